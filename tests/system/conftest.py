@@ -1,0 +1,90 @@
+"""Fixtures of the system tests. MinIO and Trino start on first use and serve the whole run; the rest are per test."""
+
+import os
+from contextlib import closing
+
+import pytest
+from support.athena import Athena
+from support.aws import NoAws, is_aws_or_proxy_setting, safe_settings
+from support.cloudtrail import ORGANISATION, Trail
+from support.fault_proxy import FaultProxy
+from support.minio import start_minio
+from support.runner import Apihog
+from support.tables import Database
+from support.trino import start_trino
+from support.webhook import Webhook
+
+
+@pytest.fixture(scope="session", autouse=True)
+def safe_aws_environment():
+    """Covers boto3 in this process, and any program that a test starts without the `apihog` fixture."""
+    with NoAws() as endpoint, pytest.MonkeyPatch.context() as patch:
+        for name in list(filter(is_aws_or_proxy_setting, os.environ)):
+            patch.delenv(name)
+        for name, value in safe_settings(endpoint.url).items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture
+def no_aws():
+    """Receives whatever `apihog` sends to a service that it was not told to `use`."""
+    with NoAws() as server:
+        yield server
+
+
+@pytest.fixture
+def apihog(tmp_path, no_aws):
+    with closing(Apihog(tmp_path / "work", no_aws.url)) as runner:
+        yield runner
+
+
+@pytest.fixture
+def trail(tmp_path):
+    return Trail(tmp_path / "trail")
+
+
+@pytest.fixture
+def organisation_trail(tmp_path):
+    return Trail(tmp_path / "organisation-trail", ORGANISATION)
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with start_minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio):
+    return minio.new_bucket()
+
+
+@pytest.fixture
+def s3_proxy(minio):
+    with FaultProxy(minio.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory):
+    with start_trino(tmp_path_factory.mktemp("trino")) as server:
+        yield server
+
+
+@pytest.fixture
+def database(trino):
+    return Database(trino)
+
+
+@pytest.fixture
+def athena(trino, minio):
+    """Its results go to a bucket of its own, `athena.results`."""
+    with Athena(trino, minio.new_bucket()) as stand_in:
+        yield stand_in
