@@ -1,0 +1,103 @@
+//! Calls ranked by any dimensions.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::Dataset;
+use super::frame::Sums;
+use crate::model::report::Table;
+use crate::model::{Dim, Fact, Filter, Key, MINUTE, Map, Profile, Sym, Time};
+
+pub struct Ranking<'a> {
+    pub by: &'a [Key],
+    pub filter: &'a Filter,
+    /// Zero is all rows.
+    pub limit: usize,
+    /// Divides each row by the calls of this operation.
+    pub per: Option<&'a str>,
+    /// Only calls that neither a rule nor a program's name accounts for.
+    pub unrecognised: bool,
+}
+
+/// A time is kept as its minute. Zero is none: a count that spans several steps is in no one of them.
+fn key_of(key: Key, profile: &Profile, fact: &Fact) -> Sym {
+    match key {
+        Key::Dim(dim) => profile[dim],
+        Key::Every(step) if fact.span().end > fact.time.floor(step) + step => 0,
+        Key::Every(step) => (fact.time.floor(step).0 / MINUTE) as Sym,
+    }
+}
+
+pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)> {
+    let (facts, by) = (&dataset.facts, ranking.by);
+    let in_window = || facts.rows.iter().filter(|fact| fact.time >= dataset.scope.window.start);
+    let by_account = by.contains(&Key::Dim(Dim::Account));
+    let selected = dataset.summable(ranking.filter, by_account);
+    let mut sums = Sums::new(by.len());
+    for fact in in_window().filter(|fact| {
+        selected[fact.profile as usize] && !(ranking.unrecognised && dataset.recognised[fact.profile as usize])
+    }) {
+        let profile = facts.profile(fact);
+        sums.add(by.iter().map(|&key| key_of(key, profile, fact)), profile.outcome(), fact.calls);
+    }
+    let groups = &sums.group()?;
+    let keys = |row: usize| by.iter().enumerate().map(move |(column, key)| (*key, groups.key(row, column)));
+    let sortable = |row: usize| {
+        keys(row).map(|(key, value)| if matches!(key, Key::Dim(_)) { (0, facts.name(value)) } else { (value, "") })
+    };
+    let mut order: Vec<usize> = (0..groups.totals.len()).collect();
+    order.sort_unstable_by(|&a, &b| {
+        groups.totals[b].calls.cmp(&groups.totals[a].calls).then_with(|| sortable(a).cmp(sortable(b)))
+    });
+
+    let mut notes = Vec::new();
+    if order.iter().any(|&row| keys(row).any(|(key, value)| matches!(key, Key::Every(_)) && value == 0)) {
+        notes.push("Counts that span a longer time than was asked for are never split, so their time is empty.".into());
+    }
+    if ranking.limit > 0 && order.len() > ranking.limit {
+        notes.push(format!("These are the first {} of {} rows; --limit 0 shows all.", ranking.limit, order.len()));
+        order.truncate(ranking.limit);
+    }
+    let cell = |(key, value): (Key, Sym)| match key {
+        Key::Dim(_) => json!(facts.show_if_known(value)),
+        Key::Every(_) => json!((value != 0).then(|| Time(i64::from(value) * MINUTE))),
+    };
+    let mut table = Table {
+        columns: by.iter().map(|key| key.name()).chain(["calls"]).map(str::to_owned).collect(),
+        rows: order.iter().map(|&row| keys(row).map(cell).chain([groups.totals[row].calls.into()]).collect()).collect(),
+    };
+
+    if let Some(operation) = ranking.per {
+        // Clusters are made by one caller and served by many, so the divisor is shared unless a row is a place or time.
+        let splits_divisor =
+            |key: &Key| matches!(key, Key::Every(_) | Key::Dim(Dim::Provider | Dim::Account | Dim::Region));
+        let counted = dataset.summable(&ranking.filter.only(|dim| splits_divisor(&Key::Dim(dim))), by_account);
+        let is_divisor = |fact: &&Fact| {
+            counted[fact.profile as usize]
+                && facts.name(facts.profile(fact)[Dim::Operation]).eq_ignore_ascii_case(operation)
+        };
+        let mut divisors: Map<Vec<Sym>, u64> = Map::default();
+        for fact in in_window().filter(is_divisor) {
+            *divisors
+                .entry(
+                    by.iter()
+                        .filter(|key| splits_divisor(key))
+                        .map(|&key| key_of(key, facts.profile(fact), fact))
+                        .collect(),
+                )
+                .or_default() += fact.calls;
+        }
+        ensure!(!divisors.is_empty(), "--per {operation}: the window has no such call to divide by");
+        table.columns.push("per".into());
+        for (cells, row) in table.rows.iter_mut().zip(order) {
+            let divisor = divisors
+                .get(&keys(row).filter(|(key, _)| splits_divisor(key)).map(|(_, value)| value).collect::<Vec<_>>());
+            cells.push(divisor.map_or(Value::Null, |&divisor| json!(groups.totals[row].calls as f64 / divisor as f64)));
+        }
+        notes.push(format!(
+            "`per` is calls for each {operation} call, of which there were {}.",
+            crate::model::words::count(divisors.values().sum())
+        ));
+    }
+    Ok((table, notes))
+}

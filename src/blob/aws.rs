@@ -1,0 +1,87 @@
+//! Credentials, region and the async runtime. Nothing here runs until something names S3 or Athena.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_s3::config::SharedCredentialsProvider;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+
+pub const ATTEMPTS: u32 = 6;
+/// The wait for a reply's headers, which includes sending the request's body.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How to reach AWS. What is unset comes from the SDK's usual environment variables and profiles.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Access {
+    pub profile: Option<String>,
+    pub role_arn: Option<String>,
+    pub region: Option<String>,
+    pub endpoint_url: Option<String>,
+    pub no_sign_request: Option<bool>,
+    pub requester_pays: Option<bool>,
+}
+
+impl Access {
+    /// Fills what is unset from `defaults`.
+    pub fn or(&self, defaults: &Access) -> Access {
+        let (own, defaults) = (self.clone(), defaults.clone());
+        Access {
+            profile: own.profile.or(defaults.profile),
+            role_arn: own.role_arn.or(defaults.role_arn),
+            region: own.region.or(defaults.region),
+            endpoint_url: own.endpoint_url.or(defaults.endpoint_url),
+            no_sign_request: own.no_sign_request.or(defaults.no_sign_request),
+            requester_pays: own.requester_pays.or(defaults.requester_pays),
+        }
+    }
+
+    /// `endpoint_url` is for S3 alone, so it is not applied here.
+    pub async fn load(&self) -> SdkConfig {
+        let region = RegionProviderChain::first_try(self.region.clone().map(Region::new));
+        let mut loader = aws_config::from_env()
+            .region(region.or_default_provider().or_else("us-east-1"))
+            .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(backoff(0)))
+            .timeout_config(TimeoutConfig::builder().read_timeout(REPLY_TIMEOUT).build());
+        if let Some(profile) = &self.profile {
+            loader = loader.profile_name(profile);
+        }
+        if self.no_sign_request == Some(true) {
+            return loader.no_credentials().load().await;
+        }
+        let config = loader.load().await;
+        let Some(role) = &self.role_arn else { return config };
+        let assumed = aws_config::sts::AssumeRoleProvider::builder(role).session_name("apihog").configure(&config);
+        let provider = SharedCredentialsProvider::new(assumed.build().await);
+        config.into_builder().credentials_provider(provider).build()
+    }
+}
+
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(100 << failures.min(6))
+}
+
+/// Runs a request from an ordinary thread.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(2).enable_all().build().expect("the system can start two threads")
+    });
+    RUNTIME.block_on(Box::pin(future))
+}
+
+/// The service's own code and message, or the chain of causes when there was no reply.
+pub fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
+    error: SdkError<E>,
+) -> anyhow::Error {
+    match (error.code(), error.message(), error.raw_response()) {
+        (Some(code), Some(message), _) => anyhow::anyhow!("{code}: {message}"),
+        (Some(code), None, _) => anyhow::anyhow!("{code}"),
+        (None, _, Some(reply)) if !reply.status().is_success() => anyhow::anyhow!("HTTP status {}", reply.status()),
+        _ => error.into(),
+    }
+}

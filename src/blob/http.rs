@@ -1,0 +1,146 @@
+//! Plain HTTP and HTTPS: fetching a URL, and posting to a webhook.
+
+use std::io::{self, Read};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use ureq::http::Response;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+use super::aws::{ATTEMPTS, backoff};
+use crate::model::Time;
+
+static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let patience = Some(Duration::from_secs(30));
+    let config =
+        Agent::config_builder().tls_config(tls.build()).user_agent(concat!("apihog/", env!("CARGO_PKG_VERSION")));
+    config.timeout_connect(patience).timeout_recv_response(patience).timeout_per_read(patience).build().into()
+});
+
+/// The URL without a password or a query, which may be a signature.
+pub fn without_secrets(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    let rest = rest.split(['?', '#']).next().unwrap_or("");
+    let host_end = rest.find('/').unwrap_or(rest.len());
+    format!("{scheme}://{}", &rest[rest[..host_end].rfind('@').map_or(0, |at| at + 1)..])
+}
+
+/// The cause alone: some errors quote the URL.
+fn explain(error: ureq::Error) -> anyhow::Error {
+    match error {
+        ureq::Error::StatusCode(status) => anyhow!("HTTP status {status}"),
+        ureq::Error::Io(cause) => cause.into(),
+        ureq::Error::Timeout(_) => anyhow!("no reply in time"),
+        ureq::Error::HostNotFound => anyhow!("its host was not found"),
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) => anyhow!("it is not a valid URL"),
+        _ => anyhow!("the connection failed"),
+    }
+}
+
+fn with_retries(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
+    let mut failures = 0;
+    loop {
+        match request() {
+            Err(ureq::Error::StatusCode(429 | 500 | 502..=504) | ureq::Error::Io(_)) if failures + 1 < ATTEMPTS => {}
+            done => return done.map_err(explain),
+        }
+        std::thread::sleep(backoff(failures));
+        failures += 1;
+    }
+}
+
+#[derive(Default, PartialEq)]
+pub struct About {
+    pub size: Option<u64>,
+    pub version: Option<String>,
+    pub modified: Option<Time>,
+}
+
+fn about(reply: &Response<Body>) -> About {
+    let header = |name: &str| reply.headers().get(name).and_then(|value| value.to_str().ok());
+    let modified =
+        header("last-modified").and_then(|text| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok());
+    let size = header("content-length").and_then(|text| text.parse().ok());
+    let version = header("etag").or(header("last-modified")).map(str::to_owned);
+    About { size, version, modified: modified.map(Time::from) }
+}
+
+/// Nothing is known of a URL that refuses `HEAD`, as signed ones do. Its `GET` will tell any real trouble.
+pub fn head(url: &str) -> About {
+    with_retries(|| AGENT.head(url).call()).map(|reply| about(&reply)).unwrap_or_default()
+}
+
+/// A body that starts over if it breaks, provided the server shows it to be unchanged.
+pub struct Download {
+    url: String,
+    about: About,
+    body: Box<dyn Read + Send>,
+    received: u64,
+    failures: u32,
+}
+
+impl Download {
+    pub fn start(url: &str) -> Result<Download> {
+        let reply = with_retries(|| AGENT.get(url).call())?;
+        let about = about(&reply);
+        Ok(Download {
+            url: url.to_owned(),
+            about,
+            body: Box::new(reply.into_body().into_reader()),
+            received: 0,
+            failures: 0,
+        })
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        let mut again = Download::start(&self.url)?;
+        if again.about != self.about {
+            bail!("it was replaced while being read; run again");
+        }
+        if io::copy(&mut again.body.by_ref().take(self.received), &mut io::sink())
+            .is_ok_and(|skipped| skipped == self.received)
+        {
+            self.body = again.body;
+            return Ok(());
+        }
+        bail!("the download kept breaking")
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let mut error = match self.body.read(into) {
+                Ok(read) => {
+                    self.received += read as u64;
+                    return Ok(read);
+                }
+                Err(error) => anyhow!("the download broke: {error}"),
+            };
+            loop {
+                if self.failures == ATTEMPTS || self.about.version.is_none() {
+                    return Err(io::Error::other(error.to_string()));
+                }
+                std::thread::sleep(backoff(self.failures));
+                self.failures += 1;
+                match self.resume() {
+                    Ok(()) => break,
+                    Err(cause) => error = cause,
+                }
+            }
+        }
+    }
+}
+
+/// Sent once: a webhook that failed is tried again by the next run.
+pub fn post_json(url: &str, body: &serde_json::Value) -> Result<()> {
+    let request = AGENT.post(url).config().max_redirects(0).build().content_type("application/json");
+    match request.send(body.to_string()).map_err(explain)?.status() {
+        status if status.is_success() => Ok(()),
+        status => bail!("HTTP status {}", status.as_u16()),
+    }
+}

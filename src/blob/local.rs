@@ -1,0 +1,138 @@
+//! Blobs as files. A write is a rename under a file lock, which dies with its process.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+
+use super::{Blobs, Entry, Expect, Put};
+use crate::model::Time;
+
+const PARTIAL: &str = ".partial-";
+/// No live writer takes this long over one file.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+pub struct Local {
+    root: PathBuf,
+    sync: bool,
+}
+
+/// A file's size, version and modification time.
+pub fn describe_file(key: String, metadata: &fs::Metadata) -> Entry {
+    let age = metadata.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    let version = format!("{}-{}", metadata.len(), age.as_nanos());
+    Entry { key, size: metadata.len(), version, modified: Time(age.as_micros() as i64) }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Local {
+    /// Every write reaches the disk before it counts.
+    pub fn durable(root: impl Into<PathBuf>) -> Local {
+        Local { root: root.into(), sync: true }
+    }
+
+    /// For files that need not survive a power cut.
+    pub fn scratch(root: impl Into<PathBuf>) -> Local {
+        Local { root: root.into(), sync: false }
+    }
+
+    fn write(&self, path: &Path, content: &[u8], expect: Expect) -> io::Result<Put> {
+        let folder = path.parent().unwrap_or(&self.root);
+        fs::create_dir_all(folder)?;
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let mut partial = builder.prefix(PARTIAL).tempfile_in(&self.root)?;
+        partial.as_file_mut().write_all(content)?;
+        if self.sync {
+            partial.as_file().sync_all()?;
+        }
+        let version = describe_file(String::new(), &partial.as_file().metadata()?).version;
+        let lock = if matches!(expect, Expect::Anything) { None } else { Some(self.lock()?) };
+        let current = unless_missing(fs::metadata(path))?.map(|found| describe_file(String::new(), &found).version);
+        match expect {
+            Expect::Absent if current.is_some() => return Ok(Put::LostRace),
+            Expect::Version(wanted) if current.as_deref() != Some(wanted) => return Ok(Put::LostRace),
+            _ => partial.persist(path)?,
+        };
+        drop(lock);
+        if self.sync && cfg!(unix) {
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(Put::Written { version })
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        let file = File::options().create(true).append(true).open(self.root.join(".lock"))?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    /// Removes the half-written files of writers that were killed.
+    pub fn sweep(root: &Path) {
+        for file in fs::read_dir(root).into_iter().flatten().flatten() {
+            let age = file.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
+            if file.file_name().to_string_lossy().starts_with(PARTIAL) && age > Some(ABANDONED_AFTER) {
+                // Only space is at stake, and the next run tries again.
+                fs::remove_file(file.path()).ok();
+            }
+        }
+    }
+
+    fn walk(&self, folder: &str, found: &mut Vec<Entry>) -> io::Result<()> {
+        // Anything may be deleted by another process between being listed and being looked at.
+        for item in unless_missing(fs::read_dir(self.root.join(folder)))?.into_iter().flatten() {
+            let item = item?;
+            let name = item.file_name().to_string_lossy().into_owned();
+            let key = if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
+            match unless_missing(fs::metadata(item.path()))? {
+                _ if name.starts_with('.') => {}
+                Some(metadata) if metadata.is_dir() => self.walk(&key, found)?,
+                Some(metadata) => found.push(describe_file(key, &metadata)),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Blobs for Local {
+    fn locate(&self, key: &str) -> String {
+        if key.is_empty() { self.root.clone() } else { self.root.join(key) }.display().to_string()
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        let mut found = Vec::new();
+        self.walk(prefix, &mut found).with_context(|| format!("cannot list {}", self.locate(prefix)))?;
+        found.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        Ok(found)
+    }
+
+    fn get(&self, key: &str) -> Result<Option<(Bytes, String)>> {
+        let read = |mut file: File| {
+            let (entry, mut content) = (describe_file(String::new(), &file.metadata()?), Vec::new());
+            file.read_to_end(&mut content)?;
+            Ok((content.into(), entry.version))
+        };
+        unless_missing(File::open(self.root.join(key)).and_then(read))
+            .with_context(|| format!("cannot read {}", self.locate(key)))
+    }
+
+    fn put(&self, key: &str, content: Bytes, expect: Expect) -> Result<Put> {
+        self.write(&self.root.join(key), &content, expect).with_context(|| format!("cannot write {}", self.locate(key)))
+    }
+
+    fn delete(&self, key: &str) -> Result<()> {
+        let removed = unless_missing(fs::remove_file(self.root.join(key)));
+        removed.map(drop).with_context(|| format!("cannot delete {}", self.locate(key)))
+    }
+}

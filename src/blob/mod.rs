@@ -1,0 +1,116 @@
+//! Named blobs on a local disk or in S3: list, get, and put atomically.
+
+pub mod aws;
+mod cache;
+pub mod http;
+mod local;
+pub mod s3;
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use bytes::Bytes;
+
+pub use aws::Access;
+pub use local::{Local, describe_file};
+
+use crate::model::Time;
+
+/// How often a write may lose a race before giving up. Each loss means that another writer made progress.
+const MOST_RACES: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub key: String,
+    pub size: u64,
+    /// Changes whenever the content does: an ETag, or a size and a time.
+    pub version: String,
+    pub modified: Time,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Expect<'a> {
+    Anything,
+    Absent,
+    Version(&'a str),
+}
+
+#[must_use]
+#[derive(Debug, PartialEq, Eq)]
+pub enum Put {
+    Written { version: String },
+    LostRace,
+}
+
+pub trait Blobs: Send + Sync {
+    /// Where `key` is, for messages.
+    fn locate(&self, key: &str) -> String;
+    /// Everything below the folder `prefix`, in the order of the keys.
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>>;
+    /// The content and its version.
+    fn get(&self, key: &str) -> Result<Option<(Bytes, String)>>;
+    /// Readers see the old content or the new, never a part.
+    fn put(&self, key: &str, content: Bytes, expect: Expect) -> Result<Put>;
+    fn delete(&self, key: &str) -> Result<()>;
+
+    /// The content of a listed blob, or of a newer version of it.
+    fn get_listed(&self, entry: &Entry) -> Result<Option<Bytes>> {
+        Ok(self.get(&entry.key)?.map(|(content, _)| content))
+    }
+
+    fn overwrite(&self, key: &str, content: Bytes) -> Result<()> {
+        self.put(key, content, Expect::Anything).map(drop)
+    }
+}
+
+impl dyn Blobs {
+    /// Replaces a blob with what `change` makes of it, starting over if another writer gets in between.
+    /// `change` returns `None` to leave it alone. The result is the version that now stands, if any.
+    pub fn update(
+        &self,
+        key: &str,
+        mut change: impl FnMut(Option<Bytes>) -> Result<Option<Bytes>>,
+    ) -> Result<Option<String>> {
+        for _ in 0..MOST_RACES {
+            let (old, version) = self.get(key)?.unzip();
+            let Some(new) = change(old)? else { return Ok(version) };
+            let expect = version.as_deref().map_or(Expect::Absent, Expect::Version);
+            if let Put::Written { version } = self.put(key, new, expect)? {
+                return Ok(Some(version));
+            }
+        }
+        anyhow::bail!("{}: other writers changed it {MOST_RACES} times in a row; run again", self.locate(key))
+    }
+}
+
+/// Opens a folder or an `s3://bucket/prefix`. Listed S3 objects are kept under `cache`, if given.
+pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Arc<dyn Blobs>> {
+    Ok(match s3::split_url(location) {
+        Some((bucket, prefix)) => {
+            let folder = s3::Folder::new(s3::Bucket::connect(bucket, access), prefix);
+            match cache {
+                Some(cache) => Arc::new(cache::Cached::new(folder, cache)),
+                None => Arc::new(folder),
+            }
+        }
+        None if location.contains("://") => {
+            anyhow::bail!("{location}: only a folder or s3://bucket/prefix can be written")
+        }
+        None => Arc::new(Local::durable(location)),
+    })
+}
+
+/// Runs `work` where parallel iterators have enough threads to hide the network's delays, if `remote`.
+pub fn with_threads_for<T: Send>(remote: bool, work: impl FnOnce() -> T + Send) -> T {
+    const DOWNLOADS: usize = 16;
+    static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
+        let threads = std::thread::available_parallelism().map_or(DOWNLOADS, |cores| cores.get().max(DOWNLOADS));
+        // The SDK's futures are large in an unoptimised build.
+        rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build().ok()
+    });
+    match remote.then(|| POOL.as_ref()).flatten() {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
+}

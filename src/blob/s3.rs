@@ -1,0 +1,298 @@
+//! S3, from ordinary threads: paging, the bucket's true region, bodies that break, and conditional writes.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail};
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumValidation};
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::primitives::{ByteStream, DateTime};
+use aws_sdk_s3::types::RequestPayer;
+use bytes::{Buf, Bytes};
+
+use super::aws::{ATTEMPTS, Access, backoff, block_on, explain};
+use super::{Blobs, Entry, Expect, Put};
+use crate::model::{SECOND, Time};
+
+/// The bucket and the key or prefix of an `s3://` URL.
+pub fn split_url(url: &str) -> Option<(&str, &str)> {
+    let rest = url.strip_prefix("s3://")?;
+    Some(rest.split_once('/').unwrap_or((rest, "")))
+}
+
+fn status<E>(error: &SdkError<E>) -> Option<u16> {
+    error.raw_response().map(|reply| reply.status().as_u16())
+}
+
+fn entry(key: &str, size: Option<i64>, etag: Option<&str>, modified: Option<&DateTime>) -> Entry {
+    let modified = Time(modified.map_or(0, |at| at.secs() * SECOND + i64::from(at.subsec_nanos() / 1000)));
+    Entry { key: key.to_owned(), size: size.unwrap_or(0) as u64, version: etag.unwrap_or("").to_owned(), modified }
+}
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    /// Only as far as the next `/`.
+    OneLevel,
+    /// Keys that sort after the first and before the second.
+    Between(Option<&'a str>, Option<&'a str>),
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub objects: Vec<Entry>,
+    pub folders: Vec<String>,
+}
+
+pub struct Bucket {
+    name: String,
+    client: Mutex<Client>,
+    payer: Option<RequestPayer>,
+}
+
+impl Bucket {
+    pub fn connect(name: &str, access: &Access) -> Arc<Bucket> {
+        let shared = block_on(access.load());
+        let mut config = aws_sdk_s3::config::Builder::from(&shared);
+        let from_environment =
+            ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"].iter().any(|name| std::env::var_os(name).is_some());
+        if from_environment || access.endpoint_url.is_some() || shared.endpoint_url().is_some() {
+            // Other servers seldom have a DNS name for each bucket, or understand checksum trailers.
+            config = (config.force_path_style(true))
+                .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+                .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        }
+        if let Some(url) = &access.endpoint_url {
+            config = config.endpoint_url(url);
+        }
+        let payer = (access.requester_pays == Some(true)).then_some(RequestPayer::Requester);
+        Arc::new(Bucket { name: name.to_owned(), client: Mutex::new(Client::from_conf(config.build())), payer })
+    }
+
+    pub fn url(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.name)
+    }
+
+    /// Sends a request, and sends it again to the bucket's own region if the reply names another.
+    fn send<T, E>(&self, request: impl AsyncFn(&Client) -> Result<T, SdkError<E>>) -> Result<T, Box<SdkError<E>>> {
+        let current = || self.client.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let client = current().clone();
+        let error = match block_on(request(&client)) {
+            Err(error) if matches!(status(&error), Some(301 | 307 | 400)) => error,
+            other => return other.map_err(Box::new),
+        };
+        fn named<E>(error: &SdkError<E>) -> Option<String> {
+            error.raw_response()?.headers().get("x-amz-bucket-region").map(str::to_owned)
+        }
+        let asked = || match block_on(client.head_bucket().bucket(&self.name).send()) {
+            Ok(head) => head.bucket_region,
+            Err(refusal) => named(&refusal),
+        };
+        match named(&error).or_else(asked).map(Region::new) {
+            Some(region) if client.config().region() != Some(&region) => {
+                let moved = Client::from_conf(client.config().to_builder().region(region).build());
+                *current() = moved.clone();
+                block_on(request(&moved)).map_err(Box::new)
+            }
+            _ => Err(Box::new(error)),
+        }
+    }
+
+    pub fn list(&self, prefix: &str, scope: Scope) -> Result<Listing> {
+        let (after, before) = if let Scope::Between(after, before) = scope { (after, before) } else { (None, None) };
+        let (mut listing, mut token) = (Listing::default(), None);
+        loop {
+            let page = self.send(async |client| {
+                (client.list_objects_v2().bucket(&self.name).prefix(prefix))
+                    .set_delimiter(matches!(scope, Scope::OneLevel).then(|| "/".to_owned()))
+                    .set_start_after(after.map(str::to_owned))
+                    .set_continuation_token(token.clone())
+                    .set_request_payer(self.payer.clone())
+                    .send()
+                    .await
+            });
+            let page =
+                page.map_err(|error| explain(*error)).with_context(|| format!("cannot list {}", self.url(prefix)))?;
+            listing.folders.extend(page.common_prefixes().iter().filter_map(|folder| folder.prefix.clone()));
+            for object in page.contents() {
+                if let Some(key) = object.key().filter(|key| !key.ends_with('/')) {
+                    listing.objects.push(entry(key, object.size, object.e_tag(), object.last_modified()));
+                }
+            }
+            token = page.next_continuation_token;
+            let in_range = |object: &Entry| before.is_none_or(|before| object.key.as_str() < before);
+            if token.is_none() || !listing.objects.last().is_none_or(in_range) {
+                listing.objects.retain(in_range);
+                return Ok(listing);
+            }
+        }
+    }
+
+    pub fn head(&self, key: &str) -> Result<Option<Entry>> {
+        let request = async |client: &Client| {
+            client.head_object().bucket(&self.name).key(key).set_request_payer(self.payer.clone()).send().await
+        };
+        match self.send(request) {
+            Ok(head) => Ok(Some(entry(key, head.content_length, head.e_tag(), head.last_modified()))),
+            Err(error) if status(&error) == Some(404) => Ok(None),
+            Err(error) => Err(explain(*error).context(format!("cannot read {}", self.url(key)))),
+        }
+    }
+
+    /// Starts a download, of exactly `version` if one is given. `None` if there is no such object.
+    pub fn open(self: &Arc<Self>, key: &str, version: Option<&str>) -> Result<Option<Download>> {
+        let started = self.start(key, version, 0)?;
+        Ok(started.map(|(body, version)| Download {
+            bucket: self.clone(),
+            key: key.to_owned(),
+            version,
+            body,
+            chunk: Bytes::new(),
+            received: 0,
+        }))
+    }
+
+    fn start(&self, key: &str, version: Option<&str>, from: u64) -> Result<Option<(ByteStream, String)>> {
+        let request = async |client: &Client| {
+            (client.get_object().bucket(&self.name).key(key))
+                .set_if_match(version.map(str::to_owned))
+                .set_range((from > 0).then(|| format!("bytes={from}-")))
+                .set_request_payer(self.payer.clone())
+                .send()
+                .await
+        };
+        match self.send(request) {
+            Ok(reply) => Ok(Some((reply.body, reply.e_tag.unwrap_or_default()))),
+            Err(error) if error.code() == Some("NoSuchKey") => Ok(None),
+            Err(error) if error.code() == Some("InvalidObjectState") => {
+                bail!("it is archived, so its calls are a gap; restore it and run again")
+            }
+            Err(error) if status(&error) == Some(412) => bail!("it was replaced while being read; run again"),
+            Err(error) => Err(explain(*error)),
+        }
+    }
+}
+
+/// An object's body. If it breaks, the download resumes from the same byte of the same version.
+pub struct Download {
+    bucket: Arc<Bucket>,
+    key: String,
+    version: String,
+    body: ByteStream,
+    chunk: Bytes,
+    received: u64,
+}
+
+impl Download {
+    fn next_chunk(&mut self) -> Result<Option<Bytes>> {
+        let mut failures = 0;
+        loop {
+            match block_on(self.body.try_next()) {
+                Ok(chunk) => return Ok(chunk),
+                Err(error) if failures == ATTEMPTS => return Err(error).context("the download kept breaking"),
+                Err(_) => std::thread::sleep(backoff(failures)),
+            }
+            failures += 1;
+            let resumed = self.bucket.start(&self.key, Some(&self.version), self.received)?;
+            self.body = resumed.context("it was deleted while being read")?.0;
+        }
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            let Some(chunk) = self.next_chunk().map_err(|error| io::Error::other(format!("{error:#}")))? else {
+                return Ok(0);
+            };
+            self.received += chunk.len() as u64;
+            self.chunk = chunk;
+        }
+        (&mut self.chunk).reader().read(into)
+    }
+}
+
+/// The objects below one prefix.
+pub struct Folder {
+    bucket: Arc<Bucket>,
+    prefix: String,
+}
+
+impl Folder {
+    pub fn new(bucket: Arc<Bucket>, prefix: &str) -> Folder {
+        Folder { bucket, prefix: as_folder(prefix) }
+    }
+}
+
+/// The prefix with one `/` at its end, unless it is the whole bucket.
+pub fn as_folder(prefix: &str) -> String {
+    if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") }
+}
+
+fn content_type(key: &str) -> &'static str {
+    match key.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("md" | "txt") => "text/plain; charset=utf-8",
+        Some("json") => "application/json",
+        Some("png") => "image/png",
+        Some("svg") => "image/svg+xml",
+        _ => "application/octet-stream",
+    }
+}
+
+impl Blobs for Folder {
+    fn locate(&self, key: &str) -> String {
+        self.bucket.url(&format!("{}{key}", self.prefix))
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        let mut objects = self.bucket.list(&format!("{}{}", self.prefix, as_folder(prefix)), Scope::All)?.objects;
+        for object in &mut objects {
+            object.key = object.key.strip_prefix(&self.prefix).unwrap_or(&object.key).to_owned();
+        }
+        objects.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        Ok(objects)
+    }
+
+    fn get(&self, key: &str) -> Result<Option<(Bytes, String)>> {
+        let read = || -> Result<_> {
+            let Some(mut download) = self.bucket.open(&format!("{}{key}", self.prefix), None)? else { return Ok(None) };
+            let mut content = Vec::new();
+            download.read_to_end(&mut content)?;
+            Ok(Some((content.into(), download.version)))
+        };
+        read().with_context(|| format!("cannot read {}", self.locate(key)))
+    }
+
+    fn put(&self, key: &str, content: Bytes, expect: Expect) -> Result<Put> {
+        let sent = self.bucket.send(async |client| {
+            let request = (client.put_object().bucket(&self.bucket.name).key(format!("{}{key}", self.prefix)))
+                .content_type(content_type(key))
+                .set_request_payer(self.bucket.payer.clone())
+                .body(content.clone().into());
+            match expect {
+                Expect::Anything => request.send().await,
+                Expect::Absent => request.if_none_match("*").send().await,
+                Expect::Version(version) => request.if_match(version).send().await,
+            }
+        });
+        match sent {
+            Ok(reply) => Ok(Put::Written { version: reply.e_tag.unwrap_or_default() }),
+            Err(error) if matches!(status(&error), Some(409 | 412)) || error.code() == Some("NoSuchKey") => {
+                // After a lost reply, the SDK's retry loses the race to our own first attempt.
+                let ours = self.get(key)?.filter(|(found, _)| *found == content);
+                Ok(ours.map_or(Put::LostRace, |(_, version)| Put::Written { version }))
+            }
+            Err(error) => Err(explain(*error).context(format!("cannot write {}", self.locate(key)))),
+        }
+    }
+
+    fn delete(&self, key: &str) -> Result<()> {
+        let sent = self.bucket.send(async |client| {
+            let request = client.delete_object().bucket(&self.bucket.name).key(format!("{}{key}", self.prefix));
+            request.set_request_payer(self.bucket.payer.clone()).send().await
+        });
+        sent.map(drop).map_err(|error| explain(*error).context(format!("cannot delete {}", self.locate(key))))
+    }
+}

@@ -1,0 +1,47 @@
+//! Tells people from programs: their one-off runs are not incidents, and their names are not for public trackers.
+
+use super::agents::CONSOLE;
+use crate::model::{Dim, Facts, Profile, Redactor, Set, UNKNOWN};
+
+const COMMAND_LINES: [&str; 6] = ["aws-cli", "kubectl", "oc", "gcloud", "azurecli", "k9s"];
+/// How SDKs and services start the session names that they make up.
+const MACHINE_SESSIONS: [&str; 7] =
+    ["i-", "botocore-session-", "aws-go-sdk-", "aws-sdk-", "eks-", "assume-role-", "web-identity-"];
+
+pub fn is_person(facts: &Facts, profile: &Profile) -> bool {
+    let [principal, session, agent] = [Dim::Principal, Dim::Session, Dim::Agent].map(|dim| facts.name(profile[dim]));
+    let program = agent.split('/').next().unwrap_or("");
+    let is_address = |name: &str| name.contains('@') && !name.ends_with("gserviceaccount.com");
+    principal.starts_with("AWSReservedSSO_")
+        || is_address(session)
+        || is_address(principal)
+        || program == CONSOLE
+        || COMMAND_LINES.contains(&program) && !is_made_up(session) && !principal.starts_with("system:")
+}
+
+fn is_made_up(session: &str) -> bool {
+    MACHINE_SESSIONS.iter().any(|prefix| session.starts_with(prefix))
+        || session.bytes().filter(u8::is_ascii_digit).count() >= 8
+}
+
+/// Teaches the redactor the names that no pattern shows. Any session name that somebody chose may be a person's.
+pub fn teach(redactor: &Redactor, facts: &Facts) {
+    let mut seen = Set::default();
+    for profile in facts
+        .profiles
+        .iter()
+        .filter(|it| seen.insert([Dim::Account, Dim::Principal, Dim::Session, Dim::Agent].map(|dim| it[dim])))
+    {
+        let [account, principal, session] =
+            [Dim::Account, Dim::Principal, Dim::Session].map(|dim| facts.name(profile[dim]));
+        if account != UNKNOWN {
+            redactor.learn_account(account);
+        }
+        if !session.is_empty() && session != principal && !is_made_up(session) {
+            redactor.learn_person(session);
+        }
+        if session.is_empty() && principal != "root" && is_person(facts, profile) {
+            redactor.learn_person(principal);
+        }
+    }
+}

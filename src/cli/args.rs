@@ -1,0 +1,211 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+
+use clap::{Args, ColorChoice, ValueEnum};
+
+use crate::blob::{Access, http};
+use crate::format::{ColumnOverride, DateOrder};
+use crate::ingest::Settings;
+use crate::model::{Filter, Finding, Moment, Period, SECOND, Severity, Time};
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// The store: a folder or s3://bucket/prefix [default: the config's, else .apihog]
+    #[arg(long, global = true, env = "APIHOG_STORE", hide_env_values = true, value_name = "PLACE")]
+    pub store: Option<String>,
+    /// The config file [default: apihog.toml, if there is one]
+    #[arg(long, global = true, env = "APIHOG_CONFIG", hide_env_values = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Replace account ids, addresses and people's names in all output
+    #[arg(long, global = true)]
+    pub redact: bool,
+    /// When to use colour
+    #[arg(long, global = true, default_value = "auto", value_name = "WHEN")]
+    pub color: ColorChoice,
+    /// Print no progress, tallies or notes to stderr; warnings and errors stay
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+    /// Act as if it were this time, to replay a night
+    #[arg(long, global = true, value_name = "TIME")]
+    pub now: Option<Time>,
+}
+
+#[derive(Args, Default)]
+pub struct Inputs {
+    /// A file, a folder, a glob, -, s3://bucket/prefix or an https:// URL
+    #[arg(value_name = "INPUT", help_heading = None::<&str>)]
+    pub inputs: Vec<String>,
+    /// The account or cluster of calls whose records name none
+    #[arg(long, value_name = "NAME", help_heading = "Inputs")]
+    pub account: Option<String>,
+    /// How long a time an export with no time column covers [default: 24h]
+    #[arg(long, value_name = "LENGTH", help_heading = "Inputs")]
+    pub period: Option<Period>,
+    /// When that time ends [default: the date in the file's name, else its modification time]
+    #[arg(long, value_name = "TIME", help_heading = "Inputs")]
+    pub as_of: Option<Time>,
+    /// The name to keep exports of counts under [default: the file's name without digits]
+    #[arg(long, value_name = "NAME", help_heading = "Inputs")]
+    pub source: Option<String>,
+    /// Say which CSV header holds something, such as count=n
+    #[arg(long, value_name = "WHAT=HEADER", help_heading = "Inputs")]
+    pub column: Vec<ColumnOverride>,
+    /// How to read a date such as 03/04/2026
+    #[arg(long, value_name = "ORDER", help_heading = "Inputs")]
+    pub date_order: Option<DateOrder>,
+    #[command(flatten)]
+    pub aws: Aws,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "AWS")]
+pub struct Aws {
+    /// The profile to take credentials from
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// A role to assume
+    #[arg(long, value_name = "ARN")]
+    role_arn: Option<String>,
+    /// The region to ask first; a bucket's own is found
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
+    /// Another S3 server
+    #[arg(long, value_name = "URL")]
+    endpoint_url: Option<String>,
+    /// Read a public bucket without credentials
+    #[arg(long)]
+    no_sign_request: bool,
+    /// Pay for the requests to a requester-pays bucket
+    #[arg(long)]
+    requester_pays: bool,
+}
+
+impl Aws {
+    pub fn access(&self) -> Access {
+        Access {
+            profile: self.profile.clone(),
+            role_arn: self.role_arn.clone(),
+            region: self.region.clone(),
+            endpoint_url: self.endpoint_url.clone(),
+            no_sign_request: self.no_sign_request.then_some(true),
+            requester_pays: self.requester_pays.then_some(true),
+        }
+    }
+}
+
+fn spell_period(period: Period) -> String {
+    let seconds = period.0 / SECOND;
+    if seconds % 3600 == 0 { format!("{}h", seconds / 3600) } else { format!("{seconds}s") }
+}
+
+/// The flags that have a value, as words of a command.
+pub fn spell<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> {
+    let words = |(flag, value): (&str, Option<String>)| match value {
+        Some(value) if value.starts_with('-') => vec![format!("{flag}={value}")],
+        Some(value) => vec![flag.to_owned(), value],
+        None => Vec::new(),
+    };
+    flags.into_iter().flat_map(words).collect()
+}
+
+impl Inputs {
+    pub fn settings(&self) -> Settings {
+        let Inputs { account, period, as_of, source, column, date_order, .. } = self;
+        Settings {
+            account: account.clone(),
+            period: *period,
+            as_of: *as_of,
+            source: source.clone(),
+            columns: column.clone(),
+            date_order: *date_order,
+        }
+    }
+
+    /// These arguments again, without any secret in a URL.
+    pub fn spell(&self) -> Vec<String> {
+        let mut words: Vec<String> = self
+            .inputs
+            .iter()
+            .map(|it| if it.starts_with("http") && it.contains("://") { http::without_secrets(it) } else { it.clone() })
+            .collect();
+        words.extend(spell([
+            ("--account", self.account.clone()),
+            ("--period", self.period.map(spell_period)),
+            ("--as-of", self.as_of.map(|time| time.to_string())),
+            (
+                "--date-order",
+                self.date_order.and_then(|order| order.to_possible_value()).map(|it| it.get_name().to_owned()),
+            ),
+            ("--profile", self.aws.profile.clone()),
+            ("--role-arn", self.aws.role_arn.clone()),
+            ("--region", self.aws.region.clone()),
+            ("--endpoint-url", self.aws.endpoint_url.as_deref().map(http::without_secrets)),
+        ]));
+        words.extend(self.column.iter().flat_map(|column| spell([("--column", Some(column.to_string()))])));
+        let switches = [(self.aws.no_sign_request, "--no-sign-request"), (self.aws.requester_pays, "--requester-pays")];
+        words.extend(switches.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag.to_owned()));
+        words
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Window")]
+pub struct View {
+    /// A length back from --until, or a time [default: all of the INPUTs, or 48h of the store]
+    #[arg(long, value_name = "LENGTH|TIME")]
+    pub since: Option<Moment>,
+    /// The end of the window [default: the end of the newest data]
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<Time>,
+    /// Only calls that match, such as 'operation=iam.*' or 'outcome!=ok'; may be repeated
+    #[arg(long = "where", value_name = "NAME=GLOB")]
+    pub conditions: Vec<String>,
+}
+
+impl View {
+    pub fn filter(&self) -> anyhow::Result<Filter> {
+        Filter::parse(&self.conditions).map_err(|cause| anyhow::anyhow!("--where: {cause}"))
+    }
+
+    pub fn spell(&self) -> Vec<String> {
+        let since = self.since.map(|since| match since {
+            Moment::At(time) => time.to_string(),
+            Moment::Ago(period) => spell_period(period),
+        });
+        spell([("--since", since), ("--until", self.until.map(|time| time.to_string()))])
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum FailOn {
+    Warning,
+    Critical,
+}
+
+impl FailOn {
+    pub fn is_met(self, findings: &[Finding]) -> bool {
+        let least = [Severity::Warning, Severity::Critical][self as usize];
+        findings.iter().any(|finding| finding.is_loud() && finding.severity >= least)
+    }
+}
+
+#[derive(Args)]
+pub struct Out {
+    /// Write the pictures and reports to this folder or s3://bucket/prefix
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<String>,
+    /// Write each picture as SVG too
+    #[arg(long, requires = "out")]
+    pub svg: bool,
+}

@@ -1,0 +1,101 @@
+//! `apihog athena`.
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::args::{Aws, Format, Inputs, View};
+use super::context::Opened;
+use super::{Context, Ending, ingest, top};
+use crate::aggregate::Ranking;
+use crate::ingest::Settings;
+use crate::model::{Dim, Filter, HOUR, Key, MINUTE, Moment, Time, Window};
+use crate::source::athena::{Query, Table};
+use crate::store::Store;
+
+const DRILL_DOWN_ROWS: usize = 30;
+
+/// Count a CloudTrail table's calls in Athena, and ingest the counts
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  apihog athena --table logs.cloudtrail --since 24h --print")]
+pub struct Args {
+    /// The CloudTrail table [default: that of the config's first Athena source]
+    #[arg(long, value_name = "DATABASE.TABLE")]
+    table: Option<String>,
+    /// A length back from --until, or a time; widened to a whole hour
+    #[arg(long, default_value = "24h", value_name = "LENGTH|TIME")]
+    since: Moment,
+    /// The end of the range; widened to a whole hour [default: the start of this hour]
+    #[arg(long, value_name = "TIME")]
+    until: Option<Time>,
+    /// Only show the SQL
+    #[arg(long)]
+    print: bool,
+    /// Show one caller's calls by address and minute, and store nothing. TEXT is part of its ARN or user agent
+    #[arg(long, value_name = "TEXT")]
+    drill_down: Option<String>,
+    /// The Athena workgroup
+    #[arg(long, value_name = "NAME")]
+    workgroup: Option<String>,
+    /// Where Athena writes its result, unless the workgroup decides
+    #[arg(long, value_name = "S3_URL")]
+    output_location: Option<String>,
+    /// Read only these `account` partitions of an organisation's table
+    #[arg(long, value_delimiter = ',', value_name = "IDS")]
+    accounts: Vec<String>,
+    /// The name to keep the counts under [default: the table's]
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// How to print the tally or the drill-down
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    aws: Aws,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let configured =
+        context.config.athena_table().filter(|it| args.table.as_ref().is_none_or(|table| *table == it.table)).cloned();
+    let known = configured
+        .or(args.table.map(|table| Table { table, ..Table::default() }))
+        .context("name the CloudTrail table with --table DATABASE.TABLE")?;
+    let table = Table {
+        table: known.table,
+        workgroup: args.workgroup.or(known.workgroup),
+        output_location: args.output_location.or(known.output_location),
+        accounts: if args.accounts.is_empty() { known.accounts } else { args.accounts },
+    };
+    // Part of an hour would replace the whole hour's counts.
+    let end = args.until.map_or(context.now.floor(HOUR), |until| until.ceil(HOUR));
+    let window = Window::new(args.since.before(end).floor(HOUR), end);
+    ensure!(window.length() > 0, "the range would start at {} and end at {end}", window.start);
+    let query = Query { table: &table, window, caller: args.drill_down.as_deref() };
+    if args.print {
+        return context.console.print(&(context.console.redacted(&query.sql()?) + "\n")).map(|()| Ending::Done);
+    }
+
+    let store =
+        if query.caller.is_some() { Store::temporary()? } else { context.store_for_writing(&args.aws.access())? };
+    let answer = query.run(&args.aws.access().or(&context.config.aws), context.now)?;
+    context.console.say(&answer.cost);
+    let settings = Settings { source: Some(args.source.unwrap_or(table.table.clone())), ..Settings::default() };
+    let tally = context.ingest(&store, answer.input.into(), &settings)?;
+    if query.caller.is_none() {
+        return ingest::finish(tally, args.format, context);
+    }
+    let (opened, view) = (
+        Opened { store, tally },
+        View { since: Some(Moment::At(window.start)), until: Some(window.end), ..View::default() },
+    );
+    // People want to see where it runs; programs get the minutes too.
+    let for_people = matches!(args.format, Format::Text | Format::Markdown);
+    let mut by: Vec<Key> =
+        [Dim::SourceIp, Dim::Principal, Dim::Session, Dim::Operation, Dim::Error].map(Key::Dim).into();
+    by.extend((!for_people).then_some(Key::Every(MINUTE)));
+    let ranking = Ranking {
+        by: &by,
+        filter: &Filter::default(),
+        limit: if for_people { DRILL_DOWN_ROWS } else { 0 },
+        per: None,
+        unrecognised: false,
+    };
+    top::print(context.study(&opened, &Inputs::default(), &view)?, &opened, &ranking, args.format, context)
+}

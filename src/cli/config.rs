@@ -1,0 +1,173 @@
+//! `apihog.toml`. Every table refuses keys that it does not know.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+
+use crate::blob::Access;
+use crate::caller::Rule;
+use crate::detect::{Budget, Limits, Thresholds};
+use crate::format::DateOrder;
+use crate::ingest::Settings;
+use crate::job::{self, Mute, Origin};
+use crate::model::{DAY, HOUR, Period, Set, Severity};
+use crate::source::athena;
+
+const DEFAULT_FILE: &str = "apihog.toml";
+/// A night's export is up to a day old when all is well.
+const STALE_AFTER: Period = Period(26 * HOUR);
+/// Two weeks show a weekly job twice.
+const TRAIL_SINCE: Period = Period(16 * DAY);
+const ATHENA_SINCE: Period = Period(DAY);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub store: Option<String>,
+    limits: Option<String>,
+    pub aws: Access,
+    pub detect: Thresholds,
+    pub run: Run,
+    pub notify: Option<Notify>,
+    pub retention: Retention,
+    source: Vec<Source>,
+    pub rule: Vec<Rule>,
+    pub budget: Vec<Budget>,
+    pub mute: Vec<Mute>,
+    /// Where it was read from, if anywhere.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Run {
+    pub since: Option<Period>,
+    pub reports: Option<String>,
+    pub svg: bool,
+    pub redact: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    /// The name of the environment variable that holds the URL.
+    pub webhook_env: String,
+    pub min_severity: Option<Severity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub calls: Option<Period>,
+    pub rollups: Option<Period>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Source {
+    name: String,
+    url: Option<String>,
+    athena: Option<athena::Table>,
+    since: Option<Period>,
+    stale_after: Option<Period>,
+    account: Option<String>,
+    period: Option<Period>,
+    date_order: Option<DateOrder>,
+    #[serde(default)]
+    columns: BTreeMap<String, String>,
+    #[serde(default)]
+    aws: Access,
+}
+
+impl Config {
+    pub fn load(given: Option<&Path>) -> Result<Config> {
+        let Some(path) = given.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
+            return Ok(Config::default());
+        };
+        let read = || -> Result<Config> {
+            let config = Config { path: Some(path.to_owned()), ..toml::from_str(&std::fs::read_to_string(path)?)? };
+            config.check()?;
+            Ok(config)
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    fn check(&self) -> Result<()> {
+        self.detect.check().map_err(|cause| anyhow!(cause))?;
+        for (number, rule) in (1..).zip(&self.rule) {
+            ensure!(
+                rule.hide != rule.name.as_ref().is_some_and(|name| !name.is_empty()),
+                "rule {number} needs either `name` or `hide = true`"
+            );
+            ensure!(!rule.filter.is_empty(), "rule {number} has an empty `where`");
+        }
+        ensure!(self.mute.iter().all(|mute| !mute.filter.is_empty()), "a mute has an empty `where`");
+        ensure!(self.budget.iter().all(|budget| budget.max >= 0.0), "a budget's `max` must not be negative");
+        if let Retention { calls: Some(calls), rollups: Some(rollups) } = self.retention {
+            ensure!(calls.0 <= rollups.0, "retention.rollups must not be shorter than retention.calls");
+        }
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        ensure!(
+            self.notify.as_ref().is_none_or(|it| is_name(&it.webhook_env)),
+            "notify.webhook_env is the name of an environment variable, not the URL itself"
+        );
+        ensure!(
+            self.source.iter().map(|it| &it.name).collect::<Set<_>>().len() == self.source.len(),
+            "two sources have the same `name`"
+        );
+        self.sources().map(drop)
+    }
+
+    /// A path in the config is relative to the config.
+    pub fn resolve(&self, place: &str) -> String {
+        match self.path.as_deref().and_then(Path::parent) {
+            Some(folder) if !place.contains("://") => folder.join(place).display().to_string(),
+            _ => place.to_owned(),
+        }
+    }
+
+    pub fn limits(&self) -> Result<Limits> {
+        let Some(path) = self.limits.as_deref().map(|path| self.resolve(path)) else { return Limits::new("") };
+        std::fs::read_to_string(&path).map_err(Into::into).and_then(|text| Limits::new(&text)).context(path)
+    }
+
+    pub fn athena_table(&self) -> Option<&athena::Table> {
+        self.source.iter().find_map(|source| source.athena.as_ref())
+    }
+
+    pub fn sources(&self) -> Result<Vec<job::Source>> {
+        let convert = |source: &Source| {
+            let (origin, since) = match (&source.url, &source.athena) {
+                (Some(url), None) => (Origin::Url(self.resolve(url)), TRAIL_SINCE),
+                (None, Some(table)) => (Origin::Athena(table.clone()), ATHENA_SINCE),
+                _ => bail!("the source `{}` needs either `url` or `athena`", source.name),
+            };
+            let column = |(role, header)| {
+                format!("{role}={header}")
+                    .parse()
+                    .map_err(|cause| anyhow!("columns of the source `{}`: {cause}", source.name))
+            };
+            let settings = Settings {
+                account: source.account.clone(),
+                period: source.period,
+                as_of: None,
+                source: Some(source.name.clone()),
+                columns: source.columns.iter().map(column).collect::<Result<_>>()?,
+                date_order: source.date_order,
+            };
+            let (since, stale_after) = (source.since.unwrap_or(since), source.stale_after.unwrap_or(STALE_AFTER));
+            Ok(job::Source {
+                name: source.name.clone(),
+                origin,
+                access: source.aws.or(&self.aws),
+                settings,
+                since,
+                stale_after,
+            })
+        };
+        self.source.iter().map(convert).collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! Results go to stdout; progress, tallies, warnings and errors to stderr.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::ColorChoice;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::args::Format;
+use crate::ingest::{Progress, Tally};
+use crate::model::report::Table;
+use crate::model::{Redactor, words};
+use crate::report::{Style, escape, table};
+
+const MOST_WARNINGS: usize = 30;
+
+pub struct Console {
+    pub style: Style,
+    pub redactor: Option<Arc<Redactor>>,
+    quiet: bool,
+    bar: ProgressBar,
+}
+
+impl Console {
+    pub fn new(color: ColorChoice, quiet: bool) -> Console {
+        let color = match color {
+            ColorChoice::Auto => anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
+            chosen => chosen == ColorChoice::Always,
+        };
+        Console {
+            style: Style { color, sparklines: io::stdout().is_terminal() },
+            redactor: None,
+            quiet,
+            bar: ProgressBar::hidden(),
+        }
+    }
+
+    /// A reader that has gone away, as `head` does, is no error.
+    pub fn print(&self, text: &str) -> Result<()> {
+        let mut out = io::stdout().lock();
+        match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write to stdout"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Formats for people carry the heading and notes; for the others they go to stderr.
+    pub fn print_table(&self, format: Format, heading: &str, rows: &Table, notes: &[String]) -> Result<()> {
+        if matches!(format, Format::Json | Format::Csv) {
+            self.say(heading);
+            notes.iter().for_each(|note| self.note(note));
+        }
+        self.print(&match format {
+            Format::Text => table::framed(heading, rows, notes, Some(self.style)),
+            Format::Markdown => table::framed(heading, rows, notes, None),
+            Format::Json => table::json(rows)?,
+            Format::Csv => table::csv(rows)?,
+        })
+    }
+
+    pub fn redacted(&self, text: &str) -> String {
+        self.redactor.as_ref().map_or(text.to_owned(), |redactor| redactor.apply(text).into_owned())
+    }
+
+    fn line(&self, text: &str) {
+        // If stderr is closed there is nobody to tell.
+        writeln!(io::stderr(), "{}", escape::plain(&self.redacted(text))).ok();
+    }
+
+    pub fn say(&self, text: &str) {
+        if !self.quiet {
+            self.line(text);
+        }
+    }
+
+    pub fn note(&self, text: &str) {
+        self.say(&format!("note: {text}"));
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.line(&format!("warning: {text}"));
+    }
+
+    pub fn warn_all(&self, warnings: &[String]) {
+        warnings.iter().take(MOST_WARNINGS).for_each(|warning| self.warn(warning));
+        if warnings.len() > MOST_WARNINGS {
+            self.warn(&format!(
+                "{} more; `apihog ingest --format json` lists them all",
+                words::count((warnings.len() - MOST_WARNINGS) as u64)
+            ));
+        }
+    }
+
+    pub fn tally(&self, tally: &Tally) {
+        self.warn_all(&tally.warnings);
+        tally.to_string().lines().for_each(|line| self.say(line));
+    }
+
+    pub fn error(&self, error: &anyhow::Error) {
+        self.bar.finish_and_clear();
+        // A config error shows the offending line, so its own line breaks are kept.
+        let keeps_lines = error.chain().any(|cause| cause.is::<toml::de::Error>());
+        let text = format!("error: {error:#}");
+        if keeps_lines { text.lines().for_each(|line| self.line(line)) } else { self.line(&text) }
+    }
+}
+
+impl Progress for Console {
+    fn expect(&self, bytes: u64) {
+        let template = if bytes > 0 {
+            "reading {wide_bar} {bytes}/{total_bytes}, {eta} left"
+        } else {
+            "reading {spinner} {bytes}"
+        };
+        if let (false, Ok(style)) = (self.quiet, ProgressStyle::with_template(template)) {
+            self.bar.reset();
+            self.bar.set_style(style);
+            self.bar.set_length(bytes);
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.bar.inc(bytes);
+    }
+
+    fn say(&self, text: &str) {
+        Console::say(self, text);
+    }
+
+    fn finish(&self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,198 @@
+//! What every command starts from: the config, the clock, and a store to read.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::args::{Global, Inputs, Out, View, spell};
+use super::config::Config;
+use super::{Console, Ending};
+use crate::aggregate::Request;
+use crate::blob::{self, Access, Blobs, Expect, Local};
+use crate::ingest::{self, Settings, Tally};
+use crate::job::{Recipe, Study};
+use crate::model::{Redactor, Time, words};
+use crate::report::bundle::{self, Files};
+use crate::source::{self, Found, Reach};
+use crate::store::Store;
+
+const DEFAULT_STORE: &str = ".apihog";
+const KEY_VARIABLE: &str = "APIHOG_REDACT_KEY";
+const SHORTEST_KEY: usize = 16;
+
+pub struct Context<'a> {
+    pub config: Config,
+    pub console: &'a Console,
+    pub now: Time,
+    global: Global,
+}
+
+/// A store to read: the user's, or a temporary one that holds the INPUTs.
+pub struct Opened {
+    pub store: Store,
+    pub tally: Tally,
+}
+
+impl Opened {
+    pub fn ending(&self) -> Ending {
+        if self.tally.files_unreadable > 0 { Ending::Incomplete } else { Ending::Done }
+    }
+}
+
+/// `$variable/apihog`, else `~/fallback/apihog`.
+fn user_folder(variable: &str, fallback: &str) -> Option<PathBuf> {
+    let given = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(fallback)))?.join("apihog"))
+}
+
+/// The key is kept, so that the same account has the same stand-in in next week's report.
+fn redaction_key() -> Result<Vec<u8>> {
+    if let Some(key) = std::env::var_os(KEY_VARIABLE) {
+        ensure!(
+            key.len() >= SHORTEST_KEY,
+            "{KEY_VARIABLE} must be at least {SHORTEST_KEY} characters, or it could be guessed"
+        );
+        return Ok(key.into_encoded_bytes());
+    }
+    let folder = user_folder("XDG_STATE_HOME", ".local/state").context("there is no home folder")?;
+    let mut private = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
+    private.recursive(true).create(&folder)?;
+    let (keys, mut fresh) = (Local::durable(folder), [0; 32]);
+    if keys.get("redact.key")?.is_none() {
+        getrandom::fill(&mut fresh).map_err(|cause| anyhow::anyhow!("no random numbers: {cause}"))?;
+        // If another run got there first, its key is the one.
+        let _ = keys.put("redact.key", blake3::hash(&fresh).to_hex().to_string().into(), Expect::Absent)?;
+    }
+    Ok(keys.get("redact.key")?.context("it vanished")?.0.trim_ascii().to_vec())
+}
+
+impl<'a> Context<'a> {
+    pub fn new(global: Global, is_nightly: bool, console: &'a mut Console) -> Result<Context<'a>> {
+        let start_redacting = |console: &mut Console| -> Result<()> {
+            let key = redaction_key()
+                .with_context(|| format!("no key to redact with; set {KEY_VARIABLE} to a long random text"))?;
+            console.redactor = Some(Arc::new(Redactor::new(&key)));
+            Ok(())
+        };
+        if global.redact {
+            start_redacting(console)?;
+        }
+        let config = Config::load(global.config.as_deref())?;
+        if is_nightly && config.run.redact && !global.redact {
+            start_redacting(console)?;
+        }
+        Ok(Context { config, console, now: global.now.unwrap_or_else(|| jiff::Timestamp::now().into()), global })
+    }
+
+    fn store_location(&self) -> String {
+        let configured = || self.config.store.as_deref().map(|place| self.config.resolve(place));
+        self.global.store.clone().or_else(configured).unwrap_or(DEFAULT_STORE.into())
+    }
+
+    pub fn store(&self, flags: &Access, create: bool) -> Result<Store> {
+        let cache = user_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("stores"));
+        let open = if create { Store::open_or_create } else { Store::open };
+        open(&self.store_location(), &flags.or(&self.config.aws), cache.as_deref())
+    }
+
+    /// The store that an ingest writes to. The flags that say whose the inputs are do not apply to it.
+    pub fn store_for_writing(&self, flags: &Access) -> Result<Store> {
+        self.store(&Access { role_arn: None, no_sign_request: None, requester_pays: None, ..flags.clone() }, true)
+    }
+
+    pub fn find(&self, inputs: &Inputs, reach: Reach) -> Result<Found> {
+        if let (Some(redactor), Some(account)) = (&self.console.redactor, &inputs.account) {
+            redactor.learn_account(account);
+        }
+        let (access, mut found) = (inputs.aws.access().or(&self.config.aws), Found::default());
+        for input in &inputs.inputs {
+            found.extend(source::find(input, &access, reach, self.now)?);
+        }
+        Ok(found)
+    }
+
+    /// Fails if an input was named by mistake, or if none could be used. What could be read is stored even so.
+    pub fn ingest(&self, store: &Store, found: Found, settings: &Settings) -> Result<Tally> {
+        let tally = ingest::ingest(store, found, settings, self.console)?;
+        let Some(cause) =
+            Some(tally.mistakes.join("; ")).filter(|it| !it.is_empty()).or_else(|| tally.nothing_usable())
+        else {
+            return Ok(tally);
+        };
+        if tally.files_read > 0 {
+            self.console.tally(&tally)
+        } else {
+            self.console.warn_all(&tally.warnings)
+        }
+        bail!(cause)
+    }
+
+    pub fn open(&self, inputs: &Inputs, view: &View) -> Result<Opened> {
+        view.filter()?;
+        if inputs.inputs.is_empty() {
+            let given = inputs.account.is_some() || inputs.period.is_some() || inputs.as_of.is_some();
+            ensure!(
+                !given,
+                "--account, --period and --as-of describe INPUTs; to pick an account in the store, use --where account=NAME"
+            );
+            return Ok(Opened { store: self.store(&inputs.aws.access(), false)?, tally: Tally::default() });
+        }
+        let (store, found) = (Store::temporary()?, self.find(inputs, Reach { since: view.since, until: view.until })?);
+        Ok(Opened { tally: self.ingest(&store, found, &inputs.settings())?, store })
+    }
+
+    pub fn study<'s>(&'s self, opened: &'s Opened, inputs: &Inputs, view: &View) -> Result<Study<'s>> {
+        let (Opened { store, tally }, config) = (opened, &self.config);
+        let location = Some(self.store_location()).filter(|place| !store.is_temporary() && place != DEFAULT_STORE);
+        let mut data = inputs.spell();
+        data.extend(spell([
+            ("--store", location),
+            ("--config", self.global.config.as_ref().map(|path| path.display().to_string())),
+        ]));
+        data.extend(self.console.redactor.as_ref().map(|_| "--redact".to_owned()));
+        let notes = [
+            (tally.files_unreadable > 0).then(|| {
+                format!(
+                    "{} could not be read whole, so calls are missing.",
+                    words::plural(tally.files_unreadable, "input file")
+                )
+            }),
+            (tally.without_ids > 0).then(|| {
+                "Some rows have no event id, so they are told apart by their content, as a best effort.".to_owned()
+            }),
+        ];
+        Ok(Study {
+            store,
+            request: Request { since: view.since, until: view.until, now: self.now, ..Request::default() },
+            filter: view.filter()?,
+            rules: &config.rule,
+            thresholds: &config.detect,
+            budgets: &config.budget,
+            mutes: &config.mute,
+            limits: config.limits()?,
+            redactor: self.console.redactor.clone(),
+            recipe: Recipe { data, view: view.spell(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock },
+            notes: notes.into_iter().flatten().collect(),
+        })
+    }
+
+    /// Tells what reading the INPUTs met. It comes after loading, when the redactor knows the names in them.
+    pub fn tell(&self, opened: &Opened) {
+        match opened.tally.read == opened.tally.stored && opened.tally.files_read == 1 || !opened.store.is_temporary() {
+            true => self.console.warn_all(&opened.tally.warnings),
+            false => self.console.tally(&opened.tally),
+        }
+    }
+
+    pub fn write(&self, out: &Out, inputs: &Inputs, make: impl FnOnce() -> Result<Files>) -> Result<()> {
+        let Some(place) = &out.out else { return Ok(()) };
+        let access = Access { role_arn: None, no_sign_request: None, ..inputs.aws.access() }.or(&self.config.aws);
+        let files = make()?;
+        bundle::write(&*blob::open(place, &access, None)?, "", &files)?;
+        self.console.say(&format!("wrote {} to {place}", words::plural(files.len() as u64, "file")));
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! `apihog diff`.
+
+use anyhow::Result;
+
+use super::args::{Format, Inputs, Out, View};
+use super::{Context, Ending};
+use crate::model::Time;
+use crate::report::{self, bundle, comparison, table};
+
+/// Compare equal spans before and after a change: did the fix work?
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  apihog diff data/agents-and-events-*.csv --at 2019-03-23")]
+pub struct Args {
+    /// When the change was made
+    #[arg(long, value_name = "TIME")]
+    at: Time,
+    /// How to print the result
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// How many operations to print as text or Markdown; 0 is all
+    #[arg(long, default_value_t = 5, value_name = "N")]
+    limit: usize,
+    #[command(flatten)]
+    out: Out,
+    #[command(flatten)]
+    view: View,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let console = context.console;
+    let opened = context.open(&args.inputs, &args.view)?;
+    let compared = context.study(&opened, &args.inputs, &args.view)?.diff(args.at)?;
+    context.tell(&opened);
+    console.print(&match args.format {
+        Format::Text => comparison::text(&compared, console.style, args.limit),
+        Format::Json => report::json(&compared)?,
+        Format::Csv => table::csv(&comparison::rows(&compared))?,
+        Format::Markdown => comparison::markdown(&compared, args.limit),
+    })?;
+    context.write(&args.out, &args.inputs, || bundle::diff(&compared, args.out.svg))?;
+    Ok(opened.ending())
+}

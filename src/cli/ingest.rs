@@ -1,0 +1,54 @@
+//! `apihog ingest`.
+
+use anyhow::{Result, ensure};
+
+use super::args::{Format, Inputs};
+use super::{Context, Ending};
+use crate::ingest::Tally;
+use crate::model::report::Table;
+use crate::model::{Moment, Time};
+use crate::report;
+use crate::source::Reach;
+
+/// Read logs and exports into the store; what is there already is skipped
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  apihog ingest data/agents-and-events-2019-03-21.csv")]
+pub struct Args {
+    /// Of a trail in S3, list only the days from this time, or this length back from its newest day
+    #[arg(long, value_name = "LENGTH|TIME")]
+    since: Option<Moment>,
+    /// Of a trail in S3, list only up to this time, and three days more for late delivery
+    #[arg(long, value_name = "TIME")]
+    until: Option<Time>,
+    /// Also print the tally to stdout, in a format other than text
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    ensure!(
+        !args.inputs.inputs.is_empty(),
+        "give an INPUT: a file, a folder, a glob, -, s3://bucket/prefix or an https:// URL"
+    );
+    let found = context.find(&args.inputs, Reach { since: args.since, until: args.until })?;
+    let store = context.store_for_writing(&args.inputs.aws.access())?;
+    finish(context.ingest(&store, found, &args.inputs.settings())?, args.format, context)
+}
+
+pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<Ending> {
+    let console = context.console;
+    console.tally(&tally);
+    tally.warnings = tally.warnings.iter().map(|warning| console.redacted(warning)).collect();
+    let row =
+        serde_json::json!([tally.read, tally.stored, tally.duplicate, tally.not_a_call, tally.rejected, tally.calls]);
+    let rows = Table::new(&["read", "stored", "duplicate", "not_a_call", "rejected", "calls"], [row]);
+    console.print(&match format {
+        Format::Text => String::new(),
+        Format::Json => report::json(&tally)?,
+        Format::Csv => report::table::csv(&rows)?,
+        Format::Markdown => report::table::markdown(&rows),
+    })?;
+    Ok(if tally.files_unreadable > 0 { Ending::Incomplete } else { Ending::Done })
+}

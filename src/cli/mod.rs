@@ -1,0 +1,110 @@
+//! The command line: the only module that prints, or reads the clock and the environment.
+
+mod analyze;
+mod args;
+mod athena;
+mod config;
+mod console;
+mod context;
+mod diff;
+mod explain;
+mod ingest;
+mod run;
+mod sql;
+mod store;
+mod top;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use console::Console;
+use context::Context;
+
+/// Tells who is burning a cloud account's API calls, and whether that is a bug
+#[derive(Parser)]
+#[command(name = "apihog", version, max_term_width = 100, after_help = HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: args::Global,
+}
+
+const HELP: &str = "\
+Example:
+  apihog analyze data/agents-and-events-2019-03-21.csv --out report
+
+Exit codes: 0 done; 1 findings at the --fail-on level; 2 could not do the job; 3 done, but some input was unreadable or stale.";
+
+#[derive(Subcommand)]
+enum Command {
+    Analyze(analyze::Args),
+    Ingest(ingest::Args),
+    Top(top::Args),
+    Explain(explain::Args),
+    Diff(diff::Args),
+    Sql(sql::Args),
+    Run(run::Args),
+    Athena(athena::Args),
+    Store(store::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  apihog completions bash")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command that did its job ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Done = 0,
+    Findings = 1,
+    Incomplete = 3,
+}
+
+const FAILED: u8 = 2;
+
+/// Runs the `apihog` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let mut console = Console::new(global.color, global.quiet);
+    match dispatch(command, global, &mut console) {
+        Ok(ending) => ExitCode::from(ending as u8),
+        Err(error) => {
+            console.error(&error);
+            ExitCode::from(FAILED)
+        }
+    }
+}
+
+fn dispatch(command: Command, global: args::Global, console: &mut Console) -> Result<Ending> {
+    let context = &Context::new(global, matches!(command, Command::Run(_)), console)?;
+    match command {
+        Command::Analyze(args) => analyze::run(args, context),
+        Command::Ingest(args) => ingest::run(args, context),
+        Command::Top(args) => top::run(args, context),
+        Command::Explain(args) => explain::run(args, context),
+        Command::Diff(args) => diff::run(args, context),
+        Command::Sql(args) => sql::run(args, context),
+        Command::Run(args) => run::run(args, context),
+        Command::Athena(args) => athena::run(args, context),
+        Command::Store(args) => store::run(args, context),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "apihog", &mut script);
+            context.console.print(&String::from_utf8(script)?).map(|()| Ending::Done)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+}

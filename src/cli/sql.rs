@@ -1,0 +1,41 @@
+//! `apihog sql`.
+
+use anyhow::Result;
+
+use super::args::{Format, Inputs, View};
+use super::{Context, Ending};
+use crate::{aggregate, report};
+
+const HELP: &str = "\
+The table `calls` has time (UTC), id, calls, and every name that `top --by` takes. A row of counts stands for `calls` calls, so use sum(calls), not count(*).
+
+Example:
+  apihog sql 'SELECT caller, sum(calls) AS n FROM calls GROUP BY caller ORDER BY n DESC' data/agents-and-events-2019-03-21.csv";
+
+/// Query the calls with SQL
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Args {
+    /// A SELECT from the table `calls`, in polars' dialect
+    query: String,
+    /// How to print the rows
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    view: View,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let opened = context.open(&args.inputs, &args.view)?;
+    let mut study = context.study(&opened, &args.inputs, &args.view)?;
+    (study.request.dims, study.request.with_ids) = aggregate::columns_wanted(&args.query);
+    study.request.finest = Some(0);
+    let dataset = study.load()?;
+    context.tell(&opened);
+    let (rows, notes) = aggregate::sql(&dataset, &args.query, &study.filter)?;
+    let notes = [dataset.notes.clone(), dataset.gaps().into_iter().collect(), notes].concat();
+    context.console.print_table(args.format, &report::describe_window(dataset.scope.window), &rows, &notes)?;
+    Ok(opened.ending())
+}

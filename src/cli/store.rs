@@ -1,0 +1,118 @@
+//! `apihog store info`, `verify` and `prune`.
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::args::{Aws, Format};
+use super::{Context, Ending};
+use crate::model::report::Table;
+use crate::model::{Period, words};
+use crate::report::{self, table};
+
+/// Look at, check or prune the store
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  apihog store info")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// How to print the result
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    aws: Aws,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Say what the store holds
+    #[command(after_help = "Example:\n  apihog store info")]
+    Info(Common),
+    /// Read every file and check it; exits with 2 if any is damaged
+    #[command(after_help = "Example:\n  apihog store verify")]
+    Verify(Common),
+    /// Delete old calls, and older rollups; pruned days are not ingested again
+    #[command(after_help = "Example:\n  apihog store prune --keep-calls 90d --keep-rollups 400d --dry-run")]
+    Prune {
+        /// How long to keep single calls [default: the config's retention.calls]
+        #[arg(long, value_name = "LENGTH")]
+        keep_calls: Option<Period>,
+        /// How long to keep hourly rollups and exports of counts [default: the config's retention.rollups, else for ever]
+        #[arg(long, value_name = "LENGTH")]
+        keep_rollups: Option<Period>,
+        /// Only say what would be deleted
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let open = |common: &Common| context.store(&common.aws.access(), false);
+    match args.action {
+        Action::Info(common) => print(&open(&common)?.info()?, common.format, context)?,
+        Action::Verify(common) => {
+            let verification = open(&common)?.verify()?;
+            context.console.warn_all(&verification.problems);
+            print(&verification, common.format, context)?;
+            let problems = words::plural(verification.problems.len() as u64, "problem");
+            ensure!(
+                verification.problems.is_empty(),
+                "the store has {problems}; delete the files named and its ledger folder, then ingest again"
+            );
+        }
+        Action::Prune { keep_calls, keep_rollups, dry_run, common } => {
+            let retention = &context.config.retention;
+            let [calls, rollups] = [keep_calls.or(retention.calls), keep_rollups.or(retention.rollups)]
+                .map(|keep| keep.map(|keep| context.now - keep.0));
+            ensure!(
+                calls.or(rollups).is_some(),
+                "say what to keep, with --keep-calls and --keep-rollups or [retention] in the config"
+            );
+            ensure!(
+                calls.zip(rollups).is_none_or(|(calls, rollups)| rollups <= calls),
+                "rollups must be kept at least as long as calls"
+            );
+            print(&open(&common)?.prune(calls, rollups, dry_run)?, common.format, context)?;
+        }
+    }
+    Ok(Ending::Done)
+}
+
+fn print(result: &impl Serialize, format: Format, context: &Context) -> Result<()> {
+    fn spell(value: &Value) -> String {
+        match value {
+            Value::Null => "-".into(),
+            Value::String(text) => text.clone(),
+            Value::Array(items) if items.is_empty() => "none".into(),
+            Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(", "),
+            Value::Object(window) => window.values().map(spell).collect::<Vec<_>>().join(" to "),
+            other => other.to_string(),
+        }
+    }
+    fn redact(value: &mut Value, context: &Context) {
+        match value {
+            Value::String(text) => *text = context.console.redacted(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| redact(item, context)),
+            Value::Object(members) => members.values_mut().for_each(|member| redact(member, context)),
+            _ => {}
+        }
+    }
+    let mut result = serde_json::to_value(result)?;
+    redact(&mut result, context);
+    let rows = Table::new(
+        &["name", "value"],
+        result.as_object().into_iter().flatten().map(|(name, value)| json!([name, spell(value)])),
+    );
+    context.console.print(&match format {
+        Format::Text => table::text(&rows, context.console.style),
+        Format::Json => report::json(&result)?,
+        Format::Csv => table::csv(&rows)?,
+        Format::Markdown => table::markdown(&rows),
+    })
+}

@@ -1,0 +1,80 @@
+//! `apihog top`.
+
+use anyhow::Result;
+
+use super::args::{Format, Inputs, View};
+use super::context::Opened;
+use super::{Context, Ending};
+use crate::aggregate::{self, Ranking};
+use crate::job::Study;
+use crate::model::{Dim, Key};
+use crate::report;
+
+/// Rank calls by any dimensions
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  apihog top data/agents-and-events-2019-03-21.csv --by caller,operation --where 'operation=iam.*'"
+)]
+pub struct Args {
+    /// Any of provider, account, region, service, operation, error, outcome, principal, principal_id, session,
+    /// source_ip, user_agent, agent, via, recipient_account, resource, message, caller, minute, hour, day
+    /// [default: caller]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    by: Vec<Key>,
+    /// How many rows; 0 is all
+    #[arg(long, default_value_t = 20, value_name = "N")]
+    limit: usize,
+    /// Divide each row by the account's calls of this operation, such as ec2.CreateVpc for calls per cluster
+    #[arg(long, value_name = "OPERATION")]
+    per: Option<String>,
+    /// Only the user agents in which neither a rule nor a program's name was found
+    #[arg(long, alias = "unrecognized")]
+    unrecognised: bool,
+    /// How to print the rows
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    view: View,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+    if args.by.is_empty() {
+        args.by.push(Key::Dim(if args.unrecognised { Dim::UserAgent } else { Dim::Caller }));
+    }
+    let opened = context.open(&args.inputs, &args.view)?;
+    let study = context.study(&opened, &args.inputs, &args.view)?;
+    let filter = args.view.filter()?;
+    let ranking = Ranking {
+        by: &args.by,
+        filter: &filter,
+        limit: args.limit,
+        per: args.per.as_deref(),
+        unrecognised: args.unrecognised,
+    };
+    print(study, &opened, &ranking, args.format, context)
+}
+
+pub fn print(
+    mut study: Study,
+    opened: &Opened,
+    ranking: &Ranking,
+    format: Format,
+    context: &Context,
+) -> Result<Ending> {
+    for key in ranking.by {
+        match *key {
+            Key::Dim(dim) => study.request.dims.push(dim),
+            Key::Every(step) => {
+                study.request.finest = Some(study.request.finest.map_or(step, |finest| finest.min(step)))
+            }
+        }
+    }
+    let dataset = study.load()?;
+    context.tell(opened);
+    let (rows, notes) = aggregate::top(&dataset, ranking)?;
+    let notes = [dataset.notes.clone(), dataset.gaps().into_iter().collect(), notes].concat();
+    context.console.print_table(format, &report::describe_window(dataset.scope.window), &rows, &notes)?;
+    Ok(opened.ending())
+}

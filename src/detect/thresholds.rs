@@ -1,0 +1,67 @@
+//! The `[detect]` table of `apihog.toml`.
+
+use serde::Deserialize;
+
+use crate::model::{DAY, Period};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    /// How many times its own past a caller must reach.
+    pub growth_factor: f64,
+    /// How many times the median of its siblings a member must reach.
+    pub peer_factor: f64,
+    /// The share of an operation, and of the account, that makes a caller dominant.
+    pub dominance: f64,
+    pub dominance_of_account: f64,
+    /// An excess smaller or slower than this is nobody's problem.
+    pub min_calls: f64,
+    pub min_per_hour: f64,
+    /// The same for a caller with no past or peers to compare it with.
+    pub newcomer_per_hour: f64,
+    /// The fewest failed, throttled or missing calls that count.
+    pub min_failures: f64,
+    /// How far before the window the baseline reaches.
+    pub history: Period,
+    /// After this long, a higher level is the new normal. Newcomers and silences take half as long.
+    pub settle: Period,
+}
+
+impl Default for Thresholds {
+    fn default() -> Thresholds {
+        Thresholds {
+            growth_factor: 4.0,
+            peer_factor: 10.0,
+            dominance: 0.9,
+            dominance_of_account: 0.25,
+            min_calls: 500.0,
+            min_per_hour: 300.0,
+            newcomer_per_hour: 1800.0,
+            min_failures: 100.0,
+            history: Period(35 * DAY),
+            settle: Period(14 * DAY),
+        }
+    }
+}
+
+impl Thresholds {
+    pub fn check(&self) -> Result<(), String> {
+        let ranges = [
+            ("growth_factor", self.growth_factor, 1.5, f64::INFINITY),
+            ("peer_factor", self.peer_factor, 1.5, f64::INFINITY),
+            ("dominance", self.dominance, 0.5, 1.0),
+            ("dominance_of_account", self.dominance_of_account, 0.0, 1.0),
+            ("min_calls", self.min_calls, 1.0, f64::INFINITY),
+            ("min_per_hour", self.min_per_hour, 0.0, f64::INFINITY),
+            ("newcomer_per_hour", self.newcomer_per_hour, 0.0, f64::INFINITY),
+            ("min_failures", self.min_failures, 1.0, f64::INFINITY),
+        ];
+        match ranges.into_iter().find(|(_, value, least, most)| !(least..=most).contains(&value)) {
+            Some((name, value, least, most)) if most.is_finite() => {
+                Err(format!("detect.{name} is {value}, and must be from {least} to {most}"))
+            }
+            Some((name, value, least, _)) => Err(format!("detect.{name} is {value}, and must be at least {least}")),
+            None => Ok(()),
+        }
+    }
+}

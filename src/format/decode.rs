@@ -1,0 +1,126 @@
+//! Turns an input's bytes into UTF-8 text, whatever it was compressed with.
+
+use std::cell::Cell;
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::rc::Rc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// How much is looked at to recognise an input.
+const HEAD: u64 = 64 << 10;
+/// Firehose compresses what CloudWatch Logs has compressed already.
+const MOST_LAYERS: usize = 3;
+/// An input may inflate to this, plus `LARGEST_RATIO` times its own size. Audit logs inflate 10 to 50 times.
+const FREE_INFLATED_BYTES: u64 = 128 << 20;
+const LARGEST_RATIO: u64 = 400;
+
+pub enum Fault {
+    /// What came before the end is good.
+    CutShort,
+    /// Nothing that was read can be trusted.
+    Broken(String),
+}
+
+/// Reads to the first fault, which then looks like the end and is kept for [`Text::fault`].
+pub struct Text<'a> {
+    decoded: Box<dyn Read + 'a>,
+    raw_bytes: Rc<Cell<u64>>,
+    text_bytes: u64,
+    compression: Option<&'static str>,
+    fault: Option<io::Error>,
+}
+
+struct Metered<R>(R, Rc<Cell<u64>>);
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into).inspect(|&read| self.1.set(self.1.get() + read as u64))
+    }
+}
+
+fn inflate<'a>(
+    mut bytes: Box<dyn Read + 'a>,
+    compression: &mut Option<&'static str>,
+) -> io::Result<Box<dyn Read + 'a>> {
+    for _ in 0..MOST_LAYERS {
+        let mut magic = Vec::with_capacity(4);
+        bytes.by_ref().take(4).read_to_end(&mut magic)?;
+        let whole = Cursor::new(magic.clone()).chain(bytes);
+        (bytes, *compression) = match magic[..] {
+            [0x1f, 0x8b, ..] => (Box::new(flate2::read::MultiGzDecoder::new(whole)) as Box<dyn Read>, Some("gzip")),
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+                (Box::new(zstd::Decoder::new(whole)?) as _, Some("zstd"))
+            }
+            _ => return Ok(Box::new(whole)),
+        };
+    }
+    Ok(bytes)
+}
+
+impl<'a> Text<'a> {
+    pub fn open(bytes: Box<dyn Read + 'a>) -> Text<'a> {
+        let (raw_bytes, mut compression) = (Rc::new(Cell::new(0)), None);
+        let (decoded, fault): (Box<dyn Read>, _) =
+            match inflate(Box::new(Metered(bytes, raw_bytes.clone())), &mut compression) {
+                Ok(plain) => {
+                    (Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)), None)
+                }
+                Err(error) => (Box::new(io::empty()), Some(error)),
+            };
+        Text { decoded, raw_bytes, text_bytes: 0, compression, fault }
+    }
+
+    pub fn head(&mut self) -> Vec<u8> {
+        let mut head = vec![0; HEAD as usize];
+        let filled = self.fill(&mut head);
+        head.truncate(filled);
+        head
+    }
+
+    /// Reads until `into` is full or the text ends.
+    pub fn fill(&mut self, into: &mut [u8]) -> usize {
+        let mut filled = 0;
+        while filled < into.len()
+            && let Ok(read @ 1..) = self.read(&mut into[filled..])
+        {
+            filled += read;
+        }
+        filled
+    }
+
+    /// Whether the text ended because it could not be read further.
+    pub fn has_fault(&self) -> bool {
+        self.fault.is_some()
+    }
+
+    pub fn fault(self) -> Option<Fault> {
+        self.fault.map(|error| match (error.kind(), self.compression) {
+            (ErrorKind::UnexpectedEof, _) => Fault::CutShort,
+            (ErrorKind::InvalidInput | ErrorKind::InvalidData, Some(kind)) => {
+                Fault::Broken(format!("its {kind} data is corrupt ({error})"))
+            }
+            _ => Fault::Broken(error.to_string()),
+        })
+    }
+}
+
+impl Read for Text<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        while self.fault.is_none() {
+            match self.decoded.read(into) {
+                Ok(_) if self.text_bytes > FREE_INFLATED_BYTES + LARGEST_RATIO * self.raw_bytes.get() => {
+                    let limit =
+                        format!("it inflates past the limit of {LARGEST_RATIO} times its size; decompress it first");
+                    self.fault = Some(io::Error::other(limit));
+                }
+                Ok(read) => {
+                    self.text_bytes += read as u64;
+                    return Ok(read);
+                }
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => self.fault = Some(error),
+            }
+        }
+        Ok(0)
+    }
+}

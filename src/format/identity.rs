@@ -1,0 +1,160 @@
+//! Who made an AWS call: a principal and a session from any kind of `userIdentity`.
+
+use std::borrow::Cow;
+
+use super::json::Node;
+
+/// The members of `userIdentity` that name a caller. Exports have any subset of them.
+#[derive(Debug, Default, PartialEq)]
+pub struct Identity<'a> {
+    pub kind: Cow<'a, str>,
+    pub arn: Cow<'a, str>,
+    pub account: Cow<'a, str>,
+    pub user_name: Cow<'a, str>,
+    pub principal_id: Cow<'a, str>,
+    pub invoked_by: Cow<'a, str>,
+    pub issuer_arn: Cow<'a, str>,
+    pub issuer_name: Cow<'a, str>,
+    pub on_behalf_of: Cow<'a, str>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Who<'a> {
+    pub principal: &'a str,
+    /// The full ARN or id.
+    pub principal_id: &'a str,
+    pub session: &'a str,
+    /// The service that acted for the principal.
+    pub via: &'a str,
+}
+
+pub fn is_account_id(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The account and the resource of an ARN.
+fn split_arn(arn: &str) -> Option<(&str, &str)> {
+    let mut colons =
+        arn.strip_prefix("arn:")?.bytes().enumerate().filter(|(_, byte)| *byte == b':').map(|(at, _)| at + 5);
+    let (account, resource) = (colons.nth(2)?, colons.next()?);
+    Some((&arn[account..resource - 1], &arn[resource..]))
+}
+
+pub fn last_segment(path: &str) -> &str {
+    &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
+}
+
+/// The first that is not empty.
+pub fn first_of<'a, const N: usize>(choices: [&'a str; N]) -> &'a str {
+    choices.into_iter().find(|choice| !choice.is_empty()).unwrap_or("")
+}
+
+impl<'a> Identity<'a> {
+    pub fn from_json(node: Node<'a>) -> Identity<'a> {
+        let mut identity = Identity::default();
+        for (key, value) in node.members() {
+            match key {
+                "type" => identity.kind = value.text(),
+                "arn" => identity.arn = value.text(),
+                "accountId" | "accountid" => identity.account = value.text(),
+                "userName" | "username" => identity.user_name = value.text(),
+                "principalId" | "principalid" => identity.principal_id = value.text(),
+                "invokedBy" | "invokedby" => identity.invoked_by = value.text(),
+                "onBehalfOf" => identity.on_behalf_of = value.field("userId"),
+                "sessionContext" => identity.issuer_arn = value.get("sessionIssuer").field("arn"),
+                "sessioncontext" => identity.issuer_arn = value.get("sessionissuer").field("arn"),
+                _ => {}
+            }
+        }
+        identity
+    }
+
+    /// The account that owns the credentials, if the identity says.
+    pub fn owner(&self) -> &str {
+        if is_account_id(&self.account) {
+            return &self.account;
+        }
+        let in_arns = [&self.arn, &self.issuer_arn].into_iter().filter_map(|arn| split_arn(arn));
+        in_arns.map(|(account, _)| account).find(|account| is_account_id(account)).unwrap_or("")
+    }
+
+    pub fn who(&self) -> Who<'_> {
+        let (_, resource) = split_arn(&self.arn).unwrap_or(("", &self.arn));
+        let issuer = match split_arn(&self.issuer_arn) {
+            Some((_, resource)) => last_segment(resource),
+            None => &self.issuer_name,
+        };
+        let user_name = if self.user_name == "HIDDEN_DUE_TO_SECURITY_REASONS" { "" } else { &self.user_name };
+        let id_and_session = || self.principal_id.split_once(':').unwrap_or((&self.principal_id, ""));
+        let (principal, session) = if let Some(role_and_session) = resource.strip_prefix("assumed-role/") {
+            role_and_session.split_once('/').unwrap_or((role_and_session, ""))
+        } else if let Some(federated) = resource.strip_prefix("federated-user/") {
+            (first_of([issuer, federated]), federated)
+        } else if resource == "root" || self.kind == "Root" {
+            ("root", "")
+        } else if !resource.is_empty() {
+            (last_segment(resource), "")
+        } else if !issuer.is_empty() {
+            (issuer, id_and_session().1)
+        } else if self.kind == "AWSAccount" || self.kind == "AssumedRole" && user_name.is_empty() {
+            // Only the opaque id of the user or role is known.
+            let (id, session) = id_and_session();
+            (first_of([id, &self.invoked_by, &self.account]), session)
+        } else {
+            (first_of([user_name, &self.on_behalf_of, &self.invoked_by, &self.principal_id]), "")
+        };
+        Who {
+            principal,
+            // A role's STS ARN has the session in it, and would make every session a principal of its own.
+            principal_id: match first_of([&self.issuer_arn, &self.arn]) {
+                arn if self.issuer_arn.is_empty() && !session.is_empty() && resource.starts_with("assumed-role/") => {
+                    &arn[..arn.len() - session.len() - 1]
+                }
+                "" if session.is_empty() => &self.principal_id,
+                arn => arn,
+            },
+            session,
+            via: if principal == self.invoked_by { "" } else { &self.invoked_by },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::json::Tape;
+
+    #[test]
+    fn every_identity_type_has_a_principal() {
+        let cases = [
+            (r#"{"type":"IAMUser","arn":"arn:aws:iam::111122223333:user/bots/builder"}"#, "builder", ""),
+            (r#"{"type":"IAMUser","userName":"HIDDEN_DUE_TO_SECURITY_REASONS"}"#, "", ""),
+            (r#"{"type":"AssumedRole","arn":"arn:aws:sts::111122223333:assumed-role/sync/a=b,c"}"#, "sync", "a=b,c"),
+            (
+                r#"{"type":"AssumedRole","principalId":"AROA1:run","sessionContext":{"sessionIssuer":{"arn":"arn:aws:iam::111122223333:role/x/sync"}}}"#,
+                "sync",
+                "run",
+            ),
+            (r#"{"type":"Root","userName":"alias","accountId":"111122223333"}"#, "root", ""),
+            (
+                r#"{"type":"FederatedUser","arn":"arn:aws:sts::111122223333:federated-user/guest","sessionContext":{"sessionIssuer":{"arn":"arn:aws:iam::111122223333:user/broker"}}}"#,
+                "broker",
+                "guest",
+            ),
+            (r#"{"type":"AWSService","invokedBy":"lambda.amazonaws.com"}"#, "lambda.amazonaws.com", ""),
+            (r#"{"type":"AWSAccount","principalId":"AROA2:signer","accountId":"444455556666"}"#, "AROA2", "signer"),
+            (
+                r#"{"type":"WebIdentityUser","principalId":"oidc:sts:x","userName":"system:serviceaccount:a:b"}"#,
+                "system:serviceaccount:a:b",
+                "",
+            ),
+            (r#"{"type":"IdentityCenterUser","arn":"","onBehalfOf":{"userId":"a5a379c5"}}"#, "a5a379c5", ""),
+            (r#"{"type":"Unknown","principalId":"","arn":""}"#, "", ""),
+        ];
+        for (json, principal, session) in cases {
+            let mut tape = Tape::default();
+            let identity = Identity::from_json(tape.parse_whole(json).unwrap());
+            assert_eq!((identity.who().principal, identity.who().session), (principal, session), "{json}");
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Cuts a stream into records, whether they are lines, joined objects, or one huge list.
+//!
+//! Memory holds one record and a little more. After a malformed record, reading resumes at the next one.
+
+use memchr::{memchr, memchr_iter, memmem, memrchr};
+
+use super::tape::{DEEPEST, Mode, Stop, Tape};
+use crate::format::decode::Text;
+use crate::format::harvest::{Crew, Harvest};
+use crate::format::{LARGEST_RECORD, sniff, take_record};
+
+/// Small enough to stay in the processor's cache between inflating and parsing.
+const BUFFER: usize = 256 << 10;
+/// After this many one-line records in a row, the rest is taken to be lines too, and is shared between threads.
+const LINES_BEFORE_SHARING: u64 = 2000;
+const SHARED_BLOCK: usize = 1 << 20;
+/// Keys that show broken JSON to have been an audit log.
+const AUDIT_KEYS: [&str; 5] = ["\"Records\"", "\"eventVersion\"", "\"eventTime\"", "\"auditID\"", "\"protoPayload\""];
+
+pub fn read(head: Vec<u8>, rest: &mut Text, crew: &Crew) {
+    let mut frames = Frames::new(head, Some(rest), 1);
+    crew.here(|harvest| frames.read_records(harvest));
+    while frames.fill(SHARED_BLOCK) || frames.at < frames.end {
+        let lines = memrchr(b'\n', frames.unread()).filter(|_| !frames.at_end()).map(|last| last + 1);
+        match lines {
+            None if !frames.at_end() && frames.unread().len() <= LARGEST_RECORD => continue,
+            None if !frames.at_end() => crew.here(|harvest| frames.read_records(harvest)),
+            _ => {
+                let length = lines.unwrap_or(frames.unread().len());
+                let (block, line) = (frames.unread()[..length].to_vec(), frames.line());
+                frames.at += length;
+                crew.anywhere(move |harvest| Frames::new(block, None, line).read_records(harvest));
+            }
+        }
+    }
+}
+
+struct Frames<'a, 'text> {
+    /// `None` once it has ended.
+    source: Option<&'a mut Text<'text>>,
+    buffer: Vec<u8>,
+    at: usize,
+    end: usize,
+    /// The line of the buffer's first byte.
+    first_line: u64,
+    tape: Tape,
+}
+
+impl<'a, 'text> Frames<'a, 'text> {
+    fn new(buffer: Vec<u8>, source: Option<&'a mut Text<'text>>, first_line: u64) -> Self {
+        Frames { source, at: 0, end: buffer.len(), buffer, first_line, tape: Tape::default() }
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.buffer[self.at..self.end]
+    }
+
+    fn at_end(&self) -> bool {
+        self.source.is_none()
+    }
+
+    fn line(&self) -> u64 {
+        self.first_line + memchr_iter(b'\n', &self.buffer[..self.at]).count() as u64
+    }
+
+    /// Drops what has been read and reads more. False if there is no more.
+    fn fill(&mut self, size: usize) -> bool {
+        if self.at_end() {
+            return false;
+        }
+        self.first_line = self.line();
+        self.buffer.copy_within(self.at..self.end, 0);
+        (self.at, self.end) = (0, self.end - self.at);
+        self.buffer.resize(size.max(2 * self.end).max(self.buffer.len()), 0);
+        let read = self.source.as_mut().map_or(0, |source| source.fill(&mut self.buffer[self.end..]));
+        self.end += read;
+        if self.end < self.buffer.len() {
+            self.source = None;
+        }
+        read > 0
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            self.at = self.end - self.unread().trim_ascii_start().len();
+            if self.at < self.end || !self.fill(BUFFER) {
+                return self.unread().first().copied();
+            }
+        }
+    }
+
+    /// Moves to the next `marker` after the present byte, or to the end. False at the end.
+    fn skip_to(&mut self, marker: &[u8]) -> bool {
+        self.at = self.end.min(self.at + 1);
+        loop {
+            if let Some(found) = memmem::find(self.unread(), marker) {
+                self.at += found;
+                return true;
+            }
+            self.at = self.at.max(self.end.saturating_sub(marker.len()));
+            if !self.fill(BUFFER) {
+                self.at = self.end;
+                return false;
+            }
+        }
+    }
+
+    fn parse(&mut self, mode: Mode) -> Stop {
+        loop {
+            let available = self.end - self.at;
+            let stop = self.tape.parse(&self.buffer[self.at..self.at + available.min(LARGEST_RECORD)], mode);
+            if stop != Stop::Incomplete || available >= LARGEST_RECORD || !self.fill(BUFFER) {
+                return stop;
+            }
+        }
+    }
+
+    /// Reads to the end, or until the input has shown itself to be a long run of lines.
+    fn read_records(&mut self, harvest: &mut Harvest) {
+        let mut whole_lines = 0;
+        while let Some(byte) = self.peek() {
+            if whole_lines >= LINES_BEFORE_SHARING && !self.at_end() {
+                return;
+            }
+            let was_line = match byte {
+                b'{' => self.read_top_object(harvest),
+                b'[' if self.opens_array() => {
+                    self.at += 1;
+                    self.read_list(harvest);
+                    false
+                }
+                _ => {
+                    self.skip_line_prefix(harvest);
+                    continue;
+                }
+            };
+            whole_lines = if was_line { whole_lines + 1 } else { 0 };
+        }
+    }
+
+    /// Tells `[{…` from a line such as `[node] {…`.
+    fn opens_array(&mut self) -> bool {
+        if self.unread().len() < 1024 {
+            self.fill(BUFFER);
+        }
+        matches!(self.unread()[1..].trim_ascii_start(), [] | [b'{' | b']', ..])
+    }
+
+    fn skip_line_prefix(&mut self, harvest: &mut Harvest) {
+        if self.unread().len() < 1024 {
+            self.fill(BUFFER);
+        }
+        let line = &self.unread()[..memchr(b'\n', self.unread()).unwrap_or(self.unread().len())];
+        let is_mark = matches!(line.trim_ascii(), b"\x1a" | b"\xef\xbb\xbf") || line.starts_with(b"#");
+        match sniff::json_after_prefix(line) {
+            Some(prefix) => self.at += prefix,
+            None => {
+                if !is_mark {
+                    harvest.reject_text("it is not JSON".into());
+                    harvest.place(|| (self.line(), None));
+                }
+                self.skip_to(b"\n");
+            }
+        }
+    }
+
+    /// Reads a record, or an object that holds lists of them. True if it was a record with a line to itself.
+    fn read_top_object(&mut self, harvest: &mut Harvest) -> bool {
+        let mut mode = Mode::UpToList;
+        loop {
+            match self.parse(mode) {
+                Stop::End(length) if mode == Mode::UpToList => {
+                    let line_end = memchr(b'\n', &self.unread()[..self.unread().len().min(length + 2)]);
+                    self.take(length, None, harvest);
+                    return line_end.is_some_and(|end| end >= length);
+                }
+                Stop::End(length) => {
+                    self.at += length;
+                    return false;
+                }
+                Stop::List { at, depth } => {
+                    self.at += at;
+                    if !self.read_list(harvest) {
+                        return false;
+                    }
+                    mode = Mode::AfterList(depth);
+                }
+                stop => {
+                    let last_line =
+                        stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
+                    harvest.reading.torn |= last_line && mode == Mode::UpToList;
+                    let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
+                    self.reject(stop, None, harvest);
+                    self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
+                    return false;
+                }
+            }
+        }
+    }
+
+    /// Reads the elements of a list and its closing bracket. False if that was never found.
+    fn read_list(&mut self, harvest: &mut Harvest) -> bool {
+        // How the first record starts, up to the end of its first key: the way to find the one after a broken one.
+        let mut opening: Option<Vec<u8>> = None;
+        for number in 1.. {
+            if self.peek() == Some(b']') && number == 1 {
+                harvest.reading.recognised = true;
+                self.at += 1;
+                return true;
+            }
+            if opening.is_none() {
+                opening = memchr(b':', &self.unread()[..self.unread().len().min(100)])
+                    .map(|colon| self.unread()[..colon].to_vec());
+            }
+            let stop = match self.parse(Mode::Value) {
+                Stop::End(length) => {
+                    self.take(length, Some(number), harvest);
+                    match self.peek() {
+                        Some(byte @ (b',' | b']')) => {
+                            self.at += 1;
+                            if byte == b']' {
+                                return true;
+                            }
+                            continue;
+                        }
+                        Some(_) => Stop::Malformed { at: 0, cause: "expected a comma after the record" },
+                        None => Stop::Incomplete,
+                    }
+                }
+                stop => stop,
+            };
+            let at_next_record = matches!(stop, Stop::Malformed { at: 0, .. }) && self.unread().starts_with(b"{");
+            self.reject(stop, Some(number), harvest);
+            if !at_next_record && !self.skip_to(opening.as_deref().unwrap_or(b"\n{")) {
+                break;
+            }
+        }
+        false
+    }
+
+    fn take(&mut self, length: usize, number: Option<u64>, harvest: &mut Harvest) {
+        match simdutf8::basic::from_utf8(&self.unread()[..length]) {
+            Ok(text) => take_record(self.tape.root(text), "", harvest),
+            Err(_) => self.reject_with("it is not UTF-8 text; save the file as UTF-8".into(), harvest),
+        }
+        harvest.place(|| (self.line(), number));
+        self.at += length;
+    }
+
+    fn reject(&mut self, stop: Stop, number: Option<u64>, harvest: &mut Harvest) {
+        let cause = match stop {
+            Stop::Malformed { at, cause } => format!("malformed JSON {at} bytes in: {cause}"),
+            Stop::TooDeep => format!("it is nested past the limit of {DEEPEST} levels"),
+            _ if self.unread().len() >= LARGEST_RECORD => {
+                format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20)
+            }
+            _ => "the file ends before the JSON does".into(),
+        };
+        self.reject_with(cause, harvest);
+        harvest.place(|| (self.line(), number));
+    }
+
+    fn reject_with(&self, cause: String, harvest: &mut Harvest) {
+        let nearby = &self.buffer[self.at.saturating_sub(64)..self.end.min(self.at + 512)];
+        harvest.reading.recognised |= AUDIT_KEYS.iter().any(|key| memmem::find(nearby, key.as_bytes()).is_some());
+        harvest.reject_text(cause);
+    }
+}

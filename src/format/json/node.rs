@@ -1,0 +1,88 @@
+//! A place in a parsed record. What is missing reads as null, so lookups chain without checks.
+
+use std::borrow::Cow;
+
+use super::tape::{Kind, Token};
+
+#[derive(Clone, Copy, Default)]
+pub struct Node<'a> {
+    text: &'a str,
+    tokens: &'a [Token],
+    at: usize,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn new(text: &'a str, tokens: &'a [Token]) -> Node<'a> {
+        Node { text, tokens, at: 0 }
+    }
+
+    fn kind(self) -> Kind {
+        self.tokens.get(self.at).map_or(Kind::Null, |token| token.kind)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.kind() == Kind::Null
+    }
+
+    pub fn is_object(self) -> bool {
+        self.kind() == Kind::Object
+    }
+
+    fn raw(self) -> &'a str {
+        let token = self.tokens[self.at];
+        &self.text[token.start as usize..token.end as usize]
+    }
+
+    /// The tokens directly inside a container of this kind, each `stride` after the end of the one before.
+    fn children(self, kind: Kind, stride: usize) -> impl Iterator<Item = Node<'a>> {
+        let end = if self.kind() == kind { self.tokens[self.at].end as usize } else { 0 };
+        let mut next = self.at + 1;
+        std::iter::from_fn(move || {
+            (next < end).then(|| {
+                let child = Node { at: next + stride, ..self };
+                let token = self.tokens[child.at];
+                next = if matches!(token.kind, Kind::Object | Kind::Array) { token.end as usize } else { child.at + 1 };
+                child
+            })
+        })
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Node<'a>> {
+        self.children(Kind::Array, 0)
+    }
+
+    /// Keys come as written, escapes and all.
+    pub fn members(self) -> impl Iterator<Item = (&'a str, Node<'a>)> {
+        self.children(Kind::Object, 1).map(|value| (Node { at: value.at - 1, ..value }.raw(), value))
+    }
+
+    pub fn get(self, key: &str) -> Node<'a> {
+        self.members().find(|(name, _)| *name == key).map(|(_, value)| value).unwrap_or_default()
+    }
+
+    pub fn has(self, key: &str) -> bool {
+        !self.get(key).is_null()
+    }
+
+    /// The text of the member `key`.
+    pub fn field(self, key: &str) -> Cow<'a, str> {
+        self.get(key).text()
+    }
+
+    /// A string's content or a literal's spelling. Empty for anything else.
+    #[inline]
+    pub fn text(self) -> Cow<'a, str> {
+        match self.kind() {
+            Kind::String | Kind::Literal => Cow::Borrowed(self.raw()),
+            Kind::EscapedString => self.unescaped(),
+            _ => Cow::Borrowed(""),
+        }
+    }
+
+    fn unescaped(self) -> Cow<'a, str> {
+        let token = self.tokens[self.at];
+        let quoted = &self.text[token.start as usize - 1..=token.end as usize];
+        // Half of a surrogate pair, left where a field was cut, stays as written.
+        serde_json::from_str(quoted).map_or(Cow::Borrowed(self.raw()), Cow::Owned)
+    }
+}

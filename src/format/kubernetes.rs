@@ -1,0 +1,78 @@
+//! Kubernetes audit events. All stages of a request share its id and time, and the store keeps the latest.
+
+use super::harvest::Harvest;
+use super::identity::first_of;
+use super::json::Node;
+use super::timestamp;
+use crate::model::{Call, Dim, Provider, Record, parse_uuid};
+
+pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
+    let (audit_id, verb) = (event.field("auditID"), event.field("verb"));
+    if !event.has("auditID") && !(event.has("requestURI") && event.has("stage")) {
+        return false;
+    }
+    let stamps = ["requestReceivedTimestamp", "timestamp", "stageTimestamp"].map(|key| event.field(key));
+    let stamp = first_of(stamps.each_ref().map(|stamp| &**stamp));
+    let time = match timestamp::parse(stamp, None) {
+        Ok(_) if verb.is_empty() => Err("it has no verb".to_owned()),
+        parsed => parsed.map_err(|bad| format!("requestReceivedTimestamp: {}", bad.describe(stamp))),
+    };
+    let Ok(time) = time.map_err(|cause| harvest.reject(cause)) else { return true };
+
+    let (object, user, status) = (event.get("objectRef"), event.get("user"), event.get("responseStatus"));
+    let (group, uri) = (object.field("apiGroup"), event.field("requestURI"));
+    let target = match object.field("resource") {
+        resource if resource.is_empty() => uri.split('?').next().unwrap_or("").to_owned(),
+        resource => path([&group, &resource, &object.field("subresource")]),
+    };
+    let operation = format!("{verb} {target}");
+    let name = object.field("name");
+    let resource = if name.is_empty() { String::new() } else { path([&object.field("namespace"), &name]) };
+    let extra = |key: &str| user.get("extra").get(key).items().next().unwrap_or_default().text();
+    let (pod, role_session, arn) =
+        (extra("authentication.kubernetes.io/pod-name"), extra("sessionName"), extra("canonicalArn"));
+    let (username, impersonated) = (user.field("username"), event.get("impersonatedUser").field("username"));
+    // A client can forge every address but the last.
+    let address = event.get("sourceIPs").items().last().unwrap_or_default().text();
+    let (user_agent, stage) = (event.field("userAgent"), event.field("stage"));
+    let (code, message, reason) = (status.field("code"), status.field("message"), status.field("reason"));
+    // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
+    let own_key = (!audit_id.is_empty() && parse_uuid(&audit_id).is_none()).then(|| format!("{audit_id} {time} {uri}"));
+
+    let mut call = Call::new(Provider::Kubernetes, time);
+    call.identify(own_key.as_deref().unwrap_or(&audit_id), &audit_id);
+    call[Dim::Account] = cluster;
+    call[Dim::Principal] = &username;
+    call[Dim::PrincipalId] = &arn;
+    call[Dim::Session] = first_of([&pod, &role_session]);
+    call[Dim::Via] = &impersonated;
+    call[Dim::SourceIp] = &address;
+    call[Dim::UserAgent] = &user_agent;
+    call[Dim::Service] = SERVICE;
+    call[Dim::Operation] = &operation;
+    call[Dim::Resource] = &resource;
+    call[Dim::Record] = match &*stage {
+        "RequestReceived" => Record::Start.name(),
+        "ResponseStarted" => Record::Progress.name(),
+        _ => Record::Complete.name(),
+    };
+    if stage == "Panic" {
+        call.set_result("500", false);
+        call[Dim::Message] = "panic";
+    } else if code.parse().is_ok_and(|code: u16| code >= 400) {
+        call.set_result(&code, code == "429");
+        call[Dim::Message] = first_of([&message, &reason]);
+    } else {
+        call.set_result("", false);
+    }
+    harvest.call(call);
+    true
+}
+
+/// One server answers for every API group, so they all compete for its capacity.
+pub const SERVICE: &str = "apiserver";
+
+/// The parts that are there, joined by slashes.
+pub fn path<const N: usize>(parts: [&str; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
+}

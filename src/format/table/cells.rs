@@ -1,0 +1,105 @@
+//! Values in cells, after a spreadsheet has had its way with them.
+
+use std::borrow::Cow;
+
+use csv::ByteRecord;
+
+/// Far above any account's real count, and low enough that sums cannot overflow.
+const LARGEST_COUNT: u64 = 1_000_000_000_000;
+
+/// A copy that is no larger than its content.
+pub fn compact(row: &ByteRecord) -> ByteRecord {
+    let mut copy = ByteRecord::with_capacity(row.as_slice().len(), row.len());
+    copy.extend(row);
+    copy.set_position(row.position().cloned());
+    copy
+}
+
+/// A cell's text. The usual spellings of NULL are empty.
+pub fn text(row: &ByteRecord, column: usize) -> Result<&str, String> {
+    match simdutf8::basic::from_utf8(row.get(column).unwrap_or_default()).map(str::trim) {
+        Ok("null" | "NULL" | "\\N" | "N/A" | "#N/A" | "NaN" | "-") => Ok(""),
+        Ok(text) => Ok(text),
+        Err(_) => Err(format!("column {} is not UTF-8 text; save the file as UTF-8", column + 1)),
+    }
+}
+
+/// The cells of one column that have something in them.
+pub fn column(rows: &[ByteRecord], column: usize) -> impl Iterator<Item = &str> + Clone {
+    rows.iter().filter_map(move |row| text(row, column).ok()).filter(|text| !text.is_empty())
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn without_zero_decimals(text: &str) -> Option<&str> {
+    let (whole, decimals) = text.rsplit_once(['.', ','])?;
+    (is_digits(decimals) && decimals.bytes().all(|digit| digit == b'0')).then_some(whole)
+}
+
+/// Whether `5.000` is five in this column, as every value has those decimals, and not five thousand.
+pub fn has_three_decimals<'a>(mut values: impl Iterator<Item = &'a str>) -> bool {
+    values.all(|value| value.ends_with(".000"))
+}
+
+/// A whole number, with any separator of thousands and any decimals that are zero.
+pub fn whole_number(text: &str, three_decimals: bool) -> Option<u64> {
+    let grouped = |text: &str| {
+        let groups: Vec<&str> = text.split([',', '.', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}']).collect();
+        let well_formed = match &groups[..] {
+            [_] => true,
+            [first, middle @ .., last] => {
+                first.len() <= 3 && middle.iter().all(|it| matches!(it.len(), 2 | 3)) && last.len() == 3
+            }
+            [] => false,
+        };
+        (well_formed && groups.iter().all(|group| is_digits(group))).then(|| groups.concat().parse().ok()).flatten()
+    };
+    let with_decimals = || without_zero_decimals(text).and_then(grouped);
+    let number = if three_decimals { with_decimals() } else { None };
+    number
+        .or_else(|| text.parse().ok())
+        .or_else(|| grouped(text))
+        .or_else(with_decimals)
+        .filter(|&number| number <= LARGEST_COUNT)
+}
+
+/// An account id with its leading zeros back, or `None` if it was rounded to something like `4.7092E+11`.
+pub fn account(text: &str) -> Option<Cow<'_, str>> {
+    let text = text.trim_start_matches(['\'', '=']).trim_matches('"');
+    if text.len() == 12 && is_digits(text) || !text.starts_with(|first: char| first.is_ascii_digit()) {
+        return Some(text.into());
+    }
+    match whole_number(text, false) {
+        Some(id) => Some(format!("{id:012}").into()),
+        None if text.contains(['E', 'e']) && text.replace(',', ".").parse::<f64>().is_ok() => None,
+        None => Some(text.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_survive_any_locale() {
+        for text in
+            ["852102", "852,102", "852.102", "852 102", "852'102", "8,52,102", "852102.0", "852.102,00", "852,102.00"]
+        {
+            assert_eq!(whole_number(text, false), Some(852_102), "{text}");
+        }
+        assert_eq!([true, false].map(|decimals| whole_number("5.000", decimals)), [Some(5), Some(5000)]);
+        for text in ["8.52E+05", "1.5", "-3", "12,34", "", "99999999999999999999"] {
+            assert_eq!(whole_number(text, false), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_account_id_is_restored_or_known_to_be_lost() {
+        for text in ["012345678901", "12345678901", "12345678901.0", "'012345678901", "=\"012345678901\""] {
+            assert_eq!(account(text).as_deref(), Some("012345678901"), "{text}");
+        }
+        assert_eq!(account("4.7092E+11"), None);
+    }
+}

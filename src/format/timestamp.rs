@@ -1,0 +1,198 @@
+//! Times as logs, consoles and spreadsheets spell them. One with no zone is UTC.
+
+use std::sync::LazyLock;
+
+use jiff::civil::Date;
+use regex::Regex;
+
+use crate::model::{HOUR, MINUTE, SECOND, Time};
+
+/// Years outside this come from damage, and would stretch every window.
+const PLAUSIBLE: std::ops::Range<Time> = Time(946_684_800 * SECOND)..Time(4_102_444_800 * SECOND);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    /// 03/04/2026 is 3 April
+    Dmy,
+    /// 03/04/2026 is 4 March
+    Mdy,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum BadTime {
+    /// Day first and month first both fit, and give different days.
+    Ambiguous,
+    Unreadable,
+}
+
+impl BadTime {
+    pub fn describe(&self, text: &str) -> String {
+        match self {
+            BadTime::Ambiguous => {
+                format!("`{text}` may have the day or the month first; say which with --date-order dmy or mdy")
+            }
+            BadTime::Unreadable if text.is_empty() => "it has no time".into(),
+            BadTime::Unreadable if text.parse::<f64>().is_ok() => {
+                format!("`{text}` is a number, not a time; a spreadsheet may have rewritten it, so export again")
+            }
+            BadTime::Unreadable => format!("`{}` is not a time", &text[..text.floor_char_boundary(60)]),
+        }
+    }
+}
+
+pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
+    let time = match iso_utc(text).or_else(|| epoch(text)) {
+        Some(time) => time,
+        None => spelled_out(text, order)?,
+    };
+    if PLAUSIBLE.contains(&time) { Ok(time) } else { Err(BadTime::Unreadable) }
+}
+
+/// The order that the dates themselves prove, by a day above twelve.
+pub fn infer_order<'a>(samples: impl Iterator<Item = &'a str>) -> Option<DateOrder> {
+    let mut proofs = samples.filter(|text| iso_utc(text).is_none()).filter_map(|text| {
+        match [DateOrder::Dmy, DateOrder::Mdy].map(|order| parse(text, Some(order)).is_ok()) {
+            [true, false] => Some(DateOrder::Dmy),
+            [false, true] => Some(DateOrder::Mdy),
+            _ => None,
+        }
+    });
+    let first = proofs.next()?;
+    proofs.all(|proof| proof == first).then_some(first)
+}
+
+fn digits(text: &[u8]) -> Option<i64> {
+    text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
+}
+
+fn microseconds(fraction: &[u8]) -> Option<i64> {
+    let kept = &fraction[..fraction.len().min(6)];
+    Some(digits(kept)? * 10i64.pow(6 - kept.len() as u32))
+}
+
+/// The form of nearly every record, read without the general machinery.
+fn iso_utc(text: &str) -> Option<Time> {
+    let (stamp, rest) = text.as_bytes().split_at_checked(19)?;
+    if !matches!(stamp, [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _]) {
+        return None;
+    }
+    let micros = match rest.strip_suffix(b"Z").or_else(|| rest.strip_suffix(b" UTC")).unwrap_or(rest) {
+        [] => 0,
+        [b'.', fraction @ ..] if fraction.iter().all(u8::is_ascii_digit) => microseconds(fraction)?,
+        _ => return None,
+    };
+    let pair = |at: usize| digits(&stamp[at..at + 2]);
+    let day = Time::from_date(digits(&stamp[..4])? as i16, pair(5)? as i8, pair(8)? as i8)?;
+    Some(day + time_of_day(pair(11)?, pair(14)?, pair(17)?)? + micros)
+}
+
+fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
+    (hour < 24 && minute < 60 && second <= 60).then_some(hour * HOUR + minute * MINUTE + second.min(59) * SECOND)
+}
+
+fn epoch(text: &str) -> Option<Time> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    match whole.len() {
+        10 if !whole.starts_with("20") => {
+            Some(Time(digits(whole.as_bytes())? * SECOND + microseconds(fraction.as_bytes())?))
+        }
+        13 => Some(Time(digits(whole.as_bytes())? * 1000)),
+        _ => None,
+    }
+}
+
+static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    let clock = r"(?i)(?:T|[,\s]+(?:at\s+)?)([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2})(?:[.,]([0-9]+))?)?)?\s*(?:([ap])\.?m\.?)?";
+    let zone = r"\s*\(?(?:Z|UTC|GMT)?\s*(?:([+-])([0-9]{1,2}):?([0-9]{2})?)?\)?$";
+    Regex::new(&format!("{clock}{zone}")).expect("the pattern is valid")
+});
+
+fn spelled_out(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
+    let text = text.trim();
+    match date(text, order) {
+        Err(BadTime::Unreadable) => {}
+        only_a_date => return only_a_date,
+    }
+    let clock = CLOCK.captures(text).ok_or(BadTime::Unreadable)?;
+    let part = |group: usize| clock.get(group).map_or("", |found| found.as_str());
+    let number = |group: usize| digits(part(group).as_bytes()).unwrap_or(0);
+    let hour = match part(5) {
+        "" => number(1),
+        _ if number(1) > 12 => return Err(BadTime::Unreadable),
+        "a" | "A" => number(1) % 12,
+        _ => number(1) % 12 + 12,
+    };
+    let since_midnight = time_of_day(hour, number(2), number(3)).ok_or(BadTime::Unreadable)?;
+    let offset = (number(7) * HOUR + number(8) * MINUTE) * if part(6) == "-" { -1 } else { 1 };
+    let day = date(&text[..text.len() - part(0).len()], order)?;
+    Ok(day + since_midnight + microseconds(part(4).as_bytes()).unwrap_or(0) - offset)
+}
+
+fn date(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
+    const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+    let words = text.split([' ', ',', '-', '/', '.']).filter(|word| !word.is_empty());
+    let words: Vec<&str> = words.filter(|word| !WEEKDAYS.iter().any(|day| word.starts_with(day))).collect();
+    let read = |pattern: &str| {
+        let pattern =
+            if words.last().is_some_and(|year| year.len() == 4) { pattern.replace("%y", "%Y") } else { pattern.into() };
+        Date::strptime(pattern, words.join(" ")).ok().and_then(|day| Time::from_civil(day.into()))
+    };
+    let found = match words[..] {
+        [compact] if compact.len() == 8 => read("%Y%m%d"),
+        [year, _, _] if year.len() == 4 && digits(year.as_bytes()).is_some() => read("%Y %m %d"),
+        [_, _, _] if text.contains(char::is_alphabetic) => {
+            ["%B %d %y", "%b %d %y", "%d %B %y", "%d %b %y"].into_iter().find_map(read)
+        }
+        [_, _, _] => match (order, read("%d %m %y"), read("%m %d %y")) {
+            (Some(DateOrder::Dmy), day_first, _) => day_first,
+            (Some(DateOrder::Mdy), _, month_first) => month_first,
+            // No country writes the month first with dots.
+            (None, day_first, _) if text.contains('.') => day_first,
+            (None, Some(one), Some(other)) if one != other => return Err(BadTime::Ambiguous),
+            (None, day_first, month_first) => day_first.or(month_first),
+        },
+        _ => None,
+    };
+    found.ok_or(BadTime::Unreadable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_one_instant_agrees() {
+        let spellings = [
+            "2026-03-18T16:05:00Z",
+            "2026-03-18 16:05:00.000 UTC",
+            "2026-03-18T16:05:00.0000001Z",
+            "2026-03-19 01:35:00+09:30",
+            "2026-03-18T17:05:00+0100",
+            "2026-03-18, 04:05:00 PM",
+            "March 18, 2026, 12:05 (UTC-04:00)",
+            "Wed, 18 Mar 2026 16:05:00 GMT",
+            "18-Mar-26 16:05",
+            "3/18/2026 5:05:00 PM +01:00",
+            "18.03.2026 16:05",
+            "2026/03/18 16:05",
+            "20260318T160500Z",
+            "1773849900",
+            "1773849900000",
+        ];
+        for text in spellings {
+            assert_eq!(parse(text, None).map(|time| time.to_string()), Ok("2026-03-18T16:05:00Z".into()), "{text}");
+        }
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        assert_eq!(parse("03/04/2026 10:00", None), Err(BadTime::Ambiguous));
+        assert_eq!(parse("03/04/2026", Some(DateOrder::Dmy)).map(Time::date), Ok("2026-04-03".into()));
+        assert_eq!(infer_order(["03/04/2026", "03/14/2026"].into_iter()), Some(DateOrder::Mdy));
+        for text in ["2026-03-18 16:05 PST", "2026-02-30T00:00:00Z", "46099.67", "05:00.0", "0001-01-01T00:00:00Z", ""]
+        {
+            assert_eq!(parse(text, None), Err(BadTime::Unreadable), "{text}");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Sorts a run's calls into hours, in bounded memory: what does not fit waits in a temporary file.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Context, Result};
+
+use crate::format::Sink;
+use crate::model::{Batch, Call, CallId, HOUR, Map, Row, Set, Time, hash_parts};
+use crate::store::Partition;
+
+/// Shared between the threads.
+const MEMORY: usize = 128 << 20;
+const CALLS_BETWEEN_WEIGHINGS: u32 = 8192;
+const ROW_BYTES: usize = 32;
+/// The id of a row that will get one from its content.
+const NO_ID: u128 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Bin {
+    pub partition: Partition,
+    /// Holds parts of calls, not whole ones.
+    pub parts: bool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+#[derive(Default)]
+pub struct Spill {
+    idle: Mutex<Vec<Collector>>,
+}
+
+/// One thread's calls.
+#[derive(Default)]
+struct Collector {
+    batches: Map<Bin, Batch>,
+    calls: u32,
+    file: Option<Arc<Mutex<File>>>,
+    written: Vec<(Bin, Extent)>,
+    failure: Option<io::Error>,
+}
+
+/// A batch in a file: its rows, then each profile after its length.
+struct Extent {
+    file: Arc<Mutex<File>>,
+    offset: u64,
+    bytes: usize,
+    rows: usize,
+}
+
+pub struct InputSink<'a>(&'a Spill, u32);
+
+impl Sink for InputSink<'_> {
+    fn lend(&self, work: &mut dyn FnMut(&mut dyn FnMut(&Call))) {
+        let InputSink(spill, input) = *self;
+        let mut collector = lock(&spill.idle).pop().unwrap_or_default();
+        work(&mut |call| collector.add(call, input));
+        lock(&spill.idle).push(collector);
+    }
+}
+
+impl Spill {
+    pub fn for_input(&self, number: u32) -> InputSink<'_> {
+        InputSink(self, number)
+    }
+
+    pub fn into_bins(self) -> Result<Vec<(Bin, Pieces)>> {
+        let mut bins: BTreeMap<Bin, Pieces> = BTreeMap::new();
+        for collector in std::mem::take(&mut *lock(&self.idle)) {
+            if let Some(failure) = collector.failure {
+                return Err(failure).with_context(|| {
+                    format!("cannot write to the temporary folder {}", std::env::temp_dir().display())
+                });
+            }
+            collector.batches.into_iter().for_each(|(bin, batch)| bins.entry(bin).or_default().held.push(batch));
+            collector.written.into_iter().for_each(|(bin, extent)| bins.entry(bin).or_default().written.push(extent));
+        }
+        Ok(bins.into_iter().collect())
+    }
+}
+
+impl Collector {
+    fn add(&mut self, call: &Call, input: u32) {
+        let (value, parts) = match call.id {
+            CallId::Whole(id) => (id, false),
+            CallId::Part { group, record } => (u128::from(group) << 64 | u128::from(record), true),
+            CallId::Absent => (NO_ID, false),
+        };
+        let partition = Partition { hour: call.time.floor(HOUR), provider: call.provider };
+        let batch = self.batches.entry(Bin { partition, parts }).or_default();
+        let profile = batch.intern(&call.fields);
+        batch.rows.push(Row { value, time: call.time, profile, input });
+        self.calls = self.calls.wrapping_add(1);
+        if self.calls.is_multiple_of(CALLS_BETWEEN_WEIGHINGS)
+            && self.batches.values().map(Batch::heap_bytes).sum::<usize>() > MEMORY / rayon::current_num_threads()
+            && let Err(failure) = self.write_out()
+        {
+            self.failure = Some(failure);
+        }
+    }
+
+    fn write_out(&mut self) -> io::Result<()> {
+        let batches = std::mem::take(&mut self.batches);
+        let file = match &self.file {
+            Some(file) => file.clone(),
+            None => self.file.insert(Arc::new(Mutex::new(tempfile::tempfile()?))).clone(),
+        };
+        let mut locked = lock(&file);
+        let mut out = BufWriter::with_capacity(256 << 10, &mut *locked);
+        for (bin, batch) in batches {
+            let offset = out.stream_position()?;
+            for row in &batch.rows {
+                out.write_all(&row.value.to_ne_bytes())?;
+                out.write_all(&row.time.0.to_ne_bytes())?;
+                out.write_all(&(u64::from(row.profile) << 32 | u64::from(row.input)).to_ne_bytes())?;
+            }
+            for profile in batch.profiles.iter() {
+                out.write_all(&(profile.len() as u32).to_ne_bytes())?;
+                out.write_all(profile.as_bytes())?;
+            }
+            let bytes = (out.stream_position()? - offset) as usize;
+            self.written.push((bin, Extent { file: file.clone(), offset, bytes, rows: batch.rows.len() }));
+        }
+        out.flush()
+    }
+}
+
+impl Extent {
+    fn read_into(&self, batch: &mut Batch) -> io::Result<()> {
+        let (mut content, mut file) = (vec![0; self.bytes], lock(&self.file));
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read_exact(&mut content)?;
+        drop(file);
+        let (rows, mut rest) = content.split_at(self.rows * ROW_BYTES);
+        let profiles = std::iter::from_fn(|| {
+            let (length, after) = rest.split_first_chunk()?;
+            let profile;
+            (profile, rest) = after.split_at(u32::from_ne_bytes(*length) as usize);
+            simdutf8::basic::from_utf8(profile).ok()
+        });
+        let rows = rows.as_chunks::<16>().0.as_chunks().0.iter().map(|[value, rest]| {
+            let words = rest.as_chunks::<8>().0;
+            let (time, numbers) = (Time(i64::from_ne_bytes(words[0])), u64::from_ne_bytes(words[1]));
+            Row { value: u128::from_ne_bytes(*value), time, profile: (numbers >> 32) as u32, input: numbers as u32 }
+        });
+        batch.extend(profiles, rows);
+        Ok(())
+    }
+}
+
+/// One bin's calls, wherever they are.
+#[derive(Default)]
+pub struct Pieces {
+    held: Vec<Batch>,
+    written: Vec<Extent>,
+}
+
+impl Pieces {
+    /// All but the rows of `discarded` inputs, each with an id.
+    pub fn gather(mut self, discarded: &Set<u32>) -> Result<Batch> {
+        let mut batch = self.held.pop().unwrap_or_default();
+        let more = self.held.iter().map(|piece| piece.rows.len()).chain(self.written.iter().map(|extent| extent.rows));
+        batch.rows.reserve_exact(more.sum());
+        self.held.into_iter().for_each(|piece| batch.append(&piece));
+        for extent in self.written {
+            extent.read_into(&mut batch).context("cannot read back a temporary file")?;
+        }
+        if !discarded.is_empty() {
+            batch.rows.retain(|row| !discarded.contains(&row.input));
+        }
+        identify_by_content(&mut batch);
+        Ok(batch)
+    }
+}
+
+/// A row with no id is known by its content and its rank among the identical rows of its file. So exports that
+/// overlap agree, and a tight loop is not collapsed.
+fn identify_by_content(batch: &mut Batch) {
+    let key = |row: &Row| (row.value, row.input, row.profile, row.time);
+    if batch.rows.iter().any(|row| row.value == NO_ID) {
+        batch.rows.sort_unstable_by_key(key);
+        let contents: Vec<u128> = batch.profiles.iter().map(|profile| hash_parts(&[profile])).collect();
+        for identical in batch.rows.chunk_by_mut(|a, b| key(a) == key(b)).take_while(|rows| rows[0].value == NO_ID) {
+            for (rank, row) in identical.iter_mut().enumerate() {
+                let time_and_rank = u128::from(row.time.0 as u64) << 64 | rank as u128;
+                let parts = [contents[row.profile as usize], time_and_rank].map(u128::to_le_bytes);
+                row.value = xxhash_rust::xxh3::xxh3_128(parts.as_flattened());
+            }
+        }
+    }
+}

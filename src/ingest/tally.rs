@@ -1,0 +1,159 @@
+//! The account of an ingest: read = stored + duplicate + not a call + rejected.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::counts::Counted;
+use crate::format::{Reading, Verdict};
+use crate::model::Time;
+use crate::model::words::{count, plural};
+use crate::source::Input;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Tally {
+    /// Records and rows.
+    pub read: u64,
+    pub stored: u64,
+    pub duplicate: u64,
+    pub not_a_call: u64,
+    pub rejected: u64,
+    /// The calls that the stored records and rows stand for.
+    pub calls: u64,
+    pub files_read: u64,
+    /// Read by an earlier run.
+    pub files_unchanged: u64,
+    /// Found in a folder, and not a log.
+    pub files_skipped: u64,
+    /// Lost, whole or in part.
+    pub files_unreadable: u64,
+    pub warnings: Vec<String>,
+    /// Files that were named outright and are not logs.
+    #[serde(skip)]
+    pub mistakes: Vec<String>,
+    /// The end of the newest data that was read.
+    #[serde(skip)]
+    pub newest: Option<Time>,
+    #[serde(skip)]
+    pub without_ids: u64,
+    /// A snapshot was dated by a modification time or the clock.
+    #[serde(skip)]
+    pub dated_by_clock: bool,
+    /// Why the first skipped file was.
+    #[serde(skip)]
+    pub first_skipped: Option<String>,
+}
+
+pub enum Fate {
+    Whole,
+    NoLog,
+    /// What was read is kept, and the file is read again next time.
+    Partial,
+    Discarded,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, input: &Input, reading: Reading, counted: Option<Counted>) -> Fate {
+        let name = &input.name;
+        let verdict = match &counted {
+            Some(Counted::Refused(cause)) => Verdict::Refused(cause.clone()),
+            _ => reading.verdict(),
+        };
+        let records = reading.calls + reading.not_calls + reading.foreign + reading.rejected;
+        match verdict {
+            Verdict::NotALog(what) if input.named => {
+                self.mistakes.push(format!("{name} is not an audit log or an export of one: it looks like {what}"));
+                return Fate::Discarded;
+            }
+            Verdict::NotALog(what) => {
+                self.files_skipped += 1;
+                self.first_skipped.get_or_insert_with(|| format!("{name} looks like {what}"));
+                return Fate::NoLog;
+            }
+            Verdict::Refused(cause) => {
+                self.files_unreadable += 1;
+                self.read += records;
+                self.rejected += records;
+                self.warnings.push(format!("{name} was left out: {cause}"));
+                return Fate::Discarded;
+            }
+            Verdict::Log => self.files_read += 1,
+        }
+        self.read += records;
+        self.not_a_call += reading.not_calls + reading.foreign;
+        self.rejected += reading.rejected;
+        self.without_ids += reading.without_ids;
+        let growing = reading.torn && reading.rejected == 1 && reading.incomplete.is_none();
+        let unnamed = reading.rejected - reading.problems.len() as u64;
+        let mut say = |text: &str| self.warnings.push(format!("{name}: {text}"));
+        for (line, problem) in &reading.problems {
+            if growing {
+                say(&format!(
+                    "line {line} is unfinished; if the file is still being written, it is read once it is whole"
+                ));
+            } else {
+                say(problem);
+            }
+        }
+        if unnamed > 0 {
+            say(&format!("{} more were rejected", count(unnamed)));
+        }
+        reading.warnings.first().into_iter().chain(&reading.incomplete).for_each(|text| say(text));
+        if let Some(Counted::Kept { new_calls, end, remark, dated_by_clock }) = counted {
+            self.dated_by_clock |= dated_by_clock;
+            remark.iter().for_each(|text| say(text));
+            self.stored += if new_calls > 0 { reading.calls } else { 0 };
+            self.calls += new_calls;
+            self.newest = self.newest.max(end);
+        }
+        let whole = reading.rejected == 0 && reading.incomplete.is_none();
+        self.files_unreadable += u64::from(!whole && !growing);
+        if whole { Fate::Whole } else { Fate::Partial }
+    }
+
+    pub(super) fn close(&mut self) {
+        self.duplicate = self.read - self.stored - self.not_a_call - self.rejected;
+        if self.without_ids > 0 {
+            self.warnings.push(format!(
+                "{} no event id: identical ones in a file count as separate calls, and cannot be matched with a copy that has ids",
+                plural(self.without_ids, "record") + if self.without_ids == 1 { " has" } else { " have" }
+            ));
+        }
+    }
+
+    /// Why there is nothing to work with, if no input was a usable log.
+    pub fn nothing_usable(&self) -> Option<String> {
+        match (&self.first_skipped, self.files_unreadable) {
+            _ if self.files_read + self.files_unchanged > 0 => None,
+            (_, 1..) => Some("no input could be read".into()),
+            (Some(example), _) => {
+                Some(format!("none of the {} found is an audit log: {example}", plural(self.files_skipped, "file")))
+            }
+            (None, _) => Some("no log file was found there".into()),
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let [read, stored, duplicate, not_a_call, rejected] =
+            [self.read, self.stored, self.duplicate, self.not_a_call, self.rejected].map(count);
+        write!(out, "{} read", plural(self.files_read, "file"))?;
+        let others = [
+            (self.files_unchanged, "read before"),
+            (self.files_skipped, "skipped as not a log"),
+            (self.files_unreadable, "with losses"),
+        ];
+        for (files, what) in others.into_iter().filter(|(files, _)| *files > 0) {
+            write!(out, ", {} {what}", count(files))?;
+        }
+        write!(
+            out,
+            "\n{read} read = {stored} stored + {duplicate} duplicate + {not_a_call} not a call + {rejected} rejected"
+        )?;
+        if self.calls != self.stored {
+            write!(out, " ({})", plural(self.calls, "call"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! One analysis: read, name callers, detect, rank.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::Mute;
+use super::recipe::{Recipe, shell};
+use crate::aggregate::{self, Catalog, Dataset, Request};
+use crate::caller::Rule;
+use crate::detect::{self, Budget, Comparison, Detected, Explanation, Limits, Scope, Slice, Thresholds, Traffic};
+use crate::model::report::Report;
+use crate::model::{DAY, Dim, Filter, HOUR, Moment, Provider, Redactor, Time, Window, words};
+use crate::store::Store;
+
+/// With no `--since`, `diff` compares no more than this on each side.
+const LONGEST_DEFAULT_DIFF: i64 = 7 * DAY;
+
+/// Everything that decides what an analysis finds.
+pub struct Study<'a> {
+    pub store: &'a Store,
+    pub request: Request,
+    pub filter: Filter,
+    pub rules: &'a [Rule],
+    pub thresholds: &'a Thresholds,
+    pub budgets: &'a [Budget],
+    pub mutes: &'a [Mute],
+    pub limits: Limits,
+    pub redactor: Option<Arc<Redactor>>,
+    pub recipe: Recipe,
+    /// What the reading of inputs has to say to a report.
+    pub notes: Vec<String>,
+}
+
+pub struct Analysis<'a> {
+    study: &'a Study<'a>,
+    dataset: &'a Dataset<'a>,
+    pub accounts: Vec<Traffic<'a>>,
+    pub detected: Vec<Detected>,
+    selected: Vec<bool>,
+}
+
+impl<'a> Study<'a> {
+    pub fn load(&self) -> Result<Dataset<'a>> {
+        self.load_with(Catalog::of(self.store)?, self.request.clone())
+    }
+
+    fn load_with(&self, catalog: Catalog<'a>, mut request: Request) -> Result<Dataset<'a>> {
+        let filters = self
+            .rules
+            .iter()
+            .map(|it| &it.filter)
+            .chain(self.budgets.iter().map(|it| &it.filter))
+            .chain(self.mutes.iter().map(|it| &it.filter));
+        request.dims.extend(filters.chain([&self.filter]).flat_map(Filter::dims));
+        request.history = self.thresholds.history.0;
+        let mut dataset = Dataset::load(catalog, &request, self.rules, self.redactor.clone())?;
+        let notes: Vec<String> = self.notes.iter().map(|note| dataset.facts.show_text(note).into_owned()).collect();
+        dataset.notes.splice(..0, notes);
+        Ok(dataset)
+    }
+
+    /// Detection sees every call, so that a filter cannot make a caller look dominant. The filter picks what is shown.
+    pub fn analyze(&'a self, dataset: &'a Dataset<'a>) -> Result<Analysis<'a>> {
+        let accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope);
+        let settings = detect::Settings { thresholds: self.thresholds, budgets: self.budgets, limits: &self.limits };
+        let (mut detected, selected) =
+            (detect::detect(&accounts, &settings, dataset)?, self.filter.select(&dataset.facts));
+        detected.retain(|it| {
+            self.filter.is_empty()
+                || it.slice.cells(&accounts[it.account]).iter().any(|cell| selected[cell.profile as usize])
+        });
+        let snapshot = Window::union(dataset.scope.snapshots.iter().map(|(_, window, _)| *window)).first().copied();
+        for it in &mut detected {
+            self.mutes.iter().for_each(|mute| mute.apply(&accounts[it.account], it, self.request.now));
+            let account = (accounts.len() > 1).then_some(it.finding.account.as_str());
+            it.finding.reproduce =
+                dataset.facts.show_text(&self.recipe.reproduce(dataset.scope.window, snapshot, account)).into_owned();
+        }
+        detected.sort_by_key(|it| !it.finding.is_loud());
+        Ok(Analysis { study: self, dataset, accounts, detected, selected })
+    }
+
+    /// Compares equal spans on either side of `at`.
+    pub fn diff(&self, at: Time) -> Result<Comparison> {
+        let catalog = Catalog::of(self.store)?;
+        let Some(data) = catalog.extent() else { bail!("there is no data to compare") };
+        let end = self.request.until.unwrap_or(data.end.min(self.request.now));
+        let start = self.request.since.map_or(data.start.max(at - LONGEST_DEFAULT_DIFF), |since| since.before(end));
+        ensure!(start < at, "--at {at} is not after the start of the data or window, {start}");
+        // With nothing after it yet, the time before is still worth showing.
+        let length = if end > at { (at - start).min(end - at) } else { (at - start).min(DAY) };
+        let (before, after) = (Window::new(at - length, at), Window::starting(at, length));
+        let request = Request {
+            since: Some(Moment::At(before.start)),
+            until: Some(after.end),
+            cut: Some(at),
+            ..self.request.clone()
+        };
+        let mut dataset = self.load_with(catalog, request)?;
+        let rows = dataset.facts.rows.len();
+        dataset.facts.rows.retain(|row| !(row.time < at && at < row.span().end));
+        let straddled = dataset.facts.rows.len() < rows;
+        let window = dataset.scope.window;
+        let accounts = Traffic::of_every_account(
+            &dataset.facts,
+            &Scope { window: Window::new(at, window.end), ..dataset.scope.clone() },
+        );
+        let mut comparison = detect::compare(
+            &accounts,
+            Window::new(window.start, at),
+            Window::new(at, window.end),
+            &self.filter.select(&dataset.facts),
+        );
+        comparison.data_through = dataset.data_through;
+        comparison.notes = dataset.notes.clone();
+        comparison
+            .notes
+            .extend(straddled.then(|| "Counts that span the moment of the change are on neither side.".to_owned()));
+        Ok(comparison)
+    }
+}
+
+impl Analysis<'_> {
+    pub fn report(&self) -> Result<Report> {
+        let Analysis { dataset, study, .. } = self;
+        let accounts = aggregate::leaderboards(dataset, &self.accounts, &self.detected, &self.selected)?;
+        let mut notes = dataset.notes.clone();
+        if !study.filter.is_empty() {
+            notes.push(dataset.facts.show_text(&format!("Only calls with {} are shown.", study.filter)).into_owned());
+        }
+        let has_calls = |provider: &Provider| accounts.iter().any(|account| account.provider == provider.name());
+        Ok(Report {
+            window: dataset.scope.window,
+            data_through: dataset.data_through,
+            total_calls: dataset.total_calls(&study.filter),
+            notes,
+            blind_spots: Provider::ALL
+                .into_iter()
+                .filter(has_calls)
+                .map(|provider| provider.blind_spot().to_owned())
+                .collect(),
+            findings: self.detected.iter().map(|it| it.finding.clone()).collect(),
+            accounts,
+        })
+    }
+
+    /// `subject` is a finding's id, or the name of a caller, principal, session or address.
+    pub fn explain(&self, subject: &str, athena_table: Option<&str>) -> Result<Explanation> {
+        let mut explanation = match self.detected.iter().find(|it| it.finding.id == subject) {
+            Some(it) => {
+                let name = it.finding.who().unwrap_or(&it.finding.operation).to_owned();
+                detect::explain(
+                    &self.accounts[it.account],
+                    name,
+                    &it.slice,
+                    &it.span,
+                    Some(it.finding.clone()),
+                    self.dataset,
+                )?
+            }
+            None => self.explain_caller(subject)?,
+        };
+        let (start, end) = (explanation.window.end.ceil(HOUR) - DAY, explanation.window.end.ceil(HOUR));
+        let [since, until] = [start.max(explanation.window.start.floor(HOUR)), end].map(|time| time.to_string());
+        let table = athena_table.unwrap_or("DATABASE.TABLE");
+        let command = |name: &String| {
+            shell([
+                "apihog",
+                "athena",
+                "--table",
+                table,
+                "--since",
+                &since,
+                "--until",
+                &until,
+                &format!("--drill-down={name}"),
+            ])
+        };
+        explanation.drill_down = explanation.coarse_name.as_ref().map(command);
+        explanation.notes.splice(..0, self.dataset.notes.iter().cloned());
+        Ok(explanation)
+    }
+
+    fn explain_caller(&self, name: &str) -> Result<Explanation> {
+        let facts = &self.dataset.facts;
+        let active = || self.accounts.iter().filter(|traffic| !traffic.window().is_empty());
+        let chosen = |traffic: &'_ Traffic, dim| {
+            traffic.split(
+                traffic.cells().iter().filter(|cell| self.selected[cell.profile as usize]),
+                &traffic.window(),
+                dim,
+            )
+        };
+        for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp] {
+            let is_named = |(value, _): &(_, f64)| {
+                *value != 0 && (facts.name(*value).eq_ignore_ascii_case(name) || facts.show(*value) == name)
+            };
+            let seen: Vec<_> = active()
+                .filter_map(|traffic| Some((traffic, chosen(traffic, dim).into_iter().find(is_named)?)))
+                .collect();
+            let Some(&(traffic, (value, _))) = seen.iter().max_by(|a, b| a.1.1.total_cmp(&b.1.1)) else { continue };
+            let own = traffic.cells().iter().filter(|cell| traffic.profile(cell)[dim] == value);
+            let mut pins = vec![(Dim::Caller, traffic.split(own, &traffic.window(), Dim::Caller)[0].0), (dim, value)];
+            pins.dedup();
+            let mut explanation = detect::explain(
+                traffic,
+                facts.show(value),
+                &Slice { pins, ..Slice::default() },
+                &traffic.window(),
+                None,
+                self.dataset,
+            )?;
+            if seen.len() > 1 {
+                explanation.notes.push(format!(
+                    "It is in {} accounts, and this is its busiest; --where account= picks another.",
+                    seen.len()
+                ));
+            }
+            return Ok(explanation);
+        }
+        let callers: Vec<String> =
+            active().flat_map(|traffic| chosen(traffic, Dim::Caller)).map(|(caller, _)| facts.show(caller)).collect();
+        let similar: Vec<String> =
+            callers.iter().filter(|caller| caller.to_lowercase().contains(&name.to_lowercase())).cloned().collect();
+        let findings: Vec<String> = self.detected.iter().map(|it| it.finding.id.clone()).collect();
+        let list = |names: &[String]| if names.is_empty() { "none".into() } else { words::some_of(names, 5) };
+        let (window, callers) = (self.dataset.scope.window, list(if similar.is_empty() { &callers } else { &similar }));
+        bail!("`{name}` is no finding or caller in {window}. Findings: {}. Callers: {callers}", list(&findings))
+    }
+}

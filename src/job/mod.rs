@@ -1,0 +1,13 @@
+//! Whole jobs, start to finish: an analysis, and the nightly run.
+
+mod analysis;
+mod life;
+mod mute;
+mod nightly;
+mod notify;
+mod recipe;
+
+pub use analysis::Study;
+pub use mute::Mute;
+pub use nightly::{Nightly, Origin, Source};
+pub use recipe::Recipe;

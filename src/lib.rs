@@ -1,0 +1,32 @@
+//! apihog tells who is burning a cloud account's API calls, and whether that is a bug.
+//!
+//! The stable interface is the command line, its JSON and the store. The library offers only [`main`].
+//! `docs/architecture.md` is the tour of the modules; each imports only from those listed after it.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::print_stdout))]
+
+mod cli;
+
+mod job;
+
+mod ingest;
+mod report;
+
+mod aggregate;
+
+mod detect;
+
+mod caller;
+mod format;
+mod source;
+mod store;
+
+mod blob;
+
+mod model;
+
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+
+pub use cli::main;

@@ -1,0 +1,205 @@
+//! One API call as a log format hands it over, borrowing from the input.
+
+use std::ops::{Index, IndexMut};
+
+use super::{Dim, Time};
+
+pub const UNKNOWN: &str = "unknown";
+/// The `log_id` of a call that its log gave no id.
+pub const NO_LOG_ID: &str = "-";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Provider {
+    Aws,
+    Azure,
+    Gcp,
+    Kubernetes,
+}
+
+impl Provider {
+    pub const ALL: [Provider; 4] = [Provider::Aws, Provider::Azure, Provider::Gcp, Provider::Kubernetes];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Provider::Aws => "aws",
+            Provider::Azure => "azure",
+            Provider::Gcp => "gcp",
+            Provider::Kubernetes => "kubernetes",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Provider> {
+        Provider::ALL.into_iter().find(|provider| provider.name() == name)
+    }
+
+    /// What this provider's log cannot show.
+    pub fn blind_spot(self) -> &'static str {
+        match self {
+            Provider::Aws => "CloudTrail omits data events by default and some throttled calls, so counts are a floor.",
+            Provider::Azure => "The Azure Activity log does not log reads, so read polling is invisible here.",
+            Provider::Gcp => "GCP logs reads only where Data Access audit logs are on; they are off by default.",
+            Provider::Kubernetes => "Kubernetes logs only the requests that its audit policy selects.",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Ok,
+    Failed,
+    Throttled,
+}
+
+impl Outcome {
+    pub fn of(error: &str, throttled: bool) -> Outcome {
+        match (error.is_empty(), throttled) {
+            (true, _) => Outcome::Ok,
+            (false, true) => Outcome::Throttled,
+            (false, false) => Outcome::Failed,
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Outcome::Ok => "ok",
+            Outcome::Failed => "failed",
+            Outcome::Throttled => "throttled",
+        }
+    }
+}
+
+/// Which of a call's log records a row came from. Of two rows for one call, the later variant is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Record {
+    /// Written when the request arrived, with no result yet.
+    Start,
+    /// The call is under way.
+    Progress,
+    /// From an export that leaves out the caller's identity.
+    Summary,
+    /// The copy that the owner of the resource received.
+    OwnerCopy,
+    Complete,
+    Correction,
+}
+
+impl Record {
+    pub fn name(self) -> &'static str {
+        match self {
+            Record::Start => "start",
+            Record::Progress => "progress",
+            Record::Summary => "summary",
+            Record::OwnerCopy => "owner-copy",
+            Record::Complete => "complete",
+            Record::Correction => "correction",
+        }
+    }
+
+    pub fn named(name: &str) -> Record {
+        let others = [Record::Start, Record::Progress, Record::Summary, Record::OwnerCopy, Record::Correction];
+        others.into_iter().find(|record| record.name() == name).unwrap_or(Record::Complete)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallId {
+    /// Equal for every record of the call.
+    Whole(u128),
+    /// One record of a call whose start and outcome are logged apart, perhaps in different hours.
+    Part { group: u64, record: u64 },
+    /// Identified by its content, and its rank among identical rows of its file.
+    Absent,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call<'a> {
+    pub provider: Provider,
+    pub time: Time,
+    pub id: CallId,
+    /// Empty where the log does not say.
+    pub fields: [&'a str; Dim::STORED],
+}
+
+impl<'a> Call<'a> {
+    pub fn new(provider: Provider, time: Time) -> Call<'a> {
+        let mut call = Call { provider, time, id: CallId::Absent, fields: [""; Dim::STORED] };
+        call[Dim::LogId] = NO_LOG_ID;
+        call
+    }
+
+    /// Identifies the call by `key`. `logged` is the id to look it up by, kept only if `key` does not spell it.
+    pub fn identify(&mut self, key: &str, logged: &'a str) {
+        if key.is_empty() {
+            return;
+        }
+        let uuid = parse_uuid(key);
+        self.id = CallId::Whole(uuid.unwrap_or_else(|| hash_parts(&[key])));
+        self[Dim::LogId] = if uuid.is_some() && key == logged { "" } else { logged };
+    }
+
+    pub fn set_result(&mut self, error: &'a str, throttled: bool) {
+        self[Dim::Error] = error;
+        self[Dim::Outcome] = Outcome::of(error, throttled).name();
+    }
+}
+
+impl<'a> Index<Dim> for Call<'a> {
+    type Output = &'a str;
+    fn index(&self, dim: Dim) -> &&'a str {
+        &self.fields[dim as usize]
+    }
+}
+
+impl IndexMut<Dim> for Call<'_> {
+    fn index_mut(&mut self, dim: Dim) -> &mut Self::Output {
+        &mut self.fields[dim as usize]
+    }
+}
+
+/// A hash that stores rely on: it must never change.
+pub fn hash_parts(parts: &[&str]) -> u128 {
+    xxhash_rust::xxh3::xxh3_128(parts.join("\0").as_bytes())
+}
+
+pub fn parse_uuid(text: &str) -> Option<u128> {
+    const NIBBLES: [u8; 256] = {
+        let (mut table, mut byte) = ([0xff; 256], 0);
+        while byte < 256 {
+            if let Some(digit) = (byte as u8 as char).to_digit(16) {
+                table[byte] = digit as u8;
+            }
+            byte += 1;
+        }
+        table
+    };
+    let bytes: &[u8; 36] = text.as_bytes().try_into().ok()?;
+    let mut seen = 0;
+    let mut read = |digits: &[u8]| {
+        digits.iter().fold(0u64, |value, &byte| {
+            seen |= NIBBLES[byte as usize];
+            value << 4 | u64::from(NIBBLES[byte as usize])
+        })
+    };
+    let high = read(&bytes[..8]) << 32 | read(&bytes[9..13]) << 16 | read(&bytes[14..18]);
+    let low = read(&bytes[19..23]) << 48 | read(&bytes[24..]);
+    (seen < 16 && [8, 13, 18, 23].iter().all(|&at| bytes[at] == b'-'))
+        .then_some(u128::from(high) << 64 | u128::from(low))
+}
+
+pub fn format_uuid(id: u128) -> String {
+    let hex = format!("{id:032x}");
+    format!("{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_uuid_comes_back_as_it_was_logged() {
+        let logged = "0b7e4a52-91c3-4f08-a6d1-ffe0123456ab";
+        assert_eq!(parse_uuid(logged).map(format_uuid).as_deref(), Some(logged));
+        assert_eq!(parse_uuid("0b7e4a52-91c3-4f08-a6d1-ffe0123456ag"), None);
+        assert_eq!(parse_uuid("0b7e4a52091c3-4f08-a6d1-ffe0123456ab"), None);
+    }
+}

@@ -1,0 +1,131 @@
+//! The words that describe a call.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{DAY, HOUR, MINUTE};
+
+/// One attribute of a call. The order is that of the store's columns and of its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Dim {
+    Account,
+    Principal,
+    PrincipalId,
+    Session,
+    SourceIp,
+    UserAgent,
+    Via,
+    RecipientAccount,
+    Region,
+    Service,
+    Operation,
+    Error,
+    Outcome,
+    // Kept for each call, and left out of rollups.
+    Resource,
+    Message,
+    Record,
+    LogId,
+    // Worked out when reading.
+    Provider,
+    Agent,
+    Caller,
+}
+
+impl Dim {
+    /// How many of [`Dim::ALL`] are in rollups, and how many in calls.
+    pub const ROLLED_UP: usize = Dim::Resource as usize;
+    pub const STORED: usize = Dim::Provider as usize;
+
+    #[rustfmt::skip]
+    pub const ALL: [Dim; 20] = [
+        Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::SourceIp, Dim::UserAgent, Dim::Via,
+        Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Resource,
+        Dim::Message, Dim::Record, Dim::LogId, Dim::Provider, Dim::Agent, Dim::Caller,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Dim::Account => "account",
+            Dim::Principal => "principal",
+            Dim::PrincipalId => "principal_id",
+            Dim::Session => "session",
+            Dim::SourceIp => "source_ip",
+            Dim::UserAgent => "user_agent",
+            Dim::Via => "via",
+            Dim::RecipientAccount => "recipient_account",
+            Dim::Region => "region",
+            Dim::Service => "service",
+            Dim::Operation => "operation",
+            Dim::Error => "error",
+            Dim::Outcome => "outcome",
+            Dim::Resource => "resource",
+            Dim::Message => "message",
+            Dim::Record => "record",
+            Dim::LogId => "log_id",
+            Dim::Provider => "provider",
+            Dim::Agent => "agent",
+            Dim::Caller => "caller",
+        }
+    }
+
+    /// Whether only single calls have it, so that rollups cannot answer for it.
+    pub fn is_detail(self) -> bool {
+        (Dim::ROLLED_UP..Dim::STORED).contains(&(self as usize))
+    }
+}
+
+impl FromStr for Dim {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Dim, String> {
+        Dim::ALL.into_iter().find(|dim| dim.name() == text.trim()).ok_or_else(|| {
+            let mut names = Dim::ALL.map(Dim::name);
+            names.sort_unstable();
+            format!("`{text}` is not one of {}", names.join(", "))
+        })
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+impl serde::Serialize for Dim {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.name())
+    }
+}
+
+super::deserialize_from_str!(Dim);
+
+/// What rows can be grouped by: a dimension, or the time rounded down to a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Dim(Dim),
+    Every(i64),
+}
+
+impl Key {
+    pub fn name(self) -> &'static str {
+        match self {
+            Key::Dim(dim) => dim.name(),
+            Key::Every(MINUTE) => "minute",
+            Key::Every(HOUR) => "hour",
+            Key::Every(_) => "day",
+        }
+    }
+}
+
+impl FromStr for Key {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Key, String> {
+        match [MINUTE, HOUR, DAY].map(Key::Every).into_iter().find(|key| key.name() == text.trim()) {
+            Some(key) => Ok(key),
+            None => text.parse().map(Key::Dim).map_err(|choices| format!("{choices}, minute, hour, day")),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What a reading command holds in memory: how many calls of each profile fell in each stretch of time.
+
+use std::borrow::Cow;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use super::{Dim, Interner, Outcome, Redactor, SECOND, Sym, Time, Window};
+
+/// A value for every dimension. Zero is "the log does not say".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Profile(pub [Sym; Dim::ALL.len()]);
+
+impl Index<Dim> for Profile {
+    type Output = Sym;
+    fn index(&self, dim: Dim) -> &Sym {
+        &self.0[dim as usize]
+    }
+}
+
+impl IndexMut<Dim> for Profile {
+    fn index_mut(&mut self, dim: Dim) -> &mut Sym {
+        &mut self.0[dim as usize]
+    }
+}
+
+impl Profile {
+    const FAILED: Sym = 1;
+    const THROTTLED: Sym = 2;
+
+    pub fn outcome(&self) -> Outcome {
+        match self[Dim::Outcome] {
+            Profile::FAILED => Outcome::Failed,
+            Profile::THROTTLED => Outcome::Throttled,
+            _ => Outcome::Ok,
+        }
+    }
+
+    /// Provider and account: what leaderboards and findings are per.
+    pub fn tenant(&self) -> (Sym, Sym) {
+        (self[Dim::Provider], self[Dim::Account])
+    }
+
+    /// One running copy of a program.
+    pub fn copy(&self) -> [Sym; 3] {
+        [self[Dim::Principal], self[Dim::Session], self[Dim::SourceIp]]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fact {
+    pub time: Time,
+    /// How long a stretch the calls were counted over. Zero for a single call.
+    pub seconds: u32,
+    pub profile: u32,
+    pub calls: u64,
+}
+
+impl Fact {
+    pub fn span(&self) -> Window {
+        Window::starting(self.time, (i64::from(self.seconds) * SECOND).max(1))
+    }
+}
+
+pub struct Facts {
+    pub names: Interner,
+    pub profiles: Vec<Profile>,
+    pub rows: Vec<Fact>,
+    /// When set, every name leaves through it.
+    pub redactor: Option<Arc<Redactor>>,
+}
+
+impl Default for Facts {
+    fn default() -> Facts {
+        let mut names = Interner::default();
+        for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name()] {
+            names.intern(fixed);
+        }
+        Facts { names, profiles: Vec::new(), rows: Vec::new(), redactor: None }
+    }
+}
+
+impl Facts {
+    pub fn profile(&self, fact: &Fact) -> &Profile {
+        &self.profiles[fact.profile as usize]
+    }
+
+    /// The name as logged, for matching and sorting only.
+    pub fn name(&self, sym: Sym) -> &str {
+        self.names.get(sym)
+    }
+
+    /// The name as it may be shown.
+    pub fn show(&self, sym: Sym) -> String {
+        self.show_text(self.name(sym)).into_owned()
+    }
+
+    pub fn show_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.redactor.as_ref().map_or(Cow::Borrowed(text), |redactor| redactor.apply(text))
+    }
+
+    pub fn show_if_known(&self, sym: Sym) -> Option<String> {
+        (sym != 0).then(|| self.show(sym))
+    }
+
+    /// Largest first; equal values go by name, so that the order of input never shows.
+    pub fn ranked<V: PartialOrd + Copy>(&self, values: impl IntoIterator<Item = (Sym, V)>) -> Vec<(Sym, V)> {
+        let mut ranked: Vec<(Sym, V)> = values.into_iter().collect();
+        ranked.sort_unstable_by(|a, b| {
+            let by_value = b.1.partial_cmp(&a.1).unwrap_or(std::cmp::Ordering::Equal);
+            by_value.then_with(|| self.name(a.0).cmp(self.name(b.0)))
+        });
+        ranked
+    }
+}

@@ -1,0 +1,96 @@
+//! `--where`, and the `where` lists of rules, budgets and mutes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use wildmatch::WildMatch;
+
+use super::{Dim, Facts, Map, Profile, Sym};
+
+/// `dimension=glob` or `dimension!=glob`, ignoring case.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    dim: Dim,
+    negated: bool,
+    glob: WildMatch,
+    written: String,
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Condition, String> {
+        let (name, glob) =
+            text.split_once('=').ok_or_else(|| format!("`{text}` is not like operation=iam.* or outcome!=ok"))?;
+        Ok(Condition {
+            dim: name.trim_end_matches('!').parse()?,
+            negated: name.ends_with('!'),
+            glob: WildMatch::new_case_insensitive(glob.trim()),
+            written: text.to_owned(),
+        })
+    }
+}
+
+super::deserialize_from_str!(Condition);
+
+/// Every condition must hold, except that several `=` on one dimension are alternatives.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Filter(Vec<Condition>);
+
+impl Filter {
+    pub fn parse<S: AsRef<str>>(conditions: &[S]) -> Result<Filter, String> {
+        conditions.iter().map(|text| text.as_ref().parse()).collect::<Result<_, _>>().map(Filter)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn dims(&self) -> impl Iterator<Item = Dim> {
+        self.0.iter().map(|condition| condition.dim)
+    }
+
+    pub fn conditions(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|condition| condition.written.as_str())
+    }
+
+    /// Only the conditions on dimensions that `keep` accepts.
+    pub fn only(&self, keep: impl Fn(Dim) -> bool) -> Filter {
+        Filter(self.0.iter().filter(|condition| keep(condition.dim)).cloned().collect())
+    }
+
+    /// A test for profiles that looks at each distinct name once. A redacted name matches as well as the real one.
+    pub fn matcher(&self) -> impl FnMut(&Facts, &Profile) -> bool + '_ {
+        let mut dims: Vec<Dim> = self.dims().collect();
+        dims.sort_unstable();
+        dims.dedup();
+        let mut verdicts: Map<(Dim, Sym), bool> = Map::default();
+        move |facts, profile| {
+            dims.iter().all(|&dim| {
+                *verdicts.entry((dim, profile[dim])).or_insert_with(|| {
+                    let name = facts.name(profile[dim]);
+                    self.accepts(dim, [name, &facts.show_text(name)])
+                })
+            })
+        }
+    }
+
+    /// Whether each profile passes, by its number.
+    pub fn select(&self, facts: &Facts) -> Vec<bool> {
+        let mut passes = self.matcher();
+        facts.profiles.iter().map(|profile| passes(facts, profile)).collect()
+    }
+
+    fn accepts(&self, dim: Dim, spellings: [&str; 2]) -> bool {
+        let hit = |condition: &Condition| spellings.iter().any(|name| condition.glob.matches(name));
+        let of_kind = |negated| self.0.iter().filter(move |it| it.dim == dim && it.negated == negated);
+        !of_kind(true).any(hit) && (of_kind(false).next().is_none() || of_kind(false).any(hit))
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.conditions().collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,38 @@
+//! Plain data that every other module shares.
+
+mod batch;
+mod call;
+mod dimension;
+mod facts;
+mod filter;
+mod finding;
+mod interner;
+mod redact;
+pub mod report;
+pub mod time;
+pub mod words;
+
+pub use batch::{Batch, Row};
+pub use call::{Call, CallId, NO_LOG_ID, Outcome, Provider, Record, UNKNOWN, format_uuid, hash_parts, parse_uuid};
+pub use dimension::{Dim, Key};
+pub use facts::{Fact, Facts, Profile};
+pub use filter::Filter;
+pub use finding::{Finding, Kind, Peers, Picture, Severity, Status, Victim};
+pub use interner::{Interner, Sym};
+pub use redact::Redactor;
+pub use time::{DAY, HOUR, MINUTE, Moment, Period, SECOND, Time, Window};
+
+pub type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
+pub type Set<T> = hashbrown::HashSet<T, foldhash::fast::RandomState>;
+
+/// Reads a config value with the parser that the command line uses for it.
+macro_rules! deserialize_from_str {
+    ($($type:ty),+) => {$(
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )+};
+}
+pub(crate) use deserialize_from_str;

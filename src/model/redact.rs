@@ -1,0 +1,127 @@
+//! Replaces what must not reach a public tracker with stand-ins that are the same wherever they appear.
+//!
+//! A stand-in is a keyed hash. Without the key, hashing every possible account id tells nothing.
+
+use std::borrow::Cow;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::{LazyLock, RwLock};
+
+use regex::{Captures, Regex};
+
+use super::Set;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the patterns in this file are valid")
+}
+
+static EMAIL: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w.+'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)*"));
+static IPV4: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+(?:\.[0-9]+){3}|(?:ip|ec2)(?:-[0-9]{1,3}){4}"));
+static IPV6: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?-u:\b)[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}"));
+static DIGITS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]{12,}"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{L}\p{N}]+"));
+static SCOPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)((?:subscriptions|projects)/)([\w-]+)"));
+
+/// The most words that a learned name can have.
+const LONGEST_NAME: usize = 12;
+
+pub struct Redactor {
+    key: [u8; 32],
+    /// Names that no pattern can recognise, in lower case: people, clusters, projects.
+    accounts: RwLock<Set<String>>,
+    people: RwLock<Set<String>>,
+}
+
+impl Redactor {
+    pub fn new(secret: &[u8]) -> Redactor {
+        let key = blake3::derive_key("apihog redaction", secret);
+        Redactor { key, accounts: RwLock::default(), people: RwLock::default() }
+    }
+
+    pub fn learn_account(&self, name: &str) {
+        learn(&self.accounts, name);
+    }
+
+    pub fn learn_person(&self, name: &str) {
+        learn(&self.people, name);
+    }
+
+    fn stand_in(&self, kind: &str, secret: &str) -> String {
+        format!("{kind}-{}", &blake3::keyed_hash(&self.key, secret.to_lowercase().as_bytes()).to_hex()[..8])
+    }
+
+    pub fn apply<'a>(&self, original: &'a str) -> Cow<'a, str> {
+        let swap = |text: &str, pattern: &Regex, kind: &str, secret: &dyn Fn(&str) -> Option<String>| {
+            let replace = |found: &Captures| match secret(&found[0]) {
+                Some(secret) => self.stand_in(kind, &secret),
+                None => found[0].to_owned(),
+            };
+            pattern.replace_all(text, replace).into_owned()
+        };
+        let text = swap(original, &EMAIL, "email", &|found| Some(found.replace("%40", "@")));
+        let text = SCOPE
+            .replace_all(&text, |found: &Captures| format!("{}{}", &found[1], self.stand_in("account", &found[2])));
+        let text = self.swap_learned(&text, &self.accounts, "account");
+        let text = swap(&text, &IPV4, "ip", &|found| {
+            let dotted = found.split_once('-').map_or(found, |(_, rest)| rest).replace('-', ".");
+            dotted.parse::<Ipv4Addr>().is_ok().then_some(dotted)
+        });
+        let text = swap(&text, &IPV6, "ip", &|found| found.parse::<Ipv6Addr>().ok().map(|ip| ip.to_string()));
+        let text = swap(&text, &DIGITS, "account", &|found| (found.len() == 12).then(|| found.to_owned()));
+        let text = self.swap_learned(&text, &self.people, "person");
+        if text == original { Cow::Borrowed(original) } else { Cow::Owned(text) }
+    }
+
+    /// Replaces the longest runs of whole words that are learned names.
+    fn swap_learned(&self, text: &str, learned: &RwLock<Set<String>>, kind: &str) -> String {
+        let learned = learned.read().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let words: Vec<_> = WORD.find_iter(text).collect();
+        let (mut out, mut copied) = (String::new(), 0);
+        for (at, first) in words.iter().enumerate() {
+            let mut ends = words[at..].iter().take(LONGEST_NAME).rev().map(|last| last.end());
+            if first.start() >= copied
+                && let Some(end) = ends.find(|&end| learned.contains(&text[first.start()..end].to_lowercase()))
+            {
+                out += &text[copied..first.start()];
+                out += &self.stand_in(kind, &text[first.start()..end]);
+                copied = end;
+            }
+        }
+        out + &text[copied..]
+    }
+}
+
+fn learn(names: &RwLock<Set<String>>, name: &str) {
+    let name = name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+    names.write().unwrap_or_else(|poisoned| poisoned.into_inner()).insert(name);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_secret_gets_one_stand_in() {
+        let redactor = Redactor::new(b"one");
+        redactor.learn_person("example.operator");
+        let same = |inside: &str, alone: &str| {
+            assert_ne!(redactor.apply(alone), alone);
+            assert!(redactor.apply(inside).contains(&*redactor.apply(alone)), "{inside}");
+        };
+        same("111122223333_CloudTrail_us-east-1", "111122223333");
+        same("system:node:ip-10-0-1-2.ec2.internal", "10.0.1.2");
+        same("from 2001:DB8:0::1, twice", "2001:db8::1");
+        same("assumed-role/Admin/Example.Operator is denied", "example.operator");
+        same("user=someone%40example.com", "someone@example.com");
+    }
+
+    #[test]
+    fn versions_times_and_long_numbers_stay() {
+        let text = "aws-sdk-go/1.44.302 at 2026-03-18T04:00:00Z as 1773817380000 AWS::EC2::Instance";
+        assert_eq!(Redactor::new(b"one").apply(text), text);
+    }
+
+    #[test]
+    fn stand_ins_depend_on_the_key() {
+        assert_ne!(Redactor::new(b"one").apply("111122223333"), Redactor::new(b"two").apply("111122223333"));
+    }
+}

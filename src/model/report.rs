@@ -1,0 +1,147 @@
+//! The result of `analyze`. Field names are JSON keys.
+
+use serde::Serialize;
+
+use super::{Finding, Severity, Time, Window};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub window: Window,
+    /// The end of the newest data.
+    pub data_through: Option<Time>,
+    pub total_calls: u64,
+    /// What was assumed, widened or left out.
+    pub notes: Vec<String>,
+    /// What the providers' logs cannot show.
+    pub blind_spots: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub accounts: Vec<Account>,
+}
+
+impl Report {
+    pub fn account_of(&self, finding: &Finding) -> Option<&Account> {
+        self.accounts.iter().find(|it| it.provider == finding.provider && it.account == finding.account)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Totals {
+    pub calls: u64,
+    pub failed: u64,
+    pub throttled: u64,
+}
+
+impl std::ops::AddAssign for Totals {
+    fn add_assign(&mut self, more: Totals) {
+        self.calls += more.calls;
+        self.failed += more.failed;
+        self.throttled += more.throttled;
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Account {
+    pub provider: String,
+    pub account: String,
+    pub regions: Vec<String>,
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// Calls of callers that a rule hides. They are in `calls`.
+    pub hidden_calls: u64,
+    /// That of its worst finding.
+    pub severity: Option<Severity>,
+    pub coverage: Coverage,
+    pub callers: Vec<Caller>,
+    pub operations: Vec<Operation>,
+    /// The stretches of the window that have data, which `Caller::series` follows.
+    #[serde(skip)]
+    pub bins: Vec<Window>,
+    /// Everyone's calls an hour in each of `bins`.
+    #[serde(skip)]
+    pub series: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Coverage {
+    pub window_hours: f64,
+    pub covered_hours: f64,
+    pub history_hours: f64,
+    pub gaps: Vec<Window>,
+    /// False for snapshots, which have no times inside them.
+    pub timed: bool,
+    /// False when an export has no error column, so that failures look like successes.
+    pub has_errors: bool,
+    /// Whether rates rest on a period that was assumed.
+    pub assumed_period: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Caller {
+    pub caller: String,
+    /// For a flagged member that has a row of its own: the caller that it belongs to.
+    pub fleet: Option<String>,
+    pub finding: Option<String>,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub share: f64,
+    pub members: usize,
+    /// Its rate in the window over its rate before it.
+    pub vs_usual: Option<f64>,
+    /// Calls an hour in equal parts of the window; `None` is a gap.
+    pub trend: Vec<Option<f64>>,
+    pub operations: Vec<OperationResult>,
+    pub top_members: Vec<Member>,
+    /// Calls an hour in each of the account's bins. Only flagged and leading callers have it.
+    #[serde(skip)]
+    pub series: Vec<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Member {
+    pub member: String,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub operations: Vec<OperationResult>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct OperationResult {
+    pub operation: String,
+    pub error: Option<String>,
+    pub calls: u64,
+}
+
+impl OperationResult {
+    /// `iam.GetUser (NoSuchEntityException)`.
+    pub fn label(&self) -> String {
+        self.error.as_ref().map_or_else(|| self.operation.clone(), |error| format!("{} ({error})", self.operation))
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Operation {
+    pub operation: String,
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The part of `calls` that the culprits of findings made.
+    #[serde(skip)]
+    pub flagged: u64,
+}
+
+/// Rows for `top`, `sql` and other listings.
+#[derive(Debug, Default)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<serde_json::Value>>,
+}
+
+impl Table {
+    /// Each of `rows` is a JSON array.
+    pub fn new(columns: &[&str], rows: impl IntoIterator<Item = serde_json::Value>) -> Table {
+        let cells = |row| if let serde_json::Value::Array(cells) = row { cells } else { Vec::new() };
+        Table {
+            columns: columns.iter().map(|name| (*name).to_owned()).collect(),
+            rows: rows.into_iter().map(cells).collect(),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Numbers and lengths of time as sentences spell them.
+
+use super::{DAY, HOUR, MINUTE, SECOND};
+
+/// `1,062,026`.
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 call`, `2,500 calls`.
+pub fn plural(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// An estimate, to three figures at most: `49,700`, `6`, `0.4`.
+pub fn about(value: f64) -> String {
+    if value > 0.0 && value < 0.05 {
+        return "<0.1".into();
+    }
+    if value < 9.95 {
+        return format!("{:.1}", value.max(0.0)).trim_end_matches(".0").to_owned();
+    }
+    let unit = 10f64.powi((value.log10().floor() as i32 - 2).max(0));
+    count(((value / unit).round() * unit) as u64)
+}
+
+/// Never rounds some to none, or most to all.
+pub fn percent(share: f64) -> String {
+    match share * 100.0 {
+        value if value <= 0.0 => "0%".into(),
+        value if value < 0.01 => "<0.01%".into(),
+        value if value < 0.095 => format!("{value:.2}%"),
+        value if value < 0.95 => format!("{value:.1}%"),
+        value if value < 99.5 => format!("{value:.0}%"),
+        value if value < 100.0 => format!("{:.1}%", value.min(99.9)),
+        _ => "100%".into(),
+    }
+}
+
+/// `45 min`, `48 h`, `14 days`.
+pub fn length(micros: i64) -> String {
+    let (unit, name) = match micros {
+        _ if micros < MINUTE => (SECOND, "s"),
+        _ if micros < 2 * HOUR && micros != HOUR => (MINUTE, "min"),
+        _ if micros <= 4 * DAY => (HOUR, "h"),
+        _ => (DAY, "days"),
+    };
+    format!("{} {name}", about(micros as f64 / unit as f64))
+}
+
+pub fn hours(hours: f64) -> String {
+    length((hours * HOUR as f64).round() as i64)
+}
+
+/// `part / whole`, and zero where there is no whole.
+pub fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String], shown: usize) -> String {
+    match items.split_at_checked(shown) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), count(rest.len() as u64))
+        }
+        _ => items.join(", "),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_keeps_the_meaning() {
+        assert_eq!([0.0, 0.44, 6.0, 9.96, 49_662.0].map(about), ["0", "0.4", "6", "10", "49,700"]);
+        assert_eq!([0.0003, 0.644, 0.9999, 1.0].map(percent), ["0.03%", "64%", "99.9%", "100%"]);
+        assert_eq!([11 * MINUTE, HOUR, 48 * HOUR, 14 * DAY].map(length), ["11 min", "1 h", "48 h", "14 days"]);
+    }
+}

@@ -1,0 +1,195 @@
+//! Collects a picture's shapes while its height is still unknown, then draws them with plotters.
+
+use anyhow::{Result, anyhow};
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::font::Font;
+use crate::report::escape;
+
+/// Text is sized to stay readable when this is shown 800 pixels wide.
+pub const WIDTH: i32 = 1200;
+pub const LEFT: i32 = 32;
+pub const RIGHT: i32 = WIDTH - LEFT;
+
+pub const INK: RGBColor = RGBColor(0x1c, 0x20, 0x26);
+pub const MUTED: RGBColor = RGBColor(0x55, 0x5b, 0x63);
+pub const BODY: Font = Font { size: 21, bold: false };
+pub const STRONG: Font = Font { size: 21, bold: true };
+const TITLE: Font = Font { size: 29, bold: true };
+const FOOTER: Font = Font { size: 19, bold: false };
+
+enum Shape {
+    Box { corners: [(i32, i32); 2], color: RGBColor },
+    Text { left: i32, top: i32, text: String, font: Font, color: RGBColor },
+}
+
+#[derive(Clone, Copy)]
+pub enum Swatch {
+    Fill(RGBColor),
+    Dashes,
+}
+
+pub struct Canvas {
+    shapes: Vec<Shape>,
+    /// Where the next part starts.
+    pub y: i32,
+}
+
+impl Canvas {
+    pub fn new(title: &str, subtitle: &str) -> Canvas {
+        let mut canvas = Canvas { shapes: Vec::new(), y: 24 };
+        canvas.paragraph(title, TITLE, INK);
+        canvas.y += 4;
+        canvas.paragraph(subtitle, BODY, MUTED);
+        canvas.y += 10;
+        canvas
+    }
+
+    fn paragraph(&mut self, text: &str, font: Font, color: RGBColor) {
+        for line in font.wrap(&escape::plain(text), RIGHT - LEFT) {
+            self.text(LEFT, self.y, &line, font, color);
+            self.y += font.line_height();
+        }
+    }
+
+    pub fn heading(&mut self, text: &str) {
+        self.y += 12;
+        self.paragraph(text, STRONG, INK);
+        self.y += 6;
+    }
+
+    pub fn footer(&mut self, text: &str) {
+        self.y += 16;
+        self.paragraph(text, FOOTER, MUTED);
+        self.y += 18;
+    }
+
+    /// Keys flow from left to right, and a long one takes whole lines.
+    pub fn legend(&mut self, keys: impl Iterator<Item = (String, Swatch)>) {
+        const KEY: i32 = 34;
+        let mut x = LEFT;
+        for (label, swatch) in keys {
+            for (number, line) in BODY.wrap(&escape::plain(&label), RIGHT - LEFT - KEY).iter().enumerate() {
+                if x > LEFT && (number > 0 || x + KEY + BODY.width(line) > RIGHT) {
+                    (x, self.y) = (LEFT, self.y + BODY.line_height() + 2);
+                }
+                match swatch {
+                    _ if number > 0 => {}
+                    Swatch::Fill(color) => self.fill(x..x + 26, self.y + 3..self.y + 19, color),
+                    Swatch::Dashes => [0, 10, 20]
+                        .into_iter()
+                        .for_each(|dash| self.fill(x + dash..x + dash + 6, self.y + 10..self.y + 12, INK)),
+                }
+                self.text(x + KEY, self.y, line, BODY, INK);
+                x += KEY + BODY.width(line) + 26;
+            }
+        }
+        self.y += BODY.line_height() + 10;
+    }
+
+    pub fn fill(&mut self, x: std::ops::Range<i32>, y: std::ops::Range<i32>, color: RGBColor) {
+        if !x.is_empty() && !y.is_empty() {
+            self.shapes.push(Shape::Box { corners: [(x.start, y.start), (x.end, y.end)], color });
+        }
+    }
+
+    /// `text` must be escaped already, as it had to be to be measured.
+    pub fn text(&mut self, left: i32, top: i32, text: &str, font: Font, color: RGBColor) {
+        self.shapes.push(Shape::Text { left, top, text: text.to_owned(), font, color });
+    }
+
+    fn size(&self) -> (u32, u32) {
+        (WIDTH as u32, self.y as u32)
+    }
+
+    /// Draws the boxes, and leaves text to `write`.
+    fn draw<B: DrawingBackend>(
+        &self,
+        area: DrawingArea<B, Shift>,
+        write: impl Fn(&DrawingArea<B, Shift>, (i32, i32), &str, Font, RGBColor) -> Result<()>,
+    ) -> Result<()> {
+        area.fill(&WHITE).map_err(failed)?;
+        for shape in &self.shapes {
+            match *shape {
+                Shape::Box { corners, color } => area.draw(&Rectangle::new(corners, color.filled())).map_err(failed)?,
+                Shape::Text { left, top, ref text, font, color } => write(&area, (left, top), text, font, color)?,
+            }
+        }
+        area.present().map_err(failed)
+    }
+
+    pub fn png(&self) -> Result<Vec<u8>> {
+        let ((width, height), mut file) = (self.size(), Vec::new());
+        let mut pixels = vec![0; width as usize * height as usize * 3];
+        self.draw(
+            BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area(),
+            |area, (left, top), text, font, color| {
+                let mut result = Ok(());
+                font.draw(text, |x, y, coverage| {
+                    if coverage > 0.01 && result.is_ok() {
+                        result = area
+                            .draw_pixel((left + x, top + y), &color.mix(f64::from(coverage.min(1.0))))
+                            .map_err(failed);
+                    }
+                });
+                result
+            },
+        )?;
+        let mut encoder = png::Encoder::new(&mut file, width, height);
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_deflate_compression(png::DeflateCompression::Level(3));
+        encoder.set_filter(png::Filter::Up);
+        encoder.write_header()?.write_image_data(&pixels)?;
+        Ok(file)
+    }
+
+    pub fn svg(&self) -> Result<String> {
+        // plotters divides a font's size by 1.24 for SVG, and DejaVu's line is 1.164 times its em.
+        const TO_SVG_SIZE: f64 = 1.24 / 1.164;
+        let mut document = String::new();
+        self.draw(
+            SVGBackend::with_string(&mut document, self.size()).into_drawing_area(),
+            |area, (left, top), text, font, color| {
+                let weight = if font.bold { FontStyle::Bold } else { FontStyle::Normal };
+                let face = FontDesc::new(
+                    FontFamily::Name("DejaVu Sans, Verdana, sans-serif"),
+                    f64::from(font.size) * TO_SVG_SIZE,
+                    weight,
+                );
+                area.draw_text(
+                    text,
+                    &face.color(&color).pos(Pos::new(HPos::Left, VPos::Center)),
+                    (left, top + font.size / 2),
+                )
+                .map_err(failed)
+            },
+        )?;
+        Ok(document)
+    }
+
+    #[cfg(test)]
+    pub fn assert_labels_are_clear(&self) {
+        let label = |shape: &Shape| match shape {
+            Shape::Text { left, top, text, font, .. } => {
+                Some((*left..left + font.width(text), *top..top + font.size, text.clone()))
+            }
+            Shape::Box { .. } => None,
+        };
+        let labels: Vec<_> = self.shapes.iter().filter_map(label).collect();
+        let meet = |a: &std::ops::Range<i32>, b: &std::ops::Range<i32>| a.start < b.end && b.start < a.end;
+        for (at, (x, y, text)) in labels.iter().enumerate() {
+            assert!(x.start >= 0 && x.end <= WIDTH && y.start >= 0 && y.end <= self.y, "{text} is clipped");
+            assert_eq!(
+                labels[..at].iter().find(|other| meet(x, &other.0) && meet(y, &other.1)),
+                None,
+                "{text} overlaps"
+            );
+        }
+    }
+}
+
+fn failed(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("cannot draw a chart: {error}")
+}

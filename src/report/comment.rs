@@ -1,0 +1,122 @@
+//! The comment that goes into a bug: one sentence, then who, what, normal, impact, not known, fixed, and a command.
+
+use super::escape;
+use crate::model::report::Report;
+use crate::model::{Dim, Finding, Provider, words};
+
+const VICTIMS_NAMED: usize = 4;
+
+/// The culprit's names, then what else nearly all its calls share.
+pub fn identities(finding: &Finding) -> Vec<(&'static str, &str)> {
+    let labels = [
+        (Dim::Principal, "principal"),
+        (Dim::Caller, "caller"),
+        (Dim::Session, "session"),
+        (Dim::SourceIp, "address"),
+        (Dim::Agent, "agent"),
+    ];
+    let mut names: Vec<_> =
+        labels.iter().filter_map(|(dim, label)| Some((*label, finding.culprit.get(dim)?.as_str()))).collect();
+    // A member's own name already holds its fleet's.
+    names.dedup_by(|(label, caller), (_, principal)| *label == "caller" && principal.contains(*caller));
+    names.extend(labels.iter().filter_map(|(dim, label)| Some((*label, finding.seen_as.get(dim)?.as_str()))));
+    names
+}
+
+pub fn impact(finding: &Finding) -> Option<String> {
+    let victim = |victim: &crate::model::Victim| {
+        let usual =
+            victim.usual_throttled_share.map(|share| format!(" (was {})", words::percent(share))).unwrap_or_default();
+        format!("{} {} throttled{usual}", victim.caller, words::percent(victim.throttled_share))
+    };
+    (!finding.victims.is_empty())
+        .then(|| words::some_of(&finding.victims.iter().map(victim).collect::<Vec<_>>(), VICTIMS_NAMED))
+}
+
+fn sentence(phrase: &str) -> String {
+    let mut letters = phrase.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>() + "."
+}
+
+/// Each part's label and lines. `name` marks up a name, and `prose` a sentence.
+fn parts(
+    report: &Report,
+    finding: &Finding,
+    name: fn(&str) -> String,
+    prose: fn(&str) -> String,
+) -> Vec<(&'static str, Vec<String>)> {
+    let has_errors = report.account_of(finding).is_none_or(|account| account.coverage.has_errors);
+    let mut who: Vec<String> = identities(finding)
+        .into_iter()
+        .filter(|_| !finding.culprit.is_empty())
+        .map(|(label, value)| format!("{label} {}", name(value)))
+        .collect();
+    if who.is_empty() {
+        who.push("no single caller".into());
+    }
+    let place = [Some(&finding.account), finding.region.as_ref()]
+        .into_iter()
+        .flatten()
+        .map(|it| name(it))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let no_impact = if has_errors { "No other caller of this service is newly throttled." } else { "Not known." };
+    let blind_spot = Provider::named(&finding.provider).map(|provider| provider.blind_spot().to_owned());
+    let all = |lines: &mut dyn Iterator<Item = &String>| lines.map(|line| prose(line)).collect::<Vec<_>>();
+    let parts = [
+        ("Who", vec![format!("{}; account {place}.", who.join(", "))]),
+        (
+            "What",
+            vec![format!(
+                "{}, {}{}.",
+                name(&finding.operation),
+                prose(&finding.observed),
+                finding.state().replace(',', ";")
+            )],
+        ),
+        ("Normal", vec![prose(&sentence(&finding.normal))]),
+        (
+            "Impact",
+            vec![prose(&impact(finding).map_or(no_impact.into(), |victims| format!("Likely victims: {victims}.")))],
+        ),
+        ("Evidence", all(&mut finding.evidence.iter())),
+        ("Not known", all(&mut finding.not_known.iter().chain(&blind_spot))),
+        ("Fixed when", vec![prose(&sentence(&finding.fixed_when))]),
+    ];
+    parts.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
+}
+
+fn provenance(report: &Report, finding: &Finding) -> String {
+    let cutoff = report.data_through.map(|end| format!("; data through {}", end.readable())).unwrap_or_default();
+    format!(
+        "apihog finding {}, {}; window {}{cutoff}.",
+        finding.id,
+        finding.severity.label().to_lowercase(),
+        report.window
+    )
+}
+
+/// For Bugzilla and e-mail, which wrap lines themselves.
+pub fn text(report: &Report, finding: &Finding) -> String {
+    let mut out = escape::plain(&finding.summary) + "\n\n";
+    for (label, lines) in parts(report, finding, escape::plain, escape::plain) {
+        out += &match &lines[..] {
+            [line] => format!("{label}: {line}\n"),
+            lines => format!("{label}:\n{}", lines.iter().map(|line| format!("  - {line}\n")).collect::<String>()),
+        };
+    }
+    format!("{out}\nTo reproduce:\n  {}\n\n{}\n", escape::plain(&finding.reproduce), provenance(report, finding))
+}
+
+pub fn markdown(report: &Report, finding: &Finding) -> String {
+    let mut out = format!("**{}**\n\n", escape::markdown(finding.summary.trim()));
+    for (label, lines) in parts(report, finding, escape::code, escape::markdown) {
+        out += &match &lines[..] {
+            [line] => format!("- **{label}:** {line}\n"),
+            lines => {
+                format!("- **{label}:**\n{}", lines.iter().map(|line| format!("  - {line}\n")).collect::<String>())
+            }
+        };
+    }
+    format!("{out}\nTo reproduce:\n\n{}\n\n{}\n", escape::code_block(&finding.reproduce), provenance(report, finding))
+}

@@ -1,0 +1,110 @@
+//! Keeps text from logs as text, wherever it goes.
+
+/// Characters that move a cursor, start a terminal sequence, reorder text or hide in it.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// One line that a terminal shows as it is.
+pub fn plain(text: &str) -> String {
+    if !text.contains(is_unsafe) {
+        return text.to_owned();
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().collect() } else { String::from(c) }).collect()
+}
+
+/// The same JSON, with the unsafe characters that JSON allows in strings written as escapes.
+pub fn json(document: String) -> String {
+    let needs_escape = |c: char| c > '~' && is_unsafe(c);
+    if document.is_ascii() && !document.contains('\x7f') || !document.contains(needs_escape) {
+        return document;
+    }
+    document.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", c as u32) } else { String::from(c) }).collect()
+}
+
+/// A cell that a spreadsheet does not run as a formula.
+pub fn spreadsheet(text: &str) -> String {
+    let text = plain(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
+fn fence(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+}
+
+/// A Markdown code span, in which nothing is a link, an image or a mention.
+pub fn code(text: &str) -> String {
+    let text = plain(text);
+    let (fence, pad) = (fence(&text, 1), if text.contains('`') || text.is_empty() { " " } else { "" });
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+pub fn code_block(text: &str) -> String {
+    let (text, fence) = (plain(text), fence(text, 3));
+    format!("{fence}sh\n{text}\n{fence}")
+}
+
+/// A sentence in which every word that Markdown or a tracker could act on is a code span. A backslash would not do:
+/// trackers find mentions and links after it is removed.
+pub fn markdown(text: &str) -> String {
+    let word = |word: &str| {
+        let core = word.trim_start_matches(['(', '"']).trim_end_matches(['.', ',', ';', ':', ')', '"']);
+        let after_colon =
+            |(at, _): (usize, &str)| !word[at + 1..].starts_with(|c: char| c.is_ascii_digit()) && at + 1 < word.len();
+        let is_active = core.contains(|c: char| "@#*_[]<>|\\`~&$!{}".contains(c)) && core != "<0.1" && core != "<0.01%"
+            || core.to_lowercase().contains("www.")
+            || core.starts_with("GH-")
+            || core.contains(':') && word.match_indices(':').any(after_colon);
+        match core.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).filter(|inner| !inner.is_empty()) {
+            _ if !is_active => word.to_owned(),
+            inner => word.replacen(core, &code(inner.unwrap_or(core)), 1),
+        }
+    };
+    plain(text).split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// Markdown made fit for a table's cell, where even a code span ends at a bar.
+pub fn table_cell(markdown: &str) -> String {
+    markdown.replace("\\|", "\\\\u{7c}").replace('|', "\\|")
+}
+
+/// Slack's mentions and links are all in angle brackets.
+pub fn slack(text: &str) -> String {
+    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// Part of a file's name. One that had to be changed gets a hash, so that two never become the same.
+pub fn file_name(text: &str) -> String {
+    let safe: String = text
+        .chars()
+        .take(60)
+        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' })
+        .collect();
+    if safe == text { safe } else { format!("{safe}-{:06x}", crate::model::hash_parts(&[text]) & 0xff_ffff) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markdown_leaves_prose_alone_and_disarms_the_rest() {
+        let prose = "It made 1,200 iam.GetUser calls since 2026-03-18 04:00Z (peers: 6).";
+        assert_eq!(markdown(prose), prose);
+        assert_eq!(
+            markdown("by @team, see ![x](https://a.example) or #12."),
+            "by `@team`, see `![x](https://a.example`) or `#12`."
+        );
+        assert_eq!(markdown("a`b <img> www.example.com"), "`` a`b `` `<img>` `www.example.com`");
+        assert_eq!(table_cell(&code("a|b")), "`a\\|b`");
+    }
+
+    #[test]
+    fn nothing_reaches_a_terminal_a_formula_or_a_path() {
+        assert_eq!(plain("a\x1b[2J\u{202e}\n"), "a\\u{1b}[2J\\u{202e}\\n");
+        assert_eq!(json("\"\u{9b}\"".into()), "\"\\u009b\"");
+        assert_eq!(spreadsheet("=1+1"), "'=1+1");
+        assert!(file_name("../../etc").starts_with("______etc-"));
+    }
+}

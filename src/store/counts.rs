@@ -1,0 +1,114 @@
+//! Exports of counts. Each is kept whole and never changed; which of them count is decided when reading.
+
+use anyhow::Result;
+
+use super::Store;
+use super::layout::COUNTS;
+use super::parquet::{self, Shape};
+use crate::blob::Entry;
+use crate::model::{Batch, SECOND, Time, Window};
+
+const STAMP: &str = "%Y%m%dT%H%M%SZ";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traits {
+    pub has_errors: bool,
+    /// A snapshot's length, or its end, was not given and had to be assumed.
+    pub assumed_period: bool,
+    pub assumed_end: bool,
+}
+
+/// All of this is in the file's name, so that a listing is enough to plan a reading.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CountsFile {
+    pub source: String,
+    pub window: Window,
+    /// The stretch that each row covers. `None` for a snapshot, whose rows cover the whole window.
+    pub bucket: Option<i64>,
+    /// When it was exported.
+    pub taken: Time,
+    pub traits: Traits,
+    pub digest: u64,
+}
+
+pub enum Saved {
+    New,
+    /// The same counts are there already, for this window.
+    Already(Window),
+}
+
+impl CountsFile {
+    pub fn row_length(&self) -> i64 {
+        self.bucket.unwrap_or(self.window.length())
+    }
+
+    pub fn key(&self) -> String {
+        let [start, end, taken] = [self.window.start, self.window.end, self.taken].map(|time| time.format(STAMP));
+        let bucket = self.bucket.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
+        let Traits { has_errors, assumed_period, assumed_end } = self.traits;
+        let traits = [(has_errors, ".errors"), (assumed_period, ".assumed-period"), (assumed_end, ".assumed-end")];
+        let traits: String = traits.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect();
+        format!("{COUNTS}/source={}/{start}_{end}_{bucket}_{taken}_{:016x}{traits}.parquet", self.source, self.digest)
+    }
+
+    pub(super) fn of_key(key: &str) -> Option<CountsFile> {
+        let (source, name) = key.strip_prefix(COUNTS)?.strip_prefix("/source=")?.split_once('/')?;
+        let words: Vec<&str> = name.strip_suffix(".parquet")?.split(['_', '.']).collect();
+        let [start, end, bucket, taken, digest, ref traits @ ..] = words[..] else { return None };
+        Some(CountsFile {
+            source: source.to_owned(),
+            window: Window::new(start.parse().ok()?, end.parse().ok()?),
+            bucket: if bucket == "snapshot" {
+                None
+            } else {
+                Some(bucket.strip_suffix('s')?.parse::<u32>().ok()? as i64 * SECOND)
+            },
+            taken: taken.parse().ok()?,
+            traits: Traits {
+                has_errors: traits.contains(&"errors"),
+                assumed_period: traits.contains(&"assumed-period"),
+                assumed_end: traits.contains(&"assumed-end"),
+            },
+            digest: u64::from_str_radix(digest, 16).ok()?,
+        })
+    }
+
+    /// Whether this one is only `other` served again: the same counts, for the same time or a later night.
+    fn repeats(&self, other: &CountsFile) -> bool {
+        let later_night = self.bucket.is_none() && self.window.end > other.window.end;
+        self.digest == other.digest && (later_night || (self.window, self.bucket) == (other.window, other.bucket))
+    }
+}
+
+impl Store {
+    pub fn counts(&self) -> Result<Vec<(CountsFile, Entry)>> {
+        let pruned_before = self.watermark()?.rollups;
+        let listed =
+            self.blobs.list(COUNTS)?.into_iter().filter_map(|entry| Some((CountsFile::of_key(&entry.key)?, entry)));
+        let mut files: Vec<_> = listed.filter(|(file, _)| file.window.end > pruned_before).collect();
+        // Repeats are left only by writers that raced or were killed.
+        files.sort_by_key(|(file, _)| (file.digest, file.window.end, file.taken));
+        files.dedup_by(|(next, _), (kept, _)| next.repeats(kept));
+        Ok(files)
+    }
+
+    /// `batch` must be added up, and `file.digest` its digest before a snapshot's rows got their time.
+    pub fn add_counts(&self, file: &CountsFile, batch: &Batch) -> Result<Saved> {
+        let twins: Vec<_> = self.counts()?.into_iter().filter(|(other, _)| other.digest == file.digest).collect();
+        // A period that was given stands against one that is only assumed.
+        let was_told = |other: &CountsFile| {
+            other.window.end == file.window.end && file.traits.assumed_period && !other.traits.assumed_period
+        };
+        if let Some((first, _)) = twins.iter().find(|(other, _)| file.repeats(other) || was_told(other)) {
+            return Ok(Saved::Already(first.window));
+        }
+        self.blobs.overwrite(&file.key(), parquet::encode(batch, Shape::Counts)?)?;
+        // What is left is the same export under a later date, or under a period that this one corrects.
+        for (_, entry) in
+            twins.iter().filter(|(other, _)| other.bucket.is_none() || other.window.start == file.window.start)
+        {
+            self.blobs.delete(&entry.key)?;
+        }
+        Ok(twins.first().map_or(Saved::New, |_| Saved::Already(file.window)))
+    }
+}

@@ -1,0 +1,215 @@
+//! Batches to Parquet and back.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, FixedSizeBinaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
+};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, TimeUnit, TimestampMicrosecondType};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use crate::model::{Batch, Dim, Row, Time};
+
+const TIME: &str = "time";
+const ID: &str = "id";
+const COUNT: &str = "calls";
+const ROWS_AT_ONCE: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// A row for each call: its time, its id and every stored dimension.
+    Calls,
+    /// A row for each profile and bucket: its start, how many calls, and the dimensions that rollups keep.
+    Counts,
+}
+
+impl Shape {
+    pub fn dims(self) -> &'static [Dim] {
+        &Dim::ALL[..if self == Shape::Calls { Dim::STORED } else { Dim::ROLLED_UP }]
+    }
+
+    fn schema(self) -> Arc<Schema> {
+        let time = Field::new(TIME, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), false);
+        let value = match self {
+            Shape::Calls => Field::new(ID, DataType::FixedSizeBinary(16), false),
+            Shape::Counts => Field::new(COUNT, DataType::Int64, false),
+        };
+        let text = |dim: &Dim| Field::new_dictionary(dim.name(), DataType::Int32, DataType::Utf8, true);
+        Arc::new(Schema::new([time, value].into_iter().chain(self.dims().iter().map(text)).collect::<Vec<_>>()))
+    }
+}
+
+/// Writes a sorted batch. The same rows give the same bytes.
+pub fn encode(batch: &Batch, shape: Shape) -> Result<Bytes> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+        .set_write_batch_size(8192)
+        .set_data_page_row_count_limit(128 << 10)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_column_statistics_enabled(TIME.into(), EnabledStatistics::Chunk)
+        .set_column_dictionary_enabled(ID.into(), false)
+        .set_column_compression(ID.into(), Compression::UNCOMPRESSED);
+    // Whole seconds have few distinct values in an hour; finer times are better kept as differences.
+    let properties = match batch.rows.iter().all(|row| row.time.0 % 1_000_000 == 0) {
+        true => properties,
+        false => properties
+            .set_column_dictionary_enabled(TIME.into(), false)
+            .set_column_encoding(TIME.into(), Encoding::DELTA_BINARY_PACKED),
+    };
+    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), shape.schema(), options)?;
+    for rows in batch.rows.chunks(ROWS_AT_ONCE) {
+        writer.write(&to_arrow(batch, rows, shape)?)?;
+    }
+    Ok(writer.into_inner()?.into())
+}
+
+fn to_arrow(batch: &Batch, rows: &[Row], shape: Shape) -> Result<RecordBatch> {
+    let times = TimestampMicrosecondArray::from_iter_values(rows.iter().map(|row| row.time.0)).with_timezone("UTC");
+    let values: ArrayRef = match shape {
+        Shape::Counts => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.value as i64))),
+        Shape::Calls => {
+            let ids: Vec<[u8; 16]> = rows.iter().map(|row| row.value.to_be_bytes()).collect();
+            Arc::new(FixedSizeBinaryArray::try_new(16, Buffer::from_vec(ids.into_flattened()), None)?)
+        }
+    };
+    // Every column is a dictionary with one entry for each run of rows, so all of them share their keys.
+    let (mut runs, mut keys) = (Vec::new(), Vec::with_capacity(rows.len()));
+    for run in rows.chunk_by(|a, b| a.profile == b.profile) {
+        keys.resize(keys.len() + run.len(), runs.len() as i32);
+        runs.push(batch.fields(run[0].profile));
+    }
+    let keys = ScalarBuffer::from(keys);
+    let mut columns = vec![Arc::new(times) as ArrayRef, values];
+    for &dim in shape.dims() {
+        let texts = || runs.iter().map(|fields| fields[dim as usize]);
+        let is_there = |row: usize| !runs[keys[row] as usize][dim as usize].is_empty();
+        let nulls =
+            texts().any(str::is_empty).then(|| NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_there)));
+        let dictionary = Arc::new(StringArray::from_iter_values(texts()));
+        columns.push(Arc::new(DictionaryArray::try_new(Int32Array::new(keys.clone(), nulls), dictionary)?));
+    }
+    Ok(RecordBatch::try_new(shape.schema(), columns)?)
+}
+
+pub struct TextColumn {
+    pub dim: Dim,
+    keys: Int32Array,
+    values: StringArray,
+}
+
+impl TextColumn {
+    /// The row's place in the dictionary, or `None` where it is null.
+    pub fn key(&self, row: usize) -> Option<usize> {
+        self.keys.is_valid(row).then(|| self.keys.value(row) as usize)
+    }
+
+    pub fn value(&self, key: usize) -> &str {
+        self.values.value(key)
+    }
+
+    pub fn dictionary_len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn text(&self, row: usize) -> &str {
+        self.key(row).map_or("", |key| self.value(key))
+    }
+}
+
+/// Some thousands of consecutive rows of a file.
+pub struct Chunk {
+    pub times: ScalarBuffer<i64>,
+    pub columns: Vec<TextColumn>,
+    /// Where each run of rows with the same text starts, and then where the last one ends.
+    starts: Vec<usize>,
+    ids: Option<FixedSizeBinaryArray>,
+    counts: Option<ScalarBuffer<i64>>,
+}
+
+impl Chunk {
+    fn new(rows: &RecordBatch, dims: &[Dim]) -> Option<Chunk> {
+        let column = |&dim: &Dim| {
+            let array = rows.column_by_name(dim.name())?.as_dictionary_opt::<Int32Type>()?;
+            Some(TextColumn { dim, keys: array.keys().clone(), values: array.values().as_string_opt()?.clone() })
+        };
+        let columns: Vec<TextColumn> = dims.iter().map(column).collect::<Option<_>>()?;
+        let mut changes = vec![false; rows.num_rows()];
+        for column in &columns {
+            let keys = column.keys.values();
+            for ((change, key), before) in changes.iter_mut().skip(1).zip(keys.iter().skip(1)).zip(keys.iter()) {
+                *change |= key != before;
+            }
+            for (start, end) in column.keys.nulls().into_iter().flat_map(NullBuffer::valid_slices) {
+                changes[start] = true;
+                changes.get_mut(end).into_iter().for_each(|change| *change = true);
+            }
+        }
+        Some(Chunk {
+            times: rows.column_by_name(TIME)?.as_primitive_opt::<TimestampMicrosecondType>()?.values().clone(),
+            columns,
+            starts: (0..=changes.len()).filter(|&row| row == 0 || changes.get(row) != Some(&false)).collect(),
+            ids: rows.column_by_name(ID).and_then(|ids| ids.as_fixed_size_binary_opt()).cloned(),
+            counts: rows
+                .column_by_name(COUNT)
+                .and_then(|counts| counts.as_primitive_opt::<Int64Type>())
+                .map(|it| it.values().clone()),
+        })
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        self.starts.windows(2).map(|bounds| bounds[0]..bounds[1])
+    }
+
+    pub fn id(&self, row: usize) -> u128 {
+        self.ids.as_ref().and_then(|ids| ids.value(row).try_into().ok()).map_or(0, u128::from_be_bytes)
+    }
+
+    /// How many calls the row stands for.
+    pub fn calls(&self, row: usize) -> u64 {
+        self.counts.as_ref().map_or(1, |counts| counts[row] as u64)
+    }
+}
+
+/// Reads the time, the count, and the columns asked for.
+pub fn scan(content: Bytes, shape: Shape, dims: &[Dim], with_ids: bool) -> Result<Vec<Chunk>> {
+    let options = ArrowReaderOptions::new().with_schema(shape.schema());
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(content, options)?;
+    let dims: Vec<Dim> = dims.iter().copied().filter(|dim| shape.dims().contains(dim)).collect();
+    let value = (with_ids || shape == Shape::Counts).then_some(1);
+    let wanted = ProjectionMask::leaves(
+        builder.parquet_schema(),
+        dims.iter().map(|&dim| dim as usize + 2).chain([0]).chain(value),
+    );
+    let reader = builder.with_projection(wanted).with_batch_size(ROWS_AT_ONCE).build()?;
+    reader.map(|rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")).collect()
+}
+
+pub fn decode(content: Bytes, shape: Shape) -> Result<Batch> {
+    let mut batch = Batch::default();
+    for chunk in scan(content, shape, shape.dims(), true)? {
+        for run in chunk.runs() {
+            let mut fields = [""; Dim::STORED];
+            for column in &chunk.columns {
+                fields[column.dim as usize] = column.text(run.start);
+            }
+            let profile = batch.intern(&fields);
+            let value = |row: usize| if shape == Shape::Calls { chunk.id(row) } else { chunk.calls(row).into() };
+            batch.rows.extend(run.map(|row| Row {
+                value: value(row),
+                time: Time(chunk.times[row]),
+                profile,
+                input: 0,
+            }));
+        }
+    }
+    Ok(batch)
+}

@@ -1,0 +1,110 @@
+//! Joins the start and the outcome of Azure and GCP calls, which may arrive in any order, file or hour.
+//!
+//! The records are kept under `parts/`, and their calls are derived again whenever a group gains one. The upper half
+//! of a part's id is its group.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::Store;
+use super::layout::{PARTS, Partition};
+use super::parquet::Shape;
+use crate::blob::Entry;
+use crate::model::{Batch, DAY, Dim, HOUR, Provider, Record, Row, Set, Time, Window};
+
+fn group_of(row: &Row) -> u64 {
+    (row.value >> 64) as u64
+}
+
+impl Store {
+    /// Keeps an hour's records, and gives their groups for [`Store::join_parts`].
+    pub fn add_parts(&self, partition: Partition, mut batch: Batch) -> Result<Set<u64>> {
+        let groups = batch.rows.iter().map(group_of).collect();
+        self.merge_into(&partition.parts_key(), partition, &mut batch, |_| false)?;
+        Ok(groups)
+    }
+
+    /// Derives the calls of `groups` in and around the `touched` hours, and says by how many the store's calls grew.
+    pub fn join_parts(&self, touched: &[Partition], groups: &Set<u64>) -> Result<i64> {
+        let around =
+            |partition: &Partition| [-DAY, 0, DAY].map(|shift| (partition.provider, partition.hour.floor(DAY) + shift));
+        let days: BTreeSet<(Provider, Time)> = touched.iter().flat_map(around).collect();
+        let (pruned_before, mut added) = (self.watermark()?.calls, 0);
+        let mut listed = if days.is_empty() { Vec::new() } else { self.blobs.list(PARTS)? };
+        while !days.is_empty() {
+            for &(provider, day) in &days {
+                added += self.join_day(&listed, provider, Window::new(day.max(pruned_before), day + DAY), groups)?;
+            }
+            // If another writer added parts meanwhile, what was just written may have undone its work.
+            let before = std::mem::replace(&mut listed, self.blobs.list(PARTS)?);
+            if before == listed {
+                break;
+            }
+        }
+        Ok(added)
+    }
+
+    fn join_day(&self, listed: &[Entry], provider: Provider, day: Window, groups: &Set<u64>) -> Result<i64> {
+        let reach = Window::new(day.start - DAY, day.end + DAY);
+        let (mut parts, mut hours) = (Batch::default(), BTreeMap::new());
+        for entry in listed {
+            let Some(partition) =
+                Partition::of_key(&entry.key).filter(|it| it.provider == provider && reach.contains(it.hour))
+            else {
+                continue;
+            };
+            let Some(content) = self.blobs.get_listed(entry)? else { continue };
+            let mut hour = self.decode(&entry.key, content, Shape::Calls)?;
+            hour.rows.retain(|row| groups.contains(&group_of(row)));
+            if day.contains(partition.hour) && !hour.rows.is_empty() {
+                hours.insert(partition.hour, Batch::default());
+            }
+            parts.append(&hour);
+        }
+        let mut rows = std::mem::take(&mut parts.rows);
+        rows.sort_unstable_by_key(|row| (group_of(row), row.time, row.value));
+        for group in rows.chunk_by(|a, b| group_of(a) == group_of(b)) {
+            for (first, last) in pair_up(&parts, group) {
+                let Some(calls) = hours.get_mut(&first.time.floor(HOUR)) else { continue };
+                let (mut fields, result) = (parts.fields(first.profile), parts.fields(last.profile));
+                for dim in [Dim::Error, Dim::Outcome, Dim::Message, Dim::Record] {
+                    fields[dim as usize] = result[dim as usize];
+                }
+                let profile = calls.intern(&fields);
+                calls.rows.push(Row { profile, ..first });
+            }
+        }
+        let replace = |(hour, calls)| {
+            self.replace_calls(Partition { hour, provider }, calls, |row| groups.contains(&group_of(row)))
+        };
+        hours.into_iter().map(replace).sum()
+    }
+}
+
+/// For each call of a group, the record that gives its time and caller, and the one that gives its result.
+fn pair_up(parts: &Batch, group: &[Row]) -> Vec<(Row, Row)> {
+    let record = |row: &Row| Record::named(parts.fields(row.profile)[Dim::Record as usize]);
+    let of_kind = |wanted: Record| {
+        let rows: Vec<Row> = group.iter().copied().filter(|row| record(row) == wanted).collect();
+        // Two exports may give one record, one of them with its id (the lowest bit) and one without.
+        let same_instant = rows.chunk_by(|a, b| a.time.floor(1000) == b.time.floor(1000));
+        let distinct = |rows: &[Row]| {
+            let any_id = rows.iter().any(|row| row.value & 1 == 1);
+            rows.iter().copied().filter(|row| (row.value & 1 == 1) == any_id).collect::<Vec<_>>()
+        };
+        same_instant.flat_map(distinct).collect::<Vec<Row>>()
+    };
+    let mut calls: Vec<(Row, Row)> = of_kind(Record::Start).into_iter().map(|start| (start, start)).collect();
+    if calls.is_empty() {
+        calls.push((group[0], group[0]));
+    }
+    let mut answered = 0;
+    for outcome in of_kind(Record::Complete) {
+        // It belongs to the oldest call that still waits for one. If none does, it is the last word on the latest.
+        let started = calls.partition_point(|(start, _)| start.time <= outcome.time).max(1);
+        answered = (answered + 1).min(started);
+        calls[answered - 1].1 = outcome;
+    }
+    calls
+}
