@@ -56,7 +56,7 @@ function duration(hours) {
 
 /** Spells out control characters and direction overrides, with which one name could pose as another. */
 function visible(text) {
-  const unseen = /[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]/g;
+  const unseen = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]/g;
   return text.replace(unseen, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
 }
 
@@ -509,7 +509,9 @@ const callsColumn = numberColumn("calls", "Calls", (item) => item.calls, count);
 const shareColumn = (total) =>
   numberColumn("share", "Share", (item) => item.share ?? fraction(item.calls, total), percent);
 
-function outcomeColumns(hasErrors) {
+/** None if no item has error codes, which leaves the room to the names. */
+function outcomeColumns(items, hasErrors) {
+  if (!items.some(hasErrors)) return [];
   return Object.entries({ failed: "Failed", throttled: "Throttled" }).map(([key, label]) => {
     const column = numberColumn(
       key,
@@ -558,7 +560,8 @@ function sparkline(trend) {
 
 // Leaderboards, from the innermost out
 
-const topOperations = ({ operations }) => joined(operations.slice(0, 3).map(operationLabel));
+// An operation is listed once for each error, and would crowd the others out of a line.
+const topOperations = ({ operations }) => joined([...new Set(operations.map((it) => it.operation))].slice(0, 3));
 const operationWords = ({ operations }) => operations.map(operationLabel);
 
 function resultBoard({ operations, calls }) {
@@ -583,7 +586,7 @@ function memberBoard(caller, account) {
       barColumn(members),
       callsColumn,
       shareColumn(caller.calls),
-      ...outcomeColumns(() => account.coverage.has_errors),
+      ...outcomeColumns(members, () => account.coverage.has_errors),
     ],
     open: resultBoard,
   });
@@ -640,7 +643,7 @@ function callerBoard(account, terms) {
       hasUsual && numberColumn("vs_usual", "Vs usual", (caller) => caller.vs_usual, ratio),
       hasTrend && { key: "trend", label: "Trend", style: "graphic", cell: ({ trend }) => sparkline(trend) },
       numberColumn("members", "Members", (caller) => caller.members, count),
-      ...outcomeColumns(() => account.coverage.has_errors),
+      ...outcomeColumns(callers, () => account.coverage.has_errors),
     ],
     words: (caller) => [
       caller.caller,
@@ -666,7 +669,7 @@ function operationBoard(account) {
       barColumn(account.operations),
       callsColumn,
       shareColumn(account.calls),
-      ...outcomeColumns(() => account.coverage.has_errors),
+      ...outcomeColumns(account.operations, () => account.coverage.has_errors),
     ],
     words: ({ operation }) => [operation],
     hint: "Filter by operation",
@@ -716,6 +719,9 @@ function drawAccounts() {
     section.append(el("p.card.empty", { id: "no-accounts" }, "No account made a call in this window."));
     return;
   }
+  if (!accounts.some(({ coverage }) => coverage.has_errors)) {
+    for (const swatch of section.querySelectorAll(".legend :is(.throttled, .failed)")) swatch.parentNode.hidden = true;
+  }
   const ranks = new Map(accounts.map((account, index) => [account, index + 1]));
   const subtitle = ({ provider, regions, callers }) =>
     joined([
@@ -755,7 +761,7 @@ function drawAccounts() {
         ({ coverage }) => fraction(coverage.covered_hours, coverage.window_hours),
         percent,
       ),
-      ...outcomeColumns(({ coverage }) => coverage.has_errors),
+      ...outcomeColumns(accounts, ({ coverage }) => coverage.has_errors),
     ],
     sortedBy: "rank",
     firstRows: FIRST_ACCOUNTS,
