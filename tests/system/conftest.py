@@ -9,7 +9,9 @@ from support.aws import NoAws, is_aws_or_proxy_setting, safe_settings
 from support.cloudtrail import ORGANISATION, Trail
 from support.fault_proxy import FaultProxy
 from support.minio import start_minio
+from support.places import LocalPlace, S3Place
 from support.runner import Apihog
+from support.sts import Sts
 from support.tables import Database
 from support.trino import start_trino
 from support.webhook import Webhook
@@ -64,6 +66,33 @@ def bucket(minio):
 def s3_proxy(minio):
     with FaultProxy(minio.port) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def local(tmp_path):
+    return LocalPlace(tmp_path / "place")
+
+
+@pytest.fixture
+def s3(apihog, bucket, s3_proxy):
+    """A bucket that `apihog` reaches through `s3_proxy`."""
+    apihog.use(s3=s3_proxy.url)
+    return S3Place(bucket, s3_proxy)
+
+
+@pytest.fixture(params=["local", "s3"])
+def place(request, apihog):
+    """Runs a test on disk and on MinIO. The store is at `place.url("store")`."""
+    place = request.getfixturevalue(request.param)
+    apihog.env["APIHOG_STORE"] = place.url("store")
+    return place
+
+
+@pytest.fixture
+def sts(apihog, minio):
+    with Sts(minio) as stand_in:
+        apihog.use(sts=stand_in.url)
+        yield stand_in
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ import http.client
 import re
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
+from email.utils import format_datetime
 from enum import Enum, auto
 from urllib.parse import parse_qsl, unquote
 
@@ -21,6 +23,7 @@ class Fault(Enum):
     SLOW_DOWN = auto()
     ARCHIVED = auto()
     ACCESS_DENIED = auto()
+    STORAGE_FULL = auto()
     WRONG_REGION = auto()  # Set up through `bucket_regions`.
     RESET_MID_BODY = auto()  # Half the body, then a TCP reset.
     STALL_MID_BODY = auto()  # Half the body, then silence until the test ends.
@@ -33,6 +36,7 @@ ERRORS = {
     Fault.SLOW_DOWN: (503, "SlowDown", "Please reduce your request rate."),
     Fault.ARCHIVED: (403, "InvalidObjectState", "The operation is not valid for the object's storage class"),
     Fault.ACCESS_DENIED: (403, "AccessDenied", "Access Denied"),
+    Fault.STORAGE_FULL: (507, "XMinioStorageFull", "Storage backend has reached its minimum free drive threshold."),
     Fault.WRONG_REGION: (301, "PermanentRedirect", "The bucket must be addressed using the specified endpoint."),
 }
 HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding"}
@@ -52,6 +56,11 @@ class Request:
     def signed_region(self) -> str | None:
         scope = re.search(r"/([^/]+)/s3/aws4_request", self.headers.get("authorization", ""))
         return scope[1] if scope else None
+
+    @property
+    def access_key(self) -> str | None:
+        credential = re.search(r"Credential=([^/]+)/", self.headers.get("authorization", ""))
+        return credential[1] if credential else None
 
 
 @dataclass
@@ -73,6 +82,8 @@ class FaultProxy(LoopbackServer):
         self.bucket_regions: dict[str, str] = {}
         # A request to these buckets that does not agree to pay gets a 403.
         self.requester_pays: set[str] = set()
+        # MinIO dates objects by the real clock. HEAD and GET of these keys give this time instead.
+        self.modified: dict[str, str] = {}
         self._rules: list[Rule] = []
         self._minio_port = minio_port
 
@@ -89,6 +100,9 @@ class FaultProxy(LoopbackServer):
     def keys(self, method: str) -> list[str]:
         """The objects requested with `method`, in order, repeats included."""
         return [request.key for request in self.requests if request.method == method and request.key]
+
+    def log_files_fetched(self) -> list[str]:
+        return [key for key in self.keys("GET") if key.endswith(".json.gz")]
 
     def faults(self) -> list[Fault]:
         """The faults that struck. Assert on these, or a test can pass without having met its fault."""
@@ -140,6 +154,9 @@ class FaultProxy(LoopbackServer):
             response = minio.getresponse()
             body = response.read()
         returned = {name.lower(): value for name, value in response.getheaders() if name.lower() not in HOP_BY_HOP}
+        if "last-modified" in returned and request.key in self.modified:
+            time = datetime.fromisoformat(self.modified[request.key])
+            returned["last-modified"] = format_datetime(time, usegmt=True)
         return response.status, {"content-length": str(len(body)), **returned}, body
 
 

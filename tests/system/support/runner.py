@@ -28,21 +28,28 @@ class Apihog:
         self.folder = folder
         # Built from nothing, so that no APIHOG_*, AWS_* or proxy setting is inherited. Tests may add to it.
         self.env = {"PATH": os.defpath, "HOME": str(folder / "home"), **safe_settings(aws_endpoint)}
-        self._binary = binary()
+        # What a command line starts with. Tests may put a wrapper in front.
+        self.command: list[str | Path] = [binary()]
         self._started: list[subprocess.Popen[str]] = []
         (folder / "home").mkdir(parents=True)
 
-    def use(self, *, s3: str | None = None, athena: str | None = None) -> None:
+    def use(self, *, s3: str | None = None, athena: str | None = None, sts: str | None = None) -> None:
         """Points later commands at these endpoints."""
         if s3:
             self.env["AWS_ENDPOINT_URL_S3"] = s3
         if athena:
             self.env["AWS_ENDPOINT_URL_ATHENA"] = athena
+        if sts:
+            self.env["AWS_ENDPOINT_URL_STS"] = sts
+
+    def configure(self, *tables: str) -> None:
+        """Writes apihog.toml."""
+        (self.folder / "apihog.toml").write_text("\n".join(tables) + "\n")
 
     def start(self, *args: str | Path, env: Mapping[str, str] | None = None) -> subprocess.Popen[str]:
         """Starts a command to signal or race. Finish it with `communicate()`, which drains its pipes."""
         process = subprocess.Popen(
-            [self._binary, *args],
+            [*self.command, *args],
             cwd=self.folder,
             env={**self.env, **(env or {})},
             stdin=subprocess.PIPE,
