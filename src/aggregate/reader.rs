@@ -1,17 +1,16 @@
 //! Reads a window and its history into facts: from rollups where they will do, else from single calls.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use hashbrown::HashTable;
+
 use rayon::prelude::*;
 
 use super::overlap::{self, Export};
 use super::{Catalog, Dataset, Request};
 use crate::blob;
 use crate::detect::{Scope, step_for};
-use crate::model::{Dim, Fact, Facts, HOUR, Map, Profile, Provider, SECOND, Sym, Time, Window};
+use crate::model::{Dim, Fact, Facts, HOUR, Map, Numbering, Profile, Provider, SECOND, Sym, Time, Window};
 use crate::store::StoredHour;
 use crate::store::parquet::{Chunk, Shape};
 
@@ -24,8 +23,7 @@ const CALL_FILES_AT_ONCE: usize = 4;
 struct Builder {
     facts: Facts,
     ids: Vec<u128>,
-    index: HashTable<u32>,
-    hasher: foldhash::fast::RandomState,
+    numbering: Numbering,
 }
 
 impl Builder {
@@ -35,7 +33,7 @@ impl Builder {
         let mut profile = Profile::default();
         profile[Dim::Provider] = self.facts.names.intern(provider.name());
         for run in chunk.runs() {
-            let Builder { facts: Facts { names, profiles, .. }, index, hasher, .. } = self;
+            let Builder { facts: Facts { names, profiles, .. }, numbering, .. } = self;
             for (column, symbols) in chunk.columns.iter().zip(&mut symbols) {
                 profile[column.dim] = column.key(run.start).map_or(0, |key| {
                     if symbols[key] == 0 {
@@ -44,13 +42,8 @@ impl Builder {
                     symbols[key]
                 });
             }
-            let entry = index.entry(
-                hasher.hash_one(profile),
-                |&at| profiles[at as usize] == profile,
-                |&at| hasher.hash_one(profiles[at as usize]),
-            );
-            let number = *entry.or_insert(profiles.len() as u32).get();
-            if number as usize == profiles.len() {
+            let (number, is_new) = numbering.number(profile, |number| profiles[number as usize] == profile);
+            if is_new {
                 profiles.push(profile);
             }
             each(self, number, run);
@@ -150,14 +143,21 @@ fn read_counts(catalog: &Catalog, reach: Window, builder: &mut Builder) -> Resul
             .scan(entry, Shape::Counts, Shape::Counts.dims(), false)?
             .context("the store changed while being read; run again")?;
         let mut rows = Vec::new();
-        for chunk in chunks {
-            builder.runs(&chunk, Provider::Aws, |_, profile, run| {
-                let row = |row: usize| {
-                    fact(Window::starting(Time(chunk.times[row]), file.row_length()), profile, chunk.calls(row))
-                };
-                rows.extend(run.map(row).filter(|row| row.span().overlaps(reach)));
-            });
-        }
+        // An export can be large, so it is decoded a little ahead on another thread, never whole.
+        std::thread::scope(|scope| {
+            let (decoded, chunks_ahead) = std::sync::mpsc::sync_channel(2);
+            scope.spawn(move || chunks.map(|chunk| decoded.send(chunk)).all(|sent| sent.is_ok()));
+            chunks_ahead.into_iter().try_for_each(|chunk: Result<Chunk>| {
+                let chunk = chunk?;
+                builder.runs(&chunk, Provider::Aws, |_, profile, run| {
+                    let row = |row: usize| {
+                        fact(Window::starting(Time(chunk.times[row]), file.row_length()), profile, chunk.calls(row))
+                    };
+                    rows.extend(run.map(row).filter(|row| row.span().overlaps(reach)));
+                });
+                anyhow::Ok(())
+            })
+        })?;
         exports.push(Export { file: file.clone(), rows });
     }
     Ok(exports)

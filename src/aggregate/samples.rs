@@ -21,7 +21,8 @@ impl CallLookup for Dataset<'_> {
             .iter()
             .filter(|hour| Some(hour.partition.provider) == provider && hour.partition.window().overlaps(during));
         for entry in hours.filter_map(|hour| hour.calls.as_ref()).filter(|_| during.length() <= LONGEST_SAMPLE) {
-            for chunk in self.store.scan(entry, Shape::Calls, Shape::Calls.dims(), true)?.unwrap_or_default() {
+            for chunk in self.store.scan(entry, Shape::Calls, Shape::Calls.dims(), true)?.into_iter().flatten() {
+                let chunk = chunk?;
                 for run in chunk.runs() {
                     let text = |dim: usize| chunk.columns[dim].text(run.start);
                     let [start, end] = [during.start, during.end]

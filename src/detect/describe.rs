@@ -242,9 +242,9 @@ impl Writer<'_> {
         let rate = match peak_second(&peak.times) {
             0 if !traffic.coverage.timed => format!("Its average is {} a second", about(rates[busiest] / 3600.0)),
             0 => format!(
-                "Its busiest {} averaged {} a second",
-                words::length(traffic.bins[busiest].length()),
-                about(rates[busiest] / 3600.0)
+                "At its peak it averaged {} a second over {}",
+                about(rates[busiest] / 3600.0),
+                words::length(traffic.bins[busiest].length())
             ),
             calls => format!("Its peak is at least {} in one second", words::plural(calls as u64, "call")),
         };
@@ -270,7 +270,7 @@ impl Writer<'_> {
         let unknowns = [
             (
                 !coverage.timed && finding.onset.is_none(),
-                "When it began and whether it is still going: the export has no times. Group by hour, as `apihog athena` does.",
+                "When it began and whether it is still going: the export has no times. Grouping the query by hour would tell.",
             ),
             (
                 coverage.timed && finding.onset.is_none() && self.suspicion.basis == Basis::Peers,
@@ -311,7 +311,9 @@ impl Writer<'_> {
             }
             Kind::Throttling => format!("{rate} throttled calls an hour{when}, {share} of all attempts"),
             Kind::Budget => format!("{calls} calls in {length}"),
-            _ if coverage.timed => format!("{rate} an hour{when}: {calls} calls in {length}, {share} of the operation"),
+            _ if coverage.timed => {
+                format!("{rate} an hour{when} ({calls} calls in {length}), {share} of the operation")
+            }
             _ => format!("{calls} calls in {length} ({rate} an hour{assumed}){when}, {share} of the operation"),
         }
     }
@@ -331,12 +333,12 @@ impl Writer<'_> {
             (Some(peers), _) => format!(" (peers: {})", about(peers.median_per_hour)),
             (None, Some(0.0)) => " (before: none)".into(),
             (None, Some(usual)) => format!(" (usually {})", about(usual)),
-            (None, None) => format!(", {} of the account's", percent(finding.share)),
+            (None, None) => format!(", {} of all such calls", percent(finding.share)),
         };
         match finding.kind {
             Kind::Runaway if !self.traffic.coverage.timed => {
                 format!(
-                    "{who} made {} {operation} calls{failing}, {} of the account's; {normal}{hurts}.",
+                    "{who} made {} {operation} calls{failing}, {} of all such calls; {normal}{hurts}.",
                     count(finding.calls),
                     percent(finding.share)
                 )

@@ -9,6 +9,8 @@ use crate::model::{Kind, Map, Sym, words};
 
 /// Growth in members alone is scale-out until it is this many times the growth factor.
 const RUNAWAY_SCALE_OUT: f64 = 5.0;
+/// Growth of this share of the account's calls matters however slow it is.
+const NOTICEABLE_SHARE: f64 = 0.25;
 /// A newcomer must also be this much of the account, unless it is ten times the least rate.
 const NEWCOMER_SHARE: f64 = 0.1;
 
@@ -45,7 +47,7 @@ fn served<'c>(traffic: &Traffic, cells: &'c [Cell]) -> Vec<&'c Cell> {
 fn find(case: &Case, cells: &[&Cell], factor: f64) -> Option<Surge> {
     let surge =
         surge::find(case.traffic, &case.traffic.series(cells.iter().copied()), 0, factor, case.thresholds.settle.0)?;
-    (case.matters(surge.excess(), &surge.span)
+    (case.matters(surge.excess(), &surge.span, NOTICEABLE_SHARE)
         && surge.calls >= factor * surge.expected * everyones_growth(case.traffic, cells[0].caller, &surge))
     .then_some(surge)
 }
@@ -94,7 +96,8 @@ fn by_member(case: &Case, stream: &[&Cell], busy: &dyn Fn(&[&Cell]) -> bool) -> 
     stream.iter().for_each(|cell| members.entry(traffic.profile(cell).copy()).or_default().push(cell));
     let total = traffic.series(stream.iter().copied());
     let judge = |cells: &Vec<&Cell>| {
-        let surge = find(case, cells, 2.0 * case.thresholds.growth_factor).filter(|surge| !surge.from_nothing)?;
+        let surge = find(case, cells, 2.0 * case.thresholds.growth_factor)
+            .filter(|surge| !surge.from_nothing && surge.baseline.len() >= 4 * traffic.least_baseline())?;
         let usual =
             stats::sum(&surge::usual(traffic, &total, &traffic.week_before(surge.span.start))[surge.span.clone()]);
         // If the total did not grow, it only took over from a sibling.

@@ -89,6 +89,7 @@ fn absorb(traffic: &Traffic, into: &mut Suspicion, other: Suspicion) {
     }
     let same_operation = into.slice.operations[0] == other.slice.operations[0];
     if same_operation
+        && other.expected_per_hour > Some(0.0)
         && other.basis == Basis::History
         && into.basis == Basis::Peers
         && into.slice.is_member() == other.slice.is_member()

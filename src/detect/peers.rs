@@ -14,6 +14,8 @@ const CLEAR_GAP: f64 = 3.0;
 const DEVIATIONS: f64 = 4.0;
 /// A member that is bigger in everything else is excused up to this many times on the operation.
 const LARGEST_SIZE: f64 = 10.0;
+/// One member with this share of the account's calls matters however slow it is.
+const NOTICEABLE_SHARE: f64 = 0.05;
 const PEERS_SHOWN: usize = 5;
 
 /// One copy's calls an hour of one operation, in each bin where it made any.
@@ -186,7 +188,7 @@ impl Fleet<'_> {
         let cells: Vec<&Cell> =
             self.stream.iter().filter(|cell| copies.contains(&traffic.profile(cell).copy())).collect();
         let excess = stats::sum(&self.heat(self.group)[span.clone()]) * (1.0 - median / level);
-        if peers.len() < 2 || !stands_out || is_leadership || !self.case.matters(excess, &span) {
+        if peers.len() < 2 || !stands_out || is_leadership || !self.case.matters(excess, &span, NOTICEABLE_SHARE) {
             return None;
         }
 

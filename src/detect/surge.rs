@@ -193,37 +193,48 @@ impl Search<'_> {
 
     fn verify(&self, span: &Range<usize>, episodes: &[Range<usize>], level: &[f64]) -> Option<Surge> {
         let Search { traffic, series, from, .. } = *self;
-        if span.start < from + traffic.least_baseline() {
+        let least = traffic.least_baseline();
+        if span.start < from + least {
             return None;
         }
         let calls = stats::sum(&series[span.clone()]);
-        let mut past = series[..span.start].to_vec();
-        if !is_habit(traffic, series, episodes, span) {
-            let like_this =
-                |other: &&Range<usize>| other.end <= span.start && stats::sum(&series[(*other).clone()]) * 3.0 >= calls;
-            episodes.iter().filter(like_this).flat_map(Range::clone).for_each(|bin| past[bin] = level[bin]);
-        }
-        past.resize(series.len(), 0.0);
         // A caller that appeared part of the way through is compared with its own life only.
-        let born = (from..span.start)
-            .find(|&bin| past[bin] > 0.0)
-            .filter(|born| born + traffic.least_baseline() <= span.start);
+        let born = (from..span.start).find(|&bin| series[bin] > 0.0).filter(|born| born + least <= span.start);
         let baseline = born.unwrap_or(from)..span.start;
-        let expected = stats::sum(&usual(traffic, &past, &baseline)[span.clone()]);
-        let from_nothing = stats::sum(&past[from..span.start]) * 200.0 < calls.min(self.peak * 24.0);
+        let expected = stats::sum(&usual(traffic, series, &baseline)[span.clone()]);
+        let from_nothing =
+            born.is_none() || stats::sum(&series[baseline.clone()]) * 200.0 < calls.min(self.peak * 24.0);
 
-        let length = span.len().min(baseline.len());
-        let busiest = (baseline.start..=baseline.end - length)
-            .map(|start| traffic.rate(&past, &(start..start + length)))
-            .fold(0.0, f64::max);
         let thin = traffic.hours(&(from..span.start)) < 7.0 * 24.0;
         let factor = self.factor * if thin { THIN_HISTORY_MARGIN } else { 1.0 };
+        // A short baseline has not shown how long its bursts can last, so they are taken to last as long as this.
+        let length = span.len().min(baseline.len() / if thin { 12 } else { 4 }).max(1);
+        let busiest = |past: &[f64]| {
+            let stretches = (baseline.start..=baseline.end - length).map(|start| start..start + length);
+            stretches.map(|stretch| traffic.rate(past, &stretch)).fold(0.0, f64::max) * traffic.hours(span)
+        };
+        // One earlier incident is no precedent, if it and this one both tower over all the rest.
+        let without_earlier_incident = || {
+            let is_like_this =
+                |other: &&Range<usize>| other.end <= span.start && stats::sum(&series[(*other).clone()]) * 3.0 >= calls;
+            let earlier =
+                episodes.iter().find(is_like_this).filter(|earlier| earlier.len() * 3 <= span.start - from)?;
+            let mut past = series.to_vec();
+            past[earlier.clone()].copy_from_slice(&level[earlier.clone()]);
+            (!is_habit(traffic, series, episodes, span)).then(|| busiest(&past))
+        };
+        let unprecedented = calls >= PRECEDENT_MARGIN * factor * busiest(series)
+            || without_earlier_incident().is_some_and(|busiest| calls >= 2.0 * factor * busiest);
         let age = traffic.bins[series.len() - 1].end - traffic.bins[span.start].start;
         // Only what began before the window can be old news: a window over months is asked about all of them.
         let settled =
             span.start < traffic.window().start && age > if from_nothing { self.settle / 2 } else { self.settle };
-        let stands_out =
-            calls >= factor * expected && calls >= PRECEDENT_MARGIN * factor * busiest * traffic.hours(span);
-        (stands_out && !settled).then(|| Surge { span: span.clone(), baseline, calls, expected, from_nothing })
+        (calls >= factor * expected && unprecedented && !settled).then(|| Surge {
+            span: span.clone(),
+            baseline,
+            calls,
+            expected,
+            from_nothing,
+        })
     }
 }

@@ -8,8 +8,6 @@ use crate::model::{Dim, Kind, Profile, Set, Severity, Sym};
 
 /// A person's run, or a job's that was never seen before or since, is no incident if it is over within a working day.
 const LONGEST_ONE_OFF_HOURS: f64 = 8.0;
-/// An excess of this share of the account's calls matters however slow it is.
-const NOTICEABLE_SHARE: f64 = 0.05;
 
 /// The calls that a finding is about.
 #[derive(Clone, Debug, Default)]
@@ -139,9 +137,9 @@ pub fn is_ongoing(traffic: &Traffic, span: &Range<usize>) -> bool {
 
 impl Case<'_> {
     /// Whether an excess of calls is enough to be anyone's problem.
-    pub fn matters(&self, excess: f64, span: &Range<usize>) -> bool {
+    pub fn matters(&self, excess: f64, span: &Range<usize>, noticeable_share: f64) -> bool {
         let fast = excess >= self.thresholds.min_per_hour * self.traffic.hours(span);
         excess >= self.thresholds.min_calls
-            && (fast || excess >= NOTICEABLE_SHARE * super::stats::sum(&self.traffic.totals[span.clone()]))
+            && (fast || excess >= noticeable_share * super::stats::sum(&self.traffic.totals[span.clone()]))
     }
 }

@@ -34,8 +34,13 @@ pub fn is_account_id(text: &str) -> bool {
 
 /// The account and the resource of an ARN.
 fn split_arn(arn: &str) -> Option<(&str, &str)> {
-    let mut colons =
-        arn.strip_prefix("arn:")?.bytes().enumerate().filter(|(_, byte)| *byte == b':').map(|(at, _)| at + 5);
+    // Nearly every one starts like this, and can be cut without a search.
+    if let Some(rest) = arn.strip_prefix("arn:aws:sts::").or_else(|| arn.strip_prefix("arn:aws:iam::"))
+        && rest.as_bytes().get(12) == Some(&b':')
+    {
+        return Some((&rest[..12], &rest[13..]));
+    }
+    let mut colons = arn.strip_prefix("arn:")?.match_indices(':').map(|(at, _)| at + 5);
     let (account, resource) = (colons.nth(2)?, colons.next()?);
     Some((&arn[account..resource - 1], &arn[resource..]))
 }

@@ -71,7 +71,7 @@ impl Source {
                 anyhow::bail!("{why}; a trail is listed from {} on", start.date())
             }
             None if tally.files_unreadable == 0 => {
-                drop(store.update_source(&self.name, |state| state.caught_up = state.caught_up.max(Some(now)))?)
+                store.update_source(&self.name, |state| state.caught_up = state.caught_up.max(Some(now)))?;
             }
             _ => {}
         }

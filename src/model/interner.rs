@@ -1,46 +1,68 @@
-//! Keeps each distinct string once, under a small number.
+//! Keeps each distinct value once, under a small number.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 pub type Sym = u32;
+
+/// Finds the number of a value that is kept elsewhere. Each entry has part of its hash, so that neither growing nor
+/// a near miss has to fetch the value: with millions of them, every fetch misses the cache.
+#[derive(Default)]
+pub struct Numbering {
+    table: HashTable<(u32, Sym)>,
+    hasher: foldhash::fast::RandomState,
+}
+
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl Numbering {
+    /// The number of `value`, and whether it is new. `is_it` says whether a number stands for the value.
+    #[inline]
+    pub fn number(&mut self, value: impl Hash, is_it: impl Fn(Sym) -> bool) -> (Sym, bool) {
+        let (hash, next) = (self.hasher.hash_one(value) as u32, self.table.len() as Sym);
+        let entry =
+            self.table.entry(widen(hash), |&(other, sym)| other == hash && is_it(sym), |&(hash, _)| widen(hash));
+        let (_, sym) = *entry.or_insert((hash, next)).get();
+        (sym, sym == next)
+    }
+}
 
 #[derive(Default)]
 pub struct Interner {
     text: String,
     ends: Vec<usize>,
-    table: HashTable<Sym>,
-    hasher: foldhash::fast::RandomState,
+    numbering: Numbering,
 }
 
-fn slice<'a>(text: &'a str, ends: &[usize], sym: Sym) -> &'a str {
+#[inline]
+fn bytes_of(ends: &[usize], sym: Sym) -> std::ops::Range<usize> {
     let start = if sym == 0 { 0 } else { ends[sym as usize - 1] };
-    &text[start..ends[sym as usize]]
+    start..ends[sym as usize]
 }
 
 impl Interner {
+    #[inline]
     pub fn intern(&mut self, string: &str) -> Sym {
-        let Interner { text, ends, table, hasher } = self;
-        let same = |&sym: &Sym| slice(text, ends, sym) == string;
-        match table.entry(hasher.hash_one(string), same, |&sym| hasher.hash_one(slice(text, ends, sym))) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(slot) => {
-                let sym = *slot.insert(ends.len() as Sym).get();
-                text.push_str(string);
-                ends.push(text.len());
-                sym
-            }
+        let Interner { text, ends, numbering } = self;
+        let (sym, is_new) = numbering.number(string, |sym| text.as_bytes()[bytes_of(ends, sym)] == *string.as_bytes());
+        if is_new {
+            text.push_str(string);
+            ends.push(text.len());
         }
+        sym
     }
 
     pub fn find(&self, string: &str) -> Option<Sym> {
-        self.table.find(self.hasher.hash_one(string), |&sym| self.get(sym) == string).copied()
+        let hash = widen(self.numbering.hasher.hash_one(string) as u32);
+        self.numbering.table.find(hash, |&(_, sym)| self.get(sym) == string).map(|&(_, sym)| sym)
     }
 
+    #[inline]
     pub fn get(&self, sym: Sym) -> &str {
-        slice(&self.text, &self.ends, sym)
+        &self.text[bytes_of(&self.ends, sym)]
     }
 
     pub fn len(&self) -> usize {
@@ -52,6 +74,6 @@ impl Interner {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.text.capacity() + 16 * self.ends.capacity()
+        self.text.capacity() + 20 * self.ends.capacity()
     }
 }

@@ -18,7 +18,7 @@ pub use dimension::{Dim, Key};
 pub use facts::{Fact, Facts, Profile};
 pub use filter::Filter;
 pub use finding::{Finding, Kind, Peers, Picture, Severity, Status, Victim};
-pub use interner::{Interner, Sym};
+pub use interner::{Interner, Numbering, Sym};
 pub use redact::Redactor;
 pub use time::{DAY, HOUR, MINUTE, Moment, Period, SECOND, Time, Window};
 

@@ -71,16 +71,24 @@ impl Store {
         // A writer may have replaced the rollup since it was listed.
         for (entry, shape) in [(rollup, Shape::Counts), (hour.calls.as_ref(), Shape::Calls)] {
             if let Some(chunks) = entry.map(|entry| self.scan(entry, shape, dims, with_ids)).transpose()?.flatten() {
-                return Ok((shape, chunks));
+                return Ok((shape, chunks.collect::<Result<_>>()?));
             }
         }
         bail!("the hour {} was pruned while being read; run again", hour.partition.hour)
     }
 
     /// `None` if the file is gone.
-    pub fn scan(&self, entry: &Entry, shape: Shape, dims: &[Dim], with_ids: bool) -> Result<Option<Vec<Chunk>>> {
-        let scan = |content| parquet::scan(content, shape, dims, with_ids).with_context(|| self.damaged(&entry.key));
-        self.blobs.get_listed(entry)?.map(scan).transpose()
+    pub fn scan(
+        &self,
+        entry: &Entry,
+        shape: Shape,
+        dims: &[Dim],
+        with_ids: bool,
+    ) -> Result<Option<impl Iterator<Item = Result<Chunk>> + Send + use<>>> {
+        let Some(content) = self.blobs.get_listed(entry)? else { return Ok(None) };
+        let damaged = self.damaged(&entry.key);
+        let chunks = parquet::scan(content, shape, dims, with_ids).with_context(|| damaged.clone())?;
+        Ok(Some(chunks.map(move |chunk| chunk.with_context(|| damaged.clone()))))
     }
 
     pub(super) fn decode(&self, key: &str, content: Bytes, shape: Shape) -> Result<Batch> {

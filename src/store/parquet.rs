@@ -52,6 +52,9 @@ pub fn encode(batch: &Batch, shape: Shape) -> Result<Bytes> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
         .set_write_batch_size(8192)
+        // Small enough groups, and large enough dictionaries, that a column of session names never outgrows its own.
+        .set_max_row_group_row_count(Some(8 * ROWS_AT_ONCE))
+        .set_dictionary_page_size_limit(16 << 20)
         .set_data_page_row_count_limit(128 << 10)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_column_statistics_enabled(TIME.into(), EnabledStatistics::Chunk)
@@ -180,7 +183,12 @@ impl Chunk {
 }
 
 /// Reads the time, the count, and the columns asked for.
-pub fn scan(content: Bytes, shape: Shape, dims: &[Dim], with_ids: bool) -> Result<Vec<Chunk>> {
+pub fn scan(
+    content: Bytes,
+    shape: Shape,
+    dims: &[Dim],
+    with_ids: bool,
+) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
     let options = ArrowReaderOptions::new().with_schema(shape.schema());
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(content, options)?;
     let dims: Vec<Dim> = dims.iter().copied().filter(|dim| shape.dims().contains(dim)).collect();
@@ -190,12 +198,13 @@ pub fn scan(content: Bytes, shape: Shape, dims: &[Dim], with_ids: bool) -> Resul
         dims.iter().map(|&dim| dim as usize + 2).chain([0]).chain(value),
     );
     let reader = builder.with_projection(wanted).with_batch_size(ROWS_AT_ONCE).build()?;
-    reader.map(|rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")).collect()
+    Ok(reader.map(move |rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")))
 }
 
 pub fn decode(content: Bytes, shape: Shape) -> Result<Batch> {
     let mut batch = Batch::default();
     for chunk in scan(content, shape, shape.dims(), true)? {
+        let chunk = chunk?;
         for run in chunk.runs() {
             let mut fields = [""; Dim::STORED];
             for column in &chunk.columns {

@@ -16,6 +16,7 @@ impl<'a> Node<'a> {
         Node { text, tokens, at: 0 }
     }
 
+    #[inline]
     fn kind(self) -> Kind {
         self.tokens.get(self.at).map_or(Kind::Null, |token| token.kind)
     }
@@ -28,12 +29,14 @@ impl<'a> Node<'a> {
         self.kind() == Kind::Object
     }
 
+    #[inline]
     fn raw(self) -> &'a str {
         let token = self.tokens[self.at];
         &self.text[token.start as usize..token.end as usize]
     }
 
     /// The tokens directly inside a container of this kind, each `stride` after the end of the one before.
+    #[inline]
     fn children(self, kind: Kind, stride: usize) -> impl Iterator<Item = Node<'a>> {
         let end = if self.kind() == kind { self.tokens[self.at].end as usize } else { 0 };
         let mut next = self.at + 1;
@@ -52,10 +55,12 @@ impl<'a> Node<'a> {
     }
 
     /// Keys come as written, escapes and all.
+    #[inline]
     pub fn members(self) -> impl Iterator<Item = (&'a str, Node<'a>)> {
         self.children(Kind::Object, 1).map(|value| (Node { at: value.at - 1, ..value }.raw(), value))
     }
 
+    #[inline]
     pub fn get(self, key: &str) -> Node<'a> {
         self.members().find(|(name, _)| *name == key).map(|(_, value)| value).unwrap_or_default()
     }

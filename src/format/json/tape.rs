@@ -62,6 +62,9 @@ pub struct Tape {
 impl Tape {
     /// Parses `text` as exactly one value.
     pub fn parse_whole<'a>(&'a mut self, text: &'a str) -> Option<Node<'a>> {
+        if text.is_empty() {
+            return None;
+        }
         match self.parse(text.as_bytes(), Mode::Value) {
             Stop::End(end) if text[end..].trim_ascii().is_empty() => Some(self.root(text)),
             _ => None,
@@ -74,17 +77,28 @@ impl Tape {
     }
 
     pub(super) fn parse(&mut self, text: &[u8], mode: Mode) -> Stop {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(wide) = super::scan::Avx2::detect() {
-            #[target_feature(enable = "avx2,bmi1")]
-            fn with_avx2(tokens: &mut Vec<Token>, text: &[u8], mode: Mode, wide: super::scan::Avx2) -> Stop {
-                Parser { text, at: 0, scan: wide }.run(tokens, mode).unwrap_or_else(|stop| stop)
+        // A slice that cannot grow stays in registers. It is seldom too short, and then the value is parsed again.
+        loop {
+            if let Some(stop) = parse_into(&mut self.tokens, text, mode) {
+                return stop;
             }
-            // SAFETY: `detect` found both features.
-            return unsafe { with_avx2(&mut self.tokens, text, mode, wide) };
+            self.tokens.resize((self.tokens.len() * 4).max(32), Token { start: 0, end: 0, kind: Kind::Null });
         }
-        Parser { text, at: 0, scan: Portable }.run(&mut self.tokens, mode).unwrap_or_else(|stop| stop)
     }
+}
+
+/// `None` if there are too few `tokens`.
+fn parse_into(tokens: &mut [Token], text: &[u8], mode: Mode) -> Option<Stop> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(wide) = super::scan::Avx2::detect() {
+        #[target_feature(enable = "avx2,bmi1")]
+        fn with_avx2(tokens: &mut [Token], text: &[u8], mode: Mode, wide: super::scan::Avx2) -> Option<Stop> {
+            Parser { text, at: 0, scan: wide }.run(tokens, mode).unwrap_or_else(Some)
+        }
+        // SAFETY: `detect` found both features.
+        return unsafe { with_avx2(tokens, text, mode, wide) };
+    }
+    Parser { text, at: 0, scan: Portable }.run(tokens, mode).unwrap_or_else(Some)
 }
 
 struct Parser<'a, S> {
@@ -95,65 +109,71 @@ struct Parser<'a, S> {
 
 impl<S: Scan> Parser<'_, S> {
     #[inline(always)]
-    fn run(mut self, tokens: &mut Vec<Token>, mode: Mode) -> Result<Stop, Stop> {
-        tokens.clear();
+    fn run(mut self, tokens: &mut [Token], mode: Mode) -> Result<Option<Stop>, Stop> {
         // While a container is open, its token's `start` is the container around it.
         let mut depth = if let Mode::AfterList(depth) = mode { depth } else { 0 };
-        tokens.resize(depth, Token { start: 0, end: 0, kind: Kind::Object });
-        let (mut open, mut in_object, mut wants_value) = (depth.saturating_sub(1), depth > 0, depth == 0);
+        let Some(enclosing) = tokens.get_mut(..depth) else { return Ok(None) };
+        enclosing.fill(Token { start: 0, end: 0, kind: Kind::Object });
+        let (mut count, mut open, mut in_object, mut wants_value) =
+            (depth, depth.saturating_sub(1), depth > 0, depth == 0);
         loop {
             if wants_value {
+                let Some([key, value]) = tokens.get_mut(count..).and_then(<[Token]>::first_chunk_mut) else {
+                    return Ok(None);
+                };
+                let value = if in_object {
+                    *key = self.key()?;
+                    count += 2;
+                    value
+                } else {
+                    count += 1;
+                    key
+                };
                 match self.peek()? {
-                    b'"' => tokens.push(self.string()?),
+                    b'"' => *value = self.string()?,
                     byte @ (b'{' | b'[') => {
                         self.at += 1;
-                        if byte == b'[' && mode != Mode::Value && in_object && self.opens_list(tokens, open, depth) {
-                            return Ok(Stop::List { at: self.at, depth });
+                        *value = Token {
+                            start: open as u32,
+                            end: 0,
+                            kind: if byte == b'{' { Kind::Object } else { Kind::Array },
+                        };
+                        if byte == b'['
+                            && mode != Mode::Value
+                            && in_object
+                            && opens_list(self.text, &tokens[..count - 1], open, depth)
+                        {
+                            return Ok(Some(Stop::List { at: self.at, depth }));
                         }
                         if depth == DEEPEST {
                             return Err(Stop::TooDeep);
                         }
-                        in_object = byte == b'{';
-                        let kind = if in_object { Kind::Object } else { Kind::Array };
-                        tokens.push(Token { start: open as u32, end: 0, kind });
-                        (open, depth) = (tokens.len() - 1, depth + 1);
+                        (open, depth, in_object) = (count - 1, depth + 1, byte == b'{');
                         if self.peek()? != closer(in_object) {
-                            if in_object {
-                                tokens.push(self.key()?);
-                            }
                             continue;
                         }
                     }
-                    _ => tokens.push(self.literal()?),
+                    _ => *value = self.literal()?,
                 }
             }
             if depth == 0 {
-                return Ok(Stop::End(self.at));
+                return Ok(Some(Stop::End(self.at)));
             }
             let byte = self.peek()?;
             wants_value = byte == b',';
-            if wants_value {
-                self.at += 1;
-                if in_object {
-                    tokens.push(self.key()?);
+            if !wants_value {
+                if byte != closer(in_object) {
+                    return Err(self.malformed("expected a comma or a closing bracket"));
                 }
-            } else if byte == closer(in_object) {
-                self.at += 1;
-                tokens[open].end = tokens.len() as u32;
+                tokens[open].end = count as u32;
                 (open, depth) = (tokens[open].start as usize, depth - 1);
                 in_object = tokens[open].kind == Kind::Object;
-            } else {
-                return Err(self.malformed("expected a comma or a closing bracket"));
             }
+            self.at += 1;
         }
     }
 
-    fn opens_list(&self, tokens: &[Token], open: usize, depth: usize) -> bool {
-        let name = |token: &Token| self.text.get(token.start as usize..token.end as usize).unwrap_or_default();
-        (depth == 1 || depth == 2 && name(&tokens[open - 1]) == b"body")
-            && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))
-    }
-
+    #[inline(always)]
     fn malformed(&self, cause: &'static str) -> Stop {
         Stop::Malformed { at: self.at, cause }
     }
@@ -164,7 +184,10 @@ impl<S: Scan> Parser<'_, S> {
         loop {
             match self.text.get(self.at) {
                 Some(&byte) if byte > b' ' => return Ok(byte),
-                Some(b' ' | b'\n' | b'\r' | b'\t') => self.at += 1,
+                Some(b' ' | b'\n' | b'\r' | b'\t') => {
+                    std::hint::cold_path();
+                    self.at += 1;
+                }
                 Some(_) => return Err(self.malformed("a control character")),
                 None => return Err(Stop::Incomplete),
             }
@@ -196,6 +219,7 @@ impl<S: Scan> Parser<'_, S> {
                     return Ok(Token { start: start as u32, end: self.at as u32 - 1, kind });
                 }
                 Some(b'\\') => {
+                    std::hint::cold_path();
                     self.at += match &self.text[self.at + 1..] {
                         [b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
                         [b'u', code @ ..] if code.len() < 4 => return Err(Stop::Incomplete),
@@ -232,6 +256,13 @@ impl<S: Scan> Parser<'_, S> {
     }
 }
 
+/// Whether the array after the last of `tokens`, a key, is a whole file's records.
+fn opens_list(text: &[u8], tokens: &[Token], open: usize, depth: usize) -> bool {
+    let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
+    (depth == 1 || depth == 2 && name(&tokens[open - 1]) == b"body")
+        && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))
+}
+
 fn closer(in_object: bool) -> u8 {
     if in_object { b'}' } else { b']' }
 }
@@ -265,7 +296,7 @@ mod tests {
             let mut text = SAMPLE.to_owned();
             for _ in 0..random.usize(1..3) {
                 let (at, junk) =
-                    (random.usize(..text.len()), random.choice("{}[]\",:\\ 0-.eut\n\x01".chars()).unwrap());
+                    (random.usize(..text.len()), char::from(*random.choice(b"{}[]\",:\\ 0-.eut\n\x01").unwrap()));
                 text.replace_range(at..at + random.usize(..2), &junk.to_string()[..random.usize(..2)]);
             }
             let valid = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();

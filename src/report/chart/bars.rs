@@ -5,7 +5,7 @@ use plotters::style::RGBColor;
 use super::canvas::{BODY, Canvas, INK, LEFT, RIGHT, STRONG};
 use crate::report::escape;
 
-const WIDEST_LABEL: i32 = 500;
+const WIDEST_LABEL: i32 = 570;
 const THICKNESS: i32 = 24;
 const GAP: i32 = 12;
 

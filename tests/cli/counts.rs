@@ -1,0 +1,108 @@
+//! Counts are never split, and never added to another description of the same time.
+
+use serde_json::json;
+
+use crate::support::{ACCOUNT, Scratch, at, event, nightly, records};
+
+fn snapshot(calls: u64) -> String {
+    format!("eventsource,eventname,count\niam.amazonaws.com,GetUser,{calls}\n")
+}
+
+fn hourly(hours: std::ops::Range<i64>, calls: u64) -> String {
+    let rows: String =
+        hours.map(|hour| format!("{},{ACCOUNT},iam.amazonaws.com,GetUser,{calls}\n", at(hour * 3600))).collect();
+    format!("hour,recipientaccountid,eventsource,eventname,count\n{rows}")
+}
+
+#[test]
+fn a_snapshot_is_dated_by_flag_then_name_and_the_report_says_what_was_assumed() {
+    let scratch = Scratch::new();
+    scratch
+        .write("calls-20260318.csv", snapshot(5))
+        .run("analyze calls-20260318.csv")
+        .says("taken as the 24 h to 2026-03-18 00:00Z");
+    let report = scratch.json("analyze calls-20260318.csv --period 48h --as-of 2026-03-20T06:00:00Z");
+    assert_eq!(
+        json!([report["window"], report["notes"]]),
+        json!([{"start": "2026-03-18T06:00:00Z", "end": "2026-03-20T06:00:00Z"}, []])
+    );
+    let piped = scratch
+        .feed("analyze - --now 2026-04-01T09:30:00Z --format json", &std::fs::read(nightly("2019-03-18")).unwrap())
+        .exits(0)
+        .json();
+    assert_eq!(json!([piped["window"]["end"], piped["total_calls"]]), json!(["2026-04-01T09:00:00Z", 1_062_026]));
+}
+
+#[test]
+fn a_window_widens_to_whole_snapshots() {
+    let scratch = Scratch::new();
+    let ran = scratch
+        .write("a-2026-03-18.csv", snapshot(2400))
+        .run("analyze a-2026-03-18.csv --since 6h --format json")
+        .says("widened");
+    assert_eq!(ran.json()["total_calls"], 2400);
+    assert_eq!(scratch.split("a-2026-03-18.csv", "hour"), json!({"-": 2400}));
+}
+
+#[test]
+fn overlapping_snapshots_are_not_added_unless_the_overlap_is_slight() {
+    let scratch = Scratch::new();
+    for (day, calls) in [(16, 1), (17, 10), (18, 100)] {
+        scratch.write(&format!("nights/a-2026-03-{day}.csv"), snapshot(calls));
+    }
+    assert_eq!(
+        ["24h", "25h", "48h"].map(|period| scratch.total(&format!("nights --period {period}"))),
+        [111, 111, 101]
+    );
+    scratch.run("analyze nights --period 48h").says("Left out: 10 calls");
+}
+
+#[test]
+fn last_nights_bytes_are_not_a_new_night_in_either_order() {
+    for order in [["a-2026-03-17.csv", "a-2026-03-18.csv"], ["a-2026-03-18.csv", "a-2026-03-17.csv"]] {
+        let scratch = Scratch::new();
+        order.iter().for_each(|name| _ = scratch.write(name, snapshot(7)).run(&format!("ingest {name}")).exits(0));
+        let report = scratch.json("analyze");
+        assert_eq!(json!([report["total_calls"], report["window"]["end"]]), json!([7, "2026-03-17T00:00:00Z"]));
+    }
+}
+
+#[test]
+fn newer_hourly_counts_replace_the_hours_that_they_cover() {
+    let scratch = Scratch::new();
+    let ran = scratch
+        .write("export-2.csv", hourly(2..6, 11))
+        .write("export-1.csv", hourly(0..4, 10))
+        .run("analyze export-2.csv export-1.csv --format json");
+    assert_eq!(json!([ran.json()["total_calls"], ran.json()["notes"]]), json!([64, []]));
+}
+
+#[test]
+fn events_win_only_where_they_cover_the_whole_period() {
+    let scratch = Scratch::new();
+    let events =
+        |hours: u64| records((0..hours).map(|hour| event(hour + 1, hour as i64 * 3600 + 60, "builder", "iam.GetUser")));
+    scratch.write("a-2026-03-02.csv", snapshot(1000)).write("whole.json", events(24)).write("part.json", events(20));
+    let total = |events: &str, why: &str| {
+        scratch.run(&format!("analyze a-2026-03-02.csv {events} --account {ACCOUNT} --format json")).says(why).json()["total_calls"].clone()
+    };
+    assert_eq!([total("whole.json", "1,000 calls of counts"), total("part.json", "20 calls of events")], [24, 1000]);
+
+    let report = scratch
+        .run("analyze a-2026-03-02.csv part.json --format json")
+        .says("Left out of totals: the account `unknown`")
+        .json();
+    assert_eq!(report["total_calls"], 20);
+    assert_eq!(scratch.split("a-2026-03-02.csv part.json", "account"), json!({"unknown": 1000, ACCOUNT: 20}));
+}
+
+#[test]
+fn a_drill_down_is_shown_and_never_stored() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "drill.csv",
+        "minute,eventsource,eventname,count,drilldown\n2026-03-18T04:01:00Z,iam.amazonaws.com,GetUser,9,true\n",
+    );
+    assert_eq!(scratch.split("drill.csv", "minute"), json!({"2026-03-18T04:01:00Z": 9}));
+    scratch.run("ingest drill.csv").exits(2).says("never stored");
+}

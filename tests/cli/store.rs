@@ -1,0 +1,80 @@
+//! The store's format, checks and pruning.
+
+use serde_json::json;
+
+use crate::support::{Scratch, event, files_under, in_repository, records};
+
+/// One call an hour for four days from 2026-03-01.
+fn four_days() -> Scratch {
+    let scratch = Scratch::new();
+    scratch
+        .write("a.json", records((0..96).map(|hour| event(hour + 1, hour as i64 * 3600, "builder", "iam.GetUser"))))
+        .run("ingest a.json")
+        .exits(0);
+    scratch
+}
+
+/// `tests/stores/format-1` must never be written again: it is what a released apihog left behind.
+#[test]
+fn a_store_of_format_1_opens_whole_and_takes_more() {
+    let scratch = Scratch::new();
+    scratch.copy_in(&in_repository("tests/stores/format-1"), ".apihog");
+    let by_provider = || scratch.split("--since 2017-01-01 --until 2026-04-01", "provider");
+    let totals = json!({"aws": 22_678, "azure": 3, "gcp": 6, "kubernetes": 8});
+    assert_eq!(by_provider(), totals);
+    scratch.run("store verify").exits(0);
+    // The same records again must get the same ids as they did then.
+    let again = [
+        "aws/no-event-ids.json",
+        "azure/storage-PT1H.json",
+        "gcp/first-last.jsonl",
+        "k8s/stages.log",
+        "aws/athena-hourly-counts.csv",
+    ];
+    let again = again.map(|name| in_repository(&format!("tests/cases/shapes/{name}"))).join(" ");
+    assert_eq!(scratch.json(&format!("ingest {again}"))["stored"], 0);
+    assert_eq!(by_provider(), totals);
+    scratch
+        .write("apihog.toml", "[[source]]\nname = 'more'\nurl = 'more.json'")
+        .write("more.json", records([event(1, 30 * 86_400, "builder", "iam.GetUser")]));
+    scratch.run("run --now 2026-03-31T06:00:00Z").exits(0).says("1 stored").says("stays open");
+}
+
+#[test]
+fn a_store_from_a_newer_version_is_refused_untouched() {
+    let scratch = four_days();
+    let before = files_under(&scratch.write(".apihog/format.json", r#"{"format": 2}"#).path(".apihog"));
+    for command in ["analyze", "ingest a.json", "store prune --keep-calls 1d"] {
+        scratch.run(command).exits(2).says("has format 2");
+    }
+    assert_eq!(files_under(&scratch.path(".apihog")), before);
+}
+
+#[test]
+fn pruning_keeps_totals_in_rollups_and_a_late_file_cannot_spoil_them() {
+    let (scratch, prune) = (four_days(), "store prune --keep-calls 2d --keep-rollups 3d --now 2026-03-05");
+    let before = files_under(&scratch.path(".apihog"));
+    assert_eq!(scratch.json(&format!("{prune} --dry-run"))["files"], 48 + 24);
+    assert_eq!(files_under(&scratch.path(".apihog")), before);
+    scratch.run(prune).exits(0);
+    scratch
+        .write("late.json", records([event(500, 30 * 3600, "builder", "iam.GetUser")]))
+        .run("ingest late.json")
+        .says("pruned up to");
+    let info = scratch.json("store info");
+    assert_eq!(json!([scratch.total("--since 30d"), info["calls"], info["hours_with_calls"]]), json!([72, 72, 48]));
+    scratch.run("store verify").exits(0);
+}
+
+#[test]
+fn verify_names_a_damaged_file_and_a_stale_rollup_is_ignored() {
+    let (scratch, hour) = (four_days(), ".apihog/calls/provider=aws/day=2026-03-02/hour=05/calls.parquet");
+    let one_call = std::fs::read(scratch.path(hour)).unwrap();
+    scratch
+        .write("b.json", records([event(500, 29 * 3600 + 9, "builder", "iam.GetUser")]))
+        .run("ingest b.json")
+        .exits(0);
+    assert_eq!([scratch.total("--since 30d"), scratch.write(hour, &one_call).total("--since 30d")], [97, 96]);
+    scratch.write(hour, &one_call[..100]).run("store verify").exits(2).says("hour=05/calls.parquet");
+    scratch.run("analyze --since 30d").exits(2).says("is damaged");
+}

@@ -1,0 +1,73 @@
+//! A small synthetic account, as hourly counts, to plant incidents in. `tests/lab` has the large ones.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use serde_json::Value;
+
+use crate::support::{ACCOUNT, Scratch, at};
+
+pub const HOURS: i64 = 12 * 24;
+pub const ALWAYS: Range<i64> = 0..HOURS;
+/// Twenty hours before the end.
+pub const ONSET: i64 = HOURS - 20;
+
+pub struct World {
+    random: fastrand::Rng,
+    rows: String,
+    /// Hours that have no logs at all.
+    pub unlogged: Range<i64>,
+}
+
+impl World {
+    /// Six workers, a controller, a scanner that has always failed, a nightly job and a sole owner.
+    pub fn healthy(seed: u64, unlogged: Range<i64>) -> World {
+        let header = "hour,arn,useragent,eventsource,eventname,errorcode,count\n".into();
+        let mut world = World { random: fastrand::Rng::with_seed(seed), rows: header, unlogged };
+        for worker in 0..6 {
+            world.add(&format!("worker/i-0{worker}"), "ec2.DescribeTags", 60.0, ALWAYS).add(
+                &format!("worker/i-0{worker}"),
+                "ssm.PutInventory",
+                20.0,
+                ALWAYS,
+            );
+        }
+        world.add("deployer/main", "ec2.DescribeVpcs", 500.0, ALWAYS).add("signer/main", "kms.Sign", 9000.0, ALWAYS);
+        world.add("scanner/main", "s3.GetBucketPolicy:NoSuchBucketPolicy", 400.0, ALWAYS).add(
+            "scanner/main",
+            "s3.GetBucketPolicy",
+            100.0,
+            ALWAYS,
+        );
+        world.add("backup/main", "ec2.DescribeSnapshots", 30_000.0, ALWAYS.filter(|hour| hour % 24 < 4));
+        world
+    }
+
+    /// `who` is `role/session`, with ` agent` if it matters; `call` is `service.Name`, with `:Error` if it fails.
+    pub fn add(&mut self, who: &str, call: &str, per_hour: f64, hours: impl Iterator<Item = i64>) -> &mut World {
+        let (session, agent) = who.split_once(' ').unwrap_or((who, "aws-sdk-go/1.44.0"));
+        let (operation, error) = call.split_once(':').unwrap_or((call, ""));
+        for hour in hours.filter(|hour| !self.unlogged.contains(hour)) {
+            let (calls, operation) =
+                ((per_hour * (0.7 + 0.6 * self.random.f64())).ceil(), operation.replace('.', ".amazonaws.com,"));
+            writeln!(
+                self.rows,
+                "{},arn:aws:sts::{ACCOUNT}:assumed-role/{session},{agent},{operation},{error},{calls}",
+                at(hour * 3600)
+            )
+            .unwrap();
+        }
+        self
+    }
+
+    /// A scratch folder with the counts in `calls.csv`.
+    pub fn save(&self) -> Scratch {
+        let scratch = Scratch::new();
+        scratch.write("calls.csv", &self.rows);
+        scratch
+    }
+
+    pub fn analyze(&self) -> Value {
+        self.save().json("analyze calls.csv --since 48h")
+    }
+}
