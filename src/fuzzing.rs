@@ -3,8 +3,7 @@
 use crate::caller::agents::Agent;
 use crate::format::json::Tape;
 use crate::format::table::athena_struct;
-use crate::format::{self, Origin, Sink};
-use crate::model::Call;
+use crate::format::{self, Origin, Receiver, Sink};
 
 pub fn athena_struct(text: &str) {
     for (key, value) in athena_struct::members(text) {
@@ -30,7 +29,7 @@ pub fn json(text: &str) {
 pub fn input(bytes: &[u8]) {
     struct Nowhere;
     impl Sink for Nowhere {
-        fn lend(&self, work: &mut dyn FnMut(&mut dyn FnMut(&Call))) {
+        fn lend(&self, work: &mut dyn FnMut(Receiver)) {
             work(&mut |_| ());
         }
     }

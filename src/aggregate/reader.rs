@@ -146,7 +146,7 @@ fn read_counts(catalog: &Catalog, reach: Window, builder: &mut Builder) -> Resul
         // An export can be large, so it is decoded a little ahead on another thread, never whole.
         std::thread::scope(|scope| {
             let (decoded, chunks_ahead) = std::sync::mpsc::sync_channel(2);
-            scope.spawn(move || chunks.map(|chunk| decoded.send(chunk)).all(|sent| sent.is_ok()));
+            scope.spawn(move || chunks.into_iter().all(|chunk| decoded.send(chunk).is_ok()));
             chunks_ahead.into_iter().try_for_each(|chunk: Result<Chunk>| {
                 let chunk = chunk?;
                 builder.runs(&chunk, Provider::Aws, |_, profile, run| {
@@ -209,17 +209,18 @@ fn read_events(
             for chunk in chunks {
                 builder.runs(&chunk, hour.partition.provider, |builder, profile, run| {
                     let mut row = run.start;
-                    while row < run.end && Time(chunk.times[row]) < window.end {
+                    while row < run.end {
                         let time = Time(chunk.times[row]);
                         let span = grain.span_of(if shape == Shape::Counts { time.max(data.start) } else { time });
-                        // Within a run of calls, times are in order.
-                        let rows = if shape == Shape::Counts {
-                            1
-                        } else {
-                            chunk.times[row..run.end].partition_point(|&at| Time(at) < span.end).max(1)
-                        };
-                        builder.facts.rows.push(fact(span, profile, chunk.calls(row) * rows as u64));
-                        builder.ids.extend(request.with_ids.then(|| chunk.id(row)));
+                        // Times rise within a run, and start over wherever a column that was not read changes.
+                        let alike = chunk.times[row..run.end]
+                            .iter()
+                            .take_while(|&&at| shape == Shape::Calls && span.contains(Time(at)));
+                        let rows = alike.count().max(1);
+                        if time < window.end {
+                            builder.facts.rows.push(fact(span, profile, chunk.calls(row) * rows as u64));
+                            builder.ids.extend(request.with_ids.then(|| chunk.id(row)));
+                        }
                         row += rows;
                     }
                 });

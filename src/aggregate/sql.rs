@@ -59,10 +59,16 @@ pub fn sql(dataset: &Dataset, query: &str, filter: &Filter) -> Result<(Table, Ve
     let row = |number: usize| {
         result.columns().iter().map(|column| Ok(to_json(column.get(number)?))).collect::<Result<Vec<Value>>>()
     };
-    let table = Table {
+    let mut table = Table {
         columns: result.columns().iter().map(|column| column.name().to_string()).collect(),
         rows: (0..result.height()).map(row).collect::<Result<_>>()?,
     };
+    // Groups come out in another order each time.
+    let words = query.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    if !words.contains("order by") && ["group by", "distinct", "join", "union"].iter().any(|word| words.contains(word))
+    {
+        table.rows.sort_by_cached_key(|row| row.iter().map(Value::to_string).collect::<Vec<_>>());
+    }
     let counted = rows()
         .any(|fact| fact.seconds > 0)
         .then(|| "Some rows are counts that stand for many calls: use sum(calls), not count(*).".to_owned());

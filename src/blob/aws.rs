@@ -42,13 +42,22 @@ impl Access {
 
     /// `endpoint_url` is for S3 alone, so it is not applied here.
     pub async fn load(&self) -> SdkConfig {
-        let region = RegionProviderChain::first_try(self.region.clone().map(Region::new));
+        let of_profile = self
+            .profile
+            .as_ref()
+            .map(|name| aws_config::profile::ProfileFileRegionProvider::builder().profile_name(name).build());
+        let mut region = RegionProviderChain::first_try(self.region.clone().map(Region::new));
+        if let Some(of_profile) = of_profile {
+            region = region.or_else(of_profile);
+        }
         let mut loader = aws_config::from_env()
             .region(region.or_default_provider().or_else("us-east-1"))
             .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(backoff(0)))
             .timeout_config(TimeoutConfig::builder().read_timeout(REPLY_TIMEOUT).build());
         if let Some(profile) = &self.profile {
-            loader = loader.profile_name(profile);
+            // By itself, a profile's name would still lose to keys in the environment.
+            let keys = aws_config::profile::ProfileFileCredentialsProvider::builder().profile_name(profile).build();
+            loader = loader.profile_name(profile).credentials_provider(keys);
         }
         if self.no_sign_request == Some(true) {
             return loader.no_credentials().load().await;

@@ -66,10 +66,9 @@ impl Agent {
     /// From `name/1.2`, `name#1.2` or `name-v1.2`.
     fn program(text: &str) -> Agent {
         let dashed = || {
-            text.rmatch_indices(['-', '_'])
+            text.match_indices(['-', '_'])
                 .map(|(at, _)| (&text[..at], &text[at + 1..]))
-                .filter(|(_, rest)| starts_like_version(rest) && rest.contains('.'))
-                .last()
+                .find(|(_, rest)| starts_like_version(rest) && rest.contains('.'))
         };
         let (name, version) = text.split_once(['/', '#']).or_else(dashed).unwrap_or((text, ""));
         Agent::new(Kind::Program, name, version)

@@ -24,6 +24,13 @@ fn is_made_up(session: &str) -> bool {
         || session.bytes().filter(u8::is_ascii_digit).count() >= 8
 }
 
+/// Stricter than [`is_made_up`]: there is no room in it for a name.
+fn is_only_an_id(session: &str) -> bool {
+    let id = MACHINE_SESSIONS.iter().find_map(|prefix| session.strip_prefix(prefix)).unwrap_or(session);
+    id.split('-').all(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        && id.bytes().filter(u8::is_ascii_digit).count() >= 4
+}
+
 /// Teaches the redactor the names that no pattern shows. Any session name that somebody chose may be a person's.
 pub fn teach(redactor: &Redactor, facts: &Facts) {
     let mut seen = Set::default();
@@ -37,7 +44,7 @@ pub fn teach(redactor: &Redactor, facts: &Facts) {
         if account != UNKNOWN {
             redactor.learn_account(account);
         }
-        if !session.is_empty() && session != principal && !is_made_up(session) {
+        if !session.is_empty() && session != principal && !is_only_an_id(session) {
             redactor.learn_person(session);
         }
         if session.is_empty() && principal != "root" && is_person(facts, profile) {

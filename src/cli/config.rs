@@ -82,13 +82,28 @@ struct Source {
     aws: Access,
 }
 
+/// An error gives the line and key but not the line's text, where somebody may have put a webhook's URL.
+fn parse(text: &str) -> Result<Config> {
+    toml::from_str(text).map_err(|error| {
+        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
+        let key = before
+            .rsplit('\n')
+            .next()
+            .and_then(|line| line.split_once('='))
+            .map(|(key, _)| format!(", `{}`", key.trim()));
+        let cause: Vec<&str> =
+            error.message().split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word }).collect();
+        anyhow!("line {}{}: {}", before.matches('\n').count() + 1, key.unwrap_or_default(), cause.join(" "))
+    })
+}
+
 impl Config {
     pub fn load(given: Option<&Path>) -> Result<Config> {
         let Some(path) = given.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
             return Ok(Config::default());
         };
         let read = || -> Result<Config> {
-            let config = Config { path: Some(path.to_owned()), ..toml::from_str(&std::fs::read_to_string(path)?)? };
+            let config = Config { path: Some(path.to_owned()), ..parse(&std::fs::read_to_string(path)?)? };
             config.check()?;
             Ok(config)
         };

@@ -69,20 +69,20 @@ fn redaction_key() -> Result<Vec<u8>> {
     Ok(keys.get("redact.key")?.context("it vanished")?.0.trim_ascii().to_vec())
 }
 
+pub fn redactor() -> Result<Arc<Redactor>> {
+    let key =
+        redaction_key().with_context(|| format!("no key to redact with; set {KEY_VARIABLE} to a long random text"))?;
+    Ok(Arc::new(Redactor::new(&key)))
+}
+
 impl<'a> Context<'a> {
     pub fn new(global: Global, is_nightly: bool, console: &'a mut Console) -> Result<Context<'a>> {
-        let start_redacting = |console: &mut Console| -> Result<()> {
-            let key = redaction_key()
-                .with_context(|| format!("no key to redact with; set {KEY_VARIABLE} to a long random text"))?;
-            console.redactor = Some(Arc::new(Redactor::new(&key)));
-            Ok(())
-        };
         if global.redact {
-            start_redacting(console)?;
+            console.redactor = Some(redactor()?);
         }
         let config = Config::load(global.config.as_deref())?;
         if is_nightly && config.run.redact && !global.redact {
-            start_redacting(console)?;
+            console.redactor = Some(redactor()?);
         }
         Ok(Context { config, console, now: global.now.unwrap_or_else(|| jiff::Timestamp::now().into()), global })
     }

@@ -68,7 +68,19 @@ const FAILED: u8 = 2;
 
 /// Runs the `apihog` command with the process's arguments.
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(mistake) if mistake.use_stderr() && std::env::args_os().any(|argument| argument == "--redact") => {
+            // The message quotes the arguments.
+            let mut console = Console::new(clap::ColorChoice::Never, false);
+            console.redactor = context::redactor().ok();
+            let text =
+                if console.redactor.is_some() { mistake.to_string() } else { format!("error: {}", mistake.kind()) };
+            text.lines().for_each(|line| console.say(line));
+            return ExitCode::from(FAILED);
+        }
+        Err(other) => other.exit(),
+    };
     let mut console = Console::new(global.color, global.quiet);
     match dispatch(command, global, &mut console) {
         Ok(ending) => ExitCode::from(ending as u8),

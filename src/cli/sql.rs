@@ -10,7 +10,7 @@ const HELP: &str = "\
 The table `calls` has time (UTC), id, calls, and every name that `top --by` takes. A row of counts stands for `calls` calls, so use sum(calls), not count(*).
 
 Example:
-  apihog sql 'SELECT caller, sum(calls) AS n FROM calls GROUP BY caller ORDER BY n DESC' data/agents-and-events-2019-03-21.csv";
+  apihog sql 'SELECT caller, sum(calls) FROM calls GROUP BY caller' data/*-21.csv";
 
 /// Query the calls with SQL
 #[derive(clap::Args)]

@@ -12,9 +12,7 @@ use crate::report;
 
 /// Rank calls by any dimensions
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  apihog top data/agents-and-events-2019-03-21.csv --by caller,operation --where 'operation=iam.*'"
-)]
+#[command(after_help = "Example:\n  apihog top data/*-21.csv --by caller,operation --where 'operation=iam.*'")]
 pub struct Args {
     /// Any of provider, account, region, service, operation, error, outcome, principal, principal_id, session,
     /// source_ip, user_agent, agent, via, recipient_account, resource, message, caller, minute, hour, day

@@ -76,6 +76,10 @@ pub fn describe(traffic: &Traffic, suspicion: &Suspicion, limits: &Limits, looku
         calls: calls as u64,
         share: ratio(calls, everyones),
         per_hour: ratio(calls, traffic.hours(shown)),
+        latest_per_hour: traffic.rate(
+            &traffic.series(main.iter().copied()),
+            &(span.end.saturating_sub(traffic.sustained()).max(span.start)..span.end),
+        ),
         expected_per_hour: suspicion.expected_per_hour,
         peers: suspicion
             .peers
@@ -233,7 +237,9 @@ impl Writer<'_> {
                 .map(|(text, _)| format!(": \"{}\"", traffic.facts.show_text(text)))
                 .unwrap_or_default();
             if !message.is_empty() || !finding.evidence.iter().any(|line| line.contains(error)) {
-                finding.evidence.push(format!("The error is {error}{message}."));
+                finding
+                    .evidence
+                    .push(format!("The error is {error}{message}{}", if message.is_empty() { "." } else { "" }));
             }
         }
         finding.evidence.extend(

@@ -191,7 +191,11 @@ pub fn explain(
             traffic,
             &own,
             &shown,
-            if before.is_empty() { (&peers, &shown, "for its peers") } else { (&past, &before, "before") },
+            if before.is_empty() && slice.is_member() {
+                (&peers, &shown, "for its peers")
+            } else {
+                (&past, &before, "before")
+            },
             slice.is_member(),
         ),
         cadence: rhythm
@@ -227,7 +231,7 @@ fn growth(
     );
     let verdict = match (members >= 1.5 * members_then && !is_member && when == "before", each >= 1.5 * each_then) {
         _ if members == 0.0 => return "it made no calls".into(),
-        _ if members_then == 0.0 => return format!("{now}, with nothing to compare that with"),
+        _ if members_then == 0.0 => return format!("{now}, with no past to compare that with"),
         (true, true) => "more members, and more calls per member",
         (true, false) => "more members, not more calls per member",
         (false, true) => "more calls per member, not more members",

@@ -60,9 +60,9 @@ pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
         }
     }
     // S3 and SNS notifications have the same keys, with sources such as `aws:s3`.
-    let is_cloudtrail = !event.source.starts_with("aws:")
-        && (versioned && !(time.is_empty() && event.kind.is_empty() && event.name.is_empty())
-            || !event.name.is_empty() && !(time.is_empty() && event.source.is_empty()));
+    let telling_keys =
+        [versioned, !time.is_empty(), !event.name.is_empty(), !event.source.is_empty(), event.kind.starts_with("Aws")];
+    let is_cloudtrail = !event.source.starts_with("aws:") && telling_keys.into_iter().filter(|has| *has).count() >= 2;
     if !is_cloudtrail {
         return false;
     }
@@ -109,11 +109,10 @@ impl Event<'_> {
     pub fn is_call(&self) -> bool {
         let partial_addendum = !self.original_id.is_empty() && self.name.is_empty();
         let sign_in = self.kind.is_empty() && self.source == "signin.amazonaws.com";
-        (self.kind.is_empty() || self.kind.eq_ignore_ascii_case("AwsApiCall"))
-            && !matches!(&*self.category, "Insight" | "Aggregated" | "NetworkActivity")
-            && !(self.is_child && self.name != "DeleteObjects")
-            && !partial_addendum
-            && !sign_in
+        let other_type = !self.kind.is_empty() && !self.kind.eq_ignore_ascii_case("AwsApiCall");
+        let other_category = matches!(&*self.category, "Insight" | "Aggregated" | "NetworkActivity");
+        let one_key = self.is_child && self.name != "DeleteObjects";
+        !(other_type || other_category || one_key || partial_addendum || sign_in)
     }
 
     pub fn emit(&self, time: Time, count: Option<u64>, harvest: &mut Harvest) {

@@ -22,9 +22,11 @@ pub struct Origin<'a> {
     pub date_order: Option<DateOrder>,
 }
 
+pub type Receiver<'a> = &'a mut dyn FnMut(&Call);
+
 pub trait Sink: Sync {
     /// Gives `work` a receiver of calls that no other thread is using.
-    fn lend(&self, work: &mut dyn FnMut(&mut dyn FnMut(&Call)));
+    fn lend(&self, work: &mut dyn FnMut(Receiver));
 }
 
 /// The rows of a `GROUP BY`.
@@ -75,11 +77,10 @@ pub enum Verdict {
 impl Reading {
     pub fn verdict(&self) -> Verdict {
         let has_records = self.calls + self.not_calls > 0;
+        let is_damaged_log = self.recognised && self.rejected > 0;
         match (&self.refusal, &self.looks_like) {
             (Some(cause), _) => Verdict::Refused(cause.clone()),
-            (None, Some(what)) if !has_records && !(self.recognised && self.rejected > 0) => {
-                Verdict::NotALog(what.clone())
-            }
+            (None, Some(what)) if !has_records && !is_damaged_log => Verdict::NotALog(what.clone()),
             _ if has_records || self.recognised => Verdict::Log,
             _ => Verdict::NotALog(match self.problems.first() {
                 Some((_, problem)) => format!("text that is not readable JSON ({problem})"),
@@ -124,7 +125,7 @@ impl Reading {
 pub struct Harvest<'a> {
     pub origin: &'a Origin<'a>,
     pub reading: Reading,
-    receiver: &'a mut dyn FnMut(&Call),
+    receiver: Receiver<'a>,
     /// Causes that wait for the reader, which alone knows the place.
     unplaced: Vec<String>,
     /// How many wrappers the present record is inside.

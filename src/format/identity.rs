@@ -50,7 +50,7 @@ pub fn last_segment(path: &str) -> &str {
 }
 
 /// The first that is not empty.
-pub fn first_of<'a, const N: usize>(choices: [&'a str; N]) -> &'a str {
+pub fn first_of<const N: usize>(choices: [&str; N]) -> &str {
     choices.into_iter().find(|choice| !choice.is_empty()).unwrap_or("")
 }
 

@@ -8,7 +8,7 @@ use crate::model::{Call, Dim, Provider, Record, parse_uuid};
 
 pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
     let (audit_id, verb) = (event.field("auditID"), event.field("verb"));
-    if !event.has("auditID") && !(event.has("requestURI") && event.has("stage")) {
+    if !(event.has("auditID") || event.has("requestURI") && event.has("stage")) {
         return false;
     }
     let stamps = ["requestReceivedTimestamp", "timestamp", "stageTimestamp"].map(|key| event.field(key));

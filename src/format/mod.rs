@@ -15,7 +15,7 @@ mod wrappers;
 
 use std::io::Read;
 
-pub use harvest::{Counts, Origin, Reading, Sink, Verdict};
+pub use harvest::{Counts, Origin, Reading, Receiver, Sink, Verdict};
 pub use table::ColumnOverride;
 pub use timestamp::DateOrder;
 

@@ -64,12 +64,21 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
         counts.batch.rows.iter_mut().for_each(|row| row.time = window.start);
         (window, None)
     };
+    // An Athena query covers its whole range, but a source is only as fresh as its last row.
+    let newest = counts
+        .batch
+        .rows
+        .iter()
+        .map(|row| row.time)
+        .max()
+        .zip(bucket)
+        .map_or(window.end, |(last, length)| last + length);
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file = CountsFile { source, window, bucket, taken: input.modified.floor(SECOND), traits, digest };
     Ok(match store.add_counts(&file, &counts.batch)? {
         Saved::New => Counted::Kept {
             new_calls: counts.batch.rows.iter().map(|row| row.value as u64).sum(),
-            end: Some(window.end),
+            end: Some(newest),
             remark,
             dated_by_clock,
         },
@@ -77,7 +86,7 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
             let repeat = format!("it has the same counts as the export for {first}, so it is not a new night");
             Counted::Kept {
                 new_calls: 0,
-                end: Some(first.end),
+                end: Some(first.end.min(newest)),
                 remark: (first.end != window.end).then_some(repeat),
                 dated_by_clock,
             }

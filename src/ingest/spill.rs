@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 
-use crate::format::Sink;
+use crate::format::{Receiver, Sink};
 use crate::model::{Batch, Call, CallId, HOUR, Map, Row, Set, Time, hash_parts};
 use crate::store::Partition;
 
@@ -55,7 +55,7 @@ struct Extent {
 pub struct InputSink<'a>(&'a Spill, u32);
 
 impl Sink for InputSink<'_> {
-    fn lend(&self, work: &mut dyn FnMut(&mut dyn FnMut(&Call))) {
+    fn lend(&self, work: &mut dyn FnMut(Receiver)) {
         let InputSink(spill, input) = *self;
         let mut collector = lock(&spill.idle).pop().unwrap_or_default();
         work(&mut |call| collector.add(call, input));

@@ -113,6 +113,12 @@ impl Tally {
 
     pub(super) fn close(&mut self) {
         self.duplicate = self.read - self.stored - self.not_a_call - self.rejected;
+        if self.files_read > 0 && self.read == self.not_a_call && self.warnings.is_empty() {
+            self.warnings.push(match self.read {
+                0 => "no calls: the files that were read are logs with no records in them".into(),
+                _ => "no calls: every record is of something else, such as a sign-in or a service's own event".into(),
+            });
+        }
         if self.without_ids > 0 {
             self.warnings.push(format!(
                 "{} no event id: identical ones in a file count as separate calls, and cannot be matched with a copy that has ids",

@@ -174,6 +174,7 @@ impl Journal {
             }
             // A finding with no times covers its whole window, clean nights included.
             let began = finding.onset.or(finding.ended).unwrap_or(accounts[*account].time_of(span).start);
+            let rate = finding.per_hour.max(finding.latest_per_hour);
             let status = match &known {
                 None => Status::New,
                 Some(known)
@@ -187,17 +188,15 @@ impl Journal {
                 Some(known)
                     if is_going
                         && (finding.severity > known.severity
-                            || finding.kind != Kind::Silence && finding.per_hour >= WORSE_FACTOR * known.per_hour) =>
+                            || finding.kind != Kind::Silence && rate >= WORSE_FACTOR * known.per_hour) =>
                 {
                     Status::Worse
                 }
                 Some(_) => Status::Ongoing,
             };
             let is_news = matches!(status, Status::New | Status::Worse | Status::Reopened);
-            let (severity, per_hour) = known
-                .as_ref()
-                .filter(|_| !is_news)
-                .map_or((finding.severity, finding.per_hour), |it| (it.severity, it.per_hour));
+            let (severity, per_hour) =
+                known.as_ref().filter(|_| !is_news).map_or((finding.severity, rate), |it| (it.severity, it.per_hour));
             let Finding { id, kind, provider, account, region, operation, culprit, expected_per_hour, .. } =
                 finding.clone();
             let mut tracked = Tracked {

@@ -40,7 +40,7 @@ impl Mute {
             return;
         }
         let (finding, reason) = (&mut detected.finding, traffic.facts.show_text(&self.reason));
-        match self.max_per_hour.filter(|ceiling| finding.per_hour > *ceiling) {
+        match self.max_per_hour.filter(|ceiling| finding.per_hour.max(finding.latest_per_hour) > *ceiling) {
             _ if now >= self.expires => {
                 finding.evidence.push(format!("Its mute ({reason}) expired on {}.", self.expires.date()))
             }

@@ -109,6 +109,7 @@ impl Nightly<'_> {
                     }));
                     tallies.push((source.name.clone(), tally));
                 }
+                Err(cause) if cause.is::<athena::Interrupted>() => return Err(cause),
                 Err(cause) => troubles.push(format!("The source {} could not be read: {cause:#}.", source.name)),
             }
             stale.extend(source.staleness(store, now)?.map(|why| (source.name.clone(), why)));

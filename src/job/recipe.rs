@@ -1,6 +1,7 @@
 //! The commands that a report offers, quoted for a shell.
 
 use crate::model::{Finding, Window};
+use crate::report::escape;
 
 /// The arguments that lead another command to the same data.
 #[derive(Clone, Debug, Default)]
@@ -20,12 +21,20 @@ pub fn shell<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c))
             && !word.starts_with('=')
     };
-    let quote = |word: &str| {
-        if is_plain(word) {
-            word.to_owned()
-        } else {
-            shlex::try_quote(&word.replace('\0', "?")).unwrap_or_default().into_owned()
+    let quote = |word: &str| match word {
+        _ if is_plain(word) => word.to_owned(),
+        // What cannot be shown as it is gets spelled out, in the form that bash and zsh read back.
+        _ if word.contains(escape::is_unsafe) => {
+            let byte = |byte: u8| {
+                if byte.is_ascii_alphanumeric() || b"-_./=".contains(&byte) {
+                    char::from(byte).to_string()
+                } else {
+                    format!("\\x{byte:02x}")
+                }
+            };
+            format!("$'{}'", word.bytes().map(byte).collect::<String>())
         }
+        _ => shlex::try_quote(word).unwrap_or_default().into_owned(),
     };
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }

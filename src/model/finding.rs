@@ -105,6 +105,8 @@ pub struct Finding {
     /// The same as a share of everyone's calls of that operation.
     pub share: f64,
     pub per_hour: f64,
+    /// The same over the incident's last few bins.
+    pub latest_per_hour: f64,
     pub expected_per_hour: Option<f64>,
     pub peers: Option<Peers>,
     pub onset: Option<Time>,

@@ -65,7 +65,9 @@ impl Redactor {
             let dotted = found.split_once('-').map_or(found, |(_, rest)| rest).replace('-', ".");
             dotted.parse::<Ipv4Addr>().is_ok().then_some(dotted)
         });
-        let text = swap(&text, &IPV6, "ip", &|found| found.parse::<Ipv6Addr>().ok().map(|ip| ip.to_string()));
+        let text = swap(&text, &IPV6, "ip", &|found| {
+            found.parse::<Ipv6Addr>().ok().filter(|_| !found.ends_with(':') || found.len() > 6).map(|ip| ip.to_string())
+        });
         let text = swap(&text, &DIGITS, "account", &|found| (found.len() == 12).then(|| found.to_owned()));
         let text = self.swap_learned(&text, &self.people, "person");
         if text == original { Cow::Borrowed(original) } else { Cow::Owned(text) }

@@ -1,7 +1,7 @@
 //! Keeps text from logs as text, wherever it goes.
 
 /// Characters that move a cursor, start a terminal sequence, reorder text or hide in it.
-fn is_unsafe(c: char) -> bool {
+pub fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
@@ -53,7 +53,7 @@ pub fn markdown(text: &str) -> String {
         let after_colon =
             |(at, _): (usize, &str)| !word[at + 1..].starts_with(|c: char| c.is_ascii_digit()) && at + 1 < word.len();
         let is_active = core.contains(|c: char| "@#*_[]<>|\\`~&$!{}".contains(c)) && core != "<0.1" && core != "<0.01%"
-            || core.to_lowercase().contains("www.")
+            || core.split('.').skip(1).any(|rest| rest.starts_with(char::is_alphabetic))
             || core.starts_with("GH-")
             || core.contains(':') && word.match_indices(':').any(after_colon);
         match core.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).filter(|inner| !inner.is_empty()) {
@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn markdown_leaves_prose_alone_and_disarms_the_rest() {
-        let prose = "It made 1,200 iam.GetUser calls since 2026-03-18 04:00Z (peers: 6).";
+        let prose = "It made 1,200 calls, 0.5% of all, since 2026-03-18 04:00Z (peers: 6).";
         assert_eq!(markdown(prose), prose);
         assert_eq!(
             markdown("by @team, see ![x](https://a.example) or #12."),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
-use super::comment;
+use super::{comment, escape};
 use crate::model::report::Report;
 
 #[derive(Serialize)]
@@ -33,5 +33,5 @@ pub fn render(report: &Report, pictures: &[(&str, &[u8])]) -> Result<String> {
         1,
     );
     let (before, after) = page.split_once("/*DATA*/").context("the page has no place for its data")?;
-    Ok([before, &serde_json::to_string(&data)?.replace('<', "\\u003c"), after].concat())
+    Ok([before, &escape::json(serde_json::to_string(&data)?).replace('<', "\\u003c"), after].concat())
 }

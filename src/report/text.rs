@@ -66,10 +66,19 @@ pub fn wrap(lead: &str, text: &str) -> String {
 /// A command, continued over lines so that it can still be pasted.
 pub fn command(lead: &str, text: &str) -> String {
     let (mut lines, indent) = (vec![lead.to_owned()], lead.width() + 2);
-    // Only unquoted text is known to be safe to break.
-    let text = escape::plain(text);
-    let words: Vec<&str> = if text.contains(['\'', '"']) { vec![&text] } else { text.split(' ').collect() };
-    for (number, word) in words.into_iter().enumerate() {
+    let (text, mut quote, mut escaped) = (escape::plain(text), None, false);
+    let ends_word = |c: char| {
+        match (std::mem::take(&mut escaped), quote, c) {
+            (true, ..) => {}
+            (_, None | Some('"'), '\\') => escaped = true,
+            (_, None, '\'' | '"') => quote = Some(c),
+            (_, None, ' ') => return true,
+            (_, Some(open), _) if open == c => quote = None,
+            _ => {}
+        }
+        false
+    };
+    for (number, word) in text.split(ends_word).enumerate() {
         match lines.last_mut() {
             Some(line) if number == 0 => *line += word,
             Some(line) if line.width() + word.width() + 3 <= WIDTH => *line += &format!(" {word}"),

@@ -114,7 +114,7 @@ impl Query<'_> {
 
     async fn execute(&self, client: &Client, sql: String) -> Result<QueryExecution> {
         let _running = Running::mark();
-        let interrupted = tokio::spawn(tokio::signal::ctrl_c());
+        let interrupted = tokio::spawn(asked_to_stop());
         let output =
             self.table.output_location.as_ref().map(|to| ResultConfiguration::builder().output_location(to).build());
         let start = client.start_query_execution().query_string(sql).set_work_group(self.table.workgroup.clone());
@@ -124,14 +124,16 @@ impl Query<'_> {
         let cause = tokio::select! {
             ended = wait_for(client, &id) => match ended {
                 Ok(execution) => return Ok(execution),
-                Err(error) => format!("{error:#}"),
+                Err(error) => error,
             },
-            _ = interrupted => "interrupted".into(),
+            _ = interrupted => Interrupted.into(),
         };
         // A query left running goes on costing money.
         let stopped = client.stop_query_execution().query_execution_id(&id).send().await;
-        stopped.map_err(explain).with_context(|| format!("{cause}, and Athena query {id} could not be cancelled"))?;
-        bail!("{cause}; Athena query {id} was cancelled")
+        Err(cause.context(match stopped {
+            Ok(_) => format!("Athena query {id} was cancelled"),
+            Err(error) => format!("Athena query {id} could not be cancelled ({:#})", explain(error)),
+        }))
     }
 }
 
@@ -169,6 +171,33 @@ async fn page_through(client: &Client, id: &str) -> Result<Vec<u8>> {
     Ok(csv.into_inner()?)
 }
 
+/// The user or a scheduler asked the process to stop.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+/// Waits for Ctrl-C or SIGTERM.
+async fn asked_to_stop() {
+    let terminated = async {
+        #[cfg(unix)]
+        if let Ok(mut signal) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+            return signal.recv().await;
+        }
+        std::future::pending::<Option<()>>().await
+    };
+    tokio::select! {
+        Ok(()) = tokio::signal::ctrl_c() => {}
+        _ = terminated => {}
+    }
+}
+
 static QUERY_RUNNING: AtomicBool = AtomicBool::new(false);
 
 /// Listening for Ctrl-C cannot be undone, so between queries a task has to end the process in its place.
@@ -181,7 +210,8 @@ impl Running {
         WATCH.call_once(|| {
             tokio::spawn(async {
                 let mut presses = 0;
-                while tokio::signal::ctrl_c().await.is_ok() {
+                loop {
+                    asked_to_stop().await;
                     presses += 1;
                     if presses > 1 || !QUERY_RUNNING.load(Ordering::SeqCst) {
                         std::process::exit(130);

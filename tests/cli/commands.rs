@@ -82,14 +82,15 @@ fn rules_group_and_hide_callers_and_hidden_calls_are_still_totalled() {
 
 #[test]
 fn a_window_is_half_open_whether_it_is_read_from_rollups_or_calls() {
+    // The store sorts by resource before time, so times are out of order for a reader that leaves resources out.
+    let call = |number: u64| {
+        let mut call = event(number + 1, number as i64 * 300, "builder", "iam.GetUser");
+        call["requestParameters"] = json!({"userName": format!("user-{}", number * 7 % 5)});
+        call
+    };
     let scratch = Scratch::new();
-    scratch
-        .write(
-            "a.json",
-            records((0..600).map(|number| event(number + 1, number as i64 * 300, "builder", "iam.GetUser"))),
-        )
-        .run("ingest a.json")
-        .exits(0);
+    scratch.write("a.json", records((0..600).map(call))).run("ingest a.json").exits(0);
+    assert!(scratch.split("--since 7d", "minute").as_object().unwrap().values().all(|calls| calls == 1));
     for (start, end) in [(0, 180_000), (3600, 7200), (3900, 90_300), (3901, 4200), (100_000, 100_201)] {
         let (window, calls) = (
             format!("--since {} --until {}", at(start), at(end)),
