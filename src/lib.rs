@@ -25,8 +25,4 @@ mod blob;
 
 mod model;
 
-#[cfg(feature = "fuzzing")]
-#[doc(hidden)]
-pub mod fuzzing;
-
 pub use cli::main;

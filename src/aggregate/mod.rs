@@ -69,6 +69,23 @@ impl<'a> Dataset<'a> {
         (!gaps.is_empty()).then(|| format!("No data from {}.", words::some_of(&gaps, 3)))
     }
 
+    /// Notes on the dimensions asked about that the input does not have, lest an empty answer pass for "none".
+    pub fn blanks(&self, mut dims: Vec<Dim>) -> Vec<String> {
+        dims.sort_unstable();
+        dims.dedup();
+        let window = self.scope.window;
+        let calls = || self.facts.rows.iter().filter(|fact| fact.time >= window.start);
+        let note = |dim: Dim| match dim {
+            Dim::Error | Dim::Outcome => (self.scope.without_errors.iter().any(|(_, span)| span.overlaps(window)))
+                .then(|| "An export has no errorcode column, so its calls all look successful.".to_owned()),
+            _ => (calls().next().is_some() && calls().all(|fact| self.facts.profile(fact)[dim] == 0))
+                .then(|| format!("The input gives no {dim} for any call in the window.")),
+        };
+        let mut notes: Vec<String> = dims.into_iter().filter_map(note).collect();
+        notes.dedup();
+        notes
+    }
+
     pub fn total_calls(&self, filter: &Filter) -> u64 {
         self.calls_by_profile()
             .into_iter()

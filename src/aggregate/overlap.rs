@@ -52,6 +52,14 @@ pub fn choose(facts: &Facts, mut exports: Vec<Export>, asked: Window) -> Choice 
     exports.sort_by_key(|Export { file, .. }| {
         (file.bucket.is_none() && file.window.end > asked.end, Reverse((file.window.end, file.taken, file.digest)))
     });
+    // Among exports with times, one taken later is newer even if it is of earlier hours: it may be a backfill.
+    let timed: Vec<usize> = (0..exports.len()).filter(|&at| exports[at].file.bucket.is_some()).collect();
+    for (done, &at) in timed.iter().enumerate() {
+        let latest = timed[done..].iter().copied().max_by_key(|&other| {
+            (exports[other].file.taken, exports[other].file.window.end, exports[other].file.digest)
+        });
+        exports.swap(at, latest.unwrap_or(at));
+    }
     let mut claims: Map<Sym, Vec<(Sym, Window, usize)>> = Map::default();
     let (mut window, mut notes) = (asked, Vec::new());
     for number in 0..exports.len() {
@@ -135,13 +143,10 @@ impl Choice {
             rows.iter().for_each(|row| *periods.entry((place(facts, row), period_of(row))).or_default() += row.calls);
             periods.retain(|&(place, period), counted| {
                 let has = |hour: Time| events_in(place, hour) > 0;
-                // Events at the edge of a download may hold only part of their hour.
-                let is_whole = |hour: Time| {
-                    period.length() > HOUR
-                        || has(hour - HOUR) && has(hour + HOUR)
-                        || events_in(place, hour) * 10 >= *counted * 9
-                };
-                let events_win = period.steps(HOUR).all(|hour| has(hour) && is_whole(hour));
+                // A download may be filtered, and at its edge may hold only part of an hour. Counts may hold duplicates.
+                let at_edge = period.length() <= HOUR && !(has(period.start - HOUR) && has(period.end));
+                let calls: u64 = period.steps(HOUR).map(|hour| events_in(place, hour)).sum();
+                let events_win = period.steps(HOUR).all(has) && calls * 10 >= *counted * if at_edge { 9 } else { 1 };
                 if !events_win {
                     displaced.extend(period.steps(HOUR).filter(|hour| has(*hour)).map(|hour| (place, hour)));
                 }

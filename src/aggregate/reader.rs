@@ -83,9 +83,17 @@ fn fact(span: Window, profile: u32, calls: u64) -> Fact {
 pub fn read<'a>(catalog: Catalog<'a>, request: &Request) -> Result<Dataset<'a>> {
     let asked = catalog.window(request)?;
     let mut builder = Builder::default();
-    let exports = read_counts(&catalog, Window::new(asked.start - request.history, asked.end), &mut builder)?;
     let mut notes: Vec<String> = catalog.freshness(asked, request.now).into_iter().collect();
-    let mut choice = overlap::choose(&builder.facts, exports, asked);
+    let mut choose = |window: Window| {
+        let exports = read_counts(&catalog, Window::new(window.start - request.history, window.end), &mut builder)?;
+        anyhow::Ok(overlap::choose(&builder.facts, exports, window))
+    };
+    let (mut wanted, mut choice) = (asked, choose(asked)?);
+    // What one export added to the window, another may have rows in.
+    while choice.window != wanted && catalog.counts.len() > 1 {
+        wanted = choice.window;
+        choice = choose(wanted)?;
+    }
     let pruned = || {
         catalog
             .hours
@@ -120,7 +128,8 @@ pub fn read<'a>(catalog: Catalog<'a>, request: &Request) -> Result<Dataset<'a>> 
         ids.resize(facts.rows.len(), 0);
     }
     notes.extend(outcome.notes);
-    let scope = Scope { window, snapshots: outcome.snapshots, without_errors: outcome.without_errors };
+    let scope =
+        Scope { window, compared_from: None, snapshots: outcome.snapshots, without_errors: outcome.without_errors };
     let (data_through, store) = (catalog.extent().map(|data| data.end), catalog.store);
     Ok(Dataset {
         facts,

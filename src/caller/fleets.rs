@@ -8,6 +8,23 @@ use crate::model::Map;
 pub fn discover(names: &[&str]) -> Vec<Option<String>> {
     let parsed: Vec<Name> = names.iter().map(|name| Name::parse(name)).collect();
     let mut keys: Vec<Option<String>> = parsed.iter().map(Name::fleet).collect();
+    // Names that share their ids and differ in words are the components of one thing, not copies of a component.
+    let mut with_ids: Map<(String, Vec<&str>), usize> = Map::default();
+    for (name, key) in parsed.iter().zip(&keys).filter_map(|(name, key)| Some((name, key.clone()?))) {
+        *with_ids.entry((key, name.parts(true).collect())).or_default() += 1;
+    }
+    let mut balance: Map<String, isize> = Map::default();
+    for ((key, ids), names) in with_ids {
+        *balance.entry(key).or_default() +=
+            if names > 1 && !ids.is_empty() { names as isize } else { -(names as isize) };
+    }
+    for (name, key) in parsed
+        .iter()
+        .zip(&mut keys)
+        .filter(|(name, key)| name.is_plain() && key.as_ref().is_some_and(|key| balance[key] > 0))
+    {
+        *key = Some(name.parts(false).collect::<Vec<_>>().join("-"));
+    }
     // Ids drawn from the whole alphabet sometimes spell a word. The siblings show where such an id stands.
     let mut slots: Map<Slot, usize> = Map::default();
     for slot in parsed.iter().flat_map(Name::id_slots) {
@@ -65,9 +82,22 @@ impl<'a> Name<'a> {
             let word = &text[tokens[at].bytes.clone()];
             let beside_id =
                 [at.wrapping_sub(1), at + 1].iter().any(|&next| tokens.get(next).is_some_and(|it| it.generated));
+            // The number of a region, as in us-east-1, is part of a word.
+            let direction = at.checked_sub(1).map_or("", |before| &text[tokens[before].bytes.clone()]);
+            tokens[at].generated &= !(word.len() == 1
+                && ["east", "west", "north", "south", "central"].iter().any(|it| direction.ends_with(it)));
             tokens[at].generated |= beside_id && word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         }
         Name { text, tokens }
+    }
+
+    /// Its generated tokens, or its real ones.
+    fn parts(&self, generated: bool) -> impl Iterator<Item = &'a str> {
+        let text = self.text;
+        self.tokens
+            .iter()
+            .filter(move |token| token.generated == generated)
+            .map(move |token| &text[token.bytes.clone()])
     }
 
     fn words(&self, run: Range<usize>) -> &'a str {
@@ -223,6 +253,10 @@ mod tests {
             ("worker20240101123456789000000001", Some("worker")),
             ("worker20250607123456789000000002", Some("worker")),
             ("ec2-backup", None),
+            ("platform-prod-us-east-1-dns-x7k2p", None),
+            ("platform-prod-us-east-1-lb-9qq4z", None),
+            ("platform-prod-111122223333-deploy", None),
+            ("platform-prod-111122223333-audit", None),
             ("s3-backup", None),
             ("system:serviceaccount:pr-1041:builder", Some("system:serviceaccount:pr:builder")),
             ("system:serviceaccount:pr-1042:builder", Some("system:serviceaccount:pr:builder")),

@@ -44,6 +44,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let dataset = study.load()?;
     context.tell(&opened);
     let report = study.analyze(&dataset)?.report()?;
+    if args.fail_on.is_some() && report.accounts.is_empty() {
+        console.warn("--fail-on had no calls to judge");
+    }
     if matches!(args.format, Format::Csv | Format::Tally) {
         console.say(&report::describe_window(report.window));
         report.notes.iter().for_each(|note| console.note(note));

@@ -120,6 +120,7 @@ impl Inputs {
             source: source.clone(),
             columns: column.clone(),
             date_order: *date_order,
+            unattended: false,
         }
     }
 

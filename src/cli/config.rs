@@ -118,6 +118,11 @@ impl Config {
                 "rule {number} needs either `name` or `hide = true`"
             );
             ensure!(!rule.filter.is_empty(), "rule {number} has an empty `where`");
+            if let Some(dim) = rule.filter.dims().find(|dim| dim.is_detail()) {
+                bail!(
+                    "rule {number} uses `{dim}`, which hourly history does not keep, so its caller would have no past"
+                );
+            }
         }
         ensure!(self.mute.iter().all(|mute| !mute.filter.is_empty()), "a mute has an empty `where`");
         ensure!(self.budget.iter().all(|budget| budget.max >= 0.0), "a budget's `max` must not be negative");
@@ -172,6 +177,7 @@ impl Config {
                 source: Some(source.name.clone()),
                 columns: source.columns.iter().map(column).collect::<Result<_>>()?,
                 date_order: source.date_order,
+                unattended: true,
             };
             let (since, stale_after) = (source.since.unwrap_or(since), source.stale_after.unwrap_or(STALE_AFTER));
             Ok(job::Source {

@@ -84,7 +84,16 @@ impl<'a> Context<'a> {
         if is_nightly && config.run.redact && !global.redact {
             console.redactor = Some(redactor()?);
         }
-        Ok(Context { config, console, now: global.now.unwrap_or_else(|| jiff::Timestamp::now().into()), global })
+        let context =
+            Context { config, console, now: global.now.unwrap_or_else(|| jiff::Timestamp::now().into()), global };
+        // A job with no disk of its own would make a new key each night, and every finding would be new again.
+        let loses_key =
+            is_nightly && context.console.redactor.is_some() && context.store_location().starts_with("s3://");
+        ensure!(
+            !loses_key || std::env::var_os(KEY_VARIABLE).is_some(),
+            "a redacted run on an S3 store needs {KEY_VARIABLE}, the same each night"
+        );
+        Ok(context)
     }
 
     fn store_location(&self) -> String {

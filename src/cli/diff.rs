@@ -9,7 +9,7 @@ use crate::report::{self, bundle, comparison, table};
 
 /// Compare equal spans before and after a change: did the fix work?
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  apihog diff data/agents-and-events-*.csv --at 2019-03-23")]
+#[command(after_help = "Example:\n  apihog diff data/agents-and-events-*.csv --at 2019-03-22T12:00:00Z")]
 pub struct Args {
     /// When the change was made
     #[arg(long, value_name = "TIME")]

@@ -53,8 +53,10 @@ impl Budget {
                 (by_hour.into_values().fold(0.0, f64::max), "calls in an hour".to_owned())
             }
             Some(operation) => {
-                let divisor =
-                    traffic.facts.names.find(operation).into_iter().flat_map(|it| traffic.of_operation(it)).flatten();
+                let divisor = traffic
+                    .cells()
+                    .iter()
+                    .filter(|cell| traffic.facts.name(cell.operation).eq_ignore_ascii_case(operation));
                 (calls / Traffic::calls(divisor, &window), format!("calls per {operation}"))
             }
         };

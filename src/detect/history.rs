@@ -48,7 +48,7 @@ fn find(case: &Case, cells: &[&Cell], factor: f64) -> Option<Surge> {
     let surge =
         surge::find(case.traffic, &case.traffic.series(cells.iter().copied()), 0, factor, case.thresholds.settle.0)?;
     (case.matters(surge.excess(), &surge.span, NOTICEABLE_SHARE)
-        && surge.calls >= factor * surge.expected * everyones_growth(case.traffic, cells[0].caller, &surge))
+        && surge.calls >= factor * surge.expected * everyones_growth(case.traffic, cells[0].caller, &surge)?)
     .then_some(surge)
 }
 
@@ -159,7 +159,8 @@ fn scale_out(traffic: &Traffic, cells: &[&Cell], surge: &Surge) -> Option<(f64, 
 }
 
 /// How much busier than before the account's typical other caller is, and at least 1.
-fn everyones_growth(traffic: &Traffic, except: Sym, surge: &Surge) -> f64 {
+/// `None` if there is no telling.
+fn everyones_growth(traffic: &Traffic, except: Sym, surge: &Surge) -> Option<f64> {
     let before = traffic.week_before(surge.span.start);
     let scale = words::ratio(traffic.hours(&before), traffic.hours(&surge.span));
     let growth =
@@ -170,6 +171,20 @@ fn everyones_growth(traffic: &Traffic, except: Sym, surge: &Surge) -> f64 {
         .map(growth)
         .filter(|growth| *growth > 0.0)
         .collect();
+    // If most of those that are at work throughout had no past either, it is the logs that began.
+    let steady = |cells: &&[Cell]| {
+        cells[0].caller != except
+            && traffic.series(*cells)[surge.span.clone()].iter().filter(|calls| **calls > 0.0).count() * 4
+                >= surge.span.len() * 3
+    };
+    let pasts: Vec<bool> = traffic
+        .callers()
+        .filter(steady)
+        .map(|cells| Traffic::calls(cells, &before) * 20.0 > Traffic::calls(cells, &surge.span) * scale)
+        .collect();
+    if pasts.iter().filter(|has_past| **has_past).count() * 2 < pasts.len() {
+        return None;
+    }
     // Up to twice is the ordinary difference between a busy hour and the week's average.
-    if others.len() < 3 { 1.0 } else { (stats::median(others) / 2.0).max(1.0) }
+    Some(if others.len() < 3 { 1.0 } else { (stats::median(others) / 2.0).max(1.0) })
 }

@@ -65,6 +65,7 @@ fn judge(case: &Case, cells: &[Cell]) -> Option<Suspicion> {
     let missing = |series: &[f64]| stats::sum(&surge::usual(traffic, series, &baseline)[span.clone()]);
     let on_operation = missing(&traffic.series(cells.iter().filter(|cell| cell.operation == operations[0].0)));
     if missing(&series) < case.thresholds.min_failures
+        || comes_and_goes(traffic, cells, &before)
         || !others_go_on(traffic, cells, &before, &span)
         || moved::is_offset(case, (cells[0].caller, operations[0].0), &span, -on_operation, |_, _| true)
     {
@@ -82,6 +83,14 @@ fn judge(case: &Case, cells: &[Cell]) -> Option<Suspicion> {
     suspicion.expected_per_hour = Some(expected);
     suspicion.evidence.push("Other callers in the same region went on, so this is not a gap in the logs.".into());
     Some(suspicion)
+}
+
+/// Whether it is a fleet of short-lived members, which is silent whenever none happens to exist.
+fn comes_and_goes(traffic: &Traffic, cells: &[Cell], before: &Range<usize>) -> bool {
+    let principals = traffic.split(cells, before, Dim::Principal);
+    let busiest = traffic.series(cells.iter().filter(|cell| traffic.profile(cell)[Dim::Principal] == principals[0].0));
+    principals.len() > TEARDOWN
+        && busiest[before.clone()].iter().filter(|calls| **calls > 0.0).count() * 2 < before.len()
 }
 
 /// Whether the logs of the caller's region kept coming in most bins of its silence.

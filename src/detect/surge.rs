@@ -223,7 +223,9 @@ impl Search<'_> {
             past[earlier.clone()].copy_from_slice(&level[earlier.clone()]);
             (!is_habit(traffic, series, episodes, span)).then(|| busiest(&past))
         };
-        let unprecedented = calls >= PRECEDENT_MARGIN * factor * busiest(series)
+        // The burstier the past, the less its busiest stretch says about the next one.
+        let burstiness = stats::variation(&series[baseline.clone()]).clamp(1.0, 2.0);
+        let unprecedented = calls >= PRECEDENT_MARGIN * burstiness * factor * busiest(series)
             || without_earlier_incident().is_some_and(|busiest| calls >= 2.0 * factor * busiest);
         let age = traffic.bins[series.len() - 1].end - traffic.bins[span.start].start;
         // Only what began before the window can be old news: a window over months is asked about all of them.

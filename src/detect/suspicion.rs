@@ -105,7 +105,7 @@ impl Suspicion {
 
     pub fn lower_to_info(&mut self, reason: &str) {
         self.severity = Severity::Info;
-        self.evidence.push(reason.to_owned());
+        self.evidence.insert(0, reason.to_owned());
     }
 
     /// Lowers it if it is a short run by a person, or a short run that is over by something with no past.

@@ -19,6 +19,8 @@ pub fn step_for(span: i64) -> i64 {
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub window: Window,
+    /// The start of the time whose coarsest counts set the length of bins, if it is before the window's.
+    pub compared_from: Option<Time>,
     /// By account: exports with no times inside, and whether their period was assumed.
     pub snapshots: Vec<(Sym, Window, bool)>,
     /// By account: exports with no error column.
@@ -77,7 +79,12 @@ impl<'a> Traffic<'a> {
         let window = scope.window;
         let length = |fact: &&Fact| fact.span().length();
         let extent = rows.iter().map(|fact| fact.span()).reduce(Window::hull).unwrap_or(window);
-        let longest = rows.iter().filter(|fact| fact.time >= window.start).map(length).max().unwrap_or(HOUR);
+        let longest = rows
+            .iter()
+            .filter(|fact| fact.time >= scope.compared_from.unwrap_or(window.start))
+            .map(length)
+            .max()
+            .unwrap_or(HOUR);
         let step =
             step_for(extent.length()).max(if longest > 15 * MINUTE { longest.max(HOUR) } else { longest.max(MINUTE) });
         if step == HOUR || step < HOUR && extent.length() >= DAY {
@@ -98,9 +105,9 @@ impl<'a> Traffic<'a> {
             let slots = slots(Window::new(extent.start, window.end), step, window.start, |hour| {
                 logged_hours.contains(&(provider, hour))
             });
-            // For an account that is nearly always active, nothing at all is a gap. For another, it is a zero.
-            let always_on = spans.len() * 5 >= slots.len() * 4;
-            spans = slots.into_iter().filter(|(key, _)| !always_on || spans.contains_key(key)).collect();
+            let mut calls: Map<Time, u64> = Map::default();
+            rows.iter().for_each(|fact| *calls.entry(bin_key(fact)).or_default() += fact.calls);
+            spans = without_gaps(slots, &calls, step);
         }
         let (bins, bin_of) = without_slivers(spans, step, window.start);
         let cell = |fact: &&Fact| {
@@ -313,6 +320,25 @@ fn slots(extent: Window, step: i64, cut: Time, has_logs: impl Fn(Time) -> bool) 
         }
     }
     slots
+}
+
+/// An empty slot is a zero for an account that is often idle. It is a gap in the logs for one that is nearly always
+/// active, and between busy slots. A short log also starts and ends raggedly, with the odd long-running request.
+fn without_gaps(slots: Vec<(Time, Window)>, calls: &Map<Time, u64>, step: i64) -> BTreeMap<Time, Window> {
+    const BUSY: u64 = 20;
+    let always_on = calls.len() * 5 >= slots.len() * 4;
+    let runs: Vec<&[(Time, Window)]> =
+        slots.chunk_by(|a, b| calls.contains_key(&a.0) == calls.contains_key(&b.0)).collect();
+    let is_gap = |at: usize| {
+        let is_busy = |slot: Option<&(Time, Window)>| slot.is_none_or(|(key, _)| calls[key] >= BUSY);
+        let (before, after) =
+            (is_busy(runs[..at].last().and_then(|run| run.last())), is_busy(runs.get(at + 1).map(|run| &run[0])));
+        always_on || before && after || step < HOUR && runs[at].len() >= 5 && (before || after)
+    };
+    (0..runs.len())
+        .filter(|&at| calls.contains_key(&runs[at][0].0) || !is_gap(at))
+        .flat_map(|at| runs[at].iter().copied())
+        .collect()
 }
 
 /// Joins a bin of less than half a step to its neighbour, as a rate over so short a time is noise.

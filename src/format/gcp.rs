@@ -38,7 +38,7 @@ pub fn take(entry: Node, _: &str, harvest: &mut Harvest) -> bool {
     let (address, user_agent) = (request.field("callerIp"), request.field("callerSuppliedUserAgent"));
     let user_agent = without_noise(&user_agent);
     let (code, message, insert_id) =
-        (payload.get("status").field("code"), payload.get("status").field("message"), entry.field("insertId"));
+        (payload.get("status").whole_number("code"), payload.get("status").field("message"), entry.field("insertId"));
     let error = code.parse().ok().and_then(|code: usize| STATUS_NAMES.get(code).copied()).unwrap_or(&code);
 
     let is_gke = service_name == "k8s.io";
@@ -75,7 +75,7 @@ pub fn take(entry: Node, _: &str, harvest: &mut Harvest) -> bool {
 fn identify(entry: Node, project: &str, time: &str) -> (CallId, Record) {
     let (operation, split) = (entry.get("operation"), entry.get("split"));
     let (insert_id, split_id, operation_id) = (entry.field("insertId"), split.field("uid"), operation.field("id"));
-    let later_piece = !matches!(&*split.field("index"), "" | "0");
+    let later_piece = !matches!(&*split.whole_number("index"), "" | "0");
     let own_id = hash_parts(&[project, time, first_of([&split_id, &insert_id])]);
     let shared_id = hash_parts(&[&operation.field("producer"), &operation_id]);
     let whole = if later_piece { Record::Progress } else { Record::Complete };

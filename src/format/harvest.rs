@@ -202,7 +202,8 @@ impl Harvest<'_> {
 fn without_access_keys(message: &str) -> Option<String> {
     static KEY: std::sync::LazyLock<regex::Regex> =
         std::sync::LazyLock::new(|| regex::Regex::new("A[KS]IA[A-Z0-9]{12,}").expect("the pattern is valid"));
-    (message.contains("IA") && KEY.is_match(message)).then(|| KEY.replace_all(message, "(access key)").into_owned())
+    (!message.is_empty() && message.contains("IA") && KEY.is_match(message))
+        .then(|| KEY.replace_all(message, "(access key)").into_owned())
 }
 
 /// Runs pieces of one input on idle threads, or on this one when there are none.

@@ -35,7 +35,7 @@ pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
     // A client can forge every address but the last.
     let address = event.get("sourceIPs").items().last().unwrap_or_default().text();
     let (user_agent, stage) = (event.field("userAgent"), event.field("stage"));
-    let (code, message, reason) = (status.field("code"), status.field("message"), status.field("reason"));
+    let (code, message, reason) = (status.whole_number("code"), status.field("message"), status.field("reason"));
     // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
     let own_key = (!audit_id.is_empty() && parse_uuid(&audit_id).is_none()).then(|| format!("{audit_id} {time} {uri}"));
 

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::Settings;
 use crate::format::Counts;
-use crate::model::{DAY, HOUR, SECOND, Time, Window, words};
+use crate::model::{Batch, DAY, Dim, HOUR, MINUTE, Row, SECOND, Time, UNKNOWN, Window, words};
 use crate::source::Input;
 use crate::store::{CountsFile, Saved, Store, Traits};
 
@@ -29,19 +29,25 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
         return Ok(Counted::Kept {
             new_calls: 0,
             end: None,
-            remark: Some("it has a header and no rows of calls".into()),
+            remark: Some("none of its rows is a count of calls".into()),
             dated_by_clock: false,
         });
     }
     counts.batch.add_up();
     let digest = counts.batch.digest() as u64;
+    let nameless = settings
+        .account
+        .as_deref()
+        .filter(|account| *account != UNKNOWN && !store.is_temporary())
+        .map(|account| digest_without(account, &counts.batch));
     let mut traits = Traits { has_errors: counts.has_errors, ..Traits::default() };
     let given = settings.period.map(|period| period.0.min(LONGEST_PERIOD));
-    let mut remark = None;
+    let remark;
     let dated_by_clock = !counts.timed && settings.as_of.or(date_in(&input.name)).is_none();
     let (window, bucket) = if counts.timed {
         let times = || counts.batch.rows.iter().map(|row| row.time);
         let bucket = bucket_length(&counts, given);
+        remark = (bucket < MINUTE && given.is_none()).then(|| "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=".to_owned());
         let seen = Window::new(times().min().unwrap_or_default(), times().max().unwrap_or_default() + bucket);
         (input.covers.map_or(seen, |covers| covers.hull(seen)), Some(bucket))
     } else {
@@ -53,8 +59,8 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
         };
         let window = Window::new(end - given.unwrap_or(DAY), end);
         (traits.assumed_period, traits.assumed_end) = (given.is_none(), why.is_some());
-        // A report on a temporary store says this itself.
-        remark = (!store.is_temporary() && (given.is_none() || why.is_some())).then(|| {
+        // A report says this itself.
+        remark = (!store.is_temporary() && !settings.unattended && (given.is_none() || why.is_some())).then(|| {
             let (length, why) = (words::length(window.length()), why.unwrap_or("--as-of"));
             format!(
                 "it has no times, so it is taken as the {length} to {}, from {why}; see --period and --as-of",
@@ -74,8 +80,11 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
         .zip(bucket)
         .map_or(window.end, |(last, length)| last + length);
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
-    let file = CountsFile { source, window, bucket, taken: input.modified.floor(SECOND), traits, digest };
-    Ok(match store.add_counts(&file, &counts.batch)? {
+    let file = CountsFile { source, window, bucket, taken: input.modified, traits, digest };
+    let saved = store.add_counts(&file, &counts.batch)?;
+    // The same export, stored before its account was given.
+    nameless.filter(|nameless| *nameless != digest).map(|nameless| store.remove_counts(nameless)).transpose()?;
+    Ok(match saved {
         Saved::New => Counted::Kept {
             new_calls: counts.batch.rows.iter().map(|row| row.value as u64).sum(),
             end: Some(newest),
@@ -92,6 +101,21 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
             }
         }
     })
+}
+
+/// The digest that these counts have when nobody says that they are of `account`.
+fn digest_without(account: &str, counts: &Batch) -> u64 {
+    let mut nameless = Batch::default();
+    for row in &counts.rows {
+        let mut fields = counts.fields(row.profile);
+        if fields[Dim::Account as usize] == account {
+            fields[Dim::Account as usize] = UNKNOWN;
+        }
+        let profile = nameless.intern(&fields);
+        nameless.rows.push(Row { profile, ..*row });
+    }
+    nameless.add_up();
+    nameless.digest() as u64
 }
 
 /// The longest step that every row's time fits, unless the column's name or `--period` tells a shorter one.

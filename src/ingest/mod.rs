@@ -28,6 +28,8 @@ pub struct Settings {
     pub source: Option<String>,
     pub columns: Vec<ColumnOverride>,
     pub date_order: Option<DateOrder>,
+    /// For the nightly run, where a remark that is the same every night is noise.
+    pub unattended: bool,
 }
 
 pub trait Progress: Sync {

@@ -46,15 +46,17 @@ impl<'a> Study<'a> {
     }
 
     fn load_with(&self, catalog: Catalog<'a>, mut request: Request) -> Result<Dataset<'a>> {
-        let filters = self
-            .rules
-            .iter()
-            .map(|it| &it.filter)
-            .chain(self.budgets.iter().map(|it| &it.filter))
-            .chain(self.mutes.iter().map(|it| &it.filter));
+        let filters = self.budgets.iter().map(|it| &it.filter).chain(self.mutes.iter().map(|it| &it.filter));
         request.dims.extend(filters.chain([&self.filter]).flat_map(Filter::dims));
         request.history = self.thresholds.history.0;
         let mut dataset = Dataset::load(catalog, &request, self.rules, self.redactor.clone())?;
+        let blanks = dataset.blanks(
+            self.filter
+                .dims()
+                .chain(self.request.dims.iter().copied().filter(|_| self.request.finest != Some(0)))
+                .collect(),
+        );
+        dataset.notes.extend(blanks);
         let notes: Vec<String> = self.notes.iter().map(|note| dataset.facts.show_text(note).into_owned()).collect();
         dataset.notes.splice(..0, notes);
         Ok(dataset)
@@ -104,7 +106,7 @@ impl<'a> Study<'a> {
         let window = dataset.scope.window;
         let accounts = Traffic::of_every_account(
             &dataset.facts,
-            &Scope { window: Window::new(at, window.end), ..dataset.scope.clone() },
+            &Scope { window: Window::new(at, window.end), compared_from: Some(window.start), ..dataset.scope.clone() },
         );
         let mut comparison = detect::compare(
             &accounts,

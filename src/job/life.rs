@@ -1,11 +1,12 @@
 //! The life of findings from night to night: new, ongoing, worse, resolved, reopened.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::detect::{Cell, Detected, Traffic};
-use crate::model::{DAY, Dim, Finding, Kind, Outcome, Severity, Status, Time, words};
+use crate::detect::{Cell, Detected, Slice, Traffic};
+use crate::model::{DAY, Dim, Finding, Kind, Outcome, Severity, Status, Sym, Time, words};
 
 pub const JOURNAL_KEY: &str = "state/findings.json";
 /// A finding is worse when its rate is this many times the one last announced.
@@ -44,6 +45,8 @@ struct Tracked {
     region: Option<String>,
     operation: String,
     culprit: BTreeMap<Dim, String>,
+    /// Its busiest principals with their agents. A caller's name can change from night to night; these do not.
+    prints: BTreeSet<[String; 2]>,
     expected_per_hour: Option<f64>,
     /// As last announced.
     severity: Severity,
@@ -54,7 +57,7 @@ struct Tracked {
 
 impl Tracked {
     /// Narrowing may name another session or another main operation from one night to the next.
-    fn is_same_cause(&self, finding: &Finding) -> bool {
+    fn is_same_cause(&self, finding: &Finding, prints: &BTreeSet<[String; 2]>) -> bool {
         let is_about_calls = |kind| matches!(kind, Kind::Runaway | Kind::Errors | Kind::Fleet);
         let agrees = |dim: Dim| {
             self.culprit.get(&dim).zip(finding.culprit.get(&dim)).is_none_or(|(ours, theirs)| ours == theirs)
@@ -65,7 +68,7 @@ impl Tracked {
             && finding.operations.contains(&self.operation))
             && (self.kind == finding.kind && self.kind != Kind::Budget
                 || is_about_calls(self.kind) && is_about_calls(finding.kind))
-            && self.culprit.get(&Dim::Caller) == finding.culprit.get(&Dim::Caller)
+            && (self.culprit.get(&Dim::Caller) == finding.culprit.get(&Dim::Caller) || !self.prints.is_disjoint(prints))
             && agrees(Dim::Principal)
             && (still_open || agrees(Dim::Session))
     }
@@ -95,6 +98,10 @@ impl Tracked {
             [Dim::Caller, Dim::Principal]
                 .iter()
                 .all(|dim| self.culprit.get(dim).is_none_or(|name| has(cell, *dim, name)))
+                || self
+                    .prints
+                    .iter()
+                    .any(|[principal, agent]| has(cell, Dim::Principal, principal) && has(cell, Dim::Agent, agent))
         };
         let (own, others): (Vec<&Cell>, Vec<&Cell>) = in_region.partition(is_culprit);
         let others = traffic.series(others);
@@ -131,6 +138,18 @@ impl Tracked {
     }
 }
 
+fn prints_of(traffic: &Traffic, slice: &Slice, span: &Range<usize>) -> BTreeSet<[String; 2]> {
+    const MOST_PRINCIPALS: usize = 3;
+    let cells = slice.cells(traffic);
+    let span = traffic.week_before(span.start).start..span.end;
+    let print = |(principal, _): (Sym, f64)| {
+        let own = cells.iter().copied().filter(|cell| traffic.profile(cell)[Dim::Principal] == principal);
+        [principal, traffic.split(own, &span, Dim::Agent)[0].0].map(|name| traffic.facts.show(name))
+    };
+    let busiest = traffic.split(cells.iter().copied(), &span, Dim::Principal).into_iter().take(MOST_PRINCIPALS);
+    busiest.filter(|_| slice.pin(Dim::Caller).is_some()).map(print).collect()
+}
+
 impl Journal {
     /// Sets each finding's id and status, and gives what changed and which open findings could not be judged.
     pub fn advance(
@@ -154,9 +173,11 @@ impl Journal {
             });
         };
         let exact: BTreeSet<String> = detected.iter().map(|it| it.finding.id.clone()).collect();
-        for Detected { finding, account, span, .. } in detected {
-            let is_free =
-                |it: &Tracked| !matched.contains(&it.id) && !exact.contains(&it.id) && it.is_same_cause(finding);
+        for Detected { finding, account, span, slice } in detected {
+            let prints = prints_of(&accounts[*account], slice, span);
+            let is_free = |it: &Tracked| {
+                !matched.contains(&it.id) && !exact.contains(&it.id) && it.is_same_cause(finding, &prints)
+            };
             let place = self
                 .findings
                 .iter()
@@ -208,6 +229,7 @@ impl Journal {
                 region,
                 operation,
                 culprit,
+                prints,
                 expected_per_hour,
                 severity,
                 per_hour,

@@ -31,6 +31,9 @@ impl Batch {
             self.joined.push_str(field);
             self.joined.push(SEPARATOR);
         }
+        if let Some(known) = self.profiles.find(&self.joined) {
+            return known;
+        }
         if memchr::memchr_iter(SEPARATOR as u8, self.joined.as_bytes()).count() > Dim::STORED {
             // A NUL in log text would shift every field after it.
             let cleaned = fields.map(|field| field.replace(SEPARATOR, "\u{fffd}"));

@@ -142,6 +142,12 @@ impl Finding {
         self.severity > Severity::Info && self.muted.is_none()
     }
 
+    /// The summary, and why the finding is not loud.
+    pub fn aside(&self) -> String {
+        let why = self.muted.as_ref().map(|reason| format!("Muted: {reason}.")).or(self.evidence.first().cloned());
+        why.filter(|why| *why != self.summary).map_or(self.summary.clone(), |why| format!("{} {why}", self.summary))
+    }
+
     pub fn state(&self) -> &'static str {
         match self.ongoing {
             Some(true) => ", still going",

@@ -55,9 +55,13 @@ impl Interner {
         sym
     }
 
+    #[inline]
     pub fn find(&self, string: &str) -> Option<Sym> {
         let hash = widen(self.numbering.hasher.hash_one(string) as u32);
-        self.numbering.table.find(hash, |&(_, sym)| self.get(sym) == string).map(|&(_, sym)| sym)
+        self.numbering
+            .table
+            .find(hash, |&(_, sym)| self.text.as_bytes()[bytes_of(&self.ends, sym)] == *string.as_bytes())
+            .map(|&(_, sym)| sym)
     }
 
     #[inline]

@@ -37,11 +37,7 @@ pub fn render(report: &Report, with_pictures: bool) -> String {
         out += "\n## For information\n\n";
     }
     for finding in quiet {
-        let why = finding
-            .muted
-            .as_ref()
-            .map_or(finding.evidence.last().cloned().unwrap_or_default(), |reason| format!("Muted: {reason}."));
-        out += &format!("- {}: {}\n", finding.id, escape::markdown(&format!("{} {why}", finding.summary)));
+        out += &format!("- {}: {}\n", finding.id, escape::markdown(&finding.aside()));
     }
     for account in &report.accounts {
         out += &(leaderboard(account) + &picture("Leaderboard", bundle::account_stem("leaderboard", account)));

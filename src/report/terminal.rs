@@ -75,12 +75,8 @@ fn one_account(
         out += "\nNothing looks wrong.\n";
     }
     for finding in findings().filter(|finding| !finding.is_loud()) {
-        let why = finding
-            .muted
-            .as_ref()
-            .map_or(finding.evidence.last().cloned().unwrap_or_default(), |reason| format!("Muted: {reason}."));
         let lead = format!("{} {}  ", if finding.muted.is_some() { "muted" } else { "info" }, finding.id);
-        out += &format!("\n{}\n", style.dim(text::wrap(&lead, &format!("{} {why}", finding.summary)).trim_end()));
+        out += &format!("\n{}\n", style.dim(text::wrap(&lead, &finding.aside()).trim_end()));
     }
     out + "\n" + &leaderboard(report, account, style, limit)
 }

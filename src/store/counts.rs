@@ -43,7 +43,7 @@ impl CountsFile {
     }
 
     pub fn key(&self) -> String {
-        let [start, end, taken] = [self.window.start, self.window.end, self.taken].map(|time| time.format(STAMP));
+        let ([start, end], taken) = ([self.window.start, self.window.end].map(|time| time.format(STAMP)), self.taken.0);
         let bucket = self.bucket.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
         let Traits { has_errors, assumed_period, assumed_end } = self.traits;
         let traits = [(has_errors, ".errors"), (assumed_period, ".assumed-period"), (assumed_end, ".assumed-end")];
@@ -63,7 +63,7 @@ impl CountsFile {
             } else {
                 Some(bucket.strip_suffix('s')?.parse::<u32>().ok()? as i64 * SECOND)
             },
-            taken: taken.parse().ok()?,
+            taken: Time(taken.parse().ok()?),
             traits: Traits {
                 has_errors: traits.contains(&"errors"),
                 assumed_period: traits.contains(&"assumed-period"),
@@ -92,21 +92,35 @@ impl Store {
         Ok(files)
     }
 
+    pub fn remove_counts(&self, digest: u64) -> Result<()> {
+        self.counts()?
+            .iter()
+            .filter(|(file, _)| file.digest == digest)
+            .try_for_each(|(_, entry)| self.blobs.delete(&entry.key))
+    }
+
     /// `batch` must be added up, and `file.digest` its digest before a snapshot's rows got their time.
     pub fn add_counts(&self, file: &CountsFile, batch: &Batch) -> Result<Saved> {
         let twins: Vec<_> = self.counts()?.into_iter().filter(|(other, _)| other.digest == file.digest).collect();
-        // A period that was given stands against one that is only assumed.
-        let was_told = |other: &CountsFile| {
-            other.window.end == file.window.end && file.traits.assumed_period && !other.traits.assumed_period
+        // What was given corrects what was only assumed, and stands against it.
+        let corrects = |given: &CountsFile, assumed: &CountsFile| {
+            let same_end = given.window.end == assumed.window.end;
+            if same_end {
+                assumed.traits.assumed_period && !given.traits.assumed_period
+            } else {
+                assumed.traits.assumed_end && !given.traits.assumed_end
+            }
         };
-        if let Some((first, _)) = twins.iter().find(|(other, _)| file.repeats(other) || was_told(other)) {
+        if let Some((first, _)) =
+            twins.iter().find(|(other, _)| file.repeats(other) && !corrects(file, other) || corrects(other, file))
+        {
             return Ok(Saved::Already(first.window));
         }
         self.blobs.overwrite(&file.key(), parquet::encode(batch, Shape::Counts)?)?;
         // What is left is the same export under a later date, or under a period that this one corrects.
-        for (_, entry) in
-            twins.iter().filter(|(other, _)| other.bucket.is_none() || other.window.start == file.window.start)
-        {
+        for (_, entry) in twins.iter().filter(|(other, entry)| {
+            entry.key != file.key() && (other.bucket.is_none() || other.window.start == file.window.start)
+        }) {
             self.blobs.delete(&entry.key)?;
         }
         Ok(twins.first().map_or(Saved::New, |_| Saved::Already(file.window)))

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::model::{Batch, Dim, Provider, Record, Row, SECOND, Set, Sym, parse_uuid};
+use crate::model::{Batch, Dim, Provider, Record, Row, SECOND, Set, Sym, UNKNOWN, parse_uuid};
 
 /// An aggregated API server logs a Kubernetes request again, under the same id, a moment later. Requests that share
 /// an id and are further apart than this got it from their client, and are separate calls.
@@ -22,7 +22,7 @@ pub fn settle(batch: &mut Batch, provider: Provider) {
     }
     let merit = |row: &Row| {
         let fields = fields(row.profile);
-        let filled = fields.iter().filter(|field| !field.is_empty()).count();
+        let filled = fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count();
         (Record::named(fields[Dim::Record as usize]), filled, Reverse(row.time), fields)
     };
     let is_same_request = |first: &Row, next: &Row| {

@@ -50,6 +50,10 @@ fn top_filters_by_glob_and_negation_and_divides_per_cluster() {
         scratch.json(&format!("top {night} --unrecognised --limit 1"))[0]["user_agent"],
         "aws-sdk-go/1.14.12 (go1.10.8; linux; amd64)"
     );
+    scratch
+        .run(&format!("top {night} --where outcome=throttled --where region=eu-*"))
+        .says("no errorcode column")
+        .says("gives no region");
     scratch.run(&format!("top {night} --by nobody")).exits(2).says("is not one of account");
 }
 

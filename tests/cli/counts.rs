@@ -71,10 +71,15 @@ fn last_nights_bytes_are_not_a_new_night_in_either_order() {
 fn newer_hourly_counts_replace_the_hours_that_they_cover() {
     let scratch = Scratch::new();
     let ran = scratch
-        .write("export-2.csv", hourly(2..6, 11))
         .write("export-1.csv", hourly(0..4, 10))
+        .write("export-2.csv", hourly(2..6, 11))
         .run("analyze export-2.csv export-1.csv --format json");
     assert_eq!(json!([ran.json()["total_calls"], ran.json()["notes"]]), json!([64, []]));
+    let backfill = std::fs::File::options()
+        .append(true)
+        .open(scratch.write("export-3.csv", hourly(1..2, 500)).path("export-3.csv"));
+    backfill.unwrap().set_modified(std::time::SystemTime::now() + std::time::Duration::from_secs(1)).unwrap();
+    assert_eq!(scratch.total("export-*.csv"), 554);
 }
 
 #[test]
@@ -82,18 +87,22 @@ fn events_win_only_where_they_cover_the_whole_period() {
     let scratch = Scratch::new();
     let events =
         |hours: u64| records((0..hours).map(|hour| event(hour + 1, hour as i64 * 3600 + 60, "builder", "iam.GetUser")));
-    scratch.write("a-2026-03-02.csv", snapshot(1000)).write("whole.json", events(24)).write("part.json", events(20));
+    scratch.write("a-2026-03-02.csv", snapshot(30)).write("whole.json", events(24)).write("part.json", events(20));
     let total = |events: &str, why: &str| {
         scratch.run(&format!("analyze a-2026-03-02.csv {events} --account {ACCOUNT} --format json")).says(why).json()["total_calls"].clone()
     };
-    assert_eq!([total("whole.json", "1,000 calls of counts"), total("part.json", "20 calls of events")], [24, 1000]);
+    assert_eq!([total("whole.json", "30 calls of counts"), total("part.json", "20 calls of events")], [24, 30]);
+    let filtered_download = scratch
+        .write("b-2026-03-02.csv", snapshot(9000))
+        .total(&format!("b-2026-03-02.csv whole.json --account {ACCOUNT}"));
+    assert_eq!(filtered_download, 9000);
 
     let report = scratch
         .run("analyze a-2026-03-02.csv part.json --format json")
         .says("Left out of totals: the account `unknown`")
         .json();
     assert_eq!(report["total_calls"], 20);
-    assert_eq!(scratch.split("a-2026-03-02.csv part.json", "account"), json!({"unknown": 1000, ACCOUNT: 20}));
+    assert_eq!(scratch.split("a-2026-03-02.csv part.json", "account"), json!({"unknown": 30, ACCOUNT: 20}));
 }
 
 #[test]
@@ -105,4 +114,46 @@ fn a_drill_down_is_shown_and_never_stored() {
     );
     assert_eq!(scratch.split("drill.csv", "minute"), json!({"2026-03-18T04:01:00Z": 9}));
     scratch.run("ingest drill.csv").exits(2).says("never stored");
+}
+
+#[test]
+fn a_widened_window_takes_in_every_export() {
+    let scratch = Scratch::new();
+    scratch.write("hourly.csv", hourly(10..13, 10)).write("a-2026-03-02.csv", snapshot(5));
+    let calls = scratch.split("hourly.csv a-2026-03-02.csv --since 2026-03-01 --until 2026-03-01T11:00:00Z", "account");
+    assert_eq!(calls, json!({"unknown": 5, ACCOUNT: 30}));
+}
+
+#[test]
+fn what_is_given_later_corrects_what_was_assumed() {
+    let scratch = Scratch::new();
+    scratch.write("a-2026-03-02.csv", snapshot(5)).run("ingest a-2026-03-02.csv").exits(0);
+    scratch.run("ingest a-2026-03-02.csv --as-of 2026-03-04 --period 48h").exits(0);
+    assert_eq!(scratch.json("store info")["span"], json!({"start": at(86_400), "end": at(3 * 86_400)}));
+    scratch.run(&format!("ingest a-2026-03-02.csv --account {ACCOUNT}")).exits(0);
+    assert_eq!(scratch.split("--since 7d", "account"), json!({ACCOUNT: 5}));
+}
+
+#[test]
+fn diff_compares_a_snapshot_with_hourly_counts() {
+    let scratch = Scratch::new();
+    scratch.write("a-2026-03-02.csv", snapshot(240_000)).write("after.csv", hourly(24..48, 10));
+    assert_eq!(
+        scratch.json(&format!("diff a-2026-03-02.csv after.csv --account {ACCOUNT} --at 2026-03-02"))["verdict"],
+        "fixed"
+    );
+}
+
+#[test]
+fn a_runaway_whose_caller_gets_another_name_is_not_resolved() {
+    let night = |sibling: &str| {
+        format!(
+            "username,eventsource,eventname,count\npruner-x7k2p,iam.amazonaws.com,GetUser,500000\nbuilder,iam.amazonaws.com,GetUser,90\n{sibling}"
+        )
+    };
+    let scratch = Scratch::new();
+    scratch.write("apihog.toml", "[[source]]\nname = 'nightly'\nurl = 'in'").write("in/a-2026-03-02.csv", night(""));
+    scratch.run("run --now 2026-03-02T06:00:00Z").exits(0).says("new CRITICAL");
+    scratch.write("in/a-2026-03-03.csv", night("pruner-9qq4z,iam.amazonaws.com,GetUser,1"));
+    assert_eq!(scratch.run("run --now 2026-03-03T06:00:00Z").exits(0).out, "");
 }

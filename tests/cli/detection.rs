@@ -246,3 +246,17 @@ fn diff_gives_each_verdict_and_missing_data_is_never_a_fix() {
         ["too_early"; 3]
     );
 }
+
+#[test]
+fn an_early_record_does_not_make_the_start_of_a_log_an_incident() {
+    let steady = (0..2400).map(|number| {
+        event(number + 1, 900 + number as i64 / 2, ["builder", "pruner"][number as usize % 2], "iam.GetUser")
+    });
+    let report = Scratch::new()
+        .write("a.json", records(steady.chain([event(9999, 0, "builder", "iam.GetUser")])))
+        .json("analyze a.json");
+    assert_eq!(
+        json!([report["findings"], report["accounts"][0]["coverage"]["gaps"]]),
+        json!([[], [{"start": at(60), "end": at(900)}]])
+    );
+}

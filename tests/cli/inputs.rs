@@ -68,7 +68,7 @@ fn what_is_ambiguous_is_refused_with_the_flag_that_settles_it() {
 fn a_damaged_row_is_named_and_never_misread() {
     let damaged = [
         (CLEAN.replace(",35", ",3,500"), "line 3: it has 6 cells under 5 headers"),
-        (CLEAN.replace(",35", ",3.5E+01"), "line 3: the count `3.5E+01` is not a whole number"),
+        (CLEAN.replace(",35", ",4E+01"), "line 3: the count `4E+01` is not a whole number"),
         (CLEAN.replace(",35\n", ",\"3"), "line 3: the file ends in the middle of this row"),
         (
             CLEAN.replace("kms.amazonaws.com,Decrypt", "Decrypt,kms.amazonaws.com"),
@@ -84,6 +84,14 @@ fn a_damaged_row_is_named_and_never_misread() {
 #[test]
 fn projections_and_partition_columns_are_understood() {
     let scratch = Scratch::new();
+    let window = |time: &str, cells: &str| {
+        let report =
+            scratch.write("t.csv", format!("{time},eventname,count\n{cells},GetUser,7\n")).json("analyze t.csv");
+        format!("{} {}", report["window"]["start"], report["window"]["end"]).replace('"', "")
+    };
+    assert_eq!(window("day,hour,minute", "2026-03-18,10,5"), "2026-03-18T10:05:00Z 2026-03-18T10:06:00Z");
+    assert_eq!(window("timestamp", "2026/03/18"), "2026-03-18T00:00:00Z 2026-03-19T00:00:00Z");
+    assert_eq!(window("week", "2026-03-16"), "2026-03-16T00:00:00Z 2026-03-23T00:00:00Z");
     scratch.write(
         "parts.csv",
         "year,month,day,hour,eventsource,eventname,_col6\n2026,03,18,4,iam.amazonaws.com,GetUser,7\n",

@@ -20,7 +20,7 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
     let scratch = Scratch::new();
     scratch.copy_in(&in_repository("tests/stores/format-1"), ".apihog");
     let by_provider = || scratch.split("--since 2017-01-01 --until 2026-04-01", "provider");
-    let totals = json!({"aws": 22_678, "azure": 3, "gcp": 6, "kubernetes": 8});
+    let totals = json!({"aws": 522_764, "azure": 3, "gcp": 6, "kubernetes": 8});
     assert_eq!(by_provider(), totals);
     scratch.run("store verify").exits(0);
     // The same records again must get the same ids as they did then.

@@ -74,6 +74,14 @@ impl<'a> Node<'a> {
         self.get(key).text()
     }
 
+    /// The member `key` as a whole number, which tools that pass JSON through may write as `429.0` or `"429"`.
+    pub fn whole_number(self, key: &str) -> Cow<'a, str> {
+        match self.field(key) {
+            Cow::Borrowed(text) => text.strip_suffix(".0").unwrap_or(text).into(),
+            escaped => escaped,
+        }
+    }
+
     /// A string's content or a literal's spelling. Empty for anything else.
     #[inline]
     pub fn text(self) -> Cow<'a, str> {

@@ -11,7 +11,7 @@ pub trait Scan: Copy {
 pub struct Portable;
 
 impl Scan for Portable {
-    #[inline(always)]
+    #[inline(never)]
     fn special(self, text: &[u8], mut from: usize) -> usize {
         const ONES: u64 = u64::MAX / 255;
         while let Some(chunk) = text.get(from..).and_then(<[u8]>::first_chunk) {
@@ -39,28 +39,51 @@ pub struct Avx2(());
 #[cfg(target_arch = "x86_64")]
 impl Avx2 {
     pub fn detect() -> Option<Avx2> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1")).then_some(Avx2(()))
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2"))
+            .then_some(Avx2(()))
     }
 }
 
+/// A bit for each byte at the start of a text, set where the byte is special.
+///
+/// Each string's end is needed before the next can be looked for, so parsing waits on every search. Marking a whole
+/// record first has no such waits, and leaves one short lookup for each string.
 #[cfg(target_arch = "x86_64")]
-impl Scan for Avx2 {
+#[derive(Clone, Copy)]
+pub struct Marks<'a>(&'a [u8]);
+
+#[cfg(target_arch = "x86_64")]
+impl Avx2 {
+    /// Marks as much of `text` as `bits` has room for.
     #[inline(always)]
-    fn special(self, text: &[u8], mut from: usize) -> usize {
+    pub fn mark<'a>(self, text: &[u8], bits: &'a mut [u8]) -> Marks<'a> {
         use std::arch::x86_64::*;
-        while from + 32 <= text.len() {
-            // SAFETY: `self` proves that the processor has AVX2, and the loop's condition that 32 bytes are there.
-            let hits = unsafe {
-                let bytes = _mm256_loadu_si256(text.as_ptr().add(from).cast());
+        let mut marked = 0;
+        for (chunk, bits) in text.as_chunks::<32>().0.iter().zip(bits.as_chunks_mut::<4>().0) {
+            // SAFETY: `self` proves that the processor has AVX2, and `chunk` is 32 bytes.
+            *bits = i32::to_le_bytes(unsafe {
+                let bytes = _mm256_loadu_si256(chunk.as_ptr().cast());
                 let quotes = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(b'"' as i8));
                 let backslashes = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(b'\\' as i8));
                 let controls = _mm256_cmpeq_epi8(bytes, _mm256_min_epu8(bytes, _mm256_set1_epi8(0x1f)));
                 _mm256_movemask_epi8(_mm256_or_si256(_mm256_or_si256(quotes, backslashes), controls))
-            };
-            if hits != 0 {
-                return from + hits.trailing_zeros() as usize;
+            });
+            marked += 4;
+        }
+        Marks(&bits[..marked])
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Scan for Marks<'_> {
+    #[inline(always)]
+    fn special(self, text: &[u8], mut from: usize) -> usize {
+        while let Some(bits) = self.0.get(from / 8..from / 8 + 8).and_then(<[u8]>::first_chunk) {
+            let ahead = u64::from_le_bytes(*bits) >> (from % 8);
+            if ahead != 0 {
+                return from + ahead.trailing_zeros() as usize;
             }
-            from += 32;
+            from += 56;
         }
         Portable.special(text, from)
     }
@@ -75,12 +98,16 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let text: Vec<u8> =
-                (0..random.usize(..120)).map(|_| if random.u8(..20) == 0 { random.u8(..) } else { b'#' }).collect();
+                (0..random.usize(..240)).map(|_| if random.u8(..20) == 0 { random.u8(..) } else { b'#' }).collect();
             let from = random.usize(..=text.len());
             let wanted = (from..text.len()).find(|&at| matches!(text[at], b'"' | b'\\' | ..0x20)).unwrap_or(text.len());
             assert_eq!(Portable.special(&text, from), wanted);
             #[cfg(target_arch = "x86_64")]
-            assert_eq!(Avx2::detect().map_or(wanted, |wide| wide.special(&text, from)), wanted);
+            assert_eq!(
+                Avx2::detect()
+                    .map_or(wanted, |wide| wide.mark(&text, &mut [0; 24][..random.usize(..24)]).special(&text, from)),
+                wanted
+            );
         }
     }
 }

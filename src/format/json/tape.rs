@@ -5,6 +5,8 @@ use super::scan::{Portable, Scan};
 
 pub const DEEPEST: usize = 256;
 
+const LONGEST_MARKED: usize = 8 << 10;
+
 /// Members that hold a whole file's records. They are streamed, not parsed as one value.
 const LISTS: [&[u8]; 7] = [b"Records", b"records", b"Events", b"events", b"items", b"value", b"entries"];
 
@@ -57,6 +59,8 @@ pub enum Stop {
 #[derive(Default)]
 pub struct Tape {
     tokens: Vec<Token>,
+    /// Room to mark a record a little longer than recent ones.
+    marks: Vec<u8>,
 }
 
 impl Tape {
@@ -79,7 +83,11 @@ impl Tape {
     pub(super) fn parse(&mut self, text: &[u8], mode: Mode) -> Stop {
         // A slice that cannot grow stays in registers. It is seldom too short, and then the value is parsed again.
         loop {
-            if let Some(stop) = parse_into(&mut self.tokens, text, mode) {
+            if let Some(stop) = parse_into(&mut self.tokens, &mut self.marks, text, mode) {
+                if let Stop::End(length) = stop {
+                    self.marks
+                        .resize((length / 8 + 24).max(self.marks.len().saturating_sub(1)).min(LONGEST_MARKED / 8), 0);
+                }
                 return stop;
             }
             self.tokens.resize((self.tokens.len() * 4).max(32), Token { start: 0, end: 0, kind: Kind::Null });
@@ -88,16 +96,24 @@ impl Tape {
 }
 
 /// `None` if there are too few `tokens`.
-fn parse_into(tokens: &mut [Token], text: &[u8], mode: Mode) -> Option<Stop> {
+fn parse_into(tokens: &mut [Token], marks: &mut [u8], text: &[u8], mode: Mode) -> Option<Stop> {
     #[cfg(target_arch = "x86_64")]
     if let Some(wide) = super::scan::Avx2::detect() {
-        #[target_feature(enable = "avx2,bmi1")]
-        fn with_avx2(tokens: &mut [Token], text: &[u8], mode: Mode, wide: super::scan::Avx2) -> Option<Stop> {
-            Parser { text, at: 0, scan: wide }.run(tokens, mode).unwrap_or_else(Some)
+        #[target_feature(enable = "avx2,bmi1,bmi2")]
+        fn with_avx2(
+            tokens: &mut [Token],
+            marks: &mut [u8],
+            text: &[u8],
+            mode: Mode,
+            wide: super::scan::Avx2,
+        ) -> Option<Stop> {
+            Parser { text, at: 0, scan: wide.mark(text, marks) }.run(tokens, mode).unwrap_or_else(Some)
         }
-        // SAFETY: `detect` found both features.
-        return unsafe { with_avx2(tokens, text, mode, wide) };
+        // SAFETY: `detect` found these features.
+        return unsafe { with_avx2(tokens, marks, text, mode, wide) };
     }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = marks;
     Parser { text, at: 0, scan: Portable }.run(tokens, mode).unwrap_or_else(Some)
 }
 

@@ -19,16 +19,16 @@ use crate::model::{DAY, HOUR, MINUTE, Time};
 pub enum Role {
     Count, Time, Operation, Service, Region, Recipient, Address, UserAgent, Error, Message, Identity, Arn, UserName,
     IdentityType, Account, PrincipalId, InvokedBy, IssuerArn, IssuerName, OnBehalfOf, EventId, SharedEventId,
-    EventType, Category, Addendum, Additional, Request, Resources, Year, Month, Day, DrillDown,
+    EventType, Category, Addendum, Additional, Request, Resources, Year, Month, Day, Hour, DrillDown,
 }
 
 /// Each role's name in `--column`, and the headers taken for it, the most telling first.
 #[rustfmt::skip]
-const ROLES: [(Role, &str, &[&str]); 32] = [
+const ROLES: [(Role, &str, &[&str]); 33] = [
     (Role::Count, "count", &["count", "calls", "cnt", "count1", "callcount", "eventcount", "requestcount", "apicalls",
         "numcalls", "numevents", "totalcalls", "totalevents", "total", "requests", "events", "hits"]),
     (Role::Time, "time", &["eventtime", "eventtimeutc", "minute", "eventminute", "hour", "eventhour", "bucket", "timebucket",
-        "time", "datetime", "eventdate", "eventday", "date", "day", "dt", "timestamp"]),
+        "time", "datetime", "eventdate", "eventday", "date", "day", "dt", "week", "timestamp"]),
     (Role::Operation, "operation", &["eventname", "operation", "action", "api"]),
     (Role::Service, "service", &["eventsource", "service"]),
     (Role::Region, "region", &["awsregion", "region"]),
@@ -58,6 +58,7 @@ const ROLES: [(Role, &str, &[&str]); 32] = [
     (Role::Year, "year", &["year"]),
     (Role::Month, "month", &["month"]),
     (Role::Day, "day", &["day", "date", "dt", "timestamp"]),
+    (Role::Hour, "hour", &["hour"]),
     (Role::DrillDown, "drilldown", &["drilldown"]),
 ];
 
@@ -153,20 +154,39 @@ impl Columns {
                 [] => {}
             }
         }
+        let counts: Vec<&String> =
+            names.iter().filter(|name| ROLES[Role::Count as usize].2.contains(&&*plain_name(name))).collect();
+        if let [one, other, ..] = counts[..]
+            && overrides.iter().all(|given| given.role != Role::Count)
+        {
+            return Err(format!(
+                "both `{one}` and `{other}` may be the count of calls; say which with --column count={one}"
+            ));
+        }
         if is_free(Role::Time, &at) {
             let starts_bucket = |text: &str| timestamp::parse(text, None).is_ok_and(|time| time.floor(MINUTE) == time);
             let buckets = holding(&|text| text.contains(['-', '/']) && starts_bucket(text));
             at[Role::Time as usize] = if let [column] = buckets[..] { Some(column) } else { None };
         }
         let (count, time) = (at[Role::Count as usize], at[Role::Time as usize]);
+        if time.is_none() && at[Role::Month as usize].is_some() {
+            return Err("it is grouped by month, and months differ in length; group by day or hour".into());
+        }
         if count.is_none() && time.is_none() {
             return Err(
                 "it has neither a time nor a count; name one with --column time=HEADER or --column count=HEADER".into(),
             );
         }
         let named_bucket = time.and_then(|column| {
-            let units = [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY)];
-            units.into_iter().find(|(unit, _)| plain_name(&names[column]).ends_with(unit)).map(|(_, length)| length)
+            let units =
+                [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY), ("week", 7 * DAY)];
+            let only_dates =
+                cells::column(sample, column).all(|text| text.len() <= 10 && text.contains(['-', '/', '.']));
+            units
+                .into_iter()
+                .find(|(unit, _)| plain_name(&names[column]).ends_with(unit))
+                .map(|(_, length)| length)
+                .or(only_dates.then_some(DAY))
         });
         let three_decimals = count.is_some_and(|column| cells::has_three_decimals(cells::column(sample, column)));
         Ok(Columns { at, order: order_of(time), three_decimals, named_bucket })
@@ -257,6 +277,7 @@ impl Columns {
             is_child: additional.contains("parentRequestID") || !additional.is_empty() && !additional.starts_with('{'),
         };
         let count = match self.has(Role::Count).then(|| cell(Role::Count)) {
+            Some("") => return Err("it has no count".into()),
             Some(text) => Some(cells::whole_number(text, self.three_decimals).ok_or_else(|| {
                 format!("the count `{text}` is not a whole number; if a spreadsheet rounded it, export again")
             })?),
@@ -284,6 +305,9 @@ impl Columns {
         let text: Cow<str> = match cell(Role::Time) {
             text if !(1..=2).contains(&text.len()) || !self.has(Role::Day) => text.into(),
             hour if self.named_bucket == Some(HOUR) => format!("{} {hour}:00", day()).into(),
+            minute if self.named_bucket == Some(MINUTE) => {
+                format!("{} {}:{minute:0>2}", day(), cell(Role::Hour)).into()
+            }
             _ => day().into(),
         };
         timestamp::parse(&text, self.order).map_err(|bad| {

@@ -62,7 +62,17 @@ pub fn whole_number(text: &str, three_decimals: bool) -> Option<u64> {
         .or_else(|| text.parse().ok())
         .or_else(|| grouped(text))
         .or_else(with_decimals)
+        .or_else(|| exact_exponent(text))
         .filter(|&number| number <= LARGEST_COUNT)
+}
+
+/// `5.32234E+05` is whole. `5.32E+05` has lost digits.
+fn exact_exponent(text: &str) -> Option<u64> {
+    let (mantissa, exponent) = text.split_once(['E', 'e'])?;
+    let (digits, length) = (mantissa.replacen(['.', ','], "", 1), exponent.parse::<usize>().ok()?.checked_add(1)?);
+    let (whole, fraction) = digits.split_at_checked(length)?;
+    (mantissa.find(['.', ',']).unwrap_or(mantissa.len()) == 1 && fraction.bytes().all(|digit| digit == b'0'))
+        .then(|| whole.parse().ok())?
 }
 
 /// An account id with its leading zeros back, or `None` if it was rounded to something like `4.7092E+11`.
@@ -84,9 +94,18 @@ mod tests {
 
     #[test]
     fn counts_survive_any_locale() {
-        for text in
-            ["852102", "852,102", "852.102", "852 102", "852'102", "8,52,102", "852102.0", "852.102,00", "852,102.00"]
-        {
+        for text in [
+            "852102",
+            "852,102",
+            "852.102",
+            "852 102",
+            "852'102",
+            "8,52,102",
+            "852102.0",
+            "852.102,00",
+            "852,102.00",
+            "8.521020E+05",
+        ] {
             assert_eq!(whole_number(text, false), Some(852_102), "{text}");
         }
         assert_eq!([true, false].map(|decimals| whole_number("5.000", decimals)), [Some(5), Some(5000)]);

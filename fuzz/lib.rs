@@ -1,6 +1,17 @@
-//! Entry points for the targets in `fuzz/`. Each must return for any input, and checks what it can of the result.
+//! What the fuzz targets call. Each must return for any input, and checks what it can of the result.
+//!
+//! The parsers' sources are compiled in directly, so that the library need not expose them and polars is not built.
 
-use crate::caller::agents::Agent;
+#![allow(dead_code, unused_imports)]
+
+#[path = "../src/caller/agents.rs"]
+mod agents;
+#[path = "../src/format/mod.rs"]
+mod format;
+#[path = "../src/model/mod.rs"]
+mod model;
+
+use crate::agents::Agent;
 use crate::format::json::Tape;
 use crate::format::table::athena_struct;
 use crate::format::{self, Origin, Receiver, Sink};
