@@ -9,7 +9,9 @@ use super::cadence::{cadence, peak_second};
 use super::suspicion::{Basis, Suspicion, is_ongoing};
 use super::{CallLookup, Cell, Limits, Samples, Traffic, narrow, picture, victims};
 use crate::model::words::{about, count, percent, ratio};
-use crate::model::{Dim, Finding, Kind, Map, Outcome, Peers, Set, Severity, Time, Victim, Window, hash_parts, words};
+use crate::model::{
+    Dim, Finding, Kind, MINUTE, Map, Outcome, Peers, SECOND, Set, Severity, Time, Victim, Window, hash_parts, words,
+};
 
 /// A runaway that is still going at one call a second is critical even before it hurts anyone.
 const CRITICAL_PER_HOUR: f64 = 3600.0;
@@ -172,16 +174,11 @@ impl Writer<'_> {
             .filter(|_| calls * 2.0 > Traffic::calls(self.main.iter().copied(), &self.shown))
     }
 
-    /// The share of the culprit's attempts at its operations that had this outcome.
+    /// The share of the culprit's attempts at its main operation that had this outcome.
     fn share_of(&self, outcome: Outcome) -> f64 {
         let (traffic, slice) = (self.traffic, &self.suspicion.slice);
         let attempts = || {
-            slice
-                .operations
-                .iter()
-                .flat_map(|operation| traffic.of_operation(*operation))
-                .flatten()
-                .filter(|cell| slice.is_culprit(traffic.profile(cell)))
+            traffic.of_operation(slice.operations[0]).flatten().filter(|cell| slice.is_culprit(traffic.profile(cell)))
         };
         ratio(
             Traffic::calls(attempts().filter(|cell| traffic.profile(cell).outcome() == outcome), &self.shown),
@@ -205,13 +202,12 @@ impl Writer<'_> {
         let profiles: Set<u32> = self.main.iter().map(|cell| cell.profile).collect();
         let sample = |time: Window| lookup.samples(time, &profiles);
         let cite = |label: &str, call: Option<(Time, String)>| {
-            call.map(|(time, id)| {
-                format!("{label}: {} at {}.", traffic.facts.show_text(&id), time.floor(crate::model::SECOND))
-            })
+            call.map(|(time, id)| format!("{label}: {} at {}.", traffic.facts.show_text(&id), time.floor(SECOND)))
         };
         if finding.kind == Kind::Silence {
             let last = sample(traffic.bins[span.start - 1].hull(traffic.bins[span.start]))?.last;
-            finding.onset = last.as_ref().map(|(time, _)| time.floor(crate::model::SECOND)).or(finding.onset);
+            // The bin before may have been silent for most of its length too.
+            finding.onset = last.as_ref().map(|(time, _)| time.ceil(MINUTE)).or(finding.onset);
             finding.evidence.extend(cite("Its last call before the silence", last));
             return Ok(());
         }
@@ -252,15 +248,15 @@ impl Writer<'_> {
                 about(rates[busiest] / 3600.0),
                 words::length(traffic.bins[busiest].length())
             ),
-            calls => format!("Its peak is at least {} in one second", words::plural(calls as u64, "call")),
+            1 => "It makes at most one logged call a second".into(),
+            calls => format!("Its peak is at least {} calls in one second", count(calls as u64)),
         };
         let limit = limits
             .describe(traffic.facts.name(self.suspicion.slice.operations[0]))
             .map(|limit| format!("; the documented limit is {limit}"));
         finding.evidence.push(format!("{rate}{}.", limit.unwrap_or_default()));
-        finding.onset = finding
-            .onset
-            .map(|onset| first.as_ref().map_or(onset, |(time, _)| time.floor(crate::model::MINUTE).max(onset)));
+        finding.onset =
+            finding.onset.map(|onset| first.as_ref().map_or(onset, |(time, _)| time.floor(MINUTE).max(onset)));
         finding.evidence.extend([cite("First call to look up", first), cite("Last call", last)].into_iter().flatten());
         if peak.times.is_empty() {
             finding.not_known.push(

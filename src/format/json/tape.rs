@@ -134,6 +134,9 @@ impl<S: Scan> Parser<'_, S> {
             (depth, depth.saturating_sub(1), depth > 0, depth == 0);
         loop {
             if wants_value {
+                if in_object {
+                    count = self.plain_members(tokens, count);
+                }
                 let Some([key, value]) = tokens.get_mut(count..).and_then(<[Token]>::first_chunk_mut) else {
                     return Ok(None);
                 };
@@ -187,6 +190,31 @@ impl<S: Scan> Parser<'_, S> {
             }
             self.at += 1;
         }
+    }
+
+    /// Most of a log is runs of `"key":"value",` with no escape or space. This takes them with the fewest steps, and
+    /// leaves the first member that is anything else, or the last, to the general case.
+    #[inline(always)]
+    fn plain_members(&mut self, tokens: &mut [Token], mut count: usize) -> usize {
+        let (text, scan) = (self.text, self.scan);
+        let is_at = |at: usize, expected: &[u8; 3]| text.get(at..at + 3).is_some_and(|found| found == expected);
+        let string = |start: usize, end: usize| Token { start: start as u32, end: end as u32, kind: Kind::String };
+        if text.get(self.at) != Some(&b'"') {
+            return count;
+        }
+        while let Some([key, value]) = tokens.get_mut(count..count + 2) {
+            let key_end = scan.special(text, self.at + 1);
+            if !is_at(key_end, b"\":\"") {
+                break;
+            }
+            let value_end = scan.special(text, key_end + 3);
+            if !is_at(value_end, b"\",\"") {
+                break;
+            }
+            (*key, *value) = (string(self.at + 1, key_end), string(key_end + 3, value_end));
+            (self.at, count) = (value_end + 2, count + 2);
+        }
+        count
     }
 
     #[inline(always)]
@@ -303,7 +331,7 @@ fn is_number(word: &[u8]) -> bool {
 mod tests {
     use super::*;
 
-    const SAMPLE: &str = r#"{"a":[1,-0.5e+3,true,null,{}],"long text, longer than a vector":"x\n\u00e9\"y", "b" : {"c":[[]],"d":false}}"#;
+    const SAMPLE: &str = r#"{"k":"v","":"","a":[1,-0.5e+3,true,null,{}],"long text, longer than a vector":"x\n\u00e9\"y", "b" : {"c":[[]],"d":false}}"#;
 
     #[test]
     fn damaged_json_is_refused_exactly_when_serde_json_refuses_it() {

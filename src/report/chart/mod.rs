@@ -33,6 +33,7 @@ const BYSTANDERS: [RGBColor; 5] = [
 ];
 const REST: RGBColor = RGBColor(0xe0, 0xe2, 0xe6);
 
+const MARK_TIME: &str = "%a %-d %b %H:%M";
 const ROWS_SHOWN: usize = 12;
 
 fn footer(canvas: &mut Canvas, place: &str, window: Window, data_through: Option<Time>, assumed: bool) {
@@ -59,7 +60,7 @@ pub fn finding(report: &Report, finding: &Finding) -> Canvas {
         } else {
             ["starts", "ends", "still going at end of data"]
         };
-        let mark = |verb: &str, time: Time| (time, format!("{verb} {}", time.format("%a %H:%M")));
+        let mark = |verb: &str, time: Time| (time, format!("{verb} {}", time.format(MARK_TIME)));
         let frame = picture.bins[0].hull(picture.bins[picture.bins.len() - 1]);
         let mut timeline = Timeline::new(frame, &picture.bins, layers.into());
         timeline.usual = picture.usual.clone();
@@ -299,7 +300,7 @@ pub fn diff(comparison: &Comparison) -> Canvas {
                 Layer { label: change.callers[0].caller.clone(), color: CULPRIT, rates: own.clone() },
             ];
             let mut timeline = Timeline::new(window, bins, layers);
-            timeline.marks.push((comparison.at, format!("change at {}", comparison.at.format("%a %H:%M"))));
+            timeline.marks.push((comparison.at, format!("change at {}", comparison.at.format(MARK_TIME))));
             canvas.heading(&format!("{} calls an hour", change.operation));
             timeline.draw(&mut canvas, 280);
         }
