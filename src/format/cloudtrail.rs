@@ -33,29 +33,29 @@ pub struct Event<'a> {
 pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
     let (mut event, mut time) = (Event::default(), Cow::Borrowed(""));
     let (mut versioned, mut resources, mut response) = (false, Node::default(), Node::default());
-    // The lower-case keys are those of Athena's UNLOAD.
+    // The lower-case keys are those of Athena's UNLOAD. Bytes are matched in line, where strings would call memcmp.
     for (key, value) in record.members() {
-        match key {
-            "eventVersion" | "eventversion" => versioned = true,
-            "userIdentity" | "useridentity" => event.identity = Identity::from_json(value),
-            "eventTime" | "eventtime" => time = value.text(),
-            "eventSource" | "eventsource" => event.source = value.text(),
-            "eventName" | "eventname" => event.name = value.text(),
-            "awsRegion" | "awsregion" => event.region = value.text(),
-            "sourceIPAddress" | "sourceipaddress" => event.address = value.text(),
-            "userAgent" | "useragent" => event.user_agent = value.text(),
-            "errorCode" | "errorcode" => event.error = value.text(),
-            "errorMessage" | "errormessage" => event.message = value.text(),
-            "recipientAccountId" | "recipientaccountid" => event.recipient = value.text(),
-            "eventType" | "eventtype" => event.kind = value.text(),
-            "eventCategory" | "eventcategory" => event.category = value.text(),
-            "eventID" | "eventid" => event.id = value.text(),
-            "sharedEventID" | "sharedeventid" => event.shared_id = value.text(),
-            "addendum" => event.original_id = value.field("originalEventID"),
-            "additionalEventData" => event.is_child = value.has("parentRequestID"),
-            "requestParameters" => event.resource = resource_in_request(value),
-            "responseElements" => response = value,
-            "resources" => resources = value,
+        match key.as_bytes() {
+            b"eventVersion" | b"eventversion" => versioned = true,
+            b"userIdentity" | b"useridentity" => event.identity = Identity::from_json(value),
+            b"eventTime" | b"eventtime" => time = value.text(),
+            b"eventSource" | b"eventsource" => event.source = value.text(),
+            b"eventName" | b"eventname" => event.name = value.text(),
+            b"awsRegion" | b"awsregion" => event.region = value.text(),
+            b"sourceIPAddress" | b"sourceipaddress" => event.address = value.text(),
+            b"userAgent" | b"useragent" => event.user_agent = value.text(),
+            b"errorCode" | b"errorcode" => event.error = value.text(),
+            b"errorMessage" | b"errormessage" => event.message = value.text(),
+            b"recipientAccountId" | b"recipientaccountid" => event.recipient = value.text(),
+            b"eventType" | b"eventtype" => event.kind = value.text(),
+            b"eventCategory" | b"eventcategory" => event.category = value.text(),
+            b"eventID" | b"eventid" => event.id = value.text(),
+            b"sharedEventID" | b"sharedeventid" => event.shared_id = value.text(),
+            b"addendum" => event.original_id = value.field("originalEventID"),
+            b"additionalEventData" => event.is_child = value.has("parentRequestID"),
+            b"requestParameters" => event.resource = resource_in_request(value),
+            b"responseElements" => response = value,
+            b"resources" => resources = value,
             _ => {}
         }
     }

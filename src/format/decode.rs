@@ -47,7 +47,7 @@ fn inflate<'a>(
         bytes.by_ref().take(4).read_to_end(&mut magic)?;
         let whole = Cursor::new(magic.clone()).chain(bytes);
         (bytes, *compression) = match magic[..] {
-            [0x1f, 0x8b, ..] => (Box::new(flate2::read::MultiGzDecoder::new(whole)) as Box<dyn Read>, Some("gzip")),
+            [0x1f, 0x8b, ..] => (super::gzip::inflate(whole)?, Some("gzip")),
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
                 (Box::new(zstd::Decoder::new(whole)?) as _, Some("zstd"))
             }

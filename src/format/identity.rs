@@ -58,16 +58,16 @@ impl<'a> Identity<'a> {
     pub fn from_json(node: Node<'a>) -> Identity<'a> {
         let mut identity = Identity::default();
         for (key, value) in node.members() {
-            match key {
-                "type" => identity.kind = value.text(),
-                "arn" => identity.arn = value.text(),
-                "accountId" | "accountid" => identity.account = value.text(),
-                "userName" | "username" => identity.user_name = value.text(),
-                "principalId" | "principalid" => identity.principal_id = value.text(),
-                "invokedBy" | "invokedby" => identity.invoked_by = value.text(),
-                "onBehalfOf" => identity.on_behalf_of = value.field("userId"),
-                "sessionContext" => identity.issuer_arn = value.get("sessionIssuer").field("arn"),
-                "sessioncontext" => identity.issuer_arn = value.get("sessionissuer").field("arn"),
+            match key.as_bytes() {
+                b"type" => identity.kind = value.text(),
+                b"arn" => identity.arn = value.text(),
+                b"accountId" | b"accountid" => identity.account = value.text(),
+                b"userName" | b"username" => identity.user_name = value.text(),
+                b"principalId" | b"principalid" => identity.principal_id = value.text(),
+                b"invokedBy" | b"invokedby" => identity.invoked_by = value.text(),
+                b"onBehalfOf" => identity.on_behalf_of = value.field("userId"),
+                b"sessionContext" => identity.issuer_arn = value.get("sessionIssuer").field("arn"),
+                b"sessioncontext" => identity.issuer_arn = value.get("sessionissuer").field("arn"),
                 _ => {}
             }
         }

@@ -4,6 +4,7 @@ mod azure;
 mod cloudtrail;
 mod decode;
 mod gcp;
+mod gzip;
 mod harvest;
 mod identity;
 pub mod json;

@@ -182,3 +182,9 @@ fn the_store_holds_no_key_token_or_request_body() {
     assert!(!ran.out.contains(&key) && !ran.out.contains("hidden-value"));
     assert_eq!([&ran.json()[0]["resource"], &ran.json()[0]["id"]], ["retired", &uuid(1)]);
 }
+
+#[test]
+fn gzip_members_of_one_length_are_all_read() {
+    let member = |number| gzip(lines([event(number, 60, "builder", "iam.GetUser")]));
+    assert_eq!(Scratch::new().write("a.gz", [member(1), member(2), member(3)].concat()).total("a.gz"), 3);
+}

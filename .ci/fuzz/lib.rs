@@ -4,17 +4,17 @@
 
 #![allow(dead_code, unused_imports)]
 
-#[path = "../src/caller/agents.rs"]
+#[path = "../../src/caller/agents.rs"]
 mod agents;
-#[path = "../src/format/mod.rs"]
+#[path = "../../src/format/mod.rs"]
 mod format;
-#[path = "../src/model/mod.rs"]
+#[path = "../../src/model/mod.rs"]
 mod model;
 
 use crate::agents::Agent;
 use crate::format::json::Tape;
 use crate::format::table::athena_struct;
-use crate::format::{self, Origin, Receiver, Sink};
+use crate::format::{Origin, Receiver, Sink};
 
 pub fn athena_struct(text: &str) {
     for (key, value) in athena_struct::members(text) {

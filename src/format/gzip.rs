@@ -1,0 +1,53 @@
+//! gzip. A trail is thousands of small files, and libdeflate inflates each at once three times as fast as a stream does.
+
+use std::cell::Cell;
+use std::io::{self, Cursor, Read};
+
+use flate2::read::MultiGzDecoder;
+
+/// Larger files are streamed.
+const LARGEST_PACKED: u64 = 1 << 20;
+const LARGEST_INFLATED: usize = 8 << 20;
+
+thread_local! {
+    /// Fresh memory for each file would cost more than inflating it.
+    static SPARE: Cell<Vec<u8>> = Cell::default();
+}
+
+struct Inflated {
+    buffer: Vec<u8>,
+    unread: std::ops::Range<usize>,
+}
+
+impl Read for Inflated {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        (&self.buffer[self.unread.clone()]).read(into).inspect(|read| self.unread.start += read)
+    }
+}
+
+impl Drop for Inflated {
+    fn drop(&mut self) {
+        SPARE.set(std::mem::take(&mut self.buffer));
+    }
+}
+
+pub fn inflate<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut packed = Vec::with_capacity(128 << 10);
+    let is_whole = (bytes.by_ref().take(LARGEST_PACKED).read_to_end(&mut packed)? as u64) < LARGEST_PACKED;
+    Ok(match is_whole.then(|| at_once(&packed)).flatten() {
+        Some(inflated) => Box::new(inflated),
+        None => Box::new(MultiGzDecoder::new(Cursor::new(packed).chain(bytes))),
+    })
+}
+
+/// `None` unless this is one small, undamaged member. libdeflate would stop after the first of several.
+fn at_once(packed: &[u8]) -> Option<Inflated> {
+    let length = u32::from_le_bytes(*packed.last_chunk()?) as usize;
+    if length == 0 || length > LARGEST_INFLATED || memchr::memmem::find(&packed[1..], b"\x1f\x8b\x08").is_some() {
+        return None;
+    }
+    let mut inflated = Inflated { buffer: SPARE.take(), unread: 0..length };
+    inflated.buffer.resize(inflated.buffer.len().max(length), 0);
+    (libdeflater::Decompressor::new().gzip_decompress(packed, &mut inflated.buffer[..length]) == Ok(length))
+        .then_some(inflated)
+}

@@ -1,0 +1,53 @@
+//! The picture of an operation before and after a change.
+
+use super::bars::{self, Bar};
+use super::palette::{CALM, CULPRIT};
+use super::timeline::{Layer, Timeline};
+use super::{Canvas, MARK_TIME, footer};
+use crate::detect::Comparison;
+use crate::model::words::about;
+
+pub fn diff(comparison: &Comparison) -> Canvas {
+    let mut canvas = Canvas::new(
+        comparison.summary.trim_end_matches('.'),
+        &format!("Before and after {}", comparison.at.readable()),
+    );
+    let window = comparison.before.hull(comparison.after);
+    if let Some(change) = comparison.operations.first() {
+        if let Some((bins, [own, others])) = &change.timeline {
+            let layers = vec![
+                Layer { label: "everyone else".into(), color: CALM, rates: others.clone() },
+                Layer { label: change.callers[0].caller.clone(), color: CULPRIT, rates: own.clone() },
+            ];
+            let mut timeline = Timeline::new(window, bins, layers);
+            timeline.marks.push((comparison.at, format!("change at {}", comparison.at.format(MARK_TIME))));
+            canvas.heading(&format!("{} calls an hour", change.operation));
+            timeline.draw(&mut canvas, 280);
+        }
+        let side = |label: &str, rate: Option<f64>, own: f64| {
+            let parts = vec![(own, CULPRIT), (rate.unwrap_or(0.0) - own, CALM)];
+            Bar { label: label.into(), loud: false, parts, figure: rate.map_or("no data".into(), about) }
+        };
+        let (own_before, own_after) = change.callers[0].change.rates();
+        let mut bars = vec![
+            side("all callers, before", change.total.before_per_hour, own_before),
+            side("all callers, after", change.total.after_per_hour, own_after),
+        ];
+        for (rank, caller) in change.callers.iter().enumerate().take(3).filter(|_| change.callers.len() > 1) {
+            let rates = [("before", caller.change.before_per_hour), ("after", caller.change.after_per_hour)];
+            bars.extend(rates.map(|(when, rate)| {
+                side(&format!("{}, {when}", caller.caller), rate, rate.filter(|_| rank == 0).unwrap_or(0.0))
+            }));
+        }
+        canvas.heading(&format!("{} calls an hour, over the hours that have data", change.operation));
+        bars::draw(&mut canvas, &bars);
+    }
+    footer(
+        &mut canvas,
+        comparison.operations.first().map_or("unknown", |change| &change.account),
+        window,
+        comparison.data_through,
+        false,
+    );
+    canvas
+}
