@@ -117,7 +117,7 @@ fn unread(store: &Store, mut inputs: Vec<Input>, fingerprint: &str, tally: &mut 
         recorded(true) || !input.named && (recorded(false) || pruned())
     };
     let before = inputs.len();
-    inputs = inputs.into_par_iter().filter(|input| !is_done(input)).collect();
+    inputs.retain(|input| !is_done(input));
     tally.files_unchanged = (before - inputs.len()) as u64;
     inputs.sort_by(|a, b| a.name.cmp(&b.name));
     inputs.dedup_by(|a, b| a.name == b.name);

@@ -1,67 +1,84 @@
 //! Inputs on this machine.
 
-use std::fs::Metadata;
+use std::fs::{DirEntry, Metadata};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use walkdir::WalkDir;
 
 use super::{Found, Input, Place, trail};
 use crate::blob::describe_file;
 use crate::model::Time;
 
 pub fn find(input: &str, now: Time) -> Result<Found> {
-    match std::fs::metadata(input) {
-        Ok(metadata) if metadata.is_dir() => Ok(walk(Path::new(input))),
-        Ok(metadata) if metadata.is_file() => Ok(describe(input.into(), &current_folder(), &metadata, true).into()),
-        Ok(_) => Ok(Input::unlisted(input.into(), now, Place::File(input.into())).into()),
-        Err(_) if input.contains(['*', '?', '[']) => {
-            let mut found = Found::default();
-            for path in glob::glob(input).with_context(|| format!("{input} is not a valid pattern"))? {
-                found.extend(walk(&path?));
-            }
-            if found.inputs.is_empty() {
-                bail!("no file matches {input}");
-            }
-            Ok(found)
-        }
-        Err(error) => Err(error).with_context(|| format!("cannot read {input}")),
+    if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
+        return look_at(Path::new(input), true, now);
     }
+    let mut found = Found::default();
+    for path in glob::glob(input).with_context(|| format!("{input} is not a valid pattern"))? {
+        found.extend(look_at(&path?, false, now)?);
+    }
+    ensure!(!found.inputs.is_empty(), "no file matches {input}");
+    Ok(found)
 }
 
-fn current_folder() -> PathBuf {
-    std::env::current_dir().unwrap_or_default()
-}
-
-fn describe(path: PathBuf, base: &Path, metadata: &Metadata, named: bool) -> Input {
-    let (name, full_name) = (path.to_string_lossy().into_owned(), base.join(&path).to_string_lossy().into_owned());
+/// `folder` is how the input's folder is spelled for messages and from anywhere, each ending in a separator.
+fn describe(path: PathBuf, folder: &[String; 2], file: &str, metadata: &Metadata, named: bool) -> Input {
+    let [name, full_name] = folder.each_ref().map(|folder| [folder, file].concat());
     Input::listed(name, full_name, describe_file(String::new(), metadata), named, Place::File(path))
 }
 
-/// Hidden files and folders, such as a store or `.git`, are not looked at.
-fn walk(root: &Path) -> Found {
-    let (mut found, mut paths) = (Found::default(), Vec::new());
-    let root_length = root.as_os_str().len();
-    for entry in
-        WalkDir::new(root).follow_links(true).into_iter().filter_entry(|entry| entry.depth() == 0 || !entry.is_hidden())
-    {
-        match entry {
-            Err(error) => found.unlisted.push(error.to_string()),
-            Ok(entry) if !entry.file_type().is_file() => {}
-            Ok(entry) if entry.path().to_string_lossy().get(root_length..).is_some_and(trail::is_beside_trail) => {
-                found.passed_over += 1
-            }
-            Ok(entry) => paths.push(entry.into_path()),
-        }
-    }
-    let base = current_folder();
-    let look_at = |path: PathBuf| match std::fs::metadata(&path) {
-        Ok(metadata) => rayon::iter::Either::Left(describe(path, &base, &metadata, false)),
-        Err(error) => rayon::iter::Either::Right(format!("{}: {error}", path.display())),
+fn spellings(folder: &Path) -> [String; 2] {
+    let full = std::env::current_dir().unwrap_or_default().join(folder);
+    [folder, &full].map(|folder| folder.join("").to_string_lossy().into_owned())
+}
+
+fn look_at(path: &Path, named: bool, now: Time) -> Result<Found> {
+    let metadata = std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(if metadata.is_dir() {
+        walk(path, &[])
+    } else if metadata.is_file() {
+        let (folder, file) = (spellings(path.parent().unwrap_or(path)), path.file_name().unwrap_or_default());
+        describe(path.into(), &folder, &file.to_string_lossy(), &metadata, named).into()
+    } else {
+        Input::unlisted(path.display().to_string(), now, Place::File(path.into())).into()
+    })
+}
+
+/// A rerun spends its time here, so entries are looked at in parallel and through their open folder, not by path.
+/// Hidden ones, such as a store or `.git`, are left out. `above` has the real folders that led here.
+fn walk(folder: &Path, above: &[PathBuf]) -> Found {
+    let unlisted = |path: &Path, cause: io::Error| Found {
+        unlisted: vec![format!("{}: {cause}", path.display())],
+        ..Found::default()
     };
-    let unreadable: Vec<String>;
-    (found.inputs, unreadable) = paths.into_par_iter().partition_map(look_at);
-    found.unlisted.extend(unreadable);
-    found
+    let list =
+        || io::Result::Ok((folder.canonicalize()?, std::fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?));
+    let (real, entries) = match list() {
+        // A link that leads back up has nothing new.
+        Ok((real, _)) if above.contains(&real) => return Found::default(),
+        Ok(listed) => listed,
+        Err(cause) => return unlisted(folder, cause),
+    };
+    let (above, spelled) = ([above, &[real]].concat(), spellings(folder));
+    let add = |mut found: Found, entry: &DirEntry| {
+        let (name, path) = (entry.file_name(), entry.path());
+        let name = name.to_string_lossy();
+        match entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) }) {
+            _ if name.starts_with('.') => {}
+            Ok(it) if it.is_file() => found.inputs.push(describe(path, &spelled, &name, &it, false)),
+            Ok(it) if it.is_dir() && trail::is_beside_trail(&format!("{name}/")) => {
+                found.passed_over += walk(&path, &above).inputs.len() as u64
+            }
+            Ok(it) if it.is_dir() => found.extend(walk(&path, &above)),
+            Ok(_) => {}
+            Err(cause) => found.extend(unlisted(&path, cause)),
+        }
+        found
+    };
+    entries.par_iter().fold(Found::default, add).reduce(Found::default, |mut all, more| {
+        all.extend(more);
+        all
+    })
 }

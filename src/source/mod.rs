@@ -80,7 +80,11 @@ pub struct Found {
 }
 
 impl Found {
-    pub fn extend(&mut self, more: Found) {
+    pub fn extend(&mut self, mut more: Found) {
+        // Their order does not matter, so the longer list stays where it is.
+        if more.inputs.len() > self.inputs.len() {
+            std::mem::swap(&mut self.inputs, &mut more.inputs);
+        }
         self.inputs.extend(more.inputs);
         self.passed_over += more.passed_over;
         self.unlisted.extend(more.unlisted);

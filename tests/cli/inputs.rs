@@ -171,3 +171,15 @@ fn no_damage_to_any_shape_causes_a_panic() {
     assert!(tally["stored"].as_u64() > Some(100) && tally["rejected"].as_u64() > Some(100), "{tally}");
     scratch.run("analyze --since 2017-01-01 --out report").exits(0);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_folder_is_read_through_links_but_not_round_them_or_beside_the_trail() {
+    let (scratch, log) = (Scratch::new(), |number| records([event(number, 60, "builder", "iam.GetUser")]));
+    scratch.write("logs/CloudTrail/a.json", log(1)).write("elsewhere/b.json", log(2));
+    scratch.write("logs/CloudTrail-Lake/c.json", log(3)).write("logs/.hidden/d.json", log(4));
+    for (target, link) in [("elsewhere", "logs/linked"), ("logs", "logs/CloudTrail/up")] {
+        std::os::unix::fs::symlink(scratch.path(target), scratch.path(link)).unwrap();
+    }
+    scratch.run("ingest logs").exits(0).says("2 files read, 1 skipped").says("2 stored");
+}
