@@ -236,7 +236,7 @@ mod tests {
         assert_fleets(&[
             ("qa-pr-1q9tqjgr-7873a-image-pruner-jt2np", Some("image-pruner")),
             ("qa-ln-zrvzqfmq-ecbcc-image-pruner-twlzc", Some("image-pruner")),
-            ("49671d7b-6bd0-4728-image-pruner-82djx", Some("image-pruner")),
+            ("7c1e09ab-52f4-4410-image-pruner-6hw2k", Some("image-pruner")),
             ("qa-pr-1q9tqjgr-7873a-dns-kcdfb", Some("dns")),
             ("qa-pr-0h4s6d3x-45a56-dns-3c6zc", Some("dns")),
             ("image-pruner-admin", None),

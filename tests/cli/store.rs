@@ -37,7 +37,9 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
     scratch
         .write("apihog.toml", "[[source]]\nname = 'more'\nurl = 'more.json'")
         .write("more.json", records([event(1, 30 * 86_400, "builder", "iam.GetUser")]));
-    scratch.run("run --now 2026-03-31T06:00:00Z").exits(0).says("1 stored").says("stays open");
+    scratch.run("run --now 2026-03-31T06:00:00Z").exits(0).says("1 stored");
+    let report = std::fs::read_to_string(scratch.path("reports/latest/report.md")).unwrap();
+    assert!(report.contains("Finding 487844") && report.contains("stays open"), "{report}");
 }
 
 #[test]
