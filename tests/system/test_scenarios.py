@@ -14,6 +14,6 @@ LAB = Path(__file__).parent.parent / "lab"
 def test_f1_is_at_least_097_and_no_quiet_scenario_has_a_finding(generator, tmp_path):
     subprocess.run([sys.executable, LAB / generator, tmp_path, "1", "1"], check=True)
     scored = subprocess.run(
-        [sys.executable, LAB / "score.py", os.environ["APIHOG"], tmp_path], capture_output=True, text=True
+        [sys.executable, LAB / "score.py", os.environ["APIHOG"], tmp_path], check=False, capture_output=True, text=True
     )
     assert scored.returncode == 0, scored.stdout + scored.stderr
