@@ -136,8 +136,12 @@ impl<'a> Traffic<'a> {
         let snapshots = || scope.snapshots.iter().filter(|(of, span, _)| *of == account && span.start >= window.start);
         // In a short log, a quiet minute is no gap.
         let least_gap = if step < HOUR { 5 * step } else { step.min(DAY) / 10 };
+        // Over several hours, one that has any logs is covered, as a job may run for only minutes of it.
+        let by_hour = step < HOUR && extent.length() >= 2 * HOUR;
+        let as_covered =
+            |bin: &Window| if by_hour { Window::new(bin.start.floor(HOUR), bin.end.ceil(HOUR)) } else { *bin };
         let gaps: Vec<Window> = window
-            .gaps(bins[first_in_window..].iter().copied())
+            .gaps(bins[first_in_window..].iter().map(as_covered))
             .into_iter()
             .filter(|gap| gap.length() >= least_gap)
             .collect();

@@ -29,7 +29,7 @@ pub fn save(store: &Store, input: &Input, mut counts: Counts, settings: &Setting
         return Ok(Counted::Kept {
             new_calls: 0,
             end: None,
-            remark: Some("none of its rows is a count of calls".into()),
+            remark: Some("it gives no rows of calls".into()),
             dated_by_clock: false,
         });
     }
