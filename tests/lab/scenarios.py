@@ -11,7 +11,7 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -225,9 +225,9 @@ KINDS: list[Callable[[World], Truth]] = [
 ]
 
 
-def write(folder: Path, world: World, culprits: Truth) -> None:
+def write(folder: Path, world: World, culprits: Truth, calls: Iterable[tuple[int, Actor, Call, int]]) -> None:
     counts: dict[tuple[int, str, str, str, str, str, str], int] = {}
-    for hour, actor, call, count in world.rows():
+    for hour, actor, call, count in calls:
         key = (hour, actor.arn, actor.ip, actor.agent, *call)
         counts[key] = counts.get(key, 0) + count
     stamps = [f"{START + timedelta(hours=h):%Y-%m-%d %H:%M:%S}.000 UTC" for h in range(HOURS)]
@@ -270,7 +270,7 @@ def write(folder: Path, world: World, culprits: Truth) -> None:
 def main(out: str, first_seed: str = "1", rounds: str = "2") -> None:
     for seed, kind in enumerate(KINDS * int(rounds), int(first_seed)):
         world = World(seed)
-        write(Path(out) / f"{kind.__name__}-{seed}", world, kind(world))
+        write(Path(out) / f"{kind.__name__}-{seed}", world, kind(world), world.rows())
 
 
 if __name__ == "__main__":
