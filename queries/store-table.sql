@@ -19,6 +19,7 @@ CREATE EXTERNAL TABLE calls (
     `user_agent` string,
     `via` string,
     `recipient_account` string,
+    `namespace` string,
     `resource` string,
     `message` string,
     `log_id` string,

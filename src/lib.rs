@@ -14,6 +14,8 @@ mod report;
 
 mod aggregate;
 
+mod figures;
+
 mod detect;
 
 mod caller;

@@ -1,5 +1,6 @@
 //! From the store to facts, and from facts to leaderboards and tables. The only home of polars.
 
+mod doubts;
 mod frame;
 mod leaderboard;
 mod overlap;
@@ -38,6 +39,8 @@ pub struct Dataset<'a> {
     ids: Vec<u128>,
     store: &'a Store,
     hours: Vec<StoredHour>,
+    /// The dimensions of single calls that the window's profiles have.
+    details: Vec<Dim>,
 }
 
 impl<'a> Dataset<'a> {

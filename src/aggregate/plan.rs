@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::blob::Entry;
-use crate::model::{DAY, Dim, HOUR, MINUTE, Moment, Time, Window, words};
+use crate::model::{DAY, Dim, HOUR, MINUTE, Moment, SECOND, Time, Window, words};
 use crate::store::{CountsFile, Store, StoredHour};
 
 /// How far back the store is read when no `--since` is given.
@@ -19,6 +19,8 @@ pub struct Request {
     pub dims: Vec<Dim>,
     /// The longest stretch of time that one row in the window may add up. Zero keeps single calls.
     pub finest: Option<i64>,
+    /// Whether the newest events are read by the minute, as detection needs.
+    pub with_minutes: bool,
     pub with_ids: bool,
     /// A time that no row of events may straddle, besides the window's ends.
     pub cut: Option<Time>,
@@ -29,7 +31,7 @@ pub struct Catalog<'a> {
     pub(super) store: &'a Store,
     pub(super) hours: Vec<StoredHour>,
     pub(super) counts: Vec<(CountsFile, Entry)>,
-    /// From the minute of the first call to the end of the minute of the last.
+    /// From the minute of the first call to the end of the second of the last.
     pub(super) events: Option<Window>,
 }
 
@@ -44,7 +46,7 @@ impl<'a> Catalog<'a> {
                 let calls = times()
                     .min()
                     .zip(times().max())
-                    .map(|(first, last)| Window::new(Time(first).floor(MINUTE), Time(last).floor(MINUTE) + MINUTE));
+                    .map(|(first, last)| Window::new(Time(first).floor(MINUTE), Time(last).floor(SECOND) + SECOND));
                 spans.push(calls.filter(|_| hour.calls.is_some()).unwrap_or(hour.partition.window()));
             }
             Ok(spans.into_iter().reduce(Window::hull))
@@ -56,7 +58,8 @@ impl<'a> Catalog<'a> {
 
     /// From the start of the oldest data to the end of the newest.
     pub fn extent(&self) -> Option<Window> {
-        self.counts.iter().map(|(file, _)| file.window).chain(self.events).reduce(Window::hull)
+        let events = self.events.map(|events| Window::new(events.start, events.end.ceil(MINUTE)));
+        self.counts.iter().map(|(file, _)| file.window).chain(events).reduce(Window::hull)
     }
 
     /// The window as asked for, before any widening.

@@ -1,6 +1,6 @@
 //! Reads a window and its history into facts: from rollups where they will do, else from single calls.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context, Result};
 
@@ -9,14 +9,17 @@ use rayon::prelude::*;
 use super::overlap::{self, Export};
 use super::{Catalog, Dataset, Request};
 use crate::blob;
-use crate::detect::{Scope, step_for};
-use crate::model::{Dim, Fact, Facts, HOUR, Map, Numbering, Profile, Provider, SECOND, Sym, Time, Window};
-use crate::store::StoredHour;
+use crate::detect::Scope;
+use crate::model::{Dim, Fact, Facts, HOUR, MINUTE, Map, Numbering, Profile, Provider, SECOND, Sym, Time, Window};
 use crate::store::parquet::{Chunk, Shape};
+use crate::store::{Partition, StoredHour};
 
 /// How many files are decoded before they are taken in. Files of single calls are large.
 const ROLLUPS_AT_ONCE: usize = 32;
 const CALL_FILES_AT_ONCE: usize = 4;
+/// Detection reads each provider's newest hours by the minute: the last two always, and more while their files are small.
+const HOURS_BY_MINUTE: RangeInclusive<usize> = 2..=12;
+const BYTES_BY_MINUTE: u64 = 4 << 20;
 
 /// Gives each distinct profile one number.
 #[derive(Default)]
@@ -114,7 +117,8 @@ pub fn read<'a>(catalog: Catalog<'a>, request: &Request) -> Result<Dataset<'a>> 
     let reach = Window::new(window.start - request.history, window.end);
     let hours: Vec<StoredHour> =
         catalog.hours.iter().filter(|hour| hour.partition.window().overlaps(reach)).cloned().collect();
-    read_events(&catalog, &hours, window, request, &mut builder)?;
+    let details: Vec<Dim> = Dim::ALL.into_iter().filter(|dim| dim.is_detail() && request.dims.contains(dim)).collect();
+    read_events(&catalog, &hours, window, request, &details, &mut builder)?;
     let Builder { mut facts, mut ids, .. } = builder;
     let (outcome, displaced) = choice.against_events(&facts, window);
     if displaced.contains(&true) {
@@ -128,8 +132,7 @@ pub fn read<'a>(catalog: Catalog<'a>, request: &Request) -> Result<Dataset<'a>> 
         ids.resize(facts.rows.len(), 0);
     }
     notes.extend(outcome.notes);
-    let scope =
-        Scope { window, compared_from: None, snapshots: outcome.snapshots, without_errors: outcome.without_errors };
+    let scope = Scope { window, snapshots: outcome.snapshots, without_errors: outcome.without_errors };
     let (data_through, store) = (catalog.extent().map(|data| data.end), catalog.store);
     Ok(Dataset {
         facts,
@@ -141,6 +144,7 @@ pub fn read<'a>(catalog: Catalog<'a>, request: &Request) -> Result<Dataset<'a>> 
         ids,
         store,
         hours,
+        details,
     })
 }
 
@@ -172,29 +176,33 @@ fn read_counts(catalog: &Catalog, reach: Window, builder: &mut Builder) -> Resul
     Ok(exports)
 }
 
+/// The hours to read by the minute.
+fn newest(hours: &[StoredHour]) -> Vec<Partition> {
+    let mut read: Map<Provider, (usize, u64)> = Map::default();
+    let is_affordable = |hour: &&StoredHour| {
+        let (count, bytes) = read.entry(hour.partition.provider).or_default();
+        (*count, *bytes) = (*count + 1, *bytes + hour.calls.as_ref().map_or(0, |calls| calls.size));
+        *count <= *HOURS_BY_MINUTE.start() || HOURS_BY_MINUTE.contains(count) && *bytes <= BYTES_BY_MINUTE
+    };
+    hours.iter().rev().filter(is_affordable).map(|hour| hour.partition).collect()
+}
+
 fn read_events(
     catalog: &Catalog,
     hours: &[StoredHour],
     window: Window,
     request: &Request,
+    details: &[Dim],
     builder: &mut Builder,
 ) -> Result<()> {
     let Some(data) = catalog.events else { return Ok(()) };
-    let mut extents: Map<Provider, Window> = Map::default();
-    for StoredHour { partition, .. } in hours {
-        let hour = Window::new(partition.hour.max(data.start), partition.window().end.min(data.end).min(window.end));
-        extents.entry(partition.provider).and_modify(|extent| *extent = extent.hull(hour)).or_insert(hour);
-    }
-    let details: Vec<Dim> = Dim::ALL.into_iter().filter(|dim| dim.is_detail() && request.dims.contains(dim)).collect();
+    let by_minute = if request.with_minutes { newest(hours) } else { Vec::new() };
     let plan = |hour: &StoredHour| {
         let (span, cuts) = (hour.partition.window(), [Some(window.start), request.cut, Some(window.end)]);
-        let step = request
-            .finest
-            .filter(|_| span.overlaps(window))
-            .unwrap_or(HOUR)
-            .min(step_for(extents[&hour.partition.provider].length()));
+        let step = request.finest.filter(|_| span.overlaps(window)).unwrap_or(HOUR);
+        let step = if by_minute.contains(&hour.partition) { step.min(MINUTE) } else { step };
         let grain = Grain { step, cuts: cuts.into_iter().flatten().collect(), data };
-        let details = if span.overlaps(window) { &details[..] } else { &[] };
+        let details = if span.overlaps(window) { details } else { &[] };
         let needs_calls = grain.splits(span) || !details.is_empty();
         (grain, [Shape::Counts.dims(), details].concat(), needs_calls)
     };

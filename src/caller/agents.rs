@@ -39,6 +39,16 @@ const DETAILS: [&str; 48] = [
     "resource", "prompt", "command", "exe", "source", "gl-go", "gl-python", "gax",
 ];
 
+/// The name in an agent's label, without its version.
+pub fn program(label: &str) -> &str {
+    label.split('/').next().unwrap_or("")
+}
+
+/// Whether a user agent names a program, and not only a library that many programs use.
+pub fn is_program(user_agent: &str) -> bool {
+    Agent::parse(user_agent).kind == Kind::Program
+}
+
 fn is_detail(name: &str) -> bool {
     DETAILS.contains(&name) || name.contains("_vm") || name.starts_with("windows_") || name.starts_with(".net")
 }

@@ -139,6 +139,20 @@ fn is_failed_authentication(error: &str) -> bool {
     )
 }
 
+/// Whether an error says that the caller is not known, or not allowed.
+pub fn is_denial(error: &str) -> bool {
+    let starts = [
+        "403",
+        "AccessDenied",
+        "UnauthorizedOperation",
+        "Forbidden",
+        "PERMISSION_DENIED",
+        "AuthorizationFailed",
+        "ExpiredToken",
+    ];
+    is_failed_authentication(error) || starts.iter().any(|start| error.trim_start_matches("Client.").starts_with(start))
+}
+
 /// For each agent and address that failed to authenticate, the one principal seen with it, if there is just one.
 fn sole_principals<'a>(
     profiles: impl Iterator<Item = &'a Profile> + Clone,

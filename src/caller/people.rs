@@ -1,6 +1,6 @@
 //! Tells people from programs: their one-off runs are not incidents, and their names are not for public trackers.
 
-use super::agents::CONSOLE;
+use super::agents::{CONSOLE, program};
 use crate::model::{Dim, Facts, Profile, Redactor, Set, UNKNOWN};
 
 const COMMAND_LINES: [&str; 6] = ["aws-cli", "kubectl", "oc", "gcloud", "azurecli", "k9s"];
@@ -8,14 +8,21 @@ const COMMAND_LINES: [&str; 6] = ["aws-cli", "kubectl", "oc", "gcloud", "azurecl
 const MACHINE_SESSIONS: [&str; 7] =
     ["i-", "botocore-session-", "aws-go-sdk-", "aws-sdk-", "eks-", "assume-role-", "web-identity-"];
 
-pub fn is_person(facts: &Facts, profile: &Profile) -> bool {
-    let [principal, session, agent] = [Dim::Principal, Dim::Session, Dim::Agent].map(|dim| facts.name(profile[dim]));
-    let program = agent.split('/').next().unwrap_or("");
+fn names<'a>(facts: &'a Facts, profile: &Profile) -> [&'a str; 3] {
+    [facts.name(profile[Dim::Principal]), facts.name(profile[Dim::Session]), program(facts.name(profile[Dim::Agent]))]
+}
+
+/// Certainly a person: one who signed in, or uses the console.
+pub fn is_signed_in(facts: &Facts, profile: &Profile) -> bool {
+    let [principal, session, program] = names(facts, profile);
     let is_address = |name: &str| name.contains('@') && !name.ends_with("gserviceaccount.com");
-    principal.starts_with("AWSReservedSSO_")
-        || is_address(session)
-        || is_address(principal)
-        || program == CONSOLE
+    principal.starts_with("AWSReservedSSO_") || is_address(session) || is_address(principal) || program == CONSOLE
+}
+
+/// Perhaps a person: scripts use the command line too.
+pub fn is_person(facts: &Facts, profile: &Profile) -> bool {
+    let [principal, session, program] = names(facts, profile);
+    is_signed_in(facts, profile)
         || COMMAND_LINES.contains(&program) && !is_made_up(session) && !principal.starts_with("system:")
 }
 

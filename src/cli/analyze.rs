@@ -5,7 +5,7 @@ use clap::ValueEnum;
 
 use super::args::{FailOn, Inputs, Out, View};
 use super::{Context, Ending};
-use crate::report::{self, bundle, markdown, table, terminal};
+use crate::report::{self, bundle, documents, markdown, table, terminal};
 
 /// Rank the callers, and name any runaway
 #[derive(clap::Args)]
@@ -41,9 +41,11 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let console = context.console;
     let opened = context.open(&args.inputs, &args.view)?;
     let study = context.study(&opened, &args.inputs, &args.view)?;
-    let dataset = study.load()?;
+    let dataset = study.load_for_detection()?;
     context.tell(&opened);
-    let report = study.analyze(&dataset)?.report()?;
+    let analysis = study.analyze(&dataset)?;
+    console.warn_all(&analysis.unmatched);
+    let report = analysis.report()?;
     if args.fail_on.is_some() && report.accounts.is_empty() {
         console.warn("--fail-on had no calls to judge");
     }
@@ -55,7 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         Format::Text => terminal::render(&report, console.style, args.limit, &|finding| {
             console.redacted(&study.recipe.explain(finding))
         }),
-        Format::Json => report::json(&report)?,
+        Format::Json => report::json(&documents::report(&report))?,
         Format::Csv => table::csv(&report::rows(&report))?,
         Format::Markdown => markdown::render(&report, false),
         Format::Tally => report::tally(&report),

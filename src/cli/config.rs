@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use crate::blob::Access;
 use crate::caller::Rule;
-use crate::detect::{Budget, Limits, Thresholds};
+use crate::detect::{Budget, Thresholds};
+use crate::figures::Limits;
 use crate::format::DateOrder;
 use crate::ingest::Settings;
 use crate::job::{self, Mute, Origin};

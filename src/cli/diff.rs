@@ -35,7 +35,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     context.tell(&opened);
     console.print(&match args.format {
         Format::Text => comparison::text(&compared, console.style, args.limit),
-        Format::Json => report::json(&compared)?,
+        Format::Json => report::json(&comparison::document(&compared))?,
         Format::Csv => table::csv(&comparison::rows(&compared))?,
         Format::Markdown => comparison::markdown(&compared, args.limit),
     })?;

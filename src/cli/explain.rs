@@ -26,14 +26,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let console = context.console;
     let opened = context.open(&args.inputs, &args.view)?;
     let study = context.study(&opened, &args.inputs, &args.view)?;
-    let dataset = study.load()?;
+    let dataset = study.load_for_detection()?;
     context.tell(&opened);
     let mut explained =
         study.analyze(&dataset)?.explain(&args.subject, context.config.athena_table().map(|it| it.table.as_str()))?;
     explained.drill_down = explained.drill_down.map(|command| console.redacted(&command));
     console.print(&match args.format {
         Format::Text => explanation::text(&explained, console.style),
-        Format::Json => report::json(&explained)?,
+        Format::Json => report::json(&explanation::document(&explained))?,
         Format::Csv => table::csv(&explanation::rows(&explained))?,
         Format::Markdown => explanation::markdown(&explained),
     })?;

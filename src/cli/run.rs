@@ -57,6 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         console.tally(tally);
     }
     console.warn_all(&night.troubles);
+    console.warn_all(&night.unmatched);
     console.say(&format!("wrote {}", night.report_location));
     console.print(&night.changes.iter().map(|change| escape::plain(&change.to_string()) + "\n").collect::<String>())?;
     Ok(match args.fail_on {

@@ -14,7 +14,7 @@ use crate::report;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  apihog top data/*-21.csv --by caller,operation --where 'operation=iam.*'")]
 pub struct Args {
-    /// Any of provider, account, region, service, operation, error, outcome, principal, principal_id, session,
+    /// Any of provider, account, region, service, operation, error, outcome, namespace, principal, principal_id, session,
     /// source_ip, user_agent, agent, via, recipient_account, resource, message, caller, minute, hour, day
     /// [default: caller]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]

@@ -1,117 +1,65 @@
-//! From traffic to findings, with no I/O. `docs/detection.md` explains the method.
+//! From traffic to causes, with no I/O and no sentences. `docs/detection.md` explains the method.
 //!
-//! Each kind of evidence raises suspicions. Those that share a cause are merged, and then written up.
+//! ```text
+//! traffic → series → episodes → evidence → candidates → excuses → causes
+//! ```
 
-mod budget;
-mod cadence;
-mod describe;
-mod diff;
-mod dominance;
-mod errors;
-mod explain;
-mod history;
-mod limits;
-mod merge;
-mod moved;
-mod narrow;
-mod peers;
-mod picture;
-mod silence;
-mod stats;
-mod surge;
-mod suspicion;
+mod candidate;
+mod causes;
+mod evidence;
+mod excuses;
+pub mod fixed;
+mod lookup;
+mod moves;
+pub mod series;
+pub mod slice;
+mod stretches;
 mod thresholds;
-mod throttling;
 mod traffic;
 mod victims;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-pub use budget::Budget;
-pub use diff::{Comparison, compare};
-pub use explain::{Contrast, Explanation, explain};
-pub use limits::Limits;
-pub use suspicion::Slice;
+pub use candidate::Candidate;
+pub use causes::Cause;
+pub use evidence::budget::Budget;
+pub use evidence::peers::CLEAR_GAP;
+pub use excuses::MORE_MEMBERS;
+pub use lookup::{Ask, CallLookup, Samples, ranked};
+pub use slice::Slice;
 pub use thresholds::Thresholds;
-pub use traffic::{Cell, Scope, Traffic, step_for};
+pub use traffic::{Cell, Scope, Traffic};
+pub use victims::{bucket_of, is_newly_throttled, newly_throttled, victims};
 
-use crate::model::{Finding, Map, Set, Time, Window};
-use suspicion::Suspicion;
+use candidate::Case;
 
-/// Single calls, which only event logs have.
-#[derive(Default)]
-pub struct Samples {
-    /// In order.
-    pub times: Vec<Time>,
-    pub resources: Map<String, u64>,
-    pub messages: Map<String, u64>,
-    /// With the id to look each up by.
-    pub first: Option<(Time, String)>,
-    pub last: Option<(Time, String)>,
-}
+/// Every cause, the excused ones too.
+pub fn detect(
+    accounts: &[Traffic],
+    thresholds: &Thresholds,
+    budgets: &[Budget],
+    lookup: &dyn CallLookup,
+) -> Result<Vec<Cause>> {
+    let case = |(account, traffic)| Case { account, traffic, everywhere: accounts, thresholds, lookup };
+    let cases: Vec<Case> = accounts.iter().enumerate().map(case).filter(|it| !it.traffic.window.is_empty()).collect();
+    let examine = |case: &Case| Ok(causes::merge_by_caller(accounts, evidence::gather(case)?));
+    let mut candidates = cases.par_iter().map(examine).collect::<Result<Vec<_>>>()?.concat();
 
-impl Samples {
-    /// Most calls first.
-    fn ranked(counts: &Map<String, u64>) -> Vec<(&String, u64)> {
-        let mut ranked: Vec<(&String, u64)> = counts.iter().map(|(name, calls)| (name, *calls)).collect();
-        ranked.sort_unstable_by(|a, b| b.1.cmp(&a.1).then(a.0.cmp(b.0)));
-        ranked
+    look_up(accounts, candidates.iter_mut().filter(|it| it.is_loud()).collect(), lookup)?;
+    let mut causes = causes::join(accounts, candidates);
+    // One that was too small alone may now lead a cause.
+    let leads = causes.iter_mut().filter(|cause| cause.len() > 1).map(|cause| &mut cause[0]);
+    look_up(accounts, leads.filter(|it| it.is_loud() && it.samples[2].last.is_none()).collect(), lookup)?;
+    for budget in budgets {
+        causes.extend(budget.judge(&cases)?.into_iter().map(|candidate| vec![candidate]));
     }
+    Ok(causes)
 }
 
-pub trait CallLookup: Sync {
-    /// The calls of these profiles in this stretch of time. None for more than a few hours, as they are read from the store.
-    fn samples(&self, during: Window, profiles: &Set<u32>) -> Result<Samples>;
-}
-
-pub struct Settings<'a> {
-    pub thresholds: &'a Thresholds,
-    pub budgets: &'a [Budget],
-    pub limits: &'a Limits,
-}
-
-/// One account under examination.
-struct Case<'a> {
-    traffic: &'a Traffic<'a>,
-    /// Every account, this one included, since workloads move between them.
-    everywhere: &'a [Traffic<'a>],
-    thresholds: &'a Thresholds,
-}
-
-const EVIDENCE: [fn(&Case) -> Vec<Suspicion>; 5] =
-    [peers::suspect, history::suspect, dominance::suspect, errors::suspect, silence::suspect];
-
-pub struct Detected {
-    pub finding: Finding,
-    /// Which of the traffics it is in, which calls it is about, and over which bins.
-    pub account: usize,
-    pub slice: Slice,
-    pub span: std::ops::Range<usize>,
-}
-
-/// Worst first.
-pub fn detect(accounts: &[Traffic], settings: &Settings, lookup: &dyn CallLookup) -> Result<Vec<Detected>> {
-    let budgeted: Vec<_> = settings.budgets.iter().map(|budget| budget.select(accounts)).collect();
-    let examine = |(account, traffic): (usize, &Traffic)| {
-        let case = Case { traffic, everywhere: accounts, thresholds: settings.thresholds };
-        let mut suspicions = merge::merge(traffic, EVIDENCE.iter().flat_map(|suspect| suspect(&case)).collect());
-        let unexplained = throttling::suspect(&case, &suspicions);
-        suspicions.extend(unexplained);
-        suspicions.extend(
-            settings.budgets.iter().zip(&budgeted).filter_map(|(budget, selected)| budget.judge(traffic, selected)),
-        );
-        let write_up = |suspicion: Suspicion| {
-            let finding = describe::describe(traffic, &suspicion, settings.limits, lookup)?;
-            Ok(Detected { finding, account, slice: suspicion.slice, span: suspicion.span })
-        };
-        suspicions.into_iter().map(write_up).collect::<Result<Vec<_>>>()
-    };
-    let active = accounts.par_iter().enumerate().filter(|(_, traffic)| !traffic.window().is_empty());
-    let mut all: Vec<Detected> = active.map(examine).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    all.sort_by(|a, b| {
-        let weight = |it: &Detected| (it.finding.severity, it.finding.calls);
-        weight(b).cmp(&weight(a)).then_with(|| a.finding.id.cmp(&b.finding.id))
-    });
-    Ok(all)
+fn look_up(accounts: &[Traffic], candidates: Vec<&mut Candidate>, lookup: &dyn CallLookup) -> Result<()> {
+    let asks: Vec<Ask> = candidates.par_iter().flat_map_iter(|it| it.questions(&accounts[it.account])).collect();
+    let places = candidates.into_iter().flat_map(|candidate| &mut candidate.samples);
+    places.zip(lookup.samples(&asks)?).for_each(|(place, samples)| *place = samples);
+    Ok(())
 }

@@ -1,72 +1,71 @@
 //! Who is likely to be paying for a runaway: throttled callers whose served calls did not grow.
 
-use std::collections::BTreeMap;
+use super::candidate::{Candidate, is_throttled};
+use super::series::{Baseline, Span, overlap};
+use super::slice::week_before;
+use super::{Cell, Traffic};
+use crate::model::{Dim, Kind, Sym, Victim};
 
-use super::suspicion::Suspicion;
-use super::{Cell, Traffic, stats, surge};
-use crate::model::{Dim, Sym, Victim, words};
-
-pub const LEAST_THROTTLED_SHARE: f64 = 0.05;
+/// A caller is newly throttled from this share of its attempts, if that is this many times its usual share.
+const LEAST_THROTTLED_SHARE: f64 = 0.05;
+const TIMES_USUAL: f64 = 3.0;
 const LEAST_THROTTLED_CALLS: f64 = 20.0;
-/// A culprit with less of the service's calls than this is not why others are throttled.
-const LEAST_PRESSURE: f64 = 0.15;
+/// A culprit with less of the bucket's calls than this is not why others are throttled.
+pub const LEAST_PRESSURE: f64 = 0.15;
+/// A caller that is served this many times a busy hour's calls is no victim.
+const SERVED_MORE: f64 = 2.0;
 
-/// Everyone's calls to the service and region where the culprit made most of its own.
-pub fn same_service<'t>(traffic: &'t Traffic, suspicion: &Suspicion) -> Vec<&'t Cell> {
-    let own = suspicion.slice.cells(traffic);
-    let main = || own.iter().copied().filter(|cell| cell.operation == suspicion.slice.operations[0]);
-    let place = [Dim::Service, Dim::Region]
-        .map(|dim| traffic.split(main(), &suspicion.span, dim).first().map(|(value, _)| *value));
-    traffic
-        .cells()
-        .iter()
-        .filter(|cell| [Dim::Service, Dim::Region].map(|dim| Some(traffic.profile(cell)[dim])) == place)
-        .collect()
+pub fn is_newly_throttled(share: f64, usual: Option<f64>) -> bool {
+    share >= LEAST_THROTTLED_SHARE.max(TIMES_USUAL * usual.unwrap_or(0.0))
 }
 
-/// Most throttled calls first, each with its caller.
-pub fn victims(traffic: &Traffic, suspicion: &Suspicion) -> Vec<(Sym, Victim)> {
-    let (service, span) = (same_service(traffic, suspicion), traffic.in_window(&suspicion.span));
-    let is_own =
-        |cell: &&Cell| suspicion.slice.pin(Dim::Caller).is_some() && suspicion.slice.is_culprit(traffic.profile(cell));
-    let pressure = words::ratio(
-        Traffic::calls(service.iter().copied().filter(is_own), &span),
-        Traffic::calls(service.iter().copied(), &span),
-    );
-    if suspicion.slice.pin(Dim::Caller).is_some() && pressure < LEAST_PRESSURE {
+/// The highest throttled share of any caller that is newly throttled. Among `cells`, each caller's are together.
+pub fn newly_throttled(traffic: &Traffic, cells: &[&Cell], span: &Span, before: &Span) -> Option<f64> {
+    let share = |cells: &[&Cell]| {
+        let [share, usual] = [span, before].map(|span| traffic.share(cells, span, is_throttled));
+        let throttled = share? * Traffic::calls(cells.iter().copied(), span);
+        share.filter(|share| throttled >= LEAST_THROTTLED_CALLS && is_newly_throttled(*share, usual))
+    };
+    cells.chunk_by(|a, b| a.caller == b.caller).filter_map(share).reduce(f64::max)
+}
+
+/// Everyone's calls where the culprit made most of its own, if any of them was throttled.
+pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [Cell] {
+    let own = culprit.main_cells(traffic);
+    let bucket = [Dim::Service, Dim::Region].map(|dim| traffic.main(own.iter().copied(), culprit.span(), dim));
+    traffic.throttled_buckets.get(&bucket).map_or(&[], Vec::as_slice)
+}
+
+/// Most throttled first, each with its caller. The culprits are all in this account.
+pub fn victims(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, Victim)> {
+    let (bucket, has_culprit) = (bucket_of(traffic, culprits[0]), culprits[0].kind != Kind::Throttling);
+    let is_own = |profile: &_| has_culprit && culprits.iter().any(|it| it.slice.is_culprit(profile));
+    let all: Vec<&Cell> = bucket.iter().collect();
+    if has_culprit && traffic.share(&all, span, is_own) < Some(LEAST_PRESSURE) {
         return Vec::new();
     }
-    let mut by_caller: BTreeMap<Sym, Vec<&Cell>> = BTreeMap::new();
-    service
-        .iter()
-        .copied()
-        .filter(|cell| !is_own(cell))
-        .for_each(|cell| by_caller.entry(cell.caller).or_default().push(cell));
-    let week = traffic.week_before(if suspicion.has_onset { suspicion.span.start } else { 0 });
-    let before = week.start.max(traffic.errors_known_from).min(week.end)..week.end;
-    let judge = |(caller, cells): (Sym, Vec<&Cell>)| {
-        let throttled = |span| Traffic::calls(cells.iter().copied().filter(|cell| !traffic.is_served(cell)), span);
-        let share = |span| {
-            Some(Traffic::calls(cells.iter().copied(), span)).filter(|all| *all > 0.0).map(|all| throttled(span) / all)
-        };
-        let (now, usual) = (share(&span)?, share(&before));
-        if throttled(&span) < LEAST_THROTTLED_CALLS || now < LEAST_THROTTLED_SHARE.max(3.0 * usual.unwrap_or(0.0)) {
-            return None;
-        }
-        let served = traffic.series(cells.iter().copied().filter(|cell| traffic.is_served(cell)));
-        let expected = stats::sum(&surge::usual(traffic, &served, &before)[span.clone()]);
-        let grew = usual.is_some()
-            && stats::sum(&served[span.clone()])
-                > 2.0 * expected.max(traffic.rate(&served, &before) * traffic.hours(&span));
+    let others: Vec<&Cell> = bucket.iter().filter(|cell| !is_own(traffic.profile(cell))).collect();
+    let week = if culprits[0].has_onset { week_before(&traffic.timeline, span) } else { 0..0 };
+    let before = overlap(&week, &(traffic.errors_known_from..span.start));
+    // A caller that began later than the throttling did not cause it. The stretch next to its onset may be its doing.
+    let just_before = overlap(&before, &(span.start.saturating_sub(3)..span.start.saturating_sub(1)));
+    let [now, already] = [span, &just_before].map(|span| traffic.share(&others, span, is_throttled).unwrap_or(0.0));
+    let judge = |cells: &[&Cell]| {
+        let share = newly_throttled(traffic, cells, span, &before)?;
+        let throttled = traffic.series(cells.iter().copied().filter(|cell| !traffic.is_served(cell)));
+        let served = traffic.series(traffic.served(cells.iter().copied()));
+        let grew = |baseline: Baseline| baseline.busy > 0.0 && served.rate(span) > SERVED_MORE * baseline.busy;
         let victim = Victim {
-            caller: traffic.facts.show(caller),
-            calls: throttled(&span) as u64,
-            throttled_share: now,
-            usual_throttled_share: usual,
+            caller: traffic.facts.show(cells[0].caller),
+            account: traffic.facts.show(traffic.account),
+            calls: throttled.calls(&overlap(span, &traffic.window)) as u64,
+            throttled_share: share,
+            usual_throttled_share: traffic.share(cells, &before, is_throttled),
         };
-        (!grew).then_some((caller, victim))
+        (!Baseline::fit(&served, before.clone()).is_some_and(grew)).then_some((cells[0].caller, victim))
     };
-    let mut victims: Vec<(Sym, Victim)> = by_caller.into_iter().filter_map(judge).collect();
+    let callers = others.chunk_by(|a, b| a.caller == b.caller).filter(|_| !has_culprit || already * 2.0 <= now);
+    let mut victims: Vec<(Sym, Victim)> = callers.filter_map(judge).collect();
     victims.sort_by(|(_, a), (_, b)| b.calls.cmp(&a.calls).then_with(|| a.caller.cmp(&b.caller)));
     victims
 }

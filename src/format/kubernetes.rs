@@ -21,13 +21,14 @@ pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
 
     let (object, user, status) = (event.get("objectRef"), event.get("user"), event.get("responseStatus"));
     let (group, uri) = (object.field("apiGroup"), event.field("requestURI"));
+    let (namespace, subresource) = (object.field("namespace"), object.field("subresource"));
     let target = match object.field("resource") {
         resource if resource.is_empty() => uri.split('?').next().unwrap_or("").to_owned(),
-        resource => path([&group, &resource, &object.field("subresource")]),
+        resource => path([&group, &resource, &subresource]),
     };
     let operation = format!("{verb} {target}");
     let name = object.field("name");
-    let resource = if name.is_empty() { String::new() } else { path([&object.field("namespace"), &name]) };
+    let resource = if name.is_empty() { String::new() } else { path([&namespace, &name]) };
     let extra = |key: &str| user.get("extra").get(key).items().next().unwrap_or_default().text();
     let (pod, role_session, arn) =
         (extra("authentication.kubernetes.io/pod-name"), extra("sessionName"), extra("canonicalArn"));
@@ -50,6 +51,7 @@ pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
     call[Dim::UserAgent] = &user_agent;
     call[Dim::Service] = SERVICE;
     call[Dim::Operation] = &operation;
+    call[Dim::Namespace] = &namespace;
     call[Dim::Resource] = &resource;
     call[Dim::Record] = match &*stage {
         "RequestReceived" => Record::Start.name(),
@@ -60,7 +62,9 @@ pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
         call.set_result("500", false);
         call[Dim::Message] = "panic";
     } else if code.parse().is_ok_and(|code: u16| code >= 400) {
-        call.set_result(&code, code == "429");
+        // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
+        let is_blocked_eviction = subresource == "eviction" && !message.to_lowercase().contains("too many requests");
+        call.set_result(&code, code == "429" && !is_blocked_eviction);
         call[Dim::Message] = first_of([&message, &reason]);
     } else {
         call.set_result("", false);

@@ -180,10 +180,11 @@ impl Pieces {
 /// A row with no id is known by its content and its rank among the identical rows of its file. So exports that
 /// overlap agree, and a tight loop is not collapsed.
 fn identify_by_content(batch: &mut Batch) {
-    let key = |row: &Row| (row.value, row.input, row.profile, row.time);
     if batch.rows.iter().any(|row| row.value == NO_ID) {
-        batch.rows.sort_unstable_by_key(key);
-        let contents: Vec<u128> = batch.profiles.iter().map(|profile| hash_parts(&[profile])).collect();
+        let profiles = 0..batch.profiles.len() as u32;
+        let contents: Vec<u128> = profiles.map(|profile| hash_parts(&[batch.content(profile)])).collect();
+        let key = |row: &Row| (row.value, row.input, contents[row.profile as usize], row.time);
+        batch.rows.sort_unstable_by_key(|row| (key(row), batch.profiles.get(row.profile)));
         for identical in batch.rows.chunk_by_mut(|a, b| key(a) == key(b)).take_while(|rows| rows[0].value == NO_ID) {
             for (rank, row) in identical.iter_mut().enumerate() {
                 let time_and_rank = u128::from(row.time.0 as u64) << 64 | rank as u128;

@@ -8,13 +8,21 @@ use super::Mute;
 use super::recipe::{Recipe, shell};
 use crate::aggregate::{self, Catalog, Dataset, Request};
 use crate::caller::Rule;
-use crate::detect::{self, Budget, Comparison, Detected, Explanation, Limits, Scope, Slice, Thresholds, Traffic};
+use crate::detect::series::Span;
+use crate::detect::{self, Budget, Cell, Scope, Slice, Thresholds, Traffic};
+use crate::figures::{self, Detected, Limits};
+use crate::model::comparison::Comparison;
+use crate::model::evidence::Excuse;
+use crate::model::explanation::Explanation;
 use crate::model::report::Report;
-use crate::model::{DAY, Dim, Filter, HOUR, Moment, Provider, Redactor, Time, Window, words};
+use crate::model::{DAY, Dim, Filter, Finding, HOUR, Map, Moment, Provider, Redactor, Time, Window, words};
+use crate::report::grounds;
 use crate::store::Store;
 
 /// With no `--since`, `diff` compares no more than this on each side.
 const LONGEST_DEFAULT_DIFF: i64 = 7 * DAY;
+/// A report lists this many excused findings for each account.
+const EXCUSED_LISTED: usize = 3;
 
 /// Everything that decides what an analysis finds.
 pub struct Study<'a> {
@@ -36,13 +44,21 @@ pub struct Analysis<'a> {
     study: &'a Study<'a>,
     dataset: &'a Dataset<'a>,
     pub accounts: Vec<Traffic<'a>>,
+    /// Every finding that the filter shows, however many are excused.
     pub detected: Vec<Detected>,
     selected: Vec<bool>,
+    /// A note for each budget or mute that matches no call.
+    pub unmatched: Vec<String>,
 }
 
 impl<'a> Study<'a> {
     pub fn load(&self) -> Result<Dataset<'a>> {
         self.load_with(Catalog::of(self.store)?, self.request.clone())
+    }
+
+    /// What [`Study::analyze`] needs: the newest events by the minute.
+    pub fn load_for_detection(&self) -> Result<Dataset<'a>> {
+        self.load_with(Catalog::of(self.store)?, Request { with_minutes: true, ..self.request.clone() })
     }
 
     fn load_with(&self, catalog: Catalog<'a>, mut request: Request) -> Result<Dataset<'a>> {
@@ -65,22 +81,35 @@ impl<'a> Study<'a> {
     /// Detection sees every call, so that a filter cannot make a caller look dominant. The filter picks what is shown.
     pub fn analyze(&'a self, dataset: &'a Dataset<'a>) -> Result<Analysis<'a>> {
         let accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope);
-        let settings = detect::Settings { thresholds: self.thresholds, budgets: self.budgets, limits: &self.limits };
+        let causes = detect::detect(&accounts, self.thresholds, self.budgets, dataset)?;
         let (mut detected, selected) =
-            (detect::detect(&accounts, &settings, dataset)?, self.filter.select(&dataset.facts));
-        detected.retain(|it| {
-            self.filter.is_empty()
-                || it.slice.cells(&accounts[it.account]).iter().any(|cell| selected[cell.profile as usize])
-        });
+            (figures::findings(&accounts, causes, &self.limits), self.filter.select(&dataset.facts));
+        detected.retain(|it| self.filter.is_empty() || is_shown(it, &accounts, &selected));
+        let mut unmatched = Vec::new();
+        let mut select = |what: &str, name: &str, filter: &Filter| {
+            let selected = filter.select(&dataset.facts);
+            let note = || format!("The {what} \"{name}\" matches no call in the window or its history: {filter}.");
+            unmatched.extend(
+                (!selected.is_empty() && !selected.contains(&true))
+                    .then(|| dataset.facts.show_text(&note()).into_owned()),
+            );
+            selected
+        };
+        self.budgets.iter().for_each(|budget| _ = select("budget", &budget.name, &budget.filter));
+        for mute in self.mutes {
+            let selected = select("mute", &mute.reason, &mute.filter);
+            detected.iter_mut().for_each(|it| mute.apply(&selected, &accounts, it, self.request.now));
+        }
         let snapshot = Window::union(dataset.scope.snapshots.iter().map(|(_, window, _)| *window)).first().copied();
-        for it in &mut detected {
-            self.mutes.iter().for_each(|mute| mute.apply(&accounts[it.account], it, self.request.now));
-            let account = (accounts.len() > 1).then_some(it.finding.account.as_str());
-            it.finding.reproduce =
+        for Detected { finding, .. } in &mut detected {
+            let account = (accounts.len() > 1 && finding.accounts.len() == 1).then_some(finding.account.as_str());
+            finding.reproduce =
                 dataset.facts.show_text(&self.recipe.reproduce(dataset.scope.window, snapshot, account)).into_owned();
         }
-        detected.sort_by_key(|it| !it.finding.is_loud());
-        Ok(Analysis { study: self, dataset, accounts, detected, selected })
+        // What may yet become a finding is listed before other excused ones, whatever its size.
+        detected
+            .sort_by_key(|it| (!it.finding.is_loud(), it.finding.excuse.as_ref().map(|it| *it != Excuse::TooEarly)));
+        Ok(Analysis { study: self, dataset, accounts, detected, selected, unmatched })
     }
 
     /// Compares equal spans on either side of `at`.
@@ -97,6 +126,7 @@ impl<'a> Study<'a> {
             since: Some(Moment::At(before.start)),
             until: Some(after.end),
             cut: Some(at),
+            with_minutes: true,
             ..self.request.clone()
         };
         let mut dataset = self.load_with(catalog, request)?;
@@ -106,13 +136,13 @@ impl<'a> Study<'a> {
         let window = dataset.scope.window;
         let accounts = Traffic::of_every_account(
             &dataset.facts,
-            &Scope { window: Window::new(at, window.end), compared_from: Some(window.start), ..dataset.scope.clone() },
+            &Scope { window: Window::new(at, window.end), ..dataset.scope.clone() },
         );
-        let mut comparison = detect::compare(
+        let mut comparison = figures::compare(
             &accounts,
-            Window::new(window.start, at),
-            Window::new(at, window.end),
+            [Window::new(window.start, at), Window::new(at, window.end)],
             &self.filter.select(&dataset.facts),
+            self.thresholds,
         );
         comparison.data_through = dataset.data_through;
         comparison.notes = dataset.notes.clone();
@@ -123,11 +153,41 @@ impl<'a> Study<'a> {
     }
 }
 
+/// Whether the filter picks any of a finding's calls. Whoever looks at a victim wants to hear who hurts it.
+fn is_shown(Detected { finding, parts }: &Detected, accounts: &[Traffic], selected: &[bool]) -> bool {
+    parts.iter().any(|part| {
+        let traffic = &accounts[part.account];
+        let is_victim = |cell: &&Cell| {
+            let caller = || traffic.facts.show_text(traffic.name(cell, Dim::Caller));
+            !traffic.is_served(cell)
+                && part.span().contains(&cell.at)
+                && finding.victims.iter().any(|it| it.caller == caller())
+        };
+        let hurt = if finding.victims.is_empty() { &[] } else { detect::bucket_of(traffic, part) };
+        part.slice
+            .cells(traffic)
+            .into_iter()
+            .chain(hurt.iter().filter(is_victim))
+            .any(|cell| selected[cell.profile as usize])
+    })
+}
+
 impl Analysis<'_> {
     pub fn report(&self) -> Result<Report> {
         let Analysis { dataset, study, .. } = self;
-        let accounts = aggregate::leaderboards(dataset, &self.accounts, &self.detected, &self.selected)?;
-        let mut notes = dataset.notes.clone();
+        let mut excused: Map<usize, usize> = Map::default();
+        let is_listed = |it: &&Detected| {
+            let so_far = excused.entry(it.parts[0].account).or_default();
+            let is_excused = it.finding.excuse.is_some() && it.finding.figures.budget.is_none();
+            *so_far += usize::from(is_excused);
+            !is_excused || *so_far <= EXCUSED_LISTED
+        };
+        let listed: Vec<&Detected> = self.detected.iter().filter(is_listed).collect();
+        let accounts = aggregate::leaderboards(dataset, &self.accounts, &listed, &self.selected, study.thresholds)?;
+        let mut notes = [&dataset.notes[..], &self.unmatched].concat();
+        notes.extend(
+            (listed.len() < self.detected.len()).then(|| grounds::unlisted(self.detected.len() - listed.len())),
+        );
         if !study.filter.is_empty() {
             notes.push(dataset.facts.show_text(&format!("Only calls with {} are shown.", study.filter)).into_owned());
         }
@@ -142,7 +202,7 @@ impl Analysis<'_> {
                 .filter(has_calls)
                 .map(|provider| provider.blind_spot().to_owned())
                 .collect(),
-            findings: self.detected.iter().map(|it| it.finding.clone()).collect(),
+            findings: listed.iter().map(|it| it.finding.clone()).collect(),
             accounts,
         })
     }
@@ -150,17 +210,11 @@ impl Analysis<'_> {
     /// `subject` is a finding's id, or the name of a caller, principal, session or address.
     pub fn explain(&self, subject: &str, athena_table: Option<&str>) -> Result<Explanation> {
         let mut explanation = match self.detected.iter().find(|it| it.finding.id == subject) {
-            Some(it) => {
-                let name = it.finding.who().unwrap_or(&it.finding.operation).to_owned();
-                detect::explain(
-                    &self.accounts[it.account],
-                    name,
-                    &it.slice,
-                    &it.span,
-                    Some(it.finding.clone()),
-                    self.dataset,
-                )?
-            }
+            Some(Detected { finding, parts }) => Explanation {
+                subject: finding.who().unwrap_or(&finding.operation).to_owned(),
+                finding: Some(finding.clone()),
+                ..self.contrast(&self.accounts[parts[0].account], &parts[0].slice, parts[0].span())?
+            },
             None => self.explain_caller(subject)?,
         };
         let (start, end) = (explanation.window.end.ceil(HOUR) - DAY, explanation.window.end.ceil(HOUR));
@@ -184,13 +238,37 @@ impl Analysis<'_> {
         Ok(explanation)
     }
 
+    fn contrast(&self, traffic: &Traffic, slice: &Slice, span: &Span) -> Result<Explanation> {
+        figures::explain(traffic, slice, span, self.study.thresholds, self.dataset)
+    }
+
+    /// The findings that the culprit of `slice` is part of, and those that it is a victim of.
+    fn findings_about(&self, traffic: &Traffic, slice: &Slice) -> (Vec<Finding>, Vec<Finding>) {
+        let is_part = |it: &&Detected| {
+            let here = it.parts.iter().filter(|part| {
+                std::ptr::eq(&self.accounts[part.account], traffic) && part.slice.pin(Dim::Caller).is_some()
+            });
+            here.flat_map(|part| part.slice.cells(traffic)).any(|cell| slice.is_culprit(traffic.profile(cell)))
+        };
+        let [caller, account] =
+            [slice.pin(Dim::Caller).unwrap_or(0), traffic.account].map(|name| traffic.facts.show(name));
+        let is_victim = |it: &&Detected| {
+            it.finding.victims.iter().any(|victim| victim.caller == caller && victim.account == account)
+        };
+        let finding = |it: &Detected| it.finding.clone();
+        (
+            self.detected.iter().filter(is_part).map(finding).collect(),
+            self.detected.iter().filter(is_victim).map(finding).collect(),
+        )
+    }
+
     fn explain_caller(&self, name: &str) -> Result<Explanation> {
         let facts = &self.dataset.facts;
-        let active = || self.accounts.iter().filter(|traffic| !traffic.window().is_empty());
+        let active = || self.accounts.iter().filter(|traffic| !traffic.window.is_empty());
         let chosen = |traffic: &'_ Traffic, dim| {
             traffic.split(
-                traffic.cells().iter().filter(|cell| self.selected[cell.profile as usize]),
-                &traffic.window(),
+                traffic.cells.iter().filter(|cell| self.selected[cell.profile as usize]),
+                &traffic.window,
                 dim,
             )
         };
@@ -202,17 +280,17 @@ impl Analysis<'_> {
                 .filter_map(|traffic| Some((traffic, chosen(traffic, dim).into_iter().find(is_named)?)))
                 .collect();
             let Some(&(traffic, (value, _))) = seen.iter().max_by(|a, b| a.1.1.total_cmp(&b.1.1)) else { continue };
-            let own = traffic.cells().iter().filter(|cell| traffic.profile(cell)[dim] == value);
-            let mut pins = vec![(Dim::Caller, traffic.split(own, &traffic.window(), Dim::Caller)[0].0), (dim, value)];
+            let own = traffic.cells.iter().filter(|cell| traffic.profile(cell)[dim] == value);
+            let mut pins = vec![(Dim::Caller, traffic.split(own, &traffic.window, Dim::Caller)[0].0), (dim, value)];
             pins.dedup();
-            let mut explanation = detect::explain(
-                traffic,
-                facts.show(value),
-                &Slice { pins, ..Slice::default() },
-                &traffic.window(),
-                None,
-                self.dataset,
-            )?;
+            let slice = Slice { pins, ..Slice::default() };
+            let (part_of, victim_of) = self.findings_about(traffic, &slice);
+            let mut explanation = Explanation {
+                subject: facts.show(value),
+                part_of,
+                victim_of,
+                ..self.contrast(traffic, &slice, &traffic.window)?
+            };
             if seen.len() > 1 {
                 explanation.notes.push(format!(
                     "It is in {} accounts, and this is its busiest; --where account= picks another.",

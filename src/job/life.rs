@@ -1,12 +1,14 @@
 //! The life of findings from night to night: new, ongoing, worse, resolved, reopened.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::detect::{Cell, Detected, Slice, Traffic};
-use crate::model::{DAY, Dim, Finding, Kind, Outcome, Severity, Status, Sym, Time, words};
+use super::subject::{State, Subject};
+use crate::detect::{Thresholds, Traffic};
+use crate::figures::Detected;
+use crate::model::{DAY, Finding, Kind, Severity, Status, Time, Window, name_of};
+use crate::report::news::{self, Remembered};
 
 pub const JOURNAL_KEY: &str = "state/findings.json";
 /// A finding is worse when its rate is this many times the one last announced.
@@ -41,113 +43,86 @@ struct Tracked {
     status: Status,
     kind: Kind,
     provider: String,
-    account: String,
-    region: Option<String>,
-    operation: String,
-    culprit: BTreeMap<Dim, String>,
-    /// Its busiest principals with their agents. A caller's name can change from night to night; these do not.
-    prints: BTreeSet<[String; 2]>,
-    expected_per_hour: Option<f64>,
+    #[serde(flatten)]
+    subject: Subject,
+    /// The other culprits of the same cause. It is over when all of them are.
+    #[serde(default)]
+    others: Vec<Subject>,
+    #[serde(default)]
+    budget: Option<String>,
     /// As last announced.
     severity: Severity,
     per_hour: f64,
-    /// The end of the last data that showed it.
+    /// The end of the last data that showed it, and its rate then.
     last_seen: Time,
+    #[serde(default)]
+    latest_per_hour: Option<f64>,
 }
 
 impl Tracked {
-    /// Narrowing may name another session or another main operation from one night to the next.
-    fn is_same_cause(&self, finding: &Finding, prints: &BTreeSet<[String; 2]>) -> bool {
-        let is_about_calls = |kind| matches!(kind, Kind::Runaway | Kind::Errors | Kind::Fleet);
-        let agrees = |dim: Dim| {
-            self.culprit.get(&dim).zip(finding.culprit.get(&dim)).is_none_or(|(ours, theirs)| ours == theirs)
-        };
-        let still_open = self.status != Status::Resolved || finding.onset.is_some_and(|onset| onset < self.last_seen);
-        (self.provider == finding.provider
-            && self.account == finding.account
-            && finding.operations.contains(&self.operation))
-            && (self.kind == finding.kind && self.kind != Kind::Budget
-                || is_about_calls(self.kind) && is_about_calls(finding.kind))
-            && (self.culprit.get(&Dim::Caller) == finding.culprit.get(&Dim::Caller) || !self.prints.is_disjoint(prints))
-            && agrees(Dim::Principal)
-            && (still_open || agrees(Dim::Session))
+    fn subjects(&self) -> impl Iterator<Item = &Subject> {
+        [&self.subject].into_iter().chain(&self.others)
     }
 
-    /// Whether newer data shows it to be over. That a detector no longer raises it is not enough.
-    fn is_over(&self, accounts: &[Traffic]) -> bool {
-        let is_ours = |traffic: &&Traffic| {
-            traffic.facts.show(traffic.provider) == self.provider && traffic.facts.show(traffic.account) == self.account
+    /// `parts` are the subjects of `finding`.
+    fn is_same_cause(&self, finding: &Finding, parts: &[Subject]) -> bool {
+        let is_open = self.status != Status::Resolved || finding.onset.is_some_and(|onset| onset < self.last_seen);
+        let budget = finding.figures.budget.as_ref().map(|budget| &budget.name);
+        self.provider == finding.provider
+            && (self.kind == finding.kind || self.kind.is_excess() && finding.kind.is_excess())
+            && self.budget.as_ref().is_none_or(|name| Some(name) == budget)
+            && self.subjects().any(|ours| parts.iter().any(|theirs| ours.is_same(theirs, &finding.operations, is_open)))
+    }
+
+    fn state(&self, accounts: &[Traffic], thresholds: &Thresholds) -> State {
+        let state_of = |subject: &Subject| {
+            let is_ours = |it: &&Traffic| {
+                it.facts.show(it.account) == subject.account && it.facts.show(it.provider) == self.provider
+            };
+            let traffic = accounts.iter().find(is_ours);
+            traffic.map_or(State::Open, |it| subject.state(it, self.kind, self.per_hour, self.last_seen, thresholds))
         };
-        let Some(traffic) = accounts.iter().find(is_ours) else { return false };
-        let Some(start) = traffic
-            .bins
-            .len()
-            .checked_sub(traffic.sustained())
-            .filter(|&start| traffic.bins[start].end > self.last_seen)
-        else {
-            return false;
-        };
-        let (lately, before) = (start..traffic.bins.len(), traffic.week_before(start));
-        let has = |cell: &Cell, dim: Dim, name: &str| {
-            traffic.facts.show_text(traffic.facts.name(traffic.profile(cell)[dim])) == name
-        };
-        let in_region = traffic.cells().iter().filter(|cell| {
-            cell.bin >= before.start && self.region.as_ref().is_none_or(|region| has(cell, Dim::Region, region))
-        });
-        let is_culprit = |cell: &&Cell| {
-            [Dim::Caller, Dim::Principal]
-                .iter()
-                .all(|dim| self.culprit.get(dim).is_none_or(|name| has(cell, *dim, name)))
-                || self
-                    .prints
-                    .iter()
-                    .any(|[principal, agent]| has(cell, Dim::Principal, principal) && has(cell, Dim::Agent, agent))
-        };
-        let (own, others): (Vec<&Cell>, Vec<&Cell>) = in_region.partition(is_culprit);
-        let others = traffic.series(others);
-        if traffic.rate(&others, &lately) * 10.0 < traffic.rate(&others, &before)
-            || !self.culprit.is_empty() && lately.clone().any(|bin| traffic.totals[bin] == 0.0)
-        {
-            return false;
+        self.subjects().map(state_of).find(|state| !matches!(state, State::Over)).unwrap_or(State::Over)
+    }
+
+    fn remembered(&self) -> Remembered<'_> {
+        let Tracked { id, kind, subject, last_seen, latest_per_hour, .. } = self;
+        let (account, operation, who) = (&subject.account, &subject.operation, name_of(&subject.culprit));
+        Remembered {
+            id,
+            kind: *kind,
+            account,
+            operation,
+            who,
+            others: self.others.len(),
+            last_seen: *last_seen,
+            latest_per_hour: *latest_per_hour,
         }
-        let rate = |counts: &dyn Fn(&Cell) -> bool| {
-            Traffic::calls(own.iter().copied().filter(|cell| counts(cell)), &lately) / traffic.hours(&lately)
-        };
-        let is_member = |cell: &Cell| {
-            [Dim::Session, Dim::SourceIp]
-                .iter()
-                .all(|dim| self.culprit.get(dim).is_none_or(|name| has(cell, *dim, name)))
-        };
-        let with = |outcome: Option<Outcome>| {
-            rate(&|cell| {
-                is_member(cell)
-                    && has(cell, Dim::Operation, &self.operation)
-                    && outcome.is_none_or(|it| traffic.profile(cell).outcome() == it)
-            })
-        };
-        let expected = self.expected_per_hour.unwrap_or(0.0);
-        let level = (self.per_hour / 4.0).max(expected.min(self.per_hour / 3.0) * 2.0);
-        match self.kind {
-            Kind::Budget => true,
-            Kind::Silence => rate(&|_| true) * 4.0 >= expected,
-            Kind::Errors => with(Some(Outcome::Failed)) <= level,
-            Kind::Throttling => with(Some(Outcome::Throttled)) <= level,
-            Kind::Fleet => with(None) <= self.per_hour * 0.75,
-            Kind::Runaway => with(None) <= level,
-        }
+    }
+
+    fn notice(&self, summary: String, at: Time) -> Notice {
+        let (status, account) = (self.status.label().to_owned(), Some(self.subject.account.clone()));
+        Notice { status, id: self.id.clone(), severity: Some(self.severity), account, summary, at }
     }
 }
 
-fn prints_of(traffic: &Traffic, slice: &Slice, span: &Range<usize>) -> BTreeSet<[String; 2]> {
-    const MOST_PRINCIPALS: usize = 3;
-    let cells = slice.cells(traffic);
-    let span = traffic.week_before(span.start).start..span.end;
-    let print = |(principal, _): (Sym, f64)| {
-        let own = cells.iter().copied().filter(|cell| traffic.profile(cell)[Dim::Principal] == principal);
-        [principal, traffic.split(own, &span, Dim::Agent)[0].0].map(|name| traffic.facts.show(name))
-    };
-    let busiest = traffic.split(cells.iter().copied(), &span, Dim::Principal).into_iter().take(MOST_PRINCIPALS);
-    busiest.filter(|_| slice.pin(Dim::Caller).is_some()).map(print).collect()
+/// Where a finding stands, given the entries that were announced for its cause.
+fn status(finding: &Finding, time: Window, known: &[&Tracked]) -> Status {
+    let open = || known.iter().filter(|it| it.status != Status::Resolved);
+    // A finding with no times covers its whole window, clean nights included.
+    let began = finding.onset.or(finding.ended).unwrap_or(time.start);
+    let is_back = |it: &Tracked| began > it.last_seen || finding.ongoing == Some(true) && time.end > it.last_seen;
+    let rate = finding.per_hour.max(finding.latest_per_hour);
+    let is_faster = finding.kind != Kind::Silence && rate >= WORSE_FACTOR * open().map(|it| it.per_hour).sum::<f64>();
+    match (known.first(), open().map(|it| it.severity).max()) {
+        (None, _) => Status::New,
+        (Some(resolved), None) if is_back(resolved) => Status::Reopened,
+        (Some(_), None) => Status::Resolved,
+        (_, Some(severity)) if finding.ongoing != Some(false) && (finding.severity > severity || is_faster) => {
+            Status::Worse
+        }
+        _ => Status::Ongoing,
+    }
 }
 
 impl Journal {
@@ -157,122 +132,87 @@ impl Journal {
         accounts: &[Traffic],
         detected: &mut [Detected],
         least: Severity,
+        thresholds: &Thresholds,
         now: Time,
     ) -> (Vec<Notice>, Vec<String>) {
         self.findings.retain(|it| it.status != Status::Resolved || now - it.last_seen < REMEMBERED);
         let (mut notices, mut matched, mut active) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        let mut announce = |tracked: &Tracked, summary: String| {
-            let (status, account) = (tracked.status.label().to_owned(), Some(tracked.account.clone()));
-            notices.push(Notice {
-                status,
-                id: tracked.id.clone(),
-                severity: Some(tracked.severity),
-                account,
-                summary,
-                at: now,
-            });
-        };
-        let exact: BTreeSet<String> = detected.iter().map(|it| it.finding.id.clone()).collect();
-        for Detected { finding, account, span, slice } in detected {
-            let prints = prints_of(&accounts[*account], slice, span);
-            let is_free = |it: &Tracked| {
-                !matched.contains(&it.id) && !exact.contains(&it.id) && it.is_same_cause(finding, &prints)
+        let raised = detected.iter().filter(|it| it.finding.excuse.is_none());
+        let exact: BTreeSet<String> = raised.map(|it| it.finding.id.clone()).collect();
+        for Detected { finding, parts } in detected.iter_mut() {
+            let subjects: Vec<Subject> =
+                parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding)).collect();
+            // Several entries may be its cause, if they were announced before it was known to be one.
+            let is_ours = |it: &Tracked| {
+                !matched.contains(&it.id)
+                    && (it.id == finding.id || !exact.contains(&it.id) && it.is_same_cause(finding, &subjects))
             };
-            let place = self
-                .findings
-                .iter()
-                .position(|it| it.id == finding.id)
-                .or_else(|| self.findings.iter().position(is_free));
-            let known = place.map(|at| self.findings[at].clone());
-            let (seen_until, is_going) = (accounts[*account].time_of(span).end, finding.ongoing != Some(false));
-            if let Some(known) = &known {
-                finding.id = known.id.clone();
-            }
-            matched.insert(finding.id.clone());
-            active.extend(is_going.then(|| finding.id.clone()));
+            let mut places: Vec<usize> = (0..self.findings.len()).filter(|&at| is_ours(&self.findings[at])).collect();
+            places
+                .sort_by_key(|&at| (self.findings[at].status == Status::Resolved, self.findings[at].id != finding.id));
+            places.truncate(if finding.kind == Kind::Budget { 1 } else { places.len() });
+            let known: Vec<&Tracked> = places.iter().map(|&at| &self.findings[at]).collect();
+            finding.id = known.first().map_or(&finding.id, |it| &it.id).clone();
+            let ids = || known.iter().map(|it| it.id.clone()).chain([finding.id.clone()]);
+            let is_going = finding.ongoing != Some(false);
+            matched.extend(ids());
+            active.extend(ids().filter(|_| is_going && finding.excuse.is_none()));
             if !finding.is_loud() || finding.severity < least {
                 continue;
             }
-            // A finding with no times covers its whole window, clean nights included.
-            let began = finding.onset.or(finding.ended).unwrap_or(accounts[*account].time_of(span).start);
-            let rate = finding.per_hour.max(finding.latest_per_hour);
-            let status = match &known {
-                None => Status::New,
-                Some(known)
-                    if known.status == Status::Resolved
-                        && (began > known.last_seen
-                            || finding.ongoing == Some(true) && seen_until > known.last_seen) =>
-                {
-                    Status::Reopened
-                }
-                Some(known) if known.status == Status::Resolved => Status::Resolved,
-                Some(known)
-                    if is_going
-                        && (finding.severity > known.severity
-                            || finding.kind != Kind::Silence && rate >= WORSE_FACTOR * known.per_hour) =>
-                {
-                    Status::Worse
-                }
-                Some(_) => Status::Ongoing,
-            };
+            let time = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
+            let status = status(finding, time, &known);
             let is_news = matches!(status, Status::New | Status::Worse | Status::Reopened);
+            let announced = known.first().filter(|_| !is_news).map(|it| (it.severity, it.per_hour));
             let (severity, per_hour) =
-                known.as_ref().filter(|_| !is_news).map_or((finding.severity, rate), |it| (it.severity, it.per_hour));
-            let Finding { id, kind, provider, account, region, operation, culprit, expected_per_hour, .. } =
-                finding.clone();
+                announced.unwrap_or((finding.severity, finding.per_hour.max(finding.latest_per_hour)));
+            let mut counted =
+                subjects.into_iter().zip(&*parts).filter(|(_, part)| part.is_counted()).map(|(subject, _)| subject);
+            let Some(subject) = counted.next() else { continue };
             let mut tracked = Tracked {
-                id,
+                id: finding.id.clone(),
                 status,
-                kind,
-                provider,
-                account,
-                region,
-                operation,
-                culprit,
-                prints,
-                expected_per_hour,
+                kind: finding.kind,
+                provider: finding.provider.clone(),
+                subject,
+                others: counted.collect(),
+                budget: finding.figures.budget.as_ref().map(|budget| budget.name.clone()),
                 severity,
                 per_hour,
-                last_seen: seen_until,
+                last_seen: time.end,
+                latest_per_hour: Some(finding.latest_per_hour),
             };
-            if is_news {
-                announce(
-                    &tracked,
-                    format!("{}{}", finding.summary, if is_going { "" } else { " It is already over." }),
-                );
-            }
+            notices.extend(is_news.then(|| tracked.notice(news::raised(finding), now)));
             if is_news && !is_going {
                 tracked.status = Status::Resolved;
             }
             finding.status = Some(status);
-            match place {
-                Some(at) => self.findings[at] = tracked,
+            for &at in &places {
+                let entry = &mut self.findings[at];
+                entry.last_seen = if entry.status == Status::Resolved { entry.last_seen } else { time.end };
+            }
+            match places.first() {
+                Some(&at) => self.findings[at] = tracked,
                 None => self.findings.push(tracked),
             }
         }
         let mut unjudged = Vec::new();
         for tracked in self.findings.iter_mut().filter(|it| it.status != Status::Resolved && !active.contains(&it.id)) {
-            let who = tracked
-                .culprit
-                .get(&Dim::Principal)
-                .or(tracked.culprit.get(&Dim::Caller))
-                .map(|name| format!(" by {name}"))
-                .unwrap_or_default();
-            let what = format!("{} {}{who}", tracked.operation, tracked.kind.label());
-            if tracked.is_over(accounts) {
-                tracked.status = Status::Resolved;
-                let rate = if tracked.kind == Kind::Silence {
-                    String::new()
-                } else {
-                    format!(", at about {} calls an hour", words::about(tracked.per_hour))
-                };
-                announce(tracked, format!("{what} is over. It was last seen {}{rate}.", tracked.last_seen.readable()));
-            } else if !matched.contains(&tracked.id) {
-                unjudged.push(format!(
-                    "Finding {} ({what}, account {}) stays open: no newer data shows it to be over.",
-                    tracked.id, tracked.account
-                ));
-            }
+            let Subject { account, operation, .. } = &tracked.subject;
+            let is_heir =
+                |it: &&Finding| active.contains(&it.id) && it.operation == *operation && it.accounts.contains(account);
+            let heir = match (tracked.state(accounts, thresholds), detected.iter().map(|it| &it.finding).find(is_heir))
+            {
+                (State::Over, _) => None,
+                // Calls that have moved are not fixed, so a finding must go on telling of them.
+                (State::Moved, Some(heir)) => Some(heir.id.as_str()),
+                _ => {
+                    unjudged.extend((!matched.contains(&tracked.id)).then(|| news::still_open(&tracked.remembered())));
+                    continue;
+                }
+            };
+            tracked.status = Status::Resolved;
+            notices.push(tracked.notice(news::resolved(&tracked.remembered(), heir), now));
         }
         (notices, unjudged)
     }

@@ -6,6 +6,7 @@ mod mute;
 mod nightly;
 mod notify;
 mod recipe;
+mod subject;
 
 pub use analysis::Study;
 pub use mute::Mute;

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::detect::{Detected, Traffic};
-use crate::model::{Filter, Time, words};
+use crate::detect::{Candidate, Traffic};
+use crate::figures::Detected;
+use crate::model::{Filter, Muting, Tie, Time};
 
 /// A mute covers a finding when its scope has this share of the finding's calls.
 const COVERS: f64 = 0.9;
@@ -28,27 +29,31 @@ fn date_or_text<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Time, D::E
 }
 
 impl Mute {
-    pub fn apply(&self, traffic: &Traffic, detected: &mut Detected, now: Time) {
-        let (mut passes, all_time) = (self.filter.matcher(), 0..usize::MAX);
-        let mut cells = detected.slice.cells(traffic);
-        cells.retain(|cell| cell.operation == detected.slice.operations[0]);
-        let covered = Traffic::calls(
-            cells.iter().copied().filter(|cell| passes(traffic.facts, traffic.profile(cell))),
-            &all_time,
-        );
-        if covered < COVERS * Traffic::calls(cells, &all_time) {
-            return;
-        }
-        let (finding, reason) = (&mut detected.finding, traffic.facts.show_text(&self.reason));
-        match self.max_per_hour.filter(|ceiling| finding.per_hour.max(finding.latest_per_hour) > *ceiling) {
-            _ if now >= self.expires => {
-                finding.evidence.push(format!("Its mute ({reason}) expired on {}.", self.expires.date()))
-            }
-            Some(ceiling) => finding.evidence.push(format!(
-                "It is above the {} calls an hour that its mute ({reason}) allows.",
-                words::about(ceiling)
-            )),
-            None => finding.muted = Some(format!("{reason} (until {})", self.expires.date())),
+    /// `selected` says which profiles the filter matches.
+    pub fn apply(
+        &self,
+        selected: &[bool],
+        accounts: &[Traffic],
+        Detected { finding, parts }: &mut Detected,
+        now: Time,
+    ) {
+        let covers = |part: &Candidate| {
+            let (traffic, span) = (&accounts[part.account], part.active_span());
+            let mut cells = part.slice.cells(traffic);
+            cells.retain(|cell| cell.operation == part.slice.operation());
+            Traffic::calls(cells.iter().copied().filter(|it| selected[it.profile as usize]), &span)
+                >= COVERS * Traffic::calls(cells, &span)
+        };
+        // Either side of a fight stands for it. Elsewhere, one muted account must not hide the next.
+        let (rivals, others): (Vec<_>, Vec<_>) =
+            parts.iter().filter(|it| it.is_counted()).partition(|it| it.tie == Some(Tie::Fight));
+        if (others.into_iter().all(covers) || rivals.into_iter().any(covers)) && !finding.is_muted() {
+            finding.mute = Some(Muting {
+                reason: accounts[parts[0].account].facts.show_text(&self.reason).into_owned(),
+                expires: self.expires,
+                expired: now >= self.expires,
+                exceeded: self.max_per_hour.filter(|ceiling| finding.per_hour.max(finding.latest_per_hour) > *ceiling),
+            });
         }
     }
 }

@@ -46,6 +46,8 @@ pub struct Night {
     pub changes: Vec<Notice>,
     /// Sources that are stale or unreadable, and a webhook that failed.
     pub troubles: Vec<String>,
+    /// Budgets and mutes that match no call. They are worth a warning, but do not fail the run.
+    pub unmatched: Vec<String>,
 }
 
 impl Source {
@@ -117,7 +119,7 @@ impl Nightly<'_> {
         if self.keep_calls.or(self.keep_rollups).is_some() {
             store.prune(self.keep_calls.map(|keep| now - keep.0), self.keep_rollups.map(|keep| now - keep.0), false)?;
         }
-        let dataset = study.load()?;
+        let dataset = study.load_for_detection()?;
         ensure!(
             dataset.data_through.is_some() || !tallies.is_empty(),
             "there is nothing to analyse. {}",
@@ -130,7 +132,8 @@ impl Nightly<'_> {
         let mut analysis = study.analyze(&dataset)?;
         let (changes, unjudged) = store.update_json(JOURNAL_KEY, |journal: &mut Journal| {
             let mut changes = journal.note_sources(&stale, now);
-            let (more, unjudged) = journal.advance(&analysis.accounts, &mut analysis.detected, self.notify_from, now);
+            let (more, unjudged) =
+                journal.advance(&analysis.accounts, &mut analysis.detected, self.notify_from, study.thresholds, now);
             changes.extend(more);
             journal.outbox.extend(changes.iter().filter(|_| self.webhook.is_some()).cloned());
             (changes, unjudged)
@@ -152,6 +155,6 @@ impl Nightly<'_> {
         {
             troubles.push(format!("{cause:#}"));
         }
-        Ok(Night { report, report_location, tallies, changes, troubles })
+        Ok(Night { report, report_location, tallies, changes, troubles, unmatched: analysis.unmatched })
     }
 }

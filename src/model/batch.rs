@@ -6,6 +6,8 @@
 use super::{Dim, Interner, Sym, Time};
 
 const SEPARATOR: char = '\0';
+/// It goes after the last separator: ids and digests in stores are hashes of profiles that had no such field.
+const NAMESPACE: usize = Dim::Namespace as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {
@@ -27,14 +29,15 @@ pub struct Batch {
 impl Batch {
     pub fn intern(&mut self, fields: &[&str; Dim::STORED]) -> Sym {
         self.joined.clear();
-        for field in fields {
+        for field in fields[..NAMESPACE].iter().chain(&fields[NAMESPACE + 1..]) {
             self.joined.push_str(field);
             self.joined.push(SEPARATOR);
         }
+        self.joined.push_str(fields[NAMESPACE]);
         if let Some(known) = self.profiles.find(&self.joined) {
             return known;
         }
-        if memchr::memchr_iter(SEPARATOR as u8, self.joined.as_bytes()).count() > Dim::STORED {
+        if memchr::memchr_iter(SEPARATOR as u8, self.joined.as_bytes()).count() >= Dim::STORED {
             // A NUL in log text would shift every field after it.
             let cleaned = fields.map(|field| field.replace(SEPARATOR, "\u{fffd}"));
             return self.intern(&cleaned.each_ref().map(String::as_str));
@@ -44,7 +47,18 @@ impl Batch {
 
     pub fn fields(&self, profile: Sym) -> [&str; Dim::STORED] {
         let mut parts = self.profiles.get(profile).split(SEPARATOR);
-        std::array::from_fn(|_| parts.next().unwrap_or(""))
+        let mut fields = std::array::from_fn(|_| parts.next().unwrap_or(""));
+        fields[NAMESPACE..].rotate_right(1);
+        fields
+    }
+
+    pub fn has_namespace(&self, profile: Sym) -> bool {
+        !self.profiles.get(profile).ends_with(SEPARATOR)
+    }
+
+    /// The text that identifies a call with no id of its own.
+    pub fn content(&self, profile: Sym) -> &str {
+        self.profiles.get(profile).trim_end_matches(|c| c != SEPARATOR)
     }
 
     /// Adds `rows`, whose profiles are numbered by their position in `profiles`.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::{DAY, HOUR, MINUTE};
 
-/// One attribute of a call. The order is that of the store's columns and of its rows.
+/// One attribute of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dim {
     Account,
@@ -21,6 +21,7 @@ pub enum Dim {
     Operation,
     Error,
     Outcome,
+    Namespace,
     // Kept for each call, and left out of rollups.
     Resource,
     Message,
@@ -38,10 +39,10 @@ impl Dim {
     pub const STORED: usize = Dim::Provider as usize;
 
     #[rustfmt::skip]
-    pub const ALL: [Dim; 20] = [
+    pub const ALL: [Dim; 21] = [
         Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::SourceIp, Dim::UserAgent, Dim::Via,
-        Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Resource,
-        Dim::Message, Dim::Record, Dim::LogId, Dim::Provider, Dim::Agent, Dim::Caller,
+        Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Namespace,
+        Dim::Resource, Dim::Message, Dim::Record, Dim::LogId, Dim::Provider, Dim::Agent, Dim::Caller,
     ];
 
     pub fn name(self) -> &'static str {
@@ -59,6 +60,7 @@ impl Dim {
             Dim::Operation => "operation",
             Dim::Error => "error",
             Dim::Outcome => "outcome",
+            Dim::Namespace => "namespace",
             Dim::Resource => "resource",
             Dim::Message => "message",
             Dim::Record => "record",

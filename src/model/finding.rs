@@ -1,10 +1,11 @@
-//! One cause, with its culprit, evidence and victims. Field names are JSON keys.
+//! One cause, with its culprit, figures and victims. It is plain data, which `report` words. Field names are JSON keys.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dim, Time, Window};
+use super::evidence::{Basis, Excuse, Figures, Picture};
+use super::{Dim, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,7 +25,7 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Runaway,
@@ -38,15 +39,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn label(self) -> &'static str {
-        match self {
-            Kind::Runaway => "runaway",
-            Kind::Errors => "failing",
-            Kind::Silence => "gone silent",
-            Kind::Fleet => "from a whole fleet",
-            Kind::Throttling => "throttled",
-            Kind::Budget => "over budget",
-        }
+    /// Whether it is about calls that are too many. One cause can pass from one of these kinds to another.
+    pub fn is_excess(self) -> bool {
+        matches!(self, Kind::Runaway | Kind::Errors | Kind::Fleet)
     }
 }
 
@@ -76,6 +71,8 @@ impl Status {
 #[derive(Clone, Debug, Serialize)]
 pub struct Victim {
     pub caller: String,
+    pub account: String,
+    /// Its throttled calls in the window.
     pub calls: u64,
     pub throttled_share: f64,
     pub usual_throttled_share: Option<f64>,
@@ -87,25 +84,87 @@ pub struct Peers {
     pub median_per_hour: f64,
 }
 
+/// Why another caller is part of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tie {
+    /// It runs the same program and version, or has the same role.
+    Alike,
+    /// It writes to the same object.
+    Fight,
+    /// It is the same process, under another agent or credential.
+    Process,
+    /// It began to fail in the same way at the same time.
+    Outage,
+    /// It only reacts to the culprit.
+    Effect,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Involved {
+    pub caller: String,
+    pub account: String,
+    pub operation: String,
+    pub tie: Tie,
+    pub per_hour: f64,
+}
+
+/// A version that makes more calls than the one it replaced.
+#[derive(Clone, Debug, Serialize)]
+pub struct Release {
+    pub agent: String,
+    pub previous: String,
+    /// Its calls over those that the previous version made in the same places. `None` if it made none.
+    pub times: Option<f64>,
+    /// How many accounts run the program, at any version.
+    pub accounts_running: usize,
+    /// The accounts, or in a single account the members, that still run another version.
+    pub not_upgraded: Vec<String>,
+}
+
+/// What a mute that covers a finding comes to.
+#[derive(Clone, Debug)]
+pub struct Muting {
+    pub reason: String,
+    pub expires: Time,
+    pub expired: bool,
+    /// The mute's ceiling, if the finding is above it.
+    pub exceeded: Option<f64>,
+}
+
+impl Muting {
+    pub fn holds(&self) -> bool {
+        !self.expired && self.exceeded.is_none()
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub id: String,
     pub kind: Kind,
+    pub basis: Basis,
     pub severity: Severity,
+    /// Why it is only `info`.
+    pub excuse: Option<Excuse>,
     pub provider: String,
+    /// The worst of `accounts`.
     pub account: String,
+    pub accounts: Vec<String>,
     pub region: Option<String>,
     pub operation: String,
     /// Every operation involved, the main one first.
     pub operations: Vec<String>,
     pub error: Option<String>,
     pub resources: Vec<String>,
-    /// The culprit's calls of the main operation, in the part of the incident that lies in the window.
+    /// The culprit's attempts at the main operation, in the part of the incident that lies in the window.
     pub calls: u64,
-    /// The same as a share of everyone's calls of that operation.
+    /// How many of those were throttled.
+    pub throttled: u64,
+    /// `calls` as a share of everyone's attempts at that operation.
     pub share: f64,
+    /// Over the whole incident, whatever the window.
     pub per_hour: f64,
-    /// The same over the incident's last few bins.
+    /// The same over the incident's last part.
     pub latest_per_hour: f64,
     pub expected_per_hour: Option<f64>,
     pub peers: Option<Peers>,
@@ -116,64 +175,35 @@ pub struct Finding {
     pub culprit: BTreeMap<Dim, String>,
     /// What else nearly all of its calls share. It helps to find the culprit, but others may share it too.
     pub seen_as: BTreeMap<Dim, String>,
-    pub summary: String,
-    /// What was seen, and what was expected and why.
-    pub observed: String,
-    pub normal: String,
-    pub evidence: Vec<String>,
+    pub release: Option<Release>,
+    pub involved: Vec<Involved>,
     pub victims: Vec<Victim>,
-    pub not_known: Vec<String>,
-    pub fixed_when: String,
     pub reproduce: String,
-    pub muted: Option<String>,
     pub status: Option<Status>,
+    #[serde(skip)]
+    pub mute: Option<Muting>,
+    #[serde(skip)]
+    pub figures: Figures,
     #[serde(skip)]
     pub picture: Picture,
 }
 
+/// The narrowest name that identifies a culprit.
+pub fn name_of(culprit: &BTreeMap<Dim, String>) -> Option<&str> {
+    [Dim::Principal, Dim::Caller, Dim::Agent].iter().find_map(|dim| culprit.get(dim)).map(String::as_str)
+}
+
 impl Finding {
-    /// The narrowest name that identifies the culprit.
     pub fn who(&self) -> Option<&str> {
-        [Dim::Principal, Dim::Caller].iter().find_map(|dim| self.culprit.get(dim)).map(String::as_str)
+        name_of(&self.culprit)
+    }
+
+    pub fn is_muted(&self) -> bool {
+        self.mute.as_ref().is_some_and(Muting::holds)
     }
 
     /// Whether it should make a person look.
     pub fn is_loud(&self) -> bool {
-        self.severity > Severity::Info && self.muted.is_none()
+        self.severity > Severity::Info && !self.is_muted()
     }
-
-    /// The summary, and why the finding is not loud.
-    pub fn aside(&self) -> String {
-        let why = self.muted.as_ref().map(|reason| format!("Muted: {reason}.")).or(self.evidence.first().cloned());
-        why.filter(|why| *why != self.summary).map_or(self.summary.clone(), |why| format!("{} {why}", self.summary))
-    }
-
-    pub fn state(&self) -> &'static str {
-        match self.ongoing {
-            Some(true) => ", still going",
-            Some(false) => ", over",
-            None => "",
-        }
-    }
-}
-
-/// The numbers behind a finding's chart. Series are calls an hour, one value for each of `bins`.
-#[derive(Clone, Debug, Default)]
-pub struct Picture {
-    /// Empty when the input has no times.
-    pub bins: Vec<Window>,
-    /// What the series count, such as `iam.GetUser`.
-    pub scope: String,
-    pub culprit: Vec<f64>,
-    pub culprit_label: String,
-    pub others_served: Vec<f64>,
-    pub others_throttled: Vec<f64>,
-    /// The usual height of the whole stack. Empty when nothing precedes the onset.
-    pub usual: Vec<f64>,
-    /// The share of the first victim's calls that was throttled; `None` where it made no calls.
-    pub victim_throttled: Vec<Option<f64>>,
-    /// The busiest peers, in calls per active hour.
-    pub top_peers: Vec<(String, f64)>,
-    /// Everyone else's calls of the operation, by caller.
-    pub other_callers: Vec<(String, u64)>,
 }

@@ -2,7 +2,10 @@
 
 mod batch;
 mod call;
+pub mod comparison;
 mod dimension;
+pub mod evidence;
+pub mod explanation;
 mod facts;
 mod filter;
 mod finding;
@@ -17,7 +20,7 @@ pub use call::{Call, CallId, NO_LOG_ID, Outcome, Provider, Record, UNKNOWN, form
 pub use dimension::{Dim, Key};
 pub use facts::{Fact, Facts, Profile};
 pub use filter::Filter;
-pub use finding::{Finding, Kind, Peers, Picture, Severity, Status, Victim};
+pub use finding::{Finding, Involved, Kind, Muting, Peers, Release, Severity, Status, Tie, Victim, name_of};
 pub use interner::{Interner, Numbering, Sym};
 pub use redact::Redactor;
 pub use time::{DAY, HOUR, MINUTE, Moment, Period, SECOND, Time, Window};

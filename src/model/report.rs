@@ -14,13 +14,16 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What the providers' logs cannot show.
     pub blind_spots: Vec<String>,
+    #[serde(skip)]
     pub findings: Vec<Finding>,
+    #[serde(skip)]
     pub accounts: Vec<Account>,
 }
 
 impl Report {
-    pub fn account_of(&self, finding: &Finding) -> Option<&Account> {
-        self.accounts.iter().find(|it| it.provider == finding.provider && it.account == finding.account)
+    /// The findings that are in this account, whether or not it is their worst.
+    pub fn findings_in(&self, account: &Account) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|it| it.provider == account.provider && it.accounts.contains(&account.account))
     }
 }
 
@@ -51,17 +54,38 @@ pub struct Account {
     /// That of its worst finding.
     pub severity: Option<Severity>,
     pub coverage: Coverage,
+    #[serde(skip)]
+    pub doubts: Vec<Doubt>,
+    /// Whether its data is long enough for anything in it to have a past.
+    #[serde(skip)]
+    pub has_past: bool,
     pub callers: Vec<Caller>,
     pub operations: Vec<Operation>,
     /// The stretches of the window that have data, which `Caller::series` follows.
     #[serde(skip)]
-    pub bins: Vec<Window>,
-    /// Everyone's calls an hour in each of `bins`.
+    pub stretches: Vec<Window>,
+    /// Everyone's calls an hour in each of `stretches`.
     #[serde(skip)]
     pub series: Vec<f64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// Something that is no finding, and still rules out "nothing looks wrong".
+#[derive(Clone, Debug)]
+pub enum Doubt {
+    FarAboveUsual {
+        caller: String,
+        times: f64,
+    },
+    NewThrottling {
+        share: f64,
+    },
+    /// An excused finding that may yet become a real one.
+    TooEarly {
+        finding: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Coverage {
     pub window_hours: f64,
     pub covered_hours: f64,
@@ -84,14 +108,16 @@ pub struct Caller {
     #[serde(flatten)]
     pub totals: Totals,
     pub share: f64,
+    /// How many are at work at a time, and how many there were in all.
     pub members: usize,
+    pub members_seen: usize,
     /// Its rate in the window over its rate before it.
     pub vs_usual: Option<f64>,
     /// Calls an hour in equal parts of the window; `None` is a gap.
     pub trend: Vec<Option<f64>>,
     pub operations: Vec<OperationResult>,
     pub top_members: Vec<Member>,
-    /// Calls an hour in each of the account's bins. Only flagged and leading callers have it.
+    /// Calls an hour in each of the account's stretches. Only flagged and leading callers have it.
     #[serde(skip)]
     pub series: Vec<f64>,
 }

@@ -5,9 +5,9 @@ use bytes::Bytes;
 use rayon::prelude::*;
 
 use super::chart::{self, Canvas};
-use super::{comment, comparison, escape, html, markdown};
+use super::{comment, comparison, documents, escape, html, markdown};
 use crate::blob::Blobs;
-use crate::detect::Comparison;
+use crate::model::comparison::Comparison;
 use crate::model::report::{Account, Report};
 use crate::model::{Finding, Provider, Severity};
 
@@ -65,7 +65,7 @@ pub fn analysis(report: &Report, with_svg: bool) -> Result<Files> {
         findings.iter().zip(&by_finding).map(|(finding, files)| (finding.id.as_str(), &files[0].1[..])).collect();
     let whole = [
         ("report.md", markdown::render(report, true)),
-        ("report.json", super::json(report)?),
+        ("report.json", documents::json(&documents::report(report))?),
         (PAGE, html::render(report, &embedded)?),
     ];
     let files = [
@@ -81,7 +81,7 @@ pub fn diff(it: &Comparison, with_svg: bool) -> Result<Files> {
     let mut files = pictures("diff".into(), &chart::diff(it), with_svg)?;
     files.extend([
         ("diff.md".into(), comparison::markdown(it, 10).into()),
-        ("diff.json".into(), super::json(it)?.into()),
+        ("diff.json".into(), documents::json(&comparison::document(it))?.into()),
     ]);
     Ok(Files { list: ".diff-files", files })
 }

@@ -1,10 +1,8 @@
 //! The comment that goes into a bug: one sentence, then who, what, normal, impact, not known, fixed, and a command.
 
-use super::escape;
+use super::{escape, grounds, wording};
 use crate::model::report::Report;
-use crate::model::{Dim, Finding, Provider, words};
-
-const VICTIMS_NAMED: usize = 4;
+use crate::model::{Dim, Finding, Provider};
 
 /// The culprit's names, then what else nearly all its calls share.
 pub fn identities(finding: &Finding) -> Vec<(&'static str, &str)> {
@@ -14,6 +12,7 @@ pub fn identities(finding: &Finding) -> Vec<(&'static str, &str)> {
         (Dim::Session, "session"),
         (Dim::SourceIp, "address"),
         (Dim::Agent, "agent"),
+        (Dim::Namespace, "namespace"),
     ];
     let mut names: Vec<_> =
         labels.iter().filter_map(|(dim, label)| Some((*label, finding.culprit.get(dim)?.as_str()))).collect();
@@ -23,29 +22,13 @@ pub fn identities(finding: &Finding) -> Vec<(&'static str, &str)> {
     names
 }
 
-pub fn impact(finding: &Finding) -> Option<String> {
-    let victim = |victim: &crate::model::Victim| {
-        let usual =
-            victim.usual_throttled_share.map(|share| format!(" (was {})", words::percent(share))).unwrap_or_default();
-        format!("{} {} throttled{usual}", victim.caller, words::percent(victim.throttled_share))
-    };
-    (!finding.victims.is_empty())
-        .then(|| words::some_of(&finding.victims.iter().map(victim).collect::<Vec<_>>(), VICTIMS_NAMED))
-}
-
 fn sentence(phrase: &str) -> String {
     let mut letters = phrase.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>() + "."
 }
 
 /// Each part's label and lines. `name` marks up a name, and `prose` a sentence.
-fn parts(
-    report: &Report,
-    finding: &Finding,
-    name: fn(&str) -> String,
-    prose: fn(&str) -> String,
-) -> Vec<(&'static str, Vec<String>)> {
-    let has_errors = report.account_of(finding).is_none_or(|account| account.coverage.has_errors);
+fn parts(finding: &Finding, name: fn(&str) -> String, prose: fn(&str) -> String) -> Vec<(&'static str, Vec<String>)> {
     let mut who: Vec<String> = identities(finding)
         .into_iter()
         .filter(|_| !finding.culprit.is_empty())
@@ -60,28 +43,33 @@ fn parts(
         .map(|it| name(it))
         .collect::<Vec<_>>()
         .join(", ");
-    let no_impact = if has_errors { "No other caller of this service is newly throttled." } else { "Not known." };
+    let more =
+        if finding.accounts.len() > 1 { format!(", and {} more", finding.accounts.len() - 1) } else { String::new() };
+    let no_impact =
+        if finding.figures.has_errors { "No other caller of this service is newly throttled." } else { "Not known." };
     let blind_spot = Provider::named(&finding.provider).map(|provider| provider.blind_spot().to_owned());
     let all = |lines: &mut dyn Iterator<Item = &String>| lines.map(|line| prose(line)).collect::<Vec<_>>();
     let parts = [
-        ("Who", vec![format!("{}; account {place}.", who.join(", "))]),
+        ("Who", vec![format!("{}; account {place}{more}.", who.join(", "))]),
         (
             "What",
             vec![format!(
                 "{}, {}{}.",
                 name(&finding.operation),
-                prose(&finding.observed),
-                finding.state().replace(',', ";")
+                prose(&wording::observed(finding)),
+                wording::state(finding).replace(',', ";")
             )],
         ),
-        ("Normal", vec![prose(&sentence(&finding.normal))]),
+        ("Normal", vec![prose(&sentence(&wording::normal(finding)))]),
         (
             "Impact",
-            vec![prose(&impact(finding).map_or(no_impact.into(), |victims| format!("Likely victims: {victims}.")))],
+            vec![prose(
+                &grounds::impact(finding).map_or(no_impact.into(), |victims| format!("Likely victims: {victims}.")),
+            )],
         ),
-        ("Evidence", all(&mut finding.evidence.iter())),
-        ("Not known", all(&mut finding.not_known.iter().chain(&blind_spot))),
-        ("Fixed when", vec![prose(&sentence(&finding.fixed_when))]),
+        ("Evidence", all(&mut grounds::evidence(finding, true).iter())),
+        ("Not known", all(&mut grounds::not_known(finding).iter().chain(&blind_spot))),
+        ("Fixed when", vec![prose(&sentence(&wording::fixed_when(finding)))]),
     ];
     parts.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
 }
@@ -98,8 +86,8 @@ fn provenance(report: &Report, finding: &Finding) -> String {
 
 /// For Bugzilla and e-mail, which wrap lines themselves.
 pub fn text(report: &Report, finding: &Finding) -> String {
-    let mut out = escape::plain(&finding.summary) + "\n\n";
-    for (label, lines) in parts(report, finding, escape::plain, escape::plain) {
+    let mut out = escape::plain(&wording::summary(finding)) + "\n\n";
+    for (label, lines) in parts(finding, escape::plain, escape::plain) {
         out += &match &lines[..] {
             [line] => format!("{label}: {line}\n"),
             lines => format!("{label}:\n{}", lines.iter().map(|line| format!("  - {line}\n")).collect::<String>()),
@@ -109,8 +97,8 @@ pub fn text(report: &Report, finding: &Finding) -> String {
 }
 
 pub fn markdown(report: &Report, finding: &Finding) -> String {
-    let mut out = format!("**{}**\n\n", escape::markdown(finding.summary.trim()));
-    for (label, lines) in parts(report, finding, escape::code, escape::markdown) {
+    let mut out = format!("**{}**\n\n", escape::markdown(wording::summary(finding).trim()));
+    for (label, lines) in parts(finding, escape::code, escape::markdown) {
         out += &match &lines[..] {
             [line] => format!("- **{label}:** {line}\n"),
             lines => {

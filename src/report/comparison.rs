@@ -2,26 +2,34 @@
 
 use serde_json::json;
 
-use super::{Style, escape, markdown, table, terminal, text};
-use crate::detect::Comparison;
+use super::documents::Worded;
+use super::{Style, change, escape, markdown, table, terminal, text};
+use crate::model::comparison::{CallerChange, Comparison, OperationChange};
 use crate::model::report::Table;
 
 const CALLERS_SHOWN: usize = 3;
+
+pub fn document(comparison: &Comparison) -> impl serde::Serialize {
+    let caller = |it: &CallerChange| Worded { data: json!({"caller": change::caller(it)}), words: it.change };
+    let words = |it: &OperationChange| json!({"summary": change::of_operation(comparison, it), "callers": it.callers.iter().map(caller).collect::<Vec<_>>()});
+    let operations: Vec<_> = comparison.operations.iter().map(|it| Worded { data: it, words: words(it) }).collect();
+    Worded { data: comparison, words: json!({"summary": change::summary(comparison), "operations": operations}) }
+}
 
 /// Every caller of every operation.
 pub fn rows(comparison: &Comparison) -> Table {
     let rows = comparison.operations.iter().flat_map(|it| {
         it.callers.iter().map(move |caller| {
-            let change = caller.change;
+            let figures = caller.change;
             json!([
                 it.account,
                 it.operation,
                 it.verdict,
-                caller.caller,
-                change.before_calls,
-                change.after_calls,
-                change.before_per_hour,
-                change.after_per_hour
+                change::caller(caller),
+                figures.before_calls,
+                figures.after_calls,
+                figures.before_per_hour,
+                figures.after_per_hour
             ])
         })
     });
@@ -45,10 +53,15 @@ fn readable_rows(comparison: &Comparison, limit: usize) -> Table {
     let mut rows = Vec::new();
     for it in comparison.operations.iter().take(if limit == 0 { usize::MAX } else { limit }) {
         let name = if several_accounts { format!("{} in {}", it.operation, it.account) } else { it.operation.clone() };
-        rows.push(json!([name, it.total.before_per_hour, it.total.after_per_hour, it.verdict.label()]));
+        rows.push(json!([name, it.total.before_per_hour, it.total.after_per_hour, change::label(it.verdict)]));
         let callers = it.callers.iter().take(CALLERS_SHOWN);
         rows.extend(callers.map(|caller| {
-            json!([format!("  {}", caller.caller), caller.change.before_per_hour, caller.change.after_per_hour, null])
+            json!([
+                format!("  {}", change::caller(caller)),
+                caller.change.before_per_hour,
+                caller.change.after_per_hour,
+                null
+            ])
         }));
     }
     Table::new(&["operation and its callers", "before/h", "after/h", "verdict"], rows)
@@ -59,7 +72,8 @@ fn spans(comparison: &Comparison) -> String {
 }
 
 pub fn text(it: &Comparison, style: Style, limit: usize) -> String {
-    let verdict = style.bold(text::wrap(&format!("{}  ", it.verdict.label().to_uppercase()), &it.summary).trim_end());
+    let verdict = style
+        .bold(text::wrap(&format!("{}  ", change::label(it.verdict).to_uppercase()), &change::summary(it)).trim_end());
     format!(
         "{verdict}\n\n{}\n{}{}",
         text::wrap("", &spans(it)),
@@ -71,7 +85,7 @@ pub fn text(it: &Comparison, style: Style, limit: usize) -> String {
 pub fn markdown(it: &Comparison, limit: usize) -> String {
     format!(
         "**{}**\n\n{}\n\n{}{}",
-        escape::markdown(it.summary.trim()),
+        escape::markdown(change::summary(it).trim()),
         spans(it),
         table::markdown(&readable_rows(it, limit)),
         markdown::notes(&it.notes)

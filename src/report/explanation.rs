@@ -1,11 +1,14 @@
 //! The result of `explain`.
 
+use serde::Serialize;
 use serde_json::json;
 
-use super::{Style, escape, markdown, table, terminal, text};
-use crate::detect::Explanation;
+use super::documents::{self, Worded};
+use super::{Style, escape, grounds, markdown, table, terminal, text, wording};
+use crate::model::explanation::{Contrast, Explanation, Growth, Margin};
 use crate::model::report::Table;
-use crate::model::words;
+use crate::model::words::{self, about};
+use crate::model::{Finding, Tie};
 
 pub fn rows(explanation: &Explanation) -> Table {
     let rows = explanation
@@ -16,7 +19,7 @@ pub fn rows(explanation: &Explanation) -> Table {
 }
 
 fn readable_rows(explanation: &Explanation) -> Table {
-    let row = |it: &crate::detect::Contrast| {
+    let row = |it: &Contrast| {
         let [share, peers, past] =
             [Some(it.share), it.peers_share, it.past_share].map(|share| share.map(words::percent));
         json!([it.dimension, it.value, share, peers, past, it.stands_out.then_some("yes")])
@@ -28,21 +31,102 @@ fn heading(it: &Explanation) -> String {
     format!("{} in account {}, {}", it.subject, it.account, it.window)
 }
 
-fn facts(it: &Explanation) -> Vec<(&'static str, String)> {
-    let past = it.past_per_hour.map(|rate| format!("; before, {} an hour", words::about(rate))).unwrap_or_default();
-    let mut facts = vec![
-        ("calls", format!("{}, or {} an hour{past}", words::count(it.calls), words::about(it.per_hour))),
-        ("growth", it.growth.clone()),
+fn peers(it: &Explanation) -> String {
+    it.fleet.as_ref().map_or("other callers of the same operations".into(), |fleet| format!("the rest of {fleet}"))
+}
+
+fn cadence(it: &Explanation) -> Option<String> {
+    it.cadence
+        .as_ref()
+        .map(|(rhythm, operation)| format!("{} ({operation}, by its busiest copy)", grounds::cadence(*rhythm)))
+}
+
+fn growth(Growth { now, then, against_peers, more_members, busier_members }: &Growth) -> String {
+    let members = if about(now.members) == "1" { "1 member".into() } else { format!("{} members", about(now.members)) };
+    let at_work = format!("{members} at a time, each making {} calls an hour", about(now.each));
+    let verdict = match (more_members, busier_members) {
+        _ if now.members == 0.0 => return "it made no calls".into(),
+        _ if then.members == 0.0 => return format!("{at_work}, with no past to compare that with"),
+        (true, true) => "more members, and more calls per member",
+        (true, false) => "more members, not more calls per member",
+        (false, true) => "more calls per member, not more members",
+        (false, false) => "neither more members nor more calls per member",
+    };
+    let when = if *against_peers { "for its peers" } else { "before" };
+    format!("{verdict}: {at_work}, against {} making {} each {when}", about(then.members), about(then.each))
+}
+
+/// Whether a caller was flagged, and if not, why not.
+fn verdicts(it: &Explanation) -> Vec<String> {
+    let part_of = |finding: &Finding| {
+        let (id, reacts) =
+            (&finding.id, finding.involved.iter().any(|part| part.tie == Tie::Effect && part.caller == it.subject));
+        match () {
+            _ if reacts => format!("Not to blame, but reacting to {id}: {}", wording::summary(finding)),
+            _ if finding.is_loud() => format!("Flagged in {id}: {}", wording::summary(finding)),
+            _ => format!("Not flagged: {}", grounds::aside(finding)),
+        }
+    };
+    let victim_of = |finding: &Finding| match finding.who() {
+        Some(_) => format!(
+            "A likely victim of {}, which is draining its bucket ({}): {}",
+            wording::culprit(finding),
+            finding.id,
+            wording::summary(finding)
+        ),
+        None => format!("Throttled along with others ({}): {}", finding.id, wording::summary(finding)),
+    };
+    let mut lines: Vec<String> = it.victim_of.iter().map(victim_of).chain(it.part_of.iter().map(part_of)).collect();
+    if it.part_of.is_empty() && it.finding.is_none() {
+        lines.push(match &it.margin {
+            Some(Margin { operation, highest, line }) if highest < line => format!(
+                "Not flagged: the most that it kept up was {} served {operation} calls an hour, and by its past a runaway starts at {}.",
+                about(*highest),
+                about(*line)
+            ),
+            Some(_) => "Not flagged: it had no lasting rise over its own recent past, and does not stand out from peers.".into(),
+            None => "Not flagged: it has too little past to be judged by, and stands out neither from peers nor in the account.".into(),
+        });
+    }
+    lines
+}
+
+fn not_known(it: &Explanation) -> Vec<&'static str> {
+    let unknowns = [
+        (!it.has.single_calls, "Its cadence and resources: the input has counts here, not single calls."),
+        (it.has.single_calls && it.cadence.is_none(), "Its cadence: it made too few calls to tell."),
+        (it.past_per_hour.is_none(), "Its past: no data precedes this time."),
+        (!it.has.errors, "Its errors: the export has no errorcode column."),
+        (!it.has.addresses, "Where it runs: the input has no addresses."),
     ];
-    facts.extend(it.cadence.clone().map(|cadence| ("cadence", cadence)));
-    facts.push(("peers", it.peers.clone()));
-    let evidence = it.finding.iter().flat_map(|finding| &finding.evidence).filter(|line| !line.starts_with("Cadence"));
-    facts.extend(
-        evidence
-            .map(|line| ("evidence", line.clone()))
-            .chain(it.not_known.iter().map(|line| ("unknown", line.clone()))),
-    );
+    unknowns.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text).collect()
+}
+
+fn facts(it: &Explanation) -> Vec<(&'static str, String)> {
+    let past = it.past_per_hour.map(|rate| format!("; before, {} an hour", about(rate))).unwrap_or_default();
+    let mut facts: Vec<_> = verdicts(it).into_iter().map(|line| ("verdict", line)).collect();
+    facts.push(("calls", format!("{}, or {} an hour{past}", words::count(it.calls), about(it.per_hour))));
+    facts.push(("growth", growth(&it.growth)));
+    facts.extend(cadence(it).map(|cadence| ("cadence", cadence)));
+    facts.push(("peers", peers(it)));
     facts
+        .extend(it.finding.iter().flat_map(|finding| grounds::evidence(finding, false)).map(|line| ("evidence", line)));
+    facts.extend(not_known(it).into_iter().map(|line| ("unknown", line.to_owned())));
+    facts
+}
+
+pub fn document(it: &Explanation) -> impl Serialize {
+    let words = json!({
+        "finding": it.finding.as_ref().map(documents::finding),
+        "verdicts": verdicts(it),
+        "part_of": it.part_of.iter().map(documents::finding).collect::<Vec<_>>(),
+        "victim_of": it.victim_of.iter().map(documents::finding).collect::<Vec<_>>(),
+        "peers": peers(it),
+        "growth": growth(&it.growth),
+        "cadence": cadence(it),
+        "not_known": not_known(it),
+    });
+    Worded { data: it, words }
 }
 
 pub fn text(it: &Explanation, style: Style) -> String {
@@ -54,10 +138,8 @@ pub fn text(it: &Explanation, style: Style) -> String {
 }
 
 pub fn markdown(it: &Explanation) -> String {
-    let mut out = format!(
-        "**{}**\n\n",
-        escape::markdown(it.finding.as_ref().map_or(heading(it), |finding| finding.summary.clone()).trim())
-    );
+    let mut out =
+        format!("**{}**\n\n", escape::markdown(it.finding.as_ref().map_or(heading(it), wording::summary).trim()));
     out.extend(facts(it).into_iter().map(|(label, line)| format!("- **{label}:** {}\n", escape::markdown(&line))));
     out.extend(it.drill_down.as_ref().map(|command| format!("\nTo drill down:\n\n{}\n", escape::code_block(command))));
     format!("{out}\n{}{}", table::markdown(&readable_rows(it)), markdown::notes(&it.notes))

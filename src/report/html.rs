@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
-use super::{comment, escape};
+use super::{comment, documents, escape};
 use crate::model::report::Report;
 
 #[derive(Serialize)]
-struct Data<'a> {
-    report: &'a Report,
+struct Data<'a, R> {
+    report: R,
     comments: BTreeMap<&'a str, serde_json::Value>,
     images: BTreeMap<&'a str, String>,
 }
@@ -20,7 +20,7 @@ struct Data<'a> {
 pub fn render(report: &Report, pictures: &[(&str, &[u8])]) -> Result<String> {
     let comments = |finding| serde_json::json!({"markdown": comment::markdown(report, finding), "text": comment::text(report, finding)});
     let data = Data {
-        report,
+        report: documents::report(report),
         comments: report.findings.iter().map(|finding| (finding.id.as_str(), comments(finding))).collect(),
         images: pictures
             .iter()

@@ -1,6 +1,6 @@
 //! A whole analysis as Markdown.
 
-use super::{bundle, comment, escape};
+use super::{bundle, comment, escape, grounds, verdict, wording};
 use crate::model::report::{Account, Report};
 use crate::model::words;
 
@@ -14,11 +14,10 @@ pub fn notes(notes: &[String]) -> String {
 /// `with_pictures` links the images that `--out` writes beside it.
 pub fn render(report: &Report, with_pictures: bool) -> String {
     let (loud, quiet): (Vec<_>, Vec<_>) = report.findings.iter().partition(|finding| finding.is_loud());
-    let verdict =
-        if loud.is_empty() { "Nothing looks wrong".into() } else { words::plural(loud.len() as u64, "finding") };
+    let verdict = escape::markdown(&verdict::of_report(report));
     let (calls, accounts) =
         (words::plural(report.total_calls, "call"), words::plural(report.accounts.len() as u64, "account"));
-    let mut out = format!("# API calls, {}\n\n{verdict}. {calls} in {accounts}.\n", report.window);
+    let mut out = format!("# API calls, {}\n\n{verdict} {calls} in {accounts}.\n", report.window);
     out += &notes(&[&report.notes[..], &report.blind_spots[..]].concat());
     let picture =
         |what: &str, stem: String| if with_pictures { format!("\n![{what}]({stem}.png)\n") } else { String::new() };
@@ -28,8 +27,8 @@ pub fn render(report: &Report, with_pictures: bool) -> String {
             finding.severity.label(),
             finding.id,
             escape::code(&finding.operation),
-            finding.kind.label(),
-            finding.state()
+            wording::kind_label(finding.kind),
+            wording::state(finding)
         );
         out += &(comment::markdown(report, finding) + &picture("Chart of the finding", bundle::finding_stem(finding)));
     }
@@ -37,18 +36,20 @@ pub fn render(report: &Report, with_pictures: bool) -> String {
         out += "\n## For information\n\n";
     }
     for finding in quiet {
-        out += &format!("- {}: {}\n", finding.id, escape::markdown(&finding.aside()));
+        out += &format!("- {}: {}\n", finding.id, escape::markdown(&grounds::aside(finding)));
     }
     for account in &report.accounts {
-        out += &(leaderboard(account) + &picture("Leaderboard", bundle::account_stem("leaderboard", account)));
+        out += &(leaderboard(report, account) + &picture("Leaderboard", bundle::account_stem("leaderboard", account)));
     }
     out
 }
 
-fn leaderboard(account: &Account) -> String {
+fn leaderboard(report: &Report, account: &Account) -> String {
     let gaps = super::describe_gaps(account).map(|gaps| format!(" {gaps}")).unwrap_or_default();
     let (place, calls) = (escape::code(&super::describe_place(account)), words::plural(account.totals.calls, "call"));
-    let mut out = format!("\n## Account {place}\n\n{calls}; {}.{gaps}\n\n", super::describe_coverage(account));
+    let verdict = verdict::of_account(report, account).filter(|_| report.accounts.len() > 1);
+    let verdict = verdict.map(|verdict| format!(" {}", escape::markdown(&verdict))).unwrap_or_default();
+    let mut out = format!("\n## Account {place}\n\n{calls}; {}.{gaps}{verdict}\n\n", super::describe_coverage(account));
     out += "| Calls | Share | Vs usual | Members | Failed | Throttled | Caller | Top operation |\n| --: | --: | --: | --: | --: | --: | --- | --- |\n";
     let callers = super::leading_callers(account, CALLERS_SHOWN);
     for caller in &callers {

@@ -1,26 +1,28 @@
 //! Results as people and programs read them. Log text is untrusted, and reaches each format through [`escape`].
 
 pub mod bundle;
+mod change;
 mod chart;
 pub mod comment;
 pub mod comparison;
+pub mod documents;
 pub mod escape;
 pub mod explanation;
+pub mod grounds;
 mod html;
 pub mod markdown;
+pub mod news;
 pub mod table;
 pub mod terminal;
 mod text;
+mod verdict;
+mod wording;
 
 use crate::model::report::{Account, Caller, Report, Table};
 use crate::model::{Window, words};
 
+pub use documents::json;
 pub use text::Style;
-
-/// Pretty JSON that is safe to print to a terminal.
-pub fn json(value: &impl serde::Serialize) -> anyhow::Result<String> {
-    Ok(escape::json(serde_json::to_string_pretty(value)?) + "\n")
-}
 
 /// The form that people paste into bugs and pipe through `grep '^[0-9]'`.
 pub fn tally(report: &Report) -> String {

@@ -3,7 +3,8 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{self, WIDTH};
-use super::{Style, comment, escape};
+use super::{Style, comment, escape, grounds, verdict, wording};
+use crate::model::evidence::Basis;
 use crate::model::report::{Account, Caller, Report};
 use crate::model::{Finding, words};
 
@@ -21,27 +22,23 @@ pub fn render(report: &Report, style: Style, limit: usize, next: &dyn Fn(&Findin
         out += &style.bold(&format!("{findings} in {accounts}   {}   {calls}", super::describe_window(report.window)));
         out += "\n";
     }
-    let has_findings = |account: &Account| {
-        report
-            .findings
-            .iter()
-            .any(|finding| finding.is_loud() && std::ptr::eq(report.account_of(finding).unwrap_or(account), account))
+    let is_notable = |account: &Account| {
+        !account.doubts.is_empty() && !report.findings_in(account).any(Finding::is_loud)
+            || report.findings_in(account).any(|finding| finding.is_loud() && finding.account == account.account)
     };
-    let shown = if limit == 0 {
-        usize::MAX
-    } else {
-        (limit / 3).max(1).max(report.accounts.iter().take_while(|it| has_findings(it)).count())
-    };
-    for account in report.accounts.iter().take(shown) {
+    let (mut shown, mut rest): (Vec<&Account>, Vec<&Account>) = report.accounts.iter().partition(|it| is_notable(it));
+    let room = if limit == 0 { usize::MAX } else { (limit / 3).max(1) }.saturating_sub(shown.len());
+    shown.extend(rest.drain(..room.min(rest.len())));
+    for account in shown {
         out += if out.is_empty() { "" } else { "\n" };
         out += &one_account(report, account, style, limit, next);
     }
-    if let Some(rest) = report.accounts.get(shown..).filter(|rest| !rest.is_empty()) {
-        let (accounts, calls) = (
-            words::plural(rest.len() as u64, "more account"),
-            words::plural(rest.iter().map(|it| it.totals.calls).sum(), "call"),
-        );
-        out += &format!("\n{accounts} with no findings made {calls}; --limit 0 shows them.\n");
+    if !rest.is_empty() {
+        let (accounts, calls) =
+            (words::plural(rest.len() as u64, "more account"), rest.iter().map(|it| it.totals.calls).sum());
+        let what =
+            if rest.iter().all(|it| verdict::is_clear(report, it)) { "no findings" } else { "no other findings" };
+        out += &format!("\n{accounts} with {what} made {}; --limit 0 shows them.\n", words::plural(calls, "call"));
     }
     out + &notes(&[&report.notes[..], &report.blind_spots[..]].concat(), style)
 }
@@ -71,42 +68,36 @@ fn one_account(
     for finding in findings().filter(|finding| finding.is_loud()) {
         out += &format!("\n{}{}", verdict(finding, style), text::command("  next   ", &next(finding)));
     }
-    if !findings().any(Finding::is_loud) {
-        out += "\nNothing looks wrong.\n";
-    }
+    out.extend(verdict::of_account(report, account).map(|verdict| format!("\n{}", text::wrap("", &verdict))));
     for finding in findings().filter(|finding| !finding.is_loud()) {
-        let lead = format!("{} {}  ", if finding.muted.is_some() { "muted" } else { "info" }, finding.id);
-        out += &format!("\n{}\n", style.dim(text::wrap(&lead, &finding.aside()).trim_end()));
+        let lead = format!("{} {}  ", if finding.is_muted() { "muted" } else { "info" }, finding.id);
+        out += &format!("\n{}\n", style.dim(text::wrap(&lead, &grounds::aside(finding)).trim_end()));
     }
     out + "\n" + &leaderboard(report, account, style, limit)
 }
 
 pub(super) fn verdict(finding: &Finding, style: Style) -> String {
     let status = finding.status.map(|status| format!(" ({})", status.label())).unwrap_or_default();
-    let title = format!("{} {}{}{status}", finding.operation, finding.kind.label(), finding.state());
+    let title =
+        format!("{} {}{}{status}", finding.operation, wording::kind_label(finding.kind), wording::state(finding));
     let lead = format!("{} {}  ", finding.severity.label(), finding.id);
     let mut out = style.severity(finding.severity, text::wrap(&lead, &title).trim_end()) + "\n";
-    let failing = finding.error.as_ref().map(|error| format!("; fails with {error}")).unwrap_or_default();
+    let failing = wording::failing(finding).map(|phrase| format!("; {phrase}")).unwrap_or_default();
+    let needs_summary = finding.accounts.len() > 1
+        || finding.release.is_some()
+        || matches!(finding.basis, Basis::Fight | Basis::StuckNamespace | Basis::Lease | Basis::Budget);
     let lines = [
+        ("what", needs_summary.then(|| wording::summary(finding))),
         (
             "who",
             Some(comment::identities(finding).iter().map(|(_, name)| *name).collect::<Vec<_>>().join("  "))
                 .filter(|_| !finding.culprit.is_empty()),
         ),
-        ("rate", Some(format!("{}{failing}", finding.observed))),
-        ("normal", Some(finding.normal.clone())),
-        (
-            "why",
-            finding
-                .evidence
-                .first()
-                .filter(|_| {
-                    finding.culprit.is_empty() || finding.peers.is_none() && finding.expected_per_hour.is_none()
-                })
-                .cloned(),
-        ),
+        ("rate", Some(format!("{}{failing}", wording::observed(finding)))),
+        ("normal", Some(wording::normal(finding))),
+        ("why", finding.excuse.as_ref().map(grounds::excuse).or(grounds::why(finding))),
         ("on", Some(finding.resources.join(", ")).filter(|it| !it.is_empty())),
-        ("hurts", comment::impact(finding)),
+        ("hurts", grounds::impact(finding)),
     ];
     out.extend(lines.into_iter().filter_map(|(label, line)| Some(text::wrap(&format!("  {label:7}"), &line?))));
     out

@@ -65,7 +65,7 @@ impl Store {
         let spans = hours.iter().map(|hour| hour.partition.window()).chain(counts.iter().map(|(file, _)| file.window));
         Ok(Info {
             location: self.blobs.locate(""),
-            format: FORMAT,
+            format: self.format()?.unwrap_or(FORMAT),
             bytes: self.blobs.list("")?.iter().map(|entry| entry.size).sum(),
             calls: blob::with_threads_for(self.remote, || hours.par_iter().map(calls_in).sum::<Result<u64>>())?,
             hours: hours.len(),

@@ -24,10 +24,11 @@ pub use counts::{CountsFile, Saved, Traits};
 pub use layout::Partition;
 pub use ledger::Receipt;
 
-use crate::blob::{self, Access, Blobs, Expect, Local};
+use crate::blob::{self, Access, Blobs, Local};
 use crate::model::Time;
 
-pub const FORMAT: u32 = 1;
+/// Format 2 adds an optional column to format 1, whose files it reads as they are.
+const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "format.json";
 const WATERMARK_KEY: &str = "state/watermark.json";
 
@@ -57,7 +58,7 @@ impl Store {
 
     pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
-        if !store.has_known_format()? {
+        if store.format()?.is_none() {
             bail!("there is no store at {location}; give files to read, or fill the store with `apihog ingest`");
         }
         Ok(store)
@@ -65,12 +66,14 @@ impl Store {
 
     pub fn open_or_create(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
-        if !store.has_known_format()? {
-            let content = serde_json::to_vec(&FormatFile { format: FORMAT })?;
-            if store.blobs.put(FORMAT_KEY, content.into(), Expect::Absent)? == blob::Put::LostRace {
-                store.has_known_format()?;
-            }
-        }
+        // An older release must refuse the store from the moment that it may hold files which it cannot read.
+        store.blobs.update(FORMAT_KEY, |old| {
+            let format = old.map(|content| store.known_format(&content)).transpose()?;
+            Ok((format != Some(FORMAT))
+                .then(|| serde_json::to_vec(&FormatFile { format: FORMAT }))
+                .transpose()?
+                .map(Into::into))
+        })?;
         if !store.remote {
             Local::sweep(Path::new(location));
         }
@@ -90,14 +93,18 @@ impl Store {
         self.remote
     }
 
-    /// False if there is no store here yet.
-    fn has_known_format(&self) -> Result<bool> {
-        match self.read_json::<FormatFile>(FORMAT_KEY)? {
-            Some(FormatFile { format }) if format != FORMAT => bail!(
-                "the store at {} has format {format}, and this apihog reads format {FORMAT}; a newer apihog wrote it, so upgrade",
+    /// `None` if there is no store here yet.
+    fn format(&self) -> Result<Option<u32>> {
+        self.blobs.get(FORMAT_KEY)?.map(|(content, _)| self.known_format(&content)).transpose()
+    }
+
+    fn known_format(&self, content: &[u8]) -> Result<u32> {
+        match self.parse_json(FORMAT_KEY, content)? {
+            FormatFile { format: format @ 1..=FORMAT } => Ok(format),
+            FormatFile { format } => bail!(
+                "the store at {} has format {format}, and this apihog reads up to format {FORMAT}; a newer apihog wrote it, so upgrade",
                 self.blobs.locate("")
             ),
-            found => Ok(found.is_some()),
         }
     }
 

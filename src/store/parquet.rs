@@ -10,10 +10,11 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, TimeUnit, TimestampMicrosecondType};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use crate::model::{Batch, Dim, Row, Time};
@@ -36,14 +37,22 @@ impl Shape {
         &Dim::ALL[..if self == Shape::Calls { Dim::STORED } else { Dim::ROLLED_UP }]
     }
 
-    fn schema(self) -> Arc<Schema> {
+    /// Only a file that has namespaces gets that column, at its end.
+    fn columns(self, with_namespace: bool) -> impl Iterator<Item = Dim> {
+        let always = self.dims().iter().copied().filter(|dim| *dim != Dim::Namespace);
+        always.chain(with_namespace.then_some(Dim::Namespace))
+    }
+
+    fn schema(self, with_namespace: bool) -> Arc<Schema> {
         let time = Field::new(TIME, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), false);
         let value = match self {
             Shape::Calls => Field::new(ID, DataType::FixedSizeBinary(16), false),
             Shape::Counts => Field::new(COUNT, DataType::Int64, false),
         };
-        let text = |dim: &Dim| Field::new_dictionary(dim.name(), DataType::Int32, DataType::Utf8, true);
-        Arc::new(Schema::new([time, value].into_iter().chain(self.dims().iter().map(text)).collect::<Vec<_>>()))
+        let text = |dim: Dim| Field::new_dictionary(dim.name(), DataType::Int32, DataType::Utf8, true);
+        Arc::new(Schema::new(
+            [time, value].into_iter().chain(self.columns(with_namespace).map(text)).collect::<Vec<_>>(),
+        ))
     }
 }
 
@@ -68,14 +77,15 @@ pub fn encode(batch: &Batch, shape: Shape) -> Result<Bytes> {
             .set_column_encoding(TIME.into(), Encoding::DELTA_BINARY_PACKED),
     };
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), shape.schema(), options)?;
+    let with_namespace = batch.rows.iter().any(|row| batch.has_namespace(row.profile));
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), shape.schema(with_namespace), options)?;
     for rows in batch.rows.chunks(ROWS_AT_ONCE) {
-        writer.write(&to_arrow(batch, rows, shape)?)?;
+        writer.write(&to_arrow(batch, rows, shape, with_namespace)?)?;
     }
     Ok(writer.into_inner()?.into())
 }
 
-fn to_arrow(batch: &Batch, rows: &[Row], shape: Shape) -> Result<RecordBatch> {
+fn to_arrow(batch: &Batch, rows: &[Row], shape: Shape, with_namespace: bool) -> Result<RecordBatch> {
     let times = TimestampMicrosecondArray::from_iter_values(rows.iter().map(|row| row.time.0)).with_timezone("UTC");
     let values: ArrayRef = match shape {
         Shape::Counts => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.value as i64))),
@@ -92,7 +102,7 @@ fn to_arrow(batch: &Batch, rows: &[Row], shape: Shape) -> Result<RecordBatch> {
     }
     let keys = ScalarBuffer::from(keys);
     let mut columns = vec![Arc::new(times) as ArrayRef, values];
-    for &dim in shape.dims() {
+    for dim in shape.columns(with_namespace) {
         let texts = || runs.iter().map(|fields| fields[dim as usize]);
         let is_there = |row: usize| !runs[keys[row] as usize][dim as usize].is_empty();
         let nulls =
@@ -100,7 +110,7 @@ fn to_arrow(batch: &Batch, rows: &[Row], shape: Shape) -> Result<RecordBatch> {
         let dictionary = Arc::new(StringArray::from_iter_values(texts()));
         columns.push(Arc::new(DictionaryArray::try_new(Int32Array::new(keys.clone(), nulls), dictionary)?));
     }
-    Ok(RecordBatch::try_new(shape.schema(), columns)?)
+    Ok(RecordBatch::try_new(shape.schema(with_namespace), columns)?)
 }
 
 pub struct TextColumn {
@@ -123,7 +133,7 @@ impl TextColumn {
         self.values.len()
     }
 
-    pub fn text(&self, row: usize) -> &str {
+    fn text(&self, row: usize) -> &str {
         self.key(row).map_or("", |key| self.value(key))
     }
 }
@@ -172,6 +182,13 @@ impl Chunk {
         self.starts.windows(2).map(|bounds| bounds[0]..bounds[1])
     }
 
+    /// Empty where the row has none, or the column was not read.
+    pub fn fields(&self, row: usize) -> [&str; Dim::STORED] {
+        let mut fields = [""; Dim::STORED];
+        self.columns.iter().for_each(|column| fields[column.dim as usize] = column.text(row));
+        fields
+    }
+
     pub fn id(&self, row: usize) -> u128 {
         self.ids.as_ref().and_then(|ids| ids.value(row).try_into().ok()).map_or(0, u128::from_be_bytes)
     }
@@ -189,14 +206,15 @@ pub fn scan(
     dims: &[Dim],
     with_ids: bool,
 ) -> Result<impl Iterator<Item = Result<Chunk>> + Send + use<>> {
-    let options = ArrowReaderOptions::new().with_schema(shape.schema());
-    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(content, options)?;
-    let dims: Vec<Dim> = dims.iter().copied().filter(|dim| shape.dims().contains(dim)).collect();
-    let value = (with_ids || shape == Shape::Counts).then_some(1);
-    let wanted = ProjectionMask::leaves(
-        builder.parquet_schema(),
-        dims.iter().map(|&dim| dim as usize + 2).chain([0]).chain(value),
-    );
+    let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&content)?);
+    let with_namespace =
+        footer.file_metadata().schema_descr().columns().iter().any(|it| it.name() == Dim::Namespace.name());
+    let metadata =
+        ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new().with_schema(shape.schema(with_namespace)))?;
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(content, metadata);
+    let dims: Vec<Dim> = shape.columns(with_namespace).filter(|dim| dims.contains(dim)).collect();
+    let names = dims.iter().map(|dim| dim.name()).chain([TIME, COUNT]).chain(with_ids.then_some(ID));
+    let wanted = ProjectionMask::columns(builder.parquet_schema(), names);
     let reader = builder.with_projection(wanted).with_batch_size(ROWS_AT_ONCE).build()?;
     Ok(reader.map(move |rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")))
 }
@@ -206,11 +224,7 @@ pub fn decode(content: Bytes, shape: Shape) -> Result<Batch> {
     for chunk in scan(content, shape, shape.dims(), true)? {
         let chunk = chunk?;
         for run in chunk.runs() {
-            let mut fields = [""; Dim::STORED];
-            for column in &chunk.columns {
-                fields[column.dim as usize] = column.text(run.start);
-            }
-            let profile = batch.intern(&fields);
+            let profile = batch.intern(&chunk.fields(run.start));
             let value = |row: usize| if shape == Shape::Calls { chunk.id(row) } else { chunk.calls(row).into() };
             batch.rows.extend(run.map(|row| Row {
                 value: value(row),

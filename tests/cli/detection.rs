@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Scratch, at, event, loud, records};
-use crate::world::{ALWAYS, HOURS, ONSET, World};
-
-const BEFORE: std::ops::Range<i64> = 0..ONSET;
-const AFTER: std::ops::Range<i64> = ONSET..HOURS;
+use crate::world::{AFTER, ALWAYS, BEFORE, HOURS, ONSET, World};
 
 /// The one finding that the planted change gives, with each of two seeds.
 #[track_caller]

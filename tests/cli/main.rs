@@ -6,6 +6,8 @@ mod counts;
 mod detection;
 mod ingest;
 mod inputs;
+mod kubernetes;
 mod store;
 mod support;
+mod verdicts;
 mod world;

@@ -23,6 +23,7 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
     let totals = json!({"aws": 522_764, "azure": 3, "gcp": 6, "kubernetes": 8});
     assert_eq!(by_provider(), totals);
     scratch.run("store verify").exits(0);
+    assert_eq!(scratch.json("store info")["format"], 1, "reading changes nothing");
     // The same records again must get the same ids as they did then.
     let again = [
         "aws/no-event-ids.json",
@@ -34,6 +35,7 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
     let again = again.map(|name| in_repository(&format!("tests/cases/shapes/{name}"))).join(" ");
     assert_eq!(scratch.json(&format!("ingest {again}"))["stored"], 0);
     assert_eq!(by_provider(), totals);
+    assert_eq!(scratch.json("store info")["format"], 2);
     scratch
         .write("apihog.toml", "[[source]]\nname = 'more'\nurl = 'more.json'")
         .write("more.json", records([event(1, 30 * 86_400, "builder", "iam.GetUser")]));
@@ -45,9 +47,9 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
 #[test]
 fn a_store_from_a_newer_version_is_refused_untouched() {
     let scratch = four_days();
-    let before = files_under(&scratch.write(".apihog/format.json", r#"{"format": 2}"#).path(".apihog"));
+    let before = files_under(&scratch.write(".apihog/format.json", r#"{"format": 99}"#).path(".apihog"));
     for command in ["analyze", "ingest a.json", "store prune --keep-calls 1d"] {
-        scratch.run(command).exits(2).says("has format 2");
+        scratch.run(command).exits(2).says("has format 99");
     }
     assert_eq!(files_under(&scratch.path(".apihog")), before);
 }

@@ -157,3 +157,14 @@ pub fn records(events: impl IntoIterator<Item = Value>) -> String {
 pub fn lines(events: impl IntoIterator<Item = Value>) -> String {
     events.into_iter().map(|event| format!("{event}\n")).collect()
 }
+
+/// A Kubernetes audit event. `call` is a verb, a resource and, if it has one, `namespace/name`, whose name may be empty.
+pub fn audit(number: u64, seconds: i64, user: &str, call: &str, code: u16) -> Value {
+    let [verb, resource, object] = std::array::from_fn(|word| call.split(' ').nth(word).unwrap_or("/"));
+    let (namespace, name) = object.split_once('/').unwrap();
+    json!({
+        "auditID": uuid(number), "stage": "ResponseComplete", "verb": verb, "requestURI": "/", "user": {"username": user},
+        "objectRef": {"resource": resource, "namespace": namespace, "name": name}, "sourceIPs": ["192.0.2.1"],
+        "userAgent": "client/1.0", "responseStatus": {"code": code}, "requestReceivedTimestamp": at(seconds),
+    })
+}

@@ -11,19 +11,48 @@ pub const HOURS: i64 = 12 * 24;
 pub const ALWAYS: Range<i64> = 0..HOURS;
 /// Twenty hours before the end.
 pub const ONSET: i64 = HOURS - 20;
+pub const BEFORE: Range<i64> = 0..ONSET;
+pub const AFTER: Range<i64> = ONSET..HOURS;
 
 pub struct World {
     random: fastrand::Rng,
     rows: String,
+    account: String,
+    region: String,
     /// Hours that have no logs at all.
     pub unlogged: Range<i64>,
 }
 
 impl World {
+    pub fn empty(seed: u64) -> World {
+        let rows = "hour,arn,useragent,eventsource,eventname,errorcode,count,awsregion\n".into();
+        World {
+            random: fastrand::Rng::with_seed(seed),
+            rows,
+            account: ACCOUNT.into(),
+            region: "us-east-1".into(),
+            unlogged: 0..0,
+        }
+    }
+
+    /// Where the calls that are added from now on are made.
+    pub fn in_account(&mut self, account: &str) -> &mut World {
+        self.account = account.into();
+        self
+    }
+
+    pub fn in_region(&mut self, region: &str) -> &mut World {
+        self.region = region.into();
+        self
+    }
+
+    pub fn rows(&self) -> &str {
+        &self.rows
+    }
+
     /// Six workers, a controller, a scanner that has always failed, a nightly job and a sole owner.
     pub fn healthy(seed: u64, unlogged: Range<i64>) -> World {
-        let header = "hour,arn,useragent,eventsource,eventname,errorcode,count\n".into();
-        let mut world = World { random: fastrand::Rng::with_seed(seed), rows: header, unlogged };
+        let mut world = World { unlogged, ..World::empty(seed) };
         for worker in 0..6 {
             world.add(&format!("worker/i-0{worker}"), "ec2.DescribeTags", 60.0, ALWAYS).add(
                 &format!("worker/i-0{worker}"),
@@ -52,8 +81,10 @@ impl World {
                 ((per_hour * (0.7 + 0.6 * self.random.f64())).ceil(), operation.replace('.', ".amazonaws.com,"));
             writeln!(
                 self.rows,
-                "{},arn:aws:sts::{ACCOUNT}:assumed-role/{session},{agent},{operation},{error},{calls}",
-                at(hour * 3600)
+                "{},arn:aws:sts::{}:assumed-role/{session},{agent},{operation},{error},{calls},{}",
+                at(hour * 3600),
+                self.account,
+                self.region
             )
             .unwrap();
         }

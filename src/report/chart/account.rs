@@ -7,17 +7,16 @@ use super::canvas::Swatch;
 use super::palette::{BYSTANDERS, CALM, CULPRIT, FAILED, OTHER_CULPRITS, REST, THROTTLED};
 use super::timeline::{Layer, Timeline};
 use super::{Canvas, footer};
-use crate::model::Severity;
 use crate::model::report::{Account, Caller, Report, Totals};
 use crate::model::words::{self, count, percent, ratio};
-use crate::report::{describe_coverage, describe_place, leading_callers};
+use crate::report::{describe_coverage, describe_place, leading_callers, verdict, wording};
 
 const ROWS_SHOWN: usize = 12;
 
 /// Each chart with the start of its file's name. An export without times gets no timeline.
 pub fn account(report: &Report, account: &Account) -> Vec<(&'static str, Canvas)> {
     let mut charts = vec![("leaderboard", leaderboard(report, account)), ("operations", operations(account))];
-    if account.coverage.timed && !account.bins.is_empty() {
+    if account.coverage.timed && !account.stretches.is_empty() {
         charts.push(("timeline", over_time(report, account)));
     }
     for (_, canvas) in &mut charts {
@@ -51,7 +50,11 @@ fn draw_outcomes(canvas: &mut Canvas, account: &Account, mut bars: Vec<Bar>, sho
         bars.push(outcome_bar(rest, Totals { calls: left, ..Totals::default() }, 0, account));
         bars.last_mut().into_iter().for_each(|bar| bar.parts = vec![(left as f64, REST)]);
     }
-    let served = if account.coverage.has_errors { "succeeded" } else { "calls (the export has no error codes)" };
+    let served = match (account.coverage.has_errors, account.totals.failed + account.totals.throttled) {
+        (true, _) => "succeeded",
+        (false, 0) => "calls (the export has no error codes)",
+        (false, _) => "not known to fail (some exports have no error codes)",
+    };
     let keys = [("named in a finding", CULPRIT), (served, CALM), ("failed", FAILED), ("throttled", THROTTLED)];
     let is_used =
         |color: &RGBColor| bars.iter().flat_map(|bar| &bar.parts).any(|(value, of)| of == color && *value > 0.0);
@@ -75,10 +78,12 @@ fn leaderboard(report: &Report, account: &Account) -> Canvas {
             caller.caller,
             count(account.callers.len() as u64),
             finding.operation,
-            finding.kind.label()
+            wording::kind_label(finding.kind)
         ),
-        None if account.severity > Some(Severity::Info) => "Callers by API calls".into(),
-        None => "Callers by API calls: nothing looks wrong".into(),
+        None if account.has_past && verdict::is_clear(report, account) => {
+            "Callers by API calls: nothing looks wrong".into()
+        }
+        None => "Callers by API calls".into(),
     };
     let subtitle = format!(
         "{} by {}; {}",
@@ -156,8 +161,9 @@ fn over_time(report: &Report, account: &Account) -> Canvas {
             .filter(|rest| *rest > 1e-6)
             .unwrap_or(0.0)
     };
-    let rest = Layer { label: "all others".into(), color: REST, rates: (0..account.bins.len()).map(rest).collect() };
+    let rest =
+        Layer { label: "all others".into(), color: REST, rates: (0..account.stretches.len()).map(rest).collect() };
     layers.insert(0, rest);
-    Timeline::new(report.window, &account.bins, layers).draw(&mut canvas, 380);
+    Timeline::new(report.window, &account.stretches, layers).draw(&mut canvas, 380);
     canvas
 }

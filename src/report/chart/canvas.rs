@@ -60,6 +60,10 @@ impl Canvas {
         self.y += 6;
     }
 
+    pub fn body(&mut self, text: &str) {
+        self.paragraph(text, BODY, INK);
+    }
+
     pub fn footer(&mut self, text: &str) {
         self.y += 16;
         self.paragraph(text, FOOTER, MUTED);

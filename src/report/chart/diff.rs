@@ -4,12 +4,13 @@ use super::bars::{self, Bar};
 use super::palette::{CALM, CULPRIT};
 use super::timeline::{Layer, Timeline};
 use super::{Canvas, MARK_TIME, footer};
-use crate::detect::Comparison;
+use crate::model::comparison::Comparison;
 use crate::model::words::about;
+use crate::report::change as words;
 
 pub fn diff(comparison: &Comparison) -> Canvas {
     let mut canvas = Canvas::new(
-        comparison.summary.trim_end_matches('.'),
+        words::summary(comparison).trim_end_matches('.'),
         &format!("Before and after {}", comparison.at.readable()),
     );
     let window = comparison.before.hull(comparison.after);
@@ -36,7 +37,7 @@ pub fn diff(comparison: &Comparison) -> Canvas {
         for (rank, caller) in change.callers.iter().enumerate().take(3).filter(|_| change.callers.len() > 1) {
             let rates = [("before", caller.change.before_per_hour), ("after", caller.change.after_per_hour)];
             bars.extend(rates.map(|(when, rate)| {
-                side(&format!("{}, {when}", caller.caller), rate, rate.filter(|_| rank == 0).unwrap_or(0.0))
+                side(&format!("{}, {when}", words::caller(caller)), rate, rate.filter(|_| rank == 0).unwrap_or(0.0))
             }));
         }
         canvas.heading(&format!("{} calls an hour, over the hours that have data", change.operation));

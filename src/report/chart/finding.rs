@@ -1,98 +1,169 @@
 //! A finding's picture: the verdict, the incident over time, its victim, and the culprit against the others.
 
 use super::bars::{self, Bar};
-use super::palette::{CALM, CULPRIT, THROTTLED};
-use super::timeline::{Layer, Timeline};
+use super::palette::{BYSTANDERS, CALM, CULPRIT, CULPRIT_THROTTLED, KIN, THROTTLED};
+use super::timeline::{self, Timeline};
 use super::{Canvas, MARK_TIME, footer};
+use crate::model::evidence::{Basis, Layer};
 use crate::model::report::Report;
 use crate::model::words::{self, about, count, percent, ratio};
-use crate::model::{Finding, Kind, Time};
+use crate::model::{Dim, Finding, Kind, Time, Window};
+use crate::report::wording;
+
+const OTHER_CALLERS_SHOWN: usize = 5;
+const NAMES_SHOWN: usize = 12;
+/// The frame goes on for one part in this many past the data, so that its end is seen to be one.
+const MARGIN: i64 = 25;
+
+fn culprit_label(finding: &Finding) -> String {
+    match (&finding.release, &finding.error) {
+        (Some(release), _) => release.agent.clone(),
+        (_, Some(error)) if finding.kind == Kind::Errors => {
+            format!("{}, failing with {error}", wording::culprit(finding))
+        }
+        _ => wording::culprit(finding),
+    }
+}
+
+fn kin_label(finding: &Finding, caller: &str) -> String {
+    if finding.peers.is_some() { format!("rest of {caller}") } else { format!("{caller}'s other calls") }
+}
 
 pub fn finding(report: &Report, finding: &Finding) -> Canvas {
-    let (picture, account) = (&finding.picture, report.account_of(finding));
-    let subtitle = format!("{} {}: {}", finding.severity.label(), finding.id, finding.observed);
-    let mut canvas = Canvas::new(finding.summary.trim_end_matches('.'), &subtitle);
-    if !picture.bins.is_empty() {
-        let others = if finding.kind == Kind::Errors { "all other calls" } else { "everyone else" };
-        let layers = [
-            Layer { label: others.into(), color: CALM, rates: picture.others_served.clone() },
-            Layer { label: "others, throttled".into(), color: THROTTLED, rates: picture.others_throttled.clone() },
-            Layer { label: picture.culprit_label.clone(), color: CULPRIT, rates: picture.culprit.clone() },
-        ];
-        let verb = if finding.kind == Kind::Silence {
-            ["stops", "resumes", "still silent at end of data"]
-        } else {
-            ["starts", "ends", "still going at end of data"]
-        };
-        let mark = |verb: &str, time: Time| (time, format!("{verb} {}", time.format(MARK_TIME)));
-        let frame = picture.bins[0].hull(picture.bins[picture.bins.len() - 1]);
-        let mut timeline = Timeline::new(frame, &picture.bins, layers.into());
-        timeline.usual = picture.usual.clone();
-        timeline.marks.extend(
-            finding
-                .onset
-                .map(|onset| mark(verb[0], onset))
-                .into_iter()
-                .chain(finding.ended.map(|end| mark(verb[1], end))),
-        );
-        timeline.last_word = (finding.ongoing == Some(true)).then(|| verb[2].to_owned());
-        canvas.heading(&if picture.scope == "its" {
-            "Its calls an hour".into()
-        } else {
-            format!("{} calls an hour", picture.scope)
-        });
-        timeline.draw(&mut canvas, 300);
-        if let Some(victim) = finding.victims.first() {
-            canvas.heading(&format!("Share of {}'s {} calls that were throttled", victim.caller, picture.scope));
-            timeline.draw_shares(&mut canvas, &picture.victim_throttled, THROTTLED);
-        }
+    let subtitle = format!("{} {}: {}", finding.severity.label(), finding.id, wording::observed(finding));
+    let mut canvas = Canvas::new(wording::summary(finding).trim_end_matches('.'), &subtitle);
+    let has_timeline = !finding.picture.stretches.is_empty();
+    if has_timeline {
+        over_time(&mut canvas, report, finding);
     }
-    let culprit = |value: f64, figure: String| Bar {
-        label: picture.culprit_label.clone(),
-        loud: true,
-        parts: vec![(value, CULPRIT)],
-        figure,
-    };
-    let calm =
-        |label: String, value: f64, figure: String| Bar { label, loud: false, parts: vec![(value, CALM)], figure };
-    if let Some(peers) = &finding.peers {
-        // Without times there is no rate to trust, so bars are in calls.
-        let timed = account.is_none_or(|account| account.coverage.timed);
-        let scale = if timed { 1.0 } else { ratio(finding.calls as f64, finding.per_hour) };
-        let peer = |label: String, rate: f64| calm(label, rate * scale, about(rate * scale));
-        let mut bars =
-            vec![culprit(finding.per_hour * scale, if timed { about(finding.per_hour) } else { count(finding.calls) })];
-        bars.extend(
-            picture.top_peers.iter().take(if timed { 3 } else { 5 }).map(|(name, rate)| peer(name.clone(), *rate)),
-        );
-        bars.push(peer(format!("median of its {}", words::plural(peers.count as u64, "peer")), peers.median_per_hour));
+    if let Some(release) = finding.release.as_ref().filter(|it| !it.not_upgraded.is_empty()) {
+        let unit = if release.accounts_running > 1 { "account" } else { "member" };
         canvas.heading(&format!(
-            "Against its busiest peers: {} calls{}",
-            finding.operation,
-            if timed { " per active hour" } else { "" }
+            "Not yet on {}: {}",
+            release.agent,
+            words::plural(release.not_upgraded.len() as u64, unit)
         ));
-        bars::draw(&mut canvas, &bars);
+        canvas.body(&words::some_of(&release.not_upgraded, NAMES_SHOWN));
     }
-    if picture.bins.is_empty()
-        || finding.peers.is_none() && finding.kind == Kind::Runaway && !picture.other_callers.is_empty()
+    against_peers(&mut canvas, finding);
+    let is_about_its_share = finding.peers.is_none() && finding.release.is_none() && finding.kind == Kind::Runaway;
+    if !has_timeline
+        || is_about_its_share && finding.basis != Basis::StuckNamespace && !finding.picture.other_callers.is_empty()
     {
-        let all = picture.other_callers.iter().map(|(_, calls)| *calls).sum::<u64>() + finding.calls;
-        let figure = |calls: u64| format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64)));
-        let mut bars = vec![culprit(finding.calls as f64, figure(finding.calls))];
-        bars.extend(
-            picture.other_callers.iter().map(|(name, calls)| calm(name.clone(), *calls as f64, figure(*calls))),
-        );
-        canvas.heading(&format!("Who makes the account's {} calls", finding.operation));
-        bars::draw(&mut canvas, &bars);
+        against_others(&mut canvas, finding);
     }
-    let place =
-        [Some(finding.account.as_str()), finding.region.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ");
-    footer(
-        &mut canvas,
-        &place,
-        report.window,
-        report.data_through,
-        account.is_some_and(|account| account.coverage.assumed_period),
-    );
+    let more = (finding.accounts.len() > 1).then(|| format!("and {} more", finding.accounts.len() - 1));
+    let place = [Some(&finding.account), more.as_ref().or(finding.region.as_ref())].into_iter().flatten();
+    let place = place.map(String::as_str).collect::<Vec<_>>().join(" ");
+    footer(&mut canvas, &place, report.window, report.data_through, finding.figures.assumed_period);
     canvas
+}
+
+fn over_time(canvas: &mut Canvas, report: &Report, finding: &Finding) {
+    let (picture, stretches) = (&finding.picture, &finding.picture.stretches);
+    let mut versions = BYSTANDERS[1..].iter().cycle();
+    let layer = |(layer, rates): &(Layer, Vec<f64>)| {
+        let (label, color) = match layer {
+            Layer::Others => ("everyone else".into(), CALM),
+            Layer::Kin(caller) => (kin_label(finding, caller), KIN),
+            Layer::Version(agent) if finding.culprit.get(&Dim::Agent) == Some(agent) => {
+                (format!("{agent} elsewhere"), KIN)
+            }
+            Layer::Version(agent) => (agent.clone(), versions.next().copied().unwrap_or(KIN)),
+            Layer::OthersThrottled => {
+                (if finding.kind == Kind::Throttling { "throttled" } else { "others, throttled" }.into(), THROTTLED)
+            }
+            Layer::Culprit => (culprit_label(finding), CULPRIT),
+            Layer::CulpritThrottled => ("its own throttled calls".into(), CULPRIT_THROTTLED),
+        };
+        timeline::Layer { label, color, rates: rates.clone() }
+    };
+    let [starts, ends, goes_on] = match finding.kind {
+        Kind::Silence => ["stops", "resumes", "still silent at end of data"],
+        _ => ["starts", "ends", "still going at end of data"],
+    };
+    let data = stretches[0].hull(stretches[stretches.len() - 1]);
+    let is_at_end = finding.ongoing != Some(false)
+        && report.data_through.is_none_or(|end| data.end + data.length() / MARGIN >= end);
+    let frame = Window::new(data.start, data.end + if is_at_end { data.length() / MARGIN } else { 0 });
+    let mut timeline = Timeline::new(frame, stretches, picture.layers.iter().map(layer).collect());
+    let mark =
+        |(verb, time): (&str, Option<Time>)| time.map(|time| (time, format!("{verb} {}", time.format(MARK_TIME))));
+    let ended = finding.ended.filter(|_| finding.figures.timed);
+    timeline.marks.extend([(starts, finding.onset), (ends, ended)].into_iter().filter_map(mark));
+    timeline.usual = picture.usual.clone();
+    timeline.last_word = (finding.ongoing == Some(true)).then(|| goes_on.to_owned());
+    let scope = picture.service.as_ref().unwrap_or(&finding.operation);
+    let by = match () {
+        _ if finding.release.is_some() => ", by version",
+        _ if !finding.figures.timed => ", night by night",
+        _ => "",
+    };
+    canvas.heading(&match finding.kind {
+        Kind::Silence | Kind::Budget => format!("Its calls an hour{by}"),
+        _ if finding.basis == Basis::StuckNamespace => "Calls an hour, of the operations that empty a namespace".into(),
+        _ => format!("{scope} calls an hour{by}"),
+    });
+    timeline.draw(canvas, 300);
+    if let Some(victim) = finding.victims.first() {
+        canvas.heading(&format!("Share of {}'s {scope} calls that were throttled", victim.caller));
+        timeline.draw_shares(canvas, &picture.victim_throttled, THROTTLED);
+    }
+}
+
+fn culprit_bar(finding: &Finding, value: f64, figure: String) -> Bar {
+    Bar { label: culprit_label(finding), loud: true, parts: vec![(value, CULPRIT)], figure }
+}
+
+fn calm_bar(label: String, value: f64, figure: String) -> Bar {
+    Bar { label, loud: false, parts: vec![(value, CALM)], figure }
+}
+
+fn against_peers(canvas: &mut Canvas, finding: &Finding) {
+    let (Some(peers), timed) = (&finding.peers, finding.figures.timed) else { return };
+    // Without times there is no rate to trust, so bars are in calls.
+    let scale = if timed { 1.0 } else { finding.figures.hours };
+    let peer = |label: String, rate: f64| calm_bar(label, rate * scale, about(rate * scale));
+    let mut bars = vec![culprit_bar(
+        finding,
+        finding.per_hour * scale,
+        if timed { about(finding.per_hour) } else { count(finding.calls) },
+    )];
+    bars.extend(
+        finding.picture.top_peers.iter().take(if timed { 3 } else { 5 }).map(|(name, rate)| peer(name.clone(), *rate)),
+    );
+    bars.push(peer(format!("median of its {}", words::plural(peers.count as u64, "peer")), peers.median_per_hour));
+    canvas.heading(&format!(
+        "Against its busiest peers: {} calls{}",
+        finding.operation,
+        if timed { " an hour" } else { "" }
+    ));
+    bars::draw(canvas, &bars);
+}
+
+fn against_others(canvas: &mut Canvas, finding: &Finding) {
+    let (others, all) = (&finding.picture.other_callers, finding.figures.others_calls + finding.calls);
+    let bar = |label: String, calls: u64| {
+        calm_bar(label, calls as f64, format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64))))
+    };
+    let mut bars = vec![culprit_bar(finding, finding.calls as f64, bar(String::new(), finding.calls).figure)];
+    // One more name takes no more room than a line that counts it.
+    let (named, rest) =
+        others.split_at(if others.len() > OTHER_CALLERS_SHOWN + 1 { OTHER_CALLERS_SHOWN } else { others.len() });
+    let name = |caller: &String| {
+        if finding.culprit.get(&Dim::Caller) == Some(caller) { kin_label(finding, caller) } else { caller.clone() }
+    };
+    bars.extend(named.iter().map(|(caller, calls)| bar(name(caller), *calls)));
+    bars.extend(
+        (!rest.is_empty())
+            .then(|| bar(words::plural(rest.len() as u64, "more caller"), rest.iter().map(|it| it.1).sum())),
+    );
+    let with_throttled =
+        if finding.throttled > 0 || !finding.victims.is_empty() { ", throttled ones included" } else { "" };
+    canvas.heading(&format!(
+        "Who made the {} calls in those {}{with_throttled}",
+        finding.operation,
+        words::hours(finding.figures.hours_in_window)
+    ));
+    bars::draw(canvas, &bars);
 }

@@ -4,6 +4,8 @@ use plotters::style::RGBColor;
 
 // From Okabe and Ito's palette for colour-blind readers. Only the culprit is loud.
 pub const CULPRIT: RGBColor = RGBColor(0xd5, 0x5e, 0x00);
+pub const CULPRIT_THROTTLED: RGBColor = RGBColor(0xee, 0xb0, 0x80);
+pub const KIN: RGBColor = RGBColor(0x8d, 0x94, 0x9e);
 pub const THROTTLED: RGBColor = RGBColor(0x00, 0x72, 0xb2);
 pub const FAILED: RGBColor = RGBColor(0x55, 0x5b, 0x63);
 pub const CALM: RGBColor = RGBColor(0xc3, 0xc8, 0xcf);

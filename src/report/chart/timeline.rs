@@ -70,7 +70,10 @@ fn short(value: f64) -> String {
 
 impl<'a> Timeline<'a> {
     pub fn new(frame: Window, bins: &'a [Window], mut layers: Vec<Layer>) -> Timeline<'a> {
-        let (step, mut start) = (step_of_at_least(frame.length() / MOST_COLUMNS), 0);
+        // Minutes beside hours would look like noise, so columns are as wide as the bins that fill most of the frame.
+        let time_in = |step: i64| bins.iter().map(|bin| bin.length()).filter(|length| *length * 2 > step).sum::<i64>();
+        let usual = if time_in(HOUR) * 2 > time_in(0) && frame.length() >= 6 * HOUR { HOUR } else { 0 };
+        let (step, mut start) = (step_of_at_least(usual.max(frame.length() / MOST_COLUMNS)), 0);
         let columns =
             bins.chunk_by(|a, b| a.end == b.start && a.start.floor(step) == b.start.floor(step)).map(|column| {
                 start += column.len();

@@ -195,7 +195,7 @@ function dimensions(values) {
 
 function victimLine({ caller, calls, throttled_share: share, usual_throttled_share: usual }) {
   const before = usual == null ? "" : ` (usually ${percent(usual)})`;
-  return [el("code", { dir: "auto" }, caller), ` ${percent(share)} of ${plural(calls, "call")} throttled${before}`];
+  return [el("code", { dir: "auto" }, caller), ` ${percent(share)} throttled${before}, ${plural(calls, "call")}`];
 }
 
 function facts(finding) {
@@ -308,11 +308,7 @@ function drawFindings() {
   }
   for (const card of [...loud.children].slice(0, OPEN_FINDINGS)) card.reveal();
   if (loud.children.length === 0) {
-    const message =
-      report.total_calls === 0
-        ? "There are no calls in this window, so nothing could be checked."
-        : `Nothing in ${plural(report.total_calls, "call")} raises an alert.`;
-    loud.append(el("p.card.empty", { id: "no-findings" }, message));
+    loud.append(el("p.card.empty", { id: "no-findings" }, report.verdict));
   }
   section.append(loud);
   if (minor.children.length > 0) {
@@ -590,7 +586,7 @@ function memberBoard(caller, account) {
     ],
     open: resultBoard,
   });
-  const unlisted = caller.members - members.length;
+  const unlisted = caller.members_seen - members.length;
   const unlistedCalls = members.reduce((left, member) => left - member.calls, caller.calls);
   const rest = `${plural(unlisted, "smaller member")} made the other ${plural(unlistedCalls, "call")}.`;
   return el("div", {}, board.element, unlisted > 0 && el("p.about.quiet", { "data-unlisted": unlisted }, rest));
@@ -699,7 +695,9 @@ function accountDetail(account, terms) {
   // An account that was found by a caller's name opens on that caller.
   const ownText = accountWords(account).join("\n").toLowerCase();
   const callerTerms = terms.filter((term) => !ownText.includes(term));
-  const findings = report.findings.filter((finding) => accountAnchor(finding) === accountAnchor(account));
+  const findings = report.findings.filter(
+    (finding) => finding.provider === account.provider && finding.accounts.includes(account.account),
+  );
   return switcher(
     [
       { key: "callers", label: "Callers", build: () => callerBoard(account, callerTerms) },
@@ -707,6 +705,7 @@ function accountDetail(account, terms) {
     ],
     el("p.quiet", { "data-coverage": "" }, coverageLine(account)),
     gapList(account.coverage.gaps),
+    account.verdict && el("p", { "data-verdict": "" }, account.verdict),
     findings.length > 0 && el("p", {}, findings.map(findingLink)),
   );
 }

@@ -1,0 +1,56 @@
+//! "Nothing looks wrong" must be earned. This finds what, short of a finding, stands against it in the calls shown.
+
+use crate::detect::series::tuning::{FINEST, LEAST_PAST, PAST, SCALES_HELD};
+use crate::detect::series::{Span, overlap};
+use crate::detect::{Cell, Thresholds, Traffic, newly_throttled};
+use crate::model::evidence::Excuse;
+use crate::model::report::{Caller, Doubt};
+use crate::model::{Finding, Set};
+
+/// Nobody would call a row at this many times its usual level unremarkable.
+const FAR_ABOVE: f64 = 100.0;
+
+pub fn doubts(
+    traffic: &Traffic,
+    cells: &[&Cell],
+    callers: &[Caller],
+    findings: &[&Finding],
+    thresholds: &Thresholds,
+) -> Vec<Doubt> {
+    let far_above = callers.iter().filter(|it| it.totals.calls as f64 >= thresholds.min_calls).filter_map(|it| {
+        it.vs_usual
+            .filter(|times| *times >= FAR_ABOVE)
+            .map(|times| Doubt::FarAboveUsual { caller: it.caller.clone(), times })
+    });
+    let too_early = findings.iter().filter(|it| it.excuse == Some(Excuse::TooEarly));
+    let too_early = too_early.map(|finding| Doubt::TooEarly { finding: finding.id.clone() });
+    // A row's usual level includes earlier relapses, and a finding's does not.
+    let habits =
+        findings.iter().filter(|it| matches!(it.excuse, Some(Excuse::Habit { .. })) && it.ongoing == Some(true));
+    let relapses = habits.filter_map(|it| {
+        let times = it.per_hour / it.expected_per_hour.filter(|usual| *usual > 0.0)?;
+        (times >= FAR_ABOVE).then_some(Doubt::FarAboveUsual { caller: it.who()?.to_owned(), times })
+    });
+    far_above
+        .chain(relapses)
+        .take(1)
+        .chain(new_throttling(traffic, cells, thresholds))
+        .chain(too_early.take(1))
+        .collect()
+}
+
+/// Throttling over the window, or in its last minutes, of operations that were not throttled so before.
+fn new_throttling(traffic: &Traffic, cells: &[&Cell], thresholds: &Thresholds) -> Option<Doubt> {
+    let (timeline, window) = (&traffic.timeline, &traffic.window);
+    let lately = overlap(&timeline.before(window.end, SCALES_HELD * FINEST), window);
+    let throttled = || cells.iter().copied().filter(|cell| !traffic.is_served(cell));
+    throttled().next()?;
+    let judge = |span: &Span| {
+        let operations: Set<_> = throttled().filter(|it| span.contains(&it.at)).map(|it| it.operation).collect();
+        let attempts: Vec<&Cell> = cells.iter().copied().filter(|cell| operations.contains(&cell.operation)).collect();
+        let before = overlap(&timeline.before(span.start, PAST), &(traffic.errors_known_from..span.start));
+        let counts = before.len() >= LEAST_PAST && Traffic::calls(throttled(), span) >= thresholds.min_failures;
+        counts.then(|| newly_throttled(traffic, &attempts, span, &before))?.map(|share| Doubt::NewThrottling { share })
+    };
+    judge(&lately).or_else(|| judge(window))
+}

@@ -1,0 +1,79 @@
+//! A caller that owns an operation which others use too, does little else, and is a large part of the account.
+//! It is the only evidence there is on the first night, or behind a shared credential.
+
+use crate::caller::people;
+use crate::detect::candidate::{Candidate, Case};
+use crate::detect::excuses::{self, Suspect};
+use crate::detect::series::tuning::LEAST_PAST;
+use crate::detect::series::{Episode, Series, Span};
+use crate::detect::slice::narrow;
+use crate::detect::{Cell, Traffic};
+use crate::model::evidence::{Basis, Excuse};
+use crate::model::{Dim, Kind, Map, Sym};
+
+/// Fewer calls than this by other programs make the caller a sole owner.
+const LEAST_CALLS_BY_OTHERS: f64 = 20.0;
+/// This many members, of which none makes half of the calls, are no single culprit.
+const SMALLEST_FLEET: f64 = 5.0;
+/// Dominance is a second opinion on a caller with no past, so it asks for this share of a newcomer's rate.
+const NEWCOMER_SHARE: f64 = 0.5;
+
+pub fn candidates(case: &Case) -> Vec<Candidate> {
+    let traffic = case.traffic;
+    let line = NEWCOMER_SHARE * case.thresholds.newcomer_per_hour;
+    let streams =
+        traffic.callers().flat_map(Traffic::streams).filter(|it| case.could_matter(*it, case.thresholds.min_calls));
+    let mut totals: Map<Sym, Series> = Map::default();
+    let examine = |stream: &[Cell]| {
+        let (cells, operation) = (traffic.served(stream), stream[0].operation);
+        let total = totals
+            .entry(operation)
+            .or_insert_with(|| traffic.series(traffic.served(traffic.of_operation(operation).flatten())));
+        let own = traffic.series(cells.iter().copied());
+        let is_most = |cell: &&Cell| own.rate_at(cell.at) * 2.0 > total.rate_at(cell.at);
+        let series = traffic.series(cells.iter().copied().filter(is_most));
+        let mut episodes = series.episodes_above(line, 0.0);
+        // What has a past is judged by it.
+        episodes
+            .retain(|it| it.span.start < LEAST_PAST && it.calls >= case.thresholds.dominance * total.calls(&it.span));
+        case.pick(&episodes, case.thresholds.min_calls, |episode| judge(case, &cells, &series, episode))
+    };
+    streams.filter(|stream| traffic.of_operation(stream[0].operation).nth(1).is_some()).flat_map(examine).collect()
+}
+
+/// A share of the account's calls. A caller with a service to itself competes with nobody, and is left out of them.
+pub fn share_of_account(traffic: &Traffic, calls: f64, caller: Sym, span: &Span) -> f64 {
+    let mut services: Map<Sym, (Option<Sym>, f64)> = Map::default();
+    for stream in Traffic::streams(&traffic.cells) {
+        let (sole, all) =
+            services.entry(traffic.profile(&stream[0])[Dim::Service]).or_insert((Some(stream[0].caller), 0.0));
+        (*sole, *all) = (sole.filter(|sole| *sole == stream[0].caller), *all + Traffic::calls(stream, span));
+    }
+    calls / services.values().filter(|(sole, _)| sole.is_none_or(|sole| sole == caller)).map(|it| it.1).sum::<f64>()
+}
+
+fn judge(case: &Case, cells: &[&Cell], series: &Series, episode: &Episode) -> Option<Candidate> {
+    let (traffic, span, Cell { caller, operation, .. }) = (case.traffic, &episode.span, *cells[0]);
+    let others = traffic.of_operation(operation).filter(|stream| stream[0].caller != caller).flatten();
+    let by_programs = Traffic::calls(others.filter(|it| !people::is_person(traffic.facts, traffic.profile(it))), span);
+    let of_caller = episode.calls / Traffic::calls(traffic.served(traffic.of_caller(caller)), span);
+    // A short job is for its history to judge. An export with no times cannot show that it was short.
+    let is_lasting = traffic.timeline.length(span) * 2 >= traffic.timeline.length(&traffic.timeline.all())
+        || !traffic.is_timed(span.start);
+    if by_programs < LEAST_CALLS_BY_OTHERS || of_caller <= 0.5 || !is_lasting {
+        return None;
+    }
+    let of_account = share_of_account(traffic, episode.calls, caller, span);
+    let mut candidate =
+        case.candidate(Kind::Runaway, Basis::Dominance, narrow(traffic, cells, span).without(&[Dim::Agent]), episode);
+    (candidate.figures.dominance, candidate.slice.is_release) = (Some([of_caller, of_account]), false);
+    let suspect = Suspect { case, cells, series, candidate: &candidate };
+    let mut candidate = suspect.tried(&[excuses::old_news, excuses::person, excuses::burst, excuses::small]);
+    let is_spread = |dim: Dim| traffic.split(cells.iter().copied(), span, dim)[0].1 * 2.0 < episode.calls;
+    let is_fleet = traffic.workforce(cells, span).members >= SMALLEST_FLEET
+        && (is_spread(Dim::Principal) || is_spread(Dim::Session));
+    if candidate.is_loud() && is_fleet && !candidate.slice.is_member() {
+        (candidate.kind, candidate.excuse) = (Kind::Fleet, Some(Excuse::EvenFleet));
+    }
+    (of_account >= case.thresholds.dominance_of_account).then_some(candidate)
+}

@@ -1,0 +1,55 @@
+//! Calls in each stretch of a timeline.
+
+use std::sync::Arc;
+
+use super::timeline::{Span, Timeline};
+use crate::model::words::ratio;
+
+#[derive(Clone)]
+pub struct Series {
+    pub timeline: Arc<Timeline>,
+    /// The calls before each stretch, and then all of them.
+    running: Vec<f64>,
+}
+
+impl Series {
+    /// `calls` are by the number of their stretch, in any order.
+    pub fn new(timeline: &Arc<Timeline>, calls: impl IntoIterator<Item = (usize, f64)>) -> Series {
+        let mut running = vec![0.0; timeline.stretches.len() + 1];
+        calls.into_iter().for_each(|(at, calls)| running[at + 1] += calls);
+        (1..running.len()).for_each(|at| running[at] += running[at - 1]);
+        Series { timeline: timeline.clone(), running }
+    }
+
+    pub fn calls(&self, span: &Span) -> f64 {
+        self.running[span.end] - self.running[span.start]
+    }
+
+    /// Like every rate, in calls an hour.
+    pub fn rate(&self, span: &Span) -> f64 {
+        ratio(self.calls(span), self.timeline.hours(span))
+    }
+
+    pub fn rate_at(&self, at: usize) -> f64 {
+        self.rate(&(at..at + 1))
+    }
+
+    pub fn rates(&self, span: &Span) -> Vec<f64> {
+        span.clone().map(|at| self.rate_at(at)).collect()
+    }
+
+    /// The rate in each piece of `span` that lasts `scale`.
+    pub fn rates_by(&self, scale: i64, span: &Span) -> Vec<f64> {
+        self.timeline.pieces(span, scale).iter().map(|piece| self.rate(piece)).collect()
+    }
+
+    /// The rate over the `scale` that ends with this stretch.
+    pub fn lately(&self, at: usize, scale: i64) -> f64 {
+        self.rate(&self.timeline.before(at + 1, scale))
+    }
+
+    /// The first stretch with a call.
+    pub fn birth(&self) -> usize {
+        self.running.partition_point(|calls| *calls == 0.0).saturating_sub(1)
+    }
+}

@@ -1,0 +1,96 @@
+//! Stretches of time that have data. They may be minutes, hours or nights, and a gap in the logs has none.
+
+use crate::model::{HOUR, Window};
+
+/// Consecutive stretches, by number.
+pub type Span = std::ops::Range<usize>;
+
+pub fn overlap(a: &Span, b: &Span) -> Span {
+    a.start.max(b.start)..a.end.min(b.end).max(a.start.max(b.start))
+}
+
+/// The longest spans in which `holds` is true throughout.
+pub fn runs(span: Span, holds: impl Fn(usize) -> bool) -> Vec<Span> {
+    let mut runs: Vec<Span> = Vec::new();
+    for at in span.filter(|&at| holds(at)) {
+        match runs.last_mut() {
+            Some(run) if run.end == at => run.end += 1,
+            _ => runs.push(at..at + 1),
+        }
+    }
+    runs
+}
+
+pub struct Timeline {
+    pub stretches: Vec<Window>,
+    /// The logged time before each stretch, and then all of it.
+    elapsed: Vec<i64>,
+    /// The stretches, joined into hours where they are shorter.
+    pub(super) whole_hours: Vec<Span>,
+}
+
+impl Timeline {
+    pub fn new(stretches: Vec<Window>) -> Timeline {
+        let mut elapsed = vec![0];
+        stretches.iter().for_each(|stretch| elapsed.push(elapsed[elapsed.len() - 1] + stretch.length()));
+        let mut timeline = Timeline { stretches, elapsed, whole_hours: Vec::new() };
+        timeline.whole_hours = timeline.pieces(&timeline.all(), HOUR);
+        timeline
+    }
+
+    pub fn all(&self) -> Span {
+        0..self.stretches.len()
+    }
+
+    /// Logged time, which leaves out the gaps.
+    pub fn length(&self, span: &Span) -> i64 {
+        self.elapsed[span.end] - self.elapsed[span.start]
+    }
+
+    pub fn hours(&self, span: &Span) -> f64 {
+        self.length(span) as f64 / HOUR as f64
+    }
+
+    pub fn time_of(&self, span: &Span) -> Window {
+        Window::new(self.stretches[span.start].start, self.stretches[span.end - 1].end)
+    }
+
+    /// The stretches that `time` touches.
+    pub fn during(&self, time: Window) -> Span {
+        let start = self.stretches.partition_point(|stretch| stretch.end <= time.start);
+        start..self.stretches.partition_point(|stretch| stretch.start < time.end).max(start)
+    }
+
+    /// The fewest stretches up to `end` that last `length`, or all that there are.
+    pub fn before(&self, end: usize, length: i64) -> Span {
+        if end > 0 && self.stretches[end - 1].length() >= length {
+            return end - 1..end;
+        }
+        self.elapsed[..end].partition_point(|time| self.elapsed[end] - time >= length).saturating_sub(1)..end
+    }
+
+    /// The fewest stretches from `start` that last `length`, or all that there are.
+    pub fn after(&self, start: usize, length: i64) -> Span {
+        let end = self.elapsed.partition_point(|time| time - self.elapsed[start] < length);
+        start..end.min(self.stretches.len())
+    }
+
+    /// Cuts `span` into pieces that last `length`. The last one takes what is left over.
+    pub fn pieces(&self, span: &Span, length: i64) -> Vec<Span> {
+        let (mut pieces, mut start): (Vec<Span>, _) = (Vec::new(), span.start);
+        while start < span.end {
+            let piece = overlap(&self.after(start, length), span);
+            start = piece.end;
+            match pieces.last_mut() {
+                Some(last) if self.length(&piece) * 2 < length => last.end = piece.end,
+                _ => pieces.push(piece),
+            }
+        }
+        pieces
+    }
+
+    /// The end of `span` that is known by stretches no longer than `scale`.
+    pub fn finer_than(&self, scale: i64, span: &Span) -> Span {
+        span.clone().rfind(|&at| self.stretches[at].length() > scale).map_or(span.start, |at| at + 1)..span.end
+    }
+}

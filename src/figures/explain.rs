@@ -1,0 +1,149 @@
+//! What sets some traffic apart from its peers and from its own past.
+
+use anyhow::Result;
+
+use super::cadence::cadence;
+use crate::detect::series::tuning::SCALES_HELD;
+use crate::detect::series::{Baseline, Span, overlap};
+use crate::detect::slice::{MEMBER, week_before};
+use crate::detect::{Ask, CallLookup, Cell, MORE_MEMBERS, Slice, Thresholds, Traffic, ranked};
+use crate::model::explanation::{Contrast, Explanation, Growth, Has, Margin};
+use crate::model::words::ratio;
+use crate::model::{Dim, HOUR, Map, Outcome, Provider, Sym};
+
+#[rustfmt::skip]
+const DIMENSIONS: [Dim; 11] = [
+    Dim::Operation, Dim::Error, Dim::Outcome, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent, Dim::Via,
+    Dim::Region, Dim::Namespace, Dim::Service,
+];
+const VALUES_SHOWN: usize = 3;
+/// A value stands out when its share is this much above that among the peers or in the past.
+const STANDS_OUT: f64 = 0.25;
+
+fn contrast(dimension: Dim, value: String, share: f64, [peers_share, past_share]: [Option<f64>; 2]) -> Contrast {
+    let stands_out = [peers_share, past_share].into_iter().flatten().any(|other| share - other >= STANDS_OUT);
+    Contrast { dimension, value: Some(value), share, peers_share, past_share, stands_out }
+}
+
+/// Explains all the calls of `slice`'s culprit during `span`. The findings that bear on it are the caller's to add.
+pub fn explain(
+    traffic: &Traffic,
+    slice: &Slice,
+    span: &Span,
+    thresholds: &Thresholds,
+    lookup: &dyn CallLookup,
+) -> Result<Explanation> {
+    let (facts, timeline, caller) = (traffic.facts, &traffic.timeline, slice.pin(Dim::Caller));
+    let is_own = |cell: &&Cell| {
+        if caller.is_some() { slice.is_culprit(traffic.profile(cell)) } else { slice.holds(traffic, cell) }
+    };
+    let own: Vec<&Cell> = traffic.cells.iter().filter(is_own).collect();
+    let shown = Some(overlap(span, &traffic.window)).filter(|shown| !shown.is_empty()).unwrap_or(span.clone());
+    let before = week_before(timeline, span);
+    // A new member or release has no past of its own, so it is compared with its caller's.
+    let has_past = Traffic::calls(own.iter().copied(), &before) > 0.0 && slice.pin(Dim::Agent).is_none();
+    let past: Vec<&Cell> =
+        caller.filter(|_| !has_past).map_or_else(|| own.clone(), |it| traffic.of_caller(it).iter().collect());
+    // A silent caller is known by what it did before.
+    let calls = Traffic::calls(own.iter().copied(), &shown);
+    let active = if calls == 0.0 && !before.is_empty() { &before } else { &shown };
+    let operations: Vec<Sym> =
+        traffic.split(own.iter().copied(), active, Dim::Operation).into_iter().map(|it| it.0).collect();
+    let fleet = caller.filter(|_| slice.is_member());
+    let mut peers: Vec<&Cell> = match fleet {
+        Some(caller) => traffic.of_caller(caller).iter().collect(),
+        None => operations.iter().flat_map(|operation| traffic.of_operation(*operation)).flatten().collect(),
+    };
+    peers.retain(|cell| !is_own(cell));
+
+    let shares = |cells: &[&Cell], span: &Span, dim: Dim| {
+        let all = Traffic::calls(cells.iter().copied(), span);
+        traffic.split(cells.iter().copied(), span, dim).into_iter().map(move |(value, calls)| (value, calls / all))
+    };
+    let mut dimensions = Vec::new();
+    for dim in
+        DIMENSIONS.into_iter().filter(|dim| traffic.coverage.has_errors || !matches!(dim, Dim::Error | Dim::Outcome))
+    {
+        let others: [Map<Sym, f64>; 2] = [shares(&peers, active, dim).collect(), shares(&past, &before, dim).collect()];
+        for (value, share) in shares(&own, active, dim).filter(|(value, _)| *value != 0).take(VALUES_SHOWN) {
+            let theirs = others.each_ref().map(|it| (!it.is_empty()).then(|| it.get(&value).copied().unwrap_or(0.0)));
+            dimensions.push(contrast(dim, facts.show(value), share, theirs));
+        }
+    }
+
+    let operation = slice.operations.first().or(operations.first()).copied().unwrap_or(0);
+    let main: Vec<&Cell> = own.iter().copied().filter(|cell| cell.operation == operation).collect();
+    // Several copies together would blur the rhythm.
+    let mut one_copy = main.clone();
+    for dim in MEMBER {
+        let busiest = traffic.main(one_copy.iter().copied(), active, dim);
+        one_copy.retain(|cell| traffic.profile(cell)[dim] == busiest);
+    }
+    let ask = |(cells, span): (&Vec<&Cell>, &Span)| Ask::busiest_hour(traffic, cells, span);
+    let samples = lookup.samples(&[(&main, active), (&past, &before), (&one_copy, active)].map(ask))?;
+    let (now, earlier, copy) = (&samples[0], &samples[1], &samples[2]);
+    for (resource, calls) in ranked(&now.resources).into_iter().take(VALUES_SHOWN) {
+        let past_share = (!earlier.times.is_empty())
+            .then(|| *earlier.resources.get(resource).unwrap_or(&0) as f64 / earlier.times.len() as f64);
+        dimensions.push(contrast(
+            Dim::Resource,
+            facts.show_text(resource).into_owned(),
+            calls / now.times.len() as f64,
+            [None, past_share],
+        ));
+    }
+    let is_failing = traffic.share(&one_copy, active, |profile| profile.outcome() != Outcome::Ok) > Some(0.5);
+
+    let against_peers = before.is_empty() && slice.is_member();
+    let then = if against_peers { traffic.workforce(&peers, &shown) } else { traffic.workforce(&past, &before) };
+    let at_work = traffic.workforce(&own, &shown);
+    let own_past = if slice.is_member() { &own } else { &past };
+    // Athena knows the parts of ARNs and agents, but not the names of fleets' members that rules give.
+    let searchable = [Dim::Principal, Dim::Session].into_iter().find_map(|dim| slice.pin(dim)).or(caller);
+    Ok(Explanation {
+        subject: String::new(),
+        account: facts.show(traffic.account),
+        window: timeline.time_of(&shown),
+        calls: calls as u64,
+        per_hour: ratio(calls, timeline.hours(&shown)),
+        past_per_hour: (!before.is_empty()).then(|| traffic.series(own_past.iter().copied()).rate(&before)),
+        dimensions,
+        drill_down: None,
+        notes: Vec::new(),
+        finding: None,
+        part_of: Vec::new(),
+        victim_of: Vec::new(),
+        margin: margin(traffic, &main, &shown, thresholds),
+        fleet: fleet.map(|caller| facts.show(caller)),
+        growth: Growth {
+            now: at_work,
+            then,
+            against_peers,
+            more_members: !slice.is_member() && at_work.members >= MORE_MEMBERS * then.members,
+            busier_members: at_work.each >= MORE_MEMBERS * then.each,
+        },
+        cadence: cadence(&copy.times, is_failing).map(|cadence| (cadence, facts.show(operation))),
+        has: Has {
+            single_calls: !now.times.is_empty(),
+            errors: traffic.coverage.has_errors,
+            addresses: own.iter().any(|cell| traffic.profile(cell)[Dim::SourceIp] != 0),
+        },
+        coarse_name: searchable
+            .filter(|_| now.times.is_empty() && facts.name(traffic.provider) == Provider::Aws.name())
+            .map(|name| facts.show(name)),
+    })
+}
+
+/// The highest rate of served calls that it kept up during `span`, against the line that a runaway must pass.
+fn margin(traffic: &Traffic, cells: &[&Cell], span: &Span, thresholds: &Thresholds) -> Option<Margin> {
+    let series = traffic.series(traffic.served(cells.iter().copied()));
+    let hourly = series.rates_by(HOUR, span);
+    let kept_up = hourly
+        .windows(hourly.len().clamp(1, SCALES_HELD as usize))
+        .map(|rates| rates.iter().copied().fold(f64::MAX, f64::min));
+    // With no history, the window's first half stands in for it.
+    let baseline =
+        Baseline::fit(&series, 0..span.start).or_else(|| Baseline::fit(&series, 0..span.start + span.len() / 2))?;
+    let operation = traffic.facts.show(cells.first()?.operation);
+    Some(Margin { operation, highest: kept_up.fold(0.0, f64::max), line: thresholds.bar().line(baseline.busy) })
+}

@@ -1,0 +1,18 @@
+//! The figures that people check: a cause's as a finding, a caller's for `explain`, and a change's for `diff`.
+//!
+//! It decides nothing about what is wrong, which is `detect`'s job, and words nothing, which is `report`'s.
+
+mod cadence;
+mod diff;
+mod explain;
+mod finding;
+mod limits;
+mod picture;
+mod release;
+mod single_calls;
+mod site;
+
+pub use diff::compare;
+pub use explain::explain;
+pub use finding::{Detected, findings};
+pub use limits::Limits;

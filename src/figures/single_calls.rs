@@ -1,0 +1,43 @@
+//! What a finding gains from single calls: its resources, rhythm and peak, and ids to look up.
+
+use super::cadence::{cadence, peak_second};
+use super::site::Site;
+use crate::detect::{Samples, ranked};
+use crate::model::evidence::Peak;
+use crate::model::{Finding, Kind, MINUTE, Outcome, Time};
+
+/// The loop is "on" at most this many resources, if they take this share of its calls.
+const FEW_RESOURCES: usize = 3;
+const RESOURCE_SHARE: f64 = 0.8;
+
+pub fn add(finding: &mut Finding, site: &Site) {
+    let (traffic, lead, figures) = (site.traffic, site.culprits[0], &mut finding.figures);
+    let ([first, busiest, last], show) = (&lead.samples, |text: &str| traffic.facts.show_text(text).into_owned());
+    let cite = |(time, id): &(Time, String)| (*time, show(id));
+    figures.last_call = last.last.as_ref().map(cite);
+    if lead.kind == Kind::Silence {
+        return;
+    }
+    figures.has_single_calls = !busiest.times.is_empty();
+    figures.first_call = first.firsts.range(site.onset().floor(MINUTE)..).next().map(|(_, call)| cite(call));
+    figures.message = ranked(&busiest.messages).first().map(|(text, _)| show(text));
+    let failing = traffic.share(&site.cells, site.measured(), |profile| profile.outcome() != Outcome::Ok);
+    figures.cadence = cadence(&busiest.times, failing > Some(0.5));
+    let series = traffic.series(site.cells.iter().copied());
+    let top = site.measured().clone().max_by(|a, b| series.rate_at(*a).total_cmp(&series.rate_at(*b)));
+    figures.peak = top.map(|top| match peak_second(&busiest.times) {
+        0 => Peak::Average { per_hour: series.rate_at(top), over: traffic.timeline.stretches[top].length() },
+        calls => Peak::InOneSecond(calls),
+    });
+    let resources = few_resources(busiest);
+    finding.resources = resources.into_iter().map(show).collect();
+}
+
+/// The fewest resources that take most of the calls, if a few do.
+fn few_resources(samples: &Samples) -> Vec<&str> {
+    let ranked = ranked(&samples.resources);
+    let covers = |&length: &usize| {
+        ranked[..length].iter().map(|it| it.1).sum::<f64>() >= RESOURCE_SHARE * samples.times.len() as f64
+    };
+    ranked[..(1..=ranked.len().min(FEW_RESOURCES)).find(covers).unwrap_or(0)].iter().map(|(name, _)| *name).collect()
+}

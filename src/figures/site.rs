@@ -1,0 +1,136 @@
+//! The part of a cause that is in one account, and its rates.
+
+use std::collections::BTreeMap;
+
+use crate::detect::series::tuning::{FINEST, SCALES_HELD};
+use crate::detect::series::{Baseline, Span, overlap};
+use crate::detect::{Candidate, Cell, Traffic};
+use crate::model::words::ratio;
+use crate::model::{Dim, HOUR, Kind, MINUTE, Tie, Time, Window};
+
+pub struct Site<'a> {
+    pub traffic: &'a Traffic<'a>,
+    /// The first one leads.
+    pub culprits: Vec<&'a Candidate>,
+    /// The cells that they are blamed for, and the same whatever their agent, since a release inherits its past.
+    pub cells: Vec<&'a Cell>,
+    pub lineage: Vec<&'a Cell>,
+    /// Everyone's cells of the same operation.
+    pub everyones: Vec<&'a Cell>,
+    pub span: Span,
+    /// The part of `span` that is in the window.
+    pub shown: Span,
+}
+
+/// The minute within its first stretch at which the calls stepped up, or stopped.
+fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
+    let (first, [samples, _, latest]) = (traffic.timeline.stretches[candidate.span().start], &candidate.samples);
+    if let (Kind::Silence, Some((last, _))) = (candidate.kind, &latest.last) {
+        return last.ceil(MINUTE);
+    }
+    // Above this rate a minute is more likely to be of the incident than of the time before it.
+    let (usual, level) = (candidate.episode.baseline.usual(first).max(1.0), candidate.episode.level);
+    let middle = (level - usual) / (level / usual).ln();
+    let lead = |start: Time| {
+        let calls = samples.times.len() - samples.times.partition_point(|time| *time < start);
+        calls as f64 - middle * Window::new(start, first.end).hours()
+    };
+    let minutes = first.steps(MINUTE).filter(|_| !samples.times.is_empty() && middle.is_finite());
+    let step = minutes.max_by(|a, b| lead(*a).total_cmp(&lead(*b))).filter(|start| lead(*start) > 0.0);
+    step.or(samples.times.first().map(|time| time.floor(MINUTE))).unwrap_or(first.start).max(first.start)
+}
+
+impl<'a> Site<'a> {
+    /// One for each account in which the culprits make the main operation. That of the lead comes first.
+    pub fn all_of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Vec<Site<'a>> {
+        let lead = &cause[0];
+        let is_on_it = |it: &&Candidate| it.slice.operation() == lead.slice.operation() || it.tie == Some(Tie::Fight);
+        let mut by_account: BTreeMap<(bool, usize), Vec<&Candidate>> = BTreeMap::new();
+        for part in cause.iter().filter(|part| part.is_counted()).filter(is_on_it) {
+            by_account.entry((part.account != lead.account, part.account)).or_default().push(part);
+        }
+        by_account.into_iter().map(|((_, account), culprits)| Site::new(&accounts[account], culprits)).collect()
+    }
+
+    fn new(traffic: &'a Traffic<'a>, culprits: Vec<&'a Candidate>) -> Site<'a> {
+        let hull = |span: Span, it: &&Candidate| span.start.min(it.span().start)..span.end.max(it.span().end);
+        let span = culprits.iter().fold(culprits[0].span().clone(), hull);
+        let inherited = |it: &&Candidate| {
+            let mut cells = it.slice.without(&[Dim::Agent]).cells(traffic);
+            cells.retain(|cell| it.counted_operations().contains(&cell.operation));
+            cells
+        };
+        let mut operations: Vec<_> = culprits.iter().flat_map(|it| it.counted_operations()).collect();
+        operations.sort_unstable();
+        operations.dedup();
+        Site {
+            cells: culprits.iter().flat_map(|it| it.main_cells(traffic)).collect(),
+            lineage: culprits.iter().flat_map(inherited).collect(),
+            everyones: operations
+                .into_iter()
+                .flat_map(|operation| traffic.of_operation(*operation))
+                .flatten()
+                .collect(),
+            shown: overlap(&span, &traffic.window),
+            traffic,
+            culprits,
+            span,
+        }
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.traffic.is_timed(self.span.end - 1)
+    }
+
+    /// What rates are taken over. Exports with no times are separate nights, which the window picks among.
+    pub fn measured(&self) -> &Span {
+        if self.is_timed() || self.shown.is_empty() { &self.span } else { &self.shown }
+    }
+
+    pub fn calls_shown(&self, cells: &[&Cell]) -> f64 {
+        Traffic::calls(cells.iter().copied(), &self.shown)
+    }
+
+    pub fn onset(&self) -> Time {
+        self.culprits.iter().map(|it| onset(self.traffic, it)).min().unwrap_or_default()
+    }
+
+    /// The logged time from the onset on.
+    pub fn hours(&self) -> f64 {
+        let (timeline, span) = (&self.traffic.timeline, self.measured());
+        timeline.hours(span) - Window::new(timeline.stretches[span.start].start, self.onset()).hours().max(0.0)
+    }
+
+    pub fn per_hour(&self) -> f64 {
+        ratio(Traffic::calls(self.cells.iter().copied(), self.measured()), self.hours())
+    }
+
+    pub fn latest_per_hour(&self) -> f64 {
+        let timeline = &self.traffic.timeline;
+        let part = (timeline.length(&self.span) / SCALES_HELD).clamp(FINEST, SCALES_HELD * HOUR);
+        self.traffic
+            .series(self.cells.iter().copied())
+            .rate(&overlap(&timeline.before(self.span.end, part), &self.span))
+    }
+
+    /// The baseline of these cells before the onset, and the rate that it expects.
+    pub fn baseline(&self, cells: &[&Cell]) -> Option<(Baseline, f64)> {
+        let (series, lead) = (self.traffic.series(cells.iter().copied()), self.culprits[0]);
+        // A step within an episode has a past of its own, and so has a leak. A caller has none before its birth.
+        let judged_by = &lead.episode.baseline.past;
+        let known =
+            judged_by.start..if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
+        let since_birth = series.birth().max(known.start)..known.end;
+        let baseline = Baseline::fit(&series, since_birth).or_else(|| Baseline::fit(&series, known))?;
+        let expected = series.expected(&baseline, &self.span) / self.traffic.timeline.hours(&self.span);
+        lead.has_onset.then_some((baseline, expected))
+    }
+
+    pub fn expected_of(&self, cells: &[&Cell]) -> f64 {
+        self.baseline(cells).map_or(0.0, |(_, expected)| expected)
+    }
+}
+
+pub fn sum(sites: &[Site], figure: impl Fn(&Site) -> f64) -> f64 {
+    sites.iter().fold(0.0, |sum, site| sum + figure(site))
+}

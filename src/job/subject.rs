@@ -1,0 +1,135 @@
+//! Whose calls a tracked finding is about, in names that outlast a run, and whether newer data shows them to be over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::detect::fixed::{is_back, is_taken_over};
+use crate::detect::series::tuning::{FINEST, LONG, PAST, SCALES_HELD};
+use crate::detect::series::{Span, overlap};
+use crate::detect::{Candidate, Cell, Thresholds, Traffic, is_newly_throttled};
+use crate::model::{DAY, Dim, Finding, HOUR, Kind, Outcome, Time};
+
+const PRINCIPALS_KEPT: usize = 3;
+/// With under this share of their earlier calls from everyone else, it is the logs that have stopped.
+const LOGS_GO_ON: f64 = 0.1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Subject {
+    pub account: String,
+    region: Option<String>,
+    pub operation: String,
+    pub culprit: BTreeMap<Dim, String>,
+    /// Its busiest principals with their agents. A caller's name can change from night to night; these do not.
+    prints: BTreeSet<[String; 2]>,
+    expected_per_hour: Option<f64>,
+    /// Its rate during the incident. Journals of format 1 have only that of the whole finding.
+    #[serde(default)]
+    level: Option<f64>,
+}
+
+pub enum State {
+    Open,
+    Over,
+    /// It has stopped, and others make its calls.
+    Moved,
+}
+
+impl Subject {
+    pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding) -> Subject {
+        let (facts, cells, span) = (traffic.facts, part.slice.cells(traffic), part.span());
+        let known = traffic.timeline.before(span.start, PAST).start..span.end;
+        let print = |(principal, _)| {
+            let own = cells.iter().copied().filter(|cell| traffic.profile(cell)[Dim::Principal] == principal);
+            [principal, traffic.main(own, &known, Dim::Agent)].map(|name| facts.show(name))
+        };
+        let busiest = traffic.split(cells.iter().copied(), &known, Dim::Principal).into_iter().take(PRINCIPALS_KEPT);
+        let pins = part.slice.pins.iter().filter(|(dim, _)| !matches!(dim, Dim::Error | Dim::Service | Dim::Region));
+        let own_expectation = part.has_onset.then(|| part.episode.expected / traffic.timeline.hours(span));
+        Subject {
+            account: facts.show(traffic.account),
+            region: finding.region.clone(),
+            operation: facts.show(part.slice.operation()),
+            culprit: pins.map(|&(dim, value)| (dim, facts.show(value))).collect(),
+            prints: busiest.filter(|_| part.slice.pin(Dim::Caller).is_some()).map(print).collect(),
+            expected_per_hour: if finding.involved.is_empty() { finding.expected_per_hour } else { own_expectation },
+            level: Some(traffic.series(part.main_cells(traffic)).rate(span)),
+        }
+    }
+
+    /// Narrowing may name another main operation from one night to the next, and while it is open another session.
+    pub fn is_same(&self, other: &Subject, operations: &[String], is_open: bool) -> bool {
+        let agrees =
+            |dim: Dim| self.culprit.get(&dim).zip(other.culprit.get(&dim)).is_none_or(|(ours, theirs)| ours == theirs);
+        self.account == other.account
+            && (self.operation == other.operation || operations.contains(&self.operation))
+            && (self.culprit.get(&Dim::Caller) == other.culprit.get(&Dim::Caller)
+                || !self.prints.is_disjoint(&other.prints))
+            && agrees(Dim::Principal)
+            && (is_open || agrees(Dim::Session))
+    }
+
+    /// That a detector no longer raises it is not enough, and missing data never ends it.
+    pub fn state(
+        &self,
+        traffic: &Traffic,
+        kind: Kind,
+        per_hour: f64,
+        last_seen: Time,
+        thresholds: &Thresholds,
+    ) -> State {
+        let timeline = &traffic.timeline;
+        let since = timeline.stretches.partition_point(|stretch| stretch.start + stretch.length() / 2 < last_seen)
+            ..timeline.all().end;
+        let is_enough = since.len() as i64 >= SCALES_HELD && timeline.length(&since) >= SCALES_HELD * FINEST
+            || timeline.length(&since) >= LONG;
+        // The last hours show a recent fix, and the last day evens out a daily cycle.
+        let [lately, last_day] =
+            [SCALES_HELD * HOUR, DAY].map(|length| overlap(&timeline.before(since.end, length), &since));
+        let before = timeline.before(lately.start, PAST);
+        let has = |cell: &Cell, dim: Dim, name: &str| traffic.facts.show_text(traffic.name(cell, dim)) == name;
+        let matches = |cell: &Cell, dims: &[Dim]| {
+            dims.iter().all(|dim| self.culprit.get(dim).is_none_or(|name| has(cell, *dim, name)))
+        };
+        let is_culprit = |cell: &&Cell| {
+            matches(cell, &[Dim::Caller, Dim::Principal])
+                || self
+                    .prints
+                    .iter()
+                    .any(|[principal, agent]| has(cell, Dim::Principal, principal) && has(cell, Dim::Agent, agent))
+        };
+        let in_region =
+            |cell: &&Cell| cell.at >= before.start && self.region.as_ref().is_none_or(|it| has(cell, Dim::Region, it));
+        let (mut own, mut others): (Vec<&Cell>, Vec<&Cell>) =
+            traffic.cells.iter().filter(in_region).partition(is_culprit);
+        let rate = |cells: &[&Cell], span: &Span| traffic.series(cells.iter().copied()).rate(span);
+        if !is_enough || rate(&others, &lately) < LOGS_GO_ON * rate(&others, &before) {
+            return State::Open;
+        }
+        if kind != Kind::Silence {
+            own.retain(|cell| matches(cell, &[Dim::Session, Dim::SourceIp, Dim::Namespace]));
+            [&mut own, &mut others]
+                .into_iter()
+                .for_each(|cells| cells.retain(|cell| has(cell, Dim::Operation, &self.operation)));
+        }
+        let throttled = traffic.share(&own, &lately, |profile| profile.outcome() == Outcome::Throttled);
+        let outcome = [(Kind::Errors, Outcome::Failed), (Kind::Throttling, Outcome::Throttled)]
+            .into_iter()
+            .find(|it| it.0 == kind);
+        own.retain(|cell| outcome.is_none_or(|(_, outcome)| traffic.profile(cell).outcome() == outcome));
+        let during = self.level.unwrap_or(per_hour);
+        let is_fixed = [&lately, &last_day]
+            .iter()
+            .any(|span| is_back(self.expected_per_hour, during, rate(&own, span), thresholds));
+        let others_during = rate(&others, &timeline.before(since.start, DAY));
+        match kind {
+            Kind::Budget => State::Over,
+            Kind::Fleet if !throttled.is_some_and(|share| is_newly_throttled(share, None)) => State::Over,
+            _ if !is_fixed => State::Open,
+            Kind::Runaway if is_taken_over(during - rate(&own, &last_day), others_during, rate(&others, &last_day)) => {
+                State::Moved
+            }
+            _ => State::Over,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The result of `diff`. Field names are JSON keys.
+
+use serde::Serialize;
+
+use super::{Time, Window};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Fixed,
+    Reduced,
+    Moved,
+    Worse,
+    Unchanged,
+    TooEarly,
+}
+
+/// Why it is too early for a verdict.
+#[derive(Clone, Copy, Debug)]
+pub enum Wait {
+    NoDataBefore,
+    NoDataAfter,
+    Short { hours: f64 },
+    Patchy { hours: f64 },
+    PausedBefore,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub at: Time,
+    pub before: Window,
+    pub after: Window,
+    pub data_through: Option<Time>,
+    /// That of the first operation.
+    pub verdict: Verdict,
+    /// The one in which a caller changed most comes first.
+    #[serde(skip)]
+    pub operations: Vec<OperationChange>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct OperationChange {
+    pub account: String,
+    pub operation: String,
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub total: Change,
+    /// The one that is judged comes first.
+    #[serde(skip)]
+    pub callers: Vec<CallerChange>,
+    #[serde(skip)]
+    pub wait: Option<Wait>,
+    /// Set when the verdict is on failures, not calls: those of the first caller, and of everyone.
+    #[serde(skip)]
+    pub failures: Option<[Change; 2]>,
+    /// For the chart: calls an hour by that caller, and by the others.
+    #[serde(skip)]
+    pub timeline: Option<(Vec<Window>, [Vec<f64>; 2])>,
+}
+
+pub struct CallerChange {
+    pub caller: String,
+    /// Whether these are the calls of the judged caller that the filter leaves out.
+    pub is_rest: bool,
+    pub change: Change,
+}
+
+/// Rates are over the hours that have data, and absent if there are none.
+#[derive(Clone, Copy, Serialize)]
+pub struct Change {
+    pub before_calls: u64,
+    pub after_calls: u64,
+    pub before_per_hour: Option<f64>,
+    pub after_per_hour: Option<f64>,
+}
+
+impl Change {
+    pub fn rates(&self) -> (f64, f64) {
+        (self.before_per_hour.unwrap_or(0.0), self.after_per_hour.unwrap_or(0.0))
+    }
+}

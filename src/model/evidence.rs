@@ -1,0 +1,195 @@
+//! What a finding rests on, what excuses it, and the numbers behind its comment and picture.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Time, Window};
+
+/// The kind of evidence. Where several point at one culprit, the first of them tells the story.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Fight,
+    StuckNamespace,
+    Peers,
+    Growth,
+    Errors,
+    Denied,
+    Harm,
+    Dominance,
+    Lease,
+    Silence,
+    Budget,
+}
+
+/// Why something unusual is probably no bug. It lowers a finding to `info`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub enum Excuse {
+    /// It comes again at the same time each day or week.
+    Schedule {
+        every_days: i64,
+    },
+    Habit {
+        earlier_runs: usize,
+    },
+    /// The same program stopped or started the same work elsewhere.
+    Move {
+        caller: String,
+        account: String,
+    },
+    ScaleOut {
+        members_before: f64,
+        members: f64,
+    },
+    Person,
+    OldNews {
+        hours: f64,
+    },
+    /// The account's other callers grew too.
+    BusyDay {
+        times: Option<f64>,
+    },
+    /// It could be the first morning of a daily cycle.
+    ShortHistory {
+        hours: f64,
+    },
+    /// A new caller that spreads over many operations.
+    NewTool,
+    BiggerMember {
+        times: f64,
+    },
+    EvenFleet,
+    /// Several callers stopped together.
+    Teardown,
+    ShortLivedMembers,
+    /// It is over, and hurt nobody.
+    Burst,
+    /// It is still going, and is not yet more than a burst.
+    TooEarly,
+    Small,
+    /// A budget with nothing to divide by.
+    Unjudged,
+}
+
+/// A documented rate limit.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limit {
+    pub operations: Vec<String>,
+    pub per_second: f64,
+    pub burst: Option<u64>,
+    pub scope: Option<String>,
+}
+
+/// The rhythm of a run of calls. `gap` is the mean time between two, in seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cadence {
+    OneBurst { calls: usize },
+    Bursts { calls: f64, every: f64, regular: bool },
+    Retries { gap: f64, back_off: bool },
+    Stream { gap: f64 },
+    Polling { gap: f64 },
+    Irregular { gap: f64 },
+}
+
+/// The culprit's main operation before the onset.
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    /// All that is known of it.
+    pub hours: f64,
+    pub calls: u64,
+    pub peak_per_hour: f64,
+    /// What it leads one to expect, how much of it that is taken from, and whether it goes by the hour of the day.
+    pub usual_per_hour: f64,
+    pub usual_hours: f64,
+    pub by_hour_of_day: bool,
+    /// What was expected of all callers of the operation together.
+    pub total_per_hour: f64,
+    /// The share of attempts that failed, or were throttled, as they do now.
+    pub troubled_share: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BudgetUse {
+    pub name: String,
+    pub max: f64,
+    pub per: Option<String>,
+    pub used: f64,
+}
+
+/// The highest rate that the input shows.
+#[derive(Clone, Copy, Debug)]
+pub enum Peak {
+    InOneSecond(usize),
+    Average { per_hour: f64, over: i64 },
+}
+
+/// What a finding's comment draws on. Each is absent where the input or the kind of evidence has none.
+#[derive(Clone, Debug, Default)]
+pub struct Figures {
+    /// False when the incident is known only from exports with no times.
+    pub timed: bool,
+    pub has_errors: bool,
+    pub has_errors_throughout: bool,
+    pub has_addresses: bool,
+    pub has_single_calls: bool,
+    pub assumed_period: bool,
+    /// The logged time of the incident, and how much of that is in the window.
+    pub hours: f64,
+    pub hours_in_window: f64,
+    /// Everyone else's attempts at the operation, over the same time as `calls`.
+    pub others_calls: u64,
+    pub past: Option<Past>,
+    /// The caller that leads, even where the culprit is not it alone.
+    pub lead: Option<String>,
+    /// The share of the culprit's attempts at the main operation that failed with `error`, or were throttled.
+    pub troubled_share: f64,
+    /// The main operation's share of its caller's calls, and of the account's.
+    pub dominance: Option<[f64; 2]>,
+    /// Members at work at a time, before and now.
+    pub members: Option<[f64; 2]>,
+    /// How many hours it has been active, and the median of its peers.
+    pub lifetimes: Option<[f64; 2]>,
+    /// For throttling with no culprit: who grew most, and by how many calls an hour.
+    pub grew_most: Option<(String, f64)>,
+    pub budget: Option<BudgetUse>,
+    pub earlier_episode: Option<Window>,
+    pub message: Option<String>,
+    pub cadence: Option<Cadence>,
+    pub peak: Option<Peak>,
+    pub limit: Option<Limit>,
+    /// Each with the id to look it up by.
+    pub first_call: Option<(Time, String)>,
+    pub last_call: Option<(Time, String)>,
+}
+
+/// Whose calls a layer of a picture shows, from the bottom up.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Layer {
+    Others,
+    /// The culprit's fleet, or what else its caller does.
+    Kin(String),
+    /// Another version of the culprit's program, or its own where it does no harm.
+    Version(String),
+    OthersThrottled,
+    Culprit,
+    CulpritThrottled,
+}
+
+/// The numbers behind a finding's chart. Series are calls an hour, one value for each of `stretches`.
+#[derive(Clone, Debug, Default)]
+pub struct Picture {
+    /// Empty when the input has no times.
+    pub stretches: Vec<Window>,
+    /// Set when the layers count a whole service, because the victims call other operations of it.
+    pub service: Option<String>,
+    pub layers: Vec<(Layer, Vec<f64>)>,
+    /// The usual height of the whole stack. Empty when nothing precedes the onset.
+    pub usual: Vec<f64>,
+    /// The share of the first victim's calls that was throttled; `None` where it made no calls.
+    pub victim_throttled: Vec<Option<f64>>,
+    /// The busiest peers, in calls an hour.
+    pub top_peers: Vec<(String, f64)>,
+    /// Everyone else's attempts at the operation, by caller, most first.
+    pub other_callers: Vec<(String, u64)>,
+}

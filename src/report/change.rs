@@ -1,0 +1,63 @@
+//! The sentences of `diff`.
+
+use crate::model::comparison::{CallerChange, Comparison, OperationChange, Verdict, Wait};
+use crate::model::words::{self, about};
+
+pub fn label(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Fixed => "fixed",
+        Verdict::Reduced => "reduced",
+        Verdict::Moved => "moved to another caller",
+        Verdict::Worse => "worse",
+        Verdict::Unchanged => "unchanged",
+        Verdict::TooEarly => "too early",
+    }
+}
+
+pub fn caller(it: &CallerChange) -> String {
+    format!("{}{}", if it.is_rest { "rest of " } else { "" }, it.caller)
+}
+
+pub fn of_operation(comparison: &Comparison, it: &OperationChange) -> String {
+    let operation = &it.operation;
+    let (unit, [own, total]) =
+        it.failures.map_or(("calls", [it.callers[0].change, it.total]), |both| ("failures", both));
+    let [from, to, own_from, own_to] = [total.rates().0, total.rates().1, own.rates().0, own.rates().1].map(about);
+    let figures = format!(
+        "{from} {unit} an hour before and {to} after; {} went from {own_from} to {own_to}",
+        it.callers[0].caller
+    );
+    if let Some(wait) = it.wait {
+        let reason = match wait {
+            Wait::NoDataBefore => "there is no data before the change".into(),
+            Wait::NoDataAfter => "there is no data after the change".into(),
+            Wait::Short { hours } => format!("only {} of data follows the change", words::hours(hours)),
+            Wait::Patchy { hours } => {
+                format!(
+                    "the logs cover only {} of the {} after the change",
+                    words::hours(hours),
+                    words::length(comparison.after.length())
+                )
+            }
+            Wait::PausedBefore => "the caller has paused for this long before".into(),
+        };
+        return format!("It is too early to judge {operation}: {reason}.");
+    }
+    match it.callers.get(1).filter(|_| it.verdict == Verdict::Moved) {
+        Some(heir) => {
+            let (before, after) = heir.change.rates();
+            format!(
+                "{operation} is not fixed but moved to another caller: {figures}, and {} from {} to {}.",
+                caller(heir),
+                about(before),
+                about(after)
+            )
+        }
+        None => format!("{operation} is {}: {figures}.", label(it.verdict)),
+    }
+}
+
+pub fn summary(comparison: &Comparison) -> String {
+    let first = comparison.operations.first();
+    first.map_or("There are no matching calls on either side.".into(), |first| of_operation(comparison, first))
+}

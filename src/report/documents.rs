@@ -1,0 +1,51 @@
+//! Results as JSON: their plain data, with their sentences beside it.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{escape, grounds, verdict, wording};
+use crate::model::Finding;
+use crate::model::report::{Account, Report};
+
+/// Pretty JSON that is safe to print to a terminal.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(escape::json(serde_json::to_string_pretty(value)?) + "\n")
+}
+
+/// The keys of `data`, and then those of `words`.
+#[derive(Serialize)]
+pub struct Worded<Data, Words> {
+    #[serde(flatten)]
+    pub data: Data,
+    #[serde(flatten)]
+    pub words: Words,
+}
+
+pub fn finding(finding: &Finding) -> impl Serialize {
+    let words = serde_json::json!({
+        "summary": wording::summary(finding),
+        "observed": wording::observed(finding),
+        "normal": wording::normal(finding),
+        "evidence": grounds::evidence(finding, true),
+        "not_known": grounds::not_known(finding),
+        "fixed_when": wording::fixed_when(finding),
+        "muted": grounds::muted(finding),
+    });
+    Worded { data: finding, words }
+}
+
+pub fn report(report: &Report) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Parts<F, A> {
+        verdict: String,
+        findings: Vec<F>,
+        accounts: Vec<A>,
+    }
+    let words = |account: &Account| serde_json::json!({"verdict": verdict::of_account(report, account)});
+    let parts = Parts {
+        verdict: verdict::of_report(report),
+        findings: report.findings.iter().map(finding).collect(),
+        accounts: report.accounts.iter().map(|account| Worded { data: account, words: words(account) }).collect(),
+    };
+    Worded { data: report, words: parts }
+}

@@ -1,0 +1,60 @@
+//! What to say of an account, or a whole report, that has no finding to show. "Nothing looks wrong" must be earned.
+
+use crate::model::report::{Account, Doubt, Report};
+use crate::model::words::{self, about, percent};
+
+/// Whether nothing at all stands against saying that nothing looks wrong.
+pub fn is_clear(report: &Report, account: &Account) -> bool {
+    account.doubts.is_empty() && report.findings_in(account).all(|it| !it.is_loud())
+}
+
+/// The checks that the data is too short or too coarse for.
+fn unchecked(account: &Account) -> String {
+    let hours = account.coverage.history_hours + account.coverage.covered_hours;
+    let checks = [
+        (!account.has_past, "growth, new errors and silences, which need more history"),
+        (account.has_past && hours < 24.0, "what was already going on when the data begins, as there is no history"),
+        (!account.coverage.timed, "anything shorter than an export, which has no times"),
+        (!account.coverage.has_errors, "failures and throttling, as an export has no error codes"),
+    ];
+    let checks: Vec<&str> = checks.into_iter().filter(|(holds, _)| *holds).map(|(_, check)| check).collect();
+    if checks.is_empty() { String::new() } else { format!(" Not checked: {}.", checks.join("; ")) }
+}
+
+fn doubt(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::FarAboveUsual { caller, times } => format!("{caller} is at {} times its usual level", about(*times)),
+        Doubt::NewThrottling { share } => {
+            format!("a caller is newly throttled, on {} of its calls", percent(*share))
+        }
+        Doubt::TooEarly { finding } => format!("{finding} has only just begun"),
+    }
+}
+
+/// `None` for an account that a finding leads in, since that speaks for itself.
+pub fn of_account(report: &Report, account: &Account) -> Option<String> {
+    let loud: Vec<_> = report.findings_in(account).filter(|finding| finding.is_loud()).collect();
+    let ids: Vec<String> = loud.iter().map(|finding| finding.id.clone()).collect();
+    let doubts: Vec<String> = account.doubts.iter().map(doubt).collect();
+    Some(match () {
+        _ if loud.iter().any(|finding| finding.account == account.account) => return None,
+        _ if !ids.is_empty() => format!("It is part of finding {}.", ids.join(" and ")),
+        _ if !doubts.is_empty() => format!("No alarm, but {}.{}", doubts.join(", and "), unchecked(account)),
+        _ => format!("Nothing looks wrong.{}", unchecked(account)),
+    })
+}
+
+pub fn of_report(report: &Report) -> String {
+    let loud = report.findings.iter().filter(|finding| finding.is_loud()).count();
+    let doubted = report.accounts.iter().filter(|account| !account.doubts.is_empty()).count();
+    match &report.accounts[..] {
+        _ if loud > 0 => words::plural(loud as u64, "finding") + ".",
+        [] => "There are no calls in this window, so nothing could be checked.".into(),
+        [only] => of_account(report, only).unwrap_or_default(),
+        _ if doubted > 0 => {
+            format!("No alarm, but there is something to look at in {}.", words::plural(doubted as u64, "account"))
+        }
+        all if all.iter().all(|account| unchecked(account).is_empty()) => "Nothing looks wrong.".into(),
+        _ => "Nothing looks wrong, though some accounts have too little data for every check.".into(),
+    }
+}
