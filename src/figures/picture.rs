@@ -59,7 +59,7 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
         _ => Layer::Others,
     };
     // Other accounts are drawn on the timeline of the worst one.
-    let (mut layers, mut all): (BTreeMap<Layer, Vec<(usize, f64)>>, Vec<(usize, f64)>) = Default::default();
+    let (mut layers, mut all) = (BTreeMap::<Layer, Vec<(usize, f64)>>::new(), Vec::new());
     for (traffic, cells) in &drawn {
         let places: Vec<_> =
             traffic.timeline.stretches.iter().map(|stretch| timeline.during(*stretch).next()).collect();

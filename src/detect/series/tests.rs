@@ -22,8 +22,10 @@ fn steps(usual: f64, high: f64, spans: &[(usize, usize)]) -> impl Fn(usize) -> f
     move |at| if spans.iter().any(|(start, end)| (*start..*end).contains(&at)) { high } else { usual }
 }
 
-/// The start and end of each plateau, and whether it is still going.
-fn plateaus(episodes: Vec<Episode>) -> Vec<(usize, usize, bool)> {
+/// Its start and end, and whether it is still going.
+type Plateau = (usize, usize, bool);
+
+fn plateaus(episodes: Vec<Episode>) -> Vec<Plateau> {
     episodes.iter().filter(|it| it.held > 0).map(|it| (it.span.start, it.span.end, it.ongoing)).collect()
 }
 
@@ -32,7 +34,7 @@ fn named_series_give_their_plateaus() {
     let daily = |at: usize| if (8..18).contains(&(at % 24)) { 9000.0 } else { 100.0 };
     let hourly_burst =
         |at: usize| if at < WEEKS { 6000.0 } else { steps(0.0, 30_000.0, &[(0, 12)])((at - WEEKS) % 60) };
-    let table: [(&str, Series, &[(usize, usize, bool)]); 17] = [
+    let table: [(&str, Series, &[Plateau]); 17] = [
         ("constant", series(WEEKS, 0, |_| 500.0), &[]),
         ("all zero", series(WEEKS, 60, |_| 0.0), &[]),
         ("too short to have a past", series(8, 0, steps(100.0, 9000.0, &[(2, 8)])), &[]),
@@ -107,7 +109,7 @@ fn schedules_and_habits_are_told_from_a_second_incident() {
 fn named_series_give_their_silences() {
     let wavy = |at: usize| 1000.0 + 900.0 * (at as f64).sin();
     let hourly_burst = |at: usize| if at < WEEKS { 600.0 } else { steps(0.0, 3000.0, &[(0, 12)])((at - WEEKS) % 60) };
-    let table: [(&str, Series, bool, &[(usize, usize, bool)]); 7] = [
+    let table: [(&str, Series, bool, &[Plateau]); 7] = [
         ("a poller stops", series(0, 30, steps(900.0, 0.0, &[(18, 30)])), false, &[(18, 30, true)]),
         ("a poller restarts", series(0, 30, steps(900.0, 0.0, &[(18, 20)])), true, &[]),
         ("a lease, in ten minutes of log", series(0, 10, steps(1800.0, 0.0, &[(5, 10)])), true, &[(5, 10, true)]),
