@@ -7,16 +7,15 @@ exports them) and truth.json (the culprits planted in its last 48 hours, often n
 
 from __future__ import annotations
 
-import csv
 import json
 import math
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from counts import Counts, write_counts
 from world import BOTO, END, GO_V1, HOURS, START, WINDOW, Actor, Call, Shape, World
 
 Truth = list[dict[str, object]]
@@ -226,43 +225,12 @@ KINDS: list[Callable[[World], Truth]] = [
 
 
 def write(folder: Path, world: World, culprits: Truth, calls: Iterable[tuple[int, Actor, Call, int]]) -> None:
-    counts: dict[tuple[int, str, str, str, str, str, str], int] = {}
+    counts: Counts = {}
     for hour, actor, call, count in calls:
         key = (hour, actor.arn, actor.ip, actor.agent, *call)
         counts[key] = counts.get(key, 0) + count
-    stamps = [f"{START + timedelta(hours=h):%Y-%m-%d %H:%M:%S}.000 UTC" for h in range(HOURS)]
     folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "calls.csv", "w", newline="") as out:
-        rows = csv.writer(out, quoting=csv.QUOTE_ALL)
-        rows.writerow(
-            [
-                "hour",
-                "recipientaccountid",
-                "awsregion",
-                "arn",
-                "sourceipaddress",
-                "useragent",
-                "eventsource",
-                "eventname",
-                "errorcode",
-                "count",
-            ]
-        )
-        for (hour, arn, ip, agent, service, name, error), count in sorted(counts.items()):
-            rows.writerow(
-                [
-                    stamps[hour],
-                    world.account,
-                    "us-east-1",
-                    arn,
-                    ip,
-                    agent,
-                    f"{service}.amazonaws.com",
-                    name,
-                    error,
-                    count,
-                ]
-            )
+    write_counts(folder / "calls.csv", world.account, START, counts)
     truth = {"since": f"{WINDOW}h", "until": f"{END:%Y-%m-%dT%H:%M:%SZ}", "culprits": culprits}
     (folder / "truth.json").write_text(json.dumps(truth, indent=1) + "\n")
 
