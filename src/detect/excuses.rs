@@ -25,6 +25,8 @@ pub const SEVERAL: usize = 3;
 const BUSY_DAY: f64 = 1.5;
 /// A shorter past may be all night or all weekend.
 const CYCLE_SEEN: i64 = 3 * DAY;
+/// A level that has lasted this many times as long as the data before it is most of what is known of its caller.
+const OUTLASTS: i64 = 2;
 
 /// A candidate, with the cells and series that its episode is in.
 pub struct Suspect<'a> {
@@ -83,10 +85,13 @@ pub fn person(suspect: &Suspect) -> Option<Excuse> {
 
 pub fn old_news(suspect: &Suspect) -> Option<Excuse> {
     let (settle, Candidate { kind, episode, time, .. }) = (suspect.case.thresholds.settle.0, suspect.candidate);
+    // The data may begin in a lull, so what has far outlasted all that came before is the better guide to normal.
+    let outlasts_its_past =
+        suspect.case.traffic.timeline.length(&(0..episode.span.start)) * OUTLASTS < suspect.length();
     let settles_after = match kind {
         Kind::Errors | Kind::Throttling => 2 * settle,
         Kind::Silence => settle / 2,
-        _ if episode.baseline.busy == 0.0 => settle / 2,
+        _ if episode.baseline.busy == 0.0 || outlasts_its_past => settle / 2,
         _ => settle,
     };
     (time.length() > settles_after).then_some(Excuse::OldNews { hours: time.hours() })

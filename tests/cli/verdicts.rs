@@ -200,6 +200,16 @@ fn each_excuse_has_a_name_and_explain_gives_it() {
 }
 
 #[test]
+fn a_level_that_has_far_outlasted_the_data_before_it_is_old_news_after_a_week() {
+    let excuse_from = |hour: i64| {
+        let report = healthy().add("signer/main", "kms.Sign", 90_000.0, hour..HOURS).analyze();
+        assert_eq!(report["findings"][0]["culprit"]["caller"], "signer");
+        report["findings"][0]["excuse"]["name"].clone()
+    };
+    assert_eq!([15, 80, 100].map(excuse_from), [json!("old_news"), json!("old_news"), Value::Null]);
+}
+
+#[test]
 fn an_excuse_needs_evidence_of_its_own() {
     let stopped_elsewhere = |agent: &str, rate: f64| {
         let mut world = healthy();

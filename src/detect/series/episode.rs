@@ -242,6 +242,10 @@ impl Series {
     /// Whether the like began at the same point of at least half of the neighbouring periods, earlier or later.
     pub fn recurs_every(&self, period: i64, episode: &Episode) -> bool {
         let time = self.timeline.time_of(&episode.span);
+        let under_way = |span: &Span| -> f64 {
+            let stretches = span.clone().filter(|&at| self.lately(at, HOUR) >= self.likeness(episode));
+            stretches.map(|at| self.timeline.stretches[at].hours()).sum()
+        };
         let came_again = |periods: i64| {
             let (start, end) = (time.start + periods * period - SCHEDULE_SLACK, time.end + periods * period);
             let lead_in = self.timeline.during(Window::new(start - SCHEDULE_SLACK, start));
@@ -250,7 +254,7 @@ impl Series {
             is_logged.then(|| {
                 self.calls(&span) >= ALIKE * episode.calls
                     && self.rate(&lead_in) < self.likeness(episode).max(self.rate(&span) * UNDER_WAY)
-                    && span.clone().any(|at| self.lately(at, HOUR) >= self.likeness(episode))
+                    && under_way(&span) > UNDER_WAY * under_way(&episode.span)
             })
         };
         let seen: Vec<bool> = [-2, -1, 1, 2].into_iter().filter_map(came_again).collect();

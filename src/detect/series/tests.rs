@@ -103,6 +103,10 @@ fn schedules_and_habits_are_told_from_a_second_incident() {
     assert_eq!(judge(&[(140, 156), (320, 324)]), (false, 1));
     assert_eq!(judge(&[(50, 53), (100, 103), (320, 324)]), (false, 2));
     assert_eq!(judge(&[(50, 52), (100, 102), (310, 334)]), (false, 0));
+    // As many calls in three hours of yesterday are no schedule for a loop of nineteen.
+    let spike_then_loop =
+        series(WEEKS, 0, |at| steps(100.0, 9000.0, &[(317, WEEKS)])(at) + steps(0.0, 40_000.0, &[(300, 303)])(at));
+    assert!(!spike_then_loop.recurs_every(24 * HOUR, spike_then_loop.episodes(0, BAR).last().unwrap()));
 }
 
 #[test]
