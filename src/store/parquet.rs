@@ -14,8 +14,10 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::model::{Batch, Dim, Row, Time};
 
@@ -23,6 +25,7 @@ const TIME: &str = "time";
 const ID: &str = "id";
 const COUNT: &str = "calls";
 const ROWS_AT_ONCE: usize = 32 << 10;
+const ROWS_IN_GROUP: usize = 8 * ROWS_AT_ONCE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -62,7 +65,7 @@ pub fn encode(batch: &Batch, shape: Shape) -> Result<Bytes> {
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
         .set_write_batch_size(8192)
         // Small enough groups, and large enough dictionaries, that a column of session names never outgrows its own.
-        .set_max_row_group_row_count(Some(8 * ROWS_AT_ONCE))
+        .set_max_row_group_row_count(Some(ROWS_IN_GROUP))
         .set_dictionary_page_size_limit(16 << 20)
         .set_data_page_row_count_limit(128 << 10)
         .set_statistics_enabled(EnabledStatistics::None)
@@ -211,12 +214,34 @@ pub fn scan(
         footer.file_metadata().schema_descr().columns().iter().any(|it| it.name() == Dim::Namespace.name());
     let metadata =
         ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new().with_schema(shape.schema(with_namespace)))?;
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(content, metadata);
     let dims: Vec<Dim> = shape.columns(with_namespace).filter(|dim| dims.contains(dim)).collect();
-    let names = dims.iter().map(|dim| dim.name()).chain([TIME, COUNT]).chain(with_ids.then_some(ID));
-    let wanted = ProjectionMask::columns(builder.parquet_schema(), names);
-    let reader = builder.with_projection(wanted).with_batch_size(ROWS_AT_ONCE).build()?;
-    Ok(reader.map(move |rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")))
+    let groups = 0..metadata.metadata().num_row_groups();
+    let read = move |group: usize| -> Result<Vec<Chunk>> {
+        let dims = with_text(&content, metadata.metadata().row_group(group), &dims)?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(content.clone(), metadata.clone());
+        let names = dims.iter().map(|dim| dim.name()).chain([TIME, COUNT]).chain(with_ids.then_some(ID));
+        let wanted = ProjectionMask::columns(builder.parquet_schema(), names);
+        let reader =
+            builder.with_projection(wanted).with_row_groups(vec![group]).with_batch_size(ROWS_IN_GROUP).build()?;
+        reader.map(|rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")).collect()
+    };
+    Ok(groups.flat_map(move |group| match read(group) {
+        Ok(chunks) => chunks.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+/// Leaves out the columns of a large group that hold only nulls, which Arrow would hash and compare one by one.
+fn with_text(content: &Bytes, group: &RowGroupMetaData, dims: &[Dim]) -> Result<Vec<Dim>> {
+    let (mut dims, rows) = (dims.to_vec(), group.num_rows() as usize);
+    for column in group.columns().iter().filter(|_| rows > ROWS_AT_ONCE) {
+        let Some(at) = dims.iter().position(|dim| dim.name() == column.column_descr().name()) else { continue };
+        let first_page = SerializedPageReader::new(Arc::new(content.clone()), column, rows, None)?.get_next_page()?;
+        if matches!(first_page, Some(Page::DictionaryPage { num_values: 0, .. })) {
+            dims.remove(at);
+        }
+    }
+    Ok(dims)
 }
 
 pub fn decode(content: Bytes, shape: Shape) -> Result<Batch> {
@@ -235,4 +260,29 @@ pub fn decode(content: Bytes, shape: Shape) -> Result<Batch> {
         }
     }
     Ok(batch)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_only_a_later_group_has_is_read_back() {
+        let (mut batch, mut fields) = (Batch::default(), [""; Dim::STORED]);
+        fields[Dim::Operation as usize] = "iam.GetUser";
+        let plain = batch.intern(&fields);
+        fields[Dim::Message as usize] = "rare";
+        let rare = batch.intern(&fields);
+        let rows = ROWS_IN_GROUP + 2 * ROWS_AT_ONCE;
+        let profile = |row: usize| if row + 1 < rows { plain } else { rare };
+        batch.rows.extend((0..rows).map(|row| Row {
+            value: row as u128,
+            time: Time(row as i64),
+            profile: profile(row),
+            input: 0,
+        }));
+        let read = decode(encode(&batch, Shape::Calls).unwrap(), Shape::Calls).unwrap();
+        assert_eq!((read.rows.len(), read.digest()), (rows, batch.digest()));
+        assert_eq!(read.fields(read.rows[rows - 1].profile), fields);
+    }
 }
