@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Score the usual alerting rule on the same scenarios, for comparison: three_sigma.py SCENARIO_DIR.
+"""Score the usual alerting rule on the same scenarios, for comparison: three_sigma.py SCENARIO_DIR [HOURS].
 
-It flags a session whose calls of one operation are, for three hours running within the window, more than three standard
-deviations above their mean in the week before the window. It reads hourly counts only.
+It flags a session whose calls of one operation are, for HOURS running within the window (3 by default), more than
+three standard deviations above their mean in the week before the window. It reads hourly counts only.
 """
 
 from __future__ import annotations
@@ -11,15 +11,16 @@ import csv
 import sys
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import mean, pstdev
 
 from score import Json, score
 
-HOURS_RUNNING, WEEK = 3, 168
+WEEK = 168
 
 
-def findings_of(folder: Path, truth: Json) -> list[Json]:
+def findings_of(hours_running: int, folder: Path, truth: Json) -> list[Json]:
     series: dict[tuple[str, str], Counter[datetime]] = defaultdict(Counter)
     with open(folder / "calls.csv", newline="") as calls:
         for row in csv.DictReader(calls):
@@ -31,10 +32,14 @@ def findings_of(folder: Path, truth: Json) -> list[Json]:
     findings = []
     for (arn, operation), counts in series.items():
         line = mean(counts[hour] for hour in past) + 3 * pstdev(counts[hour] for hour in past)
-        if "x" * HOURS_RUNNING in "".join("x" if counts[hour] > line else " " for hour in window):
+        if "x" * hours_running in "".join("x" if counts[hour] > line else " " for hour in window):
             findings.append({"severity": "warning", "operation": operation, "culprit": {"arn": arn}, "victims": []})
     return findings
 
 
+def main(scenarios: str, hours: str = "3") -> None:
+    score(Path(scenarios), partial(findings_of, int(hours)))
+
+
 if __name__ == "__main__":
-    score(Path(sys.argv[1]), findings_of)
+    main(*sys.argv[1:])
