@@ -12,7 +12,7 @@ HEADER = "hour,recipientaccountid,awsregion,arn,sourceipaddress,useragent,events
 
 
 def write_counts(path: Path, account: str, start: datetime, counts: Counts) -> None:
-    stamps = {hour: f"{start + timedelta(hours=hour)}.000 UTC" for hour in {key[0] for key in counts}}
+    stamps = {hour: f"{start + timedelta(hours=hour):%Y-%m-%d %H:%M:%S}.000 UTC" for hour in {key[0] for key in counts}}
     with open(path, "w", newline="") as out:
         rows = csv.writer(out, quoting=csv.QUOTE_ALL)
         rows.writerow(HEADER.split(","))
