@@ -25,12 +25,11 @@ from support.tables import Database
 from support.trino import QueryFailed
 
 T = "2026-03-18T04:20:30Z"
+MARCH_18_TO_20 = "timestamp BETWEEN '2026/03/18' AND '2026/03/20'"
 MARCH_18 = {
     "start": "'2026-03-18T00:00:00Z'",
     "end": "'2026-03-19T00:00:00Z'",
-    "first_day": "'2026/03/18'",
-    "last_day": "'2026/03/20'",
-    "partitions": "TRUE",
+    "partitions": MARCH_18_TO_20,
 }
 DIMENSIONS = [
     "recipientaccountid",
@@ -47,8 +46,10 @@ DIMENSIONS = [
     "useragent",
     "eventsource",
     "eventname",
+    "eventcategory",
     "errorcode",
 ]
+NEWER_DIMENSIONS = ("onbehalfofuserid", "eventcategory")
 
 
 def sql(name, table, **values):
@@ -62,32 +63,37 @@ def totals(result, *columns):
     return dict(counts)
 
 
-@pytest.fixture(params=[False, True], ids=["newer-table", "older-table"])
+@pytest.fixture(params=[False, True], ids=["newer-table", "console-table"])
 def older(request):
     return request.param
 
 
 @pytest.fixture
+def shape(older):
+    return {"without": queries.OPTIONAL_COLUMNS, "partitions": "TRUE"} if older else {}
+
+
+@pytest.fixture
 def table(database, trail, older):
-    return database.cloudtrail_table(trail.root, older=older)
+    return database.console_table(trail.root) if older else database.cloudtrail_table(trail.root)
 
 
 @pytest.fixture
-def export(trino, table, older):
-    return lambda **values: trino.query(sql("export.sql", table, older=older, **values))
+def export(trino, table, shape):
+    return lambda: trino.query(sql("export.sql", table, **shape))
 
 
 @pytest.fixture
-def drilldown(trino, table, older):
-    return lambda caller: trino.query(sql("drilldown.sql", table, older=older, caller=caller))
+def drilldown(trino, table, shape):
+    return lambda caller: trino.query(sql("drilldown.sql", table, caller=caller, **shape))
 
 
 class TestFiles:
     def test_the_drilldown_counts_by_the_rules_of_the_export(self):
         def rules(name):
-            return re.search(r"\n +recipientaccountid,\n.*\n\)\nSELECT", queries.read(name), re.DOTALL)[0]
+            return re.search(r"\nWITH .*\n\)\nSELECT", queries.read(name), re.DOTALL)[0]
 
-        assert rules("drilldown.sql") == rules("export.sql")
+        assert rules("drilldown.sql").replace("%H:%i", "%H:00").replace("minute", "hour") == rules("export.sql")
 
     def test_both_trail_tables_have_the_same_columns(self):
         def columns(name):
@@ -127,11 +133,12 @@ class TestExport:
             "useragent": 'a "b", c',
             "eventsource": "ec2.amazonaws.com",
             "eventname": "DescribeSubnets",
+            "eventcategory": "Management",
             "errorcode": "Client.RequestLimitExceeded",
             "count": 3,
         }
         if older:
-            del expected["onbehalfofuserid"]
+            expected = {name: value for name, value in expected.items() if name not in NEWER_DIMENSIONS}
         result = export()
         assert result.columns == list(expected)
         assert result.dicts() == [expected]
@@ -231,9 +238,29 @@ class TestExport:
         result = export()
         assert (result.columns[0], result.rows) == ("hour", [])
 
-    def test_an_older_table_refuses_the_marked_lines(self, trino, database, trail):
-        with pytest.raises(QueryFailed, match="COLUMN_NOT_FOUND"):
-            trino.query(sql("export.sql", database.cloudtrail_table(trail.root, older=True)))
+    @pytest.mark.parametrize("column", queries.OPTIONAL_COLUMNS)
+    def test_a_missing_column_costs_only_the_lines_marked_for_it(self, trino, database, trail, column):
+        original = call(T, identity=user("deployer") | {"onBehalfOf": {"userId": "person-1"}}, eventCategory="Data")
+        trail.deliver([original, correction(original)])
+        table = database.cloudtrail_table(trail.root, without=[column])
+        for name in ("export.sql", "drilldown.sql"):
+            with pytest.raises(QueryFailed, match=f"COLUMN_NOT_FOUND.*{column}"):
+                trino.query(sql(name, table, caller="TRUE"))
+            (row,) = trino.query(sql(name, table, without=[column], caller="TRUE")).dicts()
+            assert row["count"] == (2 if column == "addendum" else 1)
+            assert row.get("onbehalfofuserid") == (None if column == "onbehalfof" else "person-1")
+            assert row.get("eventcategory") == (None if column == "eventcategory" else "Data")
+
+    def test_the_record_that_is_kept_is_kept_whole(self, trail, export):
+        first = call(T, errorCode="First", sourceIPAddress=None, eventID="a", sharedEventID="shared")
+        others = [changed(first, errorCode="Other", sourceIPAddress="192.0.2.9", eventID=id) for id in ("b", None)]
+        trail.deliver([*others, first, *others])
+        assert totals(export(), "errorcode", "sourceipaddress") == {("First", None): 1}
+
+    def test_no_window_function_is_planned(self, trino, database, trail):
+        plan = trino.query("EXPLAIN " + sql("export.sql", database.cloudtrail_table(trail.root))).rows[0][0]
+        assert "Aggregate" in plan
+        assert not re.search("Window|RowNumber|TopNRanking", plan)
 
 
 class TestOrganisation:
@@ -250,6 +277,10 @@ class TestOrganisation:
         organisation_trail.deliver([cross_account(record, OTHER_ACCOUNT)[1] for record in strangers])
         return database.organisation_table(organisation_trail.root)
 
+    @pytest.fixture
+    def shape(self, older):
+        return {"without": queries.OPTIONAL_COLUMNS} if older else {}
+
     def test_the_callers_own_copy_is_kept_and_a_lone_owners_copy_too(self, export):
         assert totals(export(), "identitytype", "accountid", "recipientaccountid") == {
             ("AssumedRole", ACCOUNT, ACCOUNT): 10,
@@ -262,7 +293,8 @@ class TestOrganisation:
 
     def test_injected_accounts_must_be_named(self, trino, table, organisation_trail):
         injected = Database(trino).organisation_table(organisation_trail.root, injected=True)
-        result = trino.query(sql("export.sql", injected, partitions=f"account IN ('{OTHER_ACCOUNT}')"))
+        named = f"{MARCH_18_TO_20} AND account IN ('{OTHER_ACCOUNT}')"
+        result = trino.query(sql("export.sql", injected, partitions=named))
         assert totals(result, "identitytype", "accountid") == {
             ("AWSAccount", ACCOUNT): 10,
             ("AWSAccount", "012345678901"): 2,
@@ -286,15 +318,16 @@ class TestPruning:
         result = query()
         assert totals(result, "eventname") == {"GetUser": 3}
         assert result.bytes_scanned == sum(path.stat().st_size for path in wanted)
-        for wider in ({"first_day": "'2026/03/17'"}, {"last_day": "'2026/03/21'"}):
+        for wider in (MARCH_18_TO_20.replace("18", "17"), MARCH_18_TO_20.replace("03/20", "03/21")):
             with pytest.raises(QueryFailed, match="HIVE_"):
-                query(**wider)
+                query(partitions=wider)
 
     def test_the_partition_predicate_prunes_and_cannot_widen_the_range(self, trail, query):
         trail.deliver([call(T), call("2026-03-17T12:00:00Z")])
         trail.deliver([call(T, awsRegion="eu-west-1"), call("2026-03-19T12:00:00Z", awsRegion="eu-west-1")])
         trail.deliver([call(T, awsRegion="us-west-2")]).write_bytes(b"not gzip")
-        result = query(partitions="region = 'us-east-1' OR region = 'eu-west-1'")
+        days = "timestamp BETWEEN '2026/03/17' AND '2026/03/20'"
+        result = query(partitions=f"{days} AND region = 'us-east-1' OR {days} AND region = 'eu-west-1'")
         assert totals(result, "awsregion") == {"us-east-1": 1, "eu-west-1": 1}
         with pytest.raises(QueryFailed, match="HIVE_"):
             query()
@@ -307,7 +340,7 @@ class TestDrilldown:
         trail.deliver([*busy, call(T, identity=poller, sourceIPAddress="192.0.2.8"), *calls(7, T)])
         trail.deliver([*busy[:40], call(T, identity=poller, eventType="AwsConsoleSignIn")])
         result = drilldown("username = 'poller'")
-        dimensions = [name for name in DIMENSIONS if not (older and name == "onbehalfofuserid")]
+        dimensions = [name for name in DIMENSIONS if not (older and name in NEWER_DIMENSIONS)]
         assert result.columns == ["minute", *dimensions, "count", "drilldown"]
         assert [(row["minute"], row["sourceipaddress"], row["count"], row["drilldown"]) for row in result.dicts()] == [
             ("2026-03-18T04:20:00Z", "192.0.2.7", 30, True),

@@ -1,10 +1,11 @@
 """Reads the SQL in queries/ and fills it in as the binary does."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 QUERIES = Path(__file__).parents[3] / "queries"
-NEWER_ONLY = "-- newer tables only"
+OPTIONAL_COLUMNS = ("addendum", "onbehalfof", "eventcategory")
 
 
 def read(name: str) -> str:
@@ -19,7 +20,8 @@ def statements(name: str) -> list[str]:
     return [statement for statement in without_comments(read(name)).split(";") if statement.strip()]
 
 
-def render(name: str, *, older: bool = False, **values: str) -> str:
-    """`values` are SQL, already quoted. `older` deletes the lines that need newer columns."""
-    lines = [line for line in read(name).splitlines() if not (older and line.endswith(NEWER_ONLY))]
+def render(name: str, *, without: Collection[str] = (), **values: str) -> str:
+    """`values` are SQL, already quoted. The lines that need a column in `without` are deleted."""
+    marks = tuple(f"-- needs {column}" for column in without)
+    lines = [line for line in read(name).splitlines() if not line.endswith(marks)]
     return re.sub(r"\{\{(\w+)\}\}", lambda placeholder: values[placeholder[1]], "\n".join(lines))

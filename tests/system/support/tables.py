@@ -1,4 +1,4 @@
-"""Creates the tables of queries/ on Trino, over local folders.
+"""Creates the tables of queries/, and others that people have over their trails, on Trino, over local folders.
 
 Athena's DDL is Hive's, which Trino does not accept, so it is translated. Columns, partitions, projection and
 the location template are taken from the files. The SerDe and the input format are not, and go untested.
@@ -6,13 +6,31 @@ the location template are taken from the files. The SerDe and the input format a
 
 import re
 import uuid
+from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
 
 from . import queries
 from .trino import Trino
 
 EXAMPLE_BUCKET = "s3://example-bucket"
-NEWER_COLUMNS = re.compile(r"(onbehalfof:struct<[^>]*>|eventcategory string|addendum struct<[^>]*>),")
+# A trail's table is a view, over a table whose name ends in this.
+FILES = "_files"
+# The columns of the table that the CloudTrail console makes, in its oldest and smallest form.
+CONSOLE_COLUMNS = """
+    eventVersion string,
+    userIdentity struct<
+        type:string, principalId:string, arn:string, accountId:string, invokedBy:string, accessKeyId:string,
+        userName:string,
+        sessionContext:struct<
+            attributes:struct<mfaAuthenticated:string, creationDate:string>,
+            sessionIssuer:struct<type:string, principalId:string, arn:string, accountId:string, userName:string>>>,
+    eventTime string, eventSource string, eventName string, awsRegion string, sourceIpAddress string,
+    userAgent string, errorCode string, errorMessage string, requestParameters string, responseElements string,
+    additionalEventData string, requestId string, eventId string,
+    resources array<struct<arn:string, accountId:string, type:string>>,
+    eventType string, apiVersion string, readOnly string, recipientAccountId string, serviceEventDetails string,
+    sharedEventID string, vpcEndpointId string"""
 
 
 class Database:
@@ -26,10 +44,41 @@ class Database:
         self.name = f"test_{uuid.uuid4().hex[:12]}"
         trino.query(f"CREATE SCHEMA {self.name}")
 
-    def cloudtrail_table(self, bucket: Path, *, older: bool = False) -> str:
-        """The trail of account 111122223333. `older` leaves out the columns that older tables lack."""
+    def cloudtrail_table(self, bucket: Path, *, without: Collection[str] = ()) -> str:
+        """The trail of account 111122223333. `without` names optional columns to leave out."""
         ddl = queries.read("cloudtrail-table.sql")
-        return self._trail_table(NEWER_COLUMNS.sub("", ddl) if older else ddl, bucket)
+        for column in without:
+            ddl = re.sub(rf"{column}[ :](string|struct<[^>]*>),", "", ddl)
+        return self.trail_table(ddl, bucket)
+
+    def console_table(self, bucket: Path) -> str:
+        """Every trail in the bucket, with no partitions and none of the optional columns."""
+        (bucket / "AWSLogs").mkdir(parents=True, exist_ok=True)
+        settings = f"format = 'OPENX_JSON', external_location = '{(bucket / 'AWSLogs').as_uri()}'"
+        table = f"{self.name}.cloudtrail_logs"
+        self.trino.query(f"CREATE TABLE {table}{FILES} ({_records(_trino_types(CONSOLE_COLUMNS))}) WITH ({settings})")
+        return self._unnest(table, [])
+
+    def partitioned_table(self, bucket: Path, name: str, keys: Mapping[str, tuple[str, str]]) -> str:
+        """A table with a partition added by hand for each folder of files that the bucket has now.
+
+        Each key has a type, and a format for its value such as `{account}`, `{region}` or `{day:%Y}`.
+        """
+        columns = _records(AthenaDdl(queries.read("cloudtrail-table.sql"), bucket).columns)
+        partitions = ", ".join(f'"{key}" {kind}' for key, (kind, _) in keys.items())
+        self.trino.query(
+            f"CREATE TABLE {self.name}.{name}{FILES} ({columns}, {partitions}) WITH (format = 'OPENX_JSON',"
+            f" external_location = '{(bucket / 'AWSLogs').as_uri()}', partitioned_by = ARRAY{list(keys)})"
+        )
+        for folder in {path.parent for path in bucket.rglob("*.json.gz")}:
+            *_, account, _, region, year, month, day = folder.parts
+            parts = {"account": account, "region": region, "day": date(int(year), int(month), int(day))}
+            values = [value.format(**parts) for _, value in keys.values()]
+            self.trino.query(
+                f"CALL system.register_partition('{self.name}', '{name}{FILES}',"
+                f" ARRAY{list(keys)}, ARRAY{values}, '{folder.as_uri()}')"
+            )
+        return self._unnest(f"{self.name}.{name}", keys)
 
     def organisation_table(self, bucket: Path, *, injected: bool = False) -> str:
         """The trail of o-exampleorgid: accounts 111122223333 and 444455556666, or, if `injected`, those asked for."""
@@ -37,7 +86,7 @@ class Database:
         if injected:
             ddl = ddl.replace("'projection.account.type' = 'enum'", "'projection.account.type' = 'injected'")
             ddl = re.sub(r"'projection\.account\.values' = .*", "", ddl)
-        return self._trail_table(ddl, bucket)
+        return self.trail_table(ddl, bucket)
 
     def store_table(self, bucket: Path) -> str:
         """The store at `bucket`/apihog."""
@@ -46,16 +95,20 @@ class Database:
         self.trino.query(ddl.for_trino(table, ddl.columns, "PARQUET"))
         return table
 
-    def _trail_table(self, text: str, bucket: Path) -> str:
-        # Trino has no CloudTrailInputFormat. Instead each file is one row, and a view unnests its records.
-        # Of Trino's two JSON readers, only OpenX reads an object into a string column, as Athena does.
+    def trail_table(self, text: str, bucket: Path) -> str:
+        """A projected table, from DDL like that in queries/."""
         ddl = AthenaDdl(text, bucket)
         table = f"{self.name}.{ddl.table}"
-        self.trino.query(ddl.for_trino(f"{table}_files", f"records array(row({ddl.columns}))", "OPENX_JSON"))
-        partitions = ", ".join(f'file."{name}"' for name in ddl.partitions)
+        self.trino.query(ddl.for_trino(table + FILES, _records(ddl.columns), "OPENX_JSON"))
+        return self._unnest(table, ddl.partitions)
+
+    def _unnest(self, table: str, keys: Collection[str]) -> str:
+        # Trino has no CloudTrailInputFormat. Instead each file is one row, and a view unnests its records.
+        # Of Trino's two JSON readers, only OpenX reads an object into a string column, as Athena does.
+        partitions = "".join(f', file."{name}"' for name in keys)
         self.trino.query(
-            f"CREATE VIEW {table} AS SELECT record.*, {partitions}"
-            f" FROM {table}_files AS file CROSS JOIN UNNEST(file.records) AS record"
+            f"CREATE VIEW {table} AS SELECT record.*{partitions}"
+            f" FROM {table}{FILES} AS file CROSS JOIN UNNEST(file.records) AS record"
         )
         return table
 
@@ -101,6 +154,10 @@ class AthenaDdl:
                 value = f"'{value}'"
             settings.append(f"partition_projection_{setting} = {value}")
         return ", ".join(settings)
+
+
+def _records(columns: str) -> str:
+    return f"records array(row({columns}))"
 
 
 def _trino_types(columns: str) -> str:

@@ -80,6 +80,10 @@ def _configure(folder: Path, server: Path, port: int) -> None:
         "hive.partition-projection-enabled=true",
         # Athena, too, takes a projected partition with no folder to be empty.
         "hive.ignore-absent-partitions=true",
+        # Athena reads every folder under a location.
+        "hive.recursive-directories=true",
+        # In place of ALTER TABLE ADD PARTITION.
+        "hive.allow-register-partition-procedure=true",
     ]
     (folder / f"etc/catalog/{CATALOG}.properties").write_text("\n".join(catalog))
 
