@@ -140,7 +140,10 @@ def main(apihog: str, scenarios: str) -> None:
         with open(folder / "calls.csv", newline="") as calls:
             rows = list(csv.DictReader(calls))
         for change in CHANGES:
-            broken = faults(apihog, f"{folder.name}, {change.__name__}", *change(rows, truth, right))
+            changed = change(rows, truth, right)
+            if changed == (rows, truth):
+                continue
+            broken = faults(apihog, f"{folder.name}, {change.__name__}", *changed)
             passed, failed = passed + (not broken), failed + bool(broken)
     print(f"{passed} passed, {failed} failed")
     sys.exit(bool(failed) or not passed)

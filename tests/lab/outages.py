@@ -1,11 +1,15 @@
 #!/usr/bin/env python3
-"""Write labelled outages, as seen while they happen: outages.py OUT_DIR [FIRST_SEED] [ROUNDS].
+"""Write labelled outages, as seen while they happen: outages.py OUT_DIR [FIRST_SEED] [ROUNDS] [whole|thin].
 
 Each scenario has calls.csv (two weeks of hourly counts), events.json.gz (the last one to two hours,
 call by call) and truth.json. The trouble began 10 to 40 minutes before the data ends.
 
 ec2.DescribeInstances goes through a token bucket, and throttled calls are retried, so a victim's served
 calls fall as its attempts rise. Healthy callers do their hour's work in bursts that hourly counts hide.
+
+A thin scenario is quicker to score. It has eight days of counts. The bucket, what drains it and the two busiest
+bystanders are a fifth of the size, and the crowds that no flood comes from take turns, by seed. `quiet` and
+`quiet_lone_half_hour` are about the background, and stay whole.
 """
 
 from __future__ import annotations
@@ -13,14 +17,14 @@ from __future__ import annotations
 import gzip
 import json
 import sys
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
-from scenarios import Truth, alive, between, blame, last_part, loop, write
+from scenarios import THIN, THIN_FROM, Truth, alive, between, blame, last_part, loop, thin_out, write
 from world import BOTO, GO_V2, HOURS, START, TERRAFORM, Actor, Call, World, poisson
 
 SHARED: Call = ("ec2", "DescribeInstances", "")
@@ -28,17 +32,22 @@ BURST, REFILL, TRIES = 100, 20, 3
 Attempt = tuple[int, Actor, Call]  # the second, from START
 
 
+@dataclass
 class Outage(World):
     """A world that ends at the second `end`, with single calls from the hour `cut` on."""
+
+    shrink: int = 1  # divides the bucket and the busiest traffic
 
     def populate(self) -> None:
         self.scale = 0.5
         super().populate()
+        for actor in self.groups["metrics"] + self.groups["payments"]:
+            actor.rates = {call: rate / self.shrink for call, rate in actor.rates.items()}
         self.stop_in(HOURS - self.rng.randrange(2, 24))
         self.floods: list[tuple[Actor, Call, float, range]] = []
         self.since, self.lone_log = "48h", False
         for name in ("karpenter", "service-discovery", "inventory", "cost-exporter"):
-            rate = between(self, 6000, 16000)
+            rate = between(self, 6000, 16000) / self.shrink
             self.add("pollers", self.role(f"{name}-prod", name), f"{GO_V2} {name}/1.4.2", {SHARED: rate})
         self.add("tagger", self.role("auto-tagger", "auto-tagger"), BOTO, {SHARED: 120})
 
@@ -47,6 +56,7 @@ class Outage(World):
         self.onset = self.end - self.rng.randrange(12 * 60, 40 * 60)
 
     def flood(self, actor: Actor, call: Call, per_second: float, seconds: int = 3600) -> None:
+        per_second /= self.shrink if call == SHARED else 1
         self.floods.append((actor, call, per_second, range(self.onset, min(self.onset + seconds, self.end))))
 
     def wishes(self, rows: list[tuple[int, Actor, Call, int]]) -> Iterator[Attempt]:
@@ -62,9 +72,9 @@ class Outage(World):
         due: dict[int, list[tuple[Actor, Call, int]]] = defaultdict(list)
         for second, actor, call in wishes:
             due[second].append((actor, call, 1))
-        tokens = BURST
+        tokens = burst = BURST // self.shrink
         for second in range(self.cut * 3600, self.end):
-            tokens = min(BURST, tokens + REFILL)
+            tokens = min(burst, tokens + REFILL // self.shrink)
             self.rng.shuffle(due[second])
             for actor, call, tries in due.pop(second):
                 if call == SHARED and not tokens:
@@ -75,6 +85,7 @@ class Outage(World):
                 yield second, actor, call
 
 
+@cache
 def stamp(second: int) -> str:
     return f"{START + timedelta(seconds=second):%Y-%m-%dT%H:%M:%SZ}"
 
@@ -112,7 +123,7 @@ def starve_by_release(world: Outage) -> Truth:
 
 def relapse(world: Outage) -> Truth:
     """The same caller ran away for ten hours yesterday."""
-    loop(world, world.groups["tagger"][0], SHARED, 30000, world.cut - 30, died=world.cut - 20)
+    loop(world, world.groups["tagger"][0], SHARED, 30000 / world.shrink, world.cut - 30, died=world.cut - 20)
     return [{**starve(world)[0], "earlier": 1}]
 
 
@@ -155,7 +166,7 @@ def starve_by_big_poller(world: Outage) -> Truth:
 def starve_and_latecomer(world: Outage) -> Truth:
     """Someone's script joins in five minutes after the throttling began, and did not cause it."""
     script = replace(world.groups["people"][0], agent="aws-cli/2.15.0")
-    world.floods.append((script, SHARED, 40, range(world.onset + 300, world.end)))
+    world.floods.append((script, SHARED, 40 / world.shrink, range(world.onset + 300, world.end)))
     return starve(world)
 
 
@@ -219,34 +230,50 @@ KINDS: list[Callable[[Outage], Truth]] = [
 ]
 
 
-def record(world: Outage, second: int, actor: Actor, call: Call) -> dict[str, object]:
-    kind = "AssumedRole" if ":assumed-role/" in actor.arn else "IAMUser"
-    return {
+@cache
+def template(account: str, arn: str, ip: str, agent: str, call: Call) -> str:
+    """A record's JSON, with %s for its time and its id."""
+    kind = "AssumedRole" if ":assumed-role/" in arn else "IAMUser"
+    fields = {
         "eventVersion": "1.09",
-        "userIdentity": {"type": kind, "arn": actor.arn, "accountId": world.account},
-        "eventTime": stamp(second),
+        "userIdentity": {"type": kind, "arn": arn, "accountId": account},
+        "eventTime": "%s",
         "eventSource": f"{call[0]}.amazonaws.com",
         "eventName": call[1],
         "awsRegion": "us-east-1",
-        "sourceIPAddress": actor.ip,
-        "userAgent": actor.agent,
-        "eventID": str(uuid.UUID(int=world.rng.getrandbits(128), version=4)),
+        "sourceIPAddress": ip,
+        "userAgent": agent,
+        "eventID": "%s",
         "eventType": "AwsApiCall",
-        "recipientAccountId": world.account,
+        "recipientAccountId": account,
         **({"errorCode": call[2]} if call[2] else {}),
     }
+    return json.dumps(fields)
 
 
-def main(out: str, first_seed: str = "1", rounds: str = "1") -> None:
+def record(world: Outage, second: int, actor: Actor, call: Call) -> str:
+    # A version 4 UUID, at a fraction of the cost of uuid.UUID.
+    bits = f"{world.rng.getrandbits(128) & ~(1 << 62) | 1 << 63:032x}"
+    event = f"{bits[:8]}-{bits[8:12]}-4{bits[13:16]}-{bits[16:20]}-{bits[20:]}"
+    return template(world.account, actor.arn, actor.ip, actor.agent, call) % (stamp(second), event)
+
+
+def main(out: str, first_seed: str = "1", rounds: str = "1", size: str = "whole") -> None:
     for seed, kind in enumerate(KINDS * int(rounds), int(first_seed)):
-        world, folder = Outage(seed), Path(out) / f"{kind.__name__}-{seed}"
-        culprits, rows = kind(world), list(world.rows())
+        thin = THIN[size] and kind not in (quiet, quiet_lone_half_hour)
+        world, folder = Outage(seed, shrink=5 if thin else 1), Path(out) / f"{kind.__name__}-{seed}"
+        culprits = kind(world)
+        if thin:
+            # Copies, so that each flood's source keeps its crowd.
+            thin_out(world, [replace(actor) for actor, *_ in world.floods], set())
+        first_hour = world.cut if THIN[size] and world.lone_log else THIN_FROM if thin else 0
+        rows = list(world.rows(first_hour))
         write(folder, world, culprits, [row for row in rows if row[0] < world.cut])
         wishes = world.wishes([row for row in rows if world.cut <= row[0] <= world.cut + 1])
         first = world.end - 1800 if world.lone_log else 0
         records = [record(world, *attempt) for attempt in world.attempts(wishes) if attempt[0] >= first]
         with gzip.open(folder / "events.json.gz", "wt", compresslevel=1) as events:
-            events.write(json.dumps({"Records": records}))
+            events.write(f'{{"Records": [{", ".join(records)}]}}')
         inputs = ["events.json.gz"] if world.lone_log else ["calls.csv", "events.json.gz"]
         truth = {"since": world.since, "until": stamp(world.end), "inputs": inputs, "culprits": culprits}
         (folder / "truth.json").write_text(json.dumps(truth, indent=1) + "\n")

@@ -1,8 +1,12 @@
 #!/usr/bin/env python3
-"""Write labelled detection scenarios: scenarios.py OUT_DIR [FIRST_SEED] [ROUNDS].
+"""Write labelled detection scenarios: scenarios.py OUT_DIR [FIRST_SEED] [ROUNDS] [whole|thin].
 
 Each scenario is a folder with calls.csv (16 days of hourly counts, as an Athena GROUP BY
 exports them) and truth.json (the culprits planted in its last 48 hours, often none).
+
+A thin scenario is quicker to score. It has 9 days, the callers that its kind changes, the crowds they are compared
+with, and the lone programs, which make most calls in few rows. The other crowds take turns, by seed. `quiet` is about
+the background, and stays whole.
 """
 
 from __future__ import annotations
@@ -13,12 +17,16 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from counts import Counts, write_counts
 from world import BOTO, END, GO_V1, HOURS, START, WINDOW, Actor, Call, Shape, World
 
 Truth = list[dict[str, object]]
+THIN = {"whole": False, "thin": True}
+TURNS = 6
+# Leaves a week of baseline, with the weekly job's last run before the window.
+THIN_FROM = HOURS - WINDOW - 7 * 24
 
 
 def onset(world: World) -> int:
@@ -224,6 +232,25 @@ KINDS: list[Callable[[World], Truth]] = [
 ]
 
 
+def operations_of(actor: Actor) -> set[str]:
+    return {f"{service}.{name}" for service, name, _ in actor.rates}
+
+
+def off_turn(groups: Iterable[str], seed: int) -> set[str]:
+    return {group for turn, group in enumerate(groups, seed) if turn % TURNS}
+
+
+def thin_out(world: World, involved: list[Actor], operations: set[str]) -> None:
+    """Drop the crowds whose turn it is not, unless a member shares an ARN with `involved` or calls `operations`."""
+    kept, arns = set(map(id, involved)), {actor.arn for actor in involved}
+    dropped: set[int] = set()
+    for group in off_turn((group for group, actors in world.groups.items() if len(actors) > 4), world.seed):
+        others = [actor for actor in world.groups[group] if id(actor) not in kept]
+        if not any(it.arn in arns or operations_of(it) & operations for it in others):
+            dropped.update(map(id, others))
+    world.actors = [actor for actor in world.actors if id(actor) not in dropped]
+
+
 def write(folder: Path, world: World, culprits: Truth, calls: Iterable[tuple[int, Actor, Call, int]]) -> None:
     counts: Counts = {}
     for hour, actor, call, count in calls:
@@ -235,10 +262,16 @@ def write(folder: Path, world: World, culprits: Truth, calls: Iterable[tuple[int
     (folder / "truth.json").write_text(json.dumps(truth, indent=1) + "\n")
 
 
-def main(out: str, first_seed: str = "1", rounds: str = "2") -> None:
+def main(out: str, first_seed: str = "1", rounds: str = "2", size: str = "whole") -> None:
     for seed, kind in enumerate(KINDS * int(rounds), int(first_seed)):
         world = World(seed)
-        write(Path(out) / f"{kind.__name__}-{seed}", world, kind(world), world.rows())
+        before = {id(actor): replace(actor, rates=dict(actor.rates)) for actor in world.actors}
+        culprits, thin = kind(world), THIN[size] and kind is not quiet
+        if thin:
+            changed = [actor for actor in world.actors if actor != before.get(id(actor))]
+            blamed = {name for culprit in culprits for name in cast(list[str], culprit["operations"])}
+            thin_out(world, changed, blamed or {name for actor in changed for name in operations_of(actor)})
+        write(Path(out) / f"{kind.__name__}-{seed}", world, culprits, world.rows(THIN_FROM if thin else 0))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""A seeded round of each labelled set, scored as docs/detection.md describes."""
+"""A thin seeded round of each labelled set, scored as docs/detection.md describes."""
 
 import os
-import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -18,22 +18,29 @@ def lab(script, *arguments):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.fixture(scope="module")
+def round_of(tmp_path_factory):
+    @cache
+    def generate(generator):
+        folder = tmp_path_factory.mktemp("scenarios")
+        lab(generator, folder, "1", "1", "thin")
+        return folder
+
+    return generate
+
+
 @pytest.mark.parametrize("generator", ["scenarios.py", "second_scenarios.py", "outages.py"])
-def test_f1_is_at_least_097_and_no_quiet_scenario_has_a_finding(generator, tmp_path):
-    lab(generator, tmp_path, "1", "1")
-    lab("score.py", os.environ["APIHOG"], tmp_path)
+def test_f1_is_at_least_097_and_no_quiet_scenario_has_a_finding(generator, round_of):
+    lab("score.py", os.environ["APIHOG"], round_of(generator))
 
 
 def test_each_incident_on_a_real_control_plane_is_one_finding():
     lab("score.py", os.environ["APIHOG"], TESTS / "cases/recorded", "1")
 
 
-def test_verdicts_survive_what_should_not_matter(tmp_path):
-    lab("scenarios.py", tmp_path, "101", "1")
-    for folder in tmp_path.iterdir():
-        # One of each kind of evidence.
-        if not folder.name.startswith(
-            ("older_than_history", "bad_release", "newcomer", "credentials_revoked", "stall")
-        ):
-            shutil.rmtree(folder)
+# One of each kind of evidence.
+@pytest.mark.parametrize("kind", ["older_than_history", "bad_release", "newcomer", "credentials_revoked", "stall"])
+def test_verdicts_survive_what_should_not_matter(kind, round_of, tmp_path):
+    (folder,) = round_of("scenarios.py").glob(f"{kind}-*")
+    (tmp_path / folder.name).symlink_to(folder)
     lab("invariants.py", os.environ["APIHOG"], tmp_path)
