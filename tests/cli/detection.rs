@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, at, event, loud, records};
+use crate::support::{Scratch, at, event, loud, records, sole};
 use crate::world::{AFTER, ALWAYS, BEFORE, HOURS, ONSET, World};
 
 /// The one finding that the planted change gives, with each of two seeds.
@@ -10,8 +10,7 @@ use crate::world::{AFTER, ALWAYS, BEFORE, HOURS, ONSET, World};
 fn finding(plant: impl Fn(&mut World) -> &mut World) -> Value {
     let [first, second] = [1, 2].map(|seed| {
         let report = plant(&mut World::healthy(seed, 0..0)).analyze();
-        let [finding] = loud(&report)[..] else { panic!("{:#}", report["findings"]) };
-        finding.clone()
+        sole(&report).clone()
     });
     assert_eq!([&first["id"], &first["culprit"]], [&second["id"], &second["culprit"]]);
     first

@@ -168,3 +168,21 @@ pub fn audit(number: u64, seconds: i64, user: &str, call: &str, code: u16) -> Va
         "userAgent": "client/1.0", "responseStatus": {"code": code}, "requestReceivedTimestamp": at(seconds),
     })
 }
+
+#[track_caller]
+pub fn sole(report: &Value) -> &Value {
+    let [finding] = loud(report)[..] else { panic!("{:#}", report["findings"]) };
+    finding
+}
+
+/// Calls of `user` at these seconds, each with an id of its own.
+pub fn calls(user: &str, operation: &str, seconds: impl Iterator<Item = f64>) -> Vec<Value> {
+    let first = user.bytes().chain(operation.bytes()).map(u64::from).sum::<u64>() << 24;
+    (first..).zip(seconds).map(|(number, second)| event(number, second as i64, user, operation)).collect()
+}
+
+pub fn every(gap: f64, seconds: std::ops::Range<i64>) -> impl Iterator<Item = f64> {
+    (0..)
+        .map(move |number| seconds.start as f64 + f64::from(number) * gap)
+        .take_while(move |it| *it < seconds.end as f64)
+}

@@ -13,6 +13,8 @@ pub const ALWAYS: Range<i64> = 0..HOURS;
 pub const ONSET: i64 = HOURS - 20;
 pub const BEFORE: Range<i64> = 0..ONSET;
 pub const AFTER: Range<i64> = ONSET..HOURS;
+pub const READ: &str = "ec2.DescribeInstances";
+pub const THROTTLED: &str = "ec2.DescribeInstances:Client.RequestLimitExceeded";
 
 pub struct World {
     random: fastrand::Rng,
@@ -101,4 +103,20 @@ impl World {
     pub fn analyze(&self) -> Value {
         self.save().json("analyze calls.csv --since 48h")
     }
+}
+
+pub fn healthy() -> World {
+    World::healthy(1, 0..0)
+}
+
+/// Eight accounts, of which the first six take a bad release an hour apart, each under a role of its own.
+pub fn bad_release() -> World {
+    let mut world = healthy();
+    for (number, team) in (0..).zip(["ads", "data", "search", "billing", "mobile", "maps", "video", "games"]) {
+        let upgrade = if number < 6 { ONSET + number } else { HOURS };
+        world.in_account(&format!("44445555660{number}")).add("signer/main", "kms.Sign", 900.0, ALWAYS);
+        world.add(&format!("{team}-ingress/main balancer/2.8.1"), READ, 300.0, 0..upgrade);
+        world.add(&format!("{team}-ingress/main balancer/2.9.0"), READ, 6000.0 + 900.0 * number as f64, upgrade..HOURS);
+    }
+    world
 }

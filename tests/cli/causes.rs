@@ -1,0 +1,147 @@
+//! One finding for one cause, and the right culprit for it.
+
+use serde_json::{Value, json};
+
+use crate::support::{loud, sole};
+use crate::world::{AFTER, ALWAYS, BEFORE, HOURS, ONSET, READ, THROTTLED, World, bad_release, healthy};
+
+/// Each loud finding's kind, caller and number of accounts, in order of their text.
+fn causes(world: &World) -> Vec<String> {
+    let cause = |it: &&Value| {
+        let (kind, caller) = (it["kind"].as_str().unwrap(), it["culprit"]["caller"].as_str().unwrap_or("nobody"));
+        format!("{kind} {caller} {}", it["accounts"].as_array().unwrap().len())
+    };
+    let mut causes: Vec<String> = loud(&world.analyze()).iter().map(cause).collect();
+    causes.sort();
+    causes
+}
+
+#[test]
+fn a_runaway_that_halves_its_victim_is_no_rename_and_the_victim_hears_of_it() {
+    let mut world = healthy();
+    world.add("looper/main", READ, 500.0, BEFORE).add("looper/main", READ, 50_000.0, AFTER);
+    world.add("builder/main", READ, 40_000.0, BEFORE).add("builder/main", READ, 20_000.0, AFTER);
+    let scratch =
+        world.add("looper/main", THROTTLED, 20_000.0, AFTER).add("builder/main", THROTTLED, 40_000.0, AFTER).save();
+    let report = scratch.json("analyze calls.csv --since 48h");
+    let found = sole(&report);
+    assert_eq!(json!([found["culprit"], found["victims"][0]["caller"]]), json!([{"caller": "looper"}, "builder"]));
+    // Throttled calls are in every figure, and are labelled.
+    let row = report["accounts"][0]["callers"].as_array().unwrap().iter().find(|it| it["caller"] == "looper").unwrap();
+    assert_eq!(found["throttled"], row["throttled"]);
+    assert!(found["observed"].as_str().unwrap().contains("of them throttled"));
+    scratch
+        .run("explain builder calls.csv --since 48h")
+        .says("A likely victim of looper, which is draining its bucket");
+    scratch.run("analyze calls.csv --since 48h --where caller=builder --fail-on critical").exits(1);
+}
+
+#[test]
+fn a_caller_that_began_after_the_throttling_did_not_cause_it() {
+    let mut world = healthy();
+    world.add("builder/main", READ, 40_000.0, BEFORE).add("builder/main", READ, 20_000.0, AFTER);
+    let report = world
+        .add("builder/main", THROTTLED, 40_000.0, AFTER)
+        .add("late/main other/1.0", READ, 30_000.0, ONSET + 9..HOURS)
+        .analyze();
+    let kinds: Vec<_> =
+        loud(&report).iter().map(|it| json!([it["kind"], it["victims"].as_array().unwrap().len()])).collect();
+    assert_eq!(json!(kinds), json!([["runaway", 0], ["throttling", 1]]));
+}
+
+#[test]
+fn a_bad_release_is_one_finding_that_says_who_has_not_upgraded() {
+    let scratch = bad_release().save();
+    let report = scratch.json("analyze calls.csv --since 48h");
+    let (found, release) = (sole(&report), &sole(&report)["release"]);
+    assert_eq!(json!([found["culprit"], found["account"]]), json!([{"agent": "balancer/2.9.0"}, "444455556605"]));
+    assert_eq!(found["accounts"].as_array().unwrap().len(), 6);
+    assert_eq!(
+        json!([release["previous"], release["not_upgraded"]]),
+        json!(["balancer/2.8.1", ["444455556606", "444455556607"]])
+    );
+    assert!((24.0..32.0).contains(&release["times"].as_f64().unwrap()), "{release}");
+    let text = scratch.run("analyze calls.csv --since 48h --limit 0 --out report --svg").says("in 6 of 8 accounts");
+    assert_eq!(
+        [text.out.matches("It is part of finding").count(), text.out.matches("Nothing looks wrong").count()],
+        [5, 3]
+    );
+    let picture =
+        std::fs::read_to_string(scratch.path(&format!("report/finding-{}.svg", found["id"].as_str().unwrap())))
+            .unwrap();
+    assert!(picture.contains("by version") && picture.contains("balancer/2.8.1") && !picture.contains("everyone else"));
+}
+
+#[test]
+fn throttling_in_two_regions_has_two_ids() {
+    let mut world = healthy();
+    for region in ["us-east-1", "eu-west-1"] {
+        world.in_region(region).add("builder/main", READ, 2000.0, ALWAYS).add("builder/main", THROTTLED, 1500.0, AFTER);
+    }
+    let report = world.analyze();
+    let [first, second] = loud(&report)[..] else { panic!("{:#}", report["findings"]) };
+    assert_ne!(first["id"], second["id"]);
+}
+
+#[test]
+fn a_runaway_is_not_hidden_by_its_own_job_another_region_or_a_shared_library() {
+    assert_eq!(
+        causes(healthy().add("job/main", READ, 20_000.0, ALWAYS.filter(|hour| hour % 24 < 2 || *hour >= HOURS - 24))),
+        ["runaway job 1"]
+    );
+    let mut regions = healthy();
+    regions.add("sync/main", READ, 20_000.0, ALWAYS).in_region("eu-west-1");
+    assert_eq!(
+        causes(regions.add("sync/main", READ, 200.0, ALWAYS).add("sync/main", READ, 40_000.0, AFTER)),
+        ["runaway sync 1"]
+    );
+    let mut library = healthy();
+    library.add("looper/main", READ, 200.0, ALWAYS).add("looper/main", READ, 9000.0, AFTER);
+    assert_eq!(causes(library.add("retired/main", READ, 9000.0, BEFORE)), ["runaway looper 1", "silence retired 1"]);
+}
+
+#[test]
+fn a_hog_that_is_served_in_full_does_not_hide_the_throttling_that_it_causes() {
+    let mut world = healthy();
+    world.add("big/main", READ, 20_000.0, BEFORE).add("big/main", READ, 65_000.0, AFTER);
+    let report = world.add("small/main", READ, 200.0, ALWAYS).add("small/main", THROTTLED, 1500.0, AFTER).analyze();
+    assert_eq!(
+        json!([sole(&report)["culprit"]["caller"], sole(&report)["victims"][0]["caller"]]),
+        json!(["big", "small"])
+    );
+}
+
+#[test]
+fn an_outage_is_one_cause_and_swallows_no_loop() {
+    let failing = |codes: [&str; 3]| {
+        let mut world = healthy();
+        for (caller, code) in ["one/main", "two/main", "three/main"].into_iter().zip(codes) {
+            world.add(caller, "s3.ListBuckets", 200.0, BEFORE).add(
+                caller,
+                &format!("s3.ListBuckets:{code}"),
+                200.0,
+                AFTER,
+            );
+        }
+        world
+    };
+    assert_eq!(causes(&failing(["InternalError", "ServiceUnavailable", "RequestTimeout"])), ["errors nobody 1"]);
+    let mut denials = failing(["AccessDenied"; 3]);
+    denials.add("looper/main", "iam.GetUser", 100.0, BEFORE).add(
+        "looper/main",
+        "iam.GetUser:AccessDenied",
+        80_000.0,
+        AFTER,
+    );
+    assert_eq!(causes(&denials), ["errors nobody 1", "runaway looper 1"]);
+    let mut provider = healthy();
+    for account in ["444455556601", "444455556602", "444455556603"] {
+        provider.in_account(account).add("builder/main", READ, 2000.0, ALWAYS).add(
+            "builder/main",
+            THROTTLED,
+            1500.0,
+            AFTER,
+        );
+    }
+    assert_eq!(causes(&provider), ["throttling nobody 3"]);
+}

@@ -1,0 +1,56 @@
+//! Findings from night to night.
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, at, nightly, sole};
+use crate::world::{HOURS, READ, bad_release};
+
+#[test]
+fn findings_that_were_announced_apart_carry_on_as_one_cause_and_each_is_resolved() {
+    // As format 1 kept them: an entry for each account.
+    let entry = |(number, team): (i64, &str)| {
+        json!({
+            "id": format!("a0000{number}"), "status": "new", "kind": "runaway", "provider": "aws",
+            "account": format!("44445555660{number}"), "region": null, "operation": READ,
+            "culprit": {"agent": "balancer/2.9.0", "caller": format!("{team}-ingress")},
+            "prints": [[format!("{team}-ingress"), "balancer/2.9.0"]], "expected_per_hour": 300.0,
+            "severity": "critical", "per_hour": 8000.0, "last_seen": at((HOURS - 6) * 3600),
+        })
+    };
+    let entries: Vec<Value> = (0..).zip(["ads", "data", "search", "billing"]).map(entry).collect();
+    let (mut world, journal) =
+        (bad_release(), json!({"findings": entries, "stale_sources": [], "outbox": [], "sending_until": null}));
+    let scratch = world.save();
+    scratch.write(".apihog/format.json", r#"{"format":1}"#).write(".apihog/state/findings.json", journal.to_string());
+    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
+    assert_eq!(scratch.run(&format!("run --now {}", at(HOURS * 3600))).exits(0).out, "");
+    let report: Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("reports/latest/report.json")).unwrap()).unwrap();
+    assert_eq!(json!([sole(&report)["id"], sole(&report)["status"]]), json!(["a00000", "ongoing"]));
+
+    for number in 0..8 {
+        world.in_account(&format!("44445555660{number}")).add("signer/main", "kms.Sign", 900.0, HOURS..HOURS + 24);
+    }
+    world.add("games-ingress/main balancer/2.8.1", READ, 300.0, HOURS..HOURS + 24);
+    world.in_account("444455556606").add("video-ingress/main balancer/2.8.1", READ, 300.0, HOURS..HOURS + 24);
+    let told = scratch.write("calls.csv", world.rows()).run(&format!("run --now {}", at((HOURS + 24) * 3600))).out;
+    let resolved: Vec<&str> =
+        told.lines().filter_map(|line| line.strip_prefix("resolved CRITICAL ")?.get(..6)).collect();
+    assert_eq!(resolved, ["a00000", "a00001", "a00002", "a00003"], "{told}");
+}
+
+#[test]
+fn the_four_nights_are_told_once_each_with_the_rate_of_the_night_meant() {
+    let scratch = Scratch::new();
+    scratch.write("apihog.toml", "[[source]]\nname = 'nightly'\nurl = 'exports'");
+    let told = ["2019-03-18", "2019-03-21", "2019-03-25", "2019-03-29"].map(|date| {
+        scratch.write(&format!("exports/calls-{date}.csv"), std::fs::read(nightly(date)).unwrap());
+        scratch.run(&format!("run --now {date}T06:00:00Z")).exits(0).out
+    });
+    assert!(told[0].starts_with("new CRITICAL bb91c8") && told[2].starts_with("new CRITICAL 54a14b"), "{told:?}");
+    let moved = "the calls moved to finding 54a14b. It was last seen 2019-03-21 00:00Z, at about 24,500 calls an hour.";
+    assert!(told[2].contains("resolved CRITICAL bb91c8") && told[2].contains(moved), "{told:?}");
+    assert_eq!([&told[1], &told[3]], [""; 2]);
+    let report = scratch.json("analyze exports");
+    assert_eq!(json!([report["findings"][0]["severity"], report["findings"][0]["ongoing"]]), json!(["critical", null]));
+}
