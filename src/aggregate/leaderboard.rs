@@ -1,6 +1,7 @@
 //! Each account's callers and operations, ranked. A flagged member gets a row of its own, apart from its fleet.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -44,8 +45,8 @@ struct Flagged<'a> {
 struct Board<'a> {
     facts: &'a Facts,
     traffic: &'a Traffic<'a>,
-    /// Every finding in this account, and by caller those that blame one.
-    findings: Vec<&'a Finding>,
+    /// Every finding in this account by its place, and by caller those that blame one.
+    findings: BTreeMap<usize, &'a Finding>,
     flagged: Map<Sym, Vec<Flagged<'a>>>,
     selected: &'a [bool],
     window: Window,
@@ -72,13 +73,21 @@ pub fn leaderboards(
     thresholds: &Thresholds,
 ) -> Result<Vec<Account>> {
     let (facts, window) = (&dataset.facts, dataset.scope.window);
-    let board =
-        |traffic| Board { facts, traffic, findings: Vec::new(), flagged: Map::default(), selected, window, thresholds };
+    let board = |traffic| Board {
+        facts,
+        traffic,
+        findings: BTreeMap::new(),
+        flagged: Map::default(),
+        selected,
+        window,
+        thresholds,
+    };
     let mut boards: Vec<Board> = accounts.iter().map(board).collect();
-    let parts = detected.iter().flat_map(|it| it.parts.iter().map(|part| (&it.finding, part)));
-    for (number, (finding, part)) in (1..).zip(parts) {
+    let parts =
+        detected.iter().enumerate().flat_map(|(at, it)| it.parts.iter().map(move |part| (at, &it.finding, part)));
+    for (number, (at, finding, part)) in (1..).zip(parts) {
         let board = &mut boards[part.account];
-        board.findings.push(finding);
+        board.findings.insert(at, finding);
         let is_blamed = finding.severity > Severity::Info && !matches!(part.tie, Some(Tie::Effect | Tie::Outage));
         if let Some(caller) = part.slice.pin(Dim::Caller).filter(|_| is_blamed && !finding.culprit.is_empty()) {
             board.flagged.entry(caller).or_default().push(Flagged { number, finding, part });
@@ -106,7 +115,7 @@ pub fn leaderboards(
     let mut rows_of = vec![Vec::new(); accounts.len()];
     (0..groups.totals.len()).for_each(|row| rows_of[groups.key(row, ACCOUNT) as usize].push(row));
     let rank = |(board, rows): (&Board, Vec<usize>)| {
-        let heard = || board.findings.iter().filter(|finding| !finding.is_muted());
+        let heard = || board.findings.values().filter(|finding| !finding.is_muted());
         let severity = heard().map(|finding| finding.severity).max();
         let leads = heard().any(|it| it.is_loud() && it.account == facts.show(board.traffic.account));
         (!rows.is_empty() || leads).then(|| (leads, board.account(&groups, rows, severity)))
@@ -224,7 +233,14 @@ impl Board<'_> {
             hidden_calls: hidden.iter().map(|(_, totals, _)| totals.calls).sum(),
             severity,
             coverage: traffic.coverage.clone(),
-            doubts: doubts(traffic, &cells, &callers, &self.findings, self.thresholds),
+            findings: self.findings.keys().copied().collect(),
+            doubts: doubts(
+                traffic,
+                &cells,
+                &callers,
+                &self.findings.values().copied().collect::<Vec<_>>(),
+                self.thresholds,
+            ),
             has_past: window.end >= LEAST_PAST + if traffic.coverage.timed { SCALES_HELD as usize } else { 1 },
             callers,
             operations: self.split(groups, &rows, [OPERATION; 2]).into_iter().map(operation).collect(),

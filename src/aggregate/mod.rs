@@ -56,7 +56,7 @@ impl<'a> Dataset<'a> {
             caller::people::teach(redactor, &dataset.facts);
             dataset.notes.iter_mut().for_each(|note| *note = redactor.apply(note).into_owned());
         }
-        dataset.facts.redactor = redactor;
+        dataset.facts.redact(redactor);
         Ok(dataset)
     }
 

@@ -51,6 +51,12 @@ impl Suspect<'_> {
         self.case.traffic.of_caller(self.cells[0].caller)
     }
 
+    /// Whether the episode is a better guide to normal than its past, which is empty or may be only a lull.
+    fn is_most_of_what_is_known(&self) -> bool {
+        let Episode { baseline, span, .. } = self.episode();
+        baseline.busy == 0.0 || self.case.traffic.timeline.length(&(0..span.start)) * OUTLASTS < self.length()
+    }
+
     /// The candidate, with the first of `excusers` that applies.
     pub fn tried(&self, excusers: &[Excuser]) -> Candidate {
         Candidate { excuse: excusers.iter().find_map(|excuser| excuser(self)), ..self.candidate.clone() }
@@ -84,14 +90,11 @@ pub fn person(suspect: &Suspect) -> Option<Excuse> {
 }
 
 pub fn old_news(suspect: &Suspect) -> Option<Excuse> {
-    let (settle, Candidate { kind, episode, time, .. }) = (suspect.case.thresholds.settle.0, suspect.candidate);
-    // The data may begin in a lull, so what has far outlasted all that came before is the better guide to normal.
-    let outlasts_its_past =
-        suspect.case.traffic.timeline.length(&(0..episode.span.start)) * OUTLASTS < suspect.length();
+    let (settle, Candidate { kind, time, .. }) = (suspect.case.thresholds.settle.0, suspect.candidate);
     let settles_after = match kind {
         Kind::Errors | Kind::Throttling => 2 * settle,
         Kind::Silence => settle / 2,
-        _ if episode.baseline.busy == 0.0 || outlasts_its_past => settle / 2,
+        _ if suspect.is_most_of_what_is_known() => settle / 2,
         _ => settle,
     };
     (time.length() > settles_after).then_some(Excuse::OldNews { hours: time.hours() })

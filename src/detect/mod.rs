@@ -21,7 +21,7 @@ mod victims;
 use anyhow::Result;
 use rayon::prelude::*;
 
-pub use candidate::Candidate;
+pub use candidate::{Candidate, is_throttled};
 pub use causes::Cause;
 pub use evidence::budget::Budget;
 pub use evidence::peers::CLEAR_GAP;

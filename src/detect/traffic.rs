@@ -43,6 +43,14 @@ pub struct Member<'c> {
 /// A service and a region: the calls that can throttle one another.
 pub type Bucket = [Sym; 2];
 
+/// The streams of one operation.
+#[derive(Default)]
+struct Streams {
+    places: Vec<Range<usize>>,
+    /// Their attempts, and those that were served. Every finding about the operation asks for them.
+    totals: OnceLock<[Series; 2]>,
+}
+
 pub struct Traffic<'a> {
     pub facts: &'a Facts,
     pub provider: Sym,
@@ -58,7 +66,7 @@ pub struct Traffic<'a> {
     /// Everyone's cells, in each bucket that has any throttled call.
     pub(super) throttled_buckets: Map<Bucket, Vec<Cell>>,
     pub(super) busiest_callers: OnceLock<Vec<(Sym, Series)>>,
-    streams_of: Map<Sym, Vec<Range<usize>>>,
+    streams_of: Map<Sym, Streams>,
     snapshots: Vec<Window>,
 }
 
@@ -90,16 +98,18 @@ impl<'a> Traffic<'a> {
         };
         let mut cells: Vec<Cell> = rows.iter().map(cell).collect();
         cells.sort_by_key(|cell| (cell.caller, cell.operation));
-        let (mut streams_of, mut start): (Map<Sym, Vec<Range<usize>>>, _) = (Map::default(), 0);
+        let (mut streams_of, mut start): (Map<Sym, Streams>, _) = (Map::default(), 0);
         for stream in Traffic::streams(&cells) {
-            streams_of.entry(stream[0].operation).or_default().push(start..start + stream.len());
+            streams_of.entry(stream[0].operation).or_default().places.push(start..start + stream.len());
             start += stream.len();
         }
         let profile = |cell: &Cell| &facts.profiles[cell.profile as usize];
         let throttled = cells.iter().map(profile).filter(|profile| profile.outcome() == Outcome::Throttled);
         let mut throttled_buckets: Map<Bucket, Vec<Cell>> = throttled.map(|it| (bucket(it), Vec::new())).collect();
-        for cell in cells.iter().take(if throttled_buckets.is_empty() { 0 } else { cells.len() }) {
-            throttled_buckets.get_mut(&bucket(profile(cell))).into_iter().for_each(|cells| cells.push(*cell));
+        if !throttled_buckets.is_empty() {
+            for cell in &cells {
+                throttled_buckets.get_mut(&bucket(profile(cell))).into_iter().for_each(|cells| cells.push(*cell));
+            }
         }
 
         let window = timeline.stretches.partition_point(|it| it.start < scope.window.start)..timeline.all().end;
@@ -168,7 +178,18 @@ impl<'a> Traffic<'a> {
 
     /// An operation's streams.
     pub fn of_operation(&self, operation: Sym) -> impl Iterator<Item = &[Cell]> {
-        self.streams_of.get(&operation).into_iter().flatten().map(|range| &self.cells[range.clone()])
+        self.streams_of.get(&operation).into_iter().flat_map(|it| &it.places).map(|range| &self.cells[range.clone()])
+    }
+
+    /// Everyone's attempts at these operations, and those of them that were served.
+    pub fn totals(&self, operations: &[Sym]) -> [Series; 2] {
+        let of = |operation: &Sym| {
+            let cells = || self.of_operation(*operation).flatten();
+            let add_up = || [self.series(cells()), self.series(cells().filter(|cell| self.is_served(cell)))];
+            Some(self.streams_of.get(operation)?.totals.get_or_init(add_up))
+        };
+        let sum = |side: usize| operations.iter().filter_map(of).fold(self.series([]), |sum, it| sum + &it[side]);
+        [sum(0), sum(1)]
     }
 
     pub fn series<'c>(&self, cells: impl IntoIterator<Item = &'c Cell>) -> Series {

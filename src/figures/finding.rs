@@ -10,7 +10,7 @@ use super::{Limits, picture, release, single_calls};
 use crate::detect::series::stats::median;
 use crate::detect::series::{Span, overlap};
 use crate::detect::slice::{MEMBER, NEARLY_ALL, shared_value};
-use crate::detect::{CLEAR_GAP, Candidate, Cause, Cell, Traffic, victims};
+use crate::detect::{CLEAR_GAP, Candidate, Cause, Traffic, victims};
 use crate::model::evidence::{Figures, Past};
 use crate::model::words::ratio;
 use crate::model::{Dim, Finding, HOUR, Involved, Kind, Outcome, Peers, Profile, Set, Severity, Sym, Tie, hash_parts};
@@ -26,11 +26,16 @@ pub struct Detected {
     pub finding: Finding,
     /// Which calls it is about.
     pub parts: Cause,
+    /// The account and caller of each victim.
+    pub victims: Set<(Sym, Sym)>,
 }
 
 /// Worst first, each with an id of its own.
 pub fn findings(accounts: &[Traffic], causes: Vec<Cause>, limits: &Limits) -> Vec<Detected> {
-    let write_up = |parts: Cause| Detected { finding: finding(accounts, &parts, limits), parts };
+    let write_up = |parts: Cause| {
+        let (finding, victims) = finding(accounts, &parts, limits);
+        Detected { finding, parts, victims }
+    };
     let mut all: Vec<Detected> = causes.into_par_iter().map(write_up).collect();
     // Two regions can be throttled alike, and six digits can collide. The plain id goes to the same one each night.
     all.sort_by_cached_key(|Detected { finding, .. }| {
@@ -46,7 +51,7 @@ pub fn findings(accounts: &[Traffic], causes: Vec<Cause>, limits: &Limits) -> Ve
     all
 }
 
-fn short_hash(parts: &[&str]) -> String {
+pub fn short_hash(parts: &[&str]) -> String {
     format!("{:06x}", hash_parts(parts) & 0xff_ffff)
 }
 
@@ -64,12 +69,11 @@ fn identify(finding: &Finding) -> String {
     short_hash(&parts)
 }
 
-fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> Finding {
+fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> (Finding, Set<(Sym, Sym)>) {
     let sites = Site::all_of(accounts, cause);
     let (home, lead, parts) = (&sites[0], &cause[0], || sites.iter().flat_map(|site| &site.culprits));
     let (traffic, facts, kind) = (home.traffic, home.traffic.facts, lead.kind);
-    let (calls, everyones) =
-        (sum(&sites, |it| it.calls_shown(&it.cells)), sum(&sites, |it| it.calls_shown(&it.everyones)));
+    let (calls, everyones) = (sum(&sites, |it| it.calls_shown(&it.cells)), sum(&sites, |it| it.total.calls(&it.shown)));
     let served = sum(&sites, |it| it.calls_shown(&it.traffic.served(it.cells.iter().copied())));
     let is_going = parts().any(|it| it.episode.ongoing);
     let ongoing = (kind != Kind::Budget && (home.is_timed() || lead.has_onset || !is_going)).then_some(is_going);
@@ -77,8 +81,11 @@ fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> Findin
     let error = main_error(home);
     let (troubled_share, past) = against_the_past(&sites, error);
     let can_hurt = lead.is_loud() && matches!(kind, Kind::Runaway | Kind::Fleet | Kind::Throttling);
-    let victims: Vec<_> =
-        sites.iter().filter(|_| can_hurt).flat_map(|it| victims(it.traffic, &it.culprits, &it.span)).collect();
+    let hurt = |site: &Site| {
+        let account = site.traffic.account;
+        victims(site.traffic, &site.culprits, &site.span).into_iter().map(move |(caller, it)| ((account, caller), it))
+    };
+    let (hurt, victims): (Vec<_>, _) = sites.iter().filter(|_| can_hurt).flat_map(hurt).unzip();
     let mut seen = Set::default();
     let mut finding = Finding {
         id: String::new(),
@@ -105,14 +112,14 @@ fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> Findin
         latest_per_hour: sum(&sites, |site| site.latest_per_hour()),
         expected_per_hour: past.as_ref().map(|past| past.usual_per_hour),
         peers: None,
-        onset: sites.iter().map(Site::onset).min().filter(|_| parts().all(|it| it.has_onset)),
+        onset: sites.iter().map(|it| it.onset).min().filter(|_| parts().all(|it| it.has_onset)),
         ended: parts().map(|it| it.time.end).max().filter(|_| ongoing == Some(false)),
         ongoing,
         culprit,
         seen_as,
         release: None,
         involved: cause.iter().filter_map(|part| involved(&accounts[part.account], part)).collect(),
-        victims: victims.iter().map(|(_, victim)| victim.clone()).collect(),
+        victims,
         reproduce: String::new(),
         status: None,
         mute: None,
@@ -139,7 +146,7 @@ fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> Findin
     finding.id = identify(&finding);
     if lead.is_loud() {
         let kin = release::describe(accounts, &sites, &mut finding);
-        finding.picture = picture::draw(&sites, &kin, victims.first().map(|(caller, _)| *caller));
+        finding.picture = picture::draw(&sites, &kin, hurt.first().map(|(_, caller)| *caller));
     }
     if lead.is_loud() && kind != Kind::Budget {
         single_calls::add(&mut finding, home);
@@ -149,7 +156,7 @@ fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> Findin
     if finding.severity == Severity::Warning && is_critical(&finding) {
         finding.severity = Severity::Critical;
     }
-    finding
+    (finding, hurt.into_iter().collect())
 }
 
 /// The value that nearly all the calls have in every account, if there is one.
@@ -225,23 +232,19 @@ fn against_the_past(sites: &[Site], error: Option<Sym>) -> (f64, Option<Past>) {
     };
     let troubled = |unpinned: &[Dim], span: &Span| {
         let culprit = lead.slice.without(unpinned);
-        let attempts: Vec<&Cell> =
-            home.everyones.iter().copied().filter(|it| culprit.is_culprit(traffic.profile(it))).collect();
+        let mut attempts = home.callers_own();
+        attempts.retain(|it| culprit.is_culprit(traffic.profile(it)));
         traffic.share(&attempts, &with_errors(traffic, span), is_troubled)
     };
-    let earlier = 0..home.span.start;
-    let past = home.baseline(&home.lineage).map(|(baseline, _)| Past {
+    let (earlier, lineage) = (0..home.span.start, home.lineage_series());
+    let past = home.baseline(&lineage).map(|baseline| Past {
         hours: traffic.timeline.hours(&earlier),
         calls: sum(sites, |site| Traffic::calls(site.lineage.iter().copied(), &(0..site.span.start))) as u64,
-        peak_per_hour: traffic
-            .series(home.lineage.iter().copied())
-            .rates_by(HOUR, &earlier)
-            .into_iter()
-            .fold(0.0, f64::max),
-        usual_per_hour: sum(sites, |site| site.expected_of(&site.lineage)),
+        peak_per_hour: lineage.rates_by(HOUR, &earlier).into_iter().fold(0.0, f64::max),
+        usual_per_hour: sum(sites, |site| site.expected_of(&site.lineage_series())),
         usual_hours: traffic.timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),
-        total_per_hour: sum(sites, |site| site.expected_of(&site.everyones)),
+        total_per_hour: sum(sites, |site| site.expected_of(&site.total)),
         troubled_share: troubled(&[Dim::Agent], &baseline.past),
     });
     (troubled(&[], home.measured()).unwrap_or(0.0), past)
@@ -250,9 +253,7 @@ fn against_the_past(sites: &[Site], error: Option<Sym>) -> (f64, Option<Past>) {
 fn is_critical(finding: &Finding) -> bool {
     finding.ongoing != Some(false)
         && match finding.kind {
-            Kind::Runaway => {
-                !finding.victims.is_empty() || finding.per_hour.max(finding.latest_per_hour) >= CRITICAL_PER_HOUR
-            }
+            Kind::Runaway => !finding.victims.is_empty() || finding.worst_per_hour() >= CRITICAL_PER_HOUR,
             Kind::Fleet => !finding.victims.is_empty(),
             Kind::Errors => finding.figures.troubled_share >= NEARLY_ALL,
             Kind::Silence | Kind::Throttling | Kind::Budget => false,
@@ -264,9 +265,8 @@ fn add_peers(finding: &mut Finding, site: &Site) {
     let (traffic, slice, span) = (site.traffic, site.culprits[0].slice.without(&[Dim::Agent]), site.measured());
     let pinned = MEMBER.iter().position(|dim| finding.culprit.contains_key(dim));
     let Some(pinned) = pinned.filter(|_| finding.kind == Kind::Runaway) else { return };
-    let is_peer =
-        |cell: &&Cell| Some(cell.caller) == slice.pin(Dim::Caller) && !slice.is_culprit(traffic.profile(cell));
-    let members = traffic.members(site.everyones.iter().copied().filter(is_peer));
+    let members =
+        traffic.members(site.callers_own().into_iter().filter(|cell| !slice.is_culprit(traffic.profile(cell))));
     let name =
         |copy: [Sym; 3]| [pinned, 1, 2, 0].into_iter().map(|part| copy[part]).find(|name| *name != 0).unwrap_or(0);
     // Without times, a peer's calls are known and its lifetime is not.

@@ -14,5 +14,5 @@ mod site;
 
 pub use diff::compare;
 pub use explain::explain;
-pub use finding::{Detected, findings};
+pub use finding::{Detected, findings, short_hash};
 pub use limits::Limits;

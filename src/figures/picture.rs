@@ -19,7 +19,7 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
     let own: Set<u32> = blamed.map(|cell| cell.profile).collect();
     let mut other_callers: Map<Sym, f64> = Map::default();
     for site in sites {
-        let others = site.everyones.iter().filter(|cell| !own.contains(&cell.profile) && site.shown.contains(&cell.at));
+        let others = site.everyones().filter(|cell| !own.contains(&cell.profile) && site.shown.contains(&cell.at));
         others.for_each(|cell| *other_callers.entry(cell.caller).or_default() += cell.calls);
     }
     let other_callers =
@@ -47,7 +47,7 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
             picture.service = Some(facts.show(home.traffic.profile(&bucket[0])[Dim::Service]));
             vec![(home.traffic, bucket.iter().collect())]
         }
-        _ => sites.iter().map(|site| (site.traffic, site.everyones.clone())).collect(),
+        _ => sites.iter().map(|site| (site.traffic, site.everyones().collect())).collect(),
     };
     let versions: Set<u32> = kin.iter().flat_map(|(_, cells)| cells).map(|cell| cell.profile).collect();
     let layer_of = |traffic: &Traffic, cell: &Cell| match (own.contains(&cell.profile), traffic.is_served(cell)) {
@@ -61,9 +61,10 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
     // Other accounts are drawn on the timeline of the worst one.
     let (mut layers, mut all) = (BTreeMap::<Layer, Vec<(usize, f64)>>::new(), Vec::new());
     for (traffic, cells) in &drawn {
-        let places: Vec<_> =
-            traffic.timeline.stretches.iter().map(|stretch| timeline.during(*stretch).next()).collect();
-        let places = if std::ptr::eq(*traffic, home.traffic) { timeline.all().map(Some).collect() } else { places };
+        let places: Vec<_> = match std::ptr::eq(*traffic, home.traffic) {
+            true => timeline.all().map(Some).collect(),
+            false => traffic.timeline.stretches.iter().map(|stretch| timeline.during(*stretch).next()).collect(),
+        };
         for (cell, at) in cells.iter().filter_map(|cell| Some((cell, places[cell.at]?))) {
             all.push((at, cell.calls));
             if frame.contains(&at) {

@@ -11,11 +11,13 @@ pub type Kin<'a> = (&'a Traffic<'a>, Vec<&'a Cell>);
 /// Fills in `finding.release`, and gives everyone who runs the program. Does nothing unless the culprit is a release.
 pub fn describe<'a>(accounts: &'a [Traffic<'a>], sites: &[Site], finding: &mut Finding) -> Vec<Kin<'a>> {
     let (home, slice) = (&sites[0], &sites[0].culprits[0].slice);
-    let (Some(agent), true) = (slice.pin(Dim::Agent), slice.is_release) else { return Vec::new() };
+    let (Some(agent), Some(first), true) = (slice.pin(Dim::Agent), home.cells.first(), slice.is_release) else {
+        return Vec::new();
+    };
     let facts = home.traffic.facts;
     let previous = home.traffic.main(home.lineage.iter().copied(), &(0..home.span.start), Dim::Agent);
     let previous = if previous == 0 {
-        home.traffic.main(home.traffic.of_caller(home.cells[0].caller), &(0..home.span.start), Dim::Agent)
+        home.traffic.main(home.traffic.of_caller(first.caller), &(0..home.span.start), Dim::Agent)
     } else {
         previous
     };
@@ -23,7 +25,7 @@ pub fn describe<'a>(accounts: &'a [Traffic<'a>], sites: &[Site], finding: &mut F
         return Vec::new();
     }
     // A library is in many programs, so there only the same callers are kin.
-    let is_program = is_program(home.traffic.name(home.cells[0], Dim::UserAgent));
+    let is_program = is_program(home.traffic.name(first, Dim::UserAgent));
     let callers: Set<Sym> = sites.iter().flat_map(|site| &site.cells).map(|cell| cell.caller).collect();
     let kin_in = |traffic: &'a Traffic<'a>| {
         let cells = traffic

@@ -19,7 +19,7 @@ pub fn add(finding: &mut Finding, site: &Site) {
         return;
     }
     figures.has_single_calls = !busiest.times.is_empty();
-    figures.first_call = first.firsts.range(site.onset().floor(MINUTE)..).next().map(|(_, call)| cite(call));
+    figures.first_call = first.firsts.range(site.onset.floor(MINUTE)..).next().map(|(_, call)| cite(call));
     figures.message = ranked(&busiest.messages).first().map(|(text, _)| show(text));
     let failing = traffic.share(&site.cells, site.measured(), |profile| profile.outcome() != Outcome::Ok);
     figures.cadence = cadence(&busiest.times, failing > Some(0.5));

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::detect::series::tuning::{FINEST, SCALES_HELD};
-use crate::detect::series::{Baseline, Span, overlap};
+use crate::detect::series::{Baseline, Series, Span, overlap};
 use crate::detect::{Candidate, Cell, Traffic};
 use crate::model::words::ratio;
-use crate::model::{Dim, HOUR, Kind, MINUTE, Tie, Time, Window};
+use crate::model::{Dim, HOUR, Kind, MINUTE, Sym, Tie, Time, Window};
 
 pub struct Site<'a> {
     pub traffic: &'a Traffic<'a>,
@@ -15,8 +15,10 @@ pub struct Site<'a> {
     /// The cells that they are blamed for, and the same whatever their agent, since a release inherits its past.
     pub cells: Vec<&'a Cell>,
     pub lineage: Vec<&'a Cell>,
-    /// Everyone's cells of the same operation.
-    pub everyones: Vec<&'a Cell>,
+    /// The operations that its figures count, and everyone's attempts at them.
+    pub operations: Vec<Sym>,
+    pub total: Series,
+    pub onset: Time,
     pub span: Span,
     /// The part of `span` that is in the window.
     pub shown: Span,
@@ -60,17 +62,16 @@ impl<'a> Site<'a> {
             cells.retain(|cell| it.counted_operations().contains(&cell.operation));
             cells
         };
-        let mut operations: Vec<_> = culprits.iter().flat_map(|it| it.counted_operations()).collect();
+        let mut operations: Vec<_> = culprits.iter().flat_map(|it| it.counted_operations()).copied().collect();
         operations.sort_unstable();
         operations.dedup();
+        let [total, _] = traffic.totals(&operations);
         Site {
             cells: culprits.iter().flat_map(|it| it.main_cells(traffic)).collect(),
             lineage: culprits.iter().flat_map(inherited).collect(),
-            everyones: operations
-                .into_iter()
-                .flat_map(|operation| traffic.of_operation(*operation))
-                .flatten()
-                .collect(),
+            total,
+            operations,
+            onset: culprits.iter().map(|it| onset(traffic, it)).min().unwrap_or_default(),
             shown: overlap(&span, &traffic.window),
             traffic,
             culprits,
@@ -91,14 +92,25 @@ impl<'a> Site<'a> {
         Traffic::calls(cells.iter().copied(), &self.shown)
     }
 
-    pub fn onset(&self) -> Time {
-        self.culprits.iter().map(|it| onset(self.traffic, it)).min().unwrap_or_default()
+    /// Everyone's cells of its operations.
+    pub fn everyones(&self) -> impl Iterator<Item = &'a Cell> {
+        self.operations.iter().flat_map(|operation| self.traffic.of_operation(*operation)).flatten()
+    }
+
+    /// The same, but only the leading culprit's caller's, if it has one.
+    pub fn callers_own(&self) -> Vec<&'a Cell> {
+        let Some(caller) = self.culprits[0].slice.pin(Dim::Caller) else { return self.everyones().collect() };
+        self.traffic.of_caller(caller).iter().filter(|cell| self.operations.contains(&cell.operation)).collect()
+    }
+
+    pub fn lineage_series(&self) -> Series {
+        self.traffic.series(self.lineage.iter().copied())
     }
 
     /// The logged time from the onset on.
     pub fn hours(&self) -> f64 {
         let (timeline, span) = (&self.traffic.timeline, self.measured());
-        timeline.hours(span) - Window::new(timeline.stretches[span.start].start, self.onset()).hours().max(0.0)
+        timeline.hours(span) - Window::new(timeline.stretches[span.start].start, self.onset).hours().max(0.0)
     }
 
     pub fn per_hour(&self) -> f64 {
@@ -113,21 +125,21 @@ impl<'a> Site<'a> {
             .rate(&overlap(&timeline.before(self.span.end, part), &self.span))
     }
 
-    /// The baseline of these cells before the onset, and the rate that it expects.
-    pub fn baseline(&self, cells: &[&Cell]) -> Option<(Baseline, f64)> {
-        let (series, lead) = (self.traffic.series(cells.iter().copied()), self.culprits[0]);
+    /// The baseline of a series before the onset.
+    pub fn baseline(&self, series: &Series) -> Option<Baseline> {
+        let lead = Some(self.culprits[0]).filter(|lead| lead.has_onset)?;
         // A step within an episode has a past of its own, and so has a leak. A caller has none before its birth.
         let judged_by = &lead.episode.baseline.past;
         let known =
             judged_by.start..if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
         let since_birth = series.birth().max(known.start)..known.end;
-        let baseline = Baseline::fit(&series, since_birth).or_else(|| Baseline::fit(&series, known))?;
-        let expected = series.expected(&baseline, &self.span) / self.traffic.timeline.hours(&self.span);
-        lead.has_onset.then_some((baseline, expected))
+        Baseline::fit(series, since_birth).or_else(|| Baseline::fit(series, known))
     }
 
-    pub fn expected_of(&self, cells: &[&Cell]) -> f64 {
-        self.baseline(cells).map_or(0.0, |(_, expected)| expected)
+    /// The rate that its baseline expects of a series during the incident.
+    pub fn expected_of(&self, series: &Series) -> f64 {
+        self.baseline(series)
+            .map_or(0.0, |it| series.expected(&it, &self.span) / self.traffic.timeline.hours(&self.span))
     }
 }
 

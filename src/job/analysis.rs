@@ -154,16 +154,15 @@ impl<'a> Study<'a> {
 }
 
 /// Whether the filter picks any of a finding's calls. Whoever looks at a victim wants to hear who hurts it.
-fn is_shown(Detected { finding, parts }: &Detected, accounts: &[Traffic], selected: &[bool]) -> bool {
+fn is_shown(Detected { parts, victims, .. }: &Detected, accounts: &[Traffic], selected: &[bool]) -> bool {
     parts.iter().any(|part| {
         let traffic = &accounts[part.account];
         let is_victim = |cell: &&Cell| {
-            let caller = || traffic.facts.show_text(traffic.name(cell, Dim::Caller));
             !traffic.is_served(cell)
                 && part.span().contains(&cell.at)
-                && finding.victims.iter().any(|it| it.caller == caller())
+                && victims.contains(&(traffic.account, cell.caller))
         };
-        let hurt = if finding.victims.is_empty() { &[] } else { detect::bucket_of(traffic, part) };
+        let hurt = if victims.is_empty() { &[] } else { detect::bucket_of(traffic, part) };
         part.slice
             .cells(traffic)
             .into_iter()
@@ -210,7 +209,7 @@ impl Analysis<'_> {
     /// `subject` is a finding's id, or the name of a caller, principal, session or address.
     pub fn explain(&self, subject: &str, athena_table: Option<&str>) -> Result<Explanation> {
         let mut explanation = match self.detected.iter().find(|it| it.finding.id == subject) {
-            Some(Detected { finding, parts }) => Explanation {
+            Some(Detected { finding, parts, .. }) => Explanation {
                 subject: finding.who().unwrap_or(&finding.operation).to_owned(),
                 finding: Some(finding.clone()),
                 ..self.contrast(&self.accounts[parts[0].account], &parts[0].slice, parts[0].span())?
@@ -250,11 +249,7 @@ impl Analysis<'_> {
             });
             here.flat_map(|part| part.slice.cells(traffic)).any(|cell| slice.is_culprit(traffic.profile(cell)))
         };
-        let [caller, account] =
-            [slice.pin(Dim::Caller).unwrap_or(0), traffic.account].map(|name| traffic.facts.show(name));
-        let is_victim = |it: &&Detected| {
-            it.finding.victims.iter().any(|victim| victim.caller == caller && victim.account == account)
-        };
+        let is_victim = |it: &&Detected| it.victims.contains(&(traffic.account, slice.pin(Dim::Caller).unwrap_or(0)));
         let finding = |it: &Detected| it.finding.clone();
         (
             self.detected.iter().filter(is_part).map(finding).collect(),

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::subject::{State, Subject};
 use crate::detect::{Thresholds, Traffic};
-use crate::figures::Detected;
-use crate::model::{DAY, Finding, Kind, Severity, Status, Time, Window, name_of};
+use crate::figures::{Detected, short_hash};
+use crate::model::{DAY, Finding, Kind, Map, Severity, Status, Time, Window, name_of};
 use crate::report::news::{self, Remembered};
 
 pub const JOURNAL_KEY: &str = "state/findings.json";
@@ -74,15 +74,13 @@ impl Tracked {
             && self.subjects().any(|ours| parts.iter().any(|theirs| ours.is_same(theirs, &finding.operations, is_open)))
     }
 
-    fn state(&self, accounts: &[Traffic], thresholds: &Thresholds) -> State {
+    /// `accounts` are by their shown provider and name.
+    fn state(&self, accounts: &Map<[&str; 2], &Traffic>, thresholds: &Thresholds) -> State {
         let state_of = |subject: &Subject| {
-            let is_ours = |it: &&Traffic| {
-                it.facts.show(it.account) == subject.account && it.facts.show(it.provider) == self.provider
-            };
-            let traffic = accounts.iter().find(is_ours);
+            let traffic = accounts.get(&[&*self.provider, &subject.account]);
             traffic.map_or(State::Open, |it| subject.state(it, self.kind, self.per_hour, self.last_seen, thresholds))
         };
-        self.subjects().map(state_of).find(|state| !matches!(state, State::Over)).unwrap_or(State::Over)
+        self.subjects().map(state_of).max().unwrap_or(State::Over)
     }
 
     fn remembered(&self) -> Remembered<'_> {
@@ -112,8 +110,8 @@ fn status(finding: &Finding, time: Window, known: &[&Tracked]) -> Status {
     // A finding with no times covers its whole window, clean nights included.
     let began = finding.onset.or(finding.ended).unwrap_or(time.start);
     let is_back = |it: &Tracked| began > it.last_seen || finding.ongoing == Some(true) && time.end > it.last_seen;
-    let rate = finding.per_hour.max(finding.latest_per_hour);
-    let is_faster = finding.kind != Kind::Silence && rate >= WORSE_FACTOR * open().map(|it| it.per_hour).sum::<f64>();
+    let is_faster = finding.kind != Kind::Silence
+        && finding.worst_per_hour() >= WORSE_FACTOR * open().map(|it| it.per_hour).sum::<f64>();
     match (known.first(), open().map(|it| it.severity).max()) {
         (None, _) => Status::New,
         (Some(resolved), None) if is_back(resolved) => Status::Reopened,
@@ -139,20 +137,30 @@ impl Journal {
         let (mut notices, mut matched, mut active) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let raised = detected.iter().filter(|it| it.finding.excuse.is_none());
         let exact: BTreeSet<String> = raised.map(|it| it.finding.id.clone()).collect();
-        for Detected { finding, parts } in detected.iter_mut() {
+        let mut by_account: Map<String, BTreeSet<usize>> = Map::default();
+        for (at, tracked) in self.findings.iter().enumerate() {
+            tracked.subjects().for_each(|it| _ = by_account.entry_ref(&it.account).or_default().insert(at));
+        }
+        for Detected { finding, parts, .. } in detected.iter_mut() {
             let subjects: Vec<Subject> =
-                parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding)).collect();
+                parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, parts.len() == 1)).collect();
             // Several entries may be its cause, if they were announced before it was known to be one.
             let is_ours = |it: &Tracked| {
                 !matched.contains(&it.id)
                     && (it.id == finding.id || !exact.contains(&it.id) && it.is_same_cause(finding, &subjects))
             };
-            let mut places: Vec<usize> = (0..self.findings.len()).filter(|&at| is_ours(&self.findings[at])).collect();
+            let nearby: BTreeSet<usize> =
+                finding.accounts.iter().filter_map(|account| by_account.get(account)).flatten().copied().collect();
+            let mut places: Vec<usize> = nearby.into_iter().filter(|&at| is_ours(&self.findings[at])).collect();
             places
                 .sort_by_key(|&at| (self.findings[at].status == Status::Resolved, self.findings[at].id != finding.id));
             places.truncate(if finding.kind == Kind::Budget { 1 } else { places.len() });
             let known: Vec<&Tracked> = places.iter().map(|&at| &self.findings[at]).collect();
             finding.id = known.first().map_or(&finding.id, |it| &it.id).clone();
+            // An earlier finding may have inherited the id that this one was given.
+            while known.is_empty() && matched.contains(&finding.id) {
+                finding.id = short_hash(&[&finding.id]);
+            }
             let ids = || known.iter().map(|it| it.id.clone()).chain([finding.id.clone()]);
             let is_going = finding.ongoing != Some(false);
             matched.extend(ids());
@@ -164,8 +172,7 @@ impl Journal {
             let status = status(finding, time, &known);
             let is_news = matches!(status, Status::New | Status::Worse | Status::Reopened);
             let announced = known.first().filter(|_| !is_news).map(|it| (it.severity, it.per_hour));
-            let (severity, per_hour) =
-                announced.unwrap_or((finding.severity, finding.per_hour.max(finding.latest_per_hour)));
+            let (severity, per_hour) = announced.unwrap_or((finding.severity, finding.worst_per_hour()));
             let mut counted =
                 subjects.into_iter().zip(&*parts).filter(|(_, part)| part.is_counted()).map(|(subject, _)| subject);
             let Some(subject) = counted.next() else { continue };
@@ -196,16 +203,19 @@ impl Journal {
                 None => self.findings.push(tracked),
             }
         }
+        let by_name =
+            accounts.iter().map(|it| ([it.provider, it.account].map(|name| it.facts.shown(name)), it)).collect();
+        let mut heirs: Map<[&str; 2], &str> = Map::default();
+        for finding in detected.iter().rev().map(|it| &it.finding).filter(|it| active.contains(&it.id)) {
+            heirs.extend(finding.accounts.iter().map(|account| ([&**account, &finding.operation], &*finding.id)));
+        }
         let mut unjudged = Vec::new();
         for tracked in self.findings.iter_mut().filter(|it| it.status != Status::Resolved && !active.contains(&it.id)) {
-            let Subject { account, operation, .. } = &tracked.subject;
-            let is_heir =
-                |it: &&Finding| active.contains(&it.id) && it.operation == *operation && it.accounts.contains(account);
-            let heir = match (tracked.state(accounts, thresholds), detected.iter().map(|it| &it.finding).find(is_heir))
-            {
+            let heir = heirs.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
+            let heir = match (tracked.state(&by_name, thresholds), heir) {
                 (State::Over, _) => None,
                 // Calls that have moved are not fixed, so a finding must go on telling of them.
-                (State::Moved, Some(heir)) => Some(heir.id.as_str()),
+                (State::Moved, Some(heir)) => Some(heir),
                 _ => {
                     unjudged.extend((!matched.contains(&tracked.id)).then(|| news::still_open(&tracked.remembered())));
                     continue;

@@ -34,25 +34,25 @@ impl Mute {
         &self,
         selected: &[bool],
         accounts: &[Traffic],
-        Detected { finding, parts }: &mut Detected,
+        Detected { finding, parts, .. }: &mut Detected,
         now: Time,
     ) {
         let covers = |part: &Candidate| {
             let (traffic, span) = (&accounts[part.account], part.active_span());
             let mut cells = part.slice.cells(traffic);
             cells.retain(|cell| cell.operation == part.slice.operation());
-            Traffic::calls(cells.iter().copied().filter(|it| selected[it.profile as usize]), &span)
-                >= COVERS * Traffic::calls(cells, &span)
+            let muted = Traffic::calls(cells.iter().copied().filter(|it| selected[it.profile as usize]), &span);
+            muted > 0.0 && muted >= COVERS * Traffic::calls(cells, &span)
         };
         // Either side of a fight stands for it. Elsewhere, one muted account must not hide the next.
         let (rivals, others): (Vec<_>, Vec<_>) =
             parts.iter().filter(|it| it.is_counted()).partition(|it| it.tie == Some(Tie::Fight));
-        if (others.into_iter().all(covers) || rivals.into_iter().any(covers)) && !finding.is_muted() {
+        if !finding.is_muted() && (others.into_iter().all(covers) || rivals.into_iter().any(covers)) {
             finding.mute = Some(Muting {
                 reason: accounts[parts[0].account].facts.show_text(&self.reason).into_owned(),
                 expires: self.expires,
                 expired: now >= self.expires,
-                exceeded: self.max_per_hour.filter(|ceiling| finding.per_hour.max(finding.latest_per_hour) > *ceiling),
+                exceeded: self.max_per_hour.filter(|ceiling| finding.worst_per_hour() > *ceiling),
             });
         }
     }

@@ -9,7 +9,7 @@ use super::{Study, notify};
 use crate::blob::{Access, Blobs};
 use crate::ingest::{self, Progress, Settings, Tally};
 use crate::model::report::Report;
-use crate::model::{DAY, HOUR, Moment, Period, Severity, Status, Time, Window, words};
+use crate::model::{DAY, HOUR, Moment, Period, Set, Severity, Status, Time, Window, words};
 use crate::report::bundle;
 use crate::source::{self, Reach, athena};
 use crate::store::Store;
@@ -138,9 +138,9 @@ impl Nightly<'_> {
             journal.outbox.extend(changes.iter().filter(|_| self.webhook.is_some()).cloned());
             (changes, unjudged)
         })?;
-        for it in analysis.detected.iter_mut().filter(|it| {
-            changes.iter().any(|change| change.id == it.finding.id && change.status == Status::Resolved.label())
-        }) {
+        let resolved: Set<String> =
+            changes.iter().filter(|change| change.status == Status::Resolved.label()).map(|it| it.id.clone()).collect();
+        for it in analysis.detected.iter_mut().filter(|it| resolved.contains(&it.finding.id)) {
             it.finding.status = Some(Status::Resolved);
         }
         let mut report = analysis.report()?;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::detect::fixed::{is_back, is_taken_over};
-use crate::detect::series::tuning::{FINEST, LONG, PAST, SCALES_HELD};
+use crate::detect::series::tuning::{FINEST, LONG, SCALES_HELD};
 use crate::detect::series::{Span, overlap};
-use crate::detect::{Candidate, Cell, Thresholds, Traffic, is_newly_throttled};
+use crate::detect::slice::week_before;
+use crate::detect::{Candidate, Cell, Thresholds, Traffic, is_newly_throttled, is_throttled};
 use crate::model::{DAY, Dim, Finding, HOUR, Kind, Outcome, Time};
 
 const PRINCIPALS_KEPT: usize = 3;
@@ -19,6 +20,9 @@ pub struct Subject {
     pub account: String,
     region: Option<String>,
     pub operation: String,
+    /// The other operations that its rates count.
+    #[serde(default)]
+    also_counted: Vec<String>,
     pub culprit: BTreeMap<Dim, String>,
     /// Its busiest principals with their agents. A caller's name can change from night to night; these do not.
     prints: BTreeSet<[String; 2]>,
@@ -28,17 +32,20 @@ pub struct Subject {
     level: Option<f64>,
 }
 
+/// A cause is in the greatest state of any of its culprits.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
-    Open,
     Over,
     /// It has stopped, and others make its calls.
     Moved,
+    Open,
 }
 
 impl Subject {
-    pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding) -> Subject {
+    /// `is_whole` if `part` is all that the finding has.
+    pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding, is_whole: bool) -> Subject {
         let (facts, cells, span) = (traffic.facts, part.slice.cells(traffic), part.span());
-        let known = traffic.timeline.before(span.start, PAST).start..span.end;
+        let known = week_before(&traffic.timeline, span).start..span.end;
         let print = |(principal, _)| {
             let own = cells.iter().copied().filter(|cell| traffic.profile(cell)[Dim::Principal] == principal);
             [principal, traffic.main(own, &known, Dim::Agent)].map(|name| facts.show(name))
@@ -50,9 +57,10 @@ impl Subject {
             account: facts.show(traffic.account),
             region: finding.region.clone(),
             operation: facts.show(part.slice.operation()),
+            also_counted: part.counted_operations()[1..].iter().map(|operation| facts.show(*operation)).collect(),
             culprit: pins.map(|&(dim, value)| (dim, facts.show(value))).collect(),
             prints: busiest.filter(|_| part.slice.pin(Dim::Caller).is_some()).map(print).collect(),
-            expected_per_hour: if finding.involved.is_empty() { finding.expected_per_hour } else { own_expectation },
+            expected_per_hour: if is_whole { finding.expected_per_hour } else { own_expectation },
             level: Some(traffic.series(part.main_cells(traffic)).rate(span)),
         }
     }
@@ -86,8 +94,8 @@ impl Subject {
         // The last hours show a recent fix, and the last day evens out a daily cycle.
         let [lately, last_day] =
             [SCALES_HELD * HOUR, DAY].map(|length| overlap(&timeline.before(since.end, length), &since));
-        let before = timeline.before(lately.start, PAST);
-        let has = |cell: &Cell, dim: Dim, name: &str| traffic.facts.show_text(traffic.name(cell, dim)) == name;
+        let before = week_before(timeline, &lately);
+        let has = |cell: &Cell, dim: Dim, name: &str| traffic.facts.shown(traffic.profile(cell)[dim]) == name;
         let matches = |cell: &Cell, dims: &[Dim]| {
             dims.iter().all(|dim| self.culprit.get(dim).is_none_or(|name| has(cell, *dim, name)))
         };
@@ -108,11 +116,12 @@ impl Subject {
         }
         if kind != Kind::Silence {
             own.retain(|cell| matches(cell, &[Dim::Session, Dim::SourceIp, Dim::Namespace]));
-            [&mut own, &mut others]
-                .into_iter()
-                .for_each(|cells| cells.retain(|cell| has(cell, Dim::Operation, &self.operation)));
+            let counted = || [&self.operation].into_iter().chain(&self.also_counted);
+            for cells in [&mut own, &mut others] {
+                cells.retain(|cell| counted().any(|operation| has(cell, Dim::Operation, operation)));
+            }
         }
-        let throttled = traffic.share(&own, &lately, |profile| profile.outcome() == Outcome::Throttled);
+        let throttled = traffic.share(&own, &lately, is_throttled);
         let outcome = [(Kind::Errors, Outcome::Failed), (Kind::Throttling, Outcome::Throttled)]
             .into_iter()
             .find(|it| it.0 == kind);

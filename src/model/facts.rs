@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Dim, Interner, Outcome, Redactor, SECOND, Sym, Time, Window};
 
@@ -65,8 +65,8 @@ pub struct Facts {
     pub names: Interner,
     pub profiles: Vec<Profile>,
     pub rows: Vec<Fact>,
-    /// When set, every name leaves through it.
-    pub redactor: Option<Arc<Redactor>>,
+    redactor: Option<Arc<Redactor>>,
+    redacted: OnceLock<Vec<OnceLock<Box<str>>>>,
 }
 
 impl Default for Facts {
@@ -75,7 +75,7 @@ impl Default for Facts {
         for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name()] {
             names.intern(fixed);
         }
-        Facts { names, profiles: Vec::new(), rows: Vec::new(), redactor: None }
+        Facts { names, profiles: Vec::new(), rows: Vec::new(), redactor: None, redacted: OnceLock::new() }
     }
 }
 
@@ -91,7 +91,19 @@ impl Facts {
 
     /// The name as it may be shown.
     pub fn show(&self, sym: Sym) -> String {
-        self.show_text(self.name(sym)).into_owned()
+        self.shown(sym).to_owned()
+    }
+
+    /// The same, borrowed. Each name is redacted once.
+    pub fn shown(&self, sym: Sym) -> &str {
+        let Some(redactor) = &self.redactor else { return self.name(sym) };
+        let redacted = self.redacted.get_or_init(|| (0..self.names.len()).map(|_| OnceLock::new()).collect());
+        redacted[sym as usize].get_or_init(|| redactor.apply(self.name(sym)).into())
+    }
+
+    /// From now on every name leaves through `redactor`, and no name may be added.
+    pub fn redact(&mut self, redactor: Option<Arc<Redactor>>) {
+        self.redactor = redactor;
     }
 
     pub fn show_text<'a>(&self, text: &'a str) -> Cow<'a, str> {

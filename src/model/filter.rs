@@ -68,10 +68,9 @@ impl Filter {
         let mut verdicts: Map<(Dim, Sym), bool> = Map::default();
         move |facts, profile| {
             dims.iter().all(|&dim| {
-                *verdicts.entry((dim, profile[dim])).or_insert_with(|| {
-                    let name = facts.name(profile[dim]);
-                    self.accepts(dim, [name, &facts.show_text(name)])
-                })
+                *verdicts
+                    .entry((dim, profile[dim]))
+                    .or_insert_with(|| self.accepts(dim, [facts.name(profile[dim]), facts.shown(profile[dim])]))
             })
         }
     }

@@ -202,6 +202,11 @@ impl Finding {
         self.mute.as_ref().is_some_and(Muting::holds)
     }
 
+    /// The greater of its mean rate and its latest.
+    pub fn worst_per_hour(&self) -> f64 {
+        self.per_hour.max(self.latest_per_hour)
+    }
+
     /// Whether it should make a person look.
     pub fn is_loud(&self) -> bool {
         self.severity > Severity::Info && !self.is_muted()

@@ -23,7 +23,7 @@ pub struct Report {
 impl Report {
     /// The findings that are in this account, whether or not it is their worst.
     pub fn findings_in(&self, account: &Account) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|it| it.provider == account.provider && it.accounts.contains(&account.account))
+        account.findings.iter().map(|&at| &self.findings[at])
     }
 }
 
@@ -54,6 +54,9 @@ pub struct Account {
     /// That of its worst finding.
     pub severity: Option<Severity>,
     pub coverage: Coverage,
+    /// The places of its findings among the report's.
+    #[serde(skip)]
+    pub findings: Vec<usize>,
     #[serde(skip)]
     pub doubts: Vec<Doubt>,
     /// Whether its data is long enough for anything in it to have a past.

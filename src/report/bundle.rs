@@ -9,7 +9,7 @@ use super::{comment, comparison, documents, escape, html, markdown};
 use crate::blob::Blobs;
 use crate::model::comparison::Comparison;
 use crate::model::report::{Account, Report};
-use crate::model::{Finding, Provider, Severity};
+use crate::model::{Finding, Provider, Set, Severity};
 
 pub const PAGE: &str = "report.html";
 
@@ -95,7 +95,8 @@ pub fn write(blobs: &dyn Blobs, folder: &str, Files { list, files }: &Files) -> 
     files.par_iter().try_for_each(|(name, content)| blobs.overwrite(&key(name), content.clone()))?;
     let is_ours =
         |name: &&str| !name.starts_with('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    for name in earlier.split_whitespace().filter(is_ours).filter(|old| files.iter().all(|(name, _)| name != old)) {
+    let written: Set<&str> = files.iter().map(|(name, _)| name.as_str()).collect();
+    for name in earlier.split_whitespace().filter(is_ours).filter(|old| !written.contains(old)) {
         blobs.delete(&key(name))?;
     }
     blobs.overwrite(&key(list), files.iter().map(|(name, _)| format!("{name}\n")).collect::<String>().into())

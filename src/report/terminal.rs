@@ -63,8 +63,7 @@ fn one_account(
     );
     let mut out = style.bold(text::wrap("", &heading).trim_end()) + "\n";
     out.extend(super::describe_gaps(account).map(|gaps| text::wrap("", &gaps)));
-    let findings =
-        || report.findings.iter().filter(|it| it.account == account.account && it.provider == account.provider);
+    let findings = || report.findings_in(account).filter(|it| it.account == account.account);
     for finding in findings().filter(|finding| finding.is_loud()) {
         out += &format!("\n{}{}", verdict(finding, style), text::command("  next   ", &next(finding)));
     }

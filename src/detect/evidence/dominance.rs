@@ -23,12 +23,9 @@ pub fn candidates(case: &Case) -> Vec<Candidate> {
     let line = NEWCOMER_SHARE * case.thresholds.newcomer_per_hour;
     let streams =
         traffic.callers().flat_map(Traffic::streams).filter(|it| case.could_matter(*it, case.thresholds.min_calls));
-    let mut totals: Map<Sym, Series> = Map::default();
     let examine = |stream: &[Cell]| {
         let (cells, operation) = (traffic.served(stream), stream[0].operation);
-        let total = totals
-            .entry(operation)
-            .or_insert_with(|| traffic.series(traffic.served(traffic.of_operation(operation).flatten())));
+        let [_, total] = traffic.totals(&[operation]);
         let own = traffic.series(cells.iter().copied());
         let is_most = |cell: &&Cell| own.rate_at(cell.at) * 2.0 > total.rate_at(cell.at);
         let series = traffic.series(cells.iter().copied().filter(is_most));

@@ -1,5 +1,6 @@
 //! Calls in each stretch of a timeline.
 
+use std::ops::Add;
 use std::sync::Arc;
 
 use super::timeline::{Span, Timeline};
@@ -51,5 +52,13 @@ impl Series {
     /// The first stretch with a call.
     pub fn birth(&self) -> usize {
         self.running.partition_point(|calls| *calls == 0.0).saturating_sub(1)
+    }
+}
+
+impl Add<&Series> for Series {
+    type Output = Series;
+    fn add(mut self, more: &Series) -> Series {
+        self.running.iter_mut().zip(&more.running).for_each(|(calls, more)| *calls += more);
+        self
     }
 }
