@@ -4,15 +4,18 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use aws_config::meta::region::RegionProviderChain;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_s3::config::SharedCredentialsProvider;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
-pub const ATTEMPTS: u32 = 6;
-/// The wait for a reply's headers, which includes sending the request's body.
+use super::retry::{ATTEMPTS, Setback, backoff};
+
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+/// In bytes a second. The SDK's wait for a reply includes sending the request.
+const SLOWEST_UPLOAD: u64 = 20_000;
 
 /// How to reach AWS. What is unset comes from the SDK's usual environment variables and profiles.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
@@ -50,13 +53,16 @@ impl Access {
         if let Some(of_profile) = of_profile {
             region = region.or_else(of_profile);
         }
+        let region = region.or_default_provider().or_else("us-east-1").region().await;
         let mut loader = aws_config::from_env()
-            .region(region.or_default_provider().or_else("us-east-1"))
+            .region(region.clone())
             .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(backoff(0)))
-            .timeout_config(TimeoutConfig::builder().read_timeout(REPLY_TIMEOUT).build());
+            .timeout_config(timeout_for_sending(0));
         if let Some(profile) = &self.profile {
             // By itself, a profile's name would still lose to keys in the environment.
-            let keys = aws_config::profile::ProfileFileCredentialsProvider::builder().profile_name(profile).build();
+            let keys = aws_config::profile::ProfileFileCredentialsProvider::builder().profile_name(profile);
+            // A profile that assumes a role calls STS, which needs a region.
+            let keys = keys.configure(&ProviderConfig::without_region().with_region(region)).build();
             loader = loader.profile_name(profile).credentials_provider(keys);
         }
         if self.no_sign_request == Some(true) {
@@ -70,8 +76,25 @@ impl Access {
     }
 }
 
-pub fn backoff(failures: u32) -> Duration {
-    Duration::from_millis(100 << failures.min(6))
+pub fn timeout_for_sending(bytes: usize) -> TimeoutConfig {
+    TimeoutConfig::builder().read_timeout(REPLY_TIMEOUT + Duration::from_secs(bytes as u64 / SLOWEST_UPLOAD)).build()
+}
+
+/// For clients whose own retries are off. Those share a budget, which a few seconds of slow-downs use up.
+pub fn setback<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<Setback> {
+    let reply = error.raw_response().map(|reply| (reply.status().as_u16(), reply.headers().get("retry-after")));
+    match (error, error.code(), reply) {
+        (SdkError::DispatchFailure(failure), ..) => {
+            (failure.is_io() || failure.is_timeout()).then_some(Setback::Hiccup)
+        }
+        (_, Some("SlowDown" | "ThrottlingException" | "TooManyRequestsException"), Some((_, retry_after))) => {
+            Setback::of_reply(429, retry_after)
+        }
+        (SdkError::TimeoutError(_) | SdkError::ResponseError(_), ..) | (_, Some("RequestTimeout"), _) => {
+            Some(Setback::Hiccup)
+        }
+        _ => reply.and_then(|(status, retry_after)| Setback::of_reply(status, retry_after)),
+    }
 }
 
 /// Runs a request from an ordinary thread.

@@ -18,7 +18,7 @@ impl<B: Blobs> Cached<B> {
     pub fn new(remote: B, cache: &Path) -> Cached<B> {
         let folder = cache.join(format!("{:032x}", hash_parts(&[&remote.locate("")])));
         Local::sweep(&folder);
-        Cached { remote, copies: Local::durable(folder) }
+        Cached { remote, copies: Local::new(folder) }
     }
 }
 

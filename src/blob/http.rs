@@ -9,8 +9,11 @@ use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use super::aws::{ATTEMPTS, backoff};
+use super::retry::{ATTEMPTS, Patience, Setback, backoff, http_date};
 use crate::model::Time;
+
+/// How much of a webhook's reason for refusing is shown.
+const LONGEST_REASON: u64 = 200;
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
@@ -18,6 +21,7 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let patience = Some(Duration::from_secs(30));
     let config =
         Agent::config_builder().tls_config(tls.build()).user_agent(concat!("apihog/", env!("CARGO_PKG_VERSION")));
+    let config = config.http_status_as_error(false);
     config.timeout_connect(patience).timeout_recv_response(patience).timeout_per_read(patience).build().into()
 });
 
@@ -32,7 +36,6 @@ pub fn without_secrets(url: &str) -> String {
 /// The cause alone: some errors quote the URL.
 fn explain(error: ureq::Error) -> anyhow::Error {
     match error {
-        ureq::Error::StatusCode(status) => anyhow!("HTTP status {status}"),
         ureq::Error::Io(cause) => cause.into(),
         ureq::Error::Timeout(_) => anyhow!("no reply in time"),
         ureq::Error::HostNotFound => anyhow!("its host was not found"),
@@ -41,16 +44,34 @@ fn explain(error: ureq::Error) -> anyhow::Error {
     }
 }
 
-fn with_retries(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
-    let mut failures = 0;
-    loop {
-        match request() {
-            Err(ureq::Error::StatusCode(429 | 500 | 502..=504) | ureq::Error::Io(_)) if failures + 1 < ATTEMPTS => {}
-            done => return done.map_err(explain),
-        }
-        std::thread::sleep(backoff(failures));
-        failures += 1;
+fn header<'a>(reply: &'a Response<Body>, name: &str) -> Option<&'a str> {
+    reply.headers().get(name)?.to_str().ok()
+}
+
+enum Failure {
+    NoReply(ureq::Error),
+    Refused(Box<Response<Body>>),
+}
+
+impl Failure {
+    fn unless_success(sent: Result<Response<Body>, ureq::Error>) -> Result<Response<Body>, Failure> {
+        let reply = sent.map_err(Failure::NoReply)?;
+        if reply.status().is_success() { Ok(reply) } else { Err(Failure::Refused(reply.into())) }
     }
+
+    fn setback(&self) -> Option<Setback> {
+        match self {
+            Failure::NoReply(error) => matches!(error, ureq::Error::Io(_)).then_some(Setback::Hiccup),
+            Failure::Refused(reply) => Setback::of_reply(reply.status().as_u16(), header(reply, "retry-after")),
+        }
+    }
+}
+
+fn with_retries(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
+    Patience::default().send(|| Failure::unless_success(request()), Failure::setback).map_err(|failure| match failure {
+        Failure::NoReply(error) => explain(error),
+        Failure::Refused(reply) => anyhow!("HTTP status {}", reply.status().as_u16()),
+    })
 }
 
 #[derive(Default, PartialEq)]
@@ -61,9 +82,8 @@ pub struct About {
 }
 
 fn about(reply: &Response<Body>) -> About {
-    let header = |name: &str| reply.headers().get(name).and_then(|value| value.to_str().ok());
-    let modified =
-        header("last-modified").and_then(|text| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok());
+    let header = |name: &str| header(reply, name);
+    let modified = header("last-modified").and_then(http_date);
     let size = header("content-length").and_then(|text| text.parse().ok());
     let version = header("etag").or(header("last-modified")).map(str::to_owned);
     About { size, version, modified: modified.map(Time::from) }
@@ -136,11 +156,26 @@ impl Read for Download {
     }
 }
 
-/// Sent once: a webhook that failed is tried again by the next run.
+/// Sent again only if the reply says when to. After any other failure it may have arrived.
 pub fn post_json(url: &str, body: &serde_json::Value) -> Result<()> {
-    let request = AGENT.post(url).config().max_redirects(0).build().content_type("application/json");
-    match request.send(body.to_string()).map_err(explain)?.status() {
-        status if status.is_success() => Ok(()),
-        status => bail!("HTTP status {}", status.as_u16()),
+    let post = || {
+        let request = AGENT.post(url).config().max_redirects(0).build().content_type("application/json");
+        Failure::unless_success(request.send(body.to_string()))
+    };
+    let asked_to_wait = |failure: &Failure| failure.setback().filter(|it| matches!(it, Setback::SlowDown(Some(_))));
+    match Patience::default().send(post, asked_to_wait) {
+        Ok(_) => Ok(()),
+        Err(Failure::NoReply(error)) => Err(explain(error)),
+        Err(Failure::Refused(reply)) => bail!("HTTP status {}{}", reply.status().as_u16(), reason(*reply, url)),
     }
+}
+
+/// The start of a refusal's body, in brackets. Servers quote the path that was asked for, which here is a password.
+fn reason(reply: Response<Body>, url: &str) -> String {
+    let mut body = Vec::new();
+    reply.into_body().into_reader().take(LONGEST_REASON).read_to_end(&mut body).ok();
+    let body = String::from_utf8_lossy(&body);
+    let quotes_url = |word: &str| word.split(|c: char| !c.is_alphanumeric()).any(|it| it.len() > 4 && url.contains(it));
+    let words: Vec<&str> = body.split_whitespace().map(|word| if quotes_url(word) { "…" } else { word }).collect();
+    if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) }
 }

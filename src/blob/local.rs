@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -17,7 +17,6 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Local {
     root: PathBuf,
-    sync: bool,
 }
 
 /// A file's size, version and modification time.
@@ -35,16 +34,11 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 impl Local {
+    pub fn new(root: impl Into<PathBuf>) -> Local {
+        Local { root: root.into() }
+    }
+
     /// Every write reaches the disk before it counts.
-    pub fn durable(root: impl Into<PathBuf>) -> Local {
-        Local { root: root.into(), sync: true }
-    }
-
-    /// For files that need not survive a power cut.
-    pub fn scratch(root: impl Into<PathBuf>) -> Local {
-        Local { root: root.into(), sync: false }
-    }
-
     fn write(&self, path: &Path, content: &[u8], expect: Expect) -> io::Result<Put> {
         let folder = path.parent().unwrap_or(&self.root);
         fs::create_dir_all(folder)?;
@@ -53,19 +47,18 @@ impl Local {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         let mut partial = builder.prefix(PARTIAL).tempfile_in(&self.root)?;
         partial.as_file_mut().write_all(content)?;
-        if self.sync {
-            partial.as_file().sync_all()?;
-        }
+        // The kernel's own stamp moves in steps of milliseconds, so two writes of one size could share a version.
+        partial.as_file().set_modified(SystemTime::now()).ok();
+        partial.as_file().sync_all()?;
         let version = describe_file(String::new(), &partial.as_file().metadata()?).version;
         let lock = if matches!(expect, Expect::Anything) { None } else { Some(self.lock()?) };
         let current = unless_missing(fs::metadata(path))?.map(|found| describe_file(String::new(), &found).version);
-        match expect {
-            Expect::Absent if current.is_some() => return Ok(Put::LostRace),
-            Expect::Version(wanted) if current.as_deref() != Some(wanted) => return Ok(Put::LostRace),
-            _ => partial.persist(path)?,
-        };
+        if !expect.is_met_by(current.as_deref()) {
+            return Ok(Put::LostRace);
+        }
+        partial.persist(path)?;
         drop(lock);
-        if self.sync && cfg!(unix) {
+        if cfg!(unix) {
             File::open(folder)?.sync_all()?;
         }
         Ok(Put::Written { version })

@@ -4,7 +4,9 @@ pub mod aws;
 mod cache;
 pub mod http;
 mod local;
+pub mod retry;
 pub mod s3;
+mod scratch;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -14,6 +16,7 @@ use bytes::Bytes;
 
 pub use aws::Access;
 pub use local::{Local, describe_file};
+pub use scratch::Scratch;
 
 use crate::model::Time;
 
@@ -34,6 +37,16 @@ pub enum Expect<'a> {
     Anything,
     Absent,
     Version(&'a str),
+}
+
+impl Expect<'_> {
+    fn is_met_by(self, version: Option<&str>) -> bool {
+        match self {
+            Expect::Anything => true,
+            Expect::Absent => version.is_none(),
+            Expect::Version(wanted) => version == Some(wanted),
+        }
+    }
 }
 
 #[must_use]
@@ -84,6 +97,11 @@ impl dyn Blobs {
     }
 }
 
+/// The prefix with one `/` at its end, unless it is empty.
+pub fn as_folder(prefix: &str) -> String {
+    if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") }
+}
+
 /// Opens a folder or an `s3://bucket/prefix`. Listed S3 objects are kept under `cache`, if given.
 pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Arc<dyn Blobs>> {
     Ok(match s3::split_url(location) {
@@ -97,7 +115,7 @@ pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Arc
         None if location.contains("://") => {
             anyhow::bail!("{location}: only a folder or s3://bucket/prefix can be written")
         }
-        None => Arc::new(Local::durable(location)),
+        None => Arc::new(Local::new(location)),
     })
 }
 

@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 use aws_sdk_s3::Client;
+use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::primitives::{ByteStream, DateTime};
 use aws_sdk_s3::types::RequestPayer;
 use bytes::{Buf, Bytes};
 
-use super::aws::{ATTEMPTS, Access, backoff, block_on, explain};
-use super::{Blobs, Entry, Expect, Put};
-use crate::model::{SECOND, Time};
+use super::aws::{Access, block_on, explain, setback, timeout_for_sending};
+use super::retry::{ATTEMPTS, Patience, Setback, backoff};
+use super::{Blobs, Entry, Expect, Put, as_folder};
+use crate::model::{SECOND, Time, lock};
 
 /// The bucket and the key or prefix of an `s3://` URL.
 pub fn split_url(url: &str) -> Option<(&str, &str)> {
@@ -49,12 +51,13 @@ pub struct Bucket {
     name: String,
     client: Mutex<Client>,
     payer: Option<RequestPayer>,
+    patience: Patience,
 }
 
 impl Bucket {
     pub fn connect(name: &str, access: &Access) -> Arc<Bucket> {
         let shared = block_on(access.load());
-        let mut config = aws_sdk_s3::config::Builder::from(&shared);
+        let mut config = aws_sdk_s3::config::Builder::from(&shared).retry_config(RetryConfig::disabled());
         let from_environment =
             ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"].iter().any(|name| std::env::var_os(name).is_some());
         if from_environment || access.endpoint_url.is_some() || shared.endpoint_url().is_some() {
@@ -67,17 +70,29 @@ impl Bucket {
             config = config.endpoint_url(url);
         }
         let payer = (access.requester_pays == Some(true)).then_some(RequestPayer::Requester);
-        Arc::new(Bucket { name: name.to_owned(), client: Mutex::new(Client::from_conf(config.build())), payer })
+        let client = Mutex::new(Client::from_conf(config.build()));
+        Arc::new(Bucket { name: name.to_owned(), client, payer, patience: Patience::default() })
     }
 
     pub fn url(&self, key: &str) -> String {
         format!("s3://{}/{key}", self.name)
     }
 
+    fn send<T, E: ProvideErrorMetadata>(
+        &self,
+        request: impl AsyncFn(&Client) -> Result<T, SdkError<E>>,
+    ) -> Result<T, Box<SdkError<E>>> {
+        // A conflict means that another request for the key was under way, and that nothing was done.
+        let conflict = |error: &SdkError<E>| (status(error) == Some(409)).then_some(Setback::Hiccup);
+        self.patience.send(|| self.send_once(&request), |error| setback(error).or(conflict(error)))
+    }
+
     /// Sends a request, and sends it again to the bucket's own region if the reply names another.
-    fn send<T, E>(&self, request: impl AsyncFn(&Client) -> Result<T, SdkError<E>>) -> Result<T, Box<SdkError<E>>> {
-        let current = || self.client.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let client = current().clone();
+    fn send_once<T, E>(
+        &self,
+        request: &impl AsyncFn(&Client) -> Result<T, SdkError<E>>,
+    ) -> Result<T, Box<SdkError<E>>> {
+        let client = lock(&self.client).clone();
         let error = match block_on(request(&client)) {
             Err(error) if matches!(status(&error), Some(301 | 307 | 400)) => error,
             other => return other.map_err(Box::new),
@@ -92,7 +107,7 @@ impl Bucket {
         match named(&error).or_else(asked).map(Region::new) {
             Some(region) if client.config().region() != Some(&region) => {
                 let moved = Client::from_conf(client.config().to_builder().region(region).build());
-                *current() = moved.clone();
+                *lock(&self.client) = moved.clone();
                 block_on(request(&moved)).map_err(Box::new)
             }
             _ => Err(Box::new(error)),
@@ -225,11 +240,6 @@ impl Folder {
     }
 }
 
-/// The prefix with one `/` at its end, unless it is the whole bucket.
-pub fn as_folder(prefix: &str) -> String {
-    if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") }
-}
-
 fn content_type(key: &str) -> &'static str {
     match key.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
@@ -271,16 +281,22 @@ impl Blobs for Folder {
                 .content_type(content_type(key))
                 .set_request_payer(self.bucket.payer.clone())
                 .body(content.clone().into());
-            match expect {
-                Expect::Anything => request.send().await,
-                Expect::Absent => request.if_none_match("*").send().await,
-                Expect::Version(version) => request.if_match(version).send().await,
-            }
+            let request = match expect {
+                Expect::Anything => request,
+                Expect::Absent => request.if_none_match("*"),
+                Expect::Version(version) => request.if_match(version),
+            };
+            let timeout = aws_sdk_s3::Config::builder().timeout_config(timeout_for_sending(content.len()));
+            request.customize().config_override(timeout).send().await
         });
+        let is_conditional = !matches!(expect, Expect::Anything);
         match sent {
             Ok(reply) => Ok(Put::Written { version: reply.e_tag.unwrap_or_default() }),
-            Err(error) if matches!(status(&error), Some(409 | 412)) || error.code() == Some("NoSuchKey") => {
-                // After a lost reply, the SDK's retry loses the race to our own first attempt.
+            Err(error)
+                if is_conditional
+                    && (matches!(status(&error), Some(409 | 412)) || error.code() == Some("NoSuchKey")) =>
+            {
+                // After a lost reply, the retry loses the race to our own first attempt.
                 let ours = self.get(key)?.filter(|(found, _)| *found == content);
                 Ok(ours.map_or(Put::LostRace, |(_, version)| Put::Written { version }))
             }

@@ -38,9 +38,12 @@ pub struct Args {
     /// Where Athena writes its result, unless the workgroup decides
     #[arg(long, value_name = "S3_URL")]
     output_location: Option<String>,
-    /// Read only these `account` partitions of an organisation's table
+    /// Read only these accounts of an organisation's table
     #[arg(long, value_delimiter = ',', value_name = "IDS")]
     accounts: Vec<String>,
+    /// The table's partition keys, or `none` [default: those that Athena gives; with --print, timestamp]
+    #[arg(long, value_delimiter = ',', value_name = "KEYS")]
+    partitions: Option<Vec<String>>,
     /// The name to keep the counts under [default: the table's]
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
@@ -62,19 +65,24 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         workgroup: args.workgroup.or(known.workgroup),
         output_location: args.output_location.or(known.output_location),
         accounts: if args.accounts.is_empty() { known.accounts } else { args.accounts },
+        partitions: args
+            .partitions
+            .map(|keys| keys.into_iter().filter(|key| key != "none").collect())
+            .or(known.partitions),
     };
     // Part of an hour would replace the whole hour's counts.
     let end = args.until.map_or(context.now.floor(HOUR), |until| until.ceil(HOUR));
     let window = Window::new(args.since.before(end).floor(HOUR), end);
     ensure!(window.length() > 0, "the range would start at {} and end at {end}", window.start);
     let query = Query { table: &table, window, caller: args.drill_down.as_deref() };
+    let warn = |text: &str| context.console.warn(text);
     if args.print {
-        return context.console.print(&(context.console.redacted(&query.sql()?) + "\n")).map(|()| Ending::Done);
+        return context.console.print(&(context.console.redacted(&query.sql(&warn)?) + "\n")).map(|()| Ending::Done);
     }
 
     let store =
         if query.caller.is_some() { Store::temporary()? } else { context.store_for_writing(&args.aws.access())? };
-    let answer = query.run(&args.aws.access().or(&context.config.aws), context.now)?;
+    let answer = query.run(&args.aws.access().or(&context.config.aws), context.now, &warn)?;
     context.console.say(&answer.cost);
     let settings = Settings { source: Some(args.source.unwrap_or(table.table.clone())), ..Settings::default() };
     let tally = context.ingest(&store, answer.input.into(), &settings)?;

@@ -129,6 +129,10 @@ impl Progress for Console {
         Console::say(self, text);
     }
 
+    fn warn(&self, text: &str) {
+        Console::warn(self, text);
+    }
+
     fn finish(&self) {
         self.bar.finish_and_clear();
     }

@@ -60,7 +60,7 @@ fn redaction_key() -> Result<Vec<u8>> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
     private.recursive(true).create(&folder)?;
-    let (keys, mut fresh) = (Local::durable(folder), [0; 32]);
+    let (keys, mut fresh) = (Local::new(folder), [0; 32]);
     if keys.get("redact.key")?.is_none() {
         getrandom::fill(&mut fresh).map_err(|cause| anyhow::anyhow!("no random numbers: {cause}"))?;
         // If another run got there first, its key is the one.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::decode::Fault;
 use super::{ColumnOverride, DateOrder};
-use crate::model::{Batch, Call, CallId, Dim, Row, UNKNOWN};
+use crate::model::{Batch, Call, CallId, Dim, Row, UNKNOWN, lock};
 
 /// How many bad records of one input are named.
 const NAMED_PROBLEMS: usize = 5;
@@ -228,7 +228,7 @@ impl Shared<'_> {
             if let Some(job) = job.take() {
                 job(&mut harvest);
             }
-            self.total.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).absorb(harvest.reading);
+            lock(&self.total).absorb(harvest.reading);
         });
     }
 }

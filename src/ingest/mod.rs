@@ -37,6 +37,7 @@ pub trait Progress: Sync {
     fn advance(&self, bytes: u64);
     fn finish(&self);
     fn say(&self, text: &str);
+    fn warn(&self, text: &str);
 }
 
 struct Watched<'a>(Box<dyn Read>, &'a dyn Progress);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
 use crate::format::{Receiver, Sink};
-use crate::model::{Batch, Call, CallId, HOUR, Map, Row, Set, Time, hash_parts};
+use crate::model::{Batch, Call, CallId, HOUR, Map, Row, Set, Time, hash_parts, lock};
 use crate::store::Partition;
 
 /// Shared between the threads.
@@ -23,10 +23,6 @@ pub struct Bin {
     pub partition: Partition,
     /// Holds parts of calls, not whole ones.
     pub parts: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 #[derive(Default)]

@@ -61,7 +61,8 @@ impl Source {
             }
             Origin::Athena(table) => {
                 let window = Window::new(start.max(store.watermark()?.rollups).floor(HOUR), now.floor(HOUR));
-                let answer = athena::Query { table, window, caller: None }.run(&self.access, now)?;
+                let answer =
+                    athena::Query { table, window, caller: None }.run(&self.access, now, &|it| progress.warn(it))?;
                 progress.say(&answer.cost);
                 answer.input.into()
             }

@@ -28,6 +28,11 @@ pub use time::{DAY, HOUR, MINUTE, Moment, Period, SECOND, Time, Window};
 pub type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
 pub type Set<T> = hashbrown::HashSet<T, foldhash::fast::RandomState>;
 
+/// A thread that panics ends the command, so what it left behind the lock need not be doubted.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
 /// Reads a config value with the parser that the command line uses for it.
 macro_rules! deserialize_from_str {
     ($($type:ty),+) => {$(

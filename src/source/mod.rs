@@ -5,7 +5,8 @@ mod local;
 mod s3;
 pub mod trail;
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ enum Place {
     Stdin,
     Object(Arc<Bucket>, String),
     Url(String),
-    Memory(bytes::Bytes),
+    Spooled(File),
 }
 
 pub struct Input {
@@ -59,13 +60,17 @@ impl Input {
 
     pub fn open(&self) -> Result<Box<dyn Read>> {
         Ok(match &self.place {
-            Place::File(path) => Box::new(std::fs::File::open(path)?),
+            Place::File(path) => Box::new(File::open(path)?),
             Place::Stdin => Box::new(std::io::stdin()),
             Place::Object(bucket, key) => {
                 Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?)
             }
             Place::Url(url) => Box::new(http::Download::start(url)?),
-            Place::Memory(content) => Box::new(std::io::Cursor::new(content.clone())),
+            Place::Spooled(file) => {
+                let mut file = file.try_clone()?;
+                file.rewind()?;
+                Box::new(file)
+            }
         })
     }
 }

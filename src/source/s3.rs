@@ -8,8 +8,8 @@ use wildmatch::WildMatch;
 
 use super::trail::{self, LATE_DELIVERY, Reach};
 use super::{Found, Input, Place};
-use crate::blob::s3::{Bucket, Scope, as_folder, split_url};
-use crate::blob::{self, Access, Entry};
+use crate::blob::s3::{Bucket, Scope, split_url};
+use crate::blob::{self, Access, Entry, as_folder};
 use crate::model::{DAY, Moment, Time};
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.

@@ -24,7 +24,7 @@ pub use counts::{CountsFile, Saved, Traits};
 pub use layout::Partition;
 pub use ledger::Receipt;
 
-use crate::blob::{self, Access, Blobs, Local};
+use crate::blob::{self, Access, Blobs, Local, Scratch};
 use crate::model::Time;
 
 /// Format 2 adds an optional column to format 1, whose files it reads as they are.
@@ -47,13 +47,16 @@ pub struct Watermark {
 pub struct Store {
     pub blobs: Arc<dyn Blobs>,
     remote: bool,
-    /// Deleted when the store is dropped.
-    scratch: Option<tempfile::TempDir>,
+    temporary: bool,
 }
 
 impl Store {
     fn at(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
-        Ok(Store { blobs: blob::open(location, access, cache)?, remote: location.starts_with("s3://"), scratch: None })
+        Ok(Store {
+            blobs: blob::open(location, access, cache)?,
+            remote: location.starts_with("s3://"),
+            temporary: false,
+        })
     }
 
     pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
@@ -81,12 +84,11 @@ impl Store {
     }
 
     pub fn temporary() -> Result<Store> {
-        let folder = tempfile::Builder::new().prefix("apihog-").tempdir().context("cannot make a temporary store")?;
-        Ok(Store { blobs: Arc::new(Local::scratch(folder.path())), remote: false, scratch: Some(folder) })
+        Ok(Store { blobs: Arc::new(Scratch::new()?), remote: false, temporary: true })
     }
 
     pub fn is_temporary(&self) -> bool {
-        self.scratch.is_some()
+        self.temporary
     }
 
     pub fn is_remote(&self) -> bool {

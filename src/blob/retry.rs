@@ -1,0 +1,122 @@
+//! When to send a request again, and how long to wait first.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::model::lock;
+
+/// How often a request is sent when it fails for no stated reason.
+pub const ATTEMPTS: u32 = 6;
+/// A service that has asked everyone to slow down for this long is down, and waiting for each of a night's files
+/// in turn would take days.
+const OUTAGE: Duration = Duration::from_secs(300);
+/// S3 takes up to a minute to give a busy prefix more capacity.
+const USUAL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// A failure that may pass.
+#[derive(Clone, Copy, Debug)]
+pub enum Setback {
+    Hiccup,
+    /// The service asks for fewer requests, perhaps for a stated time.
+    SlowDown(Option<Duration>),
+}
+
+impl Setback {
+    pub fn of_reply(status: u16, retry_after: Option<&str>) -> Option<Setback> {
+        match status {
+            429 | 503 => Some(Setback::SlowDown(retry_after.and_then(wait_of))),
+            408 | 500 | 502 | 504 => Some(Setback::Hiccup),
+            _ => None,
+        }
+    }
+}
+
+pub fn http_date(text: &str) -> Option<jiff::Timestamp> {
+    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()
+}
+
+/// `Retry-After` is seconds or a date.
+fn wait_of(header: &str) -> Option<Duration> {
+    let until = |date: jiff::Timestamp| date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default();
+    header.trim().parse().map(Duration::from_secs).ok().or_else(|| http_date(header).map(until))
+}
+
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(100 << failures.min(6))
+}
+
+/// Shared by the requests to one service.
+pub struct Patience {
+    /// How long one request backs off for, when it is not told how long to wait.
+    longest: Duration,
+    /// Since when every reply has been a slow-down.
+    slowed_since: Mutex<Option<Instant>>,
+}
+
+impl Default for Patience {
+    fn default() -> Patience {
+        Patience { longest: USUAL_PATIENCE, slowed_since: Mutex::default() }
+    }
+}
+
+impl Patience {
+    /// For a request that is costly to give up on.
+    pub fn utmost() -> Patience {
+        Patience { longest: OUTAGE, ..Patience::default() }
+    }
+
+    /// Repeats `request` while its failure is a `setback` worth waiting for.
+    pub fn send<T, E>(
+        &self,
+        mut request: impl FnMut() -> Result<T, E>,
+        setback: impl Fn(&E) -> Option<Setback>,
+    ) -> Result<T, E> {
+        let (began, mut hiccups, mut slow_downs) = (Instant::now(), 0, 0);
+        loop {
+            let result = request();
+            let wait = match result.as_ref().err().and_then(&setback) {
+                None => {
+                    *lock(&self.slowed_since) = None;
+                    return result;
+                }
+                Some(Setback::Hiccup) => {
+                    hiccups += 1;
+                    (hiccups < ATTEMPTS).then(|| backoff(hiccups - 1))
+                }
+                Some(Setback::SlowDown(asked)) => {
+                    slow_downs += 1;
+                    let wait = backoff(slow_downs - 1).max(asked.unwrap_or_default());
+                    let slowed = lock(&self.slowed_since).get_or_insert(began).elapsed();
+                    let longest = if asked.is_some() { OUTAGE } else { self.longest };
+                    (began.elapsed().saturating_add(wait) < longest && slowed < OUTAGE).then_some(wait)
+                }
+            };
+            let Some(wait) = wait else { return result };
+            std::thread::sleep(wait);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        assert_eq!(wait_of(" 7"), Some(Duration::from_secs(7)));
+        assert_eq!(wait_of("Wed, 18 Mar 2020 16:05:00 GMT"), Some(Duration::ZERO));
+        assert!(wait_of("Thu, 01 Jan 2099 00:00:00 GMT") > Some(OUTAGE));
+        assert_eq!(wait_of("soon"), None);
+    }
+
+    #[test]
+    fn a_wait_past_the_limit_is_not_begun() {
+        let mut sent = 0;
+        let refuse = || {
+            sent += 1;
+            Err::<(), ()>(())
+        };
+        assert!(Patience::default().send(refuse, |()| Some(Setback::SlowDown(Some(Duration::MAX)))).is_err());
+        assert_eq!(sent, 1);
+    }
+}

@@ -1,0 +1,132 @@
+//! A CloudTrail table's columns and partitions, and the condition that picks the partitions of a range.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_athena::types::{Column, TableMetadata};
+
+use super::query::{Table, identifier, literal};
+use crate::model::{DAY, Time, Window};
+use crate::source::trail::LATE_DELIVERY;
+
+/// Older tables, the console's among them, do not have these.
+pub const OPTIONAL_COLUMNS: [&str; 3] = ["addendum", "onbehalfof", "eventcategory"];
+const DATE_KEYS: [&str; 5] = ["timestamp", "date", "dt", "day", "eventdate"];
+const ACCOUNT_KEYS: [&str; 3] = ["account", "accountid", "account_id"];
+/// How trails spell a day, and then how Hive and others do.
+const DATE_FORMATS: [&str; 3] = ["%Y/%m/%d", "%Y-%m-%d", "%Y%m%d"];
+
+pub struct Layout {
+    pub keys: Vec<PartitionKey>,
+    /// Among [`OPTIONAL_COLUMNS`].
+    pub lacks: Vec<&'static str>,
+}
+
+pub struct PartitionKey {
+    name: String,
+    values: Values,
+}
+
+#[derive(Clone, PartialEq)]
+enum Values {
+    Text,
+    Numbers,
+    Dates,
+    /// Text that is projected from dates, in this `strftime` format.
+    Formatted(String),
+}
+
+impl PartitionKey {
+    fn of(column: &Column, metadata: &TableMetadata) -> PartitionKey {
+        let projection = |what: &str| metadata.parameters()?.get(&format!("projection.{}.{what}", column.name));
+        let format =
+            projection("format").map(|java| java.replace("yyyy", "%Y").replace("MM", "%m").replace("dd", "%d"));
+        let values = match column.r#type().unwrap_or("").to_lowercase().as_str() {
+            "date" => Values::Dates,
+            "int" | "integer" | "bigint" | "smallint" | "tinyint" => Values::Numbers,
+            // A format that starts with the year sorts as time does.
+            _ => format.filter(|it| it.starts_with("%Y") && it.contains("%d")).map_or(Values::Text, Values::Formatted),
+        };
+        PartitionKey { name: column.name.to_lowercase(), values }
+    }
+
+    /// Takes each value in all its spellings.
+    fn among(&self, values: impl IntoIterator<Item = String>) -> String {
+        let spell = |value: String| match (&self.values, value.parse::<u64>()) {
+            (Values::Numbers, Ok(number)) => number.to_string(),
+            _ => literal(&value),
+        };
+        let values: BTreeSet<String> = values.into_iter().map(spell).collect();
+        format!("{} IN ({})", identifier(&self.name), Vec::from_iter(values).join(", "))
+    }
+
+    fn among_days(&self, days: &[Time], formats: &[&str]) -> String {
+        self.among(days.iter().flat_map(|day| formats.iter().map(|format| day.format(format))))
+    }
+
+    fn on_dates(&self, days: &[Time]) -> String {
+        let (name, first, last) = (identifier(&self.name), days[0], days[days.len() - 1]);
+        match &self.values {
+            Values::Dates => format!("{name} BETWEEN DATE '{}' AND DATE '{}'", first.date(), last.date()),
+            Values::Formatted(format) => {
+                let [first, last] =
+                    [(first, "00"), (last, "23")].map(|(day, hour)| literal(&day.format(format).replace("HH", hour)));
+                format!("{name} BETWEEN {first} AND {last}")
+            }
+            Values::Numbers => self.among_days(days, &["%Y%m%d"]),
+            Values::Text => self.among_days(days, &DATE_FORMATS),
+        }
+    }
+}
+
+impl Layout {
+    /// That of the tables in `queries/`, but for the keys that the user named.
+    pub fn assumed(table: &Table) -> Layout {
+        let key = |name: &str, values| PartitionKey { name: name.to_lowercase(), values };
+        let keys = match &table.partitions {
+            Some(names) => names.iter().map(|name| key(name, Values::Text)).collect(),
+            None => vec![key("timestamp", Values::Formatted(DATE_FORMATS[0].into())), key("account", Values::Text)],
+        };
+        Layout { keys, lacks: Vec::new() }
+    }
+
+    pub fn of(table: &Table, metadata: &TableMetadata) -> Layout {
+        let describe = |column: &Column| format!("{} {}", column.name, column.r#type().unwrap_or("")).to_lowercase();
+        let columns: String = metadata.columns().iter().map(describe).collect();
+        let lacks = OPTIONAL_COLUMNS.into_iter().filter(|name| !columns.contains(name)).collect();
+        let found = || metadata.partition_keys().iter().map(|column| PartitionKey::of(column, metadata));
+        let keys = match table.partitions {
+            None => found().collect(),
+            Some(_) => {
+                let with_type = |named: PartitionKey| found().find(|key| key.name == named.name).unwrap_or(named);
+                Layout::assumed(table).keys.into_iter().map(with_type).collect()
+            }
+        };
+        Layout { keys, lacks }
+    }
+
+    fn key(&self, names: &[&str]) -> Option<&PartitionKey> {
+        self.keys.iter().find(|key| names.contains(&&*key.name))
+    }
+
+    /// Picks the days on which the calls of `window` may have been delivered. `None` if no key tells the date.
+    pub fn days(&self, window: Window) -> Option<String> {
+        let days: Vec<Time> = Window::new(window.start, window.end + LATE_DELIVERY).steps(DAY).collect();
+        let declared = self.keys.iter().find(|key| matches!(key.values, Values::Dates | Values::Formatted(_)));
+        let (None, Some(year)) = (declared, self.key(&["year"])) else {
+            return declared.or(self.key(&DATE_KEYS)).map(|key| key.on_dates(&days));
+        };
+        let in_month = |days: &[Time]| {
+            let month = self.key(&["month"]).map(|key| key.among_days(days, &["%m", "%-m"]));
+            let day = self.key(&["day"]).map(|key| key.among_days(days, &["%d", "%-d"]));
+            let parts: Vec<String> = [year.among_days(days, &["%Y"])].into_iter().chain(month).chain(day).collect();
+            format!("({})", parts.join(" AND "))
+        };
+        let months: Vec<String> = days.chunk_by(|a, b| a.format("%m") == b.format("%m")).map(in_month).collect();
+        Some(format!("({})", months.join(" OR ")))
+    }
+
+    pub fn accounts(&self, accounts: &[String]) -> Option<String> {
+        let column = PartitionKey { name: "recipientaccountid".into(), values: Values::Text };
+        (!accounts.is_empty()).then(|| self.key(&ACCOUNT_KEYS).unwrap_or(&column).among(accounts.to_vec()))
+    }
+}

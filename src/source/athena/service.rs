@@ -1,0 +1,128 @@
+//! The calls to Athena's API.
+
+use std::fs::File;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use aws_sdk_athena::Client;
+use aws_sdk_athena::config::retry::RetryConfig;
+use aws_sdk_athena::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_athena::types::{QueryExecution, QueryExecutionState, ResultConfiguration, TableMetadata};
+
+use super::interrupt::Listener;
+use super::query::{Table, TableName};
+use crate::blob::Access;
+use crate::blob::aws::{block_on, explain, setback};
+use crate::blob::retry::{Patience, Setback};
+
+const FIRST_POLL: Duration = Duration::from_millis(200);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
+/// How often a query is run while Athena says that its failure may pass. Each run may be charged for.
+const MOST_RUNS: u32 = 3;
+
+pub struct Athena<'a> {
+    client: Client,
+    table: &'a Table,
+}
+
+pub fn failure(execution: &QueryExecution) -> Option<&str> {
+    let Some(status) = execution.status() else { return Some("it has no status") };
+    let reason = status.state_change_reason().or_else(|| status.athena_error()?.error_message());
+    (status.state() != Some(&QueryExecutionState::Succeeded)).then(|| reason.unwrap_or("it was cancelled"))
+}
+
+fn send<T, E>(request: impl AsyncFn() -> Result<T, SdkError<E>>) -> Result<T>
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    Patience::default()
+        .send(|| block_on(request()).map_err(Box::new), |error| setback(error))
+        .map_err(|it| explain(*it))
+}
+
+impl<'a> Athena<'a> {
+    pub fn connect(table: &'a Table, access: &Access) -> Athena<'a> {
+        let config = aws_sdk_athena::config::Builder::from(&block_on(access.load()));
+        Athena { client: Client::from_conf(config.retry_config(RetryConfig::disabled()).build()), table }
+    }
+
+    pub fn describe(&self, name: &TableName) -> Result<TableMetadata> {
+        let request = (self.client.get_table_metadata().catalog_name(name.catalog.unwrap_or("AwsDataCatalog")))
+            .database_name(name.database)
+            .table_name(name.table)
+            .set_work_group(self.table.workgroup.clone());
+        send(async || request.clone().send().await)?.table_metadata.context("the reply was empty")
+    }
+
+    /// Runs a query to its end, which may be a failure.
+    pub fn execute(&self, sql: &str) -> Result<QueryExecution> {
+        let may_pass =
+            |it: &QueryExecution| it.status().and_then(|it| it.athena_error()).is_some_and(|it| it.retryable);
+        for _ in 1..MOST_RUNS {
+            let execution = self.execute_once(sql)?;
+            if failure(&execution).is_none() || !may_pass(&execution) {
+                return Ok(execution);
+            }
+        }
+        self.execute_once(sql)
+    }
+
+    fn execute_once(&self, sql: &str) -> Result<QueryExecution> {
+        // With one token for every attempt, a lost reply does not start a second query.
+        let mut token = [0; 16];
+        getrandom::fill(&mut token).map_err(|cause| anyhow::anyhow!("no random numbers: {cause}"))?;
+        let output = self.table.output_location.as_ref().map(|to| ResultConfiguration::builder().output_location(to));
+        let start = (self.client.start_query_execution().query_string(sql))
+            .client_request_token(format!("{:032x}", u128::from_ne_bytes(token)))
+            .set_work_group(self.table.workgroup.clone())
+            .set_result_configuration(output.map(|it| it.build()));
+        let listener = Listener::start();
+        let started = send(async || start.clone().send().await).context("Athena refused the query")?;
+        let id = started.query_execution_id.context("Athena gave the query no id")?;
+        self.wait_for(&id, &listener).map_err(|cause| {
+            // A query left running goes on costing money.
+            cause.context(
+                match send(async || self.client.stop_query_execution().query_execution_id(&id).send().await) {
+                    Ok(_) => format!("Athena query {id} was cancelled"),
+                    Err(error) => format!("Athena query {id} could not be cancelled ({error:#})"),
+                },
+            )
+        })
+    }
+
+    fn wait_for(&self, id: &str, listener: &Listener) -> Result<QueryExecution> {
+        let (patience, mut pause) = (Patience::utmost(), FIRST_POLL);
+        loop {
+            let poll = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
+            // The query is being paid for, so even a hiccup is waited out at length.
+            let reply = patience.send(poll, |error| match setback(error).filter(|_| listener.check().is_ok())? {
+                Setback::Hiccup => Some(Setback::SlowDown(None)),
+                slow_down => Some(slow_down),
+            });
+            listener.check()?;
+            let execution = reply.map_err(|it| explain(*it))?.query_execution.context("Athena no longer knows it")?;
+            let state = execution.status().and_then(|it| it.state());
+            if !matches!(state, Some(QueryExecutionState::Queued | QueryExecutionState::Running)) {
+                return Ok(execution);
+            }
+            listener.sleep(pause)?;
+            pause = LONGEST_POLL.min(pause * 3 / 2);
+        }
+    }
+
+    /// The result as CSV, in a temporary file. Its header is the first row of the first page.
+    pub fn page_through(&self, id: &str) -> Result<File> {
+        let (mut csv, mut token) = (csv::Writer::from_writer(tempfile::tempfile()?), None);
+        loop {
+            let request = self.client.get_query_results().query_execution_id(id).set_next_token(token);
+            let page = send(async || request.clone().send().await).context("cannot fetch Athena's result")?;
+            for row in page.result_set().map(|set| set.rows()).unwrap_or_default() {
+                csv.write_record(row.data().iter().map(|datum| datum.var_char_value().unwrap_or("")))?;
+            }
+            token = page.next_token;
+            if token.is_none() {
+                return Ok(csv.into_inner()?);
+            }
+        }
+    }
+}
