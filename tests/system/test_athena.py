@@ -11,12 +11,11 @@ import time
 
 import pytest
 from support import incident, queries
-from support.athena import Workgroup
+from support.athena import INTERNAL_ERROR, THROTTLED, UNAVAILABLE, Workgroup
 from support.cloudtrail import ACCOUNT, OTHER_ACCOUNT, call, calls, correction, cross_account, role, service, user
 from support.incident import CULPRIT, day_of_traffic, midnight
 from support.places import LocalPlace
 from support.programs import wait_until
-from support.tables import Database
 from support.totals import from_apihog, of_records
 
 T = "2026-03-18T04:00:00Z"
@@ -88,9 +87,7 @@ class TestPrint:
             table='"logs"."trail"',
             start="'2026-03-17T04:00:00Z'",
             end="'2026-03-18T04:00:00Z'",
-            first_day="'2026/03/17'",
-            last_day="'2026/03/21'",
-            partitions="TRUE",
+            partitions="\"timestamp\" BETWEEN '2026/03/17' AND '2026/03/21'",
         )
         assert no_aws.requests == []
         assert not (apihog.folder / ".apihog").exists()
@@ -103,7 +100,7 @@ class TestPrint:
 
 
 class TestQuoting:
-    @pytest.mark.parametrize("text", ["o'brien", "' OR '1'='1", "100%_", "{{table}} \\ -- newer tables only"])
+    @pytest.mark.parametrize("text", ["o'brien", "' OR '1'='1", "100%_", "{{table}} \\ -- needs addendum"])
     def test_a_caller_is_only_ever_text(self, count, trail, delivered, text):
         trail.deliver(calls(3, T, "ec2.DescribeVpcs", userAgent=f"tool ({text})"))
         rows = json.loads(count("--drill-down", text, "--format", "json").stdout)
@@ -134,7 +131,7 @@ class TestWhileItRuns:
         process.send_signal(stop)
         _, stderr = process.communicate(timeout=20)
 
-        assert process.returncode != 0
+        assert process.returncode == 2
         assert [execution.state for execution in athena.executions] == ["CANCELLED"]
         assert "cancelled" in stderr
 
@@ -164,6 +161,32 @@ class TestWhileItRuns:
         assert polls[4] - polls[3] > 1.5 * (polls[1] - polls[0])
         assert len(athena.executions) == 1
         assert from_apihog(apihog) == delivered
+
+    def test_a_run_of_refused_polls_does_not_cancel_it(self, apihog, count, athena, delivered):
+        # Other requests are given up after six attempts.
+        athena.poll_refusals = [UNAVAILABLE] * 6 + [THROTTLED] * 2
+        count()
+        assert athena.poll_refusals == []
+        assert "StopQueryExecution" not in athena.actions
+        assert len(athena.executions) == 1
+        assert from_apihog(apihog) == delivered
+
+    def test_a_poll_that_is_denied_cancels_it(self, count, athena):
+        athena.hold()
+        athena.denied.add("GetQueryExecution")
+        assert "not authorized" in count(expect=2, timeout=60).stderr
+        assert [execution.state for execution in athena.executions] == ["CANCELLED"]
+
+    def test_a_retryable_failure_is_run_again(self, apihog, count, athena, delivered):
+        athena.retryable_failures = 2
+        count()
+        assert [execution.state for execution in athena.executions] == ["FAILED", "FAILED", "SUCCEEDED"]
+        assert from_apihog(apihog) == delivered
+
+    def test_three_runs_are_the_most(self, count, athena):
+        athena.retryable_failures = 4
+        assert INTERNAL_ERROR in count(expect=2).stderr
+        assert len(athena.executions) == 3
 
     @pytest.mark.parametrize(
         "reason", ["HIVE_CURSOR_ERROR: Unexpected end of input stream", "Bytes scanned limit was exceeded"]
@@ -201,9 +224,13 @@ class TestResults:
         assert athena.actions.count("GetQueryResults") > 2
         assert from_apihog(apihog) == delivered
 
-    def test_an_older_table_without_the_newer_columns(self, apihog, table, trino, trail, delivered):
-        older = Database(trino).cloudtrail_table(trail.root, older=True)
-        apihog.run("athena", "--table", older, *MARCH_18)
+    @pytest.mark.parametrize("encryption", ["CSE_KMS", "SSE_KMS"])
+    def test_only_results_encrypted_by_the_client_come_through_the_api(
+        self, apihog, count, athena, bucket, delivered, encryption
+    ):
+        athena.workgroups["secret"] = Workgroup(bucket.url("secret/"), encryption=encryption)
+        count("--workgroup", "secret")
+        assert ("GetQueryResults" in athena.actions) == (encryption == "CSE_KMS")
         assert from_apihog(apihog) == delivered
 
     def test_counting_twice_adds_nothing(self, apihog, count, delivered):

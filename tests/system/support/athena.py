@@ -5,10 +5,13 @@ as aws-sdk-athena does. Recent versions of boto3 use another protocol, and canno
 
     athena.workgroups["locked"] = Workgroup(bucket.url("elsewhere/"), enforced=True)
     athena.workgroups["managed"] = Workgroup(managed=True)
+    athena.workgroups["secret"] = Workgroup(bucket.url("secret/"), encryption="CSE_KMS")
+    athena.denied.add("GetTableMetadata")
     athena.hold()  # Queries stay RUNNING until athena.release(), or until they are stopped.
 """
 
 import json
+import random
 import threading
 import uuid
 from collections.abc import Callable
@@ -17,10 +20,12 @@ from typing import Any
 
 from .loopback import Exchange, LoopbackServer
 from .minio import Bucket
-from .trino import QueryFailed, Result, Trino
+from .tables import glue_description
+from .trino import CATALOG, QueryFailed, Result, Trino
 
 Json = dict[str, Any]
 UNFINISHED = ("QUEUED", "RUNNING")
+INTERNAL_ERROR = "Amazon Athena experienced an internal error while executing this query."
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Workgroup:
     output_location: str | None = None
     enforced: bool = False  # Its location overrides the client's.
     managed: bool = False  # Results have no location, and only GetQueryResults returns them.
+    encryption: str | None = None  # With CSE_KMS, the bytes in S3 are of no use without the key.
 
 
 @dataclass
@@ -35,6 +41,8 @@ class Execution:
     id: str
     request: Json  # The body of StartQueryExecution.
     output_location: str | None
+    encryption: str | None
+    retryable: bool  # It fails, through no fault of the query.
     state: str = "QUEUED"
     failure: str | None = None
     result: Result | None = None
@@ -45,9 +53,14 @@ class Execution:
 
 
 class Refused(Exception):
-    def __init__(self, message: str, code: str = "InvalidRequestException") -> None:
+    def __init__(self, message: str, code: str = "InvalidRequestException", status: int = 400) -> None:
         super().__init__(message)
         self.code = code
+        self.status = status
+
+
+THROTTLED = Refused("Rate exceeded", "ThrottlingException")
+UNAVAILABLE = Refused("Internal server error", "InternalServerException", 500)
 
 
 class Athena(LoopbackServer):
@@ -58,9 +71,17 @@ class Athena(LoopbackServer):
         self.page_size = 1000
         # Refuses this many of the next requests with ThrottlingException.
         self.throttle = 0
+        # The next polls get these, one each.
+        self.poll_refusals: list[Refused] = []
+        # Actions that the caller has no permission for.
+        self.denied: set[str] = set()
+        # This many of the next queries fail with an error that is marked as retryable.
+        self.retryable_failures = 0
         # While set, queries fail with this reason instead of running.
         self.failing_with: str | None = None
         self.actions: list[str] = []
+        # The bodies of GetTableMetadata.
+        self.lookups: list[Json] = []
         self.executions: list[Execution] = []
         self._trino = trino
         self._released = threading.Event()
@@ -82,11 +103,12 @@ class Athena(LoopbackServer):
             with self.lock:
                 status, reply = 200, self._perform(action, json.loads(exchange.body or "{}"))
         except Refused as refusal:
-            status, reply = 400, {"__type": refusal.code, "Message": str(refusal)}
+            status, reply = refusal.status, {"__type": refusal.code, "Message": str(refusal)}
         exchange.reply(status, json.dumps(reply).encode(), {"Content-Type": "application/x-amz-json-1.1"})
 
     def _perform(self, action: str, request: Json) -> Json:
         handlers: dict[str, Callable[[Json], Json]] = {
+            "GetTableMetadata": self._table,
             "StartQueryExecution": self._start,
             "GetQueryExecution": self._describe,
             "StopQueryExecution": self._stop,
@@ -95,10 +117,23 @@ class Athena(LoopbackServer):
         self.actions.append(action)
         if self.throttle:
             self.throttle -= 1
-            raise Refused("Rate exceeded", "ThrottlingException")
+            raise THROTTLED
+        if action in self.denied:
+            raise Refused("You are not authorized to perform this action on the resource.", "AccessDeniedException")
+        if action == "GetQueryExecution" and self.poll_refusals:
+            raise self.poll_refusals.pop(0)
         if action not in handlers:
             raise Refused(f"the stand-in has no {action}", "UnknownOperationException")
         return handlers[action](request)
+
+    def _table(self, request: Json) -> Json:
+        self.lookups.append(request)
+        if request["CatalogName"].lower() != CATALOG:
+            raise Refused(f"Catalog {request['CatalogName']} was not found")
+        try:
+            return {"TableMetadata": glue_description(self._trino, request["DatabaseName"], request["TableName"])}
+        except QueryFailed as error:
+            raise Refused("Entity Not Found", "MetadataException") from error
 
     def _start(self, request: Json) -> Json:
         token = request.get("ClientRequestToken", "")
@@ -109,17 +144,19 @@ class Athena(LoopbackServer):
                 if earlier.request != request:
                     raise Refused("Idempotent parameters do not match")
                 return {"QueryExecutionId": earlier.id}
-        query_id, folder = str(uuid.uuid4()), self._output_folder(request)
-        execution = Execution(query_id, request, folder and f"{folder.rstrip('/')}/{query_id}.csv")
-        self.executions.append(execution)
-        threading.Thread(target=self._run, args=(execution,), daemon=True).start()
-        return {"QueryExecutionId": query_id}
-
-    def _output_folder(self, request: Json) -> str | None:
         name = request.get("WorkGroup", "primary")
         if name not in self.workgroups:
             raise Refused(f"WorkGroup {name} is not found.")
         workgroup = self.workgroups[name]
+        query_id, folder = str(uuid.uuid4()), self._output_folder(workgroup, request)
+        location = folder and f"{folder.rstrip('/')}/{query_id}.csv"
+        execution = Execution(query_id, request, location, workgroup.encryption, self.retryable_failures > 0)
+        self.retryable_failures -= execution.retryable
+        self.executions.append(execution)
+        threading.Thread(target=self._run, args=(execution,), daemon=True).start()
+        return {"QueryExecutionId": query_id}
+
+    def _output_folder(self, workgroup: Workgroup, request: Json) -> str | None:
         if workgroup.managed:
             return None
         asked = request.get("ResultConfiguration", {}).get("OutputLocation")
@@ -146,6 +183,8 @@ class Athena(LoopbackServer):
                 execution.state = "SUCCEEDED" if result else "FAILED"
 
     def _query(self, execution: Execution) -> Result:
+        if execution.retryable:
+            raise QueryFailed(INTERNAL_ERROR)
         if self.failing_with:
             raise QueryFailed(self.failing_with)
         database = execution.request.get("QueryExecutionContext", {}).get("Database", "default")
@@ -153,7 +192,8 @@ class Athena(LoopbackServer):
         if execution.output_location:
             name, _, key = execution.output_location.removeprefix("s3://").partition("/")
             bucket = Bucket(self.results.client, name)
-            bucket.put(key, athena_csv(result))
+            csv = athena_csv(result)
+            bucket.put(key, random.Random(0).randbytes(len(csv)) if execution.encryption == "CSE_KMS" else csv)
             # Athena leaves a binary file beside each result, which a reader of the prefix must pass over.
             bucket.put(f"{key}.metadata", b"\n\x1b\x00synthetic result metadata")
         return result
@@ -169,14 +209,21 @@ class Athena(LoopbackServer):
         status: Json = {"State": execution.state}
         if execution.failure:
             status["StateChangeReason"] = execution.failure
-            status["AthenaError"] = {"ErrorCategory": 2, "Retryable": False, "ErrorMessage": execution.failure}
+            status["AthenaError"] = {
+                "ErrorCategory": 1 if execution.retryable else 2,
+                "Retryable": execution.retryable,
+                "ErrorMessage": execution.failure,
+            }
+        results: Json = {"OutputLocation": execution.output_location} if execution.output_location else {}
+        if execution.encryption:
+            results["EncryptionConfiguration"] = {"EncryptionOption": execution.encryption, "KmsKey": "example-key"}
         description = {
             "QueryExecutionId": execution.id,
             "Query": execution.sql,
             "WorkGroup": execution.request.get("WorkGroup", "primary"),
             "Status": status,
             "Statistics": {"DataScannedInBytes": execution.result.bytes_scanned if execution.result else 0},
-            "ResultConfiguration": {"OutputLocation": execution.output_location} if execution.output_location else {},
+            "ResultConfiguration": results,
             "ManagedQueryResultsConfiguration": {"Enabled": execution.output_location is None},
         }
         return {"QueryExecution": description}

@@ -63,6 +63,7 @@ class Database:
         """A table with a partition added by hand for each folder of files that the bucket has now.
 
         Each key has a type, and a format for its value such as `{account}`, `{region}` or `{day:%Y}`.
+        Days that get the same values share a partition, over their month's folder.
         """
         columns = _records(AthenaDdl(queries.read("cloudtrail-table.sql"), bucket).columns)
         partitions = ", ".join(f'"{key}" {kind}' for key, (kind, _) in keys.items())
@@ -70,13 +71,16 @@ class Database:
             f"CREATE TABLE {self.name}.{name}{FILES} ({columns}, {partitions}) WITH (format = 'OPENX_JSON',"
             f" external_location = '{(bucket / 'AWSLogs').as_uri()}', partitioned_by = ARRAY{list(keys)})"
         )
+        folders: dict[tuple[str, ...], Path] = {}
         for folder in {path.parent for path in bucket.rglob("*.json.gz")}:
-            *_, account, _, region, year, month, day = folder.parts
-            parts = {"account": account, "region": region, "day": date(int(year), int(month), int(day))}
-            values = [value.format(**parts) for _, value in keys.values()]
+            *_, account, _, region, _, _, _ = folder.parts
+            parts = {"account": account, "region": region, "day": delivery_day(folder)}
+            values = tuple(value.format(**parts) for _, value in keys.values())
+            folders[values] = folder.parent if values in folders else folder
+        for values, folder in folders.items():
             self.trino.query(
                 f"CALL system.register_partition('{self.name}', '{name}{FILES}',"
-                f" ARRAY{list(keys)}, ARRAY{values}, '{folder.as_uri()}')"
+                f" ARRAY{list(keys)}, ARRAY{list(values)}, '{folder.as_uri()}')"
             )
         return self._unnest(f"{self.name}.{name}", keys)
 
@@ -154,6 +158,37 @@ class AthenaDdl:
                 value = f"'{value}'"
             settings.append(f"partition_projection_{setting} = {value}")
         return ", ".join(settings)
+
+
+def delivery_day(folder: Path) -> date:
+    return date(*map(int, folder.parts[-3:]))
+
+
+def glue_description(trino: Trino, database: str, table: str) -> dict[str, object]:
+    """A trail's table as GetTableMetadata gives it, from what Trino knows of it."""
+
+    def quoted(name: str) -> str:
+        return ".".join('"' + part.replace('"', '""') + '"' for part in (database, name))
+
+    columns = [
+        {"Name": name, "Type": _hive_type(kind)} for name, kind, *_ in trino.query(f"DESCRIBE {quoted(table)}").rows
+    ]
+    keys = {name for name, _, extra, _ in trino.query(f"DESCRIBE {quoted(table + FILES)}").rows if extra}
+    # Trino keeps the projection under Athena's names.
+    (properties,) = trino.query(f"SELECT * FROM {quoted(f'{table}{FILES}$properties')}").dicts()
+    return {
+        "Name": table,
+        "TableType": "EXTERNAL_TABLE",
+        "Columns": [column for column in columns if column["Name"] not in keys],
+        "PartitionKeys": [column for column in columns if column["Name"] in keys],
+        "Parameters": {name: value for name, value in properties.items() if name.startswith(("projection", "storage"))},
+    }
+
+
+def _hive_type(kind: str) -> str:
+    for trino, hive in {"row(": "struct<", "(": "<", ")": ">", ", ": ",", " ": ":", '"': ""}.items():
+        kind = kind.replace(trino, hive)
+    return re.sub(r"\binteger\b", "int", re.sub(r"\bvarchar\b", "string", kind))
 
 
 def _records(columns: str) -> str:
