@@ -14,6 +14,8 @@ mod report;
 
 mod aggregate;
 
+mod read;
+
 mod figures;
 
 mod detect;

@@ -43,6 +43,8 @@ pub fn input(bytes: &[u8]) {
         fn lend(&self, work: &mut dyn FnMut(Receiver)) {
             work(&mut |_| ());
         }
+
+        fn take_counts(&self, _: &model::Batch) {}
     }
     let reading = format::read(Box::new(bytes), &Origin::default(), &Nowhere);
     assert!(reading.problems.len() as u64 <= reading.rejected);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use polars::prelude::*;
 
 use crate::model::report::Totals;
-use crate::model::{Outcome, Sym};
+use crate::model::{Map, Outcome, Sym};
 
 /// Calls to be added up by their keys.
 pub struct Sums {
@@ -37,18 +37,37 @@ impl Sums {
         self.measures.iter_mut().zip(counts).for_each(|(column, counts)| column.push(if counts { calls } else { 0 }));
     }
 
-    pub fn group(self) -> Result<Groups> {
-        let names: Vec<PlSmallStr> = (0..self.keys.len()).map(|number| format!("key{number}").into()).collect();
-        let keys = names
-            .iter()
-            .zip(self.keys)
-            .map(|(name, values)| UInt32Chunked::from_vec(name.clone(), values).into_column());
-        let measures = MEASURES
-            .into_iter()
-            .zip(self.measures)
-            .map(|(name, values)| UInt64Chunked::from_vec(name.into(), values).into_column());
-        let rows = DataFrame::new_infer_height(keys.chain(measures).collect())?.lazy();
-        let sums = rows
+    pub fn into_frame(self) -> Result<Frame> {
+        let key = |(number, values)| UInt32Chunked::from_vec(key_name(number), values).into_column();
+        let measure = |(name, values): (&str, _)| UInt64Chunked::from_vec(name.into(), values).into_column();
+        let columns =
+            self.keys.into_iter().enumerate().map(key).chain(MEASURES.into_iter().zip(self.measures).map(measure));
+        Ok(Frame(DataFrame::new_infer_height(columns.collect())?))
+    }
+}
+
+fn key_name(number: usize) -> PlSmallStr {
+    format!("key{number}").into()
+}
+
+pub struct Frame(DataFrame);
+
+/// For each value of some keys, the totals for each value of some others.
+pub type Nested<const OUTER: usize, const INNER: usize> = Map<[Sym; OUTER], Vec<([Sym; INNER], Totals)>>;
+
+impl Frame {
+    pub fn nest<const O: usize, const I: usize>(&self, outer: [usize; O], inner: [usize; I]) -> Result<Nested<O, I>> {
+        let (groups, mut nested) = (self.group(outer.into_iter().chain(inner))?, Nested::default());
+        for (row, totals) in groups.totals.iter().enumerate() {
+            let within = nested.entry(std::array::from_fn(|key| groups.key(row, key))).or_default();
+            within.push((std::array::from_fn(|key| groups.key(row, O + key)), *totals));
+        }
+        Ok(nested)
+    }
+
+    pub fn group(&self, keys: impl Iterator<Item = usize>) -> Result<Groups> {
+        let names: Vec<PlSmallStr> = keys.map(key_name).collect();
+        let sums = (self.0.clone().lazy())
             .group_by(names.iter().cloned().map(col).collect::<Vec<_>>())
             .agg(MEASURES.map(|name| col(name).sum()))
             .collect()?;

@@ -5,26 +5,17 @@ use polars::prelude::*;
 use polars::sql::SQLContext;
 use serde_json::{Value, json};
 
-use super::Dataset;
-use super::samples::logged_id;
+use super::query::{ID, Query};
 use crate::model::report::Table;
-use crate::model::{Dim, Filter, Map, Sym, Time};
+use crate::model::{Dim, Filter, Map, Sym, Time, catching};
+use crate::read::{Dataset, logged_id};
 
-const ID: &str = "id";
+/// Room for the deepest expression that a query's words allow.
+const STACK: usize = 256 << 20;
 
-/// The dimensions that a query may use, and whether it may use the id. Only those are put in memory.
-pub fn columns_wanted(query: &str) -> (Vec<Dim>, bool) {
-    let query = query.to_lowercase();
-    let all =
-        query.split_whitespace().collect::<String>().replace("(*)", "").contains('*') || query.contains("columns");
-    let mentions = |name: &str| all || query.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
-    let is_wanted = |dim: &Dim| if *dim == Dim::LogId { mentions(ID) } else { mentions(dim.name()) };
-    (Dim::ALL.into_iter().filter(is_wanted).collect(), mentions(ID))
-}
-
-pub fn sql(dataset: &Dataset, query: &str, filter: &Filter) -> Result<(Table, Vec<String>)> {
-    let (facts, (dims, with_ids)) = (&dataset.facts, columns_wanted(query));
-    let selected = dataset.summable(filter, dims.contains(&Dim::Account) && query.to_lowercase().contains("group by"));
+pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, Vec<String>)> {
+    let (facts, dims) = (&dataset.facts, query.dims());
+    let selected = dataset.summable(filter, dims.contains(&Dim::Account) && query.has("group"));
     let is_wanted =
         |&row: &usize| facts.rows[row].time >= dataset.scope.window.start && selected[facts.rows[row].profile as usize];
     let numbers: Vec<usize> = (0..facts.rows.len()).filter(is_wanted).collect();
@@ -42,37 +33,44 @@ pub fn sql(dataset: &Dataset, query: &str, filter: &Filter) -> Result<(Table, Ve
         let indices = IdxCa::from_vec(dim.name().into(), rows().map(|fact| place(facts.profile(fact)[dim])).collect());
         columns.push(Series::new(dim.name().into(), values).take(&indices)?.into_column());
     }
-    if with_ids {
+    if query.may_use(ID) {
         let id = |&row: &usize| logged_id(&facts.show(facts.profile(&facts.rows[row])[Dim::LogId]), dataset.ids[row]);
         columns.push(StringChunked::from_iter_options(ID.into(), numbers.iter().map(id)).into_column());
     }
     columns.push(Int64Chunked::from_vec("calls".into(), rows().map(|fact| fact.calls as i64).collect()).into_column());
 
-    let mut context = SQLContext::new();
-    context.register("calls", DataFrame::new_infer_height(columns)?.lazy());
-    let result = context.execute(query).and_then(LazyFrame::collect).map_err(|error| {
-        let names = Dim::ALL.into_iter().filter(|dim| *dim != Dim::LogId).map(Dim::name).collect::<Vec<_>>().join(", ");
+    let mut table = execute(DataFrame::new_infer_height(columns)?, query.text).map_err(|error| {
+        let shown = Dim::ALL.into_iter().filter(|dim| !matches!(dim, Dim::LogId | Dim::AlsoLogged));
+        let names = shown.map(Dim::name).collect::<Vec<_>>().join(", ");
         let cause = error.to_string();
         let cause = cause.lines().next().unwrap_or("").split("; valid columns").next().unwrap_or("");
         anyhow!("the query failed: {cause}. The table `calls` has time, {names}, id and calls")
     })?;
-    let row = |number: usize| {
-        result.columns().iter().map(|column| Ok(to_json(column.get(number)?))).collect::<Result<Vec<Value>>>()
-    };
-    let mut table = Table {
-        columns: result.columns().iter().map(|column| column.name().to_string()).collect(),
-        rows: (0..result.height()).map(row).collect::<Result<_>>()?,
-    };
     // Groups come out in another order each time.
-    let words = query.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
-    if !words.contains("order by") && ["group by", "distinct", "join", "union"].iter().any(|word| words.contains(word))
-    {
+    if !query.has("order") && ["group", "distinct", "join", "union"].iter().any(|word| query.has(word)) {
         table.rows.sort_by_cached_key(|row| row.iter().map(Value::to_string).collect::<Vec<_>>());
     }
     let counted = rows()
         .any(|fact| fact.seconds > 0)
         .then(|| "Some rows are counts that stand for many calls: use sum(calls), not count(*).".to_owned());
     Ok((table, counted.into_iter().collect()))
+}
+
+fn execute(calls: DataFrame, text: &str) -> Result<Table> {
+    let run = || {
+        let mut context = SQLContext::new();
+        context.register("calls", calls.lazy());
+        let result = context.execute(text)?.collect()?;
+        let row = |number: usize| result.columns().iter().map(|column| Ok(to_json(column.get(number)?))).collect();
+        Ok(Table {
+            columns: result.columns().iter().map(|column| column.name().to_string()).collect(),
+            rows: (0..result.height()).map(row).collect::<Result<_>>()?,
+        })
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || catching(run))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn to_json(value: AnyValue) -> Value {

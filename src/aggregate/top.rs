@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::Dataset;
 use super::frame::Sums;
 use crate::model::report::Table;
-use crate::model::{Dim, Fact, Filter, Key, MINUTE, Map, Profile, Sym, Time};
+use crate::model::{Dim, Fact, Filter, HOUR, Key, MINUTE, Map, Profile, Sym, Time};
+use crate::read::{Dataset, Rows};
 
 pub struct Ranking<'a> {
     pub by: &'a [Key],
@@ -17,6 +17,21 @@ pub struct Ranking<'a> {
     pub per: Option<&'a str>,
     /// Only calls that neither a rule nor a program's name accounts for.
     pub unrecognised: bool,
+}
+
+impl Ranking<'_> {
+    /// The dimensions and the rows that it needs, besides those of its filter.
+    pub fn needs(&self) -> (Vec<Dim>, Rows) {
+        let (mut dims, mut finest) = (Vec::new(), HOUR);
+        for key in self.by {
+            match *key {
+                Key::Dim(dim) => dims.push(dim),
+                Key::Every(step) => finest = finest.min(step),
+            }
+        }
+        dims.extend(self.per.map(|_| Dim::Operation).into_iter().chain(self.unrecognised.then_some(Dim::Caller)));
+        (dims, Rows { finest, with_ids: false, enough: None })
+    }
 }
 
 /// A time is kept as its minute. Zero is none: a count that spans several steps is in no one of them.
@@ -40,7 +55,7 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
         let profile = facts.profile(fact);
         sums.add(by.iter().map(|&key| key_of(key, profile, fact)), profile.outcome(), fact.calls);
     }
-    let groups = &sums.group()?;
+    let groups = &sums.into_frame()?.group(0..by.len())?;
     let keys = |row: usize| by.iter().enumerate().map(move |(column, key)| (*key, groups.key(row, column)));
     let sortable = |row: usize| {
         keys(row).map(|(key, value)| if matches!(key, Key::Dim(_)) { (0, facts.name(value)) } else { (value, "") })

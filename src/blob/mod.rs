@@ -79,18 +79,19 @@ pub trait Blobs: Send + Sync {
 
 impl dyn Blobs {
     /// Replaces a blob with what `change` makes of it, starting over if another writer gets in between.
-    /// `change` returns `None` to leave it alone. The result is the version that now stands, if any.
-    pub fn update(
+    /// `change` gives `None` to leave it alone, and a result. This gives the last result and the version that stands.
+    pub fn update<R>(
         &self,
         key: &str,
-        mut change: impl FnMut(Option<Bytes>) -> Result<Option<Bytes>>,
-    ) -> Result<Option<String>> {
+        mut change: impl FnMut(Option<Bytes>) -> Result<(Option<Bytes>, R)>,
+    ) -> Result<(R, Option<String>)> {
         for _ in 0..MOST_RACES {
             let (old, version) = self.get(key)?.unzip();
-            let Some(new) = change(old)? else { return Ok(version) };
+            let (new, result) = change(old)?;
+            let Some(new) = new else { return Ok((result, version)) };
             let expect = version.as_deref().map_or(Expect::Absent, Expect::Version);
             if let Put::Written { version } = self.put(key, new, expect)? {
-                return Ok(Some(version));
+                return Ok((result, Some(version)));
             }
         }
         anyhow::bail!("{}: other writers changed it {MOST_RACES} times in a row; run again", self.locate(key))

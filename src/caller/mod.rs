@@ -37,8 +37,9 @@ struct Program {
 }
 
 /// Fills in `agent` and `caller`. Says, for each profile, whether a rule or a named program recognised it.
-pub fn resolve(facts: &mut Facts, rules: &[Rule]) -> Vec<bool> {
-    let mut calls = vec![0; facts.profiles.len()];
+/// `calls` are those that each profile made besides its rows.
+pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bool> {
+    calls.resize(facts.profiles.len(), 0);
     for fact in &facts.rows {
         calls[fact.profile as usize] += fact.calls;
     }
@@ -158,9 +159,9 @@ fn sole_principals<'a>(
     profiles: impl Iterator<Item = &'a Profile> + Clone,
     failed_authentication: impl Fn(Sym) -> bool,
 ) -> Map<[Sym; 3], Option<Sym>> {
-    let nameless = profiles
-        .clone()
-        .filter(|it| it[Dim::Principal] == 0 && it[Dim::SourceIp] != 0 && failed_authentication(it[Dim::Error]));
+    let nameless = profiles.clone().filter(|it| {
+        it[Dim::Principal] == 0 && Profile::is_named(it[Dim::SourceIp]) && failed_authentication(it[Dim::Error])
+    });
     let mut seen: Map<[Sym; 3], Vec<Sym>> = nameless.map(|profile| (origin(profile), Vec::new())).collect();
     if !seen.is_empty() {
         for profile in profiles.filter(|profile| profile[Dim::Principal] != 0) {

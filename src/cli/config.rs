@@ -13,7 +13,7 @@ use crate::figures::Limits;
 use crate::format::DateOrder;
 use crate::ingest::Settings;
 use crate::job::{self, Mute, Origin};
-use crate::model::{DAY, HOUR, Period, Set, Severity};
+use crate::model::{DAY, HOUR, Period, Retention, Set, Severity};
 use crate::source::athena;
 
 const DEFAULT_FILE: &str = "apihog.toml";
@@ -32,7 +32,7 @@ pub struct Config {
     pub detect: Thresholds,
     pub run: Run,
     pub notify: Option<Notify>,
-    pub retention: Retention,
+    pub retention: Keep,
     source: Vec<Source>,
     pub rule: Vec<Rule>,
     pub budget: Vec<Budget>,
@@ -61,9 +61,9 @@ pub struct Notify {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Retention {
-    pub calls: Option<Period>,
-    pub rollups: Option<Period>,
+pub struct Keep {
+    pub calls: Option<Retention>,
+    pub rollups: Option<Retention>,
 }
 
 #[derive(Deserialize)]
@@ -127,7 +127,7 @@ impl Config {
         }
         ensure!(self.mute.iter().all(|mute| !mute.filter.is_empty()), "a mute has an empty `where`");
         ensure!(self.budget.iter().all(|budget| budget.max >= 0.0), "a budget's `max` must not be negative");
-        if let Retention { calls: Some(calls), rollups: Some(rollups) } = self.retention {
+        if let Keep { calls: Some(calls), rollups: Some(rollups) } = self.retention {
             ensure!(calls.0 <= rollups.0, "retention.rollups must not be shorter than retention.calls");
         }
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -8,11 +8,11 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::args::{Global, Inputs, Out, View, spell};
 use super::config::Config;
 use super::{Console, Ending};
-use crate::aggregate::Request;
 use crate::blob::{self, Access, Blobs, Expect, Local};
 use crate::ingest::{self, Settings, Tally};
 use crate::job::{Recipe, Study};
 use crate::model::{Redactor, Time, words};
+use crate::read::Request;
 use crate::report::bundle::{self, Files};
 use crate::source::{self, Found, Reach};
 use crate::store::Store;
@@ -118,14 +118,14 @@ impl<'a> Context<'a> {
         }
         let (access, mut found) = (inputs.aws.access().or(&self.config.aws), Found::default());
         for input in &inputs.inputs {
-            found.extend(source::find(input, &access, reach, self.now)?);
+            found = found.joined(source::find(input, &access, reach, self.now)?);
         }
         Ok(found)
     }
 
     /// Fails if an input was named by mistake, or if none could be used. What could be read is stored even so.
     pub fn ingest(&self, store: &Store, found: Found, settings: &Settings) -> Result<Tally> {
-        let tally = ingest::ingest(store, found, settings, self.console)?;
+        let tally = ingest::ingest(store, found, settings, self.now, self.console)?;
         let Some(cause) =
             Some(tally.mistakes.join("; ")).filter(|it| !it.is_empty()).or_else(|| tally.nothing_usable())
         else {
@@ -175,7 +175,8 @@ impl<'a> Context<'a> {
         ];
         Ok(Study {
             store,
-            request: Request { since: view.since, until: view.until, now: self.now, ..Request::default() },
+            request: Request { since: view.since, until: view.until, ..Request::default() },
+            now: self.now,
             filter: view.filter()?,
             rules: &config.rule,
             thresholds: &config.detect,

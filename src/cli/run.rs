@@ -8,8 +8,9 @@ use super::{Context, Ending};
 use crate::blob::{self, Access};
 use crate::ingest::Tally;
 use crate::job::Nightly;
-use crate::model::{Moment, Severity};
+use crate::model::{Moment, Severity, Time, words};
 use crate::report::escape;
+use crate::store::Pruning;
 
 const DEFAULT_REPORTS: &str = "reports";
 
@@ -56,6 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         console.say(&format!("source {name}:"));
         console.tally(tally);
     }
+    night.pruning.iter().filter(|pruning| pruning.files > 0).for_each(|pruning| console.say(&pruned(pruning)));
     console.warn_all(&night.troubles);
     console.warn_all(&night.unmatched);
     console.say(&format!("wrote {}", night.report_location));
@@ -65,4 +67,11 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         _ if night.troubles.is_empty() => Ending::Done,
         _ => Ending::Incomplete,
     })
+}
+
+fn pruned(pruning: &Pruning) -> String {
+    let before = |what: &str, time: Option<Time>| time.map(|time| format!("{what} from before {}", time.date()));
+    let what = [before("single calls", pruning.calls_before), before("everything", pruning.rollups_before)];
+    let (files, bytes) = (words::plural(pruning.files as u64, "file"), words::plural(pruning.bytes, "byte"));
+    format!("pruned {}: {files}, {bytes}", what.into_iter().flatten().collect::<Vec<_>>().join(", and "))
 }

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::args::{Format, Inputs, View};
 use super::{Context, Ending};
-use crate::{aggregate, report};
+use crate::aggregate::Query;
+use crate::report;
 
 const HELP: &str = "\
 The table `calls` has time (UTC), id, calls, and every name that `top --by` takes. A row of counts stands for `calls` calls, so use sum(calls), not count(*).
@@ -28,13 +29,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    let opened = context.open(&args.inputs, &args.view)?;
-    let mut study = context.study(&opened, &args.inputs, &args.view)?;
-    (study.request.dims, study.request.with_ids) = aggregate::columns_wanted(&args.query);
-    study.request.finest = Some(0);
-    let dataset = study.load()?;
+    let (query, opened) = (Query::new(&args.query)?, context.open(&args.inputs, &args.view)?);
+    let study = context.study(&opened, &args.inputs, &args.view)?;
+    let (rows, notes, dataset) = study.sql(&query)?;
     context.tell(&opened);
-    let (rows, notes) = aggregate::sql(&dataset, &args.query, &study.filter)?;
     let notes = [dataset.notes.clone(), dataset.gaps().into_iter().collect(), notes].concat();
     context.console.print_table(args.format, &report::describe_window(dataset.scope.window), &rows, &notes)?;
     Ok(opened.ending())

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::args::{Aws, Format};
 use super::{Context, Ending};
 use crate::model::report::Table;
-use crate::model::{Period, words};
+use crate::model::{Retention, words};
 use crate::report::{self, table};
 
 /// Look at, check or prune the store
@@ -40,10 +40,10 @@ enum Action {
     Prune {
         /// How long to keep single calls [default: the config's retention.calls]
         #[arg(long, value_name = "LENGTH")]
-        keep_calls: Option<Period>,
+        keep_calls: Option<Retention>,
         /// How long to keep hourly rollups and exports of counts [default: the config's retention.rollups, else for ever]
         #[arg(long, value_name = "LENGTH")]
-        keep_rollups: Option<Period>,
+        keep_rollups: Option<Retention>,
         /// Only say what would be deleted
         #[arg(long)]
         dry_run: bool,

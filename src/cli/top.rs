@@ -14,8 +14,8 @@ use crate::report;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  apihog top data/*-21.csv --by caller,operation --where 'operation=iam.*'")]
 pub struct Args {
-    /// Any of provider, account, region, service, operation, error, outcome, namespace, principal, principal_id, session,
-    /// source_ip, user_agent, agent, via, recipient_account, resource, message, caller, minute, hour, day
+    /// Any of provider, account, region, service, operation, error, outcome, namespace, category, principal, principal_id,
+    /// session, source_ip, user_agent, agent, via, recipient_account, resource, message, caller, minute, hour, day
     /// [default: caller]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     by: Vec<Key>,
@@ -54,22 +54,8 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     print(study, &opened, &ranking, args.format, context)
 }
 
-pub fn print(
-    mut study: Study,
-    opened: &Opened,
-    ranking: &Ranking,
-    format: Format,
-    context: &Context,
-) -> Result<Ending> {
-    for key in ranking.by {
-        match *key {
-            Key::Dim(dim) => study.request.dims.push(dim),
-            Key::Every(step) => {
-                study.request.finest = Some(study.request.finest.map_or(step, |finest| finest.min(step)))
-            }
-        }
-    }
-    let dataset = study.load()?;
+pub fn print(study: Study, opened: &Opened, ranking: &Ranking, format: Format, context: &Context) -> Result<Ending> {
+    let dataset = study.load_for_table(ranking.needs())?;
     context.tell(opened);
     let (rows, notes) = aggregate::top(&dataset, ranking)?;
     let notes = [dataset.notes.clone(), dataset.gaps().into_iter().collect(), notes].concat();

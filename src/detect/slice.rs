@@ -128,11 +128,12 @@ fn explaining(traffic: &Traffic, cells: &[&Cell], span: &Span, dim: Dim) -> Opti
     // Where sessions come and go, each is all excess, so their sum overstates it. The caller's own is the net figure.
     let (net, risen) =
         (excess_by(traffic, cells, span, Dim::Caller)[0].1, excess.iter().map(|it| it.1.max(0.0)).sum::<f64>());
-    (value != 0 && most > 0.0 && most >= EXPLAINS * net && most >= EXPLAINS_OF_RISERS * risen).then_some(value)
+    (Profile::is_named(value) && most > 0.0 && most >= EXPLAINS * net && most >= EXPLAINS_OF_RISERS * risen)
+        .then_some(value)
 }
 
 /// The value that nearly all of these calls have, if there is one.
 pub fn shared_value(traffic: &Traffic, cells: &[&Cell], span: &Span, dim: Dim) -> Option<Sym> {
     let (value, calls) = *traffic.split(cells.iter().copied(), span, dim).first()?;
-    (value != 0 && calls >= NEARLY_ALL * Traffic::calls(cells.iter().copied(), span)).then_some(value)
+    (Profile::is_named(value) && calls >= NEARLY_ALL * Traffic::calls(cells.iter().copied(), span)).then_some(value)
 }

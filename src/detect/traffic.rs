@@ -28,6 +28,8 @@ pub struct Cell {
     pub caller: Sym,
     pub operation: Sym,
     pub profile: u32,
+    /// How many passing members it stands for, if its profile does not name one.
+    pub folded: u32,
     pub at: usize,
     pub calls: f64,
 }
@@ -94,7 +96,8 @@ impl<'a> Traffic<'a> {
         let (timeline, places) = stretches::lay_out(rows, logged, scope.window.start);
         let cell = |fact: &&Fact| {
             let [caller, operation] = [Dim::Caller, Dim::Operation].map(|dim| facts.profile(fact)[dim]);
-            Cell { caller, operation, profile: fact.profile, at: places[&fact.span()], calls: fact.calls as f64 }
+            let (profile, folded, calls) = (fact.profile, fact.folded, fact.calls as f64);
+            Cell { caller, operation, profile, folded, at: places[&fact.span()], calls }
         };
         let mut cells: Vec<Cell> = rows.iter().map(cell).collect();
         cells.sort_by_key(|cell| (cell.caller, cell.operation));
@@ -220,10 +223,10 @@ impl<'a> Traffic<'a> {
         self.split(cells, span, dim).first().map_or(0, |(value, _)| *value)
     }
 
-    /// In the order of their first cells.
+    /// Those that are named, in the order of their first cells.
     pub fn members<'c>(&self, cells: impl IntoIterator<Item = &'c Cell>) -> Vec<Member<'c>> {
         let (mut members, mut places): (Vec<Member>, Map<[Sym; 3], usize>) = Default::default();
-        for cell in cells {
+        for cell in cells.into_iter().filter(|cell| cell.folded == 0) {
             let copy = self.profile(cell).copy();
             let place = *places.entry(copy).or_insert(members.len());
             if place == members.len() {
@@ -245,12 +248,15 @@ impl<'a> Traffic<'a> {
     /// Over the hours of `span` in which any member is at work.
     pub fn workforce(&self, cells: &[&Cell], span: &Span) -> Workforce {
         let hours = self.timeline.pieces(span, HOUR);
-        let in_span = cells.iter().filter(|cell| span.contains(&cell.at));
-        let hour_of = |cell: &Cell| hours.partition_point(|hour| hour.end <= cell.at);
-        let at_work: Set<_> = in_span.map(|cell| (hour_of(cell), self.profile(cell).copy())).collect();
-        let time: i64 = at_work.iter().map(|(hour, _)| self.timeline.length(&hours[*hour])).sum();
+        let (mut members, mut seen) = (vec![0; hours.len()], Set::default());
+        for cell in cells.iter().filter(|cell| span.contains(&cell.at)) {
+            let hour = hours.partition_point(|hour| hour.end <= cell.at);
+            let is_new = cell.folded == 0 && seen.insert((hour, self.profile(cell).copy()));
+            members[hour] += i64::from(cell.folded) + i64::from(is_new);
+        }
+        let time: i64 = hours.iter().zip(&members).map(|(hour, members)| members * self.timeline.length(hour)).sum();
         Workforce {
-            members: ratio(at_work.len() as f64, at_work.iter().map(|(hour, _)| hour).collect::<Set<_>>().len() as f64),
+            members: ratio(members.iter().sum::<i64>() as f64, members.iter().filter(|it| **it > 0).count() as f64),
             each: ratio(Traffic::calls(cells.iter().copied(), span), time as f64 / HOUR as f64),
         }
     }

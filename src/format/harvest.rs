@@ -27,12 +27,13 @@ pub type Receiver<'a> = &'a mut dyn FnMut(&Call);
 pub trait Sink: Sync {
     /// Gives `work` a receiver of calls that no other thread is using.
     fn lend(&self, work: &mut dyn FnMut(Receiver));
+    /// Takes some rows of an export of counts.
+    fn take_counts(&self, rows: &Batch);
 }
 
-/// The rows of a `GROUP BY`.
-#[derive(Default)]
+/// What the header of a `GROUP BY` says.
+#[derive(Clone, Copy, Default)]
 pub struct Counts {
-    pub batch: Batch,
     /// Without a time column, every row has time zero.
     pub timed: bool,
     /// The bucket that the time column's name implies.
@@ -114,10 +115,7 @@ impl Reading {
         self.problems.extend(other.problems);
         self.problems.sort();
         self.problems.truncate(NAMED_PROBLEMS);
-        match (&mut self.counts, other.counts) {
-            (Some(ours), Some(theirs)) => ours.batch.append(&theirs.batch),
-            (ours, theirs) => *ours = ours.take().or(theirs),
-        }
+        self.counts = self.counts.or(other.counts);
     }
 }
 
@@ -126,6 +124,7 @@ pub struct Harvest<'a> {
     pub origin: &'a Origin<'a>,
     pub reading: Reading,
     receiver: Receiver<'a>,
+    counted: Batch,
     /// Causes that wait for the reader, which alone knows the place.
     unplaced: Vec<String>,
     /// How many wrappers the present record is inside.
@@ -157,9 +156,8 @@ impl Harvest<'_> {
             }
             Some(count) => {
                 call.fields[Dim::ROLLED_UP..].fill("");
-                let batch = &mut self.reading.counts.get_or_insert_default().batch;
-                let profile = batch.intern(&call.fields);
-                batch.rows.push(Row { value: count.into(), time: call.time, profile, input: 0 });
+                let profile = self.counted.intern(&call.fields);
+                self.counted.rows.push(Row::counted(profile, call.time, count, 0));
             }
         }
     }
@@ -224,9 +222,13 @@ impl Shared<'_> {
         let mut job = Some(job);
         self.sink.lend(&mut |receiver| {
             let (origin, reading) = (self.origin, Reading::default());
-            let mut harvest = Harvest { origin, reading, receiver, unplaced: Vec::new(), wrapping: 0 };
+            let mut harvest =
+                Harvest { origin, reading, receiver, counted: Batch::default(), unplaced: Vec::new(), wrapping: 0 };
             if let Some(job) = job.take() {
                 job(&mut harvest);
+            }
+            if !harvest.counted.rows.is_empty() {
+                self.sink.take_counts(&harvest.counted);
             }
             lock(&self.total).absorb(harvest.reading);
         });

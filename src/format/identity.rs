@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::json::Node;
+use crate::model::is_account_id;
 
 /// The members of `userIdentity` that name a caller. Exports have any subset of them.
 #[derive(Debug, Default, PartialEq)]
@@ -26,10 +27,6 @@ pub struct Who<'a> {
     pub session: &'a str,
     /// The service that acted for the principal.
     pub via: &'a str,
-}
-
-pub fn is_account_id(text: &str) -> bool {
-    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The account and the resource of an ARN.

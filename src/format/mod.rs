@@ -41,7 +41,7 @@ fn take_record(record: Node, wrapper_account: &str, harvest: &mut Harvest) {
     }
 }
 
-/// Reads one input to its end, handing events to `sink`. Counts come back in the result.
+/// Reads one input to its end, handing its events or counts to `sink`.
 pub fn read(bytes: Box<dyn Read + '_>, origin: &Origin, sink: &dyn Sink) -> Reading {
     let mut text = Text::open(bytes);
     let head = text.head();

@@ -1,10 +1,13 @@
-//! Source to store: read every new input in parallel, merge each hour once, then write the ledger.
+//! Source to store: read new inputs in parallel, merge each hour, then write the ledger.
 
+mod commit;
 mod counts;
+mod export;
 mod spill;
 mod tally;
 
 use std::io::{self, Read};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -12,11 +15,19 @@ use rayon::prelude::*;
 pub use tally::Tally;
 
 use crate::blob;
-use crate::format::{self, ColumnOverride, DateOrder, Origin, Reading, Verdict};
-use crate::model::{DAY, Period, Set, Time, hash_parts, words};
+use crate::format::{self, ColumnOverride, DateOrder, Origin, Reading, Receiver, Sink, Verdict};
+use crate::model::{Batch, DAY, HOUR, Period, Set, Time, hash_parts, lock, words};
 use crate::source::{Found, Input, trail};
-use crate::store::{Partition, Receipt, Store};
-use spill::{Bin, Spill};
+use crate::store::{Receipt, Store};
+use counts::Counted;
+use export::Export;
+use spill::Spill;
+use tally::Fate;
+
+/// What reading a file has to say is held for this many files at most.
+const FILES_AT_ONCE: usize = 8192;
+/// How far ahead of ours a logger's clock may be.
+const CLOCK_SKEW: i64 = HOUR;
 
 /// What the user says about the inputs.
 #[derive(Clone, Debug, Default)]
@@ -57,123 +68,146 @@ impl Settings {
     }
 }
 
-/// The lowest bit says that the input is no log, which only excuses it when it is not named outright.
-fn receipt(input: &Input, fingerprint: &str, is_log: bool) -> Option<Receipt> {
-    let [name, version] = input.identity.as_ref()?;
-    Some(Receipt {
-        modified: input.modified,
-        hash: hash_parts(&[name, version, fingerprint]) & !1 | u128::from(!is_log),
-    })
+/// One run of an ingest.
+struct Ingest<'a> {
+    store: &'a Store,
+    settings: &'a Settings,
+    progress: &'a dyn Progress,
+    fingerprint: String,
+    /// Later times are in the future.
+    present: Time,
 }
 
-pub fn ingest(store: &Store, found: Found, settings: &Settings, progress: &dyn Progress) -> Result<Tally> {
-    let mut tally =
-        Tally { files_skipped: found.passed_over, files_unreadable: found.unlisted.len() as u64, ..Tally::default() };
-    tally.warnings = found.unlisted;
-    let fingerprint = settings.fingerprint();
-    let inputs = unread(store, found.inputs, &fingerprint, &mut tally)?;
-
-    progress.expect(inputs.iter().map(|input| input.size).sum());
-    let spill = Spill::default();
-    let read_one = |(number, input): (usize, &Input)| {
-        let mut reading = read(input, settings, &spill.for_input(number as u32), progress);
-        let counted = reading.counts.take().filter(|_| reading.verdict() == Verdict::Log);
-        Ok((counted.map(|counts| counts::save(store, input, counts, settings)).transpose()?, reading))
-    };
-    let remote = inputs.iter().any(Input::is_remote);
-    let read: Result<Vec<_>> =
-        blob::with_threads_for(remote, || inputs.par_iter().enumerate().with_max_len(8).map(read_one).collect());
-    progress.finish();
-
-    let (mut receipts, mut discarded) = (Vec::new(), Set::default());
-    for (number, (input, (counted, reading))) in inputs.iter().zip(read?).enumerate() {
-        match tally.add(input, reading, counted) {
-            tally::Fate::Whole => receipts.extend(receipt(input, &fingerprint, true)),
-            tally::Fate::NoLog => receipts.extend(receipt(input, &fingerprint, false)),
-            tally::Fate::Partial => {}
-            tally::Fate::Discarded => drop(discarded.insert(number as u32)),
+pub fn ingest(store: &Store, found: Found, settings: &Settings, now: Time, progress: &dyn Progress) -> Result<Tally> {
+    let ingest = Ingest { store, settings, progress, fingerprint: settings.fingerprint(), present: now + CLOCK_SKEW };
+    let (mut tally, mut too_old) = (Tally::default(), 0);
+    for lot in found.into_lots() {
+        tally.note_listing(lot.passed_over, lot.unlisted);
+        let inputs = ingest.unread(lot.inputs, &mut tally)?;
+        if !inputs.is_empty() {
+            too_old += ingest.take_in(inputs, &mut tally)?;
         }
     }
-    commit(store, spill, &discarded, &mut tally)?;
     if !store.is_temporary() {
         store.refresh_rollups()?;
-        if let (Some(source), Some(newest)) = (&settings.source, tally.newest) {
-            store.update_source(source, |state| state.newest = state.newest.max(Some(newest)))?;
-        }
-        store.record(&receipts)?;
+    }
+    if too_old > 0 {
+        let (records, day) = (words::plural(too_old, "record"), store.watermark()?.calls.date());
+        let warning = format!("{records} from before {day} were rejected, because the store is pruned up to that day");
+        tally.warnings.push(warning);
     }
     tally.close();
     Ok(tally)
 }
 
-/// Leaves out what the ledger has, and what can only hold days that were pruned.
-fn unread(store: &Store, mut inputs: Vec<Input>, fingerprint: &str, tally: &mut Tally) -> Result<Vec<Input>> {
-    let (ledger, watermark) = (store.ledger(inputs.iter().map(|input| input.modified))?, store.watermark()?);
-    let is_done = |input: &Input| {
-        let recorded = |is_log| receipt(input, fingerprint, is_log).is_some_and(|receipt| ledger.has(receipt));
-        let pruned = || {
-            input.modified < watermark.rollups
-                || trail::delivery_day(&input.name).is_some_and(|day| day + DAY <= watermark.calls)
-        };
-        recorded(true) || !input.named && (recorded(false) || pruned())
-    };
-    let before = inputs.len();
-    inputs.retain(|input| !is_done(input));
-    tally.files_unchanged = (before - inputs.len()) as u64;
-    inputs.sort_by(|a, b| a.name.cmp(&b.name));
-    inputs.dedup_by(|a, b| a.name == b.name);
-    Ok(inputs)
+/// Where one input's events and counts go.
+struct InputSink<'a> {
+    ingest: &'a Ingest<'a>,
+    spill: &'a Spill,
+    input: &'a Input,
+    number: u32,
+    export: Mutex<Option<Export<'a>>>,
 }
 
-fn read(input: &Input, settings: &Settings, sink: &dyn format::Sink, progress: &dyn Progress) -> Reading {
-    let account = trail::account(&input.name).or(settings.account.as_deref());
-    let origin = Origin { account, columns: &settings.columns, date_order: settings.date_order };
-    match input.open() {
-        Ok(bytes) => format::read(Box::new(Watched(bytes, progress)), &origin, sink),
-        Err(cause) => Reading { refusal: Some(format!("{cause:#}")), ..Reading::default() },
+impl Sink for InputSink<'_> {
+    fn lend(&self, work: &mut dyn FnMut(Receiver)) {
+        self.spill.lend(self.number, work);
+    }
+
+    fn take_counts(&self, rows: &Batch) {
+        let settings = self.ingest.settings;
+        let start = || Export::new(settings.account.as_deref(), counts::snapshot_window(self.input, settings).0.start);
+        lock(&self.export).get_or_insert_with(start).add(rows);
     }
 }
 
-fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, tally: &mut Tally) -> Result<()> {
-    enum Merged {
-        Calls(i64),
-        Parts(Partition, Set<u64>),
-        TooOld(usize),
+impl Ingest<'_> {
+    /// The lowest bit says that the input is no log, which only excuses it when it is not named outright.
+    fn receipt(&self, input: &Input, is_log: bool) -> Option<Receipt> {
+        let [name, version] = input.identity()?;
+        let hash = hash_parts(&[name, version, &self.fingerprint]) & !1 | u128::from(!is_log);
+        Some(Receipt { modified: input.modified, hash })
     }
-    let pruned_before = store.watermark()?.calls;
-    let merge = |(bin, pieces): (Bin, spill::Pieces)| -> Result<(Option<Time>, Merged)> {
-        let batch = pieces.gather(discarded)?;
-        let newest = batch.rows.iter().map(|row| row.time).max();
-        let merged = match bin {
-            _ if batch.rows.is_empty() || bin.partition.hour < pruned_before => Merged::TooOld(batch.rows.len()),
-            Bin { partition, parts: true } => Merged::Parts(partition, store.add_parts(partition, batch)?),
-            Bin { partition, parts: false } => Merged::Calls(store.add_calls(partition, batch)?),
+
+    /// Leaves out what the ledger has, and what can only hold days that were pruned.
+    fn unread(&self, mut inputs: Vec<Input>, tally: &mut Tally) -> Result<Vec<Input>> {
+        if inputs.is_empty() {
+            return Ok(inputs);
+        }
+        let (ledger, watermark) = (self.store.ledger(inputs.iter().map(|it| it.modified))?, self.store.watermark()?);
+        let is_done = |input: &Input| {
+            let recorded = |is_log| self.receipt(input, is_log).is_some_and(|receipt| ledger.has(receipt));
+            let pruned = || trail::delivery_day(&input.name).is_some_and(|day| day + DAY <= watermark.calls);
+            recorded(true) || !input.named && (recorded(false) || pruned())
         };
-        Ok((newest, merged))
-    };
-    let (mut touched, mut groups, mut added, mut too_old) = (Vec::new(), Set::default(), 0, 0);
-    for (newest, merged) in spill.into_bins()?.into_par_iter().with_max_len(1).map(merge).collect::<Result<Vec<_>>>()? {
-        tally.newest = tally.newest.max(newest);
-        match merged {
-            Merged::Calls(new) => added += new,
-            Merged::TooOld(records) => too_old += records as u64,
-            Merged::Parts(partition, more) => {
-                touched.push(partition);
-                groups.extend(more);
+        let before = inputs.len();
+        inputs.retain(|input| !is_done(input));
+        tally.files_unchanged += (before - inputs.len()) as u64;
+        inputs.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        inputs.dedup_by(|a, b| a.name == b.name);
+        Ok(inputs)
+    }
+
+    /// Reads and stores the inputs, and says how many records were of pruned days.
+    fn take_in(&self, inputs: Vec<Input>, tally: &mut Tally) -> Result<u64> {
+        let (spill, remote) = (Spill::default(), inputs.iter().any(Input::is_remote));
+        let (mut receipts, mut discarded, mut newest) = (Vec::new(), Set::default(), None);
+        self.progress.expect(inputs.iter().map(|input| input.size).sum());
+        for some in inputs.chunks(FILES_AT_ONCE) {
+            let first = receipts.len();
+            let read = |(at, input): (usize, &Input)| self.read(input, (first + at) as u32, &spill);
+            let readings: Result<Vec<_>> =
+                blob::with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
+            for (input, (reading, counted)) in some.iter().zip(readings?) {
+                let end = counted.as_ref().and_then(Counted::end);
+                // The last bucket of an export may be a day that has only begun.
+                let is_ahead = end > Some(self.present + DAY);
+                newest = newest.max(end.filter(|_| !is_ahead).map(|end| end.min(self.present)));
+                let receipt = match tally.add(input, reading, counted) {
+                    _ if is_ahead && self.settings.source.is_some() => None,
+                    Fate::Whole => self.receipt(input, true),
+                    // Reading it again would give the same, and a nightly job should not fail for ever.
+                    Fate::WithBadRecords => self.receipt(input, true).filter(|_| self.settings.unattended),
+                    Fate::NoLog => self.receipt(input, false),
+                    Fate::Partial => None,
+                    Fate::Discarded => {
+                        discarded.insert(receipts.len() as u32);
+                        None
+                    }
+                };
+                receipts.push(receipt);
             }
         }
+        self.progress.finish();
+        drop(inputs);
+
+        let committed = commit::commit(self.store, spill, &discarded, self.present)?;
+        tally.note_stored(committed.added, committed.too_old);
+        if let Some(source) = self.settings.source.as_ref().filter(|_| !self.store.is_temporary()) {
+            // A record from the future does not make its source fresh. Its file is read again, for when its time comes.
+            committed.ahead.iter().for_each(|&input| receipts[input as usize] = None);
+            let newest = newest.max(committed.newest);
+            self.store
+                .update_source(source, |it| it.newest = it.newest.filter(|it| *it <= self.present).max(newest))?;
+        }
+        if !self.store.is_temporary() {
+            self.store.record(&receipts.into_iter().flatten().collect::<Vec<_>>())?;
+        }
+        Ok(committed.too_old)
     }
-    added += store.join_parts(&touched, &groups)?;
-    if too_old > 0 {
-        let (records, day) = (words::plural(too_old, "record"), pruned_before.date());
-        tally
-            .warnings
-            .push(format!("{records} from before {day} were rejected, because the store is pruned up to that day"));
+
+    /// An export of counts is stored at once. Events wait in `spill`.
+    fn read(&self, input: &Input, number: u32, spill: &Spill) -> Result<(Reading, Option<Counted>)> {
+        let Ingest { store, settings, progress, .. } = *self;
+        let account = trail::account(&input.name).or(settings.account.as_deref());
+        let origin = Origin { account, columns: &settings.columns, date_order: settings.date_order };
+        let sink = InputSink { ingest: self, spill, input, number, export: Mutex::default() };
+        let reading = match input.open() {
+            Ok(bytes) => format::read(Box::new(Watched(bytes, progress)), &origin, &sink),
+            Err(cause) => Reading { refusal: Some(format!("{cause:#}")), ..Reading::default() },
+        };
+        let counts = reading.counts.filter(|_| reading.verdict() == Verdict::Log);
+        let counted = counts.map(|counts| counts::save(store, input, counts, lock(&sink.export).take(), settings));
+        Ok((reading, counted.transpose()?))
     }
-    tally.rejected += too_old;
-    // A rerun after a kill may also finish joining parts that it did not read.
-    let added = (added.max(0) as u64).min(tally.read - tally.stored - tally.not_a_call - tally.rejected);
-    tally.stored += added;
-    tally.calls += added;
-    Ok(())
 }

@@ -7,12 +7,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
-use crate::format::{Receiver, Sink};
+use crate::format::Receiver;
 use crate::model::{Batch, Call, CallId, HOUR, Map, Row, Set, Time, hash_parts, lock};
 use crate::store::Partition;
 
 /// Shared between the threads.
-const MEMORY: usize = 128 << 20;
+const MEMORY: usize = 96 << 20;
+/// An hour is merged into the store this much at a time.
+const PORTION: usize = 48 << 20;
 const CALLS_BETWEEN_WEIGHINGS: u32 = 8192;
 const ROW_BYTES: usize = 32;
 /// The id of a row that will get one from its content.
@@ -48,20 +50,12 @@ struct Extent {
     rows: usize,
 }
 
-pub struct InputSink<'a>(&'a Spill, u32);
-
-impl Sink for InputSink<'_> {
-    fn lend(&self, work: &mut dyn FnMut(Receiver)) {
-        let InputSink(spill, input) = *self;
-        let mut collector = lock(&spill.idle).pop().unwrap_or_default();
-        work(&mut |call| collector.add(call, input));
-        lock(&spill.idle).push(collector);
-    }
-}
-
 impl Spill {
-    pub fn for_input(&self, number: u32) -> InputSink<'_> {
-        InputSink(self, number)
+    /// Gives `work` a receiver for the calls of an input, which no other thread is using.
+    pub fn lend(&self, input: u32, work: &mut dyn FnMut(Receiver)) {
+        let mut collector = lock(&self.idle).pop().unwrap_or_default();
+        work(&mut |call| collector.add(call, input));
+        lock(&self.idle).push(collector);
     }
 
     pub fn into_bins(self) -> Result<Vec<(Bin, Pieces)>> {
@@ -156,37 +150,47 @@ pub struct Pieces {
 }
 
 impl Pieces {
-    /// All but the rows of `discarded` inputs, each with an id.
-    pub fn gather(mut self, discarded: &Set<u32>) -> Result<Batch> {
-        let mut batch = self.held.pop().unwrap_or_default();
-        let more = self.held.iter().map(|piece| piece.rows.len()).chain(self.written.iter().map(|extent| extent.rows));
-        batch.rows.reserve_exact(more.sum());
-        self.held.into_iter().for_each(|piece| batch.append(&piece));
-        for extent in self.written {
-            extent.read_into(&mut batch).context("cannot read back a temporary file")?;
+    /// All but the rows of `discarded` inputs, each with an id, in portions of bounded size.
+    pub fn portions(mut self, discarded: &Set<u32>) -> impl Iterator<Item = Result<Batch>> {
+        let mut ranks = Map::default();
+        std::iter::from_fn(move || {
+            let mut batch = self.held.pop().or_else(|| (!self.written.is_empty()).then(Batch::default))?;
+            let filled = self.fill(&mut batch).context("cannot read back a temporary file");
+            if !discarded.is_empty() {
+                batch.rows.retain(|row| !discarded.contains(&row.input));
+            }
+            identify_by_content(&mut batch, &mut ranks);
+            Some(filled.map(|()| batch))
+        })
+    }
+
+    fn fill(&mut self, batch: &mut Batch) -> io::Result<()> {
+        let has_room = |batch: &Batch, more: usize| batch.rows.is_empty() || batch.weight() + more <= PORTION;
+        while let Some(piece) = self.held.pop_if(|piece| has_room(batch, piece.weight())) {
+            batch.append(&piece);
         }
-        if !discarded.is_empty() {
-            batch.rows.retain(|row| !discarded.contains(&row.input));
+        while let Some(extent) = self.written.pop_if(|extent| has_room(batch, extent.bytes)) {
+            extent.read_into(batch)?;
         }
-        identify_by_content(&mut batch);
-        Ok(batch)
+        Ok(())
     }
 }
 
 /// A row with no id is known by its content and its rank among the identical rows of its file. So exports that
-/// overlap agree, and a tight loop is not collapsed.
-fn identify_by_content(batch: &mut Batch) {
+/// overlap agree, and a tight loop is not collapsed. `ranks` has how many of each there have been.
+fn identify_by_content(batch: &mut Batch, ranks: &mut Map<u128, u32>) {
     if batch.rows.iter().any(|row| row.value == NO_ID) {
         let profiles = 0..batch.profiles.len() as u32;
         let contents: Vec<u128> = profiles.map(|profile| hash_parts(&[batch.content(profile)])).collect();
-        let key = |row: &Row| (row.value, row.input, contents[row.profile as usize], row.time);
-        batch.rows.sort_unstable_by_key(|row| (key(row), batch.profiles.get(row.profile)));
-        for identical in batch.rows.chunk_by_mut(|a, b| key(a) == key(b)).take_while(|rows| rows[0].value == NO_ID) {
-            for (rank, row) in identical.iter_mut().enumerate() {
-                let time_and_rank = u128::from(row.time.0 as u64) << 64 | rank as u128;
-                let parts = [contents[row.profile as usize], time_and_rank].map(u128::to_le_bytes);
-                row.value = xxhash_rust::xxh3::xxh3_128(parts.as_flattened());
-            }
+        let id = |row: &Row, rank: u32| {
+            let parts = [contents[row.profile as usize], u128::from(row.time.0 as u64) << 64 | u128::from(rank)];
+            xxhash_rust::xxh3::xxh3_128(parts.map(u128::to_le_bytes).as_flattened())
+        };
+        // Identical rows may differ in what is no part of their content.
+        batch.sort();
+        for row in batch.rows.iter_mut().filter(|row| row.value == NO_ID) {
+            let rank = ranks.entry(id(row, 0) ^ u128::from(row.input)).or_default();
+            (row.value, *rank) = (id(row, *rank), *rank + 1);
         }
     }
 }

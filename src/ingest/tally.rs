@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::counts::Counted;
 use crate::format::{Reading, Verdict};
-use crate::model::Time;
 use crate::model::words::{count, plural};
 use crate::source::Input;
 
@@ -31,9 +30,9 @@ pub struct Tally {
     /// Files that were named outright and are not logs.
     #[serde(skip)]
     pub mistakes: Vec<String>,
-    /// The end of the newest data that was read.
+    /// Places that could not be listed. They count among the unreadable files too.
     #[serde(skip)]
-    pub newest: Option<Time>,
+    pub unlisted: u64,
     #[serde(skip)]
     pub without_ids: u64,
     /// A snapshot was dated by a modification time or the clock.
@@ -47,7 +46,8 @@ pub struct Tally {
 pub enum Fate {
     Whole,
     NoLog,
-    /// What was read is kept, and the file is read again next time.
+    WithBadRecords,
+    /// Its end is missing. What was read is kept, and the file is read again next time.
     Partial,
     Discarded,
 }
@@ -99,16 +99,34 @@ impl Tally {
             say(&format!("{} more were rejected", count(unnamed)));
         }
         reading.warnings.first().into_iter().chain(&reading.incomplete).for_each(|text| say(text));
-        if let Some(Counted::Kept { new_calls, end, remark, dated_by_clock }) = counted {
+        if let Some(Counted::Kept { new_calls, remark, dated_by_clock, .. }) = counted {
             self.dated_by_clock |= dated_by_clock;
             remark.iter().for_each(|text| say(text));
             self.stored += if new_calls > 0 { reading.calls } else { 0 };
             self.calls += new_calls;
-            self.newest = self.newest.max(end);
         }
         let whole = reading.rejected == 0 && reading.incomplete.is_none();
         self.files_unreadable += u64::from(!whole && !growing);
-        if whole { Fate::Whole } else { Fate::Partial }
+        match (whole, reading.incomplete.is_some() || growing) {
+            (true, _) => Fate::Whole,
+            (false, false) => Fate::WithBadRecords,
+            (false, true) => Fate::Partial,
+        }
+    }
+
+    pub(super) fn note_listing(&mut self, passed_over: u64, unlisted: Vec<String>) {
+        self.files_skipped += passed_over;
+        self.files_unreadable += unlisted.len() as u64;
+        self.unlisted += unlisted.len() as u64;
+        self.warnings.extend(unlisted);
+    }
+
+    pub(super) fn note_stored(&mut self, added: i64, too_old: u64) {
+        self.rejected += too_old;
+        // A rerun after a kill may also finish joining parts that it did not read.
+        let added = (added.max(0) as u64).min(self.read - self.stored - self.not_a_call - self.rejected);
+        self.stored += added;
+        self.calls += added;
     }
 
     pub(super) fn close(&mut self) {

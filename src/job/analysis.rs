@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::Mute;
 use super::recipe::{Recipe, shell};
-use crate::aggregate::{self, Catalog, Dataset, Request};
+use crate::aggregate::{self, Query};
 use crate::caller::Rule;
 use crate::detect::series::Span;
 use crate::detect::{self, Budget, Cell, Scope, Slice, Thresholds, Traffic};
@@ -14,8 +14,9 @@ use crate::figures::{self, Detected, Limits};
 use crate::model::comparison::Comparison;
 use crate::model::evidence::Excuse;
 use crate::model::explanation::Explanation;
-use crate::model::report::Report;
+use crate::model::report::{Report, Table};
 use crate::model::{DAY, Dim, Filter, Finding, HOUR, Map, Moment, Provider, Redactor, Time, Window, words};
+use crate::read::{self, Catalog, Dataset, Request, Rows};
 use crate::report::grounds;
 use crate::store::Store;
 
@@ -24,10 +25,15 @@ const LONGEST_DEFAULT_DIFF: i64 = 7 * DAY;
 /// A report lists this many excused findings for each account.
 const EXCUSED_LISTED: usize = 3;
 
+/// When the first rows did not fill a `LIMIT`, this many times as many are tried, and never only a few.
+const MORE_ROWS: usize = 16;
+const FEWEST_MORE_ROWS: usize = 1 << 16;
+
 /// Everything that decides what an analysis finds.
 pub struct Study<'a> {
     pub store: &'a Store,
     pub request: Request,
+    pub now: Time,
     pub filter: Filter,
     pub rules: &'a [Rule],
     pub thresholds: &'a Thresholds,
@@ -52,27 +58,39 @@ pub struct Analysis<'a> {
 }
 
 impl<'a> Study<'a> {
-    pub fn load(&self) -> Result<Dataset<'a>> {
-        self.load_with(Catalog::of(self.store)?, self.request.clone())
-    }
-
-    /// What [`Study::analyze`] needs: the newest events by the minute.
+    /// What [`Study::analyze`] needs.
     pub fn load_for_detection(&self) -> Result<Dataset<'a>> {
-        self.load_with(Catalog::of(self.store)?, Request { with_minutes: true, ..self.request.clone() })
+        self.load_with(&Catalog::of(self.store, self.now)?, self.request.clone())
     }
 
-    fn load_with(&self, catalog: Catalog<'a>, mut request: Request) -> Result<Dataset<'a>> {
-        let filters = self.budgets.iter().map(|it| &it.filter).chain(self.mutes.iter().map(|it| &it.filter));
-        request.dims.extend(filters.chain([&self.filter]).flat_map(Filter::dims));
+    pub fn load_for_table(&self, (dims, rows): (Vec<Dim>, Rows)) -> Result<Dataset<'a>> {
+        self.load_with(&Catalog::of(self.store, self.now)?, Request { dims, rows: Some(rows), ..self.request.clone() })
+    }
+
+    /// Gives the rows and notes of the result, and what they were made from.
+    pub fn sql(&self, query: &Query) -> Result<(Table, Vec<String>, Dataset<'a>)> {
+        let (wanted, with_ids) = (query.first_rows(), query.may_use("id"));
+        let mut enough = wanted;
+        loop {
+            let dataset = self.load_for_table((query.dims(), Rows { finest: 0, with_ids, enough }))?;
+            let (table, notes) = aggregate::sql(&dataset, query, &self.filter)?;
+            if !dataset.is_partial || Some(table.rows.len()) >= wanted {
+                return Ok((table, notes, dataset));
+            }
+            enough = enough.map(|rows| rows.saturating_mul(MORE_ROWS).max(FEWEST_MORE_ROWS));
+        }
+    }
+
+    fn load_with(&self, catalog: &Catalog<'a>, mut request: Request) -> Result<Dataset<'a>> {
+        // A query's `*` asks for every column, and need not hear of each that is empty.
+        let named = request.dims.iter().copied().filter(|_| request.rows.is_none_or(|rows| rows.finest > 0));
+        let named: Vec<Dim> = named.chain(self.filter.dims()).collect();
+        let judging = self.budgets.iter().map(|it| &it.filter).chain(self.mutes.iter().map(|it| &it.filter));
+        let filters = judging.filter(|_| request.rows.is_none()).chain([&self.filter]);
+        request.dims.extend(filters.flat_map(Filter::dims));
         request.history = self.thresholds.history.0;
-        let mut dataset = Dataset::load(catalog, &request, self.rules, self.redactor.clone())?;
-        let blanks = dataset.blanks(
-            self.filter
-                .dims()
-                .chain(self.request.dims.iter().copied().filter(|_| self.request.finest != Some(0)))
-                .collect(),
-        );
-        dataset.notes.extend(blanks);
+        let mut dataset = read::load(catalog, &request, self.rules, self.redactor.clone())?;
+        dataset.notes.extend(dataset.blanks(named));
         let notes: Vec<String> = self.notes.iter().map(|note| dataset.facts.show_text(note).into_owned()).collect();
         dataset.notes.splice(..0, notes);
         Ok(dataset)
@@ -98,7 +116,7 @@ impl<'a> Study<'a> {
         self.budgets.iter().for_each(|budget| _ = select("budget", &budget.name, &budget.filter));
         for mute in self.mutes {
             let selected = select("mute", &mute.reason, &mute.filter);
-            detected.iter_mut().for_each(|it| mute.apply(&selected, &accounts, it, self.request.now));
+            detected.iter_mut().for_each(|it| mute.apply(&selected, &accounts, it, self.now));
         }
         let snapshot = Window::union(dataset.scope.snapshots.iter().map(|(_, window, _)| *window)).first().copied();
         for Detected { finding, .. } in &mut detected {
@@ -114,9 +132,9 @@ impl<'a> Study<'a> {
 
     /// Compares equal spans on either side of `at`.
     pub fn diff(&self, at: Time) -> Result<Comparison> {
-        let catalog = Catalog::of(self.store)?;
+        let catalog = Catalog::of(self.store, self.now)?;
         let Some(data) = catalog.extent() else { bail!("there is no data to compare") };
-        let end = self.request.until.unwrap_or(data.end.min(self.request.now));
+        let end = self.request.until.unwrap_or(catalog.present());
         let start = self.request.since.map_or(data.start.max(at - LONGEST_DEFAULT_DIFF), |since| since.before(end));
         ensure!(start < at, "--at {at} is not after the start of the data or window, {start}");
         // With nothing after it yet, the time before is still worth showing.
@@ -126,10 +144,9 @@ impl<'a> Study<'a> {
             since: Some(Moment::At(before.start)),
             until: Some(after.end),
             cut: Some(at),
-            with_minutes: true,
             ..self.request.clone()
         };
-        let mut dataset = self.load_with(catalog, request)?;
+        let mut dataset = self.load_with(&catalog, request)?;
         let rows = dataset.facts.rows.len();
         dataset.facts.rows.retain(|row| !(row.time < at && at < row.span().end));
         let straddled = dataset.facts.rows.len() < rows;

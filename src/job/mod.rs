@@ -6,9 +6,11 @@ mod mute;
 mod nightly;
 mod notify;
 mod recipe;
+mod source;
 mod subject;
 
 pub use analysis::Study;
 pub use mute::Mute;
-pub use nightly::{Nightly, Origin, Source};
+pub use nightly::Nightly;
 pub use recipe::Recipe;
+pub use source::{Origin, Source};

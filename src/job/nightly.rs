@@ -5,29 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::life::{JOURNAL_KEY, Journal, Notice};
-use super::{Study, notify};
-use crate::blob::{Access, Blobs};
-use crate::ingest::{self, Progress, Settings, Tally};
+use super::{Source, Study, notify};
+use crate::blob::Blobs;
+use crate::ingest::{Progress, Tally};
 use crate::model::report::Report;
-use crate::model::{DAY, HOUR, Moment, Period, Set, Severity, Status, Time, Window, words};
+use crate::model::{Retention, Set, Severity, Status, words};
 use crate::report::bundle;
-use crate::source::{self, Reach, athena};
-use crate::store::Store;
-
-pub enum Origin {
-    Url(String),
-    Athena(athena::Table),
-}
-
-pub struct Source {
-    pub name: String,
-    pub origin: Origin,
-    pub access: Access,
-    pub settings: Settings,
-    /// How far back each run looks, at least.
-    pub since: Period,
-    pub stale_after: Period,
-}
+use crate::source::athena;
+use crate::store::Pruning;
 
 pub struct Nightly<'a> {
     pub sources: Vec<Source>,
@@ -35,14 +20,15 @@ pub struct Nightly<'a> {
     pub with_svg: bool,
     pub webhook: Option<String>,
     pub notify_from: Severity,
-    pub keep_calls: Option<Period>,
-    pub keep_rollups: Option<Period>,
+    pub keep_calls: Option<Retention>,
+    pub keep_rollups: Option<Retention>,
 }
 
 pub struct Night {
     pub report: Report,
     pub report_location: String,
     pub tallies: Vec<(String, Tally)>,
+    pub pruning: Option<Pruning>,
     pub changes: Vec<Notice>,
     /// Sources that are stale or unreadable, and a webhook that failed.
     pub troubles: Vec<String>,
@@ -50,55 +36,9 @@ pub struct Night {
     pub unmatched: Vec<String>,
 }
 
-impl Source {
-    fn ingest(&self, store: &Store, now: Time, progress: &dyn Progress) -> Result<Tally> {
-        let caught_up = store.update_source(&self.name, |_| ())?.caught_up;
-        // After missed nights, go back to where the last whole run would have started looking for late calls.
-        let start = (now - self.since.0).min(caught_up.map_or(now, |last| last - self.since.0.min(DAY)));
-        let found = match &self.origin {
-            Origin::Url(url) => {
-                source::find(url, &self.access, Reach { since: Some(Moment::At(start)), until: None }, now)?
-            }
-            Origin::Athena(table) => {
-                let window = Window::new(start.max(store.watermark()?.rollups).floor(HOUR), now.floor(HOUR));
-                let answer =
-                    athena::Query { table, window, caller: None }.run(&self.access, now, &|it| progress.warn(it))?;
-                progress.say(&answer.cost);
-                answer.input.into()
-            }
-        };
-        let tally = ingest::ingest(store, found, &self.settings, progress)?;
-        ensure!(tally.mistakes.is_empty(), tally.mistakes.join("; "));
-        match tally.nothing_usable() {
-            Some(why) if tally.files_unreadable == 0 => {
-                anyhow::bail!("{why}; a trail is listed from {} on", start.date())
-            }
-            None if tally.files_unreadable == 0 => {
-                store.update_source(&self.name, |state| state.caught_up = state.caught_up.max(Some(now)))?;
-            }
-            _ => {}
-        }
-        Ok(tally)
-    }
-
-    fn staleness(&self, store: &Store, now: Time) -> Result<Option<String>> {
-        let name = &self.name;
-        Ok(match store.update_source(name, |_| ())?.newest {
-            None => Some(format!("The source {name} is stale: it has never given a call.")),
-            Some(newest) => (now - newest > self.stale_after.0).then(|| {
-                format!(
-                    "The source {name} is stale: its newest data is from {}, {} ago.",
-                    newest.readable(),
-                    words::length(now - newest)
-                )
-            }),
-        })
-    }
-}
-
 impl Nightly<'_> {
     pub fn run(&self, study: &Study, progress: &dyn Progress) -> Result<Night> {
-        let (store, now) = (study.store, study.request.now);
+        let (store, now) = (study.store, study.now);
         let (mut tallies, mut troubles, mut stale) = (Vec::new(), Vec::new(), BTreeMap::new());
         for source in &self.sources {
             match source.ingest(store, now, progress) {
@@ -117,9 +57,8 @@ impl Nightly<'_> {
             }
             stale.extend(source.staleness(store, now)?.map(|why| (source.name.clone(), why)));
         }
-        if self.keep_calls.or(self.keep_rollups).is_some() {
-            store.prune(self.keep_calls.map(|keep| now - keep.0), self.keep_rollups.map(|keep| now - keep.0), false)?;
-        }
+        let [calls, rollups] = [self.keep_calls, self.keep_rollups].map(|keep| keep.map(|keep| now - keep.0));
+        let pruning = calls.or(rollups).map(|_| store.prune(calls, rollups, false)).transpose()?;
         let dataset = study.load_for_detection()?;
         ensure!(
             dataset.data_through.is_some() || !tallies.is_empty(),
@@ -156,6 +95,6 @@ impl Nightly<'_> {
         {
             troubles.push(format!("{cause:#}"));
         }
-        Ok(Night { report, report_location, tallies, changes, troubles, unmatched: analysis.unmatched })
+        Ok(Night { report, report_location, tallies, pruning, changes, troubles, unmatched: analysis.unmatched })
     }
 }

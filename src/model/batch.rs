@@ -6,17 +6,40 @@
 use super::{Dim, Interner, Sym, Time};
 
 const SEPARATOR: char = '\0';
-/// It goes after the last separator: ids and digests in stores are hashes of profiles that had no such field.
-const NAMESPACE: usize = Dim::Namespace as usize;
+/// The order of a profile's fields. Ids and digests in stores are hashes of profiles that had no optional fields, so
+/// those come last, and add nothing to the text while they are empty.
+#[rustfmt::skip]
+const REQUIRED: [Dim; Dim::STORED - Dim::OPTIONAL.len()] = [
+    Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::SourceIp, Dim::UserAgent, Dim::Via,
+    Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Resource,
+    Dim::Message, Dim::Record, Dim::LogId,
+];
+
+pub type Fields<'a> = [&'a str; Dim::STORED];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {
-    /// The call's id. In a batch of counts: how many calls the row stands for.
+    /// The call's id. In a batch of counts: see [`Row::counted`].
     pub value: u128,
     pub time: Time,
     pub profile: Sym,
     /// Which input of this run it came from.
     pub input: u32,
+}
+
+impl Row {
+    /// A row of counts. `folded` is how many members it stands for, if it does not name one. Such rows add up by value.
+    pub fn counted(profile: Sym, time: Time, calls: u64, folded: u32) -> Row {
+        Row { value: u128::from(folded) << 64 | u128::from(calls), time, profile, input: 0 }
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.value as u64
+    }
+
+    pub fn folded(&self) -> u32 {
+        (self.value >> 64) as u32
+    }
 }
 
 #[derive(Default)]
@@ -27,17 +50,15 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn intern(&mut self, fields: &[&str; Dim::STORED]) -> Sym {
+    pub fn intern(&mut self, fields: &Fields) -> Sym {
+        let optional = Dim::OPTIONAL.iter().rposition(|dim| !fields[*dim as usize].is_empty()).unwrap_or(0) + 1;
         self.joined.clear();
-        for field in fields[..NAMESPACE].iter().chain(&fields[NAMESPACE + 1..]) {
-            self.joined.push_str(field);
+        for dim in REQUIRED.iter().chain(&Dim::OPTIONAL[..optional]) {
+            self.joined.push_str(fields[*dim as usize]);
             self.joined.push(SEPARATOR);
         }
-        self.joined.push_str(fields[NAMESPACE]);
-        if let Some(known) = self.profiles.find(&self.joined) {
-            return known;
-        }
-        if memchr::memchr_iter(SEPARATOR as u8, self.joined.as_bytes()).count() >= Dim::STORED {
+        self.joined.pop();
+        if memchr::memchr_iter(SEPARATOR as u8, self.joined.as_bytes()).count() >= REQUIRED.len() + optional {
             // A NUL in log text would shift every field after it.
             let cleaned = fields.map(|field| field.replace(SEPARATOR, "\u{fffd}"));
             return self.intern(&cleaned.each_ref().map(String::as_str));
@@ -45,20 +66,25 @@ impl Batch {
         self.profiles.intern(&self.joined)
     }
 
-    pub fn fields(&self, profile: Sym) -> [&str; Dim::STORED] {
-        let mut parts = self.profiles.get(profile).split(SEPARATOR);
-        let mut fields = std::array::from_fn(|_| parts.next().unwrap_or(""));
-        fields[NAMESPACE..].rotate_right(1);
+    pub fn fields(&self, profile: Sym) -> Fields<'_> {
+        let (text, mut fields, mut start) = (self.profiles.get(profile), [""; Dim::STORED], 0);
+        let ends = memchr::memchr_iter(SEPARATOR as u8, text.as_bytes()).chain([text.len()]);
+        for (dim, end) in REQUIRED.iter().chain(&Dim::OPTIONAL).zip(ends) {
+            (fields[*dim as usize], start) = (&text[start..end], end + 1);
+        }
         fields
-    }
-
-    pub fn has_namespace(&self, profile: Sym) -> bool {
-        !self.profiles.get(profile).ends_with(SEPARATOR)
     }
 
     /// The text that identifies a call with no id of its own.
     pub fn content(&self, profile: Sym) -> &str {
-        self.profiles.get(profile).trim_end_matches(|c| c != SEPARATOR)
+        let text = self.profiles.get(profile);
+        let end = memchr::memchr_iter(SEPARATOR as u8, text.as_bytes()).nth(REQUIRED.len() - 1);
+        &text[..end.map_or(text.len(), |end| end + 1)]
+    }
+
+    /// Each run of rows that share a profile, with its fields.
+    pub fn runs(&self) -> impl Iterator<Item = (Fields<'_>, &[Row])> {
+        self.rows.chunk_by(|a, b| a.profile == b.profile).map(|run| (self.fields(run[0].profile), run))
     }
 
     /// Adds `rows`, whose profiles are numbered by their position in `profiles`.
@@ -69,6 +95,15 @@ impl Batch {
 
     pub fn append(&mut self, other: &Batch) {
         self.extend(other.profiles.iter(), other.rows.iter().copied());
+    }
+
+    /// Adds some of another batch's rows, and only the profiles that they have.
+    pub fn append_rows<'a>(&mut self, other: &Batch, rows: impl IntoIterator<Item = &'a Row>) {
+        let mut renumbered = vec![None; other.profiles.len()];
+        for row in rows {
+            let intern = || self.profiles.intern(other.profiles.get(row.profile));
+            self.rows.push(Row { profile: *renumbered[row.profile as usize].get_or_insert_with(intern), ..*row });
+        }
     }
 
     /// Puts rows in the order of the store: by profile, then time. It does not depend on the order of arrival, and
@@ -105,6 +140,11 @@ impl Batch {
             hasher.update(&row.value.to_le_bytes());
         }
         hasher.digest128()
+    }
+
+    /// Like [`Batch::heap_bytes`], but the same however the batch was built.
+    pub fn weight(&self) -> usize {
+        self.profiles.text_bytes() + self.rows.len() * size_of::<Row>()
     }
 
     pub fn heap_bytes(&self) -> usize {

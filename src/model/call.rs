@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut};
 use super::{Dim, Time};
 
 pub const UNKNOWN: &str = "unknown";
+/// Stands for the sessions or addresses that a rollup does not name.
+pub const OTHERS: &str = "(others)";
 /// The `log_id` of a call that its log gave no id.
 pub const NO_LOG_ID: &str = "-";
 
@@ -159,6 +161,11 @@ impl IndexMut<Dim> for Call<'_> {
 /// A hash that stores rely on: it must never change.
 pub fn hash_parts(parts: &[&str]) -> u128 {
     xxhash_rust::xxh3::xxh3_128(parts.join("\0").as_bytes())
+}
+
+/// Of AWS.
+pub fn is_account_id(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 pub fn parse_uuid(text: &str) -> Option<u128> {

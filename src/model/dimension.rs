@@ -22,11 +22,13 @@ pub enum Dim {
     Error,
     Outcome,
     Namespace,
+    Category,
     // Kept for each call, and left out of rollups.
     Resource,
     Message,
     Record,
     LogId,
+    AlsoLogged,
     // Worked out when reading.
     Provider,
     Agent,
@@ -39,11 +41,15 @@ impl Dim {
     pub const STORED: usize = Dim::Provider as usize;
 
     #[rustfmt::skip]
-    pub const ALL: [Dim; 21] = [
+    pub const ALL: [Dim; 23] = [
         Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::SourceIp, Dim::UserAgent, Dim::Via,
         Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Namespace,
-        Dim::Resource, Dim::Message, Dim::Record, Dim::LogId, Dim::Provider, Dim::Agent, Dim::Caller,
+        Dim::Category, Dim::Resource, Dim::Message, Dim::Record, Dim::LogId, Dim::AlsoLogged, Dim::Provider, Dim::Agent,
+        Dim::Caller,
     ];
+
+    /// Stored, but not in format 1. A file has such a column only if it has a value for it.
+    pub const OPTIONAL: [Dim; 3] = [Dim::Namespace, Dim::Category, Dim::AlsoLogged];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -61,10 +67,12 @@ impl Dim {
             Dim::Error => "error",
             Dim::Outcome => "outcome",
             Dim::Namespace => "namespace",
+            Dim::Category => "category",
             Dim::Resource => "resource",
             Dim::Message => "message",
             Dim::Record => "record",
             Dim::LogId => "log_id",
+            Dim::AlsoLogged => "also_logged",
             Dim::Provider => "provider",
             Dim::Agent => "agent",
             Dim::Caller => "caller",

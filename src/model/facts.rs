@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 use std::sync::{Arc, OnceLock};
 
-use super::{Dim, Interner, Outcome, Redactor, SECOND, Sym, Time, Window};
+use super::{Dim, Interner, OTHERS, Outcome, Redactor, SECOND, Sym, Time, Window};
 
 /// A value for every dimension. Zero is "the log does not say".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,6 +26,13 @@ impl IndexMut<Dim> for Profile {
 impl Profile {
     const FAILED: Sym = 1;
     const THROTTLED: Sym = 2;
+    /// The symbol of [`OTHERS`].
+    pub const OTHERS: Sym = 3;
+
+    /// Whether a value is somebody's own, and neither missing nor a sum of others.
+    pub fn is_named(value: Sym) -> bool {
+        value != 0 && value != Profile::OTHERS
+    }
 
     pub fn outcome(&self) -> Outcome {
         match self[Dim::Outcome] {
@@ -53,9 +60,21 @@ pub struct Fact {
     pub seconds: u32,
     pub profile: u32,
     pub calls: u64,
+    /// How many members it stands for, if its profile does not name one.
+    pub folded: u32,
 }
 
 impl Fact {
+    pub fn new(span: Window, profile: u32, calls: u64, folded: u32) -> Fact {
+        Fact {
+            time: span.start,
+            seconds: (span.length() as u64).div_ceil(SECOND as u64) as u32,
+            profile,
+            calls,
+            folded,
+        }
+    }
+
     pub fn span(&self) -> Window {
         Window::starting(self.time, (i64::from(self.seconds) * SECOND).max(1))
     }
@@ -72,7 +91,7 @@ pub struct Facts {
 impl Default for Facts {
     fn default() -> Facts {
         let mut names = Interner::default();
-        for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name()] {
+        for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name(), OTHERS] {
             names.intern(fixed);
         }
         Facts { names, profiles: Vec::new(), rows: Vec::new(), redactor: None, redacted: OnceLock::new() }

@@ -77,6 +77,10 @@ impl Interner {
         (0..self.len() as Sym).map(|sym| self.get(sym))
     }
 
+    pub fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn heap_bytes(&self) -> usize {
         self.text.capacity() + 20 * self.ends.capacity()
     }

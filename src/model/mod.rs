@@ -10,20 +10,25 @@ mod facts;
 mod filter;
 mod finding;
 mod interner;
+mod panics;
 mod redact;
 pub mod report;
 pub mod time;
 pub mod words;
 
-pub use batch::{Batch, Row};
-pub use call::{Call, CallId, NO_LOG_ID, Outcome, Provider, Record, UNKNOWN, format_uuid, hash_parts, parse_uuid};
+pub use batch::{Batch, Fields, Row};
+pub use call::{
+    Call, CallId, NO_LOG_ID, OTHERS, Outcome, Provider, Record, UNKNOWN, format_uuid, hash_parts, is_account_id,
+    parse_uuid,
+};
 pub use dimension::{Dim, Key};
 pub use facts::{Fact, Facts, Profile};
 pub use filter::Filter;
 pub use finding::{Finding, Involved, Kind, Muting, Peers, Release, Severity, Status, Tie, Victim, name_of};
 pub use interner::{Interner, Numbering, Sym};
+pub use panics::catching;
 pub use redact::Redactor;
-pub use time::{DAY, HOUR, MINUTE, Moment, Period, SECOND, Time, Window};
+pub use time::{DAY, HOUR, MINUTE, Moment, Period, Retention, SECOND, Time, Window};
 
 pub type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
 pub type Set<T> = hashbrown::HashSet<T, foldhash::fast::RandomState>;

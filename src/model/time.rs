@@ -115,6 +115,23 @@ impl FromStr for Period {
     }
 }
 
+/// How long something is kept. Deleting cannot be undone, and `12m` is more often meant as months than as minutes.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention(pub i64);
+
+impl FromStr for Retention {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Retention, String> {
+        let has_hours = |span: jiff::Span| span.get_weeks() != 0 || span.get_days() != 0 || span.get_hours() != 0;
+        match (text.parse(), text.parse().is_ok_and(has_hours)) {
+            (Ok(Period(length)), true) => Ok(Retention(length)),
+            (Ok(_), false) => Err(format!("`{text}` is not months: m is minutes. Give days, such as 90d or 365d")),
+            (Err(_), _) => Err(format!("`{text}` is not a number of days or weeks, such as 90d or 52w")),
+        }
+    }
+}
+
 /// The start of a window: a time, or a length back from its end.
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {
@@ -140,7 +157,7 @@ impl FromStr for Moment {
     }
 }
 
-super::deserialize_from_str!(Time, Period);
+super::deserialize_from_str!(Time, Period, Retention);
 
 /// `[start, end)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -15,9 +15,18 @@ pub fn find(input: &str, now: Time) -> Result<Found> {
     if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
         return look_at(Path::new(input), true, now);
     }
+    let invalid = || format!("{input} is not a valid pattern");
+    // The glob crate would follow links round in circles, so what is below a `**` is walked, and matched afterwards.
+    let (above, recursive) = input.split_once("**").map_or((input, false), |(above, _)| (above, true));
     let mut found = Found::default();
-    for path in glob::glob(input).with_context(|| format!("{input} is not a valid pattern"))? {
-        found.extend(look_at(&path?, false, now)?);
+    for path in glob::glob(if above.is_empty() { "." } else { above }).with_context(invalid)? {
+        found = found.joined(look_at(&path?, false, now)?);
+    }
+    if recursive {
+        let pattern = glob::Pattern::new(input.trim_start_matches("./")).with_context(invalid)?;
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        let matches = |path: &Path| pattern.matches_path_with(path, options);
+        found.inputs.retain(|input| Path::new(input.name.trim_start_matches("./")).ancestors().any(matches));
     }
     ensure!(!found.inputs.is_empty(), "no file matches {input}");
     Ok(found)
@@ -26,7 +35,7 @@ pub fn find(input: &str, now: Time) -> Result<Found> {
 /// `folder` is how the input's folder is spelled for messages and from anywhere, each ending in a separator.
 fn describe(path: PathBuf, folder: &[String; 2], file: &str, metadata: &Metadata, named: bool) -> Input {
     let [name, full_name] = folder.each_ref().map(|folder| [folder, file].concat());
-    Input::listed(name, full_name, describe_file(String::new(), metadata), named, Place::File(path))
+    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), named, Place::File(path))
 }
 
 fn spellings(folder: &Path) -> [String; 2] {
@@ -49,10 +58,7 @@ fn look_at(path: &Path, named: bool, now: Time) -> Result<Found> {
 /// A rerun spends its time here, so entries are looked at in parallel and through their open folder, not by path.
 /// Hidden ones, such as a store or `.git`, are left out. `above` has the real folders that led here.
 fn walk(folder: &Path, above: &[PathBuf]) -> Found {
-    let unlisted = |path: &Path, cause: io::Error| Found {
-        unlisted: vec![format!("{}: {cause}", path.display())],
-        ..Found::default()
-    };
+    let unlisted = |path: &Path, cause: io::Error| Found::unlisted(format!("{}: {cause}", path.display()));
     let list =
         || io::Result::Ok((folder.canonicalize()?, std::fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?));
     let (real, entries) = match list() {
@@ -61,6 +67,7 @@ fn walk(folder: &Path, above: &[PathBuf]) -> Found {
         Ok(listed) => listed,
         Err(cause) => return unlisted(folder, cause),
     };
+    let own_name = real.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let (above, spelled) = ([above, &[real]].concat(), spellings(folder));
     let add = |mut found: Found, entry: &DirEntry| {
         let (name, path) = (entry.file_name(), entry.path());
@@ -68,17 +75,14 @@ fn walk(folder: &Path, above: &[PathBuf]) -> Found {
         match entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) }) {
             _ if name.starts_with('.') => {}
             Ok(it) if it.is_file() => found.inputs.push(describe(path, &spelled, &name, &it, false)),
-            Ok(it) if it.is_dir() && trail::is_beside_trail(&format!("{name}/")) => {
+            Ok(it) if it.is_dir() && trail::is_beside_trail(&own_name, &name) => {
                 found.passed_over += walk(&path, &above).inputs.len() as u64
             }
-            Ok(it) if it.is_dir() => found.extend(walk(&path, &above)),
+            Ok(it) if it.is_dir() => found = found.joined(walk(&path, &above)),
             Ok(_) => {}
-            Err(cause) => found.extend(unlisted(&path, cause)),
+            Err(cause) => found = found.joined(unlisted(&path, cause)),
         }
         found
     };
-    entries.par_iter().fold(Found::default, add).reduce(Found::default, |mut all, more| {
-        all.extend(more);
-        all
-    })
+    entries.par_iter().fold(Found::default, add).reduce(Found::default, Found::joined)
 }

@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::blob::{Access, Entry, http, s3::Bucket};
+use crate::blob::s3::{Bucket, split_url};
+use crate::blob::{Access, Entry, http};
 use crate::model::{Time, Window};
 
 pub use trail::Reach;
@@ -20,7 +21,9 @@ pub use trail::Reach;
 enum Place {
     File(PathBuf),
     Stdin,
-    Object(Arc<Bucket>, String),
+    /// An object whose URL is the input's name, and one that goes by another.
+    Object(Arc<Bucket>),
+    Result(Arc<Bucket>, String),
     Url(String),
     Spooled(File),
 }
@@ -28,8 +31,10 @@ enum Place {
 pub struct Input {
     /// For messages.
     pub name: String,
-    /// The name from anywhere, and what changes with the content. `None` if a change cannot be seen without reading.
-    pub identity: Option<[String; 2]>,
+    /// The name from anywhere, if that is another.
+    full_name: Option<String>,
+    /// What changes with the content. `None` if a change cannot be seen without reading.
+    version: Option<String>,
     pub size: u64,
     pub modified: Time,
     /// It was named outright, not found in a folder, so it has to be a log.
@@ -40,18 +45,31 @@ pub struct Input {
 }
 
 impl Input {
-    fn listed(name: String, full_name: String, entry: Entry, named: bool, place: Place) -> Input {
-        let identity = Some([full_name, entry.version]);
-        Input { name, identity, size: entry.size, modified: entry.modified, named, covers: None, place }
+    fn listed(name: String, full_name: Option<String>, entry: Entry, named: bool, place: Place) -> Input {
+        Input {
+            name,
+            full_name,
+            version: Some(entry.version),
+            size: entry.size,
+            modified: entry.modified,
+            named,
+            covers: None,
+            place,
+        }
     }
 
     /// A stream, of which nothing is known beforehand.
     fn unlisted(name: String, now: Time, place: Place) -> Input {
-        Input { name, identity: None, size: 0, modified: now, named: true, covers: None, place }
+        Input { name, full_name: None, version: None, size: 0, modified: now, named: true, covers: None, place }
+    }
+
+    /// Its name from anywhere and its version, by which it is known to have been read.
+    pub fn identity(&self) -> Option<[&str; 2]> {
+        Some([self.full_name.as_ref().unwrap_or(&self.name), self.version.as_ref()?])
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.place, Place::Object(..) | Place::Url(_))
+        matches!(self.place, Place::Object(_) | Place::Result(..) | Place::Url(_))
     }
 
     pub fn is_stdin(&self) -> bool {
@@ -59,12 +77,14 @@ impl Input {
     }
 
     pub fn open(&self) -> Result<Box<dyn Read>> {
+        let download = |bucket: &Arc<Bucket>, key: &str| {
+            anyhow::Ok(Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?))
+        };
         Ok(match &self.place {
             Place::File(path) => Box::new(File::open(path)?),
             Place::Stdin => Box::new(std::io::stdin()),
-            Place::Object(bucket, key) => {
-                Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?)
-            }
+            Place::Object(bucket) => download(bucket, split_url(&self.name).map_or("", |(_, key)| key))?,
+            Place::Result(bucket, key) => download(bucket, key)?,
             Place::Url(url) => Box::new(http::Download::start(url)?),
             Place::Spooled(file) => {
                 let mut file = file.try_clone()?;
@@ -82,10 +102,16 @@ pub struct Found {
     pub passed_over: u64,
     /// Places that could not be listed, and why.
     pub unlisted: Vec<String>,
+    /// Listings that are yet to be made, one after the other, so that a trail's keys are never all held.
+    later: Vec<Box<dyn FnOnce() -> Found + Send>>,
 }
 
 impl Found {
-    pub fn extend(&mut self, mut more: Found) {
+    fn unlisted(why: String) -> Found {
+        Found { unlisted: vec![why], ..Found::default() }
+    }
+
+    pub fn joined(mut self, mut more: Found) -> Found {
         // Their order does not matter, so the longer list stays where it is.
         if more.inputs.len() > self.inputs.len() {
             std::mem::swap(&mut self.inputs, &mut more.inputs);
@@ -93,6 +119,14 @@ impl Found {
         self.inputs.extend(more.inputs);
         self.passed_over += more.passed_over;
         self.unlisted.extend(more.unlisted);
+        self.later.extend(more.later);
+        self
+    }
+
+    /// What has been listed, and then each further listing as it is asked for.
+    pub fn into_lots(mut self) -> impl Iterator<Item = Found> {
+        let later = std::mem::take(&mut self.later);
+        [self].into_iter().chain(later.into_iter().map(|list| list()))
     }
 }
 
@@ -110,12 +144,11 @@ pub fn find(input: &str, access: &Access, reach: Reach, now: Time) -> Result<Fou
         Some(("s3", _)) => s3::find(input, access, reach, now),
         Some(("https" | "http", _)) => {
             let (name, about) = (http::without_secrets(input), http::head(input));
-            let identity = about.version.map(|version| [name.clone(), version]);
             // The ledger files an input under its time, which must not change from run to run.
-            let identity = identity.filter(|_| about.modified.is_some());
+            let version = about.version.filter(|_| about.modified.is_some());
             let modified = about.modified.unwrap_or(now);
             Ok(Input {
-                identity,
+                version,
                 size: about.size.unwrap_or(0),
                 ..Input::unlisted(name, modified, Place::Url(input.into()))
             }

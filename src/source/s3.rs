@@ -6,106 +6,122 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use wildmatch::WildMatch;
 
-use super::trail::{self, LATE_DELIVERY, Reach};
+use super::trail::{self, LATE_DELIVERY, Reach, TRAIL};
 use super::{Found, Input, Place};
 use crate::blob::s3::{Bucket, Scope, split_url};
 use crate::blob::{self, Access, Entry, as_folder};
-use crate::model::{DAY, Moment, Time};
+use crate::model::{DAY, Moment, Time, is_account_id};
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.
 const DEEPEST_TRAIL_PREFIX: usize = 3;
+/// A trail is listed this many days of a region at a time, which at a file every five minutes is 115,000 keys.
+const REGION_DAYS_AT_ONCE: usize = 400;
 
-pub fn object(bucket: &Arc<Bucket>, entry: Entry, named: bool) -> Input {
-    let (url, place) = (bucket.url(&entry.key), Place::Object(bucket.clone(), entry.key.clone()));
-    Input::listed(url.clone(), url, entry, named, place)
+fn object(bucket: &Arc<Bucket>, entry: Entry, named: bool) -> Input {
+    Input::listed(bucket.url(&entry.key), None, entry, named, Place::Object(bucket.clone()))
+}
+
+fn found(bucket: &Arc<Bucket>, mut objects: Vec<Entry>) -> Found {
+    let listed = objects.len();
+    // Athena writes these beside each result.
+    objects.retain(|entry| !entry.key.ends_with(".metadata") && !entry.key.ends_with("-manifest.csv"));
+    let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry, false)).collect();
+    Found { passed_over: (listed - inputs.len()) as u64, inputs, ..Found::default() }
 }
 
 pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found> {
     let (name, key) =
         split_url(url).filter(|(name, _)| !name.is_empty()).with_context(|| format!("{url} names no bucket"))?;
     let bucket = Bucket::connect(name, access);
-    let objects = if let Some(wildcard) = key.find(['*', '?']) {
-        let pattern = WildMatch::new(key);
-        bucket
-            .list(&key[..wildcard], Scope::All)?
-            .objects
-            .into_iter()
-            .filter(|entry| pattern.matches(&entry.key))
-            .collect()
-    } else {
-        // A policy that limits listing answers 403 for a key that is really a folder.
-        let head = if key.is_empty() || key.ends_with('/') { Ok(None) } else { bucket.head(key) };
-        if let Ok(Some(entry)) = head {
-            return Ok(object(&bucket, entry, true).into());
-        }
-        let listed = blob::with_threads_for(true, || list_folder(&bucket, &as_folder(key), reach, now));
-        match (listed, head) {
-            (Ok(objects), Err(refusal)) if objects.is_empty() => return Err(refusal),
-            (listed, _) => listed?,
-        }
-    };
-    // Athena writes these beside each result.
-    let is_by_product = |key: &str| key.ends_with(".metadata") || key.ends_with("-manifest.csv");
-    let (skipped, kept): (Vec<_>, Vec<_>) = objects.into_iter().partition(|entry: &Entry| is_by_product(&entry.key));
-    let inputs = kept.into_iter().map(|entry| object(&bucket, entry, false)).collect();
-    Ok(Found { inputs, passed_over: skipped.len() as u64, unlisted: Vec::new() })
+    if let Some(wildcard) = key.find(['*', '?']) {
+        let (pattern, mut objects) = (WildMatch::new(key), bucket.list(&key[..wildcard], Scope::All)?.objects);
+        objects.retain(|entry| pattern.matches(&entry.key));
+        return Ok(found(&bucket, objects));
+    }
+    // A policy that limits listing answers 403 for a key that is really a folder.
+    let head = if key.is_empty() || key.ends_with('/') { Ok(None) } else { bucket.head(key) };
+    if let Ok(Some(entry)) = head {
+        return Ok(object(&bucket, entry, true).into());
+    }
+    match (blob::with_threads_for(true, || find_in_folder(&bucket, &as_folder(key), reach, now)), head) {
+        (Ok(found), Err(refusal)) if found.inputs.is_empty() && found.later.is_empty() => Err(refusal),
+        (found, _) => found,
+    }
 }
 
-fn list_folder(bucket: &Bucket, folder: &str, reach: Reach, now: Time) -> Result<Vec<Entry>> {
-    let Explored { mut objects, regions } = explore(bucket, folder, 0)?;
+fn find_in_folder(bucket: &Arc<Bucket>, folder: &str, reach: Reach, now: Time) -> Result<Found> {
+    let (mut found, regions) = explore(bucket, folder, 0)?;
+    let edges = |is_newest: bool| -> Vec<Time> {
+        // A region that cannot be listed is reported when its days are.
+        regions.par_iter().filter_map(|region| edge_day(bucket, region, is_newest).ok()?).collect()
+    };
     let first_day = match (reach.since, reach.until) {
-        (Some(Moment::Ago(period)), None) => {
-            let newest: Vec<_> = regions.par_iter().map(|region| newest_day(bucket, region)).collect::<Result<_>>()?;
-            newest.into_iter().flatten().max().map(|day| day.min(now) - period.0)
-        }
+        (Some(Moment::Ago(period)), None) => edges(true).into_iter().max().map(|day| day.min(now) - period.0),
         (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
     };
     let last_day = reach.until.map(|until| until + LATE_DELIVERY + DAY);
-    let list_days = |region: &String| {
-        let [after, before] =
-            [first_day, last_day].map(|day| day.map(|day| format!("{region}{}", day.format("%Y/%m/%d"))));
-        Ok(bucket.list(region, Scope::Between(after.as_deref(), before.as_deref()))?.objects)
+    let step = (REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1) * DAY as usize;
+    let oldest = first_day.or_else(|| edges(false).into_iter().min()).unwrap_or(now).floor(DAY);
+    let cuts =
+        (oldest.0..last_day.map_or(now, |day| day.floor(DAY)).0).step_by(step).skip(1).map(|day| Some(Time(day)));
+    let bounds: Vec<Option<Time>> = [first_day].into_iter().chain(cuts).chain([last_day]).collect();
+    let regions = Arc::new(regions);
+    for days in bounds.windows(2).filter(|_| !regions.is_empty()) {
+        let (bucket, regions, days) = (bucket.clone(), regions.clone(), [days[0], days[1]]);
+        found.later.push(Box::new(move || blob::with_threads_for(true, || list_days(&bucket, &regions, days))));
+    }
+    Ok(found)
+}
+
+/// The files of the days from the first up to the second, where those are given.
+fn list_days(bucket: &Arc<Bucket>, regions: &[String], [from, until]: [Option<Time>; 2]) -> Found {
+    let list = |region: &String| {
+        let folder = |day: Option<Time>| day.map(|day| format!("{region}{}", day.format("%Y/%m/%d")));
+        let (after, before) = (folder(from), folder(until));
+        // With a single day as its prefix, a listing does not run on into the next.
+        let prefix = after.as_ref().filter(|_| after == folder(until.map(|day| day - DAY))).unwrap_or(region);
+        match bucket.list(prefix, Scope::Between(after.as_deref(), before.as_deref())) {
+            Ok(listing) => found(bucket, listing.objects),
+            Err(cause) => Found::unlisted(format!("{cause:#}")),
+        }
     };
-    objects.extend(regions.par_iter().map(list_days).collect::<Result<Vec<_>>>()?.into_iter().flatten());
-    Ok(objects)
+    regions.par_iter().map(list).reduce(Found::default, Found::joined)
 }
 
-#[derive(Default)]
-struct Explored {
-    objects: Vec<Entry>,
-    /// Folders of the form `…/CloudTrail/region/`, not yet listed.
-    regions: Vec<String>,
-}
-
-fn explore(bucket: &Bucket, folder: &str, depth: usize) -> Result<Explored> {
-    let below_trail = folder.rsplit_once("/CloudTrail/").map(|(_, rest)| rest.matches('/').count());
-    let in_logs = folder.split('/').any(|part| part == "AWSLogs");
-    match below_trail {
-        Some(1) => return Ok(Explored { objects: Vec::new(), regions: vec![folder.to_owned()] }),
-        Some(0) => {}
-        None if depth < DEEPEST_TRAIL_PREFIX || in_logs && !trail::is_beside_trail(folder) => {}
-        _ => return Ok(Explored { objects: bucket.list(folder, Scope::All)?.objects, regions: Vec::new() }),
+/// What is outside trails, and the folders of the form `…/CloudTrail/region/`, which are not yet listed.
+fn explore(bucket: &Arc<Bucket>, folder: &str, depth: usize) -> Result<(Found, Vec<String>)> {
+    let names: Vec<&str> = folder.split_terminator('/').collect();
+    let in_logs = names.contains(&"AWSLogs");
+    let (is_account, leads_to_regions) = match names[..] {
+        [.., account, TRAIL] if is_account_id(account) => (false, true),
+        [.., last] => (in_logs && is_account_id(last), in_logs || depth < DEEPEST_TRAIL_PREFIX),
+        [] => (false, true),
+    };
+    let is_beside = names.windows(2).any(|pair| trail::is_beside_trail(pair[0], pair[1]));
+    match trail::split(folder).map(|(_, below)| below.matches('/').count()) {
+        Some(1) => return Ok((Found::default(), vec![folder.to_owned()])),
+        None if leads_to_regions && !is_beside => {}
+        _ => return Ok((found(bucket, bucket.list(folder, Scope::All)?.objects), Vec::new())),
     }
     let mut listing = bucket.list(folder, Scope::OneLevel)?;
-    if in_logs && trail::account(&format!("{folder}CloudTrail/")).is_some() {
-        // An account's folder also holds digests, Config snapshots and load balancer logs.
-        listing.folders.retain(|inner| inner.ends_with("/CloudTrail/"));
+    // An account's folder also holds digests, Config snapshots and load balancer logs.
+    listing.folders.retain(|inner| !is_account || inner.ends_with("/CloudTrail/"));
+    let (mut all, mut regions) = (found(bucket, listing.objects), Vec::new());
+    for inner in listing.folders.par_iter().map(|inner| explore(bucket, inner, depth + 1)).collect::<Vec<_>>() {
+        let (more, more_regions) = inner.unwrap_or_else(|cause| (Found::unlisted(format!("{cause:#}")), Vec::new()));
+        all = all.joined(more);
+        regions.extend(more_regions);
     }
-    let mut all = Explored { objects: listing.objects, regions: Vec::new() };
-    for inner in
-        listing.folders.par_iter().map(|inner| explore(bucket, inner, depth + 1)).collect::<Result<Vec<_>>>()?
-    {
-        all.objects.extend(inner.objects);
-        all.regions.extend(inner.regions);
-    }
-    Ok(all)
+    Ok((all, regions))
 }
 
-fn newest_day(bucket: &Bucket, region: &str) -> Result<Option<Time>> {
+/// A region's newest day, or its oldest.
+fn edge_day(bucket: &Bucket, region: &str, is_newest: bool) -> Result<Option<Time>> {
     let mut folder = region.to_owned();
     for _year_month_day in 0..3 {
-        let Some(newest) = bucket.list(&folder, Scope::OneLevel)?.folders.into_iter().max() else { return Ok(None) };
-        folder = newest;
+        let inner = bucket.list(&folder, Scope::OneLevel)?.folders.into_iter();
+        let Some(edge) = (if is_newest { inner.max() } else { inner.min() }) else { return Ok(None) };
+        folder = edge;
     }
     Ok(trail::delivery_day(&folder))
 }

@@ -1,9 +1,12 @@
 //! What the path of a delivered file says: `…/AWSLogs/[org/]account/CloudTrail/region/YYYY/MM/DD/name`.
+//!
+//! The prefix is the user's own and may hold any of these words, so a name counts only in its place.
 
-use crate::model::{DAY, Moment, Time};
+use crate::model::{DAY, Moment, Time, is_account_id};
 
 /// A day's folder can hold calls of any earlier day, so this many days past a window's end are read too.
 pub const LATE_DELIVERY: i64 = 3 * DAY;
+pub const TRAIL: &str = "CloudTrail";
 
 /// The calls that are wanted. A `since` that is a length goes back from `until`, or else from the newest data.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,15 +15,22 @@ pub struct Reach {
     pub until: Option<Time>,
 }
 
-/// Whether the path leads through a sibling of `CloudTrail/`, such as `CloudTrail-Digest/`.
-pub fn is_beside_trail(path: &str) -> bool {
-    let siblings = ["Digest/", "Insight/", "Aggregated/", "NetworkActivity/", "Lake/"];
-    path.split_once("CloudTrail-").is_some_and(|(_, rest)| siblings.iter().any(|name| rest.starts_with(name)))
+/// The account, and the rest of the path from the region on.
+pub fn split(path: &str) -> Option<(&str, &str)> {
+    let (above, below) = path.rsplit_once("/CloudTrail/")?;
+    let account = above.rsplit('/').next().filter(|name| is_account_id(name))?;
+    let region = below.split('/').next()?;
+    (region.contains('-') && region.ends_with(|last: char| last.is_ascii_digit())).then_some((account, below))
+}
+
+/// Whether an account's folder of this name has digests or the like, which are no calls.
+pub fn is_beside_trail(account: &str, name: &str) -> bool {
+    let siblings = ["Digest", "Insight", "Aggregated", "NetworkActivity", "Lake"];
+    is_account_id(account) && name.strip_prefix("CloudTrail-").is_some_and(|kind| siblings.contains(&kind))
 }
 
 pub fn account(path: &str) -> Option<&str> {
-    let account = path.rsplit_once("/CloudTrail/")?.0.rsplit('/').next()?;
-    (account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit())).then_some(account)
+    split(path).map(|(account, _)| account)
 }
 
 pub fn delivery_day(path: &str) -> Option<Time> {

@@ -1,12 +1,12 @@
 //! Exports of counts. Each is kept whole and never changed; which of them count is decided when reading.
 
 use anyhow::Result;
+use bytes::Bytes;
 
 use super::Store;
 use super::layout::COUNTS;
-use super::parquet::{self, Shape};
 use crate::blob::Entry;
-use crate::model::{Batch, SECOND, Time, Window};
+use crate::model::{SECOND, Time, Window};
 
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 
@@ -99,8 +99,8 @@ impl Store {
             .try_for_each(|(_, entry)| self.blobs.delete(&entry.key))
     }
 
-    /// `batch` must be added up, and `file.digest` its digest before a snapshot's rows got their time.
-    pub fn add_counts(&self, file: &CountsFile, batch: &Batch) -> Result<Saved> {
+    /// `file.digest` must be of the counts alone, and not of the time that a snapshot was given.
+    pub fn add_counts(&self, file: &CountsFile, content: Bytes) -> Result<Saved> {
         let twins: Vec<_> = self.counts()?.into_iter().filter(|(other, _)| other.digest == file.digest).collect();
         // What was given corrects what was only assumed, and stands against it.
         let corrects = |given: &CountsFile, assumed: &CountsFile| {
@@ -116,7 +116,7 @@ impl Store {
         {
             return Ok(Saved::Already(first.window));
         }
-        self.blobs.overwrite(&file.key(), parquet::encode(batch, Shape::Counts)?)?;
+        self.blobs.overwrite(&file.key(), content)?;
         // What is left is the same export under a later date, or under a period that this one corrects.
         for (_, entry) in twins.iter().filter(|(other, entry)| {
             entry.key != file.key() && (other.bucket.is_none() || other.window.start == file.window.start)

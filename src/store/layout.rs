@@ -19,28 +19,82 @@ impl Partition {
         Window::starting(self.hour, HOUR)
     }
 
-    fn key(self, area: &str, file: &str) -> String {
-        format!("{area}/provider={}/{}/{file}.parquet", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
+    pub(super) fn folder(self, area: &str) -> String {
+        format!("{area}/provider={}/{}/", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
     }
 
-    pub fn calls_key(self) -> String {
-        self.key(CALLS, CALLS)
-    }
-
-    pub fn parts_key(self) -> String {
-        self.key(PARTS, PARTS)
-    }
-
-    /// A rollup is named after the version of the calls file that it sums up, so a listing shows whether it is current.
-    pub fn rollup_key(self, calls_version: &str) -> String {
-        self.key(ROLLUPS, &format!("{:016x}", hash_parts(&[calls_version]) as u64))
-    }
-
-    pub fn of_key(key: &str) -> Option<Partition> {
-        let [_, provider, day, hour, _] = key.strip_suffix(".parquet")?.split('/').collect::<Vec<_>>()[..] else {
+    /// With the stem of the file's name.
+    pub(super) fn of_key(key: &str) -> Option<(Partition, &str)> {
+        let [_, provider, day, hour, stem] = key.strip_suffix(".parquet")?.split('/').collect::<Vec<_>>()[..] else {
             return None;
         };
         let hour = format!("{}T{}:00:00Z", day.strip_prefix("day=")?, hour.strip_prefix("hour=")?).parse().ok()?;
-        Some(Partition { hour, provider: Provider::named(provider.strip_prefix("provider=")?)? })
+        Some((Partition { hour, provider: Provider::named(provider.strip_prefix("provider=")?)? }, stem))
+    }
+}
+
+/// One of an hour's numbered files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Segment {
+    pub partition: Partition,
+    pub number: u32,
+}
+
+impl Segment {
+    /// `area` is [`CALLS`] or [`PARTS`].
+    pub(super) fn key(self, area: &str) -> String {
+        let number = if self.number == 0 { String::new() } else { format!("-{:04}", self.number) };
+        format!("{}{area}{number}.parquet", self.partition.folder(area))
+    }
+
+    pub(super) fn of_key(key: &str, area: &str) -> Option<Segment> {
+        let (partition, stem) = Partition::of_key(key)?;
+        let number = stem.split_once('-').map_or(Some(0), |(_, number)| number.parse().ok())?;
+        Some(Segment { partition, number }).filter(|segment| segment.key(area) == key)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RollupKind {
+    /// Of format 1, which names every member however many there are.
+    Unbounded,
+    /// It names every member.
+    Whole,
+    Folded,
+}
+
+/// A rollup is named after the version of the file that it sums up, so a listing shows whether it is current.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct RollupName {
+    pub segment: Segment,
+    pub stamp: u64,
+    pub kind: RollupKind,
+}
+
+pub(super) fn stamp(calls_version: &str) -> u64 {
+    hash_parts(&[calls_version]) as u64
+}
+
+impl RollupName {
+    pub fn key(self) -> String {
+        let RollupName { segment: Segment { partition, number }, stamp, kind } = self;
+        let stem = match kind {
+            RollupKind::Unbounded => format!("{stamp:016x}"),
+            RollupKind::Whole => format!("{number:04}-{stamp:016x}"),
+            RollupKind::Folded => format!("{number:04}-{stamp:016x}-folded"),
+        };
+        format!("{}{stem}.parquet", partition.folder(ROLLUPS))
+    }
+
+    pub fn of_key(key: &str) -> Option<RollupName> {
+        let (partition, stem) = Partition::of_key(key)?;
+        let (number, stamp, kind) = match stem.split('-').collect::<Vec<_>>()[..] {
+            [stamp] => ("0", stamp, RollupKind::Unbounded),
+            [number, stamp] => (number, stamp, RollupKind::Whole),
+            [number, stamp, "folded"] => (number, stamp, RollupKind::Folded),
+            _ => return None,
+        };
+        let segment = Segment { partition, number: number.parse().ok()? };
+        Some(RollupName { segment, stamp: u64::from_str_radix(stamp, 16).ok()?, kind })
     }
 }

@@ -1,13 +1,14 @@
 //! Which inputs have been read whole. It only saves work: deleting it changes no result.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::layout::LEDGER;
-use crate::model::{DAY, Set, Time};
+use crate::model::{DAY, Map, Set, Time, Window};
 
 /// An input as it was when read: a hash of its name, version and settings, filed under the day it was modified.
 #[derive(Clone, Copy, Debug)]
@@ -17,21 +18,25 @@ pub struct Receipt {
 }
 
 const SOURCES_KEY: &str = "state/sources.json";
+/// Beside the receipts, so that whoever deletes them has everything listed again.
+const SWEEPS_KEY: &str = "ledger/sweeps.json";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct SourceState {
     /// The end of the newest data that it has ever given.
     pub newest: Option<Time>,
-    /// The last run that read all of it.
+    /// The last run that listed all that was new in it.
     pub caught_up: Option<Time>,
 }
 
+/// Each day's file, which is sorted.
 #[derive(Default)]
-pub struct Ledger(Set<u128>);
+pub struct Ledger(Map<Time, Bytes>);
 
 impl Ledger {
     pub fn has(&self, receipt: Receipt) -> bool {
-        self.0.contains(&receipt.hash)
+        let day = self.0.get(&receipt.modified.floor(DAY));
+        day.is_some_and(|content| hashes(content).binary_search(&receipt.hash.to_be_bytes()).is_ok())
     }
 }
 
@@ -43,8 +48,8 @@ pub(super) fn day_of(key: &str) -> Option<Time> {
     key.strip_prefix(LEDGER)?.strip_prefix('/')?.strip_suffix(".bin")?.parse().ok()
 }
 
-fn hashes(content: &[u8]) -> impl Iterator<Item = u128> {
-    content.as_chunks().0.iter().copied().map(u128::from_be_bytes)
+fn hashes(content: &[u8]) -> &[[u8; 16]] {
+    content.as_chunks().0
 }
 
 impl Store {
@@ -61,26 +66,39 @@ impl Store {
     pub fn ledger(&self, modified: impl Iterator<Item = Time>) -> Result<Ledger> {
         let days: Set<Time> = modified.map(|time| time.floor(DAY)).collect();
         let mut ledger = Ledger::default();
-        for entry in
-            self.blobs.list(LEDGER)?.iter().filter(|entry| day_of(&entry.key).is_some_and(|day| days.contains(&day)))
-        {
-            ledger.0.extend(hashes(&self.blobs.get_listed(entry)?.unwrap_or_default()));
+        for entry in self.blobs.list(LEDGER)? {
+            if let Some(day) = day_of(&entry.key).filter(|day| days.contains(day)) {
+                ledger.0.insert(day, self.blobs.get_listed(&entry)?.unwrap_or_default());
+            }
         }
         Ok(ledger)
     }
 
     /// Call this last, once everything in these inputs is stored.
     pub fn record(&self, receipts: &[Receipt]) -> Result<()> {
-        let mut by_day: BTreeMap<Time, BTreeSet<u128>> = BTreeMap::new();
+        let mut by_day: BTreeMap<Time, Vec<[u8; 16]>> = BTreeMap::new();
         for receipt in receipts {
-            by_day.entry(receipt.modified.floor(DAY)).or_default().insert(receipt.hash);
+            by_day.entry(receipt.modified.floor(DAY)).or_default().push(receipt.hash.to_be_bytes());
         }
-        for (day, mut all) in by_day {
+        for (day, new) in by_day {
             self.blobs.update(&key(day), |old| {
-                all.extend(hashes(&old.unwrap_or_default()));
-                Ok(Some(all.iter().flat_map(|hash| hash.to_be_bytes()).collect()))
+                let mut all = [hashes(&old.unwrap_or_default()), &new].concat();
+                all.sort_unstable();
+                all.dedup();
+                Ok((Some(all.into_flattened().into()), ()))
             })?;
         }
         Ok(())
+    }
+
+    /// From how far back, and when, a source was last read with nothing lost.
+    pub fn last_sweep(&self, source: &str) -> Result<Option<Window>> {
+        Ok(self.read_json::<BTreeMap<String, Option<Window>>>(SWEEPS_KEY)?.and_then(|sweeps| *sweeps.get(source)?))
+    }
+
+    pub fn note_sweep(&self, source: &str, sweep: Option<Window>) -> Result<()> {
+        self.update_json(SWEEPS_KEY, |sweeps: &mut BTreeMap<String, Option<Window>>| {
+            _ = sweeps.insert(source.into(), sweep)
+        })
     }
 }

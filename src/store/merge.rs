@@ -1,66 +1,104 @@
 //! Leaves one row for each call. Which row stays never depends on the order in which they came.
+//!
+//! That holds across runs because a row remembers, in `also_logged`, what the records merged into it were known by.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use crate::model::{Batch, Dim, Provider, Record, Row, SECOND, Set, Sym, UNKNOWN, parse_uuid};
+use crate::model::{Batch, Dim, Provider, Record, Row, SECOND, Set, Time, UNKNOWN, parse_uuid};
 
 /// An aggregated API server logs a Kubernetes request again, under the same id, a moment later. Requests that share
 /// an id and are further apart than this got it from their client, and are separate calls.
 const SAME_REQUEST_WITHIN: i64 = 5 * SECOND;
+/// The columns that [`copy_ids`] reads.
+pub const LOGGED_IDS: [Dim; 2] = [Dim::LogId, Dim::AlsoLogged];
+
+fn field<'a>(batch: &'a Batch, row: &Row, dim: Dim) -> &'a str {
+    batch.fields(row.profile)[dim as usize]
+}
+
+/// The ids of the copies of cross-account calls. A console export has no shared id, and knows a call by one of these.
+pub fn copy_ids(batch: &Batch, provider: Provider) -> Set<u128> {
+    let profiles = 0..if provider == Provider::Aws { batch.profiles.len() as u32 } else { 0 };
+    let logged = profiles.flat_map(|profile| {
+        let fields = batch.fields(profile);
+        LOGGED_IDS.map(|dim| fields[dim as usize])
+    });
+    logged.flat_map(str::split_whitespace).filter_map(parse_uuid).collect()
+}
+
+pub fn drop_copies(batch: &mut Batch, copy_ids: &Set<u128>) {
+    if !copy_ids.is_empty() {
+        let mut rows = std::mem::take(&mut batch.rows);
+        rows.retain(|row| !copy_ids.contains(&row.value) || !field(batch, row, Dim::LogId).is_empty());
+        batch.rows = rows;
+    }
+}
 
 /// Removes duplicates, and puts the rest in the store's order.
 pub fn settle(batch: &mut Batch, provider: Provider) {
+    drop_copies(batch, &copy_ids(batch, provider));
     let mut rows = std::mem::take(&mut batch.rows);
-    let fields = |profile: Sym| batch.fields(profile);
-    if provider == Provider::Aws {
-        // A console export has no shared id, so it knows a cross-account call by the id of one copy.
-        let logged_ids = batch.profiles.iter().filter_map(|profile| profile.rsplit('\0').nth(1));
-        let copies: Set<u128> = logged_ids.filter_map(parse_uuid).collect();
-        if !copies.is_empty() {
-            rows.retain(|row| !copies.contains(&row.value) || !fields(row.profile)[Dim::LogId as usize].is_empty());
-        }
-    }
-    let merit = |row: &Row| {
-        let fields = fields(row.profile);
-        let filled = fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count();
-        (Record::named(fields[Dim::Record as usize]), filled, Reverse(row.time), fields)
-    };
-    let is_same_request = |first: &Row, next: &Row| {
-        let operation = |row: &Row| fields(row.profile)[Dim::Operation as usize];
-        next.time - first.time <= SAME_REQUEST_WITHIN && operation(first) == operation(next)
-    };
     rows.sort_unstable_by_key(|row| row.value);
-    for same_id in
-        rows.chunk_by_mut(|a, b| a.value == b.value).filter(|rows| rows.len() > 1 && provider == Provider::Kubernetes)
-    {
-        same_id.sort_by_cached_key(|row| (fields(row.profile)[Dim::Operation as usize], row.time));
-    }
-    rows.dedup_by(|next, kept| {
-        let same = next.value == kept.value && (provider != Provider::Kubernetes || is_same_request(kept, next));
-        if same && (next.profile, next.time) != (kept.profile, kept.time) {
-            let earliest = kept.time.min(next.time);
-            if merit(next) > merit(kept) {
-                *kept = *next;
-            }
-            if provider == Provider::Kubernetes {
-                kept.time = earliest;
-            }
+    rows.dedup_by_key(|row| (row.value, row.profile, row.time));
+    let mut settled = Vec::with_capacity(rows.len());
+    for same_id in rows.chunk_by(|a, b| a.value == b.value) {
+        match (same_id, provider) {
+            ([sole], _) => settled.push(*sole),
+            (_, Provider::Kubernetes) => settled.extend(requests(batch, same_id)),
+            _ => settled.extend(call(batch, same_id, provider)),
         }
-        same
-    });
-    batch.rows = rows;
+    }
+    batch.rows = settled;
     batch.sort();
 }
 
-/// How many calls each profile made, without what only single calls have.
-pub fn roll_up(calls: &Batch, start: crate::model::Time) -> Batch {
-    let mut rollup = Batch::default();
-    for run in calls.rows.chunk_by(|a, b| a.profile == b.profile) {
-        let mut fields = calls.fields(run[0].profile);
-        fields[Dim::ROLLED_UP..].fill("");
-        let profile = rollup.intern(&fields);
-        rollup.rows.push(Row { value: run.len() as u128, time: start, profile, input: 0 });
+fn best(batch: &Batch, records: impl Iterator<Item = Row>) -> Option<Row> {
+    records.max_by_key(|row| {
+        let mut fields = batch.fields(row.profile);
+        fields[Dim::AlsoLogged as usize] = "";
+        let filled = fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count();
+        (Record::named(fields[Dim::Record as usize]), filled, Reverse(row.time), fields)
+    })
+}
+
+fn remembering(batch: &mut Batch, row: Row, also_logged: &str) -> Row {
+    if field(batch, &row, Dim::AlsoLogged) == also_logged {
+        return row;
     }
-    rollup.add_up();
-    rollup
+    let mut fields = batch.fields(row.profile).map(str::to_owned);
+    fields[Dim::AlsoLogged as usize] = also_logged.to_owned();
+    Row { profile: batch.intern(&fields.each_ref().map(String::as_str)), ..row }
+}
+
+/// The best record, with the ids of the other copies.
+fn call(batch: &mut Batch, records: &[Row], provider: Provider) -> Option<Row> {
+    let kept = best(batch, records.iter().copied())?;
+    let logged = records.iter().flat_map(|row| LOGGED_IDS.map(|dim| field(batch, row, dim)));
+    let is_other = |id: &&str| provider == Provider::Aws && *id != field(batch, &kept, Dim::LogId);
+    let others: BTreeSet<&str> = logged.flat_map(str::split_whitespace).filter(is_other).collect();
+    let others = Vec::from_iter(others).join(" ");
+    Some(remembering(batch, kept, &others))
+}
+
+/// The Kubernetes requests that share an id, each with how many microseconds later it was logged again.
+fn requests(batch: &mut Batch, rows: &[Row]) -> Vec<Row> {
+    let mut records: Vec<(&str, Time, Row)> = Vec::new();
+    for row in rows {
+        let delays = field(batch, row, Dim::AlsoLogged).split_whitespace().filter_map(|delay| delay.parse().ok());
+        records.extend(delays.chain([0]).map(|delay: i64| (field(batch, row, Dim::Operation), row.time + delay, *row)));
+    }
+    records.sort_unstable_by_key(|(operation, time, _)| (*operation, *time));
+    let (mut requests, mut rest) = (Vec::new(), &records[..]);
+    while let Some(&(operation, first, _)) = rest.first() {
+        let same;
+        (same, rest) =
+            rest.split_at(rest.partition_point(|it| it.0 == operation && it.1 - first <= SAME_REQUEST_WITHIN));
+        let mut delays: Vec<String> =
+            same.iter().filter(|it| it.1 > first).map(|it| (it.1 - first).to_string()).collect();
+        delays.dedup();
+        requests
+            .extend(best(batch, same.iter().map(|it| Row { time: first, ..it.2 })).map(|row| (row, delays.join(" "))));
+    }
+    requests.into_iter().map(|(row, delays)| remembering(batch, row, &delays)).collect()
 }

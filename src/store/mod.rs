@@ -1,34 +1,44 @@
 //! The Parquet store. `docs/store.md` describes its format.
 //!
-//! There is no manifest. Each hour's file is merged on call id and replaced atomically, so any write can be repeated,
+//! There is no manifest. Each file is merged on call id and replaced atomically, so any write can be repeated,
 //! reordered or interrupted.
 
-mod calls;
 mod counts;
+mod fold;
 mod layout;
 mod ledger;
-pub mod maintenance;
+mod maintenance;
 mod merge;
 pub mod parquet;
 mod parts;
+mod rollups;
+mod sequence;
+mod verify;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use calls::StoredHour;
 pub use counts::{CountsFile, Saved, Traits};
+pub use fold::Folding;
 pub use layout::Partition;
 pub use ledger::Receipt;
+pub use maintenance::Pruning;
+pub use parts::group_of;
+pub use rollups::Stored;
 
-use crate::blob::{self, Access, Blobs, Local, Scratch};
-use crate::model::Time;
+use crate::blob::{self, Access, Blobs, Entry, Local, Scratch};
+use crate::model::{Dim, Time};
+use parquet::{Chunk, File, Shape};
 
-/// Format 2 adds an optional column to format 1, whose files it reads as they are.
+/// The files of format 1 are read as they are.
 const FORMAT: u32 = 2;
+/// The weight of a full file: half a million plain calls, or 50,000 that each have text of their own.
+const FULL_WEIGHT: usize = 16 << 20;
 const FORMAT_KEY: &str = "format.json";
 const WATERMARK_KEY: &str = "state/watermark.json";
 
@@ -48,15 +58,16 @@ pub struct Store {
     pub blobs: Arc<dyn Blobs>,
     remote: bool,
     temporary: bool,
+    pub full_weight: usize,
 }
 
 impl Store {
     fn at(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
-        Ok(Store {
-            blobs: blob::open(location, access, cache)?,
-            remote: location.starts_with("s3://"),
-            temporary: false,
-        })
+        Ok(Store { remote: location.starts_with("s3://"), ..Store::on(blob::open(location, access, cache)?) })
+    }
+
+    pub fn on(blobs: Arc<dyn Blobs>) -> Store {
+        Store { blobs, remote: false, temporary: false, full_weight: FULL_WEIGHT }
     }
 
     pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
@@ -72,10 +83,8 @@ impl Store {
         // An older release must refuse the store from the moment that it may hold files which it cannot read.
         store.blobs.update(FORMAT_KEY, |old| {
             let format = old.map(|content| store.known_format(&content)).transpose()?;
-            Ok((format != Some(FORMAT))
-                .then(|| serde_json::to_vec(&FormatFile { format: FORMAT }))
-                .transpose()?
-                .map(Into::into))
+            let current = serde_json::to_vec(&FormatFile { format: FORMAT })?;
+            Ok(((format != Some(FORMAT)).then(|| current.into()), ()))
         })?;
         if !store.remote {
             Local::sweep(Path::new(location));
@@ -84,7 +93,7 @@ impl Store {
     }
 
     pub fn temporary() -> Result<Store> {
-        Ok(Store { blobs: Arc::new(Scratch::new()?), remote: false, temporary: true })
+        Ok(Store { temporary: true, ..Store::on(Arc::new(Scratch::new()?)) })
     }
 
     pub fn is_temporary(&self) -> bool {
@@ -127,13 +136,37 @@ impl Store {
     where
         T: Default + Serialize + DeserializeOwned,
     {
-        let mut result = None;
-        self.blobs.update(key, |old| {
+        let updated = self.blobs.update(key, |old| {
             let mut value = old.as_ref().map(|content| self.parse_json(key, content)).transpose()?.unwrap_or_default();
-            result = Some(change(&mut value));
-            let new = serde_json::to_vec_pretty(&value)?;
-            Ok((old.as_deref() != Some(&new)).then(|| new.into()))
-        })?;
-        result.context("the update did not run")
+            let (result, new) = (change(&mut value), serde_json::to_vec_pretty(&value)?);
+            Ok(((old.as_deref() != Some(&new)).then(|| new.into()), result))
+        });
+        Ok(updated?.0)
+    }
+
+    /// `None` if the file is gone.
+    pub fn scan(
+        &self,
+        entry: &Entry,
+        shape: Shape,
+        dims: &[Dim],
+        with_ids: bool,
+    ) -> Result<Option<impl Iterator<Item = Result<Chunk>> + Send + use<>>> {
+        let damaged = self.damaged(&entry.key);
+        let chunks = self.read(entry, shape, |file| Ok(file.scan(dims, with_ids)))?;
+        Ok(chunks.map(|chunks| chunks.map(move |chunk| chunk.with_context(|| damaged.clone()))))
+    }
+
+    /// `None` if the file is gone.
+    fn read<T>(&self, entry: &Entry, shape: Shape, take: impl FnOnce(File) -> Result<T>) -> Result<Option<T>> {
+        self.blobs.get_listed(entry)?.map(|content| self.parse(&entry.key, content, shape, take)).transpose()
+    }
+
+    fn parse<T>(&self, key: &str, content: Bytes, shape: Shape, take: impl FnOnce(File) -> Result<T>) -> Result<T> {
+        File::open(content, shape).and_then(take).with_context(|| self.damaged(key))
+    }
+
+    fn damaged(&self, key: &str) -> String {
+        format!("{} is damaged (see `apihog store verify`)", self.blobs.locate(key))
     }
 }

@@ -8,21 +8,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::Store;
-use super::layout::{PARTS, Partition};
-use super::parquet::Shape;
+use super::layout::{PARTS, Partition, Segment};
+use super::parquet::{File, Shape};
+use super::sequence::Sequence;
 use crate::blob::Entry;
 use crate::model::{Batch, DAY, Dim, HOUR, Provider, Record, Row, Set, Time, Window};
 
-fn group_of(row: &Row) -> u64 {
-    (row.value >> 64) as u64
+pub fn group_of(id: u128) -> u64 {
+    (id >> 64) as u64
 }
 
 impl Store {
-    /// Keeps an hour's records, and gives their groups for [`Store::join_parts`].
-    pub fn add_parts(&self, partition: Partition, mut batch: Batch) -> Result<Set<u64>> {
-        let groups = batch.rows.iter().map(group_of).collect();
-        self.merge_into(&partition.parts_key(), partition, &mut batch, |_| false)?;
-        Ok(groups)
+    /// For adding records to an hour. Their groups must then be given to [`Store::join_parts`].
+    pub fn parts_of(&self, partition: Partition) -> Result<Sequence<'_>> {
+        Sequence::open(self, PARTS, partition)
     }
 
     /// Derives the calls of `groups` in and around the `touched` hours, and says by how many the store's calls grew.
@@ -48,23 +47,26 @@ impl Store {
     fn join_day(&self, listed: &[Entry], provider: Provider, day: Window, groups: &Set<u64>) -> Result<i64> {
         let reach = Window::new(day.start - DAY, day.end + DAY);
         let (mut parts, mut hours) = (Batch::default(), BTreeMap::new());
+        let is_wanted = |id: u128| groups.contains(&group_of(id));
+        let decode_if_concerned = |file: File| match file.decode_only(&[])?.rows.iter().any(|row| is_wanted(row.value))
+        {
+            true => file.decode().map(Some),
+            false => Ok(None),
+        };
         for entry in listed {
-            let Some(partition) =
-                Partition::of_key(&entry.key).filter(|it| it.provider == provider && reach.contains(it.hour))
-            else {
+            let partition = Segment::of_key(&entry.key, PARTS).map(|segment| segment.partition);
+            let Some(partition) = partition.filter(|it| it.provider == provider && reach.contains(it.hour)) else {
                 continue;
             };
-            let Some(content) = self.blobs.get_listed(entry)? else { continue };
-            let mut hour = self.decode(&entry.key, content, Shape::Calls)?;
-            hour.rows.retain(|row| groups.contains(&group_of(row)));
-            if day.contains(partition.hour) && !hour.rows.is_empty() {
+            let Some(file) = self.read(entry, Shape::Calls, decode_if_concerned)?.flatten() else { continue };
+            if day.contains(partition.hour) {
                 hours.insert(partition.hour, Batch::default());
             }
-            parts.append(&hour);
+            parts.append_rows(&file, file.rows.iter().filter(|row| is_wanted(row.value)));
         }
         let mut rows = std::mem::take(&mut parts.rows);
-        rows.sort_unstable_by_key(|row| (group_of(row), row.time, row.value));
-        for group in rows.chunk_by(|a, b| group_of(a) == group_of(b)) {
+        rows.sort_unstable_by_key(|row| (group_of(row.value), row.time, row.value));
+        for group in rows.chunk_by(|a, b| group_of(a.value) == group_of(b.value)) {
             for (first, last) in pair_up(&parts, group) {
                 let Some(calls) = hours.get_mut(&first.time.floor(HOUR)) else { continue };
                 let (mut fields, result) = (parts.fields(first.profile), parts.fields(last.profile));
@@ -75,9 +77,7 @@ impl Store {
                 calls.rows.push(Row { profile, ..first });
             }
         }
-        let replace = |(hour, calls)| {
-            self.replace_calls(Partition { hour, provider }, calls, |row| groups.contains(&group_of(row)))
-        };
+        let replace = |(hour, calls)| self.calls_of(Partition { hour, provider })?.replace(calls, &is_wanted);
         hours.into_iter().map(replace).sum()
     }
 }

@@ -9,7 +9,7 @@ use crate::detect::series::{Episode, Series, Span};
 use crate::detect::slice::narrow;
 use crate::detect::{Cell, Traffic};
 use crate::model::evidence::{Basis, Excuse};
-use crate::model::{Dim, Kind, Map, Sym};
+use crate::model::{Dim, Kind, Map, Profile, Sym};
 
 /// Fewer calls than this by other programs make the caller a sole owner.
 const LEAST_CALLS_BY_OTHERS: f64 = 20.0;
@@ -66,7 +66,10 @@ fn judge(case: &Case, cells: &[&Cell], series: &Series, episode: &Episode) -> Op
     (candidate.figures.dominance, candidate.slice.is_release) = (Some([of_caller, of_account]), false);
     let suspect = Suspect { case, cells, series, candidate: &candidate };
     let mut candidate = suspect.tried(&[excuses::old_news, excuses::person, excuses::burst, excuses::small]);
-    let is_spread = |dim: Dim| traffic.split(cells.iter().copied(), span, dim)[0].1 * 2.0 < episode.calls;
+    let is_spread = |dim: Dim| {
+        let mut values = traffic.split(cells.iter().copied(), span, dim).into_iter();
+        values.all(|(value, calls)| value == Profile::OTHERS || calls * 2.0 < episode.calls)
+    };
     let is_fleet = traffic.workforce(cells, span).members >= SMALLEST_FLEET
         && (is_spread(Dim::Principal) || is_spread(Dim::Session));
     if candidate.is_loud() && is_fleet && !candidate.slice.is_member() {

@@ -29,15 +29,20 @@ const MOST_JUDGED: usize = 10;
 pub fn candidates(case: &Case) -> Vec<Candidate> {
     let streams = case.traffic.callers().flat_map(Traffic::streams);
     let busy = streams.filter(|stream| case.could_matter(*stream, case.thresholds.min_calls));
-    busy.flat_map(|stream| outliers(case, &case.traffic.members(case.traffic.served(stream)))).collect()
+    busy.flat_map(|stream| outliers(case, stream)).collect()
 }
 
-fn outliers(case: &Case, members: &[Member]) -> Vec<Candidate> {
+fn outliers(case: &Case, stream: &[Cell]) -> Vec<Candidate> {
     let (traffic, least) = (case.traffic, case.thresholds.min_calls);
+    let members = &traffic.members(traffic.served(stream));
+    let passing = stream.iter().filter(|cell| traffic.window.contains(&cell.at)).map(|cell| cell.folded as usize);
     let line = case.thresholds.peer_factor * median(members.iter().map(|it| lifetime_rate(traffic, it)));
     let (high, ordinary): (Vec<&Member>, Vec<&Member>) =
         members.iter().partition(|it| lifetime_rate(traffic, it) >= line);
-    if high.is_empty() || median(members.iter().map(|it| it.calls)) < LEAST_PEER_CALLS {
+    if high.is_empty()
+        || passing.sum::<usize>() > members.len()
+        || median(members.iter().map(|it| it.calls)) < LEAST_PEER_CALLS
+    {
         return Vec::new();
     }
     // Copies that share a principal, an address or a session which no ordinary one has are one culprit.

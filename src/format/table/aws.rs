@@ -197,13 +197,12 @@ impl Columns {
     }
 
     /// What the header says of a `GROUP BY`, or `None` if rows are single calls.
-    pub fn empty_counts(&self) -> Option<Counts> {
+    pub fn counts(&self) -> Option<Counts> {
         self.has(Role::Count).then(|| Counts {
             timed: self.has(Role::Time),
             named_bucket: self.named_bucket,
             has_errors: self.has(Role::Error),
             drill_down: self.has(Role::DrillDown),
-            ..Counts::default()
         })
     }
 

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use csv::ByteRecord;
 
+use crate::model::is_account_id;
+
 /// Far above any account's real count, and low enough that sums cannot overflow.
 const LARGEST_COUNT: u64 = 1_000_000_000_000;
 
@@ -78,7 +80,7 @@ fn exact_exponent(text: &str) -> Option<u64> {
 /// An account id with its leading zeros back, or `None` if it was rounded to something like `4.7092E+11`.
 pub fn account(text: &str) -> Option<Cow<'_, str>> {
     let text = text.trim_start_matches(['\'', '=']).trim_matches('"');
-    if text.len() == 12 && is_digits(text) || !text.starts_with(|first: char| first.is_ascii_digit()) {
+    if is_account_id(text) || !text.starts_with(|first: char| first.is_ascii_digit()) {
         return Some(text.into());
     }
     match whole_number(text, false) {

@@ -118,7 +118,7 @@ fn make_plan(layout: &Layout, sample: &[ByteRecord], crew: &Crew) -> Result<Plan
 fn take_rows(rows: &[ByteRecord], layout: &Layout, plan: &Plan, harvest: &mut Harvest) {
     harvest.reading.recognised = !matches!(plan, Plan::Embedded(_));
     if let Plan::Aws(columns) = plan {
-        harvest.reading.counts = columns.empty_counts();
+        harvest.reading.counts = columns.counts();
     }
     for row in rows {
         if let Err(cause) = layout.check_width(row).and_then(|()| take_row(row, layout, plan, harvest)) {

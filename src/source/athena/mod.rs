@@ -52,7 +52,7 @@ impl Query<'_> {
             it.encryption_configuration().is_none_or(|it| it.encryption_option != EncryptionOption::CseKms)
         });
         let place = match readable.and_then(|it| it.output_location()).and_then(split_url) {
-            Some((bucket, key)) => Place::Object(Bucket::connect(bucket, access), key.to_owned()),
+            Some((bucket, key)) => Place::Result(Bucket::connect(bucket, access), key.to_owned()),
             None => Place::Spooled(athena.page_through(id)?),
         };
         let input = Input { covers: Some(self.window), ..Input::unlisted(format!("Athena query {id}"), now, place) };

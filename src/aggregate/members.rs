@@ -1,0 +1,47 @@
+//! Counts the copies of a caller.
+
+use crate::detect::{Cell, Traffic};
+use crate::model::{Dim, Map, Profile, Sym};
+
+/// How many values of `dim` in the window are not named.
+pub fn unnamed(traffic: &Traffic, cells: &[&Cell], dim: Dim) -> usize {
+    let folded =
+        cells.iter().filter(|it| traffic.window.contains(&it.at) && traffic.profile(it)[dim] == Profile::OTHERS);
+    folded.map(|cell| cell.folded as usize).sum()
+}
+
+/// How many values of `dim` are at work at a typical time. One that hands over to the next is not two.
+pub fn at_work(traffic: &Traffic, cells: &[&Cell], dim: Dim) -> usize {
+    let window = &traffic.window;
+    // For each stretch: how many begin in it, end in it, and do both.
+    let mut events = vec![[0; 3]; window.end];
+    let mut lives: Map<Sym, [usize; 2]> = Map::default();
+    for cell in cells.iter().filter(|cell| window.contains(&cell.at) && traffic.profile(cell)[dim] != 0) {
+        if traffic.profile(cell)[dim] == Profile::OTHERS {
+            events[cell.at][2] += cell.folded as usize;
+            continue;
+        }
+        let [first, last] = lives.entry(traffic.profile(cell)[dim]).or_insert([cell.at; 2]);
+        (*first, *last) = (cell.at.min(*first), cell.at.max(*last));
+    }
+    for &[first, last] in lives.values() {
+        events[first][0] += 1;
+        events[last][1] += 1;
+        events[first][2] += usize::from(first == last);
+    }
+    let (mut entering, mut counts) = (0, Vec::new());
+    for at in window.clone() {
+        let [begin, end, within] = events[at];
+        let leaving = entering + begin - end;
+        counts.push((entering.max(leaving) + within, traffic.timeline.stretches[at].length()));
+        entering = leaving;
+    }
+    counts.retain(|(members, _)| *members > 0);
+    counts.sort_unstable();
+    let mut left = counts.iter().map(|(_, length)| length).sum::<i64>() / 2;
+    let is_past_half = |(_, length): &&(usize, i64)| {
+        left -= length;
+        left < 0
+    };
+    counts.iter().find(is_past_half).map_or(1, |(members, _)| *members)
+}

@@ -1,0 +1,106 @@
+//! What the text of a query shows before it runs: the columns that it may use, and whether its first rows are enough.
+
+use anyhow::{Result, anyhow, ensure};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::model::{Dim, words};
+
+pub const ID: &str = "id";
+/// Each name or operator can nest an expression deeper, and polars walks them by recursion. Lists of values are flat.
+const MOST_WORDS: usize = 1500;
+/// With any of these, or any other function, a row of the result may depend on every row of the table.
+const WHOLE_TABLE: [&str; 11] =
+    ["order", "group", "distinct", "join", "union", "intersect", "except", "having", "qualify", "over", "with"];
+const BEFORE_BRACKETS: [&str; 17] = [
+    "select",
+    "where",
+    "and",
+    "or",
+    "not",
+    "in",
+    "cast",
+    "coalesce",
+    "lower",
+    "upper",
+    "length",
+    "substr",
+    "starts_with",
+    "ends_with",
+    "regexp_like",
+    "strftime",
+    "date_part",
+];
+
+pub struct Query<'a> {
+    pub text: &'a str,
+    /// Names and keywords in lower case, and the rest as written. Text in quotes is left out.
+    words: Vec<String>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(text: &'a str) -> Result<Query<'a>> {
+        let tokens =
+            Tokenizer::new(&GenericDialect, text).tokenize().map_err(|it| anyhow!("the query failed: {it}"))?;
+        let word = |token: Token| match token {
+            Token::Whitespace(_) | Token::SingleQuotedString(_) | Token::SemiColon => None,
+            Token::Word(word) => Some(word.value.to_lowercase()),
+            other => Some(other.to_string()),
+        };
+        let words: Vec<String> = tokens.into_iter().filter_map(word).collect();
+        ensure!(
+            words.iter().filter(|word| *word != "," && word.parse::<f64>().is_err()).count() <= MOST_WORDS,
+            "the query is past the limit of {} names and operators; for a long list of values, use IN (...)",
+            words::count(MOST_WORDS as u64)
+        );
+        Ok(Query { text, words })
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        self.words.iter().any(|it| it == word)
+    }
+
+    /// Only these are put in memory.
+    pub fn dims(&self) -> Vec<Dim> {
+        let is_wanted = |dim: &Dim| self.may_use(if *dim == Dim::LogId { ID } else { dim.name() });
+        Dim::ALL.into_iter().filter(|dim| *dim != Dim::AlsoLogged).filter(is_wanted).collect()
+    }
+
+    pub fn may_use(&self, column: &str) -> bool {
+        let has_star = self.words.windows(2).any(|pair| pair[1] == "*" && pair[0] != "(");
+        has_star || self.has("columns") || self.words.iter().any(|word| word == column || word.starts_with('^'))
+    }
+
+    /// Its `LIMIT`, if each row of the result comes from one row of the table, in the table's order.
+    pub fn first_rows(&self) -> Option<usize> {
+        let after = |keyword: &'static str| self.words.iter().skip_while(move |word| *word != keyword).skip(1);
+        let calls_function = |pair: &[String]| {
+            pair[1] == "(" && pair[0].starts_with(char::is_alphabetic) && !BEFORE_BRACKETS.contains(&&*pair[0])
+        };
+        let is_plain = !WHOLE_TABLE.iter().any(|word| self.has(word))
+            && !self.words.windows(2).any(calls_function)
+            && !after("select").any(|word| word == "select")
+            && !after("from").take_while(|word| *word != "where").any(|word| word == ",");
+        after("limit").next()?.parse().ok().filter(|_| is_plain)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_query_that_goes_row_by_row_may_stop_early() {
+        let cases = [
+            ("SELECT * FROM calls LIMIT 5;", Some(5)),
+            ("select lower(caller) from calls where error in ('order', 'b') and (calls > 1) limit 7 offset 2", Some(7)),
+            ("SELECT * FROM calls", None),
+            ("SELECT count(*) FROM calls LIMIT 5", None),
+            ("SELECT * FROM calls ORDER BY time LIMIT 5", None),
+            ("SELECT DISTINCT caller FROM calls LIMIT 5", None),
+            ("SELECT * FROM calls WHERE caller IN (SELECT caller FROM calls LIMIT 1) LIMIT 5", None),
+            ("SELECT * FROM calls a, calls b LIMIT 5", None),
+        ];
+        cases.into_iter().for_each(|(text, rows)| assert_eq!(Query::new(text).unwrap().first_rows(), rows, "{text}"));
+    }
+}

@@ -1,0 +1,63 @@
+//! Merges what was read into the store, an hour on each thread.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::spill::{Bin, Pieces, Spill};
+use crate::model::{Set, Time};
+use crate::store::{Partition, Store, group_of};
+
+#[derive(Default)]
+pub struct Committed {
+    /// By how many the store's calls grew.
+    pub added: i64,
+    /// Records of days that are pruned.
+    pub too_old: u64,
+    /// The time of the newest record that is not in the future.
+    pub newest: Option<Time>,
+    /// The inputs that have one which is.
+    pub ahead: Set<u32>,
+    /// The hours that gained parts of calls, and the groups of those parts.
+    touched: Vec<Partition>,
+    groups: Set<u64>,
+}
+
+impl Committed {
+    fn joined(mut self, other: Committed) -> Committed {
+        self.added += other.added;
+        self.too_old += other.too_old;
+        self.newest = self.newest.max(other.newest);
+        self.ahead.extend(other.ahead);
+        self.touched.extend(other.touched);
+        self.groups.extend(other.groups);
+        self
+    }
+}
+
+/// Leaves out the rows of `discarded` inputs. Times after `present` are in the future.
+pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, present: Time) -> Result<Committed> {
+    let pruned_before = store.watermark()?.calls;
+    let merge = |(Bin { partition, parts }, pieces): (Bin, Pieces)| -> Result<Committed> {
+        let mut done = Committed::default();
+        let mut sequence = if parts { store.parts_of(partition)? } else { store.calls_of(partition)? };
+        for batch in pieces.portions(discarded) {
+            let batch = batch?;
+            done.newest = done.newest.max(batch.rows.iter().map(|row| row.time).filter(|it| *it <= present).max());
+            done.ahead.extend(batch.rows.iter().filter(|row| row.time > present).map(|row| row.input));
+            if batch.rows.is_empty() || partition.hour < pruned_before {
+                done.too_old += batch.rows.len() as u64;
+            } else if parts {
+                done.touched.push(partition);
+                done.groups.extend(batch.rows.iter().map(|row| group_of(row.value)));
+                sequence.add(batch)?;
+            } else {
+                done.added += sequence.add(batch)?;
+            }
+        }
+        Ok(done)
+    };
+    let by_hour = spill.into_bins()?.into_par_iter().with_max_len(1).map(merge).collect::<Result<Vec<_>>>()?;
+    let mut all = by_hour.into_iter().fold(Committed::default(), Committed::joined);
+    all.added += store.join_parts(&all.touched, &all.groups)?;
+    Ok(all)
+}

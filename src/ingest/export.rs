@@ -1,0 +1,118 @@
+//! Gathers the rows of one export of counts. A large one becomes Parquet as it is read.
+
+use anyhow::Result;
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::model::{Batch, Dim, Row, Time, UNKNOWN, Window};
+use crate::store::parquet::{Encoder, Shape, encode};
+
+/// About 50 MB, if each row has a session of its own.
+const ROWS_HELD: usize = 200_000;
+
+pub struct Export<'a> {
+    /// The account that the user gave.
+    account: Option<&'a str>,
+    /// The time that the rows of a snapshot get.
+    snapshot_start: Time,
+    held: Batch,
+    encoder: Option<Encoder>,
+    summary: Summary,
+    failure: Option<anyhow::Error>,
+}
+
+#[derive(Default)]
+pub struct Summary {
+    pub calls: u64,
+    /// From the first row's time to the last's.
+    pub times: Option<Window>,
+    /// The longest step that every difference between times is a multiple of.
+    pub spacing: i64,
+    /// Of the counts, and of the same counts when nobody says whose they are.
+    pub digests: [u64; 2],
+}
+
+pub fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a.abs() } else { gcd(b, a % b) }
+}
+
+impl<'a> Export<'a> {
+    pub fn new(account: Option<&'a str>, snapshot_start: Time) -> Export<'a> {
+        Export {
+            account,
+            snapshot_start,
+            held: Batch::default(),
+            encoder: None,
+            summary: Summary::default(),
+            failure: None,
+        }
+    }
+
+    pub fn add(&mut self, rows: &Batch) {
+        let Summary { calls, times, spacing, .. } = &mut self.summary;
+        for row in &rows.rows {
+            let instant = Window::new(row.time, row.time);
+            let seen = times.get_or_insert(instant);
+            (*calls, *spacing, *seen) =
+                (*calls + row.calls(), gcd(row.time - seen.start, *spacing), seen.hull(instant));
+        }
+        self.held.append(rows);
+        if self.held.rows.len() >= ROWS_HELD {
+            self.failure = self.write_out().err().or(self.failure.take());
+        }
+    }
+
+    fn write_out(&mut self) -> Result<()> {
+        self.digest_by(running_digest);
+        let mut encoder = self.encoder.take().map_or_else(Encoder::of_counts, Ok)?;
+        encoder.write(&self.take_dated())?;
+        self.encoder = Some(encoder);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<(Summary, Bytes)> {
+        if self.encoder.is_some() {
+            self.write_out()?;
+        } else {
+            // Stores know their exports by this digest, which needs all the rows at once.
+            self.digest_by(|rows| rows.digest() as u64);
+        }
+        let content = match self.encoder.take() {
+            Some(encoder) => encoder.finish(),
+            None => encode(&self.take_dated(), Shape::Counts, false),
+        };
+        self.failure.map_or(Ok((self.summary, content?)), Err)
+    }
+
+    fn digest_by(&mut self, digest: fn(&Batch) -> u64) {
+        self.held.add_up();
+        let named = digest(&self.held);
+        let nameless = self.account.map_or(named, |account| digest(&without(account, &self.held)));
+        self.summary.digests.iter_mut().zip([named, nameless]).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+    }
+
+    fn take_dated(&mut self) -> Batch {
+        let mut rows = std::mem::take(&mut self.held);
+        rows.rows.iter_mut().filter(|row| row.time == Time(0)).for_each(|row| row.time = self.snapshot_start);
+        rows
+    }
+}
+
+/// Those of an export's pieces add up to the same, however it is cut.
+fn running_digest(counts: &Batch) -> u64 {
+    let hash = |row: &Row| xxh3_64_with_seed(counts.profiles.get(row.profile).as_bytes(), row.time.0 as u64);
+    counts.rows.iter().fold(0, |sum, row| sum.wrapping_add((hash(row) | 1).wrapping_mul(row.calls())))
+}
+
+fn without(account: &str, counts: &Batch) -> Batch {
+    let mut nameless = Batch::default();
+    for (mut fields, rows) in counts.runs() {
+        if fields[Dim::Account as usize] == account {
+            fields[Dim::Account as usize] = UNKNOWN;
+        }
+        let profile = nameless.intern(&fields);
+        nameless.rows.extend(rows.iter().map(|row| Row { profile, ..*row }));
+    }
+    nameless.add_up();
+    nameless
+}

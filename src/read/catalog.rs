@@ -1,0 +1,102 @@
+//! What a store holds, from one listing, and the window that a request comes to.
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+use super::request::Request;
+use crate::blob::Entry;
+use crate::model::{DAY, HOUR, MINUTE, SECOND, Time, Window, words};
+use crate::store::{CountsFile, Store, Stored};
+
+/// How far back the store is read when no `--since` is given.
+const DEFAULT_WINDOW: i64 = 48 * HOUR;
+
+pub struct Catalog<'a> {
+    pub(super) store: &'a Store,
+    pub(super) segments: Vec<Stored>,
+    pub(super) counts: Vec<(CountsFile, Entry)>,
+    /// From the minute of the first call to the end of the second of the last.
+    pub(super) events: Option<Window>,
+    /// The end of the newest data that is not in the future.
+    latest: Option<Time>,
+    now: Time,
+}
+
+/// The time that an hour's calls span.
+fn span_of(store: &Store, hour: &[Stored]) -> Result<Option<Window>> {
+    let span = |stored: &Stored| {
+        if stored.calls.is_none() {
+            return Ok(Some(stored.segment.partition.window()));
+        }
+        let chunks = store.scan_segment(stored, false, &[], false)?.1;
+        let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time));
+        Ok(times()
+            .min()
+            .zip(times().max())
+            .map(|(first, last)| Window::new(first.floor(MINUTE), last.floor(SECOND) + SECOND)))
+    };
+    Ok(hour.par_iter().map(span).collect::<Result<Vec<_>>>()?.into_iter().flatten().reduce(Window::hull))
+}
+
+impl<'a> Catalog<'a> {
+    pub fn of(store: &'a Store, now: Time) -> Result<Catalog<'a>> {
+        let (segments, counts) = (store.segments()?, store.counts()?);
+        let hour = |stored: &Stored| stored.segment.partition.hour;
+        let hours: Vec<&[Stored]> = segments.chunk_by(|a, b| hour(a) == hour(b)).collect();
+        let past = &hours[..hours.partition_point(|it| hour(&it[0]) < now + HOUR)];
+        let span = |hour: Option<&&[Stored]>| span_of(store, hour.copied().unwrap_or_default());
+        let (first, last) = rayon::join(|| span(hours.first()), || span(hours.last()));
+        let (first, last) = (first?, last?);
+        let latest_events = if past.len() == hours.len() { last } else { span(past.last())? };
+        let exported = counts.iter().map(|(file, _)| file.window).filter(|window| window.start < now);
+        let latest = exported.chain(latest_events).map(|window| window.end.ceil(MINUTE)).max();
+        Ok(Catalog { store, events: first.into_iter().chain(last).reduce(Window::hull), segments, counts, latest, now })
+    }
+
+    /// From the start of the oldest data to the end of the newest.
+    pub fn extent(&self) -> Option<Window> {
+        let events = self.events.map(|events| Window::new(events.start, events.end.ceil(MINUTE)));
+        self.counts.iter().map(|(file, _)| file.window).chain(events).reduce(Window::hull)
+    }
+
+    pub(super) fn data_through(&self) -> Option<Time> {
+        self.latest.or(self.extent().map(|data| data.end))
+    }
+
+    /// Where a window ends, unless it is told.
+    pub fn present(&self) -> Time {
+        self.latest.into_iter().fold(self.now.ceil(MINUTE), Time::min)
+    }
+
+    /// The window as asked for, before any widening.
+    pub(super) fn window(&self, request: &Request) -> Result<Window> {
+        let (extent, end) = (self.extent(), request.until.unwrap_or(self.present()));
+        let start = match (request.since, extent) {
+            (Some(since), _) => since.before(end),
+            (None, Some(data)) if self.store.is_temporary() && data.start < end => data.start,
+            (None, _) => end - DEFAULT_WINDOW,
+        };
+        let data = extent.map(|data| format!("; the data runs from {data}")).unwrap_or_default();
+        ensure!(start < end, "the window would start at {start} and end at {end}{data}");
+        Ok(Window::new(start, end))
+    }
+
+    pub(super) fn pruned_hours(&self) -> impl Iterator<Item = Window> {
+        self.segments.iter().filter(|it| it.calls.is_none()).map(|it| it.segment.partition.window())
+    }
+
+    pub(super) fn freshness(&self, window: Window) -> Vec<String> {
+        let Some(data) = self.extent() else {
+            return vec!["There is no data: nothing that was read is an API call.".into()];
+        };
+        if !data.overlaps(window) {
+            return vec![format!("The window holds no data, which runs from {data}.")];
+        }
+        let age = self.now - self.present();
+        let future = (data.end > self.now + HOUR)
+            .then(|| format!("Some data is dated in the future, up to {}.", data.end.readable()));
+        let old = (!self.store.is_temporary() && age > DAY)
+            .then(|| format!("The store's newest data is {} old.", words::length(age)));
+        future.into_iter().chain(old).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! What a reading command has to work with.
+
+use super::plan::Plan;
+use crate::detect::Scope;
+use crate::model::{Dim, Facts, Filter, Map, Profile, Set, Sym, Time, Window, words};
+use crate::store::Store;
+
+/// The calls of a window, and for detection of its history, each counted once and with their callers named.
+pub struct Dataset<'a> {
+    pub facts: Facts,
+    pub scope: Scope,
+    /// What was assumed, widened or left out.
+    pub notes: Vec<String>,
+    pub data_through: Option<Time>,
+    /// Reading stopped at the number of rows that was asked for.
+    pub is_partial: bool,
+    /// Whether a rule or a named program recognised each profile.
+    pub recognised: Vec<bool>,
+    /// The id of each row, if asked for.
+    pub ids: Vec<u128>,
+    /// For a table, the hours that have data.
+    pub(super) covered: Set<Window>,
+    /// The account `unknown`, when it may overlap named ones and so must not be totalled with them.
+    pub(super) untotalled: Option<(Sym, Sym)>,
+    /// The name in the store of each cluster that was given a longer one.
+    pub(super) logged_accounts: Map<Sym, Sym>,
+    pub(super) store: &'a Store,
+    pub(super) plan: Plan,
+}
+
+impl Dataset<'_> {
+    /// A note on the hours of the window in which no account has data.
+    pub fn gaps(&self) -> Option<String> {
+        let gaps: Vec<String> =
+            self.scope.window.gaps(self.covered.iter().copied()).iter().map(Window::to_string).collect();
+        (!gaps.is_empty()).then(|| format!("No data from {}.", words::some_of(&gaps, 3)))
+    }
+
+    /// Notes on the dimensions asked about that the input does not have, lest an empty answer pass for "none".
+    pub fn blanks(&self, mut dims: Vec<Dim>) -> Vec<String> {
+        dims.sort_unstable();
+        dims.dedup();
+        let window = self.scope.window;
+        let calls = || self.facts.rows.iter().filter(|fact| fact.time >= window.start);
+        let note = |dim: Dim| match dim {
+            Dim::Error | Dim::Outcome => (self.scope.without_errors.iter().any(|(_, span)| span.overlaps(window)))
+                .then(|| "An export has no errorcode column, so its calls all look successful.".to_owned()),
+            _ => {
+                (!self.is_partial && calls().next().is_some() && calls().all(|fact| self.facts.profile(fact)[dim] == 0))
+                    .then(|| format!("The input gives no {dim} for any call in the window."))
+            }
+        };
+        let mut notes: Vec<String> = dims.into_iter().filter_map(note).collect();
+        notes.dedup();
+        notes
+    }
+
+    pub fn total_calls(&self, filter: &Filter) -> u64 {
+        self.calls_by_profile()
+            .into_iter()
+            .zip(self.summable(filter, false))
+            .filter(|(_, counts)| *counts)
+            .map(|(calls, _)| calls)
+            .sum()
+    }
+
+    fn is_totalled(&self, profile: &Profile) -> bool {
+        self.untotalled != Some(profile.tenant())
+    }
+
+    /// Which profiles may be added up under `filter`. One that picks accounts itself is taken at its word.
+    pub fn summable(&self, filter: &Filter, by_account: bool) -> Vec<bool> {
+        let mut selected = filter.select(&self.facts);
+        let profiles = || self.facts.profiles.iter();
+        let mixes = !by_account
+            && profiles().zip(&selected).any(|(it, chosen)| {
+                *chosen && self.is_totalled(it) && Some(it[Dim::Provider]) == self.untotalled.map(|it| it.0)
+            });
+        if mixes {
+            selected.iter_mut().zip(profiles()).for_each(|(chosen, profile)| *chosen &= self.is_totalled(profile));
+        }
+        selected
+    }
+
+    /// The calls of each profile in the window.
+    pub fn calls_by_profile(&self) -> Vec<u64> {
+        let mut calls = vec![0; self.facts.profiles.len()];
+        for fact in self.facts.rows.iter().filter(|fact| fact.time >= self.scope.window.start) {
+            calls[fact.profile as usize] += fact.calls;
+        }
+        calls
+    }
+}

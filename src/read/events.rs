@@ -1,0 +1,151 @@
+//! Carries out a plan: decodes segments a few at a time, and adds up their rows.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::builder::{Builder, Symbols};
+use super::plan::{Plan, Step};
+use crate::blob;
+use crate::model::{Dim, Fact, Map, Time, Window};
+use crate::store::parquet::{Chunk, Shape};
+use crate::store::{Folding, Store};
+
+/// How many files are decoded before they are taken in. Files of single calls are large.
+const ROLLUPS_AT_ONCE: usize = 32;
+const CALL_FILES_AT_ONCE: usize = 4;
+
+pub struct Decoded {
+    pub shape: Shape,
+    pub chunks: Vec<Chunk>,
+    pub folding: Option<Folding>,
+}
+
+pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], with_ids: bool) -> Result<Decoded> {
+    let (shape, chunks) = store.scan_segment(&step.stored, !needs_calls, dims, with_ids)?;
+    let runs = chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(run.start), run.len() as u64)));
+    let folding = (shape == Shape::Calls && step.folds).then(|| Folding::of(runs));
+    Ok(Decoded { shape, chunks, folding })
+}
+
+impl Decoded {
+    /// Whether a row's session, and its address, are to be folded.
+    pub fn folds(&self, chunk: &Chunk, row: usize) -> [bool; 2] {
+        let covers = |folding: &Folding| Folding::DIMS.map(|dim| folding.covers(&chunk.fields(row), dim));
+        self.folding.as_ref().map_or([false; 2], covers)
+    }
+}
+
+/// Says whether it stopped early, with enough rows.
+pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
+    let (history, rows) = plan.steps.split_at(plan.steps.partition_point(|step| step.hour().end <= plan.rows_from));
+    let mut taker = Taker { plan, builder, places: Map::default(), hour: Window::default() };
+    let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), plan.with_ids);
+    let is_large = |step: &Step| step.needs_calls || step.stored.rollup.is_none();
+    let unread = in_groups(store, rows, is_large, decode_rows, |step, decoded| taker.take(step, &decoded))?;
+
+    let dims = plan.columns.of_history(builder.has_nameless());
+    for steps in [history, unread].into_iter().filter(|_| !plan.columns.history.is_empty()) {
+        let count = |step: &Step, decoded: Decoded| {
+            count_earlier(builder, step, &decoded);
+            ControlFlow::Continue(())
+        };
+        in_groups(store, steps, |it| it.stored.rollup.is_none(), |it| decode(store, it, false, &dims, false), count)?;
+    }
+    Ok(!unread.is_empty())
+}
+
+/// Gives the steps from the one at which `take` broke off.
+fn in_groups<'a>(
+    store: &Store,
+    mut steps: &'a [Step],
+    is_large: impl Fn(&Step) -> bool,
+    decode: impl Fn(&Step) -> Result<Decoded> + Sync,
+    mut take: impl FnMut(&Step, Decoded) -> ControlFlow<()>,
+) -> Result<&'a [Step]> {
+    while !steps.is_empty() {
+        let most = steps.len().min(ROLLUPS_AT_ONCE);
+        let length = (0..most).filter(|&at| is_large(&steps[at])).nth(CALL_FILES_AT_ONCE).unwrap_or(most);
+        let decode_all = || steps[..length].par_iter().with_max_len(1).map(&decode).collect::<Result<Vec<_>>>();
+        for decoded in blob::with_threads_for(store.is_remote(), decode_all)? {
+            if take(&steps[0], decoded).is_break() {
+                return Ok(steps);
+            }
+            steps = &steps[1..];
+        }
+    }
+    Ok(steps)
+}
+
+fn count_earlier(builder: &mut Builder, step: &Step, decoded: &Decoded) {
+    for chunk in &decoded.chunks {
+        let mut symbols = Symbols::new(chunk, step.stored.segment.partition.provider);
+        for run in chunk.runs() {
+            let profile = builder.profile(&mut symbols, run.start, |_| true, decoded.folds(chunk, run.start));
+            builder.count_earlier(profile, run.map(|row| chunk.calls(row)).sum());
+        }
+    }
+}
+
+struct Taker<'a> {
+    plan: &'a Plan,
+    builder: &'a mut Builder,
+    /// The row of each profile and stretch of `hour`. Columns that are not read leave many with the same.
+    places: Map<(u32, Time), usize>,
+    hour: Window,
+}
+
+impl Taker<'_> {
+    fn take(&mut self, step: &Step, decoded: &Decoded) -> ControlFlow<()> {
+        if std::mem::replace(&mut self.hour, step.hour()) != step.hour() {
+            self.places.clear();
+        }
+        for chunk in &decoded.chunks {
+            let mut symbols = Symbols::new(chunk, step.stored.segment.partition.provider);
+            for mut run in chunk.runs() {
+                let folds = decoded.folds(chunk, run.start);
+                let profile = self.builder.profile(&mut symbols, run.start, |_| true, folds);
+                while let Some(row) = run.next() {
+                    if decoded.shape == Shape::Counts {
+                        self.add(
+                            Fact::new(step.grain.whole(self.hour), profile, chunk.calls(row), chunk.folded(row)),
+                            0,
+                        )?;
+                        continue;
+                    }
+                    // Times rise within a run, and start over wherever a column that was not read changes.
+                    let span = step.grain.span_of(Time(chunk.times[row]));
+                    let alike = chunk.times[run.clone()].iter().take_while(|&&at| span.contains(Time(at))).count();
+                    run.start += alike;
+                    self.add(Fact::new(span, profile, 1 + alike as u64, folds.contains(&true).into()), chunk.id(row))?;
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn add(&mut self, fact: Fact, id: u128) -> ControlFlow<()> {
+        let (plan, rows) = (self.plan, &mut self.builder.facts.rows);
+        if fact.time < plan.rows_from {
+            self.builder.count_earlier(fact.profile, fact.calls);
+        } else if plan.enough.is_some_and(|enough| rows.len() >= enough) {
+            return ControlFlow::Break(());
+        } else if fact.time < plan.window.end {
+            let is_single = fact.seconds == 0;
+            let place = if is_single {
+                rows.len()
+            } else {
+                *self.places.entry((fact.profile, fact.time)).or_insert(rows.len())
+            };
+            match rows.get_mut(place) {
+                Some(row) => (row.calls, row.folded) = (row.calls + fact.calls, row.folded + fact.folded),
+                None => {
+                    rows.push(fact);
+                    self.builder.ids.extend(plan.with_ids.then_some(id));
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads the exports of counts that bear on a window.
+
+use anyhow::{Context, Result};
+
+use super::builder::{Builder, Symbols};
+use super::catalog::Catalog;
+use super::overlap::{self, Choice, Export};
+use super::request::{Columns, Request};
+use crate::model::{Dim, Fact, Provider, Time, Window};
+use crate::store::CountsFile;
+use crate::store::parquet::{Chunk, Shape};
+
+/// The rows that count, and the window once it is widened to whole ones.
+pub fn choose(
+    catalog: &Catalog,
+    request: &Request,
+    columns: &Columns,
+    asked: Window,
+    builder: &mut Builder,
+) -> Result<Choice> {
+    let mut wanted = asked;
+    loop {
+        builder.earlier.clear();
+        let exports = read(catalog, request, columns, wanted, builder)?;
+        let choice = overlap::among_exports(&builder.facts, exports, wanted);
+        // What one export added to the window, another may have rows in.
+        let added = choice.window.gaps([wanted]);
+        let is_in_added = |file: &CountsFile| added.iter().any(|part| file.window.overlaps(*part));
+        if catalog.counts.iter().filter(|(file, _)| is_in_added(file)).nth(1).is_none() {
+            return Ok(choice);
+        }
+        wanted = choice.window;
+    }
+}
+
+fn read(
+    catalog: &Catalog,
+    request: &Request,
+    columns: &Columns,
+    window: Window,
+    builder: &mut Builder,
+) -> Result<Vec<Export>> {
+    let with_history = Window::new(window.start - request.history, window.end);
+    let reach = if columns.history.is_empty() { window } else { with_history };
+    let of_rows = if request.rows.is_none() { with_history } else { window };
+    let mut exports = Vec::new();
+    // The newest first, so that the window's calls are known before the history's columns are chosen.
+    let mut files: Vec<_> = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(reach)).collect();
+    files.sort_by_key(|(file, _)| !file.window.overlaps(of_rows));
+    let mut history = None;
+    for (file, entry) in files {
+        let has_rows = file.window.overlaps(of_rows);
+        let dims = match has_rows {
+            true => &columns.window,
+            false => history.get_or_insert_with(|| columns.of_history(builder.has_nameless())),
+        };
+        let chunks = catalog.store.scan(entry, Shape::Counts, dims, false)?;
+        let chunks = chunks.context("the store changed while being read; run again")?;
+        // Whether a bucket is whole is judged by its neighbours.
+        let margin = file.bucket.unwrap_or(0);
+        let rows = if has_rows { Window::new(of_rows.start - margin, of_rows.end + margin) } else { Window::default() };
+        let earlier = |dim: Dim| !has_rows || columns.history.contains(&dim);
+        let mut export = Export { file: file.clone(), rows: Vec::new() };
+        // An export can be large, so it is decoded a little ahead on another thread, never whole.
+        std::thread::scope(|scope| {
+            let (decoded, chunks_ahead) = std::sync::mpsc::sync_channel(2);
+            scope.spawn(move || chunks.into_iter().all(|chunk| decoded.send(chunk).is_ok()));
+            chunks_ahead
+                .into_iter()
+                .try_for_each(|chunk| chunk.map(|it| take(&it, &mut export, [rows, reach], &earlier, builder)))
+        })?;
+        exports.extend(has_rows.then_some(export));
+    }
+    Ok(exports)
+}
+
+/// What is in `reach` and makes no rows counts towards the naming of callers, by the columns that `earlier` picks.
+fn take(
+    chunk: &Chunk,
+    export: &mut Export,
+    [rows, reach]: [Window; 2],
+    earlier: &dyn Fn(Dim) -> bool,
+    builder: &mut Builder,
+) {
+    let mut symbols = Symbols::new(chunk, Provider::Aws);
+    for run in chunk.runs() {
+        let (mut profile, mut earlier_calls) = (None, 0);
+        for row in run.clone() {
+            let span = Window::starting(Time(chunk.times[row]), export.file.row_length());
+            if span.overlaps(rows) {
+                let profile = *profile.get_or_insert_with(|| builder.profile(&mut symbols, row, |_| true, [false; 2]));
+                export.rows.push(Fact::new(span, profile, chunk.calls(row), 0));
+            } else if span.overlaps(reach) {
+                earlier_calls += chunk.calls(row);
+            }
+        }
+        if earlier_calls > 0 {
+            let profile = builder.profile(&mut symbols, run.start, earlier, [false; 2]);
+            builder.count_earlier(profile, earlier_calls);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Counts against events. Events are used where they cover the whole of a count's period.
+
+use std::collections::BTreeMap;
+
+use super::export::{Export, Place, SLIGHT, calls_in, place, same_region, stands_against};
+use crate::model::{Dim, Fact, Facts, HOUR, Map, Provider, Set, Sym, Time, UNKNOWN, Window, words};
+use crate::read::builder::Builder;
+
+#[derive(Default)]
+pub struct Outcome {
+    pub notes: Vec<String>,
+    pub snapshots: Vec<(Sym, Window, bool)>,
+    pub without_errors: Vec<(Sym, Window)>,
+    pub untotalled: Option<(Sym, Sym)>,
+}
+
+/// AWS's events, by account and hour, and then by region.
+struct Events(Map<(Sym, Time), BTreeMap<Sym, u64>>);
+
+impl Events {
+    fn calls(&self, (account, region): Place, hour: Time) -> u64 {
+        let regions = self.0.get(&(account, hour)).into_iter().flatten();
+        regions.filter(|(of, _)| same_region(**of, region)).map(|(_, calls)| calls).sum()
+    }
+
+    /// A download may be filtered, and at its edge may hold only part of an hour.
+    fn cover(&self, place: Place, period: Window, counted: u64) -> bool {
+        let has = |hour: Time| self.calls(place, hour) > 0;
+        let is_at_edge = period.length() <= HOUR && !(has(period.start - HOUR) && has(period.end));
+        period.steps(HOUR).all(has)
+            && stands_against(period.steps(HOUR).map(|hour| self.calls(place, hour)).sum(), counted, is_at_edge)
+    }
+}
+
+fn period_of(row: &Fact) -> Window {
+    if row.span().length() < HOUR { Window::starting(row.time.floor(HOUR), HOUR) } else { row.span() }
+}
+
+/// Removes the rows that give way, from the exports and from the events in `builder`.
+pub fn against_events(exports: &mut [Export], builder: &mut Builder, window: Window) -> Outcome {
+    let (mut outcome, Builder { facts, ids, .. }) = (Outcome::default(), builder);
+    let Some(aws) = facts.names.find(Provider::Aws.name()).filter(|_| !exports.is_empty()) else { return outcome };
+    let mut events = Events(Map::default());
+    for row in facts.rows.iter().filter(|row| facts.profile(row)[Dim::Provider] == aws) {
+        let (account, region) = place(facts, row);
+        *events.0.entry((account, row.time.floor(HOUR))).or_default().entry(region).or_default() += row.calls;
+    }
+    // The regions in which counts are used, by account and hour.
+    let (mut counted, mut counts_left_out): (Map<(Sym, Time), Set<Sym>>, u64) = Default::default();
+    for Export { rows, .. } in exports.iter_mut().filter(|_| !events.0.is_empty()) {
+        let mut periods: Map<(Place, Window), u64> = Map::default();
+        rows.iter().for_each(|row| *periods.entry((place(facts, row), period_of(row))).or_default() += row.calls);
+        for ((place, period), _) in periods.extract_if(|&(place, period), calls| !events.cover(place, period, *calls)) {
+            for hour in period.steps(HOUR).filter(|hour| events.calls(place, *hour) > 0) {
+                counted.entry((place.0, hour)).or_default().insert(place.1);
+            }
+        }
+        let gives_way = |row: &Fact| periods.contains_key(&(place(facts, row), period_of(row)));
+        counts_left_out += calls_in(rows.iter().filter(|row| gives_way(row)), window);
+        rows.retain(|row| !gives_way(row));
+    }
+    let gives_way = |row: &Fact| {
+        let (account, region) = place(facts, row);
+        let regions = counted.get(&(account, row.time.floor(HOUR))).into_iter().flatten();
+        facts.profile(row)[Dim::Provider] == aws && regions.copied().any(|of| same_region(of, region))
+    };
+    let displaced: Vec<bool> = facts.rows.iter().map(gives_way).collect();
+    let events_left_out = calls_in(facts.rows.iter().zip(&displaced).filter(|it| *it.1).map(|it| it.0), window);
+    remove(&mut facts.rows, &displaced);
+    remove(ids, &displaced);
+    let left_out = [
+        (counts_left_out, "of counts, because events cover the same account and time"),
+        (events_left_out, "of events, because they cover only part of a time that counts cover whole"),
+    ];
+    for (calls, why) in left_out.into_iter().filter(|(calls, _)| *calls > 0) {
+        outcome.notes.push(format!("Left out: {} {why}.", words::plural(calls, "call")));
+    }
+
+    describe(exports, facts, window, &mut outcome);
+    outcome.untotalled =
+        overlapping_unknown(exports, facts, window, events.0.into_keys()).map(|unknown| (aws, unknown));
+    if outcome.untotalled.is_some() {
+        let note =
+            "Left out of totals: the account `unknown`, which may be one of the named ones. Ingest it with --account.";
+        outcome.notes.push(note.into());
+    }
+    outcome
+}
+
+fn remove<T>(items: &mut Vec<T>, unwanted: &[bool]) {
+    let mut unwanted = unwanted.iter();
+    items.retain(|_| unwanted.next() == Some(&false));
+}
+
+fn describe(exports: &[Export], facts: &Facts, window: Window, outcome: &mut Outcome) {
+    let mut assumptions = Vec::new();
+    for Export { file, rows } in
+        exports.iter().filter(|Export { file, .. }| file.bucket.is_none() || !file.traits.has_errors)
+    {
+        for account in rows.iter().map(|row| place(facts, row).0).collect::<Set<Sym>>() {
+            outcome.snapshots.extend(file.bucket.is_none().then_some((
+                account,
+                file.window,
+                file.traits.assumed_period,
+            )));
+            outcome.without_errors.extend((!file.traits.has_errors).then_some((account, file.window)));
+        }
+        if !rows.is_empty()
+            && file.window.start >= window.start
+            && (file.traits.assumed_period || file.traits.assumed_end)
+        {
+            assumptions.push(file);
+        }
+    }
+    if let Some(newest) = assumptions.first() {
+        let (length, end) = (words::length(newest.window.length()), newest.window.end.readable());
+        let older = if assumptions.len() > 1 { ", and older ones likewise" } else { "" };
+        outcome.notes.push(format!("Assumed: the export has no times, so it is taken as the {length} to {end}{older}. --period and --as-of say otherwise."));
+    }
+}
+
+/// The symbol of `unknown`, if in the window it has counts at a time when named accounts have data, or the reverse.
+fn overlapping_unknown(
+    exports: &[Export],
+    facts: &Facts,
+    window: Window,
+    event_hours: impl Iterator<Item = (Sym, Time)>,
+) -> Option<Sym> {
+    let unknown = facts.names.find(UNKNOWN)?;
+    // Whether it is unknown, its time, and where it came from. Events are all one source, being merged on id.
+    let mut spans: Set<(bool, Window, usize)> =
+        event_hours.map(|(account, hour)| (account == unknown, Window::starting(hour, HOUR), usize::MAX)).collect();
+    for (number, Export { file, rows }) in exports.iter().enumerate() {
+        let kinds =
+            [true, false].into_iter().filter(|kind| rows.iter().any(|row| (place(facts, row).0 == unknown) == *kind));
+        spans.extend(kinds.map(|kind| (kind, file.window, number)));
+    }
+    let of_kind =
+        |kind: bool| spans.iter().filter(move |(is_unknown, span, _)| *is_unknown == kind && span.overlaps(window));
+    let clash = |a: Window, b: Window| a.overlap(b) * SLIGHT >= a.length().min(b.length());
+    of_kind(true)
+        .any(|(_, a, from)| of_kind(false).any(|(_, b, other)| from != other && clash(*a, *b)))
+        .then_some(unknown)
+}

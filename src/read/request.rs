@@ -1,0 +1,78 @@
+//! What is asked of the store, and the columns that it takes.
+
+use crate::caller::Rule;
+use crate::model::{Dim, Moment, Time};
+use crate::store::Folding;
+use crate::store::parquet::Shape;
+
+/// Every count needs these: to settle overlaps, to tell clusters apart, and for its failures.
+const ALWAYS: [Dim; 4] = [Dim::Account, Dim::RecipientAccount, Dim::Region, Dim::Outcome];
+/// A caller's name depends on everything that its principal, and those named like it, have run.
+const NAMING: [Dim; 2] = [Dim::Principal, Dim::UserAgent];
+/// A call that failed to authenticate is named after whoever else uses its address.
+const NAMING_THE_NAMELESS: [Dim; 2] = [Dim::SourceIp, Dim::Error];
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub since: Option<Moment>,
+    pub until: Option<Time>,
+    pub history: i64,
+    /// A time that no row of events may straddle, besides the window's ends.
+    pub cut: Option<Time>,
+    /// The dimensions that are asked about by name.
+    pub dims: Vec<Dim>,
+    /// Without it the request is for detection, which gets rows for the history too, and the newest by the minute.
+    pub rows: Option<Rows>,
+}
+
+/// The rows of a table, which is of the window alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    /// The longest stretch of time that one may add up. Zero keeps single calls.
+    pub finest: i64,
+    pub with_ids: bool,
+    /// Reading may stop after this many.
+    pub enough: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(super) struct Columns {
+    pub window: Vec<Dim>,
+    /// Empty if the history is not needed.
+    pub history: Vec<Dim>,
+    /// Whether every session and address must be named: in the window, and before it.
+    pub all_members: [bool; 2],
+}
+
+impl Columns {
+    pub fn new(request: &Request, rules: &[Rule], is_redacted: bool) -> Columns {
+        let is_whole = request.rows.is_none() || is_redacted;
+        let names_callers = is_whole || request.dims.contains(&Dim::Caller);
+        let ruled: Vec<Dim> = rules.iter().flat_map(|rule| rule.filter.dims()).filter(|_| names_callers).collect();
+        let asked = [&request.dims[..], &ruled].concat();
+        let history = match (is_whole, names_callers) {
+            (true, _) => Shape::Counts.dims().to_vec(),
+            (false, true) => [&ALWAYS[..], &NAMING].concat(),
+            (false, false) => Vec::new(),
+        };
+        let is_needed = |dim: &Dim| {
+            ALWAYS.contains(dim)
+                || history.contains(dim)
+                || asked.contains(dim)
+                || names_callers && NAMING_THE_NAMELESS.contains(dim)
+                || *dim == Dim::UserAgent && asked.contains(&Dim::Agent)
+        };
+        let of_members = |dim: &Dim| Folding::DIMS.contains(dim) || dim.is_detail();
+        Columns {
+            window: Shape::Calls.dims().iter().copied().filter(is_needed).collect(),
+            all_members: [asked.iter().any(of_members), request.rows.is_none() && ruled.iter().any(of_members)],
+            history,
+        }
+    }
+
+    /// The history's columns, once it is known whether the window has calls with no principal.
+    pub fn of_history(&self, has_nameless: bool) -> Vec<Dim> {
+        let more = NAMING_THE_NAMELESS.into_iter().filter(|dim| has_nameless && !self.history.contains(dim));
+        self.history.iter().copied().chain(more).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Keeps history lean when every call has a session or an address of its own.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::model::{Batch, Dim, Fields, Map, OTHERS, Row, Set, Time};
+
+/// A session or address with fewer calls than this in a file was opened for the occasion.
+const LASTING_CALLS: u64 = 3;
+/// A principal with no more passing ones than this has them all named: they may be people.
+const FEW_PASSING: usize = 5;
+/// Of the rest, the biggest are named. No finding is about a member that this many others outdo.
+const MOST_NAMED: usize = 2000;
+
+/// Which sessions and addresses of one file are not named. Each is known by a hash.
+pub struct Folding(Set<u64>);
+
+/// The principal's hash and the member's, for a field that has a value.
+fn hashes(fields: &Fields, dim: Dim) -> Option<[u64; 2]> {
+    let hash = |dim: Dim, seed: u64| xxh3_64_with_seed(fields[dim as usize].as_bytes(), seed);
+    let principal = hash(Dim::Principal, hash(Dim::Account, dim as u64));
+    (!fields[dim as usize].is_empty()).then(|| [principal, hash(dim, principal)])
+}
+
+impl Folding {
+    pub const DIMS: [Dim; 2] = [Dim::Session, Dim::SourceIp];
+
+    /// From all of a file's profiles, each with its calls.
+    pub fn of<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Folding {
+        let mut calls: Map<[u64; 2], u64> = Map::default();
+        for (fields, more) in counted {
+            Folding::DIMS
+                .iter()
+                .filter_map(|dim| hashes(&fields, *dim))
+                .for_each(|it| *calls.entry(it).or_default() += more);
+        }
+        let mut members: Vec<_> =
+            calls.into_iter().map(|([principal, member], calls)| (principal, calls, member)).collect();
+        members.sort_unstable();
+        let smallest = members.chunk_by(|a, b| a.0 == b.0).flat_map(|members| {
+            let passing = members.partition_point(|(_, calls, _)| *calls < LASTING_CALLS);
+            &members[..members.len().saturating_sub(MOST_NAMED).max(if passing > FEW_PASSING { passing } else { 0 })]
+        });
+        Folding(smallest.map(|(.., member)| *member).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn covers(&self, fields: &Fields, dim: Dim) -> bool {
+        !self.is_empty() && hashes(fields, dim).is_some_and(|[_, member]| self.0.contains(&member))
+    }
+
+    /// Puts [`OTHERS`] for what is not named, and says whether there was any.
+    pub fn apply(&self, fields: &mut Fields) -> bool {
+        let covered = Folding::DIMS.map(|dim| self.covers(fields, dim));
+        Folding::DIMS.iter().zip(covered).filter(|(_, it)| *it).for_each(|(dim, _)| fields[*dim as usize] = OTHERS);
+        covered.contains(&true)
+    }
+}
+
+/// How many calls each profile made, without what only single calls have. It names every member.
+pub fn roll_up(calls: &Batch, start: Time) -> Batch {
+    let mut rollup = Batch::default();
+    for (mut fields, run) in calls.runs() {
+        fields[Dim::ROLLED_UP..].fill("");
+        let profile = rollup.intern(&fields);
+        rollup.rows.push(Row::counted(profile, start, run.len() as u64, 0));
+    }
+    rollup.add_up();
+    rollup
+}
+
+/// The same calls in fewer rows, if some members are not worth naming.
+pub fn fold(rollup: &Batch) -> Option<Batch> {
+    let folding = Folding::of(rollup.runs().map(|(fields, rows)| (fields, rows[0].calls())));
+    let mut lean = Some(Batch::default()).filter(|_| !folding.is_empty())?;
+    for (mut fields, rows) in rollup.runs() {
+        let folded = folding.apply(&mut fields);
+        let profile = lean.intern(&fields);
+        lean.rows.push(Row::counted(profile, rows[0].time, rows[0].calls(), folded.into()));
+    }
+    lean.add_up();
+    Some(lean)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each session with its calls, all from one address.
+    fn folded(sessions: impl Iterator<Item = (String, u64)>) -> Option<Vec<(String, String, u64, u32)>> {
+        let (mut rollup, mut fields) = (Batch::default(), [""; Dim::STORED].map(String::from));
+        fields[Dim::SourceIp as usize] = "192.0.2.1".into();
+        for (session, calls) in sessions {
+            fields[Dim::Session as usize] = session;
+            let profile = rollup.intern(&fields.each_ref().map(String::as_str));
+            rollup.rows.push(Row::counted(profile, Time(0), calls, 0));
+        }
+        let row = |(fields, rows): (Fields, &[Row])| {
+            let [session, address] = Folding::DIMS.map(|dim| fields[dim as usize].to_owned());
+            (session, address, rows[0].calls(), rows[0].folded())
+        };
+        fold(&rollup).map(|lean| lean.runs().map(row).collect())
+    }
+
+    #[test]
+    fn passing_sessions_become_one_row_that_keeps_their_address_and_number() {
+        let sessions = |passing| (0..passing).map(|number| (format!("run-{number}"), 2)).chain([("loop".into(), 900)]);
+        assert_eq!(folded(sessions(5)), None);
+        let rows = [(OTHERS.into(), "192.0.2.1".into(), 80, 40), ("loop".into(), "192.0.2.1".into(), 900, 0)];
+        assert_eq!(folded(sessions(40)).unwrap(), rows);
+    }
+
+    #[test]
+    fn only_the_biggest_of_a_huge_fleet_are_named() {
+        let rows = folded((0..MOST_NAMED as u64 + 2).map(|number| (format!("node-{number}"), 10 + number))).unwrap();
+        assert_eq!((rows.len(), rows[0].2, rows[0].3), (MOST_NAMED + 1, 10 + 11, 2));
+    }
+}

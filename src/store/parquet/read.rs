@@ -1,0 +1,195 @@
+//! Reads a file's columns by their names, a row group at a time.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use arrow::array::{Array, AsArray, FixedSizeBinaryArray, Int32Array, RecordBatch, StringArray};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::datatypes::{DataType, Field, FieldRef, Int32Type, Int64Type, Schema, TimestampMicrosecondType};
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::{COUNT, FOLDED, FULL, ID, ROWS_AT_ONCE, ROWS_IN_GROUP, Shape, TIME, checksum};
+use crate::model::{Batch, Dim, Fields, Row, Time, catching};
+
+/// A file of format 1 that is this large counts as full, so that it need not be written again to say so.
+const LARGE_UNMARKED: usize = 8 << 20;
+
+#[derive(Clone)]
+pub struct File {
+    content: Bytes,
+    shape: Shape,
+    metadata: ArrowReaderMetadata,
+    /// Whether it takes no more calls. That is never undone.
+    pub is_full: bool,
+}
+
+impl File {
+    pub fn open(content: Bytes, shape: Shape) -> Result<File> {
+        let has_checksum = checksum::check(&content)?;
+        let plain = catching(|| Ok(ArrowReaderMetadata::load(&content, ArrowReaderOptions::new())?))?;
+        let dims = shape.dims().iter().filter(|dim| !Dim::OPTIONAL.contains(dim)).map(|dim| dim.name());
+        for name in dims.chain([TIME, if shape == Shape::Calls { ID } else { COUNT }]) {
+            ensure!(plain.schema().column_with_name(name).is_some(), "it has no column `{name}`");
+        }
+        let as_dictionary = |field: &FieldRef| match field.data_type() {
+            DataType::Utf8 => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, true).into(),
+            _ => field.clone(),
+        };
+        let schema = Schema::new(plain.schema().fields().iter().map(as_dictionary).collect::<Vec<_>>());
+        let options = ArrowReaderOptions::new().with_schema(schema.into());
+        let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
+        let mut marks = plain.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+        let is_full = marks.any(|it| it.key == FULL) || !has_checksum && content.len() >= LARGE_UNMARKED;
+        Ok(File { content, shape, metadata, is_full })
+    }
+
+    /// Reads the time, the count, and the columns asked for.
+    pub fn scan(&self, dims: &[Dim], with_ids: bool) -> impl Iterator<Item = Result<Chunk>> + Send + use<> {
+        let has = |dim: &Dim| self.metadata.schema().column_with_name(dim.name()).is_some();
+        let (file, dims): (_, Vec<Dim>) = (self.clone(), dims.iter().copied().filter(has).collect());
+        let groups = 0..self.metadata.metadata().num_row_groups();
+        groups.flat_map(move |group| match catching(|| file.read_group(group, &dims, with_ids)) {
+            Ok(chunks) => chunks.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    }
+
+    fn read_group(&self, group: usize, dims: &[Dim], with_ids: bool) -> Result<Vec<Chunk>> {
+        let dims = self.with_text(self.metadata.metadata().row_group(group), dims)?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.clone(), self.metadata.clone());
+        let names = dims.iter().map(|dim| dim.name()).chain([TIME, COUNT, FOLDED]).chain(with_ids.then_some(ID));
+        let wanted = ProjectionMask::columns(builder.parquet_schema(), names);
+        let reader =
+            builder.with_projection(wanted).with_row_groups(vec![group]).with_batch_size(ROWS_IN_GROUP).build()?;
+        reader.map(|rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")).collect()
+    }
+
+    /// Leaves out the columns of a large group that hold only nulls, which Arrow would hash and compare one by one.
+    fn with_text(&self, group: &RowGroupMetaData, dims: &[Dim]) -> Result<Vec<Dim>> {
+        let (mut dims, rows) = (dims.to_vec(), group.num_rows() as usize);
+        for column in group.columns().iter().filter(|_| rows > ROWS_AT_ONCE) {
+            let Some(at) = dims.iter().position(|dim| dim.name() == column.column_descr().name()) else { continue };
+            let mut pages = SerializedPageReader::new(Arc::new(self.content.clone()), column, rows, None)?;
+            if matches!(pages.get_next_page()?, Some(Page::DictionaryPage { num_values: 0, .. })) {
+                dims.remove(at);
+            }
+        }
+        Ok(dims)
+    }
+
+    pub fn decode(&self) -> Result<Batch> {
+        self.decode_only(self.shape.dims())
+    }
+
+    /// Every row, with only these columns.
+    pub fn decode_only(&self, dims: &[Dim]) -> Result<Batch> {
+        let mut batch = Batch::default();
+        for chunk in self.scan(dims, true) {
+            let chunk = chunk?;
+            for run in chunk.runs() {
+                let profile = batch.intern(&chunk.fields(run.start));
+                batch.rows.extend(run.map(|row| match self.shape {
+                    Shape::Calls => Row { value: chunk.id(row), time: Time(chunk.times[row]), profile, input: 0 },
+                    Shape::Counts => Row::counted(profile, Time(chunk.times[row]), chunk.calls(row), chunk.folded(row)),
+                }));
+            }
+        }
+        Ok(batch)
+    }
+}
+
+pub struct TextColumn {
+    pub dim: Dim,
+    keys: Int32Array,
+    values: StringArray,
+}
+
+impl TextColumn {
+    /// The row's place in the dictionary, or `None` where it is null.
+    pub fn key(&self, row: usize) -> Option<usize> {
+        self.keys.is_valid(row).then(|| self.keys.value(row) as usize)
+    }
+
+    pub fn value(&self, key: usize) -> &str {
+        self.values.value(key)
+    }
+
+    pub fn dictionary_len(&self) -> usize {
+        self.values.len()
+    }
+
+    fn text(&self, row: usize) -> &str {
+        self.key(row).map_or("", |key| self.value(key))
+    }
+}
+
+/// Some thousands of consecutive rows of a file.
+pub struct Chunk {
+    pub times: ScalarBuffer<i64>,
+    pub columns: Vec<TextColumn>,
+    /// Where each run of rows with the same text starts, and then where the last one ends.
+    starts: Vec<usize>,
+    ids: Option<FixedSizeBinaryArray>,
+    counts: Option<ScalarBuffer<i64>>,
+    folded: Option<ScalarBuffer<i64>>,
+}
+
+impl Chunk {
+    fn new(rows: &RecordBatch, dims: &[Dim]) -> Option<Chunk> {
+        let column = |&dim: &Dim| {
+            let array = rows.column_by_name(dim.name())?.as_dictionary_opt::<Int32Type>()?;
+            Some(TextColumn { dim, keys: array.keys().clone(), values: array.values().as_string_opt()?.clone() })
+        };
+        let columns: Vec<TextColumn> = dims.iter().map(column).collect::<Option<_>>()?;
+        let mut changes = vec![false; rows.num_rows()];
+        for column in &columns {
+            let keys = column.keys.values();
+            for ((change, key), before) in changes.iter_mut().skip(1).zip(keys.iter().skip(1)).zip(keys.iter()) {
+                *change |= key != before;
+            }
+            for (start, end) in column.keys.nulls().into_iter().flat_map(NullBuffer::valid_slices) {
+                changes[start] = true;
+                changes.get_mut(end).into_iter().for_each(|change| *change = true);
+            }
+        }
+        let numbers = |name| Some(rows.column_by_name(name)?.as_primitive_opt::<Int64Type>()?.values().clone());
+        Some(Chunk {
+            times: rows.column_by_name(TIME)?.as_primitive_opt::<TimestampMicrosecondType>()?.values().clone(),
+            columns,
+            starts: (0..=changes.len()).filter(|&row| row == 0 || changes.get(row) != Some(&false)).collect(),
+            ids: rows.column_by_name(ID).and_then(|ids| ids.as_fixed_size_binary_opt()).cloned(),
+            counts: numbers(COUNT),
+            folded: numbers(FOLDED),
+        })
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        self.starts.windows(2).map(|bounds| bounds[0]..bounds[1])
+    }
+
+    /// Empty where the row has none, or the column was not read.
+    pub fn fields(&self, row: usize) -> Fields<'_> {
+        let mut fields = [""; Dim::STORED];
+        self.columns.iter().for_each(|column| fields[column.dim as usize] = column.text(row));
+        fields
+    }
+
+    pub fn id(&self, row: usize) -> u128 {
+        self.ids.as_ref().and_then(|ids| ids.value(row).try_into().ok()).map_or(0, u128::from_be_bytes)
+    }
+
+    /// How many calls the row stands for.
+    pub fn calls(&self, row: usize) -> u64 {
+        self.counts.as_ref().map_or(1, |counts| counts[row] as u64)
+    }
+
+    /// How many members the row stands for, if it does not name one.
+    pub fn folded(&self, row: usize) -> u32 {
+        self.folded.as_ref().map_or(0, |folded| folded[row] as u32)
+    }
+}

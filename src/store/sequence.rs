@@ -1,0 +1,155 @@
+//! Adds rows to an hour, which is a numbered sequence of files of bounded size.
+//!
+//! A row goes to the file that has its id, else to the first that is not full. A full file never gains an id, and the
+//! next is created only after it. So however writers race, each id is in one file, and only the last one grows.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::layout::{CALLS, Partition, Segment};
+use super::parquet::{File, Shape, encode};
+use super::{Store, merge};
+use crate::blob::Entry;
+use crate::model::{Batch, Row, Set};
+
+pub struct Sequence<'a> {
+    store: &'a Store,
+    area: &'static str,
+    partition: Partition,
+    /// The files that were there at first, but for the last, which may still take ids.
+    unread: Vec<(u32, Entry)>,
+    /// The ids in each full file, so that only one which has a row's id is read whole.
+    full: BTreeMap<u32, Vec<u128>>,
+    last: u32,
+}
+
+/// Rows on their way through the files.
+struct Change<'a> {
+    pending: Batch,
+    copy_ids: Set<u128>,
+    /// Stored rows that are replaced, whatever their merit, or deleted.
+    is_outdated: &'a dyn Fn(u128) -> bool,
+}
+
+/// What a file is after a change.
+struct Merged {
+    rows: Batch,
+    is_full: bool,
+    is_changed: bool,
+    added: i64,
+    /// The pending rows that are for later files.
+    left: Vec<Row>,
+}
+
+impl Store {
+    /// For adding calls to an hour.
+    pub fn calls_of(&self, partition: Partition) -> Result<Sequence<'_>> {
+        Sequence::open(self, CALLS, partition)
+    }
+}
+
+impl<'a> Sequence<'a> {
+    pub(super) fn open(store: &'a Store, area: &'static str, partition: Partition) -> Result<Sequence<'a>> {
+        let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, area)?.number, entry));
+        let mut unread: Vec<_> = store.blobs.list(&partition.folder(area))?.into_iter().filter_map(numbered).collect();
+        unread.sort_unstable_by_key(|(number, _)| *number);
+        let last = unread.pop().map_or(0, |(number, _)| number);
+        Ok(Sequence { store, area, partition, unread, full: BTreeMap::new(), last })
+    }
+
+    /// Says how many of the rows were new.
+    pub fn add(&mut self, batch: Batch) -> Result<i64> {
+        self.replace(batch, &|_| false)
+    }
+
+    /// The same, after deleting the stored rows whose ids are outdated. Gives the change in the number of rows.
+    pub(super) fn replace(&mut self, mut pending: Batch, is_outdated: &dyn Fn(u128) -> bool) -> Result<i64> {
+        for (number, entry) in std::mem::take(&mut self.unread) {
+            let ids = self.store.read(&entry, Shape::Calls, |file| file.decode_only(&merge::LOGGED_IDS))?;
+            self.full.extend(ids.map(|ids| (number, self.ids_in(&ids))));
+        }
+        let (copy_ids, mut added) = (merge::copy_ids(&pending, self.partition.provider), 0);
+        merge::drop_copies(&mut pending, &copy_ids);
+        let mut change = Change { pending, copy_ids, is_outdated };
+        for number in self.concerned(&change) {
+            added += self.merge_into(number, &mut change)?.0;
+        }
+        loop {
+            let (more, is_full) = self.merge_into(self.last, &mut change)?;
+            added += more;
+            if !is_full {
+                return Ok(added);
+            }
+            self.last += 1;
+        }
+    }
+
+    fn ids_in(&self, batch: &Batch) -> Vec<u128> {
+        batch.rows.iter().map(|row| row.value).chain(merge::copy_ids(batch, self.partition.provider)).collect()
+    }
+
+    /// The full files that a change has anything to do with.
+    fn concerned(&self, Change { pending, copy_ids, is_outdated }: &Change) -> Vec<u32> {
+        if self.full.is_empty() {
+            return Vec::new();
+        }
+        let ids: Set<u128> = pending.rows.iter().map(|row| row.value).chain(copy_ids.iter().copied()).collect();
+        let concerned =
+            self.full.iter().filter(|(_, known)| known.iter().any(|id| ids.contains(id) || is_outdated(*id)));
+        concerned.map(|(number, _)| *number).collect()
+    }
+
+    /// Gives the change in the number of the file's rows, and whether it is full.
+    fn merge_into(&mut self, number: u32, change: &mut Change) -> Result<(i64, bool)> {
+        let segment = Segment { partition: self.partition, number };
+        let key = segment.key(self.area);
+        let (merged, version) = self.store.blobs.update(&key, |content| {
+            let decode = |file: File| Ok((file.decode()?, file.is_full));
+            let old = content.map(|content| self.store.parse(&key, content, Shape::Calls, decode)).transpose()?;
+            let (old, is_full) = old.unwrap_or_default();
+            let merged = self.merged(old, is_full || number < self.last, change);
+            Ok((merged.is_changed.then(|| encode(&merged.rows, Shape::Calls, merged.is_full)).transpose()?, merged))
+        })?;
+        change.pending.rows = merged.left;
+        if let Some(version) = version.filter(|_| merged.is_changed && self.area == CALLS) {
+            self.store.roll_up(segment, &merged.rows, &version)?;
+        }
+        if merged.is_full {
+            self.full.insert(number, self.ids_in(&merged.rows));
+        }
+        Ok((merged.added, merged.is_full))
+    }
+
+    /// It changes nothing but `rows`, since after a lost race it is done again.
+    fn merged(&self, mut rows: Batch, was_full: bool, Change { pending, copy_ids, is_outdated }: &Change) -> Merged {
+        let (rows_before, digest_before) = (rows.rows.len(), rows.digest());
+        let room = if was_full { 0 } else { self.store.full_weight.saturating_sub(rows.weight()) };
+        let fitting = fitting(pending, room);
+        let (mut taken, mut left) = (Vec::new(), Vec::new());
+        if fitting < pending.rows.len() {
+            let first = pending.rows[..fitting].iter().map(|row| row.value);
+            let ids: Set<u128> = self.ids_in(&rows).into_iter().chain(first).collect();
+            (taken, left) = pending.rows.iter().partition(|row| ids.contains(&row.value));
+        }
+        rows.rows.retain(|row| !is_outdated(row.value));
+        merge::drop_copies(&mut rows, copy_ids);
+        rows.append_rows(pending, if left.is_empty() { &pending.rows } else { &taken });
+        merge::settle(&mut rows, self.partition.provider);
+        let (added, is_full) = (rows.rows.len() as i64 - rows_before as i64, was_full || !left.is_empty());
+        Merged { is_changed: is_full != was_full || rows.digest() != digest_before, rows, is_full, added, left }
+    }
+}
+
+/// How many of the first rows it takes to use up `room`.
+fn fitting(batch: &Batch, room: usize) -> usize {
+    let (mut seen, mut weight) = (vec![false; batch.profiles.len()], 0);
+    let has_room = |row: &&Row| {
+        let is_seen = std::mem::replace(&mut seen[row.profile as usize], true);
+        let text = if is_seen { 0 } else { batch.profiles.get(row.profile).len() };
+        let before = weight;
+        weight += size_of::<Row>() + text;
+        before < room
+    };
+    batch.rows.iter().take_while(has_room).count()
+}
