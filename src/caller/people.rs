@@ -1,9 +1,11 @@
 //! Tells people from programs: their one-off runs are not incidents, and their names are not for public trackers.
 
 use super::agents::{CONSOLE, program};
-use crate::model::{Dim, Facts, Profile, Redactor, Set, UNKNOWN};
+use crate::model::{Dim, Facts, Map, OTHERS, Profile, Redactor, Set, UNKNOWN};
 
 const COMMAND_LINES: [&str; 6] = ["aws-cli", "kubectl", "oc", "gcloud", "azurecli", "k9s"];
+/// The agent of what the console does for a person, and of some calls that AWS makes for a program.
+const INTERNAL: &str = "aws-internal";
 /// How SDKs and services start the session names that they make up.
 const MACHINE_SESSIONS: [&str; 7] =
     ["i-", "botocore-session-", "aws-go-sdk-", "aws-sdk-", "eks-", "assume-role-", "web-identity-"];
@@ -16,18 +18,24 @@ fn names<'a>(facts: &'a Facts, profile: &Profile) -> [&'a str; 3] {
 pub fn is_signed_in(facts: &Facts, profile: &Profile) -> bool {
     let [principal, session, program] = names(facts, profile);
     let is_address = |name: &str| name.contains('@') && !name.ends_with("gserviceaccount.com");
-    principal.starts_with("AWSReservedSSO_") || is_address(session) || is_address(principal) || program == CONSOLE
+    principal.starts_with("AWSReservedSSO_")
+        || is_address(session)
+        || is_address(principal)
+        || program.ends_with(CONSOLE)
 }
 
 /// Perhaps a person: scripts use the command line too.
 pub fn is_person(facts: &Facts, profile: &Profile) -> bool {
     let [principal, session, program] = names(facts, profile);
     is_signed_in(facts, profile)
-        || COMMAND_LINES.contains(&program) && !is_made_up(session) && !principal.starts_with("system:")
+        || COMMAND_LINES.contains(&program.trim_end_matches(".exe"))
+            && !is_made_up(session)
+            && !principal.starts_with("system:")
 }
 
 fn is_made_up(session: &str) -> bool {
-    MACHINE_SESSIONS.iter().any(|prefix| session.starts_with(prefix))
+    session == OTHERS
+        || MACHINE_SESSIONS.iter().any(|prefix| session.starts_with(prefix))
         || session.bytes().filter(u8::is_ascii_digit).count() >= 8
 }
 
@@ -40,22 +48,21 @@ fn is_only_an_id(session: &str) -> bool {
 
 /// Teaches the redactor the names that no pattern shows. Any session name that somebody chose may be a person's.
 pub fn teach(redactor: &Redactor, facts: &Facts) {
-    let mut seen = Set::default();
-    for profile in facts
-        .profiles
-        .iter()
-        .filter(|it| seen.insert([Dim::Account, Dim::Principal, Dim::Session, Dim::Agent].map(|dim| it[dim])))
-    {
-        let [account, principal, session] =
-            [Dim::Account, Dim::Principal, Dim::Session].map(|dim| facts.name(profile[dim]));
-        if account != UNKNOWN {
-            redactor.learn_account(account);
-        }
-        if !session.is_empty() && session != principal && !is_only_an_id(session) {
+    let (mut seen, mut of_programs) = (Set::default(), Map::default());
+    let identity = [Dim::Account, Dim::RecipientAccount, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::Agent];
+    for profile in facts.profiles.iter().filter(|it| seen.insert(identity.map(|dim| it[dim]))) {
+        let [principal, session, program] = names(facts, profile);
+        let accounts = [Dim::Account, Dim::RecipientAccount].map(|dim| facts.name(profile[dim]));
+        accounts.into_iter().filter(|it| !matches!(*it, "" | UNKNOWN)).for_each(|it| redactor.learn_account(it));
+        let is_federated = facts.name(profile[Dim::PrincipalId]).contains(":federated-user/");
+        if !matches!(session, "" | OTHERS) && (session != principal || is_federated) && !is_only_an_id(session) {
             redactor.learn_person(session);
         }
-        if session.is_empty() && principal != "root" && is_person(facts, profile) {
+        let may_be_person = is_person(facts, profile) || program == INTERNAL && !principal.ends_with(".amazonaws.com");
+        if session.is_empty() && principal != "root" && may_be_person {
             redactor.learn_person(principal);
         }
+        *of_programs.entry(principal).or_insert(true) &= !is_person(facts, profile);
     }
+    of_programs.into_iter().filter(|(_, is_so)| *is_so).for_each(|(principal, _)| redactor.learn_program(principal));
 }

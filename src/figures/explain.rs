@@ -87,7 +87,7 @@ pub fn explain(
             .then(|| *earlier.resources.get(resource).unwrap_or(&0) as f64 / earlier.times.len() as f64);
         dimensions.push(contrast(
             Dim::Resource,
-            facts.show_text(resource).into_owned(),
+            facts.show_value(resource),
             calls / now.times.len() as f64,
             [None, past_share],
         ));

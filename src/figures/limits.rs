@@ -1,6 +1,6 @@
 //! Documented rate limits, from `data/limits.toml` and the user's own file.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -17,6 +17,9 @@ impl Limits {
     /// The entries of `overrides` come before the built-in ones.
     pub fn new(overrides: &str) -> Result<Limits> {
         let mut limits: Limits = toml::from_str(overrides)?;
+        if let Some(bad) = limits.limit.iter().find(|it| !(it.per_second > 0.0 && it.per_second.is_finite())) {
+            bail!("per_second of {} is {}, and must be a number above 0", bad.operations.join(", "), bad.per_second);
+        }
         limits.limit.extend(toml::from_str::<Limits>(include_str!("../../data/limits.toml"))?.limit);
         Ok(limits)
     }

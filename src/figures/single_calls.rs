@@ -12,7 +12,7 @@ const RESOURCE_SHARE: f64 = 0.8;
 
 pub fn add(finding: &mut Finding, site: &Site) {
     let (traffic, lead, figures) = (site.traffic, site.culprits[0], &mut finding.figures);
-    let ([first, busiest, last], show) = (&lead.samples, |text: &str| traffic.facts.show_text(text).into_owned());
+    let ([first, busiest, last], show) = (&lead.samples, |text: &str| traffic.facts.show_value(text));
     let cite = |(time, id): &(Time, String)| (*time, show(id));
     figures.last_call = last.last.as_ref().map(cite);
     if lead.kind == Kind::Silence {

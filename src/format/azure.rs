@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 
+use super::Cluster;
 use super::harvest::Harvest;
 use super::identity::{first_of, last_segment};
 use super::json::{Node, Tape};
@@ -65,7 +66,7 @@ pub struct Activity<'a> {
     app_id: String,
 }
 
-pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
+pub fn take(record: Node, _: Cluster, harvest: &mut Harvest) -> bool {
     let mut activity = Activity::default();
     activity.read_members(record, true);
     // A sign-in has the same envelope, and a name where an activity has its claims.

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use super::Cluster;
 use super::harvest::Harvest;
 use super::identity::{Identity, first_of};
-use super::json::Node;
+use super::json::{Node, Tape};
 use super::timestamp;
 use crate::model::{Call, Dim, Provider, Record, Time};
 
@@ -30,7 +31,7 @@ pub struct Event<'a> {
     pub is_child: bool,
 }
 
-pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
+pub fn take(record: Node, _: Cluster, harvest: &mut Harvest) -> bool {
     let (mut event, mut time) = (Event::default(), Cow::Borrowed(""));
     let (mut versioned, mut resources, mut response) = (false, Node::default(), Node::default());
     // The lower-case keys are those of Athena's UNLOAD. Bytes are matched in line, where strings would call memcmp.
@@ -51,10 +52,12 @@ pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
             b"eventCategory" | b"eventcategory" => event.category = value.text(),
             b"eventID" | b"eventid" => event.id = value.text(),
             b"sharedEventID" | b"sharedeventid" => event.shared_id = value.text(),
-            b"addendum" => event.original_id = value.field("originalEventID"),
-            b"additionalEventData" => event.is_child = value.has("parentRequestID"),
-            b"requestParameters" => event.resource = resource_in_request(value),
-            b"responseElements" => response = value,
+            b"addendum" => event.original_id = member(value, "originalEventID"),
+            b"additionalEventData" | b"additionaleventdata" => {
+                event.is_child = !member(value, "parentRequestID").is_empty()
+            }
+            b"requestParameters" | b"requestparameters" => event.resource = inside(value, resource_in_request),
+            b"responseElements" | b"responseelements" => response = value,
             b"resources" => resources = value,
             _ => {}
         }
@@ -71,7 +74,7 @@ pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
     }
     if event.error.is_empty() {
         // Some services report a failure only here.
-        event.error = response.field("errorCode");
+        event.error = member(response, "errorCode");
     }
     if !event.is_call() {
         harvest.not_a_call();
@@ -83,6 +86,21 @@ pub fn take(record: Node, _: &str, harvest: &mut Harvest) -> bool {
         Ok(time) => event.emit(time, None, harvest),
     }
     true
+}
+
+/// Looks into an object, which Athena's tables keep as text.
+fn inside<'a>(value: Node<'a>, look: impl for<'b> Fn(Node<'b>) -> Cow<'b, str>) -> Cow<'a, str> {
+    if value.is_object() || value.is_null() {
+        return look(value);
+    }
+    Tape::default().parse_whole(&value.text()).map(|object| look(object).into_owned().into()).unwrap_or_default()
+}
+
+/// By its key in any case.
+pub fn member<'a>(value: Node<'a>, key: &str) -> Cow<'a, str> {
+    inside(value, |object| {
+        object.members().find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, it)| it.text()).unwrap_or_default()
+    })
 }
 
 /// Only names of things are taken from a request: other parameters can be secret.
@@ -134,6 +152,7 @@ impl Event<'_> {
         call[Dim::Region] = &self.region;
         call[Dim::Service] = service;
         call[Dim::Operation] = &operation;
+        call[Dim::Category] = if self.category == "Data" { "data" } else { "" };
         call[Dim::Resource] = &self.resource;
         call[Dim::Message] = &self.message;
         call[Dim::Record] = self.record(owner).name();
@@ -176,7 +195,12 @@ fn is_throttle(error: &str, message: &str) -> bool {
     match error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error) {
         "Throttling"
         | "ThrottlingException"
+        | "Throttled"
         | "ThrottledException"
+        | "ThrottledClientException"
+        | "KMSThrottlingException"
+        | "RequestLimitExceededException"
+        | "RateLimitExceededException"
         | "RequestThrottled"
         | "RequestThrottledException"
         | "TooManyRequestsException"

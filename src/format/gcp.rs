@@ -1,9 +1,10 @@
 //! GCP Cloud Audit Logs, and the Kubernetes requests that GKE rewrites into them.
 
+use super::Cluster;
 use super::harvest::Harvest;
 use super::identity::first_of;
 use super::json::Node;
-use super::{kubernetes, timestamp};
+use super::{bigquery, kubernetes, timestamp};
 use crate::model::{Call, CallId, Dim, Provider, Record, hash_parts};
 
 #[rustfmt::skip]
@@ -13,13 +14,13 @@ const STATUS_NAMES: [&str; 17] = [
     "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
 ];
 
-pub fn take(entry: Node, _: &str, harvest: &mut Harvest) -> bool {
+pub fn take(entry: Node, _: Cluster, harvest: &mut Harvest) -> bool {
     let payload = entry.get("protoPayload");
     if !payload.field("@type").ends_with("google.cloud.audit.AuditLog") {
         return false;
     }
     let (log_name, stamp, method) = (entry.field("logName"), entry.field("timestamp"), payload.field("methodName"));
-    if log_name.ends_with("system_event") {
+    if log_name.ends_with("system_event") || bigquery::is_effect_of_job(payload) {
         harvest.not_a_call();
         return true;
     }
@@ -41,9 +42,10 @@ pub fn take(entry: Node, _: &str, harvest: &mut Harvest) -> bool {
         (payload.get("status").whole_number("code"), payload.get("status").field("message"), entry.field("insertId"));
     let error = code.parse().ok().and_then(|code: usize| STATUS_NAMES.get(code).copied()).unwrap_or(&code);
 
+    let method = bigquery::current_name(&method);
     let is_gke = service_name == "k8s.io";
     let service = if is_gke { kubernetes::SERVICE } else { service_name.trim_end_matches(".googleapis.com") };
-    let (operation, resource) = match is_gke.then(|| as_kubernetes(&method, &resource_name)).flatten() {
+    let (operation, resource) = match is_gke.then(|| as_kubernetes(method, &resource_name)).flatten() {
         Some(both) => both,
         None if method.contains('.') => (method.to_string(), resource_name.to_string()),
         None => (format!("{service}.{method}"), resource_name.to_string()),
@@ -57,6 +59,7 @@ pub fn take(entry: Node, _: &str, harvest: &mut Harvest) -> bool {
     }
     call[Dim::Record] = record.name();
     call[Dim::Account] = if is_gke { &cluster } else { project };
+    call[Dim::RecipientAccount] = if is_gke { project } else { "" };
     call[Dim::Region] = first_of([&location, &region]);
     call[Dim::Principal] = first_of([&email, &subject]);
     call[Dim::PrincipalId] = &subject;
@@ -67,9 +70,18 @@ pub fn take(entry: Node, _: &str, harvest: &mut Harvest) -> bool {
     call[Dim::Operation] = &operation;
     call[Dim::Resource] = &resource;
     call[Dim::Message] = if error.is_empty() { "" } else { &message };
-    call.set_result(error, error == "RESOURCE_EXHAUSTED");
+    call.set_result(error, error == "RESOURCE_EXHAUSTED" && !is_out_of_resources(payload.get("status")));
     harvest.call(call);
     true
+}
+
+/// The code of a rate limit is also that of a quota on things, and of a zone that has none left.
+fn is_out_of_resources(status: Node) -> bool {
+    let message = status.field("message");
+    let starts = ["QUOTA_EXCEEDED", "Quota '", "ZONE_RESOURCE_POOL_EXHAUSTED", "IP_SPACE_EXHAUSTED"];
+    starts.iter().any(|start| message.starts_with(start))
+        || message.contains("does not have enough resources")
+        || status.get("details").items().any(|detail| detail.field("reason") == "RESOURCE_QUOTA_EXCEEDED")
 }
 
 fn identify(entry: Node, project: &str, time: &str) -> (CallId, Record) {
@@ -79,6 +91,10 @@ fn identify(entry: Node, project: &str, time: &str) -> (CallId, Record) {
     let own_id = hash_parts(&[project, time, first_of([&split_id, &insert_id])]);
     let shared_id = hash_parts(&[&operation.field("producer"), &operation_id]);
     let whole = if later_piece { Record::Progress } else { Record::Complete };
+    if let Some((job, is_start)) = bigquery::job(entry.get("protoPayload")) {
+        let (record, kind) = if is_start { (0, Record::Start) } else { (own_id as u64, whole) };
+        return (CallId::Part { group: hash_parts(&[project, &job]) as u64, record }, kind);
+    }
     let part = |record: u128| CallId::Part { group: shared_id as u64, record: record as u64 };
     match (operation.field("first") == "true", operation.field("last") == "true") {
         _ if operation_id.is_empty() && insert_id.is_empty() && split_id.is_empty() => (CallId::Absent, whole),

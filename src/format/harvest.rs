@@ -6,12 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::decode::Fault;
 use super::{ColumnOverride, DateOrder};
-use crate::model::{Batch, Call, CallId, Dim, Row, UNKNOWN, lock};
+use crate::model::{Batch, Call, CallId, Dim, LONGEST_FIELD, LONGEST_MESSAGE, Row, UNKNOWN, lock};
 
 /// How many bad records of one input are named.
 const NAMED_PROBLEMS: usize = 5;
-const LONGEST_FIELD: usize = 1024;
-const LONGEST_MESSAGE: usize = 200;
 
 /// What the user, or the input's path, says about an input.
 #[derive(Clone, Copy, Default)]

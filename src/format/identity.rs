@@ -63,6 +63,7 @@ impl<'a> Identity<'a> {
                 b"principalId" | b"principalid" => identity.principal_id = value.text(),
                 b"invokedBy" | b"invokedby" => identity.invoked_by = value.text(),
                 b"onBehalfOf" => identity.on_behalf_of = value.field("userId"),
+                b"onbehalfof" => identity.on_behalf_of = value.field("userid"),
                 b"sessionContext" => identity.issuer_arn = value.get("sessionIssuer").field("arn"),
                 b"sessioncontext" => identity.issuer_arn = value.get("sessionissuer").field("arn"),
                 _ => {}

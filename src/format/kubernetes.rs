@@ -6,7 +6,15 @@ use super::json::Node;
 use super::timestamp;
 use crate::model::{Call, Dim, Provider, Record, parse_uuid};
 
-pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
+/// What an envelope says of where its events are from. The events themselves do not.
+#[derive(Clone, Copy, Default)]
+pub struct Cluster<'a> {
+    pub name: &'a str,
+    /// The cloud account that it is in, since names repeat from one to the next.
+    pub owner: &'a str,
+}
+
+pub fn take(event: Node, cluster: Cluster, harvest: &mut Harvest) -> bool {
     let (audit_id, verb) = (event.field("auditID"), event.field("verb"));
     if !(event.has("auditID") || event.has("requestURI") && event.has("stage")) {
         return false;
@@ -42,7 +50,10 @@ pub fn take(event: Node, cluster: &str, harvest: &mut Harvest) -> bool {
 
     let mut call = Call::new(Provider::Kubernetes, time);
     call.identify(own_key.as_deref().unwrap_or(&audit_id), &audit_id);
-    call[Dim::Account] = cluster;
+    call[Dim::Account] = cluster.name;
+    // An envelope has no region, so it takes --account to tell apart two that share their owner too.
+    let owner = path([cluster.owner, harvest.origin.account.filter(|_| !cluster.name.is_empty()).unwrap_or("")]);
+    call[Dim::RecipientAccount] = &owner;
     call[Dim::Principal] = &username;
     call[Dim::PrincipalId] = &arn;
     call[Dim::Session] = first_of([&pod, &role_session]);

@@ -1,6 +1,7 @@
 //! From bytes to calls: undo compression, recognise the content, and apply each provider's counting rules.
 
 mod azure;
+mod bigquery;
 mod cloudtrail;
 mod decode;
 mod gcp;
@@ -23,20 +24,20 @@ pub use timestamp::DateOrder;
 use decode::Text;
 use harvest::{Crew, Harvest};
 use json::Node;
+use kubernetes::Cluster;
 use sniff::Shape;
 
 /// The most bytes in one record or row. CloudTrail Lake allows one megabyte.
 pub const LARGEST_RECORD: usize = 16 << 20;
 
-/// Takes a JSON record if it is of its kind, and says whether it was. The second argument is the cluster or account
-/// that a wrapper named.
-type RecordFormat = fn(Node, &str, &mut Harvest) -> bool;
+/// Takes a JSON record if it is of its kind, and says whether it was.
+type RecordFormat = fn(Node, Cluster, &mut Harvest) -> bool;
 
 /// Wrappers come before Azure, whose envelope also carries Kubernetes events.
 const RECORD_FORMATS: [RecordFormat; 5] = [cloudtrail::take, kubernetes::take, gcp::take, wrappers::take, azure::take];
 
-fn take_record(record: Node, wrapper_account: &str, harvest: &mut Harvest) {
-    if !RECORD_FORMATS.iter().any(|take| take(record, wrapper_account, harvest)) {
+fn take_record(record: Node, cluster: Cluster, harvest: &mut Harvest) {
+    if !RECORD_FORMATS.iter().any(|take| take(record, cluster, harvest)) {
         harvest.foreign(sniff::describe_record(record));
     }
 }

@@ -23,6 +23,7 @@ pub enum DateOrder {
 pub enum BadTime {
     /// Day first and month first both fit, and give different days.
     Ambiguous,
+    OutOfRange,
     Unreadable,
 }
 
@@ -32,6 +33,7 @@ impl BadTime {
             BadTime::Ambiguous => {
                 format!("`{text}` may have the day or the month first; say which with --date-order dmy or mdy")
             }
+            BadTime::OutOfRange => format!("`{text}` is outside the years 2000 to 2099, which are the limit"),
             BadTime::Unreadable if text.is_empty() => "it has no time".into(),
             BadTime::Unreadable if text.parse::<f64>().is_ok() => {
                 format!("`{text}` is a number, not a time; a spreadsheet may have rewritten it, so export again")
@@ -44,9 +46,11 @@ impl BadTime {
 pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
     let time = match iso_utc(text).or_else(|| epoch(text)) {
         Some(time) => time,
+        // Databases write the last day of this year for "never", and it is too late even to parse.
+        None if text.starts_with("9999-") => return Err(BadTime::OutOfRange),
         None => spelled_out(text, order)?,
     };
-    if PLAUSIBLE.contains(&time) { Ok(time) } else { Err(BadTime::Unreadable) }
+    if PLAUSIBLE.contains(&time) { Ok(time) } else { Err(BadTime::OutOfRange) }
 }
 
 /// The order that the dates themselves prove, by a day above twelve.
@@ -190,9 +194,11 @@ mod tests {
         assert_eq!(parse("03/04/2026 10:00", None), Err(BadTime::Ambiguous));
         assert_eq!(parse("03/04/2026", Some(DateOrder::Dmy)).map(Time::date), Ok("2026-04-03".into()));
         assert_eq!(infer_order(["03/04/2026", "03/14/2026"].into_iter()), Some(DateOrder::Mdy));
-        for text in ["2026-03-18 16:05 PST", "2026-02-30T00:00:00Z", "46099.67", "05:00.0", "0001-01-01T00:00:00Z", ""]
-        {
+        for text in ["2026-03-18 16:05 PST", "2026-02-30T00:00:00Z", "46099.67", "05:00.0", ""] {
             assert_eq!(parse(text, None), Err(BadTime::Unreadable), "{text}");
+        }
+        for text in ["0001-01-01T00:00:00Z", "31 Dec 1999 10:00", "9999-12-31T23:59:59Z"] {
+            assert_eq!(parse(text, None), Err(BadTime::OutOfRange), "{text}");
         }
     }
 }

@@ -7,6 +7,9 @@ use super::{Dim, Time};
 pub const UNKNOWN: &str = "unknown";
 /// Stands for the sessions or addresses that a rollup does not name.
 pub const OTHERS: &str = "(others)";
+/// Stored values are cut to this many bytes.
+pub const LONGEST_FIELD: usize = 1024;
+pub const LONGEST_MESSAGE: usize = 200;
 /// The `log_id` of a call that its log gave no id.
 pub const NO_LOG_ID: &str = "-";
 

@@ -117,12 +117,17 @@ impl Facts {
     pub fn shown(&self, sym: Sym) -> &str {
         let Some(redactor) = &self.redactor else { return self.name(sym) };
         let redacted = self.redacted.get_or_init(|| (0..self.names.len()).map(|_| OnceLock::new()).collect());
-        redacted[sym as usize].get_or_init(|| redactor.apply(self.name(sym)).into())
+        redacted[sym as usize].get_or_init(|| redactor.apply_to_value(self.name(sym)).into())
     }
 
     /// From now on every name leaves through `redactor`, and no name may be added.
     pub fn redact(&mut self, redactor: Option<Arc<Redactor>>) {
         self.redactor = redactor;
+    }
+
+    /// A stored value that has no symbol.
+    pub fn show_value(&self, value: &str) -> String {
+        self.redactor.as_ref().map_or(value.to_owned(), |redactor| redactor.apply_to_value(value))
     }
 
     pub fn show_text<'a>(&self, text: &'a str) -> Cow<'a, str> {

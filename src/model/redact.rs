@@ -8,7 +8,7 @@ use std::sync::{LazyLock, RwLock};
 
 use regex::{Captures, Regex};
 
-use super::Set;
+use super::{LONGEST_FIELD, LONGEST_MESSAGE, Map};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns in this file are valid")
@@ -18,6 +18,7 @@ static EMAIL: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w.+'-]+(?:@|%40)[\w
 static IPV4: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+(?:\.[0-9]+){3}|(?:ip|ec2)(?:-[0-9]{1,3}){4}"));
 static IPV6: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?-u:\b)[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}"));
 static DIGITS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]{12,}"));
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"%(?:25)*[0-9A-Fa-f]{2}"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{L}\p{N}]+"));
 static SCOPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)((?:subscriptions|projects)/)([\w-]+)"));
 
@@ -26,10 +27,13 @@ const LONGEST_NAME: usize = 12;
 
 pub struct Redactor {
     key: [u8; 32],
-    /// Names that no pattern can recognise, in lower case: people, clusters, projects.
-    accounts: RwLock<Set<String>>,
-    people: RwLock<Set<String>>,
+    /// Names that no pattern can recognise: clusters and projects, and people.
+    accounts: Learned,
+    people: Learned,
 }
+
+/// In lower case, each with whether it is secret. One that is not keeps the shorter names inside it from being replaced.
+type Learned = RwLock<Map<String, bool>>;
 
 impl Redactor {
     pub fn new(secret: &[u8]) -> Redactor {
@@ -38,18 +42,44 @@ impl Redactor {
     }
 
     pub fn learn_account(&self, name: &str) {
-        learn(&self.accounts, name);
+        learn(&self.accounts, name, true);
     }
 
     pub fn learn_person(&self, name: &str) {
-        learn(&self.people, name);
+        learn(&self.people, name, true);
+    }
+
+    /// A program's name, which stays whole unless it is a person's too.
+    pub fn learn_program(&self, name: &str) {
+        learn(&self.people, name, false);
     }
 
     fn stand_in(&self, kind: &str, secret: &str) -> String {
         format!("{kind}-{}", &blake3::keyed_hash(&self.key, secret.to_lowercase().as_bytes()).to_hex()[..8])
     }
 
+    /// For a stored value. If it was cut to length, its last word may be most of a secret that no pattern would know.
+    pub fn apply_to_value(&self, value: &str) -> String {
+        let may_be_cut = |limit: &usize| (limit - (char::MAX.len_utf8() - 1)..=*limit).contains(&value.len());
+        match [LONGEST_MESSAGE, LONGEST_FIELD].iter().any(may_be_cut) {
+            true => format!("{}…", self.apply(value.trim_end_matches(|c: char| !c.is_whitespace() && c != '/'))),
+            false => self.apply(value).into_owned(),
+        }
+    }
+
     pub fn apply<'a>(&self, original: &'a str) -> Cow<'a, str> {
+        let whole = self.replace_secrets(original);
+        // The digits of an escape such as %20 run on into whatever follows it.
+        let (mut text, mut copied) = (String::new(), 0);
+        for escape in ESCAPE.find_iter(&whole) {
+            text += &(self.replace_secrets(&whole[copied..escape.start()]) + escape.as_str());
+            copied = escape.end();
+        }
+        let text = if copied == 0 { whole } else { text + &self.replace_secrets(&whole[copied..]) };
+        if text == original { Cow::Borrowed(original) } else { Cow::Owned(text) }
+    }
+
+    fn replace_secrets(&self, original: &str) -> String {
         let swap = |text: &str, pattern: &Regex, kind: &str, secret: &dyn Fn(&str) -> Option<String>| {
             let replace = |found: &Captures| match secret(&found[0]) {
                 Some(secret) => self.stand_in(kind, &secret),
@@ -69,32 +99,32 @@ impl Redactor {
             found.parse::<Ipv6Addr>().ok().filter(|_| !found.ends_with(':') || found.len() > 6).map(|ip| ip.to_string())
         });
         let text = swap(&text, &DIGITS, "account", &|found| (found.len() == 12).then(|| found.to_owned()));
-        let text = self.swap_learned(&text, &self.people, "person");
-        if text == original { Cow::Borrowed(original) } else { Cow::Owned(text) }
+        self.swap_learned(&text, &self.people, "person")
     }
 
     /// Replaces the longest runs of whole words that are learned names.
-    fn swap_learned(&self, text: &str, learned: &RwLock<Set<String>>, kind: &str) -> String {
+    fn swap_learned(&self, text: &str, learned: &Learned, kind: &str) -> String {
         let learned = learned.read().unwrap_or_else(|poisoned| poisoned.into_inner());
         let words: Vec<_> = WORD.find_iter(text).collect();
         let (mut out, mut copied) = (String::new(), 0);
         for (at, first) in words.iter().enumerate() {
-            let mut ends = words[at..].iter().take(LONGEST_NAME).rev().map(|last| last.end());
+            let mut names = words[at..].iter().take(LONGEST_NAME).rev().map(|last| &text[first.start()..last.end()]);
             if first.start() >= copied
-                && let Some(end) = ends.find(|&end| learned.contains(&text[first.start()..end].to_lowercase()))
+                && let Some((name, is_secret)) =
+                    names.find_map(|name| Some((name, *learned.get(&name.to_lowercase())?)))
             {
                 out += &text[copied..first.start()];
-                out += &self.stand_in(kind, &text[first.start()..end]);
-                copied = end;
+                out += &if is_secret { self.stand_in(kind, name) } else { name.to_owned() };
+                copied = first.start() + name.len();
             }
         }
         out + &text[copied..]
     }
 }
 
-fn learn(names: &RwLock<Set<String>>, name: &str) {
+fn learn(names: &Learned, name: &str, is_secret: bool) {
     let name = name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-    names.write().unwrap_or_else(|poisoned| poisoned.into_inner()).insert(name);
+    *names.write().unwrap_or_else(|poisoned| poisoned.into_inner()).entry(name).or_default() |= is_secret;
 }
 
 #[cfg(test)]
@@ -114,6 +144,9 @@ mod tests {
         same("from 2001:DB8:0::1, twice", "2001:db8::1");
         same("assumed-role/Admin/Example.Operator is denied", "example.operator");
         same("user=someone%40example.com", "someone@example.com");
+        same("account%20444455556666", "444455556666");
+        same("from%252010.0.1.2", "10.0.1.2");
+        same("role%2Fexample.operator", "example.operator");
     }
 
     #[test]

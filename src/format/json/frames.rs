@@ -241,7 +241,7 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     fn take(&mut self, length: usize, number: Option<u64>, harvest: &mut Harvest) {
         match simdutf8::basic::from_utf8(&self.unread()[..length]) {
-            Ok(text) => take_record(self.tape.root(text), "", harvest),
+            Ok(text) => take_record(self.tape.root(text), Default::default(), harvest),
             Err(_) => self.reject_with("it is not UTF-8 text; save the file as UTF-8".into(), harvest),
         }
         harvest.place(|| (self.line(), number));

@@ -269,17 +269,16 @@ impl Columns {
             id: cell(Role::EventId).into(),
             shared_id: cell(Role::SharedEventId).into(),
             original_id: match tape.parse_whole(addendum) {
-                Some(json) => json.field("originalEventID"),
+                Some(json) => cloudtrail::member(json, "originalEventID"),
                 None if addendum.starts_with('{') => athena_struct::member(addendum, "originaleventid").into(),
                 None => addendum.into(),
             },
-            is_child: additional.contains("parentRequestID") || !additional.is_empty() && !additional.starts_with('{'),
+            is_child: additional.to_ascii_lowercase().contains("parentrequestid")
+                || !additional.is_empty() && !additional.starts_with('{'),
         };
         let count = match self.has(Role::Count).then(|| cell(Role::Count)) {
             Some("") => return Err("it has no count".into()),
-            Some(text) => Some(cells::whole_number(text, self.three_decimals).ok_or_else(|| {
-                format!("the count `{text}` is not a whole number; if a spreadsheet rounded it, export again")
-            })?),
+            Some(text) => Some(cells::whole_number(text, self.three_decimals).ok_or_else(|| cells::bad_count(text))?),
             None => None,
         };
         if !event.is_call() || count == Some(0) {

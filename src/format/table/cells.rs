@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use csv::ByteRecord;
 
-use crate::model::is_account_id;
+use crate::model::{is_account_id, words};
 
 /// Far above any account's real count, and low enough that sums cannot overflow.
 const LARGEST_COUNT: u64 = 1_000_000_000_000;
@@ -66,6 +66,17 @@ pub fn whole_number(text: &str, three_decimals: bool) -> Option<u64> {
         .or_else(with_decimals)
         .or_else(|| exact_exponent(text))
         .filter(|&number| number <= LARGEST_COUNT)
+}
+
+/// Why `text` is no count.
+pub fn bad_count(text: &str) -> String {
+    match text.replace([',', ' ', '_'], "").parse::<f64>() {
+        Ok(number) if number > LARGEST_COUNT as f64 => {
+            format!("the count `{text}` is past the limit of {}", words::count(LARGEST_COUNT))
+        }
+        Ok(number) if number < 0.0 => format!("the count `{text}` is negative"),
+        _ => format!("the count `{text}` is not a whole number; if a spreadsheet rounded it, export again"),
+    }
 }
 
 /// `5.32234E+05` is whole. `5.32E+05` has lost digits.

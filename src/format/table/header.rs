@@ -6,6 +6,7 @@ use std::str::FromStr;
 use csv::ByteRecord;
 
 use super::aws::{self, Role};
+use super::guard::Guard;
 use crate::format::azure::{self, Field};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -91,8 +92,8 @@ impl Layout {
         })
     }
 
-    pub(super) fn reader<R: Read>(&self, body: R) -> csv::Reader<R> {
-        reader(body, self.delimiter, 64 << 10)
+    pub(super) fn reader<R: Read>(&self, body: R) -> csv::Reader<Guard<R>> {
+        reader(Guard::new(body, self.delimiter, self.header_line + 1), self.delimiter, 64 << 10)
     }
 
     pub(super) fn line_of(&self, row: &ByteRecord) -> u64 {

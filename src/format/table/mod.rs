@@ -3,9 +3,10 @@
 pub mod athena_struct;
 mod aws;
 mod cells;
+mod guard;
 mod header;
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::sync::Arc;
 
 use csv::ByteRecord;
@@ -15,34 +16,11 @@ pub use header::{ColumnOverride, Layout, plain_name};
 use super::decode::Text;
 use super::harvest::{Crew, Harvest};
 use super::timestamp::{self, BadTime};
-use super::{DateOrder, LARGEST_RECORD, azure, wrappers};
+use super::{DateOrder, azure, wrappers};
 use header::Content;
 
 /// Rows are handed to other threads in blocks. The first one is also the sample that settles what columns hold.
 const BLOCK_BYTES: usize = 1 << 20;
-
-/// Watches the bytes that the CSV reader takes, which would itself accept an endless or unfinished row.
-struct Guard<R> {
-    bytes: R,
-    since_row: usize,
-    quotes: usize,
-    last: u8,
-}
-
-impl<R: Read> Read for Guard<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.since_row > LARGEST_RECORD {
-            let cause =
-                format!("a row is larger than the limit of {} MiB, or a quote is not closed", LARGEST_RECORD >> 20);
-            return Err(io::Error::other(cause));
-        }
-        let read = self.bytes.read(into)?;
-        self.since_row += read;
-        self.quotes += memchr::memchr_iter(b'"', &into[..read]).count();
-        self.last = into[..read].last().copied().unwrap_or(self.last);
-        Ok(read)
-    }
-}
 
 /// How the rows below a header are read.
 enum Plan {
@@ -52,25 +30,28 @@ enum Plan {
 }
 
 pub(super) fn read(head: &[u8], rest: &mut Text, layout: Layout, crew: &Crew) {
-    let guard = Guard { bytes: head[layout.body_start..].chain(rest), since_row: 0, quotes: 0, last: b'\n' };
-    let mut reader = layout.reader(guard);
+    let mut reader = layout.reader(head[layout.body_start..].chain(rest));
     let (layout, mut plan, mut row) = (Arc::new(layout), None, ByteRecord::new());
     let mut ended = false;
     while !ended {
         let (mut block, mut bytes) = (Vec::new(), 0);
-        while !ended && (bytes < BLOCK_BYTES || reader.get_ref().last != b'\n' && reader.is_done()) {
+        while !ended && (bytes < BLOCK_BYTES || !reader.get_ref().is_at_line_end() && reader.is_done()) {
             match reader.read_byte_record(&mut row) {
                 Ok(true) if layout.is_data(&row) => {
                     bytes += row.as_slice().len() + 8 * row.len();
                     block.push(cells::compact(&row));
                 }
                 Ok(more) => ended = !more,
-                Err(error) => return refuse(crew, format!("line {}: {error}", layout.line_of(&row))),
+                Err(error) => return refuse(crew, error.to_string()),
             }
             reader.get_mut().since_row = 0;
         }
         let guard = reader.get_ref();
-        let unfinished = guard.quotes % 2 == 1 && guard.last != b'\n' || guard.bytes.get_ref().1.has_fault();
+        let is_cut = guard.bytes.get_ref().1.has_fault();
+        if let Some(cause) = guard.swallowed().filter(|_| ended && !is_cut) {
+            return refuse(crew, cause);
+        }
+        let unfinished = is_cut || guard.is_in_quotes();
         if let Some(last) = block.pop_if(|_| ended && unfinished) {
             crew.here(|harvest| {
                 harvest.reject("the file ends in the middle of this row".into());
@@ -131,7 +112,7 @@ fn take_rows(rows: &[ByteRecord], layout: &Layout, plan: &Plan, harvest: &mut Ha
 fn take_row(row: &ByteRecord, layout: &Layout, plan: &Plan, harvest: &mut Harvest) -> Result<(), String> {
     match plan {
         Plan::Aws(columns) => columns.take(row, layout, harvest)?,
-        Plan::Embedded(column) => wrappers::take_embedded(cells::text(row, *column)?, "", harvest),
+        Plan::Embedded(column) => wrappers::take_embedded(cells::text(row, *column)?, Default::default(), harvest),
         Plan::Azure { fields, order } => {
             let mut activity = azure::Activity::default();
             for &(column, field) in fields {

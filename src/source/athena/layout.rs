@@ -43,8 +43,7 @@ impl PartitionKey {
         let values = match column.r#type().unwrap_or("").to_lowercase().as_str() {
             "date" => Values::Dates,
             "int" | "integer" | "bigint" | "smallint" | "tinyint" => Values::Numbers,
-            // A format that starts with the year sorts as time does.
-            _ => format.filter(|it| it.starts_with("%Y") && it.contains("%d")).map_or(Values::Text, Values::Formatted),
+            _ => format.map_or(Values::Text, Values::Formatted),
         };
         PartitionKey { name: column.name.to_lowercase(), values }
     }
@@ -67,6 +66,8 @@ impl PartitionKey {
         let (name, first, last) = (identifier(&self.name), days[0], days[days.len() - 1]);
         match &self.values {
             Values::Dates => format!("{name} BETWEEN DATE '{}' AND DATE '{}'", first.date(), last.date()),
+            Values::Formatted(format) if !format.starts_with("%Y") => self.among_days(days, &[format]),
+            // One that starts with the year sorts as time does.
             Values::Formatted(format) => {
                 let [first, last] =
                     [(first, "00"), (last, "23")].map(|(day, hour)| literal(&day.format(format).replace("HH", hour)));
@@ -111,8 +112,8 @@ impl Layout {
     /// Picks the days on which the calls of `window` may have been delivered. `None` if no key tells the date.
     pub fn days(&self, window: Window) -> Option<String> {
         let days: Vec<Time> = Window::new(window.start, window.end + LATE_DELIVERY).steps(DAY).collect();
-        let declared = self.keys.iter().find(|key| matches!(key.values, Values::Dates | Values::Formatted(_)));
-        let (None, Some(year)) = (declared, self.key(&["year"])) else {
+        let Some(year) = self.key(&["year"]) else {
+            let declared = self.keys.iter().find(|key| matches!(key.values, Values::Dates | Values::Formatted(_)));
             return declared.or(self.key(&DATE_KEYS)).map(|key| key.on_dates(&days));
         };
         let in_month = |days: &[Time]| {
@@ -128,5 +129,24 @@ impl Layout {
     pub fn accounts(&self, accounts: &[String]) -> Option<String> {
         let column = PartitionKey { name: "recipientaccountid".into(), values: Values::Text };
         (!accounts.is_empty()).then(|| self.key(&ACCOUNT_KEYS).unwrap_or(&column).among(accounts.to_vec()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_projected_format_is_followed_whatever_its_order_and_step() {
+        let day = Window::starting("2026-03-30".parse().unwrap(), DAY);
+        let cases = [
+            ("%Y/%m", "BETWEEN '2026/03' AND '2026/04'"),
+            ("%Y/%m/%d/HH", "BETWEEN '2026/03/30/00' AND '2026/04/02/23'"),
+            ("%d-%m-%Y", "IN ('01-04-2026', '02-04-2026', '30-03-2026', '31-03-2026')"),
+        ];
+        for (format, condition) in cases {
+            let keys = vec![PartitionKey { name: "at".into(), values: Values::Formatted(format.into()) }];
+            assert_eq!(Layout { keys, lacks: Vec::new() }.days(day), Some(format!("\"at\" {condition}")));
+        }
     }
 }

@@ -1,0 +1,126 @@
+//! Watches the bytes that the CSV reader takes. By itself that would accept an endless row, and let a stray quote
+//! swallow the rows after it.
+
+use std::io::{self, Read};
+
+use crate::format::LARGEST_RECORD;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    InQuotes,
+    /// It ends the cell, unless another follows.
+    AfterQuote,
+}
+
+pub struct Guard<R> {
+    pub bytes: R,
+    /// For the reader to reset at the end of each row.
+    pub since_row: usize,
+    delimiter: u8,
+    place: Place,
+    last: u8,
+    /// The line that the next bytes are on, and that of the quote which is open.
+    line: u64,
+    opened_on: u64,
+}
+
+fn line_feeds(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+impl<R> Guard<R> {
+    pub fn new(bytes: R, delimiter: u8, line: u64) -> Guard<R> {
+        Guard { bytes, since_row: 0, delimiter, place: Place::Outside, last: b'\n', line, opened_on: line }
+    }
+
+    pub fn is_at_line_end(&self) -> bool {
+        self.last == b'\n'
+    }
+
+    pub fn is_in_quotes(&self) -> bool {
+        self.place == Place::InQuotes
+    }
+
+    /// Why the file cannot be trusted, if a quote that is open at its end has taken in other lines.
+    pub fn swallowed(&self) -> Option<String> {
+        (self.is_in_quotes() && self.line - u64::from(self.is_at_line_end()) > self.opened_on).then(|| self.unclosed())
+    }
+
+    fn unclosed(&self) -> String {
+        format!("line {}: a quote is not closed, so the rows after it cannot be told apart", self.opened_on)
+    }
+
+    /// False if a quote that was opened on an earlier line ends in the middle of a cell, as a later one's opening does.
+    fn follow_quotes(&mut self, bytes: &[u8]) -> bool {
+        let is_border = |byte: u8| byte == self.delimiter || matches!(byte, b'\n' | b'\r');
+        let (mut at, mut opened) = (0, None);
+        while at < bytes.len() {
+            if self.place == Place::AfterQuote {
+                self.place = if bytes[at] == b'"' { Place::InQuotes } else { Place::Outside };
+                let spans_lines = || match opened {
+                    Some(opened) => line_feeds(&bytes[opened..at]) > 0,
+                    None => self.line + line_feeds(&bytes[..at]) > self.opened_on,
+                };
+                if self.place == Place::Outside && !is_border(bytes[at]) && bytes[at] != b' ' && spans_lines() {
+                    self.opened_on = opened.map_or(self.opened_on, |opened| self.line + line_feeds(&bytes[..opened]));
+                    return false;
+                }
+                at += 1;
+                continue;
+            }
+            let Some(quote) = memchr::memchr(b'"', &bytes[at..]).map(|found| at + found) else { break };
+            if self.place == Place::InQuotes {
+                self.place = Place::AfterQuote;
+            } else if is_border(quote.checked_sub(1).map_or(self.last, |before| bytes[before])) {
+                (self.place, opened) = (Place::InQuotes, Some(quote));
+            }
+            at = quote + 1;
+        }
+        self.line += line_feeds(bytes);
+        self.opened_on = opened.map_or(self.opened_on, |opened| self.line - line_feeds(&bytes[opened..]));
+        self.last = bytes.last().copied().unwrap_or(self.last);
+        true
+    }
+}
+
+impl<R: Read> Read for Guard<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.since_row > LARGEST_RECORD {
+            let (line, limit) =
+                (self.line.min(if self.is_in_quotes() { self.opened_on } else { u64::MAX }), LARGEST_RECORD >> 20);
+            let cause = format!("line {line}: a row is larger than the limit of {limit} MiB, or a quote is not closed");
+            return Err(io::Error::other(cause));
+        }
+        let read = self.bytes.read(into)?;
+        self.since_row += read;
+        if self.follow_quotes(&into[..read]) { Ok(read) } else { Err(io::Error::other(self.unclosed())) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stray_quote_is_found_wherever_the_reads_end() {
+        let cases = [
+            ("a,\"two\nlines, \"\"quoted\"\"\"\r\nb,5\" disk\n", None),
+            ("a,\"lenient\"tail\nb,\"cut", None),
+            ("a,b\nc,\"open\nd,e\n", Some(2)),
+            ("a,b\nc,\"open\nd,e\nf,\"again\n", Some(2)),
+            ("\"a\",\"b\n\"c\",\"d\"\n", Some(1)),
+        ];
+        for (text, line) in cases {
+            for size in 1..=text.len() {
+                let mut guard = Guard::new((), b',', 1);
+                let is_sound = text.as_bytes().chunks(size).all(|bytes| guard.follow_quotes(bytes));
+                assert_eq!(
+                    (!is_sound || guard.swallowed().is_some()).then_some(guard.opened_on),
+                    line,
+                    "{text} by {size}"
+                );
+            }
+        }
+    }
+}
