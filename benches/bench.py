@@ -23,6 +23,17 @@ def check_operations(who: str, got: Mapping[str, int], want: Mapping[str, int]) 
         raise InvalidRun(f"{who} has wrong totals, as (found, expected): {wrong}")
 
 
+def involved(report: Json) -> set[tuple[str, str]]:
+    """The account and name of each caller in an alarm. One cause can have many, of which one is the culprit."""
+    named: set[tuple[str, str]] = set()
+    for finding in report["findings"]:
+        if finding["severity"] != "info":
+            named.update((other["account"], other["caller"]) for other in finding["involved"])
+            if finding["culprit"]:
+                named.update((account, finding["culprit"]["caller"]) for account in finding["accounts"])
+    return named
+
+
 def check_report(report: Json, expected: Json) -> None:
     if report["total_calls"] != expected["total_calls"]:
         raise InvalidRun(f"analyze counts {report['total_calls']} calls, not {expected['total_calls']}")
@@ -36,6 +47,11 @@ def check_report(report: Json, expected: Json) -> None:
     for culprit in expected["culprits"]:
         if not any(name in blamed for name in culprit["names"]):
             raise InvalidRun(f"analyze does not name {culprit['names'][0]}")
+    named = involved(report)
+    if missed := [
+        f"{name} in {account}" for account, name in expected.get("involved", []) if (account, name) not in named
+    ]:
+        raise InvalidRun(f"analyze misses {len(missed)} of {len(expected['involved'])} callers, such as {missed[0]}")
 
 
 # Compared by identity, so that rows can cache what they share.
@@ -57,11 +73,29 @@ class Bench:
         shutil.rmtree(self.scratch / name, ignore_errors=True)
         return self.scratch / name
 
-    def ingest(self, store: Path, operations: Mapping[str, int], *sources: Path) -> Usage:
+    def ingest(self, store: Path, operations: Mapping[str, int], *sources: Path, since: str = "48h") -> Usage:
         usage, _ = timed([self.apihog, "ingest", *sources, "--store", store], self.scratch)
-        top = ["top", "--by", "operation", "--since", "48h", "--limit", "0", "--format", "json"]
+        self.check_store(store, operations, since)
+        return usage
+
+    def check_store(self, store: Path, operations: Mapping[str, int], since: str) -> None:
+        top = ["top", "--by", "operation", "--since", since, "--limit", "0", "--format", "json"]
         rows = json.loads(output_of([self.apihog, *top, "--store", store], self.scratch))
         check_operations("apihog", {row["operation"]: row["calls"] for row in rows}, operations)
+
+    def top_of_an_hour(self, store: Path, calls: int) -> Usage:
+        top = ["top", "--since", "1h", "--limit", "0", "--format", "json"]
+        usage, output = timed([self.apihog, *top, "--store", store], self.scratch)
+        if (counted := sum(row["calls"] for row in json.loads(output))) != calls:
+            raise InvalidRun(f"top counts {counted} calls in the last hour, not {calls}")
+        return usage
+
+    def five_rows(self, store: Path, operations: Mapping[str, int]) -> Usage:
+        sql = ["sql", "SELECT * FROM calls LIMIT 5", "--format", "json"]
+        usage, output = timed([self.apihog, *sql, "--store", store], self.scratch)
+        rows = json.loads(output)
+        if len(rows) != 5 or len({row["id"] for row in rows if row["operation"] in operations}) != 5:
+            raise InvalidRun(f"sql does not give five of the calls: {rows[:6]}")
         return usage
 
     def analyze(self, expected: Json, *arguments: str | Path) -> Usage:

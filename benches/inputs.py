@@ -14,7 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import derive
+import incidents
 import organisation
+import shapes
 from derive import Json
 
 BENCHES = Path(__file__).resolve().parent
@@ -54,6 +56,17 @@ RECIPES: dict[str, Callable[[Path, Path], Json]] = {
     "csv-6gb": lambda work, out: derive.athena_csv(cached(work, "trail-2m"), out, 3),
     "trail-20m": lambda work, out: derive.busier_trail(cached(work, "trail-2m"), out, 10),
     "parquet-20m": lambda work, out: peer_parquet(cached(work, "trail-2m"), out, 10),
+    "sessions-400k": lambda _, out: shapes.session_per_call(out, 1),
+    "sessions-4m": lambda _, out: shapes.session_per_call(out, 10),
+    "objects-300k": lambda _, out: shapes.object_per_call(out, 1),
+    "objects-3m": lambda _, out: shapes.object_per_call(out, 10),
+    "runaways-5": lambda _, out: shapes.runaway_everywhere(out, 1),
+    "runaways-50": lambda _, out: shapes.runaway_everywhere(out, 10),
+    "failing-500": lambda _, out: incidents.in_every_account(out, 500, "AccessDenied"),
+    "callers-100": lambda _, out: incidents.in_one_account(out, 100),
+    "callers-400": lambda _, out: incidents.in_one_account(out, 400),
+    "accounts-125": lambda _, out: incidents.in_every_account(out, 125),
+    "accounts-500": lambda _, out: incidents.in_every_account(out, 500),
 }
 
 

@@ -54,7 +54,7 @@ def active(rng: random.Random, account: int, is_ci: bool, hour: int) -> Iterator
 
 
 def write(out: Path) -> dict[str, Any]:
-    """Write out/calls.csv, and return the totals of its last 48 hours."""
+    """Write out/calls.csv, and return the totals of its last 48 hours and of its last one."""
     rng = random.Random(1)
     accounts = rng.sample(range(10**11, 10**12), ACCOUNTS)
     operations: Counter[str] = Counter()
@@ -63,6 +63,7 @@ def write(out: Path) -> dict[str, Any]:
         for hour in range(HOURS):
             if hour == HOURS - WINDOW:
                 operations.clear()
+            before_this_hour = operations.total()
             stamp = f"{START + timedelta(hours=hour):%Y-%m-%d %H:%M:%S}.000 UTC"
             for account in accounts:
                 for arn, address, rates in active(rng, account, account == accounts[0], hour):
@@ -73,4 +74,5 @@ def write(out: Path) -> dict[str, Any]:
                         operations[operation] += calls
                         file.write(f'{who},"{service}.amazonaws.com","{name}","","{calls}"\n')
     culprits = [{"operations": ["iam.GetUser"], "names": [RUNAWAY]}]
-    return {"total_calls": operations.total(), "operations": operations, "culprits": culprits}
+    total = operations.total()
+    return {"total_calls": total, "last_hour": total - before_this_hour, "operations": operations, "culprits": culprits}

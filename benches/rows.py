@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+import nights
 from bench import Bench
 from measure import InvalidRun, Usage, interleaved, size_of, typical
+from shapes import EVENTS, LATE, SESSION_DAYS
 
 NIGHTLY = Path(__file__).resolve().parent.parent / "tests/cases/nightly/agents-and-events-2019-03-21.csv"
 NIGHTLY_EXPECTED = {
@@ -20,16 +22,21 @@ NIGHTLY_EXPECTED = {
 # Ten times the input may take this many times as long and still count as linear.
 LINEAR = 12
 BUSY_CORES = 0.8 * min(2, os.cpu_count() or 1)
+# Fewer CPU-seconds than this are mostly start-up, and no base for a ratio.
+LEAST_CPU = 0.1
+NO_TARGET = "none"
 
 
 @dataclass(frozen=True)
 class Target:
     wanted: str
     measured: str
-    met: bool | None  # None when the peer it is compared with was left out
+    met: bool | None  # None with no target, or when the peer it is compared with was left out
 
 
 Result = tuple[dict[str, Usage], list[Target]]
+# Each step's job and its ceiling in megabytes, in the order that they run.
+Steps = dict[str, tuple[Callable[[], Usage], int]]
 
 
 def under_seconds(usage: Usage, limit: float, what: str = "") -> Target:
@@ -38,6 +45,16 @@ def under_seconds(usage: Usage, limit: float, what: str = "") -> Target:
 
 def under_megabytes(usage: Usage, limit: int) -> Target:
     return Target(f"under {limit:,} MB", f"{usage.megabytes:,.0f} MB", usage.megabytes < limit)
+
+
+def cpu_growth(small: Usage, large: Usage, limit: int, base: str) -> Target:
+    times = large.cpu / max(small.cpu, LEAST_CPU)
+    measured = f"{times:.1f} times" + (f" the floor of {LEAST_CPU} s" if small.cpu < LEAST_CPU else "")
+    return Target(f"at most {limit} times the CPU of {base}", measured, times <= limit)
+
+
+def of(step: str, target: Target) -> Target:
+    return Target(f"{step}: {target.wanted}", target.measured, target.met)
 
 
 @cache
@@ -142,6 +159,121 @@ def nightly(bench: Bench) -> Result:
     return usages, [under_seconds(usages["apihog"], 0.2), under_seconds(usages["apihog, with PNGs"], 1, "with PNGs")]
 
 
+def tenfold(bench: Bench, steps: Callable[[str], Steps], tenth: str, large: str) -> Result:
+    """Run the steps on an input and on ten times as much. The larger goes last, so its store is the one left."""
+    plans = {name: steps(name) for name in (tenth, large)}
+    jobs = {f"{step}, {name}": job for name, plan in plans.items() for step, (job, _) in plan.items()}
+    usages = interleaved(jobs, bench.runs)
+    targets = []
+    for step, (_, megabytes) in plans[large].items():
+        small, whole = usages[f"{step}, {tenth}"], usages[f"{step}, {large}"]
+        targets += [of(step, cpu_growth(small, whole, 15, "a tenth")), of(step, under_megabytes(whole, megabytes))]
+    return usages, targets
+
+
+def session_per_call(bench: Bench) -> Result:
+    store = bench.scratch / "store"
+
+    def steps(name: str) -> Steps:
+        events, expected = bench.input(name, EVENTS)
+        since = f"{SESSION_DAYS}d"
+        return {
+            "ingest": (lambda: bench.ingest(bench.fresh("store"), expected["ingested"], events, since=since), 500),
+            "analyze": (lambda: bench.analyze(expected, "--store", store), 500),
+            "top of an hour": (lambda: bench.top_of_an_hour(store, expected["last_hour"]), 150),
+        }
+
+    usages, targets = tenfold(bench, steps, "sessions-400k", "sessions-4m")
+    rollups, calls = size_of(store / "rollups"), size_of(store / "calls")
+    sizes = f"rollups/ has {rollups:,} bytes, {rollups / calls:.0%} of the {calls:,} in calls/"
+    return usages, [*targets, Target(NO_TARGET, sizes, None)]
+
+
+def object_per_call(bench: Bench) -> Result:
+    store = bench.scratch / "store"
+
+    def steps(name: str) -> Steps:
+        folder, expected = bench.input(name)
+        return {
+            "ingest": (lambda: bench.ingest(bench.fresh("store"), expected["ingested"], folder / EVENTS), 600),
+            "1,000 late calls": (lambda: bench.ingest(store, expected["operations"], folder / LATE), 250),
+            "analyze": (lambda: bench.analyze(expected, "--store", store), 500),
+            "sql, five rows": (lambda: bench.five_rows(store, expected["operations"]), 500),
+        }
+
+    usages, targets = tenfold(bench, steps, "objects-300k", "objects-3m")
+    share = usages["1,000 late calls, objects-3m"].cpu / usages["ingest, objects-3m"].cpu
+    late = Target("1,000 late calls: at most 10% of the CPU of their hour's ingest", f"{share:.1%}", share <= 0.1)
+    return usages, [*targets, late]
+
+
+def runaway_everywhere(bench: Bench) -> Result:
+    def steps(name: str) -> Steps:
+        events, expected = bench.input(name, EVENTS)
+        return {
+            "ingest": (lambda: bench.ingest(bench.fresh("store"), expected["ingested"], events), 500),
+            "analyze": (lambda: bench.analyze(expected, "--store", bench.scratch / "store", "--since", "24h"), 500),
+        }
+
+    return tenfold(bench, steps, "runaways-5", "runaways-50")
+
+
+def analysis_of(bench: Bench, name: str) -> Callable[[], Usage]:
+    """Ingest an input of counts into a store of its own, and return the job that analyses it."""
+    counts, expected = bench.input(name, "calls.csv")
+    store = bench.fresh(name)
+    bench.ingest(store, expected["operations"], counts)
+    return partial(bench.analyze, expected, "--store", store, "--since", "48h")
+
+
+def all_failing(bench: Bench) -> Result:
+    usages = interleaved({"apihog": analysis_of(bench, "failing-500")}, bench.runs)
+    cpu = usages["apihog"].cpu
+    return usages, [Target("under 15 CPU-seconds", f"{cpu:.2f} s", cpu < 15)]
+
+
+def many_findings(bench: Bench) -> Result:
+    pairs = {
+        "400 callers in one account": ("callers-100", "callers-400"),
+        "one program in 500 accounts": ("accounts-125", "accounts-500"),
+    }
+    usages = interleaved({name: analysis_of(bench, name) for pair in pairs.values() for name in pair}, bench.runs)
+    return usages, [
+        of(what, cpu_growth(usages[quarter], usages[whole], 6, "a quarter")) for what, (quarter, whole) in pairs.items()
+    ]
+
+
+def large_export(bench: Bench) -> Result:
+    counts, expected = bench.input("organisation", "calls.csv")
+    if "last_hour" not in expected:
+        raise InvalidRun(f"{counts.parent} is from an older generator; delete it")
+    jobs = {
+        "ingest": lambda: bench.ingest(bench.fresh("store"), expected["operations"], counts),
+        "top of an hour": lambda: bench.top_of_an_hour(bench.scratch / "store", expected["last_hour"]),
+    }
+    usages = interleaved(jobs, bench.runs)
+    return usages, [of(step, under_megabytes(usage, 300)) for step, usage in usages.items()]
+
+
+def second_night(bench: Bench) -> Result:
+    dense = f"{nights.FILES_ON_OLD_DAYS} files a region and day, but {nights.FILES_ON_LAST_TWO_DAYS} on the last two"
+    even = f"{nights.FILES_ON_EVEN_DAYS} files a region and day throughout"
+    usages, served, counts = {}, {}, []
+    for density, files_a_day in {dense: nights.DENSE, even: nights.EVEN}.items():
+        pairs = [nights.two_nights(bench, files_a_day) for _ in range(bench.runs)]
+        for number, runs in enumerate(zip(*pairs, strict=True), 1):
+            name = f"night {number}, {density}"
+            usages[name], served[name] = typical([night.usage for night in runs]), runs[-1].served
+            listed = "{keys:,} keys and {prefixes:,} prefixes listed, {files:,} files fetched".format_map(served[name])
+            counts.append(Target(NO_TARGET, f"{name}: {listed}", None))
+    share = served[f"night 2, {even}"]["keys"] / served[f"night 1, {even}"]["keys"]
+    return usages, [
+        of(f"night 2, {dense}", under_megabytes(usages[f"night 2, {dense}"], 300)),
+        Target(f"night 2, {even}: under 20% of the keys that night 1 listed", f"{share:.1%}", share < 0.2),
+        *counts,
+    ]
+
+
 ROWS: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "ingest-2m": ("Ingest of 2M events", ingest_2m),
     "ingest-20m": ("Ingest of 20M events", partial(ingest_large, "trail-20m", "trail-2m", "AWSLogs")),
@@ -155,4 +287,11 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "analyze-20m": ("Analysis of 20M stored calls", analyze_20m),
     "analyze-organisation": ("Analysis of 200 accounts, 16 days, a million sessions", analyze_organisation),
     "nightly": ("Analysis of a nightly export", nightly),
+    "session-per-call": ("4M calls in 37 days, each with its own session", session_per_call),
+    "object-per-call": ("3M calls in one hour, each on its own object", object_per_call),
+    "runaway-everywhere": ("Events of 50 accounts, each with a runaway", runaway_everywhere),
+    "all-failing": ("Analysis of 500 accounts, each with a failing caller", all_failing),
+    "many-findings": ("Analysis of hundreds of runaways", many_findings),
+    "large-export": ("An export of 3M rows of counts", large_export),
+    "second-night": ("Nightly runs on a trail of 100 accounts in 5 regions, 16 days", second_night),
 }

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from bench import PEERS, Bench
 from measure import InvalidRun, output_of
-from rows import ROWS, Result, Target
+from rows import NO_TARGET, ROWS, Result, Target
 
 VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 
@@ -62,7 +62,8 @@ def print_tables(results: dict[str, Result]) -> None:
     print("\n| Work | Target | Measured | Result |\n|---|---|---|---|")
     for title, (_, targets) in results.items():
         for target in targets:
-            print(f"| {title} | {target.wanted} | {target.measured} | {VERDICTS[target.met]} |")
+            verdict = "" if target.wanted == NO_TARGET else VERDICTS[target.met]
+            print(f"| {title} | {target.wanted} | {target.measured} | {verdict} |")
     print("\n| Work | Tool | Wall (s) | CPU (s) | Peak RSS (MB) |\n|---|---|--:|--:|--:|")
     for title, (usages, _) in results.items():
         for tool, usage in usages.items():

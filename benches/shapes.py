@@ -1,0 +1,115 @@
+"""Synthetic events in the shapes that make a store grow: no two calls alike, or trouble in every account.
+
+Each is a CSV that DuckDB writes from a query, and its right answers are DuckDB's own counts of that query.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from derive import Json
+
+HOUR = 3600
+DAY = 24 * HOUR
+FIRST_ACCOUNT = 111_100_000_000
+SESSION_DAYS = 37
+LATE_CALLS = 1000
+EVENTS = "events.csv.zst"
+LATE = "late.csv"
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Calls number `n`, from 0 up to `count`. The other fields are SQL on `n`."""
+
+    count: int
+    second: str
+    account: str = "0"
+    role: str = "'app-' || chr(97 + (n % 20)::int) || 'svc'"
+    session: str = "'worker'"
+    address: str = "'10.0.0.1'"
+    operation: str = "'Describe' || chr(65 + (n // 20 % 10)::int)"
+    resource: str = "''"
+    kept: str = "true"
+
+    def query(self) -> str:
+        columns = ", ".join(f'{sql} AS "{name}"' for name, sql in asdict(self).items() if name != "count")
+        return f"(FROM (SELECT n, {columns} FROM range({self.count}) AS numbers(n)) WHERE kept)"
+
+    def write(self, file: Path) -> None:
+        ask(f"""COPY (SELECT
+            strftime(TIMESTAMP '2026-03-01' + to_seconds("second"), '%Y-%m-%dT%H:%M:%SZ') AS eventtime,
+            md5('{file.name}' || n)::uuid AS eventid, 'ec2.amazonaws.com' AS eventsource, operation AS eventname,
+            'us-east-1' AS awsregion, address AS sourceipaddress, 'Boto3/1.34.1' AS useragent, resource,
+            format('arn:aws:sts::{{}}:assumed-role/{{}}/{{}}', {FIRST_ACCOUNT} + account, role, session) AS arn
+            FROM {self.query()}) TO '{file}' (FORMAT csv, HEADER)""")
+
+    def operations(self, since: int = 0) -> dict[str, int]:
+        return dict(
+            ask(f"""SELECT 'ec2.' || operation, count(*) FROM {self.query()} WHERE "second" >= {since} GROUP BY 1""")
+        )
+
+
+def ask(query: str) -> list[tuple[str, int]]:
+    import duckdb
+
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        return database.execute(query).fetchall()
+
+
+def totals(operations: Mapping[str, int]) -> Json:
+    return {"total_calls": sum(operations.values()), "operations": operations, "culprits": []}
+
+
+def session_per_call(out: Path, size: int) -> Json:
+    """37 days in 20 accounts. Every call has its own session and address, so a rollup can add up nothing."""
+    count, end = 400_000 * size, SESSION_DAYS * DAY
+    calls = Calls(
+        count,
+        second=f"n * {end} // {count}",
+        account="hash(n) % 20",
+        session="md5(n::varchar)",
+        address="format('10.{}.{}.{}', n >> 16 & 255, n >> 8 & 255, n & 255)",
+    )
+    calls.write(out / EVENTS)
+    return {
+        **totals(calls.operations(since=end - 2 * DAY)),
+        "ingested": calls.operations(),
+        "last_hour": sum(calls.operations(since=end - HOUR).values()),
+    }
+
+
+def object_per_call(out: Path, size: int) -> Json:
+    """One hour in which every call names its own object, and a few more calls of that hour that come late."""
+    count, resource = 300_000 * size, "'arn:aws:s3:::lake/events/part-' || md5(n::varchar)::uuid || '.parquet'"
+    on_time = Calls(count, second=f"n * {HOUR} // {count}", resource=resource)
+    late = Calls(LATE_CALLS, second="n * 3", resource=resource)
+    on_time.write(out / EVENTS)
+    late.write(out / LATE)
+    first, more = on_time.operations(), late.operations()
+    return {**totals({name: calls + more[name] for name, calls in first.items()}), "ingested": first}
+
+
+def runaway_everywhere(out: Path, size: int) -> Json:
+    """30 hours of accounts with ten callers. The first of each goes from 20 calls an hour to 1,000 for the last four."""
+    accounts = 5 * size
+    callers = 10 * accounts
+    hour, turn = f"n // {callers * 1000}", f"n // {callers} % 1000"
+    calls = Calls(
+        callers * 1000 * 30,
+        second=f"{hour} * {HOUR} + {turn} * 3",
+        account=f"n % {callers} // 10",
+        role="'svc-' || chr(97 + (n % 10)::int) || 'app'",
+        operation=f"'Describe' || n % {callers}",
+        resource="md5(n::varchar)",
+        kept=f"{turn} % 50 = 0 OR ({hour} >= 26 AND n % 10 = 0)",
+    )
+    calls.write(out / EVENTS)
+    return {
+        **totals(calls.operations(since=6 * HOUR)),
+        "ingested": calls.operations(),
+        "involved": [[str(FIRST_ACCOUNT + account), "svc-aapp"] for account in range(accounts)],
+    }
