@@ -128,14 +128,15 @@ class TestSources:
 
         assert_stored(apihog, job.place, of_records(job.records))
 
-    def test_a_file_that_lands_in_a_folder_three_days_old_is_found(self, apihog, job_anywhere):
+    def test_a_file_that_lands_in_a_folder_three_days_old_is_found_within_a_week(self, apihog, job_anywhere):
         job = job_anywhere
         job.configure("trail")
         for day in range(4):
             job.deliver(day, day_of_traffic(day, hours=[22]))
         job.run(3)
         job.deliver(0, day_of_traffic(0, hours=[21]))
-        job.run(3)
+        job.deliver(10, day_of_traffic(10, hours=[22]))
+        job.run(10)
 
         assert_stored(apihog, job.place, of_records(job.records))
 

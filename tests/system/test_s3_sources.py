@@ -32,17 +32,21 @@ def logs(s3, trail):
 
 @pytest.fixture(scope="module", autouse=True)
 def stalled(minio, tmp_path_factory):
-    """Ingests whose GET or PUT gets no reply. Their timeouts run out during the other tests, and the last one checks."""
+    """Ingests that get no reply, or SlowDown for ever. Their minute passes during the other tests; the last check."""
     ingests = {}
     with ExitStack() as stack:
-        for method, key in [("GET", "log.json.gz"), ("PUT", "store/calls/")]:
+        for fault, method, key, times in [
+            (Fault.STALL, "GET", "log.json.gz", 1),
+            (Fault.STALL, "PUT", "store/calls/", 1),
+            (Fault.SLOW_DOWN, "GET", "log.json.gz", None),
+        ]:
             s3 = S3Place(minio.new_bucket(), stack.enter_context(FaultProxy(minio.port)))
             apihog = stack.enter_context(closing(Apihog(tmp_path_factory.mktemp("stalled"), s3.proxy.url)))
             records = calls(20, T)
             s3.put("log.json.gz", log_file(records))
-            s3.proxy.inject(Fault.STALL, method=method, key=key)
+            s3.proxy.inject(fault, method=method, key=key, times=times)
             process = apihog.start("ingest", s3.url("log.json.gz"), "--store", s3.url("store"))
-            ingests[method] = apihog, s3, process, of_records(records)
+            ingests[fault, method] = apihog, s3, process, of_records(records)
         yield ingests
 
 
@@ -200,7 +204,8 @@ class TestFaults:
     )
     def test_an_object_that_cannot_be_had_is_a_gap_until_it_can(self, apihog, s3, logs, fault, said):
         key = s3.keys("AWSLogs/")[1]
-        s3.proxy.inject(fault, method="GET", key=key, times=None)
+        # An hour is not waited for.
+        s3.proxy.inject(fault, method="GET", key=key, times=None, retry_after="3600")
         ingest = ("ingest", s3.url("AWSLogs/"), "--store", s3.url("store"))
 
         warnings = [line for line in apihog.run(*ingest, expect=3).stderr.splitlines() if line.startswith("warning:")]
@@ -250,6 +255,24 @@ class TestAccess:
     def test_a_named_profile_wins_over_keys_in_the_environment(self, apihog, s3, logs, profile_key):
         assert from_apihog(apihog, s3.url("AWSLogs/"), "--profile", "audit") == logs
         assert self.keys_used(s3) == {profile_key}
+
+    def test_a_profile_that_assumes_a_role_needs_no_region(self, apihog, s3, logs, sts, profile_key, tmp_path):
+        (tmp_path / "config").write_text(f"[profile reader]\nsource_profile = audit\nrole_arn = {ROLE}\n")
+        apihog.env["AWS_CONFIG_FILE"] = str(tmp_path / "config")
+        del apihog.env["AWS_REGION"], apihog.env["AWS_DEFAULT_REGION"]
+
+        assert from_apihog(apihog, s3.url("AWSLogs/"), "--profile", "reader") == logs
+        assert {sts.roles.get(key) for key in self.keys_used(s3)} == {ROLE}
+
+    def test_a_profile_from_aws_login_fails_only_for_its_missing_token(self, apihog, s3, tmp_path):
+        (tmp_path / "config").write_text(f"[profile console]\nlogin_session = arn:aws:iam::{ACCOUNT}:user/auditor\n")
+        apihog.env["AWS_CONFIG_FILE"] = str(tmp_path / "config")
+
+        stderr = apihog.run("ingest", s3.url("AWSLogs/"), "--profile", "console", expect=2).stderr
+
+        assert "credentials-login" not in stderr
+        assert ".aws/login/cache" in stderr
+        assert s3.proxy.requests == []
 
     def test_a_profile_that_does_not_exist_is_named(self, apihog, s3, logs, profile_key):
         assert "audti" in apihog.run("ingest", s3.url("AWSLogs/"), "--profile", "audti", expect=2).stderr
@@ -397,7 +420,16 @@ class TestUrls:
 
 @pytest.mark.parametrize("method", ["GET", "PUT"])
 def test_a_request_that_gets_no_reply_times_out_and_is_retried(stalled, method):
-    apihog, s3, process, expected = stalled[method]
+    apihog, s3, process, expected = stalled[Fault.STALL, method]
     assert process.wait(120) == 0
     assert s3.proxy.faults() == [Fault.STALL]
     assert_stored(apihog, s3, expected)
+
+
+def test_a_request_that_gets_slow_down_for_ever_is_given_up_after_a_minute(stalled):
+    _, s3, process, _ = stalled[Fault.SLOW_DOWN, "GET"]
+    _, stderr = process.communicate(timeout=120)
+    assert process.returncode == 2
+    assert "SlowDown" in stderr
+    first, *_, last = (request.arrived for request in s3.proxy.requests if request.fault)
+    assert 45 < last - first < 75

@@ -2,14 +2,17 @@
 
 s3_proxy.inject(Fault.SLOW_DOWN, method="GET", key=".json.gz", times=2)
 s3_proxy.inject(Fault.ARCHIVED, method="GET", key=old_key, times=None)
+s3_proxy.inject(Fault.SLOW_DOWN, times=None, seconds=5)
+s3_proxy.inject(Fault.ACCESS_DENIED, listing="/eu-west-1/", times=None)
 s3_proxy.bucket_regions[bucket.name] = "eu-west-1"
 s3_proxy.requester_pays.add(bucket.name)
 """
 
 import http.client
 import re
+import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from email.utils import format_datetime
 from enum import Enum, auto
@@ -24,6 +27,7 @@ class Fault(Enum):
     ARCHIVED = auto()
     ACCESS_DENIED = auto()
     STORAGE_FULL = auto()
+    CONFLICT = auto()
     WRONG_REGION = auto()  # Set up through `bucket_regions`.
     RESET_MID_BODY = auto()  # Half the body, then a TCP reset.
     STALL_MID_BODY = auto()  # Half the body, then silence until the test ends.
@@ -37,6 +41,7 @@ ERRORS = {
     Fault.ARCHIVED: (403, "InvalidObjectState", "The operation is not valid for the object's storage class"),
     Fault.ACCESS_DENIED: (403, "AccessDenied", "Access Denied"),
     Fault.STORAGE_FULL: (507, "XMinioStorageFull", "Storage backend has reached its minimum free drive threshold."),
+    Fault.CONFLICT: (409, "OperationAborted", "A conflicting operation is in progress against this resource."),
     Fault.WRONG_REGION: (301, "PermanentRedirect", "The bucket must be addressed using the specified endpoint."),
 }
 HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding"}
@@ -51,6 +56,8 @@ class Request:
     headers: dict[str, str]  # Names in lower case.
     fault: Fault | None = None
     status: int | None = None  # From MinIO or of the injected error. None if there was neither.
+    listed: int = 0  # How many objects MinIO's listing gave.
+    arrived: float = field(default_factory=time.monotonic)
 
     @property
     def signed_region(self) -> str | None:
@@ -69,9 +76,21 @@ class Rule:
     method: str | None
     key: str
     times: int | None
+    listing: str = ""
+    seconds: float | None = None
+    retry_after: str | None = None
+    ends: float | None = None
 
     def applies_to(self, request: Request) -> bool:
-        return self.times != 0 and self.method in (None, request.method) and self.key in request.key
+        is_over = self.times == 0 or (self.ends is not None and request.arrived >= self.ends)
+        is_named = self.key in request.key and self.listing in request.query.get("prefix", "")
+        return not is_over and is_named and self.method in (None, request.method)
+
+    def strike(self, request: Request) -> None:
+        if self.times is not None:
+            self.times -= 1
+        if self.seconds is not None and self.ends is None:
+            self.ends = request.arrived + self.seconds
 
 
 class FaultProxy(LoopbackServer):
@@ -87,10 +106,23 @@ class FaultProxy(LoopbackServer):
         self._rules: list[Rule] = []
         self._minio_port = minio_port
 
-    def inject(self, fault: Fault, *, method: str | None = None, key: str = "", times: int | None = 1) -> None:
-        """Spoils the next `times` requests (all, if None) whose key contains `key`. The oldest rule goes first."""
+    def inject(
+        self,
+        fault: Fault,
+        *,
+        method: str | None = None,
+        key: str = "",
+        times: int | None = 1,
+        listing: str = "",
+        seconds: float | None = None,
+        retry_after: str | None = None,
+    ) -> None:
+        """Spoils the next `times` requests (all, if None) whose key contains `key`. The oldest rule goes first.
+
+        With `listing`, only listings whose prefix contains it. With `seconds`, only for so long after the first.
+        """
         with self.lock:
-            self._rules.append(Rule(fault, method, key, times))
+            self._rules.append(Rule(fault, method, key, times, listing, seconds, retry_after))
 
     def heal(self) -> None:
         """Forgets everything given to `inject`."""
@@ -111,7 +143,7 @@ class FaultProxy(LoopbackServer):
     def answer(self, exchange: Exchange) -> None:
         request = _describe(exchange)
         with self.lock:
-            request.fault = self._choose_fault(request)
+            request.fault, retry_after = self._choose_fault(request)
             self.requests.append(request)
         region = self.bucket_regions.get(request.bucket)
         region_header = {"x-amz-bucket-region": region} if region else {}
@@ -119,11 +151,13 @@ class FaultProxy(LoopbackServer):
         if request.fault in ERRORS:
             request.status, code, message = ERRORS[request.fault]
             error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
-            exchange.reply(request.status, error.encode(), {"content-type": "application/xml", **region_header})
+            wait = {"retry-after": retry_after} if retry_after else {}
+            exchange.reply(request.status, error.encode(), {"content-type": "application/xml", **region_header, **wait})
             return
 
         if request.fault is not Fault.STALL:
             request.status, headers, body = self._forward(exchange, request)
+            request.listed = 0 if request.key else body.count(b"<Contents>")
             if request.fault is None:
                 exchange.reply(request.status, body, headers | region_header)
                 return
@@ -133,18 +167,18 @@ class FaultProxy(LoopbackServer):
             self.closing.wait()
         exchange.reset()
 
-    def _choose_fault(self, request: Request) -> Fault | None:
+    def _choose_fault(self, request: Request) -> tuple[Fault | None, str | None]:
+        """The fault, and its Retry-After."""
         region = self.bucket_regions.get(request.bucket)
         if region and request.signed_region not in (region, None):
-            return Fault.WRONG_REGION
+            return Fault.WRONG_REGION, None
         if request.bucket in self.requester_pays and request.headers.get("x-amz-request-payer") != "requester":
-            return Fault.ACCESS_DENIED
+            return Fault.ACCESS_DENIED, None
         for rule in self._rules:
             if rule.applies_to(request):
-                if rule.times is not None:
-                    rule.times -= 1
-                return rule.fault
-        return None
+                rule.strike(request)
+                return rule.fault, rule.retry_after
+        return None, None
 
     def _forward(self, exchange: Exchange, request: Request) -> tuple[int, dict[str, str], bytes]:
         # Host is passed on unchanged, as the signature covers it.
@@ -155,8 +189,8 @@ class FaultProxy(LoopbackServer):
             body = response.read()
         returned = {name.lower(): value for name, value in response.getheaders() if name.lower() not in HOP_BY_HOP}
         if "last-modified" in returned and request.key in self.modified:
-            time = datetime.fromisoformat(self.modified[request.key])
-            returned["last-modified"] = format_datetime(time, usegmt=True)
+            modified = datetime.fromisoformat(self.modified[request.key])
+            returned["last-modified"] = format_datetime(modified, usegmt=True)
         return response.status, {"content-length": str(len(body)), **returned}, body
 
 

@@ -1,14 +1,15 @@
 """A receiver of JSON webhooks that can fail on demand."""
 
 import json
+import time
 from typing import Any
 
 from .loopback import Exchange, LoopbackServer
 
 
 class Webhook(LoopbackServer):
-    # A real webhook's path is its password. Tests can check that this never shows in output.
-    SECRET = "synthetic-webhook-secret"
+    # A real webhook's path is its password, in letters and digits. Tests can check that this never shows in output.
+    SECRET = "Synthetic0Webhook0Secret"
 
     def __init__(self) -> None:
         super().__init__()
@@ -17,15 +18,24 @@ class Webhook(LoopbackServer):
         self.refused: list[Any] = []
         # While set, messages get this HTTP status and go to `refused`.
         self.failing_with: int | None = None
+        self.reason = "failing on demand"
+        # Each of the next messages gets a 429 with one of these as its Retry-After, and goes to `refused`.
+        self.retry_after: list[str] = []
+        # When each request came, by `time.monotonic`.
+        self.arrivals: list[float] = []
 
     def answer(self, exchange: Exchange) -> None:
+        self.arrivals.append(time.monotonic())
         if (exchange.command, exchange.path) != ("POST", f"/{self.SECRET}"):
             exchange.reply(404, b"not found")
         elif exchange.headers.get_content_type() != "application/json":
             exchange.reply(415, b"not JSON")
+        elif self.retry_after:
+            self.refused.append(json.loads(exchange.body))
+            exchange.reply(429, b"rate_limited", {"retry-after": self.retry_after.pop(0)})
         elif self.failing_with:
             self.refused.append(json.loads(exchange.body))
-            exchange.reply(self.failing_with, b"failing on demand")
+            exchange.reply(self.failing_with, self.reason.encode())
         else:
             self.delivered.append(json.loads(exchange.body))
             exchange.reply(200, b"ok")

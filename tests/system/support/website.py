@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+import time
 import zlib
 from pathlib import Path
 
@@ -14,7 +15,14 @@ class Website(LoopbackServer):
         self.body = b""
         # The next GETs get these statuses. A 200 breaks halfway through its body.
         self.faults: list[int] = []
-        self.downloads = 0
+        # Sent with those that are errors.
+        self.retry_after: str | None = None
+        # When each GET came, by `time.monotonic`.
+        self.arrivals: list[float] = []
+
+    @property
+    def downloads(self) -> int:
+        return len(self.arrivals)
 
     def use_tls(self, folder: Path) -> Path:
         """Call this before serving. Gives the certificate, which is its own authority."""
@@ -35,11 +43,12 @@ class Website(LoopbackServer):
             "etag": f'"{zlib.crc32(self.body)}"',
             "last-modified": "Thu, 19 Mar 2026 01:00:00 GMT",
         }
-        self.downloads += exchange.command == "GET"
+        if exchange.command == "GET":
+            self.arrivals.append(time.monotonic())
         if exchange.command != "GET" or not self.faults:
             exchange.reply(200, self.body, headers)
         elif (status := self.faults.pop(0)) != 200:
-            exchange.reply(status)
+            exchange.reply(status, headers={"retry-after": self.retry_after} if self.retry_after else None)
         else:
             exchange.reply(200, self.body[: len(self.body) // 2], headers)
             exchange.reset()
