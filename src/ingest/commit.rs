@@ -39,7 +39,7 @@ pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, present: Time) 
     let pruned_before = store.watermark()?.calls;
     let merge = |(Bin { partition, parts }, pieces): (Bin, Pieces)| -> Result<Committed> {
         let mut done = Committed::default();
-        let mut sequence = if parts { store.parts_of(partition)? } else { store.calls_of(partition)? };
+        let mut sequence = if parts { store.parts_of(partition) } else { store.calls_of(partition) };
         for batch in pieces.portions(discarded) {
             let batch = batch?;
             done.newest = done.newest.max(batch.rows.iter().map(|row| row.time).filter(|it| *it <= present).max());

@@ -5,6 +5,8 @@ mod counts;
 mod export;
 mod spill;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Read};
 use std::sync::Mutex;

@@ -38,16 +38,20 @@ fn span_of(store: &Store, hour: &[Stored]) -> Result<Option<Window>> {
     Ok(hour.par_iter().map(span).collect::<Result<Vec<_>>>()?.into_iter().flatten().reduce(Window::hull))
 }
 
+/// An hour is left empty when its only call turns out to have begun in an earlier one.
+fn first_span<'a>(store: &Store, mut hours: impl Iterator<Item = &'a &'a [Stored]>) -> Result<Option<Window>> {
+    hours.find_map(|hour| span_of(store, hour).transpose()).transpose()
+}
+
 impl<'a> Catalog<'a> {
     pub fn of(store: &'a Store, now: Time) -> Result<Catalog<'a>> {
         let (segments, counts) = (store.segments()?, store.counts()?);
         let hour = |stored: &Stored| stored.segment.partition.hour;
         let hours: Vec<&[Stored]> = segments.chunk_by(|a, b| hour(a) == hour(b)).collect();
         let past = &hours[..hours.partition_point(|it| hour(&it[0]) < now + HOUR)];
-        let span = |hour: Option<&&[Stored]>| span_of(store, hour.copied().unwrap_or_default());
-        let (first, last) = rayon::join(|| span(hours.first()), || span(hours.last()));
+        let (first, last) = rayon::join(|| first_span(store, hours.iter()), || first_span(store, hours.iter().rev()));
         let (first, last) = (first?, last?);
-        let latest_events = if past.len() == hours.len() { last } else { span(past.last())? };
+        let latest_events = if past.len() == hours.len() { last } else { first_span(store, past.iter().rev())? };
         let exported = counts.iter().map(|(file, _)| file.window).filter(|window| window.start < now);
         let latest = exported.chain(latest_events).map(|window| window.end.ceil(MINUTE)).max();
         Ok(Catalog { store, events: first.into_iter().chain(last).reduce(Window::hull), segments, counts, latest, now })

@@ -67,7 +67,6 @@ fn walk(folder: &Path, above: &[PathBuf]) -> Found {
         Ok(listed) => listed,
         Err(cause) => return unlisted(folder, cause),
     };
-    let own_name = real.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let (above, spelled) = ([above, &[real]].concat(), spellings(folder));
     let add = |mut found: Found, entry: &DirEntry| {
         let (name, path) = (entry.file_name(), entry.path());
@@ -75,10 +74,15 @@ fn walk(folder: &Path, above: &[PathBuf]) -> Found {
         match entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) }) {
             _ if name.starts_with('.') => {}
             Ok(it) if it.is_file() => found.inputs.push(describe(path, &spelled, &name, &it, false)),
-            Ok(it) if it.is_dir() && trail::is_beside_trail(&own_name, &name) => {
-                found.passed_over += walk(&path, &above).inputs.len() as u64
+            Ok(it) if it.is_dir() => {
+                let mut inner = walk(&path, &above);
+                if trail::is_beside_trail(&name) {
+                    // Unless it is only the prefix of a trail.
+                    let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
+                    inner.passed_over += beside.count() as u64;
+                }
+                found = found.joined(inner);
             }
-            Ok(it) if it.is_dir() => found = found.joined(walk(&path, &above)),
             Ok(_) => {}
             Err(cause) => found = found.joined(unlisted(&path, cause)),
         }

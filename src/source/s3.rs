@@ -97,7 +97,7 @@ fn explore(bucket: &Arc<Bucket>, folder: &str, depth: usize) -> Result<(Found, V
         [.., last] => (in_logs && is_account_id(last), in_logs || depth < DEEPEST_TRAIL_PREFIX),
         [] => (false, true),
     };
-    let is_beside = names.windows(2).any(|pair| trail::is_beside_trail(pair[0], pair[1]));
+    let is_beside = names.windows(2).any(|pair| is_account_id(pair[0]) && trail::is_beside_trail(pair[1]));
     match trail::split(folder).map(|(_, below)| below.matches('/').count()) {
         Some(1) => return Ok((Found::default(), vec![folder.to_owned()])),
         None if leads_to_regions && !is_beside => {}

@@ -23,10 +23,10 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
     (region.contains('-') && region.ends_with(|last: char| last.is_ascii_digit())).then_some((account, below))
 }
 
-/// Whether an account's folder of this name has digests or the like, which are no calls.
-pub fn is_beside_trail(account: &str, name: &str) -> bool {
+/// Whether a folder is named like those that have digests and the like, which are no calls.
+pub fn is_beside_trail(name: &str) -> bool {
     let siblings = ["Digest", "Insight", "Aggregated", "NetworkActivity", "Lake"];
-    is_account_id(account) && name.strip_prefix("CloudTrail-").is_some_and(|kind| siblings.contains(&kind))
+    name.strip_prefix("CloudTrail-").is_some_and(|kind| siblings.contains(&kind))
 }
 
 pub fn account(path: &str) -> Option<&str> {

@@ -20,8 +20,8 @@ pub fn group_of(id: u128) -> u64 {
 
 impl Store {
     /// For adding records to an hour. Their groups must then be given to [`Store::join_parts`].
-    pub fn parts_of(&self, partition: Partition) -> Result<Sequence<'_>> {
-        Sequence::open(self, PARTS, partition)
+    pub fn parts_of(&self, partition: Partition) -> Sequence<'_> {
+        Sequence::new(self, PARTS, partition)
     }
 
     /// Derives the calls of `groups` in and around the `touched` hours, and says by how many the store's calls grew.
@@ -77,7 +77,7 @@ impl Store {
                 calls.rows.push(Row { profile, ..first });
             }
         }
-        let replace = |(hour, calls)| self.calls_of(Partition { hour, provider })?.replace(calls, &is_wanted);
+        let replace = |(hour, calls)| self.calls_of(Partition { hour, provider }).replace(calls, &is_wanted);
         hours.into_iter().map(replace).sum()
     }
 }

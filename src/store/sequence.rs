@@ -17,17 +17,17 @@ pub struct Sequence<'a> {
     store: &'a Store,
     area: &'static str,
     partition: Partition,
-    /// The files that were there at first, but for the last, which may still take ids.
-    unread: Vec<(u32, Entry)>,
-    /// The ids in each full file, so that only one which has a row's id is read whole.
-    full: BTreeMap<u32, Vec<u128>>,
+    /// The version and ids of each full file, so that only one which has a row's id is read whole.
+    full: BTreeMap<u32, (String, Vec<u128>)>,
+    /// The first file that is not known to be full.
     last: u32,
+    /// Of every row that has been seen, since a copy may be in another file than its call.
+    copy_ids: Set<u128>,
 }
 
 /// Rows on their way through the files.
 struct Change<'a> {
     pending: Batch,
-    copy_ids: Set<u128>,
     /// Stored rows that are replaced, whatever their merit, or deleted.
     is_outdated: &'a dyn Fn(u128) -> bool,
 }
@@ -44,18 +44,14 @@ struct Merged {
 
 impl Store {
     /// For adding calls to an hour.
-    pub fn calls_of(&self, partition: Partition) -> Result<Sequence<'_>> {
-        Sequence::open(self, CALLS, partition)
+    pub fn calls_of(&self, partition: Partition) -> Sequence<'_> {
+        Sequence::new(self, CALLS, partition)
     }
 }
 
 impl<'a> Sequence<'a> {
-    pub(super) fn open(store: &'a Store, area: &'static str, partition: Partition) -> Result<Sequence<'a>> {
-        let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, area)?.number, entry));
-        let mut unread: Vec<_> = store.blobs.list(&partition.folder(area))?.into_iter().filter_map(numbered).collect();
-        unread.sort_unstable_by_key(|(number, _)| *number);
-        let last = unread.pop().map_or(0, |(number, _)| number);
-        Ok(Sequence { store, area, partition, unread, full: BTreeMap::new(), last })
+    pub(super) fn new(store: &'a Store, area: &'static str, partition: Partition) -> Sequence<'a> {
+        Sequence { store, area, partition, full: BTreeMap::new(), last: 0, copy_ids: Set::default() }
     }
 
     /// Says how many of the rows were new.
@@ -64,14 +60,40 @@ impl<'a> Sequence<'a> {
     }
 
     /// The same, after deleting the stored rows whose ids are outdated. Gives the change in the number of rows.
-    pub(super) fn replace(&mut self, mut pending: Batch, is_outdated: &dyn Fn(u128) -> bool) -> Result<i64> {
-        for (number, entry) in std::mem::take(&mut self.unread) {
-            let ids = self.store.read(&entry, Shape::Calls, |file| file.decode_only(&merge::LOGGED_IDS))?;
-            self.full.extend(ids.map(|ids| (number, self.ids_in(&ids))));
+    pub(super) fn replace(&mut self, pending: Batch, is_outdated: &dyn Fn(u128) -> bool) -> Result<i64> {
+        self.read_full_files()?;
+        let mut added = self.apply(Change { pending, is_outdated })?;
+        // Meanwhile another writer may have shown, in a full file, that a row just added is only a copy.
+        while !self.full.is_empty() && self.read_full_files()? {
+            added += self.apply(Change { pending: Batch::default(), is_outdated: &|_| false })?;
         }
-        let (copy_ids, mut added) = (merge::copy_ids(&pending, self.partition.provider), 0);
-        merge::drop_copies(&mut pending, &copy_ids);
-        let mut change = Change { pending, copy_ids, is_outdated };
+        Ok(added)
+    }
+
+    /// Reads those that are new or have changed, and says whether they told of more copies.
+    fn read_full_files(&mut self) -> Result<bool> {
+        let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, self.area)?.number, entry));
+        let listed = self.store.blobs.list(&self.partition.folder(self.area))?;
+        let (mut files, copies): (BTreeMap<u32, Entry>, _) =
+            (listed.into_iter().filter_map(numbered).collect(), self.copy_ids.len());
+        self.last = self.last.max(files.pop_last().map_or(0, |(number, _)| number));
+        files.retain(|number, entry| self.full.get(number).is_none_or(|(version, _)| *version != entry.version));
+        for (number, entry) in files {
+            if let Some(rows) = self.store.read(&entry, Shape::Calls, |file| file.decode_only(&merge::LOGGED_IDS))? {
+                self.note_full(number, entry.version, &rows);
+            }
+        }
+        Ok(self.copy_ids.len() > copies)
+    }
+
+    fn note_full(&mut self, number: u32, version: String, rows: &Batch) {
+        self.copy_ids.extend(merge::copy_ids(rows, self.partition.provider));
+        self.full.insert(number, (version, rows.rows.iter().map(|row| row.value).collect()));
+    }
+
+    fn apply(&mut self, mut change: Change) -> Result<i64> {
+        self.copy_ids.extend(merge::copy_ids(&change.pending, self.partition.provider));
+        let mut added = 0;
         for number in self.concerned(&change) {
             added += self.merge_into(number, &mut change)?.0;
         }
@@ -85,18 +107,14 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    fn ids_in(&self, batch: &Batch) -> Vec<u128> {
-        batch.rows.iter().map(|row| row.value).chain(merge::copy_ids(batch, self.partition.provider)).collect()
-    }
-
     /// The full files that a change has anything to do with.
-    fn concerned(&self, Change { pending, copy_ids, is_outdated }: &Change) -> Vec<u32> {
+    fn concerned(&self, Change { pending, is_outdated }: &Change) -> Vec<u32> {
         if self.full.is_empty() {
             return Vec::new();
         }
-        let ids: Set<u128> = pending.rows.iter().map(|row| row.value).chain(copy_ids.iter().copied()).collect();
+        let ids: Set<u128> = pending.rows.iter().map(|row| row.value).chain(self.copy_ids.iter().copied()).collect();
         let concerned =
-            self.full.iter().filter(|(_, known)| known.iter().any(|id| ids.contains(id) || is_outdated(*id)));
+            self.full.iter().filter(|(_, (_, known))| known.iter().any(|id| ids.contains(id) || is_outdated(*id)));
         concerned.map(|(number, _)| *number).collect()
     }
 
@@ -112,29 +130,29 @@ impl<'a> Sequence<'a> {
             Ok((merged.is_changed.then(|| encode(&merged.rows, Shape::Calls, merged.is_full)).transpose()?, merged))
         })?;
         change.pending.rows = merged.left;
-        if let Some(version) = version.filter(|_| merged.is_changed && self.area == CALLS) {
+        let version = version.unwrap_or_default();
+        if merged.is_changed && self.area == CALLS {
             self.store.roll_up(segment, &merged.rows, &version)?;
         }
         if merged.is_full {
-            self.full.insert(number, self.ids_in(&merged.rows));
+            self.note_full(number, version, &merged.rows);
         }
         Ok((merged.added, merged.is_full))
     }
 
     /// It changes nothing but `rows`, since after a lost race it is done again.
-    fn merged(&self, mut rows: Batch, was_full: bool, Change { pending, copy_ids, is_outdated }: &Change) -> Merged {
+    fn merged(&self, mut rows: Batch, was_full: bool, Change { pending, is_outdated }: &Change) -> Merged {
         let (rows_before, digest_before) = (rows.rows.len(), rows.digest());
         let room = if was_full { 0 } else { self.store.full_weight.saturating_sub(rows.weight()) };
         let fitting = fitting(pending, room);
         let (mut taken, mut left) = (Vec::new(), Vec::new());
         if fitting < pending.rows.len() {
-            let first = pending.rows[..fitting].iter().map(|row| row.value);
-            let ids: Set<u128> = self.ids_in(&rows).into_iter().chain(first).collect();
+            let ids: Set<u128> = rows.rows.iter().chain(&pending.rows[..fitting]).map(|row| row.value).collect();
             (taken, left) = pending.rows.iter().partition(|row| ids.contains(&row.value));
         }
         rows.rows.retain(|row| !is_outdated(row.value));
-        merge::drop_copies(&mut rows, copy_ids);
         rows.append_rows(pending, if left.is_empty() { &pending.rows } else { &taken });
+        merge::drop_copies(&mut rows, &self.copy_ids);
         merge::settle(&mut rows, self.partition.provider);
         let (added, is_full) = (rows.rows.len() as i64 - rows_before as i64, was_full || !left.is_empty());
         Merged { is_changed: is_full != was_full || rows.digest() != digest_before, rows, is_full, added, left }

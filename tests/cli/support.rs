@@ -186,3 +186,16 @@ pub fn every(gap: f64, seconds: std::ops::Range<i64>) -> impl Iterator<Item = f6
         .map(move |number| seconds.start as f64 + f64::from(number) * gap)
         .take_while(move |it| *it < seconds.end as f64)
 }
+
+/// The same call, made in a session of `role`.
+pub fn in_session(mut event: Value, role: &str, session: &str) -> Value {
+    event["userIdentity"] =
+        json!({"type": "AssumedRole", "arn": format!("arn:aws:sts::{ACCOUNT}:assumed-role/{role}/{session}")});
+    event
+}
+
+/// `record`, with the keys of `more` set.
+pub fn with(mut record: Value, more: Value) -> Value {
+    record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    record
+}

@@ -1,0 +1,104 @@
+//! A model-based test: however the records of random calls are filed, ordered, raced and killed, the store ends with
+//! the calls that were made, row for row as after one clean ingest.
+
+mod calls;
+mod chaos;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::{Progress, Settings, ingest};
+use crate::blob::{Access, Blobs, Scratch};
+use crate::model::{Dim, Time};
+use crate::source::{self, Found, Reach};
+use crate::store::Store;
+use crate::store::parquet::Shape;
+use chaos::Chaos;
+
+const SEEDS: u64 = 12;
+/// A file is full after a handful of calls.
+const FULL_WEIGHTS: std::ops::Range<usize> = 300..2500;
+
+struct Silent;
+
+impl Progress for Silent {
+    fn expect(&self, _: u64) {}
+    fn advance(&self, _: u64) {}
+    fn finish(&self) {}
+    fn say(&self, _: &str) {}
+    fn warn(&self, _: &str) {}
+}
+
+fn run(store: &Store, files: &[String]) -> anyhow::Result<()> {
+    let now = "2026-04-01".parse().unwrap();
+    let found = files.iter().map(|file| source::find(file, &Access::default(), Reach::default(), now).unwrap());
+    let tally = ingest(store, found.fold(Found::default(), Found::joined), &Settings::default(), now, &Silent)?;
+    assert_eq!((tally.rejected, tally.not_a_call), (0, 0));
+    Ok(())
+}
+
+/// Each call's provider, time and id, and its fields.
+fn stored(store: &Store) -> Vec<(&'static str, Time, u128, [String; Dim::STORED])> {
+    let mut rows = Vec::new();
+    for stored in store.segments().unwrap() {
+        let provider = stored.segment.partition.provider.name();
+        for chunk in store.scan_segment(&stored, false, Shape::Calls.dims(), true).unwrap().1 {
+            let row = |row| (provider, Time(chunk.times[row]), chunk.id(row), chunk.fields(row).map(String::from));
+            rows.extend((0..chunk.times.len()).map(row));
+        }
+    }
+    rows.sort();
+    rows
+}
+
+fn write(folder: &Path, name: &str, records: &[String]) -> String {
+    std::fs::write(folder.join(name), records.join("\n")).unwrap();
+    folder.join(name).display().to_string()
+}
+
+/// Gives how many races were lost, how many runs were killed, and how many files were not the first of their hour.
+fn check(seed: u64) -> [usize; 3] {
+    let (mut random, folder) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
+    let (mut records, made) = calls::random(&mut random);
+    let clean = Store::on(Arc::new(Scratch::new().unwrap()));
+    run(&clean, &[write(folder.path(), "all", &records)]).unwrap();
+    let mut found = BTreeMap::new();
+    for (provider, time, _, fields) in stored(&clean) {
+        *found.entry((provider, time, fields[Dim::Outcome as usize] == "failed")).or_default() += 1;
+    }
+    assert_eq!(found, made, "seed {seed}");
+
+    random.shuffle(&mut records);
+    let mut files = Vec::new();
+    for (number, some) in records.chunks(random.usize(4..16)).enumerate() {
+        let redelivered = random.choose_multiple(&records, 2).into_iter().filter(|it| !some.contains(it));
+        files.push(write(folder.path(), &number.to_string(), &Vec::from_iter(some.iter().chain(redelivered).cloned())));
+    }
+    let mut runs: Vec<Vec<String>> = files.chunks(random.usize(1..4)).map(<[String]>::to_vec).collect();
+    runs.push(random.choose_multiple(files, 3));
+    random.shuffle(&mut runs);
+    let (blobs, full_weight): (Arc<dyn Blobs>, _) = (Arc::new(Scratch::new().unwrap()), random.usize(FULL_WEIGHTS));
+    let store_on = move |blobs| {
+        let mut store = Store::on(blobs);
+        store.full_weight = full_weight;
+        store
+    };
+    let [races, kills] = Chaos::play(blobs.clone(), random, runs, move |blobs, files| run(&store_on(blobs), files));
+
+    let messy = store_on(blobs);
+    assert_eq!(stored(&messy), stored(&clean), "seed {seed}");
+    assert_eq!(messy.verify().unwrap().problems, [""; 0], "seed {seed}");
+    [races, kills, messy.segments().unwrap().iter().filter(|it| it.segment.number > 0).count()]
+}
+
+#[test]
+fn any_filing_order_race_and_kill_gives_the_calls_of_one_clean_ingest() {
+    let seeds = std::env::var("APIHOG_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    // On one thread, a seed always plays out the same way.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build().unwrap();
+    let met = pool.install(|| (0..seeds).map(check).reduce(|a, b| [0, 1, 2].map(|at| a[at] + b[at])));
+    assert!(met.unwrap().iter().all(|times| *times as u64 >= seeds), "too few races, kills or files: {met:?}");
+}
