@@ -20,6 +20,7 @@ CREATE EXTERNAL TABLE calls (
     `via` string,
     `recipient_account` string,
     `namespace` string,
+    `category` string,
     `resource` string,
     `message` string,
     `log_id` string,
