@@ -14,6 +14,8 @@ use crate::model::Time;
 
 /// How much of a webhook's reason for refusing is shown.
 const LONGEST_REASON: u64 = 200;
+/// A word of it that shares this many bytes with the URL is not shown, however the rest is escaped.
+const SHORTEST_SECRET: usize = 6;
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
@@ -175,7 +177,8 @@ fn reason(reply: Response<Body>, url: &str) -> String {
     let mut body = Vec::new();
     reply.into_body().into_reader().take(LONGEST_REASON).read_to_end(&mut body).ok();
     let body = String::from_utf8_lossy(&body);
-    let quotes_url = |word: &str| word.split(|c: char| !c.is_alphanumeric()).any(|it| it.len() > 4 && url.contains(it));
+    let is_in_url = |piece: &[u8]| memchr::memmem::find(url.as_bytes(), piece).is_some();
+    let quotes_url = |word: &str| word.as_bytes().windows(SHORTEST_SECRET).any(is_in_url);
     let words: Vec<&str> = body.split_whitespace().map(|word| if quotes_url(word) { "…" } else { word }).collect();
     if words.is_empty() { String::new() } else { format!(" ({})", words.join(" ")) }
 }

@@ -5,6 +5,7 @@ use super::excuses::Suspect;
 use super::series::tuning::SCALES_HELD;
 use super::series::{Baseline, Span, overlap};
 use super::slice::NEARLY_ALL;
+use super::traffic::Member;
 use super::{Cell, Traffic};
 use crate::caller::agents::{is_program, program};
 use crate::model::evidence::{Basis, Excuse};
@@ -18,41 +19,34 @@ const CLEARLY: f64 = 0.4;
 pub fn moved(suspect: &Suspect) -> Option<Excuse> {
     let Suspect { case, cells, candidate, .. } = suspect;
     let (here, operation, stopped) = (case.traffic, candidate.slice.operation(), candidate.kind == Kind::Silence);
-    let own: Vec<&Cell> = cells.iter().copied().filter(|cell| cell.operation == operation).collect();
-    let [agent, user_agent] = [Dim::Agent, Dim::UserAgent]
-        .map(|dim| here.facts.name(here.main(own.iter().copied(), &candidate.active_span(), dim)));
-    let (change, is_named) = (shift(here, &own, candidate, !stopped)?, is_program(user_agent));
+    let own: Vec<Cell> = cells.iter().filter(|cell| cell.operation == operation).map(|cell| **cell).collect();
+    let [agent, user_agent] =
+        [Dim::Agent, Dim::UserAgent].map(|dim| here.facts.name(here.main(&own, &candidate.active_span(), dim)));
+    let (change, is_named) = (shift(here, &own, |_| true, candidate, !stopped)?, is_program(user_agent));
+    let day_before = here.timeline.before(candidate.span().start.saturating_sub(1), DAY);
     let mut sides: Vec<(f64, &Traffic, Sym)> = Vec::new();
-    for other in case.everywhere.iter().filter(|other| other.provider == here.provider) {
+    // Failures do not move between accounts.
+    let accounts = if candidate.failing.is_some() { std::slice::from_ref(here) } else { case.everywhere };
+    for other in accounts.iter().filter(|other| other.provider == here.provider) {
         let is_here = other.account == here.account;
-        for stream in other.of_operation(operation).filter(|_| is_here || candidate.failing.is_none()) {
+        for stream in other.of_operation(operation) {
             let is_namesake = stream[0].caller == own[0].caller;
             let is_alike = program(other.name(&stream[stream.len() - 1], Dim::Agent)) == program(agent);
-            // A library is in many programs, so it shows only a rename: a new name, in the same account.
-            let is_new = |cells: &[&Cell]| {
-                Traffic::calls(
-                    cells.iter().copied(),
-                    &here.timeline.before(candidate.span().start.saturating_sub(1), DAY),
-                ) == 0.0
-            };
-            let could_be_renamed = is_here && (is_alike || candidate.basis == Basis::Lease);
-            if !(is_namesake || is_alike && is_named || could_be_renamed) {
-                continue;
-            }
             // Attempts, so that a victim whose calls are throttled away has not moved.
-            let mut theirs: Vec<&Cell> = stream.iter().collect();
-            theirs.retain(|cell| candidate.failing.is_none_or(|code| other.profile(cell)[Dim::Error] == code));
+            let counts = |cell: &Cell| candidate.failing.is_none_or(|code| other.profile(cell)[Dim::Error] == code);
+            // A library is in many programs, so it shows only a rename: a new name, in the same account.
+            let is_new = || !Traffic::during(if stopped { stream } else { &own }, &day_before).iter().any(counts);
+            let is_renamed = || is_here && (is_alike || candidate.basis == Basis::Lease) && is_new();
             let opposite = match candidate.slice.pin(Dim::Region) {
                 _ if is_namesake && is_here && candidate.slice.is_member() => {
-                    failover(here, &theirs, candidate, change)
+                    failover(here, stream.iter().filter(|cell| counts(cell)), candidate, change)
                 }
                 Some(region) if is_namesake && is_here => {
-                    theirs.retain(|cell| other.profile(cell)[Dim::Region] != region);
-                    shift(other, &theirs, candidate, stopped)
+                    shift(here, stream, |it| counts(it) && here.profile(it)[Dim::Region] != region, candidate, stopped)
                 }
                 _ if is_namesake && is_here => None,
-                _ if is_namesake || is_alike && is_named || is_new(if stopped { &theirs } else { &own }) => {
-                    shift(other, &theirs, candidate, stopped)
+                _ if is_namesake || is_alike && is_named || is_renamed() => {
+                    shift(other, stream, counts, candidate, stopped)
                 }
                 _ => None,
             };
@@ -65,30 +59,45 @@ pub fn moved(suspect: &Suspect) -> Option<Excuse> {
         .then(|| Excuse::Move { caller: other.facts.show(caller), account: other.facts.show(other.account) })
 }
 
-fn rate(traffic: &Traffic, cells: &[&Cell], span: &Span) -> f64 {
-    ratio(Traffic::calls(cells.iter().copied(), span), traffic.timeline.hours(span))
-}
-
 /// The calls an hour of the one member that stopped as the candidate began.
-fn failover(traffic: &Traffic, stream: &[&Cell], candidate: &Candidate, change: f64) -> Option<f64> {
-    let just_before = traffic.timeline.before(candidate.span().start, SCALES_HELD * HOUR);
-    let members = traffic.members(stream.iter().copied());
-    let stopped = members.iter().filter(|it| rate(traffic, &it.cells, candidate.span()) <= (1.0 - NEARLY_ALL) * change);
-    stopped
-        .map(|it| rate(traffic, &it.cells, &just_before))
-        .min_by(|a, b| (a - change).abs().total_cmp(&(b - change).abs()))
+fn failover<'c>(
+    traffic: &Traffic,
+    cells: impl Iterator<Item = &'c Cell>,
+    candidate: &Candidate,
+    change: f64,
+) -> Option<f64> {
+    let rate = |member: &Member, span: &Span| {
+        ratio(Traffic::calls(member.cells.iter().copied(), span), traffic.timeline.hours(span))
+    };
+    let (members, just_before) =
+        (traffic.members(cells), traffic.timeline.before(candidate.span().start, SCALES_HELD * HOUR));
+    let stopped = members.iter().filter(|it| rate(it, candidate.span()) <= (1.0 - NEARLY_ALL) * change);
+    stopped.map(|it| rate(it, &just_before)).min_by(|a, b| (a - change).abs().total_cmp(&(b - change).abs()))
 }
 
-/// By how many calls an hour these cells clearly rose, or clearly fell, when the candidate began.
-fn shift(traffic: &Traffic, cells: &[&Cell], candidate: &Candidate, rose: bool) -> Option<f64> {
+/// By how many calls an hour the cells of a stream that `count` clearly rose, or clearly fell, when the candidate began.
+fn shift(
+    traffic: &Traffic,
+    stream: &[Cell],
+    counts: impl Fn(&Cell) -> bool,
+    candidate: &Candidate,
+    rose: bool,
+) -> Option<f64> {
     let (timeline, span) = (&traffic.timeline, traffic.timeline.during(candidate.time));
-    let first_day = overlap(&span, &timeline.after(span.start, DAY));
-    let (now, mut then) = (rate(traffic, cells, &first_day), rate(traffic, cells, &timeline.before(span.start, DAY)));
-    if !rose && now < then {
-        // A runaway that changes its name is still a runaway, so only the usual level can have moved.
-        let series = traffic.series(cells.iter().copied());
-        then = Baseline::fit(&series, series.birth().min(span.start)..span.start).map_or(then, |it| then.min(it.busy));
+    let rate = |span: Span| {
+        ratio(
+            Traffic::calls(Traffic::during(stream, &span).iter().filter(|it| counts(it)), &span),
+            timeline.hours(&span),
+        )
+    };
+    let (now, then) = (rate(overlap(&span, &timeline.after(span.start, DAY))), rate(timeline.before(span.start, DAY)));
+    let clear =
+        |low: f64, high: f64| (!span.is_empty() && high > 0.0 && high - low >= CLEARLY * high).then_some(high - low);
+    if rose {
+        return clear(then, now);
     }
-    let (low, high) = if rose { (then, now) } else { (now, then) };
-    (!span.is_empty() && high > 0.0 && high - low >= CLEARLY * high).then_some(high - low)
+    clear(now, then)?;
+    // A runaway that changes its name is still a runaway, so only the usual level can have moved.
+    let series = traffic.series(stream.iter().filter(|cell| counts(cell)));
+    clear(now, Baseline::fit(&series, series.birth().min(span.start)..span.start).map_or(then, |it| then.min(it.busy)))
 }

@@ -63,11 +63,13 @@ pub struct Traffic<'a> {
     /// From this stretch on, the input tells failures from successes.
     pub errors_known_from: usize,
     pub coverage: Coverage,
-    /// By caller, then operation.
+    /// By caller, then operation, then time.
     pub cells: Vec<Cell>,
-    /// Everyone's cells, in each bucket that has any throttled call.
-    pub(super) throttled_buckets: Map<Bucket, Vec<Cell>>,
+    /// Everyone's cells, and their sum, in each bucket that has any throttled call.
+    pub(super) throttled_buckets: Map<Bucket, (Vec<Cell>, Series)>,
+    // What would otherwise be worked out again for each candidate.
     pub(super) busiest_callers: OnceLock<Vec<(Sym, Series)>>,
+    pub(super) shared_services: OnceLock<(Set<Sym>, Series)>,
     streams_of: Map<Sym, Streams>,
     snapshots: Vec<Window>,
 }
@@ -100,7 +102,7 @@ impl<'a> Traffic<'a> {
             Cell { caller, operation, profile, folded, at: places[&fact.span()], calls }
         };
         let mut cells: Vec<Cell> = rows.iter().map(cell).collect();
-        cells.sort_by_key(|cell| (cell.caller, cell.operation));
+        cells.sort_by_key(|cell| (cell.caller, cell.operation, cell.at));
         let (mut streams_of, mut start): (Map<Sym, Streams>, _) = (Map::default(), 0);
         for stream in Traffic::streams(&cells) {
             streams_of.entry(stream[0].operation).or_default().places.push(start..start + stream.len());
@@ -114,6 +116,13 @@ impl<'a> Traffic<'a> {
                 throttled_buckets.get_mut(&bucket(profile(cell))).into_iter().for_each(|cells| cells.push(*cell));
             }
         }
+
+        let timeline = Arc::new(timeline);
+        let with_sum = |(bucket, cells): (Bucket, Vec<Cell>)| {
+            let sum = Series::new(&timeline, cells.iter().map(|cell| (cell.at, cell.calls)));
+            (bucket, (cells, sum))
+        };
+        let throttled_buckets = throttled_buckets.into_iter().map(with_sum).collect();
 
         let window = timeline.stretches.partition_point(|it| it.start < scope.window.start)..timeline.all().end;
         let errorless = scope.without_errors.iter().filter(|(of, _)| *of == account);
@@ -130,13 +139,14 @@ impl<'a> Traffic<'a> {
             facts,
             provider,
             account,
-            timeline: Arc::new(timeline),
+            timeline,
             window,
             errors_known_from,
             coverage,
             cells,
             throttled_buckets,
             busiest_callers: OnceLock::new(),
+            shared_services: OnceLock::new(),
             streams_of,
             snapshots: snapshots().map(|(_, span, _)| *span).collect(),
         }
@@ -171,12 +181,17 @@ impl<'a> Traffic<'a> {
     }
 
     pub fn of_caller(&self, caller: Sym) -> &[Cell] {
-        let start = self.cells.partition_point(|cell| cell.caller < caller);
-        &self.cells[start..start + self.cells[start..].partition_point(|cell| cell.caller == caller)]
+        of_caller(&self.cells, caller)
     }
 
     pub fn streams(cells: &[Cell]) -> impl Iterator<Item = &[Cell]> {
         cells.chunk_by(|a, b| (a.caller, a.operation) == (b.caller, b.operation))
+    }
+
+    /// The part of one stream that is in `span`.
+    pub fn during<'c>(stream: &'c [Cell], span: &Span) -> &'c [Cell] {
+        let [start, end] = [span.start, span.end].map(|edge| stream.partition_point(|cell| cell.at < edge));
+        &stream[start..end.max(start)]
     }
 
     /// An operation's streams.
@@ -260,6 +275,12 @@ impl<'a> Traffic<'a> {
             each: ratio(Traffic::calls(cells.iter().copied(), span), time as f64 / HOUR as f64),
         }
     }
+}
+
+/// `cells` are in order of their callers.
+pub fn of_caller(cells: &[Cell], caller: Sym) -> &[Cell] {
+    let start = cells.partition_point(|cell| cell.caller < caller);
+    &cells[start..start + cells[start..].partition_point(|cell| cell.caller == caller)]
 }
 
 pub fn bucket(profile: &Profile) -> Bucket {

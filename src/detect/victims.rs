@@ -3,8 +3,10 @@
 use super::candidate::{Candidate, is_throttled};
 use super::series::{Baseline, Span, overlap};
 use super::slice::week_before;
+use super::traffic::{Bucket, of_caller};
 use super::{Cell, Traffic};
-use crate::model::{Dim, Kind, Sym, Victim};
+use crate::model::words::ratio;
+use crate::model::{Dim, Kind, Set, Sym, Victim};
 
 /// A caller is newly throttled from this share of its attempts, if that is this many times its usual share.
 const LEAST_THROTTLED_SHARE: f64 = 0.05;
@@ -29,21 +31,32 @@ pub fn newly_throttled(traffic: &Traffic, cells: &[&Cell], span: &Span, before: 
     cells.chunk_by(|a, b| a.caller == b.caller).filter_map(share).reduce(f64::max)
 }
 
+fn main_bucket(traffic: &Traffic, culprit: &Candidate) -> Bucket {
+    let own = culprit.main_cells(traffic);
+    [Dim::Service, Dim::Region].map(|dim| traffic.main(own.iter().copied(), culprit.span(), dim))
+}
+
 /// Everyone's calls where the culprit made most of its own, if any of them was throttled.
 pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [Cell] {
-    let own = culprit.main_cells(traffic);
-    let bucket = [Dim::Service, Dim::Region].map(|dim| traffic.main(own.iter().copied(), culprit.span(), dim));
-    traffic.throttled_buckets.get(&bucket).map_or(&[], Vec::as_slice)
+    traffic.throttled_buckets.get(&main_bucket(traffic, culprit)).map_or(&[], |(cells, _)| cells)
+}
+
+/// Whether the culprits make enough of a throttled bucket's calls to be why.
+pub(super) fn presses_on(traffic: &Traffic, bucket: Bucket, culprits: &[&Candidate], span: &Span) -> bool {
+    let Some((cells, total)) = traffic.throttled_buckets.get(&bucket) else { return false };
+    let callers: Option<Set<Sym>> = culprits.iter().map(|it| it.slice.pin(Dim::Caller)).collect();
+    let among = callers.map_or(vec![&cells[..]], |it| it.into_iter().map(|caller| of_caller(cells, caller)).collect());
+    let is_own = |cell: &&Cell| culprits.iter().any(|it| it.slice.is_culprit(traffic.profile(cell)));
+    ratio(Traffic::calls(among.into_iter().flatten().filter(is_own), span), total.calls(span)) >= LEAST_PRESSURE
 }
 
 /// Most throttled first, each with its caller. The culprits are all in this account.
 pub fn victims(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, Victim)> {
     let (bucket, has_culprit) = (bucket_of(traffic, culprits[0]), culprits[0].kind != Kind::Throttling);
-    let is_own = |profile: &_| has_culprit && culprits.iter().any(|it| it.slice.is_culprit(profile));
-    let all: Vec<&Cell> = bucket.iter().collect();
-    if has_culprit && traffic.share(&all, span, is_own) < Some(LEAST_PRESSURE) {
+    if has_culprit && !presses_on(traffic, main_bucket(traffic, culprits[0]), culprits, span) {
         return Vec::new();
     }
+    let is_own = |profile: &_| has_culprit && culprits.iter().any(|it| it.slice.is_culprit(profile));
     let others: Vec<&Cell> = bucket.iter().filter(|cell| !is_own(traffic.profile(cell))).collect();
     let week = if culprits[0].has_onset { week_before(&traffic.timeline, span) } else { 0..0 };
     let before = overlap(&week, &(traffic.errors_known_from..span.start));

@@ -11,20 +11,14 @@ use crate::model::{Dim, Kind, Map, Set, Sym};
 
 /// The time before an incident is as long as the incident, and at least this many stretches.
 const LEAST_CONTEXT: i64 = 12;
+const OTHER_CALLERS_SHOWN: usize = 5;
 
-pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
+pub fn draw<'a>(sites: &[Site<'a>], kin: &[Kin<'a>], first_victim: Option<Sym>) -> Picture {
     let (home, lead) = (&sites[0], sites[0].culprits[0]);
     let (facts, timeline) = (home.traffic.facts, &home.traffic.timeline);
     let blamed = sites.iter().filter(|_| lead.kind != Kind::Throttling).flat_map(|site| &site.cells);
     let own: Set<u32> = blamed.map(|cell| cell.profile).collect();
-    let mut other_callers: Map<Sym, f64> = Map::default();
-    for site in sites {
-        let others = site.everyones().filter(|cell| !own.contains(&cell.profile) && site.shown.contains(&cell.at));
-        others.for_each(|cell| *other_callers.entry(cell.caller).or_default() += cell.calls);
-    }
-    let other_callers =
-        facts.ranked(other_callers).into_iter().map(|(caller, calls)| (facts.show(caller), calls as u64));
-    let mut picture = Picture { other_callers: other_callers.collect(), ..Picture::default() };
+    let mut picture = other_callers(sites, &own);
     if timeline.stretches.len() == 1 {
         return picture;
     }
@@ -33,21 +27,32 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
     let span = timeline.during(time);
     let context = timeline.length(&span).max(LEAST_CONTEXT * timeline.stretches[span.start].length());
     let frame = timeline.before(span.start, context).start..timeline.after(span.end, context / 2).end;
-    let bucket = bucket_of(home.traffic, lead);
+    let bucket = if first_victim.is_some() { bucket_of(home.traffic, lead) } else { &[] };
     let is_victim = |cell: &&Cell| Some(cell.caller) == first_victim && !own.contains(&cell.profile);
     // Victims of other operations show only if the whole service is drawn.
     let is_wide = bucket
         .iter()
         .filter(is_victim)
         .any(|it| !home.traffic.is_served(it) && !lead.slice.operations.contains(&it.operation));
-    let drawn: Vec<(&Traffic, Vec<&Cell>)> = match lead.kind {
-        Kind::Silence | Kind::Budget => sites.iter().map(|site| (site.traffic, site.cells.clone())).collect(),
-        _ if kin.len() > 1 => kin.to_vec(),
+    // For each account: the cells to draw, and their sum over all time.
+    let whole =
+        |traffic: &'a Traffic<'a>, cells: Vec<&'a Cell>| (traffic, traffic.series(cells.iter().copied()), cells);
+    let in_frame = |site: &Site<'a>| {
+        let frame = site.traffic.timeline.during(timeline.time_of(&frame));
+        (
+            site.traffic,
+            site.total.clone(),
+            site.everyones().flat_map(|stream| Traffic::during(stream, &frame)).collect(),
+        )
+    };
+    let drawn: Vec<(&Traffic, Series, Vec<&Cell>)> = match lead.kind {
+        Kind::Silence | Kind::Budget => sites.iter().map(|site| whole(site.traffic, site.cells.clone())).collect(),
+        _ if kin.len() > 1 => kin.iter().map(|(traffic, cells)| whole(traffic, cells.clone())).collect(),
         _ if is_wide && sites.len() == 1 => {
             picture.service = Some(facts.show(home.traffic.profile(&bucket[0])[Dim::Service]));
-            vec![(home.traffic, bucket.iter().collect())]
+            vec![whole(home.traffic, bucket.iter().collect())]
         }
-        _ => sites.iter().map(|site| (site.traffic, site.everyones().collect())).collect(),
+        _ => sites.iter().map(in_frame).collect(),
     };
     let versions: Set<u32> = kin.iter().flat_map(|(_, cells)| cells).map(|cell| cell.profile).collect();
     let layer_of = |traffic: &Traffic, cell: &Cell| match (own.contains(&cell.profile), traffic.is_served(cell)) {
@@ -60,13 +65,13 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
     };
     // Other accounts are drawn on the timeline of the worst one.
     let (mut layers, mut all) = (BTreeMap::<Layer, Vec<(usize, f64)>>::new(), Vec::new());
-    for (traffic, cells) in &drawn {
+    for (traffic, sum, cells) in &drawn {
         let places: Vec<_> = match std::ptr::eq(*traffic, home.traffic) {
             true => timeline.all().map(Some).collect(),
             false => traffic.timeline.stretches.iter().map(|stretch| timeline.during(*stretch).next()).collect(),
         };
+        all.extend(places.iter().enumerate().filter_map(|(from, at)| Some(((*at)?, sum.calls(&(from..from + 1))))));
         for (cell, at) in cells.iter().filter_map(|cell| Some((cell, places[cell.at]?))) {
-            all.push((at, cell.calls));
             if frame.contains(&at) {
                 layers.entry(layer_of(traffic, cell)).or_default().push((at, cell.calls));
             }
@@ -85,4 +90,29 @@ pub fn draw(sites: &[Site], kin: &[Kin], first_victim: Option<Sym>) -> Picture {
     let share = |at: usize| (attempts.rate_at(at) > 0.0).then(|| throttled.rate_at(at) / attempts.rate_at(at));
     picture.victim_throttled = frame.filter(|_| first_victim.is_some()).map(share).collect();
     picture
+}
+
+/// A picture with only who else makes the calls.
+fn other_callers(sites: &[Site], own: &Set<u32>) -> Picture {
+    let (facts, mut calls) = (sites[0].traffic.facts, Map::<Sym, f64>::default());
+    for site in sites {
+        for stream in site.everyones() {
+            let others = Traffic::during(stream, &site.shown).iter().filter(|cell| !own.contains(&cell.profile));
+            others
+                .map(|cell| cell.calls)
+                .reduce(|a, b| a + b)
+                .into_iter()
+                .for_each(|sum| *calls.entry(stream[0].caller).or_default() += sum);
+        }
+    }
+    let ranked = facts.ranked(calls);
+    // One more name takes no more room than a line that counts it.
+    let (named, rest) =
+        ranked.split_at(if ranked.len() > OTHER_CALLERS_SHOWN + 1 { OTHER_CALLERS_SHOWN } else { ranked.len() });
+    Picture {
+        other_callers: named.iter().map(|&(caller, calls)| (facts.show(caller), calls as u64)).collect(),
+        more_callers: (!rest.is_empty())
+            .then(|| (rest.len() as u64, rest.iter().map(|(_, calls)| *calls as u64).sum())),
+        ..Picture::default()
+    }
 }

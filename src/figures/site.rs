@@ -92,14 +92,14 @@ impl<'a> Site<'a> {
         Traffic::calls(cells.iter().copied(), &self.shown)
     }
 
-    /// Everyone's cells of its operations.
-    pub fn everyones(&self) -> impl Iterator<Item = &'a Cell> {
-        self.operations.iter().flat_map(|operation| self.traffic.of_operation(*operation)).flatten()
+    /// Everyone's streams of its operations.
+    pub fn everyones(&self) -> impl Iterator<Item = &'a [Cell]> {
+        self.operations.iter().flat_map(|operation| self.traffic.of_operation(*operation))
     }
 
-    /// The same, but only the leading culprit's caller's, if it has one.
+    /// Their cells, but only those of the leading culprit's caller, if it has one.
     pub fn callers_own(&self) -> Vec<&'a Cell> {
-        let Some(caller) = self.culprits[0].slice.pin(Dim::Caller) else { return self.everyones().collect() };
+        let Some(caller) = self.culprits[0].slice.pin(Dim::Caller) else { return self.everyones().flatten().collect() };
         self.traffic.of_caller(caller).iter().filter(|cell| self.operations.contains(&cell.operation)).collect()
     }
 

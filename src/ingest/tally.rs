@@ -33,6 +33,9 @@ pub struct Tally {
     /// Places that could not be listed. They count among the unreadable files too.
     #[serde(skip)]
     pub unlisted: u64,
+    /// The unreadable files that would give no more if they were read again.
+    #[serde(skip)]
+    pub with_bad_records: u64,
     #[serde(skip)]
     pub without_ids: u64,
     /// A snapshot was dated by a modification time or the clock.
@@ -109,7 +112,10 @@ impl Tally {
         self.files_unreadable += u64::from(!whole && !growing);
         match (whole, reading.incomplete.is_some() || growing) {
             (true, _) => Fate::Whole,
-            (false, false) => Fate::WithBadRecords,
+            (false, false) => {
+                self.with_bad_records += 1;
+                Fate::WithBadRecords
+            }
             (false, true) => Fate::Partial,
         }
     }

@@ -6,7 +6,7 @@ use crate::blob::Access;
 use crate::ingest::{self, Progress, Settings, Tally};
 use crate::model::{DAY, HOUR, Moment, Period, Time, Window, hash_parts, words};
 use crate::source::{self, Reach, athena};
-use crate::store::Store;
+use crate::store::{Store, Sweep};
 
 /// A trail files a log under the day on which it delivers it, so only a delayed copy lands in an earlier day.
 const COPY_DELAY: i64 = 3 * HOUR;
@@ -67,19 +67,26 @@ impl Source {
         progress: &dyn Progress,
     ) -> Result<Tally> {
         let (now, key) = (sweep.end, format!("{:016x}", hash_parts(&[&self.name, url]) as u64));
-        let is_recent = |last: Window| {
-            last.start <= now - self.since.0 && (0..SWEEP_EVERY.min(self.since.0 / 2)).contains(&(now - last.end))
-        };
-        let was_swept = store.last_sweep(&key)?.is_some_and(is_recent);
+        let last = store.last_sweep(&key)?;
+        let was_swept = last.is_some_and(|last| {
+            last.whole_from.is_some_and(|start| start <= now - self.since.0)
+                && (0..SWEEP_EVERY.min(self.since.0 / 2)).contains(&(now - last.at))
+        });
         let recent = caught_up.filter(|_| was_swept).map(|last| last.min(now) - COPY_DELAY);
-        let reach = Reach { since: Some(Moment::At(recent.unwrap_or(sweep.start))), until: None };
+        // A file may have come since the last sweep, for a day that was within `since` then.
+        let start = last.map_or(sweep.start, |last| sweep.start.min(last.at.max(now - SWEEP_EVERY) - self.since.0));
+        let reach = Reach { since: Some(Moment::At(recent.unwrap_or(start))), until: None };
         let tally = ingest::ingest(store, source::find(url, &self.access, reach, now)?, &self.settings, now, progress)?;
         match (tally.nothing_usable(), recent) {
-            _ if tally.files_unreadable > 0 => store.note_sweep(&key, None)?,
+            _ if tally.files_unreadable > tally.with_bad_records => {
+                last.map_or(Ok(()), |last| store.note_sweep(&key, Sweep { whole_from: None, ..last }))?
+            }
             (Some(why), None) if tally.mistakes.is_empty() => {
                 bail!("{why}; a trail is listed from {} on", sweep.start.date())
             }
-            (None, None) => store.note_sweep(&key, Some(sweep))?,
+            (None, None) if tally.mistakes.is_empty() => {
+                store.note_sweep(&key, Sweep { at: now, whole_from: Some(sweep.start) })?
+            }
             _ => {}
         }
         Ok(tally)

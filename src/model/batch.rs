@@ -68,11 +68,19 @@ impl Batch {
 
     pub fn fields(&self, profile: Sym) -> Fields<'_> {
         let (text, mut fields, mut start) = (self.profiles.get(profile), [""; Dim::STORED], 0);
-        let ends = memchr::memchr_iter(SEPARATOR as u8, text.as_bytes()).chain([text.len()]);
-        for (dim, end) in REQUIRED.iter().chain(&Dim::OPTIONAL).zip(ends) {
-            (fields[*dim as usize], start) = (&text[start..end], end + 1);
+        for dim in REQUIRED.iter().chain(&Dim::OPTIONAL) {
+            let Some(rest) = text.get(start..) else { break };
+            // Most fields are too short for a vector search to pay.
+            let length = rest.bytes().position(|byte| byte == SEPARATOR as u8).unwrap_or(rest.len());
+            (fields[*dim as usize], start) = (&rest[..length], start + length + 1);
         }
         fields
+    }
+
+    /// The fields of the profiles that have a `log_id` or an optional field. Most have neither, and are not split.
+    pub fn unusual_profiles(&self) -> impl Iterator<Item = (Sym, Fields<'_>)> {
+        let is_usual = |profile: &Sym| self.profiles.get(*profile).as_bytes().ends_with(&[SEPARATOR as u8; 2]);
+        (0..self.profiles.len() as Sym).filter(move |it| !is_usual(it)).map(|profile| (profile, self.fields(profile)))
     }
 
     /// The text that identifies a call with no id of its own.

@@ -192,4 +192,6 @@ pub struct Picture {
     pub top_peers: Vec<(String, f64)>,
     /// Everyone else's attempts at the operation, by caller, most first.
     pub other_callers: Vec<(String, u64)>,
+    /// How many are left out of those, and their attempts.
+    pub more_callers: Option<(u64, u64)>,
 }

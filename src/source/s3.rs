@@ -10,12 +10,14 @@ use super::trail::{self, LATE_DELIVERY, Reach, TRAIL};
 use super::{Found, Input, Place};
 use crate::blob::s3::{Bucket, Scope, split_url};
 use crate::blob::{self, Access, Entry, as_folder};
-use crate::model::{DAY, Moment, Time, is_account_id};
+use crate::model::{DAY, Moment, Time, Window, is_account_id};
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.
 const DEEPEST_TRAIL_PREFIX: usize = 3;
 /// A trail is listed this many days of a region at a time, which at a file every five minutes is 115,000 keys.
 const REGION_DAYS_AT_ONCE: usize = 400;
+/// Over a longer range it pays to ask first which days the trail has.
+const LONG_RANGE: i64 = 31 * DAY;
 
 fn object(bucket: &Arc<Bucket>, entry: Entry, named: bool) -> Input {
     Input::listed(bucket.url(&entry.key), None, entry, named, Place::Object(bucket.clone()))
@@ -60,10 +62,12 @@ fn find_in_folder(bucket: &Arc<Bucket>, folder: &str, reach: Reach, now: Time) -
         (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
     };
     let last_day = reach.until.map(|until| until + LATE_DELIVERY + DAY);
-    let step = (REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1) * DAY as usize;
-    let oldest = first_day.or_else(|| edges(false).into_iter().min()).unwrap_or(now).floor(DAY);
-    let cuts =
-        (oldest.0..last_day.map_or(now, |day| day.floor(DAY)).0).step_by(step).skip(1).map(|day| Some(Time(day)));
+    let mut days = Window::new(first_day.unwrap_or_default().floor(DAY), last_day.unwrap_or(now).floor(DAY));
+    if days.length() > LONG_RANGE {
+        days.start = days.start.max(edges(false).into_iter().min().unwrap_or(now));
+        days.end = days.end.min(edges(true).into_iter().max().unwrap_or(days.start));
+    }
+    let cuts = days.steps(DAY).step_by((REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1)).skip(1).map(Some);
     let bounds: Vec<Option<Time>> = [first_day].into_iter().chain(cuts).chain([last_day]).collect();
     let regions = Arc::new(regions);
     for days in bounds.windows(2).filter(|_| !regions.is_empty()) {

@@ -20,7 +20,7 @@ impl Partition {
     }
 
     pub(super) fn folder(self, area: &str) -> String {
-        format!("{area}/provider={}/{}/", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
+        format!("{area}/provider={}/{}", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
     }
 
     /// With the stem of the file's name.
@@ -44,7 +44,7 @@ impl Segment {
     /// `area` is [`CALLS`] or [`PARTS`].
     pub(super) fn key(self, area: &str) -> String {
         let number = if self.number == 0 { String::new() } else { format!("-{:04}", self.number) };
-        format!("{}{area}{number}.parquet", self.partition.folder(area))
+        format!("{}/{area}{number}.parquet", self.partition.folder(area))
     }
 
     pub(super) fn of_key(key: &str, area: &str) -> Option<Segment> {
@@ -83,7 +83,7 @@ impl RollupName {
             RollupKind::Whole => format!("{number:04}-{stamp:016x}"),
             RollupKind::Folded => format!("{number:04}-{stamp:016x}-folded"),
         };
-        format!("{}{stem}.parquet", partition.folder(ROLLUPS))
+        format!("{}/{stem}.parquet", partition.folder(ROLLUPS))
     }
 
     pub fn of_key(key: &str) -> Option<RollupName> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::layout::LEDGER;
-use crate::model::{DAY, Map, Set, Time, Window};
+use crate::model::{DAY, Map, Set, Time};
 
 /// An input as it was when read: a hash of its name, version and settings, filed under the day it was modified.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,14 @@ pub struct SourceState {
     pub newest: Option<Time>,
     /// The last run that listed all that was new in it.
     pub caught_up: Option<Time>,
+}
+
+/// A listing of a source's older days.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Sweep {
+    pub at: Time,
+    /// From when on everything was read. `None` if a file has been missed since.
+    pub whole_from: Option<Time>,
 }
 
 /// Each day's file, which is sorted.
@@ -91,14 +99,11 @@ impl Store {
         Ok(())
     }
 
-    /// From how far back, and when, a source was last read with nothing lost.
-    pub fn last_sweep(&self, source: &str) -> Result<Option<Window>> {
-        Ok(self.read_json::<BTreeMap<String, Option<Window>>>(SWEEPS_KEY)?.and_then(|sweeps| *sweeps.get(source)?))
+    pub fn last_sweep(&self, source: &str) -> Result<Option<Sweep>> {
+        Ok(self.read_json::<BTreeMap<String, Sweep>>(SWEEPS_KEY)?.and_then(|mut sweeps| sweeps.remove(source)))
     }
 
-    pub fn note_sweep(&self, source: &str, sweep: Option<Window>) -> Result<()> {
-        self.update_json(SWEEPS_KEY, |sweeps: &mut BTreeMap<String, Option<Window>>| {
-            _ = sweeps.insert(source.into(), sweep)
-        })
+    pub fn note_sweep(&self, source: &str, sweep: Sweep) -> Result<()> {
+        self.update_json(SWEEPS_KEY, |sweeps: &mut BTreeMap<String, Sweep>| _ = sweeps.insert(source.into(), sweep))
     }
 }

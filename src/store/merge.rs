@@ -19,11 +19,8 @@ fn field<'a>(batch: &'a Batch, row: &Row, dim: Dim) -> &'a str {
 
 /// The ids of the copies of cross-account calls. A console export has no shared id, and knows a call by one of these.
 pub fn copy_ids(batch: &Batch, provider: Provider) -> Set<u128> {
-    let profiles = 0..if provider == Provider::Aws { batch.profiles.len() as u32 } else { 0 };
-    let logged = profiles.flat_map(|profile| {
-        let fields = batch.fields(profile);
-        LOGGED_IDS.map(|dim| fields[dim as usize])
-    });
+    let profiles = batch.unusual_profiles().take_while(|_| provider == Provider::Aws);
+    let logged = profiles.flat_map(|(_, fields)| LOGGED_IDS.map(|dim| fields[dim as usize]));
     logged.flat_map(str::split_whitespace).filter_map(parse_uuid).collect()
 }
 

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use counts::{CountsFile, Saved, Traits};
 pub use fold::Folding;
 pub use layout::Partition;
-pub use ledger::Receipt;
+pub use ledger::{Receipt, Sweep};
 pub use maintenance::Pruning;
 pub use parts::group_of;
 pub use rollups::Stored;

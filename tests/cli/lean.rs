@@ -29,6 +29,12 @@ fn late_calls_rewrite_only_the_last_file_of_their_hour() {
     assert_eq!([&tally["stored"], &tally["duplicate"]], [20, 60]);
     assert_eq!(files()["calls.parquet"], before["calls.parquet"]);
     assert_eq!(json!([scratch.total(""), scratch.json("store verify")["calls"]]), json!([2520, 2520]));
+
+    // As `store verify` advises for a damaged file.
+    std::fs::remove_file(scratch.path(".apihog/calls/provider=aws/day=2026-03-01/hour=00/calls.parquet")).unwrap();
+    std::fs::remove_dir_all(scratch.path(".apihog/ledger")).unwrap();
+    scratch.write("a.json", heavy(2400..2500) + &heavy(0..2400)).run("ingest a.json").exits(0);
+    assert_eq!(json!([scratch.total(""), scratch.json("store verify")["problems"]]), json!([2520, []]));
 }
 
 /// Thirty hours of 40 tasks an hour that each make one call. In the last four, one session loops.

@@ -9,7 +9,7 @@ use crate::detect::series::{Episode, Series, Span};
 use crate::detect::slice::narrow;
 use crate::detect::{Cell, Traffic};
 use crate::model::evidence::{Basis, Excuse};
-use crate::model::{Dim, Kind, Map, Profile, Sym};
+use crate::model::{Dim, Kind, Map, Profile, Set, Sym};
 
 /// Fewer calls than this by other programs make the caller a sole owner.
 const LEAST_CALLS_BY_OTHERS: f64 = 20.0;
@@ -40,13 +40,16 @@ pub fn candidates(case: &Case) -> Vec<Candidate> {
 
 /// A share of the account's calls. A caller with a service to itself competes with nobody, and is left out of them.
 pub fn share_of_account(traffic: &Traffic, calls: f64, caller: Sym, span: &Span) -> f64 {
-    let mut services: Map<Sym, (Option<Sym>, f64)> = Map::default();
-    for stream in Traffic::streams(&traffic.cells) {
-        let (sole, all) =
-            services.entry(traffic.profile(&stream[0])[Dim::Service]).or_insert((Some(stream[0].caller), 0.0));
-        (*sole, *all) = (sole.filter(|sole| *sole == stream[0].caller), *all + Traffic::calls(stream, span));
-    }
-    calls / services.values().filter(|(sole, _)| sole.is_none_or(|sole| sole == caller)).map(|it| it.1).sum::<f64>()
+    let service = |stream: &[Cell]| traffic.profile(&stream[0])[Dim::Service];
+    let (shared, their_calls) = traffic.shared_services.get_or_init(|| {
+        let (streams, mut first_callers) = (|| Traffic::streams(&traffic.cells), Map::default());
+        let has_another = |it: &&[Cell]| *first_callers.entry(service(it)).or_insert(it[0].caller) != it[0].caller;
+        let shared: Set<Sym> = streams().filter(has_another).map(service).collect();
+        let calls = traffic.series(streams().filter(|stream| shared.contains(&service(stream))).flatten());
+        (shared, calls)
+    });
+    let alone = Traffic::streams(traffic.of_caller(caller)).filter(|stream| !shared.contains(&service(stream)));
+    calls / (their_calls.calls(span) + Traffic::calls(alone.flatten(), span))
 }
 
 fn judge(case: &Case, cells: &[&Cell], series: &Series, episode: &Episode) -> Option<Candidate> {

@@ -7,7 +7,7 @@ use crate::detect::series::tuning::{FINEST, LEAST_PAST, WARM};
 use crate::detect::series::{Baseline, Episode, Span, overlap};
 use crate::detect::slice::narrow;
 use crate::detect::traffic::Bucket;
-use crate::detect::victims::{LEAST_PRESSURE, newly_throttled, victims};
+use crate::detect::victims::{LEAST_PRESSURE, newly_throttled, presses_on, victims};
 use crate::detect::{Cell, Slice, Traffic};
 use crate::model::evidence::Basis;
 use crate::model::{Dim, Kind};
@@ -19,7 +19,7 @@ const EXCUSES: [Excuser; 4] = [excuses::routine, excuses::old_news, excuses::fle
 
 pub fn candidates(case: &Case) -> Vec<Candidate> {
     let (traffic, bar, mut found) = (case.traffic, case.thresholds.trouble_bar(), Vec::new());
-    for (bucket, cells) in &traffic.throttled_buckets {
+    for (bucket, (cells, _)) in &traffic.throttled_buckets {
         let throttled: Vec<&Cell> = cells.iter().filter(|cell| !traffic.is_served(cell)).collect();
         let series = traffic.series(throttled.iter().copied());
         let mut episodes = series.episodes_above(bar.floor, 0.0);
@@ -121,8 +121,9 @@ fn blame(throttling: &Suspect, Riser { cells, baseline, .. }: &Riser) -> Candida
 /// Whether `culprit` accounts for this throttling, in which nobody was seen to rise.
 pub fn explains(traffic: &Traffic, culprit: &Candidate, throttling: &Candidate) -> bool {
     let bucket = [Dim::Service, Dim::Region].map(|dim| throttling.slice.pin(dim).unwrap_or(0));
-    let cells: Vec<&Cell> = traffic.throttled_buckets[&bucket].iter().collect();
-    let pressure = || traffic.share(&cells, throttling.span(), |profile| culprit.slice.is_culprit(profile));
     let came_first = culprit.span().start <= throttling.span().start + 1 && culprit.time.overlaps(throttling.time);
-    culprit.is_loud() && culprit.kind.is_excess() && came_first && pressure() >= Some(LEAST_PRESSURE)
+    culprit.is_loud()
+        && culprit.kind.is_excess()
+        && came_first
+        && presses_on(traffic, bucket, &[culprit], throttling.span())
 }

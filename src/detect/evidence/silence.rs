@@ -1,27 +1,35 @@
 //! A steady caller that stops while the others go on, or a leader that stops renewing its lease.
 
+use std::cell::RefCell;
+
 use super::kubernetes::is_lease_renewal;
 use crate::caller::people;
 use crate::detect::candidate::{Candidate, Case};
 use crate::detect::excuses::{self, SEVERAL, Suspect};
 use crate::detect::moves::moved;
-use crate::detect::series::Episode;
 use crate::detect::series::stats::{median, quantile};
+use crate::detect::series::{Episode, Series, Span};
 use crate::detect::slice::week_before;
 use crate::detect::{Cell, Slice, Traffic};
 use crate::model::evidence::{Basis, Excuse};
-use crate::model::{Dim, Kind};
+use crate::model::{Dim, Kind, Map, Sym};
 
 /// Logs are still coming if the others make this share of what they make at this quantile of the past.
 const OTHERS_GO_ON: f64 = 0.25;
 const QUIET_QUANTILE: f64 = 0.1;
 
 pub fn candidates(case: &Case) -> Vec<Candidate> {
-    let (traffic, mut found) = (case.traffic, Vec::new());
+    let (traffic, mut found, known) = (case.traffic, Vec::new(), &GoingOn::default());
     for caller in traffic.callers().filter(|cells| !people::is_signed_in(traffic.facts, traffic.profile(&cells[0]))) {
         let renewals: Vec<&Cell> = caller.iter().filter(|cell| is_lease_renewal(traffic, cell)).collect();
-        found.extend(examine(case, &renewals, Basis::Lease, 0.0));
-        found.extend(examine(case, &caller.iter().collect::<Vec<_>>(), Basis::Silence, case.thresholds.min_failures));
+        found.extend(examine(case, &renewals, Basis::Lease, 0.0, known));
+        found.extend(examine(
+            case,
+            &caller.iter().collect::<Vec<_>>(),
+            Basis::Silence,
+            case.thresholds.min_failures,
+            known,
+        ));
     }
     let starts: Vec<usize> = found.iter().filter(|it| it.basis == Basis::Silence).map(|it| it.span().start).collect();
     for candidate in found.iter_mut().filter(|it| it.basis == Basis::Silence && it.is_loud()) {
@@ -31,7 +39,7 @@ pub fn candidates(case: &Case) -> Vec<Candidate> {
     found
 }
 
-fn examine(case: &Case, cells: &[&Cell], basis: Basis, least: f64) -> Vec<Candidate> {
+fn examine(case: &Case, cells: &[&Cell], basis: Basis, least: f64, known: &GoingOn) -> Vec<Candidate> {
     let traffic = case.traffic;
     if cells.len() < SEVERAL {
         return Vec::new();
@@ -41,7 +49,7 @@ fn examine(case: &Case, cells: &[&Cell], basis: Basis, least: f64) -> Vec<Candid
         let slice = Slice::of_caller(traffic, cells, &week_before(&traffic.timeline, &episode.span));
         let candidate = case.candidate(Kind::Silence, basis, slice, episode);
         let suspect = Suspect { case, cells, series: &series, candidate: &candidate };
-        (episode.excess() >= least && others_go_on(traffic, cells, episode))
+        (episode.excess() >= least && others_go_on(traffic, cells, episode, known))
             .then(|| suspect.tried(&[moved, excuses::old_news, short_lived_members]))
     };
     case.pick(&series.silences(basis == Basis::Lease), least, judge)
@@ -57,18 +65,22 @@ fn short_lived_members(suspect: &Suspect) -> Option<Excuse> {
         .then_some(Excuse::ShortLivedMembers)
 }
 
+/// By region and span, the calls of those who went on. Callers that stop together need the same.
+type GoingOn = RefCell<Map<(Sym, Span), Series>>;
+
 /// Whether the logs of the caller's region kept coming for most of its silence.
-fn others_go_on(traffic: &Traffic, cells: &[&Cell], Episode { span, .. }: &Episode) -> bool {
+fn others_go_on(traffic: &Traffic, cells: &[&Cell], Episode { span, .. }: &Episode, known: &GoingOn) -> bool {
     let before = week_before(&traffic.timeline, span);
     let region = traffic.main(cells.iter().copied(), &before, Dim::Region);
-    let is_neighbour = |cell: &&Cell| cell.caller != cells[0].caller && traffic.profile(cell)[Dim::Region] == region;
+    let in_region = |cell: &&Cell| traffic.profile(cell)[Dim::Region] == region;
     // Those that stopped with it are no measure of what the rest should be making.
-    let goes_on = |cells: &&[Cell]| {
-        cells
-            .iter()
-            .any(|cell| is_neighbour(&cell) && span.contains(&cell.at) && cell.at + 1 >= span.start.midpoint(span.end))
+    let later = span.start.max(span.start.midpoint(span.end).saturating_sub(1))..span.end;
+    let goes_on = |cells: &&[Cell]| cells.iter().any(|cell| later.contains(&cell.at) && in_region(&cell));
+    let going_on = |cells: &[Cell]| {
+        traffic.series(cells.chunk_by(|a, b| a.caller == b.caller).filter(goes_on).flatten().filter(in_region))
     };
-    let others = traffic
-        .series(traffic.cells.chunk_by(|a, b| a.caller == b.caller).filter(goes_on).flatten().filter(is_neighbour));
-    quantile(others.rates(span), OTHERS_GO_ON) > OTHERS_GO_ON * quantile(others.rates(&before), QUIET_QUANTILE)
+    let (own, mut known) = (going_on(traffic.of_caller(cells[0].caller)), known.borrow_mut());
+    let all = known.entry((region, span.clone())).or_insert_with(|| going_on(&traffic.cells));
+    let others = |span: &Span, fraction| quantile(span.clone().map(|at| all.rate_at(at) - own.rate_at(at)), fraction);
+    others(span, OTHERS_GO_ON) > OTHERS_GO_ON * others(&before, QUIET_QUANTILE)
 }

@@ -10,7 +10,6 @@ use crate::model::words::{self, about, count, percent, ratio};
 use crate::model::{Dim, Finding, Kind, Time, Window};
 use crate::report::wording;
 
-const OTHER_CALLERS_SHOWN: usize = 5;
 const NAMES_SHOWN: usize = 12;
 /// The frame goes on for one part in this many past the data, so that its end is seen to be one.
 const MARGIN: i64 = 25;
@@ -147,17 +146,11 @@ fn against_others(canvas: &mut Canvas, finding: &Finding) {
         calm_bar(label, calls as f64, format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64))))
     };
     let mut bars = vec![culprit_bar(finding, finding.calls as f64, bar(String::new(), finding.calls).figure)];
-    // One more name takes no more room than a line that counts it.
-    let (named, rest) =
-        others.split_at(if others.len() > OTHER_CALLERS_SHOWN + 1 { OTHER_CALLERS_SHOWN } else { others.len() });
     let name = |caller: &String| {
         if finding.culprit.get(&Dim::Caller) == Some(caller) { kin_label(finding, caller) } else { caller.clone() }
     };
-    bars.extend(named.iter().map(|(caller, calls)| bar(name(caller), *calls)));
-    bars.extend(
-        (!rest.is_empty())
-            .then(|| bar(words::plural(rest.len() as u64, "more caller"), rest.iter().map(|it| it.1).sum())),
-    );
+    bars.extend(others.iter().map(|(caller, calls)| bar(name(caller), *calls)));
+    bars.extend(finding.picture.more_callers.map(|(callers, calls)| bar(words::plural(callers, "more caller"), calls)));
     let with_throttled =
         if finding.throttled > 0 || !finding.victims.is_empty() { ", throttled ones included" } else { "" };
     canvas.heading(&format!(

@@ -22,7 +22,9 @@ use crate::model::{Batch, Dim, Row, SECOND};
 /// A file of just this batch. One that `is_full` takes no more calls.
 pub fn encode(batch: &Batch, shape: Shape, is_full: bool) -> Result<Bytes> {
     let mut optional = [false; Dim::OPTIONAL.len()];
-    for (fields, _) in batch.runs() {
+    let mut is_used = vec![false; batch.profiles.len()];
+    batch.rows.iter().for_each(|row| is_used[row.profile as usize] = true);
+    for (_, fields) in batch.unusual_profiles().filter(|(profile, _)| is_used[*profile as usize]) {
         optional.iter_mut().zip(Dim::OPTIONAL).for_each(|(has, dim)| *has |= !fields[dim as usize].is_empty());
     }
     let columns = Columns {
