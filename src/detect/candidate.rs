@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::elsewhere::Elsewhere;
 use super::lookup::{Ask, CallLookup, Samples};
 use super::series::tuning::{LEAST_PAST, LONG};
 use super::series::{Bar, Episode, Span};
@@ -20,6 +21,7 @@ pub struct Case<'a> {
     pub traffic: &'a Traffic<'a>,
     /// Every account, this one included, since workloads move between them.
     pub everywhere: &'a [Traffic<'a>],
+    pub elsewhere: &'a Elsewhere,
     pub thresholds: &'a Thresholds,
     pub lookup: &'a dyn CallLookup,
 }

@@ -6,6 +6,7 @@
 
 mod candidate;
 mod causes;
+mod elsewhere;
 mod evidence;
 mod excuses;
 pub mod fixed;
@@ -33,6 +34,7 @@ pub use traffic::{Cell, Scope, Traffic};
 pub use victims::{bucket_of, is_newly_throttled, newly_throttled, victims};
 
 use candidate::Case;
+use elsewhere::Elsewhere;
 
 /// Every cause, the excused ones too.
 pub fn detect(
@@ -41,7 +43,8 @@ pub fn detect(
     budgets: &[Budget],
     lookup: &dyn CallLookup,
 ) -> Result<Vec<Cause>> {
-    let case = |(account, traffic)| Case { account, traffic, everywhere: accounts, thresholds, lookup };
+    let elsewhere = &Elsewhere::default();
+    let case = |(account, traffic)| Case { account, traffic, everywhere: accounts, elsewhere, thresholds, lookup };
     let cases: Vec<Case> = accounts.iter().enumerate().map(case).filter(|it| !it.traffic.window.is_empty()).collect();
     let examine = |case: &Case| Ok(causes::merge_by_caller(accounts, evidence::gather(case)?));
     let mut candidates = cases.par_iter().map(examine).collect::<Result<Vec<_>>>()?.concat();

@@ -1,6 +1,9 @@
 //! A rename, a failover or a migration makes one side rise and another fall, and is no incident.
 
+use std::sync::Arc;
+
 use super::candidate::Candidate;
+use super::elsewhere::{Kin, Question, Side};
 use super::excuses::Suspect;
 use super::series::tuning::SCALES_HELD;
 use super::series::{Baseline, Span, overlap};
@@ -10,10 +13,34 @@ use super::{Cell, Traffic};
 use crate::caller::agents::{is_program, program};
 use crate::model::evidence::{Basis, Excuse};
 use crate::model::words::ratio;
-use crate::model::{DAY, Dim, HOUR, Kind, Sym};
+use crate::model::{DAY, Dim, HOUR, Kind};
 
 /// The other side changes by at least this share of itself, and the two changes agree to within it.
 const CLEARLY: f64 = 0.4;
+
+fn program_of<'t>(traffic: &'t Traffic, stream: &[Cell]) -> &'t str {
+    program(traffic.name(&stream[stream.len() - 1], Dim::Agent))
+}
+
+/// In every account of the provider, the candidate's own included.
+fn sides_of(kin: Kin, Suspect { case, candidate, .. }: &Suspect) -> Arc<[Side]> {
+    let (operation, stopped) = (candidate.slice.operation(), candidate.kind == Kind::Silence);
+    let question = Question { kin, provider: case.traffic.provider, operation, time: candidate.time, stopped };
+    case.elsewhere.answer(question, |Question { kin, provider, .. }| {
+        let mut sides = Vec::new();
+        for other in case.everywhere.iter().filter(|other| other.provider == *provider) {
+            let is_kin = |stream: &&[Cell]| match kin {
+                Kin::Caller(caller) => stream[0].caller == *caller,
+                Kin::Program(name) => program_of(other, stream) == name,
+            };
+            for stream in other.of_operation(operation).filter(is_kin) {
+                let shift = shift(other, stream, |_| true, candidate, stopped);
+                sides.extend(shift.map(|shift| Side { shift, account: other.account, caller: stream[0].caller }));
+            }
+        }
+        sides
+    })
+}
 
 /// The same program changed the opposite way, at the same time and by as much.
 pub fn moved(suspect: &Suspect) -> Option<Excuse> {
@@ -23,40 +50,39 @@ pub fn moved(suspect: &Suspect) -> Option<Excuse> {
     let [agent, user_agent] =
         [Dim::Agent, Dim::UserAgent].map(|dim| here.facts.name(here.main(&own, &candidate.active_span(), dim)));
     let (change, is_named) = (shift(here, &own, |_| true, candidate, !stopped)?, is_program(user_agent));
-    let day_before = here.timeline.before(candidate.span().start.saturating_sub(1), DAY);
-    let mut sides: Vec<(f64, &Traffic, Sym)> = Vec::new();
+    let (caller, day_before) = (own[0].caller, here.timeline.before(candidate.span().start.saturating_sub(1), DAY));
+    // Attempts, so that a victim whose calls are throttled away has not moved.
+    let counts = |cell: &Cell| candidate.failing.is_none_or(|code| here.profile(cell)[Dim::Error] == code);
+    let side_here = |stream: &[Cell]| {
+        let is_alike = program_of(here, stream) == program(agent);
+        // A library is in many programs, so it shows only a rename: a new name, in the same account.
+        let is_new = || !Traffic::during(if stopped { stream } else { &own }, &day_before).iter().any(counts);
+        let shift = match (stream[0].caller == caller, candidate.slice.pin(Dim::Region)) {
+            (true, _) if candidate.slice.is_member() => {
+                failover(here, stream.iter().filter(|it| counts(it)), candidate, change)
+            }
+            (true, Some(region)) => {
+                shift(here, stream, |it| counts(it) && here.profile(it)[Dim::Region] != region, candidate, stopped)
+            }
+            (false, _) if is_alike && is_named || (is_alike || candidate.basis == Basis::Lease) && is_new() => {
+                shift(here, stream, counts, candidate, stopped)
+            }
+            _ => None,
+        };
+        Some(Side { shift: shift?, account: here.account, caller: stream[0].caller })
+    };
+    let mut sides: Vec<Side> = here.of_operation(operation).filter_map(side_here).collect();
     // Failures do not move between accounts.
-    let accounts = if candidate.failing.is_some() { std::slice::from_ref(here) } else { case.everywhere };
-    for other in accounts.iter().filter(|other| other.provider == here.provider) {
-        let is_here = other.account == here.account;
-        for stream in other.of_operation(operation) {
-            let is_namesake = stream[0].caller == own[0].caller;
-            let is_alike = program(other.name(&stream[stream.len() - 1], Dim::Agent)) == program(agent);
-            // Attempts, so that a victim whose calls are throttled away has not moved.
-            let counts = |cell: &Cell| candidate.failing.is_none_or(|code| other.profile(cell)[Dim::Error] == code);
-            // A library is in many programs, so it shows only a rename: a new name, in the same account.
-            let is_new = || !Traffic::during(if stopped { stream } else { &own }, &day_before).iter().any(counts);
-            let is_renamed = || is_here && (is_alike || candidate.basis == Basis::Lease) && is_new();
-            let opposite = match candidate.slice.pin(Dim::Region) {
-                _ if is_namesake && is_here && candidate.slice.is_member() => {
-                    failover(here, stream.iter().filter(|cell| counts(cell)), candidate, change)
-                }
-                Some(region) if is_namesake && is_here => {
-                    shift(here, stream, |it| counts(it) && here.profile(it)[Dim::Region] != region, candidate, stopped)
-                }
-                _ if is_namesake && is_here => None,
-                _ if is_namesake || is_alike && is_named || is_renamed() => {
-                    shift(other, stream, counts, candidate, stopped)
-                }
-                _ => None,
-            };
-            sides.extend(opposite.map(|shift| (shift, other, stream[0].caller)));
-        }
+    if candidate.failing.is_none() && case.everywhere.len() > 1 {
+        let alike = if is_named { sides_of(Kin::Program(program(agent).to_owned()), suspect) } else { Arc::default() };
+        let namesakes = sides_of(Kin::Caller(caller), suspect);
+        let kin = namesakes.iter().chain(alike.iter().filter(|side| side.caller != caller));
+        sides.extend(kin.filter(|side| side.account != here.account));
     }
-    let total: f64 = sides.iter().map(|(shift, ..)| shift).sum();
-    let (_, other, caller) = sides.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let total: f64 = sides.iter().map(|side| side.shift).sum();
+    let largest = sides.into_iter().max_by(|a, b| a.shift.total_cmp(&b.shift))?;
     (total.min(change) >= (1.0 - CLEARLY) * total.max(change))
-        .then(|| Excuse::Move { caller: other.facts.show(caller), account: other.facts.show(other.account) })
+        .then(|| Excuse::Move { caller: here.facts.show(largest.caller), account: here.facts.show(largest.account) })
 }
 
 /// The calls an hour of the one member that stopped as the candidate began.

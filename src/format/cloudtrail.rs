@@ -7,7 +7,7 @@ use super::harvest::Harvest;
 use super::identity::{Identity, first_of};
 use super::json::{Node, Tape};
 use super::timestamp;
-use crate::model::{Call, Dim, Provider, Record, Time};
+use crate::model::{Call, Dim, Fields, Outcome, Provider, Record, Time};
 
 #[derive(Default)]
 pub struct Event<'a> {
@@ -191,16 +191,31 @@ fn without_api_date(name: &str) -> &str {
     if is_date && at > 0 { &name[..at] } else { name }
 }
 
+fn without_side(error: &str) -> &str {
+    error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error)
+}
+
+const THROTTLES_SINCE_FORMAT_2: [&str; 5] = [
+    "Throttled",
+    "ThrottledClientException",
+    "KMSThrottlingException",
+    "RequestLimitExceededException",
+    "RateLimitExceededException",
+];
+
+/// Undoes what is read better than format 1 read it. What has no id is known by these fields, in every release.
+pub fn as_in_format_1(fields: &mut Fields) {
+    Dim::OPTIONAL.into_iter().for_each(|dim| fields[dim as usize] = "");
+    if THROTTLES_SINCE_FORMAT_2.contains(&without_side(fields[Dim::Error as usize])) {
+        fields[Dim::Outcome as usize] = Outcome::Failed.name();
+    }
+}
+
 fn is_throttle(error: &str, message: &str) -> bool {
-    match error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error) {
+    match without_side(error) {
         "Throttling"
         | "ThrottlingException"
-        | "Throttled"
         | "ThrottledException"
-        | "ThrottledClientException"
-        | "KMSThrottlingException"
-        | "RequestLimitExceededException"
-        | "RateLimitExceededException"
         | "RequestThrottled"
         | "RequestThrottledException"
         | "TooManyRequestsException"
@@ -213,6 +228,6 @@ fn is_throttle(error: &str, message: &str) -> bool {
         | "TransactionInProgressException" => true,
         // Usually a quota on resources.
         "LimitExceededException" => message.to_lowercase().contains("rate exceeded"),
-        _ => false,
+        code => THROTTLES_SINCE_FORMAT_2.contains(&code),
     }
 }

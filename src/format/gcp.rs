@@ -20,7 +20,7 @@ pub fn take(entry: Node, _: Cluster, harvest: &mut Harvest) -> bool {
         return false;
     }
     let (log_name, stamp, method) = (entry.field("logName"), entry.field("timestamp"), payload.field("methodName"));
-    if log_name.ends_with("system_event") || bigquery::is_effect_of_job(payload) {
+    if log_name.ends_with("system_event") || bigquery::is_no_call(payload) {
         harvest.not_a_call();
         return true;
     }

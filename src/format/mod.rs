@@ -17,6 +17,7 @@ mod wrappers;
 
 use std::io::Read;
 
+pub use cloudtrail::as_in_format_1;
 pub use harvest::{Counts, Origin, Reading, Receiver, Sink, Verdict};
 pub use table::ColumnOverride;
 pub use timestamp::DateOrder;

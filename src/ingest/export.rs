@@ -4,6 +4,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::format::as_in_format_1;
 use crate::model::{Batch, Dim, Row, Time, UNKNOWN, Window};
 use crate::store::parquet::{Encoder, Shape, encode};
 
@@ -86,8 +87,8 @@ impl<'a> Export<'a> {
 
     fn digest_by(&mut self, digest: fn(&Batch) -> u64) {
         self.held.add_up();
-        let named = digest(&self.held);
-        let nameless = self.account.map_or(named, |account| digest(&without(account, &self.held)));
+        let named = digest(&known_by(&self.held, None));
+        let nameless = self.account.map_or(named, |account| digest(&known_by(&self.held, Some(account))));
         self.summary.digests.iter_mut().zip([named, nameless]).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
     }
 
@@ -104,15 +105,17 @@ fn running_digest(counts: &Batch) -> u64 {
     counts.rows.iter().fold(0, |sum, row| sum.wrapping_add((hash(row) | 1).wrapping_mul(row.calls())))
 }
 
-fn without(account: &str, counts: &Batch) -> Batch {
-    let mut nameless = Batch::default();
+/// The rows as they are digested, with the calls of a `given` account as nobody's.
+fn known_by(counts: &Batch, given: Option<&str>) -> Batch {
+    let mut known_by = Batch::default();
     for (mut fields, rows) in counts.runs() {
-        if fields[Dim::Account as usize] == account {
+        as_in_format_1(&mut fields);
+        if given == Some(fields[Dim::Account as usize]) {
             fields[Dim::Account as usize] = UNKNOWN;
         }
-        let profile = nameless.intern(&fields);
-        nameless.rows.extend(rows.iter().map(|row| Row { profile, ..*row }));
+        let profile = known_by.intern(&fields);
+        known_by.rows.extend(rows.iter().map(|row| Row { profile, ..*row }));
     }
-    nameless.add_up();
-    nameless
+    known_by.add_up();
+    known_by
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
-use crate::format::Receiver;
+use crate::format::{Receiver, as_in_format_1};
 use crate::model::{Batch, Call, CallId, HOUR, Map, Row, Set, Time, hash_parts, lock};
 use crate::store::Partition;
 
@@ -180,8 +180,14 @@ impl Pieces {
 /// overlap agree, and a tight loop is not collapsed. `ranks` has how many of each there have been.
 fn identify_by_content(batch: &mut Batch, ranks: &mut Map<u128, u32>) {
     if batch.rows.iter().any(|row| row.value == NO_ID) {
-        let profiles = 0..batch.profiles.len() as u32;
-        let contents: Vec<u128> = profiles.map(|profile| hash_parts(&[batch.content(profile)])).collect();
+        let mut known_by = Batch::default();
+        let content = |profile: u32| {
+            let mut fields = batch.fields(profile);
+            as_in_format_1(&mut fields);
+            let profile = known_by.intern(&fields);
+            hash_parts(&[known_by.profiles.get(profile)])
+        };
+        let contents: Vec<u128> = (0..batch.profiles.len() as u32).map(content).collect();
         let id = |row: &Row, rank: u32| {
             let parts = [contents[row.profile as usize], u128::from(row.time.0 as u64) << 64 | u128::from(rank)];
             xxhash_rust::xxh3::xxh3_128(parts.map(u128::to_le_bytes).as_flattened())

@@ -58,6 +58,9 @@ impl Batch {
             self.joined.push(SEPARATOR);
         }
         self.joined.pop();
+        if let Some(known) = self.profiles.find(&self.joined) {
+            return known;
+        }
         if memchr::memchr_iter(SEPARATOR as u8, self.joined.as_bytes()).count() >= REQUIRED.len() + optional {
             // A NUL in log text would shift every field after it.
             let cleaned = fields.map(|field| field.replace(SEPARATOR, "\u{fffd}"));
@@ -81,13 +84,6 @@ impl Batch {
     pub fn unusual_profiles(&self) -> impl Iterator<Item = (Sym, Fields<'_>)> {
         let is_usual = |profile: &Sym| self.profiles.get(*profile).as_bytes().ends_with(&[SEPARATOR as u8; 2]);
         (0..self.profiles.len() as Sym).filter(move |it| !is_usual(it)).map(|profile| (profile, self.fields(profile)))
-    }
-
-    /// The text that identifies a call with no id of its own.
-    pub fn content(&self, profile: Sym) -> &str {
-        let text = self.profiles.get(profile);
-        let end = memchr::memchr_iter(SEPARATOR as u8, text.as_bytes()).nth(REQUIRED.len() - 1);
-        &text[..end.map_or(text.len(), |end| end + 1)]
     }
 
     /// Each run of rows that share a profile, with its fields.

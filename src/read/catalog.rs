@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::request::Request;
 use crate::blob::Entry;
-use crate::model::{DAY, HOUR, MINUTE, SECOND, Time, Window, words};
+use crate::model::{DAY, HOUR, MINUTE, Provider, SECOND, Time, Window, words};
 use crate::store::{CountsFile, Store, Stored};
 
 /// How far back the store is read when no `--since` is given.
@@ -83,6 +83,10 @@ impl<'a> Catalog<'a> {
         let data = extent.map(|data| format!("; the data runs from {data}")).unwrap_or_default();
         ensure!(start < end, "the window would start at {start} and end at {end}{data}");
         Ok(Window::new(start, end))
+    }
+
+    pub(super) fn has_clusters(&self) -> bool {
+        self.segments.iter().any(|it| it.segment.partition.provider == Provider::Kubernetes)
     }
 
     pub(super) fn pruned_hours(&self) -> impl Iterator<Item = Window> {

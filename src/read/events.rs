@@ -40,10 +40,11 @@ impl Decoded {
 /// Says whether it stopped early, with enough rows.
 pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let (history, rows) = plan.steps.split_at(plan.steps.partition_point(|step| step.hour().end <= plan.rows_from));
-    let mut taker = Taker { plan, builder, places: Map::default(), hour: Window::default() };
+    let mut taker = Taker { plan, builder, places: Map::default(), hour: Window::default(), has_enough: false };
     let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), plan.with_ids);
     let is_large = |step: &Step| step.needs_calls || step.stored.rollup.is_none();
     let unread = in_groups(store, rows, is_large, decode_rows, |step, decoded| taker.take(step, &decoded))?;
+    let is_partial = taker.has_enough;
 
     let dims = plan.columns.of_history(builder.has_nameless());
     for steps in [history, unread].into_iter().filter(|_| !plan.columns.history.is_empty()) {
@@ -53,10 +54,10 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
         };
         in_groups(store, steps, |it| it.stored.rollup.is_none(), |it| decode(store, it, false, &dims, false), count)?;
     }
-    Ok(!unread.is_empty())
+    Ok(is_partial)
 }
 
-/// Gives the steps from the one at which `take` broke off.
+/// Gives the steps after the one at which `take` broke off.
 fn in_groups<'a>(
     store: &Store,
     mut steps: &'a [Step],
@@ -69,10 +70,11 @@ fn in_groups<'a>(
         let length = (0..most).filter(|&at| is_large(&steps[at])).nth(CALL_FILES_AT_ONCE).unwrap_or(most);
         let decode_all = || steps[..length].par_iter().with_max_len(1).map(&decode).collect::<Result<Vec<_>>>();
         for decoded in blob::with_threads_for(store.is_remote(), decode_all)? {
-            if take(&steps[0], decoded).is_break() {
+            let flow = take(&steps[0], decoded);
+            steps = &steps[1..];
+            if flow.is_break() {
                 return Ok(steps);
             }
-            steps = &steps[1..];
         }
     }
     Ok(steps)
@@ -94,6 +96,7 @@ struct Taker<'a> {
     /// The row of each profile and stretch of `hour`. Columns that are not read leave many with the same.
     places: Map<(u32, Time), usize>,
     hour: Window,
+    has_enough: bool,
 }
 
 impl Taker<'_> {
@@ -111,26 +114,25 @@ impl Taker<'_> {
                         self.add(
                             Fact::new(step.grain.whole(self.hour), profile, chunk.calls(row), chunk.folded(row)),
                             0,
-                        )?;
+                        );
                         continue;
                     }
                     // Times rise within a run, and start over wherever a column that was not read changes.
                     let span = step.grain.span_of(Time(chunk.times[row]));
                     let alike = chunk.times[run.clone()].iter().take_while(|&&at| span.contains(Time(at))).count();
                     run.start += alike;
-                    self.add(Fact::new(span, profile, 1 + alike as u64, folds.contains(&true).into()), chunk.id(row))?;
+                    self.add(Fact::new(span, profile, 1 + alike as u64, folds.contains(&true).into()), chunk.id(row));
                 }
             }
         }
-        ControlFlow::Continue(())
+        if self.has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn add(&mut self, fact: Fact, id: u128) -> ControlFlow<()> {
+    fn add(&mut self, fact: Fact, id: u128) {
         let (plan, rows) = (self.plan, &mut self.builder.facts.rows);
-        if fact.time < plan.rows_from {
+        self.has_enough = plan.enough.is_some_and(|enough| rows.len() >= enough);
+        if fact.time < plan.rows_from || self.has_enough {
             self.builder.count_earlier(fact.profile, fact.calls);
-        } else if plan.enough.is_some_and(|enough| rows.len() >= enough) {
-            return ControlFlow::Break(());
         } else if fact.time < plan.window.end {
             let is_single = fact.seconds == 0;
             let place = if is_single {
@@ -146,6 +148,5 @@ impl Taker<'_> {
                 }
             }
         }
-        ControlFlow::Continue(())
     }
 }

@@ -37,7 +37,8 @@ pub fn load<'a>(
     rules: &[Rule],
     redactor: Option<Arc<Redactor>>,
 ) -> Result<Dataset<'a>> {
-    let (asked, columns) = (catalog.window(request)?, Columns::new(request, rules, redactor.is_some()));
+    let (asked, columns) =
+        (catalog.window(request)?, Columns::new(request, rules, redactor.is_some(), catalog.has_clusters()));
     let (mut builder, mut notes) = (Builder::default(), catalog.freshness(asked));
     let mut counts = exports::choose(catalog, request, &columns, asked, &mut builder)?;
     let pruned: Vec<Window> = catalog.pruned_hours().filter(|hour| hour.overlaps(asked)).collect();
@@ -66,6 +67,7 @@ pub fn load<'a>(
     let recognised = caller::resolve(&mut facts, earlier, rules);
     if let Some(redactor) = &redactor {
         caller::people::teach(redactor, &facts);
+        logged_accounts.values().for_each(|name| redactor.learn_account(facts.name(*name)));
         notes.iter_mut().for_each(|note| *note = redactor.apply(note).into_owned());
     }
     facts.redact(redactor);

@@ -45,7 +45,7 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn new(request: &Request, rules: &[Rule], is_redacted: bool) -> Columns {
+    pub fn new(request: &Request, rules: &[Rule], is_redacted: bool, has_clusters: bool) -> Columns {
         let is_whole = request.rows.is_none() || is_redacted;
         let names_callers = is_whole || request.dims.contains(&Dim::Caller);
         let ruled: Vec<Dim> = rules.iter().flat_map(|rule| rule.filter.dims()).filter(|_| names_callers).collect();
@@ -53,6 +53,8 @@ impl Columns {
         let history = match (is_whole, names_callers) {
             (true, _) => Shape::Counts.dims().to_vec(),
             (false, true) => [&ALWAYS[..], &NAMING].concat(),
+            // A cluster's name depends on whether another has had it.
+            (false, false) if has_clusters && asked.contains(&Dim::Account) => ALWAYS.into(),
             (false, false) => Vec::new(),
         };
         let is_needed = |dim: &Dim| {

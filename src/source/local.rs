@@ -2,7 +2,7 @@
 
 use std::fs::{DirEntry, Metadata};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -13,20 +13,18 @@ use crate::model::Time;
 
 pub fn find(input: &str, now: Time) -> Result<Found> {
     if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
-        return look_at(Path::new(input), true, now);
+        return look_at(Path::new(input), true, now, &|_| true);
     }
     let invalid = || format!("{input} is not a valid pattern");
     // The glob crate would follow links round in circles, so what is below a `**` is walked, and matched afterwards.
-    let (above, recursive) = input.split_once("**").map_or((input, false), |(above, _)| (above, true));
+    let (start, recursive) = input.split_once("**").map_or((input, false), |(start, _)| (start, true));
+    let plain = |path: &Path| path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>();
+    let pattern = glob::Pattern::new(&plain(Path::new(input)).to_string_lossy()).with_context(invalid)?;
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let wanted = |path: &Path| !recursive || plain(path).ancestors().any(|it| pattern.matches_path_with(it, options));
     let mut found = Found::default();
-    for path in glob::glob(if above.is_empty() { "." } else { above }).with_context(invalid)? {
-        found = found.joined(look_at(&path?, false, now)?);
-    }
-    if recursive {
-        let pattern = glob::Pattern::new(input.trim_start_matches("./")).with_context(invalid)?;
-        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-        let matches = |path: &Path| pattern.matches_path_with(path, options);
-        found.inputs.retain(|input| Path::new(input.name.trim_start_matches("./")).ancestors().any(matches));
+    for path in glob::glob(if start.is_empty() { "." } else { start }).with_context(invalid)? {
+        found = found.joined(look_at(&path?, false, now, &wanted)?);
     }
     ensure!(!found.inputs.is_empty(), "no file matches {input}");
     Ok(found)
@@ -43,10 +41,13 @@ fn spellings(folder: &Path) -> [String; 2] {
     [folder, &full].map(|folder| folder.join("").to_string_lossy().into_owned())
 }
 
-fn look_at(path: &Path, named: bool, now: Time) -> Result<Found> {
+/// Picks among the files in a folder.
+type Wanted<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+fn look_at(path: &Path, named: bool, now: Time, wanted: Wanted) -> Result<Found> {
     let metadata = std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(if metadata.is_dir() {
-        walk(path, &[])
+        walk(path, &[], wanted)
     } else if metadata.is_file() {
         let (folder, file) = (spellings(path.parent().unwrap_or(path)), path.file_name().unwrap_or_default());
         describe(path.into(), &folder, &file.to_string_lossy(), &metadata, named).into()
@@ -57,7 +58,7 @@ fn look_at(path: &Path, named: bool, now: Time) -> Result<Found> {
 
 /// A rerun spends its time here, so entries are looked at in parallel and through their open folder, not by path.
 /// Hidden ones, such as a store or `.git`, are left out. `above` has the real folders that led here.
-fn walk(folder: &Path, above: &[PathBuf]) -> Found {
+fn walk(folder: &Path, above: &[PathBuf], wanted: Wanted) -> Found {
     let unlisted = |path: &Path, cause: io::Error| Found::unlisted(format!("{}: {cause}", path.display()));
     let list =
         || io::Result::Ok((folder.canonicalize()?, std::fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?));
@@ -73,9 +74,9 @@ fn walk(folder: &Path, above: &[PathBuf]) -> Found {
         let name = name.to_string_lossy();
         match entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) }) {
             _ if name.starts_with('.') => {}
-            Ok(it) if it.is_file() => found.inputs.push(describe(path, &spelled, &name, &it, false)),
+            Ok(it) if it.is_file() && wanted(&path) => found.inputs.push(describe(path, &spelled, &name, &it, false)),
             Ok(it) if it.is_dir() => {
-                let mut inner = walk(&path, &above);
+                let mut inner = walk(&path, &above, wanted);
                 if trail::is_beside_trail(&name) {
                     // Unless it is only the prefix of a trail.
                     let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
@@ -83,8 +84,8 @@ fn walk(folder: &Path, above: &[PathBuf]) -> Found {
                 }
                 found = found.joined(inner);
             }
-            Ok(_) => {}
-            Err(cause) => found = found.joined(unlisted(&path, cause)),
+            Err(cause) if wanted(&path) => found = found.joined(unlisted(&path, cause)),
+            _ => {}
         }
         found
     };

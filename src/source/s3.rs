@@ -14,8 +14,8 @@ use crate::model::{DAY, Moment, Time, Window, is_account_id};
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.
 const DEEPEST_TRAIL_PREFIX: usize = 3;
-/// A trail is listed this many days of a region at a time, which at a file every five minutes is 115,000 keys.
-const REGION_DAYS_AT_ONCE: usize = 400;
+/// A trail is listed this many days of a region at a time, which at a file every five minutes is 58,000 keys.
+const REGION_DAYS_AT_ONCE: usize = 200;
 /// Over a longer range it pays to ask first which days the trail has.
 const LONG_RANGE: i64 = 31 * DAY;
 
@@ -69,10 +69,12 @@ fn find_in_folder(bucket: &Arc<Bucket>, folder: &str, reach: Reach, now: Time) -
     }
     let cuts = days.steps(DAY).step_by((REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1)).skip(1).map(Some);
     let bounds: Vec<Option<Time>> = [first_day].into_iter().chain(cuts).chain([last_day]).collect();
-    let regions = Arc::new(regions);
-    for days in bounds.windows(2).filter(|_| !regions.is_empty()) {
-        let (bucket, regions, days) = (bucket.clone(), regions.clone(), [days[0], days[1]]);
-        found.later.push(Box::new(move || blob::with_threads_for(true, || list_days(&bucket, &regions, days))));
+    let groups: Vec<Arc<[String]>> = regions.chunks(REGION_DAYS_AT_ONCE).map(Arc::from).collect();
+    for days in bounds.windows(2) {
+        for regions in &groups {
+            let (bucket, regions, days) = (bucket.clone(), regions.clone(), [days[0], days[1]]);
+            found.later.push(Box::new(move || blob::with_threads_for(true, || list_days(&bucket, &regions, days))));
+        }
     }
     Ok(found)
 }

@@ -28,6 +28,8 @@ impl Folding {
     pub fn of<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Folding {
         let mut calls: Map<[u64; 2], u64> = Map::default();
         for (fields, more) in counted {
+            // With no principal, an address is all that tells whose call it was.
+            let more = if fields[Dim::Principal as usize].is_empty() { more * LASTING_CALLS } else { more };
             Folding::DIMS
                 .iter()
                 .filter_map(|dim| hashes(&fields, *dim))
@@ -91,7 +93,7 @@ mod tests {
     /// Each session with its calls, all from one address.
     fn folded(sessions: impl Iterator<Item = (String, u64)>) -> Option<Vec<(String, String, u64, u32)>> {
         let (mut rollup, mut fields) = (Batch::default(), [""; Dim::STORED].map(String::from));
-        fields[Dim::SourceIp as usize] = "192.0.2.1".into();
+        (fields[Dim::Principal as usize], fields[Dim::SourceIp as usize]) = ("worker".into(), "192.0.2.1".into());
         for (session, calls) in sessions {
             fields[Dim::Session as usize] = session;
             let profile = rollup.intern(&fields.each_ref().map(String::as_str));

@@ -76,6 +76,7 @@ impl Store {
         let mark = if dry_run {
             advance(&mut self.watermark()?)
         } else {
+            self.mark_format()?;
             // In this order, a kill at any point leaves every hour with its calls or its whole rollup.
             self.refresh_rollups()?;
             self.update_json(WATERMARK_KEY, advance)?

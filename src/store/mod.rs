@@ -80,16 +80,21 @@ impl Store {
 
     pub fn open_or_create(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
-        // An older release must refuse the store from the moment that it may hold files which it cannot read.
-        store.blobs.update(FORMAT_KEY, |old| {
-            let format = old.map(|content| store.known_format(&content)).transpose()?;
-            let current = serde_json::to_vec(&FormatFile { format: FORMAT })?;
-            Ok(((format != Some(FORMAT)).then(|| current.into()), ()))
-        })?;
+        store.mark_format()?;
         if !store.remote {
             Local::sweep(Path::new(location));
         }
         Ok(store)
+    }
+
+    /// An older release must refuse the store from the moment that it may hold files which it cannot read.
+    fn mark_format(&self) -> Result<()> {
+        let current = Bytes::from(serde_json::to_vec(&FormatFile { format: FORMAT })?);
+        let mark = |old: Option<Bytes>| {
+            let format = old.map(|content| self.known_format(&content)).transpose()?;
+            Ok(((format != Some(FORMAT)).then(|| current.clone()), ()))
+        };
+        self.blobs.update(FORMAT_KEY, mark).map(drop)
     }
 
     pub fn temporary() -> Result<Store> {

@@ -52,6 +52,10 @@ impl Store {
             false => Reverse(u64::from(name.kind != RollupKind::Unbounded)),
         });
         for (RollupName { segment, stamp: of, kind }, entry) in rollups {
+            // If its file was deleted to repair the hour, the calls have gone to a later one.
+            let is_passed = all.range(segment..).next().is_some_and(|(next, it): (&Segment, &Stored)| {
+                next.partition == segment.partition && it.calls.is_some()
+            });
             match all.get_mut(&segment) {
                 Some(Stored { calls: Some(calls), rollup: rollup @ None, .. }) if stamp(&calls.version) == of => {
                     *rollup = Some((entry, kind))
@@ -60,6 +64,7 @@ impl Store {
                     all.insert(segment, Stored { segment, calls: None, rollup: Some((entry, kind)) });
                 }
                 Some(_) => stale.push(entry),
+                None if is_passed => stale.push(entry),
                 None => {}
             }
         }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::support::{ACCOUNT, Scratch, at, event, files_under, in_session, lines, sole, with};
+use crate::support::{ACCOUNT, Scratch, at, audit, event, files_under, in_session, lines, sole, with};
 
 /// Calls whose text is so long that about 2,000 fill a file.
 fn heavy(numbers: std::ops::Range<u64>) -> String {
@@ -35,6 +35,8 @@ fn late_calls_rewrite_only_the_last_file_of_their_hour() {
     std::fs::remove_dir_all(scratch.path(".apihog/ledger")).unwrap();
     scratch.write("a.json", heavy(2400..2500) + &heavy(0..2400)).run("ingest a.json").exits(0);
     assert_eq!(json!([scratch.total(""), scratch.json("store verify")["problems"]]), json!([2520, []]));
+    scratch.run("store prune --keep-calls 1d").exits(0);
+    assert_eq!(scratch.total(""), 2520);
 }
 
 /// Thirty hours of 40 tasks an hour that each make one call. In the last four, one session loops.
@@ -97,6 +99,22 @@ fn a_short_window_names_callers_as_a_long_one_does() {
         format!("hour,username,eventname,count\n{},pruner-x7k2p,A,5\n{},pruner-9qq4z,A,7\n", at(0), at(3 * 3600)),
     );
     assert_eq!(scratch.split("a.csv --since 1h", "caller"), json!({"pruner": 7}));
+}
+
+#[test]
+fn neither_a_limit_nor_folding_changes_a_name() {
+    let (scratch, agent) =
+        (Scratch::new(), |number| json!({"userAgent": if number < 3 { "aaa/v1" } else { "zzz/v1" }}));
+    scratch.write("a.json", lines((1..=300).map(|number| with(event(number, 0, "shared", "kms.Sign"), agent(number)))));
+    assert_eq!(
+        scratch.json("sql 'SELECT caller FROM calls LIMIT 2' a.json"),
+        json!([{"caller": "shared"}, {"caller": "shared"}])
+    );
+    let call = |number: u64| {
+        let (user, code) = if number < 6 { ("", 401) } else { ("sync", 200) };
+        with(audit(number + 1, 0, user, "get pods", code), json!({"sourceIPs": [format!("192.0.2.{}", number % 6)]}))
+    };
+    assert_eq!(scratch.write("a.log", lines((0..36).map(call))).split("a.log", "caller"), json!({"sync": 36}));
 }
 
 #[test]

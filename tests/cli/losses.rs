@@ -126,9 +126,10 @@ fn a_recursive_pattern_does_not_follow_links_in_circles() {
     ["logs/deep/up", "logs/deep/er/up"]
         .iter()
         .for_each(|link| std::os::unix::fs::symlink("..", scratch.path(link)).unwrap());
-    for (pattern, files) in [("logs/**/*.json", 2), ("**/b.json", 1), ("./l*/**/er", 1), ("logs/**", 3)] {
+    std::os::unix::fs::symlink("gone", scratch.path("logs/deep/latest")).unwrap();
+    for (pattern, files) in [("logs/**/*.json", 2), ("logs//**/*.json", 2), ("**/b.json", 1), ("./l*/**/er", 1)] {
         assert_eq!(
-            scratch.json(&format!("ingest '{pattern}' --store .{files}{}", pattern.len()))["files_read"],
+            scratch.run(&format!("ingest '{pattern}' --store .{} --format json", pattern.len())).exits(0).json()["files_read"],
             files,
             "{pattern}"
         );

@@ -89,6 +89,19 @@ fn clusters_of_one_name_are_told_apart_by_their_owners() {
 }
 
 #[test]
+fn such_a_cluster_has_one_name_in_every_window_and_redaction_hides_it() {
+    let call =
+        |number: u64, second: i64| audit(number, second, "system:node:acmepay-pool", "get pods", 200).to_string();
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.json",
+        lines([eks("111122223333", "acmepay", call(1, 0)), eks("444455556666", "acmepay", call(2, 9000))]),
+    );
+    assert_eq!(scratch.split("a.json --since 1h", "account"), json!({"acmepay/444455556666": 1}));
+    assert!(!scratch.run("top a.json --by account,principal --redact").exits(0).out.contains("acmepay"));
+}
+
+#[test]
 fn an_event_that_cloudwatch_cut_is_still_a_call() {
     let mut call = audit(1, 60, "syncer", "list secrets", 200);
     call.as_object_mut().unwrap().remove("requestReceivedTimestamp");
@@ -116,6 +129,9 @@ fn a_bigquery_job_is_one_call_in_either_format_or_both() {
     for entries in [old.to_vec(), new.to_vec(), [&old[..], &new].concat()] {
         assert_eq!(split(entries, "operation"), json!({insert: 1}));
     }
+    let retry =
+        |number: u64| gcp(number, insert, json!({"resourceName": "projects/p1/jobs/j1", "status": {"code": 6}}));
+    assert_eq!(split(new.into_iter().chain((20..25).map(retry)), "outcome"), json!({"ok": 1, "failed": 5}));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Scratch, event, files_under, in_repository, records};
+use crate::support::{Scratch, at, audit, event, files_under, in_repository, lines, records};
 
 /// One call an hour for four days from 2026-03-01.
 fn four_days() -> Scratch {
@@ -42,6 +42,55 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
     scratch.run("run --now 2026-03-31T06:00:00Z").exits(0).says("1 stored");
     let report = std::fs::read_to_string(scratch.path("reports/latest/report.md")).unwrap();
     assert!(report.contains("Finding 487844") && report.contains("stays open"), "{report}");
+}
+
+#[test]
+fn pruning_a_store_of_format_1_marks_it() {
+    let scratch = Scratch::new();
+    scratch.copy_in(&in_repository("tests/stores/format-1"), ".apihog");
+    let format_after = |flag: &str| {
+        scratch.run(&format!("store prune --keep-calls 30d {flag}")).exits(0);
+        scratch.json("store info")["format"].clone()
+    };
+    assert_eq!([format_after("--dry-run"), format_after("")], [1, 2]);
+}
+
+/// The ids are those that format 1 gave these rows, when it took them for failures.
+#[test]
+fn what_has_no_id_is_known_as_it_was_in_format_1() {
+    let scratch = Scratch::new();
+    let row = "kms.amazonaws.com,Sign,KMSThrottlingException,Data";
+    scratch.write("a.csv", format!("eventtime,eventsource,eventname,errorcode,eventcategory\n{},{row}\n", at(0)));
+    scratch.write("b-2026-03-09.csv", format!("count,eventsource,eventname,errorcode,eventcategory\n5,{row}\n"));
+    scratch.run("ingest a.csv b-2026-03-09.csv").exits(0);
+    let files = files_under(&scratch.path(".apihog"));
+    let calls = &files["calls/provider=aws/day=2026-03-01/hour=00/calls.parquet"];
+    assert!(calls.windows(16).any(|bytes| bytes == 0xe2a3d262511f8b1c0145ab2224d0fd13_u128.to_be_bytes()));
+    assert!(files.keys().any(|name| name.contains("_79144678d5f1d2ce.")), "{:?}", files.keys());
+}
+
+/// Nor must `tests/stores/format-2`. It has an hour of two files, a pruned hour that is folded, and a merged request.
+#[test]
+fn a_store_of_format_2_opens_whole_and_takes_more() {
+    let scratch = Scratch::new();
+    scratch.copy_in(&in_repository("tests/stores/format-2"), ".apihog");
+    let by = |dimension: &str| scratch.split("--since 2026-01-01", dimension);
+    assert_eq!(by("provider"), json!({"aws": 506_252, "azure": 3, "gcp": 6, "kubernetes": 1}));
+    assert_eq!([&by("session")["(others)"], &by("category")["data"], &by("namespace")["shop"]], [20, 1, 1]);
+    scratch.run("store verify").exits(0);
+    // Two that the hour's files have, and the consoles' copies of a call across accounts.
+    let known = [(1, 6 * 86_400), (2200, 6 * 86_400), (300_001, 5 * 86_400 + 10_800), (300_002, 5 * 86_400 + 10_800)];
+    scratch
+        .write("known.json", records(known.map(|(number, second)| event(number, second, "builder", "s3.GetObject"))));
+    assert_eq!(scratch.json("ingest known.json")["duplicate"], 4);
+    // Four seconds before the stored request, and so eight before the record that was merged into it.
+    scratch.write("a.log", lines([audit(400_000, 5 * 86_400 + 100, "probe", "get pods shop/", 200)]));
+    assert_eq!(scratch.json("ingest a.log")["stored"], 1);
+    scratch.write("apihog.toml", "[[source]]\nname = 'more'\nurl = 'more.json'");
+    scratch.write("more.json", records([event(1, 30 * 86_400, "builder", "iam.GetUser")]));
+    scratch.run("run --now 2026-03-31T06:00:00Z").exits(0).says("1 stored");
+    let report = std::fs::read_to_string(scratch.path("reports/latest/report.md")).unwrap();
+    assert!(report.contains("Finding d0d7ff") && report.contains("stays open"), "{report}");
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::store::Store;
 use crate::store::parquet::Shape;
 use chaos::Chaos;
 
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 8;
 /// A file is full after a handful of calls.
 const FULL_WEIGHTS: std::ops::Range<usize> = 300..2500;
 

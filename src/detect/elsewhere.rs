@@ -1,0 +1,43 @@
+//! Remembers what changed in other accounts, since a release raises the same question in every account that it reaches.
+
+use std::sync::{Arc, Mutex};
+
+use crate::model::{Map, Sym, Window, lock};
+
+/// How the same workload is known in another account.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Kin {
+    Caller(Sym),
+    Program(String),
+}
+
+/// Which kin changed the other way, when a candidate rose or `stopped`?
+#[derive(PartialEq, Eq, Hash)]
+pub struct Question {
+    pub kin: Kin,
+    pub provider: Sym,
+    pub operation: Sym,
+    pub time: Window,
+    pub stopped: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Side {
+    /// In calls an hour.
+    pub shift: f64,
+    pub account: Sym,
+    pub caller: Sym,
+}
+
+#[derive(Default)]
+pub struct Elsewhere(Mutex<Map<Question, Arc<[Side]>>>);
+
+impl Elsewhere {
+    pub fn answer(&self, question: Question, work_out: impl FnOnce(&Question) -> Vec<Side>) -> Arc<[Side]> {
+        let known = lock(&self.0).get(&question).cloned();
+        known.unwrap_or_else(|| {
+            let sides = work_out(&question).into();
+            lock(&self.0).entry(question).or_insert(sides).clone()
+        })
+    }
+}
