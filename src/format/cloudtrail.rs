@@ -34,9 +34,9 @@ pub struct Event<'a> {
 pub fn take(record: Node, _: Cluster, harvest: &mut Harvest) -> bool {
     let (mut event, mut time) = (Event::default(), Cow::Borrowed(""));
     let (mut versioned, mut resources, mut response) = (false, Node::default(), Node::default());
-    // The lower-case keys are those of Athena's UNLOAD. Bytes are matched in line, where strings would call memcmp.
-    for (key, value) in record.members() {
-        match key.as_bytes() {
+    // The lower-case keys are those of Athena's UNLOAD.
+    for (key, value) in record.byte_members() {
+        match key {
             b"eventVersion" | b"eventversion" => versioned = true,
             b"userIdentity" | b"useridentity" => event.identity = Identity::from_json(value),
             b"eventTime" | b"eventtime" => time = value.text(),
@@ -72,7 +72,7 @@ pub fn take(record: Node, _: Cluster, harvest: &mut Harvest) -> bool {
     if event.resource.is_empty() {
         event.resource = resource_in_list(resources);
     }
-    if event.error.is_empty() {
+    if event.error.is_empty() && !response.is_null() {
         // Some services report a failure only here.
         event.error = member(response, "errorCode");
     }

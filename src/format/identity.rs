@@ -54,8 +54,8 @@ pub fn first_of<const N: usize>(choices: [&str; N]) -> &str {
 impl<'a> Identity<'a> {
     pub fn from_json(node: Node<'a>) -> Identity<'a> {
         let mut identity = Identity::default();
-        for (key, value) in node.members() {
-            match key.as_bytes() {
+        for (key, value) in node.byte_members() {
+            match key {
                 b"type" => identity.kind = value.text(),
                 b"arn" => identity.arn = value.text(),
                 b"accountId" | b"accountid" => identity.account = value.text(),

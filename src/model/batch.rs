@@ -54,7 +54,10 @@ impl Batch {
         let optional = Dim::OPTIONAL.iter().rposition(|dim| !fields[*dim as usize].is_empty()).unwrap_or(0) + 1;
         self.joined.clear();
         for dim in REQUIRED.iter().chain(&Dim::OPTIONAL[..optional]) {
-            self.joined.push_str(fields[*dim as usize]);
+            // Half of them are empty, and copying nothing still costs a call.
+            if !fields[*dim as usize].is_empty() {
+                self.joined.push_str(fields[*dim as usize]);
+            }
             self.joined.push(SEPARATOR);
         }
         self.joined.pop();

@@ -60,7 +60,9 @@ impl<'a, 'text> Frames<'a, 'text> {
     }
 
     fn line(&self) -> u64 {
-        self.first_line + memchr_iter(b'\n', &self.buffer[..self.at]).count() as u64
+        // A trail's file is one line, and searching is faster than counting.
+        let read = &self.buffer[..self.at];
+        self.first_line + memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64
     }
 
     /// Drops what has been read and reads more. False if there is no more.

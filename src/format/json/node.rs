@@ -60,9 +60,18 @@ impl<'a> Node<'a> {
         self.children(Kind::Object, 1).map(|value| (Node { at: value.at - 1, ..value }.raw(), value))
     }
 
+    /// The same as bytes, which are cut out with fewer checks, and matched in line where strings would call memcmp.
+    #[inline]
+    pub fn byte_members(self) -> impl Iterator<Item = (&'a [u8], Node<'a>)> {
+        self.children(Kind::Object, 1).map(move |value| {
+            let key = self.tokens[value.at - 1];
+            (&self.text.as_bytes()[key.start as usize..key.end as usize], value)
+        })
+    }
+
     #[inline]
     pub fn get(self, key: &str) -> Node<'a> {
-        self.members().find(|(name, _)| *name == key).map(|(_, value)| value).unwrap_or_default()
+        self.byte_members().find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| value).unwrap_or_default()
     }
 
     pub fn has(self, key: &str) -> bool {
@@ -83,7 +92,7 @@ impl<'a> Node<'a> {
     }
 
     /// A string's content or a literal's spelling. Empty for anything else.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Cow<'a, str> {
         match self.kind() {
             Kind::String | Kind::Literal => Cow::Borrowed(self.raw()),
@@ -92,6 +101,7 @@ impl<'a> Node<'a> {
         }
     }
 
+    #[cold]
     fn unescaped(self) -> Cow<'a, str> {
         let token = self.tokens[self.at];
         let quoted = &self.text[token.start as usize - 1..=token.end as usize];
