@@ -65,13 +65,17 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
         groups.totals[b].calls.cmp(&groups.totals[a].calls).then_with(|| sortable(a).cmp(sortable(b)))
     });
 
-    let mut notes = Vec::new();
+    let (mut notes, is_by_time) = (Vec::new(), matches!(by.first(), Some(Key::Every(_))));
     if order.iter().any(|&row| keys(row).any(|(key, value)| matches!(key, Key::Every(_)) && value == 0)) {
         notes.push("Counts that span a longer time than was asked for are never split, so their time is empty.".into());
     }
     if ranking.limit > 0 && order.len() > ranking.limit {
-        notes.push(format!("These are the first {} of {} rows; --limit 0 shows all.", ranking.limit, order.len()));
-        order.truncate(ranking.limit);
+        let (which, limit) = (if is_by_time { "busiest" } else { "first" }, ranking.limit);
+        notes.push(format!("These are the {which} {limit} of {} rows; --limit 0 shows all.", order.len()));
+        order.truncate(limit);
+    }
+    if is_by_time {
+        order.sort_by_key(|&row| groups.key(row, 0));
     }
     let cell = |(key, value): (Key, Sym)| match key {
         Key::Dim(_) => json!(facts.show_if_known(value)),

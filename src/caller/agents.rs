@@ -1,5 +1,11 @@
 //! The program and version in a user agent.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::known::KNOWN;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Program,
@@ -20,25 +26,6 @@ pub struct Agent {
 
 pub const CONSOLE: &str = "console";
 
-/// Tools that are the answer wherever they stand among the tokens.
-const TOOLS: [&str; 6] = ["terraform", "opentofu", "pulumi", "packer", "aws-cli", "gcloud"];
-
-#[rustfmt::skip]
-const LIBRARIES: [&str; 21] = [
-    "aws-sdk-", "boto", "aiobotocore", "aws-crt", "aws-internal", "aws-php", "awssdk", "azsdk-", "azure-sdk", "go-autorest",
-    "google-api-", "google-cloud-sdk", "gcloud-", "grpc-", "go-http-client", "python-", "okhttp", "apache-httpclient",
-    "axios", "client-go", "openapi-generator",
-];
-
-/// Tokens that describe the platform or the request.
-#[rustfmt::skip]
-const DETAILS: [&str; 48] = [
-    "ua", "md", "os", "lang", "cfg", "m", "api", "ft", "lib", "io", "http", "exec-env", "vendor", "apn", "hashicorp",
-    "linux", "darwin", "windows", "macos", "mac_os_x", "win32", "ubuntu", "python", "cpython", "java", "kotlin", "scala",
-    "groovy", "clojure", "jruby", "ruby", "node", "nodejs", "php", "go", "gcc", "clang", "guzzlehttp", "openssl", "awscrt",
-    "resource", "prompt", "command", "exe", "source", "gl-go", "gl-python", "gax",
-];
-
 /// The name in an agent's label, without its version.
 pub fn program(label: &str) -> &str {
     label.split('/').next().unwrap_or("")
@@ -49,32 +36,109 @@ pub fn is_program(user_agent: &str) -> bool {
     Agent::parse(user_agent).kind == Kind::Program
 }
 
-fn is_detail(name: &str) -> bool {
-    DETAILS.contains(&name) || name.contains("_vm") || name.starts_with("windows_") || name.starts_with(".net")
-}
-
 /// The words outside brackets.
-fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
+pub(super) fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0usize;
     let words = user_agent.split(move |c: char| {
         depth = if c == '(' { depth + 1 } else { depth.saturating_sub(usize::from(c == ')')) };
-        depth > 0 || c == ')' || c == ',' || c.is_whitespace()
+        depth > 0 || c == ')' || c.is_whitespace()
     });
-    words.filter(|word| !word.is_empty())
+    // A comma parts two names, except in an SDK's list of the features that it used.
+    words.flat_map(|word| word.split(move |c| c == ',' && !word.starts_with("m/"))).filter(|word| !word.is_empty())
 }
 
-fn starts_like_version(text: &str) -> bool {
+pub(super) fn starts_like_version(text: &str) -> bool {
     text.trim_start_matches('v').starts_with(|first: char| first.is_ascii_digit())
 }
 
+/// Some programs make up an id for each run, and would be as many callers.
+fn without_run_ids(text: &str) -> String {
+    static RUN_IDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let uuid = r"[-_:]?[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
+        let suffix = r"(?<name>(^| |exec-env/|app/)[^ /]+)[-_][0-9a-f]{10,}\b";
+        [uuid, suffix].map(|id| Regex::new(id).expect("the pattern is valid"))
+    });
+    RUN_IDS.iter().fold(text.to_owned(), |text, id| id.replace_all(&text, "$name").into_owned())
+}
+
+/// Joins a name such as `Amazon ECS Agent - v1.2` that an agent starts with.
+fn as_one_word(text: &str) -> String {
+    let mut words: Vec<&str> = Vec::new();
+    for word in text.split(' ') {
+        let name = word.split(['/', ',']).next().unwrap_or(word);
+        let is_title = name.starts_with(char::is_uppercase) || words.len() > 1 && matches!(word, "for" | "of");
+        let is_apart =
+            KNOWN.libraries.has(&name.to_lowercase()) || word.contains('/') && KNOWN.details.has(&name.to_lowercase());
+        if !is_title || is_apart || KNOWN.tools.has(&name.to_lowercase()) && word.contains('/') {
+            break;
+        }
+        words.push(word);
+        if name != word {
+            break;
+        }
+    }
+    let rest = &text[words.join(" ").len()..];
+    [&words.join("-"), rest.strip_prefix(" -").unwrap_or(rest)].concat()
+}
+
+/// Where a name stands in an agent. The earlier of these says more about who is calling.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Host,
+    /// A tool, or what an SDK was told that its application is.
+    Declared,
+    BeforeLibrary,
+    /// What is appended goes from the general to the particular, so the last is best.
+    AfterLibrary(std::cmp::Reverse<usize>),
+    Environment,
+    /// With no version it may be a mode of the library that is not known.
+    BareAfterLibrary(std::cmp::Reverse<usize>),
+    Library,
+}
+
+fn mentions(text: &str) -> Vec<(Place, Agent)> {
+    let (mut found, mut words) = (Vec::new(), tokens(text).peekable());
+    while let Some(word) = words.next() {
+        let (name, version) = word.split_once('/').unwrap_or((word, ""));
+        let (name, latest) = (name.to_lowercase(), std::cmp::Reverse(found.len()));
+        let is_after_library = found.iter().any(|(place, _)| *place == Place::Library);
+        found.push(match &*name {
+            "app" if !version.is_empty() && !starts_like_version(version) => (Place::Declared, Agent::program(version)),
+            "exec-env" if !version.starts_with("AWS_") && !matches!(version, "" | "EC2" | "CloudShell") => {
+                (Place::Environment, Agent::program(version))
+            }
+            _ if KNOWN.hosts.has(&name) => (Place::Host, Agent::program(word)),
+            _ if KNOWN.tools.has(&name) => (Place::Declared, Agent::new(Kind::Program, &name, version)),
+            _ if KNOWN.libraries.has(&name) => (Place::Library, Agent::new(Kind::Sdk, &name, version)),
+            _ if KNOWN.details.has(&name) || !name.starts_with(char::is_alphabetic) => continue,
+            _ if !is_after_library => match words.next_if(|next| version.is_empty() && is_version_apart(next)) {
+                Some(version) => {
+                    (Place::BeforeLibrary, Agent::new(Kind::Program, word, version.trim_start_matches('/')))
+                }
+                None => (Place::BeforeLibrary, Agent::program(word)),
+            },
+            // An HTTP client that a library is built on.
+            "curl" => continue,
+            _ if Agent::program(word).version.is_empty() => (Place::BareAfterLibrary(latest), Agent::program(word)),
+            _ => (Place::AfterLibrary(latest), Agent::program(word)),
+        });
+    }
+    found
+}
+
+/// As in `Hadoop 3.3.1`, or after a remark in `Custodian(policy)/0.9`.
+fn is_version_apart(word: &str) -> bool {
+    starts_like_version(word.trim_start_matches('/'))
+}
+
 impl Agent {
-    fn new(kind: Kind, name: &str, version: &str) -> Agent {
+    pub(super) fn new(kind: Kind, name: &str, version: &str) -> Agent {
         let version = if starts_like_version(version) { version.trim_start_matches('v') } else { version };
         Agent { kind, name: name.to_lowercase(), version: version.to_owned() }
     }
 
     /// From `name/1.2`, `name#1.2` or `name-v1.2`.
-    fn program(text: &str) -> Agent {
+    pub(super) fn program(text: &str) -> Agent {
         let dashed = || {
             text.match_indices(['-', '_'])
                 .map(|(at, _)| (&text[..at], &text[at + 1..]))
@@ -87,11 +151,7 @@ impl Agent {
     pub fn parse(user_agent: &str) -> Agent {
         // S3 puts the agent in brackets, and cutting may lose the second.
         let text = user_agent.trim().trim_start_matches('[').trim_end_matches(']');
-        if text.starts_with("Mozilla/")
-            || ["console.amazonaws.com", "console.aws.amazon.com", "signin.amazonaws.com"]
-                .iter()
-                .any(|it| text.contains(it))
-        {
+        if KNOWN.consoles.has(&text.to_lowercase()) {
             return Agent::new(Kind::Program, CONSOLE, "");
         }
         if text.starts_with("AWS Internal") {
@@ -100,36 +160,14 @@ impl Agent {
         if text.ends_with(".amazonaws.com") && !text.contains([' ', '/']) {
             return Agent::new(Kind::Service, text, "");
         }
-        let (mut library, mut before_library, mut after_library, mut environment) = (None, None, None, None);
-        let mut words = tokens(text).peekable();
-        while let Some(word) = words.next() {
-            let (name, version) = word.split_once('/').unwrap_or((word, ""));
-            let name = name.to_lowercase();
-            if name == "app" && !version.is_empty() {
-                return Agent::program(version);
-            } else if TOOLS.contains(&&*name) {
-                return Agent::new(Kind::Program, &name, version);
-            } else if LIBRARIES.iter().any(|prefix| name.starts_with(prefix)) {
-                library.get_or_insert_with(|| Agent::new(Kind::Sdk, &name, version));
-            } else if name == "exec-env"
-                && !version.starts_with("AWS_")
-                && !matches!(version, "" | "EC2" | "CloudShell")
-            {
-                environment = Some(Agent::program(version));
-            } else if is_detail(&name) || !name.starts_with(char::is_alphabetic) {
-                continue;
-            } else if library.is_none() {
-                let spaced_version = words.next_if(|next| version.is_empty() && starts_like_version(next));
-                before_library.get_or_insert_with(|| {
-                    spaced_version.map_or_else(|| Agent::program(word), |it| Agent::new(Kind::Program, word, it))
-                });
-            } else if !version.is_empty() || !Agent::program(word).version.is_empty() {
-                // What is appended to an SDK's agent goes from the general to the particular.
-                after_library = Some(Agent::program(word));
-            }
+        let text = as_one_word(&without_run_ids(text));
+        let best =
+            mentions(&text).into_iter().filter(|(_, agent)| !agent.name.is_empty()).min_by_key(|(place, _)| *place);
+        let alias = |name: &str| KNOWN.aliases.iter().find(|(_, names)| names.has(name));
+        match best {
+            Some((_, agent)) => alias(&agent.name).map_or(agent, |(name, _)| Agent::new(Kind::Program, name, "")),
+            None => Agent::new(Kind::Unknown, &text[..text.floor_char_boundary(60)], ""),
         }
-        (before_library.or(after_library).or(environment).or(library).filter(|agent| !agent.name.is_empty()))
-            .unwrap_or_else(|| Agent::new(Kind::Unknown, &text[..text.floor_char_boundary(60)], ""))
     }
 
     /// `terraform/0.11.10`.
@@ -176,6 +214,15 @@ mod tests {
             ),
             ("autoscaling.amazonaws.com", Kind::Service, "autoscaling.amazonaws.com"),
             ("Mozilla/5.0 (X11; Linux x86_64)", Kind::Program, "console"),
+            ("Amazon ECS Agent - v1.12.2 (ecda8a6)", Kind::Program, "amazon-ecs-agent/1.12.2"),
+            ("Sweeper(nightly)/0.9.2 Python/3.8.3 Botocore/1.15.49", Kind::Program, "sweeper/0.9.2"),
+            ("Sweeper Boto3/1.43.11", Kind::Program, "sweeper"),
+            ("sweeper-1773806400123/2.0 aws-sdk-go/1.5.8", Kind::Program, "sweeper/2.0"),
+            ("aws-sdk-java/1.11.6 Java_HotSpot(TM)_64-Bit_Server_VM/25.1 en_US", Kind::Sdk, "aws-sdk-java/1.11.6"),
+            ("aws-sdk-php/3.1 OS/Linux#5 GuzzleHttp/7 curl/7.6", Kind::Sdk, "aws-sdk-php/3.1"),
+            ("aws-sdk-js/3.7 ua/2.1 lang/js m/E,z,N", Kind::Sdk, "aws-sdk-js/3.7"),
+            ("sweeper_0a1b2c3d-0000-4000-8000-000000000001 aws-sdk-go/1.5.8", Kind::Program, "sweeper"),
+            ("redpanda-console/v2.1", Kind::Program, "redpanda-console/2.1"),
             ("(unclosed", Kind::Unknown, "(unclosed"),
         ];
         for (user_agent, kind, label) in cases {

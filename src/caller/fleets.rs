@@ -47,6 +47,12 @@ pub fn discover(names: &[&str]) -> Vec<Option<String>> {
     keys.into_iter().map(|key| key.filter(|key| members[key] > 1)).collect()
 }
 
+/// The words of a name that has generated parts too. `None` if somebody chose all of it.
+pub fn words_beside_ids(name: &str) -> Option<Vec<&str>> {
+    let name = Name::parse(name);
+    name.parts(true).next().map(|_| name.parts(false).collect())
+}
+
 #[derive(Clone)]
 struct Token {
     bytes: Range<usize>,

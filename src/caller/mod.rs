@@ -2,12 +2,17 @@
 
 pub mod agents;
 mod fleets;
+pub mod former;
+mod kin;
+mod known;
 pub mod people;
 
 use serde::Deserialize;
 
-use crate::model::{Dim, Facts, Filter, Map, Profile, Sym, UNKNOWN};
+use crate::model::{Dim, Facts, Filter, Interner, Map, Profile, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
 use agents::{Agent, Kind};
+use kin::Conduct;
+use known::KNOWN;
 
 /// The caller of every call that a rule hides.
 pub const HIDDEN: &str = "(hidden)";
@@ -15,6 +20,8 @@ pub const HIDDEN: &str = "(hidden)";
 /// A second program on a credential splits it once it has this share of the calls, or this many.
 const SECOND_PROGRAM_SHARE: f64 = 0.01;
 const SECOND_PROGRAM_CALLS: u64 = 1000;
+/// A credential with more is shared whatever the rest are.
+const MOST_PROGRAMS: usize = 64;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +33,12 @@ pub struct Rule {
     pub hide: bool,
 }
 
+impl Rule {
+    pub fn caller(&self) -> &str {
+        self.name.as_deref().filter(|_| !self.hide).unwrap_or(HIDDEN)
+    }
+}
+
 /// What a user agent says, as symbols.
 #[derive(Clone, Copy)]
 struct Program {
@@ -34,38 +47,91 @@ struct Program {
     family: Sym,
     label: Sym,
     caller: Sym,
+    /// Its name tells what is running, as `terraform` or an SDK's does not.
+    is_particular: bool,
 }
 
-/// Fills in `agent` and `caller`. Says, for each profile, whether a rule or a named program recognised it.
-/// `calls` are those that each profile made besides its rows.
-pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bool> {
+/// By user agent.
+type Programs = Map<Sym, Program>;
+
+/// A profile that format 1's release knew by another name.
+pub struct Renaming {
+    pub profile: usize,
+    pub dim: Dim,
+    pub former: Sym,
+    pub present: Sym,
+}
+
+pub struct Resolution {
+    /// For each profile, whether a rule or a named program recognised it.
+    pub recognised: Vec<bool>,
+    pub renamings: Vec<Renaming>,
+}
+
+/// Fills in `agent` and `caller`. `calls` are those that each profile made besides its rows.
+pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule], with_renamings: bool) -> Resolution {
     calls.resize(facts.profiles.len(), 0);
     for fact in &facts.rows {
         calls[fact.profile as usize] += fact.calls;
     }
-    let Facts { names, profiles, .. } = facts;
-    let mut programs: Map<Sym, Program> = Map::default();
+    let names_of =
+        |facts: &Facts| facts.profiles.iter().map(|it| [it[Dim::Caller], it[Dim::Agent]]).collect::<Vec<_>>();
+    let former = with_renamings.then(|| {
+        name_callers(facts, &calls, Era::Former);
+        names_of(facts)
+    });
+    let programs = name_callers(facts, &calls, Era::Present);
+    let mut renamings = Vec::new();
+    for (profile, former) in former.into_iter().flatten().enumerate() {
+        let both = [Dim::Caller, Dim::Agent].into_iter().zip(former);
+        let both = both.map(|(dim, former)| Renaming { profile, dim, former, present: facts.profiles[profile][dim] });
+        renamings.extend(both.filter(|it| it.former != it.present));
+    }
+
+    let is_named = |profile: &Profile| matches!(programs[&profile[Dim::UserAgent]].kind, Kind::Program | Kind::Service);
+    let mut recognised: Vec<bool> = facts.profiles.iter().map(is_named).collect();
+    // Every rule sees the callers as discovered, and the first that matches wins.
+    let selections: Vec<Vec<bool>> = rules.iter().map(|rule| rule.filter.select(facts)).collect();
+    for (rule, selected) in rules.iter().zip(selections).rev() {
+        let name = facts.names.intern(rule.caller());
+        for at in (0..selected.len()).filter(|&at| selected[at]) {
+            (facts.profiles[at][Dim::Caller], recognised[at]) = (name, true);
+        }
+    }
+    Resolution { recognised, renamings }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Era {
+    /// As format 1's release did, by names alone.
+    Former,
+    Present,
+}
+
+fn name_callers(Facts { names, profiles, .. }: &mut Facts, calls: &[u64], era: Era) -> Programs {
+    let mut programs = Programs::default();
     for profile in profiles.iter_mut() {
-        let program = programs.entry(profile[Dim::UserAgent]).or_insert_with(|| {
-            let agent = Agent::parse(names.get(profile[Dim::UserAgent]));
-            let [family, label] = [&agent.name, &agent.label()].map(|text| names.intern(text));
-            Program { kind: agent.kind, family, label, caller: if agent.kind == Kind::Sdk { label } else { family } }
-        });
-        profile[Dim::Agent] = program.label;
+        let user_agent = profile[Dim::UserAgent];
+        profile[Dim::Agent] = programs.entry(user_agent).or_insert_with(|| Program::of(user_agent, names, era)).label;
     }
     let counted = || profiles.iter().zip(calls.iter().copied()).filter(|(_, calls)| *calls > 0);
-    let shared = shared_credentials(counted(), &programs);
+    // A service account is one workload's, whatever tools and frameworks that runs.
+    let can_stand_for = |program: &Program, principal: Sym, names: &Interner| {
+        program.kind != Kind::Service
+            && (era == Era::Former || program.is_particular || !names.get(principal).starts_with(SERVICE_ACCOUNT))
+    };
+    let shared =
+        shared_credentials(counted(), &programs, |program, principal| can_stand_for(program, principal, names));
     let owners =
         sole_principals(counted().map(|(profile, _)| profile), |error| is_failed_authentication(names.get(error)));
-    let mut principals: Vec<Sym> = shared.keys().map(|(_, principal)| *principal).collect();
-    principals.sort_unstable();
-    principals.dedup();
-    let discovered = fleets::discover(&principals.iter().map(|&principal| names.get(principal)).collect::<Vec<_>>());
-    let fleets: Map<Sym, Sym> = principals
-        .iter()
-        .zip(discovered)
-        .filter_map(|(&principal, fleet)| Some((principal, names.intern(&fleet?))))
-        .collect();
+    let conduct = conduct(counted(), &programs);
+    let named: Vec<&str> = conduct.iter().map(|it| names.get(it.principal)).collect();
+    let mut fleets = fleets::discover(&named);
+    if era == Era::Present {
+        kin::regroup(&conduct, &mut fleets, names);
+    }
+    let fleets: Map<Sym, Sym> =
+        conduct.iter().zip(fleets).filter_map(|(it, fleet)| Some((it.principal, names.intern(&fleet?)))).collect();
     let unknown = names.intern(UNKNOWN);
     for profile in profiles.iter_mut() {
         let program = programs[&profile[Dim::UserAgent]];
@@ -76,7 +142,7 @@ pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bo
             principal => principal,
         };
         let is_shared =
-            || shared.get(&(profile[Dim::Account], principal)) == Some(&true) && program.kind != Kind::Service;
+            || shared.contains(&(profile[Dim::Account], principal)) && can_stand_for(&program, principal, names);
         profile[Dim::Caller] = match fleets.get(&principal) {
             Some(&fleet) => fleet,
             None if program.caller != 0 && (principal == 0 || is_shared()) => program.caller,
@@ -84,43 +150,76 @@ pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bo
             None => unknown,
         };
     }
-    let is_named = |profile: &Profile| matches!(programs[&profile[Dim::UserAgent]].kind, Kind::Program | Kind::Service);
-    let mut recognised: Vec<bool> = profiles.iter().map(is_named).collect();
-    // Every rule sees the callers as discovered, and the first that matches wins.
-    let selections: Vec<Vec<bool>> = rules.iter().map(|rule| rule.filter.select(facts)).collect();
-    for (rule, selected) in rules.iter().zip(selections).rev() {
-        let name = facts.names.intern(rule.name.as_deref().filter(|_| !rule.hide).unwrap_or(HIDDEN));
-        for at in (0..selected.len()).filter(|&at| selected[at]) {
-            (facts.profiles[at][Dim::Caller], recognised[at]) = (name, true);
-        }
-    }
-    recognised
+    programs
 }
 
-/// For every account and principal, whether it serves several programs.
+impl Program {
+    fn of(user_agent: Sym, names: &mut Interner, era: Era) -> Program {
+        let agent = if era == Era::Former { former::agent } else { Agent::parse }(names.get(user_agent));
+        let [family, label] = [&agent.name, &agent.label()].map(|text| names.intern(text));
+        let caller = if agent.kind == Kind::Sdk { label } else { family };
+        let is_particular = agent.kind == Kind::Program && !KNOWN.is_common(&agent.name);
+        Program { kind: agent.kind, family, label, caller, is_particular }
+    }
+}
+
+/// Of the programs with these calls, those that are more than a stray.
+fn main_programs(families: &[(Sym, u64)]) -> impl Iterator<Item = Sym> {
+    let total: u64 = families.iter().map(|(_, calls)| calls).sum();
+    let counts = move |calls: u64| calls >= SECOND_PROGRAM_CALLS || calls as f64 >= SECOND_PROGRAM_SHARE * total as f64;
+    families.iter().filter(move |(_, calls)| counts(*calls)).map(|(family, _)| *family)
+}
+
+fn add_calls(families: &mut Vec<(Sym, u64)>, family: Sym, calls: u64) {
+    match families.iter().position(|(known, _)| *known == family) {
+        Some(at) => families[at].1 += calls,
+        None if families.len() < MOST_PROGRAMS => families.push((family, calls)),
+        None => {}
+    }
+}
+
+/// The accounts and principals that serve several programs.
 fn shared_credentials<'a>(
     counted: impl Iterator<Item = (&'a Profile, u64)>,
-    programs: &Map<Sym, Program>,
-) -> Map<(Sym, Sym), bool> {
+    programs: &Programs,
+    counts: impl Fn(&Program, Sym) -> bool,
+) -> Set<(Sym, Sym)> {
     let mut by_credential: Map<(Sym, Sym), Vec<(Sym, u64)>> = Map::default();
     for (profile, calls) in counted.filter(|(profile, _)| profile[Dim::Principal] != 0) {
-        let families = by_credential.entry((profile[Dim::Account], profile[Dim::Principal])).or_default();
         let program = programs[&profile[Dim::UserAgent]];
-        // A service that acts for a principal is not another user of its credential.
-        if program.family != 0 && program.kind != Kind::Service {
-            match families.iter().position(|(family, _)| *family == program.family) {
-                Some(at) => families[at].1 += calls,
-                None if families.len() < 64 => families.push((program.family, calls)),
-                None => {}
-            }
+        if program.family != 0 && counts(&program, profile[Dim::Principal]) {
+            let families = by_credential.entry((profile[Dim::Account], profile[Dim::Principal])).or_default();
+            add_calls(families, program.family, calls);
         }
     }
-    let is_shared = |families: &[(Sym, u64)]| {
-        let total: u64 = families.iter().map(|(_, calls)| calls).sum();
-        let counts = |calls: u64| calls >= SECOND_PROGRAM_CALLS || calls as f64 >= SECOND_PROGRAM_SHARE * total as f64;
-        families.iter().filter(|(_, calls)| counts(*calls)).count() > 1
+    by_credential.into_iter().filter(|(_, families)| main_programs(families).count() > 1).map(|it| it.0).collect()
+}
+
+/// What each principal runs and calls, in the order of their symbols.
+fn conduct<'a>(counted: impl Iterator<Item = (&'a Profile, u64)>, programs: &Programs) -> Vec<Conduct> {
+    let mut sums: Map<[Sym; 4], u64> = Map::default();
+    for (profile, calls) in counted.filter(|(profile, _)| profile[Dim::Principal] != 0) {
+        let key = [Dim::Principal, Dim::Account, Dim::UserAgent, Dim::Operation].map(|dim| profile[dim]);
+        *sums.entry(key).or_default() += calls;
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable();
+    let of_principal = |sums: &[([Sym; 4], u64)]| {
+        let (mut families, mut particular, mut operations) = (Vec::new(), Set::default(), Map::default());
+        for &([_, _, user_agent, operation], calls) in sums {
+            let program = programs[&user_agent];
+            *operations.entry(operation).or_default() += calls;
+            if matches!(program.kind, Kind::Program) {
+                add_calls(&mut families, program.family, calls);
+                particular.extend(program.is_particular.then_some(program.family));
+            }
+        }
+        let total = sums.iter().map(|(_, calls)| calls).sum();
+        let own = families.iter().find(|(family, calls)| particular.contains(family) && calls * 2 > total);
+        let program = own.map(|(family, _)| *family).filter(|_| main_programs(&families).count() == 1);
+        Conduct::new(sums[0].0[0], sums.iter().map(|(key, _)| key[1]).collect(), program, operations)
     };
-    by_credential.into_iter().map(|(credential, families)| (credential, is_shared(&families))).collect()
+    sums.chunk_by(|a, b| a.0[0] == b.0[0]).map(of_principal).collect()
 }
 
 fn origin(profile: &Profile) -> [Sym; 3] {

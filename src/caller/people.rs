@@ -1,14 +1,11 @@
 //! Tells people from programs: their one-off runs are not incidents, and their names are not for public trackers.
 
 use super::agents::{CONSOLE, program};
+use super::known::KNOWN;
 use crate::model::{Dim, Facts, Map, OTHERS, Profile, Redactor, Set, UNKNOWN};
 
-const COMMAND_LINES: [&str; 6] = ["aws-cli", "kubectl", "oc", "gcloud", "azurecli", "k9s"];
 /// The agent of what the console does for a person, and of some calls that AWS makes for a program.
 const INTERNAL: &str = "aws-internal";
-/// How SDKs and services start the session names that they make up.
-const MACHINE_SESSIONS: [&str; 7] =
-    ["i-", "botocore-session-", "aws-go-sdk-", "aws-sdk-", "eks-", "assume-role-", "web-identity-"];
 
 fn names<'a>(facts: &'a Facts, profile: &Profile) -> [&'a str; 3] {
     [facts.name(profile[Dim::Principal]), facts.name(profile[Dim::Session]), program(facts.name(profile[Dim::Agent]))]
@@ -18,30 +15,27 @@ fn names<'a>(facts: &'a Facts, profile: &Profile) -> [&'a str; 3] {
 pub fn is_signed_in(facts: &Facts, profile: &Profile) -> bool {
     let [principal, session, program] = names(facts, profile);
     let is_address = |name: &str| name.contains('@') && !name.ends_with("gserviceaccount.com");
-    principal.starts_with("AWSReservedSSO_")
-        || is_address(session)
-        || is_address(principal)
-        || program.ends_with(CONSOLE)
+    principal.starts_with("AWSReservedSSO_") || is_address(session) || is_address(principal) || program == CONSOLE
 }
 
 /// Perhaps a person: scripts use the command line too.
 pub fn is_person(facts: &Facts, profile: &Profile) -> bool {
     let [principal, session, program] = names(facts, profile);
     is_signed_in(facts, profile)
-        || COMMAND_LINES.contains(&program.trim_end_matches(".exe"))
+        || KNOWN.command_lines.has(program.trim_end_matches(".exe"))
             && !is_made_up(session)
             && !principal.starts_with("system:")
 }
 
 fn is_made_up(session: &str) -> bool {
     session == OTHERS
-        || MACHINE_SESSIONS.iter().any(|prefix| session.starts_with(prefix))
+        || KNOWN.machine_sessions.iter().any(|prefix| session.starts_with(prefix))
         || session.bytes().filter(u8::is_ascii_digit).count() >= 8
 }
 
 /// Stricter than [`is_made_up`]: there is no room in it for a name.
 fn is_only_an_id(session: &str) -> bool {
-    let id = MACHINE_SESSIONS.iter().find_map(|prefix| session.strip_prefix(prefix)).unwrap_or(session);
+    let id = KNOWN.machine_sessions.iter().find_map(|prefix| session.strip_prefix(prefix)).unwrap_or(session);
     id.split('-').all(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
         && id.bytes().filter(u8::is_ascii_digit).count() >= 4
 }

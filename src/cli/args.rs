@@ -7,7 +7,7 @@ use clap::{Args, ColorChoice, ValueEnum};
 use crate::blob::{Access, http};
 use crate::format::{ColumnOverride, DateOrder};
 use crate::ingest::Settings;
-use crate::model::{Filter, Finding, Moment, Period, SECOND, Severity, Time};
+use crate::model::{Filter, Finding, Moment, Period, Provider, SECOND, Severity, Time};
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -49,12 +49,15 @@ pub struct Inputs {
     /// The name to keep exports of counts under [default: the file's name without digits]
     #[arg(long, value_name = "NAME", help_heading = "Inputs")]
     pub source: Option<String>,
-    /// Say which CSV header holds something, such as count=n
+    /// Say which header or key holds something, such as count=n
     #[arg(long, value_name = "WHAT=HEADER", help_heading = "Inputs")]
     pub column: Vec<ColumnOverride>,
     /// How to read a date such as 03/04/2026
     #[arg(long, value_name = "ORDER", help_heading = "Inputs")]
     pub date_order: Option<DateOrder>,
+    /// Whose calls an export is of, where it does not show
+    #[arg(long, value_name = "NAME", help_heading = "Inputs")]
+    pub provider: Option<Provider>,
     #[command(flatten)]
     pub aws: Aws,
 }
@@ -112,7 +115,7 @@ pub fn spell<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> 
 
 impl Inputs {
     pub fn settings(&self) -> Settings {
-        let Inputs { account, period, as_of, source, column, date_order, .. } = self;
+        let Inputs { account, period, as_of, source, column, date_order, provider, .. } = self;
         Settings {
             account: account.clone(),
             period: *period,
@@ -120,6 +123,7 @@ impl Inputs {
             source: source.clone(),
             columns: column.clone(),
             date_order: *date_order,
+            provider: *provider,
             unattended: false,
         }
     }
@@ -139,6 +143,7 @@ impl Inputs {
                 "--date-order",
                 self.date_order.and_then(|order| order.to_possible_value()).map(|it| it.get_name().to_owned()),
             ),
+            ("--provider", self.provider.map(|provider| provider.name().to_owned())),
             ("--profile", self.aws.profile.clone()),
             ("--role-arn", self.aws.role_arn.clone()),
             ("--region", self.aws.region.clone()),

@@ -77,6 +77,7 @@ struct Source {
     account: Option<String>,
     period: Option<Period>,
     date_order: Option<DateOrder>,
+    provider: Option<crate::model::Provider>,
     #[serde(default)]
     columns: BTreeMap<String, String>,
     #[serde(default)]
@@ -178,6 +179,7 @@ impl Config {
                 source: Some(source.name.clone()),
                 columns: source.columns.iter().map(column).collect::<Result<_>>()?,
                 date_order: source.date_order,
+                provider: source.provider,
                 unattended: true,
             };
             let (since, stale_after) = (source.since.unwrap_or(since), source.stale_after.unwrap_or(STALE_AFTER));

@@ -185,7 +185,7 @@ impl<'a> Context<'a> {
             limits: config.limits()?,
             redactor: self.console.redactor.clone(),
             recipe: Recipe { data, view: view.spell(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock },
-            notes: notes.into_iter().flatten().collect(),
+            notes: notes.into_iter().flatten().chain(tally.loss_notes()).collect(),
         })
     }
 

@@ -16,10 +16,10 @@ use crate::model::{Dim, Fact, Facts, HOUR, Map, Outcome, Profile, Set, Sym, Wind
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub window: Window,
-    /// By account: exports with no times inside, and whether their period was assumed.
-    pub snapshots: Vec<(Sym, Window, bool)>,
-    /// By account: exports with no error column.
-    pub without_errors: Vec<(Sym, Window)>,
+    /// By provider and account: exports with no times inside, and whether their period was assumed.
+    pub snapshots: Vec<((Sym, Sym), Window, bool)>,
+    /// By provider and account: exports with no error column.
+    pub without_errors: Vec<((Sym, Sym), Window)>,
 }
 
 /// The calls of one profile in one stretch. A *stream* is the cells of one caller and operation.
@@ -125,9 +125,9 @@ impl<'a> Traffic<'a> {
         let throttled_buckets = throttled_buckets.into_iter().map(with_sum).collect();
 
         let window = timeline.stretches.partition_point(|it| it.start < scope.window.start)..timeline.all().end;
-        let errorless = scope.without_errors.iter().filter(|(of, _)| *of == account);
+        let errorless = scope.without_errors.iter().filter(|(of, _)| *of == (provider, account));
         let errors_known_from = errorless.map(|(_, span)| timeline.during(*span).end).max().unwrap_or(0);
-        let snapshots = || scope.snapshots.iter().filter(|(of, ..)| *of == account);
+        let snapshots = || scope.snapshots.iter().filter(|(of, ..)| *of == (provider, account));
         let shown = || snapshots().filter(|(_, span, _)| span.start >= scope.window.start);
         let coverage = Coverage {
             timed: shown().next().is_none(),

@@ -191,7 +191,7 @@ fn sharpen_culprit(finding: &mut Finding) {
         finding.culprit.insert(Dim::Resource, resource.clone());
     }
     // A caller that is named after a framework is still one service account's.
-    let is_own = |name: &String| name.starts_with("system:serviceaccount:");
+    let is_own = |name: &String| name.starts_with(crate::model::SERVICE_ACCOUNT);
     if finding.culprit.contains_key(&Dim::Caller) && finding.seen_as.get(&Dim::Principal).is_some_and(is_own) {
         finding.culprit.extend(finding.seen_as.remove_entry(&Dim::Principal));
     }

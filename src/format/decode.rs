@@ -1,8 +1,7 @@
 //! Turns an input's bytes into UTF-8 text, whatever it was compressed with.
 
-use std::cell::Cell;
 use std::io::{self, Cursor, ErrorKind, Read};
-use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -21,21 +20,45 @@ pub enum Fault {
     Broken(String),
 }
 
+/// How far one input has inflated, in all the archives and encodings inside it.
+#[derive(Default)]
+pub struct Meter {
+    raw: AtomicU64,
+    inflated: AtomicU64,
+}
+
+impl Meter {
+    pub fn allow(&self, raw_bytes: u64) {
+        self.raw.fetch_add(raw_bytes, Relaxed);
+    }
+
+    /// Fails past the limit.
+    pub fn charge(&self, bytes: u64) -> io::Result<()> {
+        let inflated = self.inflated.fetch_add(bytes, Relaxed).saturating_add(bytes);
+        if inflated <= FREE_INFLATED_BYTES + LARGEST_RATIO * self.raw.load(Relaxed) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "it inflates past the limit of {LARGEST_RATIO} times its size; decompress it first"
+        )))
+    }
+}
+
+/// An input's own bytes, which earn it room to inflate.
+pub struct Metered<'a, R>(pub R, pub &'a Meter);
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into).inspect(|&read| self.1.allow(read as u64))
+    }
+}
+
 /// Reads to the first fault, which then looks like the end and is kept for [`Text::fault`].
 pub struct Text<'a> {
     decoded: Box<dyn Read + 'a>,
-    raw_bytes: Rc<Cell<u64>>,
-    text_bytes: u64,
-    compression: Option<&'static str>,
+    meter: &'a Meter,
+    pub compression: Option<&'static str>,
     fault: Option<io::Error>,
-}
-
-struct Metered<R>(R, Rc<Cell<u64>>);
-
-impl<R: Read> Read for Metered<R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.0.read(into).inspect(|&read| self.1.set(self.1.get() + read as u64))
-    }
 }
 
 fn inflate<'a>(
@@ -58,16 +81,15 @@ fn inflate<'a>(
 }
 
 impl<'a> Text<'a> {
-    pub fn open(bytes: Box<dyn Read + 'a>) -> Text<'a> {
-        let (raw_bytes, mut compression) = (Rc::new(Cell::new(0)), None);
-        let (decoded, fault): (Box<dyn Read>, _) =
-            match inflate(Box::new(Metered(bytes, raw_bytes.clone())), &mut compression) {
-                Ok(plain) => {
-                    (Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)), None)
-                }
-                Err(error) => (Box::new(io::empty()), Some(error)),
-            };
-        Text { decoded, raw_bytes, text_bytes: 0, compression, fault }
+    pub fn open(bytes: Box<dyn Read + 'a>, meter: &'a Meter) -> Text<'a> {
+        let mut compression = None;
+        let (decoded, fault): (Box<dyn Read>, _) = match inflate(bytes, &mut compression) {
+            Ok(plain) => {
+                (Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)), None)
+            }
+            Err(error) => (Box::new(io::empty()), Some(error)),
+        };
+        Text { decoded, meter, compression, fault }
     }
 
     pub fn head(&mut self) -> Vec<u8> {
@@ -107,16 +129,8 @@ impl<'a> Text<'a> {
 impl Read for Text<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         while self.fault.is_none() {
-            match self.decoded.read(into) {
-                Ok(_) if self.text_bytes > FREE_INFLATED_BYTES + LARGEST_RATIO * self.raw_bytes.get() => {
-                    let limit =
-                        format!("it inflates past the limit of {LARGEST_RATIO} times its size; decompress it first");
-                    self.fault = Some(io::Error::other(limit));
-                }
-                Ok(read) => {
-                    self.text_bytes += read as u64;
-                    return Ok(read);
-                }
+            match self.decoded.read(into).and_then(|read| self.meter.charge(read as u64).map(|()| read)) {
+                Ok(read) => return Ok(read),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => self.fault = Some(error),
             }

@@ -1,12 +1,11 @@
-//! What reading an input yields, and how the threads that share a big one add it up.
+//! What reading an input yields.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::BTreeMap;
 
 use super::decode::Fault;
-use super::{ColumnOverride, DateOrder};
-use crate::model::{Batch, Call, CallId, Dim, LONGEST_FIELD, LONGEST_MESSAGE, Row, UNKNOWN, lock};
+use super::record::ColumnOverride;
+use super::record::timestamp::DateOrder;
+use crate::model::{Batch, Call, CallId, Dim, LONGEST_FIELD, LONGEST_MESSAGE, Provider, Row, UNKNOWN};
 
 /// How many bad records of one input are named.
 const NAMED_PROBLEMS: usize = 5;
@@ -18,15 +17,21 @@ pub struct Origin<'a> {
     pub account: Option<&'a str>,
     pub columns: &'a [ColumnOverride],
     pub date_order: Option<DateOrder>,
+    /// For exports that do not show whose they are.
+    pub provider: Option<Provider>,
 }
 
 pub type Receiver<'a> = &'a mut dyn FnMut(&Call);
 
+/// Where one file's calls go.
 pub trait Sink: Sync {
+    fn origin(&self) -> Origin<'_>;
     /// Gives `work` a receiver of calls that no other thread is using.
     fn lend(&self, work: &mut dyn FnMut(Receiver));
     /// Takes some rows of an export of counts.
-    fn take_counts(&self, rows: &Batch);
+    fn take_counts(&self, provider: Provider, rows: &Batch);
+    /// Forgets what it was given, since the archive that the file was in has turned out to be damaged.
+    fn withdraw(self);
 }
 
 /// What the header of a `GROUP BY` says.
@@ -39,6 +44,19 @@ pub struct Counts {
     pub has_errors: bool,
     /// One caller's calls only, which must never stand for the account's.
     pub drill_down: bool,
+}
+
+/// What must never be dropped in silence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    /// No call has a principal.
+    NoPrincipal,
+    /// A field that looks like one of these was not read.
+    Caller,
+    Outcome,
+    Count,
+    /// Azure's records were counted with no status to tell a call's start from its end.
+    Stages,
 }
 
 #[derive(Default)]
@@ -54,7 +72,13 @@ pub struct Reading {
     pub rejected: u64,
     /// The first few bad records, by line.
     pub problems: Vec<(u64, String)>,
-    pub warnings: BTreeSet<String>,
+    /// The first that there was, by line.
+    pub warning: Option<(u64, String)>,
+    /// With the key of the field that shows each.
+    pub losses: BTreeMap<Loss, String>,
+    pub(super) has_principals: bool,
+    /// Why some records could not be made sense of.
+    pub(super) doubt: Option<String>,
     /// The input is a log, even if it has no whole record.
     pub recognised: bool,
     /// Its last line is unfinished, as in a file that is still being written.
@@ -88,6 +112,26 @@ impl Reading {
         }
     }
 
+    pub fn refused(cause: String) -> Reading {
+        Reading { refusal: Some(cause), ..Reading::default() }
+    }
+
+    /// Draws the conclusions that need the whole input.
+    pub(super) fn close(&mut self) {
+        match self.doubt.take() {
+            Some(cause) if self.calls == 0 => self.refusal = self.refusal.take().or(Some(cause)),
+            Some(cause) => self.problems.push((0, cause)),
+            None => {}
+        }
+        if self.calls > 0 && !self.has_principals && !self.losses.contains_key(&Loss::Caller) {
+            self.losses.insert(Loss::NoPrincipal, String::new());
+        }
+    }
+
+    pub(super) fn note_counts(&mut self, counts: Counts) {
+        self.counts.get_or_insert(counts).has_errors |= counts.has_errors;
+    }
+
     pub(super) fn note_fault(&mut self, fault: Fault) {
         let cut_short = "it is cut short: the data ends in the middle".to_owned();
         match fault {
@@ -98,7 +142,7 @@ impl Reading {
         }
     }
 
-    fn absorb(&mut self, other: Reading) {
+    pub(super) fn absorb(&mut self, other: Reading) {
         self.calls += other.calls;
         self.without_ids += other.without_ids;
         self.not_calls += other.not_calls;
@@ -109,33 +153,62 @@ impl Reading {
         self.looks_like = self.looks_like.take().or(other.looks_like);
         self.incomplete = self.incomplete.take().or(other.incomplete);
         self.refusal = self.refusal.take().or(other.refusal);
-        self.warnings.extend(other.warnings);
+        self.has_principals |= other.has_principals;
+        self.doubt = self.doubt.take().or(other.doubt);
+        self.warning = self.warning.take().into_iter().chain(other.warning).min();
+        self.losses.extend(other.losses);
         self.problems.extend(other.problems);
         self.problems.sort();
         self.problems.truncate(NAMED_PROBLEMS);
-        self.counts = self.counts.or(other.counts);
+        other.counts.into_iter().for_each(|counts| self.note_counts(counts));
     }
 }
 
-/// Where a format puts what it finds in a record.
-pub struct Harvest<'a> {
-    pub origin: &'a Origin<'a>,
-    pub reading: Reading,
-    receiver: Receiver<'a>,
-    counted: Batch,
-    /// Causes that wait for the reader, which alone knows the place.
-    unplaced: Vec<String>,
-    /// How many wrappers the present record is inside.
-    pub wrapping: usize,
+/// Where a record is: its line or row, and its number if it is in a list.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub unit: &'static str,
+    pub line: u64,
+    pub number: Option<u64>,
 }
 
-impl Harvest<'_> {
-    pub fn call(&mut self, call: Call) {
-        self.counted_call(call, None);
+impl Place {
+    pub fn line(line: u64) -> Place {
+        Place { unit: "line", line, number: None }
+    }
+}
+
+/// What there is to say of a record.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Remark {
+    Rejection,
+    Warning,
+    /// Of the whole input.
+    Refusal,
+}
+
+/// Where what is found in records is put.
+pub struct Harvest<'a> {
+    pub origin: Origin<'a>,
+    pub reading: Reading,
+    receiver: Receiver<'a>,
+    counted: BTreeMap<Provider, Batch>,
+    /// They wait for the container, which alone knows the place.
+    pub unplaced: Vec<(Remark, String)>,
+}
+
+impl<'a> Harvest<'a> {
+    pub fn new(origin: Origin<'a>, receiver: Receiver<'a>) -> Harvest<'a> {
+        Harvest { origin, reading: Reading::default(), receiver, counted: BTreeMap::new(), unplaced: Vec::new() }
+    }
+
+    pub fn finish(self, sink: &impl Sink) -> Reading {
+        self.counted.iter().for_each(|(provider, rows)| sink.take_counts(*provider, rows));
+        self.reading
     }
 
     /// With a `count`, the record stands for that many calls.
-    pub fn counted_call(&mut self, call: Call, count: Option<u64>) {
+    pub fn call(&mut self, call: Call, count: Option<u64>) {
         let scrubbed = without_access_keys(call[Dim::Message]);
         let mut call: Call = call;
         let message = scrubbed.as_deref().unwrap_or(call[Dim::Message]);
@@ -154,8 +227,9 @@ impl Harvest<'_> {
             }
             Some(count) => {
                 call.fields[Dim::ROLLED_UP..].fill("");
-                let profile = self.counted.intern(&call.fields);
-                self.counted.rows.push(Row::counted(profile, call.time, count, 0));
+                let counted = self.counted.entry(call.provider).or_default();
+                let profile = counted.intern(&call.fields);
+                counted.rows.push(Row::counted(profile, call.time, count, 0));
             }
         }
     }
@@ -179,17 +253,20 @@ impl Harvest<'_> {
     pub fn reject_text(&mut self, cause: String) {
         self.reading.rejected += 1;
         if self.reading.problems.len() + self.unplaced.len() < NAMED_PROBLEMS {
-            self.unplaced.push(cause);
+            self.unplaced.push((Remark::Rejection, cause));
         }
     }
 
-    /// Says where the record just handled was: its line, and its number if it is in a list.
-    #[inline]
-    pub fn place(&mut self, find: impl FnOnce() -> (u64, Option<u64>)) {
-        if !self.unplaced.is_empty() {
-            let (line, number) = find();
-            let place = number.map_or(format!("line {line}"), |number| format!("line {line}, record {number}"));
-            self.reading.problems.extend(self.unplaced.drain(..).map(|cause| (line, format!("{place}: {cause}"))));
+    /// Says where the record just handled was.
+    pub fn place(&mut self, Place { unit, line, number }: Place) {
+        for (remark, text) in self.unplaced.drain(..) {
+            let number = number.map_or(String::new(), |number| format!(", record {number}"));
+            let text = format!("{unit} {line}{number}: {text}");
+            match remark {
+                Remark::Rejection => self.reading.problems.push((line, text)),
+                Remark::Warning => _ = self.reading.warning.get_or_insert((line, text)),
+                Remark::Refusal => _ = self.reading.refusal.get_or_insert(text),
+            }
         }
     }
 }
@@ -200,63 +277,4 @@ fn without_access_keys(message: &str) -> Option<String> {
         std::sync::LazyLock::new(|| regex::Regex::new("A[KS]IA[A-Z0-9]{12,}").expect("the pattern is valid"));
     (!message.is_empty() && message.contains("IA") && KEY.is_match(message))
         .then(|| KEY.replace_all(message, "(access key)").into_owned())
-}
-
-/// Runs pieces of one input on idle threads, or on this one when there are none.
-pub struct Crew<'scope, 'env> {
-    scope: &'scope rayon::Scope<'env>,
-    shared: &'env Shared<'env>,
-}
-
-struct Shared<'a> {
-    origin: &'a Origin<'a>,
-    sink: &'a dyn Sink,
-    total: Mutex<Reading>,
-    handed_out: AtomicUsize,
-}
-
-impl Shared<'_> {
-    fn run(&self, job: impl FnOnce(&mut Harvest)) {
-        let mut job = Some(job);
-        self.sink.lend(&mut |receiver| {
-            let (origin, reading) = (self.origin, Reading::default());
-            let mut harvest =
-                Harvest { origin, reading, receiver, counted: Batch::default(), unplaced: Vec::new(), wrapping: 0 };
-            if let Some(job) = job.take() {
-                job(&mut harvest);
-            }
-            if !harvest.counted.rows.is_empty() {
-                self.sink.take_counts(&harvest.counted);
-            }
-            lock(&self.total).absorb(harvest.reading);
-        });
-    }
-}
-
-impl<'env> Crew<'_, 'env> {
-    pub fn assemble(origin: &Origin, sink: &dyn Sink, work: impl FnOnce(&Crew)) -> Reading {
-        let shared = Shared { origin, sink, total: Mutex::default(), handed_out: AtomicUsize::new(0) };
-        rayon::in_place_scope(|scope| work(&Crew { scope, shared: &shared }));
-        shared.total.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner())
-    }
-
-    pub fn origin(&self) -> &Origin<'env> {
-        self.shared.origin
-    }
-
-    pub fn here(&self, job: impl FnOnce(&mut Harvest)) {
-        self.shared.run(job);
-    }
-
-    pub fn anywhere(&self, job: impl FnOnce(&mut Harvest) + Send + 'env) {
-        let shared = self.shared;
-        if shared.handed_out.load(Ordering::Relaxed) > rayon::current_num_threads() {
-            return shared.run(job);
-        }
-        shared.handed_out.fetch_add(1, Ordering::Relaxed);
-        self.scope.spawn(move |_| {
-            shared.run(job);
-            shared.handed_out.fetch_sub(1, Ordering::Relaxed);
-        });
-    }
 }

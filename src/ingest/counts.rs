@@ -9,7 +9,7 @@ use super::Settings;
 use super::export::{Export, Summary, gcd};
 use crate::format::Counts;
 use crate::model::{DAY, HOUR, MINUTE, SECOND, Time, Window, words};
-use crate::source::Input;
+use crate::source::File;
 use crate::store::{CountsFile, Saved, Store, Traits};
 
 /// Rows say how long they are in 32 bits of seconds.
@@ -21,6 +21,15 @@ pub enum Counted {
 }
 
 impl Counted {
+    pub fn nothing() -> Counted {
+        Counted::Kept {
+            new_calls: 0,
+            end: None,
+            remark: Some("it gives no rows of calls".into()),
+            dated_by_clock: false,
+        }
+    }
+
     /// The end of its newest data.
     pub fn end(&self) -> Option<Time> {
         if let Counted::Kept { end, .. } = self { *end } else { None }
@@ -28,11 +37,11 @@ impl Counted {
 }
 
 /// The time that an input covers if it turns out to be a snapshot, and what its end is taken from unless it was given.
-pub fn snapshot_window(input: &Input, settings: &Settings) -> (Window, Option<&'static str>) {
+pub fn snapshot_window(input: &File, settings: &Settings) -> (Window, Option<&'static str>) {
     let (end, why) = match (settings.as_of, date_in(&input.name)) {
         (Some(as_of), _) => (as_of.floor(SECOND), None),
         (None, Some(day)) => (day, Some("the date in its name")),
-        (None, None) if input.is_stdin() => (input.modified.floor(HOUR), Some("the present hour")),
+        (None, None) if input.is_dated_now => (input.modified.floor(HOUR), Some("the present hour")),
         (None, None) => (input.modified.floor(HOUR), Some("its modification time")),
     };
     (Window::new(end - given_period(settings).unwrap_or(DAY), end), why)
@@ -42,23 +51,16 @@ fn given_period(settings: &Settings) -> Option<i64> {
     settings.period.map(|period| period.0.min(LONGEST_PERIOD))
 }
 
-pub fn save(
-    store: &Store,
-    input: &Input,
-    counts: Counts,
-    export: Option<Export>,
-    settings: &Settings,
-) -> Result<Counted> {
+pub fn save(store: &Store, input: &File, counts: Counts, export: Export, settings: &Settings) -> Result<Counted> {
     if counts.drill_down && !store.is_temporary() {
         return Ok(Counted::Refused(
             "it is a drill-down into one caller, which is never stored; give it to `apihog analyze`".into(),
         ));
     }
-    let Some((Summary { calls, times: Some(times), spacing, digests: [digest, nameless] }, content)) =
-        export.map(Export::finish).transpose()?
+    let provider = export.provider;
+    let (Summary { calls, times: Some(times), spacing, digests: [digest, nameless] }, content) = export.finish()?
     else {
-        let remark = Some("it gives no rows of calls".into());
-        return Ok(Counted::Kept { new_calls: 0, end: None, remark, dated_by_clock: false });
+        return Ok(Counted::nothing());
     };
     let (mut traits, given) = (Traits { has_errors: counts.has_errors, ..Traits::default() }, given_period(settings));
     let remark;
@@ -84,7 +86,7 @@ pub fn save(
     // An Athena query covers its whole range, but a source is only as fresh as its last row.
     let newest = bucket.map_or(window.end, |length| times.end + length);
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
-    let file = CountsFile { source, window, bucket, taken: input.modified, traits, digest };
+    let file = CountsFile { source, provider, window, bucket, taken: input.modified, traits, digest };
     let saved = store.add_counts(&file, content)?;
     if nameless != digest && !store.is_temporary() {
         // The same export, stored before its account was given.

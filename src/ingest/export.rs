@@ -5,13 +5,14 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::format::as_in_format_1;
-use crate::model::{Batch, Dim, Row, Time, UNKNOWN, Window};
+use crate::model::{Batch, Dim, Provider, Row, Time, UNKNOWN, Window};
 use crate::store::parquet::{Encoder, Shape, encode};
 
 /// About 50 MB, if each row has a session of its own.
 const ROWS_HELD: usize = 200_000;
 
 pub struct Export<'a> {
+    pub provider: Provider,
     /// The account that the user gave.
     account: Option<&'a str>,
     /// The time that the rows of a snapshot get.
@@ -38,8 +39,9 @@ pub fn gcd(a: i64, b: i64) -> i64 {
 }
 
 impl<'a> Export<'a> {
-    pub fn new(account: Option<&'a str>, snapshot_start: Time) -> Export<'a> {
+    pub fn new(provider: Provider, account: Option<&'a str>, snapshot_start: Time) -> Export<'a> {
         Export {
+            provider,
             account,
             snapshot_start,
             held: Batch::default(),
@@ -78,6 +80,8 @@ impl<'a> Export<'a> {
             // Stores know their exports by this digest, which needs all the rows at once.
             self.digest_by(|rows| rows.digest() as u64);
         }
+        // The same rows of another provider are another export. AWS is zero, as stores have its digests already.
+        self.summary.digests.iter_mut().for_each(|digest| *digest ^= self.provider as u64);
         let content = match self.encoder.take() {
             Some(encoder) => encoder.finish(),
             None => encode(&self.take_dated(), Shape::Counts, false),

@@ -3,13 +3,13 @@
 mod commit;
 mod counts;
 mod export;
+mod file;
 mod spill;
 mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::io::{self, Read};
-use std::sync::Mutex;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -17,12 +17,12 @@ use rayon::prelude::*;
 pub use tally::Tally;
 
 use crate::blob;
-use crate::format::{self, ColumnOverride, DateOrder, Origin, Reading, Receiver, Sink, Verdict};
-use crate::model::{Batch, DAY, HOUR, Period, Set, Time, hash_parts, lock, words};
+use crate::format::{self, ColumnOverride, DateOrder, Member, Reading, Source};
+use crate::model::{DAY, HOUR, Period, Provider, Time, hash_parts, words};
 use crate::source::{Found, Input, trail};
 use crate::store::{Receipt, Store};
 use counts::Counted;
-use export::Export;
+use file::{FileSink, Numbers, Outcome};
 use spill::Spill;
 use tally::Fate;
 
@@ -41,6 +41,7 @@ pub struct Settings {
     pub source: Option<String>,
     pub columns: Vec<ColumnOverride>,
     pub date_order: Option<DateOrder>,
+    pub provider: Option<Provider>,
     /// For the nightly run, where a remark that is the same every night is noise.
     pub unattended: bool,
 }
@@ -66,7 +67,8 @@ impl Settings {
     fn fingerprint(&self) -> String {
         let columns: Vec<String> = self.columns.iter().map(ToString::to_string).collect();
         let times = [self.period.map(|it| it.0), self.as_of.map(|it| it.0), self.date_order.map(|it| it as i64)];
-        serde_json::json!([self.account, self.source, times, columns]).to_string()
+        let provider = self.provider.map_or("", Provider::name);
+        serde_json::json!([self.account, self.source, times, columns]).to_string() + provider
     }
 }
 
@@ -102,27 +104,6 @@ pub fn ingest(store: &Store, found: Found, settings: &Settings, now: Time, progr
     Ok(tally)
 }
 
-/// Where one input's events and counts go.
-struct InputSink<'a> {
-    ingest: &'a Ingest<'a>,
-    spill: &'a Spill,
-    input: &'a Input,
-    number: u32,
-    export: Mutex<Option<Export<'a>>>,
-}
-
-impl Sink for InputSink<'_> {
-    fn lend(&self, work: &mut dyn FnMut(Receiver)) {
-        self.spill.lend(self.number, work);
-    }
-
-    fn take_counts(&self, rows: &Batch) {
-        let settings = self.ingest.settings;
-        let start = || Export::new(settings.account.as_deref(), counts::snapshot_window(self.input, settings).0.start);
-        lock(&self.export).get_or_insert_with(start).add(rows);
-    }
-}
-
 impl Ingest<'_> {
     /// The lowest bit says that the input is no log, which only excuses it when it is not named outright.
     fn receipt(&self, input: &Input, is_log: bool) -> Option<Receipt> {
@@ -153,41 +134,43 @@ impl Ingest<'_> {
     /// Reads and stores the inputs, and says how many records were of pruned days.
     fn take_in(&self, inputs: Vec<Input>, tally: &mut Tally) -> Result<u64> {
         let (spill, remote) = (Spill::default(), inputs.iter().any(Input::is_remote));
-        let (mut receipts, mut discarded, mut newest) = (Vec::new(), Set::default(), None);
+        let (numbers, mut receipts, mut newest) = (Numbers::new(inputs.len()), Vec::new(), None);
         self.progress.expect(inputs.iter().map(|input| input.size).sum());
         for some in inputs.chunks(FILES_AT_ONCE) {
             let first = receipts.len();
-            let read = |(at, input): (usize, &Input)| self.read(input, (first + at) as u32, &spill);
-            let readings: Result<Vec<_>> =
+            let read = |(at, input): (usize, &Input)| self.read(input, first + at, &spill, &numbers);
+            let outcomes: Result<Vec<_>> =
                 blob::with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
-            for (input, (reading, counted)) in some.iter().zip(readings?) {
-                let end = counted.as_ref().and_then(Counted::end);
+            for (input, files) in some.iter().zip(outcomes?) {
+                let end = files.iter().flat_map(|file| &file.counted).filter_map(Counted::end).max();
                 // The last bucket of an export may be a day that has only begun.
                 let is_ahead = end > Some(self.present + DAY);
                 newest = newest.max(end.filter(|_| !is_ahead).map(|end| end.min(self.present)));
-                let receipt = match tally.add(input, reading, counted) {
-                    _ if is_ahead && self.settings.source.is_some() => None,
-                    Fate::Whole => self.receipt(input, true),
-                    // Reading it again would give the same, and a nightly job should not fail for ever.
-                    Fate::WithBadRecords => self.receipt(input, true).filter(|_| self.settings.unattended),
-                    Fate::NoLog => self.receipt(input, false),
-                    Fate::Partial => None,
-                    Fate::Discarded => {
-                        discarded.insert(receipts.len() as u32);
-                        None
+                let fate_of = |file: Outcome| {
+                    let (number, fate) = (file.number, tally.add(file));
+                    if fate == Fate::Discarded {
+                        numbers.discard(number);
                     }
+                    fate
                 };
-                receipts.push(receipt);
+                receipts.push(match files.into_iter().map(fate_of).max() {
+                    _ if is_ahead && self.settings.source.is_some() => None,
+                    Some(Fate::Whole) => self.receipt(input, true),
+                    // Reading it again would give the same, and a nightly job should not fail for ever.
+                    Some(Fate::WithBadRecords) => self.receipt(input, true).filter(|_| self.settings.unattended),
+                    Some(Fate::NoLog) => self.receipt(input, false),
+                    Some(Fate::Partial | Fate::Discarded) | None => None,
+                });
             }
         }
         self.progress.finish();
         drop(inputs);
 
-        let committed = commit::commit(self.store, spill, &discarded, self.present)?;
+        let committed = commit::commit(self.store, spill, &numbers.discarded(), self.present)?;
         tally.note_stored(committed.added, committed.too_old);
         if let Some(source) = self.settings.source.as_ref().filter(|_| !self.store.is_temporary()) {
             // A record from the future does not make its source fresh. Its file is read again, for when its time comes.
-            committed.ahead.iter().for_each(|&input| receipts[input as usize] = None);
+            committed.ahead.iter().for_each(|&input| receipts[numbers.input_of(input)] = None);
             let newest = newest.max(committed.newest);
             self.store
                 .update_source(source, |it| it.newest = it.newest.filter(|it| *it <= self.present).max(newest))?;
@@ -198,18 +181,18 @@ impl Ingest<'_> {
         Ok(committed.too_old)
     }
 
-    /// An export of counts is stored at once. Events wait in `spill`.
-    fn read(&self, input: &Input, number: u32, spill: &Spill) -> Result<(Reading, Option<Counted>)> {
-        let Ingest { store, settings, progress, .. } = *self;
-        let account = trail::account(&input.name).or(settings.account.as_deref());
-        let origin = Origin { account, columns: &settings.columns, date_order: settings.date_order };
-        let sink = InputSink { ingest: self, spill, input, number, export: Mutex::default() };
-        let reading = match input.open() {
-            Ok(bytes) => format::read(Box::new(Watched(bytes, progress)), &origin, &sink),
-            Err(cause) => Reading { refusal: Some(format!("{cause:#}")), ..Reading::default() },
+    /// Exports of counts are stored at once. Events wait in `spill`.
+    fn read(&self, input: &Input, index: usize, spill: &Spill, numbers: &Numbers) -> Result<Vec<Outcome>> {
+        let sink_for = |member: &Member| {
+            let number = if member.path.is_empty() { index as u32 } else { numbers.for_member_of(index) };
+            FileSink::new(input.file(&member.path, member.modified), number, self.settings, spill, numbers)
         };
-        let counts = reading.counts.filter(|_| reading.verdict() == Verdict::Log);
-        let counted = counts.map(|counts| counts::save(store, input, counts, lock(&sink.export).take(), settings));
-        Ok((reading, counted.transpose()?))
+        let files = match input.open() {
+            Ok((bytes, file)) => {
+                format::read(Source { bytes: Box::new(Watched(bytes, self.progress)), file }, &sink_for)
+            }
+            Err(cause) => vec![(sink_for(&Member::default()), Reading::refused(format!("{cause:#}")))],
+        };
+        files.into_iter().map(|(sink, reading)| sink.finish(reading, self.store)).collect()
     }
 }

@@ -1,13 +1,14 @@
 //! The account of an ingest: read = stored + duplicate + not a call + rejected.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
 use super::counts::Counted;
-use crate::format::{Reading, Verdict};
+use super::file::Outcome;
+use crate::format::{Loss, Verdict};
 use crate::model::words::{count, plural};
-use crate::source::Input;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Tally {
@@ -44,11 +45,16 @@ pub struct Tally {
     /// Why the first skipped file was.
     #[serde(skip)]
     pub first_skipped: Option<String>,
+    /// The first file with each kind of loss, the key that shows it, and how many files have it.
+    #[serde(skip)]
+    losses: BTreeMap<Loss, (String, String, u64)>,
 }
 
+/// An archive's is the last of its files'.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
-    Whole,
     NoLog,
+    Whole,
     WithBadRecords,
     /// Its end is missing. What was read is kept, and the file is read again next time.
     Partial,
@@ -56,15 +62,15 @@ pub enum Fate {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, input: &Input, reading: Reading, counted: Option<Counted>) -> Fate {
-        let name = &input.name;
-        let verdict = match &counted {
+    pub(super) fn add(&mut self, Outcome { file, reading, counted, .. }: Outcome) -> Fate {
+        let name = &file.name;
+        let verdict = match counted.first() {
             Some(Counted::Refused(cause)) => Verdict::Refused(cause.clone()),
             _ => reading.verdict(),
         };
         let records = reading.calls + reading.not_calls + reading.foreign + reading.rejected;
         match verdict {
-            Verdict::NotALog(what) if input.named => {
+            Verdict::NotALog(what) if file.named => {
                 self.mistakes.push(format!("{name} is not an audit log or an export of one: it looks like {what}"));
                 return Fate::Discarded;
             }
@@ -88,6 +94,9 @@ impl Tally {
         self.without_ids += reading.without_ids;
         let growing = reading.torn && reading.rejected == 1 && reading.incomplete.is_none();
         let unnamed = reading.rejected - reading.problems.len() as u64;
+        for (loss, key) in &reading.losses {
+            self.losses.entry(*loss).or_insert_with(|| (name.clone(), key.clone(), 0)).2 += 1;
+        }
         let mut say = |text: &str| self.warnings.push(format!("{name}: {text}"));
         for (line, problem) in &reading.problems {
             if growing {
@@ -101,13 +110,16 @@ impl Tally {
         if unnamed > 0 {
             say(&format!("{} more were rejected", count(unnamed)));
         }
-        reading.warnings.first().into_iter().chain(&reading.incomplete).for_each(|text| say(text));
-        if let Some(Counted::Kept { new_calls, remark, dated_by_clock, .. }) = counted {
-            self.dated_by_clock |= dated_by_clock;
-            remark.iter().for_each(|text| say(text));
-            self.stored += if new_calls > 0 { reading.calls } else { 0 };
-            self.calls += new_calls;
+        reading.warning.iter().map(|(_, text)| text).chain(&reading.incomplete).for_each(|text| say(text));
+        let calls_before = self.calls;
+        for counted in counted {
+            if let Counted::Kept { new_calls, remark, dated_by_clock, .. } = counted {
+                self.dated_by_clock |= dated_by_clock;
+                remark.iter().for_each(|text| say(text));
+                self.calls += new_calls;
+            }
         }
+        self.stored += if self.calls > calls_before { reading.calls } else { 0 };
         let whole = reading.rejected == 0 && reading.incomplete.is_none();
         self.files_unreadable += u64::from(!whole && !growing);
         match (whole, reading.incomplete.is_some() || growing) {
@@ -143,12 +155,35 @@ impl Tally {
                 _ => "no calls: every record is of something else, such as a sign-in or a service's own event".into(),
             });
         }
+        self.warnings.extend(self.loss_notes());
         if self.without_ids > 0 {
             self.warnings.push(format!(
                 "{} no event id: identical ones in a file count as separate calls, and cannot be matched with a copy that has ids",
                 plural(self.without_ids, "record") + if self.without_ids == 1 { " has" } else { " have" }
             ));
         }
+    }
+
+    pub fn loss_notes(&self) -> Vec<String> {
+        let note = |(loss, (name, key, files)): (&Loss, &(String, String, u64))| {
+            let others = if *files > 1 { format!(" and {}", plural(files - 1, "other file")) } else { String::new() };
+            let unread = |what: &str, effect: &str, role: &str| {
+                format!(
+                    "`{key}` looks like {what} and was not read, so {effect}. If it is one, say so with --column {role}={key}"
+                )
+            };
+            let what = match loss {
+                Loss::NoPrincipal => "no call has a principal, so callers are known only by their user agents, if at all".into(),
+                Loss::Caller => unread("the name of a caller", "some calls have no principal", "principal"),
+                Loss::Outcome => format!(
+                    "`{key}` seems to tell of failures and was not read, so they count as ok. If it holds each call's error code, say so with --column error={key}"
+                ),
+                Loss::Count => unread("a count of calls", "each record is one call", "count"),
+                Loss::Stages => "there is no status, so the two or three records that Azure logs for a call each count as one. Export ActivityStatusValue too".into(),
+            };
+            format!("In {name}{others}, {what}.")
+        };
+        self.losses.iter().map(note).collect()
     }
 
     /// Why there is nothing to work with, if no input was a usable log.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::Mute;
 use super::recipe::{Recipe, shell};
+use super::{Mute, renamed};
 use crate::aggregate::{self, Query};
 use crate::caller::Rule;
 use crate::detect::series::Span;
@@ -15,7 +15,7 @@ use crate::model::comparison::Comparison;
 use crate::model::evidence::Excuse;
 use crate::model::explanation::Explanation;
 use crate::model::report::{Report, Table};
-use crate::model::{DAY, Dim, Filter, Finding, HOUR, Map, Moment, Provider, Redactor, Time, Window, words};
+use crate::model::{DAY, Dim, Filter, Finding, HOUR, Map, Moment, Provider, Redactor, Set, Time, Window, words};
 use crate::read::{self, Catalog, Dataset, Request, Rows};
 use crate::report::grounds;
 use crate::store::Store;
@@ -89,8 +89,13 @@ impl<'a> Study<'a> {
         let filters = judging.filter(|_| request.rows.is_none()).chain([&self.filter]);
         request.dims.extend(filters.flat_map(Filter::dims));
         request.history = self.thresholds.history.0;
+        let names_callers = request.rows.is_none() || request.dims.contains(&Dim::Caller);
+        request.with_renamings = names_callers && renamed::may_matter(self);
         let mut dataset = read::load(catalog, &request, self.rules, self.redactor.clone())?;
         dataset.notes.extend(dataset.blanks(named));
+        if request.rows.is_some() {
+            dataset.notes.extend(renamed::in_rules(self, &dataset));
+        }
         let notes: Vec<String> = self.notes.iter().map(|note| dataset.facts.show_text(note).into_owned()).collect();
         dataset.notes.splice(..0, notes);
         Ok(dataset)
@@ -103,7 +108,7 @@ impl<'a> Study<'a> {
         let (mut detected, selected) =
             (figures::findings(&accounts, causes, &self.limits), self.filter.select(&dataset.facts));
         detected.retain(|it| self.filter.is_empty() || is_shown(it, &accounts, &selected));
-        let mut unmatched = Vec::new();
+        let mut unmatched = [renamed::in_rules(self, dataset), renamed::in_verdicts(self, dataset)].concat();
         let mut select = |what: &str, name: &str, filter: &Filter| {
             let selected = filter.select(&dataset.facts);
             let note = || format!("The {what} \"{name}\" matches no call in the window or its history: {filter}.");
@@ -204,6 +209,8 @@ impl Analysis<'_> {
         notes.extend(
             (listed.len() < self.detected.len()).then(|| grounds::unlisted(self.detected.len() - listed.len())),
         );
+        // Of INPUTs, each file says this for itself.
+        notes.extend(dataset.blanks(vec![Dim::Principal]).into_iter().filter(|_| !study.store.is_temporary()));
         if !study.filter.is_empty() {
             notes.push(dataset.facts.show_text(&format!("Only calls with {} are shown.", study.filter)).into_owned());
         }
@@ -284,7 +291,7 @@ impl Analysis<'_> {
                 dim,
             )
         };
-        for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp] {
+        for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent] {
             let is_named = |(value, _): &(_, f64)| {
                 *value != 0 && (facts.name(*value).eq_ignore_ascii_case(name) || facts.show(*value) == name)
             };
@@ -311,10 +318,18 @@ impl Analysis<'_> {
             }
             return Ok(explanation);
         }
-        let callers: Vec<String> =
-            active().flat_map(|traffic| chosen(traffic, Dim::Caller)).map(|(caller, _)| facts.show(caller)).collect();
-        let similar: Vec<String> =
-            callers.iter().filter(|caller| caller.to_lowercase().contains(&name.to_lowercase())).cloned().collect();
+        let names = |dim: Dim| -> Vec<String> {
+            let (mut seen, names) = (Set::default(), active().flat_map(|traffic| chosen(traffic, dim)));
+            names.filter(|(value, _)| *value != 0 && seen.insert(*value)).map(|(value, _)| facts.show(value)).collect()
+        };
+        let like = |dim: Dim| -> Vec<String> {
+            names(dim).into_iter().filter(|known| known.to_lowercase().contains(&name.to_lowercase())).collect()
+        };
+        let similar = [Dim::Caller, Dim::Principal].map(like).into_iter().find(|it| !it.is_empty()).unwrap_or_default();
+        if let [sole] = &similar[..] {
+            return self.explain_caller(sole);
+        }
+        let callers = names(Dim::Caller);
         let findings: Vec<String> = self.detected.iter().map(|it| it.finding.id.clone()).collect();
         let list = |names: &[String]| if names.is_empty() { "none".into() } else { words::some_of(names, 5) };
         let (window, callers) = (self.dataset.scope.window, list(if similar.is_empty() { &callers } else { &similar }));

@@ -6,6 +6,7 @@ mod mute;
 mod nightly;
 mod notify;
 mod recipe;
+mod renamed;
 mod source;
 mod subject;
 

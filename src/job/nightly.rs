@@ -32,7 +32,7 @@ pub struct Night {
     pub changes: Vec<Notice>,
     /// Sources that are stale or unreadable, and a webhook that failed.
     pub troubles: Vec<String>,
-    /// Budgets and mutes that match no call. They are worth a warning, but do not fail the run.
+    /// Rules, budgets and mutes that do not match what they should. They are worth a warning, but do not fail the run.
     pub unmatched: Vec<String>,
 }
 
@@ -84,7 +84,8 @@ impl Nightly<'_> {
             it.finding.status = Some(Status::Resolved);
         }
         let mut report = analysis.report()?;
-        report.notes.splice(..0, troubles.iter().cloned().chain(unjudged));
+        let losses = tallies.iter().flat_map(|(_, tally)| tally.loss_notes()).map(|note| show(&note));
+        report.notes.splice(..0, troubles.iter().cloned().chain(losses).chain(unjudged));
 
         let files = bundle::analysis(&report, self.with_svg)?;
         let folder = format!("{}/", now.date());

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::caller::former;
 use crate::detect::fixed::{is_back, is_taken_over};
 use crate::detect::series::tuning::{FINEST, LONG, SCALES_HELD};
 use crate::detect::series::{Span, overlap};
 use crate::detect::slice::week_before;
 use crate::detect::{Candidate, Cell, Thresholds, Traffic, is_newly_throttled, is_throttled};
-use crate::model::{DAY, Dim, Finding, HOUR, Kind, Outcome, Time};
+use crate::model::{DAY, Dim, Facts, Finding, HOUR, Kind, Outcome, Sym, Time};
 
 const PRINCIPALS_KEPT: usize = 3;
 /// With under this share of their earlier calls from everyone else, it is the logs that have stopped.
@@ -41,6 +42,11 @@ pub enum State {
     Open,
 }
 
+/// As a journal of format 1 has it.
+fn former_agent(facts: &Facts, user_agent: Sym) -> String {
+    facts.show_value(&former::agent(facts.name(user_agent)).label())
+}
+
 impl Subject {
     /// `is_whole` if `part` is all that the finding has.
     pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding, is_whole: bool) -> Subject {
@@ -48,7 +54,8 @@ impl Subject {
         let known = week_before(&traffic.timeline, span).start..span.end;
         let print = |(principal, _)| {
             let own = cells.iter().copied().filter(|cell| traffic.profile(cell)[Dim::Principal] == principal);
-            [principal, traffic.main(own, &known, Dim::Agent)].map(|name| facts.show(name))
+            let [agent, user_agent] = [Dim::Agent, Dim::UserAgent].map(|dim| traffic.main(own.clone(), &known, dim));
+            [facts.show(agent), former_agent(facts, user_agent)].map(|agent| [facts.show(principal), agent])
         };
         let busiest = traffic.split(cells.iter().copied(), &known, Dim::Principal).into_iter().take(PRINCIPALS_KEPT);
         let pins = part.slice.pins.iter().filter(|(dim, _)| !matches!(dim, Dim::Error | Dim::Service | Dim::Region));
@@ -59,7 +66,7 @@ impl Subject {
             operation: facts.show(part.slice.operation()),
             also_counted: part.counted_operations()[1..].iter().map(|operation| facts.show(*operation)).collect(),
             culprit: pins.map(|&(dim, value)| (dim, facts.show(value))).collect(),
-            prints: busiest.filter(|_| part.slice.pin(Dim::Caller).is_some()).map(print).collect(),
+            prints: busiest.filter(|_| part.slice.pin(Dim::Caller).is_some()).flat_map(print).collect(),
             expected_per_hour: if is_whole { finding.expected_per_hour } else { own_expectation },
             level: Some(traffic.series(part.main_cells(traffic)).rate(span)),
         }
@@ -101,10 +108,10 @@ impl Subject {
         };
         let is_culprit = |cell: &&Cell| {
             matches(cell, &[Dim::Caller, Dim::Principal])
-                || self
-                    .prints
-                    .iter()
-                    .any(|[principal, agent]| has(cell, Dim::Principal, principal) && has(cell, Dim::Agent, agent))
+                || self.prints.iter().any(|[principal, agent]| {
+                    let was = || former_agent(traffic.facts, traffic.profile(cell)[Dim::UserAgent]);
+                    has(cell, Dim::Principal, principal) && (has(cell, Dim::Agent, agent) || was() == *agent)
+                })
         };
         let in_region =
             |cell: &&Cell| cell.at >= before.start && self.region.as_ref().is_none_or(|it| has(cell, Dim::Region, it));

@@ -12,12 +12,16 @@ pub const LONGEST_FIELD: usize = 1024;
 pub const LONGEST_MESSAGE: usize = 200;
 /// The `log_id` of a call that its log gave no id.
 pub const NO_LOG_ID: &str = "-";
+/// How the user name of each of Kubernetes' service accounts starts.
+pub const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Provider {
     Aws,
     Azure,
     Gcp,
+    #[value(alias = "k8s")]
     Kubernetes,
 }
 
@@ -41,7 +45,9 @@ impl Provider {
     pub fn blind_spot(self) -> &'static str {
         match self {
             Provider::Aws => "CloudTrail omits data events by default and some throttled calls, so counts are a floor.",
-            Provider::Azure => "The Azure Activity log does not log reads, so read polling is invisible here.",
+            Provider::Azure => {
+                "The Azure Activity log does not log reads, so polling shows only in an export of request rates."
+            }
             Provider::Gcp => "GCP logs reads only where Data Access audit logs are on; they are off by default.",
             Provider::Kubernetes => "Kubernetes logs only the requests that its audit policy selects.",
         }

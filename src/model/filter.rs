@@ -81,6 +81,11 @@ impl Filter {
         facts.profiles.iter().map(|profile| passes(facts, profile)).collect()
     }
 
+    /// Whether any condition on `dim`, of either kind, is about this name.
+    pub fn mentions(&self, dim: Dim, name: &str) -> bool {
+        self.0.iter().any(|condition| condition.dim == dim && condition.glob.matches(name))
+    }
+
     fn accepts(&self, dim: Dim, spellings: [&str; 2]) -> bool {
         let hit = |condition: &Condition| spellings.iter().any(|name| condition.glob.matches(name));
         let of_kind = |negated| self.0.iter().filter(move |it| it.dim == dim && it.negated == negated);

@@ -18,8 +18,8 @@ pub mod words;
 
 pub use batch::{Batch, Fields, Row};
 pub use call::{
-    Call, CallId, LONGEST_FIELD, LONGEST_MESSAGE, NO_LOG_ID, OTHERS, Outcome, Provider, Record, UNKNOWN, format_uuid,
-    hash_parts, is_account_id, parse_uuid,
+    Call, CallId, LONGEST_FIELD, LONGEST_MESSAGE, NO_LOG_ID, OTHERS, Outcome, Provider, Record, SERVICE_ACCOUNT,
+    UNKNOWN, format_uuid, hash_parts, is_account_id, parse_uuid,
 };
 pub use dimension::{Dim, Key};
 pub use facts::{Fact, Facts, Profile};

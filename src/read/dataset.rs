@@ -1,6 +1,7 @@
 //! What a reading command has to work with.
 
 use super::plan::Plan;
+use crate::caller::Renaming;
 use crate::detect::Scope;
 use crate::model::{Dim, Facts, Filter, Map, Profile, Set, Sym, Time, Window, words};
 use crate::store::Store;
@@ -16,12 +17,13 @@ pub struct Dataset<'a> {
     pub is_partial: bool,
     /// Whether a rule or a named program recognised each profile.
     pub recognised: Vec<bool>,
+    pub renamings: Vec<Renaming>,
     /// The id of each row, if asked for.
     pub ids: Vec<u128>,
     /// For a table, the hours that have data.
     pub(super) covered: Set<Window>,
     /// The account `unknown`, when it may overlap named ones and so must not be totalled with them.
-    pub(super) untotalled: Option<(Sym, Sym)>,
+    pub(super) untotalled: Vec<(Sym, Sym)>,
     /// The name in the store of each cluster that was given a longer one.
     pub(super) logged_accounts: Map<Sym, Sym>,
     pub(super) store: &'a Store,
@@ -64,20 +66,15 @@ impl Dataset<'_> {
             .sum()
     }
 
-    fn is_totalled(&self, profile: &Profile) -> bool {
-        self.untotalled != Some(profile.tenant())
-    }
-
     /// Which profiles may be added up under `filter`. One that picks accounts itself is taken at its word.
     pub fn summable(&self, filter: &Filter, by_account: bool) -> Vec<bool> {
         let mut selected = filter.select(&self.facts);
         let profiles = || self.facts.profiles.iter();
-        let mixes = !by_account
-            && profiles().zip(&selected).any(|(it, chosen)| {
-                *chosen && self.is_totalled(it) && Some(it[Dim::Provider]) == self.untotalled.map(|it| it.0)
-            });
-        if mixes {
-            selected.iter_mut().zip(profiles()).for_each(|(chosen, profile)| *chosen &= self.is_totalled(profile));
+        for unknown in self.untotalled.iter().filter(|_| !by_account) {
+            let is_named = |it: &Profile| it[Dim::Provider] == unknown.0 && it.tenant() != *unknown;
+            if profiles().zip(&selected).any(|(it, chosen)| *chosen && is_named(it)) {
+                selected.iter_mut().zip(profiles()).for_each(|(chosen, it)| *chosen &= it.tenant() != *unknown);
+            }
         }
         selected
     }

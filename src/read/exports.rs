@@ -6,7 +6,7 @@ use super::builder::{Builder, Symbols};
 use super::catalog::Catalog;
 use super::overlap::{self, Choice, Export};
 use super::request::{Columns, Request};
-use crate::model::{Dim, Fact, Provider, Time, Window};
+use crate::model::{Dim, Fact, Time, Window};
 use crate::store::CountsFile;
 use crate::store::parquet::{Chunk, Shape};
 
@@ -82,7 +82,7 @@ fn take(
     earlier: &dyn Fn(Dim) -> bool,
     builder: &mut Builder,
 ) {
-    let mut symbols = Symbols::new(chunk, Provider::Aws);
+    let mut symbols = Symbols::new(chunk, export.file.provider);
     for run in chunk.runs() {
         let (mut profile, mut earlier_calls) = (None, 0);
         for row in run.clone() {

@@ -24,7 +24,7 @@ pub use dataset::Dataset;
 pub use request::{Request, Rows};
 pub use samples::logged_id;
 
-use crate::caller::{self, Rule};
+use crate::caller::{self, Resolution, Rule};
 use crate::detect::Scope;
 use crate::model::{Fact, HOUR, Redactor, Set, Window};
 use builder::Builder;
@@ -64,7 +64,7 @@ pub fn load<'a>(
     };
 
     let logged_accounts = clusters::tell_apart(&mut facts);
-    let recognised = caller::resolve(&mut facts, earlier, rules);
+    let Resolution { recognised, renamings } = caller::resolve(&mut facts, earlier, rules, request.with_renamings);
     if let Some(redactor) = &redactor {
         caller::people::teach(redactor, &facts);
         logged_accounts.values().for_each(|name| redactor.learn_account(facts.name(*name)));
@@ -78,6 +78,7 @@ pub fn load<'a>(
         data_through: catalog.data_through(),
         is_partial,
         recognised,
+        renamings,
         ids,
         covered,
         untotalled: outcome.untotalled,

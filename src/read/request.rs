@@ -7,8 +7,8 @@ use crate::store::parquet::Shape;
 
 /// Every count needs these: to settle overlaps, to tell clusters apart, and for its failures.
 const ALWAYS: [Dim; 4] = [Dim::Account, Dim::RecipientAccount, Dim::Region, Dim::Outcome];
-/// A caller's name depends on everything that its principal, and those named like it, have run.
-const NAMING: [Dim; 2] = [Dim::Principal, Dim::UserAgent];
+/// A caller's name depends on everything that its principal, and those named like it, have run and called.
+const NAMING: [Dim; 3] = [Dim::Principal, Dim::UserAgent, Dim::Operation];
 /// A call that failed to authenticate is named after whoever else uses its address.
 const NAMING_THE_NAMELESS: [Dim; 2] = [Dim::SourceIp, Dim::Error];
 
@@ -21,6 +21,8 @@ pub struct Request {
     pub cut: Option<Time>,
     /// The dimensions that are asked about by name.
     pub dims: Vec<Dim>,
+    /// Whether to find the callers and agents that an earlier release knew by other names.
+    pub with_renamings: bool,
     /// Without it the request is for detection, which gets rows for the history too, and the newest by the minute.
     pub rows: Option<Rows>,
 }

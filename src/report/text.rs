@@ -31,9 +31,15 @@ impl Style {
     }
 }
 
+/// A name without the part that says least, for where room is short.
+pub fn abbreviated(name: &str) -> String {
+    name.replace(crate::model::SERVICE_ACCOUNT, "…:")
+}
+
 /// Escapes `text` and cuts its middle out to fit, since generated names differ at both ends.
 pub fn fit(text: &str, width: usize) -> String {
     let text = escape::plain(text);
+    let text = if text.width() <= width { text } else { abbreviated(&text) };
     if text.width() <= width {
         return text;
     }

@@ -5,7 +5,7 @@ mod local;
 mod s3;
 pub mod trail;
 
-use std::fs::File;
+use std::fs;
 use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ enum Place {
     Object(Arc<Bucket>),
     Result(Arc<Bucket>, String),
     Url(String),
-    Spooled(File),
+    Spooled(fs::File),
 }
 
 pub struct Input {
@@ -42,6 +42,16 @@ pub struct Input {
     /// The time that it is known to cover, even where it has no rows.
     pub covers: Option<Window>,
     place: Place,
+}
+
+/// What is known of an input, or of a file in an archive, without reading it.
+pub struct File {
+    pub name: String,
+    pub modified: Time,
+    /// It has no modification time, and the present stands in.
+    pub is_dated_now: bool,
+    pub named: bool,
+    pub covers: Option<Window>,
 }
 
 impl Input {
@@ -72,26 +82,34 @@ impl Input {
         matches!(self.place, Place::Object(_) | Place::Result(..) | Place::Url(_))
     }
 
-    pub fn is_stdin(&self) -> bool {
-        matches!(self.place, Place::Stdin)
+    /// What is at `path` inside it, or with no path the input itself.
+    pub fn file(&self, path: &str, modified: Option<Time>) -> File {
+        File {
+            name: [&self.name, path].concat(),
+            modified: modified.unwrap_or(self.modified),
+            is_dated_now: matches!(self.place, Place::Stdin) && modified.is_none(),
+            named: self.named && path.is_empty(),
+            covers: self.covers,
+        }
     }
 
-    pub fn open(&self) -> Result<Box<dyn Read>> {
+    /// Its bytes, and the file that they are from if there is one.
+    pub fn open(&self) -> Result<(Box<dyn Read>, Option<Arc<fs::File>>)> {
         let download = |bucket: &Arc<Bucket>, key: &str| {
-            anyhow::Ok(Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?))
+            anyhow::Ok((Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?) as _, None))
         };
-        Ok(match &self.place {
-            Place::File(path) => Box::new(File::open(path)?),
-            Place::Stdin => Box::new(std::io::stdin()),
-            Place::Object(bucket) => download(bucket, split_url(&self.name).map_or("", |(_, key)| key))?,
-            Place::Result(bucket, key) => download(bucket, key)?,
-            Place::Url(url) => Box::new(http::Download::start(url)?),
-            Place::Spooled(file) => {
-                let mut file = file.try_clone()?;
-                file.rewind()?;
-                Box::new(file)
-            }
-        })
+        let mut file = match &self.place {
+            Place::File(path) => fs::File::open(path)?,
+            Place::Spooled(file) => file.try_clone()?,
+            Place::Stdin => return Ok((Box::new(std::io::stdin()), None)),
+            Place::Object(bucket) => return download(bucket, split_url(&self.name).map_or("", |(_, key)| key)),
+            Place::Result(bucket, key) => return download(bucket, key),
+            Place::Url(url) => return Ok((Box::new(http::Download::start(url)?), None)),
+        };
+        // A pipe cannot be read twice.
+        let is_seekable = file.rewind().is_ok();
+        let file = Arc::new(file);
+        Ok((Box::new(file.clone()), is_seekable.then_some(file)))
     }
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use super::Store;
 use super::layout::COUNTS;
 use crate::blob::Entry;
-use crate::model::{SECOND, Time, Window};
+use crate::model::{Provider, SECOND, Time, Window};
 
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 
@@ -22,6 +22,7 @@ pub struct Traits {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CountsFile {
     pub source: String,
+    pub provider: Provider,
     pub window: Window,
     /// The stretch that each row covers. `None` for a snapshot, whose rows cover the whole window.
     pub bucket: Option<i64>,
@@ -47,7 +48,10 @@ impl CountsFile {
         let bucket = self.bucket.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
         let Traits { has_errors, assumed_period, assumed_end } = self.traits;
         let traits = [(has_errors, ".errors"), (assumed_period, ".assumed-period"), (assumed_end, ".assumed-end")];
-        let traits: String = traits.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect();
+        let mut traits: String = traits.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect();
+        if self.provider != Provider::Aws {
+            traits = format!("{traits}.{}", self.provider.name());
+        }
         format!("{COUNTS}/source={}/{start}_{end}_{bucket}_{taken}_{:016x}{traits}.parquet", self.source, self.digest)
     }
 
@@ -57,6 +61,7 @@ impl CountsFile {
         let [start, end, bucket, taken, digest, ref traits @ ..] = words[..] else { return None };
         Some(CountsFile {
             source: source.to_owned(),
+            provider: traits.iter().find_map(|word| Provider::named(word)).unwrap_or(Provider::Aws),
             window: Window::new(start.parse().ok()?, end.parse().ok()?),
             bucket: if bucket == "snapshot" {
                 None

@@ -47,7 +47,7 @@ impl Store {
         };
         let hours: Set<Partition> = segments.iter().map(|it| it.segment.partition).collect();
         let mut providers: Vec<_> = hours.iter().map(|hour| hour.provider.name()).collect();
-        providers.extend(counts.first().map(|_| crate::model::Provider::Aws.name()));
+        providers.extend(counts.iter().map(|(file, _)| file.provider.name()));
         providers.sort_unstable();
         providers.dedup();
         let spans = hours.iter().map(|hour| hour.window()).chain(counts.iter().map(|(file, _)| file.window));

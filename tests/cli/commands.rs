@@ -147,7 +147,8 @@ fn explain_contrasts_a_finding_and_says_what_counts_cannot_tell() {
         .exits(0)
         .says("counts here, not single calls")
         .says("--drill-down=terraform");
-    scratch.run(&format!("explain terra {}", nightly("2019-03-18"))).exits(2).says("Callers: terraform");
+    scratch.run(&format!("explain terra {}", nightly("2019-03-18"))).exits(0).says("terraform in account");
+    scratch.run(&format!("explain openshift {}", nightly("2019-03-18"))).exits(2).says("Callers: openshift-");
 }
 
 #[test]

@@ -5,13 +5,13 @@ use serde_json::json;
 use crate::support::{ACCOUNT, Scratch, at, event, nightly, records};
 
 fn snapshot(calls: u64) -> String {
-    format!("eventsource,eventname,count\niam.amazonaws.com,GetUser,{calls}\n")
+    format!("username,eventsource,eventname,count\nsync,iam.amazonaws.com,GetUser,{calls}\n")
 }
 
 fn hourly(hours: std::ops::Range<i64>, calls: u64) -> String {
     let rows: String =
-        hours.map(|hour| format!("{},{ACCOUNT},iam.amazonaws.com,GetUser,{calls}\n", at(hour * 3600))).collect();
-    format!("hour,recipientaccountid,eventsource,eventname,count\n{rows}")
+        hours.map(|hour| format!("{},{ACCOUNT},sync,iam.amazonaws.com,GetUser,{calls}\n", at(hour * 3600))).collect();
+    format!("hour,recipientaccountid,username,eventsource,eventname,count\n{rows}")
 }
 
 #[test]

@@ -98,7 +98,9 @@ fn projections_and_partition_columns_are_understood() {
     );
     assert_eq!(scratch.split("parts.csv", "hour"), json!({"2026-03-18T04:00:00Z": 7}));
     assert_eq!(
-        scratch.write("agents.csv", "useragent,count\nterraform/1.7.5,9\n").split("agents.csv", "caller"),
+        scratch
+            .write("agents.csv", "useragent,count\nterraform/1.7.5,9\n")
+            .split("agents.csv --provider aws", "caller"),
         json!({"terraform": 9})
     );
 }

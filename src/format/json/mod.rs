@@ -1,10 +1,27 @@
-//! JSON records: cutting a stream into them, checking them, and finding their members without copying.
+//! JSON values: checking them, and finding their members without copying.
 
-mod frames;
 mod node;
 mod scan;
 mod tape;
 
-pub(super) use frames::read;
 pub use node::Node;
-pub use tape::Tape;
+pub use tape::{DEEPEST, Mode, Stop, Tape};
+
+/// The most bytes in one record or row. CloudTrail Lake allows one megabyte.
+pub const LARGEST_RECORD: usize = 16 << 20;
+
+/// Whether broken JSON shows itself to have been of an audit log.
+pub fn has_audit_key(text: &[u8]) -> bool {
+    let keys = ["\"Records\"", "\"eventVersion\"", "\"eventTime\"", "\"auditID\"", "\"protoPayload\""];
+    keys.iter().any(|key| memchr::memmem::find(text, key.as_bytes()).is_some())
+}
+
+/// Where the object starts in a line such as `node-name {"kind":…}`.
+pub fn object_after_prefix(line: &[u8]) -> Option<usize> {
+    const LONGEST_PREFIX: usize = 500;
+    let find = |text: &[u8], wanted: &[u8]| memchr::memmem::find(text, wanted);
+    let at = find(&line[..line.len().min(LONGEST_PREFIX)], b"{\"")?;
+    // A quote means that this is the middle of a record, unless it is of syslog's `key="value"`.
+    let prefix = &line[..at];
+    (!prefix.contains(&b'"') || find(prefix, b"=\"").is_some() && find(prefix, b"\":").is_none()).then_some(at)
+}

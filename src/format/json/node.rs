@@ -29,6 +29,10 @@ impl<'a> Node<'a> {
         self.kind() == Kind::Object
     }
 
+    pub fn is_list(self) -> bool {
+        self.kind() == Kind::Array
+    }
+
     #[inline]
     fn raw(self) -> &'a str {
         let token = self.tokens[self.at];
@@ -81,14 +85,6 @@ impl<'a> Node<'a> {
     /// The text of the member `key`.
     pub fn field(self, key: &str) -> Cow<'a, str> {
         self.get(key).text()
-    }
-
-    /// The member `key` as a whole number, which tools that pass JSON through may write as `429.0` or `"429"`.
-    pub fn whole_number(self, key: &str) -> Cow<'a, str> {
-        match self.field(key) {
-            Cow::Borrowed(text) => text.strip_suffix(".0").unwrap_or(text).into(),
-            escaped => escaped,
-        }
     }
 
     /// A string's content or a literal's spelling. Empty for anything else.

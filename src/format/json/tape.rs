@@ -8,7 +8,8 @@ pub const DEEPEST: usize = 256;
 const LONGEST_MARKED: usize = 8 << 10;
 
 /// Members that hold a whole file's records. They are streamed, not parsed as one value.
-const LISTS: [&[u8]; 7] = [b"Records", b"records", b"Events", b"events", b"items", b"value", b"entries"];
+const LISTS: [&[u8]; 9] =
+    [b"Records", b"records", b"Events", b"events", b"items", b"value", b"entries", b"results", b"hits"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -80,7 +81,7 @@ impl Tape {
         Node::new(text, &self.tokens)
     }
 
-    pub(super) fn parse(&mut self, text: &[u8], mode: Mode) -> Stop {
+    pub fn parse(&mut self, text: &[u8], mode: Mode) -> Stop {
         // A slice that cannot grow stays in registers. It is seldom too short, and then the value is parsed again.
         loop {
             if let Some(stop) = parse_into(&mut self.tokens, &mut self.marks, text, mode) {
@@ -303,7 +304,7 @@ impl<S: Scan> Parser<'_, S> {
 /// Whether the array after the last of `tokens`, a key, is a whole file's records.
 fn opens_list(text: &[u8], tokens: &[Token], open: usize, depth: usize) -> bool {
     let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
-    (depth == 1 || depth == 2 && name(&tokens[open - 1]) == b"body")
+    (depth == 1 || depth == 2 && matches!(name(&tokens[open - 1]), b"body" | b"hits"))
         && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))
 }
 

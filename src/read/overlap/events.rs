@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::export::{Export, Place, SLIGHT, calls_in, place, same_region, stands_against};
-use crate::model::{Dim, Fact, Facts, HOUR, Map, Provider, Set, Sym, Time, UNKNOWN, Window, words};
+use super::export::{Account, Export, Place, SLIGHT, calls_in, place, same_region, stands_against};
+use crate::model::{Fact, Facts, HOUR, Map, Set, Sym, Time, UNKNOWN, Window, words};
 use crate::read::builder::Builder;
 
 #[derive(Default)]
 pub struct Outcome {
     pub notes: Vec<String>,
-    pub snapshots: Vec<(Sym, Window, bool)>,
-    pub without_errors: Vec<(Sym, Window)>,
-    pub untotalled: Option<(Sym, Sym)>,
+    pub snapshots: Vec<(Account, Window, bool)>,
+    pub without_errors: Vec<(Account, Window)>,
+    pub untotalled: Vec<Account>,
 }
 
-/// AWS's events, by account and hour, and then by region.
-struct Events(Map<(Sym, Time), BTreeMap<Sym, u64>>);
+/// Events, by account and hour, and then by region.
+struct Events(Map<(Account, Time), BTreeMap<Sym, u64>>);
 
 impl Events {
     fn calls(&self, (account, region): Place, hour: Time) -> u64 {
@@ -39,14 +39,17 @@ fn period_of(row: &Fact) -> Window {
 /// Removes the rows that give way, from the exports and from the events in `builder`.
 pub fn against_events(exports: &mut [Export], builder: &mut Builder, window: Window) -> Outcome {
     let (mut outcome, Builder { facts, ids, .. }) = (Outcome::default(), builder);
-    let Some(aws) = facts.names.find(Provider::Aws.name()).filter(|_| !exports.is_empty()) else { return outcome };
+    let providers: Set<Sym> = exports.iter().filter_map(|it| facts.names.find(it.file.provider.name())).collect();
+    if providers.is_empty() {
+        return outcome;
+    }
     let mut events = Events(Map::default());
-    for row in facts.rows.iter().filter(|row| facts.profile(row)[Dim::Provider] == aws) {
+    for row in facts.rows.iter().filter(|row| providers.contains(&place(facts, row).0.0)) {
         let (account, region) = place(facts, row);
         *events.0.entry((account, row.time.floor(HOUR))).or_default().entry(region).or_default() += row.calls;
     }
     // The regions in which counts are used, by account and hour.
-    let (mut counted, mut counts_left_out): (Map<(Sym, Time), Set<Sym>>, u64) = Default::default();
+    let (mut counted, mut counts_left_out): (Map<(Account, Time), Set<Sym>>, u64) = Default::default();
     for Export { rows, .. } in exports.iter_mut().filter(|_| !events.0.is_empty()) {
         let mut periods: Map<(Place, Window), u64> = Map::default();
         rows.iter().for_each(|row| *periods.entry((place(facts, row), period_of(row))).or_default() += row.calls);
@@ -62,7 +65,7 @@ pub fn against_events(exports: &mut [Export], builder: &mut Builder, window: Win
     let gives_way = |row: &Fact| {
         let (account, region) = place(facts, row);
         let regions = counted.get(&(account, row.time.floor(HOUR))).into_iter().flatten();
-        facts.profile(row)[Dim::Provider] == aws && regions.copied().any(|of| same_region(of, region))
+        regions.copied().any(|of| same_region(of, region))
     };
     let displaced: Vec<bool> = facts.rows.iter().map(gives_way).collect();
     let events_left_out = calls_in(facts.rows.iter().zip(&displaced).filter(|it| *it.1).map(|it| it.0), window);
@@ -77,9 +80,9 @@ pub fn against_events(exports: &mut [Export], builder: &mut Builder, window: Win
     }
 
     describe(exports, facts, window, &mut outcome);
-    outcome.untotalled =
-        overlapping_unknown(exports, facts, window, events.0.into_keys()).map(|unknown| (aws, unknown));
-    if outcome.untotalled.is_some() {
+    let unknown = providers.into_iter().filter_map(|provider| Some((provider, facts.names.find(UNKNOWN)?)));
+    outcome.untotalled = unknown.filter(|unknown| overlaps_named(*unknown, exports, facts, window, &events)).collect();
+    if !outcome.untotalled.is_empty() {
         let note =
             "Left out of totals: the account `unknown`, which may be one of the named ones. Ingest it with --account.";
         outcome.notes.push(note.into());
@@ -97,7 +100,7 @@ fn describe(exports: &[Export], facts: &Facts, window: Window, outcome: &mut Out
     for Export { file, rows } in
         exports.iter().filter(|Export { file, .. }| file.bucket.is_none() || !file.traits.has_errors)
     {
-        for account in rows.iter().map(|row| place(facts, row).0).collect::<Set<Sym>>() {
+        for account in rows.iter().map(|row| place(facts, row).0).collect::<Set<Account>>() {
             outcome.snapshots.extend(file.bucket.is_none().then_some((
                 account,
                 file.window,
@@ -119,26 +122,19 @@ fn describe(exports: &[Export], facts: &Facts, window: Window, outcome: &mut Out
     }
 }
 
-/// The symbol of `unknown`, if in the window it has counts at a time when named accounts have data, or the reverse.
-fn overlapping_unknown(
-    exports: &[Export],
-    facts: &Facts,
-    window: Window,
-    event_hours: impl Iterator<Item = (Sym, Time)>,
-) -> Option<Sym> {
-    let unknown = facts.names.find(UNKNOWN)?;
+/// Whether in the window `unknown` has counts at a time when its provider's named accounts have data, or the reverse.
+fn overlaps_named(unknown: Account, exports: &[Export], facts: &Facts, window: Window, events: &Events) -> bool {
+    let event_hours = events.0.keys().filter(|(account, _)| account.0 == unknown.0);
     // Whether it is unknown, its time, and where it came from. Events are all one source, being merged on id.
     let mut spans: Set<(bool, Window, usize)> =
-        event_hours.map(|(account, hour)| (account == unknown, Window::starting(hour, HOUR), usize::MAX)).collect();
+        event_hours.map(|&(account, hour)| (account == unknown, Window::starting(hour, HOUR), usize::MAX)).collect();
     for (number, Export { file, rows }) in exports.iter().enumerate() {
-        let kinds =
-            [true, false].into_iter().filter(|kind| rows.iter().any(|row| (place(facts, row).0 == unknown) == *kind));
+        let accounts = || rows.iter().map(|row| place(facts, row).0).filter(|account| account.0 == unknown.0);
+        let kinds = [true, false].into_iter().filter(|kind| accounts().any(|account| (account == unknown) == *kind));
         spans.extend(kinds.map(|kind| (kind, file.window, number)));
     }
     let of_kind =
         |kind: bool| spans.iter().filter(move |(is_unknown, span, _)| *is_unknown == kind && span.overlaps(window));
     let clash = |a: Window, b: Window| a.overlap(b) * SLIGHT >= a.length().min(b.length());
-    of_kind(true)
-        .any(|(_, a, from)| of_kind(false).any(|(_, b, other)| from != other && clash(*a, *b)))
-        .then_some(unknown)
+    of_kind(true).any(|(_, a, from)| of_kind(false).any(|(_, b, other)| from != other && clash(*a, *b)))
 }

@@ -24,11 +24,15 @@ pub fn stands_against(calls: u64, others_calls: u64, is_at_edge: bool) -> bool {
     calls * 10 >= others_calls * TENTHS_TO_STAND[usize::from(is_at_edge)]
 }
 
-/// An account and a region. Region zero stands for all of them.
-pub type Place = (Sym, Sym);
+/// A provider, and one of its accounts.
+pub type Account = (Sym, Sym);
+
+/// With a region. Region zero stands for all of them.
+pub type Place = (Account, Sym);
 
 pub fn place(facts: &Facts, fact: &Fact) -> Place {
-    (facts.profile(fact)[Dim::Account], facts.profile(fact)[Dim::Region])
+    let profile = facts.profile(fact);
+    ((profile[Dim::Provider], profile[Dim::Account]), profile[Dim::Region])
 }
 
 pub fn same_region(a: Sym, b: Sym) -> bool {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::export::{Export, Place, SLIGHT, calls_in, place, same_region, stands_against};
+use super::export::{Account, Export, Place, SLIGHT, calls_in, place, same_region, stands_against};
 use crate::model::{Fact, Facts, Map, Set, Sym, Time, Window, words};
 
 pub struct Choice {
@@ -117,13 +117,13 @@ fn put_in_order(exports: &mut [Export], asked: Window) {
 }
 
 /// By account, in the order of the exports.
-fn claims(facts: &Facts, exports: &[Export]) -> Map<Sym, Vec<Claim>> {
-    let mut claims: Map<Sym, Vec<Claim>> = Map::default();
+fn claims(facts: &Facts, exports: &[Export]) -> Map<Account, Vec<Claim>> {
+    let mut claims: Map<Account, Vec<Claim>> = Map::default();
     for (export, Export { file, rows }) in exports.iter().enumerate().filter(|_| exports.len() > 1) {
         let mut calls: Map<(Place, Window), u64> = Map::default();
         rows.iter().for_each(|row| *calls.entry((place(facts, row), row.span())).or_default() += row.calls);
         let bucket = |(((account, region), span), calls)| (account, Bucket { span, region, calls, lost_to: None });
-        let mut buckets: Vec<(Sym, Bucket)> = calls.into_iter().map(bucket).collect();
+        let mut buckets: Vec<(Account, Bucket)> = calls.into_iter().map(bucket).collect();
         buckets.sort_unstable_by_key(|(_, it)| it.span);
         for (account, bucket) in buckets {
             let claims = claims.entry(account).or_default();

@@ -55,6 +55,7 @@ impl Font {
 
     /// Cuts the middle out, since generated names differ at both ends.
     pub fn shorten(self, text: &str, room: i32) -> String {
+        let text = &if self.width(text) <= room { text.to_owned() } else { crate::report::text::abbreviated(text) };
         if self.width(text) <= room {
             return text.to_owned();
         }

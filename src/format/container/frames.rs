@@ -2,37 +2,45 @@
 //!
 //! Memory holds one record and a little more. After a malformed record, reading resumes at the next one.
 
+use std::cell::Cell;
+
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::tape::{DEEPEST, Mode, Stop, Tape};
+use crate::format::crew::Crew;
 use crate::format::decode::Text;
-use crate::format::harvest::{Crew, Harvest};
-use crate::format::{LARGEST_RECORD, sniff, take_record};
+use crate::format::harvest::Place;
+use crate::format::intake::Intake;
+use crate::format::json::{DEEPEST, LARGEST_RECORD, Mode, Stop, Tape, has_audit_key, object_after_prefix};
+use crate::format::unwrap;
 
 /// Small enough to stay in the processor's cache between inflating and parsing.
 const BUFFER: usize = 256 << 10;
 /// After this many one-line records in a row, the rest is taken to be lines too, and is shared between threads.
 const LINES_BEFORE_SHARING: u64 = 2000;
 const SHARED_BLOCK: usize = 1 << 20;
-/// Keys that show broken JSON to have been an audit log.
-const AUDIT_KEYS: [&str; 5] = ["\"Records\"", "\"eventVersion\"", "\"eventTime\"", "\"auditID\"", "\"protoPayload\""];
 
-pub fn read(head: Vec<u8>, rest: &mut Text, crew: &Crew) {
-    let mut frames = Frames::new(head, Some(rest), 1);
-    crew.here(|harvest| frames.read_records(harvest));
+/// `unit` is what a line is called in messages.
+pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, crew: &Crew) {
+    let mut frames = Frames::new(head, Some(rest), Place { unit, ..Place::line(1) });
+    crew.here(|intake| frames.read_records(intake));
     while frames.fill(SHARED_BLOCK) || frames.at < frames.end {
         let lines = memrchr(b'\n', frames.unread()).filter(|_| !frames.at_end()).map(|last| last + 1);
         match lines {
             None if !frames.at_end() && frames.unread().len() <= LARGEST_RECORD => continue,
-            None if !frames.at_end() => crew.here(|harvest| frames.read_records(harvest)),
+            None if !frames.at_end() => crew.here(|intake| frames.read_records(intake)),
             _ => {
                 let length = lines.unwrap_or(frames.unread().len());
-                let (block, line) = (frames.unread()[..length].to_vec(), frames.line());
+                let (mut block, start) = (frames.unread()[..length].to_vec(), frames.place(None));
                 frames.at += length;
-                crew.anywhere(move |harvest| Frames::new(block, None, line).read_records(harvest));
+                crew.anywhere(move |intake| Frames::new(std::mem::take(&mut block), None, start).read_records(intake));
             }
         }
     }
+}
+
+/// Tells `[{…` from a line such as `[node] {…`.
+pub fn opens_list(text: &[u8]) -> bool {
+    text.strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'{' | b']' | b'[' | b'"', ..]))
 }
 
 struct Frames<'a, 'text> {
@@ -41,14 +49,14 @@ struct Frames<'a, 'text> {
     buffer: Vec<u8>,
     at: usize,
     end: usize,
-    /// The line of the buffer's first byte.
-    first_line: u64,
+    /// The last byte of the buffer whose line was wanted, and that line.
+    counted: Cell<(usize, Place)>,
     tape: Tape,
 }
 
 impl<'a, 'text> Frames<'a, 'text> {
-    fn new(buffer: Vec<u8>, source: Option<&'a mut Text<'text>>, first_line: u64) -> Self {
-        Frames { source, at: 0, end: buffer.len(), buffer, first_line, tape: Tape::default() }
+    fn new(buffer: Vec<u8>, source: Option<&'a mut Text<'text>>, start: Place) -> Self {
+        Frames { source, at: 0, end: buffer.len(), buffer, counted: Cell::new((0, start)), tape: Tape::default() }
     }
 
     fn unread(&self) -> &[u8] {
@@ -59,10 +67,13 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.source.is_none()
     }
 
-    fn line(&self) -> u64 {
+    fn place(&self, number: Option<u64>) -> Place {
+        let (from, mut place) = self.counted.get();
         // A trail's file is one line, and searching is faster than counting.
-        let read = &self.buffer[..self.at];
-        self.first_line + memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64
+        let read = &self.buffer[from..self.at];
+        place.line += memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64;
+        self.counted.set((self.at, place));
+        Place { number, ..place }
     }
 
     /// Drops what has been read and reads more. False if there is no more.
@@ -70,7 +81,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         if self.at_end() {
             return false;
         }
-        self.first_line = self.line();
+        self.counted.set((0, self.place(None)));
         self.buffer.copy_within(self.at..self.end, 0);
         (self.at, self.end) = (0, self.end - self.at);
         self.buffer.resize(size.max(2 * self.end).max(self.buffer.len()), 0);
@@ -119,62 +130,65 @@ impl<'a, 'text> Frames<'a, 'text> {
     }
 
     /// Reads to the end, or until the input has shown itself to be a long run of lines.
-    fn read_records(&mut self, harvest: &mut Harvest) {
+    fn read_records(&mut self, intake: &mut Intake) {
         let mut whole_lines = 0;
         while let Some(byte) = self.peek() {
             if whole_lines >= LINES_BEFORE_SHARING && !self.at_end() {
                 return;
             }
             let was_line = match byte {
-                b'{' => self.read_top_object(harvest),
-                b'[' if self.opens_array() => {
-                    self.at += 1;
-                    self.read_list(harvest);
+                b'{' => self.read_top_object(intake),
+                b'[' if opens_list(self.ahead()) => {
+                    self.read_top_list(intake);
                     false
                 }
-                _ => {
-                    self.skip_line_prefix(harvest);
-                    continue;
-                }
+                b'"' if self.ahead().starts_with(b"\"{\\\"") => self.read_top_object(intake),
+                _ => self.read_framed_line(intake),
             };
             whole_lines = if was_line { whole_lines + 1 } else { 0 };
         }
     }
 
-    /// Tells `[{…` from a line such as `[node] {…`.
-    fn opens_array(&mut self) -> bool {
+    /// Enough of what is unread to tell how a line starts.
+    fn ahead(&mut self) -> &[u8] {
         if self.unread().len() < 1024 {
             self.fill(BUFFER);
         }
-        matches!(self.unread()[1..].trim_ascii_start(), [] | [b'{' | b']', ..])
+        self.unread()
     }
 
-    fn skip_line_prefix(&mut self, harvest: &mut Harvest) {
-        if self.unread().len() < 1024 {
-            self.fill(BUFFER);
-        }
-        let line = &self.unread()[..memchr(b'\n', self.unread()).unwrap_or(self.unread().len())];
+    fn rest_of_line(&mut self) -> &[u8] {
+        let ahead = self.ahead();
+        &ahead[..memchr(b'\n', ahead).unwrap_or(ahead.len())]
+    }
+
+    /// Reads a line in which a record has other text before it, and perhaps after. True if it is only that.
+    fn read_framed_line(&mut self, intake: &mut Intake) -> bool {
+        let line = self.rest_of_line();
         let is_mark = matches!(line.trim_ascii(), b"\x1a" | b"\xef\xbb\xbf") || line.starts_with(b"#");
-        match sniff::json_after_prefix(line) {
-            Some(prefix) => self.at += prefix,
-            None => {
-                if !is_mark {
-                    harvest.reject_text("it is not JSON".into());
-                    harvest.place(|| (self.line(), None));
-                }
-                self.skip_to(b"\n");
+        let Some(prefix) = object_after_prefix(line) else {
+            if !is_mark {
+                intake.harvest.reject_text("it is not JSON".into());
+                intake.place(|| self.place(None));
             }
-        }
+            self.skip_to(b"\n");
+            return false;
+        };
+        self.at += prefix;
+        let was_line = self.read_top_object(intake);
+        let after = self.rest_of_line();
+        self.at += if after.contains(&b'{') { 0 } else { after.len() };
+        was_line
     }
 
     /// Reads a record, or an object that holds lists of them. True if it was a record with a line to itself.
-    fn read_top_object(&mut self, harvest: &mut Harvest) -> bool {
+    fn read_top_object(&mut self, intake: &mut Intake) -> bool {
         let mut mode = Mode::UpToList;
         loop {
             match self.parse(mode) {
                 Stop::End(length) if mode == Mode::UpToList => {
                     let line_end = memchr(b'\n', &self.unread()[..self.unread().len().min(length + 2)]);
-                    self.take(length, None, harvest);
+                    self.take(length, None, intake);
                     return line_end.is_some_and(|end| end >= length);
                 }
                 Stop::End(length) => {
@@ -183,7 +197,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                 }
                 Stop::List { at, depth } => {
                     self.at += at;
-                    if !self.read_list(harvest) {
+                    if !self.read_list(intake) {
                         return false;
                     }
                     mode = Mode::AfterList(depth);
@@ -191,9 +205,9 @@ impl<'a, 'text> Frames<'a, 'text> {
                 stop => {
                     let last_line =
                         stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
-                    harvest.reading.torn |= last_line && mode == Mode::UpToList;
+                    intake.harvest.reading.torn |= last_line && mode == Mode::UpToList;
                     let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
-                    self.reject(stop, None, harvest);
+                    self.reject(stop, None, intake);
                     self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
                     return false;
                 }
@@ -201,13 +215,25 @@ impl<'a, 'text> Frames<'a, 'text> {
         }
     }
 
+    /// A list of objects is of records. Any other that has a line to itself is one row of a table.
+    fn read_top_list(&mut self, intake: &mut Intake) {
+        let is_row = self.unread().starts_with(b"[\"") && !self.unread().starts_with(b"[\"{");
+        match is_row.then(|| self.parse(Mode::Value)) {
+            Some(Stop::End(length)) => self.take(length, None, intake),
+            _ => {
+                self.at += 1;
+                self.read_list(intake);
+            }
+        }
+    }
+
     /// Reads the elements of a list and its closing bracket. False if that was never found.
-    fn read_list(&mut self, harvest: &mut Harvest) -> bool {
+    fn read_list(&mut self, intake: &mut Intake) -> bool {
         // How the first record starts, up to the end of its first key: the way to find the one after a broken one.
         let mut opening: Option<Vec<u8>> = None;
         for number in 1.. {
             if self.peek() == Some(b']') && number == 1 {
-                harvest.reading.recognised = true;
+                intake.harvest.reading.recognised = true;
                 self.at += 1;
                 return true;
             }
@@ -217,7 +243,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             }
             let stop = match self.parse(Mode::Value) {
                 Stop::End(length) => {
-                    self.take(length, Some(number), harvest);
+                    self.take(length, Some(number), intake);
                     match self.peek() {
                         Some(byte @ (b',' | b']')) => {
                             self.at += 1;
@@ -233,7 +259,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                 stop => stop,
             };
             let at_next_record = matches!(stop, Stop::Malformed { at: 0, .. }) && self.unread().starts_with(b"{");
-            self.reject(stop, Some(number), harvest);
+            self.reject(stop, Some(number), intake);
             if !at_next_record && !self.skip_to(opening.as_deref().unwrap_or(b"\n{")) {
                 break;
             }
@@ -241,16 +267,16 @@ impl<'a, 'text> Frames<'a, 'text> {
         false
     }
 
-    fn take(&mut self, length: usize, number: Option<u64>, harvest: &mut Harvest) {
+    fn take(&mut self, length: usize, number: Option<u64>, intake: &mut Intake) {
         match simdutf8::basic::from_utf8(&self.unread()[..length]) {
-            Ok(text) => take_record(self.tape.root(text), Default::default(), harvest),
-            Err(_) => self.reject_with("it is not UTF-8 text; save the file as UTF-8".into(), harvest),
+            Ok(text) => unwrap::take_json(self.tape.root(text), intake),
+            Err(_) => self.reject_with("it is not UTF-8 text; save the file as UTF-8".into(), intake),
         }
-        harvest.place(|| (self.line(), number));
+        intake.place(|| self.place(number));
         self.at += length;
     }
 
-    fn reject(&mut self, stop: Stop, number: Option<u64>, harvest: &mut Harvest) {
+    fn reject(&mut self, stop: Stop, number: Option<u64>, intake: &mut Intake) {
         let cause = match stop {
             Stop::Malformed { at, cause } => format!("malformed JSON {at} bytes in: {cause}"),
             Stop::TooDeep => format!("it is nested past the limit of {DEEPEST} levels"),
@@ -259,13 +285,13 @@ impl<'a, 'text> Frames<'a, 'text> {
             }
             _ => "the file ends before the JSON does".into(),
         };
-        self.reject_with(cause, harvest);
-        harvest.place(|| (self.line(), number));
+        self.reject_with(cause, intake);
+        intake.place(|| self.place(number));
     }
 
-    fn reject_with(&self, cause: String, harvest: &mut Harvest) {
+    fn reject_with(&self, cause: String, intake: &mut Intake) {
         let nearby = &self.buffer[self.at.saturating_sub(64)..self.end.min(self.at + 512)];
-        harvest.reading.recognised |= AUDIT_KEYS.iter().any(|key| memmem::find(nearby, key.as_bytes()).is_some());
-        harvest.reject_text(cause);
+        intake.harvest.reading.recognised |= has_audit_key(nearby);
+        intake.harvest.reject_text(cause);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::json::Node;
+use crate::format::json::Node;
+use crate::format::record::{Field, Record, numbers};
 use crate::model::is_account_id;
 
 /// The members of `userIdentity` that name a caller. Exports have any subset of them.
@@ -42,6 +43,11 @@ fn split_arn(arn: &str) -> Option<(&str, &str)> {
     Some((&arn[account..resource - 1], &arn[resource..]))
 }
 
+fn is_caller_arn(text: &str) -> bool {
+    let kind = split_arn(text).and_then(|(_, resource)| resource.split('/').next());
+    matches!(kind, Some("assumed-role" | "role" | "user" | "federated-user" | "root"))
+}
+
 pub fn last_segment(path: &str) -> &str {
     &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
 }
@@ -58,18 +64,36 @@ impl<'a> Identity<'a> {
             match key {
                 b"type" => identity.kind = value.text(),
                 b"arn" => identity.arn = value.text(),
-                b"accountId" | b"accountid" => identity.account = value.text(),
-                b"userName" | b"username" => identity.user_name = value.text(),
-                b"principalId" | b"principalid" => identity.principal_id = value.text(),
-                b"invokedBy" | b"invokedby" => identity.invoked_by = value.text(),
+                b"accountId" => identity.account = value.text(),
+                b"userName" => identity.user_name = value.text(),
+                b"principalId" => identity.principal_id = value.text(),
+                b"invokedBy" => identity.invoked_by = value.text(),
                 b"onBehalfOf" => identity.on_behalf_of = value.field("userId"),
-                b"onbehalfof" => identity.on_behalf_of = value.field("userid"),
                 b"sessionContext" => identity.issuer_arn = value.get("sessionIssuer").field("arn"),
-                b"sessioncontext" => identity.issuer_arn = value.get("sessionissuer").field("arn"),
                 _ => {}
             }
         }
         identity
+    }
+
+    pub fn of(record: &'a Record) -> Identity<'a> {
+        // Schemas and people put the ARN where a name or an id belongs.
+        let misplaced = record.all(Field::Principal).chain(record.all(Field::PrincipalId)).find(|it| is_caller_arn(it));
+        let unless_arn = |field: Field| match record.get(field) {
+            text if is_caller_arn(text) => record.all(field).find(|it| !is_caller_arn(it)).unwrap_or(""),
+            text => text,
+        };
+        Identity {
+            kind: record.get(Field::Type).into(),
+            arn: first_of([record.get(Field::Arn), misplaced.unwrap_or("")]).into(),
+            account: numbers::account(record.get(Field::CallerAccount)).unwrap_or_default(),
+            user_name: unless_arn(Field::Principal).into(),
+            principal_id: unless_arn(Field::PrincipalId).into(),
+            invoked_by: record.get(Field::InvokedBy).into(),
+            issuer_arn: record.get(Field::IssuerArn).into(),
+            issuer_name: record.get(Field::IssuerName).into(),
+            on_behalf_of: record.get(Field::OnBehalfOf).into(),
+        }
     }
 
     /// The account that owns the credentials, if the identity says.
@@ -89,6 +113,7 @@ impl<'a> Identity<'a> {
         };
         let user_name = if self.user_name == "HIDDEN_DUE_TO_SECURITY_REASONS" { "" } else { &self.user_name };
         let id_and_session = || self.principal_id.split_once(':').unwrap_or((&self.principal_id, ""));
+        let is_role = self.kind == "AssumedRole" || self.principal_id.starts_with("AROA");
         let (principal, session) = if let Some(role_and_session) = resource.strip_prefix("assumed-role/") {
             role_and_session.split_once('/').unwrap_or((role_and_session, ""))
         } else if let Some(federated) = resource.strip_prefix("federated-user/") {
@@ -99,7 +124,7 @@ impl<'a> Identity<'a> {
             (last_segment(resource), "")
         } else if !issuer.is_empty() {
             (issuer, id_and_session().1)
-        } else if self.kind == "AWSAccount" || self.kind == "AssumedRole" && user_name.is_empty() {
+        } else if self.kind == "AWSAccount" || is_role && user_name.is_empty() {
             // Only the opaque id of the user or role is known.
             let (id, session) = id_and_session();
             (first_of([id, &self.invoked_by, &self.account]), session)

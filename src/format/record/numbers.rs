@@ -1,35 +1,11 @@
-//! Values in cells, after a spreadsheet has had its way with them.
+//! Counts and account ids, after a spreadsheet has had its way with them.
 
 use std::borrow::Cow;
-
-use csv::ByteRecord;
 
 use crate::model::{is_account_id, words};
 
 /// Far above any account's real count, and low enough that sums cannot overflow.
 const LARGEST_COUNT: u64 = 1_000_000_000_000;
-
-/// A copy that is no larger than its content.
-pub fn compact(row: &ByteRecord) -> ByteRecord {
-    let mut copy = ByteRecord::with_capacity(row.as_slice().len(), row.len());
-    copy.extend(row);
-    copy.set_position(row.position().cloned());
-    copy
-}
-
-/// A cell's text. The usual spellings of NULL are empty.
-pub fn text(row: &ByteRecord, column: usize) -> Result<&str, String> {
-    match simdutf8::basic::from_utf8(row.get(column).unwrap_or_default()).map(str::trim) {
-        Ok("null" | "NULL" | "\\N" | "N/A" | "#N/A" | "NaN" | "-") => Ok(""),
-        Ok(text) => Ok(text),
-        Err(_) => Err(format!("column {} is not UTF-8 text; save the file as UTF-8", column + 1)),
-    }
-}
-
-/// The cells of one column that have something in them.
-pub fn column(rows: &[ByteRecord], column: usize) -> impl Iterator<Item = &str> + Clone {
-    rows.iter().filter_map(move |row| text(row, column).ok()).filter(|text| !text.is_empty())
-}
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
@@ -99,6 +75,13 @@ pub fn account(text: &str) -> Option<Cow<'_, str>> {
         None if text.contains(['E', 'e']) && text.replace(',', ".").parse::<f64>().is_ok() => None,
         None => Some(text.into()),
     }
+}
+
+/// Why `text`, under `header`, is no account id.
+pub fn lost_account(header: &str, text: &str) -> String {
+    format!(
+        "a spreadsheet turned the account id in `{header}` into {text}, which cannot be undone; give it with --account, or export again"
+    )
 }
 
 #[cfg(test)]

@@ -53,6 +53,11 @@ pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
     if PLAUSIBLE.contains(&time) { Ok(time) } else { Err(BadTime::OutOfRange) }
 }
 
+/// Whether `text` could have its day and month either way round.
+pub fn has_year_last(text: &str) -> bool {
+    text.bytes().take(4).any(|byte| !byte.is_ascii_digit())
+}
+
 /// The order that the dates themselves prove, by a day above twelve.
 pub fn infer_order<'a>(samples: impl Iterator<Item = &'a str>) -> Option<DateOrder> {
     let mut proofs = samples.filter(|text| iso_utc(text).is_none()).filter_map(|text| {
@@ -96,18 +101,23 @@ fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
 }
 
 fn epoch(text: &str) -> Option<Time> {
+    // BigQuery's API writes seconds with an exponent.
+    if text.ends_with("E9") {
+        return epoch(&format!("{:.6}", text.parse::<f64>().ok()?));
+    }
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     match whole.len() {
         10 if !whole.starts_with("20") => {
             Some(Time(digits(whole.as_bytes())? * SECOND + microseconds(fraction.as_bytes())?))
         }
         13 => Some(Time(digits(whole.as_bytes())? * 1000)),
+        16 | 19 => Some(Time(digits(&whole.as_bytes()[..16])?)),
         _ => None,
     }
 }
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    let clock = r"(?i)(?:T|[,\s]+(?:at\s+)?)([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2})(?:[.,]([0-9]+))?)?)?\s*(?:([ap])\.?m\.?)?";
+    let clock = r"(?i)(?:T|[,\s]+(?:(?:at|@)\s+)?)([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2})(?:[.,]([0-9]+))?)?)?\s*(?:([ap])\.?m\.?)?";
     let zone = r"\s*\(?(?:Z|UTC|GMT)?\s*(?:([+-])([0-9]{1,2}):?([0-9]{2})?)?\)?$";
     Regex::new(&format!("{clock}{zone}")).expect("the pattern is valid")
 });
@@ -183,6 +193,10 @@ mod tests {
             "20260318T160500Z",
             "1773849900",
             "1773849900000",
+            "1773849900000000",
+            "1773849900000000000",
+            "1.7738499E9",
+            "Mar 18, 2026 @ 16:05:00.000",
         ];
         for text in spellings {
             assert_eq!(parse(text, None).map(|time| time.to_string()), Ok("2026-03-18T16:05:00Z".into()), "{text}");

@@ -3,7 +3,7 @@
 
 use std::io::{self, Read};
 
-use crate::format::LARGEST_RECORD;
+use crate::format::json::LARGEST_RECORD;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {

@@ -1,0 +1,89 @@
+//! The files in a tar or a zip, each as a stream. Nothing is unpacked to disk.
+
+use std::io::{self, ErrorKind, Read, Seek};
+
+use crate::model::{HOUR, MINUTE, SECOND, Time};
+
+/// A file inside an input, or with no path the input itself.
+#[derive(Clone, Default)]
+pub struct Member {
+    pub path: String,
+    pub modified: Option<Time>,
+}
+
+impl Member {
+    /// `None` if it is hidden, as in a folder.
+    fn inside(&self, path: &str, modified: Option<Time>) -> Option<Member> {
+        let steps: Vec<&str> = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "." | "..")).collect();
+        // Tools that want the same archive every time write a time in 1970 or 1980.
+        let modified = modified.filter(|time| Some(*time) > Time::from_date(2000, 1, 1)).or(self.modified);
+        let is_hidden = steps.iter().any(|step| step.starts_with('.'));
+        (!is_hidden).then(|| Member { path: format!("{}/{}", self.path, steps.join("/")), modified })
+    }
+}
+
+/// Takes each file, or why it cannot be opened.
+pub type Visit<'a> = &'a mut dyn FnMut(Member, Result<&mut dyn Read, String>);
+
+/// By itself, a file in a tar that is cut short would only seem shorter.
+struct Exact<R>(R, u64);
+
+impl<R: Read> Read for Exact<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(into)? {
+            0 if self.1 > 0 && !into.is_empty() => Err(ErrorKind::UnexpectedEof.into()),
+            read => {
+                self.1 = self.1.saturating_sub(read as u64);
+                Ok(read)
+            }
+        }
+    }
+}
+
+/// Fails with `UnexpectedEof` if the blocks of zeros that end every tar are missing.
+pub fn each_in_tar(bytes: impl Read, archive: &Member, visit: Visit) -> io::Result<()> {
+    let mut tar = tar::Archive::new(bytes);
+    for entry in tar.entries()? {
+        let entry = entry?;
+        let seconds = entry.header().mtime().ok().and_then(|seconds| u32::try_from(seconds).ok());
+        let member = archive
+            .inside(&String::from_utf8_lossy(&entry.path_bytes()), seconds.map(|it| Time(i64::from(it) * SECOND)));
+        let (kind, size) = (entry.header().entry_type(), entry.size());
+        if let Some(member) = member.filter(|_| kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous()) {
+            visit(member, Ok(&mut Exact(entry, size)));
+        }
+    }
+    // Reading on also has the compression check its sum, and finds a second tar joined to the first.
+    let (mut rest, mut block) = (tar.into_inner(), [0; 512]);
+    rest.read_exact(&mut block)?;
+    loop {
+        match rest.read(&mut block)? {
+            0 => return Ok(()),
+            read if block[..read].iter().all(|byte| *byte == 0) => {}
+            _ => return Err(io::Error::other("there is more after its end")),
+        }
+    }
+}
+
+/// False, and nothing is visited, if it is a workbook.
+pub fn each_in_zip(bytes: impl Read + Seek, archive: &Member, visit: Visit) -> zip::result::ZipResult<bool> {
+    let mut zip = zip::ZipArchive::new(bytes)?;
+    if zip.index_for_name("xl/workbook.xml").is_some() {
+        return Ok(false);
+    }
+    for index in 0..zip.len() {
+        let entry = zip.by_index_data(index)?;
+        let (path, is_file) = (String::from_utf8_lossy(entry.name_raw()), entry.is_file());
+        // A zip's times have no zone.
+        let modified = entry.last_modified().and_then(|at| {
+            let day = Time::from_date(at.year() as i16, at.month() as i8, at.day() as i8)?;
+            Some(day + i64::from(at.hour()) * HOUR + i64::from(at.minute()) * MINUTE)
+        });
+        let Some(member) = archive.inside(&path, modified).filter(|_| is_file) else { continue };
+        match zip.by_index(index) {
+            Ok(mut file) => visit(member, Ok(&mut file)),
+            Err(cause) => visit(member, Err(format!("it cannot be taken out of its zip ({cause}); unpack that first"))),
+        }
+    }
+    Ok(true)
+}

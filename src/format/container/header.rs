@@ -1,0 +1,107 @@
+//! Finds a table's header, below any title.
+
+use std::io::Read;
+
+use csv::ByteRecord;
+
+use super::guard::Guard;
+use crate::format::record::{ColumnOverride, Record, resolve};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const MOST_TITLE_LINES: usize = 30;
+/// How many rows are looked at for a cell that holds a whole record.
+const ROWS_SEARCHED: usize = 10;
+
+pub struct Layout {
+    pub(super) names: Vec<String>,
+    delimiter: u8,
+    /// The byte after the header, and the header's line.
+    pub(super) body_start: usize,
+    header_line: u64,
+}
+
+fn reader<R: Read>(bytes: R, delimiter: u8, capacity: usize) -> csv::Reader<R> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(delimiter).buffer_capacity(capacity).from_reader(bytes)
+}
+
+/// Whether a cell is a whole JSON object, as where a log's lines were exported.
+fn holds_object(cell: &[u8]) -> bool {
+    matches!(cell.trim_ascii(), [b'{', b'"' | b'\'' | b'\r' | b'\n' | b' ', .., b'}'] | [b'H', b'4', b's', b'I', ..])
+}
+
+impl Layout {
+    pub fn find(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
+        let of_calls = |layout: &Layout| {
+            let keys = resolve(layout.names.iter().map(String::as_str), overrides);
+            keys.len() > 1 && Record::of_header(&keys).may_be_calls()
+        };
+        let of_lines = |layout: &Layout| {
+            let rows = reader(&head[layout.body_start..], layout.delimiter, 4096).into_byte_records();
+            let mut rows = rows.map_while(Result::ok).filter(|row| layout.is_data(row)).take(ROWS_SEARCHED).peekable();
+            // With one column, only quotes tell a table from a title and lines of JSON.
+            let is_quoted = || head[layout.body_start..].trim_ascii_start().starts_with(b"\"{");
+            rows.peek().is_some_and(|first| first.len() == layout.names.len() && (first.len() > 1 || is_quoted()))
+                && rows.any(|row| row.iter().any(holds_object))
+        };
+        let layouts = || Layout::each_possible(head);
+        layouts().find(of_calls).or_else(|| layouts().find(of_lines)).or_else(|| Layout::without_header(head))
+    }
+
+    fn each_possible(head: &[u8]) -> impl Iterator<Item = Layout> {
+        let mut body_start = 0;
+        let lines = head.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).take(2 * MOST_TITLE_LINES);
+        // Pieces of a JSON line can pass for headers.
+        lines.take_while(|line| memchr::memmem::find(line, b"{\"").is_none()).flat_map(move |line| {
+            let header_line = 1 + memchr::memchr_iter(b'\n', &head[..body_start]).count() as u64;
+            body_start += line.len();
+            let delimiters = DELIMITERS.into_iter().filter(|delimiter| line.contains(delimiter) || *delimiter == b',');
+            delimiters.filter_map(move |delimiter| {
+                let header = reader(line, delimiter, line.len()).into_byte_records().next()?.ok()?;
+                let name = |cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned();
+                Some(Layout { names: header.iter().map(name).collect(), delimiter, body_start, header_line })
+            })
+        })
+    }
+
+    /// Rows with a record in one quoted cell need none.
+    fn without_header(head: &[u8]) -> Option<Layout> {
+        memchr::memmem::find(head.split(|byte| *byte == b'\n').next()?, b"\"{\"\"")?;
+        DELIMITERS.into_iter().find_map(|delimiter| {
+            let first = reader(head, delimiter, 4096).into_byte_records().next()?.ok()?;
+            let names = vec![String::new(); first.len()];
+            first.iter().any(holds_object).then_some(Layout { names, delimiter, body_start: 0, header_line: 0 })
+        })
+    }
+
+    pub(super) fn reader<R: Read>(&self, body: R) -> csv::Reader<Guard<R>> {
+        reader(Guard::new(body, self.delimiter, self.header_line + 1), self.delimiter, 64 << 10)
+    }
+
+    pub(super) fn line_of(&self, row: &ByteRecord) -> u64 {
+        self.header_line + row.position().map_or(0, csv::Position::line)
+    }
+
+    /// False for an empty row, a rule as in Markdown, a shell's `(3 rows)`, and the header again, as where two exports
+    /// were joined.
+    pub(super) fn is_data(&self, row: &ByteRecord) -> bool {
+        let is_header = || {
+            let mut pairs = row.iter().zip(&self.names).skip(usize::from(row.len() > 1));
+            row.len() == self.names.len() && pairs.all(|(cell, name)| cell.trim_ascii() == name.as_bytes())
+        };
+        let text = row.as_slice().trim_ascii();
+        let is_footer = row.len() == 1 && text.starts_with(b"(") && (text.ends_with(b" rows)") || text == b"(1 row)");
+        !(text.iter().all(|byte| b"-:=+ \t\x1a".contains(byte)) || is_footer || is_header())
+    }
+
+    pub(super) fn check_width(&self, row: &ByteRecord) -> Result<(), String> {
+        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if row.len() >= named && row.iter().skip(self.names.len()).all(|cell| cell.trim_ascii().is_empty()) {
+            return Ok(());
+        }
+        let (cells, columns) = (row.len(), self.names.len());
+        Err(format!(
+            "it has {cells} cells under {columns} headers, so its columns are shifted or cut; export again with quoting"
+        ))
+    }
+}

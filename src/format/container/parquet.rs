@@ -1,0 +1,99 @@
+//! Parquet, as lines of JSON, so that its structs, maps and lists are read as any record's are.
+
+use std::io::{self, Cursor, Read, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::json::WriterBuilder;
+use arrow::json::writer::LineDelimited;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::file::reader::ChunkReader;
+
+use crate::format::decode::Meter;
+use crate::format::json::LARGEST_RECORD;
+use crate::model::{Dim, catching};
+
+const ROWS_AT_ONCE: usize = 256;
+const LARGEST_BATCH: usize = 4 * LARGEST_RECORD;
+
+pub struct Lines {
+    batches: ParquetRecordBatchReader,
+    unread: Cursor<Vec<u8>>,
+}
+
+/// `None` for a file of apihog's own store.
+pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Lines>> {
+    catching(|| {
+        let plain = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
+        let has = |dim: &Dim| plain.schema().column_with_name(dim.name()).is_some();
+        if [Dim::PrincipalId, Dim::Via, Dim::Outcome].iter().all(has) {
+            return Ok(None);
+        }
+        // Pages are inflated before any of their text can be counted.
+        for group in plain.metadata().row_groups() {
+            meter.charge(group.total_byte_size().clamp(0, 1 << 50) as u64)?;
+        }
+        let schema = Schema::new(plain.schema().fields().iter().map(with_views).collect::<Vec<_>>());
+        let options = ArrowReaderOptions::new().with_schema(schema.into());
+        let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(ROWS_AT_ONCE);
+        Ok(Some(Lines { batches: batches.build()?, unread: Cursor::default() }))
+    })
+}
+
+/// Views do not copy a dictionary's text for each row. Hive's writers leave text unmarked, as bytes.
+fn with_views(field: &FieldRef) -> FieldRef {
+    let kind = match field.data_type() {
+        DataType::Utf8 | DataType::Binary => DataType::Utf8View,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
+        DataType::List(item) => DataType::List(with_views(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(with_views(entries), *is_sorted),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(kind))
+}
+
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() > LARGEST_BATCH {
+            let limit = LARGEST_BATCH >> 20;
+            return Err(io::Error::other(format!("{ROWS_AT_ONCE} rows are larger than the limit of {limit} MiB")));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Lines {
+    fn next_lines(&mut self) -> Result<Vec<u8>> {
+        let Some(batch) = self.batches.next().transpose()? else { return Ok(Vec::new()) };
+        if batch.num_columns() == 0 {
+            bail!("it has no columns");
+        }
+        let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Bounded(Vec::new()));
+        writer.write(&batch)?;
+        Ok(writer.into_inner().0)
+    }
+}
+
+impl Read for Lines {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.unread.position() == self.unread.get_ref().len() as u64 {
+            let lines = catching(|| self.next_lines());
+            self.unread = Cursor::new(lines.map_err(|cause| io::Error::other(describe(&cause)))?);
+        }
+        self.unread.read(into)
+    }
+}
+
+pub fn describe(cause: &anyhow::Error) -> String {
+    format!("it cannot be read as Parquet ({cause})")
+}

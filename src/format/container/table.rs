@@ -1,0 +1,114 @@
+//! Delimited text, as Athena, consoles, spreadsheets and Markdown write it.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use csv::ByteRecord;
+
+use super::header::Layout;
+use crate::format::crew::Crew;
+use crate::format::decode::Text;
+use crate::format::harvest::{Counts, Place};
+use crate::format::intake::{Intake, SAMPLE_BYTES};
+use crate::format::record::{ColumnOverride, Field, Key, Record, Value, plain, resolve};
+use crate::format::unwrap;
+
+/// Rows are handed to other threads in blocks. The first is read alone, since it settles what the columns hold.
+pub fn read(head: &[u8], rest: &mut Text, layout: Layout, crew: &Crew) {
+    if let Err(cause) = check_overrides(&layout, crew.origin.columns) {
+        return refuse(crew, cause);
+    }
+    let mut reader = layout.reader(head[layout.body_start..].chain(rest));
+    let (layout, mut is_first, mut row) = (Arc::new(layout), true, ByteRecord::new());
+    let mut ended = false;
+    while !ended {
+        let (mut block, mut bytes) = (Vec::new(), 0);
+        while !ended && (bytes < SAMPLE_BYTES || !reader.get_ref().is_at_line_end() && reader.is_done()) {
+            match reader.read_byte_record(&mut row) {
+                Ok(true) if layout.is_data(&row) => {
+                    bytes += row.as_slice().len() + 8 * row.len();
+                    block.push(compact(&row));
+                }
+                Ok(more) => ended = !more,
+                Err(error) => return refuse(crew, error.to_string()),
+            }
+            reader.get_mut().since_row = 0;
+        }
+        let guard = reader.get_ref();
+        let is_cut = guard.bytes.get_ref().1.has_fault();
+        if let Some(cause) = guard.swallowed().filter(|_| ended && !is_cut) {
+            return refuse(crew, cause);
+        }
+        let unfinished = is_cut || guard.is_in_quotes();
+        if let Some(last) = block.pop_if(|_| ended && unfinished) {
+            crew.here(|intake| {
+                intake.harvest.reject("the file ends in the middle of this row".into());
+                intake.place(|| Place::line(layout.line_of(&last)));
+            });
+        }
+        let layout = layout.clone();
+        match std::mem::take(&mut is_first) {
+            true => crew.here(|intake| take_first_rows(&block, &layout, intake)),
+            false => crew.anywhere(move |intake| take_rows(&block, &layout, intake)),
+        }
+    }
+}
+
+/// A copy that is no larger than its content.
+fn compact(row: &ByteRecord) -> ByteRecord {
+    let mut copy = ByteRecord::with_capacity(row.as_slice().len(), row.len());
+    copy.extend(row);
+    copy.set_position(row.position().cloned());
+    copy
+}
+
+fn refuse(crew: &Crew, cause: String) {
+    crew.here(|intake| intake.harvest.reading.refusal = Some(cause.clone()));
+}
+
+fn keys<'a>(layout: &'a Layout, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
+    resolve(layout.names.iter().map(String::as_str), overrides)
+}
+
+fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), String> {
+    let is_there = |header: &str| header.is_empty() || layout.names.iter().any(|name| plain(name) == plain(header));
+    match overrides.iter().find(|given| !is_there(&given.header)) {
+        Some(given) if Record::of_header(&keys(layout, overrides)).may_be_calls() => {
+            Err(format!("--column names `{}`, but the headers are {}", given.header, layout.names.join(", ")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A query that found nothing gives only a header.
+fn take_first_rows(rows: &[ByteRecord], layout: &Layout, intake: &mut Intake) {
+    let header = Record::of_header(&keys(layout, intake.harvest.origin.columns));
+    let reading = &mut intake.harvest.reading;
+    if rows.is_empty() {
+        reading.recognised = header.is_of_calls() && (header.has_operation() || header.has(Field::Count));
+        reading.counts = header.has(Field::Count).then(Counts::default);
+    }
+    take_rows(rows, layout, intake);
+}
+
+fn take_rows(rows: &[ByteRecord], layout: &Layout, intake: &mut Intake) {
+    let keys = keys(layout, intake.harvest.origin.columns);
+    let is_log = Record::of_header(&keys).proof().is_some();
+    for row in rows {
+        match layout.check_width(row).and_then(|()| cells(row, &keys)) {
+            Ok(cells) => unwrap::take_row(&cells, intake),
+            Err(cause) if is_log => intake.harvest.reject(cause),
+            Err(cause) => intake.harvest.reject_text(cause),
+        }
+        intake.place(|| Place::line(layout.line_of(row)));
+    }
+}
+
+fn cells<'a>(row: &'a ByteRecord, keys: &[Key<'a>]) -> Result<Vec<(Key<'a>, Value<'a>)>, String> {
+    let cell = |(column, (key, bytes)): (usize, (&Key<'a>, &'a [u8]))| match simdutf8::basic::from_utf8(bytes) {
+        Ok(text) => Ok((*key, Value::Text(text.trim()))),
+        Err(_) if key.name.is_unknown() && !bytes.starts_with(b"{") => Ok((*key, Value::Text(""))),
+        Err(_) => Err(format!("column {} is not UTF-8 text; save the file as UTF-8", column + 1)),
+    };
+    keys.iter().zip(row).enumerate().map(cell).collect()
+}

@@ -1,0 +1,54 @@
+//! Shares one big input between threads, and adds up what they find.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use super::decode::Meter;
+use super::harvest::{Harvest, Origin, Reading, Sink};
+use super::intake::Intake;
+use crate::model::lock;
+
+type Job<'a> = &'a mut dyn FnMut(&mut Intake);
+
+/// Runs pieces of one input on idle threads, or on this one when there are none.
+pub struct Crew<'scope, 'env> {
+    pub origin: Origin<'env>,
+    scope: &'scope rayon::Scope<'env>,
+    run: &'env (dyn Fn(Job) + Sync),
+    handed_out: &'env AtomicUsize,
+}
+
+impl<'env> Crew<'_, 'env> {
+    pub fn assemble(sink: &impl Sink, meter: &Meter, work: impl FnOnce(&Crew)) -> Reading {
+        let (origin, plan, total) = (sink.origin(), OnceLock::new(), Mutex::new(Reading::default()));
+        let run = |job: Job| {
+            sink.lend(&mut |receiver| {
+                let mut intake = Intake::new(Harvest::new(origin, receiver), &plan, meter);
+                job(&mut intake);
+                let reading = intake.finish().finish(sink);
+                lock(&total).absorb(reading);
+            })
+        };
+        let handed_out = AtomicUsize::new(0);
+        rayon::in_place_scope(|scope| work(&Crew { origin, scope, run: &run, handed_out: &handed_out }));
+        let mut reading = std::mem::take(&mut *lock(&total));
+        reading.close();
+        reading
+    }
+
+    pub fn here(&self, mut job: impl FnMut(&mut Intake)) {
+        (self.run)(&mut job);
+    }
+
+    pub fn anywhere(&self, mut job: impl FnMut(&mut Intake) + Send + 'env) {
+        let (run, handed_out) = (self.run, self.handed_out);
+        if handed_out.load(Ordering::Relaxed) > rayon::current_num_threads() {
+            return run(&mut job);
+        }
+        handed_out.fetch_add(1, Ordering::Relaxed);
+        self.scope.spawn(move |_| {
+            run(&mut job);
+            handed_out.fetch_sub(1, Ordering::Relaxed);
+        });
+    }
+}

@@ -1,0 +1,285 @@
+//! Turns records into calls. One that says everything itself is read at once, and the others wait for a plan.
+
+use std::sync::OnceLock;
+
+use super::decode::Meter;
+use super::harvest::{Counts, Harvest, Loss, Place, Remark};
+use super::plan::{Doubt, Plan};
+use super::provider::{outcome, reader};
+use super::record::timestamp::{self, BadTime, DateOrder};
+use super::record::{Field, Record, Sign, numbers};
+use crate::model::{self, Call, CallId, Dim, Provider, Time};
+
+/// How much of an export is looked at to make its plan.
+pub const SAMPLE_BYTES: usize = 1 << 20;
+
+pub struct Intake<'a> {
+    pub harvest: Harvest<'a>,
+    pub meter: &'a Meter,
+    /// Of a table whose rows are JSON lists.
+    pub header: Vec<String>,
+    /// One for the input, whichever thread makes it.
+    plan: &'a OnceLock<Result<Plan, Doubt>>,
+    sample: Vec<Record>,
+    /// Of as many of the sample as the container has placed.
+    places: Vec<Place>,
+    sample_bytes: usize,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(harvest: Harvest<'a>, plan: &'a OnceLock<Result<Plan, Doubt>>, meter: &'a Meter) -> Intake<'a> {
+        Intake { harvest, meter, header: Vec::new(), plan, sample: Vec::new(), places: Vec::new(), sample_bytes: 0 }
+    }
+
+    pub fn take(&mut self, mut record: Record) {
+        self.leave_out_unwanted(&mut record);
+        let is_dated = !timestamp::has_year_last(record.get(Field::Time)) || record.is_json;
+        let is_complete = is_dated && record.has(Field::Time) && record.has_operation() && !record.has(Field::Count);
+        let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
+        match (record.proof(), self.plan.get()) {
+            (Some((provider, 2..)), None | Some(Err(_))) if is_complete && has_id => {
+                self.read(record, &Ok(Plan::plain(provider)))
+            }
+            (_, Some(plan)) => self.read(record, plan),
+            (_, None) => {
+                self.sample_bytes += record.weight();
+                self.sample.push(record);
+                if self.sample_bytes > 2 * SAMPLE_BYTES {
+                    self.read_sample();
+                }
+            }
+        }
+    }
+
+    /// How many records there have been that are calls, or may be.
+    pub fn taken(&self) -> u64 {
+        self.harvest.reading.calls + self.sample.len() as u64
+    }
+
+    /// Says where the records just taken were.
+    #[inline]
+    pub fn place(&mut self, find: impl FnOnce() -> Place) {
+        if !self.harvest.unplaced.is_empty() || self.places.len() < self.sample.len() {
+            let place = find();
+            self.places.resize(self.sample.len(), place);
+            self.harvest.place(place);
+        }
+    }
+
+    pub fn finish(mut self) -> Harvest<'a> {
+        self.read_sample();
+        self.harvest
+    }
+
+    /// `--column` names the one field that holds something, or says that none does.
+    fn leave_out_unwanted(&self, record: &mut Record) {
+        for given in self.harvest.origin.columns {
+            let is_named = record.fields().any(|found| found.field == given.field && found.rank == 0);
+            // A log's own records may be in the same folder as the export that it was said of.
+            if is_named || given.header.is_empty() && !(record.is_json && record.has(Field::Id)) {
+                record.reread(|found| (found.field == given.field && found.rank > 0).then_some(Field::Payload));
+            }
+        }
+    }
+
+    fn read_sample(&mut self) {
+        if self.sample.is_empty() {
+            return;
+        }
+        let (mut sample, mut places) = (std::mem::take(&mut self.sample), std::mem::take(&mut self.places).into_iter());
+        let settled = Plan::settle(&mut sample, &self.harvest.origin);
+        // JSON of another kind may come before a log's.
+        let is_for_now = sample[0].is_json && matches!(settled, Err(Doubt::Foreign(_)));
+        let plan = if is_for_now { &settled } else { self.plan.get_or_init(|| settled) };
+        let waiting = std::mem::take(&mut self.harvest.unplaced);
+        for record in sample {
+            self.read(record, plan);
+            places.next().into_iter().for_each(|place| self.harvest.place(place));
+        }
+        self.harvest.unplaced.extend(waiting);
+        self.sample_bytes = 0;
+    }
+
+    fn read(&mut self, mut record: Record, plan: &Result<Plan, Doubt>) {
+        let plan = match plan {
+            Ok(plan) => plan,
+            Err(Doubt::Foreign(what)) => return self.harvest.foreign(what),
+            Err(Doubt::Ambiguous(cause)) => {
+                self.harvest.reading.rejected += 1;
+                self.harvest.reading.doubt.get_or_insert_with(|| cause.clone());
+                return;
+            }
+        };
+        plan.apply(&mut record);
+        let provider = record.proof().filter(|(_, names)| *names > 1).map_or(plan.provider, |(provider, _)| provider);
+        // Azure's records have an `eventName` too, which is not their operation.
+        let is_anothers = |sign: Sign| matches!(sign, Sign::Proves(of) if of != provider);
+        if record.all(Field::Operation).nth(1).is_some() {
+            record
+                .reread(|found| (found.field == Field::Operation && is_anothers(found.sign)).then_some(Field::Payload));
+        }
+        if !(reader(provider).accepts)(&record) {
+            self.harvest.foreign(describe_other_log(provider));
+        } else if !(reader(provider).is_call)(&record) {
+            self.harvest.not_a_call();
+        } else if let Err(cause) = self.read_call(&record, provider, plan) {
+            self.harvest.reject(cause);
+        }
+    }
+
+    fn read_call(&mut self, record: &Record, provider: Provider, plan: &Plan) -> Result<(), String> {
+        check_sound(record, plan)?;
+        let count = |field: Field| match record.get(field) {
+            "" if field == Field::Count => Err("it has no count".to_owned()),
+            "" => Ok(None),
+            text => numbers::whole_number(text, plan.three_decimals).map(Some).ok_or_else(|| numbers::bad_count(text)),
+        };
+        let split = match plan.counts {
+            Some(_) => Some(Split::new(count(Field::Count)?, count(Field::Succeeded)?, count(Field::Throttled)?)?),
+            None => None,
+        };
+        let is_timed = plan.counts.is_none_or(|counts| counts.timed);
+        let time = if is_timed { self.time(record, provider, plan)? } else { Time(0) };
+        if let Some(counts) = plan.counts {
+            self.harvest.reading.note_counts(Counts { has_errors: tells_outcome(record), ..counts });
+        }
+        (reader(provider).read)(record, time, self.harvest.origin.account, &mut |call| {
+            let is_start = model::Record::named(call[Dim::Record]) <= model::Record::Progress;
+            let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
+            if is_start && plan.has_ends && !can_be_joined || split.is_some_and(|split| split.total() == 0) {
+                return self.harvest.not_a_call();
+            }
+            self.note_losses(record, &call);
+            match split {
+                Some(split) => split.hand_over(call, &mut self.harvest),
+                None => self.harvest.call(call, None),
+            }
+        });
+        Ok(())
+    }
+
+    fn time(&mut self, record: &Record, provider: Provider, plan: &Plan) -> Result<Time, String> {
+        // Azure itself writes the month first.
+        let own_order = (provider == Provider::Azure && record.is_json).then_some(DateOrder::Mdy);
+        let text = plan.time_text(record);
+        timestamp::parse(&text, own_order.or(plan.order).or(self.harvest.origin.date_order)).map_err(|bad| {
+            if bad == BadTime::Ambiguous && self.harvest.reading.refusal.is_none() {
+                self.harvest.unplaced.push((Remark::Refusal, bad.describe(&text)));
+            }
+            let key = record.find(Field::Time).filter(|_| record.is_json).map(|found| format!("{}: ", found.key));
+            key.unwrap_or_default() + &bad.describe(&text)
+        })
+    }
+
+    fn note_losses(&mut self, record: &Record, call: &Call) {
+        let reading = &mut self.harvest.reading;
+        reading.has_principals |= !call[Dim::Principal].is_empty();
+        let is_taken_for_ok = call[Dim::Error].is_empty();
+        for found in record.fields().filter(|found| !found.value.is_empty()) {
+            let is_no_success = || !outcome::is_success(found.value) && found.value != "false";
+            let loss = match found.field {
+                Field::LikeCaller if call[Dim::Principal].is_empty() => Loss::Caller,
+                Field::LikeOutcome | Field::Message if is_taken_for_ok && !tells_outcome(record) && is_no_success() => {
+                    Loss::Outcome
+                }
+                Field::Status if is_taken_for_ok && call.provider != Provider::Azure && is_no_success() => {
+                    Loss::Outcome
+                }
+                Field::LikeCount
+                    if !record.has(Field::Count) && numbers::whole_number(found.value, false) > Some(1) =>
+                {
+                    Loss::Count
+                }
+                Field::Account | Field::CallerAccount
+                    if call.provider == Provider::Aws && reading.warning.is_none() =>
+                {
+                    if numbers::account(found.value).is_none() {
+                        self.harvest.unplaced.push((Remark::Warning, numbers::lost_account(found.key, found.value)));
+                    }
+                    continue;
+                }
+                _ => continue,
+            };
+            // The user has said that there is none.
+            let field = if loss == Loss::Count { Field::Count } else { Field::Error };
+            if loss == Loss::Caller || self.harvest.origin.columns.iter().all(|given| given.field != field) {
+                reading.losses.entry(loss).or_insert_with(|| found.key.to_owned());
+            }
+        }
+        let is_unjoined = record.has(Field::Count) || !record.has(Field::CorrelationId);
+        if call.provider == Provider::Azure
+            && is_unjoined
+            && !record.has(Field::Status)
+            && !record.has(Field::Throttled)
+        {
+            reading.losses.entry(Loss::Stages).or_default();
+        }
+    }
+}
+
+fn tells_outcome(record: &Record) -> bool {
+    [Field::Error, Field::Code, Field::Status, Field::Throttled, Field::Succeeded]
+        .iter()
+        .any(|field| record.has(*field))
+}
+
+fn check_sound(record: &Record, plan: &Plan) -> Result<(), String> {
+    let operation = record.get(Field::Operation);
+    // In a projection, a URI will do.
+    let needs_operation = record.has(Field::Operation) || record.has(Field::Id) && record.is_json;
+    let is_unnamed = operation.is_empty() && (needs_operation || plan.counts.is_none() && !record.has_operation());
+    Err(match &record.broken {
+        Some(key) => format!("its `{key}` is malformed, or was cut short"),
+        None if is_unnamed => "it names no operation".into(),
+        None if operation.ends_with(".amazonaws.com") => {
+            format!("`{operation}` is no operation, so its columns are shifted")
+        }
+        None if plan.counts.is_none() && record.has(Field::Count) => {
+            "it has a count, unlike the records before it".into()
+        }
+        None => return Ok(()),
+    })
+}
+
+fn describe_other_log(provider: Provider) -> &'static str {
+    match provider {
+        Provider::Aws => "an S3 event notification, or another service's",
+        Provider::Azure => "an Azure resource log that is not the Activity log",
+        Provider::Gcp => "Cloud Logging entries, none of them an audit entry",
+        Provider::Kubernetes => "Kubernetes objects, not audit events",
+    }
+}
+
+/// The calls that a row stands for, where it counts them by outcome.
+#[derive(Clone, Copy)]
+struct Split {
+    /// Those with the outcome that the row itself tells.
+    as_told: u64,
+    throttled: u64,
+    failed: u64,
+}
+
+impl Split {
+    fn new(total: Option<u64>, succeeded: Option<u64>, throttled: Option<u64>) -> Result<Split, String> {
+        let (total, throttled) = (total.unwrap_or(0), throttled.unwrap_or(0));
+        let as_told = succeeded.unwrap_or(total.saturating_sub(throttled));
+        let failed = total.checked_sub(as_told + throttled).ok_or("its outcomes add up to more than its total")?;
+        Ok(Split { as_told, throttled, failed })
+    }
+
+    fn total(self) -> u64 {
+        self.as_told + self.throttled + self.failed
+    }
+
+    fn hand_over(self, call: Call, harvest: &mut Harvest) {
+        let records = harvest.reading.calls + 1;
+        for (count, error) in [(self.as_told, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))] {
+            if count > 0 {
+                let mut call = call.clone();
+                error.into_iter().for_each(|error| call.set_result(error, outcome::is_throttle(error)));
+                harvest.call(call, Some(count));
+            }
+        }
+        harvest.reading.calls = records;
+    }
+}

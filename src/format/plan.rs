@@ -1,0 +1,213 @@
+//! Settles from an export's first records what no one of them shows: whose they are, which field is the count, and
+//! how its dates and numbers are written. It refuses rather than guess.
+
+use std::borrow::Cow;
+
+use super::harvest::{Counts, Origin};
+use super::provider::marks::{self, Vote};
+use super::provider::reader;
+use super::record::timestamp::{self, DateOrder};
+use super::record::{Field, Record, Sign, numbers, plain};
+use crate::model::{self, DAY, Dim, HOUR, MINUTE, Provider, Time};
+
+const ASK_FOR_PROVIDER: &str = "say whose with --provider aws, azure, gcp or kubernetes";
+
+#[derive(Clone)]
+pub enum Doubt {
+    /// It is probably no log, and looks like this.
+    Foreign(String),
+    /// It is a log, and this is unclear.
+    Ambiguous(String),
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub provider: Provider,
+    /// Keys that are not known, and what their values show them to be.
+    found: Vec<(String, Field)>,
+    pub counts: Option<Counts>,
+    pub order: Option<DateOrder>,
+    pub three_decimals: bool,
+    named_bucket: Option<i64>,
+    /// Some records are of calls that have ended, so the starts of calls are not needed.
+    pub has_ends: bool,
+}
+
+impl Plan {
+    /// For a record that needs no other to be understood.
+    pub fn plain(provider: Provider) -> Plan {
+        let (found, counts, order, named_bucket) = Default::default();
+        Plan { provider, found, counts, order, three_decimals: false, named_bucket, has_ends: false }
+    }
+
+    pub fn settle(sample: &mut [Record], origin: &Origin) -> Result<Plan, Doubt> {
+        let mut plan = Plan::plain(provider_of(sample, origin)?);
+        plan.found.extend(unnamed_count(sample, origin)?.map(|key| (key, Field::Count)));
+        plan.found.extend(unnamed_time(sample, origin).map(|key| (key, Field::Time)));
+        sample.iter_mut().for_each(|record| plan.apply(record));
+        let (sample, has) = (&*sample, |field: Field| any_has(sample, field));
+        check_enough(sample)?;
+        plan.order = origin.date_order.or_else(|| timestamp::infer_order(values(sample, Field::Time)));
+        plan.named_bucket = named_bucket(sample);
+        plan.three_decimals = numbers::has_three_decimals(values(sample, Field::Count));
+        plan.counts = has(Field::Count).then(|| Counts {
+            timed: has(Field::Time),
+            named_bucket: plan.named_bucket,
+            has_errors: false,
+            drill_down: has(Field::DrillDown),
+        });
+        plan.has_ends = sample.iter().any(|record| has_ended(record, plan.provider));
+        Ok(plan)
+    }
+
+    pub fn apply(&self, record: &mut Record) {
+        if !self.found.is_empty() {
+            record
+                .reread(|it| self.found.iter().find(|(key, _)| it.field.is_unknown() && key == it.key).map(|it| it.1));
+        }
+    }
+
+    /// A record's time as text, put together if partition columns give it in pieces.
+    pub fn time_text<'a>(&self, record: &'a Record) -> Cow<'a, str> {
+        let day = || match [Field::Year, Field::Month, Field::Day].map(|field| record.get(field)) {
+            ["", _, day] | [_, "", day] => day.to_owned(),
+            pieces => pieces.join("-"),
+        };
+        match record.get(Field::Time) {
+            text if !(1..=2).contains(&text.len()) || !record.has(Field::Day) => text.into(),
+            hour if self.named_bucket == Some(HOUR) => format!("{} {hour}:00", day()).into(),
+            minute if self.named_bucket == Some(MINUTE) => {
+                format!("{} {}:{minute:0>2}", day(), record.get(Field::Hour)).into()
+            }
+            _ => day().into(),
+        }
+    }
+}
+
+fn any_has(sample: &[Record], field: Field) -> bool {
+    sample.iter().any(|record| record.has(field))
+}
+
+fn values(sample: &[Record], field: Field) -> impl Iterator<Item = &str> {
+    sample.iter().map(move |record| record.get(field)).filter(|value| !value.is_empty())
+}
+
+fn has_ended(record: &Record, provider: Provider) -> bool {
+    let mut stage = model::Record::Start;
+    (reader(provider).read)(record, Time(0), None, &mut |call| stage = model::Record::named(call[Dim::Record]));
+    stage > model::Record::Progress
+}
+
+/// By the strongest evidence that there is: the provider's own names, the user's word, the values, and last a hint.
+fn provider_of(sample: &[Record], origin: &Origin) -> Result<Provider, Doubt> {
+    let fits = |provider: Provider| sample.iter().any(|record| marks::fits(record, provider));
+    let named = sample.iter().filter_map(Record::proof).max_by_key(|(_, names)| *names);
+    let proven = named.filter(|&(provider, names)| names > 1 || fits(provider)).map(|(provider, _)| provider);
+    if let Some(provider) = proven.or(origin.provider) {
+        return Ok(provider);
+    }
+    let is_counted = any_has(sample, Field::Count) || any_has(sample, Field::Unnamed);
+    let is_of_calls = sample.iter().any(Record::is_of_calls);
+    let hint = |(_, sign)| if let Sign::Proves(it) | Sign::Suggests(it) = sign { Some(it) } else { None };
+    let mut hints = sample.iter().flat_map(Record::signs).filter_map(hint).filter(|_| is_counted);
+    let hinted = hints.next().filter(|first| hints.all(|hint| hint == *first));
+    let is_vouched_for = is_of_calls && is_counted || !origin.columns.is_empty();
+    let told = match marks::vote(sample) {
+        Vote::For(provider) => Some(provider),
+        Vote::Silent if is_vouched_for => hinted.or(Some(Provider::Aws).filter(|aws| fits(*aws))),
+        Vote::Silent | Vote::Split => None,
+    };
+    told.ok_or_else(|| match is_of_calls && is_counted {
+        true => Doubt::Ambiguous(format!("nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}")),
+        false if is_counted || sample.iter().any(Record::has_operation) => Doubt::Foreign(format!(
+            "records of no provider that is known; if they are of API calls, {ASK_FOR_PROVIDER}"
+        )),
+        false => no_operation(),
+    })
+}
+
+pub fn no_operation() -> Doubt {
+    Doubt::Foreign("records with no operation and no count; if a field holds one, name it with --column operation=HEADER or --column count=HEADER".into())
+}
+
+/// The keys that are not known, in order, all of whose values pass `test`.
+fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
+    let (mut keys, mut passes) = (Vec::new(), model::Map::default());
+    for found in sample.iter().flat_map(Record::fields).filter(|it| it.field.is_unknown() && !it.value.is_empty()) {
+        let passes = passes.entry(found.key).or_insert_with(|| {
+            keys.push((found.key, found.field));
+            !found.key.is_empty()
+        });
+        *passes = *passes && test(found.value);
+    }
+    keys.into_iter().filter(|(key, _)| passes[key]).collect()
+}
+
+fn is_given(field: Field, origin: &Origin) -> bool {
+    origin.columns.iter().any(|given| given.field == field)
+}
+
+fn unnamed_count(sample: &[Record], origin: &Origin) -> Result<Option<String>, Doubt> {
+    if is_given(Field::Count, origin) {
+        return Ok(None);
+    }
+    for record in sample {
+        if let [one, other, ..] = record.fields().filter(|it| it.field == Field::Count).collect::<Vec<_>>()[..] {
+            let (one, other) = (one.key, other.key);
+            return Err(Doubt::Ambiguous(format!(
+                "both `{one}` and `{other}` may be the count of calls; say which with --column count=HEADER"
+            )));
+        }
+    }
+    // No GROUP BY has an id or a version.
+    if [Field::Count, Field::Id, Field::Version, Field::CorrelationId].iter().any(|field| any_has(sample, *field)) {
+        return Ok(None);
+    }
+    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, false).is_some());
+    let only_ones = unknown_keys(sample, |text| text == "1");
+    // Where there are times, a column of ones is the same whether it is a count or not.
+    numeric.retain(|key| key.1 == Field::Unnamed || !only_ones.contains(key) || !any_has(sample, Field::Time));
+    numeric.sort_by_key(|(_, field)| *field != Field::LikeCount);
+    match numeric[..] {
+        [] => Ok(None),
+        [(key, Field::Unnamed)] => Ok(Some(key.to_owned())),
+        _ if !sample.iter().any(Record::has_operation) && numeric[0].1 != Field::LikeCount => Err(no_operation()),
+        [(key, _), ..] => Err(Doubt::Ambiguous(format!(
+            "column `{key}` may be a count of calls; if it is, say so with --column count={key}, or say with --column count= that each row is one call"
+        ))),
+    }
+}
+
+fn unnamed_time(sample: &[Record], origin: &Origin) -> Option<String> {
+    let starts_bucket = |text: &str| timestamp::parse(text, None).is_ok_and(|time| time.floor(MINUTE) == time);
+    let is_free = !any_has(sample, Field::Time) && !is_given(Field::Time, origin);
+    match unknown_keys(sample, |text| is_free && text.contains(['-', '/']) && starts_bucket(text))[..] {
+        [(key, _)] => Some(key.to_owned()),
+        _ => None,
+    }
+}
+
+fn check_enough(sample: &[Record]) -> Result<(), Doubt> {
+    let has = |field: Field| any_has(sample, field);
+    // A log's own record is rejected by itself for what it lacks.
+    let is_as_logged = sample.iter().any(|it| it.is_json && (it.has(Field::Id) || it.has(Field::Version)));
+    let cause = match (has(Field::Time), has(Field::Count)) {
+        _ if is_as_logged => return Ok(()),
+        (_, false) if !sample.iter().any(Record::has_operation) => return Err(no_operation()),
+        (false, _) if has(Field::Month) => "it is grouped by month, and months differ in length; group by day or hour",
+        (false, false) => {
+            "it has neither a time nor a count; name one with --column count=HEADER, or --column time=HEADER if it is in UTC or has its zone"
+        }
+        _ => return Ok(()),
+    };
+    Err(Doubt::Ambiguous(cause.into()))
+}
+
+/// The bucket that the time's name implies, or its being only a date.
+fn named_bucket(sample: &[Record]) -> Option<i64> {
+    let units = [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY), ("week", 7 * DAY)];
+    let name = plain(sample.iter().find_map(|record| record.find(Field::Time))?.key);
+    let only_dates = values(sample, Field::Time).all(|text| text.len() <= 10 && text.contains(['-', '/', '.']));
+    let named = units.into_iter().find(|(unit, _)| name.ends_with(unit) && name != "timedt");
+    named.map(|(_, length)| length).or(only_dates.then_some(DAY))
+}

@@ -1,0 +1,252 @@
+//! CloudTrail records, from JSON or from a row of an export: which are calls, whose, and which are the same call.
+
+use std::borrow::Cow;
+
+use super::identity::{Identity, first_of};
+use super::{Emit, Reader, outcome};
+use crate::format::json::Node;
+use crate::format::record::{self, Field, numbers, timestamp};
+use crate::model::{Call, Dim, Fields, Outcome, Provider, Record, Time};
+
+pub const READER: Reader = Reader {
+    // S3 and SNS notifications have the same keys, with sources such as `aws:s3`.
+    accepts: |record| !record.get(Field::Service).starts_with("aws:"),
+    is_call: |record| Event::of(record).is_call(),
+    read: |record, time, _, emit| Event::of(record).emit(time, emit),
+};
+
+#[derive(Default)]
+struct Event<'a> {
+    identity: Identity<'a>,
+    source: Cow<'a, str>,
+    name: Cow<'a, str>,
+    region: Cow<'a, str>,
+    address: Cow<'a, str>,
+    user_agent: Cow<'a, str>,
+    error: Cow<'a, str>,
+    message: Cow<'a, str>,
+    resource: Cow<'a, str>,
+    recipient: Cow<'a, str>,
+    kind: Cow<'a, str>,
+    category: Cow<'a, str>,
+    id: Cow<'a, str>,
+    shared_id: Cow<'a, str>,
+    /// The record that this addendum corrects.
+    original_id: Cow<'a, str>,
+    /// One of the records that S3 writes for each key of a `DeleteObjects`.
+    is_child: bool,
+}
+
+/// Reads a call exactly as CloudTrail wrote it, which is most of all input, in one pass and with no copy. False for
+/// anything else: that is left to the general reader, which would also give the same for this.
+pub fn read_native(record: Node, emit: Emit) -> bool {
+    let (mut event, mut time) = (Event::default(), Cow::Borrowed(""));
+    let (mut resources, mut response) = (Node::default(), Node::default());
+    for (key, value) in record.byte_members() {
+        let is_object = || value.is_object() || value.is_null();
+        match key {
+            b"userIdentity" if value.has("type") => event.identity = Identity::from_json(value),
+            b"eventTime" => time = value.text(),
+            b"eventSource" => event.source = value.text(),
+            b"eventName" => event.name = value.text(),
+            b"awsRegion" => event.region = value.text(),
+            b"sourceIPAddress" => event.address = value.text(),
+            b"userAgent" => event.user_agent = value.text(),
+            b"errorCode" if !outcome::is_success(&value.text()) => event.error = value.text(),
+            b"errorMessage" => event.message = value.text(),
+            b"recipientAccountId" => event.recipient = value.text(),
+            b"eventType" => event.kind = value.text(),
+            b"eventCategory" => event.category = value.text(),
+            b"eventID" => event.id = value.text(),
+            b"sharedEventID" => event.shared_id = value.text(),
+            b"additionalEventData" if is_object() => event.is_child = value.has("parentRequestID"),
+            b"requestParameters" if is_object() => event.resource = resource_in_request(value),
+            b"responseElements" if is_object() => response = value,
+            b"resources" if value.is_list() => resources = value,
+            b"eventVersion"
+            | b"requestID"
+            | b"readOnly"
+            | b"managementEvent"
+            | b"tlsDetails"
+            | b"apiVersion"
+            | b"vpcEndpointId"
+            | b"vpcEndpointAccountId"
+            | b"sessionCredentialFromConsole" => {}
+            _ => return false,
+        }
+    }
+    if event.resource.is_empty() {
+        event.resource = resources.items().map(|it| it.field("ARN")).find(|arn| !arn.is_empty()).unwrap_or_default();
+    }
+    if event.error.is_empty() && !response.is_null() {
+        // Some services report a failure only here.
+        event.error = response.field("errorCode");
+    }
+    let is_plain = !event.id.is_empty() && !event.name.is_empty() && !event.identity.kind.is_empty() && event.is_call();
+    let time = timestamp::parse(&time, None).ok().filter(|_| is_plain);
+    time.map(|time| event.emit(time, emit)).is_some()
+}
+
+/// The parameters are those of the general reader's spellings, which a test compares.
+fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
+    #[rustfmt::skip]
+    let names_resource = |key: &str| matches!(key,
+        "autoScalingGroupName" | "bucketName" | "certificateArn" | "cluster" | "clusterName" | "dBClusterIdentifier"
+        | "dBInstanceIdentifier" | "functionName" | "groupId" | "hostedZoneId" | "instanceId" | "instancesSet" | "keyId"
+        | "loadBalancerArn" | "loadBalancerName" | "logGroupName" | "name" | "networkInterfaceId" | "policyArn"
+        | "queueUrl" | "repositoryName" | "resourceArn" | "resourceName" | "roleArn" | "roleName" | "secretId"
+        | "snapshotId" | "stackName" | "streamName" | "subnetId" | "tableName" | "targetGroupArn" | "topicArn"
+        | "userName" | "volumeId" | "vpcId");
+    let named = parameters.members().filter(|(key, _)| names_resource(key)).map(|(key, value)| {
+        let first_instance = value.get("items").items().next().map(|item| item.get("instanceId"));
+        (key, first_instance.unwrap_or(value).text())
+    });
+    // The last key by name wins, so that the order of keys does not matter and a volume beats its instance.
+    named.filter(|(_, name)| !name.is_empty()).max_by_key(|(key, _)| *key).map(|(_, name)| name).unwrap_or_default()
+}
+
+impl<'a> Event<'a> {
+    fn of(record: &'a record::Record) -> Event<'a> {
+        let (source, name) = match (record.get(Field::Service), record.get(Field::Operation)) {
+            ("", name) => name.rsplit_once(['.', ':']).unwrap_or(("", name)),
+            (source, name) => {
+                (source, name.strip_prefix(source).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name))
+            }
+        };
+        // Splunk has event types of its own, under the same name.
+        let is_cloudtrails = |kind: &&str| {
+            kind.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("aws"))
+                && kind.chars().all(char::is_alphabetic)
+        };
+        Event {
+            identity: Identity::of(record),
+            source: source.into(),
+            name: name.into(),
+            region: record.get(Field::Region).into(),
+            address: record.get(Field::Address).into(),
+            user_agent: record.get(Field::UserAgent).into(),
+            error: outcome::error(record).into(),
+            message: record.get(Field::Message).into(),
+            resource: record.get(Field::Resource).into(),
+            recipient: numbers::account(record.get(Field::Account)).unwrap_or_default(),
+            kind: record.all(Field::EventType).find(is_cloudtrails).unwrap_or("").into(),
+            category: record.get(Field::Category).into(),
+            id: record.get(Field::Id).into(),
+            shared_id: record.get(Field::SharedId).into(),
+            original_id: record.get(Field::OriginalId).into(),
+            is_child: !record.get(Field::ParentRequest).is_empty(),
+        }
+    }
+
+    fn is_call(&self) -> bool {
+        let partial_addendum = !self.original_id.is_empty() && self.name.is_empty();
+        let sign_in = self.kind.is_empty()
+            && (self.source == "signin.amazonaws.com" || self.source.is_empty() && SIGN_INS.contains(&&*self.name));
+        let other_type = !self.kind.is_empty() && !self.kind.eq_ignore_ascii_case("AwsApiCall");
+        let other_category = matches!(&*self.category, "Insight" | "Aggregated" | "NetworkActivity");
+        let one_key = self.is_child && self.name != "DeleteObjects";
+        !(other_type || other_category || one_key || partial_addendum || sign_in)
+    }
+
+    fn emit(&self, time: Time, emit: Emit) {
+        let service = service_of(&self.source);
+        let name = first_of([without_api_date(&self.name), "unknown"]);
+        let operation = if service.is_empty() { name.to_owned() } else { [service, ".", name].concat() };
+        let (who, owner) = (self.identity.who(), self.identity.owner());
+        let mut call = Call::new(Provider::Aws, time);
+        let logged_id = first_of([&self.original_id, &self.id]);
+        call.identify(first_of([&self.shared_id, logged_id]), logged_id);
+        call[Dim::Account] = first_of([owner, &self.recipient]);
+        call[Dim::RecipientAccount] = &self.recipient;
+        call[Dim::Principal] = who.principal;
+        call[Dim::PrincipalId] = who.principal_id;
+        call[Dim::Session] = who.session;
+        call[Dim::Via] = who.via;
+        call[Dim::SourceIp] = &self.address;
+        call[Dim::UserAgent] = &self.user_agent;
+        call[Dim::Region] = &self.region;
+        call[Dim::Service] = service;
+        call[Dim::Operation] = &operation;
+        call[Dim::Category] = if self.category == "Data" { "data" } else { "" };
+        call[Dim::Resource] = &self.resource;
+        call[Dim::Message] = &self.message;
+        call[Dim::Record] = self.record(owner).name();
+        call.set_result(&self.error, is_throttle(&self.error, &self.message));
+        emit(call);
+    }
+
+    fn record(&self, owner: &str) -> Record {
+        if self.identity.kind.is_empty() && self.identity.arn.is_empty() {
+            Record::Summary
+        } else if self.identity.kind == "AWSAccount"
+            || !self.recipient.is_empty() && !owner.is_empty() && owner != self.recipient
+        {
+            Record::OwnerCopy
+        } else if self.original_id.is_empty() {
+            Record::Complete
+        } else if self.source.is_empty() || self.user_agent.is_empty() {
+            Record::Summary
+        } else {
+            Record::Correction
+        }
+    }
+}
+
+/// For exports that give neither an event's type nor its source.
+const SIGN_INS: [&str; 6] = ["ConsoleLogin", "CheckMfa", "SwitchRole", "ExitRole", "RenewRole", "GetSigninToken"];
+
+fn service_of(source: &str) -> &str {
+    source.strip_suffix(".amazonaws.com").or_else(|| source.strip_suffix(".amazonaws.com.cn")).unwrap_or(source)
+}
+
+/// Lambda and CloudFront append the date of their API to each name.
+fn without_api_date(name: &str) -> &str {
+    let Some(at) = name.ends_with(|last: char| last.is_ascii_digit()).then(|| name.find("20")).flatten() else {
+        return name;
+    };
+    let shape: String = name[at..].chars().map(|c| if c.is_ascii_digit() { '9' } else { c }).collect();
+    let is_date = shape == "9999_99_99" || matches!(shape.strip_prefix("99999999"), Some("" | "v9" | "v99"));
+    if is_date && at > 0 { &name[..at] } else { name }
+}
+
+fn without_side(error: &str) -> &str {
+    error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error)
+}
+
+const THROTTLES_SINCE_FORMAT_2: [&str; 5] = [
+    "Throttled",
+    "ThrottledClientException",
+    "KMSThrottlingException",
+    "RequestLimitExceededException",
+    "RateLimitExceededException",
+];
+
+/// Undoes what is read better than format 1 read it. What has no id is known by these fields, in every release.
+pub fn as_in_format_1(fields: &mut Fields) {
+    Dim::OPTIONAL.into_iter().for_each(|dim| fields[dim as usize] = "");
+    if THROTTLES_SINCE_FORMAT_2.contains(&without_side(fields[Dim::Error as usize])) {
+        fields[Dim::Outcome as usize] = Outcome::Failed.name();
+    }
+}
+
+fn is_throttle(error: &str, message: &str) -> bool {
+    match without_side(error) {
+        "" => false,
+        "Throttling"
+        | "ThrottlingException"
+        | "ThrottledException"
+        | "RequestThrottled"
+        | "RequestThrottledException"
+        | "TooManyRequestsException"
+        | "ProvisionedThroughputExceededException"
+        | "RequestLimitExceeded"
+        | "BandwidthLimitExceeded"
+        | "SlowDown"
+        | "EC2ThrottledException"
+        | "PriorRequestNotComplete"
+        | "TransactionInProgressException" => true,
+        // Usually a quota on resources.
+        "LimitExceededException" => message.to_lowercase().contains("rate exceeded"),
+        code => THROTTLES_SINCE_FORMAT_2.contains(&code) || outcome::is_throttle(code),
+    }
+}

@@ -1,0 +1,121 @@
+//! GCP Cloud Audit Logs, and the Kubernetes requests that GKE rewrites into them.
+
+use super::identity::first_of;
+use super::{Emit, Reader, bigquery, kubernetes, outcome};
+use crate::format::record::{self, Field};
+use crate::model::{Call, CallId, Dim, Provider, Record, Time, UNKNOWN, hash_parts};
+
+pub const READER: Reader = Reader {
+    accepts,
+    is_call: |entry| !entry.get(Field::LogName).ends_with("system_event") && !bigquery::is_no_call(entry),
+    read,
+};
+
+#[rustfmt::skip]
+const STATUS_NAMES: [&str; 17] = [
+    "", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
+    "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED",
+    "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
+];
+
+/// Every other entry of Cloud Logging has the same envelope.
+fn accepts(entry: &record::Record) -> bool {
+    match entry.all(Field::Type).find(|kind| kind.contains("googleapis.com/")) {
+        Some(kind) => kind.ends_with("google.cloud.audit.AuditLog"),
+        None if entry.get(Field::LogName).is_empty() => entry.has(Field::Operation) || entry.has(Field::Count),
+        None => entry.get(Field::LogName).contains("cloudaudit"),
+    }
+}
+
+fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
+    let project = first_of([entry.get(Field::LogName).split('/').nth(1).unwrap_or(""), entry.get(Field::Account)]);
+    let (service_name, resource_name) = (entry.get(Field::Service), entry.get(Field::Resource));
+    let (subject, user_agent) = (entry.get(Field::PrincipalId), without_noise(entry.get(Field::UserAgent)));
+    let code = first_of([Field::Code, Field::Error, Field::Status].map(|field| entry.number(field)));
+    let error = code.parse().ok().and_then(|code: usize| STATUS_NAMES.get(code).copied()).unwrap_or(code);
+    let error = if outcome::is_success(error) { "" } else { error };
+
+    let method = first_of([bigquery::current_name(entry.get(Field::Operation)), UNKNOWN]);
+    let is_gke = service_name == "k8s.io" || method.starts_with("io.k8s.");
+    let service = if is_gke { kubernetes::SERVICE } else { service_name.trim_end_matches(".googleapis.com") };
+    let (operation, resource) = match is_gke.then(|| as_kubernetes(method, resource_name)).flatten() {
+        Some(both) => both,
+        None if method.contains('.') || service.is_empty() => (method.to_string(), resource_name.to_string()),
+        None => (format!("{service}.{method}"), resource_name.to_string()),
+    };
+
+    let mut call = Call::new(if is_gke { Provider::Kubernetes } else { Provider::Gcp }, time);
+    let (id, record) = identify(entry, project, &time.to_string());
+    call.id = id;
+    if id != CallId::Absent {
+        call[Dim::LogId] = first_of([entry.get(Field::Id), call[Dim::LogId]]);
+    }
+    call[Dim::Record] = record.name();
+    call[Dim::Account] = if is_gke { entry.get(Field::Cluster) } else { project };
+    call[Dim::RecipientAccount] = if is_gke { project } else { "" };
+    call[Dim::Region] = entry.get(Field::Region);
+    call[Dim::Principal] = first_of([entry.get(Field::Principal), subject]);
+    call[Dim::PrincipalId] = subject;
+    call[Dim::Session] = entry.get(Field::Session);
+    call[Dim::SourceIp] = entry.get(Field::Address);
+    call[Dim::UserAgent] = &user_agent;
+    call[Dim::Service] = service;
+    call[Dim::Operation] = &operation;
+    call[Dim::Resource] = &resource;
+    call[Dim::Message] = if error.is_empty() { "" } else { entry.get(Field::Message) };
+    call.set_result(error, outcome::is_throttle(error) || error == "RESOURCE_EXHAUSTED" && !is_out_of_resources(entry));
+    emit(call);
+}
+
+/// The code of a rate limit is also that of a quota on things, and of a zone that has none left.
+fn is_out_of_resources(entry: &record::Record) -> bool {
+    let message = entry.get(Field::Message);
+    let starts = ["QUOTA_EXCEEDED", "Quota '", "ZONE_RESOURCE_POOL_EXHAUSTED", "IP_SPACE_EXHAUSTED"];
+    starts.iter().any(|start| message.starts_with(start))
+        || message.contains("does not have enough resources")
+        || entry.all(Field::Reason).any(|reason| reason == "RESOURCE_QUOTA_EXCEEDED")
+}
+
+fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Record) {
+    let [insert_id, split_id, operation_id] = [Field::Id, Field::SplitId, Field::OperationId].map(|it| entry.get(it));
+    let later_piece = !matches!(entry.number(Field::SplitIndex), "" | "0");
+    let own_id = hash_parts(&[project, time, first_of([split_id, insert_id])]);
+    let shared_id = hash_parts(&[entry.get(Field::Producer), operation_id]);
+    let whole = if later_piece { Record::Progress } else { Record::Complete };
+    if let Some((job, is_start)) = bigquery::job(entry) {
+        let (record, kind) = if is_start { (0, Record::Start) } else { (own_id as u64, whole) };
+        return (CallId::Part { group: hash_parts(&[project, job]) as u64, record }, kind);
+    }
+    let part = |record: u128| CallId::Part { group: shared_id as u64, record: record as u64 };
+    match [Field::First, Field::Last].map(|end| entry.get(end).eq_ignore_ascii_case("true")) {
+        _ if operation_id.is_empty() && insert_id.is_empty() && split_id.is_empty() => (CallId::Absent, whole),
+        _ if operation_id.is_empty() => {
+            (CallId::Whole(if split_id.is_empty() { own_id } else { hash_parts(&[split_id]) }), whole)
+        }
+        [true, true] => (CallId::Whole(shared_id), whole),
+        [true, false] => (part(0), Record::Start),
+        [false, true] => (part(own_id), whole),
+        [false, false] => (part(own_id), Record::Progress),
+    }
+}
+
+/// Drops what Google's front end adds, and the id that gcloud makes up for each run.
+fn without_noise(user_agent: &str) -> String {
+    let words = user_agent.trim_end_matches(",gzip(gfe)").split(' ');
+    words.filter(|word| !word.starts_with("invocation-id/")).collect::<Vec<_>>().join(" ")
+}
+
+/// `io.k8s.apps.v1.deployments.scale.update` on `apps/v1/namespaces/a/deployments/b/scale`, as the API server's own
+/// log would name it: `update apps/deployments/scale` on `a/b`.
+fn as_kubernetes(method: &str, resource_name: &str) -> Option<(String, String)> {
+    let (rest, verb) = method.rsplit_once('.')?;
+    let [group, version, place @ ..] = &resource_name.split('/').collect::<Vec<_>>()[..] else { return None };
+    let target = rest.split_once(&format!(".{version}."))?.1.replace('.', "/");
+    let object = match place {
+        ["namespaces", namespace, _, name, ..] => kubernetes::path([namespace, name]),
+        ["namespaces", _, _] => String::new(),
+        [_, name, ..] => (*name).to_owned(),
+        _ => String::new(),
+    };
+    Some((format!("{verb} {}", kubernetes::path([if *group == "core" { "" } else { group }, &target])), object))
+}

@@ -1,0 +1,50 @@
+//! Whose calls these are, told from their values where their names do not say.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexSet};
+
+use crate::format::record::{Field, Record};
+use crate::model::Provider;
+
+/// One provider's marks turn up in another's log, as EKS's users are ARNs, so the winner needs this many times the
+/// records of the next.
+const CLEAR_LEAD: usize = 4;
+
+/// In the order of [`Provider::ALL`].
+const MARKS: [&str; 4] = [
+    r"(?i:^arn:aws|\.amazonaws\.com|aws-|\baws |\bboto|provider-aws|^APN/)|^(AIDA|AROA)[A-Z0-9]{10}",
+    r"(?i)^microsoft\.[a-z]+/|^/subscriptions/|azsdk-|azure-?(sdk|cli|powershell)|provider-azurerm|onmicrosoft\.com",
+    r"gserviceaccount\.com|\.googleapis\.com|gzip\(gfe\)|google-(api|cloud)|^(google|v1|beta)\.[a-z]+\.",
+    r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)",
+];
+
+fn marked(record: &Record) -> Vec<Provider> {
+    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(MARKS).expect("the patterns are valid"));
+    let values = record.fields().filter(|found| found.field.is_subject() || found.field == Field::ResourceId);
+    values.flat_map(|found| PATTERNS.matches(found.value)).map(|at| Provider::ALL[at]).collect()
+}
+
+pub enum Vote {
+    For(Provider),
+    Split,
+    Silent,
+}
+
+pub fn vote(records: &[Record]) -> Vote {
+    let marks: Vec<Vec<Provider>> = records.iter().map(marked).collect();
+    let mut votes = Provider::ALL.map(|provider| (marks.iter().filter(|it| it.contains(&provider)).count(), provider));
+    votes.sort();
+    match votes {
+        [.., (0, _)] => Vote::Silent,
+        [.., (next, _), (most, provider)] if most >= CLEAR_LEAD * next => Vote::For(provider),
+        _ => Vote::Split,
+    }
+}
+
+/// Whether its operation is written as the provider's are. That is weaker than a mark: `GetUser` could be anyone's.
+pub fn fits(record: &Record, provider: Provider) -> bool {
+    static AWS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("^([a-z0-9.-]+[.:])?[A-Z][A-Za-z0-9_]+$").expect("the pattern is valid"));
+    provider == Provider::Aws && AWS.is_match(record.get(Field::Operation)) || marked(record).contains(&provider)
+}

@@ -1,0 +1,249 @@
+//! A record that answers for a field by any of its names, whether it came nested, flattened or as a row.
+
+mod field;
+mod names;
+pub mod numbers;
+mod spellings;
+pub mod structs;
+pub mod timestamp;
+mod value;
+
+use std::ops::Range;
+
+pub use field::{ColumnOverride, Field};
+pub use names::{Key, plain, resolve};
+pub use spellings::Sign;
+pub use value::{Inside, Value};
+
+use crate::model::Provider;
+use names::{Meaning, Name};
+
+/// Known names are shallower. Only lists in lists could go on.
+const DEEPEST_NAME: usize = 10;
+/// Enough to tell a number or a time in a field that is not known.
+const UNKNOWN_BYTES_KEPT: usize = 64;
+
+#[derive(Clone)]
+struct Entry {
+    meaning: Meaning,
+    key: Range<u32>,
+    value: Range<u32>,
+}
+
+#[derive(Clone)]
+pub struct Record {
+    text: String,
+    entries: Vec<Entry>,
+    /// Each field's preferred entry, counted from one.
+    best: [u32; Field::ALL],
+    pub is_json: bool,
+    /// The key of a nested value that is needed, and is damaged.
+    pub broken: Option<String>,
+}
+
+/// One field of a record.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub field: Field,
+    pub sign: Sign,
+    pub rank: u16,
+    pub key: &'a str,
+    pub value: &'a str,
+}
+
+impl Record {
+    /// What a table's header shows before any row is read.
+    pub fn of_header(keys: &[Key]) -> Record {
+        Record::of(keys.iter().map(|key| (*key, Value::Text(""))))
+    }
+
+    pub fn of<'a>(members: impl Iterator<Item = (Key<'a>, Value<'a>)>) -> Record {
+        let (text, entries) = (String::with_capacity(1024), Vec::with_capacity(32));
+        let mut record = Record { text, entries, best: [0; Field::ALL], is_json: false, broken: None };
+        let mut scratch = String::new();
+        for (key, value) in members {
+            record.is_json |= matches!(value, Value::Json(_));
+            record.gather(key, value, 0, &mut scratch);
+        }
+        record
+    }
+
+    fn gather(&mut self, key: Key, value: Value, depth: usize, scratch: &mut String) {
+        let name = key.name;
+        if name.is_unknown() {
+            self.keep_if_embedded(key.text, value);
+        } else if depth < DEEPEST_NAME && (name.has_parts || value.is_nested() && !name.is(Field::Payload)) {
+            let had_parts = value.open(|inside| self.gather_inside(key, inside, depth + 1, scratch));
+            if had_parts {
+                return;
+            }
+        }
+        if name.is(Field::Payload) || value.is_json_null() && name.is(Field::Time) {
+            return;
+        }
+        let text = value.text();
+        let kept = if name.is_unknown() { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
+        for meaning in
+            name.meanings.iter().filter(|meaning| key.given.is_none_or(|it| it == meaning.field || depth > 0))
+        {
+            self.push(Meaning { rank: if key.given.is_some() { 0 } else { meaning.rank }, ..*meaning }, key.text, kept);
+        }
+    }
+
+    /// False if the value is to be taken as it is.
+    fn gather_inside(&mut self, key: Key, inside: Inside, depth: usize, scratch: &mut String) -> bool {
+        let outer: &Name = key.name;
+        match inside {
+            Inside::Items(items) => items.into_iter().for_each(|item| self.gather(key, item, depth, scratch)),
+            Inside::Members(members) => {
+                // An object says something by being there, if only what kind of record this is.
+                if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.sign, Sign::Proves(_))) {
+                    self.push(*meaning, key.text, "");
+                }
+                for (text, value) in members.into_iter().filter(|_| outer.has_parts) {
+                    match outer.member(text, scratch) {
+                        Some(name) => self.gather(Key { text, name, given: None }, value, depth, scratch),
+                        None if outer.meanings.is_empty() => self.keep_if_embedded(text, value),
+                        None => {}
+                    }
+                }
+            }
+            Inside::Broken if outer.is(Field::Message) => return false,
+            Inside::Broken if outer.is_needed_whole => self.broken = Some(key.text.to_owned()),
+            Inside::Broken => {}
+            Inside::Nothing => return false,
+        }
+        true
+    }
+
+    fn keep_if_embedded(&mut self, key: &str, value: Value) {
+        if let Some(text) = Some(value.text()).filter(|text| text.starts_with('{')) {
+            self.push(Meaning { field: Field::Embedded, sign: Sign::Vague, rank: u16::MAX }, key, &text);
+        }
+    }
+
+    fn push(&mut self, meaning: Meaning, key: &str, value: &str) {
+        let mut keep = |text: &str| {
+            self.text.push_str(text);
+            (self.text.len() - text.len()) as u32..self.text.len() as u32
+        };
+        let entry = Entry { meaning, key: keep(key), value: keep(value) };
+        self.entries.push(entry);
+        self.consider(self.entries.len() - 1);
+    }
+
+    fn consider(&mut self, at: usize) {
+        let entry = &self.entries[at];
+        let field = entry.meaning.field;
+        // An empty time or count is a fault. Another column must not stand in for it.
+        let order = |it: &Entry| (it.value.is_empty() && !matches!(field, Field::Time | Field::Count), it.meaning.rank);
+        let is_better = self.entry(field).is_none_or(|best| {
+            // A client can forge every address but the last.
+            order(entry) < order(best) || field == Field::Address && order(entry) == order(best)
+        });
+        if is_better {
+            self.best[field as usize] = at as u32 + 1;
+        }
+    }
+
+    fn entry(&self, field: Field) -> Option<&Entry> {
+        self.entries.get((self.best[field as usize] as usize).checked_sub(1)?)
+    }
+
+    fn shown(&self, entry: &Entry) -> Found<'_> {
+        let text = |range: &Range<u32>| &self.text[range.start as usize..range.end as usize];
+        let Meaning { field, sign, rank } = entry.meaning;
+        Found { field, sign, rank, key: text(&entry.key), value: text(&entry.value) }
+    }
+
+    pub fn find(&self, field: Field) -> Option<Found<'_>> {
+        self.entry(field).map(|entry| self.shown(entry))
+    }
+
+    /// Empty if the record does not say.
+    pub fn get(&self, field: Field) -> &str {
+        self.entry(field).map_or("", |entry| &self.text[entry.value.start as usize..entry.value.end as usize])
+    }
+
+    /// The field as a whole number, which tools that pass records through may write as `429.0`.
+    pub fn number(&self, field: Field) -> &str {
+        self.get(field).strip_suffix(".0").unwrap_or(self.get(field))
+    }
+
+    /// Whether it has the field's key, if only with nothing under it.
+    pub fn has(&self, field: Field) -> bool {
+        self.best[field as usize] > 0
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = Found<'_>> + Clone {
+        self.entries.iter().map(|entry| self.shown(entry))
+    }
+
+    /// The values under all of a field's names.
+    pub fn all(&self, field: Field) -> impl Iterator<Item = &str> {
+        let entries = self.entries.iter().filter(move |entry| entry.meaning.field == field && !entry.value.is_empty());
+        entries.map(|entry| self.shown(entry).value)
+    }
+
+    pub fn signs(&self) -> impl Iterator<Item = (Field, Sign)> + Clone {
+        self.entries.iter().map(|entry| (entry.meaning.field, entry.meaning.sign))
+    }
+
+    /// The provider that more of its names are of than any other, and how many are.
+    pub fn proof(&self) -> Option<(Provider, usize)> {
+        let mut proofs = [0; Provider::ALL.len()];
+        for (_, sign) in self.signs() {
+            if let Sign::Proves(provider) = sign {
+                proofs[provider as usize] += 1;
+            }
+        }
+        let most =
+            Provider::ALL.into_iter().map(|provider| (provider, proofs[provider as usize])).max_by_key(|it| it.1);
+        most.filter(|(_, most)| proofs.iter().filter(|proofs| *proofs == most).count() == 1)
+    }
+
+    pub fn add(&mut self, found: Found) {
+        self.push(Meaning { field: found.field, sign: found.sign, rank: found.rank }, found.key, found.value);
+    }
+
+    pub fn absorb(&mut self, part: &Record) {
+        part.fields().for_each(|found| self.add(found));
+        self.broken = self.broken.take().or(part.broken.clone());
+    }
+
+    /// Gives fields another meaning. Those that become [`Field::Payload`] are as good as gone.
+    pub fn reread(&mut self, meaning: impl Fn(Found) -> Option<Field>) {
+        let mut has_changed = false;
+        for at in 0..self.entries.len() {
+            if let Some(field) = meaning(self.shown(&self.entries[at])) {
+                (self.entries[at].meaning, has_changed) = (Meaning { field, sign: Sign::Vague, rank: 0 }, true);
+            }
+        }
+        if has_changed {
+            self.best.fill(0);
+            (0..self.entries.len()).for_each(|at| self.consider(at));
+        }
+    }
+
+    /// Whether it names who or what in a way that only a log of calls would.
+    pub fn is_of_calls(&self) -> bool {
+        self.signs().any(|(field, sign)| sign != Sign::Vague && field.is_subject())
+    }
+
+    pub fn has_operation(&self) -> bool {
+        self.signs().any(|(field, _)| field.names_operation())
+    }
+
+    /// Whether its names alone make it worth a closer look.
+    pub fn may_be_calls(&self) -> bool {
+        self.is_of_calls()
+            || self.proof().is_some_and(|(_, names)| names > 1)
+            || self.has(Field::Count) && self.signs().any(|(field, _)| field.is_subject())
+            || self.has_operation() && self.has(Field::Time)
+    }
+
+    /// Roughly the bytes that it took in its file.
+    pub fn weight(&self) -> usize {
+        self.entries.iter().map(|entry| entry.value.len() + 8).sum()
+    }
+}

@@ -1,0 +1,122 @@
+//! Nested values as tools print them: Athena's `{key=value}`, in which nothing is quoted or escaped, and the
+//! `{'key': 'value'}` of Python and DuckDB or `{"key"=>"value"}` of Ruby. One level is split at a time.
+
+use std::borrow::Cow;
+
+/// Each part's key, which is empty in a list, and its value.
+pub type Parts<'a> = Vec<(&'a str, Cow<'a, str>)>;
+
+/// `None` unless `text` is a whole struct or list.
+pub fn split(text: &str) -> Option<Parts<'_>> {
+    let between = |open: char, close: char| text.strip_prefix(open)?.strip_suffix(close).map(str::trim);
+    if let Some(list) = between('[', ']') {
+        let has_quotes = list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
+        return Some(pieces(list, has_quotes, |_| true).map(|item| ("", unquoted(item, has_quotes))).collect());
+    }
+    let members = between('{', '}')?;
+    if members.starts_with(['\'', '"']) {
+        let member = |piece| quoted_member(piece).map(|(key, value)| (key, unquoted(value, true)));
+        pieces(members, true, |next| quoted_member(next).is_some()).map(member).collect()
+    } else {
+        // A session's name may hold `,` and `=`, but never a space.
+        let member = |piece| bare_member(piece).map(|(key, value)| (key, value.into()));
+        pieces(members, false, |next| bare_member(next).is_some()).map(member).collect()
+    }
+}
+
+/// No key is longer, so that looking for one costs little.
+const LONGEST_KEY: usize = 200;
+
+fn bare_member(text: &str) -> Option<(&str, &str)> {
+    let in_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-./:@".contains(byte);
+    let (key, rest) = text.split_at(text.bytes().take(LONGEST_KEY).take_while(in_key).count());
+    Some((key, rest.strip_prefix('=').filter(|_| !key.is_empty())?))
+}
+
+fn quoted_member(text: &str) -> Option<(&str, &str)> {
+    let quote = text.bytes().next().filter(|byte| b"'\"".contains(byte))?;
+    let end = 1 + text.bytes().skip(1).take(LONGEST_KEY).position(|byte| byte == quote)?;
+    let rest = text[end + 1..].trim_start();
+    Some((&text[1..end], rest.strip_prefix(':').or_else(|| rest.strip_prefix("=>"))?.trim_start()))
+}
+
+/// Cuts at each `, ` that is outside brackets and quotes, and before what `starts_piece`.
+fn pieces(mut rest: &str, has_quotes: bool, starts_piece: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (bytes, mut at, mut depth) = (Some(rest.as_bytes()).filter(|rest| !rest.is_empty())?, 0, 0usize);
+        while at < bytes.len() {
+            match bytes[at] {
+                b'{' => depth += 1,
+                b'}' => depth = depth.saturating_sub(1),
+                b'[' if has_quotes => depth += 1,
+                b']' if has_quotes => depth = depth.saturating_sub(1),
+                b'\'' | b'"' if has_quotes && (at == 0 || b" {[:>".contains(&bytes[at - 1])) => {
+                    at += quoted_length(&bytes[at..]) - 1
+                }
+                b',' if depth == 0 && rest[at + 1..].strip_prefix(' ').is_some_and(&starts_piece) => break,
+                _ => {}
+            }
+            at += 1;
+        }
+        let piece = &rest[..at];
+        rest = rest.get(at + 2..).unwrap_or("");
+        Some(piece)
+    })
+}
+
+/// Of the string that `text` starts with, quotes included. A quote inside is doubled or follows a backslash.
+fn quoted_length(text: &[u8]) -> usize {
+    let mut at = 1;
+    while at < text.len() {
+        let is_quote = text[at] == text[0];
+        if is_quote && text.get(at + 1) != Some(&text[0]) {
+            return at + 1;
+        }
+        at += if is_quote || text[at] == b'\\' { 2 } else { 1 };
+    }
+    text.len()
+}
+
+fn unquoted(text: &str, has_quotes: bool) -> Cow<'_, str> {
+    let inside = |quote: char| Some((quote, text.strip_prefix(quote)?.strip_suffix(quote)?));
+    let Some((quote, inside)) = inside('\'').or_else(|| inside('"')).filter(|_| has_quotes) else { return text.into() };
+    if !inside.contains([quote, '\\']) {
+        return inside.into();
+    }
+    let mut letters = inside.chars();
+    let next = || match letters.next()? {
+        '\\' => letters.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped }),
+        first if first == quote => letters.next(),
+        letter => Some(letter),
+    };
+    std::iter::from_fn(next).collect::<String>().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(text: &str) -> Option<String> {
+        Some(split(text)?.iter().map(|(key, value)| format!("{key}:{value}")).collect::<Vec<_>>().join("|"))
+    }
+
+    #[test]
+    fn inner_keys_commas_and_quotes_in_values_do_not_confuse_it() {
+        let cases = [
+            (
+                "{a={b=1, c=2}, arn=role/team=red,type=Root, type=A, b}",
+                "a:{b=1, c=2}|arn:role/team=red,type=Root|type:A, b",
+            ),
+            ("{'a': {'b': 1, 'c': '}'}, 'd': it's, 'e': 'x, \\'y\\': z'}", "a:{'b': 1, 'c': '}'}|d:it's|e:x, 'y': z"),
+            ("{'a': \"it's\", 'b': 'it''s', 'c': ['x', 'y'], 'd': ''}", "a:it's|b:it's|c:['x', 'y']|d:"),
+            ("{\"a\"=>\"1\", \"b\" => nil}", "a:1|b:nil"),
+            ("[{arn=a, type=b}, {arn=c}]", ":{arn=a, type=b}|:{arn=c}"),
+            ("['a, b', 'c']", ":a, b|:c"),
+            ("{}", ""),
+        ];
+        for (text, parts) in cases {
+            assert_eq!(shown(text).as_deref(), Some(parts), "{text}");
+        }
+        assert_eq!(["{a=1, b", "{words}", "plain"].map(shown), [None, None, None]);
+    }
+}

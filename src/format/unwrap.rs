@@ -1,0 +1,336 @@
+//! Finds the records in whatever a tool has wrapped them in: objects, lists, strings, base64, or rows of a table.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::decode::Text;
+use super::harvest::{Counts, Loss};
+use super::intake::Intake;
+use super::json::{LARGEST_RECORD, Mode, Node, Stop, Tape, has_audit_key, object_after_prefix};
+use super::provider::{cloudtrail, openshift, reader};
+use super::record::{Field, Inside, Key, Record, Sign, Value, resolve};
+use super::rows::{self, Row};
+
+/// Levels of objects, lists and strings around a record. A Firehose delivery of CloudWatch Logs has seven.
+const MOST_WRAPPINGS: usize = 16;
+/// What an envelope may say of where its records are from.
+const PROVENANCE: [Field; 4] = [Field::Cluster, Field::LogGroup, Field::LogOwner, Field::ResourceId];
+
+/// Keys of other kinds of JSON. Those that are marked are not searched, since they share names with a log.
+const OTHER_KINDS: [(&str, bool, &str); 10] = [
+    ("data_through", true, "one of apihog's own reports"),
+    ("logFiles", true, "a CloudTrail digest, which lists log files and holds no events"),
+    ("involvedObject", true, "the output of `kubectl get events`, which is not the audit log"),
+    ("regarding", true, "the output of `kubectl get events`, which is not the audit log"),
+    ("spec", true, "Kubernetes objects, not audit events"),
+    ("macAddress", true, "a network flow log"),
+    ("insertId", false, "Cloud Logging entries, none of them an audit entry"),
+    ("s3", false, "an S3 event notification"),
+    ("logEvents", false, "CloudWatch Logs data with no audit events in it"),
+    ("apiVersion", false, "Kubernetes objects, not audit events"),
+];
+
+pub fn take_json(node: Node, intake: &mut Intake) {
+    if take_native(node, intake) {
+        return;
+    }
+    let mut search = Search { intake, last_text: 0 };
+    let found = search.within(Value::Json(node), &Around::default());
+    if !search.conclude(found, Record::may_be_calls, &Around::default()) {
+        let known = OTHER_KINDS.iter().find(|(key, ..)| node.has(key));
+        intake.harvest.foreign(known.map_or("JSON with no audit records in it", |(.., what)| what));
+    }
+}
+
+pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
+    let mut search = Search { intake, last_text: 0 };
+    let found = search.among(cells, &Around::default());
+    if !search.conclude(found, Record::may_be_calls, &Around::default()) {
+        intake.harvest.foreign("a table with no audit records in it");
+    }
+}
+
+fn take_native(node: Node, intake: &mut Intake) -> bool {
+    let is_native = cloudtrail::read_native(node, &mut |call| intake.harvest.call(call, None));
+    intake.harvest.reading.has_principals |= is_native;
+    is_native
+}
+
+/// The envelopes around the present value, the innermost first.
+#[derive(Clone, Copy, Default)]
+struct Around<'a> {
+    envelope: Option<(&'a Record, &'a Around<'a>)>,
+    depth: usize,
+}
+
+enum Found {
+    Nothing,
+    /// Fields that are no whole record, unless with those around them.
+    Part(Box<Record>),
+    Taken,
+}
+
+struct Search<'a, 'intake> {
+    intake: &'a mut Intake<'intake>,
+    /// The hash of the last text that held records, since an envelope may carry it under two names.
+    last_text: u64,
+}
+
+impl Search<'_, '_> {
+    fn within(&mut self, value: Value, around: &Around) -> Found {
+        if around.depth > MOST_WRAPPINGS {
+            return Found::Nothing;
+        }
+        let around = &Around { depth: around.depth + 1, ..*around };
+        match value {
+            Value::Json(node) if node.is_object() => self.in_object(node, around),
+            Value::Json(node) if node.is_list() => self.in_json_list(node, around),
+            _ => {
+                let text = value.text();
+                let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
+                let found = if hash == self.last_text { Found::Nothing } else { self.in_text(text.trim(), around) };
+                self.last_text = if matches!(found, Found::Taken) { hash } else { self.last_text };
+                found
+            }
+        }
+    }
+
+    fn in_object(&mut self, object: Node, around: &Around) -> Found {
+        if around.depth > 1 && take_native(object, self.intake) {
+            return Found::Taken;
+        }
+        let keys = resolve(object.members().map(|(key, _)| key), self.intake.harvest.origin.columns);
+        let members: Vec<_> = keys.into_iter().zip(object.members().map(|(_, value)| Value::Json(value))).collect();
+        let record = Record::of(members.iter().copied());
+        if is_whole(&record) {
+            self.take_whole(record, around)
+        } else if openshift::is_request_count(object) {
+            self.take_request_count(object)
+        } else if object.field("messageType") == "CONTROL_MESSAGE" {
+            self.intake.harvest.not_a_call();
+            Found::Taken
+        } else if OTHER_KINDS.iter().any(|(key, is_closed, _)| *is_closed && object.has(key)) {
+            Found::Nothing
+        } else {
+            self.in_envelope(record, &members, around)
+        }
+    }
+
+    fn among(&mut self, members: &[(Key, Value)], around: &Around) -> Found {
+        let record = Record::of(members.iter().copied());
+        if is_whole(&record) { self.take_whole(record, around) } else { self.in_envelope(record, members, around) }
+    }
+
+    fn among_named(&mut self, members: &[(&str, Value)], around: &Around) -> Found {
+        let keys = resolve(members.iter().map(|(key, _)| *key), self.intake.harvest.origin.columns);
+        self.among(&keys.into_iter().zip(members.iter().map(|(_, value)| *value)).collect::<Vec<_>>(), around)
+    }
+
+    fn in_envelope(&mut self, mut envelope: Record, members: &[(Key, Value)], around: &Around) -> Found {
+        let (mut parts, mut is_taken) = (Vec::new(), false);
+        let inside = Around { envelope: Some((&envelope, around)), ..*around };
+        let before = self.intake.taken();
+        for (_, value) in members.iter().filter(|(key, _)| key.name.may_wrap()) {
+            match self.within(*value, &inside) {
+                Found::Taken => is_taken = true,
+                Found::Part(part) if is_proven(&part) || around.depth <= 1 && is_row(&part) => parts.push(part),
+                Found::Part(_) | Found::Nothing => {}
+            }
+        }
+        // Several that could each be a record are no parts of one.
+        if parts.iter().filter(|part| is_row(part)).nth(1).is_some() {
+            for part in parts.drain(..) {
+                is_taken |= self.conclude(Found::Part(part), is_item, &inside);
+            }
+        }
+        if !is_taken {
+            parts.iter().for_each(|part| envelope.absorb(part));
+            return if is_whole(&envelope) { self.take(envelope, around) } else { Found::Part(Box::new(envelope)) };
+        }
+        // Beside a list, a count is of its items. Beside one record, it is of calls that are not there.
+        let is_alone = members.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == before + 1;
+        if let Some(count) = envelope.find(Field::Count).filter(|count| is_alone && !matches!(count.value, "" | "1")) {
+            self.intake.harvest.reading.losses.insert(Loss::Count, count.key.to_owned());
+        }
+        Found::Taken
+    }
+
+    /// A tool that picks out some fields often keeps the record beside them, and that has all of them.
+    fn take_whole(&mut self, record: Record, around: &Around) -> Found {
+        let operation = record.get(Field::Operation);
+        let is_same_call = |copy: &Record| is_whole(copy) && copy.get(Field::Operation) == operation;
+        let copies = record.all(Field::Embedded).filter(|text| !record.has(Field::Count) && text.contains(operation));
+        let original = copies.filter_map(as_record).find(is_same_call);
+        match original {
+            Some(original) => self.take(original, &Around { envelope: Some((&record, around)), ..*around }),
+            None => self.take(record, around),
+        }
+    }
+
+    fn take(&mut self, mut record: Record, around: &Around) -> Found {
+        for (envelope, _) in std::iter::successors(around.envelope, |(_, outer)| outer.envelope) {
+            for field in PROVENANCE {
+                envelope.find(field).filter(|_| !record.has(field)).into_iter().for_each(|found| record.add(found));
+            }
+        }
+        self.intake.take(record);
+        Found::Taken
+    }
+
+    /// Takes a part as it is, if it is `enough`, since nothing more can be added to it.
+    fn conclude(&mut self, found: Found, enough: fn(&Record) -> bool, around: &Around) -> bool {
+        match found {
+            Found::Part(part) if enough(&part) => matches!(self.take(*part, around), Found::Taken),
+            found => matches!(found, Found::Taken),
+        }
+    }
+
+    fn take_request_count(&mut self, object: Node) -> Found {
+        let harvest = &mut self.intake.harvest;
+        (harvest.reading.recognised, harvest.reading.has_principals) = (true, true);
+        harvest.reading.note_counts(Counts::default());
+        if let Err(cause) = openshift::read(object, &mut |call, count| harvest.call(call, Some(count))) {
+            harvest.reject(cause);
+        }
+        Found::Taken
+    }
+
+    fn in_json_list(&mut self, list: Node, around: &Around) -> Found {
+        let header = std::mem::take(&mut self.intake.header);
+        let (found, header) = match rows::read(list, &header, self.intake.harvest.origin.columns) {
+            Row::Header(names) => (if around.envelope.is_none() { Found::Taken } else { Found::Nothing }, names),
+            Row::Cells(cells) => {
+                let cells: Vec<_> = cells.iter().map(|(key, value)| (&**key, Value::Json(*value))).collect();
+                let found = self.among_named(&cells, around);
+                // It is a record of its own, even where one cell is all that is in its row's object.
+                let is_taken = self.conclude(found, is_row, around);
+                (if is_taken { Found::Taken } else { Found::Nothing }, header.clone())
+            }
+            Row::Other => {
+                self.intake.header = header;
+                return self.in_list(list.items().map(Value::Json), around);
+            }
+        };
+        self.intake.header = header;
+        found
+    }
+
+    fn in_list<'v>(&mut self, items: impl Iterator<Item = Value<'v>>, around: &Around) -> Found {
+        let (mut is_taken, mut missed) = (false, 0);
+        for item in items {
+            self.last_text = 0;
+            let found = self.within(item, around);
+            let is_record = self.conclude(found, if around.depth <= 2 { is_row } else { is_item }, around);
+            // A header is no record, and no miss.
+            (is_taken, missed) =
+                (is_taken || is_record, missed + u64::from(!is_record && self.intake.header.is_empty()));
+        }
+        (0..missed * u64::from(is_taken)).for_each(|_| self.intake.harvest.foreign("JSON with no audit records in it"));
+        if is_taken { Found::Taken } else { Found::Nothing }
+    }
+
+    fn in_text(&mut self, text: &str, around: &Around) -> Found {
+        // How base64 starts when it is of gzip, and of a JSON object.
+        if text.starts_with("H4sI") || text.starts_with("eyJ") {
+            return BASE64_STANDARD.decode(text).map_or(Found::Nothing, |bytes| self.in_bytes(&bytes, around));
+        }
+        let start = if text.starts_with('{') { Some(0) } else { object_after_prefix(text.as_bytes()) };
+        let mut tape = Tape::default();
+        if let Some(node) = Some(text).filter(|text| text.starts_with(['{', '['])).and_then(|it| tape.parse_whole(it)) {
+            return self.within(Value::Json(node), around);
+        }
+        if let Some(start) =
+            start.filter(|&start| text[start + 1..].trim_start().starts_with('"') && !text.contains("\"=>"))
+        {
+            return self.in_joined(&text[start..], around);
+        }
+        Value::Text(text).open(|inside| match inside {
+            Inside::Members(members) => self.among_named(&members, around),
+            Inside::Items(items) => self.in_list(items.into_iter(), around),
+            Inside::Broken | Inside::Nothing => Found::Nothing,
+        })
+    }
+
+    /// One JSON object or several, with any text after the last.
+    fn in_joined(&mut self, mut text: &str, around: &Around) -> Found {
+        let (mut tape, mut last, mut is_taken) = (Tape::default(), Found::Nothing, false);
+        while text.starts_with('{') {
+            is_taken |= self.conclude(last, is_item, around);
+            let Stop::End(length) = tape.parse(text.as_bytes(), Mode::Value) else { return self.in_cut(text, around) };
+            last = self.within(Value::Json(tape.root(text)), around);
+            text = text[length..].trim_start();
+        }
+        if is_taken {
+            self.conclude(last, is_item, around)
+        } else {
+            return last;
+        };
+        Found::Taken
+    }
+
+    /// CloudWatch Logs cuts an event that is too large. In an audit event that happens in an object, after everything
+    /// that is wanted but the time, which the envelope then gives.
+    fn in_cut(&mut self, text: &str, around: &Around) -> Found {
+        let objects = [",\"requestObject\":", ",\"responseObject\":"].into_iter().filter_map(|key| text.find(key));
+        let mended = objects.min().map(|end| format!("{}}}", &text[..end])).unwrap_or_default();
+        match Tape::default().parse_whole(&mended) {
+            Some(event) => self.within(Value::Json(event), around),
+            None if has_audit_key(text.as_bytes()) => {
+                self.reject("the record inside it is malformed JSON, or was cut short")
+            }
+            None => Found::Nothing,
+        }
+    }
+
+    fn in_bytes(&mut self, bytes: &[u8], around: &Around) -> Found {
+        let (mut inflated, mut text) = (Text::open(Box::new(bytes), self.intake.meter), String::new());
+        match inflated.by_ref().take(LARGEST_RECORD as u64 + 1).read_to_string(&mut text) {
+            Ok(length) if length > LARGEST_RECORD => {
+                self.reject(&format!("the data inside it is larger than the limit of {} MiB", LARGEST_RECORD >> 20))
+            }
+            Ok(_) if inflated.has_fault() => self.reject("the data inside it is damaged, or inflates past the limit"),
+            Ok(_) => self.within(Value::Text(&text), around),
+            Err(_) => Found::Nothing,
+        }
+    }
+
+    fn reject(&mut self, cause: &str) -> Found {
+        self.intake.harvest.reject(cause.into());
+        Found::Taken
+    }
+}
+
+fn as_record(text: &str) -> Option<Record> {
+    Value::Text(text).open(|inside| {
+        let Inside::Members(members) = inside else { return None };
+        let keys = resolve(members.iter().map(|(key, _)| *key), &[]);
+        Some(Record::of(keys.into_iter().zip(members.iter().map(|(_, value)| *value))))
+    })
+}
+
+/// Whether it is a call, or a count of some, so that nothing in or around it need be looked at.
+fn is_whole(record: &Record) -> bool {
+    let names_operation = || record.signs().any(|(field, sign)| field == Field::Operation && sign != Sign::Vague);
+    let is_provided = match record.proof() {
+        Some((provider, 2..)) => (reader(provider).accepts)(record),
+        _ => record.has(Field::Id) && record.signs().any(|it| it == (Field::Operation, Sign::Audit)),
+    };
+    is_provided && names_operation() && (record.has(Field::Time) || record.has(Field::Count))
+}
+
+/// Whether fields inside an envelope are of its record, and not of something that the record mentions.
+fn is_proven(part: &Record) -> bool {
+    part.signs().any(|(_, sign)| matches!(sign, Sign::Proves(_)))
+}
+
+/// Whether something in a document's main list is a record. A list may be of users or addresses too.
+fn is_row(record: &Record) -> bool {
+    let is_measured = [Field::Count, Field::Unnamed, Field::LikeCount, Field::Time].iter().any(|it| record.has(*it));
+    record.may_be_calls() && (is_measured || record.has_operation() && record.is_of_calls())
+}
+
+/// Deeper down, where any report has lists of operations and calls, it takes a provider's own names.
+fn is_item(record: &Record) -> bool {
+    is_row(record) && is_proven(record)
+}

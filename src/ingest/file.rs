@@ -1,0 +1,106 @@
+//! One file of an ingest, which is an input or is inside one, and where its calls go.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::Settings;
+use super::counts::{self, Counted};
+use super::export::Export;
+use super::spill::Spill;
+use crate::format::{Origin, Reading, Receiver, Sink, Verdict};
+use crate::model::{Batch, Provider, Set, lock};
+use crate::source::{File, trail};
+use crate::store::Store;
+
+/// Calls carry their file's number. An input's is its index, and files in archives get those that follow.
+pub struct Numbers {
+    inputs: usize,
+    /// The input of each file in an archive.
+    archives: Mutex<Vec<usize>>,
+    discarded: Mutex<Set<u32>>,
+}
+
+impl Numbers {
+    pub fn new(inputs: usize) -> Numbers {
+        Numbers { inputs, archives: Mutex::default(), discarded: Mutex::default() }
+    }
+
+    pub fn for_member_of(&self, input: usize) -> u32 {
+        let mut archives = lock(&self.archives);
+        archives.push(input);
+        (self.inputs + archives.len() - 1) as u32
+    }
+
+    pub fn input_of(&self, number: u32) -> usize {
+        (number as usize).checked_sub(self.inputs).map_or(number as usize, |member| lock(&self.archives)[member])
+    }
+
+    /// None of this file's calls are to be stored.
+    pub fn discard(&self, number: u32) {
+        lock(&self.discarded).insert(number);
+    }
+
+    pub fn discarded(&self) -> Set<u32> {
+        lock(&self.discarded).clone()
+    }
+}
+
+pub struct FileSink<'a> {
+    file: File,
+    number: u32,
+    settings: &'a Settings,
+    spill: &'a Spill,
+    numbers: &'a Numbers,
+    exports: Mutex<BTreeMap<Provider, Export<'a>>>,
+}
+
+pub struct Outcome {
+    pub file: File,
+    pub number: u32,
+    pub reading: Reading,
+    /// One for each provider that it has counts of.
+    pub counted: Vec<Counted>,
+}
+
+impl<'a> FileSink<'a> {
+    pub fn new(file: File, number: u32, settings: &'a Settings, spill: &'a Spill, numbers: &'a Numbers) -> Self {
+        FileSink { file, number, settings, spill, numbers, exports: Mutex::default() }
+    }
+
+    pub fn finish(self, reading: Reading, store: &Store) -> Result<Outcome> {
+        let exports = std::mem::take(&mut *lock(&self.exports));
+        let counted = match reading.counts.filter(|_| reading.verdict() == Verdict::Log) {
+            None => Vec::new(),
+            Some(_) if exports.is_empty() => vec![Counted::nothing()],
+            Some(counts) => {
+                let save = |export| counts::save(store, &self.file, counts, export, self.settings);
+                exports.into_values().map(save).collect::<Result<_>>()?
+            }
+        };
+        Ok(Outcome { file: self.file, number: self.number, reading, counted })
+    }
+}
+
+impl Sink for FileSink<'_> {
+    fn origin(&self) -> Origin<'_> {
+        let Settings { account, columns, date_order, provider, .. } = self.settings;
+        let account = trail::account(&self.file.name).or(account.as_deref());
+        Origin { account, columns, date_order: *date_order, provider: *provider }
+    }
+
+    fn lend(&self, work: &mut dyn FnMut(Receiver)) {
+        self.spill.lend(self.number, work);
+    }
+
+    fn take_counts(&self, provider: Provider, rows: &Batch) {
+        let start = || counts::snapshot_window(&self.file, self.settings).0.start;
+        let export = || Export::new(provider, self.settings.account.as_deref(), start());
+        lock(&self.exports).entry(provider).or_insert_with(export).add(rows);
+    }
+
+    fn withdraw(self) {
+        self.numbers.discard(self.number);
+    }
+}
