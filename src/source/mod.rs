@@ -18,6 +18,9 @@ use crate::model::{Time, Window};
 
 pub use trail::Reach;
 
+/// An input's bytes, and the file that they are from if it can be read in any order.
+pub type Opened = (Box<dyn Read>, Option<Arc<fs::File>>);
+
 enum Place {
     File(PathBuf),
     Stdin,
@@ -93,8 +96,7 @@ impl Input {
         }
     }
 
-    /// Its bytes, and the file that they are from if there is one.
-    pub fn open(&self) -> Result<(Box<dyn Read>, Option<Arc<fs::File>>)> {
+    pub fn open(&self) -> Result<Opened> {
         let download = |bucket: &Arc<Bucket>, key: &str| {
             anyhow::Ok((Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?) as _, None))
         };
