@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::support::{Scratch, in_repository, loud, nightly};
+use crate::support::{Scratch, in_repository, lines, loud, nightly};
 
 fn expected(group: &str) -> Map<String, Value> {
     serde_json::from_slice(&std::fs::read(in_repository(&format!("tests/cases/{group}/expected.json"))).unwrap())
@@ -80,9 +80,34 @@ fn top_confirms_the_details_of_the_incidents() {
 
 #[test]
 fn every_shape_counts_each_call_once() {
+    assert_counted("shapes");
+}
+
+#[test]
+fn every_export_keeps_its_callers_outcomes_and_counts() {
+    assert_counted("exports");
+}
+
+#[test]
+fn every_user_agent_is_named_for_its_program() {
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let (scratch, run_id) = (Scratch::new(), regex::Regex::new("[0-9a-f]{8}-[0-9a-f]{4}").unwrap());
+    for (program, agents) in expected("agents") {
+        let row = |agent| json!({"userAgent": agent, "eventName": "DescribeVpcs", "count": 1});
+        scratch.write("agents.json", lines(agents.as_array().unwrap().iter().map(row)));
+        let callers = scratch.split("agents.json", "caller");
+        let is_right = |caller: &String| letters(caller).starts_with(&letters(&program)) && !run_id.is_match(caller);
+        assert!(
+            callers.as_object().is_some_and(|it| !it.is_empty() && it.keys().all(is_right)),
+            "{program}: {callers}"
+        );
+    }
+}
+
+fn assert_counted(group: &str) {
     let scratch = Scratch::new();
-    for (name, want) in expected("shapes") {
-        let path = in_repository(&format!("tests/cases/shapes/{name}"));
+    for (name, want) in expected(group) {
+        let path = in_repository(&format!("tests/cases/{group}/{name}"));
         let ran = scratch.run(&format!("analyze {path} --format json"));
         if want["refused"] == true {
             ran.exits(2).says("it looks like");

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, at, nightly, sole};
-use crate::world::{HOURS, READ, bad_release};
+use crate::support::{ACCOUNT, Scratch, at, nightly, sole};
+use crate::world::{AFTER, HOURS, READ, bad_release, healthy};
 
 #[test]
 fn findings_that_were_announced_apart_carry_on_as_one_cause_and_each_is_resolved() {
@@ -37,6 +37,23 @@ fn findings_that_were_announced_apart_carry_on_as_one_cause_and_each_is_resolved
     let resolved: Vec<&str> =
         told.lines().filter_map(|line| line.strip_prefix("resolved CRITICAL ")?.get(..6)).collect();
     assert_eq!(resolved, ["a00000", "a00001", "a00002", "a00003"], "{told}");
+}
+
+#[test]
+fn a_finding_that_was_announced_under_its_agents_former_name_is_not_new_again() {
+    let entry = json!({
+        "id": "a00000", "status": "new", "kind": "runaway", "provider": "aws", "account": ACCOUNT, "region": null,
+        "operation": READ, "culprit": {"agent": "aws-sdk-go/1.41.4"}, "prints": [["nodes", "aws-sdk-go/1.41.4"]],
+        "expected_per_hour": 0.0, "severity": "critical", "per_hour": 8000.0, "last_seen": at((HOURS - 6) * 3600),
+    });
+    let journal = json!({"findings": [entry], "stale_sources": [], "outbox": [], "sending_until": null});
+    let scratch = healthy().add("nodes/main aws-sdk-go/1.41.4 (linux) amazon-ssm-agent/", READ, 8000.0, AFTER).save();
+    scratch.write(".apihog/format.json", r#"{"format":1}"#).write(".apihog/state/findings.json", journal.to_string());
+    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
+    assert_eq!(scratch.run(&format!("run --now {}", at(HOURS * 3600))).exits(0).out, "");
+    let report: Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("reports/latest/report.json")).unwrap()).unwrap();
+    assert_eq!(json!([sole(&report)["id"], sole(&report)["status"]]), json!(["a00000", "ongoing"]));
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! Runs the real binary in scratch folders. Nothing here needs a server; `tests/system` has what does.
 
+mod archives;
+mod callers;
 mod cases;
 mod causes;
 mod commands;
+mod containers;
 mod counts;
 mod detection;
 mod excuses;
+mod exports;
 mod figures;
 mod ingest;
 mod inputs;
@@ -19,4 +23,5 @@ mod providers;
 mod redaction;
 mod store;
 mod support;
+mod tools;
 mod world;

@@ -1,0 +1,124 @@
+//! What query tools make of a log: whose it is, what was lost, and counts for every provider.
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, at, event, lines, with};
+
+fn notes(scratch: &Scratch, arguments: &str) -> String {
+    scratch.json(&format!("analyze {arguments}"))["notes"].to_string()
+}
+
+#[test]
+fn the_provider_of_counts_is_told_from_their_values_or_asked_for() {
+    let scratch = Scratch::new();
+    let provider = |arguments: &str| scratch.split(arguments, "provider");
+    let told = [
+        ("aws", "arn:aws:iam::111122223333:user/ci,GetUser"),
+        ("kubernetes", "system:kube-scheduler,list"),
+        ("azure", "ci@example.com,Microsoft.Compute/disks/write"),
+        ("gcp", "ci@shop.iam.gserviceaccount.com,v1.compute.disks.get"),
+    ];
+    for (name, row) in told {
+        scratch.write("counts.csv", format!("user,operation,count\n{row},12\n"));
+        assert_eq!(provider("counts.csv"), json!({name: 12}));
+    }
+    scratch.write("counts.csv", "userAgent,count\nsweeper/1.0,12\n");
+    scratch.run("analyze counts.csv").exits(2).says("--provider");
+    assert_eq!(provider("counts.csv --provider k8s"), json!({"kubernetes": 12}));
+    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'counts.csv'\nprovider = 'gcp'");
+    scratch.run("run").exits(0);
+    assert_eq!(provider("--since 48h"), json!({"gcp": 12}));
+}
+
+#[test]
+fn counts_of_two_providers_for_one_time_do_not_replace_each_other() {
+    let scratch = Scratch::new();
+    scratch.write("a-2026-03-02.csv", "eventName,userName,count\nGetUser,ci,5\n");
+    scratch.write("b-2026-03-02.csv", "verb,user.username,count\nlist,ci,7\n");
+    scratch.run("ingest a-2026-03-02.csv b-2026-03-02.csv").exits(0);
+    assert_eq!(scratch.split("--since 2026-03-01 --until 2026-03-02", "provider"), json!({"aws": 5, "kubernetes": 7}));
+}
+
+#[test]
+fn a_caller_or_outcome_that_goes_unread_is_said_with_the_flag_that_reads_it() {
+    let scratch = Scratch::new();
+    let rows = format!("eventTime,eventName,requester,why_failed\n{},GetUser,ci,Throttling\n", at(0));
+    let said = notes(scratch.write("calls.csv", rows), "calls.csv");
+    let flags = ["--column principal=requester", "--column error=why_failed"];
+    assert!(flags.iter().all(|flag| said.contains(flag)), "{said}");
+    let mended = format!("calls.csv {}", flags.join(" "));
+    assert!(!notes(&scratch, &mended).contains("--column"));
+    assert_eq!(scratch.split(&mended, "caller"), json!({"ci": 1}));
+    assert_eq!(scratch.split(&mended, "outcome"), json!({"throttled": 1}));
+}
+
+#[test]
+fn a_count_beside_a_record_is_not_dropped_in_silence() {
+    let (scratch, row) =
+        (Scratch::new(), json!({"count": 40, "example": event(1, 0, "ci", "iam.GetUser").to_string()}));
+    assert!(notes(scratch.write("calls.json", lines([row])), "calls.json").contains("looks like a count"));
+}
+
+#[test]
+fn calls_with_no_principal_are_noted_when_read_and_when_read_from_the_store() {
+    let scratch = Scratch::new();
+    scratch.write("calls.csv", format!("eventTime,eventName,userAgent\n{},GetUser,sweeper/1.0\n", at(0)));
+    assert!(notes(&scratch, "calls.csv").contains("no call has a principal"));
+    scratch.run("ingest calls.csv").exits(0).says("no call has a principal");
+    assert!(notes(&scratch, "--since 2026-03-01 --until 2026-03-02").contains("principal"));
+}
+
+#[test]
+fn the_fast_reader_and_the_general_one_take_the_same_resource() {
+    let keys = "autoScalingGroupName bucketName certificateArn cluster clusterName dBClusterIdentifier \
+        dBInstanceIdentifier functionName groupId hostedZoneId instanceId keyId loadBalancerArn loadBalancerName \
+        logGroupName name networkInterfaceId policyArn queueUrl repositoryName resourceArn resourceName roleArn \
+        roleName secretId snapshotId stackName streamName subnetId tableName targetGroupArn topicArn userName volumeId \
+        vpcId";
+    let keys: Vec<&str> = keys.split(' ').collect();
+    let up_to = |last: usize| keys[..=last].iter().map(|key| (*key, *key)).collect::<Value>();
+    let instances = json!({"instancesSet": {"items": [{"instanceId": "i-1"}, {"instanceId": "i-2"}]}, "password": "x"});
+    let requests: Vec<Value> = (0..keys.len()).map(up_to).chain([instances]).collect();
+    let each_once: Value = keys.iter().chain(&["i-1"]).map(|key| (*key, 1)).collect();
+    // A key that CloudTrail never writes takes a record off the fast path.
+    for added in [json!({}), json!({"host": "collector"})] {
+        let call = |(number, request)| with(event(number, 0, "ci", "ec2.Get"), json!({"requestParameters": request}));
+        let log = lines((0..).zip(&requests).map(call).map(|call| with(call, added.clone())));
+        assert_eq!(Scratch::new().write("log", log).split("log", "resource"), each_once, "{added}");
+    }
+}
+
+#[test]
+fn the_columns_of_the_manuals_queries_are_read() {
+    let insights = "time,@log,user.username,userAgent,verb,objectRef.apiGroup,objectRef.resource,\
+        objectRef.subresource,responseStatus.code,calls
+        2026-03-01 00:10:00.000,111122223333:/aws/eks/heron/cluster,ci,sweeper/1.0,update,apps,deployments,scale,200,9
+        2026-03-01 00:20:00.000,111122223333:/aws/eks/heron/cluster,ci,sweeper/1.0,update,apps,deployments,scale,429,4";
+    let analytics = "TimeGenerated [UTC],SubscriptionId,Caller,OperationNameValue,ActivityStatusValue,\
+        ActivitySubstatusValue,count_
+        \"3/14/2026, 12:10:00.000 AM\",sub-1,ci,MICROSOFT.COMPUTE/DISKS/WRITE,Start,,9
+        \"3/14/2026, 12:10:00.000 AM\",sub-1,ci,MICROSOFT.COMPUTE/DISKS/WRITE,Success,OK,9
+        \"3/14/2026, 12:20:00.000 AM\",sub-1,ci,MICROSOFT.COMPUTE/DISKS/WRITE,Failure,TooManyRequests,4";
+    let bigquery = "minute,project_id,principalEmail,callerSuppliedUserAgent,serviceName,methodName,code,calls
+        2026-03-01 00:10:00.000000 UTC,shop,ci,sweeper/1.0,compute.googleapis.com,v1.compute.disks.get,,9
+        2026-03-01 00:11:00.000000 UTC,shop,ci,sweeper/1.0,compute.googleapis.com,v1.compute.disks.get,8,4";
+    let splunk = "_time,recipientAccountId,awsRegion,userIdentity.arn,userAgent,eventSource,eventName,errorCode,count
+        2026-03-01T00:10:00.000+0000,111122223333,us-east-1,arn:aws:iam::111122223333:user/ci,,iam.amazonaws.com,GetUser,success,9
+        2026-03-01T00:20:00.000+0000,111122223333,us-east-1,arn:aws:iam::111122223333:user/ci,,iam.amazonaws.com,GetUser,Throttling,4";
+    let exports = [
+        (insights, "kubernetes", "heron", "update apps/deployments/scale"),
+        (analytics, "azure", "sub-1", "microsoft.compute/disks/write"),
+        (bigquery, "gcp", "shop", "v1.compute.disks.get"),
+        (splunk, "aws", "111122223333", "iam.GetUser"),
+    ];
+    for (export, provider, account, operation) in exports {
+        let scratch = Scratch::new();
+        scratch.write("calls.csv", export.replace("\n        ", "\n"));
+        for (by, name) in [("provider", provider), ("account", account), ("operation", operation), ("principal", "ci")]
+        {
+            assert_eq!(scratch.split("calls.csv", by), json!({name: 13}), "{provider}");
+        }
+        assert_eq!(scratch.split("calls.csv", "outcome"), json!({"ok": 9, "throttled": 4}), "{provider}");
+        assert!(!notes(&scratch, "calls.csv").contains("--column"), "{provider}");
+    }
+}
