@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::decode::Text;
 use super::harvest::{Counts, Loss};
 use super::intake::Intake;
-use super::json::{LARGEST_RECORD, Mode, Node, Stop, Tape, has_audit_key, object_after_prefix};
+use super::json::{LARGEST_RECORD, Mode, Node, Stop, Tape, has_audit_key, is_packed, object_after_prefix};
 use super::provider::{cloudtrail, openshift, reader};
 use super::record::{Field, Inside, Key, Record, Sign, Value, resolve};
 use super::rows::{self, Row};
@@ -231,8 +231,7 @@ impl Search<'_, '_> {
     }
 
     fn in_text(&mut self, text: &str, around: &Around) -> Found {
-        // How base64 starts when it is of gzip, and of a JSON object.
-        if text.starts_with("H4sI") || text.starts_with("eyJ") {
+        if is_packed(text.as_bytes()) {
             return BASE64_STANDARD.decode(text).map_or(Found::Nothing, |bytes| self.in_bytes(&bytes, around));
         }
         let start = if text.starts_with('{') { Some(0) } else { object_after_prefix(text.as_bytes()) };

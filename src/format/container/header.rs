@@ -5,6 +5,7 @@ use std::io::Read;
 use csv::ByteRecord;
 
 use super::guard::Guard;
+use crate::format::json::{is_packed, object_after_prefix};
 use crate::format::record::{ColumnOverride, Record, resolve};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -25,9 +26,13 @@ fn reader<R: Read>(bytes: R, delimiter: u8, capacity: usize) -> csv::Reader<R> {
     builder.has_headers(false).flexible(true).delimiter(delimiter).buffer_capacity(capacity).from_reader(bytes)
 }
 
-/// Whether a cell is a whole JSON object, as where a log's lines were exported.
+/// Whether a cell is a whole line of a log: an object, perhaps after a prefix or in base64.
 fn holds_object(cell: &[u8]) -> bool {
-    matches!(cell.trim_ascii(), [b'{', b'"' | b'\'' | b'\r' | b'\n' | b' ', .., b'}'] | [b'H', b'4', b's', b'I', ..])
+    match cell.trim_ascii() {
+        [b'{', b'"' | b'\'' | b'\r' | b'\n' | b' ', .., b'}'] => true,
+        line @ [.., b'}'] => object_after_prefix(line).is_some(),
+        text => is_packed(text),
+    }
 }
 
 impl Layout {
@@ -40,8 +45,9 @@ impl Layout {
             let rows = reader(&head[layout.body_start..], layout.delimiter, 4096).into_byte_records();
             let mut rows = rows.map_while(Result::ok).filter(|row| layout.is_data(row)).take(ROWS_SEARCHED).peekable();
             // With one column, only quotes tell a table from a title and lines of JSON.
-            let is_quoted = || head[layout.body_start..].trim_ascii_start().starts_with(b"\"{");
-            rows.peek().is_some_and(|first| first.len() == layout.names.len() && (first.len() > 1 || is_quoted()))
+            let body = head[layout.body_start..].trim_ascii_start();
+            let is_no_json = body.starts_with(b"\"") || is_packed(body);
+            rows.peek().is_some_and(|first| first.len() == layout.names.len() && (first.len() > 1 || is_no_json))
                 && rows.any(|row| row.iter().any(holds_object))
         };
         let layouts = || Layout::each_possible(head);

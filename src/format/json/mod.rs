@@ -16,6 +16,11 @@ pub fn has_audit_key(text: &[u8]) -> bool {
     keys.iter().any(|key| memchr::memmem::find(text, key.as_bytes()).is_some())
 }
 
+/// Whether text starts as base64 does when it is of gzip, or of a JSON object.
+pub fn is_packed(text: &[u8]) -> bool {
+    text.starts_with(b"H4sI") || text.starts_with(b"eyJ")
+}
+
 /// Where the object starts in a line such as `node-name {"kind":…}`.
 pub fn object_after_prefix(line: &[u8]) -> Option<usize> {
     const LONGEST_PREFIX: usize = 500;
