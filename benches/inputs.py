@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Write the benchmark's synthetic inputs ahead of time: inputs.py WORK_DIR [NAME...].
 
-run.py writes those it needs anyway. All of them take about 17 GB. Each is a folder with an expected.json.
+run.py writes those it needs anyway. All of them take about 20 GB. Each is a folder with an expected.json.
 """
 
 from __future__ import annotations

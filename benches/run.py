@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, epilog=f"rows:\n{rows}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("apihog", metavar="APIHOG", type=Path, help="a release build")
-    parser.add_argument("work", metavar="WORK_DIR", type=Path, help="keeps the inputs between runs: up to 17 GB")
+    parser.add_argument("work", metavar="WORK_DIR", type=Path, help="keeps the inputs between runs: about 20 GB")
     parser.add_argument("rows", metavar="ROW", nargs="*", default=[], help="default: all")
     parser.add_argument("--runs", type=int, default=3, help="how many runs each median is taken of (default: 3)")
     parser.add_argument("--peers", default=",".join(PEERS), help="some of %(default)s, or none (default: all)")
