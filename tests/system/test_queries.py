@@ -440,7 +440,9 @@ class TestStore:
     def test_the_table_reads_every_column(self, ask):
         result = ask("SELECT * FROM calls WHERE day = '2026-03-18'")
         # Like most of a store's files, these have none of the optional columns.
-        assert sorted(result.columns) == sorted([*STORE_SCHEMA.names, "namespace", "category", "provider", "day", "hour"])
+        assert sorted(result.columns) == sorted(
+            [*STORE_SCHEMA.names, "namespace", "category", "provider", "day", "hour"]
+        )
         assert len(result.rows) == 24
 
     def test_every_example_gives_the_right_answer(self, ask):
