@@ -88,7 +88,7 @@ impl Layout {
         self.header_line + row.position().map_or(0, csv::Position::line)
     }
 
-    /// False for an empty row, a rule as in Markdown, a shell's `(3 rows)`, and the header again, as where two exports
+    /// False for an empty row, a rule or fence as in Markdown, a shell's `(3 rows)`, and the header again, as where two exports
     /// were joined.
     pub(super) fn is_data(&self, row: &ByteRecord) -> bool {
         let is_header = || {
@@ -97,7 +97,7 @@ impl Layout {
         };
         let text = row.as_slice().trim_ascii();
         let is_footer = row.len() == 1 && text.starts_with(b"(") && (text.ends_with(b" rows)") || text == b"(1 row)");
-        !(text.iter().all(|byte| b"-:=+ \t\x1a".contains(byte)) || is_footer || is_header())
+        !(text.iter().all(|byte| b"-:=+` \t\x1a".contains(byte)) || is_footer || is_header())
     }
 
     pub(super) fn check_width(&self, row: &ByteRecord) -> Result<(), String> {
