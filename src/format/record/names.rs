@@ -186,7 +186,18 @@ fn key<'a>(text: &'a str, overrides: &[ColumnOverride], scratch: &mut String) ->
     let is_named = |given: &&ColumnOverride| !given.header.is_empty() && plain(&given.header) == plain(text);
     let given = overrides.iter().rfind(is_named);
     let known = look_up("", given.map_or(text, |given| given.read_as), scratch);
-    Key { text, name: known.unwrap_or_else(|| lookalike(scratch)), given: given.map(|given| given.field) }
+    let name = known.unwrap_or_else(|| {
+        let hint = lookalike(scratch);
+        // `Count of eventName` is a number.
+        in_label(text, scratch).filter(|_| !hint.is(Field::LikeCount)).unwrap_or(hint)
+    });
+    Key { text, name, given: given.map(|given| given.field) }
+}
+
+/// The name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`.
+fn in_label(label: &str, scratch: &mut String) -> Option<&'static Name> {
+    let name = label.rsplit_once(" of ").map(|(_, name)| name).or_else(|| Some(label.split_once(": ")?.0))?;
+    look_up("", name, scratch).filter(|name| name.meanings.iter().any(|meaning| meaning.sign != Sign::Vague))
 }
 
 #[cfg(test)]
@@ -203,6 +214,8 @@ mod tests {
         assert_eq!(fields(arns), [Field::Arn; 5]);
         assert_eq!(fields("sourceIPs{},sourceIPs.0,SourceIps[1]"), [Field::Address; 3]);
         assert_eq!(fields("TimeGenerated [UTC],@timestamp,_time"), [Field::Time; 3]);
+        assert_eq!(fields("Top 5 values of verb,eventName.keyword: Descending"), [Field::Operation; 2]);
+        assert_eq!(fields("Unique count of verb,Number of eventName"), [Field::LikeCount; 2]);
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub const NEEDED_WHOLE: &str =
 
 #[rustfmt::skip]
 pub const SPELLINGS: &[(Field, Sign, &str)] = &[
-    (Count, Vague, "count calls cnt count1 count_star {call,event,request,record,doc}Count apiCalls num{Calls,Events,Requests} \
+    (Count, Vague, "count calls cnt count1 count_star countOfRecords {call,event,request,record,doc}Count apiCalls num{Calls,Events,Requests} \
         total{Calls,Events,Requests,Count,} requests events hits"),
     (Succeeded, Suggests(Azure), "successfulRequests"),
     (Throttled, Suggests(Azure), "throttledRequests"),
