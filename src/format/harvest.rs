@@ -57,6 +57,8 @@ pub enum Loss {
     Count,
     /// Azure's records were counted with no status to tell a call's start from its end.
     Stages,
+    /// Azure's status is a word that is not known, as in another language.
+    Status,
 }
 
 #[derive(Default)]

@@ -144,9 +144,8 @@ impl<'a> Intake<'a> {
             self.harvest.reading.note_counts(Counts { has_errors: tells_outcome(record), ..counts });
         }
         (reader(provider).read)(record, time, self.harvest.origin.account, &mut |call| {
-            let is_start = model::Record::named(call[Dim::Record]) <= model::Record::Progress;
             let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
-            if is_start && plan.has_ends && !can_be_joined || split.is_some_and(|split| split.total() == 0) {
+            if is_start(&call) && plan.has_ends && !can_be_joined || split.is_some_and(|split| split.total() == 0) {
                 return self.harvest.not_a_call();
             }
             self.note_losses(record, &call);
@@ -182,9 +181,11 @@ impl<'a> Intake<'a> {
                 Field::LikeOutcome | Field::Message if is_taken_for_ok && !tells_outcome(record) && is_no_success() => {
                     Loss::Outcome
                 }
-                Field::Status if is_taken_for_ok && call.provider != Provider::Azure && is_no_success() => {
-                    Loss::Outcome
-                }
+                Field::Status if is_taken_for_ok && is_no_success() => match call.provider {
+                    Provider::Azure if is_start(call) || outcome::is_success(record.get(Field::Status)) => continue,
+                    Provider::Azure => Loss::Status,
+                    _ => Loss::Outcome,
+                },
                 Field::LikeCount
                     if !record.has(Field::Count) && numbers::whole_number(found.value, false) > Some(1) =>
                 {
@@ -215,6 +216,10 @@ impl<'a> Intake<'a> {
             reading.losses.entry(Loss::Stages).or_default();
         }
     }
+}
+
+fn is_start(call: &Call) -> bool {
+    model::Record::named(call[Dim::Record]) <= model::Record::Progress
 }
 
 fn tells_outcome(record: &Record) -> bool {

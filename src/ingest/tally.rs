@@ -180,6 +180,7 @@ impl Tally {
                 ),
                 Loss::Count => unread("a count of calls", "each record is one call", "count"),
                 Loss::Stages => "there is no status, so the two or three records that Azure logs for a call each count as one. Export ActivityStatusValue too".into(),
+                Loss::Status => format!("`{key}` has words that are not Azure's own, so those calls count as ok. Export ActivityStatusValue, or set the portal to English"),
             };
             format!("In {name}{others}, {what}.")
         };

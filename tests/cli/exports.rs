@@ -53,6 +53,25 @@ fn a_caller_or_outcome_that_goes_unread_is_said_with_the_flag_that_reads_it() {
 }
 
 #[test]
+fn a_status_that_is_not_azures_own_is_not_taken_for_success_in_silence() {
+    let said = |status: &str| {
+        let row = format!("ci@example.com,Microsoft.Compute/disks/write,{status},9");
+        notes(Scratch::new().write("calls.csv", format!("Caller,OperationName,Status,count\n{row}\n")), "calls.csv")
+    };
+    assert!(said("Fehler").contains("not Azure's own"));
+    for status in ["Started", "Accepted", "Succeeded", "Failed"] {
+        assert!(!said(status).contains("not Azure's own"), "{status}");
+    }
+}
+
+#[test]
+fn a_table_that_was_pasted_in_a_fence_is_read_whole() {
+    let pasted = "```csv\neventName,userName,count\nGetUser,ci,5\n```\n";
+    let report = Scratch::new().feed("analyze - --format json", pasted.as_bytes()).exits(0).json();
+    assert_eq!(report["total_calls"], 5);
+}
+
+#[test]
 fn a_count_beside_a_record_is_not_dropped_in_silence() {
     let (scratch, row) =
         (Scratch::new(), json!({"count": 40, "example": event(1, 0, "ci", "iam.GetUser").to_string()}));

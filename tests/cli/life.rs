@@ -5,6 +5,18 @@ use serde_json::{Value, json};
 use crate::support::{ACCOUNT, Scratch, at, nightly, sole};
 use crate::world::{AFTER, HOURS, READ, bad_release, healthy};
 
+/// With these entries in a format 1 journal, a run tells nothing, and its one finding has the first one's id.
+#[track_caller]
+fn assert_carries_on(scratch: &Scratch, entries: &[Value]) {
+    let journal = json!({"findings": entries, "stale_sources": [], "outbox": [], "sending_until": null});
+    scratch.write(".apihog/format.json", r#"{"format":1}"#).write(".apihog/state/findings.json", journal.to_string());
+    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
+    assert_eq!(scratch.run(&format!("run --now {}", at(HOURS * 3600))).exits(0).out, "");
+    let report: Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("reports/latest/report.json")).unwrap()).unwrap();
+    assert_eq!(json!([sole(&report)["id"], sole(&report)["status"]]), json!([entries[0]["id"], "ongoing"]));
+}
+
 #[test]
 fn findings_that_were_announced_apart_carry_on_as_one_cause_and_each_is_resolved() {
     // As format 1 kept them: an entry for each account.
@@ -18,15 +30,9 @@ fn findings_that_were_announced_apart_carry_on_as_one_cause_and_each_is_resolved
         })
     };
     let entries: Vec<Value> = (0..).zip(["ads", "data", "search", "billing"]).map(entry).collect();
-    let (mut world, journal) =
-        (bad_release(), json!({"findings": entries, "stale_sources": [], "outbox": [], "sending_until": null}));
+    let mut world = bad_release();
     let scratch = world.save();
-    scratch.write(".apihog/format.json", r#"{"format":1}"#).write(".apihog/state/findings.json", journal.to_string());
-    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
-    assert_eq!(scratch.run(&format!("run --now {}", at(HOURS * 3600))).exits(0).out, "");
-    let report: Value =
-        serde_json::from_slice(&std::fs::read(scratch.path("reports/latest/report.json")).unwrap()).unwrap();
-    assert_eq!(json!([sole(&report)["id"], sole(&report)["status"]]), json!(["a00000", "ongoing"]));
+    assert_carries_on(&scratch, &entries);
 
     for number in 0..8 {
         world.in_account(&format!("44445555660{number}")).add("signer/main", "kms.Sign", 900.0, HOURS..HOURS + 24);
@@ -46,14 +52,8 @@ fn a_finding_that_was_announced_under_its_agents_former_name_is_not_new_again() 
         "operation": READ, "culprit": {"agent": "aws-sdk-go/1.41.4"}, "prints": [["nodes", "aws-sdk-go/1.41.4"]],
         "expected_per_hour": 0.0, "severity": "critical", "per_hour": 8000.0, "last_seen": at((HOURS - 6) * 3600),
     });
-    let journal = json!({"findings": [entry], "stale_sources": [], "outbox": [], "sending_until": null});
     let scratch = healthy().add("nodes/main aws-sdk-go/1.41.4 (linux) amazon-ssm-agent/", READ, 8000.0, AFTER).save();
-    scratch.write(".apihog/format.json", r#"{"format":1}"#).write(".apihog/state/findings.json", journal.to_string());
-    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
-    assert_eq!(scratch.run(&format!("run --now {}", at(HOURS * 3600))).exits(0).out, "");
-    let report: Value =
-        serde_json::from_slice(&std::fs::read(scratch.path("reports/latest/report.json")).unwrap()).unwrap();
-    assert_eq!(json!([sole(&report)["id"], sole(&report)["status"]]), json!(["a00000", "ongoing"]));
+    assert_carries_on(&scratch, &[entry]);
 }
 
 #[test]
