@@ -42,6 +42,14 @@ impl Row {
     }
 }
 
+/// Of the field that `fields` start with. Half of all fields are empty, and need no search.
+fn first_length(fields: &[u8]) -> usize {
+    match fields.first() {
+        Some(&first) if first != SEPARATOR as u8 => memchr::memchr(SEPARATOR as u8, fields).unwrap_or(fields.len()),
+        _ => 0,
+    }
+}
+
 #[derive(Default)]
 pub struct Batch {
     pub profiles: Interner,
@@ -76,8 +84,7 @@ impl Batch {
         let (text, mut fields, mut start) = (self.profiles.get(profile), [""; Dim::STORED], 0);
         for dim in REQUIRED.iter().chain(&Dim::OPTIONAL) {
             let Some(rest) = text.get(start..) else { break };
-            // Most fields are too short for a vector search to pay.
-            let length = rest.bytes().position(|byte| byte == SEPARATOR as u8).unwrap_or(rest.len());
+            let length = first_length(rest.as_bytes());
             (fields[*dim as usize], start) = (&rest[..length], start + length + 1);
         }
         fields
@@ -116,10 +123,10 @@ impl Batch {
     /// Puts rows in the order of the store: by profile, then time. It does not depend on the order of arrival, and
     /// makes the string columns long runs.
     pub fn sort(&mut self) {
-        let mut by_text: Vec<Sym> = (0..self.profiles.len() as Sym).collect();
-        by_text.sort_unstable_by_key(|&profile| self.profiles.get(profile));
+        let mut by_text: Vec<(&str, Sym)> = self.profiles.iter().zip(0..).collect();
+        by_text.sort_unstable_by_key(|(text, _)| *text);
         let mut place = vec![0; by_text.len()];
-        for (position, profile) in by_text.into_iter().enumerate() {
+        for (position, (_, profile)) in by_text.into_iter().enumerate() {
             place[profile as usize] = position;
         }
         self.rows.sort_unstable_by_key(|row| (place[row.profile as usize], row.time, row.value));

@@ -84,9 +84,10 @@ impl Store {
 
 /// For each call of a group, the record that gives its time and caller, and the one that gives its result.
 fn pair_up(parts: &Batch, group: &[Row]) -> Vec<(Row, Row)> {
-    let record = |row: &Row| Record::named(parts.fields(row.profile)[Dim::Record as usize]);
+    let records =
+        Vec::from_iter(group.iter().map(|row| Record::named(parts.fields(row.profile)[Dim::Record as usize])));
     let of_kind = |wanted: Record| {
-        let rows: Vec<Row> = group.iter().copied().filter(|row| record(row) == wanted).collect();
+        let rows: Vec<Row> = group.iter().zip(&records).filter(|(_, it)| **it == wanted).map(|(row, _)| *row).collect();
         // Two exports may give one record, one of them with its id (the lowest bit) and one without.
         let same_instant = rows.chunk_by(|a, b| a.time.floor(1000) == b.time.floor(1000));
         let distinct = |rows: &[Row]| {
