@@ -1,6 +1,7 @@
 //! Delimited text, as Athena, consoles, spreadsheets and Markdown write it.
 
 use std::io::Read;
+use std::ops::Range;
 use std::sync::Arc;
 
 use csv::ByteRecord;
@@ -22,13 +23,10 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, crew: &Crew) {
     let (layout, mut is_first, mut row) = (Arc::new(layout), true, ByteRecord::new());
     let mut ended = false;
     while !ended {
-        let (mut block, mut bytes) = (Vec::new(), 0);
-        while !ended && (bytes < SAMPLE_BYTES || !reader.get_ref().is_at_line_end() && reader.is_done()) {
+        let mut block = Block::default();
+        while !ended && (block.weight() < SAMPLE_BYTES || !reader.get_ref().is_at_line_end() && reader.is_done()) {
             match reader.read_byte_record(&mut row) {
-                Ok(true) if layout.is_data(&row) => {
-                    bytes += row.as_slice().len() + 8 * row.len();
-                    block.push(compact(&row));
-                }
+                Ok(true) if layout.is_data(&row) => block.push(&row, &layout),
                 Ok(more) => ended = !more,
                 Err(error) => return refuse(crew, error.to_string()),
             }
@@ -40,10 +38,10 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, crew: &Crew) {
             return refuse(crew, cause);
         }
         let unfinished = is_cut || guard.is_in_quotes();
-        if let Some(last) = block.pop_if(|_| ended && unfinished) {
+        if let Some((line, _)) = block.rows.pop_if(|_| ended && unfinished) {
             crew.here(|intake| {
                 intake.harvest.reject("the file ends in the middle of this row".into());
-                intake.place(|| Place::line(layout.line_of(&last)));
+                intake.place(|| Place::line(line));
             });
         }
         let layout = layout.clone();
@@ -54,12 +52,24 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, crew: &Crew) {
     }
 }
 
-/// A copy that is no larger than its content.
-fn compact(row: &ByteRecord) -> ByteRecord {
-    let mut copy = ByteRecord::with_capacity(row.as_slice().len(), row.len());
-    copy.extend(row);
-    copy.set_position(row.position().cloned());
-    copy
+/// Rows in one piece of memory. Many small ones, freed by another thread than made them, keep both waiting on a lock.
+#[derive(Default)]
+struct Block {
+    cells: ByteRecord,
+    /// Each row's line, and its cells or what is wrong with it.
+    rows: Vec<(u64, Result<Range<usize>, String>)>,
+}
+
+impl Block {
+    fn push(&mut self, row: &ByteRecord, layout: &Layout) {
+        let start = self.cells.len();
+        self.cells.extend(row);
+        self.rows.push((layout.line_of(row), layout.check_width(row).map(|()| start..self.cells.len())));
+    }
+
+    fn weight(&self) -> usize {
+        self.cells.as_slice().len() + 8 * self.cells.len()
+    }
 }
 
 fn refuse(crew: &Crew, cause: String) {
@@ -81,34 +91,36 @@ fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), 
 }
 
 /// A query that found nothing gives only a header.
-fn take_first_rows(rows: &[ByteRecord], layout: &Layout, intake: &mut Intake) {
+fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let header = Record::of_header(&keys(layout, intake.harvest.origin.columns));
     let reading = &mut intake.harvest.reading;
-    if rows.is_empty() {
+    if block.rows.is_empty() {
         reading.recognised = header.is_of_calls() && (header.has_operation() || header.has(Field::Count));
         reading.counts = header.has(Field::Count).then(Counts::default);
     }
-    take_rows(rows, layout, intake);
+    take_rows(block, layout, intake);
 }
 
-fn take_rows(rows: &[ByteRecord], layout: &Layout, intake: &mut Intake) {
+fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let keys = keys(layout, intake.harvest.origin.columns);
     let is_log = Record::of_header(&keys).proof().is_some();
-    for row in rows {
-        match layout.check_width(row).and_then(|()| cells(row, &keys)) {
-            Ok(cells) => unwrap::take_row(&cells, intake),
+    let mut cells = Vec::new();
+    for (line, row) in &block.rows {
+        cells.clear();
+        let mut add = |(at, key)| cell(&block.cells[at], key, cells.len()).map(|cell| cells.push((key, cell)));
+        match row.clone().and_then(|row| row.zip(keys.iter().copied()).try_for_each(&mut add)) {
+            Ok(()) => unwrap::take_row(&cells, intake),
             Err(cause) if is_log => intake.harvest.reject(cause),
             Err(cause) => intake.harvest.reject_text(cause),
         }
-        intake.place(|| Place::line(layout.line_of(row)));
+        intake.place(|| Place::line(*line));
     }
 }
 
-fn cells<'a>(row: &'a ByteRecord, keys: &[Key<'a>]) -> Result<Vec<(Key<'a>, Value<'a>)>, String> {
-    let cell = |(column, (key, bytes)): (usize, (&Key<'a>, &'a [u8]))| match simdutf8::basic::from_utf8(bytes) {
-        Ok(text) => Ok((*key, Value::Text(text.trim()))),
-        Err(_) if key.name.is_unknown() && !bytes.starts_with(b"{") => Ok((*key, Value::Text(""))),
+fn cell<'a>(bytes: &'a [u8], key: Key, column: usize) -> Result<Value<'a>, String> {
+    match simdutf8::basic::from_utf8(bytes) {
+        Ok(text) => Ok(Value::Text(text.trim())),
+        Err(_) if key.name.is_unknown() && !bytes.starts_with(b"{") => Ok(Value::Text("")),
         Err(_) => Err(format!("column {} is not UTF-8 text; save the file as UTF-8", column + 1)),
-    };
-    keys.iter().zip(row).enumerate().map(cell).collect()
+    }
 }
