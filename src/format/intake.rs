@@ -174,7 +174,11 @@ impl<'a> Intake<'a> {
         let reading = &mut self.harvest.reading;
         reading.has_principals |= !call[Dim::Principal].is_empty();
         let is_taken_for_ok = call[Dim::Error].is_empty();
-        for found in record.fields().filter(|found| !found.value.is_empty()) {
+        let may_be_lost = |field: Field| {
+            field.is_unknown()
+                || matches!(field, Field::Message | Field::Status | Field::Account | Field::CallerAccount)
+        };
+        for found in record.filled(may_be_lost) {
             let is_no_success = || !outcome::is_success(found.value) && found.value != "false";
             let loss = match found.field {
                 Field::LikeCaller if call[Dim::Principal].is_empty() => Loss::Caller,

@@ -133,7 +133,7 @@ pub fn no_operation() -> Doubt {
 /// The keys that are not known, in order, all of whose values pass `test`.
 fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
     let (mut keys, mut passes) = (Vec::new(), model::Map::default());
-    for found in sample.iter().flat_map(Record::fields).filter(|it| it.field.is_unknown() && !it.value.is_empty()) {
+    for found in sample.iter().flat_map(|record| record.filled(Field::is_unknown)) {
         let passes = passes.entry(found.key).or_insert_with(|| {
             keys.push((found.key, found.field));
             !found.key.is_empty()

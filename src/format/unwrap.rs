@@ -8,7 +8,7 @@ use super::decode::Text;
 use super::harvest::{Counts, Loss};
 use super::intake::Intake;
 use super::json::{LARGEST_RECORD, Mode, Node, Stop, Tape, has_audit_key, is_packed, object_after_prefix};
-use super::provider::{cloudtrail, openshift, reader};
+use super::provider::{Emit, cloudtrail, kubernetes, openshift, reader};
 use super::record::{Field, Inside, Key, Record, Sign, Value, resolve};
 use super::rows::{self, Row};
 
@@ -32,7 +32,8 @@ const OTHER_KINDS: [(&str, bool, &str); 10] = [
 ];
 
 pub fn take_json(node: Node, intake: &mut Intake) {
-    if take_native(node, intake) {
+    // An audit event inside an envelope needs the general reader, since the envelope names its cluster.
+    if take_native(cloudtrail::read_native, node, intake) || take_native(kubernetes::read_native, node, intake) {
         return;
     }
     let mut search = Search { intake, last_text: 0 };
@@ -51,8 +52,8 @@ pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
     }
 }
 
-fn take_native(node: Node, intake: &mut Intake) -> bool {
-    let is_native = cloudtrail::read_native(node, &mut |call| intake.harvest.call(call, None));
+fn take_native(read: impl Fn(Node, Emit) -> bool, node: Node, intake: &mut Intake) -> bool {
+    let is_native = read(node, &mut |call| intake.harvest.call(call, None));
     intake.harvest.reading.has_principals |= is_native;
     is_native
 }
@@ -97,12 +98,12 @@ impl Search<'_, '_> {
     }
 
     fn in_object(&mut self, object: Node, around: &Around) -> Found {
-        if around.depth > 1 && take_native(object, self.intake) {
+        if around.depth > 1 && take_native(cloudtrail::read_native, object, self.intake) {
             return Found::Taken;
         }
         let keys = resolve(object.members().map(|(key, _)| key), self.intake.harvest.origin.columns);
-        let members: Vec<_> = keys.into_iter().zip(object.members().map(|(_, value)| Value::Json(value))).collect();
-        let record = Record::of(members.iter().copied());
+        let members = || keys.iter().copied().zip(object.members().map(|(_, value)| Value::Json(value)));
+        let record = Record::of(members());
         if is_whole(&record) {
             self.take_whole(record, around)
         } else if openshift::is_request_count(object) {
@@ -113,7 +114,7 @@ impl Search<'_, '_> {
         } else if OTHER_KINDS.iter().any(|(key, is_closed, _)| *is_closed && object.has(key)) {
             Found::Nothing
         } else {
-            self.in_envelope(record, &members, around)
+            self.in_envelope(record, &Vec::from_iter(members()), around)
         }
     }
 
@@ -245,8 +246,8 @@ impl Search<'_, '_> {
             return self.in_joined(&text[start..], around);
         }
         Value::Text(text).open(|inside| match inside {
-            Inside::Members(members) => self.among_named(&members, around),
-            Inside::Items(items) => self.in_list(items.into_iter(), around),
+            Inside::Members(members) => self.among_named(&Vec::from_iter(members), around),
+            Inside::Items(items) => self.in_list(items, around),
             Inside::Broken | Inside::Nothing => Found::Nothing,
         })
     }
@@ -303,6 +304,7 @@ impl Search<'_, '_> {
 fn as_record(text: &str) -> Option<Record> {
     Value::Text(text).open(|inside| {
         let Inside::Members(members) = inside else { return None };
+        let members = Vec::from_iter(members);
         let keys = resolve(members.iter().map(|(key, _)| *key), &[]);
         Some(Record::of(keys.into_iter().zip(members.iter().map(|(_, value)| *value))))
     })

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, at, event, lines, with};
+use crate::support::{Scratch, at, event, files_under, in_repository, lines, with};
 
 fn notes(scratch: &Scratch, arguments: &str) -> String {
     scratch.json(&format!("analyze {arguments}"))["notes"].to_string()
@@ -105,6 +105,31 @@ fn the_fast_reader_and_the_general_one_take_the_same_resource() {
         let log = lines((0..).zip(&requests).map(call).map(|call| with(call, added.clone())));
         assert_eq!(Scratch::new().write("log", log).split("log", "resource"), each_once, "{added}");
     }
+}
+
+#[test]
+fn the_fast_reader_of_kubernetes_and_the_general_one_store_the_same() {
+    let recorded = files_under(in_repository("tests/cases/recorded").as_ref());
+    let (_, packed) = recorded.iter().find(|(name, _)| name.ends_with(".gz")).unwrap();
+    let log = std::io::read_to_string(flate2::read::MultiGzDecoder::new(&packed[..])).unwrap();
+    let of_eks = json!({
+        "user": {"username": "admin", "extra": {"canonicalArn": ["arn:aws:iam::1:role/a"], "sessionName": ["ada"]}},
+        "impersonatedUser": {"username": "ci"}, "sourceIPs": ["198.51.100.1", "192.0.2.1"],
+        "responseStatus": {"code": 403, "reason": "Forbidden"},
+    });
+    let events = log.lines().step_by(7).map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let mut events: Vec<Value> = events.collect();
+    events[0] = with(events[0].clone(), of_eks);
+    // A key that the server never writes takes a record off the fast path.
+    let [fast, general] = [json!({}), json!({"host": "collector"})].map(|added| {
+        let scratch = Scratch::new();
+        scratch
+            .write("log", lines(events.iter().map(|event| with(event.clone(), added.clone()))))
+            .run("ingest log")
+            .exits(0);
+        files_under(&scratch.path(".apihog/calls"))
+    });
+    assert!(!fast.is_empty() && fast.values().eq(general.values()));
 }
 
 #[test]

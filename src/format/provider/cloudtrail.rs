@@ -12,7 +12,7 @@ pub const READER: Reader = Reader {
     // S3 and SNS notifications have the same keys, with sources such as `aws:s3`.
     accepts: |record| !record.get(Field::Service).starts_with("aws:"),
     is_call: |record| Event::of(record).is_call(),
-    read: |record, time, _, emit| Event::of(record).emit(time, emit),
+    read: |record, time, _, emit| Event { identity: Identity::of(record), ..Event::of(record) }.emit(time, emit),
 };
 
 #[derive(Default)]
@@ -106,6 +106,7 @@ fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
 }
 
 impl<'a> Event<'a> {
+    /// All but the identity, which is the most work and does not tell whether it is a call.
     fn of(record: &'a record::Record) -> Event<'a> {
         let (source, name) = match (record.get(Field::Service), record.get(Field::Operation)) {
             ("", name) => name.rsplit_once(['.', ':']).unwrap_or(("", name)),
@@ -119,7 +120,7 @@ impl<'a> Event<'a> {
                 && kind.chars().all(char::is_alphabetic)
         };
         Event {
-            identity: Identity::of(record),
+            identity: Identity::default(),
             source: source.into(),
             name: name.into(),
             region: record.get(Field::Region).into(),

@@ -1,5 +1,7 @@
 //! GCP Cloud Audit Logs, and the Kubernetes requests that GKE rewrites into them.
 
+use std::borrow::Cow;
+
 use super::identity::first_of;
 use super::{Emit, Reader, bigquery, kubernetes, outcome};
 use crate::format::record::{self, Field};
@@ -37,11 +39,12 @@ fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
 
     let method = first_of([bigquery::current_name(entry.get(Field::Operation)), UNKNOWN]);
     let is_gke = service_name == "k8s.io" || method.starts_with("io.k8s.");
-    let service = if is_gke { kubernetes::SERVICE } else { service_name.trim_end_matches(".googleapis.com") };
+    let service =
+        if is_gke { kubernetes::SERVICE } else { service_name.strip_suffix(".googleapis.com").unwrap_or(service_name) };
     let (operation, resource) = match is_gke.then(|| as_kubernetes(method, resource_name)).flatten() {
-        Some(both) => both,
-        None if method.contains('.') || service.is_empty() => (method.to_string(), resource_name.to_string()),
-        None => (format!("{service}.{method}"), resource_name.to_string()),
+        Some((operation, resource)) => (Cow::from(operation), Cow::from(resource)),
+        None if method.contains('.') || service.is_empty() => (method.into(), resource_name.into()),
+        None => ([service, ".", method].concat().into(), resource_name.into()),
     };
 
     let mut call = Call::new(if is_gke { Provider::Kubernetes } else { Provider::Gcp }, time);
@@ -100,9 +103,15 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
 }
 
 /// Drops what Google's front end adds, and the id that gcloud makes up for each run.
-fn without_noise(user_agent: &str) -> String {
-    let words = user_agent.trim_end_matches(",gzip(gfe)").split(' ');
-    words.filter(|word| !word.starts_with("invocation-id/")).collect::<Vec<_>>().join(" ")
+fn without_noise(mut user_agent: &str) -> Cow<'_, str> {
+    const RUN_ID: &str = "invocation-id/";
+    while let Some(rest) = user_agent.strip_suffix(",gzip(gfe)") {
+        user_agent = rest;
+    }
+    match user_agent.contains(RUN_ID) {
+        true => user_agent.split(' ').filter(|word| !word.starts_with(RUN_ID)).collect::<Vec<_>>().join(" ").into(),
+        false => user_agent.into(),
+    }
 }
 
 /// `io.k8s.apps.v1.deployments.scale.update` on `apps/v1/namespaces/a/deployments/b/scale`, as the API server's own

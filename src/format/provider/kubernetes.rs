@@ -1,25 +1,84 @@
 //! Kubernetes audit events. All stages of a request share its id and time, and the store keeps the latest.
 
+use std::borrow::Cow;
+
 use super::identity::{first_of, last_segment};
 use super::{Emit, Reader, outcome};
-use crate::format::record::{self, Field};
+use crate::format::json::Node;
+use crate::format::record::{Field, timestamp};
 use crate::model::{Call, Dim, Provider, Record, Time, UNKNOWN, parse_uuid};
 
-pub const READER: Reader = Reader { accepts: |_| true, is_call: |_| true, read };
+pub const READER: Reader = Reader {
+    accepts: |_| true,
+    is_call: |_| true,
+    read: |event, time, account, emit| read(|field| event.get(field), outcome::error(event), time, account, emit),
+};
 
 /// One server answers for every API group, so they all compete for its capacity.
 pub const SERVICE: &str = "apiserver";
 
-fn read(event: &record::Record, time: Time, given_account: Option<&str>, emit: Emit) {
-    let (audit_id, uri, stage) = (event.get(Field::Id), event.get(Field::Uri), event.get(Field::Stage));
-    let object = Object::of(event);
+/// Reads an event exactly as the API server wrote it, in one pass and with no copy. False for anything else: that is
+/// left to the general reader, which would also give the same for this.
+pub fn read_native(event: Node, emit: Emit) -> bool {
+    let mut fields = [const { Cow::Borrowed("") }; Field::ALL];
+    let mut set = |field: Field, node| fields[field as usize] = Node::text(node);
+    for (key, value) in event.byte_members() {
+        match key {
+            b"auditID" => set(Field::Id, value),
+            b"stage" => set(Field::Stage, value),
+            b"requestURI" => set(Field::Uri, value),
+            b"verb" => set(Field::Operation, value),
+            b"userAgent" => set(Field::UserAgent, value),
+            b"requestReceivedTimestamp" => set(Field::Time, value),
+            b"sourceIPs" if value.is_list() => set(Field::Address, value.items().last().unwrap_or_default()),
+            b"user" | b"impersonatedUser" | b"objectRef" | b"responseStatus" if value.is_object() => {
+                for (inner, value) in value.byte_members() {
+                    let first = |key: &str| value.get(key).items().next();
+                    match (key, inner) {
+                        (b"user", b"username") => set(Field::Principal, value),
+                        (b"user", b"extra") if value.is_object() => {
+                            let session = first("authentication.kubernetes.io/pod-name").or(first("sessionName"));
+                            set(Field::Session, session.unwrap_or_default());
+                            set(Field::Arn, first("canonicalArn").unwrap_or_default());
+                        }
+                        (b"impersonatedUser", b"username") => set(Field::OnBehalfOf, value),
+                        (b"objectRef", b"apiGroup") => set(Field::ApiGroup, value),
+                        (b"objectRef", b"resource") => set(Field::Kind, value),
+                        (b"objectRef", b"subresource") => set(Field::Subresource, value),
+                        (b"objectRef", b"namespace") => set(Field::Namespace, value),
+                        (b"objectRef", b"name") => set(Field::Name, value),
+                        (b"responseStatus", b"code") => set(Field::Code, value),
+                        (b"responseStatus", b"message") => set(Field::Message, value),
+                        (b"responseStatus", b"reason") => set(Field::Reason, value),
+                        (_, b"uid" | b"groups" | b"apiVersion" | b"resourceVersion") => {}
+                        (b"responseStatus" | b"impersonatedUser", b"metadata" | b"status" | b"details" | b"extra") => {}
+                        _ => return false,
+                    }
+                }
+            }
+            b"kind" | b"apiVersion" | b"level" | b"stageTimestamp" | b"annotations" => {}
+            b"requestObject" | b"responseObject" => {}
+            _ => return false,
+        }
+    }
+    let get = |field: Field| &*fields[field as usize];
+    let is_plain = [Field::Id, Field::Operation, Field::Principal].iter().all(|field| !get(*field).is_empty())
+        && get(Field::Code).bytes().all(|byte| byte.is_ascii_digit());
+    let error = Some(get(Field::Code)).filter(|code| outcome::is_failure(code)).unwrap_or("");
+    let time = timestamp::parse(get(Field::Time), None).ok().filter(|_| is_plain);
+    time.map(|time| read(get, error, time, None, emit)).is_some()
+}
+
+fn read<'a>(get: impl Fn(Field) -> &'a str + Copy, error: &str, time: Time, given_account: Option<&str>, emit: Emit) {
+    let (audit_id, uri, stage) = (get(Field::Id), get(Field::Uri), get(Field::Stage));
+    let object = Object::of(get);
     let target = match object.kind {
         "" => without_query(uri).to_owned(),
         kind => path([object.group, kind, object.subresource]),
     };
-    let operation = format!("{} {target}", event.get(Field::Operation));
+    let operation = [get(Field::Operation), " ", &target].concat();
     let resource = if object.name.is_empty() { String::new() } else { path([object.namespace, object.name]) };
-    let (cluster, owner) = cluster(event);
+    let (cluster, owner) = cluster(get);
     // An envelope has no region, so it takes --account to tell apart two that share their owner too.
     let owner = path([&owner, given_account.filter(|_| !cluster.is_empty()).unwrap_or("")]);
     // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
@@ -29,12 +88,12 @@ fn read(event: &record::Record, time: Time, given_account: Option<&str>, emit: E
     call.identify(own_key.as_deref().unwrap_or(audit_id), audit_id);
     call[Dim::Account] = &cluster;
     call[Dim::RecipientAccount] = &owner;
-    call[Dim::Principal] = event.get(Field::Principal);
-    call[Dim::PrincipalId] = event.get(Field::Arn);
-    call[Dim::Session] = event.get(Field::Session);
-    call[Dim::Via] = event.get(Field::OnBehalfOf);
-    call[Dim::SourceIp] = event.get(Field::Address);
-    call[Dim::UserAgent] = event.get(Field::UserAgent);
+    call[Dim::Principal] = get(Field::Principal);
+    call[Dim::PrincipalId] = get(Field::Arn);
+    call[Dim::Session] = get(Field::Session);
+    call[Dim::Via] = get(Field::OnBehalfOf);
+    call[Dim::SourceIp] = get(Field::Address);
+    call[Dim::UserAgent] = get(Field::UserAgent);
     call[Dim::Service] = SERVICE;
     call[Dim::Operation] = first_of([operation.trim(), UNKNOWN]);
     call[Dim::Namespace] = object.namespace;
@@ -46,7 +105,7 @@ fn read(event: &record::Record, time: Time, given_account: Option<&str>, emit: E
     };
     let (error, message) = match stage {
         "Panic" => ("500", "panic"),
-        _ => (outcome::error(event), first_of([event.get(Field::Message), event.get(Field::Reason)])),
+        _ => (error, first_of([get(Field::Message), get(Field::Reason)])),
     };
     // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
     let is_blocked = object.subresource == "eviction" && !message.to_lowercase().contains("too many requests");
@@ -56,13 +115,15 @@ fn read(event: &record::Record, time: Time, given_account: Option<&str>, emit: E
 }
 
 /// The cluster, and the cloud account that it is in, since names repeat. Only an event's envelope tells them.
-fn cluster(event: &record::Record) -> (String, String) {
-    let azure_id = event.get(Field::ResourceId).to_lowercase();
-    if let Some((account, eks)) = event.get(Field::LogGroup).split_once("/aws/eks/") {
-        let owner = first_of([account.trim_end_matches(':'), event.get(Field::LogOwner)]);
+fn cluster<'a>(get: impl Fn(Field) -> &'a str) -> (String, String) {
+    let azure_id = get(Field::ResourceId).to_lowercase();
+    if let Some((account, eks)) =
+        Some(get(Field::LogGroup)).filter(|it| !it.is_empty()).and_then(|it| it.split_once("/aws/eks/"))
+    {
+        let owner = first_of([account.trim_end_matches(':'), get(Field::LogOwner)]);
         (eks.split('/').next().unwrap_or(eks).to_owned(), owner.to_owned())
     } else if azure_id.is_empty() {
-        (event.get(Field::Cluster).to_owned(), String::new())
+        (get(Field::Cluster).to_owned(), String::new())
     } else {
         let after = |kind: &str| azure_id.split('/').skip_while(|it| *it != kind).nth(1).unwrap_or("");
         (last_segment(&azure_id).to_owned(), path([after("subscriptions"), after("resourcegroups")]))
@@ -80,23 +141,27 @@ struct Object<'a> {
 
 impl<'a> Object<'a> {
     /// What an export leaves out of `objectRef` is taken from the URI.
-    fn of(event: &'a record::Record) -> Object<'a> {
+    fn of(get: impl Fn(Field) -> &'a str) -> Object<'a> {
         // A query may shorten `objectRef.resource` to its last word.
-        let kind = first_of([event.get(Field::Kind), event.get(Field::Resource)]);
-        let in_uri = Object::in_uri(event.get(Field::Uri)).filter(|it| kind.is_empty() || it.kind == kind);
+        let kind = first_of([get(Field::Kind), get(Field::Resource)]);
+        let in_uri = Object::in_uri(get(Field::Uri)).filter(|it| kind.is_empty() || it.kind == kind);
         let in_uri = in_uri.unwrap_or_default();
         Object {
-            group: first_of([event.get(Field::ApiGroup), in_uri.group]),
+            group: first_of([get(Field::ApiGroup), in_uri.group]),
             kind: first_of([kind, in_uri.kind]),
-            subresource: first_of([event.get(Field::Subresource), in_uri.subresource]),
-            namespace: first_of([event.get(Field::Namespace), in_uri.namespace]),
-            name: first_of([event.get(Field::Name), in_uri.name]),
+            subresource: first_of([get(Field::Subresource), in_uri.subresource]),
+            namespace: first_of([get(Field::Namespace), in_uri.namespace]),
+            name: first_of([get(Field::Name), in_uri.name]),
         }
     }
 
     fn in_uri(uri: &'a str) -> Option<Object<'a>> {
-        let steps: Vec<&str> = without_query(uri).split('/').filter(|step| !step.is_empty()).collect();
-        let (group, place) = match &steps[..] {
+        // No object has more steps than `apis/GROUP/VERSION/watch/namespaces/NAMESPACE/KIND/NAME/SUBRESOURCE`.
+        let (mut steps, mut length) = ([""; 9], 0);
+        for (slot, step) in steps.iter_mut().zip(without_query(uri).split(['/']).filter(|step| !step.is_empty())) {
+            (*slot, length) = (step, length + 1);
+        }
+        let (group, place) = match &steps[..length] {
             ["api", _, place @ ..] => ("", place),
             ["apis", group, _, place @ ..] => (*group, place),
             _ => return None,
@@ -120,7 +185,14 @@ fn without_query(uri: &str) -> &str {
 
 /// The parts that are there, joined by slashes.
 pub fn path<const N: usize>(parts: [&str; N]) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
+    let mut path = String::with_capacity(parts.iter().map(|part| part.len() + usize::from(!part.is_empty())).sum());
+    for part in parts.into_iter().filter(|part| !part.is_empty()) {
+        if !path.is_empty() {
+            path.push('/');
+        }
+        path.push_str(part);
+    }
+    path
 }
 
 #[cfg(test)]

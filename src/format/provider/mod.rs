@@ -5,7 +5,7 @@ mod bigquery;
 pub mod cloudtrail;
 mod gcp;
 mod identity;
-mod kubernetes;
+pub mod kubernetes;
 pub mod marks;
 pub mod openshift;
 pub mod outcome;

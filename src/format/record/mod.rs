@@ -16,12 +16,14 @@ pub use spellings::Sign;
 pub use value::{Inside, Value};
 
 use crate::model::Provider;
-use names::{Meaning, Name};
+use names::Meaning;
 
 /// Known names are shallower. Only lists in lists could go on.
 const DEEPEST_NAME: usize = 10;
 /// Enough to tell a number or a time in a field that is not known.
 const UNKNOWN_BYTES_KEPT: usize = 64;
+/// Room for this many spares a record from growing.
+pub const USUAL_FIELDS: usize = 32;
 
 #[derive(Clone)]
 struct Entry {
@@ -36,6 +38,8 @@ pub struct Record {
     entries: Vec<Entry>,
     /// Each field's preferred entry, counted from one.
     best: [u32; Field::ALL],
+    /// How many entries prove each provider.
+    proofs: [usize; Provider::ALL.len()],
     pub is_json: bool,
     /// The key of a nested value that is needed, and is damaged.
     pub broken: Option<String>,
@@ -58,31 +62,32 @@ impl Record {
     }
 
     pub fn of<'a>(members: impl Iterator<Item = (Key<'a>, Value<'a>)>) -> Record {
-        let (text, entries) = (String::with_capacity(1024), Vec::with_capacity(32));
-        let mut record = Record { text, entries, best: [0; Field::ALL], is_json: false, broken: None };
-        let mut scratch = String::new();
+        let (text, entries) = (String::with_capacity(1024), Vec::with_capacity(USUAL_FIELDS));
+        let mut record =
+            Record { text, entries, best: [0; Field::ALL], proofs: Default::default(), is_json: false, broken: None };
         for (key, value) in members {
             record.is_json |= matches!(value, Value::Json(_));
-            record.gather(key, value, 0, &mut scratch);
+            record.gather(key, value, 0);
         }
         record
     }
 
-    fn gather(&mut self, key: Key, value: Value, depth: usize, scratch: &mut String) {
+    fn gather(&mut self, key: Key, value: Value, depth: usize) {
         let name = key.name;
-        if name.is_unknown() {
+        let (is_unknown, is_payload) = (name.is_unknown(), name.is(Field::Payload));
+        if is_unknown {
             self.keep_if_embedded(key.text, value);
-        } else if depth < DEEPEST_NAME && (name.has_parts || value.is_nested() && !name.is(Field::Payload)) {
-            let had_parts = value.open(|inside| self.gather_inside(key, inside, depth + 1, scratch));
+        } else if depth < DEEPEST_NAME && (name.has_parts || value.is_nested() && !is_payload) {
+            let had_parts = value.open(|inside| self.gather_inside(key, inside, depth + 1));
             if had_parts {
                 return;
             }
         }
-        if name.is(Field::Payload) || value.is_json_null() && name.is(Field::Time) {
+        if is_payload || value.is_json_null() && name.is(Field::Time) {
             return;
         }
         let text = value.text();
-        let kept = if name.is_unknown() { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
+        let kept = if is_unknown { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
         for meaning in
             name.meanings.iter().filter(|meaning| key.given.is_none_or(|it| it == meaning.field || depth > 0))
         {
@@ -91,18 +96,18 @@ impl Record {
     }
 
     /// False if the value is to be taken as it is.
-    fn gather_inside(&mut self, key: Key, inside: Inside, depth: usize, scratch: &mut String) -> bool {
-        let outer: &Name = key.name;
+    fn gather_inside(&mut self, key: Key, inside: Inside, depth: usize) -> bool {
+        let outer = key.name;
         match inside {
-            Inside::Items(items) => items.into_iter().for_each(|item| self.gather(key, item, depth, scratch)),
+            Inside::Items(items) => items.for_each(|item| self.gather(key, item, depth)),
             Inside::Members(members) => {
                 // An object says something by being there, if only what kind of record this is.
                 if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.sign, Sign::Proves(_))) {
                     self.push(*meaning, key.text, "");
                 }
-                for (text, value) in members.into_iter().filter(|_| outer.has_parts) {
-                    match outer.member(text, scratch) {
-                        Some(name) => self.gather(Key { text, name, given: None }, value, depth, scratch),
+                for (text, value) in members.filter(|_| outer.has_parts) {
+                    match outer.member(text) {
+                        Some(name) => self.gather(Key { text, name, given: None }, value, depth),
                         None if outer.meanings.is_empty() => self.keep_if_embedded(text, value),
                         None => {}
                     }
@@ -132,9 +137,13 @@ impl Record {
         self.consider(self.entries.len() - 1);
     }
 
+    #[inline]
     fn consider(&mut self, at: usize) {
         let entry = &self.entries[at];
         let field = entry.meaning.field;
+        if let Sign::Proves(provider) = entry.meaning.sign {
+            self.proofs[provider as usize] += 1;
+        }
         // An empty time or count is a fault. Another column must not stand in for it.
         let order = |it: &Entry| (it.value.is_empty() && !matches!(field, Field::Time | Field::Count), it.meaning.rank);
         let is_better = self.entry(field).is_none_or(|best| {
@@ -146,6 +155,7 @@ impl Record {
         }
     }
 
+    #[inline]
     fn entry(&self, field: Field) -> Option<&Entry> {
         self.entries.get((self.best[field as usize] as usize).checked_sub(1)?)
     }
@@ -161,6 +171,7 @@ impl Record {
     }
 
     /// Empty if the record does not say.
+    #[inline]
     pub fn get(&self, field: Field) -> &str {
         self.entry(field).map_or("", |entry| &self.text[entry.value.start as usize..entry.value.end as usize])
     }
@@ -179,10 +190,15 @@ impl Record {
         self.entries.iter().map(|entry| self.shown(entry))
     }
 
+    /// The fields that are `wanted`, and have a value.
+    pub fn filled(&self, wanted: impl Fn(Field) -> bool) -> impl Iterator<Item = Found<'_>> {
+        let entries = self.entries.iter().filter(move |entry| wanted(entry.meaning.field) && !entry.value.is_empty());
+        entries.map(|entry| self.shown(entry))
+    }
+
     /// The values under all of a field's names.
     pub fn all(&self, field: Field) -> impl Iterator<Item = &str> {
-        let entries = self.entries.iter().filter(move |entry| entry.meaning.field == field && !entry.value.is_empty());
-        entries.map(|entry| self.shown(entry).value)
+        self.filled(move |it| it == field).map(|found| found.value)
     }
 
     pub fn signs(&self) -> impl Iterator<Item = (Field, Sign)> + Clone {
@@ -191,12 +207,7 @@ impl Record {
 
     /// The provider that more of its names are of than any other, and how many are.
     pub fn proof(&self) -> Option<(Provider, usize)> {
-        let mut proofs = [0; Provider::ALL.len()];
-        for (_, sign) in self.signs() {
-            if let Sign::Proves(provider) = sign {
-                proofs[provider as usize] += 1;
-            }
-        }
+        let proofs = &self.proofs;
         let most =
             Provider::ALL.into_iter().map(|provider| (provider, proofs[provider as usize])).max_by_key(|it| it.1);
         most.filter(|(_, most)| proofs.iter().filter(|proofs| *proofs == most).count() == 1)
@@ -220,7 +231,7 @@ impl Record {
             }
         }
         if has_changed {
-            self.best.fill(0);
+            (self.best, self.proofs) = ([0; Field::ALL], Default::default());
             (0..self.entries.len()).for_each(|at| self.consider(at));
         }
     }

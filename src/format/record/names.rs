@@ -1,15 +1,21 @@
 //! Finds what a key or header means, however it is spelled, flattened or prefixed.
 
+use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use regex::RegexSet;
 
 use super::spellings::{GROUPS, NEEDED_WHOLE, SPELLINGS, Sign};
-use super::{ColumnOverride, Field};
+use super::{ColumnOverride, Field, USUAL_FIELDS};
 use crate::model::Map;
 
 /// Longer keys are no name of a field.
 const LONGEST_KEY: usize = 200;
+/// A log has a few hundred keys, unless it keeps data in them.
+const MOST_KEYS_REMEMBERED: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning {
@@ -68,15 +74,9 @@ fn alternatives(pattern: &str) -> Vec<String> {
 
 /// A name without its case and punctuation, nor what tools add to it: an index, a zone, or a column's type.
 pub fn plain(key: &str) -> String {
-    let mut plain = String::new();
-    push_plain(&mut plain, key);
-    plain
-}
-
-fn push_plain(plain: &mut String, key: &str) {
     // Logs Insights' name for the log group. To everyone else, `log` is the line.
     let key = if key == "@log" { "logGroup" } else { key };
-    let start = plain.len();
+    let mut plain = String::with_capacity(key.len());
     for (number, word) in key.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).enumerate() {
         let is_added = matches!(word, "UTC" | "utc" | "keyword" | "s" | "d" | "g" | "t" | "b")
             || word.bytes().all(|byte| byte.is_ascii_digit());
@@ -84,12 +84,16 @@ fn push_plain(plain: &mut String, key: &str) {
             plain.push_str(word);
         }
     }
-    plain[start..].make_ascii_lowercase();
+    plain.make_ascii_lowercase();
+    plain
 }
 
 fn unknown(field: Field) -> Name {
     Name { meanings: vec![Meaning { field, sign: Sign::Vague, rank: u16::MAX }], ..Name::default() }
 }
+
+/// A record itself, whose members are known by their names alone.
+static TOP: Name = Name { stem: String::new(), meanings: Vec::new(), has_parts: true, is_needed_whole: false };
 
 static PAYLOAD: LazyLock<Name> = LazyLock::new(|| unknown(Field::Payload));
 
@@ -124,9 +128,9 @@ impl Name {
         self.meanings.iter().all(|meaning| meaning.field.is_unknown() || meaning.field == Field::Count)
     }
 
-    /// The name of one of its members. `scratch` spares an allocation.
-    pub fn member(&self, key: &str, scratch: &mut String) -> Option<&'static Name> {
-        look_up(&self.stem, key, scratch)
+    /// The name of one of its members.
+    pub fn member(&'static self, key: &str) -> Option<&'static Name> {
+        remembered(Some(self), key, || look_up(&self.stem, key))
     }
 
     fn is_group(&self) -> bool {
@@ -138,23 +142,46 @@ impl Name {
     }
 }
 
-fn look_up(stem: &str, key: &str, scratch: &mut String) -> Option<&'static Name> {
-    scratch.clear();
-    scratch.push_str(stem);
-    push_plain(scratch, Some(key).filter(|key| key.len() <= LONGEST_KEY)?);
-    NAMES.get(scratch.as_str())
+fn look_up(stem: &str, key: &str) -> Option<&'static Name> {
+    NAMES.get(&(stem.to_owned() + &plain(Some(key).filter(|key| key.len() <= LONGEST_KEY)?)))
+}
+
+/// Every record has the same keys, so each is worked out once. `outer` is what the key is in.
+#[inline]
+fn remembered(
+    outer: Option<&'static Name>,
+    key: &str,
+    work_out: impl FnOnce() -> Option<&'static Name>,
+) -> Option<&'static Name> {
+    type Known = HashTable<(usize, Box<str>, Option<&'static Name>)>;
+    thread_local!(static KNOWN: RefCell<(Known, RandomState)> = RefCell::default());
+    let outer = outer.map_or(0, |outer| std::ptr::from_ref(outer).addr());
+    KNOWN.with_borrow_mut(|(known, hasher)| {
+        let hash = |outer: usize, key: &str| hasher.hash_one(key.as_bytes()) ^ outer as u64;
+        if let Some((.., name)) = known.find(hash(outer, key), |it| it.0 == outer && *it.1 == *key) {
+            return *name;
+        }
+        if known.len() == MOST_KEYS_REMEMBERED {
+            known.clear();
+        }
+        let name = work_out();
+        if key.len() <= LONGEST_KEY {
+            known.insert_unique(hash(outer, key), (outer, key.into(), name), |it| hash(it.0, &it.1));
+        }
+        name
+    })
 }
 
 /// The ways to read a flattened key as something inside something else. No known field is entered, since the
 /// `userName` of `requestParameters.userName` is not the caller's.
 fn cuts(key: &str) -> impl Iterator<Item = (&str, Option<&'static Name>)> {
-    let (mut scratch, mut start, mut is_closed) = (String::new(), 0, key.len() > LONGEST_KEY);
+    let (mut start, mut is_closed) = (0, key.len() > LONGEST_KEY);
     key.match_indices(['.', '_', '/']).filter(|(at, _)| *at > 0).map_while(move |(at, _)| {
-        let outer = look_up("", &key[start..at], &mut scratch).filter(|outer| !outer.is_group());
+        let outer = TOP.member(&key[start..at]).filter(|outer| !outer.is_group());
         let is_payload = outer.is_some_and(|outer| outer.is(Field::Payload));
         let was_closed = std::mem::replace(&mut is_closed, is_payload);
         (start, is_closed) = (at + 1, is_closed || outer.is_some_and(|outer| outer.is_proof()));
-        let inner = if is_payload { Some(&*PAYLOAD) } else { look_up("", &key[start..], &mut scratch) };
+        let inner = if is_payload { Some(&*PAYLOAD) } else { TOP.member(&key[start..]) };
         (!was_closed).then_some((&key[..start], inner.filter(|_| is_payload || !is_closed)))
     })
 }
@@ -162,8 +189,11 @@ fn cuts(key: &str) -> impl Iterator<Item = (&str, Option<&'static Name>)> {
 /// What each of a record's keys means. Where a record was wrapped and then flattened, its keys share a prefix, which
 /// is known by the proofs under it.
 pub fn resolve<'a>(keys: impl Iterator<Item = &'a str>, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
-    let mut scratch = String::new();
-    let mut keys: Vec<Key> = keys.map(|text| key(text, overrides, &mut scratch)).collect();
+    let mut keys: Vec<Key> = {
+        let mut named = Vec::with_capacity(USUAL_FIELDS);
+        named.extend(keys.map(|text| key(text, overrides)));
+        named
+    };
     let mut proofs: Map<&str, usize> = Map::default();
     for (prefix, inner) in keys.iter().filter(|key| key.name.is_unknown()).flat_map(|key| cuts(key.text)) {
         // An underscore also joins the words of a plain name, so there it takes two.
@@ -171,9 +201,8 @@ pub fn resolve<'a>(keys: impl Iterator<Item = &'a str>, overrides: &[ColumnOverr
         *proofs.entry(prefix).or_default() += weight * usize::from(inner.is_some_and(Name::is_proof));
     }
     for key in keys.iter_mut().filter(|key| !proofs.is_empty() && key.name.is_unknown()) {
-        let mut is_wrapper = |prefix: &str| {
-            proofs.get(prefix) >= Some(&2) || look_up("", prefix, &mut scratch).is_some_and(Name::is_group)
-        };
+        let is_wrapper =
+            |prefix: &str| proofs.get(prefix) >= Some(&2) || TOP.member(prefix).is_some_and(Name::is_group);
         let fits = |(prefix, inner): (&str, Option<&'static Name>)| {
             inner.filter(|inner| std::ptr::eq(*inner, &*PAYLOAD) || is_wrapper(prefix))
         };
@@ -182,22 +211,24 @@ pub fn resolve<'a>(keys: impl Iterator<Item = &'a str>, overrides: &[ColumnOverr
     keys
 }
 
-fn key<'a>(text: &'a str, overrides: &[ColumnOverride], scratch: &mut String) -> Key<'a> {
+fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
     let is_named = |given: &&ColumnOverride| !given.header.is_empty() && plain(&given.header) == plain(text);
     let given = overrides.iter().rfind(is_named);
-    let known = look_up("", given.map_or(text, |given| given.read_as), scratch);
-    let name = known.unwrap_or_else(|| {
-        let hint = lookalike(scratch);
-        // `Count of eventName` is a number.
-        in_label(text, scratch).filter(|_| !hint.is(Field::LikeCount)).unwrap_or(hint)
-    });
-    Key { text, name, given: given.map(|given| given.field) }
+    let read_as = given.map_or(text, |given| given.read_as);
+    let name = remembered(None, read_as, || look_up("", read_as).or_else(|| Some(guess(read_as))));
+    Key { text, name: name.unwrap_or(&PAYLOAD), given: given.map(|given| given.field) }
 }
 
-/// The name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`.
-fn in_label(label: &str, scratch: &mut String) -> Option<&'static Name> {
-    let name = label.rsplit_once(" of ").map(|(_, name)| name).or_else(|| Some(label.split_once(": ")?.0))?;
-    look_up("", name, scratch).filter(|name| name.meanings.iter().any(|meaning| meaning.sign != Sign::Vague))
+/// The name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`, or else what the key hints at.
+fn guess(key: &str) -> &'static Name {
+    let hint = lookalike(&plain(&key[..key.floor_char_boundary(LONGEST_KEY)]));
+    let labelled = key.rsplit_once(" of ").map(|(_, name)| name).or_else(|| Some(key.split_once(": ")?.0));
+    let is_telling = |name: &&Name| name.meanings.iter().any(|meaning| meaning.sign != Sign::Vague);
+    // `Count of eventName` is a number.
+    labelled
+        .and_then(|name| look_up("", name))
+        .filter(|name| is_telling(name) && !hint.is(Field::LikeCount))
+        .unwrap_or(hint)
 }
 
 #[cfg(test)]

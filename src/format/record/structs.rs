@@ -20,15 +20,20 @@ pub fn split(text: &str) -> Option<Parts<'_>> {
     } else {
         // A session's name may hold `,` and `=`, but never a space.
         let member = |piece| bare_member(piece).map(|(key, value)| (key, value.into()));
-        pieces(members, false, |next| bare_member(next).is_some()).map(member).collect()
+        let mut parts = Vec::with_capacity(USUAL_MEMBERS);
+        pieces(members, false, |next| bare_member(next).is_some())
+            .try_for_each(|it| member(it).map(|it| parts.push(it)))?;
+        Some(parts)
     }
 }
 
+/// Room for an identity's, which every row has.
+const USUAL_MEMBERS: usize = 12;
 /// No key is longer, so that looking for one costs little.
 const LONGEST_KEY: usize = 200;
 
 fn bare_member(text: &str) -> Option<(&str, &str)> {
-    let in_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-./:@".contains(byte);
+    let in_key = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':' | b'@');
     let (key, rest) = text.split_at(text.bytes().take(LONGEST_KEY).take_while(in_key).count());
     Some((key, rest.strip_prefix('=').filter(|_| !key.is_empty())?))
 }
@@ -44,7 +49,13 @@ fn quoted_member(text: &str) -> Option<(&str, &str)> {
 fn pieces(mut rest: &str, has_quotes: bool, starts_piece: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (bytes, mut at, mut depth) = (Some(rest.as_bytes()).filter(|rest| !rest.is_empty())?, 0, 0usize);
+        let to_next = |rest: &[u8]| if has_quotes { Some(0) } else { memchr::memchr3(b'{', b'}', b',', rest) };
         while at < bytes.len() {
+            let Some(skipped) = to_next(&bytes[at..]) else {
+                at = bytes.len();
+                break;
+            };
+            at += skipped;
             match bytes[at] {
                 b'{' => depth += 1,
                 b'}' => depth = depth.saturating_sub(1),

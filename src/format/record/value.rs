@@ -1,6 +1,7 @@
 //! A value that may have parts, whether it is JSON or was turned into text.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use super::structs;
 use crate::format::json::{Node, Tape};
@@ -12,9 +13,9 @@ pub enum Value<'a> {
     Text(&'a str),
 }
 
-pub enum Inside<'a> {
-    Members(Vec<(&'a str, Value<'a>)>),
-    Items(Vec<Value<'a>>),
+pub enum Inside<'parts, 'a> {
+    Members(&'parts mut dyn Iterator<Item = (&'a str, Value<'a>)>),
+    Items(&'parts mut dyn Iterator<Item = Value<'a>>),
     /// It starts as a nested value does, and is none.
     Broken,
     Nothing,
@@ -22,6 +23,7 @@ pub enum Inside<'a> {
 
 impl<'a> Value<'a> {
     /// Empty for JSON's objects and lists, and for the usual spellings of NULL.
+    #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self {
             Value::Json(node) => node.text(),
@@ -37,6 +39,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whether it has parts without being parsed.
+    #[inline]
     pub fn is_nested(self) -> bool {
         matches!(self, Value::Json(node) if node.is_object() || node.is_list())
     }
@@ -44,28 +47,36 @@ impl<'a> Value<'a> {
     pub fn open<T>(self, look: impl FnOnce(Inside) -> T) -> T {
         match self {
             Value::Json(node) if node.is_object() => {
-                look(Inside::Members(node.members().map(|(key, value)| (key, Value::Json(value))).collect()))
+                look(Inside::Members(&mut node.members().map(|(key, value)| (key, Value::Json(value)))))
             }
-            Value::Json(node) if node.is_list() => look(Inside::Items(node.items().map(Value::Json).collect())),
+            Value::Json(node) if node.is_list() => look(Inside::Items(&mut node.items().map(Value::Json))),
             _ => open_text(self.text().trim(), look),
         }
     }
 }
 
+thread_local!(static SPARE_TAPE: Cell<Tape> = Cell::default());
+
 fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
     if !text.starts_with(['{', '[']) {
         return look(Inside::Nothing);
     }
-    if let Some(node) = Tape::default().parse_whole(text) {
-        return Value::Json(node).open(look);
+    let first = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
+    let is_bare = text.starts_with('{') && first.starts_with(char::is_alphabetic);
+    if !is_bare {
+        // A value inside this one that is text too finds none, and makes its own.
+        let mut tape = SPARE_TAPE.take();
+        if let Some(node) = tape.parse_whole(text) {
+            let seen = Value::Json(node).open(look);
+            SPARE_TAPE.set(tape);
+            return seen;
+        }
     }
     // JSON that does not parse must not be read by the looser rules.
-    let is_json = text[1..].trim_start_matches(['{', ' ', '\r', '\n']).starts_with('"') && !text.contains("=>");
+    let is_json = first.starts_with('"') && !text.contains("=>");
     match structs::split(text).filter(|_| !is_json) {
-        Some(parts) if text.starts_with('[') => {
-            look(Inside::Items(parts.iter().map(|it| Value::Text(&it.1)).collect()))
-        }
-        Some(parts) => look(Inside::Members(parts.iter().map(|(key, value)| (*key, Value::Text(value))).collect())),
+        Some(parts) if text.starts_with('[') => look(Inside::Items(&mut parts.iter().map(|it| Value::Text(&it.1)))),
+        Some(parts) => look(Inside::Members(&mut parts.iter().map(|(key, value)| (*key, Value::Text(value))))),
         None => look(Inside::Broken),
     }
 }
