@@ -20,6 +20,9 @@ pub const SERVICE: &str = "apiserver";
 /// Reads an event exactly as the API server wrote it, in one pass and with no copy. False for anything else: that is
 /// left to the general reader, which would also give the same for this.
 pub fn read_native(event: Node, emit: Emit) -> bool {
+    if !event.has("auditID") {
+        return false;
+    }
     let mut fields = [const { Cow::Borrowed("") }; Field::ALL];
     let mut set = |field: Field, node| fields[field as usize] = Node::text(node);
     for (key, value) in event.byte_members() {
