@@ -71,11 +71,11 @@ def ingest_beside_peers(bench: Bench) -> tuple[dict[str, Usage], dict[str, float
 
 def ingest_2m(bench: Bench) -> Result:
     usages, _ = ingest_beside_peers(bench)
-    speed = Target("2 times as fast as the fastest peer (goal: 3.5)", "no peer", None)
+    speed = Target("2.5 times as fast as the fastest peer", "no peer", None)
     if bench.peers:
         fastest = min(bench.peers, key=lambda peer: usages[peer].wall)
         times = usages[fastest].wall / usages["apihog"].wall
-        speed = Target(speed.wanted, f"{times:.2f} times {fastest}", times >= 2)
+        speed = Target(speed.wanted, f"{times:.2f} times {fastest}", times >= 2.5)
     return usages, [speed, under_megabytes(usages["apihog"], 300)]
 
 
