@@ -8,18 +8,20 @@
 mod agents;
 #[path = "../../src/format/mod.rs"]
 mod format;
+#[path = "../../src/caller/known.rs"]
+mod known;
 #[path = "../../src/model/mod.rs"]
 mod model;
 
 use crate::agents::Agent;
 use crate::format::json::Tape;
-use crate::format::table::athena_struct;
-use crate::format::{Origin, Receiver, Sink};
+use crate::format::record::structs;
+use crate::format::{Origin, Receiver, Sink, Source};
 
-pub fn athena_struct(text: &str) {
-    for (key, value) in athena_struct::members(text) {
-        assert!(text.contains(key) && text.contains(value));
-        athena_struct::member(value, "arn");
+pub fn printed_struct(text: &str) {
+    for (key, value) in structs::split(text).into_iter().flatten() {
+        assert!(text.contains(key) && value.len() < text.len());
+        structs::split(&value);
     }
 }
 
@@ -36,16 +38,25 @@ pub fn json(text: &str) {
     }
 }
 
-/// Recognises and reads a whole input.
+/// Recognises and reads a whole input, which may be an archive or Parquet.
 pub fn input(bytes: &[u8]) {
     struct Nowhere;
     impl Sink for Nowhere {
+        fn origin(&self) -> Origin<'_> {
+            Origin::default()
+        }
+
         fn lend(&self, work: &mut dyn FnMut(Receiver)) {
             work(&mut |_| ());
         }
 
-        fn take_counts(&self, _: &model::Batch) {}
+        fn take_counts(&self, _: model::Provider, _: &model::Batch) {}
+
+        fn withdraw(self) {}
     }
-    let reading = format::read(Box::new(bytes), &Origin::default(), &Nowhere);
-    assert!(reading.problems.len() as u64 <= reading.rejected);
+    let files = format::read(Source { bytes: Box::new(bytes), file: None }, &|_| Nowhere);
+    assert!(!files.is_empty());
+    for (_, reading) in files {
+        assert!(reading.problems.len() as u64 <= reading.rejected);
+    }
 }
