@@ -1,11 +1,12 @@
 //! "Nothing looks wrong" must be earned. This finds what, short of a finding, stands against it in the calls shown.
 
+use crate::caller::OWN_LOOKUPS;
 use crate::detect::series::tuning::{FINEST, LEAST_PAST, PAST, SCALES_HELD};
 use crate::detect::series::{Span, overlap};
 use crate::detect::{Cell, Thresholds, Traffic, newly_throttled};
 use crate::model::evidence::Excuse;
 use crate::model::report::{Caller, Doubt};
-use crate::model::{Finding, Set};
+use crate::model::{Dim, Finding, Set};
 
 /// Nobody would call a row at this many times its usual level unremarkable.
 const FAR_ABOVE: f64 = 100.0;
@@ -17,7 +18,8 @@ pub fn doubts(
     findings: &[&Finding],
     thresholds: &Thresholds,
 ) -> Vec<Doubt> {
-    let far_above = callers.iter().filter(|it| it.totals.calls as f64 >= thresholds.min_calls).filter_map(|it| {
+    let large = callers.iter().filter(|it| it.totals.calls as f64 >= thresholds.min_calls && it.caller != OWN_LOOKUPS);
+    let far_above = large.filter_map(|it| {
         it.vs_usual
             .filter(|times| *times >= FAR_ABOVE)
             .map(|times| Doubt::FarAboveUsual { caller: it.caller.clone(), times })
@@ -43,7 +45,9 @@ pub fn doubts(
 fn new_throttling(traffic: &Traffic, cells: &[&Cell], thresholds: &Thresholds) -> Option<Doubt> {
     let (timeline, window) = (&traffic.timeline, &traffic.window);
     let lately = overlap(&timeline.before(window.end, SCALES_HELD * FINEST), window);
-    let throttled = || cells.iter().copied().filter(|cell| !traffic.is_served(cell));
+    let throttled = || {
+        cells.iter().copied().filter(|cell| !traffic.is_served(cell) && traffic.name(cell, Dim::Caller) != OWN_LOOKUPS)
+    };
     throttled().next()?;
     let judge = |span: &Span| {
         let operations: Set<_> = throttled().filter(|it| span.contains(&it.at)).map(|it| it.operation).collect();

@@ -1,4 +1,4 @@
-//! Credentials, region and the async runtime. Nothing here runs until something names S3 or Athena.
+//! Credentials, region and the async runtime. Nothing here runs until something names a service of AWS.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -7,11 +7,12 @@ use aws_config::meta::region::RegionProviderChain;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{Region, SdkConfig};
+use aws_config::{AppName, Region, SdkConfig};
 use aws_sdk_s3::config::SharedCredentialsProvider;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
-use super::retry::{ATTEMPTS, Setback, backoff};
+use super::retry::{ATTEMPTS, Patience, Setback, backoff};
+use crate::model::OWN_NAME;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 /// In bytes a second. The SDK's wait for a reply includes sending the request.
@@ -58,6 +59,10 @@ impl Access {
             .region(region.clone())
             .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(backoff(0)))
             .timeout_config(timeout_for_sending(0));
+        // So that its own calls can be told in the trail.
+        if let Ok(name) = AppName::new(OWN_NAME) {
+            loader = loader.app_name(name);
+        }
         if let Some(profile) = &self.profile {
             // By itself, a profile's name would still lose to keys in the environment.
             let keys = aws_config::profile::ProfileFileCredentialsProvider::builder().profile_name(profile);
@@ -70,7 +75,7 @@ impl Access {
         }
         let config = loader.load().await;
         let Some(role) = &self.role_arn else { return config };
-        let assumed = aws_config::sts::AssumeRoleProvider::builder(role).session_name("apihog").configure(&config);
+        let assumed = aws_config::sts::AssumeRoleProvider::builder(role).session_name(OWN_NAME).configure(&config);
         let provider = SharedCredentialsProvider::new(assumed.build().await);
         config.into_builder().credentials_provider(provider).build()
     }
@@ -87,14 +92,26 @@ pub fn setback<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<Setback> 
         (SdkError::DispatchFailure(failure), ..) => {
             (failure.is_io() || failure.is_timeout()).then_some(Setback::Hiccup)
         }
-        (_, Some("SlowDown" | "ThrottlingException" | "TooManyRequestsException"), Some((_, retry_after))) => {
-            Setback::of_reply(429, retry_after)
-        }
+        (
+            _,
+            Some("SlowDown" | "RequestThrottled" | "ThrottlingException" | "TooManyRequestsException"),
+            Some((_, retry_after)),
+        ) => Setback::of_reply(429, retry_after),
         (SdkError::TimeoutError(_) | SdkError::ResponseError(_), ..) | (_, Some("RequestTimeout"), _) => {
             Some(Setback::Hiccup)
         }
         _ => reply.and_then(|(status, retry_after)| Setback::of_reply(status, retry_after)),
     }
+}
+
+/// Sends a request until it has an answer that is no setback, or patience runs out.
+pub fn send<T, E>(request: impl AsyncFn() -> Result<T, SdkError<E>>) -> anyhow::Result<T>
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    Patience::default()
+        .send(|| block_on(request()).map_err(Box::new), |error| setback(error))
+        .map_err(|it| explain(*it))
 }
 
 /// Runs a request from an ordinary thread.

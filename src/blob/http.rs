@@ -158,18 +158,33 @@ impl Read for Download {
     }
 }
 
-/// Sent again only if the reply says when to. After any other failure it may have arrived.
-pub fn post_json(url: &str, body: &serde_json::Value) -> Result<()> {
-    let post = || {
-        let request = AGENT.post(url).config().max_redirects(0).build().content_type("application/json");
-        Failure::unless_success(request.send(body.to_string()))
-    };
-    let asked_to_wait = |failure: &Failure| failure.setback().filter(|it| matches!(it, Setback::SlowDown(Some(_))));
-    match Patience::default().send(post, asked_to_wait) {
-        Ok(_) => Ok(()),
-        Err(Failure::NoReply(error)) => Err(explain(error)),
-        Err(Failure::Refused(reply)) => bail!("HTTP status {}{}", reply.status().as_u16(), reason(*reply, url)),
+/// A reply to a POST that is no success.
+#[derive(Debug)]
+pub struct Refusal {
+    /// How long it asks to be left alone for.
+    pub wait: Option<Duration>,
+    text: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.text)
     }
+}
+
+impl std::error::Error for Refusal {}
+
+/// It is sent once.
+pub fn post_json(url: &str, body: &serde_json::Value) -> Result<()> {
+    let request = AGENT.post(url).config().max_redirects(0).build().content_type("application/json");
+    let Err(failure) = Failure::unless_success(request.send(body.to_string())) else { return Ok(()) };
+    let wait = if let Some(Setback::SlowDown(wait)) = failure.setback() { wait } else { None };
+    Err(match failure {
+        Failure::NoReply(error) => explain(error),
+        Failure::Refused(reply) => {
+            Refusal { wait, text: format!("HTTP status {}{}", reply.status().as_u16(), reason(*reply, url)) }.into()
+        }
+    })
 }
 
 /// The start of a refusal's body, in brackets. Servers quote the path that was asked for, which here is a password.

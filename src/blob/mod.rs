@@ -7,6 +7,7 @@ mod local;
 pub mod retry;
 pub mod s3;
 mod scratch;
+pub mod sqs;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};

@@ -60,9 +60,13 @@ impl Default for Patience {
 }
 
 impl Patience {
+    pub fn lasting(longest: Duration) -> Patience {
+        Patience { longest, ..Patience::default() }
+    }
+
     /// For a request that is costly to give up on.
     pub fn utmost() -> Patience {
-        Patience { longest: OUTAGE, ..Patience::default() }
+        Patience::lasting(OUTAGE)
     }
 
     /// Repeats `request` while its failure is a `setback` worth waiting for.

@@ -9,13 +9,15 @@ pub mod people;
 
 use serde::Deserialize;
 
-use crate::model::{Dim, Facts, Filter, Interner, Map, Profile, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
+use crate::model::{Dim, Facts, Filter, Interner, Map, OWN_NAME, Profile, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
 use agents::{Agent, Kind};
 use kin::Conduct;
 use known::KNOWN;
 
 /// The caller of every call that a rule hides.
 pub const HIDDEN: &str = "(hidden)";
+/// The caller of the requests with which apihog reads the event history.
+pub const OWN_LOOKUPS: &str = "(apihog)";
 
 /// A second program on a credential splits it once it has this share of the calls, or this many.
 const SECOND_PROGRAM_SHARE: f64 = 0.01;
@@ -132,7 +134,8 @@ fn name_callers(Facts { names, profiles, .. }: &mut Facts, calls: &[u64], era: E
     }
     let fleets: Map<Sym, Sym> =
         conduct.iter().zip(fleets).filter_map(|(it, fleet)| Some((it.principal, names.intern(&fleet?)))).collect();
-    let unknown = names.intern(UNKNOWN);
+    let ([unknown, own], lookup) =
+        ([UNKNOWN, OWN_LOOKUPS].map(|it| names.intern(it)), names.find("cloudtrail.LookupEvents"));
     for profile in profiles.iter_mut() {
         let program = programs[&profile[Dim::UserAgent]];
         let principal = match profile[Dim::Principal] {
@@ -144,6 +147,9 @@ fn name_callers(Facts { names, profiles, .. }: &mut Facts, calls: &[u64], era: E
         let is_shared =
             || shared.contains(&(profile[Dim::Account], principal)) && can_stand_for(&program, principal, names);
         profile[Dim::Caller] = match fleets.get(&principal) {
+            _ if Some(profile[Dim::Operation]) == lookup && names.get(profile[Dim::UserAgent]).contains(OWN_NAME) => {
+                own
+            }
             Some(&fleet) => fleet,
             None if program.caller != 0 && (principal == 0 || is_shared()) => program.caller,
             None if principal != 0 => principal,

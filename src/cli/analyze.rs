@@ -5,7 +5,7 @@ use clap::ValueEnum;
 
 use super::args::{FailOn, Inputs, Out, View};
 use super::{Context, Ending};
-use crate::report::{self, bundle, documents, markdown, table, terminal};
+use crate::report::{self, bundle, documents, markdown, metrics, table, terminal};
 
 /// Rank the callers, and name any runaway
 #[derive(clap::Args)]
@@ -35,6 +35,7 @@ enum Format {
     Csv,
     Markdown,
     Tally,
+    Prometheus,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
@@ -49,7 +50,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     if args.fail_on.is_some() && report.accounts.is_empty() {
         console.warn("--fail-on had no calls to judge");
     }
-    if matches!(args.format, Format::Csv | Format::Tally) {
+    if matches!(args.format, Format::Csv | Format::Tally | Format::Prometheus) {
         console.say(&report::describe_window(report.window));
         report.notes.iter().for_each(|note| console.note(note));
     }
@@ -61,6 +62,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         Format::Csv => table::csv(&report::rows(&report))?,
         Format::Markdown => markdown::render(&report, false),
         Format::Tally => report::tally(&report),
+        Format::Prometheus => metrics::render(&report, &study.health(report.open_findings(), &[])?),
     })?;
     context.write(&args.out, &args.inputs, || bundle::analysis(&report, args.out.svg))?;
     Ok(if args.fail_on.is_some_and(|level| level.is_met(&report.findings)) {

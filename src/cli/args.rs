@@ -34,7 +34,7 @@ pub struct Global {
 
 #[derive(Args, Default)]
 pub struct Inputs {
-    /// A file, a folder, a glob, -, s3://bucket/prefix or an https:// URL
+    /// A file, a folder, a glob, -, s3://bucket/prefix, an https:// URL or cloudtrail://REGION
     #[arg(value_name = "INPUT", help_heading = None::<&str>)]
     pub inputs: Vec<String>,
     /// The account or cluster of calls whose records name none
@@ -58,6 +58,9 @@ pub struct Inputs {
     /// Whose calls an export is of, where it does not show
     #[arg(long, value_name = "NAME", help_heading = "Inputs")]
     pub provider: Option<Provider>,
+    /// How long to read cloudtrail:// for [default: 2m]
+    #[arg(long, value_name = "LENGTH", help_heading = "Inputs")]
+    pub time_limit: Option<Period>,
     #[command(flatten)]
     pub aws: Aws,
 }
@@ -144,6 +147,7 @@ impl Inputs {
                 self.date_order.and_then(|order| order.to_possible_value()).map(|it| it.get_name().to_owned()),
             ),
             ("--provider", self.provider.map(|provider| provider.name().to_owned())),
+            ("--time-limit", self.time_limit.map(spell_period)),
             ("--profile", self.aws.profile.clone()),
             ("--role-arn", self.aws.role_arn.clone()),
             ("--region", self.aws.region.clone()),

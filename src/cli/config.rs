@@ -12,16 +12,18 @@ use crate::detect::{Budget, Thresholds};
 use crate::figures::Limits;
 use crate::format::DateOrder;
 use crate::ingest::Settings;
-use crate::job::{self, Mute, Origin};
+use crate::job::{self, Mute};
 use crate::model::{DAY, HOUR, Period, Retention, Set, Severity};
-use crate::source::athena;
+use crate::source::feed::Origin;
+use crate::source::{athena, lookup};
 
 const DEFAULT_FILE: &str = "apihog.toml";
 /// A night's export is up to a day old when all is well.
 const STALE_AFTER: Period = Period(26 * HOUR);
 /// Two weeks show a weekly job twice.
 const TRAIL_SINCE: Period = Period(16 * DAY);
-const ATHENA_SINCE: Period = Period(DAY);
+/// For sources that are slow or costly to ask.
+const QUERY_SINCE: Period = Period(DAY);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -71,6 +73,8 @@ pub struct Keep {
 struct Source {
     name: String,
     url: Option<String>,
+    queue: Option<String>,
+    time_limit: Option<Period>,
     athena: Option<athena::Table>,
     since: Option<Period>,
     stale_after: Option<Period>,
@@ -160,13 +164,26 @@ impl Config {
         self.source.iter().find_map(|source| source.athena.as_ref())
     }
 
+    /// With its default `since`.
+    fn origin(&self, source: &Source) -> Result<(Origin, Period)> {
+        let is_lookup = source.url.as_ref().is_some_and(|url| url.starts_with(lookup::SCHEME));
+        ensure!(is_lookup || source.time_limit.is_none(), "`time_limit` needs a `url` such as cloudtrail://us-east-1");
+        let time_limit = source.time_limit.unwrap_or(lookup::TIME_LIMIT);
+        let (origin, since) = match (source.url.as_ref().map(|url| self.resolve(url)), &source.queue, &source.athena) {
+            (Some(url), Some(queue), None) => (Origin::Queue { url, queue: queue.clone() }, TRAIL_SINCE),
+            (Some(url), None, None) if is_lookup => (Origin::EventHistory { url, time_limit }, QUERY_SINCE),
+            (Some(url), None, None) => (Origin::Files { url }, TRAIL_SINCE),
+            (None, None, Some(table)) => (Origin::Athena(table.clone()), QUERY_SINCE),
+            (None, Some(_), _) => bail!("`queue` needs a `url` in S3"),
+            _ => bail!("it needs either `url` or `athena`"),
+        };
+        origin.feed()?;
+        Ok((origin, since))
+    }
+
     pub fn sources(&self) -> Result<Vec<job::Source>> {
         let convert = |source: &Source| {
-            let (origin, since) = match (&source.url, &source.athena) {
-                (Some(url), None) => (Origin::Url(self.resolve(url)), TRAIL_SINCE),
-                (None, Some(table)) => (Origin::Athena(table.clone()), ATHENA_SINCE),
-                _ => bail!("the source `{}` needs either `url` or `athena`", source.name),
-            };
+            let (origin, since) = self.origin(source).with_context(|| format!("the source `{}`", source.name))?;
             let column = |(role, header)| {
                 format!("{role}={header}")
                     .parse()

@@ -8,10 +8,11 @@ use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::args::Format;
-use crate::ingest::{Progress, Tally};
+use crate::ingest::Tally;
 use crate::model::report::Table;
 use crate::model::{Redactor, words};
 use crate::report::{Style, escape, table};
+use crate::source::Progress;
 
 const MOST_WARNINGS: usize = 30;
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
@@ -11,9 +12,10 @@ use super::{Console, Ending};
 use crate::blob::{self, Access, Blobs, Expect, Local};
 use crate::ingest::{self, Settings, Tally};
 use crate::job::{Recipe, Study};
-use crate::model::{Redactor, Time, words};
+use crate::model::{Dim, Filter, Redactor, Time, words};
 use crate::read::Request;
 use crate::report::bundle::{self, Files};
+use crate::source::lookup::{self, Attribute, Search};
 use crate::source::{self, Found, Reach};
 use crate::store::Store;
 
@@ -24,7 +26,9 @@ const SHORTEST_KEY: usize = 16;
 pub struct Context<'a> {
     pub config: Config,
     pub console: &'a Console,
+    /// When the command began.
     pub now: Time,
+    began: Instant,
     global: Global,
 }
 
@@ -84,8 +88,8 @@ impl<'a> Context<'a> {
         if is_nightly && config.run.redact && !global.redact {
             console.redactor = Some(redactor()?);
         }
-        let context =
-            Context { config, console, now: global.now.unwrap_or_else(|| jiff::Timestamp::now().into()), global };
+        let now = global.now.unwrap_or_else(|| jiff::Timestamp::now().into());
+        let context = Context { config, console, now, began: Instant::now(), global };
         // A job with no disk of its own would make a new key each night, and every finding would be new again.
         let loses_key =
             is_nightly && context.console.redactor.is_some() && context.store_location().starts_with("s3://");
@@ -94,6 +98,12 @@ impl<'a> Context<'a> {
             "a redacted run on an S3 store needs {KEY_VARIABLE}, the same each night"
         );
         Ok(context)
+    }
+
+    /// The present. After `--now`, time passes from there.
+    pub fn clock(&self) -> Time {
+        let replayed = self.global.now.map(|now| now + self.began.elapsed().as_micros() as i64);
+        replayed.unwrap_or_else(|| jiff::Timestamp::now().into())
     }
 
     fn store_location(&self) -> String {
@@ -112,15 +122,21 @@ impl<'a> Context<'a> {
         self.store(&Access { role_arn: None, no_sign_request: None, requester_pays: None, ..flags.clone() }, true)
     }
 
-    pub fn find(&self, inputs: &Inputs, reach: Reach) -> Result<Found> {
+    /// Calls that `filter` would not keep may be left out.
+    pub fn find(&self, inputs: &Inputs, reach: Reach, filter: &Filter) -> Result<Found> {
         if let (Some(redactor), Some(account)) = (&self.console.redactor, &inputs.account) {
             redactor.learn_account(account);
         }
-        let (access, mut found) = (inputs.aws.access().or(&self.config.aws), Found::default());
-        for input in &inputs.inputs {
-            found = found.joined(source::find(input, &access, reach, self.now)?);
+        let (access, mut found) = (&inputs.aws.access().or(&self.config.aws), Found::default());
+        let (regions, places): (Vec<_>, Vec<_>) = inputs.inputs.iter().partition(|it| it.starts_with(lookup::SCHEME));
+        for input in places {
+            found = found.joined(source::find(input, access, reach, self.now)?);
         }
-        Ok(found)
+        // A session may be given by its stand-in, which the service does not know.
+        let attribute = Attribute::of(&filter.only(|dim| dim != Dim::Session || self.console.redactor.is_none()));
+        let time_limit = inputs.time_limit.unwrap_or(lookup::TIME_LIMIT);
+        let search = Search { access, reach, attribute, time_limit, progress: self.console };
+        Ok(found.joined(search.find(&regions, self.now)?))
     }
 
     /// Fails if an input was named by mistake, or if none could be used. What could be read is stored even so.
@@ -140,7 +156,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn open(&self, inputs: &Inputs, view: &View) -> Result<Opened> {
-        view.filter()?;
+        let filter = view.filter()?;
         if inputs.inputs.is_empty() {
             let given = inputs.account.is_some() || inputs.period.is_some() || inputs.as_of.is_some();
             ensure!(
@@ -149,7 +165,8 @@ impl<'a> Context<'a> {
             );
             return Ok(Opened { store: self.store(&inputs.aws.access(), false)?, tally: Tally::default() });
         }
-        let (store, found) = (Store::temporary()?, self.find(inputs, Reach { since: view.since, until: view.until })?);
+        let (store, found) =
+            (Store::temporary()?, self.find(inputs, Reach { since: view.since, until: view.until }, &filter)?);
         Ok(Opened { tally: self.ingest(&store, found, &inputs.settings())?, store })
     }
 
@@ -175,7 +192,12 @@ impl<'a> Context<'a> {
         ];
         Ok(Study {
             store,
-            request: Request { since: view.since, until: view.until, ..Request::default() },
+            request: Request {
+                since: view.since,
+                until: view.until,
+                is_filtered: tally.is_filtered,
+                ..Request::default()
+            },
             now: self.now,
             filter: view.filter()?,
             rules: &config.rule,
@@ -185,7 +207,7 @@ impl<'a> Context<'a> {
             limits: config.limits()?,
             redactor: self.console.redactor.clone(),
             recipe: Recipe { data, view: view.spell(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock },
-            notes: notes.into_iter().flatten().chain(tally.loss_notes()).collect(),
+            notes: notes.into_iter().flatten().chain(tally.notes()).collect(),
         })
     }
 

@@ -6,7 +6,7 @@ use super::args::{Format, Inputs};
 use super::{Context, Ending};
 use crate::ingest::Tally;
 use crate::model::report::Table;
-use crate::model::{Moment, Time};
+use crate::model::{Filter, Moment, Time};
 use crate::report;
 use crate::source::Reach;
 
@@ -14,7 +14,8 @@ use crate::source::Reach;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  apihog ingest data/agents-and-events-2019-03-21.csv")]
 pub struct Args {
-    /// Of a trail in S3, list only the days from this time, or this length back from its newest day
+    /// Of a trail in S3, list only the days from this time, or this length back from its newest day. Of cloudtrail://,
+    /// read no further back
     #[arg(long, value_name = "LENGTH|TIME")]
     since: Option<Moment>,
     /// Of a trail in S3, list only up to this time, and three days more for late delivery
@@ -30,9 +31,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     ensure!(
         !args.inputs.inputs.is_empty(),
-        "give an INPUT: a file, a folder, a glob, -, s3://bucket/prefix or an https:// URL"
+        "give an INPUT: a file, a folder, a glob, -, s3://bucket/prefix, an https:// URL or cloudtrail://REGION"
     );
-    let found = context.find(&args.inputs, Reach { since: args.since, until: args.until })?;
+    let found = context.find(&args.inputs, Reach { since: args.since, until: args.until }, &Filter::default())?;
     let store = context.store_for_writing(&args.inputs.aws.access())?;
     finish(context.ingest(&store, found, &args.inputs.settings())?, args.format, context)
 }
@@ -40,6 +41,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<Ending> {
     let console = context.console;
     console.tally(&tally);
+    tally.of_inputs.iter().for_each(|note| console.note(note));
     tally.warnings = tally.warnings.iter().map(|warning| console.redacted(warning)).collect();
     let row =
         serde_json::json!([tally.read, tally.stored, tally.duplicate, tally.not_a_call, tally.rejected, tally.calls]);

@@ -9,10 +9,12 @@ mod context;
 mod diff;
 mod explain;
 mod ingest;
+mod job;
 mod run;
 mod sql;
 mod store;
 mod top;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -47,6 +49,7 @@ enum Command {
     Diff(diff::Args),
     Sql(sql::Args),
     Run(run::Args),
+    Watch(watch::Args),
     Athena(athena::Args),
     Store(store::Args),
     /// Print a shell's completion script
@@ -92,7 +95,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command, global: args::Global, console: &mut Console) -> Result<Ending> {
-    let context = &Context::new(global, matches!(command, Command::Run(_)), console)?;
+    let context = &Context::new(global, matches!(command, Command::Run(_) | Command::Watch(_)), console)?;
     match command {
         Command::Analyze(args) => analyze::run(args, context),
         Command::Ingest(args) => ingest::run(args, context),
@@ -101,6 +104,7 @@ fn dispatch(command: Command, global: args::Global, console: &mut Console) -> Re
         Command::Diff(args) => diff::run(args, context),
         Command::Sql(args) => sql::run(args, context),
         Command::Run(args) => run::run(args, context),
+        Command::Watch(args) => watch::run(args, context),
         Command::Athena(args) => athena::run(args, context),
         Command::Store(args) => store::run(args, context),
         Command::Completions { shell } => {

@@ -41,7 +41,12 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     if args.by.is_empty() {
         args.by.push(Key::Dim(if args.unrecognised { Dim::UserAgent } else { Dim::Caller }));
     }
-    let opened = context.open(&args.inputs, &args.view)?;
+    // The divisor is counted whatever the filter.
+    let fetched = View {
+        conditions: args.view.conditions.clone().into_iter().filter(|_| args.per.is_none()).collect(),
+        ..args.view
+    };
+    let opened = context.open(&args.inputs, &fetched)?;
     let study = context.study(&opened, &args.inputs, &args.view)?;
     let filter = args.view.filter()?;
     let ranking = Ranking {

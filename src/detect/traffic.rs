@@ -7,19 +7,24 @@ use rayon::prelude::*;
 
 use super::series::{Series, Span, Timeline, overlap};
 use super::stretches::{self, Logged};
+use crate::caller::{HIDDEN, OWN_LOOKUPS};
 use crate::model::explanation::Workforce;
 use crate::model::report::Coverage;
 use crate::model::words::ratio;
-use crate::model::{Dim, Fact, Facts, HOUR, Map, Outcome, Profile, Set, Sym, Window};
+use crate::model::{Dim, Fact, Facts, HOUR, Map, Outcome, Profile, Set, Sym, Time, Window};
 
 /// What is known about the facts beyond their rows.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Scope {
     pub window: Window,
     /// By provider and account: exports with no times inside, and whether their period was assumed.
     pub snapshots: Vec<((Sym, Sym), Window, bool)>,
     /// By provider and account: exports with no error column.
     pub without_errors: Vec<((Sym, Sym), Window)>,
+    /// Logs of this time and later may still come.
+    pub arriving_from: Time,
+    /// Only some kinds of call were fetched.
+    pub is_filtered: bool,
 }
 
 /// The calls of one profile in one stretch. A *stream* is the cells of one caller and operation.
@@ -63,6 +68,7 @@ pub struct Traffic<'a> {
     /// From this stretch on, the input tells failures from successes.
     pub errors_known_from: usize,
     pub coverage: Coverage,
+    pub(super) is_filtered: bool,
     /// By caller, then operation, then time.
     pub cells: Vec<Cell>,
     /// Everyone's cells, and their sum, in each bucket that has any throttled call.
@@ -96,6 +102,7 @@ impl<'a> Traffic<'a> {
 
     fn new(facts: &'a Facts, scope: &Scope, (provider, account): (Sym, Sym), rows: &[&Fact], logged: &Logged) -> Self {
         let (timeline, places) = stretches::lay_out(rows, logged, scope.window.start);
+        let timeline = timeline.arriving_from(scope.arriving_from);
         let cell = |fact: &&Fact| {
             let [caller, operation] = [Dim::Caller, Dim::Operation].map(|dim| facts.profile(fact)[dim]);
             let (profile, folded, calls) = (fact.profile, fact.folded, fact.calls as f64);
@@ -109,10 +116,12 @@ impl<'a> Traffic<'a> {
             start += stream.len();
         }
         let profile = |cell: &Cell| &facts.profiles[cell.profile as usize];
-        let throttled = cells.iter().map(profile).filter(|profile| profile.outcome() == Outcome::Throttled);
+        // Its own lookups use up their quota by design.
+        let of_others = || cells.iter().filter(|cell| facts.name(cell.caller) != OWN_LOOKUPS);
+        let throttled = of_others().map(profile).filter(|profile| profile.outcome() == Outcome::Throttled);
         let mut throttled_buckets: Map<Bucket, Vec<Cell>> = throttled.map(|it| (bucket(it), Vec::new())).collect();
         if !throttled_buckets.is_empty() {
-            for cell in &cells {
+            for cell in of_others() {
                 throttled_buckets.get_mut(&bucket(profile(cell))).into_iter().for_each(|cells| cells.push(*cell));
             }
         }
@@ -143,6 +152,7 @@ impl<'a> Traffic<'a> {
             window,
             errors_known_from,
             coverage,
+            is_filtered: scope.is_filtered,
             cells,
             throttled_buckets,
             busiest_callers: OnceLock::new(),
@@ -174,10 +184,10 @@ impl<'a> Traffic<'a> {
         cells.into_iter().filter(|cell| self.is_served(cell)).collect()
     }
 
-    /// Each caller's cells, but for those that a rule hides.
+    /// Each caller's cells, but for those that a rule hides and apihog's own lookups.
     pub fn callers(&self) -> impl Iterator<Item = &[Cell]> {
         let callers = self.cells.chunk_by(|a, b| a.caller == b.caller);
-        callers.filter(|cells| self.facts.name(cells[0].caller) != crate::caller::HIDDEN)
+        callers.filter(|cells| ![HIDDEN, OWN_LOOKUPS].contains(&self.facts.name(cells[0].caller)))
     }
 
     pub fn of_caller(&self, caller: Sym) -> &[Cell] {

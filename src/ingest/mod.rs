@@ -19,7 +19,8 @@ pub use tally::Tally;
 use crate::blob;
 use crate::format::{self, ColumnOverride, DateOrder, Member, Reading, Source};
 use crate::model::{DAY, HOUR, Period, Provider, Time, hash_parts, words};
-use crate::source::{Found, Input, trail};
+use crate::source::feed::Intake;
+use crate::source::{Found, Input, Progress, trail};
 use crate::store::{Receipt, Store};
 use counts::Counted;
 use file::{FileSink, Numbers, Outcome};
@@ -46,14 +47,6 @@ pub struct Settings {
     pub unattended: bool,
 }
 
-pub trait Progress: Sync {
-    fn expect(&self, bytes: u64);
-    fn advance(&self, bytes: u64);
-    fn finish(&self);
-    fn say(&self, text: &str);
-    fn warn(&self, text: &str);
-}
-
 struct Watched<'a>(Box<dyn Read>, &'a dyn Progress);
 
 impl Read for Watched<'_> {
@@ -73,38 +66,67 @@ impl Settings {
 }
 
 /// One run of an ingest.
-struct Ingest<'a> {
+pub struct Ingest<'a> {
     store: &'a Store,
     settings: &'a Settings,
     progress: &'a dyn Progress,
     fingerprint: String,
     /// Later times are in the future.
     present: Time,
+    /// Records of pruned days.
+    too_old: u64,
+    pub tally: Tally,
 }
 
 pub fn ingest(store: &Store, found: Found, settings: &Settings, now: Time, progress: &dyn Progress) -> Result<Tally> {
-    let ingest = Ingest { store, settings, progress, fingerprint: settings.fingerprint(), present: now + CLOCK_SKEW };
-    let (mut tally, mut too_old) = (Tally::default(), 0);
-    for lot in found.into_lots() {
-        tally.note_listing(lot.passed_over, lot.unlisted);
-        let inputs = ingest.unread(lot.inputs, &mut tally)?;
-        if !inputs.is_empty() {
-            too_old += ingest.take_in(inputs, &mut tally)?;
-        }
-    }
-    if !store.is_temporary() {
-        store.refresh_rollups()?;
-    }
-    if too_old > 0 {
-        let (records, day) = (words::plural(too_old, "record"), store.watermark()?.calls.date());
-        let warning = format!("{records} from before {day} were rejected, because the store is pruned up to that day");
-        tally.warnings.push(warning);
-    }
-    tally.close();
-    Ok(tally)
+    let mut ingest = Ingest::new(store, settings, now, progress);
+    ingest.take(found)?;
+    ingest.finish()
 }
 
-impl Ingest<'_> {
+impl<'a> Ingest<'a> {
+    pub fn new(store: &'a Store, settings: &'a Settings, now: Time, progress: &'a dyn Progress) -> Ingest<'a> {
+        let (fingerprint, present) = (settings.fingerprint(), now + CLOCK_SKEW);
+        Ingest { store, settings, progress, fingerprint, present, too_old: 0, tally: Tally::default() }
+    }
+
+    /// When this returns, what could be read is in the store.
+    pub fn take(&mut self, found: Found) -> Result<Intake> {
+        let mut tally = std::mem::take(&mut self.tally);
+        let (unlisted, lost) = (tally.unlisted, tally.files_unreadable - tally.with_bad_records);
+        let taken = found.into_lots().try_for_each(|mut lot| {
+            let inputs = self.unread(std::mem::take(&mut lot.inputs), &mut tally)?;
+            tally.note_listing(lot);
+            if !inputs.is_empty() {
+                self.too_old += self.take_in(inputs, &mut tally)?;
+            }
+            anyhow::Ok(())
+        });
+        let intake = Intake {
+            is_listed: tally.unlisted == unlisted,
+            has_losses: tally.files_unreadable - tally.with_bad_records > lost,
+            unstored: std::mem::take(&mut tally.unstored),
+            nothing_usable: tally.nothing_usable(),
+        };
+        self.tally = tally;
+        taken.map(|()| intake)
+    }
+
+    pub fn finish(self) -> Result<Tally> {
+        let Ingest { store, too_old, mut tally, .. } = self;
+        if !store.is_temporary() {
+            store.refresh_rollups()?;
+        }
+        if too_old > 0 {
+            let (records, day) = (words::plural(too_old, "record"), store.watermark()?.calls.date());
+            let warning =
+                format!("{records} from before {day} were rejected, because the store is pruned up to that day");
+            tally.warnings.push(warning);
+        }
+        tally.close();
+        Ok(tally)
+    }
+
     /// The lowest bit says that the input is no log, which only excuses it when it is not named outright.
     fn receipt(&self, input: &Input, is_log: bool) -> Option<Receipt> {
         let [name, version] = input.identity()?;
@@ -153,7 +175,9 @@ impl Ingest<'_> {
                     }
                     fate
                 };
-                receipts.push(match files.into_iter().map(fate_of).max() {
+                let fate = files.into_iter().map(fate_of).max();
+                tally.unstored.extend((fate >= Some(Fate::Partial)).then(|| input.name.clone()));
+                receipts.push(match fate {
                     _ if is_ahead && self.settings.source.is_some() => None,
                     Some(Fate::Whole) => self.receipt(input, true),
                     // Reading it again would give the same, and a nightly job should not fail for ever.

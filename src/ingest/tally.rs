@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::counts::Counted;
 use super::file::Outcome;
 use crate::format::{Loss, Verdict};
+use crate::model::Set;
 use crate::model::words::{count, plural};
+use crate::source::Found;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Tally {
@@ -45,6 +47,15 @@ pub struct Tally {
     /// Why the first skipped file was.
     #[serde(skip)]
     pub first_skipped: Option<String>,
+    /// What the finding of the inputs has to say to a report.
+    #[serde(skip)]
+    pub of_inputs: Vec<String>,
+    /// Only some kinds of call were fetched.
+    #[serde(skip)]
+    pub is_filtered: bool,
+    /// The inputs of the present lot that have more to give.
+    #[serde(skip)]
+    pub(super) unstored: Set<String>,
     /// The first file with each kind of loss, the key that shows it, and how many files have it.
     #[serde(skip)]
     losses: BTreeMap<Loss, (String, String, u64)>,
@@ -132,11 +143,13 @@ impl Tally {
         }
     }
 
-    pub(super) fn note_listing(&mut self, passed_over: u64, unlisted: Vec<String>) {
+    pub(super) fn note_listing(&mut self, Found { passed_over, unlisted, warnings, notes, is_filtered, .. }: Found) {
         self.files_skipped += passed_over;
         self.files_unreadable += unlisted.len() as u64;
         self.unlisted += unlisted.len() as u64;
-        self.warnings.extend(unlisted);
+        self.warnings.extend(unlisted.into_iter().chain(warnings));
+        self.of_inputs.extend(notes);
+        self.is_filtered |= is_filtered;
     }
 
     pub(super) fn note_stored(&mut self, added: i64, too_old: u64) {
@@ -164,7 +177,12 @@ impl Tally {
         }
     }
 
-    pub fn loss_notes(&self) -> Vec<String> {
+    /// What a report must say.
+    pub fn notes(&self) -> Vec<String> {
+        [self.of_inputs.clone(), self.loss_notes()].concat()
+    }
+
+    fn loss_notes(&self) -> Vec<String> {
         let note = |(loss, (name, key, files)): (&Loss, &(String, String, u64))| {
             let others = if *files > 1 { format!(" and {}", plural(files - 1, "other file")) } else { String::new() };
             let unread = |what: &str, effect: &str, role: &str| {

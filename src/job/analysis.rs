@@ -63,6 +63,16 @@ impl<'a> Study<'a> {
         self.load_with(&Catalog::of(self.store, self.now)?, self.request.clone())
     }
 
+    /// The same, where the newest logs are still arriving however old they are.
+    pub(super) fn load_for_job(&self, catalog: &Catalog<'a>) -> Result<Dataset<'a>> {
+        self.load_with(catalog, Request { awaits_logs: true, ..self.request.clone() })
+    }
+
+    /// The redactor knows the names in the calls only once they are loaded.
+    pub(super) fn redacted(&self, text: &str) -> String {
+        self.redactor.as_ref().map_or(text.into(), |redactor| redactor.apply(text)).into_owned()
+    }
+
     pub fn load_for_table(&self, (dims, rows): (Vec<Dim>, Rows)) -> Result<Dataset<'a>> {
         self.load_with(&Catalog::of(self.store, self.now)?, Request { dims, rows: Some(rows), ..self.request.clone() })
     }
@@ -96,7 +106,7 @@ impl<'a> Study<'a> {
         if request.rows.is_some() {
             dataset.notes.extend(renamed::in_rules(self, &dataset));
         }
-        let notes: Vec<String> = self.notes.iter().map(|note| dataset.facts.show_text(note).into_owned()).collect();
+        let notes: Vec<String> = self.notes.iter().map(|note| self.redacted(note)).collect();
         dataset.notes.splice(..0, notes);
         Ok(dataset)
     }

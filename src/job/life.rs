@@ -1,4 +1,4 @@
-//! The life of findings from night to night: new, ongoing, worse, resolved, reopened.
+//! The life of findings from pass to pass: new, ongoing, worse, resolved, reopened.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::subject::{State, Subject};
 use crate::detect::{Thresholds, Traffic};
 use crate::figures::{Detected, short_hash};
-use crate::model::{DAY, Finding, Kind, Map, Severity, Status, Time, Window, name_of};
+use crate::model::report::OpenFinding;
+use crate::model::{DAY, Dim, Finding, Kind, Map, Severity, Status, Time, Window, name_of};
 use crate::report::news::{self, Remembered};
 
 pub const JOURNAL_KEY: &str = "state/findings.json";
@@ -24,6 +25,9 @@ pub struct Journal {
     pub outbox: Vec<Notice>,
     /// While one run sends the outbox, another leaves it alone.
     pub sending_until: Option<Time>,
+    /// Changes that a watch has begun to send, and so never sends again unless it sees that fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Notice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,7 +137,10 @@ impl Journal {
         thresholds: &Thresholds,
         now: Time,
     ) -> (Vec<Notice>, Vec<String>) {
-        self.findings.retain(|it| it.status != Status::Resolved || now - it.last_seen < REMEMBERED);
+        // By the data and not the clock, or a finding in a source that has stalled would be new at every pass.
+        let ends = accounts.iter().filter_map(|it| it.timeline.stretches.last().map(|stretch| stretch.end));
+        let newest = ends.max().unwrap_or_default();
+        self.findings.retain(|it| it.status != Status::Resolved || newest - it.last_seen < REMEMBERED);
         let (mut notices, mut matched, mut active) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let raised = detected.iter().filter(|it| it.finding.excuse.is_none());
         let exact: BTreeSet<String> = raised.map(|it| it.finding.id.clone()).collect();
@@ -225,6 +232,17 @@ impl Journal {
             notices.push(tracked.notice(news::resolved(&tracked.remembered(), heir), now));
         }
         (notices, unjudged)
+    }
+
+    pub fn open(&self) -> Vec<OpenFinding> {
+        let describe = |Tracked { id, severity, subject, .. }: &Tracked| OpenFinding {
+            id: id.clone(),
+            severity: *severity,
+            account: subject.account.clone(),
+            caller: subject.culprit.get(&Dim::Caller).cloned().unwrap_or_default(),
+            operation: subject.operation.clone(),
+        };
+        self.findings.iter().filter(|it| it.status != Status::Resolved).map(describe).collect()
     }
 
     /// The sources that have just gone stale or recovered. `stale` has each one's name and reason.

@@ -1,17 +1,20 @@
-//! Whole jobs, start to finish: an analysis, and the nightly run.
+//! Whole jobs, start to finish: an analysis, and the passes of `run` and `watch`.
 
 mod analysis;
+mod health;
 mod life;
 mod mute;
-mod nightly;
 mod notify;
+mod pass;
 mod recipe;
 mod renamed;
 mod source;
 mod subject;
 
 pub use analysis::Study;
+pub use life::Notice;
 pub use mute::Mute;
-pub use nightly::Nightly;
+pub use notify::take_unconfirmed;
+pub use pass::{Job, Memory, Pass};
 pub use recipe::Recipe;
-pub use source::{Origin, Source};
+pub use source::Source;

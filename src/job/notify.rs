@@ -4,9 +4,11 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::life::{JOURNAL_KEY, Journal, Notice};
-use crate::blob::http;
+use crate::blob::http::{self, Refusal};
+use crate::blob::retry::{Patience, Setback};
 use crate::model::{MINUTE, Time, words};
 use crate::report::escape;
+use crate::source::interrupt::Listener;
 use crate::store::Store;
 
 /// If a run dies while sending, the next one waits this long before sending the same.
@@ -14,25 +16,50 @@ const CLAIM: i64 = 5 * MINUTE;
 /// Slack cuts long messages. `changes` has them all.
 const LINES_IN_TEXT: usize = 20;
 
-/// What is not delivered stays in the outbox for the next run.
-pub fn deliver(store: &Store, webhook: &str, report: &str, now: Time) -> Result<()> {
-    let claimed = store.update_json(JOURNAL_KEY, |journal: &mut Journal| {
-        let is_free = !journal.outbox.is_empty() && journal.sending_until.is_none_or(|until| until <= now);
-        journal.sending_until = if is_free { Some(now + CLAIM) } else { journal.sending_until };
-        is_free.then(|| journal.outbox.clone())
-    })?;
-    let Some(notices) = claimed else { return Ok(()) };
-    let sent = http::post_json(webhook, &message(&notices, report));
-    store.update_json(JOURNAL_KEY, |journal: &mut Journal| {
-        journal.sending_until = None;
-        journal.outbox.retain(|notice| sent.is_err() || !notices.contains(notice));
-    })?;
-    sent.with_context(|| {
-        format!(
-            "the webhook did not take {}, which the next run sends again",
-            words::plural(notices.len() as u64, "change")
-        )
-    })
+/// What is refused stays in the outbox for the next pass. If the process dies while sending, nobody can know whether
+/// the message arrived: with `at_most_once` it is taken to have.
+pub fn deliver(store: &Store, webhook: &str, report: &str, now: Time, at_most_once: bool) -> Result<()> {
+    let attempt = || -> Result<()> {
+        let _listener = at_most_once.then(Listener::start);
+        let notices = store.update_json(JOURNAL_KEY, |journal: &mut Journal| journal.claim(now, at_most_once))?;
+        if notices.is_empty() {
+            return Ok(());
+        }
+        let sent = http::post_json(webhook, &message(&notices, report));
+        store.update_json(JOURNAL_KEY, |it: &mut Journal| it.settle(&notices, sent.is_ok(), at_most_once))?;
+        let changes = words::plural(notices.len() as u64, "change");
+        sent.with_context(|| format!("the webhook did not take {changes}, which the next run sends again"))
+    };
+    // Unless the reply says when to try again, it may have arrived.
+    let asked_to_wait = |cause: &anyhow::Error| Some(Setback::SlowDown(Some(cause.downcast_ref::<Refusal>()?.wait?)));
+    Patience::default().send(attempt, asked_to_wait)
+}
+
+/// What a watch was sending when it was killed.
+pub fn take_unconfirmed(store: &Store) -> Result<Vec<Notice>> {
+    store.update_json(JOURNAL_KEY, |journal: &mut Journal| std::mem::take(&mut journal.unconfirmed))
+}
+
+impl Journal {
+    fn claim(&mut self, now: Time, at_most_once: bool) -> Vec<Notice> {
+        if self.outbox.is_empty() || self.sending_until.is_some_and(|until| now < until) {
+            return Vec::new();
+        }
+        let notices = self.outbox.clone();
+        self.sending_until = (!at_most_once).then_some(now + CLAIM);
+        if at_most_once {
+            self.unconfirmed.append(&mut self.outbox);
+        }
+        notices
+    }
+
+    fn settle(&mut self, notices: &[Notice], were_taken: bool, at_most_once: bool) {
+        self.sending_until = self.sending_until.filter(|_| at_most_once);
+        for list in [&mut self.outbox, &mut self.unconfirmed] {
+            list.retain(|notice| !notices.contains(notice));
+        }
+        self.outbox.splice(..0, notices.iter().filter(|_| !were_taken).cloned());
+    }
 }
 
 fn message(notices: &[Notice], report: &str) -> serde_json::Value {

@@ -94,8 +94,8 @@ impl Subject {
         thresholds: &Thresholds,
     ) -> State {
         let timeline = &traffic.timeline;
-        let since = timeline.stretches.partition_point(|stretch| stretch.start + stretch.length() / 2 < last_seen)
-            ..timeline.all().end;
+        let first = timeline.stretches.partition_point(|stretch| stretch.start + stretch.length() / 2 < last_seen);
+        let since = first.min(timeline.settled)..timeline.settled;
         let is_enough = since.len() as i64 >= SCALES_HELD && timeline.length(&since) >= SCALES_HELD * FINEST
             || timeline.length(&since) >= LONG;
         // The last hours show a recent fix, and the last day evens out a daily cycle.

@@ -55,6 +55,12 @@ impl Filter {
         self.0.iter().map(|condition| condition.written.as_str())
     }
 
+    /// The glob that `dim` must match, if there is one and it has no alternative.
+    pub fn sole(&self, dim: Dim) -> Option<&str> {
+        let mut wanted = self.0.iter().filter(|it| it.dim == dim && !it.negated);
+        Some(wanted.next().filter(|_| wanted.next().is_none())?.written.split_once('=')?.1.trim())
+    }
+
     /// Only the conditions on dimensions that `keep` accepts.
     pub fn only(&self, keep: impl Fn(Dim) -> bool) -> Filter {
         Filter(self.0.iter().filter(|condition| keep(condition.dim)).cloned().collect())

@@ -3,6 +3,7 @@
 mod batch;
 mod call;
 pub mod comparison;
+mod cursor;
 mod dimension;
 pub mod evidence;
 pub mod explanation;
@@ -21,6 +22,7 @@ pub use call::{
     Call, CallId, LONGEST_FIELD, LONGEST_MESSAGE, NO_LOG_ID, OTHERS, Outcome, Provider, Record, SERVICE_ACCOUNT,
     UNKNOWN, format_uuid, hash_parts, is_account_id, parse_uuid,
 };
+pub use cursor::Cursor;
 pub use dimension::{Dim, Key};
 pub use facts::{Fact, Facts, Profile};
 pub use filter::Filter;
@@ -28,7 +30,10 @@ pub use finding::{Finding, Involved, Kind, Muting, Peers, Release, Severity, Sta
 pub use interner::{Interner, Numbering, Sym};
 pub use panics::catching;
 pub use redact::Redactor;
-pub use time::{DAY, HOUR, MINUTE, Moment, Period, Retention, SECOND, Time, Window};
+pub use time::{DAY, DELIVERY_DELAY, HOUR, MINUTE, Moment, Period, Retention, SECOND, Time, Window};
+
+/// What apihog calls itself to AWS.
+pub const OWN_NAME: &str = "apihog";
 
 pub type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
 pub type Set<T> = hashbrown::HashSet<T, foldhash::fast::RandomState>;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Finding, Severity, Time, Window};
+use super::{Dim, Finding, Severity, Time, Window};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -25,6 +25,34 @@ impl Report {
     pub fn findings_in(&self, account: &Account) -> impl Iterator<Item = &Finding> {
         account.findings.iter().map(|&at| &self.findings[at])
     }
+
+    pub fn open_findings(&self) -> Vec<OpenFinding> {
+        let describe = |finding: &Finding| OpenFinding {
+            id: finding.id.clone(),
+            severity: finding.severity,
+            account: finding.account.clone(),
+            caller: finding.culprit.get(&Dim::Caller).cloned().unwrap_or_default(),
+            operation: finding.operation.clone(),
+        };
+        self.findings.iter().filter(|it| it.is_loud() && it.ongoing != Some(false)).map(describe).collect()
+    }
+}
+
+/// What metrics tell besides the calls.
+pub struct Health {
+    pub now: Time,
+    pub open: Vec<OpenFinding>,
+    /// Each one's name, and the end of its newest data.
+    pub sources: Vec<(String, Option<Time>)>,
+    pub last_good_pass: Option<Time>,
+}
+
+pub struct OpenFinding {
+    pub id: String,
+    pub severity: Severity,
+    pub account: String,
+    pub caller: String,
+    pub operation: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -39,6 +67,14 @@ impl std::ops::AddAssign for Totals {
         self.calls += more.calls;
         self.failed += more.failed;
         self.throttled += more.throttled;
+    }
+}
+
+impl std::ops::SubAssign for Totals {
+    fn sub_assign(&mut self, part: Totals) {
+        self.calls -= part.calls;
+        self.failed -= part.failed;
+        self.throttled -= part.throttled;
     }
 }
 

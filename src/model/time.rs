@@ -11,6 +11,8 @@ pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
+/// CloudTrail takes about five minutes to deliver a call, and mostly no longer than this.
+pub const DELIVERY_DELAY: i64 = 15 * MINUTE;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
@@ -103,6 +105,12 @@ impl Sub for Time {
 /// A positive length of time as people write it: `48h`, `14d`, `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period(pub i64);
+
+impl Period {
+    pub fn duration(self) -> std::time::Duration {
+        std::time::Duration::from_micros(self.0 as u64)
+    }
+}
 
 impl FromStr for Period {
     type Err = String;

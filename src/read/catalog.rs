@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::request::Request;
 use crate::blob::Entry;
-use crate::model::{DAY, HOUR, MINUTE, Provider, SECOND, Time, Window, words};
+use crate::model::{DAY, DELIVERY_DELAY, HOUR, MINUTE, Provider, SECOND, Time, Window, hash_parts, words};
 use crate::store::{CountsFile, Store, Stored};
 
 /// How far back the store is read when no `--since` is given.
@@ -70,6 +70,18 @@ impl<'a> Catalog<'a> {
     /// Where a window ends, unless it is told.
     pub fn present(&self) -> Time {
         self.latest.into_iter().fold(self.now.ceil(MINUTE), Time::min)
+    }
+
+    /// Logs of this time and later may still come.
+    pub(super) fn arriving_from(&self, request: &Request) -> Time {
+        (if request.awaits_logs { self.present() } else { self.now }) - DELIVERY_DELAY
+    }
+
+    /// Changes whenever the calls or counts do.
+    pub fn fingerprint(&self) -> u128 {
+        let segments = self.segments.iter().filter_map(|it| it.calls.as_ref().or(it.rollup.as_ref().map(|it| &it.0)));
+        let entries = segments.chain(self.counts.iter().map(|(_, entry)| entry));
+        hash_parts(&entries.flat_map(|entry| [&*entry.key, &entry.version]).collect::<Vec<_>>())
     }
 
     /// The window as asked for, before any widening.

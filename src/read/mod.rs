@@ -73,7 +73,13 @@ pub fn load<'a>(
     facts.redact(redactor);
     Ok(Dataset {
         facts,
-        scope: Scope { window, snapshots: outcome.snapshots, without_errors: outcome.without_errors },
+        scope: Scope {
+            window,
+            snapshots: outcome.snapshots,
+            without_errors: outcome.without_errors,
+            arriving_from: catalog.arriving_from(request),
+            is_filtered: request.is_filtered,
+        },
         notes,
         data_through: catalog.data_through(),
         is_partial,

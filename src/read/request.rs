@@ -23,6 +23,10 @@ pub struct Request {
     pub dims: Vec<Dim>,
     /// Whether to find the callers and agents that an earlier release knew by other names.
     pub with_renamings: bool,
+    /// The newest data is the edge of what has arrived so far, however long ago it ends.
+    pub awaits_logs: bool,
+    /// The store has only some kinds of call.
+    pub is_filtered: bool,
     /// Without it the request is for detection, which gets rows for the history too, and the newest by the minute.
     pub rows: Option<Rows>,
 }

@@ -74,6 +74,12 @@ pub fn slack(text: &str) -> String {
     plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// The value of a Prometheus label, cut to a length that any server takes.
+pub fn label(text: &str) -> String {
+    const LONGEST: usize = 120;
+    plain(text).chars().take(LONGEST).collect::<String>().replace('\\', "\\\\").replace('"', "\\\"")
+}
+
 /// Part of a file's name. One that had to be changed gets a hash, so that two never become the same.
 pub fn file_name(text: &str) -> String {
     let safe: String = text

@@ -11,6 +11,7 @@ pub mod explanation;
 pub mod grounds;
 mod html;
 pub mod markdown;
+pub mod metrics;
 pub mod news;
 pub mod table;
 pub mod terminal;

@@ -1,7 +1,10 @@
-//! Finding inputs: files, folders, globs, stdin, S3, URLs and Athena.
+//! Finding inputs: files, folders, globs, stdin, S3, URLs, Athena and the event history.
 
 pub mod athena;
+pub mod feed;
+pub mod interrupt;
 mod local;
+pub mod lookup;
 mod s3;
 pub mod trail;
 
@@ -17,6 +20,14 @@ use crate::blob::{Access, Entry, http};
 use crate::model::{Time, Window};
 
 pub use trail::Reach;
+
+pub trait Progress: Sync {
+    fn expect(&self, bytes: u64);
+    fn advance(&self, bytes: u64);
+    fn finish(&self);
+    fn say(&self, text: &str);
+    fn warn(&self, text: &str);
+}
 
 /// An input's bytes, and the file that they are from if it can be read in any order.
 pub type Opened = (Box<dyn Read>, Option<Arc<fs::File>>);
@@ -122,6 +133,12 @@ pub struct Found {
     pub passed_over: u64,
     /// Places that could not be listed, and why.
     pub unlisted: Vec<String>,
+    /// What is amiss and loses no calls.
+    pub warnings: Vec<String>,
+    /// What a report of these inputs must say.
+    pub notes: Vec<String>,
+    /// Only some kinds of call were asked for.
+    pub is_filtered: bool,
     /// Listings that are yet to be made, one after the other, so that a trail's keys are never all held.
     later: Vec<Box<dyn FnOnce() -> Found + Send>>,
 }
@@ -139,6 +156,9 @@ impl Found {
         self.inputs.extend(more.inputs);
         self.passed_over += more.passed_over;
         self.unlisted.extend(more.unlisted);
+        self.warnings.extend(more.warnings);
+        self.notes.extend(more.notes);
+        self.is_filtered |= more.is_filtered;
         self.later.extend(more.later);
         self
     }
@@ -174,6 +194,8 @@ pub fn find(input: &str, access: &Access, reach: Reach, now: Time) -> Result<Fou
             }
             .into())
         }
-        Some((scheme, _)) => anyhow::bail!("{scheme}:// is not supported; give a file, a folder, s3:// or https://"),
+        Some((scheme, _)) => {
+            anyhow::bail!("{scheme}:// is not supported; give a file, a folder, s3://, https:// or cloudtrail://")
+        }
     }
 }

@@ -23,7 +23,22 @@ fn object(bucket: &Arc<Bucket>, entry: Entry, named: bool) -> Input {
     Input::listed(bucket.url(&entry.key), None, entry, named, Place::Object(bucket.clone()))
 }
 
-fn found(bucket: &Arc<Bucket>, mut objects: Vec<Entry>) -> Found {
+/// Whether a listing of `prefix`, which may be one key or a pattern, would reach `key`.
+pub fn is_under(prefix: &str, key: &str) -> bool {
+    match prefix.contains(['*', '?']) {
+        true => WildMatch::new(prefix).matches(key),
+        false => key == prefix || key.starts_with(&as_folder(prefix)),
+    }
+}
+
+/// Whether it would pass `key` over, as a digest or another service's log in an account's folder.
+pub fn is_passed_over(prefix: &str, key: &str) -> bool {
+    let names: Vec<&str> = key.split('/').skip_while(|name| *name != "AWSLogs").collect();
+    let is_beside = |it: &[&str]| is_account_id(it[0]) && it[1] != TRAIL && !prefix.contains(&it[..2].join("/"));
+    trail::split(key).is_none() && names.windows(3).any(is_beside)
+}
+
+pub fn found(bucket: &Arc<Bucket>, mut objects: Vec<Entry>) -> Found {
     let listed = objects.len();
     // Athena writes these beside each result.
     objects.retain(|entry| !entry.key.ends_with(".metadata") && !entry.key.ends_with("-manifest.csv"));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::layout::LEDGER;
-use crate::model::{DAY, Map, Set, Time};
+use crate::model::{Cursor, DAY, Map, Set, Time, hash_parts};
 
 /// An input as it was when read: a hash of its name, version and settings, filed under the day it was modified.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ pub struct Receipt {
 
 const SOURCES_KEY: &str = "state/sources.json";
 /// Beside the receipts, so that whoever deletes them has everything listed again.
-const SWEEPS_KEY: &str = "ledger/sweeps.json";
+const CURSORS_KEY: &str = "ledger/sweeps.json";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct SourceState {
@@ -27,14 +27,6 @@ pub struct SourceState {
     pub newest: Option<Time>,
     /// The last run that listed all that was new in it.
     pub caught_up: Option<Time>,
-}
-
-/// A listing of a source's older days.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Sweep {
-    pub at: Time,
-    /// From when on everything was read. `None` if a file has been missed since.
-    pub whole_from: Option<Time>,
 }
 
 /// Each day's file, which is sorted.
@@ -99,11 +91,27 @@ impl Store {
         Ok(())
     }
 
-    pub fn last_sweep(&self, source: &str) -> Result<Option<Sweep>> {
-        Ok(self.read_json::<BTreeMap<String, Sweep>>(SWEEPS_KEY)?.and_then(|mut sweeps| sweeps.remove(source)))
+    pub fn sources(&self) -> Result<BTreeMap<String, SourceState>> {
+        Ok(self.read_json(SOURCES_KEY)?.unwrap_or_default())
     }
 
-    pub fn note_sweep(&self, source: &str, sweep: Sweep) -> Result<()> {
-        self.update_json(SWEEPS_KEY, |sweeps: &mut BTreeMap<String, Sweep>| _ = sweeps.insert(source.into(), sweep))
+    /// Of the source `name`, while it is at `place`.
+    pub fn cursor(&self, name: &str, place: &str) -> Result<Cursor> {
+        let mut cursors: BTreeMap<String, Cursor> = self.read_json(CURSORS_KEY)?.unwrap_or_default();
+        let caught_up = self.sources()?.get(name).and_then(|state| state.caught_up);
+        Ok(Cursor { caught_up, ..cursors.remove(&cursor_key(name, place)).unwrap_or_default() })
     }
+
+    /// Writes only what has moved, so that an idle pass does not undo another process's.
+    pub fn move_cursor(&self, name: &str, place: &str, from: &Cursor, to: Cursor) -> Result<()> {
+        if (Cursor { caught_up: to.caught_up, ..from.clone() }) != to {
+            let key = cursor_key(name, place);
+            self.update_json(CURSORS_KEY, |all: &mut BTreeMap<String, Cursor>| all.insert(key.clone(), to.clone()))?;
+        }
+        self.update_source(name, |state| state.caught_up = state.caught_up.max(to.caught_up)).map(drop)
+    }
+}
+
+fn cursor_key(name: &str, place: &str) -> String {
+    format!("{:016x}", hash_parts(&[name, place]) as u64)
 }

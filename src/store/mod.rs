@@ -5,6 +5,7 @@
 
 mod counts;
 mod fold;
+mod kept;
 mod layout;
 mod ledger;
 mod maintenance;
@@ -26,13 +27,14 @@ use serde::{Deserialize, Serialize};
 pub use counts::{CountsFile, Saved, Traits};
 pub use fold::Folding;
 pub use layout::Partition;
-pub use ledger::{Receipt, Sweep};
+pub use ledger::Receipt;
 pub use maintenance::Pruning;
 pub use parts::group_of;
 pub use rollups::Stored;
 
 use crate::blob::{self, Access, Blobs, Entry, Local, Scratch};
 use crate::model::{Dim, Time};
+use kept::Kept;
 use parquet::{Chunk, File, Shape};
 
 /// The files of format 1 are read as they are.
@@ -59,6 +61,7 @@ pub struct Store {
     remote: bool,
     temporary: bool,
     pub full_weight: usize,
+    kept: Option<Kept>,
 }
 
 impl Store {
@@ -67,7 +70,17 @@ impl Store {
     }
 
     pub fn on(blobs: Arc<dyn Blobs>) -> Store {
-        Store { blobs, remote: false, temporary: false, full_weight: FULL_WEIGHT }
+        Store { blobs, remote: false, temporary: false, full_weight: FULL_WEIGHT, kept: None }
+    }
+
+    /// From now on, a file that is scanned again unchanged comes from memory.
+    pub fn keeping(self) -> Store {
+        Store { kept: Some(Kept::default()), ..self }
+    }
+
+    /// Lets go of what has not been scanned since the last time.
+    pub fn forget_unused(&self) {
+        self.kept.iter().for_each(Kept::forget_unused);
     }
 
     pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
@@ -156,10 +169,15 @@ impl Store {
         shape: Shape,
         dims: &[Dim],
         with_ids: bool,
-    ) -> Result<Option<impl Iterator<Item = Result<Chunk>> + Send + use<>>> {
-        let damaged = self.damaged(&entry.key);
-        let chunks = self.read(entry, shape, |file| Ok(file.scan(dims, with_ids)))?;
-        Ok(chunks.map(|chunks| chunks.map(move |chunk| chunk.with_context(|| damaged.clone()))))
+    ) -> Result<Option<Box<dyn Iterator<Item = Result<Chunk>> + Send>>> {
+        let decode = || {
+            let damaged = self.damaged(&entry.key);
+            let chunks = self.read(entry, shape, |file| Ok(file.scan(dims, with_ids)))?;
+            anyhow::Ok(chunks.map(|chunks| chunks.map(move |chunk| chunk.with_context(|| damaged.clone()))))
+        };
+        let Some(kept) = &self.kept else { return Ok(decode()?.map(|chunks| Box::new(chunks) as _)) };
+        let chunks = kept.chunks((entry, dims, with_ids), || decode()?.map(Iterator::collect).transpose())?;
+        Ok(chunks.map(|chunks| Box::new(chunks.into_iter().map(Ok)) as _))
     }
 
     /// `None` if the file is gone.

@@ -20,6 +20,9 @@ const NEWCOMER_SHARE: f64 = 0.5;
 
 pub fn candidates(case: &Case) -> Vec<Candidate> {
     let traffic = case.traffic;
+    if traffic.is_filtered {
+        return Vec::new();
+    }
     let line = NEWCOMER_SHARE * case.thresholds.newcomer_per_hour;
     let streams =
         traffic.callers().flat_map(Traffic::streams).filter(|it| case.could_matter(*it, case.thresholds.min_calls));

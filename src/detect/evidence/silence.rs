@@ -71,7 +71,9 @@ type GoingOn = RefCell<Map<(Sym, Span), Series>>;
 /// Whether the logs of the caller's region kept coming for most of its silence.
 fn others_go_on(traffic: &Traffic, cells: &[&Cell], Episode { span, .. }: &Episode, known: &GoingOn) -> bool {
     let before = week_before(&traffic.timeline, span);
-    let region = traffic.main(cells.iter().copied(), &before, Dim::Region);
+    // History from an export may have no regions, where the logs that follow it do.
+    let regions = traffic.split(cells.iter().copied(), &before, Dim::Region);
+    let region = regions.into_iter().map(|(region, _)| region).find(|region| *region != 0).unwrap_or(0);
     let in_region = |cell: &&Cell| traffic.profile(cell)[Dim::Region] == region;
     // Those that stopped with it are no measure of what the rest should be making.
     let later = span.start.max(span.start.midpoint(span.end).saturating_sub(1))..span.end;

@@ -1,6 +1,6 @@
 //! Stretches of time that have data. They may be minutes, hours or nights, and a gap in the logs has none.
 
-use crate::model::{HOUR, Window};
+use crate::model::{HOUR, Time, Window};
 
 /// Consecutive stretches, by number.
 pub type Span = std::ops::Range<usize>;
@@ -23,6 +23,8 @@ pub fn runs(span: Span, holds: impl Fn(usize) -> bool) -> Vec<Span> {
 
 pub struct Timeline {
     pub stretches: Vec<Window>,
+    /// From this stretch on, logs are still arriving. What they have is real, and what they lack proves nothing.
+    pub settled: usize,
     /// The logged time before each stretch, and then all of it.
     elapsed: Vec<i64>,
     /// The stretches, joined into hours where they are shorter.
@@ -33,9 +35,13 @@ impl Timeline {
     pub fn new(stretches: Vec<Window>) -> Timeline {
         let mut elapsed = vec![0];
         stretches.iter().for_each(|stretch| elapsed.push(elapsed[elapsed.len() - 1] + stretch.length()));
-        let mut timeline = Timeline { stretches, elapsed, whole_hours: Vec::new() };
+        let mut timeline = Timeline { settled: stretches.len(), stretches, elapsed, whole_hours: Vec::new() };
         timeline.whole_hours = timeline.pieces(&timeline.all(), HOUR);
         timeline
+    }
+
+    pub fn arriving_from(self, time: Time) -> Timeline {
+        Timeline { settled: self.stretches.partition_point(|stretch| stretch.start < time), ..self }
     }
 
     pub fn all(&self) -> Span {

@@ -34,8 +34,6 @@ pub const TRAILING_EDGE: f64 = 0.1;
 pub const UNDER_WAY: f64 = 1.0 / 3.0;
 /// A step reaches this share of its level at once, and a ramp does not. A precedent has as much of its calls and length.
 pub const ALIKE: f64 = 0.5;
-/// The newest logs are still arriving, so a quiet end this short is not a recovery.
-pub const LATE_LOGS: i64 = 3 * MINUTE;
 /// Schedulers, queues and summer time move a job by up to this much.
 pub const SCHEDULE_SLACK: i64 = 2 * HOUR;
 

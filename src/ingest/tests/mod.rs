@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Progress, Settings, ingest};
+use super::{Settings, ingest};
 use crate::blob::{Access, Blobs, Scratch};
 use crate::model::{Dim, Time};
+use crate::source::Progress;
 use crate::source::{self, Found, Reach};
 use crate::store::Store;
 use crate::store::parquet::Shape;

@@ -1,6 +1,5 @@
 //! Counts in Athena, with the SQL in `queries/`, and hands back the result as an input.
 
-mod interrupt;
 mod layout;
 mod query;
 mod service;
@@ -8,7 +7,6 @@ mod service;
 use anyhow::{Result, bail};
 use aws_sdk_athena::types::EncryptionOption;
 
-pub use interrupt::Interrupted;
 pub use query::{Query, Table};
 
 use super::{Input, Place};

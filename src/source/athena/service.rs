@@ -6,14 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use aws_sdk_athena::Client;
 use aws_sdk_athena::config::retry::RetryConfig;
-use aws_sdk_athena::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_athena::types::{QueryExecution, QueryExecutionState, ResultConfiguration, TableMetadata};
 
-use super::interrupt::Listener;
 use super::query::{Table, TableName};
 use crate::blob::Access;
-use crate::blob::aws::{block_on, explain, setback};
+use crate::blob::aws::{block_on, explain, send, setback};
 use crate::blob::retry::{Patience, Setback};
+use crate::source::interrupt::{self, Listener};
 
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -29,15 +28,6 @@ pub fn failure(execution: &QueryExecution) -> Option<&str> {
     let Some(status) = execution.status() else { return Some("it has no status") };
     let reason = status.state_change_reason().or_else(|| status.athena_error()?.error_message());
     (status.state() != Some(&QueryExecutionState::Succeeded)).then(|| reason.unwrap_or("it was cancelled"))
-}
-
-fn send<T, E>(request: impl AsyncFn() -> Result<T, SdkError<E>>) -> Result<T>
-where
-    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
-{
-    Patience::default()
-        .send(|| block_on(request()).map_err(Box::new), |error| setback(error))
-        .map_err(|it| explain(*it))
 }
 
 impl<'a> Athena<'a> {
@@ -76,10 +66,10 @@ impl<'a> Athena<'a> {
             .client_request_token(format!("{:032x}", u128::from_ne_bytes(token)))
             .set_work_group(self.table.workgroup.clone())
             .set_result_configuration(output.map(|it| it.build()));
-        let listener = Listener::start();
+        let _listener = Listener::start();
         let started = send(async || start.clone().send().await).context("Athena refused the query")?;
         let id = started.query_execution_id.context("Athena gave the query no id")?;
-        self.wait_for(&id, &listener).map_err(|cause| {
+        self.wait_for(&id).map_err(|cause| {
             // A query left running goes on costing money.
             cause.context(
                 match send(async || self.client.stop_query_execution().query_execution_id(&id).send().await) {
@@ -90,22 +80,22 @@ impl<'a> Athena<'a> {
         })
     }
 
-    fn wait_for(&self, id: &str, listener: &Listener) -> Result<QueryExecution> {
+    fn wait_for(&self, id: &str) -> Result<QueryExecution> {
         let (patience, mut pause) = (Patience::utmost(), FIRST_POLL);
         loop {
             let poll = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
             // The query is being paid for, so even a hiccup is waited out at length.
-            let reply = patience.send(poll, |error| match setback(error).filter(|_| listener.check().is_ok())? {
+            let reply = patience.send(poll, |error| match setback(error).filter(|_| interrupt::check().is_ok())? {
                 Setback::Hiccup => Some(Setback::SlowDown(None)),
                 slow_down => Some(slow_down),
             });
-            listener.check()?;
+            interrupt::check()?;
             let execution = reply.map_err(|it| explain(*it))?.query_execution.context("Athena no longer knows it")?;
             let state = execution.status().and_then(|it| it.state());
             if !matches!(state, Some(QueryExecutionState::Queued | QueryExecutionState::Running)) {
                 return Ok(execution);
             }
-            listener.sleep(pause)?;
+            interrupt::sleep(pause)?;
             pause = LONGEST_POLL.min(pause * 3 / 2);
         }
     }

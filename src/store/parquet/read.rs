@@ -103,6 +103,7 @@ impl File {
     }
 }
 
+#[derive(Clone)]
 pub struct TextColumn {
     pub dim: Dim,
     keys: Int32Array,
@@ -128,12 +129,13 @@ impl TextColumn {
     }
 }
 
-/// Some thousands of consecutive rows of a file.
+/// Some thousands of consecutive rows of a file. Its copies share their memory.
+#[derive(Clone)]
 pub struct Chunk {
     pub times: ScalarBuffer<i64>,
     pub columns: Vec<TextColumn>,
     /// Where each run of rows with the same text starts, and then where the last one ends.
-    starts: Vec<usize>,
+    starts: Arc<[usize]>,
     ids: Option<FixedSizeBinaryArray>,
     counts: Option<ScalarBuffer<i64>>,
     folded: Option<ScalarBuffer<i64>>,

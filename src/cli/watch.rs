@@ -1,0 +1,57 @@
+//! `apihog watch`.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::{Context, Ending, job};
+use crate::job::{Memory, Pass, take_unconfirmed};
+use crate::model::{Period, words};
+use crate::source::interrupt;
+
+/// The job of `run`, again and again until it is stopped
+#[derive(clap::Args)]
+#[command(
+    after_help = "It prints a line for each change. It outlives a failing source or webhook, and ends with 0 on SIGTERM or Ctrl-C.\n\nExample:\n  apihog watch --config data/apihog.toml --every 1m"
+)]
+pub struct Args {
+    /// From the start of one pass to the start of the next
+    #[arg(long, default_value = "5m", value_name = "LENGTH")]
+    every: Period,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    interrupt::end_with_success();
+    let console = context.console;
+    job::with_job(context, true, |job, mut study| {
+        let sources = words::plural(job.sources.len() as u64, "source");
+        console.say(&format!("watching {sources}, every {}", words::length(args.every.0)));
+        for notice in take_unconfirmed(study.store)? {
+            console.warn(&format!("a watch was killed while sending this, and it is not sent again: {notice}"));
+        }
+        let (mut memory, mut warned) = (Memory::default(), Vec::new());
+        loop {
+            let began = Instant::now();
+            study.now = context.clock();
+            let warnings = match job.pass(&study, &mut memory) {
+                Ok(pass) => tell(pass, context),
+                Err(cause) => vec![format!("the pass did not finish: {cause:#}")],
+            };
+            console.warn_all(&warnings.iter().filter(|it| !warned.contains(*it)).cloned().collect::<Vec<_>>());
+            warned = warnings;
+            if interrupt::sleep(args.every.duration().saturating_sub(began.elapsed())).is_err() {
+                return Ok(Ending::Done);
+            }
+        }
+    })
+}
+
+/// Says what was done, if anything, and gives the warnings, of which most will be those of the pass before.
+fn tell(pass: Pass, context: &Context) -> Vec<String> {
+    for (name, tally) in pass.tallies.iter().filter(|(_, tally)| tally.stored > 0) {
+        context.console.say(&format!("source {name}: {}", tally.to_string().replace('\n', "; ")));
+    }
+    job::tell_upkeep(&pass, context.console);
+    let of_files = pass.tallies.into_iter().flat_map(|(_, tally)| tally.warnings);
+    pass.troubles.into_iter().chain(pass.unmatched).chain(of_files).collect()
+}

@@ -1,0 +1,24 @@
+//! How far a named source has been read.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Time, Window};
+
+/// It only saves work: with a blank one, a source is read from the start of its `since`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cursor {
+    /// The last time that all that was new in it was found. The store keeps this with the source's state.
+    #[serde(skip)]
+    pub caught_up: Option<Time>,
+    /// When all of its `since` was last listed.
+    #[serde(rename = "at")]
+    pub swept_at: Option<Time>,
+    /// From when on everything was read then. `None` if a file has been missed since.
+    pub whole_from: Option<Time>,
+    /// When a costly reading was last begun, however it ended.
+    pub tried_at: Option<Time>,
+    /// The times that have been read whole, of a source that is asked by time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub whole: Vec<Window>,
+}

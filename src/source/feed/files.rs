@@ -1,0 +1,59 @@
+//! Files that are found by listing: the recent days each time, and all of `since` now and then.
+
+use anyhow::{Result, bail};
+
+use super::{Feed, Intake, Round};
+use crate::model::{Cursor, DAY, HOUR, Moment};
+use crate::source::{self, Found, Reach};
+
+/// A trail files a log under the day on which it delivers it, so only a delayed copy lands in an earlier day.
+const COPY_DELAY: i64 = 3 * HOUR;
+/// How often all of a source's `since` is listed, for copies that were later than that.
+const SWEEP_EVERY: i64 = 7 * DAY;
+/// A loss brings the next sweep forward, but one broken file must not make every pass a sweep.
+const SHORTEST_REST: i64 = HOUR;
+
+pub struct Files<'a> {
+    url: &'a str,
+    is_done: bool,
+    is_sweep: bool,
+}
+
+impl Files<'_> {
+    pub fn new(url: &str) -> Files<'_> {
+        Files { url, is_done: false, is_sweep: false }
+    }
+}
+
+impl Feed for Files<'_> {
+    fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
+        if std::mem::replace(&mut self.is_done, true) {
+            return Ok(None);
+        }
+        let Round { now, since, .. } = *round;
+        let was_swept = cursor.whole_from.is_some_and(|start| start <= now - since)
+            && round.is_within(SWEEP_EVERY.min(since / 2), cursor.swept_at);
+        let is_resting = round.is_frequent && round.is_within(SHORTEST_REST, cursor.tried_at);
+        let recent = cursor.caught_up.filter(|_| was_swept || is_resting).map(|last| last.min(now) - COPY_DELAY);
+        // A file may have come since the last sweep, for a day that was within `since` then.
+        let unswept = cursor.swept_at.map_or(now, |last| last.max(now - SWEEP_EVERY) - since);
+        let start = recent.unwrap_or(round.wanted(cursor).start.min(unswept));
+        self.is_sweep = recent.is_none();
+        let found = source::find(self.url, round.access, Reach { since: Some(Moment::At(start)), until: None }, now)?;
+        cursor.tried_at = if self.is_sweep { Some(now) } else { cursor.tried_at };
+        Ok(Some(found))
+    }
+
+    fn acknowledge(&mut self, intake: &Intake, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        let start = round.wanted(cursor).start;
+        match (&intake.nothing_usable, self.is_sweep) {
+            _ if intake.has_losses => cursor.whole_from = None,
+            (Some(why), true) => bail!("{why}; a trail is listed from {} on", start.date()),
+            (None, true) => (cursor.swept_at, cursor.whole_from) = (Some(round.now), Some(start)),
+            (_, false) => {}
+        }
+        // A file that could not be read is tried again by the sweep, and need not hold the source back.
+        cursor.caught_up = if intake.is_listed { Some(round.now) } else { cursor.caught_up };
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! What a queue's message says of new objects, whoever sent it and however it is wrapped.
+
+use serde_json::Value;
+
+/// CloudTrail sends this when it is given a topic.
+const VALIDATION: &str = "CloudTrail validation message.";
+
+#[derive(Debug, PartialEq)]
+pub struct Named {
+    pub bucket: String,
+    /// The ways to read its key, likeliest first.
+    pub keys: Vec<String>,
+}
+
+/// `None` if it is no message of S3, CloudTrail or EventBridge. One that tells of no new object gives an empty list.
+pub fn objects(body: &str) -> Option<Vec<Named>> {
+    if body.trim() == VALIDATION {
+        return Some(Vec::new());
+    }
+    let message: Value = serde_json::from_str(body).ok()?;
+    let text = |pointer: &str| message.pointer(pointer)?.as_str();
+    if let Some(inner) = text("/Message") {
+        objects(inner)
+    } else if let Some(bucket) = text("/s3Bucket") {
+        let named = |key: &Value| Some(Named { bucket: bucket.into(), keys: vec![key.as_str()?.into()] });
+        message["s3ObjectKey"].as_array()?.iter().map(named).collect()
+    } else if let Some(records) = message["Records"].as_array() {
+        let created = records.iter().filter(|it| it["eventName"].as_str().is_none_or(is_creation));
+        created.map(|record| named_in(&record["s3"], |key| vec![decoded(key)])).collect()
+    } else if text("/source") == Some("aws.s3") && text("/detail-type")?.starts_with("Object ") {
+        // AWS does not say whether EventBridge encodes keys.
+        let named = named_in(&message["detail"], |key| vec![key.into(), decoded(key)])?;
+        Some((text("/detail-type")? == "Object Created").then_some(named).into_iter().collect())
+    } else {
+        (text("/Event")? == "s3:TestEvent").then(Vec::new)
+    }
+}
+
+/// MinIO puts `s3:` in front.
+fn is_creation(event_name: &str) -> bool {
+    event_name.trim_start_matches("s3:").starts_with("ObjectCreated:")
+}
+
+fn named_in(detail: &Value, readings: impl Fn(&str) -> Vec<String>) -> Option<Named> {
+    let mut keys = readings(detail["object"]["key"].as_str()?);
+    keys.dedup();
+    Some(Named { bucket: detail["bucket"]["name"].as_str()?.into(), keys })
+}
+
+fn decoded(key: &str) -> String {
+    percent_encoding::percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn keys(body: &str) -> Option<Vec<Vec<String>>> {
+        let wrapped = json!({"Type": "Notification", "Message": body}).to_string();
+        assert_eq!(objects(body), objects(&wrapped));
+        Some(objects(body)?.into_iter().inspect(|it| assert_eq!(it.bucket, "trail")).map(|it| it.keys).collect())
+    }
+
+    #[test]
+    fn each_sender_is_read_raw_or_wrapped() {
+        let place = json!({"bucket": {"name": "trail"}, "object": {"key": "my+logs%2Fday%3D1"}});
+        let s3 = |name: &str| json!({"Records": [{"eventName": name, "s3": place}]}).to_string();
+        let bridge = |kind: &str| json!({"source": "aws.s3", "detail-type": kind, "detail": place}).to_string();
+        for name in ["ObjectCreated:Put", "s3:ObjectCreated:CompleteMultipartUpload"] {
+            assert_eq!(keys(&s3(name)).unwrap(), [["my logs/day=1"]]);
+        }
+        assert_eq!(keys(&bridge("Object Created")).unwrap(), [["my+logs%2Fday%3D1", "my logs/day=1"]]);
+        assert_eq!(keys(r#"{"s3Bucket": "trail", "s3ObjectKey": ["a+b", "c"]}"#).unwrap(), [["a+b"], ["c"]]);
+        for idle in [&s3("ObjectRemoved:Delete"), &bridge("Object Deleted"), r#"{"Event": "s3:TestEvent"}"#, VALIDATION]
+        {
+            assert_eq!(keys(idle), Some(Vec::new()), "{idle}");
+        }
+    }
+
+    #[test]
+    fn a_message_that_is_partly_wrong_is_not_understood() {
+        let bodies =
+            ["", "hello", "[]", "{}", r#"{"s3Bucket": "trail", "s3ObjectKey": ["a", 1]}"#, r#"{"Records": [{}]}"#];
+        for body in bodies {
+            assert_eq!(keys(body), None, "{body}");
+        }
+    }
+}

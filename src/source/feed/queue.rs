@@ -1,0 +1,149 @@
+//! Files in S3 that a queue tells of. A listing now and then finds what it missed.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Error, Result, bail};
+use rayon::prelude::*;
+
+use super::files::Files;
+use super::messages::{self, Named};
+use super::{Feed, Intake, Round};
+use crate::blob::s3::{Bucket, split_url};
+use crate::blob::sqs::{self, Message, Sqs};
+use crate::blob::{self, Entry};
+use crate::model::{Cursor, HOUR, Set, words};
+use crate::source::{Found, s3};
+
+const LIST_EVERY: i64 = HOUR;
+/// Messages are stored and deleted this many at a time, so that few come back meanwhile.
+const MESSAGES_IN_LOT: usize = 1000;
+
+pub struct Queue<'a> {
+    url: &'a str,
+    bucket: &'a str,
+    prefix: &'a str,
+    queue: &'a str,
+    files: Files<'a>,
+    clients: Option<(Sqs, Arc<Bucket>)>,
+    seen: Set<String>,
+    /// Each message that can be deleted once the inputs that it names are stored.
+    waiting: Vec<(Message, Vec<String>)>,
+    is_drained: bool,
+    is_listing: bool,
+    failure: Option<Error>,
+}
+
+/// Why a message stays in the queue.
+enum Hitch {
+    /// Nothing can be done with it.
+    Bad(String),
+    Unreadable(Error),
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(url: &'a str, queue: &'a str) -> Result<Queue<'a>> {
+        let (bucket, prefix) = split_url(url).context("`queue` needs a `url` in S3")?;
+        sqs::locate(queue)?;
+        Ok(Queue {
+            url,
+            bucket,
+            prefix,
+            queue,
+            files: Files::new(url),
+            clients: None,
+            seen: Set::default(),
+            waiting: Vec::new(),
+            is_drained: false,
+            is_listing: false,
+            failure: None,
+        })
+    }
+
+    fn receive(&mut self, round: &Round) -> Result<Found> {
+        let clients = match self.clients.take() {
+            Some(clients) => clients,
+            None => (Sqs::connect(self.queue, round.access)?, Bucket::connect(self.bucket, round.access)),
+        };
+        let (sqs, bucket) = (&clients.0, &clients.1);
+        let mut lot = Vec::new();
+        while !self.is_drained && lot.len() < MESSAGES_IN_LOT {
+            let mut received = sqs.receive()?;
+            received.retain(|message| self.seen.insert(message.id.clone()));
+            // A busy queue is never empty.
+            self.is_drained = received.iter().all(|message| message.is_later);
+            lot.extend(received);
+        }
+        let (url, name, prefix) = (self.url, self.bucket, self.prefix);
+        let look_up = |named: Named| match named.bucket == name {
+            true => entry_of(bucket, prefix, &named.keys),
+            false => Err(Hitch::Bad(format!("names the bucket {}, which is not that of {url}", named.bucket))),
+        };
+        let entries = |message: &Message| match messages::objects(&message.body) {
+            Some(named) => named.into_par_iter().map(look_up).collect(),
+            None => vec![Err(Hitch::Bad("is not a notice of S3, CloudTrail or EventBridge".into()))],
+        };
+        let entries: Vec<Vec<_>> = blob::with_threads_for(true, || lot.par_iter().map(entries).collect());
+
+        let (mut objects, mut unlisted, mut bad) = (Vec::new(), Vec::new(), Vec::new());
+        for (message, entries) in lot.into_iter().zip(entries) {
+            let (is_sound, first) = (entries.iter().all(Result::is_ok), objects.len());
+            for entry in entries {
+                match entry {
+                    Ok(entry) => objects.extend(entry),
+                    Err(Hitch::Bad(why)) => bad.push(format!("message {} {why}", message.id)),
+                    Err(Hitch::Unreadable(cause)) => unlisted.push(format!("{cause:#}")),
+                }
+            }
+            let names = objects[first..].iter().map(|entry| bucket.url(&entry.key)).collect();
+            self.waiting.extend(is_sound.then_some((message, names)));
+        }
+        let left = |first: &String| {
+            format!("Left in the queue: {} in all; {first}.", words::plural(bad.len() as u64, "notice"))
+        };
+        let found =
+            Found { unlisted, warnings: bad.first().map(left).into_iter().collect(), ..s3::found(bucket, objects) };
+        self.clients = Some(clients);
+        Ok(found)
+    }
+}
+
+/// `None` for what a listing would pass over. Nothing outside the source is touched, whatever a message says.
+fn entry_of(bucket: &Bucket, prefix: &str, keys: &[String]) -> Result<Option<Entry>, Hitch> {
+    let mut why = "is outside the source";
+    for key in keys.iter().filter(|key| s3::is_under(prefix, key)) {
+        if s3::is_passed_over(prefix, key) {
+            return Ok(None);
+        }
+        if let Some(entry) = bucket.head(key).map_err(Hitch::Unreadable)? {
+            return Ok(Some(entry));
+        }
+        why = "does not exist";
+    }
+    Err(Hitch::Bad(format!("names {}, which {why}", bucket.url(&keys[0]))))
+}
+
+impl Feed for Queue<'_> {
+    fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
+        if !self.is_drained && self.failure.is_none() {
+            match self.receive(round) {
+                Ok(found) => return Ok(Some(found)),
+                Err(cause) => self.failure = Some(cause),
+            }
+        }
+        self.is_listing = self.failure.is_some() || !round.is_within(LIST_EVERY, cursor.caught_up);
+        match (if self.is_listing { self.files.fetch(cursor, round)? } else { None }, &self.failure) {
+            (None, Some(cause)) => bail!("its queue failed, so it was listed instead: {cause:#}"),
+            (found, _) => Ok(found),
+        }
+    }
+
+    fn acknowledge(&mut self, intake: &Intake, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        if self.is_listing {
+            return self.files.acknowledge(intake, cursor, round);
+        }
+        let stored = self.waiting.drain(..).filter(|(_, names)| !names.iter().any(|it| intake.unstored.contains(it)));
+        let stored: Vec<Message> = stored.map(|(message, _)| message).collect();
+        self.failure = self.clients.as_ref().and_then(|(sqs, _)| sqs.delete(&stored).err());
+        Ok(())
+    }
+}

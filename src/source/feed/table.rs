@@ -1,0 +1,45 @@
+//! An Athena table, whose recent hours are counted again.
+
+use anyhow::{Result, ensure};
+
+use super::{Feed, Intake, Round};
+use crate::model::{Cursor, DAY, HOUR, Window};
+use crate::source::{Found, athena};
+
+/// Each query is paid for, so frequent rounds make no more than a nightly run would.
+const QUERY_EVERY: i64 = DAY;
+const RETRY_AFTER: i64 = HOUR;
+
+pub struct Table<'a> {
+    table: &'a athena::Table,
+    is_done: bool,
+}
+
+impl Table<'_> {
+    pub fn new(table: &athena::Table) -> Table<'_> {
+        Table { table, is_done: false }
+    }
+}
+
+impl Feed for Table<'_> {
+    fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
+        let is_recent = round.is_within(QUERY_EVERY, cursor.caught_up);
+        if std::mem::replace(&mut self.is_done, true) || round.is_frequent && is_recent {
+            return Ok(None);
+        }
+        let is_resting = round.is_frequent && round.is_within(RETRY_AFTER, cursor.tried_at);
+        ensure!(!is_resting, "its last query failed, and is tried again an hour after it");
+        cursor.tried_at = Some(round.now);
+        let start = round.wanted(cursor).start.max(round.pruned_before);
+        let window = Window::new(start.floor(HOUR), round.now.floor(HOUR));
+        let query = athena::Query { table: self.table, window, caller: None };
+        let answer = query.run(round.access, round.now, &|it| round.progress.warn(it))?;
+        round.progress.say(&answer.cost);
+        Ok(Some(answer.input.into()))
+    }
+
+    fn acknowledge(&mut self, intake: &Intake, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        cursor.caught_up = if intake.unstored.is_empty() { Some(round.now) } else { cursor.caught_up };
+        Ok(())
+    }
+}

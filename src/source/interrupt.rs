@@ -1,0 +1,87 @@
+//! Ctrl-C and SIGTERM. They end the process at once, unless a [`Listener`] has something to finish first.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+const GLANCE: Duration = Duration::from_millis(50);
+/// How long a service that is asked to stop may take to finish what it is doing.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The user or a scheduler asked the process to stop.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+struct Flags {
+    /// Whether a signal ends the process. The first one sets it, so that a second is not kept waiting.
+    is_fatal: Arc<AtomicBool>,
+    was_heard: Arc<AtomicBool>,
+}
+
+static FLAGS: OnceLock<Flags> = OnceLock::new();
+
+/// The first call settles whether a signal ends the process with `exit_code`, or as it would with no handler.
+fn flags(exit_code: Option<i32>) -> &'static Flags {
+    FLAGS.get_or_init(|| {
+        let (is_fatal, was_heard) = (Arc::new(AtomicBool::new(true)), Arc::default());
+        for signal in [SIGINT, SIGTERM] {
+            // Without a handler the signal still ends the process, and only the finishing is lost.
+            match exit_code {
+                Some(code) => flag::register_conditional_shutdown(signal, code, is_fatal.clone()).ok(),
+                None => flag::register_conditional_default(signal, is_fatal.clone()).ok(),
+            };
+            [&is_fatal, &was_heard].into_iter().for_each(|it| _ = flag::register(signal, Arc::clone(it)));
+        }
+        Flags { is_fatal, was_heard }
+    })
+}
+
+/// For a service, whose usual end is a signal: from now on one gives the exit code 0, within the grace.
+pub fn end_with_success() {
+    flags(Some(0));
+    std::thread::spawn(|| {
+        sleep(Duration::MAX).ok();
+        std::thread::sleep(GRACE);
+        std::process::exit(0);
+    });
+}
+
+/// Fails once a signal has been kept waiting.
+pub fn check() -> Result<(), Interrupted> {
+    if FLAGS.get().is_some_and(|it| it.was_heard.load(Ordering::SeqCst)) { Err(Interrupted) } else { Ok(()) }
+}
+
+pub fn sleep(length: Duration) -> Result<(), Interrupted> {
+    let began = Instant::now();
+    while check().is_ok() && began.elapsed() < length {
+        std::thread::sleep(GLANCE.min(length.saturating_sub(began.elapsed())));
+    }
+    check()
+}
+
+/// While it lives, a signal only makes [`check`] fail.
+pub struct Listener(());
+
+impl Listener {
+    pub fn start() -> Listener {
+        flags(None).is_fatal.store(false, Ordering::SeqCst);
+        Listener(())
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        flags(None).is_fatal.store(true, Ordering::SeqCst);
+    }
+}
