@@ -1,4 +1,4 @@
-"""Fixtures of the system tests. MinIO and Trino start on first use and serve the whole run; the rest are per test."""
+"""Fixtures of the system tests. MinIO, moto and Trino start on first use and serve the whole run; the rest are per test."""
 
 import os
 from contextlib import closing
@@ -7,10 +7,12 @@ import pytest
 from support.athena import Athena
 from support.aws import NoAws, is_aws_or_proxy_setting, safe_settings
 from support.cloudtrail import ORGANISATION, Trail
+from support.event_history import EventHistory
 from support.fault_proxy import FaultProxy
 from support.minio import start_minio
 from support.places import LocalPlace, S3Place
 from support.runner import Apihog
+from support.sqs import start_moto
 from support.sts import Sts
 from support.tables import Database
 from support.trino import start_trino
@@ -92,6 +94,24 @@ def place(request, apihog):
 def sts(apihog, minio):
     with Sts(minio) as stand_in:
         apihog.use(sts=stand_in.url)
+        yield stand_in
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with start_moto(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@pytest.fixture
+def queue(moto):
+    return moto.new_queue()
+
+
+@pytest.fixture
+def history(apihog):
+    with EventHistory() as stand_in:
+        apihog.env["AWS_ENDPOINT_URL_CLOUDTRAIL"] = stand_in.url
         yield stand_in
 
 

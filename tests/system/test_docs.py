@@ -62,7 +62,7 @@ class TestTheExampleConfig:
         assert set(athena) == accepted_keys(apihog, "[[source]]\n[source.athena]")
 
 
-@pytest.mark.parametrize("name", ["athena.md", "callers.md", "nightly.md"])
+@pytest.mark.parametrize("name", ["athena.md", "callers.md", "nightly.md", "watch.md"])
 def test_the_other_configs_load(apihog, name):
     configs = blocks(name, "toml")
     assert configs

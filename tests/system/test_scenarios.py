@@ -34,6 +34,11 @@ def test_f1_is_at_least_097_and_no_quiet_scenario_has_a_finding(generator, round
     lab("score.py", os.environ["APIHOG"], round_of(generator))
 
 
+@pytest.mark.parametrize("delivery", ["even", "uneven"])
+def test_a_watch_tells_each_outage_once_and_in_time(delivery, round_of):
+    lab("replay.py", os.environ["APIHOG"], round_of("outages.py"), delivery)
+
+
 def test_each_incident_on_a_real_control_plane_is_one_finding():
     lab("score.py", os.environ["APIHOG"], TESTS / "cases/recorded", "1")
 

@@ -52,7 +52,9 @@ class LocalPlace(Place):
     def put(self, key: str, body: bytes, modified: str | None = None) -> None:
         path = self.root / key
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(body)
+        # A watch may be listing the folder.
+        (self.root / ".part").write_bytes(body)
+        (self.root / ".part").rename(path)
         if modified:
             seconds = datetime.fromisoformat(modified).timestamp()
             os.utime(path, (seconds, seconds))

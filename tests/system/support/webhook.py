@@ -21,6 +21,8 @@ class Webhook(LoopbackServer):
         self.reason = "failing on demand"
         # Each of the next messages gets a 429 with one of these as its Retry-After, and goes to `refused`.
         self.retry_after: list[str] = []
+        # While set, messages are taken and never answered.
+        self.hangs = False
         # When each request came, by `time.monotonic`.
         self.arrivals: list[float] = []
 
@@ -38,4 +40,6 @@ class Webhook(LoopbackServer):
             exchange.reply(self.failing_with, self.reason.encode())
         else:
             self.delivered.append(json.loads(exchange.body))
+            if self.hangs:
+                self.closing.wait()
             exchange.reply(200, b"ok")
