@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import nights
+import watching
 from bench import Bench
 from measure import InvalidRun, Usage, interleaved, size_of, typical
 from shapes import EVENTS, LATE, SESSION_DAYS
@@ -274,6 +275,19 @@ def second_night(bench: Bench) -> Result:
     ]
 
 
+def watch(bench: Bench) -> Result:
+    passes = watching.passes(bench)
+    seconds = sorted(it.wall for it in passes[1:])
+    # The first passes fill the allocator's pools.
+    early, late = (max(it.megabytes for it in passes[start : start + 100]) for start in (100, len(passes) - 100))
+    took = f"median {seconds[len(seconds) // 2]:.2f} s, slowest {seconds[-1]:.2f} s"
+    memory = f"{early:.0f} MB in passes 101 to 200, {late:.0f} MB in the last hundred"
+    return {"first pass": passes[0], "later passes": typical(passes[1:])}, [
+        Target("a pass with one new file: under 1 s", took, seconds[len(seconds) // 2] < 1),
+        Target(f"memory over {len(passes)} passes: at most 10% more", memory, late <= 1.1 * early),
+    ]
+
+
 ROWS: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "ingest-2m": ("Ingest of 2M events", ingest_2m),
     "ingest-20m": ("Ingest of 20M events", partial(ingest_large, "trail-20m", "trail-2m", "AWSLogs")),
@@ -285,6 +299,7 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "store-size": ("Store of 2M calls", store_size),
     "rerun": ("Rerun over 50,000 files", rerun),
     "analyze-20m": ("Analysis of 20M stored calls", analyze_20m),
+    "watch": ("Watching 20M stored calls", watch),
     "analyze-organisation": ("Analysis of 200 accounts, 16 days, a million sessions", analyze_organisation),
     "nightly": ("Analysis of a nightly export", nightly),
     "session-per-call": ("4M calls in 37 days, each with its own session", session_per_call),
