@@ -7,7 +7,7 @@ use super::context::Opened;
 use super::{Console, Context, Ending};
 use crate::blob::{self, Access};
 use crate::ingest::Tally;
-use crate::job::{Job, Notice, Pass, Study};
+use crate::job::{Courier, Job, Notice, Pass, Study};
 use crate::model::{Moment, Severity, Time, words};
 use crate::report::escape;
 
@@ -36,11 +36,12 @@ pub fn with_job(
     let reports =
         blob::open(&config.resolve(config.run.reports.as_deref().unwrap_or(DEFAULT_REPORTS)), &config.aws, None)?;
     let line = |change: &Notice| escape::plain(&change.to_string()) + "\n";
+    let clock = || context.clock();
     let job = Job {
         sources,
         reports: &*reports,
         with_svg: config.run.svg,
-        webhook,
+        courier: webhook.map(|webhook| Courier { webhook, at_most_once: is_watching, clock: &clock }),
         notify_from: config.notify.as_ref().and_then(|notify| notify.min_severity).unwrap_or(Severity::Warning),
         keep_calls: config.retention.calls,
         keep_rollups: config.retention.rollups,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{Context, Ending, job};
+use super::{Console, Context, Ending, job};
 use crate::job::{Memory, Pass, take_unconfirmed};
 use crate::model::{Period, words};
 use crate::source::interrupt;
@@ -34,11 +34,19 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             let began = Instant::now();
             study.now = context.clock();
             let warnings = match job.pass(&study, &mut memory) {
-                Ok(pass) => tell(pass, context),
-                Err(cause) => vec![format!("the pass did not finish: {cause:#}")],
+                Ok(pass) => {
+                    tell(&pass, console);
+                    pass.warnings()
+                }
+                Err(cause) => {
+                    study.store.forget_unused();
+                    let text = format!("the pass did not finish: {cause:#}");
+                    vec![(text.clone(), text)]
+                }
             };
-            console.warn_all(&warnings.iter().filter(|it| !warned.contains(*it)).cloned().collect::<Vec<_>>());
-            warned = warnings;
+            let fresh = warnings.iter().filter(|(name, _)| !warned.contains(name));
+            console.warn_all(&fresh.map(|(_, text)| text.clone()).collect::<Vec<_>>());
+            warned = warnings.into_iter().map(|(name, _)| name).collect();
             if interrupt::sleep(args.every.duration().saturating_sub(began.elapsed())).is_err() {
                 return Ok(Ending::Done);
             }
@@ -46,12 +54,10 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     })
 }
 
-/// Says what was done, if anything, and gives the warnings, of which most will be those of the pass before.
-fn tell(pass: Pass, context: &Context) -> Vec<String> {
+/// Says what was done, if anything.
+fn tell(pass: &Pass, console: &Console) {
     for (name, tally) in pass.tallies.iter().filter(|(_, tally)| tally.stored > 0) {
-        context.console.say(&format!("source {name}: {}", tally.to_string().replace('\n', "; ")));
+        console.say(&format!("source {name}: {}", tally.to_string().replace('\n', "; ")));
     }
-    job::tell_upkeep(&pass, context.console);
-    let of_files = pass.tallies.into_iter().flat_map(|(_, tally)| tally.warnings);
-    pass.troubles.into_iter().chain(pass.unmatched).chain(of_files).collect()
+    job::tell_upkeep(pass, console);
 }

@@ -1,6 +1,7 @@
 //! The life of findings from pass to pass: new, ongoing, worse, resolved, reopened.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,7 @@ use super::subject::{State, Subject};
 use crate::detect::{Thresholds, Traffic};
 use crate::figures::{Detected, short_hash};
 use crate::model::report::OpenFinding;
-use crate::model::{DAY, Dim, Finding, Kind, Map, Severity, Status, Time, Window, name_of};
+use crate::model::{DAY, Dim, Finding, HOUR, Kind, Map, Severity, Status, Time, Window, name_of};
 use crate::report::news::{self, Remembered};
 
 pub const JOURNAL_KEY: &str = "state/findings.json";
@@ -16,11 +17,16 @@ pub const JOURNAL_KEY: &str = "state/findings.json";
 const WORSE_FACTOR: f64 = 3.0;
 /// After this long, a resolved finding that returns is new, not reopened.
 const REMEMBERED: i64 = 90 * DAY;
+/// A verdict from up to this long before the last is a slower process's. An older one is a replay's.
+const LONGEST_PASS: i64 = 6 * HOUR;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Journal {
     findings: Vec<Tracked>,
     stale_sources: BTreeSet<String>,
+    /// The start of the pass that last changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stale_as_of: Option<Time>,
     /// Changes that the webhook has not taken yet.
     pub outbox: Vec<Notice>,
     /// While one run sends the outbox, another leaves it alone.
@@ -28,6 +34,8 @@ pub struct Journal {
     /// Changes that a watch has begun to send, and so never sends again unless it sees that fail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<Notice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signature: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -234,6 +242,11 @@ impl Journal {
         (notices, unjudged)
     }
 
+    /// For a change that only one process may act on. Two that write the same bytes to S3 both seem to have won.
+    pub fn sign(&mut self) {
+        self.signature = Some(RandomState::new().hash_one(()) as u32);
+    }
+
     pub fn open(&self) -> Vec<OpenFinding> {
         let describe = |Tracked { id, severity, subject, .. }: &Tracked| OpenFinding {
             id: id.clone(),
@@ -247,6 +260,9 @@ impl Journal {
 
     /// The sources that have just gone stale or recovered. `stale` has each one's name and reason.
     pub fn note_sources(&mut self, stale: &BTreeMap<String, String>, now: Time) -> Vec<Notice> {
+        if self.stale_as_of.is_some_and(|last| (1..LONGEST_PASS).contains(&(last - now))) {
+            return Vec::new();
+        }
         let notice = |status: &str, name: &String, summary: String| Notice {
             status: status.into(),
             id: name.clone(),
@@ -264,7 +280,8 @@ impl Journal {
             .iter()
             .filter(|name| !stale.contains_key(*name))
             .map(|name| notice("recovered", name, format!("The source {name} is no longer stale.")));
-        let notices = gone_stale.chain(recovered).collect();
+        let notices: Vec<Notice> = gone_stale.chain(recovered).collect();
+        self.stale_as_of = if notices.is_empty() { self.stale_as_of } else { Some(now) };
         self.stale_sources = stale.keys().cloned().collect();
         notices
     }

@@ -14,7 +14,7 @@ mod subject;
 pub use analysis::Study;
 pub use life::Notice;
 pub use mute::Mute;
-pub use notify::take_unconfirmed;
+pub use notify::{Courier, take_unconfirmed};
 pub use pass::{Job, Memory, Pass};
 pub use recipe::Recipe;
 pub use source::Source;

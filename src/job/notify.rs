@@ -8,7 +8,7 @@ use crate::blob::http::{self, Refusal};
 use crate::blob::retry::{Patience, Setback};
 use crate::model::{MINUTE, Time, words};
 use crate::report::escape;
-use crate::source::interrupt::Listener;
+use crate::source::interrupt::{self, Listener};
 use crate::store::Store;
 
 /// If a run dies while sending, the next one waits this long before sending the same.
@@ -16,23 +16,46 @@ const CLAIM: i64 = 5 * MINUTE;
 /// Slack cuts long messages. `changes` has them all.
 const LINES_IN_TEXT: usize = 20;
 
-/// What is refused stays in the outbox for the next pass. If the process dies while sending, nobody can know whether
-/// the message arrived: with `at_most_once` it is taken to have.
-pub fn deliver(store: &Store, webhook: &str, report: &str, now: Time, at_most_once: bool) -> Result<()> {
-    let attempt = || -> Result<()> {
-        let _listener = at_most_once.then(Listener::start);
-        let notices = store.update_json(JOURNAL_KEY, |journal: &mut Journal| journal.claim(now, at_most_once))?;
-        if notices.is_empty() {
-            return Ok(());
-        }
-        let sent = http::post_json(webhook, &message(&notices, report));
-        store.update_json(JOURNAL_KEY, |it: &mut Journal| it.settle(&notices, sent.is_ok(), at_most_once))?;
-        let changes = words::plural(notices.len() as u64, "change");
-        sent.with_context(|| format!("the webhook did not take {changes}, which the next run sends again"))
-    };
-    // Unless the reply says when to try again, it may have arrived.
-    let asked_to_wait = |cause: &anyhow::Error| Some(Setback::SlowDown(Some(cause.downcast_ref::<Refusal>()?.wait?)));
-    Patience::default().send(attempt, asked_to_wait)
+/// Sends the outbox. What is refused goes back there for the next pass.
+pub struct Courier<'a> {
+    pub webhook: String,
+    /// If the process dies while sending, nobody can know whether the message arrived. With this it is taken to have.
+    pub at_most_once: bool,
+    pub clock: &'a dyn Fn() -> Time,
+}
+
+/// What was sent, and whether it was taken, for as long as the journal has not heard.
+pub type Unsettled = Option<(Vec<Notice>, bool)>;
+
+impl Courier<'_> {
+    pub fn deliver(&self, store: &Store, report: &str, unsettled: &mut Unsettled) -> Result<()> {
+        let at_most_once = self.at_most_once;
+        let settle = |unsettled: &mut Unsettled| {
+            if let Some((notices, were_taken)) = unsettled {
+                store.update_json(JOURNAL_KEY, |it: &mut Journal| it.settle(notices, *were_taken, at_most_once))?;
+            }
+            *unsettled = None;
+            anyhow::Ok(())
+        };
+        let attempt = || -> Result<()> {
+            settle(unsettled)?;
+            interrupt::check()?;
+            let _listener = at_most_once.then(Listener::start);
+            let notices = store.update_json(JOURNAL_KEY, |it: &mut Journal| it.claim((self.clock)(), at_most_once))?;
+            if notices.is_empty() {
+                return Ok(());
+            }
+            let sent = http::post_json(&self.webhook, &message(&notices, report));
+            let changes = words::plural(notices.len() as u64, "change");
+            *unsettled = Some((notices, sent.is_ok()));
+            settle(unsettled)?;
+            sent.with_context(|| format!("the webhook did not take {changes}, which the next run sends again"))
+        };
+        // Unless the reply says when to try again, it may have arrived.
+        let asked_to_wait =
+            |cause: &anyhow::Error| Some(Setback::SlowDown(Some(cause.downcast_ref::<Refusal>()?.wait?)));
+        Patience::default().send(attempt, asked_to_wait)
+    }
 }
 
 /// What a watch was sending when it was killed.
@@ -45,6 +68,7 @@ impl Journal {
         if self.outbox.is_empty() || self.sending_until.is_some_and(|until| now < until) {
             return Vec::new();
         }
+        self.sign();
         let notices = self.outbox.clone();
         self.sending_until = (!at_most_once).then_some(now + CLAIM);
         if at_most_once {

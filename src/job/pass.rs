@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 
 use super::life::{JOURNAL_KEY, Journal, Notice};
-use super::{Source, Study, health, notify};
+use super::notify::{Courier, Unsettled};
+use super::{Source, Study, health};
 use crate::blob::Blobs;
 use crate::ingest::Tally;
 use crate::model::report::Report;
@@ -22,7 +23,7 @@ pub struct Job<'a> {
     pub sources: Vec<Source>,
     pub reports: &'a dyn Blobs,
     pub with_svg: bool,
-    pub webhook: Option<String>,
+    pub courier: Option<Courier<'a>>,
     pub notify_from: Severity,
     pub keep_calls: Option<Retention>,
     pub keep_rollups: Option<Retention>,
@@ -38,7 +39,7 @@ pub struct Pass {
     pub pruning: Option<Pruning>,
     /// Where the report is, if this pass wrote it.
     pub written: Option<String>,
-    /// Sources that are stale or unreadable, and a webhook that failed.
+    /// Sources that are stale or unreadable, and a pruning or webhook that failed.
     pub troubles: Vec<String>,
     /// Rules, budgets and mutes that do not match what they should. They are worth a warning, but do not fail the run.
     pub unmatched: Vec<String>,
@@ -53,6 +54,7 @@ pub struct Memory {
     pruned_on: Option<Time>,
     judged: Option<Judged>,
     written: Option<Gist>,
+    unsettled: Unsettled,
 }
 
 struct Judged {
@@ -72,6 +74,13 @@ struct Gist {
 }
 
 impl Pass {
+    /// Each with a name that lasts while its cause does. The text of a stale source grows with its age.
+    pub fn warnings(&self) -> Vec<(String, String)> {
+        let of_files = self.tallies.iter().flat_map(|(_, tally)| &tally.warnings);
+        let name_of = |text| self.stale.iter().find(|(_, why)| *why == text).map_or(text, |(name, _)| name).clone();
+        self.troubles.iter().chain(&self.unmatched).chain(of_files).map(|text| (name_of(text), text.clone())).collect()
+    }
+
     fn troubled_sources(&self) -> [Vec<String>; 2] {
         [self.failing.iter().cloned().collect(), self.stale.keys().cloned().collect()]
     }
@@ -88,8 +97,10 @@ impl Job<'_> {
         let (store, now, mut pass) = (study.store, study.now, self.take_in(study)?);
         if memory.pruned_on != Some(now.floor(DAY)) {
             let [calls, rollups] = [self.keep_calls, self.keep_rollups].map(|keep| keep.map(|keep| now - keep.0));
-            pass.pruning = calls.or(rollups).map(|_| store.prune(calls, rollups, false)).transpose()?;
-            memory.pruned_on = Some(now.floor(DAY));
+            match calls.or(rollups).map(|_| store.prune(calls, rollups, false)).transpose() {
+                Ok(pruning) => (pass.pruning, memory.pruned_on) = (pruning, Some(now.floor(DAY))),
+                Err(cause) => pass.troubles.push(format!("The store could not be pruned: {cause:#}.")),
+            }
         }
         let catalog = Catalog::of(store, now)?;
         let is_current = |it: &Judged| {
@@ -110,8 +121,8 @@ impl Job<'_> {
         };
         // A full disk must not keep the news from the webhook.
         let written = (memory.written.as_ref() != Some(gist)).then(write).transpose();
-        let deliver = |webhook: &String| notify::deliver(store, webhook, &location, now, self.is_watching).err();
-        let undelivered = self.webhook.as_ref().and_then(deliver);
+        let undelivered =
+            self.courier.as_ref().and_then(|it| it.deliver(store, &location, &mut memory.unsettled).err());
         pass.written = written?.map(|()| location);
         memory.written = Some(gist.clone());
 
@@ -141,7 +152,9 @@ impl Job<'_> {
                 None => {}
             }
             pass.failing.extend((pass.troubles.len() > troubles).then(|| name.clone()));
-            pass.stale.extend(source.staleness(study.store, study.now)?.map(|why| (name.clone(), why)));
+        }
+        for source in &self.sources {
+            pass.stale.extend(source.staleness(study.store, study.now)?.map(|why| (source.name.clone(), why)));
         }
         pass.troubles.extend(pass.stale.values().cloned());
         Ok(pass)
@@ -161,7 +174,10 @@ impl Job<'_> {
             let (more, unjudged) =
                 journal.advance(&analysis.accounts, &mut analysis.detected, self.notify_from, study.thresholds, now);
             changes.extend(more);
-            journal.outbox.extend(changes.iter().filter(|_| self.webhook.is_some()).cloned());
+            if !changes.is_empty() {
+                journal.sign();
+                journal.outbox.extend(changes.iter().filter(|_| self.courier.is_some()).cloned());
+            }
             (changes, unjudged)
         })?;
         written.take_if(|_| !changes.is_empty());

@@ -139,6 +139,33 @@ def test_it_outlives_a_failing_store(watch_on_s3):
     assert "the pass did not finish" in watch.stop()[1]
 
 
+def test_a_change_is_sent_again_after_the_webhook_and_the_store_failed_together(watch_on_s3):
+    watch, proxy = watch_on_s3, watch_on_s3.place.proxy
+    watch.webhook.failing_with = 500
+    watch.webhook.before_answering = lambda: proxy.inject(Fault.ACCESS_DENIED, key="store/", times=None)
+    for _ in range(3):
+        watch.deliver(tagger=FLOOD)
+    watch.start()
+    wait_until(lambda: sum(it.fault is not None for it in proxy.requests) >= 3, "a failed pass")
+    watch.webhook.failing_with, watch.webhook.before_answering = None, lambda: None
+    proxy.heal()
+    assert watch.step(tagger=FLOOD) == ["new"]
+
+
+def test_a_stale_source_is_warned_of_once_though_it_grows_older(watch):
+    source = f"[[source]]\nname = 'trail'\nurl = '{watch.place.url('logs/')}'\nstale_after = '10s'"
+    watch.apihog.configure(source)
+    watch.start("--now", later(START, 3600 + 20)).passes(4)
+    assert watch.stop()[1].count("is stale") == 1
+
+
+def test_a_slower_run_does_not_take_back_what_a_later_one_said_of_a_source(watch):
+    watch.apihog.configure(f"[[source]]\nname = 'trail'\nurl = '{watch.place.url('logs/')}'\nstale_after = '30m'")
+    starts = [later(START, 3600 + 60 * minutes) for minutes in (31, 29, 36)]
+    printed = "".join(watch.apihog.run("run", "--now", start, expect=None).stdout for start in starts)
+    assert [line.split(":")[0] for line in printed.splitlines()] == ["stale"]
+
+
 def test_a_pass_reads_no_history_again(watch_on_s3):
     watch, proxy = watch_on_s3, watch_on_s3.place.proxy
     # A file in place of the cache's folder, so that only memory can spare a download.

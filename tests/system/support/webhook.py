@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 from .loopback import Exchange, LoopbackServer
@@ -25,9 +26,11 @@ class Webhook(LoopbackServer):
         self.hangs = False
         # When each request came, by `time.monotonic`.
         self.arrivals: list[float] = []
+        self.before_answering: Callable[[], None] = lambda: None
 
     def answer(self, exchange: Exchange) -> None:
         self.arrivals.append(time.monotonic())
+        self.before_answering()
         if (exchange.command, exchange.path) != ("POST", f"/{self.SECRET}"):
             exchange.reply(404, b"not found")
         elif exchange.headers.get_content_type() != "application/json":
