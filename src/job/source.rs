@@ -29,7 +29,8 @@ impl Source {
         progress: &dyn Progress,
     ) -> Result<(Tally, Option<Error>)> {
         let (since, pruned_before) = (self.since.0, store.watermark()?.rollups);
-        let round = Round { now, since, pruned_before, is_frequent, access: &self.access, progress };
+        let newest = self.newest(store)?;
+        let round = Round { now, since, pruned_before, newest, is_frequent, access: &self.access, progress };
         let before = store.cursor(&self.name, self.origin.place())?;
         let (mut cursor, mut ingest) = (before.clone(), Ingest::new(store, &self.settings, now, progress));
         let failure = self.drain(&mut ingest, &mut cursor, &round).err();
@@ -47,9 +48,13 @@ impl Source {
         Ok(())
     }
 
+    fn newest(&self, store: &Store) -> Result<Option<Time>> {
+        Ok(store.update_source(&self.name, |_| ())?.newest)
+    }
+
     pub(super) fn staleness(&self, store: &Store, now: Time) -> Result<Option<String>> {
         let name = &self.name;
-        Ok(match store.update_source(name, |_| ())?.newest {
+        Ok(match self.newest(store)? {
             None => Some(format!("The source {name} is stale: it has never given a call.")),
             // An earlier release took a record from the future for the newest.
             Some(newest) if newest > now + DAY => {

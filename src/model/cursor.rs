@@ -16,7 +16,7 @@ pub struct Cursor {
     pub swept_at: Option<Time>,
     /// From when on everything was read then. `None` if a file has been missed since.
     pub whole_from: Option<Time>,
-    /// When a costly reading was last begun, however it ended.
+    /// When a costly reading was last tried, even if it fell short.
     pub tried_at: Option<Time>,
     /// The times that have been read whole, of a source that is asked by time.
     #[serde(skip_serializing_if = "Vec::is_empty")]

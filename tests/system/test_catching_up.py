@@ -7,6 +7,7 @@ from support.cloudtrail import ACCOUNT, ORGANISATION, OTHER_ACCOUNT, Trail, call
 from support.fault_proxy import Fault
 from support.incident import midnight
 from support.places import S3Place
+from support.programs import wait_until
 from support.totals import from_apihog, hour_of, of_records
 
 # Of `run`'s default `since`.
@@ -176,6 +177,20 @@ class TestOnceCaughtUp:
         assert nights.missing() == []
 
 
+def test_a_region_that_cannot_be_listed_does_not_make_each_pass_of_a_watch_a_sweep(apihog, nights, s3):
+    nights.deliver(3, region="eu-west-1")
+    s3.proxy.inject(Fault.ACCESS_DENIED, listing="/eu-west-1/", times=None)
+    watch = apihog.start("watch", "--every", "1s", "--now", midnight(DAYS, 6))
+    wait_until(lambda: sum(it.fault is not None for it in s3.proxy.requests) >= 4, "some passes")
+    watch.terminate()
+    watch.communicate()
+    assert DAYS <= nights.listed() < 2 * DAYS
+
+    s3.proxy.heal()
+    nights.run(DAYS - 1)
+    assert nights.missing() == []
+
+
 class TestRetention:
     def test_a_run_says_what_it_pruned(self, nights):
         assert "pruned" not in nights.run(DAYS - 1)
@@ -187,6 +202,14 @@ class TestRetention:
         assert f"everything from before {midnight(DAYS - 10)[:10]}" in line
         assert nights.missing() == [midnight(day, 22) for day in range(DAYS - 10)]
         assert "pruned" not in nights.run(DAYS - 1)
+
+    def test_a_store_that_cannot_be_pruned_is_still_analysed(self, apihog, nights, s3):
+        source = f"[[source]]\nname = 'trail'\nurl = '{s3.url('AWSLogs/')}'"
+        apihog.configure(f"store = '{s3.url('store')}'", source, "[retention]\ncalls = '3d'")
+        s3.proxy.inject(Fault.ACCESS_DENIED, method="DELETE", times=None)
+
+        assert "could not be pruned" in nights.run(DAYS - 1, expect=3)
+        assert (apihog.folder / "reports/latest/report.json").exists()
 
     def test_12m_is_not_taken_for_twelve_minutes(self, nights, local):
         nights.run(DAYS - 1)

@@ -56,6 +56,12 @@ def test_regions_are_cut_to_the_minutes_that_are_whole_in_all(apihog, history):
     assert report["total_calls"] == sum(it["eventTime"] >= whole_from(report) for it in history.records)
 
 
+def test_a_region_with_no_whole_minute_is_not_compared_with_others(apihog, history):
+    history.records = calls(600, later(NOW, -30), every=0.05) + calls(40, START, every=90, awsRegion="eu-west-1")
+    done = apihog.run("analyze", URL, "cloudtrail://eu-west-1", "--time-limit", "1s", *AT_NOW, expect=2)
+    assert f"{URL} was not read from" in done.stderr
+
+
 def test_throttling_by_other_tools_is_waited_out(apihog, history):
     history.records = calls(120, START, every=10)
     history.refusals = dict.fromkeys([0, 2, 3], "ThrottlingException")
@@ -148,6 +154,15 @@ def test_a_source_that_cannot_keep_up_says_which_minutes_it_lacks(apihog, histor
     history.records = calls(2400, START, every=1.5)
     apihog.run("run", "--now", later(START, 1800))
     assert "was not read from" in apihog.run("run", *AT_NOW, expect=3).stderr
+
+
+def test_a_source_that_cannot_keep_up_says_so_though_events_come_late(apihog, history):
+    apihog.configure(f"[[source]]\nname = 'history'\nurl = '{URL}'\ntime_limit = '1s'")
+    records, delay = calls(2400, START, every=1.5), 600
+    for now, code in [(later(NOW, -300), 0), (NOW, 3)]:
+        history.records = [it for it in records if it["eventTime"] < later(now, -delay)]
+        stderr = apihog.run("run", "--now", now, expect=code).stderr
+    assert "was not read from" in stderr
 
 
 @pytest.mark.parametrize("url", ["cloudtrail://", "cloudtrail://us-east-1/logs", "cloudtrail://example.com#"])

@@ -35,8 +35,10 @@ impl Feed for EventHistory<'_> {
         });
         let Some(gap) = self.gaps.pop().filter(|_| lookup.has_time()) else { return Ok(None) };
         let reading = lookup.read(gap, round.progress)?;
-        // The first round is not expected to reach all of `since`. A later one should reach the last.
-        let is_behind = cursor.caught_up.is_some_and(|last| gap.start < last && last < reading.whole.start);
+        // The first round is not expected to reach all of `since`. A later one should reach the newest event that
+        // the last was given, which is some minutes older than that round.
+        let seen_through = cursor.caught_up.map(|last| last.min(round.newest.unwrap_or(last)));
+        let is_behind = seen_through.is_some_and(|seen| seen < reading.whole.start);
         self.whole = reading.whole;
         Reading::into_found(vec![reading], is_behind, round.now).map(Some)
     }

@@ -17,11 +17,13 @@ pub struct Files<'a> {
     url: &'a str,
     is_done: bool,
     is_sweep: bool,
+    /// The listing goes on from the last whole one, with nothing left out between.
+    is_joined: bool,
 }
 
 impl Files<'_> {
     pub fn new(url: &str) -> Files<'_> {
-        Files { url, is_done: false, is_sweep: false }
+        Files { url, is_done: false, is_sweep: false, is_joined: false }
     }
 }
 
@@ -34,14 +36,13 @@ impl Feed for Files<'_> {
         let was_swept = cursor.whole_from.is_some_and(|start| start <= now - since)
             && round.is_within(SWEEP_EVERY.min(since / 2), cursor.swept_at);
         let is_resting = round.is_frequent && round.is_within(SHORTEST_REST, cursor.tried_at);
-        let recent = cursor.caught_up.filter(|_| was_swept || is_resting).map(|last| last.min(now) - COPY_DELAY);
+        let last = if is_resting { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
+        let recent = last.filter(|_| was_swept || is_resting).map(|last| last.min(now) - COPY_DELAY);
         // A file may have come since the last sweep, for a day that was within `since` then.
         let unswept = cursor.swept_at.map_or(now, |last| last.max(now - SWEEP_EVERY) - since);
         let start = recent.unwrap_or(round.wanted(cursor).start.min(unswept));
-        self.is_sweep = recent.is_none();
-        let found = source::find(self.url, round.access, Reach { since: Some(Moment::At(start)), until: None }, now)?;
-        cursor.tried_at = if self.is_sweep { Some(now) } else { cursor.tried_at };
-        Ok(Some(found))
+        (self.is_sweep, self.is_joined) = (recent.is_none(), recent.is_none() || last == cursor.caught_up);
+        source::find(self.url, round.access, Reach { since: Some(Moment::At(start)), until: None }, now).map(Some)
     }
 
     fn acknowledge(&mut self, intake: &Intake, cursor: &mut Cursor, round: &Round) -> Result<()> {
@@ -52,8 +53,9 @@ impl Feed for Files<'_> {
             (None, true) => (cursor.swept_at, cursor.whole_from) = (Some(round.now), Some(start)),
             (_, false) => {}
         }
+        cursor.tried_at = if self.is_sweep { Some(round.now) } else { cursor.tried_at };
         // A file that could not be read is tried again by the sweep, and need not hold the source back.
-        cursor.caught_up = if intake.is_listed { Some(round.now) } else { cursor.caught_up };
+        cursor.caught_up = if intake.is_listed && self.is_joined { Some(round.now) } else { cursor.caught_up };
         Ok(())
     }
 }

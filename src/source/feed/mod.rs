@@ -53,6 +53,8 @@ pub struct Round<'a> {
     pub since: i64,
     /// The store takes no counts from before this.
     pub pruned_before: Time,
+    /// The end of the newest data that earlier rounds gave.
+    pub newest: Option<Time>,
     /// Another follows within minutes, so what is costly can wait.
     pub is_frequent: bool,
     pub access: &'a Access,

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Attribute;
 use crate::model::{DELIVERY_DELAY, MINUTE, Time, Window, words};
@@ -67,6 +67,10 @@ impl Reading {
     /// With `must_be_whole`, the time limit is a loss.
     pub fn into_found(readings: Vec<Reading>, must_be_whole: bool, now: Time) -> Result<Found> {
         let start = readings.iter().map(|it| it.whole.start).max().unwrap_or(now);
+        let has_no_minute = |it: &&Reading| readings.len() > 1 && it.whole.length() == 0;
+        if let Some(loss) = readings.iter().filter(has_no_minute).find_map(|it| it.loss(true)) {
+            bail!("{loss}. With no whole minute it cannot be compared with other regions; read each alone");
+        }
         let mut found = Found::default();
         for mut reading in readings {
             reading.whole.start = start;
