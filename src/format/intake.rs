@@ -120,7 +120,7 @@ impl<'a> Intake<'a> {
         }
         if !(reader(provider).accepts)(&record) {
             self.harvest.foreign(describe_other_log(provider));
-        } else if !(reader(provider).is_call)(&record) {
+        } else if !(reader(provider).is_call)(&record) || plan.counts.is_some() && is_total(&record) {
             self.harvest.not_a_call();
         } else if let Err(cause) = self.read_call(&record, provider, plan) {
             self.harvest.reject(cause);
@@ -179,7 +179,7 @@ impl<'a> Intake<'a> {
                 || matches!(field, Field::Message | Field::Status | Field::Account | Field::CallerAccount)
         };
         for found in record.filled(may_be_lost) {
-            let is_no_success = || !outcome::is_success(found.value) && found.value != "false";
+            let is_no_success = || !outcome::is_success(found.value);
             let loss = match found.field {
                 Field::LikeCaller if call[Dim::Principal].is_empty() => Loss::Caller,
                 Field::LikeOutcome | Field::Message if is_taken_for_ok && !tells_outcome(record) && is_no_success() => {
@@ -224,6 +224,18 @@ impl<'a> Intake<'a> {
 
 fn is_start(call: &Call) -> bool {
     model::Record::named(call[Dim::Record]) <= model::Record::Progress
+}
+
+/// A row that a spreadsheet or dashboard adds to sum up others: `Grand Total`, or `GetUser Total`.
+fn is_total(record: &Record) -> bool {
+    let is_label = |text: &str| {
+        let last = text.trim_end_matches(':').rsplit(' ').next().unwrap_or(text);
+        ["total", "totals", "subtotal"].iter().any(|word| word.eq_ignore_ascii_case(last))
+    };
+    match record.get(Field::Operation) {
+        "" => record.filled(|field| field.is_subject() || field == Field::Time).any(|found| is_label(found.value)),
+        operation => is_label(operation),
+    }
 }
 
 fn tells_outcome(record: &Record) -> bool {

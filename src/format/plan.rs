@@ -112,9 +112,13 @@ fn provider_of(sample: &[Record], origin: &Origin) -> Result<Provider, Doubt> {
     let mut hints = sample.iter().flat_map(Record::signs).filter_map(hint).filter(|_| is_counted);
     let hinted = hints.next().filter(|first| hints.all(|hint| hint == *first));
     let is_vouched_for = is_of_calls && is_counted || !origin.columns.is_empty();
+    let with_operation = || sample.iter().filter(|record| !record.get(Field::Operation).is_empty());
+    let mostly_fits = |it: &Provider| {
+        2 * with_operation().filter(|record| marks::fits(record, *it)).count() > with_operation().count()
+    };
     let told = match marks::vote(sample) {
         Vote::For(provider) => Some(provider),
-        Vote::Silent if is_vouched_for => hinted.or(Some(Provider::Aws).filter(|aws| fits(*aws))),
+        Vote::Silent if is_vouched_for => hinted.or(Some(Provider::Aws).filter(mostly_fits)),
         Vote::Silent | Vote::Split => None,
     };
     told.ok_or_else(|| match is_of_calls && is_counted {

@@ -13,7 +13,9 @@ pub enum Row<'a> {
 
 /// `header` is the last that was seen, if any.
 pub fn read<'a>(list: Node<'a>, header: &'a [String], overrides: &[ColumnOverride]) -> Row<'a> {
-    let cells: Option<Vec<Node>> = list.items().map(cell).collect();
+    let is_row = list.items().count() == header.len() && list.items().any(|item| cell(item).is_some());
+    // Under a header, a cell may have parts.
+    let cells: Option<Vec<Node>> = list.items().map(|item| cell(item).or(is_row.then_some(item))).collect();
     let names = match &cells {
         Some(cells)
             if cells.len() == header.len() && cells.iter().zip(header).any(|(it, name)| it.text() != **name) =>

@@ -108,7 +108,7 @@ impl Search<'_, '_> {
             self.take_whole(record, around)
         } else if openshift::is_request_count(object) {
             self.take_request_count(object)
-        } else if object.field("messageType") == "CONTROL_MESSAGE" {
+        } else if object.field("messageType") == "CONTROL_MESSAGE" || is_preview_of_counts(object) {
             self.intake.harvest.not_a_call();
             Found::Taken
         } else if OTHER_KINDS.iter().any(|(key, is_closed, _)| *is_closed && object.has(key)) {
@@ -221,11 +221,12 @@ impl Search<'_, '_> {
         let (mut is_taken, mut missed) = (false, 0);
         for item in items {
             self.last_text = 0;
+            let had_header = !self.intake.header.is_empty();
             let found = self.within(item, around);
             let is_record = self.conclude(found, if around.depth <= 2 { is_row } else { is_item }, around);
             // A header is no record, and no miss.
-            (is_taken, missed) =
-                (is_taken || is_record, missed + u64::from(!is_record && self.intake.header.is_empty()));
+            let is_header = !had_header && !self.intake.header.is_empty();
+            (is_taken, missed) = (is_taken || is_record, missed + u64::from(!is_record && !is_header));
         }
         (0..missed * u64::from(is_taken)).for_each(|_| self.intake.harvest.foreign("JSON with no audit records in it"));
         if is_taken { Found::Taken } else { Found::Nothing }
@@ -299,6 +300,12 @@ impl Search<'_, '_> {
         self.intake.harvest.reject(cause.into());
         Found::Taken
     }
+}
+
+/// A search's counts so far, which its last results include.
+fn is_preview_of_counts(object: Node) -> bool {
+    let keys = || resolve(object.get("result").members().map(|(key, _)| key), &[]);
+    object.field("preview") == "true" && keys().iter().any(|key| key.name.is(Field::Count))
 }
 
 fn as_record(text: &str) -> Option<Record> {

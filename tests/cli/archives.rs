@@ -83,3 +83,11 @@ fn parquet_is_read_in_every_usual_codec_and_refused_when_damaged() {
 fn a_workbook_is_named_as_one() {
     Scratch::new().write("calls", zip(&[("xl/workbook.xml", b"<a/>")])).run("analyze calls").exits(2).says("as CSV");
 }
+
+#[test]
+fn parquet_that_is_nested_past_the_limit_is_refused() {
+    let record = (0..65).fold(json!(1), |inner, _| json!({"a": inner}));
+    let write = move || parquet(&[record], codecs()[0]);
+    let file = std::thread::Builder::new().stack_size(64 << 20).spawn(write).unwrap().join().unwrap();
+    Scratch::new().write("deep", file).run("analyze deep").exits(2).says("nested deeper");
+}

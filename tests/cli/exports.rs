@@ -166,3 +166,59 @@ fn the_columns_of_the_manuals_queries_are_read() {
         assert!(!notes(&scratch, "calls.csv").contains("--column"), "{provider}");
     }
 }
+
+#[test]
+fn what_a_tool_shows_for_no_value_is_no_error_and_no_caller() {
+    for nothing in ["(blank)", "(empty)", "(missing value)", "<NULL>", "Missing", "false"] {
+        let scratch = Scratch::new();
+        scratch.write("calls.csv", format!("eventName,userName,errorCode,count\nGetUser,ci,{nothing},9\n"));
+        scratch.write("calls.json", lines([json!({"eventName": "GetUser", "errorCode": nothing, "count": 9})]));
+        for file in ["calls.csv", "calls.json"] {
+            assert_eq!(scratch.split(file, "outcome"), json!({"ok": 9}), "{nothing} in {file}");
+        }
+    }
+    let rows = "eventName,userName,userAgent,count\nGetUser,(blank),sweeper/1.0,9\n";
+    assert_eq!(Scratch::new().write("calls.csv", rows).split("calls.csv", "caller"), json!({"sweeper": 9}));
+}
+
+#[test]
+fn totals_and_previews_are_not_added_to_the_rows_that_they_repeat() {
+    let scratch = Scratch::new();
+    let rows = "eventName,userName,count\nGetUser,ci,900\nGetUser Total,,900\nGrand Total,,900\n,Totals:,900\n";
+    assert_eq!(scratch.write("pivot.csv", rows).total("pivot.csv"), 900);
+    let result = |is_preview, count| json!({"preview": is_preview, "result": {"eventName": "GetUser", "count": count}});
+    assert_eq!(scratch.write("stats", lines([result(true, "400"), result(false, "900")])).total("stats"), 900);
+    let unfinished = json!({"preview": true, "result": event(1, 0, "ci", "iam.GetUser")});
+    assert_eq!(scratch.write("events", lines([unfinished])).total("events"), 1);
+}
+
+#[test]
+fn an_exact_time_beats_the_partition_columns_beside_it() {
+    let call = "a1,ci@shop.iam.gserviceaccount.com,storage.objects.get";
+    for (columns, values) in [("dt", "2026-03-01"), ("year,month,day,hour", "2026,03,01,16")] {
+        let rows = format!("timestamp,{columns},insertId,principalEmail,methodName\n{},{values},{call}\n", at(57_907));
+        let report = Scratch::new().write("calls.csv", rows).json("analyze calls.csv");
+        assert_eq!(report["window"]["start"], at(57_900), "{columns}");
+    }
+}
+
+#[test]
+fn azure_rows_with_no_id_are_each_a_call() {
+    let row = |caller| format!("{},{caller}@example.com,Microsoft.Compute/disks/write,Success\n", at(0));
+    let rows =
+        format!("TimeGenerated,Caller,OperationNameValue,ActivityStatusValue\n{}", ["a", "b", "b"].map(row).concat());
+    assert_eq!(Scratch::new().write("calls.csv", rows).total("calls.csv"), 3);
+}
+
+#[test]
+fn a_row_of_a_json_table_may_have_a_cell_with_parts() {
+    let rows = json!([["GetUser", "sweeper/1.0", 5], ["GetUser", ["sweeper/1.0", "b"], 900]]);
+    let table = json!({"fields": ["eventName", "userAgent", "count"], "rows": rows});
+    assert_eq!(Scratch::new().write("calls", table.to_string()).split("calls", "caller"), json!({"sweeper": 905}));
+}
+
+#[test]
+fn one_operation_that_could_be_awss_does_not_make_a_table_awss() {
+    let rows = "operation,count\nstorage.objects.get,90000\nstorage.objects.list,5000\nSetIamPolicy,3\n";
+    Scratch::new().write("calls.csv", rows).run("analyze calls.csv").exits(2).says("--provider");
+}

@@ -10,6 +10,7 @@ use arrow::json::writer::LineDelimited;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::ChunkReader;
 
 use crate::format::decode::Meter;
@@ -18,6 +19,8 @@ use crate::model::{Dim, catching};
 
 const ROWS_AT_ONCE: usize = 256;
 const LARGEST_BATCH: usize = 4 * LARGEST_RECORD;
+/// Arrow reads columns by recursion. A list or map takes two levels.
+const DEEPEST_COLUMN: usize = 64;
 
 pub struct Lines {
     batches: ParquetRecordBatchReader,
@@ -27,7 +30,12 @@ pub struct Lines {
 /// `None` for a file of apihog's own store.
 pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Lines>> {
     catching(|| {
-        let plain = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&file)?;
+        if footer.file_metadata().schema_descr().columns().iter().any(|it| it.path().parts().len() > DEEPEST_COLUMN) {
+            bail!("its columns are nested deeper than the limit of {DEEPEST_COLUMN} levels");
+        }
+        let plain =
+            ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
         let has = |dim: &Dim| plain.schema().column_with_name(dim.name()).is_some();
         if [Dim::PrincipalId, Dim::Via, Dim::Outcome].iter().all(has) {
             return Ok(None);

@@ -53,14 +53,15 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     // A service principal's `caller` is its object id, and its claims may do better.
     let (caller, object_id) = (activity.get(Field::Principal), activity.get(Field::PrincipalId));
     let named = [caller].into_iter().chain(activity.all(Field::Principal)).find(|it| parse_uuid(it).is_none());
-    let (record_id, content) = (activity.get(Field::Id), [record.name(), &time.floor(1000).to_string()].join(" "));
+    let record_id = activity.get(Field::Id);
 
     let mut call = Call::new(Provider::Azure, time);
-    if activity.has(Field::Status) {
-        let group = hash_parts(&[subscription, first_of([&correlation, record_id, &content]), &operation, &resource]);
+    let shared_id = first_of([&correlation, record_id]);
+    if activity.has(Field::Status) && !shared_id.is_empty() {
+        let group = hash_parts(&[subscription, shared_id, &operation, &resource]);
         // The lowest bit tells a record with an id from one known only by its content.
         let record = match record_id {
-            "" => hash_parts(&[&content, &status]) as u64 & !1,
+            "" => hash_parts(&[&format!("{} {}", record.name(), time.floor(1000)), &status]) as u64 & !1,
             id => hash_parts(&[&id.to_lowercase()]) as u64 | 1,
         };
         call.id = CallId::Part { group: group as u64, record };

@@ -1,6 +1,6 @@
 //! How a call ended, in the words that query tools and schemas put beside or in place of the provider's code.
 
-use crate::format::record::{Field, Record};
+use crate::format::record::{Field, Record, is_placeholder};
 
 fn is_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
@@ -10,11 +10,12 @@ fn http_status(text: &str) -> Option<u16> {
     text.parse().ok().filter(|status| (100..600).contains(status))
 }
 
-/// Splunk, for one, writes `success` where there is no error.
+/// Where there is no error, Splunk writes `success`, and a pivot table `(blank)`.
 pub fn is_success(text: &str) -> bool {
-    const WORDS: [&str; 11] =
-        ["", "success", "succeeded", "successful", "ok", "none", "null", "no error", "allowed", "0", "-"];
-    is_any(text, &WORDS) || http_status(text).is_some_and(|status| status < 400)
+    let is_nothing = is_any(text, &["", "none", "null", "missing", "false", "0", "-"]) || is_placeholder(text);
+    is_nothing
+        || is_any(text, &["success", "succeeded", "successful", "ok", "no error", "allowed"])
+        || http_status(text).is_some_and(|status| status < 400)
 }
 
 pub fn is_throttle(text: &str) -> bool {

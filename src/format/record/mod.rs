@@ -13,7 +13,7 @@ use std::ops::Range;
 pub use field::{ColumnOverride, Field};
 pub use names::{Key, plain, resolve};
 pub use spellings::Sign;
-pub use value::{Inside, Value};
+pub use value::{Inside, Value, is_placeholder};
 
 use crate::model::Provider;
 use names::Meaning;
@@ -145,7 +145,12 @@ impl Record {
             self.proofs[provider as usize] += 1;
         }
         // An empty time or count is a fault. Another column must not stand in for it.
-        let order = |it: &Entry| (it.value.is_empty() && !matches!(field, Field::Time | Field::Count), it.meaning.rank);
+        let is_poor = |it: &Entry| match field {
+            Field::Time => it.meaning.rank > 0 && timestamp::is_piece(self.shown(it).value),
+            Field::Count => false,
+            _ => it.value.is_empty(),
+        };
+        let order = |it: &Entry| (is_poor(it), it.meaning.rank);
         let is_better = self.entry(field).is_none_or(|best| {
             // A client can forge every address but the last.
             order(entry) < order(best) || field == Field::Address && order(entry) == order(best)

@@ -58,6 +58,13 @@ pub fn has_year_last(text: &str) -> bool {
     text.bytes().take(4).any(|byte| !byte.is_ascii_digit())
 }
 
+/// Whether `text` is only a date, or a number on the clock or calendar, as partition columns hold.
+pub fn is_piece(text: &str) -> bool {
+    const DATE: usize = "2026-03-18".len();
+    let is_epoch = text.len() == DATE && text.bytes().all(|byte| byte.is_ascii_digit());
+    text.len() <= DATE && text.starts_with(|first: char| first.is_ascii_digit()) && !is_epoch
+}
+
 /// The order that the dates themselves prove, by a day above twelve.
 pub fn infer_order<'a>(samples: impl Iterator<Item = &'a str>) -> Option<DateOrder> {
     let mut proofs = samples.filter(|text| iso_utc(text).is_none()).filter_map(|text| {

@@ -30,6 +30,7 @@ impl<'a> Value<'a> {
             Value::Text("null" | "NULL" | "None" | "nil" | "\\N" | "N/A" | "#N/A" | "NaN" | "nan" | "<NA>" | "-") => {
                 "".into()
             }
+            Value::Text(text) if is_placeholder(text) => "".into(),
             Value::Text(text) => text.into(),
         }
     }
@@ -53,6 +54,14 @@ impl<'a> Value<'a> {
             _ => open_text(self.text().trim(), look),
         }
     }
+}
+
+/// What a dashboard or pivot table shows for the rows that lack a field.
+#[inline]
+pub fn is_placeholder(text: &str) -> bool {
+    const WORDS: [&str; 8] = ["blank", "empty", "null", "none", "missing", "missing value", "no value", "not set"];
+    let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+    inside('(', ')').or(inside('<', '>')).is_some_and(|word| WORDS.iter().any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 thread_local!(static SPARE_TAPE: Cell<Tape> = Cell::default());
