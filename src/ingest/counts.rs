@@ -85,6 +85,11 @@ pub fn save(store: &Store, input: &File, counts: Counts, export: Export, setting
     };
     // An Athena query covers its whole range, but a source is only as fresh as its last row.
     let newest = bucket.map_or(window.end, |length| times.end + length);
+    let pruned_before = store.watermark()?.rollups;
+    if window.end <= pruned_before {
+        let remark = Some(format!("it was not stored, because the store is pruned up to {}", pruned_before.date()));
+        return Ok(Counted::Kept { new_calls: 0, end: Some(newest), remark, dated_by_clock });
+    }
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file = CountsFile { source, provider, window, bucket, taken: input.modified, traits, digest };
     let saved = store.add_counts(&file, content)?;

@@ -157,3 +157,24 @@ fn a_runaway_whose_caller_gets_another_name_is_not_resolved() {
     scratch.write("in/a-2026-03-03.csv", night("pruner-9qq4z,iam.amazonaws.com,GetUser,1"));
     assert_eq!(scratch.run("run --now 2026-03-03T06:00:00Z").exits(0).out, "");
 }
+
+#[test]
+fn a_few_late_calls_in_a_daily_export_do_not_replace_the_hours_of_their_day() {
+    let header = "day,recipientaccountid,username,eventsource,eventname,count";
+    for (daily, total) in [(600, 120_000), (120_600, 120_600)] {
+        let scratch = Scratch::new();
+        scratch.write("first.csv", hourly(0..24, 5000));
+        let first = std::fs::File::options().write(true).open(scratch.path("first.csv")).unwrap();
+        first.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(60)).unwrap();
+        scratch.write("second.csv", format!("{header}\n2026-03-01,{ACCOUNT},sync,iam.amazonaws.com,GetUser,{daily}\n"));
+        assert_eq!(scratch.total("first.csv second.csv"), total);
+    }
+}
+
+#[test]
+fn an_export_of_pruned_days_is_not_said_to_be_stored() {
+    let scratch = Scratch::new();
+    scratch.write("new.csv", hourly(240..241, 5)).run("ingest new.csv").exits(0);
+    scratch.run("store prune --keep-rollups 3d --now 2026-03-12").exits(0);
+    scratch.write("old.csv", hourly(0..24, 5)).run("ingest old.csv").exits(0).says("not stored");
+}

@@ -47,14 +47,17 @@ impl Claim {
 
     /// Gives up the buckets in which it has only a fragment of what an `older` claim has.
     fn drop_fragments(&mut self, older: &Claim) {
+        // One of its buckets may stand against many finer ones.
+        let mut contests: BTreeMap<Vec<usize>, (Window, u64)> = BTreeMap::new();
         for theirs in older.buckets.iter().filter(|it| self.window.overlap(it.span) * SLIGHT >= it.span.length()) {
-            let ours: Vec<usize> = self.meeting(theirs).collect();
-            let Some(span) = ours.iter().map(|&at| self.buckets[at].span.hull(theirs.span)).reduce(Window::hull) else {
-                continue;
-            };
+            let (span, calls) = contests.entry(self.meeting(theirs).collect()).or_insert((theirs.span, 0));
+            (*span, *calls) = (span.hull(theirs.span), *calls + theirs.calls);
+        }
+        for (ours, (span, their_calls)) in contests {
+            let span = ours.iter().map(|&at| self.buckets[at].span).fold(span, Window::hull);
             let is_at_edge =
                 [span.start - 1, span.end].into_iter().any(|beside| older.has(beside) && !self.has(beside));
-            if !stands_against(ours.iter().map(|&at| self.buckets[at].calls).sum(), theirs.calls, is_at_edge) {
+            if !stands_against(ours.iter().map(|&at| self.buckets[at].calls).sum(), their_calls, is_at_edge) {
                 ours.into_iter().for_each(|at| self.buckets[at].lost_to = Some(older.export));
             }
         }
