@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::layout::{CALLS, Partition, Segment};
 use super::parquet::{File, Shape, encode};
@@ -132,6 +132,9 @@ impl<'a> Sequence<'a> {
         change.pending.rows = merged.left;
         let version = version.unwrap_or_default();
         if merged.is_changed && self.area == CALLS {
+            // If the hour's files have just been pruned, this is a fragment, and its rollup might replace the whole.
+            let hour = self.partition.hour;
+            ensure!(hour >= self.store.watermark()?.calls, "the hour {hour} was pruned while being written; run again");
             self.store.roll_up(segment, &merged.rows, &version)?;
         }
         if merged.is_full {

@@ -15,8 +15,8 @@ use crate::blob::{Access, Blobs, Scratch};
 use crate::model::{Dim, Time};
 use crate::source::Progress;
 use crate::source::{self, Found, Reach};
-use crate::store::Store;
-use crate::store::parquet::Shape;
+use crate::store::parquet::{File, Shape};
+use crate::store::{Store, Stored};
 use chaos::Chaos;
 
 const SEEDS: u64 = 8;
@@ -102,4 +102,20 @@ fn any_filing_order_race_and_kill_gives_the_calls_of_one_clean_ingest() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build().unwrap();
     let met = pool.install(|| (0..seeds).map(check).reduce(|a, b| [0, 1, 2].map(|at| a[at] + b[at])));
     assert!(met.unwrap().iter().all(|times| *times as u64 >= seeds), "too few races, kills or files: {met:?}");
+}
+
+#[test]
+fn a_writer_that_is_overtaken_by_pruning_leaves_the_hours_rollup_alone() {
+    let blobs = Arc::new(Scratch::new().unwrap());
+    let (store, folder) = (Store::on(blobs.clone()), tempfile::tempdir().unwrap());
+    run(&store, &[write(folder.path(), "all", &calls::random(&mut Rng::with_seed(1)).0)]).unwrap();
+    let Stored { segment, calls, .. } = store.segments().unwrap().remove(0);
+    let (content, _) = blobs.get(&calls.unwrap().key).unwrap().unwrap();
+    let mut late = File::open(content, Shape::Calls).unwrap().decode().unwrap();
+    late.rows.truncate(1);
+    store.prune(Some("2026-04-01".parse().unwrap()), None, false).unwrap();
+    let rollups = || Vec::from_iter(store.segments().unwrap().into_iter().map(|it| it.rollup.unwrap().0.key));
+    let before = rollups();
+    assert!(store.calls_of(segment.partition).add(late).is_err());
+    assert_eq!(rollups(), before);
 }
