@@ -148,8 +148,8 @@ impl<'a> Ingest<'a> {
         let before = inputs.len();
         inputs.retain(|input| !is_done(input));
         tally.files_unchanged += (before - inputs.len()) as u64;
-        inputs.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        inputs.dedup_by(|a, b| a.name == b.name);
+        inputs.sort_unstable_by(|a, b| (&a.name, a.full_name()).cmp(&(&b.name, b.full_name())));
+        inputs.dedup_by(|a, b| a.name == b.name && a.full_name() == b.full_name());
         Ok(inputs)
     }
 

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 
 use crate::blob::s3::{Bucket, split_url};
 use crate::blob::{Access, Entry, http};
-use crate::model::{Time, Window};
+use crate::model::{Time, Window, hash_parts};
 
 pub use trail::Reach;
 
@@ -87,9 +87,13 @@ impl Input {
         Input { name, full_name: None, version: None, size: 0, modified: now, named: true, covers: None, place }
     }
 
+    pub fn full_name(&self) -> &str {
+        self.full_name.as_ref().unwrap_or(&self.name)
+    }
+
     /// Its name from anywhere and its version, by which it is known to have been read.
     pub fn identity(&self) -> Option<[&str; 2]> {
-        Some([self.full_name.as_ref().unwrap_or(&self.name), self.version.as_ref()?])
+        Some([self.full_name(), self.version.as_ref()?])
     }
 
     pub fn is_remote(&self) -> bool {
@@ -187,7 +191,10 @@ pub fn find(input: &str, access: &Access, reach: Reach, now: Time) -> Result<Fou
             // The ledger files an input under its time, which must not change from run to run.
             let version = about.version.filter(|_| about.modified.is_some());
             let modified = about.modified.unwrap_or(now);
+            // Its query may say what is wanted, and may be a secret.
+            let full_name = input.split_once('?').map(|(_, query)| format!("{name}?{:x}", hash_parts(&[query])));
             Ok(Input {
+                full_name,
                 version,
                 size: about.size.unwrap_or(0),
                 ..Input::unlisted(name, modified, Place::Url(input.into()))

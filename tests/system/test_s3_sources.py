@@ -397,6 +397,12 @@ class TestUrls:
         assert from_apihog(apihog) == of_records(self.RECORDS + more)
         assert no_aws.requests == []
 
+    def test_urls_that_differ_only_in_their_query_are_each_fetched(self, apihog, website):
+        website.body = log_file(self.RECORDS)
+        apihog.run("ingest", f"{website.url}/log?day=1", f"{website.url}/log?day=2", f"{website.url}/log?day=2")
+        apihog.run("ingest", f"{website.url}/log?day=2", f"{website.url}/log?day=3")
+        assert website.downloads == 3
+
     def test_errors_and_a_body_that_breaks_are_retried(self, apihog, website):
         website.faults = [503, 200, 500, 200]
         assert from_apihog(apihog, f"{website.url}/log") == of_records(self.RECORDS)
