@@ -1,6 +1,7 @@
 """A folder and a bucket behind one interface, so that a test runs on both."""
 
 import os
+import uuid
 from abc import ABC, abstractmethod
 from datetime import datetime
 from pathlib import Path
@@ -53,8 +54,9 @@ class LocalPlace(Place):
         path = self.root / key
         path.parent.mkdir(parents=True, exist_ok=True)
         # A watch may be listing the folder.
-        (self.root / ".part").write_bytes(body)
-        (self.root / ".part").rename(path)
+        part = self.root / f".{uuid.uuid4()}"
+        part.write_bytes(body)
+        part.rename(path)
         if modified:
             seconds = datetime.fromisoformat(modified).timestamp()
             os.utime(path, (seconds, seconds))
