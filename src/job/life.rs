@@ -80,10 +80,19 @@ impl Tracked {
     fn is_same_cause(&self, finding: &Finding, parts: &[Subject]) -> bool {
         let is_open = self.status != Status::Resolved || finding.onset.is_some_and(|onset| onset < self.last_seen);
         let budget = finding.figures.budget.as_ref().map(|budget| &budget.name);
-        self.provider == finding.provider
-            && (self.kind == finding.kind || self.kind.is_excess() && finding.kind.is_excess())
-            && self.budget.as_ref().is_none_or(|name| Some(name) == budget)
-            && self.subjects().any(|ours| parts.iter().any(|theirs| ours.is_same(theirs, &finding.operations, is_open)))
+        // The logs of a culprit may come after those of its victims.
+        let finds_culprit = self.kind == Kind::Throttling
+            && self.status != Status::Resolved
+            && finding.kind.is_excess()
+            && finding.victims.iter().any(|victim| victim.account == self.subject.account)
+            && finding.operations.contains(&self.subject.operation);
+        finds_culprit
+            || self.provider == finding.provider
+                && (self.kind == finding.kind || self.kind.is_excess() && finding.kind.is_excess())
+                && self.budget.as_ref().is_none_or(|name| Some(name) == budget)
+                && self
+                    .subjects()
+                    .any(|ours| parts.iter().any(|theirs| ours.is_same(theirs, &finding.operations, is_open)))
     }
 
     /// `accounts` are by their shown provider and name.
@@ -156,6 +165,8 @@ impl Journal {
         for (at, tracked) in self.findings.iter().enumerate() {
             tracked.subjects().for_each(|it| _ = by_account.entry_ref(&it.account).or_default().insert(at));
         }
+        let is_shared = |it: &&Tracked| it.status != Status::Resolved && !it.others.is_empty();
+        let shared: Vec<Tracked> = self.findings.iter().filter(is_shared).cloned().collect();
         for Detected { finding, parts, .. } in detected.iter_mut() {
             let subjects: Vec<Subject> =
                 parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, parts.len() == 1)).collect();
@@ -184,6 +195,9 @@ impl Journal {
                 continue;
             }
             let time = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
+            // When a cause falls apart, one piece keeps its id, and the others are no news either.
+            let whole = || Vec::from_iter(shared.iter().find(|it| it.is_same_cause(finding, &subjects)));
+            let known = if known.is_empty() { whole() } else { known };
             let status = status(finding, time, &known);
             let is_news = matches!(status, Status::New | Status::Worse | Status::Reopened);
             let announced = known.first().filter(|_| !is_news).map(|it| (it.severity, it.per_hour));

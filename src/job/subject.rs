@@ -128,7 +128,8 @@ impl Subject {
                 cells.retain(|cell| counted().any(|operation| has(cell, Dim::Operation, operation)));
             }
         }
-        let throttled = traffic.share(&own, &lately, is_throttled);
+        let [was_throttled, is_still_throttled] = [&timeline.before(since.start, DAY), &lately]
+            .map(|span| traffic.share(&own, span, is_throttled).is_some_and(|share| is_newly_throttled(share, None)));
         let outcome = [(Kind::Errors, Outcome::Failed), (Kind::Throttling, Outcome::Throttled)]
             .into_iter()
             .find(|it| it.0 == kind);
@@ -140,7 +141,8 @@ impl Subject {
         let others_during = rate(&others, &timeline.before(since.start, DAY));
         match kind {
             Kind::Budget => State::Over,
-            Kind::Fleet if !throttled.is_some_and(|share| is_newly_throttled(share, None)) => State::Over,
+            // A fleet that was raised for its throttling may stay large, if its quota is raised.
+            Kind::Fleet if was_throttled && !is_still_throttled => State::Over,
             _ if !is_fixed => State::Open,
             Kind::Runaway if is_taken_over(during - rate(&own, &last_day), others_during, rate(&others, &last_day)) => {
                 State::Moved

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{ACCOUNT, Scratch, at, nightly, sole};
-use crate::world::{AFTER, HOURS, READ, bad_release, healthy};
+use crate::world::{AFTER, HOURS, READ, World, bad_release, healthy};
 
 /// With these entries in a format 1 journal, a run tells nothing, and its one finding has the first one's id.
 #[track_caller]
@@ -70,4 +70,43 @@ fn the_four_nights_are_told_once_each_with_the_rate_of_the_night_meant() {
     assert_eq!([&told[1], &told[3]], [""; 2]);
     let report = scratch.json("analyze exports");
     assert_eq!(json!([report["findings"][0]["severity"], report["findings"][0]["ongoing"]]), json!(["critical", null]));
+}
+
+/// The statuses that are told by a run at each of these hours, of the world as it is by then.
+fn told_at(hours: &[i64], settings: &str, world: impl Fn(i64) -> World) -> Vec<String> {
+    let scratch = Scratch::new();
+    scratch.write("apihog.toml", format!("{settings}\n[[source]]\nname = 'counts'\nurl = 'calls.csv'"));
+    let run = |hour: &i64| {
+        let told = scratch.write("calls.csv", world(*hour).rows()).run(&format!("run --now {}", at(hour * 3600)));
+        Vec::from_iter(told.exits(0).out.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())))
+    };
+    hours.iter().flat_map(run).collect()
+}
+
+#[test]
+fn the_pieces_of_an_outage_that_is_partly_mended_are_not_new() {
+    let world = |now: i64| {
+        let mut world = World::empty(1);
+        world.add("ledger/main ledger/1.0", READ, 500.0, 0..now);
+        for (name, mended) in [("billing", now), ("orders", now), ("search", now.min(222))] {
+            let who = format!("{name}/main {name}/1.0");
+            world.add(&who, READ, 600.0, (0..200).chain(mended..now));
+            world.add(&who, &format!("{READ}:AccessDenied"), 600.0, 200..mended);
+        }
+        world
+    };
+    assert_eq!(told_at(&[216, 240, 288], "", world), ["new"]);
+}
+
+#[test]
+fn a_fleet_that_is_as_large_as_ever_is_not_resolved_by_becoming_old_news() {
+    let world = |now: i64| {
+        let mut world = World::empty(1);
+        world.add("ledger/main ledger/1.0", READ, 500.0, 0..now);
+        for member in 0..60 {
+            world.add(&format!("worker/i-0{member:016x}"), READ, 200.0, if member < 2 { 0..now } else { 200..now });
+        }
+        world
+    };
+    assert_eq!(told_at(&[224, 280, 304], "[detect]\nsettle = '2d'", world), ["new"]);
 }
