@@ -6,10 +6,14 @@ use crate::detect::series::{Span, overlap};
 use crate::detect::{Cell, Thresholds, Traffic, newly_throttled};
 use crate::model::evidence::Excuse;
 use crate::model::report::{Caller, Doubt};
-use crate::model::{Dim, Finding, Set};
+use crate::model::{Dim, Finding, HOUR, Outcome, Profile, Set};
 
 /// Nobody would call a row at this many times its usual level unremarkable.
 const FAR_ABOVE: f64 = 100.0;
+/// A service is failing when this share of its calls do, for this many callers, and that is this many times the usual.
+const FAILING_SHARE: f64 = 0.25;
+const FAILING_CALLERS: usize = 3;
+const TIMES_USUAL: f64 = 3.0;
 
 pub fn doubts(
     traffic: &Traffic,
@@ -37,6 +41,7 @@ pub fn doubts(
         .chain(relapses)
         .take(1)
         .chain(new_throttling(traffic, cells, thresholds))
+        .chain(new_failures(traffic, cells, thresholds))
         .chain(too_early.take(1))
         .collect()
 }
@@ -57,4 +62,27 @@ fn new_throttling(traffic: &Traffic, cells: &[&Cell], thresholds: &Thresholds) -
         counts.then(|| newly_throttled(traffic, &attempts, span, &before))?.map(|share| Doubt::NewThrottling { share })
     };
     judge(&lately).or_else(|| judge(window))
+}
+
+/// Failures of a service in the window's last minutes or hour, which may be too few in each caller for a finding.
+fn new_failures(traffic: &Traffic, cells: &[&Cell], thresholds: &Thresholds) -> Option<Doubt> {
+    let (timeline, window) = (&traffic.timeline, &traffic.window);
+    let fails = |profile: &Profile| profile.outcome() == Outcome::Failed;
+    let judge = |length: i64| {
+        let span = overlap(&timeline.before(window.end, length), window);
+        let before = overlap(&timeline.before(span.start, PAST), &(traffic.errors_known_from..span.start));
+        let failures = || cells.iter().copied().filter(|it| span.contains(&it.at) && fails(traffic.profile(it)));
+        let mut services = traffic.split(failures(), &span, Dim::Service);
+        services.retain(|(_, calls)| *calls >= thresholds.min_failures && before.len() >= LEAST_PAST);
+        services.into_iter().find_map(|(service, _)| {
+            let is_of_it = |cell: &&Cell| traffic.profile(cell)[Dim::Service] == service;
+            let attempts: Vec<&Cell> = cells.iter().copied().filter(is_of_it).collect();
+            let [share, usual] = [&span, &before].map(|span| traffic.share(&attempts, span, fails));
+            let callers: Set<_> = failures().filter(is_of_it).map(|it| it.caller).collect();
+            let (share, least) = (share?, FAILING_SHARE.max(TIMES_USUAL * usual?));
+            (share >= least && callers.len() >= FAILING_CALLERS)
+                .then(|| Doubt::NewFailures { service: traffic.facts.show(service), share })
+        })
+    };
+    judge(SCALES_HELD * FINEST).or_else(|| judge(HOUR))
 }

@@ -60,7 +60,19 @@ pub fn merge_by_caller(accounts: &[Traffic], mut candidates: Vec<Candidate>) -> 
     let is_explained = |it: &Candidate| {
         it.kind == Kind::Throttling && merged.iter().any(|culprit| harm::explains(&accounts[it.account], culprit, it))
     };
-    merged.iter().filter(|it| !is_explained(it)).cloned().collect()
+    let with_company = |it: &Candidate| Candidate {
+        excuse: it.excuse.clone().filter(|_| !fails_in_company(accounts, it, &merged)),
+        ..it.clone()
+    };
+    merged.iter().filter(|it| !is_explained(it)).map(with_company).collect()
+}
+
+/// Failures that are too few for one caller are enough when several callers begin to have them together.
+fn fails_in_company(accounts: &[Traffic], candidate: &Candidate, all: &[Candidate]) -> bool {
+    let is_small = |it: &Candidate| it.kind == Kind::Errors && it.has_onset && it.excuse == Some(Excuse::Small);
+    let is_beside =
+        |it: &&Candidate| is_small(it) && it.failing == candidate.failing && began_together(accounts, it, candidate);
+    is_small(candidate) && all.iter().filter(is_beside).nth(SEVERAL - 1).is_some()
 }
 
 /// A bad member stands alone, unless it is one of many or its caller rose as a whole.
@@ -168,7 +180,7 @@ pub fn join(accounts: &[Traffic], mut candidates: Vec<Candidate>) -> Vec<Cause> 
     });
     causes.follow_kubernetes();
 
-    causes.all.sort_by_key(|cause| (!cause[0].is_loud(), -(cause[0].episode.level as i64)));
+    causes.all.sort_by_key(|cause| (!cause[0].is_loud(), !cause[0].episode.ongoing, -(cause[0].episode.level as i64)));
     let shares_operation = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
     causes.link(Tie::Alike, 2, shares_operation, |it| it.slice.pin(Dim::Agent).filter(|_| it.slice.is_release));
     let rise = |it: &Candidate| (!it.slice.is_member()).then(|| (it.slice.operation(), it.kind.is_excess()));

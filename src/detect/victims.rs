@@ -21,14 +21,15 @@ pub fn is_newly_throttled(share: f64, usual: Option<f64>) -> bool {
     share >= LEAST_THROTTLED_SHARE.max(TIMES_USUAL * usual.unwrap_or(0.0))
 }
 
-/// The highest throttled share of any caller that is newly throttled. Among `cells`, each caller's are together.
+/// The highest throttled share of any caller that is newly throttled, or else of all together if each is too small.
+/// Among `cells`, each caller's are together.
 pub fn newly_throttled(traffic: &Traffic, cells: &[&Cell], span: &Span, before: &Span) -> Option<f64> {
     let share = |cells: &[&Cell]| {
         let [share, usual] = [span, before].map(|span| traffic.share(cells, span, is_throttled));
         let throttled = share? * Traffic::calls(cells.iter().copied(), span);
         share.filter(|share| throttled >= LEAST_THROTTLED_CALLS && is_newly_throttled(*share, usual))
     };
-    cells.chunk_by(|a, b| a.caller == b.caller).filter_map(share).reduce(f64::max)
+    cells.chunk_by(|a, b| a.caller == b.caller).filter_map(share).reduce(f64::max).or_else(|| share(cells))
 }
 
 fn main_bucket(traffic: &Traffic, culprit: &Candidate) -> Bucket {

@@ -48,7 +48,8 @@ impl<'a> Site<'a> {
         let lead = &cause[0];
         let is_on_it = |it: &&Candidate| it.slice.operation() == lead.slice.operation() || it.tie == Some(Tie::Fight);
         let mut by_account: BTreeMap<(bool, usize), Vec<&Candidate>> = BTreeMap::new();
-        for part in cause.iter().filter(|part| part.is_counted()).filter(is_on_it) {
+        // Rates of different times must not be added up.
+        for part in cause.iter().filter(|part| part.is_counted() && part.time.overlaps(lead.time)).filter(is_on_it) {
             by_account.entry((part.account != lead.account, part.account)).or_default().push(part);
         }
         by_account.into_iter().map(|((_, account), culprits)| Site::new(&accounts[account], culprits)).collect()

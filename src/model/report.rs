@@ -118,6 +118,10 @@ pub enum Doubt {
     NewThrottling {
         share: f64,
     },
+    NewFailures {
+        service: String,
+        share: f64,
+    },
     /// An excused finding that may yet become a real one.
     TooEarly {
         finding: String,

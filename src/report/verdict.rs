@@ -27,6 +27,9 @@ fn doubt(doubt: &Doubt) -> String {
         Doubt::NewThrottling { share } => {
             format!("a caller is newly throttled, on {} of its calls", percent(*share))
         }
+        Doubt::NewFailures { service, share } => {
+            format!("several callers have begun to fail on {service}, in {} of its calls", percent(*share))
+        }
         Doubt::TooEarly { finding } => format!("{finding} has only just begun"),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{loud, sole};
+use crate::support::{Scratch, at, calls, every, loud, records, sole, uuid, with};
 use crate::world::{AFTER, ALWAYS, BEFORE, HOURS, ONSET, READ, THROTTLED, World, bad_release, healthy};
 
 /// Each loud finding's kind, caller and number of accounts, in order of their text.
@@ -144,4 +144,58 @@ fn an_outage_is_one_cause_and_swallows_no_loop() {
         );
     }
     assert_eq!(causes(&provider), ["throttling nobody 3"]);
+}
+
+/// A log of 110 minutes in which each caller makes a call every `gap` seconds. `codes` take turns from minute 80.
+fn outage(callers: usize, gap: f64, codes: &[&str]) -> Value {
+    let names =
+        ["billing", "orders", "search", "mailer", "payments", "catalog", "gateway", "reports", "ledger", "chat"];
+    let of_caller = |number: usize| {
+        let name = format!("{}{}", names[number % names.len()], "s".repeat(number / names.len()));
+        let end = |(turn, call): (usize, Value)| {
+            let code = if turn as f64 * gap < 4800.0 { "" } else { codes[turn % codes.len()] };
+            let id = uuid((number * 100_000 + turn) as u64);
+            with(call, json!({"errorCode": code, "eventID": id, "userAgent": format!("{name}/1.0")}))
+        };
+        Vec::from_iter(calls(&name, READ, every(gap, 0..6600)).into_iter().enumerate().map(end))
+    };
+    Scratch::new().write("log.json", records((0..callers).flat_map(of_caller))).json("analyze log.json")
+}
+
+#[test]
+fn an_outage_is_one_finding_though_each_caller_or_each_code_is_too_small_for_one() {
+    let outages = [
+        ("errors", outage(10, 20.0, &["ServiceUnavailable"])),
+        ("errors", outage(3, 2.0, &["", "InternalError", "", "ServiceUnavailable", "Unavailable"])),
+        ("throttling", outage(30, 120.0, &["Client.RequestLimitExceeded"])),
+    ];
+    for (kind, report) in &outages {
+        assert_eq!(json!([sole(report)["kind"], sole(report)["culprit"]]), json!([kind, {}]));
+    }
+    let of_tiny_callers = outage(30, 120.0, &["ServiceUnavailable"]);
+    assert!(of_tiny_callers["verdict"].as_str().unwrap().starts_with("No alarm, but"), "{of_tiny_callers}");
+}
+
+#[test]
+fn a_caller_that_calmed_down_is_not_blamed_for_the_throttling_that_goes_on() {
+    let mut world = healthy();
+    world.add("builder/main", READ, 40_000.0, BEFORE).add("builder/main", READ, 20_000.0, AFTER);
+    world.add("builder/main", THROTTLED, 40_000.0, AFTER).add("mover/main", READ, 500.0, ALWAYS);
+    assert_eq!(causes(world.add("mover/main", READ, 50_000.0, ONSET..ONSET + 2)), ["throttling nobody 1"]);
+}
+
+#[test]
+fn a_release_that_one_account_rolled_back_has_the_rate_of_the_one_that_still_runs_it() {
+    let mut world = healthy();
+    for (account, per_hour, hours) in
+        [("444455556601", 50_000.0, HOURS - 44..HOURS - 32), ("444455556602", 5000.0, AFTER)]
+    {
+        world.in_account(account).add("signer/main", "kms.Sign", 900.0, ALWAYS);
+        world.add("operator/main operator/2.8.1", READ, 100.0, ALWAYS.filter(|hour| !hours.contains(hour)));
+        world.add("operator/main operator/2.9.0", READ, per_hour, hours);
+    }
+    let report = world.analyze();
+    let found = sole(&report);
+    assert_eq!(json!([found["account"], found["onset"]]), json!(["444455556602", at(ONSET * 3600)]));
+    assert!((4000.0..6000.0).contains(&found["per_hour"].as_f64().unwrap()), "{found}");
 }

@@ -3,6 +3,7 @@
 
 Each pass gets one file. Every outage must be told once, within three passes of its onset, and nothing else may be told.
 With `uneven`, each principal's calls are delivered up to two files late, and those two passes more are allowed.
+So is telling that it is worse, when its culprit's or its victims' logs catch up.
 """
 
 from __future__ import annotations
@@ -91,7 +92,12 @@ def faults(apihog: str, folder: Path, lags: int) -> list[str]:
         print(f"{folder.name}: told in pass {passes}")
         if passes is None or passes > PASSES_ALLOWED + lags - 1:
             found.append(f"{folder.name}: {culprit['names'][0]} was told in pass {passes}")
-        left = [it for it in left if it not in earlier[: culprit.get("earlier", 0)] + since[:1]]
+        told = since[:1]
+        if lags > 1 and since:
+            own = [it for it in left if it[0] >= onset and it[2].get("id") == since[0][2]["id"]]
+            told = own[:1] + [it for it in own if it[1].startswith("worse")]
+        found += [f"{folder.name}: no rate: {line}" for _, line, finding in told if not finding["latest_per_hour"]]
+        left = [it for it in left if it not in earlier[: culprit.get("earlier", 0)] + told]
     tolerated = truth.get("tolerated", [])
     unwanted = [line for _, line, finding in left if not (finding and any(matches(finding, it) for it in tolerated))]
     return found + [f"{folder.name}: also told: {line}" for line in unwanted]

@@ -59,11 +59,16 @@ fn against_its_past(case: &Case, failures: &[&Cell]) -> Vec<Candidate> {
         let own: Vec<&Cell> = attempts.iter().copied().filter(|it| slice.is_culprit(traffic.profile(it))).collect();
         let failing = |cells: &[&Cell], span| traffic.share(cells, span, |it| it[Dim::Error] == error);
         let odds = |share: Option<f64>| share.map_or(0.0, |share| share / (ALWAYS - share));
+        let failing_anyhow = |cells: &[&Cell], span| traffic.share(cells, span, |it| it.outcome() == Outcome::Failed);
+        let grew = |shares: [Option<f64>; 2]| odds(shares[0]) >= FACTOR * odds(shares[1]);
         let is_news = match failing(&all, past) {
             None => failing(&own, span) >= Some(NEARLY_ALL) && episode.level >= thresholds.min_per_hour,
             Some(_) => {
-                failing(&own, span) >= Some(LEAST_FAILING_SHARE)
-                    && odds(failing(&attempts, span)) >= FACTOR * odds(failing(&attempts, past))
+                // A service that breaks may answer with several codes.
+                let is_one_of_several = failing_anyhow(&own, span) >= Some(LEAST_FAILING_SHARE)
+                    && grew([span, past].map(|span| failing_anyhow(&attempts, span)));
+                (failing(&own, span) >= Some(LEAST_FAILING_SHARE) || is_one_of_several)
+                    && grew([span, past].map(|span| failing(&attempts, span)))
             }
         };
         slice.pins.push((Dim::Error, error));

@@ -3,7 +3,7 @@
 use super::growth;
 use crate::detect::candidate::{Candidate, Case, is_throttled};
 use crate::detect::excuses::{self, Excuser, Suspect};
-use crate::detect::series::tuning::{FINEST, LEAST_PAST, WARM};
+use crate::detect::series::tuning::{FINEST, LEAST_PAST, SCALES_HELD, WARM};
 use crate::detect::series::{Baseline, Episode, Span, overlap};
 use crate::detect::slice::narrow;
 use crate::detect::traffic::Bucket;
@@ -81,9 +81,14 @@ fn risers<'c>(case: &Case, cells: &'c [Cell], Episode { span, baseline, .. }: &E
         let baseline = Baseline::fit(&served, baseline.past.clone())?;
         let usual = served.expected(&baseline, &opening) / timeline.hours(&opening);
         let rose_first = attempts.rate_at(span.start) > baseline.busy;
-        let rose_far = attempts.rate(&opening) >= WARM * case.thresholds.bar().line(baseline.busy);
+        let far = WARM * case.thresholds.bar().line(baseline.busy);
+        let rose_far = attempts.rate(&opening) >= far;
+        // Throttling that goes on for longer without it than it did with it has another cause.
+        let fell_back = span.clone().rfind(|at| attempts.rate_at(*at) >= far).map_or(span.start, |at| at + 1);
+        let since = timeline.length(&(fell_back..span.end.min(timeline.settled).max(fell_back)));
+        let stayed = since <= timeline.length(&(span.start..fell_back)).max(SCALES_HELD * FINEST);
         let served_rise = served.rate(&opening) - usual;
-        let is_to_blame = rose_first && rose_far && served_rise >= LEAST_PRESSURE * all_served;
+        let is_to_blame = rose_first && rose_far && stayed && served_rise >= LEAST_PRESSURE * all_served;
         Some(Riser { cells: cells.iter().collect(), baseline, served_rise, is_to_blame })
     };
     let mut risers: Vec<Riser> = cells.chunk_by(|a, b| a.caller == b.caller).filter_map(riser).collect();
@@ -96,7 +101,10 @@ fn blame(throttling: &Suspect, Riser { cells, baseline, .. }: &Riser) -> Candida
     let (case, traffic, Episode { span, .. }) =
         (throttling.case, throttling.case.traffic, &throttling.candidate.episode);
     let series = traffic.series(cells.iter().copied());
+    // Its logs may be later than its victims', and the minutes that they lack must not thin its rate.
+    let span = &(span.start..span.clone().rfind(|at| series.rate_at(*at) > 0.0).map_or(span.end, |last| last + 1));
     let episode = Episode {
+        span: span.clone(),
         calls: series.calls(span),
         expected: series.expected(baseline, span),
         level: series.rate(span),
