@@ -108,7 +108,10 @@ pub fn why(finding: &Finding) -> Option<String> {
     });
     let throttling = (finding.kind == Kind::Throttling && figures.past.is_some()).then(|| match &figures.grew_most {
         Some((caller, rate)) => {
-            format!("{caller} grew most, by {} served calls an hour, but not enough to be blamed.", about(*rate))
+            format!(
+                "{caller} grew most, by {} served calls an hour, but too little or too briefly to be blamed.",
+                about(*rate)
+            )
         }
         None => "No caller's served calls grew much. The limit may have changed, or the load may not be in these logs."
             .into(),

@@ -101,8 +101,10 @@ fn blame(throttling: &Suspect, Riser { cells, baseline, .. }: &Riser) -> Candida
     let (case, traffic, Episode { span, .. }) =
         (throttling.case, throttling.case.traffic, &throttling.candidate.episode);
     let series = traffic.series(cells.iter().copied());
+    let slice = narrow(traffic, cells, span);
     // Its logs may be later than its victims', and the minutes that they lack must not thin its rate.
-    let span = &(span.start..span.clone().rfind(|at| series.rate_at(*at) > 0.0).map_or(span.end, |last| last + 1));
+    let last = slice.cells(traffic).iter().map(|cell| cell.at).filter(|at| span.contains(at)).max();
+    let span = &(span.start..last.map_or(span.end, |last| last + 1));
     let episode = Episode {
         span: span.clone(),
         calls: series.calls(span),
@@ -111,7 +113,7 @@ fn blame(throttling: &Suspect, Riser { cells, baseline, .. }: &Riser) -> Candida
         baseline: baseline.clone(),
         ..throttling.candidate.episode.clone()
     };
-    let candidate = case.candidate(Kind::Runaway, Basis::Harm, narrow(traffic, cells, span), &episode);
+    let candidate = case.candidate(Kind::Runaway, Basis::Harm, slice, &episode);
     let served = traffic.served(cells.iter().copied());
     let culprit = Suspect { case, cells: &served, series: &series, candidate: &candidate };
     let mut fleet = culprit.tried(&[excuses::scale_out]);
