@@ -8,8 +8,8 @@ use super::parquet::Chunk;
 use crate::blob::Entry;
 use crate::model::{Dim, Map, lock};
 
-/// A file's key and version, its columns, and whether it was read with ids.
-type Reading = (String, String, Vec<Dim>, bool);
+/// A file's key and version, and its columns.
+type Reading = (String, String, Vec<Dim>);
 
 /// Each reading's chunks, and whether they have been asked for since the last clearing.
 #[derive(Default)]
@@ -18,10 +18,11 @@ pub struct Kept(Mutex<Map<Reading, (Vec<Chunk>, bool)>>);
 impl Kept {
     pub(super) fn chunks(
         &self,
-        (entry, dims, with_ids): (&Entry, &[Dim], bool),
+        entry: &Entry,
+        dims: &[Dim],
         decode: impl FnOnce() -> Result<Option<Vec<Chunk>>>,
     ) -> Result<Option<Vec<Chunk>>> {
-        let reading = (entry.key.clone(), entry.version.clone(), dims.to_vec(), with_ids);
+        let reading = (entry.key.clone(), entry.version.clone(), dims.to_vec());
         if let Some((chunks, is_used)) = lock(&self.0).get_mut(&reading) {
             *is_used = true;
             return Ok(Some(chunks.clone()));

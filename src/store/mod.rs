@@ -175,8 +175,11 @@ impl Store {
             let chunks = self.read(entry, shape, |file| Ok(file.scan(dims, with_ids)))?;
             anyhow::Ok(chunks.map(|chunks| chunks.map(move |chunk| chunk.with_context(|| damaged.clone()))))
         };
-        let Some(kept) = &self.kept else { return Ok(decode()?.map(|chunks| Box::new(chunks) as _)) };
-        let chunks = kept.chunks((entry, dims, with_ids), || decode()?.map(Iterator::collect).transpose())?;
+        // Single calls with their ids are as large as the hour was busy, and are read only for a finding's examples.
+        let Some(kept) = self.kept.as_ref().filter(|_| !with_ids) else {
+            return Ok(decode()?.map(|chunks| Box::new(chunks) as _));
+        };
+        let chunks = kept.chunks(entry, dims, || decode()?.map(Iterator::collect).transpose())?;
         Ok(chunks.map(|chunks| Box::new(chunks.into_iter().map(Ok)) as _))
     }
 
