@@ -275,8 +275,8 @@ def second_night(bench: Bench) -> Result:
     ]
 
 
-def watch(bench: Bench) -> Result:
-    passes = watching.passes(bench)
+def watch(feed: watching.Feed, bench: Bench) -> Result:
+    passes = watching.passes(bench, feed)
     seconds = sorted(it.wall for it in passes[1:])
     # The first passes fill the allocator's pools.
     early, late = (max(it.megabytes for it in passes[start : start + 100]) for start in (100, len(passes) - 100))
@@ -299,7 +299,8 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "store-size": ("Store of 2M calls", store_size),
     "rerun": ("Rerun over 50,000 files", rerun),
     "analyze-20m": ("Analysis of 20M stored calls", analyze_20m),
-    "watch": ("Watching 20M stored calls", watch),
+    "watch": ("Watching 20M stored calls, under a steady load", partial(watch, watching.last_hour_again)),
+    "watch-days": ("Watching 20M stored calls, until a runaway begins", partial(watch, watching.two_days_again)),
     "analyze-organisation": ("Analysis of 200 accounts, 16 days, a million sessions", analyze_organisation),
     "nightly": ("Analysis of a nightly export", nightly),
     "session-per-call": ("4M calls in 37 days, each with its own session", session_per_call),

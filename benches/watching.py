@@ -8,22 +8,25 @@ import re
 import subprocess
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
+from itertools import count, islice
 from pathlib import Path
 
 import derive
 from bench import Bench
 from measure import InvalidRun, Usage
 
+Feed = Callable[[Path], Iterator[bytes]]
 PASSES = 500
 COPIES = 10
 TRAIL_DAYS = timedelta(days=2)
 DAY_OF_EVENT = re.compile(rb'(?<="eventTime":")\d{4}-\d\d-\d\d')
+TIME_OF_EVENT = re.compile(rb'"eventTime":"([^"]+)"')
 SOURCE = "[[source]]\nname = '{}'\nurl = '{}'\nstale_after = '36500d'\n"
 
 
-def next_files(trail: Path) -> Iterator[bytes]:
+def two_days_again(trail: Path) -> Iterator[bytes]:
     """The trail over again, two days later, as JSON lines: all that was delivered in each five minutes."""
 
     def moved(day: re.Match[bytes]) -> bytes:
@@ -37,6 +40,21 @@ def next_files(trail: Path) -> Iterator[bytes]:
         yield b"\n".join(bodies) + b"\n"
 
 
+def last_hour_again(trail: Path) -> Iterator[bytes]:
+    """The trail's last hour, runaway and all, again and again: JSON lines for each five minutes."""
+    events = [event for _, body in derive.distinct_files(trail) for event in derive.events_of(body)]
+    times = [datetime.fromisoformat(TIME_OF_EVENT.findall(event)[0].decode()) for event in events]
+    last_hour = max(times).replace(minute=0, second=0)
+    slots: dict[int, list[bytes]] = defaultdict(list)
+    for event, at in zip(events, times, strict=True):
+        if at >= last_hour:
+            slots[at.minute // 5].append(event)
+    for hours in count(1):
+        stamp = f'"eventTime":"{last_hour + timedelta(hours=hours):%Y-%m-%dT%H}'.encode()
+        for _, some in sorted(slots.items()):
+            yield (b"\n".join(some) + b"\n").replace(f'"eventTime":"{last_hour:%Y-%m-%dT%H}'.encode(), stamp)
+
+
 def usage_so_far(pid: int) -> tuple[float, float]:
     """CPU-seconds, and the megabytes that are resident now."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
@@ -45,10 +63,14 @@ def usage_so_far(pid: int) -> tuple[float, float]:
 
 
 def next_pass(work: Path, watch: subprocess.Popen[bytes], calls_before: list[str]) -> tuple[float, list[str]]:
-    """Waits for the pass that changes the counts. It runs from the time in state/job.json until it writes metrics."""
+    """Waits for the pass that changes the figures. It runs from the time in state/job.json until it writes metrics."""
     metrics, deadline = work / "reports/metrics.prom", time.monotonic() + 600
     while watch.poll() is None and time.monotonic() < deadline:
-        calls = re.findall(r"^apihog_calls.*", metrics.read_text(), re.MULTILINE) if metrics.exists() else []
+        calls = (
+            re.findall(r"^apihog_(?:calls|data_through).*", metrics.read_text(), re.MULTILINE)
+            if metrics.exists()
+            else []
+        )
         if calls != calls_before:
             ended = metrics.stat().st_mtime
             began = json.loads((work / ".apihog/state/job.json").read_text())["last_good_pass"]
@@ -57,10 +79,10 @@ def next_pass(work: Path, watch: subprocess.Popen[bytes], calls_before: list[str
     raise InvalidRun("no pass of the watch took the new file")
 
 
-def passes(bench: Bench) -> list[Usage]:
+def passes(bench: Bench, feed: Feed) -> list[Usage]:
     """The first ingests the trail."""
     (trail, expected), (tenth, _) = bench.input("trail-20m", "AWSLogs"), bench.input("trail-2m", "AWSLogs")
-    work, files = bench.fresh("watch"), list(next_files(tenth))
+    work, files = bench.fresh("watch"), list(islice(feed(tenth), PASSES))
     (work / "new").mkdir(parents=True)
     (work / "new/0.json").write_text('{"Records": []}')
 
@@ -69,7 +91,7 @@ def passes(bench: Bench) -> list[Usage]:
     with subprocess.Popen([bench.apihog, "watch", "--every", "1s", "-q"], cwd=work, stdout=subprocess.DEVNULL) as watch:
         try:
             calls: list[str] = []
-            for number, lines in enumerate(files[:PASSES], 1):
+            for number, lines in enumerate(files, 1):
                 wall, calls = next_pass(work, watch, calls)
                 cpu, megabytes = usage_so_far(watch.pid)
                 usages.append(Usage(wall, cpu - sum(it.cpu for it in usages), megabytes))
@@ -81,7 +103,7 @@ def passes(bench: Bench) -> list[Usage]:
         finally:
             watch.terminate()
     operations: Counter[str] = Counter(expected["operations"])
-    for lines in files[:PASSES]:
+    for lines in files:
         for line in lines.splitlines():
             operations[derive.operation_of(json.loads(line))] += COPIES
     bench.check_store(work / ".apihog", operations, "5d")
