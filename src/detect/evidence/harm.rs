@@ -85,7 +85,7 @@ fn risers<'c>(case: &Case, cells: &'c [Cell], Episode { span, baseline, .. }: &E
         let rose_far = attempts.rate(&opening) >= far;
         // Throttling that goes on for longer without it than it did with it has another cause.
         let fell_back = span.clone().rfind(|at| attempts.rate_at(*at) >= far).map_or(span.start, |at| at + 1);
-        let since = timeline.length(&(fell_back..span.end.min(timeline.settled).max(fell_back)));
+        let since = timeline.settled_length(&(fell_back..span.end));
         let stayed = since <= timeline.length(&(span.start..fell_back)).max(SCALES_HELD * FINEST);
         let served_rise = served.rate(&opening) - usual;
         let is_to_blame = rose_first && rose_far && stayed && served_rise >= LEAST_PRESSURE * all_served;

@@ -217,7 +217,7 @@ impl Series {
             score: ratio(level, line),
             held: unbroken.max(recurring.unwrap_or(0)),
             rise: timeline.length(&rise),
-            ongoing: timeline.length(&(end..timeline.settled.max(end))) <= DIP.max(usual_lull),
+            ongoing: timeline.settled_length(&(end..timeline.all().end)) <= DIP.max(usual_lull),
             span,
             baseline,
         })

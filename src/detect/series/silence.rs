@@ -16,8 +16,7 @@ impl Series {
         let line = SILENT * median(hourly.filter(|rate| *rate > 0.0));
         let pauses = runs(born..timeline.all().end, |at| self.rate_at(at) < line);
         let judge = |(number, span): (usize, &Span)| {
-            let length = timeline.length(&(span.start..timeline.settled.clamp(span.start, span.end)));
-            let ongoing = span.end == timeline.all().end;
+            let (length, ongoing) = (timeline.settled_length(span), span.end == timeline.all().end);
             let life = overlap(&timeline.before(span.start, PAST), &(born..span.start));
             let earlier = pauses[..number].iter().rev().take_while(|pause| pause.end > life.start);
             if length < FINEST || earlier.map(|pause| timeline.length(pause)).any(|it| it * SCALES_HELD > length) {

@@ -53,6 +53,11 @@ impl Timeline {
         self.elapsed[span.end] - self.elapsed[span.start]
     }
 
+    /// How much of it is old enough for an absence of calls to count.
+    pub fn settled_length(&self, span: &Span) -> i64 {
+        self.length(&(span.start..self.settled.min(span.end).max(span.start)))
+    }
+
     pub fn hours(&self, span: &Span) -> f64 {
         self.length(span) as f64 / HOUR as f64
     }

@@ -144,7 +144,7 @@ impl Record {
         if let Sign::Proves(provider) = entry.meaning.sign {
             self.proofs[provider as usize] += 1;
         }
-        // An empty time or count is a fault. Another column must not stand in for it.
+        // An exact time beats a partition column. An empty time or count is a fault, and nothing stands in for it.
         let is_poor = |it: &Entry| match field {
             Field::Time => it.meaning.rank > 0 && timestamp::is_piece(self.shown(it).value),
             Field::Count => false,
