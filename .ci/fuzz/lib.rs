@@ -44,7 +44,7 @@ pub fn json(text: &str) {
 pub fn input(bytes: &[u8]) {
     struct Nowhere;
     impl Sink for Nowhere {
-        fn origin(&self) -> Hints<'_> {
+        fn hints(&self) -> Hints<'_> {
             Hints::default()
         }
 

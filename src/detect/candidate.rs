@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::elsewhere::Elsewhere;
 use super::lookup::{Ask, CallLookup, Samples};
 use super::series::tuning::{LEAST_PAST, LONG};
-use super::series::{Episode, Span, Threshold};
+use super::series::{Episode, Hurdle, Span};
 use super::{Cell, Slice, Thresholds, Traffic};
 use crate::model::evidence::{Basis, Excuse, Figures};
 use crate::model::{Dim, Kind, Outcome, Profile, Severity, Sym, Tie, Window};
@@ -113,12 +113,12 @@ pub fn is_throttled(profile: &Profile) -> bool {
 }
 
 impl Thresholds {
-    pub fn bar(&self) -> Threshold {
-        Threshold { factor: self.growth_factor, floor: self.min_per_hour }
+    pub fn hurdle(&self) -> Hurdle {
+        Hurdle { factor: self.growth_factor, floor: self.min_per_hour }
     }
 
-    pub(super) fn trouble_bar(&self) -> Threshold {
-        Threshold { floor: TROUBLE_FLOOR * self.min_per_hour, ..self.bar() }
+    pub(super) fn trouble_hurdle(&self) -> Hurdle {
+        Hurdle { floor: TROUBLE_FLOOR * self.min_per_hour, ..self.hurdle() }
     }
 }
 

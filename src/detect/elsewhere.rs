@@ -14,7 +14,7 @@ pub enum Likeness {
 /// Which kin changed the other way, when a candidate rose or `stopped`?
 #[derive(PartialEq, Eq, Hash)]
 pub struct Question {
-    pub kin: Likeness,
+    pub likeness: Likeness,
     pub provider: Sym,
     pub operation: Sym,
     pub time: Window,
@@ -40,8 +40,8 @@ impl Elsewhere {
     ) -> Arc<[Counterpart]> {
         let known = lock(&self.0).get(&question).cloned();
         known.unwrap_or_else(|| {
-            let sides = work_out(&question).into();
-            lock(&self.0).entry(question).or_insert(sides).clone()
+            let counterparts = work_out(&question).into();
+            lock(&self.0).entry(question).or_insert(counterparts).clone()
         })
     }
 }

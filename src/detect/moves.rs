@@ -22,26 +22,26 @@ fn program_of<'t>(traffic: &'t Traffic, stream: &[Cell]) -> &'t str {
 }
 
 /// In every account of the provider, the candidate's own included.
-fn sides_of(kin: Likeness, Suspect { case, candidate, .. }: &Suspect) -> Arc<[Counterpart]> {
+fn counterparts_of(likeness: Likeness, Suspect { case, candidate, .. }: &Suspect) -> Arc<[Counterpart]> {
     let (operation, stopped) = (candidate.slice.operation(), candidate.kind == Kind::Silence);
-    let question = Question { kin, provider: case.traffic.provider, operation, time: candidate.time, stopped };
-    case.elsewhere.answer(question, |Question { kin, provider, .. }| {
-        let mut sides = Vec::new();
+    let question = Question { likeness, provider: case.traffic.provider, operation, time: candidate.time, stopped };
+    case.elsewhere.answer(question, |Question { likeness, provider, .. }| {
+        let mut counterparts = Vec::new();
         for other in case.everywhere.iter().filter(|other| other.provider == *provider) {
-            let is_kin = |stream: &&[Cell]| match kin {
+            let is_alike = |stream: &&[Cell]| match likeness {
                 Likeness::Caller(caller) => stream[0].caller == *caller,
                 Likeness::Program(name) => program_of(other, stream) == name,
             };
-            for stream in other.of_operation(operation).filter(is_kin) {
+            for stream in other.of_operation(operation).filter(is_alike) {
                 let shift = shift(other, stream, |_| true, candidate, stopped);
-                sides.extend(shift.map(|shift| Counterpart {
+                counterparts.extend(shift.map(|shift| Counterpart {
                     shift,
                     account: other.account,
                     caller: stream[0].caller,
                 }));
             }
         }
-        sides
+        counterparts
     })
 }
 
@@ -56,7 +56,7 @@ pub fn moved(suspect: &Suspect) -> Option<Excuse> {
     let (caller, day_before) = (own[0].caller, here.timeline.before(candidate.span().start.saturating_sub(1), DAY));
     // Attempts, so that a victim whose calls are throttled away has not moved.
     let counts = |cell: &Cell| candidate.failing.is_none_or(|code| here.profile(cell)[Dim::Error] == code);
-    let side_here = |stream: &[Cell]| {
+    let counterpart_here = |stream: &[Cell]| {
         let is_alike = program_of(here, stream) == program(agent);
         // A library is in many programs, so it shows only a rename: a new name, in the same account.
         let is_new = || !Traffic::during(if stopped { stream } else { &own }, &day_before).iter().any(counts);
@@ -74,17 +74,20 @@ pub fn moved(suspect: &Suspect) -> Option<Excuse> {
         };
         Some(Counterpart { shift: shift?, account: here.account, caller: stream[0].caller })
     };
-    let mut sides: Vec<Counterpart> = here.of_operation(operation).filter_map(side_here).collect();
+    let mut counterparts: Vec<Counterpart> = here.of_operation(operation).filter_map(counterpart_here).collect();
     // Failures do not move between accounts.
     if candidate.failing.is_none() && case.everywhere.len() > 1 {
-        let alike =
-            if is_named { sides_of(Likeness::Program(program(agent).to_owned()), suspect) } else { Arc::default() };
-        let namesakes = sides_of(Likeness::Caller(caller), suspect);
-        let kin = namesakes.iter().chain(alike.iter().filter(|side| side.caller != caller));
-        sides.extend(kin.filter(|side| side.account != here.account));
+        let alike = if is_named {
+            counterparts_of(Likeness::Program(program(agent).to_owned()), suspect)
+        } else {
+            Arc::default()
+        };
+        let namesakes = counterparts_of(Likeness::Caller(caller), suspect);
+        let elsewhere = namesakes.iter().chain(alike.iter().filter(|counterpart| counterpart.caller != caller));
+        counterparts.extend(elsewhere.filter(|counterpart| counterpart.account != here.account));
     }
-    let total: f64 = sides.iter().map(|side| side.shift).sum();
-    let largest = sides.into_iter().max_by(|a, b| a.shift.total_cmp(&b.shift))?;
+    let total: f64 = counterparts.iter().map(|counterpart| counterpart.shift).sum();
+    let largest = counterparts.into_iter().max_by(|a, b| a.shift.total_cmp(&b.shift))?;
     (total.min(change) >= (1.0 - CLEARLY) * total.max(change))
         .then(|| Excuse::Move { caller: here.facts.show(largest.caller), account: here.facts.show(largest.account) })
 }

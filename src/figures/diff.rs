@@ -163,7 +163,7 @@ impl Sides<'_> {
         let (before, after) = total.rates();
         let noise = DEVIATIONS * ((total.before_calls + total.after_calls) as f64).sqrt() / timeline.hours(&self.after);
         // The level before the onset is not part of the problem.
-        let episodes = series.episodes(0, self.thresholds.bar());
+        let episodes = series.episodes(0, self.thresholds.hurdle());
         let is_recent = |it: &Episode| timeline.length(&(it.span.start..self.before.end)) <= self.thresholds.settle.0;
         let reaches = |it: &&Episode| it.held > 0 && it.span.start < self.before.end && it.span.end > self.before.start;
         let incident = episodes.iter().filter(reaches).min_by_key(|it| (!is_recent(it), it.span.start));

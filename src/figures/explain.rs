@@ -147,5 +147,5 @@ fn margin(traffic: &Traffic, cells: &[&Cell], span: &Span, thresholds: &Threshol
     let baseline =
         Baseline::fit(&series, 0..span.start).or_else(|| Baseline::fit(&series, 0..span.start + span.len() / 2))?;
     let operation = traffic.facts.show(cells.first()?.operation);
-    Some(Margin { operation, highest: kept_up.fold(0.0, f64::max), line: thresholds.bar().line(baseline.busy) })
+    Some(Margin { operation, highest: kept_up.fold(0.0, f64::max), line: thresholds.hurdle().line(baseline.busy) })
 }

@@ -33,11 +33,11 @@ impl Periods {
 struct Stream<'a> {
     traffic: &'a Traffic<'a>,
     cells: Vec<&'a Cell>,
-    pair: Periods,
+    periods: Periods,
 }
 
 /// The time before an account's window and the window, unless the first is too short to stand for a day.
-fn periods(traffic: &Traffic, window: Window) -> Option<[Span; 2]> {
+fn spans_of(traffic: &Traffic, window: Window) -> Option<[Span; 2]> {
     let timeline = &traffic.timeline;
     let before = timeline.during(Window::new(window.start - window.length(), window.start));
     let is_enough = timeline.length(&before) >= timeline.length(&traffic.window).min(DAY);
@@ -46,26 +46,26 @@ fn periods(traffic: &Traffic, window: Window) -> Option<[Span; 2]> {
 
 /// The largest change first. `None` if no account has enough from before the window. Rates are over logged time.
 pub fn movers(accounts: &[Traffic], window: Window, selected: &[bool], thresholds: &Thresholds) -> Option<Vec<Mover>> {
-    let compared: Vec<_> = accounts.iter().filter_map(|it| Some((it, periods(it, window)?))).collect();
+    let compared: Vec<_> = accounts.iter().filter_map(|it| Some((it, spans_of(it, window)?))).collect();
     let (facts, mut by_caller) = (compared.first()?.0.facts, Map::<Sym, Vec<Stream>>::default());
     for (traffic, spans) in &compared {
         for stream in traffic.callers().flat_map(Traffic::streams) {
             let cells: Vec<&Cell> = stream.iter().filter(|cell| selected[cell.profile as usize]).collect();
             let calls = spans.each_ref().map(|span| Traffic::calls(cells.iter().copied(), span));
-            let pair =
+            let periods =
                 Periods { calls, per_hour: [0, 1].map(|side| calls[side] / traffic.timeline.hours(&spans[side])) };
-            by_caller.entry(stream[0].caller).or_default().push(Stream { traffic, cells, pair });
+            by_caller.entry(stream[0].caller).or_default().push(Stream { traffic, cells, periods });
         }
     }
-    let whole = |caller: &Sym| by_caller[caller].iter().fold(Periods::default(), |sum, it| sum.add(&it.pair));
-    let has_moved = |pair: &Periods| {
-        pair.gain().abs() >= LEAST_CHANGE * pair.per_hour[0]
-            && pair.gain().abs() * window.hours() >= thresholds.min_calls
+    let whole = |caller: &Sym| by_caller[caller].iter().fold(Periods::default(), |sum, it| sum.add(&it.periods));
+    let has_moved = |periods: &Periods| {
+        periods.gain().abs() >= LEAST_CHANGE * periods.per_hour[0]
+            && periods.gain().abs() * window.hours() >= thresholds.min_calls
     };
     let moved = by_caller.keys().filter(|caller| has_moved(&whole(caller))).map(|it| (*it, whole(it).gain().abs()));
     let describe = |(caller, _): (Sym, f64)| {
-        let pair = whole(&caller);
-        let along = |it: &Stream| it.pair.gain() * pair.gain().signum();
+        let periods = whole(&caller);
+        let along = |it: &Stream| it.periods.gain() * periods.gain().signum();
         let Stream { traffic, cells, .. } = by_caller[&caller].iter().max_by(|a, b| along(a).total_cmp(&along(b)))?;
         Some(Mover {
             caller: facts.show(caller),
@@ -73,10 +73,10 @@ pub fn movers(accounts: &[Traffic], window: Window, selected: &[bool], threshold
             account_name: facts.directory.name(facts.shown(traffic.account)),
             team: facts.show_if_known(traffic.main(cells.iter().copied(), &traffic.timeline.all(), Dim::Team)),
             operation: facts.show(cells.first()?.operation),
-            before_calls: pair.calls[0] as u64,
-            calls: pair.calls[1] as u64,
-            before_per_hour: pair.per_hour[0],
-            per_hour: pair.per_hour[1],
+            before_calls: periods.calls[0] as u64,
+            calls: periods.calls[1] as u64,
+            before_per_hour: periods.per_hour[0],
+            per_hour: periods.per_hour[1],
         })
     };
     Some(facts.ranked(moved).into_iter().filter_map(describe).collect())

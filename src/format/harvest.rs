@@ -25,7 +25,7 @@ pub type Receiver<'a> = &'a mut dyn FnMut(&Call);
 
 /// Where one file's calls go.
 pub trait Sink: Sync {
-    fn origin(&self) -> Hints<'_>;
+    fn hints(&self) -> Hints<'_>;
     /// Gives `work` a receiver of calls that no other thread is using.
     fn lend(&self, work: &mut dyn FnMut(Receiver));
     /// Takes some rows of an export of counts.
@@ -80,7 +80,7 @@ pub struct Reading {
     pub losses: BTreeMap<Loss, String>,
     pub(super) has_principals: bool,
     /// Why some records could not be made sense of.
-    pub(super) doubt: Option<String>,
+    pub(super) ambiguity: Option<String>,
     /// The input is a log, even if it has no whole record.
     pub recognised: bool,
     /// Its last line is unfinished, as in a file that is still being written.
@@ -100,7 +100,7 @@ pub enum Identification {
 }
 
 impl Reading {
-    pub fn verdict(&self) -> Identification {
+    pub fn identification(&self) -> Identification {
         let has_records = self.calls + self.not_calls > 0;
         let is_damaged_log = self.recognised && self.rejected > 0;
         match (&self.refusal, &self.looks_like) {
@@ -120,7 +120,7 @@ impl Reading {
 
     /// Draws the conclusions that need the whole input.
     pub(super) fn close(&mut self) {
-        match self.doubt.take() {
+        match self.ambiguity.take() {
             Some(cause) if self.calls == 0 => self.refusal = self.refusal.take().or(Some(cause)),
             Some(cause) => self.problems.push((0, cause)),
             None => {}
@@ -156,7 +156,7 @@ impl Reading {
         self.incomplete = self.incomplete.take().or(other.incomplete);
         self.refusal = self.refusal.take().or(other.refusal);
         self.has_principals |= other.has_principals;
-        self.doubt = self.doubt.take().or(other.doubt);
+        self.ambiguity = self.ambiguity.take().or(other.ambiguity);
         self.warning = self.warning.take().into_iter().chain(other.warning).min();
         self.losses.extend(other.losses);
         self.problems.extend(other.problems);
@@ -191,7 +191,7 @@ pub enum Remark {
 
 /// Where what is found in records is put.
 pub struct Harvest<'a> {
-    pub origin: Hints<'a>,
+    pub hints: Hints<'a>,
     pub reading: Reading,
     receiver: Receiver<'a>,
     counted: BTreeMap<Provider, Batch>,
@@ -200,8 +200,8 @@ pub struct Harvest<'a> {
 }
 
 impl<'a> Harvest<'a> {
-    pub fn new(origin: Hints<'a>, receiver: Receiver<'a>) -> Harvest<'a> {
-        Harvest { origin, reading: Reading::default(), receiver, counted: BTreeMap::new(), unplaced: Vec::new() }
+    pub fn new(hints: Hints<'a>, receiver: Receiver<'a>) -> Harvest<'a> {
+        Harvest { hints, reading: Reading::default(), receiver, counted: BTreeMap::new(), unplaced: Vec::new() }
     }
 
     pub fn finish(self, sink: &impl Sink) -> Reading {
@@ -216,7 +216,7 @@ impl<'a> Harvest<'a> {
         let message = scrubbed.as_deref().unwrap_or(call[Dim::Message]);
         call[Dim::Message] = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
         if call[Dim::Account].is_empty() {
-            call[Dim::Account] = self.origin.account.unwrap_or(UNKNOWN);
+            call[Dim::Account] = self.hints.account.unwrap_or(UNKNOWN);
         }
         for field in call.fields.iter_mut().filter(|field| field.len() > LONGEST_FIELD) {
             *field = &field[..field.floor_char_boundary(LONGEST_FIELD)];

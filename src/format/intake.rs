@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::decode::Meter;
 use super::harvest::{Counts, Harvest, Loss, Place, Remark};
-use super::plan::{Interpretation, Obstacle};
+use super::interpretation::{Interpretation, Obstacle};
 use super::provider::{outcome, reader};
 use super::record::timestamp::{self, BadTime, DateOrder};
 use super::record::{Field, Record, Sign, numbers};
@@ -19,7 +19,7 @@ pub struct Intake<'a> {
     /// Of a table whose rows are JSON lists.
     pub header: Vec<String>,
     /// One for the input, whichever thread makes it.
-    plan: &'a OnceLock<Result<Interpretation, Obstacle>>,
+    interpretation: &'a OnceLock<Result<Interpretation, Obstacle>>,
     sample: Vec<Record>,
     /// Of as many of the sample as the container has placed.
     places: Vec<Place>,
@@ -29,10 +29,18 @@ pub struct Intake<'a> {
 impl<'a> Intake<'a> {
     pub fn new(
         harvest: Harvest<'a>,
-        plan: &'a OnceLock<Result<Interpretation, Obstacle>>,
+        interpretation: &'a OnceLock<Result<Interpretation, Obstacle>>,
         meter: &'a Meter,
     ) -> Intake<'a> {
-        Intake { harvest, meter, header: Vec::new(), plan, sample: Vec::new(), places: Vec::new(), sample_bytes: 0 }
+        Intake {
+            harvest,
+            meter,
+            header: Vec::new(),
+            interpretation,
+            sample: Vec::new(),
+            places: Vec::new(),
+            sample_bytes: 0,
+        }
     }
 
     pub fn take(&mut self, mut record: Record) {
@@ -40,11 +48,11 @@ impl<'a> Intake<'a> {
         let is_dated = !timestamp::has_year_last(record.get(Field::Time)) || record.is_json;
         let is_complete = is_dated && record.has(Field::Time) && record.has_operation() && !record.has(Field::Count);
         let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
-        match (record.proof(), self.plan.get()) {
+        match (record.proof(), self.interpretation.get()) {
             (Some((provider, 2..)), None | Some(Err(_))) if is_complete && has_id => {
                 self.read(record, &Ok(Interpretation::plain(provider)))
             }
-            (_, Some(plan)) => self.read(record, plan),
+            (_, Some(interpretation)) => self.read(record, interpretation),
             (_, None) => {
                 self.sample_bytes += record.weight();
                 self.sample.push(record);
@@ -77,7 +85,7 @@ impl<'a> Intake<'a> {
 
     /// `--column` names the one field that holds something, or says that none does.
     fn leave_out_unwanted(&self, record: &mut Record) {
-        for given in self.harvest.origin.columns {
+        for given in self.harvest.hints.columns {
             let is_named = record.fields().any(|found| found.field == given.field && found.rank == 0);
             // A log's own records may be in the same folder as the export that it was said of.
             if is_named || given.header.is_empty() && !(record.is_json && record.has(Field::Id)) {
@@ -91,31 +99,32 @@ impl<'a> Intake<'a> {
             return;
         }
         let (mut sample, mut places) = (std::mem::take(&mut self.sample), std::mem::take(&mut self.places).into_iter());
-        let settled = Interpretation::settle(&mut sample, &self.harvest.origin);
+        let settled = Interpretation::settle(&mut sample, &self.harvest.hints);
         // JSON of another kind may come before a log's.
         let is_for_now = sample[0].is_json && matches!(settled, Err(Obstacle::Foreign(_)));
-        let plan = if is_for_now { &settled } else { self.plan.get_or_init(|| settled) };
+        let interpretation = if is_for_now { &settled } else { self.interpretation.get_or_init(|| settled) };
         let waiting = std::mem::take(&mut self.harvest.unplaced);
         for record in sample {
-            self.read(record, plan);
+            self.read(record, interpretation);
             places.next().into_iter().for_each(|place| self.harvest.place(place));
         }
         self.harvest.unplaced.extend(waiting);
         self.sample_bytes = 0;
     }
 
-    fn read(&mut self, mut record: Record, plan: &Result<Interpretation, Obstacle>) {
-        let plan = match plan {
-            Ok(plan) => plan,
+    fn read(&mut self, mut record: Record, interpretation: &Result<Interpretation, Obstacle>) {
+        let interpretation = match interpretation {
+            Ok(interpretation) => interpretation,
             Err(Obstacle::Foreign(what)) => return self.harvest.foreign(what),
             Err(Obstacle::Ambiguous(cause)) => {
                 self.harvest.reading.rejected += 1;
-                self.harvest.reading.doubt.get_or_insert_with(|| cause.clone());
+                self.harvest.reading.ambiguity.get_or_insert_with(|| cause.clone());
                 return;
             }
         };
-        plan.apply(&mut record);
-        let provider = record.proof().filter(|(_, names)| *names > 1).map_or(plan.provider, |(provider, _)| provider);
+        interpretation.apply(&mut record);
+        let provider =
+            record.proof().filter(|(_, names)| *names > 1).map_or(interpretation.provider, |(provider, _)| provider);
         // Azure's records have an `eventName` too, which is not their operation.
         let is_anothers = |sign: Sign| matches!(sign, Sign::Proves(of) if of != provider);
         if record.all(Field::Operation).nth(1).is_some() {
@@ -124,32 +133,41 @@ impl<'a> Intake<'a> {
         }
         if !(reader(provider).accepts)(&record) {
             self.harvest.foreign(describe_other_log(provider));
-        } else if !(reader(provider).is_call)(&record) || plan.counts.is_some() && is_total(&record) {
+        } else if !(reader(provider).is_call)(&record) || interpretation.counts.is_some() && is_total(&record) {
             self.harvest.not_a_call();
-        } else if let Err(cause) = self.read_call(&record, provider, plan) {
+        } else if let Err(cause) = self.read_call(&record, provider, interpretation) {
             self.harvest.reject(cause);
         }
     }
 
-    fn read_call(&mut self, record: &Record, provider: Provider, plan: &Interpretation) -> Result<(), String> {
-        check_sound(record, plan)?;
+    fn read_call(
+        &mut self,
+        record: &Record,
+        provider: Provider,
+        interpretation: &Interpretation,
+    ) -> Result<(), String> {
+        check_sound(record, interpretation)?;
         let count = |field: Field| match record.get(field) {
             "" if field == Field::Count => Err("it has no count".to_owned()),
             "" => Ok(None),
-            text => numbers::whole_number(text, plan.three_decimals).map(Some).ok_or_else(|| numbers::bad_count(text)),
+            text => numbers::whole_number(text, interpretation.three_decimals)
+                .map(Some)
+                .ok_or_else(|| numbers::bad_count(text)),
         };
-        let split = match plan.counts {
+        let split = match interpretation.counts {
             Some(_) => Some(Split::new(count(Field::Count)?, count(Field::Succeeded)?, count(Field::Throttled)?)?),
             None => None,
         };
-        let is_timed = plan.counts.is_none_or(|counts| counts.timed);
-        let time = if is_timed { self.time(record, provider, plan)? } else { Time(0) };
-        if let Some(counts) = plan.counts {
+        let is_timed = interpretation.counts.is_none_or(|counts| counts.timed);
+        let time = if is_timed { self.time(record, provider, interpretation)? } else { Time(0) };
+        if let Some(counts) = interpretation.counts {
             self.harvest.reading.note_counts(Counts { has_errors: tells_outcome(record), ..counts });
         }
-        (reader(provider).read)(record, time, self.harvest.origin.account, &mut |call| {
+        (reader(provider).read)(record, time, self.harvest.hints.account, &mut |call| {
             let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
-            if is_start(&call) && plan.has_ends && !can_be_joined || split.is_some_and(|split| split.total() == 0) {
+            if is_start(&call) && interpretation.has_ends && !can_be_joined
+                || split.is_some_and(|split| split.total() == 0)
+            {
                 return self.harvest.not_a_call();
             }
             self.note_losses(record, &call);
@@ -161,11 +179,11 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    fn time(&mut self, record: &Record, provider: Provider, plan: &Interpretation) -> Result<Time, String> {
+    fn time(&mut self, record: &Record, provider: Provider, interpretation: &Interpretation) -> Result<Time, String> {
         // Azure itself writes the month first.
         let own_order = (provider == Provider::Azure && record.is_json).then_some(DateOrder::Mdy);
-        let text = plan.time_text(record);
-        timestamp::parse(&text, own_order.or(plan.order).or(self.harvest.origin.date_order)).map_err(|bad| {
+        let text = interpretation.time_text(record);
+        timestamp::parse(&text, own_order.or(interpretation.order).or(self.harvest.hints.date_order)).map_err(|bad| {
             if bad == BadTime::Ambiguous && self.harvest.reading.refusal.is_none() {
                 self.harvest.unplaced.push((Remark::Refusal, bad.describe(&text)));
             }
@@ -211,7 +229,7 @@ impl<'a> Intake<'a> {
             };
             // The user has said that there is none.
             let field = if loss == Loss::Count { Field::Count } else { Field::Error };
-            if loss == Loss::Caller || self.harvest.origin.columns.iter().all(|given| given.field != field) {
+            if loss == Loss::Caller || self.harvest.hints.columns.iter().all(|given| given.field != field) {
                 reading.losses.entry(loss).or_insert_with(|| found.key.to_owned());
             }
         }
@@ -248,18 +266,19 @@ fn tells_outcome(record: &Record) -> bool {
         .any(|field| record.has(*field))
 }
 
-fn check_sound(record: &Record, plan: &Interpretation) -> Result<(), String> {
+fn check_sound(record: &Record, interpretation: &Interpretation) -> Result<(), String> {
     let operation = record.get(Field::Operation);
     // In a projection, a URI will do.
     let needs_operation = record.has(Field::Operation) || record.has(Field::Id) && record.is_json;
-    let is_unnamed = operation.is_empty() && (needs_operation || plan.counts.is_none() && !record.has_operation());
+    let is_unnamed =
+        operation.is_empty() && (needs_operation || interpretation.counts.is_none() && !record.has_operation());
     Err(match &record.broken {
         Some(key) => format!("its `{key}` is malformed, or was cut short"),
         None if is_unnamed => "it names no operation".into(),
         None if operation.ends_with(".amazonaws.com") => {
             format!("`{operation}` is no operation, so its columns are shifted")
         }
-        None if plan.counts.is_none() && record.has(Field::Count) => {
+        None if interpretation.counts.is_none() && record.has(Field::Count) => {
             "it has a count, unlike the records before it".into()
         }
         None => return Ok(()),

@@ -36,18 +36,18 @@ pub fn take_json(node: Node, intake: &mut Intake) {
     if take_native(cloudtrail::read_native, node, intake) || take_native(kubernetes::read_native, node, intake) {
         return;
     }
-    let mut search = Unwrapper { intake, last_text: 0 };
-    let found = search.within(Value::Json(node), &Around::default());
-    if !search.conclude(found, Record::may_be_calls, &Around::default()) {
+    let mut unwrapper = Unwrapper { intake, last_text: 0 };
+    let found = unwrapper.within(Value::Json(node), &Around::default());
+    if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
         let known = OTHER_KINDS.iter().find(|(key, ..)| node.has(key));
         intake.harvest.foreign(known.map_or("JSON with no audit records in it", |(.., what)| what));
     }
 }
 
 pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
-    let mut search = Unwrapper { intake, last_text: 0 };
-    let found = search.among(cells, &Around::default());
-    if !search.conclude(found, Record::may_be_calls, &Around::default()) {
+    let mut unwrapper = Unwrapper { intake, last_text: 0 };
+    let found = unwrapper.among(cells, &Around::default());
+    if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
         intake.harvest.foreign("a table with no audit records in it");
     }
 }
@@ -101,7 +101,7 @@ impl Unwrapper<'_, '_> {
         if around.depth > 1 && take_native(cloudtrail::read_native, object, self.intake) {
             return Unwrapped::Taken;
         }
-        let keys = resolve(object.members().map(|(key, _)| key), self.intake.harvest.origin.columns);
+        let keys = resolve(object.members().map(|(key, _)| key), self.intake.harvest.hints.columns);
         let members = || keys.iter().copied().zip(object.members().map(|(_, value)| Value::Json(value)));
         let record = Record::of(members());
         if is_whole(&record) {
@@ -124,7 +124,7 @@ impl Unwrapper<'_, '_> {
     }
 
     fn among_named(&mut self, members: &[(&str, Value)], around: &Around) -> Unwrapped {
-        let keys = resolve(members.iter().map(|(key, _)| *key), self.intake.harvest.origin.columns);
+        let keys = resolve(members.iter().map(|(key, _)| *key), self.intake.harvest.hints.columns);
         self.among(&keys.into_iter().zip(members.iter().map(|(_, value)| *value)).collect::<Vec<_>>(), around)
     }
 
@@ -199,7 +199,7 @@ impl Unwrapper<'_, '_> {
 
     fn in_json_list(&mut self, list: Node, around: &Around) -> Unwrapped {
         let header = std::mem::take(&mut self.intake.header);
-        let (found, header) = match rows::read(list, &header, self.intake.harvest.origin.columns) {
+        let (found, header) = match rows::read(list, &header, self.intake.harvest.hints.columns) {
             JsonRow::Header(names) => {
                 (if around.envelope.is_none() { Unwrapped::Taken } else { Unwrapped::Nothing }, names)
             }

@@ -12,7 +12,7 @@ type Piece<'a> = &'a mut dyn FnMut(&mut Intake);
 
 /// Runs pieces of one input on idle threads, or on this one when there are none.
 pub struct Workers<'scope, 'env> {
-    pub origin: Hints<'env>,
+    pub hints: Hints<'env>,
     scope: &'scope rayon::Scope<'env>,
     run: &'env (dyn Fn(Piece) + Sync),
     handed_out: &'env AtomicUsize,
@@ -20,34 +20,34 @@ pub struct Workers<'scope, 'env> {
 
 impl<'env> Workers<'_, 'env> {
     pub fn assemble(sink: &impl Sink, meter: &Meter, work: impl FnOnce(&Workers)) -> Reading {
-        let (origin, plan, total) = (sink.origin(), OnceLock::new(), Mutex::new(Reading::default()));
-        let run = |job: Piece| {
+        let (hints, interpretation, total) = (sink.hints(), OnceLock::new(), Mutex::new(Reading::default()));
+        let run = |piece: Piece| {
             sink.lend(&mut |receiver| {
-                let mut intake = Intake::new(Harvest::new(origin, receiver), &plan, meter);
-                job(&mut intake);
+                let mut intake = Intake::new(Harvest::new(hints, receiver), &interpretation, meter);
+                piece(&mut intake);
                 let reading = intake.finish().finish(sink);
                 lock(&total).absorb(reading);
             })
         };
         let handed_out = AtomicUsize::new(0);
-        rayon::in_place_scope(|scope| work(&Workers { origin, scope, run: &run, handed_out: &handed_out }));
+        rayon::in_place_scope(|scope| work(&Workers { hints, scope, run: &run, handed_out: &handed_out }));
         let mut reading = std::mem::take(&mut *lock(&total));
         reading.close();
         reading
     }
 
-    pub fn here(&self, mut job: impl FnMut(&mut Intake)) {
-        (self.run)(&mut job);
+    pub fn here(&self, mut piece: impl FnMut(&mut Intake)) {
+        (self.run)(&mut piece);
     }
 
-    pub fn anywhere(&self, mut job: impl FnMut(&mut Intake) + Send + 'env) {
+    pub fn anywhere(&self, mut piece: impl FnMut(&mut Intake) + Send + 'env) {
         let (run, handed_out) = (self.run, self.handed_out);
         if handed_out.load(Ordering::Relaxed) > rayon::current_num_threads() {
-            return run(&mut job);
+            return run(&mut piece);
         }
         handed_out.fetch_add(1, Ordering::Relaxed);
         self.scope.spawn(move |_| {
-            run(&mut job);
+            run(&mut piece);
             handed_out.fetch_sub(1, Ordering::Relaxed);
         });
     }

@@ -27,14 +27,14 @@ impl Numbers {
         Numbers { inputs, archives: Mutex::default(), discarded: Mutex::default() }
     }
 
-    pub fn for_member_of(&self, input: usize) -> u32 {
+    pub fn for_archived_in(&self, input: usize) -> u32 {
         let mut archives = lock(&self.archives);
         archives.push(input);
         (self.inputs + archives.len() - 1) as u32
     }
 
     pub fn input_of(&self, number: u32) -> usize {
-        (number as usize).checked_sub(self.inputs).map_or(number as usize, |member| lock(&self.archives)[member])
+        (number as usize).checked_sub(self.inputs).map_or(number as usize, |archived| lock(&self.archives)[archived])
     }
 
     /// None of this file's calls are to be stored.
@@ -71,7 +71,7 @@ impl<'a> FileSink<'a> {
 
     pub fn finish(self, reading: Reading, store: &Store) -> Result<FileReport> {
         let exports = std::mem::take(&mut *lock(&self.exports));
-        let counted = match reading.counts.filter(|_| reading.verdict() == Identification::Log) {
+        let counted = match reading.counts.filter(|_| reading.identification() == Identification::Log) {
             None => Vec::new(),
             Some(_) if exports.is_empty() => vec![Counted::nothing()],
             Some(counts) => {
@@ -84,7 +84,7 @@ impl<'a> FileSink<'a> {
 }
 
 impl Sink for FileSink<'_> {
-    fn origin(&self) -> Hints<'_> {
+    fn hints(&self) -> Hints<'_> {
         let Settings { account, columns, date_order, provider, .. } = self.settings;
         let account = trail::account(&self.file.name).or(account.as_deref());
         Hints { account, columns, date_order: *date_order, provider: *provider }

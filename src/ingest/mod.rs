@@ -82,14 +82,14 @@ impl<'a> Ingest<'a> {
             }
             anyhow::Ok(())
         });
-        let intake = LotResult {
+        let result = LotResult {
             is_listed: tally.unlisted == unlisted,
             has_losses: tally.files_unreadable - tally.with_bad_records > lost,
             unstored: std::mem::take(&mut tally.unstored),
             nothing_usable: tally.nothing_usable(),
         };
         self.tally = tally;
-        taken.map(|()| intake)
+        taken.map(|()| result)
     }
 
     pub fn finish(self) -> Result<Tally> {
@@ -191,9 +191,9 @@ impl<'a> Ingest<'a> {
 
     /// Exports of counts are stored at once. Events wait in `spill`.
     fn read(&self, input: &Input, index: usize, spill: &Spill, numbers: &Numbers) -> Result<Vec<FileReport>> {
-        let sink_for = |member: &Archived| {
-            let number = if member.path.is_empty() { index as u32 } else { numbers.for_member_of(index) };
-            FileSink::new(input.file(&member.path, member.modified), number, self.settings, spill, numbers)
+        let sink_for = |archived: &Archived| {
+            let number = if archived.path.is_empty() { index as u32 } else { numbers.for_archived_in(index) };
+            FileSink::new(input.file(&archived.path, archived.modified), number, self.settings, spill, numbers)
         };
         let files = match input.open() {
             Ok((bytes, file)) => {

@@ -75,12 +75,12 @@ pub enum Fate {
 impl Tally {
     pub(super) fn add(&mut self, FileReport { file, reading, counted, .. }: FileReport) -> Fate {
         let name = &file.name;
-        let verdict = match counted.first() {
+        let identification = match counted.first() {
             Some(Counted::Refused(cause)) => Identification::Refused(cause.clone()),
-            _ => reading.verdict(),
+            _ => reading.identification(),
         };
         let records = reading.calls + reading.not_calls + reading.foreign + reading.rejected;
-        match verdict {
+        match identification {
             Identification::NotALog(what) if file.named => {
                 self.mistakes.push(format!("{name} is not an audit log or an export of one: it looks like {what}"));
                 return Fate::Discarded;

@@ -104,9 +104,9 @@ impl Analysis<'_> {
     /// So that a finding has one id, whether a run or a person looked.
     pub fn take_announced_ids(&mut self) -> Result<()> {
         let Analysis { study, dataset, accounts, detected, .. } = self;
-        let round =
+        let occasion =
             Occasion { facts: &dataset.facts, accounts, audiences: &[], thresholds: study.thresholds, now: study.now };
-        Journal::read(study.store)?.into_iter().for_each(|journal| journal.lend_ids(&round, detected));
+        Journal::read(study.store)?.into_iter().for_each(|journal| journal.lend_ids(&occasion, detected));
         Ok(())
     }
 

@@ -56,7 +56,7 @@ fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Track
 
 /// One pass over the journal.
 struct Advance<'a> {
-    round: &'a Occasion<'a>,
+    occasion: &'a Occasion<'a>,
     entries: &'a mut Vec<Tracked>,
     /// By account, the places of the entries that a finding may be the same as.
     by_account: Map<String, BTreeSet<usize>>,
@@ -74,11 +74,11 @@ struct Advance<'a> {
 
 impl Journal {
     /// Sets each finding's id and status, and gives what changed.
-    pub(super) fn advance(&mut self, round: &Occasion, detected: &mut [Detected]) -> News {
-        let mut advance = self.begin(round, detected);
-        let least = round.audiences.iter().map(|it| it.least).min().unwrap_or(Severity::Warning);
+    pub(super) fn advance(&mut self, occasion: &Occasion, detected: &mut [Detected]) -> News {
+        let mut advance = self.begin(occasion, detected);
+        let least = occasion.audiences.iter().map(|it| it.least).min().unwrap_or(Severity::Warning);
         for it in detected.iter_mut() {
-            let subjects = subjects_of(round.accounts, it);
+            let subjects = subjects_of(occasion.accounts, it);
             let places = advance.recognise(&mut it.finding, &subjects);
             if it.finding.is_loud() && it.finding.severity >= least {
                 advance.follow(it, subjects, &places);
@@ -89,17 +89,17 @@ impl Journal {
     }
 
     /// Only gives each finding the id that it was announced under.
-    pub(super) fn lend_ids(mut self, round: &Occasion, detected: &mut [Detected]) {
-        let mut advance = self.begin(round, detected);
+    pub(super) fn lend_ids(mut self, occasion: &Occasion, detected: &mut [Detected]) {
+        let mut advance = self.begin(occasion, detected);
         for it in detected {
-            let subjects = subjects_of(round.accounts, it);
+            let subjects = subjects_of(occasion.accounts, it);
             advance.recognise(&mut it.finding, &subjects);
         }
     }
 
-    fn begin<'a>(&'a mut self, round: &'a Occasion, detected: &[Detected]) -> Advance<'a> {
+    fn begin<'a>(&'a mut self, occasion: &'a Occasion, detected: &[Detected]) -> Advance<'a> {
         // By the data and not the clock, or a finding in a source that has stalled would be new at every pass.
-        let ends = round.accounts.iter().filter_map(|it| it.timeline.stretches.last().map(|stretch| stretch.end));
+        let ends = occasion.accounts.iter().filter_map(|it| it.timeline.stretches.last().map(|stretch| stretch.end));
         let newest = ends.max().unwrap_or_default();
         let mut by_account: Map<String, BTreeSet<usize>> = Map::default();
         for (at, tracked) in self.findings.iter_mut().enumerate() {
@@ -110,7 +110,7 @@ impl Journal {
             }
         }
         Advance {
-            round,
+            occasion,
             by_account,
             shared: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
             entries: &mut self.findings,
@@ -162,8 +162,8 @@ impl Advance<'_> {
             _ => places.iter().map(|&at| &self.entries[at]).collect(),
         };
         let status = status(finding, &subjects, time, &known);
-        let concerns = concerns(self.round.audiences, self.round.accounts, detected, &subjects);
-        let Some(mut tracked) = Tracked::new(detected, subjects, self.round.facts) else { return };
+        let concerns = concerns(self.occasion.audiences, self.occasion.accounts, detected, &subjects);
+        let Some(mut tracked) = Tracked::new(detected, subjects, self.occasion.facts) else { return };
         tracked.status = status;
         if let Some(announced) =
             known.first().filter(|_| !matches!(status, Status::New | Status::Worse | Status::Reopened))
@@ -199,7 +199,7 @@ impl Advance<'_> {
 
     /// Tells a change to every route that it concerns. To one that has not `heard` of the cause, it is new.
     fn announce(&mut self, tracked: &mut Tracked, finding: &Finding, concerns: &Concerns, heard: &BTreeSet<String>) {
-        let (Occasion { facts, now, .. }, status) = (self.round, tracked.status);
+        let (Occasion { facts, now, .. }, status) = (self.occasion, tracked.status);
         let (is_change, already_over) =
             (!matches!(status, Status::Ongoing | Status::Resolved), finding.ongoing == Some(false));
         if !is_change && (already_over || status == Status::Resolved) {
@@ -229,7 +229,7 @@ impl Advance<'_> {
 
     /// Closes the open entries that newer data shows to be over.
     fn resolve(&mut self, detected: &[Detected]) {
-        let Occasion { facts, accounts, thresholds, now, .. } = self.round;
+        let Occasion { facts, accounts, thresholds, now, .. } = self.occasion;
         let by_name = accounts.iter().map(|it| ([it.provider, it.account].map(|name| facts.shown(name)), it)).collect();
         let mut heirs: Map<[&str; 2], &str> = Map::default();
         for finding in detected.iter().rev().map(|it| &it.finding).filter(|it| self.active.contains(&it.id)) {
@@ -262,7 +262,7 @@ impl Advance<'_> {
 
     /// Tells a route of the end of its own part, while the rest of the cause goes on.
     fn release(&mut self, accounts: &ByName) {
-        let Occasion { facts, thresholds, now, .. } = self.round;
+        let Occasion { facts, thresholds, now, .. } = self.occasion;
         for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {
             let current = self.concerned.get(&tracked.id);
             for (route, concern) in std::mem::take(&mut tracked.told) {

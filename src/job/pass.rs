@@ -209,7 +209,7 @@ impl Job<'_> {
     fn advance(&self, analysis: &mut Analysis, stale: &BTreeMap<String, String>) -> Result<News> {
         let audiences = self.audiences(analysis);
         let Analysis { study, dataset, accounts, detected, .. } = analysis;
-        let round = Occasion {
+        let occasion = Occasion {
             facts: &dataset.facts,
             accounts,
             audiences: &audiences,
@@ -225,7 +225,7 @@ impl Job<'_> {
                 journal.redact(|entry| study.shown(entry, &dataset.facts), &study.redactor);
             }
             dropped = journal.drop_other_routes(|name| routes.contains_key(name));
-            let (of_sources, mut news) = (journal.note_sources(stale, study.now), journal.advance(&round, detected));
+            let (of_sources, mut news) = (journal.note_sources(stale, study.now), journal.advance(&occasion, detected));
             let to_all =
                 of_sources.iter().flat_map(|it| hear_everything.iter().map(|name| ((*name).clone(), it.clone())));
             news.addressed.splice(..0, to_all);

@@ -57,9 +57,9 @@ impl Source {
     fn drain(kind: &FeedKind, ingest: &mut Ingest, cursor: &mut Cursor, round: &Round) -> Result<()> {
         let mut feed = kind.feed()?;
         while let Some(found) = feed.fetch(cursor, round)? {
-            let intake = ingest.take(found)?;
+            let result = ingest.take(found)?;
             ensure!(ingest.tally.mistakes.is_empty(), ingest.tally.mistakes.join("; "));
-            feed.acknowledge(&intake, cursor, round)?;
+            feed.acknowledge(&result, cursor, round)?;
         }
         Ok(())
     }

@@ -54,12 +54,12 @@ pub fn load<'a>(
     tracing::info!(%window, hourly_files = plan.steps.len(), exports = counts.exports.len(), "loading");
     let is_partial = events::read(catalog.store, &plan, &mut builder)?;
 
-    let mut outcome = overlap::against_events(&mut counts.exports, &mut builder, window);
+    let mut settlement = overlap::against_events(&mut counts.exports, &mut builder, window);
     let Builder { mut facts, mut ids, earlier, .. } = builder;
     counts.exports.into_iter().for_each(|export| export.add_to(&mut facts.rows));
     ids.resize(if plan.with_ids { facts.rows.len() } else { 0 }, 0);
     notes.append(&mut counts.notes);
-    notes.append(&mut outcome.notes);
+    notes.append(&mut settlement.notes);
     let as_hours = |fact: &Fact| fact.span().hull(Window::starting(fact.time.floor(HOUR), HOUR));
     let covered: Set<Window> = match (request.rows, is_partial) {
         (None, _) => Set::default(),
@@ -82,8 +82,8 @@ pub fn load<'a>(
         facts,
         scope: Scope {
             window,
-            snapshots: outcome.snapshots,
-            without_errors: outcome.without_errors,
+            snapshots: settlement.snapshots,
+            without_errors: settlement.without_errors,
             arriving_from: catalog.arriving_from(request),
             is_filtered: request.is_filtered,
         },
@@ -94,7 +94,7 @@ pub fn load<'a>(
         renamings,
         ids,
         covered,
-        untotalled: outcome.untotalled,
+        untotalled: settlement.untotalled,
         logged_accounts,
         store: catalog.store,
         plan,

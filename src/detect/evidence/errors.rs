@@ -7,7 +7,7 @@ use crate::caller::is_denial;
 use crate::detect::candidate::{Candidate, Case};
 use crate::detect::excuses::{self, Excuser, Suspect};
 use crate::detect::moves::moved;
-use crate::detect::series::{Episode, Threshold};
+use crate::detect::series::{Episode, Hurdle};
 use crate::detect::slice::{NEARLY_ALL, narrow};
 use crate::detect::{Cell, Slice};
 use crate::model::evidence::Basis;
@@ -76,13 +76,13 @@ fn against_its_past(case: &Case, failures: &[&Cell]) -> Vec<Candidate> {
         is_news.then(|| Suspect { case, cells: failures, series: &series, candidate: &candidate }.tried(&EXCUSES))
     };
     let episodes =
-        series.episodes(traffic.errors_known_from, Threshold { factor: FAILING_FACTOR, ..thresholds.trouble_bar() });
+        series.episodes(traffic.errors_known_from, Hurdle { factor: FAILING_FACTOR, ..thresholds.trouble_hurdle() });
     case.pick(&episodes, thresholds.min_failures, judge)
 }
 
 /// No past is no alibi for a caller that is denied everything, on and on.
 pub fn denied(case: &Case) -> Vec<Candidate> {
-    failing_throughout(case, Basis::Denied, case.thresholds.trouble_bar().floor, is_denial)
+    failing_throughout(case, Basis::Denied, case.thresholds.trouble_hurdle().floor, is_denial)
 }
 
 /// Other errors can be routine. But in a short log, which cannot show that, a fast loop of nothing else is not.

@@ -88,7 +88,7 @@ fn against_its_past(case: &Case, cells: &[&Cell], from: usize, region: Option<Sy
         }
         Some(candidate)
     };
-    case.pick(&series.episodes(from, case.thresholds.bar()), case.thresholds.min_calls, judge)
+    case.pick(&series.episodes(from, case.thresholds.hurdle()), case.thresholds.min_calls, judge)
 }
 
 /// Turns the excuse of a scale-out into a finding about the fleet as a whole.

@@ -18,13 +18,13 @@ const HEAVY_THROTTLING: f64 = 0.25;
 const EXCUSES: [Excuser; 4] = [excuses::routine, excuses::old_news, excuses::fleeting, excuses::few_failures];
 
 pub fn candidates(case: &Case) -> Vec<Candidate> {
-    let (traffic, bar, mut found) = (case.traffic, case.thresholds.trouble_bar(), Vec::new());
+    let (traffic, hurdle, mut found) = (case.traffic, case.thresholds.trouble_hurdle(), Vec::new());
     for (bucket, (cells, _)) in &traffic.throttled_buckets {
         let throttled: Vec<&Cell> = cells.iter().filter(|cell| !traffic.is_served(cell)).collect();
         let series = traffic.series(throttled.iter().copied());
-        let mut episodes = series.episodes_above(bar.floor, 0.0);
+        let mut episodes = series.episodes_above(hurdle.floor, 0.0);
         episodes.retain(|it| it.span.start < traffic.errors_known_from + LEAST_PAST);
-        episodes.extend(series.episodes(traffic.errors_known_from, bar));
+        episodes.extend(series.episodes(traffic.errors_known_from, hurdle));
         let judge = |episode: &Episode| {
             let (unexplained, contested) = throttling(case, *bucket, cells, episode)?;
             let suspect = Suspect { case, cells: &throttled, series: &series, candidate: &unexplained };
@@ -81,7 +81,7 @@ fn risers<'c>(case: &Case, cells: &'c [Cell], Episode { span, baseline, .. }: &E
         let baseline = Baseline::fit(&served, baseline.past.clone())?;
         let usual = served.expected(&baseline, &opening) / timeline.hours(&opening);
         let rose_first = attempts.rate_at(span.start) > baseline.busy;
-        let far = WARM * case.thresholds.bar().line(baseline.busy);
+        let far = WARM * case.thresholds.hurdle().line(baseline.busy);
         let rose_far = attempts.rate(&opening) >= far;
         // Throttling that goes on for longer without it than it did with it has another cause.
         let fell_back = span.clone().rfind(|at| attempts.rate_at(*at) >= far).map_or(span.start, |at| at + 1);

@@ -9,12 +9,12 @@ use crate::model::{DAY, HOUR, Window, ratio};
 
 /// How far above a busy hour a series must be: this many times, and by this many calls an hour.
 #[derive(Clone, Copy, Debug)]
-pub struct Threshold {
+pub struct Hurdle {
     pub factor: f64,
     pub floor: f64,
 }
 
-impl Threshold {
+impl Hurdle {
     pub fn line(self, busy: f64) -> f64 {
         (self.factor * busy).max(busy + self.floor).max(f64::MIN_POSITIVE)
     }
@@ -53,18 +53,18 @@ type Fit<'a> = &'a dyn Fn(usize, f64) -> Option<Baseline>;
 
 impl Series {
     /// Every episode against the series' own past, which starts at stretch `from`. A step up within one is another.
-    pub fn episodes(&self, from: usize, bar: Threshold) -> Vec<Episode> {
+    pub fn episodes(&self, from: usize, hurdle: Hurdle) -> Vec<Episode> {
         let span = from..self.timeline.all().end;
-        let mut found = self.episodes_within(span.clone(), bar);
+        let mut found = self.episodes_within(span.clone(), hurdle);
         // A job that is busy for two hours a night excuses no loop that goes on all day.
         let lasts = |at: usize, rate: f64| {
             self.timeline.after(at, LONG).all(|later| self.lately(later, HOUR) > WARM * WARM * rate)
         };
-        let is_raised = |at: usize, rate: f64| rate > WARM * bar.factor * self.rate(&self.timeline.before(at, PAST));
+        let is_raised = |at: usize, rate: f64| rate > WARM * hurdle.factor * self.rate(&self.timeline.before(at, PAST));
         let by_day = |at: usize, rate: f64| {
             (is_raised(at, rate) && lasts(at, rate)).then(|| Baseline::by_day(self, from..at))?
         };
-        for episode in self.search_at(HOUR, span.clone(), bar, &by_day).into_iter().filter(|it| it.held >= LONG) {
+        for episode in self.search_at(HOUR, span.clone(), hurdle, &by_day).into_iter().filter(|it| it.held >= LONG) {
             if !found.iter().any(|it| it.held >= LONG && !overlap(&it.span, &episode.span).is_empty()) {
                 found.push(episode);
             }
@@ -72,7 +72,7 @@ impl Series {
         for climb in self.climbs(&span) {
             let Some(baseline) = Baseline::fit(self, from..climb.start) else { continue };
             let episodes = self
-                .search_at(HOUR, climb.start..span.end, bar, &|at, _| climb.contains(&at).then(|| baseline.clone()));
+                .search_at(HOUR, climb.start..span.end, hurdle, &|at, _| climb.contains(&at).then(|| baseline.clone()));
             // A leak on top of a level that rose long before is an episode of its own.
             let lead_in = self.timeline.before(climb.start, DAY).start;
             let is_known = |leak: &Episode| {
@@ -105,12 +105,12 @@ impl Series {
 
     /// Every episode above `line`, for what has no past. `usual` is what it should have been.
     pub fn episodes_above(&self, line: f64, usual: f64) -> Vec<Episode> {
-        self.search(self.timeline.all(), Threshold { factor: 1.0, floor: line - usual }, &|_, _| {
+        self.search(self.timeline.all(), Hurdle { factor: 1.0, floor: line - usual }, &|_, _| {
             Some(Baseline::level(usual))
         })
     }
 
-    fn episodes_within(&self, span: Span, bar: Threshold) -> Vec<Episode> {
+    fn episodes_within(&self, span: Span, hurdle: Hurdle) -> Vec<Episode> {
         let hours = &self.timeline.whole_hours;
         let rates: Vec<f64> = hours.iter().map(|hour| self.rate(hour)).collect();
         let fit = |at: usize, rate: f64| {
@@ -118,24 +118,24 @@ impl Series {
             let known = overlap(&self.timeline.before(at, PAST), &span);
             let first = hours.partition_point(|hour| hour.start < known.start);
             let week = &rates[first..hours.partition_point(|hour| hour.end <= at).max(first)];
-            let as_high = week.iter().filter(|past| bar.warm(**past) >= rate).count();
+            let as_high = week.iter().filter(|past| hurdle.warm(**past) >= rate).count();
             (as_high * 2 <= week.len()).then(|| Baseline::fit(self, span.start..at))?
         };
-        let mut found = self.search(span.clone(), bar, &fit);
+        let mut found = self.search(span.clone(), hurdle, &fit);
         for outer in found.clone().iter().filter(|it| it.held > 0 && it.span.start > span.start) {
             let is_new = |inner: &Episode| inner.rise <= FINEST || inner.baseline.past.start > outer.span.start;
-            found.extend(self.episodes_within(outer.span.clone(), bar).into_iter().filter(is_new));
+            found.extend(self.episodes_within(outer.span.clone(), hurdle).into_iter().filter(is_new));
         }
         found
     }
 
     /// At each scale in turn. A plateau at a long scale stands, and the rest is looked at again more closely.
-    fn search(&self, span: Span, bar: Threshold, fit: Fit) -> Vec<Episode> {
-        let mut found = self.search_at(HOUR, span.clone(), bar, fit);
+    fn search(&self, span: Span, hurdle: Hurdle, fit: Fit) -> Vec<Episode> {
+        let mut found = self.search_at(HOUR, span.clone(), hurdle, fit);
         for scale in &SCALES[1..] {
             let Some(first) = span.clone().find(|&at| self.timeline.stretches[at].length() < HOUR / 2) else { break };
             let start = first.saturating_sub(SCALES_HELD as usize).max(span.start);
-            for episode in self.search_at(*scale, start..span.end, bar, fit) {
+            for episode in self.search_at(*scale, start..span.end, hurdle, fit) {
                 let meets = |other: &Episode| !overlap(&other.span, &episode.span).is_empty();
                 if !found.iter().any(|other| other.held > 0 && meets(other)) {
                     found.retain(|other| !meets(other));
@@ -147,18 +147,18 @@ impl Series {
         found
     }
 
-    fn search_at(&self, scale: i64, span: Span, bar: Threshold, fit: Fit) -> Vec<Episode> {
+    fn search_at(&self, scale: i64, span: Span, hurdle: Hurdle, fit: Fit) -> Vec<Episode> {
         let (mut found, mut start) = (Vec::new(), span.start);
         while start < span.end {
             let (rate, mut end) = (self.lately(start, scale), start + 1);
-            let baseline = (rate > bar.warm(0.0)).then(|| fit(start, rate)).flatten();
-            if let Some(baseline) = baseline.filter(|baseline| rate > bar.warm(baseline.busy)) {
+            let baseline = (rate > hurdle.warm(0.0)).then(|| fit(start, rate)).flatten();
+            if let Some(baseline) = baseline.filter(|baseline| rate > hurdle.warm(baseline.busy)) {
                 let mut next = end;
                 while next < span.end && self.timeline.length(&(end..next)) <= SCALES_HELD * scale {
                     next += 1;
-                    end = if self.lately(next - 1, scale) > bar.warm(baseline.busy) { next } else { end };
+                    end = if self.lately(next - 1, scale) > hurdle.warm(baseline.busy) { next } else { end };
                 }
-                found.extend(self.measure(start..end, scale, bar, baseline));
+                found.extend(self.measure(start..end, scale, hurdle, baseline));
             }
             start = end;
         }
@@ -166,8 +166,8 @@ impl Series {
     }
 
     /// The episode in a warm `run`, if any of it is above the line.
-    fn measure(&self, run: Span, scale: i64, bar: Threshold, baseline: Baseline) -> Option<Episode> {
-        let (timeline, line, warm) = (&self.timeline, bar.line(baseline.busy), bar.warm(baseline.busy));
+    fn measure(&self, run: Span, scale: i64, hurdle: Hurdle, baseline: Baseline) -> Option<Episode> {
+        let (timeline, line, warm) = (&self.timeline, hurdle.line(baseline.busy), hurdle.warm(baseline.busy));
         let back_from = |start: usize, least: f64| {
             (baseline.past.start..start).rfind(|&at| self.rate_at(at) < least).map_or(baseline.past.start, |at| at + 1)
         };

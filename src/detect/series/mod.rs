@@ -13,6 +13,6 @@ pub mod tuning;
 
 pub use baseline::Baseline;
 pub use counts::Series;
-pub use episode::{Episode, Threshold};
+pub use episode::{Episode, Hurdle};
 pub use levels::KeptLevels;
 pub use timeline::{Span, Timeline, overlap, runs};

@@ -1,4 +1,4 @@
-//! Every parameter of the numeric core. Those that users set are in `Thresholds`, and arrive as a [`super::Threshold`].
+//! Every parameter of the numeric core. Those that users set are in `Thresholds`, and arrive as a [`super::Hurdle`].
 
 use crate::model::{DAY, HOUR, MINUTE};
 

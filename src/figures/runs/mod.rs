@@ -65,7 +65,7 @@ pub struct Side<'a> {
 }
 
 impl Side<'_> {
-    fn sample(&self, rows: &[&Fact], shortest: f64) -> RunCalls {
+    fn calls_of(&self, rows: &[&Fact], shortest: f64) -> RunCalls {
         let mut minutes = Vec::new();
         if let Some(time_taken) = self.time_taken {
             minutes.resize(((time_taken.elapsed(time_taken.window().end) - 1) / MINUTE + 1) as usize, 0.0);
@@ -139,8 +139,9 @@ pub fn compare(facts: &Facts, sides: &[Side; 2], allowed_growth: f64) -> (Shift,
         }
     }
     let rows = 1 + streams.values().map(|it| 1 + it.len()).sum::<usize>();
-    let shift = |pair: &BothRuns| pair.shift(1.0 + allowed_growth, rows);
-    let sample = |side: usize, rows: &[&Fact]| sides[side].sample(rows, sides[0].run.divisor.min(sides[1].run.divisor));
+    let shift = |both: &BothRuns| both.shift(1.0 + allowed_growth, rows);
+    let calls_of =
+        |side: usize, rows: &[&Fact]| sides[side].calls_of(rows, sides[0].run.divisor.min(sides[1].run.divisor));
     // A caller that only changed its name makes no more calls than it did, so an operation's new callers share out
     // the calls of its vanished ones.
     let mut turnover: BTreeMap<Sym, (Vec<&Fact>, u64)> = BTreeMap::new();
@@ -149,10 +150,10 @@ pub fn compare(facts: &Facts, sides: &[Side; 2], allowed_growth: f64) -> (Shift,
         vanished.extend(before.iter().filter(|_| after.is_empty()));
         *new += after.iter().filter(|_| before.is_empty()).map(|fact| fact.calls).sum::<u64>();
     }
-    let pair_of = |(_, operation, rows): &(Sym, Sym, BothRows)| {
-        let ([before, after], (vanished, new)) = ([0, 1].map(|side| sample(side, &rows[side])), &turnover[operation]);
+    let both_of = |(_, operation, rows): &(Sym, Sym, BothRows)| {
+        let ([before, after], (vanished, new)) = ([0, 1].map(|side| calls_of(side, &rows[side])), &turnover[operation]);
         let replaced = match rows[0].is_empty() {
-            true => RunCalls::default().plus(&sample(0, vanished), after.calls / *new as f64),
+            true => RunCalls::default().plus(&calls_of(0, vanished), after.calls / *new as f64),
             false => before.clone(),
         };
         BothRuns { before, after, replaced }
@@ -161,9 +162,9 @@ pub fn compare(facts: &Facts, sides: &[Side; 2], allowed_growth: f64) -> (Shift,
     for streams in streams.values() {
         let (mut all, mut operations, mut caller) = (BothRuns::default(), Vec::new(), 0);
         for stream in streams.values() {
-            let pair = pair_of(stream);
-            operations.push(OperationShift { operation: facts.show(stream.1), shift: shift(&pair) });
-            (all, caller) = (all.plus(&pair), stream.0);
+            let both = both_of(stream);
+            operations.push(OperationShift { operation: facts.show(stream.1), shift: shift(&both) });
+            (all, caller) = (all.plus(&both), stream.0);
         }
         operations.sort_by_key(|it| rank(&it.shift, it.shift.exceeds));
         callers.push(CallerShift { caller: facts.show(caller), shift: shift(&all), operations });

@@ -32,20 +32,20 @@ impl RunCalls {
     /// Of one caller and operation. `shortest` is the smaller exposure of the two runs.
     pub fn new(calls: f64, exposure: f64, minutes: Vec<f64>, shortest: f64) -> RunCalls {
         let (even, kept) = (calls * shortest / exposure, shortest * (HOUR / MINUTE) as f64);
-        let mut sample = RunCalls { calls, exposure, minutes, most: even, fewest: even };
-        let sums = Vec::from_iter(sample.minutes.iter().scan(0.0, |sum, calls| Some(replace(sum, *sum + calls))));
+        let mut run = RunCalls { calls, exposure, minutes, most: even, fewest: even };
+        let sums = Vec::from_iter(run.minutes.iter().scan(0.0, |sum, calls| Some(replace(sum, *sum + calls))));
         let length = exposure * (HOUR / MINUTE) as f64;
         // A stretch wraps round, so that it can hold both a run's start-up and its teardown.
         let until = |minute: f64| {
             let (laps, minute) = ((minute / length).floor(), minute % length);
             let whole = (minute as usize).min(sums.len() - 1);
             let part = ratio(minute - whole as f64, (length - whole as f64).min(1.0)).min(1.0);
-            laps * calls + sums[whole] + part * sample.minutes[whole]
+            laps * calls + sums[whole] + part * run.minutes[whole]
         };
         let stretches = (0..sums.len()).map(|start| until(start as f64 + kept) - sums[start]);
         let (fewest, most) = stretches.fold((even, even), |(fewest, most), it| (fewest.min(it), most.max(it)));
-        (sample.most, sample.fewest) = (most, if sample.recurs(kept / 2.0) { fewest } else { even });
-        sample
+        (run.most, run.fewest) = (most, if run.recurs(kept / 2.0) { fewest } else { even });
+        run
     }
 
     /// With `share` of another's calls in the same run.

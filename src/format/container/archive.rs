@@ -46,11 +46,11 @@ pub fn each_in_tar(bytes: impl Read, archive: &Archived, visit: Visit) -> io::Re
     for entry in tar.entries()? {
         let entry = entry?;
         let seconds = entry.header().mtime().ok().and_then(|seconds| u32::try_from(seconds).ok());
-        let member = archive
+        let archived = archive
             .inside(&String::from_utf8_lossy(&entry.path_bytes()), seconds.map(|it| Time(i64::from(it) * SECOND)));
         let (kind, size) = (entry.header().entry_type(), entry.size());
-        if let Some(member) = member.filter(|_| kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous()) {
-            visit(member, Ok(&mut Exact(entry, size)));
+        if let Some(archived) = archived.filter(|_| kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous()) {
+            visit(archived, Ok(&mut Exact(entry, size)));
         }
     }
     // Reading on also has the compression check its sum, and finds a second tar joined to the first.
@@ -79,10 +79,12 @@ pub fn each_in_zip(bytes: impl Read + Seek, archive: &Archived, visit: Visit) ->
             let day = Time::from_date(at.year() as i16, at.month() as i8, at.day() as i8)?;
             Some(day + i64::from(at.hour()) * HOUR + i64::from(at.minute()) * MINUTE)
         });
-        let Some(member) = archive.inside(&path, modified).filter(|_| is_file) else { continue };
+        let Some(archived) = archive.inside(&path, modified).filter(|_| is_file) else { continue };
         match zip.by_index(index) {
-            Ok(mut file) => visit(member, Ok(&mut file)),
-            Err(cause) => visit(member, Err(format!("it cannot be taken out of its zip ({cause}); unpack that first"))),
+            Ok(mut file) => visit(archived, Ok(&mut file)),
+            Err(cause) => {
+                visit(archived, Err(format!("it cannot be taken out of its zip ({cause}); unpack that first")))
+            }
         }
     }
     Ok(true)

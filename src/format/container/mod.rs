@@ -52,50 +52,50 @@ enum Whole {
 }
 
 impl<S: Sink> Walk<'_, S> {
-    fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, member: &Archived, depth: usize) {
+    fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, archived: &Archived, depth: usize) {
         let mut text = Text::open(bytes, self.meter);
         let (head, first) = (text.head(), self.files.len());
-        let Some(package) = sniff::package(&head) else { return self.read_text(head, text, "line", member) };
+        let Some(package) = sniff::package(&head) else { return self.read_text(head, text, "line", archived) };
         let result = match package {
             Package::Tar | Package::Zip if depth == MOST_NESTED_ARCHIVES => {
                 Err(Fault::Broken(format!("it is inside {depth} archives, which is the limit; unpack them first")))
             }
-            Package::Tar => self.read_tar(&head, text, member, depth),
+            Package::Tar => self.read_tar(&head, text, archived, depth),
             _ => self.whole(&head, text, file, depth).and_then(|whole| match package {
-                Package::Zip => self.read_zip(whole, member, depth),
-                _ => self.read_parquet(whole, member),
+                Package::Zip => self.read_zip(whole, archived, depth),
+                _ => self.read_parquet(whole, archived),
             }),
         };
         match result {
             Ok(()) => {}
             Err(Fault::CutShort) if self.files.len() > first => {
                 let incomplete = Some("it is cut short, so some of its files may be missing".into());
-                self.note(member, Reading { recognised: true, incomplete, ..Reading::default() });
+                self.note(archived, Reading { recognised: true, incomplete, ..Reading::default() });
             }
             Err(fault) => {
                 self.files.drain(first..).for_each(|(sink, _)| sink.withdraw());
                 let mut reading = Reading::default();
                 reading.note_fault(fault);
-                self.note(member, reading);
+                self.note(archived, reading);
             }
         }
         if self.files.len() == first {
-            self.note_other(member, "an archive with no files in it");
+            self.note_other(archived, "an archive with no files in it");
         }
     }
 
-    fn note(&mut self, member: &Archived, reading: Reading) {
-        self.files.push(((self.sink_for)(member), reading));
+    fn note(&mut self, archived: &Archived, reading: Reading) {
+        self.files.push(((self.sink_for)(archived), reading));
     }
 
-    fn note_other(&mut self, member: &Archived, what: &str) {
-        self.note(member, Reading { looks_like: Some(what.into()), ..Reading::default() });
+    fn note_other(&mut self, archived: &Archived, what: &str) {
+        self.note(archived, Reading { looks_like: Some(what.into()), ..Reading::default() });
     }
 
-    fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: &'static str, member: &Archived) {
-        let sink = (self.sink_for)(member);
-        let shape = sniff::shape(&head, sink.origin().columns);
-        let mut reading = Workers::assemble(&sink, self.meter, |workers| match shape {
+    fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: &'static str, archived: &Archived) {
+        let sink = (self.sink_for)(archived);
+        let packaging = sniff::packaging(&head, sink.hints().columns);
+        let mut reading = Workers::assemble(&sink, self.meter, |workers| match packaging {
             Packaging::Json => frames::read(head, &mut text, unit, workers),
             Packaging::Table(layout) => table::read(&head, &mut text, layout, workers),
             Packaging::Other(what) => workers.here(|intake| intake.harvest.foreign(&what)),
@@ -104,17 +104,17 @@ impl<S: Sink> Walk<'_, S> {
         self.files.push((sink, reading));
     }
 
-    fn read_member(&mut self, member: Archived, bytes: Result<&mut dyn Read, String>, depth: usize) {
+    fn read_archived(&mut self, archived: Archived, bytes: Result<&mut dyn Read, String>, depth: usize) {
         match bytes {
             // What is left would all be refused for the same reason.
             _ if self.meter.charge(0).is_err() => {}
-            Ok(bytes) => self.read(Box::new(bytes), None, &member, depth + 1),
-            Err(cause) => self.note(&member, Reading::refused(cause)),
+            Ok(bytes) => self.read(Box::new(bytes), None, &archived, depth + 1),
+            Err(cause) => self.note(&archived, Reading::refused(cause)),
         }
     }
 
     fn read_tar(&mut self, head: &[u8], mut text: Text, archive: &Archived, depth: usize) -> Result<(), Fault> {
-        let mut visit = |member, bytes: Result<&mut dyn Read, String>| self.read_member(member, bytes, depth);
+        let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
         let ended = archive::each_in_tar(head.chain(&mut text), archive, &mut visit);
         let is_at_end = text.fill(&mut [0]) == 0;
         text.fault().map_or(Ok(()), Err)?;
@@ -125,7 +125,7 @@ impl<S: Sink> Walk<'_, S> {
     }
 
     fn read_zip(&mut self, whole: Whole, archive: &Archived, depth: usize) -> Result<(), Fault> {
-        let mut visit = |member, bytes: Result<&mut dyn Read, String>| self.read_member(member, bytes, depth);
+        let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
         let is_archive = match whole {
             Whole::File(file) => archive::each_in_zip(BufReader::new(file), archive, &mut visit),
             Whole::Held(bytes) => archive::each_in_zip(Cursor::new(bytes), archive, &mut visit),
@@ -136,21 +136,21 @@ impl<S: Sink> Walk<'_, S> {
         self.meter.charge(0).map_err(|limit| Fault::Broken(limit.to_string()))
     }
 
-    fn read_parquet(&mut self, whole: Whole, member: &Archived) -> Result<(), Fault> {
+    fn read_parquet(&mut self, whole: Whole, archived: &Archived) -> Result<(), Fault> {
         let lines = match whole {
             Whole::File(file) => parquet::open(file, self.meter),
             Whole::Held(bytes) => parquet::open(bytes, self.meter),
         };
         let Some(lines) = lines.map_err(|cause| Fault::Broken(parquet::describe(&cause)))? else {
-            self.note_other(member, "a Parquet file of apihog's store; to read a store, use --store");
+            self.note_other(archived, "a Parquet file of apihog's store; to read a store, use --store");
             return Ok(());
         };
         let mut text = Text::open(Box::new(lines), self.meter);
         match text.head() {
             head if head.is_empty() && !text.has_fault() => {
-                self.note(member, Reading { recognised: true, ..Reading::default() })
+                self.note(archived, Reading { recognised: true, ..Reading::default() })
             }
-            head => self.read_text(head, text, "row", member),
+            head => self.read_text(head, text, "row", archived),
         }
         Ok(())
     }

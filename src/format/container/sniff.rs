@@ -38,7 +38,7 @@ const SIGNATURES: [(&[u8], &str); 8] = [
     (b"\x1f\x8b", "a file compressed more than three times"),
 ];
 
-pub fn shape(head: &[u8], overrides: &[ColumnOverride]) -> Packaging {
+pub fn packaging(head: &[u8], overrides: &[ColumnOverride]) -> Packaging {
     let start = head.trim_ascii_start();
     let is_syslog = matches!(start, [b'<', b'0'..=b'9', ..]);
     if let Some((_, what)) = SIGNATURES.iter().find(|(magic, _)| start.starts_with(magic) && !is_syslog) {

@@ -16,7 +16,7 @@ use crate::format::workers::Workers;
 
 /// Rows are handed to other threads in blocks. The first is read alone, since it settles what the columns hold.
 pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
-    if let Err(cause) = check_overrides(&layout, workers.origin.columns) {
+    if let Err(cause) = check_overrides(&layout, workers.hints.columns) {
         return refuse(workers, cause);
     }
     let mut reader = layout.reader(head[layout.body_start..].chain(rest));
@@ -92,7 +92,7 @@ fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), 
 
 /// A query that found nothing gives only a header.
 fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
-    let header = Record::of_header(&keys(layout, intake.harvest.origin.columns));
+    let header = Record::of_header(&keys(layout, intake.harvest.hints.columns));
     let reading = &mut intake.harvest.reading;
     if block.rows.is_empty() {
         reading.recognised = header.is_of_calls() && (header.has_operation() || header.has(Field::Count));
@@ -102,7 +102,7 @@ fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
 }
 
 fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
-    let keys = keys(layout, intake.harvest.origin.columns);
+    let keys = keys(layout, intake.harvest.hints.columns);
     let is_log = Record::of_header(&keys).proof().is_some();
     // Nearly always the whole block is text, and no cell needs a check of its own.
     let (mut cells, whole) = (Vec::new(), simdutf8::basic::from_utf8(block.cells.as_slice()).ok());

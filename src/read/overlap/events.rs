@@ -39,10 +39,10 @@ fn period_of(row: &Fact) -> Window {
 
 /// Removes the rows that give way, from the exports and from the events in `builder`.
 pub fn against_events(exports: &mut [Export], builder: &mut Builder, window: Window) -> Settlement {
-    let (mut outcome, Builder { facts, ids, .. }) = (Settlement::default(), builder);
+    let (mut settlement, Builder { facts, ids, .. }) = (Settlement::default(), builder);
     let providers: Set<Sym> = exports.iter().filter_map(|it| facts.names.find(it.file.provider.name())).collect();
     if providers.is_empty() {
-        return outcome;
+        return settlement;
     }
     let mut events = Events(Map::default());
     for row in facts.rows.iter().filter(|row| providers.contains(&place(facts, row).0.0)) {
@@ -77,18 +77,19 @@ pub fn against_events(exports: &mut [Export], builder: &mut Builder, window: Win
         (events_left_out, "of events, because they cover only part of a time that counts cover whole"),
     ];
     for (calls, why) in left_out.into_iter().filter(|(calls, _)| *calls > 0) {
-        outcome.notes.push(format!("Left out: {} {why}.", words::plural(calls, "call")));
+        settlement.notes.push(format!("Left out: {} {why}.", words::plural(calls, "call")));
     }
 
-    describe(exports, facts, window, &mut outcome);
+    describe(exports, facts, window, &mut settlement);
     let unknown = providers.into_iter().filter_map(|provider| Some((provider, facts.names.find(UNKNOWN)?)));
-    outcome.untotalled = unknown.filter(|unknown| overlaps_named(*unknown, exports, facts, window, &events)).collect();
-    if !outcome.untotalled.is_empty() {
+    settlement.untotalled =
+        unknown.filter(|unknown| overlaps_named(*unknown, exports, facts, window, &events)).collect();
+    if !settlement.untotalled.is_empty() {
         let note =
             "Left out of totals: the account `unknown`, which may be one of the named ones. Ingest it with --account.";
-        outcome.notes.push(note.into());
+        settlement.notes.push(note.into());
     }
-    outcome
+    settlement
 }
 
 fn remove<T>(items: &mut Vec<T>, unwanted: &[bool]) {
@@ -96,18 +97,18 @@ fn remove<T>(items: &mut Vec<T>, unwanted: &[bool]) {
     items.retain(|_| unwanted.next() == Some(&false));
 }
 
-fn describe(exports: &[Export], facts: &Facts, window: Window, outcome: &mut Settlement) {
+fn describe(exports: &[Export], facts: &Facts, window: Window, settlement: &mut Settlement) {
     let mut assumptions = Vec::new();
     for Export { file, rows } in
         exports.iter().filter(|Export { file, .. }| file.bucket.is_none() || !file.traits.has_errors)
     {
         for account in rows.iter().map(|row| place(facts, row).0).collect::<Set<Tenant>>() {
-            outcome.snapshots.extend(file.bucket.is_none().then_some((
+            settlement.snapshots.extend(file.bucket.is_none().then_some((
                 account,
                 file.window,
                 file.traits.assumed_period,
             )));
-            outcome.without_errors.extend((!file.traits.has_errors).then_some((account, file.window)));
+            settlement.without_errors.extend((!file.traits.has_errors).then_some((account, file.window)));
         }
         if !rows.is_empty()
             && file.window.start >= window.start
@@ -119,7 +120,7 @@ fn describe(exports: &[Export], facts: &Facts, window: Window, outcome: &mut Set
     if let Some(newest) = assumptions.first() {
         let (length, end) = (words::length(newest.window.length()), newest.window.end.readable());
         let older = if assumptions.len() > 1 { ", and older ones likewise" } else { "" };
-        outcome.notes.push(format!("Assumed: the export has no times, so it is taken as the {length} to {end}{older}. --period and --as-of say otherwise."));
+        settlement.notes.push(format!("Assumed: the export has no times, so it is taken as the {length} to {end}{older}. --period and --as-of say otherwise."));
     }
 }
 

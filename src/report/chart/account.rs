@@ -155,17 +155,17 @@ fn over_time(report: &Report, account: &Account) -> Canvas {
         account.callers.iter().filter(|it| !it.series.is_empty()).partition(|it| it.finding.is_some());
     let colored =
         calm.into_iter().zip(BYSTANDERS).chain(flagged.into_iter().zip([CULPRIT].into_iter().chain(OTHER_CULPRITS)));
-    let mut layers: Vec<Band> = colored
+    let mut bands: Vec<Band> = colored
         .map(|(caller, color)| Band { label: caller.caller.clone(), color, rates: caller.series.clone() })
         .collect();
     let rest = |bin: usize| {
-        Some(layers.iter().fold(account.series[bin], |rest, layer| rest - layer.rates[bin]))
+        Some(bands.iter().fold(account.series[bin], |rest, band| rest - band.rates[bin]))
             .filter(|rest| *rest > 1e-6)
             .unwrap_or(0.0)
     };
     let rest =
         Band { label: "all others".into(), color: REST, rates: (0..account.stretches.len()).map(rest).collect() };
-    layers.insert(0, rest);
-    TimeChart::new(report.window, &account.stretches, layers).draw(&mut canvas, 380);
+    bands.insert(0, rest);
+    TimeChart::new(report.window, &account.stretches, bands).draw(&mut canvas, 380);
     canvas
 }

@@ -20,7 +20,7 @@ pub const STRONG: Font = Font { size: 21, bold: true };
 const TITLE: Font = Font { size: 29, bold: true };
 const FOOTER: Font = Font { size: 19, bold: false };
 
-enum Mark {
+enum Stroke {
     Box { corners: [(i32, i32); 2], color: RGBColor },
     Text { left: i32, top: i32, text: String, font: Font, color: RGBColor },
 }
@@ -33,14 +33,14 @@ pub enum Swatch {
 }
 
 pub struct Canvas {
-    shapes: Vec<Mark>,
+    strokes: Vec<Stroke>,
     /// Where the next part starts.
     pub y: i32,
 }
 
 impl Canvas {
     pub fn new(title: &str, subtitle: &str) -> Canvas {
-        let mut canvas = Canvas { shapes: Vec::new(), y: 24 };
+        let mut canvas = Canvas { strokes: Vec::new(), y: 24 };
         canvas.paragraph(title, TITLE, INK);
         canvas.y += 4;
         canvas.paragraph(subtitle, BODY, MUTED);
@@ -97,13 +97,13 @@ impl Canvas {
 
     pub fn fill(&mut self, x: std::ops::Range<i32>, y: std::ops::Range<i32>, color: RGBColor) {
         if !x.is_empty() && !y.is_empty() {
-            self.shapes.push(Mark::Box { corners: [(x.start, y.start), (x.end, y.end)], color });
+            self.strokes.push(Stroke::Box { corners: [(x.start, y.start), (x.end, y.end)], color });
         }
     }
 
     /// `text` must be escaped already, as it had to be to be measured.
     pub fn text(&mut self, left: i32, top: i32, text: &str, font: Font, color: RGBColor) {
-        self.shapes.push(Mark::Text { left, top, text: text.to_owned(), font, color });
+        self.strokes.push(Stroke::Text { left, top, text: text.to_owned(), font, color });
     }
 
     fn size(&self) -> (u32, u32) {
@@ -117,10 +117,12 @@ impl Canvas {
         write: impl Fn(&DrawingArea<B, Shift>, (i32, i32), &str, Font, RGBColor) -> Result<()>,
     ) -> Result<()> {
         area.fill(&WHITE).map_err(failed)?;
-        for shape in &self.shapes {
-            match *shape {
-                Mark::Box { corners, color } => area.draw(&Rectangle::new(corners, color.filled())).map_err(failed)?,
-                Mark::Text { left, top, ref text, font, color } => write(&area, (left, top), text, font, color)?,
+        for stroke in &self.strokes {
+            match *stroke {
+                Stroke::Box { corners, color } => {
+                    area.draw(&Rectangle::new(corners, color.filled())).map_err(failed)?
+                }
+                Stroke::Text { left, top, ref text, font, color } => write(&area, (left, top), text, font, color)?,
             }
         }
         area.present().map_err(failed)
@@ -177,13 +179,13 @@ impl Canvas {
 
     #[cfg(test)]
     pub fn assert_labels_are_clear(&self) {
-        let label = |shape: &Mark| match shape {
-            Mark::Text { left, top, text, font, .. } => {
+        let label = |stroke: &Stroke| match stroke {
+            Stroke::Text { left, top, text, font, .. } => {
                 Some((*left..left + font.width(text), *top..top + font.size, text.clone()))
             }
-            Mark::Box { .. } => None,
+            Stroke::Box { .. } => None,
         };
-        let labels: Vec<_> = self.shapes.iter().filter_map(label).collect();
+        let labels: Vec<_> = self.strokes.iter().filter_map(label).collect();
         let meet = |a: &std::ops::Range<i32>, b: &std::ops::Range<i32>| a.start < b.end && b.start < a.end;
         for (at, (x, y, text)) in labels.iter().enumerate() {
             assert!(x.start >= 0 && x.end <= WIDTH && y.start >= 0 && y.end <= self.y, "{text} is clipped");

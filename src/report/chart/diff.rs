@@ -17,11 +17,11 @@ pub fn diff(comparison: &Comparison) -> Canvas {
     let window = comparison.before.hull(comparison.after);
     if let Some(change) = comparison.operations.first() {
         if let Some((bins, [own, others])) = &change.timeline {
-            let layers = vec![
+            let bands = vec![
                 Band { label: "everyone else".into(), color: CALM, rates: others.clone() },
                 Band { label: change.callers[0].caller.clone(), color: CULPRIT, rates: own.clone() },
             ];
-            let mut timeline = TimeChart::new(window, bins, layers);
+            let mut timeline = TimeChart::new(window, bins, bands);
             timeline.marks.push((comparison.at, format!("change at {}", comparison.at.format(MARK_TIME))));
             canvas.heading(&format!("{} calls an hour", change.operation));
             timeline.draw(&mut canvas, 280);

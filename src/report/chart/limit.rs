@@ -39,8 +39,8 @@ fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
         all.iter().zip(first_caller).map(|(all, own)| Some(all - own).filter(|rest| *rest > 1e-9).unwrap_or(0.0));
     let first =
         bucket.callers.first().map(|it| Band { label: it.caller.clone(), color: KIN, rates: first_caller.clone() });
-    let layers = first.into_iter().chain([Band { label: "everyone else".into(), color: CALM, rates: rest.collect() }]);
-    let mut timeline = TimeChart::new(Window::new(data.start, end), bins, layers.collect());
+    let bands = first.into_iter().chain([Band { label: "everyone else".into(), color: CALM, rates: rest.collect() }]);
+    let mut timeline = TimeChart::new(Window::new(data.start, end), bins, bands.collect());
     timeline.ceiling = bucket.per_second.map(|limit| (limit, format!("limit, {} a second", limits::rate(limit))));
     timeline.forecast = bucket.growth.filter(|_| full_at.is_some());
     timeline.marks.extend(full_at.map(|at| (at, format!("full {}", at.format("%a %-d %b")))));

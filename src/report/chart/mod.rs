@@ -40,8 +40,8 @@ mod tests {
                 .filter(|(at, _)| at % 40 < 30)
                 .map(|(_, start)| Window::starting(start, HOUR))
                 .collect();
-            let layer = |color| Band { label: name.clone(), color, rates: vec![1.234e9; bins.len()] };
-            let mut timeline = TimeChart::new(frame, &bins, vec![layer(CALM), layer(CULPRIT)]);
+            let band = |color| Band { label: name.clone(), color, rates: vec![1.234e9; bins.len()] };
+            let mut timeline = TimeChart::new(frame, &bins, vec![band(CALM), band(CULPRIT)]);
             timeline.marks = [0, 1, length - 1].map(|offset| (frame.start + offset, "starts Wed 04:00".into())).into();
             timeline.last_word = Some("still going at end of data".into());
             let mut canvas = Canvas::new(&format!("{name} makes calls"), name);

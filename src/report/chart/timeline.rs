@@ -51,7 +51,7 @@ pub struct TimeChart<'a> {
     /// The bins that each drawn column averages.
     columns: Vec<Range<usize>>,
     /// From the bottom up.
-    layers: Vec<Band>,
+    bands: Vec<Band>,
     pub usual: Vec<f64>,
     /// A rate that is drawn as a line across it, with its label.
     pub ceiling: Option<(f64, String)>,
@@ -76,7 +76,7 @@ fn short(value: f64) -> String {
 }
 
 impl<'a> TimeChart<'a> {
-    pub fn new(frame: Window, bins: &'a [Window], mut layers: Vec<Band>) -> TimeChart<'a> {
+    pub fn new(frame: Window, bins: &'a [Window], mut bands: Vec<Band>) -> TimeChart<'a> {
         // Minutes beside hours would look like noise, so columns are as wide as the bins that fill most of the frame.
         let time_in = |step: i64| bins.iter().map(|bin| bin.length()).filter(|length| *length * 2 > step).sum::<i64>();
         let usual = if time_in(HOUR) * 2 > time_in(0) && frame.length() >= 6 * HOUR { HOUR } else { 0 };
@@ -86,12 +86,12 @@ impl<'a> TimeChart<'a> {
                 start += column.len();
                 start - column.len()..start
             });
-        layers.retain(|layer| layer.rates.iter().any(|rate| *rate > 0.0));
+        bands.retain(|band| band.rates.iter().any(|rate| *rate > 0.0));
         TimeChart {
             frame,
             bins,
             columns: columns.collect(),
-            layers,
+            bands,
             usual: Vec::new(),
             ceiling: None,
             forecast: None,
@@ -131,15 +131,14 @@ impl<'a> TimeChart<'a> {
     }
 
     pub fn draw(&self, canvas: &mut Canvas, height: i32) {
-        let keys = self.layers.iter().rev().map(|layer| (layer.label.clone(), Swatch::Fill(layer.color)));
+        let keys = self.bands.iter().rev().map(|band| (band.label.clone(), Swatch::Fill(band.color)));
         let has_usual = self.usual.iter().any(|rate| *rate > 0.0);
         let dashes = has_usual.then_some("usual level").or(self.forecast.map(|_| "at the present growth"));
         let ceiling = self.ceiling.as_ref().map(|(_, label)| (label.clone(), Swatch::Line(CULPRIT)));
         canvas.legend(keys.chain(ceiling).chain(dashes.map(|label| (label.to_owned(), Swatch::Dashes))));
         let label_rows = self.draw_mark_labels(canvas);
 
-        let stack =
-            |column: &Range<usize>| self.layers.iter().map(|layer| self.mean(&layer.rates, column)).sum::<f64>();
+        let stack = |column: &Range<usize>| self.bands.iter().map(|band| self.mean(&band.rates, column)).sum::<f64>();
         let usual = |column: &Range<usize>| if has_usual { self.mean(&self.usual, column) } else { 0.0 };
         let peak = self.columns.iter().map(|column| stack(column).max(usual(column)));
         let peak = peak.fold(self.ceiling.as_ref().map_or(1.0, |(rate, _)| *rate), f64::max);
@@ -155,10 +154,10 @@ impl<'a> TimeChart<'a> {
         self.draw_grid(canvas, top..bottom, ticks.map(|rate| (y(rate), short(rate))));
         for column in &self.columns {
             let mut reached = 0.0;
-            for layer in &self.layers {
+            for band in &self.bands {
                 let below = y(reached);
-                reached += self.mean(&layer.rates, column);
-                canvas.fill(self.extent(column), y(reached)..below, layer.color);
+                reached += self.mean(&band.rates, column);
+                canvas.fill(self.extent(column), y(reached)..below, band.color);
             }
         }
         let mut previous: Option<(i32, i32)> = None;

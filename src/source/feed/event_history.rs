@@ -43,8 +43,8 @@ impl Feed for EventHistory<'_> {
         RegionReading::into_found(vec![reading], is_behind, round.now).map(Some)
     }
 
-    fn acknowledge(&mut self, intake: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        if intake.unstored.is_empty() {
+    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        if result.unstored.is_empty() {
             // The newest minutes are read again, until their late events have come.
             let settled = Window::new(self.whole.start, self.whole.end.min(round.now - DELIVERY_DELAY).floor(MINUTE));
             cursor.whole = Window::union(cursor.whole.iter().copied().chain([settled]).filter(|it| it.length() > 0));

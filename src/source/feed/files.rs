@@ -45,17 +45,17 @@ impl Feed for FilesFeed<'_> {
         source::find(self.url, round.access, Reach { since: Some(Moment::At(start)), until: None }, now).map(Some)
     }
 
-    fn acknowledge(&mut self, intake: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         let start = round.wanted(cursor).start;
-        match (&intake.nothing_usable, self.is_sweep) {
-            _ if intake.has_losses => cursor.whole_from = None,
+        match (&result.nothing_usable, self.is_sweep) {
+            _ if result.has_losses => cursor.whole_from = None,
             (Some(why), true) => bail!("{why}; a trail is listed from {} on", start.date()),
             (None, true) => (cursor.swept_at, cursor.whole_from) = (Some(round.now), Some(start)),
             (_, false) => {}
         }
         cursor.tried_at = if self.is_sweep { Some(round.now) } else { cursor.tried_at };
         // A file that could not be read is tried again by the sweep, and need not hold the source back.
-        cursor.caught_up = if intake.is_listed && self.is_joined { Some(round.now) } else { cursor.caught_up };
+        cursor.caught_up = if result.is_listed && self.is_joined { Some(round.now) } else { cursor.caught_up };
         Ok(())
     }
 }

@@ -139,11 +139,11 @@ impl Feed for Queue<'_> {
         }
     }
 
-    fn acknowledge(&mut self, intake: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         if self.is_listing {
-            return self.files.acknowledge(intake, cursor, round);
+            return self.files.acknowledge(result, cursor, round);
         }
-        let stored = self.waiting.drain(..).filter(|(_, names)| !names.iter().any(|it| intake.unstored.contains(it)));
+        let stored = self.waiting.drain(..).filter(|(_, names)| !names.iter().any(|it| result.unstored.contains(it)));
         let stored: Vec<Message> = stored.map(|(message, _)| message).collect();
         self.failure = self.clients.as_ref().and_then(|(sqs, _)| sqs.delete(&stored).err());
         Ok(())

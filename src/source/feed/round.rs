@@ -9,7 +9,7 @@ use crate::source::{Found, Progress};
 /// One reading of a source. It is asked for lots until it has no more, and hears of each once that is stored.
 pub trait Feed {
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>>;
-    fn acknowledge(&mut self, intake: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()>;
+    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()>;
 }
 
 pub struct Round<'a> {

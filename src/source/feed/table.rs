@@ -38,8 +38,8 @@ impl Feed for TableFeed<'_> {
         Ok(Some(answer.input.into()))
     }
 
-    fn acknowledge(&mut self, intake: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        cursor.caught_up = if intake.unstored.is_empty() { Some(round.now) } else { cursor.caught_up };
+    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        cursor.caught_up = if result.unstored.is_empty() { Some(round.now) } else { cursor.caught_up };
         Ok(())
     }
 }

@@ -40,24 +40,24 @@ impl Interpretation {
         Interpretation { provider, found, counts, order, three_decimals: false, named_bucket, has_ends: false }
     }
 
-    pub fn settle(sample: &mut [Record], origin: &Hints) -> Result<Interpretation, Obstacle> {
-        let mut plan = Interpretation::plain(provider_of(sample, origin)?);
-        plan.found.extend(unnamed_count(sample, origin)?.map(|key| (key, Field::Count)));
-        plan.found.extend(unnamed_time(sample, origin).map(|key| (key, Field::Time)));
-        sample.iter_mut().for_each(|record| plan.apply(record));
+    pub fn settle(sample: &mut [Record], hints: &Hints) -> Result<Interpretation, Obstacle> {
+        let mut interpretation = Interpretation::plain(provider_of(sample, hints)?);
+        interpretation.found.extend(unnamed_count(sample, hints)?.map(|key| (key, Field::Count)));
+        interpretation.found.extend(unnamed_time(sample, hints).map(|key| (key, Field::Time)));
+        sample.iter_mut().for_each(|record| interpretation.apply(record));
         let (sample, has) = (&*sample, |field: Field| any_has(sample, field));
         check_enough(sample)?;
-        plan.order = origin.date_order.or_else(|| timestamp::infer_order(values(sample, Field::Time)));
-        plan.named_bucket = named_bucket(sample);
-        plan.three_decimals = numbers::has_three_decimals(values(sample, Field::Count));
-        plan.counts = has(Field::Count).then(|| Counts {
+        interpretation.order = hints.date_order.or_else(|| timestamp::infer_order(values(sample, Field::Time)));
+        interpretation.named_bucket = named_bucket(sample);
+        interpretation.three_decimals = numbers::has_three_decimals(values(sample, Field::Count));
+        interpretation.counts = has(Field::Count).then(|| Counts {
             timed: has(Field::Time),
-            named_bucket: plan.named_bucket,
+            named_bucket: interpretation.named_bucket,
             has_errors: false,
             drill_down: has(Field::DrillDown),
         });
-        plan.has_ends = sample.iter().any(|record| has_ended(record, plan.provider));
-        Ok(plan)
+        interpretation.has_ends = sample.iter().any(|record| has_ended(record, interpretation.provider));
+        Ok(interpretation)
     }
 
     pub fn apply(&self, record: &mut Record) {
@@ -98,27 +98,27 @@ fn has_ended(record: &Record, provider: Provider) -> bool {
     stage > model::RecordKind::Progress
 }
 
-/// By the strongest evidence that there is: the provider's own names, the user's word, the values, and last a hint.
-fn provider_of(sample: &[Record], origin: &Hints) -> Result<Provider, Obstacle> {
+/// By the strongest evidence that there is: the provider's own names, the user's word, the values, and last a suggestion.
+fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Obstacle> {
     let fits = |provider: Provider| sample.iter().any(|record| marks::fits(record, provider));
     let named = sample.iter().filter_map(Record::proof).max_by_key(|(_, names)| *names);
     let proven = named.filter(|&(provider, names)| names > 1 || fits(provider)).map(|(provider, _)| provider);
-    if let Some(provider) = proven.or(origin.provider) {
+    if let Some(provider) = proven.or(hints.provider) {
         return Ok(provider);
     }
     let is_counted = any_has(sample, Field::Count) || any_has(sample, Field::Unnamed);
     let is_of_calls = sample.iter().any(Record::is_of_calls);
-    let hint = |(_, sign)| if let Sign::Proves(it) | Sign::Suggests(it) = sign { Some(it) } else { None };
-    let mut hints = sample.iter().flat_map(Record::signs).filter_map(hint).filter(|_| is_counted);
-    let hinted = hints.next().filter(|first| hints.all(|hint| hint == *first));
-    let is_vouched_for = is_of_calls && is_counted || !origin.columns.is_empty();
+    let suggestion = |(_, sign)| if let Sign::Proves(it) | Sign::Suggests(it) = sign { Some(it) } else { None };
+    let mut suggestions = sample.iter().flat_map(Record::signs).filter_map(suggestion).filter(|_| is_counted);
+    let suggested = suggestions.next().filter(|first| suggestions.all(|it| it == *first));
+    let is_vouched_for = is_of_calls && is_counted || !hints.columns.is_empty();
     let with_operation = || sample.iter().filter(|record| !record.get(Field::Operation).is_empty());
     let mostly_fits = |it: &Provider| {
         2 * with_operation().filter(|record| marks::fits(record, *it)).count() > with_operation().count()
     };
     let told = match marks::vote(sample) {
         Vote::For(provider) => Some(provider),
-        Vote::Silent if is_vouched_for => hinted.or(Some(Provider::Aws).filter(mostly_fits)),
+        Vote::Silent if is_vouched_for => suggested.or(Some(Provider::Aws).filter(mostly_fits)),
         Vote::Silent | Vote::Split => None,
     };
     told.ok_or_else(|| match is_of_calls && is_counted {
@@ -147,12 +147,12 @@ fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Fi
     keys.into_iter().filter(|(key, _)| passes[key]).collect()
 }
 
-fn is_given(field: Field, origin: &Hints) -> bool {
-    origin.columns.iter().any(|given| given.field == field)
+fn is_given(field: Field, hints: &Hints) -> bool {
+    hints.columns.iter().any(|given| given.field == field)
 }
 
-fn unnamed_count(sample: &[Record], origin: &Hints) -> Result<Option<String>, Obstacle> {
-    if is_given(Field::Count, origin) {
+fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obstacle> {
+    if is_given(Field::Count, hints) {
         return Ok(None);
     }
     for record in sample {
@@ -182,9 +182,9 @@ fn unnamed_count(sample: &[Record], origin: &Hints) -> Result<Option<String>, Ob
     }
 }
 
-fn unnamed_time(sample: &[Record], origin: &Hints) -> Option<String> {
+fn unnamed_time(sample: &[Record], hints: &Hints) -> Option<String> {
     let starts_bucket = |text: &str| timestamp::parse(text, None).is_ok_and(|time| time.floor(MINUTE) == time);
-    let is_free = !any_has(sample, Field::Time) && !is_given(Field::Time, origin);
+    let is_free = !any_has(sample, Field::Time) && !is_given(Field::Time, hints);
     match unknown_keys(sample, |text| is_free && text.contains(['-', '/']) && starts_bucket(text))[..] {
         [(key, _)] => Some(key.to_owned()),
         _ => None,
