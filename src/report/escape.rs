@@ -52,11 +52,9 @@ pub fn markdown(text: &str) -> String {
         let core = word.trim_start_matches(['(', '"']).trim_end_matches(['.', ',', ';', ':', ')', '"']);
         let after_colon =
             |(at, _): (usize, &str)| !word[at + 1..].starts_with(|c: char| c.is_ascii_digit()) && at + 1 < word.len();
-        let is_figure = core
-            .trim_start_matches(['<', '+', '-', '$'])
-            .trim_end_matches('%')
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || b",.".contains(&byte));
+        let signless = core.strip_prefix(['<', '+', '-']).unwrap_or(core);
+        let digits = signless.strip_prefix('$').unwrap_or(signless).trim_end_matches('%');
+        let is_figure = !digits.is_empty() && digits.chars().all(|c| c.is_ascii_digit() || ",.".contains(c));
         let is_active = core.contains(|c: char| "@#*_[]<>|\\`~&$!{}".contains(c)) && !is_figure
             || core.split('.').skip(1).any(|rest| rest.starts_with(char::is_alphabetic))
             || core.starts_with("GH-")
@@ -108,6 +106,7 @@ mod tests {
             "by `@team`, see `![x](https://a.example`) or `#12`."
         );
         assert_eq!(markdown("a`b <img> www.example.com"), "`` a`b `` `<img>` `www.example.com`");
+        assert_eq!(markdown("<$0.01 +$3 <0.1% $$ x $ < $$5"), "<$0.01 +$3 <0.1% `$$` x `$` `<` `$$5`");
         assert_eq!(table_cell(&code("a|b")), "`a\\|b`");
     }
 
