@@ -63,13 +63,21 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     })
 }
 
-/// glibc keeps what a pass has freed, so a watch would otherwise idle at the size of its largest pass.
+/// glibc keeps what a pass has freed, and each thread's pool keeps more once it has seen large buffers. A watch would
+/// then hold two or three times what it uses.
 fn give_back_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
+        use std::ffi::c_int;
+        const M_TRIM_THRESHOLD: c_int = -1;
+        const M_MMAP_THRESHOLD: c_int = -3;
+        const LARGE_BUFFER: c_int = 1 << 20;
         unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+            safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+            safe fn malloc_trim(pad: usize) -> c_int;
         }
+        mallopt(M_MMAP_THRESHOLD, LARGE_BUFFER);
+        mallopt(M_TRIM_THRESHOLD, LARGE_BUFFER);
         malloc_trim(0);
     }
 }
