@@ -38,6 +38,12 @@ function describeWindow() {
   return `${period(span)}, ${lengthOfTime(Date.parse(span.end) - Date.parse(span.start))}${assumed > 0 ? caveat : ""}`;
 }
 
+function legendItems() {
+  const hasErrors = report.accounts.some(({ coverage }) => coverage.has_errors);
+  const item = (part) => el("li", {}, el(`i.${part}`), part === "ok" ? "the rest" : part);
+  return ["culprit", ...(hasErrors ? ["throttled", "failed"] : []), "ok"].map(item);
+}
+
 function drawMasthead() {
   const { accounts } = report;
   const gaps = accounts.map(({ coverage }) => coverage.gaps.length).filter(Boolean);
@@ -54,9 +60,7 @@ function drawMasthead() {
   fill(byId("scope"), pairs);
   fill(byId("verdict"), verdict());
   document.title = joined([verdict(), time(report.window.end), "apihog"]);
-  const hasErrors = accounts.some(({ coverage }) => coverage.has_errors);
-  for (const swatch of document.querySelectorAll(".legend :is(.throttled, .failed)"))
-    swatch.parentNode.hidden = !hasErrors;
+  for (const list of document.querySelectorAll(".legend")) fill(list, legendItems());
   if (!isOrganisation) {
     fill(byId("accounts-title"), "Leaderboard");
     fill(document.querySelector('nav [href="#accounts"]'), "Leaderboard");

@@ -1,4 +1,4 @@
-// Numbers and times, spelled as src/model/words.rs spells them. This file comes first in the page's one script.
+// Numbers and times, spelled as src/words.rs spells them. This file comes first in the page's one script.
 "use strict";
 
 const SECOND = 1000;
