@@ -27,15 +27,24 @@ fn headline(bill: &Bill) -> String {
 pub fn left_out(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
     let unpriced: Vec<String> =
         bill.unpriced.iter().map(|it| format!("{} ({})", it.item, plural(it.calls, "call"))).collect();
-    let notes = [
-        bill.before.is_none().then(|| "The period before is not compared, as it does not have as much data as the window.".into()),
-        bill.joined.first().map(|first| format!("The change includes {} whose data begins after the period before does, such as {first}.", plural(bill.joined.len() as u64, "account"))),
+    let of_figures = [
+        bill.before
+            .is_none()
+            .then(|| "The period before is not compared, as it does not have as much data as the window.".into()),
+        bill.joined.first().map(|first| {
+            format!(
+                "The change includes {} whose data begins after the period before does, such as {first}.",
+                plural(bill.joined.len() as u64, "account")
+            )
+        }),
         is_period_assumed.then(|| "An export has no times, so the monthly figure rests on its assumed period.".into()),
+    ];
+    let of_prices = [
         (!unpriced.is_empty()).then(|| format!("Billed, but left out since the log does not tell the price: {}.", unpriced.join(", "))),
         (!bill.off.is_empty()).then(|| format!("Charges for each logged event are left out unless cost.on names them: {}.", bill.off.join(", "))),
         Some("This is an estimate at AWS's list prices for us-east-1. It leaves out free tiers, discounts, storage, other clouds, and calls that are not logged, as most of S3's and SQS's are not.".into()),
     ];
-    notes.into_iter().flatten().collect()
+    of_figures.into_iter().filter(|_| !bill.callers.is_empty()).chain(of_prices).flatten().collect()
 }
 
 /// Its cost, change and calls, and then `names`.

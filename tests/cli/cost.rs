@@ -111,3 +111,11 @@ fn a_nightly_job_costs_a_night_a_day_and_an_account_that_joins_is_named() {
     scratch.write("joins.csv", export(rows.collect()));
     scratch.run("cost joins.csv --since 24h").says("$24.00 in the 24 h before").says("such as 444455556666");
 }
+
+#[test]
+fn with_nothing_priced_no_note_speaks_of_a_figure() {
+    let bill = two_days().json("cost calls.csv --where caller=poller");
+    assert_eq!(bill["callers"], json!([]));
+    assert!(!bill["notes"].to_string().contains("period before"), "{}", bill["notes"]);
+    assert!(two_days().json("cost calls.csv")["notes"].to_string().contains("period before"));
+}
