@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::model::{Dim, Facts, Filter, Map, Provider, Sym};
@@ -38,18 +38,18 @@ pub fn listed_accounts(file: impl Read) -> Result<Vec<AccountEntry>> {
         id: String,
         name: String,
     }
-    let (mut text, mut accounts) = (String::new(), Vec::new());
-    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
-    let pages = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<serde_json::Value>, _>>();
-    let mut read = |pages: Vec<serde_json::Value>| {
-        anyhow::ensure!(!pages.is_empty(), "it is empty");
-        for page in pages {
+    fn parse(text: &str) -> Result<Vec<Listed>> {
+        ensure!(!text.trim().is_empty(), "it is empty");
+        let mut accounts = Vec::new();
+        for page in serde_json::Deserializer::from_str(text).into_iter::<serde_json::Value>() {
+            let page = page?;
             accounts.extend(Vec::<Listed>::deserialize(page.get("Accounts").unwrap_or(&page))?);
         }
-        Ok(())
-    };
-    (pages.map_err(Into::into).and_then(&mut read))
-        .context("it is not what `aws organizations list-accounts --output json` prints")?;
+        Ok(accounts)
+    }
+    let mut text = String::new();
+    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
+    let accounts = parse(&text).context("it is not what `aws organizations list-accounts --output json` prints")?;
     Ok(accounts.into_iter().map(|Listed { id, name }| AccountEntry { id, name: Some(name), team: None }).collect())
 }
 

@@ -26,6 +26,12 @@ pub struct Scope {
     pub is_filtered: bool,
 }
 
+impl Scope {
+    pub fn has_assumed_period(&self) -> bool {
+        self.snapshots.iter().any(|(.., is_assumed)| *is_assumed)
+    }
+}
+
 /// The calls of one profile in one stretch. A *stream* is the cells of one caller and operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Cell {

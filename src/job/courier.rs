@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::journal::{Journal, Outbox};
 use super::route::Route;
 use crate::blob::retry::{Patience, Setback};
-use crate::model::{MINUTE, Map, Notice, Set, Time, lock};
+use crate::model::{MINUTE, Map, Notice, Time, lock};
 use crate::notify::post::{Refusal, post};
 use crate::notify::{Links, Secrets};
 use crate::report::news;
@@ -64,10 +64,9 @@ impl Courier<'_> {
         links: &Links,
         lines: &mut Map<String, Line>,
     ) -> Vec<String> {
-        let (mut seen, store) = (Set::default(), &Mutex::new(store));
-        let distinct = routes.iter().filter(|route| seen.insert(route.name()));
+        let store = &Mutex::new(store);
         let mut taken: Vec<_> =
-            distinct.map(|route| (route, lines.remove(&route.name()).unwrap_or_default())).collect();
+            Route::distinct(routes).map(|route| (route, lines.remove(&route.name()).unwrap_or_default())).collect();
         let troubles = std::thread::scope(|threads| {
             let sendings = taken.iter_mut().map(|(route, line)| Sending { courier: self, store, route, links, line });
             let started: Vec<_> = sendings.map(|mut sending| threads.spawn(move || sending.all())).collect();

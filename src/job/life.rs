@@ -10,7 +10,7 @@ use super::tracked::{ByName, Tracked, subjects_of};
 use crate::detect::{Thresholds, Traffic};
 use crate::figures::{Detected, short_hash};
 use crate::model::{DAY, Facts, Finding, Kind, Map, Notice, Severity, Status, Time, Window};
-use crate::report::news;
+use crate::report::{grounds, news};
 
 /// A finding is worse when its rate is this many times the one last announced.
 const WORSE_FACTOR: f64 = 3.0;
@@ -149,7 +149,7 @@ impl Advance<'_> {
             self.active.extend(ids.clone());
         }
         self.matched.extend(ids);
-        places.iter().for_each(|&at| self.entries[at].muted = news::muted(finding));
+        places.iter().for_each(|&at| self.entries[at].muted = grounds::muted(finding));
         places
     }
 

@@ -33,9 +33,8 @@ impl Study<'_> {
         let dataset = self.load_with(&catalog, Request { history, ..self.request.clone() })?;
         let bill =
             figures::bill(&dataset.facts, dataset.scope.window, &dataset.summable(&self.filter, false), &self.prices);
-        let is_assumed = dataset.scope.snapshots.iter().any(|(.., is_assumed)| *is_assumed);
-        let notes =
-            dataset.notes.iter().cloned().chain(self.filter_note()).chain(cost::left_out(&bill, is_assumed)).collect();
+        let left_out = cost::left_out(&bill, dataset.scope.has_assumed_period());
+        let notes = dataset.notes.iter().cloned().chain(self.filter_note()).chain(left_out).collect();
         Ok(Bill { data_through: dataset.data_through, notes, ..bill })
     }
 }

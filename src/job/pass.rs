@@ -157,8 +157,8 @@ impl Job<'_> {
         let judged = self.judge(study, &Catalog::of(study.store, study.now)?, &pass, &mut None)?;
         pass.unmatched = memory.judged.insert(judged).unmatched.clone();
         pass.troubles.extend(self.routes.iter().filter_map(|it| Some(self.courier.secrets(it).err()?.to_string())));
-        let (mut journal, mut seen) = (Journal::read(study.store)?.unwrap_or_default(), Set::default());
-        let names = self.routes.iter().map(Route::name).filter(|name| seen.insert(name.clone()));
+        let mut journal = Journal::read(study.store)?.unwrap_or_default();
+        let names = Route::distinct(&self.routes).map(Route::name);
         Ok((pass, names.map(|name| (name.clone(), std::mem::take(&mut journal.outbox(&name).waiting))).collect()))
     }
 

@@ -1,6 +1,6 @@
 //! Who hears of which findings.
 
-use crate::model::{Filter, Severity};
+use crate::model::{Filter, Set, Severity};
 use crate::notify::{self, Channel};
 
 /// The name of `[notify]`, among those of routes.
@@ -17,6 +17,12 @@ pub struct Route {
 }
 
 impl Route {
+    /// The first of `routes` to each place.
+    pub fn distinct(routes: &[Route]) -> impl Iterator<Item = &Route> {
+        let mut seen = Set::default();
+        routes.iter().filter(move |route| seen.insert(route.name()))
+    }
+
     /// Its outbox goes by this. Routes to one place share it, so that the place hears of a finding once.
     pub fn name(&self) -> String {
         if self.is_notify() {

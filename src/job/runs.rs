@@ -52,7 +52,7 @@ pub fn compare_runs(contenders: [Contender; 2], per: Option<&str>, allowed_growt
     });
     ensure!(sides.iter().any(|side| !side.rows.is_empty()), "no call of either run matches --where");
     let (total, callers) = runs::compare(&facts, &sides, allowed_growth);
-    let is_assumed = datasets.iter().flat_map(|it| &it.scope.snapshots).any(|(.., is_assumed)| *is_assumed);
+    let is_assumed = datasets.iter().any(|it| it.scope.has_assumed_period());
     let of_inputs = measured
         .iter()
         .zip(&datasets)

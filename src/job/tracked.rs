@@ -15,7 +15,8 @@ use crate::model::{
     DAY, Dim, Directory, Facts, Finding, Kind, Map, Notice, Severity, Status, Time, UNKNOWN, Window, name_of,
 };
 use crate::redact::{Redactor, is_stand_in};
-use crate::report::news::{self, Remembered};
+use crate::report::news::Remembered;
+use crate::report::wording;
 
 /// Enough for a picture of a quarter, and a bound on the journal.
 const NIGHTS_KEPT: usize = 90;
@@ -119,7 +120,7 @@ impl Tracked {
             last_seen,
             latest_per_hour: Some(finding.latest_per_hour),
             onset: finding.onset,
-            summary: Some(news::summary(finding)),
+            summary: Some(wording::summary(finding)),
             teams: finding.teams.clone(),
             muted: None,
             redacted: facts.is_redacted(),

@@ -27,7 +27,7 @@ pub mod table;
 pub mod terminal;
 mod text;
 mod verdict;
-mod wording;
+pub mod wording;
 
 pub use json::json;
 pub use text::Style;

@@ -1,7 +1,7 @@
 //! What the nightly run says of a finding that has changed.
 
 use super::wording::{self, kind_label};
-use super::{escape, grounds, labels};
+use super::{escape, labels};
 use crate::model::digest::Announcement;
 use crate::model::{DAY, Finding, Kind, Notice, Time};
 use crate::words::{self, about};
@@ -26,14 +26,6 @@ impl Remembered<'_> {
         let others = if self.others > 0 { format!(" and {} more", self.others) } else { String::new() };
         format!("{} {}{who}{others}", self.operation, kind_label(self.kind))
     }
-}
-
-pub fn summary(finding: &Finding) -> String {
-    wording::summary(finding)
-}
-
-pub fn muted(finding: &Finding) -> Option<String> {
-    grounds::muted(finding)
 }
 
 pub fn raised(finding: &Finding) -> String {
