@@ -108,12 +108,14 @@ impl Sides<'_> {
         let changes: Map<Sym, Change> = by_caller.filter(|(_, it)| it.before_calls + it.after_calls > 0).collect();
         let mut callers = vec![CallerChange {
             caller: facts.show(subject),
+            member: self.member_apart(&own, &others).map(|principal| facts.show(principal)),
             is_rest: false,
             change: self.change(own.iter().copied()),
         }];
         for (caller, _) in facts.ranked(changes.iter().map(|(caller, change)| (*caller, gain(change)))) {
             callers.push(CallerChange {
                 caller: facts.show(caller),
+                member: None,
                 is_rest: caller == subject,
                 change: changes[&caller],
             });
@@ -147,6 +149,14 @@ impl Sides<'_> {
                 .then(|| (traffic.timeline.stretches[frame].to_vec(), rates)),
         };
         (change, weight)
+    }
+
+    /// The one principal of `own`, if its caller has others.
+    fn member_apart(&self, own: &[&Cell], others: &[&Cell]) -> Option<Sym> {
+        let (first, principal) = (own.first()?, |cell: &Cell| self.traffic.profile(cell)[Dim::Principal]);
+        let has_siblings = others.iter().any(|it| it.caller == first.caller && principal(it) != principal(first));
+        let is_sole = own.iter().all(|it| principal(it) == principal(first));
+        Some(principal(first)).filter(|it| *it != 0 && is_sole && has_siblings)
     }
 
     fn judge(&self, own: &[&Cell], others: &[&Cell]) -> Result<Verdict, Wait> {

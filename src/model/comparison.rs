@@ -63,6 +63,8 @@ pub struct OperationChange {
 
 pub struct CallerChange {
     pub caller: String,
+    /// The principal whose calls these are, if the filter sets one apart from the rest of its fleet.
+    pub member: Option<String>,
     /// Whether these are the calls of the judged caller that the filter leaves out.
     pub is_rest: bool,
     pub change: Change,

@@ -27,6 +27,11 @@ pub fn caller(it: &CallerChange) -> String {
     format!("{}{}", if it.is_rest { "rest of " } else { "" }, it.caller)
 }
 
+/// A whole fleet is not named for the calls of one member.
+pub fn who(it: &CallerChange) -> String {
+    it.member.clone().unwrap_or_else(|| caller(it))
+}
+
 pub fn of_operation(comparison: &Comparison, it: &OperationChange) -> String {
     let operation = &it.operation;
     let (unit, [own, total]) =
@@ -34,7 +39,7 @@ pub fn of_operation(comparison: &Comparison, it: &OperationChange) -> String {
     let [from, to, own_from, own_to] = [total.rates().0, total.rates().1, own.rates().0, own.rates().1].map(about);
     let figures = format!(
         "{from} {unit} an hour before and {to} after; {} went from {own_from} to {own_to}",
-        it.callers[0].caller
+        who(&it.callers[0])
     );
     if let Some(wait) = it.wait {
         let reason = match wait {

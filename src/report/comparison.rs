@@ -10,7 +10,10 @@ use crate::model::report::Table;
 const CALLERS_SHOWN: usize = 3;
 
 pub fn document(comparison: &Comparison) -> impl serde::Serialize {
-    let caller = |it: &CallerChange| Worded { data: json!({"caller": change::caller(it)}), words: it.change };
+    let caller = |it: &CallerChange| Worded {
+        data: json!({"caller": change::caller(it), "member": it.member}),
+        words: it.change,
+    };
     let words = |it: &OperationChange| json!({"summary": change::of_operation(comparison, it), "callers": it.callers.iter().map(caller).collect::<Vec<_>>()});
     let operations: Vec<_> = comparison.operations.iter().map(|it| Worded { data: it, words: words(it) }).collect();
     Worded { data: comparison, words: json!({"summary": change::summary(comparison), "operations": operations}) }
@@ -64,7 +67,7 @@ fn readable_rows(comparison: &Comparison, limit: usize) -> Table {
         let callers = it.callers.iter().take(CALLERS_SHOWN);
         rows.extend(callers.map(|caller| {
             json!([
-                format!("  {}", change::caller(caller)),
+                format!("  {}", change::who(caller)),
                 caller.change.before_per_hour,
                 caller.change.after_per_hour,
                 null

@@ -157,6 +157,16 @@ fn explain_contrasts_a_finding_and_says_what_counts_cannot_tell() {
 }
 
 #[test]
+fn a_diff_of_one_member_names_it_and_not_its_fleet() {
+    let (fleet, cases) = ("cloud-credential-operator-iam-ro", in_repository("tests/cases/nightly"));
+    let member = format!("49671d7b-6bd0-4728-{fleet}-82djx");
+    let compared = Scratch::new().json(&format!("diff {cases} --at 2019-03-23 --where principal={member}"));
+    let first = &compared["operations"][0]["callers"][0];
+    assert_eq!(json!([first["caller"], first["member"]]), json!([fleet, member]));
+    assert!(compared["summary"].as_str().unwrap().contains(&format!("{member} went from")), "{}", compared["summary"]);
+}
+
+#[test]
 fn in_the_nightly_cases_the_runaway_user_goes_and_get_user_is_not_fixed() {
     let scratch = Scratch::new();
     let ran = scratch

@@ -19,7 +19,7 @@ pub fn diff(comparison: &Comparison) -> Canvas {
         if let Some((bins, [own, others])) = &change.timeline {
             let bands = vec![
                 Band { label: "everyone else".into(), color: CALM, rates: others.clone() },
-                Band { label: change.callers[0].caller.clone(), color: CULPRIT, rates: own.clone() },
+                Band { label: words::who(&change.callers[0]), color: CULPRIT, rates: own.clone() },
             ];
             let mut timeline = TimeChart::new(window, bins, bands);
             timeline.marks.push((comparison.at, format!("change at {}", comparison.at.format(MARK_TIME))));
@@ -38,7 +38,7 @@ pub fn diff(comparison: &Comparison) -> Canvas {
         for (rank, caller) in change.callers.iter().enumerate().take(3).filter(|_| change.callers.len() > 1) {
             let rates = [("before", caller.change.before_per_hour), ("after", caller.change.after_per_hour)];
             bars.extend(rates.map(|(when, rate)| {
-                side(&format!("{}, {when}", words::caller(caller)), rate, rate.filter(|_| rank == 0).unwrap_or(0.0))
+                side(&format!("{}, {when}", words::who(caller)), rate, rate.filter(|_| rank == 0).unwrap_or(0.0))
             }));
         }
         canvas.heading(&format!("{} calls an hour, over the hours that have data", change.operation));
