@@ -37,7 +37,7 @@ pub struct Run {
 pub enum Movement {
     New,
     Grew,
-    /// More calls at a higher rate, which clumps or the lengths of the runs may explain.
+    /// A higher rate, which clumps or the lengths of the runs may explain.
     Unclear,
     Steady,
     Fell,

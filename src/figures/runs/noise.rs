@@ -95,7 +95,7 @@ fn chance((before, of_before): (f64, f64), (after, of_after): (f64, f64), times:
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rise {
     No,
-    /// It has more calls and a higher rate, but clumps or the runs' lengths may explain that.
+    /// It has a higher rate, but clumps or the runs' lengths may explain that.
     Unclear,
     Clear,
 }
@@ -113,9 +113,11 @@ pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Ris
     let is_far = after.rate() >= CLUMPS_EXCUSE * times * before.rate();
     let clumping = if is_far { 1.0 } else { (before.clumping() + after.clumping()) / 2.0 };
     let is_cut = !before.minutes.is_empty() && !after.minutes.is_empty();
-    if is_past(whole, clumping) && (!is_cut || is_past([(before.most, shortest), (after.fewest, shortest)], clumping)) {
+    let stretches = if is_cut { [(before.most, shortest), (after.fewest, shortest)] } else { whole };
+    let totals = [(before.calls, 1.0), (after.calls, 1.0)];
+    if is_past(whole, clumping) && is_past(stretches, clumping) {
         Rise::Clear
-    } else if is_past(whole, 1.0) && is_past([(before.calls, 1.0), (after.calls, 1.0)], 1.0) {
+    } else if is_past(whole, 1.0) && (is_past(stretches, 1.0) || is_past(totals, 1.0)) {
         Rise::Unclear
     } else {
         Rise::No
@@ -168,11 +170,17 @@ mod tests {
         type Calls = fn(usize) -> f64;
         type Run = (usize, Calls);
         let job: Calls = |minute| if minute % 30 == 25 { 40.0 } else { 0.0 };
-        let cases: [(&str, Run, Run, Rise); 5] = [
+        let cases: [(&str, Run, Run, Rise); 6] = [
             ("a loop", (30, |_| 5.0), (60, |it| if (33..42).contains(&it) { 2000.0 } else { 5.0 }), Rise::Clear),
             ("a late loop", (25, |_| 5.0), (90, |it| if it > 40 { 30.0 } else { 5.0 }), Rise::Clear),
             ("a phase", (68, |it| 200.0 * f64::from(it == 34)), (21, |it| 200.0 * f64::from(it == 10)), Rise::No),
             ("a job that was missed", (22, job), (90, job), Rise::Unclear),
+            (
+                "a doubled job in a short run",
+                (114, |it| 130.0 * f64::from(it % 10 == 3)),
+                (39, |it| 260.0 * f64::from(it % 10 == 6)),
+                Rise::Unclear,
+            ),
             (
                 "a tripled job",
                 (85, |it| 40.0 * f64::from(it % 10 == 3)),
