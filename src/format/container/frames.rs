@@ -230,7 +230,7 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     /// Reads the elements of a list and its closing bracket. False if that was never found.
     fn read_list(&mut self, intake: &mut Intake) -> bool {
-        // How the first record starts, up to the end of its first key: the way to find the one after a broken one.
+        // How the first record starts, up to the colon after its first key: the way to find the one after a broken one.
         let mut opening: Option<Vec<u8>> = None;
         for number in 1.. {
             if self.peek() == Some(b']') && number == 1 {
@@ -240,7 +240,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             }
             if opening.is_none() {
                 opening = memchr(b':', &self.unread()[..self.unread().len().min(100)])
-                    .map(|colon| self.unread()[..colon].to_vec());
+                    .map(|colon| self.unread()[..=colon].to_vec());
             }
             let stop = match self.parse(ParseMode::Value) {
                 Stop::End(length) => {
