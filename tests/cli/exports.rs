@@ -169,7 +169,8 @@ fn the_columns_of_the_manuals_queries_are_read() {
 
 #[test]
 fn what_a_tool_shows_for_no_value_is_no_error_and_no_caller() {
-    for nothing in ["(blank)", "(empty)", "(missing value)", "<NULL>", "Missing", "false"] {
+    let marked = ["(blank)", "(empty)", "(missing value)", "<NULL>", "<nil>", "[NULL]", "__missing__"];
+    for nothing in marked.into_iter().chain(["Missing", "false", "NA", "undefined", "unknown", "–"]) {
         let scratch = Scratch::new();
         scratch.write("calls.csv", format!("eventName,userName,errorCode,count\nGetUser,ci,{nothing},9\n"));
         scratch.write("calls.json", lines([json!({"eventName": "GetUser", "errorCode": nothing, "count": 9})]));

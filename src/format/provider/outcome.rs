@@ -10,9 +10,12 @@ fn http_status(text: &str) -> Option<u16> {
     text.parse().ok().filter(|status| (100..600).contains(status))
 }
 
-/// Where there is no error, Splunk writes `success`, and a pivot table `(blank)`.
+/// Where there is no error, Splunk writes `success` or `unknown`, and a pivot table `(blank)`. `UNKNOWN` is an error.
 pub fn is_success(text: &str) -> bool {
-    let is_nothing = is_any(text, &["", "none", "null", "missing", "false", "0", "-"]) || is_placeholder(text);
+    let is_nothing = !text.contains(char::is_alphanumeric)
+        || is_any(text, &["none", "null", "nil", "na", "n/a", "nan", "missing", "undefined", "false", "0"])
+        || text == "unknown"
+        || is_placeholder(text);
     is_nothing
         || is_any(text, &["success", "succeeded", "successful", "ok", "no error", "allowed"])
         || http_status(text).is_some_and(|status| status < 400)

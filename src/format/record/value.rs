@@ -27,9 +27,8 @@ impl<'a> Value<'a> {
     pub fn text(self) -> Cow<'a, str> {
         match self {
             Value::Json(node) => node.text(),
-            Value::Text("null" | "NULL" | "None" | "nil" | "\\N" | "N/A" | "#N/A" | "NaN" | "nan" | "<NA>" | "-") => {
-                "".into()
-            }
+            Value::Text("null" | "NULL" | "None" | "nil" | "\\N" | "undefined") => "".into(),
+            Value::Text("NA" | "N/A" | "#N/A" | "NaN" | "nan" | "-") => "".into(),
             Value::Text(text) if is_placeholder(text) => "".into(),
             Value::Text(text) => text.into(),
         }
@@ -56,12 +55,14 @@ impl<'a> Value<'a> {
     }
 }
 
-/// What a dashboard or pivot table shows for the rows that lack a field.
+/// What a dashboard, a pivot table or a language's printer shows for the rows that lack a field.
 #[inline]
 pub fn is_placeholder(text: &str) -> bool {
-    const WORDS: [&str; 8] = ["blank", "empty", "null", "none", "missing", "missing value", "no value", "not set"];
-    let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    inside('(', ')').or(inside('<', '>')).is_some_and(|word| WORDS.iter().any(|it| it.eq_ignore_ascii_case(word)))
+    const WORDS: [&str; 11] =
+        ["blank", "empty", "null", "nil", "none", "na", "undefined", "missing", "missing value", "no value", "not set"];
+    let marks = ['(', ')', '<', '>', '[', ']', '_'];
+    let word = text.strip_prefix(marks).and_then(|rest| rest.strip_suffix(marks)).map(|it| it.trim_matches('_'));
+    word.is_some_and(|word| WORDS.iter().any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 thread_local!(static SPARE_TAPE: Cell<Tape> = Cell::default());
