@@ -223,3 +223,18 @@ fn one_operation_that_could_be_awss_does_not_make_a_table_awss() {
     let rows = "operation,count\nstorage.objects.get,90000\nstorage.objects.list,5000\nSetIamPolicy,3\n";
     Scratch::new().write("calls.csv", rows).run("analyze calls.csv").exits(2).says("--provider");
 }
+
+#[test]
+fn the_structs_of_spark_and_powershell_give_their_callers_and_outcomes() {
+    let notations = [
+        ["Row(username='alice', groups=['a', 'b'])", "Row(resource='pods')", "Row(metadata=Row(), code=429)"],
+        ["@{username=alice; groups=System.Object[]}", "@{resource=pods}", "@{metadata=; code=429}"],
+    ];
+    for cells in notations {
+        let row = format!("{},list,\"{}\"", at(0), cells.join("\",\""));
+        let scratch = Scratch::new();
+        scratch.write("a.csv", format!("requestReceivedTimestamp,verb,user,objectRef,responseStatus\n{row}\n"));
+        let rows = scratch.json("top a.csv --by principal,operation,outcome");
+        assert_eq!(rows, json!([{"principal": "alice", "operation": "list pods", "outcome": "throttled", "calls": 1}]));
+    }
+}

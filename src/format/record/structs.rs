@@ -1,30 +1,58 @@
-//! Nested values as tools print them: Athena's `{key=value}`, in which nothing is quoted or escaped, and the
-//! `{'key': 'value'}` of Python and DuckDB or `{"key"=>"value"}` of Ruby. One level is split at a time.
+//! Nested values as tools print them: Athena's `{key=value}` and PowerShell's `@{key=value; …}`, in which nothing is quoted
+//! or escaped, and the `{'key': 'value'}` of Python and DuckDB, the `{"key"=>"value"}` of Ruby and the `Row(key='value')`
+//! of Spark. One level is split at a time.
 
 use std::borrow::Cow;
 
 /// Each part's key, which is empty in a list, and its value.
 pub type Parts<'a> = Vec<(&'a str, Cow<'a, str>)>;
 
+#[derive(Clone, Copy)]
+struct Notation {
+    separator: u8,
+    has_quotes: bool,
+    /// Whether values nest in round brackets too.
+    has_calls: bool,
+}
+
+const BARE: Notation = Notation { separator: b',', has_quotes: false, has_calls: false };
+const QUOTED: Notation = Notation { has_quotes: true, ..BARE };
+
+/// Whether it starts as a struct or a list does.
+pub fn is_opened(text: &str) -> bool {
+    ["{", "[", "@{", "Row("].iter().any(|opening| text.starts_with(opening))
+}
+
 /// `None` unless `text` is a whole struct or list.
 pub fn split(text: &str) -> Option<Parts<'_>> {
-    let between = |open: char, close: char| text.strip_prefix(open)?.strip_suffix(close).map(str::trim);
-    if let Some(list) = between('[', ']') {
-        let has_quotes = list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
-        return Some(pieces(list, has_quotes, |_| true).map(|item| ("", unquoted(item, has_quotes))).collect());
+    let between = |open: &str, close: char| text.strip_prefix(open)?.strip_suffix(close).map(str::trim);
+    if let Some(list) = between("[", ']') {
+        let has_calls = list.starts_with("Row(");
+        let has_quotes = has_calls || list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
+        let items = pieces(list, Notation { has_quotes, has_calls, ..BARE }, |_| true);
+        return Some(items.map(|item| ("", unquoted(item, has_quotes))).collect());
     }
-    let members = between('{', '}')?;
-    if members.starts_with(['\'', '"']) {
-        let member = |piece| quoted_member(piece).map(|(key, value)| (key, unquoted(value, true)));
-        pieces(members, true, |next| quoted_member(next).is_some()).map(member).collect()
-    } else {
+    if let Some(row) = between("Row(", ')') {
+        return members(row, Notation { has_calls: true, ..QUOTED }, bare_member);
+    }
+    if let Some(table) = between("@{", '}') {
+        return members(table, Notation { separator: b';', ..BARE }, bare_member);
+    }
+    match between("{", '}')? {
+        quoted if quoted.starts_with(['\'', '"']) => members(quoted, QUOTED, quoted_member),
         // A session's name may hold `,` and `=`, but never a space.
-        let member = |piece| bare_member(piece).map(|(key, value)| (key, value.into()));
-        let mut parts = Vec::with_capacity(USUAL_MEMBERS);
-        pieces(members, false, |next| bare_member(next).is_some())
-            .try_for_each(|it| member(it).map(|it| parts.push(it)))?;
-        Some(parts)
+        bare => members(bare, BARE, bare_member),
     }
+}
+
+#[inline]
+fn members<'a>(text: &'a str, notation: Notation, member: impl Fn(&str) -> Option<(&str, &str)>) -> Option<Parts<'a>> {
+    let mut parts = Vec::with_capacity(USUAL_MEMBERS);
+    for piece in pieces(text, notation, |next| member(next).is_some()) {
+        let (key, value) = member(piece)?;
+        parts.push((key, unquoted(value, notation.has_quotes)));
+    }
+    Some(parts)
 }
 
 /// Room for an identity's, which every row has.
@@ -45,11 +73,12 @@ fn quoted_member(text: &str) -> Option<(&str, &str)> {
     Some((&text[1..end], rest.strip_prefix(':').or_else(|| rest.strip_prefix("=>"))?.trim_start()))
 }
 
-/// Cuts at each `, ` that is outside brackets and quotes, and before what `starts_piece`.
-fn pieces(mut rest: &str, has_quotes: bool, starts_piece: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+/// Cuts at each separator and space that is outside brackets and quotes, and before what `starts_piece`.
+fn pieces(mut rest: &str, notation: Notation, starts_piece: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    let Notation { separator, has_quotes, has_calls } = notation;
     std::iter::from_fn(move || {
         let (bytes, mut at, mut depth) = (Some(rest.as_bytes()).filter(|rest| !rest.is_empty())?, 0, 0usize);
-        let to_next = |rest: &[u8]| if has_quotes { Some(0) } else { memchr::memchr3(b'{', b'}', b',', rest) };
+        let to_next = |rest: &[u8]| if has_quotes { Some(0) } else { memchr::memchr3(b'{', b'}', separator, rest) };
         while at < bytes.len() {
             let Some(skipped) = to_next(&bytes[at..]) else {
                 at = bytes.len();
@@ -61,10 +90,17 @@ fn pieces(mut rest: &str, has_quotes: bool, starts_piece: impl Fn(&str) -> bool)
                 b'}' => depth = depth.saturating_sub(1),
                 b'[' if has_quotes => depth += 1,
                 b']' if has_quotes => depth = depth.saturating_sub(1),
-                b'\'' | b'"' if has_quotes && (at == 0 || b" {[:>".contains(&bytes[at - 1])) => {
+                b'(' if has_calls => depth += 1,
+                b')' if has_calls => depth = depth.saturating_sub(1),
+                b'\'' | b'"' if has_quotes && (at == 0 || b" {[:>=".contains(&bytes[at - 1])) => {
                     at += quoted_length(&bytes[at..]) - 1
                 }
-                b',' if depth == 0 && rest[at + 1..].strip_prefix(' ').is_some_and(&starts_piece) => break,
+                byte if byte == separator
+                    && depth == 0
+                    && rest[at + 1..].strip_prefix(' ').is_some_and(&starts_piece) =>
+                {
+                    break;
+                }
                 _ => {}
             }
             at += 1;
@@ -123,6 +159,9 @@ mod tests {
             ("{\"a\"=>\"1\", \"b\" => nil}", "a:1|b:nil"),
             ("[{arn=a, type=b}, {arn=c}]", ":{arn=a, type=b}|:{arn=c}"),
             ("['a, b', 'c']", ":a, b|:c"),
+            ("Row(a=Row(b=1, c='), d=2'), e='x', f=None)", "a:Row(b=1, c='), d=2')|e:x|f:None"),
+            ("[Row(a=1, b=2), Row(a=3)]", ":Row(a=1, b=2)|:Row(a=3)"),
+            ("@{a=@{b=1; c=2}; d=x, e=y; f=}", "a:@{b=1; c=2}|d:x, e=y|f:"),
             ("{}", ""),
         ];
         for (text, parts) in cases {

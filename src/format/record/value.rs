@@ -68,12 +68,12 @@ pub fn is_placeholder(text: &str) -> bool {
 thread_local!(static SPARE_TAPE: Cell<Tape> = Cell::default());
 
 fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
-    if !text.starts_with(['{', '[']) {
+    if !structs::is_opened(text) {
         return look(Inside::Nothing);
     }
     let first = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
     let is_bare = text.starts_with('{') && first.starts_with(char::is_alphabetic);
-    if !is_bare {
+    if !is_bare && text.starts_with(['{', '[']) {
         // A value inside this one that is text too finds none, and makes its own.
         let mut tape = SPARE_TAPE.take();
         if let Some(node) = tape.parse_whole(text) {
