@@ -147,9 +147,13 @@ impl<'a> Intake<'a> {
         interpretation: &Interpretation,
     ) -> Result<(), String> {
         check_sound(record, interpretation)?;
+        let key_of = |field: Field| record.find(field).map(|it| it.key);
         let count = |field: Field| match record.get(field) {
             "" if field == Field::Count => Err("it has no count".to_owned()),
             "" => Ok(None),
+            _ if record.filled(|it| it == field).filter(|it| Some(it.key) == key_of(field)).count() > 1 => {
+                Err("its count is a list; make it one number".to_owned())
+            }
             text => numbers::whole_number(text, interpretation.three_decimals)
                 .map(Some)
                 .ok_or_else(|| numbers::bad_count(text)),

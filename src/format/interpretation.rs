@@ -176,6 +176,9 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obs
         [] => Ok(None),
         [(key, Field::Unnamed)] => Ok(Some(key.to_owned())),
         _ if !sample.iter().any(Record::has_operation) && numeric[0].1 != Field::LikeCount => Err(no_operation()),
+        [(one, Field::Unknown), (other, _), ..] => Err(Obstacle::Ambiguous(format!(
+            "columns `{one}` and `{other}` both hold numbers; if one has all of a row's calls, name it with --column count=HEADER, or say with --column count= that each row is one call. Counts in several columns need a row each"
+        ))),
         [(key, _), ..] => Err(Obstacle::Ambiguous(format!(
             "column `{key}` may be a count of calls; if it is, say so with --column count={key}, or say with --column count= that each row is one call"
         ))),
