@@ -19,7 +19,7 @@ impl Study<'_> {
     pub fn diff_finding(&self, id: &str, announced: Option<&Tracked>, at: Option<Time>) -> Result<Comparison> {
         let finding = announced.cloned().map_or_else(|| self.find_afresh(id), Ok)?;
         let has_newer_data = Catalog::of(self.store, self.now)?.present() - finding.last_seen >= HOUR;
-        let first_seen = announced.and_then(|it| it.nights.first()).map(|night| night.through);
+        let first_seen = announced.and_then(Tracked::first_seen);
         let guess = if has_newer_data || !finding.is_open() { Some(finding.last_seen) } else { first_seen };
         let moment =
             at.or(guess).with_context(|| format!("{id} is still going; say with --at when the change was made"))?;

@@ -149,10 +149,17 @@ impl Tracked {
         keep_last(&mut self.nights, NIGHTS_KEPT);
         let mut accounts: BTreeSet<&String> =
             [&self.subject].into_iter().chain(&self.others).map(|it| &it.account).collect();
-        let left =
-            earlier.subjects().chain(&earlier.former).filter(|it| earlier.is_open() && accounts.insert(&it.account));
+        let is_same_life = !matches!(self.status, Status::New | Status::Reopened);
+        let left = earlier.subjects().chain(&earlier.former).filter(|it| is_same_life && accounts.insert(&it.account));
         self.former = left.cloned().collect();
         (self.history, self.routed_at) = (earlier.history.clone(), earlier.routed_at);
+    }
+
+    /// The end of the first data that showed it, since it last opened.
+    pub(super) fn first_seen(&self) -> Option<Time> {
+        let resolved = self.history.iter().rfind(|it| it.status == Status::Resolved).map(|it| it.at);
+        let began = self.onset.or(resolved);
+        self.nights.iter().map(|night| night.through).find(|through| Some(*through) > began)
     }
 
     /// Adds what has been said under an entry of the same cause.

@@ -163,3 +163,36 @@ fn a_muted_finding_is_told_once_its_mute_expires_or_its_ceiling_is_passed() {
         assert_eq!([told(&[216, 240], end), told(&[216, 288], end)], [vec![], vec!["new"]], "{end}");
     }
 }
+
+/// Runs at each of these hours, and gives the id of the first finding that is told.
+fn first_id(scratch: &Scratch, hours: &[i64], world: impl Fn(i64) -> World) -> String {
+    scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
+    let run =
+        |hour: &i64| scratch.write("calls.csv", world(*hour).rows()).run(&format!("run --now {}", at(hour * 3600)));
+    hours.iter().map(|hour| run(hour).out).collect::<String>().split(' ').nth(2).unwrap().to_owned()
+}
+
+#[test]
+fn a_relapse_is_not_called_fixed_for_the_fix_before_it() {
+    let (scratch, loops) = (Scratch::new(), [("iam.GetUser", 9000.0, 200..220), ("iam.GetUser", 9000.0, 330..999)]);
+    let id = first_id(&scratch, &[216, 264, 336, 360], |now| looping(now, &loops));
+    let compared = scratch.json(&format!("diff --finding {id} --now {}", at(360 * 3600)));
+    assert_eq!(json!([compared["verdict"], compared["at"]]), json!(["unchanged", at(336 * 3600)]));
+}
+
+#[test]
+fn an_account_that_was_fixed_first_still_has_the_finding_in_its_digest() {
+    let world = |now: i64| {
+        let mut world = World::empty(1);
+        for (account, fixed) in [("444455556601", 222), ("444455556602", 300)] {
+            world.in_account(account).add("signer/main", "kms.Sign", 900.0, 0..now);
+            world.add("syncer/main syncer/1.0", READ, 300.0, (0..200).chain(fixed..now));
+            world.add("syncer/main syncer/2.0", READ, 9000.0, 200..fixed.min(now));
+        }
+        world
+    };
+    let scratch = Scratch::new();
+    let id = first_id(&scratch, &[216, 288, 312, 336], world);
+    let digest = scratch.json(&format!("findings --where account=444455556601 --now {}", at(336 * 3600)));
+    assert_eq!(json!([digest["findings"][0]["id"], digest["findings"][0]["status"]]), json!([id, "resolved"]));
+}
