@@ -9,6 +9,7 @@ use super::site::{Site, sum};
 use super::{picture, release, single_calls};
 use crate::detect::limits::Limits;
 use crate::detect::series::stats::median;
+use crate::detect::series::tuning::SCALES_HELD;
 use crate::detect::series::{Span, overlap};
 use crate::detect::slice::{MEMBER, NEARLY_ALL, shared_value};
 use crate::detect::{CLEAR_GAP, Candidate, Cause, Traffic, victims};
@@ -83,8 +84,10 @@ fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> (Findi
     let is_going = parts().any(|it| it.episode.ongoing);
     let ongoing = (!kind.is_level() && (home.is_timed() || lead.has_onset || !is_going)).then_some(is_going);
     let (culprit, seen_as) = identities(&sites, cause);
-    let (error, region) = (main_error(home), shared(&sites, Dim::Region));
-    let (troubled_share, past) = against_the_past(&sites, error);
+    let (lately, region) = (newly_failing(home), shared(&sites, Dim::Region));
+    let failing = lately.as_ref().unwrap_or(home.measured());
+    let error = main_error(home, failing);
+    let (troubled_share, past) = against_the_past(&sites, error, failing);
     let can_hurt = lead.is_loud() && matches!(kind, Kind::Runaway | Kind::Fleet | Kind::Throttling);
     let hurt = |site: &Site| {
         let account = site.traffic.account;
@@ -137,6 +140,7 @@ fn finding(accounts: &[Traffic], cause: &[Candidate], limits: &Limits) -> (Findi
         figures: Figures {
             timed: home.is_timed(),
             has_errors: traffic.errors_known_from < home.span.end,
+            fails_lately: lately.is_some(),
             has_errors_throughout: traffic.errors_known_from <= home.measured().start,
             has_addresses: home.cells.iter().any(|cell| traffic.profile(cell)[Dim::SourceIp] != 0),
             assumed_period: traffic.coverage.assumed_period,
@@ -238,16 +242,26 @@ fn with_errors(traffic: &Traffic, span: &Span) -> Span {
     overlap(span, &(traffic.errors_known_from..span.end))
 }
 
-/// The error that most of its calls meet.
-fn main_error(site: &Site) -> Option<Sym> {
-    let (traffic, span) = (site.traffic, with_errors(site.traffic, site.measured()));
+/// The error that most of its calls meet during `span`.
+fn main_error(site: &Site, span: &Span) -> Option<Sym> {
+    let (traffic, span) = (site.traffic, with_errors(site.traffic, span));
     let error = traffic.main(site.cells.iter().copied(), &span, Dim::Error);
     let is_most = traffic.share(&site.cells, &span, |profile| profile[Dim::Error] == error) > Some(0.5);
     (error != 0 && is_most && site.culprits[0].kind != Kind::Silence).then_some(error)
 }
 
+/// The last hours of a loop that goes on, if it now fails in a way that the whole of it would not show for days.
+fn newly_failing(site: &Site) -> Option<Span> {
+    let (lead, whole) = (site.culprits[0], site.measured());
+    let lately = overlap(&site.traffic.timeline.before(whole.end, SCALES_HELD * HOUR), whole);
+    let mostly_fails = site.traffic.share(&site.cells, &lately, |it| it.outcome() == Outcome::Failed) > Some(0.5);
+    let is_another = || main_error(site, &lately).is_some_and(|error| Some(error) != main_error(site, whole));
+    (matches!(lead.kind, Kind::Runaway | Kind::Fleet) && lead.episode.ongoing && mostly_fails && is_another())
+        .then_some(lately)
+}
+
 /// The share of the culprit's attempts that meet `error` or, where throttling is the finding, a throttle; and its past.
-fn against_the_past(sites: &[Site], error: Option<Sym>) -> (f64, Option<Past>) {
+fn against_the_past(sites: &[Site], error: Option<Sym>, during: &Span) -> (f64, Option<Past>) {
     let (home, traffic, lead) = (&sites[0], sites[0].traffic, sites[0].culprits[0]);
     let is_troubled = |profile: &Profile| match lead.kind {
         Kind::Throttling => profile.outcome() == Outcome::Throttled,
@@ -270,7 +284,7 @@ fn against_the_past(sites: &[Site], error: Option<Sym>) -> (f64, Option<Past>) {
         total_per_hour: sum(sites, |site| site.expected_of(&site.total)),
         troubled_share: troubled(&[Dim::Agent], &baseline.past),
     });
-    (troubled(&[], home.measured()).unwrap_or(0.0), past)
+    (troubled(&[], during).unwrap_or(0.0), past)
 }
 
 fn is_critical(finding: &Finding) -> bool {

@@ -123,6 +123,8 @@ pub struct Figures {
     pub timed: bool,
     pub has_errors: bool,
     pub has_errors_throughout: bool,
+    /// Whether its error and the share that meets it are of its last hours alone.
+    pub fails_lately: bool,
     pub has_addresses: bool,
     pub has_single_calls: bool,
     pub assumed_period: bool,

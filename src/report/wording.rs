@@ -71,8 +71,12 @@ fn budget_unit(budget: &BudgetUse) -> String {
 /// `99% failing with AccessDenied`. Throttled calls are counted where the rate is given.
 pub fn failing(finding: &Finding) -> Option<String> {
     let error = finding.error.as_ref().filter(|_| finding.throttled * 2 <= finding.calls)?;
-    let known = if finding.figures.has_errors_throughout { "" } else { " where errors are known" };
-    Some(format!("{} failing with {error}{known}", percent(finding.figures.troubled_share)))
+    let when = match &finding.figures {
+        figures if figures.fails_lately => " lately",
+        figures if figures.has_errors_throughout => "",
+        _ => " where errors are known",
+    };
+    Some(format!("{} failing with {error}{when}", percent(finding.figures.troubled_share)))
 }
 
 /// The latest rate of something that is still going, if its average would mislead.

@@ -135,6 +135,9 @@ fn a_finding_is_new_then_worse_then_resolved_then_reopened_and_else_quiet() {
 fn a_new_error_is_news_once() {
     let loops = [("iam.GetUser", 9000.0, 200..220), ("iam.GetUser:AccessDenied", 9000.0, 220..999)];
     assert_eq!(told_at(&[216, 264, 288, 312], "", |now| looping(now, &loops)), ["new", "changed"]);
+    let after_days = [("iam.GetUser", 9000.0, 200..330), ("iam.GetUser:AccessDenied", 9000.0, 330..999)];
+    assert_eq!(told_at(&[216, 312, 336], "", |now| looping(now, &after_days)), ["new", "changed"]);
+    looping(336, &after_days).save().run("analyze calls.csv").says("failing with AccessDenied lately");
 }
 
 #[test]
