@@ -1,14 +1,18 @@
 //! "Nothing looks wrong" must be earned. This finds what, short of a finding, stands against it in the calls shown.
 
+use crate::detect::series::stats::quantile;
 use crate::detect::series::tuning::{FINEST, LEAST_PAST, PAST, SCALES_HELD};
-use crate::detect::series::{Span, overlap};
+use crate::detect::series::{Span, overlap, runs};
 use crate::detect::{Cell, FAILING_FACTOR, LEAST_FAILING_SHARE, SEVERAL, Thresholds, Traffic, newly_throttled};
 use crate::model::evidence::Excuse;
 use crate::model::report::{Caller, Doubt};
-use crate::model::{Dim, Finding, HOUR, Outcome, Profile, Set, Sym};
+use crate::model::{DAY, Dim, Finding, HOUR, Map, Outcome, Profile, Set, Sym};
 
 /// Nobody would call a row at this many times its usual level unremarkable.
 const FAR_ABOVE: f64 = 100.0;
+/// A region's silence is no chance if even a quiet hour of its last day would have put this many calls in it.
+const CALLS_MISSED: f64 = 20.0;
+const QUIET_HOUR: f64 = 0.1;
 
 pub fn doubts(
     traffic: &Traffic,
@@ -43,6 +47,7 @@ pub fn doubts(
         .take(1)
         .chain(new_throttling(traffic, cells, thresholds))
         .chain(new_failures(traffic, cells, thresholds))
+        .chain(silent_region(traffic))
         .chain(near_limit.map(|finding| Doubt::NearLimit { finding: finding.id.clone() }).take(1))
         .chain(too_early.take(1))
         .collect()
@@ -85,4 +90,28 @@ fn new_failures(traffic: &Traffic, cells: &[&Cell], thresholds: &Thresholds) -> 
         })
     };
     judge(SCALES_HELD * FINEST).or_else(|| judge(HOUR))
+}
+
+/// A region whose callers all stopped in the window, for twice as long as they paused in the day before.
+fn silent_region(traffic: &Traffic) -> Option<Doubt> {
+    let (timeline, region_of) = (&traffic.timeline, |cell: &Cell| traffic.profile(cell)[Dim::Region]);
+    let mut ends: Map<Sym, usize> = Map::default();
+    for cell in &traffic.cells {
+        let end = ends.entry(region_of(cell)).or_default();
+        *end = (cell.at + 1).max(*end);
+    }
+    // Calls with no region may be of any.
+    let known_from = traffic.window.start.max(ends.get(&0).copied().unwrap_or(0)) + 1;
+    ends.retain(|_, end| (known_from..timeline.settled).contains(end));
+    traffic.facts.ranked(ends).into_iter().find_map(|(region, end)| {
+        let (silence, day, hour) = (end..timeline.settled, timeline.before(end, DAY), timeline.before(end, HOUR));
+        let cells = || traffic.cells.iter().filter(|cell| region_of(cell) == region);
+        let (series, callers) = (traffic.series(cells()), traffic.split(cells(), &hour, Dim::Caller).len());
+        let pauses = runs(day.clone(), |at| series.rate_at(at) == 0.0);
+        let is_unusual = pauses.iter().all(|pause| 2 * timeline.length(pause) < timeline.length(&silence));
+        let missed = quantile(series.rates_by(HOUR, &day), QUIET_HOUR) * timeline.hours(&silence);
+        let is_long = timeline.length(&silence) >= SCALES_HELD * FINEST;
+        (callers > 1 && is_long && is_unusual && missed >= CALLS_MISSED)
+            .then(|| Doubt::SilentRegion { region: traffic.facts.show(region), since: timeline.stretches[end - 1].end })
+    })
 }

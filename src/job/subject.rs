@@ -146,7 +146,9 @@ impl Subject {
         let (mut own, mut others): (Vec<&Cell>, Vec<&Cell>) =
             traffic.cells.iter().filter(in_region).partition(is_culprit);
         let rate = |cells: &[&Cell], span: &Span| traffic.series(cells.iter().copied()).rate(span);
-        if !is_enough || rate(&others, &lately) < LOGS_GO_ON * rate(&others, &before) {
+        // Where it called alone, only time tells its end from files that are late.
+        let is_logged = own.iter().chain(&others).any(|cell| cell.at > since.start) || timeline.length(&since) >= LONG;
+        if !is_enough || !is_logged || rate(&others, &lately) < LOGS_GO_ON * rate(&others, &before) {
             return State::Open;
         }
         if kind != Kind::Silence {

@@ -174,6 +174,11 @@ pub enum Doubt {
         service: String,
         share: f64,
     },
+    /// Everyone in a region stopped at once, as when its logs do.
+    SilentRegion {
+        region: String,
+        since: Time,
+    },
     NearLimit {
         finding: String,
     },

@@ -30,6 +30,9 @@ fn doubt(doubt: &Doubt) -> String {
         Doubt::NewFailures { service, share } => {
             format!("several callers have begun to fail on {service}, in {} of its calls", percent(*share))
         }
+        Doubt::SilentRegion { region, since } => {
+            format!("{region} has had no calls since {}, so its logs may be missing", since.readable())
+        }
         Doubt::NearLimit { finding } => format!("a rate limit is nearly used up, or soon will be ({finding})"),
         Doubt::TooEarly { finding } => format!("{finding} has only just begun"),
     }

@@ -199,3 +199,20 @@ fn an_account_that_was_fixed_first_still_has_the_finding_in_its_digest() {
     let digest = scratch.json(&format!("findings --where account=444455556601 --now {}", at(336 * 3600)));
     assert_eq!(json!([digest["findings"][0]["id"], digest["findings"][0]["status"]]), json!([id, "resolved"]));
 }
+
+/// The calls of us-west-2 are known up to the hour `logged`.
+fn with_late_region(now: i64, logged: i64, has_neighbour: bool) -> World {
+    let mut world = World::empty(1);
+    world.add("ledger/main ledger/1.0", READ, 500.0, 0..now).in_region("us-west-2");
+    world.add("signer/main", "kms.Sign", 300.0, 0..logged * i64::from(has_neighbour));
+    world.add("looper/main", "iam.GetUser", 40.0, 0..logged).add("looper/main", "iam.GetUser", 9000.0, 200..logged);
+    world
+}
+
+#[test]
+fn a_region_whose_logs_are_late_has_not_recovered() {
+    assert_eq!(told_at(&[203, 208], "", |now| with_late_region(now, 203, false)), ["new"]);
+    assert_eq!(told_at(&[203, 216], "", |now| with_late_region(now, 203, false)), ["new", "resolved"]);
+    with_late_region(190, 186, true).save().run("analyze calls.csv").says("No alarm, but us-west-2 has had no calls");
+    with_late_region(190, 190, true).save().run("analyze calls.csv").says("Nothing looks wrong");
+}
