@@ -180,7 +180,11 @@ impl Advance<'_> {
             tracked.succeed(earlier);
             tracked.told.extend(earlier.told.clone().into_iter().filter(|_| earlier.is_open()));
         }
-        self.announce(&mut tracked, finding, &concerns, &heard);
+        // Those who were told only that they are throttled hear who does it.
+        let throttled = open().filter(|it| it.kind == Kind::Throttling && finding.kind != Kind::Throttling);
+        let mut listeners: Concerns = throttled.flat_map(|it| it.told.keys()).map(|it| (it.clone(), None)).collect();
+        listeners.extend(concerns.clone());
+        self.announce(&mut tracked, finding, &listeners, &heard);
 
         (detected.finding.status, detected.finding.picture.nights) = (Some(status), tracked.nights.clone());
         for &at in places {

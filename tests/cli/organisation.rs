@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{ACCOUNT, Scratch, at, files_under, loud};
-use crate::world::{AFTER, HOURS, ONSET, READ, World};
+use crate::world::{AFTER, HOURS, ONSET, READ, THROTTLED, World};
 
 const TEAMS: [&str; 4] = ["payments", "search", "mobile", "billing"];
 const ACCOUNTS: i64 = 32;
@@ -169,4 +169,19 @@ fn a_mistake_in_the_organisation_is_named() {
     for (config, message) in mistakes {
         scratch.write("apihog.toml", config).run("top text.txt").exits(2).says(message);
     }
+}
+
+#[test]
+fn a_team_that_heard_of_its_throttling_hears_of_the_culprit_whose_logs_came_later() {
+    let scratch = Scratch::new();
+    let route = "[[owner]]\nteam = 'web'\nwhere = ['caller=web']\n[[route]]\nwhere = ['team=web']\nkind = 'json'";
+    scratch.write("apihog.toml", format!("{route}\nwebhook_env = 'TO_web'\n[[source]]\nname = 'a'\nurl = 'calls.csv'"));
+    let mut world = World::empty(1);
+    world.add("web/main web/1.0", READ, 600.0, 0..HOURS).add("web/main web/1.0", THROTTLED, 900.0, AFTER);
+    let run = |world: &World, flags: &str| {
+        scratch.write("calls.csv", world.rows()).run(&format!("run --now {} {flags}", at(HOURS * 3600))).out
+    };
+    assert!(run(world.add("looper/main looper/1.0", READ, 50.0, 0..ONSET), "").contains("no single culprit"));
+    let shown = run(world.add("looper/main looper/1.0", READ, 50_000.0, AFTER), "--dry-run");
+    assert!(shown.split_once("would be told:").is_some_and(|(_, told)| told.contains("looper makes")), "{shown}");
 }
