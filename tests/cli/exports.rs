@@ -242,8 +242,9 @@ fn the_structs_of_spark_and_powershell_give_their_callers_and_outcomes() {
 #[test]
 fn neither_a_list_nor_one_column_of_a_pivot_table_is_taken_for_the_count() {
     let scratch = Scratch::new();
-    let sample = json!({"eventName": "GetUser", "userName": "ci", "value": [1_797_760_800, "30"]});
-    scratch.write("a.json", lines([sample])).run("top a.json --column count=value").exits(2).says("count is a list");
+    let metric = json!({"eventSource": "iam.amazonaws.com", "eventName": "GetUser"});
+    let sample = json!({"data": {"result": [{"metric": metric, "value": [1_797_760_800, "30"]}]}});
+    scratch.write("a.json", lines([sample])).run("top a.json --column count=value").exits(3).says("count is a list");
     scratch.write("a.csv", "user.username,verb,objectRef.resource,200,429\nalice,list,pods,30,20\n");
     scratch.run("top a.csv").exits(2).says("Counts in several columns need a row each");
 }

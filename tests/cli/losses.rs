@@ -138,5 +138,5 @@ fn a_recursive_pattern_does_not_follow_links_in_circles() {
 
 #[test]
 fn a_list_that_starts_with_a_colon_is_a_bad_record_and_no_endless_search() {
-    Scratch::new().write("a.json", r#"{"Records": [:1, "eventName"#).run("top a.json").exits(2).says("a.json");
+    Scratch::new().write("a.json", r#"{"Records": [:1, "eventName"#).run("top a.json").exits(3).says("malformed JSON");
 }
