@@ -47,7 +47,7 @@ pub fn doubts(
         .take(1)
         .chain(new_throttling(traffic, cells, thresholds))
         .chain(new_failures(traffic, cells, thresholds))
-        .chain(silent_region(traffic))
+        .chain(silent_region(traffic, findings))
         .chain(near_limit.map(|finding| Doubt::NearLimit { finding: finding.id.clone() }).take(1))
         .chain(too_early.take(1))
         .collect()
@@ -92,8 +92,9 @@ fn new_failures(traffic: &Traffic, cells: &[&Cell], thresholds: &Thresholds) -> 
     judge(SCALES_HELD * FINEST).or_else(|| judge(HOUR))
 }
 
-/// A region whose callers all stopped in the window, for twice as long as they paused in the day before.
-fn silent_region(traffic: &Traffic) -> Option<Doubt> {
+/// A region whose callers all stopped in the window, for twice as long as they paused in the day before. One caller alone
+/// may have been retired or moved, unless the silence is what ends a finding.
+fn silent_region(traffic: &Traffic, findings: &[&Finding]) -> Option<Doubt> {
     let (timeline, region_of) = (&traffic.timeline, |cell: &Cell| traffic.profile(cell)[Dim::Region]);
     let mut ends: Map<Sym, usize> = Map::default();
     for cell in &traffic.cells {
@@ -111,7 +112,11 @@ fn silent_region(traffic: &Traffic) -> Option<Doubt> {
         let is_unusual = pauses.iter().all(|pause| 2 * timeline.length(pause) < timeline.length(&silence));
         let missed = quantile(series.rates_by(HOUR, &day), QUIET_HOUR) * timeline.hours(&silence);
         let is_long = timeline.length(&silence) >= SCALES_HELD * FINEST;
-        (callers > 1 && is_long && is_unusual && missed >= CALLS_MISSED)
-            .then(|| Doubt::SilentRegion { region: traffic.facts.show(region), since: timeline.stretches[end - 1].end })
+        let is_there = |it: &&Finding| it.region.as_deref() == Some(traffic.facts.shown(region));
+        let since = timeline.stretches[end - 1].end;
+        let ends_finding =
+            findings.iter().any(|it| is_there(it) && it.kind.is_excess() && it.ended >= Some(since - FINEST));
+        ((callers > 1 || ends_finding) && is_long && is_unusual && missed >= CALLS_MISSED)
+            .then(|| Doubt::SilentRegion { region: traffic.facts.show(region), since })
     })
 }

@@ -214,5 +214,6 @@ fn a_region_whose_logs_are_late_has_not_recovered() {
     assert_eq!(told_at(&[203, 208], "", |now| with_late_region(now, 203, false)), ["new"]);
     assert_eq!(told_at(&[203, 216], "", |now| with_late_region(now, 203, false)), ["new", "resolved"]);
     with_late_region(190, 186, true).save().run("analyze calls.csv").says("No alarm, but us-west-2 has had no calls");
+    with_late_region(206, 202, false).save().run("analyze calls.csv").says("us-west-2 has had no calls");
     with_late_region(190, 190, true).save().run("analyze calls.csv").says("Nothing looks wrong");
 }
