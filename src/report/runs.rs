@@ -152,12 +152,12 @@ pub fn rows(runs: &Runs) -> Table {
 
 /// The first `limit` changes, and a line on the rest.
 fn readable(runs: &Runs, limit: usize) -> (Option<Table>, String) {
-    let (rows, rate) = (changes(runs), |rate: f64| if rate > 0.0 { json!(rate) } else { json!(0) });
+    let rows = changes(runs);
     let row = |it: &ShiftRow| {
         let mark = it.shift.exceeds.then_some("yes").or((it.shift.status == Movement::Unclear).then_some("unclear"));
         json!([
-            rate(it.shift.before_rate),
-            rate(it.shift.after_rate),
+            it.shift.before_rate,
+            it.shift.after_rate,
             change(it.shift),
             mark,
             it.caller,

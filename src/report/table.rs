@@ -36,7 +36,7 @@ fn readable(cell: &Value) -> String {
         (Value::Null, ..) => "-".into(),
         (Value::String(text), ..) => text.clone(),
         (_, Some(whole), _) => words::count(whole),
-        (_, _, Some(number)) if number >= 100.0 => words::count(number.round() as u64),
+        (_, _, Some(number)) if number >= 100.0 || number == 0.0 => words::count(number.round() as u64),
         (_, _, Some(number)) if cell.is_f64() && number.abs() >= 0.01 => format!("{number:.2}"),
         (other, ..) => other.to_string(),
     }
