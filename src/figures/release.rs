@@ -39,7 +39,9 @@ pub fn describe<'a>(accounts: &'a [Traffic<'a>], sites: &[Site], finding: &mut F
     let kin: Vec<Kin> = accounts.iter().filter_map(kin_in).collect();
     let is_behind = |traffic: &Traffic, cells: &[&Cell]| {
         let lately = traffic.timeline.before(traffic.timeline.all().end, HOUR);
-        traffic.share(cells, &lately, |profile| profile[Dim::Agent] == agent) == Some(0.0)
+        // One that has rolled back is not waiting for it.
+        Traffic::calls(cells.iter().copied(), &lately) > 0.0
+            && cells.iter().all(|it| traffic.profile(it)[Dim::Agent] != agent)
     };
     let mut not_upgraded: Vec<String> = match &kin[..] {
         [(traffic, cells)] => {

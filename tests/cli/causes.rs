@@ -50,6 +50,15 @@ fn a_caller_that_began_after_the_throttling_did_not_cause_it() {
 }
 
 #[test]
+fn an_account_that_rolled_back_is_not_among_those_yet_to_upgrade() {
+    let mut world = bad_release();
+    world.in_account("444455556608").add("signer/main", "kms.Sign", 900.0, ALWAYS);
+    world.add("mail-ingress/main balancer/2.8.1", READ, 300.0, (0..ONSET).chain(ONSET + 8..HOURS));
+    world.add("mail-ingress/main balancer/2.9.0", READ, 6000.0, ONSET..ONSET + 8);
+    assert_eq!(loud(&world.analyze())[0]["release"]["not_upgraded"], json!(["444455556606", "444455556607"]));
+}
+
+#[test]
 fn a_bad_release_is_one_finding_that_says_who_has_not_upgraded() {
     let scratch = bad_release().save();
     let report = scratch.json("analyze calls.csv --since 48h");
