@@ -149,7 +149,14 @@ impl Advance<'_> {
             self.active.extend(ids.clone());
         }
         self.matched.extend(ids);
-        places.iter().for_each(|&at| self.entries[at].muted = grounds::muted(finding));
+        for &at in &places {
+            let entry = &mut self.entries[at];
+            entry.muted = grounds::muted(finding);
+            // It may have gone on since the last pass and be excused now that it is over. Its recovery starts there.
+            if let Some(ended) = finding.ended.filter(|_| entry.is_open()) {
+                entry.last_seen = entry.last_seen.max(ended);
+            }
+        }
         places
     }
 

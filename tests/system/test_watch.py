@@ -105,6 +105,16 @@ def test_an_outage_is_told_once_and_its_end_only_when_late_logs_have_had_their_t
     assert "warning" not in stderr
 
 
+@pytest.mark.parametrize("unseen", [1, 5])
+def test_an_outage_that_goes_on_and_ends_between_two_passes_is_resolved(watch, unseen):
+    assert watch.start().step(7 - unseen, tagger=FLOOD) == ["new"]
+    watch.stop()
+    for count in [FLOOD] * unseen + [USUAL] * 6:
+        watch.deliver(tagger=count)
+    watch.start().passes()
+    assert watch.told() == ["new", "resolved"]
+
+
 def test_a_culprit_whose_logs_are_late_has_not_recovered(watch):
     assert watch.start().step(3, tagger=FLOOD) == ["new"]
     assert watch.step(3, tagger=0) == ["new"]
