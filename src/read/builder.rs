@@ -2,7 +2,7 @@
 
 use crate::model::{Dim, Facts, Numbering, Profile, Provider, Sym};
 use crate::store::Folding;
-use crate::store::parquet::Chunk;
+use crate::store::parquet::{Chunk, Run};
 
 #[derive(Default)]
 pub struct Builder {
@@ -31,11 +31,11 @@ impl<'a> Symbols<'a> {
 }
 
 impl Builder {
-    /// The profile of a row, from the columns that are `wanted`. Those that are `folded` become [`Profile::OTHERS`].
+    /// The profile of a run, from the columns that are `wanted`. Those that are `folded` become [`Profile::OTHERS`].
     pub fn profile(
         &mut self,
         symbols: &mut Symbols,
-        row: usize,
+        run: &Run,
         wanted: impl Fn(Dim) -> bool,
         folded: [bool; 2],
     ) -> u32 {
@@ -47,7 +47,7 @@ impl Builder {
         });
         Folding::DIMS.into_iter().zip(folded).filter(|(_, it)| *it).for_each(|(dim, _)| profile[dim] = Profile::OTHERS);
         for (column, known) in symbols.chunk.columns.iter().zip(&mut symbols.by_column) {
-            if let Some(key) = column.key(row).filter(|_| profile[column.dim] == 0 && wanted(column.dim)) {
+            if let Some(key) = column.key(run).filter(|_| profile[column.dim] == 0 && wanted(column.dim)) {
                 if known[key] == 0 {
                     known[key] = names.intern(column.value(key));
                 }

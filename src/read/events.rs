@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::builder::{Builder, Symbols};
 use super::plan::{Plan, Step};
 use crate::model::{Dim, Fact, Map, Time, Window};
-use crate::store::parquet::{Chunk, Shape};
+use crate::store::parquet::{Chunk, Run, Shape};
 use crate::store::{Folding, Store};
 use crate::threads::with_threads_for;
 
@@ -24,15 +24,15 @@ pub struct Decoded {
 
 pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], with_ids: bool) -> Result<Decoded> {
     let (shape, chunks) = store.scan_segment(&step.stored, !needs_calls, dims, with_ids)?;
-    let runs = chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(run.start), run.len() as u64)));
+    let runs = chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(&run), run.rows.len() as u64)));
     let folding = (shape == Shape::Calls && step.folds).then(|| Folding::of(runs));
     Ok(Decoded { shape, chunks, folding })
 }
 
 impl Decoded {
-    /// Whether a row's session, and its address, are to be folded.
-    pub fn folds(&self, chunk: &Chunk, row: usize) -> [bool; 2] {
-        let covers = |folding: &Folding| Folding::DIMS.map(|dim| folding.covers(&chunk.fields(row), dim));
+    /// Whether a run's session, and its address, are to be folded.
+    pub fn folds(&self, chunk: &Chunk, run: &Run) -> [bool; 2] {
+        let covers = |folding: &Folding| Folding::DIMS.map(|dim| folding.covers(&chunk.fields(run), dim));
         self.folding.as_ref().map_or([false; 2], covers)
     }
 }
@@ -84,8 +84,8 @@ fn count_earlier(builder: &mut Builder, step: &Step, decoded: &Decoded) {
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::new(chunk, step.stored.segment.partition.provider);
         for run in chunk.runs() {
-            let profile = builder.profile(&mut symbols, run.start, |_| true, decoded.folds(chunk, run.start));
-            builder.count_earlier(profile, run.map(|row| chunk.calls(row)).sum());
+            let profile = builder.profile(&mut symbols, &run, |_| true, decoded.folds(chunk, &run));
+            builder.count_earlier(profile, run.rows.map(|row| chunk.calls(row)).sum());
         }
     }
 }
@@ -106,10 +106,10 @@ impl Taker<'_> {
         }
         for chunk in &decoded.chunks {
             let mut symbols = Symbols::new(chunk, step.stored.segment.partition.provider);
-            for mut run in chunk.runs() {
-                let folds = decoded.folds(chunk, run.start);
-                let profile = self.builder.profile(&mut symbols, run.start, |_| true, folds);
-                while let Some(row) = run.next() {
+            for run in chunk.runs() {
+                let folds = decoded.folds(chunk, &run);
+                let (profile, mut rows) = (self.builder.profile(&mut symbols, &run, |_| true, folds), run.rows);
+                while let Some(row) = rows.next() {
                     if decoded.shape == Shape::Counts {
                         self.add(
                             Fact::new(step.grain.whole(self.hour), profile, chunk.calls(row), chunk.folded(row)),
@@ -119,8 +119,8 @@ impl Taker<'_> {
                     }
                     // Times rise within a run, and start over wherever a column that was not read changes.
                     let span = step.grain.span_of(Time(chunk.times[row]));
-                    let alike = chunk.times[run.clone()].iter().take_while(|&&at| span.contains(Time(at))).count();
-                    run.start += alike;
+                    let alike = chunk.times[rows.clone()].iter().take_while(|&&at| span.contains(Time(at))).count();
+                    rows.start += alike;
                     self.add(Fact::new(span, profile, 1 + alike as u64, folds.contains(&true).into()), chunk.id(row));
                 }
             }

@@ -85,17 +85,17 @@ fn take(
     let mut symbols = Symbols::new(chunk, export.file.provider);
     for run in chunk.runs() {
         let (mut profile, mut earlier_calls) = (None, 0);
-        for row in run.clone() {
+        for row in run.rows.clone() {
             let span = Window::starting(Time(chunk.times[row]), export.file.row_length());
             if span.overlaps(rows) {
-                let profile = *profile.get_or_insert_with(|| builder.profile(&mut symbols, row, |_| true, [false; 2]));
+                let profile = *profile.get_or_insert_with(|| builder.profile(&mut symbols, &run, |_| true, [false; 2]));
                 export.rows.push(Fact::new(span, profile, chunk.calls(row), 0));
             } else if span.overlaps(reach) {
                 earlier_calls += chunk.calls(row);
             }
         }
         if earlier_calls > 0 {
-            let profile = builder.profile(&mut symbols, run.start, earlier, [false; 2]);
+            let profile = builder.profile(&mut symbols, &run, earlier, [false; 2]);
             builder.count_earlier(profile, earlier_calls);
         }
     }

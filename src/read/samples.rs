@@ -66,7 +66,7 @@ impl Dataset<'_> {
         let decoded = events::decode(self.store, step, true, Shape::Calls.dims(), true)?;
         for chunk in &decoded.chunks {
             for run in chunk.runs() {
-                let (mut fields, folds) = (chunk.fields(run.start), decoded.folds(chunk, run.start));
+                let (mut fields, folds) = (chunk.fields(&run), decoded.folds(chunk, &run));
                 let mut as_read: Fields = std::array::from_fn(|dim| if was_read[dim] { fields[dim] } else { "" });
                 Folding::DIMS.iter().zip(folds).filter(|it| it.1).for_each(|(dim, _)| as_read[*dim as usize] = OTHERS);
                 let Some(numbers) = wanted.get(&as_read) else { continue };
@@ -75,8 +75,9 @@ impl Dataset<'_> {
                     folds[0].then(|| fields[Dim::Message as usize].replace(fields[Dim::Session as usize], OTHERS));
                 fields[Dim::Message as usize] = unnamed.as_deref().unwrap_or(fields[Dim::Message as usize]);
                 for &number in numbers {
-                    let [start, end] = [asks[number].during.start, asks[number].during.end]
-                        .map(|edge| run.start + chunk.times[run.clone()].partition_point(|&at| Time(at) < edge));
+                    let [start, end] = [asks[number].during.start, asks[number].during.end].map(|edge| {
+                        run.rows.start + chunk.times[run.rows.clone()].partition_point(|&at| Time(at) < edge)
+                    });
                     if start < end {
                         add(answers.entry(number).or_default(), chunk, start..end, &fields);
                     }

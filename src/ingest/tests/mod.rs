@@ -47,8 +47,10 @@ fn stored(store: &Store) -> Vec<(&'static str, Time, u128, [String; Dim::STORED]
     for stored in store.segments().unwrap() {
         let provider = stored.segment.partition.provider.name();
         for chunk in store.scan_segment(&stored, false, Shape::Calls.dims(), true).unwrap().1 {
-            let row = |row| (provider, Time(chunk.times[row]), chunk.id(row), chunk.fields(row).map(String::from));
-            rows.extend((0..chunk.times.len()).map(row));
+            for run in chunk.runs() {
+                let fields = chunk.fields(&run).map(String::from);
+                rows.extend(run.rows.map(|row| (provider, Time(chunk.times[row]), chunk.id(row), fields.clone())));
+            }
         }
     }
     rows.sort();

@@ -4,7 +4,7 @@ mod checksum;
 mod read;
 mod write;
 
-pub use read::{Chunk, ParquetFile};
+pub use read::{Chunk, ParquetFile, Run};
 pub use write::{Encoder, encode};
 
 use crate::model::Dim;

@@ -1,5 +1,6 @@
 //! Reads a file's columns by their names, a row group at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -92,8 +93,8 @@ impl ParquetFile {
         for chunk in self.scan(dims, true) {
             let chunk = chunk?;
             for run in chunk.runs() {
-                let profile = batch.intern(&chunk.fields(run.start));
-                batch.rows.extend(run.map(|row| match self.shape {
+                let profile = batch.intern(&chunk.fields(&run));
+                batch.rows.extend(run.rows.map(|row| match self.shape {
                     Shape::Calls => Row { id_or_count: chunk.id(row), time: Time(chunk.times[row]), profile, input: 0 },
                     Shape::Counts => Row::counted(profile, Time(chunk.times[row]), chunk.calls(row), chunk.folded(row)),
                 }));
@@ -103,17 +104,24 @@ impl ParquetFile {
     }
 }
 
+/// Consecutive rows of a chunk that have the same text.
+pub struct Run {
+    number: usize,
+    pub rows: Range<usize>,
+}
+
 #[derive(Clone)]
 pub struct TextColumn {
     pub dim: Dim,
-    keys: Int32Array,
+    /// One for each run, so that a busy hour which a watch keeps costs little more than its times. Negative for null.
+    keys: Arc<[i32]>,
     values: StringArray,
 }
 
 impl TextColumn {
-    /// The row's place in the dictionary, or `None` where it is null.
-    pub fn key(&self, row: usize) -> Option<usize> {
-        self.keys.is_valid(row).then(|| self.keys.value(row) as usize)
+    /// The run's place in the dictionary, or `None` where it is null.
+    pub fn key(&self, run: &Run) -> Option<usize> {
+        self.keys[run.number].try_into().ok()
     }
 
     pub fn value(&self, key: usize) -> &str {
@@ -124,8 +132,8 @@ impl TextColumn {
         self.values.len()
     }
 
-    fn text(&self, row: usize) -> &str {
-        self.key(row).map_or("", |key| self.value(key))
+    fn text(&self, run: &Run) -> &str {
+        self.key(run).map_or("", |key| self.value(key))
     }
 }
 
@@ -134,7 +142,7 @@ impl TextColumn {
 pub struct Chunk {
     pub times: ScalarBuffer<i64>,
     pub columns: Vec<TextColumn>,
-    /// Where each run of rows with the same text starts, and then where the last one ends.
+    /// Where each run starts, and then where the last one ends.
     starts: Arc<[usize]>,
     ids: Option<FixedSizeBinaryArray>,
     counts: Option<ScalarBuffer<i64>>,
@@ -145,39 +153,45 @@ impl Chunk {
     fn new(rows: &RecordBatch, dims: &[Dim]) -> Option<Chunk> {
         let column = |&dim: &Dim| {
             let array = rows.column_by_name(dim.name())?.as_dictionary_opt::<Int32Type>()?;
-            Some(TextColumn { dim, keys: array.keys().clone(), values: array.values().as_string_opt()?.clone() })
+            Some((dim, array.keys(), array.values().as_string_opt()?))
         };
-        let columns: Vec<TextColumn> = dims.iter().map(column).collect::<Option<_>>()?;
+        let columns: Vec<(Dim, &Int32Array, &StringArray)> = dims.iter().map(column).collect::<Option<_>>()?;
         let mut changes = vec![false; rows.num_rows()];
-        for column in &columns {
-            let keys = column.keys.values();
+        for (_, by_row, _) in &columns {
+            let keys = by_row.values();
             for ((change, key), before) in changes.iter_mut().skip(1).zip(keys.iter().skip(1)).zip(keys.iter()) {
                 *change |= key != before;
             }
-            for (start, end) in column.keys.nulls().into_iter().flat_map(NullBuffer::valid_slices) {
+            for (start, end) in by_row.nulls().into_iter().flat_map(NullBuffer::valid_slices) {
                 changes[start] = true;
                 changes.get_mut(end).into_iter().for_each(|change| *change = true);
             }
         }
+        let starts: Arc<[usize]> =
+            (0..=changes.len()).filter(|&row| row == 0 || changes.get(row) != Some(&false)).collect();
+        let by_run = |(dim, by_row, values): (Dim, &Int32Array, &StringArray)| {
+            let key = |&row: &usize| if by_row.is_valid(row) { by_row.value(row) } else { -1 };
+            TextColumn { dim, keys: starts[..starts.len() - 1].iter().map(key).collect(), values: values.clone() }
+        };
         let numbers = |name| Some(rows.column_by_name(name)?.as_primitive_opt::<Int64Type>()?.values().clone());
         Some(Chunk {
             times: rows.column_by_name(TIME)?.as_primitive_opt::<TimestampMicrosecondType>()?.values().clone(),
-            columns,
-            starts: (0..=changes.len()).filter(|&row| row == 0 || changes.get(row) != Some(&false)).collect(),
+            columns: columns.into_iter().map(by_run).collect(),
+            starts,
             ids: rows.column_by_name(ID).and_then(|ids| ids.as_fixed_size_binary_opt()).cloned(),
             counts: numbers(COUNT),
             folded: numbers(FOLDED),
         })
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        self.starts.windows(2).map(|bounds| bounds[0]..bounds[1])
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        self.starts.windows(2).enumerate().map(|(number, bounds)| Run { number, rows: bounds[0]..bounds[1] })
     }
 
-    /// Empty where the row has none, or the column was not read.
-    pub fn fields(&self, row: usize) -> Fields<'_> {
+    /// Empty where the run has none, or the column was not read.
+    pub fn fields(&self, run: &Run) -> Fields<'_> {
         let mut fields = [""; Dim::STORED];
-        self.columns.iter().for_each(|column| fields[column.dim as usize] = column.text(row));
+        self.columns.iter().for_each(|column| fields[column.dim as usize] = column.text(run));
         fields
     }
 
