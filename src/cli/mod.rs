@@ -1,5 +1,6 @@
 //! The command line: the only module that prints, or decides what "now" is.
 
+mod allocator;
 mod analyze;
 mod args;
 mod athena;

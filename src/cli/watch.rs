@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::allocator;
 use super::console::Console;
 use super::context::Context;
 use super::ending::Ending;
@@ -37,6 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
                 news::line(&notice)
             ));
         }
+        allocator::keep_little();
         let (mut memory, mut warned) = (Memory::default(), Vec::new());
         loop {
             let began = Instant::now();
@@ -55,31 +57,12 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             let fresh = warnings.iter().filter(|(name, _)| !warned.contains(name));
             console.warn_all(&fresh.map(|(_, text)| text.clone()).collect::<Vec<_>>());
             warned = warnings.into_iter().map(|(name, _)| name).collect();
-            give_back_free_memory();
+            allocator::give_back();
             if interrupt::sleep(args.every.duration().saturating_sub(began.elapsed())).is_err() {
                 return Ok(Ending::Done);
             }
         }
     })
-}
-
-/// glibc keeps what a pass has freed, and each thread's pool keeps more once it has seen large buffers. A watch would
-/// then hold two or three times what it uses.
-fn give_back_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        use std::ffi::c_int;
-        const M_TRIM_THRESHOLD: c_int = -1;
-        const M_MMAP_THRESHOLD: c_int = -3;
-        const LARGE_BUFFER: c_int = 1 << 20;
-        unsafe extern "C" {
-            safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
-            safe fn malloc_trim(pad: usize) -> c_int;
-        }
-        mallopt(M_MMAP_THRESHOLD, LARGE_BUFFER);
-        mallopt(M_TRIM_THRESHOLD, LARGE_BUFFER);
-        malloc_trim(0);
-    }
 }
 
 fn say_what_was_done(pass: &Pass, console: &Console) {

@@ -1,0 +1,35 @@
+//! glibc keeps what a pass has freed, and each thread's pool keeps more once it has seen large buffers. A watch would
+//! then hold two or three times what it uses.
+
+pub use system::{give_back, keep_little};
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod system {
+    use std::ffi::c_int;
+
+    const M_TRIM_THRESHOLD: c_int = -1;
+    const M_MMAP_THRESHOLD: c_int = -3;
+    const LARGE_BUFFER: c_int = 1 << 20;
+
+    unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+        safe fn malloc_trim(pad: usize) -> c_int;
+    }
+
+    /// From now on, a large buffer goes back to the system as soon as it is freed.
+    pub fn keep_little() {
+        mallopt(M_MMAP_THRESHOLD, LARGE_BUFFER);
+        mallopt(M_TRIM_THRESHOLD, LARGE_BUFFER);
+    }
+
+    pub fn give_back() {
+        malloc_trim(0);
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+mod system {
+    pub fn keep_little() {}
+
+    pub fn give_back() {}
+}
