@@ -288,7 +288,7 @@ def watch(feed: watching.Feed, bench: Bench) -> Result:
     took = f"median {seconds[len(seconds) // 2]:.2f} s, slowest {seconds[-1]:.2f} s"
     return {"first pass": passes[0], "later passes": typical(passes[1:])}, [
         Target("a pass with one new file: under 1 s", took, seconds[len(seconds) // 2] < 1),
-        is_flat("as a pass ends", [it.megabytes for it in passes]),
+        is_flat("at its peak in a pass", [it.megabytes for it in passes]),
         is_flat("between passes", held),
     ]
 

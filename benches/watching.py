@@ -23,6 +23,7 @@ COPIES = 10
 TRAIL_DAYS = timedelta(days=2)
 DAY_OF_EVENT = re.compile(rb'(?<="eventTime":")\d{4}-\d\d-\d\d')
 TIME_OF_EVENT = re.compile(rb'"eventTime":"([^"]+)"')
+RESET_PEAK = "5"
 SOURCE = "[[source]]\nname = '{}'\nurl = '{}'\nstale_after = '36500d'\n"
 
 
@@ -62,6 +63,13 @@ def usage_so_far(pid: int) -> tuple[float, float]:
     return cpu, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def take_peak(pid: int) -> float:
+    """The most megabytes that have been resident since the last time."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    Path(f"/proc/{pid}/clear_refs").write_text(RESET_PEAK)
+    return int(re.findall(r"VmHWM:\s+(\d+) kB", status)[0]) * 1024 / 1e6
+
+
 def next_pass(work: Path, watch: subprocess.Popen[bytes], calls_before: list[str]) -> tuple[float, list[str]]:
     """Waits for the pass that changes the figures. It runs from the time in state/job.json until it writes metrics."""
     metrics, deadline = work / "reports/metrics.prom", time.monotonic() + 600
@@ -80,7 +88,7 @@ def next_pass(work: Path, watch: subprocess.Popen[bytes], calls_before: list[str
 
 
 def passes(bench: Bench, feed: Feed) -> tuple[list[Usage], list[float]]:
-    """Each pass as it ends, and the megabytes that are held after it. The first ingests the trail."""
+    """Each pass with its peak memory, and the megabytes that are held after it. The first ingests the trail."""
     (trail, expected), (tenth, _) = bench.input("trail-20m", "AWSLogs"), bench.input("trail-2m", "AWSLogs")
     work, files = bench.fresh("watch"), list(islice(feed(tenth), PASSES))
     (work / "new").mkdir(parents=True)
@@ -94,8 +102,8 @@ def passes(bench: Bench, feed: Feed) -> tuple[list[Usage], list[float]]:
             calls: list[str] = []
             for number, lines in enumerate(files, 1):
                 wall, calls = next_pass(work, watch, calls)
-                cpu, megabytes = usage_so_far(watch.pid)
-                usages.append(Usage(wall, cpu - sum(it.cpu for it in usages), megabytes))
+                cpu = usage_so_far(watch.pid)[0] - sum(it.cpu for it in usages)
+                usages.append(Usage(wall, cpu, take_peak(watch.pid)))
                 (work / f"new/{number - 1}.json").unlink()
                 with open(work / "part", "wb") as file:
                     file.writelines(derive.with_new_ids(derive.EVENT_ID.split(lines), COPIES))
