@@ -1,6 +1,6 @@
 //! How a call ended, in the words that query tools and schemas put beside or in place of the provider's code.
 
-use crate::format::record::{Field, Record, is_placeholder};
+use crate::format::record::{Field, NULLS, Record, is_placeholder};
 
 fn is_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
@@ -13,7 +13,8 @@ fn http_status(text: &str) -> Option<u16> {
 /// Where there is no error, Splunk writes `success` or `unknown`, and a pivot table `(blank)`. `UNKNOWN` is an error.
 pub fn is_success(text: &str) -> bool {
     let is_nothing = !text.contains(char::is_alphanumeric)
-        || is_any(text, &["none", "null", "nil", "na", "n/a", "nan", "missing", "undefined", "false", "0"])
+        || is_any(text, &NULLS)
+        || is_any(text, &["missing", "false", "0"])
         || text == "unknown"
         || is_placeholder(text);
     is_nothing

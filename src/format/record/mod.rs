@@ -14,7 +14,7 @@ use std::ops::Range;
 pub use field::{ColumnOverride, Field};
 pub use names::{Key, plain, resolve};
 pub use spellings::Sign;
-pub use value::{Inside, Value, is_placeholder};
+pub use value::{Inside, NULLS, Value, is_placeholder};
 
 use crate::model::Provider;
 use names::{Meaning, USUAL_FIELDS};

@@ -6,6 +6,10 @@ use std::cell::Cell;
 use super::structs;
 use crate::format::json::{Node, Tape};
 
+/// As tools write them. In another case, such a word may be somebody's name.
+pub const NULLS: [&str; 12] =
+    ["null", "NULL", "None", "nil", "\\N", "undefined", "NA", "N/A", "#N/A", "NaN", "nan", "-"];
+
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     Json(Node<'a>),
@@ -27,9 +31,7 @@ impl<'a> Value<'a> {
     pub fn text(self) -> Cow<'a, str> {
         match self {
             Value::Json(node) => node.text(),
-            Value::Text("null" | "NULL" | "None" | "nil" | "\\N" | "undefined") => "".into(),
-            Value::Text("NA" | "N/A" | "#N/A" | "NaN" | "nan" | "-") => "".into(),
-            Value::Text(text) if is_placeholder(text) => "".into(),
+            Value::Text(text) if NULLS.contains(&text) || is_placeholder(text) => "".into(),
             Value::Text(text) => text.into(),
         }
     }
