@@ -13,7 +13,7 @@ import platform
 import re
 import sys
 import tempfile
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from bench import PEERS, Bench
@@ -55,7 +55,10 @@ def hardware() -> str:
 def versions(bench: Bench) -> str:
     packages = ("chdb" if peer == "clickhouse" else peer for peer in bench.peers)
     apihog = output_of([bench.apihog, "--version"], bench.scratch).decode().strip()
-    return ", ".join([apihog, *(f"{package} {version(package)}" for package in packages)])
+    try:
+        return ", ".join([apihog, *(f"{package} {version(package)}" for package in packages)])
+    except PackageNotFoundError as error:
+        sys.exit(f"error: {error.name} is not installed; install benches/requirements.txt, or pass --peers none")
 
 
 def print_tables(results: dict[str, Result]) -> None:
