@@ -68,6 +68,7 @@ pub fn describe(it: &Use) -> Bucket {
         callers,
         growth: it.trend(),
         full_at: it.full_at(),
+        peak_full_at: None,
         has_days: it.has_enough_days(),
         has_errors: traffic.coverage.has_errors,
         course: course(it, &ranked.first().map(|(caller, _)| of_caller(*caller)).unwrap_or_default()),
@@ -116,9 +117,11 @@ pub fn replayed(uses: &[Use], window: Window, lookup: &dyn CallLookup) -> Result
         let tokens =
             |per_second: f64| TokenBucket { per_second, burst: bucket.burst.map_or(per_second, |it| it as f64) };
         let tokens = bucket.per_second.filter(|_| !seconds.is_empty()).map(tokens);
+        let peak_used = tokens.and_then(|it| it.fullness(&seconds));
         Bucket {
             peak_per_second: seconds.iter().map(|(_, calls)| *calls).max(),
-            peak_used: tokens.and_then(|it| it.fullness(&seconds)),
+            peak_used,
+            peak_full_at: peak_used.and_then(|used| it.peak_full_at(used)),
             would_throttle: tokens.map(|it| it.refusals(&seconds, 1.0).round() as u64),
             ..bucket
         }

@@ -52,6 +52,8 @@ pub struct Trend {
     pub per_day: f64,
     /// Whether it grows by a share of itself, and not by an amount.
     pub compounds: bool,
+    /// The share by which the median day misses it.
+    pub scatter: f64,
 }
 
 impl Trend {
@@ -107,7 +109,9 @@ pub struct Bucket {
     pub callers: Vec<User>,
     pub one_more_member: Option<Addition>,
     pub growth: Option<Trend>,
+    /// When it first throttles: going by its busiest hours, and by the replay of its bursts, if none is refused yet.
     pub full_at: Option<Time>,
+    pub peak_full_at: Option<Time>,
     /// Whether there are days enough to tell growth, and error codes to tell throttling.
     #[serde(skip)]
     pub has_days: bool,
@@ -120,6 +124,11 @@ pub struct Bucket {
 impl Bucket {
     pub fn is_full(&self) -> bool {
         self.used >= Some(1.0)
+    }
+
+    /// If that is on an earlier day than the bucket is full.
+    pub fn bursts_throttled_sooner(&self) -> Option<Time> {
+        self.peak_full_at.filter(|at| self.full_at.is_none_or(|full| *at < full.floor(DAY)))
     }
 
     /// Clearly more was served than the limit allows, so that is not this account's.

@@ -22,13 +22,15 @@ pub fn place(bucket: &Bucket) -> String {
     [Some(account), bucket.region.clone(), bucket.principal.clone()].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// A rate, with the decimal that tells 18.5 from its limit of 20.
+/// A rate, with the decimals that tell 18.5 from its limit of 20, and 0.17 from 0.2.
 pub fn rate(per_second: f64) -> String {
-    if (10.0..100.0).contains(&per_second) {
-        format!("{per_second:.1}").trim_end_matches(".0").to_owned()
-    } else {
-        about(per_second)
-    }
+    let decimals = match per_second {
+        f64::MIN_POSITIVE..0.005 => return "<0.01".into(),
+        0.005..1.0 => 2,
+        10.0..100.0 => 1,
+        _ => return about(per_second),
+    };
+    format!("{per_second:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
 /// A share that may be over the whole.
@@ -44,11 +46,14 @@ pub fn summary(bucket: &Bucket) -> String {
             plural(bucket.throttled, "throttled call")
         );
     };
-    let outlook = match bucket.full_at {
-        _ if bucket.seems_raised() => ", yet is not throttled, so the limit has probably been raised".into(),
-        _ if bucket.is_full() => String::new(),
-        Some(at) => format!(", and at its present growth is full on {}", at.date()),
-        None => String::new(),
+    let bursts = bucket.bursts_throttled_sooner().map(|at| format!("throttles bursts from {}", at.date()));
+    let ahead = Vec::from_iter(bursts.into_iter().chain(bucket.full_at.map(|at| format!("is full on {}", at.date()))));
+    let outlook = if bucket.seems_raised() {
+        ", yet is not throttled, so the limit has probably been raised".into()
+    } else if bucket.is_full() || ahead.is_empty() {
+        String::new()
+    } else {
+        format!(", and at its present growth {}", ahead.join(" and "))
     };
     let sort = if bucket.observed.is_some() { "observed limit" } else { "limit" };
     format!(
@@ -105,6 +110,14 @@ fn growth(bucket: &Bucket) -> String {
     }
 }
 
+/// Why the date is before the trend reaches the limit, where that shows.
+pub fn scatter(bucket: &Bucket) -> Option<String> {
+    const SHOWS: f64 = 0.005;
+    let is_ahead = bucket.full_at.is_some() && !bucket.is_full();
+    let share = percent(bucket.growth.map(|it| it.scatter).filter(|it| is_ahead && *it >= SHOWS)?);
+    Some(format!("days vary by about {share}, so a busy one throttles before the trend reaches the limit"))
+}
+
 pub fn user(it: &User) -> String {
     format!("{}{}", it.caller, if it.members > 1 { format!(" ×{}", count(it.members as u64)) } else { String::new() })
 }
@@ -141,6 +154,7 @@ fn breakdown(bucket: &Bucket) -> Vec<(&'static str, String)> {
         ("used by", Some(words::some_of(&users, CALLERS_SHOWN)).filter(|it| !it.is_empty())),
         ("room", one_more),
         ("growth", Some(growth(bucket))),
+        ("date", scatter(bucket)),
         (
             "left out",
             (bucket.exempt_calls > 0)
@@ -190,10 +204,11 @@ pub fn rows(usage: &Usage) -> Table {
             it.peak_per_second,
             it.peak_used,
             it.throttled,
-            it.full_at
+            it.full_at,
+            it.peak_full_at
         ])
     };
-    let columns = "account account_name region principal operations per_second observed sustained_per_second used peak_per_second peak_used throttled full_at";
+    let columns = "account account_name region principal operations per_second observed sustained_per_second used peak_per_second peak_used throttled full_at peak_full_at";
     Table::new(&Vec::from_iter(columns.split(' ')), usage.buckets.iter().map(row))
 }
 

@@ -79,12 +79,47 @@ fn the_date_is_that_on_which_a_simulated_bucket_starts_to_throttle() {
 }
 
 #[test]
+fn days_that_vary_bring_the_date_forward_as_they_do_the_first_throttle() {
+    let lateness = |seed: u64| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let luck = Vec::from_iter((0..60).map(|_| 1.0 + 0.05 * (random.f64() + random.f64() - 1.0)));
+        let per_second = |time: f64| (14.0 + 0.25 * time / DAY as f64) * luck[time as usize / DAY as usize];
+        let mut bucket = Simulated::new(20.0, 100.0);
+        let first_throttle = arrivals(seed, per_second).find(|time| !bucket.serves(*time)).unwrap() / DAY as f64;
+        days_until(&counted(arrivals(seed, per_second), 14).json("limits calls.csv")["buckets"][0]["full_at"])
+            - first_throttle
+    };
+    let mean = (1..=5).map(lateness).sum::<f64>() / 5.0;
+    assert!(mean.abs() < 1.5, "{mean}");
+}
+
+#[test]
+fn bursts_that_grow_are_throttled_long_before_the_bucket_is_full() {
+    // Each hour, over two seconds.
+    let burst = |hour: i64| {
+        let size = 40 + hour / 6;
+        (0..size).map(move |call| (hour * HOUR) as f64 + 2.0 * call as f64 / size as f64)
+    };
+    let mut bucket = Simulated::new(0.05, 100.0);
+    let first_throttle = (0..).flat_map(burst).find(|time| !bucket.serves(*time)).unwrap() / DAY as f64;
+    let scratch = Scratch::new();
+    scratch
+        .write("a.jsonl", Simulated::new(0.05, 100.0).log((0..7 * 24).flat_map(burst), READ))
+        .write("apihog.toml", "limits = 'small.toml'")
+        .write("small.toml", "[[limit]]\noperations = ['ec2.*']\nper_second = 0.05\nburst = 100");
+    let bucket = &scratch.json("limits a.jsonl")["buckets"][0];
+    assert!((days_until(&bucket["peak_full_at"]) - first_throttle).abs() < 1.0, "{first_throttle}: {bucket:#}");
+    assert!(days_until(&bucket["full_at"]) > first_throttle + 10.0, "{bucket:#}");
+    scratch.run("limits a.jsonl").says("of 0.05 calls a second").says("throttles bursts from 2026-03-1");
+}
+
+#[test]
 fn an_account_that_grows_towards_its_limit_is_told_and_fails_no_gate() {
     let scratch = counted(arrivals(1, |time| 12.0 + 0.65 * time / DAY as f64), 10);
     let ran = scratch.run("analyze calls.csv --since 48h --fail-on warning --out out").exits(0);
     let ran = ran
         .says("No alarm, but a rate limit")
-        .says("of 20 calls a second, and at its present growth is full on 2026-03-13");
+        .says("of 20 calls a second, and at its present growth is full on 2026-03-12");
     assert!(!ran.out.contains("Nothing looks wrong"));
     let report = scratch.json("analyze calls.csv --since 48h");
     let finding = &report["findings"][0];

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::forecast::{self, SECONDS_IN_AN_HOUR};
 use super::table::{Drain, Limits};
-use super::{forecast, observed};
+use super::{observed, trend};
 use crate::detect::lookup::{Ask, CallLookup};
 use crate::detect::series::{Series, Span, overlap};
 use crate::detect::traffic::{Cell, Traffic};
 use crate::model::limits::{Limit, Observed, Per, Trend};
 use crate::model::{DAY, Dim, HOUR, Map, Profile, Provider, Sym, Time, Window, ratio};
 
-const SECONDS_IN_AN_HOUR: f64 = 3600.0;
 /// An observed limit within this share of the documented one confirms it.
 const AGREES: f64 = 0.15;
 /// Counts that level off under this share of the documented limit are of bursts, and say nothing of the limit.
@@ -77,7 +77,7 @@ pub fn in_use<'a>(
     if window.is_empty() || facts.name(traffic.provider) == Provider::Kubernetes.name() {
         return Ok(Vec::new());
     }
-    let since = traffic.timeline.before(window.end, (forecast::DAYS as i64 + 1) * DAY).start.min(window.start);
+    let since = traffic.timeline.before(window.end, (trend::DAYS as i64 + 1) * DAY).start.min(window.start);
     let mut drains: Map<[Sym; 2], Vec<Drain>> = Map::default();
     let mut buckets: BTreeMap<BucketKey, (Option<&Limit>, Vec<&Cell>, f64)> = BTreeMap::new();
     for stream in traffic.not_own().flat_map(Traffic::streams) {
@@ -129,7 +129,7 @@ impl<'a> Use<'a> {
         let days =
             std::iter::successors(Some(timeline.before(day.end, DAY)), |later| Some(timeline.before(later.start, DAY)));
         // Part of a day may lack its busy hours.
-        let mut peaks: Vec<_> = (days.take(forecast::DAYS).take_while(|day| timeline.length(day) >= DAY))
+        let mut peaks: Vec<_> = (days.take(trend::DAYS).take_while(|day| timeline.length(day) >= DAY))
             .map(|day| (timeline.time_of(&day), busiest_of(&day)))
             .map(|(day, hour)| (day, hour.clone(), attempts.rate(&hour) / SECONDS_IN_AN_HOUR))
             .collect();
@@ -195,7 +195,7 @@ impl<'a> Use<'a> {
     }
 
     pub fn has_enough_days(&self) -> bool {
-        forecast::has_enough(self.peaks.len())
+        self.peaks.len() >= trend::FEWEST_DAYS
     }
 
     pub fn trend(&self) -> Option<Trend> {
@@ -203,7 +203,7 @@ impl<'a> Use<'a> {
             let time = self.traffic.timeline.time_of(hour);
             time.start + time.length() / 2
         };
-        forecast::trend(&Vec::from_iter(self.peaks.iter().map(|(_, hour, rate)| (middle(hour), *rate))))
+        trend::trend(&Vec::from_iter(self.peaks.iter().map(|(_, hour, rate)| (middle(hour), *rate))))
     }
 
     /// The end of its data.
@@ -216,7 +216,18 @@ impl<'a> Use<'a> {
         if self.used()? >= 1.0 {
             return Some(self.traffic.timeline.time_of(&self.busiest).start);
         }
-        let at = self.trend()?.reaches(self.limit()?).floor(HOUR).max(self.present());
+        let size = self.documented.and_then(|it| it.burst);
+        self.ahead(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, size))
+    }
+
+    /// When bursts that fill the bucket this far would be refused, were they to grow as the busiest hour does.
+    pub fn peak_full_at(&self, peak_used: f64) -> Option<Time> {
+        let trend = self.trend().filter(|_| peak_used < 1.0)?;
+        self.ahead(trend.reaches(trend.at(self.present()) / peak_used)).into_iter().chain(self.full_at()).min()
+    }
+
+    fn ahead(&self, date: Time) -> Option<Time> {
+        let at = date.floor(HOUR).max(self.present());
         (at - self.present() <= HORIZON).then_some(at)
     }
 }

@@ -1,121 +1,85 @@
-//! The trend of each day's busiest hour, if it has one.
+//! When a bucket first throttles, given the trend of its busiest hours.
 
-use crate::detect::series::stats::median;
 use crate::model::limits::Trend;
 use crate::model::{DAY, Time};
 
-/// Two weeks even out the weekends. One shows growth that began since.
-const DAYS_FITTED: [usize; 2] = [2 * WEEK, WEEK];
-const FEWEST_DAYS: usize = 4;
-/// The rise must be this many times the typical miss of the line, and this share of the level.
-const OVER_NOISE: f64 = 4.0;
-const LEAST_RISE: f64 = 0.02;
-/// Each half of the days must rise at this share of the whole's pace. After a step, one of them is flat.
-const PACE_OF_EACH_HALF: f64 = 0.25;
-/// In a week or less, one day may bring at most this share of the rise. The end of a weekend brings all of it.
-const LARGEST_STEP: f64 = 0.6;
-/// A day of the week is a quiet one if it is always under this share of the trend.
-const QUIET_DAY: f64 = 0.95;
-const WEEK: usize = 7;
-/// Growth compounds if such a curve misses by under this share of what a line does.
-const COMPOUNDS: f64 = 0.5;
+/// A day's busiest hour is a maximum, so its logarithm follows Gumbel's law, whose median miss is this share of its scale.
+const MISS_OF_GUMBEL: f64 = 0.767;
+/// Calls that come at random have about this many tries at emptying a bucket of size N in each N × N of them. Fitted to the
+/// time that a random walk takes to cross it.
+const TRIES: f64 = 20.0;
+/// A small bucket refuses the odd call at any rate, and a retry hides that. Under this share of its limit it is not full.
+const LEAST_FULL: f64 = 0.9;
 
-/// The days before the latest, and a rate.
-type Point = (f64, f64);
+pub const SECONDS_IN_AN_HOUR: f64 = 3600.0;
 
-/// Theil and Sen's: the median over every pair, so that a third of the days may be odd ones.
-fn slope(points: &[Point]) -> f64 {
-    median(
-        (0..points.len()).flat_map(|a| (0..a).map(move |b| (points[a].1 - points[b].1) / (points[a].0 - points[b].0))),
-    )
+/// The share of its limit at which an hour of calls that come at random first empties a bucket.
+fn share_that_throttles(limit: f64, size: f64) -> f64 {
+    let tries = TRIES * limit * SECONDS_IN_AN_HOUR / size.powi(2);
+    (1.0 / (1.0 + tries.ln_1p() / (2.0 * size))).max(LEAST_FULL)
 }
 
-fn line(points: &[Point]) -> (f64, f64) {
-    let per_day = slope(points);
-    (median(points.iter().map(|(day, rate)| rate - per_day * day)), per_day)
+/// The rate of an hour at which a bucket throttles. Days that vary less than chance would have them are of evenly spaced
+/// calls, which can use all of the limit.
+fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
+    let randomness = ((trend.scatter / MISS_OF_GUMBEL).powi(2) * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
+    limit * (1.0 - randomness * size.map_or(0.0, |size| 1.0 - share_that_throttles(limit, size as f64)))
 }
 
-fn fit(peaks: &[(Time, f64)]) -> Option<Trend> {
-    let from = peaks.last().filter(|_| peaks.len() >= FEWEST_DAYS)?.0;
-    let points: Vec<Point> = peaks.iter().map(|(time, rate)| ((*time - from) as f64 / DAY as f64, *rate)).collect();
-    let miss = |trend: &Trend| median(peaks.iter().map(|(time, rate)| (rate - trend.at(*time)).abs()));
-    let (level, per_day) = line(&points);
-    let straight = Trend { from, level, per_day, compounds: false };
-    let (log_level, log_slope) = line(&points.iter().map(|(day, rate)| (*day, rate.ln())).collect::<Vec<_>>());
-    let curved = Trend { from, level: log_level.exp(), per_day: log_level.exp() * log_slope, compounds: true };
-    let is_curved = points.iter().all(|(_, rate)| *rate > 0.0) && miss(&curved) < COMPOUNDS * miss(&straight);
-    let trend = if is_curved { curved } else { straight };
-    let (first, second) = (&points[..points.len().div_ceil(2)], &points[points.len() / 2..]);
-    let is_steady = [first, second].into_iter().all(|half| slope(half) >= PACE_OF_EACH_HALF * per_day);
-    let rise = -points[0].0 * per_day;
-    let is_step = points.len() <= WEEK && points.windows(2).any(|pair| pair[1].1 - pair[0].1 > LARGEST_STEP * rise);
-    (is_steady && !is_step && rise > (OVER_NOISE * miss(&trend)).max(LEAST_RISE * level.abs())).then_some(trend)
+/// The time by which it is as likely as not that some day after `present` has throttled. A busy day does so before the
+/// trend gets there, and the slower the growth, the more days have the chance.
+pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64>) -> Time {
+    let rate = throttling_rate(trend, limit, size);
+    let pace = trend.at(trend.reaches(rate) + DAY) / rate - 1.0;
+    // A day's chance is a power of the trend's share of that rate. Adding the days up along a line raises the power by one.
+    let power = MISS_OF_GUMBEL / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
+    let share = (pace * power + (trend.at(present) / rate).powf(power)).powf(power.recip());
+    trend.reaches(rate * share.min(1.0))
 }
-
-/// Whether each day is of a weekend, or the like. It is the other days that fill a bucket.
-fn quiet_days(rates: &[f64]) -> Vec<bool> {
-    if rates.len() <= WEEK + 1 {
-        return vec![false; rates.len()];
-    }
-    let per_day = median(rates.iter().zip(&rates[WEEK..]).map(|(earlier, later)| (later - earlier) / WEEK as f64));
-    let level = median(rates.iter().enumerate().map(|(day, rate)| rate - per_day * day as f64));
-    let is_low = |day: usize| rates[day] < QUIET_DAY * (level + per_day * day as f64);
-    (0..rates.len()).map(|day| (day % WEEK..rates.len()).step_by(WEEK).all(is_low)).collect()
-}
-
-/// `peaks` are of successive days. `None` unless they grow steadily.
-pub fn trend(peaks: &[(Time, f64)]) -> Option<Trend> {
-    let is_quiet = quiet_days(&Vec::from_iter(peaks.iter().map(|(_, rate)| *rate)));
-    let busy_days = |days: usize| (peaks.len().saturating_sub(days)..peaks.len()).filter(|&day| !is_quiet[day]);
-    DAYS_FITTED.into_iter().find_map(|days| fit(&Vec::from_iter(busy_days(days).map(|day| peaks[day]))))
-}
-
-pub fn has_enough(days: usize) -> bool {
-    days >= FEWEST_DAYS
-}
-
-/// The most days that it looks at.
-pub const DAYS: usize = DAYS_FITTED[0];
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    /// The day on which 20 a second is reached, from days 0 to 13 with 2% of noise.
-    fn full_on(rate: fn(f64) -> f64) -> Option<f64> {
-        let mut random = fastrand::Rng::with_seed(1);
-        let peak = |day: i32| (Time(i64::from(day) * DAY), rate(day.into()) * (0.99 + 0.02 * random.f64()));
-        Some(trend(&(0..14).map(peak).collect::<Vec<_>>())?.reaches(20.0).0 as f64 / DAY as f64)
-    }
+    use crate::detect::series::stats::median;
 
     #[test]
-    fn only_steady_growth_has_a_date() {
-        type Case = (&'static str, fn(f64) -> f64, Option<f64>);
-        let cases: [Case; 9] = [
-            ("even growth", |day| 10.0 + day / 2.0, Some(20.0)),
-            ("a tenth a day", |day| 20.0 * 1.1f64.powf(day - 22.0), Some(22.0)),
-            ("quiet weekends", |day| (10.0 + day / 2.0) * if day % 7.0 >= 5.0 { 0.3 } else { 1.0 }, Some(20.0)),
-            (
-                "the same, from a Sunday",
-                |day| (10.0 + day / 2.0) * if (day + 6.0) % 7.0 >= 5.0 { 0.8 } else { 1.0 },
-                Some(20.0),
-            ),
-            ("growth that began a week ago", |day| 10.0 + (day - 7.0).max(0.0), Some(17.0)),
-            ("flat", |_| 18.0, None),
-            ("a step", |day| if day < 7.0 { 8.0 } else { 16.0 }, None),
-            ("a step of three days ago", |day| if day < 11.0 { 8.0 } else { 16.0 }, None),
-            ("falling", |day| 19.0 - day, None),
-        ];
-        for (name, rate, day) in cases {
-            let found = full_on(rate);
-            let is_within_a_day = found.zip(day).map_or(found == day, |(found, day)| (found - day).abs() < 1.0);
-            assert!(is_within_a_day, "{name}: {found:?}");
+    fn half_of_all_futures_have_throttled_by_the_date() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let cases = [(16.0, 0.5, 0.0), (16.0, 0.1, 0.01), (16.0, 0.1, 0.03), (16.0, 0.3, 0.05), (1.0, 0.1, 0.3)];
+        for ((level, per_day, scatter), compounds) in cases.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+            let trend = Trend { from: Time(0), level, per_day, compounds, scatter };
+            let mut future = || {
+                let mut miss = || (2f64.ln().ln() - (-random.f64().ln()).ln()) * scatter / MISS_OF_GUMBEL;
+                (1..).find(|day| trend.at(Time(day * DAY)) * miss().exp() >= 20.0).unwrap() as f64
+            };
+            let simulated = median((0..1000).map(|_| future()));
+            let date = first_throttle(&trend, Time(0), 20.0, None).0 as f64 / DAY as f64;
+            assert!((date - simulated).abs() <= 1.0 + simulated / 50.0, "{trend:?}: {date} against {simulated}");
         }
     }
 
     #[test]
-    fn the_end_of_a_weekend_is_no_trend() {
-        let peaks = (0..).map(|day| Time(day * DAY)).zip([8.4, 8.6, 13.6, 14.1, 14.9]);
-        assert!(trend(&Vec::from_iter(peaks)).is_none());
+    fn a_limit_that_is_far_off_stays_so_however_much_the_days_vary() {
+        for limit in [1e3, 1e12] {
+            let trend = Trend { from: Time(0), level: 0.1, per_day: 0.01, compounds: false, scatter: 0.4 };
+            assert!(first_throttle(&trend, Time(0), limit, None) > Time(1000 * DAY));
+        }
+    }
+
+    #[test]
+    fn random_calls_throttle_about_every_other_hour_at_the_share_given() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (limit, size) in [(20.0, 100.0), (5.0, 40.0), (10.0, 50.0), (2.0, 40.0)] {
+            let rate = limit * share_that_throttles(limit, size);
+            let mut throttles = || {
+                let mut tokens = size;
+                (0..(rate * SECONDS_IN_AN_HOUR) as usize).any(|_| {
+                    tokens = (tokens - (1.0 - random.f64()).ln() * limit / rate).min(size) - 1.0;
+                    tokens < 0.0
+                })
+            };
+            let hours = (0..100).filter(|_| throttles()).count();
+            assert!((20..=80).contains(&hours), "{limit} {size}: {hours}");
+        }
     }
 }

@@ -5,6 +5,7 @@ mod forecast;
 mod observed;
 pub mod replay;
 mod table;
+mod trend;
 
 pub use buckets::{Use, in_use};
 pub use table::Limits;

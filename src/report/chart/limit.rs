@@ -16,7 +16,8 @@ const FURTHEST_DRAWN: i64 = 45 * DAY;
 
 /// No caller is loud, since a full bucket blames nobody.
 pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Canvas {
-    let mut canvas = Canvas::new(limits::summary(bucket).trim_end_matches('.'), &sentence(&limits::limit(bucket)));
+    let basis = [limits::limit(bucket)].into_iter().chain(limits::scatter(bucket)).map(|it| sentence(&it));
+    let mut canvas = Canvas::new(limits::summary(bucket).trim_end_matches('.'), &Vec::from_iter(basis).join(" "));
     over_time(&mut canvas, bucket);
     let bar = |it: &User| Bar {
         label: limits::user(it),
@@ -33,8 +34,12 @@ pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Can
 fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
     let Course { bins, is_by_day, first_caller, all } = &bucket.course;
     let data = bins[0].hull(bins[bins.len() - 1]);
-    let full_at = bucket.full_at.filter(|at| *is_by_day && *at >= data.end);
-    let end = full_at.map_or(data.end, |at| (at + DAY).min(data.end + FURTHEST_DRAWN));
+    let dates = [("bursts throttled", bucket.bursts_throttled_sooner()), ("full", bucket.full_at)];
+    let mark = |(what, at): (&str, Option<Time>)| {
+        at.filter(|at| *is_by_day && *at >= data.end).map(|at| (at, format!("{what} {}", at.format("%a %-d %b"))))
+    };
+    let marks = Vec::from_iter(dates.into_iter().filter_map(mark));
+    let end = marks.last().map_or(data.end, |(at, _)| (*at + DAY).min(data.end + FURTHEST_DRAWN));
     let rest =
         all.iter().zip(first_caller).map(|(all, own)| Some(all - own).filter(|rest| *rest > 1e-9).unwrap_or(0.0));
     let first =
@@ -42,8 +47,8 @@ fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
     let bands = first.into_iter().chain([Band { label: "everyone else".into(), color: CALM, rates: rest.collect() }]);
     let mut timeline = TimeChart::new(Window::new(data.start, end), bins, bands.collect());
     timeline.ceiling = bucket.per_second.map(|limit| (limit, format!("limit, {} a second", limits::rate(limit))));
-    timeline.forecast = bucket.growth.filter(|_| full_at.is_some());
-    timeline.marks.extend(full_at.map(|at| (at, format!("full {}", at.format("%a %-d %b")))));
+    timeline.forecast = bucket.growth.filter(|_| !marks.is_empty());
+    timeline.marks = marks;
     let when = if *is_by_day { ", in each day's busiest hour" } else { "" };
     canvas.heading(&format!("{} calls a second{when}", limits::name(bucket)));
     timeline.draw(canvas, 300);
