@@ -110,7 +110,20 @@ fn bursts_that_grow_are_throttled_long_before_the_bucket_is_full() {
     let bucket = &scratch.json("limits a.jsonl")["buckets"][0];
     assert!((days_until(&bucket["peak_full_at"]) - first_throttle).abs() < 1.0, "{first_throttle}: {bucket:#}");
     assert!(days_until(&bucket["full_at"]) > first_throttle + 10.0, "{bucket:#}");
-    scratch.run("limits a.jsonl").says("of 0.05 calls a second").says("throttles bursts from 2026-03-1");
+    scratch.run("limits a.jsonl").says("with 0.02 of 0.05 calls a second").says("throttles bursts from 2026-03-1");
+}
+
+#[test]
+fn an_hourly_job_counts_once_in_the_busiest_hour_wherever_the_log_ends() {
+    for minutes in [0, 10, 35, 59] {
+        let job = (0..=3).flat_map(|hour| std::iter::repeat_n(hour * HOUR, 360));
+        let times = job.chain((0..=3 * 60 + minutes).map(|minute| minute * 60));
+        let scratch = Scratch::new();
+        scratch.write("a.jsonl", lines((0..).zip(times).map(|(number, time)| event(number, time, "poller", READ))));
+        let bucket = &scratch.json("limits a.jsonl")["buckets"][0];
+        let calls = bucket["sustained_per_second"].as_f64().unwrap() * HOUR as f64;
+        assert!((calls / 420.0 - 1.0).abs() < 0.03, "{minutes}: {bucket:#}");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::forecast::{self, SECONDS_IN_AN_HOUR};
 use super::table::{Drain, Limits};
 use super::{observed, trend};
 use crate::detect::lookup::{Ask, CallLookup};
-use crate::detect::series::{Series, Span, overlap};
+use crate::detect::series::{Series, Span, Timeline, overlap};
 use crate::detect::traffic::{Cell, Traffic};
 use crate::model::limits::{Limit, Observed, Per, Trend};
 use crate::model::{DAY, Dim, HOUR, Map, Profile, Provider, Sym, Time, Window, ratio};
@@ -62,6 +62,18 @@ fn key(profile: &Profile, drain: Option<&Drain>) -> BucketKey {
         (drain.per != Per::Principal, Dim::Principal),
     ];
     (Some(drain.number), parts.map(|(is_common, dim)| unless(is_common, dim)))
+}
+
+/// Its hours, with the last counted back from its end. A longer or shorter piece would overstate a job that runs once an hour.
+fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
+    let mut hours = timeline.pieces(span, HOUR);
+    if let [_, .., rest] = &mut hours[..] {
+        let (head, tail) = (overlap(&timeline.after(rest.start, HOUR), span), timeline.before(span.end, HOUR));
+        let is_over = tail.len() > 1 && timeline.length(&tail) > HOUR;
+        *rest = tail.start + usize::from(is_over)..tail.end;
+        hours.extend((timeline.length(&head) == HOUR).then_some(head));
+    }
+    hours
 }
 
 /// The buckets that have calls in the window, and those with no published limit that throttle in it. Those that are not
@@ -122,7 +134,7 @@ impl<'a> Use<'a> {
     ) -> Use<'a> {
         let (timeline, attempts) = (&traffic.timeline, traffic.series(cells.iter().copied()));
         let busiest_of = |span: &Span| {
-            let hours = timeline.pieces(span, HOUR).into_iter();
+            let hours = hours_of(timeline, span).into_iter();
             hours.max_by(|a, b| attempts.rate(a).total_cmp(&attempts.rate(b))).unwrap_or(span.clone())
         };
         let day = overlap(&timeline.before(traffic.window.end, DAY), &traffic.window);
