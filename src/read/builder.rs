@@ -2,7 +2,7 @@
 
 use crate::model::{Dim, Facts, Numbering, Profile, Provider, Sym};
 use crate::store::Folding;
-use crate::store::parquet::{Chunk, Run};
+use crate::store::parquet::{Chunk, TextRun};
 
 #[derive(Default)]
 pub struct Builder {
@@ -35,7 +35,7 @@ impl Builder {
     pub fn profile(
         &mut self,
         symbols: &mut Symbols,
-        run: &Run,
+        run: &TextRun,
         wanted: impl Fn(Dim) -> bool,
         folded: [bool; 2],
     ) -> u32 {

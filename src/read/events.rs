@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::builder::{Builder, Symbols};
 use super::plan::{Plan, Step};
 use crate::model::{Dim, Fact, Map, Time, Window};
-use crate::store::parquet::{Chunk, Run, Shape};
+use crate::store::parquet::{Chunk, Shape, TextRun};
 use crate::store::{Folding, Store};
 use crate::threads::with_threads_for;
 
@@ -31,7 +31,7 @@ pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], with_
 
 impl Decoded {
     /// Whether a run's session, and its address, are to be folded.
-    pub fn folds(&self, chunk: &Chunk, run: &Run) -> [bool; 2] {
+    pub fn folds(&self, chunk: &Chunk, run: &TextRun) -> [bool; 2] {
         let covers = |folding: &Folding| Folding::DIMS.map(|dim| folding.covers(&chunk.fields(run), dim));
         self.folding.as_ref().map_or([false; 2], covers)
     }

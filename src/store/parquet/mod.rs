@@ -4,7 +4,7 @@ mod checksum;
 mod read;
 mod write;
 
-pub use read::{Chunk, ParquetFile, Run};
+pub use read::{Chunk, ParquetFile, TextRun};
 pub use write::{Encoder, encode};
 
 use crate::model::Dim;

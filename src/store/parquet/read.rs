@@ -105,7 +105,7 @@ impl ParquetFile {
 }
 
 /// Consecutive rows of a chunk that have the same text.
-pub struct Run {
+pub struct TextRun {
     number: usize,
     pub rows: Range<usize>,
 }
@@ -120,7 +120,7 @@ pub struct TextColumn {
 
 impl TextColumn {
     /// The run's place in the dictionary, or `None` where it is null.
-    pub fn key(&self, run: &Run) -> Option<usize> {
+    pub fn key(&self, run: &TextRun) -> Option<usize> {
         self.keys[run.number].try_into().ok()
     }
 
@@ -132,7 +132,7 @@ impl TextColumn {
         self.values.len()
     }
 
-    fn text(&self, run: &Run) -> &str {
+    fn text(&self, run: &TextRun) -> &str {
         self.key(run).map_or("", |key| self.value(key))
     }
 }
@@ -184,12 +184,12 @@ impl Chunk {
         })
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = Run> {
-        self.starts.windows(2).enumerate().map(|(number, bounds)| Run { number, rows: bounds[0]..bounds[1] })
+    pub fn runs(&self) -> impl Iterator<Item = TextRun> {
+        self.starts.windows(2).enumerate().map(|(number, bounds)| TextRun { number, rows: bounds[0]..bounds[1] })
     }
 
     /// Empty where the run has none, or the column was not read.
-    pub fn fields(&self, run: &Run) -> Fields<'_> {
+    pub fn fields(&self, run: &TextRun) -> Fields<'_> {
         let mut fields = [""; Dim::STORED];
         self.columns.iter().for_each(|column| fields[column.dim as usize] = column.text(run));
         fields
