@@ -166,7 +166,7 @@ pub const SHORTEST_NIGHT: i64 = 3 * HOUR;
 pub const DAILY_SWING: f64 = 10.0;
 /// A loop keeps to few operations, and its main one is this share of what it does.
 pub const LOOP_FOCUS: f64 = 1.0 / 3.0;
-/// No new tool makes this many times `newcomer_per_hour` of one operation.
+/// No new tool or unknown job makes this many times `newcomer_per_hour` of one operation.
 pub const HUGE_NEWCOMER: f64 = 10.0;
 /// This many times the members is a scale-out, while none is this many times as busy,
 pub const MORE_MEMBERS: f64 = 1.5;

@@ -56,7 +56,7 @@ pub enum SuppressionReason {
     BusyDay {
         times: Option<f64>,
     },
-    /// It could be the first morning of a daily cycle.
+    /// It could be the first morning of a daily cycle, or the first of its usual jobs.
     ShortHistory {
         hours: f64,
     },

@@ -25,6 +25,13 @@ impl Series {
         runs(0..episode.span.start, |at| self.lately(at, HOUR) >= threshold).iter().filter(is_alike).count()
     }
 
+    /// How many times, since the start of `episode`, it made no calls for an hour or more and then went on.
+    pub fn rests_since(&self, episode: &Episode) -> usize {
+        let end = self.timeline.all().end;
+        let pauses = runs(episode.span.start..end, |at| self.rate_at(at) == 0.0);
+        pauses.iter().filter(|pause| pause.end < end && self.timeline.length(pause) >= HOUR).count()
+    }
+
     /// Whether the like began at the same point of at least half of the neighbouring periods, earlier or later.
     pub fn recurs_every(&self, period: i64, episode: &Episode) -> bool {
         if self.timeline.time_of(&episode.span).length() + 2 * SCHEDULE_SLACK > period {

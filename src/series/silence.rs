@@ -39,7 +39,7 @@ impl Pauses<'_> {
         }
         let ongoing = pause.end == timeline.all().end;
         let needed = self.shortest_that_counts(&life, ongoing)?;
-        if length < needed || !self.is_steady(&life) || !self.is_fixture(&life) {
+        if length < needed || !self.is_steady(&life) || !self.is_fixture(&life, length) {
             return None;
         }
         let by_its_pace = || self.is_heartbeat.then(|| Baseline::level(series.rate(&life)));
@@ -62,11 +62,16 @@ impl Pauses<'_> {
         hours.iter().filter(|rate| **rate >= self.threshold).count() as f64 >= STEADY * hours.len() as f64
     }
 
-    /// What began part of the way through a short log may be a job, and jobs end.
-    fn is_fixture(&self, life: &Span) -> bool {
+    /// Whether it is no job, since jobs end. One that began part of the way through a short log may be a job. So may one
+    /// that was seen at work only briefly, and for less time than its `silence` has lasted.
+    fn is_fixture(&self, life: &Span, silence: i64) -> bool {
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
-        self.is_heartbeat || lived >= DAY || timeline.length(&(0..self.born)) * FIXTURE_FACTOR <= lived
+        if self.is_heartbeat || lived >= DAY {
+            return true;
+        }
+        let was_there_from_the_start = timeline.length(&(0..self.born)) * FIXTURE_FACTOR <= lived;
+        was_there_from_the_start && lived >= silence.min(EVEN_PACE_SEEN)
     }
 
     /// The evener its life has been, the sooner its silence shows. `None` if that life is too short and uneven.

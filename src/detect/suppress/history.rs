@@ -69,17 +69,38 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
         .then_some(SuppressionReason::BusyDay { times: times.is_finite().then_some(times) })
 }
 
-/// It rose as slowly as a morning does, or the past is one night and it rose no more than a day does, or fell again.
+/// The past is too short to have shown what is normal, and the rise may well be that.
 pub fn short_history(suspect: &Suspect) -> Option<SuppressionReason> {
-    let timeline = &suspect.case.traffic.timeline;
+    let hours = suspect.case.traffic.timeline.hours(&suspect.episode().baseline.past);
+    (could_be_daytime(suspect) || was_between_jobs(suspect)).then_some(SuppressionReason::ShortHistory { hours })
+}
+
+fn length_of_past(suspect: &Suspect) -> i64 {
+    suspect.case.traffic.timeline.length(&suspect.episode().baseline.past)
+}
+
+fn is_past_one_night(suspect: &Suspect) -> bool {
+    (params::SHORTEST_NIGHT..DAY).contains(&length_of_past(suspect))
+}
+
+/// It rose as slowly as a morning does, or the past is one night and it rose no more than a day does, or fell again.
+fn could_be_daytime(suspect: &Suspect) -> bool {
+    if suspect.length() >= DAY {
+        return false;
+    }
     let episode = suspect.episode();
-    let past = timeline.length(&episode.baseline.past);
-    let rose_like_a_morning = past < params::CYCLE_SEEN && episode.rise >= HOUR;
+    let rose_like_a_morning = length_of_past(suspect) < params::CYCLE_SEEN && episode.rise >= HOUR;
     let fell_again = !episode.ongoing && !suspect.dwarfs_record();
     let is_like_a_day = fell_again || episode.level < params::DAILY_SWING * episode.baseline.p95;
-    let follows_a_night = (params::SHORTEST_NIGHT..DAY).contains(&past) && is_like_a_day;
-    ((rose_like_a_morning || follows_a_night) && suspect.length() < DAY)
-        .then_some(SuppressionReason::ShortHistory { hours: timeline.hours(&episode.baseline.past) })
+    rose_like_a_morning || is_past_one_night(suspect) && is_like_a_day
+}
+
+/// It keeps stopping and starting, as jobs do, so a few idle hours at the start of the logs were one more rest.
+fn was_between_jobs(suspect: &Suspect) -> bool {
+    let episode = suspect.episode();
+    let was_idle = is_past_one_night(suspect) && episode.baseline.peak == 0.0;
+    let is_huge = episode.level >= params::HUGE_NEWCOMER * suspect.case.thresholds.newcomer_per_hour;
+    was_idle && !is_huge && suspect.series.rests_since(episode) >= params::RUNS_IN_A_HABIT
 }
 
 /// Nobody was seen to make these calls until a change of what is logged, so they may always have been made.

@@ -114,7 +114,12 @@ fn harm() {
 #[test]
 fn silence_and_lease() {
     let lease = "update coordination.k8s.io/leases";
+    let stops_after = |minutes: f64| {
+        World::lasting((minutes + 19.0) / 60.0).with_events().add("poller", READ, 1800.0, 0.0..minutes / 60.0)
+    };
     check(vec![
+        ("a poller stops, half an hour into the logs", stops_after(31.0), &["warning silence poller"]),
+        ("a job ends, eleven minutes into them", stops_after(11.0), &[]),
         ("a steady caller stops", World::new().add("poller", READ, 300.0, BEFORE), &["warning silence poller"]),
         ("a person goes home", World::new().add("admin/ana@example.com", READ, 300.0, BEFORE), &[]),
         (

@@ -127,7 +127,12 @@ fn busy_day() {
 fn short_history() {
     let after_a_night =
         |per_hour: f64| World::lasting(14.0).add("app", READ, 400.0, 0.0..14.0).add("app", READ, per_hour, 8.0..14.0);
+    let jobs =
+        |per_hour: f64| World::lasting(48.0).add_runs("app", READ, per_hour, [8.0..20.0, 22.0..35.0, 36.0..48.0]);
     check(vec![
+        ("jobs with rests between them", jobs(3000.0), &["short_history growth app"]),
+        ("as many rests in a flood", jobs(30_000.0), &["critical growth app"]),
+        ("a newcomer that never rests", World::lasting(48.0).add("app", READ, 3000.0, 8.0..48.0), ALERTING),
         ("seven times a night", after_a_night(2400.0), &["short_history growth app"]),
         ("twenty times", after_a_night(8000.0), &["critical growth app"]),
     ]);
