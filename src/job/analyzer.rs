@@ -13,7 +13,7 @@ use crate::detect::{Budget, Thresholds};
 use crate::figures::Prices;
 use crate::model::report::{Table, Tabulation};
 use crate::model::{Dim, Filter, Time};
-use crate::read::{self, Catalog, Dataset, HistoryCache, Request, Rows};
+use crate::read::{Catalog, Dataset, HistoryCache, Loader, Request, Rows};
 use crate::redact::Redactor;
 use crate::series::KeptLevels;
 use crate::store::Store;
@@ -90,9 +90,14 @@ impl<'a> Analyzer<'a> {
         let mut named = if is_query { Vec::new() } else { request.dims.clone() };
         named.extend(filter.dims());
         self.add_needs(&mut request, filter);
-        let history = self.kept.as_ref().map(|kept| &kept.history);
-        let mut dataset =
-            read::load(catalog, &request, self.rules, self.organisation, &self.operations, &self.redactor, history)?;
+        let loader = Loader {
+            rules: self.rules,
+            organisation: self.organisation,
+            operations: &self.operations,
+            redactor: &self.redactor,
+            history: self.kept.as_ref().map(|kept| &kept.history),
+        };
+        let mut dataset = loader.load(catalog, &request)?;
         dataset.notes.extend(dataset.blanks(named));
         let notes: Vec<String> = self.notes.iter().map(|note| self.redactor.apply(note)).collect();
         dataset.notes.splice(..0, notes);

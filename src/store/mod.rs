@@ -67,15 +67,24 @@ impl StateFile for Watermark {
         Some("delete it, and run `apihog store prune` with the lengths that the store was last pruned to");
 }
 
-/// Decoded chunks, by the key and version of their file and by their columns.
-type Kept = Memo<(String, String, Vec<Dim>, Extras), Vec<Chunk>>;
+/// All that decides the chunks that a scan gives.
+#[derive(PartialEq, Eq, Hash)]
+struct ScanKey {
+    key: String,
+    version: String,
+    dims: Vec<Dim>,
+    extras: Extras,
+}
+
+type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 pub struct Store {
     pub blobs: Arc<dyn Blobs>,
     remote: bool,
     temporary: bool,
     pub full_weight: usize,
-    kept: Option<Kept>,
+    /// Of a store that is watched: the scans of its events and exports.
+    scans: Option<Memo<ScanKey, Vec<Chunk>>>,
     /// Of a remote store that is watched: the rollups as they were downloaded, by key and version.
     downloads: Option<Memo<(String, String), Bytes>>,
 }
@@ -86,17 +95,17 @@ impl Store {
     }
 
     pub fn on(blobs: Arc<dyn Blobs>) -> Store {
-        Store { blobs, remote: false, temporary: false, full_weight: FULL_WEIGHT, kept: None, downloads: None }
+        Store { blobs, remote: false, temporary: false, full_weight: FULL_WEIGHT, scans: None, downloads: None }
     }
 
     /// From now on, a file that is scanned again unchanged comes from memory.
     pub fn keeping(self) -> Store {
-        Store { kept: Some(Memo::default()), downloads: self.remote.then(Memo::default), ..self }
+        Store { scans: Some(Memo::default()), downloads: self.remote.then(Memo::default), ..self }
     }
 
     /// Lets go of what has not been scanned since the last time.
     pub fn forget_unused(&self) {
-        self.kept.iter().for_each(Memo::forget_unused);
+        self.scans.iter().for_each(Memo::forget_unused);
         self.downloads.iter().for_each(Memo::forget_unused);
     }
 
@@ -164,29 +173,30 @@ impl Store {
     }
 
     /// `None` if the file is gone.
-    pub fn scan(
-        &self,
-        entry: &Entry,
-        shape: Shape,
-        dims: &[Dim],
-        extras: Extras,
-    ) -> Result<Option<Box<dyn Iterator<Item = Result<Chunk>> + Send>>> {
-        let decode = || {
-            let damaged = self.damaged(&entry.key);
-            let chunks = self.read(entry, shape, |file| Ok(file.scan(dims, extras)))?;
-            anyhow::Ok(chunks.map(|chunks| chunks.map(move |chunk| chunk.with_context(|| damaged.clone()))))
-        };
+    pub fn scan(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: Extras) -> Result<Option<Chunks>> {
         // Events with their ids are as large as the hour was busy, and are read only for a finding's examples.
         // Rollups are quick to decode, and most of them are kept in a smaller form.
-        let Some(kept) = self.kept.as_ref().filter(|_| !extras.ids && !entry.key.starts_with(layout::ROLLUPS)) else {
-            return Ok(decode()?.map(|chunks| Box::new(chunks) as _));
+        let is_worth_keeping = !extras.ids && !entry.key.starts_with(layout::ROLLUPS);
+        let Some(scans) = self.scans.as_ref().filter(|_| is_worth_keeping) else {
+            return self.decode(entry, shape, dims, extras);
         };
-        let reading = (entry.key.clone(), entry.version.clone(), dims.to_vec(), extras);
-        let chunks = match kept.get(&reading) {
-            Some(chunks) => Some(chunks),
-            None => decode()?.map(Iterator::collect).transpose()?.inspect(|chunks| kept.keep(reading, chunks)),
+        let key = ScanKey { key: entry.key.clone(), version: entry.version.clone(), dims: dims.to_vec(), extras };
+        let chunks = match scans.get(&key) {
+            Some(chunks) => chunks,
+            None => {
+                let Some(decoding) = self.decode(entry, shape, dims, extras)? else { return Ok(None) };
+                let chunks: Vec<Chunk> = decoding.collect::<Result<_>>()?;
+                scans.keep(key, &chunks);
+                chunks
+            }
         };
-        Ok(chunks.map(|chunks| Box::new(chunks.into_iter().map(Ok)) as _))
+        Ok(Some(Box::new(chunks.into_iter().map(Ok))))
+    }
+
+    fn decode(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: Extras) -> Result<Option<Chunks>> {
+        let Some(chunks) = self.read(entry, shape, |file| Ok(file.scan(dims, extras)))? else { return Ok(None) };
+        let damaged = self.damaged(&entry.key);
+        Ok(Some(Box::new(chunks.map(move |chunk| chunk.with_context(|| damaged.clone())))))
     }
 
     /// A watch does not download a rollup twice, even where it has no disk to cache it on.

@@ -10,5 +10,5 @@ mod snapshots;
 mod unknown;
 
 pub use export::Export;
-pub use settle::settle;
+pub use settle::{Settlement, settle};
 pub use snapshots::{Choice, within};

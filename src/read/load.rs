@@ -1,0 +1,119 @@
+//! Makes a dataset of stored rows: names their callers and accounts, judges their waste, and hides what must be hidden.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::builder::Builder;
+use super::catalog::Catalog;
+use super::clusters;
+use super::dataset::Dataset;
+use super::history::HistoryCache;
+use super::request::{Columns, Request};
+use super::stored::{RequestRows, StoredRows};
+use crate::caller::organisation::Organisation;
+use crate::caller::{self, Rule};
+use crate::model::{Facts, HOUR, Map, RequestFact, Set, Sym, Window};
+use crate::redact::Redactor;
+use crate::traffic::Scope;
+use crate::waste::{self, Assessment, AvoidableShares, Operations};
+
+/// What the config says of any calls that are read.
+pub struct Loader<'c> {
+    pub rules: &'c [Rule],
+    pub organisation: &'c Organisation,
+    pub operations: &'c Operations,
+    pub redactor: &'c Redactor,
+    /// A watch has one.
+    pub history: Option<&'c Mutex<HistoryCache>>,
+}
+
+impl Loader<'_> {
+    pub fn load<'a>(&self, catalog: &Catalog<'a>, request: &Request) -> Result<Dataset<'a>> {
+        let asked = catalog.window(request)?;
+        let columns = self.columns(catalog, request, asked);
+        let stored = StoredRows::read(catalog, request, &columns, asked, self.history)?;
+        let covered = if request.rows.is_some() { covered_time(&stored) } else { Set::default() };
+        let StoredRows { window, plan, builder, requests, settlement, is_partial, mut notes } = stored;
+        let Builder { mut facts, events, earlier, .. } = builder;
+
+        tracing::info!(rows = facts.rows.len(), "naming callers");
+        let logged_accounts = clusters::tell_apart(&mut facts);
+        let accounts = self.organisation.name_accounts(&mut facts);
+        let recognised = caller::resolve(&mut facts, earlier, self.rules);
+        self.organisation.give_to_owners(&mut facts);
+
+        let mut waste = Assessment::default();
+        let mut avoidable = AvoidableShares::default();
+        if let Some(reach) = request.waste_reach(window) {
+            waste = self.assess_waste(&facts, requests, reach);
+            if request.is_for_detection() {
+                avoidable = AvoidableShares::of(&waste, reach);
+            }
+        }
+
+        self.redact(&facts, &logged_accounts, &mut notes);
+        facts.seal(self.redactor.pseudonymizer(), accounts);
+        Ok(Dataset {
+            facts,
+            scope: Scope {
+                window,
+                snapshots: settlement.snapshots,
+                without_errors: settlement.without_errors,
+                arriving_from: catalog.arriving_from(request),
+                is_filtered: request.is_filtered,
+                unread_history: request.unread_history(),
+                avoidable,
+            },
+            waste,
+            notes,
+            data_through: catalog.data_through(),
+            is_partial,
+            recognised,
+            events,
+            redactor: self.redactor.clone(),
+            covered,
+            untotalled: settlement.untotalled,
+            logged_accounts,
+            store: catalog.store,
+            plan,
+        })
+    }
+
+    fn columns(&self, catalog: &Catalog, request: &Request, window: Window) -> Columns {
+        let mut columns = Columns::new(request, self.rules, self.redactor.is_on(), catalog.has_clusters());
+        if catalog.has_overlaps(Window::new(window.start - request.history, window.end)) {
+            columns.add_whole_keys();
+        }
+        columns
+    }
+
+    fn assess_waste(&self, facts: &Facts, requests: RequestRows, reach: Window) -> Assessment {
+        let without_requests = requests.unknown.into_iter().flat_map(|places| &facts.rows[places]);
+        let counts = without_requests.filter(|row| row.span().overlaps(reach)).map(RequestFact::of_count);
+        waste::assess(facts, self.operations, requests.known, counts)
+    }
+
+    /// The redactor must learn every name in `facts` before it can find them in a note.
+    fn redact(&self, facts: &Facts, logged_accounts: &Map<Sym, Sym>, notes: &mut [String]) {
+        if !self.redactor.is_on() {
+            return;
+        }
+        caller::people::teach(self.redactor, facts);
+        for name in logged_accounts.values() {
+            self.redactor.learn_account(facts.name(*name));
+        }
+        for note in notes {
+            *note = self.redactor.apply(note);
+        }
+    }
+}
+
+/// The whole hours that have calls. If only some rows were read, the files say which those are.
+fn covered_time(stored: &StoredRows) -> Set<Window> {
+    if stored.is_partial {
+        return stored.plan.steps.iter().map(|step| step.hour()).collect();
+    }
+    let rows = stored.builder.facts.rows.iter();
+    rows.map(|fact| fact.span().hull(Window::starting(fact.time.floor(HOUR), HOUR))).collect()
+}

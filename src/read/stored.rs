@@ -1,0 +1,89 @@
+//! The rows that a request needs, as the store has them: each call once, and no caller named yet.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::builder::Builder;
+use super::catalog::Catalog;
+use super::history::HistoryCache;
+use super::overlap::{self, Export, Settlement};
+use super::plan::Plan;
+use super::request::{Columns, Request};
+use super::{events, exports, requests};
+use crate::model::{Facts, RequestFact, Window, lock};
+
+pub struct StoredRows {
+    /// The one that was asked for, widened to whole counts.
+    pub window: Window,
+    pub plan: Plan,
+    pub builder: Builder,
+    pub requests: RequestRows,
+    pub settlement: Settlement,
+    /// Reading stopped at the number of rows that was asked for.
+    pub is_partial: bool,
+    pub notes: Vec<String>,
+}
+
+/// What waste is judged by.
+#[derive(Default)]
+pub struct RequestRows {
+    pub known: Vec<RequestFact>,
+    /// The places among the facts of the rows that say nothing of their requests.
+    pub unknown: Vec<Range<usize>>,
+}
+
+impl StoredRows {
+    pub fn read(
+        catalog: &Catalog,
+        request: &Request,
+        columns: &Columns,
+        asked: Window,
+        history: Option<&Mutex<HistoryCache>>,
+    ) -> Result<StoredRows> {
+        let store = catalog.store;
+        let mut builder = Builder::default();
+        let mut notes = catalog.freshness(asked);
+
+        let mut counts = exports::choose(catalog, request, columns, asked, &mut builder)?;
+        let pruned_hours = catalog.pruned_hours().filter(|hour| hour.overlaps(asked));
+        let window = pruned_hours.fold(counts.window, Window::hull);
+        if window != asked {
+            notes.push(format!("The window was widened from {asked}, because counts are never split."));
+        }
+
+        let plan = Plan::new(catalog, request, columns, window, !counts.exports.is_empty());
+        notes.extend(plan.what_pruning_hides());
+        tracing::info!(%window, hourly_files = plan.steps.len(), exports = counts.exports.len(), "loading");
+        match history {
+            Some(cache) if request.is_for_detection() => lock(cache).read(store, &plan, &mut builder)?,
+            _ => HistoryCache::default().read(store, &plan, &mut builder)?,
+        }
+        let is_partial = events::read(store, &plan, &mut builder)?;
+        let mut requests = RequestRows::default();
+        if let Some(reach) = request.waste_reach(window) {
+            requests.known = requests::read(store, &plan, reach, &mut builder)?;
+        }
+
+        let mut settlement = overlap::settle(&mut counts.exports, &mut builder, &mut requests.known, window);
+        add_exports(counts.exports, &mut builder.facts, &mut requests);
+        // An export's rows have no ids.
+        let rows_with_ids = if plan.with_ids { builder.facts.rows.len() } else { 0 };
+        builder.events.resize(rows_with_ids, Default::default());
+        notes.append(&mut counts.notes);
+        notes.append(&mut settlement.notes);
+        Ok(StoredRows { window, plan, builder, requests, settlement, is_partial, notes })
+    }
+}
+
+/// Adds what stands of each to the events.
+fn add_exports(exports: Vec<Export>, facts: &mut Facts, requests: &mut RequestRows) {
+    for mut export in exports {
+        requests.known.append(&mut export.requests);
+        if !export.file.traits.has_requests {
+            requests.unknown.push(facts.rows.len()..facts.rows.len() + export.rows.len());
+        }
+        export.add_to(&mut facts.rows);
+    }
+}
