@@ -1,9 +1,7 @@
 //! From facts to leaderboards and tables. The only home of polars.
 
-mod breakdown;
 mod frame;
 mod leaderboard;
-mod members;
 mod organisation;
 mod query;
 mod sql;

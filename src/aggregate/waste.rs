@@ -10,7 +10,9 @@ use crate::figures::Prices;
 use crate::model::cost::HOURS_IN_A_MONTH;
 use crate::model::report::Totals;
 use crate::model::waste::Habit;
-use crate::model::{Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, Set, Sym, Window, ratio};
+use crate::model::{
+    Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Window, ratio,
+};
 use crate::read::Dataset;
 use crate::waste::{Avoidable, GroupKey, WasteGroup, WasteHour};
 
@@ -86,7 +88,7 @@ impl WasteSums {
         Habit {
             copies: ratio(self.members as f64, spans as f64),
             requests: ratio(self.different_requests as f64, self.members as f64),
-            times_an_hour: ratio(self.judged_calls as f64, self.request_seconds as f64) * (HOUR / SECOND) as f64,
+            times_an_hour: ratio(self.judged_calls as f64, self.request_seconds as f64) * SECONDS_IN_AN_HOUR,
             size: ratio(self.size as f64 / PARTS_OF_A_SIZE, self.judged_calls as f64),
         }
     }
@@ -143,7 +145,7 @@ pub fn waste_groups(
     dataset: &Dataset,
     selected: &[bool],
     prices: &Prices,
-    period_of: &dyn Fn((Sym, Sym)) -> Window,
+    period_of: &dyn Fn(Tenant) -> Window,
 ) -> Result<Vec<WasteGroup>> {
     let facts = &dataset.facts;
     let is_wanted = |part: &&Avoidable| {
@@ -161,7 +163,7 @@ pub fn waste_groups(
     let mut groups: Vec<WasteGroup> = gathered.into_iter().map(|it| context.finish(it)).collect();
     groups.retain(WasteGroup::is_worth_listing);
     groups.sort_by_cached_key(|WasteGroup { key, avoidable_calls, .. }| {
-        let names = [key.tenant.1, key.caller, key.operation].map(|name| facts.name(name));
+        let names = [key.tenant.account, key.caller, key.operation].map(|name| facts.name(name));
         (key.is_suspected, Reverse(*avoidable_calls), names, key.pattern)
     });
     Ok(groups)
@@ -202,25 +204,20 @@ fn gather(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Ga
 /// What a group is set against.
 struct Context {
     /// By account, caller and operation.
-    calls: Map<((Sym, Sym), Sym, Sym), u64>,
+    calls: Map<(Tenant, Sym, Sym), u64>,
     /// By account.
-    servers: Map<(Sym, Sym), Totals>,
-    logged_hours: Map<(Sym, Sym), f64>,
+    servers: Map<Tenant, Totals>,
+    logged_hours: Map<Tenant, f64>,
 }
 
 impl Context {
-    fn new(
-        dataset: &Dataset,
-        selected: &[bool],
-        period_of: &dyn Fn((Sym, Sym)) -> Window,
-        groups: &[Gathered],
-    ) -> Context {
+    fn new(dataset: &Dataset, selected: &[bool], period_of: &dyn Fn(Tenant) -> Window, groups: &[Gathered]) -> Context {
         let facts = &dataset.facts;
         let periods: Map<_, _> = groups.iter().map(|it| (it.key.tenant, period_of(it.key.tenant))).collect();
         let earliest = periods.values().map(|period| period.start).min().unwrap_or_default();
         let mut calls: Map<_, u64> =
             groups.iter().map(|it| ((it.key.tenant, it.key.caller, it.key.operation), 0)).collect();
-        let mut servers: Map<(Sym, Sym), Totals> = Map::default();
+        let mut servers: Map<Tenant, Totals> = Map::default();
         // Elsewhere a duration is how long one operation ran, and no share of anything.
         let kubernetes = facts.names.find(Provider::Kubernetes.name());
         for fact in facts.rows.iter().filter(|fact| fact.time >= earliest) {
@@ -237,7 +234,7 @@ impl Context {
             }
         }
         let hours_of =
-            |(tenant, period): (&(Sym, Sym), &Window)| (*tenant, dataset.waste.logged_hours(tenant.0, *period));
+            |(tenant, period): (&Tenant, &Window)| (*tenant, dataset.waste.logged_hours(tenant.provider, *period));
         Context { calls, servers, logged_hours: periods.iter().map(hours_of).collect() }
     }
 

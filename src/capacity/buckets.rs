@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::aws::is_on_behalf;
-use super::forecast::{self, SECONDS_IN_AN_HOUR};
+use super::forecast;
 use super::observed::Load;
 use super::table::{Drain, Limits};
 use super::{observed, trend};
 use crate::model::limits::{Highest, Limit, Observed, Per, Trend};
-use crate::model::{DAY, Dim, HOUR, LabelSet, MINUTE, Map, Provider, Sym, Time, Window, ratio};
+use crate::model::{DAY, Dim, HOUR, LabelSet, MINUTE, Map, Provider, SECONDS_IN_AN_HOUR, Sym, Time, Window, ratio};
 use crate::series::{Series, Span, Timeline, overlap};
 use crate::traffic::{CallLookup, CallQuery, DataPoint, Samples, Traffic};
 

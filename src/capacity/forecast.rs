@@ -1,7 +1,7 @@
 //! When a bucket first throttles, given the trend of its busiest hours.
 
 use crate::model::limits::Trend;
-use crate::model::{DAY, Time};
+use crate::model::{DAY, SECONDS_IN_AN_HOUR, Time};
 
 /// A day's busiest hour is a maximum, so its logarithm follows Gumbel's law, whose median miss is this share of its scale.
 const MISS_OF_GUMBEL: f64 = 0.767;
@@ -10,8 +10,6 @@ const MISS_OF_GUMBEL: f64 = 0.767;
 const TRIES: f64 = 20.0;
 /// A small bucket refuses the odd call at any rate, and a retry hides that. Under this share of its limit it is not full.
 const LEAST_FULL: f64 = 0.9;
-
-pub const SECONDS_IN_AN_HOUR: f64 = 3600.0;
 
 /// The share of its limit at which an hour of calls that come at random first empties a bucket.
 fn share_that_throttles(limit: f64, size: f64) -> f64 {

@@ -1,7 +1,7 @@
 //! How long calls took the server, before and after a change. A fix can make them cheaper and no fewer.
 
 use crate::model::diff::SecondsPerCall;
-use crate::model::{Dim, Facts, Map, Set, Sym, Window, ratio, to_seconds};
+use crate::model::{Dim, Facts, Map, Set, Tenant, Window, ratio, to_seconds};
 use crate::traffic::{DataPoint, Traffic};
 
 /// Calls are cheaper once they take this many times less, beyond what the whole server has gained.
@@ -35,7 +35,7 @@ impl BothSides {
 
 /// By provider and account, and then by label set. Only calls with a duration are in it.
 #[derive(Default)]
-pub struct Durations(Map<(Sym, Sym), Map<u32, BothSides>>);
+pub struct Durations(Map<Tenant, Map<u32, BothSides>>);
 
 impl Durations {
     pub fn of(facts: &Facts, before: Window, after: Window) -> Durations {
@@ -53,7 +53,7 @@ impl Durations {
 
     /// What a call of `own` took, if it has become cheaper.
     pub fn cheaper(&self, traffic: &Traffic, own: &[&DataPoint]) -> Option<SecondsPerCall> {
-        let by_label_set = self.0.get(&(traffic.provider, traffic.account))?;
+        let by_label_set = self.0.get(&traffic.tenant())?;
         let add_up =
             |sides: &mut dyn Iterator<Item = &BothSides>| sides.copied().fold(BothSides::default(), BothSides::plus);
         let label_sets: Set<u32> = own.iter().map(|point| point.label_set).collect();

@@ -84,7 +84,7 @@ fn not_upgraded(kin: &[Kin], rollout: Rollout) -> Vec<String> {
     if let [Kin { traffic, points }] = kin {
         for member in traffic.members(points.iter().copied()) {
             if rollout.has_yet_to_reach(traffic, &member.points) {
-                let [principal, session, address] = member.copy;
+                let [principal, session, address] = member.key;
                 names.extend(
                     [session, address, principal].into_iter().find_map(|name| traffic.facts.show_if_known(name)),
                 );

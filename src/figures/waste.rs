@@ -9,7 +9,7 @@ use crate::caller::agents::program;
 use crate::capacity::Limits;
 use crate::detect::Candidate;
 use crate::model::waste::{FindingWaste, LimitFreed, WasteRow};
-use crate::model::{Dim, Facts, Kind, LabelSet, Map, SECOND, Severity, Sym, ratio, to_seconds};
+use crate::model::{Dim, Facts, Kind, LabelSet, Map, SECOND, Severity, Sym, Tenant, ratio, to_seconds};
 use crate::traffic::{CallLookup, CallQuery, Traffic, ranked};
 use crate::waste::{Operations, Programs, Symptom, WasteGroup};
 
@@ -44,7 +44,7 @@ impl RowMaker<'_> {
         let facts = self.facts;
         let key = group.key;
         let example = &group.example;
-        let (provider, account) = key.tenant;
+        let Tenant { provider, account } = key.tenant;
         let label_set = &facts.label_sets[example.label_set as usize];
         let names =
             [program(facts.name(label_set[Dim::Agent])), facts.name(key.caller), facts.name(label_set[Dim::Principal])];
@@ -85,7 +85,7 @@ impl RowMaker<'_> {
 
     /// Gives each warning or worse the avoidable calls of its culprits. `groups` are of the last day.
     pub fn add_to_findings(&self, accounts: &[Traffic], detected: &mut [Detected], groups: &[WasteGroup]) {
-        let mut by_caller: Map<((Sym, Sym), Sym), Vec<&WasteGroup>> = Map::default();
+        let mut by_caller: Map<(Tenant, Sym), Vec<&WasteGroup>> = Map::default();
         for group in groups.iter().filter(|group| !group.key.is_suspected) {
             by_caller.entry((group.key.tenant, group.key.caller)).or_default().push(group);
         }
@@ -94,7 +94,7 @@ impl RowMaker<'_> {
             for part in parts.iter().filter(|part| part.is_counted()) {
                 let traffic = &accounts[part.account];
                 let caller = part.slice.value_of(Dim::Caller).unwrap_or(0);
-                let Some(of_caller) = by_caller.get(&((traffic.provider, traffic.account), caller)) else { continue };
+                let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };
                 for group in groups_about(part, of_caller) {
                     if own.iter().all(|known| known.key != group.key) {
                         own.push(group);

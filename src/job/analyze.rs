@@ -12,7 +12,7 @@ use crate::model::evidence::SuppressionReason;
 use crate::model::report::Report;
 use crate::model::{Dim, Facts, Filter, Map, Provider, Window};
 use crate::read::Dataset;
-use crate::report::evidence;
+use crate::report::{not_alerting, unknowns};
 use crate::traffic::{DataPoint, Traffic};
 
 /// A report lists this many suppressed findings for each account.
@@ -164,7 +164,7 @@ impl Analysis<'_> {
     fn notes(&self, listed: usize) -> Vec<String> {
         let mut notes = [&self.dataset.notes[..], &self.unmatched].concat();
         if listed < self.detected.len() {
-            notes.push(evidence::unlisted(self.detected.len() - listed));
+            notes.push(not_alerting::unlisted(self.detected.len() - listed));
         }
         // Of INPUTs, each file says this for itself.
         if !self.analyzer.store.is_temporary() {
@@ -195,7 +195,7 @@ impl Analysis<'_> {
             blind_spots: Provider::ALL
                 .into_iter()
                 .filter(has_calls)
-                .map(|provider| evidence::blind_spot(provider).to_owned())
+                .map(|provider| unknowns::blind_spot(provider).to_owned())
                 .collect(),
             findings: listed.iter().map(|it| it.finding.clone()).collect(),
             callers: aggregate::callers_everywhere(dataset, &analyzer.filter)?,

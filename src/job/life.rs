@@ -13,7 +13,7 @@ use crate::detect::Thresholds;
 use crate::detect::recovery::State;
 use crate::figures::{Detected, short_hash};
 use crate::model::{DAY, Facts, Finding, Kind, Map, Notice, Severity, Status, Time, Window};
-use crate::report::{evidence, news};
+use crate::report::{news, not_alerting};
 use crate::traffic::{CallLookup, Traffic};
 
 /// A finding is worse when its rate is this many times the one last announced.
@@ -180,7 +180,7 @@ impl Advance<'_> {
         self.matched.extend(ids);
         for &at in &places {
             let entry = &mut self.entries[at];
-            entry.muted = evidence::muted(finding);
+            entry.muted = not_alerting::muted(finding);
             // It may have gone on since the last pass and be suppressed now that it is over. Its recovery starts there.
             if let Some(ended) = finding.ended.filter(|_| entry.is_open()) {
                 entry.last_seen = entry.last_seen.max(ended);

@@ -9,7 +9,7 @@ use crate::aggregate::waste_groups;
 use crate::caller::HIDDEN;
 use crate::figures::waste::RowMaker;
 use crate::model::waste::{CallerWaste, NotJudged, WasteReport};
-use crate::model::{Dim, HOUR, Map, Set, Sym, Window};
+use crate::model::{Dim, HOUR, Map, Set, Sym, Tenant, Window};
 use crate::read::{Catalog, Dataset, Request, Rows};
 use crate::report;
 use crate::traffic::Traffic;
@@ -53,8 +53,7 @@ impl Analyzer<'_> {
 
     /// Of every call, whatever the filter.
     pub(super) fn waste_of_last_day(&self, dataset: &Dataset, accounts: &[Traffic]) -> Result<Vec<WasteGroup>> {
-        let days: Map<(Sym, Sym), Window> =
-            accounts.iter().map(|it| ((it.provider, it.account), it.last_day())).collect();
+        let days: Map<Tenant, Window> = accounts.iter().map(|it| (it.tenant(), it.last_day())).collect();
         let everyone = vec![true; dataset.facts.label_sets.len()];
         waste_groups(dataset, &everyone, &self.prices, &|tenant| days.get(&tenant).copied().unwrap_or_default())
     }
@@ -65,7 +64,7 @@ impl Analyzer<'_> {
         let mut calls = Map::default();
         let groups = waste_groups(dataset, &self.filter.select(facts), &self.prices, &|_| dataset.scope.window)?;
         for WasteGroup { key, avoidable_calls, .. } in groups.iter().filter(|group| !group.key.is_suspected) {
-            let (provider, account) = key.tenant;
+            let Tenant { provider, account } = key.tenant;
             *calls.entry([facts.shown(provider), facts.shown(account)]).or_default() += avoidable_calls;
         }
         Ok(calls)

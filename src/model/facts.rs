@@ -49,16 +49,24 @@ impl LabelSet {
         }
     }
 
-    /// Provider and account: what leaderboards and findings are per.
-    pub fn tenant(&self) -> (Sym, Sym) {
-        (self[Dim::Provider], self[Dim::Account])
+    pub fn tenant(&self) -> Tenant {
+        Tenant { provider: self[Dim::Provider], account: self[Dim::Account] }
     }
 
-    /// One running copy of a program.
-    pub fn copy(&self) -> [Sym; 3] {
+    pub fn member(&self) -> MemberKey {
         [self[Dim::Principal], self[Dim::Session], self[Dim::SourceIp]]
     }
 }
+
+/// A provider and one of its accounts. Leaderboards and findings are per tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tenant {
+    pub provider: Sym,
+    pub account: Sym,
+}
+
+/// The principal, session and address of one running copy of a program.
+pub type MemberKey = [Sym; 3];
 
 /// Gives what is shown in place of a value.
 pub type Pseudonymizer = Box<dyn Fn(&str) -> String + Send + Sync>;

@@ -39,7 +39,7 @@ pub use cursor::Cursor;
 pub use dimension::{Dim, Grouping};
 pub use directory::Directory;
 pub use fact::{Fact, RequestFact};
-pub use facts::{Facts, LabelSet, Pseudonymizer};
+pub use facts::{Facts, LabelSet, MemberKey, Pseudonymizer, Tenant};
 pub use filter::Filter;
 pub use finding::{Correlation, Finding, Involved, Kind, Muting, Peers, Release, Severity, Status, Victim, name_of};
 pub use history::{History, HistoryHour, HistoryRow};
@@ -51,7 +51,8 @@ pub use panics::catching;
 pub use positions::positions;
 pub use shown_call::{ShownCall, StoredCall};
 pub use time::{
-    CLOCK_SKEW, DAY, DELIVERY_DELAY, HOUR, MILLISECOND, MINUTE, Moment, Period, Retention, SECOND, Time, Window,
+    CLOCK_SKEW, DAY, DELIVERY_DELAY, HOUR, MILLISECOND, MINUTE, Moment, Period, Retention, SECOND, SECONDS_IN_AN_HOUR,
+    Time, Window,
 };
 
 /// What apihog calls itself to AWS.

@@ -12,6 +12,7 @@ pub const SECOND: i64 = 1000 * MILLISECOND;
 pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
+pub const SECONDS_IN_AN_HOUR: f64 = (HOUR / SECOND) as f64;
 /// CloudTrail takes about five minutes to deliver a call, and mostly no longer than this.
 pub const DELIVERY_DELAY: i64 = 15 * MINUTE;
 /// How far ahead of ours another machine's clock may be.

@@ -3,7 +3,7 @@
 use super::builder::CallKey;
 use super::plan::Plan;
 use crate::model::report::Totals;
-use crate::model::{Dim, Facts, Filter, LabelSet, Map, Set, Sym, Time, Window};
+use crate::model::{Dim, Facts, Filter, LabelSet, Map, Set, Sym, Tenant, Time, Window};
 use crate::redact::Redactor;
 use crate::store::Store;
 use crate::traffic::Scope;
@@ -29,7 +29,7 @@ pub struct Dataset<'a> {
     /// For a table, the hours that have data.
     pub(super) covered: Set<Window>,
     /// The account `unknown`, when it may overlap named ones and so must not be totalled with them.
-    pub(super) untotalled: Vec<(Sym, Sym)>,
+    pub(super) untotalled: Vec<Tenant>,
     /// The name in the store of each cluster that was given a longer one.
     pub(super) logged_accounts: Map<Sym, Sym>,
     pub(super) store: &'a Store,
@@ -84,8 +84,8 @@ impl Dataset<'_> {
             return selected;
         }
         let label_sets = &self.facts.label_sets;
-        for &unknown @ (provider, _) in &self.untotalled {
-            let is_named = |it: &LabelSet| it[Dim::Provider] == provider && it.tenant() != unknown;
+        for &unknown in &self.untotalled {
+            let is_named = |it: &LabelSet| it[Dim::Provider] == unknown.provider && it.tenant() != unknown;
             if !label_sets.iter().zip(&selected).any(|(label_set, is_selected)| *is_selected && is_named(label_set)) {
                 continue;
             }

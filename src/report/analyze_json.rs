@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::json::Worded;
 use super::summary::summary;
-use super::{evidence, fix, mitigation, trigger, verdict, waste_finding, wording};
+use super::{evidence, fix, mitigation, not_alerting, trigger, unknowns, verdict, waste_finding, wording};
 use crate::model::Finding;
 use crate::model::report::{Account, Report};
 
@@ -14,13 +14,13 @@ pub fn finding(finding: &Finding) -> impl Serialize {
         "observed": wording::observed(finding),
         "normal": wording::normal(finding),
         "evidence": evidence::evidence(finding),
-        "not_known": evidence::not_known(finding),
+        "not_known": unknowns::not_known(finding),
         "fixed_when": wording::fixed_when(finding),
         "why_it_began": trigger::sentence(finding),
         "fix": fix::of(finding),
         "mitigation": mitigation::of(finding),
         "waste": finding.waste.as_ref().map(waste_finding::as_json),
-        "muted": evidence::muted(finding),
+        "muted": not_alerting::muted(finding),
     });
     Worded { data: finding, words }
 }

@@ -2,7 +2,7 @@
 
 use super::document::Document;
 use super::summary::summary;
-use super::{comment, escape, evidence, file_names, leaderboard, organisation, table, verdict, waste, wording};
+use super::{comment, escape, file_names, leaderboard, not_alerting, organisation, table, verdict, waste, wording};
 use crate::model::report::{Account, Caller, Report};
 use crate::model::{Finding, Set};
 use crate::words::{count, plural};
@@ -90,7 +90,7 @@ fn for_information(quiet: &[&Finding], most: usize) -> String {
     }
     let mut out = String::from("## For information\n\n");
     for finding in quiet.iter().take(most) {
-        out += &format!("- {}: {}\n", finding.id, escape::markdown(&evidence::aside(finding)));
+        out += &format!("- {}: {}\n", finding.id, escape::markdown(&not_alerting::aside(finding)));
     }
     if quiet.len() > most {
         out += &format!("- And {} more.\n", count((quiet.len() - most) as u64));

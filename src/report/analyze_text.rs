@@ -3,7 +3,8 @@
 use super::document::Document;
 use super::summary::summary;
 use super::{
-    Style, evidence, finding_fields, labels, leaderboard, leaderboard_text, organisation, table, text, verdict, waste,
+    Style, finding_fields, labels, leaderboard, leaderboard_text, not_alerting, organisation, table, text, verdict,
+    waste,
 };
 use crate::model::Finding;
 use crate::model::report::{Account, Report};
@@ -138,7 +139,7 @@ impl<'r> Screen<'r> {
 
     fn aside(&self, finding: &Finding) -> String {
         let lead = format!("{} {}  ", if finding.is_muted() { "muted" } else { "info" }, finding.id);
-        self.style.dim(text::wrap(&lead, &evidence::aside(finding)).trim_end()) + "\n"
+        self.style.dim(text::wrap(&lead, &not_alerting::aside(finding)).trim_end()) + "\n"
     }
 
     fn accounts_left_out(&self, left_out: &[&Account], follows_others: bool) -> String {

@@ -2,7 +2,7 @@
 
 use super::mitigation::Mitigation;
 use super::summary::summary;
-use super::{escape, evidence, fix, labels, mitigation, trigger, waste_finding, wording};
+use super::{escape, evidence, fix, labels, mitigation, trigger, unknowns, waste_finding, wording};
 use crate::model::report::Report;
 use crate::model::{Correlation, Dim, Finding, Kind, Provider};
 use crate::words::{sentence, some_of};
@@ -126,8 +126,8 @@ fn impact(finding: &Finding) -> String {
 }
 
 fn not_known(finding: &Finding) -> Vec<String> {
-    let mut unknowns = evidence::not_known(finding);
-    unknowns.extend(Provider::named(&finding.provider).map(evidence::blind_spot).map(String::from));
+    let mut unknowns = unknowns::not_known(finding);
+    unknowns.extend(Provider::named(&finding.provider).map(unknowns::blind_spot).map(String::from));
     unknowns
 }
 

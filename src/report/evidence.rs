@@ -1,11 +1,12 @@
-//! The sentences that back a finding or limit it: its evidence, its suppression, its mute and what is not known.
+//! The sentences that back a finding.
 
-use super::summary::summary;
+use super::cadence::cadence;
+use super::not_alerting::{fleet_growth, lapsed_mute, suppression};
 use super::wording::correlated;
 use super::{labels, limits_sentences, waste_finding};
-use crate::model::evidence::{Cadence, DetectionRule, FleetGrowth, Lifetimes, Peak, SuppressionReason};
+use crate::model::evidence::{Lifetimes, Peak};
 use crate::model::limits::Limit;
-use crate::model::{Correlation, Finding, Kind, Provider, SECOND, Time, Victim};
+use crate::model::{Correlation, Finding, Kind, SECOND, SECONDS_IN_AN_HOUR, Time, Victim};
 use crate::words::{self, about, count, percent, plural, some_of};
 
 const NAMES_SHOWN: usize = 8;
@@ -13,121 +14,11 @@ const OPERATIONS_SHOWN: usize = 4;
 const VICTIMS_NAMED: usize = 4;
 /// A peak further below the limit than this share of it argues against the finding, not for it.
 const NEAR_THE_LIMIT: f64 = 0.5;
-const SECONDS_AN_HOUR: f64 = 3600.0;
 
 /// The first few, with their names.
 pub fn some_accounts(finding: &Finding, ids: &[String], shown: usize) -> String {
     let names: Vec<String> = ids.iter().map(|id| labels::account_in(&finding.directory, id)).collect();
     some_of(&names, shown)
-}
-
-pub fn suppression(finding: &Finding) -> Option<String> {
-    Some(match finding.suppression.as_ref()? {
-        SuppressionReason::Schedule { every_days } => {
-            let period = if *every_days == 1 { "day" } else { "week" };
-            format!("It runs on a schedule: a similar run begins at this time each {period}.")
-        }
-        SuppressionReason::Habit { earlier_runs } => {
-            format!("It is a habit: there were {earlier_runs} earlier runs of about this size.")
-        }
-        SuppressionReason::Move { caller, account } => {
-            let account = labels::account_in(&finding.directory, account);
-            format!("It is a move: in {account}, {caller} changed the opposite way by as much, at the same time.")
-        }
-        SuppressionReason::ScaleOut { members_before, members } => {
-            format!("It is a scale-out: {}", fleet_growth(FleetGrowth { before: *members_before, now: *members }))
-        }
-        SuppressionReason::Person => "It looks like a person's run.".into(),
-        SuppressionReason::NewlyLogged => {
-            "These calls appeared when the trail was changed, so they may only be newly logged.".into()
-        }
-        SuppressionReason::OldNews { hours } => {
-            format!("It is old news: it has been like this for {}, so it is probably meant.", words::hours(*hours))
-        }
-        SuppressionReason::BusyDay { times: Some(times) } => {
-            format!("It is a busy time: the account's typical caller is at {} times its own busy hours.", about(*times))
-        }
-        SuppressionReason::BusyDay { times: None } => {
-            "Most callers began together, as they do where logs begin.".into()
-        }
-        SuppressionReason::ShortHistory { hours } => {
-            format!("With only {} before it, this could be a daily cycle.", words::hours(*hours))
-        }
-        SuppressionReason::NewTool => {
-            "It looks like a new tool: it spreads over many operations, and a loop does not.".into()
-        }
-        SuppressionReason::BiggerMember { times } => {
-            format!("At {} times its peers, it may only be a bigger member.", about(*times))
-        }
-        SuppressionReason::EvenFleet => "The calls are spread evenly over its members.".into(),
-        SuppressionReason::Teardown => {
-            "Several callers stopped together, like a teardown or a gap in part of the logs.".into()
-        }
-        SuppressionReason::ShortLivedMembers => {
-            "Its members are short-lived, so there may just be none at present.".into()
-        }
-        SuppressionReason::Burst => "It was a burst: it is over, and was not seen to hurt anyone.".into(),
-        SuppressionReason::TooEarly => "It is too early to tell from a burst.".into(),
-        SuppressionReason::Small => "It is too small to matter.".into(),
-        SuppressionReason::Unjudged => "There is no call to divide by.".into(),
-    })
-}
-
-fn fleet_growth(FleetGrowth { before, now }: FleetGrowth) -> String {
-    format!("{} members are active at a time, up from {}, each about as busy as before.", about(now), about(before))
-}
-
-/// `known bug (until 2026-03-15)`.
-pub fn muted(finding: &Finding) -> Option<String> {
-    let mute = finding.mute.as_ref().filter(|mute| mute.holds())?;
-    Some(format!("{} (until {})", mute.reason, mute.expires.date()))
-}
-
-fn lapsed_mute(finding: &Finding) -> Option<String> {
-    let mute = finding.mute.as_ref().filter(|mute| !mute.holds())?;
-    Some(match mute.exceeded {
-        Some(ceiling) if !mute.expired => {
-            format!("It is above the {} calls an hour that its mute ({}) allows.", about(ceiling), mute.reason)
-        }
-        _ => format!("Its mute ({}) expired on {}.", mute.reason, mute.expires.date()),
-    })
-}
-
-/// The summary, and why the finding is not alerting.
-pub fn aside(finding: &Finding) -> String {
-    let muted = muted(finding).map(|reason| format!("Muted: {reason}."));
-    match muted.or(suppression(finding)) {
-        Some(why) => format!("{} {why}", summary(finding)),
-        None => summary(finding),
-    }
-}
-
-pub fn cadence(cadence: Cadence) -> String {
-    match cadence {
-        Cadence::OneBurst { calls } => format!("one burst of {calls} calls within a second"),
-        Cadence::Bursts { calls, every, regular } => {
-            let on_average = if regular { "" } else { "on average " };
-            format!("bursts of about {} calls, {on_average}every {}", about(calls), seconds(every))
-        }
-        Cadence::Retries { gap, back_off: true } => format!("retries that back off, {} on average", pace(gap)),
-        Cadence::Retries { gap, back_off: false } => format!("retries with no backoff, {}", pace(gap)),
-        Cadence::Stream { gap } => format!("a continuous stream, {}", pace(gap)),
-        Cadence::Polling { gap } => format!("steady polling, {}", pace(gap)),
-        Cadence::Irregular { gap } => format!("irregular, {} on average", pace(gap)),
-    }
-}
-
-/// Of calls that are `gap` seconds apart.
-fn pace(gap: f64) -> String {
-    if gap < 1.0 {
-        format!("{} a second", words::amount(1.0 / gap, "call"))
-    } else {
-        format!("one call every {}", seconds(gap))
-    }
-}
-
-fn seconds(length: f64) -> String {
-    words::length((length * SECOND as f64) as i64)
 }
 
 /// The one line that says most, where the summary and the figures do not.
@@ -226,7 +117,7 @@ fn peak(finding: &Finding) -> Option<String> {
     let peak = figures.peak?;
     let per_second = match peak {
         Peak::InOneSecond(calls) => calls as f64,
-        Peak::Average { per_hour, .. } => per_hour / SECONDS_AN_HOUR,
+        Peak::Average { per_hour, .. } => per_hour / SECONDS_IN_AN_HOUR,
     };
     let near_limit = figures.limit.as_ref().filter(|limit| per_second >= NEAR_THE_LIMIT * limit.per_second);
     let has_throttling = finding.throttled > 0 || !finding.victims.is_empty();
@@ -294,51 +185,6 @@ fn cited(label: &str, call: &Option<(Time, String)>) -> Option<String> {
     Some(format!("{label}: {id} at {}.", time.floor(SECOND)))
 }
 
-pub fn not_known(finding: &Finding) -> Vec<String> {
-    let figures = &finding.figures;
-    let mut unknowns: Vec<&str> = Vec::new();
-    let onset = unknown_onset(finding);
-    unknowns.extend(onset.as_deref());
-    if !figures.has_addresses {
-        unknowns.push("Where it runs: the input has no addresses. Add sourceipaddress to the query.");
-    }
-    if !figures.has_errors {
-        unknowns.push("Whether calls fail or anyone is throttled: the export has no errorcode column.");
-    }
-    if !finding.victims.is_empty() && finding.kind != Kind::Throttling {
-        unknowns.push("Whether it causes the throttling: that is likely, not proven.");
-    }
-    unknowns.extend(unknown_of_its_kind(finding));
-    if figures.peak.is_some() && !figures.has_events {
-        unknowns
-            .push("Which resource it is aimed at, and the ids of its calls: counts do not say. The event log would.");
-    }
-    unknowns.into_iter().map(String::from).collect()
-}
-
-fn unknown_onset(finding: &Finding) -> Option<String> {
-    if finding.onset.is_some() || finding.kind.is_level() || finding.kind == Kind::Waste {
-        return None;
-    }
-    if !finding.figures.timed && finding.ongoing.is_none() {
-        return Some("When it began and whether it is still going: the export has no times. Grouping the query by hour would tell.".into());
-    }
-    let length = words::hours(finding.figures.hours);
-    Some(format!("When it began: it was already under way at the start of the {length} that show it."))
-}
-
-fn unknown_of_its_kind(finding: &Finding) -> Option<&'static str> {
-    let is_in_cluster = finding.provider == Provider::Kubernetes.name();
-    Some(match (finding.kind, finding.rule) {
-        (Kind::Waste, _) => "Whether one copy is really many: those that share a session and an address look like one.",
-        (Kind::Silence, _) => "Whether it was stopped on purpose.",
-        (_, DetectionRule::StuckNamespace) => "Which finalizer holds it: the namespace's status.conditions say.",
-        (_, DetectionRule::Fight) if is_in_cluster => "Which field they disagree on: the object's managedFields say.",
-        (_, DetectionRule::Fight) => "Which value they disagree on: the parameters of their calls say.",
-        _ => return None,
-    })
-}
-
 /// `karpenter 64% throttled (was 0%)`, for the first few victims.
 pub fn impact(finding: &Finding) -> Option<String> {
     let victims: Vec<String> = finding.victims.iter().map(|it| victim(finding, it)).collect();
@@ -359,23 +205,4 @@ fn victim(finding: &Finding, victim: &Victim) -> String {
 
 pub fn saving(finding: &Finding) -> Option<String> {
     Some(format!("fixing it saves about {} a month, at list prices", words::dollars(finding.usd_per_month?)))
-}
-
-pub fn unlisted(suppressed: usize) -> String {
-    let changes = plural(suppressed as u64, "smaller change");
-    format!("Not listed: {changes} with a harmless explanation. `apihog explain CALLER` shows a caller's.")
-}
-
-/// What a provider's log cannot show.
-pub fn blind_spot(provider: Provider) -> &'static str {
-    match provider {
-        Provider::Aws => {
-            "CloudTrail omits data events by default, and some throttled calls, so the real counts may be higher."
-        }
-        Provider::Azure => {
-            "The Azure Activity log does not log reads, so polling shows only in an export of request rates."
-        }
-        Provider::Gcp => "GCP logs reads only where Data Access audit logs are on; they are off by default.",
-        Provider::Kubernetes => "Kubernetes logs only the requests that its audit policy selects.",
-    }
 }

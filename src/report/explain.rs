@@ -6,7 +6,7 @@ use serde_json::json;
 use super::document::{Document, LabelledLines};
 use super::json::Worded;
 use super::summary::summary;
-use super::{Printable, analyze_json, evidence, finding_fields, labels, news, wording};
+use super::{Printable, analyze_json, cadence, evidence, finding_fields, labels, news, not_alerting, wording};
 use crate::model::explain::{Contrast, Explanation, Growth, Margin};
 use crate::model::report::Table;
 use crate::model::{Correlation, Finding};
@@ -109,7 +109,7 @@ fn peers(it: &Explanation) -> String {
 
 fn cadence(it: &Explanation) -> Option<String> {
     let (cadence, operation) = it.cadence.as_ref()?;
-    Some(format!("{} ({operation}, by its busiest copy)", evidence::cadence(*cadence)))
+    Some(format!("{} ({operation}, by its busiest copy)", cadence::cadence(*cadence)))
 }
 
 fn growth(Growth { now, then, against_peers, more_members, busier_members }: &Growth) -> String {
@@ -160,7 +160,7 @@ fn as_part(finding: &Finding, caller: &str) -> String {
     } else if finding.is_alerting() {
         format!("Flagged in {}: {}", finding.id, summary(finding))
     } else {
-        format!("Not flagged: {}", evidence::aside(finding))
+        format!("Not flagged: {}", not_alerting::aside(finding))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::document::{Document, LabelledLines, ListedFinding};
 use super::summary::summary;
-use super::{comment, evidence, fix, labels, trigger, waste_finding, wording};
+use super::{comment, evidence, fix, labels, not_alerting, trigger, waste_finding, wording};
 use crate::model::evidence::DetectionRule;
 use crate::model::{Finding, Kind};
 
@@ -18,7 +18,7 @@ pub fn add(document: &mut Document, finding: &Finding, next_command: Option<Stri
     if needs_summary(finding) {
         fields.add("what", summary(finding));
     }
-    fields.add("muted", evidence::muted(finding));
+    fields.add("muted", not_alerting::muted(finding));
     fields.add("who", who(finding));
     fields.add("team", labels::teams(&finding.teams));
     if finding.kind != Kind::Waste {
@@ -26,7 +26,7 @@ pub fn add(document: &mut Document, finding: &Finding, next_command: Option<Stri
         fields.add("errors", wording::failing(finding));
         fields.add("normal", wording::normal(finding));
     }
-    fields.add("note", evidence::suppression(finding).or(evidence::main(finding)));
+    fields.add("note", not_alerting::suppression(finding).or(evidence::main(finding)));
     // A fight's summary has named them.
     fields.add("target", evidence::target(finding).filter(|_| finding.rule != DetectionRule::Fight));
     fields.add("hurts", evidence::impact(finding));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::analyze_json;
 use super::json::Worded;
-use super::{comment, escape, evidence, leaderboard, verdict, waste, waste_finding, wording};
+use super::{comment, escape, evidence, leaderboard, not_alerting, verdict, waste, waste_finding, wording};
 use crate::model::report::{Account, Caller, Part, Report};
 use crate::model::{Finding, Interner, Map, ratio};
 
@@ -80,7 +80,7 @@ fn finding(report: &Report, finding: &Finding, chart: Option<&[u8]>) -> impl ser
         "impact": evidence::impact(finding),
         "pattern_text": waste_finding::pattern(finding),
         "examples": finding.examples,
-        "aside": evidence::aside(finding),
+        "aside": not_alerting::aside(finding),
         "markdown": comment::markdown(report, finding),
         "text": comment::text(report, finding),
         "image": chart.map(|png| format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))),

@@ -48,20 +48,23 @@ pub fn rows(report: &Report) -> Table {
         .without_empty(&["account_name", "team"])
 }
 
-/// `data for 48 of 48 h, and 14 days earlier`.
+/// `data for 19 of 23 h, 14 days of history`, or `no gaps, no history`.
 pub(super) fn describe_coverage(account: &Account) -> String {
     let coverage = &account.coverage;
-    let covered = if coverage.window_hours < 2.0 {
-        format!("{:.0} of {:.0} min", coverage.covered_hours * 60.0, coverage.window_hours * 60.0)
+    let history = if coverage.history_hours > 0.0 {
+        format!("{} of history", words::hours(coverage.history_hours))
     } else {
-        format!("{} of {} h", words::about(coverage.covered_hours), words::about(coverage.window_hours))
+        "no history".into()
     };
-    let data = if coverage.timed { "data" } else { "counts without times" };
-    if coverage.history_hours > 0.0 {
-        format!("{data} for {covered}, and {} earlier", words::hours(coverage.history_hours))
-    } else {
-        format!("{data} for {covered}, none earlier")
+    let (scale, unit) = if coverage.window_hours < 2.0 { (60.0, "min") } else { (1.0, "h") };
+    let [covered, window] = [coverage.covered_hours, coverage.window_hours].map(|hours| words::about(hours * scale));
+    if !coverage.timed {
+        return format!("counts without times for {covered} of {window} {unit}, {history}");
     }
+    if coverage.gaps.is_empty() && covered == window {
+        return format!("no gaps, {history}");
+    }
+    format!("data for {covered} of {window} {unit}, {history}")
 }
 
 pub(super) fn describe_gaps(account: &Account) -> Option<String> {

@@ -11,7 +11,7 @@ use super::point::{DataPoint, groups, of_caller};
 use super::scope::{Scope, Snapshot};
 use crate::caller::{HIDDEN, OWN_LOOKUPS};
 use crate::model::report::Coverage;
-use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Provider, Set, Sym, ratio};
+use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Provider, Set, Sym, Tenant, ratio};
 use crate::series::params::PAST;
 use crate::series::{KeptLevels, Series, Span, Timeline};
 
@@ -80,14 +80,8 @@ impl<'a> Traffic<'a> {
     }
 
     /// The data points are in the order of their callers and operations.
-    fn new(
-        facts: &'a Facts,
-        scope: &'a Scope,
-        tenant: (Sym, Sym),
-        timeline: Timeline,
-        mut points: Vec<DataPoint>,
-    ) -> Self {
-        let (provider, account) = tenant;
+    fn new(facts: &'a Facts, scope: &'a Scope, tenant: Tenant, timeline: Timeline, mut points: Vec<DataPoint>) -> Self {
+        let Tenant { provider, account } = tenant;
         let timeline = Arc::new(timeline.arriving_from(scope.arriving_from));
         let Contents { streams_of, failing_callers, throttled } = Contents::after_sorting(facts, &mut points);
 
@@ -124,7 +118,7 @@ impl<'a> Traffic<'a> {
     pub(super) fn laid_out_on(&self, timeline: Timeline, mut points: Vec<DataPoint>) -> Traffic<'a> {
         points.sort_by_key(|point| (point.caller, point.operation));
         let timeline = timeline.keeping(self.timeline.kept.as_ref());
-        let traffic = Traffic::new(self.facts, self.scope, (self.provider, self.account), timeline, points);
+        let traffic = Traffic::new(self.facts, self.scope, self.tenant(), timeline, points);
         Traffic { coverage: self.coverage.clone(), ..traffic }
     }
 
@@ -135,6 +129,10 @@ impl<'a> Traffic<'a> {
     /// False for an interval that is an export with no times inside it.
     pub fn is_timed(&self, at: usize) -> bool {
         !self.snapshots.iter().any(|snapshot| snapshot.window.contains(self.timeline.intervals[at].start))
+    }
+
+    pub fn tenant(&self) -> Tenant {
+        Tenant { provider: self.provider, account: self.account }
     }
 
     pub fn label_set(&self, point: &DataPoint) -> &'a LabelSet {

@@ -1,143 +1,166 @@
 //! Turns facts into each account's timeline and data points. Every data point goes straight to its place, so nothing is sorted.
 
+use std::hash::Hash;
+
 use rayon::prelude::*;
 
 use super::intervals::{self, Logged};
 use super::point::DataPoint;
-use crate::model::{Dim, Facts, LabelSet, Map, Sym, Time, Window};
+use crate::model::{Dim, Facts, LabelSet, Map, Set, Sym, Tenant, Time, Window};
 use crate::series::Timeline;
 
 pub struct LaidOut {
-    /// Its provider and account.
-    pub tenant: (Sym, Sym),
+    pub tenant: Tenant,
     pub timeline: Timeline,
     /// By caller and operation, and then in the order of their facts.
     pub points: Vec<DataPoint>,
 }
 
-/// Where the data points of a label set go.
-#[derive(Clone, Copy, Default)]
-struct Destination {
+/// One caller's calls of one operation, in the account with this number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct StreamKey {
     account: u32,
-    stream: u32,
     caller: Sym,
     operation: Sym,
 }
 
-/// Accounts are numbered by provider and name, and streams by account, caller and operation.
+/// Where the data points of a label set go.
+#[derive(Clone, Copy)]
+struct Destination {
+    key: StreamKey,
+    stream: u32,
+}
+
+/// Accounts are numbered by provider and name, and streams by their keys.
 struct Destinations {
     by_label_set: Vec<Destination>,
-    tenants: Vec<(Sym, Sym)>,
-    /// The account of each stream.
-    streams: Vec<usize>,
+    tenants: Vec<Tenant>,
+    streams: Vec<StreamKey>,
 }
 
 impl Destinations {
     fn of(facts: &Facts) -> Destinations {
-        let mut accounts: Map<(Sym, Sym), u32> =
-            facts.label_sets.iter().map(|label_set| (label_set.tenant(), 0)).collect();
-        let mut tenants: Vec<(Sym, Sym)> = accounts.keys().copied().collect();
-        tenants.sort_unstable_by_key(|(provider, account)| (facts.name(*provider), facts.name(*account)));
-        accounts.extend(tenants.iter().copied().zip(0..));
+        let mut tenants = distinct(facts.label_sets.iter().map(LabelSet::tenant));
+        tenants.sort_unstable_by_key(|tenant| (facts.name(tenant.provider), facts.name(tenant.account)));
+        let account_numbers: Map<Tenant, u32> = tenants.iter().copied().zip(0..).collect();
 
-        let stream_of =
-            |label_set: &LabelSet| (accounts[&label_set.tenant()], label_set[Dim::Caller], label_set[Dim::Operation]);
-        let mut numbers: Map<(u32, Sym, Sym), u32> = facts.label_sets.iter().map(|it| (stream_of(it), 0)).collect();
-        let mut streams: Vec<(u32, Sym, Sym)> = numbers.keys().copied().collect();
-        streams.sort_unstable();
-        numbers.extend(streams.iter().copied().zip(0..));
-
-        let destination = |label_set: &LabelSet| {
-            let stream @ (account, caller, operation) = stream_of(label_set);
-            Destination { account, stream: numbers[&stream], caller, operation }
+        let key_of = |label_set: &LabelSet| StreamKey {
+            account: account_numbers[&label_set.tenant()],
+            caller: label_set[Dim::Caller],
+            operation: label_set[Dim::Operation],
         };
-        Destinations {
-            by_label_set: facts.label_sets.iter().map(destination).collect(),
-            tenants,
-            streams: streams.iter().map(|(account, ..)| *account as usize).collect(),
-        }
+        let mut streams = distinct(facts.label_sets.iter().map(key_of));
+        streams.sort_unstable();
+        let stream_numbers: Map<StreamKey, u32> = streams.iter().copied().zip(0..).collect();
+
+        let keys = facts.label_sets.iter().map(key_of);
+        let by_label_set = keys.map(|key| Destination { key, stream: stream_numbers[&key] }).collect();
+        Destinations { by_label_set, tenants, streams }
     }
 }
 
+fn distinct<T: Eq + Hash>(values: impl Iterator<Item = T>) -> Vec<T> {
+    values.collect::<Set<T>>().into_iter().collect()
+}
+
+/// Neighbouring facts mostly share this, so it is looked up once for each run of them.
+#[derive(Clone, Copy, PartialEq)]
+struct AccountSpan {
+    account: usize,
+    span: Window,
+}
+
 /// How much there is to lay out.
-struct LayoutSize {
+struct Census {
     /// By account, the calls of each span.
     calls: Vec<Map<Window, u64>>,
     /// By stream.
     points: Vec<usize>,
 }
 
-impl LayoutSize {
-    fn of(facts: &Facts, destinations: &Destinations) -> LayoutSize {
-        let mut census = LayoutSize {
+impl Census {
+    fn of(facts: &Facts, destinations: &Destinations) -> Census {
+        let mut census = Census {
             calls: vec![Map::default(); destinations.tenants.len()],
             points: vec![0; destinations.streams.len()],
         };
-        // Neighbours mostly have the same account and span, and are added up before these are looked for.
-        let mut run: Option<(u32, Window, u64)> = None;
-        let mut add = |run: Option<(u32, Window, u64)>| {
-            if let Some((account, span, calls)) = run {
-                *census.calls[account as usize].entry(span).or_default() += calls;
-            }
-        };
+        let mut run: Option<AccountSpan> = None;
+        let mut calls_of_run = 0;
         facts.rows_with_history().for_each(|fact| {
-            let to = destinations.by_label_set[fact.label_set as usize];
-            census.points[to.stream as usize] += 1;
-            match &mut run {
-                Some((account, span, calls)) if (*account, *span) == (to.account, fact.span()) => *calls += fact.calls,
-                _ => add(run.replace((to.account, fact.span(), fact.calls))),
+            let Destination { key, stream } = destinations.by_label_set[fact.label_set as usize];
+            census.points[stream as usize] += 1;
+            let place = Some(AccountSpan { account: key.account as usize, span: fact.span() });
+            if place != run {
+                census.add(run, calls_of_run);
+                run = place;
+                calls_of_run = 0;
             }
+            calls_of_run += fact.calls;
         });
-        add(run);
+        census.add(run, calls_of_run);
         census
+    }
+
+    fn add(&mut self, run: Option<AccountSpan>, calls: u64) {
+        if let Some(AccountSpan { account, span }) = run {
+            *self.calls[account].entry(span).or_default() += calls;
+        }
     }
 }
 
 /// The accounts that have calls, by provider and name. No interval lies across `cut`.
 pub fn every_account(facts: &Facts, cut: Time) -> Vec<LaidOut> {
     let destinations = Destinations::of(facts);
-    let census = LayoutSize::of(facts, &destinations);
-    let mut logged: Map<Sym, Logged> = Map::default();
-    for ((provider, _), calls) in destinations.tenants.iter().zip(&census.calls) {
-        logged.entry(*provider).or_default().add_all(calls.keys().copied());
+    let census = Census::of(facts, &destinations);
+    let mut logged_by_provider: Map<Sym, Logged> = Map::default();
+    for (tenant, calls) in destinations.tenants.iter().zip(&census.calls) {
+        logged_by_provider.entry(tenant.provider).or_default().add_all(calls.keys().copied());
     }
-    let lay_out = |((provider, _), calls): (&(Sym, Sym), _)| intervals::lay_out(calls, &logged[provider], cut);
-    let (timelines, places): (Vec<Timeline>, Vec<Map<Window, usize>>) =
-        destinations.tenants.par_iter().zip(&census.calls).map(lay_out).unzip();
+    let (timelines, places): (Vec<Timeline>, Vec<Map<Window, usize>>) = (destinations.tenants.par_iter())
+        .zip(&census.calls)
+        .map(|(tenant, calls)| intervals::lay_out(calls, &logged_by_provider[&tenant.provider], cut))
+        .unzip();
     let points = place_points(facts, &destinations, &census, &places);
 
-    let accounts = destinations.tenants.into_iter().zip(timelines).zip(points);
-    let accounts = accounts.map(|((tenant, timeline), points)| LaidOut { tenant, timeline, points });
-    accounts.filter(|account| !account.points.is_empty()).collect()
+    let mut accounts = Vec::new();
+    for ((tenant, timeline), points) in destinations.tenants.into_iter().zip(timelines).zip(points) {
+        if !points.is_empty() {
+            accounts.push(LaidOut { tenant, timeline, points });
+        }
+    }
+    accounts
 }
 
 /// By account. `places` has the interval of each of an account's spans.
 fn place_points(
     facts: &Facts,
     destinations: &Destinations,
-    census: &LayoutSize,
+    census: &Census,
     places: &[Map<Window, usize>],
 ) -> Vec<Vec<DataPoint>> {
+    // Each stream starts where the one before it in its account ends.
     let mut lengths = vec![0; places.len()];
     let mut next_free = Vec::new();
-    for (account, points) in destinations.streams.iter().zip(&census.points) {
-        next_free.push(lengths[*account]);
-        lengths[*account] += points;
+    for (key, points) in destinations.streams.iter().zip(&census.points) {
+        next_free.push(lengths[key.account as usize]);
+        lengths[key.account as usize] += points;
     }
     let mut points: Vec<Vec<DataPoint>> =
         lengths.into_par_iter().map(|length| vec![DataPoint::default(); length]).collect();
-    let mut last: Option<(u32, Window, usize)> = None;
+    let mut run: Option<AccountSpan> = None;
+    let mut at = 0;
     facts.rows_with_history().for_each(|fact| {
-        let Destination { account, stream, caller, operation } = destinations.by_label_set[fact.label_set as usize];
-        let at = match last {
-            Some((last_account, span, at)) if (last_account, span) == (account, fact.span()) => at,
-            _ => places[account as usize][&fact.span()],
-        };
-        last = Some((account, fact.span(), at));
+        let Destination { key, stream } = destinations.by_label_set[fact.label_set as usize];
+        let account = key.account as usize;
+        let place = Some(AccountSpan { account, span: fact.span() });
+        if place != run {
+            run = place;
+            at = places[account][&fact.span()];
+        }
         let free = &mut next_free[stream as usize];
-        points[account as usize][*free] = DataPoint {
-            caller,
-            operation,
+        points[account][*free] = DataPoint {
+            caller: key.caller,
+            operation: key.operation,
             label_set: fact.label_set,
             folded: fact.folded,
             at,

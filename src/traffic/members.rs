@@ -3,15 +3,15 @@
 use super::account::Traffic;
 use super::point::DataPoint;
 use crate::model::explain::MemberLoad;
-use crate::model::{Dim, HOUR, Map, Set, Sym, ratio};
+use crate::model::{Dim, HOUR, Map, MemberKey, Set, ratio};
 use crate::series::{Span, overlap};
 
-/// What tells one copy from another.
+/// What tells one member from another.
 pub const MEMBER: [Dim; 3] = [Dim::Principal, Dim::Session, Dim::SourceIp];
 
 /// One running copy of a caller, with the intervals from its first call to its last.
 pub struct Member<'c> {
-    pub copy: [Sym; 3],
+    pub key: MemberKey,
     pub points: Vec<&'c DataPoint>,
     pub calls: f64,
     pub life: Span,
@@ -20,15 +20,16 @@ pub struct Member<'c> {
 impl Traffic<'_> {
     /// Those that are named, in the order of their first data points.
     pub fn members<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Vec<Member<'c>> {
-        let (mut members, mut places): (Vec<Member>, Map<[Sym; 3], usize>) = Default::default();
+        let mut members: Vec<Member> = Vec::new();
+        let mut places: Map<MemberKey, usize> = Map::default();
         let mut last_label_set = None;
         let mut place = 0;
         for point in points.into_iter().filter(|point| point.folded == 0) {
             if last_label_set.replace(point.label_set) != Some(point.label_set) {
-                let copy = self.label_set(point).copy();
-                place = *places.entry(copy).or_insert(members.len());
+                let key = self.label_set(point).member();
+                place = *places.entry(key).or_insert(members.len());
                 if place == members.len() {
-                    members.push(Member { copy, points: Vec::new(), calls: 0.0, life: point.at..point.at });
+                    members.push(Member { key, points: Vec::new(), calls: 0.0, life: point.at..point.at });
                 }
             }
             let member = &mut members[place];
@@ -51,28 +52,35 @@ impl Traffic<'_> {
     /// Over the hours of `span` in which any member is at work. One that hands over to the next is not two.
     pub fn workforce(&self, points: &[&DataPoint], span: &Span) -> MemberLoad {
         let hours = self.timeline.pieces(span, HOUR);
-        let mut lives: Map<[Sym; 3], Span> = Map::default();
+        let headcounts: Vec<i64> = self.shifts(points, span, &hours).iter().map(Shift::members).collect();
+        let hours_at_work = headcounts.iter().filter(|members| **members > 0).count();
+        let member_time: i64 =
+            hours.iter().zip(&headcounts).map(|(hour, members)| members * self.timeline.length(hour)).sum();
+        MemberLoad {
+            members: ratio(headcounts.iter().sum::<i64>() as f64, hours_at_work as f64),
+            each: ratio(Traffic::calls(points.iter().copied(), span), member_time as f64 / HOUR as f64),
+        }
+    }
+
+    /// One for each of the `hours` that `span` is cut into.
+    fn shifts(&self, points: &[&DataPoint], span: &Span, hours: &[Span]) -> Vec<Shift> {
+        let mut lives: Map<MemberKey, Span> = Map::default();
         for point in points.iter().filter(|point| point.folded == 0) {
-            let life = lives.entry(self.label_set(point).copy()).or_insert(point.at..point.at);
+            let life = lives.entry(self.label_set(point).member()).or_insert(point.at..point.at);
             *life = life.start.min(point.at)..life.end.max(point.at + 1);
         }
         let mut shifts = vec![Shift::default(); hours.len()];
         let mut seen = Set::default();
         for point in points.iter().filter(|point| span.contains(&point.at)) {
             let hour = hours.partition_point(|hour| hour.end <= point.at);
-            let copy = self.label_set(point).copy();
+            let member = self.label_set(point).member();
             if point.folded > 0 {
                 shifts[hour].passing += i64::from(point.folded);
-            } else if seen.insert((hour, copy)) {
-                shifts[hour].add(&lives[&copy], &hours[hour]);
+            } else if seen.insert((hour, member)) {
+                shifts[hour].add(&lives[&member], &hours[hour]);
             }
         }
-        let members: Vec<i64> = shifts.iter().map(Shift::members).collect();
-        let time: i64 = hours.iter().zip(&members).map(|(hour, members)| members * self.timeline.length(hour)).sum();
-        MemberLoad {
-            members: ratio(members.iter().sum::<i64>() as f64, members.iter().filter(|it| **it > 0).count() as f64),
-            each: ratio(Traffic::calls(points.iter().copied(), span), time as f64 / HOUR as f64),
-        }
+        shifts
     }
 }
 

@@ -1,14 +1,13 @@
 //! What is known about the facts beyond their rows.
 
 use crate::model::report::UnreadHistory;
-use crate::model::{Sym, Time, Window};
+use crate::model::{Tenant, Time, Window};
 use crate::waste::AvoidableShares;
 
 /// An export with no times inside it.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot {
-    /// Its provider and account.
-    pub tenant: (Sym, Sym),
+    pub tenant: Tenant,
     pub window: Window,
     pub has_assumed_period: bool,
 }
@@ -18,7 +17,7 @@ pub struct Scope {
     pub window: Window,
     pub snapshots: Vec<Snapshot>,
     /// By provider and account: exports with no error column.
-    pub without_errors: Vec<((Sym, Sym), Window)>,
+    pub without_errors: Vec<(Tenant, Window)>,
     /// Logs of this time and later may still come.
     pub arriving_from: Time,
     /// Only some kinds of call were fetched.

@@ -2,7 +2,7 @@
 
 use super::assessment::Avoidable;
 use crate::model::waste::{Habit, Pattern};
-use crate::model::{Sym, Window};
+use crate::model::{Sym, Tenant, Window};
 
 /// A group is worth a row from this many avoidable calls,
 const LEAST_CALLS: u64 = 100;
@@ -12,8 +12,7 @@ const LEAST_MICROS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct GroupKey {
-    /// Its provider and account.
-    pub tenant: (Sym, Sym),
+    pub tenant: Tenant,
     pub caller: Sym,
     pub operation: Sym,
     pub pattern: Pattern,

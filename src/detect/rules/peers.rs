@@ -12,7 +12,7 @@ use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::DetectionRule;
-use crate::model::{Kind, Set, Sym};
+use crate::model::{Kind, MemberKey, Set, Sym};
 use crate::series::stats::{log_spread, median};
 use crate::series::{Episode, overlap};
 use crate::traffic::{DataPoint, Member, Traffic};
@@ -53,12 +53,12 @@ fn outliers(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
 
 /// Copies that share a principal, an address or a session which no ordinary one has are one culprit. Busiest first.
 fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]) -> Vec<Vec<&'m Member<'m>>> {
-    let taken: Set<Sym> = ordinary.iter().flat_map(|member| member.copy).collect();
+    let taken: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
     let mut by_name: BTreeMap<[&str; 3], Vec<&Member>> = BTreeMap::new();
     for member in high {
-        let [principal, session, address] = member.copy;
+        let [principal, session, address] = member.key;
         let own = [principal, address, session].into_iter().find(|part| *part != 0 && !taken.contains(part));
-        let key = own.map_or(member.copy, |part| [part; 3]);
+        let key = own.map_or(member.key, |part| [part; 3]);
         by_name.entry(key.map(|part| traffic.facts.name(part))).or_default().push(member);
     }
     let mut culprits: Vec<Vec<&Member>> = by_name.into_values().collect();
@@ -110,10 +110,10 @@ impl Fleet<'_> {
 
     /// Of the other members, while these were at work.
     fn rates_of_peers(&self, copies: &[&Member]) -> Vec<f64> {
-        let own: Set<[Sym; 3]> = copies.iter().map(|member| member.copy).collect();
+        let own: Set<MemberKey> = copies.iter().map(|member| member.key).collect();
         let lives = copies.iter().map(|member| member.life.clone());
         let life = lives.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
-        let is_peer = |member: &&Member| !own.contains(&member.copy) && !overlap(&member.life, &life).is_empty();
+        let is_peer = |member: &&Member| !own.contains(&member.key) && !overlap(&member.life, &life).is_empty();
         let rates = self.members.iter().filter(is_peer).map(|peer| self.case.traffic.member_rate(peer, &life));
         rates.filter(|rate| *rate > 0.0).collect()
     }

@@ -9,20 +9,20 @@ use crate::detect::params;
 use crate::detect::recovery::is_waste_gone;
 use crate::model::evidence::DetectionRule;
 use crate::model::waste::WasteImpact;
-use crate::model::{Correlation, Dim, Kind, LabelSet, Map, Severity, Sym, ratio, to_seconds};
+use crate::model::{Correlation, Dim, Kind, LabelSet, Map, Severity, Sym, Tenant, ratio, to_seconds};
 use crate::series::{Episode, Span};
 use crate::traffic::{Slice, Traffic};
 use crate::waste::WasteGroup;
 
 /// `groups` are of each account's last day. A caller that is in one of the `raised` causes already gets no second.
 pub fn causes(cases: &[Case], groups: &[WasteGroup], limits: &Limits, raised: &mut Vec<Cause>) -> Vec<Cause> {
-    let mut by_account: Map<(Sym, Sym), BTreeMap<Sym, Vec<&WasteGroup>>> = Map::default();
+    let mut by_account: Map<Tenant, BTreeMap<Sym, Vec<&WasteGroup>>> = Map::default();
     for group in groups.iter().filter(|group| !group.key.is_suspected) {
         by_account.entry(group.key.tenant).or_default().entry(group.key.caller).or_default().push(group);
     }
     let mut found = Vec::new();
     for case in cases {
-        let Some(by_caller) = by_account.get(&(case.traffic.provider, case.traffic.account)) else { continue };
+        let Some(by_caller) = by_account.get(&case.traffic.tenant()) else { continue };
         let day = LastDay::new(case, limits);
         found.extend(by_caller.values().filter_map(|groups| day.candidate(groups)));
     }

@@ -3,7 +3,7 @@
 use super::suspect::Suspect;
 use crate::detect::params;
 use crate::model::evidence::SuppressionReason;
-use crate::model::{DAY, Dim, LabelSet, Set, Sym, Window};
+use crate::model::{DAY, Dim, LabelSet, MemberKey, Set, Window};
 use crate::series::Span;
 use crate::series::params::PAST;
 use crate::series::stats::median;
@@ -63,8 +63,8 @@ fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     if members.is_empty() {
         return None;
     }
-    let copies: Set<[Sym; 3]> = suspect.points.iter().map(|point| traffic.label_set(point).copy()).collect();
-    let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| copies.contains(&member.copy));
+    let copies: Set<MemberKey> = suspect.points.iter().map(|point| traffic.label_set(point).member()).collect();
+    let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| copies.contains(&member.key));
     let own_rate = median(own.into_iter().map(|member| traffic.lifetime_rate(member)));
     let peers_rate = median(peers.into_iter().map(|member| traffic.lifetime_rate(member)));
     Some((own_rate / peers_rate).clamp(1.0, params::LARGEST_MEMBER))

@@ -1,7 +1,7 @@
 //! What the exports that stand do not say, and what was assumed in its place.
 
-use super::export::{Export, Tenant};
-use crate::model::{Facts, Set, Window};
+use super::export::Export;
+use crate::model::{Facts, Set, Tenant, Window};
 use crate::traffic::Snapshot;
 use crate::words;
 

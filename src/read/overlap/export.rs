@@ -1,13 +1,10 @@
 //! An export's rows, and when two times count as overlapping.
 
-use crate::model::{Fact, RequestFact, Sym, Window};
+use crate::model::{Fact, RequestFact, Window};
 use crate::store::CountsFile;
 
 /// Nightly jobs drift, so an overlap of less than one part in this many is ignored.
 pub const SLIGHT: i64 = 10;
-
-/// A provider, and one of its accounts.
-pub type Tenant = (Sym, Sym);
 
 pub struct Export {
     pub file: CountsFile,

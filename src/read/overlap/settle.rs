@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::contest::{self, Claim};
-use super::export::{Export, Tenant};
+use super::export::Export;
 use super::key::KeyPart;
 use super::{assumed, unknown};
-use crate::model::{Dim, Fact, Facts, HOUR, MINUTE, Map, RequestFact, Set, Time, Window};
+use crate::model::{Dim, Fact, Facts, HOUR, MINUTE, Map, RequestFact, Set, Tenant, Time, Window};
 use crate::read::builder::Builder;
 use crate::store::CountsFile;
 use crate::traffic::Snapshot;

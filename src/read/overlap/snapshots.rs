@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::export::{Export, SLIGHT, Tenant, clash};
+use super::export::{Export, SLIGHT, clash};
 use super::settle::between;
-use crate::model::{Dim, Fact, Facts, Map, Set, Sym, Window};
+use crate::model::{Dim, Fact, Facts, Map, Set, Sym, Tenant, Window};
 
 pub struct Choice {
     /// Widened to whole snapshots and buckets.

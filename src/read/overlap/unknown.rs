@@ -1,7 +1,7 @@
 //! Counts of the account `unknown` may be those of a named one, and so cannot be totalled with it.
 
-use super::export::{Export, Tenant, clash};
-use crate::model::{Dim, Fact, Facts, HOUR, Map, Set, Sym, UNKNOWN, Window};
+use super::export::{Export, clash};
+use crate::model::{Dim, Fact, Facts, HOUR, Map, Set, Sym, Tenant, UNKNOWN, Window};
 
 pub const NOTE: &str =
     "Left out of totals: the account `unknown`, which may be one of the named ones. Ingest it with --account.";
@@ -34,7 +34,7 @@ pub fn beside_named(exports: &[Export], facts: &Facts, window: Window) -> Vec<Te
     facts.rows.iter().for_each(|row| note(exports.len(), row, Window::starting(row.time.floor(HOUR), HOUR)));
 
     by_provider.retain(|_, origins| may_count_twice(origins));
-    by_provider.into_keys().map(|provider| (provider, unknown)).collect()
+    by_provider.into_keys().map(|provider| Tenant { provider, account: unknown }).collect()
 }
 
 fn may_count_twice(origins: &Map<usize, Presence>) -> bool {

@@ -1,0 +1,78 @@
+//! One account's traffic with its findings, which decide the row that each call is in.
+
+use std::collections::BTreeMap;
+
+use super::tables::RowKey;
+use crate::detect::Candidate;
+use crate::figures::Detected;
+use crate::model::{Correlation, Dim, Finding, LabelSet, Map, Severity, Sym};
+use crate::traffic::{DataPoint, Traffic};
+
+/// A caller, or a member of it, that a finding blames.
+pub struct Flagged<'a> {
+    /// Its place among all, counting from 1.
+    pub number: u32,
+    pub finding: &'a Finding,
+    pub part: &'a Candidate,
+}
+
+pub struct Board<'a> {
+    /// The account's place among all.
+    pub number: u32,
+    pub traffic: &'a Traffic<'a>,
+    /// Every finding in this account, by its place in the report.
+    pub findings: BTreeMap<usize, &'a Finding>,
+    /// By caller.
+    pub flagged: Map<Sym, Vec<Flagged<'a>>>,
+    /// By label set.
+    pub selected: &'a [bool],
+}
+
+impl<'a> Board<'a> {
+    pub fn of_each(accounts: &'a [Traffic], detected: &[&'a Detected], selected: &'a [bool]) -> Vec<Board<'a>> {
+        let mut boards = Vec::new();
+        for (number, traffic) in (0..).zip(accounts) {
+            boards.push(Board { number, traffic, findings: BTreeMap::new(), flagged: Map::default(), selected });
+        }
+        let mut number = 0;
+        for (place, Detected { finding, parts, .. }) in detected.iter().enumerate() {
+            for part in parts {
+                number += 1;
+                let board = &mut boards[part.account];
+                board.findings.insert(place, finding);
+                if let Some(caller) = blamed_caller(finding, part) {
+                    board.flagged.entry(caller).or_default().push(Flagged { number, finding, part });
+                }
+            }
+        }
+        boards
+    }
+
+    /// Whether it is the worst account of a finding that alerts.
+    pub fn leads_a_finding(&self) -> bool {
+        let account = self.traffic.facts.shown(self.traffic.account);
+        self.findings.values().any(|finding| finding.is_alerting() && finding.account == account)
+    }
+
+    pub fn flagged(&self, caller: Sym) -> impl Iterator<Item = &Flagged<'_>> {
+        self.flagged.get(&caller).into_iter().flatten()
+    }
+
+    pub fn row_of(&self, label_set: &LabelSet) -> RowKey {
+        let caller = label_set[Dim::Caller];
+        let member = self.flagged(caller).find(|it| it.part.slice.is_member() && it.part.slice.is_culprit(label_set));
+        RowKey { account: self.number, caller, flagged_member: member.map_or(0, |it| it.number) }
+    }
+
+    pub fn is_selected(&self, point: &DataPoint) -> bool {
+        self.selected[point.label_set as usize]
+    }
+}
+
+fn blamed_caller(finding: &Finding, part: &Candidate) -> Option<Sym> {
+    let is_innocent = matches!(part.correlation, Some(Correlation::Effect | Correlation::Outage));
+    if is_innocent || finding.severity == Severity::Info || finding.culprit.is_empty() {
+        return None;
+    }
+    part.slice.value_of(Dim::Caller)
+}

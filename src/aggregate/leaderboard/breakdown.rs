@@ -1,0 +1,96 @@
+//! The window's calls as one table of numbers, from which the page adds up whatever its filter picks.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+
+use super::tables::{Counted, RowKey, Tables};
+use crate::aggregate::frame::Sums;
+use crate::model::report::{Breakdown, Part, Totals};
+use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Set, Sym};
+
+/// Members are named for as long as they add no more than this to the page.
+const MEMBER_BYTES: usize = 3 << 20;
+const BYTES_OF_A_ROW: usize = 24;
+
+/// `accounts` are in the order of the report.
+pub fn breakdown(facts: &Facts, counted: &[Counted], tables: &Tables, accounts: &[u32]) -> Result<Breakdown> {
+    let sizes = member_sizes(facts, counted, tables);
+    let least_member_calls = least_member_calls(sizes.values().collect());
+
+    let columns @ [account, caller, flagged, member, agent, team, operation, error] = [0, 1, 2, 3, 4, 5, 6, 7];
+    let mut sums = Sums::new(columns.len());
+    for it in counted {
+        let member = member_of(it, tables);
+        let is_small = sizes.get(&(it.row, member)).is_some_and(|size| size.calls < least_member_calls);
+        let member = if is_small { LabelSet::OTHERS } else { member };
+        let names = [Dim::Agent, Dim::Team, Dim::Operation, Dim::Error].map(|dim| it.label_set[dim]);
+        sums.add(it.row.columns().into_iter().chain([member]).chain(names), it.totals);
+    }
+    let by_row = sums.into_frame()?.nest([account, caller, flagged], [member, agent, team, operation, error])?;
+
+    let mut parts = Vec::new();
+    for (account_rank, account) in accounts.iter().enumerate() {
+        for (caller_rank, (row, _)) in tables.rows(*account).shown.into_iter().enumerate() {
+            for &(names, totals) in &by_row[&row.columns()] {
+                for (outcome, calls) in by_outcome(totals) {
+                    parts.push(Part { account: account_rank, caller: caller_rank, names, outcome, calls });
+                }
+            }
+        }
+    }
+    parts.sort_by_cached_key(|it| (it.account, it.caller, it.names.map(|name| facts.name(name)), it.outcome as u8));
+    let used: Set<Sym> = parts.iter().flat_map(|it| it.names).collect();
+    let names = used.into_iter().map(|name| (name, facts.show(name))).collect();
+    Ok(Breakdown { parts, names, least_member_calls })
+}
+
+/// In a row of one member, it is the name that this adds to the caller's own, if any.
+fn member_of(counted: &Counted, tables: &Tables) -> Sym {
+    let label_set = counted.label_set;
+    match tables.member_dim(counted.row) {
+        Some(dim) => label_set[dim],
+        None => label_set.member().into_iter().find(|name| *name != 0 && *name != label_set[Dim::Caller]).unwrap_or(0),
+    }
+}
+
+struct MemberSize {
+    calls: u64,
+    /// What naming it adds to the page.
+    bytes: usize,
+}
+
+fn member_sizes(facts: &Facts, counted: &[Counted], tables: &Tables) -> Map<(RowKey, Sym), MemberSize> {
+    let mut sizes = Map::default();
+    for it in counted {
+        let member = member_of(it, tables);
+        if LabelSet::is_named(member) {
+            let size =
+                sizes.entry((it.row, member)).or_insert(MemberSize { calls: 0, bytes: facts.name(member).len() });
+            size.calls += it.totals.calls;
+            size.bytes += BYTES_OF_A_ROW;
+        }
+    }
+    sizes
+}
+
+/// The fewest calls that a member must have made to be named. Zero if all of them fit.
+fn least_member_calls(mut sizes: Vec<&MemberSize>) -> u64 {
+    sizes.sort_unstable_by_key(|size| Reverse(size.calls));
+    let mut bytes = 0;
+    for size in sizes {
+        bytes += size.bytes;
+        if bytes > MEMBER_BYTES {
+            return size.calls + 1;
+        }
+    }
+    0
+}
+
+/// The outcomes that have any calls.
+fn by_outcome(totals: Totals) -> impl Iterator<Item = (Outcome, u64)> {
+    let Totals { calls, failed, throttled, .. } = totals;
+    let outcomes =
+        [(Outcome::Ok, calls - failed - throttled), (Outcome::Failed, failed), (Outcome::Throttled, throttled)];
+    outcomes.into_iter().filter(|(_, calls)| *calls > 0)
+}

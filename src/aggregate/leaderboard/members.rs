@@ -1,0 +1,117 @@
+//! Counts the members of a row, and lists the busiest.
+
+use super::tables::{RowKey, Tables};
+use crate::model::report::MemberRow;
+use crate::model::{Dim, LabelSet, Map, Sym};
+use crate::traffic::{DataPoint, Traffic};
+
+const MEMBERS_SHOWN: usize = 20;
+
+pub struct Membership {
+    /// At a typical time. One that hands over to the next is not two.
+    pub at_work: usize,
+    /// In the whole window.
+    pub seen: usize,
+    pub busiest: Vec<MemberRow>,
+}
+
+impl Membership {
+    pub fn of(traffic: &Traffic, tables: &Tables, row: RowKey, points: &[&DataPoint]) -> Membership {
+        let Some(dim) = tables.member_dim(row) else {
+            return Membership { at_work: 1, seen: 1, busiest: Vec::new() };
+        };
+        let members = tables.members(row);
+        let mut busiest = Vec::new();
+        for &(name, totals) in members.iter().take(MEMBERS_SHOWN) {
+            let member = traffic.facts.show_if_known(name).unwrap_or("(not logged)".into());
+            busiest.push(MemberRow { member, totals, operations: tables.results_of_member(row, name) });
+        }
+        let named = members.iter().filter(|(name, _)| *name != LabelSet::OTHERS).count();
+        Membership {
+            at_work: median_by_time(headcounts(traffic, points, dim)).unwrap_or(1),
+            seen: named + unnamed(traffic, points, dim),
+            busiest,
+        }
+    }
+}
+
+/// How many values of `dim` in the window were folded into a sum, and have no name.
+fn unnamed(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> usize {
+    let folded =
+        points.iter().filter(|it| traffic.window.contains(&it.at) && traffic.label_set(it)[dim] == LabelSet::OTHERS);
+    folded.map(|point| point.folded as usize).sum()
+}
+
+/// The intervals in which a member made its first and last calls.
+struct Employment {
+    first: usize,
+    last: usize,
+}
+
+/// How many members began in one interval, ended in it, and did both.
+#[derive(Clone, Default)]
+struct Turnover {
+    began: usize,
+    ended: usize,
+    passed_through: usize,
+}
+
+/// By interval.
+fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover> {
+    let mut turnover = vec![Turnover::default(); traffic.window.end];
+    let mut employments: Map<Sym, Employment> = Map::default();
+    for point in points.iter().filter(|point| traffic.window.contains(&point.at)) {
+        let member = traffic.label_set(point)[dim];
+        if member == LabelSet::OTHERS {
+            turnover[point.at].passed_through += point.folded as usize;
+        } else if member != 0 {
+            let employment = employments.entry(member).or_insert(Employment { first: point.at, last: point.at });
+            employment.first = employment.first.min(point.at);
+            employment.last = employment.last.max(point.at);
+        }
+    }
+    for &Employment { first, last } in employments.values() {
+        turnover[first].began += 1;
+        turnover[last].ended += 1;
+        turnover[first].passed_through += usize::from(first == last);
+    }
+    turnover
+}
+
+/// How many members were at work in one interval.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Headcount {
+    members: usize,
+    length: i64,
+}
+
+/// Of the window's intervals in which any member was at work.
+fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcount> {
+    let turnover = turnover(traffic, points, dim);
+    let mut headcounts = Vec::new();
+    let mut at_start = 0;
+    for at in traffic.window.clone() {
+        let Turnover { began, ended, passed_through } = turnover[at];
+        let at_end = at_start + began - ended;
+        let members = at_start.max(at_end) + passed_through;
+        if members > 0 {
+            headcounts.push(Headcount { members, length: traffic.timeline.intervals[at].length() });
+        }
+        at_start = at_end;
+    }
+    headcounts
+}
+
+/// Half of the time had no more members than this.
+fn median_by_time(mut headcounts: Vec<Headcount>) -> Option<usize> {
+    headcounts.sort_unstable();
+    let half = headcounts.iter().map(|it| it.length).sum::<i64>() / 2;
+    let mut time = 0;
+    for Headcount { members, length } in headcounts {
+        time += length;
+        if time > half {
+            return Some(members);
+        }
+    }
+    None
+}

@@ -1,0 +1,75 @@
+//! Each account's callers and operations, ranked. A flagged member gets a row of its own, apart from its fleet.
+
+mod account;
+mod board;
+mod breakdown;
+mod members;
+mod row;
+mod tables;
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use self::board::Board;
+use self::tables::{Counted, Tables};
+use crate::detect::Thresholds;
+use crate::figures::Detected;
+use crate::model::report::{Account, Breakdown};
+use crate::model::{Filter, Map, Set, Severity, Tenant};
+use crate::read::Dataset;
+use crate::traffic::Traffic;
+
+/// Worst account first. Only the label sets that `filter` picks are counted. The breakdown is empty unless it is wanted.
+pub fn leaderboards(
+    dataset: &Dataset,
+    accounts: &[Traffic],
+    detected: &[&Detected],
+    filter: &Filter,
+    thresholds: &Thresholds,
+    with_breakdown: bool,
+) -> Result<(Vec<Account>, Breakdown)> {
+    let facts = &dataset.facts;
+    let selected = filter.select(facts);
+    let boards = Board::of_each(accounts, detected, &selected);
+    let counted = count_by_row(dataset, &boards, &selected);
+    let tables = Tables::new(facts, &counted)?;
+
+    let totalled = totalled_accounts(dataset, filter);
+    let mut ranked: Vec<(&Board, Account)> = boards
+        .par_iter()
+        .filter(|board| tables.has_calls(board.number) || board.leads_a_finding())
+        .map(|board| (board, board.account(&tables, &totalled, thresholds)))
+        .collect();
+    ranked.sort_by_key(|(board, account)| {
+        let severity = account.severity.filter(|severity| *severity > Severity::Info);
+        Reverse((board.leads_a_finding(), severity, account.totals.calls))
+    });
+    let (order, accounts): (Vec<_>, Vec<Account>) =
+        ranked.into_iter().map(|(board, account)| (board.number, account)).unzip();
+    if !with_breakdown {
+        return Ok((accounts, Breakdown::default()));
+    }
+    Ok((accounts, breakdown::breakdown(facts, &counted, &tables, &order)?))
+}
+
+/// The selected label sets that have calls in the window.
+fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<Counted<'a>> {
+    let by_tenant: Map<Tenant, &Board> = boards.iter().map(|board| (board.traffic.tenant(), board)).collect();
+    let mut counted = Vec::new();
+    for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
+        if selected[number] && totals.calls > 0 {
+            let label_set = &dataset.facts.label_sets[number];
+            let row = by_tenant[&label_set.tenant()].row_of(label_set);
+            counted.push(Counted { row, label_set, totals });
+        }
+    }
+    counted
+}
+
+/// Those whose calls count towards the report's total.
+fn totalled_accounts(dataset: &Dataset, filter: &Filter) -> Set<Tenant> {
+    let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter, false));
+    label_sets.filter(|(_, is_summable)| *is_summable).map(|(label_set, _)| label_set.tenant()).collect()
+}

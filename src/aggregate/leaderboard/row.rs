@@ -1,0 +1,121 @@
+//! One row of a leaderboard: a caller, or a flagged member of one.
+
+use super::board::{Board, Flagged};
+use super::members::Membership;
+use super::tables::{RowKey, Tables};
+use crate::model::report::{Caller, Totals};
+use crate::model::{DAY, Dim, Facts, HOUR, MINUTE};
+use crate::series::Series;
+use crate::series::params::{LEAST_PAST, PAST};
+use crate::traffic::{DataPoint, Slice, Traffic};
+
+const MOST_TREND_POINTS: i64 = 24;
+
+impl Board<'_> {
+    /// All but its share.
+    pub fn caller(&self, tables: &Tables, row: RowKey, totals: Totals, is_charted: bool) -> Caller {
+        let traffic = self.traffic;
+        let facts = traffic.facts;
+        let points = self.points_of(row);
+        let series = traffic.series(points.iter().copied());
+        let flagged = self.flag_of(row);
+        let name = match flagged {
+            Some(flagged) if row.is_one_member() => member_name(facts, &flagged.part.slice),
+            _ => facts.show(row.caller),
+        };
+        let membership = Membership::of(traffic, tables, row, &points);
+        Caller {
+            caller: name,
+            fleet: row.is_one_member().then(|| facts.show(row.caller)),
+            team: facts.show_if_known(traffic.main(points.iter().copied(), &traffic.window, Dim::Team)),
+            finding: flagged.map(|it| it.finding.id.clone()),
+            totals,
+            share: 0.0,
+            members: membership.at_work,
+            members_seen: membership.seen,
+            vs_usual: vs_usual(traffic, &series),
+            trend: trend(traffic, &series),
+            operations: tables.results(row),
+            top_members: membership.busiest,
+            series: if is_charted || flagged.is_some() { series.rates(&traffic.window) } else { Vec::new() },
+        }
+    }
+
+    fn points_of(&self, row: RowKey) -> Vec<&DataPoint> {
+        let mut points = Vec::new();
+        for of_label_set in self.traffic.of_caller(row.caller).chunk_by(|a, b| a.label_set == b.label_set) {
+            let first = &of_label_set[0];
+            if self.is_selected(first) && self.row_of(self.traffic.label_set(first)) == row {
+                points.extend(of_label_set);
+            }
+        }
+        points
+    }
+
+    /// The first finding that blames this row's member, or its caller as a whole.
+    fn flag_of(&self, row: RowKey) -> Option<&Flagged<'_>> {
+        if row.is_one_member() {
+            return self.flagged(row.caller).find(|it| it.number == row.flagged_member);
+        }
+        self.flagged(row.caller).find(|it| !it.part.slice.is_member())
+    }
+}
+
+/// A principal names itself; a session or an address needs its caller in front.
+fn member_name(facts: &Facts, slice: &Slice) -> String {
+    let names = [
+        slice.value_of(Dim::Principal).or(slice.value_of(Dim::Caller)),
+        slice.value_of(Dim::Session),
+        slice.value_of(Dim::SourceIp),
+    ];
+    names.into_iter().flatten().map(|name| facts.show(name)).collect::<Vec<_>>().join("/")
+}
+
+/// Its rate in the window over its rate before, if there is a day of that, or as much as the window has.
+fn vs_usual(traffic: &Traffic, series: &Series) -> Option<f64> {
+    let Traffic { timeline, window, .. } = traffic;
+    let history = timeline.before(window.start, PAST);
+    let has_history = history.len() >= LEAST_PAST && timeline.length(&history) >= timeline.length(window).min(DAY);
+    let usual = series.rate(&history);
+    (has_history && usual > 0.0).then(|| series.rate(window) / usual)
+}
+
+/// One of the equal parts that a trend cuts the window into.
+#[derive(Clone, Default)]
+struct TrendPart {
+    calls: f64,
+    logged_hours: f64,
+}
+
+impl TrendPart {
+    /// To one decimal.
+    fn rate(&self) -> Option<f64> {
+        (self.logged_hours > 0.0).then(|| (self.calls / self.logged_hours * 10.0).round() / 10.0)
+    }
+}
+
+/// The rate in each part of the window, or `None` where a part has no logs.
+fn trend(traffic: &Traffic, series: &Series) -> Vec<Option<f64>> {
+    if !traffic.coverage.timed {
+        return Vec::new();
+    }
+    let window = traffic.scope.window;
+    let count = MOST_TREND_POINTS.min(window.length() / coarsest_interval(traffic));
+    let mut parts = vec![TrendPart::default(); count as usize];
+    for at in traffic.window.clone() {
+        let interval = traffic.timeline.intervals[at];
+        let place = (interval.start - window.start).max(0) * count / window.length();
+        if let Some(part) = parts.get_mut(place as usize) {
+            part.calls += series.calls(&(at..at + 1));
+            part.logged_hours += interval.hours();
+        }
+    }
+    parts.iter().map(TrendPart::rate).collect()
+}
+
+/// No part of a trend may be shorter. An hour that took in some minutes beside it still counts as an hour.
+fn coarsest_interval(traffic: &Traffic) -> i64 {
+    let intervals = &traffic.timeline.intervals[traffic.window.clone()];
+    let longest = intervals.iter().map(|interval| interval.length()).fold(MINUTE, i64::max);
+    if (HOUR..2 * HOUR).contains(&longest) { HOUR } else { longest }
+}

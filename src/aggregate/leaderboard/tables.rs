@@ -1,0 +1,162 @@
+//! The window's calls, added up in each way that a leaderboard shows.
+
+use anyhow::Result;
+
+use crate::aggregate::frame::{Nested, Sums};
+use crate::caller::HIDDEN;
+use crate::model::report::{OperationResult, Totals};
+use crate::model::{Dim, Facts, LabelSet, Map, MemberKey, Sym};
+use crate::traffic::MEMBER;
+
+/// Names a row of a leaderboard. Its fields are numbers, so that polars can group by them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RowKey {
+    /// The account's place among all.
+    pub account: u32,
+    pub caller: Sym,
+    /// The number of the flagged member that has this row to itself. Zero is the rest of the caller.
+    pub flagged_member: u32,
+}
+
+impl RowKey {
+    pub fn is_one_member(self) -> bool {
+        self.flagged_member != 0
+    }
+
+    pub fn columns(self) -> [u32; 3] {
+        [self.account, self.caller, self.flagged_member]
+    }
+}
+
+/// The window's calls of one label set.
+pub struct Counted<'a> {
+    pub row: RowKey,
+    pub label_set: &'a LabelSet,
+    pub totals: Totals,
+}
+
+/// An account's rows, largest first.
+#[derive(Default)]
+pub struct Rows {
+    pub shown: Vec<(RowKey, Totals)>,
+    /// By rules.
+    pub hidden: Vec<(RowKey, Totals)>,
+}
+
+pub struct Tables<'a> {
+    facts: &'a Facts,
+    /// By account.
+    rows: Nested<1, 2>,
+    operations: Nested<1, 1>,
+    /// By row. A result is an operation and an error.
+    results: Nested<3, 2>,
+    members: Nested<3, 1>,
+    /// By row and member.
+    members_results: Nested<4, 2>,
+    member_dims: Map<RowKey, Dim>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(facts: &'a Facts, counted: &[Counted]) -> Result<Tables<'a>> {
+        let member_dims = member_dims(counted);
+        let columns @ [account, caller, flagged, member, operation, error] = [0, 1, 2, 3, 4, 5];
+        let mut sums = Sums::new(columns.len());
+        for Counted { row, label_set, totals } in counted {
+            let member = member_dims.get(row).map_or(0, |dim| label_set[*dim]);
+            let within_row = [member, label_set[Dim::Operation], label_set[Dim::Error]];
+            sums.add(row.columns().into_iter().chain(within_row), *totals);
+        }
+        let frame = sums.into_frame()?;
+        Ok(Tables {
+            facts,
+            rows: frame.nest([account], [caller, flagged])?,
+            operations: frame.nest([account], [operation])?,
+            results: frame.nest([account, caller, flagged], [operation, error])?,
+            members: frame.nest([account, caller, flagged], [member])?,
+            members_results: frame.nest([account, caller, flagged, member], [operation, error])?,
+            member_dims,
+        })
+    }
+
+    pub fn has_calls(&self, account: u32) -> bool {
+        self.rows.contains_key(&[account])
+    }
+
+    pub fn rows(&self, account: u32) -> Rows {
+        let by_name = |[caller, flagged_member]: [Sym; 2]| (self.facts.name(caller), flagged_member);
+        let mut rows = Rows::default();
+        for ([caller, flagged_member], totals) in largest_first(self.rows.get(&[account]), by_name) {
+            let list = if self.facts.name(caller) == HIDDEN { &mut rows.hidden } else { &mut rows.shown };
+            list.push((RowKey { account, caller, flagged_member }, totals));
+        }
+        rows
+    }
+
+    pub fn operations(&self, account: u32) -> Vec<(Sym, Totals)> {
+        self.ranked_names(self.operations.get(&[account]))
+    }
+
+    /// What tells the members of a row apart, if it has several.
+    pub fn member_dim(&self, row: RowKey) -> Option<Dim> {
+        self.member_dims.get(&row).copied()
+    }
+
+    pub fn members(&self, row: RowKey) -> Vec<(Sym, Totals)> {
+        self.ranked_names(self.members.get(&row.columns()))
+    }
+
+    pub fn results(&self, row: RowKey) -> Vec<OperationResult> {
+        self.ranked_results(self.results.get(&row.columns()))
+    }
+
+    pub fn results_of_member(&self, row: RowKey, member: Sym) -> Vec<OperationResult> {
+        self.ranked_results(self.members_results.get(&[row.account, row.caller, row.flagged_member, member]))
+    }
+
+    fn ranked_names(&self, parts: Option<&Vec<([Sym; 1], Totals)>>) -> Vec<(Sym, Totals)> {
+        let ranked = largest_first(parts, |[name]| self.facts.name(name));
+        ranked.into_iter().map(|([name], totals)| (name, totals)).collect()
+    }
+
+    fn ranked_results(&self, parts: Option<&Vec<([Sym; 2], Totals)>>) -> Vec<OperationResult> {
+        let facts = self.facts;
+        let mut results = Vec::new();
+        for ([operation, error], totals) in largest_first(parts, |names| names.map(|name| facts.name(name))) {
+            let operation = facts.show(operation);
+            results.push(OperationResult { operation, error: facts.show_if_known(error), calls: totals.calls });
+        }
+        results
+    }
+}
+
+/// Parts with equal calls are in the order of their `name`.
+fn largest_first<Key: Copy, Name: Ord>(
+    parts: Option<&Vec<(Key, Totals)>>,
+    name: impl Fn(Key) -> Name,
+) -> Vec<(Key, Totals)> {
+    let mut parts = parts.cloned().unwrap_or_default();
+    parts.sort_unstable_by(|(key, totals), (other_key, other_totals)| {
+        other_totals.calls.cmp(&totals.calls).then_with(|| name(*key).cmp(&name(*other_key)))
+    });
+    parts
+}
+
+/// For each row with several members, the first of principal, session and address that differs among them.
+fn member_dims(counted: &[Counted]) -> Map<RowKey, Dim> {
+    // Each part of the key has the one value that was seen, or `OTHERS` once a second has been.
+    let mut seen_by_row: Map<RowKey, MemberKey> = Map::default();
+    for Counted { row, label_set, .. } in counted.iter().filter(|it| !it.row.is_one_member()) {
+        for (seen, value) in seen_by_row.entry(*row).or_default().iter_mut().zip(label_set.member()) {
+            if value != 0 {
+                *seen = if *seen == 0 || *seen == value { value } else { LabelSet::OTHERS };
+            }
+        }
+    }
+    let mut dims = Map::default();
+    for (row, seen) in seen_by_row {
+        if let Some(differing) = seen.iter().position(|value| *value == LabelSet::OTHERS) {
+            dims.insert(row, MEMBER[differing]);
+        }
+    }
+    dims
+}

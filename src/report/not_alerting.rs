@@ -1,0 +1,93 @@
+//! Why a finding does not alert: its suppression, or its mute.
+
+use super::labels;
+use super::summary::summary;
+use crate::model::Finding;
+use crate::model::evidence::{FleetGrowth, SuppressionReason};
+use crate::words::{self, about, plural};
+
+pub fn suppression(finding: &Finding) -> Option<String> {
+    Some(match finding.suppression.as_ref()? {
+        SuppressionReason::Schedule { every_days } => {
+            let period = if *every_days == 1 { "day" } else { "week" };
+            format!("It runs on a schedule: a similar run begins at this time each {period}.")
+        }
+        SuppressionReason::Habit { earlier_runs } => {
+            format!("It is a habit: there were {earlier_runs} earlier runs of about this size.")
+        }
+        SuppressionReason::Move { caller, account } => {
+            let account = labels::account_in(&finding.directory, account);
+            format!("It is a move: in {account}, {caller} changed the opposite way by as much, at the same time.")
+        }
+        SuppressionReason::ScaleOut { members_before, members } => {
+            format!("It is a scale-out: {}", fleet_growth(FleetGrowth { before: *members_before, now: *members }))
+        }
+        SuppressionReason::Person => "It looks like a person's run.".into(),
+        SuppressionReason::NewlyLogged => {
+            "These calls appeared when the trail was changed, so they may only be newly logged.".into()
+        }
+        SuppressionReason::OldNews { hours } => {
+            format!("It is old news: it has been like this for {}, so it is probably meant.", words::hours(*hours))
+        }
+        SuppressionReason::BusyDay { times: Some(times) } => {
+            format!("It is a busy time: the account's typical caller is at {} times its own busy hours.", about(*times))
+        }
+        SuppressionReason::BusyDay { times: None } => {
+            "Most callers began together, as they do where logs begin.".into()
+        }
+        SuppressionReason::ShortHistory { hours } => {
+            format!("With only {} before it, this could be its normal cycle.", words::hours(*hours))
+        }
+        SuppressionReason::NewTool => {
+            "It looks like a new tool: it spreads over many operations, and a loop does not.".into()
+        }
+        SuppressionReason::BiggerMember { times } => {
+            format!("At {} times its peers, it may only be a bigger member.", about(*times))
+        }
+        SuppressionReason::EvenFleet => "The calls are spread evenly over its members.".into(),
+        SuppressionReason::Teardown => {
+            "Several callers stopped together, like a teardown or a gap in part of the logs.".into()
+        }
+        SuppressionReason::ShortLivedMembers => {
+            "Its members are short-lived, so there may just be none at present.".into()
+        }
+        SuppressionReason::Burst => "It was a burst: it is over, and was not seen to hurt anyone.".into(),
+        SuppressionReason::TooEarly => "It is too early to tell from a burst.".into(),
+        SuppressionReason::Small => "It is too small to matter.".into(),
+        SuppressionReason::Unjudged => "There is no call to divide by.".into(),
+    })
+}
+
+pub fn fleet_growth(FleetGrowth { before, now }: FleetGrowth) -> String {
+    format!("{} members are active at a time, up from {}, each about as busy as before.", about(now), about(before))
+}
+
+/// `known bug (until 2026-03-15)`.
+pub fn muted(finding: &Finding) -> Option<String> {
+    let mute = finding.mute.as_ref().filter(|mute| mute.holds())?;
+    Some(format!("{} (until {})", mute.reason, mute.expires.date()))
+}
+
+pub fn lapsed_mute(finding: &Finding) -> Option<String> {
+    let mute = finding.mute.as_ref().filter(|mute| !mute.holds())?;
+    Some(match mute.exceeded {
+        Some(ceiling) if !mute.expired => {
+            format!("It is above the {} calls an hour that its mute ({}) allows.", about(ceiling), mute.reason)
+        }
+        _ => format!("Its mute ({}) expired on {}.", mute.reason, mute.expires.date()),
+    })
+}
+
+/// The summary, and why the finding is not alerting.
+pub fn aside(finding: &Finding) -> String {
+    let muted = muted(finding).map(|reason| format!("Muted: {reason}."));
+    match muted.or(suppression(finding)) {
+        Some(why) => format!("{} {why}", summary(finding)),
+        None => summary(finding),
+    }
+}
+
+pub fn unlisted(suppressed: usize) -> String {
+    let changes = plural(suppressed as u64, "smaller change");
+    format!("Not listed: {changes} with a harmless explanation. `apihog explain CALLER` shows a caller's.")
+}

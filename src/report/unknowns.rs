@@ -1,0 +1,64 @@
+//! What the logs cannot say, about a finding or about any call.
+
+use crate::model::evidence::DetectionRule;
+use crate::model::{Finding, Kind, Provider};
+use crate::words;
+
+pub fn not_known(finding: &Finding) -> Vec<String> {
+    let figures = &finding.figures;
+    let mut unknowns: Vec<&str> = Vec::new();
+    let onset = unknown_onset(finding);
+    unknowns.extend(onset.as_deref());
+    if !figures.has_addresses {
+        unknowns.push("Where it runs: the input has no addresses. Add sourceipaddress to the query.");
+    }
+    if !figures.has_errors {
+        unknowns.push("Whether calls fail or anyone is throttled: the export has no errorcode column.");
+    }
+    if !finding.victims.is_empty() && finding.kind != Kind::Throttling {
+        unknowns.push("Whether it causes the throttling: that is likely, not proven.");
+    }
+    unknowns.extend(unknown_of_its_kind(finding));
+    if figures.peak.is_some() && !figures.has_events {
+        unknowns
+            .push("Which resource it is aimed at, and the ids of its calls: counts do not say. The event log would.");
+    }
+    unknowns.into_iter().map(String::from).collect()
+}
+
+fn unknown_onset(finding: &Finding) -> Option<String> {
+    if finding.onset.is_some() || finding.kind.is_level() || finding.kind == Kind::Waste {
+        return None;
+    }
+    if !finding.figures.timed && finding.ongoing.is_none() {
+        return Some("When it began and whether it is still going: the export has no times. Grouping the query by hour would tell.".into());
+    }
+    let length = words::hours(finding.figures.hours);
+    Some(format!("When it began: it was already under way at the start of the {length} that show it."))
+}
+
+fn unknown_of_its_kind(finding: &Finding) -> Option<&'static str> {
+    let is_in_cluster = finding.provider == Provider::Kubernetes.name();
+    Some(match (finding.kind, finding.rule) {
+        (Kind::Waste, _) => "Whether one copy is really many: those that share a session and an address look like one.",
+        (Kind::Silence, _) => "Whether it was stopped on purpose.",
+        (_, DetectionRule::StuckNamespace) => "Which finalizer holds it: the namespace's status.conditions say.",
+        (_, DetectionRule::Fight) if is_in_cluster => "Which field they disagree on: the object's managedFields say.",
+        (_, DetectionRule::Fight) => "Which value they disagree on: the parameters of their calls say.",
+        _ => return None,
+    })
+}
+
+/// What a provider's log cannot show.
+pub fn blind_spot(provider: Provider) -> &'static str {
+    match provider {
+        Provider::Aws => {
+            "CloudTrail omits data events by default, and some throttled calls, so the real counts may be higher."
+        }
+        Provider::Azure => {
+            "The Azure Activity log does not log reads, so polling shows only in an export of request rates."
+        }
+        Provider::Gcp => "GCP logs reads only where Data Access audit logs are on; they are off by default.",
+        Provider::Kubernetes => "Kubernetes logs only the requests that its audit policy selects.",
+    }
+}
