@@ -49,7 +49,7 @@ impl<'a> Excursion<'a> {
         let breaches = self.breaches(run);
         let level = self.typical_rate(&breaches);
         let under_way = self.first_reaching(&breaches, UNDER_WAY * level)?;
-        let start = self.extend_back(under_way, self.clear_threshold.max(LEADING_EDGE * level));
+        let start = self.start_of(under_way, level);
         let end = self.extend_forward(breaches.last()?.end, level);
         let risen = self.first_reaching(&breaches, STEP_SHARE * level)?;
         let span = start..end;
@@ -106,6 +106,24 @@ impl<'a> Excursion<'a> {
 
     fn first_reaching(&self, breaches: &[Span], rate: f64) -> Option<usize> {
         self.intervals_above(breaches).find(|&at| self.series.rate_at(at) >= rate)
+    }
+
+    /// Takes in what leads up to the interval `under_way`, and what came in bursts with only a dip after each.
+    fn start_of(&self, under_way: usize, level: f64) -> usize {
+        let least = self.clear_threshold.max(LEADING_EDGE * level);
+        let mut start = self.extend_back(under_way, least);
+        while let Some(burst) = self.burst_before(start, level) {
+            start = self.extend_back(burst, least);
+        }
+        start
+    }
+
+    /// The burst is averaged over the dip that follows it, so that a poller's usual bursts are never enough.
+    fn burst_before(&self, start: usize, level: f64) -> Option<usize> {
+        let timeline = &self.series.timeline;
+        let mut within_a_dip =
+            (self.baseline.past.start..start).rev().take_while(|at| timeline.length(&(at + 1..start)) <= DIP);
+        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= self.threshold.max(UNDER_WAY * level))
     }
 
     /// The first of the unbroken intervals before `start` that reach `least`.

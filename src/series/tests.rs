@@ -33,7 +33,7 @@ fn named_series_give_their_plateaus() {
     let daily = |at: usize| if (8..18).contains(&(at % 24)) { 9000.0 } else { 100.0 };
     let hourly_burst =
         |at: usize| if at < WEEKS { 6000.0 } else { steps(0.0, 30_000.0, &[(0, 12)])((at - WEEKS) % 60) };
-    let table: [(&str, Series, &[Plateau]); 17] = [
+    let table: [(&str, Series, &[Plateau]); 19] = [
         ("constant", series(WEEKS, 0, |_| 500.0), &[]),
         ("all zero", series(WEEKS, 60, |_| 0.0), &[]),
         ("too short to have a past", series(8, 0, steps(100.0, 9000.0, &[(2, 8)])), &[]),
@@ -66,6 +66,21 @@ fn named_series_give_their_plateaus() {
         ("five minutes are a burst", series(WEEKS, 90, steps(500.0, 30_000.0, &[(WEEKS + 85, 999)])), &[]),
         ("an hour's work in its first twelve minutes", series(WEEKS, 72, hourly_burst), &[]),
         ("a restart on the way", series(0, 25, steps(600.0, 3000.0, &[(12, 18), (19, 25)])), &[(12, 25, true)]),
+        (
+            "a loop that begins in bursts",
+            series(WEEKS, 90, steps(100.0, 9000.0, &[(WEEKS + 60, WEEKS + 62), (WEEKS + 65, 999)])),
+            &[(WEEKS + 60, WEEKS + 90, true)],
+        ),
+        (
+            "a loop that begins after a poller's usual burst",
+            series(WEEKS, 90, |at| match at.checked_sub(WEEKS) {
+                None => 1500.0,
+                Some(63..) => 21_000.0,
+                Some(minute) if minute % 5 == 0 => 7500.0,
+                Some(_) => 0.0,
+            }),
+            &[(WEEKS + 63, WEEKS + 90, true)],
+        ),
         ("a lone half hour", series(0, 30, steps(600.0, 6000.0, &[(15, 30)])), &[(15, 30, true)]),
     ];
     for (name, series, wanted) in table {
