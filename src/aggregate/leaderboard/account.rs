@@ -1,7 +1,7 @@
 //! An account as the report shows it.
 
 use super::board::{Board, Flagged};
-use super::tables::{Rows, Tables};
+use super::tables::{AccountRows, Tables};
 use crate::detect::Thresholds;
 use crate::detect::near_miss::{self, AccountInReport};
 use crate::model::report::{Account, Caller, Operation, Totals};
@@ -15,7 +15,7 @@ impl Board<'_> {
     pub fn account(&self, tables: &Tables, totalled: &Set<Tenant>, thresholds: &Thresholds) -> Account {
         let Board { traffic, selected, .. } = *self;
         let facts = traffic.facts;
-        let Rows { shown, hidden } = tables.rows(self.number);
+        let AccountRows { shown, hidden } = tables.rows(self.number);
         let totals: Totals = hidden.iter().chain(&shown).map(|(_, totals)| *totals).sum();
         let mut callers = Vec::new();
         for (rank, (row, own)) in shown.into_iter().enumerate() {

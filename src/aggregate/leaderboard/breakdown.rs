@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 
-use super::tables::{Counted, RowKey, Tables};
+use super::tables::{LabelSetTotals, RowKey, Tables};
 use crate::aggregate::frame::Sums;
 use crate::model::report::{Breakdown, Part, Totals};
 use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Set, Sym};
@@ -14,7 +14,7 @@ const MEMBER_BYTES: usize = 3 << 20;
 const BYTES_OF_A_ROW: usize = 24;
 
 /// `accounts` are in the order of the report.
-pub fn breakdown(facts: &Facts, counted: &[Counted], tables: &Tables, accounts: &[u32]) -> Result<Breakdown> {
+pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, accounts: &[u32]) -> Result<Breakdown> {
     let sizes = member_sizes(facts, counted, tables);
     let least_member_calls = least_member_calls(sizes.values().collect());
 
@@ -46,7 +46,7 @@ pub fn breakdown(facts: &Facts, counted: &[Counted], tables: &Tables, accounts: 
 }
 
 /// In a row of one member, it is the name that this adds to the caller's own, if any.
-fn member_of(counted: &Counted, tables: &Tables) -> Sym {
+fn member_of(counted: &LabelSetTotals, tables: &Tables) -> Sym {
     let label_set = counted.label_set;
     match tables.member_dim(counted.row) {
         Some(dim) => label_set[dim],
@@ -60,7 +60,7 @@ struct MemberSize {
     bytes: usize,
 }
 
-fn member_sizes(facts: &Facts, counted: &[Counted], tables: &Tables) -> Map<(RowKey, Sym), MemberSize> {
+fn member_sizes(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables) -> Map<(RowKey, Sym), MemberSize> {
     let mut sizes = Map::default();
     for it in counted {
         let member = member_of(it, tables);

@@ -13,7 +13,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use self::board::Board;
-use self::tables::{Counted, Tables};
+use self::tables::{LabelSetTotals, Tables};
 use crate::detect::Thresholds;
 use crate::figures::Detected;
 use crate::model::report::{Account, Breakdown};
@@ -55,14 +55,14 @@ pub fn leaderboards(
 }
 
 /// The selected label sets that have calls in the window.
-fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<Counted<'a>> {
+fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<LabelSetTotals<'a>> {
     let by_tenant: Map<Tenant, &Board> = boards.iter().map(|board| (board.traffic.tenant(), board)).collect();
     let mut counted = Vec::new();
     for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
         if selected[number] && totals.calls > 0 {
             let label_set = &dataset.facts.label_sets[number];
             let row = by_tenant[&label_set.tenant()].row_of(label_set);
-            counted.push(Counted { row, label_set, totals });
+            counted.push(LabelSetTotals { row, label_set, totals });
         }
     }
     counted

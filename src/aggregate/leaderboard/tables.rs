@@ -29,7 +29,7 @@ impl RowKey {
 }
 
 /// The window's calls of one label set.
-pub struct Counted<'a> {
+pub struct LabelSetTotals<'a> {
     pub row: RowKey,
     pub label_set: &'a LabelSet,
     pub totals: Totals,
@@ -37,7 +37,7 @@ pub struct Counted<'a> {
 
 /// An account's rows, largest first.
 #[derive(Default)]
-pub struct Rows {
+pub struct AccountRows {
     pub shown: Vec<(RowKey, Totals)>,
     /// By rules.
     pub hidden: Vec<(RowKey, Totals)>,
@@ -57,11 +57,11 @@ pub struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(facts: &'a Facts, counted: &[Counted]) -> Result<Tables<'a>> {
+    pub fn new(facts: &'a Facts, counted: &[LabelSetTotals]) -> Result<Tables<'a>> {
         let member_dims = member_dims(counted);
         let columns @ [account, caller, flagged, member, operation, error] = [0, 1, 2, 3, 4, 5];
         let mut sums = Sums::new(columns.len());
-        for Counted { row, label_set, totals } in counted {
+        for LabelSetTotals { row, label_set, totals } in counted {
             let member = member_dims.get(row).map_or(0, |dim| label_set[*dim]);
             let within_row = [member, label_set[Dim::Operation], label_set[Dim::Error]];
             sums.add(row.columns().into_iter().chain(within_row), *totals);
@@ -82,9 +82,9 @@ impl<'a> Tables<'a> {
         self.rows.contains_key(&[account])
     }
 
-    pub fn rows(&self, account: u32) -> Rows {
+    pub fn rows(&self, account: u32) -> AccountRows {
         let by_name = |[caller, flagged_member]: [Sym; 2]| (self.facts.name(caller), flagged_member);
-        let mut rows = Rows::default();
+        let mut rows = AccountRows::default();
         for ([caller, flagged_member], totals) in largest_first(self.rows.get(&[account]), by_name) {
             let list = if self.facts.name(caller) == HIDDEN { &mut rows.hidden } else { &mut rows.shown };
             list.push((RowKey { account, caller, flagged_member }, totals));
@@ -142,10 +142,10 @@ fn largest_first<Key: Copy, Name: Ord>(
 }
 
 /// For each row with several members, the first of principal, session and address that differs among them.
-fn member_dims(counted: &[Counted]) -> Map<RowKey, Dim> {
+fn member_dims(counted: &[LabelSetTotals]) -> Map<RowKey, Dim> {
     // Each part of the key has the one value that was seen, or `OTHERS` once a second has been.
     let mut seen_by_row: Map<RowKey, MemberKey> = Map::default();
-    for Counted { row, label_set, .. } in counted.iter().filter(|it| !it.row.is_one_member()) {
+    for LabelSetTotals { row, label_set, .. } in counted.iter().filter(|it| !it.row.is_one_member()) {
         for (seen, value) in seen_by_row.entry(*row).or_default().iter_mut().zip(label_set.member()) {
             if value != 0 {
                 *seen = if *seen == 0 || *seen == value { value } else { LabelSet::OTHERS };
