@@ -7,7 +7,7 @@ use super::tracked::{Tracked, subjects_of};
 use crate::figures::{self, Aim};
 use crate::model::diff::Comparison;
 use crate::model::{DAY, HOUR, Kind, Moment, Time, Window};
-use crate::read::{Catalog, Request};
+use crate::read::{Catalog, Dataset, Request};
 use crate::report::diff_sentences;
 use crate::traffic::{Scope, Traffic};
 
@@ -17,26 +17,43 @@ const LONGEST_DEFAULT: i64 = 7 * DAY;
 impl Analyzer<'_> {
     /// Whether the finding `id` is fixed. `announced` is its entry in the alert state, if it has one.
     pub fn diff_finding(&self, id: &str, announced: Option<&Tracked>, at: Option<Time>) -> Result<Comparison> {
-        let finding = announced.cloned().map_or_else(|| self.find_afresh(id), Ok)?;
+        let finding = match announced {
+            Some(finding) => finding.clone(),
+            None => self.find_afresh(id, at)?,
+        };
+        if let Some(at) = at {
+            return self.compare(at, Some(&finding));
+        }
         let has_newer_data = Catalog::of(self.store, self.now)?.present() - finding.last_seen >= HOUR;
-        let first_seen = announced.and_then(Tracked::first_seen);
-        let guess = if has_newer_data || !finding.is_open() { Some(finding.last_seen) } else { first_seen };
-        let moment =
-            at.or(guess).with_context(|| format!("{id} is still going; say with --at when the change was made"))?;
+        let moment = if has_newer_data || !finding.is_open() {
+            finding.last_seen
+        } else {
+            announced
+                .and_then(Tracked::first_seen)
+                .with_context(|| diff_sentences::still_going(id, finding.last_seen))?
+        };
         let mut comparison = self.compare(moment, Some(&finding))?;
-        comparison
-            .notes
-            .extend(at.is_none().then(|| diff_sentences::moment_taken(id, moment, moment == finding.last_seen)));
+        comparison.notes.push(diff_sentences::moment_taken(id, moment, moment == finding.last_seen));
         Ok(comparison)
     }
 
-    fn find_afresh(&self, id: &str) -> Result<Tracked> {
-        let dataset = self.load_for_detection()?;
-        let analysis = self.analyze(&dataset)?;
+    /// A fix may leave no trace of a finding in the latest data, so it is also looked for as it was at the change.
+    fn find_afresh(&self, id: &str, change: Option<Time>) -> Result<Tracked> {
+        let latest = self.load_for_detection()?;
+        if let Some(finding) = self.find_in(&latest, id)? {
+            return Ok(finding);
+        }
+        let missing = diff_sentences::no_such_finding(id, latest.scope.window, change.is_some());
+        let Some(change) = change.filter(|change| *change > latest.scope.window.start) else { bail!(missing) };
+        let until_the_change = Request { until: Some(change), ..self.for_detection() };
+        let earlier = self.load_with(&Catalog::of(self.store, self.now)?, until_the_change)?;
+        self.find_in(&earlier, id)?.context(missing)
+    }
+
+    fn find_in(&self, dataset: &Dataset, id: &str) -> Result<Option<Tracked>> {
+        let analysis = self.analyze(dataset)?;
         let found = analysis.detected.iter().find(|it| it.finding.id == id);
-        found.and_then(|it| Tracked::new(it, subjects_of(&analysis.accounts, it), &dataset.facts)).with_context(|| {
-            format!("`{id}` is no finding in {}, and no run on this store has announced it", dataset.scope.window)
-        })
+        Ok(found.and_then(|it| Tracked::new(it, subjects_of(&analysis.accounts, it), &dataset.facts)))
     }
 
     pub fn diff(&self, at: Time) -> Result<Comparison> {

@@ -1,15 +1,33 @@
 //! The sentences of `diff`.
 
 use crate::model::diff::{CallerChange, Comparison, OperationChange, Verdict, Wait};
-use crate::model::{DAY, Time};
+use crate::model::{DAY, Time, Window};
 use crate::words::{self, about};
 
 pub const STRADDLED: &str = "Counts that span the moment of the change are on neither side.";
 
 /// Says which moment stood in for `--at`.
 pub fn moment_taken(id: &str, moment: Time, is_last_seen: bool) -> String {
-    let when = if is_last_seen { "last" } else { "first" };
-    format!("The change is taken to be at {}, when {id} was {when} seen; --at gives another time.", moment.readable())
+    let moment = moment.readable();
+    if is_last_seen {
+        format!(
+            "The change is taken to be at {moment}, when {id} was last seen; --at gives another time. If nobody changed anything, it has only stopped, and may come back."
+        )
+    } else {
+        format!("The change is taken to be at {moment}, when {id} was first seen; --at gives another time.")
+    }
+}
+
+pub fn still_going(id: &str, last_seen: Time) -> String {
+    let last_seen = last_seen.readable();
+    format!(
+        "{id} is not fixed: it is still going at {last_seen}. To see whether a change reduced it, give the time of that change with --at"
+    )
+}
+
+pub fn no_such_finding(id: &str, window: Window, has_time_of_change: bool) -> String {
+    let hint = if has_time_of_change { "" } else { "; if it has been fixed, give the time of the fix with --at" };
+    format!("`{id}` is no finding in {window}, and no run on this store has announced it{hint}")
 }
 
 /// A warning for a change that the time of day could have made.
