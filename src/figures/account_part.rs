@@ -127,12 +127,15 @@ impl<'a> AccountPart<'a> {
         ratio(Traffic::calls(self.points.iter().copied(), self.measured()), self.hours())
     }
 
-    pub fn latest_per_hour(&self) -> f64 {
+    /// The last part of the incident.
+    pub fn latest(&self) -> Span {
         let timeline = &self.traffic.timeline;
-        let part = (timeline.length(&self.span) / LATEST_PART).clamp(FINEST, LATEST_HOURS);
-        self.traffic
-            .series(self.points.iter().copied())
-            .rate(&overlap(&timeline.before(self.span.end, part), &self.span))
+        let length = (timeline.length(&self.span) / LATEST_PART).clamp(FINEST, LATEST_HOURS);
+        overlap(&timeline.before(self.span.end, length), &self.span)
+    }
+
+    pub fn latest_per_hour(&self) -> f64 {
+        self.traffic.series(self.points.iter().copied()).rate(&self.latest())
     }
 
     /// The baseline of a series before the onset.

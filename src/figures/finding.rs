@@ -157,6 +157,7 @@ fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
         assumed_period: traffic.coverage.assumed_period,
         hours: account_parts.iter().map(AccountPart::hours).fold(0.0, f64::max),
         hours_in_window: account_parts.iter().map(hours_in_window).fold(0.0, f64::max),
+        latest_hours: traffic.timeline.hours(&home.latest()),
         lead: lead.slice.value_of(Dim::Caller).map(|caller| traffic.facts.show(caller)),
         ..lead.figures.clone()
     }

@@ -147,6 +147,8 @@ pub struct Figures {
     /// The logged time of the incident, and how much of that is in the window.
     pub hours: f64,
     pub hours_in_window: f64,
+    /// The time that `latest_per_hour` is taken over.
+    pub latest_hours: f64,
     /// Everyone else's attempts at the operation, over the same time as `calls`.
     pub others_calls: u64,
     pub past: Option<Past>,

@@ -146,6 +146,7 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
     lines.extend(target(finding).map(|target| format!("Its calls are mostly for {target}.")));
     lines.extend(finding.figures.cadence.map(|it| format!("Cadence of all its calls together: {}.", cadence(it))));
     lines.extend(further(finding));
+    lines.extend(lapsed_mute(finding));
     lines
 }
 
@@ -176,7 +177,6 @@ pub fn further(finding: &Finding) -> Vec<String> {
     lines.extend(cited("First call to look up", &figures.first_call));
     let last = if finding.kind == Kind::Silence { "Its last call before the silence" } else { "Last call" };
     lines.extend(cited(last, &figures.last_call));
-    lines.extend(lapsed_mute(finding));
     lines
 }
 
@@ -203,6 +203,9 @@ fn victim(finding: &Finding, victim: &Victim) -> String {
     line
 }
 
+/// Waste is priced by its avoidable calls, and anything else by its calls above the usual level.
 pub fn saving(finding: &Finding) -> Option<String> {
-    Some(format!("fixing it saves about {} a month, at list prices", words::dollars(finding.usd_per_month?)))
+    let usd = words::dollars(finding.usd_per_month?);
+    let calls = if finding.kind == Kind::Waste { "avoidable" } else { "extra" };
+    Some(format!("at this rate, its {calls} calls cost about {usd} a month at list prices"))
 }

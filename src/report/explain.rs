@@ -126,6 +126,8 @@ fn growth(Growth { now, then, against_peers, more_members, busier_members }: &Gr
     match (more_members, busier_members) {
         (true, true) => format!("it has more members {than}, and each is busier ({at_work}, up from {earlier})"),
         (true, false) => format!("it has more members {than}, but each is no busier ({at_work}, up from {earlier})"),
+        (false, true) if now.members == 1.0 => format!("it is busier {than}"),
+        (false, false) if now.members == 1.0 => unchanged.to_owned(),
         (false, true) => format!("each member is busier {than} ({at_work})"),
         (false, false) => format!("{unchanged} ({at_work})"),
     }

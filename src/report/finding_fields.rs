@@ -19,6 +19,7 @@ pub fn add(document: &mut Document, finding: &Finding, next_command: Option<Stri
         fields.add("what", summary(finding));
     }
     fields.add("muted", not_alerting::muted(finding));
+    fields.add("not muted", not_alerting::lapsed_mute(finding));
     fields.add("who", who(finding));
     fields.add("team", labels::teams(&finding.teams));
     if finding.kind != Kind::Waste {

@@ -18,7 +18,8 @@ pub fn not_known(finding: &Finding) -> Vec<String> {
     if !finding.victims.is_empty() && finding.kind != Kind::Throttling {
         unknowns.push("Whether it causes the throttling: that is likely, not proven.");
     }
-    unknowns.extend(unknown_of_its_kind(finding));
+    let of_its_kind = unknown_of_its_kind(finding);
+    unknowns.extend(of_its_kind.as_deref());
     if figures.peak.is_some() && !figures.has_events {
         unknowns
             .push("Which resource it is aimed at, and the ids of its calls: counts do not say. The event log would.");
@@ -37,14 +38,20 @@ fn unknown_onset(finding: &Finding) -> Option<String> {
     Some(format!("When it began: it was already under way at the start of the {length} that show it."))
 }
 
-fn unknown_of_its_kind(finding: &Finding) -> Option<&'static str> {
+fn unknown_of_its_kind(finding: &Finding) -> Option<String> {
     let is_in_cluster = finding.provider == Provider::Kubernetes.name();
     Some(match (finding.kind, finding.rule) {
-        (Kind::Waste, _) => "Whether one copy is really many: those that share a session and an address look like one.",
-        (Kind::Silence, _) => "Whether it was stopped on purpose.",
-        (_, DetectionRule::StuckNamespace) => "Which finalizer holds it: the namespace's status.conditions say.",
-        (_, DetectionRule::Fight) if is_in_cluster => "Which field they disagree on: the object's managedFields say.",
-        (_, DetectionRule::Fight) => "Which value they disagree on: the parameters of their calls say.",
+        (Kind::Waste, _) => {
+            "Whether one copy is really many: those that share a session and an address look like one.".into()
+        }
+        (Kind::Silence, _) => "Whether it was stopped on purpose.".into(),
+        (_, DetectionRule::StuckNamespace) => "Which finalizer holds it. See the namespace's status.conditions.".into(),
+        (_, DetectionRule::Fight) if is_in_cluster => {
+            "Which field they disagree on. See the object's managedFields.".into()
+        }
+        (_, DetectionRule::Fight) => {
+            format!("Which value they disagree on. `apihog calls {} --raw` shows what each one writes.", finding.id)
+        }
         _ => return None,
     })
 }

@@ -134,20 +134,34 @@ impl Printable for WasteReport {
     }
 }
 
+/// The order is by calls, so the fix that spares the server most may be far down.
+fn most_server_time(report: &WasteReport) -> Option<String> {
+    let seconds = |row: &WasteRow| row.seconds.unwrap_or(0.0);
+    let (number, row) = (1..).zip(&report.rows).max_by(|(_, a), (_, b)| seconds(a).total_cmp(&seconds(b)))?;
+    let share = percent(row.share_of_server_time?);
+    let is_out_of_sight = number > 1 && is_expensive(row);
+    is_out_of_sight.then(|| format!("Fix {number} saves the most server time: {share} of it."))
+}
+
+fn is_expensive(row: &WasteRow) -> bool {
+    row.pattern == Pattern::ExpensiveList && row.share_of_server_time >= Some(SERVER_SHARE_ALWAYS_SHOWN)
+}
+
 /// `chart` is the name of a file that is written beside it.
 pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>) -> Document {
     let mut document = Document::default();
     document.title(headline(report));
     document.paragraph(subtitle(report));
+    if let Some(pointer) = most_server_time(report) {
+        document.paragraph(pointer);
+    }
     if let Some(file) = chart {
         document.image("Needed and avoidable calls, by caller", file);
     }
     let mut shown = 0;
     for (number, (row, running_total)) in (1..).zip(with_running_total(report)) {
         // Its few calls would put it last, whatever it costs the server.
-        let is_expensive =
-            row.pattern == Pattern::ExpensiveList && row.share_of_server_time >= Some(SERVER_SHARE_ALWAYS_SHOWN);
-        if number > limit && !is_expensive {
+        if number > limit && !is_expensive(row) {
             continue;
         }
         shown += 1;

@@ -191,7 +191,7 @@ pub fn saving(row: &WasteRow) -> String {
     };
     let mut parts = vec![format!("{perhaps}{} of its {} calls{behind}", count(row.avoidable_calls), count(row.calls))];
     if let Some(usd) = row.usd_per_month.filter(|usd| *usd >= USD_WORTH_SAYING) {
-        parts.push(format!("{} a month", dollars(usd)));
+        parts.push(format!("{} a month at this window's rate", dollars(usd)));
     }
     if let Some((seconds, share)) = row.seconds.zip(row.share_of_server_time).filter(|it| it.1 >= SHARE_WORTH_SAYING) {
         parts.push(format!("{} of the API server's time ({})", percent(share), words::seconds(seconds)));

@@ -14,6 +14,11 @@ pub fn of(finding: &Finding) -> Option<&FindingWaste> {
     finding.waste.as_ref().filter(|_| finding.kind == Kind::Waste)
 }
 
+/// Whether its waste matters for the time that it takes the server.
+pub fn is_server_time(finding: &Finding) -> bool {
+    of(finding).is_some_and(|waste| matches!(waste.matters, Some(WasteImpact::ServerTime { .. })))
+}
+
 /// `93% of the account's calls`.
 pub fn waste_impact(finding: &Finding, waste_impact: WasteImpact) -> String {
     let place = if finding.accounts.len() > 1 { " in its worst account" } else { "" };
@@ -25,7 +30,7 @@ pub fn waste_impact(finding: &Finding, waste_impact: WasteImpact) -> String {
             format!("{} of all calls in the {}", percent(share), labels::kind_of_account(&finding.provider))
         }
         WasteImpact::Throttling { share, .. } => {
-            format!("{} of the load on a rate limit that is throttling calls{place}", percent(share))
+            format!("{} of the load on a rate limit that was exceeded{place}", percent(share))
         }
         WasteImpact::ServerTime { share, .. } => format!("{} of the API server's time{place}", percent(share)),
         WasteImpact::Cost => {
@@ -84,7 +89,7 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
     let Some((waste, first)) = finding.waste.as_ref().zip(lead(finding)) else { return Vec::new() };
     let mut lines = Vec::new();
     if let Some(it) = waste.matters.filter(|_| finding.kind != Kind::Waste) {
-        lines.push(format!("Its avoidable calls of the last day are {}.", waste_impact(finding, it)));
+        lines.push(format!("In the last day, its avoidable calls were {}.", waste_impact(finding, it)));
     }
     let is_own = |row: &&WasteRow| row.account == first.account && row.caller == first.caller;
     let more: Vec<&WasteRow> = waste.rows[1..].iter().filter(is_own).collect();

@@ -123,6 +123,9 @@ pub fn observed(finding: &Finding) -> String {
             format!("{}, over {operations}", rate_and_total(finding, "call"))
         }
         _ if finding.calls == 0 => hourly(finding, "call") + &when,
+        _ if figures.timed && finding.onset.is_some() => {
+            format!("{}, {share} of all such calls in that time", rate_and_total(finding, "call"))
+        }
         _ if figures.timed => format!("{}, {share} of all such calls", rate_and_total(finding, "call")),
         _ => {
             let length = words::hours(figures.hours_in_window);
@@ -144,8 +147,11 @@ fn when(finding: &Finding) -> String {
 
 /// `noun` is what is counted.
 fn hourly(finding: &Finding, noun: &str) -> String {
-    let now = if rate_now(finding).is_some() { " now" } else { "" };
-    format!("{} an hour{now}", amount(rate(finding), noun))
+    let rate = amount(rate(finding), noun);
+    match rate_now(finding) {
+        Some(_) => format!("{rate} an hour in the last {}", words::hours(finding.figures.latest_hours)),
+        None => format!("{rate} an hour"),
+    }
 }
 
 /// `2,400 calls an hour since 2026-03-18 14:00Z (24,867 in all)`.
@@ -212,12 +218,12 @@ fn of_peers(finding: &Finding, peers: &Peers) -> String {
 
 fn of_everyone_else(finding: &Finding) -> String {
     let figures = &finding.figures;
-    if figures.timed && figures.hours_in_window > 0.0 {
-        let rate = amount(figures.others_calls as f64 / figures.hours_in_window, "call");
-        format!("all other callers together average {rate} an hour")
-    } else {
-        format!("all other callers together made {} in the same time", plural(figures.others_calls, "call"))
+    if !figures.timed || figures.hours_in_window == 0.0 {
+        return format!("all other callers together made {} in the same time", plural(figures.others_calls, "call"));
     }
+    let rate = amount(figures.others_calls as f64 / figures.hours_in_window, "call");
+    let no_past = if finding.onset.is_none() { "it has been so since the data begins; " } else { "" };
+    format!("{no_past}all other callers together average {rate} an hour")
 }
 
 /// `0% failed that way in the 14 days before`.
@@ -257,6 +263,9 @@ pub fn fixed_when(finding: &Finding) -> String {
     match finding.kind {
         Kind::Budget => "the calls are within the budget again".into(),
         Kind::Limit => "the limit is raised, or the calls are fewer and no longer grow towards it".into(),
+        Kind::Waste if waste_finding::is_server_time(finding) => {
+            "nine tenths of the avoidable calls are gone, or of the server time that they take".into()
+        }
         Kind::Waste => "nine tenths of the avoidable calls are gone".into(),
         Kind::Silence => format!("its calls are back to {usual}, or it is known to be retired"),
         Kind::Errors => format!("its {operation} failures are back to {usual}"),

@@ -133,7 +133,7 @@ fn explain_contrasts_a_finding_and_says_what_counts_cannot_tell() {
     let explained = scratch
         .run(&format!("explain {id} {log} --format json"))
         .says("retries with no backoff")
-        .says("each member is busier than")
+        .says("is busier than")
         .json();
     let standing_out: Vec<_> = explained["dimensions"]
         .as_array()

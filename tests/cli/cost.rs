@@ -92,7 +92,7 @@ fn a_finding_says_what_fixing_it_saves_if_that_is_over_a_dollar() {
     let report = scratch.json("analyze calls.csv --since 48h");
     let [rate, usd] = ["per_hour", "usd_per_month"].map(|key| sole(&report)[key].as_f64().unwrap());
     assert!((usd - rate * 730.0 * 0.05 / 10_000.0).abs() < 0.01, "{usd} for {rate}");
-    scratch.run("analyze calls.csv --since 48h").says(&format!("fixing it saves about ${usd:.2} a month"));
+    scratch.run("analyze calls.csv --since 48h").says(&format!("its extra calls cost about ${usd:.2} a month"));
     assert!(sole(&healthy().add("looper/main", READ, 20_000.0, AFTER).analyze())["usd_per_month"].is_null());
 }
 

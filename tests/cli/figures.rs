@@ -30,7 +30,7 @@ fn a_finding_gives_one_rate_and_one_usual_level_in_all_its_sentences() {
     };
     let rate = figure_after("looper makes ", "summary");
     assert!(
-        sentence("observed").starts_with(&format!("{rate} calls an hour now (it began ")),
+        sentence("observed").starts_with(&format!("{rate} calls an hour in the last 3 h (it began ")),
         "{}",
         sentence("observed")
     );

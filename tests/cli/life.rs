@@ -178,6 +178,19 @@ fn first_id(scratch: &Scratch, hours: &[i64], world: impl Fn(i64) -> World) -> S
 }
 
 #[test]
+fn a_filter_does_not_give_away_a_name_that_only_the_alert_state_has() {
+    let scratch = Scratch::new();
+    first_id(&scratch, &[216], |now| looping(now, &[("iam.GetUser", 9000.0, 200..999)]));
+    // As if the caller's calls had since been pruned.
+    let state = std::fs::read_to_string(scratch.path(".apihog/state/findings.json")).unwrap();
+    scratch.write(".apihog/state/findings.json", state.replace("looper", "marguerite"));
+    let command = format!("findings --where caller=marguerite --now {}", at(216 * 3600));
+    scratch.run(&command).says("Only calls with caller=marguerite");
+    let redacted = scratch.run(&format!("{command} --redact")).says("Only calls with caller=");
+    assert!(!(redacted.out + &redacted.err).contains("marguerite"));
+}
+
+#[test]
 fn a_relapse_is_not_called_fixed_for_the_fix_before_it() {
     let (scratch, loops) = (Scratch::new(), [("iam.GetUser", 9000.0, 200..220), ("iam.GetUser", 9000.0, 330..999)]);
     let id = first_id(&scratch, &[216, 264, 336, 360], |now| looping(now, &loops));

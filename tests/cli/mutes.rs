@@ -14,6 +14,14 @@ fn a_mute_looks_at_the_incident_and_one_that_matches_nothing_says_so() {
 }
 
 #[test]
+fn a_report_says_why_a_mute_does_not_hold() {
+    let scratch = healthy().add("looper/main", READ, 9000.0, AFTER).save();
+    let mute = "[[mute]]\nwhere = ['caller=looper']\nreason = 'known'\nexpires = 2099-01-01\nmax_per_hour = 2000";
+    scratch.write("apihog.toml", mute);
+    scratch.run("analyze calls.csv --since 48h").says("It is above the 2,000 calls an hour that its mute (known)");
+}
+
+#[test]
 fn a_mute_hides_neither_another_account_nor_a_later_loop() {
     let unmuted = |world: &World, filter: &str| {
         let scratch = world.save();

@@ -268,7 +268,7 @@ fn the_report_has_a_running_total_and_what_each_fix_saves() {
         .exits(0)
         .says("61% of this account's calls are avoidable; 2 fixes remove half of all calls 2,976 of 4,862 calls")
         .says("1. shop: secretsmanager.GetSecretValue, repeated read seen It makes the same request (prod/db) about 1,800 times an hour.")
-        .says("saves 1,788 of its 1,800 calls; $6.53 a month total this fix removes 37% of all calls")
+        .says("saves 1,788 of its 1,800 calls; $6.53 a month at this window's rate total this fix removes 37% of all calls")
         .says("840 of its 900 calls; 1% of a rate limit of 20 calls a second total fixes 1 and 2 remove 54% of all calls")
         .says("These are 2 of 3 fixes");
     let files = files_under(&scratch.path("out"));

@@ -74,6 +74,25 @@ fn a_smaller_share_matters_where_calls_are_throttled_dear_or_slow() {
 }
 
 #[test]
+fn slow_lists_are_pointed_to_and_their_fix_is_confirmed_by_id_with_no_store() {
+    let lists = |path: &'static str, took: f64, hours: Range<i64>| {
+        requests_to("scanner", "list", every(120.0, hours.start * HOUR..hours.end * HOUR), took, |_| path.into())
+    };
+    let chatty = requests_to("reader", "get", every(20.0, 0..28 * HOUR), 0.01, |_| "/api/v1/nodes/n1".into());
+    let scratch = Scratch::new();
+    scratch.write("log.json", lines([chatty, lists("/api/v1/pods", 9.0, 0..2)].concat()));
+    scratch.write("later.json", lines(lists("/api/v1/pods?resourceVersion=0", 0.2, 2..28)));
+    let change = at(2 * HOUR);
+    scratch.run(&format!("waste log.json --until {change}")).says("Fix 2 saves the most server time");
+
+    let report = scratch.json(&format!("analyze log.json --until {change}"));
+    assert!(sole(&report)["fixed_when"].as_str().unwrap().contains("server time"));
+    let diff = format!("diff log.json later.json --finding {}", sole(&report)["id"].as_str().unwrap());
+    scratch.run(&diff).exits(2).says("if it has been fixed, give the time of the fix with --at");
+    assert_eq!(scratch.json(&format!("{diff} --at {change}"))["verdict"], "fixed");
+}
+
+#[test]
 fn a_caller_that_has_a_warning_gets_its_pattern_and_fix_there_and_no_second() {
     let usual = polling("shop", "ssm.GetParameter", 300.0, 0..HOUR);
     let report = analyze(

@@ -222,7 +222,8 @@ impl<'a> TimeChart<'a> {
             keys.push((label.clone(), Swatch::Line(CULPRIT)));
         }
         if self.has_usual() {
-            keys.push(("usual level".into(), Swatch::Dashes));
+            let label = if self.bands.len() > 1 { "usual total" } else { "usual level" };
+            keys.push((label.into(), Swatch::Dashes));
         } else if self.forecast.is_some() {
             keys.push(("at the present growth".into(), Swatch::Dashes));
         }
