@@ -20,11 +20,12 @@ use crate::model::Provider;
 use names::{Meaning, USUAL_FIELDS};
 use recent::Recent;
 
-/// Known names are shallower. Only lists in lists could go on.
+/// No known name is nested this deep. The limit stops lists inside lists, which could go on without end.
 const DEEPEST_NAME: usize = 10;
 /// Enough to tell a number or a time in a field that is not known.
 const UNKNOWN_BYTES_KEPT: usize = 64;
 
+/// One key and its value, as ranges of the record's text.
 #[derive(Clone)]
 struct Entry {
     meaning: Meaning,
@@ -36,16 +37,16 @@ struct Entry {
 pub struct Record {
     text: String,
     entries: Vec<Entry>,
-    /// Each field's preferred entry, counted from one.
+    /// Each field's preferred entry, counted from one. Zero if the field has no entry.
     best: [u32; Field::ALL],
     /// How many entries prove each provider.
     proofs: [usize; Provider::ALL.len()],
     pub is_json: bool,
     /// The key of a nested value that is needed, and is damaged.
     pub broken: Option<String>,
-    /// Empty if it has no field for the request.
+    /// Empty if the record has no field for the request.
     pub asked: Asked,
-    /// As JSON, only if that was asked for.
+    /// The whole record as JSON, only if that was asked for.
     pub original: String,
 }
 
@@ -61,12 +62,25 @@ pub struct FieldValue<'a> {
 
 impl Default for Record {
     fn default() -> Record {
-        let (text, entries, proofs, asked, original) = Default::default();
-        Record { text, entries, best: [0; Field::ALL], proofs, is_json: false, broken: None, asked, original }
+        Record {
+            text: String::new(),
+            entries: Vec::new(),
+            best: [0; Field::ALL],
+            proofs: [0; Provider::ALL.len()],
+            is_json: false,
+            broken: None,
+            asked: Asked::default(),
+            original: String::new(),
+        }
     }
 }
 
 thread_local!(static RECENT: Recent<Record> = Recent::new());
+
+#[inline]
+fn is_worth_caching(key: Key, text: &str) -> bool {
+    key.name.has_parts && key.given.is_none() && recent::LENGTHS.contains(&text.len())
+}
 
 impl Record {
     /// What a table's header shows before any row is read.
@@ -83,36 +97,40 @@ impl Record {
             record.is_json |= matches!(value, Value::Json(_));
             flattened.take(key.text, value);
             match value {
-                Value::Text(text)
-                    if key.name.has_parts && key.given.is_none() && recent::LENGTHS.contains(&text.len()) =>
-                {
-                    record.gather_text(key, text)
-                }
+                Value::Text(text) if is_worth_caching(key, text) => record.gather_cached(key, text),
                 _ => record.gather(key, value, 0),
             }
         }
         // A query may pick out some of the parameters. One that kept the version has kept everything.
-        if let Some(parameters) = flattened.finish().filter(|_| record.has(Field::Version)) {
+        if let Some(parameters) = flattened.finish()
+            && record.has(Field::Version)
+        {
             record.asked = Asked::of(Value::Text(&parameters));
         }
         record
     }
 
-    /// As `gather` does, but only once for text that keeps coming.
-    fn gather_text(&mut self, key: Key, text: &str) {
-        let work_out = |part: &mut Record| {
-            part.text.clear();
-            part.entries.clear();
-            part.best = [0; Field::ALL];
-            part.proofs = Default::default();
-            part.broken = None;
-            part.asked = Asked::default();
+    /// Does the same as `gather`, but a text that keeps coming is taken apart only once.
+    fn gather_cached(&mut self, key: Key, text: &str) {
+        let take_apart = |part: &mut Record| {
+            part.forget_gathered();
             part.gather(key, Value::Text(text), 0);
         };
-        let name = std::ptr::from_ref(key.name).addr();
-        RECENT.with(|recent| recent.with((name, key.text, text), work_out, |part| self.absorb(part)));
+        let name_id = std::ptr::from_ref(key.name).addr();
+        RECENT.with(|recent| recent.with(name_id, key.text, text, take_apart, |part| self.absorb(part)));
     }
 
+    /// Undoes `gather`, and keeps the buffers for the next use.
+    fn forget_gathered(&mut self) {
+        self.text.clear();
+        self.entries.clear();
+        self.best = [0; Field::ALL];
+        self.proofs = Default::default();
+        self.broken = None;
+        self.asked = Asked::default();
+    }
+
+    /// Adds the entries for one key: those of the value's parts if it has any, or else the value's own.
     fn gather(&mut self, key: Key, value: Value, depth: usize) {
         let name = key.name;
         let is_unknown = name.is_unknown();
@@ -133,14 +151,18 @@ impl Record {
         }
         let text = value.text();
         let kept = if is_unknown { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
-        for meaning in
-            name.meanings.iter().filter(|meaning| key.given.is_none_or(|it| it == meaning.field || depth > 0))
-        {
-            self.push(Meaning { rank: if key.given.is_some() { 0 } else { meaning.rank }, ..*meaning }, key.text, kept);
+        for meaning in &name.meanings {
+            // A column that the user named beats all others. Its own value, unlike its items, has only that meaning.
+            let rank = match key.given {
+                None => meaning.rank,
+                Some(given) if given == meaning.field || depth > 0 => 0,
+                Some(_) => continue,
+            };
+            self.push(Meaning { rank, ..*meaning }, key.text, kept);
         }
     }
 
-    /// False if the value is to be taken as it is.
+    /// Adds the entries of a value's parts. False if the value is to be taken as plain text instead.
     fn gather_inside(&mut self, key: Key, inside: Inside, depth: usize) -> bool {
         let outer = key.name;
         match inside {
@@ -150,7 +172,10 @@ impl Record {
                 if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.sign, Sign::Proves(_))) {
                     self.push(*meaning, key.text, "");
                 }
-                for (text, value) in members.filter(|_| outer.has_parts) {
+                if !outer.has_parts {
+                    return true;
+                }
+                for (text, value) in members {
                     match outer.member(text) {
                         Some(name) => self.gather(Key { text, name, given: None }, value, depth),
                         None if outer.meanings.is_empty() => self.keep_if_embedded(text, value),
@@ -166,22 +191,28 @@ impl Record {
         true
     }
 
+    /// Keeps text that may be a whole record inside this one.
     fn keep_if_embedded(&mut self, key: &str, value: Value) {
-        if let Some(text) = Some(value.text()).filter(|text| text.starts_with('{')) {
+        let text = value.text();
+        if text.starts_with('{') {
             self.push(Meaning { field: Field::Embedded, sign: Sign::Vague, rank: u16::MAX }, key, &text);
         }
     }
 
     fn push(&mut self, meaning: Meaning, key: &str, value: &str) {
-        let mut keep = |text: &str| {
-            self.text.push_str(text);
-            (self.text.len() - text.len()) as u32..self.text.len() as u32
-        };
-        let entry = Entry { meaning, key: keep(key), value: keep(value) };
+        let entry = Entry { meaning, key: self.append_text(key), value: self.append_text(value) };
         self.entries.push(entry);
         self.consider(self.entries.len() - 1);
     }
 
+    #[inline]
+    fn append_text(&mut self, text: &str) -> Range<u32> {
+        let start = self.text.len() as u32;
+        self.text.push_str(text);
+        start..self.text.len() as u32
+    }
+
+    /// Brings `proofs` and `best` up to date with the entry at `at`.
     #[inline]
     fn consider(&mut self, at: usize) {
         let entry = &self.entries[at];
@@ -189,19 +220,28 @@ impl Record {
         if let Sign::Proves(provider) = entry.meaning.sign {
             self.proofs[provider as usize] += 1;
         }
-        // An exact time beats a partition column. An empty time or count is a fault, and nothing stands in for it.
-        let is_poor = |it: &Entry| match field {
-            Field::Time => it.meaning.rank > 0 && timestamp::is_piece(self.shown(it).value),
-            Field::Count => false,
-            _ => it.value.is_empty(),
-        };
-        let order = |it: &Entry| (is_poor(it), it.meaning.rank);
-        let is_better = self.entry(field).is_none_or(|best| {
-            // A client can forge every address but the last.
-            order(entry) < order(best) || field == Field::Address && order(entry) == order(best)
-        });
-        if is_better {
+        if self.entry(field).is_none_or(|best| self.is_preferred(entry, best)) {
             self.best[field as usize] = at as u32 + 1;
+        }
+    }
+
+    /// Whether `later` beats an earlier entry of the same field: by having a good value, or else by its rank.
+    #[inline]
+    fn is_preferred(&self, later: &Entry, earlier: &Entry) -> bool {
+        let later_order = (self.has_poor_value(later), later.meaning.rank);
+        let earlier_order = (self.has_poor_value(earlier), earlier.meaning.rank);
+        // A client can forge every address but the last.
+        let wins_ties = later.meaning.field == Field::Address;
+        if wins_ties { later_order <= earlier_order } else { later_order < earlier_order }
+    }
+
+    /// An exact time beats a partition column. An empty time or count is a fault, and nothing stands in for it.
+    #[inline]
+    fn has_poor_value(&self, entry: &Entry) -> bool {
+        match entry.meaning.field {
+            Field::Time => entry.meaning.rank > 0 && timestamp::is_piece(self.field_value(entry).value),
+            Field::Count => false,
+            _ => entry.value.is_empty(),
         }
     }
 
@@ -210,14 +250,14 @@ impl Record {
         self.entries.get((self.best[field as usize] as usize).checked_sub(1)?)
     }
 
-    fn shown(&self, entry: &Entry) -> FieldValue<'_> {
+    fn field_value(&self, entry: &Entry) -> FieldValue<'_> {
         let text = |range: &Range<u32>| &self.text[range.start as usize..range.end as usize];
         let Meaning { field, sign, rank } = entry.meaning;
         FieldValue { field, sign, rank, key: text(&entry.key), value: text(&entry.value) }
     }
 
     pub fn find(&self, field: Field) -> Option<FieldValue<'_>> {
-        self.entry(field).map(|entry| self.shown(entry))
+        self.entry(field).map(|entry| self.field_value(entry))
     }
 
     /// Empty if the record does not say.
@@ -231,19 +271,19 @@ impl Record {
         self.get(field).strip_suffix(".0").unwrap_or(self.get(field))
     }
 
-    /// Whether it has the field's key, if only with nothing under it.
+    /// Whether the record has the field's key, even with an empty value.
     pub fn has(&self, field: Field) -> bool {
         self.best[field as usize] > 0
     }
 
     pub fn fields(&self) -> impl Iterator<Item = FieldValue<'_>> + Clone {
-        self.entries.iter().map(|entry| self.shown(entry))
+        self.entries.iter().map(|entry| self.field_value(entry))
     }
 
     /// The fields that are `wanted`, and have a value.
     pub fn filled(&self, wanted: impl Fn(Field) -> bool) -> impl Iterator<Item = FieldValue<'_>> {
         let entries = self.entries.iter().filter(move |entry| wanted(entry.meaning.field) && !entry.value.is_empty());
-        entries.map(|entry| self.shown(entry))
+        entries.map(|entry| self.field_value(entry))
     }
 
     /// The values under all of a field's names.
@@ -255,18 +295,19 @@ impl Record {
         self.entries.iter().map(|entry| (entry.meaning.field, entry.meaning.sign))
     }
 
-    /// The provider that more of its names are of than any other, and how many are.
+    /// The provider that the most keys prove, and how many do. `None` if there is a tie.
     pub fn proof(&self) -> Option<(Provider, usize)> {
-        let proofs = &self.proofs;
-        let most =
-            Provider::ALL.into_iter().map(|provider| (provider, proofs[provider as usize])).max_by_key(|it| it.1);
-        most.filter(|(_, most)| proofs.iter().filter(|proofs| *proofs == most).count() == 1)
+        let leader = Provider::ALL.into_iter().max_by_key(|provider| self.proofs[*provider as usize])?;
+        let most = self.proofs[leader as usize];
+        let is_tied = self.proofs.iter().filter(|count| **count == most).count() > 1;
+        if is_tied { None } else { Some((leader, most)) }
     }
 
     pub fn add(&mut self, found: FieldValue) {
         self.push(Meaning { field: found.field, sign: found.sign, rank: found.rank }, found.key, found.value);
     }
 
+    /// Adds all the entries of `part`.
     pub fn absorb(&mut self, part: &Record) {
         let shift = |range: &Range<u32>, by: u32| range.start + by..range.end + by;
         let by = self.text.len() as u32;
@@ -285,7 +326,7 @@ impl Record {
     pub fn reread(&mut self, meaning: impl Fn(FieldValue) -> Option<Field>) {
         let mut has_changed = false;
         for at in 0..self.entries.len() {
-            if let Some(field) = meaning(self.shown(&self.entries[at])) {
+            if let Some(field) = meaning(self.field_value(&self.entries[at])) {
                 self.entries[at].meaning = Meaning { field, sign: Sign::Vague, rank: 0 };
                 has_changed = true;
             }
@@ -297,7 +338,7 @@ impl Record {
         }
     }
 
-    /// Whether it names who or what in a way that only a log of calls would.
+    /// Whether the record names a caller or an operation in a way that only a log of calls would.
     pub fn is_of_calls(&self) -> bool {
         self.signs().any(|(field, sign)| sign != Sign::Vague && field.is_subject())
     }
@@ -306,7 +347,7 @@ impl Record {
         self.signs().any(|(field, _)| field.names_operation())
     }
 
-    /// Whether its names alone make it worth a closer look.
+    /// Whether the keys alone make the record worth a closer look.
     pub fn may_be_calls(&self) -> bool {
         self.is_of_calls()
             || self.proof().is_some_and(|(_, names)| names > 1)
@@ -314,7 +355,7 @@ impl Record {
             || self.has_operation() && self.has(Field::Time)
     }
 
-    /// Roughly the bytes that it took in its file.
+    /// Roughly the bytes that the record took in its file.
     pub fn weight(&self) -> usize {
         self.entries.iter().map(|entry| entry.value.len() + 8).sum()
     }

@@ -12,12 +12,16 @@ use super::spellings::{GROUPS, NEEDED_WHOLE, SPELLINGS, Sign};
 use super::{ColumnOverride, Field, zone};
 use crate::model::Map;
 
-/// Room for this many spares a record from growing.
+/// Most records have no more fields than this, so a vector of this capacity seldom grows.
 pub const USUAL_FIELDS: usize = 32;
 /// Longer keys are no name of a field.
 const LONGEST_KEY: usize = 200;
 /// A log has a few hundred keys, unless it keeps data in them.
 const MOST_KEYS_REMEMBERED: usize = 4096;
+/// The score at which a prefix is taken for that of a wrapper. One key that proves a provider is enough.
+const WRAPPER_SCORE: usize = 2;
+/// An underscore also joins the words of a plain name, so a prefix that ends in one needs two such keys.
+const SCORE_AFTER_UNDERSCORE: usize = 1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning {
@@ -27,6 +31,7 @@ pub struct Meaning {
     pub rank: u16,
 }
 
+/// What is known of a key, in any of its spellings.
 #[derive(Default)]
 pub struct Name {
     /// What the names of its members start with.
@@ -46,33 +51,44 @@ pub struct Key<'a> {
     pub given: Option<Field>,
 }
 
+/// Every known name, by its [`plain`] form.
 static NAMES: LazyLock<Map<String, Name>> = LazyLock::new(|| {
     let mut names: Map<String, Name> = Map::default();
-    let spelled = |&(field, sign, patterns): &'static (Field, Sign, &str)| {
-        patterns.split_whitespace().flat_map(alternatives).map(move |path| (field, sign, path))
-    };
-    for ((field, sign, path), rank) in SPELLINGS.iter().flat_map(spelled).zip(1..) {
-        for (end, _) in path.match_indices(['.', '[']) {
-            let stem = plain(&path[..end]);
-            let outer = names.entry(stem.clone()).or_default();
-            outer.stem = stem;
-            outer.has_parts = true;
+    let mut rank = 0;
+    for &(field, sign, patterns) in SPELLINGS.iter() {
+        for path in patterns.split_whitespace().flat_map(alternatives) {
+            rank += 1;
+            add_path(&mut names, &path, Meaning { field, sign, rank });
         }
-        names.entry(plain(&path)).or_default().meanings.push(Meaning { field, sign, rank });
     }
-    names.extend(GROUPS.split(' ').map(|group| (plain(group), Name { has_parts: true, ..Name::default() })));
-    NEEDED_WHOLE.split(' ').for_each(|name| names.entry(plain(name)).or_default().is_needed_whole = true);
+    for group in GROUPS.split(' ') {
+        names.insert(plain(group), Name { has_parts: true, ..Name::default() });
+    }
+    for name in NEEDED_WHOLE.split(' ') {
+        names.entry(plain(name)).or_default().is_needed_whole = true;
+    }
     names
 });
 
+/// Gives a path such as `a.b.c` a meaning, and notes that `a` and `a.b` have parts.
+fn add_path(names: &mut Map<String, Name>, path: &str, meaning: Meaning) {
+    for (end, _) in path.match_indices(['.', '[']) {
+        let stem = plain(&path[..end]);
+        let outer = names.entry(stem.clone()).or_default();
+        outer.stem = stem;
+        outer.has_parts = true;
+    }
+    names.entry(plain(path)).or_default().meanings.push(meaning);
+}
+
 /// Each path that a pattern such as `a.{b,c}` stands for.
 fn alternatives(pattern: &str) -> Vec<String> {
-    match pattern.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?))) {
-        Some((before, (choices, after))) => {
-            choices.split(',').flat_map(|choice| alternatives(&[before, choice, after].concat())).collect()
-        }
-        None => vec![pattern.to_owned()],
+    if let Some((before, rest)) = pattern.split_once('{')
+        && let Some((choices, after)) = rest.split_once('}')
+    {
+        return choices.split(',').flat_map(|choice| alternatives(&[before, choice, after].concat())).collect();
     }
+    vec![pattern.to_owned()]
 }
 
 /// A name without its case and punctuation, nor what tools add to it: an index, a zone, or a column's type.
@@ -146,7 +162,17 @@ impl Name {
 }
 
 fn look_up(stem: &str, key: &str) -> Option<&'static Name> {
-    NAMES.get(&(stem.to_owned() + &plain(Some(key).filter(|key| key.len() <= LONGEST_KEY)?)))
+    if key.len() > LONGEST_KEY {
+        return None;
+    }
+    NAMES.get(&(stem.to_owned() + &plain(key)))
+}
+
+struct KnownKey {
+    /// The address of the name that the key is in, or zero.
+    outer: usize,
+    key: Box<str>,
+    name: Option<&'static Name>,
 }
 
 /// Every record has the same keys, so each is worked out once. `outer` is what the key is in.
@@ -156,66 +182,106 @@ fn remembered(
     key: &str,
     work_out: impl FnOnce() -> Option<&'static Name>,
 ) -> Option<&'static Name> {
-    type Known = HashTable<(usize, Box<str>, Option<&'static Name>)>;
-    thread_local!(static KNOWN: RefCell<(Known, RandomState)> = RefCell::default());
+    thread_local!(static KNOWN: RefCell<(HashTable<KnownKey>, RandomState)> = RefCell::default());
     let outer = outer.map_or(0, |outer| std::ptr::from_ref(outer).addr());
     KNOWN.with_borrow_mut(|(known, hasher)| {
         let hash = |outer: usize, key: &str| hasher.hash_one(key.as_bytes()) ^ outer as u64;
-        if let Some((.., name)) = known.find(hash(outer, key), |it| it.0 == outer && *it.1 == *key) {
-            return *name;
+        if let Some(found) = known.find(hash(outer, key), |it| it.outer == outer && *it.key == *key) {
+            return found.name;
         }
         if known.len() == MOST_KEYS_REMEMBERED {
             known.clear();
         }
         let name = work_out();
         if key.len() <= LONGEST_KEY {
-            known.insert_unique(hash(outer, key), (outer, key.into(), name), |it| hash(it.0, &it.1));
+            let new = KnownKey { outer, key: key.into(), name };
+            known.insert_unique(hash(outer, key), new, |it| hash(it.outer, &it.key));
         }
         name
     })
 }
 
+/// A flattened key cut in two, such as `detail.` and `eventName`.
+struct Cut<'a> {
+    prefix: &'a str,
+    /// What the rest of the key means.
+    inner: Option<&'static Name>,
+}
+
 /// The ways to read a flattened key as something inside something else. No known field is entered, since the
 /// `userName` of `requestParameters.userName` is not the caller's.
-fn cuts(key: &str) -> impl Iterator<Item = (&str, Option<&'static Name>)> {
+fn cuts(key: &str) -> impl Iterator<Item = Cut<'_>> {
     let mut start = 0;
-    let mut is_closed = key.len() > LONGEST_KEY;
-    key.match_indices(['.', '_', '/']).filter(|(at, _)| *at > 0).map_while(move |(at, _)| {
+    let mut is_finished = key.len() > LONGEST_KEY;
+    let separators = key.match_indices(['.', '_', '/']).filter(|(at, _)| *at > 0);
+    separators.map_while(move |(at, _)| {
+        if is_finished {
+            return None;
+        }
         let outer = TOP.member(&key[start..at]).filter(|outer| !outer.is_group());
-        let is_payload = outer.is_some_and(|outer| outer.is(Field::Payload));
-        let was_closed = std::mem::replace(&mut is_closed, is_payload);
+        let is_in_payload = outer.is_some_and(|outer| outer.is(Field::Payload));
+        let is_in_known_field = outer.is_some_and(Name::is_proof);
+        is_finished = is_in_payload || is_in_known_field;
         start = at + 1;
-        is_closed = is_closed || outer.is_some_and(|outer| outer.is_proof());
-        let inner = if is_payload { Some(&*PAYLOAD) } else { TOP.member(&key[start..]) };
-        (!was_closed).then_some((&key[..start], inner.filter(|_| is_payload || !is_closed)))
+        let inner = if is_in_payload {
+            Some(&*PAYLOAD)
+        } else if is_in_known_field {
+            None
+        } else {
+            TOP.member(&key[start..])
+        };
+        Some(Cut { prefix: &key[..start], inner })
     })
 }
 
 /// What each of a record's keys means. Where a record was wrapped and then flattened, its keys share a prefix, which
 /// is known by the proofs under it.
-pub fn resolve<'a>(keys: impl Iterator<Item = &'a str>, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
-    let mut keys: Vec<Key> = {
-        let mut named = Vec::with_capacity(USUAL_FIELDS);
-        named.extend(keys.map(|text| key(text, overrides)));
-        named
-    };
-    let mut proofs: Map<&str, usize> = Map::default();
-    for (prefix, inner) in keys.iter().filter(|key| key.name.is_unknown()).flat_map(|key| cuts(key.text)) {
-        // An underscore also joins the words of a plain name, so there it takes two.
-        let weight = if prefix.ends_with('_') { 1 } else { 2 };
-        *proofs.entry(prefix).or_default() += weight * usize::from(inner.is_some_and(Name::is_proof));
+pub fn resolve<'a>(texts: impl Iterator<Item = &'a str>, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
+    let mut keys: Vec<Key<'a>> = Vec::with_capacity(USUAL_FIELDS);
+    keys.extend(texts.map(|text| key(text, overrides)));
+    let scores = score_prefixes(&keys);
+    if scores.is_empty() {
+        return keys;
     }
-    for key in keys.iter_mut().filter(|key| !proofs.is_empty() && key.name.is_unknown()) {
-        let is_wrapper =
-            |prefix: &str| proofs.get(prefix) >= Some(&2) || TOP.member(prefix).is_some_and(Name::is_group);
-        let fits = |(prefix, inner): (&str, Option<&'static Name>)| {
-            inner.filter(|inner| std::ptr::eq(*inner, &*PAYLOAD) || is_wrapper(prefix))
-        };
-        key.name = cuts(key.text).find_map(fits).unwrap_or(key.name);
+    for key in keys.iter_mut().filter(|key| key.name.is_unknown()) {
+        if let Some(name) = name_after_prefix(key.text, &scores) {
+            key.name = name;
+        }
     }
     keys
 }
 
+/// Scores each prefix of the unknown keys by the names under it that prove a provider.
+fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
+    let mut scores: Map<&'a str, usize> = Map::default();
+    for key in keys.iter().filter(|key| key.name.is_unknown()) {
+        for Cut { prefix, inner } in cuts(key.text) {
+            let score = scores.entry(prefix).or_default();
+            if inner.is_some_and(Name::is_proof) {
+                *score += if prefix.ends_with('_') { SCORE_AFTER_UNDERSCORE } else { WRAPPER_SCORE };
+            }
+        }
+    }
+    scores
+}
+
+/// What a flattened key means, if it lies in a payload or is a known name inside a wrapper.
+fn name_after_prefix(key: &str, scores: &Map<&str, usize>) -> Option<&'static Name> {
+    for Cut { prefix, inner } in cuts(key) {
+        let Some(inner) = inner else { continue };
+        let is_payload = std::ptr::eq(inner, &*PAYLOAD);
+        if is_payload || is_wrapper(prefix, scores) {
+            return Some(inner);
+        }
+    }
+    None
+}
+
+fn is_wrapper(prefix: &str, scores: &Map<&str, usize>) -> bool {
+    scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE) || TOP.member(prefix).is_some_and(Name::is_group)
+}
+
+/// What a key means by itself, or by the last `--column` that names it.
 fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
     let is_named = |given: &&ColumnOverride| !given.header.is_empty() && plain(&given.header) == plain(text);
     let given = overrides.iter().rfind(is_named);
@@ -224,20 +290,35 @@ fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
     Key { text, name: name.unwrap_or(&PAYLOAD), given: given.map(|given| given.field) }
 }
 
-/// The name before a time zone, or in a chart's label, such as `Top 5 values of verb` or `verb: Descending`, or else what the key hints at.
+/// The best reading of a key that is not a known name.
 fn guess(key: &str) -> &'static Name {
-    let in_zone = Some(key).filter(|key| key.len() <= LONGEST_KEY).and_then(zone::split);
-    if let Some(time) = in_zone.and_then(|(name, _)| look_up("", &name)).filter(|name| name.is(Field::Time)) {
+    if let Some(time) = time_before_zone(key) {
         return time;
     }
     let hint = lookalike(&plain(&key[..key.floor_char_boundary(LONGEST_KEY)]));
-    let labelled = key.rsplit_once(" of ").map(|(_, name)| name).or_else(|| Some(key.split_once(": ")?.0));
-    let is_telling = |name: &&Name| name.meanings.iter().any(|meaning| meaning.sign != Sign::Vague);
     // `Count of eventName` is a number.
-    labelled
-        .and_then(|name| look_up("", name))
-        .filter(|name| is_telling(name) && !hint.is(Field::LikeCount))
-        .unwrap_or(hint)
+    if hint.is(Field::LikeCount) {
+        return hint;
+    }
+    name_in_label(key).unwrap_or(hint)
+}
+
+/// The name of a time in a header such as `Time (UTC+09:00)`.
+fn time_before_zone(key: &str) -> Option<&'static Name> {
+    if key.len() > LONGEST_KEY {
+        return None;
+    }
+    let (without_zone, _) = zone::split(key)?;
+    look_up("", &without_zone).filter(|name| name.is(Field::Time))
+}
+
+/// The name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`, unless any table might have it.
+fn name_in_label(label: &str) -> Option<&'static Name> {
+    let key = match label.rsplit_once(" of ") {
+        Some((_, after)) => after,
+        None => label.split_once(": ").map(|(before, _)| before)?,
+    };
+    look_up("", key).filter(|name| name.meanings.iter().any(|meaning| meaning.sign != Sign::Vague))
 }
 
 #[cfg(test)]

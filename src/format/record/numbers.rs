@@ -65,11 +65,15 @@ pub fn bad_count(text: &str) -> String {
 /// `5.32234E+05` is whole. `5.32E+05` has lost digits.
 fn exact_exponent(text: &str) -> Option<u64> {
     let (mantissa, exponent) = text.split_once(['E', 'e'])?;
+    let digits_before_point = mantissa.find(['.', ',']).unwrap_or(mantissa.len());
+    if digits_before_point != 1 {
+        return None;
+    }
     let digits = mantissa.replacen(['.', ','], "", 1);
     let length = exponent.parse::<usize>().ok()?.checked_add(1)?;
     let (whole, fraction) = digits.split_at_checked(length)?;
-    (mantissa.find(['.', ',']).unwrap_or(mantissa.len()) == 1 && fraction.bytes().all(|digit| digit == b'0'))
-        .then(|| whole.parse().ok())?
+    let is_whole = fraction.bytes().all(|digit| digit == b'0');
+    if is_whole { whole.parse().ok() } else { None }
 }
 
 /// An account id with its leading zeros back, or `None` if it was rounded to something like `4.7092E+11`.

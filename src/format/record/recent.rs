@@ -1,5 +1,5 @@
-//! What nested text came to lately. An export repeats each identity in every row of its session, and taking it apart is
-//! most of the work of reading one.
+//! A cache of nested text that was taken apart lately. An export repeats each identity in every row of its session,
+//! and taking the identity apart is most of the work of reading a row.
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
@@ -9,12 +9,12 @@ pub const LENGTHS: RangeInclusive<usize> = 48..=2048;
 /// More than the sessions that are at work at a time in most accounts.
 const SLOTS: usize = 1024;
 
-/// A result, with the two texts that it was worked out from.
+/// A result, with the key and text that it was worked out from.
 #[derive(Default)]
 struct Slot<T> {
     key: String,
     text: String,
-    name: usize,
+    name_id: usize,
     result: T,
 }
 
@@ -26,17 +26,20 @@ impl<T: Default> Recent<T> {
         Recent(RefCell::new((0..SLOTS).map(|_| Slot::default()).collect()))
     }
 
-    /// The result for `text` under `key`, whose meaning is known by the number `name`. `work_out` must not come back here.
+    /// Shows `look` the result for `text` under `key`, after `work_out` has filled it in if it was not cached.
+    /// `name_id` tells apart the meanings of one key. `work_out` must not use this cache.
     pub fn with<R>(
         &self,
-        (name, key, text): (usize, &str, &str),
+        name_id: usize,
+        key: &str,
+        text: &str,
         work_out: impl FnOnce(&mut T),
         look: impl FnOnce(&T) -> R,
     ) -> R {
         let slot = &mut self.0.borrow_mut()[xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as usize % SLOTS];
-        if slot.name != name || slot.text != text || slot.key != key {
+        if slot.name_id != name_id || slot.text != text || slot.key != key {
             work_out(&mut slot.result);
-            slot.name = name;
+            slot.name_id = name_id;
             key.clone_into(&mut slot.key);
             text.clone_into(&mut slot.text);
         }

@@ -1,4 +1,4 @@
-//! Times as logs, consoles and spreadsheets spell them. One with no zone is UTC.
+//! Times as logs, consoles and spreadsheets spell them. A time with no zone is UTC.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::model::{HOUR, MINUTE, SECOND, Time};
 
-/// Years outside this come from damage, and would interval every window.
+/// Years outside this come from damage, and would stretch every window.
 const PLAUSIBLE: std::ops::Range<Time> = Time(946_684_800 * SECOND)..Time(4_102_444_800 * SECOND);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -75,15 +75,23 @@ pub fn is_piece(text: &str) -> bool {
 
 /// The order that the dates themselves prove, by a day above twelve.
 pub fn infer_order<'a>(samples: impl Iterator<Item = &'a str>) -> Option<DateOrder> {
-    let mut proofs = samples.filter(|text| iso_utc(text).is_none()).filter_map(|text| {
-        match [DateOrder::Dmy, DateOrder::Mdy].map(|order| parse(text, Some(order)).is_ok()) {
-            [true, false] => Some(DateOrder::Dmy),
-            [false, true] => Some(DateOrder::Mdy),
-            _ => None,
-        }
-    });
+    let mut proofs = samples.filter_map(proven_order);
     let first = proofs.next()?;
     proofs.all(|proof| proof == first).then_some(first)
+}
+
+/// The only order in which `text` can be read. `None` if both fit, or neither.
+fn proven_order(text: &str) -> Option<DateOrder> {
+    if iso_utc(text).is_some() {
+        return None;
+    }
+    let fits_day_first = parse(text, Some(DateOrder::Dmy)).is_ok();
+    let fits_month_first = parse(text, Some(DateOrder::Mdy)).is_ok();
+    match (fits_day_first, fits_month_first) {
+        (true, false) => Some(DateOrder::Dmy),
+        (false, true) => Some(DateOrder::Mdy),
+        _ => None,
+    }
 }
 
 fn digits(text: &[u8]) -> Option<i64> {
@@ -107,14 +115,17 @@ fn iso_utc(text: &str) -> Option<Time> {
         _ => return None,
     };
     let pair = |at: usize| digits(&stamp[at..at + 2]);
-    let day = Time::from_date(digits(&stamp[..4])? as i16, pair(5)? as i8, pair(8)? as i8)?;
-    Some(day + time_of_day(pair(11)?, pair(14)?, pair(17)?)? + micros)
+    let (year, month, day) = (digits(&stamp[..4])?, pair(5)?, pair(8)?);
+    let midnight = Time::from_date(year as i16, month as i8, day as i8)?;
+    let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
+    Some(midnight + time_of_day(hour, minute, second)? + micros)
 }
 
 fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
     (hour < 24 && minute < 60 && second <= 60).then_some(hour * HOUR + minute * MINUTE + second.min(59) * SECOND)
 }
 
+/// A Unix time. Its length tells the unit: 10 digits for seconds, 13 for milli-, 16 for micro- and 19 for nanoseconds.
 fn epoch(text: &str) -> Option<Time> {
     // BigQuery's API writes seconds with an exponent.
     if text.ends_with("E9") {
@@ -122,6 +133,7 @@ fn epoch(text: &str) -> Option<Time> {
     }
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     match whole.len() {
+        // `2026031816` is a date and an hour.
         10 if !whole.starts_with("20") => {
             Some(Time(digits(whole.as_bytes())? * SECOND + microseconds(fraction.as_bytes())?))
         }
@@ -131,12 +143,14 @@ fn epoch(text: &str) -> Option<Time> {
     }
 }
 
+/// The time of day and the zone, at the end of a text that starts with a date.
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     let clock = r"(?i)(?:T|[,\s]+(?:(?:at|@)\s+)?)([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2})(?:[.,]([0-9]+))?)?)?\s*(?:([ap])\.?m\.?)?";
     let zone = r"\s*\(?(?:Z|UTC|GMT)?\s*(?:([+-])([0-9]{1,2}):?([0-9]{2})?)?\)?$";
     Regex::new(&format!("{clock}{zone}")).expect("the pattern is valid")
 });
 
+/// A date in any of the usual spellings, with or without a time of day.
 fn spelled_out(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
     let text = text.trim();
     match date(text, order) {
@@ -144,46 +158,71 @@ fn spelled_out(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
         only_a_date => return only_a_date,
     }
     let clock = CLOCK.captures(text).ok_or(BadTime::Unreadable)?;
-    let part = |group: usize| clock.get(group).map_or("", |found| found.as_str());
-    let number = |group: usize| digits(part(group).as_bytes()).unwrap_or(0);
-    let hour = match part(5) {
-        "" => number(1),
-        _ if number(1) > 12 => return Err(BadTime::Unreadable),
-        "a" | "A" => number(1) % 12,
-        _ => number(1) % 12 + 12,
-    };
-    let since_midnight = time_of_day(hour, number(2), number(3)).ok_or(BadTime::Unreadable)?;
-    let offset = (number(7) * HOUR + number(8) * MINUTE) * if part(6) == "-" { -1 } else { 1 };
-    let day = date(&text[..text.len() - part(0).len()], order)?;
-    Ok(day + since_midnight + microseconds(part(4).as_bytes()).unwrap_or(0) - offset)
+    let groups: [&str; 9] = std::array::from_fn(|group| clock.get(group).map_or("", |found| found.as_str()));
+    let [whole_clock, hour, minute, second, fraction, am_or_pm, zone_sign, zone_hours, zone_minutes] = groups;
+
+    let hour = hour_of_day(number_or_zero(hour), am_or_pm).ok_or(BadTime::Unreadable)?;
+    let since_midnight =
+        time_of_day(hour, number_or_zero(minute), number_or_zero(second)).ok_or(BadTime::Unreadable)?;
+    let distance_from_utc = number_or_zero(zone_hours) * HOUR + number_or_zero(zone_minutes) * MINUTE;
+    let offset = if zone_sign == "-" { -distance_from_utc } else { distance_from_utc };
+    let midnight = date(&text[..text.len() - whole_clock.len()], order)?;
+    Ok(midnight + since_midnight + microseconds(fraction.as_bytes()).unwrap_or(0) - offset)
 }
 
+fn number_or_zero(text: &str) -> i64 {
+    digits(text.as_bytes()).unwrap_or(0)
+}
+
+/// The hour on a 24-hour clock. `am_or_pm` is the first letter of either, or empty.
+fn hour_of_day(hour: i64, am_or_pm: &str) -> Option<i64> {
+    match am_or_pm {
+        "" => Some(hour),
+        _ if hour > 12 => None,
+        "a" | "A" => Some(hour % 12),
+        _ => Some(hour % 12 + 12),
+    }
+}
+
+/// The midnight that starts the date.
 fn date(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
-    const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
-    let words = text.split([' ', ',', '-', '/', '.']).filter(|word| !word.is_empty());
-    let words: Vec<&str> = words.filter(|word| !WEEKDAYS.iter().any(|day| word.starts_with(day))).collect();
-    let read = |pattern: &str| {
-        let pattern =
-            if words.last().is_some_and(|year| year.len() == 4) { pattern.replace("%y", "%Y") } else { pattern.into() };
-        Date::strptime(pattern, words.join(" ")).ok().and_then(|day| Time::from_civil(day.into()))
-    };
+    let separated = text.split([' ', ',', '-', '/', '.']);
+    let words: Vec<&str> = separated.filter(|word| !word.is_empty() && !is_weekday(word)).collect();
     let found = match words[..] {
-        [compact] if compact.len() == 8 => read("%Y%m%d"),
-        [year, _, _] if year.len() == 4 && digits(year.as_bytes()).is_some() => read("%Y %m %d"),
+        [compact] if compact.len() == 8 => read_date(&words, "%Y%m%d"),
+        [year, _, _] if year.len() == 4 && digits(year.as_bytes()).is_some() => read_date(&words, "%Y %m %d"),
         [_, _, _] if text.contains(char::is_alphabetic) => {
-            ["%B %d %y", "%b %d %y", "%d %B %y", "%d %b %y"].into_iter().find_map(read)
+            let with_month_names = ["%B %d %y", "%b %d %y", "%d %B %y", "%d %b %y"];
+            with_month_names.into_iter().find_map(|pattern| read_date(&words, pattern))
         }
-        [_, _, _] => match (order, read("%d %m %y"), read("%m %d %y")) {
-            (Some(DateOrder::Dmy), day_first, _) => day_first,
-            (Some(DateOrder::Mdy), _, month_first) => month_first,
-            // No country writes the month first with dots.
-            (None, day_first, _) if text.contains('.') => day_first,
-            (None, Some(one), Some(other)) if one != other => return Err(BadTime::Ambiguous),
-            (None, day_first, month_first) => day_first.or(month_first),
-        },
+        [_, _, _] => {
+            let day_first = read_date(&words, "%d %m %y");
+            let month_first = read_date(&words, "%m %d %y");
+            let is_ambiguous = day_first.is_some() && month_first.is_some() && day_first != month_first;
+            match order {
+                Some(DateOrder::Dmy) => day_first,
+                Some(DateOrder::Mdy) => month_first,
+                // No country writes the month first with dots.
+                None if text.contains('.') => day_first,
+                None if is_ambiguous => return Err(BadTime::Ambiguous),
+                None => day_first.or(month_first),
+            }
+        }
         _ => None,
     };
     found.ok_or(BadTime::Unreadable)
+}
+
+fn is_weekday(word: &str) -> bool {
+    ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"].iter().any(|day| word.starts_with(day))
+}
+
+/// Reads the words by a `strptime` pattern, whose `%y` also takes a year of four digits.
+fn read_date(words: &[&str], pattern: &str) -> Option<Time> {
+    let has_full_year = words.last().is_some_and(|year| year.len() == 4);
+    let pattern = if has_full_year { pattern.replace("%y", "%Y") } else { pattern.to_owned() };
+    let day = Date::strptime(pattern, words.join(" ")).ok()?;
+    Time::from_civil(day.into())
 }
 
 #[cfg(test)]

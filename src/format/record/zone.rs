@@ -8,9 +8,9 @@ use crate::model::{HOUR, MINUTE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HeaderZone {
-    /// How far it is ahead of UTC.
+    /// How far the zone is ahead of UTC.
     Offset(i64),
-    /// It is not UTC, and its name does not say by how much.
+    /// The zone is not UTC, and its name does not say by how much.
     Unclear,
 }
 
@@ -21,27 +21,27 @@ static ZONE: LazyLock<Regex> = LazyLock::new(|| {
     let by_name = r"(?i:local|\b(?:pacific|mountain|central|eastern)\b|\b(?:[PMCE][SD]?T|[CEW]ES?T|MSK|SGT|HKT|BRT|[BIJK]ST)\b)|[A-Z]{1,2}[SD]T$";
     Regex::new(&format!("{odd_offset}|{offset}|{by_name}")).expect("the pattern is valid")
 });
-/// A name in brackets, as in `Time (Tokyo)`, and those that are of no place.
-static PROPER_NAME: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    let patterns =
-        [r" [(\[][A-Z][A-Za-z]", r"(?i)utc|gmt|zulu|universal|iso|rfc|epoch|unix|yy|mm|sec|min|hour|day|start|end"];
-    patterns.map(|pattern| Regex::new(pattern).expect("the patterns are valid"))
+/// The start of a name in brackets, as in `Time (Tokyo)`.
+static PROPER_NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r" [(\[][A-Z][A-Za-z]").expect("the pattern is valid"));
+/// Words in brackets that name no place, as in `Time (ISO 8601)`.
+static NO_PLACE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)utc|gmt|zulu|universal|iso|rfc|epoch|unix|yy|mm|sec|min|hour|day|start|end")
+        .expect("the pattern is valid")
 });
 
 /// The header without its zone, and the zone.
 pub fn split(header: &str) -> Option<(String, HeaderZone)> {
     let header = header.replace('_', " ");
     let Some(found) = ZONE.captures(&header) else {
-        let [proper_name, no_place] = &*PROPER_NAME;
-        let (name, in_brackets) = header.split_at(proper_name.find(&header)?.start());
-        return (!no_place.is_match(in_brackets)).then(|| (name.to_owned(), HeaderZone::Unclear));
+        return before_place_name(&header).map(|name| (name.to_owned(), HeaderZone::Unclear));
     };
-    let number = |group: usize| found.get(group).and_then(|digits| digits.as_str().parse::<i64>().ok()).unwrap_or(0);
-    let offset = number(2) * HOUR + number(3) * MINUTE;
-    let zone = match found.get(1).map(|sign| sign.as_str()) {
-        Some("+") => HeaderZone::Offset(offset),
-        Some(_) => HeaderZone::Offset(-offset),
-        None => HeaderZone::Unclear,
+    let [sign, hours, minutes] = [1, 2, 3].map(|group| found.get(group).map_or("", |part| part.as_str()));
+    let offset = hours.parse::<i64>().unwrap_or(0) * HOUR + minutes.parse::<i64>().unwrap_or(0) * MINUTE;
+    let zone = match sign {
+        "" => HeaderZone::Unclear,
+        "+" => HeaderZone::Offset(offset),
+        _ => HeaderZone::Offset(-offset),
     };
     let place = found.get_match().range();
     let name = match header.find(['(', '[']).filter(|bracket| *bracket <= place.start) {
@@ -49,6 +49,12 @@ pub fn split(header: &str) -> Option<(String, HeaderZone)> {
         None => [&header[..place.start], &header[place.end..]].concat(),
     };
     Some((name, zone))
+}
+
+/// The `Time` of `Time (Tokyo)`. `None` if the header has no place in brackets.
+fn before_place_name(header: &str) -> Option<&str> {
+    let (name, in_brackets) = header.split_at(PROPER_NAME.find(header)?.start());
+    if NO_PLACE.is_match(in_brackets) { None } else { Some(name) }
 }
 
 #[cfg(test)]
