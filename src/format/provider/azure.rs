@@ -22,11 +22,15 @@ fn is_other_category(record: &record::Record) -> bool {
 
 /// Resource logs and sign-ins have the same envelope, with other categories, and a number or nothing for a status.
 fn accepts(record: &record::Record) -> bool {
-    let status = record.get(Field::Status);
-    let is_told = status.starts_with(char::is_alphabetic)
-        || status.is_empty() && (record.has(Field::Count) || record.has(Field::Principal));
+    if is_other_category(record) {
+        return true;
+    }
+    let has_activity_status = match record.get(Field::Status) {
+        "" => record.has(Field::Count) || record.has(Field::Principal),
+        status => status.starts_with(char::is_alphabetic),
+    };
     let category = plain(record.get(Field::Category));
-    is_other_category(record) || is_told && matches!(&*category, "" | "administrative" | "write" | "action" | "delete")
+    has_activity_status && matches!(&*category, "" | "administrative" | "write" | "action" | "delete")
 }
 
 fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
@@ -61,9 +65,10 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
 
     let code = activity.get(Field::Error);
     let sub_status = last_word(activity.number(Field::Code));
-    let failed = outcome::is_failure(&status) || status.is_empty() && !outcome::error(activity).is_empty();
+    let failed = if status.is_empty() { !outcome::error(activity).is_empty() } else { outcome::is_failure(&status) };
+    let error = if failed { first_of([code, sub_status, "Failed"]) } else { "" };
     call[Dim::Message] = if failed { activity.get(Field::Message) } else { "" };
-    call.set_result(if failed { first_of([code, sub_status, "Failed"]) } else { "" }, is_throttled(code, sub_status));
+    call.set_result(error, is_throttled(code, sub_status));
     emit(call);
 }
 
@@ -113,19 +118,35 @@ fn is_throttled(code: &str, sub_status: &str) -> bool {
 /// The records of one call share their subscription, correlation id, operation and resource.
 fn call_id(activity: &record::Record, call: &Call, correlation: &str, status: &str) -> Option<CallId> {
     let record_id = activity.get(Field::Id);
-    let hash_of_call =
-        |shared_id| hash_parts(&[call[Dim::Account], shared_id, call[Dim::Operation], call[Dim::Resource]]);
     if !activity.has(Field::Status) {
+        if correlation.is_empty() {
+            return None;
+        }
         // Nothing tells a start from its outcome, so the first record stands for the call.
-        return (!correlation.is_empty()).then(|| CallId::Whole(hash_of_call(correlation)));
+        return Some(CallId::Whole(hash_of_call(call, correlation)));
     }
-    let shared_id = Some(first_of([correlation, record_id])).filter(|id| !id.is_empty())?;
-    // The lowest bit tells a record with an id from one known only by its content.
-    let record = match record_id {
-        "" => hash_parts(&[&format!("{} {}", call[Dim::Record], call.time.floor(1000)), status]) as u64 & !1,
-        id => hash_parts(&[&id.to_lowercase()]) as u64 | 1,
-    };
-    Some(CallId::Part { group: hash_of_call(shared_id) as u64, record })
+    let shared_id = first_of([correlation, record_id]);
+    if shared_id.is_empty() {
+        return None;
+    }
+    let record = hash_of_record(call, record_id, status);
+    Some(CallId::Part { group: hash_of_call(call, shared_id) as u64, record })
+}
+
+fn hash_of_call(call: &Call, shared_id: &str) -> u128 {
+    hash_parts(&[call[Dim::Account], shared_id, call[Dim::Operation], call[Dim::Resource]])
+}
+
+/// The lowest bit tells a record with an id from one known only by its content.
+fn hash_of_record(call: &Call, record_id: &str, status: &str) -> u64 {
+    const HAS_ID: u64 = 1;
+    const MILLISECOND: i64 = 1000;
+    if record_id.is_empty() {
+        let kind_and_time = format!("{} {}", call[Dim::Record], call.time.floor(MILLISECOND));
+        (hash_parts(&[&kind_and_time, status]) as u64) & !HAS_ID
+    } else {
+        (hash_parts(&[&record_id.to_lowercase()]) as u64) | HAS_ID
+    }
 }
 
 /// From `…/read`, `…/listkeys/action`, Compute's `….get`, or the portal's `List Storage Account Keys`.

@@ -1,5 +1,6 @@
 //! BigQuery logs each job twice, in an old format and a new, and once more for every table that it touches.
 
+use super::identity::first_of;
 use crate::format::record::{Field, Record};
 
 const INSERT: &str = "google.cloud.bigquery.v2.JobService.InsertJob";
@@ -33,13 +34,24 @@ fn is_refused_retry(entry: &Record) -> bool {
 
 /// Whether the entry only tells what a job did to a table or the like, or is the old format's twin of a retry.
 pub fn is_no_call(entry: &Record) -> bool {
-    is_about_a_job(entry) && !entry.get(Field::JobEffect).is_empty()
-        || entry.get(Field::Operation) == OLD_INSERT && is_refused_retry(entry)
+    let is_effect_of_job = is_about_a_job(entry) && !entry.get(Field::JobEffect).is_empty();
+    if is_effect_of_job {
+        return true;
+    }
+    entry.get(Field::Operation) == OLD_INSERT && is_refused_retry(entry)
 }
 
-/// The id of the job that an entry is about, and whether the entry is of its start.
-pub fn job(entry: &Record) -> Option<(&str, bool)> {
-    let in_new_format = entry.get(Field::Resource).split_once("/jobs/").map(|(_, id)| id);
-    let id = [entry.get(Field::JobId)].into_iter().chain(in_new_format).find(|id| !id.is_empty())?;
-    (is_about_a_job(entry) && !is_refused_retry(entry)).then(|| (id, is_start(entry)))
+pub struct JobEntry<'a> {
+    pub job_id: &'a str,
+    pub is_start: bool,
+}
+
+/// `None` if the entry is no part of a job.
+pub fn job(entry: &Record) -> Option<JobEntry<'_>> {
+    let in_new_format = entry.get(Field::Resource).split_once("/jobs/").map_or("", |(_, id)| id);
+    let job_id = first_of([entry.get(Field::JobId), in_new_format]);
+    if job_id.is_empty() || !is_about_a_job(entry) || is_refused_retry(entry) {
+        return None;
+    }
+    Some(JobEntry { job_id, is_start: is_start(entry) })
 }

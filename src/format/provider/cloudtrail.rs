@@ -97,19 +97,24 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
     if event.resource.is_empty() {
         event.resource = resources.items().map(|it| it.field("ARN")).find(|arn| !arn.is_empty()).unwrap_or_default();
     }
-    if event.error.is_empty() && !response.is_null() {
-        // Some services report a failure only here.
-        event.error = response.field("errorCode");
-    }
     if !response.is_null() {
+        if event.error.is_empty() {
+            // Some services report a failure only here.
+            event.error = response.field("errorCode");
+        }
         event.given_role = response.field("role");
     }
-    let is_plain = !event.id.is_empty() && !event.name.is_empty() && !event.identity.kind.is_empty() && event.is_call();
-    let time = timestamp::parse(&time, None).ok().filter(|_| is_plain);
+
+    let has_essentials = !event.id.is_empty() && !event.name.is_empty() && !event.identity.kind.is_empty();
+    if !has_essentials || !event.is_call() {
+        return false;
+    }
+    let Ok(time) = timestamp::parse(&time, None) else { return false };
     let request = request.map(seen::Announced::read);
     event.asked = request.as_ref().map(|request| &*request.without_hash);
     event.request_hash = request.as_ref().and_then(|request| request.hash);
-    time.map(|time| event.emit(time, emit)).is_some()
+    event.emit(time, emit);
+    true
 }
 
 fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
@@ -130,20 +135,26 @@ fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
     resource
 }
 
+/// An export may put the source before the name, as in `ec2:RunInstances`, in place of its own column or as well.
+fn source_and_name(record: &record::Record) -> (&str, &str) {
+    let source = record.get(Field::Service);
+    let name = record.get(Field::Operation);
+    if source.is_empty() {
+        return name.rsplit_once(['.', ':']).unwrap_or(("", name));
+    }
+    let bare_name = name.strip_prefix(source).and_then(|rest| rest.strip_prefix('.'));
+    (source, bare_name.unwrap_or(name))
+}
+
+/// Splunk has event types of its own, under the same key.
+fn is_cloudtrail_event_type(kind: &str) -> bool {
+    kind.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("aws")) && kind.chars().all(char::is_alphabetic)
+}
+
 impl<'a> Event<'a> {
-    /// All but the identity, which is the most work and does not tell whether it is a call.
+    /// Leaves out the identity, which is the most work and does not tell whether the record is a call.
     fn of(record: &'a record::Record) -> Event<'a> {
-        let (source, name) = match (record.get(Field::Service), record.get(Field::Operation)) {
-            ("", name) => name.rsplit_once(['.', ':']).unwrap_or(("", name)),
-            (source, name) => {
-                (source, name.strip_prefix(source).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name))
-            }
-        };
-        // Splunk has event types of its own, under the same name.
-        let is_cloudtrails = |kind: &&str| {
-            kind.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("aws"))
-                && kind.chars().all(char::is_alphabetic)
-        };
+        let (source, name) = source_and_name(record);
         Event {
             identity: Identity::default(),
             source: source.into(),
@@ -155,7 +166,7 @@ impl<'a> Event<'a> {
             message: record.get(Field::Message).into(),
             resource: record.get(Field::Resource).into(),
             recipient: numbers::account(record.get(Field::Account)).unwrap_or_default(),
-            kind: record.all(Field::EventType).find(is_cloudtrails).unwrap_or("").into(),
+            kind: record.all(Field::EventType).find(|kind| is_cloudtrail_event_type(kind)).unwrap_or("").into(),
             category: record.get(Field::Category).into(),
             id: record.get(Field::Id).into(),
             shared_id: record.get(Field::SharedId).into(),
@@ -190,12 +201,15 @@ impl<'a> Event<'a> {
 
     fn is_call(&self) -> bool {
         let partial_addendum = !self.original_id.is_empty() && self.name.is_empty();
-        let sign_in = self.kind.is_empty()
-            && (self.source == "signin.amazonaws.com" || self.source.is_empty() && SIGN_INS.contains(&&*self.name));
+        let untyped_sign_in = self.kind.is_empty() && self.looks_like_sign_in();
         let other_type = !self.kind.is_empty() && !self.kind.eq_ignore_ascii_case("AwsApiCall");
         let other_category = matches!(&*self.category, "Insight" | "Aggregated" | "NetworkActivity");
-        let one_key = self.is_child && self.name != "DeleteObjects";
-        !(other_type || other_category || one_key || partial_addendum || sign_in)
+        let one_key_of_batch = self.is_child && self.name != "DeleteObjects";
+        !(other_type || other_category || one_key_of_batch || partial_addendum || untyped_sign_in)
+    }
+
+    fn looks_like_sign_in(&self) -> bool {
+        if self.source.is_empty() { SIGN_INS.contains(&&*self.name) } else { self.source == "signin.amazonaws.com" }
     }
 
     fn emit(&self, time: Time, emit: Emit) {
@@ -237,18 +251,16 @@ impl<'a> Event<'a> {
         call.named_in_request = &names.first;
         call[Dim::Resource] = &self.resource;
         call[Dim::Message] = &self.message;
-        call[Dim::Record] = self.record(owner).name();
+        call[Dim::Record] = self.record_kind(owner).name();
         call.set_result(&self.error, is_throttle(&self.error, &self.message));
         emit(call);
         OPERATION.set(operation);
     }
 
-    fn record(&self, owner: &str) -> RecordKind {
+    fn record_kind(&self, owner: &str) -> RecordKind {
         if self.identity.kind.is_empty() && self.identity.arn.is_empty() {
             RecordKind::Summary
-        } else if self.identity.kind == "AWSAccount"
-            || !self.recipient.is_empty() && !owner.is_empty() && owner != self.recipient
-        {
+        } else if self.is_from_other_account(owner) {
             RecordKind::OwnerCopy
         } else if self.original_id.is_empty() {
             RecordKind::Complete
@@ -257,6 +269,14 @@ impl<'a> Event<'a> {
         } else {
             RecordKind::Correction
         }
+    }
+
+    /// Whether the caller, whose credentials belong to `owner`, is outside the account that got this record.
+    fn is_from_other_account(&self, owner: &str) -> bool {
+        if self.identity.kind == "AWSAccount" {
+            return true;
+        }
+        !self.recipient.is_empty() && !owner.is_empty() && owner != self.recipient
     }
 }
 
@@ -269,14 +289,16 @@ fn service_of(source: &str) -> &str {
 
 /// Lambda and CloudFront append the date of their API to each name.
 fn without_api_date(name: &str) -> &str {
-    let Some(at) = name.ends_with(|last: char| last.is_ascii_digit()).then(|| name.find("20")).flatten() else {
+    if !name.ends_with(|last: char| last.is_ascii_digit()) {
         return name;
-    };
+    }
+    let Some(at) = name.find("20") else { return name };
     let shape: String = name[at..].chars().map(|c| if c.is_ascii_digit() { '9' } else { c }).collect();
     let is_date = shape == "9999_99_99" || matches!(shape.strip_prefix("99999999"), Some("" | "v9" | "v99"));
     if is_date && at > 0 { &name[..at] } else { name }
 }
 
+/// EC2 starts an error's code with the side that is at fault.
 fn without_side(error: &str) -> &str {
     error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error)
 }

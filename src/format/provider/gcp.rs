@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::bigquery::JobEntry;
 use super::identity::first_of;
 use super::kubernetes_object::{Object, path};
 use super::{Emit, Reader, access, bigquery, kubernetes, kubernetes_request, outcome};
@@ -18,6 +19,7 @@ pub const READER: Reader = Reader {
     read,
 };
 
+/// gRPC's status codes, by number.
 #[rustfmt::skip]
 const STATUS_NAMES: [&str; 17] = [
     "", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
@@ -35,20 +37,20 @@ fn accepts(entry: &record::Record) -> bool {
 }
 
 fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
+    // A log is named `projects/PROJECT/logs/LOG`.
     let project = first_of([entry.get(Field::LogName).split('/').nth(1).unwrap_or(""), entry.get(Field::Account)]);
     let service_name = entry.get(Field::Service);
     let resource_name = entry.get(Field::Resource);
     let subject = entry.get(Field::PrincipalId);
     let user_agent = without_noise(entry.get(Field::UserAgent));
-    let code = first_of([Field::Code, Field::Error, Field::Status].map(|field| entry.number(field)));
-    let error = code.parse().ok().and_then(|code: usize| STATUS_NAMES.get(code).copied()).unwrap_or(code);
-    let error = if outcome::is_success(error) { "" } else { error };
+    let error = error_name(entry);
 
     let method = first_of([bigquery::current_name(entry.get(Field::Operation)), UNKNOWN]);
     let is_gke = service_name == "k8s.io" || method.starts_with("io.k8s.");
     let service =
         if is_gke { kubernetes::SERVICE } else { service_name.strip_suffix(".googleapis.com").unwrap_or(service_name) };
-    let (operation, resource) = match is_gke.then(|| as_kubernetes(method, resource_name)).flatten() {
+    let in_kubernetes_terms = if is_gke { as_kubernetes(method, resource_name) } else { None };
+    let (operation, resource) = match in_kubernetes_terms {
         Some((operation, resource)) => (Cow::from(operation), Cow::from(resource)),
         None if method.contains('.') || service.is_empty() => (method.into(), resource_name.into()),
         None => ([service, ".", method].concat().into(), resource_name.into()),
@@ -79,8 +81,22 @@ fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     call.measures.request_hash = asked.hash.and_then(|hash| hash.of_operation(&operation));
     call.measures.micros = latency.and_then(|seconds| Measures::duration(to_micros(seconds) as i64));
     call[Dim::Message] = if error.is_empty() { "" } else { entry.get(Field::Message) };
-    call.set_result(error, outcome::is_throttle(error) || error == "RESOURCE_EXHAUSTED" && !is_out_of_resources(entry));
+    call.set_result(error, is_throttled(entry, error));
     emit(call);
+}
+
+/// Such as `NOT_FOUND`, whether the log has the name or its number. Empty if the call succeeded.
+fn error_name(entry: &record::Record) -> &str {
+    let code = first_of([Field::Code, Field::Error, Field::Status].map(|field| entry.number(field)));
+    let name = match code.parse::<usize>() {
+        Ok(number) => STATUS_NAMES.get(number).copied().unwrap_or(code),
+        Err(_) => code,
+    };
+    if outcome::is_success(name) { "" } else { name }
+}
+
+fn is_throttled(entry: &record::Record, error: &str) -> bool {
+    if error == "RESOURCE_EXHAUSTED" { !is_out_of_resources(entry) } else { outcome::is_throttle(error) }
 }
 
 struct WhatWasAsked<'a> {
@@ -105,7 +121,7 @@ fn asked_of_cluster<'a>(entry: &record::Record, method: &str) -> WhatWasAsked<'a
     let access = kubernetes_request::access(verb);
     let Some(object) = object_in(resource_name) else { return WhatWasAsked { access, outline: "".into(), hash: None } };
     let has_query = matches!(verb, "list" | "watch" | "deletecollection");
-    let hash = kubernetes_request::hash(verb, &object, leaf("", resource_name), body).filter(|_| !has_query);
+    let hash = if has_query { None } else { kubernetes_request::hash(verb, &object, leaf("", resource_name), body) };
     WhatWasAsked { access, outline: kubernetes_request::outline(&object, &UriQuery::of(""), body).into(), hash }
 }
 
@@ -113,7 +129,7 @@ fn last_word(method: &str) -> &str {
     method.rsplit('.').next().unwrap_or(method)
 }
 
-/// In a name such as `apps/v1/namespaces/a/deployments/b/scale`.
+/// The Kubernetes object in a name such as `apps/v1/namespaces/a/deployments/b/scale`.
 fn object_in(resource_name: &str) -> Option<Object<'_>> {
     let steps: Vec<&str> = resource_name.split('/').skip(2).collect();
     let (namespace, kind, name) = match steps[..] {
@@ -135,6 +151,7 @@ fn is_out_of_resources(entry: &record::Record) -> bool {
         || entry.all(Field::Reason).any(|reason| reason == "RESOURCE_QUOTA_EXCEEDED")
 }
 
+/// Which call the entry belongs to, and which of that call's records it is.
 fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, RecordKind) {
     let insert_id = entry.get(Field::Id);
     let split_id = entry.get(Field::SplitId);
@@ -144,8 +161,8 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
     let is_later_piece = !matches!(entry.number(Field::SplitIndex), "" | "0");
     let outcome = if is_later_piece { RecordKind::Progress } else { RecordKind::Complete };
 
-    if let Some((job, is_start)) = bigquery::job(entry) {
-        let group = hash_parts(&[project, job]) as u64;
+    if let Some(JobEntry { job_id, is_start }) = bigquery::job(entry) {
+        let group = hash_parts(&[project, job_id]) as u64;
         let (record, kind) = if is_start { (0, RecordKind::Start) } else { (own_id as u64, outcome) };
         return (CallId::Part { group, record }, kind);
     }
@@ -157,7 +174,7 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
         };
         return (id, outcome);
     }
-    // It is a record of a long-running operation.
+    // The entry is one record of a long-running operation.
     let shared_id = hash_parts(&[entry.get(Field::Producer), operation_id]);
     let part = |record: u128| CallId::Part { group: shared_id as u64, record: record as u64 };
     let is_first = entry.get(Field::First).eq_ignore_ascii_case("true");
@@ -176,19 +193,27 @@ fn without_noise(mut user_agent: &str) -> Cow<'_, str> {
     while let Some(rest) = user_agent.strip_suffix(",gzip(gfe)") {
         user_agent = rest;
     }
-    match user_agent.contains(RUN_ID) {
-        true => user_agent.split(' ').filter(|word| !word.starts_with(RUN_ID)).collect::<Vec<_>>().join(" ").into(),
-        false => user_agent.into(),
+    if !user_agent.contains(RUN_ID) {
+        return user_agent.into();
     }
+    let words: Vec<&str> = user_agent.split(' ').filter(|word| !word.starts_with(RUN_ID)).collect();
+    words.join(" ").into()
 }
 
 /// `io.k8s.apps.v1.deployments.scale.update` on `apps/v1/namespaces/a/deployments/b/scale`, as the API server's own
 /// log would name it: `update apps/deployments/scale` on `a/b`.
 fn as_kubernetes(method: &str, resource_name: &str) -> Option<(String, String)> {
-    let (rest, verb) = method.rsplit_once('.')?;
-    let [group, version, ..] = resource_name.split('/').collect::<Vec<_>>()[..] else { return None };
-    let target = rest.split_once(&format!(".{version}."))?.1.replace('.', "/");
-    let named = object_in(resource_name).filter(|object| !object.name.is_empty());
-    let object = named.map(|object| path([object.namespace, object.name])).unwrap_or_default();
-    Some((format!("{verb} {}", path([if group == "core" { "" } else { group }, &target])), object))
+    let (before_verb, verb) = method.rsplit_once('.')?;
+    let mut steps = resource_name.split('/');
+    let group = steps.next()?;
+    let version = steps.next()?;
+    let (_, after_version) = before_verb.split_once(&format!(".{version}."))?;
+    let kind = after_version.replace('.', "/");
+    let group = if group == "core" { "" } else { group };
+    let operation = format!("{verb} {}", path([group, &kind]));
+    let resource = match object_in(resource_name) {
+        Some(object) if !object.name.is_empty() => path([object.namespace, object.name]),
+        _ => String::new(),
+    };
+    Some((operation, resource))
 }

@@ -32,21 +32,29 @@ pub struct Who<'a> {
 
 /// The account and the resource of an ARN.
 fn split_arn(arn: &str) -> Option<(&str, &str)> {
-    // Nearly every one starts like this, and can be cut without a search.
+    // Nearly every ARN starts like this and goes on with a 12-digit account, so it can be cut without a search.
     if let Some(rest) = arn.strip_prefix("arn:aws:sts::").or_else(|| arn.strip_prefix("arn:aws:iam::"))
         && rest.as_bytes().get(12) == Some(&b':')
     {
         return Some((&rest[..12], &rest[13..]));
     }
-    let mut colons = arn.strip_prefix("arn:")?.match_indices(':').map(|(at, _)| at + 5);
-    let account = colons.nth(2)?;
-    let resource = colons.next()?;
-    Some((&arn[account..resource - 1], &arn[resource..]))
+    // arn:PARTITION:SERVICE:REGION:ACCOUNT:RESOURCE
+    let after_region = arn.strip_prefix("arn:")?.splitn(4, ':').nth(3)?;
+    after_region.split_once(':')
 }
 
 fn is_caller_arn(text: &str) -> bool {
     let kind = split_arn(text).and_then(|(_, resource)| resource.split('/').next());
     matches!(kind, Some("assumed-role" | "role" | "user" | "federated-user" | "root"))
+}
+
+/// The field's preferred value, or if that is a caller's ARN, its first value that is not.
+fn value_other_than_arn(record: &Record, field: Field) -> &str {
+    let preferred = record.get(field);
+    if !is_caller_arn(preferred) {
+        return preferred;
+    }
+    record.all(field).find(|value| !is_caller_arn(value)).unwrap_or("")
 }
 
 pub fn last_segment(path: &str) -> &str {
@@ -80,16 +88,12 @@ impl<'a> Identity<'a> {
     pub fn of(record: &'a Record) -> Identity<'a> {
         // Schemas and people put the ARN where a name or an id belongs.
         let misplaced = record.all(Field::Principal).chain(record.all(Field::PrincipalId)).find(|it| is_caller_arn(it));
-        let unless_arn = |field: Field| match record.get(field) {
-            text if is_caller_arn(text) => record.all(field).find(|it| !is_caller_arn(it)).unwrap_or(""),
-            text => text,
-        };
         Identity {
             kind: record.get(Field::Type).into(),
             arn: first_of([record.get(Field::Arn), misplaced.unwrap_or("")]).into(),
             account: numbers::account(record.get(Field::CallerAccount)).unwrap_or_default(),
-            user_name: unless_arn(Field::Principal).into(),
-            principal_id: unless_arn(Field::PrincipalId).into(),
+            user_name: value_other_than_arn(record, Field::Principal).into(),
+            principal_id: value_other_than_arn(record, Field::PrincipalId).into(),
             invoked_by: record.get(Field::InvokedBy).into(),
             issuer_arn: record.get(Field::IssuerArn).into(),
             issuer_name: record.get(Field::IssuerName).into(),
@@ -108,46 +112,76 @@ impl<'a> Identity<'a> {
 
     pub fn who(&self) -> Who<'_> {
         let (_, resource) = split_arn(&self.arn).unwrap_or(("", &self.arn));
-        let issuer = match split_arn(&self.issuer_arn) {
-            Some((_, resource)) => last_segment(resource),
-            None => &self.issuer_name,
-        };
-        let user_name = if self.user_name == "HIDDEN_DUE_TO_SECURITY_REASONS" { "" } else { &self.user_name };
-        let id_and_session = || self.principal_id.split_once(':').unwrap_or((&self.principal_id, ""));
-        let is_role = self.kind == "AssumedRole" || self.principal_id.starts_with("AROA");
-        let (principal, session) = if let Some(role_and_session) = resource.strip_prefix("assumed-role/") {
-            match memchr::memchr(b'/', role_and_session.as_bytes()) {
-                Some(slash) => (&role_and_session[..slash], &role_and_session[slash + 1..]),
-                None => (role_and_session, ""),
-            }
-        } else if let Some(federated) = resource.strip_prefix("federated-user/") {
-            (first_of([issuer, federated]), federated)
-        } else if resource == "root" || self.kind == "Root" {
-            ("root", "")
-        } else if !resource.is_empty() {
-            (last_segment(resource), "")
-        } else if !issuer.is_empty() {
-            (issuer, id_and_session().1)
-        } else if self.kind == "AWSAccount" || is_role && user_name.is_empty() {
-            // Only the opaque id of the user or role is known.
-            let (id, session) = id_and_session();
-            (first_of([id, &self.invoked_by, &self.account]), session)
-        } else {
-            (first_of([user_name, &self.on_behalf_of, &self.invoked_by, &self.principal_id]), "")
-        };
+        let (principal, session) = self.principal_and_session(resource);
         Who {
             principal,
-            // A role's STS ARN has the session in it, and would make every session a principal of its own.
-            principal_id: match first_of([&self.issuer_arn, &self.arn]) {
-                arn if self.issuer_arn.is_empty() && !session.is_empty() && resource.starts_with("assumed-role/") => {
-                    &arn[..arn.len() - session.len() - 1]
-                }
-                "" if session.is_empty() => &self.principal_id,
-                arn => arn,
-            },
+            principal_id: self.full_id(resource, session),
             session,
             via: if principal == self.invoked_by { "" } else { &self.invoked_by },
         }
+    }
+
+    /// `resource` is the last part of the identity's ARN, such as `assumed-role/ROLE/SESSION`.
+    #[inline]
+    fn principal_and_session<'s>(&'s self, resource: &'s str) -> (&'s str, &'s str) {
+        if let Some(role_and_session) = resource.strip_prefix("assumed-role/") {
+            return match memchr::memchr(b'/', role_and_session.as_bytes()) {
+                Some(slash) => (&role_and_session[..slash], &role_and_session[slash + 1..]),
+                None => (role_and_session, ""),
+            };
+        }
+        if let Some(federated) = resource.strip_prefix("federated-user/") {
+            return (first_of([self.issuer(), federated]), federated);
+        }
+        if resource == "root" || self.kind == "Root" {
+            return ("root", "");
+        }
+        if !resource.is_empty() {
+            return (last_segment(resource), "");
+        }
+        self.principal_and_session_without_arn()
+    }
+
+    fn principal_and_session_without_arn(&self) -> (&str, &str) {
+        let principal_id: &str = &self.principal_id;
+        let (id, session) = principal_id.split_once(':').unwrap_or((principal_id, ""));
+        let issuer = self.issuer();
+        if !issuer.is_empty() {
+            return (issuer, session);
+        }
+        let user_name: &str = if self.user_name == "HIDDEN_DUE_TO_SECURITY_REASONS" { "" } else { &self.user_name };
+        let is_role = self.kind == "AssumedRole" || principal_id.starts_with("AROA");
+        let is_nameless_role = is_role && user_name.is_empty();
+        if self.kind == "AWSAccount" || is_nameless_role {
+            // Only the opaque id of the user or role is known.
+            return (first_of([id, &self.invoked_by, &self.account]), session);
+        }
+        (first_of([user_name, &self.on_behalf_of, &self.invoked_by, principal_id]), "")
+    }
+
+    /// The name of the role or user that the session's credentials came from.
+    fn issuer(&self) -> &str {
+        match split_arn(&self.issuer_arn) {
+            Some((_, resource)) => last_segment(resource),
+            None => &self.issuer_name,
+        }
+    }
+
+    /// The principal's ARN or id, with no session in it.
+    #[inline]
+    fn full_id(&self, resource: &str, session: &str) -> &str {
+        if !self.issuer_arn.is_empty() {
+            return &self.issuer_arn;
+        }
+        let arn: &str = &self.arn;
+        // A role's STS ARN has the session in it, and would make every session a principal of its own.
+        if !session.is_empty() && resource.starts_with("assumed-role/") {
+            return &arn[..arn.len() - session.len() - "/".len()];
+        }
+        if arn.is_empty() && session.is_empty() {
+            return &self.principal_id;
+        }
+        arn
     }
 }
 

@@ -30,58 +30,92 @@ pub fn read_native(event: Node, emit: Emit) -> bool {
     if !event.has("auditID") {
         return false;
     }
-    let mut fields = [const { Cow::Borrowed("") }; Field::ALL];
+    let mut fields = NativeFields([const { Cow::Borrowed("") }; Field::ALL]);
     let mut body = Parameters::default();
-    let mut set = |field: Field, node| fields[field as usize] = Node::text(node);
     for (key, value) in event.byte_members() {
         match key {
-            b"auditID" => set(Field::Id, value),
-            b"stage" => set(Field::Stage, value),
-            b"requestURI" => set(Field::Uri, value),
-            b"verb" => set(Field::Operation, value),
-            b"userAgent" => set(Field::UserAgent, value),
-            b"requestReceivedTimestamp" => set(Field::Received, value),
-            b"stageTimestamp" => set(Field::Ended, value),
-            b"annotations" => set(Field::AllowedBy, value.get("authorization.k8s.io/reason")),
+            b"auditID" => fields.set(Field::Id, value),
+            b"stage" => fields.set(Field::Stage, value),
+            b"requestURI" => fields.set(Field::Uri, value),
+            b"verb" => fields.set(Field::Operation, value),
+            b"userAgent" => fields.set(Field::UserAgent, value),
+            b"requestReceivedTimestamp" => fields.set(Field::Received, value),
+            b"stageTimestamp" => fields.set(Field::Ended, value),
+            b"annotations" => fields.set(Field::AllowedBy, value.get("authorization.k8s.io/reason")),
             b"requestObject" => body = Parameters::of(Value::Json(value)),
-            b"sourceIPs" if value.is_list() => set(Field::Address, value.items().last().unwrap_or_default()),
+            b"sourceIPs" if value.is_list() => fields.set(Field::Address, value.items().last().unwrap_or_default()),
             b"user" | b"impersonatedUser" | b"objectRef" | b"responseStatus" if value.is_object() => {
-                for (inner, value) in value.byte_members() {
-                    let first = |key: &str| value.get(key).items().next();
-                    match (key, inner) {
-                        (b"user", b"username") => set(Field::Principal, value),
-                        (b"user", b"extra") if value.is_object() => {
-                            let session = first("authentication.kubernetes.io/pod-name").or(first("sessionName"));
-                            set(Field::Session, session.unwrap_or_default());
-                            set(Field::Arn, first("canonicalArn").unwrap_or_default());
-                        }
-                        (b"impersonatedUser", b"username") => set(Field::OnBehalfOf, value),
-                        (b"objectRef", b"apiGroup") => set(Field::ApiGroup, value),
-                        (b"objectRef", b"resource") => set(Field::Kind, value),
-                        (b"objectRef", b"subresource") => set(Field::Subresource, value),
-                        (b"objectRef", b"namespace") => set(Field::Namespace, value),
-                        (b"objectRef", b"name") => set(Field::Name, value),
-                        (b"responseStatus", b"code") => set(Field::Code, value),
-                        (b"responseStatus", b"message") => set(Field::Message, value),
-                        (b"responseStatus", b"reason") => set(Field::Reason, value),
-                        (_, b"uid" | b"groups" | b"apiVersion" | b"resourceVersion") => {}
-                        (b"responseStatus" | b"impersonatedUser", b"metadata" | b"status" | b"details" | b"extra") => {}
-                        _ => return false,
-                    }
+                let is_understood = fields.set_from_object(key, value);
+                if !is_understood {
+                    return false;
                 }
             }
             b"kind" | b"apiVersion" | b"level" | b"responseObject" => {}
             _ => return false,
         }
     }
-    let get = |field: Field| &*fields[field as usize];
-    let is_plain = [Field::Id, Field::Operation, Field::Principal].iter().all(|field| !get(*field).is_empty())
-        && get(Field::Code).bytes().all(|byte| byte.is_ascii_digit());
-    let error = Some(get(Field::Code)).filter(|code| outcome::is_failure(code)).unwrap_or("");
-    let time = timestamp::parse(get(Field::Received), None).ok().filter(|_| is_plain);
-    time.map(|time| read(get, &body, error, time, None, emit)).is_some()
+
+    let essentials = [Field::Id, Field::Operation, Field::Principal];
+    let has_essentials = essentials.iter().all(|field| !fields.get(*field).is_empty());
+    let code = fields.get(Field::Code);
+    if !has_essentials || !code.bytes().all(|byte| byte.is_ascii_digit()) {
+        return false;
+    }
+    let Ok(time) = timestamp::parse(fields.get(Field::Received), None) else { return false };
+    let error = if outcome::is_failure(code) { code } else { "" };
+    read(|field| fields.get(field), &body, error, time, None, emit);
+    true
 }
 
+/// The text of each field of an event that is read natively. Empty where the event does not say.
+struct NativeFields<'a>([Cow<'a, str>; Field::ALL]);
+
+impl<'a> NativeFields<'a> {
+    #[inline]
+    fn get(&self, field: Field) -> &str {
+        &self.0[field as usize]
+    }
+
+    #[inline]
+    fn set(&mut self, field: Field, value: Node<'a>) {
+        self.0[field as usize] = value.text();
+    }
+
+    /// Takes the members of the object under `key`. False if one of them is unexpected.
+    #[inline(always)]
+    fn set_from_object(&mut self, key: &[u8], object: Node<'a>) -> bool {
+        for (inner, value) in object.byte_members() {
+            match (key, inner) {
+                (b"user", b"username") => self.set(Field::Principal, value),
+                (b"user", b"extra") if value.is_object() => self.set_from_user_extra(value),
+                (b"impersonatedUser", b"username") => self.set(Field::OnBehalfOf, value),
+                (b"objectRef", b"apiGroup") => self.set(Field::ApiGroup, value),
+                (b"objectRef", b"resource") => self.set(Field::Kind, value),
+                (b"objectRef", b"subresource") => self.set(Field::Subresource, value),
+                (b"objectRef", b"namespace") => self.set(Field::Namespace, value),
+                (b"objectRef", b"name") => self.set(Field::Name, value),
+                (b"responseStatus", b"code") => self.set(Field::Code, value),
+                (b"responseStatus", b"message") => self.set(Field::Message, value),
+                (b"responseStatus", b"reason") => self.set(Field::Reason, value),
+                (_, b"uid" | b"groups" | b"apiVersion" | b"resourceVersion") => {}
+                (b"responseStatus" | b"impersonatedUser", b"metadata" | b"status" | b"details" | b"extra") => {}
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// Each member of `user.extra` is a list.
+    #[inline]
+    fn set_from_user_extra(&mut self, extra: Node<'a>) {
+        let first = |key: &str| extra.get(key).items().next();
+        let session = first("authentication.kubernetes.io/pod-name").or(first("sessionName"));
+        self.set(Field::Session, session.unwrap_or_default());
+        self.set(Field::Arn, first("canonicalArn").unwrap_or_default());
+    }
+}
+
+/// Makes the call of an event, for the native reader and the general one alike.
 fn read<'a>(
     get: impl Fn(Field) -> &'a str + Copy,
     body: &Parameters,
@@ -102,9 +136,11 @@ fn read<'a>(
     let resource = if object.name.is_empty() { String::new() } else { path([object.namespace, object.name]) };
     let Cluster { name: cluster, owner, region } = cluster(get);
     // Where an envelope has no region, it takes --account to tell apart two that share their owner too.
-    let owner = path([&owner, given_account.filter(|_| !cluster.is_empty()).unwrap_or("")]);
+    let given_account = if cluster.is_empty() { "" } else { given_account.unwrap_or("") };
+    let owner = path([&owner, given_account]);
     // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
-    let own_key = (!audit_id.is_empty() && parse_uuid(audit_id).is_none()).then(|| format!("{audit_id} {time} {uri}"));
+    let is_chosen_by_client = !audit_id.is_empty() && parse_uuid(audit_id).is_none();
+    let own_key = is_chosen_by_client.then(|| format!("{audit_id} {time} {uri}"));
     let Described { access, outline, hash, is_long_running } =
         kubernetes_request::describe(get(Field::Operation), &object, uri, body);
     let allowed_by = binding(get(Field::AllowedBy));
@@ -129,11 +165,7 @@ fn read<'a>(
     call[Dim::AllowedBy] = &allowed_by;
     call.measures.request_hash = hash.and_then(|hash| hash.of_operation(&operation));
     call.measures.micros = if is_long_running { None } else { duration(get(Field::Received), get(Field::Ended)) };
-    call[Dim::Record] = match stage {
-        "RequestReceived" => RecordKind::Start.name(),
-        "ResponseStarted" => RecordKind::Progress.name(),
-        _ => RecordKind::Complete.name(),
-    };
+    call[Dim::Record] = record_kind(stage).name();
     let (error, message) = match stage {
         "Panic" => ("500", "panic"),
         _ => (error, first_of([get(Field::Message), get(Field::Reason)])),
@@ -145,10 +177,22 @@ fn read<'a>(
     emit(call);
 }
 
+fn record_kind(stage: &str) -> RecordKind {
+    match stage {
+        "RequestReceived" => RecordKind::Start,
+        "ResponseStarted" => RecordKind::Progress,
+        _ => RecordKind::Complete,
+    }
+}
+
 fn duration(received: &str, ended: &str) -> Option<NonZeroU32> {
-    // Times in whole seconds would make a quick call that straddles one look slow.
-    let exact = |text: &str| timestamp::parse(Some(text).filter(|text| text.contains(['.', ',']))?, None).ok();
-    Measures::duration(exact(ended)? - exact(received)?)
+    Measures::duration(exact_time(ended)? - exact_time(received)?)
+}
+
+/// `None` for a time in whole seconds, which would make a quick call that straddles a second look slow.
+fn exact_time(text: &str) -> Option<Time> {
+    let has_fraction = text.contains(['.', ',']);
+    if has_fraction { timestamp::parse(text, None).ok() } else { None }
 }
 
 /// From `RBAC: allowed by RoleBinding "a/b" of Role "c" to User "d"`, the part between "by" and "to".
@@ -158,7 +202,6 @@ fn binding(reason: &str) -> String {
 }
 
 /// Only an event's envelope tells this. Names repeat, so a cluster is also known by its cloud account and region.
-#[derive(Default)]
 struct Cluster<'a> {
     name: String,
     owner: String,
@@ -166,29 +209,40 @@ struct Cluster<'a> {
 }
 
 fn cluster<'a>(get: impl Fn(Field) -> &'a str) -> Cluster<'a> {
-    let azure_id = get(Field::ResourceId).to_lowercase();
-    if let Some((before, eks)) =
-        Some(get(Field::LogGroup)).filter(|it| !it.is_empty()).and_then(|it| it.split_once("/aws/eks/"))
-    {
-        let (region, account) = match before.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, _, region, account, ..] => (region, account),
-            _ => ("", before.trim_end_matches(':')),
-        };
-        Cluster {
-            name: eks.split('/').next().unwrap_or(eks).to_owned(),
-            owner: first_of([account, get(Field::LogOwner)]).to_owned(),
-            region: first_of([region, get(Field::Region)]),
-        }
-    } else if azure_id.is_empty() {
-        let name = get(Field::Cluster);
-        Cluster {
-            name: name.to_owned(),
-            region: if name.is_empty() { "" } else { get(Field::Region) },
-            ..Cluster::default()
-        }
-    } else {
-        let after = |kind: &str| azure_id.split('/').skip_while(|it| *it != kind).nth(1).unwrap_or("");
-        let owner = path([after("subscriptions"), after("resourcegroups")]);
-        Cluster { name: last_segment(&azure_id).to_owned(), owner, region: "" }
+    if let Some(cluster) = eks_cluster(&get) {
+        return cluster;
     }
+    let azure_id = get(Field::ResourceId);
+    if !azure_id.is_empty() {
+        return aks_cluster(&azure_id.to_lowercase());
+    }
+    let name = get(Field::Cluster);
+    let region = if name.is_empty() { "" } else { get(Field::Region) };
+    Cluster { name: name.to_owned(), owner: String::new(), region }
+}
+
+/// The log group is `/aws/eks/NAME/cluster`, perhaps after an account id or the start of an ARN.
+fn eks_cluster<'a>(get: impl Fn(Field) -> &'a str) -> Option<Cluster<'a>> {
+    let log_group = get(Field::LogGroup);
+    // Most events have no log group, and are spared the search.
+    if log_group.is_empty() {
+        return None;
+    }
+    let (before, after) = log_group.split_once("/aws/eks/")?;
+    let (region, account) = match before.split(':').collect::<Vec<_>>()[..] {
+        ["arn", _, _, region, account, ..] => (region, account),
+        _ => ("", before.trim_end_matches(':')),
+    };
+    Some(Cluster {
+        name: after.split('/').next().unwrap_or(after).to_owned(),
+        owner: first_of([account, get(Field::LogOwner)]).to_owned(),
+        region: first_of([region, get(Field::Region)]),
+    })
+}
+
+/// `id` is like `/subscriptions/A/resourcegroups/B/…/NAME`.
+fn aks_cluster(id: &str) -> Cluster<'static> {
+    let after = |kind: &str| id.split('/').skip_while(|it| *it != kind).nth(1).unwrap_or("");
+    let owner = path([after("subscriptions"), after("resourcegroups")]);
+    Cluster { name: last_segment(id).to_owned(), owner, region: "" }
 }

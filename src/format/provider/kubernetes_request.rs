@@ -10,7 +10,7 @@ pub struct Described {
     pub access: &'static str,
     pub outline: String,
     pub hash: Option<RequestHash>,
-    /// It lasts as long as its client likes, so its duration is not load.
+    /// The request lasts as long as its client likes, so its duration is not load.
     pub is_long_running: bool,
 }
 
@@ -50,7 +50,7 @@ pub fn outline(object: &Object, query: &UriQuery, body: &Parameters) -> String {
     outline
 }
 
-/// `target` is the hash of where it was sent.
+/// `target` is the hash of the request's path and query.
 pub fn hash(verb: &str, object: &Object, target: RequestHash, body: &Parameters) -> Option<RequestHash> {
     match verb {
         "get" | "list" | "watch" | "head" | "delete" | "deletecollection" => Some(target),

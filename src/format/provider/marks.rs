@@ -19,6 +19,7 @@ const MARKS: [&str; 4] = [
     r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)",
 ];
 
+/// The providers whose marks are in the record's values, once for each match.
 fn marked(record: &Record) -> Vec<Provider> {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(MARKS).expect("the patterns are valid"));
     let values = record.fields().filter(|found| found.field.is_subject() || found.field == Field::ResourceId);
@@ -42,7 +43,8 @@ pub fn vote(records: &[Record]) -> Vote {
     }
 }
 
-/// Whether its operation is written as the provider's are. That is weaker than a mark: `GetUser` could be anyone's.
+/// Whether the record's operation is written as the provider's are. That is weaker than a mark: `GetUser`
+/// could be anyone's.
 pub fn fits(record: &Record, provider: Provider) -> bool {
     static AWS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("^([a-z0-9.-]+[.:])?[A-Z][A-Za-z0-9_]+$").expect("the pattern is valid"));

@@ -1,5 +1,7 @@
 //! OpenShift's `APIRequestCount`: the last day's requests for one kind of object, by node, user and verb.
 
+use std::borrow::Cow;
+
 use super::kubernetes::SERVICE;
 use super::kubernetes_object::path;
 use super::kubernetes_request;
@@ -11,30 +13,30 @@ pub fn is_request_count(object: Node) -> bool {
     object.field("kind") == "APIRequestCount" || object.get("status").has("last24h")
 }
 
+/// One user's calls with one verb, on one node in one hour.
+struct CountedCalls<'a> {
+    user: Cow<'a, str>,
+    agent: Cow<'a, str>,
+    verb: Cow<'a, str>,
+    count: u64,
+}
+
 /// Hours are numbered and not dated, so the day is one snapshot. `currentHour` repeats one of them.
 pub fn read(object: Node, emit: &mut dyn FnMut(Call, u64)) -> Result<(), String> {
+    // The name is `KIND.VERSION.GROUP`.
     let name = object.get("metadata").field("name");
     let mut words = name.splitn(3, '.');
     let kind = words.next().unwrap_or(UNKNOWN);
     let group = words.nth(1).unwrap_or("");
     let target = path([group, kind]);
-    let count_of = |counted: Node| match &*counted.field("requestCount") {
-        "" => Ok(0),
-        text => numbers::whole_number(text, false).ok_or_else(|| numbers::bad_count(text)),
-    };
+
     let mut rows = Vec::new();
-    for node in object.get("status").get("last24h").items().flat_map(|hour| hour.get("byNode").items()) {
-        // Only the top users are listed, but the node's count has everyone's.
-        let mut unlisted = count_of(node)?;
-        for (user, verb) in
-            node.get("byUser").items().flat_map(|user| user.get("byVerb").items().map(move |it| (user, it)))
-        {
-            unlisted = unlisted.saturating_sub(count_of(verb)?);
-            rows.push((user.field("username"), user.field("userAgent"), verb.field("verb"), count_of(verb)?));
+    for hour in object.get("status").get("last24h").items() {
+        for node in hour.get("byNode").items() {
+            add_rows_of_node(node, &mut rows)?;
         }
-        rows.push((OTHERS.into(), "".into(), "".into(), unlisted));
     }
-    for (user, agent, verb, count) in rows.iter().filter(|(.., count)| *count > 0) {
+    for CountedCalls { user, agent, verb, count } in rows.iter().filter(|row| row.count > 0) {
         let mut call = Call::new(Provider::Kubernetes, Time(0));
         let operation = format!("{verb} {target}");
         call[Dim::Principal] = user;
@@ -46,4 +48,31 @@ pub fn read(object: Node, emit: &mut dyn FnMut(Call, u64)) -> Result<(), String>
         emit(call, *count);
     }
     Ok(())
+}
+
+/// Only the top users are listed, but the node's count has everyone's. The difference gets a row of its own.
+fn add_rows_of_node<'a>(node: Node<'a>, rows: &mut Vec<CountedCalls<'a>>) -> Result<(), String> {
+    let mut unlisted = request_count(node)?;
+    for user in node.get("byUser").items() {
+        for verb in user.get("byVerb").items() {
+            let count = request_count(verb)?;
+            unlisted = unlisted.saturating_sub(count);
+            rows.push(CountedCalls {
+                user: user.field("username"),
+                agent: user.field("userAgent"),
+                verb: verb.field("verb"),
+                count,
+            });
+        }
+    }
+    rows.push(CountedCalls { user: OTHERS.into(), agent: "".into(), verb: "".into(), count: unlisted });
+    Ok(())
+}
+
+fn request_count(counted: Node) -> Result<u64, String> {
+    let text = counted.field("requestCount");
+    if text.is_empty() {
+        return Ok(0);
+    }
+    numbers::whole_number(&text, false).ok_or_else(|| numbers::bad_count(&text))
 }

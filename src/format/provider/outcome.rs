@@ -35,7 +35,10 @@ pub fn is_failure(text: &str) -> bool {
 
 /// The most exact thing that the record says of a failure. Empty if it tells of none.
 pub fn error(record: &Record) -> &str {
-    let named = Some(record.number(Field::Error)).filter(|error| !is_success(error));
-    let told = || [Field::Code, Field::Status].map(|field| record.number(field)).into_iter().find(|it| is_failure(it));
-    named.or_else(told).unwrap_or("")
+    let named = record.number(Field::Error);
+    if !is_success(named) {
+        return named;
+    }
+    let code_and_status = [record.number(Field::Code), record.number(Field::Status)];
+    code_and_status.into_iter().find(|text| is_failure(text)).unwrap_or("")
 }
