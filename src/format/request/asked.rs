@@ -28,15 +28,22 @@ pub struct Parameters {
     pub outline: String,
 }
 
+/// Where parameters were found. Only one wrapper, such as `CreateFleetRequest`, is ever taken off.
+#[derive(Clone, Copy, PartialEq)]
+enum Nesting {
+    Outermost,
+    InWrapper,
+}
+
 impl Parameters {
     pub fn of(value: Value) -> Parameters {
-        Parameters::read(value, false)
+        Parameters::read(value, Nesting::Outermost)
     }
 
-    fn read(value: Value, is_wrapped: bool) -> Parameters {
+    fn read(value: Value, nesting: Nesting) -> Parameters {
         let unknown = Parameters::default();
         value.open(|inside| match inside {
-            Inside::Members(members) => Parameters::of_members(members, is_wrapped),
+            Inside::Members(members) => Parameters::of_members(members, nesting),
             // A JSON patch.
             Inside::Items(_) => Parameters { hash: hash::of_value(value), ..unknown },
             Inside::Nothing if value.text().is_empty() => Parameters { hash: None, outline: NO_PARAMETERS.into() },
@@ -44,10 +51,10 @@ impl Parameters {
         })
     }
 
-    fn of_members(members: Members, is_wrapped: bool) -> Parameters {
+    fn of_members(members: Members, nesting: Nesting) -> Parameters {
         for (key, value) in members.clone() {
-            if names::is_wrapper(key) && !is_wrapped && members.clone().count() == 1 {
-                return Parameters::read(value, true);
+            if names::is_wrapper(key) && nesting == Nesting::Outermost && members.clone().count() == 1 {
+                return Parameters::read(value, Nesting::InWrapper);
             }
             // CloudTrail's note in place of more than 100 KB.
             if key == "omitted" {

@@ -20,7 +20,7 @@ pub struct Flattened {
 enum Step<'a> {
     Member(&'a str),
     Item(usize),
-    /// The cell has a line for each.
+    /// The cell has a line for each item of the list.
     EveryItem,
 }
 
@@ -28,10 +28,10 @@ impl Flattened {
     /// Takes a column if it is of the parameters.
     pub fn take(&mut self, header: &str, value: Value) {
         // Most headers are too short, and are spared the search.
-        let Some((_, path)) = Some(header).filter(|it| it.len() > PREFIX.len()).and_then(|it| it.split_once(PREFIX))
-        else {
+        if header.len() <= PREFIX.len() {
             return;
-        };
+        }
+        let Some((_, path)) = header.split_once(PREFIX) else { return };
         let steps: Vec<Step> = path.split('.').flat_map(steps_of).collect();
         let text = value.text();
         // A tool that keeps some values nested is not read back.
@@ -51,11 +51,11 @@ impl Flattened {
 
     /// The parameters as JSON, if there were any.
     pub fn finish(self) -> Option<String> {
-        (!self.is_unreadable && !self.whole.is_null()).then(|| self.whole.to_string())
+        if self.is_unreadable || self.whole.is_null() { None } else { Some(self.whole.to_string()) }
     }
 }
 
-/// Of `items`, `0`, `items[0]` or `items{}`.
+/// The steps in one word of a path, such as `items`, `0`, `items[0]` or `items{}`.
 fn steps_of(word: &str) -> impl Iterator<Item = Step<'_>> {
     word.split(['[', ']', '{']).filter(|piece| !piece.is_empty()).map(|piece| match piece.parse() {
         Ok(index) => Step::Item(index),
@@ -64,7 +64,8 @@ fn steps_of(word: &str) -> impl Iterator<Item = Step<'_>> {
     })
 }
 
-/// `None` where two columns disagree on whether something is a list.
+/// The place that `steps` lead to, which is made if it is missing. `None` where two columns disagree on whether
+/// something is a list.
 fn place<'a>(mut at: &'a mut Json, steps: &[Step], mut line: usize) -> Option<&'a mut Json> {
     for step in steps {
         at = match *step {
@@ -88,7 +89,10 @@ fn item(list: &mut Json, index: usize) -> Option<&mut Json> {
     if list.is_null() {
         *list = Json::Array(Vec::new());
     }
-    let items = list.as_array_mut().filter(|_| index < LONGEST_LIST)?;
+    if index >= LONGEST_LIST {
+        return None;
+    }
+    let items = list.as_array_mut()?;
     items.resize(items.len().max(index + 1), Json::Null);
     items.get_mut(index)
 }

@@ -21,13 +21,13 @@ impl RequestHash {
         RequestHash(self.0.wrapping_add(more.0))
     }
 
-    /// As it is stored.
+    /// The hash that is stored, which covers the operation too.
     pub fn of_operation(self, operation: &str) -> Option<NonZeroU64> {
         NonZeroU64::new(xxh3_64_with_seed(operation.as_bytes(), self.0))
     }
 }
 
-/// Of a request that has only this parameter.
+/// The hash of a request that has only this parameter.
 pub fn leaf(key: &str, value: &str) -> RequestHash {
     RequestHash(xxh3_64_with_seed(value.as_bytes(), Path::of(key).0))
 }
@@ -46,6 +46,7 @@ const LETTERS: [u8; 256] = {
     letters
 };
 
+/// A hash of the keys and indexes that lead to a value.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Path(u64);
 
@@ -69,6 +70,7 @@ impl Path {
     }
 
     fn item(self, index: u64) -> Path {
+        // Past every byte, so that an index is never the same step as a letter.
         self.step(256 + index)
     }
 

@@ -28,7 +28,8 @@ pub fn is_resource_key(key: &str) -> bool {
         | b"subnetId" | b"tableName" | b"targetGroupArn" | b"topicArn" | b"userName" | b"volumeId" | b"vpcId")
 }
 
-/// They hold a name or a list of names. A call with no id is known by its other fields, so these are kept apart.
+/// Other keys that hold a name or a list of names. They are kept apart from the resource keys, since a call with no id
+/// is known by its other fields, the resource among them.
 #[rustfmt::skip]
 fn is_further_key(key: &str) -> bool {
     matches!(key,
@@ -46,24 +47,27 @@ pub fn is_wrapper(key: &str) -> bool {
 }
 
 /// A name, with the key that it was under.
-type Found = Vec<(String, String)>;
+struct FoundName {
+    key: String,
+    name: String,
+}
 
 impl NamedThings {
     pub fn of(parameters: Value) -> NamedThings {
-        let mut found = Found::new();
+        let mut found: Vec<FoundName> = Vec::new();
         find_in_parameters(parameters, &mut found);
         if found.is_empty() {
             return NamedThings::default();
         }
         // By key, so that the log's order of keys does not matter. A list keeps its own order.
-        found.sort_by(|(one, _), (other, _)| one.cmp(other));
-        let first = found.iter().find(|(key, _)| !is_resource_key(key)).map(|(_, name)| name.clone());
-        let names: Vec<&str> = found.iter().map(|(_, name)| &**name).filter(|name| !name.contains(' ')).collect();
+        found.sort_by(|one, other| one.key.cmp(&other.key));
+        let first = found.iter().find(|it| !is_resource_key(&it.key)).map(|it| it.name.clone());
+        let names: Vec<&str> = found.iter().map(|it| it.name.as_str()).filter(|name| !name.contains(' ')).collect();
         NamedThings { first: first.unwrap_or_default(), all: names.join(" ") }
     }
 }
 
-fn find_in_parameters(parameters: Value, found: &mut Found) {
+fn find_in_parameters(parameters: Value, found: &mut Vec<FoundName>) {
     for_each_member(parameters, |key, value| {
         if is_wrapper(key) {
             for_each_member(value, |key, value| find_in_wrapped(key, value, found));
@@ -76,7 +80,7 @@ fn find_in_parameters(parameters: Value, found: &mut Found) {
 }
 
 /// `"resourcesSet": {"items": [{"resourceId": "i-1"}]}`
-fn find_in_set(key: &str, set: Value, found: &mut Found) {
+fn find_in_set(key: &str, set: Value, found: &mut Vec<FoundName>) {
     for_each_member(set, |_, items| {
         for_each_item(items, |item| {
             for_each_member(item, |inner, value| {
@@ -89,7 +93,7 @@ fn find_in_set(key: &str, set: Value, found: &mut Found) {
 }
 
 /// `"VolumeId": "vol-1"`, or `"VolumeId": [{"tag": 1, "content": "vol-1"}]`
-fn find_in_wrapped(key: &str, value: Value, found: &mut Found) {
+fn find_in_wrapped(key: &str, value: Value, found: &mut Vec<FoundName>) {
     if !key.ends_with("Id") {
         return;
     }
@@ -103,11 +107,11 @@ fn find_in_wrapped(key: &str, value: Value, found: &mut Found) {
     });
 }
 
-fn keep(key: &str, value: Value, found: &mut Found) {
+fn keep(key: &str, value: Value, found: &mut Vec<FoundName>) {
     let is_plain = value.open(|inside| matches!(inside, Inside::Nothing));
     let name = value.text();
     if is_plain && !name.is_empty() && !is_hidden(&name) && found.len() < MOST_NAMES {
-        found.push((key.to_owned(), name.into_owned()));
+        found.push(FoundName { key: key.to_owned(), name: name.into_owned() });
     }
 }
 
@@ -121,7 +125,7 @@ fn for_each_member(value: Value, mut visit: impl FnMut(&str, Value)) {
     })
 }
 
-/// What is no list is its own only item.
+/// A value that is not a list is taken as a list of one.
 fn for_each_item(value: Value, mut visit: impl FnMut(Value)) {
     value.open(|inside| match inside {
         Inside::Items(items) => items.for_each(&mut visit),

@@ -42,9 +42,9 @@ pub fn of_members(members: Members) -> String {
     if terms.is_empty() {
         return NO_PARAMETERS.into();
     }
-    terms.sort_unstable_by_key(|&(part, key, _)| (part, key));
+    terms.sort_unstable_by_key(|&(group, key, _)| (group, key));
     let mut outline = String::with_capacity(64);
-    for (part, key, value) in terms {
+    for (group, key, value) in terms {
         if !outline.is_empty() {
             outline.push_str(BETWEEN_TERMS);
         }
@@ -53,7 +53,7 @@ pub fn of_members(members: Members) -> String {
             outline.push('[');
             outline.push_str(itoa::Buffer::new().format(items));
             outline.push(']');
-        } else if let Some(shown) = shown_value(part, key, &value.text()) {
+        } else if let Some(shown) = shown_value(group, key, &value.text()) {
             outline.push('=');
             outline.push_str(shown);
         }
@@ -65,7 +65,7 @@ fn is_given(value: Value) -> bool {
     value.is_nested() || !value.text().is_empty()
 }
 
-/// Of a list, or of one of EC2's ways to log one: `{"items": […]}`, `{}`, and `{"tag": 1, …}` for a single item.
+/// The length of a list, also as EC2 logs lists: `{"items": […]}`, `{}`, and `{"tag": 1, …}` for a single item.
 fn count_items(key: &str, value: Value) -> Option<usize> {
     value.open(|inside| match inside {
         Inside::Members(members) => {
@@ -87,11 +87,12 @@ fn length(inside: Inside) -> Option<usize> {
     if let Inside::Items(items) = inside { Some(items.count()) } else { None }
 }
 
-fn shown_value<'a>(part: TermGroup, key: &str, text: &'a str) -> Option<&'a str> {
+/// An outline shows the values of switches, page sizes and KMS algorithms, and no others.
+fn shown_value<'a>(group: TermGroup, key: &str, text: &'a str) -> Option<&'a str> {
     match text {
         "true" | "True" => Some("true"),
         "false" | "False" => Some("false"),
-        _ if part == TermGroup::PageSize => page_size(text),
+        _ if group == TermGroup::PageSize => page_size(text),
         _ if key.ends_with("Algorithm") || key == "keyPairSpec" => is_kms_algorithm(text).then_some(text),
         _ => None,
     }
@@ -99,8 +100,9 @@ fn shown_value<'a>(part: TermGroup, key: &str, text: &'a str) -> Option<&'a str>
 
 pub fn page_size(text: &str) -> Option<&str> {
     let digits = text.strip_suffix(".0").unwrap_or(text);
-    ((1..=LONGEST_PAGE_SIZE).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit()))
-        .then_some(digits)
+    let is_short_number =
+        (1..=LONGEST_PAGE_SIZE).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
+    is_short_number.then_some(digits)
 }
 
 fn is_kms_algorithm(text: &str) -> bool {

@@ -14,9 +14,20 @@ pub struct UriQuery<'a> {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Term<'a> {
-    part: TermGroup,
+    group: TermGroup,
     key: &'a str,
     value: &'a str,
+}
+
+impl Term<'_> {
+    /// Clients draw a timeout at random and move their version on, and still ask for the same.
+    fn is_hashed(&self) -> bool {
+        match self.key {
+            "timeout" | "timeoutSeconds" => false,
+            "resourceVersion" => self.value == "0",
+            _ => true,
+        }
+    }
 }
 
 impl<'a> UriQuery<'a> {
@@ -24,28 +35,22 @@ impl<'a> UriQuery<'a> {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         let pairs = query.split('&').filter_map(|pair| pair.split_once('=')).filter(|(_, value)| !value.is_empty());
         let mut terms: Vec<Term> =
-            pairs.map(|(key, value)| Term { part: TermGroup::of(&PlainKey::new(key)), key, value }).collect();
+            pairs.map(|(key, value)| Term { group: TermGroup::of(&PlainKey::new(key)), key, value }).collect();
         terms.sort_unstable();
         UriQuery { path, terms }
     }
 
-    /// Clients draw a timeout at random and move their version on, and still ask for the same.
     pub fn hash(&self) -> RequestHash {
-        let counts = |term: &&Term| match term.key {
-            "timeout" | "timeoutSeconds" => false,
-            "resourceVersion" => term.value == "0",
-            _ => true,
-        };
-        let terms = self.terms.iter().filter(counts).map(|term| leaf(term.key, &decoded(term.value)));
+        let terms = self.terms.iter().filter(|term| term.is_hashed()).map(|term| leaf(term.key, &decoded(term.value)));
         terms.fold(leaf("", self.path), RequestHash::plus)
     }
 
-    /// Adds its terms to an outline that has some already.
+    /// Adds the query's terms to an outline that has some already.
     pub fn add_to(&self, outline: &mut String) {
-        for Term { part, key, value } in self.terms.iter().filter(|term| is_shown_key(term.key)) {
+        for Term { group, key, value } in self.terms.iter().filter(|term| is_shown_key(term.key)) {
             outline.push_str(BETWEEN_TERMS);
             outline.push_str(key);
-            if *part == TermGroup::Filter {
+            if *group == TermGroup::Filter {
                 outline.extend(["(", &selector_keys(&decoded(value)).join(" "), ")"]);
             } else if let Some(shown) = shown_value(key, value) {
                 outline.extend(["=", shown]);
@@ -84,8 +89,9 @@ fn selector_keys(selector: &str) -> Vec<&str> {
         if !is_in_values {
             keys.extend(piece.trim_start_matches([' ', '!']).split(|letter| !is_in_key(letter)).next());
         }
+        let is_in_brackets = (is_in_values || piece.contains('(')) && !piece.contains(')');
         // A field's value may hold a comma, after a backslash.
-        is_in_values = (is_in_values || piece.contains('(')) && !piece.contains(')') || piece.ends_with('\\');
+        is_in_values = is_in_brackets || piece.ends_with('\\');
     }
     keys.sort_unstable();
     keys.dedup();

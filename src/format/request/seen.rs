@@ -12,13 +12,14 @@ use crate::format::json::Node;
 use crate::format::value::Value;
 use crate::model::Set;
 
-/// Half a megabyte of them. When too many are taken all are forgotten, which costs less than choosing.
+/// These take half a megabyte. When too many are in use all are emptied, which costs less than choosing some.
 const SLOTS: usize = 1 << 14;
 const MOST_KEPT: usize = SLOTS * 2 / 3;
 /// A longer request is a payload that will not come again.
 const LONGEST_KEPT: usize = 1024;
 
-/// A request's hash, and the rest of what is kept of it. Many share that, which keeps it in the processor's cache.
+/// A request's hash, and the rest of what is kept of it. Many requests share that rest, so it stays in the
+/// processor's cache.
 #[derive(Clone)]
 pub struct SeenRequest {
     pub hash: Option<RequestHash>,
@@ -26,7 +27,7 @@ pub struct SeenRequest {
 }
 
 /// Between two uses, megabytes of logs push a request out of the processor's cache. In a table of our own, its slot
-/// can be sent for while the rest of the record is read.
+/// can be prefetched while the rest of the record is read.
 struct Seen {
     /// Each request by a hash of its text, in the first free slot from where that points.
     slots: Box<[Option<(u64, SeenRequest)>]>,
@@ -40,11 +41,11 @@ thread_local!(static SEEN: RefCell<Seen> = RefCell::new(Seen::new()));
 #[derive(Clone, Copy)]
 pub struct Announced<'a> {
     pub request: Node<'a>,
-    /// `None` if it is not to be kept.
+    /// The hash of the request's text. `None` if the request is not to be cached.
     key: Option<u64>,
 }
 
-/// `request` is the value of one of the members of `record`.
+/// Prefetches the request's slot. `request` is the value of one of the members of `record`.
 pub fn announce<'a>(record: Node, request: Node<'a>) -> Announced<'a> {
     let key = record.source_of(request).filter(|source| source.len() <= LONGEST_KEPT).map(xxh3_64);
     #[cfg(target_arch = "x86_64")]
@@ -87,7 +88,7 @@ impl Seen {
             }
             slot = (slot + 1) % SLOTS;
         }
-        let seen = self.take_apart(request);
+        let seen = self.take_apart_and_share(request);
         self.slots[slot] = Some((key, seen.clone()));
         self.taken += 1;
         if self.taken > MOST_KEPT {
@@ -97,13 +98,13 @@ impl Seen {
     }
 
     #[inline(never)]
-    fn take_apart(&mut self, request: Node) -> SeenRequest {
+    fn take_apart_and_share(&mut self, request: Node) -> SeenRequest {
         let (hash, asked) = take_apart(request);
-        let without_hash = self.without_hashes.get(&asked).cloned().unwrap_or_else(|| {
-            let new = Rc::new(asked);
-            self.without_hashes.insert(new.clone());
-            new
-        });
+        if let Some(shared) = self.without_hashes.get(&asked) {
+            return SeenRequest { hash, without_hash: Rc::clone(shared) };
+        }
+        let without_hash = Rc::new(asked);
+        self.without_hashes.insert(Rc::clone(&without_hash));
         SeenRequest { hash, without_hash }
     }
 }
