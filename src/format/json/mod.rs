@@ -29,9 +29,12 @@ pub fn opens_document(line: &[u8]) -> bool {
 /// Where the object starts in a line such as `node-name {"kind":…}`.
 pub fn object_after_prefix(line: &[u8]) -> Option<usize> {
     const LONGEST_PREFIX: usize = 500;
-    let find = |text: &[u8], wanted: &[u8]| memchr::memmem::find(text, wanted);
-    let at = find(&line[..line.len().min(LONGEST_PREFIX)], b"{\"")?;
-    // A quote means that this is the middle of a record, unless it is of syslog's `key="value"`.
+    let at = memchr::memmem::find(&line[..line.len().min(LONGEST_PREFIX)], b"{\"")?;
     let prefix = &line[..at];
-    (!prefix.contains(&b'"') || find(prefix, b"=\"").is_some() && find(prefix, b"\":").is_none()).then_some(at)
+    if !prefix.contains(&b'"') {
+        return Some(at);
+    }
+    // A quote means that this is the middle of a record, unless it is of syslog's `key="value"`.
+    let is_syslog = memchr::memmem::find(prefix, b"=\"").is_some() && memchr::memmem::find(prefix, b"\":").is_none();
+    is_syslog.then_some(at)
 }

@@ -66,7 +66,7 @@ impl<'a> Node<'a> {
         &self.text[token.start as usize..token.end as usize]
     }
 
-    /// Empty unless it is a container of this kind.
+    /// Empty unless the node is a container of this kind.
     #[inline(always)]
     fn children(self, kind: TokenKind) -> Children<'a> {
         let end = if self.kind() == kind { self.tokens[self.at].end as usize } else { 0 };
@@ -84,7 +84,8 @@ impl<'a> Node<'a> {
         Pairs(self.children(TokenKind::Object))
     }
 
-    /// The same as bytes, which are cut out with fewer checks, and matched in line where strings would call memcmp.
+    /// As `members`, with keys as bytes, which are cut out with fewer checks, and matched in line where strings would
+    /// call memcmp.
     #[inline]
     pub fn byte_members(self) -> BytePairs<'a> {
         BytePairs(self.children(TokenKind::Object))
@@ -183,7 +184,7 @@ pub struct Pairs<'a>(Children<'a>);
 pub struct BytePairs<'a>(Children<'a>);
 
 impl<'a> Children<'a> {
-    /// The next, after `skipped` tokens that are no containers.
+    /// The next child, after `skipped` tokens that are no containers, such as its key.
     #[inline(always)]
     fn after(&mut self, skipped: usize) -> Option<Node<'a>> {
         if self.next.at >= self.end {

@@ -16,6 +16,7 @@ impl Scan for Portable {
         const ONES: u64 = u64::MAX / 255;
         while let Some(chunk) = text.get(from..).and_then(<[u8]>::first_chunk) {
             let word = u64::from_le_bytes(*chunk);
+            // Each sets the top bit of the bytes that match. Only the first match is sure, and only that is used.
             let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
             let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
             let hits = (equal(b'"') | equal(b'\\') | below(word, 0x20)) & (ONES << 7);
@@ -85,6 +86,7 @@ impl Scan for Marks<'_> {
             if ahead != 0 {
                 return from + ahead.trailing_zeros() as usize;
             }
+            // The shift drops up to seven bits, so only this many are sure to have been seen.
             from += 56;
         }
         Portable.special(text, from)

@@ -5,7 +5,10 @@ use super::scan::{Portable, Scan};
 
 pub const DEEPEST: usize = 256;
 
+/// How many of a record's first bytes are marked for the scanner, or kept as its opening.
 const LONGEST_MARKED: usize = 8 << 10;
+/// Bytes of marks beyond what the last record needed, since the next may be a little longer.
+const SPARE_MARKS: usize = 24;
 
 /// Members that hold a whole file's records. They are streamed, not parsed as one value.
 const LISTS: [&[u8]; 9] =
@@ -89,7 +92,10 @@ impl Tape {
         }
         self.checkpoint = None;
         let stop = self.parse_from_checkpoint(text, mode);
-        self.checkpoint.take_if(|it| it.at > LONGEST_MARKED || matches!(mode, ParseMode::AfterList(_)));
+        let is_too_far_in = self.checkpoint.is_some_and(|checkpoint| checkpoint.at > LONGEST_MARKED);
+        if is_too_far_in || matches!(mode, ParseMode::AfterList(_)) {
+            self.checkpoint = None;
+        }
         self.opening.clear();
         self.opening.extend_from_slice(&text[..self.checkpoint.map_or(0, |it| it.at)]);
         stop
@@ -103,13 +109,21 @@ impl Tape {
             let job = Job { text, mode, tokens: &mut self.tokens, checkpoint: &mut self.checkpoint };
             if let Some(stop) = parse_into(job, &mut self.marks) {
                 if let Stop::End(length) = stop {
-                    self.marks
-                        .resize((length / 8 + 24).max(self.marks.len().saturating_sub(1)).min(LONGEST_MARKED / 8), 0);
+                    self.fit_marks_to(length);
                 }
                 return stop;
             }
             self.tokens.resize((self.tokens.len() * 4).max(32), Token { start: 0, end: 0, kind: TokenKind::Null });
         }
+    }
+
+    /// Grows the room for marks at once to fit a record of `length` bytes, and shrinks it slowly.
+    #[inline]
+    fn fit_marks_to(&mut self, length: usize) {
+        // Each byte of marks covers eight of text.
+        let wanted = length / 8 + SPARE_MARKS;
+        let shrunk = self.marks.len().saturating_sub(1);
+        self.marks.resize(wanted.max(shrunk).min(LONGEST_MARKED / 8), 0);
     }
 }
 
@@ -138,13 +152,16 @@ struct Parser<'a, S> {
 }
 
 impl<S: Scan> Parser<'_, S> {
+    /// `Ok(None)` if there are too few `tokens`. Each turn of the loop reads a member or an item if one is due, and then
+    /// the comma or closing bracket after it. It is one function so that its state stays in registers.
     #[inline(always)]
     fn run(mut self, Job { mode, tokens, checkpoint, .. }: Job) -> Result<Option<Stop>, Stop> {
-        // While a container is open, its token's `start` is the container around it.
         let mut depth = if let ParseMode::AfterList(depth) = mode { depth } else { 0 };
         let Some(enclosing) = tokens.get_mut(..depth) else { return Ok(None) };
         enclosing.fill(Token { start: 0, end: 0, kind: TokenKind::Object });
+        // How many tokens are filled.
         let mut count = depth;
+        // The token of the innermost open container. While it is open, its `start` is the container around it.
         let mut open = depth.saturating_sub(1);
         let mut in_object = depth > 0;
         let mut wants_value = depth == 0;
@@ -162,6 +179,7 @@ impl<S: Scan> Parser<'_, S> {
                 let Some([key, value]) = tokens.get_mut(count..).and_then(<[Token]>::first_chunk_mut) else {
                     return Ok(None);
                 };
+                // An item of a list has no key, so it takes the first of the two tokens.
                 let value = if in_object {
                     *key = self.key()?;
                     count += 2;
@@ -192,6 +210,7 @@ impl<S: Scan> Parser<'_, S> {
                         open = count - 1;
                         depth += 1;
                         in_object = byte == b'{';
+                        // An empty container is closed below.
                         if self.peek()? != closer(in_object) {
                             continue;
                         }
@@ -335,8 +354,13 @@ impl<S: Scan> Parser<'_, S> {
 /// Whether the array after the last of `tokens`, a key, is a whole file's records.
 fn opens_list(text: &[u8], tokens: &[Token], open: usize, depth: usize) -> bool {
     let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
-    (depth == 1 || depth == 2 && matches!(name(&tokens[open - 1]), b"body" | b"hits"))
-        && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))
+    let is_near_the_top = match depth {
+        1 => true,
+        // The token before an object is its key.
+        2 => matches!(name(&tokens[open - 1]), b"body" | b"hits"),
+        _ => false,
+    };
+    is_near_the_top && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))
 }
 
 fn closer(in_object: bool) -> u8 {
@@ -349,9 +373,9 @@ fn is_number(word: &[u8]) -> bool {
         (digits > 0).then(|| &text[digits..])
     }
     let unsigned = word.strip_prefix(b"-").unwrap_or(word);
-    let rest = unsigned.strip_prefix(b"0").or_else(|| after_digits(unsigned));
-    let rest = rest.and_then(|rest| rest.strip_prefix(b".").map_or(Some(rest), after_digits));
-    match rest {
+    let after_integer = unsigned.strip_prefix(b"0").or_else(|| after_digits(unsigned));
+    let after_fraction = after_integer.and_then(|rest| rest.strip_prefix(b".").map_or(Some(rest), after_digits));
+    match after_fraction {
         Some([b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..]) => {
             after_digits(exponent) == Some(b"")
         }
