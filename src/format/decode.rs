@@ -32,7 +32,12 @@ impl Meter {
         self.raw.fetch_add(raw_bytes, Relaxed);
     }
 
-    /// Fails past the limit.
+    /// Fails if the limit has been passed.
+    pub fn check(&self) -> io::Result<()> {
+        self.charge(0)
+    }
+
+    /// Counts inflated bytes, and fails past the limit.
     pub fn charge(&self, bytes: u64) -> io::Result<()> {
         let inflated = self.inflated.fetch_add(bytes, Relaxed).saturating_add(bytes);
         if inflated <= FREE_INFLATED_BYTES + LARGEST_RATIO * self.raw.load(Relaxed) {
@@ -45,11 +50,14 @@ impl Meter {
 }
 
 /// An input's own bytes, which earn it room to inflate.
-pub struct Metered<'a, R>(pub R, pub &'a Meter);
+pub struct Metered<'a, R> {
+    pub bytes: R,
+    pub meter: &'a Meter,
+}
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.0.read(into).inspect(|&read| self.1.allow(read as u64))
+        self.bytes.read(into).inspect(|&read| self.meter.allow(read as u64))
     }
 }
 
@@ -61,6 +69,7 @@ pub struct Text<'a> {
     fault: Option<io::Error>,
 }
 
+/// Undoes each layer of compression, and notes the innermost in `compression`.
 fn inflate<'a>(
     mut bytes: Box<dyn Read + 'a>,
     compression: &mut Option<&'static str>,
@@ -71,6 +80,7 @@ fn inflate<'a>(
         let whole = Cursor::new(magic.clone()).chain(bytes);
         (bytes, *compression) = match magic[..] {
             [0x1f, 0x8b, ..] => (super::gzip::inflate(whole)?, Some("gzip")),
+            // A frame of data, or a skippable frame.
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
                 (Box::new(zstd::Decoder::new(whole)?) as _, Some("zstd"))
             }

@@ -12,7 +12,7 @@ pub struct Archived {
 }
 
 impl Archived {
-    /// `None` if it is hidden, as in a folder.
+    /// The file at `path` in this archive. `None` if it is hidden, as it would be in a folder.
     fn inside(&self, path: &str, modified: Option<Time>) -> Option<Archived> {
         let steps: Vec<&str> = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "." | "..")).collect();
         // Tools that want the same archive every time write a time in 1970 or 1980.
@@ -26,17 +26,19 @@ impl Archived {
 pub type Visit<'a> = &'a mut dyn FnMut(Archived, Result<&mut dyn Read, String>);
 
 /// By itself, a file in a tar that is cut short would only seem shorter.
-struct Exact<R>(R, u64);
+struct Exact<R> {
+    bytes: R,
+    remaining: u64,
+}
 
 impl<R: Read> Read for Exact<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(into)? {
-            0 if self.1 > 0 && !into.is_empty() => Err(ErrorKind::UnexpectedEof.into()),
-            read => {
-                self.1 = self.1.saturating_sub(read as u64);
-                Ok(read)
-            }
+        let read = self.bytes.read(into)?;
+        if read == 0 && self.remaining > 0 && !into.is_empty() {
+            return Err(ErrorKind::UnexpectedEof.into());
         }
+        self.remaining = self.remaining.saturating_sub(read as u64);
+        Ok(read)
     }
 }
 
@@ -46,16 +48,20 @@ pub fn each_in_tar(bytes: impl Read, archive: &Archived, visit: Visit) -> io::Re
     for entry in tar.entries()? {
         let entry = entry?;
         let seconds = entry.header().mtime().ok().and_then(|seconds| u32::try_from(seconds).ok());
-        let archived = archive
-            .inside(&String::from_utf8_lossy(&entry.path_bytes()), seconds.map(|it| Time(i64::from(it) * SECOND)));
+        let modified = seconds.map(|seconds| Time(i64::from(seconds) * SECOND));
+        let archived = archive.inside(&String::from_utf8_lossy(&entry.path_bytes()), modified);
         let kind = entry.header().entry_type();
+        let is_file = kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous();
         let size = entry.size();
-        if let Some(archived) = archived.filter(|_| kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous()) {
-            visit(archived, Ok(&mut Exact(entry, size)));
+        if is_file && let Some(archived) = archived {
+            visit(archived, Ok(&mut Exact { bytes: entry, remaining: size }));
         }
     }
-    // Reading on also has the compression check its sum, and finds a second tar joined to the first.
-    let mut rest = tar.into_inner();
+    check_end_of_tar(tar.into_inner())
+}
+
+/// Reading to the very end also has the compression check its sum, and finds a second tar joined to the first.
+fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
     let mut block = [0; 512];
     rest.read_exact(&mut block)?;
     loop {
@@ -75,14 +81,16 @@ pub fn each_in_zip(bytes: impl Read + Seek, archive: &Archived, visit: Visit) ->
     }
     for index in 0..zip.len() {
         let entry = zip.by_index_data(index)?;
+        if !entry.is_file() {
+            continue;
+        }
         let path = String::from_utf8_lossy(entry.name_raw());
-        let is_file = entry.is_file();
         // A zip's times have no zone.
         let modified = entry.last_modified().and_then(|at| {
             let day = Time::from_date(at.year() as i16, at.month() as i8, at.day() as i8)?;
             Some(day + i64::from(at.hour()) * HOUR + i64::from(at.minute()) * MINUTE)
         });
-        let Some(archived) = archive.inside(&path, modified).filter(|_| is_file) else { continue };
+        let Some(archived) = archive.inside(&path, modified) else { continue };
         match zip.by_index(index) {
             Ok(mut file) => visit(archived, Ok(&mut file)),
             Err(cause) => {

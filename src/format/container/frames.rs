@@ -18,24 +18,24 @@ const BUFFER: usize = 256 << 10;
 /// After this many one-line records in a row, the rest is taken to be lines too, and is shared between threads.
 const LINES_BEFORE_SHARING: u64 = 2000;
 const SHARED_BLOCK: usize = 1 << 20;
+/// Enough bytes to tell how a line starts.
+const LOOKAHEAD: usize = 1024;
+/// How far into a record the colon after its first key is looked for.
+const LONGEST_OPENING: usize = 100;
 
 /// `unit` is what a line is called in messages.
 pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Workers) {
     let mut frames = Frames::new(head, Some(rest), Place { unit, ..Place::line(1) });
     workers.here(|intake| frames.read_records(intake));
     while frames.fill(SHARED_BLOCK) || frames.at < frames.end {
-        let lines = memrchr(b'\n', frames.unread()).filter(|_| !frames.at_end()).map(|last| last + 1);
-        match lines {
-            None if !frames.at_end() && frames.unread().len() <= LARGEST_RECORD => continue,
-            None if !frames.at_end() => workers.here(|intake| frames.read_records(intake)),
-            _ => {
-                let length = lines.unwrap_or(frames.unread().len());
-                let mut block = frames.unread()[..length].to_vec();
-                let start = frames.place(None);
-                frames.at += length;
-                workers
-                    .anywhere(move |intake| Frames::new(std::mem::take(&mut block), None, start).read_records(intake));
-            }
+        if let Some(length) = frames.length_of_whole_lines() {
+            let mut block = frames.unread()[..length].to_vec();
+            let start = frames.place(None);
+            frames.at += length;
+            workers.anywhere(move |intake| Frames::new(std::mem::take(&mut block), None, start).read_records(intake));
+        } else if frames.unread().len() > LARGEST_RECORD {
+            // No record is this long, so the input has stopped being a record to a line.
+            workers.here(|intake| frames.read_records(intake));
         }
     }
 }
@@ -43,6 +43,12 @@ pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Worker
 /// Tells `[{…` from a line such as `[node] {…`.
 pub fn opens_list(text: &[u8]) -> bool {
     text.strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'{' | b']' | b'[' | b'"', ..]))
+}
+
+/// A comment, a Markdown fence, or a stray end-of-file or byte-order mark.
+fn is_markup(line: &[u8]) -> bool {
+    let is_fence = line.starts_with(b"```") || line.starts_with(b"~~~");
+    is_fence || line.starts_with(b"#") || matches!(line.trim_ascii(), b"\x1a" | b"\xef\xbb\xbf")
 }
 
 struct Frames<'a, 'text> {
@@ -79,6 +85,15 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.source.is_none()
     }
 
+    /// How many unread bytes are whole lines. `None` if no line has ended yet.
+    fn length_of_whole_lines(&self) -> Option<usize> {
+        if self.at_end() {
+            return Some(self.unread().len());
+        }
+        memrchr(b'\n', self.unread()).map(|last| last + 1)
+    }
+
+    /// Where the first unread byte is. `number` is that of the record in its list.
     fn place(&self, number: Option<u64>) -> Place {
         let (from, mut place) = self.counted.get();
         // A trail's file is one line, and searching is faster than counting.
@@ -164,7 +179,7 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     /// Enough of what is unread to tell how a line starts.
     fn ahead(&mut self) -> &[u8] {
-        if self.unread().len() < 1024 {
+        if self.unread().len() < LOOKAHEAD {
             self.fill(BUFFER);
         }
         self.unread()
@@ -175,17 +190,15 @@ impl<'a, 'text> Frames<'a, 'text> {
         &ahead[..memchr(b'\n', ahead).unwrap_or(ahead.len())]
     }
 
-    /// Reads a line in which a record has other text before it, and perhaps after. True if it is only that.
+    /// Reads a line in which a record has other text before it, and perhaps after. True if the record ends the line.
     fn read_framed_line(&mut self, intake: &mut Intake) -> bool {
         let is_in_title = self.is_in_title;
         let line = self.rest_of_line();
         // The end of a record whose start is missing is no title.
         let is_title = is_in_title && !line.contains(&b'}') && memmem::find(line, b"\":").is_none();
-        let is_fence = line.starts_with(b"```") || line.starts_with(b"~~~");
-        let is_mark =
-            matches!(line.trim_ascii(), b"\x1a" | b"\xef\xbb\xbf") || line.starts_with(b"#") || is_title || is_fence;
+        let is_harmless = is_title || is_markup(line);
         let Some(prefix) = object_after_prefix(line) else {
-            if !is_mark {
+            if !is_harmless {
                 intake.collector.reject_text("it is not JSON".into());
                 intake.place(|| self.place(None));
             }
@@ -195,7 +208,10 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.at += prefix;
         let was_line = self.read_top_object(intake);
         let after = self.rest_of_line();
-        self.at += if after.contains(&b'{') { 0 } else { after.len() };
+        if !after.contains(&b'{') {
+            let length = after.len();
+            self.at += length;
+        }
         was_line
     }
 
@@ -221,33 +237,36 @@ impl<'a, 'text> Frames<'a, 'text> {
                     mode = ParseMode::AfterList(depth);
                 }
                 stop => {
-                    let last_line =
-                        stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
-                    intake.collector.reading.torn |= last_line && mode == ParseMode::UpToList;
-                    let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
-                    self.reject(stop, None, intake);
-                    self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
+                    self.skip_broken_object(stop, mode, intake);
                     return false;
                 }
             }
         }
     }
 
+    /// Rejects the object whose parsing ended in `stop`, and moves to where the next may start.
+    fn skip_broken_object(&mut self, stop: Stop, mode: ParseMode, intake: &mut Intake) {
+        let is_unfinished_last_line =
+            stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
+        intake.collector.reading.torn |= is_unfinished_last_line && mode == ParseMode::UpToList;
+        let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
+        self.reject(stop, None, intake);
+        self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
+    }
+
     /// A list of objects is of records. Any other that has a line to itself is one row of a table.
     fn read_top_list(&mut self, intake: &mut Intake) {
         let is_row = self.unread().starts_with(b"[\"") && !self.unread().starts_with(b"[\"{");
-        match is_row.then(|| self.parse(ParseMode::Value)) {
-            Some(Stop::End(length)) => self.take(length, None, intake),
-            _ => {
-                self.at += 1;
-                self.read_list(intake);
-            }
+        if is_row && let Stop::End(length) = self.parse(ParseMode::Value) {
+            return self.take(length, None, intake);
         }
+        self.at += 1;
+        self.read_list(intake);
     }
 
     /// Reads the elements of a list and its closing bracket. False if that was never found.
     fn read_list(&mut self, intake: &mut Intake) -> bool {
-        // How the first record starts, up to the colon after its first key: the way to find the one after a broken one.
+        // Records start alike, so the first one's opening finds the record after a broken one.
         let mut opening: Option<Vec<u8>> = None;
         for number in 1.. {
             if self.peek() == Some(b']') && number == 1 {
@@ -256,19 +275,19 @@ impl<'a, 'text> Frames<'a, 'text> {
                 return true;
             }
             if opening.is_none() {
-                opening = memchr(b':', &self.unread()[..self.unread().len().min(100)])
-                    .map(|colon| self.unread()[..=colon].to_vec());
+                opening = self.opening_of_record();
             }
             let stop = match self.parse(ParseMode::Value) {
                 Stop::End(length) => {
                     self.take(length, Some(number), intake);
                     match self.peek() {
-                        Some(byte @ (b',' | b']')) => {
+                        Some(b',') => {
                             self.at += 1;
-                            if byte == b']' {
-                                return true;
-                            }
                             continue;
+                        }
+                        Some(b']') => {
+                            self.at += 1;
+                            return true;
                         }
                         Some(_) => Stop::Malformed { at: 0, cause: "expected a comma after the record" },
                         None => Stop::Incomplete,
@@ -285,6 +304,14 @@ impl<'a, 'text> Frames<'a, 'text> {
         false
     }
 
+    /// How the next record starts, up to the colon after its first key.
+    fn opening_of_record(&self) -> Option<Vec<u8>> {
+        let unread = self.unread();
+        let colon = memchr(b':', &unread[..unread.len().min(LONGEST_OPENING)])?;
+        Some(unread[..=colon].to_vec())
+    }
+
+    /// Hands on the value that was just parsed, which is the next `length` bytes.
     fn take(&mut self, length: usize, number: Option<u64>, intake: &mut Intake) {
         match simdutf8::basic::from_utf8(&self.unread()[..length]) {
             Ok(text) => unwrap::take_json(self.tape.root(text), intake),

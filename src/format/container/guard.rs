@@ -10,13 +10,13 @@ use crate::model::positions;
 enum Place {
     Outside,
     InQuotes,
-    /// It ends the cell, unless another follows.
+    /// The quote ends the cell, unless another follows.
     AfterQuote,
 }
 
 pub struct Guard<R> {
     pub bytes: R,
-    /// For the reader to reset at the end of each row.
+    /// The bytes taken since the last row ended. The reader resets it.
     pub since_row: usize,
     delimiter: u8,
     place: Place,
@@ -45,7 +45,11 @@ impl<R> Guard<R> {
 
     /// Why the file cannot be trusted, if a quote that is open at its end has taken in other lines.
     pub fn swallowed(&self) -> Option<String> {
-        (self.is_in_quotes() && self.line - u64::from(self.is_at_line_end()) > self.opened_on).then(|| self.unclosed())
+        if !self.is_in_quotes() {
+            return None;
+        }
+        let last_line = self.line - u64::from(self.is_at_line_end());
+        (last_line > self.opened_on).then(|| self.unclosed())
     }
 
     fn unclosed(&self) -> String {
@@ -56,42 +60,54 @@ impl<R> Guard<R> {
     fn follow_quotes(&mut self, bytes: &[u8]) -> bool {
         let is_border = |byte: u8| byte == self.delimiter || matches!(byte, b'\n' | b'\r');
         let mut at = 0;
+        // Where the last quote opened, if that was in these bytes.
         let mut opened = None;
         let mut quotes = positions(bytes, b'"');
         while at < bytes.len() {
             if self.place == Place::AfterQuote {
-                self.place = if bytes[at] == b'"' { Place::InQuotes } else { Place::Outside };
-                let spans_lines = || match opened {
-                    Some(opened) => line_feeds(&bytes[opened..at]) > 0,
-                    None => self.line + line_feeds(&bytes[..at]) > self.opened_on,
-                };
-                if self.place == Place::Outside && !is_border(bytes[at]) && bytes[at] != b' ' && spans_lines() {
-                    self.opened_on = opened.map_or(self.opened_on, |opened| self.line + line_feeds(&bytes[..opened]));
+                let is_doubled = bytes[at] == b'"';
+                self.place = if is_doubled { Place::InQuotes } else { Place::Outside };
+                let ends_mid_cell = !is_doubled && !is_border(bytes[at]) && bytes[at] != b' ';
+                if ends_mid_cell && self.quote_spans_lines(&bytes[..at], opened) {
+                    if let Some(opened) = opened {
+                        self.opened_on = self.line + line_feeds(&bytes[..opened]);
+                    }
                     return false;
                 }
                 at += 1;
                 continue;
             }
             let Some(quote) = quotes.find(|quote| *quote >= at) else { break };
+            let byte_before = if quote == 0 { self.last } else { bytes[quote - 1] };
             if self.place == Place::InQuotes {
                 self.place = Place::AfterQuote;
-            } else if is_border(quote.checked_sub(1).map_or(self.last, |before| bytes[before])) {
+            } else if is_border(byte_before) {
                 self.place = Place::InQuotes;
                 opened = Some(quote);
             }
             at = quote + 1;
         }
         self.line += line_feeds(bytes);
-        self.opened_on = opened.map_or(self.opened_on, |opened| self.line - line_feeds(&bytes[opened..]));
+        if let Some(opened) = opened {
+            self.opened_on = self.line - line_feeds(&bytes[opened..]);
+        }
         self.last = bytes.last().copied().unwrap_or(self.last);
         true
+    }
+
+    /// For the quote that closes at the end of `bytes`. It opened at `opened`, or else in an earlier read.
+    fn quote_spans_lines(&self, bytes: &[u8], opened: Option<usize>) -> bool {
+        match opened {
+            Some(opened) => line_feeds(&bytes[opened..]) > 0,
+            None => self.line + line_feeds(bytes) > self.opened_on,
+        }
     }
 }
 
 impl<R: Read> Read for Guard<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.since_row > LARGEST_RECORD {
-            let line = self.line.min(if self.is_in_quotes() { self.opened_on } else { u64::MAX });
+            let line = if self.is_in_quotes() { self.line.min(self.opened_on) } else { self.line };
             let limit = LARGEST_RECORD >> 20;
             let cause = format!("line {line}: a row is larger than the limit of {limit} MiB, or a quote is not closed");
             return Err(io::Error::other(cause));

@@ -12,6 +12,9 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 pub(super) const MOST_TITLE_LINES: usize = 30;
 /// How many rows are looked at for a cell that holds a whole record.
 const ROWS_SEARCHED: usize = 10;
+/// A CSV reader's buffer when it only tries out a layout, and when it reads a whole table.
+const TRIAL_BUFFER: usize = 4096;
+const TABLE_BUFFER: usize = 64 << 10;
 
 pub struct Layout {
     pub(super) names: Vec<String>,
@@ -43,6 +46,11 @@ fn holds_object(cell: &[u8]) -> bool {
     }
 }
 
+fn column_names(line: &[u8], delimiter: u8) -> Option<Vec<String>> {
+    let header = reader(line, delimiter, line.len()).into_byte_records().next()?.ok()?;
+    Some(header.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned()).collect())
+}
+
 impl Layout {
     pub fn find(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
         // Pieces of JSON can pass for headers.
@@ -59,10 +67,10 @@ impl Layout {
         keys.len() > 1 && Record::of_header(&keys).may_be_calls()
     }
 
-    /// As a log tool exports its lines, with each whole record in one cell.
+    /// Whether each whole record is in one cell, as when a log tool exports its lines.
     fn has_records_in_cells(&self, head: &[u8]) -> bool {
         let body = &head[self.body_start..];
-        let rows = reader(body, self.delimiter, 4096).into_byte_records().map_while(Result::ok);
+        let rows = reader(body, self.delimiter, TRIAL_BUFFER).into_byte_records().map_while(Result::ok);
         let mut rows = rows.filter(|row| self.is_data(row)).take(ROWS_SEARCHED).peekable();
         if rows.peek().is_none_or(|first| first.len() != self.names.len()) {
             return false;
@@ -73,16 +81,22 @@ impl Layout {
         is_table && rows.any(|row| row.iter().any(holds_object))
     }
 
-    /// Below a longer title, or one with JSON in it, any line of prose might pass for a header, so it takes a provider's own names.
+    /// Finds a header below a longer title, or a title with JSON in it. Any line of prose might pass for a header there,
+    /// so it must have a provider's own names.
     pub fn find_far_down(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
         Layout::each_possible(head).find(|layout| {
             let keys = resolve(layout.names.iter().map(String::as_str), overrides);
-            let mut rows = reader(&head[layout.body_start..], layout.delimiter, 4096).into_byte_records();
-            Record::of_header(&keys).proof().is_some_and(|(_, names)| names > 1)
-                && rows.next().is_some_and(|row| row.is_ok_and(|row| row.len() == keys.len()))
+            let is_proven = Record::of_header(&keys).proof().is_some_and(|(_, names)| names > 1);
+            is_proven && layout.first_row_width(head) == Some(keys.len())
         })
     }
 
+    fn first_row_width(&self, head: &[u8]) -> Option<usize> {
+        let row = reader(&head[self.body_start..], self.delimiter, TRIAL_BUFFER).into_byte_records().next()?.ok()?;
+        Some(row.len())
+    }
+
+    /// Each line that may be a header, split by each delimiter that it may have.
     fn each_possible(head: &[u8]) -> impl Iterator<Item = Layout> {
         let mut body_start = 0;
         let mut line_feeds = 0;
@@ -94,25 +108,25 @@ impl Layout {
             let is_used = move |delimiter: &u8| may_be_header && (line.contains(delimiter) || *delimiter == b',');
             let delimiters = DELIMITERS.into_iter().filter(is_used);
             delimiters.filter_map(move |delimiter| {
-                let header = reader(line, delimiter, line.len()).into_byte_records().next()?.ok()?;
-                let name = |cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned();
-                Some(Layout { names: header.iter().map(name).collect(), delimiter, body_start, header_line })
+                Some(Layout { names: column_names(line, delimiter)?, delimiter, body_start, header_line })
             })
         })
     }
 
-    /// Rows with a record in one quoted cell need none.
+    /// Rows with a record in one quoted cell need no header.
     fn without_header(head: &[u8]) -> Option<Layout> {
-        memchr::memmem::find(head.split(|byte| *byte == b'\n').next()?, b"\"{\"\"")?;
+        let first_line = head.split(|byte| *byte == b'\n').next()?;
+        // A JSON object in a quoted cell has its own quotes doubled.
+        memchr::memmem::find(first_line, b"\"{\"\"")?;
         DELIMITERS.into_iter().find_map(|delimiter| {
-            let first = reader(head, delimiter, 4096).into_byte_records().next()?.ok()?;
+            let first = reader(head, delimiter, TRIAL_BUFFER).into_byte_records().next()?.ok()?;
             let names = vec![String::new(); first.len()];
             first.iter().any(holds_object).then_some(Layout { names, delimiter, body_start: 0, header_line: 0 })
         })
     }
 
     pub(super) fn reader<R: Read>(&self, body: R) -> csv::Reader<Guard<R>> {
-        reader(Guard::new(body, self.delimiter, self.header_line + 1), self.delimiter, 64 << 10)
+        reader(Guard::new(body, self.delimiter, self.header_line + 1), self.delimiter, TABLE_BUFFER)
     }
 
     pub(super) fn line_of(&self, row: &ByteRecord) -> u64 {
@@ -122,13 +136,16 @@ impl Layout {
     /// False for an empty row, a rule or fence as in Markdown, a shell's `(3 rows)`, and the header again, as where two exports
     /// were joined.
     pub(super) fn is_data(&self, row: &ByteRecord) -> bool {
-        let is_header = || {
-            let mut pairs = row.iter().zip(&self.names).skip(usize::from(row.len() > 1));
-            row.len() == self.names.len() && pairs.all(|(cell, name)| cell.trim_ascii() == name.as_bytes())
-        };
         let text = row.as_slice().trim_ascii();
+        let is_rule = text.iter().all(|byte| b"-:=+` \t\x1a".contains(byte));
         let is_footer = row.len() == 1 && text.starts_with(b"(") && (text.ends_with(b" rows)") || text == b"(1 row)");
-        !(text.iter().all(|byte| b"-:=+` \t\x1a".contains(byte)) || is_footer || is_header())
+        !(is_rule || is_footer || self.repeats_header(row))
+    }
+
+    fn repeats_header(&self, row: &ByteRecord) -> bool {
+        // The first cell of a joined export may start with a byte-order mark.
+        let mut pairs = row.iter().zip(&self.names).skip(usize::from(row.len() > 1));
+        row.len() == self.names.len() && pairs.all(|(cell, name)| cell.trim_ascii() == name.as_bytes())
     }
 
     pub(super) fn check_width(&self, row: &ByteRecord) -> Result<(), String> {

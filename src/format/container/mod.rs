@@ -37,7 +37,7 @@ pub struct Content<'a> {
 pub fn read<S: Sink>(source: Content, sink_for: &dyn Fn(&Archived) -> S) -> Vec<(S, Reading)> {
     let meter = Meter::default();
     let mut walk = Walk { meter: &meter, sink_for, files: Vec::new() };
-    walk.read(Box::new(Metered(source.bytes, &meter)), source.file, &Archived::default(), 0);
+    walk.read(Box::new(Metered { bytes: source.bytes, meter: &meter }), source.file, &Archived::default(), 0);
     walk.files
 }
 
@@ -47,6 +47,7 @@ struct Walk<'a, S> {
     files: Vec<(S, Reading)>,
 }
 
+/// Bytes that can be read in any order.
 enum Whole {
     File(File),
     Held(Bytes),
@@ -63,27 +64,33 @@ impl<S: Sink> Walk<'_, S> {
                 Err(Fault::Broken(format!("it is inside {depth} archives, which is the limit; unpack them first")))
             }
             Package::Tar => self.read_tar(&head, text, archived, depth),
-            _ => self.whole(&head, text, file, depth).and_then(|whole| match package {
-                Package::Zip => self.read_zip(whole, archived, depth),
-                _ => self.read_parquet(whole, archived),
-            }),
+            Package::Zip => {
+                self.whole(&head, text, file, depth).and_then(|whole| self.read_zip(whole, archived, depth))
+            }
+            Package::Parquet => {
+                self.whole(&head, text, file, depth).and_then(|whole| self.read_parquet(whole, archived))
+            }
         };
-        match result {
-            Ok(()) => {}
-            Err(Fault::CutShort) if self.files.len() > first => {
-                let incomplete = Some("it is cut short, so some of its files may be missing".into());
-                self.note(archived, Reading { recognised: true, incomplete, ..Reading::default() });
-            }
-            Err(fault) => {
-                self.files.drain(first..).for_each(|(sink, _)| sink.withdraw());
-                let mut reading = Reading::default();
-                reading.note_fault(fault);
-                self.note(archived, reading);
-            }
+        if let Err(fault) = result {
+            self.note_damaged_package(archived, fault, first);
         }
         if self.files.len() == first {
             self.note_other(archived, "an archive with no files in it");
         }
+    }
+
+    /// The files from `first` on came out of the package. They are kept if it is only cut short, and else withdrawn.
+    fn note_damaged_package(&mut self, package: &Archived, fault: Fault, first: usize) {
+        if matches!(fault, Fault::CutShort) && self.files.len() > first {
+            let incomplete = Some("it is cut short, so some of its files may be missing".into());
+            return self.note(package, Reading { recognised: true, incomplete, ..Reading::default() });
+        }
+        for (sink, _) in self.files.drain(first..) {
+            sink.withdraw();
+        }
+        let mut reading = Reading::default();
+        reading.note_fault(fault);
+        self.note(package, reading);
     }
 
     fn note(&mut self, archived: &Archived, reading: Reading) {
@@ -103,14 +110,18 @@ impl<S: Sink> Walk<'_, S> {
             Packaging::Closed(cause) => workers.here(|intake| intake.collector.reading.refusal = Some(cause.into())),
             Packaging::Other(what) => workers.here(|intake| intake.collector.foreign(&what)),
         });
-        text.fault().into_iter().for_each(|fault| reading.note_fault(fault));
+        if let Some(fault) = text.fault() {
+            reading.note_fault(fault);
+        }
         self.files.push((sink, reading));
     }
 
     fn read_archived(&mut self, archived: Archived, bytes: Result<&mut dyn Read, String>, depth: usize) {
+        // Past the limit on inflating, what is left would all be refused for the same reason.
+        if self.meter.check().is_err() {
+            return;
+        }
         match bytes {
-            // What is left would all be refused for the same reason.
-            _ if self.meter.charge(0).is_err() => {}
             Ok(bytes) => self.read(Box::new(bytes), None, &archived, depth + 1),
             Err(cause) => self.note(&archived, Reading::refused(cause)),
         }
@@ -120,23 +131,28 @@ impl<S: Sink> Walk<'_, S> {
         let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
         let ended = archive::each_in_tar(head.chain(&mut text), archive, &mut visit);
         let is_at_end = text.fill(&mut [0]) == 0;
-        text.fault().map_or(Ok(()), Err)?;
-        ended.map_err(|cause| match is_at_end || cause.kind() == ErrorKind::UnexpectedEof {
-            true => Fault::CutShort,
-            false => Fault::Broken(format!("its tar data is corrupt ({cause})")),
-        })
+        if let Some(fault) = text.fault() {
+            return Err(fault);
+        }
+        match ended {
+            Ok(()) => Ok(()),
+            Err(cause) if is_at_end || cause.kind() == ErrorKind::UnexpectedEof => Err(Fault::CutShort),
+            Err(cause) => Err(Fault::Broken(format!("its tar data is corrupt ({cause})"))),
+        }
     }
 
     fn read_zip(&mut self, whole: Whole, archive: &Archived, depth: usize) -> Result<(), Fault> {
         let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
-        let is_archive = match whole {
+        let visited = match whole {
             Whole::File(file) => archive::each_in_zip(BufReader::new(file), archive, &mut visit),
             Whole::Held(bytes) => archive::each_in_zip(Cursor::new(bytes), archive, &mut visit),
         };
-        if !is_archive.map_err(|cause| Fault::Broken(format!("its zip data is corrupt or cut short ({cause})")))? {
+        let is_archive =
+            visited.map_err(|cause| Fault::Broken(format!("its zip data is corrupt or cut short ({cause})")))?;
+        if !is_archive {
             self.note(archive, Reading::refused(sniff::WORKBOOK.into()));
         }
-        self.meter.charge(0).map_err(|limit| Fault::Broken(limit.to_string()))
+        self.meter.check().map_err(|limit| Fault::Broken(limit.to_string()))
     }
 
     fn read_parquet(&mut self, whole: Whole, archived: &Archived) -> Result<(), Fault> {
@@ -149,29 +165,40 @@ impl<S: Sink> Walk<'_, S> {
             return Ok(());
         };
         let mut text = Text::open(Box::new(lines), self.meter);
-        match text.head() {
-            head if head.is_empty() && !text.has_fault() => {
-                self.note(archived, Reading { recognised: true, ..Reading::default() })
-            }
-            head => self.read_text(head, text, "row", archived),
+        let head = text.head();
+        let has_no_rows = head.is_empty() && !text.has_fault();
+        if has_no_rows {
+            self.note(archived, Reading { recognised: true, ..Reading::default() });
+        } else {
+            self.read_text(head, text, "row", archived);
         }
         Ok(())
     }
 
     /// For what has its index at its end. A download waits, still packed, in a temporary file that has no name.
     fn whole(&self, head: &[u8], mut text: Text, file: Option<Arc<File>>, depth: usize) -> Result<Whole, Fault> {
-        let whole = match file.filter(|_| text.compression.is_none()) {
-            Some(file) => file
-                .metadata()
-                .map(|about| self.meter.allow(about.len()))
-                .and_then(|()| file.try_clone().map(Whole::File)),
-            None if depth == 0 => tempfile::tempfile()
-                .and_then(|mut file| io::copy(&mut head.chain(&mut text), &mut file).map(|_| Whole::File(file))),
-            None => hold(head.chain(&mut text)).map(Whole::Held),
+        let whole = match file {
+            Some(file) if text.compression.is_none() => self.in_place(&file).map(Whole::File),
+            _ if depth == 0 => spool(head.chain(&mut text)).map(Whole::File),
+            _ => hold(head.chain(&mut text)).map(Whole::Held),
         };
-        text.fault().map_or(Ok(()), Err)?;
+        if let Some(fault) = text.fault() {
+            return Err(fault);
+        }
         whole.map_err(|cause| Fault::Broken(cause.to_string()))
     }
+
+    /// A file that is read in place does not pass the meter, so its size is allowed for at once.
+    fn in_place(&self, file: &File) -> io::Result<File> {
+        self.meter.allow(file.metadata()?.len());
+        file.try_clone()
+    }
+}
+
+fn spool(mut bytes: impl Read) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    io::copy(&mut bytes, &mut file)?;
+    Ok(file)
 }
 
 fn hold(bytes: impl Read) -> io::Result<Bytes> {

@@ -37,8 +37,7 @@ pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Li
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file)?;
         let plain =
             ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-        let has = |dim: &Dim| plain.schema().column_with_name(dim.name()).is_some();
-        if [Dim::PrincipalId, Dim::Via, Dim::Outcome].iter().all(has) {
+        if is_of_store(plain.schema()) {
             return Ok(None);
         }
         // Pages are inflated before any of their text can be counted.
@@ -53,6 +52,10 @@ pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Li
     })
 }
 
+fn is_of_store(schema: &Schema) -> bool {
+    [Dim::PrincipalId, Dim::Via, Dim::Outcome].iter().all(|dim| schema.column_with_name(dim.name()).is_some())
+}
+
 /// Views do not copy a dictionary's text for each row. Hive's writers leave text unmarked, as bytes.
 fn with_views(field: &FieldRef) -> FieldRef {
     let kind = match field.data_type() {
@@ -65,6 +68,7 @@ fn with_views(field: &FieldRef) -> FieldRef {
     Arc::new(field.as_ref().clone().with_data_type(kind))
 }
 
+/// A buffer that refuses to grow far past `LARGEST_BATCH`.
 struct Bounded(Vec<u8>);
 
 impl Write for Bounded {

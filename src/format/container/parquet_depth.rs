@@ -9,6 +9,16 @@ const SCHEMA: u8 = 0x19;
 /// The field of a schema's element that says how many children it has.
 const CHILDREN: u64 = 5;
 
+// The types of a field, which are the low half of its header.
+const TRUE: u8 = 1;
+const FALSE: u8 = 2;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
+const I32: u8 = 5;
+const I64: u8 = 6;
+const TEXT: u8 = 8;
+const STRUCT: u8 = 12;
+
 /// `None` if the footer cannot be read this far.
 pub fn of(file: &impl ChunkReader) -> Option<usize> {
     // A file ends in its footer's length and four letters.
@@ -16,15 +26,20 @@ pub fn of(file: &impl ChunkReader) -> Option<usize> {
     let length = u32::from_le_bytes(*file.get_bytes(footer_end, 4).ok()?.first_chunk()?);
     let footer = file.get_bytes(footer_end.checked_sub(length.into())?, length as usize).ok()?;
     let mut thrift = Thrift(footer.strip_prefix(&[VERSION])?);
-    thrift.number()?;
-    let [SCHEMA, list] = [thrift.byte()?, thrift.byte()?] else { return None };
-    let elements = if list >> 4 == 15 { thrift.number()? } else { (list >> 4).into() };
+    let _version = thrift.number()?;
+    if thrift.byte()? != SCHEMA {
+        return None;
+    }
+    let elements = thrift.list_length()?;
 
     // For each group that is open, how many of its children are yet to come.
-    let (mut open, mut deepest): (Vec<u64>, usize) = (Vec::new(), 0);
+    let mut open: Vec<u64> = Vec::new();
+    let mut deepest: usize = 0;
     for _ in 0..elements {
         while open.pop_if(|left| *left == 0).is_some() {}
-        open.last_mut().into_iter().for_each(|left| *left -= 1);
+        if let Some(left) = open.last_mut() {
+            *left -= 1;
+        }
         deepest = deepest.max(open.len());
         open.push(thrift.children_of_element()?);
     }
@@ -38,7 +53,7 @@ impl Thrift<'_> {
         self.0.split_off_first().copied()
     }
 
-    /// Signed ones come out doubled.
+    /// A variable-length integer. A signed one comes out doubled.
     fn number(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -51,6 +66,15 @@ impl Thrift<'_> {
         None
     }
 
+    /// A short list has its length in the high half of its header. A longer one has all ones there, and a number after.
+    fn list_length(&mut self) -> Option<u64> {
+        match self.byte()? >> 4 {
+            0b1111 => self.number(),
+            short => Some(short.into()),
+        }
+    }
+
+    /// Reads one element of the schema, and gives how many children it has.
     fn children_of_element(&mut self) -> Option<u64> {
         // The last field of each struct that is open.
         let mut fields = vec![0];
@@ -61,18 +85,19 @@ impl Thrift<'_> {
                 fields.pop();
                 continue;
             }
-            *field = if header >> 4 == 0 { self.number()? / 2 } else { *field + u64::from(header >> 4) };
-            // The types: true and false, a byte, three sizes of integer, text, and a struct.
-            match header & 15 {
-                1 | 2 => {}
-                3 => _ = self.byte()?,
-                5 if fields == [CHILDREN] => children = self.number()? / 2,
-                4..=6 => _ = self.number()?,
-                8 => {
+            // The high half is the step from the last field's id, or zero if the whole id follows.
+            let step = u64::from(header >> 4);
+            *field = if step == 0 { self.number()? / 2 } else { *field + step };
+            match header & 0b1111 {
+                TRUE | FALSE => {}
+                BYTE => _ = self.byte()?,
+                I32 if fields == [CHILDREN] => children = self.number()? / 2,
+                I16 | I32 | I64 => _ = self.number()?,
+                TEXT => {
                     let length = self.number()? as usize;
                     self.0.split_off(..length)?;
                 }
-                12 => fields.push(0),
+                STRUCT => fields.push(0),
                 _ => return None,
             }
         }

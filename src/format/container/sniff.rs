@@ -17,8 +17,15 @@ pub fn package(head: &[u8]) -> Option<Package> {
     match head {
         [b'P', b'A', b'R', b'1', ..] => Some(Package::Parquet),
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Package::Zip),
-        _ => (head.get(257..262) == Some(b"ustar") && head[..257].contains(&0)).then_some(Package::Tar),
+        _ if is_tar(head) => Some(Package::Tar),
+        _ => None,
     }
+}
+
+/// A tar's header pads its fields with zeros, which text that only has the word in the same place does not.
+fn is_tar(head: &[u8]) -> bool {
+    const MAGIC_AT: usize = 257;
+    head.get(MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar")) && head[..MAGIC_AT].contains(&0)
 }
 
 pub enum Packaging {
@@ -99,7 +106,7 @@ fn lines(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     head.split(|&byte| byte == b'\n')
 }
 
-/// After each line's prefix, or after a few lines of title.
+/// Whether JSON follows a prefix on some line, or follows a few lines of title.
 fn has_json_among_text(head: &[u8]) -> bool {
     lines(head).any(|line| object_after_prefix(line).is_some())
         || lines(head).take(MOST_TITLE_LINES).any(opens_document)

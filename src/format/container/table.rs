@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use csv::ByteRecord;
 
+use super::guard::Guard;
 use super::header::Layout;
 use crate::format::collector::{Counts, Place};
 use crate::format::decode::Text;
@@ -25,40 +26,40 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
     let layout = Arc::new(layout);
     let mut is_first = true;
     let mut row = ByteRecord::new();
-    let mut ended = false;
-    while !ended {
+    let mut has_more = true;
+    while has_more {
         let mut block = Block::default();
-        while !ended && (block.weight() < SAMPLE_BYTES || !reader.get_ref().is_at_line_end() && reader.is_done()) {
-            match reader.read_byte_record(&mut row) {
-                Ok(true) if row.as_slice().len() > LARGEST_RECORD => {
-                    let line = layout.line_of(&row);
-                    let limit = LARGEST_RECORD >> 20;
-                    return refuse(workers, format!("line {line}: a row is larger than the limit of {limit} MiB"));
-                }
-                Ok(true) if layout.is_data(&row) => block.push(&row, &layout),
-                Ok(more) => ended = !more,
-                Err(error) => return refuse(workers, error.to_string()),
+        has_more = match block.fill(&mut reader, &mut row, &layout) {
+            Ok(has_more) => has_more,
+            Err(cause) => return refuse(workers, cause),
+        };
+        if !has_more {
+            let guard = reader.get_ref();
+            let (_, text) = guard.bytes.get_ref();
+            let is_cut = text.has_fault();
+            if !is_cut && let Some(cause) = guard.swallowed() {
+                return refuse(workers, cause);
             }
-            reader.get_mut().since_row = 0;
+            if is_cut || guard.is_in_quotes() {
+                reject_last_row(&mut block, workers);
+            }
         }
-        let guard = reader.get_ref();
-        let is_cut = guard.bytes.get_ref().1.has_fault();
-        if let Some(cause) = guard.swallowed().filter(|_| ended && !is_cut) {
-            return refuse(workers, cause);
-        }
-        let unfinished = is_cut || guard.is_in_quotes();
-        if let Some((line, _)) = block.rows.pop_if(|_| ended && unfinished) {
-            workers.here(|intake| {
-                intake.collector.reject("the file ends in the middle of this row".into());
-                intake.place(|| Place::line(line));
-            });
-        }
-        let layout = layout.clone();
-        match std::mem::take(&mut is_first) {
-            true => workers.here(|intake| take_first_rows(&block, &layout, intake)),
-            false => workers.anywhere(move |intake| take_rows(&block, &layout, intake)),
+        if is_first {
+            workers.here(|intake| take_first_rows(&block, &layout, intake));
+            is_first = false;
+        } else {
+            let layout = layout.clone();
+            workers.anywhere(move |intake| take_rows(&block, &layout, intake));
         }
     }
+}
+
+fn reject_last_row(block: &mut Block, workers: &Workers) {
+    let Some((line, _)) = block.rows.pop() else { return };
+    workers.here(|intake| {
+        intake.collector.reject("the file ends in the middle of this row".into());
+        intake.place(|| Place::line(line));
+    });
 }
 
 /// Rows in one piece of memory. Many small ones, freed by another thread than made them, keep both waiting on a lock.
@@ -70,10 +71,55 @@ struct Block {
 }
 
 impl Block {
+    /// Reads rows until the block is full. False if the table has ended. `row` is only room to read into.
+    fn fill<R: Read>(
+        &mut self,
+        reader: &mut csv::Reader<Guard<R>>,
+        row: &mut ByteRecord,
+        layout: &Layout,
+    ) -> Result<bool, String> {
+        while self.weight() < SAMPLE_BYTES || (reader.is_done() && !reader.get_ref().is_at_line_end()) {
+            let has_row = reader.read_byte_record(row).map_err(|error| error.to_string())?;
+            reader.get_mut().since_row = 0;
+            if !has_row {
+                return Ok(false);
+            }
+            if row.as_slice().len() > LARGEST_RECORD {
+                let line = layout.line_of(row);
+                let limit = LARGEST_RECORD >> 20;
+                return Err(format!("line {line}: a row is larger than the limit of {limit} MiB"));
+            }
+            if layout.is_data(row) {
+                self.push(row, layout);
+            }
+        }
+        Ok(true)
+    }
+
     fn push(&mut self, row: &ByteRecord, layout: &Layout) {
         let start = self.cells.len();
         self.cells.extend(row);
         self.rows.push((layout.line_of(row), layout.check_width(row).map(|()| start..self.cells.len())));
+    }
+
+    /// Replaces `cells` with those of `row`, each under its key. `whole` is all the block's cells, if they are UTF-8.
+    fn read_row<'a>(
+        &'a self,
+        row: Range<usize>,
+        keys: &[Key<'a>],
+        whole: Option<&'a str>,
+        cells: &mut Vec<(Key<'a>, Value<'a>)>,
+    ) -> Result<(), String> {
+        cells.clear();
+        for (column, (at, &key)) in row.zip(keys).enumerate() {
+            let checked = whole.zip(self.cells.range(at)).and_then(|(whole, range)| whole.get(range));
+            let text = match checked {
+                Some(text) => text,
+                None => cell(&self.cells[at], key, column)?,
+            };
+            cells.push((key, Value::Text(text.trim())));
+        }
+        Ok(())
     }
 
     fn weight(&self) -> usize {
@@ -114,17 +160,10 @@ fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let keys = keys(layout, intake.collector.hints.columns);
     let is_log = Record::of_header(&keys).proof().is_some();
     // Nearly always the whole block is text, and no cell needs a check of its own.
-    let mut cells = Vec::new();
     let whole = simdutf8::basic::from_utf8(block.cells.as_slice()).ok();
+    let mut cells = Vec::new();
     for (line, row) in &block.rows {
-        cells.clear();
-        let mut add = |(at, key)| {
-            let text = whole.zip(block.cells.range(at)).and_then(|(whole, range)| whole.get(range));
-            let text = text.map_or_else(|| cell(&block.cells[at], key, cells.len()), Ok)?;
-            cells.push((key, Value::Text(text.trim())));
-            Ok(())
-        };
-        match row.clone().and_then(|row| row.zip(keys.iter().copied()).try_for_each(&mut add)) {
+        match row.clone().and_then(|row| block.read_row(row, &keys, whole, &mut cells)) {
             Ok(()) => unwrap::take_row(&cells, intake),
             Err(cause) if is_log => intake.collector.reject(cause),
             Err(cause) => intake.collector.reject_text(cause),
