@@ -6,8 +6,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::content_id::as_in_format_1;
 use super::decode::Fault;
-use super::record::ColumnOverride;
 use super::record::timestamp::DateOrder;
+use super::record::{ColumnOverride, Field};
 use crate::model::{Amounts, Batch, Call, CallId, CountRow, Dim, LONGEST_FIELD, Provider, RecordKind, UNKNOWN};
 
 /// How many bad records of one input are named.
@@ -24,6 +24,13 @@ pub struct Hints<'a> {
     pub provider: Option<Provider>,
     /// Whether each call is to come with its record.
     pub keeps_originals: bool,
+}
+
+impl Hints<'_> {
+    /// Whether `--column` names the header of `field`, or says that it has none.
+    pub(super) fn has_column_for(&self, field: Field) -> bool {
+        self.columns.iter().any(|given| given.field == field)
+    }
 }
 
 pub type CallHandler<'a> = &'a mut dyn FnMut(&Call);
@@ -47,7 +54,7 @@ pub struct Counts {
     /// The bucket that the time column's name implies.
     pub named_bucket: Option<i64>,
     pub has_errors: bool,
-    /// It counts the different requests too.
+    /// The export counts the distinct requests too.
     pub has_requests: bool,
     /// One caller's calls only, which must never stand for the account's.
     pub drill_down: bool,
@@ -83,9 +90,9 @@ pub struct Reading {
     pub rejected: u64,
     /// The first few bad records, by line.
     pub problems: Vec<(u64, String)>,
-    /// The first that there was, by line.
+    /// The first warning, and its line.
     pub warning: Option<(u64, String)>,
-    /// With the key of the field that shows each.
+    /// Each kind of loss, and the key of the field that shows it.
     pub losses: BTreeMap<Loss, String>,
     pub(super) has_principals: bool,
     /// Why some records could not be made sense of.
@@ -110,17 +117,24 @@ pub enum Identification {
 
 impl Reading {
     pub fn identification(&self) -> Identification {
+        if let Some(cause) = &self.refusal {
+            return Identification::Refused(cause.clone());
+        }
         let has_records = self.calls + self.not_calls > 0;
         let is_damaged_log = self.recognised && self.rejected > 0;
-        match (&self.refusal, &self.looks_like) {
-            (Some(cause), _) => Identification::Refused(cause.clone()),
-            (None, Some(what)) if !has_records && !is_damaged_log => Identification::NotALog(what.clone()),
-            _ if has_records || self.recognised => Identification::Log,
-            _ => Identification::NotALog(match self.problems.first() {
-                Some((_, problem)) => format!("text that is not readable JSON ({problem})"),
-                None => "an empty file".into(),
-            }),
+        if has_records || is_damaged_log {
+            return Identification::Log;
         }
+        if let Some(what) = &self.looks_like {
+            return Identification::NotALog(what.clone());
+        }
+        if self.recognised {
+            return Identification::Log;
+        }
+        Identification::NotALog(match self.problems.first() {
+            Some((_, problem)) => format!("text that is not readable JSON ({problem})"),
+            None => "an empty file".into(),
+        })
     }
 
     pub fn refused(cause: String) -> Reading {
@@ -171,7 +185,9 @@ impl Reading {
         self.problems.extend(other.problems);
         self.problems.sort();
         self.problems.truncate(NAMED_PROBLEMS);
-        other.counts.into_iter().for_each(|counts| self.note_counts(counts));
+        if let Some(counts) = other.counts {
+            self.note_counts(counts);
+        }
     }
 }
 
@@ -194,11 +210,11 @@ impl Place {
 pub enum Remark {
     Rejection,
     Warning,
-    /// Of the whole input.
+    /// The record shows that the whole input cannot be used.
     Refusal,
 }
 
-/// Where what is found in records is put.
+/// Passes on the calls that are found in records, and keeps the account of all else.
 pub struct CallCollector<'a> {
     pub hints: Hints<'a>,
     pub reading: Reading,
@@ -206,14 +222,20 @@ pub struct CallCollector<'a> {
     counted: BTreeMap<Provider, Batch<CountRow>>,
     /// Room for the text that a call with no id is known by.
     content: String,
-    /// They wait for the container, which alone knows the place.
+    /// Remarks that wait for the container to say where their record was.
     pub unplaced: Vec<(Remark, String)>,
 }
 
 impl<'a> CallCollector<'a> {
     pub fn new(hints: Hints<'a>, receiver: CallHandler<'a>) -> CallCollector<'a> {
-        let (reading, counted, content, unplaced) = Default::default();
-        CallCollector { hints, reading, receiver, counted, content, unplaced }
+        CallCollector {
+            hints,
+            reading: Reading::default(),
+            receiver,
+            counted: BTreeMap::new(),
+            content: String::new(),
+            unplaced: Vec::new(),
+        }
     }
 
     pub fn finish(self, sink: &impl Sink) -> Reading {
@@ -224,18 +246,14 @@ impl<'a> CallCollector<'a> {
     /// With `amounts`, the record stands for many calls.
     pub fn call(&mut self, call: Call, amounts: Option<Amounts>) {
         let scrubbed = without_access_keys(call[Dim::Message]);
+        // Bound again with a shorter lifetime, so that it can borrow `scrubbed`.
         let mut call: Call = call;
         call[Dim::Message] = scrubbed.as_deref().unwrap_or(call[Dim::Message]);
         if call[Dim::Account].is_empty() {
             call[Dim::Account] = self.hints.account.unwrap_or(UNKNOWN);
         }
         if amounts.is_none() && call.id == CallId::Absent {
-            self.reading.without_ids += 1;
-            as_in_format_1(&call.fields, &mut self.content);
-            call.id = CallId::Content(xxh3_128(self.content.as_bytes()));
-            if call.lacks_outcome {
-                call[Dim::Record] = RecordKind::NoOutcome.name();
-            }
+            self.identify_by_content(&mut call);
         }
         if call[Dim::Resource].is_empty() {
             call[Dim::Resource] = call.named_in_request;
@@ -246,6 +264,15 @@ impl<'a> CallCollector<'a> {
         let cut =
             call.fields.map(|field| if field.len() > LONGEST_FIELD { cut_to_length(field) } else { field.into() });
         self.keep(&mut Call { fields: cut.each_ref().map(String::as_str), ..call }, amounts);
+    }
+
+    fn identify_by_content(&mut self, call: &mut Call) {
+        self.reading.without_ids += 1;
+        as_in_format_1(&call.fields, &mut self.content);
+        call.id = CallId::Content(xxh3_128(self.content.as_bytes()));
+        if call.lacks_outcome {
+            call[Dim::Record] = RecordKind::NoOutcome.name();
+        }
     }
 
     fn keep(&mut self, call: &mut Call, amounts: Option<Amounts>) {
@@ -303,6 +330,6 @@ fn cut_to_length(field: &str) -> String {
 fn without_access_keys(message: &str) -> Option<String> {
     static KEY: std::sync::LazyLock<regex::Regex> =
         std::sync::LazyLock::new(|| regex::Regex::new("A[KS]IA[A-Z0-9]{12,}").expect("the pattern is valid"));
-    (!message.is_empty() && message.contains("IA") && KEY.is_match(message))
-        .then(|| KEY.replace_all(message, "(access key)").into_owned())
+    let has_key = !message.is_empty() && message.contains("IA") && KEY.is_match(message);
+    has_key.then(|| KEY.replace_all(message, "(access key)").into_owned())
 }

@@ -1,4 +1,5 @@
-//! What has no id is known by its content, as format 1 read it. Stores rely on that, so it must never change.
+//! The text that identifies a call with no id: its fields as store format 1 read them. Stores rely on this text, so it
+//! must never change.
 
 use super::provider::cloudtrail::was_no_throttle_in_format_1;
 use crate::model::{Dim, Fields, Outcome};

@@ -8,6 +8,8 @@ use flate2::read::MultiGzDecoder;
 /// Larger files are streamed.
 const LARGEST_PACKED: u64 = 1 << 20;
 const LARGEST_INFLATED: usize = 8 << 20;
+/// The first bytes of each member of a gzip file.
+const MEMBER_START: &[u8] = b"\x1f\x8b\x08";
 
 thread_local! {
     /// Fresh memory for each file would cost more than inflating it.
@@ -34,20 +36,21 @@ impl Drop for Inflated {
 pub fn inflate<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut packed = Vec::with_capacity(128 << 10);
     let is_whole = (bytes.by_ref().take(LARGEST_PACKED).read_to_end(&mut packed)? as u64) < LARGEST_PACKED;
-    Ok(match is_whole.then(|| at_once(&packed)).flatten() {
-        Some(inflated) => Box::new(inflated),
-        None => Box::new(MultiGzDecoder::new(Cursor::new(packed).chain(bytes))),
-    })
+    if is_whole && let Some(inflated) = at_once(&packed) {
+        return Ok(Box::new(inflated));
+    }
+    Ok(Box::new(MultiGzDecoder::new(Cursor::new(packed).chain(bytes))))
 }
 
 /// `None` unless this is one small, undamaged member. libdeflate would stop after the first of several.
 fn at_once(packed: &[u8]) -> Option<Inflated> {
+    // A member ends in its inflated length.
     let length = u32::from_le_bytes(*packed.last_chunk()?) as usize;
-    if length == 0 || length > LARGEST_INFLATED || memchr::memmem::find(&packed[1..], b"\x1f\x8b\x08").is_some() {
+    if length == 0 || length > LARGEST_INFLATED || memchr::memmem::find(&packed[1..], MEMBER_START).is_some() {
         return None;
     }
     let mut inflated = Inflated { buffer: SPARE.take(), unread: 0..length };
     inflated.buffer.resize(inflated.buffer.len().max(length), 0);
-    (libdeflater::Decompressor::new().gzip_decompress(packed, &mut inflated.buffer[..length]) == Ok(length))
-        .then_some(inflated)
+    let written = libdeflater::Decompressor::new().gzip_decompress(packed, &mut inflated.buffer[..length]);
+    (written == Ok(length)).then_some(inflated)
 }

@@ -1,4 +1,5 @@
-//! Turns records into calls. One that says everything itself is read at once, and the others wait for a plan.
+//! Turns records into calls. A record that says everything itself is read at once. The others wait in a sample, from
+//! which the input's interpretation is settled.
 
 use std::sync::OnceLock;
 
@@ -8,26 +9,27 @@ use super::interpretation::{Interpretation, Obstacle};
 use super::provider::{outcome, reader};
 use super::record::timestamp::{self, BadTime, DateOrder};
 use super::record::zone::{self, HeaderZone};
-use super::record::{Field, Record, Sign, numbers};
+use super::record::{Field, FieldValue, Record, Sign, numbers};
 use super::split::Split;
 use crate::model::{self, Call, CallId, Dim, Provider, Time};
 
-/// How much of an export is looked at to make its plan.
+/// How much of an export is looked at to settle its interpretation.
 pub const SAMPLE_BYTES: usize = 1 << 20;
 
 pub struct Intake<'a> {
     pub collector: CallCollector<'a>,
     pub meter: &'a Meter,
-    /// Of a table whose rows are JSON lists.
+    /// The column names of a table whose rows are JSON lists.
     pub header: Vec<String>,
     /// One for the input, whichever thread makes it.
     interpretation: &'a OnceLock<Result<Interpretation, Obstacle>>,
     sample: Vec<Record>,
-    /// Of as many of the sample as the container has placed.
+    /// Where the sample's records were, as far as the container has said.
     places: Vec<Place>,
     sample_bytes: usize,
-    /// That of the last time, and its zone.
-    last_header: (String, Option<HeaderZone>),
+    /// The header that the last time was under, and the zone that it names.
+    time_header: String,
+    header_zone: Option<HeaderZone>,
 }
 
 impl<'a> Intake<'a> {
@@ -44,27 +46,26 @@ impl<'a> Intake<'a> {
             sample: Vec::new(),
             places: Vec::new(),
             sample_bytes: 0,
-            last_header: Default::default(),
+            time_header: String::new(),
+            header_zone: None,
         }
     }
 
     pub fn take(&mut self, mut record: Record) {
         self.leave_out_unwanted(&mut record);
-        let is_dated = !timestamp::has_year_last(record.get(Field::Time));
-        let is_complete = is_dated && record.has(Field::Time) && record.has_operation() && !record.has(Field::Count);
-        let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
-        match (record.proof(), self.interpretation.get()) {
-            (Some((provider, 2..)), None | Some(Err(_))) if is_complete && has_id => {
-                self.read(record, &Ok(Interpretation::plain(provider)))
-            }
-            (_, Some(interpretation)) => self.read(record, interpretation),
-            (_, None) => {
-                self.sample_bytes += record.weight();
-                self.sample.push(record);
-                if self.sample_bytes > 2 * SAMPLE_BYTES {
-                    self.read_sample();
-                }
-            }
+        let settled = self.interpretation.get();
+        if !matches!(settled, Some(Ok(_)))
+            && let Some(provider) = provider_if_self_contained(&record)
+        {
+            return self.read(record, &Ok(Interpretation::plain(provider)));
+        }
+        if let Some(interpretation) = settled {
+            return self.read(record, interpretation);
+        }
+        self.sample_bytes += record.weight();
+        self.sample.push(record);
+        if self.sample_bytes > 2 * SAMPLE_BYTES {
+            self.read_sample();
         }
     }
 
@@ -92,8 +93,10 @@ impl<'a> Intake<'a> {
     fn leave_out_unwanted(&self, record: &mut Record) {
         for given in self.collector.hints.columns {
             let is_named = record.fields().any(|found| found.field == given.field && found.rank == 0);
-            // A log's own records may be in the same folder as the export that it was said of.
-            if is_named || given.header.is_empty() && !(record.is_json && record.has(Field::Id)) {
+            // A log's own records may be in the same folder as the export that `--column` was meant for.
+            let is_as_logged = record.is_json && record.has(Field::Id);
+            let is_said_to_be_absent = given.header.is_empty() && !is_as_logged;
+            if is_named || is_said_to_be_absent {
                 record.reread(|found| (found.field == given.field && found.rank > 0).then_some(Field::Payload));
             }
         }
@@ -112,7 +115,9 @@ impl<'a> Intake<'a> {
         let waiting = std::mem::take(&mut self.collector.unplaced);
         for record in sample {
             self.read(record, interpretation);
-            places.next().into_iter().for_each(|place| self.collector.place(place));
+            if let Some(place) = places.next() {
+                self.collector.place(place);
+            }
         }
         self.collector.unplaced.extend(waiting);
         self.sample_bytes = 0;
@@ -129,19 +134,19 @@ impl<'a> Intake<'a> {
             }
         };
         interpretation.apply(&mut record);
-        let provider =
-            record.proof().filter(|(_, names)| *names > 1).map_or(interpretation.provider, |(provider, _)| provider);
-        // Azure's records have an `eventName` too, which is not their operation.
-        let is_anothers = |sign: Sign| matches!(sign, Sign::Proves(of) if of != provider);
-        if record.all(Field::Operation).nth(1).is_some() {
-            record
-                .reread(|found| (found.field == Field::Operation && is_anothers(found.sign)).then_some(Field::Payload));
-        }
+        let provider = match record.proof() {
+            Some((provider, 2..)) => provider,
+            _ => interpretation.provider,
+        };
+        leave_out_other_providers_operations(&mut record, provider);
         if !(reader(provider).accepts)(&record) {
-            self.collector.foreign(describe_other_log(provider));
-        } else if !(reader(provider).is_call)(&record) || interpretation.counts.is_some() && is_total(&record) {
-            self.collector.not_a_call();
-        } else if let Err(cause) = self.read_call(&record, provider, interpretation) {
+            return self.collector.foreign(describe_other_log(provider));
+        }
+        let is_call = (reader(provider).is_call)(&record);
+        if !is_call || (interpretation.counts.is_some() && is_total(&record)) {
+            return self.collector.not_a_call();
+        }
+        if let Err(cause) = self.read_call(&record, provider, interpretation) {
             self.collector.reject(cause);
         }
     }
@@ -153,31 +158,37 @@ impl<'a> Intake<'a> {
         interpretation: &Interpretation,
     ) -> Result<(), String> {
         check_sound(record, interpretation)?;
-        let split = interpretation.counts.map(|_| Split::of(record, interpretation.three_decimals)).transpose()?;
+        let split = match interpretation.counts {
+            Some(_) => Some(Split::of(record, interpretation.three_decimals)?),
+            None => None,
+        };
         let is_timed = interpretation.counts.is_none_or(|counts| counts.timed);
         let time = if is_timed { self.time(record, provider, interpretation)? } else { Time(0) };
         if let Some(counts) = interpretation.counts {
             self.collector.reading.note_counts(Counts { has_errors: tells_outcome(record), ..counts });
         }
         (reader(provider).read)(record, time, self.collector.hints.account, &mut |call| {
-            let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
-            if is_start(&call) && interpretation.has_ends && !can_be_joined
-                || split.is_some_and(|split| split.total() == 0)
-            {
-                return self.collector.not_a_call();
-            }
-            self.note_losses(record, &call);
-            match split {
-                Some(split) => split.hand_over(call, &mut self.collector),
-                None => {
-                    // A whole record of CloudTrail has no error code unless it failed.
-                    let lacks_outcome =
-                        call.id == CallId::Absent && !tells_outcome(record) && !record.has(Field::Version);
-                    self.collector.call(Call { original: &record.original, lacks_outcome, ..call }, None)
-                }
-            }
+            self.take_call(call, record, split, interpretation)
         });
         Ok(())
+    }
+
+    /// `split` is given if the record is a row of counts.
+    fn take_call(&mut self, call: Call, record: &Record, split: Option<Split>, interpretation: &Interpretation) {
+        let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
+        // Unless a start is joined to its end, the call would count twice.
+        let is_spare_start = is_start(&call) && interpretation.has_ends && !can_be_joined;
+        let counts_nothing = split.is_some_and(|split| split.total() == 0);
+        if is_spare_start || counts_nothing {
+            return self.collector.not_a_call();
+        }
+        self.note_losses(record, &call);
+        if let Some(split) = split {
+            return split.hand_over(call, &mut self.collector);
+        }
+        // A whole record of CloudTrail has no error code unless it failed.
+        let lacks_outcome = call.id == CallId::Absent && !tells_outcome(record) && !record.has(Field::Version);
+        self.collector.call(Call { original: &record.original, lacks_outcome, ..call }, None);
     }
 
     fn time(&mut self, record: &Record, provider: Provider, interpretation: &Interpretation) -> Result<Time, String> {
@@ -198,12 +209,17 @@ impl<'a> Intake<'a> {
         }
     }
 
+    /// How far `time` is ahead of UTC, if only its column's header says so.
     fn offset_in_header(&mut self, header: &str, time: &str) -> Result<i64, String> {
-        if self.last_header.0 != header {
-            self.last_header = (header.to_owned(), zone::split(header).map(|(_, zone)| zone));
+        if self.time_header != header {
+            self.time_header = header.to_owned();
+            self.header_zone = zone::split(header).map(|(_, zone)| zone);
         }
-        let is_vouched_for = self.collector.hints.columns.iter().any(|given| given.field == Field::Time);
-        match self.last_header.1.filter(|_| !timestamp::has_zone(time)) {
+        if self.header_zone.is_none() || timestamp::has_zone(time) {
+            return Ok(0);
+        }
+        let is_vouched_for = self.collector.hints.has_column_for(Field::Time);
+        match self.header_zone {
             Some(HeaderZone::Offset(offset)) => Ok(offset),
             Some(HeaderZone::Unclear) if !is_vouched_for => Err(self.refuse(format!(
                 "the times under `{header}` do not give their zone; export them in UTC, or rename the column like `Time (UTC+09:00)`"
@@ -221,55 +237,86 @@ impl<'a> Intake<'a> {
     }
 
     fn note_losses(&mut self, record: &Record, call: &Call) {
-        let reading = &mut self.collector.reading;
-        reading.has_principals |= !call[Dim::Principal].is_empty();
-        let is_taken_for_ok = call[Dim::Error].is_empty();
+        self.collector.reading.has_principals |= !call[Dim::Principal].is_empty();
         let may_be_lost = |field: Field| {
             field.is_unknown()
                 || matches!(field, Field::Message | Field::Status | Field::Account | Field::CallerAccount)
         };
         for found in record.filled(may_be_lost) {
-            let is_no_success = || !outcome::is_success(found.value);
-            let loss = match found.field {
-                Field::LikeCaller if call[Dim::Principal].is_empty() => Loss::Caller,
-                Field::LikeOutcome | Field::Message if is_taken_for_ok && !tells_outcome(record) && is_no_success() => {
-                    Loss::Outcome
-                }
-                Field::Status if is_taken_for_ok && is_no_success() => match call.provider {
-                    Provider::Azure if is_start(call) || outcome::is_success(record.get(Field::Status)) => continue,
-                    Provider::Azure => Loss::Status,
-                    _ => Loss::Outcome,
-                },
-                Field::LikeCount
-                    if !record.has(Field::Count) && numbers::whole_number(found.value, false) > Some(1) =>
-                {
-                    Loss::Count
-                }
-                Field::Account | Field::CallerAccount
-                    if call.provider == Provider::Aws && reading.warning.is_none() =>
-                {
-                    if numbers::account(found.value).is_none() {
-                        self.collector.unplaced.push((Remark::Warning, numbers::lost_account(found.key, found.value)));
-                    }
-                    continue;
-                }
-                _ => continue,
-            };
-            // The user has said that there is none.
-            let field = if loss == Loss::Count { Field::Count } else { Field::Error };
-            if loss == Loss::Caller || self.collector.hints.columns.iter().all(|given| given.field != field) {
-                reading.losses.entry(loss).or_insert_with(|| found.key.to_owned());
+            if matches!(found.field, Field::Account | Field::CallerAccount) {
+                self.warn_of_lost_account(found, call.provider);
+            } else if let Some(loss) = loss_shown_by(found, record, call)
+                && !self.is_settled_by_user(loss)
+            {
+                self.collector.reading.losses.entry(loss).or_insert_with(|| found.key.to_owned());
             }
         }
-        let is_unjoined = record.has(Field::Count) || !record.has(Field::CorrelationId);
-        if call.provider == Provider::Azure
-            && is_unjoined
-            && !record.has(Field::Status)
-            && !record.has(Field::Throttled)
-        {
-            reading.losses.entry(Loss::Stages).or_default();
+        if call.provider == Provider::Azure && has_indistinct_stages(record) {
+            self.collector.reading.losses.entry(Loss::Stages).or_default();
         }
     }
+
+    fn warn_of_lost_account(&mut self, account: FieldValue, provider: Provider) {
+        let has_warned = self.collector.reading.warning.is_some();
+        if provider == Provider::Aws && !has_warned && numbers::account(account.value).is_none() {
+            self.collector.unplaced.push((Remark::Warning, numbers::lost_account(account.key, account.value)));
+        }
+    }
+
+    /// Whether `--column` says which field holds what seems lost, or that none does.
+    fn is_settled_by_user(&self, loss: Loss) -> bool {
+        match loss {
+            Loss::Caller => false,
+            Loss::Count => self.collector.hints.has_column_for(Field::Count),
+            _ => self.collector.hints.has_column_for(Field::Error),
+        }
+    }
+}
+
+/// The provider of a record that can be read without looking at any other.
+fn provider_if_self_contained(record: &Record) -> Option<Provider> {
+    let Some((provider, 2..)) = record.proof() else { return None };
+    let has_clear_time = record.has(Field::Time) && !timestamp::has_year_last(record.get(Field::Time));
+    let is_one_call = record.has_operation() && !record.has(Field::Count);
+    let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
+    (has_clear_time && is_one_call && has_id).then_some(provider)
+}
+
+/// Azure's records have an `eventName` too, which is not their operation.
+fn leave_out_other_providers_operations(record: &mut Record, provider: Provider) {
+    let has_several = record.all(Field::Operation).nth(1).is_some();
+    if has_several {
+        record.reread(|found| match (found.field, found.sign) {
+            (Field::Operation, Sign::Proves(owner)) if owner != provider => Some(Field::Payload),
+            _ => None,
+        });
+    }
+}
+
+/// What `call` lacks, if the field `found` of its record seems to hold that and was not read.
+fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss> {
+    let is_taken_for_ok = call[Dim::Error].is_empty();
+    match found.field {
+        Field::LikeCaller if call[Dim::Principal].is_empty() => Some(Loss::Caller),
+        Field::LikeOutcome | Field::Message if is_taken_for_ok && !tells_outcome(record) => {
+            (!outcome::is_success(found.value)).then_some(Loss::Outcome)
+        }
+        Field::Status if is_taken_for_ok && !outcome::is_success(found.value) => match call.provider {
+            Provider::Azure if is_start(call) || outcome::is_success(record.get(Field::Status)) => None,
+            Provider::Azure => Some(Loss::Status),
+            _ => Some(Loss::Outcome),
+        },
+        Field::LikeCount if !record.has(Field::Count) => {
+            (numbers::whole_number(found.value, false) > Some(1)).then_some(Loss::Count)
+        }
+        _ => None,
+    }
+}
+
+/// Whether an Azure record can neither be joined to its call's others, nor be told from them by its status.
+fn has_indistinct_stages(record: &Record) -> bool {
+    let is_unjoined = record.has(Field::Count) || !record.has(Field::CorrelationId);
+    is_unjoined && !record.has(Field::Status) && !record.has(Field::Throttled)
 }
 
 fn is_start(call: &Call) -> bool {
@@ -295,22 +342,25 @@ fn tells_outcome(record: &Record) -> bool {
 }
 
 fn check_sound(record: &Record, interpretation: &Interpretation) -> Result<(), String> {
+    if let Some(key) = &record.broken {
+        return Err(format!("its `{key}` is malformed, or was cut short"));
+    }
+    let is_of_single_calls = interpretation.counts.is_none();
     let operation = record.get(Field::Operation);
-    // In a projection, a URI will do.
-    let needs_operation = record.has(Field::Operation) || record.has(Field::Id) && record.is_json;
-    let is_unnamed =
-        operation.is_empty() && (needs_operation || interpretation.counts.is_none() && !record.has_operation());
-    Err(match &record.broken {
-        Some(key) => format!("its `{key}` is malformed, or was cut short"),
-        None if is_unnamed => "it names no operation".into(),
-        None if operation.ends_with(".amazonaws.com") => {
-            format!("`{operation}` is no operation, so its columns are shifted")
+    if operation.is_empty() {
+        // In a projection, a URI will do.
+        let needs_operation = record.has(Field::Operation) || (record.has(Field::Id) && record.is_json);
+        if needs_operation || (is_of_single_calls && !record.has_operation()) {
+            return Err("it names no operation".into());
         }
-        None if interpretation.counts.is_none() && record.has(Field::Count) => {
-            "it has a count, unlike the records before it".into()
-        }
-        None => return Ok(()),
-    })
+    }
+    if operation.ends_with(".amazonaws.com") {
+        return Err(format!("`{operation}` is no operation, so its columns are shifted"));
+    }
+    if is_of_single_calls && record.has(Field::Count) {
+        return Err("it has a count, unlike the records before it".into());
+    }
+    Ok(())
 }
 
 fn describe_other_log(provider: Provider) -> &'static str {

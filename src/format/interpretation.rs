@@ -25,9 +25,10 @@ pub enum Obstacle {
 pub struct Interpretation {
     pub provider: Provider,
     /// Keys that are not known, and what their values show them to be.
-    found: Vec<(String, Field)>,
+    inferred: Vec<(String, Field)>,
     pub counts: Option<Counts>,
     pub order: Option<DateOrder>,
+    /// Counts are written like `12.000`, so a point is no separator of thousands.
     pub three_decimals: bool,
     named_bucket: Option<i64>,
     /// Some records are of calls that have ended, so the starts of calls are not needed.
@@ -37,54 +38,78 @@ pub struct Interpretation {
 impl Interpretation {
     /// For a record that needs no other to be understood.
     pub fn plain(provider: Provider) -> Interpretation {
-        let (found, counts, order, named_bucket) = Default::default();
-        Interpretation { provider, found, counts, order, three_decimals: false, named_bucket, has_ends: false }
+        Interpretation {
+            provider,
+            inferred: Vec::new(),
+            counts: None,
+            order: None,
+            three_decimals: false,
+            named_bucket: None,
+            has_ends: false,
+        }
     }
 
     pub fn settle(sample: &mut [Record], hints: &Hints) -> Result<Interpretation, Obstacle> {
         let mut interpretation = Interpretation::plain(provider_of(sample, hints)?);
-        interpretation.found.extend(unnamed_count(sample, hints)?.map(|key| (key, Field::Count)));
-        interpretation.found.extend(unnamed_time(sample, hints).map(|key| (key, Field::Time)));
-        sample.iter_mut().for_each(|record| interpretation.apply(record));
-        let (sample, has) = (&*sample, |field: Field| any_has(sample, field));
+        if let Some(key) = unnamed_count(sample, hints)? {
+            interpretation.inferred.push((key, Field::Count));
+        }
+        if let Some(key) = unnamed_time(sample, hints) {
+            interpretation.inferred.push((key, Field::Time));
+        }
+        for record in sample.iter_mut() {
+            interpretation.apply(record);
+        }
+        let sample = &*sample;
         check_enough(sample)?;
         interpretation.order = timestamp::infer_order(values(sample, Field::Time)).or(hints.date_order);
         interpretation.named_bucket = named_bucket(sample);
         interpretation.three_decimals = numbers::has_three_decimals(values(sample, Field::Count));
-        interpretation.counts = has(Field::Count).then(|| Counts {
-            timed: has(Field::Time),
-            named_bucket: interpretation.named_bucket,
-            has_errors: false,
-            has_requests: has(Field::RequestCount),
-            drill_down: has(Field::DrillDown),
-            layout: Some(layout(sample)),
-        });
+        if any_has(sample, Field::Count) {
+            interpretation.counts = Some(Counts {
+                timed: any_has(sample, Field::Time),
+                named_bucket: interpretation.named_bucket,
+                has_errors: false,
+                has_requests: any_has(sample, Field::RequestCount),
+                drill_down: any_has(sample, Field::DrillDown),
+                layout: Some(layout(sample)),
+            });
+        }
         interpretation.has_ends = sample.iter().any(|record| has_ended(record, interpretation.provider));
         Ok(interpretation)
     }
 
+    /// Gives the record's unknown keys the meanings that were inferred for them.
     pub fn apply(&self, record: &mut Record) {
-        if !self.found.is_empty() {
-            record
-                .reread(|it| self.found.iter().find(|(key, _)| it.field.is_unknown() && key == it.key).map(|it| it.1));
+        if self.inferred.is_empty() {
+            return;
         }
+        record.reread(|found| {
+            let (_, field) = self.inferred.iter().find(|(key, _)| found.field.is_unknown() && key == found.key)?;
+            Some(*field)
+        });
     }
 
     /// A record's time as text, put together if partition columns give it in pieces.
     pub fn time_text<'a>(&self, record: &'a Record) -> Cow<'a, str> {
-        let day = || match [Field::Year, Field::Month, Field::Day].map(|field| record.get(field)) {
-            ["", _, day] | [_, "", day] => day.to_owned(),
-            pieces => pieces.join("-"),
-        };
-        match record.get(Field::Time) {
-            text if !(1..=2).contains(&text.len()) || !record.has(Field::Day) => text.into(),
-            hour if self.named_bucket == Some(HOUR) => format!("{} {hour}:00", day()).into(),
-            minute if self.named_bucket == Some(MINUTE) => {
-                format!("{} {}:{minute:0>2}", day(), record.get(Field::Hour)).into()
-            }
-            _ => day().into(),
+        let text = record.get(Field::Time);
+        let is_piece = (1..=2).contains(&text.len()) && record.has(Field::Day);
+        if !is_piece {
+            return text.into();
+        }
+        let date = date_from_pieces(record);
+        match self.named_bucket {
+            Some(HOUR) => format!("{date} {text}:00").into(),
+            Some(MINUTE) => format!("{date} {}:{text:0>2}", record.get(Field::Hour)).into(),
+            _ => date.into(),
         }
     }
+}
+
+/// Without a year and a month beside it, the day's column holds the whole date.
+fn date_from_pieces(record: &Record) -> String {
+    let [year, month, day] = [Field::Year, Field::Month, Field::Day].map(|field| record.get(field));
+    if year.is_empty() || month.is_empty() { day.to_owned() } else { [year, month, day].join("-") }
 }
 
 fn any_has(sample: &[Record], field: Field) -> bool {
@@ -95,6 +120,7 @@ fn values(sample: &[Record], field: Field) -> impl Iterator<Item = &str> {
     sample.iter().map(move |record| record.get(field)).filter(|value| !value.is_empty())
 }
 
+/// A hash of the fields that an export's rows are grouped by.
 fn layout(sample: &[Record]) -> u32 {
     let is_grouped_by = |field: &Field| (Field::Id..Field::Payload).contains(field);
     let fields: BTreeSet<Field> =
@@ -142,7 +168,7 @@ fn proven_by_names(sample: &[Record]) -> Option<Provider> {
     (names > 1 || sample.iter().any(|record| marks::fits(record, provider))).then_some(provider)
 }
 
-/// Only if all that suggest one agree.
+/// `None` unless every field name that suggests a provider suggests the same one.
 fn suggested_by_names(sample: &[Record]) -> Option<Provider> {
     let mut suggestions = sample.iter().flat_map(Record::signs).filter_map(|(_, sign)| match sign {
         Sign::Proves(provider) | Sign::Suggests(provider) => Some(provider),
@@ -166,47 +192,33 @@ pub fn no_operation() -> Obstacle {
 /// The keys that are not known, in order, all of whose values pass `test`.
 fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
     let mut keys = Vec::new();
-    let mut passes = model::Map::default();
+    let mut all_pass = model::Map::default();
     for found in sample.iter().flat_map(|record| record.filled(Field::is_unknown)) {
-        let passes = passes.entry(found.key).or_insert_with(|| {
+        let passes = all_pass.entry(found.key).or_insert_with(|| {
             keys.push((found.key, found.field));
             !found.key.is_empty()
         });
         *passes = *passes && test(found.value);
     }
-    keys.into_iter().filter(|(key, _)| passes[key]).collect()
+    keys.into_iter().filter(|(key, _)| all_pass[key]).collect()
 }
 
-fn is_given(field: Field, hints: &Hints) -> bool {
-    hints.columns.iter().any(|given| given.field == field)
-}
-
+/// The key that holds the count of calls, if that is a column which its query did not name.
 fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obstacle> {
-    if is_given(Field::Count, hints) {
+    if hints.has_column_for(Field::Count) {
         return Ok(None);
     }
-    for record in sample {
-        if let [one, other, ..] = record.fields().filter(|it| it.field == Field::Count).collect::<Vec<_>>()[..] {
-            let one = one.key;
-            let other = other.key;
-            return Err(Obstacle::Ambiguous(format!(
-                "both `{one}` and `{other}` may be the count of calls; say which with --column count=HEADER"
-            )));
-        }
-    }
+    check_one_count(sample)?;
     // No GROUP BY has an id or a version.
     if [Field::Count, Field::Id, Field::Version, Field::CorrelationId].iter().any(|field| any_has(sample, *field)) {
         return Ok(None);
     }
-    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, false).is_some());
-    let only_ones = unknown_keys(sample, |text| text == "1");
-    // Where there are times, a column of ones is the same whether it is a count or not.
-    numeric.retain(|key| key.1 == Field::Unnamed || !only_ones.contains(key) || !any_has(sample, Field::Time));
-    numeric.sort_by_key(|(_, field)| *field != Field::LikeCount);
-    match numeric[..] {
+    match possible_counts(sample)[..] {
         [] => Ok(None),
         [(key, Field::Unnamed)] => Ok(Some(key.to_owned())),
-        _ if !sample.iter().any(Record::has_operation) && numeric[0].1 != Field::LikeCount => Err(no_operation()),
+        [(_, field), ..] if field != Field::LikeCount && !sample.iter().any(Record::has_operation) => {
+            Err(no_operation())
+        }
         [(one, Field::Unknown), (other, _), ..] => Err(Obstacle::Ambiguous(format!(
             "columns `{one}` and `{other}` both hold numbers; if one has all of a row's calls, name it with --column count=HEADER, or say with --column count= that each row is one call. Counts in several columns need a row each"
         ))),
@@ -216,29 +228,67 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obs
     }
 }
 
+fn check_one_count(sample: &[Record]) -> Result<(), Obstacle> {
+    for record in sample {
+        let mut keys = record.fields().filter(|found| found.field == Field::Count).map(|found| found.key);
+        if let Some(one) = keys.next()
+            && let Some(other) = keys.next()
+        {
+            return Err(Obstacle::Ambiguous(format!(
+                "both `{one}` and `{other}` may be the count of calls; say which with --column count=HEADER"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The unknown keys that hold only whole numbers. Those that are named like a count come first.
+fn possible_counts(sample: &[Record]) -> Vec<(&str, Field)> {
+    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, false).is_some());
+    // Where there are times, a column of ones is the same whether it is a count or not.
+    if any_has(sample, Field::Time) {
+        let only_ones = unknown_keys(sample, |text| text == "1");
+        numeric.retain(|&(key, field)| field == Field::Unnamed || !only_ones.contains(&(key, field)));
+    }
+    numeric.sort_by_key(|(_, field)| *field != Field::LikeCount);
+    numeric
+}
+
+/// If no field is known to be the time, the one unknown key that holds only dates or times on the minute.
 fn unnamed_time(sample: &[Record], hints: &Hints) -> Option<String> {
+    if any_has(sample, Field::Time) || hints.has_column_for(Field::Time) {
+        return None;
+    }
     let starts_bucket = |text: &str| timestamp::parse(text, None).is_ok_and(|time| time.floor(MINUTE) == time);
-    let is_free = !any_has(sample, Field::Time) && !is_given(Field::Time, hints);
-    match unknown_keys(sample, |text| is_free && text.contains(['-', '/']) && starts_bucket(text))[..] {
+    match unknown_keys(sample, |text| text.contains(['-', '/']) && starts_bucket(text))[..] {
         [(key, _)] => Some(key.to_owned()),
         _ => None,
     }
 }
 
+/// Fails if the records do not say enough to be counted as calls.
 fn check_enough(sample: &[Record]) -> Result<(), Obstacle> {
-    let has = |field: Field| any_has(sample, field);
     // A log's own record is rejected by itself for what it lacks.
     let is_as_logged = sample.iter().any(|it| it.is_json && (it.has(Field::Id) || it.has(Field::Version)));
-    let cause = match (has(Field::Time), has(Field::Count)) {
-        _ if is_as_logged => return Ok(()),
-        (_, false) if !sample.iter().any(Record::has_operation) => return Err(no_operation()),
-        (false, _) if has(Field::Month) => "it is grouped by month, and months differ in length; group by day or hour",
-        (false, false) => {
-            "it has neither a time nor a count; name one with --column count=HEADER, or --column time=HEADER if it is in UTC or has its zone"
-        }
-        _ => return Ok(()),
-    };
-    Err(Obstacle::Ambiguous(cause.into()))
+    if is_as_logged {
+        return Ok(());
+    }
+    let has_count = any_has(sample, Field::Count);
+    if !has_count && !sample.iter().any(Record::has_operation) {
+        return Err(no_operation());
+    }
+    if any_has(sample, Field::Time) {
+        return Ok(());
+    }
+    if any_has(sample, Field::Month) {
+        let cause = "it is grouped by month, and months differ in length; group by day or hour";
+        return Err(Obstacle::Ambiguous(cause.into()));
+    }
+    if !has_count {
+        let cause = "it has neither a time nor a count; name one with --column count=HEADER, or --column time=HEADER if it is in UTC or has its zone";
+        return Err(Obstacle::Ambiguous(cause.into()));
+    }
+    Ok(())
 }
 
 /// The bucket that the time's name implies, or its being only a date.

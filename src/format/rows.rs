@@ -13,26 +13,29 @@ pub enum JsonRow<'a> {
 
 /// `header` is the last that was seen, if any.
 pub fn read<'a>(list: Node<'a>, header: &'a [String], overrides: &[ColumnOverride]) -> JsonRow<'a> {
-    let is_row = list.items().count() == header.len() && list.items().any(|item| cell(item).is_some());
-    // Under a header, a cell may have parts.
-    let cells: Option<Vec<Node>> = list.items().map(|item| cell(item).or(is_row.then_some(item))).collect();
-    let names = match &cells {
-        Some(cells)
-            if cells.len() == header.len() && cells.iter().zip(header).any(|(it, name)| it.text() != **name) =>
-        {
+    let names: Vec<Cow<str>> = if let Some(cells) = cells_of(list, header.len()) {
+        let is_data = cells.len() == header.len() && cells.iter().zip(header).any(|(it, name)| it.text() != **name);
+        if is_data {
             return JsonRow::Cells(header.iter().map(Cow::from).zip(cells.iter().copied()).collect());
         }
-        Some(cells) => Some(cells.iter().map(|cell| cell.text()).collect()),
-        None => list.items().map(column_name).collect::<Option<Vec<_>>>(),
+        cells.iter().map(|cell| cell.text()).collect()
+    } else if let Some(names) = list.items().map(column_name).collect::<Option<Vec<_>>>() {
+        names
+    } else {
+        return list.items().map(named_cell).collect::<Option<_>>().map_or(JsonRow::Other, JsonRow::Cells);
     };
-    let is_header = |names: &Vec<Cow<str>>| {
-        names.len() > 1 && Record::of_header(&resolve(names.iter().map(|name| &**name), overrides)).may_be_calls()
-    };
-    match names {
-        Some(names) if is_header(&names) => JsonRow::Header(names.into_iter().map(Cow::into_owned).collect()),
-        Some(_) => JsonRow::Other,
-        None => list.items().map(named_cell).collect::<Option<_>>().map_or(JsonRow::Other, JsonRow::Cells),
+    let is_header =
+        names.len() > 1 && Record::of_header(&resolve(names.iter().map(|name| &**name), overrides)).may_be_calls();
+    if is_header { JsonRow::Header(names.into_iter().map(Cow::into_owned).collect()) } else { JsonRow::Other }
+}
+
+/// The values in `list`, if it is a row of cells. Only a row as wide as the header may have cells with parts.
+fn cells_of(list: Node<'_>, header_width: usize) -> Option<Vec<Node<'_>>> {
+    let fits_header = list.items().count() == header_width && list.items().any(|item| cell(item).is_some());
+    if fits_header {
+        return Some(list.items().map(|item| cell(item).unwrap_or(item)).collect());
     }
+    list.items().map(cell).collect()
 }
 
 fn only_member(object: Node<'_>) -> Option<(&str, Node<'_>)> {
@@ -56,16 +59,16 @@ fn column_name(node: Node<'_>) -> Option<Cow<'_, str>> {
 /// `{"field": "eventName", "value": "x"}`, or `{"eventName": "x"}`
 fn named_cell(node: Node<'_>) -> Option<(Cow<'_, str>, Node<'_>)> {
     let name = ["field", "name", "key"].into_iter().map(|key| node.field(key)).find(|name| !name.is_empty());
-    match (name, only_member(node)) {
-        (Some(name), _) if node.members().all(|(key, _)| matches!(key, "field" | "name" | "key" | "value")) => {
-            Some((name, cell(node.get("value")).unwrap_or(node.get("value"))))
-        }
-        // A list of envelopes, each with one member that is a record, is no row.
-        (_, Some((key, value))) if cell(value).is_some() && !value.text().starts_with("{\"") || is_known(key) => {
-            Some((key.into(), value))
-        }
-        _ => None,
+    if let Some(name) = name
+        && node.members().all(|(key, _)| matches!(key, "field" | "name" | "key" | "value"))
+    {
+        let value = node.get("value");
+        return Some((name, cell(value).unwrap_or(value)));
     }
+    let (key, value) = only_member(node)?;
+    // A list of envelopes, each with one member that is a record, is no row.
+    let is_plain_value = cell(value).is_some() && !value.text().starts_with("{\"");
+    if is_plain_value || is_known(key) { Some((key.into(), value)) } else { None }
 }
 
 fn is_known(key: &str) -> bool {

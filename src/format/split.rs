@@ -9,7 +9,7 @@ use crate::model::{Amounts, Call, RequestCounts};
 /// The calls that a row stands for, by outcome.
 #[derive(Clone, Copy)]
 pub struct Split {
-    /// Those with the outcome that the row itself tells.
+    /// The calls with the outcome that the row itself tells.
     as_told: u64,
     throttled: u64,
     failed: u64,
@@ -33,11 +33,14 @@ impl Split {
     }
 
     pub fn hand_over(self, call: Call, collector: &mut CallCollector) {
+        // The row is one record, however many outcomes it has.
         let records = collector.reading.calls + 1;
         for (calls, error) in [(self.as_told, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))] {
             if calls > 0 {
                 let mut call = call.clone();
-                error.into_iter().for_each(|error| call.set_result(error, outcome::is_throttle(error)));
+                if let Some(error) = error {
+                    call.set_result(error, outcome::is_throttle(error));
+                }
                 collector.call(call, Some(Amounts { requests: self.requests, ..Amounts::of_calls(calls) }));
             }
         }
@@ -53,7 +56,7 @@ fn count(record: &Record, field: Field, three_decimals: bool) -> Result<Option<u
     numbers::whole_number(found.value, three_decimals).map(Some).ok_or_else(|| numbers::bad_count(found.value))
 }
 
-/// They are known only if the row has every one of them.
+/// The counts of distinct requests, which are known only if the row has all of their columns.
 fn requests(record: &Record, calls: u64, three_decimals: bool) -> Result<RequestCounts, String> {
     let mut columns = [0; RequestCounts::COLUMNS.len()];
     for (name, column) in RequestCounts::COLUMNS.into_iter().zip(&mut columns) {
@@ -64,8 +67,10 @@ fn requests(record: &Record, calls: u64, three_decimals: bool) -> Result<Request
         };
         let number =
             numbers::whole_number(found.value, three_decimals).ok_or_else(|| numbers::bad_count(found.value))?;
-        let possible = u32::try_from(number).ok().filter(|_| number <= calls);
-        *column = possible.ok_or_else(|| format!("its `{}` is {number}, but it has only {calls} calls", found.key))?;
+        *column = match u32::try_from(number) {
+            Ok(requests) if number <= calls => requests,
+            _ => return Err(format!("its `{}` is {number}, but it has only {calls} calls", found.key)),
+        };
     }
     Ok(RequestCounts::from_columns(columns))
 }

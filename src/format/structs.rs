@@ -18,7 +18,7 @@ struct Notation {
 const BARE: Notation = Notation { separator: b',', has_quotes: false, has_calls: false };
 const QUOTED: Notation = Notation { has_quotes: true, ..BARE };
 
-/// Whether it starts as a struct or a list does.
+/// Whether `text` starts as a struct or a list does.
 pub fn is_opened(text: &str) -> bool {
     ["{", "[", "@{", "Row("].iter().any(|opening| text.starts_with(opening))
 }
@@ -55,17 +55,22 @@ fn members<'a>(text: &'a str, notation: Notation, member: impl Fn(&str) -> Optio
     Some(parts)
 }
 
-/// Room for an identity's, which every row has.
+/// Room for the members of an identity, which every row has.
 const USUAL_MEMBERS: usize = 12;
 /// No key is longer, so that looking for one costs little.
 const LONGEST_KEY: usize = 200;
 
+/// The key and the value of `key=value`.
 fn bare_member(text: &str) -> Option<(&str, &str)> {
     let in_key = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':' | b'@');
     let (key, rest) = text.split_at(text.bytes().take(LONGEST_KEY).take_while(in_key).count());
-    Some((key, rest.strip_prefix('=').filter(|_| !key.is_empty())?))
+    if key.is_empty() {
+        return None;
+    }
+    Some((key, rest.strip_prefix('=')?))
 }
 
+/// The key and the value of `'key': value` or `"key" => value`.
 fn quoted_member(text: &str) -> Option<(&str, &str)> {
     let quote = text.bytes().next().filter(|byte| b"'\"".contains(byte))?;
     let end = 1 + text.bytes().skip(1).take(LONGEST_KEY).position(|byte| byte == quote)?;
@@ -73,47 +78,53 @@ fn quoted_member(text: &str) -> Option<(&str, &str)> {
     Some((&text[1..end], rest.strip_prefix(':').or_else(|| rest.strip_prefix("=>"))?.trim_start()))
 }
 
-/// Cuts at each separator and space that is outside brackets and quotes, and before what `starts_piece`.
+/// Cuts at each separator and space that is outside brackets and quotes, if `starts_piece` accepts what follows.
 fn pieces(mut rest: &str, notation: Notation, starts_piece: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
-    let Notation { separator, has_quotes, has_calls } = notation;
     std::iter::from_fn(move || {
-        let bytes = Some(rest.as_bytes()).filter(|rest| !rest.is_empty())?;
-        let mut at = 0;
-        let mut depth = 0usize;
-        let to_next = |rest: &[u8]| if has_quotes { Some(0) } else { memchr::memchr3(b'{', b'}', separator, rest) };
-        while at < bytes.len() {
-            let Some(skipped) = to_next(&bytes[at..]) else {
-                at = bytes.len();
-                break;
-            };
-            at += skipped;
-            match bytes[at] {
-                b'{' => depth += 1,
-                b'}' => depth = depth.saturating_sub(1),
-                b'[' if has_quotes => depth += 1,
-                b']' if has_quotes => depth = depth.saturating_sub(1),
-                b'(' if has_calls => depth += 1,
-                b')' if has_calls => depth = depth.saturating_sub(1),
-                b'\'' | b'"' if has_quotes && (at == 0 || b" {[:>=".contains(&bytes[at - 1])) => {
-                    at += quoted_length(&bytes[at..]) - 1
-                }
-                byte if byte == separator
-                    && depth == 0
-                    && rest[at + 1..].strip_prefix(' ').is_some_and(&starts_piece) =>
-                {
-                    break;
-                }
-                _ => {}
-            }
-            at += 1;
+        if rest.is_empty() {
+            return None;
         }
-        let piece = &rest[..at];
-        rest = rest.get(at + 2..).unwrap_or("");
+        let length = first_piece_length(rest, notation, &starts_piece);
+        let piece = &rest[..length];
+        rest = rest.get(length + ", ".len()..).unwrap_or("");
         Some(piece)
     })
 }
 
-/// Of the string that `text` starts with, quotes included. A quote inside is doubled or follows a backslash.
+#[inline]
+fn first_piece_length(text: &str, notation: Notation, starts_piece: impl Fn(&str) -> bool) -> usize {
+    let Notation { separator, has_quotes, has_calls } = notation;
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    let mut depth = 0usize;
+    while at < bytes.len() {
+        // Without quotes only three bytes matter, so the rest can be skipped quickly.
+        if !has_quotes {
+            let Some(skipped) = memchr::memchr3(b'{', b'}', separator, &bytes[at..]) else { return bytes.len() };
+            at += skipped;
+        }
+        match bytes[at] {
+            b'{' => depth += 1,
+            b'}' => depth = depth.saturating_sub(1),
+            b'[' if has_quotes => depth += 1,
+            b']' if has_quotes => depth = depth.saturating_sub(1),
+            b'(' if has_calls => depth += 1,
+            b')' if has_calls => depth = depth.saturating_sub(1),
+            // A quote in the middle of a word, as in `it's`, opens no string.
+            b'\'' | b'"' if has_quotes && (at == 0 || b" {[:>=".contains(&bytes[at - 1])) => {
+                at += quoted_length(&bytes[at..]) - 1
+            }
+            byte if byte == separator && depth == 0 && text[at + 1..].strip_prefix(' ').is_some_and(&starts_piece) => {
+                break;
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    at
+}
+
+/// The length of the string that `text` starts with, quotes included. A quote inside is doubled or follows a backslash.
 fn quoted_length(text: &[u8]) -> usize {
     let mut at = 1;
     while at < text.len() {
@@ -127,8 +138,19 @@ fn quoted_length(text: &[u8]) -> usize {
 }
 
 fn unquoted(text: &str, has_quotes: bool) -> Cow<'_, str> {
-    let inside = |quote: char| Some((quote, text.strip_prefix(quote)?.strip_suffix(quote)?));
-    let Some((quote, inside)) = inside('\'').or_else(|| inside('"')).filter(|_| has_quotes) else { return text.into() };
+    if !has_quotes {
+        return text.into();
+    }
+    for quote in ['\'', '"'] {
+        if let Some(inside) = text.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote)) {
+            return unescaped(inside, quote);
+        }
+    }
+    text.into()
+}
+
+/// `inside` is what stood between a pair of `quote`.
+fn unescaped(inside: &str, quote: char) -> Cow<'_, str> {
     if !inside.contains([quote, '\\']) {
         return inside.into();
     }

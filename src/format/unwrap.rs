@@ -19,18 +19,21 @@ const MOST_WRAPPINGS: usize = 16;
 /// What an envelope may say of where its records are from.
 const PROVENANCE: [Field; 4] = [Field::Cluster, Field::LogGroup, Field::LogOwner, Field::ResourceId];
 
-/// Keys of other kinds of JSON. Those that are marked are not searched, since they share names with a log.
-const OTHER_KINDS: [(&str, bool, &str); 10] = [
-    ("data_through", true, "one of apihog's own reports"),
-    ("logFiles", true, "a CloudTrail digest, which lists log files and holds no events"),
-    ("involvedObject", true, "the output of `kubectl get events`, which is not the audit log"),
-    ("regarding", true, "the output of `kubectl get events`, which is not the audit log"),
-    ("spec", true, "Kubernetes objects, not audit events"),
-    ("macAddress", true, "a network flow log"),
-    ("insertId", false, "Cloud Logging entries, none of them an audit entry"),
-    ("s3", false, "an S3 event notification"),
-    ("logEvents", false, "CloudWatch Logs data with no audit events in it"),
-    ("apiVersion", false, "Kubernetes objects, not audit events"),
+/// Keys of other kinds of JSON that are not searched for records, since they share names with a log.
+const UNSEARCHED_KINDS: [(&str, &str); 6] = [
+    ("data_through", "one of apihog's own reports"),
+    ("logFiles", "a CloudTrail digest, which lists log files and holds no events"),
+    ("involvedObject", "the output of `kubectl get events`, which is not the audit log"),
+    ("regarding", "the output of `kubectl get events`, which is not the audit log"),
+    ("spec", "Kubernetes objects, not audit events"),
+    ("macAddress", "a network flow log"),
+];
+/// Keys that say what JSON is, once a search has found no record in it.
+const SEARCHED_KINDS: [(&str, &str); 4] = [
+    ("insertId", "Cloud Logging entries, none of them an audit entry"),
+    ("s3", "an S3 event notification"),
+    ("logEvents", "CloudWatch Logs data with no audit events in it"),
+    ("apiVersion", "Kubernetes objects, not audit events"),
 ];
 
 pub fn take_json(node: Node, intake: &mut Intake) {
@@ -41,8 +44,8 @@ pub fn take_json(node: Node, intake: &mut Intake) {
     let mut unwrapper = Unwrapper { intake, last_text: 0 };
     let found = unwrapper.within(Value::Json(node), &Around::default());
     if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
-        let known = OTHER_KINDS.iter().find(|(key, ..)| node.has(key));
-        intake.collector.foreign(known.map_or("JSON with no audit records in it", |(.., what)| what));
+        let known = UNSEARCHED_KINDS.iter().chain(&SEARCHED_KINDS).find(|(key, _)| node.has(key));
+        intake.collector.foreign(known.map_or("JSON with no audit records in it", |(_, what)| what));
     }
 }
 
@@ -54,6 +57,7 @@ pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
     }
 }
 
+/// Tries a provider's fast reader. False if `node` is not in that provider's native form.
 fn take_native(read: impl Fn(Node, Emit) -> bool, node: Node, intake: &mut Intake) -> bool {
     let is_native = if intake.collector.hints.keeps_originals {
         read(node, &mut |call| intake.collector.call(Call { original: &node.to_json(), ..call }, None))
@@ -71,11 +75,31 @@ struct Around<'a> {
     depth: usize,
 }
 
+impl Around<'_> {
+    /// Whether the present value is a whole document, or a row of a table.
+    fn is_outermost(&self) -> bool {
+        self.depth <= 1
+    }
+
+    /// Whether the present value is outermost, or directly inside what is, as a document's main list is.
+    fn is_near_the_top(&self) -> bool {
+        self.depth <= 2
+    }
+}
+
+/// What was found in a value.
 enum Unwrapped {
     Nothing,
     /// Fields that are no whole record, unless with those around them.
     Part(Box<Record>),
+    /// Its records have gone to the intake, or been rejected.
     Taken,
+}
+
+impl Unwrapped {
+    fn taken_if(is_taken: bool) -> Unwrapped {
+        if is_taken { Unwrapped::Taken } else { Unwrapped::Nothing }
+    }
 }
 
 struct Unwrapper<'a, 'intake> {
@@ -87,28 +111,40 @@ struct Unwrapper<'a, 'intake> {
 impl Unwrapper<'_, '_> {
     fn within(&mut self, value: Value, around: &Around) -> Unwrapped {
         if around.depth > MOST_WRAPPINGS {
-            let text = if value.is_nested() { value.to_json() } else { value.text().into_owned() };
-            return match has_audit_key(text.replace('\\', "").as_bytes()) {
-                true => self.reject(&format!("its record is inside more than the limit of {MOST_WRAPPINGS} envelopes")),
-                false => Unwrapped::Nothing,
-            };
+            return self.too_deep(value);
         }
         let around = &Around { depth: around.depth + 1, ..*around };
         match value {
             Value::Json(node) if node.is_object() => self.in_object(node, around),
             Value::Json(node) if node.is_list() => self.in_json_list(node, around),
-            _ => {
-                let text = value.text();
-                let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
-                let found = if hash == self.last_text { Unwrapped::Nothing } else { self.in_text(text.trim(), around) };
-                self.last_text = if matches!(found, Unwrapped::Taken) { hash } else { self.last_text };
-                found
-            }
+            _ => self.in_new_text(&value.text(), around),
         }
     }
 
+    /// Rejects a value that is wrapped past the limit, if it seems to hold a record.
+    fn too_deep(&mut self, value: Value) -> Unwrapped {
+        let text = if value.is_nested() { value.to_json() } else { value.text().into_owned() };
+        if !has_audit_key(text.replace('\\', "").as_bytes()) {
+            return Unwrapped::Nothing;
+        }
+        self.reject(&format!("its record is inside more than the limit of {MOST_WRAPPINGS} envelopes"))
+    }
+
+    /// Searches `text`, unless it is the last text that held records.
+    fn in_new_text(&mut self, text: &str, around: &Around) -> Unwrapped {
+        let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
+        if hash == self.last_text {
+            return Unwrapped::Nothing;
+        }
+        let found = self.in_text(text.trim(), around);
+        if matches!(found, Unwrapped::Taken) {
+            self.last_text = hash;
+        }
+        found
+    }
+
     fn in_object(&mut self, object: Node, around: &Around) -> Unwrapped {
-        if around.depth > 1 && take_native(cloudtrail::read_native, object, self.intake) {
+        if !around.is_outermost() && take_native(cloudtrail::read_native, object, self.intake) {
             return Unwrapped::Taken;
         }
         let keys = resolve(object.members().map(|(key, _)| key), self.intake.collector.hints.columns);
@@ -121,7 +157,7 @@ impl Unwrapper<'_, '_> {
         } else if object.field("messageType") == "CONTROL_MESSAGE" || is_preview_of_counts(object) {
             self.intake.collector.not_a_call();
             Unwrapped::Taken
-        } else if OTHER_KINDS.iter().any(|(key, is_closed, _)| *is_closed && object.has(key)) {
+        } else if UNSEARCHED_KINDS.iter().any(|(key, _)| object.has(key)) {
             Unwrapped::Nothing
         } else {
             self.in_envelope(record, &Vec::from_iter(members()), around)
@@ -138,6 +174,7 @@ impl Unwrapper<'_, '_> {
         self.among(&keys.into_iter().zip(members.iter().map(|(_, value)| *value)).collect::<Vec<_>>(), around)
     }
 
+    /// Searches the members of what is no whole record itself. They may hold records, or the rest of its own fields.
     fn in_envelope(&mut self, mut envelope: Record, members: &[(Key, Value)], around: &Around) -> Unwrapped {
         let mut parts = Vec::new();
         let mut is_taken = false;
@@ -146,7 +183,9 @@ impl Unwrapper<'_, '_> {
         for (_, value) in members.iter().filter(|(key, _)| key.name.may_wrap()) {
             match self.within(*value, &inside) {
                 Unwrapped::Taken => is_taken = true,
-                Unwrapped::Part(part) if is_proven(&part) || around.depth <= 1 && is_row(&part) => parts.push(part),
+                Unwrapped::Part(part) if is_proven(&part) || (around.is_outermost() && is_row(&part)) => {
+                    parts.push(part)
+                }
                 Unwrapped::Part(_) | Unwrapped::Nothing => {}
             }
         }
@@ -162,7 +201,10 @@ impl Unwrapper<'_, '_> {
         }
         // Beside a list, a count is of its items. Beside one record, it is of calls that are not there.
         let is_alone = members.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == before + 1;
-        if let Some(count) = envelope.find(Field::Count).filter(|count| is_alone && !matches!(count.value, "" | "1")) {
+        if is_alone
+            && let Some(count) = envelope.find(Field::Count)
+            && !matches!(count.value, "" | "1")
+        {
             self.intake.collector.reading.losses.insert(Loss::Count, count.key.to_owned());
         }
         Unwrapped::Taken
@@ -170,11 +212,7 @@ impl Unwrapper<'_, '_> {
 
     /// A tool that picks out some fields often keeps the record beside them, and that has all of them.
     fn take_whole(&mut self, record: Record, around: &Around) -> Unwrapped {
-        let operation = record.get(Field::Operation);
-        let is_same_call = |copy: &Record| is_whole(copy) && copy.get(Field::Operation) == operation;
-        let copies = record.all(Field::Embedded).filter(|text| !record.has(Field::Count) && text.contains(operation));
-        let original = copies.filter_map(|text| as_record(text, self.intake.collector.hints)).find(is_same_call);
-        match original {
+        match embedded_original(&record, self.intake.collector.hints) {
             Some(original) => self.take(original, &Around { envelope: Some((&record, around)), ..*around }),
             None => self.take(record, around),
         }
@@ -182,21 +220,13 @@ impl Unwrapper<'_, '_> {
 
     fn take(&mut self, mut record: Record, around: &Around) -> Unwrapped {
         for (envelope, _) in std::iter::successors(around.envelope, |(_, outer)| outer.envelope) {
-            for field in PROVENANCE {
-                envelope.find(field).filter(|_| !record.has(field)).into_iter().for_each(|found| record.add(found));
-            }
-            // Beside a log group it is that group's. Any other may be the collector's.
-            if let Some(region) =
-                envelope.find(Field::Region).filter(|_| record.has(Field::LogGroup) && !record.has(Field::Region))
-            {
-                record.add(FieldValue { sign: Sign::Vague, ..region });
-            }
+            inherit_provenance(&mut record, envelope);
         }
         self.intake.take(record);
         Unwrapped::Taken
     }
 
-    /// Takes a part as it is, if it is `enough`, since nothing more can be added to it.
+    /// Takes a part as it is, if it is `enough`, since nothing more can be added to it. True if anything was taken.
     fn conclude(&mut self, found: Unwrapped, enough: fn(&Record) -> bool, around: &Around) -> bool {
         match found {
             Unwrapped::Part(part) if enough(&part) => matches!(self.take(*part, around), Unwrapped::Taken),
@@ -219,56 +249,60 @@ impl Unwrapper<'_, '_> {
 
     fn in_json_list(&mut self, list: Node, around: &Around) -> Unwrapped {
         let header = std::mem::take(&mut self.intake.header);
-        let (found, header) = match rows::read(list, &header, self.intake.collector.hints.columns) {
+        match rows::read(list, &header, self.intake.collector.hints.columns) {
             JsonRow::Header(names) => {
-                (if around.envelope.is_none() { Unwrapped::Taken } else { Unwrapped::Nothing }, names)
+                self.intake.header = names;
+                Unwrapped::taken_if(around.envelope.is_none())
             }
             JsonRow::Cells(cells) => {
                 let cells: Vec<_> = cells.iter().map(|(key, value)| (&**key, Value::Json(*value))).collect();
                 let found = self.among_named(&cells, around);
                 // It is a record of its own, even where one cell is all that is in its row's object.
                 let is_taken = self.conclude(found, is_row, around);
-                (if is_taken { Unwrapped::Taken } else { Unwrapped::Nothing }, header.clone())
+                self.intake.header = header.clone();
+                Unwrapped::taken_if(is_taken)
             }
             JsonRow::Other => {
                 self.intake.header = header;
-                return self.in_list(list.items().map(Value::Json), around);
+                self.in_list(list.items().map(Value::Json), around)
             }
-        };
-        self.intake.header = header;
-        found
+        }
     }
 
     fn in_list<'v>(&mut self, items: impl Iterator<Item = Value<'v>>, around: &Around) -> Unwrapped {
+        let enough: fn(&Record) -> bool = if around.is_near_the_top() { is_row } else { is_item };
         let mut is_taken = false;
         let mut missed = 0;
         for item in items {
             self.last_text = 0;
             let had_header = !self.intake.header.is_empty();
             let found = self.within(item, around);
-            let is_record = self.conclude(found, if around.depth <= 2 { is_row } else { is_item }, around);
+            let is_record = self.conclude(found, enough, around);
             // A header is no record, and no miss.
             let is_header = !had_header && !self.intake.header.is_empty();
             is_taken = is_taken || is_record;
             missed += u64::from(!is_record && !is_header);
         }
-        (0..missed * u64::from(is_taken))
-            .for_each(|_| self.intake.collector.foreign("JSON with no audit records in it"));
-        if is_taken { Unwrapped::Taken } else { Unwrapped::Nothing }
+        if !is_taken {
+            return Unwrapped::Nothing;
+        }
+        for _ in 0..missed {
+            self.intake.collector.foreign("JSON with no audit records in it");
+        }
+        Unwrapped::Taken
     }
 
     fn in_text(&mut self, text: &str, around: &Around) -> Unwrapped {
         if is_packed(text.as_bytes()) {
             return BASE64_STANDARD.decode(text).map_or(Unwrapped::Nothing, |bytes| self.in_bytes(&bytes, around));
         }
-        let start = if text.starts_with('{') { Some(0) } else { object_after_prefix(text.as_bytes()) };
         let mut tape = Tape::default();
-        if let Some(node) = Some(text).filter(|text| text.starts_with(['{', '['])).and_then(|it| tape.parse_whole(it)) {
+        if text.starts_with(['{', '['])
+            && let Some(node) = tape.parse_whole(text)
+        {
             return self.within(Value::Json(node), around);
         }
-        if let Some(start) =
-            start.filter(|&start| text[start + 1..].trim_start().starts_with('"') && !text.contains("\"=>"))
-        {
+        if let Some(start) = start_of_json_object(text) {
             return self.in_joined(&text[start..], around);
         }
         Value::Text(text).open(|inside| match inside {
@@ -291,11 +325,10 @@ impl Unwrapper<'_, '_> {
             last = self.within(Value::Json(tape.root(text)), around);
             text = text[length..].trim_start();
         }
-        if is_taken {
-            self.conclude(last, is_item, around)
-        } else {
+        if !is_taken {
             return last;
-        };
+        }
+        self.conclude(last, is_item, around);
         Unwrapped::Taken
     }
 
@@ -332,10 +365,48 @@ impl Unwrapper<'_, '_> {
     }
 }
 
+/// Copies what `envelope` says of where `record` is from, unless the record says so itself.
+fn inherit_provenance(record: &mut Record, envelope: &Record) {
+    for field in PROVENANCE {
+        if !record.has(field)
+            && let Some(found) = envelope.find(field)
+        {
+            record.add(found);
+        }
+    }
+    // Beside a log group, a region is that group's. Any other may be the collector's.
+    let wants_region = record.has(Field::LogGroup) && !record.has(Field::Region);
+    if wants_region && let Some(region) = envelope.find(Field::Region) {
+        record.add(FieldValue { sign: Sign::Vague, ..region });
+    }
+}
+
+/// The whole record of the same call, if one of `record`'s fields holds it as text.
+fn embedded_original(record: &Record, hints: Hints) -> Option<Record> {
+    if record.has(Field::Count) {
+        return None;
+    }
+    let operation = record.get(Field::Operation);
+    let texts = record.all(Field::Embedded).filter(|text| text.contains(operation));
+    texts
+        .filter_map(|text| as_record(text, hints))
+        .find(|copy| is_whole(copy) && copy.get(Field::Operation) == operation)
+}
+
+/// Where an object starts, perhaps after a prefix, if it is written as JSON and not as a printed struct or Ruby's hash.
+fn start_of_json_object(text: &str) -> Option<usize> {
+    let start = if text.starts_with('{') { 0 } else { object_after_prefix(text.as_bytes())? };
+    let has_quoted_key = text[start + 1..].trim_start().starts_with('"');
+    (has_quoted_key && !text.contains("\"=>")).then_some(start)
+}
+
 /// A search's counts so far, which its last results include.
 fn is_preview_of_counts(object: Node) -> bool {
-    let keys = || resolve(object.get("result").members().map(|(key, _)| key), &[]);
-    object.field("preview") == "true" && keys().iter().any(|key| key.name.is(Field::Count))
+    if object.field("preview") != "true" {
+        return false;
+    }
+    let keys = resolve(object.get("result").members().map(|(key, _)| key), &[]);
+    keys.iter().any(|key| key.name.is(Field::Count))
 }
 
 fn as_record(text: &str, hints: Hints) -> Option<Record> {
@@ -359,11 +430,11 @@ fn record_of<'v>(members: impl Iterator<Item = (Key<'v>, Value<'v>)> + Clone, hi
 /// Whether it is a call, or a count of some, so that nothing in or around it need be looked at.
 fn is_whole(record: &Record) -> bool {
     let names_operation = || record.signs().any(|(field, sign)| field == Field::Operation && sign != Sign::Vague);
-    let is_provided = match record.proof() {
+    let is_of_audit_log = match record.proof() {
         Some((provider, 2..)) => (reader(provider).accepts)(record),
         _ => record.has(Field::Id) && record.signs().any(|it| it == (Field::Operation, Sign::Audit)),
     };
-    is_provided && names_operation() && (record.has(Field::Time) || record.has(Field::Count))
+    is_of_audit_log && names_operation() && (record.has(Field::Time) || record.has(Field::Count))
 }
 
 /// Whether fields inside an envelope are of its record, and not of something that the record mentions.
@@ -374,10 +445,11 @@ fn is_proven(part: &Record) -> bool {
 /// Whether something in a document's main list is a record. A list may be of users or addresses too.
 fn is_row(record: &Record) -> bool {
     let is_measured = [Field::Count, Field::Unnamed, Field::LikeCount, Field::Time].iter().any(|it| record.has(*it));
-    record.may_be_calls() && (is_measured || record.has_operation() && record.is_of_calls())
+    record.may_be_calls() && (is_measured || (record.has_operation() && record.is_of_calls()))
 }
 
-/// Deeper down, where any report has lists of operations and calls, it takes a provider's own names.
+/// Whether something in a deeper list is a record. Any report has lists of operations and calls down there, so a record
+/// must have a provider's own names.
 fn is_item(record: &Record) -> bool {
     is_row(record) && is_proven(record)
 }

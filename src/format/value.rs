@@ -6,7 +6,7 @@ use std::cell::Cell;
 use super::structs;
 use crate::format::json::{Children, Node, Pairs, Tape};
 
-/// As tools write them. In another case, such a word may be somebody's name.
+/// NULL as tools write it. With other capitals, such a word may be somebody's name.
 pub const NULLS: [&str; 12] =
     ["null", "NULL", "None", "nil", "\\N", "undefined", "NA", "N/A", "#N/A", "NaN", "nan", "-"];
 
@@ -90,6 +90,7 @@ impl<'a> Value<'a> {
         matches!(self, Value::Json(node) if node.is_object() || node.is_list())
     }
 
+    /// Shows `look` the value's parts. Text is parsed first, if it looks as though it has some.
     #[inline(always)]
     pub fn open<T>(self, look: impl FnOnce(Inside) -> T) -> T {
         let inside = match self {
@@ -125,10 +126,10 @@ fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
     if !structs::is_opened(text) {
         return look(Inside::Nothing);
     }
-    let first = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
-    let is_bare = text.starts_with('{') && first.starts_with(char::is_alphabetic);
-    if !is_bare && text.starts_with(['{', '[']) {
-        // A value inside this one that is text too finds none, and makes its own.
+    let content = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
+    let has_bare_keys = text.starts_with('{') && content.starts_with(char::is_alphabetic);
+    if !has_bare_keys && text.starts_with(['{', '[']) {
+        // While the spare tape is taken, text that is nested in this value makes a tape of its own.
         let mut tape = SPARE_TAPE.take();
         if let Some(node) = tape.parse_whole(text) {
             let seen = Value::Json(node).open(look);
@@ -137,8 +138,11 @@ fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
         }
     }
     // JSON that does not parse must not be read by the looser rules.
-    let is_json = first.starts_with('"') && !text.contains("=>");
-    match structs::split(text).filter(|_| !is_json) {
+    let is_json = content.starts_with('"') && !text.contains("=>");
+    if is_json {
+        return look(Inside::Broken);
+    }
+    match structs::split(text) {
         Some(parts) if text.starts_with('[') => look(Inside::Items(Items::Text(parts.iter()))),
         Some(parts) => look(Inside::Members(Members::Text(parts.iter()))),
         None => look(Inside::Broken),

@@ -19,6 +19,7 @@ pub struct Workers<'scope, 'env> {
 }
 
 impl<'env> Workers<'_, 'env> {
+    /// Runs `work`, waits for every piece that it hands out, and gives the sum of their readings.
     pub fn assemble(sink: &impl Sink, meter: &Meter, work: impl FnOnce(&Workers)) -> Reading {
         let hints = sink.hints();
         let interpretation = OnceLock::new();
@@ -38,10 +39,12 @@ impl<'env> Workers<'_, 'env> {
         reading
     }
 
+    /// Runs `piece` on this thread, at once.
     pub fn here(&self, mut piece: impl FnMut(&mut Intake)) {
         (self.run)(&mut piece);
     }
 
+    /// Hands `piece` to another thread, unless all are busy.
     pub fn anywhere(&self, mut piece: impl FnMut(&mut Intake) + Send + 'env) {
         let run = self.run;
         let handed_out = self.handed_out;
