@@ -56,6 +56,7 @@ fn given_period(settings: &Settings) -> Option<i64> {
     settings.period.map(|period| period.0.min(LONGEST_PERIOD))
 }
 
+/// Dates an export and stores it, unless it must be refused or the store is pruned past its end.
 pub fn save(
     store: &Store,
     input: &FileInfo,
@@ -68,17 +69,16 @@ pub fn save(
             "it is a drill-down into one caller, which is never stored; give it to `apihog analyze`".into(),
         ));
     }
-    let dates = Some(dates_in(&input.name)).filter(|_| !counts.timed && settings.as_of.is_none());
+    let is_dated_by_name = !counts.timed && settings.as_of.is_none();
+    let dates = is_dated_by_name.then(|| dates_in(&input.name));
     if dates == Some(NamedDates::Unclear) {
         let cause = "it has no times, and several dates in its name; say when it ends with --as-of, and how long it is with --period";
         return Ok(Counted::Refused(cause.into()));
     }
     let provider = export.provider;
-    let (Summary { calls, times: Some(times), latest, spacing, digests: [digest, nameless] }, content) =
-        export.finish()?
-    else {
-        return Ok(Counted::nothing());
-    };
+    let (summary, content) = export.finish()?;
+    let Summary { calls, times, latest, spacing, digest, digest_without_account } = summary;
+    let Some(times) = times else { return Ok(Counted::nothing()) };
     let Counts { has_errors, has_requests, layout, .. } = counts;
     let mut traits = Traits { has_errors, has_requests, layout, ..Traits::default() };
     let dated_by_clock = dates == Some(NamedDates::None);
@@ -100,9 +100,9 @@ pub fn save(
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file = CountsFile { source, provider, window, bucket, taken: input.modified, traits, digest };
     let saved = store.add_counts(&file, content)?;
-    if nameless != digest && !store.is_temporary() {
+    if digest_without_account != digest && !store.is_temporary() {
         // The same export, stored before its account was given.
-        store.remove_counts(nameless)?;
+        store.remove_counts(digest_without_account)?;
     }
     Ok(match saved {
         Saved::New => Counted::Kept { new_calls: calls, end: Some(newest), remark, dated_by_clock },
@@ -158,9 +158,17 @@ impl Timing {
 
 /// The longest step that every row's time fits, unless `--period` or the column's name tells a shorter one.
 fn bucket_length(first: Time, spacing: i64, told: [Option<i64>; 2]) -> i64 {
-    let aligned = gcd(gcd(spacing, first.0), DAY);
     let told = told.into_iter().flatten().find(|length| spacing % length == 0);
+    told.unwrap_or_else(|| likely_bucket_length(first, spacing)).max(SECOND)
+}
+
+/// `spacing` is zero if every row has the same time.
+fn likely_bucket_length(first: Time, spacing: i64) -> i64 {
+    if spacing == DAY {
+        return DAY;
+    }
+    let aligned = gcd(gcd(spacing, first.0), DAY);
     // Two rows say little: hours 04 and 06 are more likely hourly than two-hourly.
-    let likely = if aligned % HOUR == 0 && (aligned < DAY || spacing == 0) { HOUR } else { aligned };
-    told.unwrap_or(if spacing == DAY { DAY } else { likely }).max(SECOND)
+    let may_be_hourly = aligned % HOUR == 0 && (aligned < DAY || spacing == 0);
+    if may_be_hourly { HOUR } else { aligned }
 }

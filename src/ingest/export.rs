@@ -34,8 +34,9 @@ pub struct Summary {
     pub latest: Option<Time>,
     /// The longest step that every difference between times is a multiple of.
     pub spacing: i64,
-    /// Of the counts, and of the same counts when nobody says whose they are.
-    pub digests: [u64; 2],
+    pub digest: u64,
+    /// The digest that the same counts have when the user does not say whose they are.
+    pub digest_without_account: u64,
 }
 
 pub fn gcd(a: i64, b: i64) -> i64 {
@@ -64,7 +65,9 @@ impl<'a> IncomingExport<'a> {
     pub fn add(&mut self, rows: &Batch<CountRow>) {
         let Summary { calls, times, latest, spacing, .. } = &mut self.summary;
         for row in &rows.rows {
-            *latest = (*latest).max(Some(row.time).filter(|time| *time <= self.present));
+            if row.time <= self.present {
+                *latest = (*latest).max(Some(row.time));
+            }
             let instant = Window::new(row.time, row.time);
             let seen = times.get_or_insert(instant);
             *calls += row.amounts.calls;
@@ -72,8 +75,10 @@ impl<'a> IncomingExport<'a> {
             *seen = seen.hull(instant);
         }
         self.held.append(rows);
-        if self.held.rows.len() >= ROWS_HELD {
-            self.failure = self.write_out().err().or(self.failure.take());
+        if self.held.rows.len() >= ROWS_HELD
+            && let Err(failure) = self.write_out()
+        {
+            self.failure = Some(failure);
         }
     }
 
@@ -92,25 +97,39 @@ impl<'a> IncomingExport<'a> {
             self.digest_by(whole_digest);
         }
         // The same rows of another provider are another export. AWS is zero, as stores have its digests already.
-        self.summary.digests.iter_mut().for_each(|digest| *digest ^= self.provider as u64);
+        self.summary.digest ^= self.provider as u64;
+        self.summary.digest_without_account ^= self.provider as u64;
         let content = match self.encoder.take() {
             Some(encoder) => encoder.finish(),
             None => encode_counts(&self.take_dated()),
         };
-        self.failure.map_or(Ok((self.summary, content?)), Err)
+        let content = content?;
+        match self.failure {
+            Some(failure) => Err(failure),
+            None => Ok((self.summary, content)),
+        }
     }
 
+    /// Adds the rows that are held to both digests.
     fn digest_by(&mut self, digest: fn(&Batch<CountRow>) -> u64) {
         self.held.add_up();
-        let named = digest(&known_by(&self.held, None));
-        let nameless = self.account.map_or(named, |account| digest(&known_by(&self.held, Some(account))));
-        self.summary.digests.iter_mut().zip([named, nameless]).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+        let as_given = digest(&rows_to_digest(&self.held, None));
+        let without_account = match self.account {
+            Some(account) => digest(&rows_to_digest(&self.held, Some(account))),
+            None => as_given,
+        };
+        let summary = &mut self.summary;
+        summary.digest = summary.digest.wrapping_add(as_given);
+        summary.digest_without_account = summary.digest_without_account.wrapping_add(without_account);
     }
 
+    /// Takes the rows that are held. Those with no time get the snapshot's.
     fn take_dated(&mut self) -> Batch<CountRow> {
-        let mut rows = std::mem::take(&mut self.held);
-        rows.rows.iter_mut().filter(|row| row.time == Time(0)).for_each(|row| row.time = self.snapshot_start);
-        rows
+        let mut batch = std::mem::take(&mut self.held);
+        for row in batch.rows.iter_mut().filter(|row| row.time == Time(0)) {
+            row.time = self.snapshot_start;
+        }
+        batch
     }
 }
 
@@ -126,24 +145,24 @@ fn whole_digest(counts: &Batch<CountRow>) -> u64 {
     hasher.digest128() as u64
 }
 
-/// Those of an export's pieces add up to the same, however it is cut.
+/// The digests of an export's pieces add up to the same, however it is cut.
 fn running_digest(counts: &Batch<CountRow>) -> u64 {
     let hash = |row: &CountRow| xxh3_64_with_seed(counts.label_sets.get(row.label_set).as_bytes(), row.time.0 as u64);
     counts.rows.iter().fold(0, |sum, row| sum.wrapping_add((hash(row) | 1).wrapping_mul(row.amounts.calls)))
 }
 
 /// The rows as they are digested, with the calls of a `given` account as nobody's.
-fn known_by(counts: &Batch<CountRow>, given: Option<&str>) -> Batch<CountRow> {
-    let mut known_by = Batch::default();
+fn rows_to_digest(counts: &Batch<CountRow>, given: Option<&str>) -> Batch<CountRow> {
+    let mut digested = Batch::default();
     let mut text = String::new();
     for (mut fields, rows) in counts.runs() {
         if given == Some(fields[Dim::Account as usize]) {
             fields[Dim::Account as usize] = UNKNOWN;
         }
         as_in_format_1(&fields, &mut text);
-        let label_set = known_by.label_sets.intern(&text);
-        known_by.rows.extend(rows.iter().map(|row| row.with_label_set(label_set)));
+        let label_set = digested.label_sets.intern(&text);
+        digested.rows.extend(rows.iter().map(|row| row.with_label_set(label_set)));
     }
-    known_by.add_up();
-    known_by
+    digested.add_up();
+    digested
 }

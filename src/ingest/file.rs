@@ -34,7 +34,8 @@ impl Numbers {
     }
 
     pub fn input_of(&self, number: u32) -> usize {
-        (number as usize).checked_sub(self.inputs).map_or(number as usize, |archived| lock(&self.archives)[archived])
+        let number = number as usize;
+        if number < self.inputs { number } else { lock(&self.archives)[number - self.inputs] }
     }
 
     /// None of this file's calls are to be stored.
@@ -80,8 +81,9 @@ impl<'a> FileSink<'a> {
 
     pub fn finish(self, reading: Reading, store: &Store) -> Result<FileReport> {
         let exports = std::mem::take(&mut *lock(&self.exports));
-        let counted = match reading.counts.filter(|_| reading.identification() == Identification::Log) {
+        let counted = match reading.counts {
             None => Vec::new(),
+            Some(_) if reading.identification() != Identification::Log => Vec::new(),
             Some(_) if exports.is_empty() => vec![Counted::nothing()],
             Some(counts) => {
                 let save = |export| counts::save(store, &self.file, counts, export, self.settings);
@@ -103,8 +105,10 @@ impl Sink for FileSink<'_> {
     }
 
     fn take_counts(&self, provider: Provider, rows: &Batch<CountRow>) {
-        let start = || counts::snapshot_window(&self.file, self.settings).0.start;
-        let export = || IncomingExport::new(provider, self.settings.account.as_deref(), start(), self.present);
+        let export = || {
+            let (snapshot, _) = counts::snapshot_window(&self.file, self.settings);
+            IncomingExport::new(provider, self.settings.account.as_deref(), snapshot.start, self.present)
+        };
         lock(&self.exports).entry(provider).or_insert_with(export).add(rows);
     }
 

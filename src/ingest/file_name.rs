@@ -19,10 +19,11 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns in this file are valid")
 }
 
-/// With any time of day after it.
+/// A date, with any time of day after it.
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(20[0-9]{2})[-_.]?([0-9]{2})[-_.]?([0-9]{2})(?:T([0-9]{2})[:_-]?([0-9]{2})?[:_-]?(?:[0-9]{2})?Z)?")
 });
+/// What may stand between the two dates of a range.
 static BETWEEN_ENDS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[\s_.~–-]*(?:to|until|till|through|thru)?[\s_.-]*$"));
 static QUERY_ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
@@ -63,7 +64,9 @@ fn time_of(date: &Captures) -> Option<Time> {
 
 /// What stays the same in the names of one job's exports.
 pub fn source_in(name: &str) -> String {
-    safe_name(&stem(name).split('.').next().unwrap_or("").replace(|c: char| c.is_ascii_digit(), " "))
+    let stem = stem(name);
+    let without_extensions = stem.split('.').next().unwrap_or("");
+    safe_name(&without_extensions.replace(|c: char| c.is_ascii_digit(), " "))
 }
 
 pub fn safe_name(name: &str) -> String {

@@ -34,15 +34,27 @@ use file::{FileReport, FileSink, Numbers};
 use spill::Spill;
 use tally::FileStatus;
 
-/// What reading a file has to say is held for this many files at most.
+/// How many files' reports are held at once.
 const FILES_AT_ONCE: usize = 8192;
 
-struct Watched<'a>(Box<dyn Read>, &'a dyn Progress);
+/// An input's bytes, which move the progress bar as they are read.
+struct Watched<'a> {
+    bytes: Box<dyn Read>,
+    progress: &'a dyn Progress,
+}
 
 impl Read for Watched<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.0.read(into).inspect(|&read| self.1.advance(read as u64))
+        self.bytes.read(into).inspect(|&read| self.progress.advance(read as u64))
     }
+}
+
+/// What is noted of inputs as they are read, to be recorded once their calls are stored.
+struct Pending {
+    /// By input. `None` for an input that is to be read again next time.
+    receipts: Vec<Option<Receipt>>,
+    /// The end of the newest data in any export of counts.
+    newest: Option<Time>,
 }
 
 /// One run of an ingest.
@@ -84,19 +96,11 @@ impl<'a> Ingest<'a> {
     pub fn take(&mut self, found: Found) -> Result<LotResult> {
         let mut tally = std::mem::take(&mut self.tally);
         let unlisted = tally.unlisted;
-        let lost = tally.files_unreadable - tally.with_bad_records;
-        let taken = found.into_lots().try_for_each(|mut lot| {
-            let inputs = self.unread(std::mem::take(&mut lot.inputs), &mut tally)?;
-            info!(new = inputs.len(), read_before = tally.files_unchanged, "listed");
-            tally.note_listing(lot);
-            if !inputs.is_empty() {
-                self.too_old += self.take_in(inputs, &mut tally)?;
-            }
-            anyhow::Ok(())
-        });
+        let worth_retrying = tally.files_worth_retrying();
+        let taken = found.into_lots().try_for_each(|lot| self.take_lot(lot, &mut tally));
         let result = LotResult {
             is_listed: tally.unlisted == unlisted,
-            has_losses: tally.files_unreadable - tally.with_bad_records > lost,
+            has_losses: tally.files_worth_retrying() > worth_retrying,
             unstored: std::mem::take(&mut tally.unstored),
             nothing_usable: tally.nothing_usable(),
         };
@@ -104,7 +108,17 @@ impl<'a> Ingest<'a> {
         taken.map(|()| result)
     }
 
-    /// Newest first, until its time is up.
+    fn take_lot(&mut self, mut lot: Found, tally: &mut Tally) -> Result<()> {
+        let inputs = self.unread(std::mem::take(&mut lot.inputs), tally)?;
+        info!(new = inputs.len(), read_before = tally.files_unchanged, "listed");
+        tally.note_listing(lot);
+        if !inputs.is_empty() {
+            self.too_old += self.take_in(inputs, tally)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the days before the window, newest first, until the time for history is up.
     fn take_history(&mut self, days: Vec<EarlierDay>) -> Result<()> {
         let Some(mut whole_from) = history::window_whole_from(&days) else { return Ok(()) };
         let began = Instant::now();
@@ -143,6 +157,18 @@ impl<'a> Ingest<'a> {
         Some(Receipt::new(input.modified, [name, version, &self.fingerprint], is_log))
     }
 
+    /// `None` if an input with this status is to be read again next time.
+    fn receipt_for_status(&self, input: &Input, status: FileStatus) -> Option<Receipt> {
+        let is_log = match status {
+            FileStatus::NoLog => false,
+            FileStatus::Whole => true,
+            // Reading it again would give the same, and a nightly job should not fail for ever.
+            FileStatus::WithBadRecords if self.settings.unattended => true,
+            FileStatus::WithBadRecords | FileStatus::Partial | FileStatus::Discarded => return None,
+        };
+        self.receipt(input, is_log)
+    }
+
     /// Leaves out what the ledger has, and what can only hold days that were pruned.
     fn unread(&self, mut inputs: Vec<Input>, tally: &mut Tally) -> Result<Vec<Input>> {
         if inputs.is_empty() {
@@ -150,10 +176,16 @@ impl<'a> Ingest<'a> {
         }
         let ledger = self.store.ledger(inputs.iter().map(|it| it.modified))?;
         let watermark = self.store.watermark()?;
+        let is_recorded = |receipt: Option<Receipt>| receipt.is_some_and(|receipt| ledger.has(receipt));
         let is_done = |input: &Input| {
-            let recorded = |is_log| self.receipt(input, is_log).is_some_and(|receipt| ledger.has(receipt));
-            let pruned = || trail::delivery_day(&input.name).is_some_and(|day| day + DAY <= watermark.calls);
-            recorded(true) || !input.named && (recorded(false) || pruned())
+            if is_recorded(self.receipt(input, true)) {
+                return true;
+            }
+            if input.named {
+                return false;
+            }
+            let is_known_to_be_no_log = is_recorded(self.receipt(input, false));
+            is_known_to_be_no_log || trail::delivery_day(&input.name).is_some_and(|day| day + DAY <= watermark.calls)
         };
         let before = inputs.len();
         inputs.retain(|input| !is_done(input));
@@ -166,66 +198,75 @@ impl<'a> Ingest<'a> {
     /// Reads and stores the inputs, and says how many records were of pruned days.
     fn take_in(&self, inputs: Vec<Input>, tally: &mut Tally) -> Result<u64> {
         let spill = Spill::default();
-        let remote = inputs.iter().any(Input::is_remote);
         let numbers = Numbers::new(inputs.len());
-        let mut receipts = Vec::new();
-        let mut newest = None;
-        let bytes = inputs.iter().map(|input| input.size).sum();
-        info!(files = inputs.len(), bytes, "reading");
-        self.progress.expect(Work::Bytes(bytes));
-        for some in inputs.chunks(FILES_AT_ONCE) {
-            let first = receipts.len();
-            let read = |(at, input): (usize, &Input)| self.read(input, first + at, &spill, &numbers);
-            let outcomes: Result<Vec<_>> =
-                with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
-            for (input, files) in some.iter().zip(outcomes?) {
-                let end = files.iter().flat_map(|file| &file.counted).filter_map(Counted::end).max();
-                // The last bucket of an export may be a day that has only begun.
-                let is_ahead = end > Some(self.present + DAY);
-                newest = newest.max(end.filter(|_| !is_ahead).map(|end| end.min(self.present)));
-                let fate_of = |file: FileReport| {
-                    let number = file.number;
-                    let fate = tally.add(file);
-                    if fate == FileStatus::Discarded {
-                        numbers.discard(number);
-                    }
-                    fate
-                };
-                let fate = files.into_iter().map(fate_of).max();
-                tally.unstored.extend((fate >= Some(FileStatus::Partial)).then(|| input.name.clone()));
-                receipts.push(match fate {
-                    _ if is_ahead && self.settings.source.is_some() => None,
-                    Some(FileStatus::Whole) => self.receipt(input, true),
-                    // Reading it again would give the same, and a nightly job should not fail for ever.
-                    Some(FileStatus::WithBadRecords) => self.receipt(input, true).filter(|_| self.settings.unattended),
-                    Some(FileStatus::NoLog) => self.receipt(input, false),
-                    Some(FileStatus::Partial | FileStatus::Discarded) | None => None,
-                });
-            }
-        }
-        self.progress.finish();
+        let Pending { mut receipts, newest } = self.read_all(&inputs, &spill, &numbers, tally)?;
         let names: Vec<String> = inputs.into_iter().map(|input| input.name).collect();
 
         info!("merging into the store");
         let committed = commit::commit(self.store, spill, &numbers.discarded(), self.present)?;
         info!(calls = committed.added, "stored");
         tally.note_stored(committed.added, committed.too_old);
-        for (input, rows) in committed.doubts.rows {
-            let input = input.map(|number| numbers.input_of(number));
+        for (number, rows) in committed.doubts.rows {
+            let input = number.map(|number| numbers.input_of(number));
             tally.note_doubtful(input.map(|input| names[input].as_str()), rows);
-            input.filter(|_| !self.settings.unattended).into_iter().for_each(|input| receipts[input] = None);
+            if !self.settings.unattended
+                && let Some(input) = input
+            {
+                receipts[input] = None;
+            }
         }
-        if let Some(source) = self.settings.source.as_ref().filter(|_| !self.store.is_temporary()) {
+        if self.store.is_temporary() {
+            return Ok(committed.too_old);
+        }
+        if let Some(source) = &self.settings.source {
             // A record from the future does not make its source fresh. Its file is read again, for when its time comes.
-            committed.ahead.iter().for_each(|&input| receipts[numbers.input_of(input)] = None);
-            let newest = newest.max(committed.newest);
-            self.store
-                .update_source(source, |it| it.newest = it.newest.filter(|it| *it <= self.present).max(newest))?;
+            for &number in &committed.ahead {
+                receipts[numbers.input_of(number)] = None;
+            }
+            self.note_freshness(source, newest.max(committed.newest))?;
         }
-        if !self.store.is_temporary() {
-            self.store.record(&receipts.into_iter().flatten().collect::<Vec<_>>())?;
-        }
+        self.store.record(&receipts.into_iter().flatten().collect::<Vec<_>>())?;
         Ok(committed.too_old)
+    }
+
+    /// Moves the end of a source's data forward to `newest`. An end that lies in the future is forgotten.
+    fn note_freshness(&self, source: &str, newest: Option<Time>) -> Result<()> {
+        self.store.update_source(source, |state| {
+            let before = state.newest.filter(|time| *time <= self.present);
+            state.newest = before.max(newest);
+        })?;
+        Ok(())
+    }
+
+    /// Reads the inputs in parallel, and tallies them in order.
+    fn read_all(&self, inputs: &[Input], spill: &Spill, numbers: &Numbers, tally: &mut Tally) -> Result<Pending> {
+        let remote = inputs.iter().any(Input::is_remote);
+        let mut pending = Pending { receipts: Vec::new(), newest: None };
+        let bytes: u64 = inputs.iter().map(|input| input.size).sum();
+        info!(files = inputs.len(), bytes, "reading");
+        self.progress.expect(Work::Bytes(bytes));
+        for some in inputs.chunks(FILES_AT_ONCE) {
+            let first = pending.receipts.len();
+            let read = |(at, input): (usize, &Input)| self.read(input, first + at, spill, numbers);
+            let outcomes: Result<Vec<_>> =
+                with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
+            for (input, files) in some.iter().zip(outcomes?) {
+                let end = files.iter().flat_map(|file| &file.counted).filter_map(Counted::end).max();
+                // The last bucket of an export may be a day that has only begun.
+                let is_ahead = end > Some(self.present + DAY);
+                if !is_ahead {
+                    pending.newest = pending.newest.max(end.map(|end| end.min(self.present)));
+                }
+                let status = tally_files(input, files, numbers, tally);
+                let waits_for_its_time = is_ahead && self.settings.source.is_some();
+                pending.receipts.push(match status {
+                    Some(status) if !waits_for_its_time => self.receipt_for_status(input, status),
+                    _ => None,
+                });
+            }
+        }
+        self.progress.finish();
+        Ok(pending)
     }
 
     /// Exports of counts are stored at once. Events wait in `spill`.
@@ -243,10 +284,27 @@ impl<'a> Ingest<'a> {
         };
         let files = match input.open() {
             Ok((bytes, file)) => {
-                format::read(Content { bytes: Box::new(Watched(bytes, self.progress)), file }, &sink_for)
+                format::read(Content { bytes: Box::new(Watched { bytes, progress: self.progress }), file }, &sink_for)
             }
             Err(cause) => vec![(sink_for(&Archived::default()), Reading::refused(format!("{cause:#}")))],
         };
         files.into_iter().map(|(sink, reading)| sink.finish(reading, self.store)).collect()
     }
+}
+
+/// Adds the files of one input to the tally, and gives the worst status among them.
+fn tally_files(input: &Input, files: Vec<FileReport>, numbers: &Numbers, tally: &mut Tally) -> Option<FileStatus> {
+    let mut worst: Option<FileStatus> = None;
+    for file in files {
+        let number = file.number;
+        let status = tally.add(file);
+        if status == FileStatus::Discarded {
+            numbers.discard(number);
+        }
+        worst = worst.max(Some(status));
+    }
+    if worst >= Some(FileStatus::Partial) {
+        tally.unstored.insert(input.name.clone());
+    }
+    worst
 }

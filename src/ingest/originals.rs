@@ -43,15 +43,15 @@ pub fn find(inputs: &[Input], settings: &Settings, calls: &[StoredCall]) -> Resu
     Ok(keys.iter().map(|key| found[key].as_ref().map(without_tokens)).collect())
 }
 
-/// The same for a stored call and for its record. In Azure several calls share an id.
+/// A key that is the same for a stored call and for its record. An id is not enough: in Azure several calls share one.
 fn key<'a>(id: Option<&str>, time: Time, field: impl Fn(Dim) -> &'a str) -> u128 {
-    let what = [Dim::Operation, Dim::Resource].map(&field);
-    match id {
-        Some(id) => hash_parts(&[&[id][..], &what].concat()),
-        None => hash_parts(
-            &[&[&*time.to_string()][..], &what, &[Dim::Principal, Dim::Session, Dim::Error].map(&field)].concat(),
-        ),
+    let [operation, resource] = [Dim::Operation, Dim::Resource].map(&field);
+    if let Some(id) = id {
+        return hash_parts(&[id, operation, resource]);
     }
+    let time = time.to_string();
+    let [principal, session, error] = [Dim::Principal, Dim::Session, Dim::Error].map(&field);
+    hash_parts(&[time.as_str(), operation, resource, principal, session, error])
 }
 
 struct Finder<'a> {

@@ -65,8 +65,12 @@ impl Spill {
                     format!("cannot write to the temporary folder {}", std::env::temp_dir().display())
                 });
             }
-            collector.batches.into_iter().for_each(|(bin, batch)| bins.entry(bin).or_default().held.push(batch));
-            collector.written.into_iter().for_each(|(bin, extent)| bins.entry(bin).or_default().written.push(extent));
+            for (bin, batch) in collector.batches {
+                bins.entry(bin).or_default().held.push(batch);
+            }
+            for (bin, extent) in collector.written {
+                bins.entry(bin).or_default().written.push(extent);
+            }
         }
         Ok(bins.into_iter().collect())
     }
@@ -86,11 +90,16 @@ impl Collector {
         batch.rows.push(CallRow { id, time: call.time, label_set, measures: call.measures, input, needs_rank });
         self.calls = self.calls.wrapping_add(1);
         if self.calls.is_multiple_of(CALLS_BETWEEN_WEIGHINGS)
-            && self.batches.values().map(Batch::heap_bytes).sum::<usize>() > MEMORY / rayon::current_num_threads()
+            && self.is_over_its_share()
             && let Err(failure) = self.write_out()
         {
             self.failure = Some(failure);
         }
+    }
+
+    fn is_over_its_share(&self) -> bool {
+        let held: usize = self.batches.values().map(Batch::heap_bytes).sum();
+        held > MEMORY / rayon::current_num_threads()
     }
 
     fn write_out(&mut self) -> io::Result<()> {
@@ -131,7 +140,9 @@ impl Extent {
             (label_set, rest) = after.split_at(u32::from_ne_bytes(*length) as usize);
             simdutf8::basic::from_utf8(label_set).ok()
         });
-        batch.extend(label_sets, rows.as_chunks().0.as_chunks().0.iter().map(unpack));
+        let (words, _) = rows.as_chunks::<8>();
+        let (rows, _): (&[RowWords], _) = words.as_chunks();
+        batch.extend(label_sets, rows.iter().map(unpack));
         Ok(())
     }
 }
@@ -175,7 +186,10 @@ impl Pieces {
     pub fn portions(mut self, discarded: &Set<u32>) -> impl Iterator<Item = Result<Batch<CallRow>>> {
         let mut ranks = Map::default();
         std::iter::from_fn(move || {
-            let mut batch = self.held.pop().or_else(|| (!self.written.is_empty()).then(Batch::default))?;
+            if self.held.is_empty() && self.written.is_empty() {
+                return None;
+            }
+            let mut batch = self.held.pop().unwrap_or_default();
             let filled = self.fill(&mut batch).context("cannot read back a temporary file");
             if !discarded.is_empty() {
                 batch.rows.retain(|row| !discarded.contains(&row.input));
@@ -203,16 +217,18 @@ fn rank_identical(batch: &mut Batch<CallRow>, ranks: &mut Map<u128, u32>) {
     if !batch.rows.iter().any(|row| row.needs_rank) {
         return;
     }
-    let id = |row: &CallRow, rank: u32| {
-        let parts = [row.id, u128::from(row.time.0 as u64) << 64 | u128::from(rank)];
-        xxhash_rust::xxh3::xxh3_128(parts.map(u128::to_le_bytes).as_flattened())
-    };
     // Identical rows may differ in what is no part of their content.
     batch.sort();
     for row in batch.rows.iter_mut().filter(|row| row.needs_rank) {
-        let rank = ranks.entry(id(row, 0) ^ u128::from(row.input)).or_default();
-        row.id = id(row, *rank);
+        let rank = ranks.entry(ranked_id(row, 0) ^ u128::from(row.input)).or_default();
+        row.id = ranked_id(row, *rank);
         row.needs_rank = false;
         *rank += 1;
     }
+}
+
+/// A hash of the row's content, its time and `rank`.
+fn ranked_id(row: &CallRow, rank: u32) -> u128 {
+    let parts = [row.id, u128::from(row.time.0 as u64) << 64 | u128::from(rank)];
+    xxhash_rust::xxh3::xxh3_128(parts.map(u128::to_le_bytes).as_flattened())
 }

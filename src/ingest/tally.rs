@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::counts::Counted;
 use super::file::FileReport;
-use crate::format::{Identification, Loss};
+use crate::format::{Identification, Loss, Reading};
 use crate::model::{Set, Time};
 use crate::source::Found;
 use crate::words::{count, plural};
@@ -44,10 +44,10 @@ pub struct Tally {
     /// A snapshot was dated by a modification time or the clock.
     #[serde(skip)]
     pub dated_by_clock: bool,
-    /// Why the first skipped file was.
+    /// The first file that was skipped, and why.
     #[serde(skip)]
     pub first_skipped: Option<String>,
-    /// What the finding of the inputs has to say to a report.
+    /// Notes from finding the inputs, which a report must show.
     #[serde(skip)]
     pub of_inputs: Vec<String>,
     /// Only some kinds of call were fetched.
@@ -62,12 +62,20 @@ pub struct Tally {
     /// The inputs of the present lot that have more to give.
     #[serde(skip)]
     pub(super) unstored: Set<String>,
-    /// The first file with each kind of loss, the key that shows it, and how many files have it.
     #[serde(skip)]
-    losses: BTreeMap<Loss, (String, String, u64)>,
+    losses: BTreeMap<Loss, FilesWithLoss>,
 }
 
-/// An archive's is the last of its files'.
+/// The files that have one kind of loss.
+#[derive(Debug)]
+struct FilesWithLoss {
+    first_name: String,
+    /// The key of the field that shows the loss in the first file.
+    key: String,
+    files: u64,
+}
+
+/// From best to worst. An archive's status is the worst of its files'.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileStatus {
     NoLog,
@@ -109,50 +117,86 @@ impl Tally {
         self.not_a_call += reading.not_calls + reading.foreign;
         self.rejected += reading.rejected;
         self.without_ids += reading.without_ids;
-        let growing = reading.torn && reading.rejected == 1 && reading.incomplete.is_none();
-        let unnamed = reading.rejected - reading.problems.len() as u64;
+        self.note_losses(name, &reading);
+        self.warn_of_problems(name, &reading);
+        self.note_counted(name, counted, reading.calls);
+        self.note_status(&reading)
+    }
+
+    fn note_losses(&mut self, name: &str, reading: &Reading) {
         for (loss, key) in &reading.losses {
-            self.losses.entry(*loss).or_insert_with(|| (name.clone(), key.clone(), 0)).2 += 1;
-        }
-        let mut say = |text: &str| self.warnings.push(format!("{name}: {text}"));
-        for (line, problem) in &reading.problems {
-            if growing {
-                say(&format!(
-                    "line {line} is unfinished; if the file is still being written, it is read once it is whole"
-                ));
-            } else {
-                say(problem);
-            }
-        }
-        if unnamed > 0 {
-            say(&format!("{} more were rejected", count(unnamed)));
-        }
-        reading.warning.iter().map(|(_, text)| text).chain(&reading.incomplete).for_each(|text| say(text));
-        let calls_before = self.calls;
-        for counted in counted {
-            if let Counted::Kept { new_calls, remark, dated_by_clock, .. } = counted {
-                self.dated_by_clock |= dated_by_clock;
-                remark.iter().for_each(|text| say(text));
-                self.calls += new_calls;
-            }
-        }
-        self.stored += if self.calls > calls_before { reading.calls } else { 0 };
-        let whole = reading.rejected == 0 && reading.incomplete.is_none();
-        self.files_unreadable += u64::from(!whole && !growing);
-        match (whole, reading.incomplete.is_some() || growing) {
-            (true, _) => FileStatus::Whole,
-            (false, false) => {
-                self.with_bad_records += 1;
-                FileStatus::WithBadRecords
-            }
-            (false, true) => FileStatus::Partial,
+            let first = || FilesWithLoss { first_name: name.to_owned(), key: key.clone(), files: 0 };
+            self.losses.entry(*loss).or_insert_with(first).files += 1;
         }
     }
 
-    pub(super) fn note_listing(
-        &mut self,
-        Found { passed_over, unlisted, warnings, notes, is_filtered, reads_no_history, .. }: Found,
-    ) {
+    fn warn(&mut self, name: &str, text: &str) {
+        self.warnings.push(format!("{name}: {text}"));
+    }
+
+    fn warn_of_problems(&mut self, name: &str, reading: &Reading) {
+        for (line, problem) in &reading.problems {
+            if is_growing(reading) {
+                let text = format!(
+                    "line {line} is unfinished; if the file is still being written, it is read once it is whole"
+                );
+                self.warn(name, &text);
+            } else {
+                self.warn(name, problem);
+            }
+        }
+        let unnamed = reading.rejected - reading.problems.len() as u64;
+        if unnamed > 0 {
+            self.warn(name, &format!("{} more were rejected", count(unnamed)));
+        }
+        if let Some((_, warning)) = &reading.warning {
+            self.warn(name, warning);
+        }
+        if let Some(cause) = &reading.incomplete {
+            self.warn(name, cause);
+        }
+    }
+
+    /// A file's `rows` of counts are taken as stored if they added any calls.
+    fn note_counted(&mut self, name: &str, exports: Vec<Counted>, rows: u64) {
+        let calls_before = self.calls;
+        for export in exports {
+            let Counted::Kept { new_calls, remark, dated_by_clock, .. } = export else { continue };
+            self.dated_by_clock |= dated_by_clock;
+            self.calls += new_calls;
+            if let Some(remark) = remark {
+                self.warn(name, &remark);
+            }
+        }
+        if self.calls > calls_before {
+            self.stored += rows;
+        }
+    }
+
+    /// Gives the status of a log, and counts it among the unreadable files if some of it is lost.
+    fn note_status(&mut self, reading: &Reading) -> FileStatus {
+        if is_growing(reading) {
+            return FileStatus::Partial;
+        }
+        if reading.incomplete.is_some() {
+            self.files_unreadable += 1;
+            return FileStatus::Partial;
+        }
+        if reading.rejected > 0 {
+            self.files_unreadable += 1;
+            self.with_bad_records += 1;
+            return FileStatus::WithBadRecords;
+        }
+        FileStatus::Whole
+    }
+
+    /// The unreadable files that may give more if they are read again.
+    pub(super) fn files_worth_retrying(&self) -> u64 {
+        self.files_unreadable - self.with_bad_records
+    }
+
+    pub(super) fn note_listing(&mut self, found: Found) {
+        let Found { passed_over, unlisted, warnings, notes, is_filtered, reads_no_history, .. } = found;
         self.files_skipped += passed_over;
         self.files_unreadable += unlisted.len() as u64;
         self.unlisted += unlisted.len() as u64;
@@ -200,45 +244,64 @@ impl Tally {
 
     /// What a report must say.
     pub fn notes(&self) -> Vec<String> {
-        let cut = self.history_cut_at.map(|time| {
-            format!("History was read only back to {}, as time ran out. Raise --time-limit, or keep a store with `apihog ingest`.", time.readable())
-        });
-        [self.of_inputs.clone(), Vec::from_iter(cut), self.loss_notes()].concat()
+        let mut notes = self.of_inputs.clone();
+        if let Some(time) = self.history_cut_at {
+            notes.push(format!(
+                "History was read only back to {}, as time ran out. Raise --time-limit, or keep a store with `apihog ingest`.",
+                time.readable()
+            ));
+        }
+        notes.extend(self.loss_notes());
+        notes
     }
 
     fn loss_notes(&self) -> Vec<String> {
-        let note = |(loss, (name, key, files)): (&Loss, &(String, String, u64))| {
+        let mut notes = Vec::new();
+        for (loss, FilesWithLoss { first_name, key, files }) in &self.losses {
             let others = if *files > 1 { format!(" and {}", plural(files - 1, "other file")) } else { String::new() };
-            let unread = |what: &str, effect: &str, role: &str| {
-                format!(
-                    "`{key}` looks like {what} and was not read, so {effect}. If it is one, say so with --column {role}={key}"
-                )
-            };
-            let what = match loss {
-                Loss::NoPrincipal => "no call has a principal, so callers are known only by their user agents, if at all".into(),
-                Loss::Caller => unread("the name of a caller", "some calls have no principal", "principal"),
-                Loss::Outcome => format!(
-                    "`{key}` seems to tell of failures and was not read, so they count as ok. If it holds each call's error code, say so with --column error={key}"
-                ),
-                Loss::Count => unread("a count of calls", "each record is one call", "count"),
-                Loss::Stages => "there is no status, so the two or three records that Azure logs for a call each count as one. Export ActivityStatusValue too".into(),
-                Loss::Status => format!("`{key}` has words that are not Azure's own, so those calls count as ok. Export ActivityStatusValue, or set the portal to English"),
-            };
-            format!("In {name}{others}, {what}.")
-        };
-        self.losses.iter().map(note).collect()
+            notes.push(format!("In {first_name}{others}, {}.", describe_loss(*loss, key)));
+        }
+        notes
     }
 
     /// Why there is nothing to work with, if no input was a usable log.
     pub fn nothing_usable(&self) -> Option<String> {
-        match (&self.first_skipped, self.files_unreadable) {
-            _ if self.files_read + self.files_unchanged > 0 => None,
-            (_, 1..) => Some("no input could be read".into()),
-            (Some(example), _) => {
-                Some(format!("none of the {} found is an audit log: {example}", plural(self.files_skipped, "file")))
-            }
-            (None, _) => Some("no log file was found there".into()),
+        if self.files_read + self.files_unchanged > 0 {
+            return None;
         }
+        if self.files_unreadable > 0 {
+            return Some("no input could be read".into());
+        }
+        Some(match &self.first_skipped {
+            Some(example) => {
+                format!("none of the {} found is an audit log: {example}", plural(self.files_skipped, "file"))
+            }
+            None => "no log file was found there".into(),
+        })
+    }
+}
+
+/// Whether a file's only fault is an unfinished last line, as when it is still being written.
+fn is_growing(reading: &Reading) -> bool {
+    reading.torn && reading.rejected == 1 && reading.incomplete.is_none()
+}
+
+/// `key` is that of the field which shows the loss.
+fn describe_loss(loss: Loss, key: &str) -> String {
+    let unread = |what: &str, effect: &str, role: &str| {
+        format!(
+            "`{key}` looks like {what} and was not read, so {effect}. If it is one, say so with --column {role}={key}"
+        )
+    };
+    match loss {
+        Loss::NoPrincipal => "no call has a principal, so callers are known only by their user agents, if at all".into(),
+        Loss::Caller => unread("the name of a caller", "some calls have no principal", "principal"),
+        Loss::Outcome => format!(
+            "`{key}` seems to tell of failures and was not read, so they count as ok. If it holds each call's error code, say so with --column error={key}"
+        ),
+        Loss::Count => unread("a count of calls", "each record is one call", "count"),
+        Loss::Stages => "there is no status, so the two or three records that Azure logs for a call each count as one. Export ActivityStatusValue too".into(),
+        Loss::Status => format!("`{key}` has words that are not Azure's own, so those calls count as ok. Export ActivityStatusValue, or set the portal to English"),
     }
 }
 

@@ -64,11 +64,25 @@ fn write(folder: &Path, name: &str, records: &[String]) -> String {
     folder.join(name).display().to_string()
 }
 
+/// Writes the records to files in any order, some of them twice. Gives the files that each run is to read.
+fn deal_into_runs(random: &mut Rng, folder: &Path, mut records: Vec<String>) -> Vec<Vec<String>> {
+    random.shuffle(&mut records);
+    let mut files = Vec::new();
+    for (number, some) in records.chunks(random.usize(4..16)).enumerate() {
+        let redelivered = random.choose_multiple(&records, 2).into_iter().filter(|it| !some.contains(it));
+        files.push(write(folder, &number.to_string(), &Vec::from_iter(some.iter().chain(redelivered).cloned())));
+    }
+    let mut runs: Vec<Vec<String>> = files.chunks(random.usize(1..4)).map(<[String]>::to_vec).collect();
+    runs.push(random.choose_multiple(files, 3));
+    random.shuffle(&mut runs);
+    runs
+}
+
 /// Gives how many races were lost, how many runs were killed, and how many files were not the first of their hour.
 fn check(seed: u64) -> [usize; 3] {
     let mut random = Rng::with_seed(seed);
     let folder = tempfile::tempdir().unwrap();
-    let (mut records, made) = calls::random(&mut random);
+    let (records, made) = calls::random(&mut random);
     let clean = Store::on(Arc::new(Scratch::new().unwrap()));
     run(&clean, &[write(folder.path(), "all", &records)]).unwrap();
     let mut found = BTreeMap::new();
@@ -77,16 +91,9 @@ fn check(seed: u64) -> [usize; 3] {
     }
     assert_eq!(found, made, "seed {seed}");
 
-    random.shuffle(&mut records);
-    let mut files = Vec::new();
-    for (number, some) in records.chunks(random.usize(4..16)).enumerate() {
-        let redelivered = random.choose_multiple(&records, 2).into_iter().filter(|it| !some.contains(it));
-        files.push(write(folder.path(), &number.to_string(), &Vec::from_iter(some.iter().chain(redelivered).cloned())));
-    }
-    let mut runs: Vec<Vec<String>> = files.chunks(random.usize(1..4)).map(<[String]>::to_vec).collect();
-    runs.push(random.choose_multiple(files, 3));
-    random.shuffle(&mut runs);
-    let (blobs, full_weight): (Arc<dyn Blobs>, _) = (Arc::new(Scratch::new().unwrap()), random.usize(FULL_WEIGHTS));
+    let runs = deal_into_runs(&mut random, folder.path(), records);
+    let blobs: Arc<dyn Blobs> = Arc::new(Scratch::new().unwrap());
+    let full_weight = random.usize(FULL_WEIGHTS);
     let store_on = move |blobs| {
         let mut store = Store::on(blobs);
         store.full_weight = full_weight;
