@@ -22,6 +22,33 @@ pub struct Traits {
     pub layout: Option<u32>,
 }
 
+impl Traits {
+    /// As a file's name has them: a dot and a word for each that holds.
+    fn suffix(self) -> String {
+        let flags = [
+            (self.has_errors, ".errors"),
+            (self.has_requests, ".requests"),
+            (self.assumed_period, ".assumed-period"),
+            (self.assumed_end, ".assumed-end"),
+        ];
+        let mut suffix: String = flags.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect();
+        if let Some(layout) = self.layout {
+            suffix += &format!(".layout-{layout:08x}");
+        }
+        suffix
+    }
+
+    fn of_words(words: &[&str]) -> Traits {
+        Traits {
+            has_errors: words.contains(&"errors"),
+            has_requests: words.contains(&"requests"),
+            assumed_period: words.contains(&"assumed-period"),
+            assumed_end: words.contains(&"assumed-end"),
+            layout: words.iter().find_map(|word| u32::from_str_radix(word.strip_prefix("layout-")?, 16).ok()),
+        }
+    }
+}
+
 /// All of this is in the file's name, so that a listing is enough to plan a reading.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CountsFile {
@@ -51,15 +78,7 @@ impl CountsFile {
         let [start, end] = [self.window.start, self.window.end].map(|time| time.format(STAMP));
         let taken = self.taken.0;
         let bucket = self.bucket.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
-        let Traits { has_errors, has_requests, assumed_period, assumed_end, layout } = self.traits;
-        let traits = [
-            (has_errors, ".errors"),
-            (has_requests, ".requests"),
-            (assumed_period, ".assumed-period"),
-            (assumed_end, ".assumed-end"),
-        ];
-        let mut traits: String = traits.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect();
-        traits.extend(layout.map(|layout| format!(".layout-{layout:08x}")));
+        let mut traits = self.traits.suffix();
         if self.provider != Provider::Aws {
             traits = format!("{traits}.{}", self.provider.name());
         }
@@ -80,13 +99,7 @@ impl CountsFile {
                 Some(bucket.strip_suffix('s')?.parse::<u32>().ok()? as i64 * SECOND)
             },
             taken: Time(taken.parse().ok()?),
-            traits: Traits {
-                has_errors: traits.contains(&"errors"),
-                has_requests: traits.contains(&"requests"),
-                assumed_period: traits.contains(&"assumed-period"),
-                assumed_end: traits.contains(&"assumed-end"),
-                layout: traits.iter().find_map(|word| u32::from_str_radix(word.strip_prefix("layout-")?, 16).ok()),
-            },
+            traits: Traits::of_words(traits),
             digest: u64::from_str_radix(digest, 16).ok()?,
         })
     }
@@ -95,6 +108,21 @@ impl CountsFile {
     fn repeats(&self, other: &CountsFile) -> bool {
         let later_night = self.bucket.is_none() && self.window.end > other.window.end;
         self.digest == other.digest && (later_night || (self.window, self.bucket) == (other.window, other.bucket))
+    }
+
+    /// Whether this export gives what `other`, which has the same counts, only assumed or left out.
+    fn corrects(&self, other: &CountsFile) -> bool {
+        if self.window.end != other.window.end {
+            return other.traits.assumed_end && !self.traits.assumed_end;
+        }
+        let gives_period = other.traits.assumed_period && !self.traits.assumed_period;
+        let gives_requests = self.window == other.window && self.traits.has_requests && !other.traits.has_requests;
+        gives_period || gives_requests
+    }
+
+    /// Whether `stored`, which has the same counts, leaves no reason to store this export.
+    fn is_redundant_beside(&self, stored: &CountsFile) -> bool {
+        stored.corrects(self) || (self.repeats(stored) && !self.corrects(stored))
     }
 }
 
@@ -119,29 +147,19 @@ impl Store {
 
     /// `file.digest` must be of the counts alone, and not of the time that a snapshot was given.
     pub fn add_counts(&self, file: &CountsFile, content: Bytes) -> Result<Saved> {
-        let twins: Vec<_> = self.counts()?.into_iter().filter(|(other, _)| other.digest == file.digest).collect();
-        // What was given corrects what was only assumed or left out, and stands against it.
-        let corrects = |given: &CountsFile, assumed: &CountsFile| {
-            let same_end = given.window.end == assumed.window.end;
-            if same_end {
-                assumed.traits.assumed_period && !given.traits.assumed_period
-                    || given.window == assumed.window && given.traits.has_requests && !assumed.traits.has_requests
-            } else {
-                assumed.traits.assumed_end && !given.traits.assumed_end
+        let same_counts: Vec<_> = self.counts()?.into_iter().filter(|(other, _)| other.digest == file.digest).collect();
+        if let Some((stored, _)) = same_counts.iter().find(|(other, _)| file.is_redundant_beside(other)) {
+            return Ok(Saved::Already(stored.window));
+        }
+        let key = file.key();
+        self.blobs.overwrite(&key, content)?;
+        for (other, entry) in &same_counts {
+            // It is the same export under a later date, or under a period that this one corrects.
+            let is_replaced = other.bucket.is_none() || other.window.start == file.window.start;
+            if is_replaced && entry.key != key {
+                self.blobs.delete(&entry.key)?;
             }
-        };
-        if let Some((first, _)) =
-            twins.iter().find(|(other, _)| file.repeats(other) && !corrects(file, other) || corrects(other, file))
-        {
-            return Ok(Saved::Already(first.window));
         }
-        self.blobs.overwrite(&file.key(), content)?;
-        // What is left is the same export under a later date, or under a period that this one corrects.
-        for (_, entry) in twins.iter().filter(|(other, entry)| {
-            entry.key != file.key() && (other.bucket.is_none() || other.window.start == file.window.start)
-        }) {
-            self.blobs.delete(&entry.key)?;
-        }
-        Ok(twins.first().map_or(Saved::New, |_| Saved::Already(file.window)))
+        Ok(if same_counts.is_empty() { Saved::New } else { Saved::Already(file.window) })
     }
 }

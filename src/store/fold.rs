@@ -15,11 +15,57 @@ const MOST_NAMED: usize = 2000;
 /// Which sessions and addresses of one file are not named. Each is known by a hash.
 pub struct Folding(Set<u64>);
 
-/// The principal's hash and the member's, for a field that has a value.
-fn hashes(fields: &Fields, dim: Dim) -> Option<[u64; 2]> {
-    let hash = |dim: Dim, seed: u64| xxh3_64_with_seed(fields[dim as usize].as_bytes(), seed);
-    let principal = hash(Dim::Principal, hash(Dim::Account, dim as u64));
-    (!fields[dim as usize].is_empty()).then(|| [principal, hash(dim, principal)])
+/// A session or an address, and its principal, as hashes.
+#[derive(PartialEq, Eq, Hash)]
+struct MemberHash {
+    principal: u64,
+    member: u64,
+}
+
+impl MemberHash {
+    /// `None` if `dim` has no value.
+    fn of(fields: &Fields, dim: Dim) -> Option<MemberHash> {
+        if fields[dim as usize].is_empty() {
+            return None;
+        }
+        let hash = |dim: Dim, seed: u64| xxh3_64_with_seed(fields[dim as usize].as_bytes(), seed);
+        let account = hash(Dim::Account, dim as u64);
+        let principal = hash(Dim::Principal, account);
+        Some(MemberHash { principal, member: hash(dim, principal) })
+    }
+}
+
+/// Sorts by principal, and then from the fewest calls to the most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct MemberCalls {
+    principal: u64,
+    calls: u64,
+    member: u64,
+}
+
+fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<MemberCalls> {
+    let mut totals: Map<MemberHash, u64> = Map::default();
+    for (fields, calls) in counted {
+        // With no principal, an address is all that tells whose call it was.
+        let calls = if fields[Dim::Principal as usize].is_empty() { calls * LASTING_CALLS } else { calls };
+        for dim in Folding::DIMS {
+            if let Some(hash) = MemberHash::of(&fields, dim) {
+                *totals.entry(hash).or_default() += calls;
+            }
+        }
+    }
+    totals
+        .into_iter()
+        .map(|(MemberHash { principal, member }, calls)| MemberCalls { principal, calls, member })
+        .collect()
+}
+
+/// Those of one principal's sorted `members` that lose their names.
+fn not_worth_naming(members: &[MemberCalls]) -> &[MemberCalls] {
+    let passing = members.partition_point(|member| member.calls < LASTING_CALLS);
+    let unnamed_passing = if passing > FEW_PASSING { passing } else { 0 };
+    let over_limit = members.len().saturating_sub(MOST_NAMED);
+    &members[..over_limit.max(unnamed_passing)]
 }
 
 impl Folding {
@@ -27,23 +73,10 @@ impl Folding {
 
     /// From all of a file's label sets, each with its calls.
     pub fn of<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Folding {
-        let mut calls: Map<[u64; 2], u64> = Map::default();
-        for (fields, more) in counted {
-            // With no principal, an address is all that tells whose call it was.
-            let more = if fields[Dim::Principal as usize].is_empty() { more * LASTING_CALLS } else { more };
-            Folding::DIMS
-                .iter()
-                .filter_map(|dim| hashes(&fields, *dim))
-                .for_each(|it| *calls.entry(it).or_default() += more);
-        }
-        let mut members: Vec<_> =
-            calls.into_iter().map(|([principal, member], calls)| (principal, calls, member)).collect();
+        let mut members = calls_by_member(counted);
         members.sort_unstable();
-        let smallest = members.chunk_by(|a, b| a.0 == b.0).flat_map(|members| {
-            let passing = members.partition_point(|(_, calls, _)| *calls < LASTING_CALLS);
-            &members[..members.len().saturating_sub(MOST_NAMED).max(if passing > FEW_PASSING { passing } else { 0 })]
-        });
-        Folding(smallest.map(|(.., member)| *member).collect())
+        let unnamed = members.chunk_by(|a, b| a.principal == b.principal).flat_map(not_worth_naming);
+        Folding(unnamed.map(|it| it.member).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -51,13 +84,17 @@ impl Folding {
     }
 
     pub fn covers(&self, fields: &Fields, dim: Dim) -> bool {
-        !self.is_empty() && hashes(fields, dim).is_some_and(|[_, member]| self.0.contains(&member))
+        !self.is_empty() && MemberHash::of(fields, dim).is_some_and(|hash| self.0.contains(&hash.member))
     }
 
     /// Puts [`OTHERS`] for what is not named, and says whether there was any.
     pub fn apply(&self, fields: &mut Fields) -> bool {
         let covered = Folding::DIMS.map(|dim| self.covers(fields, dim));
-        Folding::DIMS.iter().zip(covered).filter(|(_, it)| *it).for_each(|(dim, _)| fields[*dim as usize] = OTHERS);
+        for (dim, is_covered) in Folding::DIMS.into_iter().zip(covered) {
+            if is_covered {
+                fields[dim as usize] = OTHERS;
+            }
+        }
         covered.contains(&true)
     }
 

@@ -8,6 +8,11 @@ pub const PARTS: &str = "parts";
 pub const COUNTS: &str = "counts";
 pub const LEDGER: &str = "ledger";
 
+/// The top folder of a key, such as [`CALLS`].
+pub(super) fn area_of(key: &str) -> &str {
+    key.split('/').next().unwrap_or("")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
     pub hour: Time,
@@ -23,7 +28,7 @@ impl Partition {
         format!("{area}/provider={}/{}", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
     }
 
-    /// With the stem of the file's name.
+    /// The partition that a file is in, and the file's name without `.parquet`.
     pub(super) fn of_key(key: &str) -> Option<(Partition, &str)> {
         let [_, provider, day, hour, stem] = key.strip_suffix(".parquet")?.split('/').collect::<Vec<_>>()[..] else {
             return None;

@@ -21,7 +21,8 @@ impl Receipt {
     /// `reading` is the input's name and version, and the settings that it was read with.
     pub fn new(modified: Time, reading: [&str; 3], is_log: bool) -> Receipt {
         // The lowest bit says that the input is no log, which lets it be skipped only when it is not named outright.
-        Receipt { modified, hash: of_this_format(&reading) & !1 | u128::from(!is_log) }
+        let hash = of_this_format(&reading) & !1;
+        Receipt { modified, hash: hash | u128::from(!is_log) }
     }
 }
 
@@ -128,7 +129,7 @@ impl Store {
         Ok(self.state::<Sources>()?.unwrap_or_default().0)
     }
 
-    /// Of the source `name`, while it is at `place`.
+    /// How far the source `name` has been read at `place`. At another place it has another cursor.
     pub fn cursor(&self, name: &str, place: &str) -> Result<Cursor> {
         let Cursors(mut cursors) = self.state()?.unwrap_or_default();
         let caught_up = self.sources()?.get(name).and_then(|state| state.caught_up);
@@ -137,7 +138,9 @@ impl Store {
 
     /// Writes only what has moved, so that an idle pass does not undo another process's.
     pub fn move_cursor(&self, name: &str, place: &str, from: &Cursor, to: Cursor, now: Time) -> Result<()> {
-        if (Cursor { caught_up: to.caught_up, ..from.clone() }) != to {
+        // `caught_up` is kept with the source's state, and not with the rest of the cursor.
+        let unmoved = Cursor { caught_up: to.caught_up, ..from.clone() };
+        if to != unmoved {
             let key = cursor_key(name, place);
             self.update_state(|Cursors(all)| all.insert(key.clone(), to.clone()))?;
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::layout::{CALLS, COUNTS, LEDGER, PARTS, Partition, ROLLUPS};
+use super::layout::{CALLS, COUNTS, LEDGER, PARTS, Partition, ROLLUPS, area_of};
 use super::parquet::Extras;
 use super::{CountsFile, FORMAT, Store, Stored, Watermark, ledger};
 use crate::blob::Entry;
@@ -40,26 +40,38 @@ fn if_set(time: Time) -> Option<Time> {
     (time > Time(0)).then_some(time)
 }
 
+/// Whether pruning up to `mark` deletes a file.
+fn is_due(entry: &Entry, mark: Watermark) -> bool {
+    let hour = Partition::of_key(&entry.key).map(|(partition, _)| partition.hour);
+    match area_of(&entry.key) {
+        CALLS => hour.is_some_and(|hour| hour < mark.calls),
+        // A day longer, for outcomes that arrive after the watermark to find their start.
+        PARTS => hour.is_some_and(|hour| hour < mark.calls - DAY),
+        ROLLUPS => hour.is_some_and(|hour| hour < mark.rollups),
+        COUNTS => CountsFile::of_key(&entry.key).is_some_and(|file| file.window.end <= mark.rollups),
+        // A file can be new here and yet bear an old date, so a day that is still being added to is kept.
+        LEDGER => ledger::day_of(&entry.key).is_some_and(|day| day.max(entry.modified) < mark.rollups),
+        _ => false,
+    }
+}
+
 impl Store {
     pub fn info(&self) -> Result<Info> {
         let segments = self.segments()?;
         let counts = self.counts()?;
         let watermark = self.watermark()?;
-        let calls_in = |stored: &Stored| -> Result<u64> {
-            let chunks = self.scan_segment(stored, true, &[], Extras::NONE)?.1;
-            Ok(chunks.iter().flat_map(|chunk| (0..chunk.times.len()).map(|row| chunk.calls(row))).sum())
-        };
         let hours: Set<Partition> = segments.iter().map(|it| it.segment.partition).collect();
         let mut providers: Vec<_> = hours.iter().map(|hour| hour.provider.name()).collect();
         providers.extend(counts.iter().map(|(file, _)| file.provider.name()));
         providers.sort_unstable();
         providers.dedup();
         let spans = hours.iter().map(|hour| hour.window()).chain(counts.iter().map(|(file, _)| file.window));
+        let count_calls = || segments.par_iter().map(|stored| self.calls_in(stored)).sum::<Result<u64>>();
         Ok(Info {
             location: self.blobs.locate(""),
             format: self.format()?.unwrap_or(FORMAT),
             bytes: self.blobs.list("")?.iter().map(|entry| entry.size).sum(),
-            calls: with_threads_for(self.remote, || segments.par_iter().map(calls_in).sum::<Result<u64>>())?,
+            calls: with_threads_for(self.remote, count_calls)?,
             hours: hours.len(),
             hours_with_calls: hours.iter().filter(|hour| hour.hour >= watermark.calls).count(),
             count_exports: counts.len(),
@@ -68,6 +80,12 @@ impl Store {
             calls_pruned_before: if_set(watermark.calls),
             rollups_pruned_before: if_set(watermark.rollups),
         })
+    }
+
+    fn calls_in(&self, stored: &Stored) -> Result<u64> {
+        let rollup_will_do = true;
+        let (_shape, chunks) = self.scan_segment(stored, rollup_will_do, &[], Extras::NONE)?;
+        Ok(chunks.iter().flat_map(|chunk| (0..chunk.times.len()).map(|row| chunk.calls(row))).sum())
     }
 
     /// A wrong clock may have pruned up to a time that has not come, and all logs would be rejected until it has. Then only
@@ -104,20 +122,7 @@ impl Store {
             self.refresh_rollups()?;
             self.update_state(advance)?
         };
-        let is_due = |entry: &Entry| {
-            let hour = Partition::of_key(&entry.key).map(|(partition, _)| partition.hour);
-            match entry.key.split('/').next().unwrap_or("") {
-                CALLS => hour.is_some_and(|hour| hour < mark.calls),
-                // A day longer, for outcomes that arrive after the watermark to find their start.
-                PARTS => hour.is_some_and(|hour| hour < mark.calls - DAY),
-                ROLLUPS => hour.is_some_and(|hour| hour < mark.rollups),
-                COUNTS => CountsFile::of_key(&entry.key).is_some_and(|file| file.window.end <= mark.rollups),
-                // A file can be new here and yet bear an old date, so a day that is still being added to is kept.
-                LEDGER => ledger::day_of(&entry.key).is_some_and(|day| day.max(entry.modified) < mark.rollups),
-                _ => false,
-            }
-        };
-        let due: Vec<Entry> = self.blobs.list("")?.into_iter().filter(is_due).collect();
+        let due: Vec<Entry> = self.blobs.list("")?.into_iter().filter(|entry| is_due(entry, mark)).collect();
         if !dry_run {
             with_threads_for(self.remote, || due.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))?;
         }

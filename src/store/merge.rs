@@ -6,7 +6,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Batch, CallRow, Dim, Fields, Map, NO_LOG_ID, Provider, RecordKind, SECOND, Set, Time, UNKNOWN, parse_uuid,
+    Batch, CallRow, Dim, Fields, MILLISECOND, Map, NO_LOG_ID, Provider, RecordKind, SECOND, Set, Time, UNKNOWN,
+    parse_uuid,
 };
 
 /// An aggregated API server logs a Kubernetes request again, under the same id, a moment later. Requests that share
@@ -43,41 +44,63 @@ pub fn is_short_for(short: &str, whole: &str) -> bool {
     short.split([' ', '.', '/']).all(|word| of_whole.any(|other| other == word))
 }
 
-/// An id of Azure or GCP is made of several fields, so an export that lacks one, or cuts its times short, gives a call another.
-fn drop_vaguer_copies(batch: &mut Batch<CallRow>, provider: Provider) {
-    let mut rows = std::mem::take(&mut batch.rows);
-    let mut by_log_id: Map<&str, Vec<(CallRow, Fields)>> = Map::default();
-    for row in &rows {
-        let fields = batch.fields(row.label_set);
-        if fields[Dim::LogId as usize] != NO_LOG_ID && !fields[Dim::LogId as usize].is_empty() {
-            by_log_id.entry(fields[Dim::LogId as usize]).or_default().push((*row, fields));
-        }
+/// A row, with its label set already split into fields.
+struct SplitRow<'a> {
+    row: CallRow,
+    fields: Fields<'a>,
+}
+
+impl<'a> SplitRow<'a> {
+    fn resource(&self) -> &'a str {
+        self.fields[Dim::Resource as usize]
     }
+}
+
+/// An id of Azure or GCP is made of several fields, so an export that lacks one, or cuts its times short, gives a call
+/// another id. This gives the ids of such copies.
+fn vaguer_copies(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     let is_vaguer = if provider == Provider::Azure { is_vaguer_in_azure } else { is_vaguer_in_gcp };
+    let mut by_log_id = rows_by_log_id(batch);
     let mut copies = Set::default();
     for alike in by_log_id.values_mut().filter(|alike| alike.len() > 1) {
         // A deployment has thousands of calls under one id, and those of different resources are no copies.
-        alike.sort_unstable_by_key(|(_, fields)| fields[Dim::Resource as usize]);
-        for one @ (row, fields) in alike.iter() {
-            let rivals = of_resource(alike, fields[Dim::Resource as usize]);
-            if rivals.iter().any(|other @ (other_row, _)| row.id != other_row.id && is_vaguer(one, other)) {
-                copies.insert(row.id);
+        alike.sort_unstable_by_key(|it| it.resource());
+        for copy in alike.iter() {
+            let rivals = of_resource(alike, copy.resource());
+            if rivals.iter().any(|rival| copy.row.id != rival.row.id && is_vaguer(copy, rival)) {
+                copies.insert(copy.row.id);
             }
         }
     }
-    drop(by_log_id);
-    rows.retain(|row| !copies.contains(&row.id));
-    batch.rows = rows;
+    copies
+}
+
+/// Rows that have no log id are left out.
+fn rows_by_log_id(batch: &Batch<CallRow>) -> Map<&str, Vec<SplitRow<'_>>> {
+    let mut by_log_id: Map<&str, Vec<SplitRow>> = Map::default();
+    for &row in &batch.rows {
+        let fields = batch.fields(row.label_set);
+        let log_id = fields[Dim::LogId as usize];
+        if log_id != NO_LOG_ID && !log_id.is_empty() {
+            by_log_id.entry(log_id).or_default().push(SplitRow { row, fields });
+        }
+    }
+    by_log_id
 }
 
 /// `rows` are in the order of their resources. A row that names none may be of any.
-fn of_resource<'r, 'a>(rows: &'r [(CallRow, Fields<'a>)], resource: &str) -> &'r [(CallRow, Fields<'a>)] {
+fn of_resource<'r, 'a>(rows: &'r [SplitRow<'a>], resource: &str) -> &'r [SplitRow<'a>] {
     if resource.is_empty() {
         return rows;
     }
-    let start = rows.partition_point(|(_, fields)| fields[Dim::Resource as usize] < resource);
-    let end = rows.partition_point(|(_, fields)| fields[Dim::Resource as usize] <= resource);
+    let start = rows.partition_point(|it| it.resource() < resource);
+    let end = rows.partition_point(|it| it.resource() <= resource);
     &rows[start..end]
+}
+
+/// How many fields have a value.
+pub fn filled_fields(fields: &Fields) -> usize {
+    fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count()
 }
 
 /// Whether `copy` has the same value, or none.
@@ -85,32 +108,41 @@ fn says_no_more(copy: &Fields, original: &Fields, dim: Dim) -> bool {
     copy[dim as usize] == original[dim as usize] || matches!(copy[dim as usize], "" | UNKNOWN)
 }
 
-/// The portal has a title where the log has an operation's name.
-fn is_vaguer_in_azure((_, copy): &(CallRow, Fields), (_, original): &(CallRow, Fields)) -> bool {
-    let is_named = |fields: &Fields| {
-        fields[Dim::Operation as usize].contains('/') && !fields[Dim::Operation as usize].contains(' ')
-    };
+fn is_vaguer_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
+    let copy = &copy.fields;
+    let original = &original.fields;
     let key = [Dim::Account, Dim::Resource, Dim::Operation];
-    key.iter().any(|dim| copy[*dim as usize] != original[*dim as usize])
-        && says_no_more(copy, original, Dim::Account)
-        && says_no_more(copy, original, Dim::Resource)
-        && (says_no_more(copy, original, Dim::Operation) || !is_named(copy) && is_named(original))
+    if key.iter().all(|dim| copy[*dim as usize] == original[*dim as usize]) {
+        return false;
+    }
+    if !says_no_more(copy, original, Dim::Account) || !says_no_more(copy, original, Dim::Resource) {
+        return false;
+    }
+    says_no_more(copy, original, Dim::Operation) || (!has_operation_name(copy) && has_operation_name(original))
 }
 
-fn is_vaguer_in_gcp((row, copy): &(CallRow, Fields), (other, original): &(CallRow, Fields)) -> bool {
-    let detail = |row: &CallRow, fields: &Fields| {
-        (row.time, fields.iter().filter(|it| !matches!(**it, "" | UNKNOWN)).count(), row.id)
-    };
-    [SECOND, SECOND / 1000, 1].iter().any(|unit| row.time == other.time.floor(*unit))
-        && [Dim::Account, Dim::Operation, Dim::Principal].iter().all(|dim| says_no_more(copy, original, *dim))
-        && detail(row, copy) < detail(other, original)
+/// Azure's portal has a title where the log has an operation's name.
+fn has_operation_name(fields: &Fields) -> bool {
+    let operation = fields[Dim::Operation as usize];
+    operation.contains('/') && !operation.contains(' ')
+}
+
+fn is_vaguer_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
+    // The copy's time may be cut to seconds or milliseconds.
+    let is_same_time = [SECOND, MILLISECOND, 1].iter().any(|unit| copy.row.time == original.row.time.floor(*unit));
+    let key = [Dim::Account, Dim::Operation, Dim::Principal];
+    let detail = |it: &SplitRow| (it.row.time, filled_fields(&it.fields), it.row.id);
+    is_same_time
+        && key.iter().all(|dim| says_no_more(&copy.fields, &original.fields, *dim))
+        && detail(copy) < detail(original)
 }
 
 /// Removes duplicates, and puts the rest in the store's order.
 pub fn settle(batch: &mut Batch<CallRow>, provider: Provider) {
     drop_copies(batch, &copy_ids(batch, provider));
     if matches!(provider, Provider::Azure | Provider::Gcp) {
-        drop_vaguer_copies(batch, provider);
+        let copies = vaguer_copies(batch, provider);
+        batch.rows.retain(|row| !copies.contains(&row.id));
     }
     let mut settled = std::mem::take(&mut batch.rows);
     let repeated = repeated_ids(&settled);
@@ -121,32 +153,35 @@ pub fn settle(batch: &mut Batch<CallRow>, provider: Provider) {
     for same_id in rows.chunk_by(|a, b| a.id == b.id) {
         match (same_id, provider) {
             ([sole], _) => settled.push(*sole),
-            (_, Provider::Kubernetes) => settled.extend(requests(batch, same_id)),
-            _ => settled.extend(call(batch, same_id, provider)),
+            (_, Provider::Kubernetes) => settled.extend(kubernetes_requests(batch, same_id)),
+            _ => settled.extend(merge_records(batch, same_id, provider)),
         }
     }
     batch.rows = settled;
     batch.sort();
 }
 
-/// Most are not, and a set finds the rest in a fraction of the time that sorting takes.
+/// Most ids are not repeated, and a set finds the rest in a fraction of the time that sorting takes.
 fn repeated_ids(rows: &[CallRow]) -> Set<u128> {
     let mut seen = Set::with_capacity_and_hasher(rows.len(), Default::default());
     rows.iter().map(|row| row.id).filter(|id| !seen.insert(*id)).collect()
 }
 
+/// The record that tells most about a call.
 fn best(batch: &Batch<CallRow>, records: impl Iterator<Item = CallRow>) -> Option<CallRow> {
     records.max_by_key(|row| {
         let mut fields = batch.fields(row.label_set);
         fields[Dim::AlsoLogged as usize] = "";
-        let filled = fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count();
-        // Such a row shares an id only with one that says the same, as an earlier format may have stored it.
-        let kind = Some(RecordKind::named(fields[Dim::Record as usize])).filter(|kind| *kind != RecordKind::NoOutcome);
-        (kind.unwrap_or(RecordKind::Complete), filled, Reverse(row.time), fields, row.measures)
+        let kind = match RecordKind::named(fields[Dim::Record as usize]) {
+            // Such a row shares an id only with one that says the same, as an earlier format may have stored it.
+            RecordKind::NoOutcome => RecordKind::Complete,
+            kind => kind,
+        };
+        (kind, filled_fields(&fields), Reverse(row.time), fields, row.measures)
     })
 }
 
-fn remembering(batch: &mut Batch<CallRow>, row: CallRow, also_logged: &str) -> CallRow {
+fn with_also_logged(batch: &mut Batch<CallRow>, row: CallRow, also_logged: &str) -> CallRow {
     if field(batch, &row, Dim::AlsoLogged) == also_logged {
         return row;
     }
@@ -156,13 +191,13 @@ fn remembering(batch: &mut Batch<CallRow>, row: CallRow, also_logged: &str) -> C
 }
 
 /// The best record, with the ids of the other copies.
-fn call(batch: &mut Batch<CallRow>, records: &[CallRow], provider: Provider) -> Option<CallRow> {
+fn merge_records(batch: &mut Batch<CallRow>, records: &[CallRow], provider: Provider) -> Option<CallRow> {
     let kept = best(batch, records.iter().copied())?;
     let logged = records.iter().flat_map(|row| LOGGED_IDS.map(|dim| field(batch, row, dim)));
     let is_other = |id: &&str| provider == Provider::Aws && *id != field(batch, &kept, Dim::LogId);
     let others: BTreeSet<&str> = logged.flat_map(str::split_whitespace).filter(is_other).collect();
     let others = Vec::from_iter(others).join(" ");
-    Some(remembering(batch, kept, &others))
+    Some(with_also_logged(batch, kept, &others))
 }
 
 /// One time at which a row was logged.
@@ -174,7 +209,7 @@ struct Logged<'a> {
 
 /// The Kubernetes requests that share an id, each with how many microseconds later it was logged again.
 /// A client may choose that id, so records are one request only if they are of one operation and close in time.
-fn requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<CallRow> {
+fn kubernetes_requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<CallRow> {
     let records = times_logged(batch, rows);
     let mut requests = Vec::new();
     let mut rest = &records[..];
@@ -182,17 +217,22 @@ fn requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<CallRow> {
         let is_same = |it: &Logged| it.operation == first.operation && it.time - first.time <= SAME_REQUEST_WITHIN;
         let (same, later) = rest.split_at(rest.partition_point(is_same));
         rest = later;
-        let repeats = same.iter().filter(|it| it.time > first.time);
-        let mut delays: Vec<String> = repeats.map(|it| (it.time - first.time).to_string()).collect();
-        delays.dedup();
         if let Some(row) = best(batch, same.iter().map(|it| CallRow { time: first.time, ..it.row })) {
-            requests.push((row, delays.join(" ")));
+            requests.push((row, delays_after(first.time, same)));
         }
     }
-    requests.into_iter().map(|(row, delays)| remembering(batch, row, &delays)).collect()
+    requests.into_iter().map(|(row, delays)| with_also_logged(batch, row, &delays)).collect()
 }
 
-/// By operation, and then by time.
+/// The different delays, in microseconds, with which a request was logged again after its `first` time.
+fn delays_after(first: Time, records: &[Logged]) -> String {
+    let repeats = records.iter().filter(|it| it.time > first);
+    let mut delays: Vec<String> = repeats.map(|it| (it.time - first).to_string()).collect();
+    delays.dedup();
+    delays.join(" ")
+}
+
+/// Every time at which `rows` were logged, those in `also_logged` included. Sorted by operation, and then by time.
 fn times_logged<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Logged<'a>> {
     let spellings: BTreeSet<&str> = rows.iter().map(|row| field(batch, row, Dim::Operation)).collect();
     let mut records = Vec::new();

@@ -124,7 +124,7 @@ impl Store {
         Ok(store)
     }
 
-    /// What is written to it lasts only as long as the process. There need be no store there yet.
+    /// Opens a store whose writes last only as long as the process. There need be no store at `location` yet.
     pub fn open_for_trial(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
         store.format()?;
@@ -136,7 +136,8 @@ impl Store {
         let current = Bytes::from(serde_json::to_vec(&FormatFile { format: FORMAT })?);
         let mark = |old: Option<Bytes>| {
             let format = old.map(|content| self.known_format(&content)).transpose()?;
-            Ok(((format != Some(FORMAT)).then(|| current.clone()), ()))
+            let new = if format == Some(FORMAT) { None } else { Some(current.clone()) };
+            Ok((new, ()))
         };
         self.blobs.update(FormatFile::KEY, mark).map(drop)
     }
@@ -177,8 +178,9 @@ impl Store {
         // Events with their ids are as large as the hour was busy, and are read only for a finding's examples.
         // Rollups are quick to decode, and most of them are kept in a smaller form.
         let is_worth_keeping = !extras.ids && !entry.key.starts_with(layout::ROLLUPS);
-        let Some(scans) = self.scans.as_ref().filter(|_| is_worth_keeping) else {
-            return self.decode(entry, shape, dims, extras);
+        let scans = match &self.scans {
+            Some(scans) if is_worth_keeping => scans,
+            _ => return self.decode(entry, shape, dims, extras),
         };
         let key = ScanKey { key: entry.key.clone(), version: entry.version.clone(), dims: dims.to_vec(), extras };
         let chunks = match scans.get(&key) {
@@ -201,14 +203,17 @@ impl Store {
 
     /// A watch does not download a rollup twice, even where it has no disk to cache it on.
     fn fetch(&self, entry: &Entry) -> Result<Option<Bytes>> {
-        let Some(downloads) = self.downloads.as_ref().filter(|_| entry.key.starts_with(layout::ROLLUPS)) else {
-            return self.blobs.get_listed(entry);
+        let downloads = match &self.downloads {
+            Some(downloads) if entry.key.starts_with(layout::ROLLUPS) => downloads,
+            _ => return self.blobs.get_listed(entry),
         };
         let version = (entry.key.clone(), entry.version.clone());
-        match downloads.get(&version) {
-            Some(content) => Ok(Some(content)),
-            None => Ok(self.blobs.get_listed(entry)?.inspect(|content| downloads.keep(version, content))),
+        if let Some(content) = downloads.get(&version) {
+            return Ok(Some(content));
         }
+        let Some(content) = self.blobs.get_listed(entry)? else { return Ok(None) };
+        downloads.keep(version, &content);
+        Ok(Some(content))
     }
 
     /// `None` if the file is gone.

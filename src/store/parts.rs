@@ -13,7 +13,7 @@ use super::parquet::{ParquetFile, Shape};
 use super::sequence::Sequence;
 use super::twins::Doubts;
 use crate::blob::Entry;
-use crate::model::{Batch, CallRow, DAY, Dim, HOUR, Measures, Provider, RecordKind, Set, Time, Window};
+use crate::model::{Batch, CallRow, DAY, Dim, HOUR, MILLISECOND, Measures, Provider, RecordKind, Set, Time, Window};
 
 pub fn group_of(id: u128) -> u64 {
     (id >> 64) as u64
@@ -27,26 +27,28 @@ impl Store {
 
     /// Derives the calls of `groups` in and around the `touched` hours, and says by how many the store's calls grew.
     pub fn join_parts(&self, touched: &[Partition], groups: &Set<u64>, doubts: &mut Doubts) -> Result<i64> {
-        let around =
-            |partition: &Partition| [-DAY, 0, DAY].map(|shift| (partition.provider, partition.hour.floor(DAY) + shift));
-        let days: BTreeSet<(Provider, Time)> = touched.iter().flat_map(around).collect();
+        let days = days_around(touched);
         let pruned_before = self.watermark()?.calls;
+        if days.is_empty() {
+            return Ok(0);
+        }
         let mut added = 0;
-        let mut listed = if days.is_empty() { Vec::new() } else { self.blobs.list(PARTS)? };
-        while !days.is_empty() {
+        let mut listed = self.blobs.list(PARTS)?;
+        loop {
             for &(provider, day) in &days {
-                added +=
-                    self.join_day(&listed, provider, Window::new(day.max(pruned_before), day + DAY), groups, doubts)?;
+                let unpruned = Window::new(day.max(pruned_before), day + DAY);
+                added += self.join_day(&listed, provider, unpruned, groups, doubts)?;
             }
             // If another writer added parts meanwhile, what was just written may have undone its work.
-            let before = std::mem::replace(&mut listed, self.blobs.list(PARTS)?);
-            if before == listed {
-                break;
+            let listed_again = self.blobs.list(PARTS)?;
+            if listed_again == listed {
+                return Ok(added);
             }
+            listed = listed_again;
         }
-        Ok(added)
     }
 
+    /// Derives the calls of `groups` that began in `day`, from the records of that day and of the days on either side.
     fn join_day(
         &self,
         listed: &[Entry],
@@ -85,12 +87,22 @@ impl Store {
     }
 }
 
+/// The day of each hour, with the day before and the day after.
+fn days_around(hours: &[Partition]) -> BTreeSet<(Provider, Time)> {
+    let mut days = BTreeSet::new();
+    for partition in hours {
+        let day = partition.hour.floor(DAY);
+        days.extend([day - DAY, day, day + DAY].map(|day| (partition.provider, day)));
+    }
+    days
+}
+
 /// Adds each call that began in one of `hours` to that hour.
 fn derive_calls(mut parts: Batch<CallRow>, hours: &mut BTreeMap<Time, Batch<CallRow>>) {
     let mut rows = std::mem::take(&mut parts.rows);
     rows.sort_unstable_by_key(|row| (group_of(row.id), row.time, row.id));
     for group in rows.chunk_by(|a, b| group_of(a.id) == group_of(b.id)) {
-        for (start, outcome) in pair_up(&parts, group) {
+        for CallRecords { start, outcome } in pair_up(&parts, group) {
             let Some(calls) = hours.get_mut(&start.time.floor(HOUR)) else { continue };
             let mut fields = parts.fields(start.label_set);
             let result = parts.fields(outcome.label_set);
@@ -104,33 +116,40 @@ fn derive_calls(mut parts: Batch<CallRow>, hours: &mut BTreeMap<Time, Batch<Call
     }
 }
 
-/// Two exports may give one record, one of them with its id (the lowest bit) and one without. That one is left out.
+/// The group's records of one `kind`. Two exports may give the same record, with and without its id (the lowest bit
+/// says which). The copy without an id is left out.
 fn distinct_records(parts: &Batch<CallRow>, group: &[CallRow], kind: RecordKind) -> Vec<CallRow> {
     let has_id = |row: &CallRow| row.id & 1 == 1;
     let is_of_kind = |row: &&CallRow| RecordKind::named(parts.fields(row.label_set)[Dim::Record as usize]) == kind;
     let rows: Vec<CallRow> = group.iter().filter(is_of_kind).copied().collect();
     let mut distinct = Vec::new();
-    for same_instant in rows.chunk_by(|a, b| a.time.floor(1000) == b.time.floor(1000)) {
+    for same_instant in rows.chunk_by(|a, b| a.time.floor(MILLISECOND) == b.time.floor(MILLISECOND)) {
         let any_has_id = same_instant.iter().any(has_id);
         distinct.extend(same_instant.iter().filter(|row| has_id(row) == any_has_id));
     }
     distinct
 }
 
-/// For each call of a group, the record that gives its time and caller, and the one that gives its result.
-fn pair_up(parts: &Batch<CallRow>, group: &[CallRow]) -> Vec<(CallRow, CallRow)> {
-    let of_kind = |kind: RecordKind| distinct_records(parts, group, kind);
-    let mut calls: Vec<(CallRow, CallRow)> =
-        of_kind(RecordKind::Start).into_iter().map(|start| (start, start)).collect();
+/// The two records that make a call. They may be the same record.
+struct CallRecords {
+    /// Gives the call's time and caller.
+    start: CallRow,
+    /// Gives the call's result.
+    outcome: CallRow,
+}
+
+fn pair_up(parts: &Batch<CallRow>, group: &[CallRow]) -> Vec<CallRecords> {
+    let starts = distinct_records(parts, group, RecordKind::Start);
+    let mut calls: Vec<CallRecords> = starts.into_iter().map(|start| CallRecords { start, outcome: start }).collect();
     if calls.is_empty() {
-        calls.push((group[0], group[0]));
+        calls.push(CallRecords { start: group[0], outcome: group[0] });
     }
     let mut answered = 0;
-    for outcome in of_kind(RecordKind::Complete) {
-        // It belongs to the oldest call that still waits for one. If none does, it is the last word on the latest.
-        let started = calls.partition_point(|(start, _)| start.time <= outcome.time).max(1);
+    for outcome in distinct_records(parts, group, RecordKind::Complete) {
+        // An outcome belongs to the oldest call that still waits for one. If none waits, it replaces the latest call's.
+        let started = calls.partition_point(|call| call.start.time <= outcome.time).max(1);
         answered = (answered + 1).min(started);
-        calls[answered - 1].1 = outcome;
+        calls[answered - 1].outcome = outcome;
     }
     calls
 }

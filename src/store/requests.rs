@@ -9,17 +9,17 @@ use crate::model::{Batch, CallRow, Dim, HOUR, MINUTE, Map, RequestCounts};
 struct Minutes(u64);
 
 impl Minutes {
-    /// How many of the hour's periods of this many minutes have any.
+    /// How many of the hour's periods of `length` minutes have a minute that is set.
     fn periods(self, length: usize) -> u32 {
         if self.0.count_ones() <= 1 {
             return self.0.count_ones();
         }
         let first_period = (1 << length) - 1;
-        (0..60).step_by(length).filter(|start| self.0 >> start & first_period != 0).count() as u32
+        (0..60).step_by(length).filter(|start| (self.0 >> start) & first_period != 0).count() as u32
     }
 }
 
-/// It keeps its memory from one member to the next.
+/// One counter serves every member in turn, so that its buffers are allocated once.
 #[derive(Default)]
 pub struct RequestCounter {
     /// Each request, with minutes in which it was made.
@@ -59,20 +59,25 @@ impl RequestCounter {
                 counts.hashed += u32::from(hash.is_some());
                 match hash.map(|hash| hash.get() ^ target).or(without_hash) {
                     Some(request) => self.note(request, minute),
-                    // It must be taken to differ from every other.
+                    // An unknown request must be taken to differ from every other.
                     None => add_distinct(&mut counts, Minutes::default(), Minutes(minute)),
                 }
             }
         }
         counts.active_minutes = active.0.count_ones();
+        self.count_seen(&mut counts);
+        counts
+    }
+
+    /// Counts each request that was noted, in the periods in which the member's earlier rows had not made it.
+    fn count_seen(&mut self, counts: &mut RequestCounts) {
         self.seen.sort_unstable_by_key(|(request, _)| *request);
         for same in self.seen.chunk_by(|(a, _), (b, _)| a == b) {
             let (request, _) = same[0];
             let before = self.earlier.get(&request).copied().unwrap_or_default();
             let after = Minutes(same.iter().fold(before.0, |all, (_, minutes)| all | minutes.0));
-            add_distinct(&mut counts, before, after);
+            add_distinct(counts, before, after);
         }
-        counts
     }
 
     fn note(&mut self, request: u64, minute: u64) {

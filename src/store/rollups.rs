@@ -10,7 +10,7 @@ use super::layout::{CALLS, ROLLUPS, RollupKind, RollupName, Segment, stamp};
 use super::parquet::{Chunk, Extras, Shape, encode_counts};
 use super::{Store, fold};
 use crate::blob::Entry;
-use crate::model::{Batch, CallRow, CountRow, Dim};
+use crate::model::{Batch, CallRow, CountRow, Dim, Time};
 use crate::threads::with_threads_for;
 
 /// What the store holds of one segment.
@@ -29,10 +29,32 @@ impl Stored {
     }
 }
 
+/// The listed rollups with their names. Of several for one segment, the one to use comes first.
+fn by_preference(listed: Vec<Entry>, pruned_before: Time) -> Vec<(RollupName, Entry)> {
+    let mut rollups: Vec<_> = listed.into_iter().filter_map(|it| Some((RollupName::of_key(&it.key)?, it))).collect();
+    rollups.sort_by_key(|(name, entry)| {
+        if name.segment.partition.hour < pruned_before {
+            // The largest wins: any other is a fragment from a writer that raced the pruning.
+            Reverse(entry.size)
+        } else {
+            // A rollup of format 1 loses to a newer one.
+            Reverse(u64::from(name.kind != RollupKind::Unbounded))
+        }
+    });
+    rollups
+}
+
+/// Whether the next segment after a `missing` one is of the same hour, and has its calls.
+fn is_followed_by_calls(all: &BTreeMap<Segment, Stored>, missing: Segment) -> bool {
+    let Some((next, stored)) = all.range(missing..).next() else { return false };
+    next.partition == missing.partition && stored.calls.is_some()
+}
+
 impl Store {
     /// Every segment that has data, oldest first.
     pub fn segments(&self) -> Result<Vec<Stored>> {
-        Ok(self.segments_and_stale_rollups()?.0)
+        let (segments, _stale) = self.segments_and_stale_rollups()?;
+        Ok(segments)
     }
 
     fn segments_and_stale_rollups(&self) -> Result<(Vec<Stored>, Vec<Entry>)> {
@@ -40,36 +62,29 @@ impl Store {
         let rollups = self.blobs.list(ROLLUPS)?;
         let calls = self.blobs.list(CALLS)?;
         let watermark = self.watermark()?;
-        let mut all = BTreeMap::new();
-        let mut stale = Vec::new();
+        let mut all: BTreeMap<Segment, Stored> = BTreeMap::new();
         for entry in calls {
-            if let Some(segment) = Segment::of_key(&entry.key, CALLS).filter(|it| it.partition.hour >= watermark.calls)
-            {
+            let Some(segment) = Segment::of_key(&entry.key, CALLS) else { continue };
+            if segment.partition.hour >= watermark.calls {
                 all.insert(segment, Stored { segment, calls: Some(entry), rollup: None });
             }
         }
-        let mut rollups: Vec<_> =
-            rollups.into_iter().filter_map(|it| Some((RollupName::of_key(&it.key)?, it))).collect();
-        // For a pruned hour the largest wins: any other is a fragment from a writer that raced the pruning.
-        rollups.sort_by_key(|(name, entry)| match name.segment.partition.hour < watermark.calls {
-            true => Reverse(entry.size),
-            false => Reverse(u64::from(name.kind != RollupKind::Unbounded)),
-        });
-        for (RollupName { segment, stamp: of, kind }, entry) in rollups {
-            // If its file was deleted to repair the hour, the calls have gone to a later one.
-            let is_passed = all.range(segment..).next().is_some_and(|(next, it): (&Segment, &Stored)| {
-                next.partition == segment.partition && it.calls.is_some()
-            });
-            match all.get_mut(&segment) {
-                Some(Stored { calls: Some(calls), rollup: rollup @ None, .. }) if stamp(&calls.version) == of => {
-                    *rollup = Some((entry, kind))
+        let hours_without_calls = watermark.rollups..watermark.calls;
+        let mut stale = Vec::new();
+        for (name, entry) in by_preference(rollups, watermark.calls) {
+            let segment = name.segment;
+            if let Some(stored) = all.get_mut(&segment) {
+                let is_current = stored.calls.as_ref().is_some_and(|calls| stamp(&calls.version) == name.stamp);
+                if is_current && stored.rollup.is_none() {
+                    stored.rollup = Some((entry, name.kind));
+                } else {
+                    stale.push(entry);
                 }
-                None if (watermark.rollups..watermark.calls).contains(&segment.partition.hour) => {
-                    all.insert(segment, Stored { segment, calls: None, rollup: Some((entry, kind)) });
-                }
-                Some(_) => stale.push(entry),
-                None if is_passed => stale.push(entry),
-                None => {}
+            } else if hours_without_calls.contains(&segment.partition.hour) {
+                all.insert(segment, Stored { segment, calls: None, rollup: Some((entry, name.kind)) });
+            } else if is_followed_by_calls(&all, segment) {
+                // Its file was deleted to repair the hour, and the calls have gone to a later one.
+                stale.push(entry);
             }
         }
         Ok((all.into_values().collect(), stale))
@@ -83,7 +98,10 @@ impl Store {
         dims: &[Dim],
         extras: Extras,
     ) -> Result<(Shape, Vec<Chunk>)> {
-        let rollup = stored.rollup.as_ref().filter(|_| rollup_will_do || stored.calls.is_none()).map(|(it, _)| it);
+        let rollup = match &stored.rollup {
+            Some((entry, _kind)) if rollup_will_do || stored.calls.is_none() => Some(entry),
+            _ => None,
+        };
         let read = |entry: Option<&Entry>, shape: Shape| -> Result<Option<Vec<Chunk>>> {
             let Some(entry) = entry else { return Ok(None) };
             self.scan(entry, shape, dims, extras)?.map(Iterator::collect).transpose()
@@ -115,19 +133,24 @@ impl Store {
     /// Those of format 1 are made lean, unless they are all that is left of their hour.
     pub fn refresh_rollups(&self) -> Result<()> {
         let (segments, stale) = self.segments_and_stale_rollups()?;
-        let refresh = |&Stored { segment, ref calls, ref rollup }: &Stored| match (calls, rollup) {
-            (Some(calls), None) => {
+        segments.par_iter().try_for_each(|stored| self.refresh_rollup(stored))?;
+        with_threads_for(self.remote, || stale.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))
+    }
+
+    fn refresh_rollup(&self, stored: &Stored) -> Result<()> {
+        let Some(calls) = &stored.calls else { return Ok(()) };
+        match &stored.rollup {
+            None => {
                 let Some((content, version)) = self.blobs.get(&calls.key)? else { return Ok(()) };
-                self.roll_up(segment, &self.parse(&calls.key, content, Shape::Calls, |it| it.calls())?, &version)
+                let rows = self.parse(&calls.key, content, Shape::Calls, |file| file.calls())?;
+                self.roll_up(stored.segment, &rows, &version)
             }
-            (Some(calls), Some((old, RollupKind::Unbounded))) => {
-                let Some(whole) = self.read(old, Shape::Counts, |it| it.counts())? else { return Ok(()) };
-                self.write_rollup(segment, whole, &calls.version)?;
+            Some((old, RollupKind::Unbounded)) => {
+                let Some(whole) = self.read(old, Shape::Counts, |file| file.counts())? else { return Ok(()) };
+                self.write_rollup(stored.segment, whole, &calls.version)?;
                 self.blobs.delete(&old.key)
             }
-            _ => Ok(()),
-        };
-        segments.par_iter().try_for_each(refresh)?;
-        with_threads_for(self.remote, || stale.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))
+            Some(_) => Ok(()),
+        }
     }
 }

@@ -18,8 +18,8 @@ pub struct Sequence<'a> {
     store: &'a Store,
     area: &'static str,
     partition: Partition,
-    /// The version and ids of each full file, so that only one which has a row's id is read whole.
-    full: BTreeMap<u32, (String, Vec<u128>)>,
+    /// By their numbers.
+    full: BTreeMap<u32, FullFile>,
     /// The first file that is not known to be full.
     last: u32,
     /// Of every row that has been seen, since a copy may be in another file than its call.
@@ -27,6 +27,12 @@ pub struct Sequence<'a> {
     twins: Twins,
     /// Whether the hour has rows with no id. `None` until its files have been looked at.
     has_rows_without_id: Option<bool>,
+}
+
+/// What is remembered of a full file, so that it is read whole only if it has a row's id.
+struct FullFile {
+    version: String,
+    ids: Vec<u128>,
 }
 
 /// Rows on their way through the files.
@@ -44,6 +50,13 @@ struct Merged {
     added: i64,
     /// The pending rows that are for later files.
     left: Vec<CallRow>,
+}
+
+/// What a change did to one file.
+struct FileGrowth {
+    /// Negative if the file lost rows.
+    added: i64,
+    is_full: bool,
 }
 
 impl Store {
@@ -73,7 +86,7 @@ impl<'a> Sequence<'a> {
         let files = self.files()?;
         let worse_twins = self.remove_twins(&mut pending, &files)?;
         self.read_full_files(files)?;
-        let is_outdated = &|id: u128| is_outdated(id) || !worse_twins.is_empty() && worse_twins.contains(&id);
+        let is_outdated = &|id: u128| is_outdated(id) || (!worse_twins.is_empty() && worse_twins.contains(&id));
         let mut added = self.apply(Change { pending, is_outdated })?;
         // Meanwhile another writer may have shown, in a full file, that a row just added is only a copy.
         while !self.full.is_empty() && self.read_full_files(self.files()?)? {
@@ -82,7 +95,7 @@ impl<'a> Sequence<'a> {
         Ok(added)
     }
 
-    /// By their numbers.
+    /// The hour's files, by their numbers.
     fn files(&self) -> Result<BTreeMap<u32, Entry>> {
         let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, self.area)?.number, entry));
         Ok(self.store.blobs.list(&self.partition.folder(self.area))?.into_iter().filter_map(numbered).collect())
@@ -93,27 +106,44 @@ impl<'a> Sequence<'a> {
         if self.area != CALLS {
             return Ok(Set::default());
         }
-        let mut is_needed = self.has_rows_without_id == Some(true) || twins::has_rows_without_id(pending);
-        for entry in files.values().filter(|_| self.has_rows_without_id.is_none()) {
-            let look = |file: ParquetFile| Ok(twins::has_rows_without_id(&file.ids_with(&[Dim::LogId])?));
-            is_needed = is_needed || self.store.read(entry, Shape::Calls, look)? == Some(true);
-        }
+        let is_needed = self.any_row_lacks_id(pending, files)?;
         self.has_rows_without_id = Some(is_needed);
         if !is_needed {
             return Ok(Set::default());
         }
         let mut stored = Batch::default();
         for entry in files.values() {
-            self.store.read(entry, Shape::Calls, |file| file.calls())?.iter().for_each(|rows| stored.append(rows));
+            if let Some(rows) = self.store.read(entry, Shape::Calls, |file| file.calls())? {
+                stored.append(&rows);
+            }
         }
         Ok(self.twins.remove(pending, &stored))
     }
 
-    /// Reads those that are new or have changed, and says whether they told of more copies.
+    /// Whether a pending or a stored row has no id. The files are looked at only the first time.
+    fn any_row_lacks_id(&self, pending: &Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<bool> {
+        match self.has_rows_without_id {
+            Some(was_found) => return Ok(was_found || twins::has_rows_without_id(pending)),
+            None if twins::has_rows_without_id(pending) => return Ok(true),
+            None => {}
+        }
+        for entry in files.values() {
+            let look = |file: ParquetFile| Ok(twins::has_rows_without_id(&file.ids_with(&[Dim::LogId])?));
+            if self.store.read(entry, Shape::Calls, look)? == Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads the ids of the full files that are new or have changed, and says whether they told of more copies.
     fn read_full_files(&mut self, mut files: BTreeMap<u32, Entry>) -> Result<bool> {
         let copies = self.copy_ids.len();
-        self.last = self.last.max(files.pop_last().map_or(0, |(number, _)| number));
-        files.retain(|number, entry| self.full.get(number).is_none_or(|(version, _)| *version != entry.version));
+        // Every file before the last is full.
+        if let Some((number, _)) = files.pop_last() {
+            self.last = self.last.max(number);
+        }
+        files.retain(|number, entry| self.full.get(number).is_none_or(|known| known.version != entry.version));
         for (number, entry) in files {
             if let Some(rows) = self.store.read(&entry, Shape::Calls, |file| file.ids_with(&merge::LOGGED_IDS))? {
                 self.note_full(number, entry.version, &rows);
@@ -124,19 +154,19 @@ impl<'a> Sequence<'a> {
 
     fn note_full(&mut self, number: u32, version: String, rows: &Batch<CallRow>) {
         self.copy_ids.extend(merge::copy_ids(rows, self.partition.provider));
-        self.full.insert(number, (version, rows.rows.iter().map(|row| row.id).collect()));
+        self.full.insert(number, FullFile { version, ids: rows.rows.iter().map(|row| row.id).collect() });
     }
 
     fn apply(&mut self, mut change: Change) -> Result<i64> {
         self.copy_ids.extend(merge::copy_ids(&change.pending, self.partition.provider));
         let mut added = 0;
         for number in self.concerned(&change) {
-            added += self.merge_into(number, &mut change)?.0;
+            added += self.merge_into(number, &mut change)?.added;
         }
         loop {
-            let (more, is_full) = self.merge_into(self.last, &mut change)?;
-            added += more;
-            if !is_full {
+            let growth = self.merge_into(self.last, &mut change)?;
+            added += growth.added;
+            if !growth.is_full {
                 return Ok(added);
             }
             self.last += 1;
@@ -149,13 +179,12 @@ impl<'a> Sequence<'a> {
             return Vec::new();
         }
         let ids: Set<u128> = pending.rows.iter().map(|row| row.id).chain(self.copy_ids.iter().copied()).collect();
-        let concerned =
-            self.full.iter().filter(|(_, (_, known))| known.iter().any(|id| ids.contains(id) || is_outdated(*id)));
-        concerned.map(|(number, _)| *number).collect()
+        let is_concerned = |file: &FullFile| file.ids.iter().any(|id| ids.contains(id) || is_outdated(*id));
+        self.full.iter().filter(|(_, file)| is_concerned(file)).map(|(number, _)| *number).collect()
     }
 
-    /// Gives the change in the number of the file's rows, and whether it is full.
-    fn merge_into(&mut self, number: u32, change: &mut Change) -> Result<(i64, bool)> {
+    /// Merges pending rows into one file, and leaves in `change` the rows that are for later files.
+    fn merge_into(&mut self, number: u32, change: &mut Change) -> Result<FileGrowth> {
         let segment = Segment { partition: self.partition, number };
         let key = segment.key(self.area);
         let (merged, version) = self.store.blobs.update(&key, |content| {
@@ -163,7 +192,8 @@ impl<'a> Sequence<'a> {
             let old = content.map(|content| self.store.parse(&key, content, Shape::Calls, decode)).transpose()?;
             let (old, is_full) = old.unwrap_or_default();
             let merged = self.merged(old, is_full || number < self.last, change);
-            Ok((merged.is_changed.then(|| encode_calls(&merged.rows, merged.is_full)).transpose()?, merged))
+            let new = if merged.is_changed { Some(encode_calls(&merged.rows, merged.is_full)?) } else { None };
+            Ok((new, merged))
         })?;
         change.pending.rows = merged.left;
         let version = version.unwrap_or_default();
@@ -176,28 +206,31 @@ impl<'a> Sequence<'a> {
         if merged.is_full {
             self.note_full(number, version, &merged.rows);
         }
-        Ok((merged.added, merged.is_full))
+        Ok(FileGrowth { added: merged.added, is_full: merged.is_full })
     }
 
-    /// It changes nothing but `rows`, since after a lost race it is done again.
+    /// Applies a change to a file's `rows`. It alters nothing else, since after a lost race it is done again.
     fn merged(&self, mut rows: Batch<CallRow>, was_full: bool, Change { pending, is_outdated }: &Change) -> Merged {
         let rows_before = rows.rows.len();
         let digest_before = rows.digest();
         let room = if was_full { 0 } else { self.store.full_weight.saturating_sub(rows.weight()) };
         let fitting = fitting(pending, room);
-        let mut taken = Vec::new();
+        let mut taken: Vec<CallRow> = Vec::new();
         let mut left = Vec::new();
         if fitting < pending.rows.len() {
+            // A row past those that fit is taken too if its id is in this file.
             let ids: Set<u128> = rows.rows.iter().chain(&pending.rows[..fitting]).map(|row| row.id).collect();
             (taken, left) = pending.rows.iter().partition(|row| ids.contains(&row.id));
         }
         rows.rows.retain(|row| !is_outdated(row.id));
-        rows.append_rows(pending, if left.is_empty() { &pending.rows } else { &taken }.iter().copied());
+        let taken: &[CallRow] = if left.is_empty() { &pending.rows } else { &taken };
+        rows.append_rows(pending, taken.iter().copied());
         merge::drop_copies(&mut rows, &self.copy_ids);
         merge::settle(&mut rows, self.partition.provider);
         let added = rows.rows.len() as i64 - rows_before as i64;
         let is_full = was_full || !left.is_empty();
-        Merged { is_changed: is_full != was_full || rows.digest() != digest_before, rows, is_full, added, left }
+        let is_changed = is_full != was_full || rows.digest() != digest_before;
+        Merged { rows, is_full, is_changed, added, left }
     }
 }
 
@@ -205,12 +238,15 @@ impl<'a> Sequence<'a> {
 fn fitting(batch: &Batch<CallRow>, room: usize) -> usize {
     let mut seen = vec![false; batch.label_sets.len()];
     let mut weight = 0;
-    let has_room = |row: &&CallRow| {
-        let is_seen = std::mem::replace(&mut seen[row.label_set as usize], true);
-        let text = if is_seen { 0 } else { batch.label_sets.get(row.label_set).len() };
-        let before = weight;
-        weight += size_of::<CallRow>() + text;
-        before < room
-    };
-    batch.rows.iter().take_while(has_room).count()
+    for (taken, row) in batch.rows.iter().enumerate() {
+        if weight >= room {
+            return taken;
+        }
+        weight += size_of::<CallRow>();
+        if !seen[row.label_set as usize] {
+            seen[row.label_set as usize] = true;
+            weight += batch.label_sets.get(row.label_set).len();
+        }
+    }
+    batch.rows.len()
 }

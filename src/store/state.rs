@@ -1,6 +1,7 @@
 //! The store's small files of JSON, and what follows if one is damaged.
 
 use anyhow::{Result, bail};
+use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -33,12 +34,16 @@ impl Store {
 
     /// The same, for a change that can fail. Then nothing is written.
     pub fn try_update_state<T: StateFile, R>(&self, mut change: impl FnMut(&mut T) -> Result<R>) -> Result<R> {
-        let updated = self.blobs.update(T::KEY, |old| {
-            let mut state = old.as_ref().map(|content| self.parse_state(content)).transpose()?.unwrap_or_default();
+        let (result, _version) = self.blobs.update(T::KEY, |old| {
+            let mut state = match &old {
+                Some(content) => self.parse_state::<T>(content)?,
+                None => T::default(),
+            };
             let result = change(&mut state)?;
-            let new = serde_json::to_vec_pretty(&state)?;
-            Ok(((old.as_deref() != Some(&new)).then(|| new.into()), result))
-        });
-        Ok(updated?.0)
+            let new = Bytes::from(serde_json::to_vec_pretty(&state)?);
+            let is_changed = old.as_ref() != Some(&new);
+            Ok((is_changed.then_some(new), result))
+        })?;
+        Ok(result)
     }
 }

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use hashbrown::hash_map::Entry;
 
-use super::merge::is_short_for;
+use super::merge::{filled_fields, is_short_for};
 use crate::model::{
-    Batch, CallRow, Dim, Fields, MINUTE, Map, NO_LOG_ID, Outcome, RecordKind, SECOND, Set, Sym, Time, UNKNOWN, Window,
-    is_opaque_id,
+    Batch, CallRow, Dim, Fields, MILLISECOND, MINUTE, Map, NO_LOG_ID, Outcome, RecordKind, SECOND, Set, Sym, Time,
+    UNKNOWN, Window, is_opaque_id,
 };
 
 /// What every export spells alike, if it has it at all.
@@ -20,7 +20,6 @@ const ROBUST: [Dim; 6] = [Dim::Account, Dim::Region, Dim::Service, Dim::Session,
 const FRAGILE: [Dim; 4] = [Dim::UserAgent, Dim::Via, Dim::Resource, Dim::Error];
 /// Rows that have different ones of these come from exports with different columns.
 const COLUMNS: [Dim; 6] = [Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::SourceIp, Dim::UserAgent, Dim::Region];
-const MILLISECOND: i64 = SECOND / 1000;
 /// An export may round a time, or give a call's end where the log gives its start.
 const DOUBTFUL_WITHIN: i64 = MINUTE;
 
@@ -33,11 +32,15 @@ pub struct Doubts {
 
 impl Doubts {
     pub fn absorb_joined(&mut self, other: Doubts) {
-        other.rows.into_values().for_each(|rows| *self.rows.entry(None).or_default() += rows);
+        for rows in other.rows.into_values() {
+            *self.rows.entry(None).or_default() += rows;
+        }
     }
 
     pub fn absorb(&mut self, other: Doubts) {
-        other.rows.into_iter().for_each(|(input, rows)| *self.rows.entry(input).or_default() += rows);
+        for (input, rows) in other.rows {
+            *self.rows.entry(input).or_default() += rows;
+        }
     }
 }
 
@@ -55,11 +58,29 @@ struct SeenRow {
     is_stored: bool,
 }
 
+impl SeenRow {
+    fn fields<'s, 'a>(&self, label_sets: &'s [Fields<'a>]) -> &'s Fields<'a> {
+        &label_sets[self.row.label_set as usize]
+    }
+}
+
 /// A row that is arriving, and one that was there before it.
 struct Pair {
     new: SeenRow,
     known: SeenRow,
     is_doubtful: bool,
+}
+
+impl Pair {
+    /// The twin that is left out.
+    fn loser(&self, label_sets: &[Fields]) -> CallRow {
+        // What is stored may be the only copy left, so no mere doubt removes it.
+        if self.is_doubtful && self.known.is_stored {
+            return self.new.row;
+        }
+        let is_new_better = merit(self.new.fields(label_sets)) > merit(self.known.fields(label_sets));
+        if is_new_better { self.known.row } else { self.new.row }
+    }
 }
 
 fn has_id(fields: &Fields) -> bool {
@@ -81,37 +102,22 @@ impl Twins {
         let mut known: Map<u128, SeenRow> =
             stored_rows.iter().map(|&row| (row.id, SeenRow { row, is_stored: true })).collect();
 
-        // Rows with ids are merged on those, so they are one group, and the first.
-        let mut groups: BTreeMap<Option<u32>, Vec<CallRow>> = BTreeMap::new();
-        for row in arriving_rows {
-            groups.entry((!has_id(&label_sets[row.label_set as usize])).then_some(row.input)).or_default().push(*row);
-        }
-        groups.keys().flatten().for_each(|input| _ = self.spoken_for.entry(*input).or_default());
-        for row in arriving_rows {
-            self.spoken_for.entry(row.input).and_modify(|own| _ = own.insert(row.id));
-        }
+        let groups = group_by_input(arriving_rows, &label_sets);
+        self.note_own_rows(groups.keys().flatten().copied(), arriving_rows);
         let mut worse = Set::default();
         for (input, rows) in groups {
-            let is_free = |it: &&SeenRow| match input {
-                Some(input) => !self.spoken_for[&input].contains(&it.row.id),
-                None => !has_id(&label_sets[it.row.label_set as usize]),
-            };
-            let free: Vec<SeenRow> = known.values().filter(is_free).copied().collect();
-            let mut new = Vec::new();
-            for row in rows {
-                if let Entry::Vacant(place) = known.entry(row.id) {
-                    new.push(*place.insert(SeenRow { row, is_stored: false }));
+            let free: Vec<SeenRow> =
+                known.values().filter(|it| self.is_free(it, input, &label_sets)).copied().collect();
+            let new = add_unknown(rows, &mut known);
+            for pair in pairs(new, free, &label_sets) {
+                let loser = pair.loser(&label_sets);
+                known.remove(&loser.id);
+                worse.insert(loser.id);
+                if let Some(input) = input {
+                    self.spoken_for.entry(input).or_default().insert(pair.known.row.id);
                 }
-            }
-            for Pair { new, known: old, is_doubtful } in pairs(new, free, &label_sets) {
-                let merit = |it: &SeenRow| merit(&label_sets[it.row.label_set as usize]);
-                // What is stored may be the only copy left, so no mere doubt removes it.
-                let loser = if merit(&new) > merit(&old) && !(is_doubtful && old.is_stored) { old } else { new };
-                known.remove(&loser.row.id);
-                worse.insert(loser.row.id);
-                input.into_iter().for_each(|input| _ = self.spoken_for.entry(input).or_default().insert(old.row.id));
-                if is_doubtful {
-                    *self.doubts.rows.entry(Some(loser.row.input)).or_default() += 1;
+                if pair.is_doubtful {
+                    *self.doubts.rows.entry(Some(loser.input)).or_default() += 1;
                 }
             }
         }
@@ -119,11 +125,52 @@ impl Twins {
         arriving.rows.retain(|row| !worse.contains(&row.id));
         worse
     }
+
+    /// No row has a twin in its own input. Only the inputs that have given a row with no id are tracked.
+    fn note_own_rows(&mut self, inputs_without_ids: impl Iterator<Item = u32>, rows: &[CallRow]) {
+        for input in inputs_without_ids {
+            self.spoken_for.entry(input).or_default();
+        }
+        for row in rows {
+            if let Some(own) = self.spoken_for.get_mut(&row.input) {
+                own.insert(row.id);
+            }
+        }
+    }
+
+    /// Whether `known` may still be the twin of a row of `input`. `None` stands for the rows that have ids.
+    fn is_free(&self, known: &SeenRow, input: Option<u32>, label_sets: &[Fields]) -> bool {
+        match input {
+            Some(input) => !self.spoken_for[&input].contains(&known.row.id),
+            None => !has_id(known.fields(label_sets)),
+        }
+    }
 }
 
+/// Rows with ids are merged on those, so whatever their input they are one group, `None`, which comes first.
+fn group_by_input(rows: &[CallRow], label_sets: &[Fields]) -> BTreeMap<Option<u32>, Vec<CallRow>> {
+    let mut groups: BTreeMap<Option<u32>, Vec<CallRow>> = BTreeMap::new();
+    for row in rows {
+        let input = if has_id(&label_sets[row.label_set as usize]) { None } else { Some(row.input) };
+        groups.entry(input).or_default().push(*row);
+    }
+    groups
+}
+
+/// Adds to `known` the rows whose ids it lacks, and gives those rows.
+fn add_unknown(rows: Vec<CallRow>, known: &mut Map<u128, SeenRow>) -> Vec<SeenRow> {
+    let mut new = Vec::new();
+    for row in rows {
+        if let Entry::Vacant(place) = known.entry(row.id) {
+            new.push(*place.insert(SeenRow { row, is_stored: false }));
+        }
+    }
+    new
+}
+
+/// Of two twins, the one with the greater merit is kept. The text itself only breaks ties.
 fn merit<'a>(fields: &Fields<'a>) -> impl Ord + use<'a> {
-    let told = fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count();
-    (has_id(fields), RecordKind::named(fields[Dim::Record as usize]), told, Reverse(*fields))
+    (has_id(fields), RecordKind::named(fields[Dim::Record as usize]), filled_fields(fields), Reverse(*fields))
 }
 
 fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) -> Vec<Pair> {
@@ -136,8 +183,8 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
     let sure = take_sure_pairs(&mut new, &mut known, label_sets);
     let unmatched = new.len().min(known.len());
     let mut doubtful = take_doubtful_pairs(&mut new, &mut known, label_sets);
-    // Inputs that only adjoin have a few alike rows on either side of their border. Two of the same calls have little else,
-    // unless their times agree, and then what is left over is other calls.
+    // Inputs that only adjoin have a few alike rows on either side of their border, so doubtful pairs count only if
+    // they are most of what was unmatched. If sure pairs are as many, the times agree, and the rest are other calls.
     let are_the_same_calls = doubtful.len() * 2 > unmatched && doubtful.len() > sure.len();
     if !are_the_same_calls {
         doubtful.clear();
@@ -149,8 +196,8 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
 /// Rows that agree in everything and are of one millisecond, or of one second if either has lost its fraction.
 fn take_sure_pairs(new: &mut Vec<SeenRow>, known: &mut Vec<SeenRow>, label_sets: &[Fields]) -> Vec<(SeenRow, SeenRow)> {
     let are_twins = |a: &SeenRow, b: &SeenRow| {
-        let a = &label_sets[a.row.label_set as usize];
-        let b = &label_sets[b.row.label_set as usize];
+        let a = a.fields(label_sets);
+        let b = b.fields(label_sets);
         may_be_same_call(a, b) && FRAGILE.iter().all(|dim| agree(a, b, *dim))
     };
     let its_millisecond = |time: Time| Window::starting(time.floor(MILLISECOND), MILLISECOND);
@@ -168,8 +215,8 @@ fn take_doubtful_pairs(
 ) -> Vec<(SeenRow, SeenRow)> {
     let may_be_twins = |a: &SeenRow, b: &SeenRow| {
         let has_coarse_time = one_is_cut_to(MINUTE, a, b);
-        let a = &label_sets[a.row.label_set as usize];
-        let b = &label_sets[b.row.label_set as usize];
+        let a = a.fields(label_sets);
+        let b = b.fields(label_sets);
         (has_coarse_time || differ_in_columns(a, b)) && may_be_same_call(a, b) && may_be_same_program(a, b)
     };
     let nearby = |time: Time| Window::new(time - DOUBTFUL_WITHIN + 1, time + DOUBTFUL_WITHIN);
@@ -198,7 +245,9 @@ fn take_pairs(
             !alike.is_empty()
         });
         let twin = near.values_mut().find(|alike| fits(arrival, &alike[0])).and_then(VecDeque::pop_front);
-        pairs.extend(twin.map(|twin| (*arrival, twin)));
+        if let Some(twin) = twin {
+            pairs.push((*arrival, twin));
+        }
         twin.is_none()
     });
     let taken: Set<u128> = pairs.iter().map(|(_, twin)| twin.row.id).collect();
@@ -229,14 +278,24 @@ fn differ_in_columns(a: &Fields, b: &Fields) -> bool {
 }
 
 fn may_be_same_call(a: &Fields, b: &Fields) -> bool {
-    let either = |test: fn(&Fields, &Fields) -> bool| test(a, b) || test(b, a);
-    let tells_no_outcome =
-        |it: &Fields, _: &Fields| RecordKind::named(it[Dim::Record as usize]) <= RecordKind::NoOutcome;
-    let is_ok = |it: &Fields| it[Dim::Outcome as usize] == Outcome::Ok.name();
-    (agree(a, b, Dim::Operation) || either(has_other_name_for_operation))
+    may_be_same_operation(a, b)
         && ROBUST.iter().all(|dim| agree(a, b, *dim))
-        && (agree(a, b, Dim::Principal) || either(has_other_name_for_principal))
-        && (is_ok(a) == is_ok(b) || either(tells_no_outcome))
+        && may_be_same_principal(a, b)
+        && may_be_same_outcome(a, b)
+}
+
+fn may_be_same_operation(a: &Fields, b: &Fields) -> bool {
+    agree(a, b, Dim::Operation) || has_other_name_for_operation(a, b) || has_other_name_for_operation(b, a)
+}
+
+fn may_be_same_principal(a: &Fields, b: &Fields) -> bool {
+    agree(a, b, Dim::Principal) || has_other_name_for_principal(a, b) || has_other_name_for_principal(b, a)
+}
+
+fn may_be_same_outcome(a: &Fields, b: &Fields) -> bool {
+    let is_ok = |it: &Fields| it[Dim::Outcome as usize] == Outcome::Ok.name();
+    let tells_no_outcome = |it: &Fields| RecordKind::named(it[Dim::Record as usize]) <= RecordKind::NoOutcome;
+    is_ok(a) == is_ok(b) || tells_no_outcome(a) || tells_no_outcome(b)
 }
 
 /// An export may leave out the service or the API group, and Azure's portal has a title in place of the name.
@@ -251,5 +310,5 @@ fn has_other_name_for_operation(export: &Fields, log: &Fields) -> bool {
 fn has_other_name_for_principal(export: &Fields, log: &Fields) -> bool {
     let name = export[Dim::Principal as usize];
     let other = log[Dim::Principal as usize];
-    name == log[Dim::Session as usize] || is_opaque_id(name) && !is_opaque_id(other)
+    name == log[Dim::Session as usize] || (is_opaque_id(name) && !is_opaque_id(other))
 }

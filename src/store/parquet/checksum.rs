@@ -9,14 +9,16 @@ const KEY: &str = "apihog.checksum";
 const MARKER: &str = "xxh3-of-the-rest:";
 const DIGITS: usize = 16;
 
-/// Keeps the place for it.
+/// Reserves the place that [`fill_in`] writes the checksum to.
 pub fn blank() -> KeyValue {
     KeyValue::new(KEY.into(), format!("{MARKER}{}", "0".repeat(DIGITS)))
 }
 
-/// Only the footer is searched, since it has no text from logs. A file ends in the footer's length and four letters.
+/// Where the checksum's digits are. Only the footer is searched, since it has no text from logs.
 fn place(content: &[u8]) -> Option<Range<usize>> {
-    let (body, [length @ .., _, _, _, _]) = content.split_last_chunk::<8>()?;
+    // A file ends in the footer's length and four letters.
+    let (rest, _letters) = content.split_last_chunk::<4>()?;
+    let (body, length) = rest.split_last_chunk::<4>()?;
     let footer = body.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
     let start = footer + memchr::memmem::rfind(&body[footer..], MARKER.as_bytes())? + MARKER.len();
     (start + DIGITS <= body.len()).then_some(start..start + DIGITS)

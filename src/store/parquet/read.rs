@@ -27,6 +27,7 @@ const LARGE_UNMARKED: usize = 8 << 20;
 const FEW_ROWS: usize = 1000;
 /// A column of nulls takes less than this, however long its group is.
 const BLANK_COLUMN_BYTES: i64 = 256;
+const NULL_KEY: i32 = -1;
 
 #[derive(Clone)]
 pub struct ParquetFile {
@@ -36,30 +37,41 @@ pub struct ParquetFile {
     pub is_full: bool,
 }
 
+fn check_columns(schema: &Schema, shape: Shape) -> Result<()> {
+    let dims = shape.dims().iter().filter(|dim| !Dim::OPTIONAL.contains(dim)).map(|dim| dim.name());
+    for name in dims.chain([TIME, if shape == Shape::Calls { ID } else { COUNT }]) {
+        ensure!(schema.column_with_name(name).is_some(), "it has no column `{name}`");
+    }
+    Ok(())
+}
+
+/// The same schema, with each column of text read as a dictionary.
+fn with_dictionaries(schema: &Schema) -> Schema {
+    let as_dictionary = |field: &FieldRef| match field.data_type() {
+        DataType::Utf8 => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, true).into(),
+        _ => field.clone(),
+    };
+    Schema::new(schema.fields().iter().map(as_dictionary).collect::<Vec<_>>())
+}
+
 impl ParquetFile {
     pub fn open(content: Bytes, shape: Shape) -> Result<ParquetFile> {
         let has_checksum = checksum::check(&content)?;
         let plain = catching(|| Ok(ArrowReaderMetadata::load(&content, ArrowReaderOptions::new())?))?;
-        let dims = shape.dims().iter().filter(|dim| !Dim::OPTIONAL.contains(dim)).map(|dim| dim.name());
-        for name in dims.chain([TIME, if shape == Shape::Calls { ID } else { COUNT }]) {
-            ensure!(plain.schema().column_with_name(name).is_some(), "it has no column `{name}`");
-        }
-        let as_dictionary = |field: &FieldRef| match field.data_type() {
-            DataType::Utf8 => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8, true).into(),
-            _ => field.clone(),
-        };
-        let schema = Schema::new(plain.schema().fields().iter().map(as_dictionary).collect::<Vec<_>>());
-        let options = ArrowReaderOptions::new().with_schema(schema.into());
+        check_columns(plain.schema(), shape)?;
+        let options = ArrowReaderOptions::new().with_schema(with_dictionaries(plain.schema()).into());
         let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
         let mut marks = plain.metadata().file_metadata().key_value_metadata().into_iter().flatten();
-        let is_full = marks.any(|it| it.key == FULL) || !has_checksum && content.len() >= LARGE_UNMARKED;
-        Ok(ParquetFile { content, metadata, is_full })
+        let is_marked_full = marks.any(|it| it.key == FULL);
+        let is_large_of_format_1 = !has_checksum && content.len() >= LARGE_UNMARKED;
+        Ok(ParquetFile { content, metadata, is_full: is_marked_full || is_large_of_format_1 })
     }
 
     /// Reads the time, the count, and the columns asked for.
     pub fn scan(&self, dims: &[Dim], extras: Extras) -> impl Iterator<Item = Result<Chunk>> + Send + use<> {
         let has = |dim: &Dim| self.metadata.schema().column_with_name(dim.name()).is_some();
-        let (file, dims): (_, Vec<Dim>) = (self.clone(), dims.iter().copied().filter(has).collect());
+        let dims: Vec<Dim> = dims.iter().copied().filter(has).collect();
+        let file = self.clone();
         let groups = 0..self.metadata.metadata().num_row_groups();
         groups.flat_map(move |group| match catching(|| file.read_group(group, &dims, extras)) {
             Ok(chunks) => chunks.into_iter().map(Ok).collect(),
@@ -91,9 +103,10 @@ impl ParquetFile {
     fn with_text(&self, group: &RowGroupMetaData, dims: &[Dim]) -> Result<Vec<Dim>> {
         let mut dims = dims.to_vec();
         let rows = group.num_rows() as usize;
-        for column in
-            group.columns().iter().filter(|column| rows > FEW_ROWS && column.compressed_size() < BLANK_COLUMN_BYTES)
-        {
+        if rows <= FEW_ROWS {
+            return Ok(dims);
+        }
+        for column in group.columns().iter().filter(|column| column.compressed_size() < BLANK_COLUMN_BYTES) {
             let Some(at) = dims.iter().position(|dim| dim.name() == column.column_descr().name()) else { continue };
             let mut pages = SerializedPageReader::new(Arc::new(self.content.clone()), column, rows, None)?;
             if matches!(pages.get_next_page()?, Some(Page::DictionaryPage { num_values: 0, .. })) {
@@ -131,7 +144,7 @@ pub struct TextRun {
     pub rows: Range<usize>,
 }
 
-/// Places in a dictionary. Negative for null.
+/// Places in a dictionary, or [`NULL_KEY`].
 #[derive(Clone)]
 enum Keys {
     Constant(i32),
@@ -191,10 +204,10 @@ pub struct Chunk {
 /// The key that every row has, if there is one.
 fn constant_key(by_row: &Int32Array) -> Option<i32> {
     if by_row.null_count() == by_row.len() {
-        return Some(-1);
+        return Some(NULL_KEY);
     }
     let keys = by_row.values();
-    // Each is as the one before it. Slices are compared many at a time.
+    // Each key equals the one before it. Comparing slices checks many keys at a time.
     (by_row.null_count() == 0 && keys[1..] == keys[..keys.len() - 1]).then(|| keys[0])
 }
 
@@ -219,30 +232,45 @@ fn run_starts<'a>(columns: impl Iterator<Item = &'a Int32Array>, rows: usize) ->
     (0..rows + 1).filter(|&row| changes[row]).collect()
 }
 
+/// A column of text as Arrow gives it, with a key for each row.
+struct ArrowColumn<'a> {
+    dim: Dim,
+    by_row: &'a Int32Array,
+    values: &'a StringArray,
+}
+
+impl<'a> ArrowColumn<'a> {
+    fn of(rows: &'a RecordBatch, dim: Dim) -> Option<ArrowColumn<'a>> {
+        let array = rows.column_by_name(dim.name())?.as_dictionary_opt::<Int32Type>()?;
+        Some(ArrowColumn { dim, by_row: array.keys(), values: array.values().as_string_opt()? })
+    }
+
+    /// The same column, with a key for each run. `starts` are from [`run_starts`].
+    fn by_run(&self, starts: &[usize]) -> TextColumn {
+        let by_row = self.by_row;
+        let is_each_row_a_run = starts.len() > by_row.len();
+        let keys = if let Some(key) = constant_key(by_row) {
+            Keys::Constant(key)
+        } else if is_each_row_a_run && by_row.null_count() == 0 {
+            Keys::ByRun(by_row.values()[..].into())
+        } else {
+            let key = |&row: &usize| if by_row.is_valid(row) { by_row.value(row) } else { NULL_KEY };
+            Keys::ByRun(starts[..starts.len() - 1].iter().map(key).collect())
+        };
+        TextColumn { dim: self.dim, keys, values: self.values.clone() }
+    }
+}
+
 impl Chunk {
+    /// `None` if the time or one of `dims` is missing, or has another type.
     fn new(rows: &RecordBatch, dims: &[Dim]) -> Option<Chunk> {
-        let column = |&dim: &Dim| {
-            let array = rows.column_by_name(dim.name())?.as_dictionary_opt::<Int32Type>()?;
-            Some((dim, array.keys(), array.values().as_string_opt()?))
-        };
-        let columns: Vec<(Dim, &Int32Array, &StringArray)> = dims.iter().map(column).collect::<Option<_>>()?;
-        let varying = columns.iter().map(|(_, by_row, _)| *by_row).filter(|by_row| constant_key(by_row).is_none());
+        let columns: Vec<ArrowColumn> = dims.iter().map(|&dim| ArrowColumn::of(rows, dim)).collect::<Option<_>>()?;
+        let varying = columns.iter().map(|column| column.by_row).filter(|by_row| constant_key(by_row).is_none());
         let starts = run_starts(varying, rows.num_rows());
-        let by_run = |(dim, by_row, values): (Dim, &Int32Array, &StringArray)| {
-            let key = |&row: &usize| if by_row.is_valid(row) { by_row.value(row) } else { -1 };
-            let keys = match constant_key(by_row) {
-                Some(key) => Keys::Constant(key),
-                None if by_row.null_count() == 0 && starts.len() > by_row.len() => {
-                    Keys::ByRun(by_row.values()[..].into())
-                }
-                None => Keys::ByRun(starts[..starts.len() - 1].iter().map(key).collect()),
-            };
-            TextColumn { dim, keys, values: values.clone() }
-        };
         let numbers = |name| Some(rows.column_by_name(name)?.as_primitive_opt::<Int64Type>()?.values().clone());
         Some(Chunk {
             times: rows.column_by_name(TIME)?.as_primitive_opt::<TimestampMicrosecondType>()?.values().clone(),
-            columns: columns.into_iter().map(by_run).collect(),
+            columns: columns.iter().map(|column| column.by_run(&starts)).collect(),
             starts,
             ids: rows.column_by_name(ID).and_then(|ids| ids.as_fixed_size_binary_opt()).cloned(),
             counts: numbers(COUNT),
@@ -297,7 +325,7 @@ impl Chunk {
         }
     }
 
-    /// Of some rows together, without how often they ask the same.
+    /// The sum of some rows' amounts, without their counts of different requests.
     #[inline]
     pub fn amounts_of(&self, rows: Range<usize>) -> Amounts {
         let sum = |column: &ScalarBuffer<i64>| column[rows.clone()].iter().sum::<i64>();

@@ -49,11 +49,13 @@ pub fn encode_counts(batch: &Batch<CountRow>) -> Result<Bytes> {
     encoder.finish()
 }
 
-/// Those that every file has, and then the optional ones that the batch has a value for.
+/// The dimensions that every file has, and then the optional ones that the batch has a value for.
 fn dims_of<R: Row>(batch: &Batch<R>, shape: Shape) -> Vec<Dim> {
     let mut has_value = [false; Dim::STORED];
     for (fields, _) in batch.runs() {
-        Dim::OPTIONAL.iter().for_each(|&dim| has_value[dim as usize] |= !fields[dim as usize].is_empty());
+        for &dim in Dim::OPTIONAL.iter() {
+            has_value[dim as usize] |= !fields[dim as usize].is_empty();
+        }
     }
     let required = shape.dims().iter().filter(|dim| !Dim::OPTIONAL.contains(dim));
     let optional = Dim::OPTIONAL.iter().filter(|&&dim| has_value[dim as usize]);
@@ -111,21 +113,25 @@ impl Columns {
     }
 
     fn of_counts(&self, rows: &[CountRow]) -> Result<Numbers> {
-        let whole =
-            |of: &dyn Fn(&CountRow) -> i64| Arc::new(Int64Array::from_iter_values(rows.iter().map(of))) as ArrayRef;
-        let mut numbers: Numbers =
-            vec![(TIME, times(rows.iter().map(|row| row.time))), (COUNT, whole(&|row| row.amounts.calls as i64))];
+        let calls = integers(rows.iter().map(|row| row.amounts.calls as i64));
+        let mut numbers: Numbers = vec![(TIME, times(rows.iter().map(|row| row.time))), (COUNT, calls)];
         if self.folded {
-            numbers.push((FOLDED, whole(&|row| row.amounts.folded.into())));
+            numbers.push((FOLDED, integers(rows.iter().map(|row| i64::from(row.amounts.folded)))));
         }
         if self.seconds {
             numbers.push((SECONDS, seconds(rows.iter().map(|row| row.amounts.micros))));
         }
-        for (at, name) in RequestCounts::COLUMNS.into_iter().enumerate().filter(|_| self.requests) {
-            numbers.push((name, whole(&|row| row.amounts.requests.columns()[at].into())));
+        if self.requests {
+            for (at, name) in RequestCounts::COLUMNS.into_iter().enumerate() {
+                numbers.push((name, integers(rows.iter().map(|row| i64::from(row.amounts.requests.columns()[at])))));
+            }
         }
         Ok(numbers)
     }
+}
+
+fn integers(values: impl Iterator<Item = i64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(values))
 }
 
 fn times(times: impl Iterator<Item = Time>) -> ArrayRef {
@@ -136,14 +142,18 @@ fn seconds(micros: impl Iterator<Item = u64>) -> ArrayRef {
     Arc::new(Float64Array::from_iter(micros.map(|micros| (micros > 0).then(|| to_seconds(micros)))))
 }
 
+/// On some processors, comparing two empty strings costs as much as comparing a hundred others.
+fn is_same_text(a: &str, b: &str) -> bool {
+    if b.is_empty() { a.is_empty() } else { a == b }
+}
+
 /// A dictionary with one entry for each run of equal text, which the writer then hashes only once.
 fn text_column(runs: &[(Fields, usize)], dim: Dim, rows: usize) -> Result<ArrayRef> {
     let mut texts = Vec::<&str>::new();
     let mut keys = Vec::with_capacity(rows);
     for (fields, length) in runs {
-        // On some processors, comparing two empty strings costs as much as comparing a hundred others.
         let text = fields[dim as usize];
-        if texts.last().is_none_or(|last| if text.is_empty() { !last.is_empty() } else { *last != text }) {
+        if texts.last().is_none_or(|last| !is_same_text(last, text)) {
             texts.push(text);
         }
         keys.resize(keys.len() + length, texts.len() as i32 - 1);
