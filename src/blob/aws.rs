@@ -17,6 +17,15 @@ use crate::model::OWN_NAME;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 /// In bytes a second. The SDK's wait for a reply includes sending the request.
 const SLOWEST_UPLOAD: u64 = 20_000;
+/// How the services say "slow down", whatever the status of their reply.
+const THROTTLING_CODES: [&str; 6] = [
+    "SlowDown",
+    "RequestThrottled",
+    "ThrottlingException",
+    "TooManyRequestsException",
+    "KmsThrottled",
+    "KMS.ThrottlingException",
+];
 
 /// How to reach AWS. What is unset comes from the SDK's usual environment variables and profiles.
 #[derive(Clone, Debug, Default, serde::Deserialize, serde::Serialize)]
@@ -45,17 +54,19 @@ impl Access {
         }
     }
 
+    /// The region that was given, else that of the profile, else the SDK's usual one.
+    async fn resolve_region(&self) -> Option<Region> {
+        let mut chain = RegionProviderChain::first_try(self.region.clone().map(Region::new));
+        if let Some(name) = &self.profile {
+            chain = chain.or_else(aws_config::profile::ProfileFileRegionProvider::builder().profile_name(name).build());
+        }
+        let chain = chain.or_default_provider().or_else("us-east-1");
+        chain.region().await
+    }
+
     /// `endpoint_url` is for S3 alone, so it is not applied here.
     pub async fn load(&self) -> SdkConfig {
-        let of_profile = self
-            .profile
-            .as_ref()
-            .map(|name| aws_config::profile::ProfileFileRegionProvider::builder().profile_name(name).build());
-        let mut region = RegionProviderChain::first_try(self.region.clone().map(Region::new));
-        if let Some(of_profile) = of_profile {
-            region = region.or_else(of_profile);
-        }
-        let region = region.or_default_provider().or_else("us-east-1").region().await;
+        let region = self.resolve_region().await;
         let mut loader = aws_config::from_env()
             .region(region.clone())
             .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(backoff(0)))
@@ -88,31 +99,22 @@ pub fn timeout_for_sending(bytes: usize) -> TimeoutConfig {
 
 /// For clients whose own retries are off. Those share a budget, which a few seconds of slow-downs use up.
 pub fn transient_error<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<TransientError> {
-    let reply = error.raw_response().map(|reply| (reply.status().as_u16(), reply.headers().get("retry-after")));
-    match (error, error.code(), reply) {
-        (SdkError::DispatchFailure(failure), ..) => {
-            (failure.is_io() || failure.is_timeout()).then_some(TransientError::Hiccup)
-        }
-        (
-            _,
-            Some(
-                "SlowDown"
-                | "RequestThrottled"
-                | "ThrottlingException"
-                | "TooManyRequestsException"
-                | "KmsThrottled"
-                | "KMS.ThrottlingException",
-            ),
-            Some((_, retry_after)),
-        ) => TransientError::of_reply(429, retry_after),
-        (SdkError::TimeoutError(_) | SdkError::ResponseError(_), ..) | (_, Some("RequestTimeout"), _) => {
-            Some(TransientError::Hiccup)
-        }
-        _ => reply.and_then(|(status, retry_after)| TransientError::of_reply(status, retry_after)),
+    if let SdkError::DispatchFailure(failure) = error {
+        return (failure.is_io() || failure.is_timeout()).then_some(TransientError::Hiccup);
     }
+    let is_throttled = error.code().is_some_and(|code| THROTTLING_CODES.contains(&code));
+    if is_throttled && let Some(reply) = error.raw_response() {
+        return TransientError::of_reply(429, reply.headers().get("retry-after"));
+    }
+    let is_cut_short = matches!(error, SdkError::TimeoutError(_) | SdkError::ResponseError(_));
+    if is_cut_short || error.code() == Some("RequestTimeout") {
+        return Some(TransientError::Hiccup);
+    }
+    let reply = error.raw_response()?;
+    TransientError::of_reply(reply.status().as_u16(), reply.headers().get("retry-after"))
 }
 
-/// Sends a request until it has an answer that is no setback, or patience runs out.
+/// Sends a request, and repeats it after transient errors until the retry budget is used up.
 pub fn send<T, E>(request: impl AsyncFn() -> Result<T, SdkError<E>>) -> anyhow::Result<T>
 where
     E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,

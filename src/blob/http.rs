@@ -12,17 +12,19 @@ use ureq::{Agent, Body};
 use super::retry::{ATTEMPTS, RetryBudget, TransientError, backoff, http_date};
 use crate::model::Time;
 
+/// For connecting, for the reply, and for each read of its body.
+const TIMEOUT: Duration = Duration::from_secs(30);
+
 pub static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
     let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let retry_budget = Some(Duration::from_secs(30));
-    let config =
-        Agent::config_builder().tls_config(tls.build()).user_agent(concat!("apihog/", env!("CARGO_PKG_VERSION")));
-    let config = config.http_status_as_error(false);
-    config
-        .timeout_connect(retry_budget)
-        .timeout_recv_response(retry_budget)
-        .timeout_per_read(retry_budget)
+    Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(concat!("apihog/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .timeout_connect(Some(TIMEOUT))
+        .timeout_recv_response(Some(TIMEOUT))
+        .timeout_per_read(Some(TIMEOUT))
         .build()
         .into()
 });
@@ -32,7 +34,8 @@ pub fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     let rest = rest.split(['?', '#']).next().unwrap_or("");
     let host_end = rest.find('/').unwrap_or(rest.len());
-    format!("{scheme}://{}", &rest[rest[..host_end].rfind('@').map_or(0, |at| at + 1)..])
+    let host_start = rest[..host_end].rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host_start..])
 }
 
 /// The cause alone: some errors quote the URL.
@@ -105,8 +108,8 @@ fn about(reply: &Response<Body>) -> About {
     About { size, version, modified: modified.map(Time::from) }
 }
 
-/// Nothing is known of a URL that refuses `HEAD`, as signed ones do, and its `GET` will tell any real trouble. One that has
-/// used up all patience is not asked again.
+/// Nothing is known of a URL that refuses `HEAD`, as signed ones do, and its `GET` will tell any real trouble. A server
+/// that is still throttling when the retry budget is used up is an error, so that it is not asked again.
 pub fn head(url: &str) -> Result<About> {
     match with_retries(|| AGENT.head(url).call()) {
         Ok(reply) => Ok(about(&reply)),
@@ -142,36 +145,37 @@ impl Download {
         if again.about != self.about {
             bail!("it was replaced while being read; run again");
         }
-        if io::copy(&mut again.body.by_ref().take(self.received), &mut io::sink())
-            .is_ok_and(|skipped| skipped == self.received)
-        {
+        let skipped = io::copy(&mut again.body.by_ref().take(self.received), &mut io::sink());
+        if skipped.is_ok_and(|bytes| bytes == self.received) {
             self.body = again.body;
             return Ok(());
         }
         bail!("the download kept breaking")
+    }
+
+    /// Tries to resume after `error`, while attempts are left. Gives the latest error if none succeeds.
+    fn recover(&mut self, mut error: anyhow::Error) -> io::Result<()> {
+        while self.failures < ATTEMPTS && self.about.version.is_some() {
+            std::thread::sleep(backoff(self.failures));
+            self.failures += 1;
+            match self.resume() {
+                Ok(()) => return Ok(()),
+                Err(cause) => error = cause,
+            }
+        }
+        Err(io::Error::other(error.to_string()))
     }
 }
 
 impl Read for Download {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         loop {
-            let mut error = match self.body.read(into) {
+            match self.body.read(into) {
                 Ok(read) => {
                     self.received += read as u64;
                     return Ok(read);
                 }
-                Err(error) => anyhow!("the download broke: {error}"),
-            };
-            loop {
-                if self.failures == ATTEMPTS || self.about.version.is_none() {
-                    return Err(io::Error::other(error.to_string()));
-                }
-                std::thread::sleep(backoff(self.failures));
-                self.failures += 1;
-                match self.resume() {
-                    Ok(()) => break,
-                    Err(cause) => error = cause,
-                }
+                Err(error) => self.recover(anyhow!("the download broke: {error}"))?,
             }
         }
     }

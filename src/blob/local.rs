@@ -26,6 +26,10 @@ pub fn describe_file(key: String, metadata: &fs::Metadata) -> Entry {
     Entry { key, size: metadata.len(), version, modified: Time(age.as_micros() as i64) }
 }
 
+fn version_of(metadata: &fs::Metadata) -> String {
+    describe_file(String::new(), metadata).version
+}
+
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -51,9 +55,9 @@ impl Local {
         // The kernel's own stamp moves in steps of milliseconds, so two writes of one size could share a version.
         partial.as_file().set_modified(SystemTime::now()).ok();
         partial.as_file().sync_all()?;
-        let version = describe_file(String::new(), &partial.as_file().metadata()?).version;
+        let version = version_of(&partial.as_file().metadata()?);
         let lock = if matches!(expect, Expect::Anything) { None } else { Some(self.lock()?) };
-        let current = unless_missing(fs::metadata(path))?.map(|found| describe_file(String::new(), &found).version);
+        let current = unless_missing(fs::metadata(path))?.map(|found| version_of(&found));
         if !expect.is_met_by(current.as_deref()) {
             return Ok(Put::LostRace);
         }
@@ -77,11 +81,14 @@ impl Local {
             let item = item?;
             let name = item.file_name().to_string_lossy().into_owned();
             let key = if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
-            match unless_missing(fs::metadata(item.path()))? {
-                _ if name.starts_with('.') => {}
-                Some(metadata) if metadata.is_dir() => self.walk(&key, found)?,
-                Some(metadata) => found.push(describe_file(key, &metadata)),
-                None => {}
+            let Some(metadata) = unless_missing(fs::metadata(item.path()))? else { continue };
+            if name.starts_with('.') {
+                continue;
+            }
+            if metadata.is_dir() {
+                self.walk(&key, found)?;
+            } else {
+                found.push(describe_file(key, &metadata));
             }
         }
         Ok(())
@@ -102,10 +109,10 @@ impl Blobs for Local {
 
     fn get(&self, key: &str) -> Result<Option<(Bytes, String)>> {
         let read = |mut file: File| {
-            let entry = describe_file(String::new(), &file.metadata()?);
+            let version = version_of(&file.metadata()?);
             let mut content = Vec::new();
             file.read_to_end(&mut content)?;
-            Ok((content.into(), entry.version))
+            Ok((content.into(), version))
         };
         unless_missing(File::open(self.root.join(key)).and_then(read))
             .with_context(|| format!("cannot read {}", self.locate(key)))

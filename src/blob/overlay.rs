@@ -51,7 +51,8 @@ impl Blobs for Overlay {
     /// The first write of a key has no rival, since nobody else writes above.
     fn put(&self, key: &str, content: Bytes, expect: Expect) -> Result<Put> {
         let mut covered = lock(&self.covered);
-        self.above.put(key, content, if covered.insert(key.to_owned()) { Expect::Anything } else { expect })
+        let is_first_write = covered.insert(key.to_owned());
+        self.above.put(key, content, if is_first_write { Expect::Anything } else { expect })
     }
 
     fn delete(&self, key: &str) -> Result<()> {

@@ -46,6 +46,7 @@ fn wait_of(header: &str) -> Option<Duration> {
     header.trim().parse().map(Duration::from_secs).ok().or_else(|| http_date(header).map(until))
 }
 
+/// A tenth of a second, which doubles with each failure up to 6.4 seconds.
 pub fn backoff(failures: u32) -> Duration {
     Duration::from_millis(100 << failures.min(6))
 }

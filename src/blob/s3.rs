@@ -27,6 +27,15 @@ fn status<E>(error: &SdkError<E>) -> Option<u16> {
     error.raw_response().map(|reply| reply.status().as_u16())
 }
 
+fn region_named_in<E>(error: &SdkError<E>) -> Option<String> {
+    error.raw_response()?.headers().get("x-amz-bucket-region").map(str::to_owned)
+}
+
+/// Whether a conditional write failed because the object was not as expected.
+fn is_lost_race<E: ProvideErrorMetadata>(error: &SdkError<E>) -> bool {
+    matches!(status(error), Some(409 | 412)) || error.code() == Some("NoSuchKey")
+}
+
 fn entry(key: &str, size: Option<i64>, etag: Option<&str>, modified: Option<&DateTime>) -> Entry {
     let modified = Time(modified.map_or(0, |at| at.secs() * SECOND + i64::from(at.subsec_nanos() / 1000)));
     Entry { key: key.to_owned(), size: size.unwrap_or(0) as u64, version: etag.unwrap_or("").to_owned(), modified }
@@ -97,20 +106,22 @@ impl S3Bucket {
             Err(error) if matches!(status(&error), Some(301 | 307 | 400)) => error,
             other => return other.map_err(Box::new),
         };
-        fn named<E>(error: &SdkError<E>) -> Option<String> {
-            error.raw_response()?.headers().get("x-amz-bucket-region").map(str::to_owned)
-        }
-        let asked = || match block_on(client.head_bucket().bucket(&self.name).send()) {
-            Ok(head) => head.bucket_region,
-            Err(refusal) => named(&refusal),
-        };
-        match named(&error).or_else(asked).map(Region::new) {
+        let named = region_named_in(&error).or_else(|| self.ask_for_region(&client));
+        match named.map(Region::new) {
             Some(region) if client.config().region() != Some(&region) => {
                 let moved = Client::from_conf(client.config().to_builder().region(region).build());
                 *lock(&self.client) = moved.clone();
                 block_on(request(&moved)).map_err(Box::new)
             }
             _ => Err(Box::new(error)),
+        }
+    }
+
+    /// Even a refusal may name the bucket's region.
+    fn ask_for_region(&self, client: &Client) -> Option<String> {
+        match block_on(client.head_bucket().bucket(&self.name).send()) {
+            Ok(head) => head.bucket_region,
+            Err(refusal) => region_named_in(&refusal),
         }
     }
 
@@ -138,7 +149,8 @@ impl S3Bucket {
             }
             token = page.next_continuation_token;
             let in_range = |object: &Entry| before.is_none_or(|before| object.key.as_str() < before);
-            if token.is_none() || !listing.objects.last().is_none_or(in_range) {
+            let is_past_range = listing.objects.last().is_some_and(|last| !in_range(last));
+            if token.is_none() || is_past_range {
                 listing.objects.retain(in_range);
                 return Ok(listing);
             }
@@ -211,7 +223,8 @@ impl ObjectDownload {
             }
             failures += 1;
             let resumed = self.bucket.start(&self.key, Some(&self.version), self.received)?;
-            self.body = resumed.context("it was deleted while being read")?.0;
+            let (body, _version) = resumed.context("it was deleted while being read")?;
+            self.body = body;
         }
     }
 }
@@ -293,10 +306,7 @@ impl Blobs for Folder {
         let is_conditional = !matches!(expect, Expect::Anything);
         match sent {
             Ok(reply) => Ok(Put::Written { version: reply.e_tag.unwrap_or_default() }),
-            Err(error)
-                if is_conditional
-                    && (matches!(status(&error), Some(409 | 412)) || error.code() == Some("NoSuchKey")) =>
-            {
+            Err(error) if is_conditional && is_lost_race(&error) => {
                 // After a lost reply, the retry loses the race to our own first attempt.
                 let ours = self.get(key)?.filter(|(found, _)| *found == content);
                 Ok(ours.map_or(Put::LostRace, |(_, version)| Put::Written { version }))

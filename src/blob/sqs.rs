@@ -31,8 +31,15 @@ pub struct Sqs {
     connected_at_millis: u128,
 }
 
-/// The region that a queue's URL names, or else the server that it is on, if that is not AWS.
-pub fn locate(url: &str) -> Result<(Option<String>, Option<String>)> {
+/// Where a queue's URL says that it is.
+#[derive(Debug, PartialEq)]
+pub enum QueueHost {
+    AwsRegion(String),
+    /// Its scheme, host and port.
+    OtherServer(String),
+}
+
+pub fn locate(url: &str) -> Result<QueueHost> {
     let parsed = url.parse::<Uri>().ok().map(Uri::into_parts);
     let Some((scheme, server)) = parsed.and_then(|parts| parts.scheme.zip(parts.authority)) else {
         bail!("`queue` is not a URL such as https://sqs.us-east-1.amazonaws.com/111122223333/new-logs");
@@ -40,18 +47,24 @@ pub fn locate(url: &str) -> Result<(Option<String>, Option<String>)> {
     Ok(match server.host().split('.').collect::<Vec<_>>()[..] {
         ["sqs" | "sqs-fips", region, "amazonaws", ..]
         | ["sqs" | "sqs-fips", region, "api", "aws" | "amazonwebservices", ..]
-        | [region, "queue", "amazonaws", ..] => (Some(region.into()), None),
-        ["queue", "amazonaws", ..] => (Some("us-east-1".into()), None),
-        _ => (None, Some(format!("{scheme}://{server}"))),
+        | [region, "queue", "amazonaws", ..] => QueueHost::AwsRegion(region.into()),
+        ["queue", "amazonaws", ..] => QueueHost::AwsRegion("us-east-1".into()),
+        _ => QueueHost::OtherServer(format!("{scheme}://{server}")),
     })
 }
 
 impl Sqs {
     pub fn connect(url: &str, access: &Access) -> Result<Sqs> {
-        let (region, server) = locate(url)?;
+        let host = locate(url)?;
+        let region = match &host {
+            QueueHost::AwsRegion(region) => Some(region.clone()),
+            QueueHost::OtherServer(_) => None,
+        };
         let shared = block_on(Access { region, ..Access::default() }.or(access).load());
         let mut config = aws_sdk_sqs::config::Builder::from(&shared).retry_config(RetryConfig::disabled());
-        if let Some(server) = server.filter(|_| std::env::var_os("AWS_ENDPOINT_URL_SQS").is_none()) {
+        if let QueueHost::OtherServer(server) = host
+            && std::env::var_os("AWS_ENDPOINT_URL_SQS").is_none()
+        {
             config = config.endpoint_url(server);
         }
         let connected_at_millis = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis();
@@ -77,20 +90,22 @@ impl Sqs {
     }
 
     pub fn delete(&self, messages: &[Message]) -> Result<()> {
-        let delete = |batch: &[Message]| {
-            let mut request = self.client.delete_message_batch().queue_url(&self.url);
-            for (number, message) in batch.iter().enumerate() {
-                let entry = DeleteMessageBatchRequestEntry::builder().id(number.to_string());
-                request = request.entries(entry.receipt_handle(&message.receipt).build()?);
-            }
-            let reply = send(async || request.clone().send().await)?;
-            // A message whose receipt has lapsed comes again, and is deleted then.
-            match reply.failed().iter().find(|it| it.code() != "ReceiptHandleIsInvalid") {
-                Some(failure) => bail!("{}", failure.code()),
-                None => Ok(()),
-            }
-        };
-        with_threads_for(true, || messages.par_chunks(BATCH).try_for_each(delete)).context("cannot delete messages")
+        let delete_all = || messages.par_chunks(BATCH).try_for_each(|batch| self.delete_batch(batch));
+        with_threads_for(true, delete_all).context("cannot delete messages")
+    }
+
+    fn delete_batch(&self, batch: &[Message]) -> Result<()> {
+        let mut request = self.client.delete_message_batch().queue_url(&self.url);
+        for (number, message) in batch.iter().enumerate() {
+            let entry = DeleteMessageBatchRequestEntry::builder().id(number.to_string());
+            request = request.entries(entry.receipt_handle(&message.receipt).build()?);
+        }
+        let reply = send(async || request.clone().send().await)?;
+        // A message whose receipt has lapsed comes again, and is deleted then.
+        match reply.failed().iter().find(|it| it.code() != "ReceiptHandleIsInvalid") {
+            Some(failure) => bail!("{}", failure.code()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -107,9 +122,9 @@ mod tests {
             "sqs.eu-west-2.api.aws",
             "eu-west-2.queue.amazonaws.com",
         ] {
-            assert_eq!(at(&format!("https://{host}")), (Some("eu-west-2".into()), None));
+            assert_eq!(at(&format!("https://{host}")), QueueHost::AwsRegion("eu-west-2".into()));
         }
-        assert_eq!(at("http://127.0.0.1:9324"), (None, Some("http://127.0.0.1:9324".into())));
+        assert_eq!(at("http://127.0.0.1:9324"), QueueHost::OtherServer("http://127.0.0.1:9324".into()));
         assert!(locate("arn:aws:sqs:us-east-1:111122223333:logs").is_err());
     }
 }
