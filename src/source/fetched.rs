@@ -36,7 +36,7 @@ pub struct Fetched {
     runs: Vec<MinuteRun>,
     stop: Option<StopReason>,
     pub events: u64,
-    /// It is empty if no minute is.
+    /// The minutes that have all their events. It may be empty.
     pub complete: Window,
 }
 
@@ -88,12 +88,14 @@ impl Fetched {
             .then(|| format!("{} has no events after {}; has its logging stopped?", self.name, end.readable()))
     }
 
-    /// Cuts them all to the minutes that are complete in each, lest a caller seem to begin where a reading ends.
+    /// Cuts all readings to the minutes that are complete in each, lest a caller seem to begin where a reading ends.
     /// With `must_be_complete`, the time limit is a loss.
     pub fn into_found(all: Vec<Fetched>, must_be_complete: bool, now: Time) -> Result<Found> {
         let start = all.iter().map(|fetched| fetched.complete.start).max().unwrap_or(now);
-        let with_no_minute = all.iter().find(|fetched| all.len() > 1 && fetched.has_no_minute());
-        if let Some(loss) = with_no_minute.and_then(|fetched| fetched.loss(true)) {
+        if all.len() > 1
+            && let Some(unfinished) = all.iter().find(|fetched| fetched.has_no_minute())
+            && let Some(loss) = unfinished.loss(true)
+        {
             bail!("{loss}. With no complete minute it cannot be compared with the others; read each alone");
         }
         let mut found = Found { reads_no_history: true, ..Found::default() };
@@ -121,6 +123,7 @@ impl Fetched {
         Ok(Input { size, ..Input::unlisted(self.name, now, InputLocation::Spooled(file.into())) })
     }
 
+    /// Says what was not read, and why. The time limit counts only if the reading `must_be_complete`.
     fn loss(&self, must_be_complete: bool) -> Option<String> {
         let unread = format!("{} was not read from {}", self.name, Window::new(self.asked.start, self.complete.start));
         match self.stop.as_ref()? {

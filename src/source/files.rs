@@ -26,7 +26,7 @@ fn on_the_web(url: &str, now: Time) -> Found {
         Err(cause) => return Found::unlisted(format!("{name} was left out: {cause:#}")),
     };
     // The ledger files an input under its time, which must not change from run to run.
-    let version = about.version.filter(|_| about.modified.is_some());
+    let version = if about.modified.is_some() { about.version } else { None };
     let modified = about.modified.unwrap_or(now);
     // Its query may say what is wanted, and may be a secret.
     let full_name = url.split_once('?').map(|(_, query)| format!("{name}?{:x}", hash_parts(&[query])));

@@ -19,6 +19,13 @@ pub struct HistoryLot {
     pub whole_from: Time,
 }
 
+impl HistoryLot {
+    fn has_room(&self) -> bool {
+        let inputs = &self.found.inputs;
+        inputs.len() < LOT_FILES && inputs.iter().map(|input| input.size).sum::<u64>() < LOT_BYTES
+    }
+}
+
 /// From when on every call is among the files of the window.
 pub fn window_whole_from(days: &[EarlierDay]) -> Option<Time> {
     days.iter().map(|earlier| earlier.day + DAY).max()
@@ -27,7 +34,9 @@ pub fn window_whole_from(days: &[EarlierDay]) -> Option<Time> {
 /// Newest first. Each day is listed only when it is reached.
 pub fn lots(days: Vec<EarlierDay>) -> impl Iterator<Item = HistoryLot> {
     let mut by_day: BTreeMap<Reverse<Time>, Vec<EarlierDay>> = BTreeMap::new();
-    days.into_iter().for_each(|earlier| by_day.entry(Reverse(earlier.day)).or_default().push(earlier));
+    for earlier in days {
+        by_day.entry(Reverse(earlier.day)).or_default().push(earlier);
+    }
     by_day.into_iter().flat_map(|(Reverse(day), trails)| {
         let listed = trails.into_iter().map(|earlier| (earlier.list)()).fold(Found::default(), Found::joined);
         lots_of_day(day, listed)
@@ -38,18 +47,18 @@ pub fn lots(days: Vec<EarlierDay>) -> impl Iterator<Item = HistoryLot> {
 fn lots_of_day(day: Time, mut listed: Found) -> Vec<HistoryLot> {
     let mut by_hour: BTreeMap<Reverse<Time>, Found> = BTreeMap::new();
     for input in std::mem::take(&mut listed.inputs) {
-        let hour = trail::delivery_time(&input.name).filter(|time| time.floor(DAY) == day).unwrap_or(day + DAY - 1);
-        by_hour.entry(Reverse(hour.floor(HOUR))).or_default().inputs.push(input);
+        // A file whose name gives no time in this day is read with the day's last hour.
+        let delivered =
+            trail::delivery_time(&input.name).filter(|time| time.floor(DAY) == day).unwrap_or(day + DAY - 1);
+        by_hour.entry(Reverse(delivered.floor(HOUR))).or_default().inputs.push(input);
     }
     let mut lots = vec![HistoryLot { found: listed, whole_from: day + DAY }];
     for (Reverse(hour), found) in by_hour {
-        let has_room = |lot: &mut HistoryLot| {
-            let inputs = &lot.found.inputs;
-            inputs.len() < LOT_FILES && inputs.iter().map(|input| input.size).sum::<u64>() < LOT_BYTES
-        };
-        let begun = lots.pop_if(has_room).map(|lot| lot.found).unwrap_or_default();
+        let begun = lots.pop_if(|lot| lot.has_room()).map(|lot| lot.found).unwrap_or_default();
         lots.push(HistoryLot { found: begun.joined(found), whole_from: hour });
     }
-    lots.last_mut().into_iter().for_each(|last| last.whole_from = day);
+    if let Some(last) = lots.last_mut() {
+        last.whole_from = day;
+    }
     lots
 }

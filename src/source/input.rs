@@ -33,8 +33,9 @@ pub type OpenInput = (Box<dyn Read>, Option<Arc<fs::File>>);
 pub(super) enum InputLocation {
     File(PathBuf),
     Stdin,
-    /// An object whose URL is the input's name, and one that goes by another.
+    /// An object whose URL is the input's name.
     Object(Arc<S3Bucket>),
+    /// A query's result, with its key.
     Result(Arc<S3Bucket>, String),
     Url(String),
     Spooled(Arc<fs::File>),
@@ -112,7 +113,7 @@ impl Input {
         }
     }
 
-    /// What is at `path` inside it, or with no path the input itself.
+    /// Describes the file at `path` inside this archive, or the input itself if `path` is empty.
     pub fn file(&self, path: &str, modified: Option<Time>) -> FileInfo {
         FileInfo {
             name: [&self.name, path].concat(),
@@ -124,9 +125,6 @@ impl Input {
     }
 
     pub fn open(&self) -> Result<OpenInput> {
-        let download = |bucket: &Arc<S3Bucket>, key: &str| {
-            anyhow::Ok((Box::new(bucket.open(key, None)?.context("it was deleted after being listed")?) as _, None))
-        };
         let mut file = match &self.place {
             InputLocation::File(path) => fs::File::open(path)?,
             InputLocation::Spooled(file) => file.try_clone()?,
@@ -140,6 +138,11 @@ impl Input {
         let file = Arc::new(file);
         Ok((Box::new(file.clone()), is_seekable.then_some(file)))
     }
+}
+
+fn download(bucket: &Arc<S3Bucket>, key: &str) -> Result<OpenInput> {
+    let body = bucket.open(key, None)?.context("it was deleted after being listed")?;
+    Ok((Box::new(body), None))
 }
 
 #[derive(Default)]
@@ -158,16 +161,16 @@ pub struct Found {
     /// A service was asked for the window alone.
     pub reads_no_history: bool,
     /// Listings that are yet to be made, one after the other, so that a trail's keys are never all held.
-    pub(super) later: Vec<Listing>,
+    pub(super) later: Vec<DeferredListing>,
     pub history: Vec<EarlierDay>,
 }
 
-type Listing = Box<dyn FnOnce() -> Found + Send>;
+pub(super) type DeferredListing = Box<dyn FnOnce() -> Found + Send>;
 
 /// A day of a trail that is wanted only as history.
 pub struct EarlierDay {
     pub(super) day: Time,
-    pub(super) list: Listing,
+    pub(super) list: DeferredListing,
 }
 
 impl Found {
@@ -197,7 +200,8 @@ impl Found {
         let mut found = self.into_lots().fold(Found::default(), Found::joined);
         for input in found.inputs.iter_mut().filter(|input| input.is_stream()) {
             let mut copy = tempfile::tempfile()?;
-            std::io::copy(&mut input.open()?.0, &mut copy).with_context(|| format!("cannot read {}", input.name))?;
+            let (mut stream, _) = input.open()?;
+            std::io::copy(&mut stream, &mut copy).with_context(|| format!("cannot read {}", input.name))?;
             input.place = InputLocation::Spooled(copy.into());
         }
         Ok(found)

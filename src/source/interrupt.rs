@@ -9,6 +9,7 @@ use signal_hook::flag;
 
 use crate::model::lock;
 
+/// How often a sleeping thread checks for a signal.
 const GLANCE: Duration = Duration::from_millis(50);
 /// How long a service that is asked to stop may take to finish what it is doing.
 const GRACE: Duration = Duration::from_secs(5);
@@ -37,20 +38,21 @@ static FLAGS: OnceLock<Flags> = OnceLock::new();
 fn flags(exit_code: Option<i32>) -> &'static Flags {
     FLAGS.get_or_init(|| {
         let is_fatal = Arc::new(AtomicBool::new(true));
-        let was_heard = Arc::default();
+        let was_heard = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             // Without a handler the signal still ends the process, and only the finishing is lost.
             match exit_code {
                 Some(code) => flag::register_conditional_shutdown(signal, code, is_fatal.clone()).ok(),
                 None => flag::register_conditional_default(signal, is_fatal.clone()).ok(),
             };
-            [&is_fatal, &was_heard].into_iter().for_each(|it| _ = flag::register(signal, Arc::clone(it)));
+            flag::register(signal, is_fatal.clone()).ok();
+            flag::register(signal, was_heard.clone()).ok();
         }
         Flags { is_fatal, was_heard }
     })
 }
 
-/// For a service, whose usual end is a signal: from now on one gives the exit code 0, within the grace.
+/// For a service, whose usual end is a signal: from now on a signal gives the exit code 0, within the grace.
 pub fn end_with_success() {
     flags(Some(0));
     std::thread::spawn(|| {
@@ -73,7 +75,7 @@ pub fn sleep(length: Duration) -> Result<(), Interrupted> {
     check()
 }
 
-/// How many are alive.
+/// How many listeners are alive.
 static LISTENERS: Mutex<usize> = Mutex::new(0);
 
 /// While any lives, a signal only makes [`check`] fail.

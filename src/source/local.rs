@@ -18,10 +18,8 @@ pub fn find(input: &str, now: Time) -> Result<Found> {
     let invalid = || format!("{input} is not a valid pattern");
     // The glob crate would follow links round in circles, so what is below a `**` is walked, and matched afterwards.
     let (start, recursive) = input.split_once("**").map_or((input, false), |(start, _)| (start, true));
-    let plain = |path: &Path| path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>();
-    let pattern = glob::Pattern::new(&plain(Path::new(input)).to_string_lossy()).with_context(invalid)?;
-    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-    let wanted = |path: &Path| !recursive || plain(path).ancestors().any(|it| pattern.matches_path_with(it, options));
+    let pattern = glob::Pattern::new(&without_dots(Path::new(input)).to_string_lossy()).with_context(invalid)?;
+    let wanted = |path: &Path| !recursive || is_at_or_below_match(path, &pattern);
     let mut found = Found::default();
     for path in glob::glob(if start.is_empty() { "." } else { start }).with_context(invalid)? {
         found = found.joined(look_at(&path?, false, now, &wanted)?);
@@ -30,15 +28,36 @@ pub fn find(input: &str, now: Time) -> Result<Found> {
     Ok(found)
 }
 
-/// `folder` is how the input's folder is spelled for messages and from anywhere, each ending in a separator.
-fn describe(path: PathBuf, folder: &[String; 2], file: &str, metadata: &Metadata, named: bool) -> Input {
-    let [name, full_name] = folder.each_ref().map(|folder| [folder, file].concat());
-    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), named, InputLocation::File(path))
+/// The path without its `.` components.
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().filter(|part| *part != Component::CurDir).collect()
 }
 
-fn spellings(folder: &Path) -> [String; 2] {
-    let full = std::env::current_dir().unwrap_or_default().join(folder);
-    [folder, &full].map(|folder| folder.join("").to_string_lossy().into_owned())
+/// Whether `pattern` matches the path, or a folder that it is in.
+fn is_at_or_below_match(path: &Path, pattern: &glob::Pattern) -> bool {
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    without_dots(path).ancestors().any(|it| pattern.matches_path_with(it, options))
+}
+
+/// Two spellings of a folder's path, each ending in a separator.
+struct FolderNames {
+    /// For messages.
+    as_given: String,
+    absolute: String,
+}
+
+impl FolderNames {
+    fn of(folder: &Path) -> FolderNames {
+        let absolute = std::env::current_dir().unwrap_or_default().join(folder);
+        let spell = |folder: &Path| folder.join("").to_string_lossy().into_owned();
+        FolderNames { as_given: spell(folder), absolute: spell(&absolute) }
+    }
+}
+
+fn describe(path: PathBuf, folder: &FolderNames, file: &str, metadata: &Metadata, named: bool) -> Input {
+    let name = [folder.as_given.as_str(), file].concat();
+    let full_name = [folder.absolute.as_str(), file].concat();
+    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), named, InputLocation::File(path))
 }
 
 /// Picks among the files in a folder.
@@ -49,7 +68,7 @@ fn look_at(path: &Path, named: bool, now: Time, wanted: Wanted) -> Result<Found>
     Ok(if metadata.is_dir() {
         walk(path, &[], wanted)
     } else if metadata.is_file() {
-        let folder = spellings(path.parent().unwrap_or(path));
+        let folder = FolderNames::of(path.parent().unwrap_or(path));
         let file = path.file_name().unwrap_or_default();
         describe(path.into(), &folder, &file.to_string_lossy(), &metadata, named).into()
     } else {
@@ -60,37 +79,55 @@ fn look_at(path: &Path, named: bool, now: Time, wanted: Wanted) -> Result<Found>
 /// A rerun spends its time here, so entries are looked at in parallel and through their open folder, not by path.
 /// Hidden ones, such as a store or `.git`, are left out. `above` has the real folders that led here.
 fn walk(folder: &Path, above: &[PathBuf], wanted: Wanted) -> Found {
-    let unlisted = |path: &Path, cause: io::Error| Found::unlisted(format!("{}: {cause}", path.display()));
-    let list =
-        || io::Result::Ok((folder.canonicalize()?, std::fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?));
-    let (real, entries) = match list() {
-        // A link that leads back up has nothing new.
-        Ok((real, _)) if above.contains(&real) => return Found::default(),
+    let (real, entries) = match real_path_and_entries(folder) {
         Ok(listed) => listed,
         Err(cause) => return unlisted(folder, cause),
     };
+    // A link that leads back up has nothing new.
+    if above.contains(&real) {
+        return Found::default();
+    }
     let above = [above, &[real]].concat();
-    let spelled = spellings(folder);
-    let add = |mut found: Found, entry: &DirEntry| {
-        let name = entry.file_name();
-        let path = entry.path();
-        let name = name.to_string_lossy();
-        match entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) }) {
-            _ if name.starts_with('.') => {}
-            Ok(it) if it.is_file() && wanted(&path) => found.inputs.push(describe(path, &spelled, &name, &it, false)),
-            Ok(it) if it.is_dir() => {
-                let mut inner = walk(&path, &above, wanted);
-                if trail::is_beside_trail(&name) {
-                    // Unless it is only the prefix of a trail.
-                    let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
-                    inner.passed_over += beside.count() as u64;
-                }
-                found = found.joined(inner);
-            }
-            Err(cause) if wanted(&path) => found = found.joined(unlisted(&path, cause)),
-            _ => {}
-        }
-        found
-    };
+    let names = FolderNames::of(folder);
+    let add = |found: Found, entry: &DirEntry| add_entry(found, entry, &names, &above, wanted);
     entries.par_iter().fold(Found::default, add).reduce(Found::default, Found::joined)
+}
+
+fn real_path_and_entries(folder: &Path) -> io::Result<(PathBuf, Vec<DirEntry>)> {
+    let real = folder.canonicalize()?;
+    let entries = std::fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?;
+    Ok((real, entries))
+}
+
+fn unlisted(path: &Path, cause: io::Error) -> Found {
+    Found::unlisted(format!("{}: {cause}", path.display()))
+}
+
+/// Adds to `found` one file of `folder`, or all that is in one of its folders.
+fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, above: &[PathBuf], wanted: Wanted) -> Found {
+    let name = entry.file_name();
+    let name = name.to_string_lossy();
+    if name.starts_with('.') {
+        return found;
+    }
+    let path = entry.path();
+    let followed = entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) });
+    let metadata = match followed {
+        Ok(metadata) => metadata,
+        Err(cause) if wanted(&path) => return found.joined(unlisted(&path, cause)),
+        Err(_) => return found,
+    };
+    if metadata.is_dir() {
+        let mut inner = walk(&path, above, wanted);
+        if trail::is_beside_trail(&name) {
+            // Its files are passed over, unless its name is only the prefix of a trail.
+            let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
+            inner.passed_over += beside.count() as u64;
+        }
+        return found.joined(inner);
+    }
+    if metadata.is_file() && wanted(&path) {
+        found.inputs.push(describe(path, folder, &name, &metadata, false));
+    }
+    found
 }

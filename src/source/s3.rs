@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use wildmatch::WildMatch;
 
-use super::input::EarlierDay;
+use super::input::{DeferredListing, EarlierDay};
 use super::trail::{self, LATE_DELIVERY, Reach, TRAIL};
 use super::{Found, Input, InputLocation};
 use crate::blob::s3::{KeyRange, S3Bucket, split_url};
@@ -33,11 +33,19 @@ pub fn is_under(prefix: &str, key: &str) -> bool {
     }
 }
 
-/// Whether it would pass `key` over, as a digest or another service's log in an account's folder.
+/// Whether a listing of `prefix` would pass `key` over, as a digest or another service's log in an account's folder.
 pub fn is_passed_over(prefix: &str, key: &str) -> bool {
+    if trail::split(key).is_some() {
+        return false;
+    }
     let names: Vec<&str> = key.split('/').skip_while(|name| *name != "AWSLogs").collect();
-    let is_beside = |it: &[&str]| is_account_id(it[0]) && it[1] != TRAIL && !prefix.contains(&it[..2].join("/"));
-    trail::split(key).is_none() && names.windows(3).any(is_beside)
+    names.windows(3).any(|path| match *path {
+        // A prefix that names the other service's folder asks for its files.
+        [account, service, _] => {
+            is_account_id(account) && service != TRAIL && !prefix.contains(&format!("{account}/{service}"))
+        }
+        _ => false,
+    })
 }
 
 pub fn found(bucket: &Arc<S3Bucket>, mut objects: Vec<Entry>) -> Found {
@@ -63,87 +71,143 @@ pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found
     if let Ok(Some(entry)) = head {
         return Ok(object(&bucket, entry, true).into());
     }
-    match (with_threads_for(true, || find_in_folder(&bucket, &as_folder(key), reach, now)), head) {
-        (Ok(found), Err(refusal)) if found.inputs.is_empty() && found.later.is_empty() => Err(refusal),
-        (found, _) => found,
+    let in_folder = with_threads_for(true, || find_in_folder(&bucket, &as_folder(key), reach, now))?;
+    match head {
+        Err(refusal) if in_folder.inputs.is_empty() && in_folder.later.is_empty() => Err(refusal),
+        _ => Ok(in_folder),
     }
 }
 
+/// The days from that of `from` up to that of `until`, which is left out. `None` is no bound.
+#[derive(Clone, Copy)]
+struct DayRange {
+    from: Option<Time>,
+    until: Option<Time>,
+}
+
+/// Lists what is outside trails at once, and plans the listings of the trails' days.
 fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, reach: Reach, now: Time) -> Result<Found> {
     let (mut found, regions) = explore(bucket, folder, 0)?;
-    // A region that cannot be listed is reported when its days are.
-    let newest_day = || regions.par_iter().filter_map(|region| edge_day(bucket, region, true, now).ok()?).max();
-    let oldest_day = || regions.par_iter().filter_map(|region| edge_day(bucket, region, false, now).ok()?).min();
-    let first_day = match (reach.since, reach.until) {
-        (Some(Moment::Ago(period)), None) => newest_day().map(|day| day.min(now) - period.0),
-        (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
-    };
-    let last_day = reach.until.map(|until| until + LATE_DELIVERY + DAY);
-    let mut days = Window::new(first_day.unwrap_or_default().floor(DAY), last_day.unwrap_or(now).floor(DAY));
-    if days.length() > LONG_RANGE {
-        days.start = days.start.max(oldest_day().unwrap_or(now));
-        days.end = days.end.min(newest_day().unwrap_or(days.start));
-    }
-
+    let wanted = wanted_days(bucket, &regions, reach, now);
     // A trail is too large to list at once, so each listing takes a few days of some regions.
-    let days_at_once = (REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1);
-    let cuts = days.steps(DAY).step_by(days_at_once).skip(1).map(Some);
-    let bounds: Vec<Option<Time>> = [first_day].into_iter().chain(cuts).chain([last_day]).collect();
     let groups: Vec<Arc<[String]>> = regions.chunks(REGION_DAYS_AT_ONCE).map(Arc::from).collect();
-    let listing = |regions: &Arc<[String]>, days: [Option<Time>; 2]| {
-        let bucket = bucket.clone();
-        let regions = regions.clone();
-        Box::new(move || with_threads_for(true, || list_days(&bucket, &regions, days)))
-    };
-    for days in bounds.windows(2) {
-        for regions in &groups {
-            found.later.push(listing(regions, [days[0], days[1]]));
+    for days in split_days(bucket, &regions, wanted, now) {
+        for group in &groups {
+            found.later.push(list_later(bucket.clone(), group.clone(), days));
         }
     }
-    if let Some(first_day) = first_day.filter(|_| reach.history > 0) {
+    if let Some(first_day) = wanted.from
+        && reach.history > 0
+    {
         for day in Window::new(first_day - reach.history, first_day.floor(DAY)).steps(DAY) {
-            for regions in &groups {
-                found.history.push(EarlierDay { day, list: listing(regions, [Some(day), Some(day + DAY)]) });
+            let days = DayRange { from: Some(day), until: Some(day + DAY) };
+            for group in &groups {
+                found.history.push(EarlierDay { day, list: list_later(bucket.clone(), group.clone(), days) });
             }
         }
     }
     Ok(found)
 }
 
-/// The files of the days from the first up to the second, where those are given.
-fn list_days(bucket: &Arc<S3Bucket>, regions: &[String], [from, until]: [Option<Time>; 2]) -> Found {
-    let list = |region: &String| {
-        let folder = |day: Option<Time>| day.map(|day| format!("{region}{}", day.format("%Y/%m/%d")));
-        let after = folder(from);
-        let before = folder(until);
-        // With a single day as its prefix, a listing does not run on into the next.
-        let prefix = after.as_ref().filter(|_| after == folder(until.map(|day| day - DAY))).unwrap_or(region);
-        match bucket.list(prefix, KeyRange::Between(after.as_deref(), before.as_deref())) {
-            Ok(listing) => found(bucket, listing.objects),
-            Err(cause) => Found::unlisted(format!("{cause:#}")),
-        }
+/// The days on which the calls of `reach` may have been delivered.
+fn wanted_days(bucket: &S3Bucket, regions: &[String], reach: Reach, now: Time) -> DayRange {
+    let from = match (reach.since, reach.until) {
+        (Some(Moment::Ago(period)), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - period.0),
+        (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
     };
-    regions.par_iter().map(list).reduce(Found::default, Found::joined)
+    DayRange { from, until: reach.until.map(|until| until + LATE_DELIVERY + DAY) }
+}
+
+/// Cuts `wanted` into ranges that are short enough for one listing each.
+fn split_days(bucket: &S3Bucket, regions: &[String], wanted: DayRange, now: Time) -> Vec<DayRange> {
+    let mut days = Window::new(wanted.from.unwrap_or_default().floor(DAY), wanted.until.unwrap_or(now).floor(DAY));
+    if days.length() > LONG_RANGE {
+        days.start = days.start.max(oldest_day(bucket, regions, now).unwrap_or(now));
+        days.end = days.end.min(newest_day(bucket, regions, now).unwrap_or(days.start));
+    }
+    let days_at_once = (REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1);
+    let mut ranges = Vec::new();
+    let mut from = wanted.from;
+    for cut in days.steps(DAY).step_by(days_at_once).skip(1) {
+        ranges.push(DayRange { from, until: Some(cut) });
+        from = Some(cut);
+    }
+    ranges.push(DayRange { from, until: wanted.until });
+    ranges
+}
+
+fn list_later(bucket: Arc<S3Bucket>, regions: Arc<[String]>, days: DayRange) -> DeferredListing {
+    Box::new(move || with_threads_for(true, || list_days(&bucket, &regions, days)))
+}
+
+fn list_days(bucket: &Arc<S3Bucket>, regions: &[String], days: DayRange) -> Found {
+    regions.par_iter().map(|region| list_region(bucket, region, days)).reduce(Found::default, Found::joined)
+}
+
+fn list_region(bucket: &Arc<S3Bucket>, region: &str, days: DayRange) -> Found {
+    let folder_of = |day: Time| format!("{region}{}", day.format("%Y/%m/%d"));
+    let after = days.from.map(folder_of);
+    let before = days.until.map(folder_of);
+    let last = days.until.map(|until| folder_of(until - DAY));
+    // With a single day as its prefix, a listing does not run on into the next.
+    let prefix = match &after {
+        Some(only_day) if after == last => only_day.as_str(),
+        _ => region,
+    };
+    match bucket.list(prefix, KeyRange::Between(after.as_deref(), before.as_deref())) {
+        Ok(listing) => found(bucket, listing.objects),
+        Err(cause) => Found::unlisted(format!("{cause:#}")),
+    }
+}
+
+/// What a folder is, to a search for trails.
+#[derive(PartialEq)]
+enum FolderKind {
+    /// `…/CloudTrail/region/`.
+    Region,
+    /// An account's folder below `AWSLogs/`.
+    Account,
+    /// Any other folder that may have a trail's regions below it.
+    AboveRegions,
+    /// All that is below it is listed.
+    Plain,
+}
+
+impl FolderKind {
+    fn of(folder: &str, depth: usize) -> FolderKind {
+        if let Some((_account, below)) = trail::split(folder) {
+            return if below.matches('/').count() == 1 { FolderKind::Region } else { FolderKind::Plain };
+        }
+        let names: Vec<&str> = folder.split_terminator('/').collect();
+        let is_beside_trail = names.windows(2).any(|pair| is_account_id(pair[0]) && trail::is_beside_trail(pair[1]));
+        if is_beside_trail {
+            return FolderKind::Plain;
+        }
+        let in_logs = names.contains(&"AWSLogs");
+        match names[..] {
+            [] => FolderKind::AboveRegions,
+            [.., account, TRAIL] if is_account_id(account) => FolderKind::AboveRegions,
+            [.., last] if in_logs && is_account_id(last) => FolderKind::Account,
+            _ if in_logs || depth < DEEPEST_TRAIL_PREFIX => FolderKind::AboveRegions,
+            _ => FolderKind::Plain,
+        }
+    }
 }
 
 /// What is outside trails, and the folders of the form `…/CloudTrail/region/`, which are not yet listed.
 fn explore(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result<(Found, Vec<String>)> {
-    let names: Vec<&str> = folder.split_terminator('/').collect();
-    let in_logs = names.contains(&"AWSLogs");
-    let (is_account, leads_to_regions) = match names[..] {
-        [.., account, TRAIL] if is_account_id(account) => (false, true),
-        [.., last] => (in_logs && is_account_id(last), in_logs || depth < DEEPEST_TRAIL_PREFIX),
-        [] => (false, true),
-    };
-    let is_beside = names.windows(2).any(|pair| is_account_id(pair[0]) && trail::is_beside_trail(pair[1]));
-    match trail::split(folder).map(|(_, below)| below.matches('/').count()) {
-        Some(1) => return Ok((Found::default(), vec![folder.to_owned()])),
-        None if leads_to_regions && !is_beside => {}
-        _ => return Ok((found(bucket, bucket.list(folder, KeyRange::All)?.objects), Vec::new())),
+    let kind = FolderKind::of(folder, depth);
+    if kind == FolderKind::Region {
+        return Ok((Found::default(), vec![folder.to_owned()]));
+    }
+    if kind == FolderKind::Plain {
+        return Ok((found(bucket, bucket.list(folder, KeyRange::All)?.objects), Vec::new()));
     }
     let mut listing = bucket.list(folder, KeyRange::OneLevel)?;
-    // An account's folder also holds digests, Config snapshots and load balancer logs.
-    listing.folders.retain(|inner| !is_account || inner.ends_with("/CloudTrail/"));
+    if kind == FolderKind::Account {
+        // It also holds digests, Config snapshots and load balancer logs.
+        listing.folders.retain(|inner| inner.ends_with("/CloudTrail/"));
+    }
     let mut all = found(bucket, listing.objects);
     let mut regions = Vec::new();
     for inner in listing.folders.par_iter().map(|inner| explore(bucket, inner, depth + 1)).collect::<Vec<_>>() {
@@ -154,8 +218,23 @@ fn explore(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result<(Found,
     Ok((all, regions))
 }
 
+#[derive(Clone, Copy)]
+enum Edge {
+    Oldest,
+    Newest,
+}
+
+/// A region that cannot be listed is skipped here, and reported when its days are listed.
+fn newest_day(bucket: &S3Bucket, regions: &[String], now: Time) -> Option<Time> {
+    regions.par_iter().filter_map(|region| edge_day(bucket, region, Edge::Newest, now).ok()?).max()
+}
+
+fn oldest_day(bucket: &S3Bucket, regions: &[String], now: Time) -> Option<Time> {
+    regions.par_iter().filter_map(|region| edge_day(bucket, region, Edge::Oldest, now).ok()?).min()
+}
+
 /// A region's newest day that is not in the future, or its oldest.
-fn edge_day(bucket: &S3Bucket, region: &str, is_newest: bool, now: Time) -> Result<Option<Time>> {
+fn edge_day(bucket: &S3Bucket, region: &str, edge: Edge, now: Time) -> Result<Option<Time>> {
     let today = format!("{region}{}", (now + CLOCK_SKEW).format("%Y/%m/%d/"));
     let mut folders = vec![region.to_owned()];
     while let Some(folder) = folders.pop() {
@@ -164,7 +243,11 @@ fn edge_day(bucket: &S3Bucket, region: &str, is_newest: bool, now: Time) -> Resu
         }
         let mut inner = bucket.list(&folder, KeyRange::OneLevel)?.folders;
         inner.retain(|name| *name <= today);
-        inner.sort_unstable_by(|a, b| if is_newest { a.cmp(b) } else { b.cmp(a) });
+        // The last folder is looked into first.
+        inner.sort_unstable_by(|a, b| match edge {
+            Edge::Newest => a.cmp(b),
+            Edge::Oldest => b.cmp(a),
+        });
         folders.extend(inner);
     }
     Ok(None)

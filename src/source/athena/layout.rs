@@ -48,7 +48,7 @@ impl PartitionKey {
         PartitionKey { name: column.name.to_lowercase(), values }
     }
 
-    /// Takes each value in all its spellings.
+    /// The condition that this key is one of `values`.
     fn among(&self, values: impl IntoIterator<Item = String>) -> String {
         let spell = |value: String| match (&self.values, value.parse::<u64>()) {
             (Values::Numbers, Ok(number)) => number.to_string(),
@@ -114,23 +114,34 @@ impl TableSchema {
     /// Picks the days on which the calls of `window` may have been delivered. `None` if no key tells the date.
     pub fn days(&self, window: Window) -> Option<String> {
         let days: Vec<Time> = Window::new(window.start, window.end + LATE_DELIVERY).steps(DAY).collect();
-        let Some(year) = self.key(&["year"]) else {
-            let declared = self.keys.iter().find(|key| matches!(key.values, Values::Dates | Values::Formatted(_)));
-            return declared.or(self.key(&DATE_KEYS)).map(|key| key.on_dates(&days));
-        };
-        let in_month = |days: &[Time]| {
-            let month = self.key(&["month"]).map(|key| key.among_days(days, &["%m", "%-m"]));
-            let day = self.key(&["day"]).map(|key| key.among_days(days, &["%d", "%-d"]));
-            let parts: Vec<String> = [year.among_days(days, &["%Y"])].into_iter().chain(month).chain(day).collect();
-            format!("({})", parts.join(" AND "))
-        };
-        let months: Vec<String> = days.chunk_by(|a, b| a.format("%m") == b.format("%m")).map(in_month).collect();
-        Some(format!("({})", months.join(" OR ")))
+        if let Some(year) = self.key(&["year"]) {
+            let by_month = days.chunk_by(|a, b| a.format("%m") == b.format("%m"));
+            let months: Vec<String> = by_month.map(|days| self.days_of_month(year, days)).collect();
+            return Some(format!("({})", months.join(" OR ")));
+        }
+        let declared = self.keys.iter().find(|key| matches!(key.values, Values::Dates | Values::Formatted(_)));
+        declared.or(self.key(&DATE_KEYS)).map(|key| key.on_dates(&days))
     }
 
+    /// Picks `days`, which are of one month, where the year, the month and the day are separate keys.
+    fn days_of_month(&self, year: &PartitionKey, days: &[Time]) -> String {
+        let mut conditions = vec![year.among_days(days, &["%Y"])];
+        if let Some(month) = self.key(&["month"]) {
+            conditions.push(month.among_days(days, &["%m", "%-m"]));
+        }
+        if let Some(day) = self.key(&["day"]) {
+            conditions.push(day.among_days(days, &["%d", "%-d"]));
+        }
+        format!("({})", conditions.join(" AND "))
+    }
+
+    /// Picks `accounts` by their partition key, or else by their column. `None` if none is given.
     pub fn accounts(&self, accounts: &[String]) -> Option<String> {
+        if accounts.is_empty() {
+            return None;
+        }
         let column = PartitionKey { name: "recipientaccountid".into(), values: Values::Text };
-        (!accounts.is_empty()).then(|| self.key(&ACCOUNT_KEYS).unwrap_or(&column).among(accounts.to_vec()))
+        Some(self.key(&ACCOUNT_KEYS).unwrap_or(&column).among(accounts.to_vec()))
     }
 }
 

@@ -5,7 +5,7 @@ mod query;
 mod service;
 
 use anyhow::{Result, bail};
-use aws_sdk_athena::types::EncryptionOption;
+use aws_sdk_athena::types::{EncryptionOption, QueryExecution};
 
 pub use query::{AthenaQuery, TrailTable};
 
@@ -31,34 +31,37 @@ impl AthenaQuery<'_> {
 
     pub fn run(&self, access: &Access, now: Time, warn: &dyn Fn(&str)) -> Result<Answer> {
         let athena = Athena::connect(self.table, access);
-        let name = self.table.name()?;
-        let described = athena.describe(&name).inspect_err(|cause| {
-            let table = &self.table.table;
-            warn(&format!("{table} is assumed to have the usual layout, as athena:GetTableMetadata failed: {cause:#}"))
-        });
-        let layout =
-            described.as_ref().map_or_else(|_| TableSchema::assumed(self.table), |it| TableSchema::of(self.table, it));
-        let mut execution = athena.execute(&self.sql_for(&layout, warn)?)?;
-        let names_a_column = |reason: &str| OPTIONAL_COLUMNS.iter().any(|it| reason.to_lowercase().contains(it));
-        if described.is_err() && failure(&execution).is_some_and(names_a_column) {
-            execution =
-                athena.execute(&self.sql_for(&TableSchema { lacks: OPTIONAL_COLUMNS.into(), ..layout }, &|_| ())?)?;
-        }
+        let execution = self.execute(&athena, warn)?;
         let id = execution.query_execution_id().unwrap_or_default();
         if let Some(reason) = failure(&execution) {
             bail!("Athena query {id} failed: {reason}");
         }
-        // The workgroup may have moved the result, may keep it itself, or may encrypt it so that only Athena reads it.
-        let readable = execution.result_configuration().filter(|it| {
-            it.encryption_configuration().is_none_or(|it| it.encryption_option != EncryptionOption::CseKms)
-        });
-        let place = match readable.and_then(|it| it.output_location()).and_then(split_url) {
+        let place = match readable_result(&execution).and_then(split_url) {
             Some((bucket, key)) => InputLocation::Result(S3Bucket::connect(bucket, access), key.to_owned()),
             None => InputLocation::Spooled(athena.page_through(id)?.into()),
         };
         let input = Input { covers: Some(self.window), ..Input::unlisted(format!("Athena query {id}"), now, place) };
         let bytes_scanned = execution.statistics().and_then(|it| it.data_scanned_in_bytes()).unwrap_or(0) as u64;
         Ok(Answer { input, cost: format!("Athena query {id} scanned {}", words::plural(bytes_scanned, "byte")) })
+    }
+
+    /// Runs the query that suits the table's layout. If the table cannot be described, the usual layout is tried,
+    /// and then that of older tables.
+    fn execute(&self, athena: &Athena, warn: &dyn Fn(&str)) -> Result<QueryExecution> {
+        let name = self.table.name()?;
+        let cause = match athena.describe(&name) {
+            Ok(metadata) => return athena.execute(&self.sql_for(&TableSchema::of(self.table, &metadata), warn)?),
+            Err(cause) => cause,
+        };
+        let table = &self.table.table;
+        warn(&format!("{table} is assumed to have the usual layout, as athena:GetTableMetadata failed: {cause:#}"));
+        let usual = TableSchema::assumed(self.table);
+        let execution = athena.execute(&self.sql_for(&usual, warn)?)?;
+        if failure(&execution).is_some_and(names_optional_column) {
+            let older = TableSchema { lacks: OPTIONAL_COLUMNS.into(), ..usual };
+            return athena.execute(&self.sql_for(&older, &|_| ())?);
+        }
+        Ok(execution)
     }
 
     fn sql_for(&self, layout: &TableSchema, warn: &dyn Fn(&str)) -> Result<String> {
@@ -79,4 +82,20 @@ impl AthenaQuery<'_> {
         let partitions = if conditions.is_empty() { "TRUE".into() } else { conditions.join(" AND ") };
         self.fill(&partitions, &layout.lacks)
     }
+}
+
+fn names_optional_column(reason: &str) -> bool {
+    let reason = reason.to_lowercase();
+    OPTIONAL_COLUMNS.into_iter().any(|column| reason.contains(column))
+}
+
+/// The URL of the result in S3, which the workgroup may have chosen. `None` if the workgroup keeps the result itself,
+/// or encrypts it so that only Athena reads it.
+fn readable_result(execution: &QueryExecution) -> Option<&str> {
+    let result = execution.result_configuration()?;
+    let encryption = result.encryption_configuration();
+    if encryption.is_some_and(|it| it.encryption_option == EncryptionOption::CseKms) {
+        return None;
+    }
+    result.output_location()
 }

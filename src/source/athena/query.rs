@@ -28,10 +28,11 @@ pub(super) struct TableName<'a> {
 
 impl TrailTable {
     pub(super) fn name(&self) -> Result<TableName<'_>> {
-        match self.table.split('.').collect::<Vec<_>>()[..] {
-            ref names @ [ref catalog @ .., database, table] if catalog.len() <= 1 && !names.contains(&"") => {
-                Ok(TableName { catalog: catalog.first().copied(), database, table })
-            }
+        let names: Vec<&str> = self.table.split('.').collect();
+        let is_complete = !names.contains(&"");
+        match names[..] {
+            [database, table] if is_complete => Ok(TableName { catalog: None, database, table }),
+            [catalog, database, table] if is_complete => Ok(TableName { catalog: Some(catalog), database, table }),
             _ => bail!("the table `{}` is not like DATABASE.TABLE", self.table),
         }
     }

@@ -30,6 +30,10 @@ pub fn failure(execution: &QueryExecution) -> Option<&str> {
     (status.state() != Some(&QueryExecutionState::Succeeded)).then(|| reason.unwrap_or("it was cancelled"))
 }
 
+fn is_retryable(execution: &QueryExecution) -> bool {
+    execution.status().and_then(|status| status.athena_error()).is_some_and(|error| error.retryable)
+}
+
 impl<'a> Athena<'a> {
     pub fn connect(table: &'a TrailTable, access: &Access) -> Athena<'a> {
         let config = aws_sdk_athena::config::Builder::from(&block_on(access.load()));
@@ -46,11 +50,9 @@ impl<'a> Athena<'a> {
 
     /// Runs a query to its end, which may be a failure.
     pub fn execute(&self, sql: &str) -> Result<QueryExecution> {
-        let may_pass =
-            |it: &QueryExecution| it.status().and_then(|it| it.athena_error()).is_some_and(|it| it.retryable);
         for _ in 1..MOST_RUNS {
             let execution = self.execute_once(sql)?;
-            if failure(&execution).is_none() || !may_pass(&execution) {
+            if failure(&execution).is_none() || !is_retryable(&execution) {
                 return Ok(execution);
             }
         }
@@ -69,15 +71,16 @@ impl<'a> Athena<'a> {
         let _listener = Listener::start();
         let started = send(async || start.clone().send().await).context("Athena refused the query")?;
         let id = started.query_execution_id.context("Athena gave the query no id")?;
-        self.wait_for(&id).map_err(|cause| {
-            // A query left running goes on costing money.
-            cause.context(
-                match send(async || self.client.stop_query_execution().query_execution_id(&id).send().await) {
-                    Ok(_) => format!("Athena query {id} was cancelled"),
-                    Err(error) => format!("Athena query {id} could not be cancelled ({error:#})"),
-                },
-            )
-        })
+        // A query left running goes on costing money.
+        self.wait_for(&id).map_err(|cause| cause.context(self.cancel(&id)))
+    }
+
+    /// Stops a query, and gives a message that says whether that worked.
+    fn cancel(&self, id: &str) -> String {
+        match send(async || self.client.stop_query_execution().query_execution_id(id).send().await) {
+            Ok(_) => format!("Athena query {id} was cancelled"),
+            Err(error) => format!("Athena query {id} could not be cancelled ({error:#})"),
+        }
     }
 
     fn wait_for(&self, id: &str) -> Result<QueryExecution> {
@@ -87,7 +90,10 @@ impl<'a> Athena<'a> {
             let poll = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
             // The query is being paid for, so even a hiccup is waited out at length.
             let reply = retry_budget.send(poll, |error| {
-                match transient_error(error).filter(|_| interrupt::check().is_ok())? {
+                if interrupt::check().is_err() {
+                    return None;
+                }
+                match transient_error(error)? {
                     TransientError::Hiccup => Some(TransientError::SlowDown(None)),
                     slow_down => Some(slow_down),
                 }

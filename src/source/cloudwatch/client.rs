@@ -10,7 +10,7 @@ use aws_sdk_cloudwatchlogs::config::timeout::TimeoutConfig;
 use aws_sdk_cloudwatchlogs::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_cloudwatchlogs::operation::filter_log_events::{FilterLogEventsError, FilterLogEventsOutput};
 use aws_sdk_cloudwatchlogs::types::LogGroupClass;
-use aws_sdk_cloudwatchlogs::{Client, Config, config};
+use aws_sdk_cloudwatchlogs::{Client, Config, config, types};
 
 use crate::blob::Access;
 use crate::blob::aws::{block_on, explain, transient_error};
@@ -36,7 +36,7 @@ pub fn quota(region: &str) -> usize {
 /// By region, when the next request may be sent.
 static NEXT_TURN: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
 
-/// False, at once, if the turn would come after `deadline`.
+/// Sleeps until the region's quota allows a request. Gives false, at once, if that would be after `deadline`.
 fn wait_for_turn(region: &str, deadline: Instant) -> bool {
     let mut turns = lock(&NEXT_TURN);
     let now = Instant::now();
@@ -63,14 +63,8 @@ impl GroupClient {
     pub fn connect(group: &LogGroup, access: &Access, deadline: Instant) -> GroupClient {
         let shared = block_on(Access { region: Some(group.region.clone()), ..access.clone() }.load());
         let client = Client::from_conf(config::Builder::from(&shared).retry_config(RetryConfig::disabled()).build());
-        // A name comes before every other that starts with it.
-        let request = client.describe_log_groups().log_group_name_prefix(&group.name).limit(1);
-        let send =
-            || block_on(request.clone().customize().config_override(ending_by(deadline)).send()).map_err(Box::new);
-        // Its events can be read without this, and reading them says what is wrong.
-        let groups =
-            retry_budget(deadline).send(send, |error| transient_error(error)).ok().and_then(|reply| reply.log_groups);
-        let described = groups.into_iter().flatten().find(|it| it.log_group_name() == Some(&group.name));
+        // The events can be read without a description, and reading them says what is wrong.
+        let described = describe(&client, &group.name, deadline);
         GroupClient {
             group: group.clone(),
             owner: described.as_ref().and_then(|it| it.arn()?.split(':').nth(4)).map(str::to_owned),
@@ -129,6 +123,15 @@ impl GroupClient {
         };
         anyhow::anyhow!("{remedy} ({:#})", explain(error))
     }
+}
+
+/// `None` if there is no such group, or the request fails.
+fn describe(client: &Client, name: &str, deadline: Instant) -> Option<types::LogGroup> {
+    // A name comes before every other that starts with it.
+    let request = client.describe_log_groups().log_group_name_prefix(name).limit(1);
+    let send = || block_on(request.clone().customize().config_override(ending_by(deadline)).send()).map_err(Box::new);
+    let reply = retry_budget(deadline).send(send, |error| transient_error(error)).ok()?;
+    reply.log_groups?.into_iter().find(|group| group.log_group_name() == Some(name))
 }
 
 pub fn how_to_log(region: &str, cluster: &str) -> String {

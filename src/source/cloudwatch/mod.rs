@@ -30,7 +30,8 @@ const MOST_SLICES_AT_ONCE: usize = 16;
 pub enum Purpose {
     /// Every entry of the window is kept, so that one reading joins on to the next.
     Store,
-    /// Every call of the window is. Of earlier calls only the late ones would be there, and would pass for a quiet past.
+    /// Every call of the window is kept. Of earlier calls only the late ones would be there, and would pass for a
+    /// quiet past.
     Report { now: Time },
 }
 
@@ -117,11 +118,14 @@ impl GroupReader {
 
         let Reading { slices, fetched, has_answered, failure } =
             reading.into_inner().unwrap_or_else(|it| it.into_inner());
+        let reached = slices.reached();
+        if reached <= logged.start {
+            return Ok(fetched);
+        }
         match failure {
-            _ if slices.reached() <= logged.start => Ok(fetched),
             Some(cause) if !has_answered => Err(cause.context(format!("cannot read {group}"))),
-            Some(cause) => Ok(fetched.stopped(slices.reached(), StopReason::Failure(format!("{cause:#}")))),
-            None => Ok(fetched.stopped(slices.reached(), StopReason::TimeLimit)),
+            Some(cause) => Ok(fetched.stopped(reached, StopReason::Failure(format!("{cause:#}")))),
+            None => Ok(fetched.stopped(reached, StopReason::TimeLimit)),
         }
     }
 
@@ -135,7 +139,7 @@ impl GroupReader {
         }
     }
 
-    /// Gives how many pages it has, or `None` if it was not finished.
+    /// Gives how many pages the slice has, or `None` if it was not finished.
     fn read_slice(&self, slice: Window, reading: &Mutex<Reading>, purpose: Purpose) -> Result<Option<i64>> {
         let mut token = None;
         let mut pages = 0;
@@ -164,7 +168,7 @@ impl GroupReader {
         }
     }
 
-    /// With the time that decides whether it is kept.
+    /// The time that decides whether an event is kept, and the event as a line of an export.
     fn record(&self, event: &FilteredLogEvent, purpose: Purpose) -> Result<(Time, String)> {
         let GroupClient { group, owner, .. } = &self.client;
         let (Some(timestamp), Some(message)) = (event.timestamp(), event.message()) else {

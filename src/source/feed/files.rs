@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{Feed, LotResult, Round};
-use crate::model::{Cursor, DAY, HOUR, Moment};
+use crate::model::{Cursor, DAY, HOUR, Moment, Time};
 use crate::source::{Files, Found, Reach, files};
 
 /// A trail files a log under the day on which it delivers it, so only a delayed copy lands in an earlier day.
@@ -27,37 +27,59 @@ impl FilesFeed {
     }
 }
 
+/// Whether the last full rescan reached back far enough, missed no file, and is recent.
+fn is_rescan_fresh(cursor: &Cursor, round: &Round) -> bool {
+    let reached_back = cursor.whole_from.is_some_and(|start| start <= round.now - round.since);
+    reached_back && round.is_within(RESCAN_EVERY.min(round.since / 2), cursor.rescanned_at)
+}
+
+fn start_of_rescan(cursor: &Cursor, round: &Round) -> Time {
+    let Round { now, since, .. } = *round;
+    // A file may have come since the last full rescan, for a day that was within `since` then.
+    let not_rescanned = cursor.rescanned_at.map_or(now, |last| last.max(now - RESCAN_EVERY) - since);
+    round.wanted(cursor).start.min(not_rescanned)
+}
+
 impl Feed for FilesFeed {
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);
         }
-        let Round { now, since, .. } = *round;
-        let was_swept = cursor.whole_from.is_some_and(|start| start <= now - since)
-            && round.is_within(RESCAN_EVERY.min(since / 2), cursor.rescanned_at);
         let is_resting = round.is_frequent && round.is_within(SHORTEST_REST, cursor.tried_at);
-        let last = if is_resting { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
-        let recent = last.filter(|_| was_swept || is_resting).map(|last| last.min(now) - COPY_DELAY);
-        // A file may have come since the last full rescan, for a day that was within `since` then.
-        let not_rescanned = cursor.rescanned_at.map_or(now, |last| last.max(now - RESCAN_EVERY) - since);
-        let start = recent.unwrap_or(round.wanted(cursor).start.min(not_rescanned));
-        self.is_rescan = recent.is_none();
-        self.is_joined = recent.is_none() || last == cursor.caught_up;
-        files::find(&self.files, round.access, Reach { since: Some(Moment::At(start)), ..Reach::default() }, now)
-            .map(Some)
+        let last_listed = if is_resting { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
+        let start = match last_listed {
+            Some(last) if is_resting || is_rescan_fresh(cursor, round) => {
+                self.is_rescan = false;
+                last.min(round.now) - COPY_DELAY
+            }
+            _ => {
+                self.is_rescan = true;
+                start_of_rescan(cursor, round)
+            }
+        };
+        self.is_joined = self.is_rescan || last_listed == cursor.caught_up;
+        let reach = Reach { since: Some(Moment::At(start)), ..Reach::default() };
+        files::find(&self.files, round.access, reach, round.now).map(Some)
     }
 
     fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        let start = round.wanted(cursor).start;
-        match (&result.nothing_usable, self.is_rescan) {
-            _ if result.has_losses => cursor.whole_from = None,
-            (Some(why), true) => bail!("{why}; a trail is listed from {} on", start.date()),
-            (None, true) => (cursor.rescanned_at, cursor.whole_from) = (Some(round.now), Some(start)),
-            (_, false) => {}
+        if result.has_losses {
+            cursor.whole_from = None;
+        } else if self.is_rescan {
+            let start = round.wanted(cursor).start;
+            if let Some(why) = &result.nothing_usable {
+                bail!("{why}; a trail is listed from {} on", start.date());
+            }
+            cursor.rescanned_at = Some(round.now);
+            cursor.whole_from = Some(start);
         }
-        cursor.tried_at = if self.is_rescan { Some(round.now) } else { cursor.tried_at };
+        if self.is_rescan {
+            cursor.tried_at = Some(round.now);
+        }
         // A file that could not be read is tried again by the full rescan, and need not hold the source back.
-        cursor.caught_up = if result.is_listed && self.is_joined { Some(round.now) } else { cursor.caught_up };
+        if result.is_listed && self.is_joined {
+            cursor.caught_up = Some(round.now);
+        }
         Ok(())
     }
 }

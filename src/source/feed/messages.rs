@@ -19,21 +19,38 @@ pub fn objects(body: &str) -> Option<Vec<Named>> {
     }
     let message: Value = serde_json::from_str(body).ok()?;
     let text = |pointer: &str| message.pointer(pointer)?.as_str();
+    // SNS wraps what it passes on.
     if let Some(inner) = text("/Message") {
-        objects(inner)
-    } else if let Some(bucket) = text("/s3Bucket") {
-        let named = |key: &Value| Some(Named { bucket: bucket.into(), keys: vec![key.as_str()?.into()] });
-        message["s3ObjectKey"].as_array()?.iter().map(named).collect()
-    } else if let Some(records) = message["Records"].as_array() {
-        let created = records.iter().filter(|it| it["eventName"].as_str().is_none_or(is_creation));
-        created.map(|record| named_in(&record["s3"], |key| vec![decoded(key)])).collect()
-    } else if text("/source") == Some("aws.s3") && text("/detail-type")?.starts_with("Object ") {
-        // AWS does not say whether EventBridge encodes keys.
-        let named = named_in(&message["detail"], |key| vec![key.into(), decoded(key)])?;
-        Some((text("/detail-type")? == "Object Created").then_some(named).into_iter().collect())
-    } else {
-        (text("/Event")? == "s3:TestEvent").then(Vec::new)
+        return objects(inner);
     }
+    if let Some(bucket) = text("/s3Bucket") {
+        return of_cloudtrail(bucket, message["s3ObjectKey"].as_array()?);
+    }
+    if let Some(records) = message["Records"].as_array() {
+        return of_s3(records);
+    }
+    if text("/source") == Some("aws.s3") {
+        let kind = text("/detail-type")?;
+        if kind.starts_with("Object ") {
+            return of_event_bridge(kind, &message["detail"]);
+        }
+    }
+    if text("/Event") == Some("s3:TestEvent") { Some(Vec::new()) } else { None }
+}
+
+fn of_cloudtrail(bucket: &str, keys: &[Value]) -> Option<Vec<Named>> {
+    keys.iter().map(|key| Some(Named { bucket: bucket.into(), keys: vec![key.as_str()?.into()] })).collect()
+}
+
+fn of_s3(records: &[Value]) -> Option<Vec<Named>> {
+    let created = records.iter().filter(|it| it["eventName"].as_str().is_none_or(is_creation));
+    created.map(|record| named_in(&record["s3"], |key| vec![decoded(key)])).collect()
+}
+
+fn of_event_bridge(kind: &str, detail: &Value) -> Option<Vec<Named>> {
+    // AWS does not say whether EventBridge encodes keys.
+    let named = named_in(detail, |key| vec![key.into(), decoded(key)])?;
+    Some(if kind == "Object Created" { vec![named] } else { Vec::new() })
 }
 
 /// MinIO puts `s3:` in front.

@@ -30,11 +30,16 @@ pub struct Queue<'a> {
     files: FilesFeed,
     clients: Option<(Sqs, Arc<S3Bucket>)>,
     seen: Set<String>,
-    /// Each message that can be deleted once the inputs that it names are stored.
-    waiting: Vec<(Message, Vec<String>)>,
+    waiting: Vec<WaitingMessage>,
     is_drained: bool,
     is_listing: bool,
     failure: Option<Error>,
+}
+
+/// A message that can be deleted once the inputs that it names are stored.
+struct WaitingMessage {
+    message: Message,
+    inputs: Vec<String>,
 }
 
 /// Why a message stays in the queue.
@@ -77,16 +82,20 @@ impl<'a> Queue<'a> {
         let mut bad = Vec::new();
         for (message, entries) in messages.into_iter().zip(entries) {
             let is_sound = entries.iter().all(Result::is_ok);
-            let names = entries.iter().flatten().flatten().map(|entry| bucket.url(&entry.key)).collect();
+            let mut inputs = Vec::new();
             for entry in entries {
                 match entry {
-                    Ok(entry) => objects.extend(entry),
+                    Ok(Some(entry)) => {
+                        inputs.push(bucket.url(&entry.key));
+                        objects.push(entry);
+                    }
+                    Ok(None) => {}
                     Err(MessageProblem::Bad(why)) => bad.push(format!("message {} {why}", message.id)),
                     Err(MessageProblem::Unreadable(cause)) => unlisted.push(format!("{cause:#}")),
                 }
             }
             if is_sound {
-                self.waiting.push((message, names));
+                self.waiting.push(WaitingMessage { message, inputs });
             }
         }
         let mut warnings = Vec::new();
@@ -152,9 +161,14 @@ impl Feed for Queue<'_> {
             }
         }
         self.is_listing = self.failure.is_some() || !round.is_within(LIST_EVERY, cursor.caught_up);
-        match (if self.is_listing { self.files.fetch(cursor, round)? } else { None }, &self.failure) {
-            (None, Some(cause)) => bail!("its queue failed, so it was listed instead: {cause:#}"),
-            (found, _) => Ok(found),
+        if self.is_listing
+            && let Some(found) = self.files.fetch(cursor, round)?
+        {
+            return Ok(Some(found));
+        }
+        match &self.failure {
+            Some(cause) => bail!("its queue failed, so it was listed instead: {cause:#}"),
+            None => Ok(None),
         }
     }
 
@@ -162,8 +176,12 @@ impl Feed for Queue<'_> {
         if self.is_listing {
             return self.files.acknowledge(result, cursor, round);
         }
-        let stored = self.waiting.drain(..).filter(|(_, names)| !names.iter().any(|it| result.unstored.contains(it)));
-        let stored: Vec<Message> = stored.map(|(message, _)| message).collect();
+        let mut stored = Vec::new();
+        for WaitingMessage { message, inputs } in self.waiting.drain(..) {
+            if !inputs.iter().any(|name| result.unstored.contains(name)) {
+                stored.push(message);
+            }
+        }
         self.failure = self.clients.as_ref().and_then(|(sqs, _)| sqs.delete(&stored).err());
         Ok(())
     }

@@ -60,8 +60,9 @@ impl Service for &LogGroup {
             return Ok(None);
         }
         let fetched = cloudwatch::read_all(std::slice::from_ref(reader), window, Purpose::Store, round.progress)?.pop();
-        // Once it has given calls, its silence makes it stale.
-        if let Some(fetched) = fetched.as_ref().filter(|_| round.newest.is_none() && window.end == round.now) {
+        // Once a group has given calls, its silence only makes it stale.
+        let must_have_events = round.newest.is_none() && window.end == round.now;
+        if must_have_events && let Some(fetched) = &fetched {
             reader.check_logging_is_on(fetched)?;
         }
         Ok(fetched)
@@ -82,6 +83,22 @@ impl<S: Service> ServiceFeed<S> {
     pub fn new(service: S, time_limit: Period) -> ServiceFeed<S> {
         ServiceFeed { service, time_limit, reader: None, gaps: Vec::new(), complete: Window::default() }
     }
+
+    /// The first round is not expected to reach all of `since`. A later one is behind unless it reaches the newest
+    /// event that the last was given, which is some minutes older than that round.
+    fn is_behind(&self, cursor: &Cursor, round: &Round) -> bool {
+        let Some(last) = cursor.caught_up else { return false };
+        let seen_through = last.min(round.newest.unwrap_or(last));
+        seen_through < self.complete.start
+    }
+
+    /// The minutes of `gap` that an earlier round read while their events were still coming, and that this round did
+    /// not reach.
+    fn unconfirmed(&self, cursor: &Cursor, gap: Window) -> Window {
+        let first_unsettled =
+            cursor.caught_up.map_or(self.complete.start, |last| (last - DELIVERY_DELAY).max(gap.start));
+        Window::new(first_unsettled.ceil(MINUTE), self.complete.start)
+    }
 }
 
 impl<S: Service> Feed for ServiceFeed<S> {
@@ -98,14 +115,8 @@ impl<S: Service> Feed for ServiceFeed<S> {
         if self.complete.start > gap.start {
             self.gaps.clear();
         }
-        // The first round is not expected to reach all of `since`. A later one should reach the newest event that
-        // the last was given, which is some minutes older than that round.
-        let seen_through = cursor.caught_up.map(|last| last.min(round.newest.unwrap_or(last)));
-        let is_behind = seen_through.is_some_and(|seen| seen < self.complete.start);
-        // An earlier round read these minutes while their events were still coming.
-        let first_unsettled =
-            cursor.caught_up.map_or(self.complete.start, |last| (last - DELIVERY_DELAY).max(gap.start));
-        let unconfirmed = Window::new(first_unsettled.ceil(MINUTE), self.complete.start);
+        let is_behind = self.is_behind(cursor, round);
+        let unconfirmed = self.unconfirmed(cursor, gap);
         let mut found = Fetched::into_found(vec![fetched], is_behind, round.now)?;
         if unconfirmed.length() > 0 && !is_behind && gap.end == round.now {
             let name = self.service.name();

@@ -24,8 +24,10 @@ impl TableFeed<'_> {
 
 impl Feed for TableFeed<'_> {
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
-        let is_recent = round.is_within(QUERY_EVERY, cursor.caught_up);
-        if std::mem::replace(&mut self.is_done, true) || round.is_frequent && is_recent {
+        if std::mem::replace(&mut self.is_done, true) {
+            return Ok(None);
+        }
+        if round.is_frequent && round.is_within(QUERY_EVERY, cursor.caught_up) {
             return Ok(None);
         }
         let is_resting = round.is_frequent && round.is_within(RETRY_AFTER, cursor.tried_at);
@@ -42,7 +44,9 @@ impl Feed for TableFeed<'_> {
     }
 
     fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        cursor.caught_up = if result.unstored.is_empty() { Some(round.now) } else { cursor.caught_up };
+        if result.unstored.is_empty() {
+            cursor.caught_up = Some(round.now);
+        }
         Ok(())
     }
 }

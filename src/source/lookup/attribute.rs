@@ -13,25 +13,35 @@ pub struct Attribute {
     pub value: String,
 }
 
+/// The text, unless it is empty or a glob.
+fn literal(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.is_empty() && !text.contains(['*', '?']))
+}
+
+/// Whether an operation's `name` can be taken for the very name in the log, which is in mixed case.
+fn is_as_logged(name: &str, service: &str) -> bool {
+    name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase) && !DATED_SERVICES.contains(&service)
+}
+
 impl Attribute {
-    /// The narrowest that loses no call which the filter would keep. The service has no globs, and minds case.
+    /// The narrowest attribute that loses no call that the filter would keep. LookupEvents has no globs,
+    /// and minds case.
     pub fn of(filter: &Filter) -> Option<Attribute> {
-        let is_literal = |text: &&str| !text.is_empty() && !text.contains(['*', '?']);
         let (service, name) = filter.sole(Dim::Operation).and_then(|it| it.rsplit_once('.')).unzip();
-        let service =
-            service.filter(is_literal).or(filter.sole(Dim::Service).filter(is_literal)).map(str::to_lowercase);
-        let is_as_logged = |name: &&str| {
-            name.starts_with(char::is_uppercase)
-                && name.contains(char::is_lowercase)
-                && service.as_ref().is_some_and(|service| !DATED_SERVICES.contains(&service.as_str()))
-        };
-        let choices = [
-            (LookupAttributeKey::EventName, name.filter(is_literal).filter(is_as_logged).map(str::to_owned)),
-            (LookupAttributeKey::Username, filter.sole(Dim::Session).filter(is_literal).map(str::to_owned)),
-            (LookupAttributeKey::ReadOnly, (filter.sole(Dim::Access) == Some("write")).then(|| "false".to_owned())),
-            (LookupAttributeKey::EventSource, service.map(|service| service + ".amazonaws.com")),
-        ];
-        choices.into_iter().find_map(|(key, value)| Some(Attribute { key, value: value? }))
+        let service = literal(service).or(literal(filter.sole(Dim::Service))).map(str::to_lowercase);
+        if let Some(name) = literal(name)
+            && let Some(service) = &service
+            && is_as_logged(name, service)
+        {
+            return Some(Attribute { key: LookupAttributeKey::EventName, value: name.to_owned() });
+        }
+        if let Some(session) = literal(filter.sole(Dim::Session)) {
+            return Some(Attribute { key: LookupAttributeKey::Username, value: session.to_owned() });
+        }
+        if filter.sole(Dim::Access) == Some("write") {
+            return Some(Attribute { key: LookupAttributeKey::ReadOnly, value: "false".to_owned() });
+        }
+        service.map(|service| Attribute { key: LookupAttributeKey::EventSource, value: service + ".amazonaws.com" })
     }
 
     /// What a report of its events must say.

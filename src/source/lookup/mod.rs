@@ -9,6 +9,7 @@ use aws_sdk_cloudtrail::Client;
 use aws_sdk_cloudtrail::config::retry::RetryConfig;
 use aws_sdk_cloudtrail::config::timeout::TimeoutConfig;
 use aws_sdk_cloudtrail::operation::lookup_events::LookupEventsOutput;
+use aws_sdk_cloudtrail::operation::lookup_events::builders::LookupEventsFluentBuilder;
 use aws_sdk_cloudtrail::primitives::DateTime;
 use aws_sdk_cloudtrail::types::LookupAttribute;
 
@@ -36,6 +37,10 @@ pub(super) struct Lookup {
     deadline: Instant,
     next_request: Instant,
     has_answered: bool,
+}
+
+fn time_until(instant: Instant) -> Duration {
+    instant.saturating_duration_since(Instant::now())
 }
 
 impl Lookup {
@@ -88,7 +93,7 @@ impl Lookup {
             if told_at.is_none_or(|at: Instant| at.elapsed() >= PROGRESS_EVERY) {
                 told_at = Some(Instant::now());
                 let events = words::plural(fetched.events, "event");
-                let left = self.deadline.saturating_duration_since(Instant::now()).as_secs();
+                let left = time_until(self.deadline).as_secs();
                 progress.say(&format!("{}: {events}, back to {}; up to {left} s more", self.name, oldest.readable()));
             }
         };
@@ -96,34 +101,30 @@ impl Lookup {
         Ok(fetched.stopped(oldest + SECOND, stop))
     }
 
-    /// `None` if it is throttled until the time limit, having been answered before.
-    fn page(&mut self, window: Window, token: Option<String>) -> Result<Option<LookupEventsOutput>> {
-        let filter = |it: &Attribute| {
-            LookupAttribute::builder()
-                .attribute_key(it.key.clone())
-                .attribute_value(&it.value)
-                .build()
-                .map(|it| vec![it])
-        };
-        // Both of its bounds are inclusive.
+    fn request(&self, window: Window, token: Option<String>) -> Result<LookupEventsFluentBuilder> {
+        // Both of the request's bounds are inclusive.
         let [start, end] = [window.start, window.end - 1].map(|time| DateTime::from_secs(time.0.div_euclid(SECOND)));
-        let request = (self.client.lookup_events().start_time(start).end_time(end).max_results(EVENTS_IN_PAGE))
-            .set_lookup_attributes(self.attribute.as_ref().map(filter).transpose()?)
-            .set_next_token(token);
+        let mut request = self.client.lookup_events().start_time(start).end_time(end).max_results(EVENTS_IN_PAGE);
+        if let Some(Attribute { key, value }) = &self.attribute {
+            let attribute = LookupAttribute::builder().attribute_key(key.clone()).attribute_value(value).build()?;
+            request = request.set_lookup_attributes(Some(vec![attribute]));
+        }
+        Ok(request.set_next_token(token))
+    }
+
+    /// `None` if the request is throttled until the time limit, and an earlier one was answered.
+    fn page(&mut self, window: Window, token: Option<String>) -> Result<Option<LookupEventsOutput>> {
+        let request = self.request(window, token)?;
         let deadline = self.deadline;
         let next_request = &mut self.next_request;
         let paced = || {
-            std::thread::sleep(next_request.saturating_duration_since(Instant::now()));
+            std::thread::sleep(time_until(*next_request));
             *next_request = Instant::now() + PACE;
-            let timeout = TimeoutConfig::builder()
-                .operation_timeout(deadline.saturating_duration_since(Instant::now()) + OVERTIME)
-                .build();
+            let timeout = TimeoutConfig::builder().operation_timeout(time_until(deadline) + OVERTIME).build();
             let config = aws_sdk_cloudtrail::Config::builder().timeout_config(timeout);
             block_on(request.clone().customize().config_override(config).send()).map_err(Box::new)
         };
-        match RetryBudget::lasting(deadline.saturating_duration_since(Instant::now()))
-            .send(paced, |it| transient_error(it))
-        {
+        match RetryBudget::lasting(time_until(deadline)).send(paced, |it| transient_error(it)) {
             Err(error) if self.has_answered && matches!(transient_error(&error), Some(TransientError::SlowDown(_))) => {
                 self.next_request = self.deadline;
                 Ok(None)
