@@ -9,10 +9,13 @@ use crate::words;
 pub fn gaps_in_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<(Tenant, Window)>) {
     let mut snapshots = Vec::new();
     let mut without_errors = Vec::new();
-    for Export { file, rows, .. } in exports.iter().filter(|it| it.file.bucket.is_none() || !it.file.traits.has_errors)
-    {
+    for Export { file, rows, .. } in exports {
+        let is_snapshot = file.bucket.is_none();
+        if !is_snapshot && file.traits.has_errors {
+            continue;
+        }
         for tenant in rows.iter().map(|row| facts.label_set(row).tenant()).collect::<Set<Tenant>>() {
-            if file.bucket.is_none() {
+            if is_snapshot {
                 snapshots.push(Snapshot {
                     tenant,
                     window: file.window,

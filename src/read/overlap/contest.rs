@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::export::clash;
 use super::key::KeyPart;
-use crate::model::{Dim, Facts, LabelSet, Set, Window};
+use crate::model::{Dim, Facts, LabelSet, Set, Sym, Window};
 
 /// A row that is this many times lower than before has only the calls that came late.
 const LARGEST_CORRECTION: u64 = 10;
@@ -12,8 +12,9 @@ const LARGEST_CORRECTION: u64 = 10;
 /// One row, of an export or of the events.
 #[derive(Clone, Copy)]
 pub struct Claim {
-    /// Where it is from, and its place there. Between equal counts, the later origin is preferred.
+    /// The number of its export, or of the events. Between equal counts, the later origin is preferred.
     pub origin: u32,
+    /// Its place among the origin's rows.
     pub row: u32,
     /// Rows of one party are known to share no call.
     pub party: u32,
@@ -25,6 +26,12 @@ pub struct Claim {
     pub lost_to: Option<u32>,
 }
 
+impl Claim {
+    fn value_of<'a>(&self, part: KeyPart, facts: &'a Facts) -> Option<&'a str> {
+        part.of(facts, &facts.label_sets[self.label_set as usize], self.has_errors)
+    }
+}
+
 fn is_one_party(claims: &[Claim]) -> bool {
     claims.iter().all(|claim| claim.party == claims[0].party)
 }
@@ -34,17 +41,22 @@ fn is_one_party(claims: &[Claim]) -> bool {
 pub fn among_equal_keys(claims: &mut [Claim], is_rerun: impl Fn(u32, u32) -> bool) {
     claims.sort_unstable_by_key(|claim| (claim.label_set, claim.span, claim.origin));
     for alike in claims.chunk_by_mut(|a, b| a.label_set == b.label_set).filter(|alike| !is_one_party(alike)) {
-        for place in 1..alike.len() {
-            let earlier = alike[place - 1];
-            let later = alike[place];
-            let is_correction = earlier.span == later.span
-                && is_rerun(earlier.origin, later.origin)
-                && later.calls * LARGEST_CORRECTION >= earlier.calls;
-            alike[place - 1].lost_to = is_correction.then_some(later.origin);
-        }
+        mark_corrected(alike, &is_rerun);
         alike.sort_unstable_by_key(|claim| claim.lost_to.is_some());
         let standing = alike.partition_point(|claim| claim.lost_to.is_none());
         overlapping_runs(&mut alike[..standing]).into_iter().for_each(keep_the_most);
+    }
+}
+
+/// A row loses to the next if that is a rerun's answer for the same time. The claims are by span, and then by origin.
+fn mark_corrected(claims: &mut [Claim], is_rerun: &impl Fn(u32, u32) -> bool) {
+    for place in 1..claims.len() {
+        let earlier = claims[place - 1];
+        let later = claims[place];
+        let is_correction = earlier.span == later.span
+            && is_rerun(earlier.origin, later.origin)
+            && later.calls * LARGEST_CORRECTION >= earlier.calls;
+        claims[place - 1].lost_to = is_correction.then_some(later.origin);
     }
 }
 
@@ -53,20 +65,14 @@ pub fn among_alike_keys(claims: &mut [Claim], parts: &[KeyPart], facts: &Facts) 
     if is_one_party(claims) {
         return;
     }
-    let value =
-        |part: KeyPart, claim: &Claim| part.of(facts, &facts.label_sets[claim.label_set as usize], claim.has_errors);
     for rivals in overlapping_runs(claims).into_iter().filter(|run| !is_one_party(run)) {
-        let is_told = |part: &KeyPart| {
-            rivals.iter().all(|claim| value(*part, claim).is_some())
-                && (*part != KeyPart::Principal || !has_session_for_name(rivals, facts))
-        };
-        let Some(part) = parts.iter().copied().find(is_told) else {
+        let Some(part) = parts.iter().copied().find(|part| can_tell_apart(*part, rivals, facts)) else {
             keep_the_most(rivals);
             continue;
         };
         let other_parts: Vec<KeyPart> = parts.iter().copied().filter(|other| *other != part).collect();
         // Azure spells one name in several cases.
-        let text = |claim: &Claim| value(part, claim).unwrap_or_default();
+        let text = |claim: &Claim| claim.value_of(part, facts).unwrap_or_default();
         rivals.sort_by_cached_key(|claim| text(claim).to_ascii_lowercase());
         for alike in rivals.chunk_by_mut(|a, b| text(a).eq_ignore_ascii_case(text(b))) {
             among_alike_keys(alike, &other_parts, facts);
@@ -74,40 +80,63 @@ pub fn among_alike_keys(claims: &mut [Claim], parts: &[KeyPart], facts: &Facts) 
     }
 }
 
-/// Some exports have a role's session where others have the role.
-fn has_session_for_name(claims: &[Claim], facts: &Facts) -> bool {
-    let label_sets = || claims.iter().map(|claim| &facts.label_sets[claim.label_set as usize]);
-    let sessions = label_sets().filter(|it| it[Dim::Session] != it[Dim::Principal]).map(|it| it[Dim::Session]);
-    let sessions: Set<_> = sessions.collect();
-    let principals_with_sessions: Set<_> =
-        label_sets().filter(|it| it[Dim::Session] != 0).map(|it| it[Dim::Principal]).collect();
-    let may_be_session = |it: &LabelSet| {
-        sessions.contains(&it[Dim::Principal])
-            || sessions.contains(&LabelSet::OTHERS) && !principals_with_sessions.contains(&it[Dim::Principal])
-    };
-    label_sets().filter(|it| it[Dim::PrincipalId] == 0 && it[Dim::Session] == 0).any(may_be_session)
+/// Whether every rival has a value for `part`, and they all mean the same thing by it.
+fn can_tell_apart(part: KeyPart, rivals: &[Claim], facts: &Facts) -> bool {
+    if rivals.iter().any(|claim| claim.value_of(part, facts).is_none()) {
+        return false;
+    }
+    part != KeyPart::Principal || !has_session_for_name(rivals, facts)
 }
 
-/// Cuts them wherever no row lies across a time.
+/// Whether some row's principal may really be a session. Some exports have a role's session where others have the role.
+fn has_session_for_name(claims: &[Claim], facts: &Facts) -> bool {
+    let label_sets = claims.iter().map(|claim| &facts.label_sets[claim.label_set as usize]);
+    let mut sessions: Set<Sym> = Set::default();
+    let mut principals_with_sessions: Set<Sym> = Set::default();
+    for label_set in label_sets.clone() {
+        if label_set[Dim::Session] != label_set[Dim::Principal] {
+            sessions.insert(label_set[Dim::Session]);
+        }
+        if label_set[Dim::Session] != 0 {
+            principals_with_sessions.insert(label_set[Dim::Principal]);
+        }
+    }
+    let has_folded_sessions = sessions.contains(&LabelSet::OTHERS);
+    let mut with_only_a_name =
+        label_sets.filter(|label_set| label_set[Dim::PrincipalId] == 0 && label_set[Dim::Session] == 0);
+    with_only_a_name.any(|label_set| {
+        let name = label_set[Dim::Principal];
+        let may_be_folded_session = has_folded_sessions && !principals_with_sessions.contains(&name);
+        sessions.contains(&name) || may_be_folded_session
+    })
+}
+
+/// Sorts the claims by time, and cuts them wherever no row lies across the cut.
 fn overlapping_runs(claims: &mut [Claim]) -> Vec<&mut [Claim]> {
     claims.sort_unstable_by_key(|claim| claim.span);
     let mut runs = Vec::new();
     let mut rest = claims;
-    while let Some(first) = rest.first() {
-        let mut last_to_end = first.span;
-        let joins = |claim: &&Claim| {
-            let does_join = clash(last_to_end, claim.span);
-            if claim.span.end > last_to_end.end {
-                last_to_end = claim.span;
-            }
-            does_join
-        };
-        let length = rest.iter().take_while(joins).count().max(1);
+    while !rest.is_empty() {
+        let length = first_run_length(rest);
         let run;
         (run, rest) = rest.split_at_mut(length);
         runs.push(run);
     }
     runs
+}
+
+/// At least one. The claims are in order of time.
+fn first_run_length(claims: &[Claim]) -> usize {
+    let mut last_to_end = claims[0].span;
+    for (place, claim) in claims.iter().enumerate() {
+        if !clash(last_to_end, claim.span) {
+            return place.max(1);
+        }
+        if claim.span.end > last_to_end.end {
+            last_to_end = claim.span;
+        }
+    }
+    claims.len()
 }
 
 /// More calls are better, and of as many, those of later origins.
@@ -130,34 +159,48 @@ struct Bid {
     worth: Worth,
 }
 
-/// Keeps the bids that have the most calls without overlapping. This is weighted interval scheduling.
+/// Keeps the claims that have the most calls without overlapping. The rest lose to the origin of the largest of those.
 fn keep_the_most(claims: &mut [Claim]) {
     if is_one_party(claims) {
         return;
     }
-    let bids = bids_by_end(claims);
-    // For each bid, how many of those before it are over when it begins.
-    let earlier = |place: usize| {
-        let ended = bids[..place].partition_point(|bid| bid.span.end <= bids[place].span.start);
-        ended + bids[ended..place].iter().take_while(|bid| !clash(bid.span, bids[place].span)).count()
-    };
+    let kept = best_schedule(&bids_by_end(claims));
+    let stands = |claim: &Claim| kept.contains(&(claim.span, claim.party));
+    let largest = claims.iter().filter(|claim| stands(claim)).max_by_key(|claim| (claim.calls, claim.origin));
+    let winner = largest.map(|claim| claim.origin);
+    for claim in claims.iter_mut().filter(|claim| !stands(claim)) {
+        claim.lost_to = winner;
+    }
+}
+
+/// The span and party of the bids that are worth the most without overlapping. This is weighted interval scheduling.
+fn best_schedule(bids: &[Bid]) -> Set<(Window, u32)> {
     // `best[n]` is the most that the first `n` bids can give.
     let mut best = vec![Worth::default()];
     for (place, bid) in bids.iter().enumerate() {
-        let with_it = best[earlier(place)].plus(bid.worth);
+        let with_it = best[ended_before(bids, place)].plus(bid.worth);
         best.push(if with_it > best[place] { with_it } else { best[place] });
     }
+    // Back from the end, a bid is kept if it raised the best.
     let mut kept = Set::default();
     let mut left = bids.len();
-    while let Some(place) = left.checked_sub(1) {
-        let is_kept = best[left] > best[place];
-        kept.extend(is_kept.then_some((bids[place].span, bids[place].party)));
-        left = if is_kept { earlier(place) } else { place };
+    while left > 0 {
+        let place = left - 1;
+        if best[left] > best[place] {
+            kept.insert((bids[place].span, bids[place].party));
+            left = ended_before(bids, place);
+        } else {
+            left = place;
+        }
     }
-    let stands = |claim: &Claim| kept.contains(&(claim.span, claim.party));
-    let winner = claims.iter().filter(|claim| stands(claim)).max_by_key(|claim| (claim.calls, claim.origin));
-    let winner = winner.map(|claim| claim.origin);
-    claims.iter_mut().filter(|claim| !stands(claim)).for_each(|claim| claim.lost_to = winner);
+    kept
+}
+
+/// How many of the bids before the one at `place` are over when it begins, but for a slight overlap.
+fn ended_before(bids: &[Bid], place: usize) -> usize {
+    let span = bids[place].span;
+    let ended = bids[..place].partition_point(|bid| bid.span.end <= span.start);
+    ended + bids[ended..place].iter().take_while(|bid| !clash(bid.span, span)).count()
 }
 
 fn bids_by_end(claims: &[Claim]) -> Vec<Bid> {

@@ -31,7 +31,7 @@ struct Origin<'a> {
     file: Option<&'a CountsFile>,
 }
 
-/// `requests` are those of the events.
+/// Leaves each call in only one of the exports and the events. `requests` are those of the events.
 pub fn settle(
     exports: &mut [Export],
     builder: &mut Builder,
@@ -48,22 +48,17 @@ pub fn settle(
     let lost = losers(&origins, &builder.facts, window);
     let mut notes = left_out(&origins, &lost, window);
 
-    let mut lost_rows: Vec<Vec<bool>> = origins.iter().map(|origin| vec![false; origin.rows.len()]).collect();
-    lost.iter().for_each(|claim| lost_rows[claim.origin as usize][claim.row as usize] = true);
-    for (export, lost_rows) in exports.iter_mut().zip(&lost_rows).filter(|(_, rows)| rows.contains(&true)) {
-        remove(&mut export.rows, lost_rows);
-        let standing: Set<(u32, Time)> = export.rows.iter().map(|row| (row.label_set, row.time)).collect();
-        export.requests.retain(|request| standing.contains(&(request.label_set, request.span.start)));
+    let is_lost = flag_lost_rows(&origins, &lost);
+    for (export, is_lost) in exports.iter_mut().zip(&is_lost) {
+        remove_from_export(export, is_lost);
     }
-    if let Some(lost_events) = lost_rows.last().filter(|rows| rows.contains(&true)) {
-        remove(&mut builder.facts.rows, lost_events);
-        remove(&mut builder.events, lost_events);
-        keep_requests_of_events(requests, &builder.facts);
-    }
+    remove_from_events(builder, requests, &is_lost[exports.len()]);
 
     let untotalled = unknown::beside_named(exports, &builder.facts, window);
     notes.extend(assumed::note(exports, window));
-    notes.extend((!untotalled.is_empty()).then(|| unknown::NOTE.to_owned()));
+    if !untotalled.is_empty() {
+        notes.push(unknown::NOTE.to_owned());
+    }
     let (snapshots, without_errors) = assumed::gaps_in_detail(exports, &builder.facts);
     Settlement { notes, snapshots, without_errors, untotalled }
 }
@@ -102,7 +97,8 @@ fn losers(origins: &[Origin], facts: &Facts, window: Window) -> Vec<Claim> {
     lost
 }
 
-/// For each origin, the first with the same columns. Those are one party, once their equal rows are settled.
+/// For each origin, the number of the first origin with the same columns. Such origins are one party, once their equal
+/// rows are settled.
 fn parties(origins: &[Origin]) -> Vec<u32> {
     let mut parties = Vec::new();
     for (place, origin) in origins.iter().enumerate() {
@@ -122,27 +118,17 @@ fn span_in_contest(row: &Fact, window: Window) -> Window {
     }
 }
 
-/// By account, the rows of times of which another origin has rows too.
+/// By account, the rows at times for which another origin has rows too.
 fn contested(origins: &[Origin], facts: &Facts, window: Window) -> Map<Tenant, Vec<Claim>> {
-    let extent_by_account = |origin: &Origin| {
-        let mut extents: Map<Tenant, Window> = Map::default();
-        for row in origin.rows {
-            let extent = extents.entry(facts.label_set(row).tenant()).or_insert(row.span());
-            *extent = extent.hull(row.span());
-        }
-        extents
-    };
-    let extents: Vec<Map<Tenant, Window>> = origins.iter().map(extent_by_account).collect();
+    let extents: Vec<Map<Tenant, Window>> = origins.iter().map(|origin| extents_of(origin.rows, facts)).collect();
     let mut claims: Map<Tenant, Vec<Claim>> = Map::default();
     for (number, origin) in (0..).zip(origins) {
-        let rivals_of = |(tenant, own): (&Tenant, &Window)| {
-            let others = (0..).zip(&extents).filter(|(other, _)| *other != number).filter_map(|(_, it)| it.get(tenant));
-            let rivals = Window::union(others.copied().filter(|other| other.overlaps(*own)));
-            (!rivals.is_empty()).then_some((*tenant, rivals))
-        };
-        let rivals: Map<Tenant, Vec<Window>> = extents[number as usize].iter().filter_map(rivals_of).collect();
+        let rivals = rival_times(&extents, number);
+        if rivals.is_empty() {
+            continue;
+        }
         let has_errors = origin.file.is_none_or(|file| file.traits.has_errors);
-        for (row, fact) in (0..).zip(origin.rows).filter(|_| !rivals.is_empty()) {
+        for (row, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
             let span = span_in_contest(fact, window);
             if rivals.get(&tenant).is_some_and(|times| times.iter().any(|time| time.overlaps(span))) {
@@ -154,6 +140,57 @@ fn contested(origins: &[Origin], facts: &Facts, window: Window) -> Map<Tenant, V
         }
     }
     claims
+}
+
+/// By account, the time from its first row to its last.
+fn extents_of(rows: &[Fact], facts: &Facts) -> Map<Tenant, Window> {
+    let mut extents: Map<Tenant, Window> = Map::default();
+    for row in rows {
+        let extent = extents.entry(facts.label_set(row).tenant()).or_insert(row.span());
+        *extent = extent.hull(row.span());
+    }
+    extents
+}
+
+/// By account, the extents of other origins that overlap that of `origin`. An account with none is left out.
+fn rival_times(extents: &[Map<Tenant, Window>], origin: u32) -> Map<Tenant, Vec<Window>> {
+    let mut rivals = Map::default();
+    for (tenant, own) in &extents[origin as usize] {
+        let other_origins = extents.iter().enumerate().filter(|(other, _)| *other != origin as usize);
+        let theirs = other_origins.filter_map(|(_, by_account)| by_account.get(tenant)).copied();
+        let times = Window::union(theirs.filter(|extent| extent.overlaps(*own)));
+        if !times.is_empty() {
+            rivals.insert(*tenant, times);
+        }
+    }
+    rivals
+}
+
+/// By origin, and then by row.
+fn flag_lost_rows(origins: &[Origin], lost: &[Claim]) -> Vec<Vec<bool>> {
+    let mut is_lost: Vec<Vec<bool>> = origins.iter().map(|origin| vec![false; origin.rows.len()]).collect();
+    for claim in lost {
+        is_lost[claim.origin as usize][claim.row as usize] = true;
+    }
+    is_lost
+}
+
+fn remove_from_export(export: &mut Export, is_lost: &[bool]) {
+    if !is_lost.contains(&true) {
+        return;
+    }
+    remove(&mut export.rows, is_lost);
+    let standing: Set<(u32, Time)> = export.rows.iter().map(|row| (row.label_set, row.time)).collect();
+    export.requests.retain(|request| standing.contains(&(request.label_set, request.span.start)));
+}
+
+fn remove_from_events(builder: &mut Builder, requests: &mut Vec<RequestFact>, is_lost: &[bool]) {
+    if !is_lost.contains(&true) {
+        return;
+    }
+    remove(&mut builder.facts.rows, is_lost);
+    remove(&mut builder.events, is_lost);
+    keep_requests_of_events(requests, &builder.facts);
 }
 
 fn remove<T>(items: &mut Vec<T>, unwanted: &[bool]) {
@@ -172,37 +209,51 @@ fn keep_requests_of_events(requests: &mut Vec<RequestFact>, facts: &Facts) {
     requests.retain(|request| standing.contains(&key(request.label_set, request.span.start)));
 }
 
+/// What one export lost to another.
+struct Displaced {
+    span: Window,
+    calls: u64,
+}
+
+/// Notes on the calls in the window that were lost.
 fn left_out(origins: &[Origin], lost: &[Claim], window: Window) -> Vec<String> {
     let mut of_counts = 0;
     let mut of_events = 0;
-    let mut between_exports: BTreeMap<(u32, u32), (Window, u64)> = BTreeMap::new();
+    let mut by_loser_and_winner: BTreeMap<(u32, u32), Displaced> = BTreeMap::new();
     let file = |origin: u32| origins[origin as usize].file;
     for claim in lost.iter().filter(|claim| claim.span.start >= window.start) {
         let Some(winner) = claim.lost_to else { continue };
-        match (file(claim.origin), file(winner)) {
-            (None, _) => of_events += claim.calls,
-            (_, None) => of_counts += claim.calls,
-            _ => {
-                let (span, calls) = between_exports.entry((claim.origin, winner)).or_insert((claim.span, 0));
-                *span = span.hull(claim.span);
-                *calls += claim.calls;
-            }
+        if file(claim.origin).is_none() {
+            of_events += claim.calls;
+        } else if file(winner).is_none() {
+            of_counts += claim.calls;
+        } else {
+            let nothing_yet = Displaced { span: claim.span, calls: 0 };
+            let displaced = by_loser_and_winner.entry((claim.origin, winner)).or_insert(nothing_yet);
+            displaced.span = displaced.span.hull(claim.span);
+            displaced.calls += claim.calls;
         }
     }
-    let note = |((loser, winner), (span, calls))| between(file(loser)?, file(winner)?, span, calls);
-    let mut notes: Vec<String> = between_exports.into_iter().filter_map(note).collect();
-    let against_events = [
-        (of_counts, "of counts, because there are events of the same calls"),
-        (of_events, "of events, because counts have more of the same calls"),
-    ];
-    for (calls, why) in against_events.into_iter().filter(|(calls, _)| *calls > 0) {
-        notes.push(format!("Left out: {} {why}.", words::plural(calls, "call")));
+
+    let mut notes = Vec::new();
+    for ((loser, winner), Displaced { span, calls }) in by_loser_and_winner {
+        if let (Some(loser), Some(winner)) = (file(loser), file(winner)) {
+            notes.extend(note_between(loser, winner, span, calls));
+        }
+    }
+    if of_counts > 0 {
+        let amount = words::plural(of_counts, "call");
+        notes.push(format!("Left out: {amount} of counts, because there are events of the same calls."));
+    }
+    if of_events > 0 {
+        let amount = words::plural(of_events, "call");
+        notes.push(format!("Left out: {amount} of events, because counts have more of the same calls."));
     }
     notes
 }
 
-/// `None` if a source has only counted recent hours again.
-pub(super) fn between(lost: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
+/// The note on calls that one export lost to another. `None` if a source has only counted recent hours again.
+pub(super) fn note_between(lost: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
     let amount = words::plural(calls, "call");
     let source = &lost.source;
     let start = format!("Left out: {amount} from `{source}` for {span}, which `{}` for {}", used.source, used.window);
@@ -215,6 +266,8 @@ pub(super) fn between(lost: &CountsFile, used: &CountsFile, span: Window, calls:
         return Some(format!("{start} has more of. They may have come late, but counts cannot show that."));
     }
     let is_refresh = used.source == *source && lost.bucket.is_some();
-    (!is_refresh)
-        .then(|| format!("{start} also covers. If they are of different accounts, ingest each with --account."))
+    if is_refresh {
+        return None;
+    }
+    Some(format!("{start} also covers. If they are of different accounts, ingest each with --account."))
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::export::{Export, SLIGHT, clash};
-use super::settle::between;
+use super::settle::note_between;
 use crate::model::{Dim, Fact, Facts, Map, Set, Sym, Tenant, Window};
 
 pub struct Choice {
@@ -35,8 +35,10 @@ fn are_staggered(one: Window, other: Window) -> bool {
 fn drop_staggered(exports: &mut [Export], facts: &Facts, asked: Window) -> Vec<String> {
     let mut snapshots: Vec<&mut Export> = exports.iter_mut().filter(|export| export.file.bucket.is_none()).collect();
     // The preferred first: the latest that does not run past the window's end.
-    snapshots.sort_by_key(|it| {
-        (it.file.window.end > asked.end, Reverse((it.file.window.end, it.file.taken, it.file.digest)))
+    snapshots.sort_by_key(|snapshot| {
+        let file = &snapshot.file;
+        let runs_past_end = file.window.end > asked.end;
+        (runs_past_end, Reverse((file.window.end, file.taken, file.digest)))
     });
     let mut notes = Vec::new();
     for place in 0..snapshots.len() {
@@ -47,7 +49,7 @@ fn drop_staggered(exports: &mut [Export], facts: &Facts, asked: Window) -> Vec<S
             let dropped = snapshot.rows.extract_if(.., |row| repeated.contains(&facts.label_set(row).tenant()));
             let calls: u64 = dropped.map(|row| row.calls).sum();
             if calls > 0 && span.overlaps(asked) {
-                notes.extend(between(&snapshot.file, &rival.file, span, calls));
+                notes.extend(note_between(&snapshot.file, &rival.file, span, calls));
             }
             snapshot.requests.retain(|it| !repeated.contains(&facts.label_sets[it.label_set as usize].tenant()));
         }
@@ -55,19 +57,34 @@ fn drop_staggered(exports: &mut [Export], facts: &Facts, asked: Window) -> Vec<S
     notes
 }
 
-/// The accounts most of whose calls in `snapshot` are of operations that `rival` has in the same region. One job's principals
-/// may come and go, but another job must have the same.
+/// What two snapshots must have in common for a row of one to repeat a row of the other.
+#[derive(PartialEq, Eq, Hash)]
+struct RepeatKey {
+    tenant: Tenant,
+    region: Sym,
+    operation: Sym,
+    /// Zero between snapshots of one source. One job's principals may come and go, but another job must have the same.
+    principal: Sym,
+}
+
+/// The accounts in which `rival` repeats most of the calls of `snapshot`.
 fn mostly_repeated(snapshot: &Export, rival: &Export, facts: &Facts) -> Set<Tenant> {
-    let key = |row: &Fact| -> (Tenant, [Sym; 3]) {
+    let is_one_source = snapshot.file.source == rival.file.source;
+    let key_of = |row: &Fact| {
         let label_set = facts.label_set(row);
-        let principal = if snapshot.file.source == rival.file.source { 0 } else { label_set[Dim::Principal] };
-        (label_set.tenant(), [label_set[Dim::Region], label_set[Dim::Operation], principal])
+        RepeatKey {
+            tenant: label_set.tenant(),
+            region: label_set[Dim::Region],
+            operation: label_set[Dim::Operation],
+            principal: if is_one_source { 0 } else { label_set[Dim::Principal] },
+        }
     };
-    let theirs: Set<_> = rival.rows.iter().map(key).collect();
+    let theirs: Set<RepeatKey> = rival.rows.iter().map(key_of).collect();
     let mut repeated_less_new: Map<Tenant, i128> = Map::default();
     for row in &snapshot.rows {
-        let sign = if theirs.contains(&key(row)) { 1 } else { -1 };
-        *repeated_less_new.entry(key(row).0).or_default() += sign * i128::from(row.calls);
+        let key = key_of(row);
+        let calls = i128::from(row.calls);
+        *repeated_less_new.entry(key.tenant).or_default() += if theirs.contains(&key) { calls } else { -calls };
     }
     repeated_less_new.into_iter().filter(|(_, balance)| *balance > 0).map(|(tenant, _)| tenant).collect()
 }

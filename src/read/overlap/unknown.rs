@@ -1,55 +1,82 @@
 //! Counts of the account `unknown` may be those of a named one, and so cannot be totalled with it.
 
 use super::export::{Export, clash};
-use crate::model::{Dim, Fact, Facts, HOUR, Map, Set, Sym, Tenant, UNKNOWN, Window};
+use crate::model::{Dim, Facts, HOUR, LabelSet, Map, Set, Sym, Tenant, UNKNOWN, Window};
 
 pub const NOTE: &str =
     "Left out of totals: the account `unknown`, which may be one of the named ones. Ingest it with --account.";
 
+/// A time in which a service has calls.
+#[derive(PartialEq, Eq, Hash)]
+struct ServiceTime {
+    service: Sym,
+    time: Window,
+}
+
+impl ServiceTime {
+    /// An export with no service may have any.
+    fn may_share_calls(&self, other: &ServiceTime) -> bool {
+        let may_be_one_service = self.service == other.service || self.service == 0 || other.service == 0;
+        may_be_one_service && clash(self.time, other.time)
+    }
+}
+
 /// When one origin has calls of each service, in the account `unknown` or in any other.
 #[derive(Default)]
 struct Presence {
-    unknown: Set<(Sym, Window)>,
-    named: Set<(Sym, Window)>,
+    unknown: Set<ServiceTime>,
+    named: Set<ServiceTime>,
+}
+
+/// Each origin's presence in a window.
+struct Presences {
+    window: Window,
+    unknown_account: Sym,
+    /// By provider, and then by origin.
+    by_provider: Map<Sym, Map<usize, Presence>>,
+}
+
+impl Presences {
+    fn add(&mut self, origin: usize, label_set: &LabelSet, time: Window) {
+        if !time.overlaps(self.window) {
+            return;
+        }
+        let presence = self.by_provider.entry(label_set[Dim::Provider]).or_default().entry(origin).or_default();
+        let calls = ServiceTime { service: label_set[Dim::Service], time };
+        if label_set[Dim::Account] == self.unknown_account {
+            presence.unknown.insert(calls);
+        } else {
+            presence.named.insert(calls);
+        }
+    }
 }
 
 /// Each provider's `unknown`, if in the window it has calls of the same service and time as another origin's named accounts.
 pub fn beside_named(exports: &[Export], facts: &Facts, window: Window) -> Vec<Tenant> {
     let is_an_account = |name: &Sym| facts.label_sets.iter().any(|label_set| label_set[Dim::Account] == *name);
     let Some(unknown) = facts.names.find(UNKNOWN).filter(is_an_account) else { return Vec::new() };
-    let mut by_provider: Map<Sym, Map<usize, Presence>> = Map::default();
-    let mut note = |origin: usize, row: &Fact, time: Window| {
-        if !time.overlaps(window) {
-            return;
-        }
-        let label_set = facts.label_set(row);
-        let presence = by_provider.entry(label_set[Dim::Provider]).or_default().entry(origin).or_default();
-        let side = if label_set[Dim::Account] == unknown { &mut presence.unknown } else { &mut presence.named };
-        side.insert((label_set[Dim::Service], time));
-    };
+    let mut presences = Presences { window, unknown_account: unknown, by_provider: Map::default() };
     for (origin, export) in exports.iter().enumerate() {
-        export.rows.iter().for_each(|row| note(origin, row, export.file.window));
+        for row in &export.rows {
+            presences.add(origin, facts.label_set(row), export.file.window);
+        }
     }
     // Events are all one origin, being merged on id.
-    facts.rows.iter().for_each(|row| note(exports.len(), row, Window::starting(row.time.floor(HOUR), HOUR)));
-
-    by_provider.retain(|_, origins| may_count_twice(origins));
-    by_provider.into_keys().map(|provider| Tenant { provider, account: unknown }).collect()
+    for row in &facts.rows {
+        presences.add(exports.len(), facts.label_set(row), Window::starting(row.time.floor(HOUR), HOUR));
+    }
+    let at_risk = presences.by_provider.into_iter().filter(|(_, origins)| may_count_twice(origins));
+    at_risk.map(|(provider, _)| Tenant { provider, account: unknown }).collect()
 }
 
 fn may_count_twice(origins: &Map<usize, Presence>) -> bool {
     for (origin, own) in origins {
         let others = origins.iter().filter(|(other, _)| *other != origin);
         for named in others.flat_map(|(_, presence)| &presence.named) {
-            if own.unknown.iter().any(|unknown| may_be_the_same(*unknown, *named)) {
+            if own.unknown.iter().any(|unknown| unknown.may_share_calls(named)) {
                 return true;
             }
         }
     }
     false
-}
-
-/// An export with no service may have any.
-fn may_be_the_same((service, time): (Sym, Window), (other_service, other_time): (Sym, Window)) -> bool {
-    (service == other_service || service == 0 || other_service == 0) && clash(time, other_time)
 }
