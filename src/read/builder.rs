@@ -3,7 +3,6 @@
 use std::num::NonZeroU64;
 
 use crate::model::{Dim, Facts, Fields, Interner, LabelSet, Numbering, Provider, Sym};
-use crate::store::Folding;
 use crate::store::parquet::{Chunk, TextColumn, TextRun};
 
 /// What a row has only if it is one call.
@@ -11,6 +10,21 @@ use crate::store::parquet::{Chunk, TextColumn, TextRun};
 pub struct CallKey {
     pub id: u128,
     pub request_hash: Option<NonZeroU64>,
+}
+
+/// Whether a run's session, and its address, go unnamed and are added up with others.
+#[derive(Clone, Copy)]
+pub struct FoldedDims {
+    pub session: bool,
+    pub address: bool,
+}
+
+impl FoldedDims {
+    pub const NONE: FoldedDims = FoldedDims { session: false, address: false };
+
+    pub fn any(self) -> bool {
+        self.session || self.address
+    }
 }
 
 #[derive(Default)]
@@ -70,7 +84,7 @@ impl<'a> Symbols<'a> {
 
 impl Builder {
     /// The label set of a run. Its session and address become [`LabelSet::OTHERS`] where they are `folded`.
-    pub fn label_set(&mut self, symbols: &mut Symbols, run: &TextRun, folded: [bool; 2]) -> u32 {
+    pub fn label_set(&mut self, symbols: &mut Symbols, run: &TextRun, folded: FoldedDims) -> u32 {
         let names = &mut self.facts.names;
         let mut label_set = *symbols.common.get_or_insert_with(|| {
             let mut common = LabelSet::default();
@@ -80,10 +94,11 @@ impl Builder {
             }
             common
         });
-        for (dim, is_folded) in Folding::DIMS.into_iter().zip(folded) {
-            if is_folded {
-                label_set[dim] = LabelSet::OTHERS;
-            }
+        if folded.session {
+            label_set[Dim::Session] = LabelSet::OTHERS;
+        }
+        if folded.address {
+            label_set[Dim::SourceIp] = LabelSet::OTHERS;
         }
         for column in &mut symbols.varying {
             let value = &mut label_set[column.column.dim];
@@ -94,7 +109,7 @@ impl Builder {
         self.number(label_set)
     }
 
-    /// The same, from text.
+    /// The label set that the `wanted` ones of these fields make.
     pub fn label_set_of(&mut self, fields: &Fields, provider: Provider, wanted: impl Fn(Dim) -> bool) -> u32 {
         let mut label_set = LabelSet::default();
         label_set[Dim::Provider] = self.facts.names.intern(provider.name());
@@ -125,6 +140,7 @@ impl Builder {
         self.earlier[label_set as usize] += calls;
     }
 
+    /// Whether any failed call has no principal.
     pub fn has_nameless(&self) -> bool {
         self.facts.label_sets.iter().any(|label_set| label_set[Dim::Principal] == 0 && label_set[Dim::Error] != 0)
     }

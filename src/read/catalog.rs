@@ -26,41 +26,63 @@ pub struct Catalog<'a> {
     now: Time,
 }
 
-/// The time that an hour's calls span, of those that were made by `latest`.
-fn span_of(store: &Store, hour: &[Stored], latest: Time) -> Result<Option<Window>> {
-    let span = |stored: &Stored| {
-        if stored.calls.is_none() {
-            return Ok(Some(stored.segment.partition.window()));
-        }
-        let chunks = store.scan_segment(stored, false, &[], Extras::NONE)?.1;
-        let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|it| *it <= latest);
-        Ok(times()
-            .min()
-            .zip(times().max())
-            .map(|(first, last)| Window::new(first.floor(SECOND), last.floor(SECOND) + SECOND)))
-    };
-    Ok(hour.par_iter().map(span).collect::<Result<Vec<_>>>()?.into_iter().flatten().reduce(Window::hull))
+/// The time that a segment's calls span, of those that were made by `latest`. A pruned segment spans its whole hour.
+fn span_of_segment(store: &Store, stored: &Stored, latest: Time) -> Result<Option<Window>> {
+    if stored.calls.is_none() {
+        return Ok(Some(stored.segment.partition.window()));
+    }
+    let (_, chunks) = store.scan_segment(stored, false, &[], Extras::NONE)?;
+    let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|time| *time <= latest);
+    let Some((first, last)) = times().min().zip(times().max()) else { return Ok(None) };
+    Ok(Some(Window::new(first.floor(SECOND), last.floor(SECOND) + SECOND)))
 }
 
+fn span_of_hour(store: &Store, hour: &[Stored], latest: Time) -> Result<Option<Window>> {
+    let spans = hour.par_iter().map(|stored| span_of_segment(store, stored, latest)).collect::<Result<Vec<_>>>()?;
+    Ok(spans.into_iter().flatten().reduce(Window::hull))
+}
+
+/// The span of the first of `hours` that has calls.
 /// An hour is left empty when its only call turns out to have begun in an earlier one.
 fn first_span<'a>(
     store: &Store,
     mut hours: impl Iterator<Item = &'a &'a [Stored]>,
     latest: Time,
 ) -> Result<Option<Window>> {
-    hours.find_map(|hour| span_of(store, hour, latest).transpose()).transpose()
+    hours.find_map(|hour| span_of_hour(store, hour, latest).transpose()).transpose()
 }
 
 /// The end of an export's last row that has begun.
 fn end_so_far(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> Result<Option<Time>> {
-    if file.window.start >= now || file.window.end <= now.ceil(file.row_length()) || file.bucket.is_none() {
-        return Ok(Some(file.window.end).filter(|_| file.window.start < now));
+    if file.window.start >= now {
+        return Ok(None);
+    }
+    let has_every_row_begun = file.window.end <= now.ceil(file.row_length()) || file.bucket.is_none();
+    if has_every_row_begun {
+        return Ok(Some(file.window.end));
     }
     let mut last = None;
     for chunk in store.scan(entry, Shape::Counts, &[], Extras::NONE)?.into_iter().flatten() {
         last = last.max(chunk?.times.iter().map(|time| Time(*time)).filter(|time| *time < now).max());
     }
     Ok(last.map(|start| start + file.row_length()))
+}
+
+/// The end of the newest events that are not in the future. `last` is the span of the last of `hours` that has calls.
+fn end_of_past_events(store: &Store, hours: &[&[Stored]], last: Option<Window>, now: Time) -> Result<Option<Time>> {
+    let is_in_future = last.is_some_and(|span| span.end > now.ceil(MINUTE));
+    if !is_in_future {
+        return Ok(last.map(|span| span.end));
+    }
+    let begun = hours.partition_point(|segments| segments[0].segment.partition.hour <= now);
+    Ok(first_span(store, hours[..begun].iter().rev(), now)?.map(|span| span.end))
+}
+
+/// The time of one stored hour or export.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DataSpan {
+    window: Window,
+    has_assumed_end: bool,
 }
 
 impl<'a> Catalog<'a> {
@@ -74,32 +96,42 @@ impl<'a> Catalog<'a> {
             rayon::join(|| first_span(store, hours.iter(), EVER), || first_span(store, hours.iter().rev(), EVER));
         let first = first?;
         let last = last?;
-        let past = &hours[..hours.partition_point(|it| hour(&it[0]) <= now)];
-        let is_ahead = last.is_some_and(|span| span.end > now.ceil(MINUTE));
-        let latest_events = if is_ahead { first_span(store, past.iter().rev(), now)? } else { last };
-        let mut ends = Vec::from_iter(latest_events.map(|span| span.end));
+        let events = first.into_iter().chain(last).reduce(Window::hull);
+
+        let mut latest = end_of_past_events(store, &hours, last, now)?;
         for export in &counts {
-            ends.extend(end_so_far(store, export, now)?);
+            latest = latest.max(end_so_far(store, export, now)?);
         }
-        let latest = ends.into_iter().max().map(|end| end.ceil(MINUTE));
-        Ok(Catalog { store, events: first.into_iter().chain(last).reduce(Window::hull), segments, counts, latest, now })
+        Ok(Catalog { store, segments, counts, events, latest: latest.map(|end| end.ceil(MINUTE)), now })
     }
 
-    /// The end of the last day that has data, or now if that is earlier. After a gap of more than `longest_gap`, a wrong clock may have
-    /// dated it. So one hour or export there does not count, and nor do a few snapshots that their files' times may have dated.
+    /// The end of the last day that has data, or now if that is earlier.
+    ///
+    /// Data that follows a gap of more than `longest_gap` may have been dated by a wrong clock. It does not count if it
+    /// is a single hour or export, or a few snapshots that were dated by their files' times.
     pub fn end_of_data(&self, longest_gap: i64) -> Option<Time> {
         let newest = self.latest?.ceil(DAY).min(self.now);
-        let hours = self.segments.iter().map(|it| (it.segment.partition.window(), false));
-        let spans = hours.chain(self.counts.iter().map(|(file, _)| (file.window, file.traits.assumed_end)));
-        let mut spans: Vec<(Window, bool)> = spans.filter(|(span, _)| span.start < newest).collect();
+        let spans = self.spans_starting_before(newest);
+        let is_gap = |[earlier, later]: &[DataSpan; 2]| later.window.start - earlier.window.end > longest_gap;
+        let Some(before_gap) = spans.array_windows::<2>().rposition(is_gap) else { return Some(newest) };
+        let after_gap = &spans[before_gap + 1..];
+        let are_assumed = after_gap.len() < SNAPSHOTS_TO_BELIEVE && after_gap.iter().all(|span| span.has_assumed_end);
+        Some(if after_gap.len() == 1 || are_assumed { spans[before_gap].window.end } else { newest })
+    }
+
+    /// In order, and each once.
+    fn spans_starting_before(&self, end: Time) -> Vec<DataSpan> {
+        let mut spans = Vec::new();
+        for stored in &self.segments {
+            spans.push(DataSpan { window: stored.segment.partition.window(), has_assumed_end: false });
+        }
+        for (file, _) in &self.counts {
+            spans.push(DataSpan { window: file.window, has_assumed_end: file.traits.assumed_end });
+        }
+        spans.retain(|span| span.window.start < end);
         spans.sort_unstable();
         spans.dedup();
-        let Some(before_gap) = spans.windows(2).rposition(|pair| pair[1].0.start - pair[0].0.end > longest_gap) else {
-            return Some(newest);
-        };
-        let after_gap = &spans[before_gap + 1..];
-        let are_assumed = after_gap.len() < SNAPSHOTS_TO_BELIEVE && after_gap.iter().all(|(_, is_assumed)| *is_assumed);
-        Some(if after_gap.len() == 1 || are_assumed { spans[before_gap].0.end } else { newest })
+        spans
     }
 
     /// From the start of the oldest data to the end of the newest.
@@ -112,9 +144,10 @@ impl<'a> Catalog<'a> {
         self.latest.or(self.extent().map(|data| data.end))
     }
 
-    /// Where a window ends, unless it is told.
+    /// Where a window ends when no `--until` is given.
     pub fn present(&self) -> Time {
-        self.latest.into_iter().fold(self.now.ceil(MINUTE), Time::min)
+        let now = self.now.ceil(MINUTE);
+        self.latest.map_or(now, |latest| latest.min(now))
     }
 
     /// Logs of this time and later may still come.
@@ -177,6 +210,7 @@ impl<'a> Catalog<'a> {
         self.segments.iter().filter(|it| it.calls.is_none()).map(|it| it.segment.partition.window())
     }
 
+    /// Notes on data that is missing, in the future or old.
     pub(super) fn freshness(&self, window: Window) -> Vec<String> {
         let Some(data) = self.extent() else {
             return vec!["There is no data: nothing that was read is an API call.".into()];
@@ -184,11 +218,14 @@ impl<'a> Catalog<'a> {
         if !data.overlaps(window) {
             return vec![format!("The window holds no data, which runs from {data}.")];
         }
+        let mut notes = Vec::new();
+        if data.end > self.now + HOUR {
+            notes.push(format!("Some data is dated in the future, up to {}.", data.end.readable()));
+        }
         let age = self.now - self.present();
-        let future = (data.end > self.now + HOUR)
-            .then(|| format!("Some data is dated in the future, up to {}.", data.end.readable()));
-        let old = (!self.store.is_temporary() && age > DAY)
-            .then(|| format!("The store's newest data is {} old.", words::length(age)));
-        future.into_iter().chain(old).collect()
+        if !self.store.is_temporary() && age > DAY {
+            notes.push(format!("The store's newest data is {} old.", words::length(age)));
+        }
+        notes
     }
 }

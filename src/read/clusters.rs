@@ -1,28 +1,41 @@
 //! A cluster is known by its name, unless another in a different account or region has the same.
 
-use crate::model::{Dim, Facts, Map, Provider, Set, Sym};
+use crate::model::{Dim, Facts, LabelSet, Map, Provider, Set, Sym};
 
 const QUALIFIERS: [Dim; 2] = [Dim::RecipientAccount, Dim::Region];
 
 /// Renames such clusters to `name/owner`, `name/region` or both. Gives the logged name for each new one.
 pub fn tell_apart(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym> {
     let kubernetes = names.find(Provider::Kubernetes.name());
+    let clusters: Vec<&mut LabelSet> =
+        label_sets.iter_mut().filter(|label_set| Some(label_set[Dim::Provider]) == kubernetes).collect();
+    let ambiguous = ambiguous_qualifiers(&clusters);
     let mut logged = Map::default();
-    let mut clusters: Vec<_> = label_sets.iter_mut().filter(|it| Some(it[Dim::Provider]) == kubernetes).collect();
+    if ambiguous.is_empty() {
+        return logged;
+    }
+    for label_set in clusters {
+        let name = label_set[Dim::Account];
+        let mut full_name = names.get(name).to_owned();
+        for dim in QUALIFIERS {
+            if label_set[dim] != 0 && ambiguous.contains(&(name, dim)) {
+                full_name.push('/');
+                full_name.push_str(names.get(label_set[dim]));
+            }
+        }
+        label_set[Dim::Account] = names.intern(&full_name);
+        logged.insert(label_set[Dim::Account], name);
+    }
+    logged
+}
+
+/// Each cluster name, with each qualifier that has several values under that name.
+fn ambiguous_qualifiers(clusters: &[&mut LabelSet]) -> Set<(Sym, Dim)> {
     let mut seen: Map<(Sym, Dim), Set<Sym>> = Map::default();
-    for label_set in &clusters {
+    for label_set in clusters {
         for dim in QUALIFIERS.into_iter().filter(|dim| label_set[*dim] != 0) {
             seen.entry((label_set[Dim::Account], dim)).or_default().insert(label_set[dim]);
         }
     }
-    seen.retain(|_, values| values.len() > 1);
-    for label_set in clusters.iter_mut().filter(|_| !seen.is_empty()) {
-        let name = label_set[Dim::Account];
-        let telling = QUALIFIERS.into_iter().filter(|dim| label_set[*dim] != 0 && seen.contains_key(&(name, *dim)));
-        let parts: Vec<&str> =
-            [name].into_iter().chain(telling.map(|dim| label_set[dim])).map(|it| names.get(it)).collect();
-        label_set[Dim::Account] = names.intern(&parts.join("/"));
-        logged.insert(label_set[Dim::Account], name);
-    }
-    logged
+    seen.into_iter().filter(|(_, values)| values.len() > 1).map(|(key, _)| key).collect()
 }

@@ -59,15 +59,19 @@ impl Dataset<'_> {
             let lacks_errors = self.scope.without_errors.iter().any(|(_, span)| span.overlaps(window));
             return lacks_errors.then(|| "An export has no errorcode column, so its calls all look successful.".into());
         }
+        if self.is_partial {
+            return None;
+        }
         let mut calls = self.facts.rows.iter().filter(|fact| fact.time >= window.start).peekable();
-        if self.is_partial || calls.peek().is_none() || calls.any(|fact| self.facts.label_set(fact)[dim] != 0) {
+        let is_blank = calls.peek().is_some() && calls.all(|fact| self.facts.label_set(fact)[dim] == 0);
+        if !is_blank {
             return None;
         }
         let giver = if matches!(dim, Dim::Team | Dim::AccountName) { "config" } else { "input" };
         Some(format!("The {giver} gives no {dim} for any call in the window."))
     }
 
-    /// As it may be shown.
+    /// The hash of a row's request, as it may be shown.
     pub fn request_hash(&self, row: usize) -> Option<u64> {
         self.events[row].request_hash.map(|hash| self.redactor.rehash(hash.get()))
     }
@@ -77,7 +81,8 @@ impl Dataset<'_> {
         by_label_set.filter(|(_, counts)| *counts).map(|(totals, _)| totals.calls).sum()
     }
 
-    /// Which label sets may be added up under `filter`. One that picks accounts itself is taken at its word.
+    /// Which label sets may be added up under `filter`. The account `unknown` is left out where it may repeat a
+    /// selected account's calls, unless the sums are `by_account`.
     pub fn summable(&self, filter: &Filter, by_account: bool) -> Vec<bool> {
         let mut selected = filter.select(&self.facts);
         if by_account {

@@ -1,11 +1,11 @@
 //! Carries out a plan: decodes segments a few at a time, and adds up their rows.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::builder::{Builder, CallKey, Symbols};
+use super::builder::{Builder, CallKey, FoldedDims, Symbols};
 use super::plan::{Plan, Step};
 use crate::model::{Amounts, Dim, Fact, Map, Time, Window};
 use crate::store::parquet::{Chunk, Extras, Shape, TextRun};
@@ -30,10 +30,10 @@ pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extra
 }
 
 impl Decoded {
-    /// Whether a run's session, and its address, are to be folded.
-    pub fn folds(&self, chunk: &Chunk, run: &TextRun) -> [bool; 2] {
-        let covers = |folding: &Folding| Folding::DIMS.map(|dim| folding.covers(&chunk.fields(run), dim));
-        self.folding.as_ref().map_or([false; 2], covers)
+    pub fn folded_dims(&self, chunk: &Chunk, run: &TextRun) -> FoldedDims {
+        let Some(folding) = &self.folding else { return FoldedDims::NONE };
+        let [session, address] = Folding::DIMS.map(|dim| folding.covers(&chunk.fields(run), dim));
+        FoldedDims { session, address }
     }
 }
 
@@ -47,23 +47,26 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let unread = in_groups(store, rows, Step::reads_calls, decode_rows, |step, decoded| adder.take(step, &decoded))?;
     let is_partial = adder.has_enough;
 
-    let dims = plan.columns.of_history(builder.has_nameless());
-    for steps in [history, unread].into_iter().filter(|_| !plan.columns.history.is_empty()) {
-        let count = |step: &Step, decoded: Decoded| {
-            count_earlier(builder, step, &decoded);
-            ControlFlow::Continue(())
-        };
-        in_groups(
-            store,
-            steps,
-            |it| it.stored.rollup.is_none(),
-            |it| decode(store, it, false, &dims, Extras::NONE),
-            count,
-        )?;
+    if !plan.columns.history.is_empty() {
+        let dims = plan.columns.of_history(builder.has_nameless());
+        count_for_naming(store, history, &dims, builder)?;
+        count_for_naming(store, unread, &dims, builder)?;
     }
     Ok(is_partial)
 }
 
+/// Reads steps that make no rows, and only count towards the naming of callers.
+fn count_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
+    let is_large = |step: &Step| step.stored.rollup.is_none();
+    let decode_rollup = |step: &Step| decode(store, step, false, dims, Extras::NONE);
+    in_groups(store, steps, is_large, decode_rollup, |step, decoded| {
+        count_earlier(builder, step, &decoded);
+        ControlFlow::Continue(())
+    })?;
+    Ok(())
+}
+
+/// Decodes a few steps at a time in parallel, and hands them to `take` in order.
 /// Gives the steps after the one at which `take` broke off.
 pub fn in_groups<'a, 's, T: Send>(
     store: &Store,
@@ -74,7 +77,8 @@ pub fn in_groups<'a, 's, T: Send>(
 ) -> Result<&'a [&'s Step]> {
     while !steps.is_empty() {
         let most = steps.len().min(ROLLUPS_AT_ONCE);
-        let length = (0..most).filter(|&at| is_large(steps[at])).nth(CALL_FILES_AT_ONCE).unwrap_or(most);
+        let one_large_too_many = (0..most).filter(|&at| is_large(steps[at])).nth(CALL_FILES_AT_ONCE);
+        let length = one_large_too_many.unwrap_or(most);
         let decode_all =
             || steps[..length].par_iter().with_max_len(1).map(|step| decode(step)).collect::<Result<Vec<_>>>();
         for decoded in with_threads_for(store.is_remote(), decode_all)? {
@@ -92,7 +96,7 @@ fn count_earlier(builder: &mut Builder, step: &Step, decoded: &Decoded) {
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
         for run in chunk.runs() {
-            let label_set = builder.label_set(&mut symbols, &run, decoded.folds(chunk, &run));
+            let label_set = builder.label_set(&mut symbols, &run, decoded.folded_dims(chunk, &run));
             builder.count_earlier(label_set, run.rows.map(|row| chunk.calls(row)).sum());
         }
     }
@@ -109,56 +113,69 @@ struct RowAdder<'a> {
 
 impl RowAdder<'_> {
     fn take(&mut self, step: &Step, decoded: &Decoded) -> ControlFlow<()> {
-        if std::mem::replace(&mut self.hour, step.hour()) != step.hour() {
+        if self.hour != step.hour() {
+            self.hour = step.hour();
             self.places.clear();
         }
         for chunk in &decoded.chunks {
             let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
             for run in chunk.runs() {
-                let folds = decoded.folds(chunk, &run);
-                let label_set = self.builder.label_set(&mut symbols, &run, folds);
-                let mut rows = run.rows;
-                while let Some(row) = rows.next() {
-                    if decoded.shape == Shape::Counts {
-                        self.add(
-                            Fact::new(step.grain.whole(self.hour), label_set, chunk.amounts(row)),
-                            CallKey::default(),
-                        );
-                        continue;
-                    }
-                    // Times rise within a run, and start over wherever a column that was not read changes.
-                    let span = step.grain.span_of(Time(chunk.times[row]));
-                    let alike = chunk.times[rows.clone()].iter().take_while(|&&at| span.contains(Time(at))).count();
-                    rows.start += alike;
-                    let amounts = Amounts { folded: folds.contains(&true).into(), ..chunk.amounts_of(row..rows.start) };
-                    let single = CallKey { id: chunk.id(row), request_hash: chunk.measures(row).request_hash };
-                    self.add(Fact::new(span, label_set, amounts), single);
+                let folded = decoded.folded_dims(chunk, &run);
+                let label_set = self.builder.label_set(&mut symbols, &run, folded);
+                if decoded.shape == Shape::Counts {
+                    self.add_counts(step, chunk, run.rows, label_set);
+                } else {
+                    self.add_calls(step, chunk, run.rows, label_set, folded);
                 }
             }
         }
         if self.has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn add(&mut self, fact: Fact, single: CallKey) {
+    fn add_counts(&mut self, step: &Step, chunk: &Chunk, rows: Range<usize>, label_set: u32) {
+        let span = step.grain.whole(self.hour);
+        for row in rows {
+            self.add(Fact::new(span, label_set, chunk.amounts(row)), CallKey::default());
+        }
+    }
+
+    /// Neighbouring calls in one interval become one fact.
+    fn add_calls(&mut self, step: &Step, chunk: &Chunk, rows: Range<usize>, label_set: u32, folded: FoldedDims) {
+        let mut first = rows.start;
+        while first < rows.end {
+            // Times rise within a run, and start over wherever a column that was not read changes.
+            let span = step.grain.span_of(Time(chunk.times[first]));
+            let later_times = &chunk.times[first + 1..rows.end];
+            let end = first + 1 + later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
+            let amounts = Amounts { folded: folded.any().into(), ..chunk.amounts_of(first..end) };
+            let key = CallKey { id: chunk.id(first), request_hash: chunk.measures(first).request_hash };
+            self.add(Fact::new(span, label_set, amounts), key);
+            first = end;
+        }
+    }
+
+    fn add(&mut self, fact: Fact, key: CallKey) {
         let plan = self.plan;
         let rows = &mut self.builder.facts.rows;
         self.has_enough = plan.enough.is_some_and(|enough| rows.len() >= enough);
         if fact.time < plan.rows_from || self.has_enough {
             self.builder.count_earlier(fact.label_set, fact.calls);
-        } else if fact.time < plan.window.end {
-            let is_single = fact.length == 0;
-            let place = if is_single {
-                rows.len()
-            } else {
-                *self.places.entry((fact.label_set, fact.time)).or_insert(rows.len())
-            };
-            match rows.get_mut(place) {
-                Some(row) => row.absorb(&fact),
-                None => {
-                    rows.push(fact);
-                    self.builder.events.extend(plan.with_ids.then_some(single));
-                }
+            return;
+        }
+        if fact.time >= plan.window.end {
+            return;
+        }
+        let is_event = fact.length == 0;
+        if !is_event {
+            let place = *self.places.entry((fact.label_set, fact.time)).or_insert(rows.len());
+            if let Some(row) = rows.get_mut(place) {
+                row.absorb(&fact);
+                return;
             }
+        }
+        rows.push(fact);
+        if plan.with_ids {
+            self.builder.events.push(key);
         }
     }
 }

@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result};
 
-use super::builder::{Builder, ColumnSymbols, Symbols};
+use super::builder::{Builder, ColumnSymbols, FoldedDims, Symbols};
 use super::catalog::Catalog;
 use super::overlap::{self, Choice, Export};
 use super::request::{Columns, Request};
 use super::requests::WITH_REQUESTS;
+use crate::blob::Entry;
 use crate::model::{Dim, Fact, RequestFact, Time, Window};
-use crate::store::CountsFile;
 use crate::store::parquet::{Chunk, Extras, Shape};
+use crate::store::{CountsFile, Store};
 
-/// The rows that bear on it, and the window once it is widened to whole ones.
+/// The rows that bear on the window, and the window once it is widened to whole rows.
 pub fn choose(
     catalog: &Catalog,
     request: &Request,
@@ -27,7 +28,7 @@ pub fn choose(
         // What one export added to the window, another may have rows in.
         let added = choice.window.gaps([wanted]);
         let is_in_added = |file: &CountsFile| added.iter().any(|part| file.window.overlaps(*part));
-        if catalog.counts.iter().filter(|(file, _)| is_in_added(file)).nth(1).is_none() {
+        if catalog.counts.iter().filter(|(file, _)| is_in_added(file)).count() < 2 {
             return Ok(choice);
         }
         wanted = choice.window;
@@ -48,32 +49,42 @@ fn read(
     // The newest first, so that the window's calls are known before the history's columns are chosen.
     let mut files: Vec<_> = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(reach)).collect();
     files.sort_by_key(|(file, _)| !file.window.overlaps(of_rows));
-    let mut history_dims = None;
+    let mut history_dims: Option<Vec<Dim>> = None;
     for (file, entry) in files {
         let has_rows = file.window.overlaps(of_rows);
-        let mut dims = match has_rows {
-            true => columns.window.to_vec(),
-            false => history_dims.get_or_insert_with(|| columns.of_history(builder.has_nameless())).to_vec(),
-        };
-        let of_requests = request.waste_reach(window).filter(|_| has_rows && file.traits.has_requests);
-        if of_requests.is_some() && !dims.contains(&Dim::Request) {
-            dims.push(Dim::Request);
+        let mut wanted = Wanted { columns, rows: None, requests: None, reach };
+        if has_rows {
+            wanted.rows = Some(of_rows);
+            if file.traits.has_requests {
+                wanted.requests = request.waste_reach(window);
+            }
+            exports.push(read_file(catalog.store, file, entry, &columns.window, &wanted, builder)?);
+        } else {
+            let dims = history_dims.get_or_insert_with(|| columns.of_history(builder.has_nameless()));
+            read_file(catalog.store, file, entry, dims, &wanted, builder)?;
         }
-        let extras = if of_requests.is_some() { WITH_REQUESTS } else { Extras::NONE };
-        let chunks = catalog.store.scan(entry, Shape::Counts, &dims, extras)?;
-        let chunks = chunks.context("the store changed while being read; run again")?;
-        let wanted = Wanted {
-            rows: if has_rows { of_rows } else { Window::default() },
-            requests: of_requests.unwrap_or_default(),
-            reach,
-            in_rows: &|dim| dim != Dim::Request || columns.window.contains(&dim),
-            earlier: &|dim| !has_rows || columns.history.contains(&dim),
-        };
-        let mut export = Export { file: file.clone(), rows: Vec::new(), requests: Vec::new() };
-        decode_ahead(chunks, |chunk| take(&chunk, &mut export, &wanted, builder))?;
-        exports.extend(has_rows.then_some(export));
     }
     Ok(exports)
+}
+
+fn read_file(
+    store: &Store,
+    file: &CountsFile,
+    entry: &Entry,
+    dims: &[Dim],
+    wanted: &Wanted,
+    builder: &mut Builder,
+) -> Result<Export> {
+    let mut dims = dims.to_vec();
+    if wanted.requests.is_some() && !dims.contains(&Dim::Request) {
+        dims.push(Dim::Request);
+    }
+    let extras = if wanted.requests.is_some() { WITH_REQUESTS } else { Extras::NONE };
+    let chunks = store.scan(entry, Shape::Counts, &dims, extras)?;
+    let chunks = chunks.context("the store changed while being read; run again")?;
+    let mut export = Export { file: file.clone(), rows: Vec::new(), requests: Vec::new() };
+    decode_ahead(chunks, |chunk| take(&chunk, &mut export, wanted, builder))?;
+    Ok(export)
 }
 
 /// An export can be large, so it is decoded a little ahead on another thread, never whole.
@@ -88,29 +99,42 @@ fn decode_ahead<T: Send>(chunks: impl IntoIterator<Item = Result<T>> + Send, mut
 
 /// What is taken from one export.
 struct Wanted<'a> {
-    /// The time that makes rows, and the columns of those.
-    rows: Window,
-    in_rows: &'a dyn Fn(Dim) -> bool,
-    requests: Window,
-    /// What is in this time and makes no rows counts towards the naming of callers, by the `earlier` columns.
+    columns: &'a Columns,
+    /// The time that makes rows. `None` if the export only counts towards the naming of callers.
+    rows: Option<Window>,
+    /// The time whose rows also give their requests.
+    requests: Option<Window>,
+    /// What is in this time and makes no rows counts towards the naming of callers.
     reach: Window,
-    earlier: &'a dyn Fn(Dim) -> bool,
+}
+
+impl Wanted<'_> {
+    /// The outline may have been read for the requests alone.
+    fn is_in_rows(&self, dim: Dim) -> bool {
+        dim != Dim::Request || self.columns.window.contains(&dim)
+    }
+
+    /// An export with no rows was read with just the history's columns.
+    fn is_in_history(&self, dim: Dim) -> bool {
+        self.rows.is_none() || self.columns.history.contains(&dim)
+    }
 }
 
 fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Builder) {
-    let mut symbols = Symbols::new(chunk, export.file.provider, wanted.in_rows);
-    let mut earlier_symbols = Symbols::new(chunk, export.file.provider, wanted.earlier);
+    let mut symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_rows(dim));
+    let mut earlier_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_history(dim));
     let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
     for run in chunk.runs() {
         let mut label_set = None;
         let mut earlier_calls = 0;
         for row in run.rows.clone() {
             let span = Window::starting(Time(chunk.times[row]), export.file.row_length());
-            if span.overlaps(wanted.rows) {
-                let label_set = *label_set.get_or_insert_with(|| builder.label_set(&mut symbols, &run, [false; 2]));
+            if wanted.rows.is_some_and(|time| span.overlaps(time)) {
+                let label_set =
+                    *label_set.get_or_insert_with(|| builder.label_set(&mut symbols, &run, FoldedDims::NONE));
                 let amounts = chunk.amounts(row);
                 export.rows.push(Fact::new(span, label_set, amounts));
-                if span.overlaps(wanted.requests) {
+                if wanted.requests.is_some_and(|time| span.overlaps(time)) {
                     let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut builder.facts.names));
                     export.requests.push(RequestFact { span, label_set, request, amounts });
                 }
@@ -119,7 +143,7 @@ fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Build
             }
         }
         if earlier_calls > 0 {
-            let label_set = builder.label_set(&mut earlier_symbols, &run, [false; 2]);
+            let label_set = builder.label_set(&mut earlier_symbols, &run, FoldedDims::NONE);
             builder.count_earlier(label_set, earlier_calls);
         }
     }

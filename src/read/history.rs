@@ -44,15 +44,7 @@ impl HistoryCache {
     /// Gives `builder` the plan's history, just as an empty cache would. It keeps no other files.
     pub(super) fn read(&mut self, store: &Store, plan: &Plan, builder: &mut Builder) -> Result<()> {
         let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.is_history).collect();
-        let mut earlier = std::mem::take(&mut self.files);
-        let mut unread = Vec::new();
-        for &step in &steps {
-            match earlier.remove_entry(&Reading::of(plan, step)) {
-                Some((reading, rows)) => _ = self.files.insert(reading, rows),
-                None => unread.push(step),
-            }
-        }
-        drop(earlier);
+        let unread = self.keep_only(plan, &steps);
         self.decode(store, plan, &unread)?;
 
         let hour = |step: &&Step| HistoryHour {
@@ -62,11 +54,26 @@ impl HistoryCache {
         let hours: Vec<HistoryHour> = steps.iter().map(hour).collect();
         let label_sets = renumber(&hours, &self.table.facts, builder);
         // Sessions come and go, and the table would grow for ever.
-        if label_sets.iter().filter(|number| **number == UNSEEN).count() * 2 > label_sets.len() {
+        let unused = label_sets.iter().filter(|number| **number == UNSEEN).count();
+        if unused * 2 > label_sets.len() {
             *self = HistoryCache::default();
         }
         builder.facts.history = History { hours, label_sets };
         Ok(())
+    }
+
+    /// Drops the cached files that `steps` do not read. Gives the steps whose files are not cached.
+    fn keep_only<'s>(&mut self, plan: &Plan, steps: &[&'s Step]) -> Vec<&'s Step> {
+        let mut cached = std::mem::take(&mut self.files);
+        let mut unread = Vec::new();
+        for &step in steps {
+            if let Some((reading, rows)) = cached.remove_entry(&Reading::of(plan, step)) {
+                self.files.insert(reading, rows);
+            } else {
+                unread.push(step);
+            }
+        }
+        unread
     }
 
     fn decode(&mut self, store: &Store, plan: &Plan, steps: &[&Step]) -> Result<()> {
@@ -88,11 +95,11 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
         for run in chunk.runs() {
-            let folds = decoded.folds(chunk, &run);
-            let label_set = table.label_set(&mut symbols, &run, folds);
+            let folded = decoded.folded_dims(chunk, &run);
+            let label_set = table.label_set(&mut symbols, &run, folded);
             let mut amounts = chunk.amounts_of(run.rows);
             if decoded.shape == Shape::Calls {
-                amounts.folded = folds.contains(&true).into();
+                amounts.folded = folded.any().into();
             }
             let calls = u32::try_from(amounts.calls).ok();
             let calls =
@@ -112,7 +119,7 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
     Ok(rows)
 }
 
-/// Each label set stays where it came first.
+/// Merges the rows of each label set into the first of them.
 fn add_up(rows: &mut Vec<HistoryRow>) {
     let mut places: Map<u32, usize> = Map::default();
     for row in std::mem::take(rows) {

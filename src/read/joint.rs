@@ -3,7 +3,7 @@
 use super::dataset::Dataset;
 use crate::caller::organisation::Organisation;
 use crate::caller::{self, Rule};
-use crate::model::{Fact, Facts, LabelSet};
+use crate::model::{Fact, Facts, LabelSet, Sym};
 use crate::redact::Redactor;
 
 /// Generated names fold only where there are several, and each side may have just one. Also gives each side's rows in
@@ -15,20 +15,25 @@ pub fn named_together(
     redactor: &Redactor,
 ) -> (Facts, [Vec<Fact>; 2]) {
     let mut facts = Facts::default();
-    let rows = sides.map(|Dataset { facts: own, scope, .. }| {
-        let symbols = Vec::from_iter(own.names.iter().map(|name| facts.names.intern(name)));
-        let first = facts.label_sets.len();
-        facts
-            .label_sets
-            .extend(own.label_sets.iter().map(|label_set| LabelSet(label_set.0.map(|name| symbols[name as usize]))));
-        let in_window = own.rows.iter().filter(|fact| fact.time >= scope.window.start);
-        Vec::from_iter(in_window.map(|fact| fact.renumbered(fact.label_set + first as u32)))
-    });
+    let rows = sides.map(|side| add_side(&mut facts, side));
     let mut calls = vec![0; facts.label_sets.len()];
-    rows.iter().flatten().for_each(|fact| calls[fact.label_set as usize] += fact.calls);
+    for fact in rows.iter().flatten() {
+        calls[fact.label_set as usize] += fact.calls;
+    }
     let accounts = organisation.name_accounts(&mut facts);
     caller::resolve(&mut facts, calls, rules);
     organisation.give_to_owners(&mut facts);
     facts.seal(redactor.pseudonymizer(), accounts);
     (facts, rows)
+}
+
+/// Appends a side's label sets to `joint`. Gives the rows of its window, with their label sets numbered as in `joint`.
+fn add_side(joint: &mut Facts, side: &Dataset) -> Vec<Fact> {
+    let symbols: Vec<Sym> = side.facts.names.iter().map(|name| joint.names.intern(name)).collect();
+    let first = joint.label_sets.len() as u32;
+    for LabelSet(values) in &side.facts.label_sets {
+        joint.label_sets.push(LabelSet(values.map(|value| symbols[value as usize])));
+    }
+    let in_window = side.facts.rows.iter().filter(|fact| fact.time >= side.scope.window.start);
+    in_window.map(|fact| fact.renumbered(fact.label_set + first)).collect()
 }

@@ -40,25 +40,29 @@ impl WantedId<'_> {
     fn is_of(&self, log_id: &str, chunk: &Chunk, row: usize) -> bool {
         if log_id.is_empty() { self.uuid == Some(chunk.id(row)) } else { log_id.eq_ignore_ascii_case(self.text) }
     }
+
+    fn is_in(&self, chunk: &Chunk) -> bool {
+        chunk.runs().any(|run| {
+            let log_id = chunk.fields(&run)[Dim::LogId as usize];
+            run.rows.into_iter().any(|row| self.is_of(log_id, chunk, row))
+        })
+    }
 }
 
 impl Catalog<'_> {
     /// The newest hour of `window` that has a call with this event id.
     pub fn hour_of(&self, id: &str, window: Window) -> Result<Option<Window>> {
         let id = WantedId::new(id);
-        let has_it = |stored: &Stored| {
-            let chunks = self.store.scan_segment(stored, false, &[Dim::LogId], Extras::IDS)?.1;
-            let is_in = |chunk: &Chunk| {
-                chunk.runs().any(|run| {
-                    let log_id = chunk.fields(&run)[Dim::LogId as usize];
-                    run.rows.into_iter().any(|row| id.is_of(log_id, chunk, row))
-                })
-            };
-            anyhow::Ok(chunks.iter().any(is_in).then(|| stored.segment.partition.window()))
-        };
         let mut files: Vec<&Stored> = self.segments.iter().rev().collect();
         files.retain(|stored| stored.calls.is_some() && stored.segment.partition.window().overlaps(window));
-        files.into_par_iter().by_exponential_blocks().find_map_first(|stored| has_it(stored).transpose()).transpose()
+        let newest_first = files.into_par_iter().by_exponential_blocks();
+        newest_first.find_map_first(|stored| self.hour_if_it_has(stored, &id).transpose()).transpose()
+    }
+
+    fn hour_if_it_has(&self, stored: &Stored, id: &WantedId) -> Result<Option<Window>> {
+        let (_, chunks) = self.store.scan_segment(stored, false, &[Dim::LogId], Extras::IDS)?;
+        let has_id = chunks.iter().any(|chunk| id.is_in(chunk));
+        Ok(has_id.then(|| stored.segment.partition.window()))
     }
 }
 
@@ -79,7 +83,7 @@ impl Dataset<'_> {
         for of_one_hour in steps.chunk_by(|a, b| a.hour() == b.hour()) {
             for step in of_one_hour {
                 let take = |hit: Hit| self.take_latest(search, &hit, &mut found);
-                self.search(step, std::slice::from_ref(&search.ask), &[0], (Shape::Calls.dims(), Extras::ALL), take)?;
+                self.search(step, std::slice::from_ref(&search.ask), &[0], Shape::Calls.dims(), Extras::ALL, take)?;
             }
             if found.len() >= search.limit {
                 break;
@@ -111,13 +115,15 @@ impl Dataset<'_> {
     /// Whether some of the picked calls are known only by their number.
     pub fn has_only_counts_of(&self, ask: &CallQuery) -> bool {
         let with_calls = self.plan.steps.iter().filter(|step| step.stored.calls.is_some());
-        let hours: Set<(&str, Time)> = with_calls.map(|step| (step.provider().name(), step.hour().start)).collect();
-        let mut rows = self
-            .facts
-            .rows_with_history()
-            .filter(|row| ask.label_sets.contains(&row.label_set) && row.span().overlaps(ask.during));
-        rows.any(|row| {
-            !hours.contains(&(self.facts.name(self.facts.label_set(&row)[Dim::Provider]), row.time.floor(HOUR)))
+        let hours_with_calls: Set<(&str, Time)> =
+            with_calls.map(|step| (step.provider().name(), step.hour().start)).collect();
+        self.facts.rows_with_history().any(|row| {
+            let is_picked = ask.label_sets.contains(&row.label_set) && row.span().overlaps(ask.during);
+            if !is_picked {
+                return false;
+            }
+            let provider = self.facts.name(self.facts.label_set(&row)[Dim::Provider]);
+            !hours_with_calls.contains(&(provider, row.time.floor(HOUR)))
         })
     }
 }

@@ -104,7 +104,8 @@ impl Plan {
             columns,
             window,
             rows_from,
-            by_minute: if request.is_for_detection() { newest(&segments) } else { Set::default() },
+            by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
+            // Only detection has an allowance. For a table it starts out spent.
             bytes_unfolded: if request.is_for_detection() { 0 } else { BYTES_UNFOLDED },
         };
         // The newest hours are the ones that get all their members, for as long as the allowance lasts.
@@ -127,29 +128,45 @@ impl Plan {
         self.columns.window.iter().copied().filter(|dim| in_window || !dim.is_detail()).collect()
     }
 
-    pub fn what_pruning_hides(&self) -> impl Iterator<Item = String> {
+    pub fn what_pruning_hides(&self) -> Vec<String> {
         let pruned = || self.steps.iter().filter(|it| it.stored.calls.is_none() && it.hour().overlaps(self.window));
         let lacks_calls = pruned().any(|it| it.grain.step < HOUR || self.dims(it).iter().any(|dim| dim.is_detail()));
         let lacks_members = self.columns.needs_members(true) && pruned().any(|it| it.stored.is_folded());
-        let notes = [
-            (lacks_calls, "Part of the window is pruned to hourly counts, which have no minutes, resources or ids."),
-            (lacks_members, "In pruned hours, sessions and addresses that made few calls are added up as (others)."),
-        ];
-        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned())
+        let mut notes = Vec::new();
+        if lacks_calls {
+            let note = "Part of the window is pruned to hourly counts, which have no minutes, resources or ids.";
+            notes.push(note.to_owned());
+        }
+        if lacks_members {
+            let note = "In pruned hours, sessions and addresses that made few calls are added up as (others).";
+            notes.push(note.to_owned());
+        }
+        notes
     }
 }
 
-/// The hours to read by the minute.
-fn newest(segments: &[&Stored]) -> Set<Partition> {
-    let mut read: Map<Provider, (usize, u64)> = Map::default();
-    let is_affordable = |hour: &&[&Stored]| {
-        let (count, bytes) = read.entry(hour[0].segment.partition.provider).or_default();
-        *count += 1;
-        *bytes += hour.iter().copied().map(calls_bytes).sum::<u64>();
-        *count <= *HOURS_BY_MINUTE.start() || HOURS_BY_MINUTE.contains(count) && *bytes <= BYTES_BY_MINUTE
-    };
-    let hours = segments.chunk_by(|a, b| a.segment.partition == b.segment.partition);
-    hours.rev().filter(is_affordable).map(|hour| hour[0].segment.partition).collect()
+/// How much of one provider's newest calls has been looked at.
+#[derive(Default)]
+struct Spent {
+    hours: usize,
+    bytes: u64,
+}
+
+fn hours_by_minute(segments: &[&Stored]) -> Set<Partition> {
+    let mut by_provider: Map<Provider, Spent> = Map::default();
+    let mut chosen = Set::default();
+    for hour in segments.chunk_by(|a, b| a.segment.partition == b.segment.partition).rev() {
+        let partition = hour[0].segment.partition;
+        let spent = by_provider.entry(partition.provider).or_default();
+        spent.hours += 1;
+        spent.bytes += hour.iter().copied().map(calls_bytes).sum::<u64>();
+        let is_required = spent.hours <= *HOURS_BY_MINUTE.start();
+        let is_affordable = spent.hours <= *HOURS_BY_MINUTE.end() && spent.bytes <= BYTES_BY_MINUTE;
+        if is_required || is_affordable {
+            chosen.insert(partition);
+        }
+    }
+    chosen
 }
 
 /// Decides how each file is read.

@@ -60,6 +60,10 @@ fn is_of_who_and_what(dim: &Dim) -> bool {
     !dim.is_detail() && !Dim::OF_REQUEST.contains(dim)
 }
 
+fn tells_members_apart(dim: &Dim) -> bool {
+    Folding::DIMS.contains(dim) || dim.is_detail()
+}
+
 impl Request {
     pub fn is_for_detection(&self) -> bool {
         self.rows.is_none()
@@ -85,34 +89,29 @@ impl Columns {
     }
 
     pub fn new(request: &Request, rules: &[Rule], is_redacted: bool, has_clusters: bool) -> Columns {
-        let is_whole = request.is_for_detection() || is_redacted;
-        let names_callers = is_whole || request.dims.contains(&Dim::Caller);
-        let ruled: Vec<Dim> = rules.iter().flat_map(|rule| rule.filter.dims()).filter(|_| names_callers).collect();
-        let asked = [&request.dims[..], &ruled].concat();
-        let history = match (is_whole, names_callers) {
-            (true, _) => Shape::Counts.dims().iter().copied().filter(is_of_who_and_what).collect(),
-            (false, true) => [&ALWAYS[..], &NAMING].concat(),
+        let needs_every_name = request.is_for_detection() || is_redacted;
+        let names_callers = needs_every_name || request.dims.contains(&Dim::Caller);
+        let mut in_rules: Vec<Dim> = Vec::new();
+        if names_callers {
+            in_rules.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
+        }
+        let asked = [&request.dims[..], &in_rules[..]].concat();
+
+        let history: Vec<Dim> = if needs_every_name {
+            Shape::Counts.dims().iter().copied().filter(is_of_who_and_what).collect()
+        } else if names_callers {
+            [&ALWAYS[..], &NAMING[..]].concat()
+        } else if has_clusters && asked.contains(&Dim::Account) {
             // A cluster's name depends on whether another has had it.
-            (false, false) if has_clusters && asked.contains(&Dim::Account) => ALWAYS.into(),
-            (false, false) => Vec::new(),
+            ALWAYS.to_vec()
+        } else {
+            Vec::new()
         };
-        let is_needed = |dim: &Dim| {
-            ALWAYS.contains(dim)
-                || history.contains(dim)
-                || asked.contains(dim)
-                // They decide which rate limit and price apply.
-                || request.is_for_detection() && matches!(dim, Dim::Request | Dim::ApiVersion)
-                // Members are judged apart.
-                || request.with_waste && is_of_who_and_what(dim)
-                || names_callers && NAMING_THE_NAMELESS.contains(dim)
-                || *dim == Dim::UserAgent && asked.contains(&Dim::Agent)
-        };
-        let of_members = |dim: &Dim| Folding::DIMS.contains(dim) || dim.is_detail();
         Columns {
-            window: Shape::Calls.dims().iter().copied().filter(is_needed).collect(),
-            members_in_window: asked.iter().any(of_members),
-            members_in_history: request.is_for_detection() && ruled.iter().any(of_members),
+            window: window_dims(request, &asked, &history, names_callers),
             history,
+            members_in_window: asked.iter().any(tells_members_apart),
+            members_in_history: request.is_for_detection() && in_rules.iter().any(tells_members_apart),
         }
     }
 
@@ -127,4 +126,25 @@ impl Columns {
         let more = NAMING_THE_NAMELESS.into_iter().filter(|dim| has_nameless && !self.history.contains(dim));
         self.history.iter().copied().chain(more).collect()
     }
+}
+
+/// The columns to read in the window, in the store's order.
+fn window_dims(request: &Request, asked: &[Dim], history: &[Dim], names_callers: bool) -> Vec<Dim> {
+    let stored = Shape::Calls.dims();
+    let mut needed = [&ALWAYS[..], history, asked].concat();
+    if request.is_for_detection() {
+        // They decide which rate limit and price apply.
+        needed.extend([Dim::Request, Dim::ApiVersion]);
+    }
+    if request.with_waste {
+        // Members are judged apart.
+        needed.extend(stored.iter().copied().filter(is_of_who_and_what));
+    }
+    if names_callers {
+        needed.extend(NAMING_THE_NAMELESS);
+    }
+    if asked.contains(&Dim::Agent) {
+        needed.push(Dim::UserAgent);
+    }
+    stored.iter().copied().filter(|dim| needed.contains(dim)).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::builder::{Builder, ColumnSymbols, Symbols};
+use super::builder::{Builder, ColumnSymbols, FoldedDims, Symbols};
 use super::events::{self, Decoded};
 use super::plan::{Grain, Plan, Step};
 use crate::model::{Batch, CallRow, CountRow, Dim, HOUR, Provider, RequestFact, Time, Window};
@@ -66,7 +66,7 @@ impl Collector<'_> {
         let mut symbols = Symbols::new(chunk, self.provider, |dim| self.was_read[dim as usize]);
         let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
         for run in chunk.runs() {
-            let label_set = self.builder.label_set(&mut symbols, &run, [false; 2]);
+            let label_set = self.builder.label_set(&mut symbols, &run, FoldedDims::NONE);
             let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut self.builder.facts.names));
             self.requests.extend(run.rows.map(|row| RequestFact {
                 span,

@@ -1,5 +1,7 @@
 //! Looks up events for findings. Each file is read once, however many questions touch it.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use rayon::prelude::*;
 
@@ -22,65 +24,32 @@ const REQUESTS_KEPT: usize = 10_000;
 /// How many of an answer's last calls are kept whole.
 const LATEST_KEPT: usize = 3;
 
+/// One minute of one label set, in the answer to the question with the number `ask`.
+#[derive(PartialEq, Eq, Hash)]
+struct MinuteKey {
+    ask: usize,
+    label_set: u32,
+    minute: Time,
+}
+
 impl CallLookup for Dataset<'_> {
     fn samples(&self, asks: &[CallQuery]) -> Result<Vec<Samples>> {
-        let of_file = |(step, numbers): (&Step, Vec<usize>)| {
-            let mut answers: Map<usize, Samples> = Map::default();
-            let take = |found: Hit| {
-                // With every column read, they are in order of time.
-                let times = &found.chunk.times[found.rows.clone()];
-                let row_at = |edge: Time| found.rows.start + times.partition_point(|&at| Time(at) < edge);
-                let rows = row_at(asks[found.ask].during.start)..row_at(asks[found.ask].during.end);
-                if !rows.is_empty() {
-                    teach_targets(
-                        &self.redactor,
-                        found.fields[Dim::Operation as usize],
-                        found.fields[Dim::Resource as usize],
-                    );
-                    add(answers.entry(found.ask).or_default(), &Hit { rows, ..found });
-                }
-            };
-            self.search(step, asks, &numbers, (Shape::Calls.dims(), Extras::ALL), take)?;
-            answers.values_mut().flat_map(texts).for_each(|(_, counts)| keep_commonest(counts));
-            Ok(answers)
-        };
-        let by_file = self.files_for(asks).into_par_iter().with_max_len(1).map(of_file);
+        let files = self.files_for(asks).into_par_iter().with_max_len(1);
+        let by_file = files.map(|(step, numbers)| self.samples_in_file(step, asks, &numbers));
         let mut answers = vec![Samples::default(); asks.len()];
-        for (ask, mut more) in by_file.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-            let samples = &mut answers[ask];
-            for ((_, all), (_, more)) in texts(samples).into_iter().zip(texts(&mut more)) {
-                more.drain().for_each(|(text, calls)| *all.entry(text).or_default() += calls);
-            }
-            samples.times.extend(more.times);
-            samples.requests.extend(more.requests);
-            for (minute, call) in more.firsts {
-                let first = samples.firsts.entry(minute).or_insert(call.clone());
-                *first = call.min(first.clone());
-            }
-            samples.latest.extend(more.latest);
-            keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
+        for (ask, more) in by_file.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            merge(&mut answers[ask], more);
         }
         answers.par_iter_mut().for_each(|samples| samples.times.sort_unstable());
         Ok(answers)
     }
 
     fn minutes(&self, asks: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>> {
-        let of_file = |(step, numbers): (&Step, Vec<usize>)| {
-            let mut calls: Map<(usize, u32, Time), u64> = Map::default();
-            let take = |Hit { ask, label_set, chunk, rows, .. }: Hit| {
-                let minute_of = |time: i64| asks[ask].during.contains(Time(time)).then(|| Time(time).floor(MINUTE));
-                for times in chunk.times[rows].chunk_by(|a, b| minute_of(*a) == minute_of(*b)) {
-                    if let Some(minute) = minute_of(times[0]) {
-                        *calls.entry((ask, label_set, minute)).or_default() += times.len() as u64;
-                    }
-                }
-            };
-            self.search(step, asks, &numbers, (&self.plan.dims(step), Extras::NONE), take)?;
-            Ok(calls)
-        };
-        let by_file = self.files_for(asks).into_par_iter().with_max_len(1).map(of_file);
+        let files = self.files_for(asks).into_par_iter().with_max_len(1);
+        let by_file = files.map(|(step, numbers)| self.minutes_in_file(step, asks, &numbers));
+        let by_file = by_file.collect::<Result<Vec<_>>>()?;
         let mut answers = vec![Vec::new(); asks.len()];
-        for ((ask, label_set, minute), calls) in by_file.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+        for (MinuteKey { ask, label_set, minute }, calls) in by_file.into_iter().flatten() {
             answers[ask].push(MinuteCount { label_set, minute, calls });
         }
         for counts in &mut answers {
@@ -104,6 +73,44 @@ impl Dataset<'_> {
         let with_calls = self.plan.steps.iter().filter(|step| step.stored.calls.is_some());
         with_calls.filter_map(|step| Some((step, by_hour.get(&step.hour().start)?.clone()))).collect()
     }
+
+    /// One file's part of the answers to the questions with these `numbers`, by number.
+    fn samples_in_file(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Result<Map<usize, Samples>> {
+        let mut answers: Map<usize, Samples> = Map::default();
+        self.search(step, asks, numbers, Shape::Calls.dims(), Extras::ALL, |found: Hit| {
+            let rows = rows_during(&found, asks[found.ask].during);
+            if rows.is_empty() {
+                return;
+            }
+            teach_targets(&self.redactor, found.fields[Dim::Operation as usize], found.fields[Dim::Resource as usize]);
+            add(answers.entry(found.ask).or_default(), &Hit { rows, ..found });
+        })?;
+        for (_, counts) in answers.values_mut().flat_map(texts) {
+            keep_commonest(counts);
+        }
+        Ok(answers)
+    }
+
+    fn minutes_in_file(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Result<Map<MinuteKey, u64>> {
+        let mut calls: Map<MinuteKey, u64> = Map::default();
+        let take = |Hit { ask, label_set, chunk, rows, .. }: Hit| {
+            let minute_of = |time: i64| asks[ask].during.contains(Time(time)).then(|| Time(time).floor(MINUTE));
+            for times in chunk.times[rows].chunk_by(|a, b| minute_of(*a) == minute_of(*b)) {
+                if let Some(minute) = minute_of(times[0]) {
+                    *calls.entry(MinuteKey { ask, label_set, minute }).or_default() += times.len() as u64;
+                }
+            }
+        };
+        self.search(step, asks, numbers, &self.plan.dims(step), Extras::NONE, take)?;
+        Ok(calls)
+    }
+}
+
+/// The hit's rows must be in order of time, as they are when every column is read.
+fn rows_during(found: &Hit, during: Window) -> Range<usize> {
+    let times = &found.chunk.times[found.rows.clone()];
+    let row_at = |edge: Time| found.rows.start + times.partition_point(|&at| Time(at) < edge);
+    row_at(during.start)..row_at(during.end)
 }
 
 /// What is counted by its text.
@@ -112,20 +119,31 @@ fn texts(samples: &mut Samples) -> [(Dim, &mut Map<String, u64>); 4] {
     [(Dim::Resource, resources), (Dim::Message, messages), (Dim::Request, outlines), (Dim::AllowedBy, bindings)]
 }
 
-fn add(samples: &mut Samples, found: &Hit) {
-    let Hit { chunk, rows, fields, .. } = found;
-    let time = |row: usize| Time(chunk.times[row]);
-    let cite = |row: usize| Some((time(row), logged_id(fields[Dim::LogId as usize], chunk.id(row))?));
-    samples.times.extend(rows.clone().map(time));
-    // Messages quote the session, and redaction knows only those that are named.
-    let message = found.folded_session.map(|session| fields[Dim::Message as usize].replace(session, OTHERS));
-    for (dim, counts) in texts(samples) {
-        let text = message.as_deref().filter(|_| dim == Dim::Message).unwrap_or(fields[dim as usize]);
-        if !text.is_empty() {
-            *counts.entry_ref(text).or_default() += rows.len() as u64;
+fn merge(samples: &mut Samples, mut more: Samples) {
+    for ((_, counts), (_, more_counts)) in texts(samples).into_iter().zip(texts(&mut more)) {
+        for (text, calls) in more_counts.drain() {
+            *counts.entry(text).or_default() += calls;
         }
     }
-    if samples.latest.get(LATEST_KEPT - 1).is_none_or(|oldest| time(rows.end - 1) >= oldest.time) {
+    samples.times.extend(more.times);
+    samples.requests.extend(more.requests);
+    for (minute, call) in more.firsts {
+        if samples.firsts.get(&minute).is_none_or(|first| call < *first) {
+            samples.firsts.insert(minute, call);
+        }
+    }
+    samples.latest.extend(more.latest);
+    keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
+}
+
+/// The hit has at least one row, and its rows are in order of time.
+fn add(samples: &mut Samples, found: &Hit) {
+    let Hit { chunk, rows, fields, .. } = found;
+    samples.times.extend(rows.clone().map(|row| Time(chunk.times[row])));
+    count_texts(samples, found);
+
+    let last_time = Time(chunk.times[rows.end - 1]);
+    if samples.latest.get(LATEST_KEPT - 1).is_none_or(|oldest| last_time >= oldest.time) {
         samples.latest.extend(stored_calls(found.provider, chunk, fields, rows.clone().rev().take(LATEST_KEPT)));
         keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
     }
@@ -133,9 +151,25 @@ fn add(samples: &mut Samples, found: &Hit) {
         if samples.requests.len() < REQUESTS_KEPT {
             samples.requests.extend(chunk.measures(row).request_hash.map(u64::from));
         }
-        let minute = time(row).floor(MINUTE);
-        if samples.firsts.get(&minute).is_none_or(|(first, _)| time(row) < *first) {
-            samples.firsts.extend(cite(row).map(|call| (minute, call)));
+        let time = Time(chunk.times[row]);
+        let minute = time.floor(MINUTE);
+        let is_first_of_minute = samples.firsts.get(&minute).is_none_or(|(first, _)| time < *first);
+        if is_first_of_minute && let Some(id) = logged_id(fields[Dim::LogId as usize], chunk.id(row)) {
+            samples.firsts.insert(minute, (time, id));
+        }
+    }
+}
+
+fn count_texts(samples: &mut Samples, found: &Hit) {
+    // Messages quote the session, and redaction knows only those that are named.
+    let scrubbed = found.folded_session.map(|session| found.fields[Dim::Message as usize].replace(session, OTHERS));
+    for (dim, counts) in texts(samples) {
+        let text = match scrubbed.as_deref() {
+            Some(message) if dim == Dim::Message => message,
+            _ => found.fields[dim as usize],
+        };
+        if !text.is_empty() {
+            *counts.entry_ref(text).or_default() += found.rows.len() as u64;
         }
     }
 }
@@ -143,7 +177,9 @@ fn add(samples: &mut Samples, found: &Hit) {
 fn keep_commonest(counts: &mut Map<String, u64>) {
     if counts.len() > TEXTS_KEPT {
         let mut all: Vec<(String, u64)> = std::mem::take(counts).into_iter().collect();
-        all.select_nth_unstable_by(TEXTS_KEPT, |a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        all.select_nth_unstable_by(TEXTS_KEPT, |(a, a_calls), (b, b_calls)| {
+            b_calls.cmp(a_calls).then_with(|| a.cmp(b))
+        });
         counts.extend(all.into_iter().take(TEXTS_KEPT));
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::builder::FoldedDims;
 use super::dataset::Dataset;
 use super::events;
 use super::plan::Step;
 use crate::model::{Dim, Fields, Map, OTHERS, Provider, StoredCall, Time, logged_id, to_seconds};
-use crate::store::Folding;
 use crate::store::parquet::{Chunk, Extras};
 use crate::traffic::CallQuery;
 
@@ -25,12 +25,19 @@ pub struct Hit<'a> {
     pub folded_session: Option<&'a str>,
 }
 
+/// A label set, with the number of a question that asks about it.
+#[derive(Clone, Copy)]
+struct Interest {
+    ask: usize,
+    label_set: u32,
+}
+
 impl Dataset<'_> {
-    /// By their stored fields, the label sets that are asked about in one file, each with the question that does.
-    fn wanted(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Map<Fields<'_>, Vec<(usize, u32)>> {
+    /// By their stored fields, the label sets that are asked about in one file.
+    fn wanted(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Map<Fields<'_>, Vec<Interest>> {
         let facts = &self.facts;
         let provider = step.provider().name();
-        let mut wanted: Map<Fields, Vec<(usize, u32)>> = Map::default();
+        let mut wanted: Map<Fields, Vec<Interest>> = Map::default();
         for &ask in numbers {
             for &number in &asks[ask].label_sets {
                 let mut label_set = facts.label_sets[number as usize];
@@ -40,7 +47,8 @@ impl Dataset<'_> {
                 if let Some(as_logged) = self.logged_accounts.get(&label_set[Dim::Account]) {
                     label_set[Dim::Account] = *as_logged;
                 }
-                wanted.entry(std::array::from_fn(|dim| facts.name(label_set.0[dim]))).or_default().push((ask, number));
+                let fields: Fields = std::array::from_fn(|dim| facts.name(label_set.0[dim]));
+                wanted.entry(fields).or_default().push(Interest { ask, label_set: number });
             }
         }
         wanted
@@ -52,7 +60,8 @@ impl Dataset<'_> {
         step: &Step,
         asks: &[CallQuery],
         numbers: &[usize],
-        (dims, extras): (&[Dim], Extras),
+        dims: &[Dim],
+        extras: Extras,
         mut take: impl FnMut(Hit),
     ) -> Result<()> {
         let wanted = self.wanted(step, asks, numbers);
@@ -66,21 +75,28 @@ impl Dataset<'_> {
         for chunk in &decoded.chunks {
             for run in chunk.runs() {
                 let fields = &chunk.fields(&run);
-                let folds = decoded.folds(chunk, &run);
-                let mut as_read: Fields = std::array::from_fn(|dim| if was_read[dim] { fields[dim] } else { "" });
-                for (dim, is_folded) in Folding::DIMS.into_iter().zip(folds) {
-                    if is_folded {
-                        as_read[dim as usize] = OTHERS;
-                    }
-                }
-                let folded_session = folds[0].then_some(fields[Dim::Session as usize]);
-                for &(ask, label_set) in wanted.get(&as_read).into_iter().flatten() {
+                let folded = decoded.folded_dims(chunk, &run);
+                let folded_session = folded.session.then_some(fields[Dim::Session as usize]);
+                let key = as_loaded(fields, &was_read, folded);
+                for &Interest { ask, label_set } in wanted.get(&key).into_iter().flatten() {
                     take(Hit { ask, label_set, provider, chunk, rows: run.rows.clone(), fields, folded_session });
                 }
             }
         }
         Ok(())
     }
+}
+
+/// A run's fields as its label set has them: blank where the column was not read, and [`OTHERS`] where it was folded.
+fn as_loaded<'a>(fields: &Fields<'a>, was_read: &[bool; Dim::ALL.len()], folded: FoldedDims) -> Fields<'a> {
+    let mut loaded: Fields = std::array::from_fn(|dim| if was_read[dim] { fields[dim] } else { "" });
+    if folded.session {
+        loaded[Dim::Session as usize] = OTHERS;
+    }
+    if folded.address {
+        loaded[Dim::SourceIp as usize] = OTHERS;
+    }
+    loaded
 }
 
 /// These `rows` of a chunk, which all have these `fields`.

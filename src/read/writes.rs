@@ -20,9 +20,7 @@ pub fn find(
 ) -> Result<Writes> {
     let clusters = renamed_clusters(dataset);
     let of_file = |step: &Step| {
-        let is_in_file =
-            |(provider, time): &&(Provider, Window)| *provider == step.provider() && time.overlaps(step.hour());
-        let times = Window::union(times.iter().filter(is_in_file).map(|(_, time)| *time));
+        let times = times_in_file(times, step);
         if times.is_empty() || step.stored.calls.is_none() {
             return Ok(Writes::default());
         }
@@ -37,6 +35,12 @@ pub fn find(
     Ok(all)
 }
 
+/// Those of `times` that are of the step's provider and touch its hour, joined where they meet.
+fn times_in_file(times: &[(Provider, Window)], step: &Step) -> Vec<Window> {
+    let touching = times.iter().filter(|(provider, time)| *provider == step.provider() && time.overlaps(step.hour()));
+    Window::union(touching.map(|(_, time)| *time))
+}
+
 fn in_file(
     dataset: &Dataset,
     step: &Step,
@@ -47,14 +51,16 @@ fn in_file(
     let mut writes = Writes::default();
     let provider = step.provider();
     // The same columns as a finding's samples, so that a watch decodes the file once.
-    for chunk in dataset.store.scan_segment(&step.stored, false, Shape::Calls.dims(), Extras::ALL)?.1 {
+    let (_, chunks) = dataset.store.scan_segment(&step.stored, false, Shape::Calls.dims(), Extras::ALL)?;
+    for chunk in chunks {
         for run in chunk.runs() {
             let mut fields = chunk.fields(&run);
             let [access, error] = [Dim::Access, Dim::Error].map(|dim| fields[dim as usize]);
             if access.is_empty() {
                 writes.unknown_hours.insert((provider, step.hour().start));
             }
-            if access != CallAccess::Write.name() || !error.is_empty() || !is_wanted(provider, &fields) {
+            let is_successful_write = access == CallAccess::Write.name() && error.is_empty();
+            if !is_successful_write || !is_wanted(provider, &fields) {
                 continue;
             }
             let place = [Dim::Account, Dim::RecipientAccount, Dim::Region].map(|dim| fields[dim as usize]);
