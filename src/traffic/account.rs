@@ -11,12 +11,8 @@ use super::point::{DataPoint, groups, of_caller};
 use super::scope::{Scope, Snapshot};
 use crate::caller::{HIDDEN, OWN_LOOKUPS};
 use crate::model::report::Coverage;
-use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Provider, Set, Sym, Tenant, ratio};
-use crate::series::params::PAST;
+use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Provider, Set, Sym, Tenant};
 use crate::series::{KeptLevels, Series, Span, Timeline};
-
-/// Some calls share a value if this much of them has it. The rest is a restart or a stray copy.
-const SHARED_BY: f64 = 0.9;
 
 /// The calls that can throttle one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,11 +85,11 @@ impl<'a> Traffic<'a> {
         let errorless = scope.without_errors.iter().filter(|(of, _)| *of == tenant);
         let errors_known_from = errorless.map(|(_, span)| timeline.during(*span).end).max().unwrap_or(0);
         let snapshots: Vec<Snapshot> = scope.snapshots.iter().copied().filter(|it| it.tenant == tenant).collect();
-        let shown = || snapshots.iter().filter(|snapshot| snapshot.window.start >= scope.window.start);
+        let is_in_window = |snapshot: &Snapshot| snapshot.window.start >= scope.window.start;
         let coverage = Coverage {
-            timed: shown().next().is_none(),
+            timed: !snapshots.iter().any(is_in_window),
             has_errors: errors_known_from <= window.start,
-            assumed_period: shown().any(|snapshot| snapshot.has_assumed_period),
+            assumed_period: snapshots.iter().any(|snapshot| is_in_window(snapshot) && snapshot.has_assumed_period),
             unread_history: scope.unread_history,
             ..intervals::coverage(&timeline, window.start, scope.window)
         };
@@ -162,12 +158,12 @@ impl<'a> Traffic<'a> {
         not_own(self.facts, &self.points)
     }
 
-    /// The same, and without those that a rule hides.
+    /// Each caller's data points, but for apihog's own lookups and the callers that a rule hides.
     pub fn callers(&self) -> impl Iterator<Item = &[DataPoint]> {
         self.not_own().filter(|points| self.facts.name(points[0].caller) != HIDDEN)
     }
 
-    /// Those of them that have a call that failed.
+    /// Those of [`Traffic::callers`] that have a call that failed.
     pub fn failing_callers(&self) -> impl Iterator<Item = &[DataPoint]> {
         self.callers().filter(|points| self.failing_callers.contains(&points[0].caller))
     }
@@ -211,62 +207,6 @@ impl<'a> Traffic<'a> {
 
     pub fn series<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Series {
         Series::new(&self.timeline, points.into_iter().map(|point| (point.at, point.calls)))
-    }
-
-    pub fn calls<'c>(points: impl IntoIterator<Item = &'c DataPoint>, span: &Span) -> f64 {
-        points.into_iter().filter(|point| span.contains(&point.at)).fold(0.0, |calls, point| calls + point.calls)
-    }
-
-    /// The share of the calls during `span` that `counts` accepts, if there are any.
-    pub fn share(&self, points: &[&DataPoint], span: &Span, counts: impl Fn(&LabelSet) -> bool) -> Option<f64> {
-        let part = Traffic::calls(points.iter().copied().filter(|point| counts(self.label_set(point))), span);
-        Some(Traffic::calls(points.iter().copied(), span)).filter(|all| *all > 0.0).map(|all| part / all)
-    }
-
-    pub fn throttled_share(&self, points: &[&DataPoint], span: &Span) -> Option<f64> {
-        self.share(points, span, |label_set| label_set.outcome() == Outcome::Throttled)
-    }
-
-    pub fn failed_share(&self, points: &[&DataPoint], span: &Span) -> Option<f64> {
-        self.share(points, span, |label_set| label_set.outcome() == Outcome::Failed)
-    }
-
-    /// Calls during `span` for each value of `dim`, largest first.
-    pub fn split<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, span: &Span, dim: Dim) -> Vec<(Sym, f64)> {
-        let mut calls: Map<Sym, f64> = Map::default();
-        for point in points.into_iter().filter(|point| span.contains(&point.at)) {
-            *calls.entry(self.label_set(point)[dim]).or_default() += point.calls;
-        }
-        self.facts.ranked(calls)
-    }
-
-    /// The value of `dim` with the most calls during `span`. Zero if there are none.
-    pub fn main<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, span: &Span, dim: Dim) -> Sym {
-        self.split(points, span, dim).first().map_or(0, |(value, _)| *value)
-    }
-
-    pub fn week_before(&self, span: &Span) -> Span {
-        self.timeline.before(span.start, PAST)
-    }
-
-    /// Each value's calls during `span` beyond its own rate in the week before, largest first.
-    pub fn excess_by(&self, points: &[&DataPoint], span: &Span, dim: Dim) -> Vec<(Sym, f64)> {
-        let before = self.week_before(span);
-        let weight = ratio(self.timeline.hours(span), self.timeline.hours(&before));
-        let mut excess: Map<Sym, f64> = self.split(points.iter().copied(), span, dim).into_iter().collect();
-        for (value, calls) in self.split(points.iter().copied(), &before, dim) {
-            if let Some(excess) = excess.get_mut(&value) {
-                *excess -= calls * weight;
-            }
-        }
-        self.facts.ranked(excess)
-    }
-
-    /// The value that nearly all of these calls have, if there is one.
-    pub fn shared_value(&self, points: &[&DataPoint], span: &Span, dim: Dim) -> Option<Sym> {
-        let (value, calls) = *self.split(points.iter().copied(), span, dim).first()?;
-        let is_shared = calls >= SHARED_BY * Traffic::calls(points.iter().copied(), span);
-        (LabelSet::is_named(value) && is_shared).then_some(value)
     }
 }
 
@@ -318,20 +258,21 @@ fn throttled_buckets(
     throttled: Set<ServiceRegion>,
     timeline: &Arc<Timeline>,
 ) -> Map<ServiceRegion, ThrottledBucket> {
-    let label_set = |point: &DataPoint| &facts.label_sets[point.label_set as usize];
-    let mut buckets: Map<ServiceRegion, Vec<DataPoint>> =
-        throttled.into_iter().map(|place| (place, Vec::new())).collect();
-    if buckets.is_empty() {
+    if throttled.is_empty() {
         return Map::default();
     }
+    let mut points_of: Map<ServiceRegion, Vec<DataPoint>> =
+        throttled.into_iter().map(|place| (place, Vec::new())).collect();
     for point in not_own(facts, points).flatten() {
-        if let Some(bucket) = buckets.get_mut(&ServiceRegion::of(label_set(point))) {
+        let place = ServiceRegion::of(&facts.label_sets[point.label_set as usize]);
+        if let Some(bucket) = points_of.get_mut(&place) {
             bucket.push(*point);
         }
     }
-    let with_sum = |points: Vec<DataPoint>| {
+    let mut buckets = Map::default();
+    for (place, points) in points_of {
         let attempts = Series::new(timeline, points.iter().map(|point| (point.at, point.calls)));
-        ThrottledBucket { points, attempts }
-    };
-    buckets.into_iter().map(|(place, points)| (place, with_sum(points))).collect()
+        buckets.insert(place, ThrottledBucket { points, attempts });
+    }
+    buckets
 }

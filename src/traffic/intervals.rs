@@ -47,13 +47,26 @@ impl Logged {
 
     /// The logged parts of `hole`, as long as rows there would be, and never across `cut`.
     fn slots(&self, hole: Window, cut: Time) -> Vec<Window> {
-        let clip = |part: Window, to: Window| Window::new(part.start.max(to.start), part.end.min(to.end));
-        let sides = [Window::new(hole.start, cut.min(hole.end)), Window::new(cut.max(hole.start), hole.end)];
-        let hours = self.grains.range(hole.start.floor(HOUR).min(hole.end)..hole.end);
-        let steps = hours.flat_map(|(&hour, &grain)| {
-            Window::starting(hour, HOUR).steps(grain).map(move |start| Window::starting(start, grain))
-        });
-        steps.flat_map(|step| sides.map(|side| clip(step, side))).filter(|slot| slot.length() > 0).collect()
+        let before_cut = Window::new(hole.start, cut.min(hole.end));
+        let after_cut = Window::new(cut.max(hole.start), hole.end);
+        let first_hour = hole.start.floor(HOUR).min(hole.end);
+        let mut slots = Vec::new();
+        for (&hour, &grain) in self.grains.range(first_hour..hole.end) {
+            for start in Window::starting(hour, HOUR).steps(grain) {
+                for side in [before_cut, after_cut] {
+                    let slot = Window::new(start.max(side.start), (start + grain).min(side.end));
+                    if slot.length() > 0 {
+                        slots.push(slot);
+                    }
+                }
+            }
+        }
+        slots
+    }
+
+    /// Whether two intervals become one: they touch, though not at `cut`, and either is a sliver.
+    fn should_join(&self, last: Window, next: Window, cut: Time) -> bool {
+        last.end == next.start && next.start != cut && (self.is_sliver(last) || self.is_sliver(next))
     }
 }
 
@@ -85,19 +98,7 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> (Timelin
         is_always_on_by_hour: is_always_on(&active, |interval| !logged.is_fine(interval)),
         active,
     };
-    let mut intervals: Vec<Window> = Vec::new();
-    for (number, active) in layout.active.iter().enumerate() {
-        let quiet = active.slots.iter().copied().filter(|slot| !layout.is_gap(number, slot));
-        for next in [active.span].into_iter().chain(quiet) {
-            let joins = |last: &&mut Window| {
-                last.end == next.start && next.start != cut && (logged.is_sliver(**last) || logged.is_sliver(next))
-            };
-            match intervals.last_mut().filter(joins) {
-                Some(last) => *last = last.hull(next),
-                None => intervals.push(next),
-            }
-        }
-    }
+    let intervals = layout.intervals(cut);
     let place = |span: Window| intervals.partition_point(|interval| interval.start <= middle(span)).saturating_sub(1);
     let places = calls.keys().map(|span| (*span, place(*span))).collect();
     (Timeline::new(intervals), places)
@@ -123,7 +124,7 @@ fn active_times(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> Vec<Act
     times
 }
 
-/// Over the intervals that `counts` accepts.
+/// Whether the account is at work nearly all the time, over the intervals that `counts` accepts.
 fn is_always_on(times: &[Active], counts: impl Fn(&Window) -> bool) -> bool {
     let on: f64 = times.iter().map(|active| &active.span).filter(|span| counts(span)).map(|span| span.hours()).sum();
     let off: f64 =
@@ -139,6 +140,21 @@ struct Layout<'a> {
 }
 
 impl Layout<'_> {
+    /// The active times and the quiet slots between them, in order. Gaps in the logs are left out.
+    fn intervals(&self, cut: Time) -> Vec<Window> {
+        let mut intervals: Vec<Window> = Vec::new();
+        for (number, active) in self.active.iter().enumerate() {
+            let quiet = active.slots.iter().copied().filter(|slot| !self.is_gap(number, slot));
+            for next in [active.span].into_iter().chain(quiet) {
+                match intervals.last_mut() {
+                    Some(last) if self.logged.should_join(*last, next, cut) => *last = last.hull(next),
+                    _ => intervals.push(next),
+                }
+            }
+        }
+        intervals
+    }
+
     /// Whether a slot after the active time of this `number` lacks logs, and not merely calls.
     fn is_gap(&self, number: usize, slot: &Window) -> bool {
         let before = &self.active[number];
@@ -152,7 +168,7 @@ impl Layout<'_> {
         if self.logged.is_fine(slot) {
             return self.is_always_on_by_minute && !is_by_chance;
         }
-        self.is_always_on_by_hour && !is_by_chance || is_between_busy
+        is_between_busy || (self.is_always_on_by_hour && !is_by_chance)
     }
 
     /// Whether the hole after this active time lies between the logs and a few records from before or after them.
@@ -169,14 +185,17 @@ impl Layout<'_> {
 pub fn coverage(timeline: &Timeline, first_in_window: usize, window: Window) -> Coverage {
     // Over several hours, one that has any logs is covered, as a job may run for only minutes of it.
     let by_hour = timeline.time_of(&timeline.all()).length() >= 2 * HOUR;
-    let as_covered = |interval: &Window| match by_hour && interval.length() < HOUR {
-        true => Window::new(interval.start.floor(HOUR), interval.end.ceil(HOUR)),
-        false => *interval,
+    let as_covered = |interval: &Window| {
+        if by_hour && interval.length() < HOUR {
+            Window::new(interval.start.floor(HOUR), interval.end.ceil(HOUR))
+        } else {
+            *interval
+        }
     };
     let shown = &timeline.intervals[first_in_window..];
-    let least = shown.iter().map(|interval| interval.length() / DRIFT).fold(LEAST_GAP, i64::max);
+    let shortest_gap = shown.iter().map(|interval| interval.length() / DRIFT).fold(LEAST_GAP, i64::max);
     let mut gaps = window.gaps(shown.iter().map(as_covered));
-    gaps.retain(|gap| gap.length() >= least);
+    gaps.retain(|gap| gap.length() >= shortest_gap);
     Coverage {
         window_hours: window.hours(),
         covered_hours: gaps.iter().fold(window.hours(), |hours, gap| hours - gap.hours()),

@@ -55,7 +55,7 @@ pub struct Samples {
 /// Most calls first.
 pub fn ranked(counts: &Map<String, u64>) -> Vec<(&str, f64)> {
     let mut ranked: Vec<(&str, f64)> = counts.iter().map(|(name, calls)| (name.as_str(), *calls as f64)).collect();
-    ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
+    ranked.sort_unstable_by(|(a, a_calls), (b, b_calls)| b_calls.total_cmp(a_calls).then(a.cmp(b)));
     ranked
 }
 
@@ -67,7 +67,8 @@ impl Samples {
 
     /// The resource that most of the calls are aimed at, if there is one.
     pub fn object(&self) -> Option<&str> {
-        ranked(&self.resources).first().filter(|(_, calls)| calls * 2.0 > self.times.len() as f64).map(|it| it.0)
+        let (resource, calls) = *ranked(&self.resources).first()?;
+        (calls * 2.0 > self.times.len() as f64).then_some(resource)
     }
 }
 
@@ -94,6 +95,6 @@ pub trait CallLookup: Sync {
     /// For each question, the calls of each of its label sets in each minute.
     fn minutes(&self, asks: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>>;
 
-    /// Those that are wanted, in any of these times and by anyone.
+    /// The writes that are wanted, in any of these times and by anyone.
     fn writes(&self, times: &[(Provider, Window)], is_wanted: fn(Provider, &Fields) -> bool) -> Result<Writes>;
 }

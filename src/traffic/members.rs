@@ -9,6 +9,9 @@ use crate::series::{Span, overlap};
 /// What tells one member from another.
 pub const MEMBER: [Dim; 3] = [Dim::Principal, Dim::Session, Dim::SourceIp];
 
+/// An hour that is known by the minute shows who was there in the first and the last of this many parts.
+const PARTS_OF_AN_HOUR: usize = 10;
+
 /// One running copy of a caller, with the intervals from its first call to its last.
 pub struct Member<'c> {
     pub key: MemberKey,
@@ -18,14 +21,16 @@ pub struct Member<'c> {
 }
 
 impl Traffic<'_> {
-    /// Those that are named, in the order of their first data points.
+    /// The members that are named, in the order of their first data points.
     pub fn members<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Vec<Member<'c>> {
         let mut members: Vec<Member> = Vec::new();
         let mut places: Map<MemberKey, usize> = Map::default();
         let mut last_label_set = None;
         let mut place = 0;
         for point in points.into_iter().filter(|point| point.folded == 0) {
-            if last_label_set.replace(point.label_set) != Some(point.label_set) {
+            // Neighbouring data points mostly share a label set, so its member is looked up once for them.
+            if last_label_set != Some(point.label_set) {
+                last_label_set = Some(point.label_set);
                 let key = self.label_set(point).member();
                 place = *places.entry(key).or_insert(members.len());
                 if place == members.len() {
@@ -49,7 +54,8 @@ impl Traffic<'_> {
         ratio(Traffic::calls(member.points.iter().copied(), span), self.timeline.hours(&overlap(&member.life, span)))
     }
 
-    /// Over the hours of `span` in which any member is at work. One that hands over to the next is not two.
+    /// The mean number of members and the calls an hour of each, over the hours of `span` in which any is at work.
+    /// A member that hands over to the next is not two.
     pub fn workforce(&self, points: &[&DataPoint], span: &Span) -> MemberLoad {
         let hours = self.timeline.pieces(span, HOUR);
         let headcounts: Vec<i64> = self.shifts(points, span, &hours).iter().map(Shift::members).collect();
@@ -94,8 +100,7 @@ struct Shift {
 
 impl Shift {
     fn add(&mut self, life: &Span, hour: &Span) {
-        // An hour that is known by the minute shows who was there in its first and its last tenth.
-        let margin = if hour.len() > 1 { hour.len().div_ceil(10) } else { 0 };
+        let margin = if hour.len() > 1 { hour.len().div_ceil(PARTS_OF_AN_HOUR) } else { 0 };
         let is_at_start = life.start < hour.start + margin;
         let is_at_end = life.end + margin > hour.end;
         self.at_start += i64::from(is_at_start);

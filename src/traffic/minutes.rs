@@ -3,13 +3,44 @@
 use super::account::Traffic;
 use super::lookup::{CallQuery, MinuteCount};
 use super::point::DataPoint;
-use crate::model::{HOUR, MINUTE, Map, Window};
+use crate::model::{HOUR, MINUTE, Map, Time, Window};
 use crate::series::Timeline;
 
 /// An interval, and what its events come to.
 pub struct MinuteDetail {
     pub at: usize,
     pub counts: Vec<MinuteCount>,
+}
+
+/// The details of the intervals that are to be split, by interval.
+type Details<'d> = Map<usize, &'d MinuteDetail>;
+
+/// A timeline's intervals, once some of them are split into minutes.
+struct SplitIntervals {
+    intervals: Vec<Window>,
+    /// For each old interval, the number of the first that it became.
+    renumbered: Vec<usize>,
+}
+
+impl SplitIntervals {
+    fn of(timeline: &Timeline, details: &Details) -> SplitIntervals {
+        let mut intervals = Vec::new();
+        let mut renumbered = Vec::new();
+        for (at, interval) in timeline.intervals.iter().enumerate() {
+            renumbered.push(intervals.len());
+            if details.contains_key(&at) {
+                intervals.extend(minutes_of(*interval));
+            } else {
+                intervals.push(*interval);
+            }
+        }
+        SplitIntervals { intervals, renumbered }
+    }
+
+    /// The new interval that has a `minute` of the old interval `at`.
+    fn interval_of(&self, at: usize, minute: Time) -> usize {
+        self.intervals.partition_point(|interval| interval.end <= minute).max(self.renumbered[at])
+    }
 }
 
 impl<'a> Traffic<'a> {
@@ -25,52 +56,54 @@ impl<'a> Traffic<'a> {
 
     /// No count changes: an interval stays whole if its events are not all stored. `None` if all of them stay.
     pub fn by_the_minute(&self, minute_details: &[MinuteDetail]) -> Option<Traffic<'a>> {
-        let everyones = self.series(&self.points);
-        let is_whole = |it: &&MinuteDetail| {
-            let calls: u64 = it.counts.iter().map(|count| count.calls).sum();
-            calls > 0 && calls as f64 == everyones.calls(&(it.at..it.at + 1))
-        };
-        let minute_details: Map<usize, &MinuteDetail> =
-            minute_details.iter().filter(is_whole).map(|it| (it.at, it)).collect();
-        if minute_details.is_empty() {
+        let details = self.complete_details(minute_details);
+        if details.is_empty() {
             return None;
         }
-        let mut intervals = Vec::new();
-        let mut renumbered = Vec::new();
-        for (at, interval) in self.timeline.intervals.iter().enumerate() {
-            renumbered.push(intervals.len());
-            if minute_details.contains_key(&at) {
-                intervals.extend(minutes_of(*interval))
-            } else {
-                intervals.push(*interval)
+        let split = SplitIntervals::of(&self.timeline, &details);
+        let points = self.split_points(&split, &details)?;
+        Some(self.laid_out_on(Timeline::new(split.intervals), points))
+    }
+
+    /// The details whose events add up to all the calls of their interval.
+    fn complete_details<'d>(&self, minute_details: &'d [MinuteDetail]) -> Details<'d> {
+        let everyones = self.series(&self.points);
+        let mut complete = Map::default();
+        for detail in minute_details {
+            let calls: u64 = detail.counts.iter().map(|count| count.calls).sum();
+            if calls > 0 && calls as f64 == everyones.calls(&(detail.at..detail.at + 1)) {
+                complete.insert(detail.at, detail);
             }
         }
+        complete
+    }
 
+    /// The data points on the new intervals. `None` if a detail has a label set that its interval lacks.
+    fn split_points(&self, split: &SplitIntervals, details: &Details) -> Option<Vec<DataPoint>> {
         let mut points = Vec::new();
+        // By old interval and label set.
         let mut hourly: Map<(usize, u32), DataPoint> = Map::default();
         for point in &self.points {
-            if minute_details.contains_key(&point.at) {
+            if details.contains_key(&point.at) {
                 let sum =
                     hourly.entry((point.at, point.label_set)).or_insert(DataPoint { calls: 0.0, folded: 0, ..*point });
                 sum.calls += point.calls;
                 sum.folded += point.folded;
             } else {
-                points.push(DataPoint { at: renumbered[point.at], ..*point });
+                points.push(DataPoint { at: split.renumbered[point.at], ..*point });
             }
         }
-        for minute_detail in minute_details.values() {
-            for count in &minute_detail.counts {
-                let whole = hourly.get(&(minute_detail.at, count.label_set))?;
-                let at = intervals
-                    .partition_point(|interval| interval.end <= count.minute)
-                    .max(renumbered[minute_detail.at]);
+        for detail in details.values() {
+            for count in &detail.counts {
+                let whole = hourly.get(&(detail.at, count.label_set))?;
+                let at = split.interval_of(detail.at, count.minute);
                 let calls = count.calls as f64;
                 // Which of the hour's passing members called in this minute is not known, so it has its share of them.
                 let folded = (f64::from(whole.folded) * calls / whole.calls).ceil() as u32;
                 points.push(DataPoint { at, calls, folded, ..*whole });
             }
         }
-        Some(self.laid_out_on(Timeline::new(intervals), points))
+        Some(points)
     }
 }
 

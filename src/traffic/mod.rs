@@ -9,6 +9,7 @@ mod members;
 mod minutes;
 mod point;
 mod scope;
+mod shares;
 mod slice;
 
 pub use account::{ServiceRegion, Traffic};

@@ -19,7 +19,8 @@ pub fn of_caller(points: &[DataPoint], caller: Sym) -> &[DataPoint] {
     &points[start..start + points[start..].partition_point(|point| point.caller == caller)]
 }
 
-/// The runs of data points with one key, which must not come again later. Their ends are searched for, as most data points are never looked at.
+/// The runs of data points with one key, which must not come again later.
+/// Their ends are found by exponential search, as most data points are never looked at.
 pub(super) fn groups<K: PartialEq>(
     mut points: &[DataPoint],
     key: impl Fn(&DataPoint) -> K,
@@ -30,7 +31,9 @@ pub(super) fn groups<K: PartialEq>(
         while points.get(beyond).is_some_and(|point| key(point) == first) {
             beyond *= 2;
         }
-        let unsure = &points[beyond / 2..beyond.min(points.len())];
-        points.split_off(..beyond / 2 + unsure.partition_point(|point| key(point) == first))
+        let within = beyond / 2;
+        let unsure = &points[within..beyond.min(points.len())];
+        let length = within + unsure.partition_point(|point| key(point) == first);
+        points.split_off(..length)
     })
 }
