@@ -6,20 +6,25 @@ use crate::model::report::{CallerEverywhere, Totals};
 use crate::model::{Dim, Facts, Filter, Sym, ratio};
 use crate::read::Dataset;
 
+/// The key columns of the sums.
+const KEYS: [Dim; 3] = [Dim::Caller, Dim::Account, Dim::Team];
+const CALLER: usize = 0;
+const ACCOUNT: usize = 1;
+const TEAM: usize = 2;
+
 /// Busiest first, with the calls that `top` gives them.
 pub fn callers_everywhere(dataset: &Dataset, filter: &Filter) -> anyhow::Result<Vec<CallerEverywhere>> {
     let facts = &dataset.facts;
     let is_summable = dataset.summable(filter, false);
-    let columns @ [caller, account, team] = [0, 1, 2];
-    let mut sums = Sums::new(columns.len());
+    let mut sums = Sums::new(KEYS.len());
     for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
         if is_summable[number] && totals.calls > 0 {
-            sums.add([Dim::Caller, Dim::Account, Dim::Team].map(|dim| facts.label_sets[number][dim]), totals);
+            sums.add(KEYS.map(|dim| facts.label_sets[number][dim]), totals);
         }
     }
     let frame = sums.into_frame()?;
-    let by_account = frame.nest([caller], [account])?;
-    let by_team = frame.nest([caller], [team])?;
+    let by_account = frame.nest([CALLER], [ACCOUNT])?;
+    let by_team = frame.nest([CALLER], [TEAM])?;
 
     let totals_of = |caller: Sym| by_account[&[caller]].iter().map(|(_, totals)| *totals).sum::<Totals>();
     let ranked = facts.ranked(by_account.keys().map(|&[caller]| (caller, totals_of(caller).calls)));

@@ -18,6 +18,7 @@ const MOST_CHAINED: [(&[&str], usize); 2] = [(&["+", "-", "*", "/", "%"], 250), 
 /// With any of these, or any other function, a row of the result may depend on every row of the table.
 const WHOLE_TABLE: [&str; 11] =
     ["order", "group", "distinct", "join", "union", "intersect", "except", "having", "qualify", "over", "with"];
+/// Keywords, and functions of one row. Any other name before a bracket may be an aggregate.
 const BEFORE_BRACKETS: [&str; 17] = [
     "select",
     "where",
@@ -44,25 +45,35 @@ pub struct Query<'a> {
     words: Vec<String>,
 }
 
+fn word_of(token: Token) -> Option<String> {
+    match token {
+        Token::Whitespace(_) | Token::SingleQuotedString(_) | Token::SemiColon => None,
+        Token::Word(word) => Some(word.value.to_lowercase()),
+        other => Some(other.to_string()),
+    }
+}
+
+/// Refuses a query that would take polars too much stack or time.
+fn check_size(words: &[String]) -> Result<()> {
+    let names_and_operators = words.iter().filter(|word| *word != "," && word.parse::<f64>().is_err()).count();
+    ensure!(
+        names_and_operators <= MOST_WORDS,
+        "the query is past the limit of {} names and operators; for a long list of values, use IN (...)",
+        words::count(MOST_WORDS as u64)
+    );
+    for (operators, most) in MOST_CHAINED {
+        let used = words.iter().filter(|word| operators.contains(&word.as_str())).count();
+        ensure!(used <= most, "the query is past the limit of {most} uses of {}", operators.join(" "));
+    }
+    Ok(())
+}
+
 impl<'a> Query<'a> {
     pub fn new(text: &'a str) -> Result<Query<'a>> {
         let tokens =
             Tokenizer::new(&GenericDialect, text).tokenize().map_err(|it| anyhow!("the query failed: {it}"))?;
-        let word = |token: Token| match token {
-            Token::Whitespace(_) | Token::SingleQuotedString(_) | Token::SemiColon => None,
-            Token::Word(word) => Some(word.value.to_lowercase()),
-            other => Some(other.to_string()),
-        };
-        let words: Vec<String> = tokens.into_iter().filter_map(word).collect();
-        ensure!(
-            words.iter().filter(|word| *word != "," && word.parse::<f64>().is_err()).count() <= MOST_WORDS,
-            "the query is past the limit of {} names and operators; for a long list of values, use IN (...)",
-            words::count(MOST_WORDS as u64)
-        );
-        for (operators, most) in MOST_CHAINED {
-            let used = words.iter().filter(|word| operators.contains(&word.as_str())).count();
-            ensure!(used <= most, "the query is past the limit of {most} uses of {}", operators.join(" "));
-        }
+        let words: Vec<String> = tokens.into_iter().filter_map(word_of).collect();
+        check_size(&words)?;
         Ok(Query { text, words })
     }
 
@@ -70,21 +81,25 @@ impl<'a> Query<'a> {
         self.words.iter().any(|it| it == word)
     }
 
-    /// polars compares no time with one that ends in `Z`, as those that are printed do. `None` if it has none.
+    /// The text with the `Z` taken off its times, or `None` if no time has one. apihog prints times with a `Z`, and
+    /// polars cannot compare those.
     pub fn with_zoneless_times(&self) -> Option<String> {
         let printed = Regex::new(r"('\d{4}-\d\d-\d\dT[\d:.]+)Z'").expect("the pattern is valid");
         printed.is_match(self.text).then(|| printed.replace_all(self.text, "$1'").into_owned())
     }
 
-    /// Only these are put in memory.
+    /// The dimensions that the query may use. Only these are put in memory.
     pub fn dims(&self) -> Vec<Dim> {
         let is_wanted = |dim: &Dim| self.may_use(if *dim == Dim::LogId { ID } else { dim.name() });
         Dim::ALL.into_iter().filter(|dim| *dim != Dim::AlsoLogged).filter(is_wanted).collect()
     }
 
     pub fn may_use(&self, column: &str) -> bool {
-        let has_star = self.words.windows(2).any(|pair| pair[1] == "*" && pair[0] != "(");
-        has_star || self.has("columns") || self.words.iter().any(|word| word == column || word.starts_with('^'))
+        // The star of `count(*)` reads no column.
+        let has_star = self.words.array_windows().any(|[before, word]| word == "*" && before != "(");
+        // polars takes a name that starts with `^` as a regular expression.
+        let has_pattern = self.has("columns") || self.words.iter().any(|word| word.starts_with('^'));
+        has_star || has_pattern || self.has(column)
     }
 
     /// Whether it may use what only events have.

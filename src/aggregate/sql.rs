@@ -23,7 +23,8 @@ pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, 
     });
     let mut table = result.map_err(|error| failure(&error.to_string()))?;
     // Groups come out in another order each time.
-    if !query.has("order") && ["group", "distinct", "join", "union"].iter().any(|word| query.has(word)) {
+    let is_grouped = ["group", "distinct", "join", "union"].iter().any(|word| query.has(word));
+    if is_grouped && !query.has("order") {
         table.rows.sort_by_cached_key(|row| row.iter().map(Value::to_string).collect::<Vec<_>>());
     }
     let mut notes = Vec::new();
@@ -110,23 +111,30 @@ impl<'a> SelectedRows<'a> {
     }
 }
 
+/// Runs the query on a thread with a large stack, and turns a panic into an error.
 fn execute(calls: DataFrame, text: &str) -> Result<Table> {
-    // They are advice for programmers who call polars.
+    // polars' warnings are advice for the programmers who call it.
     polars::error::set_warning_function(|_, _| {});
-    let run = || {
-        let mut context = SQLContext::new();
-        context.register("calls", calls.lazy());
-        let result = context.execute(text)?.collect()?;
-        let row = |number: usize| result.columns().iter().map(|column| Ok(to_json(column.get(number)?))).collect();
-        Ok(Table {
-            columns: result.columns().iter().map(|column| column.name().to_string()).collect(),
-            rows: (0..result.height()).map(row).collect::<Result<_>>()?,
-        })
-    };
+    let run = || run_query(calls, text);
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || catching(run))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+fn run_query(calls: DataFrame, text: &str) -> Result<Table> {
+    let mut context = SQLContext::new();
+    context.register("calls", calls.lazy());
+    let result = context.execute(text)?.collect()?;
+    let mut rows = Vec::with_capacity(result.height());
+    for number in 0..result.height() {
+        let mut row = Vec::with_capacity(result.columns().len());
+        for column in result.columns() {
+            row.push(to_json(column.get(number)?));
+        }
+        rows.push(row);
+    }
+    Ok(Table { columns: result.columns().iter().map(|column| column.name().to_string()).collect(), rows })
 }
 
 fn to_json(value: AnyValue) -> Value {

@@ -41,7 +41,12 @@ impl Ranking<'_> {
                 Grouping::Every(step) => finest = finest.min(step),
             }
         }
-        dims.extend(self.per.map(|_| Dim::Operation).into_iter().chain(self.unrecognised.then_some(Dim::Caller)));
+        if self.per.is_some() {
+            dims.push(Dim::Operation);
+        }
+        if self.unrecognised {
+            dims.push(Dim::Caller);
+        }
         (dims, Rows { finest, with_ids: false, enough: None })
     }
 }
@@ -88,15 +93,8 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
         }
     }
     if let Some(operation) = ranking.per {
-        let divisors = ranking.divisors(dataset, operation);
-        ensure!(!divisors.is_empty(), "--per {operation}: the window has no such call to divide by");
-        let quotient = |group: &Group| {
-            let divisor = divisors.get(&ranking.divisor_key(group.keys.iter().copied()))?;
-            Some(group.totals.calls as f64 / *divisor as f64)
-        };
-        table.add_column("per", groups.iter().map(|group| json!(quotient(group))));
-        let all = words::count(divisors.values().sum());
-        notes.push(format!("`per` is calls for each {operation} call, of which there were {all}."));
+        let note = ranking.add_per_column(&mut table, dataset, &groups, operation)?;
+        notes.push(note);
     }
     Ok((table, notes))
 }
@@ -159,6 +157,25 @@ impl Ranking<'_> {
         }
         table.add_column("calls", groups.iter().map(|group| json!(group.totals.calls)));
         table
+    }
+
+    /// Adds each row's calls divided by those of `operation`. Gives a note that explains the column.
+    fn add_per_column(
+        &self,
+        table: &mut Table,
+        dataset: &Dataset,
+        groups: &[Group],
+        operation: &str,
+    ) -> Result<String> {
+        let divisors = self.divisors(dataset, operation);
+        ensure!(!divisors.is_empty(), "--per {operation}: the window has no such call to divide by");
+        let quotient = |group: &Group| {
+            let divisor = divisors.get(&self.divisor_key(group.keys.iter().copied()))?;
+            Some(group.totals.calls as f64 / *divisor as f64)
+        };
+        table.add_column("per", groups.iter().map(|group| json!(quotient(group))));
+        let all = words::count(divisors.values().sum());
+        Ok(format!("`per` is calls for each {operation} call, of which there were {all}."))
     }
 
     /// The calls of `operation` in each place and time that the rows tell apart.

@@ -1,6 +1,6 @@
 //! Adds up avoidable calls by their fix: one caller, operation and pattern in one account.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::ops::AddAssign;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use crate::model::cost::HOURS_IN_A_MONTH;
 use crate::model::report::Totals;
 use crate::model::waste::Habit;
 use crate::model::{
-    Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Window, ratio,
+    Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Time, Window, ratio,
 };
 use crate::read::Dataset;
 use crate::waste::{Avoidable, GroupKey, WasteGroup, WasteHour};
@@ -115,28 +115,37 @@ struct Gathered {
 }
 
 impl Gathered {
+    fn new(key: GroupKey, example: Avoidable) -> Gathered {
+        Gathered { key, example, label_sets: Vec::new(), sums: WasteSums::default(), hours: Vec::new() }
+    }
+
     /// The example is the largest line that a pattern judged in the latest hour. Names decide among equals.
     fn consider(&mut self, part: &Avoidable, facts: &Facts) {
-        let lateness = |it: &Avoidable| (it.shown.calls > 0, it.span.start);
-        let size = |it: &Avoidable| {
-            let label_set = &facts.label_sets[it.label_set as usize];
-            (
-                it.calls,
-                [it.request, label_set[Dim::Error], label_set[Dim::Team], label_set[Dim::Region]]
-                    .map(|it| facts.name(it)),
-            )
-        };
-        if lateness(part) < lateness(&self.example) {
-            return;
-        }
-        if lateness(part) > lateness(&self.example) {
-            self.label_sets.clear();
-            self.example = *part;
-        } else if size(part) > size(&self.example) {
-            self.example = *part;
+        match recency(part).cmp(&recency(&self.example)) {
+            Ordering::Less => return,
+            Ordering::Greater => {
+                self.label_sets.clear();
+                self.example = *part;
+            }
+            Ordering::Equal if size_and_names(part, facts) > size_and_names(&self.example, facts) => {
+                self.example = *part
+            }
+            Ordering::Equal => {}
         }
         self.label_sets.push(part.label_set);
     }
+}
+
+/// Orders lines by time, but puts those that a pattern judged after all the rest.
+fn recency(part: &Avoidable) -> (bool, Time) {
+    let is_judged = part.shown.calls > 0;
+    (is_judged, part.span.start)
+}
+
+fn size_and_names<'f>(part: &Avoidable, facts: &'f Facts) -> (u64, [&'f str; 4]) {
+    let label_set = &facts.label_sets[part.label_set as usize];
+    let values = [part.request, label_set[Dim::Error], label_set[Dim::Team], label_set[Dim::Region]];
+    (part.calls, values.map(|value| facts.name(value)))
 }
 
 /// The groups that are worth listing, most avoidable calls first. They are of the `selected` label sets, and of the time
@@ -169,19 +178,21 @@ pub fn waste_groups(
     Ok(groups)
 }
 
+/// Puts each part in its group, and adds each group up by hour and region.
 fn gather(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Gathered>> {
+    // The group, the span and the region. polars groups by numbers, so the first two are numbered.
+    const KEYS: usize = 3;
     let mut gathered = Vec::<Gathered>::new();
     let mut group_numbers = Numbering::default();
     let mut spans = Vec::<Window>::new();
     let mut span_numbers = Numbering::default();
     let paid = prices.paid_by(facts);
-    let mut sums = Sums::new(3);
+    let mut sums = Sums::new(KEYS);
     for &part in parts {
         let key = key_of(part, facts);
         let (group, is_new) = group_numbers.number(key, |number| gathered[number as usize].key == key);
         if is_new {
-            let (label_sets, sums, hours) = Default::default();
-            gathered.push(Gathered { key, example: *part, label_sets, sums, hours });
+            gathered.push(Gathered::new(key, *part));
         }
         gathered[group as usize].consider(part, facts);
         let (span, is_new) = span_numbers.number(part.span, |number| spans[number as usize] == part.span);
@@ -191,7 +202,7 @@ fn gather(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Ga
         let region = facts.label_sets[part.owner as usize][Dim::Region];
         sums.add([group, span, region], WasteSums::of(part, prices.of_one_call(&paid, part.label_set)));
     }
-    let by_hour = sums.into_frame()?.group(0..3)?;
+    let by_hour = sums.into_frame()?.group(0..KEYS)?;
     for (row, sums) in by_hour.totals.iter().enumerate() {
         let [group, span, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
         let group = &mut gathered[group as usize];
@@ -201,11 +212,25 @@ fn gather(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Ga
     Ok(gathered)
 }
 
+/// One caller's calls of one operation in one account.
+#[derive(PartialEq, Eq, Hash)]
+struct StreamKey {
+    tenant: Tenant,
+    caller: Sym,
+    operation: Sym,
+}
+
+impl StreamKey {
+    fn of(group: &GroupKey) -> StreamKey {
+        StreamKey { tenant: group.tenant, caller: group.caller, operation: group.operation }
+    }
+}
+
 /// What a group is set against.
 struct Context {
-    /// By account, caller and operation.
-    calls: Map<(Tenant, Sym, Sym), u64>,
-    /// By account.
+    /// All the selected calls, avoidable or not.
+    calls: Map<StreamKey, u64>,
+    /// All the calls of each cluster.
     servers: Map<Tenant, Totals>,
     logged_hours: Map<Tenant, f64>,
 }
@@ -213,10 +238,9 @@ struct Context {
 impl Context {
     fn new(dataset: &Dataset, selected: &[bool], period_of: &dyn Fn(Tenant) -> Window, groups: &[Gathered]) -> Context {
         let facts = &dataset.facts;
-        let periods: Map<_, _> = groups.iter().map(|it| (it.key.tenant, period_of(it.key.tenant))).collect();
+        let periods: Map<Tenant, Window> = groups.iter().map(|it| (it.key.tenant, period_of(it.key.tenant))).collect();
         let earliest = periods.values().map(|period| period.start).min().unwrap_or_default();
-        let mut calls: Map<_, u64> =
-            groups.iter().map(|it| ((it.key.tenant, it.key.caller, it.key.operation), 0)).collect();
+        let mut calls: Map<StreamKey, u64> = groups.iter().map(|group| (StreamKey::of(&group.key), 0)).collect();
         let mut servers: Map<Tenant, Totals> = Map::default();
         // Elsewhere a duration is how long one operation ran, and no share of anything.
         let kubernetes = facts.names.find(Provider::Kubernetes.name());
@@ -229,13 +253,18 @@ impl Context {
             if Some(label_set[Dim::Provider]) == kubernetes {
                 *servers.entry(tenant).or_default() += Totals::of(fact, label_set.outcome());
             }
-            if let Some(calls) = calls.get_mut(&(tenant, label_set[Dim::Caller], label_set[Dim::Operation])) {
-                *calls += if selected[fact.label_set as usize] { fact.calls } else { 0 };
+            let stream = StreamKey { tenant, caller: label_set[Dim::Caller], operation: label_set[Dim::Operation] };
+            if selected[fact.label_set as usize]
+                && let Some(sum) = calls.get_mut(&stream)
+            {
+                *sum += fact.calls;
             }
         }
-        let hours_of =
-            |(tenant, period): (&Tenant, &Window)| (*tenant, dataset.waste.logged_hours(tenant.provider, *period));
-        Context { calls, servers, logged_hours: periods.iter().map(hours_of).collect() }
+        let mut logged_hours = Map::default();
+        for (tenant, period) in periods {
+            logged_hours.insert(tenant, dataset.waste.logged_hours(tenant.provider, period));
+        }
+        Context { calls, servers, logged_hours }
     }
 
     fn finish(&self, Gathered { key, example, label_sets, sums, mut hours }: Gathered) -> WasteGroup {
@@ -244,7 +273,7 @@ impl Context {
         WasteGroup {
             key,
             logged_hours,
-            calls: self.calls[&(key.tenant, key.caller, key.operation)] + sums.all_on_behalf_calls,
+            calls: self.calls[&StreamKey::of(&key)] + sums.all_on_behalf_calls,
             avoidable_calls: sums.own_calls + sums.on_behalf_calls,
             on_behalf_calls: sums.on_behalf_calls,
             micros: sums.micros,
