@@ -7,7 +7,7 @@ use crate::detect::candidate::Candidate;
 use crate::detect::case::Case;
 use crate::model::evidence::{BudgetUse, DetectionRule, SuppressionReason};
 use crate::model::{Dim, Filter, HOUR, Kind, Severity, Time};
-use crate::series::{Episode, Series, Span};
+use crate::series::{Episode, Series};
 use crate::traffic::{CallQuery, DataPoint, Slice, Traffic};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -29,7 +29,8 @@ fn warning() -> Severity {
 
 /// The most of these times, which are in order, that fit in an hour.
 fn busiest_hour(times: &[Time]) -> usize {
-    (0..times.len()).map(|first| times[first..].partition_point(|time| *time - times[first] < HOUR)).max().unwrap_or(0)
+    let in_hour_from = |first: usize| times[first..].partition_point(|time| *time - times[first] < HOUR);
+    (0..times.len()).map(in_hour_from).max().unwrap_or(0)
 }
 
 /// What one account has used of a budget.
@@ -72,10 +73,15 @@ impl Budget {
         }
         let used = window.clone().map(|at| calls_in_hour_from(&series, at)).fold(0.0, f64::max);
         let hours = timeline.pieces(window, HOUR);
-        let with_the_next = |(at, hour): (usize, &Span)| hour.start..hours.get(at + 1).unwrap_or(hour).end;
-        let pairs = hours.iter().enumerate().map(with_the_next);
-        let could_hold_more = pairs.filter(|pair| series.calls(pair) > self.max.max(used));
-        let asks = could_hold_more.map(|pair| CallQuery::new(timeline.time_of(&pair), &points)).collect();
+        let mut asks = Vec::new();
+        for (at, hour) in hours.iter().enumerate() {
+            let next = hours.get(at + 1).unwrap_or(hour);
+            let two_hours = hour.start..next.end;
+            let could_hold_more = series.calls(&two_hours) > self.max.max(used);
+            if could_hold_more {
+                asks.push(CallQuery::new(timeline.time_of(&two_hours), &points));
+            }
+        }
         Spending { case, points, used, asks }
     }
 
@@ -100,7 +106,7 @@ impl Budget {
     }
 }
 
-/// Those of the whole intervals that fit in an hour, or the rate of an interval that is longer.
+/// The calls of the whole intervals that fit in an hour, or the rate of an interval that is longer.
 fn calls_in_hour_from(series: &Series, at: usize) -> f64 {
     let intervals = &series.timeline.intervals[at..];
     match intervals.partition_point(|interval| interval.end <= intervals[0].start + HOUR) {

@@ -1,4 +1,4 @@
-//! A caller that fails at everything, on and on, as with a revoked credential. No past is no alibi for that.
+//! A caller that fails at everything, on and on, as with a revoked credential. It needs no past.
 
 use anyhow::Result;
 
@@ -31,7 +31,8 @@ pub fn refused(case: &Case) -> Result<Vec<Candidate>> {
     Ok(case.traffic.failing_callers().flat_map(|points| failing.examine(case, points)).collect())
 }
 
-/// Other errors can be routine. But in a short log, which cannot show that, a fast loop of nothing else is not.
+/// Errors other than denials can be routine, which a log of under a day cannot show. There, a fast loop of nothing but
+/// such errors is a candidate.
 pub fn retrying(case: &Case) -> Result<Vec<Candidate>> {
     let timeline = &case.traffic.timeline;
     if timeline.length(&timeline.all()) >= DAY {

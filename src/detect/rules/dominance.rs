@@ -26,8 +26,8 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     }
     let is_shared = |stream: &&[DataPoint]| traffic.of_operation(stream[0].operation).nth(1).is_some();
     let streams = traffic.callers().flat_map(Traffic::streams).filter(is_shared);
-    let p95 = streams.filter(|stream| case.could_run_away(stream, floor(case)));
-    Ok(p95.flat_map(|stream| examine(case, stream)).collect())
+    let fast_enough = streams.filter(|stream| case.could_run_away(stream, floor(case)));
+    Ok(fast_enough.flat_map(|stream| examine(case, stream)).collect())
 }
 
 fn floor(case: &Case) -> f64 {
@@ -43,7 +43,7 @@ fn examine(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     let is_most = |point: &&DataPoint| own.rate_at(point.at) * 2.0 > everyones.rate_at(point.at);
     let series = traffic.series(points.iter().copied().filter(is_most));
     let mut episodes = series.episodes_above(floor(case), 0.0);
-    // What has a past is judged by it.
+    // An episode that has a past is for `growth` to judge.
     episodes.retain(|episode| episode.span.start < LEAST_PAST);
     episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones.calls(&episode.span));
     let mut found = Vec::new();
@@ -54,7 +54,8 @@ fn examine(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     found
 }
 
-/// It is not over because another caller grew, but when its own calls are down to a remnant.
+/// Extends a `dominant` episode until the caller's own calls are down to a remnant. Another caller's growth does not
+/// end it.
 fn by_its_own_calls(own: &Series, dominant: &Episode) -> Episode {
     let lasting = own.episodes_above(params::REMNANT * dominant.level / CLEAR_SHARE, 0.0);
     let Some(outer) = lasting.iter().find(|outer| outer.span.contains(&(dominant.span.end - 1))) else {
@@ -70,23 +71,28 @@ fn by_its_own_calls(own: &Series, dominant: &Episode) -> Episode {
     }
 }
 
-/// Its shares are those of the `episode` in which it was dominant, which is the start of the `whole`.
-fn judge(case: &Case, points: &[&DataPoint], series: &Series, episode: &Episode, whole: &Episode) -> Option<Candidate> {
+/// The caller's shares are measured over the `dominant` episode, which is the start of the `whole` one.
+fn judge(
+    case: &Case,
+    points: &[&DataPoint],
+    series: &Series,
+    dominant: &Episode,
+    whole: &Episode,
+) -> Option<Candidate> {
     let traffic = case.traffic;
-    let span = &episode.span;
+    let span = &dominant.span;
     let caller = points[0].caller;
-    let of_caller = episode.calls / Traffic::calls(traffic.unthrottled(traffic.of_caller(caller)), span);
-    if of_caller <= 0.5 || is_sole_owner(traffic, points[0], span) || !is_lasting(traffic, &whole.span) {
+    let share_of_caller = dominant.calls / Traffic::calls(traffic.unthrottled(traffic.of_caller(caller)), span);
+    if share_of_caller <= 0.5 || is_sole_owner(traffic, points[0], span) || !is_lasting(traffic, &whole.span) {
         return None;
     }
-    let of_account = case.share_of_account(episode.calls, caller, span);
-    if of_account < case.thresholds.dominance_of_account {
+    if case.share_of_account(dominant.calls, caller, span) < case.thresholds.dominance_of_account {
         return None;
     }
     let mut slice = narrow(traffic, points, span).without(&[Dim::Agent]);
     slice.is_release = false;
     let mut candidate = case.candidate(Kind::Runaway, DetectionRule::Dominance, slice, whole);
-    candidate.figures.dominance = Some(of_caller);
+    candidate.figures.dominance = Some(share_of_caller);
     candidate.suppression = Suspect::new(case, points, series, &candidate).suppression(SUPPRESSIONS);
     if candidate.suppression == Some(SuppressionReason::EvenFleet) {
         candidate.kind = Kind::Fleet;

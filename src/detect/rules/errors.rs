@@ -68,18 +68,19 @@ fn is_news(case: &Case, caller: Sym, slice: &Slice, error: Sym, episode: &Episod
         all.iter().copied().filter(|point| slice.operations.contains(&point.operation)).collect();
     let own: Vec<&DataPoint> =
         attempts.iter().copied().filter(|point| slice.is_culprit(traffic.label_set(point))).collect();
-    let with_error =
+    let error_share =
         |points: &[&DataPoint], span: &Span| traffic.share(points, span, |label_set| label_set[Dim::Error] == error);
 
-    let is_newcomer = with_error(&all, past).is_none();
+    let is_newcomer = error_share(&all, past).is_none();
     if is_newcomer {
-        return with_error(&own, span) >= Some(params::FAILS_OUTRIGHT) && episode.level >= case.thresholds.min_per_hour;
+        return error_share(&own, span) >= Some(params::FAILS_OUTRIGHT)
+            && episode.level >= case.thresholds.min_per_hour;
     }
     // A service that breaks may answer with several codes.
     let is_one_of_several = traffic.failed_share(&own, span) >= Some(params::LEAST_FAILING_SHARE)
         && odds_grew(traffic.failed_share(&attempts, past), traffic.failed_share(&attempts, span));
-    let is_frequent = with_error(&own, span) >= Some(params::LEAST_FAILING_SHARE) || is_one_of_several;
-    is_frequent && odds_grew(with_error(&attempts, past), with_error(&attempts, span))
+    let is_frequent = error_share(&own, span) >= Some(params::LEAST_FAILING_SHARE) || is_one_of_several;
+    is_frequent && odds_grew(error_share(&attempts, past), error_share(&attempts, span))
 }
 
 fn odds_grew(share_before: Option<f64>, share_now: Option<f64>) -> bool {

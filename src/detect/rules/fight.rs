@@ -34,32 +34,44 @@ struct Arena<'a> {
     namespace: Sym,
 }
 
-/// Those of each case. The events of all accounts are looked up at once.
+/// The steady writers in one arena that have a rival there.
+type Contenders = Vec<Candidate>;
+
+/// A list of candidates for each case. The events of all accounts are looked up at once.
 pub fn candidates(cases: &[Case], operations: &Operations) -> Result<Vec<Vec<Candidate>>> {
     let Some(first) = cases.first() else { return Ok(Vec::new()) };
     let overwrites = overwrites(first.traffic.facts, operations);
-    let arenas: Vec<Vec<Vec<Candidate>>> = cases.par_iter().map(|case| contenders(case, &overwrites)).collect();
+    let arenas_by_case: Vec<Vec<Contenders>> = cases.par_iter().map(|case| contenders(case, &overwrites)).collect();
     let ask = |writer: &Candidate| {
         let traffic = &first.everywhere[writer.account];
         CallQuery::busiest_hour(traffic, &writer.slice.points(traffic), writer.span())
     };
-    let asks: Vec<CallQuery> = arenas.iter().flatten().flatten().map(ask).collect();
+    let asks: Vec<CallQuery> = arenas_by_case.iter().flatten().flatten().map(ask).collect();
     let mut answers = first.lookup.samples(&asks)?.into_iter().zip(&asks);
 
     let mut by_case = Vec::new();
-    for of_case in arenas {
+    for arenas in arenas_by_case {
         let mut found = Vec::new();
-        for candidates in of_case {
-            let mut writers = Vec::new();
-            for (candidate, (samples, ask)) in candidates.into_iter().zip(answers.by_ref()) {
-                let is_by_object = overwrites[&candidate.slice.operation()].is_by_object;
-                writers.push(Writer { candidate, samples, hours: ask.during.hours(), is_by_object });
-            }
-            found.extend(writers.iter().filter_map(|writer| writer.as_fighter(&writers)));
+        for in_arena in arenas {
+            found.extend(fighters(in_arena, &mut answers, &overwrites));
         }
         by_case.push(found);
     }
     Ok(by_case)
+}
+
+/// The contenders whose events show a fight. Takes one of `answers` for each contender.
+fn fighters<'q>(
+    contenders: Contenders,
+    answers: &mut impl Iterator<Item = (Samples, &'q CallQuery)>,
+    overwrites: &Map<Sym, Overwrite>,
+) -> Vec<Candidate> {
+    let mut writers: Vec<Writer> = Vec::new();
+    for (candidate, (samples, ask)) in contenders.into_iter().zip(answers) {
+        let is_by_object = overwrites[&candidate.slice.operation()].is_by_object;
+        writers.push(Writer { candidate, samples, hours: ask.during.hours(), is_by_object });
+    }
+    writers.iter().filter_map(|writer| writer.as_fighter(&writers)).collect()
 }
 
 /// By operation.
@@ -75,13 +87,15 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
             let target = facts.name(label_set[Dim::Service]);
             behaviour.overwrites.then_some(Overwrite { target, is_by_object: behaviour.is_by_object })
         };
-        overwrites.extend(overwrite.map(|overwrite| (label_set[Dim::Operation], overwrite)));
+        if let Some(overwrite) = overwrite {
+            overwrites.insert(label_set[Dim::Operation], overwrite);
+        }
     }
     overwrites
 }
 
-/// For each arena, the steady writers that have a rival there.
-fn contenders(case: &Case, overwrites: &Map<Sym, Overwrite>) -> Vec<Vec<Candidate>> {
+/// For each arena that several callers write to.
+fn contenders(case: &Case, overwrites: &Map<Sym, Overwrite>) -> Vec<Contenders> {
     let traffic = case.traffic;
     let mut writes: BTreeMap<Arena, BTreeMap<Sym, Vec<&DataPoint>>> = BTreeMap::new();
     for stream in traffic.callers().flat_map(Traffic::streams) {
@@ -111,8 +125,9 @@ fn steady_writers(case: &Case, writes: &[&DataPoint]) -> Vec<Candidate> {
     episodes.retain(|episode| episode.held > 0);
     // A writer that was at work already is dated from its step up.
     for step in series.episodes(0, thresholds.sensitivity()).into_iter().filter(|step| step.held > 0) {
-        let holds_it = |steady: &&mut Episode| steady.span.start < step.span.start && steady.span.end == step.span.end;
-        if let Some(steady) = episodes.iter_mut().find(holds_it) {
+        let contains_step =
+            |steady: &&mut Episode| steady.span.start < step.span.start && steady.span.end == step.span.end;
+        if let Some(steady) = episodes.iter_mut().find(contains_step) {
             *steady = step;
         }
     }
@@ -146,20 +161,21 @@ impl Writer {
         writes >= params::REWRITES_PER_HOUR * self.hours && (self.is_by_object || repeats_itself)
     }
 
-    /// Two that ask for the very same thing agree.
+    /// Two writers that make the very same requests agree.
     fn disagrees_with(&self, other: &Writer) -> bool {
         let is_same_request = !self.samples.requests.is_empty() && self.samples.requests == other.samples.requests;
         are_rivals(&self.candidate, &other.candidate) && !is_same_request
     }
 
-    /// If most of its writes are to objects that a rival keeps writing too.
+    /// The writer's candidate, if most of its writes are to objects that a rival keeps writing too.
     fn as_fighter(&self, all: &[Writer]) -> Option<Candidate> {
         let rivals: Vec<&Writer> = all.iter().filter(|other| self.disagrees_with(other)).collect();
         let is_contested =
             |object: &str| self.keeps_rewriting(object) && rivals.iter().any(|rival| rival.keeps_rewriting(object));
         let contested: BTreeMap<&String, &u64> =
             self.samples.resources.iter().filter(|(object, _)| is_contested(object)).collect();
-        if contested.values().copied().sum::<u64>() * 2 <= self.samples.times.len() as u64 {
+        let contested_writes: u64 = contested.values().copied().sum();
+        if contested_writes * 2 <= self.samples.times.len() as u64 {
             return None;
         }
         Some(Candidate { object: contested.into_keys().next().cloned(), ..self.candidate.clone() })

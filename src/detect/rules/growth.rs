@@ -18,6 +18,18 @@ use crate::traffic::{DataPoint, Traffic};
 pub const SUPPRESSIONS: &[Suppression] =
     &[Schedule, Habit, Person, Move, NewlyLogged, OldNews, BusyDay, ShortHistory, NewTool, Brief, ScaleOut, Small];
 
+/// Whose calls are set against their past.
+#[derive(Clone, Copy)]
+enum Part {
+    /// The caller's, in every region and by every member.
+    Whole,
+    Region(Sym),
+    /// A member's past starts with the interval of its first call.
+    Member {
+        born: usize,
+    },
+}
+
 pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     let callers = case.traffic.callers().filter(|points| case.could_matter(*points, case.thresholds.min_calls));
     Ok(callers.flat_map(|points| of_caller(case, points)).collect())
@@ -25,11 +37,10 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
 
 fn of_caller(case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
     let mut found = Vec::new();
-    for stream in
-        Traffic::streams(points).filter(|stream| case.could_run_away(stream, case.thresholds.sensitivity().floor))
-    {
+    let floor = case.thresholds.sensitivity().floor;
+    for stream in Traffic::streams(points).filter(|stream| case.could_run_away(stream, floor)) {
         let unthrottled = case.traffic.unthrottled(stream);
-        let overall = against_its_past(case, &unthrottled, 0, None);
+        let overall = against_its_past(case, &unthrottled, Part::Whole);
         if !overall.iter().any(Candidate::is_alerting) {
             found.extend(by_region(case, &unthrottled));
         }
@@ -37,8 +48,9 @@ fn of_caller(case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
         found.extend(by_member(case, &unthrottled));
     }
     // A loop over many operations may be small in each.
-    if Traffic::streams(points).nth(1).is_some() && !found.iter().any(Candidate::is_alerting) {
-        found.extend(against_its_past(case, &case.traffic.unthrottled(points), 0, None));
+    let has_several_operations = Traffic::streams(points).nth(1).is_some();
+    if has_several_operations && !found.iter().any(Candidate::is_alerting) {
+        found.extend(against_its_past(case, &case.traffic.unthrottled(points), Part::Whole));
     }
     found
 }
@@ -53,21 +65,24 @@ fn by_region(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     for point in stream {
         regions.entry(region_of(point)).or_default().push(point);
     }
-    let found = regions.iter().flat_map(|(region, points)| against_its_past(case, points, 0, Some(*region)));
+    let found = regions.iter().flat_map(|(region, points)| against_its_past(case, points, Part::Region(*region)));
     found.filter(|candidate| candidate.episode.expected > 0.0).collect()
 }
 
-/// The caller's total may hardly show it. A member too young to have a past is for its peers to judge.
+/// One member's rise may hardly show in the caller's total. A member too young to have a past is left to `peers`.
 fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     let timeline = &case.traffic.timeline;
     let least = case.thresholds.min_calls;
     let members = case.traffic.members(stream.iter().copied());
+    if members.len() <= 1 {
+        return Vec::new();
+    }
     let mut found = Vec::new();
-    for member in members.iter().filter(|member| members.len() > 1 && member.calls >= least) {
+    for member in members.iter().filter(|member| member.calls >= least) {
         let born = member.life.start;
         let has_past = |end: usize| timeline.length(&(born..end)) >= DAY.min(timeline.length(&(0..end)) / 2);
         if has_past(member.life.end) && case.could_matter(member.points.iter().copied(), least) {
-            let candidates = against_its_past(case, &member.points, born, None).into_iter();
+            let candidates = against_its_past(case, &member.points, Part::Member { born }).into_iter();
             found.extend(candidates.filter(|candidate| has_past(candidate.episode.baseline.past.end)));
         }
     }
@@ -76,12 +91,13 @@ fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     found
 }
 
-/// The past starts at the interval `from`.
-fn against_its_past(case: &Case, points: &[&DataPoint], from: usize, region: Option<Sym>) -> Vec<Candidate> {
+fn against_its_past(case: &Case, points: &[&DataPoint], part: Part) -> Vec<Candidate> {
     let series = case.traffic.series(points.iter().copied());
     let judge = |episode: &Episode| {
         let mut slice = narrow(case.traffic, points, &episode.span);
-        slice.matchers.extend(region.map(|region| (Dim::Region, region)));
+        if let Part::Region(region) = part {
+            slice.matchers.push((Dim::Region, region));
+        }
         let candidate = case.candidate(Kind::Runaway, DetectionRule::Growth, slice, episode);
         let mut candidate = Suspect::new(case, points, &series, &candidate).tried(SUPPRESSIONS);
         if episode.score >= params::RUNAWAY_SCALE_OUT && episode.excess() >= case.thresholds.min_calls {
@@ -89,7 +105,11 @@ fn against_its_past(case: &Case, points: &[&DataPoint], from: usize, region: Opt
         }
         Some(candidate)
     };
-    case.pick(&series.episodes(from, case.thresholds.sensitivity()), case.thresholds.min_calls, judge)
+    let past_from = match part {
+        Part::Member { born } => born,
+        Part::Whole | Part::Region(_) => 0,
+    };
+    case.pick(&series.episodes(past_from, case.thresholds.sensitivity()), case.thresholds.min_calls, judge)
 }
 
 /// Turns a suppressed scale-out into a finding about the fleet as a whole.

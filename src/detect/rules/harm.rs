@@ -18,7 +18,7 @@ use crate::traffic::{DataPoint, ServiceRegion, Slice, Traffic};
 
 /// These are tried on the throttled calls. A culprit that hurts nobody else also has those of `growth`.
 pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, OldNews, Brief, Small];
-/// A caller that throttles others is not left to run until that is a plateau.
+/// Without `Brief`: a caller that throttles others is reported before it has reached a plateau.
 pub const SUPPRESSIONS_WITH_VICTIMS: &[Suppression] = &[Schedule, Habit, OldNews, Small];
 
 /// One service in one region.
@@ -48,7 +48,7 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
         let throttled: Vec<&DataPoint> = bucket.points.iter().filter(|point| !traffic.is_unthrottled(point)).collect();
         let series = traffic.series(throttled.iter().copied());
         let mut episodes = series.episodes_above(sensitivity.floor, 0.0);
-        // What has a past is judged by it.
+        // An episode that has a past is judged against that past, and not against the floor.
         episodes.retain(|episode| episode.span.start < traffic.errors_known_from + LEAST_PAST);
         episodes.extend(series.episodes(traffic.errors_known_from, sensitivity));
         let contest = Contest { case, place: *place, points: &bucket.points, throttled, series };
@@ -78,9 +78,9 @@ impl Contest<'_> {
         let throttling = Suspect::new(case, &self.throttled, &self.series, &candidate);
 
         // Whoever rose on the throttled operations themselves comes before one that only shares their service.
-        let on_them = risers(case, &contested, episode);
-        let beside_them = risers(case, self.points, episode);
-        if let Some(culprit) = on_them.iter().chain(&beside_them).find(|riser| riser.is_to_blame) {
+        let on_operations = risers(case, &contested, episode);
+        let on_service = risers(case, self.points, episode);
+        if let Some(culprit) = on_operations.iter().chain(&on_service).find(|riser| riser.is_to_blame) {
             return Some(blame(&throttling, culprit));
         }
         if let Some(caller) = self.throttles_only_itself(&contested, episode) {
@@ -89,27 +89,33 @@ impl Contest<'_> {
             return Some(Suspect::new(case, &self.throttled, &self.series, &own).tried(SUPPRESSIONS));
         }
         let mut unexplained = throttling.tried(SUPPRESSIONS);
-        let grew_most = on_them.first().filter(|riser| riser.unthrottled_rise >= case.thresholds.min_per_hour);
-        unexplained.figures.grew_most =
-            grew_most.map(|it| (traffic.facts.show(it.points[0].caller), it.unthrottled_rise));
+        if let Some(riser) = on_operations.first()
+            && riser.unthrottled_rise >= case.thresholds.min_per_hour
+        {
+            unexplained.figures.grew_most = Some((traffic.facts.show(riser.points[0].caller), riser.unthrottled_rise));
+        }
         Some(unexplained)
     }
 
-    /// The caller that makes most of the attempts, if no other is newly throttled. It is no victim of a bucket that it drains.
+    /// The caller that makes most of the attempts, if no other is newly throttled. It drains the bucket, so it is no
+    /// victim.
     fn throttles_only_itself(&self, contested: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> Option<Sym> {
         let traffic = self.case.traffic;
         let (main, calls) = *traffic.split(contested, span, Dim::Caller).first()?;
+        let makes_most = calls * 2.0 > Traffic::calls(contested, span);
+        if !makes_most || traffic.facts.name(main) == HIDDEN {
+            return None;
+        }
         let others: Vec<&DataPoint> = self.points.iter().filter(|point| point.caller != main).collect();
         let mut by_caller = others.chunk_by(|a, b| a.caller == b.caller);
-        let has_company =
-            by_caller.any(|points| victims::newly_throttled(traffic, points, span, &baseline.past).is_some());
-        let is_named = traffic.facts.name(main) != HIDDEN;
+        if by_caller.any(|points| victims::newly_throttled(traffic, points, span, &baseline.past).is_some()) {
+            return None;
+        }
         // If far fewer of its calls get through than did, the limit has fallen or the load is not in the logs.
         let unthrottled = traffic.series(traffic.unthrottled(contested.iter().filter(|point| point.caller == main)));
-        let is_unthrottled_as_before =
+        let gets_through_as_before =
             unthrottled.rate(span) >= params::STILL_UNTHROTTLED * unthrottled.rate(&baseline.past);
-        (calls * 2.0 > Traffic::calls(contested, span) && is_named && !has_company && is_unthrottled_as_before)
-            .then_some(main)
+        gets_through_as_before.then_some(main)
     }
 
     /// Whether throttles are a real part of the attempts at the operations concerned.
@@ -133,19 +139,19 @@ fn risers<'c>(case: &Case, points: &'c [DataPoint], throttling: &Episode) -> Vec
     let opening = overlap(span, &(span.start..timeline.after(span.start + 1, FINEST).end));
     let all_unthrottled = traffic.series(traffic.unthrottled(points)).rate(&opening);
     let mut risers = Vec::new();
-    for points in
-        points.chunk_by(|a, b| a.caller == b.caller).filter(|own| traffic.name(&own[0], Dim::Caller) != HIDDEN)
-    {
+    for points in points.chunk_by(|a, b| a.caller == b.caller) {
+        if traffic.name(&points[0], Dim::Caller) == HIDDEN {
+            continue;
+        }
         let attempts = traffic.series(points);
         let unthrottled = traffic.series(traffic.unthrottled(points));
         let Some(baseline) = Baseline::fit(&unthrottled, throttling.baseline.past.clone()) else { continue };
-        let unthrottled_rise =
-            unthrottled.rate(&opening) - unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
-        let far = case.thresholds.sensitivity().clear_threshold(baseline.p95);
-        let is_to_blame = attempts.rate_at(span.start) > baseline.p95
-            && attempts.rate(&opening) >= far
-            && stayed_above(&attempts, far, span)
-            && unthrottled_rise >= params::LEAST_PRESSURE * all_unthrottled;
+        let usual_rate = unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
+        let unthrottled_rise = unthrottled.rate(&opening) - usual_rate;
+        let clear_threshold = case.thresholds.sensitivity().clear_threshold(baseline.p95);
+        let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= clear_threshold;
+        let rose_enough = unthrottled_rise >= params::LEAST_PRESSURE * all_unthrottled;
+        let is_to_blame = rose_at_once && stayed_above(&attempts, clear_threshold, span) && rose_enough;
         risers.push(CallerRise { points, baseline, unthrottled_rise, is_to_blame });
     }
     risers.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
@@ -156,17 +162,19 @@ fn risers<'c>(case: &Case, points: &'c [DataPoint], throttling: &Episode) -> Vec
 fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
     let last_above = throttling.clone().rfind(|at| attempts.rate_at(*at) >= rate);
     let fell_back = last_above.map_or(throttling.start, |at| at + 1);
-    let with_it = attempts.timeline.length(&(throttling.start..fell_back));
-    attempts.timeline.settled_length(&(fell_back..throttling.end)) <= with_it.max(params::THROTTLING_LINGERS)
+    let with_caller = attempts.timeline.length(&(throttling.start..fell_back));
+    let without_caller = attempts.timeline.settled_length(&(fell_back..throttling.end));
+    without_caller <= with_caller.max(params::THROTTLING_LINGERS)
 }
 
+/// Turns the throttling into a candidate about the caller that caused it.
 fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise) -> Candidate {
     let case = throttling.case;
     let traffic = throttling.case.traffic;
     let whole = throttling.candidate.span();
     let series = traffic.series(*points);
     let slice = narrow(traffic, &Vec::from_iter(*points), whole);
-    // Its logs may be later than its victims', and the minutes that they lack must not thin its rate.
+    // The culprit's logs may arrive later than its victims', and the minutes that they lack must not thin its rate.
     let last = slice.points(traffic).iter().map(|point| point.at).filter(|at| whole.contains(at)).max();
     let span = whole.start..last.map_or(whole.end, |last| last + 1);
     let episode = Episode {
@@ -184,7 +192,8 @@ fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise)
     growth::blame_the_fleet(&mut blamed);
 
     let is_momentary = traffic.timeline.length(&span) < FINEST;
-    blamed.suppression = if !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty() {
+    let has_victims = !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty();
+    blamed.suppression = if has_victims {
         throttling.suppression(SUPPRESSIONS_WITH_VICTIMS)
     } else if blamed.kind == Kind::Fleet {
         throttling.suppression(SUPPRESSIONS)

@@ -11,28 +11,39 @@ use crate::model::{Dim, Kind, Set, Sym};
 use crate::series::Episode;
 use crate::traffic::Slice;
 
-/// `raised` are the account's other candidates. One that is alerting, and about the bucket's calls, has said it all.
+/// `raised` are the account's other candidates. A bucket is left out if one of them alerts on its main operation.
 pub fn candidates<'a, 'r>(
     case: &Case<'a>,
     limits: &'a Limits,
     raised: impl Iterator<Item = &'r Candidate>,
 ) -> Result<Vec<(Candidate, BucketUse<'a>)>> {
-    let traffic = case.traffic;
-    let thresholds = case.thresholds;
     let about_calls = raised.filter(|candidate| candidate.is_alerting() && candidate.kind != Kind::Silence);
     let reported: Set<Sym> = about_calls.flat_map(|candidate| candidate.slice.operations.iter().copied()).collect();
-    let is_near = |bucket: &BucketUse| {
-        bucket.used() >= Some(thresholds.nearly_full)
-            || bucket.full_at().is_some_and(|at| at - bucket.present() <= params::LIMIT_IS_SOON)
-    };
-    let is_worth_a_look = |bucket: &BucketUse| {
-        bucket.attempts.calls(&bucket.day) >= thresholds.min_calls
-            && traffic.timeline.length(&bucket.day) >= params::LEAST_TIME_FOR_LIMIT
-            && (is_near(bucket) || bucket.throttled() >= thresholds.min_failures)
-            && !reported.contains(&traffic.main(bucket.points.iter().copied(), &bucket.busiest, Dim::Operation))
-    };
-    let near = in_use(traffic, limits, case.lookup, is_worth_a_look)?.into_iter().filter(is_near);
+    let is_wanted = |bucket: &BucketUse| is_worth_a_look(case, bucket, &reported);
+    let buckets = in_use(case.traffic, limits, case.lookup, is_wanted)?;
+    let near = buckets.into_iter().filter(|bucket| is_near(case, bucket));
     Ok(near.map(|bucket| (candidate(case, &bucket), bucket)).collect())
+}
+
+fn is_near(case: &Case, bucket: &BucketUse) -> bool {
+    bucket.used() >= Some(case.thresholds.nearly_full)
+        || bucket.full_at().is_some_and(|at| at - bucket.present() <= params::LIMIT_IS_SOON)
+}
+
+/// `reported` are the operations that other candidates alert on.
+fn is_worth_a_look(case: &Case, bucket: &BucketUse, reported: &Set<Sym>) -> bool {
+    let traffic = case.traffic;
+    let has_enough_data = bucket.attempts.calls(&bucket.day) >= case.thresholds.min_calls
+        && traffic.timeline.length(&bucket.day) >= params::LEAST_TIME_FOR_LIMIT;
+    if !has_enough_data {
+        return false;
+    }
+    let is_strained = is_near(case, bucket) || bucket.throttled() >= case.thresholds.min_failures;
+    if !is_strained {
+        return false;
+    }
+    let main_operation = traffic.main(bucket.points.iter().copied(), &bucket.busiest, Dim::Operation);
+    !reported.contains(&main_operation)
 }
 
 fn candidate(case: &Case, bucket: &BucketUse) -> Candidate {

@@ -20,7 +20,8 @@ use super::case::Case;
 
 type Rule = fn(&Case) -> Result<Vec<Candidate>>;
 
-/// Those that find incidents in one account. Fights are looked for in all at once. Budgets, limits and waste are levels, and are judged once these are known.
+/// The rules that find incidents in one account. Fights are looked for in all accounts at once. Budgets, limits and
+/// waste are levels, and are judged once the incidents are known.
 const RULES: [Rule; 9] = [
     growth::candidates,
     peers::candidates,

@@ -21,16 +21,14 @@ pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Person, Brief, Small
 
 pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     let streams = case.traffic.callers().flat_map(Traffic::streams);
-    let p95 = streams.filter(|stream| case.could_run_away(stream, case.thresholds.min_per_hour));
-    Ok(p95.flat_map(|stream| outliers(case, stream)).collect())
+    let fast_enough = streams.filter(|stream| case.could_run_away(stream, case.thresholds.min_per_hour));
+    Ok(fast_enough.flat_map(|stream| outliers(case, stream)).collect())
 }
 
 fn outliers(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     let traffic = case.traffic;
     let members = &traffic.members(traffic.unthrottled(stream));
-    let in_window = stream.iter().filter(|point| traffic.window.contains(&point.at));
-    let unnamed: usize = in_window.map(|point| point.folded as usize).sum();
-    if unnamed > members.len() || median(members.iter().map(|member| member.calls)) < params::LEAST_PEER_CALLS {
+    if are_short_lived(traffic, stream, members) {
         return Vec::new();
     }
     let threshold = case.thresholds.peer_factor * median(members.iter().map(|member| traffic.lifetime_rate(member)));
@@ -51,14 +49,22 @@ fn outliers(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     found
 }
 
+/// Whether most of a stream's members are folded into a sum, or make only a call or two. Such members are no peers.
+fn are_short_lived(traffic: &Traffic, stream: &[DataPoint], members: &[Member]) -> bool {
+    let in_window = stream.iter().filter(|point| traffic.window.contains(&point.at));
+    let unnamed: usize = in_window.map(|point| point.folded as usize).sum();
+    unnamed > members.len() || median(members.iter().map(|member| member.calls)) < params::LEAST_PEER_CALLS
+}
+
 /// Copies that share a principal, an address or a session which no ordinary one has are one culprit. Busiest first.
 fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]) -> Vec<Vec<&'m Member<'m>>> {
     let taken: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
     let mut by_name: BTreeMap<[&str; 3], Vec<&Member>> = BTreeMap::new();
     for member in high {
         let [principal, session, address] = member.key;
-        let own = [principal, address, session].into_iter().find(|part| *part != 0 && !taken.contains(part));
-        let key = own.map_or(member.key, |part| [part; 3]);
+        let telling = [principal, address, session].into_iter().find(|part| *part != 0 && !taken.contains(part));
+        // The telling part stands for the whole key, so that the copies which share it fall together.
+        let key = telling.map_or(member.key, |part| [part; 3]);
         by_name.entry(key.map(|part| traffic.facts.name(part))).or_default().push(member);
     }
     let mut culprits: Vec<Vec<&Member>> = by_name.into_values().collect();
@@ -89,26 +95,29 @@ impl Fleet<'_> {
         let margin = if rates.len() > params::FEWEST_PEERS { 1.0 } else { params::FEW_PEERS_MARGIN };
         let peer_factor = margin * case.thresholds.peer_factor;
         let usual = median(rates.iter().copied());
-        let busiest = rates.iter().copied().filter(|rate| *rate < self.threshold).fold(0.0, f64::max);
-        let times = peer_factor.max((params::PEER_DEVIATIONS * log_spread(&rates)).exp());
-        let threshold = (times * usual).max(params::CLEAR_GAP * busiest).max(usual + case.thresholds.min_per_hour);
+        let threshold = self.runaway_threshold(&rates, usual, peer_factor);
 
         let points = points_of(copies);
         // Big runs by any member are a precedent for this one.
         let anyones = traffic.series(points_of(self.high));
         let judge = |episode: &Episode| {
-            let candidate =
-                case.candidate(Kind::Runaway, DetectionRule::Peers, narrow(traffic, &points, &episode.span), episode);
+            let slice = narrow(traffic, &points, &episode.span);
+            let candidate = case.candidate(Kind::Runaway, DetectionRule::Peers, slice, episode);
             Some(Suspect { peer_factor, ..Suspect::new(case, &points, &anyones, &candidate) }.tried(SUPPRESSIONS))
         };
-        case.pick(
-            &traffic.series(points.iter().copied()).episodes_above(threshold, usual),
-            case.thresholds.min_calls,
-            judge,
-        )
+        let episodes = traffic.series(points.iter().copied()).episodes_above(threshold, usual);
+        case.pick(&episodes, case.thresholds.min_calls, judge)
     }
 
-    /// Of the other members, while these were at work.
+    /// The rate at which a member stands far above peers with these `rates`, whose median is `usual`.
+    fn runaway_threshold(&self, rates: &[f64], usual: f64, peer_factor: f64) -> f64 {
+        let busiest_ordinary = rates.iter().copied().filter(|rate| *rate < self.threshold).fold(0.0, f64::max);
+        let factor_for_spread = (params::PEER_DEVIATIONS * log_spread(rates)).exp();
+        let above_median = peer_factor.max(factor_for_spread) * usual;
+        above_median.max(params::CLEAR_GAP * busiest_ordinary).max(usual + self.case.thresholds.min_per_hour)
+    }
+
+    /// The rates of the other members, while these `copies` were at work.
     fn rates_of_peers(&self, copies: &[&Member]) -> Vec<f64> {
         let own: Set<MemberKey> = copies.iter().map(|member| member.key).collect();
         let lives = copies.iter().map(|member| member.life.clone());

@@ -28,7 +28,7 @@ struct Stops<'a> {
     points: Vec<&'a DataPoint>,
     series: Series,
     episodes: Vec<Episode>,
-    /// Those that the window shows, and that are no gap in the logs.
+    /// The silences that the window shows, and that are no gap in the logs.
     confirmed: Vec<Span>,
 }
 
@@ -36,8 +36,10 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     let traffic = case.traffic;
     let mut others = Others { traffic, going_on: Map::default() };
     let mut all = Vec::new();
-    for caller in traffic.callers().filter(|points| !people::is_signed_in(traffic.facts, traffic.label_set(&points[0])))
-    {
+    for caller in traffic.callers() {
+        if people::is_signed_in(traffic.facts, traffic.label_set(&caller[0])) {
+            continue;
+        }
         let renewals = lease_renewals(traffic, caller);
         all.extend(Stops::find(case, renewals, DetectionRule::Lease, &mut others));
         all.extend(Stops::find(case, caller.iter().collect(), DetectionRule::Silence, &mut others));
@@ -53,9 +55,10 @@ impl<'a> Stops<'a> {
         if points.len() < params::LEAST_ACTIVE_INTERVALS {
             return None;
         }
-        let least = if rule == DetectionRule::Lease { 0.0 } else { case.thresholds.min_failures };
+        let is_heartbeat = rule == DetectionRule::Lease;
+        let least = if is_heartbeat { 0.0 } else { case.thresholds.min_failures };
         let series = case.traffic.series(points.iter().copied());
-        let episodes = series.silences(rule == DetectionRule::Lease);
+        let episodes = series.silences(is_heartbeat);
         let counts = |episode: &&Episode| {
             case.shows(episode) && episode.excess() >= least && others.went_on(&points, &episode.span)
         };
@@ -83,7 +86,7 @@ impl<'a> Stops<'a> {
 /// The account's other callers.
 struct Others<'a> {
     traffic: &'a Traffic<'a>,
-    /// By region and silence, the calls of those who went on. Callers that stop together need the same.
+    /// By region and silence, the calls of the callers that went on. Kept, as callers often stop together.
     going_on: Map<(Sym, Span), Series>,
 }
 
@@ -96,19 +99,22 @@ impl Others<'_> {
         let regions = traffic.split(points.iter().copied(), &before, Dim::Region);
         let region = regions.into_iter().map(|(region, _)| region).find(|region| *region != 0).unwrap_or(0);
         let own = going_on(traffic, traffic.of_caller(points[0].caller), region, silence);
-        let all = (self.going_on.entry((region, silence.clone())))
-            .or_insert_with(|| going_on(traffic, &traffic.points, region, silence));
-        let rates = |span: &Span| span.clone().map(|at| all.rate_at(at) - own.rate_at(at));
-        let quiet = quantile(rates(&before), params::QUIET_QUANTILE);
-        quantile(rates(silence), params::OTHERS_MAY_PAUSE) > params::OTHERS_GO_ON * quiet
+        let kept = self.going_on.entry((region, silence.clone()));
+        let all = kept.or_insert_with(|| going_on(traffic, &traffic.points, region, silence));
+        let rates_of_others = |span: &Span| span.clone().map(|at| all.rate_at(at) - own.rate_at(at));
+        let quiet_before = quantile(rates_of_others(&before), params::QUIET_QUANTILE);
+        let quiet_now = quantile(rates_of_others(silence), params::OTHERS_MAY_PAUSE);
+        quiet_now > params::OTHERS_GO_ON * quiet_before
     }
 }
 
-/// The calls in `region` of those that still called in the second half of a silence. Those that stopped with it are no
-/// measure of what the rest should be making.
+/// The calls in `region` of the callers that still called there in the second half of a silence. A caller that stopped
+/// too is no measure of what the rest should be making.
 fn going_on(traffic: &Traffic, points: &[DataPoint], region: Sym, silence: &Span) -> Series {
-    let later = silence.start.max(silence.start.midpoint(silence.end).saturating_sub(1))..silence.end;
+    let middle = silence.start.midpoint(silence.end).saturating_sub(1);
+    let second_half = silence.start.max(middle)..silence.end;
     let in_region = |point: &&DataPoint| traffic.label_set(point)[Dim::Region] == region;
-    let goes_on = |own: &&[DataPoint]| own.iter().any(|point| later.contains(&point.at) && in_region(&point));
-    traffic.series(points.chunk_by(|a, b| a.caller == b.caller).filter(goes_on).flatten().filter(in_region))
+    let goes_on = |own: &&[DataPoint]| own.iter().any(|point| second_half.contains(&point.at) && in_region(&point));
+    let by_caller = points.chunk_by(|a, b| a.caller == b.caller);
+    traffic.series(by_caller.filter(goes_on).flatten().filter(in_region))
 }

@@ -1,5 +1,6 @@
 //! Avoidable calls that matter. Listing them is cheap and an alarm is dear, so most do not.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use crate::capacity::Limits;
@@ -27,7 +28,8 @@ pub fn causes(cases: &[Case], groups: &[WasteGroup], limits: &Limits, raised: &m
         found.extend(by_caller.values().filter_map(|groups| day.candidate(groups)));
     }
     found.retain(|candidate| !join_raised(candidate, raised));
-    raised.retain(|cause| !cause.iter().all(|part| found.iter().any(|wasteful| explains(wasteful, part))));
+    let is_explained = |part: &Candidate| found.iter().any(|wasteful| explains(wasteful, part));
+    raised.retain(|cause| !cause.iter().all(is_explained));
     join_alike(cases, found)
 }
 
@@ -39,17 +41,17 @@ fn explains(wasteful: &Candidate, other: &Candidate) -> bool {
         && other.slice.operation() == wasteful.slice.operation()
 }
 
-/// Says whether a warning already blames the caller.
+/// Adds the waste's impact to each warning that already blames its caller, and says whether there is any.
 fn join_raised(wasteful: &Candidate, raised: &mut [Cause]) -> bool {
     let is_warning = |lead: &Candidate| lead.is_alerting() && lead.severity > Severity::Info;
-    let is_its = |part: &&mut Candidate| {
+    let blames_caller = |part: &&mut Candidate| {
         part.account == wasteful.account
             && part.slice.value_of(Dim::Caller) == wasteful.slice.value_of(Dim::Caller)
             && part.is_counted()
             && !explains(wasteful, part)
     };
     let mut is_raised = false;
-    for part in raised.iter_mut().filter(|cause| is_warning(&cause[0])).flatten().filter(is_its) {
+    for part in raised.iter_mut().filter(|cause| is_warning(&cause[0])).flatten().filter(blames_caller) {
         part.waste_impact = wasteful.waste_impact;
         is_raised = true;
     }
@@ -60,10 +62,11 @@ fn join_raised(wasteful: &Candidate, raised: &mut [Cause]) -> bool {
 fn join_alike(cases: &[Case], mut found: Vec<Candidate>) -> Vec<Cause> {
     let Some(facts) = cases.first().map(|case| case.traffic.facts) else { return Vec::new() };
     found.sort_by(|a, b| b.episode.level.total_cmp(&a.episode.level));
-    let mut causes: BTreeMap<[&str; 2], Cause> = BTreeMap::new();
+    let mut causes: BTreeMap<(&str, &str), Cause> = BTreeMap::new();
     for mut candidate in found {
-        let key = [candidate.slice.value_of(Dim::Caller).unwrap_or(0), candidate.slice.operation()];
-        let cause = causes.entry(key.map(|name| facts.name(name))).or_default();
+        let caller = facts.name(candidate.slice.value_of(Dim::Caller).unwrap_or(0));
+        let operation = facts.name(candidate.slice.operation());
+        let cause = causes.entry((caller, operation)).or_default();
         candidate.correlation = (!cause.is_empty()).then_some(Correlation::Alike);
         cause.push(candidate);
     }
@@ -73,9 +76,15 @@ fn join_alike(cases: &[Case], mut found: Vec<Candidate>) -> Vec<Cause> {
 /// What can be throttled, in one region.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Throttle {
-    Operation(Sym),
+    Operation {
+        operation: Sym,
+        region: Sym,
+    },
     /// By the number of a documented limit that several operations share.
-    SharedLimit(usize),
+    SharedLimit {
+        number: usize,
+        region: Sym,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -84,14 +93,30 @@ struct Attempts {
     throttled: f64,
 }
 
+/// One caller's avoidable calls under one throttle.
+struct AvoidableLoad {
+    calls: f64,
+    /// The index of the caller's largest group that has any of these calls.
+    group: usize,
+}
+
+/// An avoidable load that matters, since its throttle is hit. The greater share is the worse.
+#[derive(PartialEq, PartialOrd)]
+struct ThrottledWaste {
+    /// Of the attempts under the throttle, those that are avoidable, and those that are throttled.
+    share: f64,
+    throttled_share: f64,
+    group: usize,
+}
+
 /// The last 24 hours of one account.
 struct LastDay<'a> {
     case: &'a Case<'a>,
     limits: &'a Limits,
     span: Span,
     calls: f64,
-    /// With their regions. Empty if no call is throttled.
-    throttles: Map<(Throttle, Sym), Attempts>,
+    /// Empty if no call is throttled.
+    throttles: Map<Throttle, Attempts>,
 }
 
 impl<'a> LastDay<'a> {
@@ -110,7 +135,7 @@ impl<'a> LastDay<'a> {
         let mut day = LastDay { case, limits, span, calls, throttles: Map::default() };
         for ([operation, region], attempts) in by_operation {
             for throttle in day.throttles_of(operation, region) {
-                let sum = day.throttles.entry((throttle, region)).or_default();
+                let sum = day.throttles.entry(throttle).or_default();
                 sum.all += attempts.all;
                 sum.throttled += attempts.throttled;
             }
@@ -120,12 +145,14 @@ impl<'a> LastDay<'a> {
 
     fn throttles_of(&self, operation: Sym, region: Sym) -> Vec<Throttle> {
         let facts = self.case.traffic.facts;
-        let shared = self
-            .limits
-            .drained_by(facts, &LabelSet::of_operation(operation, region))
-            .into_iter()
-            .filter(|it| it.is_shared);
-        shared.map(|drain| Throttle::SharedLimit(drain.number)).chain([Throttle::Operation(operation)]).collect()
+        let mut throttles = Vec::new();
+        for drain in self.limits.drained_by(facts, &LabelSet::of_operation(operation, region)) {
+            if drain.is_shared {
+                throttles.push(Throttle::SharedLimit { number: drain.number, region });
+            }
+        }
+        throttles.push(Throttle::Operation { operation, region });
+        throttles
     }
 
     /// `groups` are one caller's, most avoidable calls first.
@@ -162,36 +189,49 @@ impl<'a> LastDay<'a> {
         if self.throttles.is_empty() {
             return None;
         }
-        // With the first group that has any of them, which is the largest.
-        let mut avoidable: Map<(Throttle, Sym), (f64, usize)> = Map::default();
-        for (place, group) in groups.iter().enumerate() {
+        let loads = self.avoidable_loads(groups).into_iter();
+        let wastes = loads.filter_map(|(throttle, load)| self.throttled_waste(throttle, &load, groups));
+        let worst = wastes.max_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal))?;
+        let ThrottledWaste { share, throttled_share, group } = worst;
+        Some((WasteImpact::Throttling { share, throttled_share }, groups[group]))
+    }
+
+    fn avoidable_loads(&self, groups: &[&WasteGroup]) -> Map<Throttle, AvoidableLoad> {
+        let mut loads: Map<Throttle, AvoidableLoad> = Map::default();
+        for (index, group) in groups.iter().enumerate() {
             let mut by_region: Map<Sym, f64> = Map::default();
-            group.hours.iter().for_each(|hour| *by_region.entry(hour.region).or_default() += hour.calls as f64);
+            for hour in &group.hours {
+                *by_region.entry(hour.region).or_default() += hour.calls as f64;
+            }
             for (region, calls) in by_region {
                 for throttle in self.throttles_of(group.key.operation, region) {
-                    avoidable.entry((throttle, region)).or_insert((0.0, place)).0 += calls;
+                    loads.entry(throttle).or_insert(AvoidableLoad { calls: 0.0, group: index }).calls += calls;
                 }
             }
         }
-        let matters = |(throttle, (calls, place)): ((Throttle, Sym), (f64, usize))| {
-            let attempts = self.throttles.get(&throttle)?;
-            let share = (calls / attempts.all).min(1.0);
-            let throttled_share = attempts.throttled / attempts.all;
-            let is_so = share >= params::WASTE_SHARE_OF_THROTTLED
-                && throttled_share >= params::WASTE_THROTTLED
-                && self.is_frequent(calls, groups[place]);
-            is_so.then_some((share, throttled_share, place))
-        };
-        let (share, throttled_share, place) = avoidable
-            .into_iter()
-            .filter_map(matters)
-            .max_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal))?;
-        Some((WasteImpact::Throttling { share, throttled_share }, groups[place]))
+        loads
+    }
+
+    fn throttled_waste(
+        &self,
+        throttle: Throttle,
+        load: &AvoidableLoad,
+        groups: &[&WasteGroup],
+    ) -> Option<ThrottledWaste> {
+        let attempts = self.throttles.get(&throttle)?;
+        let share = (load.calls / attempts.all).min(1.0);
+        let throttled_share = attempts.throttled / attempts.all;
+        let matters = share >= params::WASTE_SHARE_OF_THROTTLED
+            && throttled_share >= params::WASTE_THROTTLED
+            && self.is_frequent(load.calls, groups[load.group]);
+        matters.then_some(ThrottledWaste { share, throttled_share, group: load.group })
     }
 
     fn server_time<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
-        let lead =
-            groups.iter().copied().filter(|_| !self.case.traffic.scope.is_filtered).max_by_key(|group| group.micros)?;
+        if self.case.traffic.scope.is_filtered {
+            return None;
+        }
+        let lead = groups.iter().copied().max_by_key(|group| group.micros)?;
         let share = groups.iter().filter_map(|group| group.share_of_server_time()).sum::<f64>().min(1.0);
         let seconds_per_hour = ratio(to_seconds(groups.iter().map(|group| group.micros).sum()), lead.logged_hours);
         let matters = share >= params::WASTE_SHARE_OF_SERVER && seconds_per_hour >= params::WASTE_SECONDS_AN_HOUR;
@@ -200,16 +240,19 @@ impl<'a> LastDay<'a> {
 
     fn volume<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
         // Where only some calls were fetched, a share of them means nothing.
-        let lead = groups.first().filter(|_| !self.case.traffic.scope.is_filtered)?;
+        if self.case.traffic.scope.is_filtered {
+            return None;
+        }
+        let lead = *groups.first()?;
         let calls = groups.iter().map(|group| group.avoidable_calls).sum::<u64>() as f64;
         let share = ratio(calls, self.calls).min(1.0);
-        (share >= params::WASTE_SHARE_OF_ACCOUNT && self.is_frequent(calls, lead))
-            .then_some((WasteImpact::Volume { share }, lead))
+        let matters = share >= params::WASTE_SHARE_OF_ACCOUNT && self.is_frequent(calls, lead);
+        matters.then_some((WasteImpact::Volume { share }, lead))
     }
 }
 
 fn cost<'g>(groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
     let lead = groups.iter().copied().max_by(|a, b| a.usd_per_month.total_cmp(&b.usd_per_month))?;
-    (groups.iter().map(|group| group.usd_per_month).sum::<f64>() >= params::WASTE_USD_A_MONTH)
-        .then_some((WasteImpact::Cost, lead))
+    let usd_per_month: f64 = groups.iter().map(|group| group.usd_per_month).sum();
+    (usd_per_month >= params::WASTE_USD_A_MONTH).then_some((WasteImpact::Cost, lead))
 }
