@@ -9,23 +9,23 @@ use crate::series::stats::median;
 use crate::series::{Baseline, Episode};
 use crate::traffic::{DataPoint, Traffic};
 
-/// The like begins at the same time each day or week.
+/// A similar run begins at the same time each day or week.
 pub fn schedule(suspect: &Suspect) -> Option<SuppressionReason> {
     let every_days = [1, 7].into_iter().find(|days| suspect.series.recurs_every(days * DAY, suspect.episode()))?;
     Some(SuppressionReason::Schedule { every_days })
 }
 
-/// The like has happened before, at any time.
+/// Similar runs have happened before, at any time.
 pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
     let is_outbreak =
         episode.ongoing && episode.expected > 0.0 && episode.calls >= params::FAR_ABOVE_USUAL * episode.expected;
     let earlier_runs = suspect.series.precedents(episode);
-    (earlier_runs >= if is_outbreak { params::OUTBREAKS_IN_A_HABIT } else { params::RUNS_IN_A_HABIT })
-        .then_some(SuppressionReason::Habit { earlier_runs })
+    let needed = if is_outbreak { params::OUTBREAKS_IN_A_HABIT } else { params::RUNS_IN_A_HABIT };
+    (earlier_runs >= needed).then_some(SuppressionReason::Habit { earlier_runs })
 }
 
-/// It has lasted so long that it is probably meant.
+/// The episode has lasted so long that it is probably meant.
 pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
     let settle = suspect.case.thresholds.settle.0;
     let time = suspect.candidate.time;
@@ -53,20 +53,32 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     if suspect.candidate.slice.is_release {
         return None;
     }
-    let Episode { span, baseline, level, .. } = suspect.episode();
+    let growths = growths_of_others(suspect);
+    let typical_growth = median(growths.iter().copied());
+    let is_busy = growths.len() >= params::FEWEST_POLLED && typical_growth >= params::BUSY_DAY;
+
+    let factor = suspect.case.thresholds.growth_factor;
+    let explained_growth = if length_of_past(suspect) < DAY { typical_growth } else { typical_growth.min(factor) };
+    let own_growth = suspect.episode().level / suspect.episode().baseline.p95;
+    let is_explained = own_growth <= factor * explained_growth;
+
+    let times = typical_growth.is_finite().then_some(typical_growth);
+    (is_busy && is_explained).then_some(SuppressionReason::BusyDay { times })
+}
+
+/// For each other large caller that is at work during the episode, its rate as a multiple of its baseline.
+fn growths_of_others(suspect: &Suspect) -> Vec<f64> {
+    let Episode { span, baseline, .. } = suspect.episode();
     let mut growths = Vec::new();
     for (caller, series) in suspect.case.busiest_callers() {
-        if *caller != suspect.points[0].caller && median(series.rates_by(FINEST, span)) > 0.0 {
-            growths.extend(Baseline::fit(series, baseline.past.clone()).map(|own| series.rate(span) / own.p95));
+        if *caller != suspect.points[0].caller
+            && median(series.rates_by(FINEST, span)) > 0.0
+            && let Some(its_baseline) = Baseline::fit(series, baseline.past.clone())
+        {
+            growths.push(series.rate(span) / its_baseline.p95);
         }
     }
-    let times = median(growths.iter().copied());
-    let factor = suspect.case.thresholds.growth_factor;
-    let is_past_short = suspect.case.traffic.timeline.length(&baseline.past) < DAY;
-    let explained = if is_past_short { times } else { times.min(factor) };
-    let is_busy = growths.len() >= params::FEWEST_POLLED && times >= params::BUSY_DAY;
-    (is_busy && level / baseline.p95 <= factor * explained)
-        .then_some(SuppressionReason::BusyDay { times: times.is_finite().then_some(times) })
+    growths
 }
 
 /// The past is too short to have shown what is normal, and the rise may well be that.
@@ -83,7 +95,8 @@ fn is_past_one_night(suspect: &Suspect) -> bool {
     (params::SHORTEST_NIGHT..DAY).contains(&length_of_past(suspect))
 }
 
-/// It rose as slowly as a morning does, or the past is one night and it rose no more than a day does, or fell again.
+/// Whether the rise could be an ordinary day's: it was as slow as a morning's, or it followed a past of one night and
+/// either was modest or fell again.
 fn could_be_daytime(suspect: &Suspect) -> bool {
     if suspect.length() >= DAY {
         return false;
@@ -92,10 +105,10 @@ fn could_be_daytime(suspect: &Suspect) -> bool {
     let rose_like_a_morning = length_of_past(suspect) < params::CYCLE_SEEN && episode.rise >= HOUR;
     let fell_again = !episode.ongoing && !suspect.dwarfs_record();
     let is_like_a_day = fell_again || episode.level < params::DAILY_SWING * episode.baseline.p95;
-    rose_like_a_morning || is_past_one_night(suspect) && is_like_a_day
+    rose_like_a_morning || (is_past_one_night(suspect) && is_like_a_day)
 }
 
-/// It keeps stopping and starting, as jobs do, so a few idle hours at the start of the logs were one more rest.
+/// The caller keeps stopping and starting, as jobs do, so a few idle hours at the start of the logs were one more rest.
 fn was_between_jobs(suspect: &Suspect) -> bool {
     let episode = suspect.episode();
     let was_idle = is_past_one_night(suspect) && episode.baseline.peak == 0.0;
@@ -113,12 +126,8 @@ pub fn newly_logged(suspect: &Suspect) -> Option<SuppressionReason> {
     let first = traffic.timeline.intervals[candidate.span().start];
     let just_before = Window::new(first.start - params::LOGGING_TAKES, first.end);
     // An organisation's trail is changed in another account than those that it logs.
-    suspect
-        .case
-        .everywhere
-        .iter()
-        .any(|account| aws::changed_logging(account, just_before))
-        .then_some(SuppressionReason::NewlyLogged)
+    let was_changed = suspect.case.everywhere.iter().any(|account| aws::changed_logging(account, just_before));
+    was_changed.then_some(SuppressionReason::NewlyLogged)
 }
 
 /// A new caller spreads over many operations, as a scanner does and a loop does not.

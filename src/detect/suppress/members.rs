@@ -31,6 +31,7 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
         let workforce = traffic.workforce(&rest, span);
         workforce.members * workforce.each
     };
+    // The growth of the rest against that of the suspect calls, cross-multiplied since either may start from zero.
     let rest_kept_up = rate_of_rest(span) * then.members * then.each
         >= params::REST_KEEPS_UP * rate_of_rest(&before) * now.members * now.each;
     rest_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })

@@ -78,7 +78,8 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// Attempts, so that a victim whose calls are throttled away has not moved. Of a failing caller, its failures.
+    /// Which calls can have moved: a failing caller's failures, or else all attempts. Throttled attempts count, so that
+    /// a victim does not seem to have moved.
     fn counts(&self, point: &DataPoint) -> bool {
         self.candidate.failing.is_none_or(|code| self.here.label_set(point)[Dim::Error] == code)
     }
@@ -121,7 +122,7 @@ impl<'a> Side<'a> {
         let is_alike = program_of(self.here, stream) == self.program;
         // A library is in many programs, so it shows only a rename: a new name, in the same account.
         let could_be_rename = is_alike || self.candidate.rule == DetectionRule::Lease;
-        let is_same_work = is_alike && self.is_named_program || could_be_rename && self.is_riser_new(stream);
+        let is_same_work = (is_alike && self.is_named_program) || (could_be_rename && self.is_riser_new(stream));
         if !is_same_work {
             return None;
         }
@@ -135,7 +136,7 @@ impl<'a> Side<'a> {
         !Traffic::during(riser, &day_before).iter().any(|point| self.counts(point))
     }
 
-    /// Its namesakes in other accounts, and whoever runs its program there.
+    /// The counterparts in other accounts that have the caller's name, or run its program.
     fn counterparts_elsewhere(&self) -> Vec<Counterpart> {
         let mut counterparts = self.everywhere(WorkloadKey::Caller(self.caller)).to_vec();
         if self.is_named_program {
@@ -146,39 +147,43 @@ impl<'a> Side<'a> {
         counterparts
     }
 
-    /// In every account of the provider, the candidate's own included.
-    fn everywhere(&self, likeness: WorkloadKey) -> Arc<[Counterpart]> {
+    /// The workload's counterparts in every account of the provider, the candidate's own included.
+    fn everywhere(&self, workload: WorkloadKey) -> Arc<[Counterpart]> {
         let question = Question {
-            likeness,
+            workload,
             provider: self.here.provider,
             operation: self.candidate.slice.operation(),
             time: self.candidate.time,
             stopped: self.opposite == Direction::Rose,
         };
-        self.suspect.case.other_accounts.answer(question, |question| {
-            let mut counterparts = Vec::new();
-            for other in self.suspect.case.everywhere.iter().filter(|other| other.provider == question.provider) {
-                let is_alike = |stream: &&[DataPoint]| match &question.likeness {
-                    WorkloadKey::Caller(caller) => stream[0].caller == *caller,
+        self.suspect.case.other_accounts.answer(question, |question| self.search_accounts(question))
+    }
+
+    fn search_accounts(&self, question: &Question) -> Vec<Counterpart> {
+        let mut counterparts = Vec::new();
+        for other in self.suspect.case.everywhere.iter().filter(|other| other.provider == question.provider) {
+            for stream in other.of_operation(question.operation) {
+                let caller = stream[0].caller;
+                let is_same_workload = match &question.workload {
+                    WorkloadKey::Caller(wanted) => caller == *wanted,
                     WorkloadKey::Program(name) => program_of(other, stream) == name,
                 };
-                for stream in other.of_operation(question.operation).filter(is_alike) {
-                    if let Some(shift) = shift(other, stream, |_| true, self.candidate, self.opposite) {
-                        counterparts.push(Counterpart { shift, account: other.account, caller: stream[0].caller });
-                    }
+                if is_same_workload && let Some(shift) = shift(other, stream, |_| true, self.candidate, self.opposite) {
+                    counterparts.push(Counterpart { shift, account: other.account, caller });
                 }
             }
-            counterparts
-        })
+        }
+        counterparts
     }
 }
 
-/// That of its latest calls.
+/// The program that made a stream's latest calls.
 fn program_of<'t>(traffic: &'t Traffic, stream: &[DataPoint]) -> &'t str {
     program(traffic.name(&stream[stream.len() - 1], Dim::Agent))
 }
 
-/// By how many calls an hour the data points of a stream that `counts` accepts clearly changed when the candidate began.
+/// By how many calls an hour a stream changed in `direction` when the candidate began. `None` unless the change is
+/// clear. Only the data points that `counts` accepts are counted.
 fn shift(
     traffic: &Traffic,
     stream: &[DataPoint],
@@ -200,6 +205,7 @@ fn shift(
     if direction == Direction::Rose {
         return clear_gap(then, now);
     }
+    // No baseline is fitted unless it fell.
     clear_gap(now, then)?;
     // A runaway that changes its name is still a runaway, so only the usual level can have moved.
     let series = traffic.series(stream.iter().filter(|point| counts(point)));

@@ -8,7 +8,7 @@ use crate::model::{Dim, HOUR, Kind};
 use crate::series::Episode;
 use crate::series::stats::median;
 
-/// It has no plateau. Successful calls that have stopped are news only if they went on for long, or were a flood.
+/// The episode has no plateau. Successful calls that have stopped are news only if they lasted long, or were a flood.
 pub fn brief(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
     if episode.ongoing {
@@ -28,10 +28,11 @@ pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
         return (episode.excess() < thresholds.min_failures).then_some(SuppressionReason::Small);
     }
     let Episode { baseline, level, calls, .. } = episode;
-    let as_the_past_would_show_it = level.min(calls * HOUR as f64 / baseline.resolution as f64);
-    let is_slow = !baseline.past.is_empty() && as_the_past_would_show_it < baseline.p95 + thresholds.newcomer_per_hour;
-    (episode.excess() < thresholds.min_calls || is_slow && !beats_its_record(suspect))
-        .then_some(SuppressionReason::Small)
+    // A short run is spread over the baseline's resolution, as the past would have shown it.
+    let comparable_level = level.min(calls * HOUR as f64 / baseline.resolution as f64);
+    let is_slow = !baseline.past.is_empty() && comparable_level < baseline.p95 + thresholds.newcomer_per_hour;
+    let is_small = episode.excess() < thresholds.min_calls || (is_slow && !beats_its_record(suspect));
+    is_small.then_some(SuppressionReason::Small)
 }
 
 fn beats_its_record(suspect: &Suspect) -> bool {
@@ -40,7 +41,8 @@ fn beats_its_record(suspect: &Suspect) -> bool {
     let culprit = suspect.candidate.slice.without(&[Dim::Agent]);
     let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
     let usual = median(traffic.series(own).rates_by(HOUR, &baseline.past));
-    let to_beat = params::RECORD_SHARE_OF_FACTOR * suspect.case.thresholds.growth_factor * baseline.peak;
+    let over_record = params::RECORD_SHARE_OF_FACTOR * suspect.case.thresholds.growth_factor * baseline.peak;
     // An operation that it never made has no record, and is set against all else that it does.
-    usual > 0.0 && *level >= if to_beat > 0.0 { to_beat } else { usual }
+    let to_beat = if over_record > 0.0 { over_record } else { usual };
+    usual > 0.0 && *level >= to_beat
 }

@@ -32,7 +32,8 @@ impl<'a> Suspect<'a> {
         self.case.traffic.timeline.length(self.candidate.span())
     }
 
-    /// It is measured in calls to a whole hour, as the past is. A caller with no record is given a newcomer's rate.
+    /// Whether a short episode has far more calls in an hour than any hour before it. A caller with no record is given
+    /// a newcomer's rate.
     pub(super) fn dwarfs_record(&self) -> bool {
         let timeline = &self.case.traffic.timeline;
         let episode = self.episode();
@@ -44,12 +45,12 @@ impl<'a> Suspect<'a> {
         let record = self.series.rates_by(HOUR, &past).into_iter().fold(0.0, f64::max);
         let record = if record > 0.0 { record } else { self.case.thresholds.newcomer_per_hour };
         let busiest_hour = episode.span.clone().map(|at| self.series.lately(at, HOUR)).fold(0.0, f64::max);
-        // A short one may be split between two hours.
-        let if_whole = if timeline.length(&episode.span) <= 2 * HOUR { episode.calls } else { 0.0 };
-        busiest_hour.max(if_whole) >= params::DWARFS_RECORD * record
+        // A short episode may be split between two hours, so all of its calls count as one hour's.
+        let as_one_hour = if timeline.length(&episode.span) <= 2 * HOUR { episode.calls } else { 0.0 };
+        busiest_hour.max(as_one_hour) >= params::DWARFS_RECORD * record
     }
 
-    /// It would have been critical while it lasted, and dwarfs its caller's record.
+    /// Whether the episode would have been critical while it lasted, and dwarfs its caller's record.
     pub(super) fn was_flood(&self) -> bool {
         let episode = self.episode();
         // By the hour, a caller that is usually idle looks the same when it runs a job.
