@@ -6,9 +6,9 @@ use crate::detect::aws::CHANGES_OF_LOGGING;
 use crate::model::trigger::TriggerLink;
 use crate::model::{Dim, Fields, StoredCall, parse_uuid};
 
-/// Their things are the same in every region.
+/// The services whose resources are the same in every region.
 const GLOBAL_SERVICES: [&str; 5] = ["iam", "route53", "cloudfront", "organizations", "s3"];
-/// Their writes change what runs.
+/// The services whose writes change what runs.
 const RUN_WORKLOADS: [&str; 3] = ["lambda", "ecs", "eks"];
 /// The kind of a role that such a write names. The role itself is not changed.
 const WORKLOAD_ROLE: &str = "role of a workload";
@@ -21,7 +21,7 @@ pub fn is_change(fields: &Fields) -> bool {
     fields[Dim::Category as usize].is_empty() && !fields[Dim::Principal as usize].starts_with("AWSServiceRoleFor")
 }
 
-/// What every change of what is logged is aimed at, in whichever account it is made.
+/// A made-up resource that every change to CloudTrail's logging is aimed at, in whichever account it is made.
 pub fn logging() -> ResourceName {
     ResourceName::new("cloudtrail", "what is logged", "")
 }
@@ -33,21 +33,18 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     if CHANGES_OF_LOGGING.contains(&operation) {
         return vec![Changed { resource_name: logging(), spelling: resource.to_owned() }];
     }
-    let related = write[Dim::Related].split(' ').filter(|name| !name.is_empty());
-    let names: Vec<&str> = match service {
-        // The other names are of policies, which are often named after somebody else's role.
-        "iam" => vec![resource],
-        // A cluster is not changed by a write to something in it.
-        "ecs" | "eks" if !operation.contains("Cluster") && !write[Dim::Related].is_empty() => related.collect(),
-        _ => [resource].into_iter().chain(related).collect(),
-    };
-    let owner = Some(&write[Dim::RecipientAccount]).filter(|it| !it.is_empty()).unwrap_or(&write[Dim::Account]);
+    let recipient = &write[Dim::RecipientAccount];
+    let owner = if recipient.is_empty() { &write[Dim::Account] } else { recipient };
     let place = Place { operation, service, account: owner, region: &write[Dim::Region] };
     let mut changed = Vec::new();
-    for name in names.into_iter().filter(|name| !name.is_empty()) {
+    for name in names_changed(write).into_iter().filter(|name| !name.is_empty()) {
         for mut resource_name in place.resource_names(name) {
+            // Another service's write may name a role, but does not change it.
             if resource_name.kind.starts_with("iam") && service != "iam" {
-                resource_name.kind = if RUN_WORKLOADS.contains(&service) { WORKLOAD_ROLE.into() } else { continue };
+                if !RUN_WORKLOADS.contains(&service) {
+                    continue;
+                }
+                resource_name.kind = WORKLOAD_ROLE.into();
             }
             changed.push(Changed { resource_name, spelling: name.to_owned() });
         }
@@ -55,26 +52,39 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     changed
 }
 
+/// Of the names in a write, the ones that it may have changed.
+fn names_changed(write: &StoredCall) -> Vec<&str> {
+    let operation = &write[Dim::Operation];
+    let resource = &write[Dim::Resource];
+    let related = write[Dim::Related].split(' ').filter(|name| !name.is_empty());
+    match &write[Dim::Service] {
+        // The other names are of policies, which are often named after somebody else's role.
+        "iam" => vec![resource],
+        // A cluster is not changed by a write to something in it.
+        "ecs" | "eks" if !operation.contains("Cluster") && !write[Dim::Related].is_empty() => related.collect(),
+        _ => [resource].into_iter().chain(related).collect(),
+    }
+}
+
 /// `earlier` are the things that each of the recent writes changed.
 pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed]>) -> Vec<Dependency> {
+    let mut all = Vec::new();
     let identity_kind = if culprit.has_sessions { "iam role" } else { "iam user" };
-    let identities = culprit.principals.iter().map(|name| ResourceName::new(identity_kind, name, culprit.account));
-    let mut all: Vec<Dependency> =
-        identities.map(|resource_name| Dependency::new(TriggerLink::Identity, resource_name)).collect();
-    all.extend(
-        workloads(culprit, earlier)
-            .into_iter()
-            .map(|resource_name| Dependency::new(TriggerLink::Deploy, resource_name)),
-    );
+    for principal in &culprit.principals {
+        all.push(Dependency::new(TriggerLink::Identity, ResourceName::new(identity_kind, principal, culprit.account)));
+    }
+    for workload in workloads(culprit, earlier) {
+        all.push(Dependency::new(TriggerLink::Deploy, workload));
+    }
     for used in &culprit.uses {
         let place = Place::of(culprit, used.operation, used.service);
-        let called = used.resources.iter().flat_map(|name| place.resource_names(name));
-        all.extend(called.map(|resource_name| Dependency::new(TriggerLink::Resource, resource_name)));
-        for resource_name in
-            used.messages.iter().flat_map(|text| words_of(text)).flat_map(|word| place.resource_names(word))
-        {
-            let link = if resource_name.kind == "iam policy" { TriggerLink::Identity } else { TriggerLink::Resource };
-            all.push(Dependency::new(link, resource_name));
+        for called in used.resources.iter().flat_map(|name| place.resource_names(name)) {
+            all.push(Dependency::new(TriggerLink::Resource, called));
+        }
+        let words = used.messages.iter().flat_map(|text| words_of(text));
+        for mentioned in words.flat_map(|word| place.resource_names(word)) {
+            let link = if mentioned.kind == "iam policy" { TriggerLink::Identity } else { TriggerLink::Resource };
+            all.push(Dependency::new(link, mentioned));
         }
     }
     all
@@ -91,16 +101,18 @@ fn workloads<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed
     let roles: Vec<ResourceName> =
         culprit.principals.iter().map(|role| ResourceName::new(WORKLOAD_ROLE, role, culprit.account)).collect();
     // A service is updated by the name of its task definition, and only the registering of that names the role.
-    for changed in
-        earlier.filter(|changed| changed.iter().any(|it| roles.iter().any(|role| role.is(&it.resource_name))))
-    {
-        resource_names
-            .extend(changed.iter().filter(|it| it.resource_name.kind == "ecs").map(|it| it.resource_name.clone()));
+    for changed in earlier {
+        let names_a_role = changed.iter().any(|thing| roles.iter().any(|role| role.is(&thing.resource_name)));
+        if names_a_role {
+            let in_ecs = changed.iter().filter(|thing| thing.resource_name.kind == "ecs");
+            resource_names.extend(in_ecs.map(|thing| thing.resource_name.clone()));
+        }
     }
     let add_on = ADD_ONS.iter().find(|(program, _)| *program == culprit.program).map(|(_, name)| *name);
     for name in [culprit.caller, culprit.program].into_iter().chain(culprit.principals.clone()).chain(add_on) {
-        resource_names
-            .extend(["ecs", "eks"].iter().flat_map(|service| Place::of(culprit, "", service).resource_names(name)));
+        for service in ["ecs", "eks"] {
+            resource_names.extend(Place::of(culprit, "", service).resource_names(name));
+        }
     }
     [resource_names, roles].concat()
 }
@@ -121,19 +133,10 @@ impl<'a> Place<'a> {
     /// There are two if it cannot be told whether a name ends in a suffix that AWS added.
     fn resource_names(&self, spelling: &str) -> Vec<ResourceName> {
         let resource_name = self.in_arn(spelling).unwrap_or_else(|| self.named(spelling));
-        let without_suffix = match resource_name.name.rsplit_once('-') {
-            Some((name, suffix))
-                if spelling.starts_with("arn:aws") && spelling.contains(":secret:") && suffix.len() == 6 =>
-            {
-                Some(ResourceName { name: name.to_owned(), ..resource_name.clone() })
-            }
-            _ => None,
-        };
-        [resource_name]
-            .into_iter()
-            .chain(without_suffix)
-            .filter(|resource_name| !resource_name.name.is_empty())
-            .collect()
+        let is_secret_arn = spelling.starts_with("arn:aws") && spelling.contains(":secret:");
+        let without_suffix = if is_secret_arn { without_random_suffix(&resource_name) } else { None };
+        let readings = [resource_name].into_iter().chain(without_suffix);
+        readings.filter(|reading| !reading.name.is_empty()).collect()
     }
 
     fn named(&self, name: &str) -> ResourceName {
@@ -148,7 +151,10 @@ impl<'a> Place<'a> {
             return None;
         };
         let has_sort = !matches!(service, "s3" | "sqs" | "sns");
-        let (sort, name) = path.split_once(['/', ':']).filter(|_| has_sort).unwrap_or(("", path));
+        let (sort, name) = match path.split_once(['/', ':']) {
+            Some(parts) if has_sort => parts,
+            _ => ("", path),
+        };
         Some(match (service, sort) {
             ("sts", "assumed-role") => resource_name("iam", "role", name.split('/').next()?, account, region),
             ("kms", "alias") => resource_name(service, sort, path, account, region),
@@ -157,6 +163,12 @@ impl<'a> Place<'a> {
             _ => resource_name(service, sort, name, account, region),
         })
     }
+}
+
+/// `prod/db`, from `prod/db-Qx7Lp2`. Secrets Manager adds six characters to a secret's name in its ARN.
+fn without_random_suffix(secret: &ResourceName) -> Option<ResourceName> {
+    let (name, suffix) = secret.name.rsplit_once('-')?;
+    (suffix.len() == 6).then(|| ResourceName { name: name.to_owned(), ..secret.clone() })
 }
 
 fn resource_name(service: &str, sort: &str, name: &str, account: &str, region: &str) -> ResourceName {

@@ -28,7 +28,7 @@ pub struct OperationUse<'a> {
     pub operation: &'a str,
     pub service: &'a str,
     pub resources: Vec<&'a str>,
-    /// Those of its errors, which may be all that names the target of a denied call.
+    /// The messages of its errors, which may be all that names the target of a denied call.
     pub messages: Vec<&'a str>,
 }
 
@@ -38,7 +38,7 @@ pub struct Survey<'a> {
     culprit: &'a Candidate,
     /// One data point of each operation that is asked about.
     operations: Vec<&'a DataPoint>,
-    /// One for each of those, and then one for the bindings.
+    /// One query for each of `operations`, and then one for the bindings.
     pub asks: Vec<CallQuery>,
 }
 
@@ -53,33 +53,36 @@ pub fn opening(traffic: &Traffic, culprit: &Candidate) -> Window {
 
 impl<'a> Survey<'a> {
     pub fn of(traffic: &'a Traffic<'a>, culprit: &'a Candidate) -> Survey<'a> {
+        let mut survey = Survey { traffic, culprit, operations: Vec::new(), asks: Vec::new() };
         let opening = opening(traffic, culprit);
-        let main = culprit.main_points(traffic);
-        let caller = culprit.slice.value_of(Dim::Caller).map_or(&[][..], |caller| traffic.of_caller(caller));
-        let at_any_version = culprit.slice.without(&[Dim::Agent]);
-        let own: Vec<&DataPoint> =
-            caller.iter().filter(|point| at_any_version.is_culprit(traffic.label_set(point))).collect();
-        let around = Window::new(opening.start - params::TRIGGER_WITHIN, opening.end);
+        let main_operation = culprit.slice.operation();
+        let mut main = culprit.main_points(traffic);
+        main.retain(|point| point.operation == main_operation);
+        survey.ask_about(opening, &main);
 
-        let mut operations = Vec::new();
-        let mut asks = Vec::new();
-        let mut ask_about = |during: Window, points: Vec<&'a DataPoint>| {
-            operations.extend(points.first());
-            asks.extend((!points.is_empty()).then(|| CallQuery::new(during, &points)));
-        };
-        ask_about(opening, main.into_iter().filter(|point| point.operation == culprit.slice.operation()).collect());
-        let busiest = traffic.split(own.iter().copied(), &traffic.timeline.during(around), Dim::Operation);
-        let others = busiest.into_iter().filter(|(operation, _)| *operation != culprit.slice.operation());
+        let own = points_at_any_version(traffic, culprit);
+        let lead_up = Window::new(opening.start - params::TRIGGER_WITHIN, opening.end);
+        let busiest = traffic.split(own.iter().copied(), &traffic.timeline.during(lead_up), Dim::Operation);
+        let others = busiest.into_iter().filter(|(operation, _)| *operation != main_operation);
         for (operation, _) in others.take(params::OPERATIONS_LINKED) {
-            ask_about(around, own.iter().copied().filter(|point| point.operation == operation).collect());
+            let points: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
+            survey.ask_about(lead_up, &points);
         }
-        let before = Window::new(opening.start - params::BINDINGS_SEEN_WITHIN, opening.end);
-        asks.push(if traffic.is_of(Provider::Kubernetes) {
-            CallQuery::new(before, &own)
+
+        let ask_for_bindings = if traffic.is_of(Provider::Kubernetes) {
+            CallQuery::new(Window::new(opening.start - params::BINDINGS_SEEN_WITHIN, opening.end), &own)
         } else {
             CallQuery::default()
-        });
-        Survey { traffic, culprit, operations, asks }
+        };
+        survey.asks.push(ask_for_bindings);
+        survey
+    }
+
+    /// `points` are of one operation.
+    fn ask_about(&mut self, during: Window, points: &[&'a DataPoint]) {
+        let Some(&first) = points.first() else { return };
+        self.operations.push(first);
+        self.asks.push(CallQuery::new(during, points));
     }
 
     /// `answers` are those to its `asks`.
@@ -117,6 +120,13 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// All that the culprit did, whatever its user agent.
+fn points_at_any_version<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
+    let Some(caller) = culprit.slice.value_of(Dim::Caller) else { return Vec::new() };
+    let slice = culprit.slice.without(&[Dim::Agent]);
+    traffic.of_caller(caller).iter().filter(|point| slice.is_culprit(traffic.label_set(point))).collect()
+}
+
 fn common_resources(samples: &Samples) -> Vec<&str> {
     let least = params::LINKING_SHARE * samples.times.len() as f64;
     ranked(&samples.resources).into_iter().filter(|(_, calls)| *calls >= least).map(|(name, _)| name).collect()
@@ -128,7 +138,8 @@ fn common_messages(samples: &Samples) -> Vec<&str> {
     let least = params::LINKING_SHARE * samples.times.len() as f64;
     let is_failing = messages.iter().map(|(_, calls)| calls).sum::<f64>() >= least;
     let common = messages.iter().filter(|(_, calls)| *calls >= least).count();
-    messages.into_iter().take(common.max(is_failing.into())).map(|(text, _)| text).collect()
+    let kept = if is_failing { common.max(1) } else { common };
+    messages.into_iter().take(kept).map(|(text, _)| text).collect()
 }
 
 /// The words of an error's message, without the marks around them.

@@ -1,6 +1,6 @@
 //! What a cluster's writes change, and what a caller there depends on.
 
-use super::footprint::Footprint;
+use super::footprint::{Footprint, OperationUse};
 use super::resource_name::{Changed, Dependency, ResourceName};
 use crate::caller::agents::{Agent, program};
 use crate::detect::kubernetes::kind_changed;
@@ -18,7 +18,7 @@ const WORKLOADS: [(&str, usize); 5] = [
     ("batch/jobs", 1),
 ];
 const SUBRESOURCES: [&str; 5] = ["/status", "/scale", "/finalize", "/eviction", "/token"];
-/// They act on what others write.
+/// The programs that only act on what others write.
 const CONTROL_PLANE: [&str; 4] = ["kube-controller-manager", "kube-scheduler", "kubelet", "kube-apiserver"];
 
 pub fn is_change(fields: &Fields) -> bool {
@@ -28,13 +28,14 @@ pub fn is_change(fields: &Fields) -> bool {
 
 pub fn changed(write: &StoredCall) -> Vec<Changed> {
     let resource_name = object(kind_of(&write[Dim::Operation]), &write[Dim::Resource], &write[Dim::Account]);
-    Vec::from_iter(
-        (!resource_name.name.is_empty()).then(|| Changed { spelling: resource_name.name.clone(), resource_name }),
-    )
+    if resource_name.name.is_empty() {
+        return Vec::new();
+    }
+    vec![Changed { spelling: resource_name.name.clone(), resource_name }]
 }
 
 pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
-    let resource_name = |kind: &str, name: &str| object(kind, name, culprit.account);
+    let cluster = culprit.account;
     let mut all = Vec::new();
     let mut namespaces = culprit.namespaces.clone();
     // A call that failed to authenticate has no principal, and its caller is named after the one that it had.
@@ -42,34 +43,42 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
         let Some((namespace, name)) = principal.strip_prefix(SERVICE_ACCOUNT).and_then(|it| it.split_once(':')) else {
             continue;
         };
-        all.push(Dependency::new(
-            TriggerLink::Identity,
-            resource_name("serviceaccounts", &format!("{namespace}/{name}")),
-        ));
+        let service_account = object("serviceaccounts", &format!("{namespace}/{name}"), cluster);
+        all.push(Dependency::new(TriggerLink::Identity, service_account));
         for (kind, workload) in workloads(culprit, name) {
-            all.push(Dependency::new(TriggerLink::Deploy, resource_name(kind, &format!("{namespace}/{workload}"))));
+            all.push(Dependency::new(TriggerLink::Deploy, object(kind, &format!("{namespace}/{workload}"), cluster)));
         }
         namespaces.push(namespace);
     }
     for (kind, name) in culprit.bindings.iter().filter_map(|text| binding_and_role(text)).flatten() {
-        all.push(Dependency::new(TriggerLink::Identity, resource_name(&kind, &name)));
+        all.push(Dependency::new(TriggerLink::Identity, object(&kind, &name, cluster)));
     }
     for used in &culprit.uses {
-        let kind = kind_of(used.operation);
-        for name in &used.resources {
-            all.push(Dependency::new(TriggerLink::Resource, resource_name(kind, name)));
-            // A replica set is its deployment's, by a name that adds one hash.
-            let deployment = without_generated_parts(name, 1).filter(|_| kind == "apps/replicasets");
-            all.extend(
-                deployment.map(|name| Dependency::new(TriggerLink::Resource, resource_name("apps/deployments", name))),
-            );
-        }
-        if let Some((group, plural)) = kind.split_once('/') {
-            all.push(Dependency::new(TriggerLink::Resource, resource_name(DEFINITIONS, &format!("{plural}.{group}"))));
+        for resource_name in objects_used(used, cluster) {
+            all.push(Dependency::new(TriggerLink::Resource, resource_name));
         }
     }
-    all.extend(namespaces.into_iter().map(|name| Dependency::container(resource_name(NAMESPACES, name))));
+    all.extend(namespaces.into_iter().map(|name| Dependency::container(object(NAMESPACES, name, cluster))));
     all
+}
+
+/// The objects that an operation is aimed at, the deployments that own them, and the definition of their kind.
+fn objects_used(used: &OperationUse, cluster: &str) -> Vec<ResourceName> {
+    let kind = kind_of(used.operation);
+    let mut objects = Vec::new();
+    for name in &used.resources {
+        objects.push(object(kind, name, cluster));
+        // A replica set's name is that of its deployment, and one hash.
+        if kind == "apps/replicasets"
+            && let Some(deployment) = without_generated_parts(name, 1)
+        {
+            objects.push(object("apps/deployments", deployment, cluster));
+        }
+    }
+    if let Some((group, plural)) = kind.split_once('/') {
+        objects.push(object(DEFINITIONS, &format!("{plural}.{group}"), cluster));
+    }
+    objects
 }
 
 fn object(kind: &str, name: &str, cluster: &str) -> ResourceName {
@@ -84,13 +93,17 @@ fn kind_of(operation: &str) -> &str {
     SUBRESOURCES.iter().find_map(|subresource| target.strip_suffix(subresource)).unwrap_or(target)
 }
 
-/// The kinds and names that its workload may have: by its pods or, if the log names none, by its account and its program.
+/// The kinds and names that the culprit's workload may have. They come from its pods or, if the log names none, from
+/// its service account and its program.
 fn workloads<'a>(culprit: &Footprint<'a>, service_account: &'a str) -> Vec<(&'static str, &'a str)> {
     let mut workloads = Vec::new();
     for (kind, generated) in WORKLOADS {
-        let by_pods = culprit.sessions.iter().filter_map(|pod| without_generated_parts(pod, generated));
-        let by_names = [service_account, culprit.program].into_iter().filter(|_| culprit.sessions.is_empty());
-        workloads.extend(by_pods.chain(by_names).map(|name| (kind, name)));
+        if culprit.sessions.is_empty() {
+            workloads.extend([(kind, service_account), (kind, culprit.program)]);
+        } else {
+            let names = culprit.sessions.iter().filter_map(|pod| without_generated_parts(pod, generated));
+            workloads.extend(names.map(|name| (kind, name)));
+        }
     }
     workloads
 }

@@ -19,7 +19,7 @@ use crate::model::trigger::{NoTrigger, TriggerLink};
 use crate::model::{Correlation, Dim, Fields, HOUR, Kind, MINUTE, Provider, Set, StoredCall, Time, Window};
 use crate::traffic::{CallLookup, CallQuery, Samples, Traffic, Writes};
 use footprint::{Footprint, Survey, opening};
-use resource_name::{Changed, Dependency};
+use resource_name::{Changed, Dependency, ResourceName};
 
 /// Operations with one of these words take something away.
 const REMOVALS: [&str; 5] = ["delet", "destroy", "disable", "terminate", "deregister"];
@@ -41,8 +41,8 @@ pub fn find(
     lookup: &dyn CallLookup,
 ) -> Result<Vec<Option<Result<LinkedWrite, NoTrigger>>>> {
     let incidents: Vec<Option<Incident>> = causes.par_iter().map(|cause| Incident::of(accounts, cause)).collect();
-    let surveys = || incidents.iter().flatten().flat_map(|incident| &incident.surveys);
-    let asks: Vec<CallQuery> = surveys().flat_map(|survey| survey.asks.clone()).collect();
+    let surveys = incidents.iter().flatten().flat_map(|incident| &incident.surveys);
+    let asks: Vec<CallQuery> = surveys.flat_map(|survey| survey.asks.clone()).collect();
     let answers = lookup.samples(&asks)?;
     let times: Vec<(Provider, Window)> = incidents.iter().flatten().map(|it| (it.provider, it.hour_before())).collect();
     let writes = lookup.writes(&times, is_change)?;
@@ -51,12 +51,14 @@ pub fn find(
     let mut unread = &answers[..];
     let mut found = Vec::new();
     for incident in &incidents {
-        found.push(incident.as_ref().map(|incident| {
-            let asked = incident.surveys.iter().map(|survey| survey.asks.len()).sum();
-            let own;
-            (own, unread) = unread.split_at(asked);
-            incident.trigger(own, &writes, &changed)
-        }));
+        let Some(incident) = incident else {
+            found.push(None);
+            continue;
+        };
+        let asked: usize = incident.surveys.iter().map(|survey| survey.asks.len()).sum();
+        let (own, rest) = unread.split_at(asked);
+        unread = rest;
+        found.push(Some(incident.trigger(own, &writes, &changed)));
     }
     Ok(found)
 }
@@ -94,7 +96,7 @@ struct Incident<'a> {
     cause: &'a [Candidate],
     /// The culprit that began first.
     first: &'a Candidate,
-    /// Of that one, and then of the others.
+    /// The survey of `first`, and then those of the other culprits.
     surveys: Vec<Survey<'a>>,
 }
 
@@ -109,8 +111,11 @@ impl<'a> Incident<'a> {
     fn of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Option<Incident<'a>> {
         let lead = &cause[0];
         let is_reported = lead.is_alerting() || lead.suppression == Some(SuppressionReason::NewlyLogged);
+        if !is_reported || lead.kind.is_level() || !lead.has_culprit() {
+            return None;
+        }
         let mut culprits: Vec<&Candidate> = cause.iter().filter(|part| part.is_counted()).collect();
-        if !is_reported || lead.kind.is_level() || !lead.has_culprit() || !culprits.iter().all(|part| part.has_onset) {
+        if !culprits.iter().all(|part| part.has_onset) {
             return None;
         }
         culprits.retain(|part| part.time.overlaps(lead.time));
@@ -122,7 +127,8 @@ impl<'a> Incident<'a> {
         Some(Incident { traffic, provider, cause, first, surveys: here.map(|it| Survey::of(traffic, it)).collect() })
     }
 
-    /// With its opening. It is longer than a trigger can precede it, to show which writes are routine.
+    /// The time whose writes are looked up: the incident's opening, and the hour before. That reaches further back than
+    /// a trigger can be, to show which writes are routine.
     fn hour_before(&self) -> Window {
         let opening = opening(self.traffic, self.first);
         Window::new(opening.start - HOUR, opening.end + params::TRIGGER_WITHIN)
@@ -138,12 +144,12 @@ impl<'a> Incident<'a> {
         let opening = opening(self.traffic, self.first);
         let lead_up = Window::new(opening.start - params::TRIGGER_WITHIN, opening.end);
         let start = self.start(&answers[0].times).ok_or(NoTrigger::OnlyCounts(lead_up))?;
-        let place_of = |time: Time| writes.calls.partition_point(|write| write.time < time);
-        let last_hour = place_of(start.likeliest - HOUR)..place_of(start.latest + 1);
+        let first_write_from = |time: Time| writes.calls.partition_point(|write| write.time < time);
+        let last_hour = first_write_from(start.likeliest - HOUR)..first_write_from(start.latest + 1);
 
         let footprints = self.footprints(answers);
         let dependencies = self.dependencies(&footprints, &changed[last_hour.clone()]);
-        let recent = place_of(start.likeliest - params::TRIGGER_WITHIN)..last_hour.end;
+        let recent = first_write_from(start.likeliest - params::TRIGGER_WITHIN)..last_hour.end;
         for (write, changed) in writes.calls[recent.clone()].iter().zip(&changed[recent]).rev() {
             let Some((link, resource)) = link(write, changed, &dependencies) else { continue };
             if self.could_be_trigger(write, &footprints) && !is_routine(write, &writes.calls[last_hour.clone()]) {
@@ -164,20 +170,22 @@ impl<'a> Incident<'a> {
             return Some(Start { likeliest: last, latest: last + (gap as i64).min(params::TRIGGER_WITHIN) });
         }
         let calls = calls_since_start(episode, opening(self.traffic, self.first), times);
-        Some(Start { likeliest: *calls.first()?, latest: *calls.iter().take(params::BEGUN_BY_CALL).next_back()? })
+        let likeliest = *calls.first()?;
+        let latest = *calls.iter().take(params::BEGUN_BY_CALL).next_back()?;
+        Some(Start { likeliest, latest })
     }
 
     fn footprints(&self, mut answers: &'a [Samples]) -> Vec<Footprint<'a>> {
         let mut footprints = Vec::new();
         for survey in &self.surveys {
-            let own;
-            (own, answers) = answers.split_at(survey.asks.len());
+            let (own, rest) = answers.split_at(survey.asks.len());
+            answers = rest;
             footprints.push(survey.footprint(own));
         }
         footprints
     }
 
-    /// `earlier` is what the writes before it changed.
+    /// `earlier` is what each write before the incident changed.
     fn dependencies(&self, footprints: &[Footprint], earlier: &[Vec<Changed>]) -> Vec<Dependency> {
         let of_culprit = |culprit: &Footprint| match self.provider {
             Provider::Aws => aws::dependencies(culprit, earlier.iter().map(Vec::as_slice)),
@@ -187,9 +195,8 @@ impl<'a> Incident<'a> {
         let mut dependencies: Vec<Dependency> = footprints.iter().flat_map(of_culprit).collect();
         // What happened to one caller does not explain why several stopped or failed together.
         if self.cause.iter().any(|part| part.correlation == Some(Correlation::Outage)) {
-            let shared: Vec<Vec<Dependency>> = footprints.iter().map(of_culprit).collect();
-            dependencies
-                .retain(|one| shared.iter().all(|own| own.iter().any(|it| it.resource_name.is(&one.resource_name))));
+            let by_culprit: Vec<Vec<Dependency>> = footprints.iter().map(of_culprit).collect();
+            dependencies.retain(|dependency| by_culprit.iter().all(|own| depends_on(own, &dependency.resource_name)));
         }
         if self.first.is_first_of_its_operation(self.traffic) {
             dependencies.push(Dependency::new(TriggerLink::Logging, aws::logging()));
@@ -197,16 +204,21 @@ impl<'a> Incident<'a> {
         dependencies
     }
 
-    /// The culprits' own writes are part of the incident.
     fn could_be_trigger(&self, write: &StoredCall, footprints: &[Footprint]) -> bool {
-        let name = |dim: Dim| self.first.slice.value_of(dim).map(|value| self.traffic.facts.name(value));
-        let is_its_own = footprints.iter().any(|it| it.principals.contains(&&write[Dim::Principal]))
-            && write[Dim::Account] == *footprints[0].account
-            && name(Dim::Session).is_none_or(|session| *session == write[Dim::Session]);
+        if write.provider != self.provider || self.is_by_culprit(write, footprints) {
+            return false;
+        }
+        // A change of tags can set off only calls that are about tags.
         let operation = self.traffic.facts.name(self.first.slice.operation());
-        write.provider == self.provider
-            && !is_its_own
-            && (is_about_tags(operation) || !is_about_tags(&write[Dim::Operation]))
+        is_about_tags(operation) || !is_about_tags(&write[Dim::Operation])
+    }
+
+    /// The culprits' own writes are part of the incident.
+    fn is_by_culprit(&self, write: &StoredCall, footprints: &[Footprint]) -> bool {
+        let session = self.first.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
+        footprints.iter().any(|footprint| footprint.principals.contains(&&write[Dim::Principal]))
+            && write[Dim::Account] == *footprints[0].account
+            && session.is_none_or(|session| *session == write[Dim::Session])
     }
 
     fn why_none(&self, writes: &Writes, start: Time) -> NoTrigger {
@@ -219,8 +231,13 @@ impl<'a> Incident<'a> {
             return NoTrigger::OldFormat;
         }
         let mut regions = traffic.points.iter().map(|point| facts.name(traffic.label_set(point)[Dim::Region]));
-        NoTrigger::NoneLogged { lacks_iam: self.provider == Provider::Aws && !regions.any(|it| it == REGION_OF_IAM) }
+        let lacks_iam = self.provider == Provider::Aws && !regions.any(|region| region == REGION_OF_IAM);
+        NoTrigger::NoneLogged { lacks_iam }
     }
+}
+
+fn depends_on(dependencies: &[Dependency], resource_name: &ResourceName) -> bool {
+    dependencies.iter().any(|dependency| dependency.resource_name.is(resource_name))
 }
 
 /// The link, and the name of what the write changed.

@@ -12,9 +12,11 @@ const CONTAINERS: [&str; 6] = ["subscriptions", "resourcegroups", "projects", "l
 
 pub fn changed(write: &StoredCall) -> Vec<Changed> {
     let resource = &write[Dim::Resource];
-    let changed =
-        Changed { resource_name: resource_name(whole(resource), &write[Dim::Account]), spelling: resource.to_owned() };
-    Vec::from_iter((!changed.resource_name.name.is_empty()).then_some(changed))
+    let resource_name = resource_name(whole(resource), &write[Dim::Account]);
+    if resource_name.name.is_empty() {
+        return Vec::new();
+    }
+    vec![Changed { resource_name, spelling: resource.to_owned() }]
 }
 
 pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
@@ -29,6 +31,7 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     all
 }
 
+/// The resource that a path is a part of, or else the path itself.
 fn whole(resource: &str) -> &str {
     PARTS_OF_A_RESOURCE.iter().find_map(|part| resource.split_once(part)).map_or(resource, |(whole, _)| whole)
 }
