@@ -22,7 +22,7 @@ impl<'a> Accounts<'a> {
         self.name(candidate.slice.operation())
     }
 
-    /// The value that nearly all of its calls have.
+    /// The value of `dim` that nearly all of the candidate's calls have.
     pub fn shared(self, candidate: &Candidate, dim: Dim) -> Option<Sym> {
         let traffic = self.of(candidate);
         traffic.shared_value(&candidate.main_points(traffic), &candidate.active_span(), dim)
@@ -33,7 +33,8 @@ impl<'a> Accounts<'a> {
         a.has_onset == b.has_onset && onset(a).is_with(onset(b)) && a.time.overlaps(b.time)
     }
 
-    /// Those that alert before those that are suppressed, what goes on before what is over, and then the one that tells the story best.
+    /// Alerting candidates come before suppressed ones, and ongoing before finished. Then they go by rule and by size.
+    /// Account and names only break ties.
     pub fn sort_best_first(self, candidates: &mut [Candidate]) {
         candidates.sort_by_cached_key(|it| {
             let matched = it.slice.matchers.iter().map(|(_, value)| self.name(*value));

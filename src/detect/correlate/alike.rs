@@ -22,7 +22,7 @@ fn symptom(candidate: &Candidate) -> Option<Symptom> {
 
 /// A bad release reaches each account at another time.
 pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
-    let key = |it: &Candidate| it.slice.value_of(Dim::Agent).filter(|_| it.slice.is_release);
+    let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::Agent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
     worst_first(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
@@ -54,8 +54,10 @@ pub fn one_program(accounts: Accounts, causes: &mut Vec<Cause>) {
 /// A service that begins to throttle everywhere at once has a fault of its own.
 pub fn throttling_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        (it.kind == Kind::Throttling && it.is_alerting())
-            .then(|| (it.slice.value_of(Dim::Service), it.slice.value_of(Dim::Region)))
+        if it.kind != Kind::Throttling || !it.is_alerting() {
+            return None;
+        }
+        Some((it.slice.value_of(Dim::Service), it.slice.value_of(Dim::Region)))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     worst_first(causes);

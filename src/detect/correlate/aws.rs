@@ -1,4 +1,4 @@
-//! The ties that are particular to AWS.
+//! The correlations that are particular to AWS.
 
 use super::accounts::Accounts;
 use super::link::{Link, failing_first};

@@ -25,29 +25,38 @@ fn is_bad_member(candidate: &Candidate) -> bool {
     candidate.is_alerting() && candidate.slice.is_member()
 }
 
-/// A bad member stands alone, unless it is one of many, or most are bad. `None` if its caller rose as a whole, and one of `broad` says so.
+/// A bad member's candidate, widened to its caller if many members are bad. `None` if one of the `broad` candidates
+/// already says that the caller rose as a whole.
 fn widen(traffic: &Traffic, member: &Candidate, members: &[Candidate], broad: &[Candidate]) -> Option<Candidate> {
     let is_beside = |it: &&Candidate| it.slice.operation() == member.slice.operation() && it.time.overlaps(member.time);
     let alike: Vec<&Candidate> = members.iter().filter(is_beside).collect();
-    let is_one_release = alike
-        .iter()
-        .all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == member.slice.value_of(Dim::Agent));
+    let agent = member.slice.value_of(Dim::Agent);
+    let is_one_release = alike.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
     let is_most = || alike.len() as f64 * 2.0 > members_at_work(traffic, member);
-    let is_many = alike.len() > params::MOST_MEMBERS_APART || alike.len() > 1 && (is_one_release || is_most());
+    let is_many = alike.len() > params::MOST_MEMBERS_APART || (alike.len() > 1 && (is_one_release || is_most()));
 
-    for whole in broad.iter().filter(is_beside).filter(|it| it.is_alerting() && it.rule != DetectionRule::Dominance) {
-        let at_the_time = alike.iter().filter(|it| it.episode.ongoing == whole.episode.ongoing);
-        let explained: f64 = at_the_time.map(|it| it.episode.excess()).sum();
-        if is_many || whole.episode.excess() > params::CALLER_OUTWEIGHS * explained {
+    for whole in broad.iter().filter(is_beside) {
+        let says_caller_rose = whole.is_alerting() && whole.rule != DetectionRule::Dominance;
+        if says_caller_rose && (is_many || outweighs(whole, &alike)) {
             return None;
         }
     }
     let mut member = member.clone();
     if is_many {
-        member.slice = member.slice.without(&MEMBER).without(if is_one_release { &[] } else { &[Dim::Agent] });
+        member.slice = member.slice.without(&MEMBER);
+        if !is_one_release {
+            member.slice = member.slice.without(&[Dim::Agent]);
+        }
         member.slice.is_release = is_one_release;
     }
     Some(member)
+}
+
+/// Whether a whole caller's excess is well beyond what its bad members explain.
+fn outweighs(whole: &Candidate, members: &[&Candidate]) -> bool {
+    let at_the_time = members.iter().filter(|member| member.episode.ongoing == whole.episode.ongoing);
+    let explained: f64 = at_the_time.map(|member| member.episode.excess()).sum();
+    whole.episode.excess() > params::CALLER_OUTWEIGHS * explained
 }
 
 /// How many of its caller's members make its main operation at a time.
@@ -101,10 +110,13 @@ fn should_lead(traffic: &Traffic, other: &Candidate, lead: &Candidate) -> bool {
     let only_grew = lead.rule == DetectionRule::Growth && lead.failing.is_none();
     let is_root =
         other.rule == DetectionRule::Errors && lead.episode.level <= params::ROOT_MAY_BE_SMALLER * other.episode.level;
-    only_grew && is_root || other.kind.is_excess() && is_throttled(traffic, other)
+    if only_grew && is_root {
+        return true;
+    }
+    other.kind.is_excess() && is_throttled(traffic, other)
 }
 
-/// Whether its main operation is, whoever calls it.
+/// Whether the candidate's main operation is throttled, whoever calls it.
 fn is_throttled(traffic: &Traffic, candidate: &Candidate) -> bool {
     let everyones: Vec<&DataPoint> = traffic.of_operation(candidate.slice.operation()).flatten().collect();
     traffic.throttled_share(&everyones, candidate.span()) >= Some(params::LEAST_THROTTLED_SHARE)

@@ -1,4 +1,4 @@
-//! The ties that are particular to Kubernetes.
+//! The correlations that are particular to Kubernetes.
 
 use super::accounts::Accounts;
 use super::link::{Link, worst_first};
@@ -19,7 +19,7 @@ enum Component {
     ApiServer,
 }
 
-/// A cluster does, so there it takes the code to tell an outage from separate faults.
+/// A cluster has only one service, so there it takes the error code to tell an outage from separate faults.
 pub fn has_one_service(traffic: &Traffic) -> bool {
     traffic.is_of(Provider::Kubernetes)
 }
@@ -37,7 +37,10 @@ pub fn lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
 /// The control plane acts on what others write, so its rise in the same namespace and at the same time is an effect.
 pub fn reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        let namespace = is_excess_in_cluster(accounts, it).then(|| rose_most(accounts, it, Dim::Namespace))?;
+        if !is_excess_in_cluster(accounts, it) {
+            return None;
+        }
+        let namespace = rose_most(accounts, it, Dim::Namespace);
         (!namespace.is_empty()).then_some((it.account, namespace))
     };
     let fits = |lead: &Candidate, next: &Candidate| {
@@ -88,7 +91,7 @@ fn component(accounts: Accounts, candidate: &Candidate) -> Option<Component> {
     }
 }
 
-/// Those of its operations that change an object.
+/// The candidate's operations that change an object.
 fn changes<'a>(accounts: Accounts<'a>, candidate: &'a Candidate) -> impl Iterator<Item = &'a str> {
     let operations = candidate.slice.operations.iter().map(move |operation| accounts.name(*operation));
     operations.filter(|operation| kind_changed(operation).is_some())

@@ -7,11 +7,11 @@ use crate::model::{Correlation, Map};
 
 pub struct Link<Key, Fits> {
     pub correlation: Correlation,
-    /// With fewer, they stay apart.
+    /// The fewest causes that are joined. Fewer stay apart.
     pub fewest: usize,
-    /// What the leads of two causes must have in common. One with none joins nothing.
+    /// What the leads of two causes must have in common. A lead with no key joins nothing.
     pub key: Key,
-    /// Whether the second of them can follow the first.
+    /// Whether the second lead can follow the first.
     pub fits: Fits,
 }
 

@@ -17,7 +17,7 @@ use accounts::Accounts;
 
 type Pass = fn(Accounts, &mut Vec<Cause>);
 
-/// The closest ties come first, since a candidate that has joined one cause goes wherever that one does.
+/// The closest correlations come first, since a candidate that has joined one cause goes wherever that one does.
 const PASSES: [Pass; 12] = [
     process::writers_of_one_object,
     process::one_process,
@@ -42,9 +42,11 @@ pub fn within_account(accounts: &[Traffic], candidates: Vec<Candidate>) -> Vec<C
         if merged.iter().any(|culprit| explains(accounts, culprit, candidate)) {
             continue;
         }
-        let suppression =
-            candidate.suppression.clone().filter(|_| !outage::fails_in_company(accounts, candidate, &merged));
-        kept.push(Candidate { suppression, ..candidate.clone() });
+        let mut candidate = candidate.clone();
+        if outage::fails_in_company(accounts, &candidate, &merged) {
+            candidate.suppression = None;
+        }
+        kept.push(candidate);
     }
     kept
 }

@@ -7,11 +7,11 @@ use crate::caller::is_denial;
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::params;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
-use crate::model::{Correlation, Dim, Kind};
+use crate::model::{Correlation, Dim, Kind, Sym};
 
 /// One credential or policy breaks in one account.
 pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
-    let key = |it: &Candidate| Some((it.account, it.failing.filter(|_| it.is_alerting())?));
+    let key = |it: &Candidate| Some((it.account, alerting_error(it)?));
     let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
     worst_first(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
@@ -20,13 +20,18 @@ pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
 /// One service breaks everywhere, and with any code. A denial is no breakage, and is like only the same denial.
 pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        let error = it.failing.filter(|_| it.is_alerting())?;
+        let error = alerting_error(it)?;
         let needs_same_code = is_denial(accounts.name(error)) || has_one_service(accounts.of(it));
         Some((accounts.shared(it, Dim::Service)?, needs_same_code.then_some(error)))
     };
     let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
     worst_first(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
+}
+
+/// The error that a candidate has begun to fail with, unless the candidate is suppressed.
+fn alerting_error(candidate: &Candidate) -> Option<Sym> {
+    if candidate.is_alerting() { candidate.failing } else { None }
 }
 
 fn fails_with(accounts: Accounts, lead: &Candidate, next: &Candidate) -> bool {

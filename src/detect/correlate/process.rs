@@ -18,7 +18,10 @@ pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
         let session = accounts.shared(it, Dim::Session);
         let address = accounts.shared(it, Dim::SourceIp);
         let is_one_copy = it.kind.is_excess() && session.or(address).is_some();
-        is_one_copy.then_some((it.account, accounts.shared(it, Dim::Principal)?, session, address))
+        if !is_one_copy {
+            return None;
+        }
+        Some((it.account, accounts.shared(it, Dim::Principal)?, session, address))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     failing_first(causes);
