@@ -36,7 +36,7 @@ impl<T> Moments<T> {
 
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    /// Which of the traffics it is in.
+    /// The index of its account's traffic.
     pub account: usize,
     pub kind: Kind,
     pub rule: DetectionRule,
@@ -77,7 +77,7 @@ impl Candidate {
         self.slice.value_of(Dim::Caller).is_some()
     }
 
-    /// What is suppressed only for its size or its youth can still be part of something larger.
+    /// A candidate that is suppressed only as too small or too early can still be part of a larger cause.
     pub(super) fn can_join(&self) -> bool {
         matches!(self.suppression, None | Some(SuppressionReason::Small | SuppressionReason::TooEarly))
     }

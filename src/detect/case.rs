@@ -26,7 +26,7 @@ pub struct Case<'a> {
     shared_services: OnceLock<SharedServices>,
 }
 
-/// Those that several callers use.
+/// The services that several callers use, and all the calls to them.
 struct SharedServices {
     services: Set<Sym>,
     calls: Series,
@@ -107,38 +107,38 @@ impl<'a> Case<'a> {
         episode.span.end > first || episode.ongoing && lull <= params::LONGEST_LULL
     }
 
-    /// Judges the episodes that the window shows. Keeps the latest of each culprit, and the latest suppressed one.
+    /// Judges the episodes that the window shows, latest first. Keeps each culprit's latest alerting candidate, and a
+    /// suppressed candidate only if it is the latest of all. `least` is the smallest excess that matters.
     pub fn pick(
         &self,
         episodes: &[Episode],
         least: f64,
         judge: impl Fn(&Episode) -> Option<Candidate>,
     ) -> Vec<Candidate> {
+        let mut picked: Vec<Candidate> = Vec::new();
+        for episode in self.worth_judging(episodes, least) {
+            let Some(mut candidate) = judge(episode) else { continue };
+            if candidate.is_alerting() {
+                pass_baseline_on(&candidate, &mut picked);
+            }
+            if is_superseded(&candidate, &picked) {
+                continue;
+            }
+            let earlier = episodes.iter().rfind(|other| other.is_long() && other.span.end <= candidate.span().start);
+            candidate.figures.earlier_episode = earlier.map(|other| self.traffic.timeline.time_of(&other.span));
+            picked.push(candidate);
+        }
+        picked
+    }
+
+    /// Ongoing episodes first, and then the latest. A finished burst is left out unless it is the largest episode.
+    fn worth_judging<'e>(&self, episodes: &'e [Episode], least: f64) -> Vec<&'e Episode> {
         let mut shown: Vec<&Episode> = episodes.iter().filter(|episode| self.shows(episode)).collect();
         shown.retain(|episode| episode.excess() >= params::WORTH_A_LOOK * least);
         let largest = shown.iter().map(|episode| episode.excess()).fold(0.0, f64::max);
         shown.retain(|episode| episode.held > 0 || episode.ongoing || episode.excess() == largest);
         shown.sort_by_key(|episode| Reverse((episode.ongoing, episode.span.start)));
-
-        let mut picked: Vec<Candidate> = Vec::new();
-        for mut next in shown.into_iter().filter_map(judge) {
-            let mut is_told = !next.is_alerting() && !picked.is_empty();
-            for later in
-                picked.iter_mut().filter(|later| next.is_alerting() && later.slice.matchers == next.slice.matchers)
-            {
-                is_told |= later.is_alerting();
-                // After a second step up, normal is still what came before the first.
-                if later.time.overlaps(next.time) {
-                    later.episode.baseline = next.episode.baseline.clone();
-                }
-            }
-            if !is_told {
-                let earlier = episodes.iter().rfind(|other| other.is_long() && other.span.end <= next.span().start);
-                next.figures.earlier_episode = earlier.map(|other| self.traffic.timeline.time_of(&other.span));
-                picked.push(next);
-            }
-        }
-        picked
+        shown
     }
 
     /// The unthrottled calls of the largest callers.
@@ -151,12 +151,13 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// A share of the account's calls. A caller with a service to itself competes with nobody, and is left out of them.
+    /// `calls` as a share of the account's. A service that another caller has to itself is left out of the total, since
+    /// nobody competes for it.
     pub fn share_of_account(&self, calls: f64, caller: Sym, span: &Span) -> f64 {
         let shared = self.shared_services.get_or_init(|| self.find_shared_services());
         let streams = Traffic::streams(self.traffic.of_caller(caller));
-        let its_alone = streams.filter(|stream| !shared.services.contains(&self.service_of(stream)));
-        calls / (shared.calls.calls(span) + Traffic::calls(its_alone.flatten(), span))
+        let unshared = streams.filter(|stream| !shared.services.contains(&self.service_of(stream)));
+        calls / (shared.calls.calls(span) + Traffic::calls(unshared.flatten(), span))
     }
 
     fn service_of(&self, stream: &[DataPoint]) -> Sym {
@@ -177,4 +178,21 @@ impl<'a> Case<'a> {
             Traffic::streams(&self.traffic.points).filter(|stream| services.contains(&self.service_of(stream)));
         SharedServices { calls: self.traffic.series(streams.flatten()), services }
     }
+}
+
+/// After a second step up by one culprit, normal is still what came before the first step.
+fn pass_baseline_on(earlier: &Candidate, picked: &mut [Candidate]) {
+    for later in picked {
+        if later.slice.matchers == earlier.slice.matchers && later.time.overlaps(earlier.time) {
+            later.episode.baseline = earlier.episode.baseline.clone();
+        }
+    }
+}
+
+/// Whether the later candidates that are already `picked` leave no need for an earlier one.
+fn is_superseded(earlier: &Candidate, picked: &[Candidate]) -> bool {
+    if !earlier.is_alerting() {
+        return !picked.is_empty();
+    }
+    picked.iter().any(|later| later.is_alerting() && later.slice.matchers == earlier.slice.matchers)
 }

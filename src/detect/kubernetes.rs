@@ -18,7 +18,7 @@ pub fn lease_renewals<'c>(traffic: &Traffic, points: &'c [DataPoint]) -> Vec<&'c
     updates.flatten().filter(|point| is_lease_renewal(traffic, point)).collect()
 }
 
-/// Whether it empties a namespace of one kind of object.
+/// Whether the operation empties a namespace of one kind of object.
 pub fn is_sweep(operation: &str) -> bool {
     operation.starts_with("deletecollection ")
 }
@@ -28,5 +28,6 @@ pub fn kind_changed(operation: &str) -> Option<&str> {
     let (verb, kind) = operation.split_once(' ')?;
     let is_report =
         ["/status", "events", "/leases", "/binding", "reviews", "/token"].iter().any(|end| kind.ends_with(end));
-    (["create", "update", "patch", "delete"].contains(&verb) && !is_report).then(|| kind.trim_end_matches("/scale"))
+    let is_write = ["create", "update", "patch", "delete"].contains(&verb);
+    (is_write && !is_report).then(|| kind.trim_end_matches("/scale"))
 }

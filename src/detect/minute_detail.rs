@@ -10,37 +10,63 @@ use super::params;
 use crate::model::evidence::SuppressionReason;
 use crate::traffic::{CallLookup, CallQuery, MinuteDetail, Traffic};
 
-/// Lays the hours that stand out to these candidates out by the minute. Gives the accounts that have changed.
-pub fn take(accounts: &mut [Traffic], candidates: &[Candidate], lookup: &dyn CallLookup) -> Result<BTreeSet<usize>> {
-    let of_candidate = |it: &Candidate| {
-        intervals_of(&accounts[it.account], it).into_iter().map(|at| (it.account, at)).collect::<Vec<_>>()
-    };
-    let wanted: BTreeSet<(usize, usize)> =
-        candidates.iter().filter(|it| stands_out(it)).flat_map(of_candidate).collect();
-    let ask = |&(account, at): &(usize, usize)| Some(((account, at), accounts[account].ask_for_minutes(at)?));
-    let (places, asks): (Vec<(usize, usize)>, Vec<CallQuery>) = wanted.par_iter().filter_map(ask).unzip();
+/// One interval of one account's timeline.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct AccountInterval {
+    account: usize,
+    at: usize,
+}
 
-    let mut minute_details: Vec<Vec<MinuteDetail>> = accounts.iter().map(|_| Vec::new()).collect();
-    for ((account, at), counts) in places.into_iter().zip(lookup.minutes(&asks)?) {
-        if !counts.is_empty() {
-            minute_details[account].push(MinuteDetail { at, counts });
-        }
-    }
-    let refine = |(number, (traffic, minute_details)): (usize, (&mut Traffic, Vec<MinuteDetail>))| {
+/// Splits into minutes the hours in which these candidates stand out. Gives the accounts that have changed.
+pub fn take(accounts: &mut [Traffic], candidates: &[Candidate], lookup: &dyn CallLookup) -> Result<BTreeSet<usize>> {
+    let wanted = wanted_intervals(accounts, candidates);
+    let minute_details = look_up_minutes(accounts, &wanted, lookup)?;
+    let refine = |(account, (traffic, minute_details)): (usize, (&mut Traffic, Vec<MinuteDetail>))| {
         if minute_details.is_empty() {
             return None;
         }
         *traffic = traffic.by_the_minute(&minute_details)?;
-        Some(number)
+        Some(account)
     };
     Ok(accounts.par_iter_mut().zip(minute_details).enumerate().filter_map(refine).collect())
 }
 
+fn wanted_intervals(accounts: &[Traffic], candidates: &[Candidate]) -> BTreeSet<AccountInterval> {
+    let mut wanted = BTreeSet::new();
+    for candidate in candidates.iter().filter(|candidate| stands_out(candidate)) {
+        let account = candidate.account;
+        for at in intervals_of(&accounts[account], candidate) {
+            wanted.insert(AccountInterval { account, at });
+        }
+    }
+    wanted
+}
+
+/// For each account, the minutes of its wanted intervals, as far as they are stored.
+fn look_up_minutes(
+    accounts: &[Traffic],
+    wanted: &BTreeSet<AccountInterval>,
+    lookup: &dyn CallLookup,
+) -> Result<Vec<Vec<MinuteDetail>>> {
+    let ask = |interval: &AccountInterval| {
+        let query = accounts[interval.account].ask_for_minutes(interval.at)?;
+        Some((*interval, query))
+    };
+    let (asked, asks): (Vec<AccountInterval>, Vec<CallQuery>) = wanted.par_iter().filter_map(ask).unzip();
+
+    let mut minute_details: Vec<Vec<MinuteDetail>> = accounts.iter().map(|_| Vec::new()).collect();
+    for (AccountInterval { account, at }, counts) in asked.into_iter().zip(lookup.minutes(&asks)?) {
+        if !counts.is_empty() {
+            minute_details[account].push(MinuteDetail { at, counts });
+        }
+    }
+    Ok(minute_details)
+}
+
 /// An hour that dwarfs its caller's record may hold a flood of a few minutes.
 fn stands_out(candidate: &Candidate) -> bool {
-    candidate.is_alerting()
-        || candidate.dwarfs_record
-            && matches!(candidate.suppression, Some(SuppressionReason::Burst | SuppressionReason::TooEarly))
+    let is_brief = matches!(candidate.suppression, Some(SuppressionReason::Burst | SuppressionReason::TooEarly));
+    candidate.is_alerting() || (is_brief && candidate.dwarfs_record)
 }
 
 /// All of a short incident, and the edges of a long one. It may reach a little way into the interval beyond an edge.

@@ -4,8 +4,8 @@
 //! traffic → rules → candidates → suppress → correlate → causes → severity
 //! ```
 //!
-//! `trigger` names the change that came before a finding, `near_miss` finds what stands against "Nothing looks wrong", and `recovery` says when a finding is fixed. Every number
-//! is in `params`.
+//! `trigger` names the change that came before a finding, `near_miss` finds what stands against "Nothing looks wrong",
+//! and `recovery` says when a finding is fixed. Every number is in `params`.
 
 mod aws;
 mod candidate;
@@ -53,7 +53,7 @@ pub struct Detector<'a> {
 }
 
 impl Detector<'_> {
-    /// Every cause, the suppressed ones too. One that is a rate limit comes with what `describe` makes of its use.
+    /// Every cause, suppressed or not. A cause about a rate limit comes with what `describe` makes of the limit's use.
     ///
     /// The hours that stand out are left laid out by the minute in `accounts`.
     pub fn detect<T: Send>(
@@ -62,6 +62,7 @@ impl Detector<'_> {
         describe: fn(&BucketUse) -> T,
     ) -> Result<Vec<(Cause, Option<T>)>> {
         let mut candidates = self.examine(accounts, |_| true)?;
+        // An account that now has minutes in place of some hours is examined again.
         let changed = minute_detail::take(accounts, &candidates, self.lookup)?;
         candidates.retain(|candidate| !changed.contains(&candidate.account));
         candidates.extend(self.examine(accounts, |account| changed.contains(&account))?);
@@ -94,12 +95,10 @@ impl Detector<'_> {
     fn correlate(&self, accounts: &[Traffic], mut candidates: Vec<Candidate>) -> Result<Vec<Cause>> {
         self.look_up(accounts, candidates.iter_mut().filter(|candidate| candidate.is_alerting()).collect())?;
         let mut causes = correlate::across_callers(accounts, candidates);
-        // One that was too small alone may now lead a cause.
+        // A candidate that was too small alone may now lead a cause, and has no events yet.
         let leads = causes.iter_mut().filter(|cause| cause.len() > 1).map(|cause| &mut cause[0]);
-        self.look_up(
-            accounts,
-            leads.filter(|lead| lead.is_alerting() && lead.samples.last.times.is_empty()).collect(),
-        )?;
+        let without_events = leads.filter(|lead| lead.is_alerting() && lead.samples.last.times.is_empty());
+        self.look_up(accounts, without_events.collect())?;
         Ok(causes)
     }
 

@@ -20,8 +20,7 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     let mut company: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
     // When every copy has the new release, the only one that makes these calls is its leader, not a bad copy.
-    let mut latest = company.iter().filter(|point| point.at + 1 == span.end);
-    if new_agent.is_some_and(|agent| latest.all(|point| traffic.label_set(point)[Dim::Agent] == agent)) {
+    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &company, agent, span)) {
         company.retain(|point| slice.operations.contains(&point.operation));
     }
     let mut points = points.to_vec();
@@ -29,9 +28,10 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
         let Some(value) = explaining(traffic, &points, span, dim) else { continue };
         slice.is_release = dim == Dim::Agent && new_agent == Some(value);
         let side_by_side = intervals_beside_others(traffic, &company, dim, value);
+        let clears_others = side_by_side >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
         // A role that people sign in to is shared, whether or not another is at work just then.
         let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(points[0], Dim::Principal));
-        if slice.is_release || is_person || side_by_side >= span.len().min(params::INTERVALS_SIDE_BY_SIDE) {
+        if slice.is_release || is_person || clears_others {
             slice.matchers.push((dim, value));
             points.retain(|point| traffic.label_set(point)[dim] == value);
             company.retain(|point| traffic.label_set(point)[dim] == value);
@@ -48,23 +48,35 @@ fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Ve
     by_operation.into_iter().take_while(|(_, excess)| *excess >= least).map(|(operation, _)| operation).collect()
 }
 
+/// Whether other agents made nearly all of the caller's calls in the week before.
 fn is_new(traffic: &Traffic, caller: Sym, agent: Sym, span: &Span) -> bool {
     let all: Vec<&DataPoint> = traffic.of_caller(caller).iter().collect();
     traffic.share(&all, &traffic.week_before(span), |label_set| label_set[Dim::Agent] != agent)
         > Some(params::REPLACED_SHARE)
 }
 
+/// Whether `agent` made all of these calls in the last interval of `span`.
+fn is_rolled_out(traffic: &Traffic, points: &[&DataPoint], agent: Sym, span: &Span) -> bool {
+    let mut latest = points.iter().filter(|point| point.at + 1 == span.end);
+    latest.all(|point| traffic.label_set(point)[Dim::Agent] == agent)
+}
+
 /// In how many intervals both `value` and another value of `dim` are at work.
 fn intervals_beside_others(traffic: &Traffic, company: &[&DataPoint], dim: Dim, value: Sym) -> usize {
-    let (mut its, mut others): (Set<usize>, Set<usize>) = Default::default();
+    let mut with_value: Set<usize> = Set::default();
+    let mut with_others: Set<usize> = Set::default();
     for point in company {
-        match traffic.label_set(point)[dim] {
-            0 => false,
-            same if same == value => its.insert(point.at),
-            _ => others.insert(point.at),
-        };
+        let logged = traffic.label_set(point)[dim];
+        if logged == 0 {
+            continue;
+        }
+        if logged == value {
+            with_value.insert(point.at);
+        } else {
+            with_others.insert(point.at);
+        }
     }
-    its.intersection(&others).count()
+    with_value.intersection(&with_others).count()
 }
 
 /// The value of `dim` that has most of the excess, if one has.

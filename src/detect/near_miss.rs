@@ -8,7 +8,7 @@ use crate::model::report::{Caller, NearMiss};
 use crate::model::{DAY, Dim, Finding, HOUR, Map, Outcome, Set, Sym};
 use crate::series::params::{FINEST, LEAST_PAST, PLATEAU_SCALES, SHORTEST_PLATEAU};
 use crate::series::stats::quantile;
-use crate::series::{Span, overlap, runs};
+use crate::series::{Series, Span, overlap, runs};
 use crate::traffic::{DataPoint, Traffic};
 
 /// One account, as a report shows it.
@@ -23,7 +23,8 @@ pub struct AccountInReport<'a> {
 
 /// Whether there is data enough for a baseline, and for a plateau after it.
 pub fn has_past(traffic: &Traffic) -> bool {
-    traffic.window.end >= LEAST_PAST + if traffic.coverage.timed { PLATEAU_SCALES as usize } else { 1 }
+    let plateau = if traffic.coverage.timed { PLATEAU_SCALES as usize } else { 1 };
+    traffic.window.end >= LEAST_PAST + plateau
 }
 
 impl AccountInReport<'_> {
@@ -40,7 +41,7 @@ impl AccountInReport<'_> {
         found.into_iter().flatten().collect()
     }
 
-    /// Those that are shown, but for apihog's own.
+    /// The data points that the report shows, except apihog's own.
     fn points_during(&self, span: Span) -> impl Iterator<Item = &DataPoint> {
         let streams = self.traffic.not_own().flat_map(Traffic::streams);
         let points = streams.flat_map(move |stream| Traffic::during(stream, &span));
@@ -58,20 +59,24 @@ impl AccountInReport<'_> {
         Some(NearMiss::FarAboveUsual { caller: row.caller.clone(), times: row.vs_usual? })
     }
 
-    /// A row's usual level includes earlier relapses, and a finding's does not.
+    /// A habit that goes on far above its usual level. The caller's row may not show that, since a row's usual level
+    /// includes the earlier runs, and a finding's does not.
     fn relapse(&self) -> Option<NearMiss> {
-        let habits =
-            self.findings.iter().filter(|finding| matches!(finding.suppression, Some(SuppressionReason::Habit { .. })));
-        habits.filter(|finding| finding.ongoing == Some(true)).find_map(|finding| {
-            let times = finding.per_hour / finding.expected_per_hour.filter(|usual| *usual > 0.0)?;
-            (times >= params::FAR_ABOVE_USUAL)
-                .then_some(NearMiss::FarAboveUsual { caller: finding.who()?.to_owned(), times })
+        self.findings.iter().find_map(|finding| {
+            let is_habit = matches!(finding.suppression, Some(SuppressionReason::Habit { .. }));
+            if !is_habit || finding.ongoing != Some(true) {
+                return None;
+            }
+            let usual = finding.expected_per_hour.filter(|usual| *usual > 0.0)?;
+            let times = finding.per_hour / usual;
+            let caller = finding.who()?.to_owned();
+            (times >= params::FAR_ABOVE_USUAL).then_some(NearMiss::FarAboveUsual { caller, times })
         })
     }
 
     fn near_limit(&self) -> Option<NearMiss> {
-        let mut heard = self.findings.iter().filter(|finding| !finding.is_muted());
-        let finding = heard.find(|finding| finding.bucket.as_ref().is_some_and(|bucket| !bucket.seems_raised()))?;
+        let mut unmuted = self.findings.iter().filter(|finding| !finding.is_muted());
+        let finding = unmuted.find(|finding| finding.bucket.as_ref().is_some_and(|bucket| !bucket.seems_raised()))?;
         Some(NearMiss::NearLimit { finding: finding.id.clone() })
     }
 
@@ -85,7 +90,7 @@ impl AccountInReport<'_> {
         overlap(&self.traffic.timeline.before(self.traffic.window.end, length), &self.traffic.window)
     }
 
-    /// The week before `span`, as far as it tells failures from successes, if that is enough to go by.
+    /// The part of the week before `span` in which errors are logged. `None` if it is too short for a baseline.
     fn known_before(&self, span: &Span) -> Option<Span> {
         let before = overlap(&self.traffic.week_before(span), &(self.traffic.errors_known_from..span.start));
         (before.len() >= LEAST_PAST).then_some(before)
@@ -95,44 +100,46 @@ impl AccountInReport<'_> {
     fn new_throttling(&self) -> Option<NearMiss> {
         let in_window = self.points_during(self.traffic.window.clone());
         let throttled: Vec<&DataPoint> = in_window.filter(|point| !self.traffic.is_unthrottled(point)).collect();
-        [self.last(SHORTEST_PLATEAU), self.traffic.window.clone()].iter().find_map(|span| {
-            if Traffic::calls(throttled.iter().copied(), span) < self.thresholds.min_failures {
-                return None;
-            }
-            let during = throttled.iter().filter(|point| span.contains(&point.at));
-            let operations: Set<Sym> = during.map(|point| point.operation).collect();
-            let attempts: Vec<&DataPoint> = self
-                .points_during(self.traffic.timeline.all())
-                .filter(|point| operations.contains(&point.operation))
-                .collect();
-            let share = newly_throttled(self.traffic, &attempts, span, &self.known_before(span)?)?;
-            Some(NearMiss::NewThrottling { share })
-        })
+        self.new_throttling_in(&self.last(SHORTEST_PLATEAU), &throttled)
+            .or_else(|| self.new_throttling_in(&self.traffic.window, &throttled))
+    }
+
+    fn new_throttling_in(&self, span: &Span, throttled: &[&DataPoint]) -> Option<NearMiss> {
+        if Traffic::calls(throttled.iter().copied(), span) < self.thresholds.min_failures {
+            return None;
+        }
+        let during = throttled.iter().filter(|point| span.contains(&point.at));
+        let operations: Set<Sym> = during.map(|point| point.operation).collect();
+        let all = self.points_during(self.traffic.timeline.all());
+        let attempts: Vec<&DataPoint> = all.filter(|point| operations.contains(&point.operation)).collect();
+        let before = self.known_before(span)?;
+        let share = newly_throttled(self.traffic, &attempts, span, &before)?;
+        Some(NearMiss::NewThrottling { share })
     }
 
     /// Failures of a service in the window's last minutes or hour, which may be too few in each caller for a finding.
     fn new_failures(&self) -> Option<NearMiss> {
+        self.new_failures_in(&self.last(SHORTEST_PLATEAU)).or_else(|| self.new_failures_in(&self.last(HOUR)))
+    }
+
+    fn new_failures_in(&self, span: &Span) -> Option<NearMiss> {
         let traffic = self.traffic;
-        for span in [self.last(SHORTEST_PLATEAU), self.last(HOUR)] {
-            let Some(before) = self.known_before(&span) else { continue };
-            let has_failed =
-                |point: &&DataPoint| span.contains(&point.at) && traffic.label_set(point).outcome() == Outcome::Failed;
-            for (service, failures) in
-                traffic.split(self.points_during(span.clone()).filter(has_failed), &span, Dim::Service)
-            {
-                if failures < self.thresholds.min_failures {
-                    break;
-                }
-                let is_of_service = |point: &&DataPoint| traffic.label_set(point)[Dim::Service] == service;
-                let attempts: Vec<&DataPoint> =
-                    self.points_during(before.start..span.end).filter(is_of_service).collect();
-                let callers: Set<Sym> = attempts.iter().copied().filter(has_failed).map(|point| point.caller).collect();
-                let Some(usual) = traffic.failed_share(&attempts, &before) else { continue };
-                let share = failures / Traffic::calls(attempts, &span);
-                let least = params::LEAST_FAILING_SHARE.max(params::FAILING_FACTOR * usual);
-                if share >= least && callers.len() >= params::FEWEST_IN_AN_OUTAGE {
-                    return Some(NearMiss::NewFailures { service: traffic.facts.show(service), share });
-                }
+        let before = self.known_before(span)?;
+        let has_failed =
+            |point: &&DataPoint| span.contains(&point.at) && traffic.label_set(point).outcome() == Outcome::Failed;
+        let by_service = traffic.split(self.points_during(span.clone()).filter(has_failed), span, Dim::Service);
+        for (service, failures) in by_service {
+            if failures < self.thresholds.min_failures {
+                break;
+            }
+            let is_of_service = |point: &&DataPoint| traffic.label_set(point)[Dim::Service] == service;
+            let attempts: Vec<&DataPoint> = self.points_during(before.start..span.end).filter(is_of_service).collect();
+            let callers: Set<Sym> = attempts.iter().copied().filter(has_failed).map(|point| point.caller).collect();
+            let Some(usual_share) = traffic.failed_share(&attempts, &before) else { continue };
+            let share = failures / Traffic::calls(attempts, span);
+            let least_share = params::LEAST_FAILING_SHARE.max(params::FAILING_FACTOR * usual_share);
+            if share >= least_share && callers.len() >= params::FEWEST_IN_AN_OUTAGE {
+                return Some(NearMiss::NewFailures { service: traffic.facts.show(service), share });
             }
         }
         None
@@ -142,34 +149,35 @@ impl AccountInReport<'_> {
     fn silent_region(&self) -> Option<NearMiss> {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
+        let mut ends = self.ends_by_region();
+        // Calls with no region may be of any.
+        let end_of_regionless = ends.get(&0).copied().unwrap_or(0);
+        let known_from = traffic.window.start.max(end_of_regionless) + 1;
+        ends.retain(|_, end| (known_from..timeline.settled).contains(end));
+        let latest_first = traffic.facts.ranked(ends);
+        let (region, end) = latest_first.into_iter().find(|(region, end)| self.is_cut_off(*region, *end))?;
+        Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since: timeline.intervals[end - 1].end })
+    }
+
+    /// The interval after each region's last call. A region with no calls in the window did not stop in it.
+    fn ends_by_region(&self) -> Map<Sym, usize> {
+        let traffic = self.traffic;
         let mut ends: Map<Sym, usize> = Map::default();
-        // A region whose calls all came before the window did not stop in it.
         for point in Traffic::streams(&traffic.points).flat_map(|stream| Traffic::during(stream, &traffic.window)) {
             let end = ends.entry(traffic.label_set(point)[Dim::Region]).or_default();
             *end = (point.at + 1).max(*end);
         }
-        // Calls with no region may be of any.
-        let known_from = traffic.window.start.max(ends.get(&0).copied().unwrap_or(0)) + 1;
-        ends.retain(|_, end| (known_from..timeline.settled).contains(end));
-        let (region, end) =
-            traffic.facts.ranked(ends).into_iter().find(|(region, end)| self.is_cut_off(*region, *end))?;
-        Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since: timeline.intervals[end - 1].end })
+        ends
     }
 
     /// Whether a region's silence from the interval `end` on is no chance.
     fn is_cut_off(&self, region: Sym, end: usize) -> bool {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
-        let silence = end..timeline.settled;
-        let day = timeline.before(end, DAY);
         let points = || traffic.points.iter().filter(|point| traffic.label_set(point)[Dim::Region] == region);
-        let series = traffic.series(points());
-        let pauses = runs(day.clone(), |at| series.rate_at(at) == 0.0);
-        let longest_pause = pauses.iter().map(|pause| timeline.length(pause)).max().unwrap_or(0);
-        let missed = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR) * timeline.hours(&silence);
-        let is_unusual = timeline.length(&silence) >= SHORTEST_PLATEAU
-            && timeline.length(&silence) > params::REGION_OUTLASTS_PAUSES * longest_pause
-            && missed >= params::CALLS_MISSED;
+        if !is_unusual_silence(&traffic.series(points()), end) {
+            return false;
+        }
 
         // One caller alone may have been retired or moved, unless the silence is what ends a finding.
         let had_several_callers = traffic.split(points(), &timeline.before(end, HOUR), Dim::Caller).len() > 1;
@@ -178,6 +186,19 @@ impl AccountInReport<'_> {
                 && finding.kind.is_excess()
                 && finding.ended >= Some(timeline.intervals[end - 1].end - FINEST)
         };
-        is_unusual && (had_several_callers || self.findings.iter().any(ends_with_it))
+        had_several_callers || self.findings.iter().any(ends_with_it)
     }
+}
+
+/// Whether a silence from the interval `start` on outlasts the last day's pauses, and misses many calls.
+fn is_unusual_silence(series: &Series, start: usize) -> bool {
+    let timeline = &series.timeline;
+    let silence = start..timeline.settled;
+    let day = timeline.before(start, DAY);
+    let pauses = runs(day.clone(), |at| series.rate_at(at) == 0.0);
+    let longest_pause = pauses.iter().map(|pause| timeline.length(pause)).max().unwrap_or(0);
+    let missed = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR) * timeline.hours(&silence);
+    timeline.length(&silence) >= SHORTEST_PLATEAU
+        && timeline.length(&silence) > params::REGION_OUTLASTS_PAUSES * longest_pause
+        && missed >= params::CALLS_MISSED
 }

@@ -4,17 +4,21 @@ use super::params;
 use crate::model::{HOUR, Time, Window};
 use crate::series::{Episode, Span, Timeline};
 
-/// Above this rate, calls in the episode's `first` interval are more likely to be of it than of the time before.
+/// Above this rate, calls in the episode's `first` interval are more likely to be the episode's than ordinary ones.
 pub fn dividing_rate(episode: &Episode, first: Window) -> f64 {
     let usual = episode.baseline.usual(first).max(1.0);
     (episode.level - usual) / (episode.level / usual).ln()
 }
 
-/// The calls from the likeliest first of the episode on. `times` are all that were made `during` its opening.
+/// The times from the episode's likeliest first call on. `times` are those of all the calls `during` its opening.
 pub fn calls_since_start<'t>(episode: &Episode, during: Window, times: &'t [Time]) -> &'t [Time] {
     let rate = dividing_rate(episode, during);
+    if !rate.is_finite() {
+        return times;
+    }
+    // The likeliest start leaves the most calls beyond what the dividing rate would make in the time after it.
     let surplus = |first: usize| (times.len() - first) as f64 - rate * Window::new(times[first], during.end).hours();
-    let first = (0..times.len()).filter(|_| rate.is_finite()).max_by(|a, b| surplus(*a).total_cmp(&surplus(*b)));
+    let first = (0..times.len()).max_by(|a, b| surplus(*a).total_cmp(&surplus(*b)));
     &times[first.unwrap_or(0)..]
 }
 
@@ -32,9 +36,11 @@ impl Onset {
         Onset { time: first.start, grain: first.length(), lasted: timeline.time_of(span).length() }
     }
 
-    /// Callers meet a fault one by one, each at its next call. The longer it has lasted, the less that delay says.
+    /// Whether two onsets count as one moment. Callers meet a fault one by one, each at its next call, so the longer
+    /// both have lasted, the further apart they may be.
     pub fn is_with(self, other: Onset) -> bool {
         let for_their_length = (self.lasted.min(other.lasted) / params::TOGETHER_IN_PARTS).min(HOUR);
-        (self.time - other.time).abs() <= params::TOGETHER.max(self.grain).max(other.grain).max(for_their_length)
+        let tolerance = params::TOGETHER.max(self.grain).max(other.grain).max(for_their_length);
+        (self.time - other.time).abs() <= tolerance
     }
 }

@@ -11,16 +11,18 @@ pub enum WorkloadKey {
     Program(String),
 }
 
-/// Which kin changed the other way, when a candidate rose or `stopped`?
+/// Where did this workload's calls change the opposite way to a candidate's, during `time`?
 #[derive(PartialEq, Eq, Hash)]
 pub struct Question {
-    pub likeness: WorkloadKey,
+    pub workload: WorkloadKey,
     pub provider: Sym,
     pub operation: Sym,
     pub time: Window,
+    /// Whether the candidate stopped. If not, it rose.
     pub stopped: bool,
 }
 
+/// A caller whose calls changed the opposite way to a candidate's.
 #[derive(Clone, Copy)]
 pub struct Counterpart {
     /// In calls an hour.

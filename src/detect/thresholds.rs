@@ -73,12 +73,15 @@ impl Thresholds {
             ("min_failures", self.min_failures, 1.0, f64::INFINITY),
             ("nearly_full", self.nearly_full, 0.01, f64::INFINITY),
         ];
-        match ranges.into_iter().find(|(_, value, least, most)| !(least..=most).contains(&value)) {
-            Some((name, value, least, most)) if most.is_finite() => {
-                Err(format!("detect.{name} is {value}, and must be from {least} to {most}"))
+        for (name, value, least, most) in ranges {
+            if (least..=most).contains(&value) {
+                continue;
             }
-            Some((name, value, least, _)) => Err(format!("detect.{name} is {value}, and must be at least {least}")),
-            None => Ok(()),
+            if most.is_finite() {
+                return Err(format!("detect.{name} is {value}, and must be from {least} to {most}"));
+            }
+            return Err(format!("detect.{name} is {value}, and must be at least {least}"));
         }
+        Ok(())
     }
 }

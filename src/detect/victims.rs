@@ -33,7 +33,7 @@ pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [DataPoin
     traffic.throttled_buckets.get(&main_bucket(traffic, culprit)).map_or(&[], |bucket| &bucket.points)
 }
 
-/// Whether the culprits make enough of a throttled bucket's calls to be why.
+/// Whether the culprits make enough of a throttled bucket's calls to be the reason for its throttling.
 pub(super) fn presses_on(traffic: &Traffic, place: ServiceRegion, culprits: &[&Candidate], span: &Span) -> bool {
     let Some(bucket) = traffic.throttled_buckets.get(&place) else { return false };
     let callers: Option<Set<Sym>> = culprits.iter().map(|culprit| culprit.slice.value_of(Dim::Caller)).collect();
@@ -62,9 +62,13 @@ pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, 
             return Vec::new();
         }
     }
-    let callers = others.chunk_by(|a, b| a.caller == b.caller);
-    let judge = |points: &[&DataPoint]| Some((points[0].caller, as_victim(traffic, points, span, &before)?));
-    let mut victims: Vec<(Sym, Victim)> = callers.filter_map(judge).collect();
+    let mut victims: Vec<(Sym, Victim)> = Vec::new();
+    for points in others.chunk_by(|a, b| a.caller == b.caller) {
+        if let Some(victim) = as_victim(traffic, points, span, &before) {
+            victims.push((points[0].caller, victim));
+        }
+    }
+    // With no culprit, a lone throttled caller that makes most of the calls is nobody's victim.
     if let [(sole, _)] = victims[..]
         && !lead.has_culprit()
         && is_main_user(sole, &others, span)
@@ -80,7 +84,7 @@ fn is_main_user(caller: Sym, bucket: &[&DataPoint], span: &Span) -> bool {
     Traffic::calls(own, span) * 2.0 > Traffic::calls(bucket.iter().copied(), span)
 }
 
-/// Whether a finding that this leads names victims.
+/// Whether the finding of a cause with this `lead` can name victims.
 pub fn can_have(lead: &Candidate) -> bool {
     lead.is_alerting() && lead.kind != Kind::Silence && !lead.kind.is_level()
 }
