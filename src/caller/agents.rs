@@ -25,6 +25,8 @@ pub struct Agent {
 }
 
 pub const CONSOLE: &str = "console";
+/// A user agent that names nothing is its own name, cut to this many bytes.
+const LONGEST_UNKNOWN: usize = 60;
 
 /// The name in an agent's label, without its version.
 pub fn program(label: &str) -> &str {
@@ -40,7 +42,11 @@ pub fn is_program(user_agent: &str) -> bool {
 pub(super) fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0usize;
     let words = user_agent.split(move |c: char| {
-        depth = if c == '(' { depth + 1 } else { depth.saturating_sub(usize::from(c == ')')) };
+        match c {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
         depth > 0 || c == ')' || c.is_whitespace()
     });
     // A comma parts two names, except in an SDK's list of the features that it used.
@@ -53,12 +59,14 @@ pub(super) fn starts_like_version(text: &str) -> bool {
 
 /// Some programs make up an id for each run, and would be as many callers.
 fn without_run_ids(text: &str) -> String {
-    static RUN_IDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let uuid = r"[-_:]?[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
-        let suffix = r"(?<name>(^| |exec-env/|app/)[^ /]+)[-_][0-9a-f]{10,}\b";
-        [uuid, suffix].map(|id| Regex::new(id).expect("the pattern is valid"))
+    static UUID: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[-_:]?[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").expect("the pattern is valid")
     });
-    RUN_IDS.iter().fold(text.to_owned(), |text, id| id.replace_all(&text, "$name").into_owned())
+    static NAME_WITH_HEX_SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?<name>(^| |exec-env/|app/)[^ /]+)[-_][0-9a-f]{10,}\b").expect("the pattern is valid")
+    });
+    let without_uuids = UUID.replace_all(text, "");
+    NAME_WITH_HEX_SUFFIX.replace_all(&without_uuids, "$name").into_owned()
 }
 
 /// Joins a name such as `Amazon ECS Agent - v1.2` that an agent starts with.
@@ -66,19 +74,29 @@ fn as_one_word(text: &str) -> String {
     let mut words: Vec<&str> = Vec::new();
     for word in text.split(' ') {
         let name = word.split(['/', ',']).next().unwrap_or(word);
-        let is_title = name.starts_with(char::is_uppercase) || words.len() > 1 && matches!(word, "for" | "of");
-        let is_apart =
-            KNOWN.libraries.has(&name.to_lowercase()) || word.contains('/') && KNOWN.details.has(&name.to_lowercase());
-        if !is_title || is_apart || KNOWN.tools.has(&name.to_lowercase()) && word.contains('/') {
+        let is_linking_word = words.len() > 1 && matches!(word, "for" | "of");
+        let is_in_title = name.starts_with(char::is_uppercase) || is_linking_word;
+        if !is_in_title || stands_alone(word, name) {
             break;
         }
         words.push(word);
+        // A version or a comma ends the title.
         if name != word {
             break;
         }
     }
     let rest = &text[words.join(" ").len()..];
     [&words.join("-"), rest.strip_prefix(" -").unwrap_or(rest)].concat()
+}
+
+/// Whether a word is a library, or a tool or platform with its version, and so no part of a longer name. `name` is the
+/// word without its version.
+fn stands_alone(word: &str, name: &str) -> bool {
+    let name = name.to_lowercase();
+    if KNOWN.libraries.has(&name) {
+        return true;
+    }
+    word.contains('/') && (KNOWN.details.has(&name) || KNOWN.tools.has(&name))
 }
 
 /// Where a name stands in an agent. The earlier of these says more about who is calling.
@@ -96,36 +114,85 @@ enum Place {
     Library,
 }
 
-fn mentions(text: &str) -> Vec<(Place, Agent)> {
-    let mut found = Vec::new();
+/// A program or library that a user agent names.
+struct Mention {
+    place: Place,
+    agent: Agent,
+}
+
+impl Mention {
+    /// For a word that is a known name, or that declares one as `app/billing` does. `name` and `version` are its parts.
+    fn of_known(word: &str, name: &str, version: &str) -> Option<Mention> {
+        if name == "app" && !version.is_empty() && !starts_like_version(version) {
+            return Some(Mention { place: Place::Declared, agent: Agent::program(version) });
+        }
+        if name == "exec-env" && !is_stock_environment(version) {
+            return Some(Mention { place: Place::Environment, agent: Agent::program(version) });
+        }
+        if KNOWN.hosts.has(name) {
+            return Some(Mention { place: Place::Host, agent: Agent::program(word) });
+        }
+        if KNOWN.tools.has(name) {
+            return Some(Mention { place: Place::Declared, agent: Agent::new(AgentKind::Program, name, version) });
+        }
+        if KNOWN.libraries.has(name) {
+            return Some(Mention { place: Place::Library, agent: Agent::new(AgentKind::Sdk, name, version) });
+        }
+        None
+    }
+
+    /// `position` is the number of mentions before this one.
+    fn after_library(word: &str, position: usize) -> Mention {
+        let agent = Agent::program(word);
+        let last_first = std::cmp::Reverse(position);
+        let place = if agent.version.is_empty() {
+            Place::BareAfterLibrary(last_first)
+        } else {
+            Place::AfterLibrary(last_first)
+        };
+        Mention { place, agent }
+    }
+}
+
+/// Whether a value of `exec-env` is empty or one of AWS's own, which name no program.
+fn is_stock_environment(environment: &str) -> bool {
+    environment.starts_with("AWS_") || matches!(environment, "" | "EC2" | "CloudShell")
+}
+
+fn mentions(text: &str) -> Vec<Mention> {
+    let mut found: Vec<Mention> = Vec::new();
     let mut words = tokens(text).peekable();
     while let Some(word) = words.next() {
         let (name, version) = word.split_once('/').unwrap_or((word, ""));
         let name = name.to_lowercase();
-        let latest = std::cmp::Reverse(found.len());
-        let is_after_library = found.iter().any(|(place, _)| *place == Place::Library);
-        found.push(match &*name {
-            "app" if !version.is_empty() && !starts_like_version(version) => (Place::Declared, Agent::program(version)),
-            "exec-env" if !version.starts_with("AWS_") && !matches!(version, "" | "EC2" | "CloudShell") => {
-                (Place::Environment, Agent::program(version))
+        if let Some(mention) = Mention::of_known(word, &name, version) {
+            found.push(mention);
+            continue;
+        }
+        if KNOWN.details.has(&name) || !name.starts_with(char::is_alphabetic) {
+            continue;
+        }
+        let is_after_library = found.iter().any(|mention| mention.place == Place::Library);
+        if is_after_library {
+            // Here curl is only the HTTP client that the library is built on.
+            if name != "curl" {
+                found.push(Mention::after_library(word, found.len()));
             }
-            _ if KNOWN.hosts.has(&name) => (Place::Host, Agent::program(word)),
-            _ if KNOWN.tools.has(&name) => (Place::Declared, Agent::new(AgentKind::Program, &name, version)),
-            _ if KNOWN.libraries.has(&name) => (Place::Library, Agent::new(AgentKind::Sdk, &name, version)),
-            _ if KNOWN.details.has(&name) || !name.starts_with(char::is_alphabetic) => continue,
-            _ if !is_after_library => match words.next_if(|next| version.is_empty() && is_version_apart(next)) {
-                Some(version) => {
-                    (Place::BeforeLibrary, Agent::new(AgentKind::Program, word, version.trim_start_matches('/')))
-                }
-                None => (Place::BeforeLibrary, Agent::program(word)),
-            },
-            // An HTTP client that a library is built on.
-            "curl" => continue,
-            _ if Agent::program(word).version.is_empty() => (Place::BareAfterLibrary(latest), Agent::program(word)),
-            _ => (Place::AfterLibrary(latest), Agent::program(word)),
-        });
+            continue;
+        }
+        let agent = match words.next_if(|next| version.is_empty() && is_version_apart(next)) {
+            Some(version) => Agent::new(AgentKind::Program, word, version.trim_start_matches('/')),
+            None => Agent::program(word),
+        };
+        found.push(Mention { place: Place::BeforeLibrary, agent });
     }
     found
+}
+
+/// The name and version in `name-v1.2` or `name_1.2`.
+fn split_at_dash(text: &str) -> Option<(&str, &str)> {
+    let mut splits = text.match_indices(['-', '_']).map(|(at, _)| (&text[..at], &text[at + 1..]));
+    splits.find(|(_, rest)| starts_like_version(rest) && rest.contains('.'))
 }
 
 /// As in `Hadoop 3.3.1`, or after a remark in `Custodian(policy)/0.9`.
@@ -141,12 +208,7 @@ impl Agent {
 
     /// From `name/1.2`, `name#1.2` or `name-v1.2`.
     pub(super) fn program(text: &str) -> Agent {
-        let dashed = || {
-            text.match_indices(['-', '_'])
-                .map(|(at, _)| (&text[..at], &text[at + 1..]))
-                .find(|(_, rest)| starts_like_version(rest) && rest.contains('.'))
-        };
-        let (name, version) = text.split_once(['/', '#']).or_else(dashed).unwrap_or((text, ""));
+        let (name, version) = text.split_once(['/', '#']).or_else(|| split_at_dash(text)).unwrap_or((text, ""));
         Agent::new(AgentKind::Program, name, version)
     }
 
@@ -163,12 +225,13 @@ impl Agent {
             return Agent::new(AgentKind::Service, text, "");
         }
         let text = as_one_word(&without_run_ids(text));
-        let best =
-            mentions(&text).into_iter().filter(|(_, agent)| !agent.name.is_empty()).min_by_key(|(place, _)| *place);
-        let alias = |name: &str| KNOWN.aliases.iter().find(|(_, names)| names.has(name));
-        match best {
-            Some((_, agent)) => alias(&agent.name).map_or(agent, |(name, _)| Agent::new(AgentKind::Program, name, "")),
-            None => Agent::new(AgentKind::Unknown, &text[..text.floor_char_boundary(60)], ""),
+        let named = mentions(&text).into_iter().filter(|mention| !mention.agent.name.is_empty());
+        let Some(best) = named.min_by_key(|mention| mention.place) else {
+            return Agent::new(AgentKind::Unknown, &text[..text.floor_char_boundary(LONGEST_UNKNOWN)], "");
+        };
+        match KNOWN.aliases.iter().find(|(_, spellings)| spellings.has(&best.agent.name)) {
+            Some((name, _)) => Agent::new(AgentKind::Program, name, ""),
+            None => best.agent,
         }
     }
 

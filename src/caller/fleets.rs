@@ -2,7 +2,17 @@
 
 use std::ops::Range;
 
+use super::generated::{glued_suffix, is_generated, is_hex, is_vowel};
 use crate::model::Map;
+
+/// Words of two letters are prefixes more often than names.
+const SHORTEST_WORD: usize = 3;
+/// Beside an id, this many hex digits are one too.
+const SHORTEST_HEX_ID: usize = 4;
+/// A slot is known to hold ids once this many names have one there.
+const FEWEST_SIBLINGS: usize = 2;
+/// What comes before the number in a region's name.
+const DIRECTIONS: [&str; 5] = ["east", "west", "north", "south", "central"];
 
 /// The fleet of each name, if others share it. The time taken is linear in the number of names.
 pub fn discover(names: &[&str]) -> Vec<Option<String>> {
@@ -27,7 +37,7 @@ fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     let mut by_ids: Map<(String, Vec<&str>), isize> = Map::default();
     for (name, fleet) in names.iter().zip(&*fleets) {
         if let Some(fleet) = fleet {
-            *by_ids.entry((fleet.clone(), name.parts(true).collect())).or_default() += 1;
+            *by_ids.entry((fleet.clone(), name.ids().collect())).or_default() += 1;
         }
     }
     // For each fleet, the names that share their ids, less those that do not.
@@ -38,7 +48,7 @@ fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     }
     for (name, fleet) in names.iter().zip(fleets) {
         if name.is_plain() && fleet.as_ref().is_some_and(|fleet| balance[fleet] > 0) {
-            *fleet = Some(name.parts(false).collect::<Vec<_>>().join("-"));
+            *fleet = Some(name.real_words().collect::<Vec<_>>().join("-"));
         }
     }
 }
@@ -52,7 +62,7 @@ fn adopt_disguised_ids(names: &[Name], fleets: &mut [Option<String>]) {
     let sizes = sizes(fleets);
     for (name, fleet) in names.iter().zip(fleets) {
         let is_alone = fleet.as_ref().is_none_or(|fleet| sizes[fleet] == 1);
-        if is_alone && let Some(found) = name.with_disguised_id(|slot| siblings.get(slot) >= Some(&2)) {
+        if is_alone && let Some(found) = name.with_disguised_id(&siblings) {
             *fleet = Some(found);
         }
     }
@@ -61,7 +71,7 @@ fn adopt_disguised_ids(names: &[Name], fleets: &mut [Option<String>]) {
 /// The words of a name that has generated parts too. `None` if somebody chose all of it.
 pub fn words_beside_ids(name: &str) -> Option<Vec<&str>> {
     let name = Name::parse(name);
-    name.parts(true).next().map(|_| name.parts(false).collect())
+    if name.has_ids() { Some(name.real_words().collect()) } else { None }
 }
 
 #[derive(Clone)]
@@ -70,9 +80,20 @@ struct Token {
     generated: bool,
 }
 
-/// A place beside a fleet's words where its members have an id: the words, the id's length, and how many tokens
-/// there are from it to the start of the name (negative) or to the end.
-type Slot<'a> = (&'a str, usize, isize);
+/// A place beside a fleet's words where its members have an id.
+#[derive(PartialEq, Eq, Hash)]
+struct Slot<'a> {
+    words: &'a str,
+    id_length: usize,
+    position: SlotPosition,
+}
+
+/// In tokens, from the end of the name that is on the id's side of the words.
+#[derive(PartialEq, Eq, Hash)]
+enum SlotPosition {
+    FromStart(usize),
+    FromEnd(usize),
+}
 
 struct Name<'a> {
     text: &'a str,
@@ -94,45 +115,74 @@ impl<'a> Name<'a> {
                 None => tokens.push(Token { bytes: start..end, generated: is_generated(word, has_lower_case) }),
             }
         }
-        // `ecbcc` could be a word, but not beside another id.
-        for at in 0..tokens.len() {
-            let word = &text[tokens[at].bytes.clone()];
-            let beside_id =
-                [at.wrapping_sub(1), at + 1].iter().any(|&next| tokens.get(next).is_some_and(|it| it.generated));
-            // The number of a region, as in us-east-1, is part of a word.
-            let direction = at.checked_sub(1).map_or("", |before| &text[tokens[before].bytes.clone()]);
-            tokens[at].generated &= !(word.len() == 1
-                && ["east", "west", "north", "south", "central"].iter().any(|it| direction.ends_with(it)));
-            tokens[at].generated |= beside_id && word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let mut name = Name { text, tokens };
+        for at in 0..name.tokens.len() {
+            if name.is_region_number(at) {
+                name.tokens[at].generated = false;
+            } else if name.is_hex_beside_id(at) {
+                name.tokens[at].generated = true;
+            }
         }
-        Name { text, tokens }
+        name
     }
 
-    /// Its generated tokens, or its real ones.
-    fn parts(&self, generated: bool) -> impl Iterator<Item = &'a str> {
-        let text = self.text;
-        self.tokens
-            .iter()
-            .filter(move |token| token.generated == generated)
-            .map(move |token| &text[token.bytes.clone()])
+    fn text_of(&self, token: &Token) -> &'a str {
+        &self.text[token.bytes.clone()]
     }
 
+    /// The number of a region, as in us-east-1, is part of a word.
+    fn is_region_number(&self, at: usize) -> bool {
+        if at == 0 || self.tokens[at].bytes.len() != 1 {
+            return false;
+        }
+        let before = self.text_of(&self.tokens[at - 1]);
+        DIRECTIONS.iter().any(|direction| before.ends_with(*direction))
+    }
+
+    /// `ecbcc` could be a word, but not beside another id.
+    fn is_hex_beside_id(&self, at: usize) -> bool {
+        let follows_id = at > 0 && self.tokens[at - 1].generated;
+        let precedes_id = self.tokens.get(at + 1).is_some_and(|next| next.generated);
+        let word = self.text_of(&self.tokens[at]);
+        (follows_id || precedes_id) && word.len() >= SHORTEST_HEX_ID && is_hex(word)
+    }
+
+    fn has_ids(&self) -> bool {
+        self.tokens.iter().any(|token| token.generated)
+    }
+
+    fn ids(&self) -> impl Iterator<Item = &'a str> {
+        self.tokens.iter().filter(|token| token.generated).map(move |token| self.text_of(token))
+    }
+
+    fn real_words(&self) -> impl Iterator<Item = &'a str> {
+        self.tokens.iter().filter(|token| !token.generated).map(move |token| self.text_of(token))
+    }
+
+    /// The text of a run of tokens, with the punctuation between them.
     fn words(&self, run: Range<usize>) -> &'a str {
         &self.text[self.tokens[run.start].bytes.start..self.tokens[run.end - 1].bytes.end]
     }
 
-    /// The longest run of real words among these tokens. Words of two letters are prefixes more often than names.
-    fn longest_run(&self, among: Range<usize>) -> Option<Range<usize>> {
-        let mut start = among.start;
-        let runs = self.tokens[among].chunk_by(|a, b| a.generated == b.generated).filter_map(|run| {
-            start += run.len();
-            (!run[0].generated).then(|| start - run.len()..start)
-        });
-        runs.max_by_key(|run| {
-            self.tokens[run.clone()].iter().map(|it| it.bytes.len()).filter(|&letters| letters > 2).sum::<usize>()
-        })
+    /// The run of real words that has the most letters. Of equal runs it is the last.
+    fn longest_run(&self) -> Option<Range<usize>> {
+        let mut longest = None;
+        let mut most_letters = 0;
+        let mut start = 0;
+        for run in self.tokens.chunk_by(|a, b| a.generated == b.generated) {
+            let end = start + run.len();
+            let lengths = run.iter().map(|token| token.bytes.len());
+            let letters: usize = lengths.filter(|&length| length >= SHORTEST_WORD).sum();
+            if !run[0].generated && letters >= most_letters {
+                longest = Some(start..end);
+                most_letters = letters;
+            }
+            start = end;
+        }
+        longest
     }
 
+    /// Whether it is a single name, unlike `namespace:name` or `name@project`.
     fn is_plain(&self) -> bool {
         !self.text.contains([':', '@'])
     }
@@ -141,11 +191,11 @@ impl<'a> Name<'a> {
         if self.text.starts_with("system:node:") {
             return Some("system:node".into());
         }
-        if self.tokens.iter().all(|token| !token.generated) {
+        if !self.has_ids() {
             return None;
         }
         if self.is_plain() {
-            return self.main_words().filter(|words| words.len() > 2).map(str::to_owned);
+            return self.main_words().filter(|words| words.len() >= SHORTEST_WORD).map(str::to_owned);
         }
         // An address with nothing but an id before its `@` is a person's.
         if let Some((local, _)) = self.text.split_once('@')
@@ -164,86 +214,55 @@ impl<'a> Name<'a> {
     }
 
     fn main_words(&self) -> Option<&str> {
-        self.longest_run(0..self.tokens.len()).map(|run| self.words(run))
+        self.longest_run().map(|run| self.words(run))
     }
 
     fn slot(&self, run: &Range<usize>, id: usize) -> Slot<'a> {
-        let distance = if id < run.start { -1 - id as isize } else { (self.tokens.len() - id) as isize };
-        (self.words(run.clone()), self.tokens[id].bytes.len(), distance)
+        let position =
+            if id < run.start { SlotPosition::FromStart(id) } else { SlotPosition::FromEnd(self.tokens.len() - id) };
+        Slot { words: self.words(run.clone()), id_length: self.tokens[id].bytes.len(), position }
     }
 
-    /// The ids beside its words that have vowels in them.
+    /// The slots of the ids beside its main words. Only an id with a vowel shows that a sibling's could spell a word.
     fn id_slots(&self) -> Vec<Slot<'a>> {
-        let Some(run) = self.longest_run(0..self.tokens.len()).filter(|_| self.is_plain()) else { return Vec::new() };
-        let has_vowel =
-            |id: &usize| self.tokens.get(*id).is_some_and(|token| self.text[token.bytes.clone()].contains(is_vowel));
-        [run.start.wrapping_sub(1), run.end].into_iter().filter(has_vowel).map(|id| self.slot(&run, id)).collect()
-    }
-
-    /// Its fleet, if a word at the edge of its own stands where that fleet has an id.
-    fn with_disguised_id(&self, is_known: impl Fn(&Slot) -> bool) -> Option<String> {
-        let whole = self.longest_run(0..self.tokens.len()).filter(|_| self.is_plain())?;
-        let trimmings = [(0, 1), (1, 0), (1, 1)].into_iter().filter(|(left, right)| left + right < whole.len());
-        trimmings.map(|(left, right)| whole.start + left..whole.end - right).find_map(|run| {
-            let mut dropped = whole.clone().filter(|at| !run.contains(at));
-            dropped.all(|id| is_known(&self.slot(&run, id))).then(|| self.words(run.clone()).to_owned())
-        })
-    }
-}
-
-fn is_vowel(c: char) -> bool {
-    "aeiouy".contains(c.to_ascii_lowercase())
-}
-
-/// The length of an id that follows a word with nothing between.
-fn glued_suffix(word: &str) -> Option<usize> {
-    glued_hash(word).or_else(|| glued_number(word))
-}
-
-/// CDK adds eight hex digits in capitals, as in `HandlerRole1A2B3C4D`.
-fn glued_hash(word: &str) -> Option<usize> {
-    let (head, hash) = word.split_at_checked(word.len().checked_sub(8)?)?;
-    let is_hash = hash.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
-    (is_hash && head.contains(char::is_lowercase) && is_ordinary_word(head)).then_some(hash.len())
-}
-
-/// `worker017`. A shorter number is more often part of a name, as in `route53`.
-fn glued_number(word: &str) -> Option<usize> {
-    let head = word.trim_end_matches(|c: char| c.is_ascii_digit());
-    let digits = word.len() - head.len();
-    let is_all_hex = head.chars().all(|c| c.is_ascii_hexdigit());
-    (digits >= 3 && !is_all_hex && is_ordinary_word(head)).then_some(digits)
-}
-
-fn is_ordinary_word(word: &str) -> bool {
-    word.len() >= 4 && !is_generated(word, true)
-}
-
-fn is_generated(word: &str, name_has_lower_case: bool) -> bool {
-    if !word.is_ascii() {
-        return false;
-    }
-    let upper = word.bytes().filter(u8::is_ascii_uppercase).count();
-    let lower = word.bytes().filter(u8::is_ascii_lowercase).count();
-    let digits = word.len() - upper - lower;
-    let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
-    let is_long_phrase = word.len() > 13 && upper >= 2 && lower >= 2 * upper;
-    let is_mostly_lower_case = word.len() >= 6 && upper > 0 && lower >= 2 * (upper + digits);
-    let is_camel_case = is_long_phrase || is_mostly_lower_case && !word.starts_with(|c: char| c.is_ascii_digit());
-    let is_pronounceable = word.chars().filter(|&c| is_vowel(c)).count() * 5 >= word.len();
-    match word.len() {
-        _ if digits == word.len() => true,
-        // s3, ec2, k8s, v2
-        ..=3 => false,
-        _ if is_camel_case && is_pronounceable => false,
-        _ if stem.contains(|c: char| c.is_ascii_digit()) || digits > 2 => true,
-        // route53 and oauth2 are words, and twlz4 is not.
-        _ if !stem.contains(|c: char| "aeiouAEIOU".contains(c)) => {
-            word.len() >= 5 && !matches!(word, "https" | "pgsql" | "mysql" | "mssql" | "rsync" | "crypt")
+        if !self.is_plain() {
+            return Vec::new();
         }
-        // CloudFormation's suffixes.
-        12 | 13 if name_has_lower_case && upper * 4 >= word.len() => true,
-        length => length >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        let Some(run) = self.longest_run() else { return Vec::new() };
+        let mut slots = Vec::new();
+        if run.start > 0 && self.has_vowel(run.start - 1) {
+            slots.push(self.slot(&run, run.start - 1));
+        }
+        if run.end < self.tokens.len() && self.has_vowel(run.end) {
+            slots.push(self.slot(&run, run.end));
+        }
+        slots
+    }
+
+    fn has_vowel(&self, at: usize) -> bool {
+        self.text_of(&self.tokens[at]).contains(is_vowel)
+    }
+
+    /// Its fleet, if the last or first of its main words, or both, stand where that fleet has an id. `siblings` says
+    /// how many names have an id in each slot.
+    fn with_disguised_id(&self, siblings: &Map<Slot<'a>, usize>) -> Option<String> {
+        if !self.is_plain() {
+            return None;
+        }
+        let whole = self.longest_run()?;
+        let holds_ids = |slot: Slot<'a>| siblings.get(&slot).is_some_and(|&names| names >= FEWEST_SIBLINGS);
+        let trimmings: [(usize, usize); 3] = [(0, 1), (1, 0), (1, 1)];
+        for (off_start, off_end) in trimmings {
+            if off_start + off_end >= whole.len() {
+                continue;
+            }
+            let run = whole.start + off_start..whole.end - off_end;
+            let mut dropped = whole.clone().filter(|at| !run.contains(at));
+            if dropped.all(|id| holds_ids(self.slot(&run, id))) {
+                return Some(self.words(run.clone()).to_owned());
+            }
+        }
+        None
     }
 }
 

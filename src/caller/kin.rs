@@ -26,24 +26,24 @@ impl CallPattern {
         let mut busiest: Vec<(u64, Sym)> =
             operations.into_iter().map(|(operation, calls)| (calls, operation)).collect();
         busiest.sort_unstable_by(|a, b| b.cmp(a));
-        let is_main = |(calls, _): &&(u64, Sym)| *calls as f64 >= MAIN_OPERATION_SHARE * busiest[0].0 as f64;
+        let most_calls = busiest.first().map_or(0, |&(calls, _)| calls);
+        let least_calls = MAIN_OPERATION_SHARE * most_calls as f64;
+        let main = busiest.iter().filter(|&&(calls, _)| calls as f64 >= least_calls);
+        let main_operations = main.map(|&(_, operation)| operation).collect();
         accounts.dedup();
-        CallPattern {
-            principal,
-            accounts,
-            program,
-            main_operations: busiest.iter().filter(is_main).map(|it| it.1).collect(),
-        }
+        CallPattern { principal, accounts, program, main_operations }
     }
 }
 
-/// `fleets` has each principal's fleet by its name, and gets the name that it is to go by, if not its own.
-pub fn regroup(conduct: &[CallPattern], fleets: &mut [Option<String>], names: &Interner) {
-    let mut kin = Kin { conduct, fleets, names };
+/// Corrects `fleets`, which has an entry for each of `patterns`. A principal with `None` goes by its own name.
+pub fn regroup(patterns: &[CallPattern], fleets: &mut [Option<String>], names: &Interner) {
+    let mut kin = Kin { patterns, fleets, names };
     kin.pool_sessions();
-    let (stock, chosen): (Vec<usize>, Vec<usize>) = (0..conduct.len()).partition(|&at| is_stock(kin.name(at)));
+    let (stock, chosen): (Vec<usize>, Vec<usize>) = (0..patterns.len()).partition(|&at| is_stock(kin.name(at)));
     let alone: Vec<usize> = chosen.iter().copied().filter(|&at| kin.fleets[at].is_none()).collect();
-    kin.by_fleet(&chosen).iter().for_each(|members| kin.split_chosen(members));
+    for members in kin.by_fleet(&chosen) {
+        kin.split_chosen(&members);
+    }
     kin.name_stock(&stock);
     kin.join_teams(&alone);
 }
@@ -59,28 +59,32 @@ fn is_stock(name: &str) -> bool {
 fn pool_of(name: &str) -> Option<&'static str> {
     static SESSIONS: LazyLock<RegexSet> =
         LazyLock::new(|| RegexSet::new(KNOWN.sessions.values()).expect("the patterns are valid"));
-    KNOWN.sessions.keys().nth(SESSIONS.matches(name).iter().next()?).map(String::as_str)
+    let first_match = SESSIONS.matches(name).iter().next()?;
+    KNOWN.sessions.keys().nth(first_match).map(String::as_str)
 }
 
+/// The principals and their fleets. A principal is given by its index in `patterns` and `fleets`.
 struct Kin<'a> {
-    conduct: &'a [CallPattern],
+    patterns: &'a [CallPattern],
     fleets: &'a mut [Option<String>],
     names: &'a Interner,
 }
 
 impl<'a> Kin<'a> {
     fn name(&self, at: usize) -> &'a str {
-        self.names.get(self.conduct[at].principal)
+        self.names.get(self.patterns[at].principal)
     }
 
     fn program(&self, at: usize) -> Option<String> {
-        self.conduct[at].program.map(|program| self.names.get(program).to_owned())
+        self.patterns[at].program.map(|program| self.names.get(program).to_owned())
     }
 
     fn by_fleet(&self, among: &[usize]) -> Vec<Vec<usize>> {
         let mut members: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-        for (at, fleet) in among.iter().filter_map(|&at| Some((at, self.fleets[at].as_deref()?))) {
-            members.entry(fleet).or_default().push(at);
+        for &at in among {
+            if let Some(fleet) = &self.fleets[at] {
+                members.entry(fleet.as_str()).or_default().push(at);
+            }
         }
         members.into_values().collect()
     }
@@ -89,10 +93,9 @@ impl<'a> Kin<'a> {
     fn by_calls(&self, among: &[usize]) -> Vec<Vec<usize>> {
         let mut callers: Map<Sym, Vec<usize>> = Map::default();
         for &at in among {
-            self.conduct[at]
-                .main_operations
-                .iter()
-                .for_each(|operation| callers.entry(*operation).or_default().push(at));
+            for &operation in &self.patterns[at].main_operations {
+                callers.entry(operation).or_default().push(at);
+            }
         }
         let mut seen = Set::default();
         let mut groups = Vec::new();
@@ -100,21 +103,29 @@ impl<'a> Kin<'a> {
             let mut group = Vec::new();
             let mut waiting = vec![first];
             while let Some(at) = waiting.pop() {
-                if seen.insert(at) {
-                    group.push(at);
-                    waiting
-                        .extend(self.conduct[at].main_operations.iter().filter_map(|it| callers.remove(it)).flatten());
+                if !seen.insert(at) {
+                    continue;
+                }
+                group.push(at);
+                for operation in &self.patterns[at].main_operations {
+                    waiting.extend(callers.remove(operation).unwrap_or_default());
                 }
             }
-            groups.extend((!group.is_empty()).then_some(group));
+            if !group.is_empty() {
+                groups.push(group);
+            }
         }
         groups
     }
 
+    /// Principals that are only sessions' ids go by their program, or else by the kind of session.
     fn pool_sessions(&mut self) {
         let pooled: Vec<(usize, &str)> =
-            (0..self.conduct.len()).filter_map(|at| Some((at, pool_of(self.name(at))?))).collect();
-        for &(at, pool) in pooled.iter().filter(|_| pooled.len() > 1) {
+            (0..self.patterns.len()).filter_map(|at| Some((at, pool_of(self.name(at))?))).collect();
+        if pooled.len() < 2 {
+            return;
+        }
+        for (at, pool) in pooled {
             self.fleets[at] = self.program(at).or_else(|| Some(pool.to_owned()));
         }
     }
@@ -122,16 +133,29 @@ impl<'a> Kin<'a> {
     /// A name that somebody chose holds its fleet together, unless the members run different programs to different
     /// ends. A program that was only renamed still makes the same calls.
     fn split_chosen(&mut self, members: &[usize]) {
-        let programs =
-            |among: &[usize]| among.iter().filter_map(|&at| self.conduct[at].program).collect::<Set<_>>().len();
-        if programs(members) > 1 && self.by_calls(members).iter().all(|group| programs(group) <= 1) {
-            members.iter().for_each(|&at| self.fleets[at] = self.program(at).or(self.fleets[at].take()));
+        if self.count_programs(members) <= 1 {
+            return;
+        }
+        let share_calls = self.by_calls(members).iter().any(|group| self.count_programs(group) > 1);
+        if share_calls {
+            return;
+        }
+        for &at in members {
+            if let Some(program) = self.program(at) {
+                self.fleets[at] = Some(program);
+            }
         }
     }
 
+    fn count_programs(&self, among: &[usize]) -> usize {
+        let programs: Set<Sym> = among.iter().filter_map(|&at| self.patterns[at].program).collect();
+        programs.len()
+    }
+
+    /// Principals with stock names go by their program. The fleets of those that have none are split by their calls.
     fn name_stock(&mut self, stock: &[usize]) {
         let (named, unnamed): (Vec<usize>, Vec<usize>) =
-            stock.iter().partition(|&&at| self.conduct[at].program.is_some());
+            stock.iter().partition(|&&at| self.patterns[at].program.is_some());
         for at in named {
             self.fleets[at] = self.program(at);
         }
@@ -150,56 +174,76 @@ impl<'a> Kin<'a> {
     fn name_of_group(&self, group: &[usize], is_split: bool) -> Option<String> {
         let [first, _, ..] = group else { return None };
         let fleet = self.fleets[*first].clone()?;
-        let operation = group.iter().map(|&at| self.names.get(self.conduct[at].main_operations[0])).min()?;
+        let operation = group.iter().map(|&at| self.names.get(self.patterns[at].main_operations[0])).min()?;
         Some(if is_split { format!("{fleet} ({operation})") } else { fleet })
     }
 
-    /// Principals of one account whose names differ in one word, and which do the same with the same program.
+    /// Makes fleets of principals of one account whose names differ in one word, and which do the same with the same
+    /// program.
     fn join_teams(&mut self, alone: &[usize]) {
-        let mut alike: BTreeMap<(String, Option<Sym>), Vec<usize>> = BTreeMap::new();
-        for &at in alone {
-            let program = self.conduct[at].program;
-            for pattern in patterns(self.name(at), program.is_some()) {
-                alike.entry((pattern, program)).or_default().push(at);
-            }
-        }
-        let mut alike: Vec<_> = alike.into_iter().filter(|(_, members)| members.len() > 1).collect();
-        alike.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
-        for ((pattern, _), mut members) in alike {
+        for (wildcard, mut members) in self.by_wildcard(alone) {
             members.retain(|&at| self.fleets[at].is_none());
-            for group in
-                self.by_calls(&members).into_iter().filter(|group| self.share_an_account(group)).collect::<Vec<_>>()
-            {
-                let name = if pattern.contains([':', '@']) { Some(pattern.clone()) } else { self.program(group[0]) };
-                group.into_iter().for_each(|at| self.fleets[at] = name.clone());
+            for group in self.by_calls(&members) {
+                if !self.share_an_account(&group) {
+                    continue;
+                }
+                let is_service_account = wildcard.contains([':', '@']);
+                let name = if is_service_account { Some(wildcard.clone()) } else { self.program(group[0]) };
+                for at in group {
+                    self.fleets[at] = name.clone();
+                }
             }
         }
+    }
+
+    /// The wildcards that match several principals with the same program, and those principals. The most come first.
+    fn by_wildcard(&self, among: &[usize]) -> Vec<(String, Vec<usize>)> {
+        let mut alike: BTreeMap<(String, Option<Sym>), Vec<usize>> = BTreeMap::new();
+        for &at in among {
+            let program = self.patterns[at].program;
+            for wildcard in team_wildcards(self.name(at), program.is_some()) {
+                alike.entry((wildcard, program)).or_default().push(at);
+            }
+        }
+        let mut groups = Vec::new();
+        for ((wildcard, _program), members) in alike {
+            if members.len() > 1 {
+                groups.push((wildcard, members));
+            }
+        }
+        groups.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
+        groups
     }
 
     /// Where each has an account to itself, its own name says more than a fleet's would.
     fn share_an_account(&self, group: &[usize]) -> bool {
         let mut seen = Set::default();
-        !group.iter().flat_map(|&at| &self.conduct[at].accounts).all(|account| seen.insert(account))
+        let mut accounts = group.iter().flat_map(|&at| &self.patterns[at].accounts);
+        accounts.any(|account| !seen.insert(account))
     }
 }
 
-/// A name with `*` for each part that could be a team's.
-fn patterns(name: &str, has_program: bool) -> Vec<String> {
+/// Copies of a name, each with `*` for one part that could be a team's.
+fn team_wildcards(name: &str, has_program: bool) -> Vec<String> {
     // A service account's own name is its component's.
-    if let Some((_, account)) = name.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split_once(':')) {
-        return Vec::from_iter(
-            (has_program || !KNOWN.is_common(account)).then(|| format!("{SERVICE_ACCOUNT}*:{account}")),
-        );
+    if let Some((_namespace, account)) = name.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split_once(':')) {
+        let tells_component = has_program || !KNOWN.is_common(account);
+        return if tells_component { vec![format!("{SERVICE_ACCOUNT}*:{account}")] } else { Vec::new() };
     }
-    if let Some((account, _)) =
-        name.split_once('@').filter(|_| has_program && name.ends_with(".iam.gserviceaccount.com"))
+    if !has_program {
+        return Vec::new();
+    }
+    if name.ends_with(".iam.gserviceaccount.com")
+        && let Some((account, _project)) = name.split_once('@')
     {
         return vec![format!("{account}@*.iam.gserviceaccount.com")];
     }
     let words = words_of(name);
-    let without = |at: usize| [&words[..at], &["*"], &words[at + 1..]].concat().join("-");
-    let is_team_s = has_program && !name.contains([':', '@']) && (2..=MOST_WORDS).contains(&words.len());
-    (0..words.len()).filter(|_| is_team_s).map(without).collect()
+    if name.contains([':', '@']) || !(2..=MOST_WORDS).contains(&words.len()) {
+        return Vec::new();
+    }
+    let with_star = |at: usize| [&words[..at], &["*"], &words[at + 1..]].concat().join("-");
+    (0..words.len()).map(with_star).collect()
 }
 
 /// IAM's longest name has no room for more.

@@ -1,7 +1,9 @@
 //! Names the component behind each call. Nothing here is stored, so a new rule needs no new ingest.
 
 pub mod agents;
+mod denials;
 mod fleets;
+mod generated;
 mod kin;
 mod known;
 pub mod organisation;
@@ -11,6 +13,8 @@ use serde::Deserialize;
 
 use crate::model::{Dim, Facts, Filter, Interner, LabelSet, Map, OWN_NAME, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
 use agents::{Agent, AgentKind};
+use denials::SolePrincipals;
+pub use denials::is_denial;
 use kin::CallPattern;
 use known::KNOWN;
 
@@ -37,7 +41,7 @@ pub struct Rule {
 
 impl Rule {
     pub fn caller(&self) -> &str {
-        self.name.as_deref().filter(|_| !self.hide).unwrap_or(HIDDEN)
+        if self.hide { HIDDEN } else { self.name.as_deref().unwrap_or(HIDDEN) }
     }
 }
 
@@ -45,9 +49,11 @@ impl Rule {
 #[derive(Clone, Copy)]
 struct Program {
     kind: AgentKind,
-    /// Without a version, with it, and as a caller is named.
+    /// The name without a version.
     family: Sym,
+    /// The name with its version.
     label: Sym,
+    /// What a caller is called, if it is named after this program.
     caller: Sym,
     /// Its name tells what is running, as `terraform` or an SDK's does not.
     is_particular: bool,
@@ -71,7 +77,12 @@ pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bo
         matches!(programs[&label_set[Dim::UserAgent]].kind, AgentKind::Program | AgentKind::Service)
     };
     let mut recognised: Vec<bool> = facts.label_sets.iter().map(is_named).collect();
-    // Every rule sees the callers as discovered, and the first that matches wins.
+    apply_rules(facts, rules, &mut recognised);
+    recognised
+}
+
+/// Every rule sees the callers as discovered, and the first that matches wins.
+fn apply_rules(facts: &mut Facts, rules: &[Rule], recognised: &mut [bool]) {
     let selections: Vec<Vec<bool>> = rules.iter().map(|rule| rule.filter.select(facts)).collect();
     for (rule, selected) in rules.iter().zip(selections).rev() {
         let name = facts.names.intern(rule.caller());
@@ -80,7 +91,6 @@ pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bo
             recognised[at] = true;
         }
     }
-    recognised
 }
 
 fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
@@ -94,38 +104,57 @@ fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
 
 fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls: &[u64], programs: &Programs) {
     let counted = || label_sets.iter().zip(calls.iter().copied()).filter(|(_, calls)| *calls > 0);
-    let shared = shared_credentials(counted(), programs, names);
-    let sole_principals = sole_principals(counted().map(|(label_set, _)| label_set), names);
-    let fleets = fleets_by_principal(&call_patterns(counted(), programs), names);
-    let unknown = names.intern(UNKNOWN);
-    let own_lookups = names.intern(OWN_LOOKUPS);
-    let lookup_events = names.find("cloudtrail.LookupEvents");
-
+    let namer = CallerNamer {
+        programs,
+        shared_credentials: shared_credentials(counted(), programs, names),
+        sole_principals: SolePrincipals::among(counted().map(|(label_set, _)| label_set), names),
+        fleets: fleets_by_principal(&call_patterns(counted(), programs), names),
+        unknown: names.intern(UNKNOWN),
+        own_lookups: names.intern(OWN_LOOKUPS),
+        lookup_events: names.find("cloudtrail.LookupEvents"),
+    };
     for label_set in label_sets {
-        let program = programs[&label_set[Dim::UserAgent]];
-        let mut principal = label_set[Dim::Principal];
-        if principal == 0 && is_failed_authentication(names.get(label_set[Dim::Error])) {
-            principal = sole_principals.get(&origin(label_set)).copied().unwrap_or(0);
-        }
-        let is_own_lookup =
-            Some(label_set[Dim::Operation]) == lookup_events && names.get(label_set[Dim::UserAgent]).contains(OWN_NAME);
-        let is_shared =
-            shared.contains(&(label_set[Dim::Account], principal)) && program.can_name_a_user_of(names.get(principal));
-        label_set[Dim::Caller] = if is_own_lookup {
-            own_lookups
-        } else if let Some(&fleet) = fleets.get(&principal) {
-            fleet
-        } else if program.caller != 0 && (principal == 0 || is_shared) {
-            program.caller
-        } else if principal != 0 {
-            principal
-        } else {
-            unknown
-        };
+        label_set[Dim::Caller] = namer.caller_of(label_set, names);
     }
 }
 
-/// First by their names, and then by what they run and call.
+/// What must be known of all the calls, before the caller of any can be named.
+struct CallerNamer<'a> {
+    programs: &'a Programs,
+    shared_credentials: Set<AccountPrincipal>,
+    sole_principals: SolePrincipals,
+    /// By principal.
+    fleets: Map<Sym, Sym>,
+    unknown: Sym,
+    own_lookups: Sym,
+    lookup_events: Option<Sym>,
+}
+
+impl CallerNamer<'_> {
+    fn caller_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
+        let user_agent = label_set[Dim::UserAgent];
+        let is_lookup = Some(label_set[Dim::Operation]) == self.lookup_events;
+        if is_lookup && names.get(user_agent).contains(OWN_NAME) {
+            return self.own_lookups;
+        }
+        let principal = self.sole_principals.principal_of(label_set, names);
+        if let Some(&fleet) = self.fleets.get(&principal) {
+            return fleet;
+        }
+        let program = self.programs[&user_agent];
+        if principal == 0 {
+            return if program.caller == 0 { self.unknown } else { program.caller };
+        }
+        let is_shared =
+            self.shared_credentials.contains(&AccountPrincipal { account: label_set[Dim::Account], principal });
+        if is_shared && program.caller != 0 && program.says_more_than(names.get(principal)) {
+            return program.caller;
+        }
+        principal
+    }
+}
+
+/// Finds fleets by the principals' names, and corrects them by what the principals run and call.
 fn fleets_by_principal(patterns: &[CallPattern], names: &mut Interner) -> Map<Sym, Sym> {
     let principals: Vec<&str> = patterns.iter().map(|pattern| names.get(pattern.principal)).collect();
     let mut fleets = fleets::discover(&principals);
@@ -149,8 +178,8 @@ impl Program {
         Program { kind: agent.kind, family, label, caller, is_particular }
     }
 
-    /// Whether it says more of who is calling than `principal` does.
-    fn can_name_a_user_of(&self, principal: &str) -> bool {
+    /// Whether this program tells who is calling better than `principal` does.
+    fn says_more_than(&self, principal: &str) -> bool {
         // A service account is one workload's, whatever tools and frameworks that runs.
         let is_workloads = principal.starts_with(SERVICE_ACCOUNT) && !self.is_particular;
         // Nor does an SDK say whose script it is, where the role and its sessions do.
@@ -159,37 +188,62 @@ impl Program {
     }
 }
 
-/// Of the programs with these calls, those that are more than a stray.
-fn main_programs(families: &[(Sym, u64)]) -> impl Iterator<Item = Sym> {
-    let total: u64 = families.iter().map(|(_, calls)| calls).sum();
-    let counts = move |calls: u64| calls >= SECOND_PROGRAM_CALLS || calls as f64 >= SECOND_PROGRAM_SHARE * total as f64;
-    families.iter().filter(move |(_, calls)| counts(*calls)).map(|(family, _)| *family)
+/// The calls that each program made with one credential.
+#[derive(Default)]
+struct ProgramMix {
+    calls_by_family: Vec<(Sym, u64)>,
 }
 
-fn add_calls(families: &mut Vec<(Sym, u64)>, family: Sym, calls: u64) {
-    match families.iter().position(|(known, _)| *known == family) {
-        Some(at) => families[at].1 += calls,
-        None if families.len() < MOST_PROGRAMS => families.push((family, calls)),
-        None => {}
+impl ProgramMix {
+    fn add(&mut self, family: Sym, calls: u64) {
+        if let Some((_, sum)) = self.calls_by_family.iter_mut().find(|(known, _)| *known == family) {
+            *sum += calls;
+        } else if self.calls_by_family.len() < MOST_PROGRAMS {
+            self.calls_by_family.push((family, calls));
+        }
+    }
+
+    /// How many of the programs made more than a few stray calls.
+    fn count_main_programs(&self) -> usize {
+        let total: u64 = self.calls_by_family.iter().map(|(_, calls)| calls).sum();
+        let least_by_share = SECOND_PROGRAM_SHARE * total as f64;
+        let calls = self.calls_by_family.iter().map(|&(_, calls)| calls);
+        calls.filter(|&calls| calls >= SECOND_PROGRAM_CALLS || calls as f64 >= least_by_share).count()
+    }
+
+    /// The only main program, if there is just one and it made over half of `total` calls.
+    fn dominant_program(&self, total: u64) -> Option<Sym> {
+        if self.count_main_programs() != 1 {
+            return None;
+        }
+        let &(family, _) = self.calls_by_family.iter().find(|(_, calls)| calls * 2 > total)?;
+        Some(family)
     }
 }
 
-/// The accounts and principals that serve several programs.
+#[derive(PartialEq, Eq, Hash)]
+struct AccountPrincipal {
+    account: Sym,
+    principal: Sym,
+}
+
+/// The credentials that serve several programs.
 fn shared_credentials<'a>(
     counted: impl Iterator<Item = (&'a LabelSet, u64)>,
     programs: &Programs,
     names: &Interner,
-) -> Set<(Sym, Sym)> {
-    let mut by_credential: Map<(Sym, Sym), Vec<(Sym, u64)>> = Map::default();
+) -> Set<AccountPrincipal> {
+    let mut mixes: Map<AccountPrincipal, ProgramMix> = Map::default();
     for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != 0) {
+        let principal = label_set[Dim::Principal];
         let program = programs[&label_set[Dim::UserAgent]];
-        if program.family != 0 && program.can_name_a_user_of(names.get(label_set[Dim::Principal])) {
-            let families = by_credential.entry((label_set[Dim::Account], label_set[Dim::Principal])).or_default();
-            add_calls(families, program.family, calls);
+        if program.family != 0 && program.says_more_than(names.get(principal)) {
+            let credential = AccountPrincipal { account: label_set[Dim::Account], principal };
+            mixes.entry(credential).or_default().add(program.family, calls);
         }
     }
-    by_credential.retain(|_, families| main_programs(families).count() > 1);
-    by_credential.into_keys().collect()
+    mixes.retain(|_, mix| mix.count_main_programs() > 1);
+    mixes.into_keys().collect()
 }
 
 /// What tells apart the calls that a principal's pattern is made from.
@@ -221,7 +275,7 @@ fn call_patterns<'a>(counted: impl Iterator<Item = (&'a LabelSet, u64)>, program
 
 /// `sums` are one principal's.
 fn call_pattern(sums: &[(Activity, u64)], programs: &Programs) -> CallPattern {
-    let mut families = Vec::new();
+    let mut mix = ProgramMix::default();
     let mut particular = Set::default();
     let mut operations = Map::default();
     let mut total = 0;
@@ -230,71 +284,14 @@ fn call_pattern(sums: &[(Activity, u64)], programs: &Programs) -> CallPattern {
         total += calls;
         *operations.entry(activity.operation).or_default() += calls;
         if program.kind == AgentKind::Program {
-            add_calls(&mut families, program.family, calls);
+            mix.add(program.family, calls);
         }
         if program.is_particular {
             particular.insert(program.family);
         }
     }
-    let runs_one_program = main_programs(&families).count() == 1;
-    let majority = families.iter().find(|(family, calls)| particular.contains(family) && calls * 2 > total);
-    let program = majority.filter(|_| runs_one_program).map(|(family, _)| *family);
+    let program = mix.dominant_program(total).filter(|family| particular.contains(family));
     let accounts = sums.iter().map(|(activity, _)| activity.account).collect();
     let (first, _) = sums[0];
     CallPattern::new(first.principal, accounts, program, operations)
-}
-
-fn origin(label_set: &LabelSet) -> [Sym; 3] {
-    [label_set[Dim::Account], label_set[Dim::UserAgent], label_set[Dim::SourceIp]]
-}
-
-fn is_failed_authentication(error: &str) -> bool {
-    let code = error.trim_start_matches("Client.");
-    matches!(
-        code,
-        "401"
-            | "UNAUTHENTICATED"
-            | "Unauthorized"
-            | "AuthFailure"
-            | "InvalidClientTokenId"
-            | "UnrecognizedClientException"
-    )
-}
-
-/// Whether an error says that the caller is not known, or not allowed.
-pub fn is_denial(error: &str) -> bool {
-    let starts = [
-        "403",
-        "AccessDenied",
-        "UnauthorizedOperation",
-        "Forbidden",
-        "PERMISSION_DENIED",
-        "AuthorizationFailed",
-        "ExpiredToken",
-    ];
-    is_failed_authentication(error) || starts.iter().any(|start| error.trim_start_matches("Client.").starts_with(start))
-}
-
-/// For each agent and address that failed to authenticate, the one principal seen with it, if there is just one.
-fn sole_principals<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> Map<[Sym; 3], Sym> {
-    let is_nameless = |label_set: &&LabelSet| {
-        label_set[Dim::Principal] == 0
-            && LabelSet::is_named(label_set[Dim::SourceIp])
-            && is_failed_authentication(names.get(label_set[Dim::Error]))
-    };
-    let nameless = label_sets.clone().filter(is_nameless);
-    let mut seen: Map<[Sym; 3], Vec<Sym>> = nameless.map(|label_set| (origin(label_set), Vec::new())).collect();
-    if seen.is_empty() {
-        return Map::default();
-    }
-    for label_set in label_sets {
-        let principal = label_set[Dim::Principal];
-        let Some(principals) = seen.get_mut(&origin(label_set)) else { continue };
-        // A second one is enough to know that there is no sole one.
-        if principal != 0 && principals.len() < 2 && !principals.contains(&principal) {
-            principals.push(principal);
-        }
-    }
-    seen.retain(|_, principals| principals.len() == 1);
-    seen.into_iter().map(|(origin, principals)| (origin, principals[0])).collect()
 }

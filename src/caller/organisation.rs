@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::model::{Dim, Facts, Filter, Map, Provider, Sym};
+use crate::model::{Dim, Facts, Filter, Interner, Map, Provider, Sym};
 use crate::redact::Redactor;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,16 +68,28 @@ impl Organisation {
         self.accounts.values().any(|account| account.name.is_some())
     }
 
-    /// The dimensions that these are worked out from.
+    /// The dimensions that the teams and account names among `dims` are worked out from.
     pub fn sources_of(&self, dims: &[Dim]) -> Vec<Dim> {
-        let has_account = dims.contains(&Dim::Team) || dims.contains(&Dim::AccountName);
-        let owners = self.owners.iter().filter(|_| dims.contains(&Dim::Team));
-        owners.flat_map(|owner| owner.filter.dims()).chain(has_account.then_some(Dim::Account)).collect()
+        let mut sources = Vec::new();
+        let has_team = dims.contains(&Dim::Team);
+        if has_team {
+            sources.extend(self.owners.iter().flat_map(|owner| owner.filter.dims()));
+        }
+        if has_team || dims.contains(&Dim::AccountName) {
+            sources.push(Dim::Account);
+        }
+        sources
     }
 
     pub fn teach(&self, redactor: &Redactor) {
-        let of_accounts = self.accounts.values().flat_map(|account| account.name.iter().chain(&account.team));
-        of_accounts.chain(self.owners.iter().map(|owner| &owner.team)).for_each(|name| redactor.learn_name(name));
+        for account in self.accounts.values() {
+            for name in account.name.iter().chain(&account.team) {
+                redactor.learn_name(name);
+            }
+        }
+        for owner in &self.owners {
+            redactor.learn_name(&owner.team);
+        }
     }
 
     /// Fills in `account_name`, and `team` as far as accounts tell it. A cluster with no team has its cloud account's.
@@ -89,20 +101,30 @@ impl Organisation {
         let kubernetes = names.find(Provider::Kubernetes.name());
         let mut seen = Map::default();
         let ids: Vec<Sym> = self.accounts.values().map(|account| names.intern(&account.id)).collect();
-        let mut name_and_team = |id: Sym| {
-            *seen.entry(id).or_insert_with(|| match self.accounts.get(&names.get(id).to_lowercase()) {
-                Some(account) => [&account.name, &account.team].map(|it| names.intern(it.as_deref().unwrap_or(""))),
-                None => [0; 2],
-            })
-        };
-        ids.into_iter().for_each(|id| _ = name_and_team(id));
+        for id in ids {
+            self.name_and_team(id, names, &mut seen);
+        }
         for label_set in label_sets {
-            [label_set[Dim::AccountName], label_set[Dim::Team]] = name_and_team(label_set[Dim::Account]);
-            if label_set[Dim::Team] == 0 && Some(label_set[Dim::Provider]) == kubernetes {
-                [_, label_set[Dim::Team]] = name_and_team(label_set[Dim::RecipientAccount]);
+            let [name, mut team] = self.name_and_team(label_set[Dim::Account], names, &mut seen);
+            let is_cluster = Some(label_set[Dim::Provider]) == kubernetes;
+            if team == 0 && is_cluster {
+                let [_, cloud_team] = self.name_and_team(label_set[Dim::RecipientAccount], names, &mut seen);
+                team = cloud_team;
             }
+            label_set[Dim::AccountName] = name;
+            label_set[Dim::Team] = team;
         }
         seen
+    }
+
+    /// Each is zero if it is not known. The answer is kept in `seen`.
+    fn name_and_team(&self, id: Sym, names: &mut Interner, seen: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
+        *seen.entry(id).or_insert_with(|| {
+            let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [0, 0] };
+            let name = names.intern(account.name.as_deref().unwrap_or(""));
+            let team = names.intern(account.team.as_deref().unwrap_or(""));
+            [name, team]
+        })
     }
 
     /// The first owner that matches a call gives it its team, whatever its account's.
@@ -110,7 +132,11 @@ impl Organisation {
         for owner in self.owners.iter().rev() {
             let selected = owner.filter.select(facts);
             let team = facts.names.intern(&owner.team);
-            facts.label_sets.iter_mut().zip(selected).filter(|it| it.1).for_each(|(it, _)| it[Dim::Team] = team);
+            for (label_set, is_selected) in facts.label_sets.iter_mut().zip(selected) {
+                if is_selected {
+                    label_set[Dim::Team] = team;
+                }
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::agents::{CONSOLE, program};
 use super::known::KNOWN;
-use crate::model::{Dim, Facts, LabelSet, Map, OTHERS, Set, UNKNOWN};
+use crate::model::{Dim, Facts, LabelSet, Map, OTHERS, Set, Sym, UNKNOWN};
 use crate::redact::Redactor;
 
 /// The agent of what the console does for a person, and of some calls that AWS makes for a program.
@@ -21,6 +21,23 @@ const AIMED_AT_USERS: [&str; 11] = [
     "users",
     "identit",
     "oauthclientauthorizations",
+];
+
+/// A session's name with this many digits holds a time or an id.
+const DIGITS_OF_MADE_UP_NAME: usize = 8;
+/// Hex with fewer digits may spell a name.
+const FEWEST_DIGITS_OF_ID: usize = 4;
+
+/// The dimensions that say who made a call.
+const IDENTITY: [Dim; 8] = [
+    Dim::Account,
+    Dim::RecipientAccount,
+    Dim::Principal,
+    Dim::PrincipalId,
+    Dim::Session,
+    Dim::Agent,
+    Dim::Via,
+    Dim::Caller,
 ];
 
 /// A role of IAM Identity Center, each of whose sessions is named after a person.
@@ -45,14 +62,14 @@ pub fn is_person(facts: &Facts, label_set: &LabelSet) -> bool {
 fn is_made_up(session: &str) -> bool {
     session == OTHERS
         || KNOWN.machine_sessions.iter().any(|prefix| session.starts_with(prefix))
-        || session.bytes().filter(u8::is_ascii_digit).count() >= 8
+        || session.bytes().filter(u8::is_ascii_digit).count() >= DIGITS_OF_MADE_UP_NAME
 }
 
 /// Stricter than [`is_made_up`]: there is no room in it for a name.
 fn is_only_an_id(session: &str) -> bool {
     let id = KNOWN.machine_sessions.iter().find_map(|prefix| session.strip_prefix(prefix)).unwrap_or(session);
     id.split('-').all(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        && id.bytes().filter(u8::is_ascii_digit).count() >= 4
+        && id.bytes().filter(u8::is_ascii_digit).count() >= FEWEST_DIGITS_OF_ID
 }
 
 /// Who made a call, in the log's own words.
@@ -90,8 +107,11 @@ impl<'a> Actor<'a> {
     }
 
     fn is_person(&self) -> bool {
+        if self.is_signed_in() {
+            return true;
+        }
         let is_typed = KNOWN.command_lines.has(self.program.trim_end_matches(".exe"));
-        self.is_signed_in() || is_typed && !is_made_up(self.session) && !self.principal.starts_with("system:")
+        is_typed && !is_made_up(self.session) && !self.principal.starts_with("system:")
     }
 
     /// Whether its principal is of a sort that people have: no role, managed identity or service account.
@@ -100,23 +120,38 @@ impl<'a> Actor<'a> {
         // A Kubernetes user on EKS has a role too, under another name.
         let is_role = name == self.principal && (path.contains(":role") || path.contains(":assumed-role"));
         let is_unnamed_role = self.principal_id.is_empty() && !self.session.is_empty();
-        !(self.principal.is_empty() || is_role || is_unnamed_role || path.starts_with("/subscriptions/"))
+        let is_managed_identity = path.starts_with("/subscriptions/");
+        !(self.principal.is_empty() || is_role || is_unnamed_role || is_managed_identity)
     }
 
-    /// Any session name that somebody chose may be a person's.
+    /// Whether somebody chose the session's name, so that it may be a person's.
+    fn has_chosen_session(&self) -> bool {
+        if matches!(self.session, "" | OTHERS) {
+            return false;
+        }
+        let is_federated = self.principal_id.contains(":federated-user/");
+        let only_repeats_principal = self.session == self.principal && !is_federated;
+        !only_repeats_principal && !is_only_an_id(self.session)
+    }
+
+    /// Teaches the redactor this actor's program, and those of its names that may be a person's.
     pub fn teach(&self, redactor: &Redactor) {
-        let Actor { principal, principal_id, session, via, program } = *self;
-        let is_federated = principal_id.contains(":federated-user/");
-        if !matches!(session, "" | OTHERS) && (session != principal || is_federated) && !is_only_an_id(session) {
+        let Actor { principal, session, via, program, .. } = *self;
+        if self.has_chosen_session() {
             redactor.learn_user(session);
         }
-        let may_be_person = self.is_person() || program == INTERNAL && !principal.ends_with(".amazonaws.com");
+        let may_be_console = program == INTERNAL && !principal.ends_with(".amazonaws.com");
+        let may_be_person = self.is_person() || may_be_console;
         if session.is_empty() && principal != "root" && may_be_person {
             redactor.learn_person(principal);
         }
         redactor.learn_agent(program);
-        let users = [via].into_iter().chain(self.is_user().then_some(principal));
-        users.filter(|name| !name.is_empty()).for_each(|name| redactor.learn_user(name));
+        if !via.is_empty() {
+            redactor.learn_user(via);
+        }
+        if self.is_user() {
+            redactor.learn_user(principal);
+        }
     }
 }
 
@@ -135,33 +170,52 @@ fn is_named_after(caller: &str, principal: &str) -> bool {
 /// Teaches the redactor the names that no pattern shows.
 pub fn teach(redactor: &Redactor, facts: &Facts) {
     let mut seen = Set::default();
-    let mut of_programs = Map::default();
-    let identity = [
-        Dim::Account,
-        Dim::RecipientAccount,
-        Dim::Principal,
-        Dim::PrincipalId,
-        Dim::Session,
-        Dim::Agent,
-        Dim::Via,
-        Dim::Caller,
-    ];
-    for label_set in facts.label_sets.iter().filter(|it| seen.insert(identity.map(|dim| it[dim]))) {
-        let accounts = [Dim::Account, Dim::RecipientAccount].map(|dim| facts.name(label_set[dim]));
-        accounts.into_iter().filter(|it| !matches!(*it, "" | UNKNOWN)).for_each(|it| redactor.learn_account(it));
+    // By principal, whether no person ever used it.
+    let mut is_programs_only: Map<&str, bool> = Map::default();
+    for label_set in &facts.label_sets {
+        if !seen.insert(IDENTITY.map(|dim| label_set[dim])) {
+            continue;
+        }
+        teach_accounts(redactor, facts, label_set);
         let actor = Actor::of(facts, label_set);
         actor.teach(redactor);
-        if actor.is_user() && is_named_after(facts.name(label_set[Dim::Caller]), actor.principal) {
-            redactor.learn_user(facts.name(label_set[Dim::Caller]));
+        let caller = facts.name(label_set[Dim::Caller]);
+        if actor.is_user() && is_named_after(caller, actor.principal) {
+            redactor.learn_user(caller);
         }
-        *of_programs.entry(actor.principal).or_insert(true) &= !actor.is_person();
+        *is_programs_only.entry(actor.principal).or_insert(true) &= !actor.is_person();
     }
-    let targets =
-        facts.label_sets.iter().flat_map(|it| [Dim::Resource, Dim::Related].map(|dim| (it[Dim::Operation], it[dim])));
-    for (operation, names) in targets.filter(|(_, names)| *names != 0).collect::<Set<_>>() {
+    teach_all_targets(redactor, facts);
+    let operations: Set<Sym> = facts.label_sets.iter().map(|label_set| label_set[Dim::Operation]).collect();
+    for operation in operations {
+        redactor.learn_operation(facts.name(operation));
+    }
+    for (principal, is_program) in is_programs_only {
+        if is_program {
+            redactor.learn_program(principal);
+        }
+    }
+}
+
+fn teach_accounts(redactor: &Redactor, facts: &Facts, label_set: &LabelSet) {
+    for dim in [Dim::Account, Dim::RecipientAccount] {
+        let account = facts.name(label_set[dim]);
+        if !matches!(account, "" | UNKNOWN) {
+            redactor.learn_account(account);
+        }
+    }
+}
+
+fn teach_all_targets(redactor: &Redactor, facts: &Facts) {
+    let mut targets: Set<(Sym, Sym)> = Set::default();
+    for label_set in &facts.label_sets {
+        for names in [label_set[Dim::Resource], label_set[Dim::Related]] {
+            if names != 0 {
+                targets.insert((label_set[Dim::Operation], names));
+            }
+        }
+    }
+    for (operation, names) in targets {
         teach_targets(redactor, facts.name(operation), facts.name(names));
     }
-    let operations: Set<_> = facts.label_sets.iter().map(|label_set| label_set[Dim::Operation]).collect();
-    operations.into_iter().for_each(|operation| redactor.learn_operation(facts.name(operation)));
-    of_programs.into_iter().filter(|(_, is_so)| *is_so).for_each(|(principal, _)| redactor.learn_program(principal));
 }

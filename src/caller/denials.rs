@@ -1,0 +1,91 @@
+//! Calls that were denied, and who made those that the log gives no principal.
+
+use crate::model::{Dim, Interner, LabelSet, Map, Sym};
+
+fn is_failed_authentication(error: &str) -> bool {
+    let code = error.trim_start_matches("Client.");
+    matches!(
+        code,
+        "401"
+            | "UNAUTHENTICATED"
+            | "Unauthorized"
+            | "AuthFailure"
+            | "InvalidClientTokenId"
+            | "UnrecognizedClientException"
+    )
+}
+
+/// Whether an error says that the caller is not known, or not allowed.
+pub fn is_denial(error: &str) -> bool {
+    let starts = [
+        "403",
+        "AccessDenied",
+        "UnauthorizedOperation",
+        "Forbidden",
+        "PERMISSION_DENIED",
+        "AuthorizationFailed",
+        "ExpiredToken",
+    ];
+    is_failed_authentication(error) || starts.iter().any(|start| error.trim_start_matches("Client.").starts_with(start))
+}
+
+/// Where a call came from.
+#[derive(PartialEq, Eq, Hash)]
+struct CallSource {
+    account: Sym,
+    user_agent: Sym,
+    address: Sym,
+}
+
+impl CallSource {
+    fn of(label_set: &LabelSet) -> CallSource {
+        CallSource {
+            account: label_set[Dim::Account],
+            user_agent: label_set[Dim::UserAgent],
+            address: label_set[Dim::SourceIp],
+        }
+    }
+}
+
+/// For each source that failed to authenticate, the principal of its other calls, if they have just one.
+#[derive(Default)]
+pub struct SolePrincipals {
+    by_source: Map<CallSource, Sym>,
+}
+
+impl SolePrincipals {
+    pub fn among<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> SolePrincipals {
+        let mut seen: Map<CallSource, Vec<Sym>> = Map::default();
+        for label_set in label_sets.clone() {
+            if LabelSet::is_named(label_set[Dim::SourceIp]) && is_anonymous_failure(label_set, names) {
+                seen.insert(CallSource::of(label_set), Vec::new());
+            }
+        }
+        if seen.is_empty() {
+            return SolePrincipals::default();
+        }
+        for label_set in label_sets {
+            let principal = label_set[Dim::Principal];
+            let Some(principals) = seen.get_mut(&CallSource::of(label_set)) else { continue };
+            // A second one is enough to know that there is no sole one.
+            if principal != 0 && principals.len() < 2 && !principals.contains(&principal) {
+                principals.push(principal);
+            }
+        }
+        seen.retain(|_, principals| principals.len() == 1);
+        SolePrincipals { by_source: seen.into_iter().map(|(source, principals)| (source, principals[0])).collect() }
+    }
+
+    /// The principal that is logged, or else that of the source of a call that failed to authenticate. Zero if neither
+    /// is known.
+    pub fn principal_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
+        if !is_anonymous_failure(label_set, names) {
+            return label_set[Dim::Principal];
+        }
+        self.by_source.get(&CallSource::of(label_set)).copied().unwrap_or(0)
+    }
+}
+
+fn is_anonymous_failure(label_set: &LabelSet, names: &Interner) -> bool {
+    label_set[Dim::Principal] == 0 && is_failed_authentication(names.get(label_set[Dim::Error]))
+}

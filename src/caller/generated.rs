@@ -1,0 +1,107 @@
+//! Tells the ids that tools generate from the words that people choose.
+
+/// Shorter ones, such as s3, ec2, k8s and v2, are words unless they are only digits.
+const SHORTEST_ID: usize = 4;
+/// With fewer characters, a lack of vowels may be an abbreviation's.
+const SHORTEST_ID_WITHOUT_VOWELS: usize = 5;
+const WORDS_WITHOUT_VOWELS: [&str; 6] = ["https", "pgsql", "mysql", "mssql", "rsync", "crypt"];
+/// Fewer hex digits may spell a word, such as `facade`.
+const SHORTEST_HASH: usize = 8;
+const CDK_HASH_LENGTH: usize = 8;
+/// A shorter number is more often part of a name, as in `route53`.
+const SHORTEST_SERIAL_NUMBER: usize = 3;
+/// CloudFormation's suffixes have this many characters, or one fewer.
+const LONGEST_STACK_SUFFIX: usize = 13;
+
+pub fn is_vowel(c: char) -> bool {
+    "aeiouy".contains(c.to_ascii_lowercase())
+}
+
+pub fn is_hex(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The length of an id that follows a word with nothing between.
+pub fn glued_suffix(word: &str) -> Option<usize> {
+    glued_hash(word).or_else(|| glued_number(word))
+}
+
+/// CDK adds hex digits in capitals, as in `HandlerRole1A2B3C4D`.
+fn glued_hash(word: &str) -> Option<usize> {
+    let (head, hash) = word.split_at_checked(word.len().checked_sub(CDK_HASH_LENGTH)?)?;
+    let is_hash = hash.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
+    (is_hash && head.contains(char::is_lowercase) && is_ordinary_word(head)).then_some(hash.len())
+}
+
+/// As in `worker017`.
+fn glued_number(word: &str) -> Option<usize> {
+    let head = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    let digits = word.len() - head.len();
+    (digits >= SHORTEST_SERIAL_NUMBER && !is_hex(head) && is_ordinary_word(head)).then_some(digits)
+}
+
+/// Whether it is long enough to be judged, and is no id.
+fn is_ordinary_word(word: &str) -> bool {
+    word.len() >= SHORTEST_ID && !is_generated(word, true)
+}
+
+/// `word` has only letters and digits. Capitals say nothing if the name that it is from has no lower case.
+pub fn is_generated(word: &str, name_has_lower_case: bool) -> bool {
+    if !word.is_ascii() {
+        return false;
+    }
+    let counts = CharacterCounts::of(word);
+    if counts.digits == word.len() {
+        return true;
+    }
+    if word.len() < SHORTEST_ID {
+        return false;
+    }
+    if is_camel_case(word, counts) && is_pronounceable(word) {
+        return false;
+    }
+    let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    let has_digits_inside = stem.contains(|c: char| c.is_ascii_digit());
+    if has_digits_inside || counts.digits >= SHORTEST_SERIAL_NUMBER {
+        return true;
+    }
+    // route53 and oauth2 are words, and twlz4 is not.
+    if !stem.contains(|c: char| "aeiouAEIOU".contains(c)) {
+        return word.len() >= SHORTEST_ID_WITHOUT_VOWELS && !WORDS_WITHOUT_VOWELS.contains(&word);
+    }
+    let is_as_long_as_stack_suffix = (LONGEST_STACK_SUFFIX - 1..=LONGEST_STACK_SUFFIX).contains(&word.len());
+    let has_many_capitals = name_has_lower_case && counts.upper * 4 >= word.len();
+    if is_as_long_as_stack_suffix && has_many_capitals {
+        return true;
+    }
+    word.len() >= SHORTEST_HASH && is_hex(word)
+}
+
+#[derive(Clone, Copy)]
+struct CharacterCounts {
+    upper: usize,
+    lower: usize,
+    digits: usize,
+}
+
+impl CharacterCounts {
+    fn of(word: &str) -> CharacterCounts {
+        let upper = word.bytes().filter(u8::is_ascii_uppercase).count();
+        let lower = word.bytes().filter(u8::is_ascii_lowercase).count();
+        CharacterCounts { upper, lower, digits: word.len() - upper - lower }
+    }
+}
+
+/// Words in camel case have at least two small letters to each capital, where a random id has about one.
+fn is_camel_case(word: &str, counts: CharacterCounts) -> bool {
+    let CharacterCounts { upper, lower, digits } = counts;
+    let is_long_phrase = word.len() > LONGEST_STACK_SUFFIX && upper >= 2 && lower >= 2 * upper;
+    let is_mostly_lower_case = word.len() >= 6 && upper > 0 && lower >= 2 * (upper + digits);
+    let starts_with_digit = word.starts_with(|c: char| c.is_ascii_digit());
+    is_long_phrase || (is_mostly_lower_case && !starts_with_digit)
+}
+
+/// Whether at least one character in five is a vowel.
+fn is_pronounceable(word: &str) -> bool {
+    word.chars().filter(|&c| is_vowel(c)).count() * 5 >= word.len()
+}
