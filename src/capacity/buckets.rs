@@ -38,8 +38,9 @@ pub struct BucketUse<'a> {
     /// The lower limit of unfiltered calls, where the input does not say whether these are.
     pub if_unfiltered: Option<f64>,
     pub attempts: Series,
-    /// The window's last day, and the busiest hour of that.
+    /// The window's last day.
     pub day: Span,
+    /// The busiest hour of `day`.
     pub busiest: Span,
     /// Each day, and its busiest hour with the calls a second of that.
     pub peaks: Vec<(Window, Span, f64)>,
@@ -65,78 +66,144 @@ impl<'a> Draining<'a> {
             self.if_unfiltered = self.if_unfiltered.or(drain.and_then(|it| it.if_unfiltered));
         }
         let is_exempt = drain.is_some_and(|it| it.exempts_aws) && is_on_behalf(traffic, &points[0]);
-        if is_exempt { &mut self.exempt } else { &mut self.points }.extend(points);
+        if is_exempt {
+            self.exempt.extend(points);
+        } else {
+            self.points.extend(points);
+        }
     }
 }
 
-/// A limit's place, an operation unless they share it, a region and a principal. With no limit, a service takes the
-/// operation's place.
-type BucketKey = (Option<usize>, [Sym; 3]);
-
-fn key(label_set: &LabelSet, drain: Option<&Drain>) -> BucketKey {
-    let Some(drain) = drain else { return (None, [label_set[Dim::Service], label_set[Dim::Region], 0]) };
-    let unless = |is_common: bool, dim: Dim| if is_common { 0 } else { label_set[dim] };
-    let parts = [
-        (drain.is_shared, Dim::Operation),
-        (drain.per == Per::Account, Dim::Region),
-        (drain.per != Per::Principal, Dim::Principal),
-    ];
-    (Some(drain.number), parts.map(|(is_common, dim)| unless(is_common, dim)))
+/// What tells an account's buckets apart. A symbol is zero where one bucket serves all of its values.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct BucketKey {
+    /// As [`Drain::number`], or `None` if no limit is published.
+    limit: Option<usize>,
+    /// With no published limit, this is the service.
+    operation: Sym,
+    region: Sym,
+    principal: Sym,
 }
 
-/// Its hours, with the last counted back from its end. A longer or shorter piece would overstate a job that runs once an hour.
+impl BucketKey {
+    fn documented(label_set: &LabelSet, drain: &Drain) -> BucketKey {
+        BucketKey {
+            limit: Some(drain.number),
+            operation: if drain.is_shared { 0 } else { label_set[Dim::Operation] },
+            region: if drain.per == Per::Account { 0 } else { label_set[Dim::Region] },
+            principal: if drain.per == Per::Principal { label_set[Dim::Principal] } else { 0 },
+        }
+    }
+
+    fn undocumented(label_set: &LabelSet) -> BucketKey {
+        BucketKey { limit: None, operation: label_set[Dim::Service], region: label_set[Dim::Region], principal: 0 }
+    }
+}
+
+/// The hours of `span`, with the last counted back from its end. A longer or shorter piece would overstate a job that
+/// runs once an hour.
 fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     let mut hours = timeline.pieces(span, HOUR);
-    if let [_, .., rest] = &mut hours[..] {
-        let head = overlap(&timeline.after(rest.start, HOUR), span);
-        let tail = timeline.before(span.end, HOUR);
-        let is_over = tail.len() > 1 && timeline.length(&tail) > HOUR;
-        *rest = tail.start + usize::from(is_over)..tail.end;
-        hours.extend((timeline.length(&head) == HOUR).then_some(head));
+    if hours.len() < 2 {
+        return hours;
+    }
+    // The last piece gives way to the hour that ends with it, and to the one that starts with it if that is whole.
+    let last = hours.len() - 1;
+    let from_start = overlap(&timeline.after(hours[last].start, HOUR), span);
+    let mut to_end = timeline.before(span.end, HOUR);
+    if to_end.len() > 1 && timeline.length(&to_end) > HOUR {
+        to_end.start += 1;
+    }
+    hours[last] = to_end;
+    if timeline.length(&from_start) == HOUR {
+        hours.push(from_start);
     }
     hours
 }
 
-/// The buckets that have calls in the window, and those with no published limit that throttle in it. Those that are not
-/// `is_wanted`, going by the documented limit, cost no look at events.
+fn busiest_hour(timeline: &Timeline, attempts: &Series, span: &Span) -> Span {
+    let hours = hours_of(timeline, span).into_iter();
+    hours.max_by(|a, b| attempts.rate(a).total_cmp(&attempts.rate(b))).unwrap_or(span.clone())
+}
+
+/// [`BucketUse::peaks`] for the days before the interval `end`, oldest first.
+fn daily_peaks(timeline: &Timeline, attempts: &Series, end: usize) -> Vec<(Window, Span, f64)> {
+    let mut peaks = Vec::new();
+    let mut day = timeline.before(end, DAY);
+    // Part of a day may lack its busy hours.
+    while peaks.len() < trend::DAYS && timeline.length(&day) >= DAY {
+        let hour = busiest_hour(timeline, attempts, &day);
+        let per_second = attempts.rate(&hour) / SECONDS_IN_AN_HOUR;
+        peaks.push((timeline.time_of(&day), hour, per_second));
+        day = timeline.before(day.start, DAY);
+    }
+    peaks.reverse();
+    peaks
+}
+
+/// The buckets that have calls in the window, and those with no published limit that throttle in it. `is_wanted` sees
+/// only the documented limit, so that no events are read for a bucket that it rejects.
 pub fn in_use<'a>(
     traffic: &'a Traffic<'a>,
     limits: &'a Limits,
     lookup: &dyn CallLookup,
     is_wanted: impl Fn(&BucketUse) -> bool,
 ) -> Result<Vec<BucketUse<'a>>> {
-    let facts = traffic.facts;
-    let window = &traffic.window;
     // An API server limits how many requests are under way, and not their rate.
-    if window.is_empty() || traffic.is_of(Provider::Kubernetes) {
+    if traffic.window.is_empty() || traffic.is_of(Provider::Kubernetes) {
         return Ok(Vec::new());
     }
-    let since = traffic.timeline.before(window.end, (trend::DAYS as i64 + 1) * DAY).start.min(window.start);
-    let mut drains: Map<u32, Vec<Drain>> = Map::default();
-    let mut buckets: BTreeMap<BucketKey, Draining> = BTreeMap::new();
-    for stream in traffic.not_own().flat_map(Traffic::streams) {
-        for alike in Traffic::during(stream, &(since..window.end)).chunk_by(|a, b| a.label_set == b.label_set) {
-            let point = &alike[0];
-            let label_set = traffic.label_set(point);
-            let drains = drains.entry(point.label_set).or_insert_with(|| limits.drained_by(facts, label_set));
-            let may_throttle = drains.is_empty() && traffic.is_ever_throttled(point);
-            for drain in drains.iter().map(Some).chain(may_throttle.then_some(None)) {
-                buckets.entry(key(label_set, drain)).or_default().add(traffic, alike, drain);
-            }
+    let mut uses = Vec::new();
+    for (key, calls) in sort_into_buckets(traffic, limits) {
+        let bucket = BucketUse::measure(traffic, key, calls);
+        if bucket.is_in_use() && is_wanted(&bucket) {
+            uses.push(bucket);
         }
     }
-    let uses = buckets
-        .into_iter()
-        .map(|((_, [_, region, principal]), calls)| BucketUse::measure(traffic, [region, principal], calls));
-    let is_in_use =
-        |it: &BucketUse| if it.documented.is_some() { it.attempts.calls(window) > 0.0 } else { it.throttled() > 0.0 };
-    let mut uses: Vec<BucketUse> = uses.filter(is_in_use).filter(is_wanted).collect();
-    uses.iter_mut().filter(|it| it.throttled() > 0.0).try_for_each(|it| it.observe(lookup))?;
+    for bucket in &mut uses {
+        if bucket.throttled() > 0.0 {
+            bucket.observe(lookup)?;
+        }
+    }
     Ok(uses)
 }
 
+/// Takes the calls of the window, and of the days that a trend is fitted to.
+fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeMap<BucketKey, Draining<'a>> {
+    let facts = traffic.facts;
+    let window = &traffic.window;
+    let trend_days = traffic.timeline.before(window.end, (trend::DAYS as i64 + 1) * DAY);
+    let span = trend_days.start.min(window.start)..window.end;
+    let mut drains_by_label_set: Map<u32, Vec<Drain>> = Map::default();
+    let mut buckets: BTreeMap<BucketKey, Draining> = BTreeMap::new();
+    for stream in traffic.not_own().flat_map(Traffic::streams) {
+        for alike in Traffic::during(stream, &span).chunk_by(|a, b| a.label_set == b.label_set) {
+            let point = &alike[0];
+            let label_set = traffic.label_set(point);
+            let drains =
+                drains_by_label_set.entry(point.label_set).or_insert_with(|| limits.drained_by(facts, label_set));
+            for drain in drains.iter() {
+                buckets.entry(BucketKey::documented(label_set, drain)).or_default().add(traffic, alike, Some(drain));
+            }
+            if drains.is_empty() && traffic.is_ever_throttled(point) {
+                buckets.entry(BucketKey::undocumented(label_set)).or_default().add(traffic, alike, None);
+            }
+        }
+    }
+    buckets
+}
+
+fn call_times(hours: &[Samples]) -> Vec<Time> {
+    hours.iter().flat_map(|hour| &hour.times).copied().collect()
+}
+
+fn confirms(observed: Observed, documented: &Limit) -> bool {
+    (observed.per_second / documented.per_second - 1.0).abs() <= AGREES
+}
+
 impl<'a> BucketUse<'a> {
-    fn measure(traffic: &'a Traffic<'a>, [region, principal]: [Sym; 2], calls: Draining<'a>) -> BucketUse<'a> {
+    fn measure(traffic: &'a Traffic<'a>, key: BucketKey, calls: Draining<'a>) -> BucketUse<'a> {
+        let BucketKey { region, principal, .. } = key;
         let Draining { documented, mut points, mut exempt, if_unfiltered } = calls;
         // Calls that are throttled do count, whatever is published.
         if exempt.iter().any(|point| !traffic.is_unthrottled(point)) {
@@ -145,20 +212,9 @@ impl<'a> BucketUse<'a> {
         let exempt = Traffic::calls(exempt, &traffic.window);
         let timeline = &traffic.timeline;
         let attempts = traffic.series(points.iter().copied());
-        let busiest_of = |span: &Span| {
-            let hours = hours_of(timeline, span).into_iter();
-            hours.max_by(|a, b| attempts.rate(a).total_cmp(&attempts.rate(b))).unwrap_or(span.clone())
-        };
         let day = overlap(&timeline.before(traffic.window.end, DAY), &traffic.window);
-        let days =
-            std::iter::successors(Some(timeline.before(day.end, DAY)), |later| Some(timeline.before(later.start, DAY)));
-        // Part of a day may lack its busy hours.
-        let mut peaks: Vec<_> = (days.take(trend::DAYS).take_while(|day| timeline.length(day) >= DAY))
-            .map(|day| (timeline.time_of(&day), busiest_of(&day)))
-            .map(|(day, hour)| (day, hour.clone(), attempts.rate(&hour) / SECONDS_IN_AN_HOUR))
-            .collect();
-        peaks.reverse();
-        let busiest = busiest_of(&day);
+        let peaks = daily_peaks(timeline, &attempts, day.end);
+        let busiest = busiest_hour(timeline, &attempts, &day);
         BucketUse {
             traffic,
             documented,
@@ -172,6 +228,13 @@ impl<'a> BucketUse<'a> {
             busiest,
             peaks,
             observed: None,
+        }
+    }
+
+    fn is_in_use(&self) -> bool {
+        match self.documented {
+            Some(_) => self.attempts.calls(&self.traffic.window) > 0.0,
+            None => self.throttled() > 0.0,
         }
     }
 
@@ -189,18 +252,15 @@ impl<'a> BucketUse<'a> {
             hours.iter().map(|hour| CallQuery::new(timeline.time_of(hour), &unthrottled)).collect();
         queries.extend(hours.iter().map(|hour| CallQuery::new(timeline.time_of(hour), &throttled)));
         let samples = lookup.samples(&queries)?;
-        let times = |samples: &[Samples]| Vec::from_iter(samples.iter().flat_map(|hour| hour.times.clone()));
-        let unthrottled_at = times(&samples[..hours.len()]);
-        let throttled_at = times(&samples[hours.len()..]);
+        let (unthrottled_samples, throttled_samples) = samples.split_at(hours.len());
+        let unthrottled_at = call_times(unthrottled_samples);
+        let throttled_at = call_times(throttled_samples);
+        let has_events = !throttled_at.is_empty();
 
         let observed = observed::from_calls(&unthrottled_at, &throttled_at)
-            .or_else(|| self.observed_in_counts(&unthrottled, &throttled, !throttled_at.is_empty()));
+            .or_else(|| self.observed_in_counts(&unthrottled, &throttled, has_events));
         self.observed = match (observed, self.documented) {
-            (Some(observed), Some(documented))
-                if (observed.per_second / documented.per_second - 1.0).abs() <= AGREES =>
-            {
-                None
-            }
+            (Some(observed), Some(documented)) if confirms(observed, documented) => None,
             _ => observed,
         };
         Ok(())
@@ -240,7 +300,7 @@ impl<'a> BucketUse<'a> {
         (is_raised || is_plausible).then_some(observed)
     }
 
-    /// In the window.
+    /// How many calls were throttled in the window.
     pub fn throttled(&self) -> f64 {
         Traffic::calls(
             self.points.iter().copied().filter(|point| !self.traffic.is_unthrottled(point)),
@@ -258,6 +318,7 @@ impl<'a> BucketUse<'a> {
         self.attempts.rate(&self.busiest) / SECONDS_IN_AN_HOUR
     }
 
+    /// The share of the limit that the busiest hour takes.
     pub fn used(&self) -> Option<f64> {
         Some(self.sustained() / self.limit()?)
     }
@@ -289,22 +350,29 @@ impl<'a> BucketUse<'a> {
         self.traffic.timeline.time_of(&self.day).end
     }
 
-    /// If it is full already, the start of the busiest hour.
+    /// When the bucket is expected to throttle. If it is full already, the start of the busiest hour.
     pub fn full_at(&self) -> Option<Time> {
         if self.used()? >= 1.0 {
             return Some(self.traffic.timeline.time_of(&self.busiest).start);
         }
         let size = self.documented.and_then(|it| it.burst);
-        self.ahead(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, size))
+        self.within_horizon(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, size))
     }
 
     /// When bursts that fill the bucket this far would be refused, were they to grow as the busiest hour does.
     pub fn peak_full_at(&self, peak_used: f64) -> Option<Time> {
-        let trend = self.trend().filter(|_| peak_used < 1.0)?;
-        self.ahead(trend.reaches(trend.at(self.present()) / peak_used)).into_iter().chain(self.full_at()).min()
+        let trend = self.trend()?;
+        if peak_used < 1.0 {
+            let rate_when_full = trend.at(self.present()) / peak_used;
+            let by_bursts = self.within_horizon(trend.reaches(rate_when_full));
+            [by_bursts, self.full_at()].into_iter().flatten().min()
+        } else {
+            None
+        }
     }
 
-    fn ahead(&self, date: Time) -> Option<Time> {
+    /// The start of the hour of `date`, but never before the present. `None` if it is too far off.
+    fn within_horizon(&self, date: Time) -> Option<Time> {
         let at = date.floor(HOUR).max(self.present());
         (at - self.present() <= HORIZON).then_some(at)
     }

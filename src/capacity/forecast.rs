@@ -21,17 +21,19 @@ fn share_that_throttles(limit: f64, size: f64) -> f64 {
 /// calls, which can use all of the limit.
 fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
     let randomness = ((trend.scatter / MISS_OF_GUMBEL).powi(2) * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
-    limit * (1.0 - randomness * size.map_or(0.0, |size| 1.0 - share_that_throttles(limit, size as f64)))
+    let lost_to_chance = size.map_or(0.0, |size| 1.0 - share_that_throttles(limit, size as f64));
+    limit * (1.0 - randomness * lost_to_chance)
 }
 
 /// The time by which it is as likely as not that some day after `present` has throttled. A busy day does so before the
 /// trend gets there, and the slower the growth, the more days have the chance.
 pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64>) -> Time {
     let rate = throttling_rate(trend, limit, size);
-    let pace = trend.at(trend.reaches(rate) + DAY) / rate - 1.0;
+    let daily_growth = trend.at(trend.reaches(rate) + DAY) / rate - 1.0;
     // A day's chance is a power of the trend's share of that rate. Adding the days up along a line raises the power by one.
     let power = MISS_OF_GUMBEL / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
-    let share = (pace * power + (trend.at(present) / rate).powf(power)).powf(power.recip());
+    let chance_at_present = (trend.at(present) / rate).powf(power);
+    let share = (daily_growth * power + chance_at_present).powf(power.recip());
     trend.reaches(rate * share.min(1.0))
 }
 

@@ -39,13 +39,18 @@ pub struct Load {
     pub throttled_share: f64,
 }
 
-/// Counts hide bursts, so the limit may be higher.
-/// Also gives whether the unthrottled calls were seen to level off.
+/// The limit that counts show, and whether the unthrottled calls were seen to level off there. Counts hide bursts, so
+/// the real limit may be higher.
 pub fn from_counts(loads: &[Load]) -> Option<(Observed, bool)> {
     let most = loads.iter().map(|load| load.unthrottled_per_second).fold(0.0, f64::max);
     let saturated: Vec<f64> =
         loads.iter().filter(|load| load.throttled_share >= SATURATED).map(|load| load.unthrottled_per_second).collect();
-    let is_plateau = saturated.len() >= PLATEAU_INTERVALS && median(saturated.iter().copied()) >= PLATEAU * most;
-    let per_second = if is_plateau { median(saturated.iter().copied()) } else { most };
-    (!saturated.is_empty() && most > 0.0).then_some((Observed { per_second, is_floor: true }, is_plateau))
+    let shows_a_limit = !saturated.is_empty() && most > 0.0;
+    if !shows_a_limit {
+        return None;
+    }
+    let typical = median(saturated.iter().copied());
+    let is_plateau = saturated.len() >= PLATEAU_INTERVALS && typical >= PLATEAU * most;
+    let per_second = if is_plateau { typical } else { most };
+    Some((Observed { per_second, is_floor: true }, is_plateau))
 }

@@ -22,7 +22,9 @@ impl TokenBucket {
         let mut reached = Time(i64::MIN);
         for &(second, calls) in seconds {
             let idle = (second - reached) as f64 / SECOND as f64;
-            tokens = (tokens + idle * self.per_second).min(self.burst) + self.per_second - scale * f64::from(calls);
+            let at_start = (tokens + idle * self.per_second).min(self.burst);
+            tokens = at_start + self.per_second - scale * f64::from(calls);
+            // Each token that is lacking is a refusal.
             refused -= tokens.min(0.0);
             tokens = tokens.clamp(0.0, self.burst);
             reached = second + SECOND;
@@ -37,7 +39,11 @@ impl TokenBucket {
         let mut high = peak / self.per_second;
         for _ in 0..STEPS {
             let middle = (low * high).sqrt();
-            *if self.refusals(seconds, 1.0 / middle) > 0.0 { &mut low } else { &mut high } = middle;
+            if self.refusals(seconds, 1.0 / middle) > 0.0 {
+                low = middle;
+            } else {
+                high = middle;
+            }
         }
         Some(high)
     }

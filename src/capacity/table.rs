@@ -14,14 +14,15 @@ use crate::model::{Dim, Facts, LabelSet, Map, lock};
 pub struct Limits {
     /// The user's come first.
     entries: Vec<Limit>,
-    users: usize,
+    /// How many of the entries are the user's.
+    user_entries: usize,
     by_operation: Mutex<Map<String, Arc<[usize]>>>,
 }
 
 /// A limit that an operation drains, and how.
 #[derive(Clone, Copy)]
 pub struct Drain<'a> {
-    /// The place of its entry, which tells it from other limits.
+    /// The index of its entry, which tells it from other limits.
     pub number: usize,
     pub limit: &'a Limit,
     pub is_shared: bool,
@@ -49,64 +50,80 @@ fn parse(text: &str) -> Result<Vec<Limit>> {
     Ok(limits)
 }
 
-fn names(limit: &Limit, operation: &str) -> bool {
+fn covers_operation(limit: &Limit, operation: &str) -> bool {
     let matches = |glob: &String| WildMatch::new_case_insensitive(glob).matches(operation);
     limit.operations.iter().any(matches) && !limit.except.iter().any(matches)
 }
 
-/// Of a call whose operation it names.
+/// Whether a call meets the conditions of a limit that covers its operation.
 fn applies(limit: &Limit, facts: &Facts, call: &LabelSet) -> bool {
-    (limit.regions.is_empty() || limit.regions.iter().any(|region| region == facts.name(call[Dim::Region])))
-        && (!limit.unfiltered || Outline::parse(facts.name(call[Dim::Request])).is_unfiltered())
-        && (limit.filter.is_empty() || limit.filter.matcher()(facts, call))
+    let region = facts.name(call[Dim::Region]);
+    if !limit.regions.is_empty() && !limit.regions.iter().any(|listed| listed == region) {
+        return false;
+    }
+    if limit.unfiltered && !Outline::parse(facts.name(call[Dim::Request])).is_unfiltered() {
+        return false;
+    }
+    limit.filter.is_empty() || limit.filter.matcher()(facts, call)
 }
 
 impl Limits {
     pub fn new(overrides: &str) -> Result<Limits> {
         let mut entries = parse(overrides)?;
-        let users = entries.len();
+        let user_entries = entries.len();
         entries.extend(parse(include_str!("../../data/limits.toml"))?);
-        Ok(Limits { entries, users, by_operation: Mutex::default() })
+        Ok(Limits { entries, user_entries, by_operation: Mutex::default() })
     }
 
-    /// The places of the entries that name an operation.
-    fn naming(&self, operation: &str) -> Arc<[usize]> {
-        let find = || (0..self.entries.len()).filter(|&at| names(&self.entries[at], operation)).collect();
+    /// The indices of the entries that cover an operation.
+    fn covering(&self, operation: &str) -> Arc<[usize]> {
+        let find = || (0..self.entries.len()).filter(|&at| covers_operation(&self.entries[at], operation)).collect();
         lock(&self.by_operation).entry_ref(operation).or_insert_with(find).clone()
     }
 
-    /// The first of some entries that is the call's own, and the first that is its whole service's.
-    fn first_among(&self, places: &[usize], facts: &Facts, call: &LabelSet) -> Vec<usize> {
-        let first = |overall: bool| {
-            places
-                .iter()
-                .copied()
-                .find(|&at| self.entries[at].overall == overall && applies(&self.entries[at], facts, call))
-        };
-        [false, true].into_iter().filter_map(first).collect()
+    /// Of the entries at `indices` that apply to a call, the first for its operation and then the first for its whole
+    /// service.
+    fn first_applying(&self, indices: &[usize], facts: &Facts, call: &LabelSet) -> Vec<usize> {
+        let mut of_operation = indices.iter().copied().filter(|&at| !self.entries[at].overall);
+        let mut of_service = indices.iter().copied().filter(|&at| self.entries[at].overall);
+        let own = of_operation.find(|&at| applies(&self.entries[at], facts, call));
+        let overall = of_service.find(|&at| applies(&self.entries[at], facts, call));
+        own.into_iter().chain(overall).collect()
     }
 
     /// If the user has an entry for the call, it replaces the built-in ones, and is like them where it is silent.
     pub fn drained_by(&self, facts: &Facts, call: &LabelSet) -> Vec<Drain<'_>> {
-        let places = self.naming(facts.name(call[Dim::Operation]));
-        let (of_user, others) = places.split_at(places.partition_point(|&at| at < self.users));
-        let own = self.first_among(of_user, facts, call);
-        let built_in = self.first_among(others, facts, call);
-        let lower = others.iter().map(|&at| &self.entries[at]).find(|limit| limit.unfiltered);
-        let if_unfiltered = lower.filter(|_| own.is_empty() && call[Dim::Request] == 0).map(|limit| limit.per_second);
-        let drain = |&number: &usize| {
-            let limit = &self.entries[number];
-            let like = built_in.first().filter(|_| number < self.users).map_or(limit, |&at| &self.entries[at]);
-            Drain {
-                number,
-                limit,
-                is_shared: limit.overall || limit.shared.or(like.shared).unwrap_or(like.overall),
-                per: limit.per.or(like.per).unwrap_or(Per::Region),
-                exempts_aws: limit.exempts_aws.or(like.exempts_aws).unwrap_or(false),
-                if_unfiltered,
-            }
-        };
-        if own.is_empty() { &built_in } else { &own }.iter().map(drain).collect()
+        let covering = self.covering(facts.name(call[Dim::Operation]));
+        let (all_of_user, all_built_in) = covering.split_at(covering.partition_point(|&at| at < self.user_entries));
+        let of_user = self.first_applying(all_of_user, facts, call);
+        let built_in = self.first_applying(all_built_in, facts, call);
+        if !of_user.is_empty() {
+            let replaced = built_in.first().map(|&at| &self.entries[at]);
+            return of_user.iter().map(|&number| self.drain(number, replaced)).collect();
+        }
+        let is_request_logged = call[Dim::Request] != 0;
+        let if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(all_built_in) };
+        built_in.iter().map(|&number| Drain { if_unfiltered, ..self.drain(number, None) }).collect()
+    }
+
+    /// What the entry `number` does not say is taken from the one that it has `replaced`.
+    fn drain(&self, number: usize, replaced: Option<&Limit>) -> Drain<'_> {
+        let limit = &self.entries[number];
+        let defaults = replaced.unwrap_or(limit);
+        Drain {
+            number,
+            limit,
+            is_shared: limit.overall || limit.shared.or(defaults.shared).unwrap_or(defaults.overall),
+            per: limit.per.or(defaults.per).unwrap_or(Per::Region),
+            exempts_aws: limit.exempts_aws.or(defaults.exempts_aws).unwrap_or(false),
+            if_unfiltered: None,
+        }
+    }
+
+    /// The calls a second of the first entry at `indices` that is only for unfiltered requests.
+    fn unfiltered_limit(&self, indices: &[usize]) -> Option<f64> {
+        let limit = indices.iter().map(|&at| &self.entries[at]).find(|limit| limit.unfiltered)?;
+        Some(limit.per_second)
     }
 
     /// The call's own limit, where one is published.

@@ -54,10 +54,10 @@ impl TrendLine {
     }
 
     fn least_squares(points: &[Point]) -> TrendLine {
-        let middle = middle(points);
-        let per_day = ratio(points.iter().map(|point| (point.day - middle) * point.rate).sum(), leverage(points));
+        let mean_day = mean_day(points);
+        let per_day = ratio(points.iter().map(|point| (point.day - mean_day) * point.rate).sum(), leverage(points));
         let mean_rate = points.iter().map(|point| point.rate).sum::<f64>() / points.len() as f64;
-        TrendLine { level: mean_rate - per_day * middle, per_day }
+        TrendLine { level: mean_rate - per_day * mean_day, per_day }
     }
 
     /// How far the line is above the point.
@@ -70,13 +70,14 @@ impl TrendLine {
     }
 }
 
-fn middle(points: &[Point]) -> f64 {
+fn mean_day(points: &[Point]) -> f64 {
     points.iter().map(|point| point.day).sum::<f64>() / points.len() as f64
 }
 
+/// The sum of the days' squared distances from their mean.
 fn leverage(points: &[Point]) -> f64 {
-    let middle = middle(points);
-    points.iter().map(|point| (point.day - middle).powi(2)).sum()
+    let mean_day = mean_day(points);
+    points.iter().map(|point| (point.day - mean_day).powi(2)).sum()
 }
 
 fn pick(points: &[Point], days: &[usize]) -> Vec<Point> {
@@ -89,8 +90,8 @@ fn working_days(points: &[Point]) -> Vec<usize> {
     let mut working: Vec<usize> = (0..points.len()).collect();
     let mut quietest = 0.0;
     for saturday in 0..WEEK {
-        let (weekend, others): (Vec<usize>, Vec<usize>) =
-            (0..points.len()).partition(|day| (day + WEEK - saturday) % WEEK < 2);
+        let is_weekend = |day: &usize| (day + WEEK - saturday) % WEEK < 2;
+        let (weekend, others): (Vec<usize>, Vec<usize>) = (0..points.len()).partition(is_weekend);
         if let Some(quietness) = quietness(&pick(points, &weekend), &pick(points, &others))
             && quietness > QUIET
             && quietness >= quietest
@@ -123,6 +124,7 @@ fn misses_of_rivals(points: &[Point]) -> f64 {
     steps.chain(ended).chain(begun).fold(f64::INFINITY, f64::min)
 }
 
+/// The squared misses of the best line, once `shape` has moved each point to another day.
 fn misses_of_shape(points: &[Point], shape: impl Fn(f64) -> f64) -> f64 {
     let reshaped: Vec<Point> = points.iter().map(|point| Point { day: shape(point.day), ..*point }).collect();
     let line = TrendLine::least_squares(&reshaped);
@@ -205,7 +207,7 @@ impl<'a> Outliers<'a> {
 fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
     let latest = *days.last()?;
     let outliers = Outliers::among(points, days);
-    // It may be the first of a new level, as after a fix.
+    // An odd latest day may be the first of a new level, as after a fix.
     if outliers.is_odd(latest) && !outliers.is_weekly(latest) {
         return None;
     }
@@ -214,14 +216,26 @@ fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
     if !gains_on_last_week(points, &ordinary, &trend) {
         return None;
     }
-    // A day that is busier every week, as for a batch, is the one that reaches the limit.
-    let times_trend = |day: usize| ratio(points[day].rate, expected(&trend, &points[day]));
-    let weekly = days.iter().copied().filter(|day| outliers.is_weekly(*day));
-    let lift = weekly.map(|day| times_trend(day).min(times_trend(day - WEEK))).fold(1.0, f64::max);
+    let lift = weekly_lift(&outliers, &trend);
     Some(Trend { level: lift * trend.level, per_day: lift * trend.per_day, ..trend })
 }
 
-/// True as well when there is no week before to compare with.
+/// A day that is busier every week, as for a batch, is the one that reaches the limit. Gives how many times the trend
+/// such a day is, or 1 if there is none.
+fn weekly_lift(outliers: &Outliers, trend: &Trend) -> f64 {
+    let times_trend = |point: &Point| ratio(point.rate, expected(trend, point));
+    let mut lift: f64 = 1.0;
+    for &day in outliers.days {
+        if outliers.is_weekly(day) {
+            let this_week = times_trend(&outliers.points[day]);
+            let last_week = times_trend(&outliers.points[day - WEEK]);
+            lift = lift.max(this_week.min(last_week));
+        }
+    }
+    lift
+}
+
+/// Whether the days are higher than a week before, as the trend has it. True if there is no week before.
 fn gains_on_last_week(points: &[Point], days: &[usize], trend: &Trend) -> bool {
     let mut gains = Vec::new();
     for &day in days.iter().filter(|day| **day >= WEEK) {
