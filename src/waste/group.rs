@@ -45,7 +45,7 @@ pub struct WasteGroup {
     pub hours: Vec<WasteHour>,
     /// The line that says most about it.
     pub example: Avoidable,
-    /// Those that it has in the example's hour.
+    /// The group's label sets in the example's hour.
     pub label_sets: Vec<u32>,
 }
 
@@ -55,7 +55,8 @@ impl WasteGroup {
     }
 
     pub fn is_worth_listing(&self) -> bool {
-        self.avoidable_calls >= LEAST_CALLS
-            || self.micros >= LEAST_MICROS && self.share_of_server_time() >= Some(LEAST_SERVER_SHARE)
+        let has_large_share = self.share_of_server_time().is_some_and(|share| share >= LEAST_SERVER_SHARE);
+        let burdens_server = self.micros >= LEAST_MICROS && has_large_share;
+        self.avoidable_calls >= LEAST_CALLS || burdens_server
     }
 }

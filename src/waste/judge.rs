@@ -28,16 +28,11 @@ pub fn assess(
 
     let members = number_members(facts);
     let member_of = |fact: &RequestFact| (fact.span, members[fact.label_set as usize]);
-    let operation_of = |fact: &RequestFact| facts.label_sets[fact.label_set as usize][Dim::Operation];
-    requests.sort_unstable_by_key(|fact| (member_of(fact), operation_of(fact), fact.label_set, fact.request));
+    requests.sort_unstable_by_key(|fact| (member_of(fact), operation_of(facts, fact), fact.label_set, fact.request));
     for of_member in requests.chunk_by(|a, b| member_of(a) == member_of(b)) {
         judge.note_logged(&of_member[0]);
-        let calls_of = |operation: Sym| {
-            let from = of_member.partition_point(|it| operation_of(it) < operation);
-            of_member[from..].iter().take_while(|it| operation_of(it) == operation).map(|it| it.amounts.calls).sum()
-        };
-        for stream in of_member.chunk_by(|a, b| operation_of(a) == operation_of(b)) {
-            judge.judge(stream, &calls_of);
+        for stream in of_member.chunk_by(|a, b| operation_of(facts, a) == operation_of(facts, b)) {
+            judge.judge(stream, of_member);
         }
     }
     let Judge { mut assessment, known, .. } = judge;
@@ -47,7 +42,18 @@ pub fn assess(
     assessment
 }
 
-/// By label set.
+fn operation_of(facts: &Facts, fact: &RequestFact) -> Sym {
+    facts.label_sets[fact.label_set as usize][Dim::Operation]
+}
+
+/// `rows` are in order of operation.
+fn calls_of(facts: &Facts, rows: &[RequestFact], operation: Sym) -> u64 {
+    let from = rows.partition_point(|row| operation_of(facts, row) < operation);
+    let matching = rows[from..].iter().take_while(|row| operation_of(facts, row) == operation);
+    matching.map(|row| row.amounts.calls).sum()
+}
+
+/// The number of each label set's member.
 fn number_members(facts: &Facts) -> Vec<u32> {
     let mut numbers: Map<[Sym; MEMBER.len()], u32> = Map::default();
     let number = |label_set: &LabelSet| {
@@ -129,6 +135,7 @@ impl<'a> Judge<'a> {
         self.known.outlines.entry(fact.request).or_insert_with(|| Outline::parse(facts.name(fact.request)));
     }
 
+    /// Judges a row that has no counts of its requests, so that its waste can only be suspected.
     fn suspect(&mut self, fact: &RequestFact) {
         self.note_logged(fact);
         self.assessment.without_requests.push(unjudged(fact));
@@ -138,20 +145,16 @@ impl<'a> Judge<'a> {
         self.look_up(fact);
         let label_set = self.label_set(fact);
         let line = self.known.line(fact, label_set);
-        if let Some(judgement) = patterns::suspect(&line, &self.known.behaviours[&label_set[Dim::Operation]].behaviour)
-        {
-            let shown = PatternEvidence { calls: fact.amounts.calls, different_requests: 1, members: 1, size: 0.0 };
-            let share = 1.0 - judgement.needed / line.calls();
-            self.assessment.avoidable.push(Avoidable {
-                is_suspected: true,
-                shown,
-                ..Avoidable::part_of(fact, share, judgement.remedy)
-            });
-        }
+        let behaviour = &self.known.behaviours[&label_set[Dim::Operation]].behaviour;
+        let Some(judgement) = patterns::suspect(&line, behaviour) else { return };
+        let shown = PatternEvidence { calls: fact.amounts.calls, different_requests: 1, members: 1, size: 0.0 };
+        let share = 1.0 - judgement.needed / line.calls();
+        let part = Avoidable::part_of(fact, share, judgement.remedy);
+        self.assessment.avoidable.push(Avoidable { is_suspected: true, shown, ..part });
     }
 
-    /// `calls_of` gives the same member's calls of another operation.
-    fn judge(&mut self, rows: &[RequestFact], calls_of: &dyn Fn(Sym) -> u64) {
+    /// Judges the `rows` of one stream. `of_member` has the same member's rows of every operation in that hour.
+    fn judge(&mut self, rows: &[RequestFact], of_member: &[RequestFact]) {
         if rows.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS {
             return;
         }
@@ -162,12 +165,17 @@ impl<'a> Judge<'a> {
         let known = &self.known;
         let label_sets = &self.facts.label_sets;
         let lines: Vec<Line> = rows.iter().map(|fact| known.line(fact, &label_sets[fact.label_set as usize])).collect();
-        let stream = add_up(&lines, behaviour, listing.map_or(0, calls_of));
+        let lists = listing.map_or(0, |listing| calls_of(self.facts, of_member, listing));
+        let stream = add_up(&lines, behaviour, lists);
 
         let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
-        let is_hidden = |line: &&Line| line.outcome == Outcome::Ok && line.distinct(1, behaviour).is_none();
-        let hidden = lines.iter().filter(|_| is_judged_by_requests).filter(is_hidden);
-        self.assessment.hidden.extend(hidden.map(|line| unjudged(line.fact)));
+        if is_judged_by_requests {
+            for line in &lines {
+                if line.outcome == Outcome::Ok && line.distinct(1, behaviour).is_none() {
+                    self.assessment.hidden.push(unjudged(line.fact));
+                }
+            }
+        }
         self.assessment.avoidable.extend(avoidable_in(&lines, &stream));
     }
 }
@@ -178,11 +186,11 @@ fn unjudged(fact: &RequestFact) -> Unjudged {
 
 fn add_up<'a>(lines: &[Line], behaviour: &'a Behaviour, lists: u64) -> Stream<'a> {
     let mut stream =
-        Stream { behaviour, calls: 0.0, unthrottled: Amounts::default(), later_pages: 0.0, lists: lists as f64 };
+        Stream { behaviour, calls: 0.0, successes: Amounts::default(), later_pages: 0.0, lists: lists as f64 };
     for line in lines {
         stream.calls += line.calls();
         if line.outcome == Outcome::Ok {
-            stream.unthrottled += line.fact.amounts;
+            stream.successes += line.fact.amounts;
             stream.later_pages += if line.outline.is_later_page() { line.calls() } else { 0.0 };
         }
     }

@@ -8,67 +8,102 @@ use crate::model::{Dim, Facts, LabelSet, Map, RequestFact, Sym, Window};
 #[derive(PartialEq, Eq, Hash)]
 struct Origin<'a> {
     span: Window,
-    session: [Sym; 3],
+    account: Sym,
+    principal: Sym,
+    session: Sym,
     service: &'a str,
 }
 
 impl<'a> Origin<'a> {
     fn new(span: Window, label_set: &LabelSet, service: &'a str) -> Origin<'a> {
-        Origin { span, session: [Dim::Account, Dim::Principal, Dim::Session].map(|dim| label_set[dim]), service }
+        Origin {
+            span,
+            account: label_set[Dim::Account],
+            principal: label_set[Dim::Principal],
+            session: label_set[Dim::Session],
+            service,
+        }
+    }
+
+    /// For a call that the session made itself.
+    fn of_own_call(facts: &'a Facts, span: Window, label_set: &LabelSet) -> Origin<'a> {
+        Origin::new(span, label_set, facts.name(label_set[Dim::Service]))
     }
 }
 
-/// Of the operations that make AWS call others.
+/// An origin's calls of the operations that make AWS call others.
 struct Causing<'a> {
     calls: u64,
     avoidable_calls: u64,
     largest: &'a Avoidable,
 }
 
+type Origins<'a> = Map<Origin<'a>, Causing<'a>>;
+
 /// `causes` gives the operations that AWS calls in order to answer one.
-pub fn avoidable<'a>(
+pub fn avoidable<'c>(
     facts: &Facts,
     requests: &[RequestFact],
     found: &[Avoidable],
-    causes: impl Fn(Sym) -> &'a [String],
+    causes: impl Fn(Sym) -> &'c [String],
 ) -> Vec<Avoidable> {
-    let label_set_of = |number: u32| &facts.label_sets[number as usize];
     // A call that fails has nothing decrypted.
     let is_causing = |label_set: &LabelSet| label_set[Dim::Error] == 0 && !causes(label_set[Dim::Operation]).is_empty();
-    let own_origin =
-        |span: Window, label_set: &LabelSet| Origin::new(span, label_set, facts.name(label_set[Dim::Service]));
+    let mut origins = origins_of_cacheable_calls(facts, found, is_causing);
+    if origins.is_empty() {
+        return Vec::new();
+    }
+    for fact in requests {
+        let label_set = &facts.label_sets[fact.label_set as usize];
+        if is_causing(label_set)
+            && let Some(causing) = origins.get_mut(&Origin::of_own_call(facts, fact.span, label_set))
+        {
+            causing.calls += fact.amounts.calls;
+        }
+    }
+    requests.iter().filter_map(|fact| avoidable_part(facts, fact, &origins, &causes)).collect()
+}
 
-    let mut origins: Map<Origin, Causing> = Map::default();
-    // A batch of ten parameters still has each of them decrypted, so only a cache saves these calls.
-    let is_cacheable = |part: &&Avoidable| matches!(part.remedy, Remedy::Cache { .. });
-    for part in found.iter().filter(is_cacheable).filter(|it| is_causing(label_set_of(it.label_set))) {
+/// Adds up the avoidable calls of each origin, and leaves its `calls` at zero.
+fn origins_of_cacheable_calls<'a>(
+    facts: &'a Facts,
+    found: &'a [Avoidable],
+    is_causing: impl Fn(&LabelSet) -> bool,
+) -> Origins<'a> {
+    let mut origins: Origins<'a> = Map::default();
+    for part in found {
+        let label_set = &facts.label_sets[part.label_set as usize];
+        // A batch of ten parameters still has each of them decrypted, so only a cache saves these calls.
+        let is_cacheable = matches!(part.remedy, Remedy::Cache { .. });
+        if !is_cacheable || !is_causing(label_set) {
+            continue;
+        }
         let first = Causing { calls: 0, avoidable_calls: 0, largest: part };
-        let causing = origins.entry(own_origin(part.span, label_set_of(part.label_set))).or_insert(first);
+        let causing = origins.entry(Origin::of_own_call(facts, part.span, label_set)).or_insert(first);
         causing.avoidable_calls += part.calls;
         if part.calls > causing.largest.calls {
             causing.largest = part;
         }
     }
-    if origins.is_empty() {
-        return Vec::new();
-    }
-    for fact in requests.iter().filter(|it| is_causing(label_set_of(it.label_set))) {
-        if let Some(causing) = origins.get_mut(&own_origin(fact.span, label_set_of(fact.label_set))) {
-            causing.calls += fact.amounts.calls;
-        }
-    }
+    origins
+}
 
-    let caused = |fact: &RequestFact| {
-        let label_set = label_set_of(fact.label_set);
-        let service = facts.name(label_set[Dim::Via]).strip_suffix(".amazonaws.com")?;
-        let Causing { calls, avoidable_calls, largest } = origins.get(&Origin::new(fact.span, label_set, service))?;
-        let operation = facts.name(label_set[Dim::Operation]);
-        let expected = causes(label_set_of(largest.owner)[Dim::Operation]);
-        if !expected.iter().any(|name| name.eq_ignore_ascii_case(operation)) {
-            return None;
-        }
-        let share = *avoidable_calls as f64 / *calls as f64;
-        Some(Avoidable { owner: largest.owner, ..Avoidable::part_of(fact, share, largest.remedy) })
-    };
-    requests.iter().filter_map(caused).collect()
+/// `None` unless AWS made the calls of `fact` in order to answer one of the `origins`.
+fn avoidable_part<'a, 'c>(
+    facts: &'a Facts,
+    fact: &RequestFact,
+    origins: &Origins<'a>,
+    causes: &impl Fn(Sym) -> &'c [String],
+) -> Option<Avoidable> {
+    let label_set = &facts.label_sets[fact.label_set as usize];
+    let service = facts.name(label_set[Dim::Via]).strip_suffix(".amazonaws.com")?;
+    let Causing { calls, avoidable_calls, largest } = origins.get(&Origin::new(fact.span, label_set, service))?;
+    let operation = facts.name(label_set[Dim::Operation]);
+    let owner = &facts.label_sets[largest.owner as usize];
+    let expected = causes(owner[Dim::Operation]);
+    if !expected.iter().any(|name| name.eq_ignore_ascii_case(operation)) {
+        return None;
+    }
+    let share = *avoidable_calls as f64 / *calls as f64;
+    Some(Avoidable { owner: largest.owner, ..Avoidable::part_of(fact, share, largest.remedy) })
 }

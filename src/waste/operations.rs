@@ -168,7 +168,7 @@ impl Operations {
     /// `None` if a later try may succeed.
     pub fn cause(&self, error: &str, operation: &str) -> Option<ErrorCause> {
         let applies = |entry: &&ErrorEntry| {
-            entry.names.match_any(error) && entry.operations.iter().all(|globs| globs.match_any(operation))
+            entry.names.match_any(error) && entry.operations.as_ref().is_none_or(|globs| globs.match_any(operation))
         };
         self.error.iter().find(applies).map(|entry| entry.cause)
     }

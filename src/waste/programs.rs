@@ -26,6 +26,14 @@ struct ProgramEntry {
     source: Option<String>,
 }
 
+impl ProgramEntry {
+    fn applies(&self, names: [&str; 3], operation: &str, symptoms: &[Symptom]) -> bool {
+        names.iter().any(|name| self.matches.match_any(name))
+            && self.operations.as_ref().is_none_or(|globs| globs.match_any(operation))
+            && self.when.as_ref().is_none_or(|when| when.iter().any(|symptom| symptoms.contains(symptom)))
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Programs {
@@ -41,12 +49,7 @@ impl Programs {
 
     /// `names` are a caller's: its program, its own and its principal's.
     pub fn setting(&self, names: [&str; 3], operation: &str, symptoms: &[Symptom]) -> Option<Setting> {
-        let applies = |entry: &&ProgramEntry| {
-            names.iter().any(|name| entry.matches.match_any(name))
-                && entry.operations.iter().all(|globs| globs.match_any(operation))
-                && entry.when.iter().all(|when| when.iter().any(|symptom| symptoms.contains(symptom)))
-        };
-        let entry = self.program.iter().find(applies)?;
+        let entry = self.program.iter().find(|entry| entry.applies(names, operation, symptoms))?;
         Some(Setting {
             program: entry.name.clone(),
             advice: entry.setting.clone(),

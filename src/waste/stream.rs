@@ -14,8 +14,8 @@ pub struct Stream<'a> {
     pub behaviour: &'a Behaviour,
     /// Whatever their outcome.
     pub calls: f64,
-    /// Those that succeeded, and how many of them ask for a later page.
-    pub unthrottled: Amounts,
+    pub successes: Amounts,
+    /// How many of the successes ask for a later page.
     pub later_pages: f64,
     /// For `get pods`, the same member's calls of `list pods`.
     pub lists: f64,
@@ -47,7 +47,7 @@ impl Judgement {
 impl Stream<'_> {
     /// How many times it went through a listing, however many pages that has.
     pub fn listings(&self) -> f64 {
-        self.unthrottled.calls as f64 - self.later_pages
+        self.successes.calls as f64 - self.later_pages
     }
 }
 
@@ -81,7 +81,7 @@ impl Line<'_> {
         })
     }
 
-    /// The same, or `None` where the log does not show which calls ask the same.
+    /// As [`Line::counted`], or `None` where the log does not show which calls ask the same.
     pub fn distinct(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
         if self.is_hashed() || behaviour.is_by_object {
             return Some(self.counted(minutes));

@@ -16,24 +16,38 @@ struct LineVerdict {
 }
 
 pub fn avoidable_in(lines: &[Line], stream: &Stream) -> Vec<Avoidable> {
-    let own = |line: &Line| {
-        let Judgement { needed, remedy, size } = patterns::judge(line, stream)?;
-        Some(LineVerdict { share: 1.0 - needed / line.calls(), remedy, size: Some(size) })
-    };
-    let mut verdicts: Vec<Option<LineVerdict>> = lines.iter().map(own).collect();
+    let mut verdicts: Vec<Option<LineVerdict>> = lines.iter().map(|line| own_verdict(line, stream)).collect();
     if verdicts.iter().all(Option::is_none) {
         return Vec::new();
     }
     // A listing that is avoidable takes its later pages with it, and any call its throttled or failed tries.
-    let is_unthrottled = |line: &Line| line.outcome == Outcome::Ok;
-    let is_later_page = |line: &Line| is_unthrottled(line) && line.outline.is_later_page();
-    pass_on(lines, &mut verdicts, |line| is_unthrottled(line) && !is_later_page(line), is_later_page);
-    let is_retried =
-        |line: &Line| !is_unthrottled(line) && line.cause.is_none_or(|cause| cause == ErrorCause::Conflict);
-    let is_answered = |line: &Line| !is_retried(line);
-    pass_on(lines, &mut verdicts, is_answered, is_retried);
+    pass_on(lines, &mut verdicts, is_first_page, is_later_page);
+    pass_on(lines, &mut verdicts, |line| !is_retried(line), is_retried);
+    avoidable_parts(lines, verdicts, stream)
+}
 
-    let mut counted = Vec::new();
+fn own_verdict(line: &Line, stream: &Stream) -> Option<LineVerdict> {
+    let Judgement { needed, remedy, size } = patterns::judge(line, stream)?;
+    Some(LineVerdict { share: 1.0 - needed / line.calls(), remedy, size: Some(size) })
+}
+
+/// An answer that is not in pages is a first page too.
+fn is_first_page(line: &Line) -> bool {
+    line.outcome == Outcome::Ok && !line.outline.is_later_page()
+}
+
+fn is_later_page(line: &Line) -> bool {
+    line.outcome == Outcome::Ok && line.outline.is_later_page()
+}
+
+/// Whether the calls were throttled, or failed in a way that a later try may not.
+fn is_retried(line: &Line) -> bool {
+    line.outcome != Outcome::Ok && line.cause.is_none_or(|cause| cause == ErrorCause::Conflict)
+}
+
+/// Turns each line's avoidable share into a whole number of calls.
+fn avoidable_parts(lines: &[Line], verdicts: Vec<Option<LineVerdict>>, stream: &Stream) -> Vec<Avoidable> {
+    let mut patterns_seen = Vec::new();
     let mut avoidable = Vec::new();
     // Many small lines that were each rounded up would leave no call that is needed.
     let mut sum_so_far: f64 = 0.0;
@@ -44,8 +58,10 @@ pub fn avoidable_in(lines: &[Line], stream: &Stream) -> Vec<Avoidable> {
         part.calls = (sum.round() - sum_so_far.round()) as u64;
         sum_so_far = sum;
         if let Some(size) = size {
-            let is_first = !counted.contains(&remedy.pattern());
-            counted.extend(is_first.then_some(remedy.pattern()));
+            let is_first = !patterns_seen.contains(&remedy.pattern());
+            if is_first {
+                patterns_seen.push(remedy.pattern());
+            }
             part.shown = PatternEvidence {
                 calls: line.fact.amounts.calls,
                 different_requests: line.distinct(60, stream.behaviour).unwrap_or(line.counted(60)) as u32,
@@ -58,7 +74,8 @@ pub fn avoidable_in(lines: &[Line], stream: &Stream) -> Vec<Avoidable> {
     avoidable
 }
 
-/// Gives each of the `followers` the avoidable share of all the `leaders`, unless its own is higher.
+/// Gives each of the `followers` the avoidable share of all the `leaders`, unless its own is higher. The remedy is
+/// that of the leader with the most avoidable calls.
 fn pass_on(
     lines: &[Line],
     verdicts: &mut [Option<LineVerdict>],

@@ -19,10 +19,11 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     if !is_listing || line.outline.is_later_page() {
         return None;
     }
-    let pages = ratio(stream.unthrottled.calls as f64, stream.listings());
+    let pages = ratio(stream.successes.calls as f64, stream.listings());
     let seconds = pages * to_seconds(line.fact.amounts.micros) / line.calls();
     let is_from_cache = line.outline.number("resourceVersion") == Some(0);
-    if seconds < if is_from_cache { SLOW_SECONDS_FROM_CACHE } else { SLOW_SECONDS } {
+    let slow_seconds = if is_from_cache { SLOW_SECONDS_FROM_CACHE } else { SLOW_SECONDS };
+    if seconds < slow_seconds {
         return None;
     }
     let needed = line.distinct(60, behaviour)?;

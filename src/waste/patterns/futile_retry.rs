@@ -16,7 +16,7 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
         ErrorCause::Invalid => stream.behaviour.kind == OperationKind::Opaque,
         ErrorCause::Denied | ErrorCause::Missing | ErrorCause::Exists => false,
     };
-    if may_differ && stream.unthrottled.calls as f64 > FEW_SUCCESSES * stream.calls {
+    if may_differ && stream.successes.calls as f64 > FEW_SUCCESSES * stream.calls {
         return None;
     }
     // Clients wait for a thing to appear, or to be gone, by asking for it.

@@ -35,9 +35,11 @@ const OF_FAILURES: [Check; 1] = [futile_retry::judge];
 
 /// A call is avoidable once, so of several patterns the one that leaves the fewest calls has the line.
 pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
+    let has_few_calls = stream.calls < LEAST_CALLS as f64 * line.members();
+    if stream.behaviour.kind == OperationKind::Work || has_few_calls {
+        return None;
+    }
     let checks = match line.outcome {
-        _ if stream.behaviour.kind == OperationKind::Work => return None,
-        _ if stream.calls < LEAST_CALLS as f64 * line.members() => return None,
         Outcome::Ok => &OF_SUCCESSES[..],
         Outcome::Failed => &OF_FAILURES[..],
         Outcome::Throttled => return None,
@@ -48,8 +50,10 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
 
 /// For a line with no counts of requests.
 pub fn suspect(line: &Line, behaviour: &Behaviour) -> Option<Judgement> {
+    if behaviour.kind == OperationKind::Work {
+        return None;
+    }
     match line.outcome {
-        _ if behaviour.kind == OperationKind::Work => None,
         Outcome::Ok => uncached_credentials::suspect(line, behaviour),
         Outcome::Failed => futile_retry::suspect(line),
         Outcome::Throttled => None,

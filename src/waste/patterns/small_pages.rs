@@ -4,6 +4,7 @@ use crate::model::ratio;
 use crate::model::waste::Remedy;
 use crate::waste::stream::{Judgement, Line, Stream};
 
+/// A page is small up to this share of the largest.
 const FAR_UNDER: f64 = 0.25;
 
 pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
@@ -20,6 +21,6 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     Some(Judgement {
         needed: line.calls() * fullness,
         remedy: Remedy::LargerPages { present_size },
-        size: ratio(stream.unthrottled.calls as f64, stream.listings()),
+        size: ratio(stream.successes.calls as f64, stream.listings()),
     })
 }

@@ -12,8 +12,8 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     // Each timeout that a client draws makes a line of its own, so it is the stream that is judged.
-    let calls = stream.unthrottled.calls as f64;
-    let requests = stream.unthrottled.requests;
+    let calls = stream.successes.calls as f64;
+    let requests = stream.successes.requests;
     if calls < LEAST_TIMES_A_MINUTE * f64::from(requests.distinct_1m) {
         return None;
     }
