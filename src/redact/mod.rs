@@ -8,7 +8,7 @@ mod people;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Mutex};
 
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 use wildmatch::WildMatch;
 
 use crate::model::{LONGEST_FIELD, Map, Pseudonymizer, Set, is_account_id, lock};
@@ -54,14 +54,13 @@ type Learned = Mutex<Map<String, Visibility>>;
 
 impl Redactor {
     pub fn new(secret: &[u8]) -> Redactor {
-        let (accounts, names, people, programs, kept) = Default::default();
         Redactor(Some(Arc::new(Keyed {
             key: blake3::derive_key("apihog redaction", secret),
-            accounts,
-            names,
-            people,
-            programs,
-            kept,
+            accounts: Mutex::default(),
+            names: Mutex::default(),
+            people: Mutex::default(),
+            programs: Mutex::default(),
+            kept: Mutex::default(),
         })))
     }
 
@@ -69,13 +68,16 @@ impl Redactor {
         self.0.is_some()
     }
 
-    fn learn(&self, sort: fn(&Keyed) -> &Learned, name: &str, secrecy: Visibility) {
-        if let Some(keyed) = self.0.as_ref().filter(|_| !is_pseudonym(name)) {
-            let name = name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-            let mut learned = lock(sort(keyed));
-            let known = learned.entry(name).or_default();
-            *known = secrecy.max(*known);
+    /// Adds a name to the list that `list_of` picks. A name that is learned twice keeps the more secret visibility.
+    fn learn(&self, list_of: fn(&Keyed) -> &Learned, name: &str, visibility: Visibility) {
+        let Some(keyed) = &self.0 else { return };
+        if is_pseudonym(name) {
+            return;
         }
+        let name = name.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+        let mut learned = lock(list_of(keyed));
+        let known = learned.entry(name).or_default();
+        *known = visibility.max(*known);
     }
 
     pub fn learn_account(&self, name: &str) {
@@ -99,21 +101,27 @@ impl Redactor {
     /// A user, who may be a person or a program. What follows a prefix such as `oidc:` may also stand alone.
     pub fn learn_user(&self, name: &str) {
         self.learn(|it| &it.people, name, Visibility::Doubtful);
-        if let Some((_, own)) = name.rsplit_once([':', '#', '/', '|', '\\']).filter(|_| !name.starts_with("system:")) {
+        if !name.starts_with("system:")
+            && let Some((_prefix, own)) = name.rsplit_once([':', '#', '/', '|', '\\'])
+        {
             self.learn(|it| &it.people, own, Visibility::Doubtful);
         }
     }
 
     /// A user that is named after a program is no person.
     pub fn learn_agent(&self, program: &str) {
-        if let Some(keyed) = self.0.as_ref().filter(|_| !program.is_empty()) {
+        if let Some(keyed) = &self.0
+            && !program.is_empty()
+        {
             lock(&keyed.programs).insert(program.to_lowercase());
         }
     }
 
     /// Names that match stay as they are.
     pub fn keep(&self, glob: &str) {
-        self.0.iter().for_each(|keyed| lock(&keyed.kept).push(WildMatch::new_case_insensitive(glob)));
+        if let Some(keyed) = &self.0 {
+            lock(&keyed.kept).push(WildMatch::new_case_insensitive(glob));
+        }
     }
 
     /// A program's name, which stays whole unless it is a person's too.
@@ -136,14 +144,14 @@ impl Redactor {
     /// For stored values. If one was cut to length, its last word may be most of a secret that no pattern would know.
     pub fn pseudonymizer(&self) -> Option<Pseudonymizer> {
         let keyed = self.0.clone()?;
-        Some(Box::new(move |value| {
-            let may_be_cut = |limit: &usize| (limit - (char::MAX.len_utf8() - 1)..=*limit).contains(&value.len());
-            match [MESSAGE_UNTIL_FORMAT_2, LONGEST_FIELD].iter().any(may_be_cut) {
-                true => format!("{}…", keyed.apply(value.trim_end_matches(|c: char| !c.is_whitespace() && c != '/'))),
-                false => keyed.apply(value),
-            }
-        }))
+        Some(Box::new(move |value| keyed.apply_to_stored(value)))
     }
+}
+
+/// Whether a stored value is as long as one that was cut. A cut is between characters, so may be a few bytes short.
+fn may_be_cut(value: &str) -> bool {
+    let most_short = char::MAX.len_utf8() - 1;
+    [MESSAGE_UNTIL_FORMAT_2, LONGEST_FIELD].into_iter().any(|limit| (limit - most_short..=limit).contains(&value.len()))
 }
 
 impl Keyed {
@@ -158,16 +166,27 @@ impl Keyed {
         format!("{kind}-{}", &blake3::keyed_hash(&self.key, secret.to_lowercase().as_bytes()).to_hex()[..8])
     }
 
+    fn apply_to_stored(&self, value: &str) -> String {
+        if !may_be_cut(value) {
+            return self.apply(value);
+        }
+        let without_last_word = value.trim_end_matches(|c: char| !c.is_whitespace() && c != '/');
+        format!("{}…", self.apply(without_last_word))
+    }
+
     fn apply(&self, original: &str) -> String {
         let whole = self.replace_secrets(original);
-        // The digits of an escape such as %20 run on into whatever follows it.
+        // The digits of an escape such as %20 run on into whatever follows it, so the text between escapes is gone
+        // through again, piece by piece.
         let mut text = String::new();
         let mut copied = 0;
         for escape in ESCAPE.find_iter(&whole) {
-            text += &(self.replace_secrets(&whole[copied..escape.start()]) + escape.as_str());
+            text.push_str(&self.replace_secrets(&whole[copied..escape.start()]));
+            text.push_str(escape.as_str());
             copied = escape.end();
         }
-        if copied == 0 { whole } else { text + &self.replace_secrets(&whole[copied..]) }
+        let has_escapes = copied > 0;
+        if has_escapes { text + &self.replace_secrets(&whole[copied..]) } else { whole }
     }
 
     fn replace_secrets(&self, original: &str) -> String {
@@ -178,7 +197,7 @@ impl Keyed {
         let text = self.swap_matches(&text, &IPV4, "ip", as_ipv4);
         let text = self.swap_matches(&text, &IPV6, "ip", as_ipv6);
         let text = self.swap_matches(&text, &DIGITS, "account", |found| is_account_id(found).then(|| found.to_owned()));
-        let text = swap_last_group(&text, &people::USER_NAME, |name| self.user(name));
+        let text = swap_last_group(&text, &people::USER_NAME, |name| self.swap_user(name));
         self.swap_learned(&text, &self.people, "person")
     }
 
@@ -191,16 +210,19 @@ impl Keyed {
         pattern.replace_all(text, replace).into_owned()
     }
 
-    /// In an ARN, a user's name has a path before it.
-    fn user(&self, name: &str) -> String {
-        if lock(&self.people).get(&name.to_lowercase()) > Some(&Visibility::Shown) || name.starts_with("system:") {
+    /// Replaces each part of a user's name that may be a person's. In an ARN, the name has a path before it.
+    fn swap_user(&self, name: &str) -> String {
+        // A name that was learned as a possible person's is left to `swap_learned`.
+        let learned = lock(&self.people).get(&name.to_lowercase()).copied();
+        if matches!(learned, Some(Visibility::Doubtful | Visibility::Hidden)) || name.starts_with("system:") {
             return name.to_owned();
         }
-        let shown = |part: &str| match !part.is_empty() && self.may_be_person(part) {
-            true => self.pseudonym("person", part),
-            false => part.to_owned(),
-        };
-        name.split('/').map(shown).collect::<Vec<_>>().join("/")
+        let mut parts = Vec::new();
+        for part in name.split('/') {
+            let is_secret = !part.is_empty() && self.may_be_person(part);
+            parts.push(if is_secret { self.pseudonym("person", part) } else { part.to_owned() });
+        }
+        parts.join("/")
     }
 
     /// Replaces the longest runs of whole words that are learned names.
@@ -213,21 +235,44 @@ impl Keyed {
         let mut out = String::new();
         let mut copied = 0;
         for (at, first) in words.iter().enumerate() {
-            let mut names = words[at..].iter().take(LONGEST_NAME).rev().map(|last| &text[first.start()..last.end()]);
-            if first.start() >= copied
-                && let Some((name, secrecy)) = names.find_map(|name| Some((name, *learned.get(&name.to_lowercase())?)))
-            {
-                out += &text[copied..first.start()];
-                let is_secret =
-                    secrecy == Visibility::Hidden || secrecy == Visibility::Doubtful && self.may_be_person(name);
-                out += &if is_secret { self.pseudonym(kind, name) } else { name.to_owned() };
-                copied = first.start() + name.len();
+            if first.start() < copied {
+                continue;
             }
+            let Some((name, visibility)) = longest_learned(text, &words[at..], &learned) else { continue };
+            let is_secret = match visibility {
+                Visibility::Shown => false,
+                Visibility::Doubtful => self.may_be_person(name),
+                Visibility::Hidden => true,
+            };
+            out.push_str(&text[copied..first.start()]);
+            if is_secret {
+                out.push_str(&self.pseudonym(kind, name));
+            } else {
+                out.push_str(name);
+            }
+            copied = first.start() + name.len();
         }
         out + &text[copied..]
     }
 }
 
+/// The longest learned name that starts with the first of `words`, as `text` spells it.
+fn longest_learned<'t>(
+    text: &'t str,
+    words: &[Match],
+    learned: &Map<String, Visibility>,
+) -> Option<(&'t str, Visibility)> {
+    let start = words.first()?.start();
+    for last in words.iter().take(LONGEST_NAME).rev() {
+        let name = &text[start..last.end()];
+        if let Some(&visibility) = learned.get(&name.to_lowercase()) {
+            return Some((name, visibility));
+        }
+    }
+    None
+}
+
+/// In each match, replaces the last group that took part.
 fn swap_last_group(text: &str, pattern: &Regex, replacement: impl Fn(&str) -> String) -> String {
     let replace = |found: &Captures| {
         let whole = found.get_match();

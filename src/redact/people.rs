@@ -37,21 +37,33 @@ fn is_suffix(word: &str) -> bool {
     word.len() == 5 && word.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte))
 }
 
-/// It is not, if it has only technical words, ids, and the name of one of `programs`. `name` is in lower case.
+/// Whether a user's name has more in it than technical words, ids, and the name of one of `programs`. `name` is in
+/// lower case.
 pub fn may_be_person(name: &str, programs: &Set<String>) -> bool {
-    if name.starts_with("system:") || name.ends_with(".amazonaws.com") || is_opaque_id(name) || NO_NAMES.contains(&name)
-    {
+    let is_providers_own = name.starts_with("system:") || name.ends_with(".amazonaws.com");
+    if is_providers_own || is_opaque_id(name) || NO_NAMES.contains(&name) {
         return false;
     }
-    let is_program =
-        |program: &String| name.contains(program.as_str()) && is_impersonal(&name.replace(program, "-app-"));
-    !(is_impersonal(name.strip_prefix("i-").unwrap_or(name)) || programs.iter().any(is_program))
+    let without_instance_prefix = name.strip_prefix("i-").unwrap_or(name);
+    if is_impersonal(without_instance_prefix) {
+        return false;
+    }
+    !programs.iter().any(|program| is_named_after(name, program))
 }
 
+/// Whether `name` would be impersonal with a technical word in the place of `program`.
+fn is_named_after(name: &str, program: &str) -> bool {
+    name.contains(program) && is_impersonal(&name.replace(program, "-app-"))
+}
+
+/// Whether every word is technical, a small number, or part of an id.
 fn is_impersonal(name: &str) -> bool {
     let words = || WORD.find_iter(name).map(|word| word.as_str());
     let has_id = words().any(|word| word.len() >= SHORTEST_ID && is_hex_number(word));
-    let is_number = |word: &str| word.len() <= LONGEST_NUMBER && word.bytes().all(|byte| byte.is_ascii_digit());
-    words()
-        .all(|word| TECHNICAL.contains(word) || is_number(word) || has_id && (is_hex_number(word) || is_suffix(word)))
+    let is_part_of_id = |word: &str| has_id && (is_hex_number(word) || is_suffix(word));
+    words().all(|word| TECHNICAL.contains(word) || is_small_number(word) || is_part_of_id(word))
+}
+
+fn is_small_number(word: &str) -> bool {
+    word.len() <= LONGEST_NUMBER && word.bytes().all(|byte| byte.is_ascii_digit())
 }
