@@ -1,4 +1,4 @@
-//! What each kind of place is given, and gives back.
+//! What each kind of receiver is given, and gives back.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub struct Channel {
     pub at_once: usize,
     /// Whether its notices carry the whole finding.
     pub takes_findings: bool,
-    /// Whether the receiver takes the same message twice for once.
+    /// Whether the receiver ignores a message that it has had before.
     pub drops_repeats: bool,
     /// Whether a URL alone is not enough to reach it.
     pub needs_key: bool,
@@ -26,7 +26,7 @@ pub struct Channel {
 /// Slack takes one message a second from a webhook.
 pub const SLACK_PAUSE: Duration = Duration::from_secs(1);
 
-/// What the variables that a route names hold.
+/// The values of the environment variables that a route names.
 pub struct Secrets {
     pub webhook: String,
     pub routing_key: Option<String>,
@@ -54,7 +54,8 @@ pub struct Links {
 
 impl Links {
     pub(super) fn file(&self, notice: &Notice, name: &str) -> Option<String> {
-        Some(format!("{}/{}{name}", self.web.as_ref()?.trim_end_matches('/'), file_names::day_folder(notice.at)))
+        let web = self.web.as_ref()?.trim_end_matches('/');
+        Some(format!("{web}/{}{name}", file_names::day_folder(notice.at)))
     }
 
     /// The page of the notice's day, at its finding.
@@ -64,6 +65,9 @@ impl Links {
     }
 
     pub(super) fn chart(&self, notice: &Notice) -> Option<String> {
-        self.file(notice, &format!("{}.png", file_names::of_finding(&notice.id))).filter(|_| notice.is_in_report())
+        if !notice.is_in_report() {
+            return None;
+        }
+        self.file(notice, &format!("{}.png", file_names::of_finding(&notice.id)))
     }
 }

@@ -1,4 +1,4 @@
-//! The places that are notified of changes. A new kind is a file here and a line in [`CHANNELS`].
+//! The kinds of receiver that are notified of changes. A new kind is a file here and a line in [`CHANNELS`].
 
 mod channel;
 mod json;
@@ -11,7 +11,7 @@ pub use channel::{Channel, Links, Secrets};
 
 /// What `kind` may be in a route.
 const CHANNELS: [&Channel; 3] = [&slack::CHANNEL, &pagerduty::CHANNEL, &json::CHANNEL];
-/// That of `[notify]`.
+/// The channel of the config's `[notify]` table.
 pub const SUMMARY: &Channel = &summary::CHANNEL;
 
 impl std::str::FromStr for &'static Channel {

@@ -22,6 +22,19 @@ const EVENTS_API: &str = "https://events.pagerduty.com/v2/enqueue";
 // Limits of the API, in bytes.
 const LONGEST_SUMMARY: usize = 1024;
 const LONGEST_NAME: usize = 255;
+/// The keys of a finding that are sent. An event may be 512 KB, and a finding's lists have no bound.
+const DETAILS: [&str; 10] = [
+    "why_it_began",
+    "fix",
+    "mitigation",
+    "observed",
+    "normal",
+    "culprit",
+    "team",
+    "evidence",
+    "fixed_when",
+    "reproduce",
+];
 
 /// The URL and the integration key. The webhook's variable holds the key, unless the API is at another address.
 fn address(secrets: &Secrets) -> (&str, Option<&str>) {
@@ -39,8 +52,8 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
     let (url, routing_key) = address(secrets);
     let mut bodies = Vec::new();
     for notice in notices {
-        let of = if notice.severity.is_some() { "" } else { "source-" };
-        let key = cut(&format!("apihog-{of}{}", notice.id), LONGEST_NAME);
+        let prefix = if notice.severity.is_some() { "" } else { "source-" };
+        let key = cut(&format!("apihog-{prefix}{}", notice.id), LONGEST_NAME);
         let event = |action: &str| json!({"routing_key": routing_key, "event_action": action, "dedup_key": key});
         if !notice.status.is_relief() {
             bodies.push(with_alert(event("trigger"), notice, links));
@@ -54,20 +67,7 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
 
 fn with_alert(mut event: Value, notice: &Notice, links: &Links) -> Value {
     let finding: Value = notice.finding.as_ref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
-    // An event may be 512 KB, and a finding's lists have no bound.
-    let details = [
-        "why_it_began",
-        "fix",
-        "mitigation",
-        "observed",
-        "normal",
-        "culprit",
-        "team",
-        "evidence",
-        "fixed_when",
-        "reproduce",
-    ];
-    let details = details.into_iter().filter_map(|key| Some((key, finding.get(key)?.clone())));
+    let details = DETAILS.into_iter().filter_map(|key| Some((key, finding.get(key)?.clone())));
     event["payload"] = json!({
         "summary": cut(&news::line(notice), LONGEST_SUMMARY),
         "source": cut(&news::place(notice).unwrap_or(notice.id.clone()), LONGEST_NAME),

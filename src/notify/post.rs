@@ -22,7 +22,7 @@ const ABOUT_THE_MESSAGE: [u16; 3] = [400, 413, 422];
 #[derive(Clone, Copy, Debug)]
 pub enum Blame {
     Message,
-    /// It gave no answer, or asked for a rest.
+    /// The receiver gave no answer, or asked for a rest.
     Place,
     Either,
 }
@@ -46,7 +46,7 @@ impl std::fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-/// It is sent once, and gives the HTTP status. No part of the URL or of `secrets` is in an error.
+/// Posts once, and gives the HTTP status. No part of the URL or of `secrets` is in an error.
 pub fn post(url: &str, body: &serde_json::Value, secrets: &[&str]) -> Result<u16, Refusal> {
     let request = AGENT.post(url).config().max_redirects(0).build().content_type("application/json");
     let failure = match Failure::unless_success(request.send(escape::json(body.to_string()))) {
@@ -62,12 +62,15 @@ pub fn post(url: &str, body: &serde_json::Value, secrets: &[&str]) -> Result<u16
             let status = reply.status().as_u16();
             let is_deferral =
                 status == TOO_MANY_REQUESTS || matches!(transient_error, Some(TransientError::SlowDown(Some(_))));
-            let blame = match ABOUT_THE_MESSAGE.contains(&status) {
-                true => Blame::Message,
-                false if is_deferral => Blame::Place,
-                false => Blame::Either,
+            let blame = if ABOUT_THE_MESSAGE.contains(&status) {
+                Blame::Message
+            } else if is_deferral {
+                Blame::Place
+            } else {
+                Blame::Either
             };
-            let reason = reason(*reply, &[&[url], secrets].concat().join(" "));
+            let all_secrets = [&[url], secrets].concat().join(" ");
+            let reason = reason(*reply, &all_secrets);
             Refusal { transient_error, is_deferral, blame, text: describe_refusal(status, &reason, transient_error) }
         }
     })

@@ -19,7 +19,9 @@ pub const CHANNEL: Channel = Channel {
 
 fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
     let mut lines: Vec<String> = notices.iter().flat_map(news::message).collect();
-    lines.extend(links.web.is_none().then(|| format!("Report: {}", links.location)));
+    if links.web.is_none() {
+        lines.push(format!("Report: {}", links.location));
+    }
     let text = lines.iter().map(|line| escape::slack(line)).collect::<Vec<_>>().join("\n");
     let attachments: Vec<Value> = notices.iter().filter_map(|notice| attachment(notice, links)).collect();
     let message =
@@ -29,13 +31,17 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
 
 /// Not an image block, for which Slack refuses the whole message if it cannot fetch the chart. It holds no log text.
 fn attachment(notice: &Notice, links: &Links) -> Option<Value> {
-    let color = match notice.severity {
-        _ if notice.status.is_relief() => "good",
-        Some(Severity::Critical) => "danger",
-        _ => "warning",
+    let color = if notice.status.is_relief() {
+        "good"
+    } else if notice.severity == Some(Severity::Critical) {
+        "danger"
+    } else {
+        "warning"
     };
     let title = news::link_title(notice);
     let mut attachment = json!({"color": color, "fallback": title, "title": title, "title_link": links.page(notice)?});
-    links.chart(notice).into_iter().for_each(|chart| attachment["image_url"] = chart.into());
+    if let Some(chart) = links.chart(notice) {
+        attachment["image_url"] = chart.into();
+    }
     Some(attachment)
 }
