@@ -18,7 +18,7 @@ mod words;
 use crate::agents::Agent;
 use crate::format::json::Tape;
 use crate::format::structs;
-use crate::format::{Hints, Receiver, Sink, Content};
+use crate::format::{CallHandler, Content, Hints, Sink};
 
 pub fn printed_struct(text: &str) {
     for (key, value) in structs::split(text).into_iter().flatten() {
@@ -48,7 +48,7 @@ pub fn input(bytes: &[u8]) {
             Hints::default()
         }
 
-        fn lend(&self, work: &mut dyn FnMut(Receiver)) {
+        fn lend(&self, work: &mut dyn FnMut(CallHandler)) {
             work(&mut |_| ());
         }
 
