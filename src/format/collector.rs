@@ -38,7 +38,7 @@ pub type CallHandler<'a> = &'a mut dyn FnMut(&Call);
 /// Where one file's calls go.
 pub trait Sink: Sync {
     fn hints(&self) -> Hints<'_>;
-    /// Gives `work` a receiver of calls that no other thread is using.
+    /// Gives `work` a handler of calls that no other thread is using.
     fn lend(&self, work: &mut dyn FnMut(CallHandler));
     /// Takes some rows of an export of counts.
     fn take_counts(&self, provider: Provider, rows: &Batch<CountRow>);

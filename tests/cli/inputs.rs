@@ -70,6 +70,8 @@ fn a_damaged_row_is_named_and_never_misread() {
         (CLEAN.replace(",35", ",3,500"), "line 3: it has 6 cells under 5 headers"),
         (CLEAN.replace(",35", ",4E+01"), "line 3: the count `4E+01` is not a whole number"),
         (CLEAN.replace(",35\n", ",\"3"), "line 3: the file ends in the middle of this row"),
+        // The cut row is the one that fills a block of rows.
+        (CLEAN.replace(",35\n", ",\"3") + &" ".repeat(1 << 20), "line 3: the file ends in the middle of this row"),
         (
             CLEAN.replace("kms.amazonaws.com,Decrypt", "Decrypt,kms.amazonaws.com"),
             "line 3: `kms.amazonaws.com` is no operation",

@@ -18,6 +18,8 @@ pub struct Guard<R> {
     pub bytes: R,
     /// The bytes taken since the last row ended. The reader resets it.
     pub since_row: usize,
+    /// Whether the reader has asked for more bytes than there were.
+    pub has_ended: bool,
     delimiter: u8,
     place: Place,
     last: u8,
@@ -32,10 +34,19 @@ fn line_feeds(bytes: &[u8]) -> u64 {
 
 impl<R> Guard<R> {
     pub fn new(bytes: R, delimiter: u8, line: u64) -> Guard<R> {
-        Guard { bytes, since_row: 0, delimiter, place: Place::Outside, last: b'\n', line, opened_on: line }
+        Guard {
+            bytes,
+            since_row: 0,
+            has_ended: false,
+            delimiter,
+            place: Place::Outside,
+            last: b'\n',
+            line,
+            opened_on: line,
+        }
     }
 
-    pub fn is_at_line_end(&self) -> bool {
+    fn is_at_line_end(&self) -> bool {
         self.last == b'\n'
     }
 
@@ -114,6 +125,7 @@ impl<R: Read> Read for Guard<R> {
         }
         let read = self.bytes.read(into)?;
         self.since_row += read;
+        self.has_ended = read == 0;
         if self.follow_quotes(&into[..read]) { Ok(read) } else { Err(io::Error::other(self.unclosed())) }
     }
 }

@@ -78,7 +78,8 @@ impl Block {
         row: &mut ByteRecord,
         layout: &Layout,
     ) -> Result<bool, String> {
-        while self.weight() < SAMPLE_BYTES || (reader.is_done() && !reader.get_ref().is_at_line_end()) {
+        // A row that the end of the file closed may be cut, so it must be in the last block.
+        while self.weight() < SAMPLE_BYTES || reader.get_ref().has_ended {
             let has_row = reader.read_byte_record(row).map_err(|error| error.to_string())?;
             reader.get_mut().since_row = 0;
             if !has_row {
