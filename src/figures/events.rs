@@ -23,27 +23,37 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
         return;
     }
     figures.has_events = !busiest.times.is_empty();
-    figures.first_call = first.firsts.range(account_part.onset.floor(MINUTE)..).next().map(|(_, call)| cite(call));
+    figures.first_call = first.first_from(account_part.onset.floor(MINUTE), finding.error.as_deref()).map(cite);
     figures.message = ranked(&busiest.messages).first().map(|(text, _)| show(text));
     let failing =
         traffic.share(&account_part.points, account_part.measured(), |label_set| label_set.outcome() != Outcome::Ok);
     // Throttled calls alone show when a bucket was empty, and not how its callers go about their work.
     figures.cadence = cadence(&busiest.times, failing > Some(0.5)).filter(|_| lead.kind != Kind::Throttling);
+    figures.peak = peak(account_part, busiest);
+    finding.resources = few_resources(busiest).into_iter().map(show).collect();
+}
+
+/// By the second if there are events, and otherwise the average of the busiest interval.
+fn peak(account_part: &AccountPart, busiest: &Samples) -> Option<Peak> {
+    let traffic = account_part.traffic;
     let series = traffic.series(account_part.points.iter().copied());
-    let top = account_part.measured().clone().max_by(|a, b| series.rate_at(*a).total_cmp(&series.rate_at(*b)));
-    figures.peak = top.map(|top| match peak_second(&busiest.times) {
+    let top = account_part.measured().clone().max_by(|a, b| series.rate_at(*a).total_cmp(&series.rate_at(*b)))?;
+    Some(match peak_second(&busiest.times) {
         0 => Peak::Average { per_hour: series.rate_at(top), over: traffic.timeline.intervals[top].length() },
         calls => Peak::InOneSecond(calls),
-    });
-    let resources = few_resources(busiest);
-    finding.resources = resources.into_iter().map(show).collect();
+    })
 }
 
 /// The fewest resources that take most of the calls, if a few do.
 pub(super) fn few_resources(samples: &Samples) -> Vec<&str> {
-    let ranked = ranked(&samples.resources);
-    let covers = |&length: &usize| {
-        ranked[..length].iter().map(|it| it.1).sum::<f64>() >= RESOURCE_SHARE * samples.times.len() as f64
-    };
-    ranked[..(1..=ranked.len().min(FEW_RESOURCES)).find(covers).unwrap_or(0)].iter().map(|(name, _)| *name).collect()
+    let mut names = Vec::new();
+    let mut their_calls = 0.0;
+    for (name, calls) in ranked(&samples.resources).into_iter().take(FEW_RESOURCES) {
+        names.push(name);
+        their_calls += calls;
+        if their_calls >= RESOURCE_SHARE * samples.times.len() as f64 {
+            return names;
+        }
+    }
+    Vec::new()
 }

@@ -127,9 +127,12 @@ fn merge(samples: &mut Samples, mut more: Samples) {
     }
     samples.times.extend(more.times);
     samples.requests.extend(more.requests);
-    for (minute, call) in more.firsts {
-        if samples.firsts.get(&minute).is_none_or(|first| call < *first) {
-            samples.firsts.insert(minute, call);
+    for (error, more_firsts) in more.firsts {
+        let firsts = samples.firsts.entry(error).or_default();
+        for (minute, call) in more_firsts {
+            if firsts.get(&minute).is_none_or(|first| call < *first) {
+                firsts.insert(minute, call);
+            }
         }
     }
     samples.latest.extend(more.latest);
@@ -147,15 +150,16 @@ fn add(samples: &mut Samples, found: &Hit) {
         samples.latest.extend(stored_calls(found.provider, chunk, fields, rows.clone().rev().take(LATEST_KEPT)));
         keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
     }
+    let firsts = samples.firsts.entry_ref(fields[Dim::Error as usize]).or_default();
     for row in rows.clone() {
         if samples.requests.len() < REQUESTS_KEPT {
             samples.requests.extend(chunk.measures(row).request_hash.map(u64::from));
         }
         let time = Time(chunk.times[row]);
         let minute = time.floor(MINUTE);
-        let is_first_of_minute = samples.firsts.get(&minute).is_none_or(|(first, _)| time < *first);
+        let is_first_of_minute = firsts.get(&minute).is_none_or(|(first, _)| time < *first);
         if is_first_of_minute && let Some(id) = logged_id(fields[Dim::LogId as usize], chunk.id(row)) {
-            samples.firsts.insert(minute, (time, id));
+            firsts.insert(minute, (time, id));
         }
     }
 }

@@ -46,8 +46,8 @@ pub struct Samples {
     pub bindings: Map<String, u64>,
     /// The hashes of the different requests, as far as the log has them.
     pub requests: Set<u64>,
-    /// The first call of each minute, with the id to look it up by.
-    pub firsts: BTreeMap<Time, (Time, String)>,
+    /// By error code, which is empty for a success: the first call of each minute, with the id to look it up by.
+    pub firsts: Map<String, BTreeMap<Time, (Time, String)>>,
     /// The last few calls, newest first.
     pub latest: Vec<StoredCall>,
 }
@@ -60,6 +60,12 @@ pub fn ranked(counts: &Map<String, u64>) -> Vec<(&str, f64)> {
 }
 
 impl Samples {
+    /// The first call from `minute` on that met `error`, or else the first of any.
+    pub fn first_from(&self, minute: Time, error: Option<&str>) -> Option<&(Time, String)> {
+        let first_with = |error: &str| self.firsts.get(error)?.range(minute..).map(|(_, call)| call).next();
+        error.and_then(first_with).or_else(|| self.firsts.keys().filter_map(|error| first_with(error)).min())
+    }
+
     /// The last call, if it has an id to look it up by.
     pub fn last(&self) -> Option<(Time, String)> {
         self.latest.first().and_then(|call| Some((call.time, call.id.clone()?)))

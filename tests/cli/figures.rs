@@ -2,8 +2,22 @@
 
 use serde_json::json;
 
-use crate::support::{Scratch, at, audit, lines, sole};
+use crate::support::{Scratch, at, audit, calls, event, every, lines, sole, uuid, with};
 use crate::world::{AFTER, ALWAYS, BEFORE, HOURS, ONSET, READ, World, healthy};
+
+#[test]
+fn the_first_call_cited_for_a_failing_loop_is_one_that_failed() {
+    let denied_at = |second: i64| {
+        with(event(second as u64, second, "worker", "ssm.GetParameter"), json!({"errorCode": "AccessDenied"}))
+    };
+    let log = [
+        calls("signer", "kms.Sign", every(10.0, 0..7200)),
+        calls("worker", "ssm.GetParameter", every(60.0, 0..3601)),
+        (3605..7200).map(denied_at).collect(),
+    ];
+    let cited = format!("First call to look up: {} at {}", uuid(3605), at(3605));
+    Scratch::new().write("log.json", lines(log.concat())).run("analyze log.json --format json").says(&cited);
+}
 
 #[test]
 fn a_sporadic_past_is_given_as_a_total_and_not_as_a_rate() {
