@@ -30,31 +30,38 @@ pub struct Sides<'a> {
 }
 
 impl<'a> Sides<'a> {
-    /// The same, with the hours of `after` on an earlier day in place of those just before, lest nightfall pass for a fix.
-    /// `None` if the data has no day that went as today did until the change. A day or more needs none.
+    /// These sides, with `before` replaced by the hours of `after` on an earlier day, so that nightfall does not pass
+    /// for a fix. `None` if no earlier day went as today did until the change, or if `after` is a day or longer.
     pub fn against_same_hours(&self, own: &[&DataPoint]) -> Option<Sides<'a>> {
         let timeline = &self.traffic.timeline;
         if self.before.is_empty() || self.after.is_empty() || timeline.time_of(&self.after).length() >= DAY {
             return None;
         }
         let series = self.traffic.series(own.iter().copied());
-        let before = timeline.time_of(&self.before);
-        let after = timeline.time_of(&self.after);
+        let change = timeline.time_of(&self.after).start;
         // Any older day that is alike may be so by chance, as in an earlier incident.
-        let last_of_its_kind = (1..=7).find(|days| (after.start - days * DAY).is_weekend() == after.start.is_weekend());
-        last_of_its_kind.into_iter().chain([1]).find_map(|days| {
-            let earlier = |time: Window| timeline.during(Window::starting(time.start - days * DAY, time.length()));
-            let lead_up = earlier(before);
-            let same_hours = overlap(&earlier(after), &(0..self.after.start));
-            let is_logged = !lead_up.is_empty()
-                && timeline.length(&same_hours) as f64 >= params::ENOUGH_COVERAGE * after.length() as f64;
-            // Whole hours say nothing of a few minutes.
-            let is_as_fine = timeline.length(&same_hours) <= 2 * after.length();
-            let then = series.rate(&lead_up);
-            let today = series.rate(&self.before);
-            let is_alike = then.max(today) <= params::DAYS_ARE_ALIKE * then.min(today);
-            (is_logged && is_as_fine && is_alike).then(|| Sides { before: same_hours, ..self.clone() })
-        })
+        let last_of_its_kind = (1..=7).find(|days| (change - days * DAY).is_weekend() == change.is_weekend());
+        let mut days_to_try = last_of_its_kind.into_iter().chain([1]);
+        let same_hours = days_to_try.find_map(|days| self.same_hours_if_comparable(&series, days))?;
+        Some(Sides { before: same_hours, ..self.clone() })
+    }
+
+    /// The hours of `after`, `days` earlier, if they are logged and that day led up to them as today did.
+    fn same_hours_if_comparable(&self, series: &Series, days: i64) -> Option<Span> {
+        let timeline = &self.traffic.timeline;
+        let after = timeline.time_of(&self.after);
+        let earlier = |time: Window| timeline.during(Window::starting(time.start - days * DAY, time.length()));
+        let lead_up = earlier(timeline.time_of(&self.before));
+        let same_hours = overlap(&earlier(after), &(0..self.after.start));
+
+        let logged = timeline.length(&same_hours);
+        let is_logged = !lead_up.is_empty() && logged as f64 >= params::ENOUGH_COVERAGE * after.length() as f64;
+        // Whole hours say nothing of a few minutes.
+        let is_as_fine = logged <= 2 * after.length();
+        let then = series.rate(&lead_up);
+        let today = series.rate(&self.before);
+        let is_alike = then.max(today) <= params::DAYS_ARE_ALIKE * then.min(today);
+        (is_logged && is_as_fine && is_alike).then_some(same_hours)
     }
 
     /// `own` are the calls that were meant to change, and `others` everyone else's of the operation.
@@ -72,12 +79,13 @@ impl<'a> Sides<'a> {
         if lost > series.rate(&self.after) && handover.has_happened(lost, self.lookup)? {
             return Ok(Ok(Verdict::Moved));
         }
-        Ok(match self.compare(&series) {
-            good @ (Verdict::Fixed | Verdict::Reduced) => {
-                self.check_coverage(own).and(self.check_pauses(&series)).map(|()| good)
-            }
-            other => Ok(other),
-        })
+        let verdict = self.compare(&series);
+        if !matches!(verdict, Verdict::Fixed | Verdict::Reduced) {
+            return Ok(Ok(verdict));
+        }
+        // Missing logs or a mere pause would also look like good news.
+        let checked = self.check_coverage(own).and(self.check_pauses(&series));
+        Ok(checked.map(|()| verdict))
     }
 
     /// Whether these calls rose by more than noise.
@@ -103,7 +111,7 @@ impl<'a> Sides<'a> {
         if self.is_fixed(own) { Verdict::Fixed } else { Verdict::Reduced }
     }
 
-    /// The largest change that is none, in calls an hour.
+    /// The largest change that counts as no change, in calls an hour.
     fn noise(&self, series: &Series) -> f64 {
         let calls = series.calls(&self.before) + series.calls(&self.after);
         let of_counting = params::NOISE_DEVIATIONS * calls.sqrt() / self.traffic.timeline.hours(&self.after);

@@ -9,8 +9,12 @@ pub fn is_back(before: Option<f64>, during: f64, now: f64, thresholds: &Threshol
     if during < before {
         return now >= (1.0 - params::ORDINARY_VARIATION) * before;
     }
-    let remnant = (params::REMNANT * (during - before)).min(before.max(thresholds.min_per_hour));
-    now - before <= remnant.max(params::ORDINARY_VARIATION * before).min(params::ORDINARY_VARIATION * (during - before))
+    let excess = during - before;
+    let remnant = (params::REMNANT * excess).min(before.max(thresholds.min_per_hour));
+    let ordinary_variation = params::ORDINARY_VARIATION * before;
+    // Ordinary variation must not cover most of the incident itself.
+    let allowed_excess = remnant.max(ordinary_variation).min(params::ORDINARY_VARIATION * excess);
+    now - before <= allowed_excess
 }
 
 #[cfg(test)]

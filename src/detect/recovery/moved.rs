@@ -27,13 +27,16 @@ impl Handover<'_> {
 
     /// A caller that reads another secret has not taken this one's reads over. Counts cannot tell.
     fn are_aimed_elsewhere(&self, lookup: &dyn CallLookup) -> Result<bool> {
-        let asks = [
+        let queries = [
             CallQuery::busiest_hour(self.traffic, self.own, self.before),
             CallQuery::busiest_hour(self.traffic, self.others, self.after),
         ];
-        let [was, theirs] = &lookup.samples(&asks)?[..] else { return Ok(false) };
-        let Some(object) = was.object().filter(|_| !theirs.resources.is_empty()) else { return Ok(false) };
-        let on_it = theirs.resources.get(object).copied().unwrap_or(0);
-        Ok((on_it as f64) < params::REMNANT * theirs.times.len() as f64)
+        let [own, others] = &lookup.samples(&queries)?[..] else { return Ok(false) };
+        let Some(resource) = own.object() else { return Ok(false) };
+        if others.resources.is_empty() {
+            return Ok(false);
+        }
+        let calls_on_resource = others.resources.get(resource).copied().unwrap_or(0);
+        Ok((calls_on_resource as f64) < params::REMNANT * others.times.len() as f64)
     }
 }

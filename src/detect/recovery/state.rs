@@ -11,7 +11,7 @@ use crate::detect::thresholds::Thresholds;
 use crate::detect::victims::is_newly_throttled;
 use crate::model::{DAY, Facts, Kind, LabelSet, Outcome, Time, Window};
 use crate::series::params::SHORTEST_PLATEAU;
-use crate::series::{Span, overlap};
+use crate::series::{Series, Span, overlap};
 use crate::traffic::{CallLookup, DataPoint, Traffic};
 
 /// A cause is in the greatest state of any of its culprits.
@@ -23,7 +23,7 @@ pub enum State {
     Open,
 }
 
-/// Tells the calls that a finding was about.
+/// Picks out the calls that a finding was about.
 pub trait Culprit {
     /// Whether its caller made them, whichever copy did.
     fn is_caller(&self, facts: &Facts, label_set: &LabelSet) -> bool;
@@ -33,7 +33,7 @@ pub trait Culprit {
     fn is_counted(&self, facts: &Facts, label_set: &LabelSet) -> bool;
 }
 
-/// One culprit of a finding, as the last data that showed it had it. Rates are calls an hour.
+/// One culprit of a finding, as it was in the last data that showed the finding. Rates are calls an hour.
 pub struct LastSeen<'a> {
     pub culprit: &'a dyn Culprit,
     pub kind: Kind,
@@ -48,16 +48,7 @@ impl LastSeen<'_> {
             return Ok(self.state_of_waste(traffic));
         }
         let facts = traffic.facts;
-        let timeline = &traffic.timeline;
-        let first = timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
-        let since = first.min(timeline.settled)..timeline.settled;
-        let lately = overlap(&timeline.before(since.end, params::RECOVERED_LATELY), &since);
-        let earliest = traffic.week_before(&lately).start;
-        let is_near =
-            |point: &&DataPoint| point.at >= earliest && self.culprit.is_in_region(facts, traffic.label_set(point));
-        let near = traffic.points.iter().filter(is_near);
-        let (own, others) = near.partition(|point| self.culprit.is_caller(facts, traffic.label_set(point)));
-        let mut after = LaterData { traffic, since, lately, own, others };
+        let mut after = self.later_data(traffic);
         if !after.is_long_enough() || !after.is_logged() {
             return Ok(State::Open);
         }
@@ -68,7 +59,7 @@ impl LastSeen<'_> {
         }
         Ok(match self.kind {
             Kind::Budget => State::Over,
-            Kind::Limit if timeline.length(&after.since) < params::LONG_WEEKEND => State::Open,
+            Kind::Limit if traffic.timeline.length(&after.since) < params::LONG_WEEKEND => State::Open,
             Kind::Limit => State::Over,
             // A fleet that was raised for its throttling may stay large, if its quota is raised.
             Kind::Fleet if after.is_no_longer_throttled() => State::Over,
@@ -76,6 +67,28 @@ impl LastSeen<'_> {
             Kind::Runaway if self.has_moved(&after, lookup)? => State::Moved,
             _ => State::Over,
         })
+    }
+
+    fn later_data<'t>(&self, traffic: &'t Traffic<'t>) -> LaterData<'t> {
+        let timeline = &traffic.timeline;
+        let first = timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
+        let since = first.min(timeline.settled)..timeline.settled;
+        let lately = overlap(&timeline.before(since.end, params::RECOVERED_LATELY), &since);
+        let earliest = traffic.week_before(&lately).start;
+        let mut own = Vec::new();
+        let mut others = Vec::new();
+        for point in traffic.points.iter().filter(|point| point.at >= earliest) {
+            let label_set = traffic.label_set(point);
+            if !self.culprit.is_in_region(traffic.facts, label_set) {
+                continue;
+            }
+            if self.culprit.is_caller(traffic.facts, label_set) {
+                own.push(point);
+            } else {
+                others.push(point);
+            }
+        }
+        LaterData { traffic, since, lately, own, others }
     }
 
     fn state_of_waste(&self, traffic: &Traffic) -> State {
@@ -95,13 +108,17 @@ impl LastSeen<'_> {
             _ => true,
         };
         let trouble = after.traffic.series(after.own.iter().copied().filter(is_trouble));
-        let is_back_in = |span: &Span| {
+        self.is_back_in(&after.lately, &trouble, after, thresholds)
+            || self.is_back_in(&after.last_day(), &trouble, after, thresholds)
+    }
+
+    fn is_back_in(&self, span: &Span, trouble: &Series, after: &LaterData, thresholds: &Thresholds) -> bool {
+        let level = match after.same_hours_before(span) {
             // With no usual level to go by, a night would pass for a fix. So it is set against the same hours before.
-            let same_hours = after.same_hours_before(span).filter(|_| self.usual.is_none());
-            let level = same_hours.map_or(self.level, |hours| trouble.rate(&hours).min(self.level));
-            level >= params::REMNANT * self.level && is_back(self.usual, level, trouble.rate(span), thresholds)
+            Some(same_hours) if self.usual.is_none() => trouble.rate(&same_hours).min(self.level),
+            _ => self.level,
         };
-        is_back_in(&after.lately) || is_back_in(&after.last_day())
+        level >= params::REMNANT * self.level && is_back(self.usual, level, trouble.rate(span), thresholds)
     }
 
     fn has_moved(&self, after: &LaterData, lookup: &dyn CallLookup) -> Result<bool> {
@@ -115,7 +132,9 @@ impl LastSeen<'_> {
 /// The data that follows a finding, in its region.
 struct LaterData<'a> {
     traffic: &'a Traffic<'a>,
+    /// The settled intervals since the finding was last seen.
     since: Span,
+    /// The last few hours of `since`.
     lately: Span,
     own: Vec<&'a DataPoint>,
     others: Vec<&'a DataPoint>,
@@ -134,7 +153,8 @@ impl LaterData<'_> {
         self.traffic.timeline.before(self.since.start, DAY)
     }
 
-    /// On the last day of the finding that has them, if they are less than a day and still in reach.
+    /// The hours of `span` on the finding's last day that has them. `None` if `span` is a day or longer, or if they are
+    /// before the week that is kept.
     fn same_hours_before(&self, span: &Span) -> Option<Span> {
         let timeline = &self.traffic.timeline;
         let time = timeline.time_of(span);
@@ -146,13 +166,13 @@ impl LaterData<'_> {
 
     fn is_long_enough(&self) -> bool {
         let length = self.traffic.timeline.length(&self.since);
-        self.since.len() >= params::INTERVALS_TO_RECOVER && length >= SHORTEST_PLATEAU
-            || length >= params::TIME_TO_RECOVER
+        let has_enough_intervals = self.since.len() >= params::INTERVALS_TO_RECOVER && length >= SHORTEST_PLATEAU;
+        has_enough_intervals || length >= params::TIME_TO_RECOVER
     }
 
     fn is_logged(&self) -> bool {
         let has_any_call = self.own.iter().chain(&self.others).any(|point| point.at > self.since.start);
-        // Where it called alone, only time tells its end from files that are late.
+        // Where the culprit called alone, only time tells its end from files that are late.
         let is_past_waiting = self.traffic.timeline.length(&self.since) >= params::TIME_TO_RECOVER;
         let others_before = self.rate(&self.others, &self.traffic.week_before(&self.lately));
         (has_any_call || is_past_waiting) && self.rate(&self.others, &self.lately) >= params::LOGS_GO_ON * others_before
