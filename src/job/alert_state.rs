@@ -15,7 +15,7 @@ use crate::redact::Redactor;
 use crate::report::news;
 use crate::store::{StateFile, Store};
 
-/// A verdict from up to this long before the last is a slower process's. An older one is a replay's.
+/// A pass that began up to this long before the last recorded one is a slower process. An older one is a replay.
 const LONGEST_PASS: i64 = 6 * HOUR;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,10 +23,10 @@ pub struct AlertState {
     /// The findings that are open, or were resolved lately.
     pub(super) findings: Vec<Tracked>,
     stale_sources: BTreeSet<String>,
-    /// The start of the pass that last changed them.
+    /// The start of the pass that last changed `stale_sources`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     stale_as_of: Option<Time>,
-    /// That of `[notify]`.
+    /// The outbox of `[notify]`.
     #[serde(flatten)]
     outbox: Outbox,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -64,28 +64,29 @@ impl AlertState {
         if route == NOTIFY { &mut self.outbox } else { self.routes.entry(route.to_owned()).or_default() }
     }
 
-    /// From now on, nothing in it has a real name.
+    /// Replaces every real name in the alert state with its pseudonym.
     pub(super) fn redact(&mut self, show_entry: impl Fn(&Tracked) -> Tracked, redactor: &Redactor) {
-        // An open one must go on matching its calls, in which more names may be hidden than were.
-        self.findings.iter_mut().filter(|it| it.is_open() || !it.is_redacted()).for_each(|it| *it = show_entry(it));
+        for entry in &mut self.findings {
+            // An open finding must go on matching its calls, in which more names may be hidden than were.
+            if entry.is_open() || !entry.is_redacted() {
+                *entry = show_entry(entry);
+            }
+        }
         let outboxes = self.routes.values_mut().chain([&mut self.outbox, &mut self.unprinted]);
         for notice in outboxes.flat_map(Outbox::notices) {
-            let before = notice.clone();
-            let Notice { account, account_name, team, summary, why_it_began, fix, .. } = notice;
-            let texts = [account, account_name, team, why_it_began, fix].into_iter().flatten();
-            texts.chain([summary]).for_each(|text| *text = redactor.apply(text));
-            // Redacting the text of JSON could break it.
-            if *notice != before {
-                notice.finding = None;
-            }
+            redact_notice(notice, redactor);
         }
     }
 
-    /// Forgets the routes that are not `configured`, and gives those of them that had notices waiting.
+    /// Forgets the routes that are not `configured`, and gives those that had notices waiting or an open finding.
     pub(super) fn drop_other_routes(&mut self, configured: impl Fn(&str) -> bool) -> BTreeSet<String> {
         let is_gone = |route: &String| route != NOTIFY && !configured(route);
-        let waiting = self.routes.extract_if(.., |route, _| is_gone(route)).filter(|(_, it)| !it.is_empty());
-        let mut dropped: BTreeSet<String> = waiting.map(|(route, _)| route).collect();
+        let mut dropped = BTreeSet::new();
+        for (route, outbox) in self.routes.extract_if(.., |route, _| is_gone(route)) {
+            if !outbox.is_empty() {
+                dropped.insert(route);
+            }
+        }
         for tracked in self.findings.iter_mut().filter(|it| it.is_open()) {
             dropped.extend(tracked.notified.extract_if(.., |route, _| is_gone(route)).map(|(route, _)| route));
         }
@@ -125,18 +126,38 @@ impl AlertState {
 
     /// The sources that have just gone stale or recovered. `stale` has each one's name and reason.
     pub(super) fn note_sources(&mut self, stale: &BTreeMap<String, String>, now: Time) -> Vec<Notice> {
-        if self.stale_as_of.is_some_and(|last| (1..LONGEST_PASS).contains(&(last - now))) {
+        let is_overtaken = self.stale_as_of.is_some_and(|last| (1..LONGEST_PASS).contains(&(last - now)));
+        if is_overtaken {
             return Vec::new();
         }
-        let gone_stale = stale
-            .iter()
-            .filter(|(name, _)| !self.stale_sources.contains(*name))
-            .map(|(name, why)| Notice::of_source(Status::Stale, name, why.clone(), now));
-        let recovered = (self.stale_sources.iter().filter(|name| !stale.contains_key(*name)))
-            .map(|name| Notice::of_source(Status::Recovered, name, news::recovered(name), now));
-        let notices: Vec<Notice> = gone_stale.chain(recovered).collect();
-        self.stale_as_of = if notices.is_empty() { self.stale_as_of } else { Some(now) };
+        let mut notices = Vec::new();
+        for (name, why) in stale {
+            if !self.stale_sources.contains(name) {
+                notices.push(Notice::of_source(Status::Stale, name, why.clone(), now));
+            }
+        }
+        for name in &self.stale_sources {
+            if !stale.contains_key(name) {
+                notices.push(Notice::of_source(Status::Recovered, name, news::recovered(name), now));
+            }
+        }
+        if !notices.is_empty() {
+            self.stale_as_of = Some(now);
+        }
         self.stale_sources = stale.keys().cloned().collect();
         notices
+    }
+}
+
+fn redact_notice(notice: &mut Notice, redactor: &Redactor) {
+    let before = notice.clone();
+    let Notice { account, account_name, team, summary, why_it_began, fix, .. } = notice;
+    for text in [account, account_name, team, why_it_began, fix].into_iter().flatten() {
+        *text = redactor.apply(text);
+    }
+    *summary = redactor.apply(summary);
+    // The finding is JSON, which redacting its text could break.
+    if *notice != before {
+        notice.finding = None;
     }
 }

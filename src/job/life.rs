@@ -34,7 +34,7 @@ pub struct PassContext<'a> {
 #[derive(Default)]
 pub struct News {
     pub changes: Vec<Notice>,
-    /// Each with the name of a route. One is also notified of an open finding that is only now routed to it.
+    /// Each notice with the name of its route. A route is also notified of an open finding that is only now routed to it.
     pub addressed: Vec<(String, Notice)>,
     /// A note for each open finding that could not be judged.
     pub unjudged: Vec<String>,
@@ -64,37 +64,77 @@ impl News {
 
 /// Where a finding stands, given the entries that were announced for its cause.
 fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Tracked]) -> Status {
+    let Some(entry) = known.first() else { return Status::New };
     let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
+    let Some(announced_severity) = open.iter().map(|it| it.severity).max() else {
+        return if has_returned(finding, time, entry) { Status::Reopened } else { Status::Resolved };
+    };
+    if finding.ongoing == Some(false) {
+        return Status::Ongoing;
+    }
+    let announced_rate: f64 = open.iter().map(|it| it.per_hour).sum();
+    let is_faster = finding.kind != Kind::Silence && finding.worst_per_hour() >= WORSE_FACTOR * announced_rate;
+    if finding.severity > announced_severity || is_faster {
+        return Status::Worse;
+    }
+    if Tracked::is_changed(&open, finding, subjects) { Status::Changed } else { Status::Ongoing }
+}
+
+/// Whether a finding began, or is still going, after its `resolved` entry was last seen.
+fn has_returned(finding: &Finding, time: Window, resolved: &Tracked) -> bool {
     // A finding with no times covers its whole window, clean nights included.
     let began = finding.onset.or(finding.ended).unwrap_or(time.start);
-    let is_back = |it: &Tracked| began > it.last_seen || finding.ongoing == Some(true) && time.end > it.last_seen;
-    let is_faster = finding.kind != Kind::Silence
-        && finding.worst_per_hour() >= WORSE_FACTOR * open.iter().map(|it| it.per_hour).sum::<f64>();
-    match (known.first(), open.iter().map(|it| it.severity).max()) {
-        (None, _) => Status::New,
-        (Some(resolved), None) if is_back(resolved) => Status::Reopened,
-        (Some(_), None) => Status::Resolved,
-        _ if finding.ongoing == Some(false) => Status::Ongoing,
-        (_, Some(severity)) if finding.severity > severity || is_faster => Status::Worse,
-        _ if Tracked::is_changed(&open, finding, subjects) => Status::Changed,
-        _ => Status::Ongoing,
+    let is_still_going = finding.ongoing == Some(true) && time.end > resolved.last_seen;
+    began > resolved.last_seen || is_still_going
+}
+
+/// Gives a new entry the past of the `known` entries of its cause, and of the entry that it `replaces`.
+fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaces: Option<&Tracked>) {
+    // "Worse" is measured from what was last announced, so that a slow climb reaches it too.
+    let resets_level = matches!(tracked.status, Status::New | Status::Worse | Status::Reopened);
+    if !resets_level && let Some(announced) = known.first() {
+        tracked.severity = announced.severity;
+        tracked.per_hour = announced.per_hour;
     }
+    for entry in known.iter().filter(|entry| entry.is_open()) {
+        tracked.recall_said(entry);
+    }
+    if let Some(earlier) = replaces {
+        tracked.take_over_from(earlier);
+        if earlier.is_open() {
+            tracked.notified.extend(earlier.notified.clone());
+        }
+    }
+}
+
+/// Resolves an entry, and notifies every route that knows of it. `heir` is the finding that has its calls now.
+fn close(tracked: &mut Tracked, heir: Option<&str>, pass_context: &PassContext, out: &mut News) {
+    let directory = &pass_context.facts.directory;
+    tracked.status = Status::Resolved;
+    let summary = news::resolved(&tracked.remembered(directory), heir);
+    let notice = tracked.notice(summary, directory, pass_context.now);
+    tracked.record(&notice);
+    for (route, routed_part) in &tracked.notified {
+        out.addressed.push((route.clone(), address(&notice, routed_part.as_ref(), directory)));
+    }
+    out.changes.push(notice);
 }
 
 /// One pass over the alert state.
 struct Advance<'a> {
     pass_context: &'a PassContext<'a>,
     entries: &'a mut Vec<Tracked>,
-    /// By account, the places of the entries that a finding may be the same as.
+    /// By account, the indexes of the entries that a finding may be the same as.
     by_account: Map<String, BTreeSet<usize>>,
     /// The open causes of several culprits, as they were before this pass.
     shared: Vec<Tracked>,
     /// The ids that the detector gave to findings with no suppression.
     raised: BTreeSet<String>,
-    /// The ids that a finding of this pass stands for, and those of them that are still going.
+    /// The ids that a finding of this pass stands for.
     matched: BTreeSet<String>,
+    /// The matched ids whose finding is still going, and is not suppressed.
     active: BTreeSet<String>,
-    /// By such an id, the routes that have any of its calls.
+    /// By matched id, the routes that have any of its calls.
     routed: Map<String, RoutedParts>,
     news: News,
 }
@@ -106,9 +146,9 @@ impl AlertState {
         let least = pass_context.receivers.iter().map(|it| it.least).min().unwrap_or(Severity::Warning);
         for it in detected.iter_mut() {
             let subjects = subjects_of(pass_context.accounts, it);
-            let places = advance.recognise(&mut it.finding, &subjects);
+            let indexes = advance.recognise(&mut it.finding, &subjects);
             if it.finding.is_alerting() && it.finding.severity >= least {
-                advance.follow(it, subjects, &places);
+                advance.follow(it, subjects, &indexes);
             }
         }
         advance.resolve(detected)?;
@@ -132,7 +172,9 @@ impl AlertState {
         self.findings.retain(|tracked| tracked.is_open() || newest - tracked.last_seen < REMEMBERED_FOR);
         let mut by_account: Map<String, BTreeSet<usize>> = Map::default();
         for (at, tracked) in self.findings.iter().enumerate() {
-            tracked.subjects().for_each(|it| _ = by_account.entry_ref(&it.account).or_default().insert(at));
+            for subject in tracked.subjects() {
+                by_account.entry_ref(&subject.account).or_default().insert(at);
+            }
         }
         Advance {
             pass_context,
@@ -153,71 +195,86 @@ impl AlertState {
 }
 
 impl Advance<'_> {
-    /// Gives the finding the id that it was announced under, and the places of its entries, that one first.
+    /// Sets the finding's id to the one that it was announced under. Gives the indexes of its entries, that id's first.
     fn recognise(&mut self, finding: &mut Finding, subjects: &[Subject]) -> Vec<usize> {
-        // Several entries may be its cause, if they were announced before it was known to be one.
-        let is_ours = |it: &Tracked| {
-            !self.matched.contains(&it.id)
-                && (it.id == finding.id || !self.raised.contains(&it.id) && it.is_same_cause(finding, subjects))
+        let indexes = self.entries_of(finding, subjects);
+        finding.id = match indexes.first() {
+            Some(&at) => self.entries[at].id.clone(),
+            None => self.unused_id(finding),
         };
-        let nearby: BTreeSet<usize> =
-            finding.accounts.iter().filter_map(|account| self.by_account.get(account)).flatten().copied().collect();
-        let mut places: Vec<usize> = nearby.into_iter().filter(|&at| is_ours(&self.entries[at])).collect();
-        places.sort_by_key(|&at| (!self.entries[at].is_open(), self.entries[at].id != finding.id));
-        places.truncate(if finding.kind.is_level() { 1 } else { places.len() });
-        finding.id = places.first().map_or(&finding.id, |&at| &self.entries[at].id).clone();
-        // An earlier finding may have inherited the id that this one was given, or six digits may collide.
-        let is_anothers =
-            |id: &String| self.entries.iter().any(|it| it.id == *id && !finding.accounts.contains(&it.subject.account));
-        while places.is_empty() && (self.matched.contains(&finding.id) || is_anothers(&finding.id)) {
-            finding.id = short_hash(&[&finding.id]);
-        }
         let ids: Vec<String> =
-            places.iter().map(|&at| self.entries[at].id.clone()).chain([finding.id.clone()]).collect();
+            indexes.iter().map(|&at| self.entries[at].id.clone()).chain([finding.id.clone()]).collect();
         if finding.ongoing != Some(false) && finding.suppression.is_none() {
             self.active.extend(ids.clone());
         }
         self.matched.extend(ids);
-        for &at in &places {
+        for &at in &indexes {
             let entry = &mut self.entries[at];
             entry.muted = not_alerting::muted(finding);
             // It may have gone on since the last pass and be suppressed now that it is over. Its recovery starts there.
-            if let Some(ended) = finding.ended.filter(|_| entry.is_open()) {
+            if entry.is_open()
+                && let Some(ended) = finding.ended
+            {
                 entry.last_seen = entry.last_seen.max(ended);
             }
         }
-        places
+        indexes
     }
 
-    /// `places` are those of the finding's entries.
-    fn follow(&mut self, detected: &mut Detected, subjects: Vec<Subject>, places: &[usize]) {
+    /// The indexes of a finding's entries, open ones first. There may be several, if they were announced before they
+    /// were known to be one cause.
+    fn entries_of(&self, finding: &Finding, subjects: &[Subject]) -> Vec<usize> {
+        let in_its_accounts: BTreeSet<usize> =
+            finding.accounts.iter().filter_map(|account| self.by_account.get(account)).flatten().copied().collect();
+        let mut indexes: Vec<usize> =
+            in_its_accounts.into_iter().filter(|&at| self.is_entry_of(&self.entries[at], finding, subjects)).collect();
+        indexes.sort_by_key(|&at| (!self.entries[at].is_open(), self.entries[at].id != finding.id));
+        if finding.kind.is_level() {
+            indexes.truncate(1);
+        }
+        indexes
+    }
+
+    fn is_entry_of(&self, entry: &Tracked, finding: &Finding, subjects: &[Subject]) -> bool {
+        if self.matched.contains(&entry.id) {
+            return false;
+        }
+        if entry.id == finding.id {
+            return true;
+        }
+        // An entry whose id was raised again belongs to the finding that has that id.
+        !self.raised.contains(&entry.id) && entry.is_same_cause(finding, subjects)
+    }
+
+    /// An id for a finding that has no entry. An earlier finding may have inherited the id that this one was given, or
+    /// six digits may collide.
+    fn unused_id(&self, finding: &Finding) -> String {
+        let is_of_another_account =
+            |id: &String| self.entries.iter().any(|it| it.id == *id && !finding.accounts.contains(&it.subject.account));
+        let mut id = finding.id.clone();
+        while self.matched.contains(&id) || is_of_another_account(&id) {
+            id = short_hash(&[&id]);
+        }
+        id
+    }
+
+    /// Writes an alerting finding's entry, and announces what has changed. `indexes` are those of its earlier entries.
+    fn follow(&mut self, detected: &mut Detected, subjects: Vec<Subject>, indexes: &[usize]) {
         let PassContext { facts, accounts, receivers, .. } = self.pass_context;
         let Detected { finding, parts, .. } = &*detected;
         let time = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
-        let known = self.known_entries(finding, &subjects, places);
+        let known = self.known_entries(finding, &subjects, indexes);
         let open: Vec<&Tracked> = known.iter().copied().filter(|entry| entry.is_open()).collect();
         let status = status(finding, &subjects, time, &known);
         let routed_parts = routed_parts(receivers, accounts, detected, &subjects);
 
         let Some(mut tracked) = Tracked::new(detected, subjects, facts) else { return };
         tracked.status = status;
-        // "Worse" is measured from what was last announced, so that a slow climb reaches it too.
-        let resets_level = matches!(status, Status::New | Status::Worse | Status::Reopened);
-        if let Some(announced) = known.first().filter(|_| !resets_level) {
-            tracked.severity = announced.severity;
-            tracked.per_hour = announced.per_hour;
-        }
-        open.iter().for_each(|entry| tracked.recall_said(entry));
-        let place = places.first().copied().or_else(|| self.entries.iter().position(|it| it.id == tracked.id));
-        if let Some(earlier) = place.map(|at| &self.entries[at]) {
-            tracked.succeed(earlier);
-            if earlier.is_open() {
-                tracked.notified.extend(earlier.notified.clone());
-            }
-        }
+        let index = indexes.first().copied().or_else(|| self.entries.iter().position(|it| it.id == tracked.id));
+        inherit(&mut tracked, &known, index.map(|at| &self.entries[at]));
 
         let mut already_notified: BTreeSet<String> = open.iter().flat_map(|it| it.notified.keys().cloned()).collect();
-        if places.is_empty() {
+        if indexes.is_empty() {
             // A route goes by the id, so a piece with a new one is news to it.
             already_notified.retain(|route| route == NOTIFY);
         }
@@ -227,18 +284,18 @@ impl Advance<'_> {
 
         detected.finding.status = Some(status);
         detected.finding.chart.nights = tracked.nights.clone();
-        self.merge(places, &tracked.id, time.end, routed_parts);
-        match place {
+        self.merge(indexes, &tracked.id, time.end, routed_parts);
+        match index {
             Some(at) => self.entries[at] = tracked,
             None => self.entries.push(tracked),
         }
     }
 
     /// When a cause falls apart, one piece keeps its id. The others have no entries, but are no news either.
-    fn known_entries(&self, finding: &Finding, subjects: &[Subject], places: &[usize]) -> Vec<&Tracked> {
-        match places {
+    fn known_entries(&self, finding: &Finding, subjects: &[Subject], indexes: &[usize]) -> Vec<&Tracked> {
+        match indexes {
             [] => Vec::from_iter(self.shared.iter().find(|it| it.is_same_cause(finding, subjects))),
-            _ => places.iter().map(|&at| &self.entries[at]).collect(),
+            _ => indexes.iter().map(|&at| &self.entries[at]).collect(),
         }
     }
 
@@ -260,9 +317,9 @@ impl Advance<'_> {
         recipients
     }
 
-    /// The open entries at `places` are one finding from now on.
-    fn merge(&mut self, places: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
-        for &at in places {
+    /// The open entries at `indexes` are one finding from now on.
+    fn merge(&mut self, indexes: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
+        for &at in indexes {
             let entry = &mut self.entries[at];
             if entry.is_open() {
                 entry.last_seen = last_seen;
@@ -284,7 +341,7 @@ impl Advance<'_> {
         let PassContext { facts, now, .. } = self.pass_context;
         let status = tracked.status;
         let already_over = finding.ongoing == Some(false);
-        if status == Status::Resolved || status == Status::Ongoing && already_over {
+        if status == Status::Resolved || (status == Status::Ongoing && already_over) {
             return;
         }
         let is_change = status != Status::Ongoing;
@@ -319,53 +376,50 @@ impl Advance<'_> {
 
     /// Closes the open entries that newer data shows to be over.
     fn resolve(&mut self, detected: &[Detected]) -> Result<()> {
-        let PassContext { facts, accounts, thresholds, lookup, now, .. } = self.pass_context;
-        let by_name = accounts.iter().map(|it| ([it.provider, it.account].map(|name| facts.shown(name)), it)).collect();
+        let PassContext { facts, accounts, thresholds, lookup, .. } = self.pass_context;
+        let by_name = accounts.iter().map(|it| ([facts.shown(it.provider), facts.shown(it.account)], it)).collect();
         let newer = NewerData { accounts: by_name, thresholds, lookup: *lookup };
-        let mut heirs: Map<[&str; 2], &str> = Map::default();
-        for finding in detected.iter().rev().map(|it| &it.finding).filter(|it| self.active.contains(&it.id)) {
-            heirs.extend(finding.accounts.iter().map(|account| ([&**account, &finding.operation], &*finding.id)));
-        }
+        let heirs = self.heirs(detected);
         for tracked in self.entries.iter_mut().filter(|it| it.is_open() && !self.active.contains(&it.id)) {
             let heir = heirs.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
-            let heir = match (tracked.state(&newer)?, heir) {
-                (State::Over, _) => None,
+            match tracked.state(&newer)? {
+                State::Over => close(tracked, None, self.pass_context, &mut self.news),
                 // Calls that have moved are not fixed, so a finding must go on reporting them.
-                (State::Moved, Some(heir)) => Some(heir),
-                _ => {
-                    let note = || news::still_open(&tracked.remembered(&facts.directory));
-                    self.news.unjudged.extend((!self.matched.contains(&tracked.id)).then(note));
-                    continue;
-                }
-            };
-            tracked.status = Status::Resolved;
-            let summary = news::resolved(&tracked.remembered(&facts.directory), heir);
-            let notice = tracked.notice(summary, &facts.directory, *now);
-            tracked.record(&notice);
-            let copy = |(route, routed_part): (&String, &Option<_>)| {
-                (route.clone(), address(&notice, routed_part.as_ref(), &facts.directory))
-            };
-            self.news.addressed.extend(tracked.notified.iter().map(copy));
-            self.news.changes.push(notice);
+                State::Moved if heir.is_some() => close(tracked, heir, self.pass_context, &mut self.news),
+                _ if self.matched.contains(&tracked.id) => {}
+                _ => self.news.unjudged.push(news::still_open(&tracked.remembered(&facts.directory))),
+            }
         }
-        self.release(&newer)
+        self.resolve_routed_parts(&newer)
+    }
+
+    /// By account and operation, the id of the first active finding. It takes over from an entry whose calls have moved.
+    fn heirs<'d>(&self, detected: &'d [Detected]) -> Map<[&'d str; 2], &'d str> {
+        let mut heirs = Map::default();
+        for finding in detected.iter().map(|it| &it.finding).filter(|it| self.active.contains(&it.id)) {
+            for account in &finding.accounts {
+                heirs.entry([account.as_str(), finding.operation.as_str()]).or_insert(finding.id.as_str());
+            }
+        }
+        heirs
     }
 
     /// Notifies a route of the end of its own part, while the rest of the cause goes on.
-    fn release(&mut self, newer: &NewerData) -> Result<()> {
+    fn resolve_routed_parts(&mut self, newer: &NewerData) -> Result<()> {
         let PassContext { facts, now, .. } = self.pass_context;
         for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {
             let current = self.routed.get(&tracked.id);
             for (route, routed_part) in std::mem::take(&mut tracked.notified) {
-                let renewed = current.and_then(|routed_parts| routed_parts.get(&route));
-                match routed_part.as_ref().filter(|_| renewed.is_none()) {
-                    Some(it) if tracked.state_of(&it.subject, it.last_seen, newer)? == State::Over => {
-                        let summary = news::partly_resolved(&tracked.remembered(&facts.directory));
-                        let notice =
-                            Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
-                        self.news.addressed.push((route, address(&notice, Some(it), &facts.directory)));
-                    }
-                    _ => _ = tracked.notified.insert(route, renewed.cloned().unwrap_or(routed_part)),
+                if let Some(renewed) = current.and_then(|routed_parts| routed_parts.get(&route)) {
+                    tracked.notified.insert(route, renewed.clone());
+                } else if let Some(part) = &routed_part
+                    && tracked.state_of(&part.subject, part.last_seen, newer)? == State::Over
+                {
+                    let summary = news::partly_resolved(&tracked.remembered(&facts.directory));
+                    let notice = Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
+                    self.news.addressed.push((route, address(&notice, Some(part), &facts.directory)));
+                } else {
+                    tracked.notified.insert(route, routed_part);
                 }
             }
         }

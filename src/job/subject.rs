@@ -23,7 +23,8 @@ pub struct Subject {
     also_counted: Vec<String>,
     pub culprit: BTreeMap<Dim, String>,
     /// Its busiest principals with their agents. A caller's name can change from night to night; these do not.
-    prints: BTreeSet<[String; 2]>,
+    #[serde(rename = "prints")]
+    fingerprints: BTreeSet<[String; 2]>,
     /// The same principals with their whole user agents, while its calls are at hand.
     #[serde(skip)]
     user_agents: Vec<[String; 2]>,
@@ -40,9 +41,10 @@ impl Subject {
         let span = part.span();
         let names_culprit = |(dim, _): &&(Dim, Sym)| !matches!(dim, Dim::Error | Dim::Service | Dim::Region);
         let culprit = part.slice.matchers.iter().filter(names_culprit);
-        let expected_per_hour = match is_whole {
-            true => finding.expected_per_hour,
-            false => part.has_onset.then(|| part.episode.expected / traffic.timeline.hours(span)),
+        let expected_per_hour = if is_whole {
+            finding.expected_per_hour
+        } else {
+            part.has_onset.then(|| part.episode.expected / traffic.timeline.hours(span))
         };
         let level = match part.kind {
             Kind::Waste => part.episode.level,
@@ -54,18 +56,18 @@ impl Subject {
             operation: facts.show(part.slice.operation()),
             also_counted: part.counted_operations()[1..].iter().map(|operation| facts.show(*operation)).collect(),
             culprit: culprit.map(|&(dim, value)| (dim, facts.show(value))).collect(),
-            prints: BTreeSet::new(),
+            fingerprints: BTreeSet::new(),
             user_agents: Vec::new(),
             expected_per_hour,
             level: Some(level),
         };
         if part.slice.value_of(Dim::Caller).is_some() {
-            subject.add_prints(traffic, part);
+            subject.add_fingerprints(traffic, part);
         }
         subject
     }
 
-    fn add_prints(&mut self, traffic: &Traffic, part: &Candidate) {
+    fn add_fingerprints(&mut self, traffic: &Traffic, part: &Candidate) {
         let points = part.slice.points(traffic);
         let known = traffic.week_before(part.span()).start..part.span().end;
         let busiest = traffic.split(points.iter().copied(), &known, Dim::Principal);
@@ -73,33 +75,47 @@ impl Subject {
             let own = points.iter().copied().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
             let agent = traffic.main(own.clone(), &known, Dim::Agent);
             let user_agent = traffic.main(own, &known, Dim::UserAgent);
-            self.prints.insert([principal, agent].map(|name| traffic.facts.show(name)));
+            self.fingerprints.insert([principal, agent].map(|name| traffic.facts.show(name)));
             self.user_agents.push([principal, user_agent].map(|name| traffic.facts.show(name)));
         }
     }
 
-    /// Format 1 named an agent after another word of the user agent than today, so its prints match any word.
-    fn has_format_1_print(&self, principal: &str, user_agent: &str) -> bool {
+    /// Format 1 named an agent after another word of the user agent than today, so its fingerprints match any word.
+    fn has_format_1_fingerprint(&self, principal: &str, user_agent: &str) -> bool {
         let is_of_format_1 = self.level.is_none();
-        is_of_format_1
-            && self.prints.iter().any(|[known, agent]| known == principal && user_agent.to_lowercase().contains(agent))
+        if !is_of_format_1 {
+            return false;
+        }
+        self.fingerprints.iter().any(|[known, agent]| known == principal && user_agent.to_lowercase().contains(agent))
     }
 
-    /// Narrowing may name another main operation from one night to the next, and while it is open another session.
+    /// Whether `other`, whose finding is about `operations`, is the same culprit. Narrowing may name another main
+    /// operation from one night to the next, and another session while the finding `is_open`.
     pub fn is_same(&self, other: &Subject, operations: &[String], is_open: bool) -> bool {
-        let agrees =
-            |dim: Dim| self.culprit.get(&dim).zip(other.culprit.get(&dim)).is_none_or(|(ours, theirs)| ours == theirs);
-        self.account == other.account
-            && (self.operation == other.operation || operations.contains(&self.operation))
-            && (self.culprit.get(&Dim::Caller) == other.culprit.get(&Dim::Caller) || self.is_alike(other))
-            && agrees(Dim::Principal)
-            && (is_open || agrees(Dim::Session))
+        if self.account != other.account {
+            return false;
+        }
+        if self.operation != other.operation && !operations.contains(&self.operation) {
+            return false;
+        }
+        let is_same_caller = self.culprit.get(&Dim::Caller) == other.culprit.get(&Dim::Caller) || self.is_alike(other);
+        is_same_caller && self.agrees_on(Dim::Principal, other) && (is_open || self.agrees_on(Dim::Session, other))
+    }
+
+    /// A culprit that has no value of `dim` agrees with any.
+    fn agrees_on(&self, dim: Dim, other: &Subject) -> bool {
+        match (self.culprit.get(&dim), other.culprit.get(&dim)) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => true,
+        }
     }
 
     /// Whether they share a credential and program, whatever their callers are named.
     pub fn is_alike(&self, other: &Subject) -> bool {
-        !self.prints.is_disjoint(&other.prints)
-            || other.user_agents.iter().any(|[principal, user_agent]| self.has_format_1_print(principal, user_agent))
+        if !self.fingerprints.is_disjoint(&other.fingerprints) {
+            return true;
+        }
+        other.user_agents.iter().any(|[principal, user_agent]| self.has_format_1_fingerprint(principal, user_agent))
     }
 
     /// Whether a label set has the culprit's value for each of `dims` in which it has one.
@@ -115,10 +131,14 @@ impl Subject {
             && self.is_copy(facts, label_set)
     }
 
-    /// Gives each of its names as `show` does.
+    /// Replaces each of its names with what `show` gives for it.
     pub fn show(&mut self, show: impl Fn(&str) -> String) {
-        self.prints = self.prints.iter().map(|print| print.each_ref().map(|name| show(name))).collect();
-        self.culprit.values_mut().chain([&mut self.account]).for_each(|name| *name = show(name));
+        self.fingerprints =
+            self.fingerprints.iter().map(|fingerprint| fingerprint.each_ref().map(|name| show(name))).collect();
+        for name in self.culprit.values_mut() {
+            *name = show(name);
+        }
+        self.account = show(&self.account);
     }
 
     /// `per_hour` is the rate of the whole finding.
@@ -134,8 +154,8 @@ impl Culprit for Subject {
         }
         let principal = facts.shown(label_set[Dim::Principal]);
         let agent = facts.shown(label_set[Dim::Agent]);
-        self.prints.iter().any(|print| *print == [principal, agent])
-            || self.has_format_1_print(principal, facts.shown(label_set[Dim::UserAgent]))
+        self.fingerprints.iter().any(|fingerprint| *fingerprint == [principal, agent])
+            || self.has_format_1_fingerprint(principal, facts.shown(label_set[Dim::UserAgent]))
     }
 
     fn is_copy(&self, facts: &Facts, label_set: &LabelSet) -> bool {

@@ -66,7 +66,7 @@ pub struct Tracked {
     /// The id that it goes on under, if it was announced apart from the rest of its cause.
     #[serde(default)]
     pub(super) merged_into: Option<String>,
-    /// One for each account that it has left.
+    /// A subject for each account that the finding has left.
     #[serde(default)]
     former: Vec<Subject>,
     /// The errors and culprits that have been announced since it opened. Each is news only once.
@@ -97,7 +97,8 @@ fn notify_alone() -> RoutedParts {
 
 /// A finding's culprit, and its error unless that is a throttle, which any loop comes to in time.
 fn traits(finding: &Finding) -> impl Iterator<Item = (Dim, &String)> {
-    let error = finding.error.as_ref().filter(|_| finding.throttled * 2 <= finding.calls);
+    let is_mostly_throttled = finding.throttled * 2 > finding.calls;
+    let error = if is_mostly_throttled { None } else { finding.error.as_ref() };
     let culprit = CULPRIT.into_iter().filter_map(|dim| Some((dim, finding.culprit.get(&dim)?)));
     culprit.chain(error.map(|error| (Dim::Error, error)))
 }
@@ -106,7 +107,7 @@ fn keep_last<T>(items: &mut Vec<T>, most: usize) {
     items.drain(..items.len().saturating_sub(most));
 }
 
-/// One for each part of a cause.
+/// A subject for each part of a cause.
 pub(super) fn subjects_of(accounts: &[Traffic], Detected { finding, parts, .. }: &Detected) -> Vec<Subject> {
     parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, parts.len() == 1)).collect()
 }
@@ -118,7 +119,8 @@ impl Tracked {
         subjects: Vec<Subject>,
         facts: &Facts,
     ) -> Option<Self> {
-        let mut counted = subjects.into_iter().zip(parts).filter(|(_, part)| part.is_counted()).map(|it| it.0);
+        let mut counted =
+            subjects.into_iter().zip(parts).filter(|(_, part)| part.is_counted()).map(|(subject, _)| subject);
         let last_seen = parts.iter().map(|part| part.time.end).max()?;
         Some(Tracked {
             id: finding.id.clone(),
@@ -158,15 +160,12 @@ impl Tracked {
     }
 
     /// Takes over the past of the entry that it replaces.
-    pub(super) fn succeed(&mut self, earlier: &Tracked) {
+    pub(super) fn take_over_from(&mut self, earlier: &Tracked) {
         let tonight = self.last_seen.floor(DAY);
         self.nights.splice(..0, earlier.nights.iter().copied().filter(|night| night.through < tonight));
         keep_last(&mut self.nights, NIGHTS_KEPT);
-        let mut accounts: BTreeSet<&String> =
-            [&self.subject].into_iter().chain(&self.others).map(|it| &it.account).collect();
         let is_same_life = !matches!(self.status, Status::New | Status::Reopened);
-        let left = earlier.subjects().chain(&earlier.former).filter(|it| is_same_life && accounts.insert(&it.account));
-        self.former = left.cloned().collect();
+        self.former = if is_same_life { self.subjects_left_since(earlier) } else { Vec::new() };
         // The calls that showed its trigger may since have been pruned, and its onset is then known only to the hour.
         let is_same_onset = self.onset.zip(earlier.onset).is_some_and(|(now, then)| (now - then).abs() <= HOUR);
         if is_same_life && self.why_it_began.is_none() && earlier.why_it_began.is_some() && is_same_onset {
@@ -175,6 +174,18 @@ impl Tracked {
         }
         self.history = earlier.history.clone();
         self.routed_at = earlier.routed_at;
+    }
+
+    /// A subject for each account that `earlier` has or had, and that this entry does not have.
+    fn subjects_left_since(&self, earlier: &Tracked) -> Vec<Subject> {
+        let mut accounts: BTreeSet<&String> = self.subjects().map(|subject| &subject.account).collect();
+        let mut left = Vec::new();
+        for subject in earlier.subjects().chain(&earlier.former) {
+            if accounts.insert(&subject.account) {
+                left.push(subject.clone());
+            }
+        }
+        left
     }
 
     /// The end of the first data that showed it, since it last opened.
@@ -195,13 +206,13 @@ impl Tracked {
     /// more narrowly, or by another name, is the same.
     pub(super) fn is_changed(open: &[&Tracked], finding: &Finding, parts: &[Subject]) -> bool {
         let Some(said) = open.iter().map(|it| it.said.as_ref()).collect::<Option<Vec<_>>>() else { return false };
-        let announced = |dim: Dim| said.iter().filter_map(move |said| said.get(&dim)).flatten();
-        let was_announced = |dim: Dim| announced(dim).next().is_some();
+        let was_announced = |dim: Dim| said.iter().filter_map(|said| said.get(&dim)).any(|values| !values.is_empty());
         let had_culprit = CULPRIT.into_iter().any(was_announced);
         let mut earlier_subjects = open.iter().flat_map(|entry| entry.subjects());
         let is_renamed = earlier_subjects.any(|earlier| parts.iter().any(|part| earlier.is_alike(part)));
         for (dim, value) in traits(finding) {
-            if announced(dim).any(|known| known == value) {
+            let is_known = said.iter().filter_map(|said| said.get(&dim)).any(|values| values.contains(value));
+            if is_known {
                 continue;
             }
             let is_news = match dim {
@@ -247,15 +258,18 @@ impl Tracked {
 
     fn is_same_kind(&self, finding: &Finding) -> bool {
         let budget = finding.figures.budget.as_ref().map(|budget| &budget.name);
-        self.provider == finding.provider
-            && (self.kind == finding.kind || self.kind.is_excess() && finding.kind.is_excess())
-            && (self.kind != Kind::Limit || self.subject.region == finding.region)
-            && self.budget.as_ref().is_none_or(|name| Some(name) == budget)
+        let kinds_agree = self.kind == finding.kind || (self.kind.is_excess() && finding.kind.is_excess());
+        let is_another_limit = self.kind == Kind::Limit && self.subject.region != finding.region;
+        let is_another_budget = self.budget.as_ref().is_some_and(|name| Some(name) != budget);
+        self.provider == finding.provider && kinds_agree && !is_another_limit && !is_another_budget
     }
 
     pub(super) fn state(&self, newer: &NewerData) -> Result<State> {
-        let states = self.subjects().map(|subject| self.state_of(subject, self.last_seen, newer));
-        Ok(states.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(State::Over))
+        let mut state = State::Over;
+        for subject in self.subjects() {
+            state = state.max(self.state_of(subject, self.last_seen, newer)?);
+        }
+        Ok(state)
     }
 
     pub(super) fn state_of(&self, subject: &Subject, last_seen: Time, newer: &NewerData) -> Result<State> {
@@ -309,35 +323,52 @@ impl Tracked {
         keep_last(&mut self.history, ANNOUNCEMENTS_KEPT);
     }
 
-    /// Its names may have left the data that a redactor learns from.
+    /// Has `redactor` learn the entry's names, which may have left the data that it learns from.
     pub(super) fn teach(&self, redactor: &Redactor, facts: &Facts) {
-        self.teams.iter().for_each(|team| redactor.learn_name(team));
+        for team in &self.teams {
+            redactor.learn_name(team);
+        }
         for Subject { account, culprit, .. } in self.subjects() {
-            Some(account).filter(|it| *it != UNKNOWN).into_iter().for_each(|it| redactor.learn_account(it));
-            let names = [Dim::Caller, Dim::Principal, Dim::Session].into_iter().filter_map(|dim| culprit.get(&dim));
-            names.filter(|name| facts.names.find(name).is_none()).for_each(|name| redactor.learn_person(name));
+            if account != UNKNOWN {
+                redactor.learn_account(account);
+            }
+            for dim in [Dim::Caller, Dim::Principal, Dim::Session] {
+                if let Some(name) = culprit.get(&dim)
+                    && facts.names.find(name).is_none()
+                {
+                    redactor.learn_person(name);
+                }
+            }
         }
     }
 
-    /// The same, with pseudonyms for its names if `redactor` is on.
+    /// A copy with pseudonyms for its names, if `redactor` is on.
     pub(super) fn shown(&self, redactor: &Redactor) -> Tracked {
-        let mut it = Tracked { redacted: redactor.is_on(), ..self.clone() };
+        let mut entry = Tracked { redacted: redactor.is_on(), ..self.clone() };
         let show = |text: &str| redactor.apply(text);
-        let mut subjects = vec![&mut it.subject];
-        let mut teams = Vec::from_iter(&mut it.teams);
-        for routed_part in it.notified.values_mut().flatten() {
-            subjects.push(&mut routed_part.subject);
-            teams.extend(&mut routed_part.team);
+        entry.subject.show(show);
+        for routed_part in entry.notified.values_mut().flatten() {
+            routed_part.subject.show(show);
         }
-        subjects.into_iter().chain(&mut it.others).chain(&mut it.former).for_each(|subject| subject.show(show));
-        it.said
-            .iter_mut()
-            .flat_map(BTreeMap::values_mut)
-            .for_each(|values| *values = values.iter().map(|it| show(it)).collect());
-        let sentences = it.history.iter_mut().map(|it| &mut it.summary).chain(&mut it.summary).chain(&mut it.muted);
-        let advice = it.why_it_began.iter_mut().chain(&mut it.fix);
-        sentences.chain(advice).chain(teams).for_each(|text| *text = show(text));
-        it
+        for subject in entry.others.iter_mut().chain(&mut entry.former) {
+            subject.show(show);
+        }
+        for values in entry.said.iter_mut().flat_map(BTreeMap::values_mut) {
+            *values = values.iter().map(|value| show(value)).collect();
+        }
+        for announcement in &mut entry.history {
+            announcement.summary = show(&announcement.summary);
+        }
+        for sentence in [&mut entry.summary, &mut entry.muted, &mut entry.why_it_began, &mut entry.fix] {
+            *sentence = sentence.as_deref().map(show);
+        }
+        for team in &mut entry.teams {
+            *team = show(team);
+        }
+        for routed_part in entry.notified.values_mut().flatten() {
+            routed_part.team = routed_part.team.as_deref().map(show);
+        }
+        entry
     }
 
     /// When something was announced or, if the clock was wrong then, the end of the data that it was about.
