@@ -48,7 +48,9 @@ impl Analyzer<'_> {
         let points = lead.main_points(traffic);
         let main = |dim: Dim| facts.name(traffic.main(points.iter().copied(), lead.span(), dim));
         let mut symptoms = Vec::from_iter(finding.pattern.map(Symptom::Waste));
-        symptoms.extend((finding.throttled > 0 || !finding.victims.is_empty()).then_some(Symptom::Throttled));
+        if finding.throttled > 0 || !finding.victims.is_empty() {
+            symptoms.push(Symptom::Throttled);
+        }
         let names = [program(main(Dim::Agent)), main(Dim::Caller), main(Dim::Principal)];
         self.programs.setting(names, facts.name(lead.slice.operation()), &symptoms)
     }

@@ -6,11 +6,11 @@ use super::Analyzer;
 use super::alert_state::AlertState;
 use super::life::PassContext;
 use crate::aggregate;
-use crate::detect::{Detector, victims};
+use crate::detect::{Candidate, Detector, victims};
 use crate::figures::{self, Detected};
 use crate::model::evidence::SuppressionReason;
 use crate::model::report::Report;
-use crate::model::{Dim, Facts, Filter, Map, Provider, Window};
+use crate::model::{Dim, Facts, Filter, Map, Provider, Set, Sym, Window};
 use crate::read::Dataset;
 use crate::report::{not_alerting, unknowns};
 use crate::traffic::{DataPoint, Traffic};
@@ -54,13 +54,7 @@ impl<'a> Analyzer<'a> {
         self.advise(dataset, &accounts, &mut detected)?;
         self.add_reproduce_commands(dataset, accounts.len(), &mut detected);
 
-        let mut unmatched = Vec::new();
-        for budget in self.budgets {
-            self.select("budget", &budget.name, &budget.filter, &dataset.facts, &mut unmatched);
-        }
-        for owner in &self.organisation.owners {
-            self.select("owner", &owner.team, &owner.filter, &dataset.facts, &mut unmatched);
-        }
+        let mut unmatched = self.unmatched_budgets_and_owners(&dataset.facts);
         for mute in self.mutes {
             let muted = self.select("mute", &mute.reason, &mute.filter, &dataset.facts, &mut unmatched);
             for it in &mut detected {
@@ -73,6 +67,18 @@ impl<'a> Analyzer<'a> {
             (!finding.is_alerting(), is_settled)
         });
         Ok(Analysis { analyzer: self, dataset, accounts, detected, selected, unmatched })
+    }
+
+    /// A note for each budget or owner that matches no call.
+    fn unmatched_budgets_and_owners(&self, facts: &Facts) -> Vec<String> {
+        let mut unmatched = Vec::new();
+        for budget in self.budgets {
+            self.select("budget", &budget.name, &budget.filter, facts, &mut unmatched);
+        }
+        for owner in &self.organisation.owners {
+            self.select("owner", &owner.team, &owner.filter, facts, &mut unmatched);
+        }
+        unmatched
     }
 
     fn add_reproduce_commands(&self, dataset: &Dataset, accounts: usize, detected: &mut [Detected]) {
@@ -108,26 +114,38 @@ impl<'a> Analyzer<'a> {
     }
 }
 
-/// Whether the filter picks any of a finding's calls. Whoever looks at a victim wants to hear who hurts it.
+/// Whether the filter picks any calls of a finding or of its victims. Whoever looks at a victim wants to know who hurts it.
 fn is_shown(Detected { parts, victims, .. }: &Detected, accounts: &[Traffic], selected: &[bool]) -> bool {
-    parts.iter().any(|part| {
-        let traffic = &accounts[part.account];
-        let is_victim = |point: &&DataPoint| {
-            !traffic.is_unthrottled(point)
-                && part.span().contains(&point.at)
-                && victims.contains(&(traffic.account, point.caller))
-        };
-        let hurt = if victims.is_empty() { &[] } else { victims::bucket_of(traffic, part) };
-        part.slice
-            .points(traffic)
-            .into_iter()
-            .chain(hurt.iter().filter(is_victim))
-            .any(|point| selected[point.label_set as usize])
-    })
+    parts.iter().any(|part| is_part_shown(part, victims, &accounts[part.account], selected))
+}
+
+/// `victims` has the account and caller of each victim of the finding.
+fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic, selected: &[bool]) -> bool {
+    if part.slice.points(traffic).iter().any(|point| selected[point.label_set as usize]) {
+        return true;
+    }
+    if victims.is_empty() {
+        return false;
+    }
+    let is_victim = |point: &&DataPoint| {
+        !traffic.is_unthrottled(point)
+            && part.span().contains(&point.at)
+            && victims.contains(&(traffic.account, point.caller))
+    };
+    victims::bucket_of(traffic, part).iter().filter(is_victim).any(|point| selected[point.label_set as usize])
 }
 
 impl Analysis<'_> {
-    /// So that a finding has one id, whether a run or a person looked.
+    /// Takes the announced ids, and gives the index of the finding `id`. A finding answers to the id that it was
+    /// announced under, as well as to the one that it was detected under.
+    pub(super) fn find_by_either_id(&mut self, id: &str) -> Result<Option<usize>> {
+        let as_detected = self.detected.iter().position(|it| it.finding.id == id);
+        self.take_announced_ids()?;
+        let as_announced = self.detected.iter().position(|it| it.finding.id == id);
+        Ok(as_announced.or(as_detected))
+    }
+
+    /// Gives each finding the id that it was announced under, so that it has one id, whether a run or a person looked.
     pub fn take_announced_ids(&mut self) -> Result<()> {
         let Analysis { analyzer, dataset, accounts, detected, .. } = self;
         let pass_context = PassContext {

@@ -30,7 +30,7 @@ pub struct WatchCache {
 pub struct Analyzer<'a> {
     pub store: &'a Store,
     pub request: Request,
-    /// Only a watch has any.
+    /// Only `watch` keeps work from one analysis to the next.
     pub kept: Option<WatchCache>,
     pub now: Time,
     pub filter: Filter,
@@ -71,14 +71,16 @@ impl<'a> Analyzer<'a> {
     /// Lets go of the files and baselines that have not been needed since the last time.
     pub fn forget_unused(&self) {
         self.store.forget_unused();
-        self.kept.iter().for_each(|kept| kept.baselines.forget_unused());
+        if let Some(kept) = &self.kept {
+            kept.baselines.forget_unused();
+        }
     }
 
     pub(super) fn load_with(&self, catalog: &Catalog<'a>, request: Request) -> Result<Dataset<'a>> {
         self.load_filtered(catalog, request, &self.filter)
     }
 
-    /// With the columns that `filter` needs.
+    /// Loads `request`, and the columns that `filter` needs.
     pub(super) fn load_filtered(
         &self,
         catalog: &Catalog<'a>,

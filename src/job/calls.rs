@@ -4,19 +4,20 @@ use anyhow::{Context, Result};
 
 use super::analyzer::Analyzer;
 use super::tracked::Tracked;
-use crate::figures::CallCiter;
+use crate::figures::{CallCiter, Detected};
 use crate::model::{Dim, HOUR, Moment, Set, ShownCall, StoredCall, Time, Window};
 use crate::read::{CallSearch, Catalog, Dataset, ListedCall, Request, Rows};
 use crate::report;
 use crate::store::Folding;
-use crate::traffic::CallQuery;
+use crate::traffic::{CallQuery, Traffic};
 
 const FINDING_ID_DIGITS: usize = 6;
 
 pub struct CallList {
     pub window: Window,
-    /// Newest first, and the same as they are stored.
+    /// Newest first.
     pub calls: Vec<ShownCall>,
+    /// The same calls, as they are stored.
     pub stored: Vec<StoredCall>,
     pub notes: Vec<String>,
 }
@@ -25,7 +26,8 @@ pub fn is_finding_id(id: &str) -> bool {
     id.len() == FINDING_ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Whether a table's label sets have it. The rest is tested on each call, so that only the last hours' calls are read.
+/// Whether a table's label sets have `dim`. The others are tested on each call, so that only the last hours' calls
+/// are read.
 fn is_in_label_sets(dim: Dim) -> bool {
     !dim.is_detail() && !Dim::OF_REQUEST.contains(&dim) && !Folding::DIMS.contains(&dim)
 }
@@ -36,7 +38,7 @@ impl<'a> Analyzer<'a> {
         self.list(&dataset, dataset.everything(), None, limit)
     }
 
-    /// With no `--since`, it is looked for in all of the store.
+    /// With no `--since`, the id is looked for in all of the store.
     pub fn calls_with_id(&self, id: &str, limit: usize) -> Result<CallList> {
         let catalog = Catalog::of(self.store, self.now)?;
         let asked = catalog.window(&self.request)?;
@@ -55,22 +57,14 @@ impl<'a> Analyzer<'a> {
         let until = self.request.until.or(announced.filter(|it| !it.is_open()).map(|it| it.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
-        let as_detected = analysis.detected.iter().position(|it| it.finding.id == id);
-        analysis.take_announced_ids()?;
-        let ask = match analysis.detected.iter().position(|it| it.finding.id == id).or(as_detected) {
-            Some(place) => {
-                let culprits = || analysis.detected[place].parts.iter().filter(|part| part.is_counted());
-                let points = culprits().flat_map(|part| part.main_points(&analysis.accounts[part.account]));
-                let times =
-                    culprits().map(|part| analysis.accounts[part.account].timeline.time_of(&part.active_span()));
-                CallQuery::new(times.reduce(Window::hull).unwrap_or_default(), &Vec::from_iter(points))
-            }
+        let ask = match analysis.find_by_either_id(id)? {
+            Some(index) => culprits_calls(&analysis.detected[index], &analysis.accounts),
             None => {
                 let tracked = announced.with_context(|| report::calls::no_such_finding(id, dataset.scope.window))?;
                 let selected = self.shown(tracked, &dataset.facts).select(&dataset.facts);
                 CallQuery {
                     during: Window::new(tracked.onset.unwrap_or(Time(0)), tracked.last_seen),
-                    label_sets: numbers(selected),
+                    label_sets: selected_numbers(selected),
                 }
             }
         };
@@ -94,7 +88,9 @@ impl<'a> Analyzer<'a> {
 
         let citer = CallCiter { facts, redactor: &self.redactor };
         // One call's message may name whoever made another.
-        found.iter().for_each(|listed| _ = citer.learn_of(&listed.call));
+        for listed in &found {
+            citer.learn_of(&listed.call);
+        }
         let show = |ListedCall { label_set, call }: &ListedCall| {
             let label_set = &facts.label_sets[*label_set as usize];
             citer.call(call, facts.shown(label_set[Dim::Account]), facts.shown(label_set[Dim::Caller]))
@@ -108,6 +104,18 @@ impl<'a> Analyzer<'a> {
     }
 }
 
-fn numbers(selected: Vec<bool>) -> Set<u32> {
+/// The query for the calls that a finding counts as its culprits'.
+fn culprits_calls(detected: &Detected, accounts: &[Traffic]) -> CallQuery {
+    let mut points = Vec::new();
+    let mut times = Vec::new();
+    for part in detected.parts.iter().filter(|part| part.is_counted()) {
+        let traffic = &accounts[part.account];
+        points.extend(part.main_points(traffic));
+        times.push(traffic.timeline.time_of(&part.active_span()));
+    }
+    CallQuery::new(times.into_iter().reduce(Window::hull).unwrap_or_default(), &points)
+}
+
+fn selected_numbers(selected: Vec<bool>) -> Set<u32> {
     (0..).zip(selected).filter(|(_, is_selected)| *is_selected).map(|(number, _)| number).collect()
 }

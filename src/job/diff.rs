@@ -88,7 +88,9 @@ impl Analyzer<'_> {
         let mut comparison = figures::compare(&accounts, sides, &selected, aim, self.thresholds, &dataset)?;
         comparison.data_through = dataset.data_through;
         comparison.notes = dataset.notes.clone();
-        comparison.notes.extend(straddled.then(|| diff_sentences::STRADDLED.to_owned()));
+        if straddled {
+            comparison.notes.push(diff_sentences::STRADDLED.to_owned());
+        }
         comparison.notes.extend(diff_sentences::time_of_day(&comparison));
         Ok(comparison)
     }

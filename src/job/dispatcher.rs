@@ -17,14 +17,14 @@ use crate::report::news;
 use crate::source::interrupt::{self, Listener};
 use crate::store::Store;
 
-/// A route that asks for patience, and not for how long, gets this much in each pass. A watch gives none of them more,
-/// since its next pass has news for the others.
+/// How long a pass retries a route that asks to slow down without saying for how long. A watch never waits longer,
+/// since its next pass has news for the other routes.
 const RETRY_BUDGET: Duration = Duration::from_secs(10);
 /// How often deliveries are recorded in the alert state. It is well within a claim.
 const SETTLE_EVERY: Duration = Duration::from_secs(15);
 /// How often a run looks whether another process has finished sending.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// After this many changes in a row were refused, the place itself is taken to be broken.
+/// After this many changes in a row were refused, the receiver itself is taken to be broken.
 const REFUSALS_IN_A_ROW: usize = 3;
 
 pub struct Dispatcher<'a> {
@@ -37,11 +37,17 @@ pub struct Dispatcher<'a> {
 
 /// What is known of a route from one pass to the next.
 #[derive(Default)]
-pub struct RouteLine {
+pub struct RouteMemory {
     /// What was delivered, until that is recorded in the alert state.
     unsettled: Option<Vec<Notice>>,
-    /// Until when it has asked to be left alone, and the trouble that was reported then.
-    resting: Option<(Instant, String)>,
+    resting: Option<Rest>,
+}
+
+/// A wait that a receiver has asked for.
+struct Rest {
+    until: Instant,
+    /// What was reported when the wait began.
+    trouble: String,
 }
 
 /// A route, ready to be posted to.
@@ -58,39 +64,44 @@ struct Sending<'a> {
     /// Behind a lock, so that the threads of one process do not race each other for the alert state.
     store: &'a Mutex<&'a Store>,
     route: &'a Route,
-    line: &'a mut RouteLine,
+    memory: &'a mut RouteMemory,
 }
 
 /// What became of an outbox's changes.
 #[derive(Default)]
 struct Receipts {
     taken: usize,
-    /// Those that the place called malformed, and what it said of the first.
+    /// The notices that the receiver called malformed, and what it said of the first.
     malformed: Vec<Notice>,
     objection: Option<Refusal>,
     /// The last refusal of any other sort.
     failure: Option<Refusal>,
-    /// The findings whose changes met one.
+    /// The ids of the findings whose changes met such a refusal.
     held_back: Set<String>,
 }
 
 impl Receipts {
-    /// A wrong key gets the same answer as a malformed message. Only one that is taken shows which it was.
+    /// A wrong key gets the same answer as a malformed message. So malformed notices are dropped only if
+    /// another notice was taken.
     fn dropped(&self) -> &[Notice] {
         if self.taken > 0 { &self.malformed } else { &[] }
     }
 
-    /// Of an attempt to send this many notices.
+    /// What to report of an attempt to send this many `notices`.
     fn troubles(&self, route: &Route, notices: usize) -> Vec<String> {
-        let place = (!route.is_notify()).then(|| route.name());
+        let name = (!route.is_notify()).then(|| route.name());
         let dropped = self.dropped();
         let left = notices - self.taken - dropped.len();
         let mut troubles = Vec::new();
-        if let Some(why) = self.objection.as_ref().filter(|_| !dropped.is_empty()) {
-            troubles.push(news::dropped(place.as_deref(), dropped, why));
+        if !dropped.is_empty()
+            && let Some(why) = &self.objection
+        {
+            troubles.push(news::dropped(name.as_deref(), dropped, why));
         }
-        if let Some(why) = self.failure.as_ref().or(self.objection.as_ref()).filter(|_| left > 0) {
-            troubles.push(news::refused(place.as_deref(), left, why));
+        if left > 0
+            && let Some(why) = self.failure.as_ref().or(self.objection.as_ref())
+        {
+            troubles.push(news::refused(name.as_deref(), left, why));
         }
         troubles
     }
@@ -130,19 +141,27 @@ impl Dispatcher<'_> {
         store: &Store,
         routes: &[Route],
         links: &Links,
-        lines: &mut Map<String, RouteLine>,
+        memories: &mut Map<String, RouteMemory>,
     ) -> Vec<String> {
         let store = &Mutex::new(store);
         let mut taken: Vec<_> =
-            Route::distinct(routes).map(|route| (route, lines.remove(&route.name()).unwrap_or_default())).collect();
-        let troubles = std::thread::scope(|threads| {
-            let sendings = taken.iter_mut().map(|(route, line)| Sending { dispatcher: self, store, route, line });
-            let started: Vec<_> = sendings.map(|mut sending| threads.spawn(move || sending.all(links))).collect();
-            let ended =
-                started.into_iter().map(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
-            ended.filter_map(|result| Some(format!("{:#}", result.err()?))).collect()
+            Route::distinct(routes).map(|route| (route, memories.remove(&route.name()).unwrap_or_default())).collect();
+        let troubles = std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for (route, memory) in taken.iter_mut() {
+                let mut sending = Sending { dispatcher: self, store, route, memory };
+                threads.push(scope.spawn(move || sending.send_outbox(links)));
+            }
+            let mut troubles = Vec::new();
+            for thread in threads {
+                let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                if let Err(cause) = result {
+                    troubles.push(format!("{cause:#}"));
+                }
+            }
+            troubles
         });
-        lines.extend(taken.into_iter().map(|(route, line)| (route.name(), line)));
+        memories.extend(taken.into_iter().map(|(route, memory)| (route.name(), memory)));
         troubles
     }
 }
@@ -153,29 +172,34 @@ impl Poster<'_> {
         let channel = self.route.channel;
         let delivery = (channel.compose)(notices, &self.secrets, self.links);
         let hidden = [&*self.secrets.webhook, self.secrets.routing_key.as_deref().unwrap_or("")];
-        let is_too_long = |it: &TransientError| self.is_watching && it.asked().is_some_and(|wait| wait > RETRY_BUDGET);
-        // Unless the reply asks for it later, it may have arrived, and a repeat can wait for the next pass.
-        let transient_error = |it: &Refusal| {
-            it.transient_error
-                .filter(|transient_error| (it.is_deferral || channel.drops_repeats) && !is_too_long(transient_error))
-        };
         let mut status = 0;
         for body in &delivery.bodies {
             std::thread::sleep(self.last_post.map_or(Duration::ZERO, |at| channel.pause.saturating_sub(at.elapsed())));
-            let answer =
-                RetryBudget::lasting(RETRY_BUDGET).send(|| post(&delivery.url, body, &hidden), transient_error);
+            let answer = RetryBudget::lasting(RETRY_BUDGET)
+                .send(|| post(&delivery.url, body, &hidden), |refusal: &Refusal| self.worth_retrying(refusal));
             self.last_post = Some(Instant::now());
             status = answer?;
         }
         Ok(status)
     }
+
+    /// The refusal's transient error, if the post should be repeated in this pass.
+    fn worth_retrying(&self, refusal: &Refusal) -> Option<TransientError> {
+        let error = refusal.transient_error?;
+        // Unless the reply asks for the message later, it may have arrived, and a repeat can wait for the next pass.
+        let is_safe_to_repeat = refusal.is_deferral || self.route.channel.drops_repeats;
+        let is_wait_too_long = self.is_watching && error.asked().is_some_and(|wait| wait > RETRY_BUDGET);
+        (is_safe_to_repeat && !is_wait_too_long).then_some(error)
+    }
 }
 
 impl Sending<'_> {
-    fn all(&mut self, links: &Links) -> Result<()> {
+    fn send_outbox(&mut self, links: &Links) -> Result<()> {
         let mut poster = self.dispatcher.poster(self.route, links)?;
-        if let Some((_, trouble)) = self.line.resting.as_ref().filter(|(until, _)| Instant::now() < *until) {
-            bail!(trouble.clone());
+        if let Some(rest) = &self.memory.resting
+            && Instant::now() < rest.until
+        {
+            bail!(rest.trouble.clone());
         }
         self.settle(None)?;
         interrupt::check()?;
@@ -187,19 +211,28 @@ impl Sending<'_> {
         tracing::info!(route = self.route.name(), notices = notices.len(), "sending");
         let receipts = self.send_each(&notices, &mut poster)?;
         let dropped = receipts.dropped();
-        self.line.unsettled.get_or_insert_default().extend(dropped.iter().cloned());
+        self.memory.unsettled.get_or_insert_default().extend(dropped.iter().cloned());
         self.settle(None)?;
-        if !receipts.held_back.is_empty() && notices.iter().any(|notice| !receipts.held_back.contains(&notice.id)) {
-            AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).postpone(&receipts.held_back))?;
-        }
+        self.postpone_held_back(&notices, &receipts.held_back)?;
 
         let trouble = receipts.troubles(self.route, notices.len()).join("; ");
         let asked_wait = receipts.failure.as_ref().and_then(|it| it.transient_error?.asked());
-        self.line.resting = asked_wait.and_then(|wait| Some((Instant::now().checked_add(wait)?, trouble.clone())));
+        let rest_until = asked_wait.and_then(|wait| Instant::now().checked_add(wait));
+        self.memory.resting = rest_until.map(|until| Rest { until, trouble: trouble.clone() });
         ensure!(trouble.is_empty(), trouble);
         Ok(())
     }
 
+    /// Puts the changes of the `held_back` findings last in the outbox, if `notices` has any others.
+    fn postpone_held_back(&self, notices: &[Notice], held_back: &Set<String>) -> Result<()> {
+        if held_back.is_empty() || notices.iter().all(|notice| held_back.contains(&notice.id)) {
+            return Ok(());
+        }
+        AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).postpone(held_back))
+    }
+
+    /// Claims the route's outbox, and gives its notices.
+    ///
     /// The process that is sending may have been killed, and the next run is a day away. So a run waits its turn.
     fn claim(&self) -> Result<Vec<Notice>> {
         loop {
@@ -232,14 +265,15 @@ impl Sending<'_> {
                 break;
             }
             if settled_at.elapsed() > SETTLE_EVERY {
-                self.line.unsettled.get_or_insert_default();
+                // The claim is renewed even if nothing has been delivered.
+                self.memory.unsettled.get_or_insert_default();
                 self.settle(Some((self.dispatcher.clock)()))?;
                 settled_at = Instant::now();
             }
             let Err(refusal) = poster.send(&message) else {
                 receipts.taken += message.len();
                 refusals = 0;
-                self.line.unsettled.get_or_insert_default().extend(message);
+                self.memory.unsettled.get_or_insert_default().extend(message);
                 continue;
             };
             match refusal.blame {
@@ -263,11 +297,12 @@ impl Sending<'_> {
         Ok(receipts)
     }
 
+    /// Records the deliveries in the alert state. The claim is renewed from `goes_on_at`, or else given up.
     fn settle(&mut self, goes_on_at: Option<Time>) -> Result<()> {
-        if let Some(done) = &self.line.unsettled {
+        if let Some(done) = &self.memory.unsettled {
             AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).settle(done, goes_on_at))?;
         }
-        self.line.unsettled = None;
+        self.memory.unsettled = None;
         Ok(())
     }
 }

@@ -25,6 +25,14 @@ pub enum Explained {
     Announced(Digest),
 }
 
+/// Where the window of an analysis ends.
+#[derive(Clone, Copy, PartialEq)]
+enum WindowEnd {
+    AsAsked,
+    /// Where the announced finding was last seen.
+    LastSeen,
+}
+
 impl Analyzer<'_> {
     /// `subject` is a finding's id, or the name of a caller, principal, session or address. `announced` is its entry in
     /// the alert state, if it has one.
@@ -37,7 +45,7 @@ impl Analyzer<'_> {
             return Ok(analysis.finish(explanation, athena_table));
         };
         let shown = self.shown(announced, &dataset.facts);
-        if let Some(explanation) = analysis.explain_announced(&shown, false)? {
+        if let Some(explanation) = analysis.explain_announced(&shown, WindowEnd::AsAsked)? {
             return Ok(analysis.finish(explanation, athena_table));
         }
 
@@ -46,7 +54,7 @@ impl Analyzer<'_> {
         let then = self.load_with(&catalog, Request { since, until: Some(shown.last_seen), ..self.for_detection() })?;
         let analysis = self.analyze(&then)?;
         let shown = self.shown(announced, &then.facts);
-        if let Some(explanation) = analysis.explain_announced(&shown, true)? {
+        if let Some(explanation) = analysis.explain_announced(&shown, WindowEnd::LastSeen)? {
             return Ok(analysis.finish(explanation, athena_table));
         }
         Ok(Explained::Announced(Digest {
@@ -84,33 +92,31 @@ impl Analysis<'_> {
         Explained::Calls(explanation.into())
     }
 
-    /// A finding answers to the id that it was detected under, as well as to the one that it was announced under.
     fn explain_subject(&mut self, subject: &str) -> Result<Explanation> {
-        let is_subject = |it: &Detected| it.finding.id == subject;
-        let as_detected = self.detected.iter().position(is_subject);
-        self.take_announced_ids()?;
-        match self.detected.iter().position(is_subject).or(as_detected) {
+        match self.find_by_either_id(subject)? {
             Some(at) => self.explain_finding(&self.detected[at]),
             None => self.explain_caller(subject),
         }
     }
 
     fn explain_finding(&self, Detected { finding, parts, .. }: &Detected) -> Result<Explanation> {
+        let lead = &parts[0];
         Ok(Explanation {
             subject: finding.who().unwrap_or(&finding.operation).to_owned(),
             finding: Some(finding.clone()),
-            ..self.contrast(&self.accounts[parts[0].account], &parts[0].slice, parts[0].span())?
+            ..self.contrast(&self.accounts[lead.account], &lead.slice, lead.span())?
         })
     }
 
-    /// `is_looking_back` if this analysis ends where the finding was last seen.
-    fn explain_announced(&self, announced: &Tracked, is_looking_back: bool) -> Result<Option<Explanation>> {
-        let is_its_cause = |it: &&Detected| {
-            (is_looking_back || announced.is_open())
-                && announced.is_same_cause(&it.finding, &subjects_of(&self.accounts, it))
-        };
-        let mut found = self.detected.iter().filter(|it| it.finding.id == announced.id);
-        let Some(detected) = found.next().or_else(|| self.detected.iter().find(is_its_cause)) else { return Ok(None) };
+    /// `None` if this analysis does not show the finding.
+    fn explain_announced(&self, announced: &Tracked, window_end: WindowEnd) -> Result<Option<Explanation>> {
+        let is_looking_back = window_end == WindowEnd::LastSeen;
+        let mut found = self.detected.iter().find(|it| it.finding.id == announced.id);
+        if found.is_none() && (is_looking_back || announced.is_open()) {
+            found =
+                self.detected.iter().find(|it| announced.is_same_cause(&it.finding, &subjects_of(&self.accounts, it)));
+        }
+        let Some(detected) = found else { return Ok(None) };
         let mut explanation = Explanation { history: announced.history.clone(), ..self.explain_finding(detected)? };
         if let Some(finding) = &mut explanation.finding {
             finding.id = announced.id.clone();
@@ -120,7 +126,9 @@ impl Analysis<'_> {
                 finding.ended = finding.ended.or(Some(announced.last_seen));
             }
         }
-        explanation.notes.extend(is_looking_back.then(|| news::as_last_seen(announced.last_seen)));
+        if is_looking_back {
+            explanation.notes.push(news::as_last_seen(announced.last_seen));
+        }
         Ok(Some(explanation))
     }
 
@@ -196,7 +204,7 @@ impl Analysis<'_> {
         values.filter(|it| seen.insert(it.value)).map(|it| self.dataset.facts.show(it.value)).collect()
     }
 
-    /// Of callers or, failing that, of principals.
+    /// The callers' names that contain `part` or, failing that, the principals'.
     fn names_containing(&self, part: &str) -> Vec<String> {
         let part = part.to_lowercase();
         let matching =
@@ -220,7 +228,7 @@ impl Analysis<'_> {
         Ok(format!("`{name}` is no finding or caller in {window}. Findings: {findings}. Callers: {callers}"))
     }
 
-    /// If `name` is an event id or a resource.
+    /// The `calls` command that lists the calls of `name`, if that is an event id or a resource.
     fn command_for_calls(&self, name: &str) -> Result<Option<String>> {
         let analyzer = self.analyzer;
         let dataset = self.dataset;

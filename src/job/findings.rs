@@ -66,7 +66,7 @@ impl Analyzer<'_> {
         Ok((analysis.accounts, alert_state))
     }
 
-    /// Whether it is open or changed during the window, and no finding that it was merged into speaks for it.
+    /// Whether `entry` is open or changed during the window, and no finding that it was merged into speaks for it.
     fn is_listed(&self, entry: &Tracked, alert_state: &AlertState, window: Window) -> bool {
         let last_change = entry.history.last().map_or(entry.last_seen, |last| entry.time_of(last, self.now));
         match entry.merged_into.as_ref().and_then(|id| alert_state.find(id)) {

@@ -20,6 +20,7 @@ impl StateFile for JobState {
 }
 
 impl JobState {
+    /// The time of the last good pass, unless a wrong clock put it in the future.
     fn believed(&self, now: Time) -> Time {
         self.last_good_pass.if_past(now).unwrap_or_default()
     }
@@ -31,7 +32,7 @@ pub(super) fn note_pass(store: &Store, now: Time, was_good: bool) -> Result<()> 
 }
 
 impl Analyzer<'_> {
-    /// Of the sources that are `named`, or else of every one that the store knows.
+    /// The health of the job, and of the `named` sources. If none is named, of every source that the store knows.
     pub fn health(&self, open: Vec<OpenFinding>, named: &[&str]) -> Result<Health> {
         let mut sources = self.store.sources()?;
         sources.retain(|name, _| named.is_empty() || named.contains(&name.as_str()));

@@ -40,18 +40,11 @@ impl Mute {
         redactor: &Redactor,
         now: Time,
     ) {
-        let covers = |part: &Candidate| {
-            let traffic = &accounts[part.account];
-            let span = part.active_span();
-            let mut points = part.slice.points(traffic);
-            points.retain(|point| point.operation == part.slice.operation());
-            let muted = Traffic::calls(points.iter().copied().filter(|it| selected[it.label_set as usize]), &span);
-            muted > 0.0 && muted >= COVERS * Traffic::calls(points, &span)
-        };
+        let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
         // Either side of a fight stands for it. Elsewhere, one muted account must not hide the next.
         let (rivals, others): (Vec<_>, Vec<_>) =
             parts.iter().filter(|it| it.is_counted()).partition(|it| it.correlation == Some(Correlation::Fight));
-        if !finding.is_muted() && (others.into_iter().all(covers) || rivals.into_iter().any(covers)) {
+        if !finding.is_muted() && (others.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)) {
             finding.mute = Some(Muting {
                 reason: redactor.apply(&self.reason),
                 expires: self.expires,
@@ -60,4 +53,13 @@ impl Mute {
             });
         }
     }
+}
+
+/// Whether the `selected` label sets have nearly all of a part's calls of its main operation.
+fn covers(selected: &[bool], traffic: &Traffic, part: &Candidate) -> bool {
+    let span = part.active_span();
+    let mut points = part.slice.points(traffic);
+    points.retain(|point| point.operation == part.slice.operation());
+    let muted = Traffic::calls(points.iter().copied().filter(|it| selected[it.label_set as usize]), &span);
+    muted > 0.0 && muted >= COVERS * Traffic::calls(points, &span)
 }

@@ -1,4 +1,4 @@
-//! The changes that one place has yet to take. Each stays until it is known to have arrived.
+//! The changes that one receiver has yet to take. Each stays until it is known to have arrived.
 
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ impl Outbox {
         &mut self.waiting
     }
 
-    /// Everything in it. `None` while another process is sending.
+    /// Reserves the outbox for this process, and gives all its notices. `None` while another process is sending.
     pub fn claim(&mut self, now: Time) -> Option<Vec<Notice>> {
         if self.is_empty() {
             return Some(Vec::new());
@@ -42,7 +42,7 @@ impl Outbox {
         Some(self.notices().clone())
     }
 
-    /// For what the process that adds it will send itself, at once.
+    /// Adds notices that this process will send at once, and claims the outbox for it.
     pub fn add_claimed(&mut self, notices: &[Notice], now: Time) {
         if !notices.is_empty() {
             self.waiting.extend_from_slice(notices);
@@ -55,7 +55,7 @@ impl Outbox {
         self.notices().sort_by_key(|notice| ids.contains(&notice.id));
     }
 
-    /// Removes what is `done` with. The claim is renewed if the sending `goes_on_at` some time, and else given up.
+    /// Removes the notices that are `done`. The claim is renewed from `goes_on_at`, or else given up.
     pub fn settle(&mut self, done: &[Notice], goes_on_at: Option<Time>) {
         self.notices().retain(|notice| !done.contains(notice));
         self.sending_until = goes_on_at.map(|now| now + CLAIM);

@@ -1,4 +1,4 @@
-//! The job, which `run` does once and `watch` again and again: ingest what is new, analyse, write, and tell what changed.
+//! The job, which `run` does once and `watch` again and again: ingest what is new, analyse, write and notify.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use tracing::info;
 
 use super::alert_state::AlertState;
 use super::analyze::Analysis;
-use super::dispatcher::{Dispatcher, RouteLine};
+use super::dispatcher::{Dispatcher, RouteMemory};
 use super::life::{News, PassContext};
 use super::route::{NOTIFY, Route};
 use super::routed_part::Receiver;
@@ -59,8 +59,9 @@ pub struct Pass {
     /// The sentences of the changes. A stale source's is a trouble too, and is said once.
     printed: Set<String>,
     print_failure: Option<anyhow::Error>,
+    /// The sources that could not be read in full.
     failing: BTreeSet<String>,
-    /// By source, why.
+    /// Why each stale source is stale, by its name.
     stale: BTreeMap<String, String>,
 }
 
@@ -75,10 +76,10 @@ pub struct PassCache {
     has_read_config: bool,
     judged: Option<Judged>,
     written: Option<ReportKey>,
-    lines: Map<String, RouteLine>,
+    routes: Map<String, RouteMemory>,
 }
 
-/// The store's files, the hour and the sources' troubles decide the answer.
+/// The result of an analysis, kept for the next pass.
 struct Judged {
     files: u128,
     hour: Time,
@@ -88,18 +89,41 @@ struct Judged {
     unmatched: Vec<String>,
 }
 
+impl Judged {
+    /// The store's files, the hour and the sources' troubles decide the answer.
+    fn is_current(&self, catalog: &Catalog, pass: &Pass, now: Time) -> bool {
+        self.files == catalog.fingerprint()
+            && self.hour == now.floor(HOUR)
+            && self.report_key.troubled_sources == pass.troubled_sources()
+    }
+}
+
 /// The report is written again when this changes.
 #[derive(Clone, PartialEq)]
 struct ReportKey {
     day: Time,
-    findings: Vec<(String, Severity, Option<bool>)>,
-    troubled_sources: [Vec<String>; 2],
+    findings: Vec<FindingKey>,
+    troubled_sources: TroubledSources,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct FindingKey {
+    id: String,
+    severity: Severity,
+    ongoing: Option<bool>,
+}
+
+#[derive(Clone, PartialEq)]
+struct TroubledSources {
+    failing: Vec<String>,
+    stale: Vec<String>,
 }
 
 impl ReportKey {
     fn new(report: &Report, pass: &Pass, now: Time) -> ReportKey {
         let alerting = report.findings.iter().filter(|finding| finding.is_alerting());
-        let mut findings: Vec<_> = alerting.map(|it| (it.id.clone(), it.severity, it.ongoing)).collect();
+        let mut findings: Vec<_> =
+            alerting.map(|it| FindingKey { id: it.id.clone(), severity: it.severity, ongoing: it.ongoing }).collect();
         findings.sort_unstable();
         ReportKey { day: now.floor(DAY), findings, troubled_sources: pass.troubled_sources() }
     }
@@ -118,22 +142,39 @@ impl Pass {
 
     /// The troubles, with only a word on a stale source that the output has just mentioned.
     pub fn unsaid_troubles(&self, redactor: &Redactor) -> Vec<String> {
-        let shorten = |trouble: &String| match self.stale.iter().find(|(_, why)| *why == trouble) {
-            Some((name, _)) if self.has_printed(trouble, redactor) => format!("The source {name} is stale."),
+        let shorten = |trouble: &String| match self.stale_source_of(trouble) {
+            Some(name) if self.has_printed(trouble, redactor) => format!("The source {name} is stale."),
             _ => trouble.clone(),
         };
         self.troubles.iter().map(shorten).collect()
     }
 
-    /// Each with a name that lasts while its cause does. The text of a stale source grows with its age.
+    /// Each warning as a name that lasts while its cause does, and its text. The text of a stale source grows with its age.
     pub fn warnings(&self) -> Vec<(String, String)> {
         let of_files = self.tallies.iter().flat_map(|(_, tally)| &tally.warnings);
-        let name_of = |text| self.stale.iter().find(|(_, why)| *why == text).map_or(text, |(name, _)| name).clone();
-        self.troubles.iter().chain(&self.unmatched).chain(of_files).map(|text| (name_of(text), text.clone())).collect()
+        let mut warnings = Vec::new();
+        for text in self.troubles.iter().chain(&self.unmatched).chain(of_files) {
+            let name = self.stale_source_of(text).unwrap_or(text);
+            warnings.push((name.clone(), text.clone()));
+        }
+        warnings
     }
 
-    fn troubled_sources(&self) -> [Vec<String>; 2] {
-        [self.failing.iter().cloned().collect(), self.stale.keys().cloned().collect()]
+    /// The name of the source that `trouble` calls stale, if any.
+    fn stale_source_of(&self, trouble: &str) -> Option<&String> {
+        self.stale.iter().find(|(_, why)| why.as_str() == trouble).map(|(name, _)| name)
+    }
+
+    fn troubled_sources(&self) -> TroubledSources {
+        TroubledSources { failing: self.failing.iter().cloned().collect(), stale: self.stale.keys().cloned().collect() }
+    }
+
+    /// Gives the failure to print the changes, if there was one.
+    fn check_printed(&mut self) -> Result<()> {
+        match self.print_failure.take() {
+            Some(failure) => Err(failure),
+            None => Ok(()),
+        }
     }
 }
 
@@ -149,12 +190,7 @@ impl Job<'_> {
         let mut pass = self.take_in(analyzer)?;
         self.prune_daily(analyzer, &mut pass, cache);
         let catalog = Catalog::of(store, now)?;
-        let is_current = |it: &Judged| {
-            it.files == catalog.fingerprint()
-                && it.hour == now.floor(HOUR)
-                && it.report_key.troubled_sources == pass.troubled_sources()
-        };
-        let judged = match cache.judged.take().filter(is_current) {
+        let judged = match cache.judged.take().filter(|judged| judged.is_current(&catalog, &pass, now)) {
             Some(judged) => judged,
             None => self.judge(analyzer, &catalog, &mut pass, cache)?,
         };
@@ -169,8 +205,8 @@ impl Job<'_> {
         let is_outdated = cache.written.as_ref() != Some(report_key);
         // A failure to write or print waits until after delivery: a full disk must not keep the news from the routes.
         let written = if is_outdated { self.write_report(report, analyzer, &links.location) } else { Ok(()) };
-        let undelivered = self.dispatcher.deliver(store, &self.routes, &links, &mut cache.lines);
-        pass.print_failure.take().map_or(Ok(()), Err)?;
+        let undelivered = self.dispatcher.deliver(store, &self.routes, &links, &mut cache.routes);
+        pass.check_printed()?;
         written?;
         pass.written = is_outdated.then_some(links.location);
         cache.written = Some(report_key.clone());
@@ -221,62 +257,83 @@ impl Job<'_> {
         analyzer.store.prune(before(self.keep_calls), before(self.keep_rollups), false).map(Some)
     }
 
-    /// A pass that prunes, writes and sends nothing, for a store whose changes do not last. Gives each place's outbox.
+    /// A pass that prunes, writes and sends nothing, for a store whose changes do not last. Gives each route's outbox.
     pub fn rehearse(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<(Pass, Outboxes)> {
         let mut pass = self.take_in(analyzer)?;
         let judged = self.judge(analyzer, &Catalog::of(analyzer.store, analyzer.now)?, &mut pass, cache)?;
-        pass.print_failure.take().map_or(Ok(()), Err)?;
+        pass.check_printed()?;
         pass.unmatched = cache.judged.insert(judged).unmatched.clone();
-        pass.troubles.extend(self.routes.iter().filter_map(|it| Some(self.dispatcher.secrets(it).err()?.to_string())));
+        for route in &self.routes {
+            if let Err(missing) = self.dispatcher.secrets(route) {
+                pass.troubles.push(missing.to_string());
+            }
+        }
         let mut alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
-        let names = Route::distinct(&self.routes).map(Route::name);
-        Ok((pass, names.map(|name| (name.clone(), std::mem::take(alert_state.outbox(&name).notices()))).collect()))
+        let mut outboxes = Outboxes::new();
+        for name in Route::distinct(&self.routes).map(Route::name) {
+            let notices = std::mem::take(alert_state.outbox(&name).notices());
+            outboxes.push((name, notices));
+        }
+        Ok((pass, outboxes))
     }
 
+    /// Ingests what is new in each source, and notes which sources are failing or stale.
     fn take_in(&self, analyzer: &Analyzer) -> Result<Pass> {
         analyzer.store.forget_pruning_of_the_future(analyzer.now)?;
         let mut pass = Pass::default();
         for source in &self.sources {
-            let name = &source.name;
-            let troubles = pass.troubles.len();
-            info!(source = name, "taking in what is new");
-            let (tally, failure) = source.ingest(analyzer.store, analyzer.now, self.is_watching, self.progress)?;
-            if tally.files_unreadable > 0 {
-                let files = words::plural(tally.files_unreadable, "file");
-                let trouble =
-                    format!("The source {name} has {files} that could not be read in full, so calls are missing.");
-                pass.troubles.push(trouble);
-            }
-            pass.tallies.extend((failure.is_none() || tally.files_read > 0).then(|| (name.clone(), tally)));
-            match failure {
-                Some(cause) if cause.is::<Interrupted>() => return Err(cause),
-                Some(cause) => pass.troubles.push(format!("The source {name} could not be read: {cause:#}.")),
-                None => {}
-            }
-            pass.failing.extend((pass.troubles.len() > troubles).then(|| name.clone()));
+            self.take_in_source(source, analyzer, &mut pass)?;
         }
         for source in &self.sources {
-            pass.stale.extend(source.staleness(analyzer.store, analyzer.now)?.map(|why| (source.name.clone(), why)));
+            if let Some(why) = source.staleness(analyzer.store, analyzer.now)? {
+                pass.stale.insert(source.name.clone(), why);
+            }
         }
         pass.troubles.extend(pass.stale.values().cloned());
         Ok(pass)
     }
 
+    fn take_in_source(&self, source: &Source, analyzer: &Analyzer, pass: &mut Pass) -> Result<()> {
+        let name = &source.name;
+        info!(source = name, "taking in what is new");
+        let (tally, failure) = source.ingest(analyzer.store, analyzer.now, self.is_watching, self.progress)?;
+        if tally.files_unreadable > 0 {
+            let files = words::plural(tally.files_unreadable, "file");
+            let trouble =
+                format!("The source {name} has {files} that could not be read in full, so calls are missing.");
+            pass.troubles.push(trouble);
+            pass.failing.insert(name.clone());
+        }
+        if failure.is_none() || tally.files_read > 0 {
+            pass.tallies.push((name.clone(), tally));
+        }
+        if let Some(cause) = failure {
+            if cause.is::<Interrupted>() {
+                return Err(cause);
+            }
+            pass.troubles.push(format!("The source {name} could not be read: {cause:#}."));
+            pass.failing.insert(name.clone());
+        }
+        Ok(())
+    }
+
     /// With no `[notify]`, it is still noted what that would have been sent, so that adding one announces nothing old.
     fn receivers(&self, analysis: &mut Analysis) -> Vec<Receiver> {
         let Analysis { analyzer, dataset, unmatched, .. } = analysis;
-        let mut receiver = |route: &Route| {
+        let mut receivers = Vec::new();
+        for route in &self.routes {
             let name = route.name();
-            let filter = Some(&route.filter).filter(|it| !it.is_empty());
-            let selected = filter.map(|filter| analyzer.select("route", &name, filter, &dataset.facts, unmatched));
-            Receiver { name, least: route.least, selected }
-        };
-        let absent = Receiver { name: NOTIFY.into(), least: Severity::Warning, selected: None };
-        self.routes
-            .iter()
-            .map(&mut receiver)
-            .chain((!self.routes.iter().any(Route::is_notify)).then_some(absent))
-            .collect()
+            let selected = if route.filter.is_empty() {
+                None
+            } else {
+                Some(analyzer.select("route", &name, &route.filter, &dataset.facts, unmatched))
+            };
+            receivers.push(Receiver { name, least: route.least, selected });
+        }
+        if !self.routes.iter().any(Route::is_notify) {
+            receivers.push(Receiver { name: NOTIFY.into(), least: Severity::Warning, selected: None });
+        }
+        receivers
     }
 
     /// Brings the alert state up to date, and fills the outboxes. Also gives the changes that are this process's to print.
@@ -297,7 +354,7 @@ impl Job<'_> {
             now: analyzer.now,
         };
         let mut dropped_routes = BTreeSet::new();
-        let news = AlertState::try_update(analyzer.store, |alert_state| {
+        let (news, to_print) = AlertState::try_update(analyzer.store, |alert_state| {
             if analyzer.redactor.is_on() {
                 alert_state.redact(|entry| analyzer.shown(entry, &dataset.facts), &analyzer.redactor);
             }
@@ -315,7 +372,7 @@ impl Job<'_> {
             Ok((news, to_print))
         })?;
         analysis.unmatched.extend(dropped_routes.iter().map(|route| route_gone(route)));
-        Ok(news)
+        Ok((news, to_print))
     }
 
     fn route(&self, name: &str) -> Option<&Route> {
@@ -330,9 +387,8 @@ impl Job<'_> {
                 // It is another process's route.
                 None => true,
             };
-            let finding = detected.iter().map(|it| &it.finding).find(|finding| finding.id == notice.id);
-            let finding = finding.filter(|_| takes_findings && notice.is_in_report());
-            notice.finding = finding.and_then(|it| serde_json::to_string(&analyze_json::finding(it)).ok());
+            notice.finding =
+                if takes_findings && notice.is_in_report() { finding_as_json(detected, &notice.id) } else { None };
             alert_state.outbox(&name).notices().push(notice);
         }
     }
@@ -364,7 +420,7 @@ impl Job<'_> {
         request
     }
 
-    /// Any news makes the report that was written outdated.
+    /// Analyses the store, advances the alert state and prints the changes. Any news makes the written report outdated.
     fn judge<'s>(
         &self,
         analyzer: &Analyzer<'s>,
@@ -407,4 +463,9 @@ impl Job<'_> {
             unmatched: analysis.unmatched,
         })
     }
+}
+
+fn finding_as_json(detected: &[Detected], id: &str) -> Option<String> {
+    let found = detected.iter().find(|it| it.finding.id == id)?;
+    serde_json::to_string(&analyze_json::finding(&found.finding)).ok()
 }

@@ -16,27 +16,27 @@ pub struct ReproduceArgs {
 
 /// Single quotes around anything that a shell could take for more than text.
 pub fn shell<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    let is_plain = |word: &str| {
-        !word.is_empty()
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c))
-            && !word.starts_with('=')
-    };
-    let quote = |word: &str| match word {
-        _ if is_plain(word) => word.to_owned(),
-        // What cannot be shown as it is gets spelled out, in the form that bash and zsh read back.
-        _ if word.contains(escape::is_unsafe) => {
-            let byte = |byte: u8| {
-                if byte.is_ascii_alphanumeric() || b"-_./=".contains(&byte) {
-                    char::from(byte).to_string()
-                } else {
-                    format!("\\x{byte:02x}")
-                }
-            };
-            format!("$'{}'", word.bytes().map(byte).collect::<String>())
-        }
-        _ => shlex::try_quote(word).unwrap_or_default().into_owned(),
-    };
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+fn quote(word: &str) -> String {
+    let has_only_plain_characters = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c));
+    if has_only_plain_characters && !word.is_empty() && !word.starts_with('=') {
+        return word.to_owned();
+    }
+    // What cannot be shown as it is gets spelled out, in the form that bash and zsh read back.
+    if word.contains(escape::is_unsafe) {
+        return format!("$'{}'", word.bytes().map(spell_out).collect::<String>());
+    }
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
+fn spell_out(byte: u8) -> String {
+    if byte.is_ascii_alphanumeric() || b"-_./=".contains(&byte) {
+        char::from(byte).to_string()
+    } else {
+        format!("\\x{byte:02x}")
+    }
 }
 
 impl ReproduceArgs {
@@ -60,10 +60,17 @@ impl ReproduceArgs {
 
     /// With absolute times, so that it gives the same finding on any later day.
     pub fn reproduce(&self, window: Window, snapshot: Option<Window>, account: Option<&str>) -> String {
-        let as_of = snapshot.filter(|_| self.pin_snapshot).map(|snapshot| ("--as-of", snapshot.end.to_string()));
-        let times = [("--since", window.start.to_string()), ("--until", window.end.to_string())];
-        let flags =
-            as_of.into_iter().chain(times).chain(account.map(|account| ("--where", format!("account={account}"))));
-        self.command(&["analyze"], &flags.flat_map(|(flag, value)| [flag.to_owned(), value]).collect::<Vec<_>>())
+        let mut flags: Vec<String> = Vec::new();
+        if self.pin_snapshot
+            && let Some(snapshot) = snapshot
+        {
+            flags.extend(["--as-of".to_owned(), snapshot.end.to_string()]);
+        }
+        flags.extend(["--since".to_owned(), window.start.to_string()]);
+        flags.extend(["--until".to_owned(), window.end.to_string()]);
+        if let Some(account) = account {
+            flags.extend(["--where".to_owned(), format!("account={account}")]);
+        }
+        self.command(&["analyze"], &flags)
     }
 }

@@ -17,20 +17,21 @@ pub struct Route {
 }
 
 impl Route {
-    /// The first of `routes` to each place.
+    /// The first of `routes` to each receiver.
     pub fn distinct(routes: &[Route]) -> impl Iterator<Item = &Route> {
         let mut seen = Set::default();
         routes.iter().filter(move |route| seen.insert(route.name()))
     }
 
-    /// Its outbox goes by this. Routes to one place share it, so that the place is notified of a finding once.
+    /// The key of the route's outbox. Routes to one receiver share it, so that the receiver is notified of a finding once.
     pub fn name(&self) -> String {
         if self.is_notify() {
             return NOTIFY.into();
         }
-        let variables: Vec<&str> =
-            [&self.webhook_env].into_iter().chain(&self.routing_key_env).map(|it| &**it).collect();
-        format!("{} {}", self.channel.kind, variables.join("+"))
+        match &self.routing_key_env {
+            Some(routing_key_env) => format!("{} {}+{routing_key_env}", self.channel.kind, self.webhook_env),
+            None => format!("{} {}", self.channel.kind, self.webhook_env),
+        }
     }
 
     pub fn is_notify(&self) -> bool {

@@ -65,20 +65,16 @@ impl Source {
         Ok(store.update_source(&self.name, |_| ())?.newest)
     }
 
+    /// A sentence on why the source is stale, if it is.
     pub(super) fn staleness(&self, store: &Store, now: Time) -> Result<Option<String>> {
-        let name = &self.name;
-        Ok(match self.newest(store)? {
-            None => Some(format!("The source {name} is stale: it has never given a call.")),
-            Some(newest) if newest.if_past(now).is_none() => {
-                Some(format!("The source {name} is stale: it has given nothing new."))
+        let why = match self.newest(store)? {
+            None => "it has never given a call".to_owned(),
+            Some(newest) if newest.if_past(now).is_none() => "it has given nothing new".to_owned(),
+            Some(newest) if now - newest > self.stale_after.0 => {
+                format!("its newest data is from {}, {} ago", newest.readable(), words::length(now - newest))
             }
-            Some(newest) => (now - newest > self.stale_after.0).then(|| {
-                format!(
-                    "The source {name} is stale: its newest data is from {}, {} ago.",
-                    newest.readable(),
-                    words::length(now - newest)
-                )
-            }),
-        })
+            Some(_) => return Ok(None),
+        };
+        Ok(Some(format!("The source {} is stale: {why}.", self.name)))
     }
 }

@@ -24,21 +24,16 @@ impl Analyzer<'_> {
         let window = dataset.scope.window;
         let selected = dataset.summable(&self.filter, false);
         let groups = waste_groups(&dataset, &selected, &self.prices, &|_| window)?;
-        let sum = |is_suspected: bool| {
-            groups
-                .iter()
-                .filter(|group| group.key.is_suspected == is_suspected)
-                .map(|group| group.avoidable_calls)
-                .sum()
-        };
+        let certain = groups.iter().filter(|group| !group.key.is_suspected);
+        let suspected = groups.iter().filter(|group| group.key.is_suspected);
         let not_judged = not_judged(&dataset, &selected);
         let of_reading = dataset.notes.iter().cloned().chain(dataset.gaps()).chain(self.filter_note());
         Ok(WasteReport {
             window,
             data_through: dataset.data_through,
             total_calls: dataset.total_calls(&self.filter),
-            avoidable_calls: sum(false),
-            suspected_calls: sum(true),
+            avoidable_calls: certain.map(|group| group.avoidable_calls).sum(),
+            suspected_calls: suspected.map(|group| group.avoidable_calls).sum(),
             not_judged,
             notes: of_reading.chain(report::waste::not_judged(not_judged)).collect(),
             rows: self.row_maker(&dataset).rows(&groups, &dataset)?,
@@ -51,14 +46,14 @@ impl Analyzer<'_> {
         RowMaker { facts: &dataset.facts, operations: &self.operations, programs: &self.programs, limits: &self.limits }
     }
 
-    /// Of every call, whatever the filter.
+    /// The waste among all calls of each account's last day, whatever the filter.
     pub(super) fn waste_of_last_day(&self, dataset: &Dataset, accounts: &[Traffic]) -> Result<Vec<WasteGroup>> {
         let days: Map<Tenant, Window> = accounts.iter().map(|it| (it.tenant(), it.last_day())).collect();
         let everyone = vec![true; dataset.facts.label_sets.len()];
         waste_groups(dataset, &everyone, &self.prices, &|tenant| days.get(&tenant).copied().unwrap_or_default())
     }
 
-    /// In the window, by the shown names of provider and account.
+    /// The avoidable calls in the window, by the shown names of provider and account.
     pub(super) fn avoidable_by_account<'d>(&self, dataset: &'d Dataset) -> Result<Map<[&'d str; 2], u64>> {
         let facts = &dataset.facts;
         let mut calls = Map::default();
@@ -85,25 +80,27 @@ fn not_judged(dataset: &Dataset, selected: &[bool]) -> NotJudged {
 /// Across accounts, busiest first.
 fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec<CallerWaste> {
     let facts = &dataset.facts;
-    let (mut calls, mut avoidable): (Map<Sym, u64>, Map<Sym, u64>) = Default::default();
+    let mut calls: Map<Sym, u64> = Map::default();
     for ((label_set, totals), is_selected) in facts.label_sets.iter().zip(dataset.totals_by_label_set()).zip(selected) {
         if *is_selected && totals.calls > 0 && facts.name(label_set[Dim::Caller]) != HIDDEN {
             *calls.entry(label_set[Dim::Caller]).or_default() += totals.calls;
         }
     }
+    let mut avoidable: Map<Sym, u64> = Map::default();
     for group in groups.iter().filter(|group| !group.key.is_suspected) {
         *avoidable.entry(group.key.caller).or_default() += group.avoidable_calls;
     }
-    let bar = |(caller, calls): (Sym, u64)| {
+    let describe = |(caller, calls): (Sym, u64)| {
         let avoidable_calls = avoidable.get(&caller).copied().unwrap_or(0);
         // What AWS calls for a program that shares its credential is logged under the credential.
         CallerWaste { caller: facts.show(caller), calls: calls.max(avoidable_calls), avoidable_calls }
     };
-    let mut callers: Vec<CallerWaste> = facts.ranked(calls).into_iter().map(bar).collect();
+    let mut callers: Vec<CallerWaste> = facts.ranked(calls).into_iter().map(describe).collect();
     callers.sort_by_key(|it| Reverse(it.calls));
     callers
 }
 
+/// The id and name of each account that has selected calls in the window.
 fn accounts(dataset: &Dataset, selected: &[bool]) -> Vec<(String, Option<String>)> {
     let facts = &dataset.facts;
     let rows =
