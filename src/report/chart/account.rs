@@ -7,13 +7,15 @@ use super::canvas::{Canvas, Swatch};
 use super::captions::footer;
 use super::palette::{BYSTANDERS, CALM, CULPRIT, FAILED, OTHER_CULPRITS, REST, THROTTLED};
 use super::timeline::{Band, TimeChart};
-use crate::model::ratio;
-use crate::model::report::{Account, Caller, Report, Totals};
+use crate::model::report::{Account, Caller, Operation, Report, Totals};
+use crate::model::{Finding, ratio};
 use crate::report::leaderboard::{describe_coverage, describe_place, leading_callers};
 use crate::report::{verdict, wording};
 use crate::words::{self, count, percent};
 
 const ROWS_SHOWN: usize = 12;
+/// An operation that a finding names gets a bar down to this rank.
+const FLAGGED_RANKS_SHOWN: usize = 100;
 
 /// Each chart with the start of its file's name. An export without times gets no timeline.
 pub fn account(report: &Report, account: &Account) -> Vec<(&'static str, Canvas)> {
@@ -27,113 +29,120 @@ pub fn account(report: &Report, account: &Account) -> Vec<(&'static str, Canvas)
     charts
 }
 
-fn outcome_bar(label: String, totals: Totals, flagged: u64, account: &Account) -> Bar {
-    // A culprit's calls are all in its colour, or a retry loop would turn grey. Its figure tells the rest.
-    let failed = totals.failed.min(totals.calls - flagged);
-    let throttled = totals.throttled.min(totals.calls - flagged - failed);
-    let parts = [
-        (flagged, CULPRIT),
-        (totals.calls - flagged - failed - throttled, CALM),
-        (failed, FAILED),
-        (throttled, THROTTLED),
-    ];
-    let mut figure =
-        format!("{}  {}", count(totals.calls), percent(ratio(totals.calls as f64, account.totals.calls as f64)));
-    let (trouble, what) = (totals.failed, "failed").max((totals.throttled, "throttled"));
-    if trouble * 10 >= totals.calls && trouble > 0 {
-        figure += &format!("  ({} {what})", percent(ratio(trouble as f64, totals.calls as f64)));
-    }
-    Bar { label, highlighted: flagged > 0, parts: parts.map(|(calls, color)| (calls as f64, color)).into(), figure }
+fn share_of_account(calls: u64, account: &Account) -> String {
+    percent(ratio(calls as f64, account.totals.calls as f64))
 }
 
-fn draw_outcomes(canvas: &mut Canvas, account: &Account, mut bars: Vec<Bar>, shown_calls: u64, rest: String) {
-    let left = account.totals.calls - shown_calls;
-    if left > 0 {
-        bars.push(outcome_bar(rest, Totals { calls: left, ..Totals::default() }, 0, account));
-        bars.last_mut().into_iter().for_each(|bar| bar.parts = vec![(left as f64, REST)]);
+/// `flagged` is how many of the calls were made by the culprits of findings.
+fn outcome_bar(label: String, totals: Totals, flagged: u64, account: &Account) -> Bar {
+    // A culprit's calls are all in its colour, or a retry loop would turn grey. Its figure tells the rest.
+    let unflagged = totals.calls - flagged;
+    let failed = totals.failed.min(unflagged);
+    let throttled = totals.throttled.min(unflagged - failed);
+    let succeeded = unflagged - failed - throttled;
+    let parts = vec![
+        (flagged as f64, CULPRIT),
+        (succeeded as f64, CALM),
+        (failed as f64, FAILED),
+        (throttled as f64, THROTTLED),
+    ];
+    Bar { label, highlighted: flagged > 0, parts, figure: figure(totals, account) }
+}
+
+/// `1,200  34%  (60% failed)`. Failures or throttling, whichever is commoner, is given from a tenth of the calls up.
+fn figure(totals: Totals, account: &Account) -> String {
+    let mut figure = format!("{}  {}", count(totals.calls), share_of_account(totals.calls, account));
+    let (errors, outcome) =
+        if totals.failed > totals.throttled { (totals.failed, "failed") } else { (totals.throttled, "throttled") };
+    if errors > 0 && errors * 10 >= totals.calls {
+        figure += &format!("  ({} {outcome})", percent(ratio(errors as f64, totals.calls as f64)));
     }
-    let unthrottled = match (account.coverage.has_errors, account.totals.failed + account.totals.throttled) {
-        (true, _) => "succeeded",
-        (false, 0) => "calls (the export has no error codes)",
-        (false, _) => "not known to fail (some exports have no error codes)",
-    };
-    let keys = [("named in a finding", CULPRIT), (unthrottled, CALM), ("failed", FAILED), ("throttled", THROTTLED)];
-    let is_used =
-        |color: &RGBColor| bars.iter().flat_map(|bar| &bar.parts).any(|(value, of)| of == color && *value > 0.0);
-    canvas.legend(
-        keys.into_iter()
-            .filter(|(_, color)| is_used(color))
-            .map(|(label, color)| (label.to_owned(), Swatch::Fill(color))),
-    );
+    figure
+}
+
+/// Draws `bars` under their legend, with one more for any of the account's calls beyond `shown_calls`.
+fn draw_outcomes(canvas: &mut Canvas, account: &Account, mut bars: Vec<Bar>, shown_calls: u64, rest_label: String) {
+    let rest = account.totals.calls - shown_calls;
+    if rest > 0 {
+        let figure = figure(Totals { calls: rest, ..Totals::default() }, account);
+        bars.push(Bar { label: rest_label, highlighted: false, parts: vec![(rest as f64, REST)], figure });
+    }
+    let succeeded = success_label(account);
+    let keys = [("named in a finding", CULPRIT), (succeeded, CALM), ("failed", FAILED), ("throttled", THROTTLED)];
+    let used_keys = keys.into_iter().filter(|(_, color)| is_color_used(&bars, *color));
+    canvas.legend(used_keys.map(|(label, color)| (label.to_owned(), Swatch::Fill(color))));
     bars::draw(canvas, &bars);
 }
 
+/// What can be said of the calls that show no error.
+fn success_label(account: &Account) -> &'static str {
+    if account.coverage.has_errors {
+        "succeeded"
+    } else if account.totals.failed + account.totals.throttled == 0 {
+        "calls (the export has no error codes)"
+    } else {
+        "not known to fail (some exports have no error codes)"
+    }
+}
+
+fn is_color_used(bars: &[Bar], wanted: RGBColor) -> bool {
+    bars.iter().flat_map(|bar| &bar.parts).any(|&(value, color)| color == wanted && value > 0.0)
+}
+
 fn leaderboard(report: &Report, account: &Account) -> Canvas {
-    let finding_of = |caller: &Caller| {
-        report.findings.iter().find(|finding| Some(&finding.id) == caller.finding.as_ref() && finding.is_alerting())
-    };
-    let flagged =
-        account.callers.iter().enumerate().find_map(|(rank, caller)| Some((rank + 1, caller, finding_of(caller)?)));
-    let title = match flagged {
-        Some((rank, caller, finding)) => format!(
-            "{} (caller {rank} of {}): {} {}",
-            caller.caller,
-            count(account.callers.len() as u64),
-            finding.operation,
-            wording::kind_label(finding.kind)
-        ),
-        None if account.has_past && verdict::is_clear(report, account) => {
-            "Callers by API calls: nothing looks wrong".into()
-        }
-        None => "Callers by API calls".into(),
-    };
     let subtitle = format!(
         "{} by {}; {}",
         words::plural(account.totals.calls, "call"),
         words::plural(account.callers.len() as u64, "caller"),
         describe_coverage(account)
     );
-    let mut canvas = Canvas::new(&title, &subtitle);
-    let callers = leading_callers(account, ROWS_SHOWN);
-    let bar = |caller: &&Caller| {
-        let members = if caller.members > 1 { format!(" ×{}", count(caller.members as u64)) } else { String::new() };
-        outcome_bar(
-            format!("{}{members}", caller.caller),
-            caller.totals,
-            finding_of(caller).map_or(0, |_| caller.totals.calls),
-            account,
-        )
+    let mut canvas = Canvas::new(&leaderboard_title(report, account), &subtitle);
+    let shown = leading_callers(account, ROWS_SHOWN);
+    let bars = shown.iter().map(|caller| caller_bar(report, account, caller)).collect();
+    let shown_calls = shown.iter().map(|caller| caller.totals.calls).sum();
+    let rest_label = match account.callers.len() - shown.len() {
+        0 => "hidden by rules".to_owned(),
+        more => words::plural(more as u64, "more caller"),
     };
-    let rest = if callers.len() < account.callers.len() {
-        words::plural((account.callers.len() - callers.len()) as u64, "more caller")
-    } else {
-        "hidden by rules".into()
-    };
-    draw_outcomes(
-        &mut canvas,
-        account,
-        callers.iter().map(bar).collect(),
-        callers.iter().map(|caller| caller.totals.calls).sum(),
-        rest,
-    );
+    draw_outcomes(&mut canvas, account, bars, shown_calls, rest_label);
     canvas
 }
 
+/// Names the busiest caller that has an alerting finding, if any has.
+fn leaderboard_title(report: &Report, account: &Account) -> String {
+    for (rank, caller) in (1..).zip(&account.callers) {
+        if let Some(finding) = alerting_finding(report, caller) {
+            let callers = count(account.callers.len() as u64);
+            let kind = wording::kind_label(finding.kind);
+            return format!("{} (caller {rank} of {callers}): {} {kind}", caller.caller, finding.operation);
+        }
+    }
+    if account.has_past && verdict::is_clear(report, account) {
+        "Callers by API calls: nothing looks wrong".into()
+    } else {
+        "Callers by API calls".into()
+    }
+}
+
+fn alerting_finding<'r>(report: &'r Report, caller: &Caller) -> Option<&'r Finding> {
+    let id = caller.finding.as_ref()?;
+    report.findings.iter().find(|finding| finding.id == *id && finding.is_alerting())
+}
+
+fn caller_bar(report: &Report, account: &Account, caller: &Caller) -> Bar {
+    let members = if caller.members > 1 { format!(" ×{}", count(caller.members as u64)) } else { String::new() };
+    let flagged = if alerting_finding(report, caller).is_some() { caller.totals.calls } else { 0 };
+    outcome_bar(format!("{}{members}", caller.caller), caller.totals, flagged, account)
+}
+
 fn operations(account: &Account) -> Canvas {
-    let shown: Vec<_> = account
-        .operations
-        .iter()
-        .enumerate()
-        .filter(|(rank, it)| *rank < ROWS_SHOWN || it.flagged > 0 && *rank < 100)
-        .map(|(_, it)| it)
-        .collect();
-    let title = shown.first().map_or("No calls".into(), |top| {
-        format!(
-            "{} is {} of all calls",
-            top.operation,
-            percent(ratio(top.totals.calls as f64, account.totals.calls as f64))
-        )
-    });
+    let leading = account.operations.iter().take(ROWS_SHOWN);
+    let further_down = account.operations.iter().take(FLAGGED_RANKS_SHOWN).skip(ROWS_SHOWN);
+    let shown: Vec<&Operation> = leading.chain(further_down.filter(|it| it.flagged > 0)).collect();
+    let title = match shown.first() {
+        Some(top) => format!("{} is {} of all calls", top.operation, share_of_account(top.totals.calls, account)),
+        None => "No calls".into(),
+    };
     let subtitle = format!(
         "{} of {}",
         words::plural(account.totals.calls, "call"),
@@ -141,31 +150,37 @@ fn operations(account: &Account) -> Canvas {
     );
     let mut canvas = Canvas::new(&title, &subtitle);
     let bars = shown.iter().map(|it| outcome_bar(it.operation.clone(), it.totals, it.flagged, account)).collect();
-    let rest = words::plural((account.operations.len() - shown.len()) as u64, "more operation");
-    draw_outcomes(&mut canvas, account, bars, shown.iter().map(|it| it.totals.calls).sum(), rest);
+    let shown_calls = shown.iter().map(|it| it.totals.calls).sum();
+    let rest_label = words::plural((account.operations.len() - shown.len()) as u64, "more operation");
+    draw_outcomes(&mut canvas, account, bars, shown_calls, rest_label);
     canvas
 }
 
 fn over_time(report: &Report, account: &Account) -> Canvas {
-    let mut canvas = Canvas::new(
-        "Calls an hour, by caller",
-        &format!("{}; {}", words::plural(account.totals.calls, "call"), describe_coverage(account)),
-    );
-    let (flagged, calm): (Vec<&Caller>, Vec<&Caller>) =
-        account.callers.iter().filter(|it| !it.series.is_empty()).partition(|it| it.finding.is_some());
-    let colored =
-        calm.into_iter().zip(BYSTANDERS).chain(flagged.into_iter().zip([CULPRIT].into_iter().chain(OTHER_CULPRITS)));
-    let mut bands: Vec<Band> = colored
-        .map(|(caller, color)| Band { label: caller.caller.clone(), color, rates: caller.series.clone() })
-        .collect();
-    let rest = |bin: usize| {
-        Some(bands.iter().fold(account.series[bin], |rest, band| rest - band.rates[bin]))
-            .filter(|rest| *rest > 1e-6)
-            .unwrap_or(0.0)
-    };
-    let rest =
-        Band { label: "all others".into(), color: REST, rates: (0..account.intervals.len()).map(rest).collect() };
+    let subtitle = format!("{}; {}", words::plural(account.totals.calls, "call"), describe_coverage(account));
+    let mut canvas = Canvas::new("Calls an hour, by caller", &subtitle);
+    let mut bands = caller_bands(account);
+    let rest = rest_band(account, &bands);
     bands.insert(0, rest);
     TimeChart::new(report.window, &account.intervals, bands).draw(&mut canvas, 380);
     canvas
+}
+
+/// A band for as many callers as there are colours, with the flagged ones on top.
+fn caller_bands(account: &Account) -> Vec<Band> {
+    let (flagged, bystanders): (Vec<&Caller>, Vec<&Caller>) =
+        account.callers.iter().filter(|it| !it.series.is_empty()).partition(|it| it.finding.is_some());
+    let culprit_colors = [CULPRIT].into_iter().chain(OTHER_CULPRITS);
+    let colored = bystanders.into_iter().zip(BYSTANDERS).chain(flagged.into_iter().zip(culprit_colors));
+    colored.map(|(caller, color)| Band { label: caller.caller.clone(), color, rates: caller.series.clone() }).collect()
+}
+
+/// The account's calls that are in none of `bands`.
+fn rest_band(account: &Account, bands: &[Band]) -> Band {
+    const ROUNDING_ERROR: f64 = 1e-6;
+    let rest_in = |bin: usize| {
+        let rest = bands.iter().fold(account.series[bin], |rest, band| rest - band.rates[bin]);
+        if rest > ROUNDING_ERROR { rest } else { 0.0 }
+    };
+    Band { label: "all others".into(), color: REST, rates: (0..account.intervals.len()).map(rest_in).collect() }
 }

@@ -19,10 +19,19 @@ pub const BODY: Font = Font { size: 21, bold: false };
 pub const STRONG: Font = Font { size: 21, bold: true };
 const TITLE: Font = Font { size: 29, bold: true };
 const FOOTER: Font = Font { size: 19, bold: false };
+const SWATCH_WIDTH: i32 = 26;
 
 enum Stroke {
     Box { corners: [(i32, i32); 2], color: RGBColor },
-    Text { left: i32, top: i32, text: String, font: Font, color: RGBColor },
+    Text(PlacedText),
+}
+
+struct PlacedText {
+    left: i32,
+    top: i32,
+    text: String,
+    font: Font,
+    color: RGBColor,
 }
 
 #[derive(Clone, Copy)]
@@ -73,27 +82,39 @@ impl Canvas {
 
     /// Keys flow from left to right, and a long one takes whole lines.
     pub fn legend(&mut self, keys: impl Iterator<Item = (String, Swatch)>) {
-        const KEY: i32 = 34;
+        const LABEL_INDENT: i32 = SWATCH_WIDTH + 8;
+        const KEY_GAP: i32 = 26;
         let mut x = LEFT;
         for (label, swatch) in keys {
-            for (number, line) in BODY.wrap(&escape::plain(&label), RIGHT - LEFT - KEY).iter().enumerate() {
-                if x > LEFT && (number > 0 || x + KEY + BODY.width(line) > RIGHT) {
+            let lines = BODY.wrap(&escape::plain(&label), RIGHT - LEFT - LABEL_INDENT);
+            for (number, line) in lines.iter().enumerate() {
+                let width = LABEL_INDENT + BODY.width(line);
+                let needs_new_row = number > 0 || x + width > RIGHT;
+                if x > LEFT && needs_new_row {
                     x = LEFT;
-                    self.y = self.y + BODY.line_height() + 2;
+                    self.y += BODY.line_height() + 2;
                 }
-                match swatch {
-                    _ if number > 0 => {}
-                    Swatch::Fill(color) => self.fill(x..x + 26, self.y + 3..self.y + 19, color),
-                    Swatch::Line(color) => self.fill(x..x + 26, self.y + 10..self.y + 13, color),
-                    Swatch::Dashes => [0, 10, 20]
-                        .into_iter()
-                        .for_each(|dash| self.fill(x + dash..x + dash + 6, self.y + 10..self.y + 12, INK)),
+                if number == 0 {
+                    self.swatch(x, swatch);
                 }
-                self.text(x + KEY, self.y, line, BODY, INK);
-                x += KEY + BODY.width(line) + 26;
+                self.text(x + LABEL_INDENT, self.y, line, BODY, INK);
+                x += width + KEY_GAP;
             }
         }
         self.y += BODY.line_height() + 10;
+    }
+
+    fn swatch(&mut self, left: i32, swatch: Swatch) {
+        let top = self.y;
+        match swatch {
+            Swatch::Fill(color) => self.fill(left..left + SWATCH_WIDTH, top + 3..top + 19, color),
+            Swatch::Line(color) => self.fill(left..left + SWATCH_WIDTH, top + 10..top + 13, color),
+            Swatch::Dashes => {
+                for dash in [left, left + 10, left + 20] {
+                    self.fill(dash..dash + 6, top + 10..top + 12, INK);
+                }
+            }
+        }
     }
 
     pub fn fill(&mut self, x: std::ops::Range<i32>, y: std::ops::Range<i32>, color: RGBColor) {
@@ -104,7 +125,7 @@ impl Canvas {
 
     /// `text` must be escaped already, as it had to be to be measured.
     pub fn text(&mut self, left: i32, top: i32, text: &str, font: Font, color: RGBColor) {
-        self.strokes.push(Stroke::Text { left, top, text: text.to_owned(), font, color });
+        self.strokes.push(Stroke::Text(PlacedText { left, top, text: text.to_owned(), font, color }));
     }
 
     fn size(&self) -> (u32, u32) {
@@ -115,7 +136,7 @@ impl Canvas {
     fn draw<B: DrawingBackend>(
         &self,
         area: DrawingArea<B, Shift>,
-        write: impl Fn(&DrawingArea<B, Shift>, (i32, i32), &str, Font, RGBColor) -> Result<()>,
+        write: impl Fn(&DrawingArea<B, Shift>, &PlacedText) -> Result<()>,
     ) -> Result<()> {
         area.fill(&WHITE).map_err(failed)?;
         for stroke in &self.strokes {
@@ -123,7 +144,7 @@ impl Canvas {
                 Stroke::Box { corners, color } => {
                     area.draw(&Rectangle::new(corners, color.filled())).map_err(failed)?
                 }
-                Stroke::Text { left, top, ref text, font, color } => write(&area, (left, top), text, font, color)?,
+                Stroke::Text(ref text) => write(&area, text)?,
             }
         }
         area.present().map_err(failed)
@@ -131,22 +152,10 @@ impl Canvas {
 
     pub fn png(&self) -> Result<Vec<u8>> {
         let (width, height) = self.size();
-        let mut file = Vec::new();
         let mut pixels = vec![0; width as usize * height as usize * 3];
-        self.draw(
-            BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area(),
-            |area, (left, top), text, font, color| {
-                let mut result = Ok(());
-                font.draw(text, |x, y, coverage| {
-                    if coverage > 0.01 && result.is_ok() {
-                        result = area
-                            .draw_pixel((left + x, top + y), &color.mix(f64::from(coverage.min(1.0))))
-                            .map_err(failed);
-                    }
-                });
-                result
-            },
-        )?;
+        self.draw(BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area(), write_as_pixels)?;
+
+        let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, width, height);
         encoder.set_color(png::ColorType::Rgb);
         encoder.set_deflate_compression(png::DeflateCompression::Level(3));
@@ -156,33 +165,15 @@ impl Canvas {
     }
 
     pub fn svg(&self) -> Result<String> {
-        // plotters divides a font's size by 1.24 for SVG, and DejaVu's line is 1.164 times its em.
-        const TO_SVG_SIZE: f64 = 1.24 / 1.164;
         let mut document = String::new();
-        self.draw(
-            SVGBackend::with_string(&mut document, self.size()).into_drawing_area(),
-            |area, (left, top), text, font, color| {
-                let weight = if font.bold { FontStyle::Bold } else { FontStyle::Normal };
-                let face = FontDesc::new(
-                    FontFamily::Name("DejaVu Sans, Verdana, sans-serif"),
-                    f64::from(font.size) * TO_SVG_SIZE,
-                    weight,
-                );
-                area.draw_text(
-                    text,
-                    &face.color(&color).pos(Pos::new(HPos::Left, VPos::Center)),
-                    (left, top + font.size / 2),
-                )
-                .map_err(failed)
-            },
-        )?;
+        self.draw(SVGBackend::with_string(&mut document, self.size()).into_drawing_area(), write_as_svg_text)?;
         Ok(document)
     }
 
     #[cfg(test)]
     pub fn assert_labels_are_clear(&self) {
         let label = |stroke: &Stroke| match stroke {
-            Stroke::Text { left, top, text, font, .. } => {
+            Stroke::Text(PlacedText { left, top, text, font, .. }) => {
                 Some((*left..left + font.width(text), *top..top + font.size, text.clone()))
             }
             Stroke::Box { .. } => None,
@@ -198,6 +189,30 @@ impl Canvas {
             );
         }
     }
+}
+
+fn write_as_pixels<B: DrawingBackend>(area: &DrawingArea<B, Shift>, placed: &PlacedText) -> Result<()> {
+    const FAINTEST_VISIBLE: f32 = 0.01;
+    let PlacedText { left, top, ref text, font, color } = *placed;
+    let mut result = Ok(());
+    font.draw(text, |x, y, coverage| {
+        if coverage > FAINTEST_VISIBLE && result.is_ok() {
+            let shade = color.mix(f64::from(coverage.min(1.0)));
+            result = area.draw_pixel((left + x, top + y), &shade).map_err(failed);
+        }
+    });
+    result
+}
+
+fn write_as_svg_text<B: DrawingBackend>(area: &DrawingArea<B, Shift>, placed: &PlacedText) -> Result<()> {
+    // plotters divides a font's size by 1.24 for SVG, and DejaVu's line is 1.164 times its em.
+    const TO_SVG_SIZE: f64 = 1.24 / 1.164;
+    let PlacedText { left, top, ref text, font, color } = *placed;
+    let family = FontFamily::Name("DejaVu Sans, Verdana, sans-serif");
+    let weight = if font.bold { FontStyle::Bold } else { FontStyle::Normal };
+    let face = FontDesc::new(family, f64::from(font.size) * TO_SVG_SIZE, weight);
+    let style = face.color(&color).pos(Pos::new(HPos::Left, VPos::Center));
+    area.draw_text(text, &style, (left, top + font.size / 2)).map_err(failed)
 }
 
 fn failed(error: impl std::fmt::Display) -> anyhow::Error {

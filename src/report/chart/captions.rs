@@ -5,10 +5,8 @@ use crate::model::{Time, Window};
 
 pub const MARK_TIME: &str = "%a %-d %b %H:%M";
 
-pub fn footer(canvas: &mut Canvas, place: &str, window: Window, data_through: Option<Time>, assumed: bool) {
+pub fn footer(canvas: &mut Canvas, place: &str, window: Window, data_through: Option<Time>, is_window_assumed: bool) {
     let cutoff = data_through.map(|end| format!(" Data through {}.", end.readable())).unwrap_or_default();
-    canvas.footer(&format!(
-        "Account {place}. Window {window}{}. Times are UTC.{cutoff}",
-        if assumed { " (assumed)" } else { "" }
-    ));
+    let assumed = if is_window_assumed { " (assumed)" } else { "" };
+    canvas.footer(&format!("Account {place}. Window {window}{assumed}. Times are UTC.{cutoff}"));
 }

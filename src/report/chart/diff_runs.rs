@@ -11,29 +11,33 @@ const CHANGES_SHOWN: usize = 6;
 
 pub fn runs(runs: &Runs) -> Canvas {
     let mut canvas = Canvas::new(words::summary(runs).trim_end_matches('.'), &words::lengths(runs));
-    let pair = |(name, shift): (String, &Shift)| {
-        let highlighted = shift.exceeds;
-        let figure = format!("{} after  ({})", about(shift.after_rate), words::change(shift));
-        [
-            Bar {
-                label: name,
-                highlighted,
-                parts: vec![(shift.before_rate, CALM)],
-                figure: format!("{} before", about(shift.before_rate)),
-            },
-            Bar {
-                label: String::new(),
-                highlighted,
-                parts: vec![(shift.after_rate, if highlighted { CULPRIT } else { KIN })],
-                figure,
-            },
-        ]
-    };
     let changes = words::changes(runs);
-    let shown = changes.iter().take(CHANGES_SHOWN).map(|row| (row.name(), row.shift));
-    let total = (!changes.iter().any(|row| row.shift.exceeds)).then(|| ("all calls".to_owned(), &runs.total));
+    let mut bars: Vec<Bar> = Vec::new();
+    if !changes.iter().any(|row| row.shift.exceeds) {
+        bars.extend(before_and_after("all calls".to_owned(), &runs.total));
+    }
+    for row in changes.iter().take(CHANGES_SHOWN) {
+        bars.extend(before_and_after(row.name(), row.shift));
+    }
     canvas.heading(&format!("Calls {}", words::unit(runs)));
-    bars::draw(&mut canvas, &total.into_iter().chain(shown).flat_map(pair).collect::<Vec<_>>());
+    bars::draw(&mut canvas, &bars);
     canvas.footer(&format!("Before: {}. After: {}. Times are UTC.", runs.before.window, runs.after.window));
     canvas
+}
+
+fn before_and_after(label: String, shift: &Shift) -> [Bar; 2] {
+    let highlighted = shift.exceeds;
+    let before = Bar {
+        label,
+        highlighted,
+        parts: vec![(shift.before_rate, CALM)],
+        figure: format!("{} before", about(shift.before_rate)),
+    };
+    let after = Bar {
+        label: String::new(),
+        highlighted,
+        parts: vec![(shift.after_rate, if highlighted { CULPRIT } else { KIN })],
+        figure: format!("{} after  ({})", about(shift.after_rate), words::change(shift)),
+    };
+    [before, after]
 }

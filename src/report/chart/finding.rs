@@ -14,7 +14,9 @@ use crate::words::{self, about, count, percent};
 
 const NAMES_SHOWN: usize = 12;
 const NIGHTS_SHOWN: usize = 7;
-/// The frame goes on for one part in this many past the data, so that its end is seen to be one.
+const PEERS_SHOWN: usize = 3;
+const PEERS_SHOWN_WITHOUT_TIMES: usize = 5;
+/// The frame goes past the data by one part in this many, so that the end of the data can be seen.
 const MARGIN: i64 = 25;
 
 fn culprit_label(finding: &Finding) -> String {
@@ -42,40 +44,56 @@ pub fn finding(report: &Report, finding: &Finding) -> Canvas {
         over_time(&mut canvas, report, finding);
     }
     night_by_night(&mut canvas, finding);
-    if let Some(release) = finding.release.as_ref().filter(|it| !it.not_upgraded.is_empty()) {
-        let unit = if release.accounts_running > 1 { "account" } else { "member" };
-        canvas.heading(&format!(
-            "Not yet on {}: {}",
-            release.agent,
-            words::plural(release.not_upgraded.len() as u64, unit)
-        ));
-        canvas.body(&evidence::some_accounts(finding, &release.not_upgraded, NAMES_SHOWN));
-    }
+    not_upgraded(&mut canvas, finding);
     against_peers(&mut canvas, finding);
-    let is_about_its_share = finding.peers.is_none() && finding.release.is_none() && finding.kind == Kind::Runaway;
     if let Some(waste) = waste_finding::of(finding) {
         super::waste::of_finding(&mut canvas, finding, waste);
-    } else if !has_timeline
-        || is_about_its_share
-            && finding.rule != DetectionRule::StuckNamespace
-            && !finding.chart.other_callers.is_empty()
-    {
+    } else if !has_timeline || is_about_its_share(finding) {
         against_others(&mut canvas, finding);
     }
     what_to_do(&mut canvas, finding);
-    let more = (finding.accounts.len() > 1).then(|| format!("and {} more", finding.accounts.len() - 1));
-    let account = labels::account(&finding.account, finding.account_name.as_deref());
-    let place = [Some(&account), more.as_ref().or(finding.region.as_ref())].into_iter().flatten();
-    let place = place.map(String::as_str).collect::<Vec<_>>().join(" ");
-    footer(&mut canvas, &place, report.window, report.data_through, finding.figures.assumed_period);
+    footer(&mut canvas, &place(finding), report.window, report.data_through, finding.figures.assumed_period);
     canvas
+}
+
+/// Whether the culprit is best compared with the other callers of its operation.
+fn is_about_its_share(finding: &Finding) -> bool {
+    let is_plain_runaway = finding.kind == Kind::Runaway && finding.rule != DetectionRule::StuckNamespace;
+    let has_closer_comparison = finding.peers.is_some() || finding.release.is_some();
+    is_plain_runaway && !has_closer_comparison && !finding.chart.other_callers.is_empty()
+}
+
+/// `111122223333 us-east-1`, or `111122223333 and 21 more`.
+fn place(finding: &Finding) -> String {
+    let account = labels::account(&finding.account, finding.account_name.as_deref());
+    if finding.accounts.len() > 1 {
+        return format!("{account} and {} more", finding.accounts.len() - 1);
+    }
+    match &finding.region {
+        Some(region) => format!("{account} {region}"),
+        None => account,
+    }
+}
+
+/// Lists the accounts or members that do not run the faulty release yet.
+fn not_upgraded(canvas: &mut Canvas, finding: &Finding) {
+    let Some(release) = &finding.release else { return };
+    if release.not_upgraded.is_empty() {
+        return;
+    }
+    let unit = if release.accounts_running > 1 { "account" } else { "member" };
+    let how_many = words::plural(release.not_upgraded.len() as u64, unit);
+    canvas.heading(&format!("Not yet on {}: {how_many}", release.agent));
+    canvas.body(&evidence::some_accounts(finding, &release.not_upgraded, NAMES_SHOWN));
 }
 
 /// The chart is often posted alone.
 fn what_to_do(canvas: &mut Canvas, finding: &Finding) {
     canvas.heading("What to do");
     let lines = [waste_finding::pattern(finding), trigger::began_after(finding), fix::of(finding)];
-    lines.into_iter().flatten().for_each(|line| canvas.body(&line));
+    for line in lines.into_iter().flatten() {
+        canvas.body(&line);
+    }
 }
 
 fn over_time(canvas: &mut Canvas, report: &Report, finding: &Finding) {
@@ -86,13 +104,15 @@ fn over_time(canvas: &mut Canvas, report: &Report, finding: &Finding) {
     let scope = chart.service.as_ref().unwrap_or(&finding.operation);
     canvas.heading(&heading_over_time(finding, scope));
     timeline.draw(canvas, 300);
-    if let Some(victim) = finding.victims.first().filter(|_| !chart.victim_throttled.is_empty()) {
+    if !chart.victim_throttled.is_empty()
+        && let Some(victim) = finding.victims.first()
+    {
         canvas.heading(&format!("Share of {}'s {scope} calls that were throttled", victim.caller));
         timeline.draw_shares(canvas, &chart.victim_throttled, THROTTLED);
     }
 }
 
-/// What is still going gets a margin after it, so that the end of the data is not taken for its own.
+/// The time that is drawn. An ongoing finding gets a margin, so that the end of the data is not taken for its end.
 fn frame(report: &Report, finding: &Finding) -> Window {
     let intervals = &finding.chart.intervals;
     let data = intervals[0].hull(intervals[intervals.len() - 1]);
@@ -136,7 +156,9 @@ fn add_marks(timeline: &mut TimeChart, finding: &Finding) {
     if let Some(onset) = finding.onset {
         mark(starts, onset);
     }
-    if let Some(ended) = finding.ended.filter(|_| finding.figures.timed) {
+    if finding.figures.timed
+        && let Some(ended) = finding.ended
+    {
         mark(ends, ended);
     }
     timeline.last_word = (finding.ongoing == Some(true)).then(|| goes_on.to_owned());
@@ -190,45 +212,42 @@ fn calm_bar(label: String, value: f64, figure: String) -> Bar {
 }
 
 fn against_peers(canvas: &mut Canvas, finding: &Finding) {
-    let (Some(peers), timed) = (&finding.peers, finding.figures.timed) else { return };
+    let Some(peers) = &finding.peers else { return };
+    let is_timed = finding.figures.timed;
     // Without times there is no rate to trust, so bars are in calls.
-    let scale = if timed { 1.0 } else { finding.figures.hours };
-    let peer = |label: String, rate: f64| calm_bar(label, rate * scale, about(rate * scale));
-    let mut bars = vec![culprit_bar(
-        finding,
-        finding.per_hour * scale,
-        if timed { about(finding.per_hour) } else { count(finding.calls) },
-    )];
-    bars.extend(
-        finding.chart.top_peers.iter().take(if timed { 3 } else { 5 }).map(|(name, rate)| peer(name.clone(), *rate)),
-    );
-    bars.push(peer(format!("median of its {}", words::plural(peers.count as u64, "peer")), peers.median_per_hour));
-    canvas.heading(&format!(
-        "Against its busiest peers: {} calls{}",
-        finding.operation,
-        if timed { " an hour" } else { "" }
-    ));
+    let hours = if is_timed { 1.0 } else { finding.figures.hours };
+    let peer_bar = |label: String, per_hour: f64| calm_bar(label, per_hour * hours, about(per_hour * hours));
+
+    let own_figure = if is_timed { about(finding.per_hour) } else { count(finding.calls) };
+    let mut bars = vec![culprit_bar(finding, finding.per_hour * hours, own_figure)];
+    let shown = if is_timed { PEERS_SHOWN } else { PEERS_SHOWN_WITHOUT_TIMES };
+    for (name, per_hour) in finding.chart.top_peers.iter().take(shown) {
+        bars.push(peer_bar(name.clone(), *per_hour));
+    }
+    let median_label = format!("median of its {}", words::plural(peers.count as u64, "peer"));
+    bars.push(peer_bar(median_label, peers.median_per_hour));
+
+    let unit = if is_timed { "calls an hour" } else { "calls" };
+    canvas.heading(&format!("Against its busiest peers: {} {unit}", finding.operation));
     bars::draw(canvas, &bars);
 }
 
 fn against_others(canvas: &mut Canvas, finding: &Finding) {
-    let others = &finding.chart.other_callers;
     let all = finding.figures.others_calls + finding.calls;
-    let bar = |label: String, calls: u64| {
-        calm_bar(label, calls as f64, format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64))))
-    };
-    let mut bars = vec![culprit_bar(finding, finding.calls as f64, bar(String::new(), finding.calls).figure)];
-    let name = |caller: &String| {
-        if finding.culprit.get(&Dim::Caller) == Some(caller) { kin_label(finding, caller) } else { caller.clone() }
-    };
-    bars.extend(others.iter().map(|(caller, calls)| bar(name(caller), *calls)));
-    bars.extend(finding.chart.more_callers.map(|(callers, calls)| bar(words::plural(callers, "more caller"), calls)));
-    let with_throttled =
-        if finding.throttled > 0 || !finding.victims.is_empty() { ", throttled ones included" } else { "" };
-    canvas.heading(&format!(
-        "Who made the {} calls in those {}{with_throttled}",
-        finding.operation,
-        words::hours(finding.figures.hours_in_window)
-    ));
+    let figure = |calls: u64| format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64)));
+    let mut bars = vec![culprit_bar(finding, finding.calls as f64, figure(finding.calls))];
+    for (caller, calls) in &finding.chart.other_callers {
+        let is_kin = finding.culprit.get(&Dim::Caller) == Some(caller);
+        let label = if is_kin { kin_label(finding, caller) } else { caller.clone() };
+        bars.push(calm_bar(label, *calls as f64, figure(*calls)));
+    }
+    if let Some((callers, calls)) = finding.chart.more_callers {
+        bars.push(calm_bar(words::plural(callers, "more caller"), calls as f64, figure(calls)));
+    }
+
+    let has_throttling = finding.throttled > 0 || !finding.victims.is_empty();
+    let with_throttled = if has_throttling { ", throttled ones included" } else { "" };
+    let length = words::hours(finding.figures.hours_in_window);
+    canvas.heading(&format!("Who made the {} calls in those {length}{with_throttled}", finding.operation));
     bars::draw(canvas, &bars);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ab_glyph::{Font as _, FontRef, ScaleFont, point};
+use ab_glyph::{Font as _, FontRef, GlyphId, ScaleFont, point};
 
 static FACES: LazyLock<[FontRef<'static>; 2]> = LazyLock::new(|| {
     [dejavu::sans::regular(), dejavu::sans::bold()]
@@ -11,6 +11,7 @@ static FACES: LazyLock<[FontRef<'static>; 2]> = LazyLock::new(|| {
 
 /// Unifont's glyphs are bitmaps this many pixels high.
 const BITMAP_HEIGHT: f32 = 16.0;
+const MISSING_GLYPH: GlyphId = GlyphId(0);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Font {
@@ -24,8 +25,9 @@ impl Font {
         FACES[usize::from(self.bold)].as_scaled(self.size as f32)
     }
 
+    /// Unifont's glyph, for a character that DejaVu lacks.
     fn bitmap(self, c: char) -> Option<&'static unifont::Glyph> {
-        (self.face().glyph_id(c).0 == 0).then(|| unifont::get_glyph(c)).flatten()
+        if self.face().glyph_id(c) == MISSING_GLYPH { unifont::get_glyph(c) } else { None }
     }
 
     fn bitmap_scale(self) -> f32 {
@@ -33,10 +35,10 @@ impl Font {
     }
 
     fn advance(self, c: char) -> f32 {
-        self.bitmap(c).map_or_else(
-            || self.face().h_advance(self.face().glyph_id(c)),
-            |glyph| glyph.get_width() as f32 * self.bitmap_scale(),
-        )
+        match self.bitmap(c) {
+            Some(glyph) => glyph.get_width() as f32 * self.bitmap_scale(),
+            None => self.face().h_advance(self.face().glyph_id(c)),
+        }
     }
 
     pub fn width(self, text: &str) -> i32 {
@@ -49,61 +51,93 @@ impl Font {
 
     /// How many of these characters fit, and at least one.
     fn fitting(self, chars: impl Iterator<Item = char>, room: i32) -> usize {
-        let mut used = 0.0;
-        chars.take_while(|&c| (used += self.advance(c), used <= room as f32).1).count().max(1)
+        let mut used = 0.0f32;
+        let mut count: usize = 0;
+        for c in chars {
+            used += self.advance(c);
+            if used > room as f32 {
+                break;
+            }
+            count += 1;
+        }
+        count.max(1)
     }
 
     /// Cuts the middle out, since generated names differ at both ends.
     pub fn shorten(self, text: &str, room: i32) -> String {
-        let text = &if self.width(text) <= room { text.to_owned() } else { crate::report::text::abbreviated(text) };
         if self.width(text) <= room {
             return text.to_owned();
         }
-        let (chars, room): (Vec<char>, _) = (text.chars().collect(), room - self.width("…") - 1);
+        let text = crate::report::text::abbreviated(text);
+        if self.width(&text) <= room {
+            return text;
+        }
+        let room = room - self.width("…") - 1;
         let head = self.fitting(text.chars(), room * 3 / 5);
         let tail = self.fitting(text.chars().rev(), room * 2 / 5);
+        let chars: Vec<char> = text.chars().collect();
         chars[..head].iter().chain(&['…']).chain(&chars[chars.len() - tail..]).collect()
     }
 
-    /// Breaks at spaces, else after a dash or slash, else anywhere.
     pub fn wrap(self, mut text: &str, room: i32) -> Vec<String> {
         let mut lines = Vec::new();
         while self.width(text) > room {
-            let end = text.char_indices().nth(self.fitting(text.chars(), room - 1)).map_or(text.len(), |(at, _)| at);
-            let after = |marks: &[char]| text[..end].rfind(marks).map(|at| at + 1).filter(|at| *at > end / 3);
-            let (line, rest) =
-                text.split_at(after(&[' ']).or_else(|| after(&['-', '/', ':', '.', '_'])).unwrap_or(end));
+            let fitting = self.fitting(text.chars(), room - 1);
+            let end = text.char_indices().nth(fitting).map_or(text.len(), |(at, _)| at);
+            let (line, rest) = text.split_at(line_break(&text[..end]));
             lines.push(line.trim_end().to_owned());
             text = rest;
         }
-        lines.extend((!text.is_empty()).then(|| text.to_owned()));
+        if !text.is_empty() {
+            lines.push(text.to_owned());
+        }
         lines
     }
 
     /// Gives the coverage of each pixel, counted from the text's top left.
     pub fn draw(self, text: &str, mut pixel: impl FnMut(i32, i32, f32)) {
-        let face = self.face();
         let mut pen = 0.0f32;
         for c in text.chars() {
-            if let Some(glyph) = self.bitmap(c) {
-                let scale = self.bitmap_scale();
-                let top = (self.size as f32 - BITMAP_HEIGHT * scale) as i32 / 2;
-                for (x, y) in
-                    (0..self.advance(c) as i32).flat_map(|x| (0..(BITMAP_HEIGHT * scale) as i32).map(move |y| (x, y)))
-                {
-                    let source =
-                        |pixel: i32, third: i32| ((pixel as f32 + (third as f32 + 0.5) / 3.0) / scale) as usize;
-                    let hits =
-                        (0..9).filter(|sample| glyph.get_pixel(source(x, sample % 3), source(y, sample / 3))).count();
-                    pixel(pen as i32 + x, top + y, hits as f32 / 7.0);
-                }
-            } else if let Some(outline) = face.outline_glyph(
-                face.glyph_id(c).with_scale_and_position(face.scale(), point(pen, face.ascent().round())),
-            ) {
-                let corner = outline.px_bounds().min;
-                outline.draw(|x, y, coverage| pixel(corner.x as i32 + x as i32, corner.y as i32 + y as i32, coverage));
+            let advance = self.advance(c);
+            match self.bitmap(c) {
+                Some(glyph) => self.draw_bitmap(glyph, pen as i32, advance as i32, &mut pixel),
+                None => self.draw_outline(c, pen, &mut pixel),
             }
-            pen += self.advance(c);
+            pen += advance;
         }
     }
+
+    fn draw_outline(self, c: char, left: f32, pixel: &mut impl FnMut(i32, i32, f32)) {
+        let face = self.face();
+        let glyph = face.glyph_id(c).with_scale_and_position(face.scale(), point(left, face.ascent().round()));
+        let Some(outline) = face.outline_glyph(glyph) else { return };
+        let corner = outline.px_bounds().min;
+        outline.draw(|x, y, coverage| pixel(corner.x as i32 + x as i32, corner.y as i32 + y as i32, coverage));
+    }
+
+    fn draw_bitmap(self, glyph: &unifont::Glyph, left: i32, width: i32, pixel: &mut impl FnMut(i32, i32, f32)) {
+        let scale = self.bitmap_scale();
+        let height = BITMAP_HEIGHT * scale;
+        let top = (self.size as f32 - height) as i32 / 2;
+        for x in 0..width {
+            for y in 0..height as i32 {
+                pixel(left + x, top + y, bitmap_coverage(glyph, scale, x, y));
+            }
+        }
+    }
+}
+
+/// How much of a pixel the enlarged glyph covers, going by three samples across and three down.
+fn bitmap_coverage(glyph: &unifont::Glyph, scale: f32, x: i32, y: i32) -> f32 {
+    // Fewer than all nine, so that thin strokes stay dark.
+    const HITS_FOR_FULL_COVERAGE: f32 = 7.0;
+    let in_bitmap = |pixel: i32, third: i32| ((pixel as f32 + (third as f32 + 0.5) / 3.0) / scale) as usize;
+    let hits = (0..9).filter(|sample| glyph.get_pixel(in_bitmap(x, sample % 3), in_bitmap(y, sample / 3))).count();
+    hits as f32 / HITS_FOR_FULL_COVERAGE
+}
+
+/// Where to break a full line: after a space, else after punctuation, else at its end. Never in its first third.
+fn line_break(line: &str) -> usize {
+    let after_last = |marks: &[char]| line.rfind(marks).map(|at| at + 1).filter(|at| *at > line.len() / 3);
+    after_last(&[' ']).or_else(|| after_last(&['-', '/', ':', '.', '_'])).unwrap_or(line.len())
 }

@@ -5,7 +5,7 @@ use super::canvas::Canvas;
 use super::captions::footer;
 use super::palette::{CALM, KIN};
 use super::timeline::{Band, TimeChart};
-use crate::model::limits::{Bucket, UsageSeries, User};
+use crate::model::limits::{Bucket, UsageSeries};
 use crate::model::{DAY, Time, Window};
 use crate::report::limits_sentences;
 use crate::words::{percent, sentence};
@@ -16,21 +16,30 @@ const FURTHEST_DRAWN: i64 = 45 * DAY;
 
 /// No caller is highlighted, since a limit that is used up blames nobody.
 pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Canvas {
-    let rule =
-        [limits_sentences::limit(bucket)].into_iter().chain(limits_sentences::scatter(bucket)).map(|it| sentence(&it));
-    let mut canvas =
-        Canvas::new(limits_sentences::summary(bucket).trim_end_matches('.'), &Vec::from_iter(rule).join(" "));
+    let mut subtitle = sentence(&limits_sentences::limit(bucket));
+    if let Some(scatter) = limits_sentences::scatter(bucket) {
+        subtitle += &format!(" {}", sentence(&scatter));
+    }
+    let mut canvas = Canvas::new(limits_sentences::summary(bucket).trim_end_matches('.'), &subtitle);
     over_time(&mut canvas, bucket);
-    let bar = |it: &User| Bar {
-        label: limits_sentences::user(it),
-        highlighted: false,
-        parts: vec![(it.per_second, if std::ptr::eq(it, &bucket.callers[0]) { KIN } else { CALM })],
-        figure: format!("{}  {}", limits_sentences::rate(it.per_second), percent(it.share)),
-    };
-    canvas.heading(&format!("Who uses it: calls a second from {}", bucket.busiest));
-    bars::draw(&mut canvas, &bucket.callers.iter().take(CALLERS_SHOWN).map(bar).collect::<Vec<_>>());
+    by_caller(&mut canvas, bucket);
     footer(&mut canvas, &limits_sentences::place(bucket), window, data_through, false);
     canvas
+}
+
+/// The first caller has the same colour as its band in the timeline.
+fn by_caller(canvas: &mut Canvas, bucket: &Bucket) {
+    let mut bars = Vec::new();
+    for (rank, user) in bucket.callers.iter().take(CALLERS_SHOWN).enumerate() {
+        bars.push(Bar {
+            label: limits_sentences::user(user),
+            highlighted: false,
+            parts: vec![(user.per_second, if rank == 0 { KIN } else { CALM })],
+            figure: format!("{}  {}", limits_sentences::rate(user.per_second), percent(user.share)),
+        });
+    }
+    canvas.heading(&format!("Who uses it: calls a second from {}", bucket.busiest));
+    bars::draw(canvas, &bars);
 }
 
 fn over_time(canvas: &mut Canvas, bucket: &Bucket) {

@@ -67,7 +67,7 @@ pub struct TimeChart<'a> {
     /// Drawn from the end of the data on, which is then no gap.
     pub forecast: Option<Trend>,
     pub marks: Vec<(Time, String)>,
-    /// Said at the right edge.
+    /// A label for the right edge.
     pub last_word: Option<String>,
 }
 
@@ -347,7 +347,7 @@ fn place_label<'a>(text: &'a str, x: i32, others: &[PlacedLabel]) -> PlacedLabel
     PlacedLabel { text, row, extent }
 }
 
-/// Hatches it, and says "no data" where that fits.
+/// Hatches the gap, and says "no data" where that fits.
 fn draw_gap(canvas: &mut Canvas, gap: Range<i32>, rows: Range<i32>) {
     const LABEL: &str = "no data";
     for x in gap.clone().filter(|x| x % 6 == 0) {

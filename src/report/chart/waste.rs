@@ -38,6 +38,12 @@ pub fn waste(report: &WasteReport) -> Canvas {
         bars::draw(&mut canvas, &caller_bars(&report.callers));
     }
     server_time(&mut canvas, &report.rows, |row| format!("{}: {}", row.caller, row.operation));
+    first_fixes(&mut canvas, report);
+    footer(&mut canvas, &place(report), report.window, report.data_through, false);
+    canvas
+}
+
+fn first_fixes(canvas: &mut Canvas, report: &WasteReport) {
     let fixes: Vec<&WasteRow> = report.rows.iter().filter(|row| !row.suspected).take(FIXES_SHOWN).collect();
     if !fixes.is_empty() {
         canvas.heading("What to fix first");
@@ -46,15 +52,16 @@ pub fn waste(report: &WasteReport) -> Canvas {
         canvas.body(&format!("{number}. {}, {}: {}", row.caller, row.operation, advice::fix(row)));
         canvas.y += 6;
     }
-    let place = match &report.accounts[..] {
-        [(id, name)] => labels::account(id, name.as_deref()),
-        all => match all.iter().min() {
-            Some((id, name)) => format!("{} and {} more", labels::account(id, name.as_deref()), all.len() - 1),
-            None => "unknown".into(),
-        },
-    };
-    footer(&mut canvas, &place, report.window, report.data_through, false);
-    canvas
+}
+
+/// The account with the lowest id, and how many more there are.
+fn place(report: &WasteReport) -> String {
+    let Some((id, name)) = report.accounts.iter().min() else { return "unknown".into() };
+    let first = labels::account(id, name.as_deref());
+    match report.accounts.len() - 1 {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
 }
 
 fn caller_bars(callers: &[CallerWaste]) -> Vec<Bar> {
@@ -70,7 +77,7 @@ fn caller_bars(callers: &[CallerWaste]) -> Vec<Bar> {
     bars
 }
 
-/// Few calls can take most of it, and would not show among the others.
+/// Bars of the server's time. A few calls can take most of that, and would not show in the bars of calls.
 fn server_time(canvas: &mut Canvas, rows: &[WasteRow], label: fn(&WasteRow) -> String) {
     let mut shares: Vec<(&WasteRow, f64)> =
         rows.iter().filter_map(|row| Some((row, row.share_of_server_time?))).collect();
