@@ -8,12 +8,12 @@ use crate::model::{Finding, Set};
 use crate::words::{count, plural};
 
 const CALLERS_SHOWN: usize = 20;
-/// Of an organisation: the rows of each table, and the findings and accounts that are shown in full.
+/// For an organisation: how many rows each table has, and how many findings and accounts are shown in full.
 const OF_EACH_SHOWN: usize = 10;
 
 /// `charts` are the names of the files that are written beside it.
 pub fn render(report: &Report, charts: &Set<&str>) -> String {
-    let is_organisation = organisation::is_one(report);
+    let is_organisation = organisation::has_many_accounts(report);
     let most = if is_organisation { OF_EACH_SHOWN } else { usize::MAX };
     let (alerting, quiet): (Vec<&Finding>, Vec<&Finding>) = report.findings.iter().partition(|it| it.is_alerting());
 
@@ -49,7 +49,7 @@ fn introduction(report: &Report) -> String {
     out
 }
 
-/// Nothing, if the chart is not drawn.
+/// A link that shows the chart. Empty if the chart is not drawn.
 fn image(description: &str, stem: &str, charts: &Set<&str>) -> String {
     let file = format!("{stem}.png");
     if charts.contains(&*file) { format!("![{description}]({file})\n") } else { String::new() }

@@ -20,11 +20,11 @@ struct Screen<'r> {
     /// How many callers are shown. Zero is all of everything.
     limit: usize,
     /// The command that explains a finding.
-    next: &'r dyn Fn(&Finding) -> String,
+    next_command: &'r dyn Fn(&Finding) -> String,
 }
 
-pub fn render(report: &Report, style: Style, limit: usize, next: &dyn Fn(&Finding) -> String) -> String {
-    let screen = Screen { report, style, limit, next };
+pub fn render(report: &Report, style: Style, limit: usize, next_command: &dyn Fn(&Finding) -> String) -> String {
+    let screen = Screen { report, style, limit, next_command };
     let (shown, left_out) = screen.choose_accounts();
     let mut sections = Vec::new();
     if report.accounts.len() != 1 {
@@ -33,7 +33,7 @@ pub fn render(report: &Report, style: Style, limit: usize, next: &dyn Fn(&Findin
     if report.accounts.is_empty() {
         sections.push(text::wrap("", &verdict::of_report(report)));
     }
-    if organisation::is_one(report) {
+    if organisation::has_many_accounts(report) {
         sections.push(screen.overview());
     }
     sections.extend(shown.iter().map(|account| screen.account(account)));
@@ -55,7 +55,7 @@ impl<'r> Screen<'r> {
         if self.limit == 0 { usize::MAX } else { self.limit.div_ceil(LINES_FOR_A_FINDING) }
     }
 
-    /// Those that get a leaderboard, and the rest.
+    /// The accounts that get a leaderboard, and those that are left out.
     fn choose_accounts(&self) -> (Vec<&'r Account>, Vec<&'r Account>) {
         let (mut accounts, quiet): (Vec<&Account>, Vec<&Account>) =
             self.report.accounts.iter().partition(|account| organisation::is_notable(self.report, account));
@@ -63,7 +63,7 @@ impl<'r> Screen<'r> {
         accounts.extend(quiet);
         let shown = if self.limit == 0 {
             accounts.len()
-        } else if organisation::is_one(self.report) {
+        } else if organisation::has_many_accounts(self.report) {
             notable.min(self.most_findings())
         } else {
             notable.max(self.limit / LINES_FOR_AN_ACCOUNT).max(1)
@@ -133,7 +133,7 @@ impl<'r> Screen<'r> {
 
     fn in_full(&self, finding: &Finding) -> String {
         let mut document = Document::default();
-        finding_fields::add(&mut document, finding, Some((self.next)(finding)));
+        finding_fields::add(&mut document, finding, Some((self.next_command)(finding)));
         document.text(self.style)
     }
 

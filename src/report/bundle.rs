@@ -56,9 +56,7 @@ fn charts(stem: String, canvas: &Canvas, with_svg: bool) -> Result<Vec<File>> {
 
 /// `linked` are the ids of findings that need a chart whatever their rank, since a notice points to it.
 pub fn analysis(report: &Report, with_svg: bool, linked: &Set<String>) -> Result<Bundle> {
-    let mut findings: Vec<&Finding> =
-        report.findings.iter().filter(|it| it.severity > Severity::Info || it.bucket.is_some()).collect();
-    findings.sort_by_key(|finding| finding.is_muted());
+    let findings = findings_with_files(report);
     let (leading, rest) = findings.split_at(FINDINGS_DRAWN.min(findings.len()));
     let drawn: Vec<&Finding> =
         leading.iter().chain(rest.iter().filter(|it| linked.contains(&it.id))).copied().collect();
@@ -69,13 +67,25 @@ pub fn analysis(report: &Report, with_svg: bool, linked: &Set<String>) -> Result
     let page = html::render(report, &charts_to_embed(leading, &files))?;
     files.extend(in_parallel(&findings, |finding| Ok(comments(report, finding)))?);
     files.extend(in_parallel(&accounts_to_draw(report), |account| account_charts(report, account, with_svg))?);
-    let markdown = analyze_markdown::render(report, &files.iter().map(|file| file.name.as_str()).collect());
+    let markdown = analyze_markdown::render(report, &names(&files));
     files.extend([
         File::new("report.md", markdown),
         File::new("report.json", json(&analyze_json::report(report))?),
         File::new(file_names::PAGE, page),
     ]);
     Ok(Bundle { list: ".report-files", files })
+}
+
+/// The findings that get files of their own, with the muted ones last.
+fn findings_with_files(report: &Report) -> Vec<&Finding> {
+    let mut findings: Vec<&Finding> =
+        report.findings.iter().filter(|it| it.severity > Severity::Info || it.bucket.is_some()).collect();
+    findings.sort_by_key(|finding| finding.is_muted());
+    findings
+}
+
+fn names(files: &[File]) -> Set<&str> {
+    files.iter().map(|file| file.name.as_str()).collect()
 }
 
 fn in_parallel<T: Sync>(items: &[T], files_of: impl Fn(&T) -> Result<Vec<File>> + Sync + Send) -> Result<Vec<File>> {
@@ -156,7 +166,7 @@ pub fn write(blobs: &dyn Blobs, folder: &str, Bundle { list, files }: &Bundle) -
     let key = |name: &str| format!("{folder}{name}");
     let earlier_list = blobs.get(&key(list))?.map(|(content, _)| content).unwrap_or_default();
     files.par_iter().try_for_each(|file| blobs.overwrite(&key(&file.name), file.content.clone()))?;
-    let written: Set<&str> = files.iter().map(|file| file.name.as_str()).collect();
+    let written = names(files);
     for name in String::from_utf8_lossy(&earlier_list).split_whitespace() {
         if could_be_ours(name) && !written.contains(name) {
             blobs.delete(&key(name))?;

@@ -57,6 +57,12 @@ struct Markup {
     prose: fn(&str) -> String,
 }
 
+impl Markup {
+    fn part(self, label: &'static str, sentences: impl IntoIterator<Item = String>) -> Part {
+        Part { label, lines: sentences.into_iter().map(|line| (self.prose)(&line)).collect() }
+    }
+}
+
 /// A label with its lines, marked up.
 struct Part {
     label: &'static str,
@@ -73,27 +79,25 @@ impl Part {
     }
 }
 
+/// A part that has nothing to say is left out.
 fn parts(finding: &Finding, markup: Markup) -> Vec<Part> {
+    let source_of_setting = finding.setting.as_ref().and_then(|setting| setting.source.clone());
+    let normal = if finding.kind == Kind::Waste { "Needed" } else { "Normal" };
     let mut parts = vec![
         Part { label: "Who", lines: vec![who(finding, markup)] },
         Part { label: "What", lines: vec![what(finding, markup)] },
+        markup.part("Pattern", waste_finding::pattern(finding)),
+        markup.part("Why it began", trigger::sentence(finding)),
+        markup.part("Fix", fix::of(finding)),
+        markup.part("The setting", source_of_setting),
+        markup.part(normal, [sentence(&wording::normal(finding))]),
+        markup.part("Impact", [impact(finding)]),
+        markup.part("Cost", evidence::saving(finding).as_deref().map(sentence)),
+        markup.part("Evidence", evidence::evidence(finding)),
+        markup.part("Not known", not_known(finding)),
+        markup.part("Fixed when", [sentence(&wording::fixed_when(finding))]),
     ];
-    let mut add = |label: &'static str, sentences: Vec<String>| {
-        if !sentences.is_empty() {
-            parts.push(Part { label, lines: sentences.iter().map(|it| (markup.prose)(it)).collect() });
-        }
-    };
-    add("Pattern", Vec::from_iter(waste_finding::pattern(finding)));
-    add("Why it began", Vec::from_iter(trigger::sentence(finding)));
-    add("Fix", Vec::from_iter(fix::of(finding)));
-    add("The setting", Vec::from_iter(finding.setting.as_ref().and_then(|setting| setting.source.clone())));
-    let normal = if finding.kind == Kind::Waste { "Needed" } else { "Normal" };
-    add(normal, vec![sentence(&wording::normal(finding))]);
-    add("Impact", vec![impact(finding)]);
-    add("Cost", Vec::from_iter(evidence::saving(finding).as_deref().map(sentence)));
-    add("Evidence", evidence::evidence(finding));
-    add("Not known", not_known(finding));
-    add("Fixed when", vec![sentence(&wording::fixed_when(finding))]);
+    parts.retain(|part| !part.lines.is_empty());
     parts
 }
 
@@ -145,7 +149,9 @@ pub fn text(report: &Report, finding: &Finding) -> String {
     }
     if let Some(Mitigation { action, document, breaks }) = mitigation::of(finding) {
         out += &format!("\n{MITIGATION}: {}\n", escape::plain(&format!("{action} {breaks}")));
-        out.extend(document.map(|document| format!("  {document}\n")));
+        if let Some(document) = document {
+            out += &format!("  {document}\n");
+        }
     }
     format!("{out}\nTo reproduce:\n  {}\n\n{}\n", escape::plain(&finding.reproduce), provenance(report, finding))
 }
@@ -157,7 +163,9 @@ pub fn markdown(report: &Report, finding: &Finding) -> String {
     }
     if let Some(Mitigation { action, document, breaks }) = mitigation::of(finding) {
         out += &format!("\n**{MITIGATION}:** {}\n", escape::markdown(&format!("{action} {breaks}")));
-        out.extend(document.map(|document| format!("\n{}\n", escape::fenced("json", &document))));
+        if let Some(document) = document {
+            out += &format!("\n{}\n", escape::fenced("json", &document));
+        }
     }
     format!("{out}\nTo reproduce:\n\n{}\n\n{}\n", escape::code_block(&finding.reproduce), provenance(report, finding))
 }

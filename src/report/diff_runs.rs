@@ -16,14 +16,14 @@ pub fn note_of_run(name: &str, note: &str) -> String {
 
 /// What a run's times cannot tell.
 pub fn note_on_times(is_coarse: bool, is_assumed: bool) -> Option<String> {
-    let what = match (is_assumed, is_coarse) {
-        (true, _) => "An export has no times, so its length is assumed. Give --period, or compare --per an operation.",
-        (_, true) => {
-            "Counts tell a run's length only to the hour or so, and a short run then looks slower than it was. Consider --per."
-        }
-        _ => return None,
+    let note = if is_assumed {
+        "An export has no times, so its length is assumed. Give --period, or compare --per an operation."
+    } else if is_coarse {
+        "Counts tell a run's length only to the hour or so, and a short run then looks slower than it was. Consider --per."
+    } else {
+        return None;
     };
-    Some(what.into())
+    Some(note.into())
 }
 
 /// For runs whose time for each call of `per` differs by more than the allowed growth.
@@ -33,7 +33,7 @@ pub fn note_on_pace(per: &str) -> String {
     )
 }
 
-/// A caller's operation, or with none the whole caller.
+/// The change in one operation of a caller, or in the whole caller if `operation` is `None`.
 pub struct ShiftRow<'a> {
     pub caller: &'a str,
     pub operation: Option<&'a str>,
@@ -46,7 +46,7 @@ impl ShiftRow<'_> {
     }
 }
 
-/// All that is not steady, with what is past the allowed growth first.
+/// A row for all that is not steady: first what is past the allowed growth, and then by the size of the change.
 pub fn changes(runs: &Runs) -> Vec<ShiftRow<'_>> {
     let mut rows = Vec::new();
     for it in &runs.callers {

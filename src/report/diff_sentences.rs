@@ -32,13 +32,13 @@ pub fn no_such_finding(id: &str, window: Window, has_time_of_change: bool) -> St
 
 /// A warning for a change that the time of day could have made.
 pub fn time_of_day(comparison: &Comparison) -> Option<String> {
+    const WARNING: &str =
+        "No earlier day was like enough to compare the same hours, so the time of day may be part of this change.";
     let first = comparison.operations.first()?;
-    let has_changed =
+    let has_rate_changed =
         !matches!(first.verdict, Verdict::Unchanged | Verdict::TooEarly) && first.seconds_per_call.is_none();
-    (has_changed && first.same_hours.is_none() && comparison.after.length() < DAY).then(|| {
-        "No earlier day was like enough to compare the same hours, so the time of day may be part of this change."
-            .into()
-    })
+    let allows_for_time_of_day = first.same_hours.is_some() || comparison.after.length() >= DAY;
+    if has_rate_changed && !allows_for_time_of_day { Some(WARNING.into()) } else { None }
 }
 
 pub fn label(verdict: Verdict) -> &'static str {
@@ -56,57 +56,72 @@ pub fn caller(it: &CallerChange) -> String {
     format!("{}{}", if it.is_rest { "rest of " } else { "" }, it.caller)
 }
 
-/// A whole fleet is not named for the calls of one member.
+/// The member if there is one, so that a whole fleet is not named for its calls. Otherwise the caller.
 pub fn who(it: &CallerChange) -> String {
     it.member.clone().unwrap_or_else(|| caller(it))
 }
 
-pub fn of_operation(comparison: &Comparison, it: &OperationChange) -> String {
-    let operation = &it.operation;
-    let (unit, [own, total]) =
-        it.failures.map_or(("calls", [it.callers[0].change, it.total]), |both| ("failures", both));
-    let [from, to, own_from, own_to] = [total.before(), total.after(), own.before(), own.after()].map(about);
-    let when = it.same_hours.map_or("before".into(), |hours| format!("in the same hours of {}", hours.start.date()));
-    let figures = format!(
-        "{} went from {own_from} {unit} an hour {when} to {own_to}; all callers together, from {from} to {to}",
-        who(&it.callers[0])
-    );
-    if let Some(wait) = it.wait {
-        let reason = match wait {
-            Wait::NoDataBefore => "there is no data before the change".into(),
-            Wait::NoDataAfter => "there is no data after the change".into(),
-            Wait::Short { hours } => format!("only {} of data follows the change", words::hours(hours)),
-            Wait::Patchy { hours } => {
-                format!(
-                    "the logs cover only {} of the {} after the change",
-                    words::hours(hours),
-                    words::length(comparison.after.length())
-                )
-            }
-            Wait::PausedBefore => "the caller has paused for this long before".into(),
-        };
-        return format!("It is too early to judge {operation}: {reason}.");
+/// The verdict on one operation, with the figures behind it.
+pub fn of_operation(comparison: &Comparison, change: &OperationChange) -> String {
+    let operation = &change.operation;
+    if let Some(wait) = change.wait {
+        return format!("It is too early to judge {operation}: {}.", reason_to_wait(comparison, wait));
     }
-    if let Some(seconds) = it.seconds_per_call {
-        let verdict = label(it.verdict);
-        let caller = who(&it.callers[0]);
+    let verdict = label(change.verdict);
+    if let Some(seconds) = change.seconds_per_call {
+        let caller = who(&change.callers[0]);
         let before = words::seconds(seconds.before);
         let after = words::seconds(seconds.after);
         return format!(
             "{operation} is {verdict}: {caller} makes about as many calls, but each takes the server {after}, down from {before}."
         );
     }
-    match it.callers.get(1).filter(|_| it.verdict == Verdict::Moved) {
-        Some(heir) => {
-            format!(
-                "{operation} is not fixed but moved to another caller: {figures}; and {}, from {} to {}.",
-                caller(heir),
-                about(heir.change.before()),
-                about(heir.change.after())
-            )
-        }
-        None => format!("{operation} is {}: {figures}.", label(it.verdict)),
+    let rates = rates(change);
+    if change.verdict == Verdict::Moved
+        && let Some(successor) = change.callers.get(1)
+    {
+        let name = caller(successor);
+        let before = about(successor.change.before());
+        let after = about(successor.change.after());
+        return format!(
+            "{operation} is not fixed but moved to another caller: {rates}; and {name}, from {before} to {after}."
+        );
     }
+    format!("{operation} is {verdict}: {rates}.")
+}
+
+fn reason_to_wait(comparison: &Comparison, wait: Wait) -> String {
+    match wait {
+        Wait::NoDataBefore => "there is no data before the change".into(),
+        Wait::NoDataAfter => "there is no data after the change".into(),
+        Wait::Short { hours } => format!("only {} of data follows the change", words::hours(hours)),
+        Wait::Patchy { hours } => {
+            let length = words::length(comparison.after.length());
+            format!("the logs cover only {} of the {length} after the change", words::hours(hours))
+        }
+        Wait::PausedBefore => "the caller has paused for this long before".into(),
+    }
+}
+
+/// `worker went from 900 calls an hour before to 10; all callers together, from 950 to 60`.
+fn rates(change: &OperationChange) -> String {
+    let judged = &change.callers[0];
+    let (unit, own, total) = match change.failures {
+        Some([own, total]) => ("failures", own, total),
+        None => ("calls", judged.change, change.total),
+    };
+    let when = match change.same_hours {
+        Some(hours) => format!("in the same hours of {}", hours.start.date()),
+        None => "before".into(),
+    };
+    format!(
+        "{} went from {} {unit} an hour {when} to {}; all callers together, from {} to {}",
+        who(judged),
+        about(own.before()),
+        about(own.after()),
+        about(total.before()),
+        about(total.after())
+    )
 }
 
 pub fn summary(comparison: &Comparison) -> String {

@@ -17,7 +17,8 @@ pub fn plain(text: &str) -> String {
 /// The same JSON, with the unsafe characters that JSON allows in strings written as escapes.
 pub fn json(document: String) -> String {
     let needs_escape = |c: char| c > '~' && is_unsafe(c);
-    if document.is_ascii() && !document.contains('\x7f') || !document.contains(needs_escape) {
+    let is_plain_ascii = document.is_ascii() && !document.contains('\x7f');
+    if is_plain_ascii || !document.contains(needs_escape) {
         return document;
     }
     document.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", c as u32) } else { String::from(c) }).collect()
@@ -29,8 +30,10 @@ pub fn spreadsheet(text: &str) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
+/// A run of at least `least` backticks, longer than any run in `text`.
 fn fence(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest_run + 1))
 }
 
 /// A Markdown code span, in which nothing is a link, an image or a mention.
@@ -61,7 +64,8 @@ fn markdown_word(word: &str) -> String {
     let has_markup = core.contains(|c: char| "@#*_[]<>|\\`~&$!{}".contains(c)) && !is_figure(core);
     let may_be_host = core.split('.').skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
     let may_be_url_or_emoji = core.contains(':') && has_colon_before_text(word);
-    if !(has_markup || may_be_host || may_be_url_or_emoji || core.starts_with("GH-")) {
+    let may_be_issue = core.starts_with("GH-");
+    if !(has_markup || may_be_host || may_be_url_or_emoji || may_be_issue) {
         return word.to_owned();
     }
     let quoted = core.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).filter(|inner| !inner.is_empty());
@@ -98,9 +102,10 @@ pub fn label(text: &str) -> String {
 
 /// Part of a file's name. One that had to be changed gets a hash, so that two never become the same.
 pub fn file_name(text: &str) -> String {
+    const LONGEST: usize = 60;
     let safe: String = text
         .chars()
-        .take(60)
+        .take(LONGEST)
         .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' })
         .collect();
     if safe == text { safe } else { format!("{safe}-{:06x}", crate::model::hash_parts(&[text]) & 0xff_ffff) }

@@ -15,14 +15,14 @@ const VICTIMS_NAMED: usize = 4;
 /// A peak further below the limit than this share of it argues against the finding, not for it.
 const NEAR_THE_LIMIT: f64 = 0.5;
 
-/// The first few, with their names.
+/// The first `shown` of these accounts, with their names.
 pub fn some_accounts(finding: &Finding, ids: &[String], shown: usize) -> String {
     let names: Vec<String> = ids.iter().map(|id| labels::account_in(&finding.directory, id)).collect();
     some_of(&names, shown)
 }
 
 /// The one line that says most, where the summary and the figures do not.
-pub fn main(finding: &Finding) -> Option<String> {
+pub fn strongest(finding: &Finding) -> Option<String> {
     let figures = &finding.figures;
     let dominance =
         figures.dominance.map(|share| format!("This one operation is {} of what the caller does.", percent(share)));
@@ -46,6 +46,7 @@ fn cause_of_throttling(finding: &Finding) -> Option<String> {
     if finding.who().is_some() {
         return Some("It makes most of these calls itself, and they are more than the limit allows.".into());
     }
+    // Without a past, nobody can be said to have grown.
     finding.figures.past.as_ref()?;
     Some(match &finding.figures.grew_most {
         Some((caller, rate)) => format!(
@@ -66,7 +67,7 @@ pub fn target(finding: &Finding) -> Option<String> {
     Some(format!("the {kind}{plural} {}", finding.resources.join(", ")))
 }
 
-/// Only where the operation leaves no doubt.
+/// What the operation acts on. It is just a `resource` unless the operation leaves no doubt.
 fn kind_of_resource(operation: &str) -> &'static str {
     let (service, action) = operation.split_once('.').unwrap_or_default();
     match service {
@@ -83,7 +84,7 @@ fn kind_of_resource(operation: &str) -> &'static str {
     }
 }
 
-/// The other accounts and callers that are part of it.
+/// Sentences on the other accounts and callers that are part of the finding.
 fn others_involved(finding: &Finding) -> Vec<String> {
     let callers = |correlation: Correlation| {
         let names = correlated(finding, correlation);
@@ -111,7 +112,7 @@ fn others_involved(finding: &Finding) -> Vec<String> {
     lines
 }
 
-/// Only a peak that explains some throttling, or threatens it.
+/// A sentence on the peak rate, if that explains some throttling or is near a documented limit.
 fn peak(finding: &Finding) -> Option<String> {
     let figures = &finding.figures;
     let peak = figures.peak?;
@@ -121,7 +122,8 @@ fn peak(finding: &Finding) -> Option<String> {
     };
     let near_limit = figures.limit.as_ref().filter(|limit| per_second >= NEAR_THE_LIMIT * limit.per_second);
     let has_throttling = finding.throttled > 0 || !finding.victims.is_empty();
-    if near_limit.is_none() && !(has_throttling && per_second > 1.0) {
+    let explains_throttling = has_throttling && per_second > 1.0;
+    if near_limit.is_none() && !explains_throttling {
         return None;
     }
     let calls = words::amount(per_second, "call");
@@ -140,9 +142,9 @@ fn documented_limit(Limit { per_second, burst, scope, .. }: &Limit) -> String {
     format!("; the documented limit is {} a second{burst}{scope}", limits_sentences::rate(*per_second))
 }
 
-/// All of it, for a comment and for JSON.
+/// Every sentence of evidence, for a comment and for JSON.
 pub fn evidence(finding: &Finding) -> Vec<String> {
-    let mut lines: Vec<String> = suppression(finding).into_iter().chain(main(finding)).collect();
+    let mut lines: Vec<String> = suppression(finding).into_iter().chain(strongest(finding)).collect();
     lines.extend(target(finding).map(|target| format!("Its calls are mostly for {target}.")));
     lines.extend(finding.figures.cadence.map(|it| format!("Cadence of all its calls together: {}.", cadence(it))));
     lines.extend(further(finding));

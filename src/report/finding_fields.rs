@@ -27,9 +27,11 @@ pub fn add(document: &mut Document, finding: &Finding, next_command: Option<Stri
         fields.add("errors", wording::failing(finding));
         fields.add("normal", wording::normal(finding));
     }
-    fields.add("note", not_alerting::suppression(finding).or(evidence::main(finding)));
-    // A fight's summary has named them.
-    fields.add("target", evidence::target(finding).filter(|_| finding.rule != DetectionRule::Fight));
+    fields.add("note", not_alerting::suppression(finding).or(evidence::strongest(finding)));
+    // A fight's summary already names its targets.
+    if finding.rule != DetectionRule::Fight {
+        fields.add("target", evidence::target(finding));
+    }
     fields.add("hurts", evidence::impact(finding));
     fields.add("pattern", waste_finding::pattern(finding));
     fields.add("why", trigger::began_after(finding));

@@ -10,10 +10,10 @@ use crate::model::report::Table;
 use crate::model::{Severity, Status};
 use crate::words::{self, about, count};
 
-/// Of a finding's history.
+/// How many of the latest steps of a finding's history are shown.
 const STEPS_SHOWN: usize = 3;
 
-/// Each finding is in exactly one.
+/// A part of the digest. Each finding is in exactly one.
 #[derive(Clone, Copy, PartialEq)]
 enum Section {
     New,
@@ -50,26 +50,9 @@ impl Printable for Digest {
         let mut document = Document::default();
         document.title(headline(self));
         for section in Section::ALL {
-            let findings = section.findings(self);
-            if findings.is_empty() {
-                continue;
-            }
-            document.heading(words::capitalised(section.label()));
-            document.entries(findings.iter().copied().take(limit).map(entry).collect());
-            if findings.len() > limit {
-                document
-                    .paragraph(format!("And {} more; --limit 0 shows them.", count((findings.len() - limit) as u64)));
-            }
+            add_section(&mut document, self, section, limit);
         }
-        document.heading("Biggest movers");
-        let before = words::length(self.window.length());
-        if !self.has_past {
-            document.paragraph(format!("There is too little data from the {before} before to tell."));
-        } else if self.movers.is_empty() {
-            document.paragraph(format!("No caller changed much against the {before} before."));
-        } else {
-            document.table(movers(self, limit));
-        }
+        add_movers(&mut document, self, limit);
         document.notes(&self.notes);
         document
     }
@@ -132,6 +115,31 @@ impl Printable for Recorded<'_> {
 fn headline(digest: &Digest) -> String {
     let counted = |section: Section| format!("{} {}", count(section.findings(digest).len() as u64), section.label());
     format!("Findings in the {}: {}", labels::window(digest.window), Section::ALL.map(counted).join(", "))
+}
+
+fn add_section(document: &mut Document, digest: &Digest, section: Section, limit: usize) {
+    let findings = section.findings(digest);
+    if findings.is_empty() {
+        return;
+    }
+    document.heading(words::capitalised(section.label()));
+    document.entries(findings.iter().copied().take(limit).map(entry).collect());
+    if findings.len() > limit {
+        let more = count((findings.len() - limit) as u64);
+        document.paragraph(format!("And {more} more; --limit 0 shows them."));
+    }
+}
+
+fn add_movers(document: &mut Document, digest: &Digest, limit: usize) {
+    document.heading("Biggest movers");
+    let length = words::length(digest.window.length());
+    if !digest.has_past {
+        document.paragraph(format!("There is too little data from the {length} before to tell."));
+    } else if digest.movers.is_empty() {
+        document.paragraph(format!("No caller changed much against the {length} before."));
+    } else {
+        document.table(movers(digest, limit));
+    }
 }
 
 fn entry(it: &DigestEntry) -> ListedFinding {

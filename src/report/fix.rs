@@ -15,19 +15,17 @@ pub fn of(finding: &Finding) -> Option<String> {
         return None;
     }
     let undo = undo(finding);
-    let mut steps = match finding.rule {
-        // The change only brought to light that two programs disagree.
-        DetectionRule::Fight => [by_its_kind(finding), undo.clone()],
-        _ => [undo.clone(), by_its_kind(finding)],
-    }
-    .into_iter()
-    .flatten()
-    .collect::<Vec<String>>();
     let mut for_its_calls = by_its_calls(finding, undo.is_some());
+    let mut steps: Vec<String> = undo.into_iter().chain(by_its_kind(finding)).collect();
+    if finding.rule == DetectionRule::Fight {
+        // Undoing comes second, as the change only brought to light that two programs disagree.
+        steps.reverse();
+    }
     if steps.is_empty() && for_its_calls.is_empty() {
         for_its_calls = guesses(finding);
     }
     if let Some(setting) = &finding.setting {
+        // A setting that only eases the throttling comes after the first real fix.
         let place = if setting.is_palliative { for_its_calls.len().min(1) } else { 0 };
         for_its_calls.insert(place, setting.advice.clone());
     }
@@ -36,18 +34,21 @@ pub fn of(finding: &Finding) -> Option<String> {
     Some(steps.join(" "))
 }
 
-/// Going back to what worked.
+/// The step that goes back to what worked: to the previous release, or to before the change that came first.
 fn undo(finding: &Finding) -> Option<String> {
+    if finding.rule == DetectionRule::StuckNamespace {
+        return None;
+    }
     let release = finding.release.as_ref().filter(|release| release.times.is_some());
     let go_back = release.map(|it| format!("Go back to {}, until {} is mended.", it.previous, it.agent));
-    match &finding.trigger {
-        _ if finding.rule == DetectionRule::StuckNamespace => None,
-        Some(trigger) if trigger.link != TriggerLink::Deploy || go_back.is_none() => undo_change(finding, trigger),
-        _ => go_back,
+    let Some(trigger) = &finding.trigger else { return go_back };
+    if trigger.link == TriggerLink::Deploy && go_back.is_some() {
+        return go_back;
     }
+    undo_change(finding, trigger)
 }
 
-/// It is no guess where the error is what the change would bring.
+/// The step is called a guess unless the finding's error is the one that the change would cause.
 fn undo_change(finding: &Finding, trigger: &Trigger) -> Option<String> {
     let change = trigger::change(trigger);
     let time = trigger.time.readable();
@@ -69,11 +70,10 @@ fn undo_change(finding: &Finding, trigger: &Trigger) -> Option<String> {
 }
 
 fn by_its_kind(finding: &Finding) -> Option<String> {
+    let is_fight = !wording::correlated(finding, Correlation::Fight).is_empty();
     let is_outage = !wording::correlated(finding, Correlation::Outage).is_empty();
     let step = match (finding.kind, finding.rule) {
-        _ if !wording::correlated(finding, Correlation::Fight).is_empty() => {
-            "Make one of them the owner of the disputed setting, and have the other leave it alone."
-        }
+        _ if is_fight => "Make one of them the owner of the disputed setting, and have the other leave it alone.",
         (_, DetectionRule::StuckNamespace) => return Some(free_namespace(finding)),
         (Kind::Silence, _) if is_outage => "Check the health of the API server and of etcd, which they all depend on.",
         (Kind::Silence, DetectionRule::Lease) => "Restart the leader, after saving its last log lines.",
@@ -114,30 +114,35 @@ fn free_namespace(finding: &Finding) -> String {
     )
 }
 
-/// `is_cause_told` if an earlier step says how to end its failures.
+/// Steps that follow from the culprit's errors or waste. `is_cause_told` if an earlier step says how to end the errors.
 fn by_its_calls(finding: &Finding, is_cause_told: bool) -> Vec<String> {
-    // What those do wrong is not their own doing.
+    // There is no caller whose own code is at fault.
     if finding.rule == DetectionRule::StuckNamespace || finding.culprit.is_empty() {
         return Vec::new();
     }
     let backs_off = matches!(finding.figures.cadence, Some(Cadence::Retries { back_off: true, .. }));
-    match (finding.figures.error_cause, waste_finding::lead(finding)) {
-        (Some(cause), _) => {
-            let [mend, back_off] = waste_advice::mend(cause);
-            let steps = [(mend, !is_cause_told), (back_off, !backs_off)];
-            steps.into_iter().filter(|(_, is_needed)| *is_needed).map(|(step, _)| step.to_owned()).collect()
+    let is_mostly_throttled = finding.throttled * 2 > finding.calls;
+    let mut steps = Vec::new();
+    if let Some(cause) = finding.figures.error_cause {
+        let [mend, back_off] = waste_advice::mend(cause);
+        if !is_cause_told {
+            steps.push(mend.to_owned());
         }
-        (None, Some(row)) => waste_advice::steps(row),
-        (None, None) if finding.error.is_some() && finding.throttled * 2 <= finding.calls => {
-            let error = finding.error.as_deref().unwrap_or_default();
-            let look = format!("Look in its own logs for why it gets {error}.");
-            [look].into_iter().chain((!backs_off).then(|| "Make it back off between tries.".into())).collect()
+        if !backs_off {
+            steps.push(back_off.to_owned());
         }
-        (None, None) => Vec::new(),
+    } else if let Some(row) = waste_finding::lead(finding) {
+        steps = waste_advice::steps(row);
+    } else if !is_mostly_throttled && let Some(error) = &finding.error {
+        steps.push(format!("Look in its own logs for why it gets {error}."));
+        if !backs_off {
+            steps.push("Make it back off between tries.".into());
+        }
     }
+    steps
 }
 
-/// Where nothing shows what it does wrong.
+/// The steps to offer when nothing shows what the culprit does wrong.
 fn guesses(finding: &Finding) -> Vec<String> {
     let operation = &finding.operation;
     let figures = &finding.figures;
@@ -147,12 +152,12 @@ fn guesses(finding: &Finding) -> Vec<String> {
         }
         _ => format!("Best guess: look in its own logs for an error that makes it call {operation} again and again."),
     };
-    let second = match finding.provider == Provider::Kubernetes.name() {
-        _ if !figures.has_events && !figures.has_errors => {
-            "Export errorcode too, or analyze its events, to see whether the calls fail and what they ask for."
-        }
-        true => "If the calls are meant, read from an informer's cache, or lower its client's rate.",
-        false => "If the calls are meant, cache their answers or slow them down.",
+    let second = if !figures.has_events && !figures.has_errors {
+        "Export errorcode too, or analyze its events, to see whether the calls fail and what they ask for."
+    } else if finding.provider == Provider::Kubernetes.name() {
+        "If the calls are meant, read from an informer's cache, or lower its client's rate."
+    } else {
+        "If the calls are meant, cache their answers or slow them down."
     };
     vec![first, second.into()]
 }

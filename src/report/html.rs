@@ -33,23 +33,13 @@ impl Packer<'_> {
         self.names.intern(name.map_or("", String::as_str))
     }
 
-    /// Its trend is a digit for each part of the window, or a space for a gap.
     fn caller(&mut self, it: &Caller) -> Value {
+        let caller = self.name(Some(&it.caller));
+        let fleet = self.name(it.fleet.as_ref());
+        let finding = self.name(it.finding.as_ref());
         let peak = it.trend.iter().flatten().copied().fold(0.0, f64::max);
-        let digit =
-            |rate: &Option<f64>| rate.map_or(' ', |rate| char::from(b'0' + (9.0 * ratio(rate, peak)).round() as u8));
-        let [caller, fleet, finding] =
-            [Some(&it.caller), it.fleet.as_ref(), it.finding.as_ref()].map(|name| self.name(name));
-        json!([
-            caller,
-            fleet,
-            finding,
-            it.members,
-            it.members_seen,
-            it.vs_usual,
-            String::from_iter(it.trend.iter().map(digit)),
-            peak
-        ])
+        let trend: String = it.trend.iter().map(|rate| trend_digit(*rate, peak)).collect();
+        json!([caller, fleet, finding, it.members, it.members_seen, it.vs_usual, trend, peak])
     }
 
     fn row(&mut self, part: &Part) -> [u64; 8] {
@@ -74,6 +64,12 @@ impl Packer<'_> {
     }
 }
 
+/// A rate as a digit, where 9 is the peak. A gap is a space.
+fn trend_digit(rate: Option<f64>, peak: f64) -> char {
+    let Some(rate) = rate else { return ' ' };
+    char::from(b'0' + (9.0 * ratio(rate, peak)).round() as u8)
+}
+
 fn finding(report: &Report, finding: &Finding, chart: Option<&[u8]>) -> impl serde::Serialize {
     let words = json!({
         "title": wording::title(finding),
@@ -88,25 +84,38 @@ fn finding(report: &Report, finding: &Finding, chart: Option<&[u8]>) -> impl ser
     Worded { data: analyze_json::finding(finding), words }
 }
 
-/// `charts` are PNGs, by finding id.
-pub fn render(report: &Report, charts: &Map<&str, &[u8]>) -> Result<String> {
+/// `parts` are in order of account.
+fn parts_of_account(parts: &[Part], account: usize) -> &[Part] {
+    let start = parts.partition_point(|part| part.account < account);
+    let end = parts.partition_point(|part| part.account <= account);
+    &parts[start..end]
+}
+
+/// All that the page's script reads.
+fn page_data(report: &Report, charts: &Map<&str, &[u8]>) -> Value {
     let mut packer = Packer { report, names: Interner::default() };
-    let parts = &report.breakdown.parts;
+    // Number zero stands for no name.
     packer.name(None);
-    let parts_of =
-        |at: usize| &parts[parts.partition_point(|it| it.account < at)..parts.partition_point(|it| it.account <= at)];
-    let accounts: Vec<Value> =
-        report.accounts.iter().enumerate().map(|(at, it)| packer.account(it, parts_of(at))).collect();
+    let mut accounts = Vec::new();
+    for (at, account) in report.accounts.iter().enumerate() {
+        accounts.push(packer.account(account, parts_of_account(&report.breakdown.parts, at)));
+    }
     let findings: Vec<_> = report.findings.iter().map(|it| finding(report, it, charts.get(&*it.id).copied())).collect();
-    let data = json!({
+    json!({
         "window": report.window, "data_through": report.data_through, "total_calls": report.total_calls,
         "verdict": verdict::of_report(report), "notes": report.notes, "blind_spots": report.blind_spots,
         "avoidable": waste::pointer(report.avoidable_calls, report.total_calls, &report.waste_command),
         "least_member_calls": report.breakdown.least_member_calls,
         "names": packer.names.iter().collect::<Vec<_>>(), "findings": findings, "accounts": accounts,
-    });
+    })
+}
+
+/// `charts` are PNGs, by finding id.
+pub fn render(report: &Report, charts: &Map<&str, &[u8]>) -> Result<String> {
+    // A `<` in a log's text could otherwise end the script element.
+    let data = escape::json(page_data(report, charts).to_string()).replace('<', "\\u003c");
     let page = include_str!("page/page.html").replacen("/*STYLE*/", include_str!("page/page.css"), 1);
     let (before, after) = page.split_once("/*DATA*/").context("the page has no place for its data")?;
     let after = after.replacen("/*SCRIPT*/", &SCRIPTS.concat(), 1);
-    Ok([before, &escape::json(data.to_string()).replace('<', "\\u003c"), &after].concat())
+    Ok([before, data.as_str(), after.as_str()].concat())
 }

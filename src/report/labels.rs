@@ -23,7 +23,7 @@ pub fn account_in(directory: &Directory, id: &str) -> String {
     account(id, directory.name(id).as_deref())
 }
 
-/// `, and 21 more`, after the first of `all`.
+/// `, and 21 more`, to follow the first of `all`. Empty if there are no more.
 pub fn and_more(all: &[String]) -> String {
     if all.len() > 1 { format!(", and {} more", words::count(all.len() as u64 - 1)) } else { String::new() }
 }

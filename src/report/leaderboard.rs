@@ -12,6 +12,7 @@ use crate::model::{Window, ratio};
 use crate::words;
 
 const NOT_KNOWN: &str = "-";
+const GAPS_SHOWN: usize = 3;
 
 /// The form that people paste into bugs and pipe through `grep '^[0-9]'`.
 pub fn tally(report: &Report) -> String {
@@ -22,7 +23,9 @@ pub fn tally(report: &Report) -> String {
         }
         for caller in &account.callers {
             out += &format!("{}\t{}:\n", caller.totals.calls, escape::plain(&caller.caller));
-            caller.operations.iter().for_each(|it| out += &format!("\t{}\t{}\n", it.calls, escape::plain(&it.label())));
+            for result in &caller.operations {
+                out += &format!("\t{}\t{}\n", result.calls, escape::plain(&result.label()));
+            }
         }
         if account.hidden_calls > 0 {
             out += &format!("{}\t{}:\n", account.hidden_calls, HIDDEN);
@@ -69,7 +72,7 @@ pub(super) fn describe_coverage(account: &Account) -> String {
 
 pub(super) fn describe_gaps(account: &Account) -> Option<String> {
     let gaps: Vec<String> = account.coverage.gaps.iter().map(Window::to_string).collect();
-    (!gaps.is_empty()).then(|| format!("No data from {}.", words::some_of(&gaps, 3)))
+    (!gaps.is_empty()).then(|| format!("No data from {}.", words::some_of(&gaps, GAPS_SHOWN)))
 }
 
 pub(super) fn label(account: &Account) -> String {
@@ -100,34 +103,37 @@ pub(super) struct Column {
 }
 
 impl Column {
+    fn of(heading: &'static str, callers: &[&Caller], figure: impl Fn(&Caller) -> Option<String>) -> Column {
+        let cells = callers.iter().map(|&caller| figure(caller).unwrap_or(NOT_KNOWN.into())).collect();
+        Column { heading, cells }
+    }
+
     pub fn has_figures(&self) -> bool {
         self.cells.iter().any(|cell| cell != NOT_KNOWN)
     }
 }
 
-/// The first is always the calls.
+/// The columns of figures. The first is always the calls.
 pub(super) fn columns(account: &Account, callers: &[&Caller]) -> Vec<Column> {
-    let column = |heading, figure: &dyn Fn(&Caller) -> Option<String>| {
-        let cells = callers.iter().map(|caller| figure(caller).unwrap_or(NOT_KNOWN.into())).collect();
-        Column { heading, cells }
-    };
-    let share_of_calls = |part: u64, caller: &Caller| {
-        account.coverage.has_errors.then(|| words::percent(ratio(part as f64, caller.totals.calls as f64)))
-    };
     let mut columns = vec![
-        column("Calls", &|it| Some(words::count(it.totals.calls))),
-        column("Share", &|it| Some(words::percent(it.share))),
+        Column::of("Calls", callers, |it| Some(words::count(it.totals.calls))),
+        Column::of("Share", callers, |it| Some(words::percent(it.share))),
     ];
     if account.totals.micros > 0 {
-        columns.push(column("Seconds", &|it| it.totals.seconds().map(words::about)));
+        columns.push(Column::of("Seconds", callers, |it| it.totals.seconds().map(words::about)));
     }
     columns.extend([
-        column("Vs usual", &|it| it.vs_usual.map(multiple)),
-        column("Members", &|it| Some(words::count(it.members as u64))),
-        column("Failed", &|it| share_of_calls(it.totals.failed, it)),
-        column("Throttled", &|it| share_of_calls(it.totals.throttled, it)),
+        Column::of("Vs usual", callers, |it| it.vs_usual.map(multiple)),
+        Column::of("Members", callers, |it| Some(words::count(it.members as u64))),
+        Column::of("Failed", callers, |it| error_share(account, it.totals.failed, it.totals.calls)),
+        Column::of("Throttled", callers, |it| error_share(account, it.totals.throttled, it.totals.calls)),
     ]);
     columns
+}
+
+/// `None` if the account's input has no error codes.
+fn error_share(account: &Account, errors: u64, calls: u64) -> Option<String> {
+    account.coverage.has_errors.then(|| words::percent(ratio(errors as f64, calls as f64)))
 }
 
 /// `1.0x`, `240x`.

@@ -34,7 +34,7 @@ fn width(column: &Column) -> usize {
 }
 
 fn side_by_side(columns: &[Column], cell_of: impl Fn(&Column) -> String) -> String {
-    let cells: Vec<String> = columns.iter().map(|column| text::pad(&cell_of(column), width(column), true)).collect();
+    let cells: Vec<String> = columns.iter().map(|column| text::align_right(&cell_of(column), width(column))).collect();
     format!("{GAP}{}{GAP}", cells.join(GAP))
 }
 
@@ -44,24 +44,24 @@ fn first_line(figures: String, caller: &Caller, finding: Option<&Finding>, style
     let Some(finding) = finding else { return figures + &style.fit(&caller.caller, room) + "\n" };
     let name = format!("{} [{}]", escape::plain(&caller.caller), finding.id);
     let line = if style.is_terminal && name.width() > room {
-        format!("{}\n{}", figures.trim_end(), text::pad(&name, WIDTH, true))
+        format!("{}\n{}", figures.trim_end(), text::align_right(&name, WIDTH))
     } else {
         figures + &name
     };
     style.severity(finding.severity, &line) + "\n"
 }
 
-/// Its trend and top operations. Where the first of those is too long, the line starts further left.
+/// The caller's trend and top operations. The operations start further left if they would not fit otherwise.
 fn second_line(caller: &Caller, indent: usize, style: Style) -> String {
     let trend = if style.is_terminal { text::sparkline(&caller.trend) } else { String::new() };
     let trend = format!("{GAP}{trend}{GAP}");
     let operations = top_operations(caller, WIDTH.saturating_sub(indent));
     let operations = style.fit(&operations, WIDTH.saturating_sub(trend.width()));
     let indent = if style.is_terminal { indent.min(WIDTH.saturating_sub(operations.width())) } else { indent };
-    style.dim(&(text::pad(&trend, indent, false) + &operations)) + "\n"
+    style.dim(&(text::align_left(&trend, indent) + &operations)) + "\n"
 }
 
-/// The first, and any more that fit.
+/// The busiest operation, and the next if it fits in `room`.
 fn top_operations(caller: &Caller, room: usize) -> String {
     let mut line = String::new();
     for operation in leaderboard::top_operations(caller).iter().take(OPERATIONS_SHOWN) {

@@ -11,8 +11,9 @@ use crate::model::limits::{Bucket, Usage};
 use crate::model::report::{Coverage, Table};
 use crate::words::plural;
 
-/// So many limits get more than a row, if they have this share in use.
+/// At most this many limits get more than a row.
 const MOST_IN_DETAIL: usize = 3;
+/// A limit with this share in use is near to being reached.
 const WORTH_DETAIL: f64 = 0.5;
 
 impl Printable for Usage {
@@ -90,11 +91,13 @@ pub fn not_known(buckets: &[Bucket], accounts: &[&Coverage]) -> Vec<String> {
 
 /// The most used limit, and any others that are near to being reached.
 pub(super) fn in_detail(usage: &Usage) -> impl Iterator<Item = &Bucket> {
-    let is_near = |it: &&Bucket| {
-        it.used >= Some(WORTH_DETAIL) || it.peak_used >= Some(WORTH_DETAIL) || it.throttled > 0 || it.full_at.is_some()
-    };
-    let others = usage.buckets.iter().skip(1).filter(is_near);
+    let others = usage.buckets.iter().skip(1).filter(|bucket| is_near_limit(bucket));
     usage.buckets.first().into_iter().chain(others).take(MOST_IN_DETAIL)
+}
+
+fn is_near_limit(bucket: &Bucket) -> bool {
+    let is_much_used = bucket.used >= Some(WORTH_DETAIL) || bucket.peak_used >= Some(WORTH_DETAIL);
+    is_much_used || bucket.throttled > 0 || bucket.full_at.is_some()
 }
 
 fn title(usage: &Usage, limit: usize) -> String {

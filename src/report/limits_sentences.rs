@@ -58,7 +58,9 @@ pub fn summary(bucket: &Bucket) -> String {
         let used = share_of_limit(used);
         summary += &format!(" That is {used} if its calls have no filter, which this input does not say.");
     }
-    if let Some(Highest { time, used }) = bucket.hidden_high().filter(|_| bucket.throttled == 0) {
+    if bucket.throttled == 0
+        && let Some(Highest { time, used }) = bucket.hidden_high()
+    {
         let length = words::length(time.length());
         summary += &format!(" It reached {} for {length} from {}.", share_of_limit(used), time.start.readable());
     }
@@ -81,14 +83,14 @@ fn present_use(bucket: &Bucket) -> String {
             if is_explained_by_bursts { " during bursts" } else { ", though its logged calls stay within the limit" };
         return format!(
             "{name} had {throttled}{when}. Averaged over its busiest hour of the latest day, it used {level}{}.",
-            outlook(bucket)
+            forecast(bucket)
         );
     }
-    format!("{name} is at {level}{}.", outlook(bucket))
+    format!("{name} is at {level}{}.", forecast(bucket))
 }
 
-/// The end of the sentence on its use.
-fn outlook(bucket: &Bucket) -> String {
+/// What lies ahead, as a clause that ends the sentence on the limit's use. It may be empty.
+fn forecast(bucket: &Bucket) -> String {
     if bucket.seems_raised() {
         return ", yet is not throttled, so the limit has probably been raised".into();
     }
@@ -151,7 +153,7 @@ fn growth(bucket: &Bucket) -> String {
     }
 }
 
-/// Why the date is before the trend reaches the limit, where that shows.
+/// Explains why the forecast date is earlier than the day on which the trend reaches the limit.
 pub fn scatter(bucket: &Bucket) -> Option<String> {
     let scatter = bucket.growth?.scatter;
     if bucket.full_at.is_none() || bucket.is_full() || scatter < SCATTER_WORTH_SAYING {
@@ -170,7 +172,10 @@ pub fn user(it: &User) -> String {
 
 fn room(bucket: &Bucket) -> Option<String> {
     // A limit that throttles has no room, whatever its average.
-    let member = bucket.one_more_member.as_ref().filter(|_| bucket.throttled == 0)?;
+    if bucket.throttled > 0 {
+        return None;
+    }
+    let member = bucket.one_more_member.as_ref()?;
     let mut line = format!("one more member of {} adds {}", member.caller, calls_a_second(member.per_second));
     if let (Some(used), Some(room)) = (member.used, member.room_for) {
         line += &format!(", {} of the limit; there is room for {} more", share_of_limit(used), count(room));
@@ -178,7 +183,7 @@ fn room(bucket: &Bucket) -> Option<String> {
     Some(line)
 }
 
-/// What follows the limit and its use.
+/// The lines that follow those on the limit and its use.
 pub fn details(bucket: &Bucket) -> LabelledLines {
     let mut fields = LabelledLines::default();
     if bucket.operations.len() > 1 {
@@ -201,7 +206,7 @@ pub fn details(bucket: &Bucket) -> LabelledLines {
     fields
 }
 
-/// What a finding adds to its figures.
+/// The same details as sentences, for a finding.
 pub fn evidence(bucket: &Bucket) -> Vec<String> {
     details(bucket).lines.iter().map(|field| words::sentence(&format!("{}: {}", field.label, field.value))).collect()
 }

@@ -13,27 +13,33 @@ const CALLERS_IN_ACCOUNT: usize = 10;
 
 type Labels = Vec<(&'static str, String)>;
 
+/// The metrics that are written so far.
 #[derive(Default)]
-struct Text(String);
+struct Exposition {
+    text: String,
+}
 
-impl Text {
+impl Exposition {
     /// Samples whose labels are the same, once they are cut short, are added up.
     fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, f64)>) {
         let mut sums: BTreeMap<String, f64> = BTreeMap::new();
         for (labels, value) in samples {
-            let pairs: Vec<String> =
-                labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape::label(text))).collect();
-            let labels = if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
-            *sums.entry(labels).or_default() += value;
+            *sums.entry(format_labels(&labels)).or_default() += value;
         }
         if !sums.is_empty() {
-            self.0 += &format!("# HELP apihog_{name} {help}\n# TYPE apihog_{name} gauge\n");
+            self.text += &format!("# HELP apihog_{name} {help}\n# TYPE apihog_{name} gauge\n");
         }
         for (labels, value) in sums {
             let value = if value.is_finite() { value.to_string() } else { "+Inf".into() };
-            self.0 += &format!("apihog_{name}{labels} {value}\n");
+            self.text += &format!("apihog_{name}{labels} {value}\n");
         }
     }
+}
+
+/// `{account="111122223333",caller="worker"}`, or nothing if there are no labels.
+fn format_labels(labels: &[(&str, String)]) -> String {
+    let pairs: Vec<String> = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape::label(text))).collect();
+    if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
 }
 
 fn seconds(micros: i64) -> f64 {
@@ -67,6 +73,7 @@ fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
     }
     let labelled = |CallerSample { rank, caller, totals }| {
         let mut labels = labels_of(accounts[rank], rank);
+        // After the provider and the account.
         labels.insert(2, ("caller", caller.to_owned()));
         (labels, totals)
     };
@@ -102,49 +109,51 @@ fn labels_of(account: &Account, rank: usize) -> Labels {
     let is_named = rank < MOST_NAMED;
     let id = if is_named { &account.account } else { OTHERS };
     let mut labels = vec![("provider", account.provider.clone()), ("account", id.to_owned())];
-    labels.extend(account.account_name.clone().filter(|_| is_named).map(|name| ("account_name", name)));
+    if is_named && let Some(name) = &account.account_name {
+        labels.push(("account_name", name.clone()));
+    }
     labels
 }
 
 pub fn render(report: &Report, health: &Health) -> String {
-    let mut text = Text::default();
-    add_calls(&mut text, report);
-    add_findings(&mut text, &health.open);
-    add_freshness(&mut text, health);
-    text.0
+    let mut out = Exposition::default();
+    add_calls(&mut out, report);
+    add_findings(&mut out, &health.open);
+    add_freshness(&mut out, health);
+    out.text
 }
 
-fn add_calls(text: &mut Text, report: &Report) {
+fn add_calls(out: &mut Exposition, report: &Report) {
     let callers = by_caller(report);
     let of_callers =
         |pick: fn(&Totals) -> u64| callers.iter().map(move |(labels, it)| (labels.clone(), pick(it) as f64));
-    text.gauge("calls", "API calls in the window, whatever their outcome.", of_callers(|it| it.calls));
-    text.gauge("failed_calls", "Calls in the window that failed, but not by throttling.", of_callers(|it| it.failed));
-    text.gauge("throttled_calls", "Calls in the window that were throttled.", of_callers(|it| it.throttled));
+    out.gauge("calls", "API calls in the window, whatever their outcome.", of_callers(|it| it.calls));
+    out.gauge("failed_calls", "Calls in the window that failed, but not by throttling.", of_callers(|it| it.failed));
+    out.gauge("throttled_calls", "Calls in the window that were throttled.", of_callers(|it| it.throttled));
     let help = "Calls in the window that a well-made client would not have made.";
-    text.gauge("avoidable_calls", help, avoidable(report));
-    text.gauge("window_seconds", "The length of the window.", [(Labels::new(), seconds(report.window.length()))]);
-    text.gauge("data_through_timestamp_seconds", "The end of the newest data.", report.data_through.map(timestamp));
+    out.gauge("avoidable_calls", help, avoidable(report));
+    out.gauge("window_seconds", "The length of the window.", [(Labels::new(), seconds(report.window.length()))]);
+    out.gauge("data_through_timestamp_seconds", "The end of the newest data.", report.data_through.map(timestamp));
 }
 
-fn add_findings(text: &mut Text, open: &[OpenFinding]) {
+fn add_findings(out: &mut Exposition, open: &[OpenFinding]) {
     // Both severities always have a sample, so that an alert on either has something to compare.
     let zeroes = [Severity::Warning, Severity::Critical].map(|severity| (vec![severity_label(severity)], 0.0));
     let ones = open.iter().map(|finding| (vec![severity_label(finding.severity)], 1.0));
-    text.gauge("open_findings", "Findings that are not over.", zeroes.into_iter().chain(ones));
+    out.gauge("open_findings", "Findings that are not over.", zeroes.into_iter().chain(ones));
 
     let mut worst: Vec<&OpenFinding> = open.iter().collect();
     worst.sort_by_key(|finding| Reverse(finding.severity));
     let samples = worst.into_iter().take(MOST_NAMED).map(|finding| (finding_labels(finding), 1.0));
-    text.gauge("finding_info", "One for each open finding, the worst hundred at most.", samples);
+    out.gauge("finding_info", "One for each open finding, the worst hundred at most.", samples);
 }
 
-fn add_freshness(text: &mut Text, health: &Health) {
+fn add_freshness(out: &mut Exposition, health: &Health) {
     let age = |newest: Option<Time>| newest.map_or(f64::INFINITY, |newest| seconds((health.now - newest).max(0)));
     let sources = health.sources.iter().map(|(name, newest)| (vec![("source", name.clone())], age(*newest)));
-    text.gauge("source_age_seconds", "How old a source's newest data was when this was written.", sources);
+    out.gauge("source_age_seconds", "How old a source's newest data was when this was written.", sources);
     let help = "When the job last read every source, analysed the calls and delivered the changes.";
-    text.gauge("last_good_pass_timestamp_seconds", help, health.last_good_pass.map(timestamp));
+    out.gauge("last_good_pass_timestamp_seconds", help, health.last_good_pass.map(timestamp));
 }
 
 fn finding_labels(finding: &OpenFinding) -> Labels {

@@ -10,7 +10,7 @@ use crate::words::{about, some_of};
 
 /// Where IAM's prefix for a service is not CloudTrail's name for it.
 const ACTION_PREFIXES: [(&str, &str); 3] = [("monitoring", "cloudwatch"), ("tagging", "tag"), ("email", "ses")];
-/// No policy can refuse it.
+/// No policy can refuse this operation.
 const ALWAYS_ALLOWED: &str = "sts.GetCallerIdentity";
 const CALLERS_NAMED: usize = 3;
 
@@ -23,10 +23,13 @@ pub struct Mitigation {
     pub breaks: String,
 }
 
-/// Only while one credential's calls get others throttled.
+/// `None` unless one credential's calls are still getting others throttled.
 pub fn of(finding: &Finding) -> Option<Mitigation> {
     let is_hurting = !finding.victims.is_empty() && finding.ongoing != Some(false) && !finding.culprit.is_empty();
-    let credential = finding.figures.credential.as_ref().filter(|_| is_hurting)?;
+    if !is_hurting {
+        return None;
+    }
+    let credential = finding.figures.credential.as_ref()?;
     let Credential { principal, .. } = credential;
     Some(match Provider::named(&finding.provider)? {
         Provider::Aws => deny(finding, credential)?,
@@ -39,38 +42,54 @@ pub fn of(finding: &Finding) -> Option<Mitigation> {
     })
 }
 
+/// An IAM policy that denies the finding's operation, to one session if the culprit is a session of a role.
 fn deny(finding: &Finding, credential: &Credential) -> Option<Mitigation> {
     let Credential { principal, is_role, .. } = credential;
-    let (service, name) = finding.operation.rsplit_once('.')?;
-    if principal == "root" || principal.ends_with(".amazonaws.com") || finding.operation == ALWAYS_ALLOWED {
+    let takes_no_policy = principal == "root" || principal.ends_with(".amazonaws.com");
+    if takes_no_policy || finding.operation == ALWAYS_ALLOWED {
         return None;
     }
-    let prefix = ACTION_PREFIXES.iter().find(|(source, _)| *source == service).map_or(service, |(_, prefix)| prefix);
-    // Text from a log must not become a wildcard, or anything but one action's name.
-    let is_action = [prefix, name].iter().all(|part| part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
-    let session = finding.culprit.get(&Dim::Session).filter(|_| *is_role);
-    if !is_action || session.is_some_and(|session| session.contains(['*', '?', '$'])) {
-        return None;
-    }
-    let mut statement = json!({"Effect": "Deny", "Action": format!("{prefix}:{name}"), "Resource": "*"});
-    if let Some(session) = session {
-        statement["Condition"] = json!({"StringLike": {"aws:userid": format!("*:{session}")}});
-    }
+    let session = if *is_role { finding.culprit.get(&Dim::Session) } else { None };
+    let policy = deny_policy(&finding.operation, session.map(String::as_str))?;
+
     let holder = format!("the {} {principal}", if *is_role { "role" } else { "user" });
-    let who = session.map_or(holder.clone(), |session| format!("the session {session}"));
-    let usual = match finding.expected_per_hour.filter(|rate| *rate >= 1.0) {
-        Some(rate) => format!(", even the {} an hour that it usually makes", about(rate)),
-        None => String::new(),
+    let (who, others) = match session {
+        Some(session) => (format!("the session {session}"), String::new()),
+        None => (holder.clone(), bystanders(credential)),
     };
-    let others = if session.is_some() { String::new() } else { bystanders(credential) };
+    let usual = match finding.expected_per_hour {
+        Some(rate) if rate >= 1.0 => format!(", even the {} an hour that it usually makes", about(rate)),
+        _ => String::new(),
+    };
     Some(Mitigation {
         action: format!("Review this policy, and attach it to {holder}."),
-        document: Some(one_line(json!({"Version": "2012-10-17", "Statement": [statement]}))),
+        document: Some(one_line(policy)),
         breaks: format!(
             "Every {} call of {who} will fail{usual}.{others} If it retries denials, it must be stopped too.",
             finding.operation
         ),
     })
+}
+
+/// `None` if text from a log would become a wildcard or a policy variable.
+fn deny_policy(operation: &str, session: Option<&str>) -> Option<Value> {
+    let action = iam_action(operation)?;
+    let mut statement = json!({"Effect": "Deny", "Action": action, "Resource": "*"});
+    if let Some(session) = session {
+        if session.contains(['*', '?', '$']) {
+            return None;
+        }
+        statement["Condition"] = json!({"StringLike": {"aws:userid": format!("*:{session}")}});
+    }
+    Some(json!({"Version": "2012-10-17", "Statement": [statement]}))
+}
+
+/// `cloudwatch:GetMetricData` for `monitoring.GetMetricData`. `None` for anything but one action's name.
+fn iam_action(operation: &str) -> Option<String> {
+    let (service, name) = operation.rsplit_once('.')?;
+    let prefix = ACTION_PREFIXES.iter().find(|(source, _)| *source == service).map_or(service, |(_, prefix)| prefix);
+    let is_plain = prefix.chars().chain(name.chars()).all(|c| c.is_ascii_alphanumeric() || c == '-');
+    is_plain.then(|| format!("{prefix}:{name}"))
 }
 
 /// Every cluster has the priority level `catch-all`, which has few seats and no queue.

@@ -37,21 +37,24 @@ pub fn raised(finding: &Finding) -> String {
     summary(finding) + if finding.ongoing == Some(false) { " It is already over." } else { "" }
 }
 
-/// `heir` is the finding that has its calls now.
-pub fn resolved(it: &Remembered, heir: Option<&str>) -> String {
+/// `successor` is the id of the finding that has its calls now.
+pub fn resolved(it: &Remembered, successor: Option<&str>) -> String {
+    let what = it.what();
     if it.kind == Kind::Waste {
-        return format!("{} is over: the avoidable calls are gone.", it.what());
+        return format!("{what} is over: the avoidable calls are gone.");
     }
     if it.kind.is_level() {
-        return format!("{} is over.", it.what());
+        return format!("{what} is over.");
     }
-    let rate = it
-        .latest_per_hour
-        .filter(|_| it.kind != Kind::Silence)
-        .map(|rate| format!(", at about {} calls an hour", about(rate)));
-    let state =
-        heir.map_or("is over".into(), |id| format!("has stopped, but is not fixed: the calls moved to finding {id}"));
-    format!("{} {state}. It was last seen {}{}.", it.what(), it.last_seen.readable(), rate.unwrap_or_default())
+    let state = match successor {
+        Some(id) => format!("has stopped, but is not fixed: the calls moved to finding {id}"),
+        None => "is over".into(),
+    };
+    let rate = match it.latest_per_hour {
+        Some(rate) if it.kind != Kind::Silence => format!(", at about {} calls an hour", about(rate)),
+        _ => String::new(),
+    };
+    format!("{what} {state}. It was last seen {}{rate}.", it.last_seen.readable())
 }
 
 pub fn partly_resolved(it: &Remembered) -> String {
@@ -87,11 +90,16 @@ pub fn line(notice: &Notice) -> String {
     }
 }
 
-/// For a chat: its line, and under that why it began and what to do.
+/// For a chat: the notice's line, and under that why it began and what to do.
 pub fn message(notice: &Notice) -> Vec<String> {
-    let fix = notice.fix.as_ref().map(|fix| format!("Fix: {fix}"));
-    let advice = notice.why_it_began.iter().cloned().chain(fix).map(|line| format!("    {line}"));
-    [format!("apihog: {}", line(notice))].into_iter().chain(advice).collect()
+    let mut lines = vec![format!("apihog: {}", line(notice))];
+    if let Some(why) = &notice.why_it_began {
+        lines.push(format!("    {why}"));
+    }
+    if let Some(fix) = &notice.fix {
+        lines.push(format!("    Fix: {fix}"));
+    }
+    lines
 }
 
 /// For a terminal, each after `lead`.
@@ -99,14 +107,14 @@ pub fn lines(lead: &str, notices: &[Notice]) -> String {
     notices.iter().map(|notice| format!("{lead}{}\n", escape::plain(&line(notice)))).collect()
 }
 
-/// What a dry run says of one place. `filters` are those of the routes that lead to it.
+/// What a dry run says of one receiver. `filters` are those of the routes that lead to it.
 pub fn would_be_sent(name: &str, filters: &[String], notices: &[Notice]) -> String {
     let scope = if filters.is_empty() { String::new() } else { format!(" ({})", filters.join("; ")) };
     let what = if notices.is_empty() { " nothing" } else { ":" };
     format!("{} would be told{what}\n{}", escape::plain(&format!("{name}{scope}")), lines("  ", notices))
 }
 
-/// It has no text from logs.
+/// The title holds no text from logs, so it needs no escaping.
 pub fn link_title(notice: &Notice) -> String {
     if notice.is_in_report() { format!("Finding {} in the report", notice.id) } else { "The report".into() }
 }
@@ -154,8 +162,10 @@ pub const NEVER_RUN: &str = "No run has followed findings in this store, so thes
 /// A digest is only as fresh as the last run.
 pub fn idle_job(last_good_pass: Time, now: Time) -> Option<String> {
     const MISSED_A_NIGHT: i64 = 2 * DAY;
+    if now - last_good_pass < MISSED_A_NIGHT {
+        return None;
+    }
     let since =
         if last_good_pass == Time::default() { "yet".into() } else { format!("since {}", last_good_pass.readable()) };
-    (now - last_good_pass >= MISSED_A_NIGHT)
-        .then(|| format!("No run has ended without trouble {since}, so findings may be missing."))
+    Some(format!("No run has ended without trouble {since}, so findings may be missing."))
 }

@@ -10,14 +10,18 @@ use crate::words::{percent, plural};
 /// With this many accounts, their leaderboards no longer fit a screen or two.
 const MANY_ACCOUNTS: usize = 4;
 
-pub fn is_one(report: &Report) -> bool {
+/// Whether the report has so many accounts that it is shown as an organisation.
+pub fn has_many_accounts(report: &Report) -> bool {
     report.accounts.len() >= MANY_ACCOUNTS
 }
 
-/// Whether a finding leads in it, or something short of one needs a look.
+/// Whether the account is the worst one of an alerting finding, or has near misses and no alerting finding.
 pub fn is_notable(report: &Report, account: &Account) -> bool {
-    !account.near_misses.is_empty() && !report.findings_in(account).any(Finding::is_alerting)
-        || report.findings_in(account).any(|finding| finding.is_alerting() && finding.account == account.account)
+    if report.findings_in(account).any(Finding::is_alerting) {
+        report.findings_in(account).any(|finding| finding.is_alerting() && finding.account == account.account)
+    } else {
+        !account.near_misses.is_empty()
+    }
 }
 
 /// `payments-prod (111122223333), and 21 more; team payments`.
@@ -29,43 +33,44 @@ pub fn whose(finding: &Finding) -> String {
 
 /// A line for each account that has no finding, and is not clear either.
 pub fn near_misses(report: &Report) -> Vec<String> {
-    let with_near_misses = report.accounts.iter().filter(|it| is_notable(report, it));
-    with_near_misses
-        .filter_map(|it| Some(format!("{}: {}", leaderboard::label(it), verdict::of_account(report, it)?)))
-        .collect()
+    let mut lines = Vec::new();
+    for account in report.accounts.iter().filter(|account| is_notable(report, account)) {
+        if let Some(verdict) = verdict::of_account(report, account) {
+            lines.push(format!("{}: {verdict}", leaderboard::label(account)));
+        }
+    }
+    lines
 }
 
 /// The first `limit` callers across every account.
 pub fn callers(report: &Report, limit: usize) -> Table {
     let row = |it: &CallerEverywhere| {
-        let team = if let [_, _, ..] = it.teams[..] {
-            Some(plural(it.teams.len() as u64, "team"))
-        } else {
-            it.teams.first().cloned()
-        };
+        let team =
+            if it.teams.len() > 1 { Some(plural(it.teams.len() as u64, "team")) } else { it.teams.first().cloned() };
         json!([it.totals.calls, percent(it.share), it.accounts.len(), team, it.caller])
     };
     let rows = report.callers.iter().take(limit).map(row);
     Table::new(&["calls", "share", "accounts", "team", "caller"], rows).without_empty(&["team"])
 }
 
-/// The `limit` busiest.
+/// The `limit` busiest accounts.
 pub fn accounts(report: &Report, limit: usize) -> Table {
     let mut accounts: Vec<&Account> = report.accounts.iter().collect();
-    accounts.sort_by_key(|it| std::cmp::Reverse(it.totals.calls));
-    let row = |it: &Account| {
-        let share = it.is_totalled.then(|| percent(ratio(it.totals.calls as f64, report.total_calls as f64)));
-        let finding = report.findings_in(it).filter(|finding| finding.is_alerting());
-        let finding = finding.min_by_key(|finding| finding.account != it.account).map(|finding| &finding.id);
-        json!([
-            it.totals.calls,
-            share,
-            finding,
-            it.team,
-            leaderboard::label(it),
-            it.callers.first().map(|it| &it.caller)
-        ])
-    };
+    accounts.sort_by_key(|account| std::cmp::Reverse(account.totals.calls));
+    let mut rows = Vec::new();
+    for account in accounts.into_iter().take(limit) {
+        let calls = account.totals.calls;
+        let share = account.is_totalled.then(|| percent(ratio(calls as f64, report.total_calls as f64)));
+        let finding = main_finding(report, account).map(|finding| &finding.id);
+        let top_caller = account.callers.first().map(|top| &top.caller);
+        rows.push(json!([calls, share, finding, account.team, leaderboard::label(account), top_caller]));
+    }
     let columns = ["calls", "share", "finding", "team", "account", "top caller"];
-    Table::new(&columns, accounts.into_iter().take(limit).map(row)).without_empty(&["finding", "team"])
+    Table::new(&columns, rows).without_empty(&["finding", "team"])
+}
+
+/// The account's first alerting finding, preferring one whose worst account it is.
+fn main_finding<'r>(report: &'r Report, account: &'r Account) -> Option<&'r Finding> {
+    let alerting = report.findings_in(account).filter(|finding| finding.is_alerting());
+    alerting.min_by_key(|finding| finding.account != account.account)
 }

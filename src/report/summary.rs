@@ -88,7 +88,7 @@ impl<'f> Phrases<'f> {
     fn runaway(&self) -> String {
         let Phrases { who, makes, rate, operation, accounts, failing, victim, .. } = self;
         let usual = usual(self.finding);
-        // It never made an hour's worth.
+        // An hourly rate alone would overstate something that lasted less than an hour.
         let hours = self.finding.figures.hours;
         let length =
             if is_over(self.finding) && hours < 1.0 { format!(" for {}", words::hours(hours)) } else { String::new() };
@@ -103,7 +103,7 @@ impl<'f> Phrases<'f> {
         format!("{who} made {calls} {operation} calls{accounts}, {share} of all such calls{failing}{peers}{victim}.")
     }
 
-    /// `times` is of its average rate, and is said of the rate that the sentence gives.
+    /// `times` compares the average rate with the previous version's. It is scaled to the rate that the sentence gives.
     fn release(&self, release: &Release, times: f64) -> String {
         let Phrases { finding, who, makes, rate, operation, accounts, failing, victim, .. } = self;
         let Release { agent, previous, .. } = release;
@@ -202,7 +202,7 @@ fn accounts(finding: &Finding) -> String {
     }
 }
 
-/// What the rate is set against, to follow it.
+/// What the rate is compared with, such as ` (usually 40)`.
 fn usual(finding: &Finding) -> String {
     if let Some(peers) = &finding.peers {
         return format!(" (peers: {})", about(peers.median_per_hour));

@@ -36,14 +36,19 @@ fn readable(cell: &Value) -> String {
     if let Some(whole) = cell.as_u64() {
         return words::count(whole);
     }
-    match (cell, cell.as_f64()) {
-        (Value::Null, _) => "-".into(),
-        (Value::String(text), _) => text.clone(),
-        (_, Some(number)) if number >= 100.0 || number >= 0.0 && number.fract() == 0.0 => {
-            words::count(number.round() as u64)
+    if let Some(number) = cell.as_f64() {
+        let is_whole = number >= 0.0 && number.fract() == 0.0;
+        if is_whole || number >= 100.0 {
+            return words::count(number.round() as u64);
         }
-        (_, Some(number)) if cell.is_f64() && number.abs() >= 0.01 => format!("{number:.2}"),
-        (other, _) => other.to_string(),
+        if cell.is_f64() && number.abs() >= 0.01 {
+            return format!("{number:.2}");
+        }
+    }
+    match cell {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 
@@ -108,7 +113,9 @@ pub fn text(table: &Table, style: Style) -> String {
     for line in &lines {
         let mut cells = Vec::new();
         for (column, cell) in line.iter().enumerate() {
-            cells.push(text::pad(&text::fit(cell, widths[column]), widths[column], numeric[column]));
+            let width = widths[column];
+            let cell = text::fit(cell, width);
+            cells.push(if numeric[column] { text::align_right(&cell, width) } else { text::align_left(&cell, width) });
         }
         let line = cells.join(COLUMN_GAP);
         let is_header = out.is_empty();

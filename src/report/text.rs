@@ -6,6 +6,7 @@ use super::escape;
 use crate::model::Severity;
 
 pub const WIDTH: usize = 100;
+const SPARKLINE_WIDTH: usize = 12;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
@@ -33,7 +34,13 @@ impl Style {
     }
 
     pub(super) fn severity(self, severity: Severity, text: &str) -> String {
-        self.paint(["2", "1;33", "1;31"][severity as usize], text)
+        const BOLD_YELLOW: &str = "1;33";
+        const BOLD_RED: &str = "1;31";
+        match severity {
+            Severity::Info => self.dim(text),
+            Severity::Warning => self.paint(BOLD_YELLOW, text),
+            Severity::Critical => self.paint(BOLD_RED, text),
+        }
     }
 }
 
@@ -49,13 +56,24 @@ pub fn fit(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text;
     }
-    let take = |chars: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
-        chars.take_while(|c| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some()).collect()
-    };
-    let tail = width.saturating_sub(1) / 3;
-    let start = take(&mut text.chars(), width.saturating_sub(1 + tail));
-    let end = take(&mut text.chars().rev(), tail);
-    start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
+    let tail_room = width.saturating_sub(1) / 3;
+    let head = take_columns(text.chars(), width.saturating_sub(1 + tail_room));
+    let tail = take_columns(text.chars().rev(), tail_room);
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// As many of the first characters as fit in `room` columns.
+fn take_columns(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
+    let mut taken = Vec::new();
+    let mut used = 0;
+    for c in chars {
+        used += c.width().unwrap_or(0);
+        if used > room {
+            break;
+        }
+        taken.push(c);
+    }
+    taken
 }
 
 /// Escapes `text` and wraps it at spaces, after `lead` and in line with it. A word is never cut.
@@ -80,48 +98,73 @@ pub fn wrap(lead: &str, text: &str) -> String {
 
 /// A command, continued over lines so that it can still be pasted.
 pub fn command(lead: &str, text: &str) -> String {
-    let mut lines = vec![lead.to_owned()];
+    const CONTINUATION: &str = " \\";
     let indent = lead.width() + 2;
     let text = escape::plain(text);
-    let mut quote = None;
-    let mut escaped = false;
-    let ends_word = |c: char| {
-        match (std::mem::take(&mut escaped), quote, c) {
-            (true, ..) => {}
-            (_, None | Some('"'), '\\') => escaped = true,
-            (_, None, '\'' | '"') => quote = Some(c),
-            (_, None, ' ') => return true,
-            (_, Some(open), _) if open == c => quote = None,
-            _ => {}
-        }
-        false
-    };
-    for (number, word) in text.split(ends_word).enumerate() {
-        match lines.last_mut() {
-            Some(line) if number == 0 => *line += word,
-            Some(line) if line.width() + word.width() + 3 <= WIDTH => *line += &format!(" {word}"),
-            _ => lines.push(format!("{:indent$}{word}", "")),
+    let mut out = String::new();
+    let mut line = lead.to_owned();
+    for (number, word) in shell_words(&text).into_iter().enumerate() {
+        if number == 0 {
+            line += word;
+        } else if line.width() + 1 + word.width() + CONTINUATION.len() <= WIDTH {
+            line += &format!(" {word}");
+        } else {
+            out += &format!("{line}{CONTINUATION}\n");
+            line = format!("{:indent$}{word}", "");
         }
     }
-    lines.join(" \\\n") + "\n"
+    format!("{out}{line}\n")
 }
 
-pub fn pad(text: &str, width: usize, right_aligned: bool) -> String {
-    let padding = " ".repeat(width.saturating_sub(text.width()));
-    if right_aligned { padding + text } else { format!("{text}{padding}") }
+/// Splits at each space that is neither quoted nor escaped. The words keep their quotes.
+fn shell_words(command: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut start = 0;
+    let mut open_quote: Option<char> = None;
+    let mut is_escaped = false;
+    for (at, c) in command.char_indices() {
+        if is_escaped {
+            is_escaped = false;
+            continue;
+        }
+        match (open_quote, c) {
+            (None | Some('"'), '\\') => is_escaped = true,
+            (None, '\'' | '"') => open_quote = Some(c),
+            (Some(quote), _) if quote == c => open_quote = None,
+            (None, ' ') => {
+                words.push(&command[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    words.push(&command[start..]);
+    words
 }
 
-/// A gap is a space, and zero is the lowest bar.
+pub fn align_left(text: &str, width: usize) -> String {
+    format!("{text}{}", padding(text, width))
+}
+
+pub fn align_right(text: &str, width: usize) -> String {
+    padding(text, width) + text
+}
+
+fn padding(text: &str, width: usize) -> String {
+    " ".repeat(width.saturating_sub(text.width()))
+}
+
+/// Each bar shows the highest of the rates that it covers. A gap is a space, and zero is the lowest bar.
 pub fn sparkline(trend: &[Option<f64>]) -> String {
-    let pairs: Vec<Option<f64>> = trend
-        .chunks(trend.len().div_ceil(12).max(1))
-        .map(|pair| pair.iter().flatten().copied().reduce(f64::max))
-        .collect();
-    let peak = pairs.iter().flatten().fold(f64::MIN_POSITIVE, |peak, rate| peak.max(*rate));
-    pairs
-        .iter()
-        .map(|rate| {
-            rate.map_or(' ', |rate| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(rate / peak * 7.0).round() as usize])
-        })
-        .collect()
+    let rates_per_bar = trend.len().div_ceil(SPARKLINE_WIDTH).max(1);
+    let highs: Vec<Option<f64>> =
+        trend.chunks(rates_per_bar).map(|rates| rates.iter().flatten().copied().reduce(f64::max)).collect();
+    let peak = highs.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
+    highs.iter().map(|high| high.map_or(' ', |rate| spark(rate / peak))).collect()
+}
+
+fn spark(share_of_peak: f64) -> char {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let tallest = (BARS.len() - 1) as f64;
+    BARS[(share_of_peak * tallest).round() as usize]
 }

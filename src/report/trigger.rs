@@ -10,7 +10,10 @@ use crate::words;
 const NAME_ON_CHART: usize = 32;
 
 pub fn author(trigger: &Trigger) -> &str {
-    trigger.session.as_deref().filter(|_| trigger.is_named_by_session).unwrap_or(&trigger.principal)
+    match trigger.session.as_deref() {
+        Some(session) if trigger.is_named_by_session => session,
+        _ => &trigger.principal,
+    }
 }
 
 /// `iam.PutRolePolicy on worker`.
@@ -23,15 +26,24 @@ pub fn change(trigger: &Trigger) -> String {
 
 /// `DeleteSecret by ana`.
 pub fn label(trigger: &Trigger) -> String {
-    let name = match trigger.operation.split_once(' ') {
-        Some((verb, kind)) => format!("{verb} {}", kind.rsplit('/').next().unwrap_or(kind)),
-        None if trigger.operation.contains('/') => trigger.operation.rsplit('/').next().unwrap_or_default().to_owned(),
-        None => trigger.operation.rsplit('.').next().unwrap_or_default().to_owned(),
-    };
+    let name = short_name(&trigger.operation);
     format!("{} by {}", text::fit(&name, NAME_ON_CHART), text::fit(author(trigger), NAME_ON_CHART))
 }
 
-/// Only of a finding that has a trigger.
+/// An operation without its service or API group.
+fn short_name(operation: &str) -> String {
+    if let Some((verb, kind)) = operation.split_once(' ') {
+        return format!("{verb} {}", after_last(kind, '/'));
+    }
+    let separator = if operation.contains('/') { '/' } else { '.' };
+    after_last(operation, separator).to_owned()
+}
+
+fn after_last(text: &str, separator: char) -> &str {
+    text.rsplit(separator).next().unwrap_or(text)
+}
+
+/// The sentence on the change that came just before the finding, if there was one.
 pub fn began_after(finding: &Finding) -> Option<String> {
     let trigger = finding.trigger.as_ref()?;
     let began = match (trigger.link, finding.kind) {
@@ -54,7 +66,7 @@ fn to_whole_unit(delay: i64) -> i64 {
     (delay + unit / 2) / unit * unit
 }
 
-/// Its trigger, or why it has none.
+/// The sentence on the finding's trigger, or on why it has none.
 pub fn sentence(finding: &Finding) -> Option<String> {
     began_after(finding).or_else(|| Some(absence(finding, finding.figures.no_trigger?)))
 }

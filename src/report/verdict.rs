@@ -53,33 +53,43 @@ fn near_miss(near_miss: &NearMiss) -> String {
     }
 }
 
-/// `None` for an account that a finding leads in, since that speaks for itself.
+/// `None` for the worst account of an alerting finding, since the finding speaks for itself.
 pub fn of_account(report: &Report, account: &Account) -> Option<String> {
     let alerting: Vec<_> = report.findings_in(account).filter(|finding| finding.is_alerting()).collect();
-    let ids: Vec<String> = alerting.iter().map(|finding| finding.id.clone()).collect();
+    if alerting.iter().any(|finding| finding.account == account.account) {
+        return None;
+    }
+    if !alerting.is_empty() {
+        let ids: Vec<&str> = alerting.iter().map(|finding| finding.id.as_str()).collect();
+        return Some(format!("It is part of finding {}.", ids.join(" and ")));
+    }
+    if account.near_misses.is_empty() {
+        return Some(format!("Nothing looks wrong.{}", unchecked(account)));
+    }
     let near_misses: Vec<String> = account.near_misses.iter().map(near_miss).collect();
-    Some(match () {
-        _ if alerting.iter().any(|finding| finding.account == account.account) => return None,
-        _ if !ids.is_empty() => format!("It is part of finding {}.", ids.join(" and ")),
-        _ if !near_misses.is_empty() => format!("No alarm, but {}.{}", near_misses.join(", and "), unchecked(account)),
-        _ => format!("Nothing looks wrong.{}", unchecked(account)),
-    })
+    Some(format!("No alarm, but {}.{}", near_misses.join(", and "), unchecked(account)))
 }
 
 pub fn of_report(report: &Report) -> String {
     let alerting = report.findings.iter().filter(|finding| finding.is_alerting()).count();
-    let with_near_misses = report.accounts.iter().filter(|account| !account.near_misses.is_empty()).count();
+    if alerting > 0 {
+        return words::plural(alerting as u64, "finding") + ".";
+    }
     match &report.accounts[..] {
-        _ if alerting > 0 => words::plural(alerting as u64, "finding") + ".",
         [] => "There are no calls in this window, so nothing could be checked.".into(),
         [only] => of_account(report, only).unwrap_or_default(),
-        _ if with_near_misses > 0 => {
-            format!(
-                "No alarm, but there is something to look at in {}.",
-                words::plural(with_near_misses as u64, "account")
-            )
-        }
-        all if all.iter().all(|account| unchecked(account).is_empty()) => "Nothing looks wrong.".into(),
-        _ => "Nothing looks wrong, though some accounts have too little data for every check.".into(),
+        accounts => of_quiet_accounts(accounts),
+    }
+}
+
+/// The verdict on several accounts, none of which has an alerting finding.
+fn of_quiet_accounts(accounts: &[Account]) -> String {
+    let with_near_misses = accounts.iter().filter(|account| !account.near_misses.is_empty()).count();
+    if with_near_misses > 0 {
+        format!("No alarm, but there is something to look at in {}.", words::plural(with_near_misses as u64, "account"))
+    } else if accounts.iter().all(|account| unchecked(account).is_empty()) {
+        "Nothing looks wrong.".into()
+    } else {
+        "Nothing looks wrong, though some accounts have too little data for every check.".into()
     }
 }

@@ -12,7 +12,7 @@ use crate::model::report::Table;
 use crate::model::waste::{NotJudged, Pattern, WasteReport, WasteRow};
 use crate::words::{self, count, percent, plural};
 
-/// With less, a report does not mention waste.
+/// A report does not mention waste that is a smaller share of its calls.
 const SHARE_WORTH_A_LINE: f64 = 0.01;
 /// Where no number of fixes removes half, the headline says what this many do.
 const FIRST_FIXES: usize = 3;
@@ -24,7 +24,7 @@ pub fn pointer(avoidable_calls: u64, total_calls: u64, command: &str) -> Option<
     Some(format!("{}{command}", pointer_lead(avoidable_calls, total_calls)?))
 }
 
-/// The same up to its command.
+/// That line without its command.
 pub fn pointer_lead(avoidable_calls: u64, total_calls: u64) -> Option<String> {
     let share = ratio(avoidable_calls as f64, total_calls as f64);
     (share >= SHARE_WORTH_A_LINE).then(|| format!("about {} of these calls are avoidable: ", percent(share)))
@@ -50,7 +50,7 @@ fn share_of_all(report: &WasteReport, calls: u64) -> String {
     percent(ratio(calls as f64, report.total_calls as f64))
 }
 
-/// Each row, with the avoidable calls of the sure ones up to and including it.
+/// Each row, with the sum of the avoidable calls up to and including it. A row that is only suspected gets no sum.
 fn with_running_total(report: &WasteReport) -> impl Iterator<Item = (&WasteRow, Option<u64>)> {
     report.rows.iter().scan(0, |total, row| {
         *total += row.avoidable_calls;
@@ -60,30 +60,38 @@ fn with_running_total(report: &WasteReport) -> impl Iterator<Item = (&WasteRow, 
 
 /// `68% of this account's calls are avoidable; 3 fixes remove half`.
 pub fn headline(report: &WasteReport) -> String {
-    let totals: Vec<u64> = with_running_total(report).filter_map(|(_, total)| total).collect();
-    if totals.is_empty() {
-        return match report.total_calls {
-            0 => "There are no calls in this window",
-            _ if report.suspected_calls > 0 => "Some waste is suspected, but counts cannot prove it",
-            all if report.not_judged.without_requests == all => "These calls cannot be judged without their requests",
-            _ => "No avoidable calls were found",
-        }
-        .into();
+    let running_totals: Vec<u64> = with_running_total(report).filter_map(|(_, total)| total).collect();
+    if running_totals.is_empty() {
+        return headline_without_fixes(report).into();
     }
     let whose = match report.accounts.len() {
         1 => format!("this {}'s", labels::kind_of_account(&report.rows[0].provider)),
         _ => "these".into(),
     };
     let avoidable = format!("{} of {whose} calls are avoidable", share_of_all(report, report.avoidable_calls));
-    match totals.iter().position(|total| total * 2 >= report.total_calls) {
-        _ if totals.len() == 1 => format!("{avoidable}, all with one fix"),
-        Some(0) => format!("{avoidable}; one fix removes {} of all calls", share_of_all(report, totals[0])),
-        Some(last) => format!("{avoidable}; {} fixes remove half of all calls", last + 1),
-        None if totals.len() <= FIRST_FIXES => format!("{avoidable}, with {} fixes", totals.len()),
-        None => format!(
-            "{avoidable}; {FIRST_FIXES} fixes remove {} of all calls",
-            share_of_all(report, totals[FIRST_FIXES - 1])
-        ),
+    let fixes = running_totals.len();
+    if fixes == 1 {
+        return format!("{avoidable}, all with one fix");
+    }
+    let removed_by = |first_fixes: usize| share_of_all(report, running_totals[first_fixes - 1]);
+    let fixes_for_half = running_totals.iter().position(|total| total * 2 >= report.total_calls).map(|at| at + 1);
+    match fixes_for_half {
+        Some(1) => format!("{avoidable}; one fix removes {} of all calls", removed_by(1)),
+        Some(needed) => format!("{avoidable}; {needed} fixes remove half of all calls"),
+        None if fixes <= FIRST_FIXES => format!("{avoidable}, with {fixes} fixes"),
+        None => format!("{avoidable}; {FIRST_FIXES} fixes remove {} of all calls", removed_by(FIRST_FIXES)),
+    }
+}
+
+fn headline_without_fixes(report: &WasteReport) -> &'static str {
+    if report.total_calls == 0 {
+        "There are no calls in this window"
+    } else if report.suspected_calls > 0 {
+        "Some waste is suspected, but counts cannot prove it"
+    } else if report.not_judged.without_requests == report.total_calls {
+        "These calls cannot be judged without their requests"
+    } else {
+        "No avoidable calls were found"
     }
 }
 
@@ -160,7 +168,7 @@ pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>
     }
     let mut shown = 0;
     for (number, (row, running_total)) in (1..).zip(with_running_total(report)) {
-        // Its few calls would put it last, whatever it costs the server.
+        // An expensive list has few calls, so it ranks low whatever it costs the server.
         if number > limit && !is_expensive(row) {
             continue;
         }

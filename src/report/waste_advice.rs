@@ -7,6 +7,8 @@ use crate::words::{self, about, count, dollars, percent};
 /// Less of a rate limit, of a server's time or of a dollar is no reason to act.
 const SHARE_WORTH_SAYING: f64 = 0.01;
 const USD_WORTH_SAYING: f64 = 1.0;
+/// A smaller average rounds to one, and is worded in the singular.
+const LEAST_PLURAL: f64 = 1.5;
 
 pub fn label(pattern: Pattern) -> &'static str {
     match pattern {
@@ -26,10 +28,10 @@ fn whole(value: f64) -> String {
 }
 
 fn subject(habit: Habit) -> String {
-    if habit.copies < 1.5 { "It".into() } else { format!("Each of its {} copies", whole(habit.copies)) }
+    if habit.copies < LEAST_PLURAL { "It".into() } else { format!("Each of its {} copies", whole(habit.copies)) }
 }
 
-/// A finding has a rate of its own, and a second one would only puzzle.
+/// Whether a sentence gives the row's rate. A finding has a rate of its own, and a second one would only puzzle.
 #[derive(Clone, Copy)]
 pub enum Rate {
     Given,
@@ -40,7 +42,7 @@ pub enum Rate {
 fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     let Habit { requests, times_an_hour, .. } = row.habit;
     let names = if row.resources.is_empty() { String::new() } else { format!(" ({})", row.resources.join(", ")) };
-    let is_one = requests < 1.5;
+    let is_one = requests < LEAST_PLURAL;
     let what = if is_one { one.to_owned() } else { format!("{} {many}", whole(requests)) };
     let times = whole(times_an_hour * requests.max(1.0));
     let how_often = match rate {
@@ -53,7 +55,7 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
 
 pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     let habit = row.habit;
-    let it = subject(habit);
+    let who = subject(habit);
     let error = row.error.as_deref().unwrap_or("an error");
     let pace = match rate {
         Rate::Given => format!(", about {} calls a minute while it runs", whole(habit.size)),
@@ -68,42 +70,39 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
             "It fails with {error} about {} times an hour, but counts do not show whether that is one request or many.",
             whole(habit.times_an_hour * habit.copies)
         ),
-        Remedy::Cache { .. } => format!("{it} makes {}.", repeatedly(row, rate, "request", "requests")),
+        Remedy::Cache { .. } => format!("{who} makes {}.", repeatedly(row, rate, "request", "requests")),
         Remedy::ReuseCredentials => {
-            format!("{it} fetches {}.", repeatedly(row, rate, "credentials", "sets of credentials"))
+            format!("{who} fetches {}.", repeatedly(row, rate, "credentials", "sets of credentials"))
         }
         Remedy::CompareFirst { has_bodies: true } => {
-            format!("{it} sends {}.", repeatedly(row, rate, "write", "writes"))
+            format!("{who} sends {}.", repeatedly(row, rate, "write", "writes"))
         }
         Remedy::CompareFirst { has_bodies: false } => {
             format!(
-                "{it} writes {}; the log does not show whether anything changes.",
+                "{who} writes {}; the log does not show whether anything changes.",
                 repeatedly(row, rate, "object", "objects")
             )
         }
         Remedy::Mend(_) => {
-            format!("{it} makes {}, and gets {error} each time.", repeatedly(row, rate, "request", "requests"))
+            format!("{who} makes {}, and gets {error} each time.", repeatedly(row, rate, "request", "requests"))
         }
-        Remedy::Batch => format!("{it} makes a call for each item{pace}."),
-        Remedy::UseList => format!("{it} lists the objects and then gets each one{pace}."),
+        Remedy::Batch => format!("{who} makes a call for each item{pace}."),
+        Remedy::UseList => format!("{who} lists the objects and then gets each one{pace}."),
         Remedy::LargerPages { present_size } => {
             format!(
-                "{it} takes pages of {}, and so needs about {} calls for one listing.",
+                "{who} takes pages of {}, and so needs about {} calls for one listing.",
                 count(present_size.into()),
                 whole(habit.size)
             )
         }
-        Remedy::KeepWatching => format!("{it} opens {}.", repeatedly(row, rate, "watch", "watches")),
-        Remedy::ListOnce { is_cluster_wide: true, .. } => {
-            let lists = repeatedly(row, rate, "cluster-wide list", "cluster-wide lists");
-            format!("{it} makes {lists}, and each takes the server {}.", words::seconds(habit.size))
-        }
-        Remedy::ListOnce { .. } => {
-            format!(
-                "{it} makes {}, and each takes the server {}.",
-                repeatedly(row, rate, "list", "lists"),
-                words::seconds(habit.size)
-            )
+        Remedy::KeepWatching => format!("{who} opens {}.", repeatedly(row, rate, "watch", "watches")),
+        Remedy::ListOnce { is_cluster_wide, .. } => {
+            let lists = if is_cluster_wide {
+                repeatedly(row, rate, "cluster-wide list", "cluster-wide lists")
+            } else {
+                repeatedly(row, rate, "list", "lists")
+            };
+            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(habit.size))
         }
     }
 }
@@ -164,12 +163,11 @@ pub fn mend(cause: ErrorCause) -> [&'static str; 2] {
 
 fn batch(batch: &Batching) -> String {
     let size = count(batch.size.into());
-    match (&batch.call, batch.option.as_ref().or(batch.parameter.as_ref())) {
-        (Some(call), _) => format!("Use {call}, which takes up to {size} items in one call."),
-        (None, list) => {
-            format!("Batch the items: one call takes up to {size} in {}.", list.map_or("its list", String::as_str))
-        }
+    if let Some(call) = &batch.call {
+        return format!("Use {call}, which takes up to {size} items in one call.");
     }
+    let list = batch.option.as_deref().or(batch.parameter.as_deref()).unwrap_or("its list");
+    format!("Batch the items: one call takes up to {size} in {list}.")
 }
 
 fn list_once(is_cluster_wide: bool, is_from_cache: bool) -> Vec<String> {
@@ -193,7 +191,9 @@ pub fn saving(row: &WasteRow) -> String {
     if let Some(usd) = row.usd_per_month.filter(|usd| *usd >= USD_WORTH_SAYING) {
         parts.push(format!("{} a month at this window's rate", dollars(usd)));
     }
-    if let Some((seconds, share)) = row.seconds.zip(row.share_of_server_time).filter(|it| it.1 >= SHARE_WORTH_SAYING) {
+    if let (Some(seconds), Some(share)) = (row.seconds, row.share_of_server_time)
+        && share >= SHARE_WORTH_SAYING
+    {
         parts.push(format!("{} of the API server's time ({})", percent(share), words::seconds(seconds)));
     }
     if let Some(limit) = row.rate_limit.filter(|limit| limit.share >= SHARE_WORTH_SAYING) {

@@ -9,9 +9,9 @@ use crate::words::{self, about, dollars, percent, plural};
 /// The other fixes that a comment spells out.
 const MORE_ROWS_SHOWN: usize = 4;
 
-/// That of a finding whose whole subject it is.
+/// The finding's waste, if waste is what the finding is about.
 pub fn of(finding: &Finding) -> Option<&FindingWaste> {
-    finding.waste.as_ref().filter(|_| finding.kind == Kind::Waste)
+    if finding.kind == Kind::Waste { finding.waste.as_ref() } else { None }
 }
 
 /// Whether its waste matters for the time that it takes the server.
@@ -20,9 +20,9 @@ pub fn is_server_time(finding: &Finding) -> bool {
 }
 
 /// `93% of the account's calls`.
-pub fn waste_impact(finding: &Finding, waste_impact: WasteImpact) -> String {
+fn describe_impact(finding: &Finding, impact: WasteImpact) -> String {
     let place = if finding.accounts.len() > 1 { " in its worst account" } else { "" };
-    match waste_impact {
+    match impact {
         WasteImpact::Volume { share } if finding.accounts.len() > 1 => {
             format!("{} of all calls{place}", percent(share))
         }
@@ -48,7 +48,7 @@ pub fn summary(finding: &Finding, waste: &FindingWaste, who: &str, spread: &str)
         1 => format!("{rate} avoidable {operation} calls an hour"),
         all => format!("{rate} avoidable calls an hour ({operation} and {})", plural(all - 1, "more operation")),
     };
-    let why = waste.matters.map(|it| format!(": {}", waste_impact(finding, it))).unwrap_or_default();
+    let why = waste.matters.map(|impact| format!(": {}", describe_impact(finding, impact))).unwrap_or_default();
     format!("{who} makes {calls}{spread}{why}.")
 }
 
@@ -61,14 +61,14 @@ pub fn observed(finding: &Finding, waste: &FindingWaste) -> String {
     }
 }
 
-/// In place of a usual level, which waste does not have.
+/// How many of the calls are needed. It is said in place of a usual level, which waste does not have.
 pub fn needed(finding: &Finding, waste: &FindingWaste) -> String {
-    let rows = || waste.rows.iter();
-    let avoidable: u64 = rows().map(|row| row.avoidable_calls - row.on_behalf_calls).sum();
-    match finding.per_hour - avoidable as f64 / finding.figures.hours {
-        ..0.5 => "a well-made client would need next to none of these calls".into(),
-        needed => format!("a well-made client would need about {} an hour", about(needed)),
+    let avoidable: u64 = waste.rows.iter().map(|row| row.avoidable_calls - row.on_behalf_calls).sum();
+    let needed_per_hour = finding.per_hour - avoidable as f64 / finding.figures.hours;
+    if needed_per_hour < 0.5 {
+        return "a well-made client would need next to none of these calls".into();
     }
+    format!("a well-made client would need about {} an hour", about(needed_per_hour))
 }
 
 pub fn lead(finding: &Finding) -> Option<&WasteRow> {
@@ -86,21 +86,23 @@ pub fn pattern(finding: &Finding) -> Option<String> {
 
 /// The same caller's other fixes, and why they matter if the finding is about something else.
 pub fn evidence(finding: &Finding) -> Vec<String> {
-    let Some((waste, first)) = finding.waste.as_ref().zip(lead(finding)) else { return Vec::new() };
+    let Some(waste) = &finding.waste else { return Vec::new() };
+    let Some((first, rest)) = waste.rows.split_first() else { return Vec::new() };
     let mut lines = Vec::new();
-    if let Some(it) = waste.matters.filter(|_| finding.kind != Kind::Waste) {
-        lines.push(format!("In the last day, its avoidable calls were {}.", waste_impact(finding, it)));
+    if finding.kind != Kind::Waste
+        && let Some(impact) = waste.matters
+    {
+        lines.push(format!("In the last day, its avoidable calls were {}.", describe_impact(finding, impact)));
     }
-    let is_own = |row: &&WasteRow| row.account == first.account && row.caller == first.caller;
-    let more: Vec<&WasteRow> = waste.rows[1..].iter().filter(is_own).collect();
+    let more: Vec<&WasteRow> =
+        rest.iter().filter(|row| row.account == first.account && row.caller == first.caller).collect();
     for row in more.iter().take(MORE_ROWS_SHOWN) {
-        let fix = Some(advice::fix(row)).filter(|fix| *fix != advice::fix(first)).map(|fix| format!(" {fix}"));
-        lines.push(format!(
-            "Also {}: {}{}",
-            row.operation,
-            advice::evidence(row, Rate::Given),
-            fix.unwrap_or_default()
-        ));
+        let mut line = format!("Also {}: {}", row.operation, advice::evidence(row, Rate::Given));
+        let fix = advice::fix(row);
+        if fix != advice::fix(first) {
+            line += &format!(" {fix}");
+        }
+        lines.push(line);
     }
     if more.len() > MORE_ROWS_SHOWN {
         lines.push(format!("`apihog waste` lists {} more.", more.len() - MORE_ROWS_SHOWN));

@@ -72,11 +72,16 @@ pub(super) fn budget_unit(budget: &BudgetUse) -> String {
 /// `99% failing with AccessDenied`. Throttled calls are counted where the rate is given.
 pub fn failing(finding: &Finding) -> Option<String> {
     let is_mostly_throttled = finding.throttled * 2 > finding.calls;
-    let error = finding.error.as_ref().filter(|_| !is_mostly_throttled)?;
-    let when = match &finding.figures {
-        figures if figures.fails_lately => " lately",
-        figures if figures.has_errors_throughout => "",
-        _ => " where errors are known",
+    if is_mostly_throttled {
+        return None;
+    }
+    let error = finding.error.as_ref()?;
+    let when = if finding.figures.fails_lately {
+        " lately"
+    } else if finding.figures.has_errors_throughout {
+        ""
+    } else {
+        " where errors are known"
     };
     Some(format!("{} failing with {error}{when}", percent(finding.figures.troubled_share)))
 }
@@ -109,7 +114,6 @@ pub fn observed(finding: &Finding) -> String {
     let figures = &finding.figures;
     let calls = plural(finding.calls, "call");
     let when = when(finding);
-    let share = percent(finding.share);
     match finding.kind {
         Kind::Silence if finding.calls == 0 => format!("no calls{when}"),
         Kind::Silence => format!("only {calls}{when}"),
@@ -118,21 +122,30 @@ pub fn observed(finding: &Finding) -> String {
         }
         Kind::Budget | Kind::Limit => format!("{calls} in {}", words::hours(figures.hours_in_window)),
         Kind::Errors => rate_and_total(finding, "failure"),
-        _ if finding.rule == DetectionRule::StuckNamespace => {
-            let operations = plural(finding.operations.len() as u64, "operation");
-            format!("{}, over {operations}", rate_and_total(finding, "call"))
-        }
-        _ if finding.calls == 0 => hourly(finding, "call") + &when,
-        _ if figures.timed && finding.onset.is_some() => {
-            format!("{}, {share} of all such calls in that time", rate_and_total(finding, "call"))
-        }
-        _ if figures.timed => format!("{}, {share} of all such calls", rate_and_total(finding, "call")),
-        _ => {
-            let length = words::hours(figures.hours_in_window);
-            let assumed = if figures.assumed_period { " (an assumed period)" } else { "" };
-            format!("{calls} in {length}{assumed}{}{when}, {share} of all such calls", throttled(finding))
-        }
+        Kind::Runaway | Kind::Fleet | Kind::Waste => observed_excess(finding),
     }
+}
+
+/// What was seen of a caller that makes too many calls.
+fn observed_excess(finding: &Finding) -> String {
+    if finding.rule == DetectionRule::StuckNamespace {
+        let operations = plural(finding.operations.len() as u64, "operation");
+        return format!("{}, over {operations}", rate_and_total(finding, "call"));
+    }
+    let when = when(finding);
+    if finding.calls == 0 {
+        return hourly(finding, "call") + &when;
+    }
+    let figures = &finding.figures;
+    let share = percent(finding.share);
+    if figures.timed {
+        let in_that_time = if finding.onset.is_some() { " in that time" } else { "" };
+        return format!("{}, {share} of all such calls{in_that_time}", rate_and_total(finding, "call"));
+    }
+    let calls = plural(finding.calls, "call");
+    let length = words::hours(figures.hours_in_window);
+    let assumed = if figures.assumed_period { " (an assumed period)" } else { "" };
+    format!("{calls} in {length}{assumed}{}{when}, {share} of all such calls", throttled(finding))
 }
 
 /// ` since 2026-03-18 14:00Z`.
@@ -145,7 +158,7 @@ fn when(finding: &Finding) -> String {
     }
 }
 
-/// `noun` is what is counted.
+/// `2,400 calls an hour`, where `noun` is `call`.
 fn hourly(finding: &Finding, noun: &str) -> String {
     let rate = amount(rate(finding), noun);
     match rate_now(finding) {
@@ -200,7 +213,7 @@ pub fn normal(finding: &Finding) -> String {
     }
 }
 
-/// In the unit of [`observed`], as are the others.
+/// What the culprit's peers make, in the same unit as [`observed`].
 fn of_peers(finding: &Finding, peers: &Peers) -> String {
     let all = plural(peers.count as u64, "peer");
     if !finding.figures.timed {
@@ -227,33 +240,37 @@ fn of_everyone_else(finding: &Finding) -> String {
 }
 
 /// `0% failed that way in the 14 days before`.
-fn earlier_share(past: Option<&Past>, fared_so: &str) -> String {
+fn earlier_share(past: Option<&Past>, outcome: &str) -> String {
     let Some(past) = past else { return "it has been so since the data begins".into() };
     let length = words::hours(past.usual_hours);
     match past.troubled_share {
-        Some(share) => format!("{} {fared_so} in the {length} before", percent(share)),
+        Some(share) => format!("{} {outcome} in the {length} before", percent(share)),
         None => format!("there were no such calls in the {length} before"),
     }
 }
 
 fn of_own_past(finding: &Finding, past: &Past) -> String {
-    let it = match &finding.release {
+    let subject = match &finding.release {
         Some(release) => format!("the version before, {},", release.previous),
         None if correlated(finding, Correlation::Fight).is_empty() => "it".into(),
         None => "they".into(),
     };
     if past.calls == 0 {
-        return format!("{it} made no such calls in the {} before", words::hours(past.hours));
+        return format!("{subject} made no such calls in the {} before", words::hours(past.hours));
     }
     if past.usual_per_hour == 0.0 {
-        return format!("{it} made {} in all in the {} before", plural(past.calls, "call"), words::hours(past.hours));
+        return format!(
+            "{subject} made {} in all in the {} before",
+            plural(past.calls, "call"),
+            words::hours(past.hours)
+        );
     }
     let at_these_hours = if past.by_hour_of_day { "at these hours " } else { "" };
     let length = words::hours(past.usual_hours);
-    format!("{it} made {} an hour {at_these_hours}in the {length} before", amount(past.usual_per_hour, "call"))
+    format!("{subject} made {} an hour {at_these_hours}in the {length} before", amount(past.usual_per_hour, "call"))
 }
 
-/// The target is that of `detect::recovery`, by which `diff` and the nightly run judge too.
+/// When the finding counts as fixed. It must agree with `detect::recovery`, which `diff` and the nightly run use.
 pub fn fixed_when(finding: &Finding) -> String {
     let operation = &finding.operation;
     let usual = match finding.expected_per_hour {
