@@ -4,14 +4,14 @@ use super::counts::Series;
 use super::levels::Levels;
 use super::params::*;
 use super::stats::{median, quantile, variation};
-use super::timeline::{Span, overlap, runs};
+use super::timeline::{Span, Timeline, overlap, runs};
 use crate::model::{DAY, HOUR, Window};
 
 #[derive(Clone, Debug, Default)]
 pub struct Baseline {
     /// Empty when the level was given, not fitted.
     pub past: Span,
-    /// These are its [`Levels`].
+    /// This field and those below are described in [`Levels`].
     pub p95: f64,
     pub peak: f64,
     pub resolution: i64,
@@ -22,19 +22,38 @@ fn hour_of_day(time: Window) -> usize {
     ((time.start.0 + time.length().min(HOUR) / 2).rem_euclid(DAY) / HOUR) as usize
 }
 
-/// The hours of one incident that towers over all the rest. It is no part of what is normal.
+/// The hours of one incident that towers over all the rest, and so is no part of what is normal.
 fn past_incident(rates: &[f64]) -> Option<Span> {
     let towering = PAST_INCIDENT_FACTOR * median(rates.iter().copied());
-    let incident =
-        runs(0..rates.len(), |at| towering > 0.0 && rates[at] >= towering).into_iter().max_by_key(Span::len)?;
+    let high_runs = runs(0..rates.len(), |at| towering > 0.0 && rates[at] >= towering);
+    let incident = high_runs.into_iter().max_by_key(Span::len)?;
+    if incident.len() < PAST_INCIDENT_HOURS {
+        return None;
+    }
+    let level = median(rates[incident.clone()].iter().copied());
     let rest = rates[..incident.start].iter().chain(&rates[incident.end..]);
-    let is_towering = incident.len() >= PAST_INCIDENT_HOURS
-        && median(rates[incident.clone()].iter().copied())
-            >= PAST_INCIDENT_FACTOR * quantile(rest.copied(), BUSY_QUANTILE);
-    is_towering.then_some(incident)
+    let p95_of_rest = quantile(rest.copied(), BUSY_QUANTILE);
+    (level >= PAST_INCIDENT_FACTOR * p95_of_rest).then_some(incident)
 }
 
-fn levels(series: &Series, past: &Span) -> Levels {
+/// `rates` are those of `hours`. An hour of the day that was never seen gets `overall`.
+fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], overall: f64) -> Vec<f64> {
+    let mut by_hour: Vec<Vec<f64>> = vec![Vec::new(); (DAY / HOUR) as usize];
+    for (hour, rate) in hours.iter().zip(rates) {
+        by_hour[hour_of_day(timeline.time_of(hour))].push(*rate);
+    }
+    by_hour.into_iter().map(|rates| if rates.is_empty() { overall } else { median(rates) }).collect()
+}
+
+/// Whether the last hour of `past` shows, minute by minute, that the series has no bursts for an hour to hide.
+fn ends_at_an_even_pace(series: &Series, past: &Span) -> bool {
+    let timeline = &series.timeline;
+    let last_hour = overlap(&timeline.before(past.end, HOUR), past);
+    let minutes = timeline.finer_than(FINEST, &last_hour);
+    timeline.length(&minutes) >= EVEN_PACE_SEEN && series.is_clockwork(&minutes)
+}
+
+fn fit_levels(series: &Series, past: &Span) -> Levels {
     let timeline = &series.timeline;
     let mut hours = timeline.pieces(past, HOUR);
     let mut rates: Vec<f64> = hours.iter().map(|hour| series.rate(hour)).collect();
@@ -43,50 +62,53 @@ fn levels(series: &Series, past: &Span) -> Levels {
         hours.drain(incident.clone());
         rates.drain(incident);
     }
-    let resolution = median(hours.iter().map(|hour| timeline.length(hour) as f64)) as i64;
-    let mut usual = vec![median(rates.iter().copied())];
-    if resolution <= HOUR && timeline.length(past) >= DAILY_CYCLE_KNOWN {
-        let mut by_hour = vec![Vec::new(); (DAY / HOUR) as usize];
-        hours.iter().zip(&rates).for_each(|(hour, rate)| by_hour[hour_of_day(timeline.time_of(hour))].push(*rate));
-        usual = by_hour.into_iter().map(|rates| if rates.is_empty() { usual[0] } else { median(rates) }).collect();
+    let typical_length = median(hours.iter().map(|hour| timeline.length(hour) as f64)) as i64;
+    let overall = median(rates.iter().copied());
+    let shows_daily_cycle = typical_length <= HOUR && timeline.length(past) >= DAILY_CYCLE_KNOWN;
+    let usual =
+        if shows_daily_cycle { medians_by_hour_of_day(timeline, &hours, &rates, overall) } else { vec![overall] };
+    let resolution = if ends_at_an_even_pace(series, past) { MIDDLE_SCALE } else { typical_length };
+    Levels { p95: quantile(rates, BUSY_QUANTILE), peak, resolution, usual }
+}
+
+/// In a watch, an earlier pass may have fitted the same past.
+fn cached_levels(series: &Series, past: &Span) -> Levels {
+    let Some(kept) = &series.timeline.kept else { return fit_levels(series, past) };
+    let key = series.fingerprint(past);
+    if let Some(levels) = kept.get(&key) {
+        return levels;
     }
-    let last_hour = timeline.finer_than(FINEST, &overlap(&timeline.before(past.end, HOUR), past));
-    let is_even = timeline.length(&last_hour) >= EVEN_PACE_SEEN && series.is_clockwork(&last_hour);
-    Levels {
-        p95: quantile(rates, BUSY_QUANTILE),
-        peak,
-        resolution: if is_even { MIDDLE_SCALE } else { resolution },
-        usual,
-    }
+    let levels = fit_levels(series, past);
+    kept.keep(key, &levels);
+    levels
 }
 
 impl Baseline {
-    /// For what has no past, and is set against its peers or against nothing.
+    /// A flat baseline, for a series that has no past and is set against its peers or against nothing.
     pub fn level(usual: f64) -> Baseline {
         Baseline { p95: usual, peak: usual, usual: vec![usual], ..Baseline::default() }
     }
 
     /// From the last week of `known`. `None` if that is too short to be a past.
     pub fn fit(series: &Series, known: Span) -> Option<Baseline> {
-        let timeline = &series.timeline;
-        let latest_start = known.end.checked_sub(LEAST_PAST).filter(|start| *start >= known.start)?;
-        let past = timeline.before(known.end, PAST).start.clamp(known.start, latest_start)..known.end;
-        let kept = timeline.kept.as_ref().map(|kept| (kept, series.fingerprint(&past)));
-        let Levels { p95, peak, resolution, usual } =
-            kept.and_then(|(kept, key)| kept.get(&key)).unwrap_or_else(|| {
-                let levels = levels(series, &past);
-                kept.into_iter().for_each(|(kept, key)| kept.keep(key, &levels));
-                levels
-            });
+        if known.len() < LEAST_PAST {
+            return None;
+        }
+        let last_week = series.timeline.before(known.end, PAST);
+        let past = last_week.start.clamp(known.start, known.end - LEAST_PAST)..known.end;
+        let Levels { p95, peak, resolution, usual } = cached_levels(series, &past);
         Some(Baseline { past, p95, peak, resolution, usual })
     }
 
-    /// The same with the busiest whole day in place of its 95th percentile, once there are enough days to go by.
+    /// Like [`Baseline::fit`], with the busiest whole day in place of the 95th percentile. `None` with too few days.
     pub(super) fn by_day(series: &Series, known: Span) -> Option<Baseline> {
         let past = overlap(&series.timeline.before(known.end, PAST), &known);
         let days = series.rates_by(DAY, &past);
-        let p95 = (days.len() >= LEAST_WHOLE_DAYS).then(|| days.into_iter().fold(0.0, f64::max))?;
-        Some(Baseline { p95, resolution: DAY, ..Baseline::fit(series, known)? })
+        if days.len() < LEAST_WHOLE_DAYS {
+            return None;
+        }
+        let busiest_day = days.into_iter().fold(0.0, f64::max);
+        Some(Baseline { p95: busiest_day, resolution: DAY, ..Baseline::fit(series, known)? })
     }
 
     pub fn knows_daily_cycle(&self) -> bool {
@@ -105,7 +127,7 @@ impl Series {
         self.timeline.intervals[span.clone()].iter().map(|interval| baseline.usual(*interval) * interval.hours()).sum()
     }
 
-    /// Whether it calls at an even pace throughout `span`, as far as its intervals show.
+    /// Whether the calls come at an even pace throughout `span`, as far as the intervals show.
     pub(super) fn is_clockwork(&self, span: &Span) -> bool {
         self.calls(span) > 0.0 && variation(&self.rates_by(FINEST, span)) <= CLOCKWORK
     }

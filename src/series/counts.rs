@@ -18,7 +18,9 @@ impl Series {
     pub fn new(timeline: &Arc<Timeline>, calls: impl IntoIterator<Item = (usize, f64)>) -> Series {
         let mut running = vec![0.0; timeline.intervals.len() + 1];
         calls.into_iter().for_each(|(at, calls)| running[at + 1] += calls);
-        (1..running.len()).for_each(|at| running[at] += running[at - 1]);
+        for at in 1..running.len() {
+            running[at] += running[at - 1];
+        }
         Series { timeline: timeline.clone(), running }
     }
 
@@ -56,13 +58,14 @@ impl Series {
         self.rate(&self.timeline.before(at + 1, scale))
     }
 
-    /// Of the times and calls of `span`, wherever it lies on whichever timeline.
+    /// A hash of the times and calls of `span`, wherever it lies on whichever timeline.
     pub fn fingerprint(&self, span: &Span) -> u128 {
         let of_interval = |at: usize| {
             let interval = self.timeline.intervals[at];
             [interval.start.0, interval.end.0, self.calls(&(at..at + 1)) as i64].map(i64::to_le_bytes)
         };
-        xxhash_rust::xxh3::xxh3_128(span.clone().map(of_interval).collect::<Vec<_>>().as_flattened().as_flattened())
+        let bytes: Vec<_> = span.clone().map(of_interval).collect();
+        xxhash_rust::xxh3::xxh3_128(bytes.as_flattened().as_flattened())
     }
 
     /// The first interval with a call.

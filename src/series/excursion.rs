@@ -37,7 +37,7 @@ impl<'a> Excursion<'a> {
             if self.series.timeline.length(&(end..next)) > LULL_SCALES * self.scale {
                 break;
             }
-            if self.series.lately(next, self.scale) > self.clear_threshold.min(self.line_of_the_hour(next)) {
+            if self.series.lately(next, self.scale) > self.clear_threshold_at(next) {
                 end = next + 1;
             }
         }
@@ -60,7 +60,8 @@ impl<'a> Excursion<'a> {
         let calls = self.series.calls(&span);
         let expected = self.series.expected(&self.baseline, &span);
         // What is no more than usual for its hours is no rise, however far above the other hours it is.
-        (calls > expected).then(|| Episode {
+        let is_rise = calls > expected;
+        is_rise.then(|| Episode {
             calls,
             expected,
             level,
@@ -73,17 +74,23 @@ impl<'a> Excursion<'a> {
         })
     }
 
-    /// Nightfall ends no episode: it goes on while the rate is as far above what is usual for that time of day.
-    fn line_of_the_hour(&self, at: usize) -> f64 {
+    /// Nightfall ends no episode: it goes on while the rate is far above what is usual for that time of day.
+    /// Infinite where no such usual rate is known.
+    fn time_of_day_threshold(&self, at: usize) -> f64 {
         let usual = self.baseline.usual(self.series.timeline.intervals[at]);
         if self.baseline.knows_daily_cycle() && usual > 0.0 { self.sensitivity.threshold(usual) } else { f64::INFINITY }
+    }
+
+    fn clear_threshold_at(&self, at: usize) -> f64 {
+        self.clear_threshold.min(self.time_of_day_threshold(at))
     }
 
     fn is_above(&self, at: usize) -> bool {
         self.series.rate_at(at) >= self.threshold
     }
 
-    /// The spans in which the average is above the threshold. An average lags, so each is trimmed to the intervals that are above it too.
+    /// The spans in which the average is above the threshold.
+    /// An average lags, so each span is trimmed to the intervals that are above the threshold themselves.
     fn breaches(&self, run: Span) -> Vec<Span> {
         let mut breaches = Vec::new();
         for averaged in runs(run, |at| self.series.lately(at, self.scale) >= self.threshold) {
@@ -118,6 +125,7 @@ impl<'a> Excursion<'a> {
         start
     }
 
+    /// An interval with a burst, no more than a dip before `start`.
     /// The burst is averaged over the dip that follows it, so that a poller's usual bursts are never enough.
     fn burst_before(&self, start: usize, level: f64) -> Option<usize> {
         let timeline = &self.series.timeline;
@@ -137,7 +145,7 @@ impl<'a> Excursion<'a> {
     fn extend_forward(&self, mut end: usize, level: f64) -> usize {
         let timeline = &self.series.timeline;
         let exceeds = |at: usize, share: f64| {
-            self.series.rate_at(at) > self.clear_threshold.max(share * level).min(self.line_of_the_hour(at))
+            self.series.rate_at(at) > self.clear_threshold.max(share * level).min(self.time_of_day_threshold(at))
         };
         while end < timeline.all().end {
             if exceeds(end, TRAILING_EDGE) {
@@ -168,7 +176,7 @@ impl<'a> Excursion<'a> {
         let seen: i64 = timeline.intervals[span.clone()].iter().map(|interval| interval.length().min(self.scale)).sum();
         let lasts =
             seen >= PLATEAU_SCALES * self.scale || timeline.length(span) >= LONG_EPISODE || *span == timeline.all();
-        // So may each interval of the past, and the calls must be more than one of those could hide.
+        // An interval of the past may hide a burst too, so a plateau needs more calls than such a burst could have.
         let is_large = self.series.calls(span) * HOUR as f64 >= self.threshold * self.baseline.resolution as f64;
         lasts && is_large
     }
@@ -181,11 +189,10 @@ impl<'a> Excursion<'a> {
         if time >= LONG_EPISODE { time } else { 0 }
     }
 
-    /// It goes on while its last lull is no longer than two that it came back from.
+    /// An episode goes on while the lull since its end is no longer than two lulls that it came back from.
     fn is_ongoing(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
-        let lulls =
-            runs(span.clone(), |at| self.series.rate_at(at) <= self.clear_threshold.min(self.line_of_the_hour(at)));
+        let lulls = runs(span.clone(), |at| self.series.rate_at(at) <= self.clear_threshold_at(at));
         let mut lengths: Vec<i64> = lulls.iter().map(|lull| timeline.length(lull)).collect();
         lengths.sort_unstable();
         let second_longest = lengths.iter().rev().nth(1).copied().unwrap_or(0);

@@ -1,4 +1,4 @@
-//! Whether the like of an episode has happened at other times.
+//! Whether something like an episode has happened at other times.
 
 use super::counts::Series;
 use super::episode::Episode;
@@ -8,31 +8,34 @@ use crate::model::{HOUR, Window};
 
 impl Series {
     /// The rate at which something like `episode` is under way, as whole hours would show it.
-    fn likeness(&self, episode: &Episode) -> f64 {
+    fn repeat_rate(&self, episode: &Episode) -> f64 {
         let hours = self.timeline.hours(&episode.span);
-        // What is usual at this hour may be the very job in question, so no more than a 95th-percentile hour is taken for normal.
+        // What is usual at this hour may be the very job in question, so normal is capped at a 95th-percentile hour.
         let normal = (episode.expected / hours).min(episode.baseline.p95);
         normal + UNDER_WAY * (episode.calls - normal * hours) / hours.max(1.0)
     }
 
     /// How many earlier runs were about as long and as large.
     pub fn precedents(&self, episode: &Episode) -> usize {
-        let threshold = self.likeness(episode).max(episode.baseline.p95);
-        let length = |span: &Span| self.timeline.length(span).max(HOUR) as f64;
-        let is_alike = |run: &&Span| {
-            self.calls(run) >= PRECEDENT_SHARE * episode.calls && length(run) >= PRECEDENT_SHARE * length(&episode.span)
-        };
-        runs(0..episode.span.start, |at| self.lately(at, HOUR) >= threshold).iter().filter(is_alike).count()
+        let threshold = self.repeat_rate(episode).max(episode.baseline.p95);
+        let earlier_runs = runs(0..episode.span.start, |at| self.lately(at, HOUR) >= threshold);
+        earlier_runs.iter().filter(|run| self.is_precedent(run, episode)).count()
     }
 
-    /// How many times, since the start of `episode`, it made no calls for an hour or more and then went on.
+    fn is_precedent(&self, run: &Span, episode: &Episode) -> bool {
+        let length = |span: &Span| self.timeline.length(span).max(HOUR) as f64;
+        let is_as_large = self.calls(run) >= PRECEDENT_SHARE * episode.calls;
+        is_as_large && length(run) >= PRECEDENT_SHARE * length(&episode.span)
+    }
+
+    /// How many times, since the start of `episode`, the series had no calls for an hour or more and then went on.
     pub fn rests_since(&self, episode: &Episode) -> usize {
         let end = self.timeline.all().end;
         let pauses = runs(episode.span.start..end, |at| self.rate_at(at) == 0.0);
         pauses.iter().filter(|pause| pause.end < end && self.timeline.length(pause) >= HOUR).count()
     }
 
-    /// Whether the like began at the same point of at least half of the neighbouring periods, earlier or later.
+    /// Whether a similar episode began at the same point of at least half of the periods just before and after.
     pub fn recurs_every(&self, period: i64, episode: &Episode) -> bool {
         if self.timeline.time_of(&episode.span).length() + 2 * SCHEDULE_SLACK > period {
             return false;
@@ -43,7 +46,7 @@ impl Series {
         repeats > 0 && repeats * 2 >= seen.len()
     }
 
-    /// Whether the like began `offset` from the episode. `None` if that time has no logs.
+    /// Whether a similar episode began `offset` from this one. `None` if that time has no logs.
     fn came_again(&self, episode: &Episode, offset: i64) -> Option<bool> {
         let time = self.timeline.time_of(&episode.span);
         let earliest = time.start + offset - SCHEDULE_SLACK;
@@ -51,11 +54,12 @@ impl Series {
         if self.timeline.length(&span) < time.length() + SCHEDULE_SLACK {
             return None;
         }
-        let likeness = self.likeness(episode);
+        let repeat_rate = self.repeat_rate(episode);
         let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
         let is_as_large = self.calls(&span) >= PRECEDENT_SHARE * episode.calls;
-        let began_then = self.rate(&lead_in) < likeness.max(self.rate(&span) * UNDER_WAY);
-        let is_as_long = self.hours_above(likeness, &span) > UNDER_WAY * self.hours_above(likeness, &episode.span);
+        let began_then = self.rate(&lead_in) < repeat_rate.max(self.rate(&span) * UNDER_WAY);
+        let is_as_long =
+            self.hours_above(repeat_rate, &span) > UNDER_WAY * self.hours_above(repeat_rate, &episode.span);
         Some(is_as_large && began_then && is_as_long)
     }
 

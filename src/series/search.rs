@@ -1,4 +1,4 @@
-//! Finds every interval of time in which a series stood far above its baseline.
+//! Finds every period in which a series stood far above its baseline.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -12,8 +12,15 @@ use crate::model::{DAY, HOUR};
 /// The baseline for an episode that would start at this interval and rate, if one could.
 type Fit<'a> = &'a dyn Fn(usize, f64) -> Option<Baseline>;
 
-fn meet(a: &Episode, b: &Episode) -> bool {
+fn overlaps(a: &Episode, b: &Episode) -> bool {
     !overlap(&a.span, &b.span).is_empty()
+}
+
+/// Whether `known` is a long episode that began no earlier than `earliest` and lasts to the end of `leak`.
+/// A leak on top of a level that rose long before is an episode of its own.
+fn covers(known: &Episode, leak: &Episode, earliest: usize) -> bool {
+    let began_with_the_leak = (earliest..leak.span.end).contains(&known.span.start);
+    known.is_long() && began_with_the_leak && known.span.end >= leak.span.end
 }
 
 impl Series {
@@ -25,26 +32,20 @@ impl Series {
         }
         let mut found = self.steps(span.clone(), sensitivity);
         for episode in self.day_long_loops(span.clone(), sensitivity) {
-            if !found.iter().any(|known| known.is_long() && meet(known, &episode)) {
+            if !found.iter().any(|known| known.is_long() && overlaps(known, &episode)) {
                 found.push(episode);
             }
         }
         for climb in self.climbs(&span) {
-            // A leak on top of a level that rose long before is an episode of its own.
-            let lead_in = self.timeline.before(climb.start, DAY).start;
-            let covers = |known: &Episode, leak: &Episode| {
-                known.is_long()
-                    && (lead_in..leak.span.end).contains(&known.span.start)
-                    && known.span.end >= leak.span.end
-            };
+            let day_before = self.timeline.before(climb.start, DAY);
             let mut leaks = self.leaks(&climb, &span, sensitivity);
-            leaks.retain(|leak| !found.iter().any(|known| covers(known, leak)));
+            leaks.retain(|leak| !found.iter().any(|known| covers(known, leak, day_before.start)));
             found.append(&mut leaks);
         }
         found
     }
 
-    /// Every episode above `threshold`, for what has no past. `usual` is what it should have been.
+    /// Every episode above `threshold`, for a series with no past. `usual` is what its rate should have been.
     pub fn episodes_above(&self, threshold: f64, usual: f64) -> Vec<Episode> {
         let sensitivity = Sensitivity { factor: 1.0, floor: threshold - usual };
         if self.stays_under(sensitivity.clear_threshold(0.0)) {
@@ -55,28 +56,34 @@ impl Series {
 
     /// The episodes against the week before each, and then those within them.
     fn steps(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
-        let hours = &self.timeline.whole_hours;
-        let rates: Vec<f64> = hours.iter().map(|hour| self.rate(hour)).collect();
+        let hourly_rates: Vec<f64> = self.timeline.whole_hours.iter().map(|hour| self.rate(hour)).collect();
         let fit = |at: usize, rate: f64| {
             // Fitting is slow, and a rate that is not even above most of the past needs none.
-            let known = overlap(&self.timeline.before(at, PAST), &span);
-            let first = hours.partition_point(|hour| hour.start < known.start);
-            let week = &rates[first..hours.partition_point(|hour| hour.end <= at).max(first)];
-            let as_high = week.iter().filter(|past| sensitivity.clear_threshold(**past) >= rate).count();
-            if as_high * 2 > week.len() {
+            let week = overlap(&self.timeline.before(at, PAST), &span);
+            let past_rates = &hourly_rates[self.timeline.whole_hours_between(week.start, at)];
+            let as_high = past_rates.iter().filter(|past| sensitivity.clear_threshold(**past) >= rate).count();
+            if as_high * 2 > past_rates.len() {
                 return None;
             }
             Baseline::fit(self, span.start..at)
         };
         let mut found = self.search(span.clone(), sensitivity, &fit);
-        for outer in found.clone().iter().filter(|outer| outer.held > 0 && outer.span.start > span.start) {
-            let is_new = |inner: &Episode| inner.rise <= FINEST || inner.baseline.past.start > outer.span.start;
-            found.extend(self.steps(outer.span.clone(), sensitivity).into_iter().filter(is_new));
+        let mut within = Vec::new();
+        for outer in found.iter().filter(|outer| outer.held > 0 && outer.span.start > span.start) {
+            for inner in self.steps(outer.span.clone(), sensitivity) {
+                let is_sudden = inner.rise <= FINEST;
+                let has_a_later_past = inner.baseline.past.start > outer.span.start;
+                if is_sudden || has_a_later_past {
+                    within.push(inner);
+                }
+            }
         }
+        found.append(&mut within);
         found
     }
 
-    /// Against the busiest whole day, since a job that is busy for two hours a night does not explain a loop that goes on all day.
+    /// Long episodes against the busiest whole day.
+    /// A job that is busy for two hours a night does not explain a loop that goes on all day.
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let fit = |at: usize, rate: f64| {
             let is_raised = rate > CLEAR_SHARE * sensitivity.factor * self.rate(&self.timeline.before(at, PAST));
@@ -91,15 +98,27 @@ impl Series {
 
     /// The runs of days that are each well above the one before. A baseline that moves on would climb with them.
     fn climbs(&self, span: &Span) -> Vec<Span> {
-        let mut days = vec![self.timeline.before(span.end, DAY)];
-        while let Some(start) = days.last().map(|day| day.start).filter(|start| *start > span.start) {
-            days.push(self.timeline.before(start, DAY));
-        }
-        days.reverse();
+        let days = self.days_covering(span);
         let levels: Vec<f64> = days.iter().map(|day| median(self.rates_by(HOUR, day))).collect();
         let mut climbs = runs(1..days.len(), |day| levels[day] > CLIMB * levels[day - 1]);
         climbs.retain(|climb| climb.len() >= DAYS_CLIMBED);
         climbs.iter().map(|climb| days[climb.start].start..days[climb.end - 1].end).collect()
+    }
+
+    /// In order. They are counted back from the end of `span`, so the first may start before it.
+    fn days_covering(&self, span: &Span) -> Vec<Span> {
+        let mut days = Vec::new();
+        let mut end = span.end;
+        loop {
+            let day = self.timeline.before(end, DAY);
+            end = day.start;
+            days.push(day);
+            if end <= span.start {
+                break;
+            }
+        }
+        days.reverse();
+        days
     }
 
     /// The slow rises that begin during a climb, against the time before it.
@@ -111,15 +130,15 @@ impl Series {
         episodes
     }
 
-    /// At each scale in turn. A plateau at a long scale stands, and the rest is looked at again more closely.
+    /// Searches at each scale in turn. A plateau at a long scale stands, and the rest is looked at again more closely.
     fn search(&self, span: Span, sensitivity: Sensitivity, fit: Fit) -> Vec<Episode> {
         let mut found = self.search_at(HOUR, span.clone(), sensitivity, fit);
         let first_fine = span.clone().find(|&at| self.timeline.intervals[at].length() < HOUR / 2);
         let start = first_fine.map_or(span.end, |first| first.saturating_sub(LEAD_IN_INTERVALS).max(span.start));
         for scale in SCALES.into_iter().filter(|scale| *scale < HOUR) {
             for episode in self.search_at(scale, start..span.end, sensitivity, fit) {
-                if !found.iter().any(|known| known.held > 0 && meet(known, &episode)) {
-                    found.retain(|known| !meet(known, &episode));
+                if !found.iter().any(|known| known.held > 0 && overlaps(known, &episode)) {
+                    found.retain(|known| !overlaps(known, &episode));
                     found.push(episode);
                 }
             }

@@ -1,4 +1,4 @@
-//! Finds every interval of time in which a steady series stopped.
+//! Finds every period in which a steady series stopped.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -8,11 +8,13 @@ use super::stats::{median, variation};
 use super::timeline::{Span, overlap, runs};
 use crate::model::{DAY, HOUR};
 
-struct Pauses<'a> {
+/// Decides which of a series' pauses are silences.
+struct PauseJudge<'a> {
     series: &'a Series,
     is_heartbeat: bool,
-    /// Under this rate it is silent.
+    /// Under this rate the series is silent.
     threshold: f64,
+    /// The first interval with a call.
     born: usize,
 }
 
@@ -21,20 +23,19 @@ impl Series {
     pub fn silences(&self, is_heartbeat: bool) -> Vec<Episode> {
         let hourly = self.timeline.whole_hours.iter().map(|hour| self.rate(hour));
         let threshold = SILENT * median(hourly.filter(|rate| *rate > 0.0));
-        let judge = Pauses { series: self, is_heartbeat, threshold, born: self.birth() };
+        let judge = PauseJudge { series: self, is_heartbeat, threshold, born: self.birth() };
         let pauses = runs(judge.born..self.timeline.all().end, |at| self.rate_at(at) < threshold);
         pauses.iter().enumerate().filter_map(|(number, pause)| judge.silence(pause, &pauses[..number])).collect()
     }
 }
 
-impl Pauses<'_> {
+impl PauseJudge<'_> {
     fn silence(&self, pause: &Span, earlier: &[Span]) -> Option<Episode> {
         let series = self.series;
         let timeline = &self.series.timeline;
         let length = timeline.settled_length(pause);
         let life = overlap(&timeline.before(pause.start, PAST), &(self.born..pause.start));
-        let mut recent = earlier.iter().rev().take_while(|other| other.end > life.start);
-        if length < FINEST || recent.any(|other| timeline.length(other) * OUTLASTS_PAUSES > length) {
+        if length < FINEST || self.has_paused_like_this(length, earlier, &life) {
             return None;
         }
         let ongoing = pause.end == timeline.all().end;
@@ -42,8 +43,11 @@ impl Pauses<'_> {
         if length < needed || !self.is_steady(&life) || !self.is_fixture(&life, length) {
             return None;
         }
-        let by_its_pace = || self.is_heartbeat.then(|| Baseline::level(series.rate(&life)));
-        let baseline = Baseline::fit(series, life.clone()).or_else(by_its_pace)?;
+        let baseline = match Baseline::fit(series, life.clone()) {
+            Some(baseline) => baseline,
+            None if self.is_heartbeat => Baseline::level(series.rate(&life)),
+            None => return None,
+        };
         Some(Episode {
             calls: series.calls(pause),
             expected: series.expected(&baseline, pause),
@@ -57,13 +61,19 @@ impl Pauses<'_> {
         })
     }
 
+    /// Whether a pause of this `length` fails to outlast, by far, each of the `earlier` ones during `life`.
+    fn has_paused_like_this(&self, length: i64, earlier: &[Span], life: &Span) -> bool {
+        let mut recent = earlier.iter().rev().take_while(|pause| pause.end > life.start);
+        recent.any(|pause| self.series.timeline.length(pause) * OUTLASTS_PAUSES > length)
+    }
+
     fn is_steady(&self, life: &Span) -> bool {
         let hours = self.series.rates_by(HOUR, life);
         hours.iter().filter(|rate| **rate >= self.threshold).count() as f64 >= STEADY * hours.len() as f64
     }
 
-    /// Whether it is no job, since jobs end. One that began part of the way through a short log may be a job. So may one
-    /// that was seen at work only briefly, and for less time than its `silence` has lasted.
+    /// Whether the caller is meant to run for good, unlike a job. It may be a job if it began part of the way through a
+    /// short log, or if it was seen at work only briefly, and for less time than its `silence` has lasted.
     fn is_fixture(&self, life: &Span, silence: i64) -> bool {
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
@@ -74,21 +84,24 @@ impl Pauses<'_> {
         was_there_from_the_start && lived >= silence.min(EVEN_PACE_SEEN)
     }
 
-    /// The evener its life has been, the sooner its silence shows. `None` if that life is too short and uneven.
+    /// The shortest pause that is a silence: the evener the caller's `life`, the shorter.
+    /// `None` if that life is too short and uneven.
     fn shortest_that_counts(&self, life: &Span, ongoing: bool) -> Option<i64> {
         let series = self.series;
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
-        let minutes = timeline.finer_than(FINEST, &overlap(&timeline.before(life.end, HOUR), life));
-        // Any less of it could be one burst of a caller that has one each hour.
+        let last_hour = overlap(&timeline.before(life.end, HOUR), life);
+        let minutes = timeline.finer_than(FINEST, &last_hour);
+        // An even pace for less time than this could be one burst of a caller that bursts hourly.
         let pace_shows_in = if self.is_heartbeat { FINEST } else { lived.clamp(POLLER_SILENCE, HOUR) };
         if timeline.length(&minutes) >= pace_shows_in && series.is_clockwork(&minutes) {
             return Some(if self.is_heartbeat { FINEST } else { POLLER_SILENCE });
         }
         let is_even = lived >= MOST_OF_A_DAY && variation(&series.rates_by(HOUR, life)) <= CLOCKWORK;
-        if is_even || self.is_heartbeat || lived >= PAST && ongoing {
+        let lived_a_week = lived >= PAST;
+        if is_even || self.is_heartbeat || (lived_a_week && ongoing) {
             return Some(STEADY_SILENCE);
         }
-        (lived >= PAST).then_some(ENDED_SILENCE)
+        lived_a_week.then_some(ENDED_SILENCE)
     }
 }

@@ -8,7 +8,8 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
         return 0.0;
     }
     let place = ((values.len() as f64 * fraction) as usize).min(values.len() - 1);
-    *values.select_nth_unstable_by(place, f64::total_cmp).1
+    let (_, value, _) = values.select_nth_unstable_by(place, f64::total_cmp);
+    *value
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -9,7 +9,9 @@ use crate::model::{HOUR, Time, Window};
 pub type Span = std::ops::Range<usize>;
 
 pub fn overlap(a: &Span, b: &Span) -> Span {
-    a.start.max(b.start)..a.end.min(b.end).max(a.start.max(b.start))
+    let start = a.start.max(b.start);
+    let end = a.end.min(b.end);
+    start..end.max(start)
 }
 
 /// The longest spans in which `holds` is true throughout.
@@ -39,7 +41,11 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(intervals: Vec<Window>) -> Timeline {
         let mut elapsed = vec![0];
-        intervals.iter().for_each(|interval| elapsed.push(elapsed[elapsed.len() - 1] + interval.length()));
+        let mut total = 0;
+        for interval in &intervals {
+            total += interval.length();
+            elapsed.push(total);
+        }
         let mut timeline =
             Timeline { settled: intervals.len(), intervals, elapsed, whole_hours: Vec::new(), kept: None };
         timeline.whole_hours = timeline.pieces(&timeline.all(), HOUR);
@@ -63,7 +69,7 @@ impl Timeline {
         self.elapsed[span.end] - self.elapsed[span.start]
     }
 
-    /// How much of it is old enough for an absence of calls to count.
+    /// How much of `span` is old enough for an absence of calls to count.
     pub fn settled_length(&self, span: &Span) -> i64 {
         self.length(&(span.start..self.settled.min(span.end).max(span.start)))
     }
@@ -82,12 +88,19 @@ impl Timeline {
         start..self.intervals.partition_point(|interval| interval.start < time.end).max(start)
     }
 
+    /// The positions in `whole_hours` of the hours that lie wholly between the intervals `start` and `end`.
+    pub(super) fn whole_hours_between(&self, start: usize, end: usize) -> std::ops::Range<usize> {
+        let first = self.whole_hours.partition_point(|hour| hour.start < start);
+        first..self.whole_hours.partition_point(|hour| hour.end <= end).max(first)
+    }
+
     /// The fewest intervals up to `end` that last `length`, or all that there are.
     pub fn before(&self, end: usize, length: i64) -> Span {
         if end > 0 && self.intervals[end - 1].length() >= length {
             return end - 1..end;
         }
-        self.elapsed[..end].partition_point(|time| self.elapsed[end] - time >= length).saturating_sub(1)..end
+        let early_enough = self.elapsed[..end].partition_point(|time| self.elapsed[end] - time >= length);
+        early_enough.saturating_sub(1)..end
     }
 
     /// The fewest intervals from `start` that last `length`, or all that there are.
@@ -96,9 +109,10 @@ impl Timeline {
         start..end.min(self.intervals.len())
     }
 
-    /// Cuts `span` into pieces that last `length`. The last one takes what is left over.
+    /// Cuts `span` into pieces that last `length`. A remainder of under half that joins the piece before.
     pub fn pieces(&self, span: &Span, length: i64) -> Vec<Span> {
-        let (mut pieces, mut start): (Vec<Span>, _) = (Vec::new(), span.start);
+        let mut pieces: Vec<Span> = Vec::new();
+        let mut start = span.start;
         while start < span.end {
             let piece = overlap(&self.after(start, length), span);
             start = piece.end;
@@ -112,6 +126,7 @@ impl Timeline {
 
     /// The end of `span` that is known by intervals no longer than `scale`.
     pub fn finer_than(&self, scale: i64, span: &Span) -> Span {
-        span.clone().rfind(|&at| self.intervals[at].length() > scale).map_or(span.start, |at| at + 1)..span.end
+        let last_coarse = span.clone().rfind(|&at| self.intervals[at].length() > scale);
+        last_coarse.map_or(span.start, |at| at + 1)..span.end
     }
 }
