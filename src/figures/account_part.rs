@@ -9,7 +9,7 @@ use crate::series::params::FINEST;
 use crate::series::{Baseline, Series, Span, overlap};
 use crate::traffic::{DataPoint, Traffic};
 
-/// The latest rate of an incident is over this last part of it, and no more than these hours.
+/// The latest rate of an incident is taken over its last third, and over no more than a few hours.
 const LATEST_PART: i64 = 3;
 pub const LATEST_HOURS: i64 = 3 * HOUR;
 
@@ -17,8 +17,9 @@ pub struct AccountPart<'a> {
     pub traffic: &'a Traffic<'a>,
     /// The first one leads.
     pub culprits: Vec<&'a Candidate>,
-    /// The data points that they are blamed for, and the same whatever their agent, since a release inherits its past.
+    /// The data points that the culprits are blamed for.
     pub points: Vec<&'a DataPoint>,
+    /// The same whatever their agent, since a release inherits its past.
     pub lineage: Vec<&'a DataPoint>,
     /// The operations that its figures count, and everyone's attempts at them.
     pub operations: Vec<Sym>,
@@ -31,51 +32,66 @@ pub struct AccountPart<'a> {
 
 /// The minute within its first interval at which the calls stepped up, or stopped.
 fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
-    let first = traffic.timeline.intervals[candidate.span().start];
-    let samples = &candidate.samples.first;
-    if let (Kind::Silence, Some(last)) = (candidate.kind, candidate.samples.last.times.last()) {
-        return last.ceil(MINUTE);
+    let first_interval = traffic.timeline.intervals[candidate.span().start];
+    if let (Kind::Silence, Some(last_call)) = (candidate.kind, candidate.samples.last.times.last()) {
+        return last_call.ceil(MINUTE);
     }
-    let middle = dividing_rate(&candidate.episode, first);
-    let lead = |start: Time| {
-        let calls = samples.times.len() - samples.times.partition_point(|time| *time < start);
-        calls as f64 - middle * Window::new(start, first.end).hours()
+    let times = &candidate.samples.first.times;
+    let Some(first_call) = times.first() else { return first_interval.start };
+    let rate = dividing_rate(&candidate.episode, first_interval);
+    let minute = minute_of_step(times, first_interval, rate).unwrap_or(first_call.floor(MINUTE));
+    minute.max(first_interval.start)
+}
+
+/// The minute from which the rest of `interval` has the most calls in excess of `rate`, if any has an excess.
+fn minute_of_step(times: &[Time], interval: Window, rate: f64) -> Option<Time> {
+    if !rate.is_finite() {
+        return None;
+    }
+    let excess_from = |start: Time| {
+        let calls = times.len() - times.partition_point(|time| *time < start);
+        calls as f64 - rate * Window::new(start, interval.end).hours()
     };
-    let minutes = first.steps(MINUTE).filter(|_| !samples.times.is_empty() && middle.is_finite());
-    let step = minutes.max_by(|a, b| lead(*a).total_cmp(&lead(*b))).filter(|start| lead(*start) > 0.0);
-    step.or(samples.times.first().map(|time| time.floor(MINUTE))).unwrap_or(first.start).max(first.start)
+    let best = interval.steps(MINUTE).max_by(|a, b| excess_from(*a).total_cmp(&excess_from(*b)))?;
+    (excess_from(best) > 0.0).then_some(best)
+}
+
+/// A culprit's calls of its counted operations, whatever their agent.
+fn lineage_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
+    let mut points = culprit.slice.without(&[Dim::Agent]).points(traffic);
+    points.retain(|point| culprit.counted_operations().contains(&point.operation));
+    points
 }
 
 impl<'a> AccountPart<'a> {
     /// One for each account in which the culprits make the main operation. That of the lead comes first.
     pub fn all_of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Vec<AccountPart<'a>> {
         let lead = &cause[0];
-        let is_on_it = |it: &&Candidate| {
-            it.slice.operation() == lead.slice.operation() || it.correlation == Some(Correlation::Fight)
-        };
         let mut by_account: BTreeMap<(bool, usize), Vec<&Candidate>> = BTreeMap::new();
         // Rates of different times must not be added up.
-        for part in cause.iter().filter(|part| part.is_counted() && part.time.overlaps(lead.time)).filter(is_on_it) {
-            by_account.entry((part.account != lead.account, part.account)).or_default().push(part);
+        for part in cause.iter().filter(|part| part.is_counted() && part.time.overlaps(lead.time)) {
+            let has_main_operation = part.slice.operation() == lead.slice.operation();
+            if has_main_operation || part.correlation == Some(Correlation::Fight) {
+                let is_elsewhere = part.account != lead.account;
+                by_account.entry((is_elsewhere, part.account)).or_default().push(part);
+            }
         }
         by_account.into_iter().map(|((_, account), culprits)| AccountPart::new(&accounts[account], culprits)).collect()
     }
 
     fn new(traffic: &'a Traffic<'a>, culprits: Vec<&'a Candidate>) -> AccountPart<'a> {
-        let hull = |span: Span, it: &&Candidate| span.start.min(it.span().start)..span.end.max(it.span().end);
-        let span = culprits.iter().fold(culprits[0].span().clone(), hull);
-        let inherited = |it: &&Candidate| {
-            let mut points = it.slice.without(&[Dim::Agent]).points(traffic);
-            points.retain(|point| it.counted_operations().contains(&point.operation));
-            points
-        };
+        let mut span = culprits[0].span().clone();
+        for culprit in &culprits {
+            span.start = span.start.min(culprit.span().start);
+            span.end = span.end.max(culprit.span().end);
+        }
         let mut operations: Vec<_> = culprits.iter().flat_map(|it| it.counted_operations()).copied().collect();
         operations.sort_unstable();
         operations.dedup();
         let total = traffic.totals(&operations).attempts;
         AccountPart {
             points: culprits.iter().flat_map(|it| it.main_points(traffic)).collect(),
-            lineage: culprits.iter().flat_map(inherited).collect(),
+            lineage: culprits.iter().flat_map(|it| lineage_of(traffic, it)).collect(),
             total,
             operations,
             onset: culprits.iter().map(|it| onset(traffic, it)).min().unwrap_or_default(),
@@ -90,7 +106,7 @@ impl<'a> AccountPart<'a> {
         self.traffic.is_timed(self.span.end - 1)
     }
 
-    /// What rates are taken over. Exports with no times are separate nights, which the window picks among.
+    /// The span that rates are taken over. Exports with no times are separate nights, which the window picks among.
     pub fn measured(&self) -> &Span {
         if self.is_timed() || self.shown.is_empty() { &self.span } else { &self.shown }
     }
@@ -104,7 +120,7 @@ impl<'a> AccountPart<'a> {
         self.operations.iter().flat_map(|operation| self.traffic.of_operation(*operation))
     }
 
-    /// Their data points, but only those of the leading culprit's caller, if it has one.
+    /// The leading culprit's caller's data points of these operations. Everyone's, if there is no single caller.
     pub fn callers_own(&self) -> Vec<&'a DataPoint> {
         let Some(caller) = self.culprits[0].slice.value_of(Dim::Caller) else {
             return self.everyones().flatten().collect();
@@ -140,19 +156,22 @@ impl<'a> AccountPart<'a> {
 
     /// The baseline of a series before the onset.
     pub fn baseline(&self, series: &Series) -> Option<Baseline> {
-        let lead = Some(self.culprits[0]).filter(|lead| lead.has_onset)?;
+        let lead = self.culprits[0];
+        if !lead.has_onset {
+            return None;
+        }
         // A step within an episode has a past of its own, and so has a leak. A caller has none before its birth.
         let judged_by = &lead.episode.baseline.past;
-        let known =
-            judged_by.start..if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
+        let end = if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
+        let known = judged_by.start..end;
         let since_birth = series.birth().max(known.start)..known.end;
         Baseline::fit(series, since_birth).or_else(|| Baseline::fit(series, known))
     }
 
     /// The rate that its baseline expects of a series during the incident.
     pub fn expected_of(&self, series: &Series) -> f64 {
-        self.baseline(series)
-            .map_or(0.0, |it| series.expected(&it, &self.span) / self.traffic.timeline.hours(&self.span))
+        let Some(baseline) = self.baseline(series) else { return 0.0 };
+        series.expected(&baseline, &self.span) / self.traffic.timeline.hours(&self.span)
     }
 }
 
@@ -165,5 +184,6 @@ pub fn shared(account_parts: &[AccountPart], dim: Dim) -> Option<Sym> {
     let mut values = account_parts.iter().map(|account_part| {
         account_part.traffic.shared_value(&account_part.points, &account_part.culprits[0].active_span(), dim)
     });
-    values.next()?.filter(|first| values.all(|value| value == Some(*first)))
+    let first = values.next().flatten()?;
+    values.all(|value| value == Some(first)).then_some(first)
 }

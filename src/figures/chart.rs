@@ -18,7 +18,7 @@ const OTHER_CALLERS_SHOWN: usize = 5;
 struct Drawn<'a> {
     traffic: &'a Traffic<'a>,
     points: Vec<&'a DataPoint>,
-    /// Over all time, where `points` may be only those of the frame.
+    /// The calls over all time, whereas `points` may be only those of the frame.
     sum: Series,
 }
 
@@ -32,6 +32,37 @@ impl<'a> Drawn<'a> {
         let frame = account_part.traffic.timeline.during(time);
         let points = account_part.everyones().flat_map(|stream| Traffic::during(stream, &frame)).collect();
         Drawn { traffic: account_part.traffic, points, sum: account_part.total.clone() }
+    }
+}
+
+/// Whose calls a chart shows.
+enum Extent {
+    Culprit,
+    /// Everyone who runs the culprit's program, in every account.
+    Program,
+    /// Everyone's calls of any operation of the service.
+    Service,
+    /// Everyone's calls of the culprit's operations.
+    Operations,
+}
+
+impl Extent {
+    fn choose(account_parts: &[AccountPart], kin: &[Kin], victims_points: &[&DataPoint]) -> Extent {
+        let home = account_parts[0].traffic;
+        let lead = account_parts[0].culprits[0];
+        if matches!(lead.kind, Kind::Silence | Kind::Budget) {
+            return Extent::Culprit;
+        }
+        if kin.len() > 1 {
+            return Extent::Program;
+        }
+        // A victim of another operation shows only if the whole service is drawn.
+        let is_throttled_elsewhere =
+            |point: &&DataPoint| !home.is_unthrottled(point) && !lead.slice.operations.contains(&point.operation);
+        if account_parts.len() == 1 && victims_points.iter().any(is_throttled_elsewhere) {
+            return Extent::Service;
+        }
+        Extent::Operations
     }
 }
 
@@ -54,15 +85,17 @@ impl Layering {
     }
 
     fn layer_of(&self, traffic: &Traffic, point: &DataPoint) -> Layer {
-        match (self.culprits.contains(&point.label_set), traffic.is_unthrottled(point)) {
-            (true, true) => Layer::Culprit,
-            (true, false) => Layer::CulpritThrottled,
-            (false, false) => Layer::OthersThrottled,
-            _ if self.other_versions.contains(&point.label_set) => {
-                Layer::Version(traffic.facts.show(traffic.label_set(point)[Dim::Agent]))
-            }
-            _ if self.caller == Some(point.caller) => Layer::Kin(traffic.facts.show(point.caller)),
-            _ => Layer::Others,
+        let is_throttled = !traffic.is_unthrottled(point);
+        if self.culprits.contains(&point.label_set) {
+            if is_throttled { Layer::CulpritThrottled } else { Layer::Culprit }
+        } else if is_throttled {
+            Layer::OthersThrottled
+        } else if self.other_versions.contains(&point.label_set) {
+            Layer::Version(traffic.facts.show(traffic.label_set(point)[Dim::Agent]))
+        } else if self.caller == Some(point.caller) {
+            Layer::Kin(traffic.facts.show(point.caller))
+        } else {
+            Layer::Others
         }
     }
 }
@@ -83,19 +116,17 @@ pub fn draw<'a>(account_parts: &[AccountPart<'a>], kin: &[Kin<'a>], first_victim
     let is_victims =
         |point: &&DataPoint| Some(point.caller) == first_victim && !layering.culprits.contains(&point.label_set);
     let victims_points: Vec<&DataPoint> = bucket.iter().filter(is_victims).collect();
-    let is_throttled_elsewhere =
-        |point: &&DataPoint| !home.is_unthrottled(point) && !lead.slice.operations.contains(&point.operation);
 
-    let drawn: Vec<Drawn> = if matches!(lead.kind, Kind::Silence | Kind::Budget) {
-        account_parts.iter().map(|part| Drawn::whole(part.traffic, part.points.clone())).collect()
-    } else if kin.len() > 1 {
-        kin.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect()
-    } else if account_parts.len() == 1 && victims_points.iter().any(is_throttled_elsewhere) {
-        // A victim of another operation shows only if the whole service is drawn.
-        chart.service = Some(home.facts.show(home.label_set(&bucket[0])[Dim::Service]));
-        vec![Drawn::whole(home, bucket.iter().collect())]
-    } else {
-        account_parts.iter().map(|part| Drawn::everyones(part, home.timeline.time_of(&frame))).collect()
+    let drawn: Vec<Drawn> = match Extent::choose(account_parts, kin, &victims_points) {
+        Extent::Culprit => account_parts.iter().map(|part| Drawn::whole(part.traffic, part.points.clone())).collect(),
+        Extent::Program => kin.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect(),
+        Extent::Service => {
+            chart.service = Some(home.facts.show(home.label_set(&bucket[0])[Dim::Service]));
+            vec![Drawn::whole(home, bucket.iter().collect())]
+        }
+        Extent::Operations => {
+            account_parts.iter().map(|part| Drawn::everyones(part, home.timeline.time_of(&frame))).collect()
+        }
     };
 
     chart.intervals = home.timeline.intervals[frame.clone()].to_vec();
@@ -116,7 +147,7 @@ fn frame_around(timeline: &Timeline, incident: &Span) -> Span {
     timeline.before(incident.start, context).start..timeline.after(incident.end, context / 2).end
 }
 
-/// Other accounts are drawn on the timeline of the worst one. This is where each of their intervals falls on it.
+/// Where each interval of `other` falls on the timeline of `home`, the worst account, on which all are drawn.
 fn places_on(home: &Traffic, other: &Traffic) -> Vec<Option<usize>> {
     if std::ptr::eq(home, other) {
         return home.timeline.all().map(Some).collect();
@@ -141,7 +172,9 @@ fn total(home: &Traffic, drawn: &[Drawn]) -> Series {
     let mut calls = Vec::new();
     for Drawn { traffic, sum, .. } in drawn {
         for (from, place) in places_on(home, traffic).into_iter().enumerate() {
-            calls.extend(place.map(|at| (at, sum.calls(&(from..from + 1)))));
+            if let Some(at) = place {
+                calls.push((at, sum.calls(&(from..from + 1))));
+            }
         }
     }
     Series::new(&home.timeline, calls)
@@ -186,12 +219,12 @@ fn other_callers(account_parts: &[AccountPart], own: &Set<u32>) -> ChartData {
     }
     let ranked = facts.ranked(calls);
     // One more name takes no more room than a line that counts it.
-    let (named, rest) =
-        ranked.split_at(if ranked.len() > OTHER_CALLERS_SHOWN + 1 { OTHER_CALLERS_SHOWN } else { ranked.len() });
+    let shown = if ranked.len() > OTHER_CALLERS_SHOWN + 1 { OTHER_CALLERS_SHOWN } else { ranked.len() };
+    let (named, rest) = ranked.split_at(shown);
+    let calls_of_rest: u64 = rest.iter().map(|(_, calls)| *calls as u64).sum();
     ChartData {
         other_callers: named.iter().map(|&(caller, calls)| (facts.show(caller), calls as u64)).collect(),
-        more_callers: (!rest.is_empty())
-            .then(|| (rest.len() as u64, rest.iter().map(|(_, calls)| *calls as u64).sum())),
+        more_callers: if rest.is_empty() { None } else { Some((rest.len() as u64, calls_of_rest)) },
         ..ChartData::default()
     }
 }

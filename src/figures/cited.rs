@@ -7,14 +7,14 @@ use crate::model::trigger::Trigger;
 use crate::model::{Dim, Facts, ShownCall, StoredCall, UNKNOWN};
 use crate::redact::Redactor;
 
-/// An event may be a person's whom no rollup names, so the redactor learns of each before it is shown.
+/// An event may name a person who is in no rollup, so the redactor learns of each event before it is shown.
 pub struct CallCiter<'a> {
     pub facts: &'a Facts,
     pub redactor: &'a Redactor,
 }
 
 impl CallCiter<'_> {
-    /// Says whether its session names whoever made it.
+    /// Teaches the redactor the names in `call`. Returns whether the call's session names whoever made it.
     pub fn learn_of(&self, call: &StoredCall) -> bool {
         let agent = Agent::parse(&call[Dim::UserAgent]).label();
         let actor = Actor {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::prices::{Price, Prices};
+use super::prices::{Paid, Price, Prices};
 use crate::model::cost::{
     Bill, CallerCost, HOURS_IN_A_MONTH, Item, OperationCost, PriceUsed, Spent, TeamCost, Unpriced,
 };
@@ -40,9 +40,10 @@ struct Biller<'a> {
 fn logged_hours(facts: &Facts, period: Window, least_gap: i64) -> f64 {
     let spans = Window::union(facts.rows_with_history().map(|fact| fact.span()).collect::<Set<Window>>());
     let (Some(first), Some(last)) = (spans.first(), spans.last()) else { return 0.0 };
-    let gaps = first.hull(*last).gaps(spans.iter().copied());
+    let extent = first.hull(*last);
+    let gaps = extent.gaps(spans.iter().copied());
     let missing: i64 = gaps.iter().filter(|gap| gap.length() >= least_gap).map(|gap| gap.overlap(period)).sum();
-    (first.hull(*last).overlap(period) - missing) as f64 / HOUR as f64
+    (extent.overlap(period) - missing) as f64 / HOUR as f64
 }
 
 /// The accounts with a cost in the window whose data does not reach back through the period before.
@@ -58,7 +59,7 @@ fn accounts_that_joined(facts: &Facts, before: Window, paying: Set<Sym>) -> Vec<
     joined
 }
 
-/// As long a time before the window, if it has about as much data.
+/// The period of the same length just before the window, if it has about as much data.
 fn comparable_period(facts: &Facts, window: Window) -> Option<Window> {
     let earlier = Window::new(window.start - window.length(), window.start);
     let then = logged_hours(facts, earlier, HOUR);
@@ -66,12 +67,18 @@ fn comparable_period(facts: &Facts, window: Window) -> Option<Window> {
     (then > 0.0 && then.min(now) >= COMPARABLE * then.max(now)).then_some(earlier)
 }
 
-/// Of the `selected` label sets. The facts must reach back as far again as the window is long.
-pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -> Bill {
-    let before = comparable_period(facts, window);
-    let paid = prices.paid_by(facts);
-    let no_calls = |(number, label_set)| Charge { label_set, entries: paid.by(number), calls: 0, calls_before: 0 };
-    let mut charges: Vec<Charge> = (0..).zip(&facts.label_sets).map(no_calls).collect();
+/// A charge for each `selected` label set that has calls in the window or in the period `before`.
+fn charges_of<'a>(
+    facts: &'a Facts,
+    paid: &'a Paid,
+    selected: &[bool],
+    window: Window,
+    before: Option<Window>,
+) -> Vec<Charge<'a>> {
+    let mut charges: Vec<Charge<'a>> = Vec::with_capacity(facts.label_sets.len());
+    for (number, label_set) in facts.label_sets.iter().enumerate() {
+        charges.push(Charge { label_set, entries: paid.by(number as u32), calls: 0, calls_before: 0 });
+    }
     for fact in facts.rows_with_history().filter(|fact| selected[fact.label_set as usize]) {
         let charge = &mut charges[fact.label_set as usize];
         if fact.time >= window.start {
@@ -81,27 +88,35 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
         }
     }
     charges.retain(|charge| charge.calls + charge.calls_before > 0);
+    charges
+}
 
+/// What the `selected` label sets cost. The facts must reach back as far again as the window is long.
+pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -> Bill {
+    let before = comparable_period(facts, window);
+    let paid = prices.paid_by(facts);
+    let charges = charges_of(facts, &paid, selected, window, before);
     let biller = Biller { facts, prices, before };
     let total = biller.sum(&charges);
-    let by_account = biller.by(&charges, Dim::Account).into_iter();
-    let paying = by_account.filter(|(_, sum)| sum.usd > 0.0).map(|(account, _)| account).collect();
-    let operation = |(operation, sum)| OperationCost { operation: facts.show(operation), spent: biller.spent(sum) };
-    let team = |(team, sum)| TeamCost { team: facts.show_if_known(team), spent: biller.spent(sum) };
+    let spent = biller.spent(total);
+    let joined = match before {
+        Some(before) => accounts_that_joined(facts, before, biller.paying_accounts(&charges)),
+        None => Vec::new(),
+    };
     let used = biller.entries_used(&charges);
     let unpriced = used.iter().filter(|(price, _)| price.usd.is_none());
     Bill {
         window,
         data_through: None,
-        total_usd: biller.spent(total).usd,
+        total_usd: spent.usd,
         // The quiet hours between a nightly job's runs are part of its month.
         usd_per_month: ratio(total.usd, logged_hours(facts, window, DAY)) * HOURS_IN_A_MONTH,
-        joined: before.map(|before| accounts_that_joined(facts, before, paying)).unwrap_or_default(),
+        joined,
         before,
-        before_usd: biller.spent(total).before_usd,
+        before_usd: spent.before_usd,
         callers: biller.callers(&charges),
-        operations: biller.by(&charges, Dim::Operation).into_iter().map(operation).collect(),
-        teams: biller.by(&charges, Dim::Team).into_iter().map(team).collect(),
+        operations: biller.operations(&charges),
+        teams: biller.teams(&charges),
         prices: used.iter().filter_map(|(price, _)| as_used(price)).collect(),
         unpriced: unpriced.map(|(price, calls)| Unpriced { item: price.name.clone(), calls: *calls }).collect(),
         off: prices.off.clone(),
@@ -128,7 +143,7 @@ fn grouped<'a, K: Ord>(charges: &[Charge<'a>], key: impl Fn(&Charge) -> K) -> BT
 }
 
 impl Biller<'_> {
-    /// A call counts once, however many of its prices do.
+    /// A call counts once, however many prices apply to it.
     fn sum(&self, charges: &[Charge]) -> Sum {
         let mut sum = Sum::default();
         for charge in charges {
@@ -162,6 +177,22 @@ impl Biller<'_> {
         self.dearest_first(&grouped(charges, |charge| charge.label_set[dim]), |name| self.facts.name(name).to_owned())
     }
 
+    fn paying_accounts(&self, charges: &[Charge]) -> Set<Sym> {
+        let by_account = self.by(charges, Dim::Account).into_iter();
+        by_account.filter(|(_, sum)| sum.usd > 0.0).map(|(account, _)| account).collect()
+    }
+
+    fn operations(&self, charges: &[Charge]) -> Vec<OperationCost> {
+        let sums = self.by(charges, Dim::Operation).into_iter();
+        sums.map(|(operation, sum)| OperationCost { operation: self.facts.show(operation), spent: self.spent(sum) })
+            .collect()
+    }
+
+    fn teams(&self, charges: &[Charge]) -> Vec<TeamCost> {
+        let sums = self.by(charges, Dim::Team).into_iter();
+        sums.map(|(team, sum)| TeamCost { team: self.facts.show_if_known(team), spent: self.spent(sum) }).collect()
+    }
+
     fn callers(&self, charges: &[Charge]) -> Vec<CallerCost> {
         let facts = self.facts;
         let groups = grouped(charges, |charge| (charge.label_set[Dim::Caller], charge.label_set[Dim::Account]));
@@ -182,25 +213,26 @@ impl Biller<'_> {
         callers
     }
 
-    /// By entry of the price list, and operation.
+    /// One item for each entry of the price list and operation.
     fn items(&self, charges: &[Charge]) -> Vec<Item> {
         let mut by_entry = Vec::new();
         for charge in charges {
             by_entry.extend(charge.entries.chunks(1).map(|entries| Charge { entries, ..*charge }));
         }
         let groups = grouped(&by_entry, |charge| (charge.entries[0], charge.label_set[Dim::Operation]));
-        let item = |((entry, operation), sum): ((usize, Sym), Sum)| Item {
-            item: self.prices.entries[entry].name.clone(),
-            operation: self.facts.show(operation),
-            spent: self.spent(sum),
-        };
-        self.dearest_first(&groups, |(_, operation)| self.facts.name(operation).to_owned())
-            .into_iter()
-            .map(item)
-            .collect()
+        let ranked = self.dearest_first(&groups, |(_, operation)| self.facts.name(operation).to_owned());
+        let mut items = Vec::new();
+        for ((entry, operation), sum) in ranked {
+            items.push(Item {
+                item: self.prices.entries[entry].name.clone(),
+                operation: self.facts.show(operation),
+                spent: self.spent(sum),
+            });
+        }
+        items
     }
 
-    /// Each with its calls in the window, in the order of the price list.
+    /// The entries of the price list that have calls in the window, in order, each with those calls.
     fn entries_used(&self, charges: &[Charge]) -> Vec<(&Price, u64)> {
         let mut calls = vec![0; self.prices.entries.len()];
         for charge in charges {

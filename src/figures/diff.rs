@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::durations::Durations;
 use crate::detect::Thresholds;
 use crate::detect::params::LEAST_CHANGE;
-use crate::detect::recovery::change::Sides;
-use crate::model::diff::{CallerChange, Change, Comparison, OperationChange, Verdict};
+use crate::detect::recovery::change::{Ruling, Sides};
+use crate::model::diff::{CallerChange, Change, Comparison, OperationChange, SecondsPerCall, Verdict};
 use crate::model::{Dim, Map, Outcome, Sym, Window};
 use crate::series::Span;
 use crate::traffic::{CallLookup, DataPoint, Traffic};
 
-/// Another caller's change is the news if it is this many times that in the one that was busiest.
+/// Another caller is judged in place of the busiest if its change is this many times as large.
 const OUTWEIGHS: f64 = 2.0;
 
 /// What a comparison is to tell.
@@ -33,6 +33,26 @@ struct Comparer<'a> {
     selected: &'a [bool],
 }
 
+struct WeightedChange {
+    change: OperationChange,
+    /// How much the operation changed, in calls an hour. Operations are ranked by this.
+    weight: f64,
+}
+
+/// The ruling on one caller's calls, with its evidence where that is not their number.
+struct Judgement {
+    ruling: Ruling,
+    /// The caller's failures, and everyone's.
+    failures: Option<[Change; 2]>,
+    seconds_per_call: Option<SecondsPerCall>,
+}
+
+impl Judgement {
+    fn is_unchanged(&self) -> bool {
+        matches!(self.ruling, Ok(Verdict::Unchanged))
+    }
+}
+
 /// Each traffic's window must start at `after.start`. `selected` picks the label sets that were meant to change.
 pub fn compare(
     accounts: &[Traffic],
@@ -43,7 +63,7 @@ pub fn compare(
     lookup: &dyn CallLookup,
 ) -> Result<Comparison> {
     let durations = accounts.first().map(|traffic| Durations::of(traffic.facts, before, after)).unwrap_or_default();
-    let mut operations = Vec::new();
+    let mut changes = Vec::new();
     for traffic in accounts {
         let first = traffic.timeline.intervals.partition_point(|it| it.start < before.start).min(traffic.window.start);
         let sides = Sides {
@@ -58,18 +78,26 @@ pub fn compare(
         let comparer = Comparer { sides, durations: &durations, selected };
         let chosen = traffic.points.iter().filter(|point| selected[point.label_set as usize]);
         for (operation, _) in traffic.split(chosen, &(first..traffic.window.end), Dim::Operation) {
-            operations.push(comparer.compare(operation)?);
+            changes.push(comparer.compare(operation)?);
         }
     }
-    operations.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    if aim != Aim::Survey {
-        operations.sort_by_key(|(change, _)| change.verdict);
-    }
-    let mut operations: Vec<OperationChange> = operations.into_iter().map(|(change, _)| change).collect();
-    operations.iter_mut().skip(1).for_each(|change| change.timeline = None);
+    let operations = in_order_shown(changes, aim);
     let verdict = operations.first().map_or(Verdict::TooEarly, |first| first.verdict);
     let before = operations.first().and_then(|first| first.same_hours).unwrap_or(before);
     Ok(Comparison { at: after.start, before, after, data_through: None, verdict, operations, notes: Vec::new() })
+}
+
+/// The largest change first, but for a fix the worst verdict comes before that. Only the first keeps its chart.
+fn in_order_shown(mut changes: Vec<WeightedChange>, aim: Aim) -> Vec<OperationChange> {
+    changes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    if aim != Aim::Survey {
+        changes.sort_by_key(|weighted| weighted.change.verdict);
+    }
+    let mut operations: Vec<OperationChange> = changes.into_iter().map(|weighted| weighted.change).collect();
+    for operation in operations.iter_mut().skip(1) {
+        operation.timeline = None;
+    }
+    operations
 }
 
 impl Comparer<'_> {
@@ -89,8 +117,7 @@ impl Comparer<'_> {
         self.selected[point.label_set as usize]
     }
 
-    /// With how much it changed, by which operations are ranked.
-    fn compare(&self, operation: Sym) -> Result<(OperationChange, f64)> {
+    fn compare(&self, operation: Sym) -> Result<WeightedChange> {
         let traffic = self.sides.traffic;
         let all: Vec<&DataPoint> = traffic.of_operation(operation).flatten().collect();
         let chosen: Vec<&DataPoint> = all.iter().copied().filter(|point| self.is_chosen(point)).collect();
@@ -98,18 +125,19 @@ impl Comparer<'_> {
         let same_hours = earlier_day.as_ref().map(|sides| traffic.timeline.time_of(&sides.before));
         let comparer = Comparer { sides: earlier_day.unwrap_or_else(|| self.sides.clone()), ..*self };
 
-        let (mut change, mut weight) = comparer.judge(operation, comparer.subject(&chosen, &all), &all)?;
-        // One caller's gain is not to be hidden by another's loss, nor told as that one's.
+        let mut judged = comparer.judge(operation, comparer.subject(&chosen, &all), &all)?;
+        // One caller's gain must not be hidden by another's loss, nor be put down to that other caller.
         let is_worse = comparer.sides.is_worse(&traffic.series(chosen.iter().copied()));
-        if is_worse && !matches!(change.verdict, Verdict::Worse | Verdict::Moved) {
+        if is_worse && !matches!(judged.change.verdict, Verdict::Worse | Verdict::Moved) {
             let (riser, _) = comparer.gains(&chosen)[0];
-            (change, weight) = comparer.judge(operation, riser, &all)?;
+            judged = comparer.judge(operation, riser, &all)?;
         }
-        Ok((OperationChange { same_hours, ..change }, weight))
+        judged.change.same_hours = same_hours;
+        Ok(judged)
     }
 
     /// The verdict is on the chosen calls of `subject`.
-    fn judge(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<(OperationChange, f64)> {
+    fn judge(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<WeightedChange> {
         let sides = &self.sides;
         let traffic = self.sides.traffic;
         let facts = self.sides.traffic.facts;
@@ -117,24 +145,10 @@ impl Comparer<'_> {
             all.iter().partition(|point| point.caller == subject && self.is_chosen(point));
         let callers = self.by_caller(subject, &own, &others);
         let own_before = callers[0].change.before();
+        let Judgement { ruling, failures, seconds_per_call } = self.judgement(&own, &others, own_before)?;
         let mut weight = callers.iter().take(2).map(|it| it.change.gain().abs()).fold(own_before / 2.0, f64::max);
-        let mut verdict = sides.judge(&own, &others)?;
-
-        // A repaired credential makes as many calls as before, and they succeed.
-        let own_failed = self.failed(&own);
-        let others_failed = self.failed(&others);
-        let failed = self.change(own_failed.iter().copied());
-        let mostly_fails =
-            traffic.errors_known_from <= sides.before.start && failed.before().max(failed.after()) * 2.0 > own_before;
-        let mut failures = None;
-        if matches!(verdict, Ok(Verdict::Unchanged)) && mostly_fails {
-            verdict = sides.judge(&own_failed, &others_failed)?;
-            failures = Some([failed, self.change(own_failed.iter().chain(&others_failed).copied())]);
-            weight = weight.max(failed.gain().abs());
-        }
-        let cheaper = self.durations.cheaper(traffic, &own).filter(|_| matches!(verdict, Ok(Verdict::Unchanged)));
-        if let Some(seconds) = cheaper {
-            verdict = Ok(sides.judge_cheaper(seconds));
+        if let Some([own_failures, _]) = failures {
+            weight = weight.max(own_failures.gain().abs());
         }
 
         let frame = sides.before.start..sides.after.end;
@@ -144,16 +158,41 @@ impl Comparer<'_> {
             account: facts.show(traffic.account),
             account_name: facts.directory.name(facts.shown(traffic.account)),
             operation: facts.show(operation),
-            verdict: verdict.unwrap_or(Verdict::TooEarly),
+            verdict: ruling.unwrap_or(Verdict::TooEarly),
             same_hours: None,
             total: self.change(all.iter().copied()),
             callers,
-            wait: verdict.err(),
+            wait: ruling.err(),
             failures,
-            seconds_per_call: cheaper,
+            seconds_per_call,
             timeline: has_chart.then(|| (traffic.timeline.intervals[frame].to_vec(), rates)),
         };
-        Ok((change, weight))
+        Ok(WeightedChange { change, weight })
+    }
+
+    /// Goes by the number of calls. If that is unchanged it goes by their failures, and then by the time they take.
+    fn judgement(&self, own: &[&DataPoint], others: &[&DataPoint], own_rate_before: f64) -> Result<Judgement> {
+        let sides = &self.sides;
+        let mut judgement = Judgement { ruling: sides.judge(own, others)?, failures: None, seconds_per_call: None };
+
+        // A repaired credential makes as many calls as before, and they succeed.
+        let own_failed = self.failed(own);
+        let failed = self.change(own_failed.iter().copied());
+        let errors_are_known = sides.traffic.errors_known_from <= sides.before.start;
+        let mostly_fails = failed.before().max(failed.after()) * 2.0 > own_rate_before;
+        if judgement.is_unchanged() && errors_are_known && mostly_fails {
+            let others_failed = self.failed(others);
+            judgement.ruling = sides.judge(&own_failed, &others_failed)?;
+            judgement.failures = Some([failed, self.change(own_failed.iter().chain(&others_failed).copied())]);
+        }
+
+        if judgement.is_unchanged()
+            && let Some(seconds) = self.durations.cheaper(sides.traffic, own)
+        {
+            judgement.ruling = Ok(sides.judge_cheaper(seconds));
+            judgement.seconds_per_call = Some(seconds);
+        }
+        Ok(judgement)
     }
 
     fn failed<'c>(&self, points: &[&'c DataPoint]) -> Vec<&'c DataPoint> {
@@ -164,13 +203,13 @@ impl Comparer<'_> {
             .collect()
     }
 
-    /// In calls an hour, by caller, the largest first.
+    /// Each caller's gain in calls an hour, the largest first.
     fn gains(&self, points: &[&DataPoint]) -> Vec<(Sym, f64)> {
         let by_caller = points.chunk_by(|a, b| a.caller == b.caller);
         self.sides.traffic.facts.ranked(by_caller.map(|own| (own[0].caller, self.change(own.iter().copied()).gain())))
     }
 
-    /// The busiest caller before is the one that was to be fixed, unless another's change is the news.
+    /// The caller to judge: the busiest before the change, unless another changed far more.
     fn subject(&self, chosen: &[&DataPoint], all: &[&DataPoint]) -> Sym {
         let Sides { traffic, before, after, .. } = &self.sides;
         let busiest =

@@ -15,6 +15,13 @@ struct Timed {
     micros: u64,
 }
 
+impl Timed {
+    fn add(&mut self, more: Timed) {
+        self.calls += more.calls;
+        self.micros += more.micros;
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct BothSides {
     before: Timed,
@@ -22,9 +29,13 @@ struct BothSides {
 }
 
 impl BothSides {
-    fn plus(self, more: BothSides) -> BothSides {
-        let add = |a: Timed, b: Timed| Timed { calls: a.calls + b.calls, micros: a.micros + b.micros };
-        BothSides { before: add(self.before, more.before), after: add(self.after, more.after) }
+    fn total<'a>(parts: impl Iterator<Item = &'a BothSides>) -> BothSides {
+        let mut total = BothSides::default();
+        for part in parts {
+            total.before.add(part.before);
+            total.after.add(part.after);
+        }
+        total
     }
 
     fn per_call(self) -> SecondsPerCall {
@@ -33,40 +44,39 @@ impl BothSides {
     }
 }
 
-/// By provider and account, and then by label set. Only calls with a duration are in it.
+/// Only calls with a duration are counted.
 #[derive(Default)]
-pub struct Durations(Map<Tenant, Map<u32, BothSides>>);
+pub struct Durations {
+    /// Each account's calls, by label set.
+    by_tenant: Map<Tenant, Map<u32, BothSides>>,
+}
 
 impl Durations {
     pub fn of(facts: &Facts, before: Window, after: Window) -> Durations {
         let mut durations = Durations::default();
-        for fact in facts.rows_with_history().filter(|fact| fact.micros() > 0 && before.hull(after).contains(fact.time))
-        {
-            let sides =
-                durations.0.entry(facts.label_set(&fact).tenant()).or_default().entry(fact.label_set).or_default();
+        let whole = before.hull(after);
+        for fact in facts.rows_with_history().filter(|fact| fact.micros() > 0 && whole.contains(fact.time)) {
+            let by_label_set = durations.by_tenant.entry(facts.label_set(&fact).tenant()).or_default();
+            let sides = by_label_set.entry(fact.label_set).or_default();
             let side = if before.contains(fact.time) { &mut sides.before } else { &mut sides.after };
-            side.calls += fact.calls;
-            side.micros += fact.micros();
+            side.add(Timed { calls: fact.calls, micros: fact.micros() });
         }
         durations
     }
 
     /// What a call of `own` took, if it has become cheaper.
     pub fn cheaper(&self, traffic: &Traffic, own: &[&DataPoint]) -> Option<SecondsPerCall> {
-        let by_label_set = self.0.get(&traffic.tenant())?;
-        let add_up =
-            |sides: &mut dyn Iterator<Item = &BothSides>| sides.copied().fold(BothSides::default(), BothSides::plus);
+        let by_label_set = self.by_tenant.get(&traffic.tenant())?;
         let label_sets: Set<u32> = own.iter().map(|point| point.label_set).collect();
-        let ours = add_up(&mut label_sets.iter().filter_map(|label_set| by_label_set.get(label_set))).per_call();
+        let ours = BothSides::total(label_sets.iter().filter_map(|label_set| by_label_set.get(label_set))).per_call();
         if ours.before < LEAST_SECONDS || ours.after == 0.0 {
             return None;
         }
         // The caller's other calls may have had the same fix.
         let caller = own.first()?.caller;
         let is_anothers = |label_set: u32| traffic.facts.label_sets[label_set as usize][Dim::Caller] != caller;
-        let theirs =
-            add_up(&mut by_label_set.iter().filter(|(label_set, _)| is_anothers(**label_set)).map(|(_, sides)| sides))
-                .per_call();
+        let of_others = by_label_set.iter().filter(|(label_set, _)| is_anothers(**label_set));
+        let theirs = BothSides::total(of_others.map(|(_, sides)| sides)).per_call();
         let server_gain = ratio(theirs.before, theirs.after).max(1.0);
         (ours.before >= CHEAPER * server_gain * ours.after).then_some(ours)
     }

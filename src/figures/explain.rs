@@ -20,7 +20,7 @@ const VALUES_SHOWN: usize = 3;
 /// A value stands out when its share is this much above that among the peers or in the past.
 const STANDS_OUT: f64 = 0.25;
 
-/// Explains all the calls of `slice`'s culprit during `span`. The findings that bear on it are the caller's to add.
+/// Explains all the calls of `slice`'s culprit during `span`. The fields about findings are left empty.
 pub fn explain(
     traffic: &Traffic,
     slice: &Slice,
@@ -182,7 +182,7 @@ impl<'a> Subject<'a> {
 
 /// The caller, if the slice is only one member of it.
 fn fleet(slice: &Slice) -> Option<Sym> {
-    slice.value_of(Dim::Caller).filter(|_| slice.is_member())
+    if slice.is_member() { slice.value_of(Dim::Caller) } else { None }
 }
 
 /// `None` if there were no calls to have a share of.
@@ -219,20 +219,24 @@ fn name_in_athena(traffic: &Traffic, slice: &Slice) -> Option<String> {
     is_on_aws.then(|| traffic.facts.show(name))
 }
 
-/// The highest rate of unthrottled calls that it kept up during `span`, against the threshold that a runaway must pass.
+/// The highest rate of unthrottled calls that was kept up during `span`, against the threshold for a runaway.
 fn margin(traffic: &Traffic, points: &[&DataPoint], span: &Span, thresholds: &Thresholds) -> Option<Margin> {
     let series = traffic.series(traffic.unthrottled(points.iter().copied()));
     // With no history, the window's first half stands in for it.
     let has_history = span.start >= LEAST_PAST;
     let judged = if has_history { span.clone() } else { span.start + span.len() / 2..span.end };
     let baseline = Baseline::fit(&series, 0..judged.start)?;
-    let hourly = series.rates_by(HOUR, &judged);
-    let plateaus = hourly.windows(hourly.len().clamp(1, PLATEAU_SCALES as usize));
-    let kept_up = plateaus.map(|rates| rates.iter().copied().fold(f64::MAX, f64::min));
     Some(Margin {
         operation: traffic.facts.show(points.first()?.operation),
-        highest: kept_up.fold(0.0, f64::max),
+        highest: highest_sustained(&series.rates_by(HOUR, &judged)),
         threshold: thresholds.sensitivity().threshold(baseline.p95),
         has_history,
     })
+}
+
+/// The highest rate that held for as many hours running as make a plateau, or for all of them if there are fewer.
+fn highest_sustained(hourly_rates: &[f64]) -> f64 {
+    let hours = hourly_rates.len().clamp(1, PLATEAU_SCALES as usize);
+    let sustained = hourly_rates.windows(hours).map(|rates| rates.iter().copied().fold(f64::MAX, f64::min));
+    sustained.fold(0.0, f64::max)
 }

@@ -72,7 +72,7 @@ fn victims_in(account_part: &AccountPart) -> Vec<VictimSymbols> {
         .collect()
 }
 
-/// Who it is, where, when and how much. The rest is left empty.
+/// A finding that says who, where, when and how much. The rest is left empty.
 fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPart], limits: &Limits) -> Finding {
     let home = &account_parts[0];
     let lead = &cause[0];
@@ -85,8 +85,9 @@ fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPa
     let culprits: Vec<&Candidate> = account_parts.iter().flat_map(|part| part.culprits.iter().copied()).collect();
     let ongoing = severity::is_ongoing(lead, culprits.iter().copied(), home.is_timed());
     let has_onset = culprits.iter().all(|culprit| culprit.has_onset);
-    let onset = account_parts.iter().map(|part| part.onset).min().filter(|_| has_onset);
-    let ended = culprits.iter().map(|culprit| culprit.time.end).max().filter(|_| ongoing == Some(false));
+    let onset = if has_onset { account_parts.iter().map(|part| part.onset).min() } else { None };
+    let has_ended = ongoing == Some(false);
+    let ended = if has_ended { culprits.iter().map(|culprit| culprit.time.end).max() } else { None };
     let region = shared(account_parts, Dim::Region);
     let culprit = identity::culprit(account_parts, cause);
     let teams = teams(accounts, cause);
@@ -163,14 +164,14 @@ fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
     }
 }
 
-/// Each once, that of the lead first.
+/// The cause's accounts, each once, with the lead's first.
 fn accounts_of(accounts: &[Traffic], cause: &[Candidate]) -> Vec<String> {
     let mut seen = Set::default();
     let traffics = cause.iter().filter(|part| seen.insert(part.account)).map(|part| &accounts[part.account]);
     traffics.map(|traffic| traffic.facts.show(traffic.account)).collect()
 }
 
-/// Those with the most of its calls first.
+/// The teams that own the cause's calls, most calls first.
 fn teams(accounts: &[Traffic], cause: &[Candidate]) -> Vec<String> {
     let mut calls: Map<Sym, f64> = Map::default();
     for part in cause {
@@ -193,7 +194,7 @@ fn involved(traffic: &Traffic, part: &Candidate) -> Option<Involved> {
     })
 }
 
-/// The commonest of its main operation, which decides the limit that applies.
+/// The label set of the lead's busiest data point of its main operation, which decides the limit that applies.
 fn typical_call<'a>(traffic: &'a Traffic, lead: &Candidate) -> Option<&'a LabelSet> {
     let points = lead.main_points(traffic).into_iter().filter(|point| point.operation == lead.slice.operation());
     let during = points.filter(|point| lead.span().contains(&point.at));

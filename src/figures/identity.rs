@@ -26,7 +26,9 @@ pub fn id_of(finding: &Finding) -> String {
     };
     let mut parts = vec![class, &finding.provider, &finding.account, &finding.operation];
     parts.extend(finding.culprit.values().map(String::as_str));
-    parts.extend(finding.region.as_deref().filter(|_| finding.kind == Kind::Limit));
+    if finding.kind == Kind::Limit {
+        parts.extend(finding.region.as_deref());
+    }
     short_hash(&parts)
 }
 
@@ -35,7 +37,7 @@ pub fn order(finding: &Finding) -> impl Ord + use<> {
     (finding.suppression.is_some(), finding.id.clone(), finding.region.clone(), finding.onset)
 }
 
-/// Two regions can be throttled alike, and six digits can collide. The plain id goes to the same one each night.
+/// Two regions can be throttled alike, and six digits can collide. The plain id goes to the same finding each night.
 pub fn make_unique(mut findings: Vec<&mut Finding>) {
     findings.sort_by_cached_key(|finding| order(finding));
     let mut taken = Set::default();
@@ -52,30 +54,42 @@ pub fn culprit(account_parts: &[AccountPart], cause: &[Candidate]) -> BTreeMap<D
     if has(Correlation::Outage) {
         return BTreeMap::new();
     }
-    let alike = || {
-        account_parts
-            .iter()
-            .flat_map(|account_part| &account_part.culprits)
-            .filter(|part| part.correlation != Some(Correlation::Fight))
-    };
-    let is_common = |(dim, value): &(Dim, Sym)| alike().all(|part| part.slice.value_of(*dim) == Some(*value));
-    let named = cause[0].slice.matchers.iter().copied().filter(|(dim, _)| IDENTITY.contains(dim));
-    let mut matchers: Vec<(Dim, Sym)> = named.filter(is_common).collect();
+    let mut matchers: Vec<(Dim, Sym)> = Vec::new();
+    for &(dim, value) in &cause[0].slice.matchers {
+        if IDENTITY.contains(&dim) && is_common_to_culprits(account_parts, dim, value) {
+            matchers.push((dim, value));
+        }
+    }
     if matchers.is_empty() && has(Correlation::Alike) {
         matchers.extend(shared(account_parts, Dim::Agent).map(|agent| (Dim::Agent, agent)));
     }
     matchers.into_iter().map(|(dim, value)| (dim, account_parts[0].traffic.facts.show(value))).collect()
 }
 
-/// What else nearly all of its calls share.
-pub fn seen_as(account_parts: &[AccountPart], culprit: &BTreeMap<Dim, String>) -> BTreeMap<Dim, String> {
-    let unnamed = IDENTITY.into_iter().filter(|dim| *dim != Dim::Caller && !culprit.contains_key(dim));
-    let values =
-        unnamed.filter_map(|dim| Some((dim, account_parts[0].traffic.facts.show(shared(account_parts, dim)?))));
-    values.filter(|(_, value)| !culprit.values().any(|named| named == value)).collect()
+/// The other side of a fight does not count.
+fn is_common_to_culprits(account_parts: &[AccountPart], dim: Dim, value: Sym) -> bool {
+    let culprits = account_parts.iter().flat_map(|account_part| &account_part.culprits);
+    let mut on_one_side = culprits.filter(|part| part.correlation != Some(Correlation::Fight));
+    on_one_side.all(|part| part.slice.value_of(dim) == Some(value))
 }
 
-/// In the account that leads.
+/// The names that nearly all of the culprit's calls share, besides those that it already goes by.
+pub fn seen_as(account_parts: &[AccountPart], culprit: &BTreeMap<Dim, String>) -> BTreeMap<Dim, String> {
+    let mut names = BTreeMap::new();
+    for dim in IDENTITY {
+        if dim == Dim::Caller || culprit.contains_key(&dim) {
+            continue;
+        }
+        let Some(value) = shared(account_parts, dim) else { continue };
+        let name = account_parts[0].traffic.facts.show(value);
+        if !culprit.values().any(|known| *known == name) {
+            names.insert(dim, name);
+        }
+    }
+    names
+}
+
+/// The culprit's principal in the account that leads, and the other callers that use it.
 pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     let home = &account_parts[0];
     let traffic = account_parts[0].traffic;
@@ -90,7 +104,8 @@ pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     })
 }
 
-/// These come after the id, which must not depend on whether events are still stored.
+/// Adds a sole resource, and a service account, to the culprit's names.
+/// This comes after the id is made, which must not depend on whether events are still stored.
 pub fn sharpen_culprit(finding: &mut Finding) {
     if let [resource] = &finding.resources[..]
         && !finding.culprit.is_empty()
@@ -98,8 +113,10 @@ pub fn sharpen_culprit(finding: &mut Finding) {
         finding.culprit.insert(Dim::Resource, resource.clone());
     }
     // A caller that is named after a framework is still one service account's.
-    let is_own = |name: &String| name.starts_with(SERVICE_ACCOUNT);
-    if finding.culprit.contains_key(&Dim::Caller) && finding.seen_as.get(&Dim::Principal).is_some_and(is_own) {
+    let is_service_account = |name: &String| name.starts_with(SERVICE_ACCOUNT);
+    if finding.culprit.contains_key(&Dim::Caller)
+        && finding.seen_as.get(&Dim::Principal).is_some_and(is_service_account)
+    {
         finding.culprit.extend(finding.seen_as.remove_entry(&Dim::Principal));
     }
 }

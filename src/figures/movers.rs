@@ -55,7 +55,7 @@ struct Stream<'a> {
     periods: Periods,
 }
 
-/// As long before the window as the window is, unless too little of that is logged to stand for a day.
+/// The period of the same length just before the window, unless too little of it is logged to stand for a day.
 fn period_before(traffic: &Traffic, window: Window) -> Option<Span> {
     let timeline = &traffic.timeline;
     let before = timeline.during(Window::new(window.start - window.length(), window.start));
@@ -94,7 +94,7 @@ fn streams_by_caller<'a>(accounts: &'a [Traffic], window: Window, selected: &[bo
     by_caller
 }
 
-/// Its account and operation are those that moved furthest the same way.
+/// The account and operation are those of the stream that moved furthest in the caller's overall direction.
 fn mover(caller: Sym, streams: &[Stream]) -> Option<Mover> {
     let periods = Periods::of_all(streams);
     let movement = |stream: &Stream| stream.periods.gain() * periods.gain().signum();

@@ -23,13 +23,16 @@ fn with_errors(traffic: &Traffic, span: &Span) -> Span {
     overlap(span, &(traffic.errors_known_from..span.end))
 }
 
-/// The error that most of its calls meet during `span`.
+/// The error that most of the culprit's calls meet during `span`.
 fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
+    if matches!(account_part.culprits[0].kind, Kind::Silence | Kind::Waste) {
+        return None;
+    }
     let traffic = account_part.traffic;
-    let span = with_errors(account_part.traffic, span);
+    let span = with_errors(traffic, span);
     let error = traffic.main(account_part.points.iter().copied(), &span, Dim::Error);
     let is_most = traffic.share(&account_part.points, &span, |label_set| label_set[Dim::Error] == error) > Some(0.5);
-    (error != 0 && is_most && !matches!(account_part.culprits[0].kind, Kind::Silence | Kind::Waste)).then_some(error)
+    (error != 0 && is_most).then_some(error)
 }
 
 /// The last hours of a loop that goes on, if it now fails in a way that the whole of it would not show for days.
@@ -41,7 +44,12 @@ fn newly_failing(account_part: &AccountPart) -> Option<Span> {
     }
     let lately = overlap(&account_part.traffic.timeline.before(whole.end, LATEST_HOURS), whole);
     let mostly_fails = account_part.traffic.failed_share(&account_part.points, &lately) > Some(0.5);
-    (mostly_fails && Some(main_error(account_part, &lately)?) != main_error(account_part, whole)).then_some(lately)
+    if !mostly_fails {
+        return None;
+    }
+    let latest_error = main_error(account_part, &lately)?;
+    let is_new = main_error(account_part, whole) != Some(latest_error);
+    is_new.then_some(lately)
 }
 
 /// The share of the culprit's attempts that meet `error` or, where throttling is the finding, a throttle.
@@ -62,11 +70,10 @@ fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     let lineage = home.lineage_series();
     let baseline = home.baseline(&lineage)?;
     let at_any_version = home.culprits[0].slice.without(&[Dim::Agent]);
+    let earlier_calls = sum(account_parts, |part| Traffic::calls(part.lineage.iter().copied(), &(0..part.span.start)));
     Some(Past {
         hours: timeline.hours(&earlier),
-        calls: sum(account_parts, |account_part| {
-            Traffic::calls(account_part.lineage.iter().copied(), &(0..account_part.span.start))
-        }) as u64,
+        calls: earlier_calls as u64,
         usual_per_hour: sum(account_parts, |account_part| account_part.expected_of(&account_part.lineage_series())),
         usual_hours: timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),

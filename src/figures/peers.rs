@@ -13,12 +13,14 @@ const PEERS_SHOWN: usize = 5;
 
 /// Does nothing unless the culprit is a member, and stands clear of the rest.
 pub fn add(finding: &mut Finding, account_part: &AccountPart) {
-    let named_by = MEMBER.into_iter().find(|dim| finding.culprit.contains_key(dim));
-    let Some(named_by) = named_by.filter(|_| finding.kind == Kind::Runaway) else { return };
+    if finding.kind != Kind::Runaway {
+        return;
+    }
+    let Some(named_by) = MEMBER.into_iter().find(|dim| finding.culprit.contains_key(dim)) else { return };
     let traffic = account_part.traffic;
     let culprit = account_part.culprits[0].slice.without(&[Dim::Agent]);
-    let peers = traffic
-        .members(account_part.callers_own().into_iter().filter(|point| !culprit.is_culprit(traffic.label_set(point))));
+    let others = account_part.callers_own().into_iter().filter(|point| !culprit.is_culprit(traffic.label_set(point)));
+    let peers = traffic.members(others);
     let rates = peers.iter().map(|peer| (name_of(traffic, peer, named_by), rate_of(account_part, peer)));
     let rates = traffic.facts.ranked(rates.filter(|(_, rate)| *rate > 0.0));
     let median_per_hour = median(rates.iter().map(|(_, rate)| *rate));
@@ -29,15 +31,19 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     finding.expected_per_hour = finding.expected_per_hour.filter(|usual| *usual > 0.0).or(Some(median_per_hour));
     finding.chart.top_peers =
         rates.iter().take(PEERS_SHOWN).map(|&(name, rate)| (traffic.facts.show(name), rate)).collect();
+    finding.figures.lifetimes = lifetimes_if_outlived(account_part, &peers);
+}
 
+/// `None` unless the culprit has lived far longer than its peers.
+fn lifetimes_if_outlived(account_part: &AccountPart, peers: &[Member]) -> Option<Lifetimes> {
+    let traffic = account_part.traffic;
     let lifetime = |member: &Member| traffic.timeline.hours(&member.life);
     let own = traffic.members(account_part.points.iter().copied()).iter().map(lifetime).fold(0.0, f64::max);
     let theirs = median(peers.iter().map(lifetime));
-    finding.figures.lifetimes =
-        (account_part.is_timed() && own >= OUTLIVES * theirs).then_some(Lifetimes { own, peers: theirs });
+    (account_part.is_timed() && own >= OUTLIVES * theirs).then_some(Lifetimes { own, peers: theirs })
 }
 
-/// By the same dimension as the culprit, where the log has it.
+/// A member's name in the same dimension as the culprit's, where the log has it.
 fn name_of(traffic: &Traffic, member: &Member, named_by: Dim) -> Sym {
     let label_set = traffic.label_set(member.points[0]);
     let names = [named_by, Dim::Session, Dim::SourceIp, Dim::Principal].map(|dim| label_set[dim]);

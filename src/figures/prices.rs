@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::model::{Dim, Facts, Filter, Map};
+use crate::model::{Dim, Facts, Filter, LabelSet, Map};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -79,32 +79,53 @@ impl Prices {
         paid.by(label_set).iter().map(|&at| self.entries[at].of_one_call()).sum()
     }
 
-    /// For each label set, the places of the entries that it pays: of the request's, and of each charge's, the first that matches.
+    /// Which entries each label set pays. Label sets that agree in all that the filters look at are matched once.
     pub fn paid_by(&self, facts: &Facts) -> Paid {
-        let mut sets: Vec<Vec<usize>> = Vec::new();
         let mut matchers: Vec<_> = self.entries.iter().map(|price| price.filter.matcher()).collect();
         let mut dims: Vec<Dim> = self.entries.iter().flat_map(|price| price.filter.dims()).collect();
         dims.sort_unstable();
         dims.dedup();
+
+        let mut sets: Vec<Vec<usize>> = Vec::new();
+        let mut set_of = Vec::with_capacity(facts.label_sets.len());
         let mut known = Map::<Vec<_>, u32>::default();
         let mut key = Vec::new();
-        let set_of = facts.label_sets.iter().map(|label_set| {
+        for label_set in &facts.label_sets {
             key.clear();
             key.extend(dims.iter().map(|dim| label_set[*dim]));
-            *known.entry_ref(&key[..]).or_insert_with(|| {
-                let mut charged = BTreeSet::new();
-                let is_paid = |at: &usize| matchers[*at](facts, label_set) && charged.insert(&self.entries[*at].when);
-                sets.push((0..self.entries.len()).filter(is_paid).collect());
+            let set = *known.entry_ref(&key[..]).or_insert_with(|| {
+                sets.push(self.entries_paid(&mut matchers[..], facts, label_set));
                 sets.len() as u32 - 1
-            })
-        });
-        Paid { set_of: set_of.collect(), sets }
+            });
+            set_of.push(set);
+        }
+        Paid { set_of, sets }
+    }
+
+    /// The position of the first entry that matches for the request itself, and of the first for each charge.
+    /// `matchers` has one test for each entry.
+    fn entries_paid(
+        &self,
+        matchers: &mut [impl FnMut(&Facts, &LabelSet) -> bool],
+        facts: &Facts,
+        label_set: &LabelSet,
+    ) -> Vec<usize> {
+        let mut charged = BTreeSet::new();
+        let mut paid = Vec::new();
+        for (at, matches) in matchers.iter_mut().enumerate() {
+            if matches(facts, label_set) && charged.insert(&self.entries[at].when) {
+                paid.push(at);
+            }
+        }
+        paid
     }
 }
 
 /// Which entries each label set pays. Few label sets differ in that.
 pub struct Paid {
+    /// For each label set, a position in `sets`.
     set_of: Vec<u32>,
+    /// Each holds positions in [`Prices::entries`].
     sets: Vec<Vec<usize>>,
 }
 

@@ -31,16 +31,8 @@ pub fn describe<'a>(accounts: &'a [Traffic<'a>], account_parts: &[AccountPart], 
     // A library is in many programs, so there only the same callers are kin.
     let is_library = !is_program(home.traffic.name(first_point, Dim::UserAgent));
     let culprits: Set<Sym> = account_parts.iter().flat_map(|part| &part.points).map(|point| point.caller).collect();
-    let mut kin: Vec<Kin> = Vec::new();
-    for traffic in accounts {
-        let by_caller = traffic.of_operation(slice.operation());
-        let related = by_caller.filter(|points| !is_library || culprits.contains(&points[0].caller)).flatten();
-        let points: Vec<&DataPoint> =
-            related.filter(|point| program(traffic.name(point, Dim::Agent)) == its_program).collect();
-        if !points.is_empty() {
-            kin.push(Kin { traffic, points });
-        }
-    }
+    let only_callers = if is_library { Some(&culprits) } else { None };
+    let kin = find_kin(accounts, slice.operation(), its_program, only_callers);
     finding.release = Some(Release {
         agent: facts.show(agent),
         previous: facts.show(previous),
@@ -48,6 +40,28 @@ pub fn describe<'a>(accounts: &'a [Traffic<'a>], account_parts: &[AccountPart], 
         accounts_running: kin.len(),
         not_upgraded: not_upgraded(&kin, Rollout { agent, began: home.onset }),
     });
+    kin
+}
+
+/// The calls of `operation` by the program, for each account that has any.
+fn find_kin<'a>(
+    accounts: &'a [Traffic<'a>],
+    operation: Sym,
+    program_name: &str,
+    only_callers: Option<&Set<Sym>>,
+) -> Vec<Kin<'a>> {
+    let mut kin = Vec::new();
+    for traffic in accounts {
+        let mut points: Vec<&DataPoint> = Vec::new();
+        for stream in traffic.of_operation(operation) {
+            if only_callers.is_none_or(|callers| callers.contains(&stream[0].caller)) {
+                points.extend(stream.iter().filter(|point| program(traffic.name(point, Dim::Agent)) == program_name));
+            }
+        }
+        if !points.is_empty() {
+            kin.push(Kin { traffic, points });
+        }
+    }
     kin
 }
 
@@ -67,7 +81,8 @@ struct Rollout {
 }
 
 impl Rollout {
-    /// Whether these calls go on, and have never been made by the new version. One that has rolled back is not waiting.
+    /// Whether these calls go on, and have never been made by the new version.
+    /// A caller that has rolled back is not waiting.
     fn has_yet_to_reach(self, traffic: &Traffic, points: &[&DataPoint]) -> bool {
         let timeline = &traffic.timeline;
         let since_release = timeline.time_of(&timeline.all()).end - self.began;
@@ -78,7 +93,7 @@ impl Rollout {
     }
 }
 
-/// Accounts or, where only one runs the program, its members.
+/// Who has yet to upgrade: accounts or, where only one account runs the program, its members.
 fn not_upgraded(kin: &[Kin], rollout: Rollout) -> Vec<String> {
     let mut names = BTreeSet::new();
     if let [Kin { traffic, points }] = kin {

@@ -4,7 +4,7 @@ use super::finding::Detected;
 use super::prices::{Paid, Prices};
 use crate::detect::Candidate;
 use crate::model::cost::HOURS_IN_A_MONTH;
-use crate::model::{Dim, Sym, ratio};
+use crate::model::{Dim, Finding, Sym, ratio};
 use crate::traffic::{DataPoint, Traffic};
 
 /// In dollars a month. Less is no reason to fix anything.
@@ -18,27 +18,36 @@ struct Cost {
 
 /// Gives each excess that is still going what it would cost in a month, beyond its usual level.
 pub fn add_savings(accounts: &[Traffic], detected: &mut [Detected], prices: &Prices) {
-    let mut going: Vec<_> =
+    let ongoing: Vec<&mut Detected> =
         detected.iter_mut().filter(|it| it.finding.kind.is_excess() && it.finding.ongoing != Some(false)).collect();
-    let Some(paid) = accounts.first().filter(|_| !going.is_empty()).map(|it| prices.paid_by(it.facts)) else { return };
-    for Detected { finding, parts, .. } in &mut going {
-        let mut main = Cost::default();
-        let mut beside = 0.0;
-        for part in parts.iter().filter(|part| part.is_counted()) {
-            let traffic = &accounts[part.account];
-            let cost = cost_of(&part.main_points(traffic), part, &paid, prices);
-            main.usd += cost.usd;
-            main.calls += cost.calls;
-            beside += of_other_operations(traffic, part, &paid, prices);
-        }
-        // The main operation goes by the finding's own figures, so that anyone can check it.
-        let excess = (finding.per_hour - finding.expected_per_hour.unwrap_or(0.0)).max(0.0);
-        let usd = (excess * ratio(main.usd, main.calls) + beside) * HOURS_IN_A_MONTH;
+    if ongoing.is_empty() {
+        return;
+    }
+    let Some(first_account) = accounts.first() else { return };
+    let paid = prices.paid_by(first_account.facts);
+    for Detected { finding, parts, .. } in ongoing {
+        let usd = monthly_saving(accounts, finding, parts, &paid, prices);
         finding.usd_per_month = (usd > WORTH_SAYING).then_some(usd);
     }
 }
 
-/// During an incident.
+/// In dollars.
+fn monthly_saving(accounts: &[Traffic], finding: &Finding, parts: &[Candidate], paid: &Paid, prices: &Prices) -> f64 {
+    let mut main = Cost::default();
+    let mut others_per_hour = 0.0;
+    for part in parts.iter().filter(|part| part.is_counted()) {
+        let traffic = &accounts[part.account];
+        let cost = cost_of(&part.main_points(traffic), part, paid, prices);
+        main.usd += cost.usd;
+        main.calls += cost.calls;
+        others_per_hour += of_other_operations(traffic, part, paid, prices);
+    }
+    // The main operation goes by the finding's own figures, so that anyone can check it.
+    let excess = (finding.per_hour - finding.expected_per_hour.unwrap_or(0.0)).max(0.0);
+    (excess * ratio(main.usd, main.calls) + others_per_hour) * HOURS_IN_A_MONTH
+}
+
+/// What `points` cost during the incident of `part`.
 fn cost_of(points: &[&DataPoint], part: &Candidate, paid: &Paid, prices: &Prices) -> Cost {
     let mut cost = Cost::default();
     for point in points.iter().filter(|point| part.span().contains(&point.at)) {
@@ -48,7 +57,8 @@ fn cost_of(points: &[&DataPoint], part: &Candidate, paid: &Paid, prices: &Prices
     cost
 }
 
-/// In dollars an hour: a loop that reads a secret also has it decrypted.
+/// What the culprit's excess of other operations costs, in dollars an hour.
+/// A loop that reads a secret, for example, also has it decrypted.
 fn of_other_operations(traffic: &Traffic, part: &Candidate, paid: &Paid, prices: &Prices) -> f64 {
     let mut points = part.slice.without(&[Dim::Agent, Dim::Error]).points(traffic);
     points.retain(|point| !part.counted_operations().contains(&point.operation));

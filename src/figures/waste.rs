@@ -13,8 +13,10 @@ use crate::model::{Dim, Facts, Kind, LabelSet, Map, SECOND, Severity, Sym, Tenan
 use crate::traffic::{CallLookup, CallQuery, Traffic, ranked};
 use crate::waste::{Operations, Programs, Symptom, WasteGroup};
 
-/// Each may cost the reading of an hour's calls.
+/// Each row that is looked up may cost the reading of an hour's calls.
 const ROWS_LOOKED_UP: usize = 50;
+
+type GroupsByCaller<'g> = Map<(Tenant, Sym), Vec<&'g WasteGroup>>;
 
 /// What a row is made from, besides its group.
 pub struct RowMaker<'a> {
@@ -25,7 +27,7 @@ pub struct RowMaker<'a> {
 }
 
 impl RowMaker<'_> {
-    /// The first ones name their resources and messages.
+    /// A row for each group. Only the first rows name their resources and messages.
     pub fn rows(&self, groups: &[WasteGroup], lookup: &dyn CallLookup) -> Result<Vec<WasteRow>> {
         let mut rows: Vec<WasteRow> = groups.iter().map(|group| self.row(group)).collect();
         let ask = |group: &WasteGroup| CallQuery {
@@ -85,22 +87,12 @@ impl RowMaker<'_> {
 
     /// Gives each warning or worse the avoidable calls of its culprits. `groups` are of the last day.
     pub fn add_to_findings(&self, accounts: &[Traffic], detected: &mut [Detected], groups: &[WasteGroup]) {
-        let mut by_caller: Map<(Tenant, Sym), Vec<&WasteGroup>> = Map::default();
+        let mut by_caller: GroupsByCaller = Map::default();
         for group in groups.iter().filter(|group| !group.key.is_suspected) {
             by_caller.entry((group.key.tenant, group.key.caller)).or_default().push(group);
         }
         for Detected { finding, parts, .. } in detected.iter_mut().filter(|it| it.finding.severity > Severity::Info) {
-            let mut own: Vec<&WasteGroup> = Vec::new();
-            for part in parts.iter().filter(|part| part.is_counted()) {
-                let traffic = &accounts[part.account];
-                let caller = part.slice.value_of(Dim::Caller).unwrap_or(0);
-                let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };
-                for group in groups_about(part, of_caller) {
-                    if own.iter().all(|known| known.key != group.key) {
-                        own.push(group);
-                    }
-                }
-            }
+            let own = groups_of_cause(accounts, parts, &by_caller);
             let Some(first) = own.first() else { continue };
             finding.pattern = Some(first.key.pattern);
             if finding.kind == Kind::Waste {
@@ -119,6 +111,26 @@ impl RowMaker<'_> {
     }
 }
 
+/// The groups that belong with a cause's culprits, each once.
+fn groups_of_cause<'g>(
+    accounts: &[Traffic],
+    parts: &[Candidate],
+    by_caller: &GroupsByCaller<'g>,
+) -> Vec<&'g WasteGroup> {
+    let mut groups: Vec<&WasteGroup> = Vec::new();
+    for part in parts.iter().filter(|part| part.is_counted()) {
+        let traffic = &accounts[part.account];
+        let caller = part.slice.value_of(Dim::Caller).unwrap_or(0);
+        let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };
+        for group in groups_about(part, of_caller) {
+            if groups.iter().all(|known| known.key != group.key) {
+                groups.push(group);
+            }
+        }
+    }
+    groups
+}
+
 /// Whether the group has calls of the incident.
 fn is_about(part: &Candidate, group: &WasteGroup) -> bool {
     part.kind != Kind::Silence
@@ -126,7 +138,8 @@ fn is_about(part: &Candidate, group: &WasteGroup) -> bool {
         && group.hours.iter().any(|hour| hour.span.overlaps(part.time))
 }
 
-/// Those of the main operation first. The caller's other waste belongs here only in place of a finding of its own.
+/// The caller's groups that belong with `part`, with those of the main operation first.
+/// Waste outside the incident belongs here only in place of a finding of its own.
 fn groups_about<'g>(part: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g WasteGroup> {
     let mut groups = of_caller.to_vec();
     groups.retain(|group| part.waste_impact.is_some() || is_about(part, group));

@@ -10,12 +10,15 @@ use noise::{Rise, RunCalls, rise};
 
 /// With no call for longer than this, a run has stopped, and what follows is another of its kind.
 const LONGEST_PAUSE: i64 = 60 * MINUTE;
-/// Among this share of its first or last calls a much shorter pause does, or one stray call would lengthen it.
+/// Among this share of a run's first or last calls, a much shorter pause ends it, lest one stray call lengthen it.
 const STRAY_SHARE: f64 = 0.005;
 const LONGEST_PAUSE_OF_STRAYS: i64 = 5 * MINUTE;
 
 /// The time that some rows take up.
-pub struct RunTime(Vec<Window>);
+pub struct RunTime {
+    /// In order, with a long pause between each and the next.
+    parts: Vec<Window>,
+}
 
 impl RunTime {
     pub fn of(rows: &[Fact]) -> Option<RunTime> {
@@ -33,24 +36,24 @@ impl RunTime {
                 _ => parts.push(next),
             }
         }
-        Some(RunTime(parts))
+        Some(RunTime { parts })
     }
 
     pub fn window(&self) -> Window {
-        self.0[0].hull(self.0[self.0.len() - 1])
+        self.parts[0].hull(self.parts[self.parts.len() - 1])
     }
 
     pub fn hours(&self) -> f64 {
-        self.0.iter().map(|part| part.hours()).sum()
+        self.parts.iter().map(|part| part.hours()).sum()
     }
 
     /// How long the run had gone on by then.
     fn elapsed(&self, time: Time) -> i64 {
-        self.0.iter().map(|part| part.overlap(Window::new(part.start, time))).sum()
+        self.parts.iter().map(|part| part.overlap(Window::new(part.start, time))).sum()
     }
 }
 
-/// The time of the row with which there are more than this many calls.
+/// The time of the row at which the running total first exceeds `calls`.
 fn time_past<'a>(calls: f64, rows: impl Iterator<Item = &'a Fact>) -> Option<Time> {
     let mut sum = 0.0;
     for fact in rows {
@@ -74,9 +77,12 @@ impl Side<'_> {
     fn calls_of(&self, rows: &[&Fact], shortest: f64) -> RunCalls {
         let mut minutes = Vec::new();
         if let Some(time_taken) = self.time_taken {
-            minutes.resize(((time_taken.elapsed(time_taken.window().end) - 1) / MINUTE + 1) as usize, 0.0);
-            rows.iter()
-                .for_each(|fact| minutes[(time_taken.elapsed(fact.time) / MINUTE) as usize] += fact.calls as f64);
+            let length = time_taken.elapsed(time_taken.window().end);
+            minutes.resize(((length - 1) / MINUTE + 1) as usize, 0.0);
+            for fact in rows {
+                let minute = time_taken.elapsed(fact.time) / MINUTE;
+                minutes[minute as usize] += fact.calls as f64;
+            }
         }
         RunCalls::new(rows.iter().map(|fact| fact.calls as f64).sum(), self.run.divisor, minutes, shortest)
     }
@@ -87,7 +93,7 @@ impl Side<'_> {
 struct BothRuns {
     before: RunCalls,
     after: RunCalls,
-    /// Those before, and any that these took the place of.
+    /// What `after` is judged against: `before` or, for a new caller, its share of the vanished callers' calls.
     replaced: RunCalls,
 }
 
@@ -104,21 +110,28 @@ impl BothRuns {
     fn shift(&self, times: f64, rows: usize) -> Shift {
         let BothRuns { before, after, replaced } = self;
         let risen = rise(replaced, after, times, rows);
+        let called_before = before.calls > 0.0;
+        let called_after = after.calls > 0.0;
+        let status = if called_after && !called_before {
+            Movement::New
+        } else if called_before && !called_after {
+            Movement::Vanished
+        } else {
+            match risen {
+                Rise::Clear => Movement::Grew,
+                Rise::Unclear => Movement::Unclear,
+                Rise::No if rise(after, before, times, rows) == Rise::Clear => Movement::Fell,
+                Rise::No => Movement::Steady,
+            }
+        };
         Shift {
-            status: match (before.calls > 0.0, after.calls > 0.0, risen) {
-                (false, true, _) => Movement::New,
-                (true, false, _) => Movement::Vanished,
-                (.., Rise::Clear) => Movement::Grew,
-                (.., Rise::Unclear) => Movement::Unclear,
-                _ if rise(after, before, times, rows) == Rise::Clear => Movement::Fell,
-                _ => Movement::Steady,
-            },
+            status,
             exceeds: risen == Rise::Clear,
             before_calls: before.calls as u64,
             after_calls: after.calls as u64,
             before_rate: before.rate(),
             after_rate: after.rate(),
-            growth: (before.calls > 0.0).then(|| after.rate() / before.rate() - 1.0),
+            growth: called_before.then(|| after.rate() / before.rate() - 1.0),
         }
     }
 }
@@ -141,11 +154,10 @@ struct Turnover<'a> {
 
 /// What is past the allowed growth first, and then what changed most.
 fn rank(shift: &Shift, exceeds: bool) -> impl Ord + use<> {
-    std::cmp::Reverse((
-        exceeds,
-        shift.status != Movement::Steady,
-        (shift.after_rate - shift.before_rate).abs().to_bits(),
-    ))
+    let has_moved = shift.status != Movement::Steady;
+    let change = (shift.after_rate - shift.before_rate).abs();
+    // The bits of floats that are not negative sort as their values do.
+    std::cmp::Reverse((exceeds, has_moved, change.to_bits()))
 }
 
 /// All calls together, and each caller's. Callers are matched whatever their accounts.

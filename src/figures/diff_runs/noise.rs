@@ -10,6 +10,8 @@ const BLOCK: usize = 5;
 const STEPS_AT_THE_ENDS: usize = 2;
 /// Clumps explain growth only up to this many times what is allowed, since a regular job looks like them.
 const CLUMPS_EXPLAIN: f64 = 2.0;
+/// The size of a clump when each call comes alone.
+const NO_CLUMPS: f64 = 1.0;
 /// A minute with over this share of the busiest one's calls is of a burst. A job may straddle two.
 const BURST: f64 = 0.4;
 const MINUTES_AN_HOUR: f64 = (HOUR / MINUTE) as f64;
@@ -18,7 +20,7 @@ const MINUTES_AN_HOUR: f64 = (HOUR / MINUTE) as f64;
 #[derive(Clone, Default)]
 pub struct RunCalls {
     pub calls: f64,
-    /// What they are divided by.
+    /// What the calls are divided by to give a rate.
     exposure: f64,
     /// The calls in each minute of the run, if that is known and the exposure is in hours. The last may be a part of one.
     minutes: Vec<f64>,
@@ -34,7 +36,7 @@ impl RunCalls {
         let mut run = RunCalls { calls, exposure, minutes, most: if_even, fewest: if_even };
         let minutes_kept = shortest * MINUTES_AN_HOUR;
         let is_periodic = run.recurs(minutes_kept / 2.0);
-        for calls in run.calls_in_each_interval(minutes_kept) {
+        for calls in run.sliding_sums(minutes_kept) {
             run.most = run.most.max(calls);
             if is_periodic {
                 run.fewest = run.fewest.min(calls);
@@ -43,9 +45,9 @@ impl RunCalls {
         run
     }
 
-    /// One interval of `length` minutes begins at each minute. They wrap round, so that one can hold both a run's
-    /// start-up and its teardown.
-    fn calls_in_each_interval(&self, length: f64) -> Vec<f64> {
+    /// The calls in the `length` minutes from each minute on. These windows wrap round, so that one can hold both a
+    /// run's start-up and its teardown.
+    fn sliding_sums(&self, length: f64) -> Vec<f64> {
         let mut calls_before = Vec::new();
         let mut sum = 0.0;
         for calls in &self.minutes {
@@ -67,26 +69,28 @@ impl RunCalls {
     /// With `share` of another's calls in the same run.
     pub fn plus(mut self, other: &RunCalls, share: f64) -> RunCalls {
         self.minutes.resize(other.minutes.len(), 0.0);
-        self.minutes.iter_mut().zip(&other.minutes).for_each(|(own, other)| *own += share * other);
-        let [calls, most, fewest] = [other.calls, other.most, other.fewest].map(|calls| share * calls);
-        let calls = self.calls + calls;
-        let most = self.most + most;
-        let fewest = self.fewest + fewest;
-        RunCalls { calls, exposure: other.exposure, minutes: self.minutes, most, fewest }
+        for (own, calls) in self.minutes.iter_mut().zip(&other.minutes) {
+            *own += share * calls;
+        }
+        self.calls += share * other.calls;
+        self.most += share * other.most;
+        self.fewest += share * other.fewest;
+        self.exposure = other.exposure;
+        self
     }
 
     pub fn rate(&self) -> f64 {
         ratio(self.calls, self.exposure)
     }
 
-    /// Whether it has bursts that are this many minutes apart, as a job on a timer does. A loop has one.
+    /// Whether the run has bursts this many minutes apart, as a job on a timer does. A loop is a single burst.
     fn recurs(&self, apart: f64) -> bool {
         let threshold = BURST * self.minutes.iter().copied().fold(0.0, f64::max);
         let bursts = Vec::from_iter((0..self.minutes.len()).filter(|&at| self.minutes[at] > threshold));
         bursts.windows(2).any(|pair| (pair[1] - pair[0]) as f64 >= apart)
     }
 
-    /// How many times as much its calls vary as if each came alone.
+    /// The variance of the calls over that of independent calls: about how many of them come together. At least 1.
     fn clumping(&self) -> f64 {
         let blocks: Vec<f64> = self.minutes.chunks_exact(BLOCK).map(|block| block.iter().sum()).collect();
         let mut steps: Vec<f64> = blocks.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0).collect();
@@ -123,22 +127,25 @@ pub enum Rise {
 /// Whether the rate after is over `times` that before. `rows` is how many such questions are asked.
 ///
 /// What a run does once weighs more in an hour of a short one, and a short one may miss a job on a timer. So the
-/// growth must also show between intervals as long as the shorter run: the busiest before, and the quietest after.
+/// growth must also show between periods as long as the shorter run: the busiest before, and the quietest after.
 pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Rise {
-    let shortest = before.exposure.min(after.exposure);
-    let is_past = |[before, after]: [Sample; 2], clumping: f64| {
-        chance(before.in_clumps(clumping), after.in_clumps(clumping), times) < FALSE_ALARMS / rows as f64
+    let whole = SamplePair {
+        before: Sample { calls: before.calls, exposure: before.exposure },
+        after: Sample { calls: after.calls, exposure: after.exposure },
     };
-    let whole = [before, after].map(|run| Sample { calls: run.calls, exposure: run.exposure });
-    let totals = [before, after].map(|run| Sample { calls: run.calls, exposure: 1.0 });
+    let totals = SamplePair::of_equal_exposure(before.calls, after.calls, 1.0);
     let has_minutes = !before.minutes.is_empty() && !after.minutes.is_empty();
-    let extremes = [before.most, after.fewest].map(|calls| Sample { calls, exposure: shortest });
-    let intervals = if has_minutes { extremes } else { whole };
+    let shortest = before.exposure.min(after.exposure);
+    let extremes = if has_minutes { SamplePair::of_equal_exposure(before.most, after.fewest, shortest) } else { whole };
+
     let is_beyond_clumps = after.rate() >= CLUMPS_EXPLAIN * times * before.rate();
-    let clumping = if is_beyond_clumps { 1.0 } else { (before.clumping() + after.clumping()) / 2.0 };
-    if is_past(whole, clumping) && is_past(intervals, clumping) {
+    let clumping = if is_beyond_clumps { NO_CLUMPS } else { (before.clumping() + after.clumping()) / 2.0 };
+    let has_risen = |pair: SamplePair, clumping: f64| {
+        chance(pair.before.in_clumps(clumping), pair.after.in_clumps(clumping), times) < FALSE_ALARMS / rows as f64
+    };
+    if has_risen(whole, clumping) && has_risen(extremes, clumping) {
         Rise::Clear
-    } else if is_past(whole, 1.0) && (is_past(intervals, 1.0) || is_past(totals, 1.0)) {
+    } else if has_risen(whole, NO_CLUMPS) && (has_risen(extremes, NO_CLUMPS) || has_risen(totals, NO_CLUMPS)) {
         Rise::Unclear
     } else {
         Rise::No
@@ -155,6 +162,18 @@ impl Sample {
     /// Calls that come together count as one event.
     fn in_clumps(self, size: f64) -> Sample {
         Sample { calls: self.calls / size, ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct SamplePair {
+    before: Sample,
+    after: Sample,
+}
+
+impl SamplePair {
+    fn of_equal_exposure(calls_before: f64, calls_after: f64, exposure: f64) -> SamplePair {
+        SamplePair { before: Sample { calls: calls_before, exposure }, after: Sample { calls: calls_after, exposure } }
     }
 }
 
