@@ -6,8 +6,12 @@ use clap::ValueEnum;
 use super::args::{FailOn, Inputs, Out, View};
 use super::context::Context;
 use super::ending::Ending;
+use crate::job::Analyzer;
+use crate::model::report::Report;
 use crate::model::{Finding, Set};
-use crate::report::{self, analyze_json, analyze_markdown, analyze_text, bundle, labels, leaderboard, metrics, table};
+use crate::report::{
+    self, Style, analyze_json, analyze_markdown, analyze_text, bundle, labels, leaderboard, metrics, table,
+};
 
 /// Rank the callers, and name any runaway
 #[derive(clap::Args)]
@@ -47,16 +51,9 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
         let dataset = analyzer.load_for_detection()?;
         let mut analysis = analyzer.analyze(&dataset)?;
         analysis.take_announced_ids()?;
-        let report = analysis.report(args.out.out.is_some())?;
-        let next = |finding: &Finding| analyzer.redactor.apply(&analyzer.reproduce_args.explain(finding));
-        let printed = match args.format {
-            Format::Text => analyze_text::render(&report, console.style, args.limit, &next),
-            Format::Json => report::json(&analyze_json::report(&report))?,
-            Format::Csv => table::csv(&leaderboard::rows(&report))?,
-            Format::Markdown => analyze_markdown::render(&report, &Set::default()),
-            Format::Tally => leaderboard::tally(&report),
-            Format::Prometheus => metrics::render(&report, &analyzer.health(report.open_findings(), &[])?),
-        };
+        let for_page = args.out.out.is_some();
+        let report = analysis.report(for_page)?;
+        let printed = render(&report, &args, &analyzer, console.style)?;
         Ok((report, printed, analysis.unmatched))
     })?;
     console.warn_all(&unmatched);
@@ -69,5 +66,18 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     }
     console.print(&printed)?;
     context.write(&args.out, &args.inputs, || bundle::analysis(&report, args.out.svg, &Set::default()))?;
-    Ok(if args.fail_on.is_some_and(|level| level.is_met(&report.findings)) { Ending::Findings } else { ending })
+    let fails = args.fail_on.is_some_and(|level| level.is_met(&report.findings));
+    Ok(if fails { Ending::Findings } else { ending })
+}
+
+fn render(report: &Report, args: &Args, analyzer: &Analyzer, style: Style) -> Result<String> {
+    let explain_command = |finding: &Finding| analyzer.redactor.apply(&analyzer.reproduce_args.explain(finding));
+    Ok(match args.format {
+        Format::Text => analyze_text::render(report, style, args.limit, &explain_command),
+        Format::Json => report::json(&analyze_json::report(report))?,
+        Format::Csv => table::csv(&leaderboard::rows(report))?,
+        Format::Markdown => analyze_markdown::render(report, &Set::default()),
+        Format::Tally => leaderboard::tally(report),
+        Format::Prometheus => metrics::render(report, &analyzer.health(report.open_findings(), &[])?),
+    })
 }

@@ -134,12 +134,16 @@ pub fn spell_period(period: Period) -> String {
 
 /// The flags that have a value, as words of a command.
 pub fn spell<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> {
-    let words = |(flag, value): (&str, Option<String>)| match value {
-        Some(value) if value.starts_with('-') => vec![format!("{flag}={value}")],
-        Some(value) => vec![flag.to_owned(), value],
-        None => Vec::new(),
-    };
-    flags.into_iter().flat_map(words).collect()
+    let mut words = Vec::new();
+    for (flag, value) in flags {
+        match value {
+            // As a word of its own, this value would be taken for a flag.
+            Some(value) if value.starts_with('-') => words.push(format!("{flag}={value}")),
+            Some(value) => words.extend([flag.to_owned(), value]),
+            None => {}
+        }
+    }
+    words
 }
 
 impl Inputs {
@@ -167,6 +171,12 @@ impl Inputs {
         }
     }
 
+    /// The value of `--date-order`, as it is typed.
+    pub fn date_order_name(&self) -> Option<String> {
+        let value = self.date_order?.to_possible_value()?;
+        Some(value.get_name().to_owned())
+    }
+
     /// These arguments again, without any secret in a URL.
     pub fn spell(&self) -> Vec<String> {
         let mut words: Vec<String> = self.locations.iter().map(Location::to_string).collect();
@@ -174,10 +184,7 @@ impl Inputs {
             ("--account", self.account.clone()),
             ("--period", self.period.map(spell_period)),
             ("--as-of", self.as_of.map(|time| time.to_string())),
-            (
-                "--date-order",
-                self.date_order.and_then(|order| order.to_possible_value()).map(|it| it.get_name().to_owned()),
-            ),
+            ("--date-order", self.date_order_name()),
             ("--provider", self.provider.map(|provider| provider.name().to_owned())),
             ("--history", self.history.filter(|length| *length != history::USUAL_LENGTH).map(spell_period)),
             ("--time-limit", self.time_limit.map(spell_period)),
@@ -186,9 +193,15 @@ impl Inputs {
             ("--region", self.aws.region.clone()),
             ("--endpoint-url", self.aws.endpoint_url.as_deref().map(http::without_secrets)),
         ]));
-        words.extend(self.column.iter().flat_map(|column| spell([("--column", Some(column.to_string()))])));
-        let switches = [(self.aws.no_sign_request, "--no-sign-request"), (self.aws.requester_pays, "--requester-pays")];
-        words.extend(switches.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag.to_owned()));
+        for column in &self.column {
+            words.extend(spell([("--column", Some(column.to_string()))]));
+        }
+        if self.aws.no_sign_request {
+            words.push("--no-sign-request".to_owned());
+        }
+        if self.aws.requester_pays {
+            words.push("--requester-pays".to_owned());
+        }
         words
     }
 }
@@ -248,7 +261,10 @@ pub enum FailOn {
 
 impl FailOn {
     pub fn is_met(self, findings: &[Finding]) -> bool {
-        let least = [Severity::Warning, Severity::Critical][self as usize];
+        let least = match self {
+            FailOn::Warning => Severity::Warning,
+            FailOn::Critical => Severity::Critical,
+        };
         findings.iter().any(|finding| finding.is_alerting() && finding.severity >= least)
     }
 }

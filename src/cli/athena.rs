@@ -83,7 +83,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 }
 
 impl Args {
-    /// The config's, if it is the one meant, with whatever the flags override.
+    /// The config's table, unless `--table` names another, with whatever the flags override.
     fn trail_table(&self, context: &Context) -> Result<TrailTable> {
         let mut table = match (&self.table, context.config.athena_table()) {
             (None, Some(configured)) => configured.clone(),
@@ -103,7 +103,7 @@ impl Args {
     }
 }
 
-/// People want to see where it runs. Programs get every row, and the minutes too.
+/// People want to see where the caller runs. Programs get every row, and the minutes too.
 fn print_drill_down(opened: &Opened, window: Window, format: Format, context: &Context) -> Result<Ending> {
     let is_for_people = matches!(format, Format::Text | Format::Markdown);
     let mut by = [Dim::SourceIp, Dim::Principal, Dim::Session, Dim::Operation, Dim::Error].map(Grouping::Dim).to_vec();

@@ -12,7 +12,7 @@ use crate::caller::organisation::{self, Organisation, Owner};
 use crate::capacity::Limits;
 use crate::detect::{Budget, Thresholds};
 use crate::figures::Prices;
-use crate::format::DateOrder;
+use crate::format::{ColumnOverride, DateOrder};
 use crate::ingest::Settings;
 use crate::job::{self, Mute};
 use crate::model::{Dim, Filter, HOUR, Period, Retention, Set, Severity};
@@ -26,6 +26,8 @@ pub const DEFAULT_FILE: &str = "apihog.toml";
 pub const DEFAULT_STORE: &str = ".apihog";
 /// A night's export is up to a day old when all is well.
 const STALE_AFTER: Period = Period(26 * HOUR);
+/// For a route that gives no `min_severity`.
+const MIN_SEVERITY: Severity = Severity::Warning;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -128,22 +130,50 @@ struct SourceSection {
     aws: Access,
 }
 
-/// An error gives the line and key but not the line's text, where somebody may have put a webhook's URL.
-fn from_toml(text: &str) -> Result<Config> {
-    toml::from_str(text).map_err(|error| {
-        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
-        let key = before
-            .rsplit('\n')
-            .next()
-            .and_then(|line| line.split_once('='))
-            .map(|(key, _)| format!(", `{}`", key.trim()));
-        let cause: Vec<&str> =
-            error.message().split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word }).collect();
-        anyhow!("line {}{}: {}", before.matches('\n').count() + 1, key.unwrap_or_default(), cause.join(" "))
-    })
+impl SourceSection {
+    fn settings(&self) -> Result<Settings> {
+        let mut columns = Vec::new();
+        for (role, header) in &self.columns {
+            let column = format!("{role}={header}").parse::<ColumnOverride>();
+            columns.push(column.map_err(|cause| anyhow!("columns of the source `{}`: {cause}", self.name))?);
+        }
+        Ok(Settings {
+            account: self.account.clone(),
+            period: self.period,
+            as_of: None,
+            source: Some(self.name.clone()),
+            columns,
+            date_order: self.date_order,
+            provider: self.provider,
+            unattended: true,
+            ..Settings::default()
+        })
+    }
 }
 
-/// The `where` of a rule or an owner.
+/// Gives the line and key but not the line's text, where somebody may have put a webhook's URL.
+fn describe_toml_error(error: &toml::de::Error, text: &str) -> anyhow::Error {
+    let offset = error.span().map_or(0, |span| span.start);
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line_number = before.matches('\n').count() + 1;
+    let start_of_line = before.rsplit('\n').next().unwrap_or_default();
+    let key = match start_of_line.split_once('=') {
+        Some((key, _)) => format!(", `{}`", key.trim()),
+        None => String::new(),
+    };
+    anyhow!("line {line_number}{key}: {}", without_urls(error.message()))
+}
+
+fn without_urls(message: &str) -> String {
+    let words: Vec<&str> = message.split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word }).collect();
+    words.join(" ")
+}
+
+fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Checks the `where` of a rule or an owner. `table` names that table in the error.
 fn check_naming(table: &str, filter: &Filter) -> Result<()> {
     ensure!(!filter.is_empty(), "{table} has an empty `where`");
     match filter.dims().find(|dim| dim.is_detail() || *dim == Dim::Team) {
@@ -157,97 +187,121 @@ fn check_naming(table: &str, filter: &Filter) -> Result<()> {
 
 impl Config {
     pub fn load(given: Option<&Path>) -> Result<Config> {
-        let Some(path) = given.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
+        let path = given.unwrap_or(Path::new(DEFAULT_FILE));
+        if given.is_none() && !path.exists() {
             return Ok(Config::default());
-        };
+        }
         let text = std::fs::read_to_string(path).map_err(Into::into);
         text.and_then(|text| Config::parse(&text, path)).with_context(|| path.display().to_string())
     }
 
     /// As if the text were in a file at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Config> {
-        let config = Config { path: Some(path.to_owned()), ..from_toml(text)? };
+        let mut config: Config = toml::from_str(text).map_err(|error| describe_toml_error(&error, text))?;
+        config.path = Some(path.to_owned());
         config.check()?;
-        Ok(Config { organisation: config.read_organisation()?, ..config })
+        config.organisation = config.read_organisation()?;
+        Ok(config)
     }
 
     fn read_organisation(&self) -> Result<Organisation> {
-        let read = |path: String| {
-            std::fs::File::open(&path).map_err(Into::into).and_then(organisation::listed_accounts).context(path)
-        };
-        let listed = self.accounts.as_deref().map(|path| read(self.resolve(path))).transpose()?;
-        Ok(Organisation::new(listed.into_iter().flatten().chain(self.account.clone()), self.owner.clone()))
+        let mut accounts = Vec::new();
+        if let Some(file) = &self.accounts {
+            let path = self.resolve(file);
+            let opened = std::fs::File::open(&path).map_err(anyhow::Error::from);
+            accounts = opened.and_then(organisation::listed_accounts).context(path)?;
+        }
+        Ok(Organisation::new(accounts.into_iter().chain(self.account.clone()), self.owner.clone()))
     }
 
     fn check(&self) -> Result<()> {
         self.detect.check().map_err(|cause| anyhow!(cause))?;
+        self.check_rules()?;
+        self.check_organisation()?;
+        self.check_routes()?;
+        ensure!(self.mute.iter().all(|mute| !mute.filter.is_empty()), "a mute has an empty `where`");
+        ensure!(self.budget.iter().all(|budget| budget.max >= 0.0), "a budget's `max` must not be negative");
+        if let Keep { calls: Some(Retention(calls)), rollups: Some(Retention(rollups)) } = self.retention {
+            ensure!(calls <= rollups, "retention.rollups must not be shorter than retention.calls");
+        }
+        self.check_sources()
+    }
+
+    fn check_rules(&self) -> Result<()> {
         for (number, rule) in (1..).zip(&self.rule) {
-            ensure!(
-                rule.hide != rule.name.as_ref().is_some_and(|name| !name.is_empty()),
-                "rule {number} needs either `name` or `hide = true`"
-            );
+            let has_name = rule.name.as_ref().is_some_and(|name| !name.is_empty());
+            ensure!(rule.hide != has_name, "rule {number} needs either `name` or `hide = true`");
             check_naming(&format!("rule {number}"), &rule.filter)?;
         }
+        Ok(())
+    }
+
+    fn check_organisation(&self) -> Result<()> {
         for (number, owner) in (1..).zip(&self.owner) {
             ensure!(!owner.team.trim().is_empty(), "owner {number} has an empty `team`");
             check_naming(&format!("owner {number}"), &owner.filter)?;
         }
         let mut ids = Set::default();
-        if let Some(account) = self.account.iter().find(|account| !ids.insert(&account.id)) {
-            bail!("two [[account]] tables have the id {}", account.id);
+        for account in &self.account {
+            let is_new = ids.insert(&account.id);
+            ensure!(is_new, "two [[account]] tables have the id {}", account.id);
         }
-        self.check_routes()?;
-        ensure!(self.mute.iter().all(|mute| !mute.filter.is_empty()), "a mute has an empty `where`");
-        ensure!(self.budget.iter().all(|budget| budget.max >= 0.0), "a budget's `max` must not be negative");
-        if let Keep { calls: Some(calls), rollups: Some(rollups) } = self.retention {
-            ensure!(calls.0 <= rollups.0, "retention.rollups must not be shorter than retention.calls");
-        }
-        ensure!(
-            self.source.iter().map(|it| &it.name).collect::<Set<_>>().len() == self.source.len(),
-            "two sources have the same `name`"
-        );
-        self.sources().map(drop)
+        Ok(())
     }
 
     fn check_routes(&self) -> Result<()> {
-        let is_name = |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         for (number, route) in (1..).zip(self.routes()) {
             let table = if route.is_notify() { "notify.".into() } else { format!("route {number}: ") };
             ensure!(
-                is_name(&route.webhook_env),
+                is_variable_name(&route.webhook_env),
                 "{table}webhook_env is the name of an environment variable, not the URL itself"
             );
             ensure!(
-                route.routing_key_env.iter().all(is_name),
+                route.routing_key_env.as_deref().is_none_or(is_variable_name),
                 "{table}routing_key_env is the name of an environment variable, not the key itself"
             );
             if let Some(dim) = route.filter.dims().find(|dim| dim.is_detail()) {
                 bail!("{table}`{dim}` is not kept in hourly counts, so it cannot say whose a finding is");
             }
         }
-        let is_web = |url: &String| url.starts_with("https://") || url.starts_with("http://");
-        ensure!(
-            self.run.reports_url.iter().all(is_web),
-            "run.reports_url is where a browser finds the reports, and starts with https://"
-        );
+        if let Some(url) = &self.run.reports_url {
+            ensure!(
+                url.starts_with("https://") || url.starts_with("http://"),
+                "run.reports_url is where a browser finds the reports, and starts with https://"
+            );
+        }
         Ok(())
     }
 
-    /// `[notify]` is the last.
+    fn check_sources(&self) -> Result<()> {
+        let names: Set<&String> = self.source.iter().map(|source| &source.name).collect();
+        ensure!(names.len() == self.source.len(), "two sources have the same `name`");
+        self.sources()?;
+        Ok(())
+    }
+
+    /// Each `[[route]]` in order, and then `[notify]`.
     pub fn routes(&self) -> Vec<job::Route> {
-        let route = |channel, webhook_env: &String, least: Option<Severity>| job::Route {
-            channel,
-            filter: Filter::default(),
-            least: least.unwrap_or(Severity::Warning),
-            webhook_env: webhook_env.clone(),
-            routing_key_env: None,
-        };
-        let routes = self.route.iter().map(|it| job::Route {
-            filter: it.filter.clone(),
-            routing_key_env: it.routing_key_env.clone(),
-            ..route(it.kind, &it.webhook_env, it.min_severity)
-        });
-        routes.chain(self.notify.iter().map(|it| route(notify::SUMMARY, &it.webhook_env, it.min_severity))).collect()
+        let mut routes = Vec::new();
+        for section in &self.route {
+            routes.push(job::Route {
+                channel: section.kind,
+                filter: section.filter.clone(),
+                least: section.min_severity.unwrap_or(MIN_SEVERITY),
+                webhook_env: section.webhook_env.clone(),
+                routing_key_env: section.routing_key_env.clone(),
+            });
+        }
+        if let Some(section) = &self.notify {
+            routes.push(job::Route {
+                channel: notify::SUMMARY,
+                filter: Filter::default(),
+                least: section.min_severity.unwrap_or(MIN_SEVERITY),
+                webhook_env: section.webhook_env.clone(),
+                routing_key_env: None,
+            });
+        }
+        routes
     }
 
     /// A path in the config is relative to the config.
@@ -264,7 +318,7 @@ impl Config {
         std::fs::read_to_string(&path).map_err(Into::into).and_then(|text| make(&text)).context(path)
     }
 
-    /// The names that it must hide, and those that it may keep.
+    /// Tells the redactor which names it must hide, and which it may keep.
     pub fn teach(&self, redactor: &Redactor) {
         self.organisation.teach(redactor);
         self.redact.keep.iter().for_each(|glob| redactor.keep(glob));
@@ -292,7 +346,10 @@ impl Config {
 
     fn location(&self, url: &str) -> Result<Location> {
         let location = Location::parse(url)?;
-        Ok(location.path().map_or(location.clone(), |path| Location::Files(Files::Path(self.resolve(path)))))
+        if let Some(path) = location.path() {
+            return Ok(Location::Files(Files::Path(self.resolve(path))));
+        }
+        Ok(location)
     }
 
     fn kind(&self, source: &SourceSection) -> Result<FeedKind> {
@@ -314,33 +371,18 @@ impl Config {
     }
 
     pub fn sources(&self) -> Result<Vec<job::Source>> {
-        let convert = |source: &SourceSection| {
-            let kind = self.kind(source).with_context(|| format!("the source `{}`", source.name))?;
-            let column = |(role, header)| {
-                format!("{role}={header}")
-                    .parse()
-                    .map_err(|cause| anyhow!("columns of the source `{}`: {cause}", source.name))
-            };
-            let settings = Settings {
-                account: source.account.clone(),
-                period: source.period,
-                as_of: None,
-                source: Some(source.name.clone()),
-                columns: source.columns.iter().map(column).collect::<Result<_>>()?,
-                date_order: source.date_order,
-                provider: source.provider,
-                unattended: true,
-                ..Settings::default()
-            };
-            Ok(job::Source {
-                name: source.name.clone(),
-                since: source.since.unwrap_or(kind.usual_since()),
-                kind: Some(kind),
-                access: source.aws.or(&self.aws),
-                settings,
-                stale_after: source.stale_after.unwrap_or(STALE_AFTER),
-            })
-        };
-        self.source.iter().map(convert).collect()
+        self.source.iter().map(|section| self.job_source(section)).collect()
+    }
+
+    fn job_source(&self, source: &SourceSection) -> Result<job::Source> {
+        let kind = self.kind(source).with_context(|| format!("the source `{}`", source.name))?;
+        Ok(job::Source {
+            name: source.name.clone(),
+            since: source.since.unwrap_or(kind.usual_since()),
+            kind: Some(kind),
+            access: source.aws.or(&self.aws),
+            settings: source.settings()?,
+            stale_after: source.stale_after.unwrap_or(STALE_AFTER),
+        })
     }
 }

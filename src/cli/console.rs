@@ -62,7 +62,7 @@ impl Console {
         })
     }
 
-    /// Its JSON and CSV are bare rows, so their window and notes go to stderr.
+    /// A listing's JSON and CSV are bare rows, so their window and notes go to stderr.
     pub fn print_listing(&self, format: Format, listing: Tabulation) -> Result<()> {
         if matches!(format, Format::Json | Format::Csv) {
             self.say(&labels::window(listing.window));
@@ -129,7 +129,9 @@ impl Progress for Console {
             Work::Bytes(bytes) => ("reading {wide_bar} {bytes}/{total_bytes}, {eta} left", bytes),
             Work::LoggedTime(length) => ("reading CloudWatch Logs {wide_bar} {percent}%, {eta} left", length),
         };
-        if let (true, Ok(style)) = (self.shows_progress, ProgressStyle::with_template(template)) {
+        if self.shows_progress
+            && let Ok(style) = ProgressStyle::with_template(template)
+        {
             self.bar.reset();
             self.bar.set_style(style);
             self.bar.set_length(length);

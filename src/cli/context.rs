@@ -23,6 +23,7 @@ use crate::store::Store;
 use crate::words;
 
 const KEY_VARIABLE: &str = "APIHOG_REDACT_KEY";
+const KEY_FILE: &str = "redact.key";
 const SHORTEST_KEY: usize = 16;
 
 pub struct Context<'a> {
@@ -48,11 +49,13 @@ impl Opened {
 
 /// `$variable/apihog`, else `~/fallback/apihog`.
 fn user_folder(variable: &str, fallback: &str) -> Option<PathBuf> {
-    let given = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-    Some(given.or_else(|| Some(std::env::home_dir()?.join(fallback)))?.join("apihog"))
+    let base = match std::env::var_os(variable) {
+        Some(path) if !path.is_empty() => PathBuf::from(path),
+        _ => std::env::home_dir()?.join(fallback),
+    };
+    Some(base.join("apihog"))
 }
 
-/// The key is kept, so that the same account has the same pseudonym in next week's report.
 fn redaction_key() -> Result<Vec<u8>> {
     if let Some(key) = std::env::var_os(KEY_VARIABLE) {
         ensure!(
@@ -61,25 +64,45 @@ fn redaction_key() -> Result<Vec<u8>> {
         );
         return Ok(key.into_encoded_bytes());
     }
+    saved_key()
+}
+
+/// The key is made once and kept, so that the same account has the same pseudonym in next week's report.
+fn saved_key() -> Result<Vec<u8>> {
     let folder = user_folder("XDG_STATE_HOME", ".local/state").context("there is no home folder")?;
     let mut private = std::fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
     private.recursive(true).create(&folder)?;
     let keys = Local::new(folder);
-    let mut fresh = [0; 32];
-    if keys.get("redact.key")?.is_none() {
+    if keys.get(KEY_FILE)?.is_none() {
+        let mut fresh = [0; 32];
         getrandom::fill(&mut fresh).map_err(|cause| anyhow::anyhow!("no random numbers: {cause}"))?;
         // If another run got there first, its key is the one.
-        let _ = keys.put("redact.key", blake3::hash(&fresh).to_hex().to_string().into(), Expect::Absent)?;
+        let _ = keys.put(KEY_FILE, blake3::hash(&fresh).to_hex().to_string().into(), Expect::Absent)?;
     }
-    Ok(keys.get("redact.key")?.context("it vanished")?.0.trim_ascii().to_vec())
+    let (key, _version) = keys.get(KEY_FILE)?.context("it vanished")?;
+    Ok(key.trim_ascii().to_vec())
 }
 
 pub fn redactor() -> Result<Redactor> {
     let key =
         redaction_key().with_context(|| format!("no key to redact with; set {KEY_VARIABLE} to a long random text"))?;
     Ok(Redactor::new(&key))
+}
+
+/// What a report must say about how its INPUTs were read.
+fn reading_notes(tally: &Tally) -> Vec<String> {
+    let mut notes = Vec::new();
+    if tally.files_unreadable > 0 {
+        let files = words::plural(tally.files_unreadable, "input file");
+        notes.push(format!("{files} could not be read in full, so calls are missing."));
+    }
+    if tally.without_ids > 0 {
+        notes.push("Some rows have no event id, so they are told apart by their content, as a best effort.".to_owned());
+    }
+    notes.extend(tally.notes());
+    notes
 }
 
 impl<'a> Context<'a> {
@@ -102,20 +125,29 @@ impl<'a> Context<'a> {
         }
         let now = global.now.unwrap_or_else(|| jiff::Timestamp::now().into());
         let context = Context { config, console, now, began: Instant::now(), global };
-        // A job with no disk of its own would make a new key each night, and every finding would be new again.
-        let loses_key =
-            is_nightly && context.console.redactor.is_on() && blob::s3::split_url(&context.store_location()).is_some();
-        ensure!(
-            !loses_key || std::env::var_os(KEY_VARIABLE).is_some(),
-            "a redacted run on an S3 store needs {KEY_VARIABLE}, the same each night"
-        );
+        if is_nightly {
+            context.check_key_is_kept()?;
+        }
         Ok(context)
+    }
+
+    /// A job with no disk of its own would make a new key each night, and every finding would be new again.
+    fn check_key_is_kept(&self) -> Result<()> {
+        if self.console.redactor.is_on() && blob::s3::split_url(&self.store_location()).is_some() {
+            ensure!(
+                std::env::var_os(KEY_VARIABLE).is_some(),
+                "a redacted run on an S3 store needs {KEY_VARIABLE}, the same each night"
+            );
+        }
+        Ok(())
     }
 
     /// The present. After `--now`, time passes from there.
     pub fn clock(&self) -> Time {
-        let replayed = self.global.now.map(|now| now + self.began.elapsed().as_micros() as i64);
-        replayed.unwrap_or_else(|| jiff::Timestamp::now().into())
+        match self.global.now {
+            Some(start) => start + self.began.elapsed().as_micros() as i64,
+            None => jiff::Timestamp::now().into(),
+        }
     }
 
     fn store_location(&self) -> String {
@@ -138,19 +170,21 @@ impl<'a> Context<'a> {
         )
     }
 
-    /// For a store that is kept.
+    /// Finds the INPUTs for a store that is kept.
     pub fn find(&self, inputs: &Inputs, reach: Reach) -> Result<Found> {
         let access = inputs.aws.access().or(&self.config.aws);
         self.search(inputs, &access, reach).find(&inputs.locations)
     }
 
-    /// For one question, so calls that the view would not show may be left out.
+    /// Finds the INPUTs for one question, so calls that the view would not show may be left out.
     fn find_for(&self, view: &View, inputs: &Inputs) -> Result<Found> {
         let access = inputs.aws.access().or(&self.config.aws);
         // A session may be given by its pseudonym, which the service does not know.
-        let attribute =
-            Attribute::of(&view.filter()?.only(|dim| dim != Dim::Session || !self.console.redactor.is_on()));
-        Search { attribute, is_kept: false, ..self.search(inputs, &access, inputs.reach(view)) }.find(&inputs.locations)
+        let is_redacted = self.console.redactor.is_on();
+        let filter = view.filter()?.only(|dim| dim != Dim::Session || !is_redacted);
+        let attribute = Attribute::of(&filter);
+        let search = Search { attribute, is_kept: false, ..self.search(inputs, &access, inputs.reach(view)) };
+        search.find(&inputs.locations)
     }
 
     fn search<'s>(&'s self, inputs: &Inputs, access: &'s Access, reach: Reach) -> Search<'s> {
@@ -162,11 +196,9 @@ impl<'a> Context<'a> {
     /// Fails if an input was named by mistake, or if none could be used. What could be read is stored even so.
     pub fn ingest(&self, store: &Store, found: Found, settings: &Settings) -> Result<Tally> {
         let tally = ingest::ingest(store, found, settings, self.now, self.console)?;
-        let Some(cause) =
-            Some(tally.mistakes.join("; ")).filter(|it| !it.is_empty()).or_else(|| tally.nothing_usable())
-        else {
-            return Ok(tally);
-        };
+        let mistakes = tally.mistakes.join("; ");
+        let failure = if mistakes.is_empty() { tally.nothing_usable() } else { Some(mistakes) };
+        let Some(cause) = failure else { return Ok(tally) };
         if tally.files_read > 0 {
             self.console.tally(&tally)
         } else {
@@ -203,24 +235,6 @@ impl<'a> Context<'a> {
     pub fn analyzer<'s>(&'s self, opened: &'s Opened, inputs: &Inputs, view: &View) -> Result<Analyzer<'s>> {
         let Opened { store, tally } = opened;
         let config = &self.config;
-        let location = Some(self.store_location()).filter(|place| !store.is_temporary() && place != DEFAULT_STORE);
-        let mut data = inputs.spell();
-        data.extend(spell([
-            ("--store", location),
-            ("--config", self.global.config.as_ref().map(|path| path.display().to_string())),
-        ]));
-        data.extend(self.console.redactor.is_on().then(|| "--redact".to_owned()));
-        let notes = [
-            (tally.files_unreadable > 0).then(|| {
-                format!(
-                    "{} could not be read in full, so calls are missing.",
-                    words::plural(tally.files_unreadable, "input file")
-                )
-            }),
-            (tally.without_ids > 0).then(|| {
-                "Some rows have no event id, so they are told apart by their content, as a best effort.".to_owned()
-            }),
-        ];
         Ok(Analyzer {
             store,
             request: Request {
@@ -244,13 +258,24 @@ impl<'a> Context<'a> {
             operations: config.operations()?,
             programs: config.programs()?,
             redactor: self.console.redactor.clone(),
-            reproduce_args: ReproduceArgs {
-                data,
-                view: view.spell(),
-                pin_snapshot: tally.files_read == 1 && tally.dated_by_clock,
-            },
-            notes: notes.into_iter().flatten().chain(tally.notes()).collect(),
+            reproduce_args: self.reproduce_args(opened, inputs, view),
+            notes: reading_notes(tally),
         })
+    }
+
+    /// The arguments with which another command would read the same calls.
+    fn reproduce_args(&self, opened: &Opened, inputs: &Inputs, view: &View) -> ReproduceArgs {
+        let Opened { store, tally } = opened;
+        let mut data = inputs.spell();
+        let location = self.store_location();
+        if !store.is_temporary() && location != DEFAULT_STORE {
+            data.extend(spell([("--store", Some(location))]));
+        }
+        data.extend(spell([("--config", self.global.config.as_ref().map(|path| path.display().to_string()))]));
+        if self.console.redactor.is_on() {
+            data.push("--redact".to_owned());
+        }
+        ReproduceArgs { data, view: view.spell(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock }
     }
 
     /// What every reading command does: opens the INPUTs or the store, puts its question, and says what reading met.
@@ -287,9 +312,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn say_what_was_read(&self, opened: &Opened) {
-        match opened.tally.read == opened.tally.stored && opened.tally.files_read == 1 || !opened.store.is_temporary() {
-            true => self.console.warn_all(&opened.tally.warnings),
-            false => self.console.tally(&opened.tally),
+        let Opened { store, tally } = opened;
+        let is_one_file_stored_whole = tally.files_read == 1 && tally.read == tally.stored;
+        if store.is_temporary() && !is_one_file_stored_whole {
+            self.console.tally(tally);
+        } else {
+            self.console.warn_all(&tally.warnings);
         }
     }
 

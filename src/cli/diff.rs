@@ -44,16 +44,17 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     args.inputs.want_history();
     if let (Some(before), Some(after)) = (&args.pair.before, &args.pair.after) {
         let Args { pair, inputs, view, out, format, limit, .. } = &args;
-        let question = RunsRequest { before, after, pair, inputs, view, out, format: *format, limit: *limit };
-        return diff_runs::run(&question, context);
+        let request = RunsRequest { before, after, pair, inputs, view, out, format: *format, limit: *limit };
+        return diff_runs::run(&request, context);
     }
     let (compared, ending) = context.ask(&args.inputs, &args.view, |mut analyzer| {
         let Some(id) = &args.finding else {
             return analyzer.diff(args.at.context("say when the change was made, with --at")?);
         };
         let alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
-        context.redact_as_announced(&mut analyzer, alert_state.find(id).is_some_and(|it| it.is_redacted()))?;
-        analyzer.diff_finding(id, alert_state.find(id), args.at)
+        let announced = alert_state.find(id);
+        context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
+        analyzer.diff_finding(id, announced, args.at)
     })?;
     context.console.print_as(args.format, &compared, most(args.limit.unwrap_or(USUAL_LIMIT)))?;
     context.write(&args.out, &args.inputs, || bundle::diff(&compared, args.out.svg))?;

@@ -8,7 +8,7 @@ use super::args::{Format, Inputs, Out, View, most};
 use super::context::{Context, Opened};
 use super::ending::Ending;
 use crate::job::{RunInput, compare_runs};
-use crate::model::{Filter, Moment};
+use crate::model::{Filter, Moment, Window};
 use crate::report::bundle;
 use crate::source::Location;
 
@@ -34,12 +34,13 @@ pub struct Pair {
     fail_on_growth: Option<f64>,
 }
 
+/// `25%` gives 0.25.
 fn percentage(text: &str) -> Result<f64, String> {
     let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    number
-        .filter(|it| (0.0..f64::INFINITY).contains(it))
-        .map(|it| it / 100.0)
-        .ok_or(format!("`{text}` is not a percentage such as 25%"))
+    match number {
+        Some(percent) if percent.is_finite() && percent >= 0.0 => Ok(percent / 100.0),
+        _ => Err(format!("`{text}` is not a percentage such as 25%")),
+    }
 }
 
 /// Where a run's calls are.
@@ -50,18 +51,26 @@ struct RunPlace {
     part: Filter,
 }
 
+/// `run` is a range of time, a filter, or else an INPUT.
 fn place(run: &str, inputs: &Inputs, view: &View) -> Result<RunPlace> {
     let whole = RunPlace { own: None, view: view.clone(), part: Filter::default() };
-    let range = run.split_once("..").and_then(|(start, end)| start.parse().ok().zip(end.parse().ok()));
+    if let Some(Window { start, end }) = time_range(run) {
+        let view = View { since: Some(Moment::At(start)), until: Some(end), ..view.clone() };
+        return Ok(RunPlace { view, ..whole });
+    }
     // A partitioned folder is named like a filter.
-    let is_there = Path::new(run).components().next().is_some_and(|first| Path::new(&first).exists());
-    Ok(match (range, Filter::parse(&[run])) {
-        (Some((start, end)), _) => {
-            RunPlace { view: View { since: Some(Moment::At(start)), until: Some(end), ..view.clone() }, ..whole }
-        }
-        (_, Ok(part)) if !is_there => RunPlace { part, ..whole },
-        _ => RunPlace { own: Some(Inputs { locations: vec![Location::parse(run)?], ..inputs.clone() }), ..whole },
-    })
+    let is_path = Path::new(run).components().next().is_some_and(|first| Path::new(&first).exists());
+    if !is_path && let Ok(part) = Filter::parse(&[run]) {
+        return Ok(RunPlace { part, ..whole });
+    }
+    let own = Inputs { locations: vec![Location::parse(run)?], ..inputs.clone() };
+    Ok(RunPlace { own: Some(own), ..whole })
+}
+
+/// Parses `START..END`.
+fn time_range(text: &str) -> Option<Window> {
+    let (start, end) = text.split_once("..")?;
+    Some(Window::new(start.parse().ok()?, end.parse().ok()?))
 }
 
 pub struct RunsRequest<'a> {
@@ -75,10 +84,10 @@ pub struct RunsRequest<'a> {
     pub out: &'a Out,
 }
 
-pub fn run(question: &RunsRequest, context: &Context) -> Result<Ending> {
-    let RunsRequest { pair, inputs, view, out, .. } = question;
-    let before = place(question.before, inputs, view)?;
-    let after = place(question.after, inputs, view)?;
+pub fn run(request: &RunsRequest, context: &Context) -> Result<Ending> {
+    let RunsRequest { pair, inputs, view, out, .. } = request;
+    let before = place(request.before, inputs, view)?;
+    let after = place(request.after, inputs, view)?;
     let uses_shared_inputs = before.own.is_none() || after.own.is_none();
     ensure!(
         uses_shared_inputs || inputs.locations.is_empty(),
@@ -86,21 +95,21 @@ pub fn run(question: &RunsRequest, context: &Context) -> Result<Ending> {
     );
     // A run lasts as long as any of its calls show, whatever the filter.
     let open = |inputs: &Inputs| context.open(inputs, &view.unfiltered());
-    let shared = uses_shared_inputs.then(|| open(inputs)).transpose()?;
+    let shared = if uses_shared_inputs { Some(open(inputs)?) } else { None };
     let own_before = before.own.as_ref().map(open).transpose()?;
     let own_after = after.own.as_ref().map(open).transpose()?;
 
     let runs = [
-        before.run_input(question.before, own_before.as_ref().or(shared.as_ref()), inputs, context)?,
-        after.run_input(question.after, own_after.as_ref().or(shared.as_ref()), inputs, context)?,
+        before.run_input(request.before, own_before.as_ref().or(shared.as_ref()), inputs, context)?,
+        after.run_input(request.after, own_after.as_ref().or(shared.as_ref()), inputs, context)?,
     ];
     let compared = compare_runs(runs, pair.per.as_deref(), pair.fail_on_growth.unwrap_or(USUAL_GROWTH));
     let opened: Vec<&Opened> = [&shared, &own_before, &own_after].into_iter().flatten().collect();
     opened.iter().for_each(|it| context.say_what_was_read(it));
     let compared = compared?;
 
-    let limit = most(question.limit.unwrap_or(USUAL_LIMIT));
-    context.console.print_as(question.format, &compared, limit)?;
+    let limit = most(request.limit.unwrap_or(USUAL_LIMIT));
+    context.console.print_as(request.format, &compared, limit)?;
     context.write(out, inputs, || bundle::runs(&compared, limit, out.svg))?;
     if compared.exceeded && pair.fail_on_growth.is_some() {
         return Ok(Ending::Findings);

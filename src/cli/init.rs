@@ -4,7 +4,6 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 
 use super::args::{Global, Inputs, spell_period};
 use super::config::{self, Config};
@@ -34,19 +33,24 @@ fn keys<const N: usize>(keys: [(&str, Option<String>); N]) -> String {
     keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", quoted(&value?)))).collect()
 }
 
-/// A path in a config starts from the config's folder.
+/// `place` as the config must spell it, since a path there starts from the config's folder.
 fn from_config(place: &str, config: &Path) -> Result<String> {
     let is_here = config.parent().is_none_or(|folder| folder.as_os_str().is_empty());
     Ok(if is_here || place.contains("://") { place.into() } else { std::path::absolute(place)?.display().to_string() })
 }
 
-/// `exports/calls-*.csv`: the file's name from its first digit to its last is left open.
+/// A glob for the file's series, such as `exports/calls-*.csv`. The `*` replaces its name's first digit to its last.
 fn series_of(input: &str) -> Option<String> {
-    let name =
-        Path::new(input).file_name()?.to_str().filter(|name| input.ends_with(name) && Path::new(input).is_file())?;
-    let first = name.find(|c: char| c.is_ascii_digit())?;
-    let last = name.rfind(|c: char| c.is_ascii_digit())?;
-    let [before, after] = [&input[..input.len() - name.len() + first], &name[last + 1..]].map(glob::Pattern::escape);
+    let path = Path::new(input);
+    let name = path.file_name()?.to_str()?;
+    let folder = input.strip_suffix(name)?;
+    if !path.is_file() {
+        return None;
+    }
+    let first_digit = name.find(|c: char| c.is_ascii_digit())?;
+    let last_digit = name.rfind(|c: char| c.is_ascii_digit())?;
+    let before = glob::Pattern::escape(&input[..folder.len() + first_digit]);
+    let after = glob::Pattern::escape(&name[last_digit + 1..]);
     Some(format!("{before}*{after}"))
 }
 
@@ -72,33 +76,57 @@ fn places(inputs: &[Location]) -> Result<Vec<Location>> {
     Ok(places)
 }
 
-/// The words of a place's last part that has any: its folder, file or bucket.
+/// Names a source after the last part of its place that has words in it: a file, folder or bucket.
 fn name_of(place: &str) -> String {
-    let words = |part: &str| {
-        let stem = part.split(['.', '?']).next().unwrap_or(part).to_lowercase();
-        Vec::from_iter(stem.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())).join("-")
-    };
     let path = place.split('?').next().unwrap_or(place);
-    path.rsplit('/').map(words).find(|name| !name.is_empty() && name != "awslogs").unwrap_or(SOME_FOLDER.into())
+    path.rsplit('/').map(slug).find(|name| !name.is_empty() && name != "awslogs").unwrap_or(SOME_FOLDER.into())
 }
 
-fn source(name: &str, url: &str, time_limit: Option<Period>, inputs: &Inputs) -> String {
+/// `Audit_Logs-2026.csv` gives `audit-logs`.
+fn slug(part: &str) -> String {
+    let stem = part.split(['.', '?']).next().unwrap_or(part).to_lowercase();
+    let words: Vec<&str> = stem.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+    words.join("-")
+}
+
+fn source_table(name: &str, url: &str, time_limit: Option<Period>, inputs: &Inputs) -> String {
     let described = keys([
         ("name", Some(name.to_owned())),
         ("url", Some(url.to_owned())),
         ("account", inputs.account.clone()),
         ("period", inputs.period.map(spell_period)),
         ("provider", inputs.provider.map(|provider| provider.name().to_owned())),
-        (
-            "date_order",
-            inputs.date_order.and_then(|order| order.to_possible_value()).map(|it| it.get_name().to_owned()),
-        ),
+        ("date_order", inputs.date_order_name()),
         ("time_limit", time_limit.map(spell_period)),
     ]);
-    let column =
-        |column: String| column.split_once('=').map(|(role, header)| format!("columns.{role} = {}\n", quoted(header)));
-    let columns: String = inputs.column.iter().map(ToString::to_string).filter_map(column).collect();
+    let mut columns = String::new();
+    for column in &inputs.column {
+        if let Some((role, header)) = column.to_string().split_once('=') {
+            columns += &format!("columns.{role} = {}\n", quoted(header));
+        }
+    }
     format!("[[source]]\n{described}{columns}\n")
+}
+
+/// A `[[source]]` for each place, in a config at `path`. Names that would be the same are numbered.
+fn source_tables(inputs: &Inputs, path: &Path) -> Result<String> {
+    let mut locations = places(&inputs.locations)?;
+    if locations.is_empty() {
+        locations.push(Location::Files(Files::Path(SOME_FOLDER.into())));
+    }
+    let mut stems = Vec::new();
+    let mut tables = String::new();
+    for location in locations {
+        let place = location.with_secrets();
+        let stem = inputs.source.clone().unwrap_or_else(|| name_of(&place));
+        let alike = stems.iter().filter(|earlier| **earlier == stem).count();
+        let name = if alike == 0 { stem.clone() } else { format!("{stem}-{}", alike + 1) };
+        let url = if inputs.locations.is_empty() { place } else { from_config(&place, path)? };
+        let time_limit = if location.has_time_limit() { inputs.time_limit } else { None };
+        tables += &source_table(&name, &url, time_limit, inputs);
+        stems.push(stem);
+    }
+    Ok(tables)
 }
 
 fn compose(inputs: &Inputs, store: Option<&str>, path: &Path) -> Result<String> {
@@ -106,41 +134,40 @@ fn compose(inputs: &Inputs, store: Option<&str>, path: &Path) -> Result<String> 
         inputs.as_of.is_none(),
         "--as-of dates one export, and a run reads a new one each night; put the date in the files' names"
     );
-    let mut names = Vec::new();
-    let mut sources = String::new();
-    let mut locations = places(&inputs.locations)?;
-    if locations.is_empty() {
-        locations.push(Location::Files(Files::Path(SOME_FOLDER.into())));
-    }
-    for location in locations {
-        let place = location.with_secrets();
-        let stem = inputs.source.clone().unwrap_or_else(|| name_of(&place));
-        let alike = names.iter().filter(|name| **name == stem).count();
-        let name = if alike == 0 { stem.clone() } else { format!("{stem}-{}", alike + 1) };
-        let url = if inputs.locations.is_empty() { place } else { from_config(&place, path)? };
-        sources += &source(&name, &url, inputs.time_limit.filter(|_| location.has_time_limit()), inputs);
-        names.push(stem);
-    }
-    let store = store.map_or(Ok(config::DEFAULT_STORE.into()), |place| from_config(place, path))?;
+    let sources = source_tables(inputs, path)?;
+    let store = match store {
+        Some(place) => from_config(place, path)?,
+        None => config::DEFAULT_STORE.to_owned(),
+    };
     let access = toml::to_string(&inputs.aws.access())?;
     let aws = if access.is_empty() { access } else { format!("[aws]\n{access}\n") };
     Ok(format!(include_str!("init.toml"), store = quoted(&store), sources = sources, aws = aws))
 }
 
-pub fn run(Args { inputs }: Args, global: &Global, console: &Console) -> Result<Ending> {
-    let path = global.config.clone().unwrap_or(PathBuf::from(config::DEFAULT_FILE));
-    let text = compose(&inputs, global.store.as_deref(), &path)?;
-    let shown = path.display().to_string();
-    Config::parse(&text, &path)?;
-    match std::fs::File::create_new(&path) {
+fn write_new(path: &Path, text: &str) -> Result<()> {
+    let shown = path.display();
+    match std::fs::File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("{shown} is there already; edit it, or name another with --config")
         }
         created => created
             .and_then(|mut file| file.write_all(text.as_bytes()))
-            .with_context(|| format!("cannot write {shown}"))?,
+            .with_context(|| format!("cannot write {shown}")),
     }
-    let command = shell(["apihog", "run"].into_iter().chain(global.config.iter().flat_map(|_| ["--config", &shown])));
+}
+
+pub fn run(Args { inputs }: Args, global: &Global, console: &Console) -> Result<Ending> {
+    let path = global.config.clone().unwrap_or(PathBuf::from(config::DEFAULT_FILE));
+    let text = compose(&inputs, global.store.as_deref(), &path)?;
+    Config::parse(&text, &path)?;
+    write_new(&path, &text)?;
+
+    let shown = path.display().to_string();
+    let mut words = vec!["apihog", "run"];
+    if global.config.is_some() {
+        words.extend(["--config", shown.as_str()]);
+    }
+    let command = shell(words);
     let first = if inputs.locations.is_empty() {
         format!("Put logs in {SOME_FOLDER}/ beside it, or change its url. Then run")
     } else {

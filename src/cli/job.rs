@@ -9,9 +9,9 @@ use super::ending::Ending;
 use crate::blob::{self, Access};
 use crate::ingest::Tally;
 use crate::job::{Analyzer, Dispatcher, Job, Pass, WatchCache};
-use crate::model::{Moment, Time};
+use crate::model::Moment;
 use crate::report::news;
-use crate::store::Store;
+use crate::store::{Pruning, Store};
 use crate::words;
 
 const DEFAULT_REPORTS: &str = "reports";
@@ -64,24 +64,34 @@ pub fn with_job(context: &Context, mode: Mode, work: impl FnOnce(&Job, Analyzer)
         announce: &|changes| console.print(&news::lines("", changes)),
     };
     let view = View { since: config.run.since.map(Moment::Ago), ..View::default() };
-    work(
-        &job,
-        Analyzer {
-            kept: is_watching.then(WatchCache::default),
-            ..context.analyzer(&opened, &Inputs::default(), &view)?
-        },
-    )
+    let mut analyzer = context.analyzer(&opened, &Inputs::default(), &view)?;
+    if is_watching {
+        analyzer.kept = Some(WatchCache::default());
+    }
+    work(&job, analyzer)
 }
 
-/// What was pruned and written.
+/// Says what was pruned and written.
 pub fn say_upkeep(pass: &Pass, console: &Console) {
-    if let Some(pruning) = pass.pruning.as_ref().filter(|pruning| pruning.files > 0) {
-        let before = |what: &str, time: Option<Time>| time.map(|time| format!("{what} from before {}", time.date()));
-        let what = [before("single calls", pruning.calls_before), before("everything", pruning.rollups_before)];
-        let what = what.into_iter().flatten().collect::<Vec<_>>().join(", and ");
-        let files = words::plural(pruning.files as u64, "file");
-        let bytes = words::plural(pruning.bytes, "byte");
-        console.say(&format!("pruned {what}: {files}, {bytes}"));
+    if let Some(pruning) = &pass.pruning
+        && pruning.files > 0
+    {
+        console.say(&describe_pruning(pruning));
     }
-    pass.written.iter().for_each(|location| console.say(&format!("wrote {location}")));
+    if let Some(location) = &pass.written {
+        console.say(&format!("wrote {location}"));
+    }
+}
+
+fn describe_pruning(pruning: &Pruning) -> String {
+    let mut pruned = Vec::new();
+    if let Some(time) = pruning.calls_before {
+        pruned.push(format!("single calls from before {}", time.date()));
+    }
+    if let Some(time) = pruning.rollups_before {
+        pruned.push(format!("everything from before {}", time.date()));
+    }
+    let files = words::plural(pruning.files as u64, "file");
+    let bytes = words::plural(pruning.bytes, "byte");
+    format!("pruned {}: {files}, {bytes}", pruned.join(", and "))
 }

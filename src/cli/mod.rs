@@ -92,12 +92,7 @@ pub fn main() -> ExitCode {
     let Cli { command, global } = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(mistake) if mistake.use_stderr() && std::env::args_os().any(|argument| argument == "--redact") => {
-            // The message quotes the arguments.
-            let mut console = Console::new(clap::ColorChoice::Never, false, false);
-            console.redactor = context::redactor().unwrap_or_default();
-            let text =
-                if console.redactor.is_on() { mistake.to_string() } else { format!("error: {}", mistake.kind()) };
-            text.lines().for_each(|line| console.say(line));
+            print_redacted(&mistake);
             return ExitCode::from(FAILED);
         }
         Err(other) => other.exit(),
@@ -111,6 +106,15 @@ pub fn main() -> ExitCode {
             ExitCode::from(FAILED)
         }
     }
+}
+
+/// clap's message quotes the arguments. With no key to redact it with, only the kind of mistake is printed.
+fn print_redacted(mistake: &clap::Error) {
+    let (quiet, verbose) = (false, false);
+    let mut console = Console::new(clap::ColorChoice::Never, quiet, verbose);
+    console.redactor = context::redactor().unwrap_or_default();
+    let text = if console.redactor.is_on() { mistake.to_string() } else { format!("error: {}", mistake.kind()) };
+    text.lines().for_each(|line| console.say(line));
 }
 
 fn dispatch(command: Command, global: args::Global, console: &mut Console) -> Result<Ending> {

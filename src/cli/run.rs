@@ -32,27 +32,25 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     if args.test_notify {
         return test_routes(context);
     }
-    job::with_job(context, if args.dry_run { Mode::DryRun } else { Mode::Once }, |job, analyzer| {
-        let console = context.console;
-        let mut memory = PassCache::default();
-        let pass = if args.dry_run {
-            rehearse(job, &analyzer, &mut memory, console)?
-        } else {
-            job.pass(&analyzer, &mut memory)?
-        };
-        for (name, tally) in &pass.tallies {
-            console.say(&format!("source {name}:"));
-            console.tally(tally);
-        }
-        console.warn_all(&pass.unsaid_troubles(&analyzer.redactor));
-        console.warn_all(&pass.unmatched);
-        job::say_upkeep(&pass, console);
-        Ok(match args.fail_on {
-            Some(level) if level.is_met(memory.findings()) => Ending::Findings,
-            _ if pass.troubles.is_empty() => Ending::Done,
-            _ => Ending::Incomplete,
-        })
-    })
+    let mode = if args.dry_run { Mode::DryRun } else { Mode::Once };
+    job::with_job(context, mode, |job, analyzer| run_pass(&args, job, &analyzer, context.console))
+}
+
+fn run_pass(args: &Args, job: &Job, analyzer: &Analyzer, console: &Console) -> Result<Ending> {
+    let mut cache = PassCache::default();
+    let pass =
+        if args.dry_run { rehearse(job, analyzer, &mut cache, console)? } else { job.pass(analyzer, &mut cache)? };
+    for (name, tally) in &pass.tallies {
+        console.say(&format!("source {name}:"));
+        console.tally(tally);
+    }
+    console.warn_all(&pass.unsaid_troubles(&analyzer.redactor));
+    console.warn_all(&pass.unmatched);
+    job::say_upkeep(&pass, console);
+    if args.fail_on.is_some_and(|level| level.is_met(cache.findings())) {
+        return Ok(Ending::Findings);
+    }
+    Ok(if pass.troubles.is_empty() { Ending::Done } else { Ending::Incomplete })
 }
 
 fn test_routes(context: &Context) -> Result<Ending> {
@@ -76,8 +74,8 @@ fn test_routes(context: &Context) -> Result<Ending> {
     Ok(ending)
 }
 
-fn rehearse(job: &Job, analyzer: &Analyzer, memory: &mut PassCache, console: &Console) -> Result<Pass> {
-    let (pass, outboxes) = job.rehearse(analyzer, memory)?;
+fn rehearse(job: &Job, analyzer: &Analyzer, cache: &mut PassCache, console: &Console) -> Result<Pass> {
+    let (pass, outboxes) = job.rehearse(analyzer, cache)?;
     if outboxes.is_empty() {
         console.note("nobody would be told, as the config has neither [notify] nor a [[route]]");
     }

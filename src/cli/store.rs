@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::{Aws, Format};
+use super::config::Keep;
 use super::context::Context;
 use super::ending::Ending;
 use crate::model::Retention;
@@ -56,56 +57,70 @@ enum Action {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    let open = |common: &Common| context.store(&common.aws.access(), Store::open);
     match args.action {
-        Action::Info(common) => print(&open(&common)?.info()?, common.format, context)?,
-        Action::Verify(common) => {
-            let verification = open(&common)?.verify()?;
-            context.console.warn_all(&verification.problems);
-            print(&verification, common.format, context)?;
-            let problems = words::plural(verification.problems.len() as u64, "problem");
-            ensure!(
-                verification.problems.is_empty(),
-                "the store has {problems}; delete the files named and its ledger folder, then ingest again"
-            );
-        }
+        Action::Info(common) => print(&open(&common, context)?.info()?, common.format, context)?,
+        Action::Verify(common) => verify(&common, context)?,
         Action::Prune { keep_calls, keep_rollups, dry_run, common } => {
-            let retention = &context.config.retention;
-            let [calls, rollups] = [keep_calls.or(retention.calls), keep_rollups.or(retention.rollups)]
-                .map(|keep| keep.map(|keep| context.now - keep.0));
-            ensure!(
-                calls.or(rollups).is_some(),
-                "say what to keep, with --keep-calls and --keep-rollups or [retention] in the config"
-            );
-            ensure!(
-                calls.zip(rollups).is_none_or(|(calls, rollups)| rollups <= calls),
-                "rollups must be kept at least as long as calls"
-            );
-            print(&open(&common)?.prune(calls, rollups, dry_run)?, common.format, context)?;
+            let configured = &context.config.retention;
+            let keep = Keep { calls: keep_calls.or(configured.calls), rollups: keep_rollups.or(configured.rollups) };
+            prune(&keep, dry_run, &common, context)?;
         }
     }
     Ok(Ending::Done)
 }
 
+fn open(common: &Common, context: &Context) -> Result<Store> {
+    context.store(&common.aws.access(), Store::open)
+}
+
+fn verify(common: &Common, context: &Context) -> Result<()> {
+    let verification = open(common, context)?.verify()?;
+    context.console.warn_all(&verification.problems);
+    print(&verification, common.format, context)?;
+    let problems = words::plural(verification.problems.len() as u64, "problem");
+    ensure!(
+        verification.problems.is_empty(),
+        "the store has {problems}; delete the files named and its ledger folder, then ingest again"
+    );
+    Ok(())
+}
+
+fn prune(keep: &Keep, dry_run: bool, common: &Common, context: &Context) -> Result<()> {
+    let calls_before = keep.calls.map(|Retention(length)| context.now - length);
+    let rollups_before = keep.rollups.map(|Retention(length)| context.now - length);
+    ensure!(
+        calls_before.is_some() || rollups_before.is_some(),
+        "say what to keep, with --keep-calls and --keep-rollups or [retention] in the config"
+    );
+    if let (Some(calls_before), Some(rollups_before)) = (calls_before, rollups_before) {
+        ensure!(rollups_before <= calls_before, "rollups must be kept at least as long as calls");
+    }
+    print(&open(common, context)?.prune(calls_before, rollups_before, dry_run)?, common.format, context)
+}
+
+/// A JSON value as the text of a table's cell. The only objects in these results are windows.
+fn spell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(", "),
+        Value::Object(window) => window.values().map(spell).collect::<Vec<_>>().join(" to "),
+        other => other.to_string(),
+    }
+}
+
+fn redact(value: &mut Value, context: &Context) {
+    match value {
+        Value::String(text) => *text = context.console.redactor.apply(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, context)),
+        Value::Object(members) => members.values_mut().for_each(|member| redact(member, context)),
+        _ => {}
+    }
+}
+
+/// Prints `result` as JSON, or as a table with a row for each field.
 fn print(result: &impl Serialize, format: Format, context: &Context) -> Result<()> {
-    fn spell(value: &Value) -> String {
-        match value {
-            Value::Null => "-".into(),
-            Value::String(text) => text.clone(),
-            Value::Array(items) if items.is_empty() => "none".into(),
-            Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(", "),
-            Value::Object(window) => window.values().map(spell).collect::<Vec<_>>().join(" to "),
-            other => other.to_string(),
-        }
-    }
-    fn redact(value: &mut Value, context: &Context) {
-        match value {
-            Value::String(text) => *text = context.console.redactor.apply(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| redact(item, context)),
-            Value::Object(members) => members.values_mut().for_each(|member| redact(member, context)),
-            _ => {}
-        }
-    }
     let mut result = serde_json::to_value(result)?;
     redact(&mut result, context);
     let rows = Table::new(

@@ -9,7 +9,7 @@ use tracing_subscriber::prelude::*;
 use crate::redact::Redactor;
 use crate::report::escape;
 
-/// Is given each line whole.
+/// Redacts and escapes what goes to stderr. Each write must be one whole line.
 struct Lines(Redactor);
 
 impl Write for Lines {

@@ -9,8 +9,9 @@ use super::console::Console;
 use super::context::Context;
 use super::ending::Ending;
 use super::job::{self, Mode};
-use crate::job::{Pass, PassCache};
+use crate::job::{Analyzer, Job, Pass, PassCache};
 use crate::model::Period;
+use crate::redact::Redactor;
 use crate::source::interrupt;
 use crate::words;
 
@@ -27,39 +28,63 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     interrupt::end_with_success();
+    job::with_job(context, Mode::Watch, |job, analyzer| watch(args.every, job, analyzer, context))
+}
+
+fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) -> Result<Ending> {
     let console = context.console;
-    job::with_job(context, Mode::Watch, |job, mut analyzer| {
-        let sources = words::plural(job.sources.len() as u64, "source");
-        console.say(&format!("watching {sources}, every {}", words::length(args.every.0)));
-        allocator::keep_little();
-        let mut memory = PassCache::default();
-        let mut warned = Vec::new();
-        loop {
-            let began = Instant::now();
-            analyzer.now = context.clock();
-            let warnings = match job.pass(&analyzer, &mut memory) {
-                Ok(pass) => {
-                    say_what_was_done(&pass, console);
-                    let warnings = pass.warnings();
-                    let printed = warnings.iter().filter(|(_, text)| pass.has_printed(text, &analyzer.redactor));
-                    warned.extend(printed.map(|(name, _)| name.clone()));
-                    warnings
-                }
-                Err(cause) => {
-                    analyzer.forget_unused();
-                    let text = format!("the pass did not finish: {cause:#}");
-                    vec![(text.clone(), text)]
-                }
-            };
-            let fresh = warnings.iter().filter(|(name, _)| !warned.contains(name));
-            console.warn_all(&fresh.map(|(_, text)| text.clone()).collect::<Vec<_>>());
-            warned = warnings.into_iter().map(|(name, _)| name).collect();
-            allocator::give_back();
-            if interrupt::sleep(args.every.duration().saturating_sub(began.elapsed())).is_err() {
-                return Ok(Ending::Done);
+    let sources = words::plural(job.sources.len() as u64, "source");
+    console.say(&format!("watching {sources}, every {}", words::length(every.0)));
+    allocator::keep_little();
+    let mut cache = PassCache::default();
+    let mut warned = Warned::default();
+    loop {
+        let began = Instant::now();
+        analyzer.now = context.clock();
+        let warnings = match job.pass(&analyzer, &mut cache) {
+            Ok(pass) => {
+                say_what_was_done(&pass, console);
+                let warnings = pass.warnings();
+                warned.add_printed(&warnings, &pass, &analyzer.redactor);
+                warnings
+            }
+            Err(cause) => {
+                analyzer.forget_unused();
+                let text = format!("the pass did not finish: {cause:#}");
+                vec![(text.clone(), text)]
+            }
+        };
+        warned.warn_of_new(warnings, console);
+        allocator::give_back();
+        if interrupt::sleep(every.duration().saturating_sub(began.elapsed())).is_err() {
+            return Ok(Ending::Done);
+        }
+    }
+}
+
+/// The warnings that the user has seen, so that a lasting trouble is reported once. A warning is a name and a text.
+#[derive(Default)]
+struct Warned {
+    names: Vec<String>,
+}
+
+impl Warned {
+    /// Adds the warnings that would only repeat a line of the pass's output.
+    fn add_printed(&mut self, warnings: &[(String, String)], pass: &Pass, redactor: &Redactor) {
+        for (name, text) in warnings {
+            if pass.has_printed(text, redactor) {
+                self.names.push(name.clone());
             }
         }
-    })
+    }
+
+    /// A name that is not among `warnings` is forgotten, so its trouble is reported again if it comes back.
+    fn warn_of_new(&mut self, warnings: Vec<(String, String)>, console: &Console) {
+        let new = warnings.iter().filter(|(name, _)| !self.names.contains(name));
+        let texts: Vec<String> = new.map(|(_, text)| text.clone()).collect();
+        console.warn_all(&texts);
+        self.names = warnings.into_iter().map(|(name, _)| name).collect();
+    }
 }
 
 fn say_what_was_done(pass: &Pass, console: &Console) {
