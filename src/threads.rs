@@ -14,7 +14,10 @@ pub fn with_threads_for<T: Send>(remote: bool, work: impl FnOnce() -> T + Send) 
         let threads = std::thread::available_parallelism().map_or(DOWNLOADS, |cores| cores.get().max(DOWNLOADS));
         rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK).build().ok()
     });
-    match remote.then(|| POOL.as_ref()).flatten() {
+    if !remote {
+        return work();
+    }
+    match POOL.as_ref() {
         Some(pool) => pool.install(work),
         None => work(),
     }

@@ -28,6 +28,7 @@ pub fn about(value: f64) -> String {
     if value < 9.95 {
         return format!("{:.1}", value.max(0.0)).trim_end_matches(".0").to_owned();
     }
+    // The place value of the third figure.
     let unit = 10f64.powi((value.log10().floor() as i32 - 2).max(0));
     count(((value / unit).round() * unit) as u64)
 }
@@ -49,20 +50,25 @@ pub const HALF_A_CENT: f64 = 0.005;
 
 /// `$1,240`, `$3.50`, `<$0.01`.
 pub fn dollars(usd: f64) -> String {
-    match usd {
-        _ if usd >= 100.0 - HALF_A_CENT => format!("${}", count(usd.round() as u64)),
-        _ if usd > 0.0 && usd < HALF_A_CENT => "<$0.01".into(),
-        _ => format!("${:.2}", usd.abs()),
+    if usd >= 100.0 - HALF_A_CENT {
+        return format!("${}", count(usd.round() as u64));
     }
+    if usd > 0.0 && usd < HALF_A_CENT {
+        return "<$0.01".into();
+    }
+    format!("${:.2}", usd.abs())
 }
 
 /// `45 min`, `48 h`, `14 days`.
 pub fn length(micros: i64) -> String {
-    let (unit, name) = match micros {
-        _ if micros < MINUTE => (SECOND, "s"),
-        _ if micros < 2 * HOUR && micros != HOUR => (MINUTE, "min"),
-        _ if micros <= 4 * DAY => (HOUR, "h"),
-        _ => (DAY, "days"),
+    let (unit, name) = if micros < MINUTE {
+        (SECOND, "s")
+    } else if micros < 2 * HOUR && micros != HOUR {
+        (MINUTE, "min")
+    } else if micros <= 4 * DAY {
+        (HOUR, "h")
+    } else {
+        (DAY, "days")
     };
     format!("{} {name}", about(micros as f64 / unit as f64))
 }
@@ -71,7 +77,7 @@ pub fn hours(hours: f64) -> String {
     length((hours * HOUR as f64).round() as i64)
 }
 
-/// Of a server's time: `12 ms`, `9.3 s`, `45 min`.
+/// A server's time: `12 ms`, `9.3 s`, `45 min`.
 pub fn seconds(seconds: f64) -> String {
     if seconds < 0.95 { format!("{} ms", about(seconds * 1000.0)) } else { length((seconds * SECOND as f64) as i64) }
 }

@@ -3,6 +3,8 @@
 //! Nearly all calls repeat the strings of an earlier one, so the stored fields are joined into one *label set*, which
 //! is hashed and kept once. A row is then a few numbers.
 
+use std::hash::BuildHasher;
+
 use super::{Amounts, Dim, Interner, Measures, Sym, Time, positions};
 
 const SEPARATOR: char = '\0';
@@ -13,7 +15,7 @@ pub type Fields<'a> = [&'a str; Dim::STORED];
 pub trait Row: Copy {
     fn label_set(&self) -> Sym;
     fn with_label_set(self, label_set: Sym) -> Self;
-    /// All that the store keeps of it, but for its label set. Rows of one label set are sorted by this.
+    /// All that the store keeps of the row, but for its label set. Rows of one label set are sorted by this.
     fn content(&self) -> impl Ord + std::hash::Hash + use<Self>;
 }
 
@@ -23,7 +25,7 @@ pub struct CallRow {
     pub time: Time,
     pub label_set: Sym,
     pub measures: Measures,
-    /// Which input of this run it came from.
+    /// Which input of this run the call came from.
     pub input: u32,
     /// `id` is still only a hash of its content, which identical rows share.
     pub needs_rank: bool,
@@ -117,8 +119,9 @@ impl<R: Row> Batch<R> {
 
     /// The fields of the label sets that have a value for `first` or any dimension after it. The rest are not split.
     pub fn label_sets_with_any_from(&self, first: Dim) -> impl Iterator<Item = Fields<'_>> {
-        let blank_end = &[SEPARATOR as u8; Dim::STORED][first as usize - 1..];
-        let has_any = move |label_set: &Sym| !self.label_sets.get(*label_set).as_bytes().ends_with(blank_end);
+        // A separator ends every field, so an empty tail is a run of them, begun by that of the field before `first`.
+        let empty_tail = &[SEPARATOR as u8; Dim::STORED][first as usize - 1..];
+        let has_any = move |label_set: &Sym| !self.label_sets.get(*label_set).as_bytes().ends_with(empty_tail);
         (0..self.label_sets.len() as Sym).filter(has_any).map(|label_set| self.fields(label_set))
     }
 
@@ -134,11 +137,12 @@ impl<R: Row> Batch<R> {
             let first = rest.first()?.label_set();
             let mut fields = self.fields(first);
             fields[kept..].fill("");
-            let shared = &self.label_sets.get(first)[..fields[..kept].iter().map(|field| field.len() + 1).sum()];
-            let is_alike =
-                |row: &&R| row.label_set() == first || self.label_sets.get(row.label_set()).starts_with(shared);
-            let run;
-            (run, rest) = rest.split_at(rest.iter().take_while(is_alike).count());
+            let prefix_length: usize = fields[..kept].iter().map(|field| field.len() + 1).sum();
+            let prefix = &self.label_sets.get(first)[..prefix_length];
+            let has_prefix =
+                |row: &&R| row.label_set() == first || self.label_sets.get(row.label_set()).starts_with(prefix);
+            let (run, after) = rest.split_at(rest.iter().take_while(has_prefix).count());
+            rest = after;
             Some((fields, run))
         })
     }
@@ -157,24 +161,17 @@ impl<R: Row> Batch<R> {
     pub fn append_rows(&mut self, other: &Batch<R>, rows: impl IntoIterator<Item = R>) {
         let mut renumbered = vec![None; other.label_sets.len()];
         for row in rows {
-            let intern = || self.label_sets.intern(other.label_sets.get(row.label_set()));
-            self.rows.push(row.with_label_set(*renumbered[row.label_set() as usize].get_or_insert_with(intern)));
+            let theirs = row.label_set();
+            let ours = *renumbered[theirs as usize]
+                .get_or_insert_with(|| self.label_sets.intern(other.label_sets.get(theirs)));
+            self.rows.push(row.with_label_set(ours));
         }
     }
 
     /// Puts rows in the order of the store: by label set, then time. It does not depend on the order of arrival, and
     /// makes the string columns long runs.
     pub fn sort(&mut self) {
-        let mut by_text: Vec<(&str, Sym)> = self.label_sets.iter().zip(0..).collect();
-        by_text.sort_unstable_by_key(|(text, _)| *text);
-        let mut lengths = vec![0; by_text.len()];
-        self.rows.iter().for_each(|row| lengths[row.label_set() as usize] += 1);
-        let mut next_free = vec![0; by_text.len()];
-        let mut start = 0;
-        for (_, label_set) in by_text {
-            next_free[label_set as usize] = start;
-            start += lengths[label_set as usize];
-        }
+        let mut next_free = self.sorted_starts();
         // Each row goes straight to its label set's place. They came nearly in order of time, and stay so.
         for row in self.rows.clone() {
             let free = &mut next_free[row.label_set() as usize];
@@ -186,15 +183,33 @@ impl<R: Row> Batch<R> {
         }
     }
 
+    /// For each label set, where its rows start once the label sets are in order of their text.
+    fn sorted_starts(&self) -> Vec<usize> {
+        let mut by_text: Vec<(&str, Sym)> = self.label_sets.iter().zip(0..).collect();
+        by_text.sort_unstable_by_key(|(text, _)| *text);
+        let mut row_counts = vec![0; by_text.len()];
+        for row in &self.rows {
+            row_counts[row.label_set() as usize] += 1;
+        }
+        let mut starts = vec![0; by_text.len()];
+        let mut start = 0;
+        for (_, label_set) in by_text {
+            starts[label_set as usize] = start;
+            start += row_counts[label_set as usize];
+        }
+        starts
+    }
+
     /// A hash of the rows' content, in their present order. It is for comparing, and is never stored.
     pub fn digest(&self) -> u64 {
-        let label_sets: Vec<u64> =
+        let label_set_hashes: Vec<u64> =
             self.label_sets.iter().map(|text| xxhash_rust::xxh3::xxh3_64(text.as_bytes())).collect();
         let hasher = foldhash::quality::FixedState::default();
-        let add = |digest: u64, row: &R| {
-            std::hash::BuildHasher::hash_one(&hasher, (digest, label_sets[row.label_set() as usize], row.content()))
-        };
-        self.rows.iter().fold(0, add)
+        let mut digest: u64 = 0;
+        for row in &self.rows {
+            digest = hasher.hash_one((digest, label_set_hashes[row.label_set() as usize], row.content()));
+        }
+        digest
     }
 
     /// Like [`Batch::heap_bytes`], but the same however the batch was built.

@@ -149,7 +149,7 @@ pub struct Call<'a> {
     /// Empty where the log does not say.
     pub fields: [&'a str; Dim::STORED],
     pub measures: Measures,
-    /// Becomes its resource if it has no other. It is kept apart until then, since it is no part of an id.
+    /// Becomes the call's resource if it has no other. Kept apart until then, since it is no part of an id.
     pub named_in_request: &'a str,
     /// Whether its export has nothing that tells a failure. That is no part of an id either.
     pub lacks_outcome: bool,
@@ -209,7 +209,7 @@ pub fn hash_parts(parts: &[&str]) -> u128 {
     xxhash_rust::xxh3::xxh3_128(parts.join("\0").as_bytes())
 }
 
-/// Of AWS.
+/// Whether `text` has the form of an AWS account id.
 pub fn is_account_id(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -219,30 +219,37 @@ pub fn is_opaque_id(principal: &str) -> bool {
     ["AROA", "AIDA"].iter().any(|prefix| principal.starts_with(prefix)) || parse_uuid(principal).is_some()
 }
 
-pub fn parse_uuid(text: &str) -> Option<u128> {
-    const NIBBLES: [u8; 256] = {
-        let mut table = [0xff; 256];
-        let mut byte = 0;
-        while byte < 256 {
-            if let Some(digit) = (byte as u8 as char).to_digit(16) {
-                table[byte] = digit as u8;
-            }
-            byte += 1;
+/// The value of each byte as a hexadecimal digit, or `0xff` if it is none.
+const NIBBLES: [u8; 256] = {
+    let mut table = [0xff; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        if let Some(digit) = (byte as u8 as char).to_digit(16) {
+            table[byte] = digit as u8;
         }
-        table
-    };
+        byte += 1;
+    }
+    table
+};
+
+pub fn parse_uuid(text: &str) -> Option<u128> {
     let bytes: &[u8; 36] = text.as_bytes().try_into().ok()?;
-    let mut seen = 0;
-    let mut read = |digits: &[u8]| {
-        digits.iter().fold(0u64, |value, &byte| {
-            seen |= NIBBLES[byte as usize];
-            value << 4 | u64::from(NIBBLES[byte as usize])
-        })
+    // Every digit's bits are gathered here and checked once at the end, which saves a branch for each.
+    let mut digit_bits = 0u8;
+    let mut read_hex = |digits: &[u8]| {
+        let mut value = 0u64;
+        for &byte in digits {
+            let nibble = NIBBLES[byte as usize];
+            digit_bits |= nibble;
+            value = value << 4 | u64::from(nibble);
+        }
+        value
     };
-    let high = read(&bytes[..8]) << 32 | read(&bytes[9..13]) << 16 | read(&bytes[14..18]);
-    let low = read(&bytes[19..23]) << 48 | read(&bytes[24..]);
-    (seen < 16 && [8, 13, 18, 23].iter().all(|&at| bytes[at] == b'-'))
-        .then_some(u128::from(high) << 64 | u128::from(low))
+    let high = read_hex(&bytes[..8]) << 32 | read_hex(&bytes[9..13]) << 16 | read_hex(&bytes[14..18]);
+    let low = read_hex(&bytes[19..23]) << 48 | read_hex(&bytes[24..]);
+    let is_hex = digit_bits < 16;
+    let has_dashes = [8, 13, 18, 23].iter().all(|&at| bytes[at] == b'-');
+    (is_hex && has_dashes).then_some(u128::from(high) << 64 | u128::from(low))
 }
 
 /// The id to look a call up by in its log, if it has one.

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Time, Window};
 
-/// Those by which AWS quotes a month.
+/// The length of the month by which AWS quotes prices.
 pub const HOURS_IN_A_MONTH: f64 = 730.0;
 
 #[derive(Serialize)]
@@ -17,14 +17,14 @@ pub struct Bill {
     /// The same length of time before the window, and its cost. `None` unless it has about as much data.
     pub before: Option<Window>,
     pub before_usd: Option<f64>,
-    /// The accounts that have data for only a part of that, or none.
+    /// The accounts that have data for only a part of `before`, or none.
     #[serde(skip)]
     pub joined: Vec<String>,
-    /// Each is dearest first.
+    /// These three lists are in order of cost, highest first.
     pub callers: Vec<CallerCost>,
     pub operations: Vec<OperationCost>,
     pub teams: Vec<TeamCost>,
-    /// Those that were applied.
+    /// The prices that were applied.
     pub prices: Vec<PriceUsed>,
     /// Calls that are billed, at a price that the log cannot tell.
     pub unpriced: Vec<Unpriced>,

@@ -4,17 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Time, Window};
 
-/// It only saves work: with a blank one, a source is read from the start of its `since`.
+/// A cursor only saves work: with a blank one, a source is read from the start of its `since`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cursor {
-    /// The last time that all that was new in it was found. The store keeps this with the source's state.
+    /// When everything new in the source was last found. The store keeps this with the source's state.
     #[serde(skip)]
     pub caught_up: Option<Time>,
-    /// When all of its `since` was last listed.
+    /// When all of the source's `since` was last listed.
     #[serde(rename = "at")]
     pub rescanned_at: Option<Time>,
-    /// From when on everything was read then. `None` if a file has been missed since.
+    /// The time from which that rescan read everything. `None` if a file has been missed since.
     pub whole_from: Option<Time>,
     /// When a costly reading was last tried, even if it fell short.
     pub tried_at: Option<Time>,
@@ -24,7 +24,8 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Without what a wrong clock wrote. `newest` is the end of the source's newest data, up to which it was surely read.
+    /// The cursor without any time in the future, which a wrong clock wrote. `newest` is the end of the source's newest
+    /// data, up to which it was surely read.
     pub fn believed(self, now: Time, newest: Option<Time>) -> Cursor {
         let is_past = |time: &Time| time.if_past(now).is_some();
         Cursor {

@@ -32,9 +32,9 @@ pub struct Comparison {
     pub before: Window,
     pub after: Window,
     pub data_through: Option<Time>,
-    /// That of the first operation.
+    /// The first operation's verdict.
     pub verdict: Verdict,
-    /// The one in which a caller changed most comes first.
+    /// The operation in which a caller changed most comes first.
     #[serde(skip)]
     pub operations: Vec<OperationChange>,
     pub notes: Vec<String>,
@@ -52,7 +52,7 @@ pub struct OperationChange {
     pub total: Change,
     /// Set when the verdict is on the time that the first caller's calls take, and not on their number.
     pub seconds_per_call: Option<SecondsPerCall>,
-    /// The one that is judged comes first.
+    /// The caller that is judged comes first.
     #[serde(skip)]
     pub callers: Vec<CallerChange>,
     #[serde(skip)]

@@ -8,15 +8,15 @@ use super::Window;
 pub struct Runs {
     pub before: Run,
     pub after: Run,
-    /// The operation that rates are for each of. Without one, they are calls an hour.
+    /// Rates are calls for each call of this operation. Without one, they are calls an hour.
     pub per: Option<String>,
     /// The growth, as a share, that something must be clearly past to have grown.
     pub allowed_growth: f64,
-    /// Whether any caller, or any operation of one, is.
+    /// Whether any caller, or any operation of one, is past `allowed_growth`.
     pub exceeded: bool,
     #[serde(flatten)]
     pub total: Shift,
-    /// Those that are past it first, and then by how much they changed.
+    /// The callers past `allowed_growth` first, and then by how much they changed.
     pub callers: Vec<CallerShift>,
     pub notes: Vec<String>,
 }

@@ -16,10 +16,12 @@ impl FromIterator<(String, [Option<String>; 2])> for Directory {
 
 impl Directory {
     pub fn name(&self, id: &str) -> Option<String> {
-        self.0.get(id)?[0].clone()
+        let [name, _] = self.0.get(id)?;
+        name.clone()
     }
 
     pub fn team(&self, id: &str) -> Option<String> {
-        self.0.get(id)?[1].clone()
+        let [_, team] = self.0.get(id)?;
+        team.clone()
     }
 }

@@ -7,7 +7,7 @@ use super::trigger::NoTrigger;
 use super::waste::ErrorCause;
 use super::{Time, Window};
 
-/// The kind of evidence. Where several point at one culprit, the first of them tells the story.
+/// The rule that raised a finding. Where several point at one culprit, the first in this order words the finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DetectionRule {
@@ -92,10 +92,10 @@ pub enum Cadence {
 /// The culprit's main operation before the onset.
 #[derive(Clone, Debug, Default)]
 pub struct Past {
-    /// All that is known of it.
+    /// How much of that past is known, and the calls in it.
     pub hours: f64,
     pub calls: u64,
-    /// What it leads one to expect, how much of it that is taken from, and whether it goes by the hour of the day.
+    /// The baseline: its rate, how many hours it is taken from, and whether it goes by the hour of the day.
     pub usual_per_hour: f64,
     pub usual_hours: f64,
     pub by_hour_of_day: bool,
@@ -132,14 +132,14 @@ pub struct Lifetimes {
     pub peers: f64,
 }
 
-/// What a finding's comment draws on. Each is absent where the input or the kind of evidence has none.
+/// What a finding's comment draws on. Each is absent where the input or the rule has none.
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     /// False when the incident is known only from exports with no times.
     pub timed: bool,
     pub has_errors: bool,
     pub has_errors_throughout: bool,
-    /// Whether its error and the share that meets it are of its last hours alone.
+    /// Whether the finding's error and `troubled_share` are taken from the incident's last hours alone.
     pub fails_lately: bool,
     pub has_addresses: bool,
     pub has_events: bool,
@@ -227,8 +227,8 @@ pub struct ChartData {
     pub top_peers: Vec<(String, f64)>,
     /// Everyone else's attempts at the operation, by caller, most first.
     pub other_callers: Vec<(String, u64)>,
-    /// How many are left out of those, and their attempts.
+    /// How many callers are left out of `other_callers`, and their attempts.
     pub more_callers: Option<(u64, u64)>,
-    /// What each night's run saw of it.
+    /// What each night's run saw of the finding.
     pub nights: Vec<Night>,
 }

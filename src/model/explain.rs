@@ -34,12 +34,12 @@ pub struct Explanation {
     /// How far a caller's main operation is from being flagged. `None` if it has no past to be judged by.
     #[serde(skip)]
     pub margin: Option<Margin>,
-    /// The fleet whose rest are its peers. Without one, they are the other callers of its operations.
+    /// The fleet whose other members are the subject's peers. Without one, they are the other callers of its operations.
     #[serde(skip)]
     pub fleet: Option<String>,
     #[serde(skip)]
     pub growth: Growth,
-    /// Of its busiest copy, with the operation.
+    /// The cadence of the subject's busiest copy, with the operation.
     #[serde(skip)]
     pub cadence: Option<(Cadence, String)>,
     #[serde(skip)]

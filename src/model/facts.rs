@@ -28,7 +28,7 @@ impl LabelSet {
     /// The symbol of [`OTHERS`].
     pub const OTHERS: Sym = 3;
 
-    /// Of a call of which nothing else is known.
+    /// The label set of a call of which only the operation and region are known.
     pub fn of_operation(operation: Sym, region: Sym) -> LabelSet {
         let mut label_set = LabelSet::default();
         label_set[Dim::Operation] = operation;
@@ -74,7 +74,7 @@ pub type Pseudonymizer = Box<dyn Fn(&str) -> String + Send + Sync>;
 pub struct Facts {
     pub names: Interner,
     pub label_sets: Vec<LabelSet>,
-    /// All of the window's, and those before it that are not in `history`.
+    /// All of the window's facts, and the earlier ones that are not in `history`.
     pub rows: Vec<Fact>,
     pub history: History,
     /// Empty until [`Facts::seal`].
@@ -89,8 +89,15 @@ impl Default for Facts {
         for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name(), OTHERS] {
             names.intern(fixed);
         }
-        let (label_sets, rows, history, directory) = Default::default();
-        Facts { names, label_sets, rows, history, directory, pseudonymizer: None, redacted: OnceLock::new() }
+        Facts {
+            names,
+            label_sets: Vec::new(),
+            rows: Vec::new(),
+            history: History::default(),
+            directory: Directory::default(),
+            pseudonymizer: None,
+            redacted: OnceLock::new(),
+        }
     }
 }
 
@@ -113,7 +120,7 @@ impl Facts {
         self.shown(sym).to_owned()
     }
 
-    /// The same, borrowed. Each name is redacted once.
+    /// [`Facts::show`], borrowed. Each name is redacted once.
     pub fn shown(&self, sym: Sym) -> &str {
         let Some(pseudonymizer) = &self.pseudonymizer else { return self.name(sym) };
         let redacted = self.redacted.get_or_init(|| (0..self.names.len()).map(|_| OnceLock::new()).collect());
@@ -131,7 +138,7 @@ impl Facts {
         self.pseudonymizer.is_some()
     }
 
-    /// A stored value that has no symbol.
+    /// [`Facts::show`] for a stored value that has no symbol.
     pub fn show_value(&self, value: &str) -> String {
         self.pseudonymizer.as_ref().map_or(value.to_owned(), |pseudonymizer| pseudonymizer(value))
     }
@@ -143,9 +150,9 @@ impl Facts {
     /// Largest first; equal values go by name, so that the order of input never shows.
     pub fn ranked<V: PartialOrd + Copy>(&self, values: impl IntoIterator<Item = (Sym, V)>) -> Vec<(Sym, V)> {
         let mut ranked: Vec<(Sym, V)> = values.into_iter().collect();
-        ranked.sort_unstable_by(|a, b| {
-            let by_value = b.1.partial_cmp(&a.1).unwrap_or(std::cmp::Ordering::Equal);
-            by_value.then_with(|| self.name(a.0).cmp(self.name(b.0)))
+        ranked.sort_unstable_by(|(a, a_value), (b, b_value)| {
+            let by_value = b_value.partial_cmp(a_value).unwrap_or(std::cmp::Ordering::Equal);
+            by_value.then_with(|| self.name(*a).cmp(self.name(*b)))
         });
         ranked
     }

@@ -58,7 +58,12 @@ impl Filter {
     /// The glob that `dim` must match, if there is one and it has no alternative.
     pub fn sole(&self, dim: Dim) -> Option<&str> {
         let mut wanted = self.0.iter().filter(|it| it.dim == dim && !it.negated);
-        Some(wanted.next().filter(|_| wanted.next().is_none())?.written.split_once('=')?.1.trim())
+        let condition = wanted.next()?;
+        if wanted.next().is_some() {
+            return None;
+        }
+        let (_, glob) = condition.written.split_once('=')?;
+        Some(glob.trim())
     }
 
     /// Only the conditions on dimensions that `keep` accepts.
@@ -74,9 +79,8 @@ impl Filter {
         let mut verdicts: Map<(Dim, Sym), bool> = Map::default();
         move |facts, label_set| {
             dims.iter().all(|&dim| {
-                *verdicts
-                    .entry((dim, label_set[dim]))
-                    .or_insert_with(|| self.accepts(dim, [facts.name(label_set[dim]), facts.shown(label_set[dim])]))
+                let sym = label_set[dim];
+                *verdicts.entry((dim, sym)).or_insert_with(|| self.accepts(dim, [facts.name(sym), facts.shown(sym)]))
             })
         }
     }
@@ -100,10 +104,15 @@ impl Filter {
         facts.label_sets.iter().map(|label_set| passes(facts, label_set)).collect()
     }
 
+    /// Whether a value passes the conditions on `dim`. `spellings` are the value as logged and as shown.
     fn accepts(&self, dim: Dim, spellings: [&str; 2]) -> bool {
-        let hit = |condition: &Condition| spellings.iter().any(|name| condition.glob.matches(name));
-        let of_kind = |negated| self.0.iter().filter(move |it| it.dim == dim && it.negated == negated);
-        !of_kind(true).any(hit) && (of_kind(false).next().is_none() || of_kind(false).any(hit))
+        let matches = |condition: &Condition| spellings.iter().any(|name| condition.glob.matches(name));
+        let mut excluded = self.0.iter().filter(|it| it.dim == dim && it.negated);
+        if excluded.any(matches) {
+            return false;
+        }
+        let mut wanted = self.0.iter().filter(|it| it.dim == dim && !it.negated).peekable();
+        wanted.peek().is_none() || wanted.any(matches)
     }
 }
 

@@ -215,7 +215,7 @@ pub struct Finding {
     pub victims: Vec<Victim>,
     /// What fixing it saves, if that is worth saying.
     pub usd_per_month: Option<f64>,
-    /// That of a finding about a rate limit.
+    /// Set for a finding about a rate limit.
     pub bucket: Option<Bucket>,
     /// What the culprit does wrong, where the requests show it.
     pub pattern: Option<Pattern>,

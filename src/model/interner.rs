@@ -14,18 +14,19 @@ pub struct Numbering {
     hasher: foldhash::fast::RandomState,
 }
 
+/// The table uses both the top and the bottom bits of a hash.
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl Numbering {
-    /// The number of `value`, and whether it is new. `is_it` says whether a number stands for the value.
+    /// The number of `value`, and whether it is new. `is_match` says whether a number stands for the value.
     #[inline]
-    pub fn number(&mut self, value: impl Hash, is_it: impl Fn(Sym) -> bool) -> (Sym, bool) {
+    pub fn number(&mut self, value: impl Hash, is_match: impl Fn(Sym) -> bool) -> (Sym, bool) {
         let hash = self.hasher.hash_one(value) as u32;
         let next = self.table.len() as Sym;
         let entry =
-            self.table.entry(widen(hash), |&(other, sym)| other == hash && is_it(sym), |&(hash, _)| widen(hash));
+            self.table.entry(widen(hash), |&(other, sym)| other == hash && is_match(sym), |&(hash, _)| widen(hash));
         let (_, sym) = *entry.or_insert((hash, next)).get();
         (sym, sym == next)
     }
@@ -59,10 +60,9 @@ impl Interner {
     #[inline]
     pub fn find(&self, string: &str) -> Option<Sym> {
         let hash = widen(self.numbering.hasher.hash_one(string) as u32);
-        self.numbering
-            .table
-            .find(hash, |&(_, sym)| self.text.as_bytes()[bytes_of(&self.ends, sym)] == *string.as_bytes())
-            .map(|&(_, sym)| sym)
+        let is_match = |sym: Sym| self.text.as_bytes()[bytes_of(&self.ends, sym)] == *string.as_bytes();
+        let &(_, sym) = self.numbering.table.find(hash, |&(_, sym)| is_match(sym))?;
+        Some(sym)
     }
 
     #[inline]
@@ -83,6 +83,8 @@ impl Interner {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.text.capacity() + 20 * self.ends.capacity()
+        /// A string's place in `ends`, and roughly its share of the hash table.
+        const BYTES_PER_STRING: usize = 20;
+        self.text.capacity() + BYTES_PER_STRING * self.ends.capacity()
     }
 }

@@ -26,7 +26,7 @@ pub struct Limit {
     pub scope: Option<String>,
     /// Whether its operations drain one bucket, and not one each.
     pub shared: Option<bool>,
-    /// Whether they drain it besides any of their own.
+    /// Whether its operations drain this bucket as well as any of their own.
     #[serde(default)]
     pub overall: bool,
     pub per: Option<Per>,
@@ -48,7 +48,7 @@ pub enum Per {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Observed {
     pub per_second: f64,
-    /// It is from counts, which hide bursts, so the real one may be higher.
+    /// The rate is from counts, which hide bursts, so the real limit may be higher.
     pub is_floor: bool,
 }
 
@@ -102,7 +102,7 @@ pub struct Bucket {
     pub account_name: Option<String>,
     pub region: Option<String>,
     pub principal: Option<String>,
-    /// Those that were called, the busiest first.
+    /// The operations that were called, the busiest first.
     pub operations: Vec<String>,
     /// Where the operations have several buckets, which this is.
     pub name: Option<String>,
@@ -128,7 +128,7 @@ pub struct Bucket {
     pub calls: u64,
     pub throttled: u64,
     pub exempt_calls: u64,
-    /// Those of the busiest hour, the largest first.
+    /// The callers of the busiest hour, the largest first.
     pub callers: Vec<User>,
     pub one_more_member: Option<Addition>,
     pub growth: Option<Trend>,
@@ -149,19 +149,21 @@ impl Bucket {
         self.used >= Some(1.0)
     }
 
-    /// If it came near its limit, and `used` does not show that.
+    /// The window's busiest time, if the bucket came near its limit then and `used` does not show that.
     pub fn hidden_high(&self) -> Option<Highest> {
         const WORTH_TELLING: f64 = 0.5;
         const CLEARLY_HIGHER: f64 = 1.25;
-        self.highest.filter(|it| it.used >= WORTH_TELLING && Some(it.used / CLEARLY_HIGHER) >= self.used)
+        let highest = self.highest?;
+        let is_clearly_higher = self.used.is_none_or(|used| highest.used / CLEARLY_HIGHER >= used);
+        (highest.used >= WORTH_TELLING && is_clearly_higher).then_some(highest)
     }
 
-    /// If that is on an earlier day than the bucket is full.
+    /// When bursts will first be throttled, if that is on an earlier day than the bucket is full.
     pub fn bursts_throttled_sooner(&self) -> Option<Time> {
         self.peak_full_at.filter(|at| self.full_at.is_none_or(|full| *at < full.floor(DAY)))
     }
 
-    /// Clearly more calls got through than the limit allows, so that is not this account's.
+    /// Clearly more calls got through than the limit allows, so this account must have a higher one.
     pub fn seems_raised(&self) -> bool {
         const CLEARLY_OVER: f64 = 1.1;
         self.used > Some(CLEARLY_OVER) && self.throttled == 0 && self.has_errors

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use super::SECOND;
 
-/// Of one call. Packed, so that a row of calls is 48 bytes.
+/// The numbers of one call. Packed, so that a row of calls is 48 bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(C, packed(4))]
 pub struct Measures {
@@ -26,7 +26,7 @@ impl Measures {
     }
 }
 
-/// Of a row of counts. They add up across rows of different members or hours.
+/// The numbers of a row of counts. They add up across rows of different members or hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Amounts {
     pub calls: u64,

@@ -7,7 +7,7 @@ use super::{Severity, Status, Time};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub status: Status,
-    /// A finding's, or the name of a source.
+    /// A finding's id, or the name of a source.
     pub id: String,
     pub severity: Option<Severity>,
     pub account: Option<String>,
@@ -32,20 +32,19 @@ pub struct Notice {
 
 impl Notice {
     pub fn of_source(status: Status, name: &str, summary: String, at: Time) -> Notice {
-        let (severity, account, account_name, team, already_over, finding, why_it_began, fix) = Default::default();
         Notice {
             status,
             id: name.to_owned(),
-            severity,
-            account,
-            account_name,
-            team,
+            severity: None,
+            account: None,
+            account_name: None,
+            team: None,
             summary,
-            why_it_began,
-            fix,
+            why_it_began: None,
+            fix: None,
             at,
-            already_over,
-            finding,
+            already_over: false,
+            finding: None,
         }
     }
 

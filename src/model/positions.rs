@@ -1,28 +1,38 @@
 //! Finds a byte that comes every few bytes, where a call of `memchr` for each would cost more than the search.
 
-/// Of each `wanted` in `bytes`, in order.
+/// The position of each `wanted` in `bytes`, in order. It looks at eight bytes at a time.
 #[inline]
 pub fn positions(bytes: &[u8], wanted: u8) -> impl Iterator<Item = usize> {
-    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
     let (words, rest) = bytes.as_chunks::<8>();
+    // Padded with a byte that cannot match.
     let mut last = [!wanted; 8];
     last[..rest.len()].copy_from_slice(rest);
-    // A bit for each byte of a word that is the one wanted.
-    let hits = move |word: &[u8; 8]| {
-        let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([wanted; 8]);
-        !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS)
-    };
     let mut next = 0;
     let mut found = 0u64;
     std::iter::from_fn(move || {
         while found == 0 {
-            found = hits(words.get(next).or((next == words.len()).then_some(&last))?);
+            let word = match words.get(next) {
+                Some(word) => word,
+                None if next == words.len() => &last,
+                None => return None,
+            };
+            found = matching_bytes(word, wanted);
             next += 1;
         }
         let at = 8 * (next - 1) + found.trailing_zeros() as usize / 8;
+        // Clears the lowest bit, which is that of the byte at `at`.
         found &= found - 1;
         Some(at)
     })
+}
+
+/// A mask with the top bit set in each byte of `word` that equals `wanted`.
+#[inline]
+fn matching_bytes(word: &[u8; 8], wanted: u8) -> u64 {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([wanted; 8]);
+    // The sum carries into a byte's top bit if any of its low bits differ.
+    !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS)
 }
 
 #[cfg(test)]

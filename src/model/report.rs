@@ -84,7 +84,7 @@ impl Report {
 pub struct Health {
     pub now: Time,
     pub open: Vec<OpenFinding>,
-    /// Each one's name, and the end of its newest data.
+    /// Each source's name, and the end of its newest data.
     pub sources: Vec<(String, Option<Time>)>,
     pub last_good_pass: Option<Time>,
 }
@@ -170,7 +170,7 @@ pub struct Account {
     /// Calls of callers that a rule hides. They are in `calls`.
     pub hidden_calls: u64,
     pub avoidable_calls: u64,
-    /// That of its worst finding.
+    /// The severity of the account's worst finding.
     pub severity: Option<Severity>,
     pub coverage: Coverage,
     /// The places of its findings among the report's.

@@ -17,6 +17,8 @@ pub const SECONDS_IN_AN_HOUR: f64 = (HOUR / SECOND) as f64;
 pub const DELIVERY_DELAY: i64 = 15 * MINUTE;
 /// How far ahead of ours another machine's clock may be.
 pub const CLOCK_SKEW: i64 = HOUR;
+/// A century, which is longer than any log goes back.
+const LONGEST_PERIOD: i64 = 36_500 * DAY;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
@@ -84,9 +86,11 @@ impl FromStr for Time {
 
     /// RFC 3339, or a date with or without a time of day, taken as UTC.
     fn from_str(text: &str) -> Result<Time, String> {
-        let zoneless = || Time::from_civil(text.parse().ok()?);
-        (text.parse::<Timestamp>().ok().map(Time::from).or_else(zoneless))
-            .ok_or_else(|| format!("`{text}` is not a time such as 2026-03-18 or 2026-03-18T04:00:00Z"))
+        if let Ok(timestamp) = text.parse::<Timestamp>() {
+            return Ok(Time::from(timestamp));
+        }
+        let zoneless = text.parse::<civil::DateTime>().ok().and_then(Time::from_civil);
+        zoneless.ok_or_else(|| format!("`{text}` is not a time such as 2026-03-18 or 2026-03-18T04:00:00Z"))
     }
 }
 
@@ -131,11 +135,18 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Period, String> {
-        let exact = |span: jiff::Span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok();
-        let micros = text.parse().ok().and_then(exact).and_then(|length| i64::try_from(length.as_micros()).ok());
-        (micros.filter(|length| (SECOND..=36_500 * DAY).contains(length)).map(Period))
-            .ok_or_else(|| format!("`{text}` is not a length of time such as 90m, 48h or 14d"))
+        match parse_micros(text) {
+            Some(length) if (SECOND..=LONGEST_PERIOD).contains(&length) => Ok(Period(length)),
+            _ => Err(format!("`{text}` is not a length of time such as 90m, 48h or 14d")),
+        }
     }
+}
+
+/// `None` for months and years, which have no fixed length.
+fn parse_micros(text: &str) -> Option<i64> {
+    let span: jiff::Span = text.parse().ok()?;
+    let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    i64::try_from(length.as_micros()).ok()
 }
 
 /// How long something is kept. Deleting cannot be undone, and `12m` is more often meant as months than as minutes.
@@ -146,12 +157,14 @@ impl FromStr for Retention {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Retention, String> {
-        let has_hours = |span: jiff::Span| span.get_weeks() != 0 || span.get_days() != 0 || span.get_hours() != 0;
-        match (text.parse(), text.parse().is_ok_and(has_hours)) {
-            (Ok(Period(length)), true) => Ok(Retention(length)),
-            (Ok(_), false) => Err(format!("`{text}` is not months: m is minutes. Give days, such as 90d or 365d")),
-            (Err(_), _) => Err(format!("`{text}` is not a number of days or weeks, such as 90d or 52w")),
+        let Ok(Period(length)) = text.parse::<Period>() else {
+            return Err(format!("`{text}` is not a number of days or weeks, such as 90d or 52w"));
+        };
+        let has_long_unit = |span: jiff::Span| span.get_weeks() != 0 || span.get_days() != 0 || span.get_hours() != 0;
+        if !text.parse::<jiff::Span>().is_ok_and(has_long_unit) {
+            return Err(format!("`{text}` is not months: m is minutes. Give days, such as 90d or 365d"));
         }
+        Ok(Retention(length))
     }
 }
 
@@ -175,8 +188,13 @@ impl FromStr for Moment {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Moment, String> {
-        (text.parse().map(Moment::Ago).or_else(|_| text.parse().map(Moment::At)))
-            .map_err(|_| format!("`{text}` is neither a length such as 48h nor a time such as 2026-03-18T04:00:00Z"))
+        if let Ok(period) = text.parse::<Period>() {
+            return Ok(Moment::Ago(period));
+        }
+        if let Ok(time) = text.parse::<Time>() {
+            return Ok(Moment::At(time));
+        }
+        Err(format!("`{text}` is neither a length such as 48h nor a time such as 2026-03-18T04:00:00Z"))
     }
 }
 

@@ -232,7 +232,7 @@ pub struct FindingWaste {
     pub avoidable_per_hour: f64,
     /// `None` if they would be no finding by themselves.
     pub matters: Option<WasteImpact>,
-    /// The one that the finding leads with comes first.
+    /// The row that the finding leads with comes first.
     #[serde(skip)]
     pub rows: Vec<WasteRow>,
 }
