@@ -164,7 +164,7 @@ impl<'a> Name<'a> {
         &self.text[self.tokens[run.start].bytes.start..self.tokens[run.end - 1].bytes.end]
     }
 
-    /// The run of real words that has the most letters. Of equal runs it is the last.
+    /// The run of real words that has the most letters, not counting very short words. Of equal runs it is the last.
     fn longest_run(&self) -> Option<Range<usize>> {
         let mut longest = None;
         let mut most_letters = 0;

@@ -135,7 +135,8 @@ fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
     resource
 }
 
-/// An export may put the source before the name, as in `ec2:RunInstances`, in place of its own column or as well.
+/// An export may put the source before the name, as in `ec2.RunInstances`. With no column for the source, a colon
+/// may join them.
 fn source_and_name(record: &record::Record) -> (&str, &str) {
     let source = record.get(Field::Service);
     let name = record.get(Field::Operation);
