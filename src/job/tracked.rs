@@ -325,10 +325,12 @@ impl Tracked {
 
     /// Has `redactor` learn the entry's names, which may have left the data that it learns from.
     pub(super) fn teach(&self, redactor: &Redactor, facts: &Facts) {
-        for team in &self.teams {
+        let routed_parts = || self.notified.values().flatten();
+        for team in self.teams.iter().chain(routed_parts().filter_map(|part| part.team.as_ref())) {
             redactor.learn_name(team);
         }
-        for Subject { account, culprit, .. } in self.subjects() {
+        let subjects = self.subjects().chain(&self.former).chain(routed_parts().map(|part| &part.subject));
+        for Subject { account, culprit, .. } in subjects {
             if account != UNKNOWN {
                 redactor.learn_account(account);
             }

@@ -191,6 +191,25 @@ fn a_filter_does_not_give_away_a_name_that_only_the_alert_state_has() {
 }
 
 #[test]
+fn turning_redaction_on_hides_a_name_that_a_finding_no_longer_goes_by() {
+    let world = |now: i64| looping(now, &[("iam.GetUser", 9000.0, 200..999)]);
+    let scratch = Scratch::new();
+    first_id(&scratch, &[216], world);
+    let state_file = ".apihog/state/findings.json";
+    let mut state: Value = serde_json::from_slice(&std::fs::read(scratch.path(state_file)).unwrap()).unwrap();
+    let entry = &mut state["findings"][0];
+    entry["former"] = json!([{
+        "account": "444455556666", "region": null, "operation": entry["operation"], "culprit": {"caller": "marguerite"},
+        "prints": [], "expected_per_hour": null,
+    }]);
+    scratch.write(state_file, state.to_string()).write("calls.csv", world(240).rows());
+    scratch.run(&format!("run --redact --now {}", at(240 * 3600))).exits(0);
+    let state = std::fs::read_to_string(scratch.path(state_file)).unwrap();
+    assert_eq!(state.matches(r#""culprit""#).count(), 2, "{state}");
+    assert!(!state.contains("marguerite"), "{state}");
+}
+
+#[test]
 fn a_relapse_is_not_called_fixed_for_the_fix_before_it() {
     let (scratch, loops) = (Scratch::new(), [("iam.GetUser", 9000.0, 200..220), ("iam.GetUser", 9000.0, 330..999)]);
     let id = first_id(&scratch, &[216, 264, 336, 360], |now| looping(now, &loops));
