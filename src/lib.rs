@@ -34,6 +34,7 @@ mod format;
 mod source;
 mod store;
 
+mod allocator;
 mod blob;
 mod redact;
 mod threads;

@@ -1,6 +1,5 @@
 //! The command line: the only module that prints, or decides what "now" is.
 
-mod allocator;
 mod analyze;
 mod args;
 mod athena;
@@ -97,7 +96,7 @@ pub fn main() -> ExitCode {
         }
         Err(other) => other.exit(),
     };
-    allocator::keep_buffers();
+    crate::allocator::keep_buffers();
     let mut console = Console::new(global.color, global.quiet, global.verbose);
     match dispatch(command, global, &mut console) {
         Ok(ending) => ExitCode::from(ending as u8),

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::allocator;
 use super::console::Console;
 use super::context::Context;
 use super::ending::Ending;
 use super::job::{self, Mode};
+use crate::allocator;
 use crate::job::{Analyzer, Job, Pass, PassCache};
 use crate::model::Period;
 use crate::redact::Redactor;

@@ -12,6 +12,7 @@ use super::life::{News, PassContext};
 use super::route::{NOTIFY, Route};
 use super::routed_part::Receiver;
 use super::{Analyzer, Source, health};
+use crate::allocator;
 use crate::blob::Blobs;
 use crate::figures::Detected;
 use crate::ingest::Tally;
@@ -432,6 +433,8 @@ impl Job<'_> {
         let dataset = analyzer.load_with(catalog, self.request(analyzer))?;
         let has_data = dataset.data_through.is_some() || !pass.tallies.is_empty();
         ensure!(has_data, "there is nothing to analyse. {}", pass.troubles.join(" "));
+        // The last pass's report was freed in small pieces, which the analysis's large arrays cannot use.
+        allocator::give_back();
         let mut analysis = analyzer.analyze(&dataset)?;
 
         // A watch that is interrupted here first prints what it has recorded.
