@@ -109,7 +109,8 @@ def score(scenarios: Path, findings_of: Callable[[Path, Json], list[Json]], leas
     for folder in sorted(path.parent for path in scenarios.glob("*/truth.json")):
         truth = json.loads((folder / "truth.json").read_text())
         tally += judge(folder.name, findings_of(folder, truth), truth)
-    f1 = 2 * tally["found"] / (2 * tally["found"] + tally["false"] + tally["missed"])
+    mistakes = tally["false"] + tally["missed"]
+    f1 = 2 * tally["found"] / (2 * tally["found"] + mistakes) if mistakes else 1.0
     print(
         f"found {tally['found']}, missed {tally['missed']}, false alarms {tally['false']}"
         f" ({tally['noisy']} on quiet scenarios), F1 {f1:.3f}"
