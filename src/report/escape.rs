@@ -56,7 +56,21 @@ pub fn fenced(language: &str, text: &str) -> String {
 /// A sentence in which every word that Markdown or a tracker could act on is a code span. A backslash would not do:
 /// trackers find mentions and links after it is removed.
 pub fn markdown(text: &str) -> String {
-    plain(text).split(' ').map(markdown_word).collect::<Vec<_>>().join(" ")
+    let text = plain(text);
+    let mut words: &[&str] = &text.split(' ').collect::<Vec<_>>();
+    let mut marked_up = Vec::new();
+    while !words.is_empty() {
+        let (next, rest) = words.split_at(words_in_command(words).unwrap_or(1));
+        marked_up.push(markdown_word(&next.join(" ")));
+        words = rest;
+    }
+    marked_up.join(" ")
+}
+
+/// If `words` begin with one of our commands in backticks, how many it has. It is one code span.
+fn words_in_command(words: &[&str]) -> Option<usize> {
+    let arguments = words.strip_prefix(&["`apihog"])?;
+    Some(arguments.iter().position(|word| word.contains('`'))? + 2)
 }
 
 fn markdown_word(word: &str) -> String {
@@ -125,6 +139,8 @@ mod tests {
         );
         assert_eq!(markdown("a`b <img> www.example.com"), "`` a`b `` `<img>` `www.example.com`");
         assert_eq!(markdown("<$0.01 +$3 <0.1% $$ x $ < $$5"), "<$0.01 +$3 <0.1% `$$` x `$` `<` `$$5`");
+        assert_eq!(markdown("Run `apihog calls 0f56cb --raw`."), "Run `apihog calls 0f56cb --raw`.");
+        assert_eq!(markdown("`apihog x` @team `apihog y`@team"), "`apihog x` `@team` `` `apihog y`@team ``");
         assert_eq!(table_cell(&code("a|b")), "`a\\|b`");
     }
 
