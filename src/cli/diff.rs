@@ -54,7 +54,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
         let alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
         let announced = alert_state.find(id);
         context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
-        analyzer.diff_finding(id, announced, args.at)
+        analyzer.diff_finding(id, alert_state, args.at)
     })?;
     context.console.print_as(args.format, &compared, most(args.limit.unwrap_or(USUAL_LIMIT)))?;
     context.write(&args.out, &args.inputs, || bundle::diff(&compared, args.out.svg))?;

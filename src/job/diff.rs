@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Analyzer;
+use super::alert_state::AlertState;
 use super::tracked::{Tracked, subjects_of};
 use crate::figures::{self, Aim};
 use crate::model::diff::Comparison;
@@ -15,8 +16,15 @@ use crate::traffic::{Scope, Traffic};
 const LONGEST_DEFAULT: i64 = 7 * DAY;
 
 impl Analyzer<'_> {
-    /// Whether the finding `id` is fixed. `announced` is its entry in the alert state, if it has one.
-    pub fn diff_finding(&self, id: &str, announced: Option<&Tracked>, at: Option<Time>) -> Result<Comparison> {
+    /// Whether the finding `id` is fixed, by a change `at` this time or else at the likeliest one.
+    pub fn diff_finding(&self, id: &str, mut alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
+        let present = Catalog::of(self.store, self.now)?.present();
+        // It may have gone on, and then ended, in logs that no run has seen.
+        let is_outdated = alert_state.find(id).is_some_and(|entry| entry.is_open() && entry.last_seen < present);
+        if is_outdated && at.is_none() {
+            self.advance_unseen(&mut alert_state, &self.load_for_detection()?)?;
+        }
+        let announced = alert_state.find(id);
         let finding = match announced {
             Some(finding) => finding.clone(),
             None => self.find_afresh(id, at)?,
@@ -24,16 +32,17 @@ impl Analyzer<'_> {
         if let Some(at) = at {
             return self.compare(at, Some(&finding));
         }
-        let has_newer_data = Catalog::of(self.store, self.now)?.present() - finding.last_seen >= HOUR;
-        let moment = if has_newer_data || !finding.is_open() {
+
+        let has_data_after = |time: &Time| present - *time >= HOUR;
+        let has_stopped = !finding.is_open() || has_data_after(&finding.last_seen);
+        let moment = if has_stopped {
             finding.last_seen
         } else {
-            announced
-                .and_then(Tracked::first_seen)
-                .with_context(|| diff_sentences::still_going(id, finding.last_seen))?
+            let first_seen = announced.and_then(Tracked::first_seen).filter(has_data_after);
+            first_seen.with_context(|| diff_sentences::still_going(id, finding.last_seen))?
         };
         let mut comparison = self.compare(moment, Some(&finding))?;
-        comparison.notes.push(diff_sentences::moment_taken(id, moment, moment == finding.last_seen));
+        comparison.notes.push(diff_sentences::moment_taken(id, moment, has_stopped));
         Ok(comparison)
     }
 

@@ -26,7 +26,8 @@ impl Analyzer<'_> {
             Some(alert_state) => (Traffic::of_every_account(facts, &dataset.scope, None), alert_state),
             None => {
                 notes.push(news::NEVER_RUN.into());
-                self.first_run(&dataset)?
+                let mut of_first_run = AlertState::default();
+                (self.advance_unseen(&mut of_first_run, &dataset)?, of_first_run)
             }
         };
 
@@ -50,8 +51,12 @@ impl Analyzer<'_> {
         })
     }
 
-    /// The accounts, and the alert state as a first run would leave it.
-    fn first_run<'d>(&'d self, dataset: &'d Dataset) -> Result<(Vec<Traffic<'d>>, AlertState)> {
+    /// Brings `alert_state` up to date as a run would, but notifies nobody and stores nothing. Gives the accounts.
+    pub(super) fn advance_unseen<'d>(
+        &'d self,
+        alert_state: &mut AlertState,
+        dataset: &'d Dataset,
+    ) -> Result<Vec<Traffic<'d>>> {
         let mut analysis = self.analyze(dataset)?;
         let pass_context = PassContext {
             facts: &dataset.facts,
@@ -61,9 +66,11 @@ impl Analyzer<'_> {
             lookup: dataset,
             now: self.now,
         };
-        let mut alert_state = AlertState::default();
+        if self.redactor.is_on() {
+            alert_state.redact(|entry| self.shown(entry, &dataset.facts), &self.redactor);
+        }
         alert_state.advance(&pass_context, &mut analysis.detected)?;
-        Ok((analysis.accounts, alert_state))
+        Ok(analysis.accounts)
     }
 
     /// Whether `entry` is open or changed during the window, and no finding that it was merged into speaks for it.

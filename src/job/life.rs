@@ -382,6 +382,7 @@ impl Advance<'_> {
         let heirs = self.heirs(detected);
         for tracked in self.entries.iter_mut().filter(|it| it.is_open() && !self.active.contains(&it.id)) {
             let heir = heirs.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
+            tracked.note_end_of_waste(&newer);
             match tracked.state(&newer)? {
                 State::Over => close(tracked, None, self.pass_context, &mut self.news),
                 // Calls that have moved are not fixed, so a finding must go on reporting them.

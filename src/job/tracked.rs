@@ -272,6 +272,18 @@ impl Tracked {
         Ok(state)
     }
 
+    /// Moves `last_seen` on to where its avoidable calls stopped, if it is waste.
+    pub(super) fn note_end_of_waste(&mut self, newer: &NewerData) {
+        if self.kind != Kind::Waste {
+            return;
+        }
+        let seen_until = |subject: &Subject| {
+            let traffic = newer.accounts.get(&[&*self.provider, &subject.account])?;
+            subject.last_seen(self.kind, self.per_hour, self.last_seen).waste_seen_until(traffic)
+        };
+        self.last_seen = self.subjects().filter_map(seen_until).fold(self.last_seen, Time::max);
+    }
+
     pub(super) fn state_of(&self, subject: &Subject, last_seen: Time, newer: &NewerData) -> Result<State> {
         let Some(traffic) = newer.accounts.get(&[&*self.provider, &subject.account]) else { return Ok(State::Open) };
         subject.last_seen(self.kind, self.per_hour, last_seen).state(traffic, newer.thresholds, newer.lookup)

@@ -210,6 +210,19 @@ fn turning_redaction_on_hides_a_name_that_a_finding_no_longer_goes_by() {
 }
 
 #[test]
+fn diff_finds_the_end_of_a_finding_in_logs_that_no_run_has_seen() {
+    let world = |now: i64| looping(now, &[("iam.GetUser", 9000.0, 200..222)]);
+    let scratch = Scratch::new();
+    let id = first_id(&scratch, &[216], world);
+    let diff = |hour: i64| format!("diff --finding {id} --now {}", at(hour * 3600));
+    scratch.run(&diff(216)).exits(2).says("is not fixed: it is still going");
+
+    scratch.write("calls.csv", world(234).rows()).run("ingest calls.csv").exits(0);
+    let compared = scratch.json(&diff(234));
+    assert_eq!(json!([compared["verdict"], compared["at"]]), json!(["fixed", at(222 * 3600)]));
+}
+
+#[test]
 fn a_relapse_is_not_called_fixed_for_the_fix_before_it() {
     let (scratch, loops) = (Scratch::new(), [("iam.GetUser", 9000.0, 200..220), ("iam.GetUser", 9000.0, 330..999)]);
     let id = first_id(&scratch, &[216, 264, 336, 360], |now| looping(now, &loops));

@@ -158,6 +158,16 @@ fn it_is_told_once_and_resolved_when_the_avoidable_calls_are_gone_though_as_many
 }
 
 #[test]
+fn waste_that_stopped_between_two_runs_is_compared_from_its_end() {
+    let mut nights = Nights::new("");
+    assert_eq!(nights.run(wasteful), ["new"]);
+    let id = nights.scratch.json("findings")["findings"][0]["id"].clone();
+    assert_eq!(nights.run(|seconds| wasteful(seconds.start..15 * HOUR)), ["resolved"]);
+    let compared = nights.scratch.json(&format!("diff --finding {}", id.as_str().unwrap()));
+    assert_eq!(json!([compared["verdict"], compared["at"]]), json!(["fixed", at(15 * HOUR)]));
+}
+
+#[test]
 fn a_nightly_job_is_not_mended_each_morning() {
     let mut nights = Nights::new("");
     let at_night = |seconds: Range<i64>| match seconds.start % (24 * HOUR) {

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::level::is_back;
 use super::moved::Handover;
-use super::waste::is_waste_gone;
+use super::waste::{is_waste_gone, waste_seen_until};
 use crate::detect::params;
 use crate::detect::thresholds::Thresholds;
 use crate::detect::victims::is_newly_throttled;
@@ -91,13 +91,22 @@ impl LastSeen<'_> {
         LaterData { traffic, since, lately, own, others }
     }
 
+    /// For waste, how long it went on. It is no finding once it has stopped, so no pass sees its end.
+    pub fn waste_seen_until(&self, traffic: &Traffic) -> Option<Time> {
+        waste_seen_until(traffic, &self.callers_points(traffic), self.level)
+    }
+
     fn state_of_waste(&self, traffic: &Traffic) -> State {
+        if is_waste_gone(traffic, &self.callers_points(traffic), self.level) { State::Over } else { State::Open }
+    }
+
+    /// The calls of its counted operations, by any of its caller's members.
+    fn callers_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
         let is_own = |point: &&DataPoint| {
             let label_set = traffic.label_set(point);
             self.culprit.is_counted(traffic.facts, label_set) && self.culprit.is_caller(traffic.facts, label_set)
         };
-        let own: Vec<&DataPoint> = traffic.points.iter().filter(is_own).collect();
-        if is_waste_gone(traffic, &own, self.level) { State::Over } else { State::Open }
+        traffic.points.iter().filter(is_own).collect()
     }
 
     /// The last hours show a recent fix, and the last day evens out a daily cycle.

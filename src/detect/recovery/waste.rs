@@ -1,7 +1,7 @@
 //! Waste is over when the avoidable calls are gone, however many calls are left.
 
 use crate::detect::params;
-use crate::model::{DAY, HOUR};
+use crate::model::{DAY, HOUR, Time};
 use crate::series::{Series, Span, overlap, runs};
 use crate::traffic::{DataPoint, Traffic};
 
@@ -22,6 +22,15 @@ pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bo
         return last == judged || timeline.length(&last) > DAY;
     }
     timeline.length(&last) >= params::WASTE_GONE_FOR
+}
+
+/// The end of the last hour in which more than a remnant of `level` was avoidable.
+pub fn waste_seen_until(traffic: &Traffic, points: &[&DataPoint], level: f64) -> Option<Time> {
+    let timeline = &traffic.timeline;
+    let avoidable = traffic.avoidable_series(points);
+    let hours = timeline.pieces(&timeline.during(traffic.scope.avoidable.reach), HOUR);
+    let last = hours.iter().rfind(|hour| avoidable.rate(hour) > params::REMNANT * level)?;
+    Some(timeline.time_of(last).end)
 }
 
 /// The runs of hours in which only a remnant of `level` is left.
