@@ -170,8 +170,12 @@ impl<'a> AccountPart<'a> {
 
     /// The rate that its baseline expects of a series during the incident.
     pub fn expected_of(&self, series: &Series) -> f64 {
+        self.expected_during(series, &self.span)
+    }
+
+    pub fn expected_during(&self, series: &Series, span: &Span) -> f64 {
         let Some(baseline) = self.baseline(series) else { return 0.0 };
-        series.expected(&baseline, &self.span) / self.traffic.timeline.hours(&self.span)
+        series.expected(&baseline, span) / self.traffic.timeline.hours(span)
     }
 }
 

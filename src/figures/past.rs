@@ -77,6 +77,7 @@ fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
         usual_per_hour: sum(account_parts, |account_part| account_part.expected_of(&account_part.lineage_series())),
         usual_hours: timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),
+        latest_usual_per_hour: sum(account_parts, |part| part.expected_during(&part.lineage_series(), &part.latest())),
         troubled_share: troubled_share(home, &at_any_version, error, &baseline.past),
     })
 }

@@ -99,6 +99,8 @@ pub struct Past {
     pub usual_per_hour: f64,
     pub usual_hours: f64,
     pub by_hour_of_day: bool,
+    /// The baseline's rate in the hours that `latest_per_hour` is taken over.
+    pub latest_usual_per_hour: f64,
     /// The share of attempts that failed, or were throttled, as they do now.
     pub troubled_share: Option<f64>,
 }

@@ -146,7 +146,10 @@ fn documented_limit(Limit { per_second, burst, scope, .. }: &Limit) -> String {
 pub fn evidence(finding: &Finding) -> Vec<String> {
     let mut lines: Vec<String> = suppression(finding).into_iter().chain(strongest(finding)).collect();
     lines.extend(target(finding).map(|target| format!("Its calls are mostly for {target}.")));
-    lines.extend(finding.figures.cadence.map(|it| format!("Cadence of all its calls together: {}.", cadence(it))));
+    if let Some(rhythm) = finding.figures.cadence.map(cadence) {
+        let whose = finding.figures.lead.as_ref().map_or("its".into(), |caller| format!("{caller}'s"));
+        lines.push(format!("Cadence of all {whose} calls together, in its busiest hour: {rhythm}."));
+    }
     lines.extend(further(finding));
     lines.extend(lapsed_mute(finding));
     lines

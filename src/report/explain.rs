@@ -109,7 +109,7 @@ fn peers(it: &Explanation) -> String {
 
 fn cadence(it: &Explanation) -> Option<String> {
     let (cadence, operation) = it.cadence.as_ref()?;
-    Some(format!("{} ({operation}, by its busiest copy)", cadence::cadence(*cadence)))
+    Some(format!("{} ({operation}, by its busiest copy, in its busiest hour)", cadence::cadence(*cadence)))
 }
 
 fn growth(Growth { now, then, against_peers, more_members, busier_members }: &Growth) -> String {

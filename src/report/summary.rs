@@ -207,7 +207,7 @@ fn usual(finding: &Finding) -> String {
     if let Some(peers) = &finding.peers {
         return format!(" (peers: {})", about(peers.median_per_hour));
     }
-    if let Some(usual) = finding.expected_per_hour.filter(|usual| *usual > 0.0) {
+    if let Some(usual) = wording::usual_rate(finding).filter(|usual| *usual > 0.0) {
         return format!(" (usually {})", about(usual));
     }
     match &finding.figures.past {

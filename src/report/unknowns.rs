@@ -50,7 +50,10 @@ fn unknown_of_its_kind(finding: &Finding) -> Option<String> {
             "Which field they disagree on. See the object's managedFields.".into()
         }
         (_, DetectionRule::Fight) => {
-            format!("Which value they disagree on. `apihog calls {} --raw` shows what each one writes.", finding.id)
+            let id = &finding.id;
+            format!(
+                "Which value they disagree on. To see what each writes, give the log files to `apihog calls {id} --raw`."
+            )
         }
         _ => return None,
     })

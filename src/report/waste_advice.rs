@@ -194,7 +194,7 @@ pub fn saving(row: &WasteRow) -> String {
     if let (Some(seconds), Some(share)) = (row.seconds, row.share_of_server_time)
         && share >= SHARE_WORTH_SAYING
     {
-        parts.push(format!("{} of the API server's time ({})", percent(share), words::seconds(seconds)));
+        parts.push(format!("{} of the API server's busy time ({})", percent(share), words::seconds(seconds)));
     }
     if let Some(limit) = row.rate_limit.filter(|limit| limit.share >= SHARE_WORTH_SAYING) {
         let share = percent(limit.share);

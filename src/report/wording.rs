@@ -103,6 +103,16 @@ pub(super) fn rate_now(finding: &Finding) -> Option<f64> {
     (has_risen || has_fallen).then_some(latest)
 }
 
+/// The usual level that sentences give. It is of the same hours of the day as their rate.
+pub(super) fn usual_rate(finding: &Finding) -> Option<f64> {
+    match &finding.figures.past {
+        Some(past) if rate_now(finding).is_some() && past.latest_usual_per_hour > 0.0 => {
+            Some(past.latest_usual_per_hour)
+        }
+        _ => finding.expected_per_hour,
+    }
+}
+
 /// What was seen, as a phrase.
 pub fn observed(finding: &Finding) -> String {
     if let Some(waste) = waste_finding::of(finding) {
@@ -267,13 +277,14 @@ fn of_own_past(finding: &Finding, past: &Past) -> String {
     }
     let at_these_hours = if past.by_hour_of_day { "at these hours " } else { "" };
     let length = words::hours(past.usual_hours);
-    format!("{subject} made {} an hour {at_these_hours}in the {length} before", amount(past.usual_per_hour, "call"))
+    let usual = amount(usual_rate(finding).unwrap_or(past.usual_per_hour), "call");
+    format!("{subject} made {usual} an hour {at_these_hours}in the {length} before")
 }
 
 /// When the finding counts as fixed. It must agree with `detect::recovery`, which `diff` and the nightly run use.
 pub fn fixed_when(finding: &Finding) -> String {
     let operation = &finding.operation;
-    let usual = match finding.expected_per_hour {
+    let usual = match usual_rate(finding) {
         Some(rate) if rate > 0.0 => format!("about {} an hour", about(rate)),
         _ => "next to none".into(),
     };

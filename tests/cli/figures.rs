@@ -20,6 +20,18 @@ fn the_first_call_cited_for_a_failing_loop_is_one_that_failed() {
 }
 
 #[test]
+fn a_rate_of_the_last_hours_is_set_against_what_is_usual_at_those_hours() {
+    let is_late = |hour: &i64| (hour - HOURS).rem_euclid(24) >= 20;
+    let mut world = healthy();
+    world.add("app/main", READ, 100.0, ALWAYS).add("app/main", READ, 500.0, ALWAYS.filter(|hour| !is_late(hour)));
+    world.add("app/main", READ, 5000.0, AFTER).add("app/main", READ, 25_000.0, AFTER.filter(|hour| !is_late(hour)));
+    let report = world.analyze();
+    let summary = sole(&report)["summary"].as_str().unwrap();
+    let usual: f64 = summary.split_once("(usually ").unwrap().1.split(')').next().unwrap().parse().unwrap();
+    assert!(usual < 300.0 && sole(&report)["expected_per_hour"].as_f64() > Some(400.0), "{summary}");
+}
+
+#[test]
 fn a_sporadic_past_is_given_as_a_total_and_not_as_a_rate() {
     let report = healthy()
         .add("batch/main", READ, 3000.0, [20, 90, 150].into_iter())

@@ -92,7 +92,7 @@ fn server_time(canvas: &mut Canvas, rows: &[WasteRow], label: fn(&WasteRow) -> S
         parts: vec![(share, CULPRIT), (1.0 - share, CALM)],
         figure: percent(share),
     };
-    canvas.heading("Share of the API server's time that avoidable calls take");
+    canvas.heading("Share of the API server's busy time that avoidable calls take");
     bars::draw(canvas, &shares.iter().take(OPERATIONS_SHOWN).map(bar).collect::<Vec<_>>());
 }
 
