@@ -116,6 +116,7 @@ pub enum Identification {
 }
 
 impl Reading {
+    /// Whether the input turned out to be a log, something else, or unusable.
     pub fn identification(&self) -> Identification {
         if let Some(cause) = &self.refusal {
             return Identification::Refused(cause.clone());
@@ -141,7 +142,8 @@ impl Reading {
         Reading { refusal: Some(cause), ..Reading::default() }
     }
 
-    /// Draws the conclusions that need the whole input.
+    /// Draws the conclusions that need the whole input: an ambiguity refuses it only if no call was read, and it is a
+    /// loss if no call had a principal.
     pub(super) fn close(&mut self) {
         match self.ambiguity.take() {
             Some(cause) if self.calls == 0 => self.refusal = self.refusal.take().or(Some(cause)),
@@ -153,20 +155,24 @@ impl Reading {
         }
     }
 
+    /// Notes that the input is an export of counts. The first description is kept, but any row can set `has_errors`.
     pub(super) fn note_counts(&mut self, counts: Counts) {
         self.counts.get_or_insert(counts).has_errors |= counts.has_errors;
     }
 
+    /// Notes that the input could not be read to its end. One that is only cut short keeps its calls, unless they are
+    /// counts.
     pub(super) fn note_fault(&mut self, fault: Fault) {
         let cut_short = "it is cut short: the data ends in the middle".to_owned();
         match fault {
             Fault::Broken(cause) => self.refusal = Some(cause),
-            // Part of a GROUP BY would pass for a quiet night.
+            // The missing rows of an export of counts would look like a time with few calls.
             Fault::CutShort if self.counts.is_some() || self.calls == 0 => self.refusal = Some(cut_short),
             Fault::CutShort => self.incomplete = Some(cut_short),
         }
     }
 
+    /// Adds what was read from another piece of the same input.
     pub(super) fn absorb(&mut self, other: Reading) {
         self.calls += other.calls;
         self.without_ids += other.without_ids;
@@ -243,7 +249,8 @@ impl<'a> CallCollector<'a> {
         self.reading
     }
 
-    /// With `amounts`, the record stands for many calls.
+    /// Makes a call fit to store, and passes it on: hides access keys, fills in a missing account, id or resource, and
+    /// shortens long fields. With `amounts`, the record stands for many calls.
     pub fn call(&mut self, call: Call, amounts: Option<Amounts>) {
         let scrubbed = without_access_keys(call[Dim::Message]);
         // Bound again with a shorter lifetime, so that it can borrow `scrubbed`.
@@ -266,6 +273,7 @@ impl<'a> CallCollector<'a> {
         self.keep(&mut Call { fields: cut.each_ref().map(String::as_str), ..call }, amounts);
     }
 
+    /// Gives a call that has no id a hash of its fields as one.
     fn identify_by_content(&mut self, call: &mut Call) {
         self.reading.without_ids += 1;
         as_in_format_1(&call.fields, &mut self.content);
@@ -275,6 +283,8 @@ impl<'a> CallCollector<'a> {
         }
     }
 
+    /// Sends a single call to the receiver. A row of counts is held until `finish`, with only the fields that rollups
+    /// have.
     fn keep(&mut self, call: &mut Call, amounts: Option<Amounts>) {
         self.reading.calls += 1;
         let Some(amounts) = amounts else { return (self.receiver)(call) };
@@ -288,18 +298,19 @@ impl<'a> CallCollector<'a> {
         self.reading.not_calls += 1;
     }
 
+    /// Counts a record that is not from an audit log. `what` says what it looks like.
     pub fn foreign(&mut self, what: &str) {
         self.reading.foreign += 1;
         self.reading.looks_like.get_or_insert_with(|| what.to_owned());
     }
 
-    /// For a record that is known to be of an audit log.
+    /// Counts a bad record of an audit log, which also shows that the input is a log.
     pub fn reject(&mut self, cause: String) {
         self.reading.recognised = true;
         self.reject_text(cause);
     }
 
-    /// For text that may be of anything.
+    /// Counts a bad record that may not be from a log at all. Only the first few causes are kept.
     pub fn reject_text(&mut self, cause: String) {
         self.reading.rejected += 1;
         if self.reading.problems.len() + self.unplaced.len() < NAMED_PROBLEMS {
@@ -307,7 +318,7 @@ impl<'a> CallCollector<'a> {
         }
     }
 
-    /// Says where the record just handled was.
+    /// Adds the waiting remarks to the reading, each after the place of its record: `line 7, record 2: …`.
     pub fn place(&mut self, Place { unit, line, number }: Place) {
         for (remark, text) in self.unplaced.drain(..) {
             let number = number.map_or(String::new(), |number| format!(", record {number}"));
@@ -326,7 +337,7 @@ fn cut_to_length(field: &str) -> String {
     [&field[..field.floor_char_boundary(LONGEST_FIELD - MARK.len())], MARK].concat()
 }
 
-/// Some error messages quote the access key id, which the store must not hold.
+/// The message with access key ids masked, since the store must not hold them. `None` if it has none.
 fn without_access_keys(message: &str) -> Option<String> {
     static KEY: std::sync::LazyLock<regex::Regex> =
         std::sync::LazyLock::new(|| regex::Regex::new("A[KS]IA[A-Z0-9]{12,}").expect("the pattern is valid"));

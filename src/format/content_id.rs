@@ -13,7 +13,8 @@ const FIELDS: [Dim; 17] = [
 const MESSAGE_BYTES: usize = 200;
 const FIELD_BYTES: usize = 1024;
 
-/// Replaces `text` with the fields, joined.
+/// Writes into `text` what identifies a call that has no id: its fields as store format 1 read them, each ended by a
+/// NUL.
 pub fn as_in_format_1(fields: &Fields, text: &mut String) {
     text.clear();
     for dim in FIELDS {

@@ -28,6 +28,7 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Counts bytes of the input as stored, each of which raises the limit on inflated bytes.
     pub fn allow(&self, raw_bytes: u64) {
         self.raw.fetch_add(raw_bytes, Relaxed);
     }
@@ -91,6 +92,7 @@ fn inflate<'a>(
 }
 
 impl<'a> Text<'a> {
+    /// Decompresses `bytes`, and converts them to UTF-8 if a byte-order mark names another encoding.
     pub fn open(bytes: Box<dyn Read + 'a>, meter: &'a Meter) -> Text<'a> {
         let mut compression = None;
         let (decoded, fault): (Box<dyn Read>, _) = match inflate(bytes, &mut compression) {
@@ -102,6 +104,7 @@ impl<'a> Text<'a> {
         Text { decoded, meter, compression, fault }
     }
 
+    /// Reads the first bytes, by which the format is recognised. Later reads go on after them.
     pub fn head(&mut self) -> Vec<u8> {
         let mut head = vec![0; HEAD as usize];
         let filled = self.fill(&mut head);

@@ -33,6 +33,7 @@ impl Drop for Inflated {
     }
 }
 
+/// Inflates a small file in one step, and any other as a stream.
 pub fn inflate<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut packed = Vec::with_capacity(128 << 10);
     let is_whole = (bytes.by_ref().take(LARGEST_PACKED).read_to_end(&mut packed)? as u64) < LARGEST_PACKED;
@@ -42,7 +43,8 @@ pub fn inflate<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
     Ok(Box::new(MultiGzDecoder::new(Cursor::new(packed).chain(bytes))))
 }
 
-/// `None` unless this is one small, undamaged member. libdeflate would stop after the first of several.
+/// Inflates a whole file with libdeflate. `None` unless it is one small, undamaged gzip member: libdeflate would stop
+/// after the first of several.
 fn at_once(packed: &[u8]) -> Option<Inflated> {
     // A member ends in its inflated length.
     let length = u32::from_le_bytes(*packed.last_chunk()?) as usize;

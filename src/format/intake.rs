@@ -51,8 +51,10 @@ impl<'a> Intake<'a> {
         }
     }
 
+    /// Reads the record now if it can be understood by itself, or if the input's interpretation is settled. Otherwise
+    /// it waits in the sample.
     pub fn take(&mut self, mut record: Record) {
-        self.leave_out_unwanted(&mut record);
+        self.apply_column_overrides(&mut record);
         let settled = self.interpretation.get();
         if !matches!(settled, Some(Ok(_)))
             && let Some(provider) = provider_if_self_contained(&record)
@@ -69,12 +71,13 @@ impl<'a> Intake<'a> {
         }
     }
 
-    /// How many records there have been that are calls, or may be.
+    /// The calls read so far, plus the sampled records that may yet be calls.
     pub fn taken(&self) -> u64 {
         self.collector.reading.calls + self.sample.len() as u64
     }
 
-    /// Says where the records just taken were.
+    /// Gives a place in the input to the sampled records and the remarks that still lack one. `find` is called only if
+    /// there are any.
     #[inline]
     pub fn place(&mut self, find: impl FnOnce() -> Place) {
         if !self.collector.unplaced.is_empty() || self.places.len() < self.sample.len() {
@@ -89,8 +92,9 @@ impl<'a> Intake<'a> {
         self.collector
     }
 
-    /// `--column` names the one field that holds something, or says that none does.
-    fn leave_out_unwanted(&self, record: &mut Record) {
+    /// If `--column` names the key for a field, or says that there is none, hides the other keys that would give that
+    /// field. A key that the user named has rank zero.
+    fn apply_column_overrides(&self, record: &mut Record) {
         for given in self.collector.hints.columns {
             let is_named = record.fields().any(|found| found.field == given.field && found.rank == 0);
             // A log's own records may be in the same folder as the export that `--column` was meant for.
@@ -102,6 +106,7 @@ impl<'a> Intake<'a> {
         }
     }
 
+    /// Settles the input's interpretation from the sampled records, and then reads them by it.
     fn read_sample(&mut self) {
         if self.sample.is_empty() {
             return;
@@ -109,20 +114,22 @@ impl<'a> Intake<'a> {
         let mut sample = std::mem::take(&mut self.sample);
         let mut places = std::mem::take(&mut self.places).into_iter();
         let settled = Interpretation::settle(&mut sample, &self.collector.hints);
-        // JSON of another kind may come before a log's.
-        let is_for_now = sample[0].is_json && matches!(settled, Err(Obstacle::Foreign(_)));
-        let interpretation = if is_for_now { &settled } else { self.interpretation.get_or_init(|| settled) };
-        let waiting = std::mem::take(&mut self.collector.unplaced);
+        // Other JSON may come before a log's records, so "this is no log" holds only for this sample.
+        let is_provisional = sample[0].is_json && matches!(settled, Err(Obstacle::Foreign(_)));
+        let interpretation = if is_provisional { &settled } else { self.interpretation.get_or_init(|| settled) };
+        // Remarks on the record now being read are set aside, or they would get the place of a sampled record.
+        let current_remarks = std::mem::take(&mut self.collector.unplaced);
         for record in sample {
             self.read(record, interpretation);
             if let Some(place) = places.next() {
                 self.collector.place(place);
             }
         }
-        self.collector.unplaced.extend(waiting);
+        self.collector.unplaced.extend(current_remarks);
         self.sample_bytes = 0;
     }
 
+    /// Passes the record's call to the collector, or counts the record as foreign, rejected or not a call.
     fn read(&mut self, mut record: Record, interpretation: &Result<Interpretation, Obstacle>) {
         let interpretation = match interpretation {
             Ok(interpretation) => interpretation,
@@ -134,6 +141,7 @@ impl<'a> Intake<'a> {
             }
         };
         interpretation.apply(&mut record);
+        // Two keys that only one provider uses outweigh what was settled for the whole input.
         let provider = match record.proof() {
             Some((provider, 2..)) => provider,
             _ => interpretation.provider,
@@ -151,6 +159,7 @@ impl<'a> Intake<'a> {
         }
     }
 
+    /// Has the provider's reader turn the record into a call. The error says why the record is rejected.
     fn read_call(
         &mut self,
         record: &Record,
@@ -173,7 +182,8 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    /// `split` is given if the record is a row of counts.
+    /// Passes the call to the collector, unless it would count twice or stands for no calls. `split` is given if the
+    /// record is a row of counts.
     fn take_call(&mut self, call: Call, record: &Record, split: Option<Split>, interpretation: &Interpretation) {
         let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
         // Unless a start is joined to its end, the call would count twice.
@@ -191,10 +201,11 @@ impl<'a> Intake<'a> {
         self.collector.call(Call { original: &record.original, lacks_outcome, ..call }, None);
     }
 
+    /// The record's time in UTC. If the order of day and month is in doubt, the whole input is refused.
     fn time(&mut self, record: &Record, provider: Provider, interpretation: &Interpretation) -> Result<Time, String> {
         // Azure itself writes the month first.
-        let own_order = (provider == Provider::Azure && record.is_json).then_some(DateOrder::Mdy);
-        let order = interpretation.order.or(self.collector.hints.date_order).or(own_order);
+        let provider_order = (provider == Provider::Azure && record.is_json).then_some(DateOrder::Mdy);
+        let order = interpretation.order.or(self.collector.hints.date_order).or(provider_order);
         let text = interpretation.time_text(record);
         let key = record.find(Field::Time).map_or("", |found| found.key);
         match timestamp::parse(&text, order) {
@@ -209,7 +220,8 @@ impl<'a> Intake<'a> {
         }
     }
 
-    /// How far `time` is ahead of UTC, if only its column's header says so.
+    /// The offset from UTC that a header such as `Time (UTC+09:00)` gives. Zero if it gives none, or if `time` has a
+    /// zone of its own.
     fn offset_in_header(&mut self, header: &str, time: &str) -> Result<i64, String> {
         if self.time_header != header {
             self.time_header = header.to_owned();
@@ -218,17 +230,17 @@ impl<'a> Intake<'a> {
         if self.header_zone.is_none() || timestamp::has_zone(time) {
             return Ok(0);
         }
-        let is_vouched_for = self.collector.hints.has_column_for(Field::Time);
+        let is_named_by_user = self.collector.hints.has_column_for(Field::Time);
         match self.header_zone {
             Some(HeaderZone::Offset(offset)) => Ok(offset),
-            Some(HeaderZone::Unclear) if !is_vouched_for => Err(self.refuse(format!(
+            Some(HeaderZone::Unclear) if !is_named_by_user => Err(self.refuse(format!(
                 "the times under `{header}` do not give their zone; export them in UTC, or rename the column like `Time (UTC+09:00)`"
             ))),
             _ => Ok(0),
         }
     }
 
-    /// Leaves out the whole input, and gives the cause back.
+    /// Marks the whole input as unusable. Returns `cause`, so that the record can be rejected with it too.
     fn refuse(&mut self, cause: String) -> String {
         if self.collector.reading.refusal.is_none() {
             self.collector.unplaced.push((Remark::Refusal, cause.clone()));
@@ -236,6 +248,8 @@ impl<'a> Intake<'a> {
         cause
     }
 
+    /// Notes what the record seems to hold but `call` lacks, such as a caller under an unknown key, so that the user
+    /// can be warned.
     fn note_losses(&mut self, record: &Record, call: &Call) {
         self.collector.reading.has_principals |= !call[Dim::Principal].is_empty();
         let may_be_lost = |field: Field| {
@@ -282,7 +296,8 @@ fn provider_if_self_contained(record: &Record) -> Option<Provider> {
     (has_clear_time && is_one_call && has_id).then_some(provider)
 }
 
-/// Azure's records have an `eventName` too, which is not their operation.
+/// If several keys give an operation, hides those that belong to another provider. For example, Azure's records have
+/// CloudTrail's `eventName` too, and it is not their operation.
 fn leave_out_other_providers_operations(record: &mut Record, provider: Provider) {
     let has_several = record.all(Field::Operation).nth(1).is_some();
     if has_several {
@@ -293,7 +308,7 @@ fn leave_out_other_providers_operations(record: &mut Record, provider: Provider)
     }
 }
 
-/// What `call` lacks, if the field `found` of its record seems to hold that and was not read.
+/// The loss to warn of, if the field `found` seems to hold a caller, a failure or a count that `call` does not have.
 fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss> {
     let is_taken_for_ok = call[Dim::Error].is_empty();
     match found.field {
@@ -313,12 +328,14 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
     }
 }
 
-/// Whether an Azure record can neither be joined to its call's others, nor be told from them by its status.
+/// Whether an Azure call may be counted once for each of its records: this one has no correlation id to join them by
+/// (or is a count), and no status to tell a start from an end.
 fn has_indistinct_stages(record: &Record) -> bool {
     let is_unjoined = record.has(Field::Count) || !record.has(Field::CorrelationId);
     is_unjoined && !record.has(Field::Status) && !record.has(Field::Throttled)
 }
 
+/// Whether the call's record was written before the call ended.
 fn is_start(call: &Call) -> bool {
     model::RecordKind::named(call[Dim::Record]) <= model::RecordKind::Progress
 }
@@ -335,12 +352,14 @@ fn is_total(record: &Record) -> bool {
     }
 }
 
+/// Whether the record has any key that could show a failure, even an empty one.
 fn tells_outcome(record: &Record) -> bool {
     [Field::Error, Field::Code, Field::Status, Field::Throttled, Field::Succeeded]
         .iter()
         .any(|field| record.has(*field))
 }
 
+/// Fails if the record is damaged, lacks an operation that it needs, or is unlike the rest of its input.
 fn check_sound(record: &Record, interpretation: &Interpretation) -> Result<(), String> {
     if let Some(key) = &record.broken {
         return Err(format!("its `{key}` is malformed, or was cut short"));
@@ -348,7 +367,7 @@ fn check_sound(record: &Record, interpretation: &Interpretation) -> Result<(), S
     let is_of_single_calls = interpretation.counts.is_none();
     let operation = record.get(Field::Operation);
     if operation.is_empty() {
-        // In a projection, a URI will do.
+        // A URI will do instead, but only in an export that has left out the operation's key.
         let needs_operation = record.has(Field::Operation) || (record.has(Field::Id) && record.is_json);
         if needs_operation || (is_of_single_calls && !record.has_operation()) {
             return Err("it names no operation".into());

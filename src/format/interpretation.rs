@@ -36,7 +36,7 @@ pub struct Interpretation {
 }
 
 impl Interpretation {
-    /// For a record that needs no other to be understood.
+    /// An interpretation that infers nothing, for a record that can be understood by itself.
     pub fn plain(provider: Provider) -> Interpretation {
         Interpretation {
             provider,
@@ -49,6 +49,7 @@ impl Interpretation {
         }
     }
 
+    /// Works out from `sample` how to read the whole input. Keys whose meaning is inferred get it in `sample` too.
     pub fn settle(sample: &mut [Record], hints: &Hints) -> Result<Interpretation, Obstacle> {
         let mut interpretation = Interpretation::plain(provider_of(sample, hints)?);
         if let Some(key) = unnamed_count(sample, hints)? {
@@ -90,7 +91,8 @@ impl Interpretation {
         });
     }
 
-    /// A record's time as text, put together if partition columns give it in pieces.
+    /// A record's time as text. If it is only an hour or a minute, as in a partition column, the date's columns are put
+    /// before it.
     pub fn time_text<'a>(&self, record: &'a Record) -> Cow<'a, str> {
         let text = record.get(Field::Time);
         let is_piece = (1..=2).contains(&text.len()) && record.has(Field::Day);
@@ -106,7 +108,7 @@ impl Interpretation {
     }
 }
 
-/// Without a year and a month beside it, the day's column holds the whole date.
+/// The date from the year, month and day columns. Without a year and a month, the day's column holds the whole date.
 fn date_from_pieces(record: &Record) -> String {
     let [year, month, day] = [Field::Year, Field::Month, Field::Day].map(|field| record.get(field));
     if year.is_empty() || month.is_empty() { day.to_owned() } else { [year, month, day].join("-") }
@@ -128,13 +130,15 @@ fn layout(sample: &[Record]) -> u32 {
     model::hash_parts(&[&format!("{fields:?}")]) as u32
 }
 
+/// Whether the record tells of a call's end. It is read as a call only to learn that, so any time will do.
 fn has_ended(record: &Record, provider: Provider) -> bool {
     let mut stage = model::RecordKind::Start;
     (reader(provider).read)(record, Time(0), None, &mut |call| stage = model::RecordKind::named(call[Dim::Record]));
     stage > model::RecordKind::Progress
 }
 
-/// By the strongest evidence that there is: the provider's own names, the user's word, the values, and last a suggestion.
+/// Decides whose log the sample is, from the strongest evidence there is: keys that only one provider uses, then
+/// `--provider`, then the values, and last the keys that only suggest a provider.
 fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Obstacle> {
     if let Some(provider) = proven_by_names(sample).or(hints.provider) {
         return Ok(provider);
@@ -162,7 +166,7 @@ fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Obstacle> {
     }
 }
 
-/// One field name of a provider's own may be chance, unless the values fit too.
+/// The provider whose own keys the sample has. A single such key may be chance, so then the values must fit too.
 fn proven_by_names(sample: &[Record]) -> Option<Provider> {
     let (provider, names) = sample.iter().filter_map(Record::proof).max_by_key(|(_, names)| *names)?;
     (names > 1 || sample.iter().any(|record| marks::fits(record, provider))).then_some(provider)
@@ -178,6 +182,7 @@ fn suggested_by_names(sample: &[Record]) -> Option<Provider> {
     suggestions.all(|provider| provider == first).then_some(first)
 }
 
+/// Whether more than half of the records that name an operation look like this provider's.
 fn mostly_fits(sample: &[Record], provider: Provider) -> bool {
     let with_operation: Vec<&Record> =
         sample.iter().filter(|record| !record.get(Field::Operation).is_empty()).collect();
@@ -189,7 +194,7 @@ pub fn no_operation() -> Obstacle {
     Obstacle::Foreign("records with no operation and no count; if a field holds one, name it with --column operation=HEADER or --column count=HEADER".into())
 }
 
-/// The keys that are not known, in order, all of whose values pass `test`.
+/// The unknown keys whose every value passes `test`, in order of appearance, each with what its name hints at.
 fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
     let mut keys = Vec::new();
     let mut all_pass = model::Map::default();
@@ -203,13 +208,14 @@ fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Fi
     keys.into_iter().filter(|(key, _)| all_pass[key]).collect()
 }
 
-/// The key that holds the count of calls, if that is a column which its query did not name.
+/// The key of the count of calls, if the query left that column with a name such as `_col2`. Fails if any other column
+/// of numbers might be the count, so that the user says which.
 fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obstacle> {
     if hints.has_column_for(Field::Count) {
         return Ok(None);
     }
     check_one_count(sample)?;
-    // No GROUP BY has an id or a version.
+    // Either the count is known already, or the records are single calls: no GROUP BY has an id or a version.
     if [Field::Count, Field::Id, Field::Version, Field::CorrelationId].iter().any(|field| any_has(sample, *field)) {
         return Ok(None);
     }
@@ -228,6 +234,7 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obs
     }
 }
 
+/// Fails if a record has two keys that both mean a count of calls.
 fn check_one_count(sample: &[Record]) -> Result<(), Obstacle> {
     for record in sample {
         let mut keys = record.fields().filter(|found| found.field == Field::Count).map(|found| found.key);
@@ -291,12 +298,13 @@ fn check_enough(sample: &[Record]) -> Result<(), Obstacle> {
     Ok(())
 }
 
-/// The bucket that the time's name implies, or its being only a date.
+/// How much time each row covers, if the time's header names a unit such as `hour`, or if its values are all dates.
 fn named_bucket(sample: &[Record]) -> Option<i64> {
     let units = [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY), ("week", 7 * DAY)];
     let header = sample.iter().find_map(|record| record.find(Field::Time))?.key;
     let name = zone::split(header).map_or_else(|| plain(header), |(name, _)| plain(&name));
     let only_dates = values(sample, Field::Time).all(|text| text.len() <= 10 && text.contains(['-', '/', '.']));
+    // OCSF's `time_dt` ends like the partition column `dt`, but holds an exact time.
     let named = units.into_iter().find(|(unit, _)| name.ends_with(unit) && name != "timedt");
     named.map(|(_, length)| length).or(only_dates.then_some(DAY))
 }

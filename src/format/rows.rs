@@ -11,7 +11,7 @@ pub enum JsonRow<'a> {
     Other,
 }
 
-/// `header` is the last that was seen, if any.
+/// Tells whether `list` is a table's header, a row of cells, or neither. `header` is the last header seen, or empty.
 pub fn read<'a>(list: Node<'a>, header: &'a [String], overrides: &[ColumnOverride]) -> JsonRow<'a> {
     let names: Vec<Cow<str>> = if let Some(cells) = cells_of(list, header.len()) {
         let is_data = cells.len() == header.len() && cells.iter().zip(header).any(|(it, name)| it.text() != **name);
@@ -29,7 +29,7 @@ pub fn read<'a>(list: Node<'a>, header: &'a [String], overrides: &[ColumnOverrid
     if is_header { JsonRow::Header(names.into_iter().map(Cow::into_owned).collect()) } else { JsonRow::Other }
 }
 
-/// The values in `list`, if it is a row of cells. Only a row as wide as the header may have cells with parts.
+/// The values in `list`, if it is a row of cells. Objects and lists pass for cells only in a row as wide as the header.
 fn cells_of(list: Node<'_>, header_width: usize) -> Option<Vec<Node<'_>>> {
     let fits_header = list.items().count() == header_width && list.items().any(|item| cell(item).is_some());
     if fits_header {
@@ -38,11 +38,13 @@ fn cells_of(list: Node<'_>, header_width: usize) -> Option<Vec<Node<'_>>> {
     list.items().map(cell).collect()
 }
 
+/// The key and value of a JSON object that has exactly one.
 fn only_member(object: Node<'_>) -> Option<(&str, Node<'_>)> {
     object.members().next().filter(|_| object.members().nth(1).is_none())
 }
 
-/// A plain value, or one in a box that says only its type: `{"VarCharValue": "x"}`, `{"v": "x"}`, or `{}` for NULL.
+/// A cell's value, taken out of any wrapper that gives only its type: `{"VarCharValue": "x"}`, `{"v": "x"}`, or `{}`
+/// for NULL. `None` for a list, or any other object.
 fn cell(node: Node<'_>) -> Option<Node<'_>> {
     match only_member(node) {
         Some((key, value)) if key == "v" || key.ends_with("Value") => Some(value),
@@ -51,12 +53,12 @@ fn cell(node: Node<'_>) -> Option<Node<'_>> {
     }
 }
 
-/// `{"name": "eventName", "type": "string"}`
+/// The name in a column's description, such as `{"name": "eventName", "type": "string"}`.
 fn column_name(node: Node<'_>) -> Option<Cow<'_, str>> {
     (node.has("name") && node.has("type") && !node.has("value")).then(|| node.field("name"))
 }
 
-/// `{"field": "eventName", "value": "x"}`, or `{"eventName": "x"}`
+/// The name and value of a cell that names itself: `{"field": "eventName", "value": "x"}`, or `{"eventName": "x"}`.
 fn named_cell(node: Node<'_>) -> Option<(Cow<'_, str>, Node<'_>)> {
     let name = ["field", "name", "key"].into_iter().map(|key| node.field(key)).find(|name| !name.is_empty());
     if let Some(name) = name
@@ -71,6 +73,7 @@ fn named_cell(node: Node<'_>) -> Option<(Cow<'_, str>, Node<'_>)> {
     if is_plain_value || is_known(key) { Some((key.into(), value)) } else { None }
 }
 
+/// Whether `key` names a known field whose value is never a whole record.
 fn is_known(key: &str) -> bool {
     !resolve([key].into_iter(), &[])[0].name.may_wrap()
 }

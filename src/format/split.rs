@@ -17,12 +17,15 @@ pub struct Split {
 }
 
 impl Split {
+    /// Divides the row's count by outcome. If the row counts its successes, the calls that neither succeeded nor were
+    /// throttled have failed.
     pub fn of(record: &Record, three_decimals: bool) -> Result<Split, String> {
         let total = count(record, Field::Count, three_decimals)?.ok_or("it has no count")?;
         let succeeded = count(record, Field::Succeeded, three_decimals)?;
         let throttled = count(record, Field::Throttled, three_decimals)?.unwrap_or(0);
         let as_told = succeeded.unwrap_or(total.saturating_sub(throttled));
         let failed = total.checked_sub(as_told + throttled).ok_or("its outcomes add up to more than its total")?;
+        // Counts of distinct requests are of the whole row, and cannot be divided between outcomes.
         let requests =
             if as_told == total { requests(record, total, three_decimals)? } else { RequestCounts::default() };
         Ok(Split { as_told, throttled, failed, requests })
@@ -32,8 +35,9 @@ impl Split {
         self.as_told + self.throttled + self.failed
     }
 
+    /// Gives the collector a copy of `call` for each outcome, with the number of calls that ended so.
     pub fn hand_over(self, call: Call, collector: &mut CallCollector) {
-        // The row is one record, however many outcomes it has.
+        // The collector counts each copy as a record, but the row is only one. Its tally is put right below.
         let records = collector.reading.calls + 1;
         for (calls, error) in [(self.as_told, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))] {
             if calls > 0 {
@@ -48,6 +52,7 @@ impl Split {
     }
 }
 
+/// The whole number in `field`. `None` if the field is missing or empty.
 fn count(record: &Record, field: Field, three_decimals: bool) -> Result<Option<u64>, String> {
     let Some(found) = record.find(field).filter(|found| !found.value.is_empty()) else { return Ok(None) };
     if record.filled(|it| it == field).filter(|it| it.key == found.key).count() > 1 {

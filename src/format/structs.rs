@@ -23,7 +23,8 @@ pub fn is_opened(text: &str) -> bool {
     ["{", "[", "@{", "Row("].iter().any(|opening| text.starts_with(opening))
 }
 
-/// `None` unless `text` is a whole struct or list.
+/// Splits one level of a printed struct or list, such as `{a=1, b=2}`, into keys and values. `None` unless `text` is a
+/// whole one.
 pub fn split(text: &str) -> Option<Parts<'_>> {
     let between = |open: &str, close: char| text.strip_prefix(open)?.strip_suffix(close).map(str::trim);
     if let Some(list) = between("[", ']') {
@@ -45,11 +46,17 @@ pub fn split(text: &str) -> Option<Parts<'_>> {
     }
 }
 
+/// Splits the text between a struct's brackets into keys and values. `split_pair` parses one pair. `None` if any piece
+/// is not a pair.
 #[inline]
-fn members<'a>(text: &'a str, notation: Notation, member: impl Fn(&str) -> Option<(&str, &str)>) -> Option<Parts<'a>> {
+fn members<'a>(
+    text: &'a str,
+    notation: Notation,
+    split_pair: impl Fn(&str) -> Option<(&str, &str)>,
+) -> Option<Parts<'a>> {
     let mut parts = Vec::with_capacity(USUAL_MEMBERS);
-    for piece in pieces(text, notation, |next| member(next).is_some()) {
-        let (key, value) = member(piece)?;
+    for piece in pieces(text, notation, |next| split_pair(next).is_some()) {
+        let (key, value) = split_pair(piece)?;
         parts.push((key, unquoted(value, notation.has_quotes)));
     }
     Some(parts)
@@ -91,6 +98,8 @@ fn pieces(mut rest: &str, notation: Notation, starts_piece: impl Fn(&str) -> boo
     })
 }
 
+/// The length of `text` up to the first separator that is outside brackets and quotes, and is followed by a space and
+/// by text that `starts_piece` accepts. The whole length if there is none.
 #[inline]
 fn first_piece_length(text: &str, notation: Notation, starts_piece: impl Fn(&str) -> bool) -> usize {
     let Notation { separator, has_quotes, has_calls } = notation;
@@ -149,7 +158,7 @@ fn unquoted(text: &str, has_quotes: bool) -> Cow<'_, str> {
     text.into()
 }
 
-/// `inside` is what stood between a pair of `quote`.
+/// Undoes backslash escapes and doubled quotes in the text that stood between a pair of `quote`.
 fn unescaped(inside: &str, quote: char) -> Cow<'_, str> {
     if !inside.contains([quote, '\\']) {
         return inside.into();

@@ -36,22 +36,24 @@ const SEARCHED_KINDS: [(&str, &str); 4] = [
     ("apiVersion", "Kubernetes objects, not audit events"),
 ];
 
+/// Passes every record in a JSON value to the intake. If there is none, notes what the JSON looks like instead.
 pub fn take_json(node: Node, intake: &mut Intake) {
     // An audit event inside an envelope needs the general reader, since the envelope names its cluster.
     if take_native(cloudtrail::read_native, node, intake) || take_native(kubernetes::read_native, node, intake) {
         return;
     }
     let mut unwrapper = Unwrapper { intake, last_text: 0 };
-    let found = unwrapper.within(Value::Json(node), &Around::default());
+    let found = unwrapper.in_value(Value::Json(node), &Around::default());
     if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
         let known = UNSEARCHED_KINDS.iter().chain(&SEARCHED_KINDS).find(|(key, _)| node.has(key));
         intake.collector.foreign(known.map_or("JSON with no audit records in it", |(_, what)| what));
     }
 }
 
+/// Passes a table's row to the intake as a record, or else the records that its cells hold.
 pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
     let mut unwrapper = Unwrapper { intake, last_text: 0 };
-    let found = unwrapper.among(cells, &Around::default());
+    let found = unwrapper.in_keyed_values(cells, &Around::default());
     if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
         intake.collector.foreign("a table with no audit records in it");
     }
@@ -109,7 +111,8 @@ struct Unwrapper<'a, 'intake> {
 }
 
 impl Unwrapper<'_, '_> {
-    fn within(&mut self, value: Value, around: &Around) -> Unwrapped {
+    /// Searches an object, a list or a string for records.
+    fn in_value(&mut self, value: Value, around: &Around) -> Unwrapped {
         if around.depth > MOST_WRAPPINGS {
             return self.too_deep(value);
         }
@@ -130,7 +133,7 @@ impl Unwrapper<'_, '_> {
         self.reject(&format!("its record is inside more than the limit of {MOST_WRAPPINGS} envelopes"))
     }
 
-    /// Searches `text`, unless it is the last text that held records.
+    /// Searches `text` for records, unless it repeats the last text that held some.
     fn in_new_text(&mut self, text: &str, around: &Around) -> Unwrapped {
         let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         if hash == self.last_text {
@@ -143,13 +146,15 @@ impl Unwrapper<'_, '_> {
         found
     }
 
+    /// Takes a JSON object as a record if it is one, and otherwise searches its values for records.
     fn in_object(&mut self, object: Node, around: &Around) -> Unwrapped {
+        // `take_json` has already tried the fast reader on the outermost object.
         if !around.is_outermost() && take_native(cloudtrail::read_native, object, self.intake) {
             return Unwrapped::Taken;
         }
         let keys = resolve(object.members().map(|(key, _)| key), self.intake.collector.hints.columns);
-        let members = || keys.iter().copied().zip(object.members().map(|(_, value)| Value::Json(value)));
-        let record = record_of(members(), self.intake.collector.hints);
+        let pairs = || keys.iter().copied().zip(object.members().map(|(_, value)| Value::Json(value)));
+        let record = record_of(pairs(), self.intake.collector.hints);
         if is_whole(&record) {
             self.take_whole(record, around)
         } else if openshift::is_request_count(object) {
@@ -160,28 +165,31 @@ impl Unwrapper<'_, '_> {
         } else if UNSEARCHED_KINDS.iter().any(|(key, _)| object.has(key)) {
             Unwrapped::Nothing
         } else {
-            self.in_envelope(record, &Vec::from_iter(members()), around)
+            self.in_envelope(record, &Vec::from_iter(pairs()), around)
         }
     }
 
-    fn among(&mut self, members: &[(Key, Value)], around: &Around) -> Unwrapped {
-        let record = record_of(members.iter().copied(), self.intake.collector.hints);
-        if is_whole(&record) { self.take_whole(record, around) } else { self.in_envelope(record, members, around) }
+    /// Takes the pairs as one record if they make a whole one, and otherwise searches their values for records.
+    fn in_keyed_values(&mut self, pairs: &[(Key, Value)], around: &Around) -> Unwrapped {
+        let record = record_of(pairs.iter().copied(), self.intake.collector.hints);
+        if is_whole(&record) { self.take_whole(record, around) } else { self.in_envelope(record, pairs, around) }
     }
 
-    fn among_named(&mut self, members: &[(&str, Value)], around: &Around) -> Unwrapped {
-        let keys = resolve(members.iter().map(|(key, _)| *key), self.intake.collector.hints.columns);
-        self.among(&keys.into_iter().zip(members.iter().map(|(_, value)| *value)).collect::<Vec<_>>(), around)
+    /// Works out what each key means, and then looks for records in the pairs, as `in_keyed_values` does.
+    fn in_named_values(&mut self, pairs: &[(&str, Value)], around: &Around) -> Unwrapped {
+        let keys = resolve(pairs.iter().map(|(key, _)| *key), self.intake.collector.hints.columns);
+        self.in_keyed_values(&keys.into_iter().zip(pairs.iter().map(|(_, value)| *value)).collect::<Vec<_>>(), around)
     }
 
-    /// Searches the members of what is no whole record itself. They may hold records, or the rest of its own fields.
-    fn in_envelope(&mut self, mut envelope: Record, members: &[(Key, Value)], around: &Around) -> Unwrapped {
+    /// Searches the values of `envelope`, which is not a whole record, for records. If they hold none, the fields found
+    /// in them are merged into the envelope, which may make it whole.
+    fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], around: &Around) -> Unwrapped {
         let mut parts = Vec::new();
         let mut is_taken = false;
         let inside = Around { envelope: Some((&envelope, around)), ..*around };
-        let before = self.intake.taken();
-        for (_, value) in members.iter().filter(|(key, _)| key.name.may_wrap()) {
-            match self.within(*value, &inside) {
+        let taken_before = self.intake.taken();
+        for (_, value) in pairs.iter().filter(|(key, _)| key.name.may_wrap()) {
+            match self.in_value(*value, &inside) {
                 Unwrapped::Taken => is_taken = true,
                 Unwrapped::Part(part) if is_proven(&part) || (around.is_outermost() && is_row(&part)) => {
                     parts.push(part)
@@ -189,7 +197,7 @@ impl Unwrapper<'_, '_> {
                 Unwrapped::Part(_) | Unwrapped::Nothing => {}
             }
         }
-        // Several that could each be a record are no parts of one.
+        // If two or more parts could each be a record, they are separate records, and are not merged.
         if parts.iter().filter(|part| is_row(part)).nth(1).is_some() {
             for part in parts.drain(..) {
                 is_taken |= self.conclude(Unwrapped::Part(part), is_item, &inside);
@@ -199,9 +207,10 @@ impl Unwrapper<'_, '_> {
             parts.iter().for_each(|part| envelope.absorb(part));
             return if is_whole(&envelope) { self.take(envelope, around) } else { Unwrapped::Part(Box::new(envelope)) };
         }
-        // Beside a list, a count is of its items. Beside one record, it is of calls that are not there.
-        let is_alone = members.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == before + 1;
-        if is_alone
+        // A count beside a list only counts its items. Beside a single record, it means calls that were left out.
+        let wraps_one_record =
+            pairs.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == taken_before + 1;
+        if wraps_one_record
             && let Some(count) = envelope.find(Field::Count)
             && !matches!(count.value, "" | "1")
         {
@@ -210,7 +219,8 @@ impl Unwrapper<'_, '_> {
         Unwrapped::Taken
     }
 
-    /// A tool that picks out some fields often keeps the record beside them, and that has all of them.
+    /// Takes a whole record. A tool that picks out some fields often keeps the original beside them as text, and then
+    /// that is taken instead, since it has every field.
     fn take_whole(&mut self, record: Record, around: &Around) -> Unwrapped {
         match embedded_original(&record, self.intake.collector.hints) {
             Some(original) => self.take(original, &Around { envelope: Some((&record, around)), ..*around }),
@@ -218,6 +228,7 @@ impl Unwrapper<'_, '_> {
         }
     }
 
+    /// Passes the record to the intake, with what its envelopes say of where it is from.
     fn take(&mut self, mut record: Record, around: &Around) -> Unwrapped {
         for (envelope, _) in std::iter::successors(around.envelope, |(_, outer)| outer.envelope) {
             inherit_provenance(&mut record, envelope);
@@ -226,14 +237,16 @@ impl Unwrapper<'_, '_> {
         Unwrapped::Taken
     }
 
-    /// Takes a part as it is, if it is `enough`, since nothing more can be added to it. True if anything was taken.
-    fn conclude(&mut self, found: Unwrapped, enough: fn(&Record) -> bool, around: &Around) -> bool {
+    /// Ends the search of a value: a partial record is taken as it is, if it passes `is_enough`. True if the value gave
+    /// any record, now or earlier.
+    fn conclude(&mut self, found: Unwrapped, is_enough: fn(&Record) -> bool, around: &Around) -> bool {
         match found {
-            Unwrapped::Part(part) if enough(&part) => matches!(self.take(*part, around), Unwrapped::Taken),
+            Unwrapped::Part(part) if is_enough(&part) => matches!(self.take(*part, around), Unwrapped::Taken),
             found => matches!(found, Unwrapped::Taken),
         }
     }
 
+    /// Reads OpenShift's `APIRequestCount` object as rows of counts.
     fn take_request_count(&mut self, object: Node) -> Unwrapped {
         let collector = &mut self.intake.collector;
         collector.reading.recognised = true;
@@ -247,17 +260,20 @@ impl Unwrapper<'_, '_> {
         Unwrapped::Taken
     }
 
+    /// Reads a JSON list as a table's header, as a row under the last header, or else as a list of records.
     fn in_json_list(&mut self, list: Node, around: &Around) -> Unwrapped {
+        // The header is moved out, since a row borrows its names while the intake is in use.
         let header = std::mem::take(&mut self.intake.header);
         match rows::read(list, &header, self.intake.collector.hints.columns) {
             JsonRow::Header(names) => {
                 self.intake.header = names;
+                // A header outside any envelope counts as taken, so that it is not reported as foreign JSON.
                 Unwrapped::taken_if(around.envelope.is_none())
             }
             JsonRow::Cells(cells) => {
                 let cells: Vec<_> = cells.iter().map(|(key, value)| (&**key, Value::Json(*value))).collect();
-                let found = self.among_named(&cells, around);
-                // It is a record of its own, even where one cell is all that is in its row's object.
+                let found = self.in_named_values(&cells, around);
+                // A row is a record of its own, and is never merged into the object around it.
                 let is_taken = self.conclude(found, is_row, around);
                 self.intake.header = header.clone();
                 Unwrapped::taken_if(is_taken)
@@ -269,15 +285,17 @@ impl Unwrapper<'_, '_> {
         }
     }
 
+    /// Searches each item for records. If any item has one, the items that have none are counted as foreign.
     fn in_list<'v>(&mut self, items: impl Iterator<Item = Value<'v>>, around: &Around) -> Unwrapped {
-        let enough: fn(&Record) -> bool = if around.is_near_the_top() { is_row } else { is_item };
+        let is_enough: fn(&Record) -> bool = if around.is_near_the_top() { is_row } else { is_item };
         let mut is_taken = false;
         let mut missed = 0;
         for item in items {
+            // Two items with the same text are two records.
             self.last_text = 0;
             let had_header = !self.intake.header.is_empty();
-            let found = self.within(item, around);
-            let is_record = self.conclude(found, enough, around);
+            let found = self.in_value(item, around);
+            let is_record = self.conclude(found, is_enough, around);
             // A header is no record, and no miss.
             let is_header = !had_header && !self.intake.header.is_empty();
             is_taken = is_taken || is_record;
@@ -292,6 +310,7 @@ impl Unwrapper<'_, '_> {
         Unwrapped::Taken
     }
 
+    /// Searches text for records. It may be base64, JSON (perhaps after a prefix), or a printed struct or list.
     fn in_text(&mut self, text: &str, around: &Around) -> Unwrapped {
         if is_packed(text.as_bytes()) {
             return BASE64_STANDARD.decode(text).map_or(Unwrapped::Nothing, |bytes| self.in_bytes(&bytes, around));
@@ -300,29 +319,30 @@ impl Unwrapper<'_, '_> {
         if text.starts_with(['{', '['])
             && let Some(node) = tape.parse_whole(text)
         {
-            return self.within(Value::Json(node), around);
+            return self.in_value(Value::Json(node), around);
         }
         if let Some(start) = start_of_json_object(text) {
-            return self.in_joined(&text[start..], around);
+            return self.in_joined_objects(&text[start..], around);
         }
         Value::Text(text).open(|inside| match inside {
-            Inside::Members(members) => self.among_named(&Vec::from_iter(members), around),
+            Inside::Members(members) => self.in_named_values(&Vec::from_iter(members), around),
             Inside::Items(items) => self.in_list(items, around),
             Inside::Broken | Inside::Nothing => Unwrapped::Nothing,
         })
     }
 
-    /// One JSON object or several, with any text after the last.
-    fn in_joined(&mut self, mut text: &str, around: &Around) -> Unwrapped {
+    /// Searches JSON objects that follow one another, as in `{…}{…}`. Text after the last is ignored. If none before
+    /// the last was a record, the last may still be a part of its envelope's record.
+    fn in_joined_objects(&mut self, mut text: &str, around: &Around) -> Unwrapped {
         let mut tape = Tape::default();
         let mut last = Unwrapped::Nothing;
         let mut is_taken = false;
         while text.starts_with('{') {
             is_taken |= self.conclude(last, is_item, around);
             let Stop::End(length) = tape.parse(text.as_bytes(), ParseMode::Value) else {
-                return self.in_cut(text, around);
+                return self.in_truncated_object(text, around);
             };
-            last = self.within(Value::Json(tape.root(text)), around);
+            last = self.in_value(Value::Json(tape.root(text)), around);
             text = text[length..].trim_start();
         }
         if !is_taken {
@@ -332,13 +352,13 @@ impl Unwrapper<'_, '_> {
         Unwrapped::Taken
     }
 
-    /// CloudWatch Logs cuts an event that is too large. In an audit event that happens in an object, after everything
-    /// that is wanted but the time, which the envelope then gives.
-    fn in_cut(&mut self, text: &str, around: &Around) -> Unwrapped {
-        let objects = [",\"requestObject\":", ",\"responseObject\":"].into_iter().filter_map(|key| text.find(key));
-        let mended = objects.min().map(|end| format!("{}}}", &text[..end])).unwrap_or_default();
+    /// Reads a Kubernetes event that CloudWatch Logs cut short, by closing it before its request or response body. All
+    /// that is wanted comes before those, except the time, which the envelope gives.
+    fn in_truncated_object(&mut self, text: &str, around: &Around) -> Unwrapped {
+        let body_starts = [",\"requestObject\":", ",\"responseObject\":"].into_iter().filter_map(|key| text.find(key));
+        let mended = body_starts.min().map(|end| format!("{}}}", &text[..end])).unwrap_or_default();
         match Tape::default().parse_whole(&mended) {
-            Some(event) => self.within(Value::Json(event), around),
+            Some(event) => self.in_value(Value::Json(event), around),
             None if has_audit_key(text.as_bytes()) => {
                 self.reject("the record inside it is malformed JSON, or was cut short")
             }
@@ -346,6 +366,7 @@ impl Unwrapper<'_, '_> {
         }
     }
 
+    /// Decompresses bytes that were decoded from base64, and searches their text for records.
     fn in_bytes(&mut self, bytes: &[u8], around: &Around) -> Unwrapped {
         let mut inflated = Text::open(Box::new(bytes), self.intake.meter);
         let mut text = String::new();
@@ -354,7 +375,7 @@ impl Unwrapper<'_, '_> {
                 self.reject(&format!("the data inside it is larger than the limit of {} MiB", LARGEST_RECORD >> 20))
             }
             Ok(_) if inflated.has_fault() => self.reject("the data inside it is damaged, or inflates past the limit"),
-            Ok(_) => self.within(Value::Text(&text), around),
+            Ok(_) => self.in_value(Value::Text(&text), around),
             Err(_) => Unwrapped::Nothing,
         }
     }
@@ -381,7 +402,7 @@ fn inherit_provenance(record: &mut Record, envelope: &Record) {
     }
 }
 
-/// The whole record of the same call, if one of `record`'s fields holds it as text.
+/// The original record of the same call, if one of `record`'s values holds it as text.
 fn embedded_original(record: &Record, hints: Hints) -> Option<Record> {
     if record.has(Field::Count) {
         return None;
@@ -400,7 +421,7 @@ fn start_of_json_object(text: &str) -> Option<usize> {
     (has_quoted_key && !text.contains("\"=>")).then_some(start)
 }
 
-/// A search's counts so far, which its last results include.
+/// Whether this is a row of interim counts from a Splunk search, which the final rows count again.
 fn is_preview_of_counts(object: Node) -> bool {
     if object.field("preview") != "true" {
         return false;
@@ -409,6 +430,7 @@ fn is_preview_of_counts(object: Node) -> bool {
     keys.iter().any(|key| key.name.is(Field::Count))
 }
 
+/// Parses `text` as one record. `None` unless it is a JSON object or a printed struct.
 fn as_record(text: &str, hints: Hints) -> Option<Record> {
     Value::Text(text).open(|inside| {
         let Inside::Members(members) = inside else { return None };
@@ -418,6 +440,7 @@ fn as_record(text: &str, hints: Hints) -> Option<Record> {
     })
 }
 
+/// Builds a record from keys and values, with a copy of them as JSON if the hints ask for originals.
 fn record_of<'v>(members: impl Iterator<Item = (Key<'v>, Value<'v>)> + Clone, hints: Hints) -> Record {
     let mut record = Record::of(members.clone());
     if hints.keeps_originals {
@@ -427,7 +450,8 @@ fn record_of<'v>(members: impl Iterator<Item = (Key<'v>, Value<'v>)> + Clone, hi
     record
 }
 
-/// Whether it is a call, or a count of some, so that nothing in or around it need be looked at.
+/// Whether the record is a call, or a count of calls, by itself: it is from an audit log, names an operation, and has a
+/// time or a count.
 fn is_whole(record: &Record) -> bool {
     let names_operation = || record.signs().any(|(field, sign)| field == Field::Operation && sign != Sign::Vague);
     let is_of_audit_log = match record.proof() {
@@ -437,19 +461,21 @@ fn is_whole(record: &Record) -> bool {
     is_of_audit_log && names_operation() && (record.has(Field::Time) || record.has(Field::Count))
 }
 
-/// Whether fields inside an envelope are of its record, and not of something that the record mentions.
+/// Whether `part` has a key that only one provider uses. That shows it to be from an audit record, and not from
+/// something that a record mentions.
 fn is_proven(part: &Record) -> bool {
     part.signs().any(|(_, sign)| matches!(sign, Sign::Proves(_)))
 }
 
-/// Whether something in a document's main list is a record. A list may be of users or addresses too.
+/// Whether an item of a document's main list has enough to be a record. Such a list may also be of users or addresses.
 fn is_row(record: &Record) -> bool {
-    let is_measured = [Field::Count, Field::Unnamed, Field::LikeCount, Field::Time].iter().any(|it| record.has(*it));
-    record.may_be_calls() && (is_measured || (record.has_operation() && record.is_of_calls()))
+    let has_count_or_time =
+        [Field::Count, Field::Unnamed, Field::LikeCount, Field::Time].iter().any(|it| record.has(*it));
+    record.may_be_calls() && (has_count_or_time || (record.has_operation() && record.is_of_calls()))
 }
 
-/// Whether something in a deeper list is a record. Any report has lists of operations and calls down there, so a record
-/// must have a provider's own names.
+/// Whether an item of a deeper list is a record. Many reports list operations down there, so it must also have a key
+/// that only one provider uses.
 fn is_item(record: &Record) -> bool {
     is_row(record) && is_proven(record)
 }

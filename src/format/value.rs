@@ -84,13 +84,14 @@ impl<'a> Value<'a> {
         matches!(self, Value::Json(node) if node.is_null())
     }
 
-    /// Whether it has parts without being parsed.
+    /// Whether it is a JSON object or list. Text is not, even if it could be parsed as one.
     #[inline]
     pub fn is_nested(self) -> bool {
         matches!(self, Value::Json(node) if node.is_object() || node.is_list())
     }
 
-    /// Shows `look` the value's parts. Text is parsed first, if it looks as though it has some.
+    /// Calls `look` with the value's keys and values, or its items. Text is parsed first, if it looks like an object or
+    /// a list.
     #[inline(always)]
     pub fn open<T>(self, look: impl FnOnce(Inside) -> T) -> T {
         let inside = match self {
@@ -103,13 +104,14 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Whether its first byte shows that it has no parts, as that of most values does.
+/// A quick check that `text` is no object or list: it is empty, or starts with a small letter or a digit, as most
+/// values do. False proves nothing.
 #[inline]
 pub fn is_plain(text: &str) -> bool {
     matches!(text.as_bytes().first(), None | Some(b'a'..=b'z' | b'0'..=b'9'))
 }
 
-/// What a dashboard, a pivot table or a language's printer shows for the rows that lack a field.
+/// Whether `text` is what a tool shows for a missing value, such as `(blank)`, `<nil>` or `__missing__`.
 #[inline]
 pub fn is_placeholder(text: &str) -> bool {
     const WORDS: [&str; 11] =
@@ -121,6 +123,7 @@ pub fn is_placeholder(text: &str) -> bool {
 
 thread_local!(static SPARE_TAPE: Cell<Tape> = Cell::default());
 
+/// Parses `text` as JSON, or else as a printed struct or list, and calls `look` with its parts.
 #[inline(never)]
 fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
     if !structs::is_opened(text) {

@@ -19,7 +19,7 @@ pub struct Workers<'scope, 'env> {
 }
 
 impl<'env> Workers<'_, 'env> {
-    /// Runs `work`, waits for every piece that it hands out, and gives the sum of their readings.
+    /// Runs `work`, which hands out pieces of the input. Waits for them all, and merges what each one read.
     pub fn assemble(sink: &impl Sink, meter: &Meter, work: impl FnOnce(&Workers)) -> Reading {
         let hints = sink.hints();
         let interpretation = OnceLock::new();
@@ -44,7 +44,7 @@ impl<'env> Workers<'_, 'env> {
         (self.run)(&mut piece);
     }
 
-    /// Hands `piece` to another thread, unless all are busy.
+    /// Hands `piece` to another thread, or runs it here if all are busy.
     pub fn anywhere(&self, mut piece: impl FnMut(&mut Intake) + Send + 'env) {
         let run = self.run;
         let handed_out = self.handed_out;

@@ -12,7 +12,8 @@ pub struct Archived {
 }
 
 impl Archived {
-    /// The file at `path` in this archive. `None` if it is hidden, as it would be in a folder.
+    /// The file at `path` in this archive. `None` if it is hidden by a leading dot, since such files are skipped in
+    /// folders too.
     fn inside(&self, path: &str, modified: Option<Time>) -> Option<Archived> {
         let steps: Vec<&str> = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "." | "..")).collect();
         // Tools that want the same archive every time write a time in 1970 or 1980.
@@ -42,7 +43,8 @@ impl<R: Read> Read for Exact<R> {
     }
 }
 
-/// Fails with `UnexpectedEof` if the blocks of zeros that end every tar are missing.
+/// Visits each file in a tar, except hidden ones. Fails with `UnexpectedEof` if the blocks of zeros that end every tar
+/// are missing.
 pub fn each_in_tar(bytes: impl Read, archive: &Archived, visit: Visit) -> io::Result<()> {
     let mut tar = tar::Archive::new(bytes);
     for entry in tar.entries()? {
@@ -60,7 +62,8 @@ pub fn each_in_tar(bytes: impl Read, archive: &Archived, visit: Visit) -> io::Re
     check_end_of_tar(tar.into_inner())
 }
 
-/// Reading to the very end also has the compression check its sum, and finds a second tar joined to the first.
+/// Fails unless what follows the last file is a block or more of zeros, which a second tar joined to the first is not.
+/// Reading to the very end also makes the decompressor verify its checksum.
 fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
     let mut block = [0; 512];
     rest.read_exact(&mut block)?;
@@ -73,7 +76,7 @@ fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
     }
 }
 
-/// False, and nothing is visited, if it is a workbook.
+/// Visits each file in a zip, except hidden ones. Returns false, and visits none, if the zip is an Excel workbook.
 pub fn each_in_zip(bytes: impl Read + Seek, archive: &Archived, visit: Visit) -> zip::result::ZipResult<bool> {
     let mut zip = zip::ZipArchive::new(bytes)?;
     if zip.index_for_name("xl/workbook.xml").is_some() {

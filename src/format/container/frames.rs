@@ -23,7 +23,8 @@ const LOOKAHEAD: usize = 1024;
 /// How far into a record the colon after its first key is looked for.
 const LONGEST_OPENING: usize = 100;
 
-/// `unit` is what a line is called in messages.
+/// Reads the JSON records in `head` and `rest`. It starts on this thread, and once the input proves to have a record on
+/// each line, hands blocks of lines to other threads. `unit` is what messages call a line.
 pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Workers) {
     let mut frames = Frames::new(head, Some(rest), Place { unit, ..Place::line(1) });
     workers.here(|intake| frames.read_records(intake));
@@ -40,7 +41,7 @@ pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Worker
     }
 }
 
-/// Tells `[{…` from a line such as `[node] {…`.
+/// Whether `text` starts a JSON list, such as `[{…`, and not a line with a prefix, such as `[node] {…`.
 pub fn opens_list(text: &[u8]) -> bool {
     text.strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'{' | b']' | b'[' | b'"', ..]))
 }
@@ -93,21 +94,24 @@ impl<'a, 'text> Frames<'a, 'text> {
         memrchr(b'\n', self.unread()).map(|last| last + 1)
     }
 
-    /// Where the first unread byte is. `number` is that of the record in its list.
+    /// The place of the first unread byte, found by counting lines since the last call. `number` is the record's
+    /// position in its list.
     fn place(&self, number: Option<u64>) -> Place {
         let (from, mut place) = self.counted.get();
-        // A trail's file is one line, and searching is faster than counting.
+        // CloudTrail's files are one line, so a fast search for a first line feed usually spares the counting.
         let read = &self.buffer[from..self.at];
         place.line += memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64;
         self.counted.set((self.at, place));
         Place { number, ..place }
     }
 
-    /// Drops what has been read and reads more. False if there is no more.
+    /// Drops what has been read, and refills the buffer, which grows to at least `size` bytes. False if there is no
+    /// more.
     fn fill(&mut self, size: usize) -> bool {
         if self.at_end() {
             return false;
         }
+        // Count the lines in the bytes that are about to be dropped.
         self.counted.set((0, self.place(None)));
         self.buffer.copy_within(self.at..self.end, 0);
         (self.at, self.end) = (0, self.end - self.at);
@@ -138,6 +142,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                 self.at += found;
                 return true;
             }
+            // Keep the last bytes, since the marker may start in them.
             self.at = self.at.max(self.end.saturating_sub(marker.len()));
             if !self.fill(BUFFER) {
                 self.at = self.end;
@@ -146,6 +151,8 @@ impl<'a, 'text> Frames<'a, 'text> {
         }
     }
 
+    /// Parses the value at the first unread byte, and reads more while it is incomplete and within the limit on size.
+    /// It does not move past the value.
     fn parse(&mut self, mode: ParseMode) -> Stop {
         self.is_in_title = false;
         loop {
@@ -157,7 +164,8 @@ impl<'a, 'text> Frames<'a, 'text> {
         }
     }
 
-    /// Reads to the end, or until the input has shown itself to be a long run of lines.
+    /// Reads records to the end. It returns early after a long run of one-line records, so that the caller can share
+    /// the rest between threads.
     fn read_records(&mut self, intake: &mut Intake) {
         let mut whole_lines = 0;
         while let Some(byte) = self.peek() {
@@ -177,7 +185,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         }
     }
 
-    /// Enough of what is unread to tell how a line starts.
+    /// The unread bytes, refilled if they are too few to tell how a line starts.
     fn ahead(&mut self) -> &[u8] {
         if self.unread().len() < LOOKAHEAD {
             self.fill(BUFFER);
@@ -190,7 +198,8 @@ impl<'a, 'text> Frames<'a, 'text> {
         &ahead[..memchr(b'\n', ahead).unwrap_or(ahead.len())]
     }
 
-    /// Reads a line in which a record has other text before it, and perhaps after. True if the record ends the line.
+    /// Reads a line that does not start with JSON, such as `node-name {…}`. One with no object in it is rejected,
+    /// unless it is a title or markup. True if a record ended the line.
     fn read_framed_line(&mut self, intake: &mut Intake) -> bool {
         let is_in_title = self.is_in_title;
         let line = self.rest_of_line();
@@ -208,6 +217,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.at += prefix;
         let was_line = self.read_top_object(intake);
         let after = self.rest_of_line();
+        // Text after the record is skipped, unless it may hold another.
         if !after.contains(&b'{') {
             let length = after.len();
             self.at += length;
@@ -225,6 +235,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                     self.take(length, None, intake);
                     return line_end.is_some_and(|end| end >= length);
                 }
+                // This is the rest of an object whose lists have been read.
                 Stop::End(length) => {
                     self.at += length;
                     return false;
@@ -254,7 +265,8 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
     }
 
-    /// A list of objects is of records. Any other that has a line to itself is one row of a table.
+    /// Reads a list that is inside nothing else. One that starts with a plain string is a row of a table, and any other
+    /// holds records.
     fn read_top_list(&mut self, intake: &mut Intake) {
         let is_row = self.unread().starts_with(b"[\"") && !self.unread().starts_with(b"[\"{");
         if is_row && let Stop::End(length) = self.parse(ParseMode::Value) {
@@ -321,12 +333,13 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.at += length;
     }
 
+    /// Rejects the record at the first unread byte, whose parsing ended in `stop`.
     fn reject(&mut self, stop: Stop, number: Option<u64>, intake: &mut Intake) {
         let cause = match stop {
             Stop::Malformed { at, cause } => format!("malformed JSON {at} bytes in: {cause}"),
             Stop::TooDeep => format!("it is nested past the limit of {DEEPEST} levels"),
             _ if self.unread().len() >= LARGEST_RECORD => {
-                // Nobody has seen what it holds.
+                // It is too large to look into, so it must not be dismissed as no log.
                 intake.collector.reading.recognised = true;
                 format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20)
             }
@@ -336,6 +349,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         intake.place(|| self.place(number));
     }
 
+    /// Rejects the text at the first unread byte. An audit log's key near it shows that the input is a damaged log.
     fn reject_with(&self, cause: String, intake: &mut Intake) {
         let nearby = &self.buffer[self.at.saturating_sub(64)..self.end.min(self.at + 512)];
         intake.collector.reading.recognised |= has_audit_key(nearby);

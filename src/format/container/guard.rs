@@ -54,7 +54,8 @@ impl<R> Guard<R> {
         self.place == Place::InQuotes
     }
 
-    /// Why the file cannot be trusted, if a quote that is open at its end has taken in other lines.
+    /// The reason to refuse the file, if it ends inside a quote that opened before its last line, and so has swallowed
+    /// whole rows.
     pub fn swallowed(&self) -> Option<String> {
         if !self.is_in_quotes() {
             return None;
@@ -67,7 +68,8 @@ impl<R> Guard<R> {
         format!("line {}: a quote is not closed, so the rows after it cannot be told apart", self.opened_on)
     }
 
-    /// False if a quote that was opened on an earlier line ends in the middle of a cell, as a later one's opening does.
+    /// Tracks quotes and lines through the next `bytes`. False on finding a stray quote: one that spans lines and then
+    /// closes in the middle of a cell, because what closed it was really a later cell's opening quote.
     fn follow_quotes(&mut self, bytes: &[u8]) -> bool {
         let is_border = |byte: u8| byte == self.delimiter || matches!(byte, b'\n' | b'\r');
         let mut at = 0;
@@ -106,7 +108,8 @@ impl<R> Guard<R> {
         true
     }
 
-    /// For the quote that closes at the end of `bytes`. It opened at `opened`, or else in an earlier read.
+    /// Whether the quote that closes at the end of `bytes` opened on an earlier line. `opened` is its start in `bytes`,
+    /// or `None` if that was in an earlier read.
     fn quote_spans_lines(&self, bytes: &[u8], opened: Option<usize>) -> bool {
         match opened {
             Some(opened) => line_feeds(&bytes[opened..]) > 0,

@@ -52,6 +52,8 @@ fn column_names(line: &[u8], delimiter: u8) -> Option<Vec<String>> {
 }
 
 impl Layout {
+    /// Finds a table's header in the first lines: one that names fields of calls, or else one above cells that hold
+    /// whole records. A table of such cells may have no header.
     pub fn find(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
         // Pieces of JSON can pass for headers.
         let before_json = &head[..lines(head).take_while(|line| !is_json(line)).map(<[u8]>::len).sum()];
@@ -81,8 +83,8 @@ impl Layout {
         is_table && rows.any(|row| row.iter().any(holds_object))
     }
 
-    /// Finds a header below a longer title, or a title with JSON in it. Any line of prose might pass for a header there,
-    /// so it must have a provider's own names.
+    /// Finds a header below a long title, or below a title with JSON in it. Any line of prose might pass for a header
+    /// there, so it must have two names that only one provider uses.
     pub fn find_far_down(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
         Layout::each_possible(head).find(|layout| {
             let keys = resolve(layout.names.iter().map(String::as_str), overrides);
@@ -113,7 +115,7 @@ impl Layout {
         })
     }
 
-    /// Rows with a record in one quoted cell need no header.
+    /// The layout of a table that has no header, if its first row has a whole JSON record in a quoted cell.
     fn without_header(head: &[u8]) -> Option<Layout> {
         let first_line = head.split(|byte| *byte == b'\n').next()?;
         // A JSON object in a quoted cell has its own quotes doubled.
@@ -148,6 +150,7 @@ impl Layout {
         row.len() == self.names.len() && pairs.all(|(cell, name)| cell.trim_ascii() == name.as_bytes())
     }
 
+    /// Fails if the row ends before the last named column, or has text beyond the last column.
     pub(super) fn check_width(&self, row: &ByteRecord) -> Result<(), String> {
         let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         if row.len() >= named && row.iter().skip(self.names.len()).all(|cell| cell.trim_ascii().is_empty()) {

@@ -54,10 +54,11 @@ enum Whole {
 }
 
 impl<S: Sink> Walk<'_, S> {
+    /// Reads one file, or each file in it if it is an archive. `depth` is the number of archives around it.
     fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, archived: &Archived, depth: usize) {
         let mut text = Text::open(bytes, self.meter);
         let head = text.head();
-        let first = self.files.len();
+        let files_before = self.files.len();
         let Some(package) = sniff::package(&head) else { return self.read_text(head, text, "line", archived) };
         let result = match package {
             Package::Tar | Package::Zip if depth == MOST_NESTED_ARCHIVES => {
@@ -65,21 +66,22 @@ impl<S: Sink> Walk<'_, S> {
             }
             Package::Tar => self.read_tar(&head, text, archived, depth),
             Package::Zip => {
-                self.whole(&head, text, file, depth).and_then(|whole| self.read_zip(whole, archived, depth))
+                self.seekable(&head, text, file, depth).and_then(|whole| self.read_zip(whole, archived, depth))
             }
             Package::Parquet => {
-                self.whole(&head, text, file, depth).and_then(|whole| self.read_parquet(whole, archived))
+                self.seekable(&head, text, file, depth).and_then(|whole| self.read_parquet(whole, archived))
             }
         };
         if let Err(fault) = result {
-            self.note_damaged_package(archived, fault, first);
+            self.note_damaged_package(archived, fault, files_before);
         }
-        if self.files.len() == first {
+        if self.files.len() == files_before {
             self.note_other(archived, "an archive with no files in it");
         }
     }
 
-    /// The files from `first` on came out of the package. They are kept if it is only cut short, and else withdrawn.
+    /// Reports a damaged archive or Parquet file. `self.files[first..]` came out of it: they are kept if it is only cut
+    /// short, and otherwise withdrawn.
     fn note_damaged_package(&mut self, package: &Archived, fault: Fault, first: usize) {
         if matches!(fault, Fault::CutShort) && self.files.len() > first {
             let incomplete = Some("it is cut short, so some of its files may be missing".into());
@@ -93,6 +95,7 @@ impl<S: Sink> Walk<'_, S> {
         self.note(package, reading);
     }
 
+    /// Adds a result for a file that gives no calls.
     fn note(&mut self, archived: &Archived, reading: Reading) {
         self.files.push(((self.sink_for)(archived), reading));
     }
@@ -101,6 +104,8 @@ impl<S: Sink> Walk<'_, S> {
         self.note(archived, Reading { looks_like: Some(what.into()), ..Reading::default() });
     }
 
+    /// Reads a file of JSON or delimited text. `head` has been read from `text` already, and `unit` is what messages
+    /// call a line.
     fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: &'static str, archived: &Archived) {
         let sink = (self.sink_for)(archived);
         let packaging = sniff::packaging(&head, sink.hints().columns);
@@ -116,6 +121,7 @@ impl<S: Sink> Walk<'_, S> {
         self.files.push((sink, reading));
     }
 
+    /// Reads one file of an archive, or notes why it could not be opened.
     fn read_archived(&mut self, archived: Archived, bytes: Result<&mut dyn Read, String>, depth: usize) {
         // Past the limit on inflating, what is left would all be refused for the same reason.
         if self.meter.check().is_err() {
@@ -130,6 +136,7 @@ impl<S: Sink> Walk<'_, S> {
     fn read_tar(&mut self, head: &[u8], mut text: Text, archive: &Archived, depth: usize) -> Result<(), Fault> {
         let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
         let ended = archive::each_in_tar(head.chain(&mut text), archive, &mut visit);
+        // An error with no bytes left after it means that the tar is cut short, and not corrupt.
         let is_at_end = text.fill(&mut [0]) == 0;
         if let Some(fault) = text.fault() {
             return Err(fault);
@@ -175,8 +182,9 @@ impl<S: Sink> Walk<'_, S> {
         Ok(())
     }
 
-    /// For what has its index at its end. A download waits, still packed, in a temporary file that has no name.
-    fn whole(&self, head: &[u8], mut text: Text, file: Option<Arc<File>>, depth: usize) -> Result<Whole, Fault> {
+    /// Makes a zip or Parquet file seekable, since its index is at its end. A plain local file is read in place, any
+    /// other input is copied to a temporary file, and a file inside an archive is held in memory.
+    fn seekable(&self, head: &[u8], mut text: Text, file: Option<Arc<File>>, depth: usize) -> Result<Whole, Fault> {
         let whole = match file {
             Some(file) if text.compression.is_none() => self.in_place(&file).map(Whole::File),
             _ if depth == 0 => spool(head.chain(&mut text)).map(Whole::File),
@@ -188,7 +196,7 @@ impl<S: Sink> Walk<'_, S> {
         whole.map_err(|cause| Fault::Broken(cause.to_string()))
     }
 
-    /// A file that is read in place does not pass the meter, so its size is allowed for at once.
+    /// Another handle on a local file. Its reads bypass the meter, so its whole size is credited to the meter now.
     fn in_place(&self, file: &File) -> io::Result<File> {
         self.meter.allow(file.metadata()?.len());
         file.try_clone()

@@ -28,7 +28,7 @@ pub struct Lines {
     unread: Cursor<Vec<u8>>,
 }
 
-/// `None` for a file of apihog's own store.
+/// Opens a Parquet file as a stream of JSON lines. `None` for a file of apihog's own store.
 pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Lines>> {
     catching(|| {
         if parquet_depth::of(&file).context("its footer is damaged, or it is cut short")? > DEEPEST_COLUMN {
@@ -40,7 +40,7 @@ pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Li
         if is_of_store(plain.schema()) {
             return Ok(None);
         }
-        // Pages are inflated before any of their text can be counted.
+        // Pages are inflated before the meter sees any of their text, so their declared size is charged first.
         for group in plain.metadata().row_groups() {
             meter.charge(group.total_byte_size().clamp(0, 1 << 50) as u64)?;
         }
@@ -56,7 +56,8 @@ fn is_of_store(schema: &Schema) -> bool {
     [Dim::PrincipalId, Dim::Via, Dim::Outcome].iter().all(|dim| schema.column_with_name(dim.name()).is_some())
 }
 
-/// Views do not copy a dictionary's text for each row. Hive's writers leave text unmarked, as bytes.
+/// The field with its text and bytes, at any depth, read as string views, which do not copy a dictionary's text for
+/// each row. Bytes are included because Hive's writers do not mark text as such.
 fn with_views(field: &FieldRef) -> FieldRef {
     let kind = match field.data_type() {
         DataType::Utf8 | DataType::Binary => DataType::Utf8View,
@@ -86,6 +87,7 @@ impl Write for Bounded {
 }
 
 impl Lines {
+    /// The next batch of rows, as JSON lines. Empty at the end.
     fn next_lines(&mut self) -> Result<Vec<u8>> {
         let Some(batch) = self.batches.next().transpose()? else { return Ok(Vec::new()) };
         if batch.num_columns() == 0 {

@@ -19,7 +19,7 @@ const I64: u8 = 6;
 const TEXT: u8 = 8;
 const STRUCT: u8 = 12;
 
-/// `None` if the footer cannot be read this far.
+/// The deepest nesting of the file's columns, from the schema in its footer. `None` if that cannot be read.
 pub fn of(file: &impl ChunkReader) -> Option<usize> {
     // A file ends in its footer's length and four letters.
     let footer_end = file.len().checked_sub(8)?;
@@ -53,7 +53,7 @@ impl Thrift<'_> {
         self.0.split_off_first().copied()
     }
 
-    /// A variable-length integer. A signed one comes out doubled.
+    /// Reads a variable-length integer. Signed ones are zigzag-encoded, so a positive one comes out doubled.
     fn number(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -66,7 +66,8 @@ impl Thrift<'_> {
         None
     }
 
-    /// A short list has its length in the high half of its header. A longer one has all ones there, and a number after.
+    /// Reads a list's header, and gives its length. That is in the header's high four bits, or in a number after it if
+    /// those are all ones.
     fn list_length(&mut self) -> Option<u64> {
         match self.byte()? >> 4 {
             0b1111 => self.number(),

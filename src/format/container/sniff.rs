@@ -22,7 +22,8 @@ pub fn package(head: &[u8]) -> Option<Package> {
     }
 }
 
-/// A tar's header pads its fields with zeros, which text that only has the word in the same place does not.
+/// Whether `head` has tar's magic word, after a header padded with zeros. Text may have the word there by chance, but
+/// not the zeros.
 fn is_tar(head: &[u8]) -> bool {
     const MAGIC_AT: usize = 257;
     head.get(MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar")) && head[..MAGIC_AT].contains(&0)
@@ -52,11 +53,13 @@ const SIGNATURES: [(&[u8], &str); 4] = [
     (b"<", "HTML or XML, perhaps an error page saved in place of the log"),
 ];
 
+/// Whether `head` starts with ASCII characters written as UTF-16, in either byte order.
 fn is_utf16(head: &[u8]) -> bool {
     let is_letter = |pair: &[u8]| matches!(pair, [0, 9..=126] | [9..=126, 0]);
     head.get(..16).is_some_and(|start| start.chunks(2).all(is_letter))
 }
 
+/// Tells from a file's first bytes whether it is JSON, a table, a format that must be converted first, or no log.
 pub fn packaging(head: &[u8], overrides: &[ColumnOverride]) -> Packaging {
     if head.is_empty() {
         return Packaging::Other("an empty file".into());
@@ -89,13 +92,13 @@ pub fn packaging(head: &[u8], overrides: &[ColumnOverride]) -> Packaging {
     }
 }
 
-/// An object, a list, or an object that was saved as a string.
+/// Whether the text starts as a JSON object or list does, or as an object that was saved as a string.
 fn opens_json(start: &[u8]) -> bool {
     let after_brace = start.strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
     matches!(after_brace, Some([] | [b'"' | b'}', ..])) || opens_list(start) || start.starts_with(b"\"{\\\"")
 }
 
-/// What its first bytes show it to be.
+/// Describes a format that is no log, such as PDF or HTML, if the first bytes show one.
 fn other_format(start: &[u8]) -> Option<&'static str> {
     // A syslog line begins with an angle bracket too.
     let is_syslog = matches!(start, [b'<', b'0'..=b'9', ..]);
@@ -112,6 +115,7 @@ fn has_json_among_text(head: &[u8]) -> bool {
         || lines(head).take(MOST_TITLE_LINES).any(opens_document)
 }
 
+/// Whether some line opens a JSON document, and the text has a key of an audit log.
 fn has_audit_document(head: &[u8]) -> bool {
     lines(head).any(opens_document) && has_audit_key(head)
 }

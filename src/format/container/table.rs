@@ -17,7 +17,8 @@ use crate::format::unwrap;
 use crate::format::value::Value;
 use crate::format::workers::Workers;
 
-/// Rows are handed to other threads in blocks. The first is read alone, since it settles what the columns hold.
+/// Reads a table's rows in blocks, which are handed to other threads. The first block is read on this thread, since it
+/// settles what the columns hold.
 pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
     if let Err(cause) = check_overrides(&layout, workers.hints.columns) {
         return refuse(workers, cause);
@@ -35,6 +36,7 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
         };
         if !has_more {
             let guard = reader.get_ref();
+            // The guard reads `head` chained to `rest`, and this is `rest`.
             let (_, text) = guard.bytes.get_ref();
             let is_cut = text.has_fault();
             if !is_cut && let Some(cause) = guard.swallowed() {
@@ -103,7 +105,8 @@ impl Block {
         self.rows.push((layout.line_of(row), layout.check_width(row).map(|()| start..self.cells.len())));
     }
 
-    /// Replaces `cells` with those of `row`, each under its key. `whole` is all the block's cells, if they are UTF-8.
+    /// Replaces `cells` with those of `row`, each under its key. `whole` is the text of the whole block if it is UTF-8,
+    /// which spares checking each cell.
     fn read_row<'a>(
         &'a self,
         row: Range<usize>,
@@ -123,6 +126,7 @@ impl Block {
         Ok(())
     }
 
+    /// Roughly the bytes that the block takes in memory.
     fn weight(&self) -> usize {
         self.cells.as_slice().len() + 8 * self.cells.len()
     }
@@ -136,6 +140,7 @@ fn keys<'a>(layout: &'a Layout, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
     resolve(layout.names.iter().map(String::as_str), overrides)
 }
 
+/// Fails if `--column` names a header that the table lacks, unless the table does not seem to be of calls anyway.
 fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), String> {
     let is_there = |header: &str| header.is_empty() || layout.names.iter().any(|name| plain(name) == plain(header));
     match overrides.iter().find(|given| !is_there(&given.header)) {
@@ -146,7 +151,8 @@ fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), 
     }
 }
 
-/// A query that found nothing gives only a header.
+/// Takes the first block. If it has no rows, as from a query that found nothing, the header alone decides whether the
+/// input is a log.
 fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let header = Record::of_header(&keys(layout, intake.collector.hints.columns));
     let reading = &mut intake.collector.reading;
@@ -173,6 +179,8 @@ fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     }
 }
 
+/// A cell's text. One that is not UTF-8 is an error, unless its column is unknown and it cannot hold a record: then it
+/// reads as empty.
 fn cell<'a>(bytes: &'a [u8], key: Key, column: usize) -> Result<&'a str, String> {
     match simdutf8::basic::from_utf8(bytes) {
         Ok(text) => Ok(text),

@@ -60,6 +60,7 @@ impl<'a> Node<'a> {
         self.kind() == TokenKind::Array
     }
 
+    /// The text of a string or literal as written, without its quotes.
     #[inline(always)]
     fn raw(self) -> &'a str {
         let token = self.tokens[self.at];
@@ -84,8 +85,7 @@ impl<'a> Node<'a> {
         Pairs(self.children(TokenKind::Object))
     }
 
-    /// As `members`, with keys as bytes, which are cut out with fewer checks, and matched in line where strings would
-    /// call memcmp.
+    /// Like `members`, but gives each key as bytes. Those are faster to slice and to match than a `str`.
     #[inline]
     pub fn byte_members(self) -> BytePairs<'a> {
         BytePairs(self.children(TokenKind::Object))
@@ -106,7 +106,8 @@ impl<'a> Node<'a> {
         !self.get(key).is_null()
     }
 
-    /// The bytes between the key of one of its members and the next key. `None` for its last member.
+    /// The JSON text from the end of `value`'s key to the start of this object's next key. It serves to recognise a
+    /// value that was seen before. `None` if `value` is the object's last.
     pub fn source_of(self, value: Node) -> Option<&'a [u8]> {
         let token = self.tokens[value.at];
         let next = if token.is_container() { token.end as usize } else { value.at + 1 };
@@ -114,7 +115,7 @@ impl<'a> Node<'a> {
         Some(&self.text.as_bytes()[self.tokens[value.at - 1].end as usize..next_key.start as usize])
     }
 
-    /// On one line, with its strings and numbers as they were written.
+    /// The value as JSON on one line, with its strings and numbers as they were written.
     pub fn to_json(self) -> String {
         let Some(token) = self.tokens.get(self.at) else { return "null".into() };
         let source = || &self.text[token.start as usize..token.end as usize];
@@ -148,7 +149,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// The same as assigning [`Node::text`], which goes through the stack and stalls the processor.
+    /// Does `*place = self.text()`, but faster: that passes the value through the stack, and stalls the processor.
     #[inline(always)]
     pub fn read_into(self, place: &mut Cow<'a, str>) {
         match self.kind() {
@@ -184,7 +185,7 @@ pub struct Pairs<'a>(Children<'a>);
 pub struct BytePairs<'a>(Children<'a>);
 
 impl<'a> Children<'a> {
-    /// The next child, after `skipped` tokens that are no containers, such as its key.
+    /// Steps to the next child, past `skipped` tokens: one for the key in an object, and none in a list.
     #[inline(always)]
     fn after(&mut self, skipped: usize) -> Option<Node<'a>> {
         if self.next.at >= self.end {

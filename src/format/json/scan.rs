@@ -55,7 +55,8 @@ pub struct Marks<'a>(&'a [u8]);
 
 #[cfg(target_arch = "x86_64")]
 impl Avx2 {
-    /// Marks as much of `text` as `bits` has room for. Nothing before `from` may be searched.
+    /// Sets a bit in `bits` for each quote, backslash or control character of `text`, as far as there is room. Chunks
+    /// before `from` are skipped, so the result must not be searched before there.
     #[inline(always)]
     pub fn mark<'a>(self, text: &[u8], from: usize, bits: &'a mut [u8]) -> Marks<'a> {
         use std::arch::x86_64::*;
@@ -89,6 +90,7 @@ impl Scan for Marks<'_> {
             // The shift drops up to seven bits, so only this many are sure to have been seen.
             from += 56;
         }
+        // The rest of the text is past the marks.
         Portable.special(text, from)
     }
 }

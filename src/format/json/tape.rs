@@ -85,6 +85,8 @@ impl Tape {
         Node::new(text, &self.tokens)
     }
 
+    /// Parses the value that `text` starts with, and says where or why it stopped. If the text opens with the same
+    /// bytes as the last record, their tokens are reused.
     pub fn parse(&mut self, text: &[u8], mode: ParseMode) -> Stop {
         let opens_alike = self.checkpoint.is_some_and(|it| it.mode == mode) && text.starts_with(&self.opening);
         if opens_alike {
@@ -93,6 +95,7 @@ impl Tape {
         self.checkpoint = None;
         let stop = self.parse_from_checkpoint(text, mode);
         let is_too_far_in = self.checkpoint.is_some_and(|checkpoint| checkpoint.at > LONGEST_MARKED);
+        // A long opening is not worth keeping, and text after a list is not the opening of a record.
         if is_too_far_in || matches!(mode, ParseMode::AfterList(_)) {
             self.checkpoint = None;
         }
@@ -101,6 +104,7 @@ impl Tape {
         stop
     }
 
+    /// Parses from the checkpoint, or from the start if there is none, and grows `tokens` until the value fits.
     fn parse_from_checkpoint(&mut self, text: &[u8], mode: ParseMode) -> Stop {
         let checkpoint = self.checkpoint;
         // A slice that cannot grow stays in registers. It is seldom too short, and then the value is parsed again.
@@ -127,7 +131,7 @@ impl Tape {
     }
 }
 
-/// `None` if there are too few `tokens`.
+/// Runs the parser with the fastest string scanner that the processor has. `None` if the job has too few tokens.
 fn parse_into(job: Job, marks: &mut [u8]) -> Option<Stop> {
     #[cfg(target_arch = "x86_64")]
     if let Some(wide) = super::scan::Avx2::detect() {
@@ -152,11 +156,13 @@ struct Parser<'a, S> {
 }
 
 impl<S: Scan> Parser<'_, S> {
-    /// `Ok(None)` if there are too few `tokens`. Each turn of the loop reads a member or an item if one is due, and then
-    /// the comma or closing bracket after it. It is one function so that its state stays in registers.
+    /// Parses one value into `tokens`, or gives `Ok(None)` if there are too few. Each turn of the loop reads a value
+    /// (with its key, in an object) if one is due, and then the comma or closing bracket after it. It is one function
+    /// so that its state stays in registers.
     #[inline(always)]
     fn run(mut self, Job { mode, tokens, checkpoint, .. }: Job) -> Result<Option<Stop>, Stop> {
         let mut depth = if let ParseMode::AfterList(depth) = mode { depth } else { 0 };
+        // After a streamed list, parsing resumes inside `depth` objects, which get blank tokens.
         let Some(enclosing) = tokens.get_mut(..depth) else { return Ok(None) };
         enclosing.fill(Token { start: 0, end: 0, kind: TokenKind::Object });
         // How many tokens are filled.
@@ -231,6 +237,7 @@ impl<S: Scan> Parser<'_, S> {
                 open = tokens[open].start as usize;
                 depth -= 1;
                 in_object = tokens[open].kind == TokenKind::Object;
+                // The record's first nested value has closed. A record that opens alike can resume here.
                 if depth == 1 && in_object && checkpoint.is_none() {
                     *checkpoint = Some(Checkpoint { at: self.at + 1, tokens: count, mode });
                 }
@@ -239,8 +246,8 @@ impl<S: Scan> Parser<'_, S> {
         }
     }
 
-    /// Most of a log is runs of `"key":"value",` with no escape or space. This takes them with the fewest steps, and
-    /// leaves the first member that is anything else, or the last, to the general case.
+    /// A fast path for runs of `"key":"value",` with no escape or space, which are most of a log. It stops at any other
+    /// pair, or at the object's last, and returns the new count of filled tokens.
     #[inline(always)]
     fn plain_members(&mut self, tokens: &mut [Token], mut count: usize) -> usize {
         let text = self.text;
@@ -329,6 +336,7 @@ impl<S: Scan> Parser<'_, S> {
         }
     }
 
+    /// Reads `null`, `true`, `false` or a number.
     #[inline(always)]
     fn literal(&mut self) -> Result<Token, Stop> {
         let start = self.at;
@@ -351,7 +359,8 @@ impl<S: Scan> Parser<'_, S> {
     }
 }
 
-/// Whether the array after the last of `tokens`, a key, is a whole file's records.
+/// Whether the array that is opening holds a whole file's records, as in `{"Records": [`. The last of `tokens` is its
+/// key, and `open` is the token of the object that it is in.
 fn opens_list(text: &[u8], tokens: &[Token], open: usize, depth: usize) -> bool {
     let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
     let is_near_the_top = match depth {

@@ -15,12 +15,14 @@ pub const READER: Reader = Reader { accepts, is_call: |record| !is_other_categor
 /// The only provider that exports its request rates, which name an operation as `Disks.ResourceOperation.GET`.
 const RATED_SERVICE: &str = "microsoft.compute";
 
+/// Whether the record is in one of the Activity log's categories that are not API calls.
 fn is_other_category(record: &record::Record) -> bool {
     ["policy", "servicehealth", "resourcehealth", "alert", "autoscale", "recommendation", "security"]
         .contains(&&*plain(record.get(Field::Category)))
 }
 
-/// Resource logs and sign-ins have the same envelope, with other categories, and a number or nothing for a status.
+/// Whether the record is from the Activity log. Resource logs and sign-ins have the same outer fields, but other
+/// categories, and a number or nothing for a status.
 fn accepts(record: &record::Record) -> bool {
     if is_other_category(record) {
         return true;
@@ -72,7 +74,7 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     emit(call);
 }
 
-/// The portal gives display text in place of the operation's name.
+/// Whether this is the portal's wording, such as `List Storage Account Keys`, in place of the operation's name.
 fn is_display_text(operation: &str) -> bool {
     operation.contains(' ')
 }
@@ -86,9 +88,11 @@ fn segment_after<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
     path.strip_prefix(prefix)?.split('/').next()
 }
 
+/// The resource provider, such as `microsoft.compute`, from the operation's name or else from the resource's id.
 fn service<'a>(activity: &record::Record, operation: &'a str, resource: &'a str) -> &'a str {
     match operation.split_once('/') {
         Some((service, _)) if !is_display_text(operation) => service,
+        // Only Compute's export of request rates has a column of throttled calls.
         _ if activity.has(Field::Throttled) => RATED_SERVICE,
         _ => resource.rsplit_once("/providers/").and_then(|(_, rest)| rest.split('/').next()).unwrap_or(""),
     }
@@ -102,20 +106,22 @@ fn record_kind(status: &str) -> RecordKind {
     }
 }
 
-/// A service principal's `caller` is its object id, and its claims may have a name.
+/// The best name for the caller. A service principal's `caller` is only its object id, so any value that is not a UUID
+/// is preferred, such as a name in its claims.
 fn principal(activity: &record::Record) -> &str {
     let caller = activity.get(Field::Principal);
     let name = [caller].into_iter().chain(activity.all(Field::Principal)).find(|it| parse_uuid(it).is_none());
     first_of([name.unwrap_or(""), activity.get(Field::PrincipalId), caller, activity.get(Field::AppId)])
 }
 
-/// A busy resource is refused with 429 too, though no limit was reached.
+/// Whether a rate limit refused the call. A busy resource answers 429 too, and that does not count.
 fn is_throttled(code: &str, sub_status: &str) -> bool {
     code != "RetryableErrorDueToAnotherOperation"
         && [sub_status, code].iter().any(|it| outcome::is_throttle(it) || *it == "SubscriptionRequestsThrottled")
 }
 
-/// The records of one call share their subscription, correlation id, operation and resource.
+/// The id by which the store joins a call's records, which share their subscription, correlation id, operation and
+/// resource. `None` if the record has no id to join by.
 fn call_id(activity: &record::Record, call: &Call, correlation: &str, status: &str) -> Option<CallId> {
     let record_id = activity.get(Field::Id);
     if !activity.has(Field::Status) {
@@ -137,7 +143,8 @@ fn hash_of_call(call: &Call, shared_id: &str) -> u128 {
     hash_parts(&[call[Dim::Account], shared_id, call[Dim::Operation], call[Dim::Resource]])
 }
 
-/// The lowest bit tells a record with an id from one known only by its content.
+/// Tells one of a call's records from the others, by its id, or else by its time and status. The lowest bit is set if
+/// it has an id, so that the store can drop a copy that has none.
 fn hash_of_record(call: &Call, record_id: &str, status: &str) -> u64 {
     const HAS_ID: u64 = 1;
     const MILLISECOND: i64 = 1000;
@@ -149,7 +156,8 @@ fn hash_of_record(call: &Call, record_id: &str, status: &str) -> u64 {
     }
 }
 
-/// From `…/read`, `…/listkeys/action`, Compute's `….get`, or the portal's `List Storage Account Keys`.
+/// Whether the operation reads or writes, by its verb: `…/read`, `…/listkeys/action`, Compute's `….get`, or the
+/// portal's `List Storage Account Keys`.
 fn access(operation: &str) -> CallAccess {
     let name = operation.strip_suffix("/action").unwrap_or(operation);
     access::by_name(name.rsplit(['/', '.']).next().unwrap_or(name))

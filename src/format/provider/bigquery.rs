@@ -8,6 +8,7 @@ const QUERY: &str = "google.cloud.bigquery.v2.JobService.Query";
 const OLD_INSERT: &str = "jobservice.insert";
 const COMPLETED: &str = "jobservice.jobcompleted";
 
+/// The method's name in the new format, so that both formats give one operation.
 pub fn current_name(method: &str) -> &str {
     match method {
         OLD_INSERT | COMPLETED => INSERT,
@@ -20,19 +21,22 @@ fn is_about_a_job(entry: &Record) -> bool {
     matches!(current_name(entry.get(Field::Operation)), INSERT | QUERY)
 }
 
+/// Whether a job's entry is of its start: it tells neither that the job completed nor that it changed state.
 fn is_start(entry: &Record) -> bool {
-    // A table has the column in every row, and JSON the key only where it is meant.
+    // In JSON, the key alone shows a change. A table has the column in every row, so there it needs a value.
     let has_changed = !entry.get(Field::JobChange).is_empty() || entry.is_json && entry.has(Field::JobChange);
     entry.get(Field::Operation) != COMPLETED && !has_changed
 }
 
-/// A retry with the id of a job that exists is a call of its own, and no part of that job.
+/// Whether the entry is a refused attempt to start a job whose id exists already. That is a call of its own, and not
+/// part of that job.
 fn is_refused_retry(entry: &Record) -> bool {
     const ALREADY_EXISTS: &str = "6";
     entry.number(Field::Code) == ALREADY_EXISTS && is_start(entry)
 }
 
-/// Whether the entry only tells what a job did to a table or the like, or is the old format's twin of a retry.
+/// Whether the entry would count a call again: it only tells what a job did to a table or the like, or it is the old
+/// format's copy of a refused retry.
 pub fn is_no_call(entry: &Record) -> bool {
     let is_effect_of_job = is_about_a_job(entry) && !entry.get(Field::JobEffect).is_empty();
     if is_effect_of_job {
@@ -46,7 +50,7 @@ pub struct JobEntry<'a> {
     pub is_start: bool,
 }
 
-/// `None` if the entry is no part of a job.
+/// The job that the entry belongs to, and whether the entry is its start. `None` if it belongs to none.
 pub fn job(entry: &Record) -> Option<JobEntry<'_>> {
     let in_new_format = entry.get(Field::Resource).split_once("/jobs/").map_or("", |(_, id)| id);
     let job_id = first_of([entry.get(Field::JobId), in_new_format]);

@@ -52,8 +52,8 @@ struct Event<'a> {
     given_role: Cow<'a, str>,
 }
 
-/// Reads a call exactly as CloudTrail wrote it, which is most of all input, in one pass and with no copy. False for
-/// anything else: that is left to the general reader, which would also give the same for this.
+/// The fast reader for a record exactly as CloudTrail wrote it, which is most of all input: one pass, and no copy. For
+/// anything else it emits nothing and returns false. The general reader would give the same call.
 pub fn read_native(record: Node, emit: Emit) -> bool {
     let mut event = Event::default();
     let mut time = Cow::Borrowed("");
@@ -117,6 +117,7 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
     true
 }
 
+/// The resource that a request's parameters name, such as its `bucketName`. Empty if they name none.
 fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
     let mut last_key = "";
     let mut resource = Cow::Borrowed("");
@@ -125,6 +126,7 @@ fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
         if !is_resource_key(key) || key < last_key {
             continue;
         }
+        // `instancesSet` holds a list, and its first instance stands for it.
         let first_instance = value.get("items").items().next().map(|item| item.get("instanceId"));
         let name = first_instance.unwrap_or(value).text();
         if !name.is_empty() {
@@ -135,8 +137,8 @@ fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
     resource
 }
 
-/// An export may put the source before the name, as in `ec2.RunInstances`. With no column for the source, a colon
-/// may join them.
+/// The event's source and name. An export may join them in the name's column, as in `ec2.RunInstances`, or with a colon
+/// if it has no column for the source.
 fn source_and_name(record: &record::Record) -> (&str, &str) {
     let source = record.get(Field::Service);
     let name = record.get(Field::Operation);
@@ -147,13 +149,13 @@ fn source_and_name(record: &record::Record) -> (&str, &str) {
     (source, bare_name.unwrap_or(name))
 }
 
-/// Splunk has event types of its own, under the same key.
+/// Whether `kind` is like `AwsApiCall`. Splunk puts event types of its own under the same key.
 fn is_cloudtrail_event_type(kind: &str) -> bool {
     kind.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("aws")) && kind.chars().all(char::is_alphabetic)
 }
 
 impl<'a> Event<'a> {
-    /// Leaves out the identity, which is the most work and does not tell whether the record is a call.
+    /// The event in a record, without its identity. That is the most work to read, and `is_call` does not need it.
     fn of(record: &'a record::Record) -> Event<'a> {
         let (source, name) = source_and_name(record);
         Event {
@@ -190,7 +192,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// What a write was aimed at, besides its resource.
+    /// The names that a write mentions besides its resource, and any role that its response names, joined by spaces.
     fn related(&self, names: &NamedThings) -> String {
         if names.all.is_empty() && self.given_role.is_empty() {
             return String::new();
@@ -200,6 +202,7 @@ impl<'a> Event<'a> {
         names.filter(|name| !name.is_empty() && *name != self.resource).collect::<Vec<_>>().join(" ")
     }
 
+    /// False for sign-ins, other events that are not API calls, and extra records of a call that is logged already.
     fn is_call(&self) -> bool {
         let partial_addendum = !self.original_id.is_empty() && self.name.is_empty();
         let untyped_sign_in = self.kind.is_empty() && self.looks_like_sign_in();
@@ -258,6 +261,8 @@ impl<'a> Event<'a> {
         OPERATION.set(operation);
     }
 
+    /// How good a record of its call this is, which decides between two records of one call. `owner` is the account of
+    /// the caller's credentials.
     fn record_kind(&self, owner: &str) -> RecordKind {
         if self.identity.kind.is_empty() && self.identity.arn.is_empty() {
             RecordKind::Summary
@@ -266,6 +271,7 @@ impl<'a> Event<'a> {
         } else if self.original_id.is_empty() {
             RecordKind::Complete
         } else if self.source.is_empty() || self.user_agent.is_empty() {
+            // An addendum with fields missing must not replace the record that it corrects.
             RecordKind::Summary
         } else {
             RecordKind::Correction
@@ -288,7 +294,7 @@ fn service_of(source: &str) -> &str {
     source.strip_suffix(".amazonaws.com").or_else(|| source.strip_suffix(".amazonaws.com.cn")).unwrap_or(source)
 }
 
-/// Lambda and CloudFront append the date of their API to each name.
+/// Drops the API's date that Lambda and CloudFront append to each name: `GetFunction20150331v2` gives `GetFunction`.
 fn without_api_date(name: &str) -> &str {
     if !name.ends_with(|last: char| last.is_ascii_digit()) {
         return name;
@@ -299,7 +305,7 @@ fn without_api_date(name: &str) -> &str {
     if is_date && at > 0 { &name[..at] } else { name }
 }
 
-/// EC2 starts an error's code with the side that is at fault.
+/// Drops the `Client.` or `Server.` that EC2 puts before an error's code.
 fn without_side(error: &str) -> &str {
     error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error)
 }
@@ -312,6 +318,8 @@ const THROTTLES_SINCE_FORMAT_2: [&str; 5] = [
     "RateLimitExceededException",
 ];
 
+/// Whether store format 1 took this throttling error for an ordinary failure. The ids of calls that have none in the
+/// log still depend on that.
 pub fn was_no_throttle_in_format_1(error: &str) -> bool {
     THROTTLES_SINCE_FORMAT_2.contains(&without_side(error))
 }

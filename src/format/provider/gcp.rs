@@ -27,7 +27,7 @@ const STATUS_NAMES: [&str; 17] = [
     "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
 ];
 
-/// Every other entry of Cloud Logging has the same envelope.
+/// Whether the entry is from an audit log. Cloud Logging's other entries have the same outer fields.
 fn accepts(entry: &record::Record) -> bool {
     match entry.all(Field::Type).find(|kind| kind.contains("googleapis.com/")) {
         Some(kind) => kind.ends_with("google.cloud.audit.AuditLog"),
@@ -36,6 +36,8 @@ fn accepts(entry: &record::Record) -> bool {
     }
 }
 
+/// Emits the call of an audit entry. A request to a GKE cluster becomes a Kubernetes call, with the cluster as its
+/// account.
 fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     // A log is named `projects/PROJECT/logs/LOG`.
     let project = first_of([entry.get(Field::LogName).split('/').nth(1).unwrap_or(""), entry.get(Field::Account)]);
@@ -105,15 +107,18 @@ struct WhatWasAsked<'a> {
     hash: Option<RequestHash>,
 }
 
+/// The access, outline and hash of a request to a GCP service. The hash covers the resource too.
 fn asked_of_service<'a>(entry: &'a record::Record, method: &str) -> WhatWasAsked<'a> {
     let parameters = &entry.asked.parameters;
+    // The Admin Activity log holds only writes.
     let is_administration = entry.get(Field::LogName).ends_with("activity");
     let access = if is_administration { CallAccess::Write } else { access::by_name(last_word(method)) };
     let hash = parameters.hash.map(|hash| hash.plus(leaf("", entry.get(Field::Resource))));
     WhatWasAsked { access: access.name(), outline: parameters.outline.as_str().into(), hash }
 }
 
-/// GKE logs no query, so two lists that look alike may have had different selectors.
+/// The access, outline and hash of a request to a GKE cluster. GKE logs no query, so a request that may have had
+/// selectors gets no hash: two that look alike may differ.
 fn asked_of_cluster<'a>(entry: &record::Record, method: &str) -> WhatWasAsked<'a> {
     let verb = last_word(method);
     let resource_name = entry.get(Field::Resource);
@@ -142,7 +147,8 @@ fn object_in(resource_name: &str) -> Option<Object<'_>> {
     Some(Object { namespace, kind, name, ..Object::default() })
 }
 
-/// The code of a rate limit is also that of a quota on things, and of a zone that has none left.
+/// Whether a `RESOURCE_EXHAUSTED` error is about a quota on resources, or a zone that has none left, and not about a
+/// rate limit.
 fn is_out_of_resources(entry: &record::Record) -> bool {
     let message = entry.get(Field::Message);
     let starts = ["QUOTA_EXCEEDED", "Quota '", "ZONE_RESOURCE_POOL_EXHAUSTED", "IP_SPACE_EXHAUSTED"];
@@ -159,11 +165,12 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
     let own_id = hash_parts(&[project, time, first_of([split_id, insert_id])]);
     // A large entry is split, and only its first piece has the outcome.
     let is_later_piece = !matches!(entry.number(Field::SplitIndex), "" | "0");
-    let outcome = if is_later_piece { RecordKind::Progress } else { RecordKind::Complete };
+    let end_kind = if is_later_piece { RecordKind::Progress } else { RecordKind::Complete };
 
     if let Some(JobEntry { job_id, is_start }) = bigquery::job(entry) {
+        // A start is always record 0, so that its copies in the two formats become one.
         let group = hash_parts(&[project, job_id]) as u64;
-        let (record, kind) = if is_start { (0, RecordKind::Start) } else { (own_id as u64, outcome) };
+        let (record, kind) = if is_start { (0, RecordKind::Start) } else { (own_id as u64, end_kind) };
         return (CallId::Part { group, record }, kind);
     }
     if operation_id.is_empty() {
@@ -172,7 +179,7 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
             (_, "") => CallId::Whole(own_id),
             _ => CallId::Whole(hash_parts(&[split_id])),
         };
-        return (id, outcome);
+        return (id, end_kind);
     }
     // The entry is one record of a long-running operation.
     let shared_id = hash_parts(&[entry.get(Field::Producer), operation_id]);
@@ -180,9 +187,9 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
     let is_first = entry.get(Field::First).eq_ignore_ascii_case("true");
     let is_last = entry.get(Field::Last).eq_ignore_ascii_case("true");
     match (is_first, is_last) {
-        (true, true) => (CallId::Whole(shared_id), outcome),
+        (true, true) => (CallId::Whole(shared_id), end_kind),
         (true, false) => (part(0), RecordKind::Start),
-        (false, true) => (part(own_id), outcome),
+        (false, true) => (part(own_id), end_kind),
         (false, false) => (part(own_id), RecordKind::Progress),
     }
 }

@@ -48,7 +48,7 @@ fn is_caller_arn(text: &str) -> bool {
     matches!(kind, Some("assumed-role" | "role" | "user" | "federated-user" | "root"))
 }
 
-/// The field's preferred value, or if that is a caller's ARN, its first value that is not.
+/// The field's value, passing over any that is a caller's ARN, since that is read as the identity's ARN instead.
 fn value_other_than_arn(record: &Record, field: Field) -> &str {
     let preferred = record.get(field);
     if !is_caller_arn(preferred) {
@@ -121,7 +121,8 @@ impl<'a> Identity<'a> {
         }
     }
 
-    /// `resource` is the last part of the identity's ARN, such as `assumed-role/ROLE/SESSION`.
+    /// The names of the principal and of its session, if it has one. `resource` is the last part of the identity's ARN,
+    /// such as `assumed-role/ROLE/SESSION`.
     #[inline]
     fn principal_and_session<'s>(&'s self, resource: &'s str) -> (&'s str, &'s str) {
         if let Some(role_and_session) = resource.strip_prefix("assumed-role/") {
@@ -142,6 +143,8 @@ impl<'a> Identity<'a> {
         self.principal_and_session_without_arn()
     }
 
+    /// The best names for the principal and its session that the other fields give. A role's `principalId` is like
+    /// `AROA…:SESSION`.
     fn principal_and_session_without_arn(&self) -> (&str, &str) {
         let principal_id: &str = &self.principal_id;
         let (id, session) = principal_id.split_once(':').unwrap_or((principal_id, ""));

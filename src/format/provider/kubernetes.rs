@@ -24,8 +24,8 @@ pub const READER: Reader = Reader {
 /// One server answers for every API group, so they all compete for its capacity.
 pub const SERVICE: &str = "apiserver";
 
-/// Reads an event exactly as the API server wrote it, in one pass and with no copy. False for anything else: that is
-/// left to the general reader, which would also give the same for this.
+/// The fast reader for an event exactly as the API server wrote it: one pass, and no copy. For anything else it emits
+/// nothing and returns false. The general reader would give the same call.
 pub fn read_native(event: Node, emit: Emit) -> bool {
     if !event.has("auditID") {
         return false;
@@ -105,7 +105,7 @@ impl<'a> NativeFields<'a> {
         true
     }
 
-    /// Each member of `user.extra` is a list.
+    /// Takes the session and the ARN from `user.extra`, in which each value is a list.
     #[inline]
     fn set_from_user_extra(&mut self, extra: Node<'a>) {
         let first = |key: &str| extra.get(key).items().next();
@@ -135,7 +135,7 @@ fn read<'a>(
     let operation = [get(Field::Operation), " ", &target].concat();
     let resource = if object.name.is_empty() { String::new() } else { path([object.namespace, object.name]) };
     let Cluster { name: cluster, owner, region } = cluster(get);
-    // Where an envelope has no region, it takes --account to tell apart two that share their owner too.
+    // `--account` is added to the owner, to tell apart clusters of one name and owner whose logs give no region.
     let given_account = if cluster.is_empty() { "" } else { given_account.unwrap_or("") };
     let owner = path([&owner, given_account]);
     // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
@@ -171,8 +171,8 @@ fn read<'a>(
         _ => (error, first_of([get(Field::Message), get(Field::Reason)])),
     };
     // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
-    let is_blocked = object.subresource == "eviction" && !message.to_lowercase().contains("too many requests");
-    call.set_result(error, outcome::is_throttle(error) && !is_blocked);
+    let is_blocked_eviction = object.subresource == "eviction" && !message.to_lowercase().contains("too many requests");
+    call.set_result(error, outcome::is_throttle(error) && !is_blocked_eviction);
     call[Dim::Message] = if error.is_empty() { "" } else { message };
     emit(call);
 }
@@ -195,7 +195,8 @@ fn exact_time(text: &str) -> Option<Time> {
     if has_fraction { timestamp::parse(text, None).ok() } else { None }
 }
 
-/// From `RBAC: allowed by RoleBinding "a/b" of Role "c" to User "d"`, the part between "by" and "to".
+/// The RBAC binding that allowed a call. `RBAC: allowed by RoleBinding "a/b" of Role "c" to User "d"` gives
+/// `RoleBinding a/b of Role c`.
 fn binding(reason: &str) -> String {
     let after_by = reason.strip_prefix("RBAC: allowed by ").unwrap_or("");
     after_by.split(" to ").next().unwrap_or("").replace('"', "")
@@ -208,6 +209,7 @@ struct Cluster<'a> {
     region: &'a str,
 }
 
+/// The cluster that an event is from: by its EKS log group, its AKS resource id, or else a plain name.
 fn cluster<'a>(get: impl Fn(Field) -> &'a str) -> Cluster<'a> {
     if let Some(cluster) = eks_cluster(&get) {
         return cluster;
@@ -221,7 +223,8 @@ fn cluster<'a>(get: impl Fn(Field) -> &'a str) -> Cluster<'a> {
     Cluster { name: name.to_owned(), owner: String::new(), region }
 }
 
-/// The log group is `/aws/eks/NAME/cluster`, perhaps after an account id or the start of an ARN.
+/// The cluster in a log group's name, which is `/aws/eks/NAME/cluster`, perhaps after an account id or the start of an
+/// ARN.
 fn eks_cluster<'a>(get: impl Fn(Field) -> &'a str) -> Option<Cluster<'a>> {
     let log_group = get(Field::LogGroup);
     // Most events have no log group, and are spared the search.
@@ -240,7 +243,7 @@ fn eks_cluster<'a>(get: impl Fn(Field) -> &'a str) -> Option<Cluster<'a>> {
     })
 }
 
-/// `id` is like `/subscriptions/A/resourcegroups/B/…/NAME`.
+/// The cluster in an Azure resource id, such as `/subscriptions/A/resourcegroups/B/…/NAME`. Its owner is `A/B`.
 fn aks_cluster(id: &str) -> Cluster<'static> {
     let after = |kind: &str| id.split('/').skip_while(|it| *it != kind).nth(1).unwrap_or("");
     let owner = path([after("subscriptions"), after("resourcegroups")]);

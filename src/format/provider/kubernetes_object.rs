@@ -13,9 +13,9 @@ pub struct Object<'a> {
 }
 
 impl<'a> Object<'a> {
-    /// What an export leaves out of `objectRef` is taken from the URI.
+    /// The object in an event's `objectRef`. What an export leaves out of that is taken from the URI.
     pub fn of(get: impl Fn(Field) -> &'a str) -> Object<'a> {
-        // A query may shorten `objectRef.resource` to its last word.
+        // An export may call the column `objectRef.resource` just `resource`.
         let kind = first_of([get(Field::Kind), get(Field::Resource)]);
         let in_uri = Object::in_uri(get(Field::Uri)).filter(|it| kind.is_empty() || it.kind == kind);
         let in_uri = in_uri.unwrap_or_default();
@@ -28,6 +28,7 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// The object in a URI such as `/apis/apps/v1/namespaces/a/deployments/b`. `None` for a path such as `/healthz`.
     fn in_uri(uri: &'a str) -> Option<Object<'a>> {
         // No object has more steps than `apis/GROUP/VERSION/watch/namespaces/NAMESPACE/KIND/NAME/SUBRESOURCE`.
         let mut steps = [""; 9];
@@ -42,7 +43,7 @@ impl<'a> Object<'a> {
             _ => return None,
         };
         let (namespace, place) = match place.strip_prefix(&["watch"]).unwrap_or(place) {
-            // A namespace is in itself.
+            // The object is the namespace itself, which the API server also logs as its namespace.
             whole @ (["namespaces", namespace] | ["namespaces", namespace, "status" | "finalize"]) => {
                 (*namespace, whole)
             }

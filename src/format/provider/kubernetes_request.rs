@@ -35,6 +35,7 @@ pub fn access(verb: &str) -> &'static str {
     }
 }
 
+/// The request's outline: its scope, the terms of its query, and whether it has a body.
 pub fn outline(object: &Object, query: &UriQuery, body: &Parameters) -> String {
     let mut outline = String::with_capacity(64);
     outline.push_str(match object {
@@ -50,7 +51,8 @@ pub fn outline(object: &Object, query: &UriQuery, body: &Parameters) -> String {
     outline
 }
 
-/// `target` is the hash of the request's path and query.
+/// A hash that is equal for requests that ask the same. `target` is the hash of the path and query. A create, update or
+/// patch adds its body, and has no hash if that is unknown.
 pub fn hash(verb: &str, object: &Object, target: RequestHash, body: &Parameters) -> Option<RequestHash> {
     match verb {
         "get" | "list" | "watch" | "head" | "delete" | "deletecollection" => Some(target),

@@ -19,7 +19,7 @@ const MARKS: [&str; 4] = [
     r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)",
 ];
 
-/// The providers whose marks are in the record's values, once for each match.
+/// The providers whose typical text, such as `arn:aws`, is in the record's values, once for each match.
 fn marked(record: &Record) -> Vec<Provider> {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(MARKS).expect("the patterns are valid"));
     let values = record.fields().filter(|found| found.field.is_subject() || found.field == Field::ResourceId);
@@ -32,19 +32,20 @@ pub enum Vote {
     Silent,
 }
 
+/// Each record votes for the providers whose typical text is in its values. A provider wins only by a clear lead.
 pub fn vote(records: &[Record]) -> Vote {
     let marks: Vec<Vec<Provider>> = records.iter().map(marked).collect();
     let mut votes = Provider::ALL.map(|provider| (marks.iter().filter(|it| it.contains(&provider)).count(), provider));
     votes.sort();
     match votes {
         [.., (0, _)] => Vote::Silent,
-        [.., (next, _), (most, provider)] if most >= CLEAR_LEAD * next => Vote::For(provider),
+        [.., (runner_up, _), (most, provider)] if most >= CLEAR_LEAD * runner_up => Vote::For(provider),
         _ => Vote::Split,
     }
 }
 
-/// Whether the record's operation is written as the provider's are. That is weaker than a mark: `GetUser`
-/// could be anyone's.
+/// Whether the record could be this provider's: its values have the provider's typical text, or, for AWS, its operation
+/// is written like `GetUser`. That is weak evidence, since anyone's could be.
 pub fn fits(record: &Record, provider: Provider) -> bool {
     static AWS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("^([a-z0-9.-]+[.:])?[A-Z][A-Za-z0-9_]+$").expect("the pattern is valid"));

@@ -21,7 +21,8 @@ struct CountedCalls<'a> {
     count: u64,
 }
 
-/// Hours are numbered and not dated, so the day is one snapshot. `currentHour` repeats one of them.
+/// Emits a call and its count for each hour, node, user and verb of the last day. The hours have no dates, so every
+/// call gets time zero. `currentHour` repeats one of them, and is not read.
 pub fn read(object: Node, emit: &mut dyn FnMut(Call, u64)) -> Result<(), String> {
     // The name is `KIND.VERSION.GROUP`.
     let name = object.get("metadata").field("name");
@@ -50,7 +51,8 @@ pub fn read(object: Node, emit: &mut dyn FnMut(Call, u64)) -> Result<(), String>
     Ok(())
 }
 
-/// Only the top users are listed, but the node's count has everyone's. The difference gets a row of its own.
+/// Adds a row for each user and verb of a node. Only the top users are listed, so the rest of the node's total gets a
+/// row of its own.
 fn add_rows_of_node<'a>(node: Node<'a>, rows: &mut Vec<CountedCalls<'a>>) -> Result<(), String> {
     let mut unlisted = request_count(node)?;
     for user in node.get("byUser").items() {

@@ -11,7 +11,8 @@ fn http_status(text: &str) -> Option<u16> {
     text.parse().ok().filter(|status| (100..600).contains(status))
 }
 
-/// Where there is no error, Splunk writes `success` or `unknown`, and a pivot table `(blank)`. `UNKNOWN` is an error.
+/// Whether the text of an error or a status means that nothing went wrong. For no error, Splunk writes `success` or
+/// `unknown`, and a pivot table `(blank)`. `UNKNOWN` in capitals is an error.
 pub fn is_success(text: &str) -> bool {
     let is_nothing = !text.contains(char::is_alphanumeric)
         || is_any(text, &NULLS)
@@ -33,7 +34,7 @@ pub fn is_failure(text: &str) -> bool {
         || http_status(text).is_some_and(|status| status >= 400)
 }
 
-/// The most exact thing that the record says of a failure. Empty if it tells of none.
+/// The record's error: its name if there is one, or else a code or status that means failure. Empty if there is none.
 pub fn error(record: &Record) -> &str {
     let named = record.number(Field::Error);
     if !is_success(named) {

@@ -34,11 +34,12 @@ pub enum Field {
 impl Field {
     pub const ALL: usize = Field::Unknown as usize + 1;
 
+    /// Whether it stands for a key that is not a known name. Those variants come last.
     pub fn is_unknown(self) -> bool {
         self >= Field::Unnamed
     }
 
-    /// Whether it says who called, or what.
+    /// Whether it says who made a call, or what was called.
     pub fn is_subject(self) -> bool {
         use Field::*;
         self.names_operation()

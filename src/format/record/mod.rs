@@ -77,17 +77,19 @@ impl Default for Record {
 
 thread_local!(static RECENT: Recent<Record> = Recent::new());
 
+/// Whether `text` is a nested value, such as an identity, that is likely to come again and is slow to parse.
 #[inline]
 fn is_worth_caching(key: Key, text: &str) -> bool {
     key.name.has_parts && key.given.is_none() && recent::LENGTHS.contains(&text.len())
 }
 
 impl Record {
-    /// What a table's header shows before any row is read.
+    /// A record with a table's keys and no values, to judge the table by before any row is read.
     pub fn of_header(keys: &[Key]) -> Record {
         Record::of(keys.iter().map(|key| (*key, Value::Text(""))))
     }
 
+    /// Builds a record from keys and values. Known fields inside nested values become its fields too.
     pub fn of<'a>(members: impl Iterator<Item = (Key<'a>, Value<'a>)>) -> Record {
         let text = String::with_capacity(1024);
         let entries = Vec::with_capacity(USUAL_FIELDS);
@@ -101,7 +103,8 @@ impl Record {
                 _ => record.gather(key, value, 0),
             }
         }
-        // A query may pick out some of the parameters. One that kept the version has kept everything.
+        // Columns such as `requestParameters.x` make a whole request only if the export kept every column. One that
+        // kept `eventVersion` is taken to have done so.
         if let Some(parameters) = flattened.finish()
             && record.has(Field::Version)
         {
@@ -116,6 +119,7 @@ impl Record {
             part.forget_gathered();
             part.gather(key, Value::Text(text), 0);
         };
+        // Names are static, so an address identifies one.
         let name_id = std::ptr::from_ref(key.name).addr();
         RECENT.with(|recent| recent.with(name_id, key.text, text, take_apart, |part| self.absorb(part)));
     }
@@ -130,7 +134,7 @@ impl Record {
         self.asked = Asked::default();
     }
 
-    /// Adds the entries for one key: those of the value's parts if it has any, or else the value's own.
+    /// Adds the entries for one key: those of the fields nested in its value, or else one for each meaning of the key.
     fn gather(&mut self, key: Key, value: Value, depth: usize) {
         let name = key.name;
         let is_unknown = name.is_unknown();
@@ -152,7 +156,8 @@ impl Record {
         let text = value.text();
         let kept = if is_unknown { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
         for meaning in &name.meanings {
-            // A column that the user named beats all others. Its own value, unlike its items, has only that meaning.
+            // A column named by `--column` gets the best rank, and only the meaning that it was given. The items of a
+            // list in it keep all their meanings.
             let rank = match key.given {
                 None => meaning.rank,
                 Some(given) if given == meaning.field || depth > 0 => 0,
@@ -168,7 +173,7 @@ impl Record {
         match inside {
             Inside::Items(items) => items.for_each(|item| self.gather(key, item, depth)),
             Inside::Members(members) => {
-                // An object says something by being there, if only what kind of record this is.
+                // An empty entry lets the object's own key, such as `userIdentity`, count as proof of a provider.
                 if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.sign, Sign::Proves(_))) {
                     self.push(*meaning, key.text, "");
                 }
@@ -183,6 +188,7 @@ impl Record {
                     }
                 }
             }
+            // A message may start with a bracket and still be plain text.
             Inside::Broken if outer.is(Field::Message) => return false,
             Inside::Broken if outer.is_needed_whole => self.broken = Some(key.text.to_owned()),
             Inside::Broken => {}
@@ -202,7 +208,7 @@ impl Record {
     fn push(&mut self, meaning: Meaning, key: &str, value: &str) {
         let entry = Entry { meaning, key: self.append_text(key), value: self.append_text(value) };
         self.entries.push(entry);
-        self.consider(self.entries.len() - 1);
+        self.index_entry(self.entries.len() - 1);
     }
 
     #[inline]
@@ -212,9 +218,10 @@ impl Record {
         start..self.text.len() as u32
     }
 
-    /// Brings `proofs` and `best` up to date with the entry at `at`.
+    /// Counts the entry at `at` if its key proves a provider, and makes it its field's preferred entry if it beats the
+    /// present one.
     #[inline]
-    fn consider(&mut self, at: usize) {
+    fn index_entry(&mut self, at: usize) {
         let entry = &self.entries[at];
         let field = entry.meaning.field;
         if let Sign::Proves(provider) = entry.meaning.sign {
@@ -235,7 +242,8 @@ impl Record {
         if wins_ties { later_order <= earlier_order } else { later_order < earlier_order }
     }
 
-    /// An exact time beats a partition column. An empty time or count is a fault, and nothing stands in for it.
+    /// Whether the entry should yield to another of its field: it is empty, or is only a piece of a time (and not named
+    /// by the user). An empty time or count does not yield, since that is a fault to report.
     #[inline]
     fn has_poor_value(&self, entry: &Entry) -> bool {
         match entry.meaning.field {
@@ -256,17 +264,18 @@ impl Record {
         FieldValue { field, sign, rank, key: text(&entry.key), value: text(&entry.value) }
     }
 
+    /// The field's preferred entry, with the key that it came from.
     pub fn find(&self, field: Field) -> Option<FieldValue<'_>> {
         self.entry(field).map(|entry| self.field_value(entry))
     }
 
-    /// Empty if the record does not say.
+    /// The field's preferred value. Empty if the record does not have it.
     #[inline]
     pub fn get(&self, field: Field) -> &str {
         self.entry(field).map_or("", |entry| &self.text[entry.value.start as usize..entry.value.end as usize])
     }
 
-    /// The field as a whole number, which tools that pass records through may write as `429.0`.
+    /// The field's value without a final `.0`, since some tools write 429 as `429.0`.
     pub fn number(&self, field: Field) -> &str {
         self.get(field).strip_suffix(".0").unwrap_or(self.get(field))
     }
@@ -291,11 +300,13 @@ impl Record {
         self.filled(move |it| it == field).map(|found| found.value)
     }
 
+    /// Each entry's field, with what its key shows of whose log this is.
     pub fn signs(&self) -> impl Iterator<Item = (Field, Sign)> + Clone {
         self.entries.iter().map(|entry| (entry.meaning.field, entry.meaning.sign))
     }
 
-    /// The provider that the most keys prove, and how many do. `None` if there is a tie.
+    /// The provider that the record has the most keys of, counting only keys that no other uses, and their number.
+    /// `None` if there is a tie, or no such key.
     pub fn proof(&self) -> Option<(Provider, usize)> {
         let leader = Provider::ALL.into_iter().max_by_key(|provider| self.proofs[*provider as usize])?;
         let most = self.proofs[leader as usize];
@@ -314,7 +325,7 @@ impl Record {
         self.text.push_str(&part.text);
         for Entry { meaning, key, value } in &part.entries {
             self.entries.push(Entry { meaning: *meaning, key: shift(key, by), value: shift(value, by) });
-            self.consider(self.entries.len() - 1);
+            self.index_entry(self.entries.len() - 1);
         }
         self.broken = self.broken.take().or(part.broken.clone());
         if !self.asked.parameters.is_logged() && part.asked.parameters != Parameters::default() {
@@ -322,11 +333,11 @@ impl Record {
         }
     }
 
-    /// Gives fields another meaning. Those that become [`Field::Payload`] are as good as gone.
-    pub fn reread(&mut self, meaning: impl Fn(FieldValue) -> Option<Field>) {
+    /// Moves each entry to the field that `new_field` gives for it, if any. Moving one to [`Field::Payload`] hides it.
+    pub fn reread(&mut self, new_field: impl Fn(FieldValue) -> Option<Field>) {
         let mut has_changed = false;
         for at in 0..self.entries.len() {
-            if let Some(field) = meaning(self.field_value(&self.entries[at])) {
+            if let Some(field) = new_field(self.field_value(&self.entries[at])) {
                 self.entries[at].meaning = Meaning { field, sign: Sign::Vague, rank: 0 };
                 has_changed = true;
             }
@@ -334,7 +345,7 @@ impl Record {
         if has_changed {
             self.best = [0; Field::ALL];
             self.proofs = Default::default();
-            (0..self.entries.len()).for_each(|at| self.consider(at));
+            (0..self.entries.len()).for_each(|at| self.index_entry(at));
         }
     }
 
@@ -347,7 +358,7 @@ impl Record {
         self.signs().any(|(field, _)| field.names_operation())
     }
 
-    /// Whether the keys alone make the record worth a closer look.
+    /// Whether the keys alone suggest that the record is a call, or a count of calls.
     pub fn may_be_calls(&self) -> bool {
         self.is_of_calls()
             || self.proof().is_some_and(|(_, names)| names > 1)

@@ -91,7 +91,8 @@ fn alternatives(pattern: &str) -> Vec<String> {
     vec![pattern.to_owned()]
 }
 
-/// A name without its case and punctuation, nor what tools add to it: an index, a zone, or a column's type.
+/// The form in which keys are compared: lower case, with no punctuation, and without an index, `UTC` or a type that a
+/// tool appended. `userIdentity_arn_s` gives `useridentityarn`.
 pub fn plain(key: &str) -> String {
     // Logs Insights' name for the log group. To everyone else, `log` is the line.
     let key = if key == "@log" { "logGroup" } else { key };
@@ -107,6 +108,7 @@ pub fn plain(key: &str) -> String {
     plain
 }
 
+/// A name for keys that are not in the table of spellings. It means only `field`, at the worst rank.
 fn unknown(field: Field) -> Name {
     Name { meanings: vec![Meaning { field, sign: Sign::Vague, rank: u16::MAX }], ..Name::default() }
 }
@@ -116,7 +118,8 @@ static TOP: Name = Name { stem: String::new(), meanings: Vec::new(), has_parts: 
 
 static PAYLOAD: LazyLock<Name> = LazyLock::new(|| unknown(Field::Payload));
 
-/// What a name that is not known hints at.
+/// Classes an unknown key, in its [`plain`] form, by what it seems to hold: an outcome, a count, a caller, or none of
+/// them. The first pattern that matches wins.
 fn lookalike(plain: &str) -> &'static Name {
     const HINTS: [(Field, &str); 5] = [
         (Field::Unnamed, "^(col|f)[0-9]+$"),
@@ -142,25 +145,29 @@ impl Name {
         self.meanings.first().is_some_and(|meaning| meaning.field.is_unknown())
     }
 
-    /// Whether whole records may be inside it. They never are in a field that the caller could have filled.
+    /// Whether the key's value may be searched for whole records. A known field is not, since an API's caller could
+    /// have put a false record there. A count's name may be that of a list, as `events` is.
     pub fn may_wrap(&self) -> bool {
         self.meanings.iter().all(|meaning| meaning.field.is_unknown() || meaning.field == Field::Count)
     }
 
-    /// The name of one of its members.
+    /// What `key` means inside an object of this name, as `arn` does inside `userIdentity`.
     pub fn member(&'static self, key: &str) -> Option<&'static Name> {
         remembered(Some(self), key, || look_up(&self.stem, key))
     }
 
+    /// Whether it is a wrapper such as `protoPayload`, whose keys mean the same as they would outside it.
     fn is_group(&self) -> bool {
         self.has_parts && self.stem.is_empty()
     }
 
+    /// Whether only one provider's log has this name.
     fn is_proof(&self) -> bool {
         self.meanings.iter().any(|meaning| matches!(meaning.sign, Sign::Proves(_)))
     }
 }
 
+/// The known name for `key` inside the name `stem`, which is empty at the top of a record.
 fn look_up(stem: &str, key: &str) -> Option<&'static Name> {
     if key.len() > LONGEST_KEY {
         return None;
@@ -175,7 +182,8 @@ struct KnownKey {
     name: Option<&'static Name>,
 }
 
-/// Every record has the same keys, so each is worked out once. `outer` is what the key is in.
+/// Caches `work_out` for each key, in this thread, since records repeat their keys. `outer` is the name of the object
+/// that the key is in.
 #[inline]
 fn remembered(
     outer: Option<&'static Name>,
@@ -208,8 +216,8 @@ struct Cut<'a> {
     inner: Option<&'static Name>,
 }
 
-/// The ways to read a flattened key as something inside something else. No known field is entered, since the
-/// `userName` of `requestParameters.userName` is not the caller's.
+/// Each way to cut a flattened key into a prefix and the rest, at a `.`, `_` or `/`. It stops at a payload or a
+/// provider's own field, since the `userName` of `requestParameters.userName` is not the caller's.
 fn cuts(key: &str) -> impl Iterator<Item = Cut<'_>> {
     let mut start = 0;
     let mut is_finished = key.len() > LONGEST_KEY;
@@ -234,24 +242,25 @@ fn cuts(key: &str) -> impl Iterator<Item = Cut<'_>> {
     })
 }
 
-/// What each of a record's keys means. Where a record was wrapped and then flattened, its keys share a prefix, which
-/// is known by the proofs under it.
+/// Works out what each of a record's keys means. A record that was wrapped and then flattened has keys such as
+/// `detail.eventName`. A prefix is ignored if keys that only one provider uses are found after it.
 pub fn resolve<'a>(texts: impl Iterator<Item = &'a str>, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
     let mut keys: Vec<Key<'a>> = Vec::with_capacity(USUAL_FIELDS);
     keys.extend(texts.map(|text| key(text, overrides)));
-    let scores = score_prefixes(&keys);
-    if scores.is_empty() {
+    let prefix_scores = score_prefixes(&keys);
+    if prefix_scores.is_empty() {
         return keys;
     }
     for key in keys.iter_mut().filter(|key| key.name.is_unknown()) {
-        if let Some(name) = name_after_prefix(key.text, &scores) {
+        if let Some(name) = name_after_prefix(key.text, &prefix_scores) {
             key.name = name;
         }
     }
     keys
 }
 
-/// Scores each prefix of the unknown keys by the names under it that prove a provider.
+/// Scores each prefix of the unknown keys as evidence that it is a wrapper's. It gains for each key in which a name
+/// that only one provider uses follows it, as `eventName` follows `detail.`.
 fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
     let mut scores: Map<&'a str, usize> = Map::default();
     for key in keys.iter().filter(|key| key.name.is_unknown()) {
@@ -277,6 +286,8 @@ fn name_after_prefix(key: &str, scores: &Map<&str, usize>) -> Option<&'static Na
     None
 }
 
+/// Whether a key's `prefix` is only a wrapper around the record: it scored enough, or is a known one such as
+/// `protoPayload.`.
 fn is_wrapper(prefix: &str, scores: &Map<&str, usize>) -> bool {
     scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE) || TOP.member(prefix).is_some_and(Name::is_group)
 }
@@ -312,7 +323,8 @@ fn time_before_zone(key: &str) -> Option<&'static Name> {
     look_up("", &without_zone).filter(|name| name.is(Field::Time))
 }
 
-/// The name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`, unless any table might have it.
+/// The known name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`. Names that any table might
+/// have are not accepted.
 fn name_in_label(label: &str) -> Option<&'static Name> {
     let key = match label.rsplit_once(" of ") {
         Some((_, after)) => after,

@@ -12,12 +12,13 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// The `12` of `12.00` or `12,0`. `None` unless there are decimals, and all are zero.
 fn without_zero_decimals(text: &str) -> Option<&str> {
     let (whole, decimals) = text.rsplit_once(['.', ','])?;
     (is_digits(decimals) && decimals.bytes().all(|digit| digit == b'0')).then_some(whole)
 }
 
-/// Whether `5.000` is five in this column, as every value has those decimals, and not five thousand.
+/// Whether every value of a column ends in `.000`. If so, `5.000` in it means five, and not five thousand.
 pub fn has_three_decimals<'a>(mut values: impl Iterator<Item = &'a str>) -> bool {
     values.all(|value| value.ends_with(".000"))
 }
@@ -35,7 +36,7 @@ pub fn whole_number(text: &str, three_decimals: bool) -> Option<u64> {
         .filter(|&number| number <= LARGEST_COUNT)
 }
 
-/// `1,234,567`, or `12,34,567` as in India.
+/// Parses digits that may be grouped by any separator: `1,234,567`, or `12,34,567` as in India.
 fn grouped_digits(text: &str) -> Option<u64> {
     let groups: Vec<&str> = text.split([',', '.', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}']).collect();
     if let [first, middle @ .., last] = &groups[..] {
@@ -62,7 +63,7 @@ pub fn bad_count(text: &str) -> String {
     }
 }
 
-/// `5.32234E+05` is whole. `5.32E+05` has lost digits.
+/// Parses a whole number in scientific notation, only if every digit is there: `5.32234E+05`, but not `5.32E+05`.
 fn exact_exponent(text: &str) -> Option<u64> {
     let (mantissa, exponent) = text.split_once(['E', 'e'])?;
     let digits_before_point = mantissa.find(['.', ',']).unwrap_or(mantissa.len());
@@ -70,14 +71,15 @@ fn exact_exponent(text: &str) -> Option<u64> {
         return None;
     }
     let digits = mantissa.replacen(['.', ','], "", 1);
-    let length = exponent.parse::<usize>().ok()?.checked_add(1)?;
-    let (whole, fraction) = digits.split_at_checked(length)?;
+    let whole_digits = exponent.parse::<usize>().ok()?.checked_add(1)?;
+    let (whole, fraction) = digits.split_at_checked(whole_digits)?;
     let is_whole = fraction.bytes().all(|digit| digit == b'0');
     if is_whole { whole.parse().ok() } else { None }
 }
 
 /// An account id with its leading zeros back, or `None` if it was rounded to something like `4.7092E+11`.
 pub fn account(text: &str) -> Option<Cow<'_, str>> {
+    // A spreadsheet keeps a number as text by writing `'0123` or `="0123"`.
     let text = text.trim_start_matches(['\'', '=']).trim_matches('"');
     if is_account_id(text) || !text.starts_with(|first: char| first.is_ascii_digit()) {
         return Some(text.into());

@@ -26,8 +26,8 @@ impl<T: Default> Recent<T> {
         Recent(RefCell::new((0..SLOTS).map(|_| Slot::default()).collect()))
     }
 
-    /// Shows `look` the result for `text` under `key`, after `work_out` has filled it in if it was not cached.
-    /// `name_id` tells apart the meanings of one key. `work_out` must not use this cache.
+    /// Calls `look` with the cached result for `text` under `key`. On a miss, `work_out` first overwrites the slot's
+    /// old result; it must not use this cache. `name_id` tells apart the meanings of one key.
     pub fn with<R>(
         &self,
         name_id: usize,

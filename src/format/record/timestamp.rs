@@ -53,7 +53,7 @@ pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
     if PLAUSIBLE.contains(&time) { Ok(time) } else { Err(BadTime::OutOfRange) }
 }
 
-/// Whether `text` is one instant wherever it is read.
+/// Whether `text` gives its own zone, or is a Unix time and needs none.
 pub fn has_zone(text: &str) -> bool {
     static ZONE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)[0-9]Z$|UTC|GMT|(?::[0-9.,]+|[ap]\.?m\.?)\s*\(?[+-][0-9:]+\)?$").expect("the pattern is valid")
@@ -61,19 +61,19 @@ pub fn has_zone(text: &str) -> bool {
     epoch(text).is_some() || ZONE.is_match(text)
 }
 
-/// Whether `text` could have its day and month either way round.
+/// Whether `text` does not start with a four-digit year, and so may have its day and month either way round.
 pub fn has_year_last(text: &str) -> bool {
     text.bytes().take(4).any(|byte| !byte.is_ascii_digit())
 }
 
-/// Whether `text` is only a date, or a number on the clock or calendar, as partition columns hold.
+/// Whether `text` is only a piece of a time, such as a date or an hour, as partition columns hold.
 pub fn is_piece(text: &str) -> bool {
     const DATE: usize = "2026-03-18".len();
     let is_epoch = text.len() == DATE && text.bytes().all(|byte| byte.is_ascii_digit());
     text.len() <= DATE && text.starts_with(|first: char| first.is_ascii_digit()) && !is_epoch
 }
 
-/// The order that the dates themselves prove, by a day above twelve.
+/// The order of day and month that the dates prove, by a day above twelve. `None` if none does, or they disagree.
 pub fn infer_order<'a>(samples: impl Iterator<Item = &'a str>) -> Option<DateOrder> {
     let mut proofs = samples.filter_map(proven_order);
     let first = proofs.next()?;
@@ -98,12 +98,13 @@ fn digits(text: &[u8]) -> Option<i64> {
     text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
 }
 
+/// The digits after a second's decimal point, as microseconds: `25` gives 250,000.
 fn microseconds(fraction: &[u8]) -> Option<i64> {
     let kept = &fraction[..fraction.len().min(6)];
     Some(digits(kept)? * 10i64.pow(6 - kept.len() as u32))
 }
 
-/// The form of nearly every record, read without the general machinery.
+/// A fast path for `2026-03-18T16:05:00.123Z` and the like, which nearly every record has.
 fn iso_utc(text: &str) -> Option<Time> {
     let (stamp, rest) = text.as_bytes().split_at_checked(19)?;
     if !matches!(stamp, [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _]) {
@@ -121,6 +122,7 @@ fn iso_utc(text: &str) -> Option<Time> {
     Some(midnight + time_of_day(hour, minute, second)? + micros)
 }
 
+/// Microseconds since midnight. A leap second counts as the second before it.
 fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
     (hour < 24 && minute < 60 && second <= 60).then_some(hour * HOUR + minute * MINUTE + second.min(59) * SECOND)
 }
@@ -184,7 +186,7 @@ fn hour_of_day(hour: i64, am_or_pm: &str) -> Option<i64> {
     }
 }
 
-/// The midnight that starts the date.
+/// Parses a date in any of the usual spellings, and gives its midnight in UTC.
 fn date(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
     let separated = text.split([' ', ',', '-', '/', '.']);
     let words: Vec<&str> = separated.filter(|word| !word.is_empty() && !is_weekday(word)).collect();

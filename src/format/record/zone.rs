@@ -30,7 +30,7 @@ static NO_PLACE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// The header without its zone, and the zone.
+/// Splits a header such as `Time (UTC+09:00)` into its name and its zone. `None` if it names no zone, or only UTC.
 pub fn split(header: &str) -> Option<(String, HeaderZone)> {
     let header = header.replace('_', " ");
     let Some(found) = ZONE.captures(&header) else {
@@ -43,10 +43,10 @@ pub fn split(header: &str) -> Option<(String, HeaderZone)> {
         "+" => HeaderZone::Offset(offset),
         _ => HeaderZone::Offset(-offset),
     };
-    let place = found.get_match().range();
-    let name = match header.find(['(', '[']).filter(|bracket| *bracket <= place.start) {
+    let zone_span = found.get_match().range();
+    let name = match header.find(['(', '[']).filter(|bracket| *bracket <= zone_span.start) {
         Some(bracket) => header[..bracket].to_owned(),
-        None => [&header[..place.start], &header[place.end..]].concat(),
+        None => [&header[..zone_span.start], &header[zone_span.end..]].concat(),
     };
     Some((name, zone))
 }

@@ -40,6 +40,7 @@ impl Parameters {
         Parameters::read(value, Nesting::Outermost)
     }
 
+    /// The hash and outline of `value`. Both are left unknown if it is damaged, or is plain text.
     fn read(value: Value, nesting: Nesting) -> Parameters {
         let unknown = Parameters::default();
         value.open(|inside| match inside {
@@ -51,6 +52,8 @@ impl Parameters {
         })
     }
 
+    /// The hash and outline of an object of parameters, or of what is inside it if it has only a wrapper such as
+    /// `CreateFleetRequest`.
     fn of_members(members: Members, nesting: Nesting) -> Parameters {
         for (key, value) in members.clone() {
             if names::is_wrapper(key) && nesting == Nesting::Outermost && members.clone().count() == 1 {
@@ -64,6 +67,7 @@ impl Parameters {
         Parameters { hash: hash::of_members(members.clone()), outline: outline::of_members(members) }
     }
 
+    /// Whether the log gave the parameters, even if there were none or some were hidden, and not null or nothing.
     pub fn is_logged(&self) -> bool {
         self.hash.is_some() || !matches!(&*self.outline, "" | NO_PARAMETERS)
     }

@@ -25,7 +25,7 @@ enum Step<'a> {
 }
 
 impl Flattened {
-    /// Takes a column if it is of the parameters.
+    /// If `header` is like `requestParameters.a.b`, puts `value` at that path in the parameters being rebuilt.
     pub fn take(&mut self, header: &str, value: Value) {
         // Most headers are too short, and are spared the search.
         if header.len() <= PREFIX.len() {
@@ -34,7 +34,7 @@ impl Flattened {
         let Some((_, path)) = header.split_once(PREFIX) else { return };
         let steps: Vec<Step> = path.split('.').flat_map(steps_of).collect();
         let text = value.text();
-        // A tool that keeps some values nested is not read back.
+        // Parameters that are partly flattened and partly nested are not rebuilt.
         self.is_unreadable |= value.is_nested() || steps.len() > MOST_STEPS;
         if self.is_unreadable || text.is_empty() {
             return;
@@ -64,14 +64,14 @@ fn steps_of(word: &str) -> impl Iterator<Item = Step<'_>> {
     })
 }
 
-/// The place that `steps` lead to, which is made if it is missing. `None` where two columns disagree on whether
-/// something is a list.
+/// The value that `steps` lead to from `at`, made if it is missing. `line` is the index for an `EveryItem` step. `None`
+/// if two columns disagree on whether something is a list, or a list is too long.
 fn place<'a>(mut at: &'a mut Json, steps: &[Step], mut line: usize) -> Option<&'a mut Json> {
     for step in steps {
         at = match *step {
             Step::Member(key) => member(at, key)?,
             Step::Item(index) => item(at, index)?,
-            // Lines cannot say where one inner list ends, so they are dealt out over the outermost.
+            // Lines do not show where an inner list ends, so the outermost list takes `line` and the others take 0.
             Step::EveryItem => item(at, std::mem::take(&mut line))?,
         };
     }

@@ -17,6 +17,7 @@ const DEEPEST: usize = 64;
 pub struct RequestHash(u64);
 
 impl RequestHash {
+    /// Combines the hashes of two parts of a request. Their order does not matter.
     pub fn plus(self, more: RequestHash) -> RequestHash {
         RequestHash(self.0.wrapping_add(more.0))
     }
@@ -55,6 +56,7 @@ impl Path {
         Path(0).member(key)
     }
 
+    /// The path extended by `key`, ignoring its case and punctuation.
     #[inline(always)]
     const fn member(self, key: &str) -> Path {
         let mut path = self;
@@ -84,13 +86,15 @@ pub fn of_value(value: Value) -> Option<RequestHash> {
     sum(value, Path::default(), 0)
 }
 
+/// Hashes a request's top-level parameters, without what a client makes up anew for each call. `None` if any value is
+/// hidden.
 pub fn of_members(members: Members) -> Option<RequestHash> {
     const REQUEST_ID: Path = Path::of("requestId");
     const SESSION_NAME: Path = Path::of("roleSessionName");
     let mut total = RequestHash::default();
     for (key, value) in members.clone() {
         let more = match Path::of(key) {
-            // A client token, unless it is what a call asks about.
+            // Beside other parameters, it is a client token. Alone, it is what the call asks about.
             REQUEST_ID if members.clone().count() > 1 => continue,
             SESSION_NAME => leaf(key, &without_generated_part(&value.text())),
             _ if is_made_up(key) => continue,
@@ -101,7 +105,8 @@ pub fn of_members(members: Members) -> Option<RequestHash> {
     Some(total)
 }
 
-/// Client tokens, and what Kubernetes changes in an object with every write.
+/// Whether the key's value differs between requests that are otherwise the same: a client token, or what Kubernetes
+/// changes in an object with every write.
 #[inline(always)]
 #[rustfmt::skip]
 fn is_made_up(key: &str) -> bool {
@@ -110,7 +115,8 @@ fn is_made_up(key: &str) -> bool {
         | b"resourceversion" | b"managedfields")
 }
 
-/// `None` if any value is hidden.
+/// Adds up the hashes of all the plain values in `value`, each hashed with its path. `None` if any is hidden, or nested
+/// too deep.
 #[inline(always)]
 fn sum(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     if !value.is_nested() {
@@ -122,6 +128,7 @@ fn sum(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     sum_of_parts(value, path, depth)
 }
 
+/// The slow case of [`sum`], for a value that may be an object or a list, even one written as text.
 fn sum_of_parts(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     if depth > DEEPEST {
         return None;
@@ -147,10 +154,13 @@ fn sum_of_parts(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     })
 }
 
+/// Whether `text` is what a log writes in place of a sensitive value.
 pub fn is_hidden(text: &str) -> bool {
     matches!(text, "HIDDEN_DUE_TO_SECURITY_REASONS" | "***" | "<sensitiveDataRemoved>")
 }
 
+/// Hashes one value with its path, alike however a tool spelled it (`True`, `5.0`). An empty value adds nothing, and a
+/// hidden one gives `None`.
 #[inline]
 fn of_text(text: &str, path: Path) -> Option<RequestHash> {
     let plain = match text {
@@ -163,7 +173,8 @@ fn of_text(text: &str, path: Path) -> Option<RequestHash> {
     Some(RequestHash(xxh3_64_with_seed(plain.as_bytes(), path.0)))
 }
 
-/// SDKs name a session by the time or at random. The credentials that they get are no different for it.
+/// A session's name without its long numbers and UUIDs: `sdk-1773133200123` gives `sdk`. SDKs add those from the time
+/// or at random, and get the same credentials whatever they are.
 fn without_generated_part(name: &str) -> String {
     const SHORTEST_GENERATED: usize = 8;
     let is_in_number = |letter: char| letter.is_ascii_hexdigit() || letter == '-';

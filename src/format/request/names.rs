@@ -15,7 +15,7 @@ pub struct NamedThings {
     pub all: String,
 }
 
-/// The keys that give a call its resource. They are those of the general reader's spellings, which a test compares.
+/// Whether this parameter names a call's resource. A test holds the list to the one in `record/spellings.rs`.
 #[rustfmt::skip]
 pub fn is_resource_key(key: &str) -> bool {
     // Bytes are matched in line, where strings would call memcmp.
@@ -28,8 +28,8 @@ pub fn is_resource_key(key: &str) -> bool {
         | b"subnetId" | b"tableName" | b"targetGroupArn" | b"topicArn" | b"userName" | b"volumeId" | b"vpcId")
 }
 
-/// Other keys that hold a name or a list of names. They are kept apart from the resource keys, since a call with no id
-/// is known by its other fields, the resource among them.
+/// Whether this is another parameter that holds a name, or a list of names. These are not resource keys, since the
+/// resource is part of what identifies a call with no id, and that must not change.
 #[rustfmt::skip]
 fn is_further_key(key: &str) -> bool {
     matches!(key,
@@ -41,7 +41,7 @@ fn is_further_key(key: &str) -> bool {
         | "targetGroupArns" | "taskDefinition" | "taskRoleArn" | "tasks" | "trailName")
 }
 
-/// EC2's newer calls have their parameters inside one member, such as `CreateFleetRequest`.
+/// Whether `key` is like `CreateFleetRequest`, under which EC2's newer calls have all their parameters.
 pub fn is_wrapper(key: &str) -> bool {
     key.starts_with(|first: char| first.is_ascii_uppercase()) && key.ends_with("Request")
 }
@@ -53,6 +53,7 @@ struct FoundName {
 }
 
 impl NamedThings {
+    /// Collects the names of the resources that a request mentions.
     pub fn of(parameters: Value) -> NamedThings {
         let mut found: Vec<FoundName> = Vec::new();
         find_in_parameters(parameters, &mut found);
@@ -79,7 +80,7 @@ fn find_in_parameters(parameters: Value, found: &mut Vec<FoundName>) {
     });
 }
 
-/// `"resourcesSet": {"items": [{"resourceId": "i-1"}]}`
+/// Finds the ids in one of EC2's sets, such as `"resourcesSet": {"items": [{"resourceId": "i-1"}]}`.
 fn find_in_set(key: &str, set: Value, found: &mut Vec<FoundName>) {
     for_each_member(set, |_, items| {
         for_each_item(items, |item| {
@@ -92,7 +93,8 @@ fn find_in_set(key: &str, set: Value, found: &mut Vec<FoundName>) {
     });
 }
 
-/// `"VolumeId": "vol-1"`, or `"VolumeId": [{"tag": 1, "content": "vol-1"}]`
+/// Finds the ids in one parameter inside EC2's `…Request` wrapper: `"VolumeId": "vol-1"`, or `"VolumeId": [{"tag": 1,
+/// "content": "vol-1"}]`.
 fn find_in_wrapped(key: &str, value: Value, found: &mut Vec<FoundName>) {
     if !key.ends_with("Id") {
         return;
@@ -107,6 +109,7 @@ fn find_in_wrapped(key: &str, value: Value, found: &mut Vec<FoundName>) {
     });
 }
 
+/// Adds `value` to `found` if it is plain text that the log does not hide, and there is room.
 fn keep(key: &str, value: Value, found: &mut Vec<FoundName>) {
     let is_plain = value.open(|inside| matches!(inside, Inside::Nothing));
     let name = value.text();

@@ -32,6 +32,8 @@ impl TermGroup {
     }
 }
 
+/// The outline of an object of parameters: its keys, with the length of each list and the few values that are safe to
+/// show, as in `cluster, tasks[1], limit=2`.
 pub fn of_members(members: Members) -> String {
     let mut terms = Vec::new();
     for (key, value) in members {
@@ -98,6 +100,7 @@ fn shown_value<'a>(group: TermGroup, key: &str, text: &'a str) -> Option<&'a str
     }
 }
 
+/// The digits of `text`, if it is a number short enough to be a page size.
 pub fn page_size(text: &str) -> Option<&str> {
     let digits = text.strip_suffix(".0").unwrap_or(text);
     let is_short_number =

@@ -20,7 +20,8 @@ struct Term<'a> {
 }
 
 impl Term<'_> {
-    /// Clients draw a timeout at random and move their version on, and still ask for the same.
+    /// Whether the term is part of what makes two requests the same. Clients pick timeouts at random, and keep
+    /// advancing `resourceVersion`, so those are not. Version 0 is, since it asks for a cached answer.
     fn is_hashed(&self) -> bool {
         match self.key {
             "timeout" | "timeoutSeconds" => false,
@@ -45,7 +46,7 @@ impl<'a> UriQuery<'a> {
         terms.fold(leaf("", self.path), RequestHash::plus)
     }
 
-    /// Adds the query's terms to an outline that has some already.
+    /// Appends the query's terms to an outline that is not empty, as in `, labelSelector(app), limit=500`.
     pub fn add_to(&self, outline: &mut String) {
         for Term { group, key, value } in self.terms.iter().filter(|term| is_shown_key(term.key)) {
             outline.push_str(BETWEEN_TERMS);
@@ -63,6 +64,7 @@ impl<'a> UriQuery<'a> {
     }
 }
 
+/// Undoes a query's escapes: `%3D`, and `+` for a space.
 fn decoded(value: &str) -> std::borrow::Cow<'_, str> {
     if value.contains('+') {
         return percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned().into();
@@ -70,6 +72,7 @@ fn decoded(value: &str) -> std::borrow::Cow<'_, str> {
     percent_decode_str(value).decode_utf8_lossy()
 }
 
+/// The value, if an outline may show it: a switch, a page size, a timeout or version 0.
 fn shown_value<'a>(key: &str, value: &'a str) -> Option<&'a str> {
     match (key, value) {
         (_, "true" | "True") => Some("true"),

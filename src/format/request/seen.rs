@@ -45,7 +45,8 @@ pub struct Announced<'a> {
     key: Option<u64>,
 }
 
-/// Prefetches the request's slot. `request` is the value of one of the members of `record`.
+/// Hashes the request's text and prefetches its slot in the cache, so that [`Announced::read`] need not wait for
+/// memory. `request` must be a value directly inside `record`.
 pub fn announce<'a>(record: Node, request: Node<'a>) -> Announced<'a> {
     let key = record.source_of(request).filter(|source| source.len() <= LONGEST_KEPT).map(xxh3_64);
     #[cfg(target_arch = "x86_64")]
@@ -59,6 +60,7 @@ pub fn announce<'a>(record: Node, request: Node<'a>) -> Announced<'a> {
 }
 
 impl Announced<'_> {
+    /// What is kept of the request, from the cache if the same text was seen lately.
     pub fn read(self) -> SeenRequest {
         match self.key {
             Some(key) => SEEN.with_borrow_mut(|seen| seen.find_or_add(key, self.request)),
@@ -70,6 +72,7 @@ impl Announced<'_> {
     }
 }
 
+/// Parses a request, and gives its hash apart from the rest, which many requests have in common.
 fn take_apart(request: Node) -> (Option<RequestHash>, Asked) {
     let mut asked = Asked::of(Value::Json(request));
     (asked.parameters.hash.take(), asked)
@@ -80,6 +83,8 @@ impl Seen {
         Seen { slots: vec![None; SLOTS].into(), taken: 0, without_hashes: Set::default() }
     }
 
+    /// The cached request whose text has the hash `key`. On a miss, parses and adds it, and empties the table if that
+    /// makes it too full.
     fn find_or_add(&mut self, key: u64, request: Node) -> SeenRequest {
         let mut slot = key as usize % SLOTS;
         while let Some((other, seen)) = &self.slots[slot] {
@@ -97,6 +102,7 @@ impl Seen {
         seen
     }
 
+    /// Parses a request. Its outline and names share one allocation with every request that has the same.
     #[inline(never)]
     fn take_apart_and_share(&mut self, request: Node) -> SeenRequest {
         let (hash, asked) = take_apart(request);
