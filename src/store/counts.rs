@@ -23,7 +23,7 @@ pub struct Traits {
 }
 
 impl Traits {
-    /// As a file's name has them: a dot and a word for each that holds.
+    /// The traits as they end a file's name, such as `.errors.requests`.
     fn suffix(self) -> String {
         let flags = [
             (self.has_errors, ".errors"),
@@ -38,6 +38,7 @@ impl Traits {
         suffix
     }
 
+    /// The inverse of [`Traits::suffix`], given the words between its dots.
     fn of_words(words: &[&str]) -> Traits {
         Traits {
             has_errors: words.contains(&"errors"),
@@ -74,6 +75,7 @@ impl CountsFile {
         self.bucket.unwrap_or(self.window.length())
     }
 
+    /// Such as `counts/source=nightly/START_END_3600s_TAKEN_DIGEST.errors.parquet`, whose rows cover an hour each.
     pub fn key(&self) -> String {
         let [start, end] = [self.window.start, self.window.end].map(|time| time.format(STAMP));
         let taken = self.taken.0;
@@ -104,13 +106,15 @@ impl CountsFile {
         })
     }
 
-    /// Whether this one is only `other` served again: the same counts, for the same time or a later night.
+    /// Whether this is `other` delivered again: the same counts, for the same time or as a snapshot with a later date.
     fn repeats(&self, other: &CountsFile) -> bool {
-        let later_night = self.bucket.is_none() && self.window.end > other.window.end;
-        self.digest == other.digest && (later_night || (self.window, self.bucket) == (other.window, other.bucket))
+        let is_snapshot = self.bucket.is_none();
+        let is_later_snapshot = is_snapshot && self.window.end > other.window.end;
+        self.digest == other.digest && (is_later_snapshot || (self.window, self.bucket) == (other.window, other.bucket))
     }
 
-    /// Whether this export gives what `other`, which has the same counts, only assumed or left out.
+    /// Whether this export states an end, a period or request counts that `other` only assumed or lacks. Both must have
+    /// the same counts.
     fn corrects(&self, other: &CountsFile) -> bool {
         if self.window.end != other.window.end {
             return other.traits.assumed_end && !self.traits.assumed_end;
@@ -120,13 +124,14 @@ impl CountsFile {
         gives_period || gives_requests
     }
 
-    /// Whether `stored`, which has the same counts, leaves no reason to store this export.
-    fn is_redundant_beside(&self, stored: &CountsFile) -> bool {
+    /// Whether `stored`, which has the same counts, is at least as good as this export.
+    fn adds_nothing_to(&self, stored: &CountsFile) -> bool {
         stored.corrects(self) || (self.repeats(stored) && !self.corrects(stored))
     }
 }
 
 impl Store {
+    /// Lists the exports that are not pruned, leaving out any that only repeats another.
     pub fn counts(&self) -> Result<Vec<(CountsFile, Entry)>> {
         let pruned_before = self.watermark()?.rollups;
         let listed =
@@ -145,18 +150,20 @@ impl Store {
             .try_for_each(|(_, entry)| self.blobs.delete(&entry.key))
     }
 
-    /// `file.digest` must be of the counts alone, and not of the time that a snapshot was given.
+    /// Stores an export unless an equal or better copy is there, and then deletes the copies that it supersedes.
+    /// `file.digest` must cover the counts alone, and not the date that a snapshot was given.
     pub fn add_counts(&self, file: &CountsFile, content: Bytes) -> Result<Saved> {
         let same_counts: Vec<_> = self.counts()?.into_iter().filter(|(other, _)| other.digest == file.digest).collect();
-        if let Some((stored, _)) = same_counts.iter().find(|(other, _)| file.is_redundant_beside(other)) {
+        if let Some((stored, _)) = same_counts.iter().find(|(other, _)| file.adds_nothing_to(other)) {
             return Ok(Saved::Already(stored.window));
         }
         let key = file.key();
         self.blobs.overwrite(&key, content)?;
         for (other, entry) in &same_counts {
-            // It is the same export under a later date, or under a period that this one corrects.
-            let is_replaced = other.bucket.is_none() || other.window.start == file.window.start;
-            if is_replaced && entry.key != key {
+            // A snapshot with these counts is this export, whatever its date. One with times must also start with it.
+            let is_snapshot = other.bucket.is_none();
+            let is_superseded = is_snapshot || other.window.start == file.window.start;
+            if is_superseded && entry.key != key {
                 self.blobs.delete(&entry.key)?;
             }
         }

@@ -23,7 +23,7 @@ struct MemberHash {
 }
 
 impl MemberHash {
-    /// `None` if `dim` has no value.
+    /// Hashes the session or address in `dim`, seeded with its account and principal. `None` if `dim` has no value.
     fn of(fields: &Fields, dim: Dim) -> Option<MemberHash> {
         if fields[dim as usize].is_empty() {
             return None;
@@ -43,10 +43,11 @@ struct MemberCalls {
     member: u64,
 }
 
+/// Totals the calls of each session and each address, from label sets and their calls.
 fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<MemberCalls> {
     let mut totals: Map<MemberHash, u64> = Map::default();
     for (fields, calls) in counted {
-        // With no principal, an address is all that tells whose call it was.
+        // With no principal, only the address says whose call it was, so even one call makes it count as lasting.
         let calls = if fields[Dim::Principal as usize].is_empty() { calls * LASTING_CALLS } else { calls };
         for dim in Folding::DIMS {
             if let Some(hash) = MemberHash::of(&fields, dim) {
@@ -60,7 +61,8 @@ fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<
         .collect()
 }
 
-/// Those of one principal's sorted `members` that lose their names.
+/// Picks the members of one principal to group under [`OTHERS`]: those with few calls if there are many such, and any
+/// outside the biggest [`MOST_NAMED`]. `members` are sorted with the fewest calls first.
 fn not_worth_naming(members: &[MemberCalls]) -> &[MemberCalls] {
     let passing = members.partition_point(|member| member.calls < LASTING_CALLS);
     let unnamed_passing = if passing > FEW_PASSING { passing } else { 0 };
@@ -71,7 +73,7 @@ fn not_worth_naming(members: &[MemberCalls]) -> &[MemberCalls] {
 impl Folding {
     pub const DIMS: [Dim; 2] = [Dim::Session, Dim::SourceIp];
 
-    /// From all of a file's label sets, each with its calls.
+    /// Decides which sessions and addresses to group under [`OTHERS`], from all of a file's label sets and their calls.
     pub fn of<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Folding {
         let mut members = calls_by_member(counted);
         members.sort_unstable();
@@ -83,11 +85,12 @@ impl Folding {
         self.0.is_empty()
     }
 
+    /// Whether the session or address in `dim` is grouped under [`OTHERS`].
     pub fn covers(&self, fields: &Fields, dim: Dim) -> bool {
         !self.is_empty() && MemberHash::of(fields, dim).is_some_and(|hash| self.0.contains(&hash.member))
     }
 
-    /// Puts [`OTHERS`] for what is not named, and says whether there was any.
+    /// Replaces a grouped session or address with [`OTHERS`], and says whether it replaced either.
     pub fn apply(&self, fields: &mut Fields) -> bool {
         let covered = Folding::DIMS.map(|dim| self.covers(fields, dim));
         for (dim, is_covered) in Folding::DIMS.into_iter().zip(covered) {
@@ -98,11 +101,12 @@ impl Folding {
         covered.contains(&true)
     }
 
-    /// Adds up the rows of the members that are not named.
+    /// Merges the rows of grouped sessions and addresses under [`OTHERS`]. `rollup` has one row for each label set.
     pub fn fold(&self, rollup: &Batch<CountRow>) -> Batch<CountRow> {
         let mut lean = Batch::default();
         for (mut fields, rows) in rollup.runs() {
             let mut row = rows[0];
+            // Each grouped row counts 1, so a merged row says how many went into it.
             row.amounts.folded = self.apply(&mut fields).into();
             row.label_set = lean.intern(&fields);
             lean.rows.push(row);
@@ -112,10 +116,12 @@ impl Folding {
     }
 }
 
-/// Adds up sorted calls of one hour by their first `kept` fields. It names every member.
+/// Adds up one hour's sorted calls by their first `kept` fields, into rows dated `start`. Nothing is grouped under
+/// [`OTHERS`] yet.
 pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountRow> {
     let mut rollup = Batch::default();
     let mut counter = RequestCounter::default();
+    // Rows that agree in all the fields before `Request` count as one member's.
     let mut member = [""; Dim::Request as usize];
     for (fields, run) in calls.runs_by_first(kept) {
         if member != fields[..member.len()] {
@@ -135,7 +141,7 @@ pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountR
     rollup
 }
 
-/// The same calls in fewer rows, if some members are not worth naming.
+/// The rollup with its rare sessions and addresses grouped under [`OTHERS`]. `None` if there are none to group.
 pub fn fold(rollup: &Batch<CountRow>) -> Option<Batch<CountRow>> {
     let folding = Folding::of(rollup.runs().map(|(fields, rows)| (fields, rows[0].amounts.calls)));
     (!folding.is_empty()).then(|| folding.fold(rollup))

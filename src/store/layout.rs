@@ -24,6 +24,7 @@ impl Partition {
         Window::starting(self.hour, HOUR)
     }
 
+    /// Such as `calls/provider=aws/day=2026-03-18/hour=04`, where `calls` is the `area`.
     pub(super) fn folder(self, area: &str) -> String {
         format!("{area}/provider={}/{}", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
     }
@@ -55,6 +56,7 @@ impl Segment {
     pub(super) fn of_key(key: &str, area: &str) -> Option<Segment> {
         let (partition, stem) = Partition::of_key(key)?;
         let number = stem.split_once('-').map_or(Some(0), |(_, number)| number.parse().ok())?;
+        // Building the key again rejects any stray file whose name only looks like a segment's.
         Some(Segment { partition, number }).filter(|segment| segment.key(area) == key)
     }
 }
@@ -76,6 +78,7 @@ pub(super) struct RollupName {
     pub kind: RollupKind,
 }
 
+/// A short hash of the version of a file of calls, for the name of its rollup.
 pub(super) fn stamp(calls_version: &str) -> u64 {
     hash_parts(&[calls_version]) as u64
 }

@@ -20,14 +20,14 @@ pub struct Receipt {
 impl Receipt {
     /// `reading` is the input's name and version, and the settings that it was read with.
     pub fn new(modified: Time, reading: [&str; 3], is_log: bool) -> Receipt {
-        // The lowest bit says that the input is no log, which lets it be skipped only when it is not named outright.
-        let hash = of_this_format(&reading) & !1;
+        // The lowest bit marks an input that is not a log. Such a receipt is ignored if the user names that file.
+        let hash = hash_with_format(&reading) & !1;
         Receipt { modified, hash: hash | u128::from(!is_log) }
     }
 }
 
-/// A new format keeps more of each call, so what an earlier one has read is read again.
-fn of_this_format(parts: &[&str]) -> u128 {
+/// Hashes `parts` with the store's format. A new format keeps more of each call, so inputs must then be read again.
+fn hash_with_format(parts: &[&str]) -> u128 {
     hash_parts(&[parts, &[&FORMAT.to_string()]].concat())
 }
 
@@ -73,10 +73,12 @@ fn key(day: Time) -> String {
     format!("{LEDGER}/{}.bin", day.date())
 }
 
+/// The day of a ledger file, from a key such as `ledger/2026-03-18.bin`.
 pub(super) fn day_of(key: &str) -> Option<Time> {
     key.strip_prefix(LEDGER)?.strip_prefix('/')?.strip_suffix(".bin")?.parse().ok()
 }
 
+/// Splits a day's file into the hashes of its receipts.
 fn hashes(content: &[u8]) -> &[[u8; 16]] {
     content.as_chunks().0
 }
@@ -108,7 +110,7 @@ impl Store {
         self.blobs.list(LEDGER)?.iter().try_for_each(|entry| self.blobs.delete(&entry.key))
     }
 
-    /// Call this last, once everything in these inputs is stored.
+    /// Adds receipts to the ledger, so that their inputs are skipped. Call it only once their calls are stored.
     pub fn record(&self, receipts: &[Receipt]) -> Result<()> {
         let mut by_day: BTreeMap<Time, Vec<[u8; 16]>> = BTreeMap::new();
         for receipt in receipts {
@@ -129,14 +131,15 @@ impl Store {
         Ok(self.state::<Sources>()?.unwrap_or_default().0)
     }
 
-    /// How far the source `name` has been read at `place`. At another place it has another cursor.
+    /// How far the source `name` has been read. `place` is its URL, path or table; a new place gets a new cursor.
     pub fn cursor(&self, name: &str, place: &str) -> Result<Cursor> {
         let Cursors(mut cursors) = self.state()?.unwrap_or_default();
         let caught_up = self.sources()?.get(name).and_then(|state| state.caught_up);
         Ok(Cursor { caught_up, ..cursors.remove(&cursor_key(name, place)).unwrap_or_default() })
     }
 
-    /// Writes only what has moved, so that an idle pass does not undo another process's.
+    /// Saves a source's cursor as `to`. It writes only if that differs from `from`, so that an idle pass does not undo
+    /// another process's progress.
     pub fn move_cursor(&self, name: &str, place: &str, from: &Cursor, to: Cursor, now: Time) -> Result<()> {
         // `caught_up` is kept with the source's state, and not with the rest of the cursor.
         let unmoved = Cursor { caught_up: to.caught_up, ..from.clone() };
@@ -144,6 +147,7 @@ impl Store {
             let key = cursor_key(name, place);
             self.update_state(|Cursors(all)| all.insert(key.clone(), to.clone()))?;
         }
+        // It only moves forward, except that a future time, written by a wrong clock, is dropped.
         let catch_up = |state: &mut SourceState| {
             state.caught_up = state.caught_up.and_then(|time| time.if_past(now)).max(to.caught_up);
         };
@@ -152,5 +156,5 @@ impl Store {
 }
 
 fn cursor_key(name: &str, place: &str) -> String {
-    format!("{:016x}", of_this_format(&[name, place]) as u64)
+    format!("{:016x}", hash_with_format(&[name, place]) as u64)
 }

@@ -36,6 +36,7 @@ pub struct Pruning {
     pub rollups_before: Option<Time>,
 }
 
+/// `None` for time zero, which is the watermark of a store that was never pruned.
 fn if_set(time: Time) -> Option<Time> {
     (time > Time(0)).then_some(time)
 }
@@ -45,7 +46,7 @@ fn is_due(entry: &Entry, mark: Watermark) -> bool {
     let hour = Partition::of_key(&entry.key).map(|(partition, _)| partition.hour);
     match area_of(&entry.key) {
         CALLS => hour.is_some_and(|hour| hour < mark.calls),
-        // A day longer, for outcomes that arrive after the watermark to find their start.
+        // Parts are kept a day longer, so that an outcome just after the watermark still finds its start record.
         PARTS => hour.is_some_and(|hour| hour < mark.calls - DAY),
         ROLLUPS => hour.is_some_and(|hour| hour < mark.rollups),
         COUNTS => CountsFile::of_key(&entry.key).is_some_and(|file| file.window.end <= mark.rollups),
@@ -88,8 +89,8 @@ impl Store {
         Ok(chunks.iter().flat_map(|chunk| (0..chunk.times.len()).map(|row| chunk.calls(row))).sum())
     }
 
-    /// A wrong clock may have pruned up to a time that has not come, and all logs would be rejected until it has. Then only
-    /// the hours that did lose their calls stay pruned.
+    /// Repairs a watermark that a wrong clock set in the future, where it would reject every new log. It is moved back
+    /// to just after the last hour that really lost its calls.
     pub fn forget_pruning_of_the_future(&self, now: Time) -> Result<()> {
         let wrong = self.watermark()?;
         if wrong.calls <= now {
@@ -99,10 +100,11 @@ impl Store {
         let hours = rollups.iter().filter_map(|entry| Partition::of_key(&entry.key)).map(|(it, _)| it.hour);
         let last_pruned = hours.filter(|hour| *hour < wrong.calls).max();
         let calls = last_pruned.map_or(Time::default(), |hour| hour + HOUR);
-        // If later hours are pruned too, it is this clock that is behind.
+        // If pruned hours have data from after `now`, it is this machine's clock that is behind.
         if calls > now + HOUR {
             return Ok(());
         }
+        // Inputs that were skipped or rejected as pruned must be read again.
         self.clear_ledger()?;
         self.update_state(|mark| *mark = Watermark { calls, rollups: Time::default() })
     }

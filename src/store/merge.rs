@@ -20,7 +20,8 @@ fn field<'a>(batch: &'a Batch<CallRow>, row: &CallRow, dim: Dim) -> &'a str {
     batch.fields(row.label_set)[dim as usize]
 }
 
-/// The ids of the copies of cross-account calls. A console export has no shared id, and knows a call by one of these.
+/// The event ids of the records of AWS cross-account calls, which are stored under an id that the records share. A
+/// console export lacks the shared id, so its copy of such a call has one of these as its id.
 pub fn copy_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     if provider != Provider::Aws {
         return Set::default();
@@ -30,6 +31,7 @@ pub fn copy_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     logged.flat_map(str::split_whitespace).filter_map(parse_uuid).collect()
 }
 
+/// Drops the rows that are known only by one of `copy_ids`, since their call is also there under its shared id.
 pub fn drop_copies(batch: &mut Batch<CallRow>, copy_ids: &Set<u128>) {
     if !copy_ids.is_empty() {
         let mut rows = std::mem::take(&mut batch.rows);
@@ -38,7 +40,7 @@ pub fn drop_copies(batch: &mut Batch<CallRow>, copy_ids: &Set<u128>) {
     }
 }
 
-/// Whether an operation's name is another's with parts left out, such as the service or the API group.
+/// Whether the words of the operation `short` are all in `whole`, in order, as with `GetUser` and `iam.GetUser`.
 pub fn is_short_for(short: &str, whole: &str) -> bool {
     let mut of_whole = whole.split([' ', '.', '/']);
     short.split([' ', '.', '/']).all(|word| of_whole.any(|other| other == word))
@@ -56,8 +58,8 @@ impl<'a> SplitRow<'a> {
     }
 }
 
-/// An id of Azure or GCP is made of several fields, so an export that lacks one, or cuts its times short, gives a call
-/// another id. This gives the ids of such copies.
+/// The ids of Azure or GCP rows that are less detailed copies of another row. Such an id is a hash of several fields,
+/// so an export that lacks one, or cuts its times short, gives the same call another id.
 fn vaguer_copies(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     let is_vaguer = if provider == Provider::Azure { is_vaguer_in_azure } else { is_vaguer_in_gcp };
     let mut by_log_id = rows_by_log_id(batch);
@@ -88,7 +90,7 @@ fn rows_by_log_id(batch: &Batch<CallRow>) -> Map<&str, Vec<SplitRow<'_>>> {
     by_log_id
 }
 
-/// `rows` are in the order of their resources. A row that names none may be of any.
+/// The part of `rows`, which are sorted by resource, that has `resource`. An empty `resource` matches them all.
 fn of_resource<'r, 'a>(rows: &'r [SplitRow<'a>], resource: &str) -> &'r [SplitRow<'a>] {
     if resource.is_empty() {
         return rows;
@@ -103,11 +105,12 @@ pub fn filled_fields(fields: &Fields) -> usize {
     fields.iter().filter(|field| !matches!(**field, "" | UNKNOWN)).count()
 }
 
-/// Whether `copy` has the same value, or none.
+/// Whether `copy`'s value for `dim` is missing, or is the same as `original`'s.
 fn says_no_more(copy: &Fields, original: &Fields, dim: Dim) -> bool {
     copy[dim as usize] == original[dim as usize] || matches!(copy[dim as usize], "" | UNKNOWN)
 }
 
+/// Whether `copy` is `original` with its account, resource or operation missing, or with a title for its operation.
 fn is_vaguer_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
     let copy = &copy.fields;
     let original = &original.fields;
@@ -121,12 +124,14 @@ fn is_vaguer_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
     says_no_more(copy, original, Dim::Operation) || (!has_operation_name(copy) && has_operation_name(original))
 }
 
-/// Azure's portal has a title where the log has an operation's name.
+/// Whether the operation is a real name, such as `Microsoft.Web/sites/write`, and not a title from Azure's portal.
 fn has_operation_name(fields: &Fields) -> bool {
     let operation = fields[Dim::Operation as usize];
     operation.contains('/') && !operation.contains(' ')
 }
 
+/// Whether `copy` may be the same call as `original`, with a coarser time or fewer fields. The id breaks ties, so that
+/// only one of two equal rows is dropped.
 fn is_vaguer_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
     // The copy's time may be cut to seconds or milliseconds.
     let is_same_time = [SECOND, MILLISECOND, 1].iter().any(|unit| copy.row.time == original.row.time.floor(*unit));
@@ -144,6 +149,7 @@ pub fn settle(batch: &mut Batch<CallRow>, provider: Provider) {
         let copies = vaguer_copies(batch, provider);
         batch.rows.retain(|row| !copies.contains(&row.id));
     }
+    // Rows with a unique id are settled already. The others are taken out, merged, and put back.
     let mut settled = std::mem::take(&mut batch.rows);
     let repeated = repeated_ids(&settled);
     let mut rows: Vec<CallRow> =
@@ -161,19 +167,20 @@ pub fn settle(batch: &mut Batch<CallRow>, provider: Provider) {
     batch.sort();
 }
 
-/// Most ids are not repeated, and a set finds the rest in a fraction of the time that sorting takes.
+/// The ids that more than one row has. They are few, and a set finds them much faster than sorting does.
 fn repeated_ids(rows: &[CallRow]) -> Set<u128> {
     let mut seen = Set::with_capacity_and_hasher(rows.len(), Default::default());
     rows.iter().map(|row| row.id).filter(|id| !seen.insert(*id)).collect()
 }
 
-/// The record that tells most about a call.
+/// The record that tells most about a call: by kind, then most fields, then earliest. The rest only breaks ties.
 fn best(batch: &Batch<CallRow>, records: impl Iterator<Item = CallRow>) -> Option<CallRow> {
     records.max_by_key(|row| {
         let mut fields = batch.fields(row.label_set);
+        // Earlier merges wrote this field, so it must not sway the choice.
         fields[Dim::AlsoLogged as usize] = "";
         let kind = match RecordKind::named(fields[Dim::Record as usize]) {
-            // Such a row shares an id only with one that says the same, as an earlier format may have stored it.
+            // An earlier format may have stored this very row as complete, so the two kinds rank alike.
             RecordKind::NoOutcome => RecordKind::Complete,
             kind => kind,
         };
@@ -190,7 +197,7 @@ fn with_also_logged(batch: &mut Batch<CallRow>, row: CallRow, also_logged: &str)
     CallRow { label_set: batch.intern(&fields.each_ref().map(String::as_str)), ..row }
 }
 
-/// The best record, with the ids of the other copies.
+/// Merges records that share an id into the best one. For AWS, the others' event ids go into its `also_logged`.
 fn merge_records(batch: &mut Batch<CallRow>, records: &[CallRow], provider: Provider) -> Option<CallRow> {
     let kept = best(batch, records.iter().copied())?;
     let logged = records.iter().flat_map(|row| LOGGED_IDS.map(|dim| field(batch, row, dim)));
@@ -207,8 +214,8 @@ struct Logged<'a> {
     row: CallRow,
 }
 
-/// The Kubernetes requests that share an id, each with how many microseconds later it was logged again.
-/// A client may choose that id, so records are one request only if they are of one operation and close in time.
+/// Merges Kubernetes rows that share an id into one row for each request, with its repeats in `also_logged`. A client
+/// may reuse an id, so rows are one request only if they have one operation and are close in time.
 fn kubernetes_requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<CallRow> {
     let records = times_logged(batch, rows);
     let mut requests = Vec::new();
@@ -237,7 +244,7 @@ fn times_logged<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Logged<'
     let spellings: BTreeSet<&str> = rows.iter().map(|row| field(batch, row, Dim::Operation)).collect();
     let mut records = Vec::new();
     for row in rows {
-        // An export may leave out the API group.
+        // An export may leave out the API group, so each row takes the longest spelling of its operation.
         let own = field(batch, row, Dim::Operation);
         let longer = spellings.iter().copied().filter(|whole| is_short_for(own, whole));
         let operation = longer.max_by_key(|whole| (whole.len(), *whole)).unwrap_or(own);

@@ -90,6 +90,7 @@ pub struct Store {
 }
 
 impl Store {
+    /// A handle on the store at `location`, without checking that there is one.
     fn at(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         Ok(Store { remote: location.starts_with("s3://"), ..Store::on(blob::open(location, access, cache)?) })
     }
@@ -103,7 +104,7 @@ impl Store {
         Store { scans: Some(Memo::default()), downloads: self.remote.then(Memo::default), ..self }
     }
 
-    /// Lets go of what has not been scanned since the last time.
+    /// Frees the cached scans and downloads that have not been used since this was last called.
     pub fn forget_unused(&self) {
         self.scans.iter().for_each(Memo::forget_unused);
         self.downloads.iter().for_each(Memo::forget_unused);
@@ -127,11 +128,13 @@ impl Store {
     /// Opens a store whose writes last only as long as the process. There need be no store at `location` yet.
     pub fn open_for_trial(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
+        // Only to refuse a store whose format is too new.
         store.format()?;
         Ok(Store { blobs: Arc::new(Overlay::new(store.blobs.clone())?), ..store })
     }
 
-    /// An older release must refuse the store from the moment that it may hold files which it cannot read.
+    /// Writes the current format to `format.json`, so that older releases refuse the store before it holds files that
+    /// they cannot read. Fails if the store has a newer format.
     fn mark_format(&self) -> Result<()> {
         let current = Bytes::from(serde_json::to_vec(&FormatFile { format: FORMAT })?);
         let mark = |old: Option<Bytes>| {
@@ -173,10 +176,10 @@ impl Store {
         Ok(self.state()?.unwrap_or_default())
     }
 
-    /// `None` if the file is gone.
+    /// Decodes some columns of a listed file, or takes them from a watch's cache. `None` if the file is gone.
     pub fn scan(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: Extras) -> Result<Option<Chunks>> {
-        // Events with their ids are as large as the hour was busy, and are read only for a finding's examples.
-        // Rollups are quick to decode, and most of them are kept in a smaller form.
+        // Scans with ids are large, and are needed only for a finding's examples, so they are not cached.
+        // Nor are rollups, which are quick to decode, and mostly kept in a smaller form.
         let is_worth_keeping = !extras.ids && !entry.key.starts_with(layout::ROLLUPS);
         let scans = match &self.scans {
             Some(scans) if is_worth_keeping => scans,
@@ -195,13 +198,14 @@ impl Store {
         Ok(Some(Box::new(chunks.into_iter().map(Ok))))
     }
 
+    /// Like [`Store::scan`], without the cache of scans.
     fn decode(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: Extras) -> Result<Option<Chunks>> {
         let Some(chunks) = self.read(entry, shape, |file| Ok(file.scan(dims, extras)))? else { return Ok(None) };
         let damaged = self.damaged(&entry.key);
         Ok(Some(Box::new(chunks.map(move |chunk| chunk.with_context(|| damaged.clone())))))
     }
 
-    /// A watch does not download a rollup twice, even where it has no disk to cache it on.
+    /// A listed file's bytes. A watch keeps remote rollups in memory, since it may have no disk to cache them on.
     fn fetch(&self, entry: &Entry) -> Result<Option<Bytes>> {
         let downloads = match &self.downloads {
             Some(downloads) if entry.key.starts_with(layout::ROLLUPS) => downloads,
@@ -216,13 +220,13 @@ impl Store {
         Ok(Some(content))
     }
 
-    /// `None` if the file is gone.
+    /// Opens a listed Parquet file, and gives what `take` makes of it. `None` if the file is gone.
     fn read<T>(&self, entry: &Entry, shape: Shape, take: impl FnOnce(ParquetFile) -> Result<T>) -> Result<Option<T>> {
         let Some(content) = self.fetch(entry)? else { return Ok(None) };
         if let Ok(file) = ParquetFile::open(content, shape) {
             return take(file).map(Some).with_context(|| self.damaged(&entry.key));
         }
-        // It may be only the cache's copy that is damaged.
+        // Only the cache's copy may be damaged, so try again with `get`, which bypasses the cache.
         self.blobs.get(&entry.key)?.map(|(content, _)| self.parse(&entry.key, content, shape, take)).transpose()
     }
 

@@ -15,17 +15,19 @@ use super::twins::Doubts;
 use crate::blob::Entry;
 use crate::model::{Batch, CallRow, DAY, Dim, HOUR, MILLISECOND, Measures, Provider, RecordKind, Set, Time, Window};
 
+/// The upper half of a part's id, which the start and outcome records of one call share.
 pub fn group_of(id: u128) -> u64 {
     (id >> 64) as u64
 }
 
 impl Store {
-    /// For adding records to an hour. Their groups must then be given to [`Store::join_parts`].
+    /// The hour's files of start and outcome records. After adding to them, give the groups to [`Store::join_parts`].
     pub fn parts_of(&self, partition: Partition) -> Sequence<'_> {
         Sequence::new(self, PARTS, partition)
     }
 
-    /// Derives the calls of `groups` in and around the `touched` hours, and says by how many the store's calls grew.
+    /// Joins start and outcome records into calls, for the `groups` (see [`group_of`]) in and around the `touched`
+    /// hours. Gives the change in the number of stored calls.
     pub fn join_parts(&self, touched: &[Partition], groups: &Set<u64>, doubts: &mut Doubts) -> Result<i64> {
         let days = days_around(touched);
         let pruned_before = self.watermark()?.calls;
@@ -72,6 +74,7 @@ impl Store {
             }
             let Some(file) = self.read(entry, Shape::Calls, decode_if_wanted)?.flatten() else { continue };
             if day.contains(partition.hour) {
+                // The hour is rewritten even if it ends up with no call, so that calls derived earlier are removed.
                 hours.insert(partition.hour, Batch::default());
             }
             parts.append_rows(&file, file.rows.iter().copied().filter(|row| is_wanted(row.id)));
@@ -97,7 +100,7 @@ fn days_around(hours: &[Partition]) -> BTreeSet<(Provider, Time)> {
     days
 }
 
-/// Adds each call that began in one of `hours` to that hour.
+/// Joins start and outcome records into calls, and adds each to the hour in which it began, if that is in `hours`.
 fn derive_calls(mut parts: Batch<CallRow>, hours: &mut BTreeMap<Time, Batch<CallRow>>) {
     let mut rows = std::mem::take(&mut parts.rows);
     rows.sort_unstable_by_key(|row| (group_of(row.id), row.time, row.id));
@@ -138,6 +141,8 @@ struct CallRecords {
     outcome: CallRow,
 }
 
+/// Matches each start in a group, which is sorted by time, with its outcome. With no start record, the group's first
+/// record stands in for one.
 fn pair_up(parts: &Batch<CallRow>, group: &[CallRow]) -> Vec<CallRecords> {
     let starts = distinct_records(parts, group, RecordKind::Start);
     let mut calls: Vec<CallRecords> = starts.into_iter().map(|start| CallRecords { start, outcome: start }).collect();

@@ -29,15 +29,17 @@ pub struct RequestCounter {
 }
 
 impl RequestCounter {
-    /// Until this is called again, a request counts only in the first rows that have it. One request can have several
-    /// outlines, since clients draw the timeout of a watch at random.
+    /// Forgets the requests seen so far. Within one member, a request counts only in the first rollup row that has it.
+    /// It can be in several, since clients draw the timeout of a watch at random.
     pub fn begin_member(&mut self) {
         self.seen.clear();
         self.earlier.clear();
     }
 
-    /// `rows` are of one member and hour.
+    /// Counts the distinct requests among `rows` in each minute, five minutes, quarter hour and hour. The rows must be
+    /// of one member and hour.
     pub fn count(&mut self, batch: &Batch<CallRow>, rows: &[CallRow]) -> RequestCounts {
+        // Requests from this member's previous rows must not count again.
         for (request, minutes) in self.seen.drain(..) {
             self.earlier.entry(request).or_default().0 |= minutes.0;
         }
@@ -47,7 +49,7 @@ impl RequestCounter {
             let fields = batch.fields(run[0].label_set);
             let resource = fields[Dim::Resource as usize];
             let message = fields[Dim::Message as usize];
-            // Some services name the target only beside the request.
+            // Some services log the resource outside the request, so it is mixed into the request's hash.
             let target = xxh3_64_with_seed(resource.as_bytes(), 0);
             // A call with no hash is known by its resource and message, if it has either.
             let has_either = !resource.is_empty() || !message.is_empty();
@@ -80,6 +82,7 @@ impl RequestCounter {
         }
     }
 
+    /// Notes that `request` was made in `minute`, which is one bit of [`Minutes`]. Consecutive repeats share an entry.
     fn note(&mut self, request: u64, minute: u64) {
         match self.seen.last_mut() {
             Some((last, minutes)) if *last == request => minutes.0 |= minute,
@@ -88,7 +91,8 @@ impl RequestCounter {
     }
 }
 
-/// Counts one request in each period in which it had not been made before.
+/// Counts one request in each period that it has newly appeared in. `before` and `after` are the minutes in which it
+/// was made, without and with the present rows.
 fn add_distinct(counts: &mut RequestCounts, before: Minutes, after: Minutes) {
     counts.distinct_1m += after.0.count_ones() - before.0.count_ones();
     counts.distinct_5m += after.periods(5) - before.periods(5);

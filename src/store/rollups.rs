@@ -57,6 +57,7 @@ impl Store {
         Ok(segments)
     }
 
+    /// Lists the segments, each with its current rollup, and separately the outdated rollups that can be deleted.
     fn segments_and_stale_rollups(&self) -> Result<(Vec<Stored>, Vec<Entry>)> {
         // Rollups first: one that is written between the listings must not look stale.
         let rollups = self.blobs.list(ROLLUPS)?;
@@ -90,7 +91,8 @@ impl Store {
         Ok((all.into_values().collect(), stale))
     }
 
-    /// Reads a segment from its rollup if that will do and is there, else from its calls. Says which it was.
+    /// Reads a segment from its rollup if `rollup_will_do` or its calls are pruned, and otherwise from its calls. The
+    /// shape says which was read.
     pub fn scan_segment(
         &self,
         stored: &Stored,
@@ -109,7 +111,7 @@ impl Store {
         match read(rollup, Shape::Counts) {
             Ok(Some(chunks)) => return Ok((Shape::Counts, chunks)),
             Err(cause) if stored.calls.is_none() => return Err(cause),
-            // It is damaged, or a writer has replaced it since it was listed. The calls say the same.
+            // No rollup was chosen, or it is damaged or was replaced since the listing. The calls say the same.
             Ok(None) | Err(_) => {}
         }
         match read(stored.calls.as_ref(), Shape::Calls)? {
@@ -130,7 +132,7 @@ impl Store {
     }
 
     /// Writes the rollups that an interrupted run or a copy of the store left missing, and deletes outdated ones.
-    /// Those of format 1 are made lean, unless they are all that is left of their hour.
+    /// Rollups of format 1 are rewritten in the current form, unless their calls are pruned.
     pub fn refresh_rollups(&self) -> Result<()> {
         let (segments, stale) = self.segments_and_stale_rollups()?;
         segments.par_iter().try_for_each(|stored| self.refresh_rollup(stored))?;

@@ -72,16 +72,17 @@ impl<'a> Sequence<'a> {
         Sequence { store, area, partition, full, last: 0, copy_ids, twins, has_rows_without_id: None }
     }
 
+    /// The counts of rows that were left out as likely, but not certain, duplicates.
     pub fn into_doubts(self) -> Doubts {
         self.twins.doubts
     }
 
-    /// Says how many of the rows were new.
+    /// Merges rows into the hour, and says how many of them were new.
     pub fn add(&mut self, batch: Batch<CallRow>) -> Result<i64> {
         self.replace(batch, &|_| false)
     }
 
-    /// The same, after deleting the stored rows whose ids are outdated. Gives the change in the number of rows.
+    /// Merges rows into the hour, and deletes the stored rows whose id `is_outdated`. Gives the net change in rows.
     pub(super) fn replace(&mut self, mut pending: Batch<CallRow>, is_outdated: &dyn Fn(u128) -> bool) -> Result<i64> {
         let files = self.files()?;
         let worse_twins = self.remove_twins(&mut pending, &files)?;
@@ -101,7 +102,8 @@ impl<'a> Sequence<'a> {
         Ok(self.store.blobs.list(&self.partition.folder(self.area))?.into_iter().filter_map(numbered).collect())
     }
 
-    /// Gives the ids of the stored rows that a pending one is a better twin of.
+    /// Finds calls that are there twice because one input gave them no id. It drops the worse copy if that is pending,
+    /// and gives the ids of the worse copies, so that stored ones can be deleted.
     fn remove_twins(&mut self, pending: &mut Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<Set<u128>> {
         if self.area != CALLS {
             return Ok(Set::default());
@@ -136,7 +138,8 @@ impl<'a> Sequence<'a> {
         Ok(false)
     }
 
-    /// Reads the ids of the full files that are new or have changed, and says whether they told of more copies.
+    /// Reads the ids of the full files that are new or have changed. Gives true if that added to `copy_ids`, in which
+    /// case more rows may be duplicates.
     fn read_full_files(&mut self, mut files: BTreeMap<u32, Entry>) -> Result<bool> {
         let copies = self.copy_ids.len();
         // Every file before the last is full.
@@ -152,11 +155,14 @@ impl<'a> Sequence<'a> {
         Ok(self.copy_ids.len() > copies)
     }
 
+    /// Remembers a full file's ids, so that it is read whole again only if a change concerns one of them.
     fn note_full(&mut self, number: u32, version: String, rows: &Batch<CallRow>) {
         self.copy_ids.extend(merge::copy_ids(rows, self.partition.provider));
         self.full.insert(number, FullFile { version, ids: rows.rows.iter().map(|row| row.id).collect() });
     }
 
+    /// Merges a change into the full files that have its ids, and then into the last file, starting new files as they
+    /// fill. Gives the net change in rows.
     fn apply(&mut self, mut change: Change) -> Result<i64> {
         self.copy_ids.extend(merge::copy_ids(&change.pending, self.partition.provider));
         let mut added = 0;
@@ -173,7 +179,7 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    /// The full files that a change has anything to do with.
+    /// The numbers of the full files that hold a pending id, a known copy's id or an outdated id.
     fn concerned(&self, Change { pending, is_outdated }: &Change) -> Vec<u32> {
         if self.full.is_empty() {
             return Vec::new();
@@ -209,12 +215,13 @@ impl<'a> Sequence<'a> {
         Ok(FileGrowth { added: merged.added, is_full: merged.is_full })
     }
 
-    /// Applies a change to a file's `rows`. It alters nothing else, since after a lost race it is done again.
+    /// Works out a file's content after a change, and which pending rows do not fit. It has no side effects, since it
+    /// is run again after a lost race.
     fn merged(&self, mut rows: Batch<CallRow>, was_full: bool, Change { pending, is_outdated }: &Change) -> Merged {
         let rows_before = rows.rows.len();
         let digest_before = rows.digest();
         let room = if was_full { 0 } else { self.store.full_weight.saturating_sub(rows.weight()) };
-        let fitting = fitting(pending, room);
+        let fitting = rows_that_fit(pending, room);
         let mut taken: Vec<CallRow> = Vec::new();
         let mut left = Vec::new();
         if fitting < pending.rows.len() {
@@ -234,8 +241,8 @@ impl<'a> Sequence<'a> {
     }
 }
 
-/// How many of the first rows it takes to use up `room`.
-fn fitting(batch: &Batch<CallRow>, room: usize) -> usize {
+/// How many of the batch's first rows it takes to fill `room` bytes. The text of each label set is counted once.
+fn rows_that_fit(batch: &Batch<CallRow>, room: usize) -> usize {
     let mut seen = vec![false; batch.label_sets.len()];
     let mut weight = 0;
     for (taken, row) in batch.rows.iter().enumerate() {

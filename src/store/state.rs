@@ -19,6 +19,7 @@ impl Store {
         self.blobs.get(T::KEY)?.map(|(content, _)| self.parse_state(&content)).transpose()
     }
 
+    /// Parses a state file. Damage is an error that names the remedy, or gives the default if the file needs none.
     pub(super) fn parse_state<T: StateFile>(&self, content: &[u8]) -> Result<T> {
         match (serde_json::from_slice(content), T::REMEDY) {
             (Ok(state), _) => Ok(state),
@@ -27,12 +28,12 @@ impl Store {
         }
     }
 
-    /// `change` runs again if another writer gets in between.
+    /// Applies `change` to a state file and saves it. `change` runs again if another writer gets in between.
     pub fn update_state<T: StateFile, R>(&self, mut change: impl FnMut(&mut T) -> R) -> Result<R> {
         self.try_update_state(|state| Ok(change(state)))
     }
 
-    /// The same, for a change that can fail. Then nothing is written.
+    /// Like [`Store::update_state`], for a change that can fail. If it does, nothing is written.
     pub fn try_update_state<T: StateFile, R>(&self, mut change: impl FnMut(&mut T) -> Result<R>) -> Result<R> {
         let (result, _version) = self.blobs.update(T::KEY, |old| {
             let mut state = match &old {

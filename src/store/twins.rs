@@ -31,6 +31,7 @@ pub struct Doubts {
 }
 
 impl Doubts {
+    /// Adds `other`'s counts under `None`, since a call joined from several records has no single input.
     pub fn absorb_joined(&mut self, other: Doubts) {
         for rows in other.rows.into_values() {
             *self.rows.entry(None).or_default() += rows;
@@ -72,7 +73,7 @@ struct Pair {
 }
 
 impl Pair {
-    /// The twin that is left out.
+    /// Of the two copies of the call, the one to leave out.
     fn loser(&self, label_sets: &[Fields]) -> CallRow {
         // What is stored may be the only copy left, so no mere doubt removes it.
         if self.is_doubtful && self.known.is_stored {
@@ -92,7 +93,8 @@ pub fn has_rows_without_id(batch: &Batch<CallRow>) -> bool {
 }
 
 impl Twins {
-    /// Removes the arriving rows that have a better twin, and gives the ids of the `stored` ones that do.
+    /// Finds twins: two copies of one call, of which at least one has no id. Removes the worse copy if it is arriving,
+    /// and gives the ids of all the worse copies, so that `stored` ones can be deleted.
     pub fn remove(&mut self, arriving: &mut Batch<CallRow>, stored: &Batch<CallRow>) -> Set<u128> {
         let mut all = Batch::default();
         all.append(stored);
@@ -121,12 +123,14 @@ impl Twins {
                 }
             }
         }
+        // A later input may have brought the same id back, and then the row stays.
         worse.retain(|id| !known.contains_key(id));
         arriving.rows.retain(|row| !worse.contains(&row.id));
         worse
     }
 
-    /// No row has a twin in its own input. Only the inputs that have given a row with no id are tracked.
+    /// Remembers the ids of each input's own rows, so that no row is paired with another of the same input. Only the
+    /// inputs that have given a row with no id are tracked.
     fn note_own_rows(&mut self, inputs_without_ids: impl Iterator<Item = u32>, rows: &[CallRow]) {
         for input in inputs_without_ids {
             self.spoken_for.entry(input).or_default();
@@ -138,7 +142,8 @@ impl Twins {
         }
     }
 
-    /// Whether `known` may still be the twin of a row of `input`. `None` stands for the rows that have ids.
+    /// Whether `known` may still be paired with a row of `input`: it is not from that input, nor paired with it
+    /// already. `None` stands for the rows that have ids, which pair only with rows that have none.
     fn is_free(&self, known: &SeenRow, input: Option<u32>, label_sets: &[Fields]) -> bool {
         match input {
             Some(input) => !self.spoken_for[&input].contains(&known.row.id),
@@ -147,7 +152,7 @@ impl Twins {
     }
 }
 
-/// Rows with ids are merged on those, so whatever their input they are one group, `None`, which comes first.
+/// Groups the rows that have no id by their input. All rows with ids form one group, `None`, which sorts first.
 fn group_by_input(rows: &[CallRow], label_sets: &[Fields]) -> BTreeMap<Option<u32>, Vec<CallRow>> {
     let mut groups: BTreeMap<Option<u32>, Vec<CallRow>> = BTreeMap::new();
     for row in rows {
@@ -168,11 +173,13 @@ fn add_unknown(rows: Vec<CallRow>, known: &mut Map<u128, SeenRow>) -> Vec<SeenRo
     new
 }
 
-/// Of two twins, the one with the greater merit is kept. The text itself only breaks ties.
+/// A sort key by which the better of two copies of a call is greater. The text itself only breaks ties.
 fn merit<'a>(fields: &Fields<'a>) -> impl Ord + use<'a> {
     (has_id(fields), RecordKind::named(fields[Dim::Record as usize]), filled_fields(fields), Reverse(*fields))
 }
 
+/// Pairs `new` rows with `known` rows of the same call: the sure matches, and the doubtful ones if those are so many
+/// that the two inputs must cover the same calls.
 fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) -> Vec<Pair> {
     if new.is_empty() || known.is_empty() {
         return Vec::new();
@@ -183,8 +190,8 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
     let sure = take_sure_pairs(&mut new, &mut known, label_sets);
     let unmatched = new.len().min(known.len());
     let mut doubtful = take_doubtful_pairs(&mut new, &mut known, label_sets);
-    // Inputs that only adjoin have a few alike rows on either side of their border, so doubtful pairs count only if
-    // they are most of what was unmatched. If sure pairs are as many, the times agree, and the rest are other calls.
+    // Inputs that only adjoin have a few similar rows at their border, so doubtful pairs must be most of what was
+    // unmatched. They must also outnumber the sure pairs, which show that the inputs' times agree.
     let are_the_same_calls = doubtful.len() * 2 > unmatched && doubtful.len() > sure.len();
     if !are_the_same_calls {
         doubtful.clear();
@@ -193,7 +200,7 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
     sure.chain(doubtful.into_iter().map(|(new, known)| Pair { new, known, is_doubtful: true })).collect()
 }
 
-/// Rows that agree in everything and are of one millisecond, or of one second if either has lost its fraction.
+/// Removes and gives the pairs that agree in everything, and share a millisecond, or a second if one lost its fraction.
 fn take_sure_pairs(new: &mut Vec<SeenRow>, known: &mut Vec<SeenRow>, label_sets: &[Fields]) -> Vec<(SeenRow, SeenRow)> {
     let are_twins = |a: &SeenRow, b: &SeenRow| {
         let a = a.fields(label_sets);
@@ -207,7 +214,7 @@ fn take_sure_pairs(new: &mut Vec<SeenRow>, known: &mut Vec<SeenRow>, label_sets:
     pairs
 }
 
-/// Rows that are close in time, and differ only as two tools' exports of one call would.
+/// Removes and gives the pairs that are close in time, and differ only as two tools' exports of one call would.
 fn take_doubtful_pairs(
     new: &mut Vec<SeenRow>,
     known: &mut Vec<SeenRow>,
@@ -223,8 +230,8 @@ fn take_doubtful_pairs(
     take_pairs(new, known, nearby, may_be_twins)
 }
 
-/// Pairs each of `new` with one of `known` that `fits` it and is within its `reach`. Both are in order of time,
-/// and keep what is left.
+/// Pairs each of `new` with one of `known` that `fits` it, within the window that `reach` gives for its time. Both
+/// lists are sorted by time, and are left with only their unpaired rows.
 fn take_pairs(
     new: &mut Vec<SeenRow>,
     known: &mut Vec<SeenRow>,
@@ -233,7 +240,7 @@ fn take_pairs(
 ) -> Vec<(SeenRow, SeenRow)> {
     let mut pairs = Vec::new();
     let mut unseen = known.iter().copied().peekable();
-    // Those that are within reach, by label set, so that a busy second has few to try.
+    // The known rows within reach, by label set, so that a busy second has few to try.
     let mut near: BTreeMap<Sym, VecDeque<SeenRow>> = BTreeMap::new();
     new.retain(|arrival| {
         let around = reach(arrival.row.time);
@@ -255,23 +262,26 @@ fn take_pairs(
     pairs
 }
 
-/// Whether just one of two times is whole `unit`s, as where a tool dropped the rest.
+/// Whether exactly one of the two times is a whole number of `unit`s, which suggests that a tool truncated it.
 fn one_is_cut_to(unit: i64, a: &SeenRow, b: &SeenRow) -> bool {
     (a.row.time.floor(unit) == a.row.time) != (b.row.time.floor(unit) == b.row.time)
 }
 
+/// Whether one user agent contains the other, as when an export cuts it short or lacks it.
 fn may_be_same_program(a: &Fields, b: &Fields) -> bool {
     let a = a[Dim::UserAgent as usize];
     let b = b[Dim::UserAgent as usize];
     a.contains(b) || b.contains(a)
 }
 
+/// Whether the values for `dim` are equal, ignoring case, or either is missing.
 fn agree(a: &Fields, b: &Fields, dim: Dim) -> bool {
     let a = a[dim as usize];
     let b = b[dim as usize];
     a.eq_ignore_ascii_case(b) || [a, b].iter().any(|value| matches!(*value, "" | UNKNOWN))
 }
 
+/// Whether one row has an id or a main field that the other lacks, as rows from different kinds of export do.
 fn differ_in_columns(a: &Fields, b: &Fields) -> bool {
     let lacks = |fields: &Fields, dim: &Dim| matches!(fields[*dim as usize], "" | UNKNOWN);
     has_id(a) != has_id(b) || COLUMNS.iter().any(|dim| lacks(a, dim) != lacks(b, dim))
@@ -298,7 +308,8 @@ fn may_be_same_outcome(a: &Fields, b: &Fields) -> bool {
     is_ok(a) == is_ok(b) || tells_no_outcome(a) || tells_no_outcome(b)
 }
 
-/// An export may leave out the service or the API group, and Azure's portal has a title in place of the name.
+/// Whether `export`'s operation may be `log`'s under another name: without its service or API group, or as a title from
+/// Azure's portal.
 fn has_other_name_for_operation(export: &Fields, log: &Fields) -> bool {
     let short = export[Dim::Operation as usize];
     let whole = log[Dim::Operation as usize];
@@ -306,7 +317,7 @@ fn has_other_name_for_operation(export: &Fields, log: &Fields) -> bool {
     !has_id(export) && differ_in_columns(export, log) && (is_title || is_short_for(short, whole))
 }
 
-/// An export may have a role's session in place of the role, or an id in place of a name.
+/// Whether `export`'s principal may be `log`'s under another name: the role's session, or an id in place of a name.
 fn has_other_name_for_principal(export: &Fields, log: &Fields) -> bool {
     let name = export[Dim::Principal as usize];
     let other = log[Dim::Principal as usize];

@@ -47,7 +47,7 @@ fn folder_of(entry: &Entry) -> Option<&str> {
 }
 
 impl Verifier<'_> {
-    /// Never from the cache, which may be sound where the store is not.
+    /// Reads a file from the store itself, since the cache's copy may be sound where the store's is not.
     fn content(&self, entry: &Entry) -> Result<Bytes> {
         let (content, _version) = self.store.blobs.get(&entry.key)?.context("it was deleted")?;
         Ok(content)
@@ -72,7 +72,8 @@ impl Verifier<'_> {
         entries.iter().map(|entry| self.check(entry, &mut ids)).collect()
     }
 
-    /// Gives the number of the file's calls. `ids` are those of the other files of its hour.
+    /// Checks one file, and gives the number of its calls, or 0 if it is not under `calls/`. `ids` are those of the
+    /// hour's files that were checked before it.
     fn check(&self, entry: &Entry, ids: &mut Set<u128>) -> Result<u64> {
         match area_of(&entry.key) {
             CALLS => self.check_calls(entry, ids),
@@ -96,6 +97,7 @@ impl Verifier<'_> {
         let rows = calls.rows.len();
         let hour = segment.partition.window();
         ensure!(calls.rows.iter().all(|row| hour.contains(row.time)), "it holds calls of another hour");
+        // This merges duplicates, so it removes no row from a sound file.
         merge::settle(&mut calls, segment.partition.provider);
         ensure!(calls.rows.len() == rows, "it holds a call twice");
         ensure!(calls.rows.iter().all(|row| !others.contains(&row.id)), "it holds a call that another file has");

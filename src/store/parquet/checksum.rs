@@ -24,6 +24,7 @@ fn place(content: &[u8]) -> Option<Range<usize>> {
     (start + DIGITS <= body.len()).then_some(start..start + DIGITS)
 }
 
+/// Hashes all of the file except the checksum's own digits at `place`.
 fn hash_around(content: &[u8], place: &Range<usize>) -> String {
     let mut hasher = xxhash_rust::xxh3::Xxh3::new();
     hasher.update(&content[..place.start]);
@@ -38,7 +39,7 @@ pub fn fill_in(content: &mut [u8]) -> Result<()> {
     Ok(())
 }
 
-/// Says whether the file has a checksum. Those of format 1 do not.
+/// Fails if the checksum is wrong. Gives false if the file has none, as in format 1.
 pub fn check(content: &[u8]) -> Result<bool> {
     let Some(place) = place(content) else { return Ok(false) };
     ensure!(hash_around(content, &place).as_bytes() == &content[place], "its checksum does not match its content");

@@ -80,7 +80,7 @@ impl ParquetFile {
     }
 
     fn read_group(&self, group: usize, dims: &[Dim], extras: Extras) -> Result<Vec<Chunk>> {
-        let dims = self.with_text(self.metadata.metadata().row_group(group), dims)?;
+        let dims = self.without_blank_columns(self.metadata.metadata().row_group(group), dims)?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.clone(), self.metadata.clone());
         let mut names: Vec<&str> = dims.iter().map(|dim| dim.name()).chain([TIME, COUNT, FOLDED]).collect();
         if extras.ids {
@@ -99,8 +99,9 @@ impl ParquetFile {
         reader.map(|rows| Chunk::new(&rows?, &dims).context("its columns are not those of the store")).collect()
     }
 
-    /// Leaves out the columns of a large group that hold only nulls, which Arrow would hash and compare one by one.
-    fn with_text(&self, group: &RowGroupMetaData, dims: &[Dim]) -> Result<Vec<Dim>> {
+    /// `dims`, less those whose column is all nulls in this row group. Arrow would hash and compare such nulls one by
+    /// one. A small group is not worth checking.
+    fn without_blank_columns(&self, group: &RowGroupMetaData, dims: &[Dim]) -> Result<Vec<Dim>> {
         let mut dims = dims.to_vec();
         let rows = group.num_rows() as usize;
         if rows <= FEW_ROWS {
@@ -109,6 +110,7 @@ impl ParquetFile {
         for column in group.columns().iter().filter(|column| column.compressed_size() < BLANK_COLUMN_BYTES) {
             let Some(at) = dims.iter().position(|dim| dim.name() == column.column_descr().name()) else { continue };
             let mut pages = SerializedPageReader::new(Arc::new(self.content.clone()), column, rows, None)?;
+            // An empty dictionary means that every value is null.
             if matches!(pages.get_next_page()?, Some(Page::DictionaryPage { num_values: 0, .. })) {
                 dims.remove(at);
             }
@@ -211,7 +213,7 @@ fn constant_key(by_row: &Int32Array) -> Option<i32> {
     (by_row.null_count() == 0 && keys[1..] == keys[..keys.len() - 1]).then(|| keys[0])
 }
 
-/// The rows at which any column changes, with the first row and the end.
+/// The first row of each run in which no column changes, and then the number of rows.
 fn run_starts<'a>(columns: impl Iterator<Item = &'a Int32Array>, rows: usize) -> Arc<[usize]> {
     let mut changes = vec![false; rows + 1];
     changes[0] = true;
@@ -221,11 +223,13 @@ fn run_starts<'a>(columns: impl Iterator<Item = &'a Int32Array>, rows: usize) ->
         for ((change, key), before) in changes[1..].iter_mut().zip(&keys[1..]).zip(keys.iter()) {
             *change |= key != before;
         }
+        // A null's key is arbitrary, so a run also ends wherever nulls begin or end.
         for (start, end) in by_row.nulls().into_iter().flat_map(NullBuffer::valid_slices) {
             changes[start] = true;
             changes[end] = true;
         }
     }
+    // A fast path for when every row is its own run.
     if !changes.contains(&false) {
         return (0..rows + 1).collect();
     }
@@ -285,13 +289,14 @@ impl Chunk {
         self.starts.windows(2).enumerate().map(|(number, bounds)| TextRun { number, rows: bounds[0]..bounds[1] })
     }
 
-    /// Empty where the run has none, or the column was not read.
+    /// The run's text for each dimension. A field is empty where it is null, or its column was not read.
     pub fn fields(&self, run: &TextRun) -> Fields<'_> {
         let mut fields = [""; Dim::STORED];
         self.columns.iter().for_each(|column| fields[column.dim as usize] = column.text(run));
         fields
     }
 
+    /// The row's call id, or 0 if ids were not read.
     pub fn id(&self, row: usize) -> u128 {
         self.ids.as_ref().and_then(|ids| ids.value(row).try_into().ok()).map_or(0, u128::from_be_bytes)
     }
@@ -314,7 +319,7 @@ impl Chunk {
         }
     }
 
-    /// Of a row of counts.
+    /// The amounts of one row of counts. A column that is absent, or was not read, gives 0.
     pub fn amounts(&self, row: usize) -> Amounts {
         let number = |column: &Option<ScalarBuffer<i64>>| column.as_ref().map_or(0, |numbers| numbers[row] as u32);
         Amounts {

@@ -138,16 +138,18 @@ fn times(times: impl Iterator<Item = Time>) -> ArrayRef {
     Arc::new(TimestampMicrosecondArray::from_iter_values(times.map(|time| time.0)).with_timezone("UTC"))
 }
 
+/// A column of durations in seconds, in which zero, meaning unknown, is null.
 fn seconds(micros: impl Iterator<Item = u64>) -> ArrayRef {
     Arc::new(Float64Array::from_iter(micros.map(|micros| (micros > 0).then(|| to_seconds(micros)))))
 }
 
-/// On some processors, comparing two empty strings costs as much as comparing a hundred others.
+/// `a == b`, with a shortcut: on some processors, comparing two empty strings costs as much as a hundred others.
 fn is_same_text(a: &str, b: &str) -> bool {
     if b.is_empty() { a.is_empty() } else { a == b }
 }
 
-/// A dictionary with one entry for each run of equal text, which the writer then hashes only once.
+/// Builds the column for `dim`, from label sets and how many rows each covers. Empty text is null. The dictionary has
+/// one entry for each run of equal text, so that the writer hashes that text only once.
 fn text_column(runs: &[(Fields, usize)], dim: Dim, rows: usize) -> Result<ArrayRef> {
     let mut texts = Vec::<&str>::new();
     let mut keys = Vec::with_capacity(rows);
@@ -172,7 +174,8 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// For counts that come a batch at a time, so that nothing is known of them beforehand.
+    /// An encoder for counts that arrive in batches. It cannot know which optional columns they need, so it writes all
+    /// but `folded`.
     pub fn of_counts() -> Result<Encoder> {
         let columns = Columns { dims: Shape::Counts.dims().to_vec(), folded: false, seconds: true, requests: true };
         Encoder::new(columns, Shape::Counts, true)
@@ -209,6 +212,7 @@ impl Encoder {
         self.write_with(batch, Columns::of_counts)
     }
 
+    /// Writes the rows a chunk at a time. `numbers` builds a chunk's columns that are not text.
     fn write_with<R: Row>(&mut self, batch: &Batch<R>, numbers: fn(&Columns, &[R]) -> Result<Numbers>) -> Result<()> {
         for rows in batch.rows.chunks(ROWS_AT_ONCE) {
             let runs = rows.chunk_by(|a, b| a.label_set() == b.label_set());
