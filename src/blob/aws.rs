@@ -64,7 +64,7 @@ impl Access {
         chain.region().await
     }
 
-    /// `endpoint_url` is for S3 alone, so it is not applied here.
+    /// Builds the SDK's config: region, retries and credentials. `endpoint_url` is for S3 alone, so it is left out.
     pub async fn load(&self) -> SdkConfig {
         let region = self.resolve_region().await;
         let mut loader = aws_config::from_env()
@@ -93,11 +93,13 @@ impl Access {
     }
 }
 
+/// The wait for a reply, lengthened by the time that `bytes` take to upload on a slow link.
 pub fn timeout_for_sending(bytes: usize) -> TimeoutConfig {
     TimeoutConfig::builder().read_timeout(REPLY_TIMEOUT + Duration::from_secs(bytes as u64 / SLOWEST_UPLOAD)).build()
 }
 
-/// For clients whose own retries are off. Those share a budget, which a few seconds of slow-downs use up.
+/// Classifies a failure that is worth retrying, or gives `None`. The SDK's own retries are off, because they share a
+/// budget that a few seconds of throttling uses up.
 pub fn transient_error<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<TransientError> {
     if let SdkError::DispatchFailure(failure) = error {
         return (failure.is_io() || failure.is_timeout()).then_some(TransientError::Hiccup);

@@ -66,8 +66,8 @@ pub trait Blobs: Send + Sync {
 }
 
 impl dyn Blobs {
-    /// Replaces a blob with what `change` makes of it, starting over if another writer gets in between.
-    /// `change` gives `None` to leave it alone, and a result. This gives the last result and the version that stands.
+    /// Reads a blob, changes it and writes it back, starting over if another writer gets in between. `change` gives the
+    /// new content (`None` to leave it) and a result. This gives that result and the blob's final version.
     pub fn update<R>(
         &self,
         key: &str,

@@ -23,7 +23,7 @@ impl<B: Blobs> Cached<B> {
     }
 }
 
-/// Keys come from the bucket, and must not lead out of the cache.
+/// Whether a key is safe as a path in the cache. Keys come from the bucket, and one with `..` could lead outside.
 fn is_plain(key: &str) -> bool {
     key.split(['/', '\\']).all(|part| !part.is_empty() && !part.starts_with('.'))
 }
@@ -35,6 +35,7 @@ impl<B: Blobs> Blobs for Cached<B> {
 
     fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
         let listed = self.remote.list(prefix)?;
+        // Copies of objects that are no longer listed are deleted.
         let keys: Set<&str> = listed.iter().map(|entry| entry.key.as_str()).collect();
         for copy in self.copies.list(prefix).unwrap_or_default() {
             if !keys.contains(copy.key.as_str()) {
@@ -53,6 +54,7 @@ impl<B: Blobs> Blobs for Cached<B> {
         if !is_plain(&entry.key) {
             return self.remote.get_listed(entry);
         }
+        // A copy starts with a line that holds its version, and is used only if that is the listed one.
         let header = |version: &str| format!("{version}\n").into_bytes();
         if let Ok(Some((copy, _))) = self.copies.get(&entry.key)
             && copy.starts_with(&header(&entry.version))

@@ -38,7 +38,7 @@ pub fn without_secrets(url: &str) -> String {
     format!("{scheme}://{}", &rest[host_start..])
 }
 
-/// The cause alone: some errors quote the URL.
+/// Turns an error into a message without the URL, which some errors quote and which may hold a secret.
 pub fn explain(error: ureq::Error) -> anyhow::Error {
     match error {
         ureq::Error::Io(cause) => cause.into(),
@@ -72,7 +72,7 @@ impl Failure {
     }
 }
 
-/// `reason` is empty, or starts with a space.
+/// Words a refused request, with any wait that the server asked for. `reason` is empty, or starts with a space.
 pub fn describe_refusal(status: u16, reason: &str, transient_error: Option<TransientError>) -> String {
     let wait = transient_error.and_then(TransientError::asked).map(|wait| wait.as_secs());
     let wait = wait.map(|seconds| format!("; it asks for a wait of {seconds} s, which is too long to sit out"));
@@ -108,8 +108,8 @@ fn about(reply: &Response<Body>) -> About {
     About { size, version, modified: modified.map(Time::from) }
 }
 
-/// Nothing is known of a URL that refuses `HEAD`, as signed ones do, and its `GET` will tell any real trouble. A server
-/// that is still throttling when the retry budget is used up is an error, so that it is not asked again.
+/// A URL's size, version and time, or nothing if `HEAD` fails: signed URLs refuse it, and `GET` will show any real
+/// trouble. Only throttling that outlasts the retries is an error, so that the server is not asked again.
 pub fn head(url: &str) -> Result<About> {
     match with_retries(|| AGENT.head(url).call()) {
         Ok(reply) => Ok(about(&reply)),
@@ -140,6 +140,7 @@ impl Download {
         })
     }
 
+    /// Downloads the URL again from its start, and skips the bytes that were already received.
     fn resume(&mut self) -> Result<()> {
         let mut again = Download::start(&self.url)?;
         if again.about != self.about {

@@ -21,9 +21,9 @@ pub struct Local {
 
 /// A file's size, version and modification time.
 pub fn describe_file(key: String, metadata: &fs::Metadata) -> Entry {
-    let age = metadata.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-    let version = format!("{}-{}", metadata.len(), age.as_nanos());
-    Entry { key, size: metadata.len(), version, modified: Time(age.as_micros() as i64) }
+    let mtime = metadata.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    let version = format!("{}-{}", metadata.len(), mtime.as_nanos());
+    Entry { key, size: metadata.len(), version, modified: Time(mtime.as_micros() as i64) }
 }
 
 fn version_of(metadata: &fs::Metadata) -> String {
@@ -42,14 +42,14 @@ impl Local {
         Local { root: root.into() }
     }
 
-    /// Every write reaches the disk before it counts.
+    /// Writes a temporary file, syncs it, and renames it to `path` if what is there meets `expect`.
     fn write(&self, path: &Path, content: &[u8], expect: Expect) -> io::Result<Put> {
         let folder = path.parent().unwrap_or(&self.root);
         fs::create_dir_all(folder)?;
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        // Its error would have the file's random name, and so be news to a watch each time.
+        // The full error has the file's random name, so a watch would report it as a new failure each time.
         let mut partial = builder.prefix(PARTIAL).tempfile_in(&self.root).map_err(|error| error.kind())?;
         partial.as_file_mut().write_all(content)?;
         // The kernel's own stamp moves in steps of milliseconds, so two writes of one size could share a version.
@@ -64,11 +64,13 @@ impl Local {
         partial.persist(path)?;
         drop(lock);
         if cfg!(unix) {
+            // Syncing the folder makes the rename survive a crash.
             File::open(folder)?.sync_all()?;
         }
         Ok(Put::Written { version })
     }
 
+    /// Takes the lock that all conditional writes share. It is held until the file is dropped.
     fn lock(&self) -> io::Result<File> {
         let file = File::options().create(true).append(true).open(self.root.join(".lock"))?;
         file.lock()?;

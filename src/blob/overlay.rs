@@ -21,6 +21,7 @@ impl Overlay {
         Ok(Overlay { beneath, above: Scratch::new()?, covered: Mutex::default() })
     }
 
+    /// The layer that answers for `key`: the scratch above if the key was written or deleted, else the blobs beneath.
     fn holder(&self, key: &str) -> &dyn Blobs {
         if lock(&self.covered).contains(key) { &self.above } else { &*self.beneath }
     }
@@ -48,7 +49,7 @@ impl Blobs for Overlay {
         self.holder(&entry.key).get_listed(entry)
     }
 
-    /// The first write of a key has no rival, since nobody else writes above.
+    /// Writes to the layer above. A key's first write skips `expect`, since that describes the blob beneath.
     fn put(&self, key: &str, content: Bytes, expect: Expect) -> Result<Put> {
         let mut covered = lock(&self.covered);
         let is_first_write = covered.insert(key.to_owned());

@@ -40,7 +40,7 @@ pub fn http_date(text: &str) -> Option<jiff::Timestamp> {
     jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()
 }
 
-/// `Retry-After` is seconds or a date.
+/// The wait that a `Retry-After` header asks for, in seconds or as a date.
 fn wait_of(header: &str) -> Option<Duration> {
     let until = |date: jiff::Timestamp| date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default();
     header.trim().parse().map(Duration::from_secs).ok().or_else(|| http_date(header).map(until))
@@ -70,12 +70,13 @@ impl RetryBudget {
         RetryBudget { longest, ..RetryBudget::default() }
     }
 
-    /// For a request that is costly to give up on.
+    /// The longest budget, for a request that is costly to give up on.
     pub fn utmost() -> RetryBudget {
         RetryBudget::lasting(OUTAGE)
     }
 
-    /// Repeats `request` while its failure is a `transient_error` worth waiting for.
+    /// Repeats `request` while `transient_error` says that its failure may pass. Hiccups get a fixed number of
+    /// attempts, and slow-downs a length of time.
     pub fn send<T, E>(
         &self,
         mut request: impl FnMut() -> Result<T, E>,
@@ -98,9 +99,9 @@ impl RetryBudget {
                 Some(TransientError::SlowDown(asked)) => {
                     slow_downs += 1;
                     let wait = backoff(slow_downs - 1).max(asked.unwrap_or_default());
-                    let slowed = lock(&self.slowed_since).get_or_insert(began).elapsed();
+                    let service_slowed_for = lock(&self.slowed_since).get_or_insert(began).elapsed();
                     let longest = if asked.is_some() { OUTAGE } else { self.longest };
-                    (began.elapsed().saturating_add(wait) < longest && slowed < OUTAGE).then_some(wait)
+                    (began.elapsed().saturating_add(wait) < longest && service_slowed_for < OUTAGE).then_some(wait)
                 }
             };
             let Some(wait) = wait else { return result };

@@ -87,6 +87,7 @@ impl S3Bucket {
         format!("s3://{}/{key}", self.name)
     }
 
+    /// Sends a request, and retries it after transient errors.
     fn send<T, E: ProvideErrorMetadata>(
         &self,
         request: impl AsyncFn(&Client) -> Result<T, SdkError<E>>,
@@ -117,7 +118,7 @@ impl S3Bucket {
         }
     }
 
-    /// Even a refusal may name the bucket's region.
+    /// Asks S3 for the bucket's region. Even a refusal may name it.
     fn ask_for_region(&self, client: &Client) -> Option<String> {
         match block_on(client.head_bucket().bucket(&self.name).send()) {
             Ok(head) => head.bucket_region,
@@ -181,6 +182,7 @@ impl S3Bucket {
         }))
     }
 
+    /// Requests an object from the byte `from` on, and gives its body and version. `None` if there is no such object.
     fn start(&self, key: &str, version: Option<&str>, from: u64) -> Result<Option<(ByteStream, String)>> {
         let request = async |client: &Client| {
             (client.get_object().bucket(&self.name).key(key))
@@ -213,6 +215,7 @@ pub struct ObjectDownload {
 }
 
 impl ObjectDownload {
+    /// The next piece of the body, or `None` at its end. If the connection breaks, it asks again from the same byte.
     fn next_chunk(&mut self) -> Result<Option<Bytes>> {
         let mut failures = 0;
         loop {

@@ -20,6 +20,7 @@ struct Appended {
     places: BTreeMap<String, Range<u64>>,
 }
 
+/// Content is only ever appended, so the offset at which a blob starts serves as its version.
 fn version(place: &Range<u64>) -> String {
     place.start.to_string()
 }

@@ -39,6 +39,7 @@ pub enum QueueHost {
     OtherServer(String),
 }
 
+/// Reads the AWS region from a queue's URL, or else the server that stands in for SQS.
 pub fn locate(url: &str) -> Result<QueueHost> {
     let parsed = url.parse::<Uri>().ok().map(Uri::into_parts);
     let Some((scheme, server)) = parsed.and_then(|parts| parts.scheme.zip(parts.authority)) else {
