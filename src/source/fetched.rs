@@ -53,6 +53,7 @@ impl Fetched {
         })
     }
 
+    /// Appends a record to the temporary file, and notes its minute, so that incomplete minutes can be cut out later.
     pub fn add(&mut self, time: Time, record: &str) -> Result<()> {
         let minute = time.floor(MINUTE);
         let start = self.runs.last().map_or(0, |last| last.bytes.end);
@@ -65,13 +66,14 @@ impl Fetched {
         Ok(writeln!(self.spool, "{record}")?)
     }
 
-    /// Every event from `reached` on has been added, and some before it are missing.
+    /// Marks a reading, which goes newest first, as cut short: only the events from `reached` on are all there.
     pub fn stopped(mut self, reached: Time, stop: StopReason) -> Fetched {
         self.complete.start = reached.ceil(MINUTE).min(self.complete.end);
         self.stop = Some(stop);
         self
     }
 
+    /// Whether the reading was cut short before any minute was complete.
     fn has_no_minute(&self) -> bool {
         self.complete.length() == 0 && self.stop.is_some()
     }
@@ -88,8 +90,8 @@ impl Fetched {
             .then(|| format!("{} has no events after {}; has its logging stopped?", self.name, end.readable()))
     }
 
-    /// Cuts all readings to the minutes that are complete in each, lest a caller seem to begin where a reading ends.
-    /// With `must_be_complete`, the time limit is a loss.
+    /// Turns readings into inputs, all cut to the minutes that every one has complete, so that no caller seems to begin
+    /// where a reading ends. With `must_be_complete`, stopping at the time limit is reported as a loss.
     pub fn into_found(all: Vec<Fetched>, must_be_complete: bool, now: Time) -> Result<Found> {
         let start = all.iter().map(|fetched| fetched.complete.start).max().unwrap_or(now);
         if all.len() > 1
@@ -108,6 +110,7 @@ impl Fetched {
         Ok(found)
     }
 
+    /// Makes an input of the records, without those from before the complete minutes.
     fn into_input(self, now: Time) -> Result<Input> {
         // Part of the newest minute is better than nothing.
         let start = if self.has_no_minute() { self.complete.start - MINUTE } else { self.complete.start };
@@ -116,6 +119,7 @@ impl Fetched {
         if !older.is_empty() {
             file = copy_of(&file, &kept)?;
         }
+        // This makes the file read as a log with no records.
         if kept.is_empty() {
             writeln!(file, r#"{{"Records":[]}}"#)?;
         }
@@ -149,6 +153,7 @@ impl Fetched {
     }
 }
 
+/// A new temporary file with only the bytes of `runs`.
 fn copy_of(mut file: &File, runs: &[MinuteRun]) -> Result<File> {
     let mut copy = tempfile::tempfile()?;
     for neighbours in runs.chunk_by(|a, b| a.bytes.end == b.bytes.start) {

@@ -26,12 +26,12 @@ impl HistoryLot {
     }
 }
 
-/// From when on every call is among the files of the window.
+/// The end of the newest day of history. The window's own files have every call from then on. `None` with no days.
 pub fn window_whole_from(days: &[EarlierDay]) -> Option<Time> {
     days.iter().map(|earlier| earlier.day + DAY).max()
 }
 
-/// Newest first. Each day is listed only when it is reached.
+/// Cuts the days of history into batches of files, newest first. Each day is listed only when it is reached.
 pub fn lots(days: Vec<EarlierDay>) -> impl Iterator<Item = HistoryLot> {
     let mut by_day: BTreeMap<Reverse<Time>, Vec<EarlierDay>> = BTreeMap::new();
     for earlier in days {
@@ -43,7 +43,8 @@ pub fn lots(days: Vec<EarlierDay>) -> impl Iterator<Item = HistoryLot> {
     })
 }
 
-/// No call is delivered before it is made, so the files from some time on hold every call from then on.
+/// Cuts a day's files into batches by hour of delivery, newest first. No call is delivered before it is made, so the
+/// files from some hour on hold every call from then on.
 fn lots_of_day(day: Time, mut listed: Found) -> Vec<HistoryLot> {
     let mut by_hour: BTreeMap<Reverse<Time>, Found> = BTreeMap::new();
     for input in std::mem::take(&mut listed.inputs) {
@@ -54,6 +55,7 @@ fn lots_of_day(day: Time, mut listed: Found) -> Vec<HistoryLot> {
     }
     let mut lots = vec![HistoryLot { found: listed, whole_from: day + DAY }];
     for (Reverse(hour), found) in by_hour {
+        // The hour joins the last lot if that has room, and otherwise starts a new one.
         let begun = lots.pop_if(|lot| lot.has_room()).map(|lot| lot.found).unwrap_or_default();
         lots.push(HistoryLot { found: begun.joined(found), whole_from: hour });
     }

@@ -97,7 +97,7 @@ impl Input {
         self.full_name.as_ref().unwrap_or(&self.name)
     }
 
-    /// Its name from anywhere and its version, by which it is known to have been read.
+    /// The full name and the version, by which the ledger knows this input. `None` if it has no version.
     pub fn identity(&self) -> Option<[&str; 2]> {
         Some([self.full_name(), self.version.as_ref()?])
     }
@@ -106,6 +106,7 @@ impl Input {
         matches!(self.place, InputLocation::Object(_) | InputLocation::Result(..) | InputLocation::Url(_))
     }
 
+    /// Whether it can be read only once, as stdin or a pipe can.
     fn is_stream(&self) -> bool {
         match &self.place {
             InputLocation::File(path) => !path.is_file(),
@@ -195,7 +196,8 @@ impl Found {
         self
     }
 
-    /// With every listing made, and what can be read only once copied to a temporary file.
+    /// Makes the inputs fit to be read twice: runs the deferred listings, and copies stdin and pipes to temporary
+    /// files.
     pub fn held(self) -> Result<Found> {
         let mut found = self.into_lots().fold(Found::default(), Found::joined);
         for input in found.inputs.iter_mut().filter(|input| input.is_stream()) {
@@ -207,7 +209,7 @@ impl Found {
         Ok(found)
     }
 
-    /// What has been listed, and then each further listing as it is asked for.
+    /// Gives what is listed already, and then each deferred listing, which is made only when it is reached.
     pub fn into_lots(mut self) -> impl Iterator<Item = Found> {
         let later = std::mem::take(&mut self.later);
         [self].into_iter().chain(later.into_iter().map(|list| list()))

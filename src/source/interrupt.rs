@@ -34,7 +34,8 @@ struct Flags {
 
 static FLAGS: OnceLock<Flags> = OnceLock::new();
 
-/// The first call settles whether a signal ends the process with `exit_code`, or as it would with no handler.
+/// Installs the signal handlers on the first call, and gives their flags. That call decides whether a fatal signal
+/// exits with `exit_code`, or kills the process as it would with no handler.
 fn flags(exit_code: Option<i32>) -> &'static Flags {
     FLAGS.get_or_init(|| {
         let is_fatal = Arc::new(AtomicBool::new(true));
@@ -45,6 +46,7 @@ fn flags(exit_code: Option<i32>) -> &'static Flags {
                 Some(code) => flag::register_conditional_shutdown(signal, code, is_fatal.clone()).ok(),
                 None => flag::register_conditional_default(signal, is_fatal.clone()).ok(),
             };
+            // This runs after the check above, so a signal that is deferred makes the next one fatal.
             flag::register(signal, is_fatal.clone()).ok();
             flag::register(signal, was_heard.clone()).ok();
         }
@@ -52,17 +54,18 @@ fn flags(exit_code: Option<i32>) -> &'static Flags {
     })
 }
 
-/// For a service, whose usual end is a signal: from now on a signal gives the exit code 0, within the grace.
+/// Makes a signal end the process with exit code 0, at most [`GRACE`] later. That is a service's usual end.
 pub fn end_with_success() {
     flags(Some(0));
     std::thread::spawn(|| {
+        // This returns only when a signal comes.
         sleep(Duration::MAX).ok();
         std::thread::sleep(GRACE);
         std::process::exit(0);
     });
 }
 
-/// Fails once a signal has been kept waiting.
+/// Fails if a signal has come, and was deferred so that work could be finished.
 pub fn check() -> Result<(), Interrupted> {
     if FLAGS.get().is_some_and(|it| it.was_heard.load(Ordering::SeqCst)) { Err(Interrupted) } else { Ok(()) }
 }
@@ -94,6 +97,7 @@ impl Drop for Listener {
     fn drop(&mut self) {
         let mut alive = lock(&LISTENERS);
         *alive -= 1;
+        // Once the last listener is gone, a signal ends the process again.
         flags(None).is_fatal.fetch_or(*alive == 0, Ordering::SeqCst);
     }
 }

@@ -11,6 +11,7 @@ use super::{Found, Input, InputLocation, trail};
 use crate::blob::describe_file;
 use crate::model::Time;
 
+/// Finds the files that a path or a glob stands for.
 pub fn find(input: &str, now: Time) -> Result<Found> {
     if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
         return look_at(Path::new(input), true, now, &|_| true);
@@ -63,6 +64,8 @@ fn describe(path: PathBuf, folder: &FolderNames, file: &str, metadata: &Metadata
 /// Picks among the files in a folder.
 type Wanted<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
+/// The inputs at one path: the `wanted` files below a folder, a file itself, or else a stream such as a pipe. `named`
+/// says that the user gave this very path.
 fn look_at(path: &Path, named: bool, now: Time, wanted: Wanted) -> Result<Found> {
     let metadata = std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(if metadata.is_dir() {
@@ -76,8 +79,8 @@ fn look_at(path: &Path, named: bool, now: Time, wanted: Wanted) -> Result<Found>
     })
 }
 
-/// A rerun spends its time here, so entries are looked at in parallel and through their open folder, not by path.
-/// Hidden ones, such as a store or `.git`, are left out. `above` has the real folders that led here.
+/// Finds the `wanted` files below a folder, except hidden ones such as a store or `.git`. `above` has the real paths
+/// that led here. A rerun spends its time here, so entries are looked at in parallel, through their open folder.
 fn walk(folder: &Path, above: &[PathBuf], wanted: Wanted) -> Found {
     let (real, entries) = match real_path_and_entries(folder) {
         Ok(listed) => listed,
@@ -120,7 +123,7 @@ fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, above: &[
     if metadata.is_dir() {
         let mut inner = walk(&path, above, wanted);
         if trail::is_beside_trail(&name) {
-            // Its files are passed over, unless its name is only the prefix of a trail.
+            // A folder such as `CloudTrail-Digest` holds no calls, unless a real trail has that name as its prefix.
             let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
             inner.passed_over += beside.count() as u64;
         }

@@ -54,7 +54,7 @@ impl LogGroup {
         let (region, name) = path.split_once('/')?;
         let is_name = (1..=LONGEST_GROUP_NAME).contains(&name.len())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_/.#".contains(c));
-        // No group's name may start with `aws/`, so the slash after the region is this one's too.
+        // No group's name may start with `aws/`, so `REGION/aws/x` must mean the group `/aws/x`.
         let name = if name.starts_with("aws/") { format!("/{name}") } else { name.to_owned() };
         (is_region(region) && is_name).then(|| LogGroup { region: region.into(), name })
     }
@@ -100,7 +100,7 @@ impl Location {
         }
     }
 
-    /// Its text, if that is no glob and nothing on disk has that name. It may be an id, or a mistake.
+    /// The path, if it is not a glob and nothing on disk has that name. The user may have meant an id, or mistyped.
     pub fn missing_path(&self) -> Option<&str> {
         self.path().filter(|path| !path.contains(['*', '?', '[']) && !Path::new(path).exists())
     }

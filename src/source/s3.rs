@@ -48,14 +48,15 @@ pub fn is_passed_over(prefix: &str, key: &str) -> bool {
     })
 }
 
+/// Turns listed objects into inputs, skipping the files that Athena writes beside each result.
 pub fn found(bucket: &Arc<S3Bucket>, mut objects: Vec<Entry>) -> Found {
     let listed = objects.len();
-    // Athena writes these beside each result.
     objects.retain(|entry| !entry.key.ends_with(".metadata") && !entry.key.ends_with("-manifest.csv"));
     let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry, false)).collect();
     Found { passed_over: (listed - inputs.len()) as u64, inputs, ..Found::default() }
 }
 
+/// Finds the inputs at an `s3://` URL, which may be a pattern, one object or a folder.
 pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found> {
     let (name, key) =
         split_url(url).filter(|(name, _)| !name.is_empty()).with_context(|| format!("{url} names no bucket"))?;
@@ -66,7 +67,8 @@ pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found
         objects.retain(|entry| pattern.matches(&entry.key));
         return Ok(found(&bucket, objects));
     }
-    // A policy that limits listing answers 403 for a key that is really a folder.
+    // A policy that limits listing answers 403 for a key that is really a folder. So a refusal is reported only if the
+    // folder has nothing either.
     let head = if key.is_empty() || key.ends_with('/') { Ok(None) } else { bucket.head(key) };
     if let Ok(Some(entry)) = head {
         return Ok(object(&bucket, entry, true).into());
@@ -85,7 +87,8 @@ struct DayRange {
     until: Option<Time>,
 }
 
-/// Lists what is outside trails at once, and plans the listings of the trails' days.
+/// Lists the files outside trails now, and defers the listings of the trails' days: those of the window, and those
+/// wanted as history. `regions` are the trails' folders, such as `…/CloudTrail/us-east-1/`.
 fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, reach: Reach, now: Time) -> Result<Found> {
     let (mut found, regions) = explore(bucket, folder, 0)?;
     let wanted = wanted_days(bucket, &regions, reach, now);
@@ -112,6 +115,7 @@ fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, reach: Reach, now: Time)
 /// The days on which the calls of `reach` may have been delivered.
 fn wanted_days(bucket: &S3Bucket, regions: &[String], reach: Reach, now: Time) -> DayRange {
     let from = match (reach.since, reach.until) {
+        // With no `until`, a length such as `7d` counts back from the trail's newest day.
         (Some(Moment::Ago(period)), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - period.0),
         (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
     };
@@ -121,6 +125,7 @@ fn wanted_days(bucket: &S3Bucket, regions: &[String], reach: Reach, now: Time) -
 /// Cuts `wanted` into ranges that are short enough for one listing each.
 fn split_days(bucket: &S3Bucket, regions: &[String], wanted: DayRange, now: Time) -> Vec<DayRange> {
     let mut days = Window::new(wanted.from.unwrap_or_default().floor(DAY), wanted.until.unwrap_or(now).floor(DAY));
+    // Cut only where the trail has days, so that few listings are empty. The outer bounds stay as wanted.
     if days.length() > LONG_RANGE {
         days.start = days.start.max(oldest_day(bucket, regions, now).unwrap_or(now));
         days.end = days.end.min(newest_day(bucket, regions, now).unwrap_or(days.start));
@@ -144,6 +149,7 @@ fn list_days(bucket: &Arc<S3Bucket>, regions: &[String], days: DayRange) -> Foun
     regions.par_iter().map(|region| list_region(bucket, region, days)).reduce(Found::default, Found::joined)
 }
 
+/// Lists the files of some days in one region's folder of a trail. Keys sort by date, so days are a range of keys.
 fn list_region(bucket: &Arc<S3Bucket>, region: &str, days: DayRange) -> Found {
     let folder_of = |day: Time| format!("{region}{}", day.format("%Y/%m/%d"));
     let after = days.from.map(folder_of);
@@ -174,6 +180,7 @@ enum FolderKind {
 }
 
 impl FolderKind {
+    /// Classifies a folder by its path. `depth` is how far it is below the folder that the user gave.
     fn of(folder: &str, depth: usize) -> FolderKind {
         if let Some((_account, below)) = trail::split(folder) {
             return if below.matches('/').count() == 1 { FolderKind::Region } else { FolderKind::Plain };
@@ -194,7 +201,8 @@ impl FolderKind {
     }
 }
 
-/// What is outside trails, and the folders of the form `…/CloudTrail/region/`, which are not yet listed.
+/// Walks down from `folder` in search of trails. Gives the files outside trails, and the trails' region folders
+/// (`…/CloudTrail/region/`), which it does not list.
 fn explore(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result<(Found, Vec<String>)> {
     let kind = FolderKind::of(folder, depth);
     if kind == FolderKind::Region {
@@ -224,7 +232,7 @@ enum Edge {
     Newest,
 }
 
-/// A region that cannot be listed is skipped here, and reported when its days are listed.
+/// The newest day that any region has. One that cannot be listed is skipped here, and reported with its days.
 fn newest_day(bucket: &S3Bucket, regions: &[String], now: Time) -> Option<Time> {
     regions.par_iter().filter_map(|region| edge_day(bucket, region, Edge::Newest, now).ok()?).max()
 }
@@ -233,7 +241,7 @@ fn oldest_day(bucket: &S3Bucket, regions: &[String], now: Time) -> Option<Time> 
     regions.par_iter().filter_map(|region| edge_day(bucket, region, Edge::Oldest, now).ok()?).min()
 }
 
-/// A region's newest day that is not in the future, or its oldest.
+/// The oldest day in a region's folder, or the newest that is not in the future. It descends by year, month and day.
 fn edge_day(bucket: &S3Bucket, region: &str, edge: Edge, now: Time) -> Result<Option<Time>> {
     let today = format!("{region}{}", (now + CLOCK_SKEW).format("%Y/%m/%d/"));
     let mut folders = vec![region.to_owned()];

@@ -49,11 +49,12 @@ impl Search<'_> {
         Instant::now() + self.time_limit.duration()
     }
 
-    /// Each region has a quota of its own, so all are read at once.
+    /// Reads CloudTrail's event history in each region. Each has a quota of its own, so all are read at once.
     fn event_histories(&self, regions: BTreeSet<&str>) -> Result<Found> {
         if regions.is_empty() {
             return Ok(Found::default());
         }
+        // AWS keeps only this much.
         let kept = Window::new(self.now - lookup::HISTORY, self.now);
         let start = self.reach.since.map_or(kept.start, |since| since.before(self.end()).max(kept.start));
         let window = Window::new(start.floor(MINUTE), self.end());

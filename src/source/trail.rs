@@ -17,7 +17,7 @@ pub struct Reach {
     pub history: i64,
 }
 
-/// The account, and the rest of the path from the region on.
+/// Splits a trail's path, `…/ACCOUNT/CloudTrail/REGION/…`, into the account and the rest from the region on.
 pub fn split(path: &str) -> Option<(&str, &str)> {
     let (above, below) = path.rsplit_once("/CloudTrail/")?;
     let account = above.rsplit('/').next().filter(|name| is_account_id(name))?;
@@ -25,7 +25,7 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
     (region.contains('-') && region.ends_with(|last: char| last.is_ascii_digit())).then_some((account, below))
 }
 
-/// Whether a folder is named like those that have digests and the like, which are no calls.
+/// Whether a folder is one such as `CloudTrail-Digest`, which CloudTrail writes beside a trail and which has no calls.
 pub fn is_beside_trail(name: &str) -> bool {
     let siblings = ["Digest", "Insight", "Aggregated", "NetworkActivity", "Lake"];
     name.strip_prefix("CloudTrail-").is_some_and(|kind| siblings.contains(&kind))
@@ -35,6 +35,7 @@ pub fn account(path: &str) -> Option<&str> {
     split(path).map(|(account, _)| account)
 }
 
+/// The day in a path such as `…/CloudTrail/us-east-1/2026/03/18/…`.
 pub fn delivery_day(path: &str) -> Option<Time> {
     let mut below_region = path.rsplit_once("CloudTrail/")?.1.split('/').skip(1);
     Time::from_date(

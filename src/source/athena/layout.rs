@@ -36,6 +36,7 @@ enum Values {
 }
 
 impl PartitionKey {
+    /// Describes a partition key by its type, and by the date format of its partition projection if it has one.
     fn of(column: &Column, metadata: &TableMetadata) -> PartitionKey {
         let projection = |what: &str| metadata.parameters()?.get(&format!("projection.{}.{what}", column.name));
         let format =
@@ -58,10 +59,12 @@ impl PartitionKey {
         format!("{} IN ({})", identifier(&self.name), Vec::from_iter(values).join(", "))
     }
 
+    /// The condition that this key is one of `days`, spelled in any of `formats`.
     fn among_days(&self, days: &[Time], formats: &[&str]) -> String {
         self.among(days.iter().flat_map(|day| formats.iter().map(|format| day.format(format))))
     }
 
+    /// The condition that this key, which holds a whole date, is among the consecutive `days`.
     fn on_dates(&self, days: &[Time]) -> String {
         let name = identifier(&self.name);
         let first = days[0];
@@ -69,7 +72,7 @@ impl PartitionKey {
         match &self.values {
             Values::Dates => format!("{name} BETWEEN DATE '{}' AND DATE '{}'", first.date(), last.date()),
             Values::Formatted(format) if !format.starts_with("%Y") => self.among_days(days, &[format]),
-            // One that starts with the year sorts as time does.
+            // A format that starts with the year sorts as time does, so a range will do.
             Values::Formatted(format) => {
                 let [first, last] =
                     [(first, "00"), (last, "23")].map(|(day, hour)| literal(&day.format(format).replace("HH", hour)));
@@ -82,7 +85,7 @@ impl PartitionKey {
 }
 
 impl TableSchema {
-    /// That of the tables in `queries/`, but for the keys that the user named.
+    /// The schema of the tables in `queries/`, with the partition keys that the user named in place of theirs, if any.
     pub fn assumed(table: &TrailTable) -> TableSchema {
         let key = |name: &str, values| PartitionKey { name: name.to_lowercase(), values };
         let keys = match &table.partitions {
@@ -92,6 +95,7 @@ impl TableSchema {
         TableSchema { keys, lacks: Vec::new() }
     }
 
+    /// The schema that Athena describes. If the user named partition keys, only those are used, with Athena's types.
     pub fn of(table: &TrailTable, metadata: &TableMetadata) -> TableSchema {
         let describe = |column: &Column| format!("{} {}", column.name, column.r#type().unwrap_or("")).to_lowercase();
         let columns: String = metadata.columns().iter().map(describe).collect();
@@ -111,7 +115,8 @@ impl TableSchema {
         self.keys.iter().find(|key| names.contains(&&*key.name))
     }
 
-    /// Picks the days on which the calls of `window` may have been delivered. `None` if no key tells the date.
+    /// The SQL condition for the days on which the calls of `window` may have been delivered. `None` if no partition
+    /// key holds a date.
     pub fn days(&self, window: Window) -> Option<String> {
         let days: Vec<Time> = Window::new(window.start, window.end + LATE_DELIVERY).steps(DAY).collect();
         if let Some(year) = self.key(&["year"]) {
@@ -135,7 +140,7 @@ impl TableSchema {
         format!("({})", conditions.join(" AND "))
     }
 
-    /// Picks `accounts` by their partition key, or else by their column. `None` if none is given.
+    /// The SQL condition for `accounts`, on their partition key or else on their column. `None` if none is given.
     pub fn accounts(&self, accounts: &[String]) -> Option<String> {
         if accounts.is_empty() {
             return None;

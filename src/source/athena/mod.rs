@@ -24,7 +24,7 @@ pub struct Answer {
 }
 
 impl AthenaQuery<'_> {
-    /// The SQL for a table that has not been looked at.
+    /// The query's SQL for a table of the usual layout, without asking Athena.
     pub fn sql(&self, warn: &dyn Fn(&str)) -> Result<String> {
         self.sql_for(&TableSchema::assumed(self.table), warn)
     }

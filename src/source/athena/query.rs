@@ -54,7 +54,7 @@ pub(super) fn identifier(name: &str) -> String {
 }
 
 impl AthenaQuery<'_> {
-    /// Leaves out the lines that need a column which the table `lacks`.
+    /// Fills in the template's `{{placeholders}}`, and drops a `-- needs COLUMN` line if the table `lacks` that column.
     pub(super) fn fill(&self, partitions: &str, lacks: &[&str]) -> Result<String> {
         let template = if self.caller.is_some() { DRILL_DOWN } else { EXPORT };
         let is_possible = |line: &&str| line.split_once("-- needs ").is_none_or(|(_, column)| !lacks.contains(&column));
@@ -79,7 +79,7 @@ impl AthenaQuery<'_> {
             "start" => literal(&self.window.start.to_string()),
             "end" => literal(&self.window.end.to_string()),
             "partitions" => partitions.to_owned(),
-            // What is left is the condition of a drill-down.
+            // The only other placeholder is `caller`, the condition of a drill-down.
             _ => {
                 let caller = literal(&self.caller.unwrap_or("").to_lowercase());
                 let columns = ["arn", "username", "invokedby", "useragent"];

@@ -24,6 +24,7 @@ pub struct Athena<'a> {
     table: &'a TrailTable,
 }
 
+/// Why a finished query did not succeed, or `None` if it did.
 pub fn failure(execution: &QueryExecution) -> Option<&str> {
     let Some(status) = execution.status() else { return Some("it has no status") };
     let reason = status.state_change_reason().or_else(|| status.athena_error()?.error_message());
@@ -48,7 +49,7 @@ impl<'a> Athena<'a> {
         send(async || request.clone().send().await)?.table_metadata.context("the reply was empty")
     }
 
-    /// Runs a query to its end, which may be a failure.
+    /// Runs a query to its end, and again if Athena says that its failure may pass. The result may still be a failure.
     pub fn execute(&self, sql: &str) -> Result<QueryExecution> {
         for _ in 1..MOST_RUNS {
             let execution = self.execute_once(sql)?;
@@ -68,6 +69,7 @@ impl<'a> Athena<'a> {
             .client_request_token(format!("{:032x}", u128::from_ne_bytes(token)))
             .set_work_group(self.table.workgroup.clone())
             .set_result_configuration(output.map(|it| it.build()));
+        // While this lives, Ctrl-C only makes `wait_for` fail, so that the query is cancelled before the exit.
         let _listener = Listener::start();
         let started = send(async || start.clone().send().await).context("Athena refused the query")?;
         let id = started.query_execution_id.context("Athena gave the query no id")?;
@@ -83,12 +85,13 @@ impl<'a> Athena<'a> {
         }
     }
 
+    /// Polls a query, less and less often, until it ends or the process is interrupted.
     fn wait_for(&self, id: &str) -> Result<QueryExecution> {
         let retry_budget = RetryBudget::utmost();
         let mut pause = FIRST_POLL;
         loop {
             let poll = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
-            // The query is being paid for, so even a hiccup is waited out at length.
+            // The query is being paid for, so a hiccup is treated as a slow-down, which is retried for longer.
             let reply = retry_budget.send(poll, |error| {
                 if interrupt::check().is_err() {
                     return None;

@@ -24,7 +24,7 @@ const AUDIT_STREAMS: &str = "kube-apiserver-audit";
 /// The quota is shared with the console and with every other tool in the account.
 const SHARE_OF_QUOTA: f64 = 0.8;
 
-/// FilterLogEvents a second, for each account. They cannot be raised.
+/// How many FilterLogEvents requests a second an account may make in `region`. AWS does not raise this limit.
 pub fn quota(region: &str) -> usize {
     match region {
         "us-east-1" => 25,
@@ -75,7 +75,7 @@ impl GroupClient {
         }
     }
 
-    /// `None` if the time is up, or would be before a throttled request could be sent again.
+    /// Fetches one page of the events in `slice`. `None` if time is up, or throttling would outlast it.
     pub fn page(&self, slice: Window, token: Option<String>) -> Result<Option<FilterLogEventsOutput>> {
         let request = (self.client.filter_log_events())
             .log_group_name(&self.group.name)
@@ -100,6 +100,7 @@ impl GroupClient {
         }
     }
 
+    /// The error, with advice on what to do about it if its cause is a familiar one.
     fn with_remedy(&self, error: SdkError<FilterLogEventsError>) -> Error {
         let LogGroup { region, name } = &self.group;
         let remedy = match (error.code().unwrap_or_default(), self.group.cluster()) {
@@ -127,7 +128,7 @@ impl GroupClient {
 
 /// `None` if there is no such group, or the request fails.
 fn describe(client: &Client, name: &str, deadline: Instant) -> Option<types::LogGroup> {
-    // A name comes before every other that starts with it.
+    // The API matches by prefix, and the exact name sorts first, so one result is enough.
     let request = client.describe_log_groups().log_group_name_prefix(name).limit(1);
     let send = || block_on(request.clone().customize().config_override(ending_by(deadline)).send()).map_err(Box::new);
     let reply = retry_budget(deadline).send(send, |error| transient_error(error)).ok()?;
@@ -145,6 +146,7 @@ fn retry_budget(deadline: Instant) -> RetryBudget {
     RetryBudget::lasting(deadline.saturating_duration_since(Instant::now()))
 }
 
+/// A request config that times out [`OVERTIME`] after `deadline`.
 fn ending_by(deadline: Instant) -> config::Builder {
     let left = deadline.saturating_duration_since(Instant::now());
     Config::builder().timeout_config(TimeoutConfig::builder().operation_timeout(left + OVERTIME).build())

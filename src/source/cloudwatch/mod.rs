@@ -76,6 +76,7 @@ pub fn read_all(
     purpose: Purpose,
     progress: &dyn Progress,
 ) -> Result<Vec<Fetched>> {
+    // An entry may be logged minutes after its call, so a report reads on past the window's end.
     let logged = match purpose {
         Purpose::Store => window,
         Purpose::Report { now } => Window::new(window.start, now.min(window.end + DELIVERY_DELAY)),
@@ -95,7 +96,8 @@ impl GroupReader {
         Instant::now() < self.client.deadline
     }
 
-    /// A cluster that runs is never silent, since its nodes and controllers renew their leases.
+    /// Fails if an EKS cluster's group gave no events. A running cluster is never silent, since its nodes and
+    /// controllers renew their leases.
     pub fn check_logging_is_on(&self, fetched: &Fetched) -> Result<()> {
         let group = &self.client.group;
         match group.cluster() {
@@ -108,7 +110,8 @@ impl GroupReader {
         }
     }
 
-    /// Reads the entries that were `logged` for the calls of `window`. A failure after the first page only ends it.
+    /// Reads the entries of the time `logged`, which has the calls of `window`, on several threads. A failure is an
+    /// error only if no page came; after that it cuts the reading short.
     fn read(&self, window: Window, logged: Window, purpose: Purpose, progress: &dyn Progress) -> Result<Fetched> {
         let group = &self.client.group;
         let fetched = Fetched::new(&group.to_string(), window)?;
@@ -139,7 +142,7 @@ impl GroupReader {
         }
     }
 
-    /// Gives how many pages the slice has, or `None` if it was not finished.
+    /// Adds a slice's events to `reading`, and gives its number of pages. `None` at the time limit or a failure.
     fn read_slice(&self, slice: Window, reading: &Mutex<Reading>, purpose: Purpose) -> Result<Option<i64>> {
         let mut token = None;
         let mut pages = 0;
@@ -186,7 +189,7 @@ impl GroupReader {
 }
 
 impl Reading {
-    /// After a failure, older slices could not add a complete minute.
+    /// The next slice to read. `None` after a failure too, since older slices could add no complete minute.
     fn next_slice(&mut self) -> Option<Window> {
         if self.failure.is_some() { None } else { self.slices.take() }
     }

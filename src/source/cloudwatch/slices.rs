@@ -26,6 +26,7 @@ impl Slices {
         Slices { left: window, length: FIRST_LENGTH, reached: window.end, finished: BTreeMap::new() }
     }
 
+    /// Hands out the newest slice that is left. Slices are cut at multiples of the current length.
     pub fn take(&mut self) -> Option<Window> {
         if self.left.length() <= 0 {
             return None;
@@ -35,13 +36,14 @@ impl Slices {
         Some(slice)
     }
 
-    /// How many pages it took decides the length of the next.
+    /// Marks a slice as read, and sizes later slices to take about [`PAGES_IN_A_SLICE`] pages each.
     pub fn finish(&mut self, slice: Window, pages: i64) {
-        // One page may be nearly empty, so it never speaks for shorter slices.
+        // A single page may be nearly empty, so it is never a reason to shorten the slices.
         let least = if pages == 1 { self.length } else { LENGTHS[0] };
         let wanted = slice.length() * PAGES_IN_A_SLICE / pages;
         self.length = LENGTHS.into_iter().filter(|length| *length <= wanted).fold(least, i64::max);
         self.finished.insert(slice.end, slice.start);
+        // Slices finish in any order, and `reached` moves back only across an unbroken run of them.
         while let Some(start) = self.finished.remove(&self.reached) {
             self.reached = start;
         }

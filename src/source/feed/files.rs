@@ -33,6 +33,7 @@ fn is_rescan_fresh(cursor: &Cursor, round: &Round) -> bool {
     reached_back && round.is_within(RESCAN_EVERY.min(round.since / 2), cursor.rescanned_at)
 }
 
+/// The time from which a full rescan lists files: the start of what the round wants, or earlier.
 fn start_of_rescan(cursor: &Cursor, round: &Round) -> Time {
     let Round { now, since, .. } = *round;
     // A file may have come since the last full rescan, for a day that was within `since` then.
@@ -41,10 +42,12 @@ fn start_of_rescan(cursor: &Cursor, round: &Round) -> Time {
 }
 
 impl Feed for FilesFeed {
+    /// Lists the files once in each round: from shortly before the last listing, or all of `since` if a rescan is due.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);
         }
+        // A watch does not rescan again soon after a try, even if that one missed files.
         let is_resting = round.is_frequent && round.is_within(SHORTEST_REST, cursor.tried_at);
         let last_listed = if is_resting { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
         let start = match last_listed {
@@ -57,11 +60,13 @@ impl Feed for FilesFeed {
                 start_of_rescan(cursor, round)
             }
         };
+        // Going on from a try that fell short may leave a gap, and then the source has not caught up.
         self.is_joined = self.is_rescan || last_listed == cursor.caught_up;
         let reach = Reach { since: Some(Moment::At(start)), ..Reach::default() };
         files::find(&self.files, round.access, reach, round.now).map(Some)
     }
 
+    /// Moves the cursor once the listed files are stored. A loss clears `whole_from`, which makes a full rescan due.
     fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         if result.has_losses {
             cursor.whole_from = None;

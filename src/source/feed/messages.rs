@@ -12,7 +12,8 @@ pub struct Named {
     pub keys: Vec<String>,
 }
 
-/// `None` if it is no message of S3, CloudTrail or EventBridge. One that tells of no new object gives an empty list.
+/// The new S3 objects that a queue's message names, which may be none. `None` if it is not a message of S3, CloudTrail
+/// or EventBridge.
 pub fn objects(body: &str) -> Option<Vec<Named>> {
     if body.trim() == VALIDATION {
         return Some(Vec::new());
@@ -53,11 +54,12 @@ fn of_event_bridge(kind: &str, detail: &Value) -> Option<Vec<Named>> {
     Some(if kind == "Object Created" { vec![named] } else { Vec::new() })
 }
 
-/// MinIO puts `s3:` in front.
+/// Whether an S3 event's name is like `ObjectCreated:Put`. MinIO puts `s3:` in front.
 fn is_creation(event_name: &str) -> bool {
     event_name.trim_start_matches("s3:").starts_with("ObjectCreated:")
 }
 
+/// The bucket and key in an event's `detail`. `readings` gives the keys that the logged text may stand for.
 fn named_in(detail: &Value, readings: impl Fn(&str) -> Vec<String>) -> Option<Named> {
     let mut keys = readings(detail["object"]["key"].as_str()?);
     keys.dedup();

@@ -45,7 +45,7 @@ impl FeedKind {
         })
     }
 
-    /// Makes no request.
+    /// Makes the reader for one round of this source. It sends no request yet.
     pub fn feed(&self) -> Result<Box<dyn Feed + '_>> {
         Ok(match self {
             FeedKind::Files(files) => Box::new(files::FilesFeed::new(files.clone())),
@@ -68,7 +68,8 @@ impl FeedKind {
         }
     }
 
-    /// What a dry run reads in its place: something that keeps no trace of being read, and charges for no query.
+    /// The source as a dry run reads it: a queue's bucket is listed instead, so that no message is consumed. `None` for
+    /// Athena, whose queries cost money.
     pub fn for_dry_run(self) -> Option<FeedKind> {
         match self {
             FeedKind::Files(_) | FeedKind::EventHistory { .. } | FeedKind::LogGroup { .. } => Some(self),
@@ -77,7 +78,7 @@ impl FeedKind {
         }
     }
 
-    /// What a cursor is of. A source that is pointed elsewhere starts over.
+    /// The URL, path or table that the source's cursor is kept under, so that a source pointed elsewhere starts over.
     pub fn place(&self) -> String {
         match self {
             FeedKind::Files(files) => files.with_secrets().to_owned(),

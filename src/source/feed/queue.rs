@@ -68,6 +68,8 @@ impl<'a> Queue<'a> {
         })
     }
 
+    /// Takes a batch of messages, and gives the objects that they name. Each message without a problem is kept in
+    /// `waiting`, to be deleted once its objects are stored.
     fn receive(&mut self, round: &Round) -> Result<Found> {
         let (sqs, bucket) = match self.clients.take() {
             Some(clients) => clients,
@@ -107,13 +109,14 @@ impl<'a> Queue<'a> {
         Ok(found)
     }
 
+    /// Receives messages not yet seen in this round, until there are enough for one batch or the queue is drained.
     fn next_messages(&mut self, sqs: &Sqs) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
         let mut idle_replies = 0;
         while !self.is_drained && messages.len() < MESSAGES_IN_LOT {
             let mut received = sqs.receive()?;
             received.retain(|message| self.seen.insert(message.id.clone()));
-            // A busy queue is never empty.
+            // A busy queue is never empty, so a reply with only messages sent since connecting is idle too.
             idle_replies = if received.iter().all(|message| message.is_later) { idle_replies + 1 } else { 0 };
             self.is_drained = idle_replies == IDLE_REPLIES_IN_A_ROW;
             messages.extend(received);
@@ -121,7 +124,7 @@ impl<'a> Queue<'a> {
         Ok(messages)
     }
 
-    /// One for each object that a message names.
+    /// Looks up each object that a message names. `Ok(None)` is for one that is no log, such as a digest.
     fn entries_of(&self, message: &Message, bucket: &S3Bucket) -> Vec<Result<Option<Entry>, MessageProblem>> {
         let Some(objects) = messages::objects(&message.body) else {
             return vec![Err(MessageProblem::Bad("is not a notice of S3, CloudTrail or EventBridge".into()))];
@@ -137,7 +140,8 @@ impl<'a> Queue<'a> {
     }
 }
 
-/// `None` for what a listing would pass over. Nothing outside the source is touched, whatever a message says.
+/// Looks up the first of `keys`, the possible spellings of one key, that exists. `None` if a listing would skip it. No
+/// key outside the source's `prefix` is requested, whatever a message says.
 fn entry_of(bucket: &S3Bucket, prefix: &str, keys: &[String]) -> Result<Option<Entry>, MessageProblem> {
     let mut why = "is outside the source";
     for key in keys.iter().filter(|key| s3::is_under(prefix, key)) {
@@ -153,6 +157,7 @@ fn entry_of(bucket: &S3Bucket, prefix: &str, keys: &[String]) -> Result<Option<E
 }
 
 impl Feed for Queue<'_> {
+    /// Gives batches from the queue until it is drained. Then it lists the bucket, if that is due or the queue failed.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         if !self.is_drained && self.failure.is_none() {
             match self.receive(round) {
@@ -172,6 +177,7 @@ impl Feed for Queue<'_> {
         }
     }
 
+    /// Deletes the messages whose objects are all stored. After a listing, it moves the cursor instead.
     fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         if self.is_listing {
             return self.files.acknowledge(result, cursor, round);

@@ -27,7 +27,8 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// After missed nights, this goes back to where the last whole round would have started looking for late calls.
+    /// The time to read: the last `since`. After missed rounds it reaches further back, to a day before the source last
+    /// caught up (or `since` before, if that is shorter), for late calls.
     pub(super) fn wanted(&self, cursor: &Cursor) -> Window {
         let resumed = cursor.caught_up.map_or(self.now, |last| last - self.since.min(DAY));
         Window::new(resumed.min(self.now - self.since), self.now)

@@ -60,7 +60,7 @@ impl Service for &LogGroup {
             return Ok(None);
         }
         let fetched = cloudwatch::read_all(std::slice::from_ref(reader), window, Purpose::Store, round.progress)?.pop();
-        // Once a group has given calls, its silence only makes it stale.
+        // Silence suggests that logging is off only if the group has never given calls. Later it just goes stale.
         let must_have_events = round.newest.is_none() && window.end == round.now;
         if must_have_events && let Some(fetched) = &fetched {
             reader.check_logging_is_on(fetched)?;
@@ -84,8 +84,8 @@ impl<S: Service> ServiceFeed<S> {
         ServiceFeed { service, time_limit, reader: None, gaps: Vec::new(), complete: Window::default() }
     }
 
-    /// The first round is not expected to reach all of `since`. A later one is behind unless it reaches the newest
-    /// event that the last was given, which is some minutes older than that round.
+    /// Whether this reading stopped short of the newest event that earlier rounds gave, and so leaves a gap. The first
+    /// round is never behind, since it is not expected to reach all of `since`.
     fn is_behind(&self, cursor: &Cursor, round: &Round) -> bool {
         let Some(last) = cursor.caught_up else { return false };
         let seen_through = last.min(round.newest.unwrap_or(last));
@@ -102,6 +102,7 @@ impl<S: Service> ServiceFeed<S> {
 }
 
 impl<S: Service> Feed for ServiceFeed<S> {
+    /// Reads the newest gap in what the cursor has, while time allows. The first call finds the gaps and connects.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         let reader = self.reader.get_or_insert_with(|| {
             let wanted = Window::new(round.wanted(cursor).start.max(round.pruned_before).ceil(MINUTE), round.now);
@@ -112,6 +113,7 @@ impl<S: Service> Feed for ServiceFeed<S> {
         let Some(gap) = self.gaps.pop() else { return Ok(None) };
         let Some(fetched) = S::read(reader, gap, round)? else { return Ok(None) };
         self.complete = fetched.complete;
+        // The reading was cut short, so older gaps wait for another round.
         if self.complete.start > gap.start {
             self.gaps.clear();
         }
@@ -128,6 +130,7 @@ impl<S: Service> Feed for ServiceFeed<S> {
         Ok(Some(found))
     }
 
+    /// Adds the minutes just read to the cursor, if all their events were stored.
     fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         if result.unstored.is_empty() {
             // The newest minutes are read again, until their late events have come.

@@ -23,6 +23,7 @@ impl TableFeed<'_> {
 }
 
 impl Feed for TableFeed<'_> {
+    /// Runs one query for the recent whole hours. A watch queries once a day, or an hour after a failure.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);

@@ -18,7 +18,8 @@ fn literal(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.is_empty() && !text.contains(['*', '?']))
 }
 
-/// Whether an operation's `name` can be taken for the very name in the log, which is in mixed case.
+/// Whether the user's `name` for an operation can be trusted to match the log exactly: it is in mixed case, like
+/// `GetUser`, and its service adds no date to it.
 fn is_as_logged(name: &str, service: &str) -> bool {
     name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase) && !DATED_SERVICES.contains(&service)
 }
@@ -44,7 +45,7 @@ impl Attribute {
         service.map(|service| Attribute { key: LookupAttributeKey::EventSource, value: service + ".amazonaws.com" })
     }
 
-    /// What a report of its events must say.
+    /// The caveat that a report must show when only these events were fetched.
     pub fn note(&self) -> String {
         let Attribute { key, value } = self;
         format!(

@@ -62,7 +62,8 @@ impl Lookup {
         self.next_request < self.deadline
     }
 
-    /// Reads `window`, newest first, for as long as there is time. A failure after its first page only ends it.
+    /// Reads `window`, newest first, for as long as there is time. A failure on the first page is an error; a later one
+    /// only cuts the reading short.
     pub fn read(&mut self, window: Window, progress: &dyn Progress) -> Result<Fetched> {
         let mut fetched = Fetched::new(&self.name, window)?;
         let mut token = None;
@@ -112,7 +113,8 @@ impl Lookup {
         Ok(request.set_next_token(token))
     }
 
-    /// `None` if the request is throttled until the time limit, and an earlier one was answered.
+    /// Fetches one page, at a pace within the quota. `None` if throttling outlasts the time limit, though that is an
+    /// error if no request has been answered yet.
     fn page(&mut self, window: Window, token: Option<String>) -> Result<Option<LookupEventsOutput>> {
         let request = self.request(window, token)?;
         let deadline = self.deadline;
@@ -126,6 +128,7 @@ impl Lookup {
         };
         match RetryBudget::lasting(time_until(deadline)).send(paced, |it| transient_error(it)) {
             Err(error) if self.has_answered && matches!(transient_error(&error), Some(TransientError::SlowDown(_))) => {
+                // This makes `has_time` false.
                 self.next_request = self.deadline;
                 Ok(None)
             }
