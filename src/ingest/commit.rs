@@ -36,7 +36,7 @@ impl Committed {
     }
 }
 
-/// Leaves out the rows of `discarded` inputs. Times after `present` are in the future.
+/// Stores the calls in `spill`, except those of `discarded` files. Times after `present` are in the future.
 pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, present: Time) -> Result<Committed> {
     let pruned_before = store.watermark()?.calls;
     let merge = |(bin, pieces): (Bin, Pieces)| merge_bin(store, bin, pieces, discarded, pruned_before, present);
@@ -46,6 +46,7 @@ pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, present: Time) 
     Ok(all)
 }
 
+/// Merges one hour's calls, or its start and outcome records, into the store. A pruned hour's rows are only counted.
 fn merge_bin(
     store: &Store,
     bin: Bin,
@@ -65,6 +66,7 @@ fn merge_bin(
         if batch.rows.is_empty() || partition.hour < pruned_before {
             done.too_old += batch.rows.len() as u64;
         } else if parts {
+            // These become calls, and are counted, only when `join_parts` pairs them up.
             done.touched.push(partition);
             done.groups.extend(batch.rows.iter().map(|row| group_of(row.id)));
             sequence.add(batch)?;

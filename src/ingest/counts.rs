@@ -35,10 +35,11 @@ impl Counted {
     }
 }
 
-/// The time that an input covers if it turns out to be a snapshot, and what its end is taken from unless it was given.
+/// The time that an input covers if it is a snapshot, which is an export with no times. Also says what its end was
+/// guessed from, or `None` if `--as-of` gave it.
 pub fn snapshot_window(input: &FileInfo, settings: &Settings) -> (Window, Option<&'static str>) {
     let dates = dates_in(&input.name);
-    let (end, why) = match (settings.as_of, dates) {
+    let (end, guessed_from) = match (settings.as_of, dates) {
         (Some(as_of), _) => (as_of.floor(SECOND), None),
         (None, NamedDates::One(day)) => (day, Some("the date in its name")),
         (None, NamedDates::Range(days)) => (days.end, Some("the dates in its name")),
@@ -49,7 +50,7 @@ pub fn snapshot_window(input: &FileInfo, settings: &Settings) -> (Window, Option
         NamedDates::Range(days) if days.start < end => (end - days.start).min(LONGEST_PERIOD),
         _ => DAY,
     };
-    (Window::new(end - given_period(settings).unwrap_or(length), end), why)
+    (Window::new(end - given_period(settings).unwrap_or(length), end), guessed_from)
 }
 
 fn given_period(settings: &Settings) -> Option<i64> {
@@ -82,26 +83,26 @@ pub fn save(
     let Counts { has_errors, has_requests, layout, .. } = counts;
     let mut traits = Traits { has_errors, has_requests, layout, ..Traits::default() };
     let dated_by_clock = dates == Some(NamedDates::None);
-    let Timing { window, bucket, remark } = if counts.timed {
-        let bucket = bucket_length(times.start, spacing, [given_period(settings), counts.named_bucket]);
-        Timing::of_buckets(times, bucket, input, settings)
+    let Timing { window, row_length, remark } = if counts.timed {
+        let row_length = choose_row_length(times.start, spacing, [given_period(settings), counts.named_bucket]);
+        Timing::of_timed_rows(times, row_length, input, settings)
     } else {
         // A report says for itself what was assumed.
         let is_worth_a_remark = !store.is_temporary() && !settings.unattended;
         Timing::of_snapshot(input, settings, &mut traits, is_worth_a_remark)
     };
     // An Athena query covers its whole range, but a source is only as fresh as its last row.
-    let newest = bucket.map_or(window.end, |length| latest.unwrap_or(times.end) + length);
+    let newest = row_length.map_or(window.end, |length| latest.unwrap_or(times.end) + length);
     let pruned_before = store.watermark()?.rollups;
     if window.end <= pruned_before {
         let remark = Some(format!("it was not stored, because the store is pruned up to {}", pruned_before.date()));
         return Ok(Counted::Kept { new_calls: 0, end: Some(newest), remark, dated_by_clock });
     }
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
-    let file = CountsFile { source, provider, window, bucket, taken: input.modified, traits, digest };
+    let file = CountsFile { source, provider, window, bucket: row_length, taken: input.modified, traits, digest };
     let saved = store.add_counts(&file, content)?;
     if digest_without_account != digest && !store.is_temporary() {
-        // The same export, stored before its account was given.
+        // The same export may have been stored earlier without its account, and this one replaces it.
         store.remove_counts(digest_without_account)?;
     }
     Ok(match saved {
@@ -122,25 +123,25 @@ pub fn save(
 struct Timing {
     window: Window,
     /// How long each row is. `None` if it has no times.
-    bucket: Option<i64>,
+    row_length: Option<i64>,
     /// What was assumed, for the user to check.
     remark: Option<String>,
 }
 
 impl Timing {
-    /// `times` are those of its first and last rows.
-    fn of_buckets(times: Window, bucket: i64, input: &FileInfo, settings: &Settings) -> Timing {
+    /// The timing of an export whose rows have times. `times` runs from the start of its first row to that of its last.
+    fn of_timed_rows(times: Window, row_length: i64, input: &FileInfo, settings: &Settings) -> Timing {
         const INSTANTS: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
-        let seen = Window::new(times.start, times.end + bucket);
-        let has_instants = bucket < MINUTE && given_period(settings).is_none();
+        let seen = Window::new(times.start, times.end + row_length);
+        let has_instants = row_length < MINUTE && given_period(settings).is_none();
         Timing {
             window: input.covers.map_or(seen, |covers| covers.hull(seen)),
-            bucket: Some(bucket),
+            row_length: Some(row_length),
             remark: has_instants.then(|| INSTANTS.to_owned()),
         }
     }
 
-    /// Notes in `traits` what it assumes.
+    /// The timing of an export with no times. Notes in `traits` whether its period and its end had to be assumed.
     fn of_snapshot(input: &FileInfo, settings: &Settings, traits: &mut Traits, is_worth_a_remark: bool) -> Timing {
         let (window, dated_by) = snapshot_window(input, settings);
         traits.assumed_period = given_period(settings).is_none();
@@ -152,18 +153,20 @@ impl Timing {
             dated_by.unwrap_or("--as-of")
         );
         let is_assumed = traits.assumed_period || traits.assumed_end;
-        Timing { window, bucket: None, remark: (is_worth_a_remark && is_assumed).then_some(remark) }
+        Timing { window, row_length: None, remark: (is_worth_a_remark && is_assumed).then_some(remark) }
     }
 }
 
-/// The longest step that every row's time fits, unless `--period` or the column's name tells a shorter one.
-fn bucket_length(first: Time, spacing: i64, told: [Option<i64>; 2]) -> i64 {
+/// How long each row of an export is: the first length in `told` (from `--period`, then the column's name) that divides
+/// the rows' `spacing`, or else a guess.
+fn choose_row_length(first: Time, spacing: i64, told: [Option<i64>; 2]) -> i64 {
     let told = told.into_iter().flatten().find(|length| spacing % length == 0);
-    told.unwrap_or_else(|| likely_bucket_length(first, spacing)).max(SECOND)
+    told.unwrap_or_else(|| likely_row_length(first, spacing)).max(SECOND)
 }
 
+/// Guesses how long each row is: usually the longest step that divides the rows' `spacing`, the `first` time and a day.
 /// `spacing` is zero if every row has the same time.
-fn likely_bucket_length(first: Time, spacing: i64) -> i64 {
+fn likely_row_length(first: Time, spacing: i64) -> i64 {
     if spacing == DAY {
         return DAY;
     }

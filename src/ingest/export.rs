@@ -62,6 +62,7 @@ impl<'a> IncomingExport<'a> {
         }
     }
 
+    /// Adds rows to the summary and holds them, encoding them once there are many. A failure is kept for `finish`.
     pub fn add(&mut self, rows: &Batch<CountRow>) {
         let Summary { calls, times, latest, spacing, .. } = &mut self.summary;
         for row in &rows.rows {
@@ -82,6 +83,7 @@ impl<'a> IncomingExport<'a> {
         }
     }
 
+    /// Adds the held rows to the digests, and moves them into the Parquet encoder.
     fn write_out(&mut self) -> Result<()> {
         self.digest_by(running_digest);
         let mut encoder = self.encoder.take().map_or_else(Encoder::of_counts, Ok)?;
@@ -90,13 +92,14 @@ impl<'a> IncomingExport<'a> {
         Ok(())
     }
 
+    /// Gives the export's summary and its Parquet file.
     pub fn finish(mut self) -> Result<(Summary, Bytes)> {
         if self.encoder.is_some() {
             self.write_out()?;
         } else {
             self.digest_by(whole_digest);
         }
-        // The same rows of another provider are another export. AWS is zero, as stores have its digests already.
+        // The same rows of another provider are another export. AWS is 0, which keeps the digests in stores valid.
         self.summary.digest ^= self.provider as u64;
         self.summary.digest_without_account ^= self.provider as u64;
         let content = match self.encoder.take() {
@@ -110,7 +113,7 @@ impl<'a> IncomingExport<'a> {
         }
     }
 
-    /// Adds the rows that are held to both digests.
+    /// Adds the held rows to the export's two digests: with the account that the user gave, and without it.
     fn digest_by(&mut self, digest: fn(&Batch<CountRow>) -> u64) {
         self.held.add_up();
         let as_given = digest(&rows_to_digest(&self.held, None));
@@ -133,7 +136,7 @@ impl<'a> IncomingExport<'a> {
     }
 }
 
-/// Stores know their exports by this digest, so it must never change. It needs all the rows at once.
+/// Hashes all the rows of a small export at once. Stores know their exports by this digest, so it must never change.
 fn whole_digest(counts: &Batch<CountRow>) -> u64 {
     let label_sets: Vec<u64> = counts.label_sets.iter().map(|text| xxh3_64(text.as_bytes())).collect();
     let mut hasher = Xxh3::new();
@@ -145,13 +148,14 @@ fn whole_digest(counts: &Batch<CountRow>) -> u64 {
     hasher.digest128() as u64
 }
 
-/// The digests of an export's pieces add up to the same, however it is cut.
+/// Hashes one piece of a large export. It is a sum over calls, so the pieces add up to the same however it is cut.
 fn running_digest(counts: &Batch<CountRow>) -> u64 {
     let hash = |row: &CountRow| xxh3_64_with_seed(counts.label_sets.get(row.label_set).as_bytes(), row.time.0 as u64);
     counts.rows.iter().fold(0, |sum, row| sum.wrapping_add((hash(row) | 1).wrapping_mul(row.amounts.calls)))
 }
 
-/// The rows as they are digested, with the calls of a `given` account as nobody's.
+/// The rows with their text as format 1 stored it, so that digests stay the same across releases. The `given` account
+/// is replaced with [`UNKNOWN`].
 fn rows_to_digest(counts: &Batch<CountRow>, given: Option<&str>) -> Batch<CountRow> {
     let mut digested = Batch::default();
     let mut text = String::new();

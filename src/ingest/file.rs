@@ -27,12 +27,14 @@ impl Numbers {
         Numbers { inputs, archives: Mutex::default(), discarded: Mutex::default() }
     }
 
+    /// Gives a new file number to a file inside the archive `input`.
     pub fn for_archived_in(&self, input: usize) -> u32 {
         let mut archives = lock(&self.archives);
         archives.push(input);
         (self.inputs + archives.len() - 1) as u32
     }
 
+    /// The index of the input that the file `number` is, or is inside.
     pub fn input_of(&self, number: u32) -> usize {
         let number = number as usize;
         if number < self.inputs { number } else { lock(&self.archives)[number - self.inputs] }
@@ -79,6 +81,7 @@ impl<'a> FileSink<'a> {
         FileSink { file, number, settings, present, spill, numbers, exports: Mutex::default() }
     }
 
+    /// Stores the file's exports of counts, if it has any, and gives its report.
     pub fn finish(self, reading: Reading, store: &Store) -> Result<FileReport> {
         let exports = std::mem::take(&mut *lock(&self.exports));
         let counted = match reading.counts {

@@ -33,6 +33,7 @@ fn stem(name: &str) -> String {
     QUERY_ID.replace(name.rsplit(['/', '\\']).next().unwrap_or(name), "").into_owned()
 }
 
+/// The day or the range of days in a file's name, as in `calls-2026-03-18.csv` or `20260301_to_20260308.csv`.
 pub fn dates_in(name: &str) -> NamedDates {
     let stem = stem(name);
     let mut dates = Vec::new();
@@ -62,13 +63,14 @@ fn time_of(date: &Captures) -> Option<Time> {
     Some(day + hour.unwrap_or(0) * HOUR + minute.unwrap_or(0) * MINUTE)
 }
 
-/// What stays the same in the names of one job's exports.
+/// A name that one job's exports share: `nightly_calls-2026-03-18.csv` gives `nightly-calls`.
 pub fn source_in(name: &str) -> String {
     let stem = stem(name);
     let without_extensions = stem.split('.').next().unwrap_or("");
     safe_name(&without_extensions.replace(|c: char| c.is_ascii_digit(), " "))
 }
 
+/// Makes a name fit for a path in the store: letters and digits joined by dashes, or `export` if there are none.
 pub fn safe_name(name: &str) -> String {
     let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     if words.is_empty() { "export".into() } else { words.join("-").chars().take(80).collect() }

@@ -92,15 +92,15 @@ impl<'a> Ingest<'a> {
         Ingest { store, settings, progress, fingerprint, present, too_old: 0, tally: Tally::default() }
     }
 
-    /// When this returns, what could be read is in the store.
+    /// Reads and stores the inputs that were found, and says whether any could not be listed or read.
     pub fn take(&mut self, found: Found) -> Result<LotResult> {
         let mut tally = std::mem::take(&mut self.tally);
-        let unlisted = tally.unlisted;
-        let worth_retrying = tally.files_worth_retrying();
+        let unlisted_before = tally.unlisted;
+        let worth_retrying_before = tally.files_worth_retrying();
         let taken = found.into_lots().try_for_each(|lot| self.take_lot(lot, &mut tally));
         let result = LotResult {
-            is_listed: tally.unlisted == unlisted,
-            has_losses: tally.files_worth_retrying() > worth_retrying,
+            is_listed: tally.unlisted == unlisted_before,
+            has_losses: tally.files_worth_retrying() > worth_retrying_before,
             unstored: std::mem::take(&mut tally.unstored),
             nothing_usable: tally.nothing_usable(),
         };
@@ -108,6 +108,7 @@ impl<'a> Ingest<'a> {
         taken.map(|()| result)
     }
 
+    /// Reads and stores the new inputs of one listing.
     fn take_lot(&mut self, mut lot: Found, tally: &mut Tally) -> Result<()> {
         let inputs = self.unread(std::mem::take(&mut lot.inputs), tally)?;
         info!(new = inputs.len(), read_before = tally.files_unchanged, "listed");
@@ -152,12 +153,13 @@ impl<'a> Ingest<'a> {
         Ok(tally)
     }
 
+    /// The ledger's entry for an input that is read with these settings. `None` if the input has no version.
     fn receipt(&self, input: &Input, is_log: bool) -> Option<Receipt> {
         let [name, version] = input.identity()?;
         Some(Receipt::new(input.modified, [name, version, &self.fingerprint], is_log))
     }
 
-    /// `None` if an input with this status is to be read again next time.
+    /// What to record in the ledger for an input that ended with `status`. `None` if it is to be read again next time.
     fn receipt_for_status(&self, input: &Input, status: FileStatus) -> Option<Receipt> {
         let is_log = match status {
             FileStatus::NoLog => false,
@@ -169,7 +171,8 @@ impl<'a> Ingest<'a> {
         self.receipt(input, is_log)
     }
 
-    /// Leaves out what the ledger has, and what can only hold days that were pruned.
+    /// The inputs still to read, sorted and without repeats. Leaves out those in the ledger, and a trail's files from
+    /// pruned days.
     fn unread(&self, mut inputs: Vec<Input>, tally: &mut Tally) -> Result<Vec<Input>> {
         if inputs.is_empty() {
             return Ok(inputs);
@@ -181,6 +184,7 @@ impl<'a> Ingest<'a> {
             if is_recorded(self.receipt(input, true)) {
                 return true;
             }
+            // A file that the user named is read even if it was no log before, or is from a pruned day.
             if input.named {
                 return false;
             }
@@ -209,6 +213,7 @@ impl<'a> Ingest<'a> {
         for (number, rows) in committed.doubts.rows {
             let input = number.map(|number| numbers.input_of(number));
             tally.note_doubtful(input.map(|input| names[input].as_str()), rows);
+            // The input is read again next time, unless a nightly job would then fail on it for ever.
             if !self.settings.unattended
                 && let Some(input) = input
             {
@@ -252,7 +257,7 @@ impl<'a> Ingest<'a> {
                 with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
             for (input, files) in some.iter().zip(outcomes?) {
                 let end = files.iter().flat_map(|file| &file.counted).filter_map(Counted::end).max();
-                // The last bucket of an export may be a day that has only begun.
+                // The last row of an export may cover a day that has only begun, so only a later end is in the future.
                 let is_ahead = end > Some(self.present + DAY);
                 if !is_ahead {
                     pending.newest = pending.newest.max(end.map(|end| end.min(self.present)));
@@ -269,7 +274,7 @@ impl<'a> Ingest<'a> {
         Ok(pending)
     }
 
-    /// Exports of counts are stored at once. Events wait in `spill`.
+    /// Reads one input, and reports on each file in it. Exports of counts are stored at once; calls wait in `spill`.
     fn read(&self, input: &Input, index: usize, spill: &Spill, numbers: &Numbers) -> Result<Vec<FileReport>> {
         let sink_for = |archived: &Archived| {
             let number = if archived.path.is_empty() { index as u32 } else { numbers.for_archived_in(index) };

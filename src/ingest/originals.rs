@@ -25,7 +25,8 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
 /// The best record so far of each call that is wanted. A call may have several, such as its start and its end.
 type Wanted = Mutex<Map<u128, Option<(RecordKind, String)>>>;
 
-/// One line of JSON for each call, without its tokens. `None` for one that is no longer there.
+/// Reads `inputs` again for the original record of each call, as a line of JSON with its credentials removed. `None`
+/// for a call whose record is no longer there.
 pub fn find(inputs: &[Input], settings: &Settings, calls: &[StoredCall]) -> Result<Vec<Option<String>>> {
     let keys: Vec<u128> = calls.iter().map(|call| key(call.id.as_deref(), call.time, |dim| &call[dim])).collect();
     let wanted: Wanted = Mutex::new(keys.iter().map(|key| (*key, None)).collect());
@@ -64,6 +65,7 @@ impl Sink for Finder<'_> {
         Hints { keeps_originals: true, ..self.settings.hints() }
     }
 
+    /// Gives `work` a handler that keeps, for each wanted call, the original of its best record so far.
     fn lend(&self, work: &mut dyn FnMut(CallHandler)) {
         work(&mut |call: &Call| {
             let id = logged_id(call[Dim::LogId], if let CallId::Whole(id) = call.id { id } else { 0 });

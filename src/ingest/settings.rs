@@ -33,7 +33,7 @@ impl Settings {
         }
     }
 
-    /// Other settings may read an input differently, so they are part of what the ledger remembers.
+    /// The settings that affect how an input is read, as text. It goes into the ledger, so a change causes rereading.
     pub(super) fn fingerprint(&self) -> String {
         let columns: Vec<String> = self.columns.iter().map(ToString::to_string).collect();
         let times = [self.period.map(|it| it.0), self.as_of.map(|it| it.0), self.date_order.map(|it| it as i64)];

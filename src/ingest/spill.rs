@@ -50,13 +50,14 @@ struct Extent {
 }
 
 impl Spill {
-    /// Gives `work` a receiver for the calls of an input, which no other thread is using.
+    /// Runs `work` with a handler for the calls of `input`. No other thread uses the same collector meanwhile.
     pub fn lend(&self, input: u32, work: &mut dyn FnMut(CallHandler)) {
         let mut collector = lock(&self.idle).pop().unwrap_or_default();
         work(&mut |call| collector.add(call, input));
         lock(&self.idle).push(collector);
     }
 
+    /// Regroups what all threads collected by bin, which is one provider's hour of calls or of their parts.
     pub fn into_bins(self) -> Result<Vec<(Bin, Pieces)>> {
         let mut bins: BTreeMap<Bin, Pieces> = BTreeMap::new();
         for collector in std::mem::take(&mut *lock(&self.idle)) {
@@ -77,6 +78,7 @@ impl Spill {
 }
 
 impl Collector {
+    /// Files a call under its hour, and now and then spills to disk if this thread holds too much.
     fn add(&mut self, call: &Call, input: u32) {
         let (id, parts) = match call.id {
             CallId::Whole(id) | CallId::Content(id) => (id, false),
@@ -86,6 +88,7 @@ impl Collector {
         let partition = Partition { hour: call.time.floor(HOUR), provider: call.provider };
         let batch = self.batches.entry(Bin { partition, parts }).or_default();
         let label_set = batch.intern(&call.fields);
+        // A call that its log gave no id gets one later, in `rank_identical`.
         let needs_rank = matches!(call.id, CallId::Content(_) | CallId::Absent);
         batch.rows.push(CallRow { id, time: call.time, label_set, measures: call.measures, input, needs_rank });
         self.calls = self.calls.wrapping_add(1);
@@ -102,6 +105,7 @@ impl Collector {
         held > MEMORY / rayon::current_num_threads()
     }
 
+    /// Moves all held batches to this thread's temporary file: for each, its rows and then its label sets.
     fn write_out(&mut self) -> io::Result<()> {
         let batches = std::mem::take(&mut self.batches);
         let file = match &self.file {
@@ -127,6 +131,7 @@ impl Collector {
 }
 
 impl Extent {
+    /// Appends the spilled batch to `batch`. It is stored as its rows, and then each label set after its length.
     fn read_into(&self, batch: &mut Batch<CallRow>) -> io::Result<()> {
         let mut content = vec![0; self.bytes];
         let mut file = lock(&self.file);
@@ -199,6 +204,7 @@ impl Pieces {
         })
     }
 
+    /// Moves pieces into `batch` until the next would take it past [`PORTION`]. An empty batch takes any piece.
     fn fill(&mut self, batch: &mut Batch<CallRow>) -> io::Result<()> {
         let has_room = |batch: &Batch<CallRow>, more: usize| batch.rows.is_empty() || batch.weight() + more <= PORTION;
         while let Some(piece) = self.held.pop_if(|piece| has_room(batch, piece.weight())) {
@@ -211,16 +217,17 @@ impl Pieces {
     }
 }
 
-/// A row with no id is known by its content and its rank among the identical rows of its file. So exports that
-/// overlap agree, and a tight loop is not collapsed. `ranks` has how many of each there have been.
+/// Gives each row with no id one, from its content and its rank among the identical rows of its file. So overlapping
+/// exports agree on ids, and a tight loop is not collapsed. `ranks` counts the identical rows seen so far.
 fn rank_identical(batch: &mut Batch<CallRow>, ranks: &mut Map<u128, u32>) {
     if !batch.rows.iter().any(|row| row.needs_rank) {
         return;
     }
-    // Identical rows may differ in what is no part of their content.
+    // Such rows may differ in fields outside the content's hash, so sorting makes their ranks repeatable.
     batch.sort();
     for row in batch.rows.iter_mut().filter(|row| row.needs_rank) {
-        let rank = ranks.entry(ranked_id(row, 0) ^ u128::from(row.input)).or_default();
+        let content_and_file = ranked_id(row, 0) ^ u128::from(row.input);
+        let rank = ranks.entry(content_and_file).or_default();
         row.id = ranked_id(row, *rank);
         row.needs_rank = false;
         *rank += 1;

@@ -87,6 +87,7 @@ pub enum FileStatus {
 }
 
 impl Tally {
+    /// Adds one file's counts and warnings to the tally, and says how well it was read.
     pub(super) fn add(&mut self, FileReport { file, reading, counted, .. }: FileReport) -> FileStatus {
         let name = &file.name;
         let identification = match counted.first() {
@@ -123,6 +124,7 @@ impl Tally {
         self.note_status(&reading)
     }
 
+    /// Counts the file under each kind of information that it lacks, so that each kind gets only one warning.
     fn note_losses(&mut self, name: &str, reading: &Reading) {
         for (loss, key) in &reading.losses {
             let first = || FilesWithLoss { first_name: name.to_owned(), key: key.clone(), files: 0 };
@@ -157,7 +159,7 @@ impl Tally {
         }
     }
 
-    /// A file's `rows` of counts are taken as stored if they added any calls.
+    /// Adds the calls and remarks of a file's exports of counts. Its `rows` count as stored if any call was new.
     fn note_counted(&mut self, name: &str, exports: Vec<Counted>, rows: u64) {
         let calls_before = self.calls;
         for export in exports {
@@ -206,14 +208,16 @@ impl Tally {
         self.reads_no_history |= reads_no_history;
     }
 
+    /// Counts the calls that a merge `added`, and rejects the records that were `too_old` for a pruned store.
     pub(super) fn note_stored(&mut self, added: i64, too_old: u64) {
         self.rejected += too_old;
-        // A rerun after a kill may also finish joining parts that it did not read.
+        // No more is counted than was read: a rerun after a kill may also join parts that an earlier run read.
         let added = (added.max(0) as u64).min(self.read - self.stored - self.not_a_call - self.rejected);
         self.stored += added;
         self.calls += added;
     }
 
+    /// Warns of rows left out as likely duplicates. Rereading would not help, so they count as bad records.
     pub(super) fn note_doubtful(&mut self, input: Option<&str>, rows: u64) {
         self.files_unreadable += 1;
         self.with_bad_records += 1;
@@ -225,6 +229,7 @@ impl Tally {
         ));
     }
 
+    /// Completes the tally: what is not otherwise accounted for was a duplicate. Adds the warnings about the whole run.
     pub(super) fn close(&mut self) {
         self.duplicate = self.read - self.stored - self.not_a_call - self.rejected;
         if self.files_read > 0 && self.read == self.not_a_call && self.warnings.is_empty() {
@@ -242,7 +247,7 @@ impl Tally {
         }
     }
 
-    /// What a report must say.
+    /// The caveats about the inputs that a report must show.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.of_inputs.clone();
         if let Some(time) = self.history_cut_at {
