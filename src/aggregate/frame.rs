@@ -81,6 +81,8 @@ pub struct Frame<T> {
 pub type Nested<const OUTER: usize, const INNER: usize> = Map<[Sym; OUTER], Vec<([Sym; INNER], Totals)>>;
 
 impl Frame<Totals> {
+    /// Totals by the `inner` key columns, for each value of the `outer` ones: such as each account's calls by
+    /// operation.
     pub fn nest<const O: usize, const I: usize>(&self, outer: [usize; O], inner: [usize; I]) -> Result<Nested<O, I>> {
         let groups = self.group(outer.into_iter().chain(inner))?;
         let mut nested = Nested::default();

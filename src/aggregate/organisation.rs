@@ -12,7 +12,7 @@ const CALLER: usize = 0;
 const ACCOUNT: usize = 1;
 const TEAM: usize = 2;
 
-/// Busiest first, with the calls that `top` gives them.
+/// Each caller's totals across all accounts, busiest first. They agree with those of `top`.
 pub fn callers_everywhere(dataset: &Dataset, filter: &Filter) -> anyhow::Result<Vec<CallerEverywhere>> {
     let facts = &dataset.facts;
     let is_summable = dataset.summable(filter, false);

@@ -94,6 +94,7 @@ impl<'a> Query<'a> {
         Dim::ALL.into_iter().filter(|dim| *dim != Dim::AlsoLogged).filter(is_wanted).collect()
     }
 
+    /// Whether the query may read `column`: by its name, or through a `*` or a pattern.
     pub fn may_use(&self, column: &str) -> bool {
         // The star of `count(*)` reads no column.
         let has_star = self.words.array_windows().any(|[before, word]| word == "*" && before != "(");
@@ -107,7 +108,8 @@ impl<'a> Query<'a> {
         self.may_use(ID) || self.may_use(REQUEST_HASH)
     }
 
-    /// Its `LIMIT`, if each row of the result comes from one row of the table, in the table's order.
+    /// The query's `LIMIT`, if reading can stop early: that is, if each row of the result comes from one row of the
+    /// table, in the table's order.
     pub fn first_rows(&self) -> Option<usize> {
         let needs_whole_table = WHOLE_TABLE.iter().any(|word| self.has(word));
         let has_subquery = self.words_after("select").any(|word| word == "select");
@@ -122,6 +124,7 @@ impl<'a> Query<'a> {
         self.words.iter().skip_while(move |word| *word != keyword).skip(1)
     }
 
+    /// Whether it calls a function that may be an aggregate.
     fn calls_a_function(&self) -> bool {
         let is_name = |word: &str| word.starts_with(char::is_alphabetic) && !BEFORE_BRACKETS.contains(&word);
         self.words.array_windows().any(|[word, next]| next == "(" && is_name(word))

@@ -13,6 +13,7 @@ use crate::read::Dataset;
 /// Room for the deepest expression that a query's words allow.
 const STACK: usize = 256 << 20;
 
+/// Runs a query over the window's calls that `filter` picks. Gives the result, and notes on it.
 pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, Vec<String>)> {
     let rows = SelectedRows::new(dataset, query, filter);
     let calls = rows.frame(query)?;
@@ -22,7 +23,7 @@ pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, 
         None => Err(error),
     });
     let mut table = result.map_err(|error| failure(&error.to_string()))?;
-    // Groups come out in another order each time.
+    // polars gives groups in a different order each time, so they are sorted unless the query does that.
     let is_grouped = ["group", "distinct", "join", "union"].iter().any(|word| query.has(word));
     if is_grouped && !query.has("order") {
         table.rows.sort_by_cached_key(|row| row.iter().map(Value::to_string).collect::<Vec<_>>());
@@ -34,7 +35,7 @@ pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, 
     Ok((table, notes))
 }
 
-/// polars would list only the columns that were loaded for this query.
+/// Rewords an error of polars to list all of the table's columns, and not only those loaded for this query.
 fn failure(cause: &str) -> anyhow::Error {
     let first_line = cause.lines().next().unwrap_or("");
     let cause = first_line.split("; valid columns").next().unwrap_or("");
@@ -52,6 +53,7 @@ struct SelectedRows<'a> {
 
 impl<'a> SelectedRows<'a> {
     fn new(dataset: &'a Dataset, query: &Query, filter: &Filter) -> Self {
+        // Grouped by account, the account `unknown` is not added to others, so it can stay.
         let is_by_account = query.dims().contains(&Dim::Account) && query.has("group");
         let selected = dataset.summable(filter, is_by_account);
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];
@@ -63,7 +65,7 @@ impl<'a> SelectedRows<'a> {
         self.places.iter().map(|&place| &self.dataset.facts.rows[place])
     }
 
-    /// With only the columns that the query may use.
+    /// The table `calls`, with only the columns that the query may use.
     fn frame(&self, query: &Query) -> Result<DataFrame> {
         let times = Int64Chunked::from_vec("time".into(), self.facts().map(|fact| fact.time.0).collect());
         let mut columns = vec![times.into_datetime(TimeUnit::Microseconds, None).into_column()];
@@ -87,7 +89,7 @@ impl<'a> SelectedRows<'a> {
         Ok(DataFrame::new_infer_height(columns)?)
     }
 
-    /// Each different value is spelled out once, and the rows share it.
+    /// The column of text for `dim`. Each different value is spelled out once, and the rows share it.
     fn dimension(&self, dim: Dim) -> Result<Column> {
         let facts = &self.dataset.facts;
         let mut values: Vec<Option<String>> = Vec::new();

@@ -51,7 +51,8 @@ impl Ranking<'_> {
     }
 }
 
-/// A time is kept as its minute. Zero is none: a count that spans several steps is in no one of them.
+/// A fact's key under one grouping. For time, it is the start of its step in minutes since 1970, or zero for a count
+/// that spans several steps.
 fn key_of(key: Grouping, label_set: &LabelSet, fact: &Fact) -> Sym {
     match key {
         Grouping::Dim(dim) => label_set[dim],
@@ -178,7 +179,7 @@ impl Ranking<'_> {
         Ok(format!("`per` is calls for each {operation} call, of which there were {all}."))
     }
 
-    /// The calls of `operation` in each place and time that the rows tell apart.
+    /// What `--per` divides by: the calls of `operation`, for each place and time that the rows are grouped by.
     fn divisors(&self, dataset: &Dataset, operation: &str) -> Map<Vec<Sym>, u64> {
         let filter = self.filter.only(|dim| splits_divisor(Grouping::Dim(dim)));
         let mut divisors: Map<Vec<Sym>, u64> = Map::default();
@@ -191,12 +192,14 @@ impl Ranking<'_> {
         divisors
     }
 
+    /// A row's keys of place and time, which pick its divisor.
     fn divisor_key(&self, keys: impl Iterator<Item = Sym>) -> Vec<Sym> {
         keys.zip(self.by).filter(|(_, grouping)| splits_divisor(**grouping)).map(|(key, _)| key).collect()
     }
 }
 
-/// One caller creates a cluster and many then work for it, so rows share a divisor unless they are places or times.
+/// Whether `--per` has a separate divisor for each value of this grouping. Only places and times do, since one caller
+/// may create a cluster that many others then work for.
 fn splits_divisor(grouping: Grouping) -> bool {
     use Dim::{Account, AccountName, Provider, Region};
     matches!(grouping, Grouping::Every(_) | Grouping::Dim(Provider | Account | AccountName | Region))

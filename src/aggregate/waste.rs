@@ -83,7 +83,7 @@ impl WasteSums {
         }
     }
 
-    /// `spans` is how many hours, or other times, it is the sum of.
+    /// What one member does, on average. `spans` is the number of hours, or other periods, that were added up.
     fn habit(&self, spans: usize) -> Habit {
         Habit {
             copies: ratio(self.members as f64, spans as f64),
@@ -119,7 +119,8 @@ impl Gathered {
         Gathered { key, example, label_sets: Vec::new(), sums: WasteSums::default(), hours: Vec::new() }
     }
 
-    /// The example is the largest line that a pattern judged in the latest hour. Names decide among equals.
+    /// Makes `part` the group's example if it is more recent, or as recent and larger. `label_sets` keeps those of all
+    /// the parts that are as recent as the example.
     fn consider(&mut self, part: &Avoidable, facts: &Facts) {
         match recency(part).cmp(&recency(&self.example)) {
             Ordering::Less => return,
@@ -136,20 +137,21 @@ impl Gathered {
     }
 }
 
-/// Orders lines by time, but puts those that a pattern judged after all the rest.
+/// A sort key: parts that a pattern judged itself rank above the rest, and then later ones above earlier.
 fn recency(part: &Avoidable) -> (bool, Time) {
     let is_judged = part.shown.calls > 0;
     (is_judged, part.span.start)
 }
 
+/// A sort key: the part's calls, and then names that break ties.
 fn size_and_names<'f>(part: &Avoidable, facts: &'f Facts) -> (u64, [&'f str; 4]) {
     let label_set = &facts.label_sets[part.label_set as usize];
     let values = [part.request, label_set[Dim::Error], label_set[Dim::Team], label_set[Dim::Region]];
     (part.calls, values.map(|value| facts.name(value)))
 }
 
-/// The groups that are worth listing, most avoidable calls first. They are of the `selected` label sets, and of the time
-/// that `period_of` gives for each provider and account.
+/// The groups that are worth listing, most avoidable calls first and the suspected last. Only the `selected` label sets
+/// count, in the time that `period_of` gives for each account.
 pub fn waste_groups(
     dataset: &Dataset,
     selected: &[bool],
@@ -236,13 +238,15 @@ struct Context {
 }
 
 impl Context {
+    /// Adds up what the `groups` are compared with: all the calls of their streams, the totals of their clusters, and
+    /// the hours that have data.
     fn new(dataset: &Dataset, selected: &[bool], period_of: &dyn Fn(Tenant) -> Window, groups: &[Gathered]) -> Context {
         let facts = &dataset.facts;
         let periods: Map<Tenant, Window> = groups.iter().map(|it| (it.key.tenant, period_of(it.key.tenant))).collect();
         let earliest = periods.values().map(|period| period.start).min().unwrap_or_default();
         let mut calls: Map<StreamKey, u64> = groups.iter().map(|group| (StreamKey::of(&group.key), 0)).collect();
         let mut servers: Map<Tenant, Totals> = Map::default();
-        // Elsewhere a duration is how long one operation ran, and no share of anything.
+        // Only in Kubernetes do durations add up to a server's time.
         let kubernetes = facts.names.find(Provider::Kubernetes.name());
         for fact in facts.rows.iter().filter(|fact| fact.time >= earliest) {
             let label_set = facts.label_set(fact);

@@ -38,7 +38,7 @@ pub fn is_program(user_agent: &str) -> bool {
     Agent::parse(user_agent).kind == AgentKind::Program
 }
 
-/// The words outside brackets.
+/// The words of a user agent that are outside parentheses.
 pub(super) fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0usize;
     let words = user_agent.split(move |c: char| {
@@ -57,7 +57,7 @@ pub(super) fn starts_like_version(text: &str) -> bool {
     text.trim_start_matches('v').starts_with(|first: char| first.is_ascii_digit())
 }
 
-/// Some programs make up an id for each run, and would be as many callers.
+/// Removes UUIDs and long hex suffixes. Some programs make one up for each run, and each would be another caller.
 fn without_run_ids(text: &str) -> String {
     static UUID: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[-_:]?[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").expect("the pattern is valid")
@@ -69,7 +69,7 @@ fn without_run_ids(text: &str) -> String {
     NAME_WITH_HEX_SUFFIX.replace_all(&without_uuids, "$name").into_owned()
 }
 
-/// Joins a name such as `Amazon ECS Agent - v1.2` that an agent starts with.
+/// Joins a title at the start of an agent with dashes: `Amazon ECS Agent - v1.2` becomes `Amazon-ECS-Agent v1.2`.
 fn as_one_word(text: &str) -> String {
     let mut words: Vec<&str> = Vec::new();
     for word in text.split(' ') {
@@ -141,7 +141,7 @@ impl Mention {
         None
     }
 
-    /// `position` is the number of mentions before this one.
+    /// For an unknown word that follows a library's name. `position` is the number of mentions before this one.
     fn after_library(word: &str, position: usize) -> Mention {
         let agent = Agent::program(word);
         let last_first = std::cmp::Reverse(position);
@@ -159,6 +159,7 @@ fn is_stock_environment(environment: &str) -> bool {
     environment.starts_with("AWS_") || matches!(environment, "" | "EC2" | "CloudShell")
 }
 
+/// Every program and library that a user agent names, in order. Words about the platform are skipped.
 fn mentions(text: &str) -> Vec<Mention> {
     let mut found: Vec<Mention> = Vec::new();
     let mut words = tokens(text).peekable();
@@ -195,7 +196,7 @@ fn split_at_dash(text: &str) -> Option<(&str, &str)> {
     splits.find(|(_, rest)| starts_like_version(rest) && rest.contains('.'))
 }
 
-/// As in `Hadoop 3.3.1`, or after a remark in `Custodian(policy)/0.9`.
+/// Whether a word is a version on its own, as in `Hadoop 3.3.1` or after the remark in `Custodian(policy)/0.9`.
 fn is_version_apart(word: &str) -> bool {
     starts_like_version(word.trim_start_matches('/'))
 }
@@ -212,8 +213,9 @@ impl Agent {
         Agent::new(AgentKind::Program, name, version)
     }
 
+    /// Picks the name in a user agent that says most about who is calling.
     pub fn parse(user_agent: &str) -> Agent {
-        // S3 puts the agent in brackets, and cutting may lose the second.
+        // S3 puts the agent in square brackets. A long one may have lost the closing bracket when it was cut.
         let text = user_agent.trim().trim_start_matches('[').trim_end_matches(']');
         if KNOWN.consoles.has(&text.to_lowercase()) {
             return Agent::new(AgentKind::Program, CONSOLE, "");

@@ -54,6 +54,7 @@ pub struct SolePrincipals {
 }
 
 impl SolePrincipals {
+    /// Finds the sources of failed calls with no principal, and keeps those whose other calls all have the same one.
     pub fn among<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> SolePrincipals {
         let mut seen: Map<CallSource, Vec<Sym>> = Map::default();
         for label_set in label_sets.clone() {
@@ -76,8 +77,8 @@ impl SolePrincipals {
         SolePrincipals { by_source: seen.into_iter().map(|(source, principals)| (source, principals[0])).collect() }
     }
 
-    /// The principal that is logged, or else that of the source of a call that failed to authenticate. Zero if neither
-    /// is known.
+    /// The logged principal. For a failed authentication that has none, it is the only principal that calls from the
+    /// same source. Zero if neither is known.
     pub fn principal_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         if !is_anonymous_failure(label_set, names) {
             return label_set[Dim::Principal];

@@ -32,7 +32,8 @@ fn sizes(fleets: &[Option<String>]) -> Map<String, usize> {
     sizes
 }
 
-/// Names that share their ids and differ in words are the components of one thing, not copies of a component.
+/// Splits a fleet if most of its names share their ids with another: `prod-x7k2p-dns` and `prod-x7k2p-lb` are two
+/// components of one thing, not copies. Each name's fleet then becomes all of its words.
 fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     let mut by_ids: Map<(String, Vec<&str>), isize> = Map::default();
     for (name, fleet) in names.iter().zip(&*fleets) {
@@ -53,7 +54,8 @@ fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     }
 }
 
-/// Ids drawn from the whole alphabet sometimes spell a word. The siblings show where such an id stands.
+/// Finds a fleet for each lone name whose id happens to look like a word. `runner-tokum` joins `runner-a1b2u` and
+/// `runner-9oo7k`, which have ids of that length in that place.
 fn adopt_disguised_ids(names: &[Name], fleets: &mut [Option<String>]) {
     let mut siblings: Map<Slot, usize> = Map::default();
     for slot in names.iter().flat_map(Name::id_slots) {
@@ -101,6 +103,7 @@ struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
+    /// Splits a name into tokens, and marks those that are generated ids.
     fn parse(text: &'a str) -> Name<'a> {
         let has_lower_case = text.contains(char::is_lowercase);
         let mut tokens = Vec::new();
@@ -130,7 +133,7 @@ impl<'a> Name<'a> {
         &self.text[token.bytes.clone()]
     }
 
-    /// The number of a region, as in us-east-1, is part of a word.
+    /// Whether token `at` is the number of a region, as in `us-east-1`, and so no id.
     fn is_region_number(&self, at: usize) -> bool {
         if at == 0 || self.tokens[at].bytes.len() != 1 {
             return false;
@@ -139,7 +142,7 @@ impl<'a> Name<'a> {
         DIRECTIONS.iter().any(|direction| before.ends_with(*direction))
     }
 
-    /// `ecbcc` could be a word, but not beside another id.
+    /// Whether token `at` is hex and next to an id. `ecbcc` could be a word elsewhere, but there it is an id too.
     fn is_hex_beside_id(&self, at: usize) -> bool {
         let follows_id = at > 0 && self.tokens[at - 1].generated;
         let precedes_id = self.tokens.get(at + 1).is_some_and(|next| next.generated);
@@ -187,6 +190,8 @@ impl<'a> Name<'a> {
         !self.text.contains([':', '@'])
     }
 
+    /// The fleet that this name alone suggests: `image-pruner` for `7873a-image-pruner-jt2np`. Nodes are one fleet, and
+    /// other names need an id to have one.
     fn fleet(&self) -> Option<String> {
         if self.text.starts_with("system:node:") {
             return Some("system:node".into());
@@ -217,13 +222,15 @@ impl<'a> Name<'a> {
         self.longest_run().map(|run| self.words(run))
     }
 
+    /// Where the token at index `id` stands, relative to the words in `run`.
     fn slot(&self, run: &Range<usize>, id: usize) -> Slot<'a> {
         let position =
             if id < run.start { SlotPosition::FromStart(id) } else { SlotPosition::FromEnd(self.tokens.len() - id) };
         Slot { words: self.words(run.clone()), id_length: self.tokens[id].bytes.len(), position }
     }
 
-    /// The slots of the ids beside its main words. Only an id with a vowel shows that a sibling's could spell a word.
+    /// The slots of the ids on either side of its main words. Only ids with a vowel count: a generator that uses no
+    /// vowels never spells a word.
     fn id_slots(&self) -> Vec<Slot<'a>> {
         if !self.is_plain() {
             return Vec::new();
@@ -243,8 +250,8 @@ impl<'a> Name<'a> {
         self.text_of(&self.tokens[at]).contains(is_vowel)
     }
 
-    /// Its fleet, if the last or first of its main words, or both, stand where that fleet has an id. `siblings` says
-    /// how many names have an id in each slot.
+    /// Its fleet, if the first or last of its main words, or both, stand where other names of that fleet have an id.
+    /// `siblings` says how many names have an id in each slot.
     fn with_disguised_id(&self, siblings: &Map<Slot<'a>, usize>) -> Option<String> {
         if !self.is_plain() {
             return None;

@@ -21,19 +21,19 @@ pub fn is_hex(word: &str) -> bool {
     word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The length of an id that follows a word with nothing between.
+/// The length of an id that is joined to the end of a word, such as the 3 digits of `worker017`.
 pub fn glued_suffix(word: &str) -> Option<usize> {
     glued_hash(word).or_else(|| glued_number(word))
 }
 
-/// CDK adds hex digits in capitals, as in `HandlerRole1A2B3C4D`.
+/// The length of the hash in capitals that CDK appends, if the word has one, as `HandlerRole1A2B3C4D` does.
 fn glued_hash(word: &str) -> Option<usize> {
     let (head, hash) = word.split_at_checked(word.len().checked_sub(CDK_HASH_LENGTH)?)?;
     let is_hash = hash.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
     (is_hash && head.contains(char::is_lowercase) && is_ordinary_word(head)).then_some(hash.len())
 }
 
-/// As in `worker017`.
+/// The length of a serial number at the end of a word, as in `worker017`.
 fn glued_number(word: &str) -> Option<usize> {
     let head = word.trim_end_matches(|c: char| c.is_ascii_digit());
     let digits = word.len() - head.len();
@@ -45,7 +45,8 @@ fn is_ordinary_word(word: &str) -> bool {
     word.len() >= SHORTEST_ID && !is_generated(word, true)
 }
 
-/// `word` has only letters and digits. Capitals say nothing if the name that it is from has no lower case.
+/// Whether a word of letters and digits looks like a generated id. Many capitals are a sign of one only if the name
+/// that it is from has lower case too.
 pub fn is_generated(word: &str, name_has_lower_case: bool) -> bool {
     if !word.is_ascii() {
         return false;
@@ -92,7 +93,7 @@ impl CharacterCounts {
     }
 }
 
-/// Words in camel case have at least two small letters to each capital, where a random id has about one.
+/// Whether a word looks like `OrdersService`: at least two small letters to each capital, where an id has about one.
 fn is_camel_case(word: &str, counts: CharacterCounts) -> bool {
     let CharacterCounts { upper, lower, digits } = counts;
     let is_long_phrase = word.len() > LONGEST_STACK_SUFFIX && upper >= 2 && lower >= 2 * upper;

@@ -22,6 +22,7 @@ pub struct CallPattern {
 }
 
 impl CallPattern {
+    /// Keeps only the main ones of `operations`, which has the principal's calls of each. `accounts` must be sorted.
     pub fn new(principal: Sym, mut accounts: Vec<Sym>, program: Option<Sym>, operations: Map<Sym, u64>) -> CallPattern {
         let mut busiest: Vec<(u64, Sym)> =
             operations.into_iter().map(|(operation, calls)| (calls, operation)).collect();
@@ -55,7 +56,7 @@ fn is_stock(name: &str) -> bool {
         || words_beside_ids(name).is_some_and(|words| !words.is_empty() && words.iter().all(is_stock_word))
 }
 
-/// The fleet of a principal that is only a session's id.
+/// The kind of session, such as `ec2-instances` for `i-0a1b2c3d`, if the name is only a session's id.
 fn pool_of(name: &str) -> Option<&'static str> {
     static SESSIONS: LazyLock<RegexSet> =
         LazyLock::new(|| RegexSet::new(KNOWN.sessions.values()).expect("the patterns are valid"));
@@ -89,7 +90,7 @@ impl<'a> Kin<'a> {
         members.into_values().collect()
     }
 
-    /// Groups in which each member shares a main operation with another, and none with anyone outside.
+    /// Groups principals that are linked, directly or through others, by having a main operation in common.
     fn by_calls(&self, among: &[usize]) -> Vec<Vec<usize>> {
         let mut callers: Map<Sym, Vec<usize>> = Map::default();
         for &at in among {
@@ -118,7 +119,7 @@ impl<'a> Kin<'a> {
         groups
     }
 
-    /// Principals that are only sessions' ids go by their program, or else by the kind of session.
+    /// If several principals are only sessions' ids, names each after its program, or else after its kind of session.
     fn pool_sessions(&mut self) {
         let pooled: Vec<(usize, &str)> =
             (0..self.patterns.len()).filter_map(|at| Some((at, pool_of(self.name(at))?))).collect();
@@ -130,8 +131,8 @@ impl<'a> Kin<'a> {
         }
     }
 
-    /// A name that somebody chose holds its fleet together, unless the members run different programs to different
-    /// ends. A program that was only renamed still makes the same calls.
+    /// Splits a fleet whose name somebody chose into one for each program, if the programs have no main operation in
+    /// common. If they have one, it may be a single program that was renamed.
     fn split_chosen(&mut self, members: &[usize]) {
         if self.count_programs(members) <= 1 {
             return;
@@ -152,7 +153,8 @@ impl<'a> Kin<'a> {
         programs.len()
     }
 
-    /// Principals with stock names go by their program. The fleets of those that have none are split by their calls.
+    /// Names each principal with a tool-made name after its program. Where there is no program, splits the fleet by
+    /// what its members call.
     fn name_stock(&mut self, stock: &[usize]) {
         let (named, unnamed): (Vec<usize>, Vec<usize>) =
             stock.iter().partition(|&&at| self.patterns[at].program.is_some());
@@ -170,7 +172,7 @@ impl<'a> Kin<'a> {
         }
     }
 
-    /// Where a fleet is split, each part is known by its main operation. One member alone is no fleet.
+    /// The fleet's name for a group, with a main operation added if the fleet `is_split`. `None` for a group of one.
     fn name_of_group(&self, group: &[usize], is_split: bool) -> Option<String> {
         let [first, _, ..] = group else { return None };
         let fleet = self.fleets[*first].clone()?;
@@ -178,8 +180,8 @@ impl<'a> Kin<'a> {
         Some(if is_split { format!("{fleet} ({operation})") } else { fleet })
     }
 
-    /// Makes fleets of principals of one account whose names differ in one word, and which do the same with the same
-    /// program.
+    /// Makes a fleet of principals that are each team's copy of one component, such as `red-backup` and `blue-backup`.
+    /// Their names differ in one word, they run the same program and make like calls, and some share an account.
     fn join_teams(&mut self, alone: &[usize]) {
         for (wildcard, mut members) in self.by_wildcard(alone) {
             members.retain(|&at| self.fleets[at].is_none());
@@ -196,7 +198,7 @@ impl<'a> Kin<'a> {
         }
     }
 
-    /// The wildcards that match several principals with the same program, and those principals. The most come first.
+    /// Each wildcard that matches several principals with the same program, and those principals. Largest groups first.
     fn by_wildcard(&self, among: &[usize]) -> Vec<(String, Vec<usize>)> {
         let mut alike: BTreeMap<(String, Option<Sym>), Vec<usize>> = BTreeMap::new();
         for &at in among {
@@ -215,7 +217,7 @@ impl<'a> Kin<'a> {
         groups
     }
 
-    /// Where each has an account to itself, its own name says more than a fleet's would.
+    /// Whether two of the group call in the same account. If none do, their own names say more than a fleet's would.
     fn share_an_account(&self, group: &[usize]) -> bool {
         let mut seen = Set::default();
         let mut accounts = group.iter().flat_map(|&at| &self.patterns[at].accounts);
@@ -223,9 +225,10 @@ impl<'a> Kin<'a> {
     }
 }
 
-/// Copies of a name, each with `*` for one part that could be a team's.
+/// Copies of a name with `*` for one part that could be a team's: `*-backup` and `red-*` for `red-backup`. In a service
+/// account, that part is the namespace or project.
 fn team_wildcards(name: &str, has_program: bool) -> Vec<String> {
-    // A service account's own name is its component's.
+    // A service account's name tells the component even without a program, unless it is common, like `default`.
     if let Some((_namespace, account)) = name.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split_once(':')) {
         let tells_component = has_program || !KNOWN.is_common(account);
         return if tells_component { vec![format!("{SERVICE_ACCOUNT}*:{account}")] } else { Vec::new() };

@@ -62,9 +62,8 @@ struct Program {
 /// By user agent.
 type Programs = Map<Sym, Program>;
 
-/// Fills in `agent` and `caller`. `calls` are those that each label set made besides its rows.
-///
-/// Gives, for each label set, whether a rule or a named program recognised it.
+/// Fills in each label set's `agent` and `caller`, and says for each whether a rule or a named program recognised it.
+/// `calls` has, by label set, the calls that made no rows.
 pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bool> {
     calls.resize(facts.label_sets.len(), 0);
     for fact in facts.rows_with_history() {
@@ -81,9 +80,10 @@ pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bo
     recognised
 }
 
-/// Every rule sees the callers as discovered, and the first that matches wins.
+/// Renames the callers that rules match. Every rule sees the callers as discovered, and the first that matches wins.
 fn apply_rules(facts: &mut Facts, rules: &[Rule], recognised: &mut [bool]) {
     let selections: Vec<Vec<bool>> = rules.iter().map(|rule| rule.filter.select(facts)).collect();
+    // In reverse, so that earlier rules overwrite later ones.
     for (rule, selected) in rules.iter().zip(selections).rev() {
         let name = facts.names.intern(rule.caller());
         for at in (0..selected.len()).filter(|&at| selected[at]) {
@@ -93,6 +93,7 @@ fn apply_rules(facts: &mut Facts, rules: &[Rule], recognised: &mut [bool]) {
     }
 }
 
+/// Fills in each label set's `agent`. Gives the program of each user agent.
 fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
     let mut programs = Programs::default();
     for label_set in label_sets {
@@ -131,6 +132,8 @@ struct CallerNamer<'a> {
 }
 
 impl CallerNamer<'_> {
+    /// Names a caller after its fleet if it has one, after its program if the principal is missing or shared by several
+    /// programs, and otherwise after its principal.
     fn caller_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         let user_agent = label_set[Dim::UserAgent];
         let is_lookup = Some(label_set[Dim::Operation]) == self.lookup_events;
@@ -182,7 +185,7 @@ impl Program {
     fn says_more_than(&self, principal: &str) -> bool {
         // A service account is one workload's, whatever tools and frameworks that runs.
         let is_workloads = principal.starts_with(SERVICE_ACCOUNT) && !self.is_particular;
-        // Nor does an SDK say whose script it is, where the role and its sessions do.
+        // In a role that people share, the sessions say whose script it is, and an SDK's name does not.
         let is_persons = self.kind == AgentKind::Sdk && people::is_shared_by_people(principal);
         self.kind != AgentKind::Service && !is_workloads && !is_persons
     }
@@ -273,7 +276,7 @@ fn call_patterns<'a>(counted: impl Iterator<Item = (&'a LabelSet, u64)>, program
     by_principal.map(|sums| call_pattern(sums, programs)).collect()
 }
 
-/// `sums` are one principal's.
+/// What one principal runs and calls, from its calls of each activity.
 fn call_pattern(sums: &[(Activity, u64)], programs: &Programs) -> CallPattern {
     let mut mix = ProgramMix::default();
     let mut particular = Set::default();

@@ -81,6 +81,7 @@ impl Organisation {
         sources
     }
 
+    /// Tells the redactor to hide the names of accounts and teams.
     pub fn teach(&self, redactor: &Redactor) {
         for account in self.accounts.values() {
             for name in account.name.iter().chain(&account.team) {
@@ -92,8 +93,8 @@ impl Organisation {
         }
     }
 
-    /// Fills in `account_name`, and `team` as far as accounts tell it. A cluster with no team has its cloud account's.
-    /// Gives the name and team of each account that it knows, whether or not it has calls.
+    /// Fills in each label set's `account_name` and `team` from its account. A cluster with no team gets that of its
+    /// cloud account. Gives the name and team by account id, including configured accounts that have no calls.
     pub fn name_accounts(&self, Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, [Sym; 2]> {
         if self.accounts.is_empty() {
             return Map::default();
@@ -117,7 +118,7 @@ impl Organisation {
         seen
     }
 
-    /// Each is zero if it is not known. The answer is kept in `seen`.
+    /// An account's name and team, each zero if it is not known. The answer is cached in `seen`.
     fn name_and_team(&self, id: Sym, names: &mut Interner, seen: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
         *seen.entry(id).or_insert_with(|| {
             let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [0, 0] };
@@ -127,8 +128,9 @@ impl Organisation {
         })
     }
 
-    /// The first owner that matches a call gives it its team, whatever its account's.
+    /// Sets each label set's team to that of the first owner that matches it, overriding its account's team.
     pub fn give_to_owners(&self, facts: &mut Facts) {
+        // In reverse, so that earlier owners overwrite later ones.
         for owner in self.owners.iter().rev() {
             let selected = owner.filter.select(facts);
             let team = facts.names.intern(&owner.team);

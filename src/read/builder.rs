@@ -63,6 +63,7 @@ impl<'a> ColumnSymbols<'a> {
         ColumnSymbols { column, known: vec![0; column.dictionary_len()] }
     }
 
+    /// The symbol of the run's text, or zero if it is null. Each text of the dictionary is interned only once.
     #[inline]
     pub fn of(&mut self, run: &TextRun, names: &mut Interner) -> Sym {
         let Some(key) = self.column.key(run) else { return 0 };
@@ -83,7 +84,7 @@ impl<'a> Symbols<'a> {
 }
 
 impl Builder {
-    /// The label set of a run. Its session and address become [`LabelSet::OTHERS`] where they are `folded`.
+    /// The number of a run's label set. Its session and address become [`LabelSet::OTHERS`] where they are `folded`.
     pub fn label_set(&mut self, symbols: &mut Symbols, run: &TextRun, folded: FoldedDims) -> u32 {
         let names = &mut self.facts.names;
         let mut label_set = *symbols.common.get_or_insert_with(|| {
@@ -102,6 +103,7 @@ impl Builder {
         }
         for column in &mut symbols.varying {
             let value = &mut label_set[column.column.dim];
+            // A folded session or address is already filled in.
             if *value == 0 {
                 *value = column.of(run, names);
             }
@@ -119,6 +121,7 @@ impl Builder {
         self.number(label_set)
     }
 
+    /// The number of a label set, which is added if it is new.
     #[inline]
     pub fn number(&mut self, label_set: LabelSet) -> u32 {
         let label_sets = &mut self.facts.label_sets;
@@ -135,6 +138,7 @@ impl Builder {
         number
     }
 
+    /// Counts calls that make no rows, and only help to name callers.
     pub fn count_earlier(&mut self, label_set: u32, calls: u64) {
         self.earlier.resize(self.facts.label_sets.len(), 0);
         self.earlier[label_set as usize] += calls;

@@ -26,7 +26,7 @@ pub struct Catalog<'a> {
     now: Time,
 }
 
-/// The time that a segment's calls span, of those that were made by `latest`. A pruned segment spans its whole hour.
+/// The time that a segment's calls span, ignoring those after `latest`. A pruned segment spans its whole hour.
 fn span_of_segment(store: &Store, stored: &Stored, latest: Time) -> Result<Option<Window>> {
     if stored.calls.is_none() {
         return Ok(Some(stored.segment.partition.window()));
@@ -57,6 +57,7 @@ fn end_so_far(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> 
     if file.window.start >= now {
         return Ok(None);
     }
+    // Without a `bucket` it is a snapshot, whose rows all begin at the start of its window.
     let has_every_row_begun = file.window.end <= now.ceil(file.row_length()) || file.bucket.is_none();
     if has_every_row_begun {
         return Ok(Some(file.window.end));
@@ -119,7 +120,7 @@ impl<'a> Catalog<'a> {
         Some(if after_gap.len() == 1 || are_assumed { spans[before_gap].window.end } else { newest })
     }
 
-    /// In order, and each once.
+    /// The spans of the stored hours and exports that start before `end`, in order and without duplicates.
     fn spans_starting_before(&self, end: Time) -> Vec<DataSpan> {
         let mut spans = Vec::new();
         for stored in &self.segments {
@@ -140,6 +141,7 @@ impl<'a> Catalog<'a> {
         self.counts.iter().map(|(file, _)| file.window).chain(events).reduce(Window::hull)
     }
 
+    /// The end of the newest data. Data that is dated in the future counts only if there is no other.
     pub(super) fn data_through(&self) -> Option<Time> {
         self.latest.or(self.extent().map(|data| data.end))
     }
@@ -150,7 +152,7 @@ impl<'a> Catalog<'a> {
         self.latest.map_or(now, |latest| latest.min(now))
     }
 
-    /// Logs of this time and later may still come.
+    /// The time from which logs may not have been delivered yet.
     pub(super) fn arriving_from(&self, request: &Request) -> Time {
         (if request.awaits_logs { self.present() } else { self.now }) - DELIVERY_DELAY
     }
@@ -180,7 +182,7 @@ impl<'a> Catalog<'a> {
         self.segments.iter().any(|it| it.segment.partition.provider == Provider::Kubernetes)
     }
 
-    /// Whether an export that bears on `reach` has any time in common with another, or with events.
+    /// Whether an export that touches `reach` overlaps another export, or an hour of events, of the same provider.
     pub(super) fn has_overlaps(&self, reach: Window) -> bool {
         for (file, _) in self.counts.iter().filter(|(file, _)| file.window.overlaps(reach)) {
             let meets = |provider: Provider, time: Window| provider == file.provider && time.overlaps(file.window);
@@ -199,7 +201,7 @@ impl<'a> Catalog<'a> {
         self.counts.iter().any(|(file, _)| file.provider == hour.provider && file.window.overlaps(hour.window()))
     }
 
-    /// Whether a row of some export begins or ends within an hour.
+    /// Whether an export has rows that may begin or end in the middle of `hour`. Snapshots do not count.
     pub(super) fn has_counts_within(&self, hour: Partition) -> bool {
         let is_uneven = |file: &CountsFile| file.row_length() % HOUR != 0 || file.window.start.0 % HOUR != 0;
         let mut timed = self.counts.iter().map(|(file, _)| file).filter(|file| file.bucket.is_some());

@@ -4,7 +4,7 @@ use crate::model::{Dim, Facts, LabelSet, Map, Provider, Set, Sym};
 
 const QUALIFIERS: [Dim; 2] = [Dim::RecipientAccount, Dim::Region];
 
-/// Renames such clusters to `name/owner`, `name/region` or both. Gives the logged name for each new one.
+/// Renames clusters that share a name to `name/owner`, `name/region` or both. Maps each new name to the logged one.
 pub fn tell_apart(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym> {
     let kubernetes = names.find(Provider::Kubernetes.name());
     let clusters: Vec<&mut LabelSet> =

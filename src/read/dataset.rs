@@ -44,7 +44,7 @@ impl Dataset<'_> {
         (!gaps.is_empty()).then(|| format!("No data from {}.", words::some_of(&gaps, 3)))
     }
 
-    /// Notes on the dimensions asked about that the input does not have, lest an empty answer pass for "none".
+    /// Notes on those of `dims` that the data has no values for, so that an empty answer is not taken for "none".
     pub fn blanks(&self, mut dims: Vec<Dim>) -> Vec<String> {
         dims.sort_unstable();
         dims.dedup();
@@ -53,12 +53,14 @@ impl Dataset<'_> {
         notes
     }
 
+    /// A note if no call in the window has a value for `dim`. For errors, it is enough that one export lacks them.
     fn blank(&self, dim: Dim) -> Option<String> {
         let window = self.scope.window;
         if matches!(dim, Dim::Error | Dim::Outcome) {
             let lacks_errors = self.scope.without_errors.iter().any(|(_, span)| span.overlaps(window));
             return lacks_errors.then(|| "An export has no errorcode column, so its calls all look successful.".into());
         }
+        // The rows that were not read may have a value.
         if self.is_partial {
             return None;
         }
@@ -81,8 +83,8 @@ impl Dataset<'_> {
         by_label_set.filter(|(_, counts)| *counts).map(|(totals, _)| totals.calls).sum()
     }
 
-    /// Which label sets may be added up under `filter`. The account `unknown` is left out where it may repeat a
-    /// selected account's calls, unless the sums are `by_account`.
+    /// For each label set, whether `filter` picks it and it may be added to a total. The account `unknown` may repeat a
+    /// named account's calls, so it is left out if one of those is picked too, unless the sums are `by_account`.
     pub fn summable(&self, filter: &Filter, by_account: bool) -> Vec<bool> {
         let mut selected = filter.select(&self.facts);
         if by_account {

@@ -22,6 +22,8 @@ pub struct Decoded {
     pub folding: Option<Folding>,
 }
 
+/// Reads a step's file: its rollup, unless `needs_calls` or it has none. If calls are read and the step folds, it also
+/// works out which sessions and addresses go unnamed.
 pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extras: Extras) -> Result<Decoded> {
     let (shape, chunks) = store.scan_segment(&step.stored, !needs_calls, dims, extras)?;
     let runs = chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(&run), run.rows.len() as u64)));
@@ -37,19 +39,21 @@ impl Decoded {
     }
 }
 
-/// Says whether it stopped early, with enough rows.
+/// Adds the plan's events to `builder`, except for the hours that `HistoryCache` reads. Says whether it stopped early
+/// because it had enough rows.
 pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let steps: Vec<&Step> = plan.steps.iter().filter(|step| !step.is_history).collect();
-    let (history, rows) = steps.split_at(steps.partition_point(|step| step.hour().end <= plan.rows_from));
+    let (before_rows, with_rows) = steps.split_at(steps.partition_point(|step| step.hour().end <= plan.rows_from));
     let mut adder = RowAdder { plan, builder, places: Map::default(), hour: Window::default(), has_enough: false };
     let extras = Extras { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
     let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), extras);
-    let unread = in_groups(store, rows, Step::reads_calls, decode_rows, |step, decoded| adder.take(step, &decoded))?;
+    let unread =
+        in_groups(store, with_rows, Step::reads_calls, decode_rows, |step, decoded| adder.take(step, &decoded))?;
     let is_partial = adder.has_enough;
 
     if !plan.columns.history.is_empty() {
         let dims = plan.columns.of_history(builder.has_nameless());
-        count_for_naming(store, history, &dims, builder)?;
+        count_for_naming(store, before_rows, &dims, builder)?;
         count_for_naming(store, unread, &dims, builder)?;
     }
     Ok(is_partial)
@@ -92,6 +96,7 @@ pub fn in_groups<'a, 's, T: Send>(
     Ok(steps)
 }
 
+/// Adds a file's calls to the totals that callers are named by, without making rows.
 fn count_earlier(builder: &mut Builder, step: &Step, decoded: &Decoded) {
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
@@ -139,7 +144,7 @@ impl RowAdder<'_> {
         }
     }
 
-    /// Neighbouring calls in one interval become one fact.
+    /// Makes facts of one run's calls. Neighbouring calls in the same interval become one fact.
     fn add_calls(&mut self, step: &Step, chunk: &Chunk, rows: Range<usize>, label_set: u32, folded: FoldedDims) {
         let mut first = rows.start;
         while first < rows.end {
@@ -154,10 +159,12 @@ impl RowAdder<'_> {
         }
     }
 
+    /// Adds a fact to the rows. A count is merged into the row with the same label set and time, if there is one.
     fn add(&mut self, fact: Fact, key: CallKey) {
         let plan = self.plan;
         let rows = &mut self.builder.facts.rows;
         self.has_enough = plan.enough.is_some_and(|enough| rows.len() >= enough);
+        // A fact that is too early, or past the limit on rows, still helps to name callers.
         if fact.time < plan.rows_from || self.has_enough {
             self.builder.count_earlier(fact.label_set, fact.calls);
             return;

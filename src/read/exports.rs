@@ -12,7 +12,7 @@ use crate::model::{Dim, Fact, RequestFact, Time, Window};
 use crate::store::parquet::{Chunk, Extras, Shape};
 use crate::store::{CountsFile, Store};
 
-/// The rows that bear on the window, and the window once it is widened to whole rows.
+/// Reads the exports' rows that bear on `asked`, and widens that window until it splits none of them.
 pub fn choose(
     catalog: &Catalog,
     request: &Request,
@@ -22,10 +22,11 @@ pub fn choose(
 ) -> Result<Choice> {
     let mut wanted = asked;
     loop {
+        // Each round reads the exports afresh, and would count their earlier calls twice.
         builder.earlier.clear();
         let exports = read(catalog, request, columns, wanted, builder)?;
         let choice = overlap::within(wanted, exports, &builder.facts);
-        // What one export added to the window, another may have rows in.
+        // One export has widened the window. If a second reaches into the added time, it must be read for that too.
         let added = choice.window.gaps([wanted]);
         let is_in_added = |file: &CountsFile| added.iter().any(|part| file.window.overlaps(*part));
         if catalog.counts.iter().filter(|(file, _)| is_in_added(file)).count() < 2 {
@@ -35,6 +36,7 @@ pub fn choose(
     }
 }
 
+/// Gives the exports that make rows for `window`, and for detection its history. Older ones only help to name callers.
 fn read(
     catalog: &Catalog,
     request: &Request,
@@ -44,17 +46,17 @@ fn read(
 ) -> Result<Vec<Export>> {
     let with_history = Window::new(window.start - request.history, window.end);
     let reach = if columns.history.is_empty() { window } else { with_history };
-    let of_rows = if request.is_for_detection() { with_history } else { window };
+    let time_of_rows = if request.is_for_detection() { with_history } else { window };
     let mut exports = Vec::new();
-    // The newest first, so that the window's calls are known before the history's columns are chosen.
+    // Exports with rows go first, because the history's columns depend on whether any row lacks a principal.
     let mut files: Vec<_> = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(reach)).collect();
-    files.sort_by_key(|(file, _)| !file.window.overlaps(of_rows));
+    files.sort_by_key(|(file, _)| !file.window.overlaps(time_of_rows));
     let mut history_dims: Option<Vec<Dim>> = None;
     for (file, entry) in files {
-        let has_rows = file.window.overlaps(of_rows);
+        let has_rows = file.window.overlaps(time_of_rows);
         let mut wanted = Wanted { columns, rows: None, requests: None, reach };
         if has_rows {
-            wanted.rows = Some(of_rows);
+            wanted.rows = Some(time_of_rows);
             if file.traits.has_requests {
                 wanted.requests = request.waste_reach(window);
             }
@@ -109,17 +111,19 @@ struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// The outline may have been read for the requests alone.
+    /// Whether `dim` belongs in the rows' label sets. `Dim::Request` may have been read only to judge waste.
     fn is_in_rows(&self, dim: Dim) -> bool {
         dim != Dim::Request || self.columns.window.contains(&dim)
     }
 
-    /// An export with no rows was read with just the history's columns.
+    /// Whether `dim` belongs in the label sets of calls that only help to name callers. An export that makes no rows
+    /// was read with just those columns.
     fn is_in_history(&self, dim: Dim) -> bool {
         self.rows.is_none() || self.columns.history.contains(&dim)
     }
 }
 
+/// Adds a chunk's wanted rows and requests to `export`. Its other calls within reach only help to name callers.
 fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Builder) {
     let mut symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_rows(dim));
     let mut earlier_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_history(dim));

@@ -41,7 +41,7 @@ pub struct HistoryCache {
 }
 
 impl HistoryCache {
-    /// Gives `builder` the plan's history, just as an empty cache would. It keeps no other files.
+    /// Gives `builder` the plan's history, decoding only the files that are not cached. Other files leave the cache.
     pub(super) fn read(&mut self, store: &Store, plan: &Plan, builder: &mut Builder) -> Result<()> {
         let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.is_history).collect();
         let unread = self.keep_only(plan, &steps);
@@ -53,7 +53,7 @@ impl HistoryCache {
         };
         let hours: Vec<HistoryHour> = steps.iter().map(hour).collect();
         let label_sets = renumber(&hours, &self.table.facts, builder);
-        // Sessions come and go, and the table would grow for ever.
+        // Sessions come and go, so the table would grow for ever. Start afresh once over half of it is unused.
         let unused = label_sets.iter().filter(|number| **number == UNSEEN).count();
         if unused * 2 > label_sets.len() {
             *self = HistoryCache::default();
@@ -76,6 +76,7 @@ impl HistoryCache {
         unread
     }
 
+    /// Decodes the files of `steps` into the cache.
     fn decode(&mut self, store: &Store, plan: &Plan, steps: &[&Step]) -> Result<()> {
         let decode = |step: &Step| events::decode(store, step, step.needs_calls, &plan.dims(step), WITH_SECONDS);
         let mut failure = Ok(());
@@ -90,6 +91,7 @@ impl HistoryCache {
     }
 }
 
+/// One file's calls, totalled by label set. The label sets are numbered in `table`.
 fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<HistoryRow>> {
     let mut rows: Vec<HistoryRow> = Vec::new();
     for chunk in &decoded.chunks {
@@ -135,7 +137,8 @@ fn add_up(rows: &mut Vec<HistoryRow>) {
     }
 }
 
-/// Adds the label sets that `hours` have to `builder`, in the order of their first rows. Gives their numbers there.
+/// Copies the label sets that `hours` use from the cache's `table` to `builder`, in order of first use. Gives the new
+/// number of each label set in `table`, or `UNSEEN` if it is not used.
 fn renumber(hours: &[HistoryHour], table: &Facts, builder: &mut Builder) -> Vec<u32> {
     let mut numbers = vec![UNSEEN; table.label_sets.len()];
     let mut symbols = vec![UNSEEN; table.names.len()];

@@ -6,8 +6,8 @@ use crate::caller::{self, Rule};
 use crate::model::{Fact, Facts, LabelSet, Sym};
 use crate::redact::Redactor;
 
-/// Generated names fold only where there are several, and each side may have just one. Also gives each side's rows in
-/// its window. The redactor must know the names of both.
+/// Names the callers of both sides at once, since a fleet is only found from several generated names and each side may
+/// have just one. Gives the joint facts, and each side's rows in its window. The redactor must know the names of both.
 pub fn named_together(
     sides: [&Dataset; 2],
     rules: &[Rule],

@@ -37,6 +37,7 @@ impl WantedId<'_> {
         WantedId { text, uuid: parse_uuid(text) }
     }
 
+    /// Whether the call in `row` has this id. A call with no `log_id` text is compared by its UUID.
     fn is_of(&self, log_id: &str, chunk: &Chunk, row: usize) -> bool {
         if log_id.is_empty() { self.uuid == Some(chunk.id(row)) } else { log_id.eq_ignore_ascii_case(self.text) }
     }
@@ -72,7 +73,7 @@ impl Dataset<'_> {
         CallQuery { during: self.scope.window, label_sets: (0..self.facts.label_sets.len() as u32).collect() }
     }
 
-    /// Newest first.
+    /// The newest calls that `search` picks, up to its limit and newest first.
     pub fn latest_calls(&self, search: &CallSearch) -> Result<Vec<ListedCall>> {
         let rows = self.facts.rows_with_history().filter(|row| search.ask.label_sets.contains(&row.label_set));
         let hours_with_any: Set<Time> = rows.map(|row| row.time.floor(HOUR)).collect();
@@ -93,6 +94,7 @@ impl Dataset<'_> {
         Ok(found)
     }
 
+    /// Adds to `found` the newest calls of `hit` that `search` picks.
     fn take_latest(&self, search: &CallSearch, hit: &Hit, found: &mut Vec<ListedCall>) {
         let id = search.id.map(WantedId::new);
         let log_id = hit.fields[Dim::LogId as usize];
@@ -107,12 +109,13 @@ impl Dataset<'_> {
         }
         let calls = stored_calls(hit.provider, hit.chunk, hit.fields, rows.into_iter());
         found.extend(calls.into_iter().map(|call| ListedCall { label_set: hit.label_set, call }));
+        // Trimming sorts, so it waits until there are twice as many as are needed.
         if found.len() / 2 > search.limit {
             keep_newest(found, search.limit, |listed| &listed.call);
         }
     }
 
-    /// Whether some of the picked calls are known only by their number.
+    /// Whether some of the picked calls are in an hour that has no stored events, so that they cannot be listed.
     pub fn has_only_counts_of(&self, ask: &CallQuery) -> bool {
         let with_calls = self.plan.steps.iter().filter(|step| step.stored.calls.is_some());
         let hours_with_calls: Set<(&str, Time)> =

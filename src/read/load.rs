@@ -80,6 +80,7 @@ impl Loader<'_> {
         })
     }
 
+    /// The columns to read. Where exports overlap other data, more are needed to settle which rows stand.
     fn columns(&self, catalog: &Catalog, request: &Request, window: Window) -> Columns {
         let mut columns = Columns::new(request, self.rules, self.redactor.is_on(), catalog.has_clusters());
         if catalog.has_overlaps(Window::new(window.start - request.history, window.end)) {
@@ -88,13 +89,15 @@ impl Loader<'_> {
         columns
     }
 
+    /// Finds the avoidable calls in `reach`. Rows of exports that do not count requests are judged by their calls
+    /// alone.
     fn assess_waste(&self, facts: &Facts, requests: RequestRows, reach: Window) -> Assessment {
         let without_requests = requests.unknown.into_iter().flat_map(|places| &facts.rows[places]);
         let counts = without_requests.filter(|row| row.span().overlaps(reach)).map(RequestFact::of_count);
         waste::assess(facts, self.operations, requests.known, counts)
     }
 
-    /// The redactor must learn every name in `facts` before it can find them in a note.
+    /// Teaches the redactor every name in `facts`, which it could not otherwise recognise, and then redacts `notes`.
     fn redact(&self, facts: &Facts, logged_accounts: &Map<Sym, Sym>, notes: &mut [String]) {
         if !self.redactor.is_on() {
             return;
@@ -109,7 +112,7 @@ impl Loader<'_> {
     }
 }
 
-/// The whole hours that have calls. If only some rows were read, the files say which those are.
+/// The times that have calls, each at least a whole hour. If reading stopped early, they are the planned files' hours.
 fn covered_time(stored: &StoredRows) -> Set<Window> {
     if stored.is_partial {
         return stored.plan.steps.iter().map(|step| step.hour()).collect();

@@ -46,6 +46,7 @@ pub struct Grain {
 }
 
 impl Grain {
+    /// The span of the row that a call at `time` goes into: its step, cut short at the cuts and at the data's ends.
     pub fn span_of(&self, time: Time) -> Window {
         let mut span = Window::starting(time.floor(self.step.max(1)), self.step);
         for &cut in self.cuts.iter().chain([&self.data.start, &self.data.end]) {
@@ -54,7 +55,7 @@ impl Grain {
         span
     }
 
-    /// What the rows of an hour's rollup cover.
+    /// The part of `hour` between the store's first call and its last, which is what a rollup's rows cover.
     pub fn whole(&self, hour: Window) -> Window {
         Window::new(hour.start.max(self.data.start), hour.end.min(self.data.end))
     }
@@ -63,6 +64,7 @@ impl Grain {
         Grain { step, ..self }
     }
 
+    /// Whether `hour` is divided into several rows, so that its rollup is too coarse.
     pub fn splits(&self, hour: Window) -> bool {
         let hour = self.whole(hour);
         self.step < HOUR || self.cuts.iter().any(|&cut| hour.start < cut && cut < hour.end)
@@ -88,6 +90,8 @@ fn calls_bytes(stored: &Stored) -> u64 {
 }
 
 impl Plan {
+    /// Plans a step for each stored file that the window or its history needs. `has_counts` says whether any export
+    /// makes rows too.
     pub fn new(catalog: &Catalog, request: &Request, columns: &Columns, window: Window, has_counts: bool) -> Plan {
         let history_start = window.start - request.history;
         let rows_from = match request.rows {
@@ -105,7 +109,7 @@ impl Plan {
             window,
             rows_from,
             by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
-            // Only detection has an allowance. For a table it starts out spent.
+            // Only detection has an allowance for reading calls in place of folded rollups. A table's starts out spent.
             bytes_unfolded: if request.is_for_detection() { 0 } else { BYTES_UNFOLDED },
         };
         // The newest hours are the ones that get all their members, for as long as the allowance lasts.
@@ -117,17 +121,18 @@ impl Plan {
             window,
             rows_from,
             with_ids: request.rows.is_some_and(|rows| rows.with_ids),
-            // Which events give way to counts depends on all of them.
+            // With exports, reading cannot stop early: settling overlaps needs all the events.
             enough: request.rows.and_then(|rows| rows.enough).filter(|_| !has_counts),
         }
     }
 
-    /// The columns of a step's rows.
+    /// The columns to read for a step. Those that only events have are read only in the window.
     pub fn dims(&self, step: &Step) -> Vec<Dim> {
         let in_window = step.hour().overlaps(self.window);
         self.columns.window.iter().copied().filter(|dim| in_window || !dim.is_detail()).collect()
     }
 
+    /// Notes on what was asked for that the window's pruned hours no longer have.
     pub fn what_pruning_hides(&self) -> Vec<String> {
         let pruned = || self.steps.iter().filter(|it| it.stored.calls.is_none() && it.hour().overlaps(self.window));
         let lacks_calls = pruned().any(|it| it.grain.step < HOUR || self.dims(it).iter().any(|dim| dim.is_detail()));
@@ -152,6 +157,7 @@ struct Spent {
     bytes: u64,
 }
 
+/// The hours that detection reads by the minute: each provider's newest, within limits on their number and size.
 fn hours_by_minute(segments: &[&Stored]) -> Set<Partition> {
     let mut by_provider: Map<Provider, Spent> = Map::default();
     let mut chosen = Set::default();
@@ -182,6 +188,7 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// Decides whether a file's rollup will do, or its calls must be read. Files must be given newest first.
     fn step(&mut self, stored: &Stored) -> Step {
         let partition = stored.segment.partition;
         let hour = partition.window();
@@ -192,6 +199,7 @@ impl Planner<'_> {
             self.bytes_unfolded += calls_bytes(stored);
         }
         let needs_members = self.columns.needs_members(in_window);
+        // A folded rollup adds up small members. The calls name them all, if that is needed or the allowance lasts.
         let unfolds = may_be_folded && (needs_members || self.bytes_unfolded < BYTES_UNFOLDED);
         let has_details = in_window && self.columns.window.iter().any(|dim| dim.is_detail());
         Step {

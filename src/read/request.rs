@@ -56,6 +56,7 @@ pub(super) struct Columns {
     members_in_history: bool,
 }
 
+/// Whether `dim` describes the caller, the operation or the outcome, and not the particular request.
 fn is_of_who_and_what(dim: &Dim) -> bool {
     !dim.is_detail() && !Dim::OF_REQUEST.contains(dim)
 }
@@ -69,6 +70,7 @@ impl Request {
         self.rows.is_none()
     }
 
+    /// Why some or all of the history was not fetched, if it was not.
     pub(super) fn unread_history(&self) -> Option<UnreadHistory> {
         match self.history_cut_at {
             Some(_) => Some(UnreadHistory::OutOfTime),
@@ -88,6 +90,7 @@ impl Columns {
         if in_window { self.members_in_window } else { self.members_in_history }
     }
 
+    /// The columns that a request and the naming `rules` need, in the window and in its history.
     pub fn new(request: &Request, rules: &[Rule], is_redacted: bool, has_clusters: bool) -> Columns {
         let needs_every_name = request.is_for_detection() || is_redacted;
         let names_callers = needs_every_name || request.dims.contains(&Dim::Caller);
@@ -115,13 +118,14 @@ impl Columns {
         }
     }
 
-    /// Which of two overlapping rows stands must not depend on the columns that were asked for.
+    /// Adds every column that rollups have, so that how overlaps are settled does not depend on what was asked for.
     pub fn add_whole_keys(&mut self) {
         let is_needed = |dim: &Dim| !dim.is_detail() || self.window.contains(dim);
         self.window = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
     }
 
-    /// The history's columns, once it is known whether the window has calls with no principal.
+    /// The history's columns. If the window has failed calls with no principal, they include those that name such
+    /// calls.
     pub fn of_history(&self, has_nameless: bool) -> Vec<Dim> {
         let more = NAMING_THE_NAMELESS.into_iter().filter(|dim| has_nameless && !self.history.contains(dim));
         self.history.iter().copied().chain(more).collect()

@@ -23,7 +23,8 @@ enum Counted {
     Recounted(Vec<(Window, Batch<CountRow>)>),
 }
 
-/// Of the hours in `reach`. The label sets are those of the plan's rows.
+/// The counts of requests, which waste is judged by, for the hours in `reach`. Their label sets have the same columns
+/// as the plan's rows.
 pub fn read(store: &Store, plan: &Plan, reach: Window, builder: &mut Builder) -> Result<Vec<RequestFact>> {
     let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.hour().end > reach.start).collect();
     let mut requests = Vec::new();
@@ -90,12 +91,14 @@ fn by_hour(step: &Step) -> Grain {
     step.grain.with_step(HOUR)
 }
 
+/// Whether a step's requests must be counted from its calls, because its rollup lacks the times, members or columns.
 fn needs_calls(plan: &Plan, step: &Step) -> bool {
     let in_window = step.hour().overlaps(plan.window);
     let lacks_members = step.stored.is_folded() && plan.columns.needs_members(in_window);
     by_hour(step).splits(step.hour()) || lacks_members || plan.dims(step).iter().any(|dim| dim.is_detail())
 }
 
+/// One file's counts of requests: as its rollup has them if that will do, or else counted from its calls.
 fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
     let planned = plan.dims(step);
     let is_needed = |dim: &Dim| !dim.is_detail() || TARGET.contains(dim) || planned.contains(dim);
@@ -104,11 +107,12 @@ fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
     if decoded.shape == Shape::Counts {
         return Ok(Counted::Stored(decoded.chunks));
     }
-    let kept = if planned.iter().any(|dim| dim.is_detail()) { Dim::STORED } else { Dim::ROLLED_UP };
-    Ok(Counted::Recounted(recount(decoded, by_hour(step), kept)))
+    let dims_kept = if planned.iter().any(|dim| dim.is_detail()) { Dim::STORED } else { Dim::ROLLED_UP };
+    Ok(Counted::Recounted(recount(decoded, by_hour(step), dims_kept)))
 }
 
-fn recount(decoded: Decoded, grain: Grain, kept: usize) -> Vec<(Window, Batch<CountRow>)> {
+/// Rolls up a file's calls by their first `dims_kept` dimensions, for each part that `grain` cuts the hour into.
+fn recount(decoded: Decoded, grain: Grain, dims_kept: usize) -> Vec<(Window, Batch<CountRow>)> {
     let mut calls: Batch<CallRow> = Batch::default();
     decoded.chunks.into_iter().for_each(|chunk| chunk.add_to(&mut calls, Chunk::call));
     calls.sort();
@@ -118,8 +122,8 @@ fn recount(decoded: Decoded, grain: Grain, kept: usize) -> Vec<(Window, Batch<Co
     }
     let count_part = |(span, rows): (Window, Vec<CallRow>)| {
         calls.rows = rows;
-        let whole = roll_up(&calls, Time::default(), kept);
-        (span, decoded.folding.as_ref().map(|folding| folding.fold(&whole)).unwrap_or(whole))
+        let unfolded = roll_up(&calls, Time::default(), dims_kept);
+        (span, decoded.folding.as_ref().map(|folding| folding.fold(&unfolded)).unwrap_or(unfolded))
     };
     parts.into_iter().map(count_part).collect()
 }

@@ -91,6 +91,7 @@ impl Dataset<'_> {
         Ok(answers)
     }
 
+    /// One file's calls in each minute, for the questions with these `numbers`.
     fn minutes_in_file(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Result<Map<MinuteKey, u64>> {
         let mut calls: Map<MinuteKey, u64> = Map::default();
         let take = |Hit { ask, label_set, chunk, rows, .. }: Hit| {
@@ -106,14 +107,14 @@ impl Dataset<'_> {
     }
 }
 
-/// The hit's rows must be in order of time, as they are when every column is read.
+/// The hit's rows that fall in `during`. They must be in order of time, as they are when every column is read.
 fn rows_during(found: &Hit, during: Window) -> Range<usize> {
     let times = &found.chunk.times[found.rows.clone()];
     let row_at = |edge: Time| found.rows.start + times.partition_point(|&at| Time(at) < edge);
     row_at(during.start)..row_at(during.end)
 }
 
-/// What is counted by its text.
+/// The samples' counts of calls by text, each with the dimension that its texts come from.
 fn texts(samples: &mut Samples) -> [(Dim, &mut Map<String, u64>); 4] {
     let Samples { resources, messages, outlines, bindings, .. } = samples;
     [(Dim::Resource, resources), (Dim::Message, messages), (Dim::Request, outlines), (Dim::AllowedBy, bindings)]
@@ -139,7 +140,8 @@ fn merge(samples: &mut Samples, mut more: Samples) {
     keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
 }
 
-/// The hit has at least one row, and its rows are in order of time.
+/// Adds a hit's times, texts, requests, and first and latest calls to `samples`. The hit has at least one row, and its
+/// rows are in order of time.
 fn add(samples: &mut Samples, found: &Hit) {
     let Hit { chunk, rows, fields, .. } = found;
     samples.times.extend(rows.clone().map(|row| Time(chunk.times[row])));
@@ -165,7 +167,7 @@ fn add(samples: &mut Samples, found: &Hit) {
 }
 
 fn count_texts(samples: &mut Samples, found: &Hit) {
-    // Messages quote the session, and redaction knows only those that are named.
+    // A message may quote its session. The redactor never learns a folded one, so that is taken out here.
     let scrubbed = found.folded_session.map(|session| found.fields[Dim::Message as usize].replace(session, OTHERS));
     for (dim, counts) in texts(samples) {
         let text = match scrubbed.as_deref() {

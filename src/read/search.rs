@@ -33,7 +33,7 @@ struct Interest {
 }
 
 impl Dataset<'_> {
-    /// By their stored fields, the label sets that are asked about in one file.
+    /// The label sets that the questions with these `numbers` ask about, keyed by their text as the step's file has it.
     fn wanted(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Map<Fields<'_>, Vec<Interest>> {
         let facts = &self.facts;
         let provider = step.provider().name();
@@ -99,7 +99,7 @@ fn as_loaded<'a>(fields: &Fields<'a>, was_read: &[bool; Dim::ALL.len()], folded:
     loaded
 }
 
-/// These `rows` of a chunk, which all have these `fields`.
+/// Makes a `StoredCall` of each of a chunk's `rows`. They all have these `fields`, and share one copy of them.
 pub fn stored_calls(
     provider: Provider,
     chunk: &Chunk,
@@ -117,7 +117,7 @@ pub fn stored_calls(
     rows.map(call).collect()
 }
 
-/// Newest first, in an order that does not depend on how the calls were stored.
+/// Keeps the `most` newest items, newest first. Ties are broken so that the order of storage does not show.
 pub fn keep_newest<T>(items: &mut Vec<T>, most: usize, call_of: fn(&T) -> &StoredCall) {
     items.sort_by(|a, b| {
         let a = call_of(a);

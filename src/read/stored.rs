@@ -77,7 +77,7 @@ impl StoredRows {
     }
 }
 
-/// Adds what stands of each to the events.
+/// Appends the exports' rows to `facts`, and their requests to `requests`. Notes which rows come with no requests.
 fn add_exports(exports: Vec<Export>, facts: &mut Facts, requests: &mut RequestRows) {
     for mut export in exports {
         requests.known.append(&mut export.requests);

@@ -13,6 +13,7 @@ use crate::traffic::Writes;
 /// By a cluster's logged name, owner and region, the longer name that it was given.
 type ClusterNames<'a> = Map<[&'a str; 3], &'a str>;
 
+/// The successful writes during `times` that `is_wanted` accepts, in order of time.
 pub fn find(
     dataset: &Dataset,
     times: &[(Provider, Window)],
@@ -35,12 +36,13 @@ pub fn find(
     Ok(all)
 }
 
-/// Those of `times` that are of the step's provider and touch its hour, joined where they meet.
+/// The `times` that have the step's provider and touch its hour, merged where they meet.
 fn times_in_file(times: &[(Provider, Window)], step: &Step) -> Vec<Window> {
     let touching = times.iter().filter(|(provider, time)| *provider == step.provider() && time.overlaps(step.hour()));
     Window::union(touching.map(|(_, time)| *time))
 }
 
+/// One file's wanted writes during `times`. A renamed cluster's calls get its longer name.
 fn in_file(
     dataset: &Dataset,
     step: &Step,
@@ -56,6 +58,7 @@ fn in_file(
         for run in chunk.runs() {
             let mut fields = chunk.fields(&run);
             let [access, error] = [Dim::Access, Dim::Error].map(|dim| fields[dim as usize]);
+            // Calls in an older format do not say whether they are writes.
             if access.is_empty() {
                 writes.unknown_hours.insert((provider, step.hour().start));
             }

@@ -84,12 +84,12 @@ impl Redactor {
         self.learn(|it| &it.accounts, name, Visibility::Hidden);
     }
 
-    /// Of an account or a team.
+    /// Hides a name that the config gives to an account or a team.
     pub fn learn_name(&self, name: &str) {
         self.learn(|it| &it.names, name, Visibility::Hidden);
     }
 
-    /// An operation's name, which stays whole even if a team is called `logs`.
+    /// Keeps an operation's name whole, even if a team is called `logs`.
     pub fn learn_operation(&self, name: &str) {
         self.learn(|it| &it.names, name, Visibility::Shown);
     }
@@ -98,7 +98,7 @@ impl Redactor {
         self.learn(|it| &it.people, name, Visibility::Hidden);
     }
 
-    /// A user, who may be a person or a program. What follows a prefix such as `oidc:` may also stand alone.
+    /// Hides a user's name if its words may be a person's. What follows a prefix such as `oidc:` is learned alone too.
     pub fn learn_user(&self, name: &str) {
         self.learn(|it| &it.people, name, Visibility::Doubtful);
         if !name.starts_with("system:")
@@ -108,7 +108,7 @@ impl Redactor {
         }
     }
 
-    /// A user that is named after a program is no person.
+    /// Notes the program in a user agent, so that a user named after it is not taken for a person.
     pub fn learn_agent(&self, program: &str) {
         if let Some(keyed) = &self.0
             && !program.is_empty()
@@ -117,14 +117,14 @@ impl Redactor {
         }
     }
 
-    /// Names that match stay as they are.
+    /// Exempts the names that match `glob` from redaction.
     pub fn keep(&self, glob: &str) {
         if let Some(keyed) = &self.0 {
             lock(&keyed.kept).push(WildMatch::new_case_insensitive(glob));
         }
     }
 
-    /// A program's name, which stays whole unless it is a person's too.
+    /// Keeps whole the name of a principal that only programs use, unless it is learned as a user's or a person's too.
     pub fn learn_program(&self, name: &str) {
         self.learn(|it| &it.people, name, Visibility::Shown);
     }
@@ -133,7 +133,8 @@ impl Redactor {
         self.0.as_ref().map_or_else(|| text.to_owned(), |keyed| keyed.apply(text))
     }
 
-    /// A request's hash would confirm a guess at an account id in it. Equal hashes stay equal.
+    /// Hashes a request's hash again with the key, since the plain one would confirm a guess at an account id in the
+    /// request. Equal hashes stay equal.
     pub fn rehash(&self, hash: u64) -> u64 {
         let Some(keyed) = &self.0 else { return hash };
         let mut first = [0; 8];
@@ -141,14 +142,15 @@ impl Redactor {
         u64::from_le_bytes(first)
     }
 
-    /// For stored values. If one was cut to length, its last word may be most of a secret that no pattern would know.
+    /// The function that redacts stored values, or `None` if redaction is off.
     pub fn pseudonymizer(&self) -> Option<Pseudonymizer> {
         let keyed = self.0.clone()?;
         Some(Box::new(move |value| keyed.apply_to_stored(value)))
     }
 }
 
-/// Whether a stored value is as long as one that was cut. A cut is between characters, so may be a few bytes short.
+/// Whether a stored value may have been truncated: its length is at a limit, or a few bytes short, since cuts fall
+/// between characters.
 fn may_be_cut(value: &str) -> bool {
     let most_short = char::MAX.len_utf8() - 1;
     [MESSAGE_UNTIL_FORMAT_2, LONGEST_FIELD].into_iter().any(|limit| (limit - most_short..=limit).contains(&value.len()))
@@ -166,6 +168,7 @@ impl Keyed {
         format!("{kind}-{}", &blake3::keyed_hash(&self.key, secret.to_lowercase().as_bytes()).to_hex()[..8])
     }
 
+    /// Redacts a stored value. A truncated one loses its last word: no pattern would match only part of a secret.
     fn apply_to_stored(&self, value: &str) -> String {
         if !may_be_cut(value) {
             return self.apply(value);
@@ -282,13 +285,13 @@ fn swap_last_group(text: &str, pattern: &Regex, replacement: impl Fn(&str) -> St
     pattern.replace_all(text, replace).into_owned()
 }
 
-/// Also from a host name such as `ip-10-0-0-1`.
+/// The dotted address in `10.0.0.1` or in a host name such as `ip-10-0-0-1`, if it is valid.
 fn as_ipv4(found: &str) -> Option<String> {
     let dotted = found.split_once('-').map_or(found, |(_, rest)| rest).replace('-', ".");
     dotted.parse::<Ipv4Addr>().is_ok().then_some(dotted)
 }
 
-/// A short word before `::` parses as an address too.
+/// An IPv6 address in its standard spelling. A short word before `::`, such as `EC2::`, parses as one but is refused.
 fn as_ipv6(found: &str) -> Option<String> {
     let address: Ipv6Addr = found.parse().ok()?;
     let is_only_a_word = found.ends_with(':') && found.len() <= 6;

@@ -32,7 +32,7 @@ fn is_hex_number(word: &str) -> bool {
     word.contains(|c: char| c.is_ascii_digit()) && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Kubernetes ends a name in five characters, none of them a vowel.
+/// Whether a word looks like the random suffix of a Kubernetes name: five characters, none of them a vowel.
 fn is_suffix(word: &str) -> bool {
     word.len() == 5 && word.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte))
 }
@@ -51,7 +51,7 @@ pub fn may_be_person(name: &str, programs: &Set<String>) -> bool {
     !programs.iter().any(|program| is_named_after(name, program))
 }
 
-/// Whether `name` would be impersonal with a technical word in the place of `program`.
+/// Whether `name` is `program` with only technical words and ids around it, as `acme-backup` is for `acme`.
 fn is_named_after(name: &str, program: &str) -> bool {
     name.contains(program) && is_impersonal(&name.replace(program, "-app-"))
 }

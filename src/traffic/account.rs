@@ -68,14 +68,14 @@ pub struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    /// Every account's traffic, by provider and name.
+    /// Every account's traffic, in order of provider and name. `kept` is a watch's cache of baselines.
     pub fn of_every_account(facts: &'a Facts, scope: &'a Scope, kept: Option<&Arc<KeptLevels>>) -> Vec<Traffic<'a>> {
         let traffic =
             |LaidOut { tenant, timeline, points }| Traffic::new(facts, scope, tenant, timeline.keeping(kept), points);
         layout::every_account(facts, scope.window.start).into_par_iter().map(traffic).collect()
     }
 
-    /// The data points are in the order of their callers and operations.
+    /// `points` must be sorted by caller and operation.
     fn new(facts: &'a Facts, scope: &'a Scope, tenant: Tenant, timeline: Timeline, mut points: Vec<DataPoint>) -> Self {
         let Tenant { provider, account } = tenant;
         let timeline = Arc::new(timeline.arriving_from(scope.arriving_from));
@@ -122,7 +122,7 @@ impl<'a> Traffic<'a> {
         self.facts.name(self.provider) == provider.name()
     }
 
-    /// False for an interval that is an export with no times inside it.
+    /// False if interval `at` comes from a snapshot: an export with totals and no times.
     pub fn is_timed(&self, at: usize) -> bool {
         !self.snapshots.iter().any(|snapshot| snapshot.window.contains(self.timeline.intervals[at].start))
     }
@@ -163,7 +163,7 @@ impl<'a> Traffic<'a> {
         self.not_own().filter(|points| self.facts.name(points[0].caller) != HIDDEN)
     }
 
-    /// Those of [`Traffic::callers`] that have a call that failed.
+    /// As [`Traffic::callers`], but only the callers that have a failed call.
     pub fn failing_callers(&self) -> impl Iterator<Item = &[DataPoint]> {
         self.callers().filter(|points| self.failing_callers.contains(&points[0].caller))
     }
@@ -172,7 +172,7 @@ impl<'a> Traffic<'a> {
         of_caller(&self.points, caller)
     }
 
-    /// `points` are in the order of their callers and operations.
+    /// Splits `points` into streams, one for each caller and operation. They must be sorted by those.
     pub fn streams(points: &[DataPoint]) -> impl Iterator<Item = &[DataPoint]> {
         groups(points, |point| (point.caller, point.operation))
     }
@@ -183,11 +183,12 @@ impl<'a> Traffic<'a> {
         &stream[start..end.max(start)]
     }
 
-    /// An operation's streams.
+    /// An operation's data points, as one stream for each caller.
     pub fn of_operation(&self, operation: Sym) -> impl Iterator<Item = &[DataPoint]> {
         self.streams_of.get(&operation).into_iter().flat_map(|it| &it.places).map(|range| &self.points[range.clone()])
     }
 
+    /// Everyone's calls of these operations over time, with and without the throttled ones.
     pub fn totals(&self, operations: &[Sym]) -> Totalled {
         let mut sum = Totalled { attempts: self.series([]), unthrottled: self.series([]) };
         for operation in operations {
@@ -210,7 +211,7 @@ impl<'a> Traffic<'a> {
     }
 }
 
-/// apihog's own lookups use up their quota by design, and are never judged.
+/// Each caller's data points, except for apihog's own lookups: those use up their quota by design.
 fn not_own<'c>(facts: &'c Facts, points: &'c [DataPoint]) -> impl Iterator<Item = &'c [DataPoint]> {
     groups(points, |point| point.caller).filter(|points| facts.name(points[0].caller) != OWN_LOOKUPS)
 }
@@ -224,7 +225,7 @@ struct Contents {
 }
 
 impl Contents {
-    /// Puts each stream in order of time.
+    /// Sorts each stream by time, and notes where it lies, which callers fail and what is throttled.
     fn after_sorting(facts: &Facts, points: &mut [DataPoint]) -> Contents {
         let mut contents = Contents::default();
         let mut start = 0;
@@ -252,6 +253,7 @@ impl Contents {
     }
 }
 
+/// Collects everyone's calls, except apihog's own, to each service and region that is `throttled`.
 fn throttled_buckets(
     facts: &Facts,
     points: &[DataPoint],

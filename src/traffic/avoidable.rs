@@ -16,7 +16,8 @@ impl Traffic<'_> {
         self.timeline.intervals[point.at].start.floor(HOUR)
     }
 
-    /// An hour's avoidable calls are spread over its minutes as all of the label set's calls are.
+    /// The avoidable calls among `points`, over time. They are known only by the hour, so are spread over its intervals
+    /// in proportion to the label set's calls.
     pub fn avoidable_series(&self, points: &[&DataPoint]) -> Series {
         let mut calls: Map<(u32, Time), f64> = Map::default();
         for point in points {
@@ -30,7 +31,7 @@ impl Traffic<'_> {
         Series::new(&self.timeline, points.iter().map(avoidable))
     }
 
-    /// Whether it is not known what the data point's calls asked.
+    /// Whether the data point's waste could not be judged, because its requests are hidden or were not counted.
     pub fn is_unjudged(&self, point: &DataPoint) -> bool {
         self.scope.avoidable.is_unknown(point.label_set, self.hour_of(point))
     }

@@ -24,6 +24,7 @@ pub struct Logged {
 }
 
 impl Logged {
+    /// Notes the hours that `spans` are in, and the longest row in each. Half an hour or more counts as a whole one.
     pub fn add_all(&mut self, spans: impl Iterator<Item = Window>) {
         for span in spans.filter(|span| span.length() <= HOUR) {
             let grain = self.grains.entry(span.start.floor(HOUR)).or_insert(MINUTE);
@@ -32,20 +33,23 @@ impl Logged {
         }
     }
 
+    /// The length of the rows in the hour of `time`.
     fn grain(&self, time: Time) -> i64 {
         self.grains.get(&time.floor(HOUR)).copied().unwrap_or(HOUR)
     }
 
+    /// Whether the interval starts in an hour whose rows are shorter than an hour.
     fn is_fine(&self, interval: &Window) -> bool {
         self.grain(interval.start) < HOUR
     }
 
-    /// A rate over a small part of a step is noise, and at the end of the data looks like a recovery.
+    /// Whether an interval is under half as long as its hour's rows. A rate over so little time is noise, and at the
+    /// end of the data looks like a recovery.
     fn is_sliver(&self, interval: Window) -> bool {
         interval.length() * 2 < self.grain(interval.start).min(HOUR)
     }
 
-    /// The logged parts of `hole`, as long as rows there would be, and never across `cut`.
+    /// Cuts the parts of `hole` that have logs into intervals as long as the rows there. None lies across `cut`.
     fn slots(&self, hole: Window, cut: Time) -> Vec<Window> {
         let before_cut = Window::new(hole.start, cut.min(hole.end));
         let after_cut = Window::new(cut.max(hole.start), hole.end);
@@ -89,7 +93,8 @@ fn middle(span: Window) -> Time {
     span.start + span.length() / 2
 }
 
-/// The timeline, and the interval of each span that has `calls`. No interval lies across `cut`.
+/// Makes a timeline from the `calls` in each span, and gives the index of each span's interval too. No interval lies
+/// across `cut`.
 pub fn lay_out(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> (Timeline, Map<Window, usize>) {
     let active = active_times(calls, logged, cut);
     let layout = Layout {
@@ -104,7 +109,7 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> (Timelin
     (Timeline::new(intervals), places)
 }
 
-/// In order. Where sources differ in grain, the coarser one decides.
+/// The times that have calls, in order, each with the hole after it. A span within a longer one is merged into that.
 fn active_times(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> Vec<Active> {
     let mut spans: Vec<Window> = calls.keys().copied().collect();
     spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end)));
@@ -155,15 +160,15 @@ impl Layout<'_> {
         intervals
     }
 
-    /// Whether a slot after the active time of this `number` lacks logs, and not merely calls.
+    /// Whether an empty slot after the active time of this `number` is a gap in the logs, and not merely a quiet time.
     fn is_gap(&self, number: usize, slot: &Window) -> bool {
         let before = &self.active[number];
-        // Another account's hourly logs say nothing of one that is known night by night.
+        // If this account has only long counts, such as nightly ones, others' logs do not show that it was quiet.
         if before.span.length() > HOUR || self.is_beside_stray(number) {
             return true;
         }
         let is_between_busy = before.is_busy() && self.active.get(number + 1).is_none_or(Active::is_busy);
-        // Where a minute has a call or two, some have none.
+        // An account that makes only a call or two a minute has some empty minutes by chance.
         let is_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
         if self.logged.is_fine(slot) {
             return self.is_always_on_by_minute && !is_by_chance;
@@ -171,7 +176,7 @@ impl Layout<'_> {
         is_between_busy || (self.is_always_on_by_hour && !is_by_chance)
     }
 
-    /// Whether the hole after this active time lies between the logs and a few records from before or after them.
+    /// Whether the hole after this active time only separates the logs from a few stray records at their start or end.
     fn is_beside_stray(&self, number: usize) -> bool {
         let before = &self.active[number];
         let is_busy_after = self.active.get(number + 1).is_none_or(Active::is_busy);
@@ -181,9 +186,9 @@ impl Layout<'_> {
     }
 }
 
-/// How much of the window, and of the time before it, has data. The rest of the answer is the caller's to fill in.
+/// How much of the window, and of the time before it, has data. The other fields are left at their defaults.
 pub fn coverage(timeline: &Timeline, first_in_window: usize, window: Window) -> Coverage {
-    // Over several hours, one that has any logs is covered, as a job may run for only minutes of it.
+    // If the data spans hours, an hour with any logs counts as covered: a job may run for only minutes of it.
     let by_hour = timeline.time_of(&timeline.all()).length() >= 2 * HOUR;
     let as_covered = |interval: &Window| {
         if by_hour && interval.length() < HOUR {

@@ -1,4 +1,5 @@
-//! Turns facts into each account's timeline and data points. Every data point goes straight to its place, so nothing is sorted.
+//! Turns facts into each account's timeline and data points. Every data point goes straight to its place, so nothing
+//! is sorted.
 
 use std::hash::Hash;
 
@@ -79,6 +80,7 @@ struct Census {
 }
 
 impl Census {
+    /// Counts each stream's data points, and each account's calls in each span.
     fn of(facts: &Facts, destinations: &Destinations) -> Census {
         let mut census = Census {
             calls: vec![Map::default(); destinations.tenants.len()],
@@ -131,7 +133,7 @@ pub fn every_account(facts: &Facts, cut: Time) -> Vec<LaidOut> {
     accounts
 }
 
-/// By account. `places` has the interval of each of an account's spans.
+/// Each account's data points, grouped by stream. `places` maps each of an account's spans to its interval.
 fn place_points(
     facts: &Facts,
     destinations: &Destinations,

@@ -24,6 +24,7 @@ impl CallQuery {
         CallQuery { during, label_sets: points.iter().map(|point| point.label_set).collect() }
     }
 
+    /// Asks about `points` in the latest hour of `span` that is about as busy as the busiest.
     pub fn busiest_hour(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> CallQuery {
         let timeline = &traffic.timeline;
         let series = traffic.series(points.iter().copied());
@@ -60,7 +61,7 @@ pub fn ranked(counts: &Map<String, u64>) -> Vec<(&str, f64)> {
 }
 
 impl Samples {
-    /// The first call from `minute` on that met `error`, or else the first of any.
+    /// The time and id of the first call from `minute` on that met `error`, or else of the first with any outcome.
     pub fn first_from(&self, minute: Time, error: Option<&str>) -> Option<&(Time, String)> {
         let first_with = |error: &str| self.firsts.get(error)?.range(minute..).map(|(_, call)| call).next();
         error.and_then(first_with).or_else(|| self.firsts.keys().filter_map(|error| first_with(error)).min())

@@ -21,7 +21,7 @@ pub struct Member<'c> {
 }
 
 impl Traffic<'_> {
-    /// The members that are named, in the order of their first data points.
+    /// Groups `points` by member, in order of first appearance. Folded data points name no member, and are left out.
     pub fn members<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Vec<Member<'c>> {
         let mut members: Vec<Member> = Vec::new();
         let mut places: Map<MemberKey, usize> = Map::default();
@@ -54,11 +54,11 @@ impl Traffic<'_> {
         ratio(Traffic::calls(member.points.iter().copied(), span), self.timeline.hours(&overlap(&member.life, span)))
     }
 
-    /// The mean number of members and the calls an hour of each, over the hours of `span` in which any is at work.
-    /// A member that hands over to the next is not two.
+    /// The mean number of members, and each one's calls an hour, over the hours of `span` in which any is at work. A
+    /// member and its replacement count as one.
     pub fn workforce(&self, points: &[&DataPoint], span: &Span) -> MemberLoad {
         let hours = self.timeline.pieces(span, HOUR);
-        let headcounts: Vec<i64> = self.shifts(points, span, &hours).iter().map(Shift::members).collect();
+        let headcounts: Vec<i64> = self.shifts(points, span, &hours).iter().map(Shift::headcount).collect();
         let hours_at_work = headcounts.iter().filter(|members| **members > 0).count();
         let member_time: i64 =
             hours.iter().zip(&headcounts).map(|(hour, members)| members * self.timeline.length(hour)).sum();
@@ -68,7 +68,7 @@ impl Traffic<'_> {
         }
     }
 
-    /// One for each of the `hours` that `span` is cut into.
+    /// Counts the members that call in each of `hours`, which are the pieces of `span`.
     fn shifts(&self, points: &[&DataPoint], span: &Span, hours: &[Span]) -> Vec<Shift> {
         let mut lives: Map<MemberKey, Span> = Map::default();
         for point in points.iter().filter(|point| point.folded == 0) {
@@ -99,7 +99,9 @@ struct Shift {
 }
 
 impl Shift {
+    /// Counts a member by whether its `life` reaches the hour's start, its end, or neither.
     fn add(&mut self, life: &Span, hour: &Span) {
+        // In an hour of many intervals, a member need only call near an edge to count as there.
         let margin = if hour.len() > 1 { hour.len().div_ceil(PARTS_OF_AN_HOUR) } else { 0 };
         let is_at_start = life.start < hour.start + margin;
         let is_at_end = life.end + margin > hour.end;
@@ -108,7 +110,8 @@ impl Shift {
         self.passing += i64::from(!is_at_start && !is_at_end);
     }
 
-    fn members(&self) -> i64 {
+    /// A member that leaves and one that arrives count as one. Each that only passes through is extra.
+    fn headcount(&self) -> i64 {
         self.at_start.max(self.at_end) + self.passing
     }
 }

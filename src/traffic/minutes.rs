@@ -44,7 +44,8 @@ impl SplitIntervals {
 }
 
 impl<'a> Traffic<'a> {
-    /// What to ask for the minutes of an interval. `None` if it is no longer than a few, or is an export's.
+    /// The query for all the calls of interval `at`, to split it into minutes. `None` if it is a snapshot, is under two
+    /// minutes long, or is two hours or more.
     pub fn ask_for_minutes(&self, at: usize) -> Option<CallQuery> {
         let interval = *self.timeline.intervals.get(at)?;
         if !(2 * MINUTE..2 * HOUR).contains(&interval.length()) || !self.is_timed(at) {
@@ -54,7 +55,8 @@ impl<'a> Traffic<'a> {
         Some(CallQuery::new(interval, &points))
     }
 
-    /// No count changes: an interval stays whole if its events are not all stored. `None` if all of them stay.
+    /// The same traffic, with the intervals of `minute_details` split into minutes. An interval stays whole unless all
+    /// of its events are stored, so no count changes. `None` if no interval can be split.
     pub fn by_the_minute(&self, minute_details: &[MinuteDetail]) -> Option<Traffic<'a>> {
         let details = self.complete_details(minute_details);
         if details.is_empty() {
@@ -98,7 +100,7 @@ impl<'a> Traffic<'a> {
                 let whole = hourly.get(&(detail.at, count.label_set))?;
                 let at = split.interval_of(detail.at, count.minute);
                 let calls = count.calls as f64;
-                // Which of the hour's passing members called in this minute is not known, so it has its share of them.
+                // It is not known which folded members called in this minute, so it gets its share of them.
                 let folded = (f64::from(whole.folded) * calls / whole.calls).ceil() as u32;
                 points.push(DataPoint { at, calls, folded, ..*whole });
             }
@@ -107,7 +109,7 @@ impl<'a> Traffic<'a> {
     }
 }
 
-/// A rate over a few seconds is noise, so they go with the minute beside them.
+/// Cuts an interval into minutes. Under half a minute at either end joins its neighbour, as its rate would be noise.
 fn minutes_of(interval: Window) -> Vec<Window> {
     let is_inside = |edge: &_| *edge - interval.start >= MINUTE / 2 && interval.end - *edge >= MINUTE / 2;
     let inner = interval.steps(MINUTE).filter(is_inside);

@@ -13,14 +13,14 @@ pub struct DataPoint {
     pub calls: f64,
 }
 
-/// `points` are in order of their callers.
+/// One caller's part of `points`, which must be sorted by caller.
 pub fn of_caller(points: &[DataPoint], caller: Sym) -> &[DataPoint] {
     let start = points.partition_point(|point| point.caller < caller);
     &points[start..start + points[start..].partition_point(|point| point.caller == caller)]
 }
 
-/// The runs of data points with one key, which must not come again later.
-/// Their ends are found by exponential search, as most data points are never looked at.
+/// Splits `points` into runs with the same key. Equal keys must be adjacent. Each run's end is found by exponential
+/// search, so most data points are never looked at.
 pub(super) fn groups<K: PartialEq>(
     mut points: &[DataPoint],
     key: impl Fn(&DataPoint) -> K,

@@ -47,7 +47,7 @@ impl Traffic<'_> {
         self.timeline.before(span.start, PAST)
     }
 
-    /// Each value's calls during `span` beyond its own rate in the week before, largest first.
+    /// For each value of `dim`, its calls during `span` less what its rate in the week before predicts. Largest first.
     pub fn excess_by(&self, points: &[&DataPoint], span: &Span, dim: Dim) -> Vec<(Sym, f64)> {
         let before = self.week_before(span);
         let weight = ratio(self.timeline.hours(span), self.timeline.hours(&before));

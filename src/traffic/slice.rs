@@ -40,12 +40,12 @@ impl Slice {
         }
     }
 
-    /// Whether the culprit made the call, whatever its operation and result.
+    /// Whether the slice's culprit made the calls of `label_set`, whatever their operation and error.
     pub fn is_culprit(&self, label_set: &LabelSet) -> bool {
         self.matchers.iter().all(|&(dim, value)| label_set[dim] == value || dim == Dim::Error)
     }
 
-    /// Whether it singles out one copy among others.
+    /// Whether the slice singles out one member of a caller.
     pub fn is_member(&self) -> bool {
         MEMBER.iter().any(|&dim| self.value_of(dim).is_some())
     }

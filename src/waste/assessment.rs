@@ -70,8 +70,8 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    /// The hours of `period` from a provider's first data to its last. The quiet ones between a nightly job's runs are
-    /// among them, and whole days with nothing are not.
+    /// How many hours of `period` lie between a provider's first data and its last. Gaps of a day or more are left out,
+    /// but shorter ones, as between a nightly job's runs, count.
     pub fn logged_hours(&self, provider: Sym, period: Window) -> f64 {
         let spans = Window::union(self.logged.get(&provider).into_iter().flatten().copied());
         let (Some(first), Some(last)) = (spans.first(), spans.last()) else { return 0.0 };

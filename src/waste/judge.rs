@@ -15,7 +15,8 @@ use crate::model::{Amounts, Dim, Facts, LabelSet, Map, Outcome, RequestFact, Sym
 const MEMBER: [Dim; 7] =
     [Dim::Provider, Dim::Account, Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::UserAgent];
 
-/// `counts` are rows of exports that say nothing of requests.
+/// Finds the avoidable calls among `requests`. `counts` are rows of exports that say nothing of requests, so their
+/// waste can only be suspected.
 pub fn assess(
     facts: &Facts,
     operations: &Operations,
@@ -46,7 +47,7 @@ fn operation_of(facts: &Facts, fact: &RequestFact) -> Sym {
     facts.label_sets[fact.label_set as usize][Dim::Operation]
 }
 
-/// `rows` are in order of operation.
+/// The calls of `operation` among `rows`, which must be sorted by operation.
 fn calls_of(facts: &Facts, rows: &[RequestFact], operation: Sym) -> u64 {
     let from = rows.partition_point(|row| operation_of(facts, row) < operation);
     let matching = rows[from..].iter().take_while(|row| operation_of(facts, row) == operation);
@@ -88,6 +89,7 @@ struct Judge<'a> {
 }
 
 impl Known<'_> {
+    /// The fact with its outline and the cause of its error, which [`Judge::look_up`] must have cached.
     fn line<'l>(&'l self, fact: &'l RequestFact, label_set: &LabelSet) -> Line<'l> {
         Line {
             fact,
@@ -108,6 +110,7 @@ impl<'a> Judge<'a> {
         &self.facts.label_sets[fact.label_set as usize]
     }
 
+    /// Notes that the fact's provider has data during its span.
     fn note_logged(&mut self, fact: &RequestFact) {
         let provider = self.label_set(fact)[Dim::Provider];
         self.assessment.logged.entry(provider).or_default().insert(fact.span);
@@ -120,6 +123,7 @@ impl<'a> Judge<'a> {
             || self.exemptions.iter_mut().any(|matches| matches(facts, label_set))
     }
 
+    /// Caches the behaviour of the fact's operation, the cause of its error, and its parsed outline.
     fn look_up(&mut self, fact: &RequestFact) {
         let facts = self.facts;
         let operations = self.operations;
@@ -169,6 +173,7 @@ impl<'a> Judge<'a> {
         let stream = add_up(&lines, behaviour, lists);
 
         let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
+        // Successes whose requests the log hides are reported as not judged.
         if is_judged_by_requests {
             for line in &lines {
                 if line.outcome == Outcome::Ok && line.distinct(1, behaviour).is_none() {
@@ -184,6 +189,7 @@ fn unjudged(fact: &RequestFact) -> Unjudged {
     Unjudged { span: fact.span, label_set: fact.label_set, calls: fact.amounts.calls }
 }
 
+/// The totals of a stream's `lines`. For `get pods`, `lists` is the same member's calls of `list pods`.
 fn add_up<'a>(lines: &[Line], behaviour: &'a Behaviour, lists: u64) -> Stream<'a> {
     let mut stream =
         Stream { behaviour, calls: 0.0, successes: Amounts::default(), later_pages: 0.0, lists: lists as f64 };

@@ -40,7 +40,8 @@ struct Causing<'a> {
 
 type Origins<'a> = Map<Origin<'a>, Causing<'a>>;
 
-/// `causes` gives the operations that AWS calls in order to answer one.
+/// The avoidable calls that AWS made in order to answer those already `found`. `causes` gives the operations that AWS
+/// calls for an operation, such as `kms.Decrypt` for reading a secret.
 pub fn avoidable<'c>(
     facts: &Facts,
     requests: &[RequestFact],
@@ -53,6 +54,7 @@ pub fn avoidable<'c>(
     if origins.is_empty() {
         return Vec::new();
     }
+    // All of each origin's causing calls are counted, to find what share of them is avoidable.
     for fact in requests {
         let label_set = &facts.label_sets[fact.label_set as usize];
         if is_causing(label_set)
@@ -64,7 +66,7 @@ pub fn avoidable<'c>(
     requests.iter().filter_map(|fact| avoidable_part(facts, fact, &origins, &causes)).collect()
 }
 
-/// Adds up the avoidable calls of each origin, and leaves its `calls` at zero.
+/// By origin, the calls that a cache would save and that make AWS call others. Each one's `calls` is left at zero.
 fn origins_of_cacheable_calls<'a>(
     facts: &'a Facts,
     found: &'a [Avoidable],
@@ -88,7 +90,7 @@ fn origins_of_cacheable_calls<'a>(
     origins
 }
 
-/// `None` unless AWS made the calls of `fact` in order to answer one of the `origins`.
+/// If AWS made the calls of `fact` for one of the `origins`, the same share of them is avoidable as of that origin's.
 fn avoidable_part<'a, 'c>(
     facts: &'a Facts,
     fact: &RequestFact,

@@ -136,6 +136,7 @@ fn parse(text: &str) -> Result<Operations> {
 }
 
 impl Operations {
+    /// The user's entries from the TOML in `overrides`, ahead of the built-in ones so that they win.
     pub fn new(overrides: &str) -> Result<Operations> {
         let mut all = parse(overrides)?;
         let built_in = parse(include_str!("../../data/operations.toml"))?;
@@ -145,7 +146,7 @@ impl Operations {
         Ok(all)
     }
 
-    /// Each fact comes from the first entry that matches and has it.
+    /// What is known of an operation. Each field comes from the first matching entry that sets it.
     pub fn behaviour(&self, operation: &str) -> Behaviour {
         let entries: Vec<&OperationEntry> = self.operation.iter().filter(|it| it.names.match_any(operation)).collect();
         let kind = entries.iter().find_map(|it| it.kind).unwrap_or_default();
@@ -165,7 +166,7 @@ impl Operations {
         }
     }
 
-    /// `None` if a later try may succeed.
+    /// Why `error` will recur if `operation` is tried again. `None` if a later try may succeed.
     pub fn cause(&self, error: &str, operation: &str) -> Option<ErrorCause> {
         let applies = |entry: &&ErrorEntry| {
             entry.names.match_any(error) && entry.operations.as_ref().is_none_or(|globs| globs.match_any(operation))

@@ -47,7 +47,8 @@ impl Programs {
         Ok(all)
     }
 
-    /// `names` are a caller's: its program, its own and its principal's.
+    /// The first setting that helps a caller against one of `symptoms`. `names` are those of its program, of the caller
+    /// itself and of its principal.
     pub fn setting(&self, names: [&str; 3], operation: &str, symptoms: &[Symptom]) -> Option<Setting> {
         let entry = self.program.iter().find(|entry| entry.applies(names, operation, symptoms))?;
         Some(Setting {

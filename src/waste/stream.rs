@@ -70,7 +70,8 @@ impl Line<'_> {
         u64::from(self.fact.amounts.requests.hashed) == self.fact.amounts.calls
     }
 
-    /// The calls that a cache of this many minutes would leave, where calls with no hash go by their target.
+    /// The calls that a cache of this many minutes would leave. Calls with no hash are told apart by their resource and
+    /// error message.
     pub fn counted(&self, minutes: u32) -> f64 {
         let counts = self.fact.amounts.requests;
         f64::from(match minutes {
@@ -86,22 +87,24 @@ impl Line<'_> {
         if self.is_hashed() || behaviour.is_by_object {
             return Some(self.counted(minutes));
         }
+        // Calls with no parameters all ask the same, so each member needs one in each period in which it calls.
         let are_all_alike = behaviour.has_no_parameters && self.outline.is(NO_PARAMETERS);
         are_all_alike.then(|| self.active_minutes().min(self.members() * self.periods(minutes)))
     }
 
-    /// How many periods of this length its time reaches into.
+    /// How many periods of this many minutes the line's span touches.
     pub fn periods(&self, minutes: u32) -> f64 {
         let span = self.fact.span;
         let length = i64::from(minutes) * MINUTE;
         ((span.end.ceil(length) - span.start.floor(length)) / length) as f64
     }
 
-    /// Whether its requests may be repeated only while something is under way, which is work and no waste.
-    /// `distinct` is one of the two ways to count them.
+    /// Whether the repeats may be a client polling until something finishes, which is no waste: each request soon
+    /// stops, and none comes too fast. `distinct` is [`Line::counted`] or [`Line::distinct`], by minutes.
     pub fn may_be_waiting(&self, distinct: impl Fn(u32) -> f64) -> bool {
         let periods_in_hour = self.periods(5).min((HOUR / (5 * MINUTE)) as f64);
-        let lasts = ratio(distinct(5), distinct(60)) >= OUTLASTS_A_WAIT * periods_in_hour;
+        let periods_per_request = ratio(distinct(5), distinct(60));
+        let lasts = periods_per_request >= OUTLASTS_A_WAIT * periods_in_hour;
         !lasts && self.calls() < FASTER_THAN_A_WAIT * distinct(1)
     }
 }

@@ -20,7 +20,7 @@ pub fn avoidable_in(lines: &[Line], stream: &Stream) -> Vec<Avoidable> {
     if verdicts.iter().all(Option::is_none) {
         return Vec::new();
     }
-    // A listing that is avoidable takes its later pages with it, and any call its throttled or failed tries.
+    // If a listing is avoidable, so are its later pages. If a call is, so are its throttled or failed tries.
     pass_on(lines, &mut verdicts, is_first_page, is_later_page);
     pass_on(lines, &mut verdicts, |line| !is_retried(line), is_retried);
     avoidable_parts(lines, verdicts, stream)
@@ -45,11 +45,11 @@ fn is_retried(line: &Line) -> bool {
     line.outcome != Outcome::Ok && line.cause.is_none_or(|cause| cause == ErrorCause::Conflict)
 }
 
-/// Turns each line's avoidable share into a whole number of calls.
+/// Turns each line's avoidable share into a whole number of calls, with the evidence if a pattern judged it itself.
 fn avoidable_parts(lines: &[Line], verdicts: Vec<Option<LineVerdict>>, stream: &Stream) -> Vec<Avoidable> {
     let mut patterns_seen = Vec::new();
     let mut avoidable = Vec::new();
-    // Many small lines that were each rounded up would leave no call that is needed.
+    // The running sum is rounded, since rounding up each of many small lines would leave no call needed.
     let mut sum_so_far: f64 = 0.0;
     for (line, verdict) in lines.iter().zip(verdicts) {
         let Some(LineVerdict { share, remedy, size }) = verdict else { continue };
@@ -58,6 +58,7 @@ fn avoidable_parts(lines: &[Line], verdicts: Vec<Option<LineVerdict>>, stream: &
         part.calls = (sum.round() - sum_so_far.round()) as u64;
         sum_so_far = sum;
         if let Some(size) = size {
+            // The lines of a stream have the same members, so only one line for each pattern counts them.
             let is_first = !patterns_seen.contains(&remedy.pattern());
             if is_first {
                 patterns_seen.push(remedy.pattern());

@@ -12,6 +12,7 @@ use crate::traffic::{DataPoint, Traffic};
 const CALLERS_CHARTED: usize = 5;
 
 impl Board<'_> {
+    /// The account's part of the report. `totalled` has the accounts that count towards the report's total.
     pub fn account(&self, tables: &Tables, totalled: &Set<Tenant>, thresholds: &Thresholds) -> Account {
         let Board { traffic, selected, .. } = *self;
         let facts = traffic.facts;
@@ -73,6 +74,7 @@ impl Board<'_> {
         Traffic::calls(blamed, &self.traffic.window) as u64
     }
 
+    /// Whether a finding blames the data point's calls. A finding of silence blames none.
     fn is_blamed(&self, point: &DataPoint) -> bool {
         self.flagged(point.caller).any(|Flagged { part, .. }| {
             part.kind != Kind::Silence && part.span().contains(&point.at) && part.slice.holds(self.traffic, point)

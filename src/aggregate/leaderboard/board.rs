@@ -29,6 +29,7 @@ pub struct Board<'a> {
 }
 
 impl<'a> Board<'a> {
+    /// A board for each account, with its findings and the callers that they blame.
     pub fn of_each(accounts: &'a [Traffic], detected: &[&'a Detected], selected: &'a [bool]) -> Vec<Board<'a>> {
         let mut boards = Vec::new();
         for (number, traffic) in (0..).zip(accounts) {
@@ -58,6 +59,7 @@ impl<'a> Board<'a> {
         self.flagged.get(&caller).into_iter().flatten()
     }
 
+    /// The row that a label set's calls are in: that of its member if a finding blames it, or else its caller's.
     pub fn row_of(&self, label_set: &LabelSet) -> RowKey {
         let caller = label_set[Dim::Caller];
         let member = self.flagged(caller).find(|it| it.part.slice.is_member() && it.part.slice.is_culprit(label_set));
@@ -69,6 +71,8 @@ impl<'a> Board<'a> {
     }
 }
 
+/// The caller that this part of a finding blames. `None` if the part is only an effect or an outage, or if the finding
+/// is only for information or has no culprit.
 fn blamed_caller(finding: &Finding, part: &Candidate) -> Option<Sym> {
     let is_innocent = matches!(part.correlation, Some(Correlation::Effect | Correlation::Outage));
     if is_innocent || finding.severity == Severity::Info || finding.culprit.is_empty() {

@@ -13,7 +13,8 @@ use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Set, Sym};
 const MEMBER_BYTES: usize = 3 << 20;
 const BYTES_OF_A_ROW: usize = 24;
 
-/// `accounts` are in the order of the report.
+/// The calls of each shown row by member, agent, team, operation, error and outcome. If the members' names would make
+/// the page too large, the smallest are added up as others. `accounts` are in the order of the report.
 pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, accounts: &[u32]) -> Result<Breakdown> {
     let sizes = member_sizes(facts, counted, tables);
     let least_member_calls = least_member_calls(sizes.values().collect());
@@ -45,7 +46,8 @@ pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, acc
     Ok(Breakdown { parts, names, least_member_calls })
 }
 
-/// In a row of one member, it is the name that this adds to the caller's own, if any.
+/// The member that a label set's calls are listed under. If its row has only one, that is the first of its principal,
+/// session and address that differs from the caller's name, or else zero.
 fn member_of(counted: &LabelSetTotals, tables: &Tables) -> Sym {
     let label_set = counted.label_set;
     match tables.member_dim(counted.row) {

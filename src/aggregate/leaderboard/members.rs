@@ -56,7 +56,7 @@ struct Turnover {
     passed_through: usize,
 }
 
-/// By interval.
+/// For each interval, how many members made their first or last call of the window in it. `dim` tells members apart.
 fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover> {
     let mut turnover = vec![Turnover::default(); traffic.window.end];
     let mut employments: Map<Sym, Employment> = Map::default();
@@ -85,7 +85,7 @@ struct Headcount {
     length: i64,
 }
 
-/// Of the window's intervals in which any member was at work.
+/// The number of members at work in each interval of the window that has any.
 fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcount> {
     let turnover = turnover(traffic, points, dim);
     let mut headcounts = Vec::new();
@@ -93,6 +93,7 @@ fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcou
     for at in traffic.window.clone() {
         let Turnover { began, ended, passed_through } = turnover[at];
         let at_end = at_start + began - ended;
+        // A member and its replacement count as one.
         let members = at_start.max(at_end) + passed_through;
         if members > 0 {
             headcounts.push(Headcount { members, length: traffic.timeline.intervals[at].length() });
@@ -102,7 +103,7 @@ fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcou
     headcounts
 }
 
-/// Half of the time had no more members than this.
+/// The median headcount, with each weighted by the length of its interval.
 fn median_by_time(mut headcounts: Vec<Headcount>) -> Option<usize> {
     headcounts.sort_unstable();
     let half = headcounts.iter().map(|it| it.length).sum::<i64>() / 2;

@@ -21,7 +21,7 @@ use crate::model::{Filter, Map, Set, Severity, Tenant};
 use crate::read::Dataset;
 use crate::traffic::Traffic;
 
-/// Worst account first. Only the label sets that `filter` picks are counted. The breakdown is empty unless it is wanted.
+/// Each account's leaderboard of the label sets that `filter` picks, worst first. The breakdown is empty unless wanted.
 pub fn leaderboards(
     dataset: &Dataset,
     accounts: &[Traffic],
@@ -54,7 +54,7 @@ pub fn leaderboards(
     Ok((accounts, breakdown::breakdown(facts, &counted, &tables, &order)?))
 }
 
-/// The selected label sets that have calls in the window.
+/// The totals and the leaderboard row of each selected label set that has calls in the window.
 fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<LabelSetTotals<'a>> {
     let by_tenant: Map<Tenant, &Board> = boards.iter().map(|board| (board.traffic.tenant(), board)).collect();
     let mut counted = Vec::new();
@@ -68,7 +68,7 @@ fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -
     counted
 }
 
-/// Those whose calls count towards the report's total.
+/// The accounts whose calls count towards the report's total.
 fn totalled_accounts(dataset: &Dataset, filter: &Filter) -> Set<Tenant> {
     let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter, false));
     label_sets.filter(|(_, is_summable)| *is_summable).map(|(label_set, _)| label_set.tenant()).collect()

@@ -12,7 +12,7 @@ use crate::traffic::{DataPoint, Slice, Traffic};
 const MOST_TREND_POINTS: i64 = 24;
 
 impl Board<'_> {
-    /// All but its share.
+    /// A row as the report shows it. Its `share` is left at zero, for [`Board::account`] to fill in.
     pub fn caller(&self, tables: &Tables, row: RowKey, totals: Totals, is_charted: bool) -> Caller {
         let traffic = self.traffic;
         let facts = traffic.facts;
@@ -61,7 +61,7 @@ impl Board<'_> {
     }
 }
 
-/// A principal names itself; a session or an address needs its caller in front.
+/// Such as `role/session`: the slice's principal, or else its caller, and then its session and address if it has them.
 fn member_name(facts: &Facts, slice: &Slice) -> String {
     let names = [
         slice.value_of(Dim::Principal).or(slice.value_of(Dim::Caller)),
@@ -71,7 +71,8 @@ fn member_name(facts: &Facts, slice: &Slice) -> String {
     names.into_iter().flatten().map(|name| facts.show(name)).collect::<Vec<_>>().join("/")
 }
 
-/// Its rate in the window over its rate before, if there is a day of that, or as much as the window has.
+/// The series' rate in the window divided by its rate in the week before. `None` if that had no calls, or too little
+/// data: it takes at least a day, or the window's length if that is less.
 fn vs_usual(traffic: &Traffic, series: &Series) -> Option<f64> {
     let Traffic { timeline, window, .. } = traffic;
     let history = timeline.before(window.start, PAST);
@@ -113,7 +114,7 @@ fn trend(traffic: &Traffic, series: &Series) -> Vec<Option<f64>> {
     parts.iter().map(TrendPart::rate).collect()
 }
 
-/// No part of a trend may be shorter. An hour that took in some minutes beside it still counts as an hour.
+/// The length of the window's longest interval. An hour that took in some minutes beside it still counts as an hour.
 fn coarsest_interval(traffic: &Traffic) -> i64 {
     let intervals = &traffic.timeline.intervals[traffic.window.clone()];
     let longest = intervals.iter().map(|interval| interval.length()).fold(MINUTE, i64::max);

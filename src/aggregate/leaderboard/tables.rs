@@ -105,6 +105,7 @@ impl<'a> Tables<'a> {
         self.ranked_names(self.members.get(&row.columns()))
     }
 
+    /// A row's calls by operation and error, most first.
     pub fn results(&self, row: RowKey) -> Vec<OperationResult> {
         self.ranked_results(self.results.get(&row.columns()))
     }
@@ -129,7 +130,7 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// Parts with equal calls are in the order of their `name`.
+/// Sorts parts from the most calls to the fewest, and then by `name`.
 fn largest_first<Key: Copy, Name: Ord>(
     parts: Option<&Vec<(Key, Totals)>>,
     name: impl Fn(Key) -> Name,

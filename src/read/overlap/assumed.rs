@@ -5,7 +5,7 @@ use crate::model::{Facts, Set, Tenant, Window};
 use crate::traffic::Snapshot;
 use crate::words;
 
-/// The accounts and times that have no times within them, and those that have no error codes.
+/// By account, the exports that are snapshots with no times inside them, and those that have no error column.
 pub fn gaps_in_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<(Tenant, Window)>) {
     let mut snapshots = Vec::new();
     let mut without_errors = Vec::new();
@@ -30,6 +30,7 @@ pub fn gaps_in_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
     (snapshots, without_errors)
 }
 
+/// A note if the length or the end of an export in the window had to be assumed.
 pub fn note(exports: &[Export], window: Window) -> Option<String> {
     let in_window = exports.iter().filter(|it| !it.rows.is_empty() && it.file.window.start >= window.start);
     let assumed = in_window.map(|it| &it.file).filter(|file| file.traits.assumed_period || file.traits.assumed_end);

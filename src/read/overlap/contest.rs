@@ -32,23 +32,26 @@ impl Claim {
     }
 }
 
+/// Whether all the claims are of one party, and so cannot share a call.
 fn is_one_party(claims: &[Claim]) -> bool {
     claims.iter().all(|claim| claim.party == claims[0].party)
 }
 
-/// For exports with the same columns, whose whole rows are their keys. `is_rerun` says whether two origins are one query of
-/// one time, whose later answer corrects the earlier even if it is lower.
+/// Marks the losers among rows of exports with the same columns, where only equal label sets can share calls.
+/// `is_rerun` says whether two origins are runs of one query, so that the later corrects the earlier even if lower.
 pub fn among_equal_keys(claims: &mut [Claim], is_rerun: impl Fn(u32, u32) -> bool) {
     claims.sort_unstable_by_key(|claim| (claim.label_set, claim.span, claim.origin));
     for alike in claims.chunk_by_mut(|a, b| a.label_set == b.label_set).filter(|alike| !is_one_party(alike)) {
         mark_corrected(alike, &is_rerun);
+        // The claims that were not corrected go first, and compete among themselves.
         alike.sort_unstable_by_key(|claim| claim.lost_to.is_some());
         let standing = alike.partition_point(|claim| claim.lost_to.is_none());
         overlapping_runs(&mut alike[..standing]).into_iter().for_each(keep_the_most);
     }
 }
 
-/// A row loses to the next if that is a rerun's answer for the same time. The claims are by span, and then by origin.
+/// Marks each row as lost if a rerun of its query has a row for the same time, unless that is so much lower that it
+/// must hold only late calls. The claims are sorted by span, and then by origin.
 fn mark_corrected(claims: &mut [Claim], is_rerun: &impl Fn(u32, u32) -> bool) {
     for place in 1..claims.len() {
         let earlier = claims[place - 1];
@@ -60,7 +63,8 @@ fn mark_corrected(claims: &mut [Claim], is_rerun: &impl Fn(u32, u32) -> bool) {
     }
 }
 
-/// For one account's rows with different columns. They are told apart by time, and by each of `parts` that all of them have.
+/// Marks the losers among one account's rows from origins with different columns. Rows that overlap in time are split
+/// by each of `parts` that they all have. Where they can be split no further, the most calls win.
 pub fn among_alike_keys(claims: &mut [Claim], parts: &[KeyPart], facts: &Facts) {
     if is_one_party(claims) {
         return;
@@ -88,7 +92,7 @@ fn can_tell_apart(part: KeyPart, rivals: &[Claim], facts: &Facts) -> bool {
     part != KeyPart::Principal || !has_session_for_name(rivals, facts)
 }
 
-/// Whether some row's principal may really be a session. Some exports have a role's session where others have the role.
+/// Whether some row's principal may really be a session: some exports name the session where others name its role.
 fn has_session_for_name(claims: &[Claim], facts: &Facts) -> bool {
     let label_sets = claims.iter().map(|claim| &facts.label_sets[claim.label_set as usize]);
     let mut sessions: Set<Sym> = Set::default();
@@ -111,7 +115,7 @@ fn has_session_for_name(claims: &[Claim], facts: &Facts) -> bool {
     })
 }
 
-/// Sorts the claims by time, and cuts them wherever no row lies across the cut.
+/// Sorts the claims by time, and splits them into groups that do not overlap one another.
 fn overlapping_runs(claims: &mut [Claim]) -> Vec<&mut [Claim]> {
     claims.sort_unstable_by_key(|claim| claim.span);
     let mut runs = Vec::new();
@@ -125,7 +129,7 @@ fn overlapping_runs(claims: &mut [Claim]) -> Vec<&mut [Claim]> {
     runs
 }
 
-/// At least one. The claims are in order of time.
+/// How many claims at the start form one chain of overlaps: at least one. The claims are in order of time.
 fn first_run_length(claims: &[Claim]) -> usize {
     let mut last_to_end = claims[0].span;
     for (place, claim) in claims.iter().enumerate() {
@@ -159,7 +163,8 @@ struct Bid {
     worth: Worth,
 }
 
-/// Keeps the claims that have the most calls without overlapping. The rest lose to the origin of the largest of those.
+/// Keeps the claims that total the most calls without overlapping; a party's claims for one span go together. The rest
+/// are marked as lost to the origin of the largest claim that is kept.
 fn keep_the_most(claims: &mut [Claim]) {
     if is_one_party(claims) {
         return;
@@ -203,6 +208,7 @@ fn ended_before(bids: &[Bid], place: usize) -> usize {
     ended + bids[ended..place].iter().take_while(|bid| !clash(bid.span, span)).count()
 }
 
+/// Adds up the claims into one bid for each party and span, sorted by when they end.
 fn bids_by_end(claims: &[Claim]) -> Vec<Bid> {
     let mut bids = BTreeMap::new();
     for &Claim { span, party, calls, origin, .. } in claims {

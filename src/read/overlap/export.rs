@@ -14,11 +14,13 @@ pub struct Export {
 }
 
 impl Export {
+    /// Appends its rows to `rows`, without copying them if that is empty.
     pub fn add_to(mut self, rows: &mut Vec<Fact>) {
         if rows.is_empty() { *rows = self.rows } else { rows.append(&mut self.rows) }
     }
 }
 
+/// Whether two times overlap by more than a slight part of the shorter.
 pub fn clash(one: Window, other: Window) -> bool {
     one.overlaps(other) && one.overlap(other) * SLIGHT >= one.length().min(other.length())
 }

@@ -31,7 +31,7 @@ impl KeyPart {
         KeyPart::Namespace,
     ];
 
-    /// `None` if the row does not tell, and so may share calls with any value.
+    /// This part's value in a row. `None` if the row does not tell, and so may share calls with any value.
     pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, has_errors: bool) -> Option<&'a str> {
         let name =
             |dim: Dim| Some(facts.name(label_set[dim])).filter(|name| !matches!(*name, "" | UNKNOWN | REST_OF_A_CHART));
@@ -51,7 +51,8 @@ impl KeyPart {
     }
 }
 
-/// An export may leave out the service, or all of a Kubernetes request but its verb.
+/// The part of an operation that every export spells alike: `DescribeVolumes` of `ec2.DescribeVolumes`, and `list` of
+/// `list pods`.
 fn action(provider: Provider, operation: &str) -> Option<&str> {
     match provider {
         Provider::Aws | Provider::Gcp => operation.rsplit('.').next(),

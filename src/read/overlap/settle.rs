@@ -31,7 +31,8 @@ struct Origin<'a> {
     file: Option<&'a CountsFile>,
 }
 
-/// Leaves each call in only one of the exports and the events. `requests` are those of the events.
+/// Removes rows until no call is counted twice among the exports and the events. `requests` belong to the events, and
+/// are removed with their rows.
 pub fn settle(
     exports: &mut [Export],
     builder: &mut Builder,
@@ -41,7 +42,7 @@ pub fn settle(
     if exports.is_empty() {
         return Settlement::default();
     }
-    // The preferred last: the finer, and then the newer. Events come after all of them.
+    // Later origins win ties, so the finer go last, and among equals the newer. Events come after all of them.
     exports.sort_by_key(|Export { file, .. }| (Reverse(file.row_length()), file.taken, file.window.end, file.digest));
     let of_exports = exports.iter().map(|export| Origin { rows: &export.rows, file: Some(&export.file) });
     let origins: Vec<Origin> = of_exports.chain([Origin { rows: &builder.facts.rows, file: None }]).collect();
@@ -72,6 +73,7 @@ fn have_the_same_columns(a: &CountsFile, b: &CountsFile) -> bool {
     a.traits.layout.is_some() && a.traits.layout == b.traits.layout || are_of_one_query(a, b)
 }
 
+/// The rows that must be left out, because rows of another origin may count the same calls.
 fn losers(origins: &[Origin], facts: &Facts, window: Window) -> Vec<Claim> {
     let is_rerun = |earlier: u32, later: u32| match (origins[earlier as usize].file, origins[later as usize].file) {
         (Some(first), Some(second)) if earlier != later => {
@@ -83,11 +85,13 @@ fn losers(origins: &[Origin], facts: &Facts, window: Window) -> Vec<Claim> {
     let party_of = |claim: &Claim| parties[claim.origin as usize];
     let mut lost = Vec::new();
     for mut claims in contested(origins, facts, window).into_values() {
+        // First, origins with the same columns compete on whole label sets.
         claims.sort_unstable_by_key(party_of);
         for of_party in claims.chunk_by_mut(|a, b| party_of(a) == party_of(b)) {
             contest::among_equal_keys(of_party, is_rerun);
         }
         lost.extend(claims.extract_if(.., |claim| claim.lost_to.is_some()));
+        // What is left of them shares no call, so they compete with the other origins as one party.
         for claim in &mut claims {
             claim.party = party_of(claim);
         }
@@ -109,7 +113,8 @@ fn parties(origins: &[Origin]) -> Vec<u32> {
     parties
 }
 
-/// The time in which a row competes. What is before the window displaces nothing in it.
+/// The time in which a row competes; for an event, its minute. It is cut at the window's start, so that a row of the
+/// history displaces nothing in the window.
 fn span_in_contest(row: &Fact, window: Window) -> Window {
     let span = if row.length == 0 { Window::starting(row.time.floor(MINUTE), MINUTE) } else { row.span() };
     match row.time < window.start {
@@ -166,7 +171,7 @@ fn rival_times(extents: &[Map<Tenant, Window>], origin: u32) -> Map<Tenant, Vec<
     rivals
 }
 
-/// By origin, and then by row.
+/// Whether each row is lost, indexed by origin and then by row.
 fn flag_lost_rows(origins: &[Origin], lost: &[Claim]) -> Vec<Vec<bool>> {
     let mut is_lost: Vec<Vec<bool>> = origins.iter().map(|origin| vec![false; origin.rows.len()]).collect();
     for claim in lost {
@@ -198,7 +203,8 @@ fn remove<T>(items: &mut Vec<T>, unwanted: &[bool]) {
     items.retain(|_| unwanted.next() == Some(&false));
 }
 
-/// Requests are read apart from the rows, and by the hour, so they are matched by what decides a contest.
+/// Drops the requests whose events were all removed. Requests are read apart from the rows, so the two are matched by
+/// hour and by the dimensions that settle overlaps.
 fn keep_requests_of_events(requests: &mut Vec<RequestFact>, facts: &Facts) {
     let key = |label_set: u32, time: Time| {
         let dims =
@@ -215,7 +221,7 @@ struct Displaced {
     calls: u64,
 }
 
-/// Notes on the calls in the window that were lost.
+/// Notes on the calls in the window that were left out, and on what was counted in their place.
 fn left_out(origins: &[Origin], lost: &[Claim], window: Window) -> Vec<String> {
     let mut of_counts = 0;
     let mut of_events = 0;

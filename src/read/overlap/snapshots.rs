@@ -13,6 +13,8 @@ pub struct Choice {
     pub notes: Vec<String>,
 }
 
+/// Keeps the exports' rows that are in `asked` or before it, and widens the window to take in whole those that are in
+/// it. A snapshot that overlaps `asked` only slightly is not in it.
 pub fn within(asked: Window, mut exports: Vec<Export>, facts: &Facts) -> Choice {
     let notes = drop_staggered(&mut exports, facts, asked);
     let mut window = asked;
@@ -24,14 +26,14 @@ pub fn within(asked: Window, mut exports: Vec<Export>, facts: &Facts) -> Choice 
     Choice { window, exports, notes }
 }
 
-/// Whether each has a good part of its time to itself, and a good part in common with the other.
+/// Whether two times partly overlap, like Monday to Tuesday and Tuesday to Wednesday. Slight drift does not count.
 fn are_staggered(one: Window, other: Window) -> bool {
     let shorter = one.length().min(other.length());
     clash(one, other) && (shorter - one.overlap(other)) * SLIGHT >= shorter
 }
 
-/// A job that counts two days every night gives snapshots that overlap in a chain, and every link would widen the window.
-/// So an account's snapshot gives way whole to a staggered one of mostly the same operations. Gives notes on that.
+/// Drops a snapshot's rows for each account in which a preferred, staggered snapshot mostly repeats them, and gives
+/// notes on that. Otherwise a job that counts two days every night would widen the window link by link.
 fn drop_staggered(exports: &mut [Export], facts: &Facts, asked: Window) -> Vec<String> {
     let mut snapshots: Vec<&mut Export> = exports.iter_mut().filter(|export| export.file.bucket.is_none()).collect();
     // The preferred first: the latest that does not run past the window's end.

@@ -51,7 +51,8 @@ impl Presences {
     }
 }
 
-/// Each provider's `unknown`, if in the window it has calls of the same service and time as another origin's named accounts.
+/// The `unknown` accounts that may repeat a named account's calls: in the window, another origin has calls of a named
+/// account to the same service at the same time.
 pub fn beside_named(exports: &[Export], facts: &Facts, window: Window) -> Vec<Tenant> {
     let is_an_account = |name: &Sym| facts.label_sets.iter().any(|label_set| label_set[Dim::Account] == *name);
     let Some(unknown) = facts.names.find(UNKNOWN).filter(is_an_account) else { return Vec::new() };
@@ -69,6 +70,7 @@ pub fn beside_named(exports: &[Export], facts: &Facts, window: Window) -> Vec<Te
     at_risk.map(|(provider, _)| Tenant { provider, account: unknown }).collect()
 }
 
+/// Whether one origin's calls in the account `unknown` may be another origin's calls in a named account.
 fn may_count_twice(origins: &Map<usize, Presence>) -> bool {
     for (origin, own) in origins {
         let others = origins.iter().filter(|(other, _)| *other != origin);

@@ -19,8 +19,10 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     if !is_listing || line.outline.is_later_page() {
         return None;
     }
+    // The line has only first pages, so a whole listing takes their mean time for each of its pages.
     let pages = ratio(stream.successes.calls as f64, stream.listings());
     let seconds = pages * to_seconds(line.fact.amounts.micros) / line.calls();
+    // `resourceVersion=0` lets the API server answer from its cache.
     let is_from_cache = line.outline.number("resourceVersion") == Some(0);
     let slow_seconds = if is_from_cache { SLOW_SECONDS_FROM_CACHE } else { SLOW_SECONDS };
     if seconds < slow_seconds {

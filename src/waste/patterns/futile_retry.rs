@@ -11,6 +11,7 @@ const SUSPECT_TIMES: f64 = 6.0;
 
 pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     let cause = line.cause?;
+    // These failures depend on timing or on data that the log hides, so the same request may yet succeed.
     let may_differ = match cause {
         ErrorCause::Conflict => true,
         ErrorCause::Invalid => stream.behaviour.kind == OperationKind::Opaque,
@@ -28,6 +29,7 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     Some(Judgement::new(needed, Remedy::Mend(cause)))
 }
 
+/// For a line with no counts of requests: suspects waste if each member fails many times a minute.
 pub fn suspect(line: &Line) -> Option<Judgement> {
     let cause = line.cause.filter(|cause| *cause != ErrorCause::Conflict)?;
     let needed = line.members() * line.periods(1);

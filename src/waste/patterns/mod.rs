@@ -33,7 +33,7 @@ const OF_SUCCESSES: [Check; 7] = [
 ];
 const OF_FAILURES: [Check; 1] = [futile_retry::judge];
 
-/// A call is avoidable once, so of several patterns the one that leaves the fewest calls has the line.
+/// Tries every pattern on a line, and takes the one that leaves the fewest calls needed. `None` if that saves too few.
 pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     let has_few_calls = stream.calls < LEAST_CALLS as f64 * line.members();
     if stream.behaviour.kind == OperationKind::Work || has_few_calls {
@@ -48,7 +48,7 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     best.filter(|it| it.needed <= (1.0 - LEAST_SHARE) * line.calls())
 }
 
-/// For a line with no counts of requests.
+/// As [`judge`], for a line with no counts of requests. Only two patterns show in calls alone.
 pub fn suspect(line: &Line, behaviour: &Behaviour) -> Option<Judgement> {
     if behaviour.kind == OperationKind::Work {
         return None;

@@ -11,7 +11,7 @@ const LEAST_ITEMS: f64 = 10.0;
 /// A client that lists far less often than it goes through the items is not going through the list.
 const LEAST_LISTS_FOR_A_PASS: f64 = 0.5;
 
-/// The `list pods` of `get pods`.
+/// `list pods` for `get pods`. `None` for anything but a Kubernetes `get`.
 pub fn listing_of(operation: &str) -> Option<String> {
     operation.strip_prefix("get ").map(|kind| format!("list {kind}"))
 }
@@ -23,13 +23,15 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     }
 }
 
+/// Finds calls of one item each that come close enough together to have been sent in batches.
 fn could_be_batched(line: &Line, stream: &Stream, batch: &Batching) -> Option<Judgement> {
     if batch.parameter.as_ref().is_some_and(|list| line.outline.items(list) != Some(1)) {
         return None;
     }
-    // Reading one item many times calls for a cache.
+    // Repeated reads of one item need a cache and not a batch, so only different reads count.
     let items =
         if stream.behaviour.kind == OperationKind::Read { line.distinct(1, stream.behaviour)? } else { line.calls() };
+    // An item can wait only so long for others, so a batch must go out in each such period.
     let chances_to_send = line.active_minutes() * 60.0 / f64::from(batch.within_seconds.unwrap_or(60));
     if items < LEAST_ITEMS * chances_to_send {
         return None;
@@ -38,13 +40,14 @@ fn could_be_batched(line: &Line, stream: &Stream, batch: &Batching) -> Option<Ju
     Some(Judgement { needed, remedy: Remedy::Batch, size: calls_a_minute(line) })
 }
 
+/// Finds a client that lists objects and then gets each one, although the list already had them.
 fn follows_a_list(line: &Line, stream: &Stream) -> Option<Judgement> {
     if stream.lists == 0.0 || stream.behaviour.kind != OperationKind::Read {
         return None;
     }
     let items_a_minute = ratio(line.distinct(1, stream.behaviour)?, line.active_minutes());
-    let passes = ratio(line.calls(), line.distinct(60, stream.behaviour)?);
-    if items_a_minute < LEAST_ITEMS || stream.lists < LEAST_LISTS_FOR_A_PASS * passes {
+    let gets_of_each_item = ratio(line.calls(), line.distinct(60, stream.behaviour)?);
+    if items_a_minute < LEAST_ITEMS || stream.lists < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;
     }
     Some(Judgement { needed: 0.0, remedy: Remedy::UseList, size: calls_a_minute(line) })

@@ -19,6 +19,7 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     (line.calls() >= FAR_MORE_OFTEN * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
 }
 
+/// For a line with no counts of requests: suspects waste if each member fetches credentials about every minute.
 pub fn suspect(line: &Line, behaviour: &Behaviour) -> Option<Judgement> {
     if behaviour.kind != OperationKind::Credentials {
         return None;

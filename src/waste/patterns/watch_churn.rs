@@ -11,7 +11,7 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     if stream.behaviour.kind != OperationKind::Watch || !line.is_hashed() {
         return None;
     }
-    // Each timeout that a client draws makes a line of its own, so it is the stream that is judged.
+    // Clients pick a random timeout for each watch, which splits them into many lines. So the whole stream is judged.
     let calls = stream.successes.calls as f64;
     let requests = stream.successes.requests;
     if calls < LEAST_TIMES_A_MINUTE * f64::from(requests.distinct_1m) {
