@@ -18,6 +18,7 @@ pub struct Baseline {
     usual: Vec<f64>,
 }
 
+/// The hour of the day in UTC, 0 to 23, at the middle of `time`, or of its first hour if it is longer.
 fn hour_of_day(time: Window) -> usize {
     ((time.start.0 + time.length().min(HOUR) / 2).rem_euclid(DAY) / HOUR) as usize
 }
@@ -36,7 +37,8 @@ fn past_incident(rates: &[f64]) -> Option<Span> {
     (level >= PAST_INCIDENT_FACTOR * p95_of_rest).then_some(incident)
 }
 
-/// `rates` are those of `hours`. An hour of the day that was never seen gets `overall`.
+/// The median rate at each of the day's 24 hours. `rates` has an entry for each of `hours`, and an hour of the day that
+/// was never seen gets `overall`.
 fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], overall: f64) -> Vec<f64> {
     let mut by_hour: Vec<Vec<f64>> = vec![Vec::new(); (DAY / HOUR) as usize];
     for (hour, rate) in hours.iter().zip(rates) {
@@ -53,6 +55,7 @@ fn ends_at_an_even_pace(series: &Series, past: &Span) -> bool {
     timeline.length(&minutes) >= EVEN_PACE_SEEN && series.is_clockwork(&minutes)
 }
 
+/// The usual, 95th-percentile and peak hourly rates during `past`. An earlier incident counts only towards the peak.
 fn fit_levels(series: &Series, past: &Span) -> Levels {
     let timeline = &series.timeline;
     let mut hours = timeline.pieces(past, HOUR);
@@ -67,11 +70,12 @@ fn fit_levels(series: &Series, past: &Span) -> Levels {
     let shows_daily_cycle = typical_length <= HOUR && timeline.length(past) >= DAILY_CYCLE_KNOWN;
     let usual =
         if shows_daily_cycle { medians_by_hour_of_day(timeline, &hours, &rates, overall) } else { vec![overall] };
+    // The resolution is how long a burst the past could hide, and an even pace hides none as long as an hour.
     let resolution = if ends_at_an_even_pace(series, past) { MIDDLE_SCALE } else { typical_length };
     Levels { p95: quantile(rates, BUSY_QUANTILE), peak, resolution, usual }
 }
 
-/// In a watch, an earlier pass may have fitted the same past.
+/// [`fit_levels`], cached in a watch, where an earlier pass may have fitted the same past.
 fn cached_levels(series: &Series, past: &Span) -> Levels {
     let Some(kept) = &series.timeline.kept else { return fit_levels(series, past) };
     let key = series.fingerprint(past);
@@ -89,7 +93,8 @@ impl Baseline {
         Baseline { p95: usual, peak: usual, usual: vec![usual], ..Baseline::default() }
     }
 
-    /// From the last week of `known`. `None` if that is too short to be a past.
+    /// Fits a baseline to the last week of `known`, or to more if that has too few intervals. `None` if all of `known`
+    /// has too few.
     pub fn fit(series: &Series, known: Span) -> Option<Baseline> {
         if known.len() < LEAST_PAST {
             return None;

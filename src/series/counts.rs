@@ -14,7 +14,7 @@ pub struct Series {
 }
 
 impl Series {
-    /// `calls` are by the number of their interval, in any order.
+    /// `calls` are pairs of an interval's index and a count, in any order. Counts for one interval add up.
     pub fn new(timeline: &Arc<Timeline>, calls: impl IntoIterator<Item = (usize, f64)>) -> Series {
         let mut running = vec![0.0; timeline.intervals.len() + 1];
         calls.into_iter().for_each(|(at, calls)| running[at + 1] += calls);
@@ -28,7 +28,7 @@ impl Series {
         self.running[span.end] - self.running[span.start]
     }
 
-    /// Like every rate, in calls an hour.
+    /// In calls an hour, like every rate of a series.
     pub fn rate(&self, span: &Span) -> f64 {
         ratio(self.calls(span), self.timeline.hours(span))
     }
@@ -53,7 +53,7 @@ impl Series {
         calls.zip(&self.timeline.intervals).all(|(calls, interval)| calls < per_microsecond * interval.length() as f64)
     }
 
-    /// The rate over the `scale` that ends with this interval.
+    /// The moving average: the rate over the time of length `scale` that ends with the interval `at`.
     pub fn lately(&self, at: usize, scale: i64) -> f64 {
         self.rate(&self.timeline.before(at + 1, scale))
     }

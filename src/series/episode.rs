@@ -12,11 +12,12 @@ pub struct Sensitivity {
 }
 
 impl Sensitivity {
+    /// The rate that makes an episode, given the baseline's `p95`. It is above zero, so an idle series never meets it.
     pub fn threshold(self, p95: f64) -> f64 {
         (self.factor * p95).max(p95 + self.floor).max(f64::MIN_POSITIVE)
     }
 
-    /// Above this, an episode goes on and the baseline stops learning.
+    /// The lower threshold, for hysteresis: above it, an episode goes on and the baseline stops learning.
     pub fn clear_threshold(self, p95: f64) -> f64 {
         (CLEAR_SHARE * self.threshold(p95)).max(p95)
     }
@@ -41,6 +42,7 @@ pub struct Episode {
 }
 
 impl Episode {
+    /// How many more calls there were than expected or, in a silence, how many fewer.
     pub fn excess(&self) -> f64 {
         (self.calls - self.expected).abs()
     }

@@ -74,8 +74,8 @@ impl<'a> Excursion<'a> {
         })
     }
 
-    /// Nightfall ends no episode: it goes on while the rate is far above what is usual for that time of day.
-    /// Infinite where no such usual rate is known.
+    /// The threshold over the usual rate at this time of day, or infinity if none is known. It is lower at night, so
+    /// that nightfall does not end an episode.
     fn time_of_day_threshold(&self, at: usize) -> f64 {
         let usual = self.baseline.usual(self.series.timeline.intervals[at]);
         if self.baseline.knows_daily_cycle() && usual > 0.0 { self.sensitivity.threshold(usual) } else { f64::INFINITY }
@@ -106,6 +106,7 @@ impl<'a> Excursion<'a> {
         breaches.iter().flat_map(Span::clone).filter(|&at| self.is_above(at))
     }
 
+    /// The episode's level: the median of its rates that reach the threshold.
     fn typical_rate(&self, breaches: &[Span]) -> f64 {
         let rates = breaches.iter().flat_map(|breach| self.series.rates_by(self.scale, breach));
         median(rates.filter(|rate| *rate >= self.threshold)).max(self.threshold)
@@ -115,7 +116,8 @@ impl<'a> Excursion<'a> {
         self.intervals_above(breaches).find(|&at| self.series.rate_at(at) >= rate)
     }
 
-    /// Takes in what leads up to the interval `under_way`, and what came in bursts with only a dip after each.
+    /// The episode's first interval. Walks back from the interval `under_way` over the ramp up to it, and over earlier
+    /// bursts that only a short dip separates from it.
     fn start_of(&self, under_way: usize, level: f64) -> usize {
         let least = self.clear_threshold.max(LEADING_EDGE * level);
         let mut start = self.extend_back(under_way, least);
@@ -134,14 +136,14 @@ impl<'a> Excursion<'a> {
         within_a_dip.find(|&at| self.series.rate(&(at..start)) >= self.threshold.max(UNDER_WAY * level))
     }
 
-    /// The first of the unbroken intervals before `start` that reach `least`.
+    /// Moves `start` back for as long as the interval before it has a rate of at least `least`.
     fn extend_back(&self, start: usize, least: f64) -> usize {
         let earliest = self.baseline.past.start;
         let last_below = (earliest..start).rfind(|&at| self.series.rate_at(at) < least);
         last_below.map_or(earliest, |at| at + 1)
     }
 
-    /// Takes in what trails off after `end`, and what resumes after a dip.
+    /// Moves `end` forward over the episode's tail, and over calls that resume after a short dip.
     fn extend_forward(&self, mut end: usize, level: f64) -> usize {
         let timeline = &self.series.timeline;
         let exceeds = |at: usize, share: f64| {
@@ -161,7 +163,8 @@ impl<'a> Excursion<'a> {
         end
     }
 
-    /// Breaches with only a dip between them are one plateau. Zero if none lasts.
+    /// The length of the longest plateau, or zero if there is none. Breaches with only a short dip between them are
+    /// joined.
     fn longest_plateau(&self, breaches: &[Span]) -> i64 {
         let timeline = &self.series.timeline;
         let is_dip =
@@ -170,6 +173,7 @@ impl<'a> Excursion<'a> {
         unbroken.filter(|span| self.is_plateau(span)).map(|span| timeline.length(&span)).max().unwrap_or(0)
     }
 
+    /// Whether `span` lasts too long, and has too many calls, to be one burst.
     fn is_plateau(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
         // An interval that is longer than the scale may hold one short burst.
@@ -181,7 +185,8 @@ impl<'a> Excursion<'a> {
         lasts && is_large
     }
 
-    /// Spikes that come again and again add up, if each dwarfs all of the past. Zero unless they come to a long time.
+    /// The total time in spikes that dwarf the past's busiest hour, or zero if that is less than a long episode. It
+    /// lets a loop that comes in many spikes count as a plateau.
     fn time_in_spikes(&self, breaches: &[Span]) -> i64 {
         let least = SPIKE_FACTOR * self.threshold.max(self.baseline.peak);
         let spikes = self.intervals_above(breaches).filter(|&at| self.series.rate_at(at) >= least);
@@ -189,7 +194,8 @@ impl<'a> Excursion<'a> {
         if time >= LONG_EPISODE { time } else { 0 }
     }
 
-    /// An episode goes on while the lull since its end is no longer than two lulls that it came back from.
+    /// Whether the episode may only be pausing: the lull since its end is no longer than a dip, or than the second
+    /// longest lull that it came back from.
     fn is_ongoing(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
         let lulls = runs(span.clone(), |at| self.series.rate_at(at) <= self.clear_threshold_at(at));

@@ -7,7 +7,8 @@ use super::timeline::{Span, runs};
 use crate::model::{HOUR, Window};
 
 impl Series {
-    /// The rate at which something like `episode` is under way, as whole hours would show it.
+    /// The hourly rate that another run must reach to count as a repeat of `episode`: the normal rate, plus a share of
+    /// the excess. The excess of an episode shorter than an hour is spread over a whole one.
     fn repeat_rate(&self, episode: &Episode) -> f64 {
         let hours = self.timeline.hours(&episode.span);
         // What is usual at this hour may be the very job in question, so normal is capped at a 95th-percentile hour.

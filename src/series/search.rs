@@ -24,7 +24,8 @@ fn covers(known: &Episode, leak: &Episode, earliest: usize) -> bool {
 }
 
 impl Series {
-    /// Every episode against the series' own past, which starts at interval `from`. A step up within one is another.
+    /// Every episode against the series' own past, which starts at interval `from`: steps, day-long loops and slow
+    /// leaks. A step up within an episode is an episode too.
     pub fn episodes(&self, from: usize, sensitivity: Sensitivity) -> Vec<Episode> {
         let span = from..self.timeline.all().end;
         if self.stays_under(sensitivity.clear_threshold(0.0)) {
@@ -54,7 +55,7 @@ impl Series {
         self.search(self.timeline.all(), sensitivity, &|_, _| Some(Baseline::level(usual)))
     }
 
-    /// The episodes against the week before each, and then those within them.
+    /// The episodes that stand out from the week before them, and then any further steps up within those.
     fn steps(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let hourly_rates: Vec<f64> = self.timeline.whole_hours.iter().map(|hour| self.rate(hour)).collect();
         let fit = |at: usize, rate: f64| {
@@ -73,6 +74,7 @@ impl Series {
             for inner in self.steps(outer.span.clone(), sensitivity) {
                 let is_sudden = inner.rise <= FINEST;
                 let has_a_later_past = inner.baseline.past.start > outer.span.start;
+                // A slow rise in the outer episode's first week is only that episode getting going.
                 if is_sudden || has_a_later_past {
                     within.push(inner);
                 }
@@ -105,7 +107,7 @@ impl Series {
         climbs.iter().map(|climb| days[climb.start].start..days[climb.end - 1].end).collect()
     }
 
-    /// In order. They are counted back from the end of `span`, so the first may start before it.
+    /// Cuts `span` into days, oldest first. They are counted back from its end, so the first may start before it.
     fn days_covering(&self, span: &Span) -> Vec<Span> {
         let mut days = Vec::new();
         let mut end = span.end;
@@ -121,7 +123,7 @@ impl Series {
         days
     }
 
-    /// The slow rises that begin during a climb, against the time before it.
+    /// The long, slow episodes that begin during `climb`, measured against the baseline from before the climb.
     fn leaks(&self, climb: &Span, span: &Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let Some(baseline) = Baseline::fit(self, span.start..climb.start) else { return Vec::new() };
         let fit = |at: usize, _: f64| climb.contains(&at).then(|| baseline.clone());
@@ -130,7 +132,8 @@ impl Series {
         episodes
     }
 
-    /// Searches at each scale in turn. A plateau at a long scale stands, and the rest is looked at again more closely.
+    /// Finds episodes in hourly averages, and then in shorter ones where the data is fine enough. A finer episode
+    /// replaces a coarser one that it overlaps, unless that one has a plateau.
     fn search(&self, span: Span, sensitivity: Sensitivity, fit: Fit) -> Vec<Episode> {
         let mut found = self.search_at(HOUR, span.clone(), sensitivity, fit);
         let first_fine = span.clone().find(|&at| self.timeline.intervals[at].length() < HOUR / 2);
@@ -147,11 +150,13 @@ impl Series {
         found
     }
 
+    /// Scans `span` for episodes, with rates averaged over `scale`. `fit` gives the baseline at each possible start.
     fn search_at(&self, scale: i64, span: Span, sensitivity: Sensitivity, fit: Fit) -> Vec<Episode> {
         let mut found = Vec::new();
         let mut start = span.start;
         while start < span.end {
             let rate = self.lately(start, scale);
+            // Fitting is slow, so it is skipped for a rate that is too low even against a baseline of zero.
             let baseline = if rate > sensitivity.clear_threshold(0.0) { fit(start, rate) } else { None };
             let Some(baseline) = baseline.filter(|baseline| rate > sensitivity.clear_threshold(baseline.p95)) else {
                 start += 1;

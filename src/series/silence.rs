@@ -19,7 +19,8 @@ struct PauseJudge<'a> {
 }
 
 impl Series {
-    /// A heartbeat is known to be steady by what it is, so it needs less of a past and less of a silence.
+    /// Every pause that is long and unusual enough to be a silence. A heartbeat, such as a lease's renewals, is known
+    /// to be steady, so it needs a shorter past and a shorter pause.
     pub fn silences(&self, is_heartbeat: bool) -> Vec<Episode> {
         let hourly = self.timeline.whole_hours.iter().map(|hour| self.rate(hour));
         let threshold = SILENT * median(hourly.filter(|rate| *rate > 0.0));
@@ -30,6 +31,8 @@ impl Series {
 }
 
 impl PauseJudge<'_> {
+    /// `pause` as an episode, if it is a silence: the series was steady, and this pause far outlasts the `earlier`
+    /// ones.
     fn silence(&self, pause: &Span, earlier: &[Span]) -> Option<Episode> {
         let series = self.series;
         let timeline = &self.series.timeline;
@@ -61,7 +64,7 @@ impl PauseJudge<'_> {
         })
     }
 
-    /// Whether a pause of this `length` fails to outlast, by far, each of the `earlier` ones during `life`.
+    /// Whether any `earlier` pause during `life` was long enough to make one of this `length` unremarkable.
     fn has_paused_like_this(&self, length: i64, earlier: &[Span], life: &Span) -> bool {
         let mut recent = earlier.iter().rev().take_while(|pause| pause.end > life.start);
         recent.any(|pause| self.series.timeline.length(pause) * OUTLASTS_PAUSES > length)

@@ -52,10 +52,12 @@ impl Timeline {
         timeline
     }
 
+    /// Marks the intervals that start at `time` or later as unsettled, since their logs are still arriving.
     pub fn arriving_from(self, time: Time) -> Timeline {
         Timeline { settled: self.intervals.partition_point(|interval| interval.start < time), ..self }
     }
 
+    /// Attaches a watch's cache of fitted baselines.
     pub fn keeping(self, kept: Option<&Arc<KeptLevels>>) -> Timeline {
         Timeline { kept: kept.cloned(), ..self }
     }
@@ -124,7 +126,7 @@ impl Timeline {
         pieces
     }
 
-    /// The end of `span` that is known by intervals no longer than `scale`.
+    /// The longest tail of `span` in which no interval is longer than `scale`.
     pub fn finer_than(&self, scale: i64, span: &Span) -> Span {
         let last_coarse = span.clone().rfind(|&at| self.intervals[at].length() > scale);
         last_coarse.map_or(span.start, |at| at + 1)..span.end
