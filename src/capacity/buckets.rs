@@ -59,7 +59,7 @@ struct Draining<'a> {
 }
 
 impl<'a> Draining<'a> {
-    /// `points` are of one label set.
+    /// Adds `points`, which are of one label set. `drain` is `None` if no limit is published for them.
     fn add(&mut self, traffic: &Traffic, points: &'a [DataPoint], drain: Option<&Drain<'a>>) {
         self.documented = drain.map(|it| it.limit);
         if !Traffic::during(points, &traffic.window).is_empty() {
@@ -100,14 +100,14 @@ impl BucketKey {
     }
 }
 
-/// The hours of `span`, with the last counted back from its end. A longer or shorter piece would overstate a job that
-/// runs once an hour.
+/// Cuts `span` into hours, with the last counted back from its end. A longer or shorter piece would overstate a job
+/// that runs once an hour.
 fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     let mut hours = timeline.pieces(span, HOUR);
     if hours.len() < 2 {
         return hours;
     }
-    // The last piece gives way to the hour that ends with it, and to the one that starts with it if that is whole.
+    // The last piece may be uneven, so it becomes the hour that ends with it, and any whole hour that starts with it.
     let last = hours.len() - 1;
     let from_start = overlap(&timeline.after(hours[last].start, HOUR), span);
     let mut to_end = timeline.before(span.end, HOUR);
@@ -168,7 +168,8 @@ pub fn in_use<'a>(
     Ok(uses)
 }
 
-/// Takes the calls of the window, and of the days that a trend is fitted to.
+/// Groups the calls by the buckets that they drain, over the window and the days that a trend is fitted to. Calls with
+/// no published limit get a bucket only if their service ever throttles in their region.
 fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeMap<BucketKey, Draining<'a>> {
     let facts = traffic.facts;
     let window = &traffic.window;
@@ -266,7 +267,7 @@ impl<'a> BucketUse<'a> {
         Ok(())
     }
 
-    /// In order of time.
+    /// The window's few hours with the most throttled calls, in order of time.
     fn most_throttled_hours(&self, throttled: &[&DataPoint]) -> Vec<Span> {
         let throttled = self.traffic.series(throttled.iter().copied());
         let mut hours = self.traffic.timeline.pieces(&self.traffic.window, HOUR);
@@ -276,6 +277,8 @@ impl<'a> BucketUse<'a> {
         hours
     }
 
+    /// The limit that hourly counts show, if it is credible: more than the documented limit got through, or the
+    /// unthrottled rate levelled off. `has_events` says whether the times of throttled calls are stored.
     fn observed_in_counts(
         &self,
         unthrottled: &[&DataPoint],
@@ -308,7 +311,7 @@ impl<'a> BucketUse<'a> {
         )
     }
 
-    /// In calls a second, like [`BucketUse::sustained`].
+    /// The observed limit, or else the documented one, in calls a second.
     pub fn limit(&self) -> Option<f64> {
         self.observed.map(|it| it.per_second).or(self.documented.map(|it| it.per_second))
     }
@@ -323,7 +326,7 @@ impl<'a> BucketUse<'a> {
         Some(self.sustained() / self.limit()?)
     }
 
-    /// The busiest few minutes of the whole window, or its busiest hour if it is no finer.
+    /// The window's busiest five minutes, or interval in coarser data, and its share of the limit.
     pub fn highest(&self) -> Option<Highest> {
         let timeline = &self.traffic.timeline;
         let pieces = timeline.pieces(&self.traffic.window, SHORTEST_HIGH).into_iter();
@@ -345,7 +348,7 @@ impl<'a> BucketUse<'a> {
         trend::trend(&Vec::from_iter(self.peaks.iter().map(|(_, hour, rate)| (middle(hour), *rate))))
     }
 
-    /// The end of its data.
+    /// The end of the data, which a forecast takes as now.
     pub fn present(&self) -> Time {
         self.traffic.timeline.time_of(&self.day).end
     }
@@ -359,7 +362,8 @@ impl<'a> BucketUse<'a> {
         self.within_horizon(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, size))
     }
 
-    /// When bursts that fill the bucket this far would be refused, were they to grow as the busiest hour does.
+    /// When the worst burst will be throttled if it grows with the trend, or [`BucketUse::full_at`] if that is sooner.
+    /// `peak_used` is the share of the bucket that the burst uses now. `None` if that is already all of it.
     pub fn peak_full_at(&self, peak_used: f64) -> Option<Time> {
         let trend = self.trend()?;
         if peak_used < 1.0 {

@@ -11,28 +11,31 @@ const TRIES: f64 = 20.0;
 /// A small bucket refuses the odd call at any rate, and a retry hides that. Under this share of its limit it is not full.
 const LEAST_FULL: f64 = 0.9;
 
-/// The share of its limit at which an hour of calls that come at random first empties a bucket.
+/// The share of `limit` at which randomly timed calls are likely to empty a bucket of `size` tokens within an hour.
 fn share_that_throttles(limit: f64, size: f64) -> f64 {
     let tries = TRIES * limit * SECONDS_IN_AN_HOUR / size.powi(2);
     (1.0 / (1.0 + tries.ln_1p() / (2.0 * size))).max(LEAST_FULL)
 }
 
-/// The rate of an hour at which a bucket throttles. Days that vary less than chance would have them are of evenly spaced
-/// calls, which can use all of the limit.
+/// The calls a second, over an hour, at which a bucket of `size` tokens begins to throttle. Evenly spaced calls can use
+/// all of `limit`. Randomly timed calls bunch up, and throttle a little under it.
 fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
-    let randomness = ((trend.scatter / MISS_OF_GUMBEL).powi(2) * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
+    let relative_variance = (trend.scatter / MISS_OF_GUMBEL).powi(2);
+    // An hour of N random calls has a relative variance of 1 / N. So this is 1 for random calls, and 0 for even ones.
+    let randomness = (relative_variance * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
     let lost_to_chance = size.map_or(0.0, |size| 1.0 - share_that_throttles(limit, size as f64));
     limit * (1.0 - randomness * lost_to_chance)
 }
 
-/// The time by which it is as likely as not that some day after `present` has throttled. A busy day does so before the
-/// trend gets there, and the slower the growth, the more days have the chance.
+/// The date by which throttling is 50% likely, counting from `present`. A busy day throttles before the trend reaches
+/// the limit, and the slower the growth, the more days have that chance.
 pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64>) -> Time {
     let rate = throttling_rate(trend, limit, size);
     let daily_growth = trend.at(trend.reaches(rate) + DAY) / rate - 1.0;
-    // A day's chance is a power of the trend's share of that rate. Adding the days up along a line raises the power by one.
+    // A day's chance of throttling goes as (trend / rate) ^ power. Summing it over linear growth adds 1 to the power.
     let power = MISS_OF_GUMBEL / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
     let chance_at_present = (trend.at(present) / rate).powf(power);
+    // Solves for the trend's share of `rate` at which the days since `present` add up to even odds.
     let share = (daily_growth * power + chance_at_present).powf(power.recip());
     trend.reaches(rate * share.min(1.0))
 }

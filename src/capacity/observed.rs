@@ -15,7 +15,8 @@ const SATURATED: f64 = 0.05;
 const PLATEAU_INTERVALS: usize = 3;
 const PLATEAU: f64 = 0.9;
 
-/// From the times of events, both in order.
+/// The rate of the calls that got through during unbroken runs of throttling. Both lists of times are in order. `None`
+/// if there was too little throttling to tell.
 pub fn from_calls(unthrottled: &[Time], throttled: &[Time]) -> Option<Observed> {
     let unthrottled_before = |time: Time| unthrottled.partition_point(|it| *it < time);
     let mut calls = 0;

@@ -32,9 +32,10 @@ impl TokenBucket {
         refused
     }
 
-    /// The calls as a share of the most that it would take without a refusal, were they all to grow alike.
+    /// How near the calls come to a refusal: at 0.5, twice as many would just fit. `None` if there are no calls.
     pub fn fullness(self, seconds: &Seconds) -> Option<f64> {
         let peak = f64::from(seconds.iter().map(|(_, calls)| *calls).max()?);
+        // Bisects between two bounds: the busiest second has a full bucket to draw on, or only the refill.
         let mut low = peak / (self.burst + self.per_second);
         let mut high = peak / self.per_second;
         for _ in 0..STEPS {

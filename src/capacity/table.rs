@@ -81,8 +81,8 @@ impl Limits {
         lock(&self.by_operation).entry_ref(operation).or_insert_with(find).clone()
     }
 
-    /// Of the entries at `indices` that apply to a call, the first for its operation and then the first for its whole
-    /// service.
+    /// Picks up to two of the entries at `indices` that apply to a call: the first ordinary limit, and the first
+    /// `overall` one, which the call drains as well.
     fn first_applying(&self, indices: &[usize], facts: &Facts, call: &LabelSet) -> Vec<usize> {
         let mut of_operation = indices.iter().copied().filter(|&at| !self.entries[at].overall);
         let mut of_service = indices.iter().copied().filter(|&at| self.entries[at].overall);
@@ -91,7 +91,8 @@ impl Limits {
         own.into_iter().chain(overall).collect()
     }
 
-    /// If the user has an entry for the call, it replaces the built-in ones, and is like them where it is silent.
+    /// The limits that a call counts against. The user's entries replace the built-in ones, and inherit the settings
+    /// that they omit.
     pub fn drained_by(&self, facts: &Facts, call: &LabelSet) -> Vec<Drain<'_>> {
         let covering = self.covering(facts.name(call[Dim::Operation]));
         let (all_of_user, all_built_in) = covering.split_at(covering.partition_point(|&at| at < self.user_entries));
@@ -106,7 +107,7 @@ impl Limits {
         built_in.iter().map(|&number| Drain { if_unfiltered, ..self.drain(number, None) }).collect()
     }
 
-    /// What the entry `number` does not say is taken from the one that it has `replaced`.
+    /// The drain of entry `number`. Settings that it omits come from the built-in entry that it `replaced`.
     fn drain(&self, number: usize, replaced: Option<&Limit>) -> Drain<'_> {
         let limit = &self.entries[number];
         let defaults = replaced.unwrap_or(limit);

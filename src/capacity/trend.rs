@@ -43,7 +43,7 @@ struct TrendLine {
 }
 
 impl TrendLine {
-    /// Theil and Sen's: the median over every pair, so that a third of the days may be odd ones.
+    /// The Theil-Sen line, whose slope is the median over every pair of points, so that a few odd days do not move it.
     fn robust(points: &[Point]) -> TrendLine {
         let mut slopes = Vec::new();
         for (at, later) in points.iter().enumerate() {
@@ -84,8 +84,8 @@ fn pick(points: &[Point], days: &[usize]) -> Vec<Point> {
     days.iter().map(|day| points[*day]).collect()
 }
 
-/// All days but the two of the week that are most clearly quiet, if any are. Which those are depends on where the
-/// callers live, and it is the other days that use up a limit.
+/// The indices of the points, without the weekend: the two days running that are most clearly quiet, if any are. Which
+/// days those are depends on where the callers live, and it is the other days that use up a limit.
 fn working_days(points: &[Point]) -> Vec<usize> {
     let mut working: Vec<usize> = (0..points.len()).collect();
     let mut quietest = 0.0;
@@ -103,7 +103,7 @@ fn working_days(points: &[Point]) -> Vec<usize> {
     working
 }
 
-/// How far under the others' line the busiest day of a weekend is, in their mean misses.
+/// How far the weekend's busiest day is under the line fitted to the `others`, in multiples of their mean residual.
 fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
     if others.len() < FEWEST_DAYS {
         return None;
@@ -114,7 +114,8 @@ fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
     Some(ratio(least_drop, mean_miss + line.least_miss()))
 }
 
-/// The squared misses of the best step, and of the best growth that ends or begins on one of the days.
+/// The least sum of squared residuals among the alternatives to steady growth: one step, growth that stops, and growth
+/// that starts late. Each is tried with its turn on each day.
 fn misses_of_rivals(points: &[Point]) -> f64 {
     let last = points.len() - 1;
     let steps = points[1..].iter().map(|turn| misses_of_shape(points, |day| f64::from(day >= turn.day)));
@@ -124,7 +125,7 @@ fn misses_of_rivals(points: &[Point]) -> f64 {
     steps.chain(ended).chain(begun).fold(f64::INFINITY, f64::min)
 }
 
-/// The squared misses of the best line, once `shape` has moved each point to another day.
+/// The sum of squared residuals when the rates are regressed on `shape(day)`.
 fn misses_of_shape(points: &[Point], shape: impl Fn(f64) -> f64) -> f64 {
     let reshaped: Vec<Point> = points.iter().map(|point| Point { day: shape(point.day), ..*point }).collect();
     let line = TrendLine::least_squares(&reshaped);
@@ -139,7 +140,7 @@ fn squared_misses(trend: &Trend, points: &[Point]) -> f64 {
     points.iter().map(|point| (point.rate - expected(trend, point)).powi(2)).sum()
 }
 
-/// Growth by a share a day, if that fits far better than the `straight` line.
+/// The exponential trend of the points, if it fits far better than the `straight` line.
 fn compounding(points: &[Point], straight: &Trend) -> Option<Trend> {
     if points.iter().any(|point| point.rate <= 0.0) {
         return None;
@@ -148,11 +149,13 @@ fn compounding(points: &[Point], straight: &Trend) -> Option<Trend> {
     let line = TrendLine::least_squares(&logarithms);
     let level = line.level.exp();
     let curved = Trend { level, per_day: level * line.per_day, compounds: true, ..*straight };
+    // The likelihood ratio of the two fits, given normal errors.
     let odds = (squared_misses(straight, points) / squared_misses(&curved, points)).powf(points.len() as f64 / 2.0);
     (odds > COMPOUNDS).then_some(curved)
 }
 
-/// `None` unless the points clearly grow.
+/// The linear or exponential trend of the points, whose day zero is `from`. `None` unless the growth is significant, is
+/// not tiny, and fits about as well as any rival shape.
 fn fit(points: &[Point], from: Time) -> Option<Trend> {
     if points.len() < FEWEST_DAYS {
         return None;
@@ -162,9 +165,9 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
     let trend = compounding(points, &straight).unwrap_or(straight);
 
     let misses = squared_misses(&trend, points);
-    let spare_days = (points.len() - 2) as f64;
-    let standard_error = (misses / spare_days / leverage(points)).sqrt();
-    let is_significant = per_day > (SIGNIFICANT + FOR_FEW_DAYS / spare_days) * standard_error;
+    let degrees_of_freedom = (points.len() - 2) as f64;
+    let standard_error = (misses / degrees_of_freedom / leverage(points)).sqrt();
+    let is_significant = per_day > (SIGNIFICANT + FOR_FEW_DAYS / degrees_of_freedom) * standard_error;
     let rise = per_day * (points[points.len() - 1].day - points[0].day);
     let grows = is_significant && rise > LEAST_RISE * level && misses_of_rivals(points) >= BEATS * misses;
     let scatter = median(points.iter().map(|point| ratio((point.rate - expected(&trend, point)).abs(), point.rate)));
@@ -194,7 +197,7 @@ impl<'a> Outliers<'a> {
         self.days.len() >= FEWEST_TO_TELL_ODD && self.miss(day).abs() > ODD * self.usual_miss
     }
 
-    /// Whether it was odd in the same way a week before.
+    /// Whether `day` is an outlier, and the same day a week before was one in the same direction.
     fn is_weekly(&self, day: usize) -> bool {
         day >= self.days[0] + WEEK
             && self.is_odd(day)
@@ -203,7 +206,8 @@ impl<'a> Outliers<'a> {
     }
 }
 
-/// The trend of these `days` among the points, if it holds up to the latest of them.
+/// The trend of the points at the indices `days`, without their outliers, and scaled up to any weekly peak. `None`
+/// unless the growth lasts to the latest day.
 fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
     let latest = *days.last()?;
     let outliers = Outliers::among(points, days);
@@ -235,7 +239,8 @@ fn weekly_lift(outliers: &Outliers, trend: &Trend) -> f64 {
     lift
 }
 
-/// Whether the days are higher than a week before, as the trend has it. True if there is no week before.
+/// Whether the median day gained, on the same day a week before, a fair share of what the trend predicts. True if there
+/// is no week before.
 fn gains_on_last_week(points: &[Point], days: &[usize], trend: &Trend) -> bool {
     let mut gains = Vec::new();
     for &day in days.iter().filter(|day| **day >= WEEK) {
@@ -246,7 +251,8 @@ fn gains_on_last_week(points: &[Point], days: &[usize], trend: &Trend) -> bool {
     gains.is_empty() || median(gains) >= GAIN_ON_LAST_WEEK
 }
 
-/// `peaks` are of successive days. `None` unless they grow steadily.
+/// The trend of `peaks`, which are the time and rate of each day's busiest hour. It is fitted to the last two weeks or,
+/// failing that, to the last one. `None` unless they grow steadily.
 pub fn trend(peaks: &[(Time, f64)]) -> Option<Trend> {
     let (from, _) = *peaks.last()?;
     let points: Vec<Point> =
