@@ -82,7 +82,8 @@ impl Candidate {
         matches!(self.suppression, None | Some(SuppressionReason::Small | SuppressionReason::TooEarly))
     }
 
-    /// Whether a finding counts its calls as the culprit's.
+    /// Whether a finding counts its calls as the culprit's. It does not count a mere effect, or another side of the
+    /// same process.
     pub fn is_counted(&self) -> bool {
         !matches!(self.correlation, Some(Correlation::Effect | Correlation::Process))
     }
@@ -108,7 +109,7 @@ impl Candidate {
         self.main_points(traffic).into_iter().filter(|point| span.contains(&point.at)).collect()
     }
 
-    /// What to look up for `samples`. Of a silence, only the last call before it.
+    /// The queries whose answers fill `samples`. A silence needs only the last call before it.
     pub(super) fn questions(&self, traffic: &Traffic) -> Moments<CallQuery> {
         let points = self.main_points(traffic);
         let span = self.span();
@@ -123,13 +124,13 @@ impl Candidate {
         }
     }
 
-    /// Whether nobody was seen to make its main operation until about when it began.
+    /// Whether no caller in the account made its main operation until about when it began.
     pub(super) fn is_first_of_its_operation(&self, traffic: &Traffic) -> bool {
         let since = self.time.start - params::LOGGING_TAKES;
         traffic.of_operation(self.slice.operation()).all(|stream| traffic.timeline.intervals[stream[0].at].end > since)
     }
 
-    /// The time whose calls show who it is. A silent caller is known by what it did before.
+    /// The span in which to look for the culprit's calls: the episode or, for a silence, all the time before it.
     pub fn active_span(&self) -> Span {
         if self.kind == Kind::Silence { 0..self.span().start } else { self.span().clone() }
     }

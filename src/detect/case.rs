@@ -33,7 +33,7 @@ struct SharedServices {
 }
 
 impl<'a> Case<'a> {
-    /// For the accounts that have calls in the window.
+    /// A case for each account that has calls in the window.
     pub fn of_each(
         accounts: &'a [Traffic<'a>],
         other_accounts: &'a OtherAccounts,
@@ -53,6 +53,7 @@ impl<'a> Case<'a> {
         accounts.iter().enumerate().filter(|(_, traffic)| !traffic.window.is_empty()).map(case).collect()
     }
 
+    /// A new candidate in this account: a warning, with no suppression tried yet.
     pub fn candidate(&self, kind: Kind, rule: DetectionRule, slice: Slice, episode: &Episode) -> Candidate {
         let start = episode.span.start;
         // Healthy traffic can grow tenfold between two nights, so a few of them show no onset.
@@ -77,7 +78,8 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Whether these data points could hold an episode of `least` calls that reaches the window.
+    /// A cheap filter before a search: whether `points` are many and recent enough to hold an episode worth listing.
+    /// `least` is the smallest excess that the rule alerts on.
     pub fn could_matter<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, least: f64) -> bool {
         let recent = self.traffic.timeline.before(self.traffic.window.start, params::LONGEST_LULL).start;
         let mut calls = 0.0;
@@ -89,9 +91,11 @@ impl<'a> Case<'a> {
         calls >= params::WORTH_A_LOOK * least && latest >= recent
     }
 
-    /// Whether one stream, or any part of it, could run away to `floor` calls an hour above its usual level.
+    /// A cheap filter before a search: whether one caller's calls of one operation ever come fast enough to hold an
+    /// episode. `floor` is the smallest rise that the rule alerts on, in calls an hour.
     pub fn could_run_away(&self, stream: &[DataPoint], floor: f64) -> bool {
         let intervals = &self.traffic.timeline.intervals;
+        // An episode begins at `CLEAR_SHARE` of its threshold, and even with no past the threshold is `floor`.
         let is_fast = |points: &[DataPoint]| {
             let calls: f64 = points.iter().map(|point| point.calls).sum();
             calls * HOUR as f64 >= CLEAR_SHARE * floor * intervals[points[0].at].length() as f64
@@ -99,7 +103,8 @@ impl<'a> Case<'a> {
         stream.chunk_by(|a, b| a.at == b.at).any(is_fast) && self.could_matter(stream, self.thresholds.min_calls)
     }
 
-    /// Whether an episode reaches the window, or goes on with the window in one of its lulls.
+    /// Whether an episode belongs in the report: it reaches into the window, or is ongoing and paused shortly before
+    /// it.
     pub fn shows(&self, episode: &Episode) -> bool {
         let intervals = &self.traffic.timeline.intervals;
         let first = self.traffic.window.start;
@@ -180,7 +185,8 @@ impl<'a> Case<'a> {
     }
 }
 
-/// After a second step up by one culprit, normal is still what came before the first step.
+/// Gives the baseline of `earlier` to the same culprit's later candidates that overlap it. After a second step up,
+/// normal is still what came before the first.
 fn pass_baseline_on(earlier: &Candidate, picked: &mut [Candidate]) {
     for later in picked {
         if later.slice.matchers == earlier.slice.matchers && later.time.overlaps(earlier.time) {

@@ -5,6 +5,7 @@ use crate::traffic::{DataPoint, Traffic};
 
 const UPDATE_LEASE: &str = "update coordination.k8s.io/leases";
 
+/// Whether the calls renew a leader's lease.
 pub fn is_lease_renewal(traffic: &Traffic, point: &DataPoint) -> bool {
     // A node's lease is no leader's, and stops whenever the node is scaled away.
     traffic.facts.name(point.operation) == UPDATE_LEASE

@@ -63,13 +63,15 @@ fn look_up_minutes(
     Ok(minute_details)
 }
 
-/// An hour that dwarfs its caller's record may hold a flood of a few minutes.
+/// Whether a candidate is worth reading by the minute: it alerts, or it seems brief but dwarfs its caller's record, and
+/// so may be a flood of a few minutes.
 fn stands_out(candidate: &Candidate) -> bool {
     let is_brief = matches!(candidate.suppression, Some(SuppressionReason::Burst | SuppressionReason::TooEarly));
     candidate.is_alerting() || (is_brief && candidate.dwarfs_record)
 }
 
-/// All of a short incident, and the edges of a long one. It may reach a little way into the interval beyond an edge.
+/// The intervals to read by the minute: all of a short incident, and the edges of a long one. The interval beyond each
+/// edge is included, since the incident may reach a little way into it.
 fn intervals_of(traffic: &Traffic, candidate: &Candidate) -> Vec<usize> {
     let span = candidate.span();
     let mut intervals = Vec::new();

@@ -80,7 +80,7 @@ impl Detector<'_> {
         Ok(causes.into_iter().map(|cause| (cause, None)).chain(near_limits).collect())
     }
 
-    /// One candidate for each culprit, in the accounts whose numbers are wanted.
+    /// Runs the incident rules on each account whose index `is_wanted` accepts. Gives one candidate for each culprit.
     fn examine(&self, accounts: &[Traffic], is_wanted: impl Fn(usize) -> bool) -> Result<Vec<Candidate>> {
         let other_accounts = OtherAccounts::default();
         let mut cases = Case::of_each(accounts, &other_accounts, self.thresholds, self.lookup);
@@ -92,6 +92,7 @@ impl Detector<'_> {
         Ok(cases.par_iter().zip(fights).map(examine).collect::<Result<Vec<_>>>()?.concat())
     }
 
+    /// Joins the candidates into causes, and looks up sample calls for those that alert.
     fn correlate(&self, accounts: &[Traffic], mut candidates: Vec<Candidate>) -> Result<Vec<Cause>> {
         self.look_up(accounts, candidates.iter_mut().filter(|candidate| candidate.is_alerting()).collect())?;
         let mut causes = correlate::across_callers(accounts, candidates);
@@ -102,6 +103,7 @@ impl Detector<'_> {
         Ok(causes)
     }
 
+    /// A cause for each nearly full rate limit that `causes` do not cover, with what `describe` makes of it.
     fn near_limits<T: Send>(
         &self,
         cases: &[Case],
@@ -116,7 +118,7 @@ impl Detector<'_> {
         Ok(cases.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
     }
 
-    /// Gives each candidate its events.
+    /// Fills each candidate's `samples` from the stored calls, in one batch.
     fn look_up(&self, accounts: &[Traffic], candidates: Vec<&mut Candidate>) -> Result<()> {
         let questions = |candidate: &&mut Candidate| candidate.questions(&accounts[candidate.account]).into_array();
         let asks: Vec<CallQuery> = candidates.par_iter().flat_map_iter(questions).collect();

@@ -6,7 +6,8 @@ use crate::model::{Dim, LabelSet, Set, Sym};
 use crate::series::Span;
 use crate::traffic::{DataPoint, MEMBER, Slice, Traffic};
 
-/// Narrows the suspect `points` of one caller, whose excess falls in `span`.
+/// The smallest slice that explains the excess of one caller's `points` during `span`: the operations that rose, and
+/// the principal, session, address or agent if one stands out.
 pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     let caller = points[0].caller;
     let mut slice = Slice {
@@ -16,7 +17,7 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     };
     let new_agent = explaining(traffic, points, span, Dim::Agent).filter(|agent| is_new(traffic, caller, *agent, span));
 
-    // A value is worth naming only if it clears somebody: another that is at work at the same time.
+    // A value is worth naming only if that clears another value in `company`, which is at work at the same time.
     let mut company: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
     // When every copy has the new release, the only one that makes these calls is its leader, not a bad copy.
@@ -40,7 +41,7 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     slice
 }
 
-/// The largest excess first.
+/// The operations that have a real part of the excess, the largest first.
 fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Vec<Sym> {
     let by_operation = traffic.excess_by(points, span, Dim::Operation);
     let (_, most) = by_operation[0];
@@ -48,7 +49,7 @@ fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Ve
     by_operation.into_iter().take_while(|(_, excess)| *excess >= least).map(|(operation, _)| operation).collect()
 }
 
-/// Whether other agents made nearly all of the caller's calls in the week before.
+/// Whether `agent` is a new release: other agents made nearly all of the caller's calls in the week before.
 fn is_new(traffic: &Traffic, caller: Sym, agent: Sym, span: &Span) -> bool {
     let all: Vec<&DataPoint> = traffic.of_caller(caller).iter().collect();
     traffic.share(&all, &traffic.week_before(span), |label_set| label_set[Dim::Agent] != agent)

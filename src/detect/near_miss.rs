@@ -48,6 +48,7 @@ impl AccountInReport<'_> {
         points.filter(|point| self.selected[point.label_set as usize])
     }
 
+    /// The first caller in the report, among those `judged`, that makes many calls and far more than it usually does.
     fn far_above_usual(&self, judged: &Set<Sym>) -> Option<NearMiss> {
         let names: Set<&str> = judged.iter().map(|caller| self.traffic.facts.shown(*caller)).collect();
         let is_far_above = |row: &&Caller| {
@@ -59,8 +60,8 @@ impl AccountInReport<'_> {
         Some(NearMiss::FarAboveUsual { caller: row.caller.clone(), times: row.vs_usual? })
     }
 
-    /// A habit that goes on far above its usual level. The caller's row may not show that, since a row's usual level
-    /// includes the earlier runs, and a finding's does not.
+    /// A finding that is suppressed as a habit, but goes on far above its usual level. `far_above_usual` can miss it,
+    /// since a caller's row counts the earlier runs as usual.
     fn relapse(&self) -> Option<NearMiss> {
         self.findings.iter().find_map(|finding| {
             let is_habit = matches!(finding.suppression, Some(SuppressionReason::Habit { .. }));
@@ -104,6 +105,7 @@ impl AccountInReport<'_> {
             .or_else(|| self.new_throttling_in(&self.traffic.window, &throttled))
     }
 
+    /// Whether the operations of the `throttled` points are throttled far more during `span` than in the week before.
     fn new_throttling_in(&self, span: &Span, throttled: &[&DataPoint]) -> Option<NearMiss> {
         if Traffic::calls(throttled.iter().copied(), span) < self.thresholds.min_failures {
             return None;
@@ -122,6 +124,7 @@ impl AccountInReport<'_> {
         self.new_failures_in(&self.last(SHORTEST_PLATEAU)).or_else(|| self.new_failures_in(&self.last(HOUR)))
     }
 
+    /// A service that fails far more often during `span` than in the week before, and for several callers.
     fn new_failures_in(&self, span: &Span) -> Option<NearMiss> {
         let traffic = self.traffic;
         let before = self.known_before(span)?;
@@ -150,7 +153,7 @@ impl AccountInReport<'_> {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
         let mut ends = self.ends_by_region();
-        // Calls with no region may be of any.
+        // Calls with no region (symbol 0) may be from any, so a region counts as stopped only if it outlasted them.
         let end_of_regionless = ends.get(&0).copied().unwrap_or(0);
         let known_from = traffic.window.start.max(end_of_regionless) + 1;
         ends.retain(|_, end| (known_from..timeline.settled).contains(end));
@@ -170,7 +173,7 @@ impl AccountInReport<'_> {
         ends
     }
 
-    /// Whether a region's silence from the interval `end` on is no chance.
+    /// Whether a region's silence from the interval `end` on suggests that its logs have stopped.
     fn is_cut_off(&self, region: Sym, end: usize) -> bool {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;

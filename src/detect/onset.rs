@@ -4,13 +4,16 @@ use super::params;
 use crate::model::{HOUR, Time, Window};
 use crate::series::{Episode, Span, Timeline};
 
-/// Above this rate, calls in the episode's `first` interval are more likely to be the episode's than ordinary ones.
+/// The rate above which the calls in the episode's `first` interval more likely belong to the episode than to usual
+/// traffic.
 pub fn dividing_rate(episode: &Episode, first: Window) -> f64 {
     let usual = episode.baseline.usual(first).max(1.0);
+    // The logarithmic mean of the two rates, at which a Poisson count is equally likely under either.
     (episode.level - usual) / (episode.level / usual).ln()
 }
 
-/// The times from the episode's likeliest first call on. `times` are those of all the calls `during` its opening.
+/// Drops the calls that came before the episode's likeliest start. `times` are all of the culprit's calls `during` the
+/// episode's opening, in order.
 pub fn calls_since_start<'t>(episode: &Episode, during: Window, times: &'t [Time]) -> &'t [Time] {
     let rate = dividing_rate(episode, during);
     if !rate.is_finite() {

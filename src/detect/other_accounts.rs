@@ -35,6 +35,7 @@ pub struct Counterpart {
 pub struct OtherAccounts(Mutex<Map<Question, Arc<[Counterpart]>>>);
 
 impl OtherAccounts {
+    /// The cached answer to `question`, or else the one that `work_out` gives. The lock is not held while that runs.
     pub fn answer(
         &self,
         question: Question,

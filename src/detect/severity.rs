@@ -5,7 +5,8 @@ use super::params;
 use crate::model::evidence::DetectionRule;
 use crate::model::{Finding, Kind, Severity};
 
-/// `None` for a level, which has no end, and for an export with no times that shows neither a start nor an end.
+/// Whether any of a cause's `parts` goes on. `None` for a budget or a limit, which has no end, and for an export with
+/// no times that shows neither a start nor an end.
 pub fn is_ongoing<'c>(
     lead: &Candidate,
     mut parts: impl Iterator<Item = &'c Candidate>,
@@ -16,12 +17,12 @@ pub fn is_ongoing<'c>(
     (can_tell && !lead.kind.is_level()).then_some(is_going)
 }
 
-/// `finding` has the figures of the cause that `lead` leads.
+/// The severity of `finding`, which was made from the cause that `lead` leads.
 pub fn of(lead: &Candidate, finding: &Finding) -> Severity {
     if !lead.is_alerting() {
         return Severity::Info;
     }
-    // Budgets and limits have the severity that the config gives them, and waste has waited long enough to wait a day.
+    // Only incidents can turn critical. The config sets the severity of budgets and limits, and waste is never urgent.
     let is_incident = !finding.kind.is_level() && finding.kind != Kind::Waste;
     if is_incident && is_critical(finding) { Severity::Critical } else { lead.severity }
 }
@@ -32,7 +33,8 @@ fn is_critical(finding: &Finding) -> bool {
     finding.ongoing != Some(false) && (!finding.victims.is_empty() || is_fast || fails_outright)
 }
 
-/// A caller's total can rise while the part of it that is named does not, as when its work passes to another role.
+/// Whether a finding's own figures bear it out: growth must be above its usual rate. A caller's total can rise while
+/// the slice that is named does not, as when its work passes to another role.
 pub fn is_supported(finding: &Finding) -> bool {
     finding.rule != DetectionRule::Growth || finding.expected_per_hour.is_none_or(|usual| finding.per_hour > usual)
 }

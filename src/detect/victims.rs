@@ -10,8 +10,8 @@ pub fn is_newly_throttled(share: f64, usual: Option<f64>) -> bool {
     share >= params::LEAST_THROTTLED_SHARE.max(params::THROTTLING_FACTOR * usual.unwrap_or(0.0))
 }
 
-/// The highest throttled share of any caller that is newly throttled, or else of all together if each is too small.
-/// Among `points`, each caller's are together.
+/// The throttled share during `span` of the worst-hit caller that is throttled far more than `before`. If no caller
+/// qualifies alone, all are tried together. `points` are grouped by caller.
 pub fn newly_throttled(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<f64> {
     let share_if_new = |points: &[&DataPoint]| {
         let share = traffic.throttled_share(points, span)?;
@@ -28,7 +28,7 @@ fn main_bucket(traffic: &Traffic, culprit: &Candidate) -> ServiceRegion {
     ServiceRegion { service: main(Dim::Service), region: main(Dim::Region) }
 }
 
-/// Everyone's calls where the culprit made most of its own, if any of them was throttled.
+/// Everyone's calls to the culprit's main service and region. Empty if no call there was ever throttled.
 pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [DataPoint] {
     traffic.throttled_buckets.get(&main_bucket(traffic, culprit)).map_or(&[], |bucket| &bucket.points)
 }
@@ -37,6 +37,7 @@ pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [DataPoin
 pub(super) fn presses_on(traffic: &Traffic, place: ServiceRegion, culprits: &[&Candidate], span: &Span) -> bool {
     let Some(bucket) = traffic.throttled_buckets.get(&place) else { return false };
     let callers: Option<Set<Sym>> = culprits.iter().map(|culprit| culprit.slice.value_of(Dim::Caller)).collect();
+    // A shortcut: if every culprit names a caller, only those callers' points need be searched.
     let among: Vec<&[DataPoint]> = match callers {
         Some(callers) => callers.into_iter().map(|caller| of_caller(&bucket.points, caller)).collect(),
         None => vec![&bucket.points],
@@ -49,7 +50,8 @@ fn is_by(culprits: &[&Candidate], traffic: &Traffic, point: &DataPoint) -> bool 
     culprits.iter().any(|culprit| culprit.slice.is_culprit(traffic.label_set(point)))
 }
 
-/// Most throttled first, each with its caller. The culprits are all in this account, and the first leads.
+/// The victims of `culprits` during `span`, most throttled first, each with its caller's symbol. The culprits are all
+/// in this account, and the first leads.
 pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, Victim)> {
     let lead = culprits[0];
     let mut others: Vec<&DataPoint> = bucket_of(traffic, lead).iter().collect();
@@ -89,7 +91,8 @@ pub fn can_have(lead: &Candidate) -> bool {
     lead.is_alerting() && lead.kind != Kind::Silence && !lead.kind.is_level()
 }
 
-/// A caller that began later than the throttling did not cause it. The interval next to its onset may be its doing.
+/// Whether `others` were throttled over half as much just before `span` as during it, so that the culprit is not the
+/// cause. The interval next to the onset is skipped, since it may hold the culprit's first calls.
 fn was_throttled_already(traffic: &Traffic, others: &[&DataPoint], span: &Span, before: &Span) -> bool {
     let end = span.start.saturating_sub(1);
     let just_before = overlap(before, &(end.saturating_sub(params::INTERVALS_BEFORE_CULPRIT)..end));
@@ -97,7 +100,7 @@ fn was_throttled_already(traffic: &Traffic, others: &[&DataPoint], span: &Span, 
     share(&just_before) * 2.0 > share(span)
 }
 
-/// `points` are one caller's.
+/// One caller's `points` as a victim, if it is newly throttled and its unthrottled calls did not grow much.
 fn as_victim(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<Victim> {
     let share = newly_throttled(traffic, points, span, before)?;
     let unthrottled = traffic.series(traffic.unthrottled(points.iter().copied()));

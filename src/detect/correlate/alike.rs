@@ -14,13 +14,13 @@ struct Symptom {
     is_excess: bool,
 }
 
-/// One bad member is a fault of its own, whatever happens elsewhere.
+/// What a candidate must share with others to be alike. `None` for one bad member, which is a fault of its own.
 fn symptom(candidate: &Candidate) -> Option<Symptom> {
     let symptom = Symptom { operation: candidate.slice.operation(), is_excess: candidate.kind.is_excess() };
     (!candidate.slice.is_member()).then_some(symptom)
 }
 
-/// A bad release reaches each account at another time.
+/// Joins the causes that blame the same new release. Their times need not match, as it reaches each account in turn.
 pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::Agent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());

@@ -5,7 +5,8 @@ use super::link::{Link, failing_first};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
-/// One process uses two credentials when each turn of its loop assumes a role.
+/// Joins a caller of STS to one that began with it at the same address and user agent. They are one process, whose loop
+/// assumes a role on each turn.
 pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key =
         |it: &Candidate| Some((it.account, accounts.shared(it, Dim::SourceIp)?, accounts.shared(it, Dim::UserAgent)?));

@@ -8,7 +8,8 @@ use crate::model::{Dim, Kind};
 use crate::series::params::FINEST;
 use crate::traffic::{DataPoint, MEMBER, Traffic};
 
-/// Leaves one candidate for each culprit. All are of one account.
+/// Merges the candidates of one account, to leave one for each culprit. Those that blame single members of a caller are
+/// merged first, and then with the broader ones.
 pub fn merge(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     candidates.sort_by_key(|candidate| candidate.slice.value_of(Dim::Caller));
     let mut merged = Vec::new();
@@ -59,13 +60,15 @@ fn outweighs(whole: &Candidate, members: &[&Candidate]) -> bool {
     whole.episode.excess() > params::CALLER_OUTWEIGHS * explained
 }
 
-/// How many of its caller's members make its main operation at a time.
+/// How many members of the same caller make the main operation of `member` at a time.
 fn members_at_work(traffic: &Traffic, member: &Candidate) -> f64 {
     let caller = member.slice.value_of(Dim::Caller);
     let stream = traffic.of_operation(member.slice.operation()).filter(|stream| Some(stream[0].caller) == caller);
     traffic.workforce(&Vec::from_iter(stream.flatten()), member.span()).members
 }
 
+/// Merges the candidates that describe the same trouble into the best of them. A suppressed one is dropped instead,
+/// unless it is only too small or too early.
 fn absorb_all(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     accounts.sort_best_first(&mut candidates);
     // A named member comes before its caller, which would otherwise take its name away.
@@ -101,8 +104,8 @@ fn is_second_loop(a: &Candidate, b: &Candidate) -> bool {
     a.is_alerting() && b.is_alerting() && is_step && is_long_after && !shares_operation
 }
 
-/// The operation that is being throttled leads. Else one that began to fail is nearer the root than one that only grew,
-/// unless it is small beside it.
+/// Whether `other` should replace `lead` as the two merge. An operation that is being throttled leads. Otherwise one
+/// that began to fail leads one that only grew, unless it is far smaller.
 fn should_lead(traffic: &Traffic, other: &Candidate, lead: &Candidate) -> bool {
     if !other.is_alerting() || other.slice.operations.contains(&lead.slice.operation()) || is_throttled(traffic, lead) {
         return false;
@@ -122,6 +125,7 @@ fn is_throttled(traffic: &Traffic, candidate: &Candidate) -> bool {
     traffic.throttled_share(&everyones, candidate.span()) >= Some(params::LEAST_THROTTLED_SHARE)
 }
 
+/// Merges `other` into `lead`, after swapping them if `other` should lead.
 fn absorb(traffic: &Traffic, lead: &mut Candidate, mut other: Candidate) {
     if should_lead(traffic, &other, lead) {
         std::mem::swap(lead, &mut other);

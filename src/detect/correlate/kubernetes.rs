@@ -24,7 +24,8 @@ pub fn has_one_service(traffic: &Traffic) -> bool {
     traffic.is_of(Provider::Kubernetes)
 }
 
-/// The API server looks up the owner of each token that it refuses.
+/// Joins the API server's failing lookups to the caller whose 401s cause them. The server looks up the owner of each
+/// token that it refuses.
 pub fn lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| is_excess_in_cluster(accounts, it).then_some(it.account);
     let fits = |lead: &Candidate, next: &Candidate| {
@@ -59,7 +60,8 @@ pub fn leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
-/// Other programs before the control plane, its components in order, and one that creates objects before one that does not.
+/// Sorts causes so that the likelier origin leads: other programs, then the control plane's components in order, and
+/// token lookups last. Among equals, one that creates objects comes first.
 fn upstream_first(accounts: Accounts, causes: &mut [Cause]) {
     causes.sort_by_cached_key(|cause| {
         let lead = &cause[0];
@@ -101,6 +103,7 @@ fn is_refused(accounts: Accounts, candidate: &Candidate) -> bool {
     candidate.failing.is_some_and(|code| accounts.name(code) == "401")
 }
 
+/// Whether the candidate is the API server's own calls failing, as its lookups of a refused token's owner do.
 fn is_lookup(accounts: Accounts, candidate: &Candidate) -> bool {
     candidate.failing.is_some()
         && !is_refused(accounts, candidate)

@@ -32,6 +32,7 @@ where
         }
     }
 
+    /// Groups the causes that [`Link::join`] would join, however few. Every other cause is a group by itself.
     fn group(&self, causes: Vec<Cause>) -> Vec<Vec<Cause>> {
         let mut groups: Vec<Vec<Cause>> = Vec::new();
         let mut by_key: Map<K, Vec<usize>> = Map::default();
@@ -56,12 +57,13 @@ where
         groups
     }
 
+    /// Makes one cause of a group, led by its first. It alerts if any part of it does.
     fn merge(&self, mut group: Vec<Cause>) -> Cause {
         for follower in &mut group[1..] {
             follower[0].correlation = Some(self.correlation);
         }
         let mut cause: Cause = group.into_iter().flatten().collect();
-        // Figures add up the lead's operation, which need not be the main one in every account.
+        // Figures add up each part's first operation, so the lead's is moved to the front in the parts that are alike.
         let operation = cause[0].slice.operation();
         for part in cause.iter_mut().filter(|part| part.correlation == Some(Correlation::Alike)) {
             part.slice.operations.sort_by_key(|other| *other != operation);

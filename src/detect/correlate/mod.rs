@@ -62,7 +62,7 @@ pub fn across_callers(accounts: &[Traffic], mut candidates: Vec<Candidate>) -> V
     causes
 }
 
-/// Whether `other` is throttling in which nobody was seen to rise, and `culprit` accounts for it.
+/// Whether `other` is a candidate about throttling, and `culprit` rose early enough and far enough to be its cause.
 fn explains(accounts: Accounts, culprit: &Candidate, other: &Candidate) -> bool {
     if other.kind != Kind::Throttling || !culprit.is_alerting() || !culprit.kind.is_excess() {
         return false;

@@ -9,7 +9,7 @@ use crate::detect::params;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{Correlation, Dim, Kind, Sym};
 
-/// One credential or policy breaks in one account.
+/// Joins callers of one account that begin to fail with the same error, as when a credential or a policy breaks.
 pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| Some((it.account, alerting_error(it)?));
     let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
@@ -17,7 +17,8 @@ pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
-/// One service breaks everywhere, and with any code. A denial is no breakage, and is like only the same denial.
+/// Joins callers in any account that begin to fail on the same service. Their error codes may differ, except for
+/// denials and in a cluster.
 pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let error = alerting_error(it)?;
@@ -34,6 +35,7 @@ fn alerting_error(candidate: &Candidate) -> Option<Sym> {
     if candidate.is_alerting() { candidate.failing } else { None }
 }
 
+/// Whether `next` is in the same outage as `lead`: they began together, and `lead` is not a far faster loop of its own.
 fn fails_with(accounts: Accounts, lead: &Candidate, next: &Candidate) -> bool {
     let is_own_loop =
         lead.rule == DetectionRule::Growth && lead.episode.level > params::LOOP_BESIDE_OUTAGE * next.episode.level;

@@ -12,7 +12,8 @@ pub fn writers_of_one_object(_: Accounts, causes: &mut Vec<Cause>) {
     Link { correlation: Correlation::Fight, fewest: 2, key, fits }.join(causes);
 }
 
-/// One pod may call under two agents, and so as two callers.
+/// Joins callers that began together and share a principal, session and address. One pod may call under two agents, and
+/// so count as two callers.
 pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let session = accounts.shared(it, Dim::Session);

@@ -64,7 +64,8 @@ impl<'a> Sides<'a> {
         (is_logged && is_as_fine && is_alike).then_some(same_hours)
     }
 
-    /// `own` are the calls that were meant to change, and `others` everyone else's of the operation.
+    /// The verdict on the change, or why it is too early for one. `own` are the calls that were meant to change, and
+    /// `others` are everyone else's calls of the operation.
     pub fn judge(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Result<Ruling> {
         if let Err(wait) = self.check_length() {
             return Ok(Err(wait));
@@ -76,7 +77,8 @@ impl<'a> Sides<'a> {
         }
         let lost = series.rate(&self.before) - series.rate(&self.after);
         let handover = Handover { traffic: self.traffic, own, others, before: &self.before, after: &self.after };
-        if lost > series.rate(&self.after) && handover.has_happened(lost, self.lookup)? {
+        let fell_by_over_half = lost > series.rate(&self.after);
+        if fell_by_over_half && handover.has_happened(lost, self.lookup)? {
             return Ok(Ok(Verdict::Moved));
         }
         let verdict = self.compare(&series);
@@ -93,7 +95,8 @@ impl<'a> Sides<'a> {
         series.rate(&self.after) - series.rate(&self.before) > self.noise(series)
     }
 
-    /// For calls that are as many as before, and take the server less time.
+    /// The verdict on calls that are as many as before but take the server less time: fixed if only a remnant of that
+    /// time is left.
     pub fn judge_cheaper(&self, seconds: SecondsPerCall) -> Verdict {
         if is_back(None, seconds.before, seconds.after, self.thresholds) { Verdict::Fixed } else { Verdict::Reduced }
     }
@@ -118,6 +121,7 @@ impl<'a> Sides<'a> {
         of_counting.max(params::LEAST_CHANGE * series.rate(&self.before))
     }
 
+    /// Whether the rate is back to normal, both over all the time after the change and in the last part of it.
     fn is_fixed(&self, own: &Series) -> bool {
         let now = own.rate(&self.after).max(median(own.rates(&self.lately())));
         let during = own.rate(&self.before);
@@ -135,6 +139,7 @@ impl<'a> Sides<'a> {
         episodes.into_iter().min_by_key(|episode| (age(episode) > self.thresholds.settle.0, episode.span.start))
     }
 
+    /// The last part of the time after the change, in which a fix must still hold.
     fn lately(&self) -> Span {
         let timeline = &self.traffic.timeline;
         timeline.before(self.after.end, (params::STILL_HOLDS * timeline.length(&self.after) as f64) as i64)
@@ -154,7 +159,8 @@ impl<'a> Sides<'a> {
         Ok(())
     }
 
-    /// Calls also stop when the logs of their region do.
+    /// Says to wait if the caller's main region has logs for too little of the time after. Missing logs look like a
+    /// fix.
     fn check_coverage(&self, own: &[&DataPoint]) -> Result<(), Wait> {
         let traffic = self.traffic;
         let region = traffic.main(own.iter().copied(), &self.before, Dim::Region);
@@ -166,7 +172,7 @@ impl<'a> Sides<'a> {
         if hours < params::ENOUGH_COVERAGE * self.after_hours { Err(Wait::Patchy { hours }) } else { Ok(()) }
     }
 
-    /// A caller that has come back from as long a pause may do so again.
+    /// Says to wait if, in the week before, the caller paused for as long as the time after and then came back.
     fn check_pauses(&self, own: &Series) -> Result<(), Wait> {
         let timeline = &self.traffic.timeline;
         let week = self.traffic.week_before(&self.after);

@@ -3,9 +3,11 @@
 use crate::detect::params;
 use crate::detect::thresholds::Thresholds;
 
-/// Whether a rate is back at its level `before` the onset. Where that is not known, only a remnant may be left.
+/// Whether the rate `now` is back near its level `before` an incident, in which it was `during`. If `before` is not
+/// known, only a remnant of `during` may be left.
 pub fn is_back(before: Option<f64>, during: f64, now: f64, thresholds: &Thresholds) -> bool {
     let Some(before) = before else { return now <= params::REMNANT * during };
+    // After a silence, the rate has to come back up.
     if during < before {
         return now >= (1.0 - params::ORDINARY_VARIATION) * before;
     }

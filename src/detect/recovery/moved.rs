@@ -16,7 +16,7 @@ pub struct Handover<'a> {
 }
 
 impl Handover<'_> {
-    /// `lost` is in calls an hour.
+    /// Whether the others gained a fair part of the calls an hour that the culprit `lost`, and on the same resource.
     pub fn has_happened(&self, lost: f64, lookup: &dyn CallLookup) -> Result<bool> {
         let others = self.traffic.series(self.others.iter().copied());
         let before = others.rate(self.before);
@@ -25,7 +25,8 @@ impl Handover<'_> {
         Ok(is_as_much && !self.are_aimed_elsewhere(lookup)?)
     }
 
-    /// A caller that reads another secret has not taken this one's reads over. Counts cannot tell.
+    /// Whether the others hardly touch the culprit's main resource: reading another secret is not taking over. False if
+    /// the stored calls cannot tell.
     fn are_aimed_elsewhere(&self, lookup: &dyn CallLookup) -> Result<bool> {
         let queries = [
             CallQuery::busiest_hour(self.traffic, self.own, self.before),

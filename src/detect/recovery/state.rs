@@ -43,6 +43,7 @@ pub struct LastSeen<'a> {
 }
 
 impl LastSeen<'_> {
+    /// Whether the data since the finding was last seen shows it to be over. Too little data leaves it open.
     pub fn state(&self, traffic: &Traffic, thresholds: &Thresholds, lookup: &dyn CallLookup) -> Result<State> {
         if self.kind == Kind::Waste {
             return Ok(self.state_of_waste(traffic));
@@ -69,8 +70,10 @@ impl LastSeen<'_> {
         })
     }
 
+    /// The last week's data points in the culprit's region, split into its caller's and everyone else's.
     fn later_data<'t>(&self, traffic: &'t Traffic<'t>) -> LaterData<'t> {
         let timeline = &traffic.timeline;
+        // An interval counts as later if its midpoint is.
         let first = timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
         let since = first.min(timeline.settled)..timeline.settled;
         let lately = overlap(&timeline.before(since.end, params::RECOVERED_LATELY), &since);
@@ -91,7 +94,7 @@ impl LastSeen<'_> {
         LaterData { traffic, since, lately, own, others }
     }
 
-    /// For waste, how long it went on. It is no finding once it has stopped, so no pass sees its end.
+    /// When the caller last made avoidable calls. Waste is no finding once it has stopped, so no pass sees its end.
     pub fn waste_seen_until(&self, traffic: &Traffic) -> Option<Time> {
         waste_seen_until(traffic, &self.callers_points(traffic), self.level)
     }
@@ -109,7 +112,8 @@ impl LastSeen<'_> {
         traffic.points.iter().filter(is_own).collect()
     }
 
-    /// The last hours show a recent fix, and the last day evens out a daily cycle.
+    /// Whether the calls at fault are back to normal, either in the last hours, which show a recent fix, or over the
+    /// last day, which evens out a daily cycle.
     fn is_fixed(&self, after: &LaterData, thresholds: &Thresholds) -> bool {
         let is_trouble = |point: &&DataPoint| match self.kind {
             Kind::Errors => after.traffic.label_set(point).outcome() == Outcome::Failed,
@@ -121,12 +125,14 @@ impl LastSeen<'_> {
             || self.is_back_in(&after.last_day(), &trouble, after, thresholds)
     }
 
+    /// Whether `trouble`, the calls at fault, is back to normal during `span`.
     fn is_back_in(&self, span: &Span, trouble: &Series, after: &LaterData, thresholds: &Thresholds) -> bool {
         let level = match after.same_hours_before(span) {
             // With no usual level to go by, a night would pass for a fix. So it is set against the same hours before.
             Some(same_hours) if self.usual.is_none() => trouble.rate(&same_hours).min(self.level),
             _ => self.level,
         };
+        // Hours that were quiet even during the incident prove nothing.
         level >= params::REMNANT * self.level && is_back(self.usual, level, trouble.rate(span), thresholds)
     }
 
@@ -162,8 +168,8 @@ impl LaterData<'_> {
         self.traffic.timeline.before(self.since.start, DAY)
     }
 
-    /// The hours of `span` on the finding's last day that has them. `None` if `span` is a day or longer, or if they are
-    /// before the week that is kept.
+    /// `span`, moved back by whole days until it ends before `since`. `None` if `span` is a day or longer, or if that
+    /// time has no data or is before the week that is kept.
     fn same_hours_before(&self, span: &Span) -> Option<Span> {
         let timeline = &self.traffic.timeline;
         let time = timeline.time_of(span);
@@ -179,6 +185,7 @@ impl LaterData<'_> {
         has_enough_intervals || length >= params::TIME_TO_RECOVER
     }
 
+    /// Whether the region's logs are still coming, so that an absence of calls means something.
     fn is_logged(&self) -> bool {
         let has_any_call = self.own.iter().chain(&self.others).any(|point| point.at > self.since.start);
         // Where the culprit called alone, only time tells its end from files that are late.

@@ -5,7 +5,8 @@ use crate::model::{DAY, HOUR, Time};
 use crate::series::{Series, Span, overlap, runs};
 use crate::traffic::{DataPoint, Traffic};
 
-/// `level` is the rate of the avoidable calls among `points` when they mattered.
+/// Whether the avoidable calls among `points` have stayed at a remnant of `level`, their former rate, for long enough.
+/// A caller that has had long pauses before needs longer.
 pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bool {
     let timeline = &traffic.timeline;
     let judged = overlap(&timeline.during(traffic.scope.avoidable.reach), &(0..timeline.settled));
@@ -15,7 +16,7 @@ pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bo
     let mut pauses = pauses_in(&wasteful, &judged, level);
     let Some(last) = pauses.pop_if(|pause| pause.end == judged.end) else { return false };
 
-    // Requests are judged only lately, and before that the calls show whether it runs now and then.
+    // Avoidable calls are known only for recent hours, so earlier pauses are looked for in all of the calls.
     pauses.extend(pauses_in(&traffic.series(points.iter().copied()), &traffic.week_before(&last), level));
     let is_intermittent = pauses.iter().any(|pause| timeline.length(pause) >= params::WASTE_GONE_FOR);
     if is_intermittent {

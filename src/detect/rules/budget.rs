@@ -43,7 +43,7 @@ struct Spending<'a> {
 }
 
 impl Budget {
-    /// Each account is judged apart.
+    /// A candidate for each account that is over this budget.
     pub(in crate::detect) fn judge(&self, cases: &[Case]) -> Result<Vec<Candidate>> {
         let Some(first) = cases.first() else { return Ok(Vec::new()) };
         let selected = self.filter.select(first.traffic.facts);
@@ -59,6 +59,8 @@ impl Budget {
         Ok(spendings.iter().map(|spending| self.candidate(spending)).collect())
     }
 
+    /// What an account's counts show it to have used, with queries for the stretches in which exact times could show
+    /// more. `selected` says, for each label set, whether the budget covers it.
     fn spending<'a>(&self, case: &'a Case<'a>, selected: &[bool]) -> Spending<'a> {
         let traffic = case.traffic;
         let timeline = &case.traffic.timeline;
@@ -99,6 +101,7 @@ impl Budget {
         let mut candidate = case.candidate(Kind::Budget, DetectionRule::Budget, slice, &episode);
         candidate.severity = self.severity;
         candidate.has_onset = false;
+        // The use is infinite if the `per` operation had no calls to divide by.
         candidate.suppression = used.is_infinite().then_some(SuppressionReason::Unjudged);
         candidate.figures.budget =
             Some(BudgetUse { name: self.name.clone(), max: self.max, per: self.per.clone(), used: *used });

@@ -22,6 +22,7 @@ struct Failing {
     per_hour: f64,
 }
 
+/// A candidate for each caller whose calls are nearly all denied.
 pub fn refused(case: &Case) -> Result<Vec<Candidate>> {
     let failing = Failing {
         rule: DetectionRule::Denied,
@@ -48,7 +49,7 @@ pub fn retrying(case: &Case) -> Result<Vec<Candidate>> {
 }
 
 impl Failing {
-    /// `points` are one caller's.
+    /// The candidates for one caller's `points`: ongoing episodes in which nearly all of its calls fail in this way.
     fn examine(&self, case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
         let traffic = case.traffic;
         let thresholds = case.thresholds;
@@ -77,6 +78,7 @@ impl Failing {
     }
 }
 
+/// Whether the failures are a large enough share of the account's calls. `own` is any data point of the caller.
 fn is_noticeable(case: &Case, own: &DataPoint, episode: &Episode) -> bool {
     let is_slow = episode.level < case.thresholds.min_per_hour;
     let least = if is_slow { params::NOTICEABLE_SHARE_IF_SLOW } else { params::NOTICEABLE_SHARE };

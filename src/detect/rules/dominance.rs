@@ -34,6 +34,8 @@ fn floor(case: &Case) -> f64 {
     params::DOMINANCE_FLOOR * case.thresholds.newcomer_per_hour
 }
 
+/// The candidates for one caller's calls of one operation: episodes at the start of the data in which it makes nearly
+/// all of that operation's calls.
 fn examine(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     let traffic = case.traffic;
     let thresholds = case.thresholds;
@@ -48,7 +50,7 @@ fn examine(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones.calls(&episode.span));
     let mut found = Vec::new();
     for dominant in &episodes {
-        let whole = by_its_own_calls(&own, dominant);
+        let whole = extend_while_busy(&own, dominant);
         found.extend(case.pick(&[whole], thresholds.min_calls, |whole| judge(case, &points, &own, dominant, whole)));
     }
     found
@@ -56,7 +58,7 @@ fn examine(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
 
 /// Extends a `dominant` episode until the caller's own calls are down to a remnant. Another caller's growth does not
 /// end it.
-fn by_its_own_calls(own: &Series, dominant: &Episode) -> Episode {
+fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
     let lasting = own.episodes_above(params::REMNANT * dominant.level / CLEAR_SHARE, 0.0);
     let Some(outer) = lasting.iter().find(|outer| outer.span.contains(&(dominant.span.end - 1))) else {
         return dominant.clone();
@@ -71,7 +73,8 @@ fn by_its_own_calls(own: &Series, dominant: &Episode) -> Episode {
     }
 }
 
-/// The caller's shares are measured over the `dominant` episode, which is the start of the `whole` one.
+/// A candidate, if the operation is most of what the caller does, other programs use it too, and it is a lasting and
+/// large part of the account. Shares are measured over `dominant`, which is the start of the `whole` episode.
 fn judge(
     case: &Case,
     points: &[&DataPoint],
@@ -107,7 +110,8 @@ fn is_sole_owner(traffic: &Traffic, own: &DataPoint, span: &Span) -> bool {
     Traffic::calls(by_programs, span) < params::LEAST_CALLS_BY_OTHERS
 }
 
-/// A short job is for its history to judge. An export with no times cannot show that it was short.
+/// Whether `span` covers at least half of the data, unlike a short job. An export with no times cannot show that it was
+/// short, so it counts.
 fn is_lasting(traffic: &Traffic, span: &Span) -> bool {
     traffic.timeline.length(span) * 2 >= traffic.timeline.length(&traffic.timeline.all())
         || !traffic.is_timed(span.start)

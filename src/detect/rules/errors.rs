@@ -38,6 +38,7 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
+/// The candidates for one caller's `failures` with one `error`, where they rose far above their own past.
 fn against_its_past(case: &Case, failures: &[&DataPoint], error: Sym) -> Vec<Candidate> {
     let traffic = case.traffic;
     let thresholds = case.thresholds;
@@ -58,7 +59,8 @@ fn against_its_past(case: &Case, failures: &[&DataPoint], error: Sym) -> Vec<Can
     case.pick(&series.episodes(traffic.errors_known_from, sensitivity), thresholds.min_failures, judge)
 }
 
-/// More failures are news if they are more likely too, and not only part of more calls.
+/// Whether `error` became frequent and more likely for each call, and did not just grow with the traffic. A caller with
+/// no past must instead fail outright, and fast.
 fn is_news(case: &Case, caller: Sym, slice: &Slice, error: Sym, episode: &Episode) -> bool {
     let traffic = case.traffic;
     let span = &episode.span;

@@ -74,7 +74,7 @@ fn fighters<'q>(
     writers.iter().filter_map(|writer| writer.as_fighter(&writers)).collect()
 }
 
-/// By operation.
+/// The operations in the data that can overwrite another caller's write, each with what it writes to.
 fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwrite<'a>> {
     let mut seen = Set::default();
     let mut overwrites = Map::default();
@@ -94,7 +94,7 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
     overwrites
 }
 
-/// For each arena that several callers write to.
+/// For each arena that several callers write to, the steady writers that are at work there at the same time as another.
 fn contenders(case: &Case, overwrites: &Map<Sym, Overwrite>) -> Vec<Contenders> {
     let traffic = case.traffic;
     let mut writes: BTreeMap<Arena, BTreeMap<Sym, Vec<&DataPoint>>> = BTreeMap::new();
@@ -113,7 +113,7 @@ fn contenders(case: &Case, overwrites: &Map<Sym, Overwrite>) -> Vec<Contenders> 
     writes.into_values().filter(|by_caller| by_caller.len() > 1).map(with_rivals).collect()
 }
 
-/// The plateaus of one caller's writes.
+/// A candidate for a plateau in one caller's `writes`. Whether it is a fight is decided later.
 fn steady_writers(case: &Case, writes: &[&DataPoint]) -> Vec<Candidate> {
     let traffic = case.traffic;
     let thresholds = case.thresholds;
@@ -153,7 +153,8 @@ struct Writer {
 }
 
 impl Writer {
-    /// A caller that keeps changing different things in one zone or cluster is at work, and not undoing another's.
+    /// Whether it writes `object` about once a minute or more. If the object holds many things, as a DNS zone does, it
+    /// must also repeat its requests, since changing different things there undoes nobody's work.
     fn keeps_rewriting(&self, object: &str) -> bool {
         let writes = self.samples.resources.get(object).copied().unwrap_or(0) as f64;
         let repeats_itself =
@@ -161,7 +162,7 @@ impl Writer {
         writes >= params::REWRITES_PER_HOUR * self.hours && (self.is_by_object || repeats_itself)
     }
 
-    /// Two writers that make the very same requests agree.
+    /// Whether `other` is a rival that writes something different. Two writers that make the very same requests agree.
     fn disagrees_with(&self, other: &Writer) -> bool {
         let is_same_request = !self.samples.requests.is_empty() && self.samples.requests == other.samples.requests;
         are_rivals(&self.candidate, &other.candidate) && !is_same_request

@@ -35,6 +35,7 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     Ok(callers.flat_map(|points| of_caller(case, points)).collect())
 }
 
+/// The candidates among one caller's `points`. Each operation is tried as a whole, by region and by member.
 fn of_caller(case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
     let mut found = Vec::new();
     let floor = case.thresholds.sensitivity().floor;
@@ -55,7 +56,7 @@ fn of_caller(case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
     found
 }
 
-/// A small region's loop hardly shows beside a large region. Starting up in a new one is no loop.
+/// Tries each region's calls alone, since a small region's loop hardly shows beside a large region.
 fn by_region(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     let region_of = |point: &DataPoint| case.traffic.label_set(point)[Dim::Region];
     if stream.iter().all(|point| region_of(point) == region_of(stream[0])) {
@@ -66,10 +67,12 @@ fn by_region(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
         regions.entry(region_of(point)).or_default().push(point);
     }
     let found = regions.iter().flat_map(|(region, points)| against_its_past(case, points, Part::Region(*region)));
+    // Starting up in a new region, where no calls were expected, is no loop.
     found.filter(|candidate| candidate.episode.expected > 0.0).collect()
 }
 
-/// One member's rise may hardly show in the caller's total. A member too young to have a past is left to `peers`.
+/// Tries each member's calls alone, since one member's rise may hardly show in the caller's total. A member too young
+/// to have a past is left to `peers`.
 fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     let timeline = &case.traffic.timeline;
     let least = case.thresholds.min_calls;
@@ -80,6 +83,7 @@ fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     let mut found = Vec::new();
     for member in members.iter().filter(|member| member.calls >= least) {
         let born = member.life.start;
+        // A member has a past once it has lived for a day, or for half of the data up to `end`.
         let has_past = |end: usize| timeline.length(&(born..end)) >= DAY.min(timeline.length(&(0..end)) / 2);
         if has_past(member.life.end) && case.could_matter(member.points.iter().copied(), least) {
             let candidates = against_its_past(case, &member.points, Part::Member { born }).into_iter();
@@ -91,6 +95,7 @@ fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     found
 }
 
+/// The candidates for the episodes in which `points` rose far above their own past.
 fn against_its_past(case: &Case, points: &[&DataPoint], part: Part) -> Vec<Candidate> {
     let series = case.traffic.series(points.iter().copied());
     let judge = |episode: &Episode| {
@@ -100,6 +105,7 @@ fn against_its_past(case: &Case, points: &[&DataPoint], part: Part) -> Vec<Candi
         }
         let candidate = case.candidate(Kind::Runaway, DetectionRule::Growth, slice, episode);
         let mut candidate = Suspect::new(case, points, &series, &candidate).tried(SUPPRESSIONS);
+        // A scale-out that goes this far is a finding after all.
         if episode.score >= params::RUNAWAY_SCALE_OUT && episode.excess() >= case.thresholds.min_calls {
             blame_the_fleet(&mut candidate);
         }

@@ -58,6 +58,8 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
 }
 
 impl Contest<'_> {
+    /// The candidate for an episode of throttling, if it is serious. It blames a caller that rose as it began, or else
+    /// one that throttles only itself, or else nobody.
     fn judge(&self, episode: &Episode) -> Option<Candidate> {
         let case = self.case;
         let traffic = self.case.traffic;
@@ -130,7 +132,8 @@ impl Contest<'_> {
     }
 }
 
-/// Largest rise first. A victim's attempts rise too, through retries, but its unthrottled calls do not.
+/// How each caller's calls changed as the throttling began, the largest rise first. The rise is in unthrottled calls,
+/// since retries raise a victim's attempts too.
 fn risers<'c>(case: &Case, points: &'c [DataPoint], throttling: &Episode) -> Vec<CallerRise<'c>> {
     let traffic = case.traffic;
     let timeline = &case.traffic.timeline;
@@ -158,7 +161,8 @@ fn risers<'c>(case: &Case, points: &'c [DataPoint], throttling: &Episode) -> Vec
     risers
 }
 
-/// Throttling that goes on for longer without a caller than it did with it has another cause.
+/// Whether a caller's `attempts` stayed at `rate` for at least half of the `throttling`, or until shortly before its
+/// end. Throttling that goes on long without the caller has another cause.
 fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
     let last_above = throttling.clone().rfind(|at| attempts.rate_at(*at) >= rate);
     let fell_back = last_above.map_or(throttling.start, |at| at + 1);
@@ -188,11 +192,13 @@ fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise)
     let candidate = case.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode);
     let unthrottled = traffic.unthrottled(*points);
     let culprit = Suspect::new(case, &unthrottled, &series, &candidate);
+    // If the caller only gained members, the fleet is blamed as a whole.
     let mut blamed = culprit.tried(&[ScaleOut]);
     growth::blame_the_fleet(&mut blamed);
 
     let is_momentary = traffic.timeline.length(&span) < FINEST;
     let has_victims = !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty();
+    // Only a culprit that has no victims, and is no fleet, can be excused as ordinary growth.
     blamed.suppression = if has_victims {
         throttling.suppression(SUPPRESSIONS_WITH_VICTIMS)
     } else if blamed.kind == Kind::Fleet {

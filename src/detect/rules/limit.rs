@@ -11,7 +11,8 @@ use crate::model::{Dim, Kind, Set, Sym};
 use crate::series::Episode;
 use crate::traffic::Slice;
 
-/// `raised` are the account's other candidates. A bucket is left out if one of them alerts on its main operation.
+/// A candidate for each bucket that is nearly full or soon will be. A bucket is left out if one of `raised`, the
+/// account's other candidates, already alerts on its main operation.
 pub fn candidates<'a, 'r>(
     case: &Case<'a>,
     limits: &'a Limits,
@@ -30,7 +31,8 @@ fn is_near(case: &Case, bucket: &BucketUse) -> bool {
         || bucket.full_at().is_some_and(|at| at - bucket.present() <= params::LIMIT_IS_SOON)
 }
 
-/// `reported` are the operations that other candidates alert on.
+/// Whether a bucket has enough data, is near its limit or throttled, and is not covered already. `reported` are the
+/// operations that other candidates alert on.
 fn is_worth_a_look(case: &Case, bucket: &BucketUse, reported: &Set<Sym>) -> bool {
     let traffic = case.traffic;
     let has_enough_data = bucket.attempts.calls(&bucket.day) >= case.thresholds.min_calls

@@ -25,6 +25,7 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     Ok(fast_enough.flat_map(|stream| outliers(case, stream)).collect())
 }
 
+/// The candidates for the members that make one caller's calls of one operation far faster than its median member.
 fn outliers(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     let traffic = case.traffic;
     let members = &traffic.members(traffic.unthrottled(stream));
@@ -49,14 +50,15 @@ fn outliers(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
     found
 }
 
-/// Whether most of a stream's members are folded into a sum, or make only a call or two. Such members are no peers.
+/// Whether most of the members are too brief to be peers: they are stored only as a sum, or make only a few calls.
 fn are_short_lived(traffic: &Traffic, stream: &[DataPoint], members: &[Member]) -> bool {
     let in_window = stream.iter().filter(|point| traffic.window.contains(&point.at));
     let unnamed: usize = in_window.map(|point| point.folded as usize).sum();
     unnamed > members.len() || median(members.iter().map(|member| member.calls)) < params::LEAST_PEER_CALLS
 }
 
-/// Copies that share a principal, an address or a session which no ordinary one has are one culprit. Busiest first.
+/// Groups the `high` members into culprits, busiest first. Members are one culprit if they share a principal, an
+/// address or a session that no `ordinary` member has.
 fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]) -> Vec<Vec<&'m Member<'m>>> {
     let taken: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
     let mut by_name: BTreeMap<[&str; 3], Vec<&Member>> = BTreeMap::new();
@@ -85,6 +87,7 @@ struct Fleet<'a> {
 }
 
 impl Fleet<'_> {
+    /// The candidates for the times when `copies`, taken together as one culprit, ran far above the other members.
     fn judge(&self, copies: &[&Member]) -> Vec<Candidate> {
         let case = self.case;
         let traffic = self.case.traffic;

@@ -51,6 +51,8 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
 }
 
 impl<'a> Stops<'a> {
+    /// The silences in one caller's `points`. `None` unless one is in the window, misses enough calls, and is no gap in
+    /// the logs.
     fn find(case: &Case, points: Vec<&'a DataPoint>, rule: DetectionRule, others: &mut Others) -> Option<Stops<'a>> {
         if points.len() < params::LEAST_ACTIVE_INTERVALS {
             return None;
@@ -66,7 +68,8 @@ impl<'a> Stops<'a> {
         (!confirmed.is_empty()).then_some(Stops { rule, least, points, series, episodes, confirmed })
     }
 
-    /// `starts` are those of every caller's silences.
+    /// The candidates for the confirmed silences. `starts` are the onsets of every caller's silences, which show how
+    /// many stopped together.
     fn judge(&self, case: &Case, starts: &[Onset]) -> Vec<Candidate> {
         let suppressions = if self.rule == DetectionRule::Lease { LEASE_SUPPRESSIONS } else { SUPPRESSIONS };
         case.pick(&self.episodes, self.least, |episode| {

@@ -32,6 +32,8 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
     Ok(sweeps.iter().flat_map(|((namespace, _), points)| examine(case, *namespace, points)).collect())
 }
 
+/// The candidates for one caller that keeps emptying `namespace` of many kinds of object. `sweeps` are its
+/// `deletecollection` calls there.
 fn examine(case: &Case, namespace: Sym, sweeps: &[&DataPoint]) -> Vec<Candidate> {
     let traffic = case.traffic;
     let thresholds = case.thresholds;

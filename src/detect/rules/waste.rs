@@ -15,7 +15,9 @@ use crate::series::{Episode, Span};
 use crate::traffic::{Slice, Traffic};
 use crate::waste::WasteGroup;
 
-/// `groups` are of each account's last day. A caller that is in one of the `raised` causes already gets no second.
+/// The causes for callers whose waste matters, given the `groups` of each account's last day. A caller that one of
+/// `raised` already blames has its waste noted there instead. Throttling that the waste explains is removed from
+/// `raised`.
 pub fn causes(cases: &[Case], groups: &[WasteGroup], limits: &Limits, raised: &mut Vec<Cause>) -> Vec<Cause> {
     let mut by_account: Map<Tenant, BTreeMap<Sym, Vec<&WasteGroup>>> = Map::default();
     for group in groups.iter().filter(|group| !group.key.is_suspected) {
@@ -33,7 +35,7 @@ pub fn causes(cases: &[Case], groups: &[WasteGroup], limits: &Limits, raised: &m
     join_alike(cases, found)
 }
 
-/// Throttling for which nobody rose is reported as waste, if the avoidable calls are most of the load.
+/// Whether `other` is throttling of the operation that `wasteful` wastes, and the avoidable calls are most of the load.
 fn explains(wasteful: &Candidate, other: &Candidate) -> bool {
     other.kind == Kind::Throttling
         && other.account == wasteful.account
@@ -58,7 +60,8 @@ fn join_raised(wasteful: &Candidate, raised: &mut [Cause]) -> bool {
     is_raised
 }
 
-/// One program that wastes the same calls in many accounts takes one fix.
+/// Makes one cause of the candidates with the same caller and operation, the largest first. The same waste in many
+/// accounts takes one fix.
 fn join_alike(cases: &[Case], mut found: Vec<Candidate>) -> Vec<Cause> {
     let Some(facts) = cases.first().map(|case| case.traffic.facts) else { return Vec::new() };
     found.sort_by(|a, b| b.episode.level.total_cmp(&a.episode.level));
@@ -143,6 +146,7 @@ impl<'a> LastDay<'a> {
         day
     }
 
+    /// The throttles that an operation's calls count towards: any documented limit that it shares, and its own.
     fn throttles_of(&self, operation: Sym, region: Sym) -> Vec<Throttle> {
         let facts = self.case.traffic.facts;
         let mut throttles = Vec::new();
@@ -155,7 +159,8 @@ impl<'a> LastDay<'a> {
         throttles
     }
 
-    /// `groups` are one caller's, most avoidable calls first.
+    /// A candidate for one caller's `groups`, if its waste matters and has not stopped. The groups come with the most
+    /// avoidable calls first.
     fn candidate(&self, groups: &[&WasteGroup]) -> Option<Candidate> {
         let traffic = self.case.traffic;
         let (waste_impact, lead) = self
@@ -185,6 +190,7 @@ impl<'a> LastDay<'a> {
         ratio(calls, group.logged_hours) > self.case.thresholds.min_per_hour
     }
 
+    /// The impact of one caller's waste if it loads something that is being throttled, with the group most to blame.
     fn throttling<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
         if self.throttles.is_empty() {
             return None;
@@ -227,6 +233,7 @@ impl<'a> LastDay<'a> {
         matters.then_some(ThrottledWaste { share, throttled_share, group: load.group })
     }
 
+    /// The impact of one caller's waste if it takes much of the server's time, with the group that takes most.
     fn server_time<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
         if self.case.traffic.scope.is_filtered {
             return None;
@@ -238,6 +245,7 @@ impl<'a> LastDay<'a> {
         matters.then_some((WasteImpact::ServerTime { share, seconds_per_hour }, lead))
     }
 
+    /// The impact of one caller's waste if it is a large share of the account's calls, with the largest group.
     fn volume<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
         // Where only some calls were fetched, a share of them means nothing.
         if self.case.traffic.scope.is_filtered {
@@ -251,6 +259,7 @@ impl<'a> LastDay<'a> {
     }
 }
 
+/// The impact of one caller's waste if it costs enough, with the dearest group.
 fn cost<'g>(groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
     let lead = groups.iter().copied().max_by(|a, b| a.usd_per_month.total_cmp(&b.usd_per_month))?;
     let usd_per_month: f64 = groups.iter().map(|group| group.usd_per_month).sum();

@@ -48,7 +48,8 @@ fn is_most_of_what_is_known(suspect: &Suspect) -> bool {
     baseline.p95 == 0.0 || before * params::OUTLASTS_ITS_PAST < suspect.length()
 }
 
-/// The account's typical caller grew too. After a short past, that is also how the start of a log looks.
+/// The account's typical caller grew too, and enough to explain this rise. After a short past, that is also how the
+/// start of a log looks.
 pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     if suspect.candidate.slice.is_release {
         return None;
@@ -58,6 +59,7 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     let is_busy = growths.len() >= params::FEWEST_POLLED && typical_growth >= params::BUSY_DAY;
 
     let factor = suspect.case.thresholds.growth_factor;
+    // With a day or more of past, the others' growth counts only up to `growth_factor`.
     let explained_growth = if length_of_past(suspect) < DAY { typical_growth } else { typical_growth.min(factor) };
     let own_growth = suspect.episode().level / suspect.episode().baseline.p95;
     let is_explained = own_growth <= factor * explained_growth;

@@ -37,7 +37,8 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
     rest_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
 }
 
-/// What a member made at the same hours of a typical day `before`. A fleet often grows at its daily peak.
+/// The calls an hour of each member at the candidate's time of day, as a median over the days of `before`. A fleet
+/// often grows at its daily peak.
 fn each_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
     let traffic = suspect.case.traffic;
     let time = suspect.candidate.time;
@@ -46,7 +47,8 @@ fn each_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
     median(earlier.map(|span| traffic.workforce(suspect.points, &span).each))
 }
 
-/// A member is bigger than its peers in its other operations too, or has always been and nothing shows its size.
+/// The member is merely bigger than its peers: allowing for its size, it is under `peer_factor` times their rate. Its
+/// other operations show its size. Without any, it is assumed to be somewhat bigger only if it was always this busy.
 pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
     let level = suspect.episode().level;
     let usual = suspect.episode().baseline.p95;
@@ -55,7 +57,7 @@ pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
     (level < size * suspect.peer_factor * usual).then_some(SuppressionReason::BiggerMember { times: level / usual })
 }
 
-/// How many times its peers the culprit makes of the caller's other operations, if anyone makes any.
+/// The culprit's rate of the caller's other operations, as a multiple of its peers'. `None` if no member makes any.
 fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let traffic = suspect.case.traffic;
     let span = suspect.candidate.span();
@@ -84,7 +86,8 @@ pub fn even_fleet(suspect: &Suspect) -> Option<SuppressionReason> {
     (is_fleet && (is_spread(Dim::Principal) || is_spread(Dim::Session))).then_some(SuppressionReason::EvenFleet)
 }
 
-/// A fleet whose principals come and go is silent whenever none happens to exist.
+/// The caller's principals come and go, so it is silent whenever none happens to exist. The sign is that there were
+/// many in the week before, and that even the busiest was idle most of the time.
 pub fn short_lived_members(suspect: &Suspect) -> Option<SuppressionReason> {
     let traffic = suspect.case.traffic;
     let before = traffic.week_before(suspect.candidate.span());

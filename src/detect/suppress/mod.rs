@@ -58,6 +58,7 @@ impl Suppression {
 }
 
 impl Suspect<'_> {
+    /// The reason from the first of `suppressions` that applies, in the order of [`Suppression`].
     pub fn suppression(&self, suppressions: &[Suppression]) -> Option<SuppressionReason> {
         let mut in_order = suppressions.to_vec();
         in_order.sort_unstable();

@@ -54,7 +54,7 @@ pub fn moved(suspect: &Suspect) -> Option<SuppressionReason> {
 }
 
 impl<'a> Side<'a> {
-    /// `None` unless it changed clearly.
+    /// `None` unless the rate of the candidate's main operation changed clearly.
     fn of(suspect: &'a Suspect<'a>) -> Option<Side<'a>> {
         let here = suspect.case.traffic;
         let candidate = suspect.candidate;
@@ -78,12 +78,13 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// Which calls can have moved: a failing caller's failures, or else all attempts. Throttled attempts count, so that
-    /// a victim does not seem to have moved.
+    /// Whether these calls are of the sort that can have moved: a failing caller's failures, or else all attempts.
+    /// Throttled attempts count, so that a victim does not seem to have moved.
     fn counts(&self, point: &DataPoint) -> bool {
         self.candidate.failing.is_none_or(|code| self.here.label_set(point)[Dim::Error] == code)
     }
 
+    /// The callers in this account, its own included, whose calls of the operation may be the other side of the move.
     fn counterparts_here(&self) -> Vec<Counterpart> {
         let counterpart = |stream: &[DataPoint]| {
             let caller = stream[0].caller;
@@ -93,7 +94,7 @@ impl<'a> Side<'a> {
         self.here.of_operation(self.candidate.slice.operation()).filter_map(counterpart).collect()
     }
 
-    /// From one member to another, or from one region to the rest.
+    /// The calls an hour that moved within the candidate's own caller: between members, or between regions.
     fn within_caller(&self, stream: &[DataPoint]) -> Option<f64> {
         if self.candidate.slice.is_member() {
             return self.failover(stream);
@@ -104,7 +105,8 @@ impl<'a> Side<'a> {
         shift(self.here, stream, in_other_region, self.candidate, self.opposite)
     }
 
-    /// The calls an hour of the one member that stopped as the candidate began.
+    /// Among the members that are nearly idle during the candidate, the earlier rate that is closest to the candidate's
+    /// change.
     fn failover(&self, stream: &[DataPoint]) -> Option<f64> {
         let timeline = &self.here.timeline;
         let span = self.candidate.span();
@@ -118,6 +120,7 @@ impl<'a> Side<'a> {
         stopped.map(|member| rate(member, &just_before)).min_by(|a, b| miss(a).total_cmp(&miss(b)))
     }
 
+    /// The calls an hour by which another caller's `stream` changed the opposite way, if it could be the same workload.
     fn to_other_caller(&self, stream: &[DataPoint]) -> Option<f64> {
         let is_alike = program_of(self.here, stream) == self.program;
         // A library is in many programs, so it shows only a rename: a new name, in the same account.
@@ -213,6 +216,7 @@ fn shift(
     clear_gap(now, baseline.map_or(then, |baseline| then.min(baseline.p95)))
 }
 
+/// `high - low`, if that is a large enough share of `high` to be a clear change.
 fn clear_gap(low: f64, high: f64) -> Option<f64> {
     (high > 0.0 && high - low >= params::MOVE_IS_CLEAR * high).then_some(high - low)
 }

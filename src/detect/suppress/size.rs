@@ -8,7 +8,7 @@ use crate::model::{Dim, HOUR, Kind};
 use crate::series::Episode;
 use crate::series::stats::median;
 
-/// The episode has no plateau. Successful calls that have stopped are news only if they lasted long, or were a flood.
+/// The episode has no plateau, or is a finished runaway that was neither long nor a flood.
 pub fn brief(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
     if episode.ongoing {
@@ -18,7 +18,8 @@ pub fn brief(suspect: &Suspect) -> Option<SuppressionReason> {
     (episode.held == 0 || !is_news).then_some(SuppressionReason::Burst)
 }
 
-/// Too few calls. Below the rate that a newcomer needs, only a steady culprit counts, and only far above its record.
+/// The excess is too few calls. A runaway that rose by under `newcomer_per_hour` is small too, unless it beats its own
+/// record.
 pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
     let thresholds = suspect.case.thresholds;
     let episode = suspect.episode();
@@ -35,6 +36,7 @@ pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
     is_small.then_some(SuppressionReason::Small)
 }
 
+/// Whether the culprit was usually at work in its past, and is now well above its busiest hour there.
 fn beats_its_record(suspect: &Suspect) -> bool {
     let traffic = suspect.case.traffic;
     let Episode { baseline, level, .. } = suspect.episode();

@@ -16,7 +16,8 @@ const WORKLOAD_ROLE: &str = "role of a workload";
 const ADD_ONS: [(&str, &str); 2] =
     [("amazon-vpc-cni-k8s", "vpc-cni"), ("elbv2.k8s.aws", "aws-load-balancer-controller")];
 
-/// Data events are a service's work, and a service-linked role only reacts.
+/// Whether a write could be a trigger. Data events, which have a category, are a service's ordinary work, and a
+/// service-linked role only reacts.
 pub fn is_change(fields: &Fields) -> bool {
     fields[Dim::Category as usize].is_empty() && !fields[Dim::Principal as usize].starts_with("AWSServiceRoleFor")
 }
@@ -26,6 +27,7 @@ pub fn logging() -> ResourceName {
     ResourceName::new("cloudtrail", "what is logged", "")
 }
 
+/// The resources that a write may have changed.
 pub fn changed(write: &StoredCall) -> Vec<Changed> {
     let operation = &write[Dim::Operation];
     let service = &write[Dim::Service];
@@ -66,7 +68,8 @@ fn names_changed(write: &StoredCall) -> Vec<&str> {
     }
 }
 
-/// `earlier` are the things that each of the recent writes changed.
+/// What the culprit depends on: its role or user, its workload, and the resources that it calls or that its errors
+/// name. `earlier` has what each recent write changed.
 pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed]>) -> Vec<Dependency> {
     let mut all = Vec::new();
     let identity_kind = if culprit.has_sessions { "iam role" } else { "iam user" };
@@ -130,7 +133,7 @@ impl<'a> Place<'a> {
         Place { operation, service, account: culprit.account, region: culprit.region }
     }
 
-    /// There are two if it cannot be told whether a name ends in a suffix that AWS added.
+    /// The resources that a name or an ARN may mean. A secret's ARN is read with and without its random suffix.
     fn resource_names(&self, spelling: &str) -> Vec<ResourceName> {
         let resource_name = self.in_arn(spelling).unwrap_or_else(|| self.named(spelling));
         let is_secret_arn = spelling.starts_with("arn:aws") && spelling.contains(":secret:");
@@ -139,6 +142,7 @@ impl<'a> Place<'a> {
         readings.filter(|reading| !reading.name.is_empty()).collect()
     }
 
+    /// The resource that a bare name means in this call.
     fn named(&self, name: &str) -> ResourceName {
         // IAM keeps the names of each sort apart, and only the operation says which is meant.
         let sorts = [("Role", "role"), ("User", "user"), ("AccessKey", "user"), ("LoginProfile", "user")];
@@ -146,6 +150,7 @@ impl<'a> Place<'a> {
         resource_name(self.service, sort, name, self.account, self.region)
     }
 
+    /// The resource that an ARN names. `None` if it is no ARN.
     fn in_arn(&self, arn: &str) -> Option<ResourceName> {
         let ["arn", _, service, region, account, path] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else {
             return None;
@@ -171,6 +176,8 @@ fn without_random_suffix(secret: &ResourceName) -> Option<ResourceName> {
     (suffix.len() == 6).then(|| ResourceName { name: name.to_owned(), ..secret.clone() })
 }
 
+/// Reduces a name to the form that all its spellings share, such as `jobs` for a queue's URL. `sort` is the type of
+/// resource, which matters only in IAM.
 fn resource_name(service: &str, sort: &str, name: &str, account: &str, region: &str) -> ResourceName {
     let name = match service {
         // After a path, a cluster or a queue's address.
@@ -195,7 +202,7 @@ fn resource_name(service: &str, sort: &str, name: &str, account: &str, region: &
     }
 }
 
-/// `i-0abc…` or a key's UUID, which means one thing in any service.
+/// Whether a name is an id like `i-0abc…` or a key's UUID, which means one thing in any service.
 fn is_id(name: &str) -> bool {
     let digits = name.rsplit_once('-').map_or("", |(_, digits)| digits);
     let is_of_ec2 = digits.len() == 17 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());

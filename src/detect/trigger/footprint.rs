@@ -20,7 +20,7 @@ pub struct Footprint<'a> {
     pub user_agent: &'a str,
     /// The main operation first.
     pub uses: Vec<OperationUse<'a>>,
-    /// The bindings that allowed its calls before.
+    /// In a cluster, the RBAC role bindings that allowed its calls before.
     pub bindings: Vec<&'a str>,
 }
 
@@ -52,14 +52,17 @@ pub fn opening(traffic: &Traffic, culprit: &Candidate) -> Window {
 }
 
 impl<'a> Survey<'a> {
+    /// Plans the queries that show what the culprit depends on.
     pub fn of(traffic: &'a Traffic<'a>, culprit: &'a Candidate) -> Survey<'a> {
         let mut survey = Survey { traffic, culprit, operations: Vec::new(), asks: Vec::new() };
         let opening = opening(traffic, culprit);
+        // The main operation's first calls date the incident, and name what it is aimed at.
         let main_operation = culprit.slice.operation();
         let mut main = culprit.main_points(traffic);
         main.retain(|point| point.operation == main_operation);
         survey.ask_about(opening, &main);
 
+        // What else it called just before may be what changed its behaviour, such as a setting that it reads.
         let own = points_at_any_version(traffic, culprit);
         let lead_up = Window::new(opening.start - params::TRIGGER_WITHIN, opening.end);
         let busiest = traffic.split(own.iter().copied(), &traffic.timeline.during(lead_up), Dim::Operation);
@@ -69,6 +72,7 @@ impl<'a> Survey<'a> {
             survey.ask_about(lead_up, &points);
         }
 
+        // A cluster logs the RBAC role binding that allowed each call. This looks further back, for slow callers.
         let ask_for_bindings = if traffic.is_of(Provider::Kubernetes) {
             CallQuery::new(Window::new(opening.start - params::BINDINGS_SEEN_WITHIN, opening.end), &own)
         } else {
@@ -85,7 +89,7 @@ impl<'a> Survey<'a> {
         self.asks.push(CallQuery::new(during, points));
     }
 
-    /// `answers` are those to its `asks`.
+    /// Builds the footprint from `answers`, which has one entry for each of `asks`.
     pub fn footprint(&self, answers: &'a [Samples]) -> Footprint<'a> {
         let traffic = self.traffic;
         let facts = self.traffic.facts;
@@ -132,7 +136,8 @@ fn common_resources(samples: &Samples) -> Vec<&str> {
     ranked(&samples.resources).into_iter().filter(|(_, calls)| *calls >= least).map(|(name, _)| name).collect()
 }
 
-/// Messages that quote a session or a request's id all differ, so the commonest stands for them all.
+/// The error messages that a real share of the calls got. Messages that quote a session or a request's id all differ,
+/// so if only their total is large, the commonest stands for them all.
 fn common_messages(samples: &Samples) -> Vec<&str> {
     let messages = ranked(&samples.messages);
     let least = params::LINKING_SHARE * samples.times.len() as f64;

@@ -34,6 +34,8 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     vec![Changed { spelling: resource_name.name.clone(), resource_name }]
 }
 
+/// What the culprit depends on: its service account and workload, the RBAC bindings and roles that allowed its calls,
+/// the objects that it uses, and their namespaces.
 pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     let cluster = culprit.account;
     let mut all = Vec::new();
@@ -108,11 +110,13 @@ fn workloads<'a>(culprit: &Footprint<'a>, service_account: &'a str) -> Vec<(&'st
     workloads
 }
 
+/// `web`, from `web-5d8f7c-x2k9p` and 2 parts.
 fn without_generated_parts(name: &str, parts: usize) -> Option<&str> {
     name.rsplitn(parts + 1, '-').nth(parts)
 }
 
-/// The kinds and names in `RoleBinding NAME/NAMESPACE of Role NAME`, or in the same of a cluster's.
+/// The kind and name of a binding and of its role, from `RoleBinding NAME/NAMESPACE of Role NAME`. A ClusterRoleBinding
+/// or a ClusterRole has no namespace.
 fn binding_and_role(allowed_by: &str) -> Option<[(String, String); 2]> {
     let [binding_kind, binding, "of", role_kind, role] = allowed_by.split(' ').collect::<Vec<_>>()[..] else {
         return None;

@@ -108,6 +108,8 @@ struct Start {
 }
 
 impl<'a> Incident<'a> {
+    /// `None` for a cause that gets no trigger: one that is suppressed, blames no caller, or has no onset. A cause that
+    /// is suppressed as newly logged does get one.
     fn of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Option<Incident<'a>> {
         let lead = &cause[0];
         let is_reported = lead.is_alerting() || lead.suppression == Some(SuppressionReason::NewlyLogged);
@@ -134,7 +136,8 @@ impl<'a> Incident<'a> {
         Window::new(opening.start - HOUR, opening.end + params::TRIGGER_WITHIN)
     }
 
-    /// `changed` has an entry for each of `writes`.
+    /// The latest write just before the incident that changed something it depends on, and is not routine. `answers`
+    /// are those to its surveys, and `changed` has an entry for each of `writes`.
     fn trigger(
         &self,
         answers: &[Samples],
@@ -160,7 +163,7 @@ impl<'a> Incident<'a> {
         Err(self.why_none(writes, start.likeliest))
     }
 
-    /// `None` if its calls are not stored.
+    /// When the incident began, from the `times` of the first culprit's calls in its opening. `None` if none is stored.
     fn start(&self, times: &[Time]) -> Option<Start> {
         let episode = &self.first.episode;
         if self.first.kind == Kind::Silence {
@@ -185,7 +188,8 @@ impl<'a> Incident<'a> {
         footprints
     }
 
-    /// `earlier` is what each write before the incident changed.
+    /// What the culprits depend on, and so what a trigger must have changed. `earlier` is what each write before the
+    /// incident changed.
     fn dependencies(&self, footprints: &[Footprint], earlier: &[Vec<Changed>]) -> Vec<Dependency> {
         let of_culprit = |culprit: &Footprint| match self.provider {
             Provider::Aws => aws::dependencies(culprit, earlier.iter().map(Vec::as_slice)),
@@ -213,7 +217,7 @@ impl<'a> Incident<'a> {
         is_about_tags(operation) || !is_about_tags(&write[Dim::Operation])
     }
 
-    /// The culprits' own writes are part of the incident.
+    /// Whether a culprit made the write, which is then part of the incident and not its trigger.
     fn is_by_culprit(&self, write: &StoredCall, footprints: &[Footprint]) -> bool {
         let session = self.first.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
         footprints.iter().any(|footprint| footprint.principals.contains(&&write[Dim::Principal]))
@@ -240,7 +244,7 @@ fn depends_on(dependencies: &[Dependency], resource_name: &ResourceName) -> bool
     dependencies.iter().any(|dependency| dependency.resource_name.is(resource_name))
 }
 
-/// The link, and the name of what the write changed.
+/// How a write is linked to the first of `dependencies` that it changed, and the name of what it changed.
 fn link(write: &StoredCall, changed: &[Changed], dependencies: &[Dependency]) -> Option<(TriggerLink, String)> {
     for dependency in dependencies {
         let Some(found) = changed.iter().find(|it| it.resource_name.is(&dependency.resource_name)) else { continue };

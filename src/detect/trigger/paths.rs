@@ -19,6 +19,7 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     vec![Changed { resource_name, spelling: resource.to_owned() }]
 }
 
+/// The resources that the culprit calls or that its errors name, and everything above them in their paths.
 pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     let mut all = Vec::new();
     for used in &culprit.uses {
@@ -48,7 +49,8 @@ fn dependency_on_parent(parent: &str, account: &str) -> Dependency {
     Dependency::new(TriggerLink::Resource, resource_name(parent, account))
 }
 
-/// A project goes by its number in some paths and by its name in others, and Azure ignores case.
+/// Reduces a path to a form that compares equal however it is spelled. GCP's project is dropped, as it may be a number
+/// or a name. Other paths are lowercased, as Azure ignores case.
 fn resource_name(path: &str, account: &str) -> ResourceName {
     match path.strip_prefix("projects/").and_then(|rest| rest.split_once('/')) {
         Some((_, within)) => ResourceName::new("", within, account),

@@ -22,6 +22,7 @@ impl ResourceName {
         }
     }
 
+    /// Whether the two may be the same thing. An empty kind, account or region matches any.
     pub fn is(&self, other: &ResourceName) -> bool {
         let agree = |ours: &str, theirs: &str| ours.is_empty() || theirs.is_empty() || ours == theirs;
         self.name == other.name
@@ -50,6 +51,7 @@ impl Dependency {
         Dependency { resource_name, link, only_if_removed: false }
     }
 
+    /// A dependency on what only holds the culprit's things, such as a namespace. Only its removal can be a trigger.
     pub fn container(resource_name: ResourceName) -> Dependency {
         Dependency { resource_name, link: TriggerLink::Resource, only_if_removed: true }
     }
