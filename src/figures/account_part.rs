@@ -19,7 +19,7 @@ pub struct AccountPart<'a> {
     pub culprits: Vec<&'a Candidate>,
     /// The data points that the culprits are blamed for.
     pub points: Vec<&'a DataPoint>,
-    /// The same whatever their agent, since a release inherits its past.
+    /// The same calls by any agent, so that a new release has the past of the version that it replaced.
     pub lineage: Vec<&'a DataPoint>,
     /// The operations that its figures count, and everyone's attempts at them.
     pub operations: Vec<Sym>,
@@ -30,7 +30,7 @@ pub struct AccountPart<'a> {
     pub shown: Span,
 }
 
-/// The minute within its first interval at which the calls stepped up, or stopped.
+/// The minute at which the calls stepped up or, for a silence, stopped. With no events, its first interval's start.
 fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
     let first_interval = traffic.timeline.intervals[candidate.span().start];
     if let (Kind::Silence, Some(last_call)) = (candidate.kind, candidate.samples.last.times.last()) {
@@ -38,6 +38,7 @@ fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
     }
     let times = &candidate.samples.first.times;
     let Some(first_call) = times.first() else { return first_interval.start };
+    // This rate lies between the usual one and the episode's.
     let rate = dividing_rate(&candidate.episode, first_interval);
     let minute = minute_of_step(times, first_interval, rate).unwrap_or(first_call.floor(MINUTE));
     minute.max(first_interval.start)
@@ -64,7 +65,8 @@ fn lineage_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoin
 }
 
 impl<'a> AccountPart<'a> {
-    /// One for each account in which the culprits make the main operation. That of the lead comes first.
+    /// Splits a cause by account, with the lead's account first. The culprits are the candidates that call the lead's
+    /// main operation at the same time as it, or that fight with it.
     pub fn all_of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Vec<AccountPart<'a>> {
         let lead = &cause[0];
         let mut by_account: BTreeMap<(bool, usize), Vec<&Candidate>> = BTreeMap::new();
@@ -102,11 +104,13 @@ impl<'a> AccountPart<'a> {
         }
     }
 
+    /// False if the incident ends in an export that has no times inside it.
     pub fn is_timed(&self) -> bool {
         self.traffic.is_timed(self.span.end - 1)
     }
 
-    /// The span that rates are taken over. Exports with no times are separate nights, which the window picks among.
+    /// The span that rates are taken over: the whole incident. If it is in exports with no times, which are separate
+    /// nights, only those in the window count.
     pub fn measured(&self) -> &Span {
         if self.is_timed() || self.shown.is_empty() { &self.span } else { &self.shown }
     }
@@ -115,7 +119,7 @@ impl<'a> AccountPart<'a> {
         Traffic::calls(points.iter().copied(), &self.shown)
     }
 
-    /// Everyone's streams of its operations.
+    /// Every caller's data points of these operations, in a slice for each caller and operation.
     pub fn everyones(&self) -> impl Iterator<Item = &'a [DataPoint]> {
         self.operations.iter().flat_map(|operation| self.traffic.of_operation(*operation))
     }
@@ -154,21 +158,22 @@ impl<'a> AccountPart<'a> {
         self.traffic.series(self.points.iter().copied()).rate(&self.latest())
     }
 
-    /// The baseline of a series before the onset.
+    /// The baseline of `series` before the onset. `None` if no onset was seen, or too little came before it.
     pub fn baseline(&self, series: &Series) -> Option<Baseline> {
         let lead = self.culprits[0];
         if !lead.has_onset {
             return None;
         }
-        // A step within an episode has a past of its own, and so has a leak. A caller has none before its birth.
+        // Keep within the past that the rule used, which is not the usual one for a leak or a step within an episode.
         let judged_by = &lead.episode.baseline.past;
         let end = if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
         let known = judged_by.start..end;
+        // The time before the series' first call is left out, unless that leaves too little.
         let since_birth = series.birth().max(known.start)..known.end;
         Baseline::fit(series, since_birth).or_else(|| Baseline::fit(series, known))
     }
 
-    /// The rate that its baseline expects of a series during the incident.
+    /// The calls an hour that the baseline of `series` expects during the incident. Zero if it has no baseline.
     pub fn expected_of(&self, series: &Series) -> f64 {
         self.expected_during(series, &self.span)
     }
@@ -183,7 +188,7 @@ pub fn sum(account_parts: &[AccountPart], figure: impl Fn(&AccountPart) -> f64) 
     account_parts.iter().fold(0.0, |sum, account_part| sum + figure(account_part))
 }
 
-/// The value that nearly all the calls have in every account, if there is one.
+/// The value of `dim` that nearly all the culprits' calls have, if it is the same in every account.
 pub fn shared(account_parts: &[AccountPart], dim: Dim) -> Option<Sym> {
     let mut values = account_parts.iter().map(|account_part| {
         account_part.traffic.shared_value(&account_part.points, &account_part.culprits[0].active_span(), dim)

@@ -24,7 +24,7 @@ pub fn peak_second(times: &[Time]) -> usize {
     times.chunk_by(|a, b| a.floor(SECOND) == b.floor(SECOND)).map(<[Time]>::len).max().unwrap_or(0)
 }
 
-/// The times are in order. `None` if there are too few to tell.
+/// Classifies the rhythm of calls made at these sorted `times`. `None` if there are too few to tell.
 pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
     if times.len() < LEAST_CALLS {
         return None;
@@ -69,7 +69,7 @@ fn backs_off(gaps: &[f64]) -> bool {
     growing as f64 >= BACKS_OFF_MOSTLY * (gaps.len() - 1) as f64
 }
 
-/// A run with no pause that has most of the calls, but not all. What came before it has another rhythm.
+/// The longest run of calls with no pause, if it has most of the calls but not all. The rest would blur its rhythm.
 fn main_stream(times: &[Time], shortest_pause: f64) -> Option<&[Time]> {
     let runs = times.chunk_by(|earlier, later| seconds_between(earlier, later) <= shortest_pause);
     let longest = runs.max_by_key(|run| run.len())?;

@@ -27,7 +27,7 @@ impl<'a> Drawn<'a> {
         Drawn { traffic, sum: traffic.series(points.iter().copied()), points }
     }
 
-    /// Everyone's attempts at the account part's operations.
+    /// Everyone's attempts at the account part's operations, with data points only for `time`.
     fn everyones(account_part: &AccountPart<'a>, time: Window) -> Drawn<'a> {
         let frame = account_part.traffic.timeline.during(time);
         let points = account_part.everyones().flat_map(|stream| Traffic::during(stream, &frame)).collect();
@@ -47,6 +47,7 @@ enum Extent {
 }
 
 impl Extent {
+    /// Picks whose calls to draw. `kin` has an item for each account that runs a bad release's program.
     fn choose(account_parts: &[AccountPart], kin: &[Kin], victims_points: &[&DataPoint]) -> Extent {
         let home = account_parts[0].traffic;
         let lead = account_parts[0].culprits[0];
@@ -100,6 +101,8 @@ impl Layering {
     }
 }
 
+/// The data for a finding's chart: stacked layers of calls around the incident, their usual level, and the share of
+/// `first_victim`'s calls that were throttled. With only one interval of data, it only lists the other callers.
 pub fn draw<'a>(account_parts: &[AccountPart<'a>], kin: &[Kin<'a>], first_victim: Option<Sym>) -> ChartData {
     let home = account_parts[0].traffic;
     let lead = account_parts[0].culprits[0];
@@ -142,12 +145,14 @@ pub fn draw<'a>(account_parts: &[AccountPart<'a>], kin: &[Kin<'a>], first_victim
     chart
 }
 
+/// The span that a chart shows: the incident, some time before it, and half as much after it.
 fn frame_around(timeline: &Timeline, incident: &Span) -> Span {
     let context = timeline.length(incident).max(LEAST_CONTEXT * timeline.intervals[incident.start].length());
     timeline.before(incident.start, context).start..timeline.after(incident.end, context / 2).end
 }
 
-/// Where each interval of `other` falls on the timeline of `home`, the worst account, on which all are drawn.
+/// For each interval of `other`, the first interval of `home` that it overlaps. All accounts are drawn on the timeline
+/// of `home`, the account that leads the finding.
 fn places_on(home: &Traffic, other: &Traffic) -> Vec<Option<usize>> {
     if std::ptr::eq(home, other) {
         return home.timeline.all().map(Some).collect();
@@ -155,6 +160,7 @@ fn places_on(home: &Traffic, other: &Traffic) -> Vec<Option<usize>> {
     other.timeline.intervals.iter().map(|interval| home.timeline.during(*interval).next()).collect()
 }
 
+/// The calls an hour of each layer, in each interval of `frame`.
 fn layers(home: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &Span) -> Vec<(Layer, Vec<f64>)> {
     let mut layers: BTreeMap<Layer, Vec<(usize, f64)>> = BTreeMap::new();
     for Drawn { traffic, points, .. } in drawn {
@@ -168,6 +174,7 @@ fn layers(home: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &Span) ->
     layers.into_iter().map(|(layer, calls)| (layer, Series::new(&home.timeline, calls).rates(frame))).collect()
 }
 
+/// All the drawn accounts' calls together, over the whole timeline of `home`.
 fn total(home: &Traffic, drawn: &[Drawn]) -> Series {
     let mut calls = Vec::new();
     for Drawn { traffic, sum, .. } in drawn {
@@ -180,7 +187,7 @@ fn total(home: &Traffic, drawn: &[Drawn]) -> Series {
     Series::new(&home.timeline, calls)
 }
 
-/// `None` where there are no calls.
+/// The share of the calls that were throttled in each interval of `frame`. `None` where there are no calls.
 fn throttled_shares(traffic: &Traffic, points: &[&DataPoint], frame: Span) -> Vec<Option<f64>> {
     let attempts = traffic.series(points.iter().copied());
     let throttled = traffic.series(points.iter().copied().filter(|point| !traffic.is_unthrottled(point)));
@@ -204,7 +211,7 @@ pub fn of_waste(account_part: &AccountPart) -> ChartData {
     }
 }
 
-/// A chart with only who else makes the calls.
+/// A chart with no series, which only ranks the other callers of the operations. `own` are the culprits' label sets.
 fn other_callers(account_parts: &[AccountPart], own: &Set<u32>) -> ChartData {
     let facts = account_parts[0].traffic.facts;
     let mut calls = Map::<Sym, f64>::default();

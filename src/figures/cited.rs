@@ -35,7 +35,7 @@ impl CallCiter<'_> {
         (!text.is_empty()).then(|| self.facts.show_value(text))
     }
 
-    /// `account` and `caller` are as shown.
+    /// An event with its text redacted for showing. `account` and `caller` must be redacted already.
     pub fn call(&self, call: &StoredCall, account: &str, caller: &str) -> ShownCall {
         self.learn_of(call);
         let field = |dim: Dim| self.show(&call[dim]);
@@ -57,6 +57,7 @@ impl CallCiter<'_> {
         }
     }
 
+    /// The write that came just before a finding, with its text redacted for showing.
     pub fn trigger(&self, LinkedWrite { write, link, resource, is_removal, delay }: &LinkedWrite) -> Trigger {
         let is_named_by_session = self.learn_of(write);
         let field = |dim: Dim| self.show(&write[dim]);

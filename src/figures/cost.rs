@@ -46,12 +46,12 @@ fn logged_hours(facts: &Facts, period: Window, least_gap: i64) -> f64 {
     (extent.overlap(period) - missing) as f64 / HOUR as f64
 }
 
-/// The accounts with a cost in the window whose data does not reach back through the period before.
+/// The `paying` accounts whose data begins too late to cover the period `before`, so their cost only seems to grow.
 fn accounts_that_joined(facts: &Facts, before: Window, paying: Set<Sym>) -> Vec<String> {
-    let in_time = before.start + ((1.0 - COMPARABLE) * before.length() as f64) as i64;
+    let latest_start = before.start + ((1.0 - COMPARABLE) * before.length() as f64) as i64;
     let known: Set<Sym> = facts
         .rows_with_history()
-        .filter(|fact| fact.time <= in_time)
+        .filter(|fact| fact.time <= latest_start)
         .map(|fact| facts.label_set(&fact)[Dim::Account])
         .collect();
     let mut joined = Vec::from_iter(paying.difference(&known).map(|account| facts.show(*account)));
@@ -124,6 +124,7 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
     }
 }
 
+/// A price as the bill cites it. `None` if it is zero or unknown.
 fn as_used(price: &Price) -> Option<PriceUsed> {
     Some(PriceUsed {
         item: price.name.clone(),
@@ -143,7 +144,7 @@ fn grouped<'a, K: Ord>(charges: &[Charge<'a>], key: impl Fn(&Charge) -> K) -> BT
 }
 
 impl Biller<'_> {
-    /// A call counts once, however many prices apply to it.
+    /// Adds up the calls that cost anything, and their cost. A call counts once, however many prices apply to it.
     fn sum(&self, charges: &[Charge]) -> Sum {
         let mut sum = Sum::default();
         for charge in charges {
@@ -162,7 +163,7 @@ impl Biller<'_> {
         Spent { calls: sum.calls, usd: rounded(sum.usd), before_usd: self.before.map(|_| rounded(sum.usd_before)) }
     }
 
-    /// The groups that cost anything. Those that cost the same go by `name`.
+    /// The sum of each group that costs anything in either period, dearest first. Ties are sorted by `name`.
     fn dearest_first<K: Copy>(&self, groups: &BTreeMap<K, Vec<Charge>>, name: impl Fn(K) -> String) -> Vec<(K, Sum)> {
         let mut sums: Vec<(K, Sum)> = groups.iter().map(|(key, charges)| (*key, self.sum(charges))).collect();
         sums.retain(|(_, sum)| sum.usd + sum.usd_before > 0.0);
@@ -173,6 +174,7 @@ impl Biller<'_> {
         sums
     }
 
+    /// The cost of each value of `dim`, dearest first.
     fn by(&self, charges: &[Charge], dim: Dim) -> Vec<(Sym, Sum)> {
         self.dearest_first(&grouped(charges, |charge| charge.label_set[dim]), |name| self.facts.name(name).to_owned())
     }
@@ -215,6 +217,7 @@ impl Biller<'_> {
 
     /// One item for each entry of the price list and operation.
     fn items(&self, charges: &[Charge]) -> Vec<Item> {
+        // Each charge is split into one for each of its entries.
         let mut by_entry = Vec::new();
         for charge in charges {
             by_entry.extend(charge.entries.chunks(1).map(|entries| Charge { entries, ..*charge }));

@@ -53,7 +53,8 @@ impl Judgement {
     }
 }
 
-/// Each traffic's window must start at `after.start`. `selected` picks the label sets that were meant to change.
+/// Judges each operation in each account, `before` and `after` a change. `selected` picks the label sets that were
+/// meant to change. Each traffic's window must start at `after.start`.
 pub fn compare(
     accounts: &[Traffic],
     [before, after]: [Window; 2],
@@ -87,7 +88,7 @@ pub fn compare(
     Ok(Comparison { at: after.start, before, after, data_through: None, verdict, operations, notes: Vec::new() })
 }
 
-/// The largest change first, but for a fix the worst verdict comes before that. Only the first keeps its chart.
+/// Sorts the largest change first or, when a fix is checked, the worst verdict first. Only the first keeps its chart.
 fn in_order_shown(mut changes: Vec<WeightedChange>, aim: Aim) -> Vec<OperationChange> {
     changes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     if aim != Aim::Survey {
@@ -101,6 +102,7 @@ fn in_order_shown(mut changes: Vec<WeightedChange>, aim: Aim) -> Vec<OperationCh
 }
 
 impl Comparer<'_> {
+    /// The calls and rates of `points` on each side of the change.
     fn change<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Change {
         let Sides { traffic, before, after, .. } = &self.sides;
         let series = traffic.series(points);
@@ -117,6 +119,8 @@ impl Comparer<'_> {
         self.selected[point.label_set as usize]
     }
 
+    /// Picks the caller of `operation` to judge, and judges it. Where an earlier day is comparable, its same hours
+    /// stand for the time before, so that nightfall does not pass for a fix.
     fn compare(&self, operation: Sym) -> Result<WeightedChange> {
         let traffic = self.sides.traffic;
         let all: Vec<&DataPoint> = traffic.of_operation(operation).flatten().collect();
@@ -136,7 +140,7 @@ impl Comparer<'_> {
         Ok(judged)
     }
 
-    /// The verdict is on the chosen calls of `subject`.
+    /// Judges the chosen calls of the caller `subject`. `all` are everyone's calls of the operation.
     fn judge(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<WeightedChange> {
         let sides = &self.sides;
         let traffic = self.sides.traffic;
@@ -146,6 +150,8 @@ impl Comparer<'_> {
         let callers = self.by_caller(subject, &own, &others);
         let own_before = callers[0].change.before();
         let Judgement { ruling, failures, seconds_per_call } = self.judgement(&own, &others, own_before)?;
+        // The weight is the change of the subject or of the other caller that gained most. It is at least half of the
+        // subject's rate before, so that a busy operation ranks high even if it did not change.
         let mut weight = callers.iter().take(2).map(|it| it.change.gain().abs()).fold(own_before / 2.0, f64::max);
         if let Some([own_failures, _]) = failures {
             weight = weight.max(own_failures.gain().abs());
@@ -170,7 +176,7 @@ impl Comparer<'_> {
         Ok(WeightedChange { change, weight })
     }
 
-    /// Goes by the number of calls. If that is unchanged it goes by their failures, and then by the time they take.
+    /// Judges `own` by the number of calls. If that is unchanged, judges their failures, and then the time they take.
     fn judgement(&self, own: &[&DataPoint], others: &[&DataPoint], own_rate_before: f64) -> Result<Judgement> {
         let sides = &self.sides;
         let mut judgement = Judgement { ruling: sides.judge(own, others)?, failures: None, seconds_per_call: None };
@@ -222,7 +228,7 @@ impl Comparer<'_> {
         if most > (OUTWEIGHS * changes[&was_busiest]).max(least) { mover } else { was_busiest }
     }
 
-    /// The subject, and then the others by their gain.
+    /// Each caller's change: the subject's first, and then the others by their gain.
     fn by_caller(&self, subject: Sym, own: &[&DataPoint], others: &[&DataPoint]) -> Vec<CallerChange> {
         let facts = self.sides.traffic.facts;
         let mut callers = vec![CallerChange {
@@ -242,7 +248,7 @@ impl Comparer<'_> {
         callers
     }
 
-    /// The one principal of `own`, if its caller has others.
+    /// The principal that made all the `own` calls, if the same caller has other principals among `others`.
     fn member_apart(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Option<Sym> {
         let principal_of = |point: &DataPoint| self.sides.traffic.label_set(point)[Dim::Principal];
         let (caller, principal) = own.first().map(|point| (point.caller, principal_of(point)))?;

@@ -52,6 +52,7 @@ pub struct Durations {
 }
 
 impl Durations {
+    /// Adds up each label set's timed calls and their durations, `before` and `after` a change.
     pub fn of(facts: &Facts, before: Window, after: Window) -> Durations {
         let mut durations = Durations::default();
         let whole = before.hull(after);
@@ -64,7 +65,7 @@ impl Durations {
         durations
     }
 
-    /// What a call of `own` took, if it has become cheaper.
+    /// The seconds that a call of `own` took before and after, if they have fallen by clearly more than other callers'.
     pub fn cheaper(&self, traffic: &Traffic, own: &[&DataPoint]) -> Option<SecondsPerCall> {
         let by_label_set = self.by_tenant.get(&traffic.tenant())?;
         let label_sets: Set<u32> = own.iter().map(|point| point.label_set).collect();
@@ -72,7 +73,7 @@ impl Durations {
         if ours.before < LEAST_SECONDS || ours.after == 0.0 {
             return None;
         }
-        // The caller's other calls may have had the same fix.
+        // The server's gain is measured on other callers, since this one's other calls may have had the same fix.
         let caller = own.first()?.caller;
         let is_anothers = |label_set: u32| traffic.facts.label_sets[label_set as usize][Dim::Caller] != caller;
         let of_others = by_label_set.iter().filter(|(label_set, _)| is_anothers(**label_set));

@@ -11,6 +11,7 @@ use crate::traffic::{Samples, ranked};
 const FEW_RESOURCES: usize = 3;
 const RESOURCE_SHARE: f64 = 0.8;
 
+/// Fills in what the lead's sampled events show: its first and last call, message, cadence, peak and resources.
 pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let traffic = account_part.traffic;
     let lead = account_part.culprits[0];
@@ -33,7 +34,7 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     finding.resources = few_resources(busiest).into_iter().map(show).collect();
 }
 
-/// By the second if there are events, and otherwise the average of the busiest interval.
+/// The most calls in one second of the busiest hour. With no events, the average rate of the busiest interval.
 fn peak(account_part: &AccountPart, busiest: &Samples) -> Option<Peak> {
     let traffic = account_part.traffic;
     let series = traffic.series(account_part.points.iter().copied());

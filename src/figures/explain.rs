@@ -93,6 +93,8 @@ struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    /// Sorts the account's calls into the subject's own, its peers' and its past. The peers of a member are the rest of
+    /// its caller. Otherwise they are the other callers of its operations.
     fn new(traffic: &'a Traffic, slice: &'a Slice, span: &Span) -> Self {
         let caller = slice.value_of(Dim::Caller);
         let is_own = |point: &DataPoint| match caller {
@@ -122,6 +124,7 @@ impl<'a> Subject<'a> {
         Subject { traffic, slice, own, peers, past, operations, shown, before, active }
     }
 
+    /// Narrows `points` to one member: the busiest principal, its busiest session, and that one's busiest address.
     fn busiest_copy(&self, points: &[&'a DataPoint]) -> Vec<&'a DataPoint> {
         let mut copy = points.to_vec();
         for dim in MEMBER {
@@ -131,7 +134,7 @@ impl<'a> Subject<'a> {
         copy
     }
 
-    /// Its commonest values of each dimension.
+    /// The subject's commonest values of each dimension, with their shares of its own, its peers' and its past calls.
     fn contrasts(&self) -> Vec<Contrast> {
         let mut contrasts = Vec::new();
         for dim in DIMENSIONS {
@@ -165,6 +168,7 @@ impl<'a> Subject<'a> {
         Some(self.traffic.series(points.iter().copied()).rate(&self.before))
     }
 
+    /// Whether the subject has more or busier members than before. A member with no past is set against its peers.
     fn growth(&self) -> Growth {
         let is_member = self.slice.is_member();
         let against_peers = is_member && self.before.is_empty();
@@ -185,7 +189,7 @@ fn fleet(slice: &Slice) -> Option<Sym> {
     if slice.is_member() { slice.value_of(Dim::Caller) } else { None }
 }
 
-/// `None` if there were no calls to have a share of.
+/// The share of `wanted`, which is zero if it is not listed. `None` if there were no calls at all.
 fn share_of(wanted: Sym, shares: &[(Sym, f64)]) -> Option<f64> {
     let share = shares.iter().find(|(value, _)| *value == wanted).map_or(0.0, |(_, share)| *share);
     (!shares.is_empty()).then_some(share)
@@ -196,7 +200,8 @@ fn contrast(dimension: Dim, value: String, share: f64, peers_share: Option<f64>,
     Contrast { dimension, value: Some(value), share, peers_share, past_share, stands_out }
 }
 
-/// Resources and requests are too many to be counted, and so are taken from a sample of the calls.
+/// The commonest resources and requests, with their shares now and in the past. They are too many to be counted, so
+/// these come from samples of the calls.
 fn sampled_contrasts(facts: &Facts, now: &Samples, past: &Samples) -> Vec<Contrast> {
     let mut contrasts = Vec::new();
     let resources = (Dim::Resource, &now.resources, &past.resources);
@@ -212,7 +217,8 @@ fn sampled_contrasts(facts: &Facts, now: &Samples, past: &Samples) -> Vec<Contra
     contrasts
 }
 
-/// Athena knows the parts of ARNs and agents, but not the names of fleets' members that rules give.
+/// The name for `athena --drill-down` to search for, on AWS only. It matches ARNs and user agents, so a principal or
+/// session is preferred to the caller, whose name may come from a rule.
 fn name_in_athena(traffic: &Traffic, slice: &Slice) -> Option<String> {
     let name = [Dim::Principal, Dim::Session, Dim::Caller].into_iter().find_map(|dim| slice.value_of(dim))?;
     let is_on_aws = traffic.facts.name(traffic.provider) == Provider::Aws.name();

@@ -28,7 +28,7 @@ struct VictimSymbols {
     victim: Victim,
 }
 
-/// Worst first, each with an id of its own.
+/// Turns causes into findings, worst first and each with a unique id. Drops any that its own figures do not support.
 pub fn findings(accounts: &[Traffic], causes: Vec<(Cause, Option<Bucket>)>, limits: &Limits) -> Vec<Detected> {
     let write_up = |(parts, bucket): (Cause, Option<Bucket>)| write_up(accounts, parts, bucket, limits);
     let mut all: Vec<Detected> = causes.into_par_iter().map(write_up).collect();
@@ -38,6 +38,7 @@ pub fn findings(accounts: &[Traffic], causes: Vec<(Cause, Option<Bucket>)>, limi
     all
 }
 
+/// Builds a cause's finding, with its victims, past, id, chart and severity. `home` is the account of the lead.
 fn write_up(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, limits: &Limits) -> Detected {
     let account_parts = AccountPart::all_of(accounts, &parts);
     let home = &account_parts[0];
@@ -144,6 +145,7 @@ fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPa
     }
 }
 
+/// The lead's own figures, plus what the input can tell: whether it has times, errors and addresses, and for how long.
 fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
     let home = &account_parts[0];
     let traffic = account_parts[0].traffic;
@@ -184,6 +186,7 @@ fn teams(accounts: &[Traffic], cause: &[Candidate]) -> Vec<String> {
     facts.ranked(calls).into_iter().filter_map(|(team, _)| facts.show_if_known(team)).collect()
 }
 
+/// Describes a candidate that was joined to the cause's lead. `None` if it has no such tie, or no single caller.
 fn involved(traffic: &Traffic, part: &Candidate) -> Option<Involved> {
     Some(Involved {
         correlation: part.correlation?,

@@ -13,8 +13,8 @@ pub fn short_hash(parts: &[&str]) -> String {
     format!("{:06x}", hash_parts(parts) & 0xff_ffff)
 }
 
-/// The same cause gets the same id in every run. It is made of shown names, so under redaction it is keyed too.
-/// Announced ids were hashed from these words, so they must never change.
+/// A hash of the finding's class, place, operation and culprit, so that the same cause gets the same id in every run.
+/// Under redaction it hashes the pseudonyms. Announced ids depend on the words below, so they must never change.
 pub fn id_of(finding: &Finding) -> String {
     let class = match (finding.kind, &finding.figures.budget) {
         (_, Some(budget)) => &budget.name,
@@ -32,12 +32,13 @@ pub fn id_of(finding: &Finding) -> String {
     short_hash(&parts)
 }
 
-/// An order that is the same each night, whatever that of the input.
+/// A sort key that puts findings in the same order each night, whatever the order of the input.
 pub fn order(finding: &Finding) -> impl Ord + use<> {
     (finding.suppression.is_some(), finding.id.clone(), finding.region.clone(), finding.onset)
 }
 
-/// Two regions can be throttled alike, and six digits can collide. The plain id goes to the same finding each night.
+/// Rehashes ids that clash, as when two regions are throttled alike or six digits collide. The findings are sorted
+/// first, so that the same one keeps the plain id each night.
 pub fn make_unique(mut findings: Vec<&mut Finding>) {
     findings.sort_by_cached_key(|finding| order(finding));
     let mut taken = Set::default();
@@ -48,7 +49,8 @@ pub fn make_unique(mut findings: Vec<&mut Finding>) {
     }
 }
 
-/// What identifies the cause. An outage has nobody to blame.
+/// The names that all the cause's culprits share, such as a caller and a principal. Culprits that are only alike are
+/// named by their common agent. It is empty for an outage, which has nobody to blame.
 pub fn culprit(account_parts: &[AccountPart], cause: &[Candidate]) -> BTreeMap<Dim, String> {
     let has = |correlation: Correlation| cause.iter().any(|part| part.correlation == Some(correlation));
     if has(Correlation::Outage) {
@@ -66,7 +68,7 @@ pub fn culprit(account_parts: &[AccountPart], cause: &[Candidate]) -> BTreeMap<D
     matchers.into_iter().map(|(dim, value)| (dim, account_parts[0].traffic.facts.show(value))).collect()
 }
 
-/// The other side of a fight does not count.
+/// Whether every culprit's slice has this `value` of `dim`. The other side of a fight does not count.
 fn is_common_to_culprits(account_parts: &[AccountPart], dim: Dim, value: Sym) -> bool {
     let culprits = account_parts.iter().flat_map(|account_part| &account_part.culprits);
     let mut on_one_side = culprits.filter(|part| part.correlation != Some(Correlation::Fight));

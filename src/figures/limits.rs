@@ -69,7 +69,7 @@ fn points_of<'a>(usage: &BucketUse<'a>, caller: Sym) -> Vec<&'a DataPoint> {
     usage.points.iter().copied().filter(|point| point.caller == caller).collect()
 }
 
-/// `calls` are the caller's in the bucket's busiest time.
+/// One caller's use of the bucket. `calls` are its calls in the bucket's busiest time.
 fn user(usage: &BucketUse, caller: Sym, calls: f64) -> User {
     let traffic = usage.traffic;
     let own = points_of(usage, caller);
@@ -82,6 +82,7 @@ fn user(usage: &BucketUse, caller: Sym, calls: f64) -> User {
     }
 }
 
+/// How much of the limit one more member of `fleet` would use, and how many more would fit.
 fn one_more_member(usage: &BucketUse, fleet: &User) -> Addition {
     let each = fleet.per_second / fleet.members as f64;
     Addition {
@@ -92,6 +93,8 @@ fn one_more_member(usage: &BucketUse, fleet: &User) -> Addition {
     }
 }
 
+/// The chart's calls a second, by the top caller and by everyone: in each day's busiest hour or, with too few days, in
+/// each interval of the window.
 fn usage_series(usage: &BucketUse, first_caller: &[&DataPoint]) -> UsageSeries {
     let traffic = usage.traffic;
     let timeline = &usage.traffic.timeline;
@@ -150,7 +153,7 @@ pub fn replayed(uses: &[BucketUse], window: Window, lookup: &dyn CallLookup) -> 
     Ok(buckets)
 }
 
-/// Puts the calls of each second through a token bucket.
+/// A bucket's figures, with the peak and the refusals that replaying each second's calls through a token bucket shows.
 fn replay(usage: &BucketUse, seconds: &[(Time, u32)]) -> Bucket {
     let mut bucket = describe(usage);
     bucket.peak_per_second = seconds.iter().map(|(_, calls)| *calls).max();
@@ -166,7 +169,7 @@ fn replay(usage: &BucketUse, seconds: &[(Time, u32)]) -> Bucket {
     bucket
 }
 
-/// A bucket whose limit is not known counts as fully used.
+/// Orders buckets that throttle first, and then the fullest. One whose limit is not known counts as full.
 fn worst_first(a: &Bucket, b: &Bucket) -> Ordering {
     fn name(bucket: &Bucket) -> impl Ord {
         (&bucket.account, &bucket.operations, &bucket.region, &bucket.principal, &bucket.name)

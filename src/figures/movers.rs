@@ -63,7 +63,8 @@ fn period_before(traffic: &Traffic, window: Window) -> Option<Span> {
     (is_enough && !traffic.window.is_empty()).then_some(before)
 }
 
-/// The largest change first. `None` if no account has enough from before the window. Rates are over logged time.
+/// The callers whose rate changed notably from the period before the window, largest change first. `None` if no account
+/// has enough data from that period. Rates are over logged time.
 pub fn movers(accounts: &[Traffic], window: Window, selected: &[bool], thresholds: &Thresholds) -> Option<Vec<Mover>> {
     let facts = accounts.iter().find(|traffic| period_before(traffic, window).is_some())?.facts;
     let by_caller = streams_by_caller(accounts, window, selected);
@@ -94,7 +95,7 @@ fn streams_by_caller<'a>(accounts: &'a [Traffic], window: Window, selected: &[bo
     by_caller
 }
 
-/// The account and operation are those of the stream that moved furthest in the caller's overall direction.
+/// A caller's change over all its streams. It names the account and operation that moved furthest the same way.
 fn mover(caller: Sym, streams: &[Stream]) -> Option<Mover> {
     let periods = Periods::of_all(streams);
     let movement = |stream: &Stream| stream.periods.gain() * periods.gain().signum();

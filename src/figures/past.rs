@@ -6,6 +6,7 @@ use crate::model::{Dim, Finding, Kind, LabelSet, Outcome, Sym};
 use crate::series::{Span, overlap};
 use crate::traffic::{Slice, Traffic};
 
+/// Fills in the finding's main error, the share of calls that meet it, and the culprit's usual rate before the onset.
 pub fn add(finding: &mut Finding, account_parts: &[AccountPart]) {
     let home = &account_parts[0];
     let lately = newly_failing(home);
@@ -35,7 +36,8 @@ fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
     (error != 0 && is_most).then_some(error)
 }
 
-/// The last hours of a loop that goes on, if it now fails in a way that the whole of it would not show for days.
+/// The last hours of an ongoing loop, if most calls in them fail with an error that is not the whole loop's main one.
+/// Over the whole loop, such an error would not show for days.
 fn newly_failing(account_part: &AccountPart) -> Option<Span> {
     let lead = account_part.culprits[0];
     let whole = account_part.measured();
@@ -63,6 +65,7 @@ fn troubled_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym
     account_part.traffic.share(&attempts, &with_errors(account_part.traffic, span), is_troubled)
 }
 
+/// The culprit's calls before the onset, at any version of its program. `None` if they have no baseline.
 fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     let home = &account_parts[0];
     let timeline = &account_parts[0].traffic.timeline;

@@ -11,7 +11,8 @@ use crate::traffic::{MEMBER, Member, Traffic};
 const OUTLIVES: f64 = 5.0;
 const PEERS_SHOWN: usize = 5;
 
-/// Does nothing unless the culprit is a member, and stands clear of the rest.
+/// Adds the rates of a runaway member's peers, which are its caller's other members. Does nothing unless the culprit is
+/// a member, and is far busier than their median.
 pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     if finding.kind != Kind::Runaway {
         return;
@@ -28,13 +29,14 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
         return;
     }
     finding.peers = Some(Peers { count: rates.len(), median_per_hour });
+    // A member with no usual rate of its own is expected to match its peers.
     finding.expected_per_hour = finding.expected_per_hour.filter(|usual| *usual > 0.0).or(Some(median_per_hour));
     finding.chart.top_peers =
         rates.iter().take(PEERS_SHOWN).map(|&(name, rate)| (traffic.facts.show(name), rate)).collect();
     finding.figures.lifetimes = lifetimes_if_outlived(account_part, &peers);
 }
 
-/// `None` unless the culprit has lived far longer than its peers.
+/// The culprit's lifetime and its peers' median, in hours, if it has lived far longer than they have.
 fn lifetimes_if_outlived(account_part: &AccountPart, peers: &[Member]) -> Option<Lifetimes> {
     let traffic = account_part.traffic;
     let lifetime = |member: &Member| traffic.timeline.hours(&member.life);
@@ -50,7 +52,7 @@ fn name_of(traffic: &Traffic, member: &Member, named_by: Dim) -> Sym {
     names.into_iter().find(|name| *name != 0).unwrap_or(0)
 }
 
-/// Without times, a peer's calls are known and its lifetime is not.
+/// A peer's calls an hour while it lived. Without times its lifetime is not known, so the incident's hours are used.
 fn rate_of(account_part: &AccountPart, peer: &Member) -> f64 {
     if account_part.is_timed() {
         return account_part.traffic.member_rate(peer, account_part.measured());

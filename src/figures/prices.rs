@@ -62,7 +62,8 @@ fn parse(text: &str) -> Result<Vec<Price>> {
 }
 
 impl Prices {
-    /// `on` are the names of the charges for each logged event that apply.
+    /// The user's `overrides`, and then the built-in prices. A price for logging an event applies only if the name of
+    /// its charge is in `on`.
     pub fn new(overrides: &str, on: &[String]) -> Result<Prices> {
         let mut entries = parse(overrides)?;
         entries.extend(parse(include_str!("../../data/prices.toml"))?);
@@ -102,8 +103,8 @@ impl Prices {
         Paid { set_of, sets }
     }
 
-    /// The position of the first entry that matches for the request itself, and of the first for each charge.
-    /// `matchers` has one test for each entry.
+    /// The positions of the entries that a call pays: the first that matches for the request itself, and the first for
+    /// each charge. `matchers` has one test for each entry.
     fn entries_paid(
         &self,
         matchers: &mut [impl FnMut(&Facts, &LabelSet) -> bool],
@@ -130,6 +131,7 @@ pub struct Paid {
 }
 
 impl Paid {
+    /// The positions in [`Prices::entries`] of the prices that this label set pays.
     pub fn by(&self, label_set: u32) -> &[usize] {
         &self.sets[self.set_of[label_set as usize] as usize]
     }

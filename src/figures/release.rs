@@ -28,7 +28,7 @@ pub fn describe<'a>(accounts: &'a [Traffic<'a>], account_parts: &[AccountPart], 
         return Vec::new();
     }
 
-    // A library is in many programs, so there only the same callers are kin.
+    // A library is in many unrelated programs, so for a library only the culprits' own callers count.
     let is_library = !is_program(home.traffic.name(first_point, Dim::UserAgent));
     let culprits: Set<Sym> = account_parts.iter().flat_map(|part| &part.points).map(|point| point.caller).collect();
     let only_callers = if is_library { Some(&culprits) } else { None };

@@ -16,7 +16,7 @@ struct Cost {
     calls: f64,
 }
 
-/// Gives each excess that is still going what it would cost in a month, beyond its usual level.
+/// Sets `usd_per_month` on each finding of too many calls that has not ended: the cost of its calls beyond the usual.
 pub fn add_savings(accounts: &[Traffic], detected: &mut [Detected], prices: &Prices) {
     let ongoing: Vec<&mut Detected> =
         detected.iter_mut().filter(|it| it.finding.kind.is_excess() && it.finding.ongoing != Some(false)).collect();
@@ -31,7 +31,7 @@ pub fn add_savings(accounts: &[Traffic], detected: &mut [Detected], prices: &Pri
     }
 }
 
-/// In dollars.
+/// The dollars a month that the finding's excess calls cost, in its main operation and in the culprits' others.
 fn monthly_saving(accounts: &[Traffic], finding: &Finding, parts: &[Candidate], paid: &Paid, prices: &Prices) -> f64 {
     let mut main = Cost::default();
     let mut others_per_hour = 0.0;

@@ -78,6 +78,7 @@ impl RowMaker<'_> {
         }
     }
 
+    /// The operation's rate limit, and the share of it that the group's avoidable calls take in their busiest hour.
     fn limit_freed(&self, group: &WasteGroup) -> Option<LimitFreed> {
         let busiest = group.hours.iter().max_by_key(|hour| (hour.calls, hour.span, self.facts.name(hour.region)))?;
         let limit = self.limits.of(self.facts, &LabelSet::of_operation(group.key.operation, busiest.region))?;
@@ -85,7 +86,7 @@ impl RowMaker<'_> {
         Some(LimitFreed { per_second: limit.per_second, share: calls_a_second / limit.per_second })
     }
 
-    /// Gives each warning or worse the avoidable calls of its culprits. `groups` are of the last day.
+    /// Adds its culprits' avoidable calls to each finding that is a warning or worse. `groups` are of the last day.
     pub fn add_to_findings(&self, accounts: &[Traffic], detected: &mut [Detected], groups: &[WasteGroup]) {
         let mut by_caller: GroupsByCaller = Map::default();
         for group in groups.iter().filter(|group| !group.key.is_suspected) {
@@ -131,15 +132,15 @@ fn groups_of_cause<'g>(
     groups
 }
 
-/// Whether the group has calls of the incident.
+/// Whether the group has calls of one of `part`'s operations during its incident.
 fn is_about(part: &Candidate, group: &WasteGroup) -> bool {
     part.kind != Kind::Silence
         && part.slice.operations.contains(&group.key.operation)
         && group.hours.iter().any(|hour| hour.span.overlaps(part.time))
 }
 
-/// The caller's groups that belong with `part`, with those of the main operation first.
-/// Waste outside the incident belongs here only in place of a finding of its own.
+/// The caller's groups that belong with `part`, with those of the main operation first. They are the groups in its
+/// incident or, if `part` stands in for a finding of the caller's waste, all of them.
 fn groups_about<'g>(part: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g WasteGroup> {
     let mut groups = of_caller.to_vec();
     groups.retain(|group| part.waste_impact.is_some() || is_about(part, group));

@@ -21,15 +21,17 @@ pub struct RunTime {
 }
 
 impl RunTime {
+    /// The stretches of time that `rows` cover, split at long pauses. `None` if they have no calls.
     pub fn of(rows: &[Fact]) -> Option<RunTime> {
         let mut in_order: Vec<&Fact> = rows.iter().collect();
         in_order.sort_unstable_by_key(|fact| fact.time);
+        // A run's first and last few calls may be strays. Its main body lies between them.
         let strays = STRAY_SHARE * rows.iter().map(|fact| fact.calls).sum::<u64>() as f64;
-        let first = time_past(strays, in_order.iter().copied())?;
-        let last = time_past(strays, in_order.iter().copied().rev())?;
+        let body_start = time_past(strays, in_order.iter().copied())?;
+        let body_end = time_past(strays, in_order.iter().copied().rev())?;
         let mut parts: Vec<Window> = Vec::new();
         for next in Window::union(rows.iter().map(Fact::span)) {
-            let is_among_strays = next.start <= first || last < next.start;
+            let is_among_strays = next.start <= body_start || body_end < next.start;
             let longest_pause = if is_among_strays { LONGEST_PAUSE_OF_STRAYS } else { LONGEST_PAUSE };
             match parts.last_mut() {
                 Some(part) if next.start - part.end <= longest_pause => part.end = next.end,
@@ -47,7 +49,7 @@ impl RunTime {
         self.parts.iter().map(|part| part.hours()).sum()
     }
 
-    /// How long the run had gone on by then.
+    /// How long the run had gone on by `time`, without its long pauses.
     fn elapsed(&self, time: Time) -> i64 {
         self.parts.iter().map(|part| part.overlap(Window::new(part.start, time))).sum()
     }
@@ -74,7 +76,9 @@ pub struct Side<'a> {
 }
 
 impl Side<'_> {
-    fn calls_of(&self, rows: &[&Fact], shortest: f64) -> RunCalls {
+    /// Counts `rows` in all and, if the run is judged by the minute, in each of its minutes. A rate is calls over the
+    /// run's divisor, and `least_divisor` is the smaller of the two runs' divisors.
+    fn calls_of(&self, rows: &[&Fact], least_divisor: f64) -> RunCalls {
         let mut minutes = Vec::new();
         if let Some(time_taken) = self.time_taken {
             let length = time_taken.elapsed(time_taken.window().end);
@@ -84,7 +88,7 @@ impl Side<'_> {
                 minutes[minute as usize] += fact.calls as f64;
             }
         }
-        RunCalls::new(rows.iter().map(|fact| fact.calls as f64).sum(), self.run.divisor, minutes, shortest)
+        RunCalls::new(rows.iter().map(|fact| fact.calls as f64).sum(), self.run.divisor, minutes, least_divisor)
     }
 }
 
@@ -106,10 +110,11 @@ impl BothRuns {
         }
     }
 
-    /// `times` is the rate after that is allowed, over the rate before.
-    fn shift(&self, times: f64, rows: usize) -> Shift {
+    /// Judges how the rate moved. `allowed_ratio` is the allowed rate after over the rate before: 1.25 for 25% growth.
+    /// `rows_judged` is how many rows the whole comparison has.
+    fn shift(&self, allowed_ratio: f64, rows_judged: usize) -> Shift {
         let BothRuns { before, after, replaced } = self;
-        let risen = rise(replaced, after, times, rows);
+        let risen = rise(replaced, after, allowed_ratio, rows_judged);
         let called_before = before.calls > 0.0;
         let called_after = after.calls > 0.0;
         let status = if called_after && !called_before {
@@ -120,7 +125,7 @@ impl BothRuns {
             match risen {
                 Rise::Clear => Movement::Grew,
                 Rise::Unclear => Movement::Unclear,
-                Rise::No if rise(after, before, times, rows) == Rise::Clear => Movement::Fell,
+                Rise::No if rise(after, before, allowed_ratio, rows_judged) == Rise::Clear => Movement::Fell,
                 Rise::No => Movement::Steady,
             }
         };
@@ -152,7 +157,7 @@ struct Turnover<'a> {
     new_calls: u64,
 }
 
-/// What is past the allowed growth first, and then what changed most.
+/// A sort key: rows past the allowed growth come first, then those that are not steady, each by the size of its change.
 fn rank(shift: &Shift, exceeds: bool) -> impl Ord + use<> {
     let has_moved = shift.status != Movement::Steady;
     let change = (shift.after_rate - shift.before_rate).abs();
@@ -160,7 +165,7 @@ fn rank(shift: &Shift, exceeds: bool) -> impl Ord + use<> {
     std::cmp::Reverse((exceeds, has_moved, change.to_bits()))
 }
 
-/// All calls together, and each caller's. Callers are matched whatever their accounts.
+/// How the rate moved from one run to the other: in all, and for each caller. Callers are matched across accounts.
 pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) -> (Shift, Vec<CallerShift>) {
     let streams = streams(facts, before, after);
     let turnover = turnover(&streams);
@@ -184,11 +189,12 @@ pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) 
         total = total.plus(&of_caller);
     }
     callers.sort_by_key(|it| rank(&it.shift, it.exceeds()));
+    // The total is judged against all the calls before, whoever made them.
     total.replaced = total.before.clone();
     (shift(&total), callers)
 }
 
-/// In the order of their callers' names, and then their operations'.
+/// Groups both runs' rows by caller and operation, sorted by those names.
 fn streams<'a>(facts: &Facts, before: &Side<'a>, after: &Side<'a>) -> Vec<Stream<'a>> {
     let mut streams: BTreeMap<[&str; 2], Stream> = BTreeMap::new();
     for (side, is_after) in [(before, false), (after, true)] {
@@ -203,6 +209,7 @@ fn streams<'a>(facts: &Facts, before: &Side<'a>, after: &Side<'a>) -> Vec<Stream
     streams.into_values().collect()
 }
 
+/// For each operation, the calls of the callers that make it in only one of the runs.
 fn turnover<'a>(streams: &[Stream<'a>]) -> BTreeMap<Sym, Turnover<'a>> {
     let mut by_operation: BTreeMap<Sym, Turnover> = BTreeMap::new();
     for stream in streams {
@@ -218,14 +225,16 @@ fn turnover<'a>(streams: &[Stream<'a>]) -> BTreeMap<Sym, Turnover<'a>> {
 }
 
 impl Stream<'_> {
+    /// The stream's calls in each run, and the calls that its growth is judged against.
     fn calls(&self, side_before: &Side, side_after: &Side, turnover: &Turnover) -> BothRuns {
-        let shortest = side_before.run.divisor.min(side_after.run.divisor);
-        let before = side_before.calls_of(&self.before, shortest);
-        let after = side_after.calls_of(&self.after, shortest);
+        // A divisor is a run's size: its hours, or its calls of the `--per` operation.
+        let least_divisor = side_before.run.divisor.min(side_after.run.divisor);
+        let before = side_before.calls_of(&self.before, least_divisor);
+        let after = side_after.calls_of(&self.after, least_divisor);
         // A caller that only changed its name makes no more calls than it did, so an operation's new callers share out
         // the calls of its vanished ones.
         let replaced = if self.before.is_empty() {
-            let vanished = side_before.calls_of(&turnover.vanished, shortest);
+            let vanished = side_before.calls_of(&turnover.vanished, least_divisor);
             RunCalls::default().plus(&vanished, after.calls / turnover.new_calls as f64)
         } else {
             before.clone()

@@ -30,7 +30,8 @@ pub struct RunCalls {
 }
 
 impl RunCalls {
-    /// Of one caller and operation. `shortest` is the smaller exposure of the two runs.
+    /// Also finds the most and fewest calls that any stretch as long as the shorter run holds. `shortest` is the
+    /// smaller exposure of the two runs. Without `minutes`, the calls are taken to be evenly spread.
     pub fn new(calls: f64, exposure: f64, minutes: Vec<f64>, shortest: f64) -> RunCalls {
         let if_even = calls * shortest / exposure;
         let mut run = RunCalls { calls, exposure, minutes, most: if_even, fewest: if_even };
@@ -38,6 +39,7 @@ impl RunCalls {
         let is_periodic = run.recurs(minutes_kept / 2.0);
         for calls in run.sliding_sums(minutes_kept) {
             run.most = run.most.max(calls);
+            // Only a job on a timer can be missed by a shorter run. A single burst counts wherever it falls.
             if is_periodic {
                 run.fewest = run.fewest.min(calls);
             }
@@ -55,6 +57,7 @@ impl RunCalls {
             sum += calls;
         }
         let run_length = self.exposure * MINUTES_AN_HOUR;
+        // The running total at a fractional minute, which may be past the run's end.
         let calls_until = |minute: f64| {
             let laps = (minute / run_length).floor();
             let minute = minute % run_length;
@@ -66,7 +69,7 @@ impl RunCalls {
         (0..self.minutes.len()).map(|start| calls_until(start as f64 + length) - calls_before[start]).collect()
     }
 
-    /// With `share` of another's calls in the same run.
+    /// Adds `share` of `other`, which are other calls of the same run.
     pub fn plus(mut self, other: &RunCalls, share: f64) -> RunCalls {
         self.minutes.resize(other.minutes.len(), 0.0);
         for (own, calls) in self.minutes.iter_mut().zip(&other.minutes) {
@@ -83,26 +86,28 @@ impl RunCalls {
         ratio(self.calls, self.exposure)
     }
 
-    /// Whether the run has bursts this many minutes apart, as a job on a timer does. A loop is a single burst.
+    /// Whether a burst follows another after at least `apart` minutes, as with a job on a timer. A loop is one burst.
     fn recurs(&self, apart: f64) -> bool {
         let threshold = BURST * self.minutes.iter().copied().fold(0.0, f64::max);
         let bursts = Vec::from_iter((0..self.minutes.len()).filter(|&at| self.minutes[at] > threshold));
         bursts.windows(2).any(|pair| (pair[1] - pair[0]) as f64 >= apart)
     }
 
-    /// The variance of the calls over that of independent calls: about how many of them come together. At least 1.
+    /// About how many calls come together: the variance of their count over its mean, which is 1 for independent calls.
+    /// It is never less than 1.
     fn clumping(&self) -> f64 {
         let blocks: Vec<f64> = self.minutes.chunks_exact(BLOCK).map(|block| block.iter().sum()).collect();
+        // The variance is estimated from the steps between neighbouring blocks, so that a slow trend adds little.
         let mut steps: Vec<f64> = blocks.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0).collect();
         steps.sort_by(f64::total_cmp);
         steps.truncate(steps.len().saturating_sub(STEPS_AT_THE_ENDS));
-        // Leaving out the largest steps takes about half of the variance of a dozen with it.
+        // Dropping the largest of about a dozen steps halves the estimate, so it is doubled.
         let variance = 2.0 * ratio(steps.iter().sum(), steps.len() as f64);
         ratio(variance, ratio(blocks.iter().sum(), blocks.len() as f64)).max(1.0)
     }
 }
 
-/// The chance of so many calls after, if their rate is `times` that before.
+/// A one-sided p-value: the chance of this many calls after, or more, if their true rate is `times` that before.
 fn chance(before: Sample, after: Sample, times: f64) -> f64 {
     let all = before.calls + after.calls;
     let expected = all * times * after.exposure / (before.exposure + times * after.exposure);
@@ -110,6 +115,7 @@ fn chance(before: Sample, after: Sample, times: f64) -> f64 {
         return 1.0;
     }
     let term = |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
+    // The log-likelihood ratio of how the calls are split between the runs, against the expected split.
     let surprise = term(after.calls, expected) + term(before.calls, all - expected);
     // The tail of the binomial: exact with no call before, and otherwise a little over.
     let correction = if before.calls > 0.0 { (2.0 * std::f64::consts::PI * surprise).sqrt().max(1.0) } else { 1.0 };
@@ -138,6 +144,7 @@ pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Ris
     let shortest = before.exposure.min(after.exposure);
     let extremes = if has_minutes { SamplePair::of_equal_exposure(before.most, after.fewest, shortest) } else { whole };
 
+    // Calls that come in clumps are weaker evidence, but clumps cannot explain a very large rise.
     let is_beyond_clumps = after.rate() >= CLUMPS_EXPLAIN * times * before.rate();
     let clumping = if is_beyond_clumps { NO_CLUMPS } else { (before.clumping() + after.clumping()) / 2.0 };
     let has_risen = |pair: SamplePair, clumping: f64| {
