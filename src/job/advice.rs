@@ -13,6 +13,8 @@ use crate::traffic::Traffic;
 use crate::waste::Symptom;
 
 impl Analyzer<'_> {
+    /// Adds to each finding the write that triggered it. An unsuppressed one also gets its error's usual cause, the
+    /// setting to change, and example calls.
     pub(super) fn advise(&self, dataset: &Dataset, accounts: &[Traffic], detected: &mut [Detected]) -> Result<()> {
         let causes: Vec<&[Candidate]> = detected.iter().map(|it| &it.parts[..]).collect();
         let triggers = trigger::find(accounts, &causes, dataset)?;
@@ -39,7 +41,8 @@ impl Analyzer<'_> {
         Ok(())
     }
 
-    /// No setting brings back a caller that has stopped, or mends what several share.
+    /// The setting of the culprit's program that governs these calls, if one is known. A silence gets none, and nor
+    /// does a finding with no single culprit, since no setting would mend those.
     fn setting(&self, traffic: &Traffic, lead: &Candidate, finding: &Finding) -> Option<Setting> {
         if finding.kind == Kind::Silence || finding.culprit.is_empty() {
             return None;

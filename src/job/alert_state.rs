@@ -51,7 +51,7 @@ impl AlertState {
         store.state()
     }
 
-    /// `change` runs again if another writer gets in between.
+    /// Reads, changes and writes back the alert state. `change` runs again if another writer gets in between.
     pub(super) fn update<R>(store: &Store, change: impl FnMut(&mut AlertState) -> R) -> Result<R> {
         store.update_state(change)
     }
@@ -67,7 +67,7 @@ impl AlertState {
     /// Replaces every real name in the alert state with its pseudonym.
     pub(super) fn redact(&mut self, show_entry: impl Fn(&Tracked) -> Tracked, redactor: &Redactor) {
         for entry in &mut self.findings {
-            // An open finding must go on matching its calls, in which more names may be hidden than were.
+            // An open entry is redacted again, since more names may be hidden now and it must still match its calls.
             if entry.is_open() || !entry.is_redacted() {
                 *entry = show_entry(entry);
             }
@@ -93,7 +93,8 @@ impl AlertState {
         dropped
     }
 
-    /// For a change that only one process may act on. Two that write the same bytes to S3 both seem to have won.
+    /// Adds a random number, for a change that only one process may act on. If two wrote the same bytes to S3, both
+    /// would seem to have won the conditional put.
     pub(super) fn sign(&mut self) {
         self.signature = Some(RandomState::new().hash_one(()) as u32);
     }
@@ -118,14 +119,16 @@ impl AlertState {
         self.findings.iter().filter(|it| it.is_open()).map(describe).collect()
     }
 
-    /// The findings whose charts a route may have been pointed to, in the report of the day of `now`.
+    /// The ids of the findings that were sent to a route on the day of `now`. Their notices may link to their charts.
     pub(super) fn routed_on(&self, now: Time) -> Set<String> {
         let is_today = |it: &&Tracked| it.routed_at.is_some_and(|at| at.floor(DAY) == now.floor(DAY));
         self.findings.iter().filter(is_today).map(|it| it.id.clone()).collect()
     }
 
-    /// The sources that have just gone stale or recovered. `stale` has each one's name and reason.
+    /// Records which sources are `stale`, and gives a notice for each that has just gone stale or recovered. `stale`
+    /// has each one's name and reason.
     pub(super) fn note_sources(&mut self, stale: &BTreeMap<String, String>, now: Time) -> Vec<Notice> {
+        // A pass that began after this one has already recorded a newer view.
         let is_overtaken = self.stale_as_of.is_some_and(|last| (1..LONGEST_PASS).contains(&(last - now)));
         if is_overtaken {
             return Vec::new();

@@ -30,7 +30,8 @@ pub struct Analysis<'a> {
 }
 
 impl<'a> Analyzer<'a> {
-    /// Detection sees every call, so that a filter cannot make a caller look dominant. The filter picks what is shown.
+    /// Detects findings, and adds their savings, waste, advice and mutes. Detection sees every call, so that a filter
+    /// cannot make a caller look dominant. The filter only picks which findings are shown.
     pub fn analyze(&'a self, dataset: &'a Dataset<'a>) -> Result<Analysis<'a>> {
         let baselines = self.kept.as_ref().map(|kept| &kept.baselines);
         let mut accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope, baselines);
@@ -61,7 +62,7 @@ impl<'a> Analyzer<'a> {
                 mute.apply(&muted, &accounts, it, &self.redactor, self.now);
             }
         }
-        // What may yet become a finding is listed before other suppressed ones, whatever its size.
+        // Alerting findings come first. Of the suppressed ones, those that are only too early to judge lead.
         detected.sort_by_key(|Detected { finding, .. }| {
             let is_settled = finding.suppression.as_ref().map(|reason| *reason != SuppressionReason::TooEarly);
             (!finding.is_alerting(), is_settled)
@@ -81,6 +82,7 @@ impl<'a> Analyzer<'a> {
         unmatched
     }
 
+    /// Gives each finding the `analyze` command that shows it again. `accounts` is how many were analysed.
     fn add_reproduce_commands(&self, dataset: &Dataset, accounts: usize, detected: &mut [Detected]) {
         let snapshots = dataset.scope.snapshots.iter().map(|snapshot| snapshot.window);
         let first_snapshot = Window::union(snapshots).first().copied();
@@ -92,7 +94,8 @@ impl<'a> Analyzer<'a> {
         }
     }
 
-    /// Which label sets a filter of the config picks. If it picks none, `unmatched` gains a note.
+    /// Which label sets a filter of the config picks. If it picks none, `unmatched` gains a note that names it by
+    /// `what` it is, such as "mute", and by its `name`.
     pub(super) fn select(
         &self,
         what: &str,
@@ -114,11 +117,12 @@ impl<'a> Analyzer<'a> {
     }
 }
 
-/// Whether the filter picks any calls of a finding or of its victims. Whoever looks at a victim wants to know who hurts it.
+/// Whether the filter picks any calls of a finding or of its victims, who will want to know what hurts them.
 fn is_shown(Detected { parts, victims, .. }: &Detected, accounts: &[Traffic], selected: &[bool]) -> bool {
     parts.iter().any(|part| is_part_shown(part, victims, &accounts[part.account], selected))
 }
 
+/// Whether the filter picks any of a candidate's calls, or any throttled call of a victim during its incident.
 /// `victims` has the account and caller of each victim of the finding.
 fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic, selected: &[bool]) -> bool {
     if part.slice.points(traffic).iter().any(|point| selected[point.label_set as usize]) {
@@ -136,8 +140,7 @@ fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic,
 }
 
 impl Analysis<'_> {
-    /// Takes the announced ids, and gives the index of the finding `id`. A finding answers to the id that it was
-    /// announced under, as well as to the one that it was detected under.
+    /// The index of the finding that was announced or detected under `id`. Also gives every finding its announced id.
     pub(super) fn find_by_either_id(&mut self, id: &str) -> Result<Option<usize>> {
         let as_detected = self.detected.iter().position(|it| it.finding.id == id);
         self.take_announced_ids()?;
@@ -145,7 +148,7 @@ impl Analysis<'_> {
         Ok(as_announced.or(as_detected))
     }
 
-    /// Gives each finding the id that it was announced under, so that it has one id, whether a run or a person looked.
+    /// Gives each finding the id under which a run announced it, so that a person sees the same id as in the alert.
     pub fn take_announced_ids(&mut self) -> Result<()> {
         let Analysis { analyzer, dataset, accounts, detected, .. } = self;
         let pass_context = PassContext {
@@ -162,7 +165,7 @@ impl Analysis<'_> {
         Ok(())
     }
 
-    /// Every finding but the smaller suppressed ones of each account.
+    /// The findings that a report lists: all but the suppressed ones after each account's first few. Budgets all stay.
     fn listed(&self) -> Vec<&Detected> {
         let mut suppressed_by_account: Map<usize, usize> = Map::default();
         let mut listed = Vec::new();
@@ -184,7 +187,7 @@ impl Analysis<'_> {
         if listed < self.detected.len() {
             notes.push(not_alerting::unlisted(self.detected.len() - listed));
         }
-        // Of INPUTs, each file says this for itself.
+        // Notes if the calls name no principal. With INPUTs, the notes from reading each file already say so.
         if !self.analyzer.store.is_temporary() {
             notes.extend(self.dataset.blanks(vec![Dim::Principal]));
         }
@@ -192,7 +195,7 @@ impl Analysis<'_> {
         notes
     }
 
-    /// A report `for_page` has the breakdown that the page is made from.
+    /// Builds the report. With `for_page`, it also has the breakdown that the HTML page needs.
     pub fn report(&self, for_page: bool) -> Result<Report> {
         let Analysis { dataset, analyzer, .. } = self;
         let listed = self.listed();

@@ -49,6 +49,7 @@ pub struct Analyzer<'a> {
     pub notes: Vec<String>,
 }
 
+/// A table with the dataset's window. Its notes are the dataset's, those on gaps in the data, and then `notes`.
 pub(super) fn listing(dataset: &Dataset, rows: Table, notes: Vec<String>) -> Tabulation {
     let notes = dataset.notes.iter().cloned().chain(dataset.gaps()).chain(notes).collect();
     Tabulation { window: dataset.scope.window, rows, notes }
@@ -80,14 +81,15 @@ impl<'a> Analyzer<'a> {
         self.load_filtered(catalog, request, &self.filter)
     }
 
-    /// Loads `request`, and the columns that `filter` needs.
+    /// Loads `request`, and the columns that `filter` needs. Adds notes on the reading of the inputs, and on any
+    /// dimension that is asked about but that the input lacks.
     pub(super) fn load_filtered(
         &self,
         catalog: &Catalog<'a>,
         mut request: Request,
         filter: &Filter,
     ) -> Result<Dataset<'a>> {
-        // A query's `*` asks for every column, and needs no note on each that is empty.
+        // Only `sql` asks for single events. Its `*` names every column, and needs no note on each that is empty.
         let is_query = request.rows.is_some_and(|rows| rows.finest == 0);
         let mut named = if is_query { Vec::new() } else { request.dims.clone() };
         named.extend(filter.dims());
@@ -106,7 +108,7 @@ impl<'a> Analyzer<'a> {
         Ok(dataset)
     }
 
-    /// The dimensions and history that the filter and the config depend on.
+    /// Adds to `request` the dimensions and history that the filter and the config depend on.
     fn add_needs(&self, request: &mut Request, filter: &Filter) {
         if request.is_for_detection() {
             request.dims.extend(self.budgets.iter().flat_map(|budget| budget.filter.dims()));

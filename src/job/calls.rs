@@ -26,8 +26,8 @@ pub fn is_finding_id(id: &str) -> bool {
     id.len() == FINDING_ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Whether a table's label sets have `dim`. The others are tested on each call, so that only the last hours' calls
-/// are read.
+/// Whether a condition on `dim` is tested on the loaded label sets. Other conditions are tested on each event, so that
+/// only the newest hours' events need to be read.
 fn is_in_label_sets(dim: Dim) -> bool {
     !dim.is_detail() && !Dim::OF_REQUEST.contains(&dim) && !Folding::DIMS.contains(&dim)
 }
@@ -38,7 +38,7 @@ impl<'a> Analyzer<'a> {
         self.list(&dataset, dataset.everything(), None, limit)
     }
 
-    /// With no `--since`, the id is looked for in all of the store.
+    /// The call that has this event id. With no `--since`, it is looked for in all of the store.
     pub fn calls_with_id(&self, id: &str, limit: usize) -> Result<CallList> {
         let catalog = Catalog::of(self.store, self.now)?;
         let asked = catalog.window(&self.request)?;
@@ -51,9 +51,11 @@ impl<'a> Analyzer<'a> {
         self.list(&dataset, dataset.everything(), Some(id), limit)
     }
 
-    /// `announced` is its entry in the alert state, if it has one.
+    /// The calls of a finding's culprits. `announced` is its entry in the alert state, if it has one, which picks the
+    /// calls when the finding is no longer detected.
     pub fn calls_of_finding(&self, id: &str, announced: Option<&Tracked>, limit: usize) -> Result<CallList> {
         let catalog = Catalog::of(self.store, self.now)?;
+        // A resolved finding is looked for in the window that ends where it was last seen.
         let until = self.request.until.or(announced.filter(|it| !it.is_open()).map(|it| it.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
@@ -71,13 +73,14 @@ impl<'a> Analyzer<'a> {
         self.list(&dataset, ask, None, limit)
     }
 
-    /// The window by the hour, with its callers named.
+    /// Loads the window's hourly counts, which are enough to name each call's caller.
     fn load_callers(&self, catalog: &Catalog<'a>, request: Request) -> Result<Dataset<'a>> {
         let rows = Some(Rows { finest: HOUR, with_ids: false, enough: None });
         let filter = self.filter.only(is_in_label_sets);
         self.load_filtered(catalog, Request { dims: vec![Dim::Caller, Dim::Account], rows, ..request }, &filter)
     }
 
+    /// The newest `limit` calls that match `ask`, the filter and the event `id`, if one is given.
     fn list(&self, dataset: &Dataset, mut ask: CallQuery, id: Option<&str>, limit: usize) -> Result<CallList> {
         let facts = &dataset.facts;
         let window = ask.during;
@@ -87,7 +90,7 @@ impl<'a> Analyzer<'a> {
         let found = dataset.latest_calls(&search)?;
 
         let citer = CallCiter { facts, redactor: &self.redactor };
-        // One call's message may name whoever made another.
+        // The redactor learns every name first, since one call's message may name whoever made another.
         for listed in &found {
             citer.learn_of(&listed.call);
         }

@@ -11,6 +11,7 @@ use crate::report::cost;
 impl Analyzer<'_> {
     pub fn bill(&self) -> Result<Bill> {
         let catalog = Catalog::of(self.store, self.now)?;
+        // The bill is compared with the period of the same length before the window.
         let history = catalog.window(&self.request)?.length();
         let dataset = self.load_with(&catalog, Request { history, ..self.request.clone() })?;
         let bill =

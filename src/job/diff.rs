@@ -16,7 +16,8 @@ use crate::traffic::{Scope, Traffic};
 const LONGEST_DEFAULT: i64 = 7 * DAY;
 
 impl Analyzer<'_> {
-    /// Whether the finding `id` is fixed, by a change `at` this time or else at the likeliest one.
+    /// Judges whether the finding `id` is fixed by a change made `at` this time. With no time, it compares around when
+    /// the finding stopped or, if it goes on, around when a run first saw it.
     pub fn diff_finding(&self, id: &str, mut alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
         let present = Catalog::of(self.store, self.now)?.present();
         // It may have gone on, and then ended, in logs that no run has seen.
@@ -46,7 +47,8 @@ impl Analyzer<'_> {
         Ok(comparison)
     }
 
-    /// A fix may leave no trace of a finding in the latest data, so it is also looked for as it was at the change.
+    /// Detects the finding `id`, which no run has announced. A fix may leave no trace of it in the latest data, so it
+    /// is also looked for in the window that ends at the `change`.
     fn find_afresh(&self, id: &str, change: Option<Time>) -> Result<Tracked> {
         let latest = self.load_for_detection()?;
         if let Some(finding) = self.find_in(&latest, id)? {
@@ -104,7 +106,7 @@ impl Analyzer<'_> {
         Ok(comparison)
     }
 
-    /// As much before `at` as there is after it. By default, nothing from before the finding began.
+    /// A request for equal times before and after `at`. With no `--since`, it starts no earlier than the finding began.
     fn request_around(&self, at: Time, finding: Option<&Tracked>, catalog: &Catalog) -> Result<Request> {
         let Some(data) = catalog.extent() else { bail!("there is no data to compare") };
         let end = self.request.until.unwrap_or(catalog.present());

@@ -19,13 +19,14 @@ pub struct RunInput<'a> {
 
 impl<'a> RunInput<'a> {
     fn load(&self) -> Result<Dataset<'a>> {
-        // A run may be only minutes long, and a store's window may have too many seconds to hold.
+        // Seconds suit a run that is only minutes long, but a store's window may have too many of them to hold.
         let finest = if self.analyzer.store.is_temporary() { SECOND } else { MINUTE };
         let dims = [Dim::Caller, Dim::Operation].into_iter().chain(self.part.dims()).collect();
         self.analyzer.load_for_table(dims, Rows { finest, with_ids: false, enough: None })
     }
 
-    /// `rows` are all that its dataset has, of which the run may be only a part.
+    /// Picks the run's rows from all the `rows` of its dataset, and finds its length. Its divisor, which turns calls
+    /// into rates, is its hours or its calls of the operation `per`.
     fn measure(&self, facts: &Facts, mut rows: Vec<Fact>, per: Option<&str>) -> Result<Measured> {
         let name = self.analyzer.redactor.apply(self.name);
         let is_in_run = self.part.select(facts);
@@ -52,10 +53,12 @@ impl Measured {
         self.rows.iter().any(|fact| fact.span().length() > MINUTE)
     }
 
+    /// With `--per`, the hours that the run took for each call of that operation.
     fn hours_per_divisor(&self) -> f64 {
         self.run.hours / self.run.divisor
     }
 
+    /// The run's `selected` rows, for comparing. If it `goes_by_time`, they are also judged minute by minute.
     fn side(&self, selected: &[bool], goes_by_time: bool) -> Side<'_> {
         Side {
             run: &self.run,
@@ -71,7 +74,8 @@ fn calls_of(operation: &str, facts: &Facts, rows: &[Fact]) -> u64 {
     rows.iter().filter(is_of_operation).map(|fact| fact.calls).sum()
 }
 
-/// Rates are calls an hour, or calls for each call of the operation `per`. Both runs have the same config and filter.
+/// Compares the rates of two runs: calls an hour, or calls for each call of the operation `per`. Both runs have the
+/// same config and filter.
 pub fn compare_runs([first, second]: [RunInput; 2], per: Option<&str>, allowed_growth: f64) -> Result<Runs> {
     let analyzer = &first.analyzer;
     let data_before = first.load()?;

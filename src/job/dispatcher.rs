@@ -81,8 +81,8 @@ struct Receipts {
 }
 
 impl Receipts {
-    /// A wrong key gets the same answer as a malformed message. So malformed notices are dropped only if
-    /// another notice was taken.
+    /// The notices to give up on: those called malformed, but only if another notice was taken. A wrong key gets the
+    /// same answer as a malformed message, and must not empty the outbox.
     fn dropped(&self) -> &[Notice] {
         if self.taken > 0 { &self.malformed } else { &[] }
     }
@@ -116,7 +116,7 @@ impl Dispatcher<'_> {
         })
     }
 
-    /// Refuses a config under which a route could never be notified.
+    /// Fails if a route's channel needs a key, and the route has only a URL.
     pub fn check(&self, routes: &[Route]) -> Result<()> {
         for route in routes.iter().filter(|route| route.channel.needs_key && route.routing_key_env.is_none()) {
             let is_url = (self.variable)(&route.webhook_env).is_some_and(|value| value.contains("://"));
@@ -129,13 +129,14 @@ impl Dispatcher<'_> {
         Ok(Poster { route, secrets: self.secrets(route)?, links, is_watching: self.is_watching, last_post: None })
     }
 
-    /// Sends a message that is about nothing, and gives the HTTP status of the answer.
+    /// Sends a test message, and gives the HTTP status of the answer.
     pub fn test(&self, route: &Route, links: &Links) -> Result<u16> {
         let notice = Notice::of_source(Status::Test, "test", news::TEST.into(), (self.clock)());
+        // With `already_over`, PagerDuty is also told to resolve the test's incident.
         Ok(self.poster(route, links)?.send(&[Notice { already_over: true, ..notice }])?)
     }
 
-    /// Gives what went wrong with each route that failed.
+    /// Sends each route's outbox on a thread of its own. Gives what went wrong with each route that failed.
     pub fn deliver(
         &self,
         store: &Store,
@@ -144,11 +145,11 @@ impl Dispatcher<'_> {
         memories: &mut Map<String, RouteMemory>,
     ) -> Vec<String> {
         let store = &Mutex::new(store);
-        let mut taken: Vec<_> =
+        let mut with_memory: Vec<_> =
             Route::distinct(routes).map(|route| (route, memories.remove(&route.name()).unwrap_or_default())).collect();
         let troubles = std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            for (route, memory) in taken.iter_mut() {
+            for (route, memory) in with_memory.iter_mut() {
                 let mut sending = Sending { dispatcher: self, store, route, memory };
                 threads.push(scope.spawn(move || sending.send_outbox(links)));
             }
@@ -161,13 +162,13 @@ impl Dispatcher<'_> {
             }
             troubles
         });
-        memories.extend(taken.into_iter().map(|(route, memory)| (route.name(), memory)));
+        memories.extend(with_memory.into_iter().map(|(route, memory)| (route.name(), memory)));
         troubles
     }
 }
 
 impl Poster<'_> {
-    /// Gives the HTTP status of the last answer.
+    /// Posts `notices` at the channel's pace, with retries. Gives the HTTP status of the last answer.
     fn send(&mut self, notices: &[Notice]) -> Result<u16, Refusal> {
         let channel = self.route.channel;
         let delivery = (channel.compose)(notices, &self.secrets, self.links);
@@ -194,6 +195,8 @@ impl Poster<'_> {
 }
 
 impl Sending<'_> {
+    /// Claims the route's outbox, sends it, and removes what was delivered or dropped. Fails if any notice did not
+    /// arrive, or while a wait that the receiver asked for lasts.
     fn send_outbox(&mut self, links: &Links) -> Result<()> {
         let mut poster = self.dispatcher.poster(self.route, links)?;
         if let Some(rest) = &self.memory.resting
@@ -201,8 +204,10 @@ impl Sending<'_> {
         {
             bail!(rest.trouble.clone());
         }
+        // An earlier pass may have delivered notices and failed to record that.
         self.settle(None)?;
         interrupt::check()?;
+        // While this lives, a signal does not kill a watch before it has recorded its deliveries.
         let _listener = self.dispatcher.is_watching.then(Listener::start);
         let notices = self.claim()?;
         if notices.is_empty() {
@@ -231,9 +236,8 @@ impl Sending<'_> {
         AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).postpone(held_back))
     }
 
-    /// Claims the route's outbox, and gives its notices.
-    ///
-    /// The process that is sending may have been killed, and the next run is a day away. So a run waits its turn.
+    /// Claims the route's outbox, and gives its notices. If another process has the claim, a watch gets none. A run
+    /// waits its turn, since that process may have been killed and the next run is a day away.
     fn claim(&self) -> Result<Vec<Notice>> {
         loop {
             let claimed = AlertState::update(&lock(self.store), |alert_state| {
@@ -250,7 +254,8 @@ impl Sending<'_> {
         }
     }
 
-    /// A change that is refused holds back only the later ones of its own finding.
+    /// Sends `notices` in batches, and halves a refused batch to find the notice at fault. A refused notice holds back
+    /// at most the later ones of its own finding. It stops early if the receiver itself is failing.
     fn send_each(&mut self, notices: &[Notice], poster: &mut Poster) -> Result<Receipts> {
         let mut messages: VecDeque<Vec<Notice>> = notices.chunks(self.route.channel.at_once).map(Vec::from).collect();
         let mut receipts = Receipts::default();
@@ -297,10 +302,10 @@ impl Sending<'_> {
         Ok(receipts)
     }
 
-    /// Records the deliveries in the alert state. The claim is renewed from `goes_on_at`, or else given up.
-    fn settle(&mut self, goes_on_at: Option<Time>) -> Result<()> {
+    /// Records the deliveries in the alert state. The claim is renewed from `renew_at`, or else given up.
+    fn settle(&mut self, renew_at: Option<Time>) -> Result<()> {
         if let Some(done) = &self.memory.unsettled {
-            AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).settle(done, goes_on_at))?;
+            AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).settle(done, renew_at))?;
         }
         self.memory.unsettled = None;
         Ok(())

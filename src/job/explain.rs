@@ -34,8 +34,8 @@ enum WindowEnd {
 }
 
 impl Analyzer<'_> {
-    /// `subject` is a finding's id, or the name of a caller, principal, session or address. `announced` is its entry in
-    /// the alert state, if it has one.
+    /// Explains `subject`: a finding's id, or the name of a caller, principal, session or address. `announced` is its
+    /// entry in the alert state, if it has one. If no stored calls show that finding, gives what the entry remembers.
     pub fn explain(&self, subject: &str, announced: Option<&Tracked>, athena_table: Option<&str>) -> Result<Explained> {
         let catalog = Catalog::of(self.store, self.now)?;
         let dataset = self.load_with(&catalog, self.for_detection())?;
@@ -68,7 +68,7 @@ impl Analyzer<'_> {
     }
 }
 
-/// For counts, the command that asks Athena for the last day's minutes and addresses.
+/// Where the store has only counts, the command that asks Athena for the last day's calls by minute and address.
 fn drill_down(Explanation { window, coarse_name, .. }: &Explanation, table: Option<&str>) -> Option<String> {
     let end = window.end.ceil(HOUR);
     let since = (end - DAY).max(window.start.floor(HOUR)).to_string();
@@ -86,6 +86,7 @@ struct Sighting<'a> {
 }
 
 impl Analysis<'_> {
+    /// Adds the drill-down command and the dataset's notes.
     fn finish(&self, mut explanation: Explanation, athena_table: Option<&str>) -> Explained {
         explanation.drill_down = drill_down(&explanation, athena_table).map(|it| self.analyzer.redactor.apply(&it));
         explanation.notes.splice(..0, self.dataset.notes.iter().cloned());
@@ -108,10 +109,12 @@ impl Analysis<'_> {
         })
     }
 
-    /// `None` if this analysis does not show the finding.
+    /// Explains the detected finding that has the id of `announced`, or else its cause, with that entry's id, status
+    /// and history. `None` if this analysis does not show it.
     fn explain_announced(&self, announced: &Tracked, window_end: WindowEnd) -> Result<Option<Explanation>> {
         let is_looking_back = window_end == WindowEnd::LastSeen;
         let mut found = self.detected.iter().find(|it| it.finding.id == announced.id);
+        // If the entry is resolved, the same cause in the present window may be another incident.
         if found.is_none() && (is_looking_back || announced.is_open()) {
             found =
                 self.detected.iter().find(|it| announced.is_same_cause(&it.finding, &subjects_of(&self.accounts, it)));
@@ -148,6 +151,8 @@ impl Analysis<'_> {
         self.detected.iter().filter(|it| holds(it)).map(|it| it.finding.clone()).collect()
     }
 
+    /// Explains the caller, principal, session, address or agent called `name`, in its busiest account. Part of a name
+    /// will do, if only one caller or principal has it.
     fn explain_caller(&self, name: &str) -> Result<Explanation> {
         for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent] {
             let sightings = self.sightings(name, dim);
@@ -167,6 +172,7 @@ impl Analysis<'_> {
         }
     }
 
+    /// Explains the calls that have the sighted value of `dim`, by the caller that makes most of them.
     fn explain_sighting(&self, &Sighting { traffic, value, .. }: &Sighting, dim: Dim) -> Result<Explanation> {
         let own = traffic.points.iter().filter(|point| traffic.label_set(point)[dim] == value);
         let caller = traffic.main(own, &traffic.window, Dim::Caller);
@@ -213,7 +219,7 @@ impl Analysis<'_> {
         if callers.is_empty() { matching(Dim::Principal) } else { callers }
     }
 
-    /// Says what may have been meant.
+    /// The error message for an unknown `name`, which suggests what may have been meant.
     fn not_found(&self, name: &str, similar: &[String]) -> Result<String> {
         if let Some(command) = self.command_for_calls(name)? {
             return Ok(format!(

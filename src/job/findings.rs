@@ -16,7 +16,8 @@ use crate::report::{self, news};
 use crate::traffic::Traffic;
 
 impl Analyzer<'_> {
-    /// With no `alert_state`, the findings are those that a first run would announce.
+    /// The findings that are open or changed in the window, and the callers that changed most. With no `alert_state`,
+    /// the findings are those that a first run would announce.
     pub fn digest(&self, alert_state: Option<AlertState>) -> Result<Digest> {
         let dataset = self.load_for_detection()?;
         let facts = &dataset.facts;
@@ -36,7 +37,7 @@ impl Analyzer<'_> {
         let mut entries: Vec<Tracked> = listed.map(|entry| self.shown(entry, facts)).collect();
         entries.retain(|entry| self.filter.is_empty() || entry.is_picked(facts, &selected));
         entries.sort_by_key(|it| Reverse((it.is_open(), it.muted.is_none(), it.severity, it.per_hour as u64)));
-        // Only now does the redactor know the entries' names, which these may repeat.
+        // These notes may repeat the entries' names, which the redactor has learnt only now.
         notes.extend(self.waste_note(&dataset)?);
         notes.extend(self.last_good_pass()?.and_then(|last| news::idle_job(last, self.now)));
         notes.extend(self.filter_note());
@@ -73,7 +74,8 @@ impl Analyzer<'_> {
         Ok(analysis.accounts)
     }
 
-    /// Whether `entry` is open or changed during the window, and no finding that it was merged into speaks for it.
+    /// Whether the digest lists `entry`: it is open, or changed during the window. An entry that was merged into
+    /// another is listed only if it is still open and the other is not.
     fn is_listed(&self, entry: &Tracked, alert_state: &AlertState, window: Window) -> bool {
         let last_change = entry.history.last().map_or(entry.last_seen, |last| entry.time_of(last, self.now));
         match entry.merged_into.as_ref().and_then(|id| alert_state.find(id)) {

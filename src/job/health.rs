@@ -20,12 +20,14 @@ impl StateFile for JobState {
 }
 
 impl JobState {
-    /// The time of the last good pass, unless a wrong clock put it in the future.
+    /// The time of the last good pass, or the start of 1970 if a wrong clock put it in the future.
     fn believed(&self, now: Time) -> Time {
         self.last_good_pass.if_past(now).unwrap_or_default()
     }
 }
 
+/// Records `now` as the last good pass, if it `was_good`. A bad pass still writes the file, so that a job that has
+/// never succeeded shows in the metrics.
 pub(super) fn note_pass(store: &Store, now: Time, was_good: bool) -> Result<()> {
     let good_at = if was_good { now } else { Time::default() };
     store.update_state(|job: &mut JobState| job.last_good_pass = job.believed(now).max(good_at))

@@ -49,7 +49,7 @@ impl News {
         self.changes.iter().any(|change| change.id == id && change.status == Status::Resolved)
     }
 
-    /// For changes that have no calls to be routed by, and so go to the routes that have no filter.
+    /// Puts `changes` first, addressed to every route that has no filter. They are of sources, which no filter matches.
     pub fn prepend_for_everyone(&mut self, changes: Vec<Notice>, receivers: &[Receiver]) {
         let routes: BTreeSet<&String> =
             receivers.iter().filter(|it| it.selected.is_none()).map(|it| &it.name).collect();
@@ -62,7 +62,8 @@ impl News {
     }
 }
 
-/// Where a finding stands, given the entries that were announced for its cause.
+/// Whether a finding is new, ongoing, worse, changed, reopened or still resolved. `known` are the entries that were
+/// announced for its cause, open ones first.
 fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Tracked]) -> Status {
     let Some(entry) = known.first() else { return Status::New };
     let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
@@ -107,7 +108,8 @@ fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaces: Option<&Tracked>
     }
 }
 
-/// Resolves an entry, and notifies every route that knows of it. `heir` is the finding that has its calls now.
+/// Resolves an entry, and notifies every route that knows of it. `heir` is the id of the finding that has its calls
+/// now, if they have only moved.
 fn close(tracked: &mut Tracked, heir: Option<&str>, pass_context: &PassContext, out: &mut News) {
     let directory = &pass_context.facts.directory;
     tracked.status = Status::Resolved;
@@ -140,7 +142,8 @@ struct Advance<'a> {
 }
 
 impl AlertState {
-    /// Sets each finding's id and status, and gives what changed.
+    /// Matches the findings to their entries, records the alerting ones, and resolves the entries that are over. Sets
+    /// each finding's id and status, and gives what changed.
     pub(super) fn advance(&mut self, pass_context: &PassContext, detected: &mut [Detected]) -> Result<News> {
         let mut advance = self.begin(pass_context, detected);
         let least = pass_context.receivers.iter().map(|it| it.least).min().unwrap_or(Severity::Warning);
@@ -155,7 +158,7 @@ impl AlertState {
         Ok(advance.news)
     }
 
-    /// Only gives each finding the id that it was announced under.
+    /// Gives each finding the id that it was announced under. Unlike `advance`, it announces and resolves nothing.
     pub(super) fn lend_ids(mut self, pass_context: &PassContext, detected: &mut [Detected]) {
         let mut advance = self.begin(pass_context, detected);
         for it in detected {
@@ -164,8 +167,9 @@ impl AlertState {
         }
     }
 
+    /// Starts a pass over the entries, after forgetting the resolved ones that were last seen long ago.
     fn begin<'a>(&'a mut self, pass_context: &'a PassContext, detected: &[Detected]) -> Advance<'a> {
-        // By the data and not the clock, or a finding in a source that has stalled would be new at every pass.
+        // Age goes by the data and not the clock, or a finding in a source that has stalled would be new at every pass.
         let ends =
             pass_context.accounts.iter().filter_map(|it| it.timeline.intervals.last().map(|interval| interval.end));
         let newest = ends.max().unwrap_or_default();
@@ -195,7 +199,8 @@ impl AlertState {
 }
 
 impl Advance<'_> {
-    /// Sets the finding's id to the one that it was announced under. Gives the indexes of its entries, that id's first.
+    /// Sets the finding's id to the one that it was announced under, or else to an unused one, and marks its entries as
+    /// matched. Gives the indexes of those entries, with the one that gave the id first.
     fn recognise(&mut self, finding: &mut Finding, subjects: &[Subject]) -> Vec<usize> {
         let indexes = self.entries_of(finding, subjects);
         finding.id = match indexes.first() {
@@ -229,12 +234,14 @@ impl Advance<'_> {
         let mut indexes: Vec<usize> =
             in_its_accounts.into_iter().filter(|&at| self.is_entry_of(&self.entries[at], finding, subjects)).collect();
         indexes.sort_by_key(|&at| (!self.entries[at].is_open(), self.entries[at].id != finding.id));
+        // Entries of budgets and limits are never merged.
         if finding.kind.is_level() {
             indexes.truncate(1);
         }
         indexes
     }
 
+    /// Whether `entry` is of this finding, by its id or else by its cause. An entry is matched only once in a pass.
     fn is_entry_of(&self, entry: &Tracked, finding: &Finding, subjects: &[Subject]) -> bool {
         if self.matched.contains(&entry.id) {
             return false;
@@ -275,7 +282,7 @@ impl Advance<'_> {
 
         let mut already_notified: BTreeSet<String> = open.iter().flat_map(|it| it.notified.keys().cloned()).collect();
         if indexes.is_empty() {
-            // A route goes by the id, so a piece with a new one is news to it.
+            // This may be a piece of a cause that fell apart. Routes go by the id, so its new id is news to them.
             already_notified.retain(|route| route == NOTIFY);
         }
         let mut recipients = self.earlier_recipients(&tracked, &open);
@@ -291,7 +298,8 @@ impl Advance<'_> {
         }
     }
 
-    /// When a cause falls apart, one piece keeps its id. The others have no entries, but are no news either.
+    /// The entries at `indexes`, which say what was announced of a finding. When a cause falls apart, one piece keeps
+    /// its entry. The other pieces have no `indexes`, and get the whole cause's entry so as not to seem new.
     fn known_entries(&self, finding: &Finding, subjects: &[Subject], indexes: &[usize]) -> Vec<&Tracked> {
         match indexes {
             [] => Vec::from_iter(self.shared.iter().find(|it| it.is_same_cause(finding, subjects))),
@@ -299,10 +307,10 @@ impl Advance<'_> {
         }
     }
 
-    /// The routes that go on being notified, though none of the finding's calls are routed to them.
+    /// The routes that were notified earlier and still are, even if none of the finding's calls are routed to them.
     fn earlier_recipients(&self, tracked: &Tracked, open: &[&Tracked]) -> RoutedParts {
         let mut recipients = RoutedParts::new();
-        // Those who knew only that they are throttled learn who does it.
+        // Routes that were told only of throttling now learn of its culprit.
         if tracked.kind != Kind::Throttling {
             for entry in open.iter().filter(|entry| entry.kind == Kind::Throttling) {
                 recipients.extend(entry.notified.keys().map(|route| (route.clone(), None)));
@@ -317,7 +325,7 @@ impl Advance<'_> {
         recipients
     }
 
-    /// The open entries at `indexes` are one finding from now on.
+    /// Marks the open entries at `indexes` as merged into the finding `id`, and notes its routes under each of the ids.
     fn merge(&mut self, indexes: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
         for &at in indexes {
             let entry = &mut self.entries[at];
@@ -363,6 +371,7 @@ impl Advance<'_> {
             if is_sent && route != NOTIFY {
                 tracked.routed_at = Some(*now);
             }
+            // `[notify]` is noted even if nothing is sent, as it may know of this cause under another id.
             if is_sent || route == NOTIFY {
                 tracked.notified.insert(route.clone(), routed_part.clone());
             }
@@ -394,7 +403,7 @@ impl Advance<'_> {
         self.resolve_routed_parts(&newer)
     }
 
-    /// By account and operation, the id of the first active finding. It takes over from an entry whose calls have moved.
+    /// The id of the first active finding of each account and operation. It takes over from an entry whose calls moved.
     fn heirs<'d>(&self, detected: &'d [Detected]) -> Map<[&'d str; 2], &'d str> {
         let mut heirs = Map::default();
         for finding in detected.iter().map(|it| &it.finding).filter(|it| self.active.contains(&it.id)) {
@@ -405,7 +414,8 @@ impl Advance<'_> {
         heirs
     }
 
-    /// Notifies a route of the end of its own part, while the rest of the cause goes on.
+    /// Updates each notified route's part of an open finding. A route whose own part is over is sent a resolution,
+    /// although the rest of the cause goes on.
     fn resolve_routed_parts(&mut self, newer: &NewerData) -> Result<()> {
         let PassContext { facts, now, .. } = self.pass_context;
         for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {

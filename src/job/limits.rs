@@ -12,7 +12,7 @@ use crate::report::limits;
 use crate::traffic::Traffic;
 
 impl Analyzer<'_> {
-    /// The filter picks the buckets that have any of its calls. Each is measured whole.
+    /// How near each rate limit is. The filter picks the buckets that have any of its calls, but all their calls count.
     pub fn usage(&self) -> Result<Usage> {
         let dataset = self.load_with(&Catalog::of(self.store, self.now)?, self.request.clone())?;
         let accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope, None);

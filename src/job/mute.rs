@@ -23,7 +23,7 @@ pub struct Mute {
     pub max_per_hour: Option<f64>,
 }
 
-/// TOML has dates of its own, and people write them both with quotes and without.
+/// Reads a time from a TOML date or from a string, since people write dates both with quotes and without.
 fn date_or_text<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Time, D::Error> {
     let value = toml::Value::deserialize(input)?;
     let text = value.as_datetime().map_or_else(|| value.as_str().unwrap_or_default().to_owned(), ToString::to_string);
@@ -31,7 +31,8 @@ fn date_or_text<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Time, D::E
 }
 
 impl Mute {
-    /// `selected` says which label sets the filter matches.
+    /// Attaches this mute to the finding if it covers the culprits' calls, noting whether it has expired or its ceiling
+    /// is exceeded. `selected` says which label sets the mute's filter matches.
     pub fn apply(
         &self,
         selected: &[bool],
@@ -41,7 +42,7 @@ impl Mute {
         now: Time,
     ) {
         let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
-        // Either side of a fight stands for it. Elsewhere, one muted account must not hide the next.
+        // Muting either side of a fight is enough. Otherwise every culprit must be covered, lest one hide the rest.
         let (rivals, others): (Vec<_>, Vec<_>) =
             parts.iter().filter(|it| it.is_counted()).partition(|it| it.correlation == Some(Correlation::Fight));
         if !finding.is_muted() && (others.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)) {

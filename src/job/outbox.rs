@@ -25,6 +25,7 @@ impl Outbox {
         self.waiting.is_empty() && self.unconfirmed.is_empty()
     }
 
+    /// The waiting notices, with any `unconfirmed` ones of an older store moved to the front.
     pub fn notices(&mut self) -> &mut Vec<Notice> {
         self.waiting.splice(..0, std::mem::take(&mut self.unconfirmed));
         &mut self.waiting
@@ -55,10 +56,10 @@ impl Outbox {
         self.notices().sort_by_key(|notice| ids.contains(&notice.id));
     }
 
-    /// Removes the notices that are `done`. The claim is renewed from `goes_on_at`, or else given up.
-    pub fn settle(&mut self, done: &[Notice], goes_on_at: Option<Time>) {
+    /// Removes the notices that are `done`. The claim is renewed from `renew_at`, or else given up.
+    pub fn settle(&mut self, done: &[Notice], renew_at: Option<Time>) {
         self.notices().retain(|notice| !done.contains(notice));
-        self.sending_until = goes_on_at.map(|now| now + CLAIM);
+        self.sending_until = renew_at.map(|now| now + CLAIM);
     }
 }
 

@@ -91,7 +91,7 @@ struct Judged {
 }
 
 impl Judged {
-    /// The store's files, the hour and the sources' troubles decide the answer.
+    /// Whether this analysis still holds: the store's files, the hour and the sources' troubles are all unchanged.
     fn is_current(&self, catalog: &Catalog, pass: &Pass, now: Time) -> bool {
         self.files == catalog.fingerprint()
             && self.hour == now.floor(HOUR)
@@ -141,7 +141,7 @@ impl Pass {
         self.printed.contains(&redactor.apply(trouble))
     }
 
-    /// The troubles, with only a word on a stale source that the output has just mentioned.
+    /// The troubles to warn of. A stale source's is shortened if its full sentence has just been printed as a change.
     pub fn unsaid_troubles(&self, redactor: &Redactor) -> Vec<String> {
         let shorten = |trouble: &String| match self.stale_source_of(trouble) {
             Some(name) if self.has_printed(trouble, redactor) => format!("The source {name} is stale."),
@@ -150,7 +150,8 @@ impl Pass {
         self.troubles.iter().map(shorten).collect()
     }
 
-    /// Each warning as a name that lasts while its cause does, and its text. The text of a stale source grows with its age.
+    /// Each warning as a name and a text. The name is the same from pass to pass, so that `watch` warns once. It is the
+    /// text itself, except for a stale source, whose text changes with its age.
     pub fn warnings(&self) -> Vec<(String, String)> {
         let of_files = self.tallies.iter().flat_map(|(_, tally)| &tally.warnings);
         let mut warnings = Vec::new();
@@ -186,6 +187,8 @@ impl PassCache {
 }
 
 impl Job<'_> {
+    /// Makes one pass: ingests, prunes, analyses, writes the report and notifies. The analysis and the report are
+    /// redone only if those in `cache` are out of date.
     pub fn pass(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<Pass> {
         let Analyzer { store, now, .. } = *analyzer;
         let mut pass = self.take_in(analyzer)?;
@@ -218,14 +221,15 @@ impl Job<'_> {
         Ok(pass)
     }
 
-    /// To the day's folder, and to `latest/`.
+    /// Writes the report to the day's folder, and to `latest/`. `location` is only for the log.
     fn write_report(&self, report: &Report, analyzer: &Analyzer, location: &str) -> Result<()> {
         info!(to = location, "writing the report");
-        let linked = match AlertState::read(analyzer.store)? {
+        // Today's notices link to these findings' charts, so those must be drawn however low the findings rank.
+        let linked_ids = match AlertState::read(analyzer.store)? {
             Some(alert_state) if self.reports_url.is_some() => alert_state.routed_on(analyzer.now),
             _ => Set::default(),
         };
-        let files = bundle::analysis(report, self.with_svg, &linked)?;
+        let files = bundle::analysis(report, self.with_svg, &linked_ids)?;
         bundle::write(self.reports, &file_names::day_folder(analyzer.now), &files)?;
         bundle::write(self.reports, "latest/", &files)
     }
@@ -250,7 +254,8 @@ impl Job<'_> {
         }
     }
 
-    /// It counts back from the data, since a clock that is ahead would empty the store.
+    /// Deletes what is older than the retention allows. Age is counted from the end of the data, since a clock that is
+    /// ahead would empty the store.
     fn prune(&self, analyzer: &Analyzer) -> Result<Option<Pruning>> {
         let Some(shortest) = self.keep_calls.or(self.keep_rollups) else { return Ok(None) };
         let Some(newest) = Catalog::of(analyzer.store, analyzer.now)?.end_of_data(shortest.0) else { return Ok(None) };
@@ -258,7 +263,8 @@ impl Job<'_> {
         analyzer.store.prune(before(self.keep_calls), before(self.keep_rollups), false).map(Some)
     }
 
-    /// A pass that prunes, writes and sends nothing, for a store whose changes do not last. Gives each route's outbox.
+    /// A dry run: a pass that prunes nothing, writes no report and sends nothing. Gives each route's outbox. It does
+    /// ingest and change the alert state, so the store must be one whose writes do not last.
     pub fn rehearse(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<(Pass, Outboxes)> {
         let mut pass = self.take_in(analyzer)?;
         let judged = self.judge(analyzer, &Catalog::of(analyzer.store, analyzer.now)?, &mut pass, cache)?;
@@ -294,6 +300,7 @@ impl Job<'_> {
         Ok(pass)
     }
 
+    /// Ingests what is new in one source. A failure to read it is noted in `pass`, and only an interrupt ends the pass.
     fn take_in_source(&self, source: &Source, analyzer: &Analyzer, pass: &mut Pass) -> Result<()> {
         let name = &source.name;
         info!(source = name, "taking in what is new");
@@ -318,7 +325,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// With no `[notify]`, it is still noted what that would have been sent, so that adding one announces nothing old.
+    /// Each route, with the label sets that its filter picks. `[notify]` is among them even if the config has none, so
+    /// that adding one later announces nothing old.
     fn receivers(&self, analysis: &mut Analysis) -> Vec<Receiver> {
         let Analysis { analyzer, dataset, unmatched, .. } = analysis;
         let mut receivers = Vec::new();
@@ -337,7 +345,7 @@ impl Job<'_> {
         receivers
     }
 
-    /// Brings the alert state up to date, and fills the outboxes. Also gives the changes that are this process's to print.
+    /// Brings the alert state up to date, and fills the outboxes. Also gives the changes that this process must print.
     fn advance(
         &self,
         analysis: &mut Analysis,
@@ -380,6 +388,7 @@ impl Job<'_> {
         self.routes.iter().rfind(|route| route.name() == name)
     }
 
+    /// Puts each notice in its route's outbox, with the finding's JSON if the channel takes that.
     fn fill_outboxes(&self, alert_state: &mut AlertState, news: &News, detected: &[Detected]) {
         for (name, mut notice) in news.addressed.iter().cloned() {
             let takes_findings = match self.route(&name) {
@@ -394,7 +403,7 @@ impl Job<'_> {
         }
     }
 
-    /// The new `changes`, after any that an earlier process failed to print.
+    /// Records `changes` as unprinted, and gives what to print: any that an earlier pass failed to print, then these.
     fn claim_for_printing(&self, alert_state: &mut AlertState, changes: &[Notice]) -> Vec<Notice> {
         let mut to_print = alert_state.unprinted.claim((self.dispatcher.clock)()).unwrap_or_default();
         alert_state.unprinted.add_claimed(changes, (self.dispatcher.clock)());
@@ -402,7 +411,8 @@ impl Job<'_> {
         to_print
     }
 
-    /// A failure is kept for later, as a full disk must not keep the news from the routes.
+    /// Prints `changes`, and records that in the alert state. A failure to print is kept in `pass` for later, as a full
+    /// disk must not keep the news from the routes.
     fn print(&self, changes: &[Notice], store: &Store, pass: &mut Pass) -> Result<()> {
         pass.printed = changes.iter().map(|change| change.summary.clone()).collect();
         if changes.is_empty() {
@@ -413,6 +423,7 @@ impl Job<'_> {
         AlertState::update(store, |alert_state| alert_state.unprinted.settle(printed, None))
     }
 
+    /// What a pass loads: all that detection needs, and any dimension of a route's filter that rollups would fold away.
     fn request(&self, analyzer: &Analyzer) -> Request {
         // The newest logs are still arriving, however old they are.
         let mut request = Request { awaits_logs: true, ..analyzer.for_detection() };

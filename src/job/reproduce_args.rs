@@ -14,7 +14,7 @@ pub struct ReproduceArgs {
     pub pin_snapshot: bool,
 }
 
-/// Single quotes around anything that a shell could take for more than text.
+/// Joins `words` into a command line, quoting any that a shell could take for more than text.
 pub fn shell<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
@@ -24,7 +24,7 @@ fn quote(word: &str) -> String {
     if has_only_plain_characters && !word.is_empty() && !word.starts_with('=') {
         return word.to_owned();
     }
-    // What cannot be shown as it is gets spelled out, in the form that bash and zsh read back.
+    // Characters that are unsafe to print are escaped as `$'\x1b'`, which bash and zsh read back.
     if word.contains(escape::is_unsafe) {
         return format!("$'{}'", word.bytes().map(spell_out).collect::<String>());
     }
@@ -58,7 +58,8 @@ impl ReproduceArgs {
         self.command(&["waste"], &self.view.iter().cloned().chain(conditions).collect::<Vec<_>>())
     }
 
-    /// With absolute times, so that it gives the same finding on any later day.
+    /// An `analyze` command with absolute times, so that it gives the same finding on any later day. `snapshot` is the
+    /// time of an export with no times inside it.
     pub fn reproduce(&self, window: Window, snapshot: Option<Window>, account: Option<&str>) -> String {
         let mut flags: Vec<String> = Vec::new();
         if self.pin_snapshot

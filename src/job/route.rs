@@ -17,13 +17,13 @@ pub struct Route {
 }
 
 impl Route {
-    /// The first of `routes` to each receiver.
+    /// One route for each receiver: the first of those that have the same name.
     pub fn distinct(routes: &[Route]) -> impl Iterator<Item = &Route> {
         let mut seen = Set::default();
         routes.iter().filter(move |route| seen.insert(route.name()))
     }
 
-    /// The key of the route's outbox. Routes to one receiver share it, so that the receiver is notified of a finding once.
+    /// The key of the route's outbox. Routes to one receiver share it, so that it is notified of a finding only once.
     pub fn name(&self) -> String {
         if self.is_notify() {
             return NOTIFY.into();

@@ -28,8 +28,8 @@ pub struct RoutedPart {
 /// By the name of a route. One that receives everything has no part of its own.
 pub type RoutedParts = BTreeMap<String, Option<RoutedPart>>;
 
-/// The routes that have any of a finding's own calls, where it is still going. Its victims' calls are not its own.
-/// `subjects` are those of its parts.
+/// The routes to notify of a finding. One with a filter gets the first part of the cause whose calls it picks. Victims'
+/// calls do not count, nor do the ended parts of an ongoing finding. `subjects` has one for each part.
 pub fn routed_parts(
     receivers: &[Receiver],
     accounts: &[Traffic],
@@ -67,6 +67,7 @@ struct CurrentPart<'a> {
 }
 
 impl CurrentPart<'_> {
+    /// This part as a route's own, if the route's `selected` label sets have any of its calls.
     fn if_selected(&self, selected: &[bool]) -> Option<RoutedPart> {
         let label_set = self.label_sets.iter().find(|&&number| selected[number])?;
         let team = self.facts.show_if_known(self.facts.label_sets[*label_set][Dim::Team]);

@@ -30,7 +30,8 @@ impl Source {
         }
     }
 
-    /// What was stored before a failure stays, and is in the tally.
+    /// Ingests what is new since the source's cursor, and moves the cursor on. A failure to read is given beside the
+    /// tally, since what was stored before it stays.
     pub(super) fn ingest(
         &self,
         store: &Store,
@@ -51,6 +52,7 @@ impl Source {
         Ok((ingest.finish()?, failure))
     }
 
+    /// Ingests the feed's batches until it has no more, acknowledging each afterwards.
     fn drain(kind: &FeedKind, ingest: &mut Ingest, cursor: &mut Cursor, round: &Round) -> Result<()> {
         let mut feed = kind.feed()?;
         while let Some(found) = feed.fetch(cursor, round)? {
@@ -61,6 +63,7 @@ impl Source {
         Ok(())
     }
 
+    /// The end of the source's newest data. The empty update registers a source that the store does not know yet.
     fn newest(&self, store: &Store) -> Result<Option<Time>> {
         Ok(store.update_source(&self.name, |_| ())?.newest)
     }

@@ -12,6 +12,7 @@ const MORE_ROWS: usize = 16;
 const FEWEST_MORE_ROWS: usize = 1 << 16;
 
 impl Analyzer<'_> {
+    /// Runs a query. If only its first rows are wanted, loads a few calls, and then more until its `LIMIT` is filled.
     pub fn sql(&self, query: &Query) -> Result<Tabulation> {
         let wanted = query.first_rows();
         let mut enough = wanted;

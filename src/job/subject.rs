@@ -35,7 +35,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// `is_whole` if `part` is all that the finding has.
+    /// Describes one candidate of a finding by name, so that a later pass can find its calls. `is_whole` is true if the
+    /// finding has no other candidate.
     pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding, is_whole: bool) -> Subject {
         let facts = traffic.facts;
         let span = part.span();
@@ -67,6 +68,7 @@ impl Subject {
         subject
     }
 
+    /// Records the candidate's busiest principals, each with its main agent. They identify it if its caller is renamed.
     fn add_fingerprints(&mut self, traffic: &Traffic, part: &Candidate) {
         let points = part.slice.points(traffic);
         let known = traffic.week_before(part.span()).start..part.span().end;
@@ -80,7 +82,8 @@ impl Subject {
         }
     }
 
-    /// Format 1 named an agent after another word of the user agent than today, so its fingerprints match any word.
+    /// Whether this subject is from an alert state of format 1, and has this principal and user agent. That format may
+    /// name an agent after another word of the user agent, so any part of the user agent matches.
     fn has_format_1_fingerprint(&self, principal: &str, user_agent: &str) -> bool {
         let is_of_format_1 = self.level.is_none();
         if !is_of_format_1 {
@@ -89,8 +92,8 @@ impl Subject {
         self.fingerprints.iter().any(|[known, agent]| known == principal && user_agent.to_lowercase().contains(agent))
     }
 
-    /// Whether `other`, whose finding is about `operations`, is the same culprit. Narrowing may name another main
-    /// operation from one night to the next, and another session while the finding `is_open`.
+    /// Whether `other`, whose finding is about `operations`, is the same culprit. Its main operation may differ from
+    /// one night to the next, and so may its session while the finding `is_open`.
     pub fn is_same(&self, other: &Subject, operations: &[String], is_open: bool) -> bool {
         if self.account != other.account {
             return false;
@@ -102,7 +105,7 @@ impl Subject {
         is_same_caller && self.agrees_on(Dim::Principal, other) && (is_open || self.agrees_on(Dim::Session, other))
     }
 
-    /// A culprit that has no value of `dim` agrees with any.
+    /// Whether both culprits have the same value of `dim`, or either has none.
     fn agrees_on(&self, dim: Dim, other: &Subject) -> bool {
         match (self.culprit.get(&dim), other.culprit.get(&dim)) {
             (Some(ours), Some(theirs)) => ours == theirs,
@@ -123,7 +126,7 @@ impl Subject {
         dims.iter().all(|dim| self.culprit.get(dim).is_none_or(|name| facts.shown(label_set[*dim]) == name))
     }
 
-    /// Whether these are its calls of its main operation.
+    /// Whether a label set is of the culprit's calls of its main operation.
     pub fn covers(&self, facts: &Facts, label_set: &LabelSet) -> bool {
         facts.shown(label_set[Dim::Account]) == self.account
             && facts.shown(label_set[Dim::Operation]) == self.operation
@@ -141,7 +144,8 @@ impl Subject {
         self.account = show(&self.account);
     }
 
-    /// `per_hour` is the rate of the whole finding.
+    /// What the test for recovery needs to know of this culprit. `per_hour` is the rate of the whole finding, which is
+    /// used if the subject has none of its own.
     pub fn last_seen(&self, kind: Kind, per_hour: f64, time: Time) -> LastSeen<'_> {
         LastSeen { culprit: self, kind, time, level: self.level.unwrap_or(per_hour), usual: self.expected_per_hour }
     }

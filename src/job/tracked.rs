@@ -95,7 +95,8 @@ fn notify_alone() -> RoutedParts {
     [(NOTIFY.to_owned(), None)].into()
 }
 
-/// A finding's culprit, and its error unless that is a throttle, which any loop comes to in time.
+/// The values whose change is news: a finding's culprit and its error. The error is left out if most calls are
+/// throttled, as any loop is in time.
 fn traits(finding: &Finding) -> impl Iterator<Item = (Dim, &String)> {
     let is_mostly_throttled = finding.throttled * 2 > finding.calls;
     let error = if is_mostly_throttled { None } else { finding.error.as_ref() };
@@ -113,7 +114,7 @@ pub(super) fn subjects_of(accounts: &[Traffic], Detected { finding, parts, .. }:
 }
 
 impl Tracked {
-    /// As if it were new and nobody had been notified. `subjects` are those of its parts.
+    /// An entry for a finding, as if it were new and nobody had been notified. `subjects` has one for each part.
     pub(super) fn new(
         Detected { finding, parts, .. }: &Detected,
         subjects: Vec<Subject>,
@@ -166,7 +167,7 @@ impl Tracked {
         keep_last(&mut self.nights, NIGHTS_KEPT);
         let is_same_life = !matches!(self.status, Status::New | Status::Reopened);
         self.former = if is_same_life { self.subjects_left_since(earlier) } else { Vec::new() };
-        // The calls that showed its trigger may since have been pruned, and its onset is then known only to the hour.
+        // Keep the earlier trigger if its calls have since been pruned. The onset is then known only to the hour.
         let is_same_onset = self.onset.zip(earlier.onset).is_some_and(|(now, then)| (now - then).abs() <= HOUR);
         if is_same_life && self.why_it_began.is_none() && earlier.why_it_began.is_some() && is_same_onset {
             self.why_it_began = earlier.why_it_began.clone();
@@ -195,7 +196,7 @@ impl Tracked {
         self.nights.iter().map(|night| night.through).find(|through| Some(*through) > began)
     }
 
-    /// Adds what has been said under an entry of the same cause.
+    /// Adds the errors and culprits that were announced under `earlier`, so that they are not news again.
     pub(super) fn recall_said(&mut self, earlier: &Tracked) {
         for (dim, values) in earlier.said.iter().flatten() {
             self.said.get_or_insert_default().entry(*dim).or_default().extend(values.iter().cloned());
@@ -205,6 +206,7 @@ impl Tracked {
     /// Whether `finding` has an error or a culprit that none of `open` was said to have. A culprit that is only known
     /// more narrowly, or by another name, is the same.
     pub(super) fn is_changed(open: &[&Tracked], finding: &Finding, parts: &[Subject]) -> bool {
+        // An entry of format 1 does not record what was said, so no change can be told.
         let Some(said) = open.iter().map(|it| it.said.as_ref()).collect::<Option<Vec<_>>>() else { return false };
         let was_announced = |dim: Dim| said.iter().filter_map(|said| said.get(&dim)).any(|values| !values.is_empty());
         let had_culprit = CULPRIT.into_iter().any(was_announced);
@@ -217,8 +219,10 @@ impl Tracked {
             }
             let is_news = match dim {
                 Dim::Error => true,
+                // A first culprit is news only after mere throttling.
                 _ if !had_culprit => open.iter().all(|entry| entry.kind == Kind::Throttling),
                 Dim::Caller if is_renamed => false,
+                // A name in a dimension that had none only narrows the culprit.
                 _ => was_announced(dim),
             };
             if is_news {
@@ -228,11 +232,12 @@ impl Tracked {
         false
     }
 
-    /// `parts` are the subjects of `finding`.
+    /// Whether `finding` is this entry's cause, whatever its id. `parts` are the subjects of `finding`.
     pub(super) fn is_same_cause(&self, finding: &Finding, parts: &[Subject]) -> bool {
         if self.is_explained_by(finding) || self.is_same_throttling(finding) {
             return true;
         }
+        // A finding that began before a resolved entry was last seen is still the same incident.
         let is_open = self.is_open() || finding.onset.is_some_and(|onset| onset < self.last_seen);
         let is_among_parts = |ours: &Subject| parts.iter().any(|part| ours.is_same(part, &finding.operations, is_open));
         self.is_same_kind(finding) && self.subjects().any(is_among_parts)
@@ -247,7 +252,8 @@ impl Tracked {
             && finding.operations.contains(&self.subject.operation)
     }
 
-    /// Others may be throttled beside a bucket's main user on one night, and not on the next.
+    /// Whether both are throttling of the same operation in the same account and region. Callers are not compared,
+    /// since who is throttled varies from night to night.
     fn is_same_throttling(&self, finding: &Finding) -> bool {
         self.kind == Kind::Throttling
             && finding.kind == Kind::Throttling
@@ -264,6 +270,7 @@ impl Tracked {
         self.provider == finding.provider && kinds_agree && !is_another_limit && !is_another_budget
     }
 
+    /// What `newer` data shows of the finding. It is over only when it is over for every culprit.
     pub(super) fn state(&self, newer: &NewerData) -> Result<State> {
         let mut state = State::Over;
         for subject in self.subjects() {
@@ -284,6 +291,7 @@ impl Tracked {
         self.last_seen = self.subjects().filter_map(seen_until).fold(self.last_seen, Time::max);
     }
 
+    /// What `newer` data shows of one culprit since `last_seen`. It stays open if its account has no data.
     pub(super) fn state_of(&self, subject: &Subject, last_seen: Time, newer: &NewerData) -> Result<State> {
         let Some(traffic) = newer.accounts.get(&[&*self.provider, &subject.account]) else { return Ok(State::Open) };
         subject.last_seen(self.kind, self.per_hour, last_seen).state(traffic, newer.thresholds, newer.lookup)
@@ -294,7 +302,7 @@ impl Tracked {
         self.redacted || is_pseudonym(&self.subject.account)
     }
 
-    /// Whether a filter that picks these label sets is about it, or was about a part of it that has ended.
+    /// Whether the `selected` label sets have any of its culprits' calls, even in an account that it has left.
     pub(super) fn is_picked(&self, facts: &Facts, selected: &[bool]) -> bool {
         let mut picked = facts.label_sets.iter().zip(selected).filter(|(_, is_so)| **is_so);
         picked.any(|(label_set, _)| self.subjects().chain(&self.former).any(|it| it.covers(facts, label_set)))
@@ -305,6 +313,7 @@ impl Tracked {
         facts.label_sets.iter().map(|label_set| self.subjects().any(|it| it.covers(facts, label_set))).collect()
     }
 
+    /// What `report` needs to word a finding from its entry alone.
     pub(super) fn remembered(&self, directory: &Directory) -> Remembered<'_> {
         let Tracked { id, kind, subject, last_seen, latest_per_hour, .. } = self;
         Remembered {
@@ -335,7 +344,8 @@ impl Tracked {
         keep_last(&mut self.history, ANNOUNCEMENTS_KEPT);
     }
 
-    /// Has `redactor` learn the entry's names, which may have left the data that it learns from.
+    /// Tells `redactor` to hide the entry's names, which may no longer be in the data that it learns from. A culprit
+    /// that is not in `facts` is taken for a person.
     pub(super) fn teach(&self, redactor: &Redactor, facts: &Facts) {
         let routed_parts = || self.notified.values().flatten();
         for team in self.teams.iter().chain(routed_parts().filter_map(|part| part.team.as_ref())) {

@@ -66,6 +66,7 @@ impl Analyzer<'_> {
     }
 }
 
+/// Counts the window's selected calls that cannot be judged for waste, as their requests are missing or hidden.
 fn not_judged(dataset: &Dataset, selected: &[bool]) -> NotJudged {
     let is_shown = |it: &&Unjudged| selected[it.label_set as usize] && dataset.scope.window.contains(it.span.start);
     let without_requests = || dataset.waste.without_requests.iter().filter(is_shown);
@@ -77,7 +78,7 @@ fn not_judged(dataset: &Dataset, selected: &[bool]) -> NotJudged {
     }
 }
 
-/// Across accounts, busiest first.
+/// Each caller's calls and avoidable calls, across accounts and busiest first.
 fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec<CallerWaste> {
     let facts = &dataset.facts;
     let mut calls: Map<Sym, u64> = Map::default();
@@ -92,7 +93,7 @@ fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec
     }
     let describe = |(caller, calls): (Sym, u64)| {
         let avoidable_calls = avoidable.get(&caller).copied().unwrap_or(0);
-        // What AWS calls for a program that shares its credential is logged under the credential.
+        // Avoidable calls can exceed its own, as those that AWS makes for it may be logged under a shared credential.
         CallerWaste { caller: facts.show(caller), calls: calls.max(avoidable_calls), avoidable_calls }
     };
     let mut callers: Vec<CallerWaste> = facts.ranked(calls).into_iter().map(describe).collect();

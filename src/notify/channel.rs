@@ -53,12 +53,13 @@ pub struct Links {
 }
 
 impl Links {
+    /// The URL of the file `name` in the report of the notice's day. `None` if the reports have no web address.
     pub(super) fn file(&self, notice: &Notice, name: &str) -> Option<String> {
         let web = self.web.as_ref()?.trim_end_matches('/');
         Some(format!("{web}/{}{name}", file_names::day_folder(notice.at)))
     }
 
-    /// The page of the notice's day, at its finding.
+    /// The URL of the report of the notice's day, with the anchor of its finding if the report shows that.
     pub(super) fn page(&self, notice: &Notice) -> Option<String> {
         let place = if notice.is_in_report() { format!("#{}", file_names::of_finding(&notice.id)) } else { "".into() };
         Some(self.file(notice, file_names::PAGE)? + &place)

@@ -43,15 +43,18 @@ fn address(secrets: &Secrets) -> (&str, Option<&str>) {
     if given.contains("://") { (given, key) } else { (EVENTS_API, key.or(Some(given))) }
 }
 
+/// `text`, escaped and cut to at most this many `bytes`.
 fn cut(text: &str, bytes: usize) -> String {
     let text = escape::plain(text);
     text[..text.floor_char_boundary(bytes)].to_owned()
 }
 
+/// A trigger for each notice of trouble, and a resolve for each that has ended. One that is already over gets both.
 fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
     let (url, routing_key) = address(secrets);
     let mut bodies = Vec::new();
     for notice in notices {
+        // A notice with no severity is of a source, and its id is that source's name.
         let prefix = if notice.severity.is_some() { "" } else { "source-" };
         let key = cut(&format!("apihog-{prefix}{}", notice.id), LONGEST_NAME);
         let event = |action: &str| json!({"routing_key": routing_key, "event_action": action, "dedup_key": key});
@@ -65,6 +68,7 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
     Delivery { url: url.to_owned(), bodies }
 }
 
+/// Adds to a trigger `event` the notice's summary and details, and links to its report and chart.
 fn with_alert(mut event: Value, notice: &Notice, links: &Links) -> Value {
     let finding: Value = notice.finding.as_ref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
     let details = DETAILS.into_iter().filter_map(|key| Some((key, finding.get(key)?.clone())));

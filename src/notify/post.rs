@@ -76,7 +76,8 @@ pub fn post(url: &str, body: &serde_json::Value, secrets: &[&str]) -> Result<u16
     })
 }
 
-/// The start of a refusal's body, in brackets. Servers quote the path or key that they were given.
+/// The start of a refusal's body, in brackets. Words that share a piece with `secrets` become "…", since servers quote
+/// the path or key that they were given.
 fn reason(reply: Response<Body>, secrets: &str) -> String {
     let mut body = Vec::new();
     reply.into_body().into_reader().take(LONGEST_REASON).read_to_end(&mut body).ok();

@@ -29,7 +29,8 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
     Delivery::to(secrets, [message])
 }
 
-/// Not an image block, for which Slack refuses the whole message if it cannot fetch the chart. It holds no log text.
+/// A coloured link to the report, with the finding's chart. It holds no log text. It is not an image block, for which
+/// Slack refuses the whole message if it cannot fetch the chart.
 fn attachment(notice: &Notice, links: &Links) -> Option<Value> {
     let color = if notice.status.is_relief() {
         "good"
