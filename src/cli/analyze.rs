@@ -60,6 +60,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     if args.fail_on.is_some() && report.accounts.is_empty() {
         console.warn("--fail-on had no calls to judge");
     }
+    // These formats have no room for the window and the notes, which therefore go to stderr.
     if matches!(args.format, Format::Csv | Format::Tally | Format::Prometheus) {
         console.say(&labels::window(report.window));
         report.notes.iter().for_each(|note| console.note(note));

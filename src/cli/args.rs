@@ -127,6 +127,7 @@ impl Aws {
     }
 }
 
+/// A period as a flag's value, such as `48h` or `90s`.
 pub fn spell_period(period: Period) -> String {
     let seconds = period.0 / SECOND;
     if seconds % 3600 == 0 { format!("{}h", seconds / 3600) } else { format!("{seconds}s") }
@@ -147,7 +148,7 @@ pub fn spell<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> 
 }
 
 impl Inputs {
-    /// For a command that compares the window with the past.
+    /// Gives `--history` its default, for a command that compares the window with the past.
     pub fn want_history(&mut self) {
         self.history.get_or_insert(history::USUAL_LENGTH);
     }
@@ -220,13 +221,13 @@ pub struct View {
     pub conditions: Vec<String>,
 }
 
-/// What a `--limit` comes to, where zero is all.
+/// The most rows that a `--limit` allows. Zero means no limit.
 pub fn most(limit: usize) -> usize {
     if limit == 0 { usize::MAX } else { limit }
 }
 
 impl View {
-    /// For a command that needs every call, whichever it shows.
+    /// The same window without `--where`, for a command that must read calls that it does not show.
     pub fn unfiltered(&self) -> View {
         View { conditions: Vec::new(), ..self.clone() }
     }

@@ -103,7 +103,8 @@ impl Args {
     }
 }
 
-/// People want to see where the caller runs. Programs get every row, and the minutes too.
+/// Prints one caller's calls by address. Text and Markdown have only the top rows. JSON and CSV have every row, split
+/// by the minute too.
 fn print_drill_down(opened: &Opened, window: Window, format: Format, context: &Context) -> Result<Ending> {
     let is_for_people = matches!(format, Format::Text | Format::Markdown);
     let mut by = [Dim::SourceIp, Dim::Principal, Dim::Session, Dim::Operation, Dim::Error].map(Grouping::Dim).to_vec();

@@ -37,6 +37,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+    // clap takes every argument for an INPUT. If the first names nothing on disk, it is an id.
     let id = args.inputs.locations.first().and_then(Location::missing_path).map(str::to_owned);
     if id.is_some() {
         args.inputs.locations.remove(0);
@@ -62,6 +63,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     Ok(ending)
 }
 
+/// The calls of the finding or event that has this `id`. With no id, the calls that the filter picks.
 fn list(mut analyzer: Analyzer, id: Option<&str>, limit: usize, context: &Context) -> Result<CallList> {
     let Some(id) = id else { return analyzer.calls(limit) };
     if !is_finding_id(id) {
@@ -73,6 +75,7 @@ fn list(mut analyzer: Analyzer, id: Option<&str>, limit: usize, context: &Contex
     analyzer.calls_of_finding(id, announced, limit)
 }
 
+/// `--raw`: picks the calls with `list`, and then reads the INPUTs again for their original records.
 fn print_originals(args: &Args, context: &Context, list: impl FnOnce(Analyzer) -> Result<CallList>) -> Result<Ending> {
     let console = context.console;
     ensure!(

@@ -173,7 +173,7 @@ fn is_variable_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// Checks the `where` of a rule or an owner. `table` names that table in the error.
+/// Checks that the `where` of a rule or an owner can be applied to the history too. `table` is its name in the error.
 fn check_naming(table: &str, filter: &Filter) -> Result<()> {
     ensure!(!filter.is_empty(), "{table} has an empty `where`");
     match filter.dims().find(|dim| dim.is_detail() || *dim == Dim::Team) {
@@ -195,7 +195,7 @@ impl Config {
         text.and_then(|text| Config::parse(&text, path)).with_context(|| path.display().to_string())
     }
 
-    /// As if the text were in a file at `path`.
+    /// Parses and checks a config. Paths in it are relative to `path`, which need not exist.
     pub fn parse(text: &str, path: &Path) -> Result<Config> {
         let mut config: Config = toml::from_str(text).map_err(|error| describe_toml_error(&error, text))?;
         config.path = Some(path.to_owned());
@@ -276,6 +276,7 @@ impl Config {
     fn check_sources(&self) -> Result<()> {
         let names: Set<&String> = self.source.iter().map(|source| &source.name).collect();
         ensure!(names.len() == self.source.len(), "two sources have the same `name`");
+        // Building the sources checks the keys of each.
         self.sources()?;
         Ok(())
     }
@@ -312,7 +313,7 @@ impl Config {
         }
     }
 
-    /// A table that is built in, with the entries of the user's `file` if there is one.
+    /// Builds a built-in table, such as the prices. `make` is given the text of the user's `file` of overrides, or "".
     fn with_overrides<T>(&self, file: Option<&str>, make: impl FnOnce(&str) -> Result<T>) -> Result<T> {
         let Some(path) = file.map(|path| self.resolve(path)) else { return make("") };
         std::fs::read_to_string(&path).map_err(Into::into).and_then(|text| make(&text)).context(path)
@@ -352,6 +353,7 @@ impl Config {
         Ok(location)
     }
 
+    /// The kind of feed that a source's `url`, `queue` and `athena` describe. Fails if they do not go together.
     fn kind(&self, source: &SourceSection) -> Result<FeedKind> {
         let location = source.url.as_deref().map(|url| self.location(url)).transpose()?;
         ensure!(
@@ -366,6 +368,7 @@ impl Config {
             (None, Some(_), _) => bail!("`queue` needs a `url` in S3"),
             _ => bail!("it needs either `url` or `athena`"),
         };
+        // The feed is built only to check its settings, which makes no request.
         kind.feed()?;
         Ok(kind)
     }

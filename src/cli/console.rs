@@ -25,7 +25,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// Steps that are `verbose` take the place of a progress bar.
+    /// With `verbose` there is no progress bar, as the steps are printed in its place.
     pub fn new(color: ColorChoice, quiet: bool, verbose: bool) -> Console {
         let color = match color {
             ColorChoice::Auto => anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
@@ -40,7 +40,7 @@ impl Console {
         }
     }
 
-    /// A reader that has gone away, as `head` does, is no error.
+    /// Prints to stdout. A closed pipe, as when `head` has read enough, is no error.
     pub fn print(&self, text: &str) -> Result<()> {
         let mut out = io::stdout().lock();
         match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
@@ -49,7 +49,7 @@ impl Console {
         }
     }
 
-    /// `limit` is how many rows are wanted.
+    /// Prints up to `limit` rows of a result. CSV has no room for notes, so they go to stderr.
     pub fn print_as(&self, format: Format, result: &impl Printable, limit: usize) -> Result<()> {
         if format == Format::Csv {
             result.notes().iter().for_each(|note| self.note(note));
@@ -115,7 +115,7 @@ impl Console {
 
     pub fn error(&self, error: &anyhow::Error) {
         self.bar.finish_and_clear();
-        // A config error shows the offending line, so its own line breaks are kept.
+        // A TOML error shows the offending line, so its own line breaks are kept.
         let keeps_lines = error.chain().any(|cause| cause.is::<toml::de::Error>());
         let text = format!("error: {error:#}");
         if keeps_lines { text.lines().for_each(|line| self.line(line)) } else { self.line(&text) }

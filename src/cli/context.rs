@@ -67,7 +67,8 @@ fn redaction_key() -> Result<Vec<u8>> {
     saved_key()
 }
 
-/// The key is made once and kept, so that the same account has the same pseudonym in next week's report.
+/// The redaction key in the user's state folder, made on first use. It is kept so that the same account has the same
+/// pseudonym in next week's report.
 fn saved_key() -> Result<Vec<u8>> {
     let folder = user_folder("XDG_STATE_HOME", ".local/state").context("there is no home folder")?;
     let mut private = std::fs::DirBuilder::new();
@@ -106,7 +107,9 @@ fn reading_notes(tally: &Tally) -> Vec<String> {
 }
 
 impl<'a> Context<'a> {
+    /// `is_nightly` is true for `run` and `watch`, which the config can also tell to redact.
     pub fn new(global: Global, is_nightly: bool, console: &'a mut Console) -> Result<Context<'a>> {
+        // This comes first, so that an error in the config is redacted too.
         if global.redact {
             console.redactor = redactor()?;
         }
@@ -131,7 +134,8 @@ impl<'a> Context<'a> {
         Ok(context)
     }
 
-    /// A job with no disk of its own would make a new key each night, and every finding would be new again.
+    /// Fails if a redacted job on an S3 store has no key in its environment. With no disk of its own it would make a
+    /// new key each night, and every finding would be new again.
     fn check_key_is_kept(&self) -> Result<()> {
         if self.console.redactor.is_on() && blob::s3::split_url(&self.store_location()).is_some() {
             ensure!(
@@ -155,14 +159,15 @@ impl<'a> Context<'a> {
         self.global.store.clone().or_else(configured).unwrap_or(DEFAULT_STORE.into())
     }
 
-    /// `open` is one of [`Store`]'s ways to open one.
+    /// Opens the user's store with `open`, such as [`Store::open`]. The AWS `flags` override the config's.
     pub fn store(&self, flags: &Access, open: fn(&str, &Access, Option<&Path>) -> Result<Store>) -> Result<Store> {
         tracing::info!(place = self.store_location(), "opening the store");
         let cache = user_folder("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("stores"));
         open(&self.store_location(), &flags.or(&self.config.aws), cache.as_deref())
     }
 
-    /// The store that an ingest writes to. The flags that say whose the inputs are do not apply to it.
+    /// The store that an ingest writes to. `--role-arn`, `--no-sign-request` and `--requester-pays` are for reaching
+    /// the inputs, so they do not apply to it.
     pub fn store_for_writing(&self, flags: &Access) -> Result<Store> {
         self.store(
             &Access { role_arn: None, no_sign_request: None, requester_pays: None, ..flags.clone() },
@@ -170,13 +175,13 @@ impl<'a> Context<'a> {
         )
     }
 
-    /// Finds the INPUTs for a store that is kept.
+    /// Finds the INPUTs to ingest into the user's store. Unlike `find_for`, it asks for calls of every kind.
     pub fn find(&self, inputs: &Inputs, reach: Reach) -> Result<Found> {
         let access = inputs.aws.access().or(&self.config.aws);
         self.search(inputs, &access, reach).find(&inputs.locations)
     }
 
-    /// Finds the INPUTs for one question, so calls that the view would not show may be left out.
+    /// Finds the INPUTs for a temporary store. A service may then be asked for only the calls that `view` would show.
     fn find_for(&self, view: &View, inputs: &Inputs) -> Result<Found> {
         let access = inputs.aws.access().or(&self.config.aws);
         // A session may be given by its pseudonym, which the service does not know.
@@ -187,6 +192,7 @@ impl<'a> Context<'a> {
         search.find(&inputs.locations)
     }
 
+    /// The default search for the INPUTs. Also tells the redactor to hide the name given with `--account`.
     fn search<'s>(&'s self, inputs: &Inputs, access: &'s Access, reach: Reach) -> Search<'s> {
         inputs.account.iter().for_each(|account| self.console.redactor.learn_account(account));
         let time_limit = inputs.time_limit.unwrap_or(TIME_LIMIT);
@@ -207,6 +213,7 @@ impl<'a> Context<'a> {
         bail!(cause)
     }
 
+    /// Ingests the INPUTs into a temporary store. With no INPUTs, opens the user's store.
     pub fn open(&self, inputs: &Inputs, view: &View) -> Result<Opened> {
         if inputs.locations.is_empty() {
             let given = inputs.account.is_some() || inputs.period.is_some() || inputs.as_of.is_some();
@@ -224,12 +231,13 @@ impl<'a> Context<'a> {
     /// As `open` does for INPUTs, and gives each of them in a form that can be read again.
     pub fn open_for_rereading(&self, inputs: &Inputs, view: &View) -> Result<(Opened, Vec<Input>)> {
         let mut found = self.find_for(view, inputs)?;
+        // The history is set aside so that `held` does not list it. It is ingested, but not read again.
         let history = std::mem::take(&mut found.history);
         let mut found = found.held()?;
         let store = Store::temporary()?;
-        let kept = found.inputs.clone();
+        let rereadable = found.inputs.clone();
         found.history = history;
-        Ok((Opened { tally: self.ingest(&store, found, &inputs.settings())?, store }, kept))
+        Ok((Opened { tally: self.ingest(&store, found, &inputs.settings())?, store }, rereadable))
     }
 
     pub fn analyzer<'s>(&'s self, opened: &'s Opened, inputs: &Inputs, view: &View) -> Result<Analyzer<'s>> {
@@ -278,7 +286,8 @@ impl<'a> Context<'a> {
         ReproduceArgs { data, view: view.spell(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock }
     }
 
-    /// What every reading command does: opens the INPUTs or the store, puts its question, and says what reading met.
+    /// Runs a reading command: opens the INPUTs or the store, and runs `question` on them. Then prints the tally and
+    /// warnings of the reading, even if `question` failed.
     pub fn ask<T>(
         &self,
         inputs: &Inputs,
@@ -288,6 +297,7 @@ impl<'a> Context<'a> {
         self.ask_of(&self.open(inputs, view)?, inputs, view, question)
     }
 
+    /// Like `ask`, for a store that is open already.
     pub fn ask_of<T>(
         &self,
         opened: &Opened,
@@ -301,7 +311,7 @@ impl<'a> Context<'a> {
         Ok((answer?, opened.ending()))
     }
 
-    /// If the alert state has pseudonyms for names, it can only be matched with calls that are shown in the same way.
+    /// Turns redaction on for `analyzer` if the alert state `is_redacted`, as its pseudonyms would match no real name.
     pub fn redact_as_announced(&self, analyzer: &mut Analyzer, is_redacted: bool) -> Result<()> {
         if is_redacted && !analyzer.redactor.is_on() {
             analyzer.redactor = redactor()?;
@@ -311,6 +321,7 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
+    /// Prints the warnings from reading the INPUTs, and their tally too unless they were one file, stored whole.
     pub fn say_what_was_read(&self, opened: &Opened) {
         let Opened { store, tally } = opened;
         let is_one_file_stored_whole = tally.files_read == 1 && tally.read == tally.stored;
@@ -321,8 +332,10 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Writes the files that `make` gives to `--out`. Does nothing without that flag.
     pub fn write(&self, out: &Out, inputs: &Inputs, make: impl FnOnce() -> Result<Bundle>) -> Result<()> {
         let Some(place) = &out.out else { return Ok(()) };
+        // These two flags are for reaching the inputs, not the output.
         let access = Access { role_arn: None, no_sign_request: None, ..inputs.aws.access() }.or(&self.config.aws);
         let files = make()?;
         let folder = blob::open(place, &access, None)?;

@@ -51,14 +51,14 @@ struct RunPlace {
     part: Filter,
 }
 
-/// `run` is a range of time, a filter, or else an INPUT.
+/// Parses the value of `--before` or `--after`: a range of time, a filter, or else an INPUT.
 fn place(run: &str, inputs: &Inputs, view: &View) -> Result<RunPlace> {
     let whole = RunPlace { own: None, view: view.clone(), part: Filter::default() };
     if let Some(Window { start, end }) = time_range(run) {
         let view = View { since: Some(Moment::At(start)), until: Some(end), ..view.clone() };
         return Ok(RunPlace { view, ..whole });
     }
-    // A partitioned folder is named like a filter.
+    // A partitioned folder, such as `year=2026/`, would parse as a filter.
     let is_path = Path::new(run).components().next().is_some_and(|first| Path::new(&first).exists());
     if !is_path && let Ok(part) = Filter::parse(&[run]) {
         return Ok(RunPlace { part, ..whole });
@@ -93,7 +93,7 @@ pub fn run(request: &RunsRequest, context: &Context) -> Result<Ending> {
         uses_shared_inputs || inputs.locations.is_empty(),
         "--before and --after each take one INPUT, and no other is read; put a glob in quotes"
     );
-    // A run lasts as long as any of its calls show, whatever the filter.
+    // A run's length is measured over all its calls, so `--where` must not narrow what is read.
     let open = |inputs: &Inputs| context.open(inputs, &view.unfiltered());
     let shared = if uses_shared_inputs { Some(open(inputs)?) } else { None };
     let own_before = before.own.as_ref().map(open).transpose()?;

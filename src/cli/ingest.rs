@@ -39,6 +39,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     finish(context.ingest(&store, found, &args.inputs.settings())?, args.format, context)
 }
 
+/// Reports an ingest's tally on stderr and, unless `format` is text, on stdout too.
 pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<Ending> {
     let console = context.console;
     console.tally(&tally);

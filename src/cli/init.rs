@@ -28,7 +28,7 @@ fn quoted(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
 
-/// A line for each key that has a value.
+/// A TOML line `key = "value"` for each key that has a value.
 fn keys<const N: usize>(keys: [(&str, Option<String>); N]) -> String {
     keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", quoted(&value?)))).collect()
 }
@@ -39,7 +39,8 @@ fn from_config(place: &str, config: &Path) -> Result<String> {
     Ok(if is_here || place.contains("://") { place.into() } else { std::path::absolute(place)?.display().to_string() })
 }
 
-/// A glob for the file's series, such as `exports/calls-*.csv`. The `*` replaces its name's first digit to its last.
+/// A glob for a file and others like it: `exports/calls-2026-03-01.csv` gives `exports/calls-*.csv`. `None` if `input`
+/// is no file, or its name has no digits.
 fn series_of(input: &str) -> Option<String> {
     let path = Path::new(input);
     let name = path.file_name()?.to_str()?;
@@ -54,18 +55,19 @@ fn series_of(input: &str) -> Option<String> {
     Some(format!("{before}*{after}"))
 }
 
-/// The files that a shell made of a glob are one source again, which will also have tomorrow's file.
+/// The location of each source. Several files of one series, as a shell expands from a glob, become a glob again, which
+/// will also match tomorrow's file.
 fn places(inputs: &[Location]) -> Result<Vec<Location>> {
     let series: Vec<Option<String>> = inputs.iter().map(|input| series_of(input.path()?)).collect();
     let mut places = Vec::new();
-    for (input, own) in inputs.iter().zip(&series) {
+    for (input, own_series) in inputs.iter().zip(&series) {
         ensure!(
             *input != Location::Files(Files::Stdin),
             "a nightly run cannot read stdin; give a file, a folder, a glob or a URL"
         );
         ensure!(input.missing_path().is_none(), "{input}: there is no such file or folder");
-        let is_one_of_several = series.iter().filter(|other| *other == own).count() > 1;
-        let place = match own {
+        let is_one_of_several = series.iter().filter(|other| *other == own_series).count() > 1;
+        let place = match own_series {
             Some(glob) if is_one_of_several => Location::Files(Files::Path(glob.clone())),
             _ => input.clone(),
         };
@@ -129,6 +131,7 @@ fn source_tables(inputs: &Inputs, path: &Path) -> Result<String> {
     Ok(tables)
 }
 
+/// The text of the config that is to be written at `path`.
 fn compose(inputs: &Inputs, store: Option<&str>, path: &Path) -> Result<String> {
     ensure!(
         inputs.as_of.is_none(),
@@ -159,6 +162,7 @@ fn write_new(path: &Path, text: &str) -> Result<()> {
 pub fn run(Args { inputs }: Args, global: &Global, console: &Console) -> Result<Ending> {
     let path = global.config.clone().unwrap_or(PathBuf::from(config::DEFAULT_FILE));
     let text = compose(&inputs, global.store.as_deref(), &path)?;
+    // A config that `run` would refuse is not written.
     Config::parse(&text, &path)?;
     write_new(&path, &text)?;
 

@@ -27,6 +27,7 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Builds the job and its analyzer from the config, opens the store as `mode` needs, and runs `work` on them.
 pub fn with_job(context: &Context, mode: Mode, work: impl FnOnce(&Job, Analyzer) -> Result<Ending>) -> Result<Ending> {
     let config = &context.config;
     let console = context.console;
@@ -43,6 +44,7 @@ pub fn with_job(context: &Context, mode: Mode, work: impl FnOnce(&Job, Analyzer)
     if mode == Mode::DryRun {
         sources.iter_mut().for_each(|source| source.leave_no_trace(console));
     } else if let Some(notify) = routes.iter().find(|route| route.is_notify()) {
+        // If the variable of `[notify]` is not set, fail before any work is done.
         dispatcher.secrets(notify)?;
     }
     let open = if mode == Mode::DryRun { Store::open_for_trial } else { Store::open_or_create };

@@ -27,6 +27,7 @@ pub struct Args {
 
 pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     args.inputs.want_history();
+    // A bucket is measured by all its calls, whichever of them `--where` picks.
     let opened = context.open(&args.inputs, &args.view.unfiltered())?;
     let (usage, ending) = context.ask_of(&opened, &args.inputs, &args.view, |analyzer| analyzer.usage())?;
     context.console.print_as(args.format, &usage, most(args.limit))?;

@@ -107,7 +107,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// clap's message quotes the arguments. With no key to redact it with, only the kind of mistake is printed.
+/// Prints a usage error under `--redact`. clap's message quotes the arguments, so if there is no key to redact it with,
+/// only the kind of mistake is printed.
 fn print_redacted(mistake: &clap::Error) {
     let (quiet, verbose) = (false, false);
     let mut console = Console::new(clap::ColorChoice::Never, quiet, verbose);

@@ -74,6 +74,7 @@ fn test_routes(context: &Context) -> Result<Ending> {
     Ok(ending)
 }
 
+/// `--dry-run`: makes a pass that changes nothing, and prints what each route would be sent.
 fn rehearse(job: &Job, analyzer: &Analyzer, cache: &mut PassCache, console: &Console) -> Result<Pass> {
     let (pass, outboxes) = job.rehearse(analyzer, cache)?;
     if outboxes.is_empty() {

@@ -42,6 +42,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     if args.by.is_empty() {
         args.by.push(Grouping::Dim(if args.unrecognised { Dim::UserAgent } else { Dim::Caller }));
     }
+    // If the config names accounts, a column of their names follows that of their ids.
     let name = Grouping::Dim(Dim::AccountName);
     if let Some(account) = args.by.iter().position(|key| *key == Grouping::Dim(Dim::Account))
         && context.config.organisation.has_names()
@@ -49,7 +50,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     {
         args.by.insert(account + 1, name);
     }
-    // The divisor is counted whatever the filter.
+    // `--per` divides by all calls of its operation, so `--where` must not narrow what is read.
     let fetched = if args.per.is_some() { args.view.unfiltered() } else { args.view.clone() };
     let opened = context.open(&args.inputs, &fetched)?;
     let filter = args.view.filter()?;

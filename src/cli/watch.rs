@@ -69,7 +69,7 @@ struct Warned {
 }
 
 impl Warned {
-    /// Adds the warnings that would only repeat a line of the pass's output.
+    /// Marks as seen each warning whose text the pass has already printed as a change.
     fn add_printed(&mut self, warnings: &[(String, String)], pass: &Pass, redactor: &Redactor) {
         for (name, text) in warnings {
             if pass.has_printed(text, redactor) {
@@ -78,7 +78,8 @@ impl Warned {
         }
     }
 
-    /// A name that is not among `warnings` is forgotten, so its trouble is reported again if it comes back.
+    /// Prints the warnings that the user has not seen. Only these `warnings` are then remembered, so a trouble that
+    /// ends and comes back is reported again.
     fn warn_of_new(&mut self, warnings: Vec<(String, String)>, console: &Console) {
         let new = warnings.iter().filter(|(name, _)| !self.names.contains(name));
         let texts: Vec<String> = new.map(|(_, text)| text.clone()).collect();
