@@ -33,7 +33,7 @@ pub fn about(value: f64) -> String {
     count(((value / unit).round() * unit) as u64)
 }
 
-/// Never rounds some to none, or most to all.
+/// `64%`, `0.03%`. A share above 0 is never shown as `0%`, nor one below 1 as `100%`.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
         value if value <= 0.0 => "0%".into(),
@@ -92,7 +92,7 @@ pub fn capitalised(phrase: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-/// The first few, and how many more there are.
+/// `a, b and 3 more`, where `shown` is 2.
 pub fn some_of(items: &[String], shown: usize) -> String {
     match items.split_at_checked(shown) {
         Some((first, rest)) if !rest.is_empty() => {

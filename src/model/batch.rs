@@ -86,10 +86,11 @@ impl<R> Default for Batch<R> {
 }
 
 impl<R: Row> Batch<R> {
+    /// Joins `fields` into a label set and gives its symbol, adding it to the batch if it is new.
     pub fn intern(&mut self, fields: &Fields) -> Sym {
         self.joined.clear();
         for field in fields {
-            // Half of them are empty, and copying nothing still costs a call.
+            // Half of the fields are empty, and skipping them is faster than copying zero bytes.
             if !field.is_empty() {
                 self.joined.push_str(field);
             }
@@ -117,9 +118,10 @@ impl<R: Row> Batch<R> {
         fields
     }
 
-    /// The fields of the label sets that have a value for `first` or any dimension after it. The rest are not split.
+    /// The fields of each label set that has a value for `first` or a later dimension.
+    /// The other label sets are skipped without the cost of splitting them.
     pub fn label_sets_with_any_from(&self, first: Dim) -> impl Iterator<Item = Fields<'_>> {
-        // A separator ends every field, so an empty tail is a run of them, begun by that of the field before `first`.
+        // If all those fields are empty, the text ends in their separators and that of the field before `first`.
         let empty_tail = &[SEPARATOR as u8; Dim::STORED][first as usize - 1..];
         let has_any = move |label_set: &Sym| !self.label_sets.get(*label_set).as_bytes().ends_with(empty_tail);
         (0..self.label_sets.len() as Sym).filter(has_any).map(|label_set| self.fields(label_set))
@@ -130,7 +132,7 @@ impl<R: Row> Batch<R> {
         self.rows.chunk_by(|a, b| a.label_set() == b.label_set()).map(|run| (self.fields(run[0].label_set()), run))
     }
 
-    /// Each run of rows that share their first `kept` fields, with only those.
+    /// Each run of rows whose first `kept` fields are equal, with those fields. The later fields are left empty.
     pub fn runs_by_first(&self, kept: usize) -> impl Iterator<Item = (Fields<'_>, &[R])> {
         let mut rest = &self.rows[..];
         std::iter::from_fn(move || {
@@ -172,7 +174,7 @@ impl<R: Row> Batch<R> {
     /// makes the string columns long runs.
     pub fn sort(&mut self) {
         let mut next_free = self.sorted_starts();
-        // Each row goes straight to its label set's place. They came nearly in order of time, and stay so.
+        // A counting sort by label set. It is stable, so each run stays nearly in order of time for the sort below.
         for row in self.rows.clone() {
             let free = &mut next_free[row.label_set() as usize];
             self.rows[*free] = row;
@@ -212,7 +214,7 @@ impl<R: Row> Batch<R> {
         digest
     }
 
-    /// Like [`Batch::heap_bytes`], but the same however the batch was built.
+    /// The bytes of its text and rows. Unlike [`Batch::heap_bytes`], it does not depend on spare capacity.
     pub fn weight(&self) -> usize {
         self.label_sets.text_bytes() + self.rows.len() * size_of::<R>()
     }

@@ -116,6 +116,7 @@ impl RecordKind {
         }
     }
 
+    /// An empty or unknown name gives `Complete`.
     pub fn named(name: &str) -> RecordKind {
         let others = [
             RecordKind::Start,
@@ -175,7 +176,8 @@ impl<'a> Call<'a> {
         call
     }
 
-    /// Identifies the call by `key`. `logged` is the id to look it up by, kept only if `key` does not spell it.
+    /// Sets the call's id from `key`: the UUID that it spells, or else its hash. `logged` is the id that a person would
+    /// search the log for. It is stored as text only if [`logged_id`] cannot rebuild it from the call's id.
     pub fn identify(&mut self, key: &str, logged: &'a str) {
         if key.is_empty() {
             return;
@@ -214,7 +216,7 @@ pub fn is_account_id(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether a principal is known only by an id, and may go by its name in another record.
+/// Whether a principal is a bare id (of an IAM role or user, or a UUID), which another record may give a name for.
 pub fn is_opaque_id(principal: &str) -> bool {
     ["AROA", "AIDA"].iter().any(|prefix| principal.starts_with(prefix)) || parse_uuid(principal).is_some()
 }
@@ -252,7 +254,7 @@ pub fn parse_uuid(text: &str) -> Option<u128> {
     (is_hex && has_dashes).then_some(u128::from(high) << 64 | u128::from(low))
 }
 
-/// The id to look a call up by in its log, if it has one.
+/// The id to look a call up by in its log, if it has one. An empty `log_id` means that it is `id`, as a UUID.
 pub fn logged_id(log_id: &str, id: u128) -> Option<String> {
     match log_id {
         "" if id != 0 => Some(format_uuid(id)),

@@ -24,8 +24,8 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// The cursor without any time in the future, which a wrong clock wrote. `newest` is the end of the source's newest
-    /// data, up to which it was surely read.
+    /// The cursor without any time in the future, which only a wrong clock can have written. Such a `caught_up` falls
+    /// back to `newest`, the end of the source's newest data, since the source was surely read that far.
     pub fn believed(self, now: Time, newest: Option<Time>) -> Cursor {
         let is_past = |time: &Time| time.if_past(now).is_some();
         Cursor {

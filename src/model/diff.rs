@@ -98,6 +98,7 @@ impl Change {
         self.after_per_hour.unwrap_or(0.0)
     }
 
+    /// The rise in calls an hour, which is negative for a fall.
     pub fn gain(&self) -> f64 {
         self.after() - self.before()
     }

@@ -66,7 +66,7 @@ pub struct CallerShift {
 }
 
 impl CallerShift {
-    /// As a whole, or in any operation.
+    /// Whether the caller is past the allowed growth, as a whole or in any one operation.
     pub fn exceeds(&self) -> bool {
         self.shift.exceeds || self.operations.iter().any(|it| it.shift.exceeds)
     }

@@ -101,7 +101,7 @@ impl Dim {
         }
     }
 
-    /// Whether only events have it, so that rollups cannot answer for it.
+    /// Whether it is stored with each call but left out of rollups.
     pub fn is_detail(self) -> bool {
         (Dim::ROLLED_UP..Dim::STORED).contains(&(self as usize))
     }

@@ -27,6 +27,7 @@ impl Fact {
         }
     }
 
+    /// The time that the calls were counted over. A single call has no length, and is given one microsecond.
     pub fn span(&self) -> Window {
         Window::starting(self.time, (i64::from(self.length) * SECOND).max(1))
     }
@@ -58,7 +59,7 @@ pub struct RequestFact {
 }
 
 impl RequestFact {
-    /// For a count that says nothing of requests.
+    /// For a fact whose requests are not known: it has an empty outline, and only its number of calls.
     pub fn of_count(fact: &Fact) -> RequestFact {
         RequestFact { span: fact.span(), label_set: fact.label_set, request: 0, amounts: Amounts::of_calls(fact.calls) }
     }

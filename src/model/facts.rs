@@ -36,7 +36,7 @@ impl LabelSet {
         label_set
     }
 
-    /// Whether a value is somebody's own, and neither missing nor a sum of others.
+    /// Whether a symbol is a real name: neither empty (zero) nor `(others)`.
     pub fn is_named(value: Sym) -> bool {
         value != 0 && value != LabelSet::OTHERS
     }
@@ -86,6 +86,7 @@ pub struct Facts {
 impl Default for Facts {
     fn default() -> Facts {
         let mut names = Interner::default();
+        // In this order they get symbol zero and the symbols that `LabelSet` has constants for.
         for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name(), OTHERS] {
             names.intern(fixed);
         }
@@ -127,7 +128,8 @@ impl Facts {
         redacted[sym as usize].get_or_init(|| pseudonymizer(self.name(sym)).into())
     }
 
-    /// From now on every name leaves through `pseudonymizer`, and no name may be added. `accounts` has each one's name and team.
+    /// Ends loading: from now on names are shown through `pseudonymizer`, and no name may be added.
+    /// It also fills the directory from `accounts`, which maps each account's id to its name and team.
     pub fn seal(&mut self, pseudonymizer: Option<Pseudonymizer>, accounts: Map<Sym, [Sym; 2]>) {
         self.pseudonymizer = pseudonymizer;
         let shown = |(id, entry): (Sym, [Sym; 2])| (self.show(id), entry.map(|name| self.show_if_known(name)));

@@ -55,7 +55,7 @@ impl Filter {
         self.0.iter().map(|condition| condition.written.as_str())
     }
 
-    /// The glob that `dim` must match, if there is one and it has no alternative.
+    /// The glob of the `dim=glob` condition, if there is exactly one for `dim`.
     pub fn sole(&self, dim: Dim) -> Option<&str> {
         let mut wanted = self.0.iter().filter(|it| it.dim == dim && !it.negated);
         let condition = wanted.next()?;
@@ -85,7 +85,7 @@ impl Filter {
         }
     }
 
-    /// Whether an event passes the conditions on what is stored of it.
+    /// Whether a stored call passes. Conditions on dimensions that are not stored, such as `caller`, are ignored.
     pub fn accepts_fields(&self, facts: &Facts, fields: &Fields) -> bool {
         let accepts = |dim: Dim| {
             let logged = fields[dim as usize];

@@ -46,7 +46,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Whether it is about calls that are too many. One cause can pass from one of these kinds to another.
+    /// Whether it is about making too many calls. One cause can change from one of these kinds to another.
     pub fn is_excess(self) -> bool {
         matches!(self, Kind::Runaway | Kind::Errors | Kind::Fleet)
     }
@@ -90,7 +90,7 @@ impl Status {
         }
     }
 
-    /// Whether it says that a trouble has ended.
+    /// Whether it is good news: a finding is resolved, or a source has recovered.
     pub fn is_relief(self) -> bool {
         matches!(self, Status::Resolved | Status::Recovered)
     }
@@ -162,6 +162,7 @@ pub struct Muting {
 }
 
 impl Muting {
+    /// Whether the mute still silences the finding.
     pub fn holds(&self) -> bool {
         !self.expired && self.exceeded.is_none()
     }

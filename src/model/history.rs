@@ -28,6 +28,7 @@ pub struct History {
 }
 
 impl History {
+    /// Each row as a fact that spans its hour.
     pub fn rows(&self) -> impl Iterator<Item = Fact> {
         self.hours.iter().flat_map(move |hour| {
             let empty = Fact::new(hour.span, 0, Default::default());

@@ -14,7 +14,7 @@ pub struct Numbering {
     hasher: foldhash::fast::RandomState,
 }
 
-/// The table uses both the top and the bottom bits of a hash.
+/// Repeats a 32-bit hash in both halves of 64 bits, since the table uses both the top and the bottom bits.
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
@@ -39,6 +39,7 @@ pub struct Interner {
     numbering: Numbering,
 }
 
+/// Where a symbol's string lies in the interner's text. Each string starts where the one before it ends.
 #[inline]
 fn bytes_of(ends: &[usize], sym: Sym) -> std::ops::Range<usize> {
     let start = if sym == 0 { 0 } else { ends[sym as usize - 1] };

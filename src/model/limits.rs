@@ -73,11 +73,13 @@ pub struct Trend {
 }
 
 impl Trend {
+    /// The calls a second that the trend predicts for `time`.
     pub fn at(&self, time: Time) -> f64 {
         let gain = self.per_day * (time - self.from) as f64 / DAY as f64;
         if self.compounds { self.level * (gain / self.level).exp() } else { self.level + gain }
     }
 
+    /// When the trend reaches `rate`, in calls a second. It is the inverse of [`Trend::at`].
     pub fn reaches(&self, rate: f64) -> Time {
         let gain = if self.compounds { self.level * (rate / self.level).ln() } else { rate - self.level };
         self.from + (gain / self.per_day * DAY as f64) as i64
@@ -149,7 +151,7 @@ impl Bucket {
         self.used >= Some(1.0)
     }
 
-    /// The window's busiest time, if the bucket came near its limit then and `used` does not show that.
+    /// The window's busiest time, if it used much of the limit, and clearly more than the latest day (`used`) did.
     pub fn hidden_high(&self) -> Option<Highest> {
         const WORTH_TELLING: f64 = 0.5;
         const CLEARLY_HIGHER: f64 = 1.25;

@@ -16,7 +16,7 @@ pub struct Measures {
 }
 
 impl Measures {
-    /// A length that is negative, zero or over 71 minutes is no time that a server spent on a request.
+    /// A call's duration as it is stored. `None` if it is not positive, or is over 71 minutes and so does not fit.
     pub fn duration(micros: i64) -> Option<NonZeroU32> {
         NonZeroU32::new(micros.try_into().ok()?)
     }
@@ -68,6 +68,7 @@ impl RequestCounts {
         [self.hashed, self.active_minutes, self.distinct_1m, self.distinct_5m, self.distinct_15m, self.distinct_1h]
     }
 
+    /// Whether requests were counted. Any counted call gives an active minute, so zero means that they were not.
     pub fn are_known(&self) -> bool {
         self.active_minutes > 0
     }

@@ -26,7 +26,7 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         lock(&self.0).insert(key, (value.clone(), true));
     }
 
-    /// Lets go of what has not been asked for since the last time.
+    /// Drops each result that has not been used since this was last called, and marks the rest as unused.
     pub fn forget_unused(&self) {
         lock(&self.0).retain(|_, (_, is_used)| std::mem::take(is_used));
     }

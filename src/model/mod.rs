@@ -66,7 +66,7 @@ pub fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
 
-/// A thread that panics ends the command, so what it left behind the lock need not be doubted.
+/// Locks a mutex even if it is poisoned. That is safe, since a thread that panics ends the command anyway.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

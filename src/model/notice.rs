@@ -48,7 +48,7 @@ impl Notice {
         }
     }
 
-    /// Whether the report of its day shows the finding.
+    /// Whether that day's report shows what it is about: a finding (only those have a severity) that is not resolved.
     pub fn is_in_report(&self) -> bool {
         self.severity.is_some() && !self.status.is_relief()
     }

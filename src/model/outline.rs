@@ -55,7 +55,7 @@ impl PlainKey {
     }
 }
 
-/// Whether a key is a name that a program gave, and not data that a caller put in a key's place.
+/// Whether a request's key may be shown in an outline: it looks like a parameter's name, and not like data.
 pub fn is_shown_key(key: &str) -> bool {
     let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
     (1..=LONGEST_KEY).contains(&key.len()) && key.bytes().all(in_name)
@@ -88,7 +88,7 @@ impl<'a> Outline<'a> {
         self.terms.iter().find(|term| PlainKey::new(term.key).letters() == wanted.letters())
     }
 
-    /// Whether this is its only term.
+    /// Whether `text` is the outline's only term.
     pub fn is(&self, text: &str) -> bool {
         matches!(&self.terms[..], [only] if text.strip_prefix(only.key) == Some(only.rest))
     }

@@ -9,9 +9,11 @@ use anyhow::{Result, anyhow};
 /// Counted for the process, since such a library may panic on a thread of its own.
 static EXPECTING: AtomicUsize = AtomicUsize::new(0);
 
-/// Runs `work`, and turns its panic into an error. Nothing that it changed may be used after that.
+/// Runs `work`, and turns a panic into an error without printing it.
+/// After a panic, nothing that `work` changed may be used.
 pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     static QUIETEN: Once = Once::new();
+    // The hook is installed once, and prints panics only while no `catching` is under way.
     QUIETEN.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |info| {

@@ -7,19 +7,20 @@ pub fn positions(bytes: &[u8], wanted: u8) -> impl Iterator<Item = usize> {
     // Padded with a byte that cannot match.
     let mut last = [!wanted; 8];
     last[..rest.len()].copy_from_slice(rest);
-    let mut next = 0;
+    let mut next_word = 0;
+    // One bit for each match in the current word that is not yet yielded.
     let mut found = 0u64;
     std::iter::from_fn(move || {
         while found == 0 {
-            let word = match words.get(next) {
+            let word = match words.get(next_word) {
                 Some(word) => word,
-                None if next == words.len() => &last,
+                None if next_word == words.len() => &last,
                 None => return None,
             };
             found = matching_bytes(word, wanted);
-            next += 1;
+            next_word += 1;
         }
-        let at = 8 * (next - 1) + found.trailing_zeros() as usize / 8;
+        let at = 8 * (next_word - 1) + found.trailing_zeros() as usize / 8;
         // Clears the lowest bit, which is that of the byte at `at`.
         found &= found - 1;
         Some(at)

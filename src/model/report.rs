@@ -62,7 +62,7 @@ pub struct Part {
 }
 
 impl Report {
-    /// The findings that are in this account, whether or not it is their worst.
+    /// Every finding that involves this account, including those whose worst account is another.
     pub fn findings_in(&self, account: &Account) -> impl Iterator<Item = &Finding> {
         account.findings.iter().map(|&at| &self.findings[at])
     }
@@ -327,7 +327,7 @@ impl Table {
         self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
     }
 
-    /// Leaves out those of these columns in which no row has a value.
+    /// Drops each of the `optional` columns that is null in every row.
     pub fn without_empty(mut self, optional: &[&str]) -> Table {
         for at in (0..self.columns.len()).rev() {
             if optional.contains(&&*self.columns[at]) && self.rows.iter().all(|row| row[at].is_null()) {

@@ -32,7 +32,7 @@ impl Time {
         Time::from_civil(civil::Date::new(year, month, day).ok()?.into())
     }
 
-    /// `None` if it lies in the future, and so came from a wrong clock.
+    /// `None` if it is further in the future than clock skew explains, and so came from a wrong clock.
     pub fn if_past(self, now: Time) -> Option<Time> {
         (self <= now + CLOCK_SKEW).then_some(self)
     }
@@ -51,7 +51,7 @@ impl Time {
 
     /// In UTC.
     pub fn is_weekend(self) -> bool {
-        // The epoch was a Thursday.
+        // Day 0 was a Thursday, so 2 is Saturday and 3 is Sunday.
         matches!(self.0.div_euclid(DAY).rem_euclid(7), 2 | 3)
     }
 
@@ -176,6 +176,7 @@ pub enum Moment {
 }
 
 impl Moment {
+    /// The time that it stands for, in a window that ends at `end`.
     pub fn before(self, end: Time) -> Time {
         match self {
             Moment::At(time) => time,

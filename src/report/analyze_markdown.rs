@@ -11,7 +11,7 @@ const CALLERS_SHOWN: usize = 20;
 /// For an organisation: how many rows each table has, and how many findings and accounts are shown in full.
 const OF_EACH_SHOWN: usize = 10;
 
-/// `charts` are the names of the files that are written beside it.
+/// The whole of report.md. `charts` are the names of the files written beside it, so that it links only to those.
 pub fn render(report: &Report, charts: &Set<&str>) -> String {
     let is_organisation = organisation::has_many_accounts(report);
     let most = if is_organisation { OF_EACH_SHOWN } else { usize::MAX };
@@ -84,6 +84,7 @@ fn in_full(report: &Report, finding: &Finding) -> String {
     format!("## {} {}: {title}\n\n{}", finding.severity.label(), finding.id, comment::markdown(report, finding))
 }
 
+/// A line for each of the first `most` findings that do not alert.
 fn for_information(quiet: &[&Finding], most: usize) -> String {
     if quiet.is_empty() {
         return String::new();

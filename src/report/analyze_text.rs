@@ -55,7 +55,8 @@ impl<'r> Screen<'r> {
         if self.limit == 0 { usize::MAX } else { self.limit.div_ceil(LINES_FOR_A_FINDING) }
     }
 
-    /// The accounts that get a leaderboard, and those that are left out.
+    /// The accounts that get a leaderboard, and those that are left out. Notable accounts come first.
+    /// An organisation shows only notable ones. A smaller report shows all of those, and quiet ones as room allows.
     fn choose_accounts(&self) -> (Vec<&'r Account>, Vec<&'r Account>) {
         let (mut accounts, quiet): (Vec<&Account>, Vec<&Account>) =
             self.report.accounts.iter().partition(|account| organisation::is_notable(self.report, account));
@@ -112,6 +113,7 @@ impl<'r> Screen<'r> {
     }
 
     fn account(&self, account: &Account) -> String {
+        // A finding in several accounts is shown only under its worst one.
         let own = self.report.findings_in(account).filter(|finding| finding.account == account.account);
         let (alerting, quiet): (Vec<&Finding>, Vec<&Finding>) = own.partition(|finding| finding.is_alerting());
         let mut sections = vec![self.heading(account)];
@@ -137,11 +139,13 @@ impl<'r> Screen<'r> {
         document.text(self.style)
     }
 
+    /// A dim line for a finding that does not alert.
     fn aside(&self, finding: &Finding) -> String {
         let lead = format!("{} {}  ", if finding.is_muted() { "muted" } else { "info" }, finding.id);
         self.style.dim(text::wrap(&lead, &not_alerting::aside(finding)).trim_end()) + "\n"
     }
 
+    /// `3 more accounts with no findings made 1,200 calls; …`. `follows_others` if any account was shown above it.
     fn accounts_left_out(&self, left_out: &[&Account], follows_others: bool) -> String {
         let accounts = plural(left_out.len() as u64, if follows_others { "more account" } else { "account" });
         let with_what = if left_out.iter().all(|account| verdict::is_clear(self.report, account)) {

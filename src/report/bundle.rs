@@ -54,7 +54,8 @@ fn charts(stem: String, canvas: &Canvas, with_svg: bool) -> Result<Vec<File>> {
     Ok(files)
 }
 
-/// `linked` are the ids of findings that need a chart whatever their rank, since a notice points to it.
+/// All the files of a report of `analyze`. Only the leading findings get a chart, and those whose ids are in
+/// `linked`, since a notice links to their charts.
 pub fn analysis(report: &Report, with_svg: bool, linked: &Set<String>) -> Result<Bundle> {
     let findings = findings_with_files(report);
     let (leading, rest) = findings.split_at(FINDINGS_DRAWN.min(findings.len()));
@@ -76,7 +77,7 @@ pub fn analysis(report: &Report, with_svg: bool, linked: &Set<String>) -> Result
     Ok(Bundle { list: ".report-files", files })
 }
 
-/// The findings that get files of their own, with the muted ones last.
+/// The findings that get files of their own: those above `info`, and any about a rate limit. Muted ones come last.
 fn findings_with_files(report: &Report) -> Vec<&Finding> {
     let mut findings: Vec<&Finding> =
         report.findings.iter().filter(|it| it.severity > Severity::Info || it.bucket.is_some()).collect();
@@ -176,7 +177,8 @@ pub fn write(blobs: &dyn Blobs, folder: &str, Bundle { list, files }: &Bundle) -
     blobs.overwrite(&key(list), new_list.into())
 }
 
-/// The list may have been edited, and must not reach outside its folder.
+/// Whether a name in an earlier run's list is a plain file name, and so is safe to delete. The list may have been
+/// edited to point outside its folder.
 fn could_be_ours(name: &str) -> bool {
     !name.starts_with('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

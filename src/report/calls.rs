@@ -61,7 +61,7 @@ pub fn readable(window: Window, calls: &[ShownCall], mut notes: Vec<String>) -> 
     Tabulation { window, rows: rows(calls).without_empty(&optional), notes }
 }
 
-/// A terminal has no room for a call on one line, and an id that is cut is of no use.
+/// A block of lines for each call. A table would have to cut the ids to fit a terminal, which makes them useless.
 pub fn for_terminal(window: Window, calls: &[ShownCall], notes: &[String], style: Style) -> String {
     let mut document = Document::default();
     document.paragraph(labels::window(window));

@@ -22,7 +22,8 @@ pub struct CulpritName<'f> {
     pub name: &'f str,
 }
 
-/// The culprit's names, then what else nearly all its calls share. None if no single caller is to blame.
+/// The names that identify the culprit, then those that nearly all its calls share (`seen_as`).
+/// Empty if no single caller is to blame.
 pub fn identities(finding: &Finding) -> Vec<CulpritName<'_>> {
     let mut identities = Vec::new();
     if finding.culprit.is_empty() {
@@ -43,10 +44,11 @@ pub fn identities(finding: &Finding) -> Vec<CulpritName<'_>> {
     identities
 }
 
-/// `, fighting with tag-enforcer`. In a fight, neither side is more to blame.
-pub fn rivals(finding: &Finding, name: fn(&str) -> String) -> String {
+/// `, fighting with tag-enforcer`, or nothing if the finding is no fight. `escape_name` is applied to each name.
+pub fn rivals(finding: &Finding, escape_name: fn(&str) -> String) -> String {
     const NAMED: usize = 4;
-    let rivals: Vec<String> = wording::correlated(finding, Correlation::Fight).iter().map(|it| name(it)).collect();
+    let rivals: Vec<String> =
+        wording::correlated(finding, Correlation::Fight).iter().map(|it| escape_name(it)).collect();
     if rivals.is_empty() { String::new() } else { format!(", fighting with {}", some_of(&rivals, NAMED)) }
 }
 
@@ -79,7 +81,7 @@ impl Part {
     }
 }
 
-/// A part that has nothing to say is left out.
+/// The comment's labelled parts, in order. Those with nothing to say are left out.
 fn parts(finding: &Finding, markup: Markup) -> Vec<Part> {
     let source_of_setting = finding.setting.as_ref().and_then(|setting| setting.source.clone());
     let normal = if finding.kind == Kind::Waste { "Needed" } else { "Normal" };
@@ -141,7 +143,7 @@ fn provenance(report: &Report, finding: &Finding) -> String {
     format!("apihog finding {}, {severity}; window {}{cutoff}.", finding.id, report.window)
 }
 
-/// For Bugzilla and e-mail, which wrap lines themselves.
+/// The comment as plain text. It is not wrapped, since Bugzilla and e-mail do that themselves.
 pub fn text(report: &Report, finding: &Finding) -> String {
     let mut out = escape::plain(&summary(finding)) + "\n\n";
     for part in parts(finding, Markup { name: escape::plain, prose: escape::plain }) {

@@ -76,7 +76,7 @@ fn headline(bill: &Bill) -> String {
 
 /// What the estimate leaves out.
 pub fn left_out(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
-    let mut notes = if bill.callers.is_empty() { Vec::new() } else { limits_of_figures(bill, is_period_assumed) };
+    let mut notes = if bill.callers.is_empty() { Vec::new() } else { caveats(bill, is_period_assumed) };
     if !bill.unpriced.is_empty() {
         let items: Vec<String> =
             bill.unpriced.iter().map(|it| format!("{} ({})", it.item, plural(it.calls, "call"))).collect();
@@ -94,7 +94,7 @@ pub fn left_out(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
     notes
 }
 
-fn limits_of_figures(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
+fn caveats(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
     let mut notes = Vec::new();
     if bill.before.is_none() {
         notes.push("The period before is not compared, as it does not have as much data as the window.".into());

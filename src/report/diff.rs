@@ -93,7 +93,7 @@ fn readable_rows(comparison: &Comparison, limit: usize) -> Table {
     Table::new(&["operation and its callers", "calls/h before", "calls/h after", "verdict"], rows)
 }
 
-/// Decimals say something only of a rare call.
+/// Rounds a rate of 10 or more to a whole number. Lower rates keep their decimals.
 fn rounded(per_hour: Option<f64>) -> Option<f64> {
     per_hour.map(|rate| if rate >= 10.0 { rate.round() } else { rate })
 }

@@ -14,7 +14,8 @@ pub fn note_of_run(name: &str, note: &str) -> String {
     format!("{name}: {note}")
 }
 
-/// What a run's times cannot tell.
+/// A warning that a run's length, and so its hourly rates, cannot be trusted.
+/// `is_coarse` if its times are only those of counts, and `is_assumed` if it has no times at all.
 pub fn note_on_times(is_coarse: bool, is_assumed: bool) -> Option<String> {
     let note = if is_assumed {
         "An export has no times, so its length is assumed. Give --period, or compare --per an operation."
@@ -26,7 +27,7 @@ pub fn note_on_times(is_coarse: bool, is_assumed: bool) -> Option<String> {
     Some(note.into())
 }
 
-/// For runs whose time for each call of `per` differs by more than the allowed growth.
+/// A warning for when the run after took longer for each call of `per`, by more than the allowed growth.
 pub fn note_on_pace(per: &str) -> String {
     format!(
         "The run after took longer for each {per}, so whatever polls on a timer has grown by that alone. Compare those without --per."
@@ -46,14 +47,15 @@ impl ShiftRow<'_> {
     }
 }
 
-/// A row for all that is not steady: first what is past the allowed growth, and then by the size of the change.
+/// A row for each caller's operation that is not steady.
+/// The rows past the allowed growth come first, and within each group the largest changes do.
 pub fn changes(runs: &Runs) -> Vec<ShiftRow<'_>> {
     let mut rows = Vec::new();
     for it in &runs.callers {
         for own in it.operations.iter().filter(|own| own.shift.status != Movement::Steady) {
             rows.push(ShiftRow { caller: &it.caller, operation: Some(&own.operation), shift: &own.shift });
         }
-        // A caller has a row only if it says more than its operations do.
+        // The caller as a whole gets a row only if it is past the allowed growth while none of its operations is.
         if it.shift.exceeds && it.operations.iter().all(|own| !own.shift.exceeds) {
             rows.push(ShiftRow { caller: &it.caller, operation: None, shift: &it.shift });
         }
@@ -67,6 +69,7 @@ pub fn unit(runs: &Runs) -> String {
     runs.per.as_ref().map_or("an hour".into(), |operation| format!("for each {operation}"))
 }
 
+/// `150%` for 1.5 or -1.5. Unlike [`words::percent`], it can be over 100%.
 fn share(growth: f64) -> String {
     format!("{}%", count((growth.abs() * 100.0).round() as u64))
 }
@@ -112,9 +115,11 @@ pub fn lengths(runs: &Runs) -> String {
     format!("Before: {before}. After: {after}.")
 }
 
+/// `old.json, 1,200 calls in 3 h, 40 of them ec2.RunInstances`.
 fn length(runs: &Runs, run: &Run, calls: u64) -> String {
     let mut length = format!("{}, {} in {}", run.name, words::plural(calls, "call"), words::hours(run.hours));
     if let Some(operation) = &runs.per {
+        // With --per, the divisor is the number of calls of that operation.
         length += &format!(", {} of them {operation}", count(run.divisor as u64));
     }
     length

@@ -56,7 +56,7 @@ pub fn caller(it: &CallerChange) -> String {
     format!("{}{}", if it.is_rest { "rest of " } else { "" }, it.caller)
 }
 
-/// The member if there is one, so that a whole fleet is not named for its calls. Otherwise the caller.
+/// The member's name if the calls are only one member's, and otherwise the caller's.
 pub fn who(it: &CallerChange) -> String {
     it.member.clone().unwrap_or_else(|| caller(it))
 }

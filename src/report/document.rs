@@ -135,8 +135,10 @@ impl Document {
         }
     }
 
+    /// Blank lines separate the blocks, except after a heading or caption, and before labelled lines.
     pub fn text(&self, style: Style) -> String {
         let mut out = String::new();
+        // True at first, so that the text does not start with a blank line.
         let mut follows_heading = true;
         for block in &self.blocks {
             let Some(lines) = block.text(style) else { continue };

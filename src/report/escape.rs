@@ -6,7 +6,7 @@ pub fn is_unsafe(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// One line that a terminal shows as it is.
+/// Writes each unsafe character as an escape such as `\n`, so that a terminal shows the text as one inert line.
 pub fn plain(text: &str) -> String {
     if !text.contains(is_unsafe) {
         return text.to_owned();
@@ -53,8 +53,8 @@ pub fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{text}\n{fence}")
 }
 
-/// A sentence in which every word that Markdown or a tracker could act on is a code span. A backslash would not do:
-/// trackers find mentions and links after it is removed.
+/// Escapes a sentence by putting each word that Markdown or a bug tracker could act on in a code span.
+/// Backslashes would not do, since trackers look for mentions and links after removing them.
 pub fn markdown(text: &str) -> String {
     let text = plain(text);
     let mut words: &[&str] = &text.split(' ').collect::<Vec<_>>();
@@ -67,12 +67,15 @@ pub fn markdown(text: &str) -> String {
     marked_up.join(" ")
 }
 
-/// If `words` begin with one of our commands in backticks, how many it has. It is one code span.
+/// If `words` begin with an apihog command in backticks, how many words it has, so that they stay one code span.
 fn words_in_command(words: &[&str]) -> Option<usize> {
     let arguments = words.strip_prefix(&["`apihog"])?;
-    Some(arguments.iter().position(|word| word.contains('`'))? + 2)
+    let closing = arguments.iter().position(|word| word.contains('`'))?;
+    // The arguments before the closing one, that one, and the program's name.
+    Some(closing + 2)
 }
 
+/// Puts a word in a code span if it could be markup, a link or a mention. The punctuation around it stays outside.
 fn markdown_word(word: &str) -> String {
     let core = word.trim_start_matches(['(', '"']).trim_end_matches(['.', ',', ';', ':', ')', '"']);
     let has_markup = core.contains(|c: char| "@#*_[]<>|\\`~&$!{}".contains(c)) && !is_figure(core);
@@ -82,6 +85,7 @@ fn markdown_word(word: &str) -> String {
     if !(has_markup || may_be_host || may_be_url_or_emoji || may_be_issue) {
         return word.to_owned();
     }
+    // A word that is in backticks already does not get a second pair.
     let quoted = core.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).filter(|inner| !inner.is_empty());
     word.replacen(core, &code(quoted.unwrap_or(core)), 1)
 }
@@ -93,17 +97,18 @@ fn is_figure(word: &str) -> bool {
     !digits.is_empty() && digits.chars().all(|c| c.is_ascii_digit() || ",.".contains(c))
 }
 
-/// A time of day has a digit after its colon.
+/// Whether a colon is followed by anything but a digit, as in `https://` or `:smile:` and not in `04:00`.
 fn has_colon_before_text(word: &str) -> bool {
     word.match_indices(':').any(|(at, _)| word[at + 1..].starts_with(|c: char| !c.is_ascii_digit()))
 }
 
-/// Markdown made fit for a table's cell, where even a code span ends at a bar.
+/// Escapes the bars in a table's cell, since a bar ends the cell even inside a code span.
 pub fn table_cell(markdown: &str) -> String {
+    // A backslash before a bar could cancel the one that is added, so such a bar is spelled as its code point.
     markdown.replace("\\|", "\\\\u{7c}").replace('|', "\\|")
 }
 
-/// Slack's mentions and links are all in angle brackets.
+/// Escapes text for Slack, where every mention and link is written in angle brackets.
 pub fn slack(text: &str) -> String {
     plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

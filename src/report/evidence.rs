@@ -21,7 +21,7 @@ pub fn some_accounts(finding: &Finding, ids: &[String], shown: usize) -> String 
     some_of(&names, shown)
 }
 
-/// The one line that says most, where the summary and the figures do not.
+/// The most telling sentence of evidence that the finding's summary and rates do not already give.
 pub fn strongest(finding: &Finding) -> Option<String> {
     let figures = &finding.figures;
     let dominance =
@@ -155,7 +155,8 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
     lines
 }
 
-/// What `explain` has not already shown on a line of its own.
+/// The sentences of evidence other than the suppression, strongest point, target, cadence and lapsed mute.
+/// `explain` shows those on lines of their own.
 pub fn further(finding: &Finding) -> Vec<String> {
     let figures = &finding.figures;
     let mut lines = others_involved(finding);
@@ -185,6 +186,7 @@ pub fn further(finding: &Finding) -> Vec<String> {
     lines
 }
 
+/// `Last call: ID at TIME.`, where `label` is `Last call`.
 fn cited(label: &str, call: &Option<(Time, String)>) -> Option<String> {
     let (time, id) = call.as_ref()?;
     Some(format!("{label}: {id} at {}.", time.floor(SECOND)))
@@ -208,7 +210,7 @@ fn victim(finding: &Finding, victim: &Victim) -> String {
     line
 }
 
-/// Waste is priced by its avoidable calls, and anything else by its calls above the usual level.
+/// A phrase on what the finding costs a month: its avoidable calls for waste, and else those above the usual level.
 pub fn saving(finding: &Finding) -> Option<String> {
     let usd = words::dollars(finding.usd_per_month?);
     let calls = if finding.kind == Kind::Waste { "avoidable" } else { "extra" };

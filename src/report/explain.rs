@@ -88,7 +88,8 @@ fn fields(it: &Explanation) -> LabelledLines {
     fields
 }
 
-/// A finding has given its own rate and usual level, and a second pair would only puzzle.
+/// The subject's calls, with its rate now and before. A finding gives rates of its own, so there is no line when
+/// a finding is explained, and there are no rates when the caller is part of one.
 fn calls(it: &Explanation) -> Option<String> {
     if it.finding.is_some() {
         return None;
@@ -112,6 +113,7 @@ fn cadence(it: &Explanation) -> Option<String> {
     Some(format!("{} ({operation}, by its busiest copy, in its busiest hour)", cadence::cadence(*cadence)))
 }
 
+/// Says whether any growth comes from more members or from busier ones, against its own past or else its peers.
 fn growth(Growth { now, then, against_peers, more_members, busier_members }: &Growth) -> String {
     if now.members == 0.0 {
         return "it made no calls".into();
@@ -155,6 +157,7 @@ fn as_victim(finding: &Finding) -> String {
     }
 }
 
+/// A sentence on the role of `caller` in a finding that it is part of.
 fn as_part(finding: &Finding, caller: &str) -> String {
     let only_reacts = finding.involved.iter().any(|it| it.correlation == Correlation::Effect && it.caller == caller);
     if only_reacts {

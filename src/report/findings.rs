@@ -144,7 +144,7 @@ fn add_movers(document: &mut Document, digest: &Digest, limit: usize) {
 
 fn entry(it: &DigestEntry) -> ListedFinding {
     let needs_action = it.status != Status::Resolved && it.muted.is_none();
-    // The notice that resolved it says whether its calls only moved.
+    // A resolved finding is shown by its last notice, which says whether its calls stopped or only moved.
     let resolution = it.history.last().filter(|last| last.status == Status::Resolved);
     let summary = resolution.map_or(&it.summary, |last| &last.summary).trim();
     let mut place = labels::account(&it.account, it.account_name.as_deref()) + &labels::and_more(&it.accounts);

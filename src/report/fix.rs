@@ -9,32 +9,33 @@ use crate::model::{Correlation, Dim, Finding, Kind, Provider, Severity};
 /// A tired reader acts on the first, and may read the second.
 const STEPS_SHOWN: usize = 2;
 
-/// The most useful steps first. `None` for a finding that is only `info`.
+/// The most useful steps, as one paragraph: undoing a change, then the step for this kind of finding, then those
+/// for the culprit's calls. `None` for a finding that is only `info`.
 pub fn of(finding: &Finding) -> Option<String> {
     if finding.severity == Severity::Info {
         return None;
     }
     let undo = undo(finding);
-    let mut for_its_calls = by_its_calls(finding, undo.is_some());
-    let mut steps: Vec<String> = undo.into_iter().chain(by_its_kind(finding)).collect();
+    let mut call_steps = steps_for_calls(finding, undo.is_some());
+    let mut steps: Vec<String> = undo.into_iter().chain(step_for_kind(finding)).collect();
     if finding.rule == DetectionRule::Fight {
         // Undoing comes second, as the change only brought to light that two programs disagree.
         steps.reverse();
     }
-    if steps.is_empty() && for_its_calls.is_empty() {
-        for_its_calls = guesses(finding);
+    if steps.is_empty() && call_steps.is_empty() {
+        call_steps = guesses(finding);
     }
     if let Some(setting) = &finding.setting {
         // A setting that only eases the throttling comes after the first real fix.
-        let place = if setting.is_palliative { for_its_calls.len().min(1) } else { 0 };
-        for_its_calls.insert(place, setting.advice.clone());
+        let place = if setting.is_palliative { call_steps.len().min(1) } else { 0 };
+        call_steps.insert(place, setting.advice.clone());
     }
-    steps.extend(for_its_calls);
+    steps.extend(call_steps);
     steps.truncate(STEPS_SHOWN);
     Some(steps.join(" "))
 }
 
-/// The step that goes back to what worked: to the previous release, or to before the change that came first.
+/// The step that goes back to what worked: to the previous release, or to before the change that triggered it.
 fn undo(finding: &Finding) -> Option<String> {
     if finding.rule == DetectionRule::StuckNamespace {
         return None;
@@ -48,7 +49,8 @@ fn undo(finding: &Finding) -> Option<String> {
     undo_change(finding, trigger)
 }
 
-/// The step is called a guess unless the finding's error is the one that the change would cause.
+/// The step that undoes the trigger. It is worded as a guess unless the finding's error is one that such a change
+/// would cause.
 fn undo_change(finding: &Finding, trigger: &Trigger) -> Option<String> {
     let change = trigger::change(trigger);
     let time = trigger.time.readable();
@@ -69,7 +71,8 @@ fn undo_change(finding: &Finding, trigger: &Trigger) -> Option<String> {
     })
 }
 
-fn by_its_kind(finding: &Finding) -> Option<String> {
+/// The standard step for this kind of finding, if there is one.
+fn step_for_kind(finding: &Finding) -> Option<String> {
     let is_fight = !wording::correlated(finding, Correlation::Fight).is_empty();
     let is_outage = !wording::correlated(finding, Correlation::Outage).is_empty();
     let step = match (finding.kind, finding.rule) {
@@ -114,8 +117,9 @@ fn free_namespace(finding: &Finding) -> String {
     )
 }
 
-/// Steps that follow from the culprit's errors or waste. `is_cause_told` if an earlier step says how to end the errors.
-fn by_its_calls(finding: &Finding, is_cause_told: bool) -> Vec<String> {
+/// Steps that follow from the culprit's errors or waste. With `has_undo_step`, the step that removes the error's
+/// cause is left out, since undoing the change does that.
+fn steps_for_calls(finding: &Finding, has_undo_step: bool) -> Vec<String> {
     // There is no caller whose own code is at fault.
     if finding.rule == DetectionRule::StuckNamespace || finding.culprit.is_empty() {
         return Vec::new();
@@ -125,7 +129,7 @@ fn by_its_calls(finding: &Finding, is_cause_told: bool) -> Vec<String> {
     let mut steps = Vec::new();
     if let Some(cause) = finding.figures.error_cause {
         let [mend, back_off] = waste_advice::mend(cause);
-        if !is_cause_told {
+        if !has_undo_step {
             steps.push(mend.to_owned());
         }
         if !backs_off {

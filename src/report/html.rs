@@ -29,10 +29,12 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
+    /// The index of a name in the page's list of names.
     fn name(&mut self, name: Option<&String>) -> u32 {
         self.names.intern(name.map_or("", String::as_str))
     }
 
+    /// A caller as an array, which page/calls.js reads by position.
     fn caller(&mut self, it: &Caller) -> Value {
         let caller = self.name(Some(&it.caller));
         let fleet = self.name(it.fleet.as_ref());
@@ -42,6 +44,7 @@ impl Packer<'_> {
         json!([caller, fleet, finding, it.members, it.members_seen, it.vs_usual, trend, peak])
     }
 
+    /// One part of the breakdown as numbers, which page/calls.js reads by position. Names are given by their index.
     fn row(&mut self, part: &Part) -> [u64; 8] {
         let [member, agent, team, operation, error] =
             part.names.map(|name| self.name(self.report.breakdown.names.get(&name)).into());
@@ -84,7 +87,7 @@ fn finding(report: &Report, finding: &Finding, chart: Option<&[u8]>) -> impl ser
     Worded { data: analyze_json::finding(finding), words }
 }
 
-/// `parts` are in order of account.
+/// The parts of the account with this index. `parts` must be sorted by account.
 fn parts_of_account(parts: &[Part], account: usize) -> &[Part] {
     let start = parts.partition_point(|part| part.account < account);
     let end = parts.partition_point(|part| part.account <= account);
@@ -110,11 +113,12 @@ fn page_data(report: &Report, charts: &Map<&str, &[u8]>) -> Value {
     })
 }
 
-/// `charts` are PNGs, by finding id.
+/// The page, with its style, data and script filled in. `charts` are PNGs, by finding id.
 pub fn render(report: &Report, charts: &Map<&str, &[u8]>) -> Result<String> {
     // A `<` in a log's text could otherwise end the script element.
     let data = escape::json(page_data(report, charts).to_string()).replace('<', "\\u003c");
     let page = include_str!("page/page.html").replacen("/*STYLE*/", include_str!("page/page.css"), 1);
+    // The data goes in last, so that no log text in it can be taken for a placeholder.
     let (before, after) = page.split_once("/*DATA*/").context("the page has no place for its data")?;
     let after = after.replacen("/*SCRIPT*/", &SCRIPTS.concat(), 1);
     Ok([before, data.as_str(), after.as_str()].concat())

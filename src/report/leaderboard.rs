@@ -14,7 +14,7 @@ use crate::words;
 const NOT_KNOWN: &str = "-";
 const GAPS_SHOWN: usize = 3;
 
-/// The form that people paste into bugs and pipe through `grep '^[0-9]'`.
+/// Each caller's calls, with its operations indented below. `grep '^[0-9]'` leaves only the callers' lines.
 pub fn tally(report: &Report) -> String {
     let mut out = String::new();
     for account in &report.accounts {

@@ -33,12 +33,13 @@ fn width(column: &Column) -> usize {
     column.cells.iter().map(|cell| cell.width()).fold(column.heading.len(), usize::max)
 }
 
+/// The figures of one line: a cell from each column, aligned to the right.
 fn side_by_side(columns: &[Column], cell_of: impl Fn(&Column) -> String) -> String {
     let cells: Vec<String> = columns.iter().map(|column| text::align_right(&cell_of(column), width(column))).collect();
     format!("{GAP}{}{GAP}", cells.join(GAP))
 }
 
-/// A culprit's name is never cut: if it does not fit, it gets a line to itself.
+/// The caller's figures and name. A culprit's name is never cut: if it does not fit, it gets a line to itself.
 fn first_line(figures: String, caller: &Caller, finding: Option<&Finding>, style: Style) -> String {
     let room = WIDTH.saturating_sub(figures.width());
     let Some(finding) = finding else { return figures + &style.fit(&caller.caller, room) + "\n" };
@@ -76,6 +77,7 @@ fn top_operations(caller: &Caller, room: usize) -> String {
     line
 }
 
+/// The closing lines: the calls of the callers not shown, those that rules hide, and all of the account's.
 fn totals(account: &Account, shown: &[&Caller], width_of_calls: usize) -> String {
     let all = account.totals.calls;
     let shown_calls: u64 = shown.iter().map(|caller| caller.totals.calls).sum();

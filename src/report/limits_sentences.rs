@@ -47,7 +47,7 @@ fn calls_a_second(per_second: f64) -> String {
     format!("{rate} {calls} a second")
 }
 
-/// A share that may be over the whole.
+/// A percentage that can be over 100%, unlike [`percent`].
 pub fn share_of_limit(used: f64) -> String {
     if used > 1.0 { format!("{}%", count((used * 100.0).round() as u64)) } else { percent(used) }
 }
@@ -67,6 +67,7 @@ pub fn summary(bucket: &Bucket) -> String {
     summary
 }
 
+/// Says how much of the limit is used, whether calls were throttled, and what is forecast.
 fn present_use(bucket: &Bucket) -> String {
     let name = name(bucket);
     let throttled = plural(bucket.throttled, "throttled call");
@@ -107,6 +108,7 @@ fn forecast(bucket: &Bucket) -> String {
     format!(", and at its present growth {}", ahead.join(" and "))
 }
 
+/// `18.5 calls a second in the latest day's busiest hour, from 2026-03-18 14:00Z`.
 pub fn sustained(bucket: &Bucket) -> String {
     let when = match bucket.busiest.length() {
         HOUR => "in the latest day's busiest hour,".into(),
@@ -170,6 +172,7 @@ pub fn user(it: &User) -> String {
     }
 }
 
+/// Says what one more member of the largest fleet would add, and how many more fit under the limit.
 fn room(bucket: &Bucket) -> Option<String> {
     // A limit that throttles has no room, whatever its average.
     if bucket.throttled > 0 {
@@ -183,7 +186,7 @@ fn room(bucket: &Bucket) -> Option<String> {
     Some(line)
 }
 
-/// The lines that follow those on the limit and its use.
+/// The labelled lines on a bucket's peak, throttling, users, room and growth.
 pub fn details(bucket: &Bucket) -> LabelledLines {
     let mut fields = LabelledLines::default();
     if bucket.operations.len() > 1 {

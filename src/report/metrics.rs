@@ -20,7 +20,8 @@ struct Exposition {
 }
 
 impl Exposition {
-    /// Samples whose labels are the same, once they are cut short, are added up.
+    /// Writes one gauge. Samples with equal labels are added up, since Prometheus refuses duplicates and cutting long
+    /// labels can make them.
     fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, f64)>) {
         let mut sums: BTreeMap<String, f64> = BTreeMap::new();
         for (labels, value) in samples {
@@ -80,7 +81,8 @@ fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
     samples.into_iter().map(labelled).collect()
 }
 
-/// A flagged member is put back into its fleet, as its name would be a new series with each incident.
+/// The account's busiest callers. A flagged member is counted in its fleet, since its own name would make a new
+/// time series with each incident. `rank` is the account's place, busiest first.
 fn leading_fleets(account: &Account, rank: usize) -> Vec<CallerSample<'_>> {
     let mut fleets: Map<&str, Totals> = Map::default();
     for row in &account.callers {
@@ -93,7 +95,7 @@ fn leading_fleets(account: &Account, rank: usize) -> Vec<CallerSample<'_>> {
     samples
 }
 
-/// By account, named as in [`by_caller`].
+/// Each account's avoidable calls.
 fn avoidable(report: &Report) -> Vec<(Labels, f64)> {
     let sample = |(rank, account): (usize, &Account)| (labels_of(account, rank), account.avoidable_calls as f64);
     busiest_first(report).into_iter().enumerate().map(sample).collect()
@@ -105,6 +107,7 @@ fn busiest_first(report: &Report) -> Vec<&Account> {
     accounts
 }
 
+/// The labels of the account that is at `rank`, busiest first. Past the first `MOST_NAMED`, its id is `(others)`.
 fn labels_of(account: &Account, rank: usize) -> Labels {
     let is_named = rank < MOST_NAMED;
     let id = if is_named { &account.account } else { OTHERS };

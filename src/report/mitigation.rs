@@ -71,7 +71,7 @@ fn deny(finding: &Finding, credential: &Credential) -> Option<Mitigation> {
     })
 }
 
-/// `None` if text from a log would become a wildcard or a policy variable.
+/// The IAM policy document. `None` if text from a log would become a wildcard or a policy variable in it.
 fn deny_policy(operation: &str, session: Option<&str>) -> Option<Value> {
     let action = iam_action(operation)?;
     let mut statement = json!({"Effect": "Deny", "Action": action, "Resource": "*"});
@@ -92,7 +92,8 @@ fn iam_action(operation: &str) -> Option<String> {
     is_plain.then(|| format!("{prefix}:{name}"))
 }
 
-/// Every cluster has the priority level `catch-all`, which has few seats and no queue.
+/// A Kubernetes FlowSchema that puts the principal's requests in the priority level `catch-all`.
+/// Every cluster has that level, and it serves few requests at once and queues none.
 fn deprioritise(credential: &Credential) -> Mitigation {
     let principal = &credential.principal;
     let subject = match principal.strip_prefix(SERVICE_ACCOUNT).and_then(|account| account.split_once(':')) {
@@ -117,6 +118,7 @@ fn deprioritise(credential: &Credential) -> Mitigation {
     }
 }
 
+/// A sentence on the other callers that the mitigation would hit, with a space before it. Empty if there are none.
 fn bystanders(Credential { shared_with, .. }: &Credential) -> String {
     if shared_with.is_empty() {
         return String::new();

@@ -26,6 +26,7 @@ pub struct Remembered<'a> {
 }
 
 impl Remembered<'_> {
+    /// `iam.GetUser runaway by worker and 2 more`.
     pub fn what(&self) -> String {
         let who = self.who.map(|name| format!(" by {name}")).unwrap_or_default();
         let others = if self.others > 0 { format!(" and {} more", self.others) } else { String::new() };
@@ -37,7 +38,7 @@ pub fn raised(finding: &Finding) -> String {
     summary(finding) + if finding.ongoing == Some(false) { " It is already over." } else { "" }
 }
 
-/// `successor` is the id of the finding that has its calls now.
+/// The summary of a notice that a finding has ended. `successor` is the id of the finding that its calls moved to.
 pub fn resolved(it: &Remembered, successor: Option<&str>) -> String {
     let what = it.what();
     if it.kind == Kind::Waste {
@@ -102,7 +103,7 @@ pub fn message(notice: &Notice) -> Vec<String> {
     lines
 }
 
-/// For a terminal, each after `lead`.
+/// A line for each notice, escaped for a terminal and prefixed with `lead`.
 pub fn lines(lead: &str, notices: &[Notice]) -> String {
     notices.iter().map(|notice| format!("{lead}{}\n", escape::plain(&line(notice)))).collect()
 }
@@ -125,6 +126,7 @@ pub fn history(history: &[Announcement]) -> Option<String> {
     (!steps.is_empty()).then(|| steps.join(", "))
 }
 
+/// The error for an environment variable that is not set. `is_notify` if `[notify]` names it, and not a route.
 pub fn unset(variable: &str, is_notify: bool) -> String {
     format!("{} names {variable}, which is not set", if is_notify { "notify.webhook_env" } else { "a route" })
 }
@@ -159,7 +161,7 @@ pub fn as_last_seen(last_seen: Time) -> String {
 pub const FORGOTTEN: &str = "The stored calls no longer show this finding, so this is what the runs recorded of it.";
 pub const NEVER_RUN: &str = "No run has followed findings in this store, so these are what a first one would announce.";
 
-/// A digest is only as fresh as the last run.
+/// A warning for the digest if no pass has succeeded for two days. The default `Time` means that none ever has.
 pub fn idle_job(last_good_pass: Time, now: Time) -> Option<String> {
     const MISSED_A_NIGHT: i64 = 2 * DAY;
     if now - last_good_pass < MISSED_A_NIGHT {

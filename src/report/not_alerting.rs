@@ -68,6 +68,7 @@ pub fn muted(finding: &Finding) -> Option<String> {
     Some(format!("{} (until {})", mute.reason, mute.expires.date()))
 }
 
+/// Says why a mute no longer silences the finding: it has expired, or the finding's rate is above its ceiling.
 pub fn lapsed_mute(finding: &Finding) -> Option<String> {
     let mute = finding.mute.as_ref().filter(|mute| !mute.holds())?;
     Some(match mute.exceeded {

@@ -31,9 +31,10 @@ pub fn whose(finding: &Finding) -> String {
     format!("{account}{}{teams}", labels::and_more(&finding.accounts))
 }
 
-/// A line for each account that has no finding, and is not clear either.
+/// A line for each account that has near misses and no alerting finding.
 pub fn near_misses(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
+    // The other notable accounts have a finding, and so no verdict.
     for account in report.accounts.iter().filter(|account| is_notable(report, account)) {
         if let Some(verdict) = verdict::of_account(report, account) {
             lines.push(format!("{}: {verdict}", leaderboard::label(account)));

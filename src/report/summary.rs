@@ -103,13 +103,14 @@ impl<'f> Phrases<'f> {
         format!("{who} made {calls} {operation} calls{accounts}, {share} of all such calls{failing}{peers}{victim}.")
     }
 
-    /// `times` compares the average rate with the previous version's. It is scaled to the rate that the sentence gives.
+    /// The sentence for a version that makes more calls than the one before. `times` is the ratio of their average
+    /// rates. If the sentence gives the latest rate instead of the average, the ratio is scaled to match.
     fn release(&self, release: &Release, times: f64) -> String {
         let Phrases { finding, who, makes, rate, operation, accounts, failing, victim, .. } = self;
         let Release { agent, previous, .. } = release;
         let name = if who == agent { who.clone() } else { format!("{agent} in {}", finding.who().unwrap_or("")) };
-        let change = wording::rate_now(finding).map_or(1.0, |now| now / finding.per_hour);
-        let times = about((times * change).round());
+        let latest_over_average = wording::rate_now(finding).map_or(1.0, |now| now / finding.per_hour);
+        let times = about((times * latest_over_average).round());
         format!(
             "{name} {makes} {times} times the {operation} calls of {previous}{accounts}: {rate} an hour{failing}{victim}."
         )
@@ -190,6 +191,7 @@ fn is_over(finding: &Finding) -> bool {
     finding.ongoing == Some(false)
 }
 
+/// `, in 3 accounts`, or `, in 22 of 32 accounts` if more of them run the program. Otherwise empty for one account.
 fn accounts(finding: &Finding) -> String {
     let affected = finding.accounts.len();
     let running = finding.release.as_ref().map_or(0, |release| release.accounts_running);

@@ -32,6 +32,7 @@ pub fn csv(table: &Table) -> Result<String> {
     Ok(String::from_utf8(out.into_inner()?)?)
 }
 
+/// A cell as people read it: `1,200`, `0.25`, or `-` for null.
 fn readable(cell: &Value) -> String {
     if let Some(whole) = cell.as_u64() {
         return words::count(whole);
@@ -86,7 +87,7 @@ pub fn markdown(table: &Table) -> String {
     out
 }
 
-/// For a terminal, the widest columns give way until the table fits.
+/// The width of each column's widest cell. For a terminal, the widest columns are narrowed until the table fits.
 fn column_widths(lines: &[Vec<String>], style: Style) -> Vec<usize> {
     let mut widths = vec![0; lines[0].len()];
     for line in lines {

@@ -44,7 +44,7 @@ impl Style {
     }
 }
 
-/// A name without the part that says least, for where room is short.
+/// Shortens Kubernetes' `system:serviceaccount:` to `…:`.
 pub fn abbreviated(name: &str) -> String {
     name.replace(crate::model::SERVICE_ACCOUNT, "…:")
 }
@@ -76,7 +76,8 @@ fn take_columns(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
     taken
 }
 
-/// Escapes `text` and wraps it at spaces, after `lead` and in line with it. A word is never cut.
+/// Escapes `text` and wraps it at spaces. The first line starts with `lead`, and the others are indented as far.
+/// A word is never cut.
 pub fn wrap(lead: &str, text: &str) -> String {
     let mut out = lead.to_owned();
     let mut used = lead.width();

@@ -9,6 +9,7 @@ use crate::words;
 /// What fits above a chart, for each of the two names in its label.
 const NAME_ON_CHART: usize = 32;
 
+/// Who made the change: the session if that tells who it was, as on a shared role, and else the principal.
 pub fn author(trigger: &Trigger) -> &str {
     match trigger.session.as_deref() {
         Some(session) if trigger.is_named_by_session => session,
@@ -30,8 +31,9 @@ pub fn label(trigger: &Trigger) -> String {
     format!("{} by {}", text::fit(&name, NAME_ON_CHART), text::fit(author(trigger), NAME_ON_CHART))
 }
 
-/// An operation without its service or API group.
+/// An operation without its service or API group: `GetUser` for `iam.GetUser`.
 fn short_name(operation: &str) -> String {
+    // Kubernetes' operations are a verb and a kind, as in `delete apps/deployments`.
     if let Some((verb, kind)) = operation.split_once(' ') {
         return format!("{verb} {}", after_last(kind, '/'));
     }
@@ -60,7 +62,7 @@ pub fn began_after(finding: &Finding) -> Option<String> {
     Some(format!("{began} {delay} after {change}{place}, by {author} at {time}{id}."))
 }
 
-/// Nobody needs a fraction of a second or of a minute.
+/// Rounds a delay to whole minutes, or to whole seconds if it is under a minute.
 fn to_whole_unit(delay: i64) -> i64 {
     let unit = if delay < MINUTE { SECOND } else { MINUTE };
     (delay + unit / 2) / unit * unit
@@ -71,6 +73,7 @@ pub fn sentence(finding: &Finding) -> Option<String> {
     began_after(finding).or_else(|| Some(absence(finding, finding.figures.no_trigger?)))
 }
 
+/// Says why the finding has no trigger, and how to look for one.
 fn absence(finding: &Finding, why: NoTrigger) -> String {
     const NONE_LOGGED: &str = "No related change was logged in the 15 minutes before it.";
     match why {
@@ -93,6 +96,7 @@ fn absence(finding: &Finding, why: NoTrigger) -> String {
     }
 }
 
+/// The command that lists CloudTrail's writes in this window, in the finding's region.
 fn query(finding: &Finding, Window { start, end }: Window) -> String {
     // It is to be pasted into a shell, and a log can call a region anything.
     let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');

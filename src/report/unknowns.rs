@@ -38,6 +38,7 @@ fn unknown_onset(finding: &Finding) -> Option<String> {
     Some(format!("When it began: it was already under way at the start of the {length} that show it."))
 }
 
+/// What the logs can never tell about this kind of finding, if anything.
 fn unknown_of_its_kind(finding: &Finding) -> Option<String> {
     let is_in_cluster = finding.provider == Provider::Kubernetes.name();
     Some(match (finding.kind, finding.rule) {

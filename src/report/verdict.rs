@@ -3,12 +3,12 @@
 use crate::model::report::{Account, NearMiss, Report, UnreadHistory};
 use crate::words::{self, about, percent};
 
-/// Whether nothing at all stands against saying that nothing looks wrong.
+/// Whether the account has no alerting finding and no near miss.
 pub fn is_clear(report: &Report, account: &Account) -> bool {
     account.near_misses.is_empty() && report.findings_in(account).all(|it| !it.is_alerting())
 }
 
-/// The checks that the data is too short or too coarse for.
+/// ` Not checked: …`, with the checks that the data is too short or too coarse for. Empty if there are none.
 fn unchecked(account: &Account) -> String {
     let coverage = &account.coverage;
     let mut checks = Vec::new();
@@ -53,7 +53,7 @@ fn near_miss(near_miss: &NearMiss) -> String {
     }
 }
 
-/// `None` for the worst account of an alerting finding, since the finding speaks for itself.
+/// The account's verdict. `None` if it is the worst account of an alerting finding, which is shown instead.
 pub fn of_account(report: &Report, account: &Account) -> Option<String> {
     let alerting: Vec<_> = report.findings_in(account).filter(|finding| finding.is_alerting()).collect();
     if alerting.iter().any(|finding| finding.account == account.account) {

@@ -19,12 +19,12 @@ const FIRST_FIXES: usize = 3;
 /// An expensive list with this share of its server's time is shown past the limit.
 const SERVER_SHARE_ALWAYS_SHOWN: f64 = 0.05;
 
-/// The line with which another report points here.
+/// `about 12% of these calls are avoidable: COMMAND`, for the report of `analyze`. `None` if the share is small.
 pub fn pointer(avoidable_calls: u64, total_calls: u64, command: &str) -> Option<String> {
     Some(format!("{}{command}", pointer_lead(avoidable_calls, total_calls)?))
 }
 
-/// That line without its command.
+/// The line of [`pointer()`] without its command.
 pub fn pointer_lead(avoidable_calls: u64, total_calls: u64) -> Option<String> {
     let share = ratio(avoidable_calls as f64, total_calls as f64);
     (share >= SHARE_WORTH_A_LINE).then(|| format!("about {} of these calls are avoidable: ", percent(share)))
@@ -142,20 +142,22 @@ impl Printable for WasteReport {
     }
 }
 
-/// The order is by calls, so the fix that spares the server most may be far down.
+/// Points to the fix that saves the most server time, if that is an expensive list and is not listed first.
+/// Fixes are in order of calls, so it may be far down.
 fn most_server_time(report: &WasteReport) -> Option<String> {
     let seconds = |row: &WasteRow| row.seconds.unwrap_or(0.0);
     let (number, row) = (1..).zip(&report.rows).max_by(|(_, a), (_, b)| seconds(a).total_cmp(&seconds(b)))?;
     let share = percent(row.share_of_server_time?);
-    let is_out_of_sight = number > 1 && is_expensive(row);
-    is_out_of_sight.then(|| format!("Fix {number} saves the most server time: {share} of it."))
+    let is_easily_missed = number > 1 && is_expensive(row);
+    is_easily_missed.then(|| format!("Fix {number} saves the most server time: {share} of it."))
 }
 
+/// Whether the row is a list request that takes enough of the server's time to be shown whatever its rank.
 fn is_expensive(row: &WasteRow) -> bool {
     row.pattern == Pattern::ExpensiveList && row.share_of_server_time >= Some(SERVER_SHARE_ALWAYS_SHOWN)
 }
 
-/// `chart` is the name of a file that is written beside it.
+/// The document of `waste`, with the first `limit` fixes. `chart` is the name of an image file to link to.
 pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>) -> Document {
     let mut document = Document::default();
     document.title(headline(report));

@@ -23,6 +23,7 @@ pub fn label(pattern: Pattern) -> &'static str {
     }
 }
 
+/// An average as a whole number, and at least 1.
 fn whole(value: f64) -> String {
     about(value.round().max(1.0))
 }
@@ -39,6 +40,7 @@ pub enum Rate {
 }
 
 /// `the same request (prod/db) about 210 times an hour`, or `the same 150 requests again and again`.
+/// `one` and `many` are the singular and plural of what is repeated.
 fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     let Habit { requests, times_an_hour, .. } = row.habit;
     let names = if row.resources.is_empty() { String::new() } else { format!(" ({})", row.resources.join(", ")) };
@@ -53,6 +55,7 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     format!("the same {what}{names} {how_often}")
 }
 
+/// A sentence on what the caller was seen to do. What `habit.size` measures depends on the remedy.
 pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     let habit = row.habit;
     let who = subject(habit);
@@ -107,13 +110,13 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     }
 }
 
-/// A known program's setting comes first, since whoever runs it cannot change its code.
+/// The whole fix as one paragraph. A known program's setting comes first, since its users cannot change its code.
 pub fn fix(row: &WasteRow) -> String {
     let setting = row.setting.iter().map(|setting| setting.advice.clone());
     setting.chain(steps(row)).collect::<Vec<_>>().join(" ")
 }
 
-/// One sentence each, the most useful first.
+/// The changes to the caller's code that avoid these calls: one sentence each, the most useful first.
 pub fn steps(row: &WasteRow) -> Vec<String> {
     let is_kubernetes = row.provider == Provider::Kubernetes.name();
     let guidance = &row.guidance;
@@ -146,7 +149,7 @@ pub fn steps(row: &WasteRow) -> Vec<String> {
     }
 }
 
-/// How to end the failures, and how to make them cheaper meanwhile.
+/// Two steps for an error: how to remove its cause, and how to retry less meanwhile.
 pub fn mend(cause: ErrorCause) -> [&'static str; 2] {
     match cause {
         ErrorCause::Denied => {

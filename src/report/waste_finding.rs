@@ -14,7 +14,7 @@ pub fn of(finding: &Finding) -> Option<&FindingWaste> {
     if finding.kind == Kind::Waste { finding.waste.as_ref() } else { None }
 }
 
-/// Whether its waste matters for the time that it takes the server.
+/// Whether it is a waste finding that was raised for the server's time that its calls take.
 pub fn is_server_time(finding: &Finding) -> bool {
     of(finding).is_some_and(|waste| matches!(waste.matters, Some(WasteImpact::ServerTime { .. })))
 }
@@ -40,7 +40,7 @@ fn describe_impact(finding: &Finding, impact: WasteImpact) -> String {
     }
 }
 
-/// `who` is its culprit, and `spread` the accounts that it is in.
+/// A waste finding in one sentence. `who` is its culprit, and `spread` is empty or like `, in 3 accounts`.
 pub fn summary(finding: &Finding, waste: &FindingWaste, who: &str, spread: &str) -> String {
     let rate = about(waste.avoidable_per_hour);
     let operation = &finding.operation;
@@ -63,6 +63,7 @@ pub fn observed(finding: &Finding, waste: &FindingWaste) -> String {
 
 /// How many of the calls are needed. It is said in place of a usual level, which waste does not have.
 pub fn needed(finding: &Finding, waste: &FindingWaste) -> String {
+    // `per_hour` counts only the caller's own calls, so those that AWS made for it are not subtracted.
     let avoidable: u64 = waste.rows.iter().map(|row| row.avoidable_calls - row.on_behalf_calls).sum();
     let needed_per_hour = finding.per_hour - avoidable as f64 / finding.figures.hours;
     if needed_per_hour < 0.5 {
@@ -71,6 +72,7 @@ pub fn needed(finding: &Finding, waste: &FindingWaste) -> String {
     format!("a well-made client would need about {} an hour", about(needed_per_hour))
 }
 
+/// The row of waste that the finding leads with, whatever the finding's kind.
 pub fn lead(finding: &Finding) -> Option<&WasteRow> {
     finding.waste.as_ref()?.rows.first()
 }
@@ -84,7 +86,7 @@ pub fn pattern(finding: &Finding) -> Option<String> {
     Some(format!("{label}{operation}. {}", advice::evidence(row, Rate::LeftOut)))
 }
 
-/// The same caller's other fixes, and why they matter if the finding is about something else.
+/// Sentences on the same caller's other fixes. For a finding of another kind, the first says why its waste matters.
 pub fn evidence(finding: &Finding) -> Vec<String> {
     let Some(waste) = &finding.waste else { return Vec::new() };
     let Some((first, rest)) = waste.rows.split_first() else { return Vec::new() };

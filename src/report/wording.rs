@@ -37,7 +37,7 @@ pub fn title(finding: &Finding) -> String {
     format!("{} {}{}", finding.operation, kind_label(finding.kind), state(finding))
 }
 
-/// The other callers that are part of a finding in this way, each once.
+/// The names of the callers that are tied to the finding by `correlation`, each once.
 pub fn correlated(finding: &Finding, correlation: Correlation) -> Vec<String> {
     let mut seen = Set::default();
     let callers = finding.involved.iter().filter(|it| it.correlation == correlation).map(|it| &it.caller);
@@ -60,7 +60,7 @@ pub fn culprit(finding: &Finding) -> String {
     if details.is_empty() { name.to_owned() } else { format!("{name} ({})", details.join(", ")) }
 }
 
-/// Rounded up, so that what is over a budget never reads as equal to it.
+/// A budget's use or maximum, rounded up: to a whole number from 100, and to two decimals below that.
 pub(super) fn budget_figure(value: f64) -> String {
     if value >= 100.0 { count(value.ceil() as u64) } else { format!("{}", (value * 100.0).ceil() / 100.0) }
 }
@@ -69,7 +69,7 @@ pub(super) fn budget_unit(budget: &BudgetUse) -> String {
     budget.per.as_ref().map_or("calls in an hour".into(), |operation| format!("calls per {operation}"))
 }
 
-/// `99% failing with AccessDenied`. Throttled calls are counted where the rate is given.
+/// `99% failing with AccessDenied`. `None` if most calls are throttled, which the phrase on the rate says instead.
 pub fn failing(finding: &Finding) -> Option<String> {
     let is_mostly_throttled = finding.throttled * 2 > finding.calls;
     if is_mostly_throttled {
@@ -86,7 +86,7 @@ pub fn failing(finding: &Finding) -> Option<String> {
     Some(format!("{} failing with {error}{when}", percent(finding.figures.troubled_share)))
 }
 
-/// The calls an hour that sentences give.
+/// The calls an hour that sentences give: the average, or the latest rate if the average would mislead.
 pub(super) fn rate(finding: &Finding) -> f64 {
     rate_now(finding).unwrap_or(finding.per_hour)
 }
@@ -103,7 +103,7 @@ pub(super) fn rate_now(finding: &Finding) -> Option<f64> {
     (has_risen || has_fallen).then_some(latest)
 }
 
-/// The usual level that sentences give. It is of the same hours of the day as their rate.
+/// The usual calls an hour that sentences give, for the same hours of the day as [`rate`].
 pub(super) fn usual_rate(finding: &Finding) -> Option<f64> {
     match &finding.figures.past {
         Some(past) if rate_now(finding).is_some() && past.latest_usual_per_hour > 0.0 => {
@@ -180,8 +180,8 @@ fn hourly(finding: &Finding, noun: &str) -> String {
 /// `2,400 calls an hour since 2026-03-18 14:00Z (24,867 in all)`.
 fn rate_and_total(finding: &Finding, noun: &str) -> String {
     let figures = &finding.figures;
-    let is_whole = finding.onset.is_some() && figures.hours_in_window >= figures.hours;
-    let mut total = count(finding.calls) + if is_whole { " in all" } else { " in this window" };
+    let has_whole_incident = finding.onset.is_some() && figures.hours_in_window >= figures.hours;
+    let mut total = count(finding.calls) + if has_whole_incident { " in all" } else { " in this window" };
     if finding.kind != Kind::Errors {
         total += &throttled(finding);
     }
@@ -239,6 +239,7 @@ fn of_peers(finding: &Finding, peers: &Peers) -> String {
     }
 }
 
+/// What all other callers of the operation make. It stands in for normal when the culprit has no past or peers.
 fn of_everyone_else(finding: &Finding) -> String {
     let figures = &finding.figures;
     if !figures.timed || figures.hours_in_window == 0.0 {
@@ -259,6 +260,7 @@ fn earlier_share(past: Option<&Past>, outcome: &str) -> String {
     }
 }
 
+/// `it made 40 calls an hour in the 14 days before`.
 fn of_own_past(finding: &Finding, past: &Past) -> String {
     let subject = match &finding.release {
         Some(release) => format!("the version before, {},", release.previous),

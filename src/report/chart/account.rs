@@ -33,9 +33,9 @@ fn share_of_account(calls: u64, account: &Account) -> String {
     percent(ratio(calls as f64, account.totals.calls as f64))
 }
 
-/// `flagged` is how many of the calls were made by the culprits of findings.
+/// A bar split by outcome. `flagged` is how many of the calls were made by the culprits of findings.
 fn outcome_bar(label: String, totals: Totals, flagged: u64, account: &Account) -> Bar {
-    // A culprit's calls are all in its colour, or a retry loop would turn grey. Its figure tells the rest.
+    // Flagged calls keep the culprit's colour even if they fail, so only the unflagged ones are split by outcome.
     let unflagged = totals.calls - flagged;
     let failed = totals.failed.min(unflagged);
     let throttled = totals.throttled.min(unflagged - failed);

@@ -47,7 +47,7 @@ pub fn draw(canvas: &mut Canvas, bars: &[Bar]) {
     }
 }
 
-/// The most pixels for a unit of value at which every bar still has room for its figure.
+/// The largest scale, in pixels per unit, at which every bar from x = `start` still has room for its figure.
 fn largest_scale(bars: &[Bar], start: i32) -> f64 {
     let scales = bars.iter().filter(|bar| bar.total() > 0.0).map(|bar| {
         let room = RIGHT - start - GAP - bar.font().width(&bar.figure);

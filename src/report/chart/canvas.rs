@@ -80,7 +80,7 @@ impl Canvas {
         self.y += 18;
     }
 
-    /// Keys flow from left to right, and a long one takes whole lines.
+    /// Lays out the keys from left to right, in as many rows as they need. A label too long for a row is wrapped.
     pub fn legend(&mut self, keys: impl Iterator<Item = (String, Swatch)>) {
         const LABEL_INDENT: i32 = SWATCH_WIDTH + 8;
         const KEY_GAP: i32 = 26;
@@ -123,7 +123,7 @@ impl Canvas {
         }
     }
 
-    /// `text` must be escaped already, as it had to be to be measured.
+    /// Places one line of text. The caller must have escaped it, since escaping changes its width.
     pub fn text(&mut self, left: i32, top: i32, text: &str, font: Font, color: RGBColor) {
         self.strokes.push(Stroke::Text(PlacedText { left, top, text: text.to_owned(), font, color }));
     }

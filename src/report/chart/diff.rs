@@ -49,7 +49,8 @@ fn draw_over_time(canvas: &mut Canvas, change: &OperationChange, window: Window,
     timeline.draw(canvas, 280);
 }
 
-/// The first caller's part of each bar stands out.
+/// Before and after bars for all callers together, and for the leading ones if there are several.
+/// The calls of the first caller, which is the one judged, are in the culprit's colour.
 fn draw_rates(canvas: &mut Canvas, change: &OperationChange) {
     const CALLERS_DRAWN: usize = 3;
     let first = change.callers[0].change;

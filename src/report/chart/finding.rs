@@ -29,6 +29,7 @@ fn culprit_label(finding: &Finding) -> String {
     }
 }
 
+/// Names the calls of the culprit's caller that are not blamed: its other members, or its other calls.
 fn kin_label(finding: &Finding, caller: &str) -> String {
     if finding.peers.is_some() { format!("rest of {caller}") } else { format!("{caller}'s other calls") }
 }
@@ -87,7 +88,7 @@ fn not_upgraded(canvas: &mut Canvas, finding: &Finding) {
     canvas.body(&evidence::some_accounts(finding, &release.not_upgraded, NAMES_SHOWN));
 }
 
-/// The chart is often posted alone.
+/// Adds the pattern, the trigger and the fix, since the chart is often posted without its comment.
 fn what_to_do(canvas: &mut Canvas, finding: &Finding) {
     canvas.heading("What to do");
     let lines = [waste_finding::pattern(finding), trigger::began_after(finding), fix::of(finding)];
@@ -184,7 +185,7 @@ fn heading_over_time(finding: &Finding, scope: &str) -> String {
     }
 }
 
-/// What each night's run saw. The timeline of exports with no times is by night already.
+/// A bar for the rate that each nightly run saw. Exports with no times get none, as their timeline shows the same.
 fn night_by_night(canvas: &mut Canvas, finding: &Finding) {
     let nights = &finding.chart.nights;
     if nights.len() < 2 || !finding.figures.timed || finding.kind == Kind::Silence {
@@ -232,6 +233,7 @@ fn against_peers(canvas: &mut Canvas, finding: &Finding) {
     bars::draw(canvas, &bars);
 }
 
+/// Bars that split the operation's calls between the culprit and the other callers.
 fn against_others(canvas: &mut Canvas, finding: &Finding) {
     let all = finding.figures.others_calls + finding.calls;
     let figure = |calls: u64| format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64)));

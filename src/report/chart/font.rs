@@ -30,10 +30,12 @@ impl Font {
         if self.face().glyph_id(c) == MISSING_GLYPH { unifont::get_glyph(c) } else { None }
     }
 
+    /// How much Unifont's bitmaps are enlarged, to fill nine tenths of the font's height. They are never shrunk.
     fn bitmap_scale(self) -> f32 {
         (self.size as f32 * 0.9 / BITMAP_HEIGHT).max(1.0)
     }
 
+    /// How many pixels a character moves the pen to the right.
     fn advance(self, c: char) -> f32 {
         match self.bitmap(c) {
             Some(glyph) => glyph.get_width() as f32 * self.bitmap_scale(),
@@ -63,7 +65,7 @@ impl Font {
         count.max(1)
     }
 
-    /// Cuts the middle out, since generated names differ at both ends.
+    /// Fits `text` into `room` pixels by cutting out its middle, since generated names differ at both ends.
     pub fn shorten(self, text: &str, room: i32) -> String {
         if self.width(text) <= room {
             return text.to_owned();
@@ -94,7 +96,7 @@ impl Font {
         lines
     }
 
-    /// Gives the coverage of each pixel, counted from the text's top left.
+    /// Rasterises `text`. It calls `pixel` with x and y from the top left, and the share of that pixel that is inked.
     pub fn draw(self, text: &str, mut pixel: impl FnMut(i32, i32, f32)) {
         let mut pen = 0.0f32;
         for c in text.chars() {

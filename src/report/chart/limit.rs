@@ -14,7 +14,7 @@ const CALLERS_SHOWN: usize = 5;
 /// Further ahead than this, the past would be too narrow to read.
 const FURTHEST_DRAWN: i64 = 45 * DAY;
 
-/// No caller is highlighted, since a limit that is used up blames nobody.
+/// The chart of one rate limit. No caller is highlighted, since nobody is blamed for a limit that is used up.
 pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Canvas {
     let mut subtitle = sentence(&limits_sentences::limit(bucket));
     if let Some(scatter) = limits_sentences::scatter(bucket) {
@@ -27,7 +27,7 @@ pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Can
     canvas
 }
 
-/// The first caller has the same colour as its band in the timeline.
+/// A bar for each of the limit's largest users. The first has the same colour as its band in the timeline.
 fn by_caller(canvas: &mut Canvas, bucket: &Bucket) {
     let mut bars = Vec::new();
     for (rank, user) in bucket.callers.iter().take(CALLERS_SHOWN).enumerate() {
@@ -46,6 +46,7 @@ fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
     let UsageSeries { bins, is_by_day, .. } = &bucket.course;
     let data = bins[0].hull(bins[bins.len() - 1]);
     let marks = if *is_by_day { dates_ahead(bucket, data.end) } else { Vec::new() };
+    // The time axis runs on to a day after the last forecast date.
     let end = marks.last().map_or(data.end, |(at, _)| (*at + DAY).min(data.end + FURTHEST_DRAWN));
     let mut timeline = TimeChart::new(Window::new(data.start, end), bins, bands(bucket));
     if let Some(limit) = bucket.per_second {
@@ -60,6 +61,7 @@ fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
     timeline.draw(canvas, 300);
 }
 
+/// Labelled marks for the forecast dates that are still to come, earliest first.
 fn dates_ahead(bucket: &Bucket, present: Time) -> Vec<(Time, String)> {
     let mut marks = Vec::new();
     for (what, date) in [("bursts throttled", bucket.bursts_throttled_sooner()), ("limit reached", bucket.full_at)] {

@@ -35,6 +35,7 @@ struct Scale {
 }
 
 impl Scale {
+    /// The pixel row of a value.
     fn y(&self, value: f64) -> i32 {
         self.rows.end - (value / self.highest * self.rows.len() as f64).round() as i32
     }
@@ -71,6 +72,7 @@ pub struct TimeChart<'a> {
     pub last_word: Option<String>,
 }
 
+/// The shortest round length of time that is at least `length`, or `length` itself if it is longer than all.
 fn step_of_at_least(length: i64) -> i64 {
     STEPS.into_iter().find(|step| *step >= length).unwrap_or(length)
 }
@@ -97,12 +99,12 @@ fn dashes(pixels: Range<i32>) -> impl Iterator<Item = i32> {
     pixels.filter(|pixel| pixel % 10 < 6)
 }
 
-/// The bins that each drawn column averages.
+/// Groups the bins into the columns that are drawn, each a range of indexes into `bins`. No column spans a gap.
 fn columns(frame: Window, bins: &[Window]) -> Vec<Range<usize>> {
     // Minutes beside hours would look like noise, so columns are as wide as the bins that fill most of the frame.
     let lengths = || bins.iter().map(|bin| bin.length());
-    let time_in_hours: i64 = lengths().filter(|length| *length > HOUR / 2).sum();
-    let is_hourly = time_in_hours * 2 > lengths().sum() && frame.length() >= 6 * HOUR;
+    let time_in_hourly_bins: i64 = lengths().filter(|length| *length > HOUR / 2).sum();
+    let is_hourly = time_in_hourly_bins * 2 > lengths().sum() && frame.length() >= 6 * HOUR;
     let narrowest = if is_hourly { HOUR } else { 0 };
     let step = step_of_at_least(narrowest.max(frame.length() / MOST_COLUMNS));
     let mut columns = Vec::new();
@@ -135,12 +137,14 @@ impl<'a> TimeChart<'a> {
         PLOT.start + (share * f64::from(PLOT.end - PLOT.start)).round() as i32
     }
 
+    /// The range of x that a column covers, at least one pixel wide.
     fn extent(&self, column: &Range<usize>) -> Range<i32> {
         let start = self.x(self.bins[column.start].start);
         let end = self.x(self.bins[column.end - 1].end);
         start.min(end - 1)..end
     }
 
+    /// The mean of `rates` over a column's bins, weighted by their lengths.
     fn mean(&self, rates: &[f64], column: &Range<usize>) -> f64 {
         let calls: f64 = column.clone().map(|bin| rates[bin] * self.bins[bin].hours()).sum();
         let hours: f64 = column.clone().map(|bin| self.bins[bin].hours()).sum();
@@ -151,6 +155,7 @@ impl<'a> TimeChart<'a> {
         self.bins.last().map_or(self.frame.start, |bin| bin.end)
     }
 
+    /// The ranges of x that have no data. The time that a forecast fills is no gap.
     fn gaps(&self) -> Vec<Range<i32>> {
         let end = if self.forecast.is_some() { self.end_of_data() } else { self.frame.end };
         let gaps = Window::new(self.frame.start, end).gaps(self.bins.iter().copied());
@@ -286,7 +291,7 @@ impl<'a> TimeChart<'a> {
         rows > 0
     }
 
-    /// `ticks` are values with their labels.
+    /// Draws a labelled line for each of `ticks`, and hatches the gaps in the data.
     fn draw_grid(&self, canvas: &mut Canvas, scale: &Scale, ticks: impl Iterator<Item = (f64, String)>) {
         for (value, label) in ticks {
             let y = scale.y(value);
@@ -298,6 +303,7 @@ impl<'a> TimeChart<'a> {
         }
     }
 
+    /// Draws a dotted vertical line at each mark.
     fn draw_marks(&self, canvas: &mut Canvas, rows: Range<i32>) {
         for (x, _) in self.visible_marks() {
             for y in rows.clone().step_by(7) {
@@ -316,6 +322,7 @@ impl<'a> TimeChart<'a> {
         };
         let leftmost = PLOT.start - 30;
         let mut free_from = leftmost;
+        // One microsecond more, so that the frame's end can have a tick too.
         let times = Window::new(self.frame.start, self.frame.end + 1).steps(step);
         for time in times.filter(|time| *time >= self.frame.start) {
             let tick = self.x(time).min(PLOT.end - 1);
@@ -323,6 +330,7 @@ impl<'a> TimeChart<'a> {
             let label = time.format(format);
             let width = BODY.width(&label);
             let left = (self.x(time) - width / 2).clamp(leftmost, RIGHT + 24 - width);
+            // A label that would run into the one before it is left out.
             if left >= free_from {
                 canvas.text(left, y + 12, &label, BODY, MUTED);
                 free_from = left + width + 12;
@@ -332,7 +340,7 @@ impl<'a> TimeChart<'a> {
     }
 }
 
-/// Centred on `x`, in the lowest row where it touches none of the `others`.
+/// Places a mark's label, centred on `x`, in the lowest row where it touches none of the `others`.
 fn place_label<'a>(text: &'a str, x: i32, others: &[PlacedLabel]) -> PlacedLabel<'a> {
     let width = STRONG.width(text);
     let left = (x - width / 2).clamp(PLOT.start, PLOT.end - width);

@@ -21,6 +21,7 @@ fn legend(canvas: &mut Canvas, not_judged: NotJudged) {
     canvas.legend([("avoidable".into(), Swatch::Fill(CULPRIT)), (rest.into(), Swatch::Fill(CALM))].into_iter());
 }
 
+/// A bar of `calls`, with the avoidable part coloured.
 fn split_bar(label: String, calls: u64, avoidable: u64) -> Bar {
     let figure = match avoidable {
         0 => count(calls),
@@ -65,7 +66,7 @@ fn place(report: &WasteReport) -> String {
 }
 
 fn caller_bars(callers: &[CallerWaste]) -> Vec<Bar> {
-    // One more name takes no more room than a bar that counts it.
+    // A single extra caller is named, since a bar for "1 more caller" would take the same room.
     let (named, rest) = callers.split_at(if callers.len() > CALLERS_SHOWN + 1 { CALLERS_SHOWN } else { callers.len() });
     let mut bars: Vec<Bar> =
         named.iter().map(|it| split_bar(it.caller.clone(), it.calls, it.avoidable_calls)).collect();
@@ -77,7 +78,7 @@ fn caller_bars(callers: &[CallerWaste]) -> Vec<Bar> {
     bars
 }
 
-/// Bars of the server's time. A few calls can take most of that, and would not show in the bars of calls.
+/// Bars for the rows that take much of the API server's time. Those may be too few calls to show in the other bars.
 fn server_time(canvas: &mut Canvas, rows: &[WasteRow], label: fn(&WasteRow) -> String) {
     let mut shares: Vec<(&WasteRow, f64)> =
         rows.iter().filter_map(|row| Some((row, row.share_of_server_time?))).collect();
@@ -96,9 +97,10 @@ fn server_time(canvas: &mut Canvas, rows: &[WasteRow], label: fn(&WasteRow) -> S
     bars::draw(canvas, &shares.iter().take(OPERATIONS_SHOWN).map(bar).collect::<Vec<_>>());
 }
 
-/// The part of a finding's chart that says what is avoidable, and what to do.
+/// Adds bars of the avoidable calls in the finding's worst account, by operation and by server time.
 pub fn of_finding(canvas: &mut Canvas, finding: &Finding, waste: &FindingWaste) {
     let rows: Vec<WasteRow> = waste.rows.iter().filter(|row| row.account == finding.account).cloned().collect();
+    // With one row, the timeline already shows the same split.
     if rows.len() > 1 || finding.chart.intervals.is_empty() {
         let bar = |row: &WasteRow| {
             split_bar(format!("{} ({})", row.operation, advice::label(row.pattern)), row.calls, row.avoidable_calls)
