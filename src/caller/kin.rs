@@ -1,5 +1,6 @@
 //! Corrects the fleets that names suggest by what their members run and call.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -23,10 +24,17 @@ pub struct CallPattern {
 
 impl CallPattern {
     /// Keeps only the main ones of `operations`, which has the principal's calls of each. `accounts` must be sorted.
-    pub fn new(principal: Sym, mut accounts: Vec<Sym>, program: Option<Sym>, operations: Map<Sym, u64>) -> CallPattern {
+    pub fn new(
+        principal: Sym,
+        mut accounts: Vec<Sym>,
+        program: Option<Sym>,
+        operations: Map<Sym, u64>,
+        names: &Interner,
+    ) -> CallPattern {
         let mut busiest: Vec<(u64, Sym)> =
             operations.into_iter().map(|(operation, calls)| (calls, operation)).collect();
-        busiest.sort_unstable_by(|a, b| b.cmp(a));
+        // The first may become part of a name, so ties must not depend on the order of reading.
+        busiest.sort_unstable_by_key(|&(calls, operation)| (Reverse(calls), names.get(operation)));
         let most_calls = busiest.first().map_or(0, |&(calls, _)| calls);
         let least_calls = MAIN_OPERATION_SHARE * most_calls as f64;
         let main = busiest.iter().filter(|&&(calls, _)| calls as f64 >= least_calls);
@@ -257,4 +265,19 @@ fn words_of(name: &str) -> Vec<&str> {
     static WORD: LazyLock<regex::Regex> =
         LazyLock::new(|| regex::Regex::new("[A-Z]+[a-z0-9]*|[a-z0-9]+").expect("the pattern is valid"));
     WORD.find_iter(name).map(|word| word.as_str()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equally_busy_operations_are_in_the_same_order_whichever_was_read_first() {
+        for read in [["kms.Sign", "iam.GetUser"], ["iam.GetUser", "kms.Sign"]] {
+            let mut names = Interner::default();
+            let operations = read.map(|operation| (names.intern(operation), 10)).into_iter().collect();
+            let pattern = CallPattern::new(0, Vec::new(), None, operations, &names);
+            assert_eq!(names.get(pattern.main_operations[0]), "iam.GetUser");
+        }
+    }
 }

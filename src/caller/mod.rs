@@ -109,7 +109,7 @@ fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls: &[u64], prog
         programs,
         shared_credentials: shared_credentials(counted(), programs, names),
         sole_principals: SolePrincipals::among(counted().map(|(label_set, _)| label_set), names),
-        fleets: fleets_by_principal(&call_patterns(counted(), programs), names),
+        fleets: fleets_by_principal(&call_patterns(counted(), programs, names), names),
         unknown: names.intern(UNKNOWN),
         own_lookups: names.intern(OWN_LOOKUPS),
         lookup_events: names.find("cloudtrail.LookupEvents"),
@@ -259,7 +259,11 @@ struct Activity {
 }
 
 /// What each principal runs and calls, in the order of their symbols.
-fn call_patterns<'a>(counted: impl Iterator<Item = (&'a LabelSet, u64)>, programs: &Programs) -> Vec<CallPattern> {
+fn call_patterns<'a>(
+    counted: impl Iterator<Item = (&'a LabelSet, u64)>,
+    programs: &Programs,
+    names: &Interner,
+) -> Vec<CallPattern> {
     let mut sums: Map<Activity, u64> = Map::default();
     for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != 0) {
         let activity = Activity {
@@ -273,11 +277,11 @@ fn call_patterns<'a>(counted: impl Iterator<Item = (&'a LabelSet, u64)>, program
     let mut sums: Vec<(Activity, u64)> = sums.into_iter().collect();
     sums.sort_unstable();
     let by_principal = sums.chunk_by(|(a, _), (b, _)| a.principal == b.principal);
-    by_principal.map(|sums| call_pattern(sums, programs)).collect()
+    by_principal.map(|sums| call_pattern(sums, programs, names)).collect()
 }
 
 /// What one principal runs and calls, from its calls of each activity.
-fn call_pattern(sums: &[(Activity, u64)], programs: &Programs) -> CallPattern {
+fn call_pattern(sums: &[(Activity, u64)], programs: &Programs, names: &Interner) -> CallPattern {
     let mut mix = ProgramMix::default();
     let mut particular = Set::default();
     let mut operations = Map::default();
@@ -296,5 +300,5 @@ fn call_pattern(sums: &[(Activity, u64)], programs: &Programs) -> CallPattern {
     let program = mix.dominant_program(total).filter(|family| particular.contains(family));
     let accounts = sums.iter().map(|(activity, _)| activity.account).collect();
     let (first, _) = sums[0];
-    CallPattern::new(first.principal, accounts, program, operations)
+    CallPattern::new(first.principal, accounts, program, operations, names)
 }
