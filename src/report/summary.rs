@@ -43,8 +43,8 @@ fn over_budget(budget: &BudgetUse) -> String {
     if !budget.used.is_finite() {
         return format!("The budget \"{name}\" cannot be judged.");
     }
-    let used = wording::budget_figure(budget.used);
-    let max = wording::budget_figure(budget.max);
+    let used = wording::budget_used(budget.used);
+    let max = wording::budget_max(budget.max);
     format!("The budget \"{name}\" is exceeded: {used} {} against {max}.", wording::budget_unit(budget))
 }
 

@@ -60,9 +60,19 @@ pub fn culprit(finding: &Finding) -> String {
     if details.is_empty() { name.to_owned() } else { format!("{name} ({})", details.join(", ")) }
 }
 
-/// A budget's use or maximum, rounded up: to a whole number from 100, and to two decimals below that.
-pub(super) fn budget_figure(value: f64) -> String {
-    if value >= 100.0 { count(value.ceil() as u64) } else { format!("{}", (value * 100.0).ceil() / 100.0) }
+/// A budget's use, rounded up so that it never reads as equal to a maximum that it is over.
+pub(super) fn budget_used(value: f64) -> String {
+    if value >= 100.0 {
+        return count(value.ceil() as u64);
+    }
+    // In floating point, 1.1 is a little over 110 hundredths.
+    let hundredths = (value * 100.0 - 1e-9).ceil();
+    format!("{}", hundredths / 100.0)
+}
+
+/// A budget's maximum, as the config gives it.
+pub(super) fn budget_max(value: f64) -> String {
+    if value.fract() == 0.0 { count(value as u64) } else { value.to_string() }
 }
 
 pub(super) fn budget_unit(budget: &BudgetUse) -> String {
@@ -207,7 +217,7 @@ pub fn normal(finding: &Finding) -> String {
         return waste_finding::needed(finding, waste);
     }
     if let Some(budget) = &figures.budget {
-        return format!("the budget \"{}\" allows {} {}", budget.name, budget_figure(budget.max), budget_unit(budget));
+        return format!("the budget \"{}\" allows {} {}", budget.name, budget_max(budget.max), budget_unit(budget));
     }
     if let Some(peers) = &finding.peers {
         return of_peers(finding, peers);
@@ -313,5 +323,16 @@ pub fn fixed_when(finding: &Finding) -> String {
             };
             format!("its {operation} calls are {target}, with no other caller taking them over")
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_is_shown_as_given_and_its_use_above_it() {
+        assert_eq!([1.1, 0.005, 1500.0, 120.5].map(budget_max), ["1.1", "0.005", "1,500", "120.5"]);
+        assert_eq!([1.1, 1.101, 0.006, 120.6].map(budget_used), ["1.1", "1.11", "0.01", "121"]);
     }
 }

@@ -77,8 +77,11 @@ fn step_of_at_least(length: i64) -> i64 {
     STEPS.into_iter().find(|step| *step >= length).unwrap_or(length)
 }
 
-/// `40k`, `1.5M`.
+/// `0.05`, `40k`, `1.5M`.
 fn short(value: f64) -> String {
+    if value < 1.0 {
+        return format!("{value:.6}").trim_end_matches('0').trim_end_matches('.').to_owned();
+    }
     let (unit, suffix) = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")]
         .into_iter()
         .find(|(unit, _)| value >= *unit)
@@ -369,5 +372,15 @@ fn draw_gap(canvas: &mut Canvas, gap: Range<i32>, rows: Range<i32>) {
         let y = (rows.start + rows.end) / 2;
         canvas.fill(x - width / 2 - 5..x + width / 2 + 5, y - 14..y + 14, WHITE);
         canvas.text(x - width / 2, y - BODY.size / 2, LABEL, BODY, MUTED);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_labels_of_a_low_axis_differ() {
+        assert_eq!([0.0, 0.05, 0.1, 3.0 * 0.05, 1.0, 1500.0].map(short), ["0", "0.05", "0.1", "0.15", "1", "1.5k"]);
     }
 }
