@@ -162,7 +162,12 @@ fn waste_that_stopped_between_two_runs_is_compared_from_its_end() {
     let mut nights = Nights::new("");
     assert_eq!(nights.run(wasteful), ["new"]);
     let id = nights.scratch.json("findings")["findings"][0]["id"].clone();
-    assert_eq!(nights.run(|seconds| wasteful(seconds.start..15 * HOUR)), ["resolved"]);
+    let cached_from_15_00 = |seconds: Range<i64>| {
+        let mut needed = polling("shop", "ssm.GetParameter", 150.0, 15 * HOUR..seconds.end);
+        needed.iter_mut().for_each(|call| call["requestParameters"] = json!({"name": call["eventID"]}));
+        [wasteful(seconds.start..15 * HOUR), needed].concat()
+    };
+    assert_eq!(nights.run(cached_from_15_00), ["resolved"]);
     let compared = nights.scratch.json(&format!("diff --finding {}", id.as_str().unwrap()));
     assert_eq!(json!([compared["verdict"], compared["at"]]), json!(["fixed", at(15 * HOUR)]));
 }
