@@ -7,20 +7,20 @@ use tracing::info;
 
 use super::alert_state::AlertState;
 use super::analyze::Analysis;
-use super::dispatcher::{Dispatcher, RouteMemory};
+use super::dispatcher::Dispatcher;
 use super::life::{News, PassContext};
+use super::pass_cache::{Judged, PassCache, ReportKey};
+use super::pass_result::Pass;
 use super::route::{NOTIFY, Route};
 use super::routed_part::Receiver;
 use super::{Analyzer, Source, health};
 use crate::allocator;
 use crate::blob::Blobs;
 use crate::figures::Detected;
-use crate::ingest::Tally;
 use crate::model::report::Report;
-use crate::model::{DAY, Directory, Finding, HOUR, Map, Notice, Retention, Set, Severity, Status, Time};
+use crate::model::{DAY, Directory, HOUR, Notice, Retention, Set, Severity, Status};
 use crate::notify::Links;
 use crate::read::{Catalog, Request};
-use crate::redact::Redactor;
 use crate::report::news::route_gone;
 use crate::report::{analyze_json, bundle, file_names, metrics};
 use crate::source::Progress;
@@ -47,144 +47,8 @@ pub struct Job<'a> {
     pub announce: &'a dyn Fn(&[Notice]) -> Result<()>,
 }
 
-#[derive(Default)]
-pub struct Pass {
-    pub tallies: Vec<(String, Tally)>,
-    pub pruning: Option<Pruning>,
-    /// Where the report is, if this pass wrote it.
-    pub written: Option<String>,
-    /// Sources that are stale or unreadable, and a pruning or route that failed.
-    pub troubles: Vec<String>,
-    /// Rules, budgets, owners, mutes and routes that do not match what they should. They are worth a warning, but do not fail the run.
-    pub unmatched: Vec<String>,
-    /// The sentences of the changes. A stale source's is a trouble too, and is said once.
-    printed: Set<String>,
-    print_failure: Option<anyhow::Error>,
-    /// The sources that could not be read in full.
-    failing: BTreeSet<String>,
-    /// Why each stale source is stale, by its name.
-    stale: BTreeMap<String, String>,
-}
-
 /// By the name of a route.
 type Outboxes = Vec<(String, Vec<Notice>)>;
-
-/// What spares a pass the work of the one before.
-#[derive(Default)]
-pub struct PassCache {
-    pruned_on: Option<Time>,
-    /// Whether a pass has held the alert state to the config. After the first, another process may have a newer one.
-    has_read_config: bool,
-    judged: Option<Judged>,
-    written: Option<ReportKey>,
-    routes: Map<String, RouteMemory>,
-}
-
-/// The result of an analysis, kept for the next pass.
-struct Judged {
-    files: u128,
-    hour: Time,
-    report_key: ReportKey,
-    report: Report,
-    directory: Directory,
-    unmatched: Vec<String>,
-}
-
-impl Judged {
-    /// Whether this analysis still holds: the store's files, the hour and the sources' troubles are all unchanged.
-    fn is_current(&self, catalog: &Catalog, pass: &Pass, now: Time) -> bool {
-        self.files == catalog.fingerprint()
-            && self.hour == now.floor(HOUR)
-            && self.report_key.troubled_sources == pass.troubled_sources()
-    }
-}
-
-/// The report is written again when this changes.
-#[derive(Clone, PartialEq)]
-struct ReportKey {
-    day: Time,
-    findings: Vec<FindingKey>,
-    troubled_sources: TroubledSources,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct FindingKey {
-    id: String,
-    severity: Severity,
-    ongoing: Option<bool>,
-}
-
-#[derive(Clone, PartialEq)]
-struct TroubledSources {
-    failing: Vec<String>,
-    stale: Vec<String>,
-}
-
-impl ReportKey {
-    fn new(report: &Report, pass: &Pass, now: Time) -> ReportKey {
-        let alerting = report.findings.iter().filter(|finding| finding.is_alerting());
-        let mut findings: Vec<_> =
-            alerting.map(|it| FindingKey { id: it.id.clone(), severity: it.severity, ongoing: it.ongoing }).collect();
-        findings.sort_unstable();
-        ReportKey { day: now.floor(DAY), findings, troubled_sources: pass.troubled_sources() }
-    }
-}
-
-impl Pass {
-    /// What the report says of the sources.
-    fn notes(&self) -> impl Iterator<Item = String> {
-        self.troubles.iter().cloned().chain(self.tallies.iter().flat_map(|(_, tally)| tally.notes()))
-    }
-
-    /// Whether a warning would only repeat a line of the output.
-    pub fn has_printed(&self, trouble: &str, redactor: &Redactor) -> bool {
-        self.printed.contains(&redactor.apply(trouble))
-    }
-
-    /// The troubles to warn of. A stale source's is shortened if its full sentence has just been printed as a change.
-    pub fn unsaid_troubles(&self, redactor: &Redactor) -> Vec<String> {
-        let shorten = |trouble: &String| match self.stale_source_of(trouble) {
-            Some(name) if self.has_printed(trouble, redactor) => format!("The source {name} is stale."),
-            _ => trouble.clone(),
-        };
-        self.troubles.iter().map(shorten).collect()
-    }
-
-    /// Each warning as a name and a text. The name is the same from pass to pass, so that `watch` warns once. It is the
-    /// text itself, except for a stale source, whose text changes with its age.
-    pub fn warnings(&self) -> Vec<(String, String)> {
-        let of_files = self.tallies.iter().flat_map(|(_, tally)| &tally.warnings);
-        let mut warnings = Vec::new();
-        for text in self.troubles.iter().chain(&self.unmatched).chain(of_files) {
-            let name = self.stale_source_of(text).unwrap_or(text);
-            warnings.push((name.clone(), text.clone()));
-        }
-        warnings
-    }
-
-    /// The name of the source that `trouble` calls stale, if any.
-    fn stale_source_of(&self, trouble: &str) -> Option<&String> {
-        self.stale.iter().find(|(_, why)| why.as_str() == trouble).map(|(name, _)| name)
-    }
-
-    fn troubled_sources(&self) -> TroubledSources {
-        TroubledSources { failing: self.failing.iter().cloned().collect(), stale: self.stale.keys().cloned().collect() }
-    }
-
-    /// Gives the failure to print the changes, if there was one.
-    fn check_printed(&mut self) -> Result<()> {
-        match self.print_failure.take() {
-            Some(failure) => Err(failure),
-            None => Ok(()),
-        }
-    }
-}
-
-impl PassCache {
-    pub fn findings(&self) -> &[Finding] {
-        self.judged.as_ref().map_or(&[], |judged| &judged.report.findings)
-    }
-}
 
 impl Job<'_> {
     /// Makes one pass: ingests, prunes, analyses, writes the report and notifies. The analysis and the report are

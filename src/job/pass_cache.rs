@@ -1,0 +1,80 @@
+//! What a watch keeps from one pass to the next, and when that is out of date.
+
+use super::dispatcher::RouteMemory;
+use super::pass_result::Pass;
+use crate::model::report::Report;
+use crate::model::{DAY, Directory, Finding, HOUR, Map, Severity, Time};
+use crate::read::Catalog;
+
+/// What spares a pass the work of the one before.
+#[derive(Default)]
+pub struct PassCache {
+    pub(super) pruned_on: Option<Time>,
+    /// Whether a pass has held the alert state to the config. After the first, another process may have a newer one.
+    pub(super) has_read_config: bool,
+    pub(super) judged: Option<Judged>,
+    pub(super) written: Option<ReportKey>,
+    pub(super) routes: Map<String, RouteMemory>,
+}
+
+/// The result of an analysis, kept for the next pass.
+pub(super) struct Judged {
+    pub(super) files: u128,
+    pub(super) hour: Time,
+    pub(super) report_key: ReportKey,
+    pub(super) report: Report,
+    pub(super) directory: Directory,
+    pub(super) unmatched: Vec<String>,
+}
+
+impl Judged {
+    /// Whether this analysis still holds: the store's files, the hour and the sources' troubles are all unchanged.
+    pub(super) fn is_current(&self, catalog: &Catalog, pass: &Pass, now: Time) -> bool {
+        self.files == catalog.fingerprint()
+            && self.hour == now.floor(HOUR)
+            && self.report_key.troubled_sources == TroubledSources::of(pass)
+    }
+}
+
+/// The report is written again when this changes.
+#[derive(Clone, PartialEq)]
+pub(super) struct ReportKey {
+    day: Time,
+    findings: Vec<FindingKey>,
+    troubled_sources: TroubledSources,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct FindingKey {
+    id: String,
+    severity: Severity,
+    ongoing: Option<bool>,
+}
+
+#[derive(Clone, PartialEq)]
+struct TroubledSources {
+    failing: Vec<String>,
+    stale: Vec<String>,
+}
+
+impl TroubledSources {
+    fn of(pass: &Pass) -> TroubledSources {
+        TroubledSources { failing: pass.failing.iter().cloned().collect(), stale: pass.stale.keys().cloned().collect() }
+    }
+}
+
+impl ReportKey {
+    pub(super) fn new(report: &Report, pass: &Pass, now: Time) -> ReportKey {
+        let alerting = report.findings.iter().filter(|finding| finding.is_alerting());
+        let mut findings: Vec<_> =
+            alerting.map(|it| FindingKey { id: it.id.clone(), severity: it.severity, ongoing: it.ongoing }).collect();
+        findings.sort_unstable();
+        ReportKey { day: now.floor(DAY), findings, troubled_sources: TroubledSources::of(pass) }
+    }
+}
+
+impl PassCache {
+    pub fn findings(&self) -> &[Finding] {
+        self.judged.as_ref().map_or(&[], |judged| &judged.report.findings)
+    }
+}
