@@ -229,8 +229,8 @@ impl<'a> Name<'a> {
         Slot { words: self.words(run.clone()), id_length: self.tokens[id].bytes.len(), position }
     }
 
-    /// The slots of the ids on either side of its main words. Only ids with a vowel count: a generator that uses no
-    /// vowels never spells a word.
+    /// The slots of the ids on either side of its main words. Another name may have an id there that happens to
+    /// spell a word. That cannot happen where ids have no vowels, so those slots are left out.
     fn id_slots(&self) -> Vec<Slot<'a>> {
         if !self.is_plain() {
             return Vec::new();

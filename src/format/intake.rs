@@ -317,12 +317,14 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
             (!outcome::is_success(found.value)).then_some(Loss::Outcome)
         }
         Field::Status if is_taken_for_ok && !outcome::is_success(found.value) => match call.provider {
+            // A record can have several statuses, and `get` gives the one that the call was read by.
             Provider::Azure if is_start(call) || outcome::is_success(record.get(Field::Status)) => None,
             Provider::Azure => Some(Loss::Status),
             _ => Some(Loss::Outcome),
         },
         Field::LikeCount if !record.has(Field::Count) => {
-            (numbers::whole_number(found.value, false) > Some(1)).then_some(Loss::Count)
+            let three_decimals = false;
+            (numbers::whole_number(found.value, three_decimals) > Some(1)).then_some(Loss::Count)
         }
         _ => None,
     }

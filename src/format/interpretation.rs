@@ -70,6 +70,7 @@ impl Interpretation {
             interpretation.counts = Some(Counts {
                 timed: any_has(sample, Field::Time),
                 named_bucket: interpretation.named_bucket,
+                // The intake sets this as it reads the rows.
                 has_errors: false,
                 has_requests: any_has(sample, Field::RequestCount),
                 drill_down: any_has(sample, Field::DrillDown),

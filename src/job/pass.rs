@@ -164,7 +164,8 @@ impl Job<'_> {
         Ok(pass)
     }
 
-    /// Ingests what is new in one source. A failure to read it is noted in `pass`, and only an interrupt ends the pass.
+    /// Ingests what is new in one source. A failure to read it is only noted in `pass`. An interrupt, or a failure of
+    /// the store, ends the pass.
     fn take_in_source(&self, source: &Source, analyzer: &Analyzer, pass: &mut Pass) -> Result<()> {
         let name = &source.name;
         info!(source = name, "taking in what is new");

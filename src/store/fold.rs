@@ -116,12 +116,12 @@ impl Folding {
     }
 }
 
-/// Adds up one hour's sorted calls by their first `kept` fields, into rows dated `start`. Nothing is grouped under
-/// [`OTHERS`] yet.
+/// Adds up one hour's sorted calls by their first `kept` fields, into rows dated `start`. `kept` is
+/// [`Dim::ROLLED_UP`] for a stored rollup, and more for a query by a detail. Nothing is grouped under [`OTHERS`] yet.
 pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountRow> {
     let mut rollup = Batch::default();
     let mut counter = RequestCounter::default();
-    // Rows that agree in all the fields before `Request` count as one member's.
+    // The fields before `Request` say who called what. Repeated requests are counted across the rows that share them.
     let mut member = [""; Dim::Request as usize];
     for (fields, run) in calls.runs_by_first(kept) {
         if member != fields[..member.len()] {
@@ -130,7 +130,7 @@ pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountR
         }
         let mut amounts = Amounts::of_calls(run.len() as u64);
         amounts.micros = run.iter().map(|row| row.measures.micros_or_zero()).sum();
-        // Calls that an earlier format stored have no access, and nothing is known of what they asked.
+        // `Access` is empty in calls that an earlier format stored, and nothing is known of what those asked.
         if !fields[Dim::Access as usize].is_empty() {
             amounts.requests = counter.count(calls, run);
         }

@@ -19,7 +19,7 @@ enum Component {
     ApiServer,
 }
 
-/// A cluster has only one service, so there it takes the error code to tell an outage from separate faults.
+/// Whether all of the account's calls go to one service, as a cluster's go to its API server.
 pub fn has_one_service(traffic: &Traffic) -> bool {
     traffic.is_of(Provider::Kubernetes)
 }

@@ -328,6 +328,7 @@ impl Record {
             self.index_entry(self.entries.len() - 1);
         }
         self.broken = self.broken.take().or(part.broken.clone());
+        // Parameters that this record logs stand. Otherwise whatever `part` says of them is taken, even a null.
         if !self.asked.parameters.is_logged() && part.asked.parameters != Parameters::default() {
             self.asked.clone_from(&part.asked);
         }
