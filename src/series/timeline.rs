@@ -107,6 +107,10 @@ impl Timeline {
 
     /// The fewest intervals from `start` that last `length`, or all that there are.
     pub fn after(&self, start: usize, length: i64) -> Span {
+        // The usual case needs no search.
+        if length > 0 && self.intervals.get(start).is_some_and(|first| first.length() >= length) {
+            return start..start + 1;
+        }
         let end = self.elapsed.partition_point(|time| time - self.elapsed[start] < length);
         start..end.min(self.intervals.len())
     }
