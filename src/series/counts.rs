@@ -46,9 +46,9 @@ impl Series {
         self.timeline.pieces(span, scale).iter().map(|piece| self.rate(piece)).collect()
     }
 
-    /// Whether every interval has less than this rate.
+    /// Whether every interval has less than this rate. An interval at just this rate does not, however it is rounded.
     pub fn stays_under(&self, rate: f64) -> bool {
-        let per_microsecond = rate / HOUR as f64;
+        let per_microsecond = rate * (1.0 - 1e-9) / HOUR as f64;
         let calls = self.running.windows(2).map(|pair| pair[1] - pair[0]);
         calls.zip(&self.timeline.intervals).all(|(calls, interval)| calls < per_microsecond * interval.length() as f64)
     }

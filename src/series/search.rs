@@ -28,7 +28,8 @@ impl Series {
     /// leaks. A step up within an episode is an episode too.
     pub fn episodes(&self, from: usize, sensitivity: Sensitivity) -> Vec<Episode> {
         let span = from..self.timeline.all().end;
-        if self.stays_under(sensitivity.clear_threshold(0.0)) {
+        // No baseline gives a lower threshold than the floor.
+        if self.stays_under(sensitivity.floor) {
             return Vec::new();
         }
         let mut found = self.steps(span.clone(), sensitivity);
@@ -49,7 +50,7 @@ impl Series {
     /// Every episode above `threshold`, for a series with no past. `usual` is what its rate should have been.
     pub fn episodes_above(&self, threshold: f64, usual: f64) -> Vec<Episode> {
         let sensitivity = Sensitivity { factor: 1.0, floor: threshold - usual };
-        if self.stays_under(sensitivity.clear_threshold(0.0)) {
+        if self.stays_under(sensitivity.floor) {
             return Vec::new();
         }
         self.search(self.timeline.all(), sensitivity, &|_, _| Some(Baseline::level(usual)))
