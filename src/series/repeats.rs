@@ -29,11 +29,11 @@ impl Series {
         is_as_large && length(run) >= PRECEDENT_SHARE * length(&episode.span)
     }
 
-    /// How many times, since the start of `episode`, the series had no calls for an hour or more and then went on.
-    pub fn rests_since(&self, episode: &Episode) -> usize {
-        let end = self.timeline.all().end;
-        let pauses = runs(episode.span.start..end, |at| self.rate_at(at) == 0.0);
-        pauses.iter().filter(|pause| pause.end < end && self.timeline.length(pause) >= HOUR).count()
+    /// The spans in which the series has calls, from the start of `episode` on. Only an hour with none parts them.
+    pub fn spells_of_work(&self, episode: &Episode) -> Vec<Span> {
+        let busy = runs(episode.span.start..self.timeline.all().end, |at| self.rate_at(at) > 0.0);
+        let is_one_spell = |earlier: &Span, later: &Span| self.timeline.length(&(earlier.end..later.start)) < HOUR;
+        busy.chunk_by(is_one_spell).map(|parts| parts[0].start..parts[parts.len() - 1].end).collect()
     }
 
     /// Whether a similar episode began at the same point of at least half of the periods just before and after.

@@ -6,7 +6,7 @@ use crate::model::evidence::SuppressionReason;
 use crate::model::{DAY, Dim, HOUR, Kind, Window};
 use crate::series::params::FINEST;
 use crate::series::stats::median;
-use crate::series::{Baseline, Episode};
+use crate::series::{Baseline, Episode, Span};
 use crate::traffic::{DataPoint, Traffic};
 
 /// A similar run begins at the same time each day or week.
@@ -115,7 +115,12 @@ fn was_between_jobs(suspect: &Suspect) -> bool {
     let episode = suspect.episode();
     let was_idle = is_past_one_night(suspect) && episode.baseline.peak == 0.0;
     let is_huge = episode.level >= params::HUGE_NEWCOMER * suspect.case.thresholds.newcomer_per_hour;
-    was_idle && !is_huge && suspect.series.rests_since(episode) >= params::RUNS_IN_A_HABIT
+    if !was_idle || is_huge {
+        return false;
+    }
+    let spells = suspect.series.spells_of_work(episode);
+    let is_job_sized = |spell: &Span| suspect.case.traffic.timeline.length(spell) < DAY;
+    spells.len() > params::RUNS_IN_A_HABIT && spells.iter().all(is_job_sized)
 }
 
 /// Nobody was seen to make these calls until a change of what is logged, so they may always have been made.

@@ -132,6 +132,11 @@ fn short_history() {
     check(vec![
         ("jobs with rests between them", jobs(3000.0), &["short_history growth app"]),
         ("as many rests in a flood", jobs(30_000.0), &["critical growth app"]),
+        (
+            "two rests, and then over a day with none",
+            World::lasting(72.0).add_runs("app", READ, 3000.0, [8.0..20.0, 21.0..30.0, 31.0..72.0]),
+            ALERTING,
+        ),
         ("a newcomer that never rests", World::lasting(48.0).add("app", READ, 3000.0, 8.0..48.0), ALERTING),
         ("seven times a night", after_a_night(2400.0), &["short_history growth app"]),
         ("twenty times", after_a_night(8000.0), &["critical growth app"]),
