@@ -351,18 +351,21 @@ impl Tracked {
         for team in self.teams.iter().chain(routed_parts().filter_map(|part| part.team.as_ref())) {
             redactor.learn_name(team);
         }
+        let teach_culprit = |dim: &Dim, name: &str| {
+            if matches!(dim, Dim::Caller | Dim::Principal | Dim::Session) && facts.names.find(name).is_none() {
+                redactor.learn_person(name);
+            }
+        };
         let subjects = self.subjects().chain(&self.former).chain(routed_parts().map(|part| &part.subject));
         for Subject { account, culprit, .. } in subjects {
             if account != UNKNOWN {
                 redactor.learn_account(account);
             }
-            for dim in [Dim::Caller, Dim::Principal, Dim::Session] {
-                if let Some(name) = culprit.get(&dim)
-                    && facts.names.find(name).is_none()
-                {
-                    redactor.learn_person(name);
-                }
-            }
+            culprit.iter().for_each(|(dim, name)| teach_culprit(dim, name));
+        }
+        // Its history names the culprits that were announced before the present one.
+        for (dim, names) in self.said.iter().flatten() {
+            names.iter().for_each(|name| teach_culprit(dim, name));
         }
     }
 
