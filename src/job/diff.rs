@@ -6,7 +6,7 @@ use super::Analyzer;
 use super::alert_state::AlertState;
 use super::tracked::{Tracked, subjects_of};
 use crate::figures::{self, Aim};
-use crate::model::diff::Comparison;
+use crate::model::diff::{Comparison, Verdict};
 use crate::model::{DAY, HOUR, Kind, Moment, Time, Window};
 use crate::read::{Catalog, Dataset, Request};
 use crate::report::diff_sentences;
@@ -20,13 +20,13 @@ impl Analyzer<'_> {
     /// the finding stopped or, if it goes on, around when a run first saw it.
     pub fn diff_finding(&self, id: &str, mut alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
         let present = Catalog::of(self.store, self.now)?.present();
+        let first_seen = alert_state.find(id).and_then(Tracked::first_seen);
         // It may have gone on, and then ended, in logs that no run has seen.
         let is_outdated = alert_state.find(id).is_some_and(|entry| entry.is_open() && entry.last_seen < present);
         if is_outdated && at.is_none() {
             self.advance_unseen(&mut alert_state, &self.load_for_detection()?)?;
         }
-        let announced = alert_state.find(id);
-        let finding = match announced {
+        let finding = match alert_state.find(id) {
             Some(finding) => finding.clone(),
             None => self.find_afresh(id, at)?,
         };
@@ -39,11 +39,13 @@ impl Analyzer<'_> {
         let moment = if has_stopped {
             finding.last_seen
         } else {
-            let first_seen = announced.and_then(Tracked::first_seen).filter(has_data_after);
-            first_seen.with_context(|| diff_sentences::still_going(id, finding.last_seen))?
+            first_seen.filter(has_data_after).with_context(|| diff_sentences::still_going(id, finding.last_seen))?
         };
         let mut comparison = self.compare(moment, Some(&finding))?;
         comparison.notes.push(diff_sentences::moment_taken(id, moment, has_stopped));
+        if has_stopped && comparison.operations.first().is_some_and(|main| main.verdict == Verdict::Fixed) {
+            comparison.notes.push(diff_sentences::MAY_COME_BACK.into());
+        }
         Ok(comparison)
     }
 
@@ -55,7 +57,7 @@ impl Analyzer<'_> {
             return Ok(finding);
         }
         let missing = diff_sentences::no_such_finding(id, latest.scope.window, change.is_some());
-        let Some(change) = change.filter(|change| *change > latest.scope.window.start) else { bail!(missing) };
+        let Some(change) = change else { bail!(missing) };
         let until_the_change = Request { until: Some(change), ..self.for_detection() };
         let earlier = self.load_with(&Catalog::of(self.store, self.now)?, until_the_change)?;
         self.find_in(&earlier, id)?.context(missing)

@@ -4,18 +4,13 @@ use crate::model::diff::{CallerChange, Comparison, OperationChange, Verdict, Wai
 use crate::model::{DAY, Time, Window};
 use crate::words::{self, about};
 
+pub const MAY_COME_BACK: &str = "If nobody changed anything, it has only stopped, and may come back.";
 pub const STRADDLED: &str = "Counts that span the moment of the change are on neither side.";
 
 /// Says which moment stood in for `--at`.
 pub fn moment_taken(id: &str, moment: Time, is_last_seen: bool) -> String {
-    let moment = moment.readable();
-    if is_last_seen {
-        format!(
-            "The change is taken to be at {moment}, when {id} was last seen; --at gives another time. If nobody changed anything, it has only stopped, and may come back."
-        )
-    } else {
-        format!("The change is taken to be at {moment}, when {id} was first seen; --at gives another time.")
-    }
+    let when = if is_last_seen { "last" } else { "first" };
+    format!("The change is taken to be at {}, when {id} was {when} seen; --at gives another time.", moment.readable())
 }
 
 pub fn still_going(id: &str, last_seen: Time) -> String {

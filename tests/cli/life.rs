@@ -202,11 +202,12 @@ fn turning_redaction_on_hides_a_name_that_a_finding_no_longer_goes_by() {
         "account": "444455556666", "region": null, "operation": entry["operation"], "culprit": {"caller": "marguerite"},
         "prints": [], "expected_per_hour": null,
     }]);
+    entry["said"]["session"] = json!(["bartholomew"]);
     scratch.write(state_file, state.to_string()).write("calls.csv", world(240).rows());
     scratch.run(&format!("run --redact --now {}", at(240 * 3600))).exits(0);
     let state = std::fs::read_to_string(scratch.path(state_file)).unwrap();
     assert_eq!(state.matches(r#""culprit""#).count(), 2, "{state}");
-    assert!(!state.contains("marguerite"), "{state}");
+    assert!(!state.contains("marguerite") && !state.contains("bartholomew"), "{state}");
 }
 
 #[test]
@@ -220,6 +221,27 @@ fn diff_finds_the_end_of_a_finding_in_logs_that_no_run_has_seen() {
     scratch.write("calls.csv", world(234).rows()).run("ingest calls.csv").exits(0);
     let compared = scratch.json(&diff(234));
     assert_eq!(json!([compared["verdict"], compared["at"]]), json!(["fixed", at(222 * 3600)]));
+}
+
+#[test]
+fn diff_compares_a_loop_that_goes_on_from_its_first_sighting_on_the_same_day() {
+    let world = |now: i64| looping(now, &[("iam.GetUser", 5000.0, 200..999), ("iam.GetUser", 4000.0, 200..219)]);
+    let scratch = Scratch::new();
+    let id = first_id(&scratch, &[218], world);
+    scratch.write("calls.csv", world(232).rows()).run("ingest calls.csv").exits(0);
+    let compared = scratch.json(&format!("diff --finding {id} --now {}", at(232 * 3600)));
+    assert_eq!(json!([compared["verdict"], compared["at"]]), json!(["reduced", at(218 * 3600)]));
+    assert!(!compared["notes"].to_string().contains("stopped"));
+}
+
+#[test]
+fn diff_finds_an_unannounced_finding_that_was_fixed_before_the_window() {
+    let world = |now: i64| looping(now, &[("iam.GetUser", 9000.0, 200..222)]);
+    let scratch = Scratch::new();
+    scratch.write("calls.csv", world(300).rows()).run("ingest calls.csv").exits(0);
+    let report = scratch.json(&format!("analyze --until {}", at(220 * 3600)));
+    let id = sole(&report)["id"].as_str().unwrap();
+    assert_eq!(scratch.json(&format!("diff --finding {id} --at {}", at(222 * 3600)))["verdict"], "fixed");
 }
 
 #[test]
