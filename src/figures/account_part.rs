@@ -132,10 +132,6 @@ impl<'a> AccountPart<'a> {
         self.traffic.of_caller(caller).iter().filter(|point| self.operations.contains(&point.operation)).collect()
     }
 
-    pub fn lineage_series(&self) -> Series {
-        self.traffic.series(self.lineage.iter().copied())
-    }
-
     /// The logged time from the onset on.
     pub fn hours(&self) -> f64 {
         let timeline = &self.traffic.timeline;
@@ -171,16 +167,6 @@ impl<'a> AccountPart<'a> {
         // The time before the series' first call is left out, unless that leaves too little.
         let since_birth = series.birth().max(known.start)..known.end;
         Baseline::fit(series, since_birth).or_else(|| Baseline::fit(series, known))
-    }
-
-    /// The calls an hour that the baseline of `series` expects during the incident. Zero if it has no baseline.
-    pub fn expected_of(&self, series: &Series) -> f64 {
-        self.expected_during(series, &self.span)
-    }
-
-    pub fn expected_during(&self, series: &Series, span: &Span) -> f64 {
-        let Some(baseline) = self.baseline(series) else { return 0.0 };
-        series.expected(&baseline, span) / self.traffic.timeline.hours(span)
     }
 }
 

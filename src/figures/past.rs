@@ -3,7 +3,7 @@
 use super::account_part::{AccountPart, LATEST_HOURS, sum};
 use crate::model::evidence::Past;
 use crate::model::{Dim, Finding, Kind, LabelSet, Outcome, Sym};
-use crate::series::{Span, overlap};
+use crate::series::{Baseline, Span, overlap};
 use crate::traffic::{Slice, Traffic};
 
 /// Fills in the finding's main error, the share of calls that meet it, and the culprit's usual rate before the onset.
@@ -67,20 +67,40 @@ fn troubled_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym
 
 /// The culprit's calls before the onset, at any version of its program. `None` if they have no baseline.
 fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
+    let usual: Vec<Option<Usual>> = account_parts.iter().map(Usual::of).collect();
     let home = &account_parts[0];
-    let timeline = &account_parts[0].traffic.timeline;
-    let earlier = 0..home.span.start;
-    let lineage = home.lineage_series();
-    let baseline = home.baseline(&lineage)?;
+    let baseline = &usual[0].as_ref()?.baseline;
+    let timeline = &home.traffic.timeline;
     let at_any_version = home.culprits[0].slice.without(&[Dim::Agent]);
     let earlier_calls = sum(account_parts, |part| Traffic::calls(part.lineage.iter().copied(), &(0..part.span.start)));
     Some(Past {
-        hours: timeline.hours(&earlier),
+        hours: timeline.hours(&(0..home.span.start)),
         calls: earlier_calls as u64,
-        usual_per_hour: sum(account_parts, |account_part| account_part.expected_of(&account_part.lineage_series())),
+        usual_per_hour: usual.iter().flatten().map(|usual| usual.per_hour).sum(),
         usual_hours: timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),
-        latest_usual_per_hour: sum(account_parts, |part| part.expected_during(&part.lineage_series(), &part.latest())),
+        latest_usual_per_hour: usual.iter().flatten().map(|usual| usual.latest_per_hour).sum(),
         troubled_share: troubled_share(home, &at_any_version, error, &baseline.past),
     })
+}
+
+/// The culprit's baseline in one account, and the rates that it expects.
+struct Usual {
+    baseline: Baseline,
+    /// Over the whole incident.
+    per_hour: f64,
+    /// Over its last part.
+    latest_per_hour: f64,
+}
+
+impl Usual {
+    fn of(account_part: &AccountPart) -> Option<Usual> {
+        let traffic = account_part.traffic;
+        let series = traffic.series(account_part.lineage.iter().copied());
+        let baseline = account_part.baseline(&series)?;
+        let expected_rate = |span: &Span| series.expected(&baseline, span) / traffic.timeline.hours(span);
+        let per_hour = expected_rate(&account_part.span);
+        let latest_per_hour = expected_rate(&account_part.latest());
+        Some(Usual { baseline, per_hour, latest_per_hour })
+    }
 }
