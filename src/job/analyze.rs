@@ -3,8 +3,6 @@
 use anyhow::Result;
 
 use super::Analyzer;
-use super::alert_state::AlertState;
-use super::life::PassContext;
 use crate::aggregate;
 use crate::detect::{Candidate, Detector, victims};
 use crate::figures::{self, Detected};
@@ -140,31 +138,6 @@ fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic,
 }
 
 impl Analysis<'_> {
-    /// The index of the finding that was announced or detected under `id`. Also gives every finding its announced id.
-    pub(super) fn find_by_either_id(&mut self, id: &str) -> Result<Option<usize>> {
-        let as_detected = self.detected.iter().position(|it| it.finding.id == id);
-        self.take_announced_ids()?;
-        let as_announced = self.detected.iter().position(|it| it.finding.id == id);
-        Ok(as_announced.or(as_detected))
-    }
-
-    /// Gives each finding the id under which a run announced it, so that a person sees the same id as in the alert.
-    pub fn take_announced_ids(&mut self) -> Result<()> {
-        let Analysis { analyzer, dataset, accounts, detected, .. } = self;
-        let pass_context = PassContext {
-            facts: &dataset.facts,
-            accounts,
-            receivers: &[],
-            thresholds: analyzer.thresholds,
-            lookup: *dataset,
-            now: analyzer.now,
-        };
-        if let Some(alert_state) = AlertState::read(analyzer.store)? {
-            alert_state.lend_ids(&pass_context, detected);
-        }
-        Ok(())
-    }
-
     /// The findings that a report lists: all but the suppressed ones after each account's first few. Budgets all stay.
     fn listed(&self) -> Vec<&Detected> {
         let mut suppressed_by_account: Map<usize, usize> = Map::default();

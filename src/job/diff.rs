@@ -16,23 +16,23 @@ use crate::traffic::{Scope, Traffic};
 const LONGEST_DEFAULT: i64 = 7 * DAY;
 
 impl Analyzer<'_> {
-    /// Judges whether the finding `id` is fixed by a change made `at` this time. With no time, it compares around when
-    /// the finding stopped or, if it goes on, around when a run first saw it.
-    pub fn diff_finding(&self, id: &str, mut alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
+    /// Judges whether the finding `id` is fixed by a change, which was made `at` this time if the user says so.
+    pub fn diff_finding(&self, id: &str, alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
+        let Some(at) = at else { return self.diff_finding_without_time(id, alert_state) };
+        let finding = self.find_finding(id, &alert_state, Some(at))?;
+        self.compare(at, Some(&finding))
+    }
+
+    /// Compares around when the finding stopped or, if it goes on, around when a run first saw it.
+    fn diff_finding_without_time(&self, id: &str, mut alert_state: AlertState) -> Result<Comparison> {
         let present = Catalog::of(self.store, self.now)?.present();
-        let first_seen = alert_state.find(id).and_then(Tracked::first_seen);
+        let announced = alert_state.find(id);
+        let first_seen = announced.and_then(Tracked::first_seen);
         // It may have gone on, and then ended, in logs that no run has seen.
-        let is_outdated = alert_state.find(id).is_some_and(|entry| entry.is_open() && entry.last_seen < present);
-        if is_outdated && at.is_none() {
-            self.advance_unseen(&mut alert_state, &self.load_for_detection()?)?;
+        if announced.is_some_and(|entry| entry.is_open() && entry.last_seen < present) {
+            self.advance_as_dry_run(&mut alert_state, &self.load_for_detection()?)?;
         }
-        let finding = match alert_state.find(id) {
-            Some(finding) => finding.clone(),
-            None => self.find_afresh(id, at)?,
-        };
-        if let Some(at) = at {
-            return self.compare(at, Some(&finding));
-        }
+        let finding = self.find_finding(id, &alert_state, None)?;
 
         let has_data_after = |time: &Time| present - *time >= HOUR;
         let has_stopped = !finding.is_open() || has_data_after(&finding.last_seen);
@@ -49,21 +49,24 @@ impl Analyzer<'_> {
         Ok(comparison)
     }
 
-    /// Detects the finding `id`, which no run has announced. A fix may leave no trace of it in the latest data, so it
-    /// is also looked for in the window that ends at the `change`.
-    fn find_afresh(&self, id: &str, change: Option<Time>) -> Result<Tracked> {
+    /// The finding `id`, as a run announced it, or else as it is detected now. A fix may leave no trace of it in the
+    /// latest data, so it is also looked for in the window that ends at the `change`.
+    fn find_finding(&self, id: &str, alert_state: &AlertState, change: Option<Time>) -> Result<Tracked> {
+        if let Some(announced) = alert_state.find(id) {
+            return Ok(announced.clone());
+        }
         let latest = self.load_for_detection()?;
-        if let Some(finding) = self.find_in(&latest, id)? {
+        if let Some(finding) = self.detect_in(&latest, id)? {
             return Ok(finding);
         }
         let missing = diff_sentences::no_such_finding(id, latest.scope.window, change.is_some());
         let Some(change) = change else { bail!(missing) };
         let until_the_change = Request { until: Some(change), ..self.for_detection() };
         let earlier = self.load_with(&Catalog::of(self.store, self.now)?, until_the_change)?;
-        self.find_in(&earlier, id)?.context(missing)
+        self.detect_in(&earlier, id)?.context(missing)
     }
 
-    fn find_in(&self, dataset: &Dataset, id: &str) -> Result<Option<Tracked>> {
+    fn detect_in(&self, dataset: &Dataset, id: &str) -> Result<Option<Tracked>> {
         let analysis = self.analyze(dataset)?;
         let found = analysis.detected.iter().find(|it| it.finding.id == id);
         Ok(found.and_then(|it| Tracked::new(it, subjects_of(&analysis.accounts, it), &dataset.facts)))

@@ -6,11 +6,10 @@ use anyhow::Result;
 
 use super::Analyzer;
 use super::alert_state::AlertState;
-use super::life::PassContext;
 use super::tracked::Tracked;
 use crate::figures;
+use crate::model::Window;
 use crate::model::findings::Digest;
-use crate::model::{Facts, Window};
 use crate::read::Dataset;
 use crate::report::{self, news};
 use crate::traffic::Traffic;
@@ -28,7 +27,7 @@ impl Analyzer<'_> {
             None => {
                 notes.push(news::NEVER_RUN.into());
                 let mut of_first_run = AlertState::default();
-                (self.advance_unseen(&mut of_first_run, &dataset)?, of_first_run)
+                (self.advance_as_dry_run(&mut of_first_run, &dataset)?, of_first_run)
             }
         };
 
@@ -52,28 +51,6 @@ impl Analyzer<'_> {
         })
     }
 
-    /// Brings `alert_state` up to date as a run would, but notifies nobody and stores nothing. Gives the accounts.
-    pub(super) fn advance_unseen<'d>(
-        &'d self,
-        alert_state: &mut AlertState,
-        dataset: &'d Dataset,
-    ) -> Result<Vec<Traffic<'d>>> {
-        let mut analysis = self.analyze(dataset)?;
-        let pass_context = PassContext {
-            facts: &dataset.facts,
-            accounts: &analysis.accounts,
-            receivers: &[],
-            thresholds: self.thresholds,
-            lookup: dataset,
-            now: self.now,
-        };
-        if self.redactor.is_on() {
-            alert_state.redact(|entry| self.shown(entry, &dataset.facts), &self.redactor);
-        }
-        alert_state.advance(&pass_context, &mut analysis.detected)?;
-        Ok(analysis.accounts)
-    }
-
     /// Whether the digest lists `entry`: it is open, or changed during the window. An entry that was merged into
     /// another is listed only if it is still open and the other is not.
     fn is_listed(&self, entry: &Tracked, alert_state: &AlertState, window: Window) -> bool {
@@ -89,16 +66,5 @@ impl Analyzer<'_> {
         let command = self.redactor.apply(&self.reproduce_args.waste(&self.filter));
         let pointer = report::waste::pointer(avoidable, dataset.total_calls(&self.filter), &command);
         Ok(pointer.map(|pointer| format!("Waste: {pointer}")))
-    }
-
-    /// An entry of the alert state, with its names as this command shows them.
-    pub(super) fn shown(&self, entry: &Tracked, facts: &Facts) -> Tracked {
-        if !self.redactor.is_on() {
-            return entry.clone();
-        }
-        if !entry.is_redacted() {
-            entry.teach(&self.redactor, facts);
-        }
-        entry.shown(&self.redactor)
     }
 }

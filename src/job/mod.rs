@@ -4,6 +4,7 @@ mod advice;
 mod alert_state;
 mod analyze;
 mod analyzer;
+mod announced;
 mod calls;
 mod cost;
 mod diff;

@@ -8,7 +8,7 @@ use tracing::info;
 use super::alert_state::AlertState;
 use super::analyze::Analysis;
 use super::dispatcher::Dispatcher;
-use super::life::{News, PassContext};
+use super::life::News;
 use super::pass_cache::{Judged, PassCache, ReportKey};
 use super::pass_result::Pass;
 use super::route::{NOTIFY, Route};
@@ -219,19 +219,10 @@ impl Job<'_> {
     ) -> Result<(News, Vec<Notice>)> {
         let receivers = self.receivers(analysis);
         let Analysis { analyzer, dataset, accounts, detected, .. } = analysis;
-        let pass_context = PassContext {
-            facts: &dataset.facts,
-            accounts,
-            receivers: &receivers,
-            thresholds: analyzer.thresholds,
-            lookup: *dataset,
-            now: analyzer.now,
-        };
+        let pass_context = analyzer.pass_context(dataset, accounts, &receivers);
         let mut dropped_routes = BTreeSet::new();
         let (news, to_print) = AlertState::try_update(analyzer.store, |alert_state| {
-            if analyzer.redactor.is_on() {
-                alert_state.redact(|entry| analyzer.shown(entry, &dataset.facts), &analyzer.redactor);
-            }
+            analyzer.redact_alert_state(alert_state, &dataset.facts);
             if !cache.has_read_config {
                 dropped_routes = alert_state.drop_other_routes(|name| self.route(name).is_some());
             }
