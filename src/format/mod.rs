@@ -10,6 +10,7 @@ mod intake;
 mod interpretation;
 pub mod json;
 mod provider;
+mod recognise;
 pub mod record;
 mod request;
 mod rows;
