@@ -12,6 +12,9 @@ use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Set, Sym};
 /// Members are named for as long as they add no more than this to the page.
 const MEMBER_BYTES: usize = 3 << 20;
 const BYTES_OF_A_ROW: usize = 24;
+/// The key columns of the sums: those of a [`RowKey`], and then the member, agent, team, operation and error.
+const ROW_COLUMNS: [usize; 3] = [0, 1, 2];
+const NAME_COLUMNS: [usize; 5] = [3, 4, 5, 6, 7];
 
 /// The calls of each shown row by member, agent, team, operation, error and outcome. If the members' names would make
 /// the page too large, the smallest are added up as others. `accounts` are in the order of the report.
@@ -19,8 +22,7 @@ pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, acc
     let sizes = member_sizes(facts, counted, tables);
     let least_member_calls = least_member_calls(sizes.values().collect());
 
-    let columns @ [account, caller, flagged, member, agent, team, operation, error] = [0, 1, 2, 3, 4, 5, 6, 7];
-    let mut sums = Sums::new(columns.len());
+    let mut sums = Sums::new(ROW_COLUMNS.len() + NAME_COLUMNS.len());
     for it in counted {
         let member = member_of(it, tables);
         let is_small = sizes.get(&(it.row, member)).is_some_and(|size| size.calls < least_member_calls);
@@ -28,7 +30,7 @@ pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, acc
         let names = [Dim::Agent, Dim::Team, Dim::Operation, Dim::Error].map(|dim| it.label_set[dim]);
         sums.add(it.row.columns().into_iter().chain([member]).chain(names), it.totals);
     }
-    let by_row = sums.into_frame()?.nest([account, caller, flagged], [member, agent, team, operation, error])?;
+    let by_row = sums.into_frame()?.nest(ROW_COLUMNS, NAME_COLUMNS)?;
 
     let mut parts = Vec::new();
     for (account_rank, account) in accounts.iter().enumerate() {
