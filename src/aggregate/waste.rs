@@ -86,7 +86,7 @@ impl WasteSums {
     /// What one member does, on average. `spans` is the number of hours, or other periods, that were added up.
     fn habit(&self, spans: usize) -> Habit {
         Habit {
-            copies: ratio(self.members as f64, spans as f64),
+            members: ratio(self.members as f64, spans as f64),
             requests: ratio(self.different_requests as f64, self.members as f64),
             times_an_hour: ratio(self.judged_calls as f64, self.request_seconds as f64) * SECONDS_IN_AN_HOUR,
             size: ratio(self.size as f64 / PARTS_OF_A_SIZE, self.judged_calls as f64),

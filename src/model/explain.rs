@@ -39,7 +39,7 @@ pub struct Explanation {
     pub fleet: Option<String>,
     #[serde(skip)]
     pub growth: Growth,
-    /// The cadence of the subject's busiest copy, with the operation.
+    /// The cadence of the subject's busiest member, with the operation.
     #[serde(skip)]
     pub cadence: Option<(Cadence, String)>,
     #[serde(skip)]

@@ -110,10 +110,10 @@ pub struct Setting {
     pub is_palliative: bool,
 }
 
-/// What one copy of the caller does, on average.
+/// What one member of the caller does, on average.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Habit {
-    pub copies: f64,
+    pub members: f64,
     /// How many different requests it makes in an hour, and how often it makes each.
     pub requests: f64,
     pub times_an_hour: f64,

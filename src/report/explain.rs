@@ -110,7 +110,7 @@ fn peers(it: &Explanation) -> String {
 
 fn cadence(it: &Explanation) -> Option<String> {
     let (cadence, operation) = it.cadence.as_ref()?;
-    Some(format!("{} ({operation}, by its busiest copy, in its busiest hour)", cadence::cadence(*cadence)))
+    Some(format!("{} ({operation}, by its busiest member, in its busiest hour)", cadence::cadence(*cadence)))
 }
 
 /// Says whether any growth comes from more members or from busier ones, against its own past or else its peers.
@@ -118,20 +118,20 @@ fn growth(Growth { now, then, against_peers, more_members, busier_members }: &Gr
     if now.members == 0.0 {
         return "it made no calls".into();
     }
-    let at_work = format!("{} at a time", words::amount(now.members, "member"));
+    let active = format!("{} at a time", words::amount(now.members, "member"));
     if then.members == 0.0 {
-        return format!("not known, as it has no past and no peers ({at_work})");
+        return format!("not known, as there are no earlier calls to compare with ({active})");
     }
     let (than, unchanged) =
         if *against_peers { ("than its peers", "like its peers") } else { ("than before", "unchanged") };
     let earlier = about(then.members);
     match (more_members, busier_members) {
-        (true, true) => format!("it has more members {than}, and each is busier ({at_work}, up from {earlier})"),
-        (true, false) => format!("it has more members {than}, but each is no busier ({at_work}, up from {earlier})"),
+        (true, true) => format!("it has more members {than}, and each is busier ({active}, up from {earlier})"),
+        (true, false) => format!("it has more members {than}, but each is no busier ({active}, up from {earlier})"),
         (false, true) if now.members == 1.0 => format!("it is busier {than}"),
         (false, false) if now.members == 1.0 => unchanged.to_owned(),
-        (false, true) => format!("each member is busier {than} ({at_work})"),
-        (false, false) => format!("{unchanged} ({at_work})"),
+        (false, true) => format!("each member is busier {than} ({active})"),
+        (false, false) => format!("{unchanged} ({active})"),
     }
 }
 

@@ -103,7 +103,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
             "Ask for a higher limit, or cut the calls of its largest user; `apihog waste` shows which are avoidable."
         }
         (_, DetectionRule::Peers) if finding.ongoing != Some(false) && finding.figures.error_cause.is_none() => {
-            "Compare this copy's config and logs with a peer's, and restart it or, if it is left over, shut it down."
+            "Compare this member's config and logs with a peer's, and restart it or, if it is left over, shut it down."
         }
         _ => return None,
     };

@@ -16,7 +16,7 @@ pub fn label(pattern: Pattern) -> &'static str {
         Pattern::UncachedCredentials => "uncached credentials",
         Pattern::RepeatedWrite => "repeated write",
         Pattern::FutileRetry => "futile retry",
-        Pattern::OneAtATime => "one at a time",
+        Pattern::OneAtATime => "unbatched calls",
         Pattern::SmallPages => "small pages",
         Pattern::WatchChurn => "watch churn",
         Pattern::ExpensiveList => "expensive list",
@@ -29,7 +29,7 @@ fn whole(value: f64) -> String {
 }
 
 fn subject(habit: Habit) -> String {
-    if habit.copies < LEAST_PLURAL { "It".into() } else { format!("Each of its {} copies", whole(habit.copies)) }
+    if habit.members < LEAST_PLURAL { "It".into() } else { format!("Each of its {} members", whole(habit.members)) }
 }
 
 /// Whether a sentence gives the row's rate. A finding has a rate of its own, and a second one would only puzzle.
@@ -67,11 +67,11 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     match row.remedy {
         Remedy::ReuseCredentials if row.suspected => format!(
             "It fetches credentials about {} times an hour, but counts do not show whether they are for one role or many.",
-            whole(habit.times_an_hour * habit.copies)
+            whole(habit.times_an_hour * habit.members)
         ),
         Remedy::Mend(_) if row.suspected => format!(
             "It fails with {error} about {} times an hour, but counts do not show whether that is one request or many.",
-            whole(habit.times_an_hour * habit.copies)
+            whole(habit.times_an_hour * habit.members)
         ),
         Remedy::Cache { .. } => format!("{who} makes {}.", repeatedly(row, rate, "request", "requests")),
         Remedy::ReuseCredentials => {

@@ -256,7 +256,8 @@ fn of_everyone_else(finding: &Finding) -> String {
         return format!("all other callers together made {} in the same time", plural(figures.others_calls, "call"));
     }
     let rate = amount(figures.others_calls as f64 / figures.hours_in_window, "call");
-    let no_past = if finding.onset.is_none() { "it has been so since the data begins; " } else { "" };
+    let no_past =
+        if finding.onset.is_none() { "not known, as this began before the data does; for scale, " } else { "" };
     format!("{no_past}all other callers together average {rate} an hour")
 }
 
@@ -287,10 +288,10 @@ fn of_own_past(finding: &Finding, past: &Past) -> String {
             words::hours(past.hours)
         );
     }
-    let at_these_hours = if past.by_hour_of_day { "at these hours " } else { "" };
+    let time_of_day = if past.by_hour_of_day { ", at the same time of day" } else { "" };
     let length = words::hours(past.usual_hours);
     let usual = amount(usual_rate(finding).unwrap_or(past.usual_per_hour), "call");
-    format!("{subject} made {usual} an hour {at_these_hours}in the {length} before")
+    format!("{subject} made {usual} an hour in the {length} before{time_of_day}")
 }
 
 /// When the finding counts as fixed. It must agree with `detect::recovery`, which `diff` and the nightly run use.

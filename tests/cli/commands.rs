@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Scratch, at, event, files_under, in_repository, nightly, records};
+use crate::support::{Scratch, at, event, files_under, in_repository, nightly, records, sole};
 
 #[test]
 fn every_example_in_the_help_works() {
@@ -190,4 +190,17 @@ fn the_same_input_gives_the_same_bytes_and_an_older_report_is_cleared_away() {
     assert_eq!(first.keys().filter(|name| name.ends_with(".png")).count(), 4);
     first.insert("mine.txt".into(), b"kept".into());
     assert!(first == second, "{:?} and {:?}", first.keys(), second.keys());
+}
+
+#[test]
+fn a_chart_says_which_time_its_bars_count_and_what_its_hatching_means() {
+    let log = in_repository("data/ledger-trail.json.gz");
+    for (window, heading) in [("", "calls in those 83 min"), ("--since 30m", "calls in the last 30 min")] {
+        let scratch = Scratch::new();
+        let report = scratch.json(&format!("analyze {log} {window} --out report --svg"));
+        let id = sole(&report)["id"].as_str().unwrap();
+        let chart = std::fs::read_to_string(scratch.path(&format!("report/finding-{id}.svg"))).unwrap();
+        assert!(chart.contains(heading), "{window}");
+        assert!(chart.contains("no data"), "{window}");
+    }
 }

@@ -1,5 +1,7 @@
 //! Collects a chart's shapes while its height is still unknown, then draws them with plotters.
 
+use std::ops::Range;
+
 use anyhow::{Result, anyhow};
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -13,6 +15,7 @@ pub const WIDTH: i32 = 1200;
 pub const LEFT: i32 = 32;
 pub const RIGHT: i32 = WIDTH - LEFT;
 
+const HATCH: RGBColor = RGBColor(0xb4, 0xb9, 0xc0);
 pub const INK: RGBColor = RGBColor(0x1c, 0x20, 0x26);
 pub const MUTED: RGBColor = RGBColor(0x55, 0x5b, 0x63);
 pub const BODY: Font = Font { size: 21, bold: false };
@@ -39,6 +42,7 @@ pub enum Swatch {
     Fill(RGBColor),
     Line(RGBColor),
     Dashes,
+    Hatching,
 }
 
 pub struct Canvas {
@@ -109,6 +113,7 @@ impl Canvas {
         match swatch {
             Swatch::Fill(color) => self.fill(left..left + SWATCH_WIDTH, top + 3..top + 19, color),
             Swatch::Line(color) => self.fill(left..left + SWATCH_WIDTH, top + 10..top + 13, color),
+            Swatch::Hatching => self.hatch(left..left + SWATCH_WIDTH, top + 3..top + 19),
             Swatch::Dashes => {
                 for dash in [left, left + 10, left + 20] {
                     self.fill(dash..dash + 6, top + 10..top + 12, INK);
@@ -117,7 +122,16 @@ impl Canvas {
         }
     }
 
-    pub fn fill(&mut self, x: std::ops::Range<i32>, y: std::ops::Range<i32>, color: RGBColor) {
+    /// Covers an area with the dots that stand for missing data.
+    pub fn hatch(&mut self, columns: Range<i32>, rows: Range<i32>) {
+        for x in columns.clone().filter(|x| x % 6 == 0) {
+            for y in rows.clone().filter(|y| (x + y) % 12 == 0) {
+                self.fill(x..columns.end.min(x + 2), y..y + 2, HATCH);
+            }
+        }
+    }
+
+    pub fn fill(&mut self, x: Range<i32>, y: Range<i32>, color: RGBColor) {
         if !x.is_empty() && !y.is_empty() {
             self.strokes.push(Stroke::Box { corners: [(x.start, y.start), (x.end, y.end)], color });
         }
@@ -179,7 +193,7 @@ impl Canvas {
             Stroke::Box { .. } => None,
         };
         let labels: Vec<_> = self.strokes.iter().filter_map(label).collect();
-        let meet = |a: &std::ops::Range<i32>, b: &std::ops::Range<i32>| a.start < b.end && b.start < a.end;
+        let meet = |a: &Range<i32>, b: &Range<i32>| a.start < b.end && b.start < a.end;
         for (at, (x, y, text)) in labels.iter().enumerate() {
             assert!(x.start >= 0 && x.end <= WIDTH && y.start >= 0 && y.end <= self.y, "{text} is clipped");
             assert_eq!(

@@ -249,7 +249,19 @@ fn against_others(canvas: &mut Canvas, finding: &Finding) {
 
     let has_throttling = finding.throttled > 0 || !finding.victims.is_empty();
     let with_throttled = if has_throttling { ", throttled ones included" } else { "" };
-    let length = words::hours(finding.figures.hours_in_window);
-    canvas.heading(&format!("Who made the {} calls in those {length}{with_throttled}", finding.operation));
+    canvas.heading(&format!("Who made the {} calls {}{with_throttled}", finding.operation, time_counted(finding)));
     bars::draw(canvas, &bars);
+}
+
+/// `in those 83 min`. Calls are counted only in the window, and the timeline may show an incident that began before it.
+fn time_counted(finding: &Finding) -> String {
+    let figures = &finding.figures;
+    let length = words::hours(figures.hours_in_window);
+    if figures.hours_in_window >= figures.hours {
+        return format!("in those {length}");
+    }
+    match finding.ongoing {
+        Some(false) => format!("in the {length} before it ended"),
+        _ => format!("in the last {length}"),
+    }
 }

@@ -13,7 +13,7 @@ use crate::words;
 const PLOT: Range<i32> = LEFT + 72..RIGHT;
 const MOST_COLUMNS: i64 = 270;
 const GRID: RGBColor = RGBColor(0xe8, 0xea, 0xed);
-const HATCH: RGBColor = RGBColor(0xb4, 0xb9, 0xc0);
+const NO_DATA: &str = "no data";
 #[rustfmt::skip]
 const STEPS: [i64; 18] = [
     MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 15 * MINUTE, 30 * MINUTE,
@@ -235,6 +235,10 @@ impl<'a> TimeChart<'a> {
         } else if self.forecast.is_some() {
             keys.push(("at the present growth".into(), Swatch::Dashes));
         }
+        let gaps = self.gaps();
+        if !gaps.is_empty() && !gaps.iter().any(has_room_for_label) {
+            keys.push((NO_DATA.into(), Swatch::Hatching));
+        }
         canvas.legend(keys.into_iter());
     }
 
@@ -358,21 +362,21 @@ fn place_label<'a>(text: &'a str, x: i32, others: &[PlacedLabel]) -> PlacedLabel
     PlacedLabel { text, row, extent }
 }
 
+fn has_room_for_label(gap: &Range<i32>) -> bool {
+    gap.len() as i32 > BODY.width(NO_DATA) + 12
+}
+
 /// Hatches the gap, and says "no data" where that fits.
 fn draw_gap(canvas: &mut Canvas, gap: Range<i32>, rows: Range<i32>) {
-    const LABEL: &str = "no data";
-    for x in gap.clone().filter(|x| x % 6 == 0) {
-        for y in rows.clone().filter(|y| (x + y) % 12 == 0) {
-            canvas.fill(x..gap.end.min(x + 2), y..y + 2, HATCH);
-        }
+    canvas.hatch(gap.clone(), rows.clone());
+    if !has_room_for_label(&gap) {
+        return;
     }
-    let width = BODY.width(LABEL);
-    if gap.len() as i32 > width + 12 {
-        let x = (gap.start + gap.end) / 2;
-        let y = (rows.start + rows.end) / 2;
-        canvas.fill(x - width / 2 - 5..x + width / 2 + 5, y - 14..y + 14, WHITE);
-        canvas.text(x - width / 2, y - BODY.size / 2, LABEL, BODY, MUTED);
-    }
+    let width = BODY.width(NO_DATA);
+    let x = (gap.start + gap.end) / 2;
+    let y = (rows.start + rows.end) / 2;
+    canvas.fill(x - width / 2 - 5..x + width / 2 + 5, y - 14..y + 14, WHITE);
+    canvas.text(x - width / 2, y - BODY.size / 2, NO_DATA, BODY, MUTED);
 }
 
 #[cfg(test)]
