@@ -21,11 +21,21 @@ pub enum Pattern {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ErrorCause {
+    /// The caller is known, and may not do this.
     Denied,
+    /// Its credentials are expired or unknown.
+    Unauthenticated,
     Missing,
     Exists,
     Invalid,
     Conflict,
+}
+
+impl ErrorCause {
+    /// Whether a change to a policy, role or key could have caused it.
+    pub fn is_about_access(self) -> bool {
+        matches!(self, ErrorCause::Denied | ErrorCause::Unauthenticated)
+    }
 }
 
 /// What a well-made client would do.

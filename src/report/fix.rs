@@ -60,7 +60,7 @@ fn undo_change(finding: &Finding, trigger: &Trigger) -> Option<String> {
         (TriggerLink::Resource, Some(ErrorCause::Missing | ErrorCause::Invalid)) if trigger.is_removal => {
             format!("Restore {resource} or, if it is meant to be gone, stop asking for it.")
         }
-        (TriggerLink::Identity | TriggerLink::Resource, Some(ErrorCause::Denied)) => {
+        (TriggerLink::Identity | TriggerLink::Resource, Some(cause)) if cause.is_about_access() => {
             format!("Revert the {change} or, if the access is meant to be gone, remove the call.")
         }
         (TriggerLink::Deploy, _) if finding.kind == Kind::Silence => {
@@ -83,7 +83,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
         (Kind::Silence, _) => {
             "Check that it is running and can still sign in or, if it was retired, mute this finding."
         }
-        _ if is_outage && finding.figures.error_cause == Some(ErrorCause::Denied) => {
+        _ if is_outage && finding.figures.error_cause.is_some_and(ErrorCause::is_about_access) => {
             "Best guess: look for a change to a policy or key that these callers share."
         }
         _ if is_outage => {

@@ -77,7 +77,9 @@ pub fn sentence(finding: &Finding) -> Option<String> {
 fn absence(finding: &Finding, why: NoTrigger) -> String {
     const NONE_LOGGED: &str = "No related change was logged in the 15 minutes before it.";
     match why {
-        NoTrigger::NoneLogged { lacks_iam: true } if finding.figures.error_cause == Some(ErrorCause::Denied) => {
+        NoTrigger::NoneLogged { lacks_iam: true }
+            if finding.figures.error_cause.is_some_and(ErrorCause::is_about_access) =>
+        {
             format!("{NONE_LOGGED} Changes to IAM are logged in us-east-1, which these logs lack.")
         }
         NoTrigger::NoneLogged { .. } => NONE_LOGGED.into(),

@@ -155,6 +155,10 @@ pub fn mend(cause: ErrorCause) -> [&'static str; 2] {
         ErrorCause::Denied => {
             ["Grant the access, or remove the call.", "Back off when it is refused, as a retry cannot succeed."]
         }
+        ErrorCause::Unauthenticated => [
+            "Give it valid credentials, and have it renew them before they expire.",
+            "Back off when they are refused, as a retry with the same ones cannot succeed.",
+        ],
         ErrorCause::Missing => ["Restore what it asks for, or stop asking.", "Back off when a thing is not found."],
         ErrorCause::Exists => ["Look in a cache before creating it.", "Do not retry when it already exists."],
         ErrorCause::Invalid => {

@@ -9,6 +9,8 @@ use crate::world::{READ, bad_release};
 #[test]
 fn the_fix_rests_on_the_trigger_and_the_error_and_says_when_it_is_a_guess() {
     let deploy = change("lambda.UpdateFunctionCode", json!({"functionName": "resize"}));
+    let has_expired_token =
+        looping("ssm.GetParameter", json!({"name": "/app/key"}), json!({"errorCode": "ExpiredToken"}));
     let cases = [
         (
             finding(reads_secret(), [change("secretsmanager.DeleteSecret", json!({"secretId": "prod/db"}))]),
@@ -19,6 +21,7 @@ fn the_fix_rests_on_the_trigger_and_the_error_and_says_when_it_is_a_guess() {
             "Revert the iam.PutRolePolicy on worker or, if the access is meant to be gone, remove the call. Back off",
         ),
         (finding(is_denied(), []), "Grant the access, or remove the call. Back off"),
+        (finding(has_expired_token, []), "Give it valid credentials, and have it renew them"),
         (
             finding(reads_table("Boto3/1.34"), [deploy]),
             "Best guess: roll resize back to what it ran before 2026-03-01 03:17Z. Cache the answer",

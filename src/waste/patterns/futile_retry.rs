@@ -15,7 +15,7 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     let may_differ = match cause {
         ErrorCause::Conflict => true,
         ErrorCause::Invalid => stream.behaviour.kind == OperationKind::Opaque,
-        ErrorCause::Denied | ErrorCause::Missing | ErrorCause::Exists => false,
+        ErrorCause::Denied | ErrorCause::Unauthenticated | ErrorCause::Missing | ErrorCause::Exists => false,
     };
     if may_differ && stream.successes.calls as f64 > FEW_SUCCESSES * stream.calls {
         return None;
