@@ -60,7 +60,7 @@ pub fn dollars(usd: f64) -> String {
 }
 
 /// `45 min`, `48 h`, `14 days`.
-pub fn length(micros: i64) -> String {
+pub fn duration(micros: i64) -> String {
     let (unit, name) = if micros < MINUTE {
         (SECOND, "s")
     } else if micros < 2 * HOUR && micros != HOUR {
@@ -74,12 +74,12 @@ pub fn length(micros: i64) -> String {
 }
 
 pub fn hours(hours: f64) -> String {
-    length((hours * HOUR as f64).round() as i64)
+    duration((hours * HOUR as f64).round() as i64)
 }
 
 /// A server's time: `12 ms`, `9.3 s`, `45 min`.
 pub fn seconds(seconds: f64) -> String {
-    if seconds < 0.95 { format!("{} ms", about(seconds * 1000.0)) } else { length((seconds * SECOND as f64) as i64) }
+    if seconds < 0.95 { format!("{} ms", about(seconds * 1000.0)) } else { duration((seconds * SECOND as f64) as i64) }
 }
 
 /// A phrase with a capital and a full stop.
@@ -110,6 +110,6 @@ mod tests {
     fn rounding_keeps_the_meaning() {
         assert_eq!([0.0, 0.44, 6.0, 9.96, 49_662.0].map(about), ["0", "0.4", "6", "10", "49,700"]);
         assert_eq!([0.0003, 0.644, 0.9999, 1.0].map(percent), ["0.03%", "64%", "99.9%", "100%"]);
-        assert_eq!([11 * MINUTE, HOUR, 48 * HOUR, 14 * DAY].map(length), ["11 min", "1 h", "48 h", "14 days"]);
+        assert_eq!([11 * MINUTE, HOUR, 48 * HOUR, 14 * DAY].map(duration), ["11 min", "1 h", "48 h", "14 days"]);
     }
 }

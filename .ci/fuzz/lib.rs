@@ -48,13 +48,13 @@ pub fn input(bytes: &[u8]) {
             Hints::default()
         }
 
-        fn lend(&self, work: &mut dyn FnMut(CallHandler)) {
+        fn with_handler(&self, work: &mut dyn FnMut(CallHandler)) {
             work(&mut |_| ());
         }
 
         fn take_counts(&self, _: model::Provider, _: &model::Batch<model::CountRow>) {}
 
-        fn withdraw(self) {}
+        fn discard(self) {}
     }
     let files = format::read(Content { bytes: Box::new(bytes), file: None }, &|_| Nowhere);
     assert!(!files.is_empty());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::query::{ID, Query, REQUEST_HASH, SECONDS};
 use crate::model::report::Table;
-use crate::model::{Dim, Fact, Filter, Map, Sym, Time, catching, logged_id, to_seconds};
+use crate::model::{Dim, Fact, Filter, Map, Sym, Time, catch_panics, logged_id, to_seconds};
 use crate::read::Dataset;
 
 /// Room for the deepest expression that a query's words allow.
@@ -47,8 +47,8 @@ fn failure(cause: &str) -> anyhow::Error {
 /// The rows of the table `calls`.
 struct SelectedRows<'a> {
     dataset: &'a Dataset<'a>,
-    /// Their places among the dataset's facts.
-    places: Vec<usize>,
+    /// Their indices in the dataset's facts.
+    row_indices: Vec<usize>,
 }
 
 impl<'a> SelectedRows<'a> {
@@ -58,11 +58,11 @@ impl<'a> SelectedRows<'a> {
         let selected = dataset.summable(filter, is_by_account);
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];
         let rows = &dataset.facts.rows;
-        SelectedRows { dataset, places: (0..rows.len()).filter(|&place| is_wanted(&rows[place])).collect() }
+        SelectedRows { dataset, row_indices: (0..rows.len()).filter(|&row| is_wanted(&rows[row])).collect() }
     }
 
     fn facts(&self) -> impl Iterator<Item = &Fact> {
-        self.places.iter().map(|&place| &self.dataset.facts.rows[place])
+        self.row_indices.iter().map(|&row| &self.dataset.facts.rows[row])
     }
 
     /// The table `calls`, with only the columns that the query may use.
@@ -73,7 +73,7 @@ impl<'a> SelectedRows<'a> {
             columns.push(self.dimension(dim)?);
         }
         if query.may_use(ID) {
-            let ids = self.places.iter().map(|&place| self.id(place));
+            let ids = self.row_indices.iter().map(|&row| self.id(row));
             columns.push(StringChunked::from_iter_options(ID.into(), ids).into_column());
         }
         if query.may_use(SECONDS) {
@@ -81,7 +81,7 @@ impl<'a> SelectedRows<'a> {
             columns.push(Float64Chunked::from_iter_options(SECONDS.into(), seconds).into_column());
         }
         if query.may_use(REQUEST_HASH) {
-            let hashes = self.places.iter().map(|&place| Some(format!("{:016x}", self.dataset.request_hash(place)?)));
+            let hashes = self.row_indices.iter().map(|&row| Some(format!("{:016x}", self.dataset.request_hash(row)?)));
             columns.push(StringChunked::from_iter_options(REQUEST_HASH.into(), hashes).into_column());
         }
         let calls = Int64Chunked::from_vec("calls".into(), self.facts().map(|fact| fact.calls as i64).collect());
@@ -94,7 +94,7 @@ impl<'a> SelectedRows<'a> {
         let facts = &self.dataset.facts;
         let mut values: Vec<Option<String>> = Vec::new();
         let mut index_of: Map<Sym, IdxSize> = Map::default();
-        let mut indices = Vec::with_capacity(self.places.len());
+        let mut indices = Vec::with_capacity(self.row_indices.len());
         for fact in self.facts() {
             let value = facts.label_set(fact)[dim];
             indices.push(*index_of.entry(value).or_insert_with(|| {
@@ -106,10 +106,10 @@ impl<'a> SelectedRows<'a> {
         Ok(Series::new(dim.name().into(), values).take(&indices)?.into_column())
     }
 
-    fn id(&self, place: usize) -> Option<String> {
+    fn id(&self, row: usize) -> Option<String> {
         let facts = &self.dataset.facts;
-        let log_id = facts.label_set(&facts.rows[place])[Dim::LogId];
-        logged_id(&facts.show(log_id), self.dataset.events[place].id)
+        let log_id = facts.label_set(&facts.rows[row])[Dim::LogId];
+        logged_id(&facts.show(log_id), self.dataset.call_keys[row].id)
     }
 }
 
@@ -119,7 +119,7 @@ fn execute(calls: DataFrame, text: &str) -> Result<Table> {
     polars::error::set_warning_function(|_, _| {});
     let run = || run_query(calls, text);
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || catching(run))?;
+        let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || catch_panics(run))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

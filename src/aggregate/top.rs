@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::frame::Sums;
 use crate::model::report::{Table, Totals};
 use crate::model::{Dim, Fact, Facts, Filter, Grouping, HOUR, LabelSet, MINUTE, Map, Sym, Time};
-use crate::read::{Dataset, Rows};
+use crate::read::{Dataset, RowOptions};
 use crate::words;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -32,13 +32,13 @@ pub struct Ranking<'a> {
 
 impl Ranking<'_> {
     /// The dimensions and the rows that it needs, besides those of its filter.
-    pub fn needs(&self) -> (Vec<Dim>, Rows) {
+    pub fn needs(&self) -> (Vec<Dim>, RowOptions) {
         let mut dims = Vec::new();
-        let mut finest = HOUR;
+        let mut max_step = HOUR;
         for key in self.by {
             match *key {
                 Grouping::Dim(dim) => dims.push(dim),
-                Grouping::Every(step) => finest = finest.min(step),
+                Grouping::Every(step) => max_step = max_step.min(step),
             }
         }
         if self.per.is_some() {
@@ -47,7 +47,7 @@ impl Ranking<'_> {
         if self.unrecognised {
             dims.push(Dim::Caller);
         }
-        (dims, Rows { finest, with_ids: false, enough: None })
+        (dims, RowOptions { max_step, with_ids: false, limit: None })
     }
 }
 

@@ -9,7 +9,7 @@ use super::frame::{Summable, Sums};
 use crate::figures::Prices;
 use crate::model::cost::HOURS_IN_A_MONTH;
 use crate::model::report::Totals;
-use crate::model::waste::Habit;
+use crate::model::waste::MemberAverages;
 use crate::model::{
     Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Time, Window, ratio,
 };
@@ -17,7 +17,7 @@ use crate::read::Dataset;
 use crate::waste::{Avoidable, GroupKey, WasteGroup, WasteHour};
 
 /// Sums are of whole numbers, so that they do not depend on their order. No call costs less than one such part.
-const PARTS: f64 = 1e9;
+const PARTS_OF_A_DOLLAR: f64 = 1e9;
 const PARTS_OF_A_SIZE: f64 = 1e3;
 
 #[derive(Clone, Copy, Default)]
@@ -65,27 +65,27 @@ impl AddAssign for WasteSums {
 
 impl WasteSums {
     fn of(part: &Avoidable, usd_a_call: f64) -> WasteSums {
-        let shown = part.shown;
+        let evidence = part.evidence;
         let is_own = part.owner == part.label_set;
         // Different requests are counted in each hour apart, but a suspicion is of its whole time.
         let time = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
         WasteSums {
             own_calls: if is_own { part.calls } else { 0 },
             on_behalf_calls: if is_own { 0 } else { part.calls },
-            all_on_behalf_calls: if is_own { 0 } else { part.line_calls },
+            all_on_behalf_calls: if is_own { 0 } else { part.row_calls },
             micros: part.micros,
-            cost: (usd_a_call * part.calls as f64 * PARTS).round() as u64,
-            judged_calls: shown.calls,
-            different_requests: shown.different_requests.into(),
-            request_seconds: u64::from(shown.different_requests) * (time / SECOND) as u64,
-            members: shown.members.into(),
-            size: (f64::from(shown.size) * shown.calls as f64 * PARTS_OF_A_SIZE) as u64,
+            cost: (usd_a_call * part.calls as f64 * PARTS_OF_A_DOLLAR).round() as u64,
+            judged_calls: evidence.calls,
+            different_requests: evidence.different_requests.into(),
+            request_seconds: u64::from(evidence.different_requests) * (time / SECOND) as u64,
+            members: evidence.members.into(),
+            size: (f64::from(evidence.size) * evidence.calls as f64 * PARTS_OF_A_SIZE) as u64,
         }
     }
 
     /// What one member does, on average. `spans` is the number of hours, or other periods, that were added up.
-    fn habit(&self, spans: usize) -> Habit {
-        Habit {
+    fn per_member(&self, spans: usize) -> MemberAverages {
+        MemberAverages {
             members: ratio(self.members as f64, spans as f64),
             requests: ratio(self.different_requests as f64, self.members as f64),
             times_an_hour: ratio(self.judged_calls as f64, self.request_seconds as f64) * SECONDS_IN_AN_HOUR,
@@ -106,7 +106,7 @@ fn key_of(part: &Avoidable, facts: &Facts) -> GroupKey {
 }
 
 /// A group, while it is being added up.
-struct Gathered {
+struct PartialGroup {
     key: GroupKey,
     example: Avoidable,
     label_sets: Vec<u32>,
@@ -114,14 +114,14 @@ struct Gathered {
     hours: Vec<WasteHour>,
 }
 
-impl Gathered {
-    fn new(key: GroupKey, example: Avoidable) -> Gathered {
-        Gathered { key, example, label_sets: Vec::new(), sums: WasteSums::default(), hours: Vec::new() }
+impl PartialGroup {
+    fn new(key: GroupKey, example: Avoidable) -> PartialGroup {
+        PartialGroup { key, example, label_sets: Vec::new(), sums: WasteSums::default(), hours: Vec::new() }
     }
 
     /// Makes `part` the group's example if it is more recent, or as recent and larger. `label_sets` keeps those of all
     /// the parts that are as recent as the example.
-    fn consider(&mut self, part: &Avoidable, facts: &Facts) {
+    fn update_example(&mut self, part: &Avoidable, facts: &Facts) {
         match recency(part).cmp(&recency(&self.example)) {
             Ordering::Less => return,
             Ordering::Greater => {
@@ -139,7 +139,7 @@ impl Gathered {
 
 /// A sort key: parts that a pattern judged itself rank above the rest, and then later ones above earlier.
 fn recency(part: &Avoidable) -> (bool, Time) {
-    let is_judged = part.shown.calls > 0;
+    let is_judged = part.evidence.calls > 0;
     (is_judged, part.span.start)
 }
 
@@ -169,9 +169,9 @@ pub fn waste_groups(
     if parts.is_empty() {
         return Ok(Vec::new());
     }
-    let gathered = gather(&parts, facts, prices)?;
-    let context = Context::new(dataset, selected, period_of, &gathered);
-    let mut groups: Vec<WasteGroup> = gathered.into_iter().map(|it| context.finish(it)).collect();
+    let partial_groups = add_up(&parts, facts, prices)?;
+    let context = Context::new(dataset, selected, period_of, &partial_groups);
+    let mut groups: Vec<WasteGroup> = partial_groups.into_iter().map(|it| context.finish(it)).collect();
     groups.retain(WasteGroup::is_worth_listing);
     groups.sort_by_cached_key(|WasteGroup { key, avoidable_calls, .. }| {
         let names = [key.tenant.account, key.caller, key.operation].map(|name| facts.name(name));
@@ -181,37 +181,37 @@ pub fn waste_groups(
 }
 
 /// Puts each part in its group, and adds each group up by hour and region.
-fn gather(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Gathered>> {
+fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<PartialGroup>> {
     // The group, the span and the region. polars groups by numbers, so the first two are numbered.
     const KEYS: usize = 3;
-    let mut gathered = Vec::<Gathered>::new();
+    let mut partial_groups = Vec::<PartialGroup>::new();
     let mut group_numbers = Numbering::default();
     let mut spans = Vec::<Window>::new();
     let mut span_numbers = Numbering::default();
-    let paid = prices.paid_by(facts);
+    let price_index = prices.index(facts);
     let mut sums = Sums::new(KEYS);
     for &part in parts {
         let key = key_of(part, facts);
-        let (group, is_new) = group_numbers.number(key, |number| gathered[number as usize].key == key);
+        let (group, is_new) = group_numbers.number(key, |number| partial_groups[number as usize].key == key);
         if is_new {
-            gathered.push(Gathered::new(key, *part));
+            partial_groups.push(PartialGroup::new(key, *part));
         }
-        gathered[group as usize].consider(part, facts);
+        partial_groups[group as usize].update_example(part, facts);
         let (span, is_new) = span_numbers.number(part.span, |number| spans[number as usize] == part.span);
         if is_new {
             spans.push(part.span);
         }
         let region = facts.label_sets[part.owner as usize][Dim::Region];
-        sums.add([group, span, region], WasteSums::of(part, prices.of_one_call(&paid, part.label_set)));
+        sums.add([group, span, region], WasteSums::of(part, prices.of_one_call(&price_index, part.label_set)));
     }
     let by_hour = sums.into_frame()?.group(0..KEYS)?;
     for (row, sums) in by_hour.totals.iter().enumerate() {
         let [group, span, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
-        let group = &mut gathered[group as usize];
+        let group = &mut partial_groups[group as usize];
         group.sums += *sums;
         group.hours.push(WasteHour { span: spans[span as usize], region, calls: sums.own_calls });
     }
-    Ok(gathered)
+    Ok(partial_groups)
 }
 
 /// One caller's calls of one operation in one account.
@@ -228,7 +228,7 @@ impl StreamKey {
     }
 }
 
-/// What a group is set against.
+/// The totals that groups are compared with.
 struct Context {
     /// All the selected calls, avoidable or not.
     calls: Map<StreamKey, u64>,
@@ -240,7 +240,12 @@ struct Context {
 impl Context {
     /// Adds up what the `groups` are compared with: all the calls of their streams, the totals of their clusters, and
     /// the hours that have data.
-    fn new(dataset: &Dataset, selected: &[bool], period_of: &dyn Fn(Tenant) -> Window, groups: &[Gathered]) -> Context {
+    fn new(
+        dataset: &Dataset,
+        selected: &[bool],
+        period_of: &dyn Fn(Tenant) -> Window,
+        groups: &[PartialGroup],
+    ) -> Context {
         let facts = &dataset.facts;
         let periods: Map<Tenant, Window> = groups.iter().map(|it| (it.key.tenant, period_of(it.key.tenant))).collect();
         let earliest = periods.values().map(|period| period.start).min().unwrap_or_default();
@@ -271,7 +276,7 @@ impl Context {
         Context { calls, servers, logged_hours }
     }
 
-    fn finish(&self, Gathered { key, example, label_sets, sums, mut hours }: Gathered) -> WasteGroup {
+    fn finish(&self, PartialGroup { key, example, label_sets, sums, mut hours }: PartialGroup) -> WasteGroup {
         hours.sort_unstable_by_key(|hour| (hour.span, hour.calls));
         let logged_hours = self.logged_hours[&key.tenant];
         WasteGroup {
@@ -282,8 +287,8 @@ impl Context {
             on_behalf_calls: sums.on_behalf_calls,
             micros: sums.micros,
             server_micros: self.servers.get(&key.tenant).map_or(0, |totals| totals.micros),
-            usd_per_month: ratio(sums.cost as f64 / PARTS, logged_hours) * HOURS_IN_A_MONTH,
-            habit: sums.habit(hours.iter().map(|hour| hour.span).collect::<Set<Window>>().len()),
+            usd_per_month: ratio(sums.cost as f64 / PARTS_OF_A_DOLLAR, logged_hours) * HOURS_IN_A_MONTH,
+            per_member: sums.per_member(hours.iter().map(|hour| hour.span).collect::<Set<Window>>().len()),
             hours,
             example,
             label_sets,

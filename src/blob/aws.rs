@@ -102,7 +102,7 @@ pub fn timeout_for_sending(bytes: usize) -> TimeoutConfig {
 /// budget that a few seconds of throttling uses up.
 pub fn transient_error<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<TransientError> {
     if let SdkError::DispatchFailure(failure) = error {
-        return (failure.is_io() || failure.is_timeout()).then_some(TransientError::Hiccup);
+        return (failure.is_io() || failure.is_timeout()).then_some(TransientError::Intermittent);
     }
     let is_throttled = error.code().is_some_and(|code| THROTTLING_CODES.contains(&code));
     if is_throttled && let Some(reply) = error.raw_response() {
@@ -110,7 +110,7 @@ pub fn transient_error<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<T
     }
     let is_cut_short = matches!(error, SdkError::TimeoutError(_) | SdkError::ResponseError(_));
     if is_cut_short || error.code() == Some("RequestTimeout") {
-        return Some(TransientError::Hiccup);
+        return Some(TransientError::Intermittent);
     }
     let reply = error.raw_response()?;
     TransientError::of_reply(reply.status().as_u16(), reply.headers().get("retry-after"))
@@ -123,7 +123,7 @@ where
 {
     RetryBudget::default()
         .send(|| block_on(request()).map_err(Box::new), |error| transient_error(error))
-        .map_err(|it| explain(*it))
+        .map_err(|it| describe_error(*it))
 }
 
 /// Runs a request from an ordinary thread.
@@ -136,7 +136,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 }
 
 /// The service's own code and message, or the chain of causes when there was no reply.
-pub fn explain<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
+pub fn describe_error<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
     error: SdkError<E>,
 ) -> anyhow::Error {
     match (error.code(), error.message(), error.raw_response()) {

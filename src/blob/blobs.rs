@@ -1,4 +1,4 @@
-//! What every home of blobs does: list, get, and put atomically.
+//! What every backend of blobs does: list, get, and put atomically.
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use crate::model::Time;
 
 /// How often a write may lose a race before giving up. Each loss means that another writer made progress.
-const MOST_RACES: usize = 100;
+const MOST_LOST_RACES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -53,7 +53,7 @@ pub trait Blobs: Send + Sync {
     fn delete(&self, key: &str) -> Result<()>;
 
     /// Removes the half-written files of writers that were killed.
-    fn sweep(&self) {}
+    fn remove_partial_files(&self) {}
 
     /// The content of a listed blob, or of a newer version of it.
     fn get_listed(&self, entry: &Entry) -> Result<Option<Bytes>> {
@@ -73,7 +73,7 @@ impl dyn Blobs {
         key: &str,
         mut change: impl FnMut(Option<Bytes>) -> Result<(Option<Bytes>, R)>,
     ) -> Result<(R, Option<String>)> {
-        for _ in 0..MOST_RACES {
+        for _ in 0..MOST_LOST_RACES {
             let (old, version) = self.get(key)?.unzip();
             let (new, result) = change(old)?;
             let Some(new) = new else { return Ok((result, version)) };
@@ -82,7 +82,7 @@ impl dyn Blobs {
                 return Ok((result, Some(version)));
             }
         }
-        anyhow::bail!("{}: other writers changed it {MOST_RACES} times in a row; run again", self.locate(key))
+        anyhow::bail!("{}: other writers changed it {MOST_LOST_RACES} times in a row; run again", self.locate(key))
     }
 }
 

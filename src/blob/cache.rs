@@ -18,13 +18,13 @@ impl<B: Blobs> Cached<B> {
     pub fn new(remote: B, cache: &Path) -> Cached<B> {
         let folder = cache.join(format!("{:032x}", hash_parts(&[&remote.locate("")])));
         let copies = Local::new(folder);
-        copies.sweep();
+        copies.remove_partial_files();
         Cached { remote, copies }
     }
 }
 
 /// Whether a key is safe as a path in the cache. Keys come from the bucket, and one with `..` could lead outside.
-fn is_plain(key: &str) -> bool {
+fn is_safe_path(key: &str) -> bool {
     key.split(['/', '\\']).all(|part| !part.is_empty() && !part.starts_with('.'))
 }
 
@@ -51,7 +51,7 @@ impl<B: Blobs> Blobs for Cached<B> {
     }
 
     fn get_listed(&self, entry: &Entry) -> Result<Option<Bytes>> {
-        if !is_plain(&entry.key) {
+        if !is_safe_path(&entry.key) {
             return self.remote.get_listed(entry);
         }
         // A copy starts with a line that holds its version, and is used only if that is the listed one.

@@ -39,7 +39,7 @@ pub fn without_secrets(url: &str) -> String {
 }
 
 /// Turns an error into a message without the URL, which some errors quote and which may hold a secret.
-pub fn explain(error: ureq::Error) -> anyhow::Error {
+pub fn describe_error(error: ureq::Error) -> anyhow::Error {
     match error {
         ureq::Error::Io(cause) => cause.into(),
         ureq::Error::Timeout(_) => anyhow!("no reply in time"),
@@ -66,7 +66,7 @@ impl Failure {
 
     pub fn transient_error(&self) -> Option<TransientError> {
         match self {
-            Failure::NoReply(error) => matches!(error, ureq::Error::Io(_)).then_some(TransientError::Hiccup),
+            Failure::NoReply(error) => matches!(error, ureq::Error::Io(_)).then_some(TransientError::Intermittent),
             Failure::Refused(reply) => TransientError::of_reply(reply.status().as_u16(), header(reply, "retry-after")),
         }
     }
@@ -74,7 +74,7 @@ impl Failure {
 
 /// Words a refused request, with any wait that the server asked for. `reason` is empty, or starts with a space.
 pub fn describe_refusal(status: u16, reason: &str, transient_error: Option<TransientError>) -> String {
-    let wait = transient_error.and_then(TransientError::asked).map(|wait| wait.as_secs());
+    let wait = transient_error.and_then(TransientError::retry_after).map(|wait| wait.as_secs());
     let wait = wait.map(|seconds| format!("; it asks for a wait of {seconds} s, which is too long to sit out"));
     format!("HTTP status {status}{reason}{}", wait.unwrap_or_default())
 }
@@ -83,7 +83,7 @@ impl From<Failure> for anyhow::Error {
     fn from(failure: Failure) -> anyhow::Error {
         let transient_error = failure.transient_error();
         match failure {
-            Failure::NoReply(error) => explain(error),
+            Failure::NoReply(error) => describe_error(error),
             Failure::Refused(reply) => anyhow!(describe_refusal(reply.status().as_u16(), "", transient_error)),
         }
     }
@@ -94,34 +94,34 @@ fn with_retries(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Re
 }
 
 #[derive(Default, PartialEq)]
-pub struct About {
+pub struct UrlMetadata {
     pub size: Option<u64>,
     pub version: Option<String>,
     pub modified: Option<Time>,
 }
 
-fn about(reply: &Response<Body>) -> About {
+fn metadata_of(reply: &Response<Body>) -> UrlMetadata {
     let header = |name: &str| header(reply, name);
     let modified = header("last-modified").and_then(http_date);
     let size = header("content-length").and_then(|text| text.parse().ok());
     let version = header("etag").or(header("last-modified")).map(str::to_owned);
-    About { size, version, modified: modified.map(Time::from) }
+    UrlMetadata { size, version, modified: modified.map(Time::from) }
 }
 
 /// A URL's size, version and time, or nothing if `HEAD` fails: signed URLs refuse it, and `GET` will show any real
-/// trouble. Only throttling that outlasts the retries is an error, so that the server is not asked again.
-pub fn head(url: &str) -> Result<About> {
+/// failure. Only throttling that outlasts the retries is an error, so that the server is not asked again.
+pub fn head(url: &str) -> Result<UrlMetadata> {
     match with_retries(|| AGENT.head(url).call()) {
-        Ok(reply) => Ok(about(&reply)),
+        Ok(reply) => Ok(metadata_of(&reply)),
         Err(failure) if matches!(failure.transient_error(), Some(TransientError::SlowDown(_))) => Err(failure.into()),
-        Err(_) => Ok(About::default()),
+        Err(_) => Ok(UrlMetadata::default()),
     }
 }
 
 /// A body that starts over if it breaks, provided the server shows it to be unchanged.
 pub struct Download {
     url: String,
-    about: About,
+    metadata: UrlMetadata,
     body: Box<dyn Read + Send>,
     received: u64,
     failures: u32,
@@ -130,10 +130,10 @@ pub struct Download {
 impl Download {
     pub fn start(url: &str) -> Result<Download> {
         let reply = with_retries(|| AGENT.get(url).call())?;
-        let about = about(&reply);
+        let metadata = metadata_of(&reply);
         Ok(Download {
             url: url.to_owned(),
-            about,
+            metadata,
             body: Box::new(reply.into_body().into_reader()),
             received: 0,
             failures: 0,
@@ -143,7 +143,7 @@ impl Download {
     /// Downloads the URL again from its start, and skips the bytes that were already received.
     fn resume(&mut self) -> Result<()> {
         let mut again = Download::start(&self.url)?;
-        if again.about != self.about {
+        if again.metadata != self.metadata {
             bail!("it was replaced while being read; run again");
         }
         let skipped = io::copy(&mut again.body.by_ref().take(self.received), &mut io::sink());
@@ -156,7 +156,7 @@ impl Download {
 
     /// Tries to resume after `error`, while attempts are left. Gives the latest error if none succeeds.
     fn recover(&mut self, mut error: anyhow::Error) -> io::Result<()> {
-        while self.failures < ATTEMPTS && self.about.version.is_some() {
+        while self.failures < ATTEMPTS && self.metadata.version.is_some() {
             std::thread::sleep(backoff(self.failures));
             self.failures += 1;
             match self.resume() {

@@ -124,7 +124,7 @@ impl Blobs for Local {
         self.write(&self.root.join(key), &content, expect).with_context(|| format!("cannot write {}", self.locate(key)))
     }
 
-    fn sweep(&self) {
+    fn remove_partial_files(&self) {
         for file in fs::read_dir(&self.root).into_iter().flatten().flatten() {
             let age = file.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
             if file.file_name().to_string_lossy().starts_with(PARTIAL) && age > Some(ABANDONED_AFTER) {

@@ -11,26 +11,27 @@ pub const ATTEMPTS: u32 = 6;
 /// in turn would take days.
 const OUTAGE: Duration = Duration::from_secs(300);
 /// S3 takes up to a minute to give a busy prefix more capacity.
-const USUAL_RETRY_BUDGET: Duration = Duration::from_secs(60);
+const DEFAULT_RETRY_BUDGET: Duration = Duration::from_secs(60);
 
 /// A failure that may pass.
 #[derive(Clone, Copy, Debug)]
 pub enum TransientError {
-    Hiccup,
+    /// A broken connection, a timeout or a server error.
+    Intermittent,
     /// The service asks for fewer requests, perhaps for a stated time.
     SlowDown(Option<Duration>),
 }
 
 impl TransientError {
     /// The wait that the service asked for.
-    pub fn asked(self) -> Option<Duration> {
+    pub fn retry_after(self) -> Option<Duration> {
         if let TransientError::SlowDown(wait) = self { wait } else { None }
     }
 
     pub fn of_reply(status: u16, retry_after: Option<&str>) -> Option<TransientError> {
         match status {
-            429 | 503 => Some(TransientError::SlowDown(retry_after.and_then(wait_of))),
-            408 | 500 | 502 | 504 => Some(TransientError::Hiccup),
+            429 | 503 => Some(TransientError::SlowDown(retry_after.and_then(parse_retry_after))),
+            408 | 500 | 502 | 504 => Some(TransientError::Intermittent),
             _ => None,
         }
     }
@@ -41,7 +42,7 @@ pub fn http_date(text: &str) -> Option<jiff::Timestamp> {
 }
 
 /// The wait that a `Retry-After` header asks for, in seconds or as a date.
-fn wait_of(header: &str) -> Option<Duration> {
+fn parse_retry_after(header: &str) -> Option<Duration> {
     let until = |date: jiff::Timestamp| date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default();
     header.trim().parse().map(Duration::from_secs).ok().or_else(|| http_date(header).map(until))
 }
@@ -61,7 +62,7 @@ pub struct RetryBudget {
 
 impl Default for RetryBudget {
     fn default() -> RetryBudget {
-        RetryBudget { longest: USUAL_RETRY_BUDGET, slowed_since: Mutex::default() }
+        RetryBudget { longest: DEFAULT_RETRY_BUDGET, slowed_since: Mutex::default() }
     }
 }
 
@@ -71,19 +72,19 @@ impl RetryBudget {
     }
 
     /// The longest budget, for a request that is costly to give up on.
-    pub fn utmost() -> RetryBudget {
+    pub fn maximum() -> RetryBudget {
         RetryBudget::lasting(OUTAGE)
     }
 
-    /// Repeats `request` while `transient_error` says that its failure may pass. Hiccups get a fixed number of
-    /// attempts, and slow-downs a length of time.
+    /// Repeats `request` while `transient_error` says that its failure may pass. Intermittent failures get a fixed
+    /// number of attempts, and slow-downs a length of time.
     pub fn send<T, E>(
         &self,
         mut request: impl FnMut() -> Result<T, E>,
         transient_error: impl Fn(&E) -> Option<TransientError>,
     ) -> Result<T, E> {
         let began = Instant::now();
-        let mut hiccups = 0;
+        let mut failures = 0;
         let mut slow_downs = 0;
         loop {
             let result = request();
@@ -92,15 +93,15 @@ impl RetryBudget {
                     *lock(&self.slowed_since) = None;
                     return result;
                 }
-                Some(TransientError::Hiccup) => {
-                    hiccups += 1;
-                    (hiccups < ATTEMPTS).then(|| backoff(hiccups - 1))
+                Some(TransientError::Intermittent) => {
+                    failures += 1;
+                    (failures < ATTEMPTS).then(|| backoff(failures - 1))
                 }
-                Some(TransientError::SlowDown(asked)) => {
+                Some(TransientError::SlowDown(retry_after)) => {
                     slow_downs += 1;
-                    let wait = backoff(slow_downs - 1).max(asked.unwrap_or_default());
+                    let wait = backoff(slow_downs - 1).max(retry_after.unwrap_or_default());
                     let service_slowed_for = lock(&self.slowed_since).get_or_insert(began).elapsed();
-                    let longest = if asked.is_some() { OUTAGE } else { self.longest };
+                    let longest = if retry_after.is_some() { OUTAGE } else { self.longest };
                     (began.elapsed().saturating_add(wait) < longest && service_slowed_for < OUTAGE).then_some(wait)
                 }
             };
@@ -116,10 +117,10 @@ mod tests {
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
-        assert_eq!(wait_of(" 7"), Some(Duration::from_secs(7)));
-        assert_eq!(wait_of("Wed, 18 Mar 2020 16:05:00 GMT"), Some(Duration::ZERO));
-        assert!(wait_of("Thu, 01 Jan 2099 00:00:00 GMT") > Some(OUTAGE));
-        assert_eq!(wait_of("soon"), None);
+        assert_eq!(parse_retry_after(" 7"), Some(Duration::from_secs(7)));
+        assert_eq!(parse_retry_after("Wed, 18 Mar 2020 16:05:00 GMT"), Some(Duration::ZERO));
+        assert!(parse_retry_after("Thu, 01 Jan 2099 00:00:00 GMT") > Some(OUTAGE));
+        assert_eq!(parse_retry_after("soon"), None);
     }
 
     #[test]

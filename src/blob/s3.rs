@@ -12,7 +12,7 @@ use aws_sdk_s3::primitives::{ByteStream, DateTime};
 use aws_sdk_s3::types::RequestPayer;
 use bytes::{Buf, Bytes};
 
-use super::aws::{Access, block_on, explain, timeout_for_sending, transient_error};
+use super::aws::{Access, block_on, describe_error, timeout_for_sending, transient_error};
 use super::retry::{ATTEMPTS, RetryBudget, TransientError, backoff};
 use super::{Blobs, Entry, Expect, Put, as_folder};
 use crate::model::{SECOND, Time, lock};
@@ -93,7 +93,7 @@ impl S3Bucket {
         request: impl AsyncFn(&Client) -> Result<T, SdkError<E>>,
     ) -> Result<T, Box<SdkError<E>>> {
         // A conflict means that another request for the key was under way, and that nothing was done.
-        let conflict = |error: &SdkError<E>| (status(error) == Some(409)).then_some(TransientError::Hiccup);
+        let conflict = |error: &SdkError<E>| (status(error) == Some(409)).then_some(TransientError::Intermittent);
         self.retry_budget.send(|| self.send_once(&request), |error| transient_error(error).or(conflict(error)))
     }
 
@@ -126,22 +126,23 @@ impl S3Bucket {
         }
     }
 
-    pub fn list(&self, prefix: &str, scope: KeyRange) -> Result<Listing> {
-        let (after, before) = if let KeyRange::Between(after, before) = scope { (after, before) } else { (None, None) };
+    pub fn list(&self, prefix: &str, range: KeyRange) -> Result<Listing> {
+        let (after, before) = if let KeyRange::Between(after, before) = range { (after, before) } else { (None, None) };
         let mut listing = Listing::default();
         let mut token = None;
         loop {
             let page = self.send(async |client| {
                 (client.list_objects_v2().bucket(&self.name).prefix(prefix))
-                    .set_delimiter(matches!(scope, KeyRange::OneLevel).then(|| "/".to_owned()))
+                    .set_delimiter(matches!(range, KeyRange::OneLevel).then(|| "/".to_owned()))
                     .set_start_after(after.map(str::to_owned))
                     .set_continuation_token(token.clone())
                     .set_request_payer(self.payer.clone())
                     .send()
                     .await
             });
-            let page =
-                page.map_err(|error| explain(*error)).with_context(|| format!("cannot list {}", self.url(prefix)))?;
+            let page = page
+                .map_err(|error| describe_error(*error))
+                .with_context(|| format!("cannot list {}", self.url(prefix)))?;
             listing.folders.extend(page.common_prefixes().iter().filter_map(|folder| folder.prefix.clone()));
             for object in page.contents() {
                 if let Some(key) = object.key().filter(|key| !key.ends_with('/')) {
@@ -165,7 +166,7 @@ impl S3Bucket {
         match self.send(request) {
             Ok(head) => Ok(Some(entry(key, head.content_length, head.e_tag(), head.last_modified()))),
             Err(error) if status(&error) == Some(404) => Ok(None),
-            Err(error) => Err(explain(*error).context(format!("cannot read {}", self.url(key)))),
+            Err(error) => Err(describe_error(*error).context(format!("cannot read {}", self.url(key)))),
         }
     }
 
@@ -199,7 +200,7 @@ impl S3Bucket {
                 bail!("it is archived, so its calls are a gap; restore it and run again")
             }
             Err(error) if status(&error) == Some(412) => bail!("it was replaced while being read; run again"),
-            Err(error) => Err(explain(*error)),
+            Err(error) => Err(describe_error(*error)),
         }
     }
 }
@@ -314,7 +315,7 @@ impl Blobs for Folder {
                 let ours = self.get(key)?.filter(|(found, _)| *found == content);
                 Ok(ours.map_or(Put::LostRace, |(_, version)| Put::Written { version }))
             }
-            Err(error) => Err(explain(*error).context(format!("cannot write {}", self.locate(key)))),
+            Err(error) => Err(describe_error(*error).context(format!("cannot write {}", self.locate(key)))),
         }
     }
 
@@ -323,6 +324,6 @@ impl Blobs for Folder {
             let request = client.delete_object().bucket(&self.bucket.name).key(format!("{}{key}", self.prefix));
             request.set_request_payer(self.bucket.payer.clone()).send().await
         });
-        sent.map(drop).map_err(|error| explain(*error).context(format!("cannot delete {}", self.locate(key))))
+        sent.map(drop).map_err(|error| describe_error(*error).context(format!("cannot delete {}", self.locate(key))))
     }
 }

@@ -12,34 +12,33 @@ use bytes::Bytes;
 use super::{Blobs, Entry, Expect, Put};
 use crate::model::{Time, lock};
 
-pub struct Scratch(Mutex<Appended>);
+pub struct Scratch(Mutex<AppendOnlyFile>);
 
-/// Content is never overwritten, so where it starts is its version.
-struct Appended {
+struct AppendOnlyFile {
     file: File,
-    places: BTreeMap<String, Range<u64>>,
+    ranges: BTreeMap<String, Range<u64>>,
 }
 
 /// Content is only ever appended, so the offset at which a blob starts serves as its version.
-fn version(place: &Range<u64>) -> String {
-    place.start.to_string()
+fn version(range: &Range<u64>) -> String {
+    range.start.to_string()
 }
 
-fn trouble() -> String {
+fn error_context() -> String {
     format!("cannot use the temporary folder {}", std::env::temp_dir().display())
 }
 
 impl Scratch {
     pub fn new() -> Result<Scratch> {
-        let file = tempfile::tempfile().with_context(trouble)?;
-        Ok(Scratch(Mutex::new(Appended { file, places: BTreeMap::new() })))
+        let file = tempfile::tempfile().with_context(error_context)?;
+        Ok(Scratch(Mutex::new(AppendOnlyFile { file, ranges: BTreeMap::new() })))
     }
 }
 
-impl Appended {
-    fn read(&mut self, place: &Range<u64>) -> io::Result<Bytes> {
-        let mut content = vec![0; (place.end - place.start) as usize];
-        self.file.seek(SeekFrom::Start(place.start))?;
+impl AppendOnlyFile {
+    fn read(&mut self, range: &Range<u64>) -> io::Result<Bytes> {
+        let mut content = vec![0; (range.end - range.start) as usize];
+        self.file.seek(SeekFrom::Start(range.start))?;
         self.file.read_exact(&mut content)?;
         Ok(content.into())
     }
@@ -59,33 +58,33 @@ impl Blobs for Scratch {
     fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
         let blobs = lock(&self.0);
         let folder = super::as_folder(prefix);
-        let entry = |(key, place): (&String, &Range<u64>)| Entry {
+        let entry = |(key, range): (&String, &Range<u64>)| Entry {
             key: key.clone(),
-            size: place.end - place.start,
-            version: version(place),
+            size: range.end - range.start,
+            version: version(range),
             modified: Time::default(),
         };
-        Ok(blobs.places.range(folder.clone()..).take_while(|(key, _)| key.starts_with(&folder)).map(entry).collect())
+        Ok(blobs.ranges.range(folder.clone()..).take_while(|(key, _)| key.starts_with(&folder)).map(entry).collect())
     }
 
     fn get(&self, key: &str) -> Result<Option<(Bytes, String)>> {
         let mut blobs = lock(&self.0);
-        let Some(place) = blobs.places.get(key).cloned() else { return Ok(None) };
-        Ok(Some((blobs.read(&place).with_context(trouble)?, version(&place))))
+        let Some(range) = blobs.ranges.get(key).cloned() else { return Ok(None) };
+        Ok(Some((blobs.read(&range).with_context(error_context)?, version(&range))))
     }
 
     fn put(&self, key: &str, content: Bytes, expect: Expect) -> Result<Put> {
         let mut blobs = lock(&self.0);
-        if !expect.is_met_by(blobs.places.get(key).map(version).as_deref()) {
+        if !expect.is_met_by(blobs.ranges.get(key).map(version).as_deref()) {
             return Ok(Put::LostRace);
         }
-        let place = blobs.append(&content).with_context(trouble)?;
-        blobs.places.insert(key.to_owned(), place.clone());
-        Ok(Put::Written { version: version(&place) })
+        let range = blobs.append(&content).with_context(error_context)?;
+        blobs.ranges.insert(key.to_owned(), range.clone());
+        Ok(Put::Written { version: version(&range) })
     }
 
     fn delete(&self, key: &str) -> Result<()> {
-        lock(&self.0).places.remove(key);
+        lock(&self.0).ranges.remove(key);
         Ok(())
     }
 }

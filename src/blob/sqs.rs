@@ -20,8 +20,7 @@ const WAIT_SECONDS: i32 = 1;
 pub struct Message {
     pub id: String,
     pub body: String,
-    /// It was sent after the queue was connected to.
-    pub is_later: bool,
+    pub is_sent_after_connecting: bool,
     receipt: String,
 }
 
@@ -81,7 +80,7 @@ impl Sqs {
         let read = |message: aws_sdk_sqs::types::Message| {
             let sent = message.attributes().and_then(|it| it.get(&MessageSystemAttributeName::SentTimestamp));
             Message {
-                is_later: sent.and_then(|millis| millis.parse().ok()) > Some(self.connected_at_millis),
+                is_sent_after_connecting: sent.and_then(|millis| millis.parse().ok()) > Some(self.connected_at_millis),
                 id: message.message_id.unwrap_or_default(),
                 body: message.body.unwrap_or_default(),
                 receipt: message.receipt_handle.unwrap_or_default(),

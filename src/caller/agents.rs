@@ -49,7 +49,7 @@ pub(super) fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
         }
         depth > 0 || c == ')' || c.is_whitespace()
     });
-    // A comma parts two names, except in an SDK's list of the features that it used.
+    // A comma separates two names, except in an SDK's list of the features that it used.
     words.flat_map(|word| word.split(move |c| c == ',' && !word.starts_with("m/"))).filter(|word| !word.is_empty())
 }
 
@@ -70,7 +70,7 @@ fn without_run_ids(text: &str) -> String {
 }
 
 /// Joins a title at the start of an agent with dashes: `Amazon ECS Agent - v1.2` becomes `Amazon-ECS-Agent v1.2`.
-fn as_one_word(text: &str) -> String {
+fn hyphenate_title(text: &str) -> String {
     let mut words: Vec<&str> = Vec::new();
     for word in text.split(' ') {
         let name = word.split(['/', ',']).next().unwrap_or(word);
@@ -99,9 +99,9 @@ fn stands_alone(word: &str, name: &str) -> bool {
     word.contains('/') && (KNOWN.details.has(&name) || KNOWN.tools.has(&name))
 }
 
-/// Where a name stands in an agent. The earlier of these says more about who is calling.
+/// A name's rank, from its kind and position in an agent. An earlier variant says more about who is calling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Precedence {
     Host,
     /// A tool, or what an SDK was told that its application is.
     Declared,
@@ -116,7 +116,7 @@ enum Place {
 
 /// A program or library that a user agent names.
 struct Mention {
-    place: Place,
+    precedence: Precedence,
     agent: Agent,
 }
 
@@ -124,19 +124,22 @@ impl Mention {
     /// For a word that is a known name, or that declares one as `app/billing` does. `name` and `version` are its parts.
     fn of_known(word: &str, name: &str, version: &str) -> Option<Mention> {
         if name == "app" && !version.is_empty() && !starts_like_version(version) {
-            return Some(Mention { place: Place::Declared, agent: Agent::program(version) });
+            return Some(Mention { precedence: Precedence::Declared, agent: Agent::program(version) });
         }
         if name == "exec-env" && !is_stock_environment(version) {
-            return Some(Mention { place: Place::Environment, agent: Agent::program(version) });
+            return Some(Mention { precedence: Precedence::Environment, agent: Agent::program(version) });
         }
         if KNOWN.hosts.has(name) {
-            return Some(Mention { place: Place::Host, agent: Agent::program(word) });
+            return Some(Mention { precedence: Precedence::Host, agent: Agent::program(word) });
         }
         if KNOWN.tools.has(name) {
-            return Some(Mention { place: Place::Declared, agent: Agent::new(AgentKind::Program, name, version) });
+            return Some(Mention {
+                precedence: Precedence::Declared,
+                agent: Agent::new(AgentKind::Program, name, version),
+            });
         }
         if KNOWN.libraries.has(name) {
-            return Some(Mention { place: Place::Library, agent: Agent::new(AgentKind::Sdk, name, version) });
+            return Some(Mention { precedence: Precedence::Library, agent: Agent::new(AgentKind::Sdk, name, version) });
         }
         None
     }
@@ -145,12 +148,12 @@ impl Mention {
     fn after_library(word: &str, position: usize) -> Mention {
         let agent = Agent::program(word);
         let last_first = std::cmp::Reverse(position);
-        let place = if agent.version.is_empty() {
-            Place::BareAfterLibrary(last_first)
+        let precedence = if agent.version.is_empty() {
+            Precedence::BareAfterLibrary(last_first)
         } else {
-            Place::AfterLibrary(last_first)
+            Precedence::AfterLibrary(last_first)
         };
-        Mention { place, agent }
+        Mention { precedence, agent }
     }
 }
 
@@ -173,7 +176,7 @@ fn mentions(text: &str) -> Vec<Mention> {
         if KNOWN.details.has(&name) || !name.starts_with(char::is_alphabetic) {
             continue;
         }
-        let is_after_library = found.iter().any(|mention| mention.place == Place::Library);
+        let is_after_library = found.iter().any(|mention| mention.precedence == Precedence::Library);
         if is_after_library {
             // Here curl is only the HTTP client that the library is built on.
             if name != "curl" {
@@ -181,11 +184,11 @@ fn mentions(text: &str) -> Vec<Mention> {
             }
             continue;
         }
-        let agent = match words.next_if(|next| version.is_empty() && is_version_apart(next)) {
+        let agent = match words.next_if(|next| version.is_empty() && is_bare_version(next)) {
             Some(version) => Agent::new(AgentKind::Program, word, version.trim_start_matches('/')),
             None => Agent::program(word),
         };
-        found.push(Mention { place: Place::BeforeLibrary, agent });
+        found.push(Mention { precedence: Precedence::BeforeLibrary, agent });
     }
     found
 }
@@ -197,7 +200,7 @@ fn split_at_dash(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Whether a word is a version on its own, as in `Hadoop 3.3.1` or after the remark in `Custodian(policy)/0.9`.
-fn is_version_apart(word: &str) -> bool {
+fn is_bare_version(word: &str) -> bool {
     starts_like_version(word.trim_start_matches('/'))
 }
 
@@ -226,9 +229,9 @@ impl Agent {
         if text.ends_with(".amazonaws.com") && !text.contains([' ', '/']) {
             return Agent::new(AgentKind::Service, text, "");
         }
-        let text = as_one_word(&without_run_ids(text));
+        let text = hyphenate_title(&without_run_ids(text));
         let named = mentions(&text).into_iter().filter(|mention| !mention.agent.name.is_empty());
-        let Some(best) = named.min_by_key(|mention| mention.place) else {
+        let Some(best) = named.min_by_key(|mention| mention.precedence) else {
             return Agent::new(AgentKind::Unknown, &text[..text.floor_char_boundary(LONGEST_UNKNOWN)], "");
         };
         match KNOWN.aliases.iter().find(|(_, spellings)| spellings.has(&best.agent.name)) {

@@ -1,4 +1,4 @@
-//! Finds fleets in the names of principals: copies of one component, told apart only by generated parts.
+//! Finds fleets in the names of principals: members of one component, told apart only by generated parts.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ const SHORTEST_WORD: usize = 3;
 /// Beside an id, this many hex digits are one too.
 const SHORTEST_HEX_ID: usize = 4;
 /// A slot is known to hold ids once this many names have one there.
-const FEWEST_SIBLINGS: usize = 2;
+const FEWEST_IDS_PER_SLOT: usize = 2;
 /// What comes before the number in a region's name.
 const DIRECTIONS: [&str; 5] = ["east", "west", "north", "south", "central"];
 
@@ -19,7 +19,7 @@ pub fn discover(names: &[&str]) -> Vec<Option<String>> {
     let names: Vec<Name> = names.iter().map(|name| Name::parse(name)).collect();
     let mut fleets: Vec<Option<String>> = names.iter().map(Name::fleet).collect();
     split_components(&names, &mut fleets);
-    adopt_disguised_ids(&names, &mut fleets);
+    match_word_like_ids(&names, &mut fleets);
     let sizes = sizes(&fleets);
     fleets.into_iter().map(|fleet| fleet.filter(|fleet| sizes[fleet] > 1)).collect()
 }
@@ -33,7 +33,7 @@ fn sizes(fleets: &[Option<String>]) -> Map<String, usize> {
 }
 
 /// Splits a fleet if most of its names share their ids with another: `prod-x7k2p-dns` and `prod-x7k2p-lb` are two
-/// components of one thing, not copies. Each name's fleet then becomes all of its words.
+/// components of one system, not members of one. Each name's fleet then becomes all of its words.
 fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     let mut by_ids: Map<(String, Vec<&str>), isize> = Map::default();
     for (name, fleet) in names.iter().zip(&*fleets) {
@@ -56,15 +56,15 @@ fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
 
 /// Finds a fleet for each lone name whose id happens to look like a word. `runner-tokum` joins `runner-a1b2u` and
 /// `runner-9oo7k`, which have ids of that length in that place.
-fn adopt_disguised_ids(names: &[Name], fleets: &mut [Option<String>]) {
-    let mut siblings: Map<Slot, usize> = Map::default();
+fn match_word_like_ids(names: &[Name], fleets: &mut [Option<String>]) {
+    let mut ids_per_slot: Map<Slot, usize> = Map::default();
     for slot in names.iter().flat_map(Name::id_slots) {
-        *siblings.entry(slot).or_default() += 1;
+        *ids_per_slot.entry(slot).or_default() += 1;
     }
     let sizes = sizes(fleets);
     for (name, fleet) in names.iter().zip(fleets) {
         let is_alone = fleet.as_ref().is_none_or(|fleet| sizes[fleet] == 1);
-        if is_alone && let Some(found) = name.with_disguised_id(&siblings) {
+        if is_alone && let Some(found) = name.fleet_if_word_is_id(&ids_per_slot) {
             *fleet = Some(found);
         }
     }
@@ -251,13 +251,13 @@ impl<'a> Name<'a> {
     }
 
     /// Its fleet, if the first or last of its main words, or both, stand where other names of that fleet have an id.
-    /// `siblings` says how many names have an id in each slot.
-    fn with_disguised_id(&self, siblings: &Map<Slot<'a>, usize>) -> Option<String> {
+    /// `ids_per_slot` says how many names have an id in each slot.
+    fn fleet_if_word_is_id(&self, ids_per_slot: &Map<Slot<'a>, usize>) -> Option<String> {
         if !self.is_plain() {
             return None;
         }
         let whole = self.longest_run()?;
-        let holds_ids = |slot: Slot<'a>| siblings.get(&slot).is_some_and(|&names| names >= FEWEST_SIBLINGS);
+        let holds_ids = |slot: Slot<'a>| ids_per_slot.get(&slot).is_some_and(|&names| names >= FEWEST_IDS_PER_SLOT);
         let trimmings: [(usize, usize); 3] = [(0, 1), (1, 0), (1, 1)];
         for (off_start, off_end) in trimmings {
             if off_start + off_end >= whole.len() {

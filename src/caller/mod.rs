@@ -4,10 +4,10 @@ pub mod agents;
 mod denials;
 mod fleets;
 mod generated;
-mod kin;
 mod known;
 pub mod organisation;
 pub mod people;
+mod regroup;
 
 use serde::Deserialize;
 
@@ -15,8 +15,8 @@ use crate::model::{Dim, Facts, Filter, Interner, LabelSet, Map, OWN_NAME, SERVIC
 use agents::{Agent, AgentKind};
 use denials::SolePrincipals;
 pub use denials::is_denial;
-use kin::CallPattern;
 use known::KNOWN;
+use regroup::{CallPattern, regroup};
 
 /// The caller of every call that a rule hides.
 pub const HIDDEN: &str = "(hidden)";
@@ -56,7 +56,7 @@ struct Program {
     /// What a caller is called, if it is named after this program.
     caller: Sym,
     /// Its name tells what is running, as `terraform` or an SDK's does not.
-    is_particular: bool,
+    is_specific: bool,
 }
 
 /// By user agent.
@@ -161,7 +161,7 @@ impl CallerNamer<'_> {
 fn fleets_by_principal(patterns: &[CallPattern], names: &mut Interner) -> Map<Sym, Sym> {
     let principals: Vec<&str> = patterns.iter().map(|pattern| names.get(pattern.principal)).collect();
     let mut fleets = fleets::discover(&principals);
-    kin::regroup(patterns, &mut fleets, names);
+    regroup(patterns, &mut fleets, names);
     let mut by_principal = Map::default();
     for (pattern, fleet) in patterns.iter().zip(fleets) {
         if let Some(fleet) = fleet {
@@ -177,14 +177,14 @@ impl Program {
         let family = names.intern(&agent.name);
         let label = names.intern(&agent.label());
         let caller = if agent.kind == AgentKind::Sdk { label } else { family };
-        let is_particular = agent.kind == AgentKind::Program && !KNOWN.is_common(&agent.name);
-        Program { kind: agent.kind, family, label, caller, is_particular }
+        let is_specific = agent.kind == AgentKind::Program && !KNOWN.is_common(&agent.name);
+        Program { kind: agent.kind, family, label, caller, is_specific }
     }
 
     /// Whether this program tells who is calling better than `principal` does.
     fn says_more_than(&self, principal: &str) -> bool {
         // A service account is one workload's, whatever tools and frameworks that runs.
-        let is_workloads = principal.starts_with(SERVICE_ACCOUNT) && !self.is_particular;
+        let is_workloads = principal.starts_with(SERVICE_ACCOUNT) && !self.is_specific;
         // In a role that people share, the sessions say whose script it is, and an SDK's name does not.
         let is_persons = self.kind == AgentKind::Sdk && people::is_shared_by_people(principal);
         self.kind != AgentKind::Service && !is_workloads && !is_persons
@@ -283,7 +283,7 @@ fn call_patterns<'a>(
 /// What one principal runs and calls, from its calls of each activity.
 fn call_pattern(sums: &[(Activity, u64)], programs: &Programs, names: &Interner) -> CallPattern {
     let mut mix = ProgramMix::default();
-    let mut particular = Set::default();
+    let mut specific = Set::default();
     let mut operations = Map::default();
     let mut total = 0;
     for &(activity, calls) in sums {
@@ -293,11 +293,11 @@ fn call_pattern(sums: &[(Activity, u64)], programs: &Programs, names: &Interner)
         if program.kind == AgentKind::Program {
             mix.add(program.family, calls);
         }
-        if program.is_particular {
-            particular.insert(program.family);
+        if program.is_specific {
+            specific.insert(program.family);
         }
     }
-    let program = mix.dominant_program(total).filter(|family| particular.contains(family));
+    let program = mix.dominant_program(total).filter(|family| specific.contains(family));
     let accounts = sums.iter().map(|(activity, _)| activity.account).collect();
     let (first, _) = sums[0];
     CallPattern::new(first.principal, accounts, program, operations, names)

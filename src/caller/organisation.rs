@@ -82,7 +82,7 @@ impl Organisation {
     }
 
     /// Tells the redactor to hide the names of accounts and teams.
-    pub fn teach(&self, redactor: &Redactor) {
+    pub fn register_names(&self, redactor: &Redactor) {
         for account in self.accounts.values() {
             for name in account.name.iter().chain(&account.team) {
                 redactor.learn_name(name);
@@ -129,7 +129,7 @@ impl Organisation {
     }
 
     /// Sets each label set's team to that of the first owner that matches it, overriding its account's team.
-    pub fn give_to_owners(&self, facts: &mut Facts) {
+    pub fn assign_owners(&self, facts: &mut Facts) {
         // In reverse, so that earlier owners overwrite later ones.
         for owner in self.owners.iter().rev() {
             let selected = owner.filter.select(facts);

@@ -15,13 +15,13 @@ use crate::series::{Series, Span, Timeline, overlap};
 use crate::traffic::{CallLookup, CallQuery, DataPoint, Samples, Traffic};
 
 /// An observed limit within this share of the documented one confirms it.
-const AGREES: f64 = 0.15;
+const TOLERANCE: f64 = 0.15;
 /// Counts that level off under this share of the documented limit are of bursts, and say nothing of the limit.
 const LEAST_PLAUSIBLE: f64 = 0.25;
 /// The events of this many of the most throttled hours are read.
 const HOURS_OBSERVED: usize = 2;
 /// Any bucket runs dry if its rate is exceeded for this long.
-const SHORTEST_HIGH: i64 = 5 * MINUTE;
+const SHORTEST_PEAK: i64 = 5 * MINUTE;
 /// No date is given that is further off.
 const HORIZON: i64 = 365 * DAY;
 
@@ -42,15 +42,22 @@ pub struct BucketUse<'a> {
     pub day: Span,
     /// The busiest hour of `day`.
     pub busiest: Span,
-    /// Each day, and its busiest hour with the calls a second of that.
-    pub peaks: Vec<(Window, Span, f64)>,
+    /// Oldest first.
+    pub peaks: Vec<DailyPeak>,
     /// If throttling shows another limit than the documented one, or there is none.
     pub observed: Option<Observed>,
 }
 
+/// A day's busiest hour.
+pub struct DailyPeak {
+    pub day: Window,
+    pub hour: Span,
+    pub per_second: f64,
+}
+
 /// The calls of one bucket.
 #[derive(Default)]
-struct Draining<'a> {
+struct BucketCalls<'a> {
     documented: Option<&'a Limit>,
     points: Vec<&'a DataPoint>,
     /// Those that AWS made for the account, where they are said not to count.
@@ -58,7 +65,7 @@ struct Draining<'a> {
     if_unfiltered: Option<f64>,
 }
 
-impl<'a> Draining<'a> {
+impl<'a> BucketCalls<'a> {
     /// Adds `points`, which are of one label set. `drain` is `None` if no limit is published for them.
     fn add(&mut self, traffic: &Traffic, points: &'a [DataPoint], drain: Option<&Drain<'a>>) {
         self.documented = drain.map(|it| it.limit);
@@ -127,14 +134,14 @@ fn busiest_hour(timeline: &Timeline, attempts: &Series, span: &Span) -> Span {
 }
 
 /// [`BucketUse::peaks`] for the days before the interval `end`, oldest first.
-fn daily_peaks(timeline: &Timeline, attempts: &Series, end: usize) -> Vec<(Window, Span, f64)> {
+fn daily_peaks(timeline: &Timeline, attempts: &Series, end: usize) -> Vec<DailyPeak> {
     let mut peaks = Vec::new();
     let mut day = timeline.before(end, DAY);
     // Part of a day may lack its busy hours.
     while peaks.len() < trend::DAYS && timeline.length(&day) >= DAY {
         let hour = busiest_hour(timeline, attempts, &day);
         let per_second = attempts.rate(&hour) / SECONDS_IN_AN_HOUR;
-        peaks.push((timeline.time_of(&day), hour, per_second));
+        peaks.push(DailyPeak { day: timeline.time_of(&day), hour, per_second });
         day = timeline.before(day.start, DAY);
     }
     peaks.reverse();
@@ -170,24 +177,24 @@ pub fn in_use<'a>(
 
 /// Groups the calls by the buckets that they drain, over the window and the days that a trend is fitted to. Calls with
 /// no published limit get a bucket only if their service ever throttles in their region.
-fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeMap<BucketKey, Draining<'a>> {
+fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeMap<BucketKey, BucketCalls<'a>> {
     let facts = traffic.facts;
     let window = &traffic.window;
     let trend_days = traffic.timeline.before(window.end, (trend::DAYS as i64 + 1) * DAY);
     let span = trend_days.start.min(window.start)..window.end;
     let mut drains_by_label_set: Map<u32, Vec<Drain>> = Map::default();
-    let mut buckets: BTreeMap<BucketKey, Draining> = BTreeMap::new();
-    for stream in traffic.not_own().flat_map(Traffic::streams) {
-        for alike in Traffic::during(stream, &span).chunk_by(|a, b| a.label_set == b.label_set) {
-            let point = &alike[0];
+    let mut buckets: BTreeMap<BucketKey, BucketCalls> = BTreeMap::new();
+    for stream in traffic.without_own_lookups().flat_map(Traffic::streams) {
+        for points in Traffic::during(stream, &span).chunk_by(|a, b| a.label_set == b.label_set) {
+            let point = &points[0];
             let label_set = traffic.label_set(point);
             let drains =
                 drains_by_label_set.entry(point.label_set).or_insert_with(|| limits.drained_by(facts, label_set));
             for drain in drains.iter() {
-                buckets.entry(BucketKey::documented(label_set, drain)).or_default().add(traffic, alike, Some(drain));
+                buckets.entry(BucketKey::documented(label_set, drain)).or_default().add(traffic, points, Some(drain));
             }
             if drains.is_empty() && traffic.is_ever_throttled(point) {
-                buckets.entry(BucketKey::undocumented(label_set)).or_default().add(traffic, alike, None);
+                buckets.entry(BucketKey::undocumented(label_set)).or_default().add(traffic, points, None);
             }
         }
     }
@@ -199,13 +206,13 @@ fn call_times(hours: &[Samples]) -> Vec<Time> {
 }
 
 fn confirms(observed: Observed, documented: &Limit) -> bool {
-    (observed.per_second / documented.per_second - 1.0).abs() <= AGREES
+    (observed.per_second / documented.per_second - 1.0).abs() <= TOLERANCE
 }
 
 impl<'a> BucketUse<'a> {
-    fn measure(traffic: &'a Traffic<'a>, key: BucketKey, calls: Draining<'a>) -> BucketUse<'a> {
+    fn measure(traffic: &'a Traffic<'a>, key: BucketKey, calls: BucketCalls<'a>) -> BucketUse<'a> {
         let BucketKey { region, principal, .. } = key;
-        let Draining { documented, mut points, mut exempt, if_unfiltered } = calls;
+        let BucketCalls { documented, mut points, mut exempt, if_unfiltered } = calls;
         // Calls that are throttled do count, whatever is published.
         if exempt.iter().any(|point| !traffic.is_unthrottled(point)) {
             points.append(&mut exempt);
@@ -329,8 +336,8 @@ impl<'a> BucketUse<'a> {
     /// The window's busiest five minutes, or interval in coarser data, and its share of the limit.
     pub fn highest(&self) -> Option<Highest> {
         let timeline = &self.traffic.timeline;
-        let pieces = timeline.pieces(&self.traffic.window, SHORTEST_HIGH).into_iter();
-        let whole = pieces.filter(|piece| timeline.length(piece) >= SHORTEST_HIGH);
+        let pieces = timeline.pieces(&self.traffic.window, SHORTEST_PEAK).into_iter();
+        let whole = pieces.filter(|piece| timeline.length(piece) >= SHORTEST_PEAK);
         let busiest = whole.max_by(|a, b| self.attempts.rate(a).total_cmp(&self.attempts.rate(b)))?;
         let used = self.attempts.rate(&busiest) / SECONDS_IN_AN_HOUR / self.limit()?;
         Some(Highest { time: timeline.time_of(&busiest), used })
@@ -345,7 +352,7 @@ impl<'a> BucketUse<'a> {
             let time = self.traffic.timeline.time_of(hour);
             time.start + time.length() / 2
         };
-        trend::trend(&Vec::from_iter(self.peaks.iter().map(|(_, hour, rate)| (middle(hour), *rate))))
+        trend::trend(&Vec::from_iter(self.peaks.iter().map(|peak| (middle(&peak.hour), peak.per_second))))
     }
 
     /// The end of the data, which a forecast takes as now.

@@ -3,8 +3,9 @@
 use crate::model::limits::Trend;
 use crate::model::{DAY, SECONDS_IN_AN_HOUR, Time};
 
-/// A day's busiest hour is a maximum, so its logarithm follows Gumbel's law, whose median miss is this share of its scale.
-const MISS_OF_GUMBEL: f64 = 0.767;
+/// A day's busiest hour is a maximum, so its logarithm has a Gumbel distribution. The median absolute deviation of that
+/// is this share of its scale.
+const GUMBEL_MAD: f64 = 0.767;
 /// Calls that come at random have about this many tries at emptying a bucket of size N in each N × N of them. Fitted to the
 /// time that a random walk takes to cross it.
 const TRIES: f64 = 20.0;
@@ -20,7 +21,7 @@ fn share_that_throttles(limit: f64, size: f64) -> f64 {
 /// The calls a second, over an hour, at which a bucket of `size` tokens begins to throttle. Evenly spaced calls can use
 /// all of `limit`. Randomly timed calls bunch up, and throttle a little under it.
 fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
-    let relative_variance = (trend.scatter / MISS_OF_GUMBEL).powi(2);
+    let relative_variance = (trend.scatter / GUMBEL_MAD).powi(2);
     // An hour of N random calls has a relative variance of 1 / N. So this is 1 for random calls, and 0 for even ones.
     let randomness = (relative_variance * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
     let lost_to_chance = size.map_or(0.0, |size| 1.0 - share_that_throttles(limit, size as f64));
@@ -33,7 +34,7 @@ pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64
     let rate = throttling_rate(trend, limit, size);
     let daily_growth = trend.at(trend.reaches(rate) + DAY) / rate - 1.0;
     // A day's chance of throttling goes as (trend / rate) ^ power. Summing it over linear growth adds 1 to the power.
-    let power = MISS_OF_GUMBEL / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
+    let power = GUMBEL_MAD / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
     let chance_at_present = (trend.at(present) / rate).powf(power);
     // Solves for the trend's share of `rate` at which the days since `present` add up to even odds.
     let share = (daily_growth * power + chance_at_present).powf(power.recip());
@@ -52,8 +53,8 @@ mod tests {
         for ((level, per_day, scatter), compounds) in cases.into_iter().flat_map(|it| [(it, false), (it, true)]) {
             let trend = Trend { from: Time(0), level, per_day, compounds, scatter };
             let mut future = || {
-                let mut miss = || (2f64.ln().ln() - (-random.f64().ln()).ln()) * scatter / MISS_OF_GUMBEL;
-                (1..).find(|day| trend.at(Time(day * DAY)) * miss().exp() >= 20.0).unwrap() as f64
+                let mut residual = || (2f64.ln().ln() - (-random.f64().ln()).ln()) * scatter / GUMBEL_MAD;
+                (1..).find(|day| trend.at(Time(day * DAY)) * residual().exp() >= 20.0).unwrap() as f64
             };
             let simulated = median((0..1000).map(|_| future()));
             let date = first_throttle(&trend, Time(0), 20.0, None).0 as f64 / DAY as f64;

@@ -9,14 +9,14 @@ const WEEK: usize = 7;
 /// The most days that are looked at. If they show no growth, the last week may show some that began since.
 pub const DAYS: usize = 2 * WEEK;
 pub const FEWEST_DAYS: usize = 4;
-/// A day is odd, as after an outage, if it misses by this many times what two days in three do.
-const ODD: f64 = 4.0;
-/// Among fewer days, an odd one cannot be told from noise.
-const FEWEST_TO_TELL_ODD: usize = 7;
-/// A weekend's days are each under the others' line by this many times their mean miss.
+/// A day is an outlier, as after an outage, if its residual is this many times what two days in three stay within.
+const OUTLIER: f64 = 4.0;
+/// Among fewer days, an outlier cannot be told from noise.
+const FEWEST_DAYS_FOR_OUTLIERS: usize = 7;
+/// A weekend's days are each under the others' line by this many times their mean residual.
 const QUIET: f64 = 3.0;
-/// A miss of under this share of the level tells nothing, however exact the other days are.
-const LEAST_MISS: f64 = 0.002;
+/// A residual of under this share of the level tells nothing, however exact the other days are.
+const LEAST_RESIDUAL: f64 = 0.002;
 /// The slope must be this many standard errors, and more when the days are few, as in Student's test.
 const SIGNIFICANT: f64 = 2.0;
 const FOR_FEW_DAYS: f64 = 6.0;
@@ -24,7 +24,7 @@ const FOR_FEW_DAYS: f64 = 6.0;
 const LEAST_RISE: f64 = 0.02;
 /// Days must have gained this share of the trend's week on the same days a week before. Else it is the shape of every week.
 const GAIN_ON_LAST_WEEK: f64 = 0.25;
-/// Another shape beats growth if its squared misses add up to under this share of growth's.
+/// Another shape beats growth if its squared residuals add up to under this share of growth's.
 const BEATS: f64 = 0.6;
 /// Growth compounds if a curve makes the days this many times as likely as a line does.
 const COMPOUNDS: f64 = 20.0;
@@ -43,7 +43,7 @@ struct TrendLine {
 }
 
 impl TrendLine {
-    /// The Theil-Sen line, whose slope is the median over every pair of points, so that a few odd days do not move it.
+    /// The Theil-Sen line, whose slope is the median over every pair of points, so that a few outliers do not move it.
     fn robust(points: &[Point]) -> TrendLine {
         let mut slopes = Vec::new();
         for (at, later) in points.iter().enumerate() {
@@ -55,7 +55,8 @@ impl TrendLine {
 
     fn least_squares(points: &[Point]) -> TrendLine {
         let mean_day = mean_day(points);
-        let per_day = ratio(points.iter().map(|point| (point.day - mean_day) * point.rate).sum(), leverage(points));
+        let per_day =
+            ratio(points.iter().map(|point| (point.day - mean_day) * point.rate).sum(), spread_of_days(points));
         let mean_rate = points.iter().map(|point| point.rate).sum::<f64>() / points.len() as f64;
         TrendLine { level: mean_rate - per_day * mean_day, per_day }
     }
@@ -65,8 +66,8 @@ impl TrendLine {
         self.level + self.per_day * point.day - point.rate
     }
 
-    fn least_miss(self) -> f64 {
-        LEAST_MISS * self.level.abs()
+    fn least_residual(self) -> f64 {
+        LEAST_RESIDUAL * self.level.abs()
     }
 }
 
@@ -75,7 +76,7 @@ fn mean_day(points: &[Point]) -> f64 {
 }
 
 /// The sum of the days' squared distances from their mean.
-fn leverage(points: &[Point]) -> f64 {
+fn spread_of_days(points: &[Point]) -> f64 {
     let mean_day = mean_day(points);
     points.iter().map(|point| (point.day - mean_day).powi(2)).sum()
 }
@@ -109,24 +110,24 @@ fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
         return None;
     }
     let line = TrendLine::robust(others);
-    let mean_miss = others.iter().map(|point| line.above(point).abs()).sum::<f64>() / (others.len() - 2) as f64;
+    let mean_residual = others.iter().map(|point| line.above(point).abs()).sum::<f64>() / (others.len() - 2) as f64;
     let least_drop = weekend.iter().map(|point| line.above(point)).reduce(f64::min)?;
-    Some(ratio(least_drop, mean_miss + line.least_miss()))
+    Some(ratio(least_drop, mean_residual + line.least_residual()))
 }
 
 /// The least sum of squared residuals among the alternatives to steady growth: one step, growth that stops, and growth
 /// that starts late. Each is tried with its turn on each day.
-fn misses_of_rivals(points: &[Point]) -> f64 {
+fn squared_error_of_alternatives(points: &[Point]) -> f64 {
     let last = points.len() - 1;
-    let steps = points[1..].iter().map(|turn| misses_of_shape(points, |day| f64::from(day >= turn.day)));
+    let steps = points[1..].iter().map(|turn| squared_error_of_shape(points, |day| f64::from(day >= turn.day)));
     // A turn next to either end is only a line with one day off it.
-    let ended = points[1..last - 1].iter().map(|turn| misses_of_shape(points, |day| day.min(turn.day)));
-    let begun = points[2..last].iter().map(|turn| misses_of_shape(points, |day| day.max(turn.day)));
+    let ended = points[1..last - 1].iter().map(|turn| squared_error_of_shape(points, |day| day.min(turn.day)));
+    let begun = points[2..last].iter().map(|turn| squared_error_of_shape(points, |day| day.max(turn.day)));
     steps.chain(ended).chain(begun).fold(f64::INFINITY, f64::min)
 }
 
 /// The sum of squared residuals when the rates are regressed on `shape(day)`.
-fn misses_of_shape(points: &[Point], shape: impl Fn(f64) -> f64) -> f64 {
+fn squared_error_of_shape(points: &[Point], shape: impl Fn(f64) -> f64) -> f64 {
     let reshaped: Vec<Point> = points.iter().map(|point| Point { day: shape(point.day), ..*point }).collect();
     let line = TrendLine::least_squares(&reshaped);
     reshaped.iter().map(|point| line.above(point).powi(2)).sum()
@@ -136,7 +137,7 @@ fn expected(trend: &Trend, point: &Point) -> f64 {
     trend.at(trend.from + (point.day * DAY as f64) as i64)
 }
 
-fn squared_misses(trend: &Trend, points: &[Point]) -> f64 {
+fn squared_error(trend: &Trend, points: &[Point]) -> f64 {
     points.iter().map(|point| (point.rate - expected(trend, point)).powi(2)).sum()
 }
 
@@ -150,12 +151,12 @@ fn compounding(points: &[Point], straight: &Trend) -> Option<Trend> {
     let level = line.level.exp();
     let curved = Trend { level, per_day: level * line.per_day, compounds: true, ..*straight };
     // The likelihood ratio of the two fits, given normal errors.
-    let odds = (squared_misses(straight, points) / squared_misses(&curved, points)).powf(points.len() as f64 / 2.0);
+    let odds = (squared_error(straight, points) / squared_error(&curved, points)).powf(points.len() as f64 / 2.0);
     (odds > COMPOUNDS).then_some(curved)
 }
 
 /// The linear or exponential trend of the points, whose day zero is `from`. `None` unless the growth is significant, is
-/// not tiny, and fits about as well as any rival shape.
+/// not tiny, and fits about as well as any other shape.
 fn fit(points: &[Point], from: Time) -> Option<Trend> {
     if points.len() < FEWEST_DAYS {
         return None;
@@ -164,12 +165,12 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
     let straight = Trend { from, level, per_day, compounds: false, scatter: 0.0 };
     let trend = compounding(points, &straight).unwrap_or(straight);
 
-    let misses = squared_misses(&trend, points);
+    let error = squared_error(&trend, points);
     let degrees_of_freedom = (points.len() - 2) as f64;
-    let standard_error = (misses / degrees_of_freedom / leverage(points)).sqrt();
+    let standard_error = (error / degrees_of_freedom / spread_of_days(points)).sqrt();
     let is_significant = per_day > (SIGNIFICANT + FOR_FEW_DAYS / degrees_of_freedom) * standard_error;
     let rise = per_day * (points[points.len() - 1].day - points[0].day);
-    let grows = is_significant && rise > LEAST_RISE * level && misses_of_rivals(points) >= BEATS * misses;
+    let grows = is_significant && rise > LEAST_RISE * level && squared_error_of_alternatives(points) >= BEATS * error;
     let scatter = median(points.iter().map(|point| ratio((point.rate - expected(&trend, point)).abs(), point.rate)));
     grows.then_some(Trend { scatter, ..trend })
 }
@@ -179,30 +180,30 @@ struct Outliers<'a> {
     points: &'a [Point],
     days: &'a [usize],
     line: TrendLine,
-    usual_miss: f64,
+    usual_residual: f64,
 }
 
 impl<'a> Outliers<'a> {
     fn among(points: &'a [Point], days: &'a [usize]) -> Self {
         let line = TrendLine::robust(&pick(points, days));
-        let misses = days.iter().map(|day| line.above(&points[*day]).abs());
-        Outliers { points, days, line, usual_miss: quantile(misses, 2.0 / 3.0) + line.least_miss() }
+        let residuals = days.iter().map(|day| line.above(&points[*day]).abs());
+        Outliers { points, days, line, usual_residual: quantile(residuals, 2.0 / 3.0) + line.least_residual() }
     }
 
-    fn miss(&self, day: usize) -> f64 {
+    fn residual(&self, day: usize) -> f64 {
         self.line.above(&self.points[day])
     }
 
-    fn is_odd(&self, day: usize) -> bool {
-        self.days.len() >= FEWEST_TO_TELL_ODD && self.miss(day).abs() > ODD * self.usual_miss
+    fn is_outlier(&self, day: usize) -> bool {
+        self.days.len() >= FEWEST_DAYS_FOR_OUTLIERS && self.residual(day).abs() > OUTLIER * self.usual_residual
     }
 
     /// Whether `day` is an outlier, and the same day a week before was one in the same direction.
     fn is_weekly(&self, day: usize) -> bool {
         day >= self.days[0] + WEEK
-            && self.is_odd(day)
-            && self.is_odd(day - WEEK)
-            && self.miss(day) * self.miss(day - WEEK) > 0.0
+            && self.is_outlier(day)
+            && self.is_outlier(day - WEEK)
+            && self.residual(day) * self.residual(day - WEEK) > 0.0
     }
 }
 
@@ -211,11 +212,11 @@ impl<'a> Outliers<'a> {
 fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
     let latest = *days.last()?;
     let outliers = Outliers::among(points, days);
-    // An odd latest day may be the first of a new level, as after a fix.
-    if outliers.is_odd(latest) && !outliers.is_weekly(latest) {
+    // An outlier on the latest day may be the first of a new level, as after a fix.
+    if outliers.is_outlier(latest) && !outliers.is_weekly(latest) {
         return None;
     }
-    let ordinary: Vec<usize> = days.iter().copied().filter(|day| !outliers.is_odd(*day)).collect();
+    let ordinary: Vec<usize> = days.iter().copied().filter(|day| !outliers.is_outlier(*day)).collect();
     let trend = fit(&pick(points, &ordinary), from)?;
     if !gains_on_last_week(points, &ordinary, &trend) {
         return None;

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 
 use super::args::{FailOn, Inputs, Out, View};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::job::Analyzer;
 use crate::model::report::Report;
 use crate::model::{Finding, Set};
@@ -44,10 +44,10 @@ enum Format {
     Prometheus,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     args.inputs.want_history();
     let console = context.console;
-    let ((report, printed, unmatched), ending) = context.ask(&args.inputs, &args.view, |analyzer| {
+    let ((report, printed, unmatched), exit_status) = context.with_analyzer(&args.inputs, &args.view, |analyzer| {
         let dataset = analyzer.load_for_detection()?;
         let mut analysis = analyzer.analyze(&dataset)?;
         analysis.take_announced_ids()?;
@@ -68,7 +68,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     console.print(&printed)?;
     context.write(&args.out, &args.inputs, || bundle::analysis(&report, args.out.svg, &Set::default()))?;
     let fails = args.fail_on.is_some_and(|level| level.is_met(&report.findings));
-    Ok(if fails { Ending::Findings } else { ending })
+    Ok(if fails { ExitStatus::Findings } else { exit_status })
 }
 
 fn render(report: &Report, args: &Args, analyzer: &Analyzer, style: Style) -> Result<String> {

@@ -12,7 +12,7 @@ use crate::format::{ColumnOverride, DateOrder};
 use crate::ingest::Settings;
 use crate::model::{Filter, Finding, Moment, Period, Provider, SECOND, Severity, Time};
 use crate::report::escape;
-use crate::source::{Location, Reach, TIME_LIMIT, history};
+use crate::source::{Location, TIME_LIMIT, TimeBounds, history};
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -128,13 +128,13 @@ impl Aws {
 }
 
 /// A period as a flag's value, such as `48h` or `90s`.
-pub fn spell_period(period: Period) -> String {
+pub fn format_period(period: Period) -> String {
     let seconds = period.0 / SECOND;
     if seconds % 3600 == 0 { format!("{}h", seconds / 3600) } else { format!("{seconds}s") }
 }
 
 /// The flags that have a value, as words of a command.
-pub fn spell<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> {
+pub fn flag_words<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> {
     let mut words = Vec::new();
     for (flag, value) in flags {
         match value {
@@ -150,11 +150,11 @@ pub fn spell<const N: usize>(flags: [(&str, Option<String>); N]) -> Vec<String> 
 impl Inputs {
     /// Gives `--history` its default, for a command that compares the window with the past.
     pub fn want_history(&mut self) {
-        self.history.get_or_insert(history::USUAL_LENGTH);
+        self.history.get_or_insert(history::DEFAULT_LENGTH);
     }
 
-    pub fn reach(&self, view: &View) -> Reach {
-        Reach { since: view.since, until: view.until, history: self.history.map_or(0, |length| length.0) }
+    pub fn time_bounds(&self, view: &View) -> TimeBounds {
+        TimeBounds { since: view.since, until: view.until, history: self.history.map_or(0, |length| length.0) }
     }
 
     pub fn settings(&self) -> Settings {
@@ -179,23 +179,23 @@ impl Inputs {
     }
 
     /// These arguments again, without any secret in a URL.
-    pub fn spell(&self) -> Vec<String> {
+    pub fn to_args(&self) -> Vec<String> {
         let mut words: Vec<String> = self.locations.iter().map(Location::to_string).collect();
-        words.extend(spell([
+        words.extend(flag_words([
             ("--account", self.account.clone()),
-            ("--period", self.period.map(spell_period)),
+            ("--period", self.period.map(format_period)),
             ("--as-of", self.as_of.map(|time| time.to_string())),
             ("--date-order", self.date_order_name()),
             ("--provider", self.provider.map(|provider| provider.name().to_owned())),
-            ("--history", self.history.filter(|length| *length != history::USUAL_LENGTH).map(spell_period)),
-            ("--time-limit", self.time_limit.map(spell_period)),
+            ("--history", self.history.filter(|length| *length != history::DEFAULT_LENGTH).map(format_period)),
+            ("--time-limit", self.time_limit.map(format_period)),
             ("--profile", self.aws.profile.clone()),
             ("--role-arn", self.aws.role_arn.clone()),
             ("--region", self.aws.region.clone()),
             ("--endpoint-url", self.aws.endpoint_url.as_deref().map(http::without_secrets)),
         ]));
         for column in &self.column {
-            words.extend(spell([("--column", Some(column.to_string()))]));
+            words.extend(flag_words([("--column", Some(column.to_string()))]));
         }
         if self.aws.no_sign_request {
             words.push("--no-sign-request".to_owned());
@@ -222,7 +222,7 @@ pub struct View {
 }
 
 /// The most rows that a `--limit` allows. Zero means no limit.
-pub fn most(limit: usize) -> usize {
+pub fn row_limit(limit: usize) -> usize {
     if limit == 0 { usize::MAX } else { limit }
 }
 
@@ -236,12 +236,12 @@ impl View {
         Filter::parse(&self.conditions).map_err(|cause| anyhow::anyhow!("--where: {cause}"))
     }
 
-    pub fn spell(&self) -> Vec<String> {
+    pub fn to_args(&self) -> Vec<String> {
         let since = self.since.map(|since| match since {
             Moment::At(time) => time.to_string(),
-            Moment::Ago(period) => spell_period(period),
+            Moment::Ago(period) => format_period(period),
         });
-        spell([("--since", since), ("--until", self.until.map(|time| time.to_string()))])
+        flag_words([("--since", since), ("--until", self.until.map(|time| time.to_string()))])
     }
 }
 
@@ -262,11 +262,11 @@ pub enum FailOn {
 
 impl FailOn {
     pub fn is_met(self, findings: &[Finding]) -> bool {
-        let least = match self {
+        let min_severity = match self {
             FailOn::Warning => Severity::Warning,
             FailOn::Critical => Severity::Critical,
         };
-        findings.iter().any(|finding| finding.is_alerting() && finding.severity >= least)
+        findings.iter().any(|finding| finding.is_alerting() && finding.severity >= min_severity)
     }
 }
 

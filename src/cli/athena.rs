@@ -3,8 +3,8 @@
 use anyhow::{Result, bail, ensure};
 
 use super::args::{Aws, Format, Inputs, View};
-use super::context::{Context, Opened};
-use super::ending::Ending;
+use super::context::{Context, OpenedStore};
+use super::exit_status::ExitStatus;
 use super::ingest;
 use crate::aggregate::{Ranking, SortBy};
 use crate::ingest::Settings;
@@ -55,7 +55,7 @@ pub struct Args {
     aws: Aws,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
+pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
     let console = context.console;
     let table = args.trail_table(context)?;
     // Part of an hour would replace the whole hour's counts.
@@ -66,7 +66,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let warn = |text: &str| console.warn(text);
     if args.print {
         console.print(&(console.redactor.apply(&query.sql(&warn)?) + "\n"))?;
-        return Ok(Ending::Done);
+        return Ok(ExitStatus::Done);
     }
 
     let is_drill_down = query.caller.is_some();
@@ -76,7 +76,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let settings = Settings { source: Some(args.source.unwrap_or(table.table.clone())), ..Settings::default() };
     let tally = context.ingest(&store, answer.input.into(), &settings)?;
     if is_drill_down {
-        print_drill_down(&Opened { store, tally }, window, args.format, context)
+        print_drill_down(&OpenedStore { store, tally }, window, args.format, context)
     } else {
         ingest::finish(tally, args.format, context)
     }
@@ -105,7 +105,7 @@ impl Args {
 
 /// Prints one caller's calls by address. Text and Markdown have only the top rows. JSON and CSV have every row, split
 /// by the minute too.
-fn print_drill_down(opened: &Opened, window: Window, format: Format, context: &Context) -> Result<Ending> {
+fn print_drill_down(opened: &OpenedStore, window: Window, format: Format, context: &Context) -> Result<ExitStatus> {
     let is_for_people = matches!(format, Format::Text | Format::Markdown);
     let mut by = [Dim::SourceIp, Dim::Principal, Dim::Session, Dim::Operation, Dim::Error].map(Grouping::Dim).to_vec();
     if !is_for_people {
@@ -120,7 +120,8 @@ fn print_drill_down(opened: &Opened, window: Window, format: Format, context: &C
         unrecognised: false,
     };
     let view = View { since: Some(Moment::At(window.start)), until: Some(window.end), ..View::default() };
-    let (listing, ending) = context.ask_of(opened, &Inputs::default(), &view, |analyzer| analyzer.top(&ranking))?;
+    let (listing, exit_status) =
+        context.with_analyzer_on(opened, &Inputs::default(), &view, |analyzer| analyzer.top(&ranking))?;
     context.console.print_listing(format, listing)?;
-    Ok(ending)
+    Ok(exit_status)
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::args::{Format, Inputs, View, most};
+use super::args::{Format, Inputs, View, row_limit};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::ingest::originals;
 use crate::job::{AlertState, Analyzer, CallList, is_finding_id};
 use crate::model::report::Tabulation;
@@ -36,7 +36,7 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     // clap takes every argument for an INPUT. If the first names nothing on disk, it is an id.
     let id = args.inputs.locations.first().and_then(Location::missing_path).map(str::to_owned);
     if id.is_some() {
@@ -45,12 +45,12 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     if id.as_deref().is_some_and(is_finding_id) {
         args.inputs.want_history();
     }
-    let list = |analyzer: Analyzer| list(analyzer, id.as_deref(), most(args.limit), context);
+    let list = |analyzer: Analyzer| list(analyzer, id.as_deref(), row_limit(args.limit), context);
     if args.raw {
         return print_originals(&args, context, list);
     }
     let console = context.console;
-    let (CallList { window, calls, notes, .. }, ending) = context.ask(&args.inputs, &args.view, list)?;
+    let (CallList { window, calls, notes, .. }, exit_status) = context.with_analyzer(&args.inputs, &args.view, list)?;
     match args.format {
         Format::Text if console.style.is_terminal && !calls.is_empty() => {
             console.print(&calls::for_terminal(window, &calls, &notes, console.style))?
@@ -60,7 +60,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
         }
         format => console.print_listing(format, Tabulation { window, rows: calls::rows(&calls), notes })?,
     }
-    Ok(ending)
+    Ok(exit_status)
 }
 
 /// The calls of the finding or event that has this `id`. With no id, the calls that the filter picks.
@@ -76,7 +76,11 @@ fn list(mut analyzer: Analyzer, id: Option<&str>, limit: usize, context: &Contex
 }
 
 /// `--raw`: picks the calls with `list`, and then reads the INPUTs again for their original records.
-fn print_originals(args: &Args, context: &Context, list: impl FnOnce(Analyzer) -> Result<CallList>) -> Result<Ending> {
+fn print_originals(
+    args: &Args,
+    context: &Context,
+    list: impl FnOnce(Analyzer) -> Result<CallList>,
+) -> Result<ExitStatus> {
     let console = context.console;
     ensure!(
         !console.redactor.is_on(),
@@ -87,14 +91,14 @@ fn print_originals(args: &Args, context: &Context, list: impl FnOnce(Analyzer) -
         "--raw needs INPUTs, since the store does not keep the original records"
     );
     let (opened, inputs) = context.open_for_rereading(&args.inputs, &args.view)?;
-    let (list, ending) = context.ask_of(&opened, &args.inputs, &args.view, list)?;
+    let (list, exit_status) = context.with_analyzer_on(&opened, &args.inputs, &args.view, list)?;
     list.notes.iter().for_each(|note| console.note(note));
     let records = originals::find(&inputs, &args.inputs.settings(), &list.stored)?;
     for record in records.iter().flatten() {
         console.print(&(escape::json(record.clone()) + "\n"))?;
     }
     match records.iter().filter(|record| record.is_none()).count() {
-        0 => Ok(ending),
+        0 => Ok(exit_status),
         missing => bail!(calls::not_read_again(missing)),
     }
 }

@@ -174,7 +174,7 @@ fn is_variable_name(name: &str) -> bool {
 }
 
 /// Checks that the `where` of a rule or an owner can be applied to the history too. `table` is its name in the error.
-fn check_naming(table: &str, filter: &Filter) -> Result<()> {
+fn check_naming_filter(table: &str, filter: &Filter) -> Result<()> {
     ensure!(!filter.is_empty(), "{table} has an empty `where`");
     match filter.dims().find(|dim| dim.is_detail() || *dim == Dim::Team) {
         Some(Dim::Team) => bail!("{table} uses `team`, which is worked out from rules and owners; use `account_name`"),
@@ -231,7 +231,7 @@ impl Config {
         for (number, rule) in (1..).zip(&self.rule) {
             let has_name = rule.name.as_ref().is_some_and(|name| !name.is_empty());
             ensure!(rule.hide != has_name, "rule {number} needs either `name` or `hide = true`");
-            check_naming(&format!("rule {number}"), &rule.filter)?;
+            check_naming_filter(&format!("rule {number}"), &rule.filter)?;
         }
         Ok(())
     }
@@ -239,7 +239,7 @@ impl Config {
     fn check_organisation(&self) -> Result<()> {
         for (number, owner) in (1..).zip(&self.owner) {
             ensure!(!owner.team.trim().is_empty(), "owner {number} has an empty `team`");
-            check_naming(&format!("owner {number}"), &owner.filter)?;
+            check_naming_filter(&format!("owner {number}"), &owner.filter)?;
         }
         let mut ids = Set::default();
         for account in &self.account {
@@ -288,7 +288,7 @@ impl Config {
             routes.push(job::Route {
                 channel: section.kind,
                 filter: section.filter.clone(),
-                least: section.min_severity.unwrap_or(MIN_SEVERITY),
+                min_severity: section.min_severity.unwrap_or(MIN_SEVERITY),
                 webhook_env: section.webhook_env.clone(),
                 routing_key_env: section.routing_key_env.clone(),
             });
@@ -297,7 +297,7 @@ impl Config {
             routes.push(job::Route {
                 channel: notify::SUMMARY,
                 filter: Filter::default(),
-                least: section.min_severity.unwrap_or(MIN_SEVERITY),
+                min_severity: section.min_severity.unwrap_or(MIN_SEVERITY),
                 webhook_env: section.webhook_env.clone(),
                 routing_key_env: None,
             });
@@ -320,8 +320,8 @@ impl Config {
     }
 
     /// Tells the redactor which names it must hide, and which it may keep.
-    pub fn teach(&self, redactor: &Redactor) {
-        self.organisation.teach(redactor);
+    pub fn configure_redactor(&self, redactor: &Redactor) {
+        self.organisation.register_names(redactor);
         self.redact.keep.iter().for_each(|glob| redactor.keep(glob));
     }
 
@@ -381,7 +381,7 @@ impl Config {
         let kind = self.kind(source).with_context(|| format!("the source `{}`", source.name))?;
         Ok(job::Source {
             name: source.name.clone(),
-            since: source.since.unwrap_or(kind.usual_since()),
+            since: source.since.unwrap_or(kind.default_since()),
             kind: Some(kind),
             access: source.aws.or(&self.aws),
             settings: source.settings()?,

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::args::{Global, Inputs, Out, View, spell};
+use super::args::{Global, Inputs, Out, View, flag_words};
 use super::config::{Config, DEFAULT_STORE};
 use super::console::Console;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use super::verbose;
 use crate::blob::{self, Access, Blobs, Expect, Local};
 use crate::ingest::{self, Settings, Tally};
@@ -18,7 +18,7 @@ use crate::read::Request;
 use crate::redact::Redactor;
 use crate::report::bundle::{self, Bundle};
 use crate::source::lookup::Attribute;
-use crate::source::{Found, Input, Reach, Search, TIME_LIMIT};
+use crate::source::{Found, Input, Search, TIME_LIMIT, TimeBounds};
 use crate::store::Store;
 use crate::words;
 
@@ -36,14 +36,14 @@ pub struct Context<'a> {
 }
 
 /// A store to read: the user's, or a temporary one that holds the INPUTs.
-pub struct Opened {
+pub struct OpenedStore {
     pub store: Store,
     pub tally: Tally,
 }
 
-impl Opened {
-    pub fn ending(&self) -> Ending {
-        if self.tally.files_unreadable > 0 { Ending::Incomplete } else { Ending::Done }
+impl OpenedStore {
+    pub fn exit_status(&self) -> ExitStatus {
+        if self.tally.files_unreadable > 0 { ExitStatus::Incomplete } else { ExitStatus::Done }
     }
 }
 
@@ -107,17 +107,17 @@ fn reading_notes(tally: &Tally) -> Vec<String> {
 }
 
 impl<'a> Context<'a> {
-    /// `is_nightly` is true for `run` and `watch`, which the config can also tell to redact.
-    pub fn new(global: Global, is_nightly: bool, console: &'a mut Console) -> Result<Context<'a>> {
+    /// `is_job` is true for `run` and `watch`, which the config can also tell to redact.
+    pub fn new(global: Global, is_job: bool, console: &'a mut Console) -> Result<Context<'a>> {
         // This comes first, so that an error in the config is redacted too.
         if global.redact {
             console.redactor = redactor()?;
         }
         let config = Config::load(global.config.as_deref())?;
-        if is_nightly && config.run.redact && !global.redact {
+        if is_job && config.run.redact && !global.redact {
             console.redactor = redactor()?;
         }
-        config.teach(&console.redactor);
+        config.configure_redactor(&console.redactor);
         if global.verbose {
             verbose::show_steps(console.redactor.clone());
             tracing::info!(
@@ -128,7 +128,7 @@ impl<'a> Context<'a> {
         }
         let now = global.now.unwrap_or_else(|| jiff::Timestamp::now().into());
         let context = Context { config, console, now, began: Instant::now(), global };
-        if is_nightly {
+        if is_job {
             context.check_key_is_kept()?;
         }
         Ok(context)
@@ -176,9 +176,9 @@ impl<'a> Context<'a> {
     }
 
     /// Finds the INPUTs to ingest into the user's store. Unlike `find_for`, it asks for calls of every kind.
-    pub fn find(&self, inputs: &Inputs, reach: Reach) -> Result<Found> {
+    pub fn find(&self, inputs: &Inputs, bounds: TimeBounds) -> Result<Found> {
         let access = inputs.aws.access().or(&self.config.aws);
-        self.search(inputs, &access, reach).find(&inputs.locations)
+        self.search(inputs, &access, bounds).find(&inputs.locations)
     }
 
     /// Finds the INPUTs for a temporary store. A service may then be asked for only the calls that `view` would show.
@@ -188,22 +188,31 @@ impl<'a> Context<'a> {
         let is_redacted = self.console.redactor.is_on();
         let filter = view.filter()?.only(|dim| dim != Dim::Session || !is_redacted);
         let attribute = Attribute::of(&filter);
-        let search = Search { attribute, is_kept: false, ..self.search(inputs, &access, inputs.reach(view)) };
+        let search =
+            Search { attribute, is_store_persistent: false, ..self.search(inputs, &access, inputs.time_bounds(view)) };
         search.find(&inputs.locations)
     }
 
     /// The default search for the INPUTs. Also tells the redactor to hide the name given with `--account`.
-    fn search<'s>(&'s self, inputs: &Inputs, access: &'s Access, reach: Reach) -> Search<'s> {
+    fn search<'s>(&'s self, inputs: &Inputs, access: &'s Access, bounds: TimeBounds) -> Search<'s> {
         inputs.account.iter().for_each(|account| self.console.redactor.learn_account(account));
         let time_limit = inputs.time_limit.unwrap_or(TIME_LIMIT);
-        Search { access, reach, attribute: None, is_kept: true, time_limit, progress: self.console, now: self.now }
+        Search {
+            access,
+            bounds,
+            attribute: None,
+            is_store_persistent: true,
+            time_limit,
+            progress: self.console,
+            now: self.now,
+        }
     }
 
     /// Fails if an input was named by mistake, or if none could be used. What could be read is stored even so.
     pub fn ingest(&self, store: &Store, found: Found, settings: &Settings) -> Result<Tally> {
         let tally = ingest::ingest(store, found, settings, self.now, self.console)?;
-        let mistakes = tally.mistakes.join("; ");
-        let failure = if mistakes.is_empty() { tally.nothing_usable() } else { Some(mistakes) };
+        let errors = tally.not_a_log_errors.join("; ");
+        let failure = if errors.is_empty() { tally.nothing_usable() } else { Some(errors) };
         let Some(cause) = failure else { return Ok(tally) };
         if tally.files_read > 0 {
             self.console.tally(&tally)
@@ -214,34 +223,34 @@ impl<'a> Context<'a> {
     }
 
     /// Ingests the INPUTs into a temporary store. With no INPUTs, opens the user's store.
-    pub fn open(&self, inputs: &Inputs, view: &View) -> Result<Opened> {
+    pub fn open(&self, inputs: &Inputs, view: &View) -> Result<OpenedStore> {
         if inputs.locations.is_empty() {
             let given = inputs.account.is_some() || inputs.period.is_some() || inputs.as_of.is_some();
             ensure!(
                 !given,
                 "--account, --period and --as-of describe INPUTs; to pick an account in the store, use --where account=NAME"
             );
-            return Ok(Opened { store: self.store(&inputs.aws.access(), Store::open)?, tally: Tally::default() });
+            return Ok(OpenedStore { store: self.store(&inputs.aws.access(), Store::open)?, tally: Tally::default() });
         }
         let store = Store::temporary()?;
         let found = self.find_for(view, inputs)?;
-        Ok(Opened { tally: self.ingest(&store, found, &inputs.settings())?, store })
+        Ok(OpenedStore { tally: self.ingest(&store, found, &inputs.settings())?, store })
     }
 
     /// As `open` does for INPUTs, and gives each of them in a form that can be read again.
-    pub fn open_for_rereading(&self, inputs: &Inputs, view: &View) -> Result<(Opened, Vec<Input>)> {
+    pub fn open_for_rereading(&self, inputs: &Inputs, view: &View) -> Result<(OpenedStore, Vec<Input>)> {
         let mut found = self.find_for(view, inputs)?;
-        // The history is set aside so that `held` does not list it. It is ingested, but not read again.
+        // The history is set aside so that `into_rereadable` does not list it. It is ingested, but not read again.
         let history = std::mem::take(&mut found.history);
-        let mut found = found.held()?;
+        let mut found = found.into_rereadable()?;
         let store = Store::temporary()?;
         let rereadable = found.inputs.clone();
         found.history = history;
-        Ok((Opened { tally: self.ingest(&store, found, &inputs.settings())?, store }, rereadable))
+        Ok((OpenedStore { tally: self.ingest(&store, found, &inputs.settings())?, store }, rereadable))
     }
 
-    pub fn analyzer<'s>(&'s self, opened: &'s Opened, inputs: &Inputs, view: &View) -> Result<Analyzer<'s>> {
-        let Opened { store, tally } = opened;
+    pub fn analyzer<'s>(&'s self, opened: &'s OpenedStore, inputs: &Inputs, view: &View) -> Result<Analyzer<'s>> {
+        let OpenedStore { store, tally } = opened;
         let config = &self.config;
         Ok(Analyzer {
             store,
@@ -253,7 +262,7 @@ impl<'a> Context<'a> {
                 reads_no_history: tally.reads_no_history,
                 ..Request::default()
             },
-            kept: None,
+            watch_cache: None,
             now: self.now,
             filter: view.filter()?,
             rules: &config.rule,
@@ -272,43 +281,43 @@ impl<'a> Context<'a> {
     }
 
     /// The arguments with which another command would read the same calls.
-    fn reproduce_args(&self, opened: &Opened, inputs: &Inputs, view: &View) -> ReproduceArgs {
-        let Opened { store, tally } = opened;
-        let mut data = inputs.spell();
+    fn reproduce_args(&self, opened: &OpenedStore, inputs: &Inputs, view: &View) -> ReproduceArgs {
+        let OpenedStore { store, tally } = opened;
+        let mut data = inputs.to_args();
         let location = self.store_location();
         if !store.is_temporary() && location != DEFAULT_STORE {
-            data.extend(spell([("--store", Some(location))]));
+            data.extend(flag_words([("--store", Some(location))]));
         }
-        data.extend(spell([("--config", self.global.config.as_ref().map(|path| path.display().to_string()))]));
+        data.extend(flag_words([("--config", self.global.config.as_ref().map(|path| path.display().to_string()))]));
         if self.console.redactor.is_on() {
             data.push("--redact".to_owned());
         }
-        ReproduceArgs { data, view: view.spell(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock }
+        ReproduceArgs { data, view: view.to_args(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock }
     }
 
-    /// Runs a reading command: opens the INPUTs or the store, and runs `question` on them. Then prints the tally and
-    /// warnings of the reading, even if `question` failed.
-    pub fn ask<T>(
+    /// Runs a reading command: opens the INPUTs or the store, and runs `work` on them. Then prints the tally and
+    /// warnings of the reading, even if `work` failed.
+    pub fn with_analyzer<T>(
         &self,
         inputs: &Inputs,
         view: &View,
-        question: impl FnOnce(Analyzer) -> Result<T>,
-    ) -> Result<(T, Ending)> {
-        self.ask_of(&self.open(inputs, view)?, inputs, view, question)
+        work: impl FnOnce(Analyzer) -> Result<T>,
+    ) -> Result<(T, ExitStatus)> {
+        self.with_analyzer_on(&self.open(inputs, view)?, inputs, view, work)
     }
 
-    /// Like `ask`, for a store that is open already.
-    pub fn ask_of<T>(
+    /// Like `with_analyzer`, for a store that is open already.
+    pub fn with_analyzer_on<T>(
         &self,
-        opened: &Opened,
+        opened: &OpenedStore,
         inputs: &Inputs,
         view: &View,
-        question: impl FnOnce(Analyzer) -> Result<T>,
-    ) -> Result<(T, Ending)> {
-        let answer = question(self.analyzer(opened, inputs, view)?);
+        work: impl FnOnce(Analyzer) -> Result<T>,
+    ) -> Result<(T, ExitStatus)> {
+        let result = work(self.analyzer(opened, inputs, view)?);
         // Only now does the redactor know the names in the INPUTs.
         self.say_what_was_read(opened);
-        Ok((answer?, opened.ending()))
+        Ok((result?, opened.exit_status()))
     }
 
     /// Turns redaction on for `analyzer` if the alert state `is_redacted`, as its pseudonyms would match no real name.
@@ -316,14 +325,14 @@ impl<'a> Context<'a> {
         if is_redacted && !analyzer.redactor.is_on() {
             analyzer.redactor = redactor()?;
             analyzer.reproduce_args.data.push("--redact".into());
-            self.config.teach(&analyzer.redactor);
+            self.config.configure_redactor(&analyzer.redactor);
         }
         Ok(())
     }
 
     /// Prints the warnings from reading the INPUTs, and their tally too unless they were one file, stored whole.
-    pub fn say_what_was_read(&self, opened: &Opened) {
-        let Opened { store, tally } = opened;
+    pub fn say_what_was_read(&self, opened: &OpenedStore) {
+        let OpenedStore { store, tally } = opened;
         let is_one_file_stored_whole = tally.files_read == 1 && tally.read == tally.stored;
         if store.is_temporary() && !is_one_file_stored_whole {
             self.console.tally(tally);
@@ -339,7 +348,7 @@ impl<'a> Context<'a> {
         let access = Access { role_arn: None, no_sign_request: None, ..inputs.aws.access() }.or(&self.config.aws);
         let files = make()?;
         let folder = blob::open(place, &access, None)?;
-        folder.sweep();
+        folder.remove_partial_files();
         bundle::write(&*folder, "", &files)?;
         self.console.say(&format!("wrote {} to {place}", words::plural(files.len() as u64, "file")));
         Ok(())

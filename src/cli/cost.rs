@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::args::{Format, Inputs, View, most};
+use super::args::{Format, Inputs, View, row_limit};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 
 /// Estimate what the calls cost, by caller, operation and team
 #[derive(clap::Args)]
@@ -22,9 +22,9 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     args.inputs.want_history();
-    let (bill, ending) = context.ask(&args.inputs, &args.view, |analyzer| analyzer.bill())?;
-    context.console.print_as(args.format, &bill, most(args.limit))?;
-    Ok(ending)
+    let (bill, exit_status) = context.with_analyzer(&args.inputs, &args.view, |analyzer| analyzer.bill())?;
+    context.console.print_as(args.format, &bill, row_limit(args.limit))?;
+    Ok(exit_status)
 }

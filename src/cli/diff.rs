@@ -2,15 +2,15 @@
 
 use anyhow::{Context as _, Result};
 
-use super::args::{Format, Inputs, Out, View, most};
+use super::args::{Format, Inputs, Out, View, row_limit};
 use super::context::Context;
-use super::diff_runs::{self, Pair, RunsRequest};
-use super::ending::Ending;
+use super::diff_runs::{self, RunsRequest, TwoRuns};
+use super::exit_status::ExitStatus;
 use crate::job::AlertState;
 use crate::model::Time;
 use crate::report::bundle;
 
-const USUAL_LIMIT: usize = 5;
+const DEFAULT_LIMIT: usize = 5;
 
 /// Compare before and after a change, or two runs: did the fix work, or the release make it worse?
 #[derive(clap::Args)]
@@ -33,21 +33,21 @@ pub struct Args {
     #[command(flatten)]
     out: Out,
     #[command(flatten)]
-    pair: Pair,
+    two_runs: TwoRuns,
     #[command(flatten)]
     view: View,
     #[command(flatten)]
     inputs: Inputs,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     args.inputs.want_history();
-    if let (Some(before), Some(after)) = (&args.pair.before, &args.pair.after) {
-        let Args { pair, inputs, view, out, format, limit, .. } = &args;
-        let request = RunsRequest { before, after, pair, inputs, view, out, format: *format, limit: *limit };
+    if let (Some(before), Some(after)) = (&args.two_runs.before, &args.two_runs.after) {
+        let Args { two_runs, inputs, view, out, format, limit, .. } = &args;
+        let request = RunsRequest { before, after, two_runs, inputs, view, out, format: *format, limit: *limit };
         return diff_runs::run(&request, context);
     }
-    let (compared, ending) = context.ask(&args.inputs, &args.view, |mut analyzer| {
+    let (compared, exit_status) = context.with_analyzer(&args.inputs, &args.view, |mut analyzer| {
         let Some(id) = &args.finding else {
             return analyzer.diff(args.at.context("say when the change was made, with --at")?);
         };
@@ -56,7 +56,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
         context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
         analyzer.diff_finding(id, alert_state, args.at)
     })?;
-    context.console.print_as(args.format, &compared, most(args.limit.unwrap_or(USUAL_LIMIT)))?;
+    context.console.print_as(args.format, &compared, row_limit(args.limit.unwrap_or(DEFAULT_LIMIT)))?;
     context.write(&args.out, &args.inputs, || bundle::diff(&compared, args.out.svg))?;
-    Ok(ending)
+    Ok(exit_status)
 }

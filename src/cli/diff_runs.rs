@@ -4,22 +4,22 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::args::{Format, Inputs, Out, View, most};
-use super::context::{Context, Opened};
-use super::ending::Ending;
+use super::args::{Format, Inputs, Out, View, row_limit};
+use super::context::{Context, OpenedStore};
+use super::exit_status::ExitStatus;
 use crate::job::{RunInput, compare_runs};
 use crate::model::{Filter, Moment, Window};
 use crate::report::bundle;
 use crate::source::Location;
 
 /// What counts as growth when no gate is asked for.
-const USUAL_GROWTH: f64 = 0.25;
+const DEFAULT_GROWTH: f64 = 0.25;
 /// A comment on a pull request has room for this many changes.
-const USUAL_LIMIT: usize = 20;
+const DEFAULT_LIMIT: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Two runs")]
-pub struct Pair {
+pub struct TwoRuns {
     /// A run to compare with: an INPUT of its own, or a part of the INPUTs or store such as START..END or 'agent=tool/1.0'
     #[arg(long, value_name = "RUN", requires = "after", conflicts_with_all = ["at", "finding"])]
     pub before: Option<String>,
@@ -44,27 +44,27 @@ fn percentage(text: &str) -> Result<f64, String> {
 }
 
 /// Where a run's calls are.
-struct RunPlace {
+struct RunSpec {
     /// `None` for the command's INPUTs, or the store.
-    own: Option<Inputs>,
+    own_inputs: Option<Inputs>,
     view: View,
     part: Filter,
 }
 
 /// Parses the value of `--before` or `--after`: a range of time, a filter, or else an INPUT.
-fn place(run: &str, inputs: &Inputs, view: &View) -> Result<RunPlace> {
-    let whole = RunPlace { own: None, view: view.clone(), part: Filter::default() };
+fn parse_run(run: &str, inputs: &Inputs, view: &View) -> Result<RunSpec> {
+    let whole = RunSpec { own_inputs: None, view: view.clone(), part: Filter::default() };
     if let Some(Window { start, end }) = time_range(run) {
         let view = View { since: Some(Moment::At(start)), until: Some(end), ..view.clone() };
-        return Ok(RunPlace { view, ..whole });
+        return Ok(RunSpec { view, ..whole });
     }
     // A partitioned folder, such as `year=2026/`, would parse as a filter.
     let is_path = Path::new(run).components().next().is_some_and(|first| Path::new(&first).exists());
     if !is_path && let Ok(part) = Filter::parse(&[run]) {
-        return Ok(RunPlace { part, ..whole });
+        return Ok(RunSpec { part, ..whole });
     }
-    let own = Inputs { locations: vec![Location::parse(run)?], ..inputs.clone() };
-    Ok(RunPlace { own: Some(own), ..whole })
+    let own_inputs = Inputs { locations: vec![Location::parse(run)?], ..inputs.clone() };
+    Ok(RunSpec { own_inputs: Some(own_inputs), ..whole })
 }
 
 /// Parses `START..END`.
@@ -76,7 +76,7 @@ fn time_range(text: &str) -> Option<Window> {
 pub struct RunsRequest<'a> {
     pub before: &'a str,
     pub after: &'a str,
-    pub pair: &'a Pair,
+    pub two_runs: &'a TwoRuns,
     pub inputs: &'a Inputs,
     pub view: &'a View,
     pub format: Format,
@@ -84,11 +84,11 @@ pub struct RunsRequest<'a> {
     pub out: &'a Out,
 }
 
-pub fn run(request: &RunsRequest, context: &Context) -> Result<Ending> {
-    let RunsRequest { pair, inputs, view, out, .. } = request;
-    let before = place(request.before, inputs, view)?;
-    let after = place(request.after, inputs, view)?;
-    let uses_shared_inputs = before.own.is_none() || after.own.is_none();
+pub fn run(request: &RunsRequest, context: &Context) -> Result<ExitStatus> {
+    let RunsRequest { two_runs, inputs, view, out, .. } = request;
+    let before = parse_run(request.before, inputs, view)?;
+    let after = parse_run(request.after, inputs, view)?;
+    let uses_shared_inputs = before.own_inputs.is_none() || after.own_inputs.is_none();
     ensure!(
         uses_shared_inputs || inputs.locations.is_empty(),
         "--before and --after each take one INPUT, and no other is read; put a glob in quotes"
@@ -96,37 +96,41 @@ pub fn run(request: &RunsRequest, context: &Context) -> Result<Ending> {
     // A run's length is measured over all its calls, so `--where` must not narrow what is read.
     let open = |inputs: &Inputs| context.open(inputs, &view.unfiltered());
     let shared = if uses_shared_inputs { Some(open(inputs)?) } else { None };
-    let own_before = before.own.as_ref().map(open).transpose()?;
-    let own_after = after.own.as_ref().map(open).transpose()?;
+    let own_before = before.own_inputs.as_ref().map(open).transpose()?;
+    let own_after = after.own_inputs.as_ref().map(open).transpose()?;
 
     let runs = [
         before.run_input(request.before, own_before.as_ref().or(shared.as_ref()), inputs, context)?,
         after.run_input(request.after, own_after.as_ref().or(shared.as_ref()), inputs, context)?,
     ];
-    let compared = compare_runs(runs, pair.per.as_deref(), pair.fail_on_growth.unwrap_or(USUAL_GROWTH));
-    let opened: Vec<&Opened> = [&shared, &own_before, &own_after].into_iter().flatten().collect();
+    let compared = compare_runs(runs, two_runs.per.as_deref(), two_runs.fail_on_growth.unwrap_or(DEFAULT_GROWTH));
+    let opened: Vec<&OpenedStore> = [&shared, &own_before, &own_after].into_iter().flatten().collect();
     opened.iter().for_each(|it| context.say_what_was_read(it));
     let compared = compared?;
 
-    let limit = most(request.limit.unwrap_or(USUAL_LIMIT));
+    let limit = row_limit(request.limit.unwrap_or(DEFAULT_LIMIT));
     context.console.print_as(request.format, &compared, limit)?;
     context.write(out, inputs, || bundle::runs(&compared, limit, out.svg))?;
-    if compared.exceeded && pair.fail_on_growth.is_some() {
-        return Ok(Ending::Findings);
+    if compared.exceeded && two_runs.fail_on_growth.is_some() {
+        return Ok(ExitStatus::Findings);
     }
-    Ok(opened.iter().map(|it| it.ending()).find(|ending| *ending != Ending::Done).unwrap_or(Ending::Done))
+    Ok(opened
+        .iter()
+        .map(|it| it.exit_status())
+        .find(|exit_status| *exit_status != ExitStatus::Done)
+        .unwrap_or(ExitStatus::Done))
 }
 
-impl RunPlace {
+impl RunSpec {
     fn run_input<'a>(
         &'a self,
         name: &'a str,
-        opened: Option<&'a Opened>,
+        opened: Option<&'a OpenedStore>,
         shared_inputs: &'a Inputs,
         context: &'a Context,
     ) -> Result<RunInput<'a>> {
         let opened = opened.with_context(|| format!("there is nothing to read for `{name}`"))?;
-        let analyzer = context.analyzer(opened, self.own.as_ref().unwrap_or(shared_inputs), &self.view)?;
+        let analyzer = context.analyzer(opened, self.own_inputs.as_ref().unwrap_or(shared_inputs), &self.view)?;
         Ok(RunInput { name, analyzer, part: self.part.clone() })
     }
 }

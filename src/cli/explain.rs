@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::args::{Format, Inputs, View};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::job::{AlertState, Explained};
-use crate::report::findings::Recorded;
+use crate::report::findings::RecordedFinding;
 
 /// Show what sets a finding's or a caller's traffic apart from its peers and its past
 #[derive(clap::Args)]
@@ -24,10 +24,10 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     args.inputs.want_history();
     let console = context.console;
-    let (explained, ending) = context.ask(&args.inputs, &args.view, |mut analyzer| {
+    let (explained, exit_status) = context.with_analyzer(&args.inputs, &args.view, |mut analyzer| {
         let alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
         let announced = alert_state.find(&args.subject);
         context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
@@ -35,7 +35,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
     })?;
     match &explained {
         Explained::Calls(explanation) => console.print_as(args.format, &**explanation, usize::MAX)?,
-        Explained::Announced(digest) => console.print_as(args.format, &Recorded(digest), usize::MAX)?,
+        Explained::Announced(digest) => console.print_as(args.format, &RecordedFinding(digest), usize::MAX)?,
     }
-    Ok(ending)
+    Ok(exit_status)
 }

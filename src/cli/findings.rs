@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::args::{Aws, Format, Inputs, View, most};
+use super::args::{Aws, Format, Inputs, View, row_limit};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::job::AlertState;
 use crate::model::Moment;
 
@@ -30,14 +30,14 @@ pub struct Args {
     aws: Aws,
 }
 
-pub fn run(Args { since, conditions, format, limit, aws }: Args, context: &Context) -> Result<Ending> {
+pub fn run(Args { since, conditions, format, limit, aws }: Args, context: &Context) -> Result<ExitStatus> {
     let inputs = Inputs { aws, ..Inputs::default() };
     let view = View { since: Some(since), until: None, conditions };
-    let (found, ending) = context.ask(&inputs, &view, |mut analyzer| {
+    let (found, exit_status) = context.with_analyzer(&inputs, &view, |mut analyzer| {
         let alert_state = AlertState::read(analyzer.store)?;
         context.redact_as_announced(&mut analyzer, alert_state.as_ref().is_some_and(AlertState::has_redacted))?;
         analyzer.digest(alert_state)
     })?;
-    context.console.print_as(format, &found, most(limit))?;
-    Ok(ending)
+    context.console.print_as(format, &found, row_limit(limit))?;
+    Ok(exit_status)
 }

@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 
 use super::args::{Format, Inputs};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::ingest::Tally;
 use crate::model::report::Table;
 use crate::model::{Moment, Time};
 use crate::report;
-use crate::source::Reach;
+use crate::source::TimeBounds;
 
 /// Read logs and exports into the store; what is there already is skipped
 #[derive(clap::Args)]
@@ -29,21 +29,21 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
+pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
     ensure!(
         !args.inputs.locations.is_empty(),
         "give an INPUT: a file, a folder, a glob, -, s3://bucket/prefix, an https:// URL, cloudtrail://REGION or eks://REGION/CLUSTER"
     );
-    let found = context.find(&args.inputs, Reach { since: args.since, until: args.until, history: 0 })?;
+    let found = context.find(&args.inputs, TimeBounds { since: args.since, until: args.until, history: 0 })?;
     let store = context.store_for_writing(&args.inputs.aws.access())?;
     finish(context.ingest(&store, found, &args.inputs.settings())?, args.format, context)
 }
 
 /// Reports an ingest's tally on stderr and, unless `format` is text, on stdout too.
-pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<Ending> {
+pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<ExitStatus> {
     let console = context.console;
     console.tally(&tally);
-    tally.of_inputs.iter().for_each(|note| console.note(note));
+    tally.input_notes.iter().for_each(|note| console.note(note));
     tally.warnings = tally.warnings.iter().map(|warning| console.redactor.apply(warning)).collect();
     let row =
         serde_json::json!([tally.read, tally.stored, tally.duplicate, tally.not_a_call, tally.rejected, tally.calls]);
@@ -54,5 +54,5 @@ pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<End
         Format::Csv => report::table::csv(&rows)?,
         Format::Markdown => report::table::markdown(&rows),
     })?;
-    Ok(if tally.files_unreadable > 0 { Ending::Incomplete } else { Ending::Done })
+    Ok(if tally.files_unreadable > 0 { ExitStatus::Incomplete } else { ExitStatus::Done })
 }

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::args::{Global, Inputs, spell_period};
+use super::args::{Global, Inputs, format_period};
 use super::config::{self, Config};
 use super::console::Console;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::job::shell;
 use crate::model::Period;
 use crate::source::{Files, Location};
 
 /// Where logs are looked for when no INPUT is given.
-const SOME_FOLDER: &str = "logs";
+const DEFAULT_LOG_FOLDER: &str = "logs";
 
 /// Write a short, commented apihog.toml for `run`, with a source for each INPUT
 #[derive(clap::Args)]
@@ -29,12 +29,12 @@ fn quoted(text: &str) -> String {
 }
 
 /// A TOML line `key = "value"` for each key that has a value.
-fn keys<const N: usize>(keys: [(&str, Option<String>); N]) -> String {
+fn toml_lines<const N: usize>(keys: [(&str, Option<String>); N]) -> String {
     keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", quoted(&value?)))).collect()
 }
 
 /// `place` as the config must spell it, since a path there starts from the config's folder.
-fn from_config(place: &str, config: &Path) -> Result<String> {
+fn path_for_config(place: &str, config: &Path) -> Result<String> {
     let is_here = config.parent().is_none_or(|folder| folder.as_os_str().is_empty());
     Ok(if is_here || place.contains("://") { place.into() } else { std::path::absolute(place)?.display().to_string() })
 }
@@ -57,9 +57,9 @@ fn series_of(input: &str) -> Option<String> {
 
 /// The location of each source. Several files of one series, as a shell expands from a glob, become a glob again, which
 /// will also match tomorrow's file.
-fn places(inputs: &[Location]) -> Result<Vec<Location>> {
+fn source_locations(inputs: &[Location]) -> Result<Vec<Location>> {
     let series: Vec<Option<String>> = inputs.iter().map(|input| series_of(input.path()?)).collect();
-    let mut places = Vec::new();
+    let mut locations = Vec::new();
     for (input, own_series) in inputs.iter().zip(&series) {
         ensure!(
             *input != Location::Files(Files::Stdin),
@@ -67,21 +67,21 @@ fn places(inputs: &[Location]) -> Result<Vec<Location>> {
         );
         ensure!(input.missing_path().is_none(), "{input}: there is no such file or folder");
         let is_one_of_several = series.iter().filter(|other| *other == own_series).count() > 1;
-        let place = match own_series {
+        let location = match own_series {
             Some(glob) if is_one_of_several => Location::Files(Files::Path(glob.clone())),
             _ => input.clone(),
         };
-        if !places.contains(&place) {
-            places.push(place);
+        if !locations.contains(&location) {
+            locations.push(location);
         }
     }
-    Ok(places)
+    Ok(locations)
 }
 
-/// Names a source after the last part of its place that has words in it: a file, folder or bucket.
+/// Names a source after the last part of its path or URL that has words in it: a file, folder or bucket.
 fn name_of(place: &str) -> String {
     let path = place.split('?').next().unwrap_or(place);
-    path.rsplit('/').map(slug).find(|name| !name.is_empty() && name != "awslogs").unwrap_or(SOME_FOLDER.into())
+    path.rsplit('/').map(slug).find(|name| !name.is_empty() && name != "awslogs").unwrap_or(DEFAULT_LOG_FOLDER.into())
 }
 
 /// `Audit_Logs-2026.csv` gives `audit-logs`.
@@ -92,14 +92,14 @@ fn slug(part: &str) -> String {
 }
 
 fn source_table(name: &str, url: &str, time_limit: Option<Period>, inputs: &Inputs) -> String {
-    let described = keys([
+    let described = toml_lines([
         ("name", Some(name.to_owned())),
         ("url", Some(url.to_owned())),
         ("account", inputs.account.clone()),
-        ("period", inputs.period.map(spell_period)),
+        ("period", inputs.period.map(format_period)),
         ("provider", inputs.provider.map(|provider| provider.name().to_owned())),
         ("date_order", inputs.date_order_name()),
-        ("time_limit", time_limit.map(spell_period)),
+        ("time_limit", time_limit.map(format_period)),
     ]);
     let mut columns = String::new();
     for column in &inputs.column {
@@ -110,11 +110,11 @@ fn source_table(name: &str, url: &str, time_limit: Option<Period>, inputs: &Inpu
     format!("[[source]]\n{described}{columns}\n")
 }
 
-/// A `[[source]]` for each place, in a config at `path`. Names that would be the same are numbered.
+/// A `[[source]]` for each location, in a config at `path`. Names that would be the same are numbered.
 fn source_tables(inputs: &Inputs, path: &Path) -> Result<String> {
-    let mut locations = places(&inputs.locations)?;
+    let mut locations = source_locations(&inputs.locations)?;
     if locations.is_empty() {
-        locations.push(Location::Files(Files::Path(SOME_FOLDER.into())));
+        locations.push(Location::Files(Files::Path(DEFAULT_LOG_FOLDER.into())));
     }
     let mut stems = Vec::new();
     let mut tables = String::new();
@@ -123,7 +123,7 @@ fn source_tables(inputs: &Inputs, path: &Path) -> Result<String> {
         let stem = inputs.source.clone().unwrap_or_else(|| name_of(&place));
         let alike = stems.iter().filter(|earlier| **earlier == stem).count();
         let name = if alike == 0 { stem.clone() } else { format!("{stem}-{}", alike + 1) };
-        let url = if inputs.locations.is_empty() { place } else { from_config(&place, path)? };
+        let url = if inputs.locations.is_empty() { place } else { path_for_config(&place, path)? };
         let time_limit = if location.has_time_limit() { inputs.time_limit } else { None };
         tables += &source_table(&name, &url, time_limit, inputs);
         stems.push(stem);
@@ -139,7 +139,7 @@ fn compose(inputs: &Inputs, store: Option<&str>, path: &Path) -> Result<String> 
     );
     let sources = source_tables(inputs, path)?;
     let store = match store {
-        Some(place) => from_config(place, path)?,
+        Some(place) => path_for_config(place, path)?,
         None => config::DEFAULT_STORE.to_owned(),
     };
     let access = toml::to_string(&inputs.aws.access())?;
@@ -159,7 +159,7 @@ fn write_new(path: &Path, text: &str) -> Result<()> {
     }
 }
 
-pub fn run(Args { inputs }: Args, global: &Global, console: &Console) -> Result<Ending> {
+pub fn run(Args { inputs }: Args, global: &Global, console: &Console) -> Result<ExitStatus> {
     let path = global.config.clone().unwrap_or(PathBuf::from(config::DEFAULT_FILE));
     let text = compose(&inputs, global.store.as_deref(), &path)?;
     // A config that `run` would refuse is not written.
@@ -173,10 +173,10 @@ pub fn run(Args { inputs }: Args, global: &Global, console: &Console) -> Result<
     }
     let command = shell(words);
     let first = if inputs.locations.is_empty() {
-        format!("Put logs in {SOME_FOLDER}/ beside it, or change its url. Then run")
+        format!("Put logs in {DEFAULT_LOG_FOLDER}/ beside it, or change its url. Then run")
     } else {
         "Run".into()
     };
     console.say(&format!("wrote {shown}. {first} `{command}`, now and each night."));
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }

@@ -4,13 +4,13 @@ use anyhow::{Result, ensure};
 
 use super::args::{Inputs, View};
 use super::console::Console;
-use super::context::{Context, Opened};
-use super::ending::Ending;
+use super::context::{Context, OpenedStore};
+use super::exit_status::ExitStatus;
 use crate::blob::{self, Access};
 use crate::ingest::Tally;
 use crate::job::{Analyzer, Dispatcher, Job, Pass, WatchCache};
 use crate::model::Moment;
-use crate::report::news;
+use crate::report::notices;
 use crate::store::{Pruning, Store};
 use crate::words;
 
@@ -23,12 +23,16 @@ pub enum Mode {
     Watch,
 }
 
-pub fn variable(name: &str) -> Option<String> {
+pub fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Builds the job and its analyzer from the config, opens the store as `mode` needs, and runs `work` on them.
-pub fn with_job(context: &Context, mode: Mode, work: impl FnOnce(&Job, Analyzer) -> Result<Ending>) -> Result<Ending> {
+pub fn with_job(
+    context: &Context,
+    mode: Mode,
+    work: impl FnOnce(&Job, Analyzer) -> Result<ExitStatus>,
+) -> Result<ExitStatus> {
     let config = &context.config;
     let console = context.console;
     let is_watching = mode == Mode::Watch;
@@ -39,17 +43,18 @@ pub fn with_job(context: &Context, mode: Mode, work: impl FnOnce(&Job, Analyzer)
         "there is no [[source]] to read; put one in apihog.toml, or name a config with --config"
     );
     let clock = || context.clock();
-    let dispatcher = Dispatcher { variable: &variable, is_watching, clock: &clock };
+    let dispatcher = Dispatcher { env_var: &env_var, is_watching, clock: &clock };
     dispatcher.check(&routes)?;
     if mode == Mode::DryRun {
-        sources.iter_mut().for_each(|source| source.leave_no_trace(console));
+        sources.iter_mut().for_each(|source| source.make_read_only(console));
     } else if let Some(notify) = routes.iter().find(|route| route.is_notify()) {
         // If the variable of `[notify]` is not set, fail before any work is done.
         dispatcher.secrets(notify)?;
     }
-    let open = if mode == Mode::DryRun { Store::open_for_trial } else { Store::open_or_create };
+    let open = if mode == Mode::DryRun { Store::open_for_dry_run } else { Store::open_or_create };
     let store = context.store(&Access::default(), open)?;
-    let opened = Opened { store: if is_watching { store.keeping() } else { store }, tally: Tally::default() };
+    let opened =
+        OpenedStore { store: if is_watching { store.with_memory_cache() } else { store }, tally: Tally::default() };
     let reports =
         blob::open(&config.resolve(config.run.reports.as_deref().unwrap_or(DEFAULT_REPORTS)), &config.aws, None)?;
     let job = Job {
@@ -63,18 +68,18 @@ pub fn with_job(context: &Context, mode: Mode, work: impl FnOnce(&Job, Analyzer)
         keep_rollups: config.retention.rollups,
         is_watching,
         progress: console,
-        announce: &|changes| console.print(&news::lines("", changes)),
+        print_changes: &|changes| console.print(&notices::lines("", changes)),
     };
     let view = View { since: config.run.since.map(Moment::Ago), ..View::default() };
     let mut analyzer = context.analyzer(&opened, &Inputs::default(), &view)?;
     if is_watching {
-        analyzer.kept = Some(WatchCache::default());
+        analyzer.watch_cache = Some(WatchCache::default());
     }
     work(&job, analyzer)
 }
 
 /// Says what was pruned and written.
-pub fn say_upkeep(pass: &Pass, console: &Console) {
+pub fn say_pruned_and_written(pass: &Pass, console: &Console) {
     if let Some(pruning) = &pass.pruning
         && pruning.files > 0
     {

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::args::{Format, Inputs, Out, View, most};
+use super::args::{Format, Inputs, Out, View, row_limit};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::report::bundle;
 
 /// Show how near each rate limit is, who uses it, and when it fills
@@ -25,12 +25,13 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     args.inputs.want_history();
     // A bucket is measured by all its calls, whichever of them `--where` picks.
     let opened = context.open(&args.inputs, &args.view.unfiltered())?;
-    let (usage, ending) = context.ask_of(&opened, &args.inputs, &args.view, |analyzer| analyzer.usage())?;
-    context.console.print_as(args.format, &usage, most(args.limit))?;
+    let (usage, exit_status) =
+        context.with_analyzer_on(&opened, &args.inputs, &args.view, |analyzer| analyzer.usage())?;
+    context.console.print_as(args.format, &usage, row_limit(args.limit))?;
     context.write(&args.out, &args.inputs, || bundle::limits(&usage, args.out.svg))?;
-    Ok(ending)
+    Ok(exit_status)
 }

@@ -10,7 +10,7 @@ mod context;
 mod cost;
 mod diff;
 mod diff_runs;
-mod ending;
+mod exit_status;
 mod explain;
 mod findings;
 mod ingest;
@@ -33,7 +33,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use console::Console;
 use context::Context;
-use ending::{Ending, FAILED};
+use exit_status::{ExitStatus, FAILED};
 
 /// Tells who is burning a cloud account's API calls, and whether that is a bug
 #[derive(Parser)]
@@ -90,8 +90,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, global } = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(mistake) if mistake.use_stderr() && std::env::args_os().any(|argument| argument == "--redact") => {
-            print_redacted(&mistake);
+        Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--redact") => {
+            print_redacted(&error);
             return ExitCode::from(FAILED);
         }
         Err(other) => other.exit(),
@@ -99,7 +99,7 @@ pub fn main() -> ExitCode {
     crate::allocator::keep_buffers();
     let mut console = Console::new(global.color, global.quiet, global.verbose);
     match dispatch(command, global, &mut console) {
-        Ok(ending) => ExitCode::from(ending as u8),
+        Ok(exit_status) => ExitCode::from(exit_status as u8),
         Err(error) => {
             console.error(&error);
             ExitCode::from(FAILED)
@@ -108,32 +108,32 @@ pub fn main() -> ExitCode {
 }
 
 /// Prints a usage error under `--redact`. clap's message quotes the arguments, so if there is no key to redact it with,
-/// only the kind of mistake is printed.
-fn print_redacted(mistake: &clap::Error) {
+/// only the kind of error is printed.
+fn print_redacted(error: &clap::Error) {
     let (quiet, verbose) = (false, false);
     let mut console = Console::new(clap::ColorChoice::Never, quiet, verbose);
     console.redactor = context::redactor().unwrap_or_default();
-    let text = if console.redactor.is_on() { mistake.to_string() } else { format!("error: {}", mistake.kind()) };
+    let text = if console.redactor.is_on() { error.to_string() } else { format!("error: {}", error.kind()) };
     text.lines().for_each(|line| console.say(line));
 }
 
-fn dispatch(command: Command, global: args::Global, console: &mut Console) -> Result<Ending> {
+fn dispatch(command: Command, global: args::Global, console: &mut Console) -> Result<ExitStatus> {
     let is_job = matches!(command, Command::Run(_) | Command::Watch(_));
     match command {
         // These need no config, and a broken one must not stop them.
         Command::Init(args) => init::run(args, &global, console),
         Command::Sample => {
-            console.print(include_str!("../../data/agents-and-events-2019-03-21.csv")).map(|()| Ending::Done)
+            console.print(include_str!("../../data/agents-and-events-2019-03-21.csv")).map(|()| ExitStatus::Done)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "apihog", &mut script);
-            console.print(&String::from_utf8(script)?).map(|()| Ending::Done)
+            console.print(&String::from_utf8(script)?).map(|()| ExitStatus::Done)
         }
         Command::Man { folder } => std::fs::create_dir_all(&folder)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
             .with_context(|| format!("cannot write to {}", folder.display()))
-            .map(|()| Ending::Done),
+            .map(|()| ExitStatus::Done),
         Command::Analyze(args) => analyze::run(args, &Context::new(global, is_job, console)?),
         Command::Ingest(args) => ingest::run(args, &Context::new(global, is_job, console)?),
         Command::Waste(args) => waste::run(args, &Context::new(global, is_job, console)?),

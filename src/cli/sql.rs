@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::args::{Format, Inputs, View};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::aggregate::Query;
 
 const HELP: &str = "\
@@ -28,8 +28,8 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
+pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
     let query = Query::new(&args.query)?;
-    let (listing, ending) = context.ask(&args.inputs, &args.view, |analyzer| analyzer.sql(&query))?;
-    context.console.print_listing(args.format, listing).map(|()| ending)
+    let (listing, exit_status) = context.with_analyzer(&args.inputs, &args.view, |analyzer| analyzer.sql(&query))?;
+    context.console.print_listing(args.format, listing).map(|()| exit_status)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::args::{Aws, Format};
 use super::config::Keep;
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::model::Retention;
 use crate::model::report::Table;
 use crate::report::{self, table};
@@ -56,7 +56,7 @@ enum Action {
     },
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
+pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
     match args.action {
         Action::Info(common) => print(&open(&common, context)?.info()?, common.format, context)?,
         Action::Verify(common) => verify(&common, context)?,
@@ -66,7 +66,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             prune(&keep, dry_run, &common, context)?;
         }
     }
-    Ok(Ending::Done)
+    Ok(ExitStatus::Done)
 }
 
 fn open(common: &Common, context: &Context) -> Result<Store> {
@@ -99,13 +99,13 @@ fn prune(keep: &Keep, dry_run: bool, common: &Common, context: &Context) -> Resu
 }
 
 /// A JSON value as the text of a table's cell. The only objects in these results are windows.
-fn spell(value: &Value) -> String {
+fn cell_text(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::String(text) => text.clone(),
         Value::Array(items) if items.is_empty() => "none".into(),
-        Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(", "),
-        Value::Object(window) => window.values().map(spell).collect::<Vec<_>>().join(" to "),
+        Value::Array(items) => items.iter().map(cell_text).collect::<Vec<_>>().join(", "),
+        Value::Object(window) => window.values().map(cell_text).collect::<Vec<_>>().join(" to "),
         other => other.to_string(),
     }
 }
@@ -125,7 +125,7 @@ fn print(result: &impl Serialize, format: Format, context: &Context) -> Result<(
     redact(&mut result, context);
     let rows = Table::new(
         &["name", "value"],
-        result.as_object().into_iter().flatten().map(|(name, value)| json!([name, spell(value)])),
+        result.as_object().into_iter().flatten().map(|(name, value)| json!([name, cell_text(value)])),
     );
     context.console.print(&match format {
         Format::Text => table::text(&rows, context.console.style),

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::args::{Format, Inputs, View};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::aggregate::{Ranking, SortBy};
 use crate::model::{Dim, Grouping};
 
@@ -38,7 +38,7 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
+pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     if args.by.is_empty() {
         args.by.push(Grouping::Dim(if args.unrecognised { Dim::UserAgent } else { Dim::Caller }));
     }
@@ -62,6 +62,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Ending> {
         per: args.per.as_deref(),
         unrecognised: args.unrecognised,
     };
-    let (listing, ending) = context.ask_of(&opened, &args.inputs, &args.view, |analyzer| analyzer.top(&ranking))?;
-    context.console.print_listing(args.format, listing).map(|()| ending)
+    let (listing, exit_status) =
+        context.with_analyzer_on(&opened, &args.inputs, &args.view, |analyzer| analyzer.top(&ranking))?;
+    context.console.print_listing(args.format, listing).map(|()| exit_status)
 }

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::args::{Format, Inputs, Out, View, most};
+use super::args::{Format, Inputs, Out, View, row_limit};
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use crate::report::bundle;
 
 /// List the avoidable calls, most first, each with its fix and what that saves
@@ -25,10 +25,10 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    let limit = most(args.limit);
-    let (report, ending) = context.ask(&args.inputs, &args.view, |analyzer| analyzer.waste())?;
+pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
+    let limit = row_limit(args.limit);
+    let (report, exit_status) = context.with_analyzer(&args.inputs, &args.view, |analyzer| analyzer.waste())?;
     context.console.print_as(args.format, &report, limit)?;
     context.write(&args.out, &args.inputs, || bundle::waste(&report, limit, args.out.svg))?;
-    Ok(ending)
+    Ok(exit_status)
 }

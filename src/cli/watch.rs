@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::console::Console;
 use super::context::Context;
-use super::ending::Ending;
+use super::exit_status::ExitStatus;
 use super::job::{self, Mode};
 use crate::allocator;
 use crate::job::{Analyzer, Job, Pass, PassCache};
@@ -26,15 +26,15 @@ pub struct Args {
     every: Period,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    interrupt::end_with_success();
+pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
+    interrupt::exit_zero_on_signal();
     job::with_job(context, Mode::Watch, |job, analyzer| watch(args.every, job, analyzer, context))
 }
 
-fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) -> Result<Ending> {
+fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) -> Result<ExitStatus> {
     let console = context.console;
     let sources = words::plural(job.sources.len() as u64, "source");
-    console.say(&format!("watching {sources}, every {}", words::length(every.0)));
+    console.say(&format!("watching {sources}, every {}", words::duration(every.0)));
     allocator::keep_little();
     let mut cache = PassCache::default();
     let mut warned = Warned::default();
@@ -57,12 +57,12 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
         warned.warn_of_new(warnings, console);
         allocator::give_back();
         if interrupt::sleep(every.duration().saturating_sub(began.elapsed())).is_err() {
-            return Ok(Ending::Done);
+            return Ok(ExitStatus::Done);
         }
     }
 }
 
-/// The warnings that the user has seen, so that a lasting trouble is reported once. A warning is a name and a text.
+/// The warnings that the user has seen, so that a lasting problem is reported once. A warning is a name and a text.
 #[derive(Default)]
 struct Warned {
     names: Vec<String>,
@@ -78,7 +78,7 @@ impl Warned {
         }
     }
 
-    /// Prints the warnings that the user has not seen. Only these `warnings` are then remembered, so a trouble that
+    /// Prints the warnings that the user has not seen. Only these `warnings` are then remembered, so a problem that
     /// ends and comes back is reported again.
     fn warn_of_new(&mut self, warnings: Vec<(String, String)>, console: &Console) {
         let new = warnings.iter().filter(|(name, _)| !self.names.contains(name));
@@ -92,5 +92,5 @@ fn say_what_was_done(pass: &Pass, console: &Console) {
     for (name, tally) in pass.tallies.iter().filter(|(_, tally)| tally.stored > 0) {
         console.say(&format!("source {name}: {}", tally.to_string().replace('\n', "; ")));
     }
-    job::say_upkeep(pass, console);
+    job::say_pruned_and_written(pass, console);
 }

@@ -10,27 +10,27 @@ use crate::traffic::{CallQuery, DataPoint, Samples, Slice, Traffic};
 /// The candidate that leads, and then the others.
 pub type Cause = Vec<Candidate>;
 
-/// Something for each time of an incident whose events are looked up.
+/// A value for each period of an incident in which sample calls are looked up.
 #[derive(Clone, Debug, Default)]
-pub struct Moments<T> {
+pub struct SamplePeriods<T> {
     /// Its first interval, its busiest hour and its last interval.
     pub first: T,
     pub busiest: T,
     pub last: T,
 }
 
-impl<T> Moments<T> {
+impl<T> SamplePeriods<T> {
     pub(super) fn into_array(self) -> [T; 3] {
         [self.first, self.busiest, self.last]
     }
 
-    /// In the order of [`Moments::into_array`].
+    /// In the order of [`SamplePeriods::into_array`].
     pub(super) fn take_from(values: &mut impl Iterator<Item = T>) -> Self
     where
         T: Default,
     {
         let mut next = || values.next().unwrap_or_default();
-        Moments { first: next(), busiest: next(), last: next() }
+        SamplePeriods { first: next(), busiest: next(), last: next() }
     }
 }
 
@@ -49,13 +49,13 @@ pub struct Candidate {
     /// Whether the data shows it starting, or it was there all along.
     pub has_onset: bool,
     /// Whether it is a short episode with far more calls than any hour of its past had.
-    pub dwarfs_record: bool,
+    pub dwarfs_peak: bool,
     /// The error that it has begun to fail with.
-    pub failing: Option<Sym>,
+    pub new_error: Option<Sym>,
     /// What only its rule knows.
     pub figures: Figures,
     /// Empty until they have been looked up.
-    pub samples: Moments<Samples>,
+    pub samples: SamplePeriods<Samples>,
     /// The object that it keeps writing, where that is known.
     pub object: Option<String>,
     /// What joins it to the candidate that leads its cause.
@@ -110,14 +110,14 @@ impl Candidate {
     }
 
     /// The queries whose answers fill `samples`. A silence needs only the last call before it.
-    pub(super) fn questions(&self, traffic: &Traffic) -> Moments<CallQuery> {
+    pub(super) fn sample_queries(&self, traffic: &Traffic) -> SamplePeriods<CallQuery> {
         let points = self.main_points(traffic);
         let span = self.span();
         let during = |span: Span| CallQuery::new(traffic.timeline.time_of(&span), &points);
         if self.kind == Kind::Silence {
-            return Moments { last: during(span.start - 1..span.start + 1), ..Moments::default() };
+            return SamplePeriods { last: during(span.start - 1..span.start + 1), ..SamplePeriods::default() };
         }
-        Moments {
+        SamplePeriods {
             first: during(span.start..span.start + 1),
             busiest: CallQuery::busiest_hour(traffic, &points, span),
             last: during(span.end - 1..span.end),
@@ -126,7 +126,7 @@ impl Candidate {
 
     /// Whether no caller in the account made its main operation until about when it began.
     pub(super) fn is_first_of_its_operation(&self, traffic: &Traffic) -> bool {
-        let since = self.time.start - params::LOGGING_TAKES;
+        let since = self.time.start - params::LOGGING_DELAY;
         traffic.of_operation(self.slice.operation()).all(|stream| traffic.timeline.intervals[stream[0].at].end > since)
     }
 

@@ -20,7 +20,7 @@ pub fn lease_renewals<'c>(traffic: &Traffic, points: &'c [DataPoint]) -> Vec<&'c
 }
 
 /// Whether the operation empties a namespace of one kind of object.
-pub fn is_sweep(operation: &str) -> bool {
+pub fn is_delete_collection(operation: &str) -> bool {
     operation.starts_with("deletecollection ")
 }
 

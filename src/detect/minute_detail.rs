@@ -18,7 +18,7 @@ struct AccountInterval {
 }
 
 /// Splits into minutes the hours in which these candidates stand out. Gives the accounts that have changed.
-pub fn take(accounts: &mut [Traffic], candidates: &[Candidate], lookup: &dyn CallLookup) -> Result<BTreeSet<usize>> {
+pub fn apply(accounts: &mut [Traffic], candidates: &[Candidate], lookup: &dyn CallLookup) -> Result<BTreeSet<usize>> {
     let wanted = wanted_intervals(accounts, candidates);
     let minute_details = look_up_minutes(accounts, &wanted, lookup)?;
     let refine = |(account, (traffic, minute_details)): (usize, (&mut Traffic, Vec<MinuteDetail>))| {
@@ -48,14 +48,14 @@ fn look_up_minutes(
     wanted: &BTreeSet<AccountInterval>,
     lookup: &dyn CallLookup,
 ) -> Result<Vec<Vec<MinuteDetail>>> {
-    let ask = |interval: &AccountInterval| {
-        let query = accounts[interval.account].ask_for_minutes(interval.at)?;
+    let query_for = |interval: &AccountInterval| {
+        let query = accounts[interval.account].minute_query(interval.at)?;
         Some((*interval, query))
     };
-    let (asked, asks): (Vec<AccountInterval>, Vec<CallQuery>) = wanted.par_iter().filter_map(ask).unzip();
+    let (queried, queries): (Vec<AccountInterval>, Vec<CallQuery>) = wanted.par_iter().filter_map(query_for).unzip();
 
     let mut minute_details: Vec<Vec<MinuteDetail>> = accounts.iter().map(|_| Vec::new()).collect();
-    for (AccountInterval { account, at }, counts) in asked.into_iter().zip(lookup.minutes(&asks)?) {
+    for (AccountInterval { account, at }, counts) in queried.into_iter().zip(lookup.minutes(&queries)?) {
         if !counts.is_empty() {
             minute_details[account].push(MinuteDetail { at, counts });
         }
@@ -63,11 +63,11 @@ fn look_up_minutes(
     Ok(minute_details)
 }
 
-/// Whether a candidate is worth reading by the minute: it alerts, or it seems brief but dwarfs its caller's record, and
+/// Whether a candidate is worth reading by the minute: it alerts, or it seems brief but dwarfs its caller's peak, and
 /// so may be a flood of a few minutes.
 fn stands_out(candidate: &Candidate) -> bool {
     let is_brief = matches!(candidate.suppression, Some(SuppressionReason::Burst | SuppressionReason::TooEarly));
-    candidate.is_alerting() || (is_brief && candidate.dwarfs_record)
+    candidate.is_alerting() || (is_brief && candidate.dwarfs_peak)
 }
 
 /// The intervals to read by the minute: all of a short incident, and the edges of a long one. The interval beyond each

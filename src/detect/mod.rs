@@ -9,7 +9,7 @@
 
 mod aws;
 mod candidate;
-mod case;
+mod context;
 mod correlate;
 mod kubernetes;
 mod minute_detail;
@@ -31,15 +31,15 @@ pub mod victims;
 use anyhow::Result;
 use rayon::prelude::*;
 
-pub use candidate::{Candidate, Cause, Moments};
+pub use candidate::{Candidate, Cause, SamplePeriods};
 pub use rules::budget::Budget;
 pub use thresholds::Thresholds;
 
 use crate::capacity::{BucketUse, Limits};
 use crate::traffic::{CallLookup, CallQuery, Traffic};
 use crate::waste::{Operations, WasteGroup};
-use case::Case;
-use other_accounts::OtherAccounts;
+use context::RuleContext;
+use other_accounts::CounterpartCache;
 
 /// All that decides a verdict, besides the traffic.
 pub struct Detector<'a> {
@@ -63,68 +63,69 @@ impl Detector<'_> {
     ) -> Result<Vec<(Cause, Option<T>)>> {
         let mut candidates = self.examine(accounts, |_| true)?;
         // An account that now has minutes in place of some hours is examined again.
-        let changed = minute_detail::take(accounts, &candidates, self.lookup)?;
+        let changed = minute_detail::apply(accounts, &candidates, self.lookup)?;
         candidates.retain(|candidate| !changed.contains(&candidate.account));
         candidates.extend(self.examine(accounts, |account| changed.contains(&account))?);
         let mut causes = self.correlate(accounts, candidates)?;
 
-        let other_accounts = OtherAccounts::default();
-        let cases = Case::of_each(accounts, &other_accounts, self.thresholds, self.lookup);
-        let near_limits = self.near_limits(&cases, &causes, describe)?;
+        let counterpart_cache = CounterpartCache::default();
+        let contexts = RuleContext::of_each(accounts, &counterpart_cache, self.thresholds, self.lookup);
+        let near_limits = self.near_limits(&contexts, &causes, describe)?;
         for budget in self.budgets {
-            causes.extend(budget.judge(&cases)?.into_iter().map(|candidate| vec![candidate]));
+            causes.extend(budget.judge(&contexts)?.into_iter().map(|candidate| vec![candidate]));
         }
-        let mut wasteful = rules::waste::causes(&cases, self.waste, self.limits, &mut causes);
-        self.look_up(accounts, wasteful.iter_mut().map(|cause| &mut cause[0]).collect())?;
+        let mut wasteful = rules::waste::causes(&contexts, self.waste, self.limits, &mut causes);
+        self.look_up_samples(accounts, wasteful.iter_mut().map(|cause| &mut cause[0]).collect())?;
         causes.append(&mut wasteful);
         Ok(causes.into_iter().map(|cause| (cause, None)).chain(near_limits).collect())
     }
 
     /// Runs the incident rules on each account whose index `is_wanted` accepts. Gives one candidate for each culprit.
     fn examine(&self, accounts: &[Traffic], is_wanted: impl Fn(usize) -> bool) -> Result<Vec<Candidate>> {
-        let other_accounts = OtherAccounts::default();
-        let mut cases = Case::of_each(accounts, &other_accounts, self.thresholds, self.lookup);
-        cases.retain(|case| is_wanted(case.account));
-        let fights = rules::fight::candidates(&cases, self.operations)?;
-        let examine = |(case, fights): (&Case, Vec<Candidate>)| {
-            Ok(correlate::within_account(accounts, [rules::apply_all(case)?, fights].concat()))
+        let counterpart_cache = CounterpartCache::default();
+        let mut contexts = RuleContext::of_each(accounts, &counterpart_cache, self.thresholds, self.lookup);
+        contexts.retain(|context| is_wanted(context.account));
+        let fights = rules::fight::candidates(&contexts, self.operations)?;
+        let examine = |(context, fights): (&RuleContext, Vec<Candidate>)| {
+            Ok(correlate::within_account(accounts, [rules::apply_all(context)?, fights].concat()))
         };
-        Ok(cases.par_iter().zip(fights).map(examine).collect::<Result<Vec<_>>>()?.concat())
+        Ok(contexts.par_iter().zip(fights).map(examine).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Joins the candidates into causes, and looks up sample calls for those that alert.
     fn correlate(&self, accounts: &[Traffic], mut candidates: Vec<Candidate>) -> Result<Vec<Cause>> {
-        self.look_up(accounts, candidates.iter_mut().filter(|candidate| candidate.is_alerting()).collect())?;
+        self.look_up_samples(accounts, candidates.iter_mut().filter(|candidate| candidate.is_alerting()).collect())?;
         let mut causes = correlate::across_callers(accounts, candidates);
         // A candidate that was too small alone may now lead a cause, and has no events yet.
         let leads = causes.iter_mut().filter(|cause| cause.len() > 1).map(|cause| &mut cause[0]);
         let without_events = leads.filter(|lead| lead.is_alerting() && lead.samples.last.times.is_empty());
-        self.look_up(accounts, without_events.collect())?;
+        self.look_up_samples(accounts, without_events.collect())?;
         Ok(causes)
     }
 
     /// A cause for each nearly full rate limit that `causes` do not cover, with what `describe` makes of it.
     fn near_limits<T: Send>(
         &self,
-        cases: &[Case],
+        contexts: &[RuleContext],
         causes: &[Cause],
         describe: fn(&BucketUse) -> T,
     ) -> Result<Vec<(Cause, Option<T>)>> {
-        let examine = |case: &Case| {
-            let raised = causes.iter().flatten().filter(|candidate| candidate.account == case.account);
-            let found = rules::limit::candidates(case, self.limits, raised)?;
+        let examine = |context: &RuleContext| {
+            let existing = causes.iter().flatten().filter(|candidate| candidate.account == context.account);
+            let found = rules::limit::candidates(context, self.limits, existing)?;
             Ok(found.into_iter().map(|(candidate, used)| (vec![candidate], Some(describe(&used)))).collect())
         };
-        Ok(cases.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
+        Ok(contexts.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
     }
 
     /// Fills each candidate's `samples` from the stored calls, in one batch.
-    fn look_up(&self, accounts: &[Traffic], candidates: Vec<&mut Candidate>) -> Result<()> {
-        let questions = |candidate: &&mut Candidate| candidate.questions(&accounts[candidate.account]).into_array();
-        let asks: Vec<CallQuery> = candidates.par_iter().flat_map_iter(questions).collect();
-        let mut answers = self.lookup.samples(&asks)?.into_iter();
+    fn look_up_samples(&self, accounts: &[Traffic], candidates: Vec<&mut Candidate>) -> Result<()> {
+        let sample_queries =
+            |candidate: &&mut Candidate| candidate.sample_queries(&accounts[candidate.account]).into_array();
+        let queries: Vec<CallQuery> = candidates.par_iter().flat_map_iter(sample_queries).collect();
+        let mut answers = self.lookup.samples(&queries)?.into_iter();
         for candidate in candidates {
-            candidate.samples = Moments::take_from(&mut answers);
+            candidate.samples = SamplePeriods::take_from(&mut answers);
         }
         Ok(())
     }

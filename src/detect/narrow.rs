@@ -15,27 +15,28 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
         operations: risen_operations(traffic, points, span),
         ..Slice::default()
     };
-    let new_agent = explaining(traffic, points, span, Dim::Agent).filter(|agent| is_new(traffic, caller, *agent, span));
+    let new_agent =
+        value_explaining(traffic, points, span, Dim::Agent).filter(|agent| is_new(traffic, caller, *agent, span));
 
-    // A value is worth naming only if that clears another value in `company`, which is at work at the same time.
-    let mut company: Vec<&DataPoint> =
+    // A value is worth naming only if that clears another value in `concurrent`, which is active at the same time.
+    let mut concurrent: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
-    // When every copy has the new release, the only one that makes these calls is its leader, not a bad copy.
-    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &company, agent, span)) {
-        company.retain(|point| slice.operations.contains(&point.operation));
+    // When every member has the new release, the only one that makes these calls is its leader, not a bad member.
+    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &concurrent, agent, span)) {
+        concurrent.retain(|point| slice.operations.contains(&point.operation));
     }
     let mut points = points.to_vec();
     for dim in MEMBER.into_iter().chain([Dim::Agent]) {
-        let Some(value) = explaining(traffic, &points, span, dim) else { continue };
+        let Some(value) = value_explaining(traffic, &points, span, dim) else { continue };
         slice.is_release = dim == Dim::Agent && new_agent == Some(value);
-        let side_by_side = intervals_beside_others(traffic, &company, dim, value);
+        let side_by_side = intervals_beside_others(traffic, &concurrent, dim, value);
         let clears_others = side_by_side >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
-        // A role that people sign in to is shared, whether or not another is at work just then.
+        // A role that people sign in to is shared, whether or not another is active just then.
         let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(points[0], Dim::Principal));
         if slice.is_release || is_person || clears_others {
             slice.matchers.push((dim, value));
             points.retain(|point| traffic.label_set(point)[dim] == value);
-            company.retain(|point| traffic.label_set(point)[dim] == value);
+            concurrent.retain(|point| traffic.label_set(point)[dim] == value);
         }
     }
     slice
@@ -62,11 +63,11 @@ fn is_rolled_out(traffic: &Traffic, points: &[&DataPoint], agent: Sym, span: &Sp
     latest.all(|point| traffic.label_set(point)[Dim::Agent] == agent)
 }
 
-/// In how many intervals both `value` and another value of `dim` are at work.
-fn intervals_beside_others(traffic: &Traffic, company: &[&DataPoint], dim: Dim, value: Sym) -> usize {
+/// In how many intervals both `value` and another value of `dim` are active.
+fn intervals_beside_others(traffic: &Traffic, concurrent: &[&DataPoint], dim: Dim, value: Sym) -> usize {
     let mut with_value: Set<usize> = Set::default();
     let mut with_others: Set<usize> = Set::default();
-    for point in company {
+    for point in concurrent {
         let logged = traffic.label_set(point)[dim];
         if logged == 0 {
             continue;
@@ -81,12 +82,13 @@ fn intervals_beside_others(traffic: &Traffic, company: &[&DataPoint], dim: Dim, 
 }
 
 /// The value of `dim` that has most of the excess, if one has.
-fn explaining(traffic: &Traffic, points: &[&DataPoint], span: &Span, dim: Dim) -> Option<Sym> {
+fn value_explaining(traffic: &Traffic, points: &[&DataPoint], span: &Span, dim: Dim) -> Option<Sym> {
     let by_value = traffic.excess_by(points, span, dim);
     let (value, most) = *by_value.first()?;
     // Where sessions come and go, each is all excess, so their sum overstates it. The caller's own is the net figure.
     let (_, net) = traffic.excess_by(points, span, Dim::Caller)[0];
     let risen: f64 = by_value.iter().map(|(_, excess)| excess.max(0.0)).sum();
-    let explains = most > 0.0 && most >= params::EXPLAINS * net && most >= params::EXPLAINS_OF_RISERS * risen;
+    let explains =
+        most > 0.0 && most >= params::EXPLAINED_SHARE * net && most >= params::EXPLAINED_SHARE_OF_RISES * risen;
     (LabelSet::is_named(value) && explains).then_some(value)
 }

@@ -1,4 +1,4 @@
-//! "Nothing looks wrong" must be earned. This finds what, short of a finding, stands against it in the calls shown.
+//! Finds what falls short of a finding, but still speaks against "Nothing looks wrong" in the calls shown.
 
 use super::params;
 use super::thresholds::Thresholds;
@@ -6,7 +6,7 @@ use super::victims::newly_throttled;
 use crate::model::evidence::SuppressionReason;
 use crate::model::report::{Caller, NearMiss};
 use crate::model::{DAY, Dim, Finding, HOUR, Map, Outcome, Set, Sym};
-use crate::series::params::{FINEST, LEAST_PAST, PLATEAU_SCALES, SHORTEST_PLATEAU};
+use crate::series::params::{FINEST_SCALE, LEAST_BASELINE_INTERVALS, PLATEAU_SCALES, SHORTEST_PLATEAU};
 use crate::series::stats::quantile;
 use crate::series::{Series, Span, overlap, runs};
 use crate::traffic::{DataPoint, Traffic};
@@ -24,12 +24,12 @@ pub struct AccountInReport<'a> {
 /// Whether there is data enough for a baseline, and for a plateau after it.
 pub fn has_past(traffic: &Traffic) -> bool {
     let plateau = if traffic.coverage.timed { PLATEAU_SCALES as usize } else { 1 };
-    traffic.window.end >= LEAST_PAST + plateau
+    traffic.window.end >= LEAST_BASELINE_INTERVALS + plateau
 }
 
 impl AccountInReport<'_> {
     pub fn near_misses(&self) -> Vec<NearMiss> {
-        let judged: Set<Sym> = self.traffic.not_own().map(|points| points[0].caller).collect();
+        let judged: Set<Sym> = self.traffic.without_own_lookups().map(|points| points[0].caller).collect();
         let found = [
             self.far_above_usual(&judged).or_else(|| self.relapse()),
             self.new_throttling(),
@@ -43,7 +43,7 @@ impl AccountInReport<'_> {
 
     /// The data points that the report shows, except apihog's own.
     fn points_during(&self, span: Span) -> impl Iterator<Item = &DataPoint> {
-        let streams = self.traffic.not_own().flat_map(Traffic::streams);
+        let streams = self.traffic.without_own_lookups().flat_map(Traffic::streams);
         let points = streams.flat_map(move |stream| Traffic::during(stream, &span));
         points.filter(|point| self.selected[point.label_set as usize])
     }
@@ -94,7 +94,7 @@ impl AccountInReport<'_> {
     /// The part of the week before `span` in which errors are logged. `None` if it is too short for a baseline.
     fn known_before(&self, span: &Span) -> Option<Span> {
         let before = overlap(&self.traffic.week_before(span), &(self.traffic.errors_known_from..span.start));
-        (before.len() >= LEAST_PAST).then_some(before)
+        (before.len() >= LEAST_BASELINE_INTERVALS).then_some(before)
     }
 
     /// Throttling in the window's last minutes, or over all of it, of operations that were not throttled so before.
@@ -187,7 +187,7 @@ impl AccountInReport<'_> {
         let ends_with_it = |finding: &&Finding| {
             finding.region.as_deref() == Some(traffic.facts.shown(region))
                 && finding.kind.is_excess()
-                && finding.ended >= Some(timeline.intervals[end - 1].end - FINEST)
+                && finding.ended >= Some(timeline.intervals[end - 1].end - FINEST_SCALE)
         };
         had_several_callers || self.findings.iter().any(ends_with_it)
     }
@@ -200,7 +200,7 @@ fn is_unusual_silence(series: &Series, start: usize) -> bool {
     let day = timeline.before(start, DAY);
     let pauses = runs(day.clone(), |at| series.rate_at(at) == 0.0);
     let longest_pause = pauses.iter().map(|pause| timeline.length(pause)).max().unwrap_or(0);
-    let missed = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR) * timeline.hours(&silence);
+    let missed = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR_QUANTILE) * timeline.hours(&silence);
     timeline.length(&silence) >= SHORTEST_PLATEAU
         && timeline.length(&silence) > params::REGION_OUTLASTS_PAUSES * longest_pause
         && missed >= params::CALLS_MISSED

@@ -13,7 +13,7 @@ pub fn dividing_rate(episode: &Episode, first: Window) -> f64 {
 }
 
 /// Drops the calls that came before the episode's likeliest start. `times` are all of the culprit's calls `during` the
-/// episode's opening, in order.
+/// episode's onset window, in order.
 pub fn calls_since_start<'t>(episode: &Episode, during: Window, times: &'t [Time]) -> &'t [Time] {
     let rate = dividing_rate(episode, during);
     if !rate.is_finite() {
@@ -28,22 +28,22 @@ pub fn calls_since_start<'t>(episode: &Episode, during: Window, times: &'t [Time
 #[derive(Clone, Copy)]
 pub struct Onset {
     time: Time,
-    /// How far off it may be, for the grain of the logs.
-    grain: i64,
+    /// How far off it may be, for the resolution of the logs.
+    resolution: i64,
     lasted: i64,
 }
 
 impl Onset {
     pub fn of(timeline: &Timeline, span: &Span) -> Onset {
         let first = timeline.intervals[span.start];
-        Onset { time: first.start, grain: first.length(), lasted: timeline.time_of(span).length() }
+        Onset { time: first.start, resolution: first.length(), lasted: timeline.time_of(span).length() }
     }
 
     /// Whether two onsets count as one moment. Callers meet a fault one by one, each at its next call, so the longer
     /// both have lasted, the further apart they may be.
-    pub fn is_with(self, other: Onset) -> bool {
-        let for_their_length = (self.lasted.min(other.lasted) / params::TOGETHER_IN_PARTS).min(HOUR);
-        let tolerance = params::TOGETHER.max(self.grain).max(other.grain).max(for_their_length);
+    pub fn coincides_with(self, other: Onset) -> bool {
+        let for_their_length = (self.lasted.min(other.lasted) / params::ONSET_TOLERANCE_DIVISOR).min(HOUR);
+        let tolerance = params::ONSET_TOLERANCE.max(self.resolution).max(other.resolution).max(for_their_length);
         (self.time - other.time).abs() <= tolerance
     }
 }

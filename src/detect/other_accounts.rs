@@ -1,4 +1,4 @@
-//! Remembers what changed in other accounts, since a release raises the same question in every account that it reaches.
+//! Caches what changed in other accounts, since a release leads to the same query in every account that it reaches.
 
 use std::sync::{Arc, Mutex};
 
@@ -13,7 +13,7 @@ pub enum WorkloadKey {
 
 /// Where did this workload's calls change the opposite way to a candidate's, during `time`?
 #[derive(PartialEq, Eq, Hash)]
-pub struct Question {
+pub struct CounterpartQuery {
     pub workload: WorkloadKey,
     pub provider: Sym,
     pub operation: Sym,
@@ -26,25 +26,25 @@ pub struct Question {
 #[derive(Clone, Copy)]
 pub struct Counterpart {
     /// In calls an hour.
-    pub shift: f64,
+    pub change: f64,
     pub account: Sym,
     pub caller: Sym,
 }
 
 #[derive(Default)]
-pub struct OtherAccounts(Mutex<Map<Question, Arc<[Counterpart]>>>);
+pub struct CounterpartCache(Mutex<Map<CounterpartQuery, Arc<[Counterpart]>>>);
 
-impl OtherAccounts {
-    /// The cached answer to `question`, or else the one that `work_out` gives. The lock is not held while that runs.
-    pub fn answer(
+impl CounterpartCache {
+    /// The cached answer to `query`, or else the one that `search` gives. The lock is not held while that runs.
+    pub fn get_or_search(
         &self,
-        question: Question,
-        work_out: impl FnOnce(&Question) -> Vec<Counterpart>,
+        query: CounterpartQuery,
+        search: impl FnOnce(&CounterpartQuery) -> Vec<Counterpart>,
     ) -> Arc<[Counterpart]> {
-        let known = lock(&self.0).get(&question).cloned();
+        let known = lock(&self.0).get(&query).cloned();
         known.unwrap_or_else(|| {
-            let counterparts = work_out(&question).into();
-            lock(&self.0).entry(question).or_insert(counterparts).clone()
+            let counterparts = search(&query).into();
+            lock(&self.0).entry(query).or_insert(counterparts).clone()
         })
     }
 }

@@ -6,30 +6,30 @@ use crate::model::{DAY, HOUR, MINUTE};
 // Candidates
 
 /// A failure or a throttle matters at this share of the rate that a success needs.
-pub const TROUBLE_FLOOR: f64 = 1.0 / 20.0;
+pub const FAILURE_FLOOR: f64 = 1.0 / 20.0;
 /// Under this share of the smallest size that matters, an episode is not even listed.
-pub const WORTH_A_LOOK: f64 = 0.5;
+pub const LEAST_LISTED_SHARE: f64 = 0.5;
 /// A short window may fall in a lull of something that is still going, if the lull is no longer than this.
 pub const LONGEST_LULL: i64 = 6 * HOUR;
 /// One interval before an episode may be the ragged start of the log, so an onset takes this many.
 pub const INTERVALS_BEFORE_ONSET: usize = 2;
 /// An incident of up to this length is read by the minute throughout. A longer one shows its rate by the hour.
 pub const READ_WHOLE_BY_MINUTE: i64 = 3 * HOUR;
-/// Batch jobs beat their record too, but not by this many times.
-pub const DWARFS_RECORD: f64 = 10.0;
-/// Less than this before a flood has too few hours for the busiest of them to be a record.
-pub const SHORTEST_RECORD: i64 = 6 * HOUR;
+/// Batch jobs exceed their peak too, but not by this many times.
+pub const DWARFS_PEAK: f64 = 10.0;
+/// With less data than this before a flood, the busiest hour says little of the caller's peak.
+pub const LEAST_TIME_FOR_PEAK: i64 = 6 * HOUR;
 
 // Naming the culprit
 
 /// One value must explain this much of the excess to be named, and this much of all that rose.
-pub const EXPLAINS: f64 = 0.8;
-pub const EXPLAINS_OF_RISERS: f64 = 0.6;
+pub const EXPLAINED_SHARE: f64 = 0.8;
+pub const EXPLAINED_SHARE_OF_RISES: f64 = 0.6;
 /// An operation with less than this share of the main one's excess is left out.
 pub const MINOR_OPERATION: f64 = 0.02;
 /// An agent is a new release if others made over this share of its caller's past calls. A canary may have made the rest.
 pub const REPLACED_SHARE: f64 = 0.9;
-/// A member clears others that are at work beside it for this many intervals. One is only a session handing over.
+/// A member clears others that are active beside it for this many intervals. One is only a session handing over.
 pub const INTERVALS_SIDE_BY_SIDE: usize = 2;
 
 // Rule: growth
@@ -49,7 +49,7 @@ pub const LEAST_PEER_CALLS: f64 = 5.0;
 pub const FEWEST_PEERS: usize = 2;
 /// So few say little, and `peer_factor` is multiplied by this.
 pub const FEW_PEERS_MARGIN: f64 = 2.0;
-/// Beyond this many bad copies, the fleet's total shows the trouble.
+/// Beyond this many bad members, the fleet's total shows the trouble.
 pub const MOST_MEMBERS_JUDGED: usize = 10;
 
 // Rule: dominance
@@ -81,11 +81,11 @@ pub const LEAST_THROTTLED_SHARE: f64 = 0.05;
 pub const LEAST_THROTTLED_CALLS: f64 = 20.0;
 pub const THROTTLING_FACTOR: f64 = 3.0;
 /// A culprit with less of the bucket's calls than this is not why others are throttled.
-pub const LEAST_PRESSURE: f64 = 0.15;
+pub const LEAST_SHARE_OF_BUCKET: f64 = 0.15;
 /// A bucket takes a while to refill, so throttling may outlast its cause by this much.
 pub const THROTTLING_LINGERS: i64 = 9 * MINUTE;
 /// A caller whose unthrottled calls are this many times those of its 95th-percentile hour is no victim.
-pub const UNTHROTTLED_MORE: f64 = 2.0;
+pub const MOST_VICTIM_GROWTH: f64 = 2.0;
 /// A caller that drains a bucket by itself still gets this share of its earlier calls through.
 pub const STILL_UNTHROTTLED: f64 = 0.75;
 /// Whether throttling came before a culprit is told by this many intervals.
@@ -96,7 +96,7 @@ pub const INTERVALS_BEFORE_CULPRIT: usize = 2;
 /// With calls in fewer intervals, a caller has no pace to stop from.
 pub const LEAST_ACTIVE_INTERVALS: usize = 3;
 /// Logs are still coming if the others make this share of what they make at this quantile of the past.
-pub const OTHERS_GO_ON: f64 = 0.25;
+pub const OTHERS_ACTIVE_SHARE: f64 = 0.25;
 pub const QUIET_QUANTILE: f64 = 0.1;
 /// They must do so for all but this share of the silence.
 pub const OTHERS_MAY_PAUSE: f64 = 0.25;
@@ -111,7 +111,7 @@ pub const STEADY_WRITES_PER_HOUR: f64 = 30.0;
 /// A caller that is being undone makes each request at least this many times in an hour.
 pub const TIMES_EACH_WRITE: f64 = 3.0;
 /// Each attempt to finish a namespace empties every kind of object in it, and there are dozens.
-pub const KINDS_IN_A_SWEEP: usize = 10;
+pub const FEWEST_KINDS_DELETED: usize = 10;
 
 // Rule: limit
 
@@ -120,7 +120,7 @@ pub const LIMIT_IS_SOON: i64 = 14 * DAY;
 /// A shorter log may be all of one burst, which the bucket's size is there for.
 pub const LEAST_TIME_FOR_LIMIT: i64 = 30 * MINUTE;
 
-// Rule: waste. Listing is cheap and an alarm is dear.
+// Rule: waste
 
 /// A caller's avoidable calls matter from this share of its account's,
 pub const WASTE_SHARE_OF_ACCOUNT: f64 = 0.25;
@@ -140,23 +140,23 @@ pub const RUNS_IN_A_HABIT: usize = 2;
 /// A bug that nobody fixed comes back, so an outbreak that goes on far above a caller's usual level takes this many.
 pub const OUTBREAKS_IN_A_HABIT: usize = 4;
 /// A caller that has throttled only itself for this long, ever since the data begins, lives with it.
-pub const LIVES_WITH_THROTTLING: i64 = DAY;
+pub const SELF_THROTTLING_SETTLES: i64 = DAY;
 /// Calls show in the log within this time of a change to what is logged.
-pub const LOGGING_TAKES: i64 = 15 * MINUTE;
+pub const LOGGING_DELAY: i64 = 15 * MINUTE;
 /// A person's run is over within a working day.
 pub const LONGEST_RUN_BY_HAND: i64 = 8 * HOUR;
 /// In a move the other side changes by at least this share of itself,
-pub const MOVE_IS_CLEAR: f64 = 0.4;
+pub const LEAST_MOVED_SHARE: f64 = 0.4;
 /// and the smaller of the two changes is this share of the larger.
-pub const MOVE_AGREES: f64 = 0.6;
-/// A member that fails over was at work in this time before, and keeps under this share of the calls.
+pub const MOVE_MATCH_SHARE: f64 = 0.6;
+/// A member that fails over was active in this time before, and keeps under this share of the calls.
 pub const BEFORE_FAILOVER: i64 = 3 * HOUR;
 pub const LEFT_AFTER_FAILOVER: f64 = 0.1;
 /// A level that has lasted this many times as long as the data before it is most of what is known of its caller.
 pub const OUTLASTS_ITS_PAST: i64 = 2;
 /// A day is busy when the median of this many of the largest callers, and of at least this many, is this far above busy.
-pub const CALLERS_POLLED: usize = 30;
-pub const FEWEST_POLLED: usize = 3;
+pub const CALLERS_COMPARED: usize = 30;
+pub const FEWEST_COMPARED: usize = 3;
 pub const BUSY_DAY: f64 = 1.5;
 /// A shorter past may be all night or all weekend.
 pub const CYCLE_SEEN: i64 = 3 * DAY;
@@ -165,16 +165,16 @@ pub const SHORTEST_NIGHT: i64 = 3 * HOUR;
 /// A day is at most this many times as busy as its night.
 pub const DAILY_SWING: f64 = 10.0;
 /// A loop keeps to few operations, and its main one is this share of what it does.
-pub const LOOP_FOCUS: f64 = 1.0 / 3.0;
+pub const MAIN_OPERATION_SHARE: f64 = 1.0 / 3.0;
 /// No new tool or unknown job makes this many times `newcomer_per_hour` of one operation.
 pub const HUGE_NEWCOMER: f64 = 10.0;
 /// This many times the members is a scale-out, while none is this many times as busy,
 pub const MORE_MEMBERS: f64 = 1.5;
 pub const BUSIER_MEMBERS: f64 = 2.0;
 /// and the caller's other operations grow by this share as much.
-pub const REST_KEEPS_UP: f64 = 1.0 / 3.0;
-/// A slow caller must beat its record by this share of `growth_factor`. A record is already above a 95th-percentile hour.
-pub const RECORD_SHARE_OF_FACTOR: f64 = 0.5;
+pub const OTHER_GROWTH_SHARE: f64 = 1.0 / 3.0;
+/// A slow caller must exceed its peak by this share of `growth_factor`. A peak is already above a 95th-percentile hour.
+pub const PEAK_SHARE_OF_FACTOR: f64 = 0.5;
 /// A member may be up to this many times the size of its peers,
 pub const LARGEST_MEMBER: f64 = 10.0;
 /// and is taken to be this many where nothing shows its size.
@@ -190,7 +190,7 @@ pub const FEWEST_IN_A_TEARDOWN: usize = 3;
 
 /// Beyond this many bad members, it is the caller that is named.
 pub const MOST_MEMBERS_APART: usize = 3;
-/// When a caller's excess is this many times that of its bad members, they are only the loudest of it.
+/// When a caller's excess is this many times that of its bad members, they are only its largest part.
 pub const CALLER_OUTWEIGHS: f64 = 1.5;
 /// A failing operation leads over one that only grew, unless that has over this many times its calls.
 pub const ROOT_MAY_BE_SMALLER: f64 = 20.0;
@@ -199,8 +199,8 @@ pub const ROOT_MAY_BE_SMALLER: f64 = 20.0;
 pub const SECOND_LOOP_AFTER: i64 = 6 * HOUR;
 pub const CLEAR_STEP: f64 = 2.0;
 /// Onsets this close are one moment, as are those in neighbouring intervals, or within one part in this many of their length.
-pub const TOGETHER: i64 = 2 * MINUTE;
-pub const TOGETHER_IN_PARTS: i64 = 10;
+pub const ONSET_TOLERANCE: i64 = 2 * MINUTE;
+pub const ONSET_TOLERANCE_DIVISOR: i64 = 10;
 /// Two callers or accounts may be in trouble together by chance.
 pub const FEWEST_IN_AN_OUTAGE: usize = 3;
 /// A loop that fails this many times as fast as the others is a cause of its own, not part of their outage.
@@ -211,7 +211,7 @@ pub const LOOP_BESIDE_OUTAGE: f64 = 20.0;
 /// A change takes effect within this time: a rollout, or a cache that expires.
 pub const TRIGGER_WITHIN: i64 = 15 * MINUTE;
 /// An incident's first call is looked for in this much of its start.
-pub const OPENING: i64 = 5 * MINUTE;
+pub const ONSET_WINDOW: i64 = 5 * MINUTE;
 /// What is taken for its first call may be the last ordinary one, but by this many calls it has begun.
 pub const BEGUN_BY_CALL: usize = 3;
 /// A resource, principal or session with less of the culprit's calls is only one of many.
@@ -235,7 +235,7 @@ pub const CRITICAL_PER_HOUR: f64 = 3600.0;
 /// Nobody would call this many times a usual level unremarkable.
 pub const FAR_ABOVE_USUAL: f64 = 100.0;
 /// A region's silence is no chance if even this quantile of its last day's hours would have put this many calls in it,
-pub const QUIET_HOUR: f64 = 0.1;
+pub const QUIET_HOUR_QUANTILE: f64 = 0.1;
 pub const CALLS_MISSED: f64 = 20.0;
 /// and it is this many times as long as any pause in that day.
 pub const REGION_OUTLASTS_PAUSES: i64 = 2;
@@ -247,18 +247,18 @@ pub const ORDINARY_VARIATION: f64 = 0.5;
 /// This share of the excess, or of the avoidable calls, may be left.
 pub const REMNANT: f64 = 0.1;
 /// The calls have moved if others gain this share of what the culprit lost, and this many times what they had.
-pub const TAKEN_OVER: f64 = 1.0 / 3.0;
-pub const OTHERS_GREW: f64 = 1.5;
+pub const TAKEOVER_SHARE: f64 = 1.0 / 3.0;
+pub const TAKEOVER_GROWTH: f64 = 1.5;
 /// One quiet interval may be a restart, so a recovery takes this many, unless they are exports that add up to this long.
 pub const INTERVALS_TO_RECOVER: usize = 3;
 pub const TIME_TO_RECOVER: i64 = 6 * HOUR;
 /// The last hours show a recent fix, which the last day would hide.
-pub const RECOVERED_LATELY: i64 = 3 * HOUR;
+pub const RECENT_PERIOD: i64 = 3 * HOUR;
 /// With under this share of their earlier calls from everyone else, it is the logs that have stopped.
-pub const LOGS_GO_ON: f64 = 0.1;
+pub const LOGS_ARRIVING_SHARE: f64 = 0.1;
 /// A rate limit is less used over one, and that is no relief.
 pub const LONG_WEEKEND: i64 = 4 * DAY;
-/// Waste is gone after this long, or a day if it has paused so long before. A nightly job is not mended each morning.
+/// Waste is gone after this long, or a day if it has paused so long before. A nightly job is not fixed each morning.
 pub const WASTE_GONE_FOR: i64 = 3 * HOUR;
 
 // Recovery, as `diff` judges it
@@ -269,8 +269,8 @@ pub const ENOUGH_COVERAGE: f64 = 0.9;
 pub const LEAST_CHANGE: f64 = 0.25;
 pub const NOISE_DEVIATIONS: f64 = 3.0;
 /// A fix must still hold in this last share of the time after it.
-pub const STILL_HOLDS: f64 = 0.25;
+pub const FIX_HOLDS_SHARE: f64 = 0.25;
 /// An earlier day stands for today if its hours before the change were within this factor of today's.
 pub const DAYS_ARE_ALIKE: f64 = 1.5;
 /// Under this share of its peak, a caller has paused.
-pub const PAUSED: f64 = 0.25;
+pub const PAUSED_SHARE: f64 = 0.25;

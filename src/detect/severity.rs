@@ -29,7 +29,7 @@ pub fn of(lead: &Candidate, finding: &Finding) -> Severity {
 
 fn is_critical(finding: &Finding) -> bool {
     let is_fast = finding.kind != Kind::Silence && finding.worst_per_hour() >= params::CRITICAL_PER_HOUR;
-    let fails_outright = finding.figures.troubled_share >= params::FAILS_OUTRIGHT;
+    let fails_outright = finding.figures.failure_share >= params::FAILS_OUTRIGHT;
     finding.ongoing != Some(false) && (!finding.victims.is_empty() || is_fast || fails_outright)
 }
 

@@ -57,8 +57,8 @@ impl Thresholds {
     }
 
     /// For failed and throttled calls.
-    pub(super) fn trouble_sensitivity(&self) -> Sensitivity {
-        Sensitivity { floor: params::TROUBLE_FLOOR * self.min_per_hour, ..self.sensitivity() }
+    pub(super) fn failure_sensitivity(&self) -> Sensitivity {
+        Sensitivity { floor: params::FAILURE_FLOOR * self.min_per_hour, ..self.sensitivity() }
     }
 
     pub fn check(&self) -> Result<(), String> {

@@ -1,4 +1,4 @@
-//! Who is likely to be paying for a runaway: throttled callers whose unthrottled calls did not grow.
+//! The likely victims of a runaway: throttled callers whose unthrottled calls did not grow.
 
 use super::candidate::Candidate;
 use super::params;
@@ -24,7 +24,7 @@ pub fn newly_throttled(traffic: &Traffic, points: &[&DataPoint], span: &Span, be
 
 fn main_bucket(traffic: &Traffic, culprit: &Candidate) -> ServiceRegion {
     let own = culprit.main_points(traffic);
-    let main = |dim: Dim| traffic.main(own.iter().copied(), culprit.span(), dim);
+    let main = |dim: Dim| traffic.top_value(own.iter().copied(), culprit.span(), dim);
     ServiceRegion { service: main(Dim::Service), region: main(Dim::Region) }
 }
 
@@ -34,8 +34,13 @@ pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [DataPoin
 }
 
 /// Whether the culprits make enough of a throttled bucket's calls to be the reason for its throttling.
-pub(super) fn presses_on(traffic: &Traffic, place: ServiceRegion, culprits: &[&Candidate], span: &Span) -> bool {
-    let Some(bucket) = traffic.throttled_buckets.get(&place) else { return false };
+pub(super) fn contributes_to_throttling(
+    traffic: &Traffic,
+    service_region: ServiceRegion,
+    culprits: &[&Candidate],
+    span: &Span,
+) -> bool {
+    let Some(bucket) = traffic.throttled_buckets.get(&service_region) else { return false };
     let callers: Option<Set<Sym>> = culprits.iter().map(|culprit| culprit.slice.value_of(Dim::Caller)).collect();
     // A shortcut: if every culprit names a caller, only those callers' points need be searched.
     let among: Vec<&[DataPoint]> = match callers {
@@ -43,7 +48,7 @@ pub(super) fn presses_on(traffic: &Traffic, place: ServiceRegion, culprits: &[&C
         None => vec![&bucket.points],
     };
     let own = among.into_iter().flatten().filter(|point| is_by(culprits, traffic, point));
-    ratio(Traffic::calls(own, span), bucket.attempts.calls(span)) >= params::LEAST_PRESSURE
+    ratio(Traffic::calls(own, span), bucket.attempts.calls(span)) >= params::LEAST_SHARE_OF_BUCKET
 }
 
 fn is_by(culprits: &[&Candidate], traffic: &Traffic, point: &DataPoint) -> bool {
@@ -59,7 +64,7 @@ pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, 
     let before = overlap(&week, &(traffic.errors_known_from..span.start));
     if lead.has_culprit() {
         others.retain(|point| !is_by(culprits, traffic, point));
-        let could_be_why = presses_on(traffic, main_bucket(traffic, lead), culprits, span);
+        let could_be_why = contributes_to_throttling(traffic, main_bucket(traffic, lead), culprits, span);
         if !could_be_why || was_throttled_already(traffic, &others, span, &before) {
             return Vec::new();
         }
@@ -105,7 +110,7 @@ fn as_victim(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Spa
     let share = newly_throttled(traffic, points, span, before)?;
     let unthrottled = traffic.series(traffic.unthrottled(points.iter().copied()));
     let p95 = Baseline::fit(&unthrottled, before.clone()).map_or(0.0, |baseline| baseline.p95);
-    if p95 > 0.0 && unthrottled.rate(span) > params::UNTHROTTLED_MORE * p95 {
+    if p95 > 0.0 && unthrottled.rate(span) > params::MOST_VICTIM_GROWTH * p95 {
         return None;
     }
     let throttled = points.iter().copied().filter(|point| !traffic.is_unthrottled(point));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::detect::Candidate;
 use crate::detect::onset::dividing_rate;
 use crate::model::{Correlation, Dim, HOUR, Kind, MINUTE, Sym, Time, Window, ratio};
-use crate::series::params::FINEST;
+use crate::series::params::FINEST_SCALE;
 use crate::series::{Baseline, Series, Span, overlap};
 use crate::traffic::{DataPoint, Traffic};
 
@@ -20,14 +20,14 @@ pub struct AccountPart<'a> {
     /// The data points that the culprits are blamed for.
     pub points: Vec<&'a DataPoint>,
     /// The same calls by any agent, so that a new release has the past of the version that it replaced.
-    pub lineage: Vec<&'a DataPoint>,
+    pub any_agent_points: Vec<&'a DataPoint>,
     /// The operations that its figures count, and everyone's attempts at them.
     pub operations: Vec<Sym>,
     pub total: Series,
     pub onset: Time,
     pub span: Span,
     /// The part of `span` that is in the window.
-    pub shown: Span,
+    pub in_window: Span,
 }
 
 /// The minute at which the calls stepped up or, for a silence, stopped. With no events, its first interval's start.
@@ -58,7 +58,7 @@ fn minute_of_step(times: &[Time], interval: Window, rate: f64) -> Option<Time> {
 }
 
 /// A culprit's calls of its counted operations, whatever their agent.
-fn lineage_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
+fn any_agent_points_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
     let mut points = culprit.slice.without(&[Dim::Agent]).points(traffic);
     points.retain(|point| culprit.counted_operations().contains(&point.operation));
     points
@@ -93,11 +93,11 @@ impl<'a> AccountPart<'a> {
         let total = traffic.totals(&operations).attempts;
         AccountPart {
             points: culprits.iter().flat_map(|it| it.main_points(traffic)).collect(),
-            lineage: culprits.iter().flat_map(|it| lineage_of(traffic, it)).collect(),
+            any_agent_points: culprits.iter().flat_map(|it| any_agent_points_of(traffic, it)).collect(),
             total,
             operations,
             onset: culprits.iter().map(|it| onset(traffic, it)).min().unwrap_or_default(),
-            shown: overlap(&span, &traffic.window),
+            in_window: overlap(&span, &traffic.window),
             traffic,
             culprits,
             span,
@@ -112,22 +112,22 @@ impl<'a> AccountPart<'a> {
     /// The span that rates are taken over: the whole incident. If it is in exports with no times, which are separate
     /// nights, only those in the window count.
     pub fn measured(&self) -> &Span {
-        if self.is_timed() || self.shown.is_empty() { &self.span } else { &self.shown }
+        if self.is_timed() || self.in_window.is_empty() { &self.span } else { &self.in_window }
     }
 
-    pub fn calls_shown(&self, points: &[&DataPoint]) -> f64 {
-        Traffic::calls(points.iter().copied(), &self.shown)
+    pub fn calls_in_window(&self, points: &[&DataPoint]) -> f64 {
+        Traffic::calls(points.iter().copied(), &self.in_window)
     }
 
     /// Every caller's data points of these operations, in a slice for each caller and operation.
-    pub fn everyones(&self) -> impl Iterator<Item = &'a [DataPoint]> {
+    pub fn all_streams(&self) -> impl Iterator<Item = &'a [DataPoint]> {
         self.operations.iter().flat_map(|operation| self.traffic.of_operation(*operation))
     }
 
     /// The leading culprit's caller's data points of these operations. Everyone's, if there is no single caller.
-    pub fn callers_own(&self) -> Vec<&'a DataPoint> {
+    pub fn caller_points(&self) -> Vec<&'a DataPoint> {
         let Some(caller) = self.culprits[0].slice.value_of(Dim::Caller) else {
-            return self.everyones().flatten().collect();
+            return self.all_streams().flatten().collect();
         };
         self.traffic.of_caller(caller).iter().filter(|point| self.operations.contains(&point.operation)).collect()
     }
@@ -146,7 +146,7 @@ impl<'a> AccountPart<'a> {
     /// The last part of the incident.
     pub fn latest(&self) -> Span {
         let timeline = &self.traffic.timeline;
-        let length = (timeline.length(&self.span) / LATEST_PART).clamp(FINEST, LATEST_HOURS);
+        let length = (timeline.length(&self.span) / LATEST_PART).clamp(FINEST_SCALE, LATEST_HOURS);
         overlap(&timeline.before(self.span.end, length), &self.span)
     }
 
@@ -165,7 +165,7 @@ impl<'a> AccountPart<'a> {
         let end = if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
         let known = judged_by.start..end;
         // The time before the series' first call is left out, unless that leaves too little.
-        let since_birth = series.birth().max(known.start)..known.end;
+        let since_birth = series.first_active().max(known.start)..known.end;
         Baseline::fit(series, since_birth).or_else(|| Baseline::fit(series, known))
     }
 }

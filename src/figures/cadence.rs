@@ -2,7 +2,7 @@
 
 use crate::model::evidence::Cadence;
 use crate::model::{SECOND, Time};
-use crate::series::params::CLOCKWORK;
+use crate::series::params::EVEN_PACE_VARIATION;
 use crate::series::stats::variation;
 
 const LEAST_CALLS: usize = 10;
@@ -47,13 +47,13 @@ pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
         Cadence::Bursts {
             calls: times.len() as f64 / (pauses.len() + 1) as f64,
             every: length / pauses.len() as f64,
-            regular: variation(&pauses) < CLOCKWORK,
+            regular: variation(&pauses) < EVEN_PACE_VARIATION,
         }
     } else if mostly_failing && gap < RETRY_SECONDS {
         Cadence::Retries { gap, back_off }
     } else if gap < 1.0 {
         Cadence::Stream { gap }
-    } else if variation(&gaps) < CLOCKWORK {
+    } else if variation(&gaps) < EVEN_PACE_VARIATION {
         Cadence::Polling { gap }
     } else {
         Cadence::Irregular { gap }

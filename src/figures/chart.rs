@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::account_part::AccountPart;
-use super::release::Kin;
+use super::release::ProgramCalls;
 use crate::detect::{Candidate, victims};
 use crate::model::evidence::{ChartData, Layer};
 use crate::model::{Dim, Kind, Map, Set, Sym, Window};
@@ -28,9 +28,9 @@ impl<'a> Drawn<'a> {
     }
 
     /// Everyone's attempts at the account part's operations, with data points only for `time`.
-    fn everyones(account_part: &AccountPart<'a>, time: Window) -> Drawn<'a> {
+    fn all_callers(account_part: &AccountPart<'a>, time: Window) -> Drawn<'a> {
         let frame = account_part.traffic.timeline.during(time);
-        let points = account_part.everyones().flat_map(|stream| Traffic::during(stream, &frame)).collect();
+        let points = account_part.all_streams().flat_map(|stream| Traffic::during(stream, &frame)).collect();
         Drawn { traffic: account_part.traffic, points, sum: account_part.total.clone() }
     }
 }
@@ -47,19 +47,20 @@ enum Extent {
 }
 
 impl Extent {
-    /// Picks whose calls to draw. `kin` has an item for each account that runs a bad release's program.
-    fn choose(account_parts: &[AccountPart], kin: &[Kin], victims_points: &[&DataPoint]) -> Extent {
-        let home = account_parts[0].traffic;
+    /// Picks whose calls to draw. `program_calls` has an item for each account that runs a bad release's program.
+    fn choose(account_parts: &[AccountPart], program_calls: &[ProgramCalls], victims_points: &[&DataPoint]) -> Extent {
+        let lead_traffic = account_parts[0].traffic;
         let lead = account_parts[0].culprits[0];
         if matches!(lead.kind, Kind::Silence | Kind::Budget) {
             return Extent::Culprit;
         }
-        if kin.len() > 1 {
+        if program_calls.len() > 1 {
             return Extent::Program;
         }
         // A victim of another operation shows only if the whole service is drawn.
-        let is_throttled_elsewhere =
-            |point: &&DataPoint| !home.is_unthrottled(point) && !lead.slice.operations.contains(&point.operation);
+        let is_throttled_elsewhere = |point: &&DataPoint| {
+            !lead_traffic.is_unthrottled(point) && !lead.slice.operations.contains(&point.operation)
+        };
         if account_parts.len() == 1 && victims_points.iter().any(is_throttled_elsewhere) {
             return Extent::Service;
         }
@@ -75,12 +76,12 @@ struct Layering {
 }
 
 impl Layering {
-    fn new(account_parts: &[AccountPart], kin: &[Kin], lead: &Candidate) -> Layering {
+    fn new(account_parts: &[AccountPart], program_calls: &[ProgramCalls], lead: &Candidate) -> Layering {
         let blames_nobody = lead.kind == Kind::Throttling && !lead.has_culprit();
         let blamed = if blames_nobody { &[] } else { account_parts };
         Layering {
             culprits: blamed.iter().flat_map(|part| &part.points).map(|point| point.label_set).collect(),
-            other_versions: kin.iter().flat_map(|it| &it.points).map(|point| point.label_set).collect(),
+            other_versions: program_calls.iter().flat_map(|it| &it.points).map(|point| point.label_set).collect(),
             caller: lead.slice.value_of(Dim::Caller),
         }
     }
@@ -94,7 +95,7 @@ impl Layering {
         } else if self.other_versions.contains(&point.label_set) {
             Layer::Version(traffic.facts.show(traffic.label_set(point)[Dim::Agent]))
         } else if self.caller == Some(point.caller) {
-            Layer::Kin(traffic.facts.show(point.caller))
+            Layer::SameCaller(traffic.facts.show(point.caller))
         } else {
             Layer::Others
         }
@@ -103,44 +104,48 @@ impl Layering {
 
 /// The data for a finding's chart: stacked layers of calls around the incident, their usual level, and the share of
 /// `first_victim`'s calls that were throttled. With only one interval of data, it only lists the other callers.
-pub fn draw<'a>(account_parts: &[AccountPart<'a>], kin: &[Kin<'a>], first_victim: Option<Sym>) -> ChartData {
-    let home = account_parts[0].traffic;
+pub fn draw<'a>(
+    account_parts: &[AccountPart<'a>],
+    program_calls: &[ProgramCalls<'a>],
+    first_victim: Option<Sym>,
+) -> ChartData {
+    let lead_traffic = account_parts[0].traffic;
     let lead = account_parts[0].culprits[0];
-    let layering = Layering::new(account_parts, kin, lead);
+    let layering = Layering::new(account_parts, program_calls, lead);
     let mut chart = other_callers(account_parts, &layering.culprits);
-    if home.timeline.intervals.len() == 1 {
+    if lead_traffic.timeline.intervals.len() == 1 {
         return chart;
     }
     let times = account_parts.iter().map(|part| part.traffic.timeline.time_of(&part.span));
-    let incident = home.timeline.during(times.fold(lead.time, Window::hull));
-    let frame = frame_around(&home.timeline, &incident);
+    let incident = lead_traffic.timeline.during(times.fold(lead.time, Window::hull));
+    let frame = frame_around(&lead_traffic.timeline, &incident);
 
-    let bucket = if first_victim.is_some() { victims::bucket_of(home, lead) } else { &[] };
+    let bucket = if first_victim.is_some() { victims::bucket_of(lead_traffic, lead) } else { &[] };
     let is_victims =
         |point: &&DataPoint| Some(point.caller) == first_victim && !layering.culprits.contains(&point.label_set);
     let victims_points: Vec<&DataPoint> = bucket.iter().filter(is_victims).collect();
 
-    let drawn: Vec<Drawn> = match Extent::choose(account_parts, kin, &victims_points) {
+    let drawn: Vec<Drawn> = match Extent::choose(account_parts, program_calls, &victims_points) {
         Extent::Culprit => account_parts.iter().map(|part| Drawn::whole(part.traffic, part.points.clone())).collect(),
-        Extent::Program => kin.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect(),
+        Extent::Program => program_calls.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect(),
         Extent::Service => {
-            chart.service = Some(home.facts.show(home.label_set(&bucket[0])[Dim::Service]));
-            vec![Drawn::whole(home, bucket.iter().collect())]
+            chart.service = Some(lead_traffic.facts.show(lead_traffic.label_set(&bucket[0])[Dim::Service]));
+            vec![Drawn::whole(lead_traffic, bucket.iter().collect())]
         }
         Extent::Operations => {
-            account_parts.iter().map(|part| Drawn::everyones(part, home.timeline.time_of(&frame))).collect()
+            account_parts.iter().map(|part| Drawn::all_callers(part, lead_traffic.timeline.time_of(&frame))).collect()
         }
     };
 
-    chart.intervals = home.timeline.intervals[frame.clone()].to_vec();
-    chart.layers = layers(home, &drawn, &layering, &frame);
+    chart.intervals = lead_traffic.timeline.intervals[frame.clone()].to_vec();
+    chart.layers = layers(lead_traffic, &drawn, &layering, &frame);
     if lead.has_onset
-        && let Some(baseline) = Baseline::fit(&total(home, &drawn), 0..incident.start)
+        && let Some(baseline) = Baseline::fit(&total(lead_traffic, &drawn), 0..incident.start)
     {
         chart.usual = chart.intervals.iter().map(|interval| baseline.usual(*interval)).collect();
     }
     if first_victim.is_some() {
-        chart.victim_throttled = throttled_shares(home, &victims_points, frame);
+        chart.victim_throttled = throttled_shares(lead_traffic, &victims_points, frame);
     }
     chart
 }
@@ -151,40 +156,40 @@ fn frame_around(timeline: &Timeline, incident: &Span) -> Span {
     timeline.before(incident.start, context).start..timeline.after(incident.end, context / 2).end
 }
 
-/// For each interval of `other`, the first interval of `home` that it overlaps. All accounts are drawn on the timeline
-/// of `home`, the account that leads the finding.
-fn places_on(home: &Traffic, other: &Traffic) -> Vec<Option<usize>> {
-    if std::ptr::eq(home, other) {
-        return home.timeline.all().map(Some).collect();
+/// For each interval of `other`, the first interval of `lead_traffic` that it overlaps. All accounts are drawn on the
+/// timeline of the one that leads the finding.
+fn interval_indices(lead_traffic: &Traffic, other: &Traffic) -> Vec<Option<usize>> {
+    if std::ptr::eq(lead_traffic, other) {
+        return lead_traffic.timeline.all().map(Some).collect();
     }
-    other.timeline.intervals.iter().map(|interval| home.timeline.during(*interval).next()).collect()
+    other.timeline.intervals.iter().map(|interval| lead_traffic.timeline.during(*interval).next()).collect()
 }
 
 /// The calls an hour of each layer, in each interval of `frame`.
-fn layers(home: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &Span) -> Vec<(Layer, Vec<f64>)> {
+fn layers(lead_traffic: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &Span) -> Vec<(Layer, Vec<f64>)> {
     let mut layers: BTreeMap<Layer, Vec<(usize, f64)>> = BTreeMap::new();
     for Drawn { traffic, points, .. } in drawn {
-        let places = places_on(home, traffic);
+        let indices = interval_indices(lead_traffic, traffic);
         for point in points {
-            if let Some(at) = places[point.at].filter(|at| frame.contains(at)) {
+            if let Some(at) = indices[point.at].filter(|at| frame.contains(at)) {
                 layers.entry(layering.layer_of(traffic, point)).or_default().push((at, point.calls));
             }
         }
     }
-    layers.into_iter().map(|(layer, calls)| (layer, Series::new(&home.timeline, calls).rates(frame))).collect()
+    layers.into_iter().map(|(layer, calls)| (layer, Series::new(&lead_traffic.timeline, calls).rates(frame))).collect()
 }
 
-/// All the drawn accounts' calls together, over the whole timeline of `home`.
-fn total(home: &Traffic, drawn: &[Drawn]) -> Series {
+/// All the drawn accounts' calls together, over the whole timeline of `lead_traffic`.
+fn total(lead_traffic: &Traffic, drawn: &[Drawn]) -> Series {
     let mut calls = Vec::new();
     for Drawn { traffic, sum, .. } in drawn {
-        for (from, place) in places_on(home, traffic).into_iter().enumerate() {
-            if let Some(at) = place {
+        for (from, index) in interval_indices(lead_traffic, traffic).into_iter().enumerate() {
+            if let Some(at) = index {
                 calls.push((at, sum.calls(&(from..from + 1))));
             }
         }
     }
-    Series::new(&home.timeline, calls)
+    Series::new(&lead_traffic.timeline, calls)
 }
 
 /// The share of the calls that were throttled in each interval of `frame`. `None` where there are no calls.
@@ -216,9 +221,9 @@ fn other_callers(account_parts: &[AccountPart], own: &Set<u32>) -> ChartData {
     let facts = account_parts[0].traffic.facts;
     let mut calls = Map::<Sym, f64>::default();
     for account_part in account_parts {
-        for stream in account_part.everyones() {
+        for stream in account_part.all_streams() {
             let others =
-                Traffic::during(stream, &account_part.shown).iter().filter(|point| !own.contains(&point.label_set));
+                Traffic::during(stream, &account_part.in_window).iter().filter(|point| !own.contains(&point.label_set));
             for point in others {
                 *calls.entry(point.caller).or_default() += point.calls;
             }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::prices::{Paid, Price, Prices};
+use super::prices::{Price, PriceIndex, Prices};
 use crate::model::cost::{
-    Bill, CallerCost, HOURS_IN_A_MONTH, Item, OperationCost, PriceUsed, Spent, TeamCost, Unpriced,
+    Bill, CallCost, CallerCost, HOURS_IN_A_MONTH, Item, OperationCost, PriceUsed, TeamCost, Unpriced,
 };
 use crate::model::{DAY, Dim, Facts, HOUR, LabelSet, Set, Sym, Window, ratio};
 
@@ -70,14 +70,14 @@ fn comparable_period(facts: &Facts, window: Window) -> Option<Window> {
 /// A charge for each `selected` label set that has calls in the window or in the period `before`.
 fn charges_of<'a>(
     facts: &'a Facts,
-    paid: &'a Paid,
+    price_index: &'a PriceIndex,
     selected: &[bool],
     window: Window,
     before: Option<Window>,
 ) -> Vec<Charge<'a>> {
     let mut charges: Vec<Charge<'a>> = Vec::with_capacity(facts.label_sets.len());
     for (number, label_set) in facts.label_sets.iter().enumerate() {
-        charges.push(Charge { label_set, entries: paid.by(number as u32), calls: 0, calls_before: 0 });
+        charges.push(Charge { label_set, entries: price_index.entries_of(number as u32), calls: 0, calls_before: 0 });
     }
     for fact in facts.rows_with_history().filter(|fact| selected[fact.label_set as usize]) {
         let charge = &mut charges[fact.label_set as usize];
@@ -94,11 +94,11 @@ fn charges_of<'a>(
 /// What the `selected` label sets cost. The facts must reach back as far again as the window is long.
 pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -> Bill {
     let before = comparable_period(facts, window);
-    let paid = prices.paid_by(facts);
-    let charges = charges_of(facts, &paid, selected, window, before);
+    let price_index = prices.index(facts);
+    let charges = charges_of(facts, &price_index, selected, window, before);
     let biller = Biller { facts, prices, before };
     let total = biller.sum(&charges);
-    let spent = biller.spent(total);
+    let cost = biller.cost_of(total);
     let joined = match before {
         Some(before) => accounts_that_joined(facts, before, biller.paying_accounts(&charges)),
         None => Vec::new(),
@@ -108,12 +108,12 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
     Bill {
         window,
         data_through: None,
-        total_usd: spent.usd,
+        total_usd: cost.usd,
         // The quiet hours between a nightly job's runs are part of its month.
         usd_per_month: ratio(total.usd, logged_hours(facts, window, DAY)) * HOURS_IN_A_MONTH,
-        joined,
+        new_accounts: joined,
         before,
-        before_usd: spent.before_usd,
+        before_usd: cost.before_usd,
         callers: biller.callers(&charges),
         operations: biller.operations(&charges),
         teams: biller.teams(&charges),
@@ -158,13 +158,13 @@ impl Biller<'_> {
         sum
     }
 
-    fn spent(&self, sum: Sum) -> Spent {
+    fn cost_of(&self, sum: Sum) -> CallCost {
         let rounded = |usd: f64| (usd * PARTS_OF_A_DOLLAR).round() / PARTS_OF_A_DOLLAR;
-        Spent { calls: sum.calls, usd: rounded(sum.usd), before_usd: self.before.map(|_| rounded(sum.usd_before)) }
+        CallCost { calls: sum.calls, usd: rounded(sum.usd), before_usd: self.before.map(|_| rounded(sum.usd_before)) }
     }
 
-    /// The sum of each group that costs anything in either period, dearest first. Ties are sorted by `name`.
-    fn dearest_first<K: Copy>(&self, groups: &BTreeMap<K, Vec<Charge>>, name: impl Fn(K) -> String) -> Vec<(K, Sum)> {
+    /// The sum of each group that costs anything in either period, costliest first. Ties are sorted by `name`.
+    fn costliest_first<K: Copy>(&self, groups: &BTreeMap<K, Vec<Charge>>, name: impl Fn(K) -> String) -> Vec<(K, Sum)> {
         let mut sums: Vec<(K, Sum)> = groups.iter().map(|(key, charges)| (*key, self.sum(charges))).collect();
         sums.retain(|(_, sum)| sum.usd + sum.usd_before > 0.0);
         sums.sort_by(|(a_key, a), (b_key, b)| {
@@ -174,9 +174,9 @@ impl Biller<'_> {
         sums
     }
 
-    /// The cost of each value of `dim`, dearest first.
+    /// The cost of each value of `dim`, costliest first.
     fn by(&self, charges: &[Charge], dim: Dim) -> Vec<(Sym, Sum)> {
-        self.dearest_first(&grouped(charges, |charge| charge.label_set[dim]), |name| self.facts.name(name).to_owned())
+        self.costliest_first(&grouped(charges, |charge| charge.label_set[dim]), |name| self.facts.name(name).to_owned())
     }
 
     fn paying_accounts(&self, charges: &[Charge]) -> Set<Sym> {
@@ -186,20 +186,20 @@ impl Biller<'_> {
 
     fn operations(&self, charges: &[Charge]) -> Vec<OperationCost> {
         let sums = self.by(charges, Dim::Operation).into_iter();
-        sums.map(|(operation, sum)| OperationCost { operation: self.facts.show(operation), spent: self.spent(sum) })
+        sums.map(|(operation, sum)| OperationCost { operation: self.facts.show(operation), cost: self.cost_of(sum) })
             .collect()
     }
 
     fn teams(&self, charges: &[Charge]) -> Vec<TeamCost> {
         let sums = self.by(charges, Dim::Team).into_iter();
-        sums.map(|(team, sum)| TeamCost { team: self.facts.show_if_known(team), spent: self.spent(sum) }).collect()
+        sums.map(|(team, sum)| TeamCost { team: self.facts.show_if_known(team), cost: self.cost_of(sum) }).collect()
     }
 
     fn callers(&self, charges: &[Charge]) -> Vec<CallerCost> {
         let facts = self.facts;
         let groups = grouped(charges, |charge| (charge.label_set[Dim::Caller], charge.label_set[Dim::Account]));
         let ranked =
-            self.dearest_first(&groups, |(caller, account)| [facts.name(caller), facts.name(account)].concat());
+            self.costliest_first(&groups, |(caller, account)| [facts.name(caller), facts.name(account)].concat());
         let mut callers = Vec::new();
         for ((caller, account), sum) in ranked {
             let own = &groups[&(caller, account)];
@@ -208,7 +208,7 @@ impl Biller<'_> {
                 account: facts.show(account),
                 account_name: facts.directory.name(facts.shown(account)),
                 team: self.by(own, Dim::Team).first().and_then(|(team, _)| facts.show_if_known(*team)),
-                spent: self.spent(sum),
+                cost: self.cost_of(sum),
                 items: self.items(own),
             });
         }
@@ -223,13 +223,13 @@ impl Biller<'_> {
             by_entry.extend(charge.entries.chunks(1).map(|entries| Charge { entries, ..*charge }));
         }
         let groups = grouped(&by_entry, |charge| (charge.entries[0], charge.label_set[Dim::Operation]));
-        let ranked = self.dearest_first(&groups, |(_, operation)| self.facts.name(operation).to_owned());
+        let ranked = self.costliest_first(&groups, |(_, operation)| self.facts.name(operation).to_owned());
         let mut items = Vec::new();
         for ((entry, operation), sum) in ranked {
             items.push(Item {
                 item: self.prices.entries[entry].name.clone(),
                 operation: self.facts.show(operation),
-                spent: self.spent(sum),
+                cost: self.cost_of(sum),
             });
         }
         items

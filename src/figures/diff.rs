@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::durations::Durations;
 use crate::detect::Thresholds;
 use crate::detect::params::LEAST_CHANGE;
-use crate::detect::recovery::change::{Ruling, Sides};
+use crate::detect::recovery::change::{Sides, VerdictOrWait};
 use crate::model::diff::{CallerChange, Change, Comparison, OperationChange, SecondsPerCall, Verdict};
 use crate::model::{Dim, Map, Outcome, Sym, Window};
 use crate::series::Span;
@@ -16,13 +16,13 @@ const OUTWEIGHS: f64 = 2.0;
 
 /// What a comparison is to tell.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Aim {
+pub enum DiffGoal {
     /// What changed most.
-    Survey,
+    Overview,
     /// Whether some calls are fixed in every account, so that the least fixed leads.
     Fix,
     /// The same for a silence, which is fixed when this rate is back.
-    Return(f64),
+    Resumption(f64),
 }
 
 /// One account's part in a comparison.
@@ -41,7 +41,7 @@ struct WeightedChange {
 
 /// The ruling on one caller's calls, with its evidence where that is not their number.
 struct Judgement {
-    ruling: Ruling,
+    ruling: VerdictOrWait,
     /// The caller's failures, and everyone's.
     failures: Option<[Change; 2]>,
     seconds_per_call: Option<SecondsPerCall>,
@@ -59,7 +59,7 @@ pub fn compare(
     accounts: &[Traffic],
     [before, after]: [Window; 2],
     selected: &[bool],
-    aim: Aim,
+    goal: DiffGoal,
     thresholds: &Thresholds,
     lookup: &dyn CallLookup,
 ) -> Result<Comparison> {
@@ -74,24 +74,24 @@ pub fn compare(
             before: first..traffic.window.start,
             after: traffic.window.clone(),
             after_hours: after.hours(),
-            awaited: if let Aim::Return(usual) = aim { Some(usual) } else { None },
+            rate_to_regain: if let DiffGoal::Resumption(usual) = goal { Some(usual) } else { None },
         };
         let comparer = Comparer { sides, durations: &durations, selected };
-        let chosen = traffic.points.iter().filter(|point| selected[point.label_set as usize]);
-        for (operation, _) in traffic.split(chosen, &(first..traffic.window.end), Dim::Operation) {
+        let selected_points = traffic.points.iter().filter(|point| selected[point.label_set as usize]);
+        for (operation, _) in traffic.split(selected_points, &(first..traffic.window.end), Dim::Operation) {
             changes.push(comparer.compare(operation)?);
         }
     }
-    let operations = in_order_shown(changes, aim);
+    let operations = in_order_shown(changes, goal);
     let verdict = operations.first().map_or(Verdict::TooEarly, |first| first.verdict);
     let before = operations.first().and_then(|first| first.same_hours).unwrap_or(before);
     Ok(Comparison { at: after.start, before, after, data_through: None, verdict, operations, notes: Vec::new() })
 }
 
 /// Sorts the largest change first or, when a fix is checked, the worst verdict first. Only the first keeps its chart.
-fn in_order_shown(mut changes: Vec<WeightedChange>, aim: Aim) -> Vec<OperationChange> {
+fn in_order_shown(mut changes: Vec<WeightedChange>, goal: DiffGoal) -> Vec<OperationChange> {
     changes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    if aim != Aim::Survey {
+    if goal != DiffGoal::Overview {
         changes.sort_by_key(|weighted| weighted.change.verdict);
     }
     let mut operations: Vec<OperationChange> = changes.into_iter().map(|weighted| weighted.change).collect();
@@ -115,7 +115,7 @@ impl Comparer<'_> {
         }
     }
 
-    fn is_chosen(&self, point: &DataPoint) -> bool {
+    fn is_selected(&self, point: &DataPoint) -> bool {
         self.selected[point.label_set as usize]
     }
 
@@ -124,29 +124,29 @@ impl Comparer<'_> {
     fn compare(&self, operation: Sym) -> Result<WeightedChange> {
         let traffic = self.sides.traffic;
         let all: Vec<&DataPoint> = traffic.of_operation(operation).flatten().collect();
-        let chosen: Vec<&DataPoint> = all.iter().copied().filter(|point| self.is_chosen(point)).collect();
-        let earlier_day = self.sides.against_same_hours(&chosen);
+        let selected_points: Vec<&DataPoint> = all.iter().copied().filter(|point| self.is_selected(point)).collect();
+        let earlier_day = self.sides.against_same_hours(&selected_points);
         let same_hours = earlier_day.as_ref().map(|sides| traffic.timeline.time_of(&sides.before));
         let comparer = Comparer { sides: earlier_day.unwrap_or_else(|| self.sides.clone()), ..*self };
 
-        let mut judged = comparer.judge(operation, comparer.subject(&chosen, &all), &all)?;
+        let mut judged = comparer.judge(operation, comparer.subject(&selected_points, &all), &all)?;
         // One caller's gain must not be hidden by another's loss, nor be put down to that other caller.
-        let is_worse = comparer.sides.is_worse(&traffic.series(chosen.iter().copied()));
+        let is_worse = comparer.sides.is_worse(&traffic.series(selected_points.iter().copied()));
         if is_worse && !matches!(judged.change.verdict, Verdict::Worse | Verdict::Moved) {
-            let (riser, _) = comparer.gains(&chosen)[0];
+            let (riser, _) = comparer.gains(&selected_points)[0];
             judged = comparer.judge(operation, riser, &all)?;
         }
         judged.change.same_hours = same_hours;
         Ok(judged)
     }
 
-    /// Judges the chosen calls of the caller `subject`. `all` are everyone's calls of the operation.
+    /// Judges the selected calls of the caller `subject`. `all` are everyone's calls of the operation.
     fn judge(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<WeightedChange> {
         let sides = &self.sides;
         let traffic = self.sides.traffic;
         let facts = self.sides.traffic.facts;
         let (own, others): (Vec<&DataPoint>, Vec<&DataPoint>) =
-            all.iter().partition(|point| point.caller == subject && self.is_chosen(point));
+            all.iter().partition(|point| point.caller == subject && self.is_selected(point));
         let callers = self.by_caller(subject, &own, &others);
         let own_before = callers[0].change.before();
         let Judgement { ruling, failures, seconds_per_call } = self.judgement(&own, &others, own_before)?;
@@ -216,13 +216,14 @@ impl Comparer<'_> {
     }
 
     /// The caller to judge: the busiest before the change, unless another changed far more.
-    fn subject(&self, chosen: &[&DataPoint], all: &[&DataPoint]) -> Sym {
+    fn subject(&self, selected_points: &[&DataPoint], all: &[&DataPoint]) -> Sym {
         let Sides { traffic, before, after, .. } = &self.sides;
-        let busiest =
-            |span: &Span| traffic.split(chosen.iter().copied(), span, Dim::Caller).first().map(|(caller, _)| *caller);
-        let was_busiest = busiest(before).or(busiest(after)).unwrap_or(chosen[0].caller);
+        let busiest = |span: &Span| {
+            traffic.split(selected_points.iter().copied(), span, Dim::Caller).first().map(|(caller, _)| *caller)
+        };
+        let was_busiest = busiest(before).or(busiest(after)).unwrap_or(selected_points[0].caller);
         let changes: Map<Sym, f64> =
-            self.gains(chosen).into_iter().map(|(caller, gain)| (caller, gain.abs())).collect();
+            self.gains(selected_points).into_iter().map(|(caller, gain)| (caller, gain.abs())).collect();
         let (mover, most) = traffic.facts.ranked(changes.clone())[0];
         let least = LEAST_CHANGE * self.change(all.iter().copied()).before();
         if most > (OUTWEIGHS * changes[&was_busiest]).max(least) { mover } else { was_busiest }
@@ -233,7 +234,7 @@ impl Comparer<'_> {
         let facts = self.sides.traffic.facts;
         let mut callers = vec![CallerChange {
             caller: facts.show(subject),
-            member: self.member_apart(own, others).map(|principal| facts.show(principal)),
+            member: self.distinct_principal(own, others).map(|principal| facts.show(principal)),
             is_rest: false,
             change: self.change(own.iter().copied()),
         }];
@@ -249,7 +250,7 @@ impl Comparer<'_> {
     }
 
     /// The principal that made all the `own` calls, if the same caller has other principals among `others`.
-    fn member_apart(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Option<Sym> {
+    fn distinct_principal(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Option<Sym> {
         let principal_of = |point: &DataPoint| self.sides.traffic.label_set(point)[Dim::Principal];
         let (caller, principal) = own.first().map(|point| (point.caller, principal_of(point)))?;
         let has_siblings = others.iter().any(|point| point.caller == caller && principal_of(point) != principal);

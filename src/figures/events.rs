@@ -2,7 +2,7 @@
 
 use super::account_part::AccountPart;
 use super::cadence::{cadence, peak_second};
-use crate::detect::Moments;
+use crate::detect::SamplePeriods;
 use crate::model::evidence::Peak;
 use crate::model::{Finding, Kind, MINUTE, Outcome, Time};
 use crate::traffic::{Samples, ranked};
@@ -16,7 +16,7 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let traffic = account_part.traffic;
     let lead = account_part.culprits[0];
     let figures = &mut finding.figures;
-    let Moments { first, busiest, last } = &lead.samples;
+    let SamplePeriods { first, busiest, last } = &lead.samples;
     let show = |text: &str| traffic.facts.show_value(text);
     let cite = |(time, id): &(Time, String)| (*time, show(id));
     figures.last_call = last.last().as_ref().map(cite);

@@ -7,7 +7,7 @@ use crate::detect::Thresholds;
 use crate::detect::params::MORE_MEMBERS;
 use crate::model::explain::{Contrast, Explanation, Growth, InputFields, Margin};
 use crate::model::{Dim, Facts, HOUR, Outcome, Provider, Sym, ratio};
-use crate::series::params::{LEAST_PAST, PLATEAU_SCALES};
+use crate::series::params::{LEAST_BASELINE_INTERVALS, PLATEAU_SCALES};
 use crate::series::{Baseline, Span, overlap};
 use crate::traffic::{CallLookup, CallQuery, DataPoint, MEMBER, Samples, Slice, Traffic, ranked};
 
@@ -33,15 +33,15 @@ pub fn explain(
     let Subject { own, shown, active, .. } = &subject;
     let operation = slice.operations.first().or(subject.operations.first()).copied().unwrap_or(0);
     let of_operation: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
-    // Several copies together would blur the rhythm.
-    let of_one_copy = subject.busiest_copy(&of_operation);
+    // Several members together would blur the rhythm.
+    let of_one_member = subject.busiest_member(&of_operation);
     let samples = lookup.samples(&[
         CallQuery::busiest_hour(traffic, &of_operation, active),
         CallQuery::busiest_hour(traffic, &subject.past, &subject.before),
-        CallQuery::busiest_hour(traffic, &of_one_copy, active),
+        CallQuery::busiest_hour(traffic, &of_one_member, active),
     ])?;
-    let [present_calls, past_calls, calls_of_one_copy] = &samples[..] else { bail!("a sample of calls is missing") };
-    let is_failing = traffic.share(&of_one_copy, active, |label_set| label_set.outcome() != Outcome::Ok) > Some(0.5);
+    let [present_calls, past_calls, calls_of_one_member] = &samples[..] else { bail!("a sample of calls is missing") };
+    let is_failing = traffic.share(&of_one_member, active, |label_set| label_set.outcome() != Outcome::Ok) > Some(0.5);
     let has_events = !present_calls.times.is_empty();
 
     let mut dimensions = subject.contrasts();
@@ -51,7 +51,7 @@ pub fn explain(
         subject: String::new(),
         account: facts.show(traffic.account),
         account_name: facts.directory.name(facts.shown(traffic.account)),
-        team: facts.show_if_known(traffic.main(own.iter().copied(), active, Dim::Team)),
+        team: facts.show_if_known(traffic.top_value(own.iter().copied(), active, Dim::Team)),
         window: traffic.timeline.time_of(shown),
         calls: calls as u64,
         per_hour: ratio(calls, traffic.timeline.hours(shown)),
@@ -66,13 +66,13 @@ pub fn explain(
         margin: margin(traffic, &of_operation, shown, thresholds),
         fleet: fleet(slice).map(|caller| facts.show(caller)),
         growth: subject.growth(),
-        cadence: cadence(&calls_of_one_copy.times, is_failing).map(|cadence| (cadence, facts.show(operation))),
+        cadence: cadence(&calls_of_one_member.times, is_failing).map(|cadence| (cadence, facts.show(operation))),
         has: InputFields {
             events: has_events,
             errors: traffic.coverage.has_errors,
             addresses: own.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != 0),
         },
-        coarse_name: if has_events { None } else { name_in_athena(traffic, slice) },
+        drill_down_name: if has_events { None } else { name_in_athena(traffic, slice) },
     })
 }
 
@@ -125,13 +125,13 @@ impl<'a> Subject<'a> {
     }
 
     /// Narrows `points` to one member: the busiest principal, its busiest session, and that one's busiest address.
-    fn busiest_copy(&self, points: &[&'a DataPoint]) -> Vec<&'a DataPoint> {
-        let mut copy = points.to_vec();
+    fn busiest_member(&self, points: &[&'a DataPoint]) -> Vec<&'a DataPoint> {
+        let mut narrowed = points.to_vec();
         for dim in MEMBER {
-            let busiest = self.traffic.main(copy.iter().copied(), &self.active, dim);
-            copy.retain(|point| self.traffic.label_set(point)[dim] == busiest);
+            let busiest = self.traffic.top_value(narrowed.iter().copied(), &self.active, dim);
+            narrowed.retain(|point| self.traffic.label_set(point)[dim] == busiest);
         }
-        copy
+        narrowed
     }
 
     /// The subject's commonest values of each dimension, with their shares of its own, its peers' and its past calls.
@@ -172,11 +172,11 @@ impl<'a> Subject<'a> {
     fn growth(&self) -> Growth {
         let is_member = self.slice.is_member();
         let against_peers = is_member && self.before.is_empty();
-        let now = self.traffic.workforce(&self.own, &self.shown);
+        let now = self.traffic.member_load(&self.own, &self.shown);
         let then = if against_peers {
-            self.traffic.workforce(&self.peers, &self.shown)
+            self.traffic.member_load(&self.peers, &self.shown)
         } else {
-            self.traffic.workforce(&self.past, &self.before)
+            self.traffic.member_load(&self.past, &self.before)
         };
         let more_members = !is_member && now.members >= MORE_MEMBERS * then.members;
         let busier_members = now.each >= MORE_MEMBERS * then.each;
@@ -229,7 +229,7 @@ fn name_in_athena(traffic: &Traffic, slice: &Slice) -> Option<String> {
 fn margin(traffic: &Traffic, points: &[&DataPoint], span: &Span, thresholds: &Thresholds) -> Option<Margin> {
     let series = traffic.series(traffic.unthrottled(points.iter().copied()));
     // With no history, the window's first half stands in for it.
-    let has_history = span.start >= LEAST_PAST;
+    let has_history = span.start >= LEAST_BASELINE_INTERVALS;
     let judged = if has_history { span.clone() } else { span.start + span.len() / 2..span.end };
     let baseline = Baseline::fit(&series, 0..judged.start)?;
     Some(Margin {

@@ -30,39 +30,40 @@ struct VictimSymbols {
 
 /// Turns causes into findings, worst first and each with a unique id. Drops any that its own figures do not support.
 pub fn findings(accounts: &[Traffic], causes: Vec<(Cause, Option<Bucket>)>, limits: &Limits) -> Vec<Detected> {
-    let write_up = |(parts, bucket): (Cause, Option<Bucket>)| write_up(accounts, parts, bucket, limits);
-    let mut all: Vec<Detected> = causes.into_par_iter().map(write_up).collect();
+    let build_finding = |(parts, bucket): (Cause, Option<Bucket>)| build_finding(accounts, parts, bucket, limits);
+    let mut all: Vec<Detected> = causes.into_par_iter().map(build_finding).collect();
     all.retain(|detected| severity::is_supported(&detected.finding));
     identity::make_unique(all.iter_mut().map(|detected| &mut detected.finding).collect());
     all.sort_by_cached_key(|Detected { finding, .. }| (Reverse(severity::rank(finding)), identity::order(finding)));
     all
 }
 
-/// Builds a cause's finding, with its victims, past, id, chart and severity. `home` is the account of the lead.
-fn write_up(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, limits: &Limits) -> Detected {
+/// Builds a cause's finding, with its victims, past, id, chart and severity.
+fn build_finding(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, limits: &Limits) -> Detected {
     let account_parts = AccountPart::all_of(accounts, &parts);
-    let home = &account_parts[0];
+    let lead_account = &account_parts[0];
     let lead = &parts[0];
-    let hurt = if victims::can_have(lead) { account_parts.iter().flat_map(victims_in).collect() } else { Vec::new() };
+    let found_victims =
+        if victims::can_have(lead) { account_parts.iter().flat_map(victims_in).collect() } else { Vec::new() };
 
-    let mut finding = outline(accounts, &parts, &account_parts, limits);
-    finding.victims = hurt.iter().map(|hurt| hurt.victim.clone()).collect();
+    let mut finding = base_finding(accounts, &parts, &account_parts, limits);
+    finding.victims = found_victims.iter().map(|it| it.victim.clone()).collect();
     finding.bucket = bucket;
     past::add(&mut finding, &account_parts);
     finding.id = identity::id_of(&finding);
     if lead.kind == Kind::Waste {
-        finding.chart = chart::of_waste(home);
+        finding.chart = chart::of_waste(lead_account);
     } else if lead.is_alerting() && lead.kind != Kind::Limit {
-        let kin = release::describe(accounts, &account_parts, &mut finding);
-        finding.chart = chart::draw(&account_parts, &kin, hurt.first().map(|hurt| hurt.caller));
+        let program_calls = release::describe(accounts, &account_parts, &mut finding);
+        finding.chart = chart::draw(&account_parts, &program_calls, found_victims.first().map(|it| it.caller));
     }
     if lead.is_alerting() && !lead.kind.is_level() {
-        events::add(&mut finding, home);
+        events::add(&mut finding, lead_account);
     }
-    peers::add(&mut finding, home);
-    identity::sharpen_culprit(&mut finding);
+    peers::add(&mut finding, lead_account);
+    identity::refine_culprit(&mut finding);
     finding.severity = severity::of(lead, &finding);
-    Detected { finding, victims: hurt.iter().map(|hurt| (hurt.account, hurt.caller)).collect(), parts }
+    Detected { finding, victims: found_victims.iter().map(|it| (it.account, it.caller)).collect(), parts }
 }
 
 fn victims_in(account_part: &AccountPart) -> Vec<VictimSymbols> {
@@ -74,17 +75,17 @@ fn victims_in(account_part: &AccountPart) -> Vec<VictimSymbols> {
 }
 
 /// A finding that says who, where, when and how much. The rest is left empty.
-fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPart], limits: &Limits) -> Finding {
-    let home = &account_parts[0];
+fn base_finding(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPart], limits: &Limits) -> Finding {
+    let lead_account = &account_parts[0];
     let lead = &cause[0];
-    let traffic = home.traffic;
+    let traffic = lead_account.traffic;
     let facts = traffic.facts;
-    let calls = sum(account_parts, |part| part.calls_shown(&part.points));
+    let calls = sum(account_parts, |part| part.calls_in_window(&part.points));
     let unthrottled =
-        sum(account_parts, |part| part.calls_shown(&part.traffic.unthrottled(part.points.iter().copied())));
-    let everyones = sum(account_parts, |part| part.total.calls(&part.shown));
+        sum(account_parts, |part| part.calls_in_window(&part.traffic.unthrottled(part.points.iter().copied())));
+    let all_calls = sum(account_parts, |part| part.total.calls(&part.in_window));
     let culprits: Vec<&Candidate> = account_parts.iter().flat_map(|part| part.culprits.iter().copied()).collect();
-    let ongoing = severity::is_ongoing(lead, culprits.iter().copied(), home.is_timed());
+    let ongoing = severity::is_ongoing(lead, culprits.iter().copied(), lead_account.is_timed());
     let has_onset = culprits.iter().all(|culprit| culprit.has_onset);
     let onset = if has_onset { account_parts.iter().map(|part| part.onset).min() } else { None };
     let has_ended = ongoing == Some(false);
@@ -112,7 +113,7 @@ fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPa
         resources: Vec::new(),
         calls: calls as u64,
         throttled: (calls - unthrottled) as u64,
-        share: ratio(calls, everyones),
+        share: ratio(calls, all_calls),
         per_hour: sum(account_parts, |part| part.per_hour()),
         latest_per_hour: sum(account_parts, |part| part.latest_per_hour()),
         expected_per_hour: None,
@@ -136,7 +137,7 @@ fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPa
         status: None,
         mute: None,
         figures: Figures {
-            others_calls: (everyones - calls) as u64,
+            others_calls: (all_calls - calls) as u64,
             credential: identity::credential(account_parts),
             limit: typical_call(&accounts[lead.account], lead).and_then(|call| limits.of(facts, call)).cloned(),
             ..what_the_input_shows(account_parts)
@@ -147,20 +148,21 @@ fn outline(accounts: &[Traffic], cause: &[Candidate], account_parts: &[AccountPa
 
 /// The lead's own figures, plus what the input can tell: whether it has times, errors and addresses, and for how long.
 fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
-    let home = &account_parts[0];
+    let lead_account = &account_parts[0];
     let traffic = account_parts[0].traffic;
     let lead = account_parts[0].culprits[0];
-    let hours_in_window =
-        |account_part: &AccountPart| account_part.traffic.timeline.hours(&account_part.shown).min(account_part.hours());
+    let hours_in_window = |account_part: &AccountPart| {
+        account_part.traffic.timeline.hours(&account_part.in_window).min(account_part.hours())
+    };
     Figures {
-        timed: home.is_timed(),
-        has_errors: traffic.errors_known_from < home.span.end,
-        has_errors_throughout: traffic.errors_known_from <= home.measured().start,
-        has_addresses: home.points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != 0),
+        timed: lead_account.is_timed(),
+        has_errors: traffic.errors_known_from < lead_account.span.end,
+        has_errors_throughout: traffic.errors_known_from <= lead_account.measured().start,
+        has_addresses: lead_account.points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != 0),
         assumed_period: traffic.coverage.assumed_period,
         hours: account_parts.iter().map(AccountPart::hours).fold(0.0, f64::max),
         hours_in_window: account_parts.iter().map(hours_in_window).fold(0.0, f64::max),
-        latest_hours: traffic.timeline.hours(&home.latest()),
+        latest_hours: traffic.timeline.hours(&lead_account.latest()),
         lead: lead.slice.value_of(Dim::Caller).map(|caller| traffic.facts.show(caller)),
         ..lead.figures.clone()
     }
@@ -186,7 +188,7 @@ fn teams(accounts: &[Traffic], cause: &[Candidate]) -> Vec<String> {
     facts.ranked(calls).into_iter().filter_map(|(team, _)| facts.show_if_known(team)).collect()
 }
 
-/// Describes a candidate that was joined to the cause's lead. `None` if it has no such tie, or no single caller.
+/// Describes a candidate that was joined to the cause's lead. `None` if it has no correlation, or no single caller.
 fn involved(traffic: &Traffic, part: &Candidate) -> Option<Involved> {
     Some(Involved {
         correlation: part.correlation?,

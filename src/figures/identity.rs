@@ -93,22 +93,23 @@ pub fn seen_as(account_parts: &[AccountPart], culprit: &BTreeMap<Dim, String>) -
 
 /// The culprit's principal in the account that leads, and the other callers that use it.
 pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
-    let home = &account_parts[0];
+    let lead_account = &account_parts[0];
     let traffic = account_parts[0].traffic;
-    let caller = home.culprits[0].slice.value_of(Dim::Caller)?;
-    let principal = traffic.shared_value(&home.points, &home.span, Dim::Principal)?;
-    let with_it = home.everyones().flatten().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
+    let caller = lead_account.culprits[0].slice.value_of(Dim::Caller)?;
+    let principal = traffic.shared_value(&lead_account.points, &lead_account.span, Dim::Principal)?;
+    let with_it =
+        lead_account.all_streams().flatten().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
     let others = traffic.split(with_it.filter(|point| point.caller != caller), &traffic.window, Dim::Caller);
     Some(Credential {
         principal: traffic.facts.show(principal),
-        is_role: traffic.main(home.points.iter().copied(), &home.span, Dim::Session) != 0,
+        is_role: traffic.top_value(lead_account.points.iter().copied(), &lead_account.span, Dim::Session) != 0,
         shared_with: others.into_iter().map(|(other, _)| traffic.facts.show(other)).collect(),
     })
 }
 
 /// Adds a sole resource, and a service account, to the culprit's names.
 /// This comes after the id is made, which must not depend on whether events are still stored.
-pub fn sharpen_culprit(finding: &mut Finding) {
+pub fn refine_culprit(finding: &mut Finding) {
     if let [resource] = &finding.resources[..]
         && !finding.culprit.is_empty()
     {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::capacity::BucketUse;
 use crate::capacity::replay::TokenBucket;
-use crate::model::limits::{Addition, Bucket, UsageSeries, User};
+use crate::model::limits::{Bucket, BucketCaller, ExtraMember, UsageSeries};
 use crate::model::{Dim, HOUR, SECOND, Sym, Time, Window, ratio};
 use crate::series::{Series, Span};
 use crate::traffic::{CallLookup, CallQuery, DataPoint, Traffic};
@@ -25,7 +25,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
     let traffic = usage.traffic;
     let facts = traffic.facts;
     let by_caller = traffic.split(usage.points.iter().copied(), &usage.busiest, Dim::Caller);
-    let callers: Vec<User> =
+    let callers: Vec<BucketCaller> =
         by_caller.iter().take(CALLERS_LISTED).map(|&(caller, calls)| user(usage, caller, calls)).collect();
     let of_top_caller = by_caller.first().map(|(caller, _)| points_of(usage, *caller)).unwrap_or_default();
     let by_operation = traffic.split(usage.points.iter().copied(), &traffic.window, Dim::Operation);
@@ -61,7 +61,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         peak_full_at: None,
         has_days: usage.has_enough_days(),
         has_errors: traffic.coverage.has_errors,
-        course: usage_series(usage, &of_top_caller),
+        series: usage_series(usage, &of_top_caller),
     }
 }
 
@@ -70,22 +70,22 @@ fn points_of<'a>(usage: &BucketUse<'a>, caller: Sym) -> Vec<&'a DataPoint> {
 }
 
 /// One caller's use of the bucket. `calls` are its calls in the bucket's busiest time.
-fn user(usage: &BucketUse, caller: Sym, calls: f64) -> User {
+fn user(usage: &BucketUse, caller: Sym, calls: f64) -> BucketCaller {
     let traffic = usage.traffic;
     let own = points_of(usage, caller);
-    User {
+    BucketCaller {
         caller: traffic.facts.show(caller),
-        team: traffic.facts.show_if_known(traffic.main(own.iter().copied(), &usage.busiest, Dim::Team)),
+        team: traffic.facts.show_if_known(traffic.top_value(own.iter().copied(), &usage.busiest, Dim::Team)),
         per_second: per_second(traffic, calls, &usage.busiest),
         share: calls / usage.attempts.calls(&usage.busiest),
-        members: traffic.workforce(&own, &usage.busiest).members.round() as usize,
+        members: traffic.member_load(&own, &usage.busiest).members.round() as usize,
     }
 }
 
 /// How much of the limit one more member of `fleet` would use, and how many more would fit.
-fn one_more_member(usage: &BucketUse, fleet: &User) -> Addition {
+fn one_more_member(usage: &BucketUse, fleet: &BucketCaller) -> ExtraMember {
     let each = fleet.per_second / fleet.members as f64;
-    Addition {
+    ExtraMember {
         caller: fleet.caller.clone(),
         per_second: each,
         used: usage.limit().map(|limit| each / limit),
@@ -100,7 +100,7 @@ fn usage_series(usage: &BucketUse, first_caller: &[&DataPoint]) -> UsageSeries {
     let timeline = &usage.traffic.timeline;
     let is_by_day = usage.peaks.len() >= DAYS_CHARTED;
     let (bins, spans): (Vec<Window>, Vec<Span>) = if is_by_day {
-        usage.peaks.iter().map(|(day, hour, _)| (*day, hour.clone())).unzip()
+        usage.peaks.iter().map(|peak| (peak.day, peak.hour.clone())).unzip()
     } else {
         traffic.window.clone().map(|at| (timeline.intervals[at], at..at + 1)).unzip()
     };
@@ -146,7 +146,7 @@ fn calls_by_second(uses: &[BucketUse], window: Window, lookup: &dyn CallLookup) 
 }
 
 /// Every bucket's figures. Buckets that throttle come first, and then the nearest to their limits.
-pub fn replayed(uses: &[BucketUse], window: Window, lookup: &dyn CallLookup) -> Result<Vec<Bucket>> {
+pub fn replay_buckets(uses: &[BucketUse], window: Window, lookup: &dyn CallLookup) -> Result<Vec<Bucket>> {
     let by_bucket = calls_by_second(uses, window, lookup)?;
     let mut buckets: Vec<Bucket> = uses.iter().zip(&by_bucket).map(|(usage, seconds)| replay(usage, seconds)).collect();
     buckets.sort_by(worst_first);
@@ -174,7 +174,7 @@ fn worst_first(a: &Bucket, b: &Bucket) -> Ordering {
     fn name(bucket: &Bucket) -> impl Ord {
         (&bucket.account, &bucket.operations, &bucket.region, &bucket.principal, &bucket.name)
     }
-    let used = |bucket: &Bucket| bucket.hidden_high().map(|high| high.used).or(bucket.used).unwrap_or(1.0);
+    let used = |bucket: &Bucket| bucket.earlier_high().map(|high| high.used).or(bucket.used).unwrap_or(1.0);
     let by_throttling = (b.throttled > 0).cmp(&(a.throttled > 0));
     by_throttling.then(used(b).total_cmp(&used(a))).then_with(|| name(a).cmp(&name(b)))
 }

@@ -4,8 +4,8 @@
 
 mod account_part;
 mod cadence;
+mod call_redactor;
 mod chart;
-mod cited;
 mod cost;
 mod diff;
 pub mod diff_runs;
@@ -23,13 +23,13 @@ mod release;
 mod savings;
 pub mod waste;
 
-pub use cited::CallCiter;
+pub use call_redactor::CallRedactor;
 pub use cost::bill;
-pub use diff::{Aim, compare};
+pub use diff::{DiffGoal, compare};
 pub use explain::explain;
 pub use finding::{Detected, findings};
 pub use identity::short_hash;
-pub use limits::{describe as describe_bucket, replayed};
+pub use limits::{describe as describe_bucket, replay_buckets};
 pub use movers::movers;
 pub use prices::Prices;
 pub use savings::add_savings;

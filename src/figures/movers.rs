@@ -105,7 +105,7 @@ fn mover(caller: Sym, streams: &[Stream]) -> Option<Mover> {
         caller: facts.show(caller),
         account: facts.show(traffic.account),
         account_name: facts.directory.name(facts.shown(traffic.account)),
-        team: facts.show_if_known(traffic.main(points.iter().copied(), &traffic.timeline.all(), Dim::Team)),
+        team: facts.show_if_known(traffic.top_value(points.iter().copied(), &traffic.timeline.all(), Dim::Team)),
         operation: facts.show(points.first()?.operation),
         before_calls: periods.before.calls as u64,
         calls: periods.now.calls as u64,

@@ -8,13 +8,14 @@ use crate::traffic::{Slice, Traffic};
 
 /// Fills in the finding's main error, the share of calls that meet it, and the culprit's usual rate before the onset.
 pub fn add(finding: &mut Finding, account_parts: &[AccountPart]) {
-    let home = &account_parts[0];
-    let lately = newly_failing(home);
-    let failing = lately.as_ref().unwrap_or(home.measured());
-    let error = main_error(home, failing);
-    finding.error = error.map(|error| home.traffic.facts.show(error));
+    let lead_account = &account_parts[0];
+    let lately = newly_failing(lead_account);
+    let failing = lately.as_ref().unwrap_or(lead_account.measured());
+    let error = main_error(lead_account, failing);
+    finding.error = error.map(|error| lead_account.traffic.facts.show(error));
     finding.figures.fails_lately = lately.is_some();
-    finding.figures.troubled_share = troubled_share(home, &home.culprits[0].slice, error, failing).unwrap_or(0.0);
+    finding.figures.failure_share =
+        failure_share(lead_account, &lead_account.culprits[0].slice, error, failing).unwrap_or(0.0);
     finding.figures.past = past(account_parts, error);
     finding.expected_per_hour = finding.figures.past.as_ref().map(|past| past.usual_per_hour);
 }
@@ -31,7 +32,7 @@ fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
     }
     let traffic = account_part.traffic;
     let span = with_errors(traffic, span);
-    let error = traffic.main(account_part.points.iter().copied(), &span, Dim::Error);
+    let error = traffic.top_value(account_part.points.iter().copied(), &span, Dim::Error);
     let is_most = traffic.share(&account_part.points, &span, |label_set| label_set[Dim::Error] == error) > Some(0.5);
     (error != 0 && is_most).then_some(error)
 }
@@ -55,12 +56,12 @@ fn newly_failing(account_part: &AccountPart) -> Option<Span> {
 }
 
 /// The share of the culprit's attempts that meet `error` or, where throttling is the finding, a throttle.
-fn troubled_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym>, span: &Span) -> Option<f64> {
+fn failure_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym>, span: &Span) -> Option<f64> {
     let is_troubled = |label_set: &LabelSet| match account_part.culprits[0].kind {
         Kind::Throttling => label_set.outcome() == Outcome::Throttled,
         _ => Some(label_set[Dim::Error]) == error,
     };
-    let mut attempts = account_part.callers_own();
+    let mut attempts = account_part.caller_points();
     attempts.retain(|point| culprit.is_culprit(account_part.traffic.label_set(point)));
     account_part.traffic.share(&attempts, &with_errors(account_part.traffic, span), is_troubled)
 }
@@ -68,19 +69,20 @@ fn troubled_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym
 /// The culprit's calls before the onset, at any version of its program. `None` if they have no baseline.
 fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     let usual: Vec<Option<Usual>> = account_parts.iter().map(Usual::of).collect();
-    let home = &account_parts[0];
+    let lead_account = &account_parts[0];
     let baseline = &usual[0].as_ref()?.baseline;
-    let timeline = &home.traffic.timeline;
-    let at_any_version = home.culprits[0].slice.without(&[Dim::Agent]);
-    let earlier_calls = sum(account_parts, |part| Traffic::calls(part.lineage.iter().copied(), &(0..part.span.start)));
+    let timeline = &lead_account.traffic.timeline;
+    let at_any_version = lead_account.culprits[0].slice.without(&[Dim::Agent]);
+    let earlier_calls =
+        sum(account_parts, |part| Traffic::calls(part.any_agent_points.iter().copied(), &(0..part.span.start)));
     Some(Past {
-        hours: timeline.hours(&(0..home.span.start)),
+        hours: timeline.hours(&(0..lead_account.span.start)),
         calls: earlier_calls as u64,
         usual_per_hour: usual.iter().flatten().map(|usual| usual.per_hour).sum(),
         usual_hours: timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),
         latest_usual_per_hour: usual.iter().flatten().map(|usual| usual.latest_per_hour).sum(),
-        troubled_share: troubled_share(home, &at_any_version, error, &baseline.past),
+        failure_share: failure_share(lead_account, &at_any_version, error, &baseline.past),
     })
 }
 
@@ -96,7 +98,7 @@ struct Usual {
 impl Usual {
     fn of(account_part: &AccountPart) -> Option<Usual> {
         let traffic = account_part.traffic;
-        let series = traffic.series(account_part.lineage.iter().copied());
+        let series = traffic.series(account_part.any_agent_points.iter().copied());
         let baseline = account_part.baseline(&series)?;
         let expected_rate = |span: &Span| series.expected(&baseline, span) / traffic.timeline.hours(span);
         let per_hour = expected_rate(&account_part.span);

@@ -20,7 +20,7 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let Some(named_by) = MEMBER.into_iter().find(|dim| finding.culprit.contains_key(dim)) else { return };
     let traffic = account_part.traffic;
     let culprit = account_part.culprits[0].slice.without(&[Dim::Agent]);
-    let others = account_part.callers_own().into_iter().filter(|point| !culprit.is_culprit(traffic.label_set(point)));
+    let others = account_part.caller_points().into_iter().filter(|point| !culprit.is_culprit(traffic.label_set(point)));
     let peers = traffic.members(others);
     let rates = peers.iter().map(|peer| (name_of(traffic, peer, named_by), rate_of(account_part, peer)));
     let rates = traffic.facts.ranked(rates.filter(|(_, rate)| *rate > 0.0));

@@ -76,12 +76,12 @@ impl Prices {
     }
 
     /// What a call of this label set costs, in dollars.
-    pub fn of_one_call(&self, paid: &Paid, label_set: u32) -> f64 {
-        paid.by(label_set).iter().map(|&at| self.entries[at].of_one_call()).sum()
+    pub fn of_one_call(&self, price_index: &PriceIndex, label_set: u32) -> f64 {
+        price_index.entries_of(label_set).iter().map(|&at| self.entries[at].of_one_call()).sum()
     }
 
-    /// Which entries each label set pays. Label sets that agree in all that the filters look at are matched once.
-    pub fn paid_by(&self, facts: &Facts) -> Paid {
+    /// Finds the entries that apply to each label set. Those that agree in all that the filters read are matched once.
+    pub fn index(&self, facts: &Facts) -> PriceIndex {
         let mut matchers: Vec<_> = self.entries.iter().map(|price| price.filter.matcher()).collect();
         let mut dims: Vec<Dim> = self.entries.iter().flat_map(|price| price.filter.dims()).collect();
         dims.sort_unstable();
@@ -95,44 +95,44 @@ impl Prices {
             key.clear();
             key.extend(dims.iter().map(|dim| label_set[*dim]));
             let set = *known.entry_ref(&key[..]).or_insert_with(|| {
-                sets.push(self.entries_paid(&mut matchers[..], facts, label_set));
+                sets.push(self.applying_entries(&mut matchers[..], facts, label_set));
                 sets.len() as u32 - 1
             });
             set_of.push(set);
         }
-        Paid { set_of, sets }
+        PriceIndex { set_of, sets }
     }
 
-    /// The positions of the entries that a call pays: the first that matches for the request itself, and the first for
-    /// each charge. `matchers` has one test for each entry.
-    fn entries_paid(
+    /// The positions of the entries that apply to a call: the first that matches for the request itself, and the
+    /// first for each charge. `matchers` has one test for each entry.
+    fn applying_entries(
         &self,
         matchers: &mut [impl FnMut(&Facts, &LabelSet) -> bool],
         facts: &Facts,
         label_set: &LabelSet,
     ) -> Vec<usize> {
         let mut charged = BTreeSet::new();
-        let mut paid = Vec::new();
+        let mut applying = Vec::new();
         for (at, matches) in matchers.iter_mut().enumerate() {
             if matches(facts, label_set) && charged.insert(&self.entries[at].when) {
-                paid.push(at);
+                applying.push(at);
             }
         }
-        paid
+        applying
     }
 }
 
-/// Which entries each label set pays. Few label sets differ in that.
-pub struct Paid {
+/// Which entries apply to each label set. Few label sets differ in that.
+pub struct PriceIndex {
     /// For each label set, a position in `sets`.
     set_of: Vec<u32>,
     /// Each holds positions in [`Prices::entries`].
     sets: Vec<Vec<usize>>,
 }
 
-impl Paid {
-    /// The positions in [`Prices::entries`] of the prices that this label set pays.
-    pub fn by(&self, label_set: u32) -> &[usize] {
+impl PriceIndex {
+    /// The positions in [`Prices::entries`] of the prices that apply to this label set.
+    pub fn entries_of(&self, label_set: u32) -> &[usize] {
         &self.sets[self.set_of[label_set as usize] as usize]
     }
 }

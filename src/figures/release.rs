@@ -8,49 +8,55 @@ use crate::model::{Dim, Finding, HOUR, Release, Set, Sym, Time};
 use crate::traffic::{DataPoint, Traffic};
 
 /// The data points of one account in which the culprit's program calls the main operation, at any version.
-pub struct Kin<'a> {
+pub struct ProgramCalls<'a> {
     pub traffic: &'a Traffic<'a>,
     pub points: Vec<&'a DataPoint>,
 }
 
 /// Fills in `finding.release`, and gives everyone who runs the program. Does nothing unless the culprit is a release.
-pub fn describe<'a>(accounts: &'a [Traffic<'a>], account_parts: &[AccountPart], finding: &mut Finding) -> Vec<Kin<'a>> {
-    let home = &account_parts[0];
-    let facts = home.traffic.facts;
-    let slice = &home.culprits[0].slice;
-    let (Some(agent), Some(first_point)) = (slice.value_of(Dim::Agent), home.points.first()) else { return Vec::new() };
+pub fn describe<'a>(
+    accounts: &'a [Traffic<'a>],
+    account_parts: &[AccountPart],
+    finding: &mut Finding,
+) -> Vec<ProgramCalls<'a>> {
+    let lead_account = &account_parts[0];
+    let facts = lead_account.traffic.facts;
+    let slice = &lead_account.culprits[0].slice;
+    let (Some(agent), Some(first_point)) = (slice.value_of(Dim::Agent), lead_account.points.first()) else {
+        return Vec::new();
+    };
     if !slice.is_release || !finding.culprit.contains_key(&Dim::Agent) {
         return Vec::new();
     }
-    let previous = previous_agent(home, first_point.caller);
+    let previous = previous_agent(lead_account, first_point.caller);
     let its_program = program(facts.name(agent));
     if program(facts.name(previous)) != its_program {
         return Vec::new();
     }
 
     // A library is in many unrelated programs, so for a library only the culprits' own callers count.
-    let is_library = !is_program(home.traffic.name(first_point, Dim::UserAgent));
+    let is_library = !is_program(lead_account.traffic.name(first_point, Dim::UserAgent));
     let culprits: Set<Sym> = account_parts.iter().flat_map(|part| &part.points).map(|point| point.caller).collect();
     let only_callers = if is_library { Some(&culprits) } else { None };
-    let kin = find_kin(accounts, slice.operation(), its_program, only_callers);
+    let program_calls = find_program_calls(accounts, slice.operation(), its_program, only_callers);
     finding.release = Some(Release {
         agent: facts.show(agent),
         previous: facts.show(previous),
         times: finding.expected_per_hour.filter(|usual| *usual > 0.0).map(|usual| finding.per_hour / usual),
-        accounts_running: kin.len(),
-        not_upgraded: not_upgraded(&kin, Rollout { agent, began: home.onset }),
+        accounts_running: program_calls.len(),
+        not_upgraded: not_upgraded(&program_calls, Rollout { agent, began: lead_account.onset }),
     });
-    kin
+    program_calls
 }
 
 /// The calls of `operation` by the program, for each account that has any.
-fn find_kin<'a>(
+fn find_program_calls<'a>(
     accounts: &'a [Traffic<'a>],
     operation: Sym,
     program_name: &str,
     only_callers: Option<&Set<Sym>>,
-) -> Vec<Kin<'a>> {
-    let mut kin = Vec::new();
+) -> Vec<ProgramCalls<'a>> {
+    let mut program_calls = Vec::new();
     for traffic in accounts {
         let mut points: Vec<&DataPoint> = Vec::new();
         for stream in traffic.of_operation(operation) {
@@ -59,17 +65,17 @@ fn find_kin<'a>(
             }
         }
         if !points.is_empty() {
-            kin.push(Kin { traffic, points });
+            program_calls.push(ProgramCalls { traffic, points });
         }
     }
-    kin
+    program_calls
 }
 
 /// The main agent before the onset: on the same calls or, if there were none, on any of the caller's.
-fn previous_agent(home: &AccountPart, caller: Sym) -> Sym {
-    let before = 0..home.span.start;
-    match home.traffic.main(home.lineage.iter().copied(), &before, Dim::Agent) {
-        0 => home.traffic.main(home.traffic.of_caller(caller), &before, Dim::Agent),
+fn previous_agent(lead_account: &AccountPart, caller: Sym) -> Sym {
+    let before = 0..lead_account.span.start;
+    match lead_account.traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::Agent) {
+        0 => lead_account.traffic.top_value(lead_account.traffic.of_caller(caller), &before, Dim::Agent),
         agent => agent,
     }
 }
@@ -86,7 +92,7 @@ impl Rollout {
     fn has_yet_to_reach(self, traffic: &Traffic, points: &[&DataPoint]) -> bool {
         let timeline = &traffic.timeline;
         let since_release = timeline.time_of(&timeline.all()).end - self.began;
-        // The copies that an upgrade replaces go on for a while after it begins.
+        // The members that an upgrade replaces go on for a while after it begins.
         let lately = timeline.before(timeline.all().end, HOUR.min(since_release / 2));
         let is_running = Traffic::calls(points.iter().copied(), &lately) > 0.0;
         is_running && points.iter().all(|point| traffic.label_set(point)[Dim::Agent] != self.agent)
@@ -94,9 +100,9 @@ impl Rollout {
 }
 
 /// Who has yet to upgrade: accounts or, where only one account runs the program, its members.
-fn not_upgraded(kin: &[Kin], rollout: Rollout) -> Vec<String> {
+fn not_upgraded(program_calls: &[ProgramCalls], rollout: Rollout) -> Vec<String> {
     let mut names = BTreeSet::new();
-    if let [Kin { traffic, points }] = kin {
+    if let [ProgramCalls { traffic, points }] = program_calls {
         for member in traffic.members(points.iter().copied()) {
             if rollout.has_yet_to_reach(traffic, &member.points) {
                 let [principal, session, address] = member.key;
@@ -106,7 +112,7 @@ fn not_upgraded(kin: &[Kin], rollout: Rollout) -> Vec<String> {
             }
         }
     } else {
-        let waiting = kin.iter().filter(|it| rollout.has_yet_to_reach(it.traffic, &it.points));
+        let waiting = program_calls.iter().filter(|it| rollout.has_yet_to_reach(it.traffic, &it.points));
         names.extend(waiting.map(|it| it.traffic.facts.show(it.traffic.account)));
     }
     names.into_iter().collect()

@@ -1,14 +1,14 @@
 //! What fixing a finding would save, at list prices.
 
 use super::finding::Detected;
-use super::prices::{Paid, Prices};
+use super::prices::{PriceIndex, Prices};
 use crate::detect::Candidate;
 use crate::model::cost::HOURS_IN_A_MONTH;
 use crate::model::{Dim, Finding, Sym, ratio};
 use crate::traffic::{DataPoint, Traffic};
 
 /// In dollars a month. Less is no reason to fix anything.
-pub(super) const WORTH_SAYING: f64 = 1.0;
+pub(super) const LEAST_SAVING: f64 = 1.0;
 
 #[derive(Default)]
 struct Cost {
@@ -24,23 +24,29 @@ pub fn add_savings(accounts: &[Traffic], detected: &mut [Detected], prices: &Pri
         return;
     }
     let Some(first_account) = accounts.first() else { return };
-    let paid = prices.paid_by(first_account.facts);
+    let price_index = prices.index(first_account.facts);
     for Detected { finding, parts, .. } in ongoing {
-        let usd = monthly_saving(accounts, finding, parts, &paid, prices);
-        finding.usd_per_month = (usd > WORTH_SAYING).then_some(usd);
+        let usd = monthly_saving(accounts, finding, parts, &price_index, prices);
+        finding.usd_per_month = (usd > LEAST_SAVING).then_some(usd);
     }
 }
 
 /// The dollars a month that the finding's excess calls cost, in its main operation and in the culprits' others.
-fn monthly_saving(accounts: &[Traffic], finding: &Finding, parts: &[Candidate], paid: &Paid, prices: &Prices) -> f64 {
+fn monthly_saving(
+    accounts: &[Traffic],
+    finding: &Finding,
+    parts: &[Candidate],
+    price_index: &PriceIndex,
+    prices: &Prices,
+) -> f64 {
     let mut main = Cost::default();
     let mut others_per_hour = 0.0;
     for part in parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
-        let cost = cost_of(&part.main_points(traffic), part, paid, prices);
+        let cost = cost_of(&part.main_points(traffic), part, price_index, prices);
         main.usd += cost.usd;
         main.calls += cost.calls;
-        others_per_hour += of_other_operations(traffic, part, paid, prices);
+        others_per_hour += of_other_operations(traffic, part, price_index, prices);
     }
     // The main operation goes by the finding's own figures, so that anyone can check it.
     let excess = (finding.per_hour - finding.expected_per_hour.unwrap_or(0.0)).max(0.0);
@@ -48,10 +54,10 @@ fn monthly_saving(accounts: &[Traffic], finding: &Finding, parts: &[Candidate], 
 }
 
 /// What `points` cost during the incident of `part`.
-fn cost_of(points: &[&DataPoint], part: &Candidate, paid: &Paid, prices: &Prices) -> Cost {
+fn cost_of(points: &[&DataPoint], part: &Candidate, price_index: &PriceIndex, prices: &Prices) -> Cost {
     let mut cost = Cost::default();
     for point in points.iter().filter(|point| part.span().contains(&point.at)) {
-        cost.usd += prices.of_one_call(paid, point.label_set) * point.calls;
+        cost.usd += prices.of_one_call(price_index, point.label_set) * point.calls;
         cost.calls += point.calls;
     }
     cost
@@ -59,12 +65,12 @@ fn cost_of(points: &[&DataPoint], part: &Candidate, paid: &Paid, prices: &Prices
 
 /// What the culprit's excess of other operations costs, in dollars an hour.
 /// A loop that reads a secret, for example, also has it decrypted.
-fn of_other_operations(traffic: &Traffic, part: &Candidate, paid: &Paid, prices: &Prices) -> f64 {
+fn of_other_operations(traffic: &Traffic, part: &Candidate, price_index: &PriceIndex, prices: &Prices) -> f64 {
     let mut points = part.slice.without(&[Dim::Agent, Dim::Error]).points(traffic);
     points.retain(|point| !part.counted_operations().contains(&point.operation));
     let of_operation = |(operation, excess): (Sym, f64)| {
         let own: Vec<&DataPoint> = points.iter().copied().filter(|point| point.operation == operation).collect();
-        let Cost { usd, calls } = cost_of(&own, part, paid, prices);
+        let Cost { usd, calls } = cost_of(&own, part, price_index, prices);
         excess.max(0.0) * ratio(usd, calls)
     };
     let usd: f64 = traffic.excess_by(&points, part.span(), Dim::Operation).into_iter().map(of_operation).sum();

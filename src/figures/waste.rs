@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::events::few_resources;
 use super::finding::Detected;
-use super::savings::WORTH_SAYING;
+use super::savings::LEAST_SAVING;
 use crate::caller::agents::program;
 use crate::capacity::Limits;
 use crate::detect::Candidate;
@@ -30,12 +30,12 @@ impl RowMaker<'_> {
     /// A row for each group. Only the first rows name their resources and messages.
     pub fn rows(&self, groups: &[WasteGroup], lookup: &dyn CallLookup) -> Result<Vec<WasteRow>> {
         let mut rows: Vec<WasteRow> = groups.iter().map(|group| self.row(group)).collect();
-        let ask = |group: &WasteGroup| CallQuery {
+        let query_of = |group: &WasteGroup| CallQuery {
             during: group.example.span,
             label_sets: group.label_sets.iter().copied().collect(),
         };
-        let asks: Vec<CallQuery> = groups.iter().take(ROWS_LOOKED_UP).map(ask).collect();
-        for (row, samples) in rows.iter_mut().zip(lookup.samples(&asks)?) {
+        let queries: Vec<CallQuery> = groups.iter().take(ROWS_LOOKED_UP).map(query_of).collect();
+        for (row, samples) in rows.iter_mut().zip(lookup.samples(&queries)?) {
             row.resources = few_resources(&samples).into_iter().map(|name| self.facts.show_value(name)).collect();
             row.message = ranked(&samples.messages).first().map(|(text, _)| self.facts.show_value(text));
         }
@@ -73,7 +73,7 @@ impl RowMaker<'_> {
             last_seen: example.span.end,
             setting: self.programs.setting(names, facts.name(key.operation), &[Symptom::Waste(key.pattern)]),
             remedy: example.remedy,
-            habit: group.habit,
+            per_member: group.per_member,
             guidance: self.operations.behaviour(facts.name(key.operation)).guidance,
         }
     }
@@ -98,7 +98,7 @@ impl RowMaker<'_> {
             finding.pattern = Some(first.key.pattern);
             if finding.kind == Kind::Waste {
                 let usd: f64 = own.iter().map(|group| group.usd_per_month).sum();
-                finding.usd_per_month = (usd > WORTH_SAYING).then_some(usd);
+                finding.usd_per_month = (usd > LEAST_SAVING).then_some(usd);
             }
             finding.waste = Some(FindingWaste {
                 avoidable_per_hour: own

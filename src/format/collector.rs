@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::content_id::as_in_format_1;
+use super::content_id::write_id_text;
 use super::decode::Fault;
 use super::record::timestamp::DateOrder;
 use super::record::{ColumnOverride, Field};
@@ -39,16 +39,16 @@ pub type CallHandler<'a> = &'a mut dyn FnMut(&Call);
 pub trait Sink: Sync {
     fn hints(&self) -> Hints<'_>;
     /// Gives `work` a handler of calls that no other thread is using.
-    fn lend(&self, work: &mut dyn FnMut(CallHandler));
+    fn with_handler(&self, work: &mut dyn FnMut(CallHandler));
     /// Takes some rows of an export of counts.
     fn take_counts(&self, provider: Provider, rows: &Batch<CountRow>);
     /// Forgets what it was given, since the archive that the file was in has turned out to be damaged.
-    fn withdraw(self);
+    fn discard(self);
 }
 
 /// What the header of a `GROUP BY` says.
 #[derive(Clone, Copy, Default)]
-pub struct Counts {
+pub struct CountsSchema {
     /// Without a time column, every row has time zero.
     pub timed: bool,
     /// The bucket that the time column's name implies.
@@ -62,7 +62,7 @@ pub struct Counts {
     pub layout: Option<u32>,
 }
 
-/// What must never be dropped in silence.
+/// Information that an input lacks or that was not read, which the user must be warned of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     /// No call has a principal.
@@ -77,8 +77,9 @@ pub enum Loss {
     Status,
 }
 
+/// What was found in one file, other than its calls.
 #[derive(Default)]
-pub struct Reading {
+pub struct ReadSummary {
     /// Records that describe a call, and those among them that have no id.
     pub calls: u64,
     pub without_ids: u64,
@@ -105,7 +106,7 @@ pub struct Reading {
     pub incomplete: Option<String>,
     /// Why none of it can be used.
     pub refusal: Option<String>,
-    pub counts: Option<Counts>,
+    pub counts: Option<CountsSchema>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -115,7 +116,7 @@ pub enum Identification {
     Refused(String),
 }
 
-impl Reading {
+impl ReadSummary {
     /// Whether the input turned out to be a log, something else, or unusable.
     pub fn identification(&self) -> Identification {
         if let Some(cause) = &self.refusal {
@@ -138,8 +139,8 @@ impl Reading {
         })
     }
 
-    pub fn refused(cause: String) -> Reading {
-        Reading { refusal: Some(cause), ..Reading::default() }
+    pub fn refused(cause: String) -> ReadSummary {
+        ReadSummary { refusal: Some(cause), ..ReadSummary::default() }
     }
 
     /// Draws the conclusions that need the whole input: an ambiguity refuses it only if no call was read, and it is a
@@ -156,7 +157,7 @@ impl Reading {
     }
 
     /// Notes that the input is an export of counts. The first description is kept, but any row can set `has_errors`.
-    pub(super) fn note_counts(&mut self, counts: Counts) {
+    pub(super) fn note_counts(&mut self, counts: CountsSchema) {
         self.counts.get_or_insert(counts).has_errors |= counts.has_errors;
     }
 
@@ -173,7 +174,7 @@ impl Reading {
     }
 
     /// Adds what was read from another piece of the same input.
-    pub(super) fn absorb(&mut self, other: Reading) {
+    pub(super) fn merge(&mut self, other: ReadSummary) {
         self.calls += other.calls;
         self.without_ids += other.without_ids;
         self.not_calls += other.not_calls;
@@ -199,54 +200,54 @@ impl Reading {
 
 /// Where a record is: its line or row, and its number if it is in a list.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct RecordPosition {
     pub unit: &'static str,
     pub line: u64,
     pub number: Option<u64>,
 }
 
-impl Place {
-    pub fn line(line: u64) -> Place {
-        Place { unit: "line", line, number: None }
+impl RecordPosition {
+    pub fn line(line: u64) -> RecordPosition {
+        RecordPosition { unit: "line", line, number: None }
     }
 }
 
-/// What there is to say of a record.
+/// How serious a problem with a record is.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Remark {
+pub enum DiagnosticKind {
     Rejection,
     Warning,
     /// The record shows that the whole input cannot be used.
     Refusal,
 }
 
-/// Passes on the calls that are found in records, and keeps the account of all else.
+/// Passes on the calls that are found in records, and counts everything else.
 pub struct CallCollector<'a> {
     pub hints: Hints<'a>,
-    pub reading: Reading,
-    receiver: CallHandler<'a>,
+    pub summary: ReadSummary,
+    handler: CallHandler<'a>,
     counted: BTreeMap<Provider, Batch<CountRow>>,
     /// Room for the text that a call with no id is known by.
     content: String,
-    /// Remarks that wait for the container to say where their record was.
-    pub unplaced: Vec<(Remark, String)>,
+    /// Diagnostics that wait for the container to say where their record was.
+    pub pending_diagnostics: Vec<(DiagnosticKind, String)>,
 }
 
 impl<'a> CallCollector<'a> {
-    pub fn new(hints: Hints<'a>, receiver: CallHandler<'a>) -> CallCollector<'a> {
+    pub fn new(hints: Hints<'a>, handler: CallHandler<'a>) -> CallCollector<'a> {
         CallCollector {
             hints,
-            reading: Reading::default(),
-            receiver,
+            summary: ReadSummary::default(),
+            handler,
             counted: BTreeMap::new(),
             content: String::new(),
-            unplaced: Vec::new(),
+            pending_diagnostics: Vec::new(),
         }
     }
 
-    pub fn finish(self, sink: &impl Sink) -> Reading {
+    pub fn finish(self, sink: &impl Sink) -> ReadSummary {
         self.counted.iter().for_each(|(provider, rows)| sink.take_counts(*provider, rows));
-        self.reading
+        self.summary
     }
 
     /// Makes a call fit to store, and passes it on: hides access keys, fills in a missing account, id or resource, and
@@ -275,19 +276,19 @@ impl<'a> CallCollector<'a> {
 
     /// Gives a call that has no id a hash of its fields as one.
     fn identify_by_content(&mut self, call: &mut Call) {
-        self.reading.without_ids += 1;
-        as_in_format_1(&call.fields, &mut self.content);
+        self.summary.without_ids += 1;
+        write_id_text(&call.fields, &mut self.content);
         call.id = CallId::Content(xxh3_128(self.content.as_bytes()));
         if call.lacks_outcome {
             call[Dim::Record] = RecordKind::NoOutcome.name();
         }
     }
 
-    /// Sends a single call to the receiver. A row of counts is held until `finish`, with only the fields that rollups
+    /// Sends a single call to the handler. A row of counts is held until `finish`, with only the fields that rollups
     /// have.
     fn keep(&mut self, call: &mut Call, amounts: Option<Amounts>) {
-        self.reading.calls += 1;
-        let Some(amounts) = amounts else { return (self.receiver)(call) };
+        self.summary.calls += 1;
+        let Some(amounts) = amounts else { return (self.handler)(call) };
         call.fields[Dim::ROLLED_UP..].fill("");
         let counted = self.counted.entry(call.provider).or_default();
         let label_set = counted.intern(&call.fields);
@@ -295,38 +296,38 @@ impl<'a> CallCollector<'a> {
     }
 
     pub fn not_a_call(&mut self) {
-        self.reading.not_calls += 1;
+        self.summary.not_calls += 1;
     }
 
     /// Counts a record that is not from an audit log. `what` says what it looks like.
     pub fn foreign(&mut self, what: &str) {
-        self.reading.foreign += 1;
-        self.reading.looks_like.get_or_insert_with(|| what.to_owned());
+        self.summary.foreign += 1;
+        self.summary.looks_like.get_or_insert_with(|| what.to_owned());
     }
 
     /// Counts a bad record of an audit log, which also shows that the input is a log.
     pub fn reject(&mut self, cause: String) {
-        self.reading.recognised = true;
+        self.summary.recognised = true;
         self.reject_text(cause);
     }
 
     /// Counts a bad record that may not be from a log at all. Only the first few causes are kept.
     pub fn reject_text(&mut self, cause: String) {
-        self.reading.rejected += 1;
-        if self.reading.problems.len() + self.unplaced.len() < NAMED_PROBLEMS {
-            self.unplaced.push((Remark::Rejection, cause));
+        self.summary.rejected += 1;
+        if self.summary.problems.len() + self.pending_diagnostics.len() < NAMED_PROBLEMS {
+            self.pending_diagnostics.push((DiagnosticKind::Rejection, cause));
         }
     }
 
-    /// Adds the waiting remarks to the reading, each after the place of its record: `line 7, record 2: …`.
-    pub fn place(&mut self, Place { unit, line, number }: Place) {
-        for (remark, text) in self.unplaced.drain(..) {
+    /// Adds the pending diagnostics to the summary, each after its record's position: `line 7, record 2: …`.
+    pub fn assign_position(&mut self, RecordPosition { unit, line, number }: RecordPosition) {
+        for (kind, text) in self.pending_diagnostics.drain(..) {
             let number = number.map_or(String::new(), |number| format!(", record {number}"));
             let text = format!("{unit} {line}{number}: {text}");
-            match remark {
-                Remark::Rejection => self.reading.problems.push((line, text)),
-                Remark::Warning => _ = self.reading.warning.get_or_insert((line, text)),
-                Remark::Refusal => _ = self.reading.refusal.get_or_insert(text),
+            match kind {
+                DiagnosticKind::Rejection => self.summary.problems.push((line, text)),
+                DiagnosticKind::Warning => _ = self.summary.warning.get_or_insert((line, text)),
+                DiagnosticKind::Refusal => _ = self.summary.refusal.get_or_insert(text),
             }
         }
     }

@@ -15,7 +15,7 @@ const FIELD_BYTES: usize = 1024;
 
 /// Writes into `text` what identifies a call that has no id: its fields as store format 1 read them, each ended by a
 /// NUL.
-pub fn as_in_format_1(fields: &Fields, text: &mut String) {
+pub fn write_id_text(fields: &Fields, text: &mut String) {
     text.clear();
     for dim in FIELDS {
         let field = fields[dim as usize];

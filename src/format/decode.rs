@@ -22,24 +22,24 @@ pub enum Fault {
 
 /// How far one input has inflated, in all the archives and encodings inside it.
 #[derive(Default)]
-pub struct Meter {
+pub struct InflationMeter {
     raw: AtomicU64,
     inflated: AtomicU64,
 }
 
-impl Meter {
+impl InflationMeter {
     /// Counts bytes of the input as stored, each of which raises the limit on inflated bytes.
-    pub fn allow(&self, raw_bytes: u64) {
+    pub fn add_raw(&self, raw_bytes: u64) {
         self.raw.fetch_add(raw_bytes, Relaxed);
     }
 
     /// Fails if the limit has been passed.
     pub fn check(&self) -> io::Result<()> {
-        self.charge(0)
+        self.add_inflated(0)
     }
 
     /// Counts inflated bytes, and fails past the limit.
-    pub fn charge(&self, bytes: u64) -> io::Result<()> {
+    pub fn add_inflated(&self, bytes: u64) -> io::Result<()> {
         let inflated = self.inflated.fetch_add(bytes, Relaxed).saturating_add(bytes);
         if inflated <= FREE_INFLATED_BYTES + LARGEST_RATIO * self.raw.load(Relaxed) {
             return Ok(());
@@ -50,22 +50,22 @@ impl Meter {
     }
 }
 
-/// An input's own bytes, which earn it room to inflate.
+/// Counts an input's own bytes as they are read, which raises its limit on inflated bytes.
 pub struct Metered<'a, R> {
     pub bytes: R,
-    pub meter: &'a Meter,
+    pub meter: &'a InflationMeter,
 }
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.bytes.read(into).inspect(|&read| self.meter.allow(read as u64))
+        self.bytes.read(into).inspect(|&read| self.meter.add_raw(read as u64))
     }
 }
 
 /// Reads to the first fault, which then looks like the end and is kept for [`Text::fault`].
 pub struct Text<'a> {
     decoded: Box<dyn Read + 'a>,
-    meter: &'a Meter,
+    meter: &'a InflationMeter,
     pub compression: Option<&'static str>,
     fault: Option<io::Error>,
 }
@@ -93,7 +93,7 @@ fn inflate<'a>(
 
 impl<'a> Text<'a> {
     /// Decompresses `bytes`, and converts them to UTF-8 if a byte-order mark names another encoding.
-    pub fn open(bytes: Box<dyn Read + 'a>, meter: &'a Meter) -> Text<'a> {
+    pub fn open(bytes: Box<dyn Read + 'a>, meter: &'a InflationMeter) -> Text<'a> {
         let mut compression = None;
         let (decoded, fault): (Box<dyn Read>, _) = match inflate(bytes, &mut compression) {
             Ok(plain) => {
@@ -142,7 +142,7 @@ impl<'a> Text<'a> {
 impl Read for Text<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         while self.fault.is_none() {
-            match self.decoded.read(into).and_then(|read| self.meter.charge(read as u64).map(|()| read)) {
+            match self.decoded.read(into).and_then(|read| self.meter.add_inflated(read as u64).map(|()| read)) {
                 Ok(read) => return Ok(read),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => self.fault = Some(error),

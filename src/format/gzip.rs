@@ -6,7 +6,7 @@ use std::io::{self, Cursor, Read};
 use flate2::read::MultiGzDecoder;
 
 /// Larger files are streamed.
-const LARGEST_PACKED: u64 = 1 << 20;
+const LARGEST_COMPRESSED: u64 = 1 << 20;
 const LARGEST_INFLATED: usize = 8 << 20;
 /// The first bytes of each member of a gzip file.
 const MEMBER_START: &[u8] = b"\x1f\x8b\x08";
@@ -35,24 +35,24 @@ impl Drop for Inflated {
 
 /// Inflates a small file in one step, and any other as a stream.
 pub fn inflate<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut packed = Vec::with_capacity(128 << 10);
-    let is_whole = (bytes.by_ref().take(LARGEST_PACKED).read_to_end(&mut packed)? as u64) < LARGEST_PACKED;
-    if is_whole && let Some(inflated) = at_once(&packed) {
+    let mut compressed = Vec::with_capacity(128 << 10);
+    let is_whole = (bytes.by_ref().take(LARGEST_COMPRESSED).read_to_end(&mut compressed)? as u64) < LARGEST_COMPRESSED;
+    if is_whole && let Some(inflated) = inflate_whole(&compressed) {
         return Ok(Box::new(inflated));
     }
-    Ok(Box::new(MultiGzDecoder::new(Cursor::new(packed).chain(bytes))))
+    Ok(Box::new(MultiGzDecoder::new(Cursor::new(compressed).chain(bytes))))
 }
 
 /// Inflates a whole file with libdeflate. `None` unless it is one small, undamaged gzip member: libdeflate would stop
 /// after the first of several.
-fn at_once(packed: &[u8]) -> Option<Inflated> {
+fn inflate_whole(compressed: &[u8]) -> Option<Inflated> {
     // A member ends in its inflated length.
-    let length = u32::from_le_bytes(*packed.last_chunk()?) as usize;
-    if length == 0 || length > LARGEST_INFLATED || memchr::memmem::find(&packed[1..], MEMBER_START).is_some() {
+    let length = u32::from_le_bytes(*compressed.last_chunk()?) as usize;
+    if length == 0 || length > LARGEST_INFLATED || memchr::memmem::find(&compressed[1..], MEMBER_START).is_some() {
         return None;
     }
     let mut inflated = Inflated { buffer: SPARE.take(), unread: 0..length };
     inflated.buffer.resize(inflated.buffer.len().max(length), 0);
-    let written = libdeflater::Decompressor::new().gzip_decompress(packed, &mut inflated.buffer[..length]);
+    let written = libdeflater::Decompressor::new().gzip_decompress(compressed, &mut inflated.buffer[..length]);
     (written == Ok(length)).then_some(inflated)
 }

@@ -1,31 +1,31 @@
 //! Turns records into calls. A record that says everything itself is read at once. The others wait in a sample, from
-//! which the input's interpretation is settled.
+//! which the input's interpretation is inferred.
 
 use std::sync::OnceLock;
 
-use super::collector::{CallCollector, Counts, Loss, Place, Remark};
-use super::decode::Meter;
-use super::interpretation::{Interpretation, Obstacle};
+use super::collector::{CallCollector, CountsSchema, DiagnosticKind, Loss, RecordPosition};
+use super::decode::InflationMeter;
+use super::interpretation::{Interpretation, InterpretationError};
+use super::outcome_counts::OutcomeCounts;
 use super::provider::{outcome, reader};
 use super::record::timestamp::{self, BadTime, DateOrder};
 use super::record::zone::{self, HeaderZone};
-use super::record::{Field, FieldValue, Record, Sign, numbers};
-use super::split::Split;
+use super::record::{Field, FieldValue, KeyEvidence, Record, numbers};
 use crate::model::{self, Call, CallId, Dim, Provider, Time};
 
-/// How much of an export is looked at to settle its interpretation.
+/// How much of an export is looked at to infer its interpretation.
 pub const SAMPLE_BYTES: usize = 1 << 20;
 
 pub struct Intake<'a> {
     pub collector: CallCollector<'a>,
-    pub meter: &'a Meter,
+    pub meter: &'a InflationMeter,
     /// The column names of a table whose rows are JSON lists.
     pub header: Vec<String>,
     /// One for the input, whichever thread makes it.
-    interpretation: &'a OnceLock<Result<Interpretation, Obstacle>>,
+    interpretation: &'a OnceLock<Result<Interpretation, InterpretationError>>,
     sample: Vec<Record>,
     /// Where the sample's records were, as far as the container has said.
-    places: Vec<Place>,
+    positions: Vec<RecordPosition>,
     sample_bytes: usize,
     /// The header that the last time was under, and the zone that it names.
     time_header: String,
@@ -35,8 +35,8 @@ pub struct Intake<'a> {
 impl<'a> Intake<'a> {
     pub fn new(
         collector: CallCollector<'a>,
-        interpretation: &'a OnceLock<Result<Interpretation, Obstacle>>,
-        meter: &'a Meter,
+        interpretation: &'a OnceLock<Result<Interpretation, InterpretationError>>,
+        meter: &'a InflationMeter,
     ) -> Intake<'a> {
         Intake {
             collector,
@@ -44,27 +44,27 @@ impl<'a> Intake<'a> {
             header: Vec::new(),
             interpretation,
             sample: Vec::new(),
-            places: Vec::new(),
+            positions: Vec::new(),
             sample_bytes: 0,
             time_header: String::new(),
             header_zone: None,
         }
     }
 
-    /// Reads the record now if it can be understood by itself, or if the input's interpretation is settled. Otherwise
+    /// Reads the record now if it can be understood by itself, or if the input's interpretation is known. Otherwise
     /// it waits in the sample.
     pub fn take(&mut self, mut record: Record) {
         self.apply_column_overrides(&mut record);
-        let settled = self.interpretation.get();
-        if !matches!(settled, Some(Ok(_)))
+        let inferred = self.interpretation.get();
+        if !matches!(inferred, Some(Ok(_)))
             && let Some(provider) = provider_if_self_contained(&record)
         {
-            return self.read(record, &Ok(Interpretation::plain(provider)));
+            return self.read(record, &Ok(Interpretation::for_provider(provider)));
         }
-        if let Some(interpretation) = settled {
+        if let Some(interpretation) = inferred {
             return self.read(record, interpretation);
         }
-        self.sample_bytes += record.weight();
+        self.sample_bytes += record.approximate_bytes();
         self.sample.push(record);
         if self.sample_bytes > 2 * SAMPLE_BYTES {
             self.read_sample();
@@ -73,17 +73,17 @@ impl<'a> Intake<'a> {
 
     /// The calls read so far, plus the sampled records that may yet be calls.
     pub fn taken(&self) -> u64 {
-        self.collector.reading.calls + self.sample.len() as u64
+        self.collector.summary.calls + self.sample.len() as u64
     }
 
-    /// Gives a place in the input to the sampled records and the remarks that still lack one. `find` is called only if
+    /// Gives a position to the sampled records and the diagnostics that still lack one. `find` is called only if
     /// there are any.
     #[inline]
-    pub fn place(&mut self, find: impl FnOnce() -> Place) {
-        if !self.collector.unplaced.is_empty() || self.places.len() < self.sample.len() {
-            let place = find();
-            self.places.resize(self.sample.len(), place);
-            self.collector.place(place);
+    pub fn assign_position(&mut self, find: impl FnOnce() -> RecordPosition) {
+        if !self.collector.pending_diagnostics.is_empty() || self.positions.len() < self.sample.len() {
+            let position = find();
+            self.positions.resize(self.sample.len(), position);
+            self.collector.assign_position(position);
         }
     }
 
@@ -101,48 +101,48 @@ impl<'a> Intake<'a> {
             let is_as_logged = record.is_json && record.has(Field::Id);
             let is_said_to_be_absent = given.header.is_empty() && !is_as_logged;
             if is_named || is_said_to_be_absent {
-                record.reread(|found| (found.field == given.field && found.rank > 0).then_some(Field::Payload));
+                record.remap_fields(|found| (found.field == given.field && found.rank > 0).then_some(Field::Payload));
             }
         }
     }
 
-    /// Settles the input's interpretation from the sampled records, and then reads them by it.
+    /// Infers the input's interpretation from the sampled records, and then reads them by it.
     fn read_sample(&mut self) {
         if self.sample.is_empty() {
             return;
         }
         let mut sample = std::mem::take(&mut self.sample);
-        let mut places = std::mem::take(&mut self.places).into_iter();
-        let settled = Interpretation::settle(&mut sample, &self.collector.hints);
+        let mut positions = std::mem::take(&mut self.positions).into_iter();
+        let inferred = Interpretation::infer(&mut sample, &self.collector.hints);
         // Other JSON may come before a log's records, so "this is no log" holds only for this sample.
-        let is_provisional = sample[0].is_json && matches!(settled, Err(Obstacle::Foreign(_)));
-        let interpretation = if is_provisional { &settled } else { self.interpretation.get_or_init(|| settled) };
-        // Remarks on the record now being read are set aside, or they would get the place of a sampled record.
-        let current_remarks = std::mem::take(&mut self.collector.unplaced);
+        let is_provisional = sample[0].is_json && matches!(inferred, Err(InterpretationError::Foreign(_)));
+        let interpretation = if is_provisional { &inferred } else { self.interpretation.get_or_init(|| inferred) };
+        // The current record's diagnostics are set aside, or they would get the position of a sampled record.
+        let current_diagnostics = std::mem::take(&mut self.collector.pending_diagnostics);
         for record in sample {
             self.read(record, interpretation);
-            if let Some(place) = places.next() {
-                self.collector.place(place);
+            if let Some(position) = positions.next() {
+                self.collector.assign_position(position);
             }
         }
-        self.collector.unplaced.extend(current_remarks);
+        self.collector.pending_diagnostics.extend(current_diagnostics);
         self.sample_bytes = 0;
     }
 
     /// Passes the record's call to the collector, or counts the record as foreign, rejected or not a call.
-    fn read(&mut self, mut record: Record, interpretation: &Result<Interpretation, Obstacle>) {
+    fn read(&mut self, mut record: Record, interpretation: &Result<Interpretation, InterpretationError>) {
         let interpretation = match interpretation {
             Ok(interpretation) => interpretation,
-            Err(Obstacle::Foreign(what)) => return self.collector.foreign(what),
-            Err(Obstacle::Ambiguous(cause)) => {
-                self.collector.reading.rejected += 1;
-                self.collector.reading.ambiguity.get_or_insert_with(|| cause.clone());
+            Err(InterpretationError::Foreign(what)) => return self.collector.foreign(what),
+            Err(InterpretationError::Ambiguous(cause)) => {
+                self.collector.summary.rejected += 1;
+                self.collector.summary.ambiguity.get_or_insert_with(|| cause.clone());
                 return;
             }
         };
         interpretation.apply(&mut record);
-        // Two keys that only one provider uses outweigh what was settled for the whole input.
-        let provider = match record.proof() {
+        // Two keys that only one provider uses outweigh what was inferred for the whole input.
+        let provider = match record.proven_provider() {
             Some((provider, 2..)) => provider,
             _ => interpretation.provider,
         };
@@ -166,38 +166,44 @@ impl<'a> Intake<'a> {
         provider: Provider,
         interpretation: &Interpretation,
     ) -> Result<(), String> {
-        check_sound(record, interpretation)?;
-        let split = match interpretation.counts {
-            Some(_) => Some(Split::of(record, interpretation.three_decimals)?),
+        validate(record, interpretation)?;
+        let outcomes = match interpretation.counts {
+            Some(_) => Some(OutcomeCounts::of(record, interpretation.three_decimals)?),
             None => None,
         };
         let is_timed = interpretation.counts.is_none_or(|counts| counts.timed);
         let time = if is_timed { self.time(record, provider, interpretation)? } else { Time(0) };
         if let Some(counts) = interpretation.counts {
-            self.collector.reading.note_counts(Counts { has_errors: tells_outcome(record), ..counts });
+            self.collector.summary.note_counts(CountsSchema { has_errors: has_outcome_key(record), ..counts });
         }
         (reader(provider).read)(record, time, self.collector.hints.account, &mut |call| {
-            self.take_call(call, record, split, interpretation)
+            self.take_call(call, record, outcomes, interpretation)
         });
         Ok(())
     }
 
-    /// Passes the call to the collector, unless it would count twice or stands for no calls. `split` is given if the
+    /// Passes the call to the collector, unless it would count twice or stands for no calls. `outcomes` is given if the
     /// record is a row of counts.
-    fn take_call(&mut self, call: Call, record: &Record, split: Option<Split>, interpretation: &Interpretation) {
-        let can_be_joined = split.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
+    fn take_call(
+        &mut self,
+        call: Call,
+        record: &Record,
+        outcomes: Option<OutcomeCounts>,
+        interpretation: &Interpretation,
+    ) {
+        let can_be_joined = outcomes.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
         // Unless a start is joined to its end, the call would count twice.
-        let is_spare_start = is_start(&call) && interpretation.has_ends && !can_be_joined;
-        let counts_nothing = split.is_some_and(|split| split.total() == 0);
-        if is_spare_start || counts_nothing {
+        let is_redundant_start = is_start(&call) && interpretation.has_ends && !can_be_joined;
+        let counts_nothing = outcomes.is_some_and(|outcomes| outcomes.total() == 0);
+        if is_redundant_start || counts_nothing {
             return self.collector.not_a_call();
         }
         self.note_losses(record, &call);
-        if let Some(split) = split {
-            return split.hand_over(call, &mut self.collector);
+        if let Some(outcomes) = outcomes {
+            return outcomes.emit(call, &mut self.collector);
         }
         // A whole record of CloudTrail has no error code unless it failed.
-        let lacks_outcome = call.id == CallId::Absent && !tells_outcome(record) && !record.has(Field::Version);
+        let lacks_outcome = call.id == CallId::Absent && !has_outcome_key(record) && !record.has(Field::Version);
         self.collector.call(Call { original: &record.original, lacks_outcome, ..call }, None);
     }
 
@@ -242,8 +248,8 @@ impl<'a> Intake<'a> {
 
     /// Marks the whole input as unusable. Returns `cause`, so that the record can be rejected with it too.
     fn refuse(&mut self, cause: String) -> String {
-        if self.collector.reading.refusal.is_none() {
-            self.collector.unplaced.push((Remark::Refusal, cause.clone()));
+        if self.collector.summary.refusal.is_none() {
+            self.collector.pending_diagnostics.push((DiagnosticKind::Refusal, cause.clone()));
         }
         cause
     }
@@ -251,34 +257,35 @@ impl<'a> Intake<'a> {
     /// Notes what the record seems to hold but `call` lacks, such as a caller under an unknown key, so that the user
     /// can be warned.
     fn note_losses(&mut self, record: &Record, call: &Call) {
-        self.collector.reading.has_principals |= !call[Dim::Principal].is_empty();
+        self.collector.summary.has_principals |= !call[Dim::Principal].is_empty();
         let may_be_lost = |field: Field| {
             field.is_unknown()
                 || matches!(field, Field::Message | Field::Status | Field::Account | Field::CallerAccount)
         };
-        for found in record.filled(may_be_lost) {
+        for found in record.non_empty(may_be_lost) {
             if matches!(found.field, Field::Account | Field::CallerAccount) {
                 self.warn_of_lost_account(found, call.provider);
             } else if let Some(loss) = loss_shown_by(found, record, call)
-                && !self.is_settled_by_user(loss)
+                && !self.is_overridden_by_user(loss)
             {
-                self.collector.reading.losses.entry(loss).or_insert_with(|| found.key.to_owned());
+                self.collector.summary.losses.entry(loss).or_insert_with(|| found.key.to_owned());
             }
         }
         if call.provider == Provider::Azure && has_indistinct_stages(record) {
-            self.collector.reading.losses.entry(Loss::Stages).or_default();
+            self.collector.summary.losses.entry(Loss::Stages).or_default();
         }
     }
 
     fn warn_of_lost_account(&mut self, account: FieldValue, provider: Provider) {
-        let has_warned = self.collector.reading.warning.is_some();
+        let has_warned = self.collector.summary.warning.is_some();
         if provider == Provider::Aws && !has_warned && numbers::account(account.value).is_none() {
-            self.collector.unplaced.push((Remark::Warning, numbers::lost_account(account.key, account.value)));
+            let warning = numbers::lost_account(account.key, account.value);
+            self.collector.pending_diagnostics.push((DiagnosticKind::Warning, warning));
         }
     }
 
     /// Whether `--column` says which field holds what seems lost, or that none does.
-    fn is_settled_by_user(&self, loss: Loss) -> bool {
+    fn is_overridden_by_user(&self, loss: Loss) -> bool {
         match loss {
             Loss::Caller => false,
             Loss::Count => self.collector.hints.has_column_for(Field::Count),
@@ -289,7 +296,7 @@ impl<'a> Intake<'a> {
 
 /// The provider of a record that can be read without looking at any other.
 fn provider_if_self_contained(record: &Record) -> Option<Provider> {
-    let Some((provider, 2..)) = record.proof() else { return None };
+    let Some((provider, 2..)) = record.proven_provider() else { return None };
     let has_clear_time = record.has(Field::Time) && !timestamp::has_year_last(record.get(Field::Time));
     let is_one_call = record.has_operation() && !record.has(Field::Count);
     let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
@@ -301,8 +308,8 @@ fn provider_if_self_contained(record: &Record) -> Option<Provider> {
 fn leave_out_other_providers_operations(record: &mut Record, provider: Provider) {
     let has_several = record.all(Field::Operation).nth(1).is_some();
     if has_several {
-        record.reread(|found| match (found.field, found.sign) {
-            (Field::Operation, Sign::Proves(owner)) if owner != provider => Some(Field::Payload),
+        record.remap_fields(|found| match (found.field, found.evidence) {
+            (Field::Operation, KeyEvidence::Proves(owner)) if owner != provider => Some(Field::Payload),
             _ => None,
         });
     }
@@ -313,7 +320,7 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
     let is_taken_for_ok = call[Dim::Error].is_empty();
     match found.field {
         Field::LikeCaller if call[Dim::Principal].is_empty() => Some(Loss::Caller),
-        Field::LikeOutcome | Field::Message if is_taken_for_ok && !tells_outcome(record) => {
+        Field::LikeOutcome | Field::Message if is_taken_for_ok && !has_outcome_key(record) => {
             (!outcome::is_success(found.value)).then_some(Loss::Outcome)
         }
         Field::Status if is_taken_for_ok && !outcome::is_success(found.value) => match call.provider {
@@ -349,20 +356,20 @@ fn is_total(record: &Record) -> bool {
         ["total", "totals", "subtotal"].iter().any(|word| word.eq_ignore_ascii_case(last))
     };
     match record.get(Field::Operation) {
-        "" => record.filled(|field| field.is_subject() || field == Field::Time).any(|found| is_label(found.value)),
+        "" => record.non_empty(|field| field.is_subject() || field == Field::Time).any(|found| is_label(found.value)),
         operation => is_label(operation),
     }
 }
 
 /// Whether the record has any key that could show a failure, even an empty one.
-fn tells_outcome(record: &Record) -> bool {
+fn has_outcome_key(record: &Record) -> bool {
     [Field::Error, Field::Code, Field::Status, Field::Throttled, Field::Succeeded]
         .iter()
         .any(|field| record.has(*field))
 }
 
 /// Fails if the record is damaged, lacks an operation that it needs, or is unlike the rest of its input.
-fn check_sound(record: &Record, interpretation: &Interpretation) -> Result<(), String> {
+fn validate(record: &Record, interpretation: &Interpretation) -> Result<(), String> {
     if let Some(key) = &record.broken {
         return Err(format!("its `{key}` is malformed, or was cut short"));
     }

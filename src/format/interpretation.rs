@@ -1,20 +1,20 @@
-//! Settles from an export's first records what no one of them shows: whose they are, which field is the count, and
+//! Infers from an export's first records what no one of them shows: whose they are, which field is the count, and
 //! how its dates and numbers are written. It refuses rather than guess.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::collector::{Counts, Hints};
-use super::provider::marks::{self, Vote};
+use super::collector::{CountsSchema, Hints};
 use super::provider::reader;
+use super::provider::signatures::{self, Vote};
 use super::record::timestamp::{self, DateOrder};
-use super::record::{Field, Record, Sign, numbers, plain, zone};
+use super::record::{Field, KeyEvidence, Record, normalise_key, numbers, zone};
 use crate::model::{self, DAY, Dim, HOUR, MINUTE, Provider, Time};
 
 const ASK_FOR_PROVIDER: &str = "say whose with --provider aws, azure, gcp or kubernetes";
 
 #[derive(Clone)]
-pub enum Obstacle {
+pub enum InterpretationError {
     /// It is probably no log, and looks like this.
     Foreign(String),
     /// It is a log, and this is unclear.
@@ -25,8 +25,8 @@ pub enum Obstacle {
 pub struct Interpretation {
     pub provider: Provider,
     /// Keys that are not known, and what their values show them to be.
-    inferred: Vec<(String, Field)>,
-    pub counts: Option<Counts>,
+    inferred_keys: Vec<(String, Field)>,
+    pub counts: Option<CountsSchema>,
     pub order: Option<DateOrder>,
     /// Counts are written like `12.000`, so a point is no separator of thousands.
     pub three_decimals: bool,
@@ -37,10 +37,10 @@ pub struct Interpretation {
 
 impl Interpretation {
     /// An interpretation that infers nothing, for a record that can be understood by itself.
-    pub fn plain(provider: Provider) -> Interpretation {
+    pub fn for_provider(provider: Provider) -> Interpretation {
         Interpretation {
             provider,
-            inferred: Vec::new(),
+            inferred_keys: Vec::new(),
             counts: None,
             order: None,
             three_decimals: false,
@@ -50,13 +50,13 @@ impl Interpretation {
     }
 
     /// Works out from `sample` how to read the whole input. Keys whose meaning is inferred get it in `sample` too.
-    pub fn settle(sample: &mut [Record], hints: &Hints) -> Result<Interpretation, Obstacle> {
-        let mut interpretation = Interpretation::plain(provider_of(sample, hints)?);
+    pub fn infer(sample: &mut [Record], hints: &Hints) -> Result<Interpretation, InterpretationError> {
+        let mut interpretation = Interpretation::for_provider(provider_of(sample, hints)?);
         if let Some(key) = unnamed_count(sample, hints)? {
-            interpretation.inferred.push((key, Field::Count));
+            interpretation.inferred_keys.push((key, Field::Count));
         }
         if let Some(key) = unnamed_time(sample, hints) {
-            interpretation.inferred.push((key, Field::Time));
+            interpretation.inferred_keys.push((key, Field::Time));
         }
         for record in sample.iter_mut() {
             interpretation.apply(record);
@@ -67,7 +67,7 @@ impl Interpretation {
         interpretation.named_bucket = named_bucket(sample);
         interpretation.three_decimals = numbers::has_three_decimals(values(sample, Field::Count));
         if any_has(sample, Field::Count) {
-            interpretation.counts = Some(Counts {
+            interpretation.counts = Some(CountsSchema {
                 timed: any_has(sample, Field::Time),
                 named_bucket: interpretation.named_bucket,
                 // The intake sets this as it reads the rows.
@@ -83,11 +83,11 @@ impl Interpretation {
 
     /// Gives the record's unknown keys the meanings that were inferred for them.
     pub fn apply(&self, record: &mut Record) {
-        if self.inferred.is_empty() {
+        if self.inferred_keys.is_empty() {
             return;
         }
-        record.reread(|found| {
-            let (_, field) = self.inferred.iter().find(|(key, _)| found.field.is_unknown() && key == found.key)?;
+        record.remap_fields(|found| {
+            let (_, field) = self.inferred_keys.iter().find(|(key, _)| found.field.is_unknown() && key == found.key)?;
             Some(*field)
         });
     }
@@ -127,7 +127,7 @@ fn values(sample: &[Record], field: Field) -> impl Iterator<Item = &str> {
 fn layout(sample: &[Record]) -> u32 {
     let is_grouped_by = |field: &Field| (Field::Id..Field::Payload).contains(field);
     let fields: BTreeSet<Field> =
-        sample.iter().flat_map(Record::signs).map(|(field, _)| field).filter(is_grouped_by).collect();
+        sample.iter().flat_map(Record::key_evidence).map(|(field, _)| field).filter(is_grouped_by).collect();
     model::hash_parts(&[&format!("{fields:?}")]) as u32
 }
 
@@ -140,26 +140,26 @@ fn has_ended(record: &Record, provider: Provider) -> bool {
 
 /// Decides whose log the sample is, from the strongest evidence there is: keys that only one provider uses, then
 /// `--provider`, then the values, and last the keys that only suggest a provider.
-fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Obstacle> {
+fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, InterpretationError> {
     if let Some(provider) = proven_by_names(sample).or(hints.provider) {
         return Ok(provider);
     }
     let is_counted = any_has(sample, Field::Count) || any_has(sample, Field::Unnamed);
     let counts_calls = is_counted && sample.iter().any(Record::is_of_calls);
-    let provider = match marks::vote(sample) {
+    let provider = match signatures::vote(sample) {
         Vote::For(provider) => Some(provider),
-        Vote::Silent if counts_calls || !hints.columns.is_empty() => {
+        Vote::NoMatch if counts_calls || !hints.columns.is_empty() => {
             let suggested = if is_counted { suggested_by_names(sample) } else { None };
             suggested.or_else(|| mostly_fits(sample, Provider::Aws).then_some(Provider::Aws))
         }
-        Vote::Silent | Vote::Split => None,
+        Vote::NoMatch | Vote::NoClearLead => None,
     };
     if let Some(provider) = provider {
         Ok(provider)
     } else if counts_calls {
-        Err(Obstacle::Ambiguous(format!("nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}")))
+        Err(InterpretationError::Ambiguous(format!("nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}")))
     } else if is_counted || sample.iter().any(Record::has_operation) {
-        Err(Obstacle::Foreign(format!(
+        Err(InterpretationError::Foreign(format!(
             "records of no provider that is known; if they are of API calls, {ASK_FOR_PROVIDER}"
         )))
     } else {
@@ -169,14 +169,14 @@ fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Obstacle> {
 
 /// The provider whose own keys the sample has. A single such key may be chance, so then the values must fit too.
 fn proven_by_names(sample: &[Record]) -> Option<Provider> {
-    let (provider, names) = sample.iter().filter_map(Record::proof).max_by_key(|(_, names)| *names)?;
-    (names > 1 || sample.iter().any(|record| marks::fits(record, provider))).then_some(provider)
+    let (provider, names) = sample.iter().filter_map(Record::proven_provider).max_by_key(|(_, names)| *names)?;
+    (names > 1 || sample.iter().any(|record| signatures::fits(record, provider))).then_some(provider)
 }
 
 /// `None` unless every field name that suggests a provider suggests the same one.
 fn suggested_by_names(sample: &[Record]) -> Option<Provider> {
-    let mut suggestions = sample.iter().flat_map(Record::signs).filter_map(|(_, sign)| match sign {
-        Sign::Proves(provider) | Sign::Suggests(provider) => Some(provider),
+    let mut suggestions = sample.iter().flat_map(Record::key_evidence).filter_map(|(_, evidence)| match evidence {
+        KeyEvidence::Proves(provider) | KeyEvidence::Suggests(provider) => Some(provider),
         _ => None,
     });
     let first = suggestions.next()?;
@@ -187,19 +187,19 @@ fn suggested_by_names(sample: &[Record]) -> Option<Provider> {
 fn mostly_fits(sample: &[Record], provider: Provider) -> bool {
     let with_operation: Vec<&Record> =
         sample.iter().filter(|record| !record.get(Field::Operation).is_empty()).collect();
-    let fitting = with_operation.iter().filter(|record| marks::fits(record, provider)).count();
+    let fitting = with_operation.iter().filter(|record| signatures::fits(record, provider)).count();
     2 * fitting > with_operation.len()
 }
 
-pub fn no_operation() -> Obstacle {
-    Obstacle::Foreign("records with no operation and no count; if a field holds one, name it with --column operation=HEADER or --column count=HEADER".into())
+pub fn no_operation() -> InterpretationError {
+    InterpretationError::Foreign("records with no operation and no count; if a field holds one, name it with --column operation=HEADER or --column count=HEADER".into())
 }
 
 /// The unknown keys whose every value passes `test`, in order of appearance, each with what its name hints at.
 fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
     let mut keys = Vec::new();
     let mut all_pass = model::Map::default();
-    for found in sample.iter().flat_map(|record| record.filled(Field::is_unknown)) {
+    for found in sample.iter().flat_map(|record| record.non_empty(Field::is_unknown)) {
         let passes = all_pass.entry(found.key).or_insert_with(|| {
             keys.push((found.key, found.field));
             !found.key.is_empty()
@@ -211,7 +211,7 @@ fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Fi
 
 /// The key of the count of calls, if the query left that column with a name such as `_col2`. Fails if any other column
 /// of numbers might be the count, so that the user says which.
-fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obstacle> {
+fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, InterpretationError> {
     if hints.has_column_for(Field::Count) {
         return Ok(None);
     }
@@ -226,23 +226,23 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Obs
         [(_, field), ..] if field != Field::LikeCount && !sample.iter().any(Record::has_operation) => {
             Err(no_operation())
         }
-        [(one, Field::Unknown), (other, _), ..] => Err(Obstacle::Ambiguous(format!(
+        [(one, Field::Unknown), (other, _), ..] => Err(InterpretationError::Ambiguous(format!(
             "columns `{one}` and `{other}` both hold numbers; if one has all of a row's calls, name it with --column count=HEADER, or say with --column count= that each row is one call. Counts in several columns need a row each"
         ))),
-        [(key, _), ..] => Err(Obstacle::Ambiguous(format!(
+        [(key, _), ..] => Err(InterpretationError::Ambiguous(format!(
             "column `{key}` may be a count of calls; if it is, say so with --column count={key}, or say with --column count= that each row is one call"
         ))),
     }
 }
 
 /// Fails if a record has two keys that both mean a count of calls.
-fn check_one_count(sample: &[Record]) -> Result<(), Obstacle> {
+fn check_one_count(sample: &[Record]) -> Result<(), InterpretationError> {
     for record in sample {
         let mut keys = record.fields().filter(|found| found.field == Field::Count).map(|found| found.key);
         if let Some(one) = keys.next()
             && let Some(other) = keys.next()
         {
-            return Err(Obstacle::Ambiguous(format!(
+            return Err(InterpretationError::Ambiguous(format!(
                 "both `{one}` and `{other}` may be the count of calls; say which with --column count=HEADER"
             )));
         }
@@ -275,7 +275,7 @@ fn unnamed_time(sample: &[Record], hints: &Hints) -> Option<String> {
 }
 
 /// Fails if the records do not say enough to be counted as calls.
-fn check_enough(sample: &[Record]) -> Result<(), Obstacle> {
+fn check_enough(sample: &[Record]) -> Result<(), InterpretationError> {
     // A log's own record is rejected by itself for what it lacks.
     let is_as_logged = sample.iter().any(|it| it.is_json && (it.has(Field::Id) || it.has(Field::Version)));
     if is_as_logged {
@@ -290,11 +290,11 @@ fn check_enough(sample: &[Record]) -> Result<(), Obstacle> {
     }
     if any_has(sample, Field::Month) {
         let cause = "it is grouped by month, and months differ in length; group by day or hour";
-        return Err(Obstacle::Ambiguous(cause.into()));
+        return Err(InterpretationError::Ambiguous(cause.into()));
     }
     if !has_count {
         let cause = "it has neither a time nor a count; name one with --column count=HEADER, or --column time=HEADER if it is in UTC or has its zone";
-        return Err(Obstacle::Ambiguous(cause.into()));
+        return Err(InterpretationError::Ambiguous(cause.into()));
     }
     Ok(())
 }
@@ -303,7 +303,7 @@ fn check_enough(sample: &[Record]) -> Result<(), Obstacle> {
 fn named_bucket(sample: &[Record]) -> Option<i64> {
     let units = [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY), ("week", 7 * DAY)];
     let header = sample.iter().find_map(|record| record.find(Field::Time))?.key;
-    let name = zone::split(header).map_or_else(|| plain(header), |(name, _)| plain(&name));
+    let name = zone::split(header).map_or_else(|| normalise_key(header), |(name, _)| normalise_key(&name));
     let only_dates = values(sample, Field::Time).all(|text| text.len() <= 10 && text.contains(['-', '/', '.']));
     // OCSF's `time_dt` ends like the partition column `dt`, but holds an exact time.
     let named = units.into_iter().find(|(unit, _)| name.ends_with(unit) && name != "timedt");

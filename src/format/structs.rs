@@ -12,14 +12,14 @@ struct Notation {
     separator: u8,
     has_quotes: bool,
     /// Whether values nest in round brackets too.
-    has_calls: bool,
+    has_parentheses: bool,
 }
 
-const BARE: Notation = Notation { separator: b',', has_quotes: false, has_calls: false };
+const BARE: Notation = Notation { separator: b',', has_quotes: false, has_parentheses: false };
 const QUOTED: Notation = Notation { has_quotes: true, ..BARE };
 
 /// Whether `text` starts as a struct or a list does.
-pub fn is_opened(text: &str) -> bool {
+pub fn starts_nested_value(text: &str) -> bool {
     ["{", "[", "@{", "Row("].iter().any(|opening| text.starts_with(opening))
 }
 
@@ -28,13 +28,13 @@ pub fn is_opened(text: &str) -> bool {
 pub fn split(text: &str) -> Option<Parts<'_>> {
     let between = |open: &str, close: char| text.strip_prefix(open)?.strip_suffix(close).map(str::trim);
     if let Some(list) = between("[", ']') {
-        let has_calls = list.starts_with("Row(");
-        let has_quotes = has_calls || list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
-        let items = pieces(list, Notation { has_quotes, has_calls, ..BARE }, |_| true);
+        let has_parentheses = list.starts_with("Row(");
+        let has_quotes = has_parentheses || list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
+        let items = pieces(list, Notation { has_quotes, has_parentheses, ..BARE }, |_| true);
         return Some(items.map(|item| ("", unquoted(item, has_quotes))).collect());
     }
     if let Some(row) = between("Row(", ')') {
-        return members(row, Notation { has_calls: true, ..QUOTED }, bare_member);
+        return members(row, Notation { has_parentheses: true, ..QUOTED }, bare_member);
     }
     if let Some(table) = between("@{", '}') {
         return members(table, Notation { separator: b';', ..BARE }, bare_member);
@@ -102,7 +102,7 @@ fn pieces(mut rest: &str, notation: Notation, starts_piece: impl Fn(&str) -> boo
 /// by text that `starts_piece` accepts. The whole length if there is none.
 #[inline]
 fn first_piece_length(text: &str, notation: Notation, starts_piece: impl Fn(&str) -> bool) -> usize {
-    let Notation { separator, has_quotes, has_calls } = notation;
+    let Notation { separator, has_quotes, has_parentheses } = notation;
     let bytes = text.as_bytes();
     let mut at = 0;
     let mut depth = 0usize;
@@ -117,8 +117,8 @@ fn first_piece_length(text: &str, notation: Notation, starts_piece: impl Fn(&str
             b'}' => depth = depth.saturating_sub(1),
             b'[' if has_quotes => depth += 1,
             b']' if has_quotes => depth = depth.saturating_sub(1),
-            b'(' if has_calls => depth += 1,
-            b')' if has_calls => depth = depth.saturating_sub(1),
+            b'(' if has_parentheses => depth += 1,
+            b')' if has_parentheses => depth = depth.saturating_sub(1),
             // A quote in the middle of a word, as in `it's`, opens no string.
             b'\'' | b'"' if has_quotes && (at == 0 || b" {[:>=".contains(&bytes[at - 1])) => {
                 at += quoted_length(&bytes[at..]) - 1

@@ -4,15 +4,15 @@ use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::collector::{Counts, Hints, Loss};
+use super::collector::{CountsSchema, Hints, Loss};
 use super::decode::Text;
 use super::intake::Intake;
-use super::json::{LARGEST_RECORD, Node, ParseMode, Stop, Tape, has_audit_key, is_packed, object_after_prefix};
+use super::json::{LARGEST_RECORD, Node, ParseMode, Stop, Tape, has_audit_key, object_after_prefix, starts_as_base64};
 use super::provider::{Emit, cloudtrail, kubernetes, openshift};
-use super::recognise::{is_item, is_proven, is_row, is_whole};
-use super::record::{Field, FieldValue, Key, Record, Sign, resolve};
+use super::recognise::{has_provider_key, is_deep_list_record, is_main_list_record, is_whole_record};
+use super::record::{Field, FieldValue, Key, KeyEvidence, Record, resolve};
 use super::rows::{self, JsonRow};
-use super::value::{Inside, Value};
+use super::value::{ParsedValue, Value};
 use crate::model::{Amounts, Call};
 
 /// Levels of objects, lists and strings around a record. A Firehose delivery of CloudWatch Logs has seven.
@@ -43,9 +43,9 @@ pub fn take_json(node: Node, intake: &mut Intake) {
     if take_native(cloudtrail::read_native, node, intake) || take_native(kubernetes::read_native, node, intake) {
         return;
     }
-    let mut unwrapper = Unwrapper { intake, last_text: 0 };
-    let found = unwrapper.in_value(Value::Json(node), &Around::default());
-    if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
+    let mut unwrapper = Unwrapper { intake, last_text_hash: 0 };
+    let found = unwrapper.in_value(Value::Json(node), &Envelopes::default());
+    if !unwrapper.finish_search(found, Record::may_be_calls, &Envelopes::default()) {
         let known = UNSEARCHED_KINDS.iter().chain(&SEARCHED_KINDS).find(|(key, _)| node.has(key));
         intake.collector.foreign(known.map_or("JSON with no audit records in it", |(_, what)| what));
     }
@@ -53,9 +53,9 @@ pub fn take_json(node: Node, intake: &mut Intake) {
 
 /// Passes a table's row to the intake as a record, or else the records that its cells hold.
 pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
-    let mut unwrapper = Unwrapper { intake, last_text: 0 };
-    let found = unwrapper.in_keyed_values(cells, &Around::default());
-    if !unwrapper.conclude(found, Record::may_be_calls, &Around::default()) {
+    let mut unwrapper = Unwrapper { intake, last_text_hash: 0 };
+    let found = unwrapper.in_keyed_values(cells, &Envelopes::default());
+    if !unwrapper.finish_search(found, Record::may_be_calls, &Envelopes::default()) {
         intake.collector.foreign("a table with no audit records in it");
     }
 }
@@ -67,18 +67,18 @@ fn take_native(read: impl Fn(Node, Emit) -> bool, node: Node, intake: &mut Intak
     } else {
         read(node, &mut |call| intake.collector.call(call, None))
     };
-    intake.collector.reading.has_principals |= is_native;
+    intake.collector.summary.has_principals |= is_native;
     is_native
 }
 
 /// The envelopes around the present value, the innermost first.
 #[derive(Clone, Copy, Default)]
-struct Around<'a> {
-    envelope: Option<(&'a Record, &'a Around<'a>)>,
+struct Envelopes<'a> {
+    innermost: Option<(&'a Record, &'a Envelopes<'a>)>,
     depth: usize,
 }
 
-impl Around<'_> {
+impl Envelopes<'_> {
     /// Whether the present value is a whole document, or a row of a table.
     fn is_outermost(&self) -> bool {
         self.depth <= 1
@@ -108,20 +108,20 @@ impl Unwrapped {
 struct Unwrapper<'a, 'intake> {
     intake: &'a mut Intake<'intake>,
     /// The hash of the last text that held records, since an envelope may carry it under two names.
-    last_text: u64,
+    last_text_hash: u64,
 }
 
 impl Unwrapper<'_, '_> {
     /// Searches an object, a list or a string for records.
-    fn in_value(&mut self, value: Value, around: &Around) -> Unwrapped {
-        if around.depth > MOST_WRAPPINGS {
+    fn in_value(&mut self, value: Value, envelopes: &Envelopes) -> Unwrapped {
+        if envelopes.depth > MOST_WRAPPINGS {
             return self.too_deep(value);
         }
-        let around = &Around { depth: around.depth + 1, ..*around };
+        let envelopes = &Envelopes { depth: envelopes.depth + 1, ..*envelopes };
         match value {
-            Value::Json(node) if node.is_object() => self.in_object(node, around),
-            Value::Json(node) if node.is_list() => self.in_json_list(node, around),
-            _ => self.in_new_text(&value.text(), around),
+            Value::Json(node) if node.is_object() => self.in_object(node, envelopes),
+            Value::Json(node) if node.is_list() => self.in_json_list(node, envelopes),
+            _ => self.in_new_text(&value.text(), envelopes),
         }
     }
 
@@ -135,29 +135,29 @@ impl Unwrapper<'_, '_> {
     }
 
     /// Searches `text` for records, unless it repeats the last text that held some.
-    fn in_new_text(&mut self, text: &str, around: &Around) -> Unwrapped {
+    fn in_new_text(&mut self, text: &str, envelopes: &Envelopes) -> Unwrapped {
         let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
-        if hash == self.last_text {
+        if hash == self.last_text_hash {
             return Unwrapped::Nothing;
         }
-        let found = self.in_text(text.trim(), around);
+        let found = self.in_text(text.trim(), envelopes);
         if matches!(found, Unwrapped::Taken) {
-            self.last_text = hash;
+            self.last_text_hash = hash;
         }
         found
     }
 
     /// Takes a JSON object as a record if it is one, and otherwise searches its values for records.
-    fn in_object(&mut self, object: Node, around: &Around) -> Unwrapped {
+    fn in_object(&mut self, object: Node, envelopes: &Envelopes) -> Unwrapped {
         // `take_json` has already tried the fast reader on the outermost object.
-        if !around.is_outermost() && take_native(cloudtrail::read_native, object, self.intake) {
+        if !envelopes.is_outermost() && take_native(cloudtrail::read_native, object, self.intake) {
             return Unwrapped::Taken;
         }
         let keys = resolve(object.members().map(|(key, _)| key), self.intake.collector.hints.columns);
         let pairs = || keys.iter().copied().zip(object.members().map(|(_, value)| Value::Json(value)));
         let record = record_of(pairs(), self.intake.collector.hints);
-        if is_whole(&record) {
-            self.take_whole(record, around)
+        if is_whole_record(&record) {
+            self.take_whole(record, envelopes)
         } else if openshift::is_request_count(object) {
             self.take_request_count(object)
         } else if object.field("messageType") == "CONTROL_MESSAGE" || is_preview_of_counts(object) {
@@ -166,47 +166,60 @@ impl Unwrapper<'_, '_> {
         } else if UNSEARCHED_KINDS.iter().any(|(key, _)| object.has(key)) {
             Unwrapped::Nothing
         } else {
-            self.in_envelope(record, &Vec::from_iter(pairs()), around)
+            self.in_envelope(record, &Vec::from_iter(pairs()), envelopes)
         }
     }
 
     /// Takes the pairs as one record if they make a whole one, and otherwise searches their values for records.
-    fn in_keyed_values(&mut self, pairs: &[(Key, Value)], around: &Around) -> Unwrapped {
+    fn in_keyed_values(&mut self, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
         let record = record_of(pairs.iter().copied(), self.intake.collector.hints);
-        if is_whole(&record) { self.take_whole(record, around) } else { self.in_envelope(record, pairs, around) }
+        if is_whole_record(&record) {
+            self.take_whole(record, envelopes)
+        } else {
+            self.in_envelope(record, pairs, envelopes)
+        }
     }
 
     /// Works out what each key means, and then looks for records in the pairs, as `in_keyed_values` does.
-    fn in_named_values(&mut self, pairs: &[(&str, Value)], around: &Around) -> Unwrapped {
+    fn in_named_values(&mut self, pairs: &[(&str, Value)], envelopes: &Envelopes) -> Unwrapped {
         let keys = resolve(pairs.iter().map(|(key, _)| *key), self.intake.collector.hints.columns);
-        self.in_keyed_values(&keys.into_iter().zip(pairs.iter().map(|(_, value)| *value)).collect::<Vec<_>>(), around)
+        self.in_keyed_values(
+            &keys.into_iter().zip(pairs.iter().map(|(_, value)| *value)).collect::<Vec<_>>(),
+            envelopes,
+        )
     }
 
     /// Searches the values of `envelope`, which is not a whole record, for records. If they hold none, the fields found
     /// in them are merged into the envelope, which may make it whole.
-    fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], around: &Around) -> Unwrapped {
+    fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
         let mut parts = Vec::new();
         let mut is_taken = false;
-        let inside = Around { envelope: Some((&envelope, around)), ..*around };
+        let inside = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
         let taken_before = self.intake.taken();
         for (_, value) in pairs.iter().filter(|(key, _)| key.name.may_wrap()) {
             match self.in_value(*value, &inside) {
                 Unwrapped::Taken => is_taken = true,
-                Unwrapped::Part(part) if is_proven(&part) || (around.is_outermost() && is_row(&part)) => {
+                Unwrapped::Part(part)
+                    if has_provider_key(&part) || (envelopes.is_outermost() && is_main_list_record(&part)) =>
+                {
                     parts.push(part)
                 }
                 Unwrapped::Part(_) | Unwrapped::Nothing => {}
             }
         }
         // If two or more parts could each be a record, they are separate records, and are not merged.
-        if parts.iter().filter(|part| is_row(part)).nth(1).is_some() {
+        if parts.iter().filter(|part| is_main_list_record(part)).nth(1).is_some() {
             for part in parts.drain(..) {
-                is_taken |= self.conclude(Unwrapped::Part(part), is_item, &inside);
+                is_taken |= self.finish_search(Unwrapped::Part(part), is_deep_list_record, &inside);
             }
         }
         if !is_taken {
-            parts.iter().for_each(|part| envelope.absorb(part));
-            return if is_whole(&envelope) { self.take(envelope, around) } else { Unwrapped::Part(Box::new(envelope)) };
+            parts.iter().for_each(|part| envelope.merge(part));
+            return if is_whole_record(&envelope) {
+                self.take(envelope, envelopes)
+            } else {
+                Unwrapped::Part(Box::new(envelope))
+            };
         }
         // A count beside a list only counts its items. Beside a single record, it means calls that were left out.
         let wraps_one_record =
@@ -215,23 +228,23 @@ impl Unwrapper<'_, '_> {
             && let Some(count) = envelope.find(Field::Count)
             && !matches!(count.value, "" | "1")
         {
-            self.intake.collector.reading.losses.insert(Loss::Count, count.key.to_owned());
+            self.intake.collector.summary.losses.insert(Loss::Count, count.key.to_owned());
         }
         Unwrapped::Taken
     }
 
     /// Takes a whole record. A tool that picks out some fields often keeps the original beside them as text, and then
     /// that is taken instead, since it has every field.
-    fn take_whole(&mut self, record: Record, around: &Around) -> Unwrapped {
+    fn take_whole(&mut self, record: Record, envelopes: &Envelopes) -> Unwrapped {
         match embedded_original(&record, self.intake.collector.hints) {
-            Some(original) => self.take(original, &Around { envelope: Some((&record, around)), ..*around }),
-            None => self.take(record, around),
+            Some(original) => self.take(original, &Envelopes { innermost: Some((&record, envelopes)), ..*envelopes }),
+            None => self.take(record, envelopes),
         }
     }
 
     /// Passes the record to the intake, with what its envelopes say of where it is from.
-    fn take(&mut self, mut record: Record, around: &Around) -> Unwrapped {
-        for (envelope, _) in std::iter::successors(around.envelope, |(_, outer)| outer.envelope) {
+    fn take(&mut self, mut record: Record, envelopes: &Envelopes) -> Unwrapped {
+        for (envelope, _) in std::iter::successors(envelopes.innermost, |(_, outer)| outer.innermost) {
             inherit_provenance(&mut record, envelope);
         }
         self.intake.take(record);
@@ -240,9 +253,9 @@ impl Unwrapper<'_, '_> {
 
     /// Ends the search of a value: a partial record is taken as it is, if it passes `is_enough`. True if the value gave
     /// any record, now or earlier.
-    fn conclude(&mut self, found: Unwrapped, is_enough: fn(&Record) -> bool, around: &Around) -> bool {
+    fn finish_search(&mut self, found: Unwrapped, is_enough: fn(&Record) -> bool, envelopes: &Envelopes) -> bool {
         match found {
-            Unwrapped::Part(part) if is_enough(&part) => matches!(self.take(*part, around), Unwrapped::Taken),
+            Unwrapped::Part(part) if is_enough(&part) => matches!(self.take(*part, envelopes), Unwrapped::Taken),
             found => matches!(found, Unwrapped::Taken),
         }
     }
@@ -250,9 +263,9 @@ impl Unwrapper<'_, '_> {
     /// Reads OpenShift's `APIRequestCount` object as rows of counts.
     fn take_request_count(&mut self, object: Node) -> Unwrapped {
         let collector = &mut self.intake.collector;
-        collector.reading.recognised = true;
-        collector.reading.has_principals = true;
-        collector.reading.note_counts(Counts::default());
+        collector.summary.recognised = true;
+        collector.summary.has_principals = true;
+        collector.summary.note_counts(CountsSchema::default());
         if let Err(cause) =
             openshift::read(object, &mut |call, count| collector.call(call, Some(Amounts::of_calls(count))))
         {
@@ -262,41 +275,42 @@ impl Unwrapper<'_, '_> {
     }
 
     /// Reads a JSON list as a table's header, as a row under the last header, or else as a list of records.
-    fn in_json_list(&mut self, list: Node, around: &Around) -> Unwrapped {
+    fn in_json_list(&mut self, list: Node, envelopes: &Envelopes) -> Unwrapped {
         // The header is moved out, since a row borrows its names while the intake is in use.
         let header = std::mem::take(&mut self.intake.header);
         match rows::read(list, &header, self.intake.collector.hints.columns) {
             JsonRow::Header(names) => {
                 self.intake.header = names;
                 // A header outside any envelope counts as taken, so that it is not reported as foreign JSON.
-                Unwrapped::taken_if(around.envelope.is_none())
+                Unwrapped::taken_if(envelopes.innermost.is_none())
             }
             JsonRow::Cells(cells) => {
                 let cells: Vec<_> = cells.iter().map(|(key, value)| (&**key, Value::Json(*value))).collect();
-                let found = self.in_named_values(&cells, around);
+                let found = self.in_named_values(&cells, envelopes);
                 // A row is a record of its own, and is never merged into the object around it.
-                let is_taken = self.conclude(found, is_row, around);
+                let is_taken = self.finish_search(found, is_main_list_record, envelopes);
                 self.intake.header = header.clone();
                 Unwrapped::taken_if(is_taken)
             }
             JsonRow::Other => {
                 self.intake.header = header;
-                self.in_list(list.items().map(Value::Json), around)
+                self.in_list(list.items().map(Value::Json), envelopes)
             }
         }
     }
 
     /// Searches each item for records. If any item has one, the items that have none are counted as foreign.
-    fn in_list<'v>(&mut self, items: impl Iterator<Item = Value<'v>>, around: &Around) -> Unwrapped {
-        let is_enough: fn(&Record) -> bool = if around.is_near_the_top() { is_row } else { is_item };
+    fn in_list<'v>(&mut self, items: impl Iterator<Item = Value<'v>>, envelopes: &Envelopes) -> Unwrapped {
+        let is_enough: fn(&Record) -> bool =
+            if envelopes.is_near_the_top() { is_main_list_record } else { is_deep_list_record };
         let mut is_taken = false;
         let mut missed = 0;
         for item in items {
             // Two items with the same text are two records.
-            self.last_text = 0;
+            self.last_text_hash = 0;
             let had_header = !self.intake.header.is_empty();
-            let found = self.in_value(item, around);
-            let is_record = self.conclude(found, is_enough, around);
+            let found = self.in_value(item, envelopes);
+            let is_record = self.finish_search(found, is_enough, envelopes);
             // A header is no record, and no miss.
             let is_header = !had_header && !self.intake.header.is_empty();
             is_taken = is_taken || is_record;
@@ -312,54 +326,54 @@ impl Unwrapper<'_, '_> {
     }
 
     /// Searches text for records. It may be base64, JSON (perhaps after a prefix), or a printed struct or list.
-    fn in_text(&mut self, text: &str, around: &Around) -> Unwrapped {
-        if is_packed(text.as_bytes()) {
-            return BASE64_STANDARD.decode(text).map_or(Unwrapped::Nothing, |bytes| self.in_bytes(&bytes, around));
+    fn in_text(&mut self, text: &str, envelopes: &Envelopes) -> Unwrapped {
+        if starts_as_base64(text.as_bytes()) {
+            return BASE64_STANDARD.decode(text).map_or(Unwrapped::Nothing, |bytes| self.in_bytes(&bytes, envelopes));
         }
         let mut tape = Tape::default();
         if text.starts_with(['{', '['])
             && let Some(node) = tape.parse_whole(text)
         {
-            return self.in_value(Value::Json(node), around);
+            return self.in_value(Value::Json(node), envelopes);
         }
         if let Some(start) = start_of_json_object(text) {
-            return self.in_joined_objects(&text[start..], around);
+            return self.in_joined_objects(&text[start..], envelopes);
         }
-        Value::Text(text).open(|inside| match inside {
-            Inside::Members(members) => self.in_named_values(&Vec::from_iter(members), around),
-            Inside::Items(items) => self.in_list(items, around),
-            Inside::Broken | Inside::Nothing => Unwrapped::Nothing,
+        Value::Text(text).with_parsed(|parsed| match parsed {
+            ParsedValue::Object(members) => self.in_named_values(&Vec::from_iter(members), envelopes),
+            ParsedValue::List(items) => self.in_list(items, envelopes),
+            ParsedValue::Malformed | ParsedValue::Scalar => Unwrapped::Nothing,
         })
     }
 
     /// Searches JSON objects that follow one another, as in `{…}{…}`. Text after the last is ignored. If none before
     /// the last was a record, the last may still be a part of its envelope's record.
-    fn in_joined_objects(&mut self, mut text: &str, around: &Around) -> Unwrapped {
+    fn in_joined_objects(&mut self, mut text: &str, envelopes: &Envelopes) -> Unwrapped {
         let mut tape = Tape::default();
         let mut last = Unwrapped::Nothing;
         let mut is_taken = false;
         while text.starts_with('{') {
-            is_taken |= self.conclude(last, is_item, around);
+            is_taken |= self.finish_search(last, is_deep_list_record, envelopes);
             let Stop::End(length) = tape.parse(text.as_bytes(), ParseMode::Value) else {
-                return self.in_truncated_object(text, around);
+                return self.in_truncated_object(text, envelopes);
             };
-            last = self.in_value(Value::Json(tape.root(text)), around);
+            last = self.in_value(Value::Json(tape.root(text)), envelopes);
             text = text[length..].trim_start();
         }
         if !is_taken {
             return last;
         }
-        self.conclude(last, is_item, around);
+        self.finish_search(last, is_deep_list_record, envelopes);
         Unwrapped::Taken
     }
 
     /// Reads a Kubernetes event that CloudWatch Logs cut short, by closing it before its request or response body. All
     /// that is wanted comes before those, except the time, which the envelope gives.
-    fn in_truncated_object(&mut self, text: &str, around: &Around) -> Unwrapped {
+    fn in_truncated_object(&mut self, text: &str, envelopes: &Envelopes) -> Unwrapped {
         let body_starts = [",\"requestObject\":", ",\"responseObject\":"].into_iter().filter_map(|key| text.find(key));
-        let mended = body_starts.min().map(|end| format!("{}}}", &text[..end])).unwrap_or_default();
-        match Tape::default().parse_whole(&mended) {
-            Some(event) => self.in_value(Value::Json(event), around),
+        let repaired = body_starts.min().map(|end| format!("{}}}", &text[..end])).unwrap_or_default();
+        match Tape::default().parse_whole(&repaired) {
+            Some(event) => self.in_value(Value::Json(event), envelopes),
             None if has_audit_key(text.as_bytes()) => {
                 self.reject("the record inside it is malformed JSON, or was cut short")
             }
@@ -368,7 +382,7 @@ impl Unwrapper<'_, '_> {
     }
 
     /// Decompresses bytes that were decoded from base64, and searches their text for records.
-    fn in_bytes(&mut self, bytes: &[u8], around: &Around) -> Unwrapped {
+    fn in_bytes(&mut self, bytes: &[u8], envelopes: &Envelopes) -> Unwrapped {
         let mut inflated = Text::open(Box::new(bytes), self.intake.meter);
         let mut text = String::new();
         match inflated.by_ref().take(LARGEST_RECORD as u64 + 1).read_to_string(&mut text) {
@@ -376,7 +390,7 @@ impl Unwrapper<'_, '_> {
                 self.reject(&format!("the data inside it is larger than the limit of {} MiB", LARGEST_RECORD >> 20))
             }
             Ok(_) if inflated.has_fault() => self.reject("the data inside it is damaged, or inflates past the limit"),
-            Ok(_) => self.in_value(Value::Text(&text), around),
+            Ok(_) => self.in_value(Value::Text(&text), envelopes),
             Err(_) => Unwrapped::Nothing,
         }
     }
@@ -399,7 +413,7 @@ fn inherit_provenance(record: &mut Record, envelope: &Record) {
     // Beside a log group, a region is that group's. Any other may be the collector's.
     let wants_region = record.has(Field::LogGroup) && !record.has(Field::Region);
     if wants_region && let Some(region) = envelope.find(Field::Region) {
-        record.add(FieldValue { sign: Sign::Vague, ..region });
+        record.add(FieldValue { evidence: KeyEvidence::Generic, ..region });
     }
 }
 
@@ -412,7 +426,7 @@ fn embedded_original(record: &Record, hints: Hints) -> Option<Record> {
     let texts = record.all(Field::Embedded).filter(|text| text.contains(operation));
     texts
         .filter_map(|text| as_record(text, hints))
-        .find(|copy| is_whole(copy) && copy.get(Field::Operation) == operation)
+        .find(|original| is_whole_record(original) && original.get(Field::Operation) == operation)
 }
 
 /// Where an object starts, perhaps after a prefix, if it is written as JSON and not as a printed struct or Ruby's hash.
@@ -433,8 +447,8 @@ fn is_preview_of_counts(object: Node) -> bool {
 
 /// Parses `text` as one record. `None` unless it is a JSON object or a printed struct.
 fn as_record(text: &str, hints: Hints) -> Option<Record> {
-    Value::Text(text).open(|inside| {
-        let Inside::Members(members) = inside else { return None };
+    Value::Text(text).with_parsed(|parsed| {
+        let ParsedValue::Object(members) = parsed else { return None };
         let members = Vec::from_iter(members);
         let keys = resolve(members.iter().map(|(key, _)| *key), &[]);
         Some(record_of(keys.into_iter().zip(members.iter().map(|(_, value)| *value)), hints))

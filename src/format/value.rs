@@ -17,12 +17,13 @@ pub enum Value<'a> {
     Text(&'a str),
 }
 
-pub enum Inside<'a> {
-    Members(Members<'a>),
-    Items(Items<'a>),
+/// A value, parsed one level deep.
+pub enum ParsedValue<'a> {
+    Object(Members<'a>),
+    List(Items<'a>),
     /// It starts as a nested value does, and is none.
-    Broken,
-    Nothing,
+    Malformed,
+    Scalar,
 }
 
 type TextParts<'a> = std::slice::Iter<'a, (&'a str, Cow<'a, str>)>;
@@ -90,24 +91,24 @@ impl<'a> Value<'a> {
         matches!(self, Value::Json(node) if node.is_object() || node.is_list())
     }
 
-    /// Calls `look` with the value's keys and values, or its items. Text is parsed first, if it looks like an object or
-    /// a list.
+    /// Calls `visit` with the value's keys and values, or its items. Text is parsed first, if it looks like an object
+    /// or a list.
     #[inline(always)]
-    pub fn open<T>(self, look: impl FnOnce(Inside) -> T) -> T {
-        let inside = match self {
-            Value::Json(node) if node.is_object() => Inside::Members(Members::Json(node.members())),
-            Value::Json(node) if node.is_list() => Inside::Items(Items::Json(node.items())),
-            _ if is_plain(&self.text()) => Inside::Nothing,
-            _ => return open_text(self.text().trim(), look),
+    pub fn with_parsed<T>(self, visit: impl FnOnce(ParsedValue) -> T) -> T {
+        let parsed = match self {
+            Value::Json(node) if node.is_object() => ParsedValue::Object(Members::Json(node.members())),
+            Value::Json(node) if node.is_list() => ParsedValue::List(Items::Json(node.items())),
+            _ if is_surely_scalar(&self.text()) => ParsedValue::Scalar,
+            _ => return with_parsed_text(self.text().trim(), visit),
         };
-        look(inside)
+        visit(parsed)
     }
 }
 
 /// A quick check that `text` is no object or list: it is empty, or starts with a small letter or a digit, as most
 /// values do. False proves nothing.
 #[inline]
-pub fn is_plain(text: &str) -> bool {
+pub fn is_surely_scalar(text: &str) -> bool {
     matches!(text.as_bytes().first(), None | Some(b'a'..=b'z' | b'0'..=b'9'))
 }
 
@@ -123,11 +124,11 @@ pub fn is_placeholder(text: &str) -> bool {
 
 thread_local!(static SPARE_TAPE: Cell<Tape> = Cell::default());
 
-/// Parses `text` as JSON, or else as a printed struct or list, and calls `look` with its parts.
+/// Parses `text` as JSON, or else as a printed struct or list, and calls `visit` with its parts.
 #[inline(never)]
-fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
-    if !structs::is_opened(text) {
-        return look(Inside::Nothing);
+fn with_parsed_text<T>(text: &str, visit: impl FnOnce(ParsedValue) -> T) -> T {
+    if !structs::starts_nested_value(text) {
+        return visit(ParsedValue::Scalar);
     }
     let content = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
     let has_bare_keys = text.starts_with('{') && content.starts_with(char::is_alphabetic);
@@ -135,19 +136,19 @@ fn open_text<T>(text: &str, look: impl FnOnce(Inside) -> T) -> T {
         // While the spare tape is taken, text that is nested in this value makes a tape of its own.
         let mut tape = SPARE_TAPE.take();
         if let Some(node) = tape.parse_whole(text) {
-            let seen = Value::Json(node).open(look);
+            let result = Value::Json(node).with_parsed(visit);
             SPARE_TAPE.set(tape);
-            return seen;
+            return result;
         }
     }
     // JSON that does not parse must not be read by the looser rules.
     let is_json = content.starts_with('"') && !text.contains("=>");
     if is_json {
-        return look(Inside::Broken);
+        return visit(ParsedValue::Malformed);
     }
     match structs::split(text) {
-        Some(parts) if text.starts_with('[') => look(Inside::Items(Items::Text(parts.iter()))),
-        Some(parts) => look(Inside::Members(Members::Text(parts.iter()))),
-        None => look(Inside::Broken),
+        Some(parts) if text.starts_with('[') => visit(ParsedValue::List(Items::Text(parts.iter()))),
+        Some(parts) => visit(ParsedValue::Object(Members::Text(parts.iter()))),
+        None => visit(ParsedValue::Malformed),
     }
 }

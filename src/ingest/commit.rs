@@ -3,9 +3,9 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::spill::{Bin, Pieces, Spill};
+use super::spill::{Bin, BinContents, Spill};
 use crate::model::{Set, Time};
-use crate::store::{Doubts, Partition, Store, group_of};
+use crate::store::{Partition, ProbableDuplicates, Store, group_of};
 
 #[derive(Default)]
 pub struct Committed {
@@ -16,8 +16,8 @@ pub struct Committed {
     /// The time of the newest record that is not in the future.
     pub newest: Option<Time>,
     /// The numbers of the files that have a record in the future.
-    pub ahead: Set<u32>,
-    pub doubts: Doubts,
+    pub future_files: Set<u32>,
+    pub probable_duplicates: ProbableDuplicates,
     /// The hours that gained parts of calls, and the groups of those parts.
     touched: Vec<Partition>,
     groups: Set<u64>,
@@ -28,21 +28,22 @@ impl Committed {
         self.added += other.added;
         self.too_old += other.too_old;
         self.newest = self.newest.max(other.newest);
-        self.ahead.extend(other.ahead);
-        self.doubts.absorb(other.doubts);
+        self.future_files.extend(other.future_files);
+        self.probable_duplicates.absorb(other.probable_duplicates);
         self.touched.extend(other.touched);
         self.groups.extend(other.groups);
         self
     }
 }
 
-/// Stores the calls in `spill`, except those of `discarded` files. Times after `present` are in the future.
-pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, present: Time) -> Result<Committed> {
+/// Stores the calls in `spill`, except those of `discarded` files. Times after `future_cutoff` are in the future.
+pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, future_cutoff: Time) -> Result<Committed> {
     let pruned_before = store.watermark()?.calls;
-    let merge = |(bin, pieces): (Bin, Pieces)| merge_bin(store, bin, pieces, discarded, pruned_before, present);
+    let merge =
+        |(bin, contents): (Bin, BinContents)| merge_bin(store, bin, contents, discarded, pruned_before, future_cutoff);
     let by_hour = spill.into_bins()?.into_par_iter().with_max_len(1).map(merge).collect::<Result<Vec<_>>>()?;
     let mut all = by_hour.into_iter().fold(Committed::default(), Committed::joined);
-    all.added += store.join_parts(&all.touched, &all.groups, &mut all.doubts)?;
+    all.added += store.join_parts(&all.touched, &all.groups, &mut all.probable_duplicates)?;
     Ok(all)
 }
 
@@ -50,29 +51,29 @@ pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, present: Time) 
 fn merge_bin(
     store: &Store,
     bin: Bin,
-    pieces: Pieces,
+    contents: BinContents,
     discarded: &Set<u32>,
     pruned_before: Time,
-    present: Time,
+    future_cutoff: Time,
 ) -> Result<Committed> {
     let Bin { partition, parts } = bin;
     let mut done = Committed::default();
-    let mut sequence = if parts { store.parts_of(partition) } else { store.calls_of(partition) };
-    for batch in pieces.portions(discarded) {
+    let mut writer = if parts { store.parts_writer(partition) } else { store.calls_writer(partition) };
+    for batch in contents.batches(discarded) {
         let batch = batch?;
-        let newest = batch.rows.iter().map(|row| row.time).filter(|time| *time <= present).max();
+        let newest = batch.rows.iter().map(|row| row.time).filter(|time| *time <= future_cutoff).max();
         done.newest = done.newest.max(newest);
-        done.ahead.extend(batch.rows.iter().filter(|row| row.time > present).map(|row| row.input));
+        done.future_files.extend(batch.rows.iter().filter(|row| row.time > future_cutoff).map(|row| row.input));
         if batch.rows.is_empty() || partition.hour < pruned_before {
             done.too_old += batch.rows.len() as u64;
         } else if parts {
             // These become calls, and are counted, only when `join_parts` pairs them up.
             done.touched.push(partition);
             done.groups.extend(batch.rows.iter().map(|row| group_of(row.id)));
-            sequence.add(batch)?;
+            writer.add(batch)?;
         } else {
-            done.added += sequence.add(batch)?;
+            done.added += writer.add(batch)?;
         }
     }
-    Ok(Committed { doubts: sequence.into_doubts(), ..done })
+    Ok(Committed { probable_duplicates: writer.into_probable_duplicates(), ..done })
 }

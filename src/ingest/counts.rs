@@ -5,23 +5,23 @@ use anyhow::Result;
 use super::Settings;
 use super::export::{IncomingExport, Summary, gcd};
 use super::file_name::{NamedDates, dates_in, safe_name, source_in};
-use crate::format::Counts;
+use crate::format::CountsSchema;
 use crate::model::{DAY, HOUR, MINUTE, SECOND, Time, Window};
 use crate::source::FileInfo;
-use crate::store::{CountsFile, Saved, Store, Traits};
+use crate::store::{CountsFile, ExportProperties, Saved, Store};
 use crate::words;
 
 /// Rows say how long they are in 32 bits of seconds.
 const LONGEST_PERIOD: i64 = 3650 * DAY;
 
-pub enum Counted {
-    Kept { new_calls: u64, end: Option<Time>, remark: Option<String>, dated_by_clock: bool },
+pub enum ExportOutcome {
+    Accepted { new_calls: u64, end: Option<Time>, remark: Option<String>, dated_by_clock: bool },
     Refused(String),
 }
 
-impl Counted {
-    pub fn nothing() -> Counted {
-        Counted::Kept {
+impl ExportOutcome {
+    pub fn nothing() -> ExportOutcome {
+        ExportOutcome::Accepted {
             new_calls: 0,
             end: None,
             remark: Some("it gives no rows of calls".into()),
@@ -31,7 +31,7 @@ impl Counted {
 
     /// The end of its newest data.
     pub fn end(&self) -> Option<Time> {
-        if let Counted::Kept { end, .. } = self { *end } else { None }
+        if let ExportOutcome::Accepted { end, .. } = self { *end } else { None }
     }
 }
 
@@ -61,12 +61,12 @@ fn given_period(settings: &Settings) -> Option<i64> {
 pub fn save(
     store: &Store,
     input: &FileInfo,
-    counts: Counts,
+    counts: CountsSchema,
     export: IncomingExport,
     settings: &Settings,
-) -> Result<Counted> {
+) -> Result<ExportOutcome> {
     if counts.drill_down && !store.is_temporary() {
-        return Ok(Counted::Refused(
+        return Ok(ExportOutcome::Refused(
             "it is a drill-down into one caller, which is never stored; give it to `apihog analyze`".into(),
         ));
     }
@@ -74,14 +74,14 @@ pub fn save(
     let dates = is_dated_by_name.then(|| dates_in(&input.name));
     if dates == Some(NamedDates::Unclear) {
         let cause = "it has no times, and several dates in its name; say when it ends with --as-of, and how long it is with --period";
-        return Ok(Counted::Refused(cause.into()));
+        return Ok(ExportOutcome::Refused(cause.into()));
     }
     let provider = export.provider;
     let (summary, content) = export.finish()?;
     let Summary { calls, times, latest, spacing, digest, digest_without_account } = summary;
-    let Some(times) = times else { return Ok(Counted::nothing()) };
-    let Counts { has_errors, has_requests, layout, .. } = counts;
-    let mut traits = Traits { has_errors, has_requests, layout, ..Traits::default() };
+    let Some(times) = times else { return Ok(ExportOutcome::nothing()) };
+    let CountsSchema { has_errors, has_requests, layout, .. } = counts;
+    let mut properties = ExportProperties { has_errors, has_requests, layout, ..ExportProperties::default() };
     let dated_by_clock = dates == Some(NamedDates::None);
     let Timing { window, row_length, remark } = if counts.timed {
         let row_length = choose_row_length(times.start, spacing, [given_period(settings), counts.named_bucket]);
@@ -89,27 +89,28 @@ pub fn save(
     } else {
         // A report says for itself what was assumed.
         let is_worth_a_remark = !store.is_temporary() && !settings.unattended;
-        Timing::of_snapshot(input, settings, &mut traits, is_worth_a_remark)
+        Timing::of_snapshot(input, settings, &mut properties, is_worth_a_remark)
     };
     // An Athena query covers its whole range, but a source is only as fresh as its last row.
     let newest = row_length.map_or(window.end, |length| latest.unwrap_or(times.end) + length);
     let pruned_before = store.watermark()?.rollups;
     if window.end <= pruned_before {
         let remark = Some(format!("it was not stored, because the store is pruned up to {}", pruned_before.date()));
-        return Ok(Counted::Kept { new_calls: 0, end: Some(newest), remark, dated_by_clock });
+        return Ok(ExportOutcome::Accepted { new_calls: 0, end: Some(newest), remark, dated_by_clock });
     }
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
-    let file = CountsFile { source, provider, window, bucket: row_length, taken: input.modified, traits, digest };
+    let file =
+        CountsFile { source, provider, window, interval: row_length, exported_at: input.modified, properties, digest };
     let saved = store.add_counts(&file, content)?;
     if digest_without_account != digest && !store.is_temporary() {
         // The same export may have been stored earlier without its account, and this one replaces it.
         store.remove_counts(digest_without_account)?;
     }
     Ok(match saved {
-        Saved::New => Counted::Kept { new_calls: calls, end: Some(newest), remark, dated_by_clock },
+        Saved::New => ExportOutcome::Accepted { new_calls: calls, end: Some(newest), remark, dated_by_clock },
         Saved::Already(first) => {
             let repeat = format!("it has the same counts as the export for {first}, so it is not a new night");
-            Counted::Kept {
+            ExportOutcome::Accepted {
                 new_calls: 0,
                 end: Some(first.end.min(newest)),
                 remark: (first.end != window.end).then_some(repeat),
@@ -141,27 +142,32 @@ impl Timing {
         }
     }
 
-    /// The timing of an export with no times. Notes in `traits` whether its period and its end had to be assumed.
-    fn of_snapshot(input: &FileInfo, settings: &Settings, traits: &mut Traits, is_worth_a_remark: bool) -> Timing {
+    /// The timing of an export with no times. Notes in `properties` whether its period and its end had to be assumed.
+    fn of_snapshot(
+        input: &FileInfo,
+        settings: &Settings,
+        properties: &mut ExportProperties,
+        is_worth_a_remark: bool,
+    ) -> Timing {
         let (window, dated_by) = snapshot_window(input, settings);
-        traits.assumed_period = given_period(settings).is_none();
-        traits.assumed_end = dated_by.is_some();
+        properties.assumed_period = given_period(settings).is_none();
+        properties.assumed_end = dated_by.is_some();
         let remark = format!(
             "it has no times, so it is taken as the {} to {}, from {}; see --period and --as-of",
-            words::length(window.length()),
+            words::duration(window.length()),
             window.end.readable(),
             dated_by.unwrap_or("--as-of")
         );
-        let is_assumed = traits.assumed_period || traits.assumed_end;
+        let is_assumed = properties.assumed_period || properties.assumed_end;
         Timing { window, row_length: None, remark: (is_worth_a_remark && is_assumed).then_some(remark) }
     }
 }
 
-/// How long each row of an export is: the first length in `told` (from `--period`, then the column's name) that divides
-/// the rows' `spacing`, or else a guess.
-fn choose_row_length(first: Time, spacing: i64, told: [Option<i64>; 2]) -> i64 {
-    let told = told.into_iter().flatten().find(|length| spacing % length == 0);
-    told.unwrap_or_else(|| likely_row_length(first, spacing)).max(SECOND)
+/// How long each row of an export is: the first length in `stated` (from `--period`, then the column's name) that
+/// divides the rows' `spacing`, or else a guess.
+fn choose_row_length(first: Time, spacing: i64, stated: [Option<i64>; 2]) -> i64 {
+    let stated = stated.into_iter().flatten().find(|length| spacing % length == 0);
+    stated.unwrap_or_else(|| likely_row_length(first, spacing)).max(SECOND)
 }
 
 /// Guesses how long each row is: usually the longest step that divides the rows' `spacing`, the `first` time and a day.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
-use crate::format::as_in_format_1;
+use crate::format::write_id_text;
 use crate::model::{Batch, CountRow, Dim, Provider, Row, Time, UNKNOWN, Window};
 use crate::store::parquet::{Encoder, encode_counts};
 
@@ -18,7 +18,7 @@ pub struct IncomingExport<'a> {
     /// The time that the rows of a snapshot get.
     snapshot_start: Time,
     /// Later times are in the future.
-    present: Time,
+    future_cutoff: Time,
     held: Batch<CountRow>,
     encoder: Option<Encoder>,
     summary: Summary,
@@ -48,13 +48,13 @@ impl<'a> IncomingExport<'a> {
         provider: Provider,
         account: Option<&'a str>,
         snapshot_start: Time,
-        present: Time,
+        future_cutoff: Time,
     ) -> IncomingExport<'a> {
         IncomingExport {
             provider,
             account,
             snapshot_start,
-            present,
+            future_cutoff,
             held: Batch::default(),
             encoder: None,
             summary: Summary::default(),
@@ -66,7 +66,7 @@ impl<'a> IncomingExport<'a> {
     pub fn add(&mut self, rows: &Batch<CountRow>) {
         let Summary { calls, times, latest, spacing, .. } = &mut self.summary;
         for row in &rows.rows {
-            if row.time <= self.present {
+            if row.time <= self.future_cutoff {
                 *latest = (*latest).max(Some(row.time));
             }
             let instant = Window::new(row.time, row.time);
@@ -163,7 +163,7 @@ fn rows_to_digest(counts: &Batch<CountRow>, given: Option<&str>) -> Batch<CountR
         if given == Some(fields[Dim::Account as usize]) {
             fields[Dim::Account as usize] = UNKNOWN;
         }
-        as_in_format_1(&fields, &mut text);
+        write_id_text(&fields, &mut text);
         let label_set = digested.label_sets.intern(&text);
         digested.rows.extend(rows.iter().map(|row| row.with_label_set(label_set)));
     }

@@ -6,25 +6,25 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use super::Settings;
-use super::counts::{self, Counted};
+use super::counts::{self, ExportOutcome};
 use super::export::IncomingExport;
 use super::spill::Spill;
-use crate::format::{CallHandler, Hints, Identification, Reading, Sink};
+use crate::format::{CallHandler, Hints, Identification, ReadSummary, Sink};
 use crate::model::{Batch, CountRow, Provider, Set, Time, lock};
 use crate::source::{FileInfo, trail};
 use crate::store::Store;
 
 /// Calls carry their file's number. An input's is its index, and files in archives get those that follow.
-pub struct Numbers {
+pub struct FileNumbers {
     inputs: usize,
     /// The input of each file in an archive.
     archives: Mutex<Vec<usize>>,
     discarded: Mutex<Set<u32>>,
 }
 
-impl Numbers {
-    pub fn new(inputs: usize) -> Numbers {
-        Numbers { inputs, archives: Mutex::default(), discarded: Mutex::default() }
+impl FileNumbers {
+    pub fn new(inputs: usize) -> FileNumbers {
+        FileNumbers { inputs, archives: Mutex::default(), discarded: Mutex::default() }
     }
 
     /// Gives a new file number to a file inside the archive `input`.
@@ -55,18 +55,18 @@ pub struct FileSink<'a> {
     number: u32,
     settings: &'a Settings,
     /// Later times are in the future.
-    present: Time,
+    future_cutoff: Time,
     spill: &'a Spill,
-    numbers: &'a Numbers,
+    numbers: &'a FileNumbers,
     exports: Mutex<BTreeMap<Provider, IncomingExport<'a>>>,
 }
 
 pub struct FileReport {
     pub file: FileInfo,
     pub number: u32,
-    pub reading: Reading,
+    pub reading: ReadSummary,
     /// One for each provider that it has counts of.
-    pub counted: Vec<Counted>,
+    pub exports: Vec<ExportOutcome>,
 }
 
 impl<'a> FileSink<'a> {
@@ -74,26 +74,26 @@ impl<'a> FileSink<'a> {
         file: FileInfo,
         number: u32,
         settings: &'a Settings,
-        present: Time,
+        future_cutoff: Time,
         spill: &'a Spill,
-        numbers: &'a Numbers,
+        numbers: &'a FileNumbers,
     ) -> Self {
-        FileSink { file, number, settings, present, spill, numbers, exports: Mutex::default() }
+        FileSink { file, number, settings, future_cutoff, spill, numbers, exports: Mutex::default() }
     }
 
     /// Stores the file's exports of counts, if it has any, and gives its report.
-    pub fn finish(self, reading: Reading, store: &Store) -> Result<FileReport> {
-        let exports = std::mem::take(&mut *lock(&self.exports));
-        let counted = match reading.counts {
+    pub fn finish(self, reading: ReadSummary, store: &Store) -> Result<FileReport> {
+        let incoming = std::mem::take(&mut *lock(&self.exports));
+        let exports = match reading.counts {
             None => Vec::new(),
             Some(_) if reading.identification() != Identification::Log => Vec::new(),
-            Some(_) if exports.is_empty() => vec![Counted::nothing()],
+            Some(_) if incoming.is_empty() => vec![ExportOutcome::nothing()],
             Some(counts) => {
                 let save = |export| counts::save(store, &self.file, counts, export, self.settings);
-                exports.into_values().map(save).collect::<Result<_>>()?
+                incoming.into_values().map(save).collect::<Result<_>>()?
             }
         };
-        Ok(FileReport { file: self.file, number: self.number, reading, counted })
+        Ok(FileReport { file: self.file, number: self.number, reading, exports })
     }
 }
 
@@ -103,19 +103,19 @@ impl Sink for FileSink<'_> {
         Hints { account: trail::account(&self.file.name).or(given.account), ..given }
     }
 
-    fn lend(&self, work: &mut dyn FnMut(CallHandler)) {
-        self.spill.lend(self.number, work);
+    fn with_handler(&self, work: &mut dyn FnMut(CallHandler)) {
+        self.spill.with_handler(self.number, work);
     }
 
     fn take_counts(&self, provider: Provider, rows: &Batch<CountRow>) {
         let export = || {
             let (snapshot, _) = counts::snapshot_window(&self.file, self.settings);
-            IncomingExport::new(provider, self.settings.account.as_deref(), snapshot.start, self.present)
+            IncomingExport::new(provider, self.settings.account.as_deref(), snapshot.start, self.future_cutoff)
         };
         lock(&self.exports).entry(provider).or_insert_with(export).add(rows);
     }
 
-    fn withdraw(self) {
+    fn discard(self) {
         self.numbers.discard(self.number);
     }
 }

@@ -22,15 +22,15 @@ use tracing::info;
 pub use settings::Settings;
 pub use tally::Tally;
 
-use crate::format::{self, Archived, Content, Reading};
+use crate::format::{self, ArchiveEntry, Content, ReadSummary};
 use crate::model::{CLOCK_SKEW, DAY, Time};
-use crate::source::feed::LotResult;
-use crate::source::{EarlierDay, Found, Input, Progress, Work, history, trail};
-use crate::store::{Receipt, Store};
+use crate::source::feed::BatchResult;
+use crate::source::{Found, HistoryDay, Input, Progress, Work, history, trail};
+use crate::store::{LedgerEntry, Store};
 use crate::threads::with_threads_for;
 use crate::words;
-use counts::Counted;
-use file::{FileReport, FileSink, Numbers};
+use counts::ExportOutcome;
+use file::{FileNumbers, FileReport, FileSink};
 use spill::Spill;
 use tally::FileStatus;
 
@@ -38,12 +38,12 @@ use tally::FileStatus;
 const FILES_AT_ONCE: usize = 8192;
 
 /// An input's bytes, which move the progress bar as they are read.
-struct Watched<'a> {
+struct ProgressReader<'a> {
     bytes: Box<dyn Read>,
     progress: &'a dyn Progress,
 }
 
-impl Read for Watched<'_> {
+impl Read for ProgressReader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         self.bytes.read(into).inspect(|&read| self.progress.advance(read as u64))
     }
@@ -52,7 +52,7 @@ impl Read for Watched<'_> {
 /// What is noted of inputs as they are read, to be recorded once their calls are stored.
 struct Pending {
     /// By input. `None` for an input that is to be read again next time.
-    receipts: Vec<Option<Receipt>>,
+    ledger_entries: Vec<Option<LedgerEntry>>,
     /// The end of the newest data in any export of counts.
     newest: Option<Time>,
 }
@@ -64,7 +64,7 @@ pub struct Ingest<'a> {
     progress: &'a dyn Progress,
     fingerprint: String,
     /// Later times are in the future.
-    present: Time,
+    future_cutoff: Time,
     /// Records of pruned days.
     too_old: u64,
     pub tally: Tally,
@@ -77,62 +77,62 @@ pub fn ingest(
     now: Time,
     progress: &dyn Progress,
 ) -> Result<Tally> {
-    store.forget_pruning_of_the_future(now)?;
+    store.repair_future_watermark(now)?;
     let mut ingest = Ingest::new(store, settings, now, progress);
     let history = std::mem::take(&mut found.history);
-    ingest.take(found)?;
-    ingest.take_history(history)?;
+    ingest.add(found)?;
+    ingest.add_history(history)?;
     ingest.finish()
 }
 
 impl<'a> Ingest<'a> {
     pub fn new(store: &'a Store, settings: &'a Settings, now: Time, progress: &'a dyn Progress) -> Ingest<'a> {
         let fingerprint = settings.fingerprint();
-        let present = now + CLOCK_SKEW;
-        Ingest { store, settings, progress, fingerprint, present, too_old: 0, tally: Tally::default() }
+        let future_cutoff = now + CLOCK_SKEW;
+        Ingest { store, settings, progress, fingerprint, future_cutoff, too_old: 0, tally: Tally::default() }
     }
 
     /// Reads and stores the inputs that were found, and says whether any could not be listed or read.
-    pub fn take(&mut self, found: Found) -> Result<LotResult> {
+    pub fn add(&mut self, found: Found) -> Result<BatchResult> {
         let mut tally = std::mem::take(&mut self.tally);
-        let unlisted_before = tally.unlisted;
+        let listing_failures_before = tally.listing_failures;
         let worth_retrying_before = tally.files_worth_retrying();
-        let taken = found.into_lots().try_for_each(|lot| self.take_lot(lot, &mut tally));
-        let result = LotResult {
-            is_listed: tally.unlisted == unlisted_before,
-            has_losses: tally.files_worth_retrying() > worth_retrying_before,
-            unstored: std::mem::take(&mut tally.unstored),
+        let added = found.into_batches().try_for_each(|batch| self.add_batch(batch, &mut tally));
+        let result = BatchResult {
+            is_fully_listed: tally.listing_failures == listing_failures_before,
+            has_retryable_losses: tally.files_worth_retrying() > worth_retrying_before,
+            incomplete_inputs: std::mem::take(&mut tally.incomplete_inputs),
             nothing_usable: tally.nothing_usable(),
         };
         self.tally = tally;
-        taken.map(|()| result)
+        added.map(|()| result)
     }
 
     /// Reads and stores the new inputs of one listing.
-    fn take_lot(&mut self, mut lot: Found, tally: &mut Tally) -> Result<()> {
-        let inputs = self.unread(std::mem::take(&mut lot.inputs), tally)?;
+    fn add_batch(&mut self, mut batch: Found, tally: &mut Tally) -> Result<()> {
+        let inputs = self.unread(std::mem::take(&mut batch.inputs), tally)?;
         info!(new = inputs.len(), read_before = tally.files_unchanged, "listed");
-        tally.note_listing(lot);
+        tally.note_listing(batch);
         if !inputs.is_empty() {
-            self.too_old += self.take_in(inputs, tally)?;
+            self.too_old += self.read_and_store(inputs, tally)?;
         }
         Ok(())
     }
 
     /// Reads the days before the window, newest first, until the time for history is up.
-    fn take_history(&mut self, days: Vec<EarlierDay>) -> Result<()> {
-        let Some(mut whole_from) = history::window_whole_from(&days) else { return Ok(()) };
+    fn add_history(&mut self, days: Vec<HistoryDay>) -> Result<()> {
+        let Some(mut complete_from) = history::window_complete_from(&days) else { return Ok(()) };
         let began = Instant::now();
         let limit = self.settings.time_for_history;
-        let length = words::length(limit.as_micros() as i64);
+        let length = words::duration(limit.as_micros() as i64);
         self.progress.say(&format!("reading the days before the window as history, for at most about {length}"));
-        for lot in history::lots(days) {
-            if began.elapsed() >= limit && !lot.found.inputs.is_empty() {
-                self.tally.history_cut_at = Some(whole_from);
+        for batch in history::batches(days) {
+            if began.elapsed() >= limit && !batch.found.inputs.is_empty() {
+                self.tally.history_cut_at = Some(complete_from);
                 break;
             }
-            self.take(lot.found)?;
-            whole_from = lot.whole_from;
+            self.add(batch.found)?;
+            complete_from = batch.complete_from;
         }
         Ok(())
     }
@@ -154,21 +154,21 @@ impl<'a> Ingest<'a> {
     }
 
     /// The ledger's entry for an input that is read with these settings. `None` if the input has no version.
-    fn receipt(&self, input: &Input, is_log: bool) -> Option<Receipt> {
+    fn ledger_entry(&self, input: &Input, is_log: bool) -> Option<LedgerEntry> {
         let [name, version] = input.identity()?;
-        Some(Receipt::new(input.modified, [name, version, &self.fingerprint], is_log))
+        Some(LedgerEntry::new(input.modified, [name, version, &self.fingerprint], is_log))
     }
 
     /// What to record in the ledger for an input that ended with `status`. `None` if it is to be read again next time.
-    fn receipt_for_status(&self, input: &Input, status: FileStatus) -> Option<Receipt> {
+    fn ledger_entry_for_status(&self, input: &Input, status: FileStatus) -> Option<LedgerEntry> {
         let is_log = match status {
-            FileStatus::NoLog => false,
-            FileStatus::Whole => true,
+            FileStatus::NotALog => false,
+            FileStatus::Complete => true,
             // Reading it again would give the same, and a nightly job should not fail for ever.
             FileStatus::WithBadRecords if self.settings.unattended => true,
             FileStatus::WithBadRecords | FileStatus::Partial | FileStatus::Discarded => return None,
         };
-        self.receipt(input, is_log)
+        self.ledger_entry(input, is_log)
     }
 
     /// The inputs still to read, sorted and without repeats. Leaves out those in the ledger, and a trail's files from
@@ -179,16 +179,16 @@ impl<'a> Ingest<'a> {
         }
         let ledger = self.store.ledger(inputs.iter().map(|it| it.modified))?;
         let watermark = self.store.watermark()?;
-        let is_recorded = |receipt: Option<Receipt>| receipt.is_some_and(|receipt| ledger.has(receipt));
+        let is_recorded = |entry: Option<LedgerEntry>| entry.is_some_and(|entry| ledger.has(entry));
         let is_done = |input: &Input| {
-            if is_recorded(self.receipt(input, true)) {
+            if is_recorded(self.ledger_entry(input, true)) {
                 return true;
             }
             // A file that the user named is read even if it was no log before, or is from a pruned day.
-            if input.named {
+            if input.is_explicit {
                 return false;
             }
-            let is_known_to_be_no_log = is_recorded(self.receipt(input, false));
+            let is_known_to_be_no_log = is_recorded(self.ledger_entry(input, false));
             is_known_to_be_no_log || trail::delivery_day(&input.name).is_some_and(|day| day + DAY <= watermark.calls)
         };
         let before = inputs.len();
@@ -200,24 +200,24 @@ impl<'a> Ingest<'a> {
     }
 
     /// Reads and stores the inputs, and says how many records were of pruned days.
-    fn take_in(&self, inputs: Vec<Input>, tally: &mut Tally) -> Result<u64> {
+    fn read_and_store(&self, inputs: Vec<Input>, tally: &mut Tally) -> Result<u64> {
         let spill = Spill::default();
-        let numbers = Numbers::new(inputs.len());
-        let Pending { mut receipts, newest } = self.read_all(&inputs, &spill, &numbers, tally)?;
+        let numbers = FileNumbers::new(inputs.len());
+        let Pending { mut ledger_entries, newest } = self.read_all(&inputs, &spill, &numbers, tally)?;
         let names: Vec<String> = inputs.into_iter().map(|input| input.name).collect();
 
         info!("merging into the store");
-        let committed = commit::commit(self.store, spill, &numbers.discarded(), self.present)?;
+        let committed = commit::commit(self.store, spill, &numbers.discarded(), self.future_cutoff)?;
         info!(calls = committed.added, "stored");
         tally.note_stored(committed.added, committed.too_old);
-        for (number, rows) in committed.doubts.rows {
+        for (number, rows) in committed.probable_duplicates.rows {
             let input = number.map(|number| numbers.input_of(number));
-            tally.note_doubtful(input.map(|input| names[input].as_str()), rows);
+            tally.note_probable_duplicates(input.map(|input| names[input].as_str()), rows);
             // The input is read again next time, unless a nightly job would then fail on it for ever.
             if !self.settings.unattended
                 && let Some(input) = input
             {
-                receipts[input] = None;
+                ledger_entries[input] = None;
             }
         }
         if self.store.is_temporary() {
@@ -225,47 +225,47 @@ impl<'a> Ingest<'a> {
         }
         if let Some(source) = &self.settings.source {
             // A record from the future does not make its source fresh. Its file is read again, for when its time comes.
-            for &number in &committed.ahead {
-                receipts[numbers.input_of(number)] = None;
+            for &number in &committed.future_files {
+                ledger_entries[numbers.input_of(number)] = None;
             }
             self.note_freshness(source, newest.max(committed.newest))?;
         }
-        self.store.record(&receipts.into_iter().flatten().collect::<Vec<_>>())?;
+        self.store.add_to_ledger(&ledger_entries.into_iter().flatten().collect::<Vec<_>>())?;
         Ok(committed.too_old)
     }
 
     /// Moves the end of a source's data forward to `newest`. An end that lies in the future is forgotten.
     fn note_freshness(&self, source: &str, newest: Option<Time>) -> Result<()> {
         self.store.update_source(source, |state| {
-            let before = state.newest.filter(|time| *time <= self.present);
+            let before = state.newest.filter(|time| *time <= self.future_cutoff);
             state.newest = before.max(newest);
         })?;
         Ok(())
     }
 
     /// Reads the inputs in parallel, and tallies them in order.
-    fn read_all(&self, inputs: &[Input], spill: &Spill, numbers: &Numbers, tally: &mut Tally) -> Result<Pending> {
+    fn read_all(&self, inputs: &[Input], spill: &Spill, numbers: &FileNumbers, tally: &mut Tally) -> Result<Pending> {
         let remote = inputs.iter().any(Input::is_remote);
-        let mut pending = Pending { receipts: Vec::new(), newest: None };
+        let mut pending = Pending { ledger_entries: Vec::new(), newest: None };
         let bytes: u64 = inputs.iter().map(|input| input.size).sum();
         info!(files = inputs.len(), bytes, "reading");
         self.progress.expect(Work::Bytes(bytes));
         for some in inputs.chunks(FILES_AT_ONCE) {
-            let first = pending.receipts.len();
+            let first = pending.ledger_entries.len();
             let read = |(at, input): (usize, &Input)| self.read(input, first + at, spill, numbers);
             let outcomes: Result<Vec<_>> =
                 with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
             for (input, files) in some.iter().zip(outcomes?) {
-                let end = files.iter().flat_map(|file| &file.counted).filter_map(Counted::end).max();
+                let end = files.iter().flat_map(|file| &file.exports).filter_map(ExportOutcome::end).max();
                 // The last row of an export may cover a day that has only begun, so only a later end is in the future.
-                let is_ahead = end > Some(self.present + DAY);
-                if !is_ahead {
-                    pending.newest = pending.newest.max(end.map(|end| end.min(self.present)));
+                let is_in_future = end > Some(self.future_cutoff + DAY);
+                if !is_in_future {
+                    pending.newest = pending.newest.max(end.map(|end| end.min(self.future_cutoff)));
                 }
                 let status = tally_files(input, files, numbers, tally);
-                let waits_for_its_time = is_ahead && self.settings.source.is_some();
-                pending.receipts.push(match status {
-                    Some(status) if !waits_for_its_time => self.receipt_for_status(input, status),
+                let must_be_read_later = is_in_future && self.settings.source.is_some();
+                pending.ledger_entries.push(match status {
+                    Some(status) if !must_be_read_later => self.ledger_entry_for_status(input, status),
                     _ => None,
                 });
             }
@@ -275,30 +275,31 @@ impl<'a> Ingest<'a> {
     }
 
     /// Reads one input, and reports on each file in it. Exports of counts are stored at once; calls wait in `spill`.
-    fn read(&self, input: &Input, index: usize, spill: &Spill, numbers: &Numbers) -> Result<Vec<FileReport>> {
-        let sink_for = |archived: &Archived| {
+    fn read(&self, input: &Input, index: usize, spill: &Spill, numbers: &FileNumbers) -> Result<Vec<FileReport>> {
+        let sink_for = |archived: &ArchiveEntry| {
             let number = if archived.path.is_empty() { index as u32 } else { numbers.for_archived_in(index) };
             FileSink::new(
                 input.file(&archived.path, archived.modified),
                 number,
                 self.settings,
-                self.present,
+                self.future_cutoff,
                 spill,
                 numbers,
             )
         };
         let files = match input.open() {
             Ok((bytes, file)) => {
-                format::read(Content { bytes: Box::new(Watched { bytes, progress: self.progress }), file }, &sink_for)
+                let reader = ProgressReader { bytes, progress: self.progress };
+                format::read(Content { bytes: Box::new(reader), file }, &sink_for)
             }
-            Err(cause) => vec![(sink_for(&Archived::default()), Reading::refused(format!("{cause:#}")))],
+            Err(cause) => vec![(sink_for(&ArchiveEntry::default()), ReadSummary::refused(format!("{cause:#}")))],
         };
         files.into_iter().map(|(sink, reading)| sink.finish(reading, self.store)).collect()
     }
 }
 
 /// Adds the files of one input to the tally, and gives the worst status among them.
-fn tally_files(input: &Input, files: Vec<FileReport>, numbers: &Numbers, tally: &mut Tally) -> Option<FileStatus> {
+fn tally_files(input: &Input, files: Vec<FileReport>, numbers: &FileNumbers, tally: &mut Tally) -> Option<FileStatus> {
     let mut worst: Option<FileStatus> = None;
     for file in files {
         let number = file.number;
@@ -309,7 +310,7 @@ fn tally_files(input: &Input, files: Vec<FileReport>, numbers: &Numbers, tally: 
         worst = worst.max(Some(status));
     }
     if worst >= Some(FileStatus::Partial) {
-        tally.unstored.insert(input.name.clone());
+        tally.incomplete_inputs.insert(input.name.clone());
     }
     worst
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use regex::Regex;
 
 use super::settings::Settings;
-use crate::format::{self, Archived, CallHandler, Content, Hints, Sink};
+use crate::format::{self, ArchiveEntry, CallHandler, Content, Hints, Sink};
 use crate::model::{
     Batch, Call, CallId, CountRow, Dim, Map, Provider, RecordKind, StoredCall, Time, hash_parts, lock, logged_id,
 };
@@ -32,7 +32,7 @@ pub fn find(inputs: &[Input], settings: &Settings, calls: &[StoredCall]) -> Resu
     let wanted: Wanted = Mutex::new(keys.iter().map(|key| (*key, None)).collect());
     let read = |input: &Input| {
         let (bytes, file) = input.open().with_context(|| format!("cannot read {} again", input.name))?;
-        format::read(Content { bytes, file }, &|_: &Archived| Finder { settings, wanted: &wanted });
+        format::read(Content { bytes, file }, &|_: &ArchiveEntry| Finder { settings, wanted: &wanted });
         anyhow::Ok(())
     };
     if !calls.is_empty() {
@@ -66,7 +66,7 @@ impl Sink for Finder<'_> {
     }
 
     /// Gives `work` a handler that keeps, for each wanted call, the original of its best record so far.
-    fn lend(&self, work: &mut dyn FnMut(CallHandler)) {
+    fn with_handler(&self, work: &mut dyn FnMut(CallHandler)) {
         work(&mut |call: &Call| {
             let id = logged_id(call[Dim::LogId], if let CallId::Whole(id) = call.id { id } else { 0 });
             if let Some(best) = lock(self.wanted).get_mut(&key(id.as_deref(), call.time, |dim| call[dim])) {
@@ -78,5 +78,5 @@ impl Sink for Finder<'_> {
 
     fn take_counts(&self, _: Provider, _: &Batch<CountRow>) {}
 
-    fn withdraw(self) {}
+    fn discard(self) {}
 }

@@ -14,8 +14,8 @@ use crate::store::Partition;
 /// Shared between the threads.
 const MEMORY: usize = 96 << 20;
 /// An hour is merged into the store this much at a time.
-const PORTION: usize = 48 << 20;
-const CALLS_BETWEEN_WEIGHINGS: u32 = 8192;
+const MERGE_BATCH_BYTES: usize = 48 << 20;
+const CALLS_BETWEEN_SIZE_CHECKS: u32 = 8192;
 /// A row in a temporary file.
 type RowWords = [[u8; 8]; 6];
 
@@ -51,15 +51,15 @@ struct Extent {
 
 impl Spill {
     /// Runs `work` with a handler for the calls of `input`. No other thread uses the same collector meanwhile.
-    pub fn lend(&self, input: u32, work: &mut dyn FnMut(CallHandler)) {
+    pub fn with_handler(&self, input: u32, work: &mut dyn FnMut(CallHandler)) {
         let mut collector = lock(&self.idle).pop().unwrap_or_default();
         work(&mut |call| collector.add(call, input));
         lock(&self.idle).push(collector);
     }
 
     /// Regroups what all threads collected by bin, which is one provider's hour of calls or of their parts.
-    pub fn into_bins(self) -> Result<Vec<(Bin, Pieces)>> {
-        let mut bins: BTreeMap<Bin, Pieces> = BTreeMap::new();
+    pub fn into_bins(self) -> Result<Vec<(Bin, BinContents)>> {
+        let mut bins: BTreeMap<Bin, BinContents> = BTreeMap::new();
         for collector in std::mem::take(&mut *lock(&self.idle)) {
             if let Some(failure) = collector.failure {
                 return Err(failure).with_context(|| {
@@ -92,7 +92,7 @@ impl Collector {
         let needs_rank = matches!(call.id, CallId::Content(_) | CallId::Absent);
         batch.rows.push(CallRow { id, time: call.time, label_set, measures: call.measures, input, needs_rank });
         self.calls = self.calls.wrapping_add(1);
-        if self.calls.is_multiple_of(CALLS_BETWEEN_WEIGHINGS)
+        if self.calls.is_multiple_of(CALLS_BETWEEN_SIZE_CHECKS)
             && self.is_over_its_share()
             && let Err(failure) = self.write_out()
         {
@@ -181,14 +181,14 @@ fn unpack(words: &RowWords) -> CallRow {
 
 /// One bin's calls, wherever they are.
 #[derive(Default)]
-pub struct Pieces {
+pub struct BinContents {
     held: Vec<Batch<CallRow>>,
     written: Vec<Extent>,
 }
 
-impl Pieces {
-    /// All but the rows of `discarded` inputs, each with an id, in portions of bounded size.
-    pub fn portions(mut self, discarded: &Set<u32>) -> impl Iterator<Item = Result<Batch<CallRow>>> {
+impl BinContents {
+    /// All but the rows of `discarded` inputs, each with an id, in batches of bounded size.
+    pub fn batches(mut self, discarded: &Set<u32>) -> impl Iterator<Item = Result<Batch<CallRow>>> {
         let mut ranks = Map::default();
         std::iter::from_fn(move || {
             if self.held.is_empty() && self.written.is_empty() {
@@ -204,9 +204,10 @@ impl Pieces {
         })
     }
 
-    /// Moves pieces into `batch` until the next would take it past [`PORTION`]. An empty batch takes any piece.
+    /// Moves pieces into `batch` until the next would exceed [`MERGE_BATCH_BYTES`]. An empty batch takes any piece.
     fn fill(&mut self, batch: &mut Batch<CallRow>) -> io::Result<()> {
-        let has_room = |batch: &Batch<CallRow>, more: usize| batch.rows.is_empty() || batch.weight() + more <= PORTION;
+        let has_room =
+            |batch: &Batch<CallRow>, more: usize| batch.rows.is_empty() || batch.weight() + more <= MERGE_BATCH_BYTES;
         while let Some(piece) = self.held.pop_if(|piece| has_room(batch, piece.weight())) {
             batch.append(&piece);
         }

@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::counts::Counted;
+use super::counts::ExportOutcome;
 use super::file::FileReport;
-use crate::format::{Identification, Loss, Reading};
+use crate::format::{Identification, Loss, ReadSummary};
 use crate::model::{Set, Time};
 use crate::source::Found;
 use crate::words::{count, plural};
@@ -30,12 +30,12 @@ pub struct Tally {
     /// Lost, whole or in part.
     pub files_unreadable: u64,
     pub warnings: Vec<String>,
-    /// Files that were named outright and are not logs.
+    /// A message for each file that the user named and that is not a log.
     #[serde(skip)]
-    pub mistakes: Vec<String>,
+    pub not_a_log_errors: Vec<String>,
     /// Places that could not be listed. They count among the unreadable files too.
     #[serde(skip)]
-    pub unlisted: u64,
+    pub listing_failures: u64,
     /// The unreadable files that would give no more if they were read again.
     #[serde(skip)]
     pub with_bad_records: u64,
@@ -49,19 +49,19 @@ pub struct Tally {
     pub first_skipped: Option<String>,
     /// Notes from finding the inputs, which a report must show.
     #[serde(skip)]
-    pub of_inputs: Vec<String>,
+    pub input_notes: Vec<String>,
     /// Only some kinds of call were fetched.
     #[serde(skip)]
     pub is_filtered: bool,
-    /// A service was asked for the window alone.
+    /// A service was queried for the window alone.
     #[serde(skip)]
     pub reads_no_history: bool,
     /// If time ran out while a trail's history was read, the time before which its calls are not all there.
     #[serde(skip)]
     pub history_cut_at: Option<Time>,
-    /// The inputs of the present lot that have more to give.
+    /// The inputs of the current batch that were not stored in full.
     #[serde(skip)]
-    pub(super) unstored: Set<String>,
+    pub(super) incomplete_inputs: Set<String>,
     #[serde(skip)]
     losses: BTreeMap<Loss, FilesWithLoss>,
 }
@@ -78,8 +78,8 @@ struct FilesWithLoss {
 /// From best to worst. An archive's status is the worst of its files'.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileStatus {
-    NoLog,
-    Whole,
+    NotALog,
+    Complete,
     WithBadRecords,
     /// Its end is missing. What was read is kept, and the file is read again next time.
     Partial,
@@ -88,22 +88,23 @@ pub enum FileStatus {
 
 impl Tally {
     /// Adds one file's counts and warnings to the tally, and says how well it was read.
-    pub(super) fn add(&mut self, FileReport { file, reading, counted, .. }: FileReport) -> FileStatus {
+    pub(super) fn add(&mut self, FileReport { file, reading, exports, .. }: FileReport) -> FileStatus {
         let name = &file.name;
-        let identification = match counted.first() {
-            Some(Counted::Refused(cause)) => Identification::Refused(cause.clone()),
+        let identification = match exports.first() {
+            Some(ExportOutcome::Refused(cause)) => Identification::Refused(cause.clone()),
             _ => reading.identification(),
         };
         let records = reading.calls + reading.not_calls + reading.foreign + reading.rejected;
         match identification {
-            Identification::NotALog(what) if file.named => {
-                self.mistakes.push(format!("{name} is not an audit log or an export of one: it looks like {what}"));
+            Identification::NotALog(what) if file.is_explicit => {
+                let error = format!("{name} is not an audit log or an export of one: it looks like {what}");
+                self.not_a_log_errors.push(error);
                 return FileStatus::Discarded;
             }
             Identification::NotALog(what) => {
                 self.files_skipped += 1;
                 self.first_skipped.get_or_insert_with(|| format!("{name} looks like {what}"));
-                return FileStatus::NoLog;
+                return FileStatus::NotALog;
             }
             Identification::Refused(cause) => {
                 self.files_unreadable += 1;
@@ -120,12 +121,12 @@ impl Tally {
         self.without_ids += reading.without_ids;
         self.note_losses(name, &reading);
         self.warn_of_problems(name, &reading);
-        self.note_counted(name, counted, reading.calls);
+        self.note_exports(name, exports, reading.calls);
         self.note_status(&reading)
     }
 
     /// Counts the file under each kind of information that it lacks, so that each kind gets only one warning.
-    fn note_losses(&mut self, name: &str, reading: &Reading) {
+    fn note_losses(&mut self, name: &str, reading: &ReadSummary) {
         for (loss, key) in &reading.losses {
             let first = || FilesWithLoss { first_name: name.to_owned(), key: key.clone(), files: 0 };
             self.losses.entry(*loss).or_insert_with(first).files += 1;
@@ -136,7 +137,7 @@ impl Tally {
         self.warnings.push(format!("{name}: {text}"));
     }
 
-    fn warn_of_problems(&mut self, name: &str, reading: &Reading) {
+    fn warn_of_problems(&mut self, name: &str, reading: &ReadSummary) {
         for (line, problem) in &reading.problems {
             if is_growing(reading) {
                 let text = format!(
@@ -160,10 +161,10 @@ impl Tally {
     }
 
     /// Adds the calls and remarks of a file's exports of counts. Its `rows` count as stored if any call was new.
-    fn note_counted(&mut self, name: &str, exports: Vec<Counted>, rows: u64) {
+    fn note_exports(&mut self, name: &str, exports: Vec<ExportOutcome>, rows: u64) {
         let calls_before = self.calls;
         for export in exports {
-            let Counted::Kept { new_calls, remark, dated_by_clock, .. } = export else { continue };
+            let ExportOutcome::Accepted { new_calls, remark, dated_by_clock, .. } = export else { continue };
             self.dated_by_clock |= dated_by_clock;
             self.calls += new_calls;
             if let Some(remark) = remark {
@@ -176,7 +177,7 @@ impl Tally {
     }
 
     /// Gives the status of a log, and counts it among the unreadable files if some of it is lost.
-    fn note_status(&mut self, reading: &Reading) -> FileStatus {
+    fn note_status(&mut self, reading: &ReadSummary) -> FileStatus {
         if is_growing(reading) {
             return FileStatus::Partial;
         }
@@ -189,7 +190,7 @@ impl Tally {
             self.with_bad_records += 1;
             return FileStatus::WithBadRecords;
         }
-        FileStatus::Whole
+        FileStatus::Complete
     }
 
     /// The unreadable files that may give more if they are read again.
@@ -198,12 +199,12 @@ impl Tally {
     }
 
     pub(super) fn note_listing(&mut self, found: Found) {
-        let Found { passed_over, unlisted, warnings, notes, is_filtered, reads_no_history, .. } = found;
-        self.files_skipped += passed_over;
-        self.files_unreadable += unlisted.len() as u64;
-        self.unlisted += unlisted.len() as u64;
-        self.warnings.extend(unlisted.into_iter().chain(warnings));
-        self.of_inputs.extend(notes);
+        let Found { skipped, failures, warnings, notes, is_filtered, reads_no_history, .. } = found;
+        self.files_skipped += skipped;
+        self.files_unreadable += failures.len() as u64;
+        self.listing_failures += failures.len() as u64;
+        self.warnings.extend(failures.into_iter().chain(warnings));
+        self.input_notes.extend(notes);
         self.is_filtered |= is_filtered;
         self.reads_no_history |= reads_no_history;
     }
@@ -218,7 +219,7 @@ impl Tally {
     }
 
     /// Warns of rows left out as likely duplicates. Rereading would not help, so they count as bad records.
-    pub(super) fn note_doubtful(&mut self, input: Option<&str>, rows: u64) {
+    pub(super) fn note_probable_duplicates(&mut self, input: Option<&str>, rows: u64) {
         self.files_unreadable += 1;
         self.with_bad_records += 1;
         self.warnings.push(format!(
@@ -249,7 +250,7 @@ impl Tally {
 
     /// The caveats about the inputs that a report must show.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = self.of_inputs.clone();
+        let mut notes = self.input_notes.clone();
         if let Some(time) = self.history_cut_at {
             notes.push(format!(
                 "History was read only back to {}, as time ran out. Raise --time-limit, or keep a store with `apihog ingest`.",
@@ -287,7 +288,7 @@ impl Tally {
 }
 
 /// Whether a file's only fault is an unfinished last line, as when it is still being written.
-fn is_growing(reading: &Reading) -> bool {
+fn is_growing(reading: &ReadSummary) -> bool {
     reading.torn && reading.rejected == 1 && reading.incomplete.is_none()
 }
 

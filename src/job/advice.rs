@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::analyzer::Analyzer;
 use crate::caller::agents::program;
 use crate::detect::{Candidate, trigger};
-use crate::figures::{CallCiter, Detected};
+use crate::figures::{CallRedactor, Detected};
 use crate::model::waste::Setting;
 use crate::model::{Dim, Finding, Kind};
 use crate::read::Dataset;
@@ -18,10 +18,10 @@ impl Analyzer<'_> {
     pub(super) fn advise(&self, dataset: &Dataset, accounts: &[Traffic], detected: &mut [Detected]) -> Result<()> {
         let causes: Vec<&[Candidate]> = detected.iter().map(|it| &it.parts[..]).collect();
         let triggers = trigger::find(accounts, &causes, dataset)?;
-        let citer = CallCiter { facts: &dataset.facts, redactor: &self.redactor };
+        let call_redactor = CallRedactor { facts: &dataset.facts, redactor: &self.redactor };
         for (Detected { finding, parts, .. }, trigger) in detected.iter_mut().zip(triggers) {
             match trigger {
-                Some(Ok(write)) => finding.trigger = Some(citer.trigger(&write)),
+                Some(Ok(write)) => finding.trigger = Some(call_redactor.trigger(&write)),
                 Some(Err(why)) => finding.figures.no_trigger = Some(why),
                 None => {}
             }
@@ -35,21 +35,21 @@ impl Analyzer<'_> {
             if let Some(caller) = &finding.figures.lead {
                 let account = dataset.facts.shown(accounts[lead.account].account);
                 let latest = lead.samples.last.latest.iter();
-                finding.examples = latest.map(|call| citer.call(call, account, caller)).collect();
+                finding.examples = latest.map(|call| call_redactor.call(call, account, caller)).collect();
             }
         }
         Ok(())
     }
 
     /// The setting of the culprit's program that governs these calls, if one is known. A silence gets none, and nor
-    /// does a finding with no single culprit, since no setting would mend those.
+    /// does a finding with no single culprit, since no setting would fix those.
     fn setting(&self, traffic: &Traffic, lead: &Candidate, finding: &Finding) -> Option<Setting> {
         if finding.kind == Kind::Silence || finding.culprit.is_empty() {
             return None;
         }
         let facts = traffic.facts;
         let points = lead.main_points(traffic);
-        let main = |dim: Dim| facts.name(traffic.main(points.iter().copied(), lead.span(), dim));
+        let main = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), lead.span(), dim));
         let mut symptoms = Vec::from_iter(finding.pattern.map(Symptom::Waste));
         if finding.throttled > 0 || !finding.victims.is_empty() {
             symptoms.push(Symptom::Throttled);

@@ -12,7 +12,7 @@ use super::tracked::Tracked;
 use crate::model::report::OpenFinding;
 use crate::model::{DAY, Dim, Directory, HOUR, Notice, Set, Status, Time};
 use crate::redact::Redactor;
-use crate::report::news;
+use crate::report::notices;
 use crate::store::{StateFile, Store};
 
 /// A pass that began up to this long before the last recorded one is a slower process. An older one is a replay.
@@ -34,8 +34,8 @@ pub struct AlertState {
     /// Cron mails what is printed, so that must not be lost either.
     #[serde(default, skip_serializing_if = "Outbox::is_empty")]
     pub(super) unprinted: Outbox,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    signature: Option<u32>,
+    #[serde(rename = "signature", default, skip_serializing_if = "Option::is_none")]
+    nonce: Option<u32>,
 }
 
 impl StateFile for AlertState {
@@ -95,8 +95,8 @@ impl AlertState {
 
     /// Adds a random number, for a change that only one process may act on. If two wrote the same bytes to S3, both
     /// would seem to have won the conditional put.
-    pub(super) fn sign(&mut self) {
-        self.signature = Some(RandomState::new().hash_one(()) as u32);
+    pub(super) fn renew_nonce(&mut self) {
+        self.nonce = Some(RandomState::new().hash_one(()) as u32);
     }
 
     pub fn find(&self, id: &str) -> Option<&Tracked> {
@@ -141,7 +141,7 @@ impl AlertState {
         }
         for name in &self.stale_sources {
             if !stale.contains_key(name) {
-                notices.push(Notice::of_source(Status::Recovered, name, news::recovered(name), now));
+                notices.push(Notice::of_source(Status::Recovered, name, notices::recovered(name), now));
             }
         }
         if !notices.is_empty() {

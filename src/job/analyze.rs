@@ -31,7 +31,7 @@ impl<'a> Analyzer<'a> {
     /// Detects findings, and adds their savings, waste, advice and mutes. Detection sees every call, so that a filter
     /// cannot make a caller look dominant. The filter only picks which findings are shown.
     pub fn analyze(&'a self, dataset: &'a Dataset<'a>) -> Result<Analysis<'a>> {
-        let baselines = self.kept.as_ref().map(|kept| &kept.baselines);
+        let baselines = self.watch_cache.as_ref().map(|cache| &cache.baselines);
         let mut accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope, baselines);
         let waste = self.waste_of_last_day(dataset, &accounts)?;
         let detector = Detector {
@@ -162,7 +162,7 @@ impl Analysis<'_> {
         }
         // Notes if the calls name no principal. With INPUTs, the notes from reading each file already say so.
         if !self.analyzer.store.is_temporary() {
-            notes.extend(self.dataset.blanks(vec![Dim::Principal]));
+            notes.extend(self.dataset.notes_on_empty_dims(vec![Dim::Principal]));
         }
         notes.extend(self.analyzer.filter_note());
         notes

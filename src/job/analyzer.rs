@@ -13,16 +13,16 @@ use crate::detect::{Budget, Thresholds};
 use crate::figures::Prices;
 use crate::model::report::{Table, Tabulation};
 use crate::model::{Dim, Filter, Time};
-use crate::read::{Catalog, Dataset, HistoryCache, Loader, Request, Rows};
+use crate::read::{Catalog, Dataset, HistoryCache, Loader, Request, RowOptions};
 use crate::redact::Redactor;
-use crate::series::KeptLevels;
+use crate::series::LevelsCache;
 use crate::store::Store;
 use crate::waste::{Operations, Programs};
 
 /// The work of earlier passes.
 #[derive(Default)]
 pub struct WatchCache {
-    pub(super) baselines: Arc<KeptLevels>,
+    pub(super) baselines: Arc<LevelsCache>,
     history: Mutex<HistoryCache>,
 }
 
@@ -31,7 +31,7 @@ pub struct Analyzer<'a> {
     pub store: &'a Store,
     pub request: Request,
     /// Only `watch` keeps work from one analysis to the next.
-    pub kept: Option<WatchCache>,
+    pub watch_cache: Option<WatchCache>,
     pub now: Time,
     pub filter: Filter,
     pub rules: &'a [Rule],
@@ -45,7 +45,7 @@ pub struct Analyzer<'a> {
     pub programs: Programs,
     pub redactor: Redactor,
     pub reproduce_args: ReproduceArgs,
-    /// What the reading of inputs has to say to a report.
+    /// Notes for the report on how the inputs were read.
     pub notes: Vec<String>,
 }
 
@@ -65,15 +65,15 @@ impl<'a> Analyzer<'a> {
         Request { with_waste: true, ..self.request.clone() }
     }
 
-    pub(super) fn load_for_table(&self, dims: Vec<Dim>, rows: Rows) -> Result<Dataset<'a>> {
+    pub(super) fn load_for_table(&self, dims: Vec<Dim>, rows: RowOptions) -> Result<Dataset<'a>> {
         self.load_with(&Catalog::of(self.store, self.now)?, Request { dims, rows: Some(rows), ..self.request.clone() })
     }
 
     /// Lets go of the files and baselines that have not been needed since the last time.
     pub fn forget_unused(&self) {
         self.store.forget_unused();
-        if let Some(kept) = &self.kept {
-            kept.baselines.forget_unused();
+        if let Some(cache) = &self.watch_cache {
+            cache.baselines.forget_unused();
         }
     }
 
@@ -90,7 +90,7 @@ impl<'a> Analyzer<'a> {
         filter: &Filter,
     ) -> Result<Dataset<'a>> {
         // Only `sql` asks for single events. Its `*` names every column, and needs no note on each that is empty.
-        let is_query = request.rows.is_some_and(|rows| rows.finest == 0);
+        let is_query = request.rows.is_some_and(|rows| rows.max_step == 0);
         let mut named = if is_query { Vec::new() } else { request.dims.clone() };
         named.extend(filter.dims());
         self.add_needs(&mut request, filter);
@@ -99,10 +99,10 @@ impl<'a> Analyzer<'a> {
             organisation: self.organisation,
             operations: &self.operations,
             redactor: &self.redactor,
-            history: self.kept.as_ref().map(|kept| &kept.history),
+            history: self.watch_cache.as_ref().map(|cache| &cache.history),
         };
         let mut dataset = loader.load(catalog, &request)?;
-        dataset.notes.extend(dataset.blanks(named));
+        dataset.notes.extend(dataset.notes_on_empty_dims(named));
         let notes: Vec<String> = self.notes.iter().map(|note| self.redactor.apply(note)).collect();
         dataset.notes.splice(..0, notes);
         Ok(dataset)

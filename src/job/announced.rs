@@ -1,4 +1,4 @@
-//! Sets an analysis beside the findings that runs have announced.
+//! Matches an analysis to the findings that runs have announced.
 
 use anyhow::Result;
 
@@ -35,7 +35,7 @@ impl Analyzer<'_> {
             return entry.clone();
         }
         if !entry.is_redacted() {
-            entry.teach(&self.redactor, facts);
+            entry.add_names_to(&self.redactor, facts);
         }
         entry.shown(&self.redactor)
     }
@@ -73,7 +73,7 @@ impl Analysis<'_> {
     pub fn take_announced_ids(&mut self) -> Result<()> {
         if let Some(alert_state) = AlertState::read(self.analyzer.store)? {
             let pass_context = self.analyzer.pass_context(self.dataset, &self.accounts, &[]);
-            alert_state.lend_ids(&pass_context, &mut self.detected);
+            alert_state.assign_announced_ids(&pass_context, &mut self.detected);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 
 use super::analyzer::Analyzer;
 use super::tracked::Tracked;
-use crate::figures::{CallCiter, Detected};
+use crate::figures::{CallRedactor, Detected};
 use crate::model::{Dim, HOUR, Moment, Set, ShownCall, StoredCall, Time, Window};
-use crate::read::{CallSearch, Catalog, Dataset, ListedCall, Request, Rows};
+use crate::read::{CallSearch, Catalog, Dataset, ListedCall, Request, RowOptions};
 use crate::report;
 use crate::store::Folding;
 use crate::traffic::{CallQuery, Traffic};
@@ -59,7 +59,7 @@ impl<'a> Analyzer<'a> {
         let until = self.request.until.or(announced.filter(|it| !it.is_open()).map(|it| it.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
-        let ask = match analysis.find_by_either_id(id)? {
+        let query = match analysis.find_by_either_id(id)? {
             Some(index) => culprits_calls(&analysis.detected[index], &analysis.accounts),
             None => {
                 let tracked = announced.with_context(|| report::calls::no_such_finding(id, dataset.scope.window))?;
@@ -70,36 +70,36 @@ impl<'a> Analyzer<'a> {
                 }
             }
         };
-        self.list(&dataset, ask, None, limit)
+        self.list(&dataset, query, None, limit)
     }
 
     /// Loads the window's hourly counts, which are enough to name each call's caller.
     fn load_callers(&self, catalog: &Catalog<'a>, request: Request) -> Result<Dataset<'a>> {
-        let rows = Some(Rows { finest: HOUR, with_ids: false, enough: None });
+        let rows = Some(RowOptions { max_step: HOUR, with_ids: false, limit: None });
         let filter = self.filter.only(is_in_label_sets);
         self.load_filtered(catalog, Request { dims: vec![Dim::Caller, Dim::Account], rows, ..request }, &filter)
     }
 
     /// The newest `limit` calls that match `ask`, the filter and the event `id`, if one is given.
-    fn list(&self, dataset: &Dataset, mut ask: CallQuery, id: Option<&str>, limit: usize) -> Result<CallList> {
+    fn list(&self, dataset: &Dataset, mut query: CallQuery, id: Option<&str>, limit: usize) -> Result<CallList> {
         let facts = &dataset.facts;
-        let window = ask.during;
+        let window = query.during;
         let selected = self.filter.only(is_in_label_sets).select(facts);
-        ask.label_sets.retain(|label_set| selected[*label_set as usize]);
-        let search = CallSearch { ask, filter: &self.filter.only(|dim| !is_in_label_sets(dim)), id, limit };
+        query.label_sets.retain(|label_set| selected[*label_set as usize]);
+        let search = CallSearch { query, filter: &self.filter.only(|dim| !is_in_label_sets(dim)), id, limit };
         let found = dataset.latest_calls(&search)?;
 
-        let citer = CallCiter { facts, redactor: &self.redactor };
+        let call_redactor = CallRedactor { facts, redactor: &self.redactor };
         // The redactor learns every name first, since one call's message may name whoever made another.
         for listed in &found {
-            citer.learn_of(&listed.call);
+            call_redactor.register_names(&listed.call);
         }
         let show = |ListedCall { label_set, call }: &ListedCall| {
             let label_set = &facts.label_sets[*label_set as usize];
-            citer.call(call, facts.shown(label_set[Dim::Account]), facts.shown(label_set[Dim::Caller]))
+            call_redactor.call(call, facts.shown(label_set[Dim::Account]), facts.shown(label_set[Dim::Caller]))
         };
         let mut notes = dataset.notes.clone();
-        if found.len() < limit && id.is_none() && dataset.has_only_counts_of(&search.ask) {
+        if found.len() < limit && id.is_none() && dataset.has_only_counts_of(&search.query) {
             notes.push(report::calls::ONLY_COUNTS.into());
         }
         let calls = found.iter().map(show).collect();

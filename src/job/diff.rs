@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Analyzer;
 use super::alert_state::AlertState;
 use super::tracked::{Tracked, subjects_of};
-use crate::figures::{self, Aim};
+use crate::figures::{self, DiffGoal};
 use crate::model::diff::{Comparison, Verdict};
 use crate::model::{DAY, HOUR, Kind, Moment, Time, Window};
 use crate::read::{Catalog, Dataset, Request};
@@ -42,7 +42,7 @@ impl Analyzer<'_> {
             first_seen.filter(has_data_after).with_context(|| diff_sentences::still_going(id, finding.last_seen))?
         };
         let mut comparison = self.compare(moment, Some(&finding))?;
-        comparison.notes.push(diff_sentences::moment_taken(id, moment, has_stopped));
+        comparison.notes.push(diff_sentences::assumed_time_of_change(id, moment, has_stopped));
         if has_stopped && comparison.operations.first().is_some_and(|main| main.verdict == Verdict::Fixed) {
             comparison.notes.push(diff_sentences::MAY_COME_BACK.into());
         }
@@ -90,22 +90,22 @@ impl Analyzer<'_> {
         let accounts = Traffic::of_every_account(&dataset.facts, &scope, None);
 
         let mut selected = self.filter.select(&dataset.facts);
-        let mut aim = Aim::Survey;
+        let mut goal = DiffGoal::Overview;
         if let Some(finding) = finding.map(|it| self.shown(it, &dataset.facts)) {
             for (is_selected, is_of_finding) in selected.iter_mut().zip(finding.select(&dataset.facts)) {
                 *is_selected &= is_of_finding;
             }
-            aim = match finding.subject.expected_per_hour {
-                Some(usual) if finding.kind == Kind::Silence => Aim::Return(usual),
-                _ => Aim::Fix,
+            goal = match finding.subject.expected_per_hour {
+                Some(usual) if finding.kind == Kind::Silence => DiffGoal::Resumption(usual),
+                _ => DiffGoal::Fix,
             };
         }
         let sides = [Window::new(window.start, at), Window::new(at, window.end)];
-        let mut comparison = figures::compare(&accounts, sides, &selected, aim, self.thresholds, &dataset)?;
+        let mut comparison = figures::compare(&accounts, sides, &selected, goal, self.thresholds, &dataset)?;
         comparison.data_through = dataset.data_through;
         comparison.notes = dataset.notes.clone();
         if straddled {
-            comparison.notes.push(diff_sentences::STRADDLED.to_owned());
+            comparison.notes.push(diff_sentences::COUNTS_SPAN_CHANGE.to_owned());
         }
         comparison.notes.extend(diff_sentences::time_of_day(&comparison));
         Ok(comparison)

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::analyzer::Analyzer;
 use crate::figures::diff_runs::{self, RunTime, Side};
-use crate::model::diff_runs::{CallerShift, Run, Runs};
+use crate::model::diff_runs::{CallerRateChange, Run, Runs};
 use crate::model::{Dim, Fact, Facts, Filter, MINUTE, SECOND};
-use crate::read::{self, Dataset, Rows};
+use crate::read::{self, Dataset, RowOptions};
 use crate::report::diff_runs::{note_of_run, note_on_pace, note_on_times};
 
 /// One side of the comparison.
@@ -20,9 +20,9 @@ pub struct RunInput<'a> {
 impl<'a> RunInput<'a> {
     fn load(&self) -> Result<Dataset<'a>> {
         // Seconds suit a run that is only minutes long, but a store's window may have too many of them to hold.
-        let finest = if self.analyzer.store.is_temporary() { SECOND } else { MINUTE };
+        let max_step = if self.analyzer.store.is_temporary() { SECOND } else { MINUTE };
         let dims = [Dim::Caller, Dim::Operation].into_iter().chain(self.part.dims()).collect();
-        self.analyzer.load_for_table(dims, Rows { finest, with_ids: false, enough: None })
+        self.analyzer.load_for_table(dims, RowOptions { max_step, with_ids: false, limit: None })
     }
 
     /// Picks the run's rows from all the `rows` of its dataset, and finds its length. Its divisor, which turns calls
@@ -92,7 +92,7 @@ pub fn compare_runs([first, second]: [RunInput; 2], per: Option<&str>, allowed_g
     let side_after = after.side(&selected, goes_by_time);
     ensure!(!side_before.rows.is_empty() || !side_after.rows.is_empty(), "no call of either run matches --where");
     let (total, callers) = diff_runs::compare(&facts, &side_before, &side_after, allowed_growth);
-    let exceeded = total.exceeds || callers.iter().any(CallerShift::exceeds);
+    let exceeded = total.exceeds || callers.iter().any(CallerRateChange::exceeds);
 
     let mut notes = Vec::new();
     notes.extend(data_before.notes.iter().map(|note| note_of_run(&before.run.name, note)));

@@ -1,5 +1,5 @@
 //! Sends each route's outbox, all at the same time. A duplicate is better than a missed page, so a change leaves its
-//! outbox only after it was taken.
+//! outbox only after it was accepted.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -13,23 +13,23 @@ use crate::blob::retry::{RetryBudget, TransientError};
 use crate::model::{Map, Notice, Set, Status, Time, lock};
 use crate::notify::post::{Blame, Refusal, post};
 use crate::notify::{Links, Secrets};
-use crate::report::news;
-use crate::source::interrupt::{self, Listener};
+use crate::report::notices;
+use crate::source::interrupt::{self, SignalGuard};
 use crate::store::Store;
 
 /// How long a pass retries a route that asks to slow down without saying for how long. A watch never waits longer,
-/// since its next pass has news for the other routes.
+/// since its next pass has notices for the other routes.
 const RETRY_BUDGET: Duration = Duration::from_secs(10);
 /// How often deliveries are recorded in the alert state. It is well within a claim.
-const SETTLE_EVERY: Duration = Duration::from_secs(15);
-/// How often a run looks whether another process has finished sending.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const ACKNOWLEDGE_EVERY: Duration = Duration::from_secs(15);
+/// How often a run checks whether another process has finished sending.
+const POLL_EVERY: Duration = Duration::from_millis(500);
 /// After this many changes in a row were refused, the receiver itself is taken to be broken.
 const REFUSALS_IN_A_ROW: usize = 3;
 
 pub struct Dispatcher<'a> {
     /// The value of an environment variable, if it has one.
-    pub variable: &'a (dyn Fn(&str) -> Option<String> + Sync),
+    pub env_var: &'a (dyn Fn(&str) -> Option<String> + Sync),
     /// Another pass follows soon, so nothing is worth a long wait.
     pub is_watching: bool,
     pub clock: &'a (dyn Fn() -> Time + Sync),
@@ -37,17 +37,17 @@ pub struct Dispatcher<'a> {
 
 /// What is known of a route from one pass to the next.
 #[derive(Default)]
-pub struct RouteMemory {
+pub struct RouteState {
     /// What was delivered, until that is recorded in the alert state.
-    unsettled: Option<Vec<Notice>>,
-    resting: Option<Rest>,
+    unacknowledged: Option<Vec<Notice>>,
+    requested_wait: Option<RequestedWait>,
 }
 
 /// A wait that a receiver has asked for.
-struct Rest {
+struct RequestedWait {
     until: Instant,
     /// What was reported when the wait began.
-    trouble: String,
+    problem: String,
 }
 
 /// A route, ready to be posted to.
@@ -59,57 +59,58 @@ struct Poster<'a> {
     last_post: Option<Instant>,
 }
 
-struct Sending<'a> {
+struct OutboxSender<'a> {
     dispatcher: &'a Dispatcher<'a>,
     /// Behind a lock, so that the threads of one process do not race each other for the alert state.
     store: &'a Mutex<&'a Store>,
     route: &'a Route,
-    memory: &'a mut RouteMemory,
+    state: &'a mut RouteState,
 }
 
 /// What became of an outbox's changes.
 #[derive(Default)]
-struct Receipts {
-    taken: usize,
+struct SendResults {
+    accepted: usize,
     /// The notices that the receiver called malformed, and what it said of the first.
     malformed: Vec<Notice>,
-    objection: Option<Refusal>,
+    malformed_refusal: Option<Refusal>,
     /// The last refusal of any other sort.
-    failure: Option<Refusal>,
+    other_refusal: Option<Refusal>,
     /// The ids of the findings whose changes met such a refusal.
     held_back: Set<String>,
 }
 
-impl Receipts {
-    /// The notices to give up on: those called malformed, but only if another notice was taken. A wrong key gets the
+impl SendResults {
+    /// The notices to give up on: those called malformed, but only if another notice was accepted. A wrong key gets the
     /// same answer as a malformed message, and must not empty the outbox.
     fn dropped(&self) -> &[Notice] {
-        if self.taken > 0 { &self.malformed } else { &[] }
+        if self.accepted > 0 { &self.malformed } else { &[] }
     }
 
     /// What to report of an attempt to send this many `notices`.
-    fn troubles(&self, route: &Route, notices: usize) -> Vec<String> {
+    fn problems(&self, route: &Route, notices: usize) -> Vec<String> {
         let name = (!route.is_notify()).then(|| route.name());
         let dropped = self.dropped();
-        let left = notices - self.taken - dropped.len();
-        let mut troubles = Vec::new();
+        let left = notices - self.accepted - dropped.len();
+        let mut problems = Vec::new();
         if !dropped.is_empty()
-            && let Some(why) = &self.objection
+            && let Some(why) = &self.malformed_refusal
         {
-            troubles.push(news::dropped(name.as_deref(), dropped, why));
+            problems.push(notices::dropped(name.as_deref(), dropped, why));
         }
         if left > 0
-            && let Some(why) = self.failure.as_ref().or(self.objection.as_ref())
+            && let Some(why) = self.other_refusal.as_ref().or(self.malformed_refusal.as_ref())
         {
-            troubles.push(news::refused(name.as_deref(), left, why));
+            problems.push(notices::refused(name.as_deref(), left, why));
         }
-        troubles
+        problems
     }
 }
 
 impl Dispatcher<'_> {
     pub fn secrets(&self, route: &Route) -> Result<Secrets> {
-        let value = |name: &String| (self.variable)(name).with_context(|| news::unset(name, route.is_notify()));
+        let value =
+            |name: &String| (self.env_var)(name).with_context(|| notices::unset_variable(name, route.is_notify()));
         Ok(Secrets {
             webhook: value(&route.webhook_env)?,
             routing_key: route.routing_key_env.as_ref().map(value).transpose()?,
@@ -119,8 +120,8 @@ impl Dispatcher<'_> {
     /// Fails if a route's channel needs a key, and the route has only a URL.
     pub fn check(&self, routes: &[Route]) -> Result<()> {
         for route in routes.iter().filter(|route| route.channel.needs_key && route.routing_key_env.is_none()) {
-            let is_url = (self.variable)(&route.webhook_env).is_some_and(|value| value.contains("://"));
-            ensure!(!is_url, news::lacks_key(&route.name(), &route.webhook_env));
+            let is_url = (self.env_var)(&route.webhook_env).is_some_and(|value| value.contains("://"));
+            ensure!(!is_url, notices::lacks_key(&route.name(), &route.webhook_env));
         }
         Ok(())
     }
@@ -131,7 +132,7 @@ impl Dispatcher<'_> {
 
     /// Sends a test message, and gives the HTTP status of the answer.
     pub fn test(&self, route: &Route, links: &Links) -> Result<u16> {
-        let notice = Notice::of_source(Status::Test, "test", news::TEST.into(), (self.clock)());
+        let notice = Notice::of_source(Status::Test, "test", notices::TEST.into(), (self.clock)());
         // With `already_over`, PagerDuty is also told to resolve the test's incident.
         Ok(self.poster(route, links)?.send(&[Notice { already_over: true, ..notice }])?)
     }
@@ -142,28 +143,28 @@ impl Dispatcher<'_> {
         store: &Store,
         routes: &[Route],
         links: &Links,
-        memories: &mut Map<String, RouteMemory>,
+        states: &mut Map<String, RouteState>,
     ) -> Vec<String> {
         let store = &Mutex::new(store);
-        let mut with_memory: Vec<_> =
-            Route::distinct(routes).map(|route| (route, memories.remove(&route.name()).unwrap_or_default())).collect();
-        let troubles = std::thread::scope(|scope| {
+        let mut with_state: Vec<_> =
+            Route::distinct(routes).map(|route| (route, states.remove(&route.name()).unwrap_or_default())).collect();
+        let problems = std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            for (route, memory) in with_memory.iter_mut() {
-                let mut sending = Sending { dispatcher: self, store, route, memory };
-                threads.push(scope.spawn(move || sending.send_outbox(links)));
+            for (route, state) in with_state.iter_mut() {
+                let mut sender = OutboxSender { dispatcher: self, store, route, state };
+                threads.push(scope.spawn(move || sender.send_outbox(links)));
             }
-            let mut troubles = Vec::new();
+            let mut problems = Vec::new();
             for thread in threads {
                 let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 if let Err(cause) = result {
-                    troubles.push(format!("{cause:#}"));
+                    problems.push(format!("{cause:#}"));
                 }
             }
-            troubles
+            problems
         });
-        memories.extend(with_memory.into_iter().map(|(route, memory)| (route.name(), memory)));
-        troubles
+        states.extend(with_state.into_iter().map(|(route, state)| (route.name(), state)));
+        problems
     }
 }
 
@@ -188,43 +189,43 @@ impl Poster<'_> {
     fn worth_retrying(&self, refusal: &Refusal) -> Option<TransientError> {
         let error = refusal.transient_error?;
         // Unless the reply asks for the message later, it may have arrived, and a repeat can wait for the next pass.
-        let is_safe_to_repeat = refusal.is_deferral || self.route.channel.drops_repeats;
-        let is_wait_too_long = self.is_watching && error.asked().is_some_and(|wait| wait > RETRY_BUDGET);
+        let is_safe_to_repeat = refusal.is_deferral || self.route.channel.deduplicates;
+        let is_wait_too_long = self.is_watching && error.retry_after().is_some_and(|wait| wait > RETRY_BUDGET);
         (is_safe_to_repeat && !is_wait_too_long).then_some(error)
     }
 }
 
-impl Sending<'_> {
+impl OutboxSender<'_> {
     /// Claims the route's outbox, sends it, and removes what was delivered or dropped. Fails if any notice did not
     /// arrive, or while a wait that the receiver asked for lasts.
     fn send_outbox(&mut self, links: &Links) -> Result<()> {
         let mut poster = self.dispatcher.poster(self.route, links)?;
-        if let Some(rest) = &self.memory.resting
-            && Instant::now() < rest.until
+        if let Some(wait) = &self.state.requested_wait
+            && Instant::now() < wait.until
         {
-            bail!(rest.trouble.clone());
+            bail!(wait.problem.clone());
         }
         // An earlier pass may have delivered notices and failed to record that.
-        self.settle(None)?;
+        self.acknowledge(None)?;
         interrupt::check()?;
         // While this lives, a signal does not kill a watch before it has recorded its deliveries.
-        let _listener = self.dispatcher.is_watching.then(Listener::start);
+        let _signal_guard = self.dispatcher.is_watching.then(SignalGuard::start);
         let notices = self.claim()?;
         if notices.is_empty() {
             return Ok(());
         }
         tracing::info!(route = self.route.name(), notices = notices.len(), "sending");
-        let receipts = self.send_each(&notices, &mut poster)?;
-        let dropped = receipts.dropped();
-        self.memory.unsettled.get_or_insert_default().extend(dropped.iter().cloned());
-        self.settle(None)?;
-        self.postpone_held_back(&notices, &receipts.held_back)?;
+        let results = self.send_each(&notices, &mut poster)?;
+        let dropped = results.dropped();
+        self.state.unacknowledged.get_or_insert_default().extend(dropped.iter().cloned());
+        self.acknowledge(None)?;
+        self.postpone_held_back(&notices, &results.held_back)?;
 
-        let trouble = receipts.troubles(self.route, notices.len()).join("; ");
-        let asked_wait = receipts.failure.as_ref().and_then(|it| it.transient_error?.asked());
-        let rest_until = asked_wait.and_then(|wait| Instant::now().checked_add(wait));
-        self.memory.resting = rest_until.map(|until| Rest { until, trouble: trouble.clone() });
-        ensure!(trouble.is_empty(), trouble);
+        let problem = results.problems(self.route, notices.len()).join("; ");
+        let retry_after = results.other_refusal.as_ref().and_then(|it| it.transient_error?.retry_after());
+        let wait_until = retry_after.and_then(|wait| Instant::now().checked_add(wait));
+        self.state.requested_wait = wait_until.map(|until| RequestedWait { until, problem: problem.clone() });
+        ensure!(problem.is_empty(), problem);
         Ok(())
     }
 
@@ -243,12 +244,12 @@ impl Sending<'_> {
             let claimed = AlertState::update(&lock(self.store), |alert_state| {
                 let claimed = alert_state.outbox(&self.route.name()).claim((self.dispatcher.clock)());
                 if claimed.as_ref().is_some_and(|notices| !notices.is_empty()) {
-                    alert_state.sign();
+                    alert_state.renew_nonce();
                 }
                 claimed
             })?;
             match claimed {
-                None if !self.dispatcher.is_watching => interrupt::sleep(LOOK_EVERY)?,
+                None if !self.dispatcher.is_watching => interrupt::sleep(POLL_EVERY)?,
                 claimed => return Ok(claimed.unwrap_or_default()),
             }
         }
@@ -256,58 +257,59 @@ impl Sending<'_> {
 
     /// Sends `notices` in batches, and halves a refused batch to find the notice at fault. A refused notice holds back
     /// at most the later ones of its own finding. It stops early if the receiver itself is failing.
-    fn send_each(&mut self, notices: &[Notice], poster: &mut Poster) -> Result<Receipts> {
-        let mut messages: VecDeque<Vec<Notice>> = notices.chunks(self.route.channel.at_once).map(Vec::from).collect();
-        let mut receipts = Receipts::default();
-        let mut settled_at = Instant::now();
+    fn send_each(&mut self, notices: &[Notice], poster: &mut Poster) -> Result<SendResults> {
+        let mut messages: VecDeque<Vec<Notice>> =
+            notices.chunks(self.route.channel.batch_size).map(Vec::from).collect();
+        let mut results = SendResults::default();
+        let mut acknowledged_at = Instant::now();
         let mut refusals = 0;
         while let Some(mut message) = messages.pop_front() {
-            message.retain(|notice| !receipts.held_back.contains(&notice.id));
+            message.retain(|notice| !results.held_back.contains(&notice.id));
             if message.is_empty() {
                 continue;
             }
             if refusals == REFUSALS_IN_A_ROW || interrupt::check().is_err() {
                 break;
             }
-            if settled_at.elapsed() > SETTLE_EVERY {
+            if acknowledged_at.elapsed() > ACKNOWLEDGE_EVERY {
                 // The claim is renewed even if nothing has been delivered.
-                self.memory.unsettled.get_or_insert_default();
-                self.settle(Some((self.dispatcher.clock)()))?;
-                settled_at = Instant::now();
+                self.state.unacknowledged.get_or_insert_default();
+                self.acknowledge(Some((self.dispatcher.clock)()))?;
+                acknowledged_at = Instant::now();
             }
             let Err(refusal) = poster.send(&message) else {
-                receipts.taken += message.len();
+                results.accepted += message.len();
                 refusals = 0;
-                self.memory.unsettled.get_or_insert_default().extend(message);
+                self.state.unacknowledged.get_or_insert_default().extend(message);
                 continue;
             };
             match refusal.blame {
-                Blame::Message | Blame::Either if message.len() > 1 => {
+                Blame::Message | Blame::Unknown if message.len() > 1 => {
                     let (first, second) = message.split_at(message.len() / 2);
                     messages.push_front(second.into());
                     messages.push_front(first.into());
                 }
                 Blame::Message => {
-                    receipts.malformed.extend(message);
-                    receipts.objection.get_or_insert(refusal);
+                    results.malformed.extend(message);
+                    results.malformed_refusal.get_or_insert(refusal);
                 }
-                Blame::Either => {
-                    receipts.held_back.extend(message.into_iter().map(|notice| notice.id));
-                    receipts.failure = Some(refusal);
+                Blame::Unknown => {
+                    results.held_back.extend(message.into_iter().map(|notice| notice.id));
+                    results.other_refusal = Some(refusal);
                     refusals += 1;
                 }
-                Blame::Place => return Ok(Receipts { failure: Some(refusal), ..receipts }),
+                Blame::Receiver => return Ok(SendResults { other_refusal: Some(refusal), ..results }),
             }
         }
-        Ok(receipts)
+        Ok(results)
     }
 
     /// Records the deliveries in the alert state. The claim is renewed from `renew_at`, or else given up.
-    fn settle(&mut self, renew_at: Option<Time>) -> Result<()> {
-        if let Some(done) = &self.memory.unsettled {
-            AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).settle(done, renew_at))?;
+    fn acknowledge(&mut self, renew_at: Option<Time>) -> Result<()> {
+        if let Some(done) = &self.state.unacknowledged {
+            AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).acknowledge(done, renew_at))?;
         }
-        self.memory.unsettled = None;
+        self.state.unacknowledged = None;
         Ok(())
     }
 }

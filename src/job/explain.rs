@@ -12,7 +12,7 @@ use crate::model::explain::Explanation;
 use crate::model::findings::Digest;
 use crate::model::{DAY, Dim, Filter, Finding, HOUR, Moment, Set, Sym};
 use crate::read::{CallSearch, Catalog, Request};
-use crate::report::news;
+use crate::report::notices;
 use crate::series::Span;
 use crate::traffic::{Slice, Traffic};
 use crate::words;
@@ -63,23 +63,23 @@ impl Analyzer<'_> {
             findings: vec![shown.digest_entry(dataset.scope.window, self.now, &dataset.facts.directory)],
             movers: Vec::new(),
             has_past: false,
-            notes: vec![news::FORGOTTEN.into()],
+            notes: vec![notices::NO_LONGER_IN_CALLS.into()],
         }))
     }
 }
 
 /// Where the store has only counts, the command that asks Athena for the last day's calls by minute and address.
-fn drill_down(Explanation { window, coarse_name, .. }: &Explanation, table: Option<&str>) -> Option<String> {
+fn drill_down(Explanation { window, drill_down_name, .. }: &Explanation, table: Option<&str>) -> Option<String> {
     let end = window.end.ceil(HOUR);
     let since = (end - DAY).max(window.start.floor(HOUR)).to_string();
     let until = end.to_string();
     let table = table.unwrap_or("DATABASE.TABLE");
-    let name = format!("--drill-down={}", coarse_name.as_ref()?);
+    let name = format!("--drill-down={}", drill_down_name.as_ref()?);
     Some(shell(["apihog", "athena", "--table", table, "--since", &since, "--until", &until, &name]))
 }
 
-/// A name that was asked for, in one account.
-struct Sighting<'a> {
+/// A value of a dimension, with its calls in one account.
+struct AccountValue<'a> {
     traffic: &'a Traffic<'a>,
     value: Sym,
     calls: f64,
@@ -105,7 +105,7 @@ impl Analysis<'_> {
         Ok(Explanation {
             subject: finding.who().unwrap_or(&finding.operation).to_owned(),
             finding: Some(finding.clone()),
-            ..self.contrast(&self.accounts[lead.account], &lead.slice, lead.span())?
+            ..self.explain_slice(&self.accounts[lead.account], &lead.slice, lead.span())?
         })
     }
 
@@ -130,12 +130,12 @@ impl Analysis<'_> {
             }
         }
         if is_looking_back {
-            explanation.notes.push(news::as_last_seen(announced.last_seen));
+            explanation.notes.push(notices::as_last_seen(announced.last_seen));
         }
         Ok(Some(explanation))
     }
 
-    fn contrast(&self, traffic: &Traffic, slice: &Slice, span: &Span) -> Result<Explanation> {
+    fn explain_slice(&self, traffic: &Traffic, slice: &Slice, span: &Span) -> Result<Explanation> {
         figures::explain(traffic, slice, span, self.analyzer.thresholds, self.dataset)
     }
 
@@ -155,11 +155,11 @@ impl Analysis<'_> {
     /// will do, if only one caller or principal has it.
     fn explain_caller(&self, name: &str) -> Result<Explanation> {
         for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent] {
-            let sightings = self.sightings(name, dim);
-            let Some(busiest) = sightings.iter().max_by(|a, b| a.calls.total_cmp(&b.calls)) else { continue };
-            let mut explanation = self.explain_sighting(busiest, dim)?;
-            if sightings.len() > 1 {
-                let accounts = sightings.len();
+            let found = self.values_named(name, dim);
+            let Some(busiest) = found.iter().max_by(|a, b| a.calls.total_cmp(&b.calls)) else { continue };
+            let mut explanation = self.explain_value(busiest, dim)?;
+            if found.len() > 1 {
+                let accounts = found.len();
                 let note =
                     format!("It is in {accounts} accounts, and this is its busiest; --where account= picks another.");
                 explanation.notes.push(note);
@@ -172,10 +172,10 @@ impl Analysis<'_> {
         }
     }
 
-    /// Explains the calls that have the sighted value of `dim`, by the caller that makes most of them.
-    fn explain_sighting(&self, &Sighting { traffic, value, .. }: &Sighting, dim: Dim) -> Result<Explanation> {
+    /// Explains the calls that have this value of `dim`, by the caller that makes most of them.
+    fn explain_value(&self, &AccountValue { traffic, value, .. }: &AccountValue, dim: Dim) -> Result<Explanation> {
         let own = traffic.points.iter().filter(|point| traffic.label_set(point)[dim] == value);
-        let caller = traffic.main(own, &traffic.window, Dim::Caller);
+        let caller = traffic.top_value(own, &traffic.window, Dim::Caller);
         let mut matchers = vec![(Dim::Caller, caller), (dim, value)];
         matchers.dedup();
         let slice = Slice { matchers, ..Slice::default() };
@@ -183,21 +183,21 @@ impl Analysis<'_> {
             subject: self.dataset.facts.show(value),
             part_of: self.findings_where(|it| self.is_part_of(it, traffic, &slice)),
             victim_of: self.findings_where(|it| it.victims.contains(&(traffic.account, caller))),
-            ..self.contrast(traffic, &slice, &traffic.window)?
+            ..self.explain_slice(traffic, &slice, &traffic.window)?
         })
     }
 
     /// The values of `dim` among an account's selected calls, busiest first.
-    fn values<'t>(&self, traffic: &'t Traffic, dim: Dim) -> impl Iterator<Item = Sighting<'t>> + use<'t> {
+    fn values<'t>(&self, traffic: &'t Traffic, dim: Dim) -> impl Iterator<Item = AccountValue<'t>> + use<'t> {
         let selected = traffic.points.iter().filter(|point| self.selected[point.label_set as usize]);
         let known = traffic.split(selected, &traffic.window, dim).into_iter().filter(|(value, _)| *value != 0);
-        known.map(move |(value, calls)| Sighting { traffic, value, calls })
+        known.map(move |(value, calls)| AccountValue { traffic, value, calls })
     }
 
     /// One for each account in which `name` is a value of `dim`.
-    fn sightings(&self, name: &str, dim: Dim) -> Vec<Sighting<'_>> {
+    fn values_named(&self, name: &str, dim: Dim) -> Vec<AccountValue<'_>> {
         let facts = &self.dataset.facts;
-        let is_named = |it: &Sighting| {
+        let is_named = |it: &AccountValue| {
             let is_its_program = dim == Dim::Agent && program(facts.name(it.value)).eq_ignore_ascii_case(name);
             facts.name(it.value).eq_ignore_ascii_case(name) || facts.show(it.value) == name || is_its_program
         };
@@ -245,7 +245,7 @@ impl Analysis<'_> {
         // A call may spell it as an ARN or a path.
         let condition = format!("resource=*{name}");
         let filter = &Filter::parse(&[&condition]).map_err(anyhow::Error::msg)?;
-        let found = dataset.latest_calls(&CallSearch { ask: dataset.everything(), filter, id: None, limit: 1 })?;
+        let found = dataset.latest_calls(&CallSearch { query: dataset.everything(), filter, id: None, limit: 1 })?;
         Ok((!found.is_empty()).then(|| analyzer.reproduce_args.calls(&["--where", &condition])))
     }
 }

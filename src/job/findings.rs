@@ -11,7 +11,7 @@ use crate::figures;
 use crate::model::Window;
 use crate::model::findings::Digest;
 use crate::read::Dataset;
-use crate::report::{self, news};
+use crate::report::{self, notices};
 use crate::traffic::Traffic;
 
 impl Analyzer<'_> {
@@ -25,7 +25,7 @@ impl Analyzer<'_> {
         let (accounts, alert_state) = match alert_state {
             Some(alert_state) => (Traffic::of_every_account(facts, &dataset.scope, None), alert_state),
             None => {
-                notes.push(news::NEVER_RUN.into());
+                notes.push(notices::NEVER_RUN.into());
                 let mut of_first_run = AlertState::default();
                 (self.advance_as_dry_run(&mut of_first_run, &dataset)?, of_first_run)
             }
@@ -34,11 +34,11 @@ impl Analyzer<'_> {
         let selected = self.filter.select(facts);
         let listed = alert_state.findings.iter().filter(|entry| self.is_listed(entry, &alert_state, window));
         let mut entries: Vec<Tracked> = listed.map(|entry| self.shown(entry, facts)).collect();
-        entries.retain(|entry| self.filter.is_empty() || entry.is_picked(facts, &selected));
+        entries.retain(|entry| self.filter.is_empty() || entry.has_selected_calls(facts, &selected));
         entries.sort_by_key(|it| Reverse((it.is_open(), it.muted.is_none(), it.severity, it.per_hour as u64)));
         // These notes may repeat the entries' names, which the redactor has learnt only now.
         notes.extend(self.waste_note(&dataset)?);
-        notes.extend(self.last_good_pass()?.and_then(|last| news::idle_job(last, self.now)));
+        notes.extend(self.last_good_pass()?.and_then(|last| notices::no_recent_pass(last, self.now)));
         notes.extend(self.filter_note());
         let movers = figures::movers(&accounts, window, &selected, self.thresholds);
         Ok(Digest {
@@ -64,7 +64,7 @@ impl Analyzer<'_> {
     fn waste_note(&self, dataset: &Dataset) -> Result<Option<String>> {
         let avoidable = self.avoidable_by_account(dataset)?.into_values().sum();
         let command = self.redactor.apply(&self.reproduce_args.waste(&self.filter));
-        let pointer = report::waste::pointer(avoidable, dataset.total_calls(&self.filter), &command);
+        let pointer = report::waste::hint(avoidable, dataset.total_calls(&self.filter), &command);
         Ok(pointer.map(|pointer| format!("Waste: {pointer}")))
     }
 }

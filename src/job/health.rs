@@ -21,7 +21,7 @@ impl StateFile for JobState {
 
 impl JobState {
     /// The time of the last good pass, or the start of 1970 if a wrong clock put it in the future.
-    fn believed(&self, now: Time) -> Time {
+    fn last_good_pass_as_of(&self, now: Time) -> Time {
         self.last_good_pass.if_past(now).unwrap_or_default()
     }
 }
@@ -30,7 +30,7 @@ impl JobState {
 /// never succeeded shows in the metrics.
 pub(super) fn note_pass(store: &Store, now: Time, was_good: bool) -> Result<()> {
     let good_at = if was_good { now } else { Time::default() };
-    store.update_state(|job: &mut JobState| job.last_good_pass = job.believed(now).max(good_at))
+    store.update_state(|job: &mut JobState| job.last_good_pass = job.last_good_pass_as_of(now).max(good_at))
 }
 
 impl Analyzer<'_> {
@@ -50,6 +50,6 @@ impl Analyzer<'_> {
     }
 
     pub(super) fn last_good_pass(&self) -> Result<Option<Time>> {
-        Ok(self.store.state::<JobState>()?.map(|job| job.believed(self.now)))
+        Ok(self.store.state::<JobState>()?.map(|job| job.last_good_pass_as_of(self.now)))
     }
 }

@@ -1,4 +1,5 @@
-//! The life of findings from pass to pass: new, ongoing, worse, changed, resolved, reopened; and who is notified of each.
+//! The lifecycle of findings from pass to pass: new, ongoing, worse, changed, resolved, reopened; and who is
+//! notified of each.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ use crate::detect::Thresholds;
 use crate::detect::recovery::State;
 use crate::figures::{Detected, short_hash};
 use crate::model::{DAY, Facts, Finding, Kind, Map, Notice, Severity, Status, Time, Window};
-use crate::report::{news, not_alerting};
+use crate::report::{not_alerting, notices};
 use crate::traffic::{CallLookup, Traffic};
 
 /// A finding is worse when its rate is this many times the one last announced.
@@ -21,7 +22,7 @@ const WORSE_FACTOR: f64 = 3.0;
 /// A resolved finding is forgotten after this long, and is new if it returns.
 const REMEMBERED_FOR: i64 = 90 * DAY;
 
-/// What a pass goes by.
+/// What a pass needs to bring the alert state up to date.
 pub struct PassContext<'a> {
     pub facts: &'a Facts,
     pub accounts: &'a [Traffic<'a>],
@@ -31,16 +32,17 @@ pub struct PassContext<'a> {
     pub now: Time,
 }
 
+/// What one pass changed in the alert state, and who is to be notified.
 #[derive(Default)]
-pub struct News {
+pub struct AlertUpdate {
     pub changes: Vec<Notice>,
     /// Each notice with the name of its route. A route is also notified of an open finding that is only now routed to it.
     pub addressed: Vec<(String, Notice)>,
     /// A note for each open finding that could not be judged.
-    pub unjudged: Vec<String>,
+    pub still_open_notes: Vec<String>,
 }
 
-impl News {
+impl AlertUpdate {
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.addressed.is_empty()
     }
@@ -50,7 +52,7 @@ impl News {
     }
 
     /// Puts `changes` first, addressed to every route that has no filter. They are of sources, which no filter matches.
-    pub fn prepend_for_everyone(&mut self, changes: Vec<Notice>, receivers: &[Receiver]) {
+    pub fn prepend_source_changes(&mut self, changes: Vec<Notice>, receivers: &[Receiver]) {
         let routes: BTreeSet<&String> =
             receivers.iter().filter(|it| it.selected.is_none()).map(|it| &it.name).collect();
         let mut addressed = Vec::new();
@@ -98,7 +100,7 @@ fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaces: Option<&Tracked>
         tracked.per_hour = announced.per_hour;
     }
     for entry in known.iter().filter(|entry| entry.is_open()) {
-        tracked.recall_said(entry);
+        tracked.inherit_announced_values(entry);
     }
     if let Some(earlier) = replaces {
         tracked.take_over_from(earlier);
@@ -108,67 +110,67 @@ fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaces: Option<&Tracked>
     }
 }
 
-/// Resolves an entry, and notifies every route that knows of it. `heir` is the id of the finding that has its calls
-/// now, if they have only moved.
-fn close(tracked: &mut Tracked, heir: Option<&str>, pass_context: &PassContext, out: &mut News) {
+/// Resolves an entry, and notifies every route that knows of it. `successor` is the id of the finding that has its
+/// calls now, if they have only moved.
+fn close(tracked: &mut Tracked, successor: Option<&str>, pass_context: &PassContext, update: &mut AlertUpdate) {
     let directory = &pass_context.facts.directory;
     tracked.status = Status::Resolved;
-    let summary = news::resolved(&tracked.remembered(directory), heir);
+    let summary = notices::resolved(&tracked.last_known(directory), successor);
     let notice = tracked.notice(summary, directory, pass_context.now);
     tracked.record(&notice);
     for (route, routed_part) in &tracked.notified {
-        out.addressed.push((route.clone(), address(&notice, routed_part.as_ref(), directory)));
+        update.addressed.push((route.clone(), address(&notice, routed_part.as_ref(), directory)));
     }
-    out.changes.push(notice);
+    update.changes.push(notice);
 }
 
-/// One pass over the alert state.
-struct Advance<'a> {
+/// Reconciles the findings of one pass with the entries of the alert state.
+struct Reconciler<'a> {
     pass_context: &'a PassContext<'a>,
     entries: &'a mut Vec<Tracked>,
     /// By account, the indexes of the entries that a finding may be the same as.
     by_account: Map<String, BTreeSet<usize>>,
     /// The open causes of several culprits, as they were before this pass.
-    shared: Vec<Tracked>,
+    shared_causes: Vec<Tracked>,
     /// The ids that the detector gave to findings with no suppression.
-    raised: BTreeSet<String>,
+    unsuppressed: BTreeSet<String>,
     /// The ids that a finding of this pass stands for.
     matched: BTreeSet<String>,
     /// The matched ids whose finding is still going, and is not suppressed.
     active: BTreeSet<String>,
     /// By matched id, the routes that have any of its calls.
     routed: Map<String, RoutedParts>,
-    news: News,
+    update: AlertUpdate,
 }
 
 impl AlertState {
     /// Matches the findings to their entries, records the alerting ones, and resolves the entries that are over. Sets
     /// each finding's id and status, and gives what changed.
-    pub(super) fn advance(&mut self, pass_context: &PassContext, detected: &mut [Detected]) -> Result<News> {
-        let mut advance = self.begin(pass_context, detected);
-        let least = pass_context.receivers.iter().map(|it| it.least).min().unwrap_or(Severity::Warning);
+    pub(super) fn advance(&mut self, pass_context: &PassContext, detected: &mut [Detected]) -> Result<AlertUpdate> {
+        let mut reconciler = self.begin(pass_context, detected);
+        let min_severity = pass_context.receivers.iter().map(|it| it.min_severity).min().unwrap_or(Severity::Warning);
         for it in detected.iter_mut() {
             let subjects = subjects_of(pass_context.accounts, it);
-            let indexes = advance.recognise(&mut it.finding, &subjects);
-            if it.finding.is_alerting() && it.finding.severity >= least {
-                advance.follow(it, subjects, &indexes);
+            let indexes = reconciler.match_entries(&mut it.finding, &subjects);
+            if it.finding.is_alerting() && it.finding.severity >= min_severity {
+                reconciler.track(it, subjects, &indexes);
             }
         }
-        advance.resolve(detected)?;
-        Ok(advance.news)
+        reconciler.resolve(detected)?;
+        Ok(reconciler.update)
     }
 
     /// Gives each finding the id that it was announced under. Unlike `advance`, it announces and resolves nothing.
-    pub(super) fn lend_ids(mut self, pass_context: &PassContext, detected: &mut [Detected]) {
-        let mut advance = self.begin(pass_context, detected);
+    pub(super) fn assign_announced_ids(mut self, pass_context: &PassContext, detected: &mut [Detected]) {
+        let mut reconciler = self.begin(pass_context, detected);
         for it in detected {
             let subjects = subjects_of(pass_context.accounts, it);
-            advance.recognise(&mut it.finding, &subjects);
+            reconciler.match_entries(&mut it.finding, &subjects);
         }
     }
 
     /// Starts a pass over the entries, after forgetting the resolved ones that were last seen long ago.
-    fn begin<'a>(&'a mut self, pass_context: &'a PassContext, detected: &[Detected]) -> Advance<'a> {
+    fn begin<'a>(&'a mut self, pass_context: &'a PassContext, detected: &[Detected]) -> Reconciler<'a> {
         // Age goes by the data and not the clock, or a finding in a source that has stalled would be new at every pass.
         let ends =
             pass_context.accounts.iter().filter_map(|it| it.timeline.intervals.last().map(|interval| interval.end));
@@ -180,12 +182,12 @@ impl AlertState {
                 by_account.entry_ref(&subject.account).or_default().insert(at);
             }
         }
-        Advance {
+        Reconciler {
             pass_context,
             by_account,
-            shared: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
+            shared_causes: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
             entries: &mut self.findings,
-            raised: detected
+            unsuppressed: detected
                 .iter()
                 .filter(|it| it.finding.suppression.is_none())
                 .map(|it| it.finding.id.clone())
@@ -193,15 +195,15 @@ impl AlertState {
             matched: BTreeSet::new(),
             active: BTreeSet::new(),
             routed: Map::default(),
-            news: News::default(),
+            update: AlertUpdate::default(),
         }
     }
 }
 
-impl Advance<'_> {
+impl Reconciler<'_> {
     /// Sets the finding's id to the one that it was announced under, or else to an unused one, and marks its entries as
     /// matched. Gives the indexes of those entries, with the one that gave the id first.
-    fn recognise(&mut self, finding: &mut Finding, subjects: &[Subject]) -> Vec<usize> {
+    fn match_entries(&mut self, finding: &mut Finding, subjects: &[Subject]) -> Vec<usize> {
         let indexes = self.entries_of(finding, subjects);
         finding.id = match indexes.first() {
             Some(&at) => self.entries[at].id.clone(),
@@ -250,7 +252,7 @@ impl Advance<'_> {
             return true;
         }
         // An entry whose id was raised again belongs to the finding that has that id.
-        !self.raised.contains(&entry.id) && entry.is_same_cause(finding, subjects)
+        !self.unsuppressed.contains(&entry.id) && entry.is_same_cause(finding, subjects)
     }
 
     /// An id for a finding that has no entry. An earlier finding may have inherited the id that this one was given, or
@@ -266,7 +268,7 @@ impl Advance<'_> {
     }
 
     /// Writes an alerting finding's entry, and announces what has changed. `indexes` are those of its earlier entries.
-    fn follow(&mut self, detected: &mut Detected, subjects: Vec<Subject>, indexes: &[usize]) {
+    fn track(&mut self, detected: &mut Detected, subjects: Vec<Subject>, indexes: &[usize]) {
         let PassContext { facts, accounts, receivers, .. } = self.pass_context;
         let Detected { finding, parts, .. } = &*detected;
         let time = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
@@ -282,7 +284,7 @@ impl Advance<'_> {
 
         let mut already_notified: BTreeSet<String> = open.iter().flat_map(|it| it.notified.keys().cloned()).collect();
         if indexes.is_empty() {
-            // This may be a piece of a cause that fell apart. Routes go by the id, so its new id is news to them.
+            // This may be a piece of a cause that fell apart. Routes go by the id, so its new id is new to them.
             already_notified.retain(|route| route == NOTIFY);
         }
         let mut recipients = self.earlier_recipients(&tracked, &open);
@@ -302,7 +304,7 @@ impl Advance<'_> {
     /// its entry. The other pieces have no `indexes`, and get the whole cause's entry so as not to seem new.
     fn known_entries(&self, finding: &Finding, subjects: &[Subject], indexes: &[usize]) -> Vec<&Tracked> {
         match indexes {
-            [] => Vec::from_iter(self.shared.iter().find(|it| it.is_same_cause(finding, subjects))),
+            [] => Vec::from_iter(self.shared_causes.iter().find(|it| it.is_same_cause(finding, subjects))),
             _ => indexes.iter().map(|&at| &self.entries[at]).collect(),
         }
     }
@@ -358,7 +360,7 @@ impl Advance<'_> {
             severity: Some(finding.severity),
             why_it_began: tracked.why_it_began.clone(),
             fix: tracked.fix.clone(),
-            ..tracked.notice(news::raised(finding), &facts.directory, *now)
+            ..tracked.notice(notices::raised(finding), &facts.directory, *now)
         };
         for (route, routed_part) in recipients {
             let is_first_notice = !already_notified.contains(route);
@@ -366,7 +368,7 @@ impl Advance<'_> {
             if is_sent {
                 let mut addressed = address(&notice, routed_part.as_ref(), &facts.directory);
                 addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
-                self.news.addressed.push((route.clone(), addressed));
+                self.update.addressed.push((route.clone(), addressed));
             }
             if is_sent && route != NOTIFY {
                 tracked.routed_at = Some(*now);
@@ -379,7 +381,7 @@ impl Advance<'_> {
         if is_change {
             tracked.record(&notice);
             tracked.status = if already_over { Status::Resolved } else { status };
-            self.news.changes.push(notice);
+            self.update.changes.push(notice);
         }
     }
 
@@ -388,30 +390,30 @@ impl Advance<'_> {
         let PassContext { facts, accounts, thresholds, lookup, .. } = self.pass_context;
         let by_name = accounts.iter().map(|it| ([facts.shown(it.provider), facts.shown(it.account)], it)).collect();
         let newer = NewerData { accounts: by_name, thresholds, lookup: *lookup };
-        let heirs = self.heirs(detected);
+        let successors = self.successors(detected);
         for tracked in self.entries.iter_mut().filter(|it| it.is_open() && !self.active.contains(&it.id)) {
-            let heir = heirs.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
+            let successor = successors.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
             tracked.note_end_of_waste(&newer);
             match tracked.state(&newer)? {
-                State::Over => close(tracked, None, self.pass_context, &mut self.news),
+                State::Over => close(tracked, None, self.pass_context, &mut self.update),
                 // Calls that have moved are not fixed, so a finding must go on reporting them.
-                State::Moved if heir.is_some() => close(tracked, heir, self.pass_context, &mut self.news),
+                State::Moved if successor.is_some() => close(tracked, successor, self.pass_context, &mut self.update),
                 _ if self.matched.contains(&tracked.id) => {}
-                _ => self.news.unjudged.push(news::still_open(&tracked.remembered(&facts.directory))),
+                _ => self.update.still_open_notes.push(notices::still_open(&tracked.last_known(&facts.directory))),
             }
         }
         self.resolve_routed_parts(&newer)
     }
 
     /// The id of the first active finding of each account and operation. It takes over from an entry whose calls moved.
-    fn heirs<'d>(&self, detected: &'d [Detected]) -> Map<[&'d str; 2], &'d str> {
-        let mut heirs = Map::default();
+    fn successors<'d>(&self, detected: &'d [Detected]) -> Map<[&'d str; 2], &'d str> {
+        let mut successors = Map::default();
         for finding in detected.iter().map(|it| &it.finding).filter(|it| self.active.contains(&it.id)) {
             for account in &finding.accounts {
-                heirs.entry([account.as_str(), finding.operation.as_str()]).or_insert(finding.id.as_str());
+                successors.entry([account.as_str(), finding.operation.as_str()]).or_insert(finding.id.as_str());
             }
         }
-        heirs
+        successors
     }
 
     /// Updates each notified route's part of an open finding. A route whose own part is over is sent a resolution,
@@ -426,9 +428,9 @@ impl Advance<'_> {
                 } else if let Some(part) = &routed_part
                     && tracked.state_of(&part.subject, part.last_seen, newer)? == State::Over
                 {
-                    let summary = news::partly_resolved(&tracked.remembered(&facts.directory));
+                    let summary = notices::partly_resolved(&tracked.last_known(&facts.directory));
                     let notice = Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
-                    self.news.addressed.push((route, address(&notice, Some(part), &facts.directory)));
+                    self.update.addressed.push((route, address(&notice, Some(part), &facts.directory)));
                 } else {
                     tracked.notified.insert(route, routed_part);
                 }

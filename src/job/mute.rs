@@ -4,12 +4,12 @@ use serde::Deserialize;
 
 use crate::detect::Candidate;
 use crate::figures::Detected;
-use crate::model::{Correlation, Filter, Muting, Time};
+use crate::model::{AppliedMute, Correlation, Filter, Time};
 use crate::redact::Redactor;
 use crate::traffic::Traffic;
 
 /// A mute covers a finding when its scope has this share of the finding's calls.
-const COVERS: f64 = 0.9;
+const COVERED_SHARE: f64 = 0.9;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,7 +46,7 @@ impl Mute {
         let (rivals, others): (Vec<_>, Vec<_>) =
             parts.iter().filter(|it| it.is_counted()).partition(|it| it.correlation == Some(Correlation::Fight));
         if !finding.is_muted() && (others.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)) {
-            finding.mute = Some(Muting {
+            finding.mute = Some(AppliedMute {
                 reason: redactor.apply(&self.reason),
                 expires: self.expires,
                 expired: now >= self.expires,
@@ -62,5 +62,5 @@ fn covers(selected: &[bool], traffic: &Traffic, part: &Candidate) -> bool {
     let mut points = part.slice.points(traffic);
     points.retain(|point| point.operation == part.slice.operation());
     let muted = Traffic::calls(points.iter().copied().filter(|it| selected[it.label_set as usize]), &span);
-    muted > 0.0 && muted >= COVERS * Traffic::calls(points, &span)
+    muted > 0.0 && muted >= COVERED_SHARE * Traffic::calls(points, &span)
 }

@@ -1,4 +1,4 @@
-//! The changes that one receiver has yet to take. Each stays until it is known to have arrived.
+//! The changes that one receiver has yet to accept. Each stays until it is known to have arrived.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +7,7 @@ use crate::model::{MINUTE, Notice, SECOND, Set, Time};
 /// While one process sends, another leaves the outbox alone for this long. If the first was killed, the second then takes over.
 const CLAIM: i64 = 45 * SECOND;
 /// A claim that ends later than this from now was made by a wrong clock.
-const LONGEST_BELIEVED_CLAIM: i64 = 5 * MINUTE;
+const LONGEST_PLAUSIBLE_CLAIM: i64 = 5 * MINUTE;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outbox {
@@ -36,7 +36,7 @@ impl Outbox {
         if self.is_empty() {
             return Some(Vec::new());
         }
-        if self.sending_until.is_some_and(|until| now < until && until - now <= LONGEST_BELIEVED_CLAIM) {
+        if self.sending_until.is_some_and(|until| now < until && until - now <= LONGEST_PLAUSIBLE_CLAIM) {
             return None;
         }
         self.sending_until = Some(now + CLAIM);
@@ -57,7 +57,7 @@ impl Outbox {
     }
 
     /// Removes the notices that are `done`. The claim is renewed from `renew_at`, or else given up.
-    pub fn settle(&mut self, done: &[Notice], renew_at: Option<Time>) {
+    pub fn acknowledge(&mut self, done: &[Notice], renew_at: Option<Time>) {
         self.notices().retain(|notice| !done.contains(notice));
         self.sending_until = renew_at.map(|now| now + CLAIM);
     }
@@ -92,10 +92,10 @@ mod tests {
     }
 
     #[test]
-    fn what_was_not_taken_keeps_its_order() {
+    fn what_was_not_acknowledged_keeps_its_order() {
         let mut outbox = Outbox { unconfirmed: notices(&["a"]), ..outbox(&["b", "c"]) };
         outbox.claim(Time(0));
-        outbox.settle(&notices(&["b"]), None);
+        outbox.acknowledge(&notices(&["b"]), None);
         assert_eq!(outbox.claim(Time(1)), Some(notices(&["a", "c"])));
     }
 }

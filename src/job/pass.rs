@@ -8,8 +8,8 @@ use tracing::info;
 use super::alert_state::AlertState;
 use super::analyze::Analysis;
 use super::dispatcher::Dispatcher;
-use super::life::News;
-use super::pass_cache::{Judged, PassCache, ReportKey};
+use super::life::AlertUpdate;
+use super::pass_cache::{CachedAnalysis, PassCache, ReportKey};
 use super::pass_result::Pass;
 use super::route::{NOTIFY, Route};
 use super::routed_part::Receiver;
@@ -21,10 +21,10 @@ use crate::model::report::Report;
 use crate::model::{DAY, Directory, HOUR, Notice, Retention, Set, Severity, Status};
 use crate::notify::Links;
 use crate::read::{Catalog, Request};
-use crate::report::news::route_gone;
+use crate::report::notices::route_gone;
 use crate::report::{analyze_json, bundle, file_names, metrics};
 use crate::source::Progress;
-use crate::source::interrupt::{Interrupted, Listener};
+use crate::source::interrupt::{Interrupted, SignalGuard};
 use crate::store::{Folding, Pruning, Store};
 use crate::words;
 
@@ -44,7 +44,7 @@ pub struct Job<'a> {
     pub is_watching: bool,
     pub progress: &'a dyn Progress,
     /// Prints the changes.
-    pub announce: &'a dyn Fn(&[Notice]) -> Result<()>,
+    pub print_changes: &'a dyn Fn(&[Notice]) -> Result<()>,
 }
 
 /// By the name of a route.
@@ -55,23 +55,23 @@ impl Job<'_> {
     /// redone only if those in `cache` are out of date.
     pub fn pass(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<Pass> {
         let Analyzer { store, now, .. } = *analyzer;
-        let mut pass = self.take_in(analyzer)?;
+        let mut pass = self.ingest_sources(analyzer)?;
         self.prune_daily(analyzer, &mut pass, cache);
         let catalog = Catalog::of(store, now)?;
-        let judged = match cache.judged.take().filter(|judged| judged.is_current(&catalog, &pass, now)) {
-            Some(judged) => judged,
-            None => self.judge(analyzer, &catalog, &mut pass, cache)?,
+        let cached = match cache.analysis.take().filter(|cached| cached.is_current(&catalog, &pass, now)) {
+            Some(cached) => cached,
+            None => self.evaluate(analyzer, &catalog, &mut pass, cache)?,
         };
-        let Judged { report, directory, report_key, unmatched, .. } = cache.judged.insert(judged);
+        let CachedAnalysis { report, directory, report_key, unmatched, .. } = cache.analysis.insert(cached);
         pass.unmatched = unmatched.clone();
 
         let page = file_names::day_folder(now) + file_names::PAGE;
         let links =
             Links { web: self.reports_url.clone(), location: analyzer.redactor.apply(&self.reports.locate(&page)) };
-        store.blobs.sweep();
-        self.reports.sweep();
+        store.blobs.remove_partial_files();
+        self.reports.remove_partial_files();
         let is_outdated = cache.written.as_ref() != Some(report_key);
-        // A failure to write or print waits until after delivery: a full disk must not keep the news from the routes.
+        // A failure to write or print waits until after delivery: a full disk must not keep notices from the routes.
         let written = if is_outdated { self.write_report(report, analyzer, &links.location) } else { Ok(()) };
         let undelivered = self.dispatcher.deliver(store, &self.routes, &links, &mut cache.routes);
         pass.check_printed()?;
@@ -81,7 +81,7 @@ impl Job<'_> {
 
         health::note_pass(store, now, pass.failing.is_empty() && undelivered.is_empty())?;
         self.write_metrics(report, directory, analyzer)?;
-        pass.troubles.extend(undelivered);
+        pass.problems.extend(undelivered);
         Ok(pass)
     }
 
@@ -114,7 +114,7 @@ impl Job<'_> {
                 pass.pruning = pruning;
                 cache.pruned_on = Some(today);
             }
-            Err(cause) => pass.troubles.push(format!("The store could not be pruned: {cause:#}.")),
+            Err(cause) => pass.problems.push(format!("The store could not be pruned: {cause:#}.")),
         }
     }
 
@@ -129,14 +129,14 @@ impl Job<'_> {
 
     /// A dry run: a pass that prunes nothing, writes no report and sends nothing. Gives each route's outbox. It does
     /// ingest and change the alert state, so the store must be one whose writes do not last.
-    pub fn rehearse(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<(Pass, Outboxes)> {
-        let mut pass = self.take_in(analyzer)?;
-        let judged = self.judge(analyzer, &Catalog::of(analyzer.store, analyzer.now)?, &mut pass, cache)?;
+    pub fn dry_run_pass(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<(Pass, Outboxes)> {
+        let mut pass = self.ingest_sources(analyzer)?;
+        let cached = self.evaluate(analyzer, &Catalog::of(analyzer.store, analyzer.now)?, &mut pass, cache)?;
         pass.check_printed()?;
-        pass.unmatched = cache.judged.insert(judged).unmatched.clone();
+        pass.unmatched = cache.analysis.insert(cached).unmatched.clone();
         for route in &self.routes {
             if let Err(missing) = self.dispatcher.secrets(route) {
-                pass.troubles.push(missing.to_string());
+                pass.problems.push(missing.to_string());
             }
         }
         let mut alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
@@ -149,32 +149,32 @@ impl Job<'_> {
     }
 
     /// Ingests what is new in each source, and notes which sources are failing or stale.
-    fn take_in(&self, analyzer: &Analyzer) -> Result<Pass> {
-        analyzer.store.forget_pruning_of_the_future(analyzer.now)?;
+    fn ingest_sources(&self, analyzer: &Analyzer) -> Result<Pass> {
+        analyzer.store.repair_future_watermark(analyzer.now)?;
         let mut pass = Pass::default();
         for source in &self.sources {
-            self.take_in_source(source, analyzer, &mut pass)?;
+            self.ingest_source(source, analyzer, &mut pass)?;
         }
         for source in &self.sources {
             if let Some(why) = source.staleness(analyzer.store, analyzer.now)? {
                 pass.stale.insert(source.name.clone(), why);
             }
         }
-        pass.troubles.extend(pass.stale.values().cloned());
+        pass.problems.extend(pass.stale.values().cloned());
         Ok(pass)
     }
 
     /// Ingests what is new in one source. A failure to read it is only noted in `pass`. An interrupt, or a failure of
     /// the store, ends the pass.
-    fn take_in_source(&self, source: &Source, analyzer: &Analyzer, pass: &mut Pass) -> Result<()> {
+    fn ingest_source(&self, source: &Source, analyzer: &Analyzer, pass: &mut Pass) -> Result<()> {
         let name = &source.name;
         info!(source = name, "taking in what is new");
         let (tally, failure) = source.ingest(analyzer.store, analyzer.now, self.is_watching, self.progress)?;
         if tally.files_unreadable > 0 {
             let files = words::plural(tally.files_unreadable, "file");
-            let trouble =
+            let problem =
                 format!("The source {name} has {files} that could not be read in full, so calls are missing.");
-            pass.troubles.push(trouble);
+            pass.problems.push(problem);
             pass.failing.insert(name.clone());
         }
         if failure.is_none() || tally.files_read > 0 {
@@ -184,7 +184,7 @@ impl Job<'_> {
             if cause.is::<Interrupted>() {
                 return Err(cause);
             }
-            pass.troubles.push(format!("The source {name} could not be read: {cause:#}."));
+            pass.problems.push(format!("The source {name} could not be read: {cause:#}."));
             pass.failing.insert(name.clone());
         }
         Ok(())
@@ -202,10 +202,10 @@ impl Job<'_> {
             } else {
                 Some(analyzer.select("route", &name, &route.filter, &dataset.facts, unmatched))
             };
-            receivers.push(Receiver { name, least: route.least, selected });
+            receivers.push(Receiver { name, min_severity: route.min_severity, selected });
         }
         if !self.routes.iter().any(Route::is_notify) {
-            receivers.push(Receiver { name: NOTIFY.into(), least: Severity::Warning, selected: None });
+            receivers.push(Receiver { name: NOTIFY.into(), min_severity: Severity::Warning, selected: None });
         }
         receivers
     }
@@ -216,28 +216,28 @@ impl Job<'_> {
         analysis: &mut Analysis,
         stale: &BTreeMap<String, String>,
         cache: &PassCache,
-    ) -> Result<(News, Vec<Notice>)> {
+    ) -> Result<(AlertUpdate, Vec<Notice>)> {
         let receivers = self.receivers(analysis);
         let Analysis { analyzer, dataset, accounts, detected, .. } = analysis;
         let pass_context = analyzer.pass_context(dataset, accounts, &receivers);
         let mut dropped_routes = BTreeSet::new();
-        let (news, to_print) = AlertState::try_update(analyzer.store, |alert_state| {
+        let (update, to_print) = AlertState::try_update(analyzer.store, |alert_state| {
             analyzer.redact_alert_state(alert_state, &dataset.facts);
-            if !cache.has_read_config {
+            if !cache.has_dropped_old_routes {
                 dropped_routes = alert_state.drop_other_routes(|name| self.route(name).is_some());
             }
             let of_sources = alert_state.note_sources(stale, analyzer.now);
-            let mut news = alert_state.advance(&pass_context, detected)?;
-            news.prepend_for_everyone(of_sources, &receivers);
-            if !news.is_empty() {
-                alert_state.sign();
+            let mut update = alert_state.advance(&pass_context, detected)?;
+            update.prepend_source_changes(of_sources, &receivers);
+            if !update.is_empty() {
+                alert_state.renew_nonce();
             }
-            self.fill_outboxes(alert_state, &news, detected);
-            let to_print = self.claim_for_printing(alert_state, &news.changes);
-            Ok((news, to_print))
+            self.fill_outboxes(alert_state, &update, detected);
+            let to_print = self.claim_for_printing(alert_state, &update.changes);
+            Ok((update, to_print))
         })?;
         analysis.unmatched.extend(dropped_routes.iter().map(|route| route_gone(route)));
-        Ok((news, to_print))
+        Ok((update, to_print))
     }
 
     fn route(&self, name: &str) -> Option<&Route> {
@@ -245,16 +245,16 @@ impl Job<'_> {
     }
 
     /// Puts each notice in its route's outbox, with the finding's JSON if the channel takes that.
-    fn fill_outboxes(&self, alert_state: &mut AlertState, news: &News, detected: &[Detected]) {
-        for (name, mut notice) in news.addressed.iter().cloned() {
-            let takes_findings = match self.route(&name) {
-                Some(route) => route.channel.takes_findings,
+    fn fill_outboxes(&self, alert_state: &mut AlertState, update: &AlertUpdate, detected: &[Detected]) {
+        for (name, mut notice) in update.addressed.iter().cloned() {
+            let includes_finding = match self.route(&name) {
+                Some(route) => route.channel.includes_finding,
                 None if name == NOTIFY => continue,
                 // It is another process's route.
                 None => true,
             };
             notice.finding =
-                if takes_findings && notice.is_in_report() { finding_as_json(detected, &notice.id) } else { None };
+                if includes_finding && notice.is_in_report() { finding_as_json(detected, &notice.id) } else { None };
             alert_state.outbox(&name).notices().push(notice);
         }
     }
@@ -268,15 +268,15 @@ impl Job<'_> {
     }
 
     /// Prints `changes`, and records that in the alert state. A failure to print is kept in `pass` for later, as a full
-    /// disk must not keep the news from the routes.
+    /// disk must not keep the notices from the routes.
     fn print(&self, changes: &[Notice], store: &Store, pass: &mut Pass) -> Result<()> {
         pass.printed = changes.iter().map(|change| change.summary.clone()).collect();
         if changes.is_empty() {
             return Ok(());
         }
-        pass.print_failure = (self.announce)(changes).err();
+        pass.print_failure = (self.print_changes)(changes).err();
         let printed = if pass.print_failure.is_none() { changes } else { &[] };
-        AlertState::update(store, |alert_state| alert_state.unprinted.settle(printed, None))
+        AlertState::update(store, |alert_state| alert_state.unprinted.acknowledge(printed, None))
     }
 
     /// What a pass loads: all that detection needs, and any dimension of a route's filter that rollups would fold away.
@@ -288,43 +288,43 @@ impl Job<'_> {
         request
     }
 
-    /// Analyses the store, advances the alert state and prints the changes. Any news makes the written report outdated.
-    fn judge<'s>(
+    /// Analyses the store, advances the alert state and prints the changes. Any update outdates the written report.
+    fn evaluate<'s>(
         &self,
         analyzer: &Analyzer<'s>,
         catalog: &Catalog<'s>,
         pass: &mut Pass,
         cache: &mut PassCache,
-    ) -> Result<Judged> {
+    ) -> Result<CachedAnalysis> {
         let Analyzer { now, redactor, store, .. } = analyzer;
         let dataset = analyzer.load_with(catalog, self.request(analyzer))?;
         let has_data = dataset.data_through.is_some() || !pass.tallies.is_empty();
-        ensure!(has_data, "there is nothing to analyse. {}", pass.troubles.join(" "));
+        ensure!(has_data, "there is nothing to analyse. {}", pass.problems.join(" "));
         // The last pass's report was freed in small pieces, which the analysis's large arrays cannot use.
         allocator::give_back();
         let mut analysis = analyzer.analyze(&dataset)?;
 
         // A watch that is interrupted here first prints what it has recorded.
-        let listener = self.is_watching.then(Listener::start);
+        let signal_guard = self.is_watching.then(SignalGuard::start);
         let stale = pass.stale.iter().map(|(name, why)| (redactor.apply(name), redactor.apply(why))).collect();
-        let (news, to_print) = self.advance(&mut analysis, &stale, cache)?;
-        info!(changes = news.changes.len(), notices = news.addressed.len(), "brought the alert state up to date");
-        cache.has_read_config = true;
-        if !news.is_empty() {
+        let (update, to_print) = self.advance(&mut analysis, &stale, cache)?;
+        info!(changes = update.changes.len(), notices = update.addressed.len(), "brought the alert state up to date");
+        cache.has_dropped_old_routes = true;
+        if !update.is_empty() {
             cache.written = None;
         }
         self.print(&to_print, store, pass)?;
-        drop(listener);
+        drop(signal_guard);
 
         for Detected { finding, .. } in &mut analysis.detected {
-            if news.resolves(&finding.id) {
+            if update.resolves(&finding.id) {
                 finding.status = Some(Status::Resolved);
             }
         }
         let mut report = analysis.report(true)?;
-        report.notes.splice(..0, pass.notes().map(|note| redactor.apply(&note)).chain(news.unjudged));
+        report.notes.splice(..0, pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes));
         analyzer.forget_unused();
-        Ok(Judged {
+        Ok(CachedAnalysis {
             files: catalog.fingerprint(),
             hour: now.floor(HOUR),
             report_key: ReportKey::new(&report, pass, *now),

@@ -1,6 +1,6 @@
 //! What a watch keeps from one pass to the next, and when that is out of date.
 
-use super::dispatcher::RouteMemory;
+use super::dispatcher::RouteState;
 use super::pass_result::Pass;
 use crate::model::report::Report;
 use crate::model::{DAY, Directory, Finding, HOUR, Map, Severity, Time};
@@ -10,15 +10,15 @@ use crate::read::Catalog;
 #[derive(Default)]
 pub struct PassCache {
     pub(super) pruned_on: Option<Time>,
-    /// Whether a pass has held the alert state to the config. After the first, another process may have a newer one.
-    pub(super) has_read_config: bool,
-    pub(super) judged: Option<Judged>,
+    /// Whether a pass has dropped the routes that its config lacks. Later, another process may have a newer config.
+    pub(super) has_dropped_old_routes: bool,
+    pub(super) analysis: Option<CachedAnalysis>,
     pub(super) written: Option<ReportKey>,
-    pub(super) routes: Map<String, RouteMemory>,
+    pub(super) routes: Map<String, RouteState>,
 }
 
 /// The result of an analysis, kept for the next pass.
-pub(super) struct Judged {
+pub(super) struct CachedAnalysis {
     pub(super) files: u128,
     pub(super) hour: Time,
     pub(super) report_key: ReportKey,
@@ -27,12 +27,12 @@ pub(super) struct Judged {
     pub(super) unmatched: Vec<String>,
 }
 
-impl Judged {
-    /// Whether this analysis still holds: the store's files, the hour and the sources' troubles are all unchanged.
+impl CachedAnalysis {
+    /// Whether this analysis still holds: the store's files, the hour and the sources' health are all unchanged.
     pub(super) fn is_current(&self, catalog: &Catalog, pass: &Pass, now: Time) -> bool {
         self.files == catalog.fingerprint()
             && self.hour == now.floor(HOUR)
-            && self.report_key.troubled_sources == TroubledSources::of(pass)
+            && self.report_key.unhealthy_sources == UnhealthySources::of(pass)
     }
 }
 
@@ -41,7 +41,7 @@ impl Judged {
 pub(super) struct ReportKey {
     day: Time,
     findings: Vec<FindingKey>,
-    troubled_sources: TroubledSources,
+    unhealthy_sources: UnhealthySources,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,14 +52,17 @@ struct FindingKey {
 }
 
 #[derive(Clone, PartialEq)]
-struct TroubledSources {
+struct UnhealthySources {
     failing: Vec<String>,
     stale: Vec<String>,
 }
 
-impl TroubledSources {
-    fn of(pass: &Pass) -> TroubledSources {
-        TroubledSources { failing: pass.failing.iter().cloned().collect(), stale: pass.stale.keys().cloned().collect() }
+impl UnhealthySources {
+    fn of(pass: &Pass) -> UnhealthySources {
+        UnhealthySources {
+            failing: pass.failing.iter().cloned().collect(),
+            stale: pass.stale.keys().cloned().collect(),
+        }
     }
 }
 
@@ -69,12 +72,12 @@ impl ReportKey {
         let mut findings: Vec<_> =
             alerting.map(|it| FindingKey { id: it.id.clone(), severity: it.severity, ongoing: it.ongoing }).collect();
         findings.sort_unstable();
-        ReportKey { day: now.floor(DAY), findings, troubled_sources: TroubledSources::of(pass) }
+        ReportKey { day: now.floor(DAY), findings, unhealthy_sources: UnhealthySources::of(pass) }
     }
 }
 
 impl PassCache {
     pub fn findings(&self) -> &[Finding] {
-        self.judged.as_ref().map_or(&[], |judged| &judged.report.findings)
+        self.analysis.as_ref().map_or(&[], |analysis| &analysis.report.findings)
     }
 }

@@ -1,4 +1,4 @@
-//! What one pass did, and the troubles that it met.
+//! What one pass did, and the problems that it met.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,10 +16,10 @@ pub struct Pass {
     /// Where the report is, if this pass wrote it.
     pub written: Option<String>,
     /// Sources that are stale or unreadable, and a pruning or route that failed.
-    pub troubles: Vec<String>,
+    pub problems: Vec<String>,
     /// Rules, budgets, owners, mutes and routes that do not match what they should. They are worth a warning, but do not fail the run.
     pub unmatched: Vec<String>,
-    /// The sentences of the changes. A stale source's is a trouble too, and is said once.
+    /// The sentences of the changes. A stale source's is a problem too, and is said once.
     pub(super) printed: Set<String>,
     pub(super) print_failure: Option<anyhow::Error>,
     /// The sources that could not be read in full.
@@ -31,21 +31,21 @@ pub struct Pass {
 impl Pass {
     /// What the report says of the sources.
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
-        self.troubles.iter().cloned().chain(self.tallies.iter().flat_map(|(_, tally)| tally.notes()))
+        self.problems.iter().cloned().chain(self.tallies.iter().flat_map(|(_, tally)| tally.notes()))
     }
 
     /// Whether a warning would only repeat a line of the output.
-    pub fn has_printed(&self, trouble: &str, redactor: &Redactor) -> bool {
-        self.printed.contains(&redactor.apply(trouble))
+    pub fn has_printed(&self, problem: &str, redactor: &Redactor) -> bool {
+        self.printed.contains(&redactor.apply(problem))
     }
 
-    /// The troubles to warn of. A stale source's is shortened if its full sentence has just been printed as a change.
-    pub fn unsaid_troubles(&self, redactor: &Redactor) -> Vec<String> {
-        let shorten = |trouble: &String| match self.stale_source_of(trouble) {
-            Some(name) if self.has_printed(trouble, redactor) => format!("The source {name} is stale."),
-            _ => trouble.clone(),
+    /// The problems to warn of. A stale source's is shortened if its full sentence has just been printed as a change.
+    pub fn problems_to_warn_of(&self, redactor: &Redactor) -> Vec<String> {
+        let shorten = |problem: &String| match self.stale_source_of(problem) {
+            Some(name) if self.has_printed(problem, redactor) => format!("The source {name} is stale."),
+            _ => problem.clone(),
         };
-        self.troubles.iter().map(shorten).collect()
+        self.problems.iter().map(shorten).collect()
     }
 
     /// Each warning as a name and a text. The name is the same from pass to pass, so that `watch` warns once. It is the
@@ -53,16 +53,16 @@ impl Pass {
     pub fn warnings(&self) -> Vec<(String, String)> {
         let of_files = self.tallies.iter().flat_map(|(_, tally)| &tally.warnings);
         let mut warnings = Vec::new();
-        for text in self.troubles.iter().chain(&self.unmatched).chain(of_files) {
+        for text in self.problems.iter().chain(&self.unmatched).chain(of_files) {
             let name = self.stale_source_of(text).unwrap_or(text);
             warnings.push((name.clone(), text.clone()));
         }
         warnings
     }
 
-    /// The name of the source that `trouble` calls stale, if any.
-    fn stale_source_of(&self, trouble: &str) -> Option<&String> {
-        self.stale.iter().find(|(_, why)| why.as_str() == trouble).map(|(name, _)| name)
+    /// The name of the source that `problem` calls stale, if any.
+    fn stale_source_of(&self, problem: &str) -> Option<&String> {
+        self.stale.iter().find(|(_, why)| why.as_str() == problem).map(|(name, _)| name)
     }
 
     /// Gives the failure to print the changes, if there was one.

@@ -26,12 +26,12 @@ fn quote(word: &str) -> String {
     }
     // Characters that are unsafe to print are escaped as `$'\x1b'`, which bash and zsh read back.
     if word.contains(escape::is_unsafe) {
-        return format!("$'{}'", word.bytes().map(spell_out).collect::<String>());
+        return format!("$'{}'", word.bytes().map(escape_byte).collect::<String>());
     }
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
-fn spell_out(byte: u8) -> String {
+fn escape_byte(byte: u8) -> String {
     if byte.is_ascii_alphanumeric() || b"-_./=".contains(&byte) {
         char::from(byte).to_string()
     } else {

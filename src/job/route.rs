@@ -8,9 +8,9 @@ pub const NOTIFY: &str = "notify";
 
 pub struct Route {
     pub channel: &'static Channel,
-    /// Without one, it receives every finding, and news of the sources.
+    /// Without one, it receives every finding, and the notices about sources.
     pub filter: Filter,
-    pub least: Severity,
+    pub min_severity: Severity,
     /// The names of the variables that hold its secrets.
     pub webhook_env: String,
     pub routing_key_env: Option<String>,

@@ -12,7 +12,7 @@ use crate::traffic::Traffic;
 /// A route, in one pass.
 pub struct Receiver {
     pub name: String,
-    pub least: Severity,
+    pub min_severity: Severity,
     /// The label sets that it receives, by their numbers. `None` is all of them, and the sources too.
     pub selected: Option<Vec<bool>>,
 }
@@ -46,7 +46,7 @@ pub fn routed_parts(
         }
     }
     let mut routed = RoutedParts::new();
-    for receiver in receivers.iter().filter(|receiver| finding.severity >= receiver.least) {
+    for receiver in receivers.iter().filter(|receiver| finding.severity >= receiver.min_severity) {
         let Some(selected) = &receiver.selected else {
             routed.insert(receiver.name.clone(), None);
             continue;

@@ -1,4 +1,4 @@
-//! A named source: taking in what is new of it, and whether it has gone stale.
+//! A named source: ingesting what is new of it, and whether it has gone stale.
 
 use anyhow::{Error, Result, ensure};
 
@@ -23,7 +23,7 @@ pub struct Source {
 
 impl Source {
     /// From now on, reading it changes nothing outside the store: a queue keeps its messages, and Athena is not asked.
-    pub fn leave_no_trace(&mut self, progress: &dyn Progress) {
+    pub fn make_read_only(&mut self, progress: &dyn Progress) {
         self.kind = self.kind.take().and_then(FeedKind::for_dry_run);
         if self.kind.is_none() {
             progress.warn(&format!("the source {} is not asked for new calls, since its query is paid for", self.name));
@@ -36,19 +36,19 @@ impl Source {
         &self,
         store: &Store,
         now: Time,
-        is_frequent: bool,
+        is_watching: bool,
         progress: &dyn Progress,
     ) -> Result<(Tally, Option<Error>)> {
         let Some(kind) = &self.kind else { return Ok(Default::default()) };
         let since = self.since.0;
         let pruned_before = store.watermark()?.rollups;
         let newest = self.newest(store)?;
-        let round = Round { now, since, pruned_before, newest, is_frequent, access: &self.access, progress };
-        let before = store.cursor(&self.name, &kind.place())?;
-        let mut cursor = before.clone().believed(now, newest);
+        let round = Round { now, since, pruned_before, newest, is_watching, access: &self.access, progress };
+        let before = store.cursor(&self.name, &kind.location_key())?;
+        let mut cursor = before.clone().without_future_times(now, newest);
         let mut ingest = Ingest::new(store, &self.settings, now, progress);
         let failure = Source::drain(kind, &mut ingest, &mut cursor, &round).err();
-        store.move_cursor(&self.name, &kind.place(), &before, cursor, now)?;
+        store.move_cursor(&self.name, &kind.location_key(), &before, cursor, now)?;
         Ok((ingest.finish()?, failure))
     }
 
@@ -56,8 +56,8 @@ impl Source {
     fn drain(kind: &FeedKind, ingest: &mut Ingest, cursor: &mut Cursor, round: &Round) -> Result<()> {
         let mut feed = kind.feed()?;
         while let Some(found) = feed.fetch(cursor, round)? {
-            let result = ingest.take(found)?;
-            ensure!(ingest.tally.mistakes.is_empty(), ingest.tally.mistakes.join("; "));
+            let result = ingest.add(found)?;
+            ensure!(ingest.tally.not_a_log_errors.is_empty(), ingest.tally.not_a_log_errors.join("; "));
             feed.acknowledge(&result, cursor, round)?;
         }
         Ok(())
@@ -74,7 +74,7 @@ impl Source {
             None => "it has never given a call".to_owned(),
             Some(newest) if newest.if_past(now).is_none() => "it has given nothing new".to_owned(),
             Some(newest) if now - newest > self.stale_after.0 => {
-                format!("its newest data is from {}, {} ago", newest.readable(), words::length(now - newest))
+                format!("its newest data is from {}, {} ago", newest.readable(), words::duration(now - newest))
             }
             Some(_) => return Ok(None),
         };

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::analyzer::{Analyzer, listing};
 use crate::aggregate::{self, Query};
 use crate::model::report::Tabulation;
-use crate::read::Rows;
+use crate::read::RowOptions;
 
 /// When the first rows did not fill a `LIMIT`, this many times as many are tried, and never only a few.
 const MORE_ROWS: usize = 16;
@@ -15,14 +15,15 @@ impl Analyzer<'_> {
     /// Runs a query. If only its first rows are wanted, loads a few calls, and then more until its `LIMIT` is filled.
     pub fn sql(&self, query: &Query) -> Result<Tabulation> {
         let wanted = query.first_rows();
-        let mut enough = wanted;
+        let mut limit = wanted;
         loop {
-            let dataset = self.load_for_table(query.dims(), Rows { finest: 0, with_ids: query.needs_ids(), enough })?;
+            let dataset =
+                self.load_for_table(query.dims(), RowOptions { max_step: 0, with_ids: query.needs_ids(), limit })?;
             let (table, notes) = aggregate::sql(&dataset, query, &self.filter)?;
             if !dataset.is_partial || Some(table.rows.len()) >= wanted {
                 return Ok(listing(&dataset, table, notes));
             }
-            enough = enough.map(|rows| rows.saturating_mul(MORE_ROWS).max(FEWEST_MORE_ROWS));
+            limit = limit.map(|rows| rows.saturating_mul(MORE_ROWS).max(FEWEST_MORE_ROWS));
         }
     }
 }

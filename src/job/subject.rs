@@ -10,8 +10,8 @@ use crate::model::{Dim, Facts, Finding, Kind, LabelSet, Sym, Time};
 use crate::traffic::Traffic;
 
 const PRINCIPALS_KEPT: usize = 3;
-/// What tells one copy of a caller from the rest.
-const COPY: [Dim; 3] = [Dim::Session, Dim::SourceIp, Dim::Namespace];
+/// What tells one member of a caller from the rest.
+const MEMBER_DIMS: [Dim; 3] = [Dim::Session, Dim::SourceIp, Dim::Namespace];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Subject {
@@ -75,8 +75,8 @@ impl Subject {
         let busiest = traffic.split(points.iter().copied(), &known, Dim::Principal);
         for (principal, _) in busiest.into_iter().take(PRINCIPALS_KEPT) {
             let own = points.iter().copied().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
-            let agent = traffic.main(own.clone(), &known, Dim::Agent);
-            let user_agent = traffic.main(own, &known, Dim::UserAgent);
+            let agent = traffic.top_value(own.clone(), &known, Dim::Agent);
+            let user_agent = traffic.top_value(own, &known, Dim::UserAgent);
             self.fingerprints.insert([principal, agent].map(|name| traffic.facts.show(name)));
             self.user_agents.push([principal, user_agent].map(|name| traffic.facts.show(name)));
         }
@@ -101,7 +101,8 @@ impl Subject {
         if self.operation != other.operation && !operations.contains(&self.operation) {
             return false;
         }
-        let is_same_caller = self.culprit.get(&Dim::Caller) == other.culprit.get(&Dim::Caller) || self.is_alike(other);
+        let is_same_caller =
+            self.culprit.get(&Dim::Caller) == other.culprit.get(&Dim::Caller) || self.shares_fingerprint(other);
         is_same_caller && self.agrees_on(Dim::Principal, other) && (is_open || self.agrees_on(Dim::Session, other))
     }
 
@@ -114,7 +115,7 @@ impl Subject {
     }
 
     /// Whether they share a credential and program, whatever their callers are named.
-    pub fn is_alike(&self, other: &Subject) -> bool {
+    pub fn shares_fingerprint(&self, other: &Subject) -> bool {
         if !self.fingerprints.is_disjoint(&other.fingerprints) {
             return true;
         }
@@ -131,7 +132,7 @@ impl Subject {
         facts.shown(label_set[Dim::Account]) == self.account
             && facts.shown(label_set[Dim::Operation]) == self.operation
             && self.is_caller(facts, label_set)
-            && self.is_copy(facts, label_set)
+            && self.is_member(facts, label_set)
     }
 
     /// Replaces each of its names with what `show` gives for it.
@@ -162,8 +163,8 @@ impl Culprit for Subject {
             || self.has_format_1_fingerprint(principal, facts.shown(label_set[Dim::UserAgent]))
     }
 
-    fn is_copy(&self, facts: &Facts, label_set: &LabelSet) -> bool {
-        self.matches(facts, label_set, &COPY)
+    fn is_member(&self, facts: &Facts, label_set: &LabelSet) -> bool {
+        self.matches(facts, label_set, &MEMBER_DIMS)
     }
 
     fn is_in_region(&self, facts: &Facts, label_set: &LabelSet) -> bool {

@@ -17,7 +17,7 @@ use crate::model::{
     DAY, Dim, Directory, Facts, Finding, HOUR, Kind, Map, Notice, Severity, Status, Time, UNKNOWN, Window, name_of,
 };
 use crate::redact::{Redactor, is_pseudonym};
-use crate::report::news::Remembered;
+use crate::report::notices::LastKnownFinding;
 use crate::report::summary::summary;
 use crate::report::{fix, trigger};
 use crate::traffic::{CallLookup, Traffic};
@@ -26,7 +26,7 @@ use crate::traffic::{CallLookup, Traffic};
 const NIGHTS_KEPT: usize = 90;
 const ANNOUNCEMENTS_KEPT: usize = 50;
 /// Another value of one of these is another culprit.
-const CULPRIT: [Dim; 5] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent];
+const CULPRIT_DIMS: [Dim; 5] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent];
 
 /// Alert states of format 1 have none of the fields that have a default.
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,11 +69,11 @@ pub struct Tracked {
     /// A subject for each account that the finding has left.
     #[serde(default)]
     former: Vec<Subject>,
-    /// The errors and culprits that have been announced since it opened. Each is news only once.
-    #[serde(default)]
-    pub(super) said: Option<BTreeMap<Dim, BTreeSet<String>>>,
+    /// The errors and culprits that have been announced since it opened. Each is announced only once.
+    #[serde(rename = "said", default)]
+    pub(super) announced_values: Option<BTreeMap<Dim, BTreeSet<String>>>,
     /// The routes that were notified since it opened, and when one last was.
-    #[serde(rename = "told", default = "notify_alone")]
+    #[serde(rename = "told", default = "only_notify_route")]
     pub(super) notified: RoutedParts,
     #[serde(default)]
     pub(super) routed_at: Option<Time>,
@@ -91,16 +91,16 @@ pub(super) struct NewerData<'a> {
     pub lookup: &'a dyn CallLookup,
 }
 
-fn notify_alone() -> RoutedParts {
+fn only_notify_route() -> RoutedParts {
     [(NOTIFY.to_owned(), None)].into()
 }
 
-/// The values whose change is news: a finding's culprit and its error. The error is left out if most calls are
+/// The values whose change is announced: a finding's culprit and its error. The error is left out if most calls are
 /// throttled, as any loop is in time.
-fn traits(finding: &Finding) -> impl Iterator<Item = (Dim, &String)> {
+fn culprit_and_error(finding: &Finding) -> impl Iterator<Item = (Dim, &String)> {
     let is_mostly_throttled = finding.throttled * 2 > finding.calls;
     let error = if is_mostly_throttled { None } else { finding.error.as_ref() };
-    let culprit = CULPRIT.into_iter().filter_map(|dim| Some((dim, finding.culprit.get(&dim)?)));
+    let culprit = CULPRIT_DIMS.into_iter().filter_map(|dim| Some((dim, finding.culprit.get(&dim)?)));
     culprit.chain(error.map(|error| (Dim::Error, error)))
 }
 
@@ -144,7 +144,9 @@ impl Tracked {
             redacted: facts.is_redacted(),
             merged_into: None,
             former: Vec::new(),
-            said: Some(traits(finding).map(|(dim, value)| (dim, [value.clone()].into())).collect()),
+            announced_values: Some(
+                culprit_and_error(finding).map(|(dim, value)| (dim, [value.clone()].into())).collect(),
+            ),
             notified: RoutedParts::new(),
             routed_at: None,
             history: Vec::new(),
@@ -165,11 +167,11 @@ impl Tracked {
         let tonight = self.last_seen.floor(DAY);
         self.nights.splice(..0, earlier.nights.iter().copied().filter(|night| night.through < tonight));
         keep_last(&mut self.nights, NIGHTS_KEPT);
-        let is_same_life = !matches!(self.status, Status::New | Status::Reopened);
-        self.former = if is_same_life { self.subjects_left_since(earlier) } else { Vec::new() };
+        let is_same_incident = !matches!(self.status, Status::New | Status::Reopened);
+        self.former = if is_same_incident { self.subjects_left_since(earlier) } else { Vec::new() };
         // Keep the earlier trigger if its calls have since been pruned. The onset is then known only to the hour.
         let is_same_onset = self.onset.zip(earlier.onset).is_some_and(|(now, then)| (now - then).abs() <= HOUR);
-        if is_same_life && self.why_it_began.is_none() && earlier.why_it_began.is_some() && is_same_onset {
+        if is_same_incident && self.why_it_began.is_none() && earlier.why_it_began.is_some() && is_same_onset {
             self.why_it_began = earlier.why_it_began.clone();
             self.fix = earlier.fix.clone();
         }
@@ -196,36 +198,39 @@ impl Tracked {
         self.nights.iter().map(|night| night.through).find(|through| Some(*through) > began)
     }
 
-    /// Adds the errors and culprits that were announced under `earlier`, so that they are not news again.
-    pub(super) fn recall_said(&mut self, earlier: &Tracked) {
-        for (dim, values) in earlier.said.iter().flatten() {
-            self.said.get_or_insert_default().entry(*dim).or_default().extend(values.iter().cloned());
+    /// Adds the errors and culprits that were announced under `earlier`, so that they are not announced again.
+    pub(super) fn inherit_announced_values(&mut self, earlier: &Tracked) {
+        for (dim, values) in earlier.announced_values.iter().flatten() {
+            self.announced_values.get_or_insert_default().entry(*dim).or_default().extend(values.iter().cloned());
         }
     }
 
-    /// Whether `finding` has an error or a culprit that none of `open` was said to have. A culprit that is only known
+    /// Whether `finding` has an error or a culprit that none of `open` was announced with. A culprit that is only known
     /// more narrowly, or by another name, is the same.
     pub(super) fn is_changed(open: &[&Tracked], finding: &Finding, parts: &[Subject]) -> bool {
-        // An entry of format 1 does not record what was said, so no change can be told.
-        let Some(said) = open.iter().map(|it| it.said.as_ref()).collect::<Option<Vec<_>>>() else { return false };
-        let was_announced = |dim: Dim| said.iter().filter_map(|said| said.get(&dim)).any(|values| !values.is_empty());
-        let had_culprit = CULPRIT.into_iter().any(was_announced);
+        // An entry of format 1 does not record what was announced, so no change can be told.
+        let Some(announced) = open.iter().map(|it| it.announced_values.as_ref()).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let was_announced =
+            |dim: Dim| announced.iter().filter_map(|by_dim| by_dim.get(&dim)).any(|values| !values.is_empty());
+        let had_culprit = CULPRIT_DIMS.into_iter().any(was_announced);
         let mut earlier_subjects = open.iter().flat_map(|entry| entry.subjects());
-        let is_renamed = earlier_subjects.any(|earlier| parts.iter().any(|part| earlier.is_alike(part)));
-        for (dim, value) in traits(finding) {
-            let is_known = said.iter().filter_map(|said| said.get(&dim)).any(|values| values.contains(value));
+        let is_renamed = earlier_subjects.any(|earlier| parts.iter().any(|part| earlier.shares_fingerprint(part)));
+        for (dim, value) in culprit_and_error(finding) {
+            let is_known = announced.iter().filter_map(|by_dim| by_dim.get(&dim)).any(|values| values.contains(value));
             if is_known {
                 continue;
             }
-            let is_news = match dim {
+            let is_change = match dim {
                 Dim::Error => true,
-                // A first culprit is news only after mere throttling.
+                // A first culprit is a change only after mere throttling.
                 _ if !had_culprit => open.iter().all(|entry| entry.kind == Kind::Throttling),
                 Dim::Caller if is_renamed => false,
                 // A name in a dimension that had none only narrows the culprit.
                 _ => was_announced(dim),
             };
-            if is_news {
+            if is_change {
                 return true;
             }
         }
@@ -303,9 +308,9 @@ impl Tracked {
     }
 
     /// Whether the `selected` label sets have any of its culprits' calls, even in an account that it has left.
-    pub(super) fn is_picked(&self, facts: &Facts, selected: &[bool]) -> bool {
-        let mut picked = facts.label_sets.iter().zip(selected).filter(|(_, is_so)| **is_so);
-        picked.any(|(label_set, _)| self.subjects().chain(&self.former).any(|it| it.covers(facts, label_set)))
+    pub(super) fn has_selected_calls(&self, facts: &Facts, selected: &[bool]) -> bool {
+        let mut matching = facts.label_sets.iter().zip(selected).filter(|(_, is_selected)| **is_selected);
+        matching.any(|(label_set, _)| self.subjects().chain(&self.former).any(|it| it.covers(facts, label_set)))
     }
 
     /// Which label sets are its culprits' calls of their main operations, by their numbers.
@@ -314,9 +319,9 @@ impl Tracked {
     }
 
     /// What `report` needs to word a finding from its entry alone.
-    pub(super) fn remembered(&self, directory: &Directory) -> Remembered<'_> {
+    pub(super) fn last_known(&self, directory: &Directory) -> LastKnownFinding<'_> {
         let Tracked { id, kind, subject, last_seen, latest_per_hour, .. } = self;
-        Remembered {
+        LastKnownFinding {
             id,
             kind: *kind,
             account: &subject.account,
@@ -346,12 +351,12 @@ impl Tracked {
 
     /// Tells `redactor` to hide the entry's names, which may no longer be in the data that it learns from. A culprit
     /// that is not in `facts` is taken for a person.
-    pub(super) fn teach(&self, redactor: &Redactor, facts: &Facts) {
+    pub(super) fn add_names_to(&self, redactor: &Redactor, facts: &Facts) {
         let routed_parts = || self.notified.values().flatten();
         for team in self.teams.iter().chain(routed_parts().filter_map(|part| part.team.as_ref())) {
             redactor.learn_name(team);
         }
-        let teach_culprit = |dim: &Dim, name: &str| {
+        let learn_culprit = |dim: &Dim, name: &str| {
             if matches!(dim, Dim::Caller | Dim::Principal | Dim::Session) && facts.names.find(name).is_none() {
                 redactor.learn_person(name);
             }
@@ -361,11 +366,11 @@ impl Tracked {
             if account != UNKNOWN {
                 redactor.learn_account(account);
             }
-            culprit.iter().for_each(|(dim, name)| teach_culprit(dim, name));
+            culprit.iter().for_each(|(dim, name)| learn_culprit(dim, name));
         }
         // Its history names the culprits that were announced before the present one.
-        for (dim, names) in self.said.iter().flatten() {
-            names.iter().for_each(|name| teach_culprit(dim, name));
+        for (dim, names) in self.announced_values.iter().flatten() {
+            names.iter().for_each(|name| learn_culprit(dim, name));
         }
     }
 
@@ -380,7 +385,7 @@ impl Tracked {
         for subject in entry.others.iter_mut().chain(&mut entry.former) {
             subject.show(show);
         }
-        for values in entry.said.iter_mut().flat_map(BTreeMap::values_mut) {
+        for values in entry.announced_values.iter_mut().flat_map(BTreeMap::values_mut) {
             *values = values.iter().map(|value| show(value)).collect();
         }
         for announcement in &mut entry.history {
@@ -420,7 +425,7 @@ impl Tracked {
             teams: self.teams.clone(),
             operation: self.subject.operation.clone(),
             culprit: self.subject.culprit.clone(),
-            summary: self.summary.clone().unwrap_or_else(|| self.remembered(directory).what() + "."),
+            summary: self.summary.clone().unwrap_or_else(|| self.last_known(directory).what() + "."),
             why_it_began: self.why_it_began.clone(),
             fix: self.fix.clone(),
             muted: self.muted.clone(),

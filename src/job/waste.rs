@@ -10,14 +10,14 @@ use crate::caller::HIDDEN;
 use crate::figures::waste::RowMaker;
 use crate::model::waste::{CallerWaste, NotJudged, WasteReport};
 use crate::model::{Dim, HOUR, Map, Set, Sym, Tenant, Window};
-use crate::read::{Catalog, Dataset, Request, Rows};
+use crate::read::{Catalog, Dataset, Request, RowOptions};
 use crate::report;
 use crate::traffic::Traffic;
 use crate::waste::{Unjudged, WasteGroup};
 
 impl Analyzer<'_> {
     pub fn waste(&self) -> Result<WasteReport> {
-        let rows = Some(Rows { finest: HOUR, with_ids: false, enough: None });
+        let rows = Some(RowOptions { max_step: HOUR, with_ids: false, limit: None });
         let dims = vec![Dim::Caller, Dim::Account];
         let request = Request { dims, rows, with_waste: true, ..self.request.clone() };
         let dataset = self.load_with(&Catalog::of(self.store, self.now)?, request)?;

@@ -19,7 +19,7 @@ pub struct Bill {
     pub before_usd: Option<f64>,
     /// The accounts that have data for only a part of `before`, or none.
     #[serde(skip)]
-    pub joined: Vec<String>,
+    pub new_accounts: Vec<String>,
     /// These three lists are in order of cost, highest first.
     pub callers: Vec<CallerCost>,
     pub operations: Vec<OperationCost>,
@@ -34,7 +34,7 @@ pub struct Bill {
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Spent {
+pub struct CallCost {
     pub calls: u64,
     pub usd: f64,
     pub before_usd: Option<f64>,
@@ -47,7 +47,7 @@ pub struct CallerCost {
     pub account_name: Option<String>,
     pub team: Option<String>,
     #[serde(flatten)]
-    pub spent: Spent,
+    pub cost: CallCost,
     pub items: Vec<Item>,
 }
 
@@ -57,21 +57,21 @@ pub struct Item {
     pub item: String,
     pub operation: String,
     #[serde(flatten)]
-    pub spent: Spent,
+    pub cost: CallCost,
 }
 
 #[derive(Serialize)]
 pub struct OperationCost {
     pub operation: String,
     #[serde(flatten)]
-    pub spent: Spent,
+    pub cost: CallCost,
 }
 
 #[derive(Serialize)]
 pub struct TeamCost {
     pub team: Option<String>,
     #[serde(flatten)]
-    pub spent: Spent,
+    pub cost: CallCost,
 }
 
 #[derive(Serialize)]

@@ -18,7 +18,7 @@ pub struct Cursor {
     pub whole_from: Option<Time>,
     /// When a costly reading was last tried, even if it fell short.
     pub tried_at: Option<Time>,
-    /// The times that have been read whole, of a source that is asked by time.
+    /// The times that have been read whole, of a source that is queried by time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub whole: Vec<Window>,
 }
@@ -26,7 +26,7 @@ pub struct Cursor {
 impl Cursor {
     /// The cursor without any time in the future, which only a wrong clock can have written. Such a `caught_up` falls
     /// back to `newest`, the end of the source's newest data, since the source was surely read that far.
-    pub fn believed(self, now: Time, newest: Option<Time>) -> Cursor {
+    pub fn without_future_times(self, now: Time, newest: Option<Time>) -> Cursor {
         let is_past = |time: &Time| time.if_past(now).is_some();
         Cursor {
             caught_up: self.caught_up.and_then(|time| time.if_past(now).or(newest.filter(is_past))),

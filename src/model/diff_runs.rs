@@ -15,9 +15,9 @@ pub struct Runs {
     /// Whether any caller, or any operation of one, is past `allowed_growth`.
     pub exceeded: bool,
     #[serde(flatten)]
-    pub total: Shift,
+    pub total: RateChange,
     /// The callers past `allowed_growth` first, and then by how much they changed.
-    pub callers: Vec<CallerShift>,
+    pub callers: Vec<CallerRateChange>,
     pub notes: Vec<String>,
 }
 
@@ -45,7 +45,7 @@ pub enum Movement {
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub struct Shift {
+pub struct RateChange {
     pub status: Movement,
     /// Whether it is past the allowed growth, by more than counting noise.
     pub exceeds: bool,
@@ -58,14 +58,14 @@ pub struct Shift {
 }
 
 #[derive(Serialize)]
-pub struct CallerShift {
+pub struct CallerRateChange {
     pub caller: String,
     #[serde(flatten)]
-    pub shift: Shift,
-    pub operations: Vec<OperationShift>,
+    pub shift: RateChange,
+    pub operations: Vec<OperationRateChange>,
 }
 
-impl CallerShift {
+impl CallerRateChange {
     /// Whether the caller is past the allowed growth, as a whole or in any one operation.
     pub fn exceeds(&self) -> bool {
         self.shift.exceeds || self.operations.iter().any(|it| it.shift.exceeds)
@@ -73,8 +73,8 @@ impl CallerShift {
 }
 
 #[derive(Serialize)]
-pub struct OperationShift {
+pub struct OperationRateChange {
     pub operation: String,
     #[serde(flatten)]
-    pub shift: Shift,
+    pub shift: RateChange,
 }

@@ -102,7 +102,7 @@ pub struct Past {
     /// The baseline's rate in the hours that `latest_per_hour` is taken over.
     pub latest_usual_per_hour: f64,
     /// The share of attempts that failed, or were throttled, as they do now.
-    pub troubled_share: Option<f64>,
+    pub failure_share: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -141,7 +141,7 @@ pub struct Figures {
     pub timed: bool,
     pub has_errors: bool,
     pub has_errors_throughout: bool,
-    /// Whether the finding's error and `troubled_share` are taken from the incident's last hours alone.
+    /// Whether the finding's error and `failure_share` are taken from the incident's last hours alone.
     pub fails_lately: bool,
     pub has_addresses: bool,
     pub has_events: bool,
@@ -157,7 +157,7 @@ pub struct Figures {
     /// The caller that leads, even where the culprit is not it alone.
     pub lead: Option<String>,
     /// The share of the culprit's attempts at the main operation that failed with `error`, or were throttled.
-    pub troubled_share: f64,
+    pub failure_share: f64,
     /// The main operation's share of its caller's calls.
     pub dominance: Option<f64>,
     pub fleet_growth: Option<FleetGrowth>,
@@ -202,7 +202,7 @@ pub struct Night {
 pub enum Layer {
     Others,
     /// The culprit's fleet, or what else its caller does.
-    Kin(String),
+    SameCaller(String),
     /// Another version of the culprit's program, or its own where it does no harm.
     Version(String),
     OthersThrottled,

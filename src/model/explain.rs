@@ -46,7 +46,7 @@ pub struct Explanation {
     pub has: InputFields,
     /// What the drill-down would search for.
     #[serde(skip)]
-    pub coarse_name: Option<String>,
+    pub drill_down_name: Option<String>,
 }
 
 /// What the input offers.
@@ -65,7 +65,7 @@ pub struct Margin {
     pub has_history: bool,
 }
 
-/// Members at work at a time, and the calls an hour of each.
+/// Members active at a time, and the calls an hour of each.
 #[derive(Clone, Copy)]
 pub struct MemberLoad {
     pub members: f64,

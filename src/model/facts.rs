@@ -65,7 +65,7 @@ pub struct Tenant {
     pub account: Sym,
 }
 
-/// The principal, session and address of one running copy of a program.
+/// The principal, session and address of one member: a running instance of a caller.
 pub type MemberKey = [Sym; 3];
 
 /// Gives what is shown in place of a value.

@@ -90,8 +90,7 @@ impl Status {
         }
     }
 
-    /// Whether it is good news: a finding is resolved, or a source has recovered.
-    pub fn is_relief(self) -> bool {
+    pub fn is_resolved_or_recovered(self) -> bool {
         matches!(self, Status::Resolved | Status::Recovered)
     }
 }
@@ -151,9 +150,9 @@ pub struct Release {
     pub not_upgraded: Vec<String>,
 }
 
-/// What a mute that covers a finding comes to.
+/// A mute that covers a finding, and whether it has lapsed.
 #[derive(Clone, Debug)]
-pub struct Muting {
+pub struct AppliedMute {
     pub reason: String,
     pub expires: Time,
     pub expired: bool,
@@ -161,9 +160,9 @@ pub struct Muting {
     pub exceeded: Option<f64>,
 }
 
-impl Muting {
+impl AppliedMute {
     /// Whether the mute still silences the finding.
-    pub fn holds(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         !self.expired && self.exceeded.is_none()
     }
 }
@@ -234,7 +233,7 @@ pub struct Finding {
     #[serde(skip)]
     pub directory: Directory,
     #[serde(skip)]
-    pub mute: Option<Muting>,
+    pub mute: Option<AppliedMute>,
     #[serde(skip)]
     pub figures: Figures,
     #[serde(skip)]
@@ -252,7 +251,7 @@ impl Finding {
     }
 
     pub fn is_muted(&self) -> bool {
-        self.mute.as_ref().is_some_and(Muting::holds)
+        self.mute.as_ref().is_some_and(AppliedMute::is_active)
     }
 
     /// The greater of its mean rate and its latest.

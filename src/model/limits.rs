@@ -131,8 +131,8 @@ pub struct Bucket {
     pub throttled: u64,
     pub exempt_calls: u64,
     /// The callers of the busiest hour, the largest first.
-    pub callers: Vec<User>,
-    pub one_more_member: Option<Addition>,
+    pub callers: Vec<BucketCaller>,
+    pub one_more_member: Option<ExtraMember>,
     pub growth: Option<Trend>,
     /// When it first throttles: going by its busiest hours, and by the replay of its bursts, if none is refused yet.
     pub full_at: Option<Time>,
@@ -143,7 +143,7 @@ pub struct Bucket {
     #[serde(skip)]
     pub has_errors: bool,
     #[serde(skip)]
-    pub course: UsageSeries,
+    pub series: UsageSeries,
 }
 
 impl Bucket {
@@ -152,7 +152,7 @@ impl Bucket {
     }
 
     /// The window's busiest time, if it used much of the limit, and clearly more than the latest day (`used`) did.
-    pub fn hidden_high(&self) -> Option<Highest> {
+    pub fn earlier_high(&self) -> Option<Highest> {
         const WORTH_TELLING: f64 = 0.5;
         const CLEARLY_HIGHER: f64 = 1.25;
         let highest = self.highest?;
@@ -173,7 +173,7 @@ impl Bucket {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct User {
+pub struct BucketCaller {
     pub caller: String,
     pub team: Option<String>,
     pub per_second: f64,
@@ -183,7 +183,7 @@ pub struct User {
 
 /// What the biggest caller with several members would add with one more.
 #[derive(Clone, Debug, Serialize)]
-pub struct Addition {
+pub struct ExtraMember {
     pub caller: String,
     pub per_second: f64,
     pub used: Option<f64>,

@@ -9,7 +9,7 @@ use super::SECOND;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(C, packed(4))]
 pub struct Measures {
-    /// Equal when the same thing was asked. `None` where the log hides or omits the request.
+    /// Equal for identical requests. `None` where the log hides or omits the request.
     pub request_hash: Option<NonZeroU64>,
     /// How long the server took, where the log says.
     pub micros: Option<NonZeroU32>,
@@ -37,7 +37,7 @@ pub struct Amounts {
     pub requests: RequestCounts,
 }
 
-/// How often a row's calls ask the same thing, counted for each member apart. All are zero where that is not known.
+/// How often a row's calls repeat a request, counted for each member apart. All are zero where that is not known.
 ///
 /// A call with no `request_hash` is known by its resource and error message. With neither, it is unlike any other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

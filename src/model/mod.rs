@@ -41,13 +41,15 @@ pub use directory::Directory;
 pub use fact::{Fact, RequestFact};
 pub use facts::{Facts, LabelSet, MemberKey, Pseudonymizer, Tenant};
 pub use filter::Filter;
-pub use finding::{Correlation, Finding, Involved, Kind, Muting, Peers, Release, Severity, Status, Victim, name_of};
+pub use finding::{
+    AppliedMute, Correlation, Finding, Involved, Kind, Peers, Release, Severity, Status, Victim, name_of,
+};
 pub use history::{History, HistoryHour, HistoryRow};
 pub use interner::{Interner, Numbering, Sym};
 pub use measures::{Amounts, Measures, RequestCounts, to_micros, to_seconds};
 pub use memo::Memo;
 pub use notice::Notice;
-pub use panics::catching;
+pub use panics::catch_panics;
 pub use positions::positions;
 pub use shown_call::{ShownCall, StoredCall};
 pub use time::{

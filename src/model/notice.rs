@@ -50,6 +50,6 @@ impl Notice {
 
     /// Whether that day's report shows what it is about: a finding (only those have a severity) that is not resolved.
     pub fn is_in_report(&self) -> bool {
-        self.severity.is_some() && !self.status.is_relief()
+        self.severity.is_some() && !self.status.is_resolved_or_recovered()
     }
 }

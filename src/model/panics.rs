@@ -11,9 +11,9 @@ static EXPECTING: AtomicUsize = AtomicUsize::new(0);
 
 /// Runs `work`, and turns a panic into an error without printing it.
 /// After a panic, nothing that `work` changed may be used.
-pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     static QUIETEN: Once = Once::new();
-    // The hook is installed once, and prints panics only while no `catching` is under way.
+    // The hook is installed once, and prints panics only while no `catch_panics` is under way.
     QUIETEN.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |info| {

@@ -252,7 +252,7 @@ pub struct Caller {
     #[serde(flatten)]
     pub totals: Totals,
     pub share: f64,
-    /// How many are at work at a time, and how many there were in all.
+    /// How many are active at a time, and how many there were in all.
     pub members: usize,
     pub members_seen: usize,
     /// Its rate in the window over its rate before it.

@@ -48,7 +48,7 @@ pub enum Remedy {
     CompareFirst {
         has_bodies: bool,
     },
-    Mend(ErrorCause),
+    FixError(ErrorCause),
     Batch,
     /// Take the items from the list that it has just made.
     UseList,
@@ -68,7 +68,7 @@ impl Remedy {
             Remedy::Cache { .. } => Pattern::RepeatedRead,
             Remedy::ReuseCredentials => Pattern::UncachedCredentials,
             Remedy::CompareFirst { .. } => Pattern::RepeatedWrite,
-            Remedy::Mend(_) => Pattern::FutileRetry,
+            Remedy::FixError(_) => Pattern::FutileRetry,
             Remedy::Batch | Remedy::UseList => Pattern::OneAtATime,
             Remedy::LargerPages { .. } => Pattern::SmallPages,
             Remedy::KeepWatching => Pattern::WatchChurn,
@@ -115,14 +115,14 @@ pub struct Setting {
     pub advice: String,
     /// Where the program's makers describe it.
     pub source: Option<String>,
-    /// Whether it only eases throttling, and leaves the reason for the calls.
+    /// Such a setting leaves the reason for the calls as it is.
     #[serde(skip)]
-    pub is_palliative: bool,
+    pub only_eases_throttling: bool,
 }
 
 /// What one member of the caller does, on average.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Habit {
+pub struct MemberAverages {
     pub members: f64,
     /// How many different requests it makes in an hour, and how often it makes each.
     pub requests: f64,
@@ -171,7 +171,7 @@ pub struct WasteRow {
     #[serde(skip)]
     pub remedy: Remedy,
     #[serde(skip)]
-    pub habit: Habit,
+    pub per_member: MemberAverages,
     #[serde(skip)]
     pub guidance: Guidance,
 }
@@ -183,7 +183,7 @@ pub struct NotJudged {
     pub without_requests: u64,
     /// The hours that have such calls.
     pub hours_without_requests: f64,
-    /// The log hides or omits what they asked.
+    /// The log hides or omits their requests.
     pub hidden_requests: u64,
 }
 

@@ -10,12 +10,12 @@ use crate::report::file_names;
 #[derive(Debug)]
 pub struct Channel {
     pub kind: &'static str,
-    /// The most notices that go together, and are taken or refused together.
-    pub at_once: usize,
+    /// The most notices that go together, and are accepted or refused together.
+    pub batch_size: usize,
     /// Whether its notices carry the whole finding.
-    pub takes_findings: bool,
+    pub includes_finding: bool,
     /// Whether the receiver ignores a message that it has had before.
-    pub drops_repeats: bool,
+    pub deduplicates: bool,
     /// Whether a URL alone is not enough to reach it.
     pub needs_key: bool,
     /// The least time between two posts.
@@ -61,8 +61,8 @@ impl Links {
 
     /// The URL of the report of the notice's day, with the anchor of its finding if the report shows that.
     pub(super) fn page(&self, notice: &Notice) -> Option<String> {
-        let place = if notice.is_in_report() { format!("#{}", file_names::of_finding(&notice.id)) } else { "".into() };
-        Some(self.file(notice, file_names::PAGE)? + &place)
+        let anchor = if notice.is_in_report() { format!("#{}", file_names::of_finding(&notice.id)) } else { "".into() };
+        Some(self.file(notice, file_names::PAGE)? + &anchor)
     }
 
     pub(super) fn chart(&self, notice: &Notice) -> Option<String> {

@@ -9,9 +9,9 @@ use crate::model::Notice;
 
 pub const CHANNEL: Channel = Channel {
     kind: "json",
-    at_once: 1,
-    takes_findings: true,
-    drops_repeats: false,
+    batch_size: 1,
+    includes_finding: true,
+    deduplicates: false,
     needs_key: false,
     pause: Duration::ZERO,
     compose,

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::channel::{Channel, Delivery, Links, Secrets};
 use crate::model::{Notice, Severity};
-use crate::report::{escape, news};
+use crate::report::{escape, notices};
 
 pub const CHANNEL: Channel = Channel {
     kind: "pagerduty",
-    at_once: 1,
-    takes_findings: true,
-    drops_repeats: true,
+    batch_size: 1,
+    includes_finding: true,
+    deduplicates: true,
     needs_key: true,
     pause: Duration::ZERO,
     compose,
@@ -49,7 +49,7 @@ fn cut(text: &str, bytes: usize) -> String {
     text[..text.floor_char_boundary(bytes)].to_owned()
 }
 
-/// A trigger for each notice of trouble, and a resolve for each that has ended. One that is already over gets both.
+/// A trigger for each notice of a problem, and a resolve for each that has ended. One that is already over gets both.
 fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
     let (url, routing_key) = address(secrets);
     let mut bodies = Vec::new();
@@ -58,10 +58,10 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
         let prefix = if notice.severity.is_some() { "" } else { "source-" };
         let key = cut(&format!("apihog-{prefix}{}", notice.id), LONGEST_NAME);
         let event = |action: &str| json!({"routing_key": routing_key, "event_action": action, "dedup_key": key});
-        if !notice.status.is_relief() {
+        if !notice.status.is_resolved_or_recovered() {
             bodies.push(with_alert(event("trigger"), notice, links));
         }
-        if notice.status.is_relief() || notice.already_over {
+        if notice.status.is_resolved_or_recovered() || notice.already_over {
             bodies.push(event("resolve"));
         }
     }
@@ -73,15 +73,15 @@ fn with_alert(mut event: Value, notice: &Notice, links: &Links) -> Value {
     let finding: Value = notice.finding.as_ref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
     let details = DETAILS.into_iter().filter_map(|key| Some((key, finding.get(key)?.clone())));
     event["payload"] = json!({
-        "summary": cut(&news::line(notice), LONGEST_SUMMARY),
-        "source": cut(&news::place(notice).unwrap_or(notice.id.clone()), LONGEST_NAME),
+        "summary": cut(&notices::line(notice), LONGEST_SUMMARY),
+        "source": cut(&notices::account_label(notice).unwrap_or(notice.id.clone()), LONGEST_NAME),
         "severity": if notice.severity == Some(Severity::Critical) { "critical" } else { "warning" },
         "timestamp": notice.at,
         "custom_details": Value::from_iter(details),
     });
     event["client"] = "apihog".into();
     if let Some(page) = links.page(notice) {
-        event["links"] = json!([{"href": page, "text": news::link_title(notice)}]);
+        event["links"] = json!([{"href": page, "text": notices::link_title(notice)}]);
     }
     // The API takes charts by HTTPS only.
     if let Some(chart) = links.chart(notice).filter(|url| url.starts_with("https://")) {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use ureq::Body;
 use ureq::http::Response;
 
-use crate::blob::http::{AGENT, Failure, describe_refusal, explain};
+use crate::blob::http::{AGENT, Failure, describe_error, describe_refusal};
 use crate::blob::retry::TransientError;
 use crate::report::escape;
 
@@ -16,15 +16,15 @@ const LONGEST_REASON: u64 = 200;
 const SHORTEST_SECRET: usize = 6;
 const TOO_MANY_REQUESTS: u16 = 429;
 /// Bad Request, Content Too Large and Unprocessable Content.
-const ABOUT_THE_MESSAGE: [u16; 3] = [400, 413, 422];
+const MALFORMED_MESSAGE: [u16; 3] = [400, 413, 422];
 
 /// What a refusal says is at fault.
 #[derive(Clone, Copy, Debug)]
 pub enum Blame {
     Message,
-    /// The receiver gave no answer, or asked for a rest.
-    Place,
-    Either,
+    /// The receiver gave no answer, or asked for a wait.
+    Receiver,
+    Unknown,
 }
 
 /// A POST that was no success.
@@ -32,7 +32,7 @@ pub enum Blame {
 pub struct Refusal {
     /// Whether another try may do better.
     pub transient_error: Option<TransientError>,
-    /// Whether the reply makes it certain that the message was not taken, and asks for it later.
+    /// Whether the reply makes it certain that the message was not accepted, and asks for it later.
     pub is_deferral: bool,
     pub blame: Blame,
     text: String,
@@ -55,19 +55,22 @@ pub fn post(url: &str, body: &serde_json::Value, secrets: &[&str]) -> Result<u16
     };
     let transient_error = failure.transient_error();
     Err(match failure {
-        Failure::NoReply(error) => {
-            Refusal { transient_error, is_deferral: false, blame: Blame::Place, text: explain(error).to_string() }
-        }
+        Failure::NoReply(error) => Refusal {
+            transient_error,
+            is_deferral: false,
+            blame: Blame::Receiver,
+            text: describe_error(error).to_string(),
+        },
         Failure::Refused(reply) => {
             let status = reply.status().as_u16();
             let is_deferral =
                 status == TOO_MANY_REQUESTS || matches!(transient_error, Some(TransientError::SlowDown(Some(_))));
-            let blame = if ABOUT_THE_MESSAGE.contains(&status) {
+            let blame = if MALFORMED_MESSAGE.contains(&status) {
                 Blame::Message
             } else if is_deferral {
-                Blame::Place
+                Blame::Receiver
             } else {
-                Blame::Either
+                Blame::Unknown
             };
             let all_secrets = [&[url], secrets].concat().join(" ");
             let reason = reason(*reply, &all_secrets);

@@ -4,21 +4,21 @@ use serde_json::{Value, json};
 
 use super::channel::{Channel, Delivery, Links, SLACK_PAUSE, Secrets};
 use crate::model::{Notice, Severity};
-use crate::report::{escape, news};
+use crate::report::{escape, notices};
 
 /// Slack may split a text that is much longer than five findings.
 pub const CHANNEL: Channel = Channel {
     kind: "slack",
-    at_once: 5,
-    takes_findings: false,
-    drops_repeats: false,
+    batch_size: 5,
+    includes_finding: false,
+    deduplicates: false,
     needs_key: false,
     pause: SLACK_PAUSE,
     compose,
 };
 
 fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
-    let mut lines: Vec<String> = notices.iter().flat_map(news::message).collect();
+    let mut lines: Vec<String> = notices.iter().flat_map(notices::message).collect();
     if links.web.is_none() {
         lines.push(format!("Report: {}", links.location));
     }
@@ -32,14 +32,14 @@ fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
 /// A coloured link to the report, with the finding's chart. It holds no log text. It is not an image block, for which
 /// Slack refuses the whole message if it cannot fetch the chart.
 fn attachment(notice: &Notice, links: &Links) -> Option<Value> {
-    let color = if notice.status.is_relief() {
+    let color = if notice.status.is_resolved_or_recovered() {
         "good"
     } else if notice.severity == Some(Severity::Critical) {
         "danger"
     } else {
         "warning"
     };
-    let title = news::link_title(notice);
+    let title = notices::link_title(notice);
     let mut attachment = json!({"color": color, "fallback": title, "title": title, "title_link": links.page(notice)?});
     if let Some(chart) = links.chart(notice) {
         attachment["image_url"] = chart.into();

@@ -4,13 +4,13 @@ use serde_json::json;
 
 use super::channel::{Channel, Delivery, Links, SLACK_PAUSE, Secrets};
 use crate::model::Notice;
-use crate::report::{escape, file_names, news};
+use crate::report::{escape, file_names, notices};
 
 pub const CHANNEL: Channel = Channel {
     kind: "notify",
-    at_once: usize::MAX,
-    takes_findings: false,
-    drops_repeats: false,
+    batch_size: usize::MAX,
+    includes_finding: false,
+    deduplicates: false,
     needs_key: false,
     pause: SLACK_PAUSE,
     compose,
@@ -20,7 +20,7 @@ pub const CHANNEL: Channel = Channel {
 const NOTICES_IN_TEXT: usize = 20;
 
 fn compose(notices: &[Notice], secrets: &Secrets, links: &Links) -> Delivery {
-    let mut lines: Vec<String> = notices.iter().take(NOTICES_IN_TEXT).flat_map(news::message).collect();
+    let mut lines: Vec<String> = notices.iter().take(NOTICES_IN_TEXT).flat_map(notices::message).collect();
     if notices.len() > NOTICES_IN_TEXT {
         lines.push(format!("and {} more", notices.len() - NOTICES_IN_TEXT));
     }

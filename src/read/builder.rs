@@ -31,9 +31,9 @@ impl FoldedDims {
 pub struct Builder {
     pub facts: Facts,
     /// For each row, if ids are asked for.
-    pub events: Vec<CallKey>,
+    pub call_keys: Vec<CallKey>,
     /// By label set, the calls that make no rows.
-    pub earlier: Vec<u64>,
+    pub calls_for_naming: Vec<u64>,
     numbering: Numbering,
     likely_next: u32,
 }
@@ -139,13 +139,13 @@ impl Builder {
     }
 
     /// Counts calls that make no rows, and only help to name callers.
-    pub fn count_earlier(&mut self, label_set: u32, calls: u64) {
-        self.earlier.resize(self.facts.label_sets.len(), 0);
-        self.earlier[label_set as usize] += calls;
+    pub fn count_for_naming(&mut self, label_set: u32, calls: u64) {
+        self.calls_for_naming.resize(self.facts.label_sets.len(), 0);
+        self.calls_for_naming[label_set as usize] += calls;
     }
 
     /// Whether any failed call has no principal.
-    pub fn has_nameless(&self) -> bool {
+    pub fn has_anonymous_failures(&self) -> bool {
         self.facts.label_sets.iter().any(|label_set| label_set[Dim::Principal] == 0 && label_set[Dim::Error] != 0)
     }
 }

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use super::request::Request;
 use crate::blob::Entry;
 use crate::model::{DAY, DELIVERY_DELAY, HOUR, MINUTE, Provider, SECOND, Time, Window, hash_parts};
-use crate::store::parquet::{Extras, Shape};
-use crate::store::{CountsFile, Partition, Store, Stored};
+use crate::store::parquet::{ExtraColumns, Shape};
+use crate::store::{CountsFile, Partition, Store, StoredSegment};
 use crate::words;
 
 /// How far back the store is read when no `--since` is given.
@@ -17,7 +17,7 @@ const SNAPSHOTS_TO_BELIEVE: usize = 7;
 
 pub struct Catalog<'a> {
     pub(super) store: &'a Store,
-    pub(super) segments: Vec<Stored>,
+    pub(super) segments: Vec<StoredSegment>,
     pub(super) counts: Vec<(CountsFile, Entry)>,
     /// From the second of the first call to the end of that of the last.
     pub(super) events: Option<Window>,
@@ -27,17 +27,17 @@ pub struct Catalog<'a> {
 }
 
 /// The time that a segment's calls span, ignoring those after `latest`. A pruned segment spans its whole hour.
-fn span_of_segment(store: &Store, stored: &Stored, latest: Time) -> Result<Option<Window>> {
+fn span_of_segment(store: &Store, stored: &StoredSegment, latest: Time) -> Result<Option<Window>> {
     if stored.calls.is_none() {
         return Ok(Some(stored.segment.partition.window()));
     }
-    let (_, chunks) = store.scan_segment(stored, false, &[], Extras::NONE)?;
+    let (_, chunks) = store.scan_segment(stored, false, &[], ExtraColumns::NONE)?;
     let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|time| *time <= latest);
     let Some((first, last)) = times().min().zip(times().max()) else { return Ok(None) };
     Ok(Some(Window::new(first.floor(SECOND), last.floor(SECOND) + SECOND)))
 }
 
-fn span_of_hour(store: &Store, hour: &[Stored], latest: Time) -> Result<Option<Window>> {
+fn span_of_hour(store: &Store, hour: &[StoredSegment], latest: Time) -> Result<Option<Window>> {
     let spans = hour.par_iter().map(|stored| span_of_segment(store, stored, latest)).collect::<Result<Vec<_>>>()?;
     Ok(spans.into_iter().flatten().reduce(Window::hull))
 }
@@ -46,7 +46,7 @@ fn span_of_hour(store: &Store, hour: &[Stored], latest: Time) -> Result<Option<W
 /// An hour is left empty when its only call turns out to have begun in an earlier one.
 fn first_span<'a>(
     store: &Store,
-    mut hours: impl Iterator<Item = &'a &'a [Stored]>,
+    mut hours: impl Iterator<Item = &'a &'a [StoredSegment]>,
     latest: Time,
 ) -> Result<Option<Window>> {
     hours.find_map(|hour| span_of_hour(store, hour, latest).transpose()).transpose()
@@ -58,19 +58,24 @@ fn end_so_far(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> 
         return Ok(None);
     }
     // Without a `bucket` it is a snapshot, whose rows all begin at the start of its window.
-    let has_every_row_begun = file.window.end <= now.ceil(file.row_length()) || file.bucket.is_none();
+    let has_every_row_begun = file.window.end <= now.ceil(file.row_length()) || file.interval.is_none();
     if has_every_row_begun {
         return Ok(Some(file.window.end));
     }
     let mut last = None;
-    for chunk in store.scan(entry, Shape::Counts, &[], Extras::NONE)?.into_iter().flatten() {
+    for chunk in store.scan(entry, Shape::Counts, &[], ExtraColumns::NONE)?.into_iter().flatten() {
         last = last.max(chunk?.times.iter().map(|time| Time(*time)).filter(|time| *time < now).max());
     }
     Ok(last.map(|start| start + file.row_length()))
 }
 
 /// The end of the newest events that are not in the future. `last` is the span of the last of `hours` that has calls.
-fn end_of_past_events(store: &Store, hours: &[&[Stored]], last: Option<Window>, now: Time) -> Result<Option<Time>> {
+fn end_of_past_events(
+    store: &Store,
+    hours: &[&[StoredSegment]],
+    last: Option<Window>,
+    now: Time,
+) -> Result<Option<Time>> {
     let is_in_future = last.is_some_and(|span| span.end > now.ceil(MINUTE));
     if !is_in_future {
         return Ok(last.map(|span| span.end));
@@ -91,8 +96,8 @@ impl<'a> Catalog<'a> {
         const EVER: Time = Time(i64::MAX);
         let segments = store.segments()?;
         let counts = store.counts()?;
-        let hour = |stored: &Stored| stored.segment.partition.hour;
-        let hours: Vec<&[Stored]> = segments.chunk_by(|a, b| hour(a) == hour(b)).collect();
+        let hour = |stored: &StoredSegment| stored.segment.partition.hour;
+        let hours: Vec<&[StoredSegment]> = segments.chunk_by(|a, b| hour(a) == hour(b)).collect();
         let (first, last) =
             rayon::join(|| first_span(store, hours.iter(), EVER), || first_span(store, hours.iter().rev(), EVER));
         let first = first?;
@@ -127,7 +132,7 @@ impl<'a> Catalog<'a> {
             spans.push(DataSpan { window: stored.segment.partition.window(), has_assumed_end: false });
         }
         for (file, _) in &self.counts {
-            spans.push(DataSpan { window: file.window, has_assumed_end: file.traits.assumed_end });
+            spans.push(DataSpan { window: file.window, has_assumed_end: file.properties.assumed_end });
         }
         spans.retain(|span| span.window.start < end);
         spans.sort_unstable();
@@ -182,9 +187,9 @@ impl<'a> Catalog<'a> {
         self.segments.iter().any(|it| it.segment.partition.provider == Provider::Kubernetes)
     }
 
-    /// Whether an export that touches `reach` overlaps another export, or an hour of events, of the same provider.
-    pub(super) fn has_overlaps(&self, reach: Window) -> bool {
-        for (file, _) in self.counts.iter().filter(|(file, _)| file.window.overlaps(reach)) {
+    /// Whether an export that touches `window` overlaps another export, or an hour of events, of the same provider.
+    pub(super) fn has_overlaps(&self, window: Window) -> bool {
+        for (file, _) in self.counts.iter().filter(|(file, _)| file.window.overlaps(window)) {
             let meets = |provider: Provider, time: Window| provider == file.provider && time.overlaps(file.window);
             let mut others = self.counts.iter().map(|(other, _)| other).filter(|other| !std::ptr::eq(*other, file));
             let mut hours = self.segments.iter().map(|stored| stored.segment.partition);
@@ -204,7 +209,7 @@ impl<'a> Catalog<'a> {
     /// Whether an export has rows that may begin or end in the middle of `hour`. Snapshots do not count.
     pub(super) fn has_counts_within(&self, hour: Partition) -> bool {
         let is_uneven = |file: &CountsFile| file.row_length() % HOUR != 0 || file.window.start.0 % HOUR != 0;
-        let mut timed = self.counts.iter().map(|(file, _)| file).filter(|file| file.bucket.is_some());
+        let mut timed = self.counts.iter().map(|(file, _)| file).filter(|file| file.interval.is_some());
         timed.any(|file| file.provider == hour.provider && file.window.overlaps(hour.window()) && is_uneven(file))
     }
 
@@ -213,7 +218,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Notes on data that is missing, in the future or old.
-    pub(super) fn freshness(&self, window: Window) -> Vec<String> {
+    pub(super) fn freshness_notes(&self, window: Window) -> Vec<String> {
         let Some(data) = self.extent() else {
             return vec!["There is no data: nothing that was read is an API call.".into()];
         };
@@ -226,7 +231,7 @@ impl<'a> Catalog<'a> {
         }
         let age = self.now - self.present();
         if !self.store.is_temporary() && age > DAY {
-            notes.push(format!("The store's newest data is {} old.", words::length(age)));
+            notes.push(format!("The store's newest data is {} old.", words::duration(age)));
         }
         notes
     }

@@ -5,7 +5,7 @@ use crate::model::{Dim, Facts, LabelSet, Map, Provider, Set, Sym};
 const QUALIFIERS: [Dim; 2] = [Dim::RecipientAccount, Dim::Region];
 
 /// Renames clusters that share a name to `name/owner`, `name/region` or both. Maps each new name to the logged one.
-pub fn tell_apart(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym> {
+pub fn disambiguate(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym> {
     let kubernetes = names.find(Provider::Kubernetes.name());
     let clusters: Vec<&mut LabelSet> =
         label_sets.iter_mut().filter(|label_set| Some(label_set[Dim::Provider]) == kubernetes).collect();

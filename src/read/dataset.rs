@@ -24,7 +24,7 @@ pub struct Dataset<'a> {
     /// Whether a rule or a named program recognised each label set.
     pub recognised: Vec<bool>,
     /// For each row, if ids are asked for.
-    pub events: Vec<CallKey>,
+    pub call_keys: Vec<CallKey>,
     pub(super) redactor: Redactor,
     /// For a table, the hours that have data.
     pub(super) covered: Set<Window>,
@@ -45,16 +45,16 @@ impl Dataset<'_> {
     }
 
     /// Notes on those of `dims` that the data has no values for, so that an empty answer is not taken for "none".
-    pub fn blanks(&self, mut dims: Vec<Dim>) -> Vec<String> {
+    pub fn notes_on_empty_dims(&self, mut dims: Vec<Dim>) -> Vec<String> {
         dims.sort_unstable();
         dims.dedup();
-        let mut notes: Vec<String> = dims.into_iter().filter_map(|dim| self.blank(dim)).collect();
+        let mut notes: Vec<String> = dims.into_iter().filter_map(|dim| self.note_if_empty(dim)).collect();
         notes.dedup();
         notes
     }
 
     /// A note if no call in the window has a value for `dim`. For errors, it is enough that one export lacks them.
-    fn blank(&self, dim: Dim) -> Option<String> {
+    fn note_if_empty(&self, dim: Dim) -> Option<String> {
         let window = self.scope.window;
         if matches!(dim, Dim::Error | Dim::Outcome) {
             let lacks_errors = self.scope.without_errors.iter().any(|(_, span)| span.overlaps(window));
@@ -65,17 +65,17 @@ impl Dataset<'_> {
             return None;
         }
         let mut calls = self.facts.rows.iter().filter(|fact| fact.time >= window.start).peekable();
-        let is_blank = calls.peek().is_some() && calls.all(|fact| self.facts.label_set(fact)[dim] == 0);
-        if !is_blank {
+        let is_empty = calls.peek().is_some() && calls.all(|fact| self.facts.label_set(fact)[dim] == 0);
+        if !is_empty {
             return None;
         }
-        let giver = if matches!(dim, Dim::Team | Dim::AccountName) { "config" } else { "input" };
-        Some(format!("The {giver} gives no {dim} for any call in the window."))
+        let source = if matches!(dim, Dim::Team | Dim::AccountName) { "config" } else { "input" };
+        Some(format!("The {source} gives no {dim} for any call in the window."))
     }
 
     /// The hash of a row's request, as it may be shown.
     pub fn request_hash(&self, row: usize) -> Option<u64> {
-        self.events[row].request_hash.map(|hash| self.redactor.rehash(hash.get()))
+        self.call_keys[row].request_hash.map(|hash| self.redactor.rehash(hash.get()))
     }
 
     pub fn total_calls(&self, filter: &Filter) -> u64 {

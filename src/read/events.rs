@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::builder::{Builder, CallKey, FoldedDims, Symbols};
 use super::plan::{Plan, Step};
 use crate::model::{Amounts, Dim, Fact, Map, Time, Window};
-use crate::store::parquet::{Chunk, Extras, Shape, TextRun};
+use crate::store::parquet::{Chunk, ExtraColumns, Shape, TextRun};
 use crate::store::{Folding, Store};
 use crate::threads::with_threads_for;
 
@@ -24,7 +24,7 @@ pub struct Decoded {
 
 /// Reads a step's file: its rollup, unless `needs_calls` or it has none. If calls are read and the step folds, it also
 /// works out which sessions and addresses go unnamed.
-pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extras: Extras) -> Result<Decoded> {
+pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extras: ExtraColumns) -> Result<Decoded> {
     let (shape, chunks) = store.scan_segment(&step.stored, !needs_calls, dims, extras)?;
     let runs = chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(&run), run.rows.len() as u64)));
     let folding = (shape == Shape::Calls && step.folds).then(|| Folding::of(runs));
@@ -40,31 +40,32 @@ impl Decoded {
 }
 
 /// Adds the plan's events to `builder`, except for the hours that `HistoryCache` reads. Says whether it stopped early
-/// because it had enough rows.
+/// at the limit on rows.
 pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let steps: Vec<&Step> = plan.steps.iter().filter(|step| !step.is_history).collect();
     let (before_rows, with_rows) = steps.split_at(steps.partition_point(|step| step.hour().end <= plan.rows_from));
-    let mut adder = RowAdder { plan, builder, places: Map::default(), hour: Window::default(), has_enough: false };
-    let extras = Extras { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
+    let mut adder =
+        RowAdder { plan, builder, row_indices: Map::default(), hour: Window::default(), is_at_limit: false };
+    let extras = ExtraColumns { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
     let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), extras);
     let unread =
         in_groups(store, with_rows, Step::reads_calls, decode_rows, |step, decoded| adder.take(step, &decoded))?;
-    let is_partial = adder.has_enough;
+    let is_partial = adder.is_at_limit;
 
     if !plan.columns.history.is_empty() {
-        let dims = plan.columns.of_history(builder.has_nameless());
-        count_for_naming(store, before_rows, &dims, builder)?;
-        count_for_naming(store, unread, &dims, builder)?;
+        let dims = plan.columns.of_history(builder.has_anonymous_failures());
+        read_for_naming(store, before_rows, &dims, builder)?;
+        read_for_naming(store, unread, &dims, builder)?;
     }
     Ok(is_partial)
 }
 
 /// Reads steps that make no rows, and only count towards the naming of callers.
-fn count_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
+fn read_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
     let is_large = |step: &Step| step.stored.rollup.is_none();
-    let decode_rollup = |step: &Step| decode(store, step, false, dims, Extras::NONE);
+    let decode_rollup = |step: &Step| decode(store, step, false, dims, ExtraColumns::NONE);
     in_groups(store, steps, is_large, decode_rollup, |step, decoded| {
-        count_earlier(builder, step, &decoded);
+        count_file_for_naming(builder, step, &decoded);
         ControlFlow::Continue(())
     })?;
     Ok(())
@@ -97,12 +98,12 @@ pub fn in_groups<'a, 's, T: Send>(
 }
 
 /// Adds a file's calls to the totals that callers are named by, without making rows.
-fn count_earlier(builder: &mut Builder, step: &Step, decoded: &Decoded) {
+fn count_file_for_naming(builder: &mut Builder, step: &Step, decoded: &Decoded) {
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
         for run in chunk.runs() {
             let label_set = builder.label_set(&mut symbols, &run, decoded.folded_dims(chunk, &run));
-            builder.count_earlier(label_set, run.rows.map(|row| chunk.calls(row)).sum());
+            builder.count_for_naming(label_set, run.rows.map(|row| chunk.calls(row)).sum());
         }
     }
 }
@@ -111,16 +112,16 @@ struct RowAdder<'a> {
     plan: &'a Plan,
     builder: &'a mut Builder,
     /// The row of each label set and interval of `hour`. Columns that are not read leave many with the same.
-    places: Map<(u32, Time), usize>,
+    row_indices: Map<(u32, Time), usize>,
     hour: Window,
-    has_enough: bool,
+    is_at_limit: bool,
 }
 
 impl RowAdder<'_> {
     fn take(&mut self, step: &Step, decoded: &Decoded) -> ControlFlow<()> {
         if self.hour != step.hour() {
             self.hour = step.hour();
-            self.places.clear();
+            self.row_indices.clear();
         }
         for chunk in &decoded.chunks {
             let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
@@ -134,11 +135,11 @@ impl RowAdder<'_> {
                 }
             }
         }
-        if self.has_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.is_at_limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn add_counts(&mut self, step: &Step, chunk: &Chunk, rows: Range<usize>, label_set: u32) {
-        let span = step.grain.whole(self.hour);
+        let span = step.grain.clip_to_data(self.hour);
         for row in rows {
             self.add(Fact::new(span, label_set, chunk.amounts(row)), CallKey::default());
         }
@@ -163,10 +164,10 @@ impl RowAdder<'_> {
     fn add(&mut self, fact: Fact, key: CallKey) {
         let plan = self.plan;
         let rows = &mut self.builder.facts.rows;
-        self.has_enough = plan.enough.is_some_and(|enough| rows.len() >= enough);
+        self.is_at_limit = plan.limit.is_some_and(|limit| rows.len() >= limit);
         // A fact that is too early, or past the limit on rows, still helps to name callers.
-        if fact.time < plan.rows_from || self.has_enough {
-            self.builder.count_earlier(fact.label_set, fact.calls);
+        if fact.time < plan.rows_from || self.is_at_limit {
+            self.builder.count_for_naming(fact.label_set, fact.calls);
             return;
         }
         if fact.time >= plan.window.end {
@@ -174,15 +175,15 @@ impl RowAdder<'_> {
         }
         let is_event = fact.length == 0;
         if !is_event {
-            let place = *self.places.entry((fact.label_set, fact.time)).or_insert(rows.len());
-            if let Some(row) = rows.get_mut(place) {
+            let index = *self.row_indices.entry((fact.label_set, fact.time)).or_insert(rows.len());
+            if let Some(row) = rows.get_mut(index) {
                 row.absorb(&fact);
                 return;
             }
         }
         rows.push(fact);
         if plan.with_ids {
-            self.builder.events.push(key);
+            self.builder.call_keys.push(key);
         }
     }
 }

@@ -4,35 +4,35 @@ use anyhow::{Context, Result};
 
 use super::builder::{Builder, ColumnSymbols, FoldedDims, Symbols};
 use super::catalog::Catalog;
-use super::overlap::{self, Choice, Export};
+use super::overlap::{self, Export, SelectedExports};
 use super::request::{Columns, Request};
 use super::requests::WITH_REQUESTS;
 use crate::blob::Entry;
 use crate::model::{Dim, Fact, RequestFact, Time, Window};
-use crate::store::parquet::{Chunk, Extras, Shape};
+use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::store::{CountsFile, Store};
 
-/// Reads the exports' rows that bear on `asked`, and widens that window until it splits none of them.
-pub fn choose(
+/// Reads the exports' rows that bear on `requested`, and widens that window until it splits none of them.
+pub fn select(
     catalog: &Catalog,
     request: &Request,
     columns: &Columns,
-    asked: Window,
+    requested: Window,
     builder: &mut Builder,
-) -> Result<Choice> {
-    let mut wanted = asked;
+) -> Result<SelectedExports> {
+    let mut wanted = requested;
     loop {
-        // Each round reads the exports afresh, and would count their earlier calls twice.
-        builder.earlier.clear();
+        // Each round reads the exports afresh, and would count their calls for naming twice.
+        builder.calls_for_naming.clear();
         let exports = read(catalog, request, columns, wanted, builder)?;
-        let choice = overlap::within(wanted, exports, &builder.facts);
+        let selected = overlap::within(wanted, exports, &builder.facts);
         // One export has widened the window. If a second reaches into the added time, it must be read for that too.
-        let added = choice.window.gaps([wanted]);
+        let added = selected.window.gaps([wanted]);
         let is_in_added = |file: &CountsFile| added.iter().any(|part| file.window.overlaps(*part));
         if catalog.counts.iter().filter(|(file, _)| is_in_added(file)).count() < 2 {
-            return Ok(choice);
+            return Ok(selected);
         }
-        wanted = choice.window;
+        wanted = selected.window;
     }
 }
 
@@ -45,24 +45,24 @@ fn read(
     builder: &mut Builder,
 ) -> Result<Vec<Export>> {
     let with_history = Window::new(window.start - request.history, window.end);
-    let reach = if columns.history.is_empty() { window } else { with_history };
+    let naming_window = if columns.history.is_empty() { window } else { with_history };
     let time_of_rows = if request.is_for_detection() { with_history } else { window };
     let mut exports = Vec::new();
     // Exports with rows go first, because the history's columns depend on whether any row lacks a principal.
-    let mut files: Vec<_> = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(reach)).collect();
+    let mut files: Vec<_> = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window)).collect();
     files.sort_by_key(|(file, _)| !file.window.overlaps(time_of_rows));
     let mut history_dims: Option<Vec<Dim>> = None;
     for (file, entry) in files {
         let has_rows = file.window.overlaps(time_of_rows);
-        let mut wanted = Wanted { columns, rows: None, requests: None, reach };
+        let mut wanted = Wanted { columns, rows: None, requests: None, naming_window };
         if has_rows {
             wanted.rows = Some(time_of_rows);
-            if file.traits.has_requests {
-                wanted.requests = request.waste_reach(window);
+            if file.properties.has_requests {
+                wanted.requests = request.waste_window(window);
             }
             exports.push(read_file(catalog.store, file, entry, &columns.window, &wanted, builder)?);
         } else {
-            let dims = history_dims.get_or_insert_with(|| columns.of_history(builder.has_nameless()));
+            let dims = history_dims.get_or_insert_with(|| columns.of_history(builder.has_anonymous_failures()));
             read_file(catalog.store, file, entry, dims, &wanted, builder)?;
         }
     }
@@ -81,7 +81,7 @@ fn read_file(
     if wanted.requests.is_some() && !dims.contains(&Dim::Request) {
         dims.push(Dim::Request);
     }
-    let extras = if wanted.requests.is_some() { WITH_REQUESTS } else { Extras::NONE };
+    let extras = if wanted.requests.is_some() { WITH_REQUESTS } else { ExtraColumns::NONE };
     let chunks = store.scan(entry, Shape::Counts, &dims, extras)?;
     let chunks = chunks.context("the store changed while being read; run again")?;
     let mut export = Export { file: file.clone(), rows: Vec::new(), requests: Vec::new() };
@@ -107,7 +107,7 @@ struct Wanted<'a> {
     /// The time whose rows also give their requests.
     requests: Option<Window>,
     /// What is in this time and makes no rows counts towards the naming of callers.
-    reach: Window,
+    naming_window: Window,
 }
 
 impl Wanted<'_> {
@@ -123,14 +123,14 @@ impl Wanted<'_> {
     }
 }
 
-/// Adds a chunk's wanted rows and requests to `export`. Its other calls within reach only help to name callers.
+/// Adds a chunk's wanted rows and requests to `export`. Its other calls may help to name callers.
 fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Builder) {
     let mut symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_rows(dim));
-    let mut earlier_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_history(dim));
+    let mut naming_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_history(dim));
     let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
     for run in chunk.runs() {
         let mut label_set = None;
-        let mut earlier_calls = 0;
+        let mut naming_calls = 0;
         for row in run.rows.clone() {
             let span = Window::starting(Time(chunk.times[row]), export.file.row_length());
             if wanted.rows.is_some_and(|time| span.overlaps(time)) {
@@ -142,13 +142,13 @@ fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Build
                     let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut builder.facts.names));
                     export.requests.push(RequestFact { span, label_set, request, amounts });
                 }
-            } else if span.overlaps(wanted.reach) {
-                earlier_calls += chunk.calls(row);
+            } else if span.overlaps(wanted.naming_window) {
+                naming_calls += chunk.calls(row);
             }
         }
-        if earlier_calls > 0 {
-            let label_set = builder.label_set(&mut earlier_symbols, &run, FoldedDims::NONE);
-            builder.count_earlier(label_set, earlier_calls);
+        if naming_calls > 0 {
+            let label_set = builder.label_set(&mut naming_symbols, &run, FoldedDims::NONE);
+            builder.count_for_naming(label_set, naming_calls);
         }
     }
 }

@@ -10,14 +10,14 @@ use super::events::{self, Decoded};
 use super::plan::{Plan, Step};
 use crate::model::{Dim, Facts, History, HistoryHour, HistoryRow, LabelSet, Map, to_seconds};
 use crate::store::Store;
-use crate::store::parquet::{Extras, Shape};
+use crate::store::parquet::{ExtraColumns, Shape};
 
-const WITH_SECONDS: Extras = Extras { ids: false, seconds: true, requests: false };
+const WITH_SECONDS: ExtraColumns = ExtraColumns { ids: false, seconds: true, requests: false };
 const UNSEEN: u32 = u32::MAX;
 
 /// All that decides a file's rows.
 #[derive(PartialEq, Eq, Hash)]
-struct Reading {
+struct CacheKey {
     key: String,
     version: String,
     dims: Vec<Dim>,
@@ -25,11 +25,11 @@ struct Reading {
     folds: bool,
 }
 
-impl Reading {
-    fn of(plan: &Plan, step: &Step) -> Reading {
+impl CacheKey {
+    fn of(plan: &Plan, step: &Step) -> CacheKey {
         let file = step.stored.calls.as_ref().or(step.stored.rollup.as_ref().map(|(file, _)| file));
         let (key, version) = file.map(|file| (file.key.clone(), file.version.clone())).unwrap_or_default();
-        Reading { key, version, dims: plan.dims(step), needs_calls: step.needs_calls, folds: step.folds }
+        CacheKey { key, version, dims: plan.dims(step), needs_calls: step.needs_calls, folds: step.folds }
     }
 }
 
@@ -37,7 +37,7 @@ impl Reading {
 pub struct HistoryCache {
     /// The label sets that the rows refer to.
     table: Builder,
-    files: Map<Reading, Arc<[HistoryRow]>>,
+    files: Map<CacheKey, Arc<[HistoryRow]>>,
 }
 
 impl HistoryCache {
@@ -48,8 +48,8 @@ impl HistoryCache {
         self.decode(store, plan, &unread)?;
 
         let hour = |step: &&Step| HistoryHour {
-            span: step.grain.whole(step.hour()),
-            rows: self.files[&Reading::of(plan, step)].clone(),
+            span: step.grain.clip_to_data(step.hour()),
+            rows: self.files[&CacheKey::of(plan, step)].clone(),
         };
         let hours: Vec<HistoryHour> = steps.iter().map(hour).collect();
         let label_sets = renumber(&hours, &self.table.facts, builder);
@@ -67,8 +67,8 @@ impl HistoryCache {
         let mut cached = std::mem::take(&mut self.files);
         let mut unread = Vec::new();
         for &step in steps {
-            if let Some((reading, rows)) = cached.remove_entry(&Reading::of(plan, step)) {
-                self.files.insert(reading, rows);
+            if let Some((key, rows)) = cached.remove_entry(&CacheKey::of(plan, step)) {
+                self.files.insert(key, rows);
             } else {
                 unread.push(step);
             }
@@ -82,7 +82,7 @@ impl HistoryCache {
         let mut failure = Ok(());
         events::in_groups(store, steps, Step::reads_calls, decode, |step, decoded| {
             match rows_of(step, &decoded, &mut self.table) {
-                Ok(rows) => _ = self.files.insert(Reading::of(plan, step), rows.into()),
+                Ok(rows) => _ = self.files.insert(CacheKey::of(plan, step), rows.into()),
                 Err(cause) => failure = Err(cause),
             }
             ControlFlow::Continue(())
@@ -123,10 +123,10 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
 
 /// Merges the rows of each label set into the first of them.
 fn add_up(rows: &mut Vec<HistoryRow>) {
-    let mut places: Map<u32, usize> = Map::default();
+    let mut indices: Map<u32, usize> = Map::default();
     for row in std::mem::take(rows) {
-        let place = *places.entry(row.label_set).or_insert(rows.len());
-        match rows.get_mut(place) {
+        let index = *indices.entry(row.label_set).or_insert(rows.len());
+        match rows.get_mut(index) {
             Some(sum) => {
                 sum.calls += row.calls;
                 sum.folded += row.folded;

@@ -22,7 +22,7 @@ pub fn named_together(
     }
     let accounts = organisation.name_accounts(&mut facts);
     caller::resolve(&mut facts, calls, rules);
-    organisation.give_to_owners(&mut facts);
+    organisation.assign_owners(&mut facts);
     facts.seal(redactor.pseudonymizer(), accounts);
     (facts, rows)
 }

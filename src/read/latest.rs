@@ -1,4 +1,4 @@
-//! The newest events that a question picks. Hours are read newest first, and no more of them than are needed.
+//! The newest events that a query picks. Hours are read newest first, and no more of them than are needed.
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -8,13 +8,13 @@ use super::dataset::Dataset;
 use super::plan::Step;
 use super::search::{Hit, keep_newest, stored_calls};
 use crate::model::{Dim, Filter, HOUR, Set, StoredCall, Time, Window, parse_uuid};
-use crate::store::Stored;
-use crate::store::parquet::{Chunk, Extras, Shape};
+use crate::store::StoredSegment;
+use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::traffic::CallQuery;
 
 /// Which calls are wanted.
 pub struct CallSearch<'a> {
-    pub ask: CallQuery,
+    pub query: CallQuery,
     /// Its conditions on what the label sets leave out.
     pub filter: &'a Filter,
     pub id: Option<&'a str>,
@@ -54,14 +54,14 @@ impl Catalog<'_> {
     /// The newest hour of `window` that has a call with this event id.
     pub fn hour_of(&self, id: &str, window: Window) -> Result<Option<Window>> {
         let id = WantedId::new(id);
-        let mut files: Vec<&Stored> = self.segments.iter().rev().collect();
+        let mut files: Vec<&StoredSegment> = self.segments.iter().rev().collect();
         files.retain(|stored| stored.calls.is_some() && stored.segment.partition.window().overlaps(window));
         let newest_first = files.into_par_iter().by_exponential_blocks();
         newest_first.find_map_first(|stored| self.hour_if_it_has(stored, &id).transpose()).transpose()
     }
 
-    fn hour_if_it_has(&self, stored: &Stored, id: &WantedId) -> Result<Option<Window>> {
-        let (_, chunks) = self.store.scan_segment(stored, false, &[Dim::LogId], Extras::IDS)?;
+    fn hour_if_it_has(&self, stored: &StoredSegment, id: &WantedId) -> Result<Option<Window>> {
+        let (_, chunks) = self.store.scan_segment(stored, false, &[Dim::LogId], ExtraColumns::IDS)?;
         let has_id = chunks.iter().any(|chunk| id.is_in(chunk));
         Ok(has_id.then(|| stored.segment.partition.window()))
     }
@@ -75,16 +75,23 @@ impl Dataset<'_> {
 
     /// The newest calls that `search` picks, up to its limit and newest first.
     pub fn latest_calls(&self, search: &CallSearch) -> Result<Vec<ListedCall>> {
-        let rows = self.facts.rows_with_history().filter(|row| search.ask.label_sets.contains(&row.label_set));
+        let rows = self.facts.rows_with_history().filter(|row| search.query.label_sets.contains(&row.label_set));
         let hours_with_any: Set<Time> = rows.map(|row| row.time.floor(HOUR)).collect();
         let mut steps: Vec<&Step> = self.plan.steps.iter().rev().filter(|step| step.stored.calls.is_some()).collect();
-        steps.retain(|step| step.hour().overlaps(search.ask.during) && hours_with_any.contains(&step.hour().start));
+        steps.retain(|step| step.hour().overlaps(search.query.during) && hours_with_any.contains(&step.hour().start));
 
         let mut found = Vec::new();
         for of_one_hour in steps.chunk_by(|a, b| a.hour() == b.hour()) {
             for step in of_one_hour {
                 let take = |hit: Hit| self.take_latest(search, &hit, &mut found);
-                self.search(step, std::slice::from_ref(&search.ask), &[0], Shape::Calls.dims(), Extras::ALL, take)?;
+                self.search(
+                    step,
+                    std::slice::from_ref(&search.query),
+                    &[0],
+                    Shape::Calls.dims(),
+                    ExtraColumns::ALL,
+                    take,
+                )?;
             }
             if found.len() >= search.limit {
                 break;
@@ -99,7 +106,7 @@ impl Dataset<'_> {
         let id = search.id.map(WantedId::new);
         let log_id = hit.fields[Dim::LogId as usize];
         let is_wanted = |row: &usize| {
-            search.ask.during.contains(Time(hit.chunk.times[*row]))
+            search.query.during.contains(Time(hit.chunk.times[*row]))
                 && id.as_ref().is_none_or(|id| id.is_of(log_id, hit.chunk, *row))
         };
         // With every column read, the rows are in order of time.
@@ -116,12 +123,12 @@ impl Dataset<'_> {
     }
 
     /// Whether some of the picked calls are in an hour that has no stored events, so that they cannot be listed.
-    pub fn has_only_counts_of(&self, ask: &CallQuery) -> bool {
+    pub fn has_only_counts_of(&self, query: &CallQuery) -> bool {
         let with_calls = self.plan.steps.iter().filter(|step| step.stored.calls.is_some());
         let hours_with_calls: Set<(&str, Time)> =
             with_calls.map(|step| (step.provider().name(), step.hour().start)).collect();
         self.facts.rows_with_history().any(|row| {
-            let is_picked = ask.label_sets.contains(&row.label_set) && row.span().overlaps(ask.during);
+            let is_picked = query.label_sets.contains(&row.label_set) && row.span().overlaps(query.during);
             if !is_picked {
                 return false;
             }

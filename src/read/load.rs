@@ -16,7 +16,7 @@ use crate::caller::{self, Rule};
 use crate::model::{Facts, HOUR, Map, RequestFact, Set, Sym, Window};
 use crate::redact::Redactor;
 use crate::traffic::Scope;
-use crate::waste::{self, Assessment, AvoidableShares, Operations};
+use crate::waste::{self, Assessment, AvoidableByHour, Operations};
 
 /// What the config says of any calls that are read.
 pub struct Loader<'c> {
@@ -30,25 +30,25 @@ pub struct Loader<'c> {
 
 impl Loader<'_> {
     pub fn load<'a>(&self, catalog: &Catalog<'a>, request: &Request) -> Result<Dataset<'a>> {
-        let asked = catalog.window(request)?;
-        let columns = self.columns(catalog, request, asked);
-        let stored = StoredRows::read(catalog, request, &columns, asked, self.history)?;
+        let requested = catalog.window(request)?;
+        let columns = self.columns(catalog, request, requested);
+        let stored = StoredRows::read(catalog, request, &columns, requested, self.history)?;
         let covered = if request.rows.is_some() { covered_time(&stored) } else { Set::default() };
         let StoredRows { window, plan, builder, requests, settlement, is_partial, mut notes } = stored;
-        let Builder { mut facts, events, earlier, .. } = builder;
+        let Builder { mut facts, call_keys, calls_for_naming, .. } = builder;
 
         tracing::info!(rows = facts.rows.len(), "naming callers");
-        let logged_accounts = clusters::tell_apart(&mut facts);
+        let logged_accounts = clusters::disambiguate(&mut facts);
         let accounts = self.organisation.name_accounts(&mut facts);
-        let recognised = caller::resolve(&mut facts, earlier, self.rules);
-        self.organisation.give_to_owners(&mut facts);
+        let recognised = caller::resolve(&mut facts, calls_for_naming, self.rules);
+        self.organisation.assign_owners(&mut facts);
 
         let mut waste = Assessment::default();
-        let mut avoidable = AvoidableShares::default();
-        if let Some(reach) = request.waste_reach(window) {
-            waste = self.assess_waste(&facts, requests, reach);
+        let mut avoidable = AvoidableByHour::default();
+        if let Some(waste_window) = request.waste_window(window) {
+            waste = self.assess_waste(&facts, requests, waste_window);
             if request.is_for_detection() {
-                avoidable = AvoidableShares::of(&waste, reach);
+                avoidable = AvoidableByHour::of(&waste, waste_window);
             }
         }
 
@@ -70,7 +70,7 @@ impl Loader<'_> {
             data_through: catalog.data_through(),
             is_partial,
             recognised,
-            events,
+            call_keys,
             redactor: self.redactor.clone(),
             covered,
             untotalled: settlement.untotalled,
@@ -80,29 +80,29 @@ impl Loader<'_> {
         })
     }
 
-    /// The columns to read. Where exports overlap other data, more are needed to settle which rows stand.
+    /// The columns to read. Where exports overlap other data, more are needed to settle which rows are kept.
     fn columns(&self, catalog: &Catalog, request: &Request, window: Window) -> Columns {
         let mut columns = Columns::new(request, self.rules, self.redactor.is_on(), catalog.has_clusters());
         if catalog.has_overlaps(Window::new(window.start - request.history, window.end)) {
-            columns.add_whole_keys();
+            columns.add_rollup_dims();
         }
         columns
     }
 
-    /// Finds the avoidable calls in `reach`. Rows of exports that do not count requests are judged by their calls
-    /// alone.
-    fn assess_waste(&self, facts: &Facts, requests: RequestRows, reach: Window) -> Assessment {
-        let without_requests = requests.unknown.into_iter().flat_map(|places| &facts.rows[places]);
-        let counts = without_requests.filter(|row| row.span().overlaps(reach)).map(RequestFact::of_count);
+    /// Finds the avoidable calls in `waste_window`. Rows of exports that do not count requests are judged by their
+    /// calls alone.
+    fn assess_waste(&self, facts: &Facts, requests: RequestRows, waste_window: Window) -> Assessment {
+        let without_requests = requests.unknown.into_iter().flat_map(|range| &facts.rows[range]);
+        let counts = without_requests.filter(|row| row.span().overlaps(waste_window)).map(RequestFact::of_count);
         waste::assess(facts, self.operations, requests.known, counts)
     }
 
-    /// Teaches the redactor every name in `facts`, which it could not otherwise recognise, and then redacts `notes`.
+    /// Tells the redactor every name in `facts`, which it could not otherwise recognise, and then redacts `notes`.
     fn redact(&self, facts: &Facts, logged_accounts: &Map<Sym, Sym>, notes: &mut [String]) {
         if !self.redactor.is_on() {
             return;
         }
-        caller::people::teach(self.redactor, facts);
+        caller::people::register_names(self.redactor, facts);
         for name in logged_accounts.values() {
             self.redactor.learn_account(facts.name(*name));
         }

@@ -1,4 +1,4 @@
-//! From the store to facts: only what the question needs, and each call once.
+//! From the store to facts: only what the request needs, and each call once.
 //!
 //! ```text
 //! request, catalog → exports → plan → events → overlaps settled → callers → dataset
@@ -29,4 +29,4 @@ pub use history::HistoryCache;
 pub use joint::named_together;
 pub use latest::{CallSearch, ListedCall};
 pub use load::Loader;
-pub use request::{Request, Rows};
+pub use request::{Request, RowOptions};

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::catalog::Catalog;
 use super::request::{Columns, Request};
 use crate::model::{Dim, HOUR, MINUTE, Map, Provider, Set, Time, Window};
-use crate::store::{Partition, Stored};
+use crate::store::{Partition, StoredSegment};
 
 /// Detection reads each provider's newest hours by the minute: the last two always, and more while their files are small.
 const HOURS_BY_MINUTE: RangeInclusive<usize> = 2..=12;
@@ -20,11 +20,11 @@ pub struct Plan {
     /// Calls before this make no rows. They only count towards the naming of callers.
     pub rows_from: Time,
     pub with_ids: bool,
-    pub enough: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 pub struct Step {
-    pub stored: Stored,
+    pub stored: StoredSegment,
     pub grain: Grain,
     /// Whether its rollup will not do.
     pub needs_calls: bool,
@@ -56,7 +56,7 @@ impl Grain {
     }
 
     /// The part of `hour` between the store's first call and its last, which is what a rollup's rows cover.
-    pub fn whole(&self, hour: Window) -> Window {
+    pub fn clip_to_data(&self, hour: Window) -> Window {
         Window::new(hour.start.max(self.data.start), hour.end.min(self.data.end))
     }
 
@@ -66,7 +66,7 @@ impl Grain {
 
     /// Whether `hour` is divided into several rows, so that its rollup is too coarse.
     pub fn splits(&self, hour: Window) -> bool {
-        let hour = self.whole(hour);
+        let hour = self.clip_to_data(hour);
         self.step < HOUR || self.cuts.iter().any(|&cut| hour.start < cut && cut < hour.end)
     }
 }
@@ -85,7 +85,7 @@ impl Step {
     }
 }
 
-fn calls_bytes(stored: &Stored) -> u64 {
+fn calls_bytes(stored: &StoredSegment) -> u64 {
     stored.calls.as_ref().map_or(0, |calls| calls.size)
 }
 
@@ -99,9 +99,9 @@ impl Plan {
             None => history_start.floor(HOUR).max(request.history_cut_at.unwrap_or_default().min(window.start)),
         };
         let start = if columns.history.is_empty() { rows_from } else { rows_from.min(history_start) };
-        let reach = Window::new(start, window.end);
-        let segments: Vec<&Stored> =
-            catalog.segments.iter().filter(|it| it.segment.partition.window().overlaps(reach)).collect();
+        let needed = Window::new(start, window.end);
+        let segments: Vec<&StoredSegment> =
+            catalog.segments.iter().filter(|it| it.segment.partition.window().overlaps(needed)).collect();
         let mut planner = Planner {
             catalog,
             request,
@@ -109,7 +109,7 @@ impl Plan {
             window,
             rows_from,
             by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
-            // Only detection has an allowance for reading calls in place of folded rollups. A table's starts out spent.
+            // Only detection has an allowance for reading calls in place of folded rollups. A table has none left.
             bytes_unfolded: if request.is_for_detection() { 0 } else { BYTES_UNFOLDED },
         };
         // The newest hours are the ones that get all their members, for as long as the allowance lasts.
@@ -122,7 +122,7 @@ impl Plan {
             rows_from,
             with_ids: request.rows.is_some_and(|rows| rows.with_ids),
             // With exports, reading cannot stop early: settling overlaps needs all the events.
-            enough: request.rows.and_then(|rows| rows.enough).filter(|_| !has_counts),
+            limit: request.rows.and_then(|rows| rows.limit).filter(|_| !has_counts),
         }
     }
 
@@ -133,7 +133,7 @@ impl Plan {
     }
 
     /// Notes on what was asked for that the window's pruned hours no longer have.
-    pub fn what_pruning_hides(&self) -> Vec<String> {
+    pub fn pruning_notes(&self) -> Vec<String> {
         let pruned = || self.steps.iter().filter(|it| it.stored.calls.is_none() && it.hour().overlaps(self.window));
         let lacks_calls = pruned().any(|it| it.grain.step < HOUR || self.dims(it).iter().any(|dim| dim.is_detail()));
         let lacks_members = self.columns.needs_members(true) && pruned().any(|it| it.stored.is_folded());
@@ -152,22 +152,22 @@ impl Plan {
 
 /// How much of one provider's newest calls has been looked at.
 #[derive(Default)]
-struct Spent {
+struct Scanned {
     hours: usize,
     bytes: u64,
 }
 
 /// The hours that detection reads by the minute: each provider's newest, within limits on their number and size.
-fn hours_by_minute(segments: &[&Stored]) -> Set<Partition> {
-    let mut by_provider: Map<Provider, Spent> = Map::default();
+fn hours_by_minute(segments: &[&StoredSegment]) -> Set<Partition> {
+    let mut by_provider: Map<Provider, Scanned> = Map::default();
     let mut chosen = Set::default();
     for hour in segments.chunk_by(|a, b| a.segment.partition == b.segment.partition).rev() {
         let partition = hour[0].segment.partition;
-        let spent = by_provider.entry(partition.provider).or_default();
-        spent.hours += 1;
-        spent.bytes += hour.iter().copied().map(calls_bytes).sum::<u64>();
-        let is_required = spent.hours <= *HOURS_BY_MINUTE.start();
-        let is_affordable = spent.hours <= *HOURS_BY_MINUTE.end() && spent.bytes <= BYTES_BY_MINUTE;
+        let scanned = by_provider.entry(partition.provider).or_default();
+        scanned.hours += 1;
+        scanned.bytes += hour.iter().copied().map(calls_bytes).sum::<u64>();
+        let is_required = scanned.hours <= *HOURS_BY_MINUTE.start();
+        let is_affordable = scanned.hours <= *HOURS_BY_MINUTE.end() && scanned.bytes <= BYTES_BY_MINUTE;
         if is_required || is_affordable {
             chosen.insert(partition);
         }
@@ -189,7 +189,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     /// Decides whether a file's rollup will do, or its calls must be read. Files must be given newest first.
-    fn step(&mut self, stored: &Stored) -> Step {
+    fn step(&mut self, stored: &StoredSegment) -> Step {
         let partition = stored.segment.partition;
         let hour = partition.window();
         let in_window = hour.overlaps(self.window);
@@ -215,7 +215,7 @@ impl Planner<'_> {
         let Planner { catalog, request, window, .. } = *self;
         let in_window = partition.window().overlaps(window);
         let mut step = match request.rows {
-            Some(rows) if in_window => rows.finest.min(HOUR),
+            Some(rows) if in_window => rows.max_step.min(HOUR),
             _ if self.by_minute.contains(&partition) => MINUTE,
             _ => HOUR,
         };
@@ -230,7 +230,7 @@ impl Planner<'_> {
     /// Whether nothing but baselines needs the hour.
     fn is_only_history(&self, partition: Partition) -> bool {
         let hour = partition.window();
-        let recent_from = self.request.waste_reach(self.window).unwrap_or(self.window).start;
+        let recent_from = self.request.waste_window(self.window).unwrap_or(self.window).start;
         self.request.is_for_detection()
             && self.rows_from <= hour.start
             && hour.end <= recent_from

@@ -11,7 +11,7 @@ const ALWAYS: [Dim; 4] = [Dim::Account, Dim::RecipientAccount, Dim::Region, Dim:
 /// A caller's name depends on everything that its principal, and those named like it, have run and called.
 const NAMING: [Dim; 3] = [Dim::Principal, Dim::UserAgent, Dim::Operation];
 /// A call that failed to authenticate is named after whoever else uses its address.
-const NAMING_THE_NAMELESS: [Dim; 2] = [Dim::SourceIp, Dim::Error];
+const NAMING_ANONYMOUS: [Dim; 2] = [Dim::SourceIp, Dim::Error];
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -33,17 +33,17 @@ pub struct Request {
     /// Whether to find the avoidable calls: those of the window, and for detection of the last day too.
     pub with_waste: bool,
     /// Without it the request is for detection, which gets rows for the history too, and the newest by the minute.
-    pub rows: Option<Rows>,
+    pub rows: Option<RowOptions>,
 }
 
-/// The rows of a table, which is of the window alone.
+/// How to make a table's rows, which are of the window alone.
 #[derive(Clone, Copy, Debug)]
-pub struct Rows {
-    /// The longest interval of time that one may add up. Zero keeps events.
-    pub finest: i64,
+pub struct RowOptions {
+    /// The longest interval of time that one row may add up. Zero keeps events.
+    pub max_step: i64,
     pub with_ids: bool,
-    /// Reading may stop after this many.
-    pub enough: Option<usize>,
+    /// Reading may stop after this many rows.
+    pub limit: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl Request {
     }
 
     /// The time whose avoidable calls are wanted.
-    pub(super) fn waste_reach(&self, window: Window) -> Option<Window> {
+    pub(super) fn waste_window(&self, window: Window) -> Option<Window> {
         let last_day = Window::new((window.end - DAY).floor(HOUR), window.end);
         self.with_waste.then(|| if self.is_for_detection() { window.hull(last_day) } else { window })
     }
@@ -98,44 +98,44 @@ impl Columns {
         if names_callers {
             in_rules.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
         }
-        let asked = [&request.dims[..], &in_rules[..]].concat();
+        let requested = [&request.dims[..], &in_rules[..]].concat();
 
         let history: Vec<Dim> = if needs_every_name {
             Shape::Counts.dims().iter().copied().filter(is_of_who_and_what).collect()
         } else if names_callers {
             [&ALWAYS[..], &NAMING[..]].concat()
-        } else if has_clusters && asked.contains(&Dim::Account) {
+        } else if has_clusters && requested.contains(&Dim::Account) {
             // A cluster's name depends on whether another has had it.
             ALWAYS.to_vec()
         } else {
             Vec::new()
         };
         Columns {
-            window: window_dims(request, &asked, &history, names_callers),
+            window: window_dims(request, &requested, &history, names_callers),
             history,
-            members_in_window: asked.iter().any(tells_members_apart),
+            members_in_window: requested.iter().any(tells_members_apart),
             members_in_history: request.is_for_detection() && in_rules.iter().any(tells_members_apart),
         }
     }
 
     /// Adds every column that rollups have, so that how overlaps are settled does not depend on what was asked for.
-    pub fn add_whole_keys(&mut self) {
+    pub fn add_rollup_dims(&mut self) {
         let is_needed = |dim: &Dim| !dim.is_detail() || self.window.contains(dim);
         self.window = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
     }
 
     /// The history's columns. If the window has failed calls with no principal, they include those that name such
     /// calls.
-    pub fn of_history(&self, has_nameless: bool) -> Vec<Dim> {
-        let more = NAMING_THE_NAMELESS.into_iter().filter(|dim| has_nameless && !self.history.contains(dim));
+    pub fn of_history(&self, has_anonymous_failures: bool) -> Vec<Dim> {
+        let more = NAMING_ANONYMOUS.into_iter().filter(|dim| has_anonymous_failures && !self.history.contains(dim));
         self.history.iter().copied().chain(more).collect()
     }
 }
 
 /// The columns to read in the window, in the store's order.
-fn window_dims(request: &Request, asked: &[Dim], history: &[Dim], names_callers: bool) -> Vec<Dim> {
+fn window_dims(request: &Request, requested: &[Dim], history: &[Dim], names_callers: bool) -> Vec<Dim> {
     let stored = Shape::Calls.dims();
-    let mut needed = [&ALWAYS[..], history, asked].concat();
+    let mut needed = [&ALWAYS[..], history, requested].concat();
     if request.is_for_detection() {
         // They decide which rate limit and price apply.
         needed.extend([Dim::Request, Dim::ApiVersion]);
@@ -145,9 +145,9 @@ fn window_dims(request: &Request, asked: &[Dim], history: &[Dim], names_callers:
         needed.extend(stored.iter().copied().filter(is_of_who_and_what));
     }
     if names_callers {
-        needed.extend(NAMING_THE_NAMELESS);
+        needed.extend(NAMING_ANONYMOUS);
     }
-    if asked.contains(&Dim::Agent) {
+    if requested.contains(&Dim::Agent) {
         needed.push(Dim::UserAgent);
     }
     stored.iter().copied().filter(|dim| needed.contains(dim)).collect()

@@ -1,4 +1,4 @@
-//! Reads how often each member asked the same thing, hour by hour.
+//! Reads how often each member repeated a request, hour by hour.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -9,10 +9,10 @@ use super::builder::{Builder, ColumnSymbols, FoldedDims, Symbols};
 use super::events::{self, Decoded};
 use super::plan::{Grain, Plan, Step};
 use crate::model::{Batch, CallRow, CountRow, Dim, HOUR, Provider, RequestFact, Time, Window};
-use crate::store::parquet::{Chunk, Extras, Shape};
+use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::store::{Store, roll_up};
 
-pub const WITH_REQUESTS: Extras = Extras { ids: false, seconds: true, requests: true };
+pub const WITH_REQUESTS: ExtraColumns = ExtraColumns { ids: false, seconds: true, requests: true };
 /// A call with no hash is known by these.
 const TARGET: [Dim; 2] = [Dim::Resource, Dim::Message];
 
@@ -23,10 +23,10 @@ enum Counted {
     Recounted(Vec<(Window, Batch<CountRow>)>),
 }
 
-/// The counts of requests, which waste is judged by, for the hours in `reach`. Their label sets have the same columns
-/// as the plan's rows.
-pub fn read(store: &Store, plan: &Plan, reach: Window, builder: &mut Builder) -> Result<Vec<RequestFact>> {
-    let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.hour().end > reach.start).collect();
+/// The counts of requests, which waste is judged by, for the hours in `waste_window`. Their label sets have the same
+/// columns as the plan's rows.
+pub fn read(store: &Store, plan: &Plan, waste_window: Window, builder: &mut Builder) -> Result<Vec<RequestFact>> {
+    let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.hour().end > waste_window.start).collect();
     let mut requests = Vec::new();
     let take = |step: &Step, counted: Counted| {
         let dims = plan.dims(step);
@@ -38,10 +38,10 @@ pub fn read(store: &Store, plan: &Plan, reach: Window, builder: &mut Builder) ->
         };
         match counted {
             Counted::Stored(chunks) => {
-                chunks.iter().for_each(|chunk| collector.add_stored(chunk, step.grain.whole(step.hour())));
+                chunks.iter().for_each(|chunk| collector.add_stored(chunk, step.grain.clip_to_data(step.hour())));
             }
             Counted::Recounted(parts) => {
-                for (span, counts) in parts.iter().filter(|(span, _)| span.overlaps(reach)) {
+                for (span, counts) in parts.iter().filter(|(span, _)| span.overlaps(waste_window)) {
                     collector.add_recounted(counts, *span);
                 }
             }

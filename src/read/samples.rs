@@ -1,4 +1,4 @@
-//! Looks up events for findings. Each file is read once, however many questions touch it.
+//! Looks up events for findings. Each file is read once, however many queries touch it.
 
 use std::ops::Range;
 
@@ -9,12 +9,12 @@ use super::dataset::Dataset;
 use super::plan::Step;
 use super::search::{Hit, keep_newest, stored_calls};
 use super::writes;
-use crate::caller::people::teach_targets;
+use crate::caller::people::register_target_users;
 use crate::model::{Dim, Fields, HOUR, MINUTE, Map, OTHERS, Provider, Time, Window, logged_id};
-use crate::store::parquet::{Extras, Shape};
+use crate::store::parquet::{ExtraColumns, Shape};
 use crate::traffic::{CallLookup, CallQuery, MinuteCount, Samples, Writes};
 
-/// A longer question is about an interval that only counts cover.
+/// A longer query is about an interval that only counts cover.
 const LONGEST_SAMPLE: i64 = 3 * HOUR;
 /// Of each file, only this many of the commonest resources and messages are kept. No finding rests on a rarer one.
 const TEXTS_KEPT: usize = 1000;
@@ -24,33 +24,33 @@ const REQUESTS_KEPT: usize = 10_000;
 /// How many of an answer's last calls are kept whole.
 const LATEST_KEPT: usize = 3;
 
-/// One minute of one label set, in the answer to the question with the number `ask`.
+/// One minute of one label set, in the answer to the query with the number `query`.
 #[derive(PartialEq, Eq, Hash)]
 struct MinuteKey {
-    ask: usize,
+    query: usize,
     label_set: u32,
     minute: Time,
 }
 
 impl CallLookup for Dataset<'_> {
-    fn samples(&self, asks: &[CallQuery]) -> Result<Vec<Samples>> {
-        let files = self.files_for(asks).into_par_iter().with_max_len(1);
-        let by_file = files.map(|(step, numbers)| self.samples_in_file(step, asks, &numbers));
-        let mut answers = vec![Samples::default(); asks.len()];
-        for (ask, more) in by_file.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-            merge(&mut answers[ask], more);
+    fn samples(&self, queries: &[CallQuery]) -> Result<Vec<Samples>> {
+        let files = self.files_for(queries).into_par_iter().with_max_len(1);
+        let by_file = files.map(|(step, numbers)| self.samples_in_file(step, queries, &numbers));
+        let mut answers = vec![Samples::default(); queries.len()];
+        for (query, more) in by_file.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            merge(&mut answers[query], more);
         }
         answers.par_iter_mut().for_each(|samples| samples.times.sort_unstable());
         Ok(answers)
     }
 
-    fn minutes(&self, asks: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>> {
-        let files = self.files_for(asks).into_par_iter().with_max_len(1);
-        let by_file = files.map(|(step, numbers)| self.minutes_in_file(step, asks, &numbers));
+    fn minutes(&self, queries: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>> {
+        let files = self.files_for(queries).into_par_iter().with_max_len(1);
+        let by_file = files.map(|(step, numbers)| self.minutes_in_file(step, queries, &numbers));
         let by_file = by_file.collect::<Result<Vec<_>>>()?;
-        let mut answers = vec![Vec::new(); asks.len()];
-        for (MinuteKey { ask, label_set, minute }, calls) in by_file.into_iter().flatten() {
-            answers[ask].push(MinuteCount { label_set, minute, calls });
+        let mut answers = vec![Vec::new(); queries.len()];
+        for (MinuteKey { query, label_set, minute }, calls) in by_file.into_iter().flatten() {
+            answers[query].push(MinuteCount { label_set, minute, calls });
         }
         for counts in &mut answers {
             counts.sort_unstable_by_key(|count| (count.label_set, count.minute));
@@ -64,26 +64,27 @@ impl CallLookup for Dataset<'_> {
 }
 
 impl Dataset<'_> {
-    /// The files of events that the questions touch, each with the numbers of those questions.
-    fn files_for(&self, asks: &[CallQuery]) -> Vec<(&Step, Vec<usize>)> {
+    /// The files of events that the queries touch, each with the numbers of those queries.
+    fn files_for(&self, queries: &[CallQuery]) -> Vec<(&Step, Vec<usize>)> {
         let mut by_hour: Map<Time, Vec<usize>> = Map::default();
-        for (number, ask) in asks.iter().enumerate().filter(|(_, ask)| ask.during.length() <= LONGEST_SAMPLE) {
-            ask.during.steps(HOUR).for_each(|hour| by_hour.entry(hour).or_default().push(number));
+        for (number, query) in queries.iter().enumerate().filter(|(_, query)| query.during.length() <= LONGEST_SAMPLE) {
+            query.during.steps(HOUR).for_each(|hour| by_hour.entry(hour).or_default().push(number));
         }
         let with_calls = self.plan.steps.iter().filter(|step| step.stored.calls.is_some());
         with_calls.filter_map(|step| Some((step, by_hour.get(&step.hour().start)?.clone()))).collect()
     }
 
-    /// One file's part of the answers to the questions with these `numbers`, by number.
-    fn samples_in_file(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Result<Map<usize, Samples>> {
+    /// One file's part of the answers to the queries with these `numbers`, by number.
+    fn samples_in_file(&self, step: &Step, queries: &[CallQuery], numbers: &[usize]) -> Result<Map<usize, Samples>> {
         let mut answers: Map<usize, Samples> = Map::default();
-        self.search(step, asks, numbers, Shape::Calls.dims(), Extras::ALL, |found: Hit| {
-            let rows = rows_during(&found, asks[found.ask].during);
+        self.search(step, queries, numbers, Shape::Calls.dims(), ExtraColumns::ALL, |found: Hit| {
+            let rows = rows_during(&found, queries[found.query].during);
             if rows.is_empty() {
                 return;
             }
-            teach_targets(&self.redactor, found.fields[Dim::Operation as usize], found.fields[Dim::Resource as usize]);
-            add(answers.entry(found.ask).or_default(), &Hit { rows, ..found });
+            let operation = found.fields[Dim::Operation as usize];
+            register_target_users(&self.redactor, operation, found.fields[Dim::Resource as usize]);
+            add(answers.entry(found.query).or_default(), &Hit { rows, ..found });
         })?;
         for (_, counts) in answers.values_mut().flat_map(texts) {
             keep_commonest(counts);
@@ -91,18 +92,18 @@ impl Dataset<'_> {
         Ok(answers)
     }
 
-    /// One file's calls in each minute, for the questions with these `numbers`.
-    fn minutes_in_file(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Result<Map<MinuteKey, u64>> {
+    /// One file's calls in each minute, for the queries with these `numbers`.
+    fn minutes_in_file(&self, step: &Step, queries: &[CallQuery], numbers: &[usize]) -> Result<Map<MinuteKey, u64>> {
         let mut calls: Map<MinuteKey, u64> = Map::default();
-        let take = |Hit { ask, label_set, chunk, rows, .. }: Hit| {
-            let minute_of = |time: i64| asks[ask].during.contains(Time(time)).then(|| Time(time).floor(MINUTE));
+        let take = |Hit { query, label_set, chunk, rows, .. }: Hit| {
+            let minute_of = |time: i64| queries[query].during.contains(Time(time)).then(|| Time(time).floor(MINUTE));
             for times in chunk.times[rows].chunk_by(|a, b| minute_of(*a) == minute_of(*b)) {
                 if let Some(minute) = minute_of(times[0]) {
-                    *calls.entry(MinuteKey { ask, label_set, minute }).or_default() += times.len() as u64;
+                    *calls.entry(MinuteKey { query, label_set, minute }).or_default() += times.len() as u64;
                 }
             }
         };
-        self.search(step, asks, numbers, &self.plan.dims(step), Extras::NONE, take)?;
+        self.search(step, queries, numbers, &self.plan.dims(step), ExtraColumns::NONE, take)?;
         Ok(calls)
     }
 }

@@ -10,12 +10,12 @@ use super::dataset::Dataset;
 use super::events;
 use super::plan::Step;
 use crate::model::{Dim, Fields, Map, OTHERS, Provider, StoredCall, Time, logged_id, to_seconds};
-use crate::store::parquet::{Chunk, Extras};
+use crate::store::parquet::{Chunk, ExtraColumns};
 use crate::traffic::CallQuery;
 
-/// Some calls of a label set that a question asks about. They share their `fields`, and are of any time.
+/// Some calls of a label set that a query asks about. They share their `fields`, and are of any time.
 pub struct Hit<'a> {
-    pub ask: usize,
+    pub query: usize,
     pub label_set: u32,
     pub provider: Provider,
     pub chunk: &'a Chunk,
@@ -25,21 +25,21 @@ pub struct Hit<'a> {
     pub folded_session: Option<&'a str>,
 }
 
-/// A label set, with the number of a question that asks about it.
+/// A label set, with the number of a query that asks about it.
 #[derive(Clone, Copy)]
-struct Interest {
-    ask: usize,
+struct QueriedLabelSet {
+    query: usize,
     label_set: u32,
 }
 
 impl Dataset<'_> {
-    /// The label sets that the questions with these `numbers` ask about, keyed by their text as the step's file has it.
-    fn wanted(&self, step: &Step, asks: &[CallQuery], numbers: &[usize]) -> Map<Fields<'_>, Vec<Interest>> {
+    /// The label sets that the queries with these `numbers` ask about, keyed by their text as the step's file has it.
+    fn wanted(&self, step: &Step, queries: &[CallQuery], numbers: &[usize]) -> Map<Fields<'_>, Vec<QueriedLabelSet>> {
         let facts = &self.facts;
         let provider = step.provider().name();
-        let mut wanted: Map<Fields, Vec<Interest>> = Map::default();
-        for &ask in numbers {
-            for &number in &asks[ask].label_sets {
+        let mut wanted: Map<Fields, Vec<QueriedLabelSet>> = Map::default();
+        for &query in numbers {
+            for &number in &queries[query].label_sets {
                 let mut label_set = facts.label_sets[number as usize];
                 if facts.name(label_set[Dim::Provider]) != provider {
                     continue;
@@ -48,23 +48,23 @@ impl Dataset<'_> {
                     label_set[Dim::Account] = *as_logged;
                 }
                 let fields: Fields = std::array::from_fn(|dim| facts.name(label_set.0[dim]));
-                wanted.entry(fields).or_default().push(Interest { ask, label_set: number });
+                wanted.entry(fields).or_default().push(QueriedLabelSet { query, label_set: number });
             }
         }
         wanted
     }
 
-    /// Reads these columns of one file, and gives `take` whatever answers the questions with these `numbers`.
+    /// Reads these columns of one file, and gives `take` whatever answers the queries with these `numbers`.
     pub(super) fn search(
         &self,
         step: &Step,
-        asks: &[CallQuery],
+        queries: &[CallQuery],
         numbers: &[usize],
         dims: &[Dim],
-        extras: Extras,
+        extras: ExtraColumns,
         mut take: impl FnMut(Hit),
     ) -> Result<()> {
-        let wanted = self.wanted(step, asks, numbers);
+        let wanted = self.wanted(step, queries, numbers);
         if wanted.is_empty() {
             return Ok(());
         }
@@ -78,8 +78,8 @@ impl Dataset<'_> {
                 let folded = decoded.folded_dims(chunk, &run);
                 let folded_session = folded.session.then_some(fields[Dim::Session as usize]);
                 let key = as_loaded(fields, &was_read, folded);
-                for &Interest { ask, label_set } in wanted.get(&key).into_iter().flatten() {
-                    take(Hit { ask, label_set, provider, chunk, rows: run.rows.clone(), fields, folded_session });
+                for &QueriedLabelSet { query, label_set } in wanted.get(&key).into_iter().flatten() {
+                    take(Hit { query, label_set, provider, chunk, rows: run.rows.clone(), fields, folded_session });
                 }
             }
         }

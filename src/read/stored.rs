@@ -30,7 +30,7 @@ pub struct StoredRows {
 #[derive(Default)]
 pub struct RequestRows {
     pub known: Vec<RequestFact>,
-    /// The places among the facts of the rows that say nothing of their requests.
+    /// The indices among the facts of the rows that say nothing of their requests.
     pub unknown: Vec<Range<usize>>,
 }
 
@@ -39,22 +39,22 @@ impl StoredRows {
         catalog: &Catalog,
         request: &Request,
         columns: &Columns,
-        asked: Window,
+        requested: Window,
         history: Option<&Mutex<HistoryCache>>,
     ) -> Result<StoredRows> {
         let store = catalog.store;
         let mut builder = Builder::default();
-        let mut notes = catalog.freshness(asked);
+        let mut notes = catalog.freshness_notes(requested);
 
-        let mut counts = exports::choose(catalog, request, columns, asked, &mut builder)?;
-        let pruned_hours = catalog.pruned_hours().filter(|hour| hour.overlaps(asked));
+        let mut counts = exports::select(catalog, request, columns, requested, &mut builder)?;
+        let pruned_hours = catalog.pruned_hours().filter(|hour| hour.overlaps(requested));
         let window = pruned_hours.fold(counts.window, Window::hull);
-        if window != asked {
-            notes.push(format!("The window was widened from {asked}, because counts are never split."));
+        if window != requested {
+            notes.push(format!("The window was widened from {requested}, because counts are never split."));
         }
 
         let plan = Plan::new(catalog, request, columns, window, !counts.exports.is_empty());
-        notes.extend(plan.what_pruning_hides());
+        notes.extend(plan.pruning_notes());
         tracing::info!(%window, hourly_files = plan.steps.len(), exports = counts.exports.len(), "loading");
         match history {
             Some(cache) if request.is_for_detection() => lock(cache).read(store, &plan, &mut builder)?,
@@ -62,15 +62,15 @@ impl StoredRows {
         }
         let is_partial = events::read(store, &plan, &mut builder)?;
         let mut requests = RequestRows::default();
-        if let Some(reach) = request.waste_reach(window) {
-            requests.known = requests::read(store, &plan, reach, &mut builder)?;
+        if let Some(waste_window) = request.waste_window(window) {
+            requests.known = requests::read(store, &plan, waste_window, &mut builder)?;
         }
 
         let mut settlement = overlap::settle(&mut counts.exports, &mut builder, &mut requests.known, window);
         add_exports(counts.exports, &mut builder.facts, &mut requests);
         // An export's rows have no ids.
         let rows_with_ids = if plan.with_ids { builder.facts.rows.len() } else { 0 };
-        builder.events.resize(rows_with_ids, Default::default());
+        builder.call_keys.resize(rows_with_ids, Default::default());
         notes.append(&mut counts.notes);
         notes.append(&mut settlement.notes);
         Ok(StoredRows { window, plan, builder, requests, settlement, is_partial, notes })
@@ -81,7 +81,7 @@ impl StoredRows {
 fn add_exports(exports: Vec<Export>, facts: &mut Facts, requests: &mut RequestRows) {
     for mut export in exports {
         requests.known.append(&mut export.requests);
-        if !export.file.traits.has_requests {
+        if !export.file.properties.has_requests {
             requests.unknown.push(facts.rows.len()..facts.rows.len() + export.rows.len());
         }
         export.add_to(&mut facts.rows);

@@ -7,7 +7,7 @@ use super::dataset::Dataset;
 use super::plan::Step;
 use super::search::stored_calls;
 use crate::model::{CallAccess, Dim, Fields, Map, Provider, Time, Window};
-use crate::store::parquet::{Extras, Shape};
+use crate::store::parquet::{ExtraColumns, Shape};
 use crate::traffic::Writes;
 
 /// By a cluster's logged name, owner and region, the longer name that it was given.
@@ -53,7 +53,7 @@ fn in_file(
     let mut writes = Writes::default();
     let provider = step.provider();
     // The same columns as a finding's samples, so that a watch decodes the file once.
-    let (_, chunks) = dataset.store.scan_segment(&step.stored, false, Shape::Calls.dims(), Extras::ALL)?;
+    let (_, chunks) = dataset.store.scan_segment(&step.stored, false, Shape::Calls.dims(), ExtraColumns::ALL)?;
     for chunk in chunks {
         for run in chunk.runs() {
             let mut fields = chunk.fields(&run);

@@ -18,16 +18,15 @@ pub fn is_pseudonym(name: &str) -> bool {
     PSEUDONYM.is_match(name)
 }
 
-/// The most words that a learned name can have.
-const LONGEST_NAME: usize = 12;
+const MOST_WORDS_IN_NAME: usize = 12;
 /// Stores still hold messages that were cut to this many bytes, with no mark.
-const MESSAGE_UNTIL_FORMAT_2: usize = 200;
+const LONGEST_FORMAT_2_MESSAGE: usize = 200;
 
 /// The default one changes nothing.
 #[derive(Clone, Default)]
-pub struct Redactor(Option<Arc<Keyed>>);
+pub struct Redactor(Option<Arc<KeyedRedactor>>);
 
-struct Keyed {
+struct KeyedRedactor {
     key: [u8; 32],
     /// Names that no pattern can recognise: clusters and projects, what the config calls accounts and teams, and people.
     accounts: Learned,
@@ -36,7 +35,7 @@ struct Keyed {
     /// The names of the programs in user agents.
     programs: Mutex<Set<String>>,
     /// What the config says is no secret.
-    kept: Mutex<Vec<WildMatch>>,
+    exempt: Mutex<Vec<WildMatch>>,
 }
 
 /// A name that is shown keeps the shorter names inside it from being replaced.
@@ -45,7 +44,7 @@ enum Visibility {
     #[default]
     Shown,
     /// Hidden if, going by its words, it may be a person's.
-    Doubtful,
+    HiddenIfPersonal,
     Hidden,
 }
 
@@ -54,13 +53,13 @@ type Learned = Mutex<Map<String, Visibility>>;
 
 impl Redactor {
     pub fn new(secret: &[u8]) -> Redactor {
-        Redactor(Some(Arc::new(Keyed {
+        Redactor(Some(Arc::new(KeyedRedactor {
             key: blake3::derive_key("apihog redaction", secret),
             accounts: Mutex::default(),
             names: Mutex::default(),
             people: Mutex::default(),
             programs: Mutex::default(),
-            kept: Mutex::default(),
+            exempt: Mutex::default(),
         })))
     }
 
@@ -69,7 +68,7 @@ impl Redactor {
     }
 
     /// Adds a name to the list that `list_of` picks. A name that is learned twice keeps the more secret visibility.
-    fn learn(&self, list_of: fn(&Keyed) -> &Learned, name: &str, visibility: Visibility) {
+    fn learn(&self, list_of: fn(&KeyedRedactor) -> &Learned, name: &str, visibility: Visibility) {
         let Some(keyed) = &self.0 else { return };
         if is_pseudonym(name) {
             return;
@@ -100,11 +99,11 @@ impl Redactor {
 
     /// Hides a user's name if its words may be a person's. What follows a prefix such as `oidc:` is learned alone too.
     pub fn learn_user(&self, name: &str) {
-        self.learn(|it| &it.people, name, Visibility::Doubtful);
+        self.learn(|it| &it.people, name, Visibility::HiddenIfPersonal);
         if !name.starts_with("system:")
             && let Some((_prefix, own)) = name.rsplit_once([':', '#', '/', '|', '\\'])
         {
-            self.learn(|it| &it.people, own, Visibility::Doubtful);
+            self.learn(|it| &it.people, own, Visibility::HiddenIfPersonal);
         }
     }
 
@@ -120,7 +119,7 @@ impl Redactor {
     /// Exempts the names that match `glob` from redaction.
     pub fn keep(&self, glob: &str) {
         if let Some(keyed) = &self.0 {
-            lock(&keyed.kept).push(WildMatch::new_case_insensitive(glob));
+            lock(&keyed.exempt).push(WildMatch::new_case_insensitive(glob));
         }
     }
 
@@ -153,16 +152,18 @@ impl Redactor {
 /// between characters.
 fn may_be_cut(value: &str) -> bool {
     let most_short = char::MAX.len_utf8() - 1;
-    [MESSAGE_UNTIL_FORMAT_2, LONGEST_FIELD].into_iter().any(|limit| (limit - most_short..=limit).contains(&value.len()))
+    [LONGEST_FORMAT_2_MESSAGE, LONGEST_FIELD]
+        .into_iter()
+        .any(|limit| (limit - most_short..=limit).contains(&value.len()))
 }
 
-impl Keyed {
+impl KeyedRedactor {
     fn may_be_person(&self, name: &str) -> bool {
         people::may_be_person(&name.to_lowercase(), &lock(&self.programs))
     }
 
     fn pseudonym(&self, kind: &str, secret: &str) -> String {
-        if is_pseudonym(secret) || lock(&self.kept).iter().any(|glob| glob.matches(secret)) {
+        if is_pseudonym(secret) || lock(&self.exempt).iter().any(|glob| glob.matches(secret)) {
             return secret.to_owned();
         }
         format!("{kind}-{}", &blake3::keyed_hash(&self.key, secret.to_lowercase().as_bytes()).to_hex()[..8])
@@ -193,19 +194,26 @@ impl Keyed {
     }
 
     fn replace_secrets(&self, original: &str) -> String {
-        let text = self.swap_matches(original, &EMAIL, "email", |found| Some(found.replace("%40", "@")));
-        let text = self.swap_learned(&text, &self.names, "name");
-        let text = swap_last_group(&text, &SCOPE, |name| self.pseudonym("account", name));
-        let text = self.swap_learned(&text, &self.accounts, "account");
-        let text = self.swap_matches(&text, &IPV4, "ip", as_ipv4);
-        let text = self.swap_matches(&text, &IPV6, "ip", as_ipv6);
-        let text = self.swap_matches(&text, &DIGITS, "account", |found| is_account_id(found).then(|| found.to_owned()));
-        let text = swap_last_group(&text, &people::USER_NAME, |name| self.swap_user(name));
-        self.swap_learned(&text, &self.people, "person")
+        let text = self.replace_matches(original, &EMAIL, "email", |found| Some(found.replace("%40", "@")));
+        let text = self.replace_learned(&text, &self.names, "name");
+        let text = replace_last_group(&text, &SCOPE, |name| self.pseudonym("account", name));
+        let text = self.replace_learned(&text, &self.accounts, "account");
+        let text = self.replace_matches(&text, &IPV4, "ip", as_ipv4);
+        let text = self.replace_matches(&text, &IPV6, "ip", as_ipv6);
+        let text =
+            self.replace_matches(&text, &DIGITS, "account", |found| is_account_id(found).then(|| found.to_owned()));
+        let text = replace_last_group(&text, &people::USER_NAME, |name| self.replace_user(name));
+        self.replace_learned(&text, &self.people, "person")
     }
 
     /// `as_secret` gives a match in its one standard spelling, or `None` if it is no secret after all.
-    fn swap_matches(&self, text: &str, pattern: &Regex, kind: &str, as_secret: fn(&str) -> Option<String>) -> String {
+    fn replace_matches(
+        &self,
+        text: &str,
+        pattern: &Regex,
+        kind: &str,
+        as_secret: fn(&str) -> Option<String>,
+    ) -> String {
         let replace = |found: &Captures| match as_secret(&found[0]) {
             Some(secret) => self.pseudonym(kind, &secret),
             None => found[0].to_owned(),
@@ -214,10 +222,10 @@ impl Keyed {
     }
 
     /// Replaces each part of a user's name that may be a person's. In an ARN, the name has a path before it.
-    fn swap_user(&self, name: &str) -> String {
-        // A name that was learned as a possible person's is left to `swap_learned`.
+    fn replace_user(&self, name: &str) -> String {
+        // A name that was learned as a possible person's is left to `replace_learned`.
         let learned = lock(&self.people).get(&name.to_lowercase()).copied();
-        if matches!(learned, Some(Visibility::Doubtful | Visibility::Hidden)) || name.starts_with("system:") {
+        if matches!(learned, Some(Visibility::HiddenIfPersonal | Visibility::Hidden)) || name.starts_with("system:") {
             return name.to_owned();
         }
         let mut parts = Vec::new();
@@ -229,7 +237,7 @@ impl Keyed {
     }
 
     /// Replaces the longest runs of whole words that are learned names.
-    fn swap_learned(&self, text: &str, learned: &Learned, kind: &str) -> String {
+    fn replace_learned(&self, text: &str, learned: &Learned, kind: &str) -> String {
         let learned = lock(learned);
         if learned.is_empty() {
             return text.to_owned();
@@ -244,7 +252,7 @@ impl Keyed {
             let Some((name, visibility)) = longest_learned(text, &words[at..], &learned) else { continue };
             let is_secret = match visibility {
                 Visibility::Shown => false,
-                Visibility::Doubtful => self.may_be_person(name),
+                Visibility::HiddenIfPersonal => self.may_be_person(name),
                 Visibility::Hidden => true,
             };
             out.push_str(&text[copied..first.start()]);
@@ -266,7 +274,7 @@ fn longest_learned<'t>(
     learned: &Map<String, Visibility>,
 ) -> Option<(&'t str, Visibility)> {
     let start = words.first()?.start();
-    for last in words.iter().take(LONGEST_NAME).rev() {
+    for last in words.iter().take(MOST_WORDS_IN_NAME).rev() {
         let name = &text[start..last.end()];
         if let Some(&visibility) = learned.get(&name.to_lowercase()) {
             return Some((name, visibility));
@@ -276,7 +284,7 @@ fn longest_learned<'t>(
 }
 
 /// In each match, replaces the last group that took part.
-fn swap_last_group(text: &str, pattern: &Regex, replacement: impl Fn(&str) -> String) -> String {
+fn replace_last_group(text: &str, pattern: &Regex, replacement: impl Fn(&str) -> String) -> String {
     let replace = |found: &Captures| {
         let whole = found.get_match();
         let name = found.iter().flatten().last().unwrap_or(whole);

@@ -12,7 +12,7 @@ const SHORTEST_ID: usize = 8;
 /// As in `runner-01`.
 const LONGEST_NUMBER: usize = 3;
 /// What follows "for user" where a message names nobody.
-const NO_NAMES: [&str; 10] = ["and", "at", "in", "is", "not", "of", "on", "or", "to", "with"];
+const STOP_WORDS: [&str; 10] = ["and", "at", "in", "is", "not", "of", "on", "or", "to", "with"];
 
 /// The last group that took part has the name.
 pub static USER_NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,7 +33,7 @@ fn is_hex_number(word: &str) -> bool {
 }
 
 /// Whether a word looks like the random suffix of a Kubernetes name: five characters, none of them a vowel.
-fn is_suffix(word: &str) -> bool {
+fn is_random_suffix(word: &str) -> bool {
     word.len() == 5 && word.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte))
 }
 
@@ -41,7 +41,7 @@ fn is_suffix(word: &str) -> bool {
 /// lower case.
 pub fn may_be_person(name: &str, programs: &Set<String>) -> bool {
     let is_providers_own = name.starts_with("system:") || name.ends_with(".amazonaws.com");
-    if is_providers_own || is_opaque_id(name) || NO_NAMES.contains(&name) {
+    if is_providers_own || is_opaque_id(name) || STOP_WORDS.contains(&name) {
         return false;
     }
     let without_instance_prefix = name.strip_prefix("i-").unwrap_or(name);
@@ -60,7 +60,7 @@ fn is_named_after(name: &str, program: &str) -> bool {
 fn is_impersonal(name: &str) -> bool {
     let words = || WORD.find_iter(name).map(|word| word.as_str());
     let has_id = words().any(|word| word.len() >= SHORTEST_ID && is_hex_number(word));
-    let is_part_of_id = |word: &str| has_id && (is_hex_number(word) || is_suffix(word));
+    let is_part_of_id = |word: &str| has_id && (is_hex_number(word) || is_random_suffix(word));
     words().all(|word| TECHNICAL.contains(word) || is_small_number(word) || is_part_of_id(word))
 }
 

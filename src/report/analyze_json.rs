@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 
-use super::json::Worded;
+use super::json::MergedJson;
 use super::summary::summary;
 use super::{evidence, fix, mitigation, not_alerting, trigger, unknowns, verdict, waste_finding, wording};
 use crate::model::Finding;
 use crate::model::report::{Account, Report};
 
 pub fn finding(finding: &Finding) -> impl Serialize {
-    let words = serde_json::json!({
+    let extra = serde_json::json!({
         "summary": summary(finding),
         "observed": wording::observed(finding),
         "normal": wording::normal(finding),
@@ -22,7 +22,7 @@ pub fn finding(finding: &Finding) -> impl Serialize {
         "waste": finding.waste.as_ref().map(waste_finding::as_json),
         "muted": not_alerting::muted(finding),
     });
-    Worded { data: finding, words }
+    MergedJson { data: finding, extra }
 }
 
 pub fn report(report: &Report) -> impl Serialize {
@@ -32,11 +32,11 @@ pub fn report(report: &Report) -> impl Serialize {
         findings: Vec<F>,
         accounts: Vec<A>,
     }
-    let words = |account: &Account| serde_json::json!({"verdict": verdict::of_account(report, account)});
+    let extra = |account: &Account| serde_json::json!({"verdict": verdict::of_account(report, account)});
     let parts = Parts {
         verdict: verdict::of_report(report),
         findings: report.findings.iter().map(finding).collect(),
-        accounts: report.accounts.iter().map(|account| Worded { data: account, words: words(account) }).collect(),
+        accounts: report.accounts.iter().map(|account| MergedJson { data: account, extra: extra(account) }).collect(),
     };
-    Worded { data: report, words: parts }
+    MergedJson { data: report, extra: parts }
 }

@@ -9,13 +9,14 @@ use crate::words::{count, plural};
 
 const CALLERS_SHOWN: usize = 20;
 /// For an organisation: how many rows each table has, and how many findings and accounts are shown in full.
-const OF_EACH_SHOWN: usize = 10;
+const SHOWN_FOR_ORGANISATION: usize = 10;
 
 /// The whole of report.md. `charts` are the names of the files written beside it, so that it links only to those.
 pub fn render(report: &Report, charts: &Set<&str>) -> String {
     let is_organisation = organisation::has_many_accounts(report);
-    let most = if is_organisation { OF_EACH_SHOWN } else { usize::MAX };
-    let (alerting, quiet): (Vec<&Finding>, Vec<&Finding>) = report.findings.iter().partition(|it| it.is_alerting());
+    let most = if is_organisation { SHOWN_FOR_ORGANISATION } else { usize::MAX };
+    let (alerting, non_alerting): (Vec<&Finding>, Vec<&Finding>) =
+        report.findings.iter().partition(|it| it.is_alerting());
 
     let mut sections = vec![introduction(report)];
     if is_organisation {
@@ -28,7 +29,7 @@ pub fn render(report: &Report, charts: &Set<&str>) -> String {
         sections.push(in_full(report, finding));
         sections.push(image("Chart of the finding", &file_names::of_finding(&finding.id), charts));
     }
-    sections.push(for_information(&quiet, most));
+    sections.push(for_information(&non_alerting, most));
     let accounts = report.accounts.iter().filter(|it| !is_organisation || organisation::is_notable(report, it));
     for account in accounts.take(most) {
         sections.push(of_account(report, account));
@@ -43,8 +44,8 @@ fn introduction(report: &Report) -> String {
     let calls = plural(report.total_calls, "call");
     let accounts = plural(report.accounts.len() as u64, "account");
     let mut out = format!("# API calls, {}\n\n{verdict} {calls} in {accounts}.\n", report.window);
-    if let Some(lead) = waste::pointer_lead(report.avoidable_calls, report.total_calls) {
-        out += &format!("\nWaste: {lead}{}\n", escape::code(&report.waste_command));
+    if let Some(prefix) = waste::hint_prefix(report.avoidable_calls, report.total_calls) {
+        out += &format!("\nWaste: {prefix}{}\n", escape::code(&report.waste_command));
     }
     out
 }
@@ -60,8 +61,8 @@ fn overview(report: &Report, alerting: &[&Finding]) -> String {
     let mut out = String::new();
     for finding in alerting {
         let summary = escape::markdown(summary(finding).trim());
-        let whose = escape::markdown(organisation::whose(finding).trim());
-        out += &format!("- **{} {}:** {summary} In {whose}.\n", finding.severity.label(), finding.id);
+        let place = escape::markdown(organisation::account_and_team(finding).trim());
+        out += &format!("- **{} {}:** {summary} In {place}.\n", finding.severity.label(), finding.id);
     }
     for near_miss in organisation::near_misses(report) {
         out += &format!("- In {}\n", escape::markdown(&near_miss));
@@ -72,9 +73,9 @@ fn overview(report: &Report, alerting: &[&Finding]) -> String {
 fn top_tables(report: &Report) -> String {
     let mut document = Document::default();
     document.heading("Top callers");
-    document.table(organisation::callers(report, OF_EACH_SHOWN));
+    document.table(organisation::callers(report, SHOWN_FOR_ORGANISATION));
     document.heading("Top accounts");
-    document.table(organisation::accounts(report, OF_EACH_SHOWN));
+    document.table(organisation::accounts(report, SHOWN_FOR_ORGANISATION));
     document.markdown() + "\nFor any one account's callers, add `--where account=ID`.\n"
 }
 
@@ -85,16 +86,16 @@ fn in_full(report: &Report, finding: &Finding) -> String {
 }
 
 /// A line for each of the first `most` findings that do not alert.
-fn for_information(quiet: &[&Finding], most: usize) -> String {
-    if quiet.is_empty() {
+fn for_information(non_alerting: &[&Finding], most: usize) -> String {
+    if non_alerting.is_empty() {
         return String::new();
     }
     let mut out = String::from("## For information\n\n");
-    for finding in quiet.iter().take(most) {
-        out += &format!("- {}: {}\n", finding.id, escape::markdown(&not_alerting::aside(finding)));
+    for finding in non_alerting.iter().take(most) {
+        out += &format!("- {}: {}\n", finding.id, escape::markdown(&not_alerting::summary_with_reason(finding)));
     }
-    if quiet.len() > most {
-        out += &format!("- And {} more.\n", count((quiet.len() - most) as u64));
+    if non_alerting.len() > most {
+        out += &format!("- And {} more.\n", count((non_alerting.len() - most) as u64));
     }
     out
 }

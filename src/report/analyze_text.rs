@@ -40,8 +40,8 @@ pub fn render(report: &Report, style: Style, limit: usize, next_command: &dyn Fn
     if !left_out.is_empty() {
         sections.push(screen.accounts_left_out(&left_out, !shown.is_empty()));
     }
-    if let Some(lead) = waste::pointer_lead(report.avoidable_calls, report.total_calls) {
-        sections.push(text::command("", &(lead + &report.waste_command)));
+    if let Some(prefix) = waste::hint_prefix(report.avoidable_calls, report.total_calls) {
+        sections.push(text::command("", &(prefix + &report.waste_command)));
     }
     let mut notes = Document::default();
     notes.notes(&[&report.notes[..], &report.blind_spots[..]].concat());
@@ -106,20 +106,20 @@ impl<'r> Screen<'r> {
     }
 
     fn in_overview(&self, finding: &Finding) -> String {
-        let lead = format!("{:8} {}  ", finding.severity.label(), finding.id);
-        let what = self.style.severity(finding.severity, text::wrap(&lead, &summary(finding)).trim_end());
-        let whose = text::wrap(&" ".repeat(lead.len()), &format!("in {}", organisation::whose(finding)));
-        format!("{what}\n{whose}")
+        let prefix = format!("{:8} {}  ", finding.severity.label(), finding.id);
+        let what = self.style.severity(finding.severity, text::wrap(&prefix, &summary(finding)).trim_end());
+        let place = text::wrap(&" ".repeat(prefix.len()), &format!("in {}", organisation::account_and_team(finding)));
+        format!("{what}\n{place}")
     }
 
     fn account(&self, account: &Account) -> String {
         // A finding in several accounts is shown only under its worst one.
         let own = self.report.findings_in(account).filter(|finding| finding.account == account.account);
-        let (alerting, quiet): (Vec<&Finding>, Vec<&Finding>) = own.partition(|finding| finding.is_alerting());
+        let (alerting, non_alerting): (Vec<&Finding>, Vec<&Finding>) = own.partition(|finding| finding.is_alerting());
         let mut sections = vec![self.heading(account)];
         sections.extend(alerting.iter().map(|finding| self.in_full(finding)));
         sections.extend(verdict::of_account(self.report, account).map(|verdict| text::wrap("", &verdict)));
-        sections.extend(quiet.iter().map(|finding| self.aside(finding)));
+        sections.extend(non_alerting.iter().map(|finding| self.non_alerting_line(finding)));
         sections.push(leaderboard_text::render(self.report, account, self.style, self.limit));
         sections.join("\n")
     }
@@ -140,9 +140,9 @@ impl<'r> Screen<'r> {
     }
 
     /// A dim line for a finding that does not alert.
-    fn aside(&self, finding: &Finding) -> String {
-        let lead = format!("{} {}  ", if finding.is_muted() { "muted" } else { "info" }, finding.id);
-        self.style.dim(text::wrap(&lead, &not_alerting::aside(finding)).trim_end()) + "\n"
+    fn non_alerting_line(&self, finding: &Finding) -> String {
+        let prefix = format!("{} {}  ", if finding.is_muted() { "muted" } else { "info" }, finding.id);
+        self.style.dim(text::wrap(&prefix, &not_alerting::summary_with_reason(finding)).trim_end()) + "\n"
     }
 
     /// `3 more accounts with no findings made 1,200 calls; …`. `follows_others` if any account was shown above it.

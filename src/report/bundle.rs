@@ -169,7 +169,7 @@ pub fn write(blobs: &dyn Blobs, folder: &str, Bundle { list, files }: &Bundle) -
     files.par_iter().try_for_each(|file| blobs.overwrite(&key(&file.name), file.content.clone()))?;
     let written = names(files);
     for name in String::from_utf8_lossy(&earlier_list).split_whitespace() {
-        if could_be_ours(name) && !written.contains(name) {
+        if is_plain_file_name(name) && !written.contains(name) {
             blobs.delete(&key(name))?;
         }
     }
@@ -179,6 +179,6 @@ pub fn write(blobs: &dyn Blobs, folder: &str, Bundle { list, files }: &Bundle) -
 
 /// Whether a name in an earlier run's list is a plain file name, and so is safe to delete. The list may have been
 /// edited to point outside its folder.
-fn could_be_ours(name: &str) -> bool {
+fn is_plain_file_name(name: &str) -> bool {
     !name.starts_with('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

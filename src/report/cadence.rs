@@ -29,5 +29,5 @@ fn pace(gap: f64) -> String {
 }
 
 fn seconds(length: f64) -> String {
-    words::length((length * SECOND as f64) as i64)
+    words::duration((length * SECOND as f64) as i64)
 }

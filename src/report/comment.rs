@@ -94,7 +94,7 @@ fn parts(finding: &Finding, markup: Markup) -> Vec<Part> {
         markup.part("The setting", source_of_setting),
         markup.part(normal, [sentence(&wording::normal(finding))]),
         markup.part("Impact", [impact(finding)]),
-        markup.part("Cost", evidence::saving(finding).as_deref().map(sentence)),
+        markup.part("Cost", evidence::monthly_cost(finding).as_deref().map(sentence)),
         markup.part("Evidence", evidence::evidence(finding)),
         markup.part("Not known", not_known(finding)),
         markup.part("Fixed when", [sentence(&wording::fixed_when(finding))]),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::document::Document;
 use super::{Printable, labels};
-use crate::model::cost::{Bill, Spent};
+use crate::model::cost::{Bill, CallCost};
 use crate::model::report::Table;
 use crate::words::{self, dollars, plural};
 
@@ -37,7 +37,7 @@ impl Printable for Bill {
         let mut rows = Vec::new();
         for it in &self.callers {
             for item in &it.items {
-                let Spent { calls, usd, before_usd } = item.spent;
+                let CallCost { calls, usd, before_usd } = item.cost;
                 rows.push(json!([
                     it.account,
                     it.account_name,
@@ -68,7 +68,7 @@ fn headline(bill: &Bill) -> String {
     let total = dollars(bill.total_usd);
     let month = dollars(bill.usd_per_month);
     let before = match bill.before_usd {
-        Some(usd) => format!("; {} in the {} before", dollars(usd), words::length(bill.window.length())),
+        Some(usd) => format!("; {} in the {} before", dollars(usd), words::duration(bill.window.length())),
         None => String::new(),
     };
     format!("About {total} at list prices in the {window}, or {month} a month{before}.")
@@ -99,8 +99,8 @@ fn caveats(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
     if bill.before.is_none() {
         notes.push("The period before is not compared, as it does not have as much data as the window.".into());
     }
-    if let Some(first) = bill.joined.first() {
-        let accounts = plural(bill.joined.len() as u64, "account");
+    if let Some(first) = bill.new_accounts.first() {
+        let accounts = plural(bill.new_accounts.len() as u64, "account");
         notes.push(format!(
             "The change includes {accounts} whose data begins after the period before does, such as {first}."
         ));
@@ -112,8 +112,8 @@ fn caveats(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
 }
 
 /// `+$3.50`, against the period before.
-fn change(spent: &Spent) -> Option<String> {
-    let gain = spent.usd - spent.before_usd?;
+fn change(cost: &CallCost) -> Option<String> {
+    let gain = cost.usd - cost.before_usd?;
     if gain.abs() < words::HALF_A_CENT {
         return Some(dollars(0.0));
     }
@@ -132,21 +132,18 @@ fn by_caller(bill: &Bill, limit: usize) -> Table {
     let rows = bill.callers.iter().take(limit).map(|it| {
         let mostly = it.items.first().map(|item| &item.operation);
         let account = has_accounts.then_some(it.account_name.as_ref().unwrap_or(&it.account));
-        json!([dollars(it.spent.usd), change(&it.spent), it.spent.calls, it.caller, mostly, account, it.team])
+        json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.caller, mostly, account, it.team])
     });
     table(&["caller", "mostly", "account", "team"], rows)
 }
 
 fn by_operation(bill: &Bill, limit: usize) -> Table {
     let shown = bill.operations.iter().take(limit);
-    table(
-        &["operation"],
-        shown.map(|it| json!([dollars(it.spent.usd), change(&it.spent), it.spent.calls, it.operation])),
-    )
+    table(&["operation"], shown.map(|it| json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.operation])))
 }
 
 fn by_team(bill: &Bill, limit: usize) -> Table {
     let has_teams = bill.teams.iter().any(|it| it.team.is_some());
     let shown = bill.teams.iter().take(if has_teams { limit } else { 0 });
-    table(&["team"], shown.map(|it| json!([dollars(it.spent.usd), change(&it.spent), it.spent.calls, it.team])))
+    table(&["team"], shown.map(|it| json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.team])))
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::document::Document;
-use super::json::Worded;
+use super::json::MergedJson;
 use super::{Printable, diff_sentences as sentences, labels};
 use crate::model::diff::{Comparison, OperationChange};
 use crate::model::report::Table;
@@ -24,8 +24,8 @@ impl Printable for Comparison {
 
     fn json(&self, _: usize) -> Result<String> {
         let operations: Vec<_> = self.operations.iter().map(|it| operation_json(self, it)).collect();
-        let words = json!({"summary": sentences::summary(self), "operations": operations});
-        super::json(&Worded { data: self, words })
+        let extra = json!({"summary": sentences::summary(self), "operations": operations});
+        super::json(&MergedJson { data: self, extra })
     }
 
     /// Every caller of every operation.
@@ -60,10 +60,11 @@ impl Printable for Comparison {
 fn operation_json(comparison: &Comparison, operation: &OperationChange) -> impl Serialize {
     let mut callers = Vec::new();
     for it in &operation.callers {
-        callers.push(Worded { data: json!({"caller": sentences::caller(it), "member": it.member}), words: it.change });
+        let who = json!({"caller": sentences::caller(it), "member": it.member});
+        callers.push(MergedJson { data: who, extra: it.change });
     }
-    let words = json!({"summary": sentences::of_operation(comparison, operation), "callers": callers});
-    Worded { data: operation, words }
+    let extra = json!({"summary": sentences::of_operation(comparison, operation), "callers": callers});
+    MergedJson { data: operation, extra }
 }
 
 fn readable_rows(comparison: &Comparison, limit: usize) -> Table {

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Printable;
 use super::document::Document;
-use super::json::Worded;
-use crate::model::diff_runs::{Movement, Run, Runs, Shift};
+use super::json::MergedJson;
+use crate::model::diff_runs::{Movement, RateChange, Run, Runs};
 use crate::model::report::Table;
 use crate::words::{self, about, count};
 
@@ -35,13 +35,13 @@ pub fn note_on_pace(per: &str) -> String {
 }
 
 /// The change in one operation of a caller, or in the whole caller if `operation` is `None`.
-pub struct ShiftRow<'a> {
+pub struct ChangeRow<'a> {
     pub caller: &'a str,
     pub operation: Option<&'a str>,
-    pub shift: &'a Shift,
+    pub shift: &'a RateChange,
 }
 
-impl ShiftRow<'_> {
+impl ChangeRow<'_> {
     pub fn name(&self) -> String {
         format!("{} {}", self.caller, self.operation.unwrap_or("(all operations)"))
     }
@@ -49,18 +49,18 @@ impl ShiftRow<'_> {
 
 /// A row for each caller's operation that is not steady.
 /// The rows past the allowed growth come first, and within each group the largest changes do.
-pub fn changes(runs: &Runs) -> Vec<ShiftRow<'_>> {
+pub fn changes(runs: &Runs) -> Vec<ChangeRow<'_>> {
     let mut rows = Vec::new();
     for it in &runs.callers {
         for own in it.operations.iter().filter(|own| own.shift.status != Movement::Steady) {
-            rows.push(ShiftRow { caller: &it.caller, operation: Some(&own.operation), shift: &own.shift });
+            rows.push(ChangeRow { caller: &it.caller, operation: Some(&own.operation), shift: &own.shift });
         }
         // The caller as a whole gets a row only if it is past the allowed growth while none of its operations is.
         if it.shift.exceeds && it.operations.iter().all(|own| !own.shift.exceeds) {
-            rows.push(ShiftRow { caller: &it.caller, operation: None, shift: &it.shift });
+            rows.push(ChangeRow { caller: &it.caller, operation: None, shift: &it.shift });
         }
     }
-    let size = |it: &ShiftRow| (it.shift.after_rate - it.shift.before_rate).abs();
+    let size = |it: &ChangeRow| (it.shift.after_rate - it.shift.before_rate).abs();
     rows.sort_by(|a, b| b.shift.exceeds.cmp(&a.shift.exceeds).then(size(b).total_cmp(&size(a))));
     rows
 }
@@ -70,27 +70,27 @@ pub fn unit(runs: &Runs) -> String {
 }
 
 /// `150%` for 1.5 or -1.5. Unlike [`words::percent`], it can be over 100%.
-fn share(growth: f64) -> String {
+fn growth_percent(growth: f64) -> String {
     format!("{}%", count((growth.abs() * 100.0).round() as u64))
 }
 
-pub fn change(shift: &Shift) -> String {
+pub fn change(shift: &RateChange) -> String {
     match (shift.status, shift.growth) {
         (Movement::Vanished, _) => "vanished".into(),
-        (_, Some(growth)) => format!("{}{}", if growth < 0.0 { "-" } else { "+" }, share(growth)),
+        (_, Some(growth)) => format!("{}{}", if growth < 0.0 { "-" } else { "+" }, growth_percent(growth)),
         (_, None) => "new".into(),
     }
 }
 
 /// `from 100 to 250 calls an hour (+150%)`.
-fn figures(runs: &Runs, shift: &Shift) -> String {
+fn figures(runs: &Runs, shift: &RateChange) -> String {
     format!("from {} to {} calls {} ({})", about(shift.before_rate), about(shift.after_rate), unit(runs), change(shift))
 }
 
 pub fn summary(runs: &Runs) -> String {
-    let allowed = share(runs.allowed_growth);
+    let allowed = growth_percent(runs.allowed_growth);
     let rows = changes(runs);
-    let exceeding: Vec<&ShiftRow> = rows.iter().filter(|row| row.shift.exceeds).collect();
+    let exceeding: Vec<&ChangeRow> = rows.iter().filter(|row| row.shift.exceeds).collect();
     if let [first, rest @ ..] = &exceeding[..] {
         let more = if rest.is_empty() { String::new() } else { format!(", as did {} more", count(rest.len() as u64)) };
         return format!("{} went {}, past the {allowed} allowed{more}.", first.name(), figures(runs, first.shift));
@@ -109,20 +109,20 @@ pub fn summary(runs: &Runs) -> String {
     }
 }
 
-pub fn lengths(runs: &Runs) -> String {
-    let before = length(runs, &runs.before, runs.total.before_calls);
-    let after = length(runs, &runs.after, runs.total.after_calls);
+pub fn describe_runs(runs: &Runs) -> String {
+    let before = describe_run(runs, &runs.before, runs.total.before_calls);
+    let after = describe_run(runs, &runs.after, runs.total.after_calls);
     format!("Before: {before}. After: {after}.")
 }
 
 /// `old.json, 1,200 calls in 3 h, 40 of them ec2.RunInstances`.
-fn length(runs: &Runs, run: &Run, calls: u64) -> String {
-    let mut length = format!("{}, {} in {}", run.name, words::plural(calls, "call"), words::hours(run.hours));
+fn describe_run(runs: &Runs, run: &Run, calls: u64) -> String {
+    let mut description = format!("{}, {} in {}", run.name, words::plural(calls, "call"), words::hours(run.hours));
     if let Some(operation) = &runs.per {
         // With --per, the divisor is the number of calls of that operation.
-        length += &format!(", {} of them {operation}", count(run.divisor as u64));
+        description += &format!(", {} of them {operation}", count(run.divisor as u64));
     }
-    length
+    description
 }
 
 impl Printable for Runs {
@@ -130,7 +130,7 @@ impl Printable for Runs {
         let changes = changes(self);
         let mut document = Document::default();
         document.verdict(Some(if self.exceeded { "worse" } else { "ok" }), summary(self));
-        document.paragraph(lengths(self));
+        document.paragraph(describe_runs(self));
         if !changes.is_empty() {
             let columns = ["before", "after", "change", "too much", "caller", "operation"];
             let table = Table::new(&columns, changes.iter().take(limit).map(readable_row));
@@ -142,7 +142,7 @@ impl Printable for Runs {
     }
 
     fn json(&self, _: usize) -> Result<String> {
-        super::json(&Worded { data: self, words: json!({"summary": summary(self)}) })
+        super::json(&MergedJson { data: self, extra: json!({"summary": summary(self)}) })
     }
 
     /// Every operation of every caller.
@@ -150,7 +150,8 @@ impl Printable for Runs {
         let mut rows = Vec::new();
         for caller in &self.callers {
             for it in &caller.operations {
-                let Shift { status, exceeds, before_calls, after_calls, before_rate, after_rate, growth } = it.shift;
+                let RateChange { status, exceeds, before_calls, after_calls, before_rate, after_rate, growth } =
+                    it.shift;
                 rows.push(json!([
                     caller.caller,
                     it.operation,
@@ -173,10 +174,10 @@ impl Printable for Runs {
     }
 }
 
-fn readable_row(row: &ShiftRow) -> Value {
+fn readable_row(row: &ChangeRow) -> Value {
     let too_much = match row.shift {
-        Shift { exceeds: true, .. } => Some("yes"),
-        Shift { status: Movement::Unclear, .. } => Some("unclear"),
+        RateChange { exceeds: true, .. } => Some("yes"),
+        RateChange { status: Movement::Unclear, .. } => Some("unclear"),
         _ => None,
     };
     let operation = row.operation.unwrap_or("(all)");

@@ -5,10 +5,10 @@ use crate::model::{DAY, Time, Window};
 use crate::words::{self, about};
 
 pub const MAY_COME_BACK: &str = "If nobody changed anything, it has only stopped, and may come back.";
-pub const STRADDLED: &str = "Counts that span the moment of the change are on neither side.";
+pub const COUNTS_SPAN_CHANGE: &str = "Counts that span the moment of the change are on neither side.";
 
-/// Says which moment stood in for `--at`.
-pub fn moment_taken(id: &str, moment: Time, is_last_seen: bool) -> String {
+/// Says which time was used, as `--at` was not given.
+pub fn assumed_time_of_change(id: &str, moment: Time, is_last_seen: bool) -> String {
     let when = if is_last_seen { "last" } else { "first" };
     format!("The change is taken to be at {}, when {id} was {when} seen; --at gives another time.", moment.readable())
 }
@@ -91,7 +91,7 @@ fn reason_to_wait(comparison: &Comparison, wait: Wait) -> String {
         Wait::NoDataAfter => "there is no data after the change".into(),
         Wait::Short { hours } => format!("only {} of data follows the change", words::hours(hours)),
         Wait::Patchy { hours } => {
-            let length = words::length(comparison.after.length());
+            let length = words::duration(comparison.after.length());
             format!("the logs cover only {} of the {length} after the change", words::hours(hours))
         }
         Wait::PausedBefore => "the caller has paused for this long before".into(),

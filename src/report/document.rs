@@ -43,7 +43,7 @@ enum Block {
 /// A finding in a list.
 pub struct ListedFinding {
     /// Its severity and id.
-    pub lead: String,
+    pub prefix: String,
     pub text: String,
     pub colour: Severity,
 }
@@ -72,10 +72,10 @@ impl LabelledLines {
 
     fn text(&self) -> String {
         let width = self.lines.iter().map(|field| field.label.width()).fold(LEAST_LABEL_WIDTH, usize::max);
-        let lead = |label: &str| format!("  {label:width$}  ");
-        let mut out: String = self.lines.iter().map(|field| text::wrap(&lead(field.label), &field.value)).collect();
+        let prefix = |label: &str| format!("  {label:width$}  ");
+        let mut out: String = self.lines.iter().map(|field| text::wrap(&prefix(field.label), &field.value)).collect();
         if let Some(command) = &self.next_command {
-            out += &text::command(&lead("next"), command);
+            out += &text::command(&prefix("next"), command);
         }
         out
     }
@@ -159,7 +159,7 @@ impl Document {
 
 impl Block {
     fn text(&self, style: Style) -> Option<String> {
-        let bold = |lead: &str, line: &str| style.bold(text::wrap(lead, line).trim_end()) + "\n";
+        let bold = |prefix: &str, line: &str| style.bold(text::wrap(prefix, line).trim_end()) + "\n";
         Some(match self {
             Block::Title(line) | Block::Heading(line) | Block::Verdict { tag: None, sentence: line } => bold("", line),
             Block::Verdict { tag: Some(tag), sentence } => bold(&format!("{tag}  "), sentence),
@@ -196,11 +196,11 @@ impl Block {
 
 impl ListedFinding {
     fn text(&self, style: Style) -> String {
-        let lines = text::wrap(&format!("{}  ", self.lead), &self.text);
+        let lines = text::wrap(&format!("{}  ", self.prefix), &self.text);
         style.severity(self.colour, lines.trim_end()) + "\n"
     }
 
     fn markdown(&self) -> String {
-        format!("- **{}:** {}\n", self.lead, escape::markdown(self.text.trim()))
+        format!("- **{}:** {}\n", self.prefix, escape::markdown(self.text.trim()))
     }
 }

@@ -130,7 +130,9 @@ fn peak(finding: &Finding) -> Option<String> {
     let rate = match peak {
         Peak::InOneSecond(calls) => format!("Its peak is at least {} in one second", plural(calls as u64, "call")),
         Peak::Average { .. } if !figures.timed => format!("Its average is {calls} a second"),
-        Peak::Average { over, .. } => format!("At its peak it averaged {calls} a second over {}", words::length(over)),
+        Peak::Average { over, .. } => {
+            format!("At its peak it averaged {calls} a second over {}", words::duration(over))
+        }
     };
     let place = if finding.accounts.len() > 1 { " in its worst account" } else { "" };
     Some(format!("{rate}{place}{}.", near_limit.map(documented_limit).unwrap_or_default()))
@@ -150,14 +152,14 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
         let whose = finding.figures.lead.as_ref().map_or("its".into(), |caller| format!("{caller}'s"));
         lines.push(format!("Cadence of all {whose} calls together, in its busiest hour: {rhythm}."));
     }
-    lines.extend(further(finding));
+    lines.extend(remaining(finding));
     lines.extend(lapsed_mute(finding));
     lines
 }
 
 /// The sentences of evidence other than the suppression, strongest point, target, cadence and lapsed mute.
 /// `explain` shows those on lines of their own.
-pub fn further(finding: &Finding) -> Vec<String> {
+pub fn remaining(finding: &Finding) -> Vec<String> {
     let figures = &finding.figures;
     let mut lines = others_involved(finding);
     lines.extend(waste_finding::evidence(finding));
@@ -180,14 +182,14 @@ pub fn further(finding: &Finding) -> Vec<String> {
         lines.push(format!("The error is {error}: \"{message}\""));
     }
     lines.extend(peak(finding));
-    lines.extend(cited("First call to look up", &figures.first_call));
+    lines.extend(call_reference("First call to look up", &figures.first_call));
     let last = if finding.kind == Kind::Silence { "Its last call before the silence" } else { "Last call" };
-    lines.extend(cited(last, &figures.last_call));
+    lines.extend(call_reference(last, &figures.last_call));
     lines
 }
 
 /// `Last call: ID at TIME.`, where `label` is `Last call`.
-fn cited(label: &str, call: &Option<(Time, String)>) -> Option<String> {
+fn call_reference(label: &str, call: &Option<(Time, String)>) -> Option<String> {
     let (time, id) = call.as_ref()?;
     Some(format!("{label}: {id} at {}.", time.floor(SECOND)))
 }
@@ -211,7 +213,7 @@ fn victim(finding: &Finding, victim: &Victim) -> String {
 }
 
 /// A phrase on what the finding costs a month: its avoidable calls for waste, and else those above the usual level.
-pub fn saving(finding: &Finding) -> Option<String> {
+pub fn monthly_cost(finding: &Finding) -> Option<String> {
     let usd = words::dollars(finding.usd_per_month?);
     let calls = if finding.kind == Kind::Waste { "avoidable" } else { "extra" };
     Some(format!("at this rate, its {calls} calls cost about {usd} a month at list prices"))

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::document::{Document, LabelledLines};
-use super::json::Worded;
+use super::json::MergedJson;
 use super::summary::summary;
-use super::{Printable, analyze_json, cadence, evidence, finding_fields, labels, news, not_alerting, wording};
+use super::{Printable, analyze_json, cadence, evidence, finding_fields, labels, not_alerting, notices, wording};
 use crate::model::explain::{Contrast, Explanation, Growth, Margin};
 use crate::model::report::Table;
 use crate::model::{Correlation, Finding};
@@ -26,7 +26,7 @@ impl Printable for Explanation {
     }
 
     fn json(&self, _: usize) -> Result<String> {
-        let words = json!({
+        let extra = json!({
             "finding": self.finding.as_ref().map(analyze_json::finding),
             "verdicts": verdicts(self),
             "part_of": self.part_of.iter().map(analyze_json::finding).collect::<Vec<_>>(),
@@ -36,7 +36,7 @@ impl Printable for Explanation {
             "cadence": cadence(self),
             "not_known": not_known(self),
         });
-        super::json(&Worded { data: self, words })
+        super::json(&MergedJson { data: self, extra })
     }
 
     fn rows(&self, _: usize) -> Table {
@@ -76,13 +76,13 @@ fn heading(it: &Explanation) -> String {
 fn fields(it: &Explanation) -> LabelledLines {
     let mut fields = LabelledLines { next_command: it.drill_down.clone(), ..LabelledLines::default() };
     fields.add_each("verdict", verdicts(it));
-    fields.add("announced", news::history(&it.history));
+    fields.add("announced", notices::history(&it.history));
     fields.add("calls", calls(it));
     fields.add("growth", growth(&it.growth));
     fields.add("cadence", cadence(it));
     fields.add("peers", peers(it));
     if let Some(finding) = &it.finding {
-        fields.add_each("evidence", evidence::further(finding));
+        fields.add_each("evidence", evidence::remaining(finding));
     }
     fields.add_each("not known", not_known(it).into_iter().map(String::from));
     fields
@@ -165,7 +165,7 @@ fn as_part(finding: &Finding, caller: &str) -> String {
     } else if finding.is_alerting() {
         format!("Flagged in {}: {}", finding.id, summary(finding))
     } else {
-        format!("Not flagged: {}", not_alerting::aside(finding))
+        format!("Not flagged: {}", not_alerting::summary_with_reason(finding))
     }
 }
 

@@ -11,8 +11,8 @@ pub fn add(document: &mut Document, finding: &Finding, next_command: Option<Stri
     if let Some(status) = finding.status {
         title += &format!(" ({})", status.label());
     }
-    let lead = format!("{} {}", finding.severity.label(), finding.id);
-    document.entries(vec![ListedFinding { lead, text: title, colour: finding.severity }]);
+    let prefix = format!("{} {}", finding.severity.label(), finding.id);
+    document.entries(vec![ListedFinding { prefix, text: title, colour: finding.severity }]);
 
     let mut fields = LabelledLines { next_command, ..LabelledLines::default() };
     if needs_summary(finding) {
@@ -36,7 +36,7 @@ pub fn add(document: &mut Document, finding: &Finding, next_command: Option<Stri
     fields.add("pattern", waste_finding::pattern(finding));
     fields.add("why", trigger::began_after(finding));
     fields.add("fix", fix::of(finding));
-    fields.add("cost", evidence::saving(finding));
+    fields.add("cost", evidence::monthly_cost(finding));
     document.fields(fields);
 }
 

@@ -88,9 +88,9 @@ impl Printable for Digest {
 }
 
 /// A digest of one finding, which is all that `explain` has once the finding's calls are gone.
-pub struct Recorded<'a>(pub &'a Digest);
+pub struct RecordedFinding<'a>(pub &'a Digest);
 
-impl Printable for Recorded<'_> {
+impl Printable for RecordedFinding<'_> {
     fn document(&self, _: usize) -> Document {
         let mut document = Document::default();
         document.entries(self.0.findings.iter().map(entry).collect());
@@ -132,7 +132,7 @@ fn add_section(document: &mut Document, digest: &Digest, section: Section, limit
 
 fn add_movers(document: &mut Document, digest: &Digest, limit: usize) {
     document.heading("Biggest movers");
-    let length = words::length(digest.window.length());
+    let length = words::duration(digest.window.length());
     if !digest.has_past {
         document.paragraph(format!("There is too little data from the {length} before to tell."));
     } else if digest.movers.is_empty() {
@@ -158,7 +158,7 @@ fn entry(it: &DigestEntry) -> ListedFinding {
         }
     }
     ListedFinding {
-        lead: format!("{} {}", it.severity.label(), it.id),
+        prefix: format!("{} {}", it.severity.label(), it.id),
         text,
         colour: if needs_action { it.severity } else { Severity::Info },
     }

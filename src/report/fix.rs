@@ -27,8 +27,8 @@ pub fn of(finding: &Finding) -> Option<String> {
     }
     if let Some(setting) = &finding.setting {
         // A setting that only eases the throttling comes after the first real fix.
-        let place = if setting.is_palliative { call_steps.len().min(1) } else { 0 };
-        call_steps.insert(place, setting.advice.clone());
+        let position = if setting.only_eases_throttling { call_steps.len().min(1) } else { 0 };
+        call_steps.insert(position, setting.advice.clone());
     }
     steps.extend(call_steps);
     steps.truncate(STEPS_SHOWN);
@@ -77,7 +77,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
     let is_outage = !wording::correlated(finding, Correlation::Outage).is_empty();
     let step = match (finding.kind, finding.rule) {
         _ if is_fight => "Make one of them the owner of the disputed setting, and have the other leave it alone.",
-        (_, DetectionRule::StuckNamespace) => return Some(free_namespace(finding)),
+        (_, DetectionRule::StuckNamespace) => return Some(step_for_stuck_namespace(finding)),
         (Kind::Silence, _) if is_outage => "Check the health of the API server and of etcd, which they all depend on.",
         (Kind::Silence, DetectionRule::Lease) => "Restart the leader, after saving its last log lines.",
         (Kind::Silence, _) => {
@@ -110,7 +110,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
     Some(step.into())
 }
 
-fn free_namespace(finding: &Finding) -> String {
+fn step_for_stuck_namespace(finding: &Finding) -> String {
     let namespace = finding.culprit.get(&Dim::Namespace).map_or("it", String::as_str);
     format!(
         "Find the finalizer that the status.conditions of {namespace} name, and bring back its controller or remove it."
@@ -128,14 +128,14 @@ fn steps_for_calls(finding: &Finding, has_undo_step: bool) -> Vec<String> {
     let is_mostly_throttled = finding.throttled * 2 > finding.calls;
     let mut steps = Vec::new();
     if let Some(cause) = finding.figures.error_cause {
-        let [mend, back_off] = waste_advice::mend(cause);
+        let [remove_cause, back_off] = waste_advice::steps_for_error(cause);
         if !has_undo_step {
-            steps.push(mend.to_owned());
+            steps.push(remove_cause.to_owned());
         }
         if !backs_off {
             steps.push(back_off.to_owned());
         }
-    } else if let Some(row) = waste_finding::lead(finding) {
+    } else if let Some(row) = waste_finding::first_row(finding) {
         steps = waste_advice::steps(row);
     } else if !is_mostly_throttled && let Some(error) = &finding.error {
         steps.push(format!("Look in its own logs for why it gets {error}."));

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::analyze_json;
-use super::json::Worded;
+use super::json::MergedJson;
 use super::{comment, escape, evidence, leaderboard, not_alerting, verdict, waste, waste_finding, wording};
 use crate::model::report::{Account, Caller, Part, Report};
 use crate::model::{Finding, Interner, Map, ratio};
@@ -74,17 +74,17 @@ fn trend_digit(rate: Option<f64>, peak: f64) -> char {
 }
 
 fn finding(report: &Report, finding: &Finding, chart: Option<&[u8]>) -> impl serde::Serialize {
-    let words = json!({
+    let extra = json!({
         "title": wording::title(finding),
         "impact": evidence::impact(finding),
         "pattern_text": waste_finding::pattern(finding),
         "examples": finding.examples,
-        "aside": not_alerting::aside(finding),
+        "aside": not_alerting::summary_with_reason(finding),
         "markdown": comment::markdown(report, finding),
         "text": comment::text(report, finding),
         "image": chart.map(|png| format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))),
     });
-    Worded { data: analyze_json::finding(finding), words }
+    MergedJson { data: analyze_json::finding(finding), extra }
 }
 
 /// The parts of the account with this index. `parts` must be sorted by account.
@@ -107,7 +107,7 @@ fn page_data(report: &Report, charts: &Map<&str, &[u8]>) -> Value {
     json!({
         "window": report.window, "data_through": report.data_through, "total_calls": report.total_calls,
         "verdict": verdict::of_report(report), "notes": report.notes, "blind_spots": report.blind_spots,
-        "avoidable": waste::pointer(report.avoidable_calls, report.total_calls, &report.waste_command),
+        "avoidable": waste::hint(report.avoidable_calls, report.total_calls, &report.waste_command),
         "least_member_calls": report.breakdown.least_member_calls,
         "names": packer.names.iter().collect::<Vec<_>>(), "findings": findings, "accounts": accounts,
     })

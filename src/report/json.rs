@@ -10,11 +10,11 @@ pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(escape::json(serde_json::to_string_pretty(value)?) + "\n")
 }
 
-/// The keys of `data`, and then those of `words`.
+/// One JSON object with the keys of `data`, and then those of `extra`, such as its sentences.
 #[derive(Serialize)]
-pub struct Worded<Data, Words> {
+pub struct MergedJson<Data, Extra> {
     #[serde(flatten)]
     pub data: Data,
     #[serde(flatten)]
-    pub words: Words,
+    pub extra: Extra,
 }

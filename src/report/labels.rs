@@ -34,5 +34,5 @@ pub fn teams(teams: &[String]) -> Option<String> {
 
 /// `48 h to 2026-03-19 00:00Z`.
 pub fn window(window: Window) -> String {
-    format!("{} to {}", words::length(window.length()), window.end.readable())
+    format!("{} to {}", words::duration(window.length()), window.end.readable())
 }

@@ -89,8 +89,8 @@ fn totals(account: &Account, shown: &[&Caller], width_of_calls: usize) -> String
     ];
     let width = (GAP.len() + width_of_calls).max(count(all).len());
     let mut out = String::new();
-    for (calls, whose) in lines.into_iter().filter(|(calls, _)| *calls > 0) {
-        out += &format!("{:>width$}{GAP}{whose}\n", count(calls));
+    for (calls, label) in lines.into_iter().filter(|(calls, _)| *calls > 0) {
+        out += &format!("{:>width$}{GAP}{label}\n", count(calls));
     }
     out
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::document::{Document, LabelledLines};
-use super::json::Worded;
+use super::json::MergedJson;
 use super::limits_sentences::{self as sentences, rate, share_of_limit};
 use super::{Printable, labels};
 use crate::model::limits::{Bucket, Usage};
@@ -14,7 +14,7 @@ use crate::words::plural;
 /// At most this many limits get more than a row.
 const MOST_IN_DETAIL: usize = 3;
 /// A limit with this share in use is near to being reached.
-const WORTH_DETAIL: f64 = 0.5;
+const NEAR_LIMIT_SHARE: f64 = 0.5;
 
 impl Printable for Usage {
     fn document(&self, limit: usize) -> Document {
@@ -37,9 +37,9 @@ impl Printable for Usage {
     }
 
     fn json(&self, _: usize) -> Result<String> {
-        let worded = |bucket| Worded { data: bucket, words: json!({"summary": sentences::summary(bucket)}) };
-        let buckets: Vec<_> = self.buckets.iter().map(worded).collect();
-        super::json(&Worded { data: self, words: json!({"buckets": buckets}) })
+        let with_summary = |bucket| MergedJson { data: bucket, extra: json!({"summary": sentences::summary(bucket)}) };
+        let buckets: Vec<_> = self.buckets.iter().map(with_summary).collect();
+        super::json(&MergedJson { data: self, extra: json!({"buckets": buckets}) })
     }
 
     fn rows(&self, _: usize) -> Table {
@@ -96,7 +96,7 @@ pub(super) fn in_detail(usage: &Usage) -> impl Iterator<Item = &Bucket> {
 }
 
 fn is_near_limit(bucket: &Bucket) -> bool {
-    let is_much_used = bucket.used >= Some(WORTH_DETAIL) || bucket.peak_used >= Some(WORTH_DETAIL);
+    let is_much_used = bucket.used >= Some(NEAR_LIMIT_SHARE) || bucket.peak_used >= Some(NEAR_LIMIT_SHARE);
     is_much_used || bucket.throttled > 0 || bucket.full_at.is_some()
 }
 

@@ -3,7 +3,7 @@
 use super::document::LabelledLines;
 use super::labels;
 use crate::model::HOUR;
-use crate::model::limits::{Bucket, Highest, User};
+use crate::model::limits::{Bucket, BucketCaller, Highest};
 use crate::words::{self, about, count, percent, plural};
 
 const CALLERS_SHOWN: usize = 3;
@@ -53,22 +53,22 @@ pub fn share_of_limit(used: f64) -> String {
 }
 
 pub fn summary(bucket: &Bucket) -> String {
-    let mut summary = present_use(bucket);
+    let mut summary = current_use(bucket);
     if let Some(used) = bucket.used_if_unfiltered {
         let used = share_of_limit(used);
         summary += &format!(" That is {used} if its calls have no filter, which this input does not say.");
     }
     if bucket.throttled == 0
-        && let Some(Highest { time, used }) = bucket.hidden_high()
+        && let Some(Highest { time, used }) = bucket.earlier_high()
     {
-        let length = words::length(time.length());
+        let length = words::duration(time.length());
         summary += &format!(" It reached {} for {length} from {}.", share_of_limit(used), time.start.readable());
     }
     summary
 }
 
 /// Says how much of the limit is used, whether calls were throttled, and what is forecast.
-fn present_use(bucket: &Bucket) -> String {
+fn current_use(bucket: &Bucket) -> String {
     let name = name(bucket);
     let throttled = plural(bucket.throttled, "throttled call");
     let (Some(limit), Some(used)) = (bucket.per_second, bucket.used) else {
@@ -112,7 +112,7 @@ fn forecast(bucket: &Bucket) -> String {
 pub fn sustained(bucket: &Bucket) -> String {
     let when = match bucket.busiest.length() {
         HOUR => "in the latest day's busiest hour,".into(),
-        length => format!("over the {}", words::length(length)),
+        length => format!("over the {}", words::duration(length)),
     };
     format!("{} {when} from {}", calls_a_second(bucket.sustained_per_second), bucket.busiest.start.readable())
 }
@@ -165,7 +165,7 @@ pub fn scatter(bucket: &Bucket) -> Option<String> {
 }
 
 /// `karpenter`, or `nodes (6 members)`.
-pub fn user(it: &User) -> String {
+pub fn user(it: &BucketCaller) -> String {
     match it.members {
         0 | 1 => it.caller.clone(),
         members => format!("{} ({})", it.caller, plural(members as u64, "member")),
@@ -173,7 +173,7 @@ pub fn user(it: &User) -> String {
 }
 
 /// Says what one more member of the largest fleet would add, and how many more fit under the limit.
-fn room(bucket: &Bucket) -> Option<String> {
+fn headroom(bucket: &Bucket) -> Option<String> {
     // A limit that throttles has no room, whatever its average.
     if bucket.throttled > 0 {
         return None;
@@ -200,7 +200,7 @@ pub fn details(bucket: &Bucket) -> LabelledLines {
     if !users.is_empty() {
         fields.add("used by", words::some_of(&users, CALLERS_SHOWN));
     }
-    fields.add("room", room(bucket));
+    fields.add("room", headroom(bucket));
     fields.add("growth", growth(bucket));
     fields.add("forecast", scatter(bucket));
     if bucket.exempt_calls > 0 {

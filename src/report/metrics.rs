@@ -49,7 +49,7 @@ fn seconds(micros: i64) -> f64 {
 
 /// The calls of one caller, or of all the others of its account.
 struct CallerSample<'r> {
-    /// The account's place, busiest first.
+    /// The account's rank, busiest first.
     rank: usize,
     caller: &'r str,
     totals: Totals,
@@ -65,11 +65,11 @@ fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
     samples.sort_by_key(|sample| Reverse(sample.totals.calls));
     samples.truncate(MOST_NAMED);
 
-    let mut rests: Vec<Totals> = accounts.iter().map(|account| account.totals).collect();
+    let mut remainders: Vec<Totals> = accounts.iter().map(|account| account.totals).collect();
     for sample in &samples {
-        rests[sample.rank] -= sample.totals;
+        remainders[sample.rank] -= sample.totals;
     }
-    for (rank, totals) in rests.into_iter().enumerate().filter(|(_, rest)| rest.calls > 0) {
+    for (rank, totals) in remainders.into_iter().enumerate().filter(|(_, rest)| rest.calls > 0) {
         samples.push(CallerSample { rank, caller: OTHERS, totals });
     }
     let labelled = |CallerSample { rank, caller, totals }| {
@@ -82,7 +82,7 @@ fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
 }
 
 /// The account's busiest callers. A flagged member is counted in its fleet, since its own name would make a new
-/// time series with each incident. `rank` is the account's place, busiest first.
+/// time series with each incident. `rank` is the account's, busiest first.
 fn leading_fleets(account: &Account, rank: usize) -> Vec<CallerSample<'_>> {
     let mut fleets: Map<&str, Totals> = Map::default();
     for row in &account.callers {

@@ -37,7 +37,7 @@ pub fn of(finding: &Finding) -> Option<Mitigation> {
         Provider::Azure | Provider::Gcp => Mitigation {
             action: format!("Take from {principal} the role that allows {}.", finding.operation),
             document: None,
-            breaks: format!("All else that this role allows it will fail too.{}", bystanders(credential)),
+            breaks: format!("All else that this role allows it will fail too.{}", other_callers_hit(credential)),
         },
     })
 }
@@ -55,7 +55,7 @@ fn deny(finding: &Finding, credential: &Credential) -> Option<Mitigation> {
     let holder = format!("the {} {principal}", if *is_role { "role" } else { "user" });
     let (who, others) = match session {
         Some(session) => (format!("the session {session}"), String::new()),
-        None => (holder.clone(), bystanders(credential)),
+        None => (holder.clone(), other_callers_hit(credential)),
     };
     let usual = match finding.expected_per_hour {
         Some(rate) if rate >= 1.0 => format!(", even the {} an hour that it usually makes", about(rate)),
@@ -114,12 +114,15 @@ fn deprioritise(credential: &Credential) -> Mitigation {
     Mitigation {
         action: format!("Review this FlowSchema, and apply it to give {principal} the server's lowest priority."),
         document: Some(one_line(schema)),
-        breaks: format!("Many of its requests, of every kind, will be refused with 429.{}", bystanders(credential)),
+        breaks: format!(
+            "Many of its requests, of every kind, will be refused with 429.{}",
+            other_callers_hit(credential)
+        ),
     }
 }
 
 /// A sentence on the other callers that the mitigation would hit, with a space before it. Empty if there are none.
-fn bystanders(Credential { shared_with, .. }: &Credential) -> String {
+fn other_callers_hit(Credential { shared_with, .. }: &Credential) -> String {
     if shared_with.is_empty() {
         return String::new();
     }

@@ -64,13 +64,13 @@ pub fn fleet_growth(FleetGrowth { before, now }: FleetGrowth) -> String {
 
 /// `known bug (until 2026-03-15)`.
 pub fn muted(finding: &Finding) -> Option<String> {
-    let mute = finding.mute.as_ref().filter(|mute| mute.holds())?;
+    let mute = finding.mute.as_ref().filter(|mute| mute.is_active())?;
     Some(format!("{} (until {})", mute.reason, mute.expires.date()))
 }
 
 /// Says why a mute no longer silences the finding: it has expired, or the finding's rate is above its ceiling.
 pub fn lapsed_mute(finding: &Finding) -> Option<String> {
-    let mute = finding.mute.as_ref().filter(|mute| !mute.holds())?;
+    let mute = finding.mute.as_ref().filter(|mute| !mute.is_active())?;
     Some(match mute.exceeded {
         Some(ceiling) if !mute.expired => {
             format!("It is above the {} calls an hour that its mute ({}) allows.", about(ceiling), mute.reason)
@@ -80,7 +80,7 @@ pub fn lapsed_mute(finding: &Finding) -> Option<String> {
 }
 
 /// The summary, and why the finding is not alerting.
-pub fn aside(finding: &Finding) -> String {
+pub fn summary_with_reason(finding: &Finding) -> String {
     let muted = muted(finding).map(|reason| format!("Muted: {reason}."));
     match muted.or(suppression(finding)) {
         Some(why) => format!("{} {why}", summary(finding)),

@@ -25,7 +25,7 @@ pub fn is_notable(report: &Report, account: &Account) -> bool {
 }
 
 /// `payments-prod (111122223333), and 21 more; team payments`.
-pub fn whose(finding: &Finding) -> String {
+pub fn account_and_team(finding: &Finding) -> String {
     let teams = labels::teams(&finding.teams).map(|teams| format!("; team {teams}")).unwrap_or_default();
     let account = labels::account(&finding.account, finding.account_name.as_deref());
     format!("{account}{}{teams}", labels::and_more(&finding.accounts))

@@ -140,7 +140,7 @@ impl<'f> Phrases<'f> {
 
     fn errors(&self) -> String {
         let Phrases { finding, who, is, operation, accounts, .. } = self;
-        let share = percent(finding.figures.troubled_share);
+        let share = percent(finding.figures.failure_share);
         let error = self.error();
         let normal = wording::normal(finding);
         format!("{who} {is} failing {share} of its {operation} calls with {error}{accounts}; {normal}.")
@@ -171,7 +171,7 @@ impl<'f> Phrases<'f> {
 
     fn throttling(&self) -> String {
         let Phrases { finding, who, is, operation, accounts, .. } = self;
-        let share = percent(finding.figures.troubled_share);
+        let share = percent(finding.figures.failure_share);
         let normal = wording::normal(finding);
         if finding.kind == Kind::Throttling && finding.who().is_some() {
             format!(

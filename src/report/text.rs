@@ -76,12 +76,12 @@ fn take_columns(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
     taken
 }
 
-/// Escapes `text` and wraps it at spaces. The first line starts with `lead`, and the others are indented as far.
+/// Escapes `text` and wraps it at spaces. The first line starts with `prefix`, and the others are indented as far.
 /// A word is never cut.
-pub fn wrap(lead: &str, text: &str) -> String {
-    let mut out = lead.to_owned();
-    let mut used = lead.width();
-    let indent = lead.width();
+pub fn wrap(prefix: &str, text: &str) -> String {
+    let mut out = prefix.to_owned();
+    let mut used = prefix.width();
+    let indent = prefix.width();
     for (number, word) in escape::plain(text).split(' ').enumerate() {
         if number > 0 && used + 1 + word.width() > WIDTH {
             out.truncate(out.trim_end_matches(' ').len());
@@ -98,12 +98,12 @@ pub fn wrap(lead: &str, text: &str) -> String {
 }
 
 /// A command, continued over lines so that it can still be pasted.
-pub fn command(lead: &str, text: &str) -> String {
+pub fn command(prefix: &str, text: &str) -> String {
     const CONTINUATION: &str = " \\";
-    let indent = lead.width() + 2;
+    let indent = prefix.width() + 2;
     let text = escape::plain(text);
     let mut out = String::new();
-    let mut line = lead.to_owned();
+    let mut line = prefix.to_owned();
     for (number, word) in shell_words(&text).into_iter().enumerate() {
         if number == 0 {
             line += word;

@@ -53,7 +53,7 @@ pub fn began_after(finding: &Finding) -> Option<String> {
         (_, Kind::Silence) => "It stopped",
         _ => "It began",
     };
-    let delay = if trigger.delay < SECOND { "right".into() } else { words::length(to_whole_unit(trigger.delay)) };
+    let delay = if trigger.delay < SECOND { "right".into() } else { words::duration(to_whole_unit(trigger.delay)) };
     let place = if trigger.account == finding.account { String::new() } else { format!(" in {}", trigger.account) };
     let id = trigger.id.as_ref().map(|id| format!(" (event {id})")).unwrap_or_default();
     let change = change(trigger);
@@ -70,11 +70,11 @@ fn to_whole_unit(delay: i64) -> i64 {
 
 /// The sentence on the finding's trigger, or on why it has none.
 pub fn sentence(finding: &Finding) -> Option<String> {
-    began_after(finding).or_else(|| Some(absence(finding, finding.figures.no_trigger?)))
+    began_after(finding).or_else(|| Some(why_no_trigger(finding, finding.figures.no_trigger?)))
 }
 
 /// Says why the finding has no trigger, and how to look for one.
-fn absence(finding: &Finding, why: NoTrigger) -> String {
+fn why_no_trigger(finding: &Finding, why: NoTrigger) -> String {
     const NONE_LOGGED: &str = "No related change was logged in the 15 minutes before it.";
     match why {
         NoTrigger::NoneLogged { lacks_iam: true }
@@ -84,7 +84,10 @@ fn absence(finding: &Finding, why: NoTrigger) -> String {
         }
         NoTrigger::NoneLogged { .. } => NONE_LOGGED.into(),
         NoTrigger::OnlyCounts(time) if finding.provider == Provider::Aws.name() => {
-            format!("Counts do not show what changed. This lists the writes of that time: {}", query(finding, time))
+            format!(
+                "Counts do not show what changed. This lists the writes of that time: {}",
+                command_to_list_writes(finding, time)
+            )
         }
         NoTrigger::OnlyCounts(time) => {
             format!("Counts do not show what changed. Look in the audit log for the writes from {time}.")
@@ -99,7 +102,7 @@ fn absence(finding: &Finding, why: NoTrigger) -> String {
 }
 
 /// The command that lists CloudTrail's writes in this window, in the finding's region.
-fn query(finding: &Finding, Window { start, end }: Window) -> String {
+fn command_to_list_writes(finding: &Finding, Window { start, end }: Window) -> String {
     // It is to be pasted into a shell, and a log can call a region anything.
     let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let region = finding.region.as_deref().filter(is_plain).unwrap_or("REGION");

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::document::{Document, LabelledLines};
-use super::json::Worded;
+use super::json::MergedJson;
 use super::waste_advice::Rate;
 use super::{Printable, labels, waste_advice as advice};
 use crate::model::ratio;
@@ -20,12 +20,12 @@ const FIRST_FIXES: usize = 3;
 const SERVER_SHARE_ALWAYS_SHOWN: f64 = 0.05;
 
 /// `about 12% of these calls are avoidable: COMMAND`, for the report of `analyze`. `None` if the share is small.
-pub fn pointer(avoidable_calls: u64, total_calls: u64, command: &str) -> Option<String> {
-    Some(format!("{}{command}", pointer_lead(avoidable_calls, total_calls)?))
+pub fn hint(avoidable_calls: u64, total_calls: u64, command: &str) -> Option<String> {
+    Some(format!("{}{command}", hint_prefix(avoidable_calls, total_calls)?))
 }
 
-/// The line of [`pointer()`] without its command.
-pub fn pointer_lead(avoidable_calls: u64, total_calls: u64) -> Option<String> {
+/// The line of [`hint()`] without its command.
+pub fn hint_prefix(avoidable_calls: u64, total_calls: u64) -> Option<String> {
     let share = ratio(avoidable_calls as f64, total_calls as f64);
     (share >= SHARE_WORTH_A_LINE).then(|| format!("about {} of these calls are avoidable: ", percent(share)))
 }
@@ -111,8 +111,8 @@ impl Printable for WasteReport {
 
     fn json(&self, limit: usize) -> Result<String> {
         let rows: Vec<_> = self.rows.iter().take(limit).map(advice::as_json).collect();
-        let words = json!({"summary": words::sentence(&headline(self)), "waste": rows});
-        super::json(&Worded { data: self, words })
+        let extra = json!({"summary": words::sentence(&headline(self)), "waste": rows});
+        super::json(&MergedJson { data: self, extra })
     }
 
     fn rows(&self, limit: usize) -> Table {
@@ -162,8 +162,8 @@ pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>
     let mut document = Document::default();
     document.title(headline(report));
     document.paragraph(subtitle(report));
-    if let Some(pointer) = most_server_time(report) {
-        document.paragraph(pointer);
+    if let Some(hint) = most_server_time(report) {
+        document.paragraph(hint);
     }
     if let Some(file) = chart {
         document.image("Needed and avoidable calls, by caller", file);

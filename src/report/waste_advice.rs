@@ -1,7 +1,7 @@
 //! The sentences of one row of waste: what was seen, the fix, and what the fix saves.
 
 use crate::model::Provider;
-use crate::model::waste::{Batching, ErrorCause, Habit, Pattern, Remedy, WasteRow};
+use crate::model::waste::{Batching, ErrorCause, MemberAverages, Pattern, Remedy, WasteRow};
 use crate::words::{self, about, count, dollars, percent};
 
 /// Less of a rate limit, of a server's time or of a dollar is no reason to act.
@@ -24,12 +24,16 @@ pub fn label(pattern: Pattern) -> &'static str {
 }
 
 /// An average as a whole number, and at least 1.
-fn whole(value: f64) -> String {
+fn whole_number(value: f64) -> String {
     about(value.round().max(1.0))
 }
 
-fn subject(habit: Habit) -> String {
-    if habit.members < LEAST_PLURAL { "It".into() } else { format!("Each of its {} members", whole(habit.members)) }
+fn subject(per_member: MemberAverages) -> String {
+    if per_member.members < LEAST_PLURAL {
+        "It".into()
+    } else {
+        format!("Each of its {} members", whole_number(per_member.members))
+    }
 }
 
 /// Whether a sentence gives the row's rate. A finding has a rate of its own, and a second one would only puzzle.
@@ -42,11 +46,11 @@ pub enum Rate {
 /// `the same request (prod/db) about 210 times an hour`, or `the same 150 requests again and again`.
 /// `one` and `many` are the singular and plural of what is repeated.
 fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
-    let Habit { requests, times_an_hour, .. } = row.habit;
+    let MemberAverages { requests, times_an_hour, .. } = row.per_member;
     let names = if row.resources.is_empty() { String::new() } else { format!(" ({})", row.resources.join(", ")) };
     let is_one = requests < LEAST_PLURAL;
-    let what = if is_one { one.to_owned() } else { format!("{} {many}", whole(requests)) };
-    let times = whole(times_an_hour * requests.max(1.0));
+    let what = if is_one { one.to_owned() } else { format!("{} {many}", whole_number(requests)) };
+    let times = whole_number(times_an_hour * requests.max(1.0));
     let how_often = match rate {
         Rate::LeftOut => "again and again".into(),
         Rate::Given if is_one => format!("about {times} times an hour"),
@@ -55,23 +59,23 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     format!("the same {what}{names} {how_often}")
 }
 
-/// A sentence on what the caller was seen to do. What `habit.size` measures depends on the remedy.
+/// A sentence on what the caller was seen to do. What `per_member.size` measures depends on the remedy.
 pub fn evidence(row: &WasteRow, rate: Rate) -> String {
-    let habit = row.habit;
-    let who = subject(habit);
+    let per_member = row.per_member;
+    let who = subject(per_member);
     let error = row.error.as_deref().unwrap_or("an error");
     let pace = match rate {
-        Rate::Given => format!(", about {} calls a minute while it runs", whole(habit.size)),
+        Rate::Given => format!(", about {} calls a minute while it runs", whole_number(per_member.size)),
         Rate::LeftOut => String::new(),
     };
     match row.remedy {
         Remedy::ReuseCredentials if row.suspected => format!(
             "It fetches credentials about {} times an hour, but counts do not show whether they are for one role or many.",
-            whole(habit.times_an_hour * habit.members)
+            whole_number(per_member.times_an_hour * per_member.members)
         ),
-        Remedy::Mend(_) if row.suspected => format!(
+        Remedy::FixError(_) if row.suspected => format!(
             "It fails with {error} about {} times an hour, but counts do not show whether that is one request or many.",
-            whole(habit.times_an_hour * habit.members)
+            whole_number(per_member.times_an_hour * per_member.members)
         ),
         Remedy::Cache { .. } => format!("{who} makes {}.", repeatedly(row, rate, "request", "requests")),
         Remedy::ReuseCredentials => {
@@ -86,7 +90,7 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
                 repeatedly(row, rate, "object", "objects")
             )
         }
-        Remedy::Mend(_) => {
+        Remedy::FixError(_) => {
             format!("{who} makes {}, and gets {error} each time.", repeatedly(row, rate, "request", "requests"))
         }
         Remedy::Batch => format!("{who} makes a call for each item{pace}."),
@@ -95,7 +99,7 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
             format!(
                 "{who} takes pages of {}, and so needs about {} calls for one listing.",
                 count(present_size.into()),
-                whole(habit.size)
+                whole_number(per_member.size)
             )
         }
         Remedy::KeepWatching => format!("{who} opens {}.", repeatedly(row, rate, "watch", "watches")),
@@ -105,7 +109,7 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
             } else {
                 repeatedly(row, rate, "list", "lists")
             };
-            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(habit.size))
+            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(per_member.size))
         }
     }
 }
@@ -135,7 +139,7 @@ pub fn steps(row: &WasteRow) -> Vec<String> {
             "Compare with the present state, and write only what differs.",
             "If another writer keeps undoing it, give the field one owner.",
         ]),
-        Remedy::Mend(cause) => all(&mend(cause)),
+        Remedy::FixError(cause) => all(&steps_for_error(cause)),
         Remedy::Batch => guidance.batch.iter().map(batch).collect(),
         Remedy::UseList => all(&["Use the objects that the list returns, or read them from an informer's cache."]),
         Remedy::LargerPages { .. } => {
@@ -150,7 +154,7 @@ pub fn steps(row: &WasteRow) -> Vec<String> {
 }
 
 /// Two steps for an error: how to remove its cause, and how to retry less meanwhile.
-pub fn mend(cause: ErrorCause) -> [&'static str; 2] {
+pub fn steps_for_error(cause: ErrorCause) -> [&'static str; 2] {
     match cause {
         ErrorCause::Denied => {
             ["Grant the access, or remove the call.", "Back off when it is refused, as a retry cannot succeed."]
@@ -189,12 +193,12 @@ fn list_once(is_cluster_wide: bool, is_from_cache: bool) -> Vec<String> {
 
 /// `38,400 of its 40,800 calls; $3.10 a month`.
 pub fn saving(row: &WasteRow) -> String {
-    let perhaps = if row.suspected { "up to " } else { "" };
-    let behind = match row.on_behalf_calls {
+    let up_to = if row.suspected { "up to " } else { "" };
+    let on_behalf = match row.on_behalf_calls {
         0 => String::new(),
         calls => format!(", counting {} that AWS makes to answer them", count(calls)),
     };
-    let mut parts = vec![format!("{perhaps}{} of its {} calls{behind}", count(row.avoidable_calls), count(row.calls))];
+    let mut parts = vec![format!("{up_to}{} of its {} calls{on_behalf}", count(row.avoidable_calls), count(row.calls))];
     if let Some(usd) = row.usd_per_month.filter(|usd| *usd >= USD_WORTH_SAYING) {
         parts.push(format!("{} a month at this window's rate", dollars(usd)));
     }
@@ -213,6 +217,6 @@ pub fn saving(row: &WasteRow) -> String {
 
 /// The row with its sentences.
 pub fn as_json(row: &WasteRow) -> impl serde::Serialize {
-    let words = serde_json::json!({"evidence": evidence(row, Rate::Given), "fix": fix(row), "saves": saving(row)});
-    super::json::Worded { data: row, words }
+    let extra = serde_json::json!({"evidence": evidence(row, Rate::Given), "fix": fix(row), "saves": saving(row)});
+    super::json::MergedJson { data: row, extra }
 }

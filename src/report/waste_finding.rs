@@ -40,8 +40,8 @@ fn describe_impact(finding: &Finding, impact: WasteImpact) -> String {
     }
 }
 
-/// A waste finding in one sentence. `who` is its culprit, and `spread` is empty or like `, in 3 accounts`.
-pub fn summary(finding: &Finding, waste: &FindingWaste, who: &str, spread: &str) -> String {
+/// A waste finding in one sentence. `who` is its culprit, and `accounts` is empty or like `, in 3 accounts`.
+pub fn summary(finding: &Finding, waste: &FindingWaste, who: &str, accounts: &str) -> String {
     let rate = about(waste.avoidable_per_hour);
     let operation = &finding.operation;
     let calls = match finding.operations.len() as u64 {
@@ -49,7 +49,7 @@ pub fn summary(finding: &Finding, waste: &FindingWaste, who: &str, spread: &str)
         all => format!("{rate} avoidable calls an hour ({operation} and {})", plural(all - 1, "more operation")),
     };
     let why = waste.matters.map(|impact| format!(": {}", describe_impact(finding, impact))).unwrap_or_default();
-    format!("{who} makes {calls}{spread}{why}.")
+    format!("{who} makes {calls}{accounts}{why}.")
 }
 
 pub fn observed(finding: &Finding, waste: &FindingWaste) -> String {
@@ -72,14 +72,14 @@ pub fn needed(finding: &Finding, waste: &FindingWaste) -> String {
     format!("a well-made client would need about {} an hour", about(needed_per_hour))
 }
 
-/// The row of waste that the finding leads with, whatever the finding's kind.
-pub fn lead(finding: &Finding) -> Option<&WasteRow> {
+/// The finding's first row of waste, whatever the finding's kind.
+pub fn first_row(finding: &Finding) -> Option<&WasteRow> {
     finding.waste.as_ref()?.rows.first()
 }
 
 /// What the culprit does wrong, and in which operation if the finding does not make that plain.
 pub fn pattern(finding: &Finding) -> Option<String> {
-    let row = lead(finding)?;
+    let row = first_row(finding)?;
     let is_plain = row.operation == finding.operation && finding.operations.len() == 1;
     let operation = if is_plain { String::new() } else { format!(" ({})", row.operation) };
     let label = words::capitalised(advice::label(row.pattern));
@@ -114,5 +114,5 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
 
 pub fn as_json(waste: &FindingWaste) -> impl serde::Serialize {
     let rows: Vec<_> = waste.rows.iter().map(advice::as_json).collect();
-    super::json::Worded { data: waste, words: serde_json::json!({"fixes": rows}) }
+    super::json::MergedJson { data: waste, extra: serde_json::json!({"fixes": rows}) }
 }

@@ -8,7 +8,7 @@ use crate::model::{Correlation, Dim, Finding, Kind, Peers, Set};
 use crate::words::{self, about, amount, count, percent, plural};
 
 /// An average misleads once the latest rate is this many times as high, or as low.
-const CHANGED_RATE: f64 = 1.5;
+const RATE_CHANGE_FACTOR: f64 = 1.5;
 const RIVALS_NAMED: usize = 2;
 
 pub fn kind_label(kind: Kind) -> &'static str {
@@ -93,7 +93,7 @@ pub fn failing(finding: &Finding) -> Option<String> {
     } else {
         " where errors are known"
     };
-    Some(format!("{} failing with {error}{when}", percent(finding.figures.troubled_share)))
+    Some(format!("{} failing with {error}{when}", percent(finding.figures.failure_share)))
 }
 
 /// The calls an hour that sentences give: the average, or the latest rate if the average would mislead.
@@ -107,9 +107,9 @@ pub(super) fn rate_now(finding: &Finding) -> Option<f64> {
         return None;
     }
     let latest = finding.latest_per_hour;
-    let has_risen = latest >= CHANGED_RATE * finding.per_hour;
+    let has_risen = latest >= RATE_CHANGE_FACTOR * finding.per_hour;
     // Without an onset, the average is of whole days, and a lower rate may only be the night's.
-    let has_fallen = finding.onset.is_some() && finding.per_hour >= CHANGED_RATE * latest;
+    let has_fallen = finding.onset.is_some() && finding.per_hour >= RATE_CHANGE_FACTOR * latest;
     (has_risen || has_fallen).then_some(latest)
 }
 
@@ -138,7 +138,7 @@ pub fn observed(finding: &Finding) -> String {
         Kind::Silence if finding.calls == 0 => format!("no calls{when}"),
         Kind::Silence => format!("only {calls}{when}"),
         Kind::Throttling => {
-            format!("{}{when}, {} of all attempts", hourly(finding, "throttled call"), percent(figures.troubled_share))
+            format!("{}{when}, {} of all attempts", hourly(finding, "throttled call"), percent(figures.failure_share))
         }
         Kind::Budget | Kind::Limit => format!("{calls} in {}", words::hours(figures.hours_in_window)),
         Kind::Errors => rate_and_total(finding, "failure"),
@@ -265,7 +265,7 @@ fn of_everyone_else(finding: &Finding) -> String {
 fn earlier_share(past: Option<&Past>, outcome: &str) -> String {
     let Some(past) = past else { return "it has been so since the data begins".into() };
     let length = words::hours(past.usual_hours);
-    match past.troubled_share {
+    match past.failure_share {
         Some(share) => format!("{} {outcome} in the {length} before", percent(share)),
         None => format!("there were no such calls in the {length} before"),
     }

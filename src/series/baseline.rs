@@ -23,10 +23,10 @@ fn hour_of_day(time: Window) -> usize {
     ((time.start.0 + time.length().min(HOUR) / 2).rem_euclid(DAY) / HOUR) as usize
 }
 
-/// The hours of one incident that towers over all the rest, and so is no part of what is normal.
+/// The hours of one incident that is far above all the rest, and so is no part of what is normal.
 fn past_incident(rates: &[f64]) -> Option<Span> {
-    let towering = PAST_INCIDENT_FACTOR * median(rates.iter().copied());
-    let high_runs = runs(0..rates.len(), |at| towering > 0.0 && rates[at] >= towering);
+    let incident_threshold = PAST_INCIDENT_FACTOR * median(rates.iter().copied());
+    let high_runs = runs(0..rates.len(), |at| incident_threshold > 0.0 && rates[at] >= incident_threshold);
     let incident = high_runs.into_iter().max_by_key(Span::len)?;
     if incident.len() < PAST_INCIDENT_HOURS {
         return None;
@@ -51,8 +51,8 @@ fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], ov
 fn ends_at_an_even_pace(series: &Series, past: &Span) -> bool {
     let timeline = &series.timeline;
     let last_hour = overlap(&timeline.before(past.end, HOUR), past);
-    let minutes = timeline.finer_than(FINEST, &last_hour);
-    timeline.length(&minutes) >= EVEN_PACE_SEEN && series.is_clockwork(&minutes)
+    let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
+    timeline.length(&minutes) >= EVEN_PACE_SEEN && series.has_even_pace(&minutes)
 }
 
 /// The usual, 95th-percentile and peak hourly rates during `past`. An earlier incident counts only towards the peak.
@@ -77,13 +77,13 @@ fn fit_levels(series: &Series, past: &Span) -> Levels {
 
 /// [`fit_levels`], cached in a watch, where an earlier pass may have fitted the same past.
 fn cached_levels(series: &Series, past: &Span) -> Levels {
-    let Some(kept) = &series.timeline.kept else { return fit_levels(series, past) };
+    let Some(cache) = &series.timeline.levels_cache else { return fit_levels(series, past) };
     let key = series.fingerprint(past);
-    if let Some(levels) = kept.get(&key) {
+    if let Some(levels) = cache.get(&key) {
         return levels;
     }
     let levels = fit_levels(series, past);
-    kept.keep(key, &levels);
+    cache.keep(key, &levels);
     levels
 }
 
@@ -96,18 +96,18 @@ impl Baseline {
     /// Fits a baseline to the last week of `known`, or to more if that has too few intervals. `None` if all of `known`
     /// has too few.
     pub fn fit(series: &Series, known: Span) -> Option<Baseline> {
-        if known.len() < LEAST_PAST {
+        if known.len() < LEAST_BASELINE_INTERVALS {
             return None;
         }
-        let last_week = series.timeline.before(known.end, PAST);
-        let past = last_week.start.clamp(known.start, known.end - LEAST_PAST)..known.end;
+        let last_week = series.timeline.before(known.end, BASELINE_PERIOD);
+        let past = last_week.start.clamp(known.start, known.end - LEAST_BASELINE_INTERVALS)..known.end;
         let Levels { p95, peak, resolution, usual } = cached_levels(series, &past);
         Some(Baseline { past, p95, peak, resolution, usual })
     }
 
     /// Like [`Baseline::fit`], with the busiest whole day in place of the 95th percentile. `None` with too few days.
     pub(super) fn by_day(series: &Series, known: Span) -> Option<Baseline> {
-        let past = overlap(&series.timeline.before(known.end, PAST), &known);
+        let past = overlap(&series.timeline.before(known.end, BASELINE_PERIOD), &known);
         let days = series.rates_by(DAY, &past);
         if days.len() < LEAST_WHOLE_DAYS {
             return None;
@@ -133,7 +133,7 @@ impl Series {
     }
 
     /// Whether the calls come at an even pace throughout `span`, as far as the intervals show.
-    pub(super) fn is_clockwork(&self, span: &Span) -> bool {
-        self.calls(span) > 0.0 && variation(&self.rates_by(FINEST, span)) <= CLOCKWORK
+    pub(super) fn has_even_pace(&self, span: &Span) -> bool {
+        self.calls(span) > 0.0 && variation(&self.rates_by(FINEST_SCALE, span)) <= EVEN_PACE_VARIATION
     }
 }

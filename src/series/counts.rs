@@ -10,22 +10,22 @@ use crate::model::{HOUR, ratio};
 pub struct Series {
     pub timeline: Arc<Timeline>,
     /// The calls before each interval, and then all of them.
-    running: Vec<f64>,
+    cumulative: Vec<f64>,
 }
 
 impl Series {
     /// `calls` are pairs of an interval's index and a count, in any order. Counts for one interval add up.
     pub fn new(timeline: &Arc<Timeline>, calls: impl IntoIterator<Item = (usize, f64)>) -> Series {
-        let mut running = vec![0.0; timeline.intervals.len() + 1];
-        calls.into_iter().for_each(|(at, calls)| running[at + 1] += calls);
-        for at in 1..running.len() {
-            running[at] += running[at - 1];
+        let mut cumulative = vec![0.0; timeline.intervals.len() + 1];
+        calls.into_iter().for_each(|(at, calls)| cumulative[at + 1] += calls);
+        for at in 1..cumulative.len() {
+            cumulative[at] += cumulative[at - 1];
         }
-        Series { timeline: timeline.clone(), running }
+        Series { timeline: timeline.clone(), cumulative }
     }
 
     pub fn calls(&self, span: &Span) -> f64 {
-        self.running[span.end] - self.running[span.start]
+        self.cumulative[span.end] - self.cumulative[span.start]
     }
 
     /// In calls an hour, like every rate of a series.
@@ -49,12 +49,12 @@ impl Series {
     /// Whether every interval has less than this rate. An interval at just this rate does not, however it is rounded.
     pub fn stays_under(&self, rate: f64) -> bool {
         let per_microsecond = rate * (1.0 - 1e-9) / HOUR as f64;
-        let calls = self.running.windows(2).map(|pair| pair[1] - pair[0]);
+        let calls = self.cumulative.windows(2).map(|pair| pair[1] - pair[0]);
         calls.zip(&self.timeline.intervals).all(|(calls, interval)| calls < per_microsecond * interval.length() as f64)
     }
 
-    /// The moving average: the rate over the time of length `scale` that ends with the interval `at`.
-    pub fn lately(&self, at: usize, scale: i64) -> f64 {
+    /// The rate over the time of length `scale` that ends with the interval `at`.
+    pub fn moving_average(&self, at: usize, scale: i64) -> f64 {
         self.rate(&self.timeline.before(at + 1, scale))
     }
 
@@ -69,15 +69,15 @@ impl Series {
     }
 
     /// The first interval with a call.
-    pub fn birth(&self) -> usize {
-        self.running.partition_point(|calls| *calls == 0.0).saturating_sub(1)
+    pub fn first_active(&self) -> usize {
+        self.cumulative.partition_point(|calls| *calls == 0.0).saturating_sub(1)
     }
 }
 
 impl Add<&Series> for Series {
     type Output = Series;
     fn add(mut self, more: &Series) -> Series {
-        self.running.iter_mut().zip(&more.running).for_each(|(calls, more)| *calls += more);
+        self.cumulative.iter_mut().zip(&more.cumulative).for_each(|(calls, more)| *calls += more);
         self
     }
 }

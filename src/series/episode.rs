@@ -35,9 +35,9 @@ pub struct Episode {
     /// The level over the threshold: at least 1.
     pub score: f64,
     /// How long its longest plateau lasted. Zero for a burst.
-    pub held: i64,
+    pub plateau_length: i64,
     /// How long it took to get going, after the interval in which it began. Zero for a step.
-    pub rise: i64,
+    pub rise_time: i64,
     pub ongoing: bool,
 }
 
@@ -47,7 +47,11 @@ impl Episode {
         (self.calls - self.expected).abs()
     }
 
+    pub fn has_plateau(&self) -> bool {
+        self.plateau_length > 0
+    }
+
     pub fn is_long(&self) -> bool {
-        self.held >= LONG_EPISODE
+        self.plateau_length >= LONG_EPISODE
     }
 }

@@ -37,7 +37,7 @@ impl<'a> Excursion<'a> {
             if self.series.timeline.length(&(end..next)) > LULL_SCALES * self.scale {
                 break;
             }
-            if self.series.lately(next, self.scale) > self.clear_threshold_at(next) {
+            if self.series.moving_average(next, self.scale) > self.clear_threshold_at(next) {
                 end = next + 1;
             }
         }
@@ -48,7 +48,7 @@ impl<'a> Excursion<'a> {
     pub fn measure(mut self, run: Span) -> Option<Episode> {
         let breaches = self.breaches(run);
         let level = self.typical_rate(&breaches);
-        let under_way = self.first_reaching(&breaches, UNDER_WAY * level)?;
+        let under_way = self.first_reaching(&breaches, UNDER_WAY_SHARE * level)?;
         let start = self.start_of(under_way, level);
         let end = self.extend_forward(breaches.last()?.end, level);
         let risen = self.first_reaching(&breaches, STEP_SHARE * level)?;
@@ -66,8 +66,8 @@ impl<'a> Excursion<'a> {
             expected,
             level,
             score: ratio(level, self.threshold),
-            held: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),
-            rise: self.series.timeline.length(&(start + 1..risen.max(start + 1))),
+            plateau_length: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),
+            rise_time: self.series.timeline.length(&(start + 1..risen.max(start + 1))),
             ongoing: self.is_ongoing(&span),
             span,
             baseline: self.baseline,
@@ -93,7 +93,7 @@ impl<'a> Excursion<'a> {
     /// An average lags, so each span is trimmed to the intervals that are above the threshold themselves.
     fn breaches(&self, run: Span) -> Vec<Span> {
         let mut breaches = Vec::new();
-        for averaged in runs(run, |at| self.series.lately(at, self.scale) >= self.threshold) {
+        for averaged in runs(run, |at| self.series.moving_average(at, self.scale) >= self.threshold) {
             let mut above = averaged.filter(|&at| self.is_above(at));
             let Some(first) = above.next() else { continue };
             let last = above.next_back().unwrap_or(first);
@@ -132,8 +132,8 @@ impl<'a> Excursion<'a> {
     fn burst_before(&self, start: usize, level: f64) -> Option<usize> {
         let timeline = &self.series.timeline;
         let mut within_a_dip =
-            (self.baseline.past.start..start).rev().take_while(|at| timeline.length(&(at + 1..start)) <= DIP);
-        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= self.threshold.max(UNDER_WAY * level))
+            (self.baseline.past.start..start).rev().take_while(|at| timeline.length(&(at + 1..start)) <= LONGEST_DIP);
+        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= self.threshold.max(UNDER_WAY_SHARE * level))
     }
 
     /// Moves `start` back for as long as the interval before it has a rate of at least `least`.
@@ -154,8 +154,8 @@ impl<'a> Excursion<'a> {
                 end += 1;
                 continue;
             }
-            let mut after_a_dip = end + 1..timeline.after(end, DIP + 1).end;
-            match after_a_dip.find(|&at| exceeds(at, UNDER_WAY)) {
+            let mut after_a_dip = end + 1..timeline.after(end, LONGEST_DIP + 1).end;
+            match after_a_dip.find(|&at| exceeds(at, UNDER_WAY_SHARE)) {
                 Some(resumed) => end = resumed + 1,
                 None => break,
             }
@@ -168,7 +168,7 @@ impl<'a> Excursion<'a> {
     fn longest_plateau(&self, breaches: &[Span]) -> i64 {
         let timeline = &self.series.timeline;
         let is_dip =
-            |earlier: &Span, later: &Span| timeline.length(&(earlier.end.min(later.start)..later.start)) <= DIP;
+            |earlier: &Span, later: &Span| timeline.length(&(earlier.end.min(later.start)..later.start)) <= LONGEST_DIP;
         let unbroken = breaches.chunk_by(is_dip).map(|parts| parts[0].start..parts[parts.len() - 1].end);
         unbroken.filter(|span| self.is_plateau(span)).map(|span| timeline.length(&span)).max().unwrap_or(0)
     }
@@ -202,6 +202,6 @@ impl<'a> Excursion<'a> {
         let mut lengths: Vec<i64> = lulls.iter().map(|lull| timeline.length(lull)).collect();
         lengths.sort_unstable();
         let second_longest = lengths.iter().rev().nth(1).copied().unwrap_or(0);
-        timeline.settled_length(&(span.end..timeline.all().end)) <= DIP.max(second_longest)
+        timeline.settled_length(&(span.end..timeline.all().end)) <= LONGEST_DIP.max(second_longest)
     }
 }

@@ -1,4 +1,4 @@
-//! The levels of one series in one past.
+//! The rates that a baseline is fitted to, and their cache.
 
 use crate::model::Memo;
 
@@ -13,5 +13,5 @@ pub struct Levels {
     pub usual: Vec<f64>,
 }
 
-/// By a hash of the past's times and calls, so that a late call leads to a new fit and never to a stale one.
-pub type KeptLevels = Memo<u128, Levels>;
+/// Keyed by a hash of the past's times and calls, so that a late call leads to a new fit and never to a stale one.
+pub type LevelsCache = Memo<u128, Levels>;

@@ -1,4 +1,4 @@
-//! The numeric core: calls over intervals of time, their baseline, and every episode. It knows no names and no words.
+//! The numeric core: calls over intervals of time, their baseline, and every episode. It handles only numbers.
 
 mod baseline;
 mod counts;
@@ -17,5 +17,5 @@ mod timeline;
 pub use baseline::Baseline;
 pub use counts::Series;
 pub use episode::{Episode, Sensitivity};
-pub use levels::KeptLevels;
+pub use levels::LevelsCache;
 pub use timeline::{Span, Timeline, overlap, runs};

@@ -2,7 +2,7 @@
 
 use super::counts::Series;
 use super::episode::Episode;
-use super::params::{PRECEDENT_SHARE, SCHEDULE_SLACK, UNDER_WAY};
+use super::params::{PRECEDENT_SHARE, SCHEDULE_SLACK, UNDER_WAY_SHARE};
 use super::timeline::{Span, runs};
 use crate::model::{HOUR, Window};
 
@@ -13,13 +13,13 @@ impl Series {
         let hours = self.timeline.hours(&episode.span);
         // What is usual at this hour may be the very job in question, so normal is capped at a 95th-percentile hour.
         let normal = (episode.expected / hours).min(episode.baseline.p95);
-        normal + UNDER_WAY * (episode.calls - normal * hours) / hours.max(1.0)
+        normal + UNDER_WAY_SHARE * (episode.calls - normal * hours) / hours.max(1.0)
     }
 
     /// How many earlier runs were about as long and as large.
     pub fn precedents(&self, episode: &Episode) -> usize {
         let threshold = self.repeat_rate(episode).max(episode.baseline.p95);
-        let earlier_runs = runs(0..episode.span.start, |at| self.lately(at, HOUR) >= threshold);
+        let earlier_runs = runs(0..episode.span.start, |at| self.moving_average(at, HOUR) >= threshold);
         earlier_runs.iter().filter(|run| self.is_precedent(run, episode)).count()
     }
 
@@ -29,11 +29,11 @@ impl Series {
         is_as_large && length(run) >= PRECEDENT_SHARE * length(&episode.span)
     }
 
-    /// The spans in which the series has calls, from the start of `episode` on. Only an hour with none parts them.
-    pub fn spells_of_work(&self, episode: &Episode) -> Vec<Span> {
+    /// The spans in which the series has calls, from the start of `episode` on. Only an idle hour separates them.
+    pub fn active_periods(&self, episode: &Episode) -> Vec<Span> {
         let busy = runs(episode.span.start..self.timeline.all().end, |at| self.rate_at(at) > 0.0);
-        let is_one_spell = |earlier: &Span, later: &Span| self.timeline.length(&(earlier.end..later.start)) < HOUR;
-        busy.chunk_by(is_one_spell).map(|parts| parts[0].start..parts[parts.len() - 1].end).collect()
+        let is_one_period = |earlier: &Span, later: &Span| self.timeline.length(&(earlier.end..later.start)) < HOUR;
+        busy.chunk_by(is_one_period).map(|parts| parts[0].start..parts[parts.len() - 1].end).collect()
     }
 
     /// Whether a similar episode began at the same point of at least half of the periods just before and after.
@@ -41,14 +41,14 @@ impl Series {
         if self.timeline.time_of(&episode.span).length() + 2 * SCHEDULE_SLACK > period {
             return false;
         }
-        let neighbours = [-2, -1, 1, 2].into_iter().filter_map(|periods| self.came_again(episode, periods * period));
+        let neighbours = [-2, -1, 1, 2].into_iter().filter_map(|periods| self.recurs_at(episode, periods * period));
         let seen: Vec<bool> = neighbours.collect();
         let repeats = seen.iter().filter(|again| **again).count();
         repeats > 0 && repeats * 2 >= seen.len()
     }
 
     /// Whether a similar episode began `offset` from this one. `None` if that time has no logs.
-    fn came_again(&self, episode: &Episode, offset: i64) -> Option<bool> {
+    fn recurs_at(&self, episode: &Episode, offset: i64) -> Option<bool> {
         let time = self.timeline.time_of(&episode.span);
         let earliest = time.start + offset - SCHEDULE_SLACK;
         let span = self.timeline.during(Window::new(earliest, time.end + offset + SCHEDULE_SLACK));
@@ -58,14 +58,14 @@ impl Series {
         let repeat_rate = self.repeat_rate(episode);
         let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
         let is_as_large = self.calls(&span) >= PRECEDENT_SHARE * episode.calls;
-        let began_then = self.rate(&lead_in) < repeat_rate.max(self.rate(&span) * UNDER_WAY);
+        let began_then = self.rate(&lead_in) < repeat_rate.max(self.rate(&span) * UNDER_WAY_SHARE);
         let is_as_long =
-            self.hours_above(repeat_rate, &span) > UNDER_WAY * self.hours_above(repeat_rate, &episode.span);
+            self.hours_above(repeat_rate, &span) > UNDER_WAY_SHARE * self.hours_above(repeat_rate, &episode.span);
         Some(is_as_large && began_then && is_as_long)
     }
 
     fn hours_above(&self, rate: f64, span: &Span) -> f64 {
-        let intervals = span.clone().filter(|&at| self.lately(at, HOUR) >= rate);
+        let intervals = span.clone().filter(|&at| self.moving_average(at, HOUR) >= rate);
         intervals.map(|at| self.timeline.intervals[at].hours()).sum()
     }
 }

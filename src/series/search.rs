@@ -61,7 +61,7 @@ impl Series {
         let hourly_rates: Vec<f64> = self.timeline.whole_hours.iter().map(|hour| self.rate(hour)).collect();
         let fit = |at: usize, rate: f64| {
             // Fitting is slow, and a rate that is not even above most of the past needs none.
-            let week = overlap(&self.timeline.before(at, PAST), &span);
+            let week = overlap(&self.timeline.before(at, BASELINE_PERIOD), &span);
             let past_rates = &hourly_rates[self.timeline.whole_hours_between(week.start, at)];
             let as_high = past_rates.iter().filter(|past| sensitivity.clear_threshold(**past) >= rate).count();
             if as_high * 2 > past_rates.len() {
@@ -71,9 +71,9 @@ impl Series {
         };
         let mut found = self.search(span.clone(), sensitivity, &fit);
         let mut within = Vec::new();
-        for outer in found.iter().filter(|outer| outer.held > 0 && outer.span.start > span.start) {
+        for outer in found.iter().filter(|outer| outer.has_plateau() && outer.span.start > span.start) {
             for inner in self.steps(outer.span.clone(), sensitivity) {
-                let is_sudden = inner.rise <= FINEST;
+                let is_sudden = inner.rise_time <= FINEST_SCALE;
                 let has_a_later_past = inner.baseline.past.start > outer.span.start;
                 // A slow rise in the outer episode's first week is only that episode getting going.
                 if is_sudden || has_a_later_past {
@@ -89,9 +89,10 @@ impl Series {
     /// A job that is busy for two hours a night does not explain a loop that goes on all day.
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let fit = |at: usize, rate: f64| {
-            let is_raised = rate > CLEAR_SHARE * sensitivity.factor * self.rate(&self.timeline.before(at, PAST));
-            let is_kept_up = |later: usize| self.lately(later, HOUR) > KEPT_UP * rate;
-            if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_kept_up) {
+            let is_raised =
+                rate > CLEAR_SHARE * sensitivity.factor * self.rate(&self.timeline.before(at, BASELINE_PERIOD));
+            let is_sustained = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
+            if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained) {
                 return None;
             }
             Baseline::by_day(self, span.start..at)
@@ -103,7 +104,7 @@ impl Series {
     fn climbs(&self, span: &Span) -> Vec<Span> {
         let days = self.days_covering(span);
         let levels: Vec<f64> = days.iter().map(|day| median(self.rates_by(HOUR, day))).collect();
-        let mut climbs = runs(1..days.len(), |day| levels[day] > CLIMB * levels[day - 1]);
+        let mut climbs = runs(1..days.len(), |day| levels[day] > CLIMB_FACTOR * levels[day - 1]);
         climbs.retain(|climb| climb.len() >= DAYS_CLIMBED);
         climbs.iter().map(|climb| days[climb.start].start..days[climb.end - 1].end).collect()
     }
@@ -129,7 +130,7 @@ impl Series {
         let Some(baseline) = Baseline::fit(self, span.start..climb.start) else { return Vec::new() };
         let fit = |at: usize, _: f64| climb.contains(&at).then(|| baseline.clone());
         let mut episodes = self.search_at(HOUR, climb.start..span.end, sensitivity, &fit);
-        episodes.retain(|episode| episode.is_long() && episode.rise >= HOUR);
+        episodes.retain(|episode| episode.is_long() && episode.rise_time >= HOUR);
         episodes
     }
 
@@ -141,7 +142,7 @@ impl Series {
         let start = first_fine.map_or(span.end, |first| first.saturating_sub(LEAD_IN_INTERVALS).max(span.start));
         for scale in SCALES.into_iter().filter(|scale| *scale < HOUR) {
             for episode in self.search_at(scale, start..span.end, sensitivity, fit) {
-                if !found.iter().any(|known| known.held > 0 && overlaps(known, &episode)) {
+                if !found.iter().any(|known| known.has_plateau() && overlaps(known, &episode)) {
                     found.retain(|known| !overlaps(known, &episode));
                     found.push(episode);
                 }
@@ -156,7 +157,7 @@ impl Series {
         let mut found = Vec::new();
         let mut start = span.start;
         while start < span.end {
-            let rate = self.lately(start, scale);
+            let rate = self.moving_average(start, scale);
             // Fitting is slow, so it is skipped for a rate that is too low even against a baseline of zero.
             let baseline = if rate > sensitivity.clear_threshold(0.0) { fit(start, rate) } else { None };
             let Some(baseline) = baseline.filter(|baseline| rate > sensitivity.clear_threshold(baseline.p95)) else {

@@ -9,13 +9,13 @@ use super::timeline::{Span, overlap, runs};
 use crate::model::{DAY, HOUR};
 
 /// Decides which of a series' pauses are silences.
-struct PauseJudge<'a> {
+struct SilenceDetector<'a> {
     series: &'a Series,
     is_heartbeat: bool,
     /// Under this rate the series is silent.
     threshold: f64,
     /// The first interval with a call.
-    born: usize,
+    first_active: usize,
 }
 
 impl Series {
@@ -23,27 +23,27 @@ impl Series {
     /// to be steady, so it needs a shorter past and a shorter pause.
     pub fn silences(&self, is_heartbeat: bool) -> Vec<Episode> {
         let hourly = self.timeline.whole_hours.iter().map(|hour| self.rate(hour));
-        let threshold = SILENT * median(hourly.filter(|rate| *rate > 0.0));
-        let judge = PauseJudge { series: self, is_heartbeat, threshold, born: self.birth() };
-        let pauses = runs(judge.born..self.timeline.all().end, |at| self.rate_at(at) < threshold);
-        pauses.iter().enumerate().filter_map(|(number, pause)| judge.silence(pause, &pauses[..number])).collect()
+        let threshold = SILENT_SHARE * median(hourly.filter(|rate| *rate > 0.0));
+        let detector = SilenceDetector { series: self, is_heartbeat, threshold, first_active: self.first_active() };
+        let pauses = runs(detector.first_active..self.timeline.all().end, |at| self.rate_at(at) < threshold);
+        pauses.iter().enumerate().filter_map(|(number, pause)| detector.silence(pause, &pauses[..number])).collect()
     }
 }
 
-impl PauseJudge<'_> {
+impl SilenceDetector<'_> {
     /// `pause` as an episode, if it is a silence: the series was steady, and this pause far outlasts the `earlier`
     /// ones.
     fn silence(&self, pause: &Span, earlier: &[Span]) -> Option<Episode> {
         let series = self.series;
         let timeline = &self.series.timeline;
         let length = timeline.settled_length(pause);
-        let life = overlap(&timeline.before(pause.start, PAST), &(self.born..pause.start));
-        if length < FINEST || self.has_paused_like_this(length, earlier, &life) {
+        let life = overlap(&timeline.before(pause.start, BASELINE_PERIOD), &(self.first_active..pause.start));
+        if length < FINEST_SCALE || self.has_paused_like_this(length, earlier, &life) {
             return None;
         }
         let ongoing = pause.end == timeline.all().end;
         let needed = self.shortest_that_counts(&life, ongoing)?;
-        if length < needed || !self.is_steady(&life) || !self.is_fixture(&life, length) {
+        if length < needed || !self.is_steady(&life) || !self.is_long_running(&life, length) {
             return None;
         }
         let baseline = match Baseline::fit(series, life.clone()) {
@@ -56,8 +56,8 @@ impl PauseJudge<'_> {
             expected: series.expected(&baseline, pause),
             level: series.rate(pause),
             score: length as f64 / needed as f64,
-            held: length,
-            rise: 0,
+            plateau_length: length,
+            rise_time: 0,
             span: pause.clone(),
             ongoing,
             baseline,
@@ -72,18 +72,18 @@ impl PauseJudge<'_> {
 
     fn is_steady(&self, life: &Span) -> bool {
         let hours = self.series.rates_by(HOUR, life);
-        hours.iter().filter(|rate| **rate >= self.threshold).count() as f64 >= STEADY * hours.len() as f64
+        hours.iter().filter(|rate| **rate >= self.threshold).count() as f64 >= STEADY_SHARE * hours.len() as f64
     }
 
-    /// Whether the caller is meant to run for good, unlike a job. It may be a job if it began part of the way through a
-    /// short log, or if it was seen at work only briefly, and for less time than its `silence` has lasted.
-    fn is_fixture(&self, life: &Span, silence: i64) -> bool {
+    /// Whether the caller is meant to keep running, unlike a job. It may be a job if it began part of the way through a
+    /// short log, or if it was active only briefly, and for less time than its `silence` has lasted.
+    fn is_long_running(&self, life: &Span, silence: i64) -> bool {
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
         if self.is_heartbeat || lived >= DAY {
             return true;
         }
-        let was_there_from_the_start = timeline.length(&(0..self.born)) * FIXTURE_FACTOR <= lived;
+        let was_there_from_the_start = timeline.length(&(0..self.first_active)) * LONG_RUNNING_FACTOR <= lived;
         was_there_from_the_start && lived >= silence.min(EVEN_PACE_SEEN)
     }
 
@@ -94,14 +94,14 @@ impl PauseJudge<'_> {
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
         let last_hour = overlap(&timeline.before(life.end, HOUR), life);
-        let minutes = timeline.finer_than(FINEST, &last_hour);
+        let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
         // An even pace for less time than this could be one burst of a caller that bursts hourly.
-        let pace_shows_in = if self.is_heartbeat { FINEST } else { lived.clamp(POLLER_SILENCE, HOUR) };
-        if timeline.length(&minutes) >= pace_shows_in && series.is_clockwork(&minutes) {
-            return Some(if self.is_heartbeat { FINEST } else { POLLER_SILENCE });
+        let pace_shows_in = if self.is_heartbeat { FINEST_SCALE } else { lived.clamp(POLLER_SILENCE, HOUR) };
+        if timeline.length(&minutes) >= pace_shows_in && series.has_even_pace(&minutes) {
+            return Some(if self.is_heartbeat { FINEST_SCALE } else { POLLER_SILENCE });
         }
-        let is_even = lived >= MOST_OF_A_DAY && variation(&series.rates_by(HOUR, life)) <= CLOCKWORK;
-        let lived_a_week = lived >= PAST;
+        let is_even = lived >= MOST_OF_A_DAY && variation(&series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
+        let lived_a_week = lived >= BASELINE_PERIOD;
         if is_even || self.is_heartbeat || (lived_a_week && ongoing) {
             return Some(STEADY_SILENCE);
         }

@@ -25,7 +25,7 @@ fn steps(usual: f64, high: f64, spans: &[(usize, usize)]) -> impl Fn(usize) -> f
 type Plateau = (usize, usize, bool);
 
 fn plateaus(episodes: Vec<Episode>) -> Vec<Plateau> {
-    episodes.iter().filter(|it| it.held > 0).map(|it| (it.span.start, it.span.end, it.ongoing)).collect()
+    episodes.iter().filter(|it| it.has_plateau()).map(|it| (it.span.start, it.span.end, it.ongoing)).collect()
 }
 
 #[test]
@@ -101,11 +101,11 @@ fn a_leak_is_not_its_own_baseline_and_a_step_on_a_step_is_another_episode() {
 
 #[test]
 fn spikes_add_up_only_when_they_dwarf_the_past() {
-    let held = |high: f64| {
+    let plateau_length = |high: f64| {
         let spiky = series(WEEKS, 0, |at| if at >= 300 && at % 4 == 0 { high } else { 100.0 });
-        spiky.episodes(0, SENSITIVITY).iter().map(|it| it.held).max()
+        spiky.episodes(0, SENSITIVITY).iter().map(|it| it.plateau_length).max()
     };
-    assert_eq!([held(1000.0), held(9000.0)], [Some(0), Some(9 * HOUR)]);
+    assert_eq!([plateau_length(1000.0), plateau_length(9000.0)], [Some(0), Some(9 * HOUR)]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::levels::KeptLevels;
+use super::levels::LevelsCache;
 use crate::model::{HOUR, Time, Window};
 
 /// Consecutive intervals, by number.
@@ -35,7 +35,7 @@ pub struct Timeline {
     /// The intervals, joined into hours where they are shorter.
     pub(super) whole_hours: Vec<Span>,
     /// In a watch, the baselines that earlier passes fitted.
-    pub kept: Option<Arc<KeptLevels>>,
+    pub levels_cache: Option<Arc<LevelsCache>>,
 }
 
 impl Timeline {
@@ -47,7 +47,7 @@ impl Timeline {
             elapsed.push(total);
         }
         let mut timeline =
-            Timeline { settled: intervals.len(), intervals, elapsed, whole_hours: Vec::new(), kept: None };
+            Timeline { settled: intervals.len(), intervals, elapsed, whole_hours: Vec::new(), levels_cache: None };
         timeline.whole_hours = timeline.pieces(&timeline.all(), HOUR);
         timeline
     }
@@ -58,8 +58,8 @@ impl Timeline {
     }
 
     /// Attaches a watch's cache of fitted baselines.
-    pub fn keeping(self, kept: Option<&Arc<KeptLevels>>) -> Timeline {
-        Timeline { kept: kept.cloned(), ..self }
+    pub fn with_levels_cache(self, cache: Option<&Arc<LevelsCache>>) -> Timeline {
+        Timeline { levels_cache: cache.cloned(), ..self }
     }
 
     pub fn all(&self) -> Span {

@@ -14,7 +14,7 @@ use crate::words;
 /// About as long as somebody who has been paged will wait.
 pub const TIME_LIMIT: Period = Period(2 * MINUTE);
 /// A request that is under way at the time limit is given this much longer.
-pub const OVERTIME: Duration = Duration::from_secs(5);
+pub const DEADLINE_GRACE: Duration = Duration::from_secs(5);
 
 /// Why the oldest minutes were not reached.
 pub enum StopReason {
@@ -30,7 +30,7 @@ struct MinuteRun {
 
 pub struct Fetched {
     name: String,
-    asked: Window,
+    requested: Window,
     /// Its records, one a line, in any order.
     spool: BufWriter<File>,
     runs: Vec<MinuteRun>,
@@ -41,15 +41,15 @@ pub struct Fetched {
 }
 
 impl Fetched {
-    pub fn new(name: &str, asked: Window) -> Result<Fetched> {
+    pub fn new(name: &str, requested: Window) -> Result<Fetched> {
         Ok(Fetched {
             name: name.to_owned(),
-            asked,
+            requested,
             spool: BufWriter::new(tempfile::tempfile()?),
             runs: Vec::new(),
             stop: None,
             events: 0,
-            complete: Window::new(asked.start, asked.end.floor(MINUTE)),
+            complete: Window::new(requested.start, requested.end.floor(MINUTE)),
         })
     }
 
@@ -83,10 +83,10 @@ impl Fetched {
         self.events == 0 && self.complete.length() > 0
     }
 
-    /// A warning if the events end long before the time that was asked for does.
+    /// A warning if the events end long before the requested window does.
     pub fn early_end(&self) -> Option<String> {
         let end = self.runs.iter().map(|run| run.minute + MINUTE).max()?;
-        (self.asked.end - end > DELIVERY_DELAY)
+        (self.requested.end - end > DELIVERY_DELAY)
             .then(|| format!("{} has no events after {}; has its logging stopped?", self.name, end.readable()))
     }
 
@@ -104,7 +104,7 @@ impl Fetched {
         for mut fetched in all {
             fetched.complete.start = start;
             found.notes.push(fetched.describe(now));
-            found.unlisted.extend(fetched.loss(must_be_complete));
+            found.failures.extend(fetched.loss(must_be_complete));
             found.inputs.push(fetched.into_input(now)?);
         }
         Ok(found)
@@ -124,12 +124,13 @@ impl Fetched {
             writeln!(file, r#"{{"Records":[]}}"#)?;
         }
         let size = file.metadata()?.len();
-        Ok(Input { size, ..Input::unlisted(self.name, now, InputLocation::Spooled(file.into())) })
+        Ok(Input { size, ..Input::without_metadata(self.name, now, InputLocation::Spooled(file.into())) })
     }
 
     /// Says what was not read, and why. The time limit counts only if the reading `must_be_complete`.
     fn loss(&self, must_be_complete: bool) -> Option<String> {
-        let unread = format!("{} was not read from {}", self.name, Window::new(self.asked.start, self.complete.start));
+        let unread =
+            format!("{} was not read from {}", self.name, Window::new(self.requested.start, self.complete.start));
         match self.stop.as_ref()? {
             StopReason::TimeLimit => must_be_complete.then(|| format!("{unread}: its time limit came first")),
             StopReason::Failure(cause) => Some(format!("{unread}: {cause}")),
@@ -146,8 +147,8 @@ impl Fetched {
         if matches!(self.stop, Some(StopReason::TimeLimit)) {
             note += " Reading stopped at the time limit; --time-limit raises it.";
         }
-        if self.asked.end > now - DELIVERY_DELAY {
-            note += &format!(" Events of the last {} may still be on their way.", words::length(DELIVERY_DELAY));
+        if self.requested.end > now - DELIVERY_DELAY {
+            note += &format!(" Events of the last {} may still be on their way.", words::duration(DELIVERY_DELAY));
         }
         note
     }

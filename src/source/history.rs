@@ -3,49 +3,49 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::input::{EarlierDay, Found};
+use super::input::{Found, HistoryDay};
 use super::trail;
 use crate::model::{DAY, HOUR, Period, Time};
 
 /// A whole week, so that a weekly job has been seen, and a day to spare.
-pub const USUAL_LENGTH: Period = Period(8 * DAY);
-/// A lot grows by whole hours to about this size, which takes some seconds to fetch.
-const LOT_BYTES: u64 = 32 << 20;
-const LOT_FILES: usize = 1000;
+pub const DEFAULT_LENGTH: Period = Period(8 * DAY);
+/// A batch grows by whole hours to about this size, which takes some seconds to fetch.
+const BATCH_BYTES: u64 = 32 << 20;
+const BATCH_FILES: usize = 1000;
 
-pub struct HistoryLot {
+pub struct HistoryBatch {
     pub found: Found,
-    /// With this lot and those before it, every call from this time on has been read.
-    pub whole_from: Time,
+    /// With this batch and those before it, every call from this time on has been read.
+    pub complete_from: Time,
 }
 
-impl HistoryLot {
+impl HistoryBatch {
     fn has_room(&self) -> bool {
         let inputs = &self.found.inputs;
-        inputs.len() < LOT_FILES && inputs.iter().map(|input| input.size).sum::<u64>() < LOT_BYTES
+        inputs.len() < BATCH_FILES && inputs.iter().map(|input| input.size).sum::<u64>() < BATCH_BYTES
     }
 }
 
 /// The end of the newest day of history. The window's own files have every call from then on. `None` with no days.
-pub fn window_whole_from(days: &[EarlierDay]) -> Option<Time> {
-    days.iter().map(|earlier| earlier.day + DAY).max()
+pub fn window_complete_from(days: &[HistoryDay]) -> Option<Time> {
+    days.iter().map(|it| it.day + DAY).max()
 }
 
 /// Cuts the days of history into batches of files, newest first. Each day is listed only when it is reached.
-pub fn lots(days: Vec<EarlierDay>) -> impl Iterator<Item = HistoryLot> {
-    let mut by_day: BTreeMap<Reverse<Time>, Vec<EarlierDay>> = BTreeMap::new();
-    for earlier in days {
-        by_day.entry(Reverse(earlier.day)).or_default().push(earlier);
+pub fn batches(days: Vec<HistoryDay>) -> impl Iterator<Item = HistoryBatch> {
+    let mut by_day: BTreeMap<Reverse<Time>, Vec<HistoryDay>> = BTreeMap::new();
+    for history_day in days {
+        by_day.entry(Reverse(history_day.day)).or_default().push(history_day);
     }
     by_day.into_iter().flat_map(|(Reverse(day), trails)| {
-        let listed = trails.into_iter().map(|earlier| (earlier.list)()).fold(Found::default(), Found::joined);
-        lots_of_day(day, listed)
+        let listed = trails.into_iter().map(|it| (it.list)()).fold(Found::default(), Found::joined);
+        batches_of_day(day, listed)
     })
 }
 
 /// Cuts a day's files into batches by hour of delivery, newest first. No call is delivered before it is made, so the
 /// files from some hour on hold every call from then on.
-fn lots_of_day(day: Time, mut listed: Found) -> Vec<HistoryLot> {
+fn batches_of_day(day: Time, mut listed: Found) -> Vec<HistoryBatch> {
     let mut by_hour: BTreeMap<Reverse<Time>, Found> = BTreeMap::new();
     for input in std::mem::take(&mut listed.inputs) {
         // A file whose name gives no time in this day is read with the day's last hour.
@@ -53,14 +53,14 @@ fn lots_of_day(day: Time, mut listed: Found) -> Vec<HistoryLot> {
             trail::delivery_time(&input.name).filter(|time| time.floor(DAY) == day).unwrap_or(day + DAY - 1);
         by_hour.entry(Reverse(delivered.floor(HOUR))).or_default().inputs.push(input);
     }
-    let mut lots = vec![HistoryLot { found: listed, whole_from: day + DAY }];
+    let mut batches = vec![HistoryBatch { found: listed, complete_from: day + DAY }];
     for (Reverse(hour), found) in by_hour {
-        // The hour joins the last lot if that has room, and otherwise starts a new one.
-        let begun = lots.pop_if(|lot| lot.has_room()).map(|lot| lot.found).unwrap_or_default();
-        lots.push(HistoryLot { found: begun.joined(found), whole_from: hour });
+        // The hour joins the last batch if that has room, and otherwise starts a new one.
+        let begun = batches.pop_if(|batch| batch.has_room()).map(|batch| batch.found).unwrap_or_default();
+        batches.push(HistoryBatch { found: begun.joined(found), complete_from: hour });
     }
-    if let Some(last) = lots.last_mut() {
-        last.whole_from = day;
+    if let Some(last) = batches.last_mut() {
+        last.complete_from = day;
     }
-    lots
+    batches
 }

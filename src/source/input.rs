@@ -36,7 +36,7 @@ pub(super) enum InputLocation {
     /// An object whose URL is the input's name.
     Object(Arc<S3Bucket>),
     /// A query's result, with its key.
-    Result(Arc<S3Bucket>, String),
+    QueryResult(Arc<S3Bucket>, String),
     Url(String),
     Spooled(Arc<fs::File>),
 }
@@ -45,17 +45,17 @@ pub(super) enum InputLocation {
 pub struct Input {
     /// For messages.
     pub name: String,
-    /// The name from anywhere, if that is another.
+    /// A name that is unique, such as an absolute path. `None` if `name` is that already.
     pub(super) full_name: Option<String>,
     /// What changes with the content. `None` if a change cannot be seen without reading.
     pub(super) version: Option<String>,
     pub size: u64,
     pub modified: Time,
-    /// It was named outright, not found in a folder, so it has to be a log.
-    pub named: bool,
+    /// The user named it, rather than a folder that it is in, so it has to be a log.
+    pub is_explicit: bool,
     /// The time that it is known to cover, even where it has no rows.
     pub covers: Option<Window>,
-    pub(super) place: InputLocation,
+    pub(super) location: InputLocation,
 }
 
 /// What is known of an input, or of a file in an archive, without reading it.
@@ -64,7 +64,7 @@ pub struct FileInfo {
     pub modified: Time,
     /// It has no modification time, and the present stands in.
     pub is_dated_now: bool,
-    pub named: bool,
+    pub is_explicit: bool,
     pub covers: Option<Window>,
 }
 
@@ -73,8 +73,8 @@ impl Input {
         name: String,
         full_name: Option<String>,
         entry: Entry,
-        named: bool,
-        place: InputLocation,
+        is_explicit: bool,
+        location: InputLocation,
     ) -> Input {
         Input {
             name,
@@ -82,15 +82,24 @@ impl Input {
             version: Some(entry.version),
             size: entry.size,
             modified: entry.modified,
-            named,
+            is_explicit,
             covers: None,
-            place,
+            location,
         }
     }
 
     /// A stream, of which nothing is known beforehand.
-    pub(super) fn unlisted(name: String, now: Time, place: InputLocation) -> Input {
-        Input { name, full_name: None, version: None, size: 0, modified: now, named: true, covers: None, place }
+    pub(super) fn without_metadata(name: String, now: Time, location: InputLocation) -> Input {
+        Input {
+            name,
+            full_name: None,
+            version: None,
+            size: 0,
+            modified: now,
+            is_explicit: true,
+            covers: None,
+            location,
+        }
     }
 
     pub fn full_name(&self) -> &str {
@@ -103,14 +112,14 @@ impl Input {
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.place, InputLocation::Object(_) | InputLocation::Result(..) | InputLocation::Url(_))
+        matches!(self.location, InputLocation::Object(_) | InputLocation::QueryResult(..) | InputLocation::Url(_))
     }
 
     /// Whether it can be read only once, as stdin or a pipe can.
     fn is_stream(&self) -> bool {
-        match &self.place {
+        match &self.location {
             InputLocation::File(path) => !path.is_file(),
-            place => matches!(place, InputLocation::Stdin),
+            location => matches!(location, InputLocation::Stdin),
         }
     }
 
@@ -119,19 +128,19 @@ impl Input {
         FileInfo {
             name: [&self.name, path].concat(),
             modified: modified.unwrap_or(self.modified),
-            is_dated_now: matches!(self.place, InputLocation::Stdin) && modified.is_none(),
-            named: self.named && path.is_empty(),
+            is_dated_now: matches!(self.location, InputLocation::Stdin) && modified.is_none(),
+            is_explicit: self.is_explicit && path.is_empty(),
             covers: self.covers,
         }
     }
 
     pub fn open(&self) -> Result<OpenInput> {
-        let mut file = match &self.place {
+        let mut file = match &self.location {
             InputLocation::File(path) => fs::File::open(path)?,
             InputLocation::Spooled(file) => file.try_clone()?,
             InputLocation::Stdin => return Ok((Box::new(std::io::stdin()), None)),
             InputLocation::Object(bucket) => return download(bucket, split_url(&self.name).map_or("", |(_, key)| key)),
-            InputLocation::Result(bucket, key) => return download(bucket, key),
+            InputLocation::QueryResult(bucket, key) => return download(bucket, key),
             InputLocation::Url(url) => return Ok((Box::new(http::Download::start(url)?), None)),
         };
         // A pipe cannot be read twice.
@@ -149,34 +158,34 @@ fn download(bucket: &Arc<S3Bucket>, key: &str) -> Result<OpenInput> {
 #[derive(Default)]
 pub struct Found {
     pub inputs: Vec<Input>,
-    /// Files that their place shows to be no log, such as CloudTrail digests.
-    pub passed_over: u64,
-    /// Places that could not be listed, and why.
-    pub unlisted: Vec<String>,
-    /// What is amiss and loses no calls.
+    /// Files whose paths show that they are not logs, such as CloudTrail digests.
+    pub skipped: u64,
+    /// What could not be listed or fetched, and why.
+    pub failures: Vec<String>,
+    /// Problems that lose no calls.
     pub warnings: Vec<String>,
     /// What a report of these inputs must say.
     pub notes: Vec<String>,
-    /// Only some kinds of call were asked for.
+    /// Only some kinds of call were fetched.
     pub is_filtered: bool,
-    /// A service was asked for the window alone.
+    /// A service was queried for the window alone.
     pub reads_no_history: bool,
     /// Listings that are yet to be made, one after the other, so that a trail's keys are never all held.
-    pub(super) later: Vec<DeferredListing>,
-    pub history: Vec<EarlierDay>,
+    pub(super) deferred: Vec<DeferredListing>,
+    pub history: Vec<HistoryDay>,
 }
 
 pub(super) type DeferredListing = Box<dyn FnOnce() -> Found + Send>;
 
 /// A day of a trail that is wanted only as history.
-pub struct EarlierDay {
+pub struct HistoryDay {
     pub(super) day: Time,
     pub(super) list: DeferredListing,
 }
 
 impl Found {
-    pub(super) fn unlisted(why: String) -> Found {
-        Found { unlisted: vec![why], ..Found::default() }
+    pub(super) fn failed(why: String) -> Found {
+        Found { failures: vec![why], ..Found::default() }
     }
 
     pub fn joined(mut self, mut more: Found) -> Found {
@@ -185,34 +194,34 @@ impl Found {
             std::mem::swap(&mut self.inputs, &mut more.inputs);
         }
         self.inputs.extend(more.inputs);
-        self.passed_over += more.passed_over;
-        self.unlisted.extend(more.unlisted);
+        self.skipped += more.skipped;
+        self.failures.extend(more.failures);
         self.warnings.extend(more.warnings);
         self.notes.extend(more.notes);
         self.is_filtered |= more.is_filtered;
         self.reads_no_history |= more.reads_no_history;
-        self.later.extend(more.later);
+        self.deferred.extend(more.deferred);
         self.history.extend(more.history);
         self
     }
 
     /// Makes the inputs fit to be read twice: runs the deferred listings, and copies stdin and pipes to temporary
     /// files.
-    pub fn held(self) -> Result<Found> {
-        let mut found = self.into_lots().fold(Found::default(), Found::joined);
+    pub fn into_rereadable(self) -> Result<Found> {
+        let mut found = self.into_batches().fold(Found::default(), Found::joined);
         for input in found.inputs.iter_mut().filter(|input| input.is_stream()) {
             let mut copy = tempfile::tempfile()?;
             let (mut stream, _) = input.open()?;
             std::io::copy(&mut stream, &mut copy).with_context(|| format!("cannot read {}", input.name))?;
-            input.place = InputLocation::Spooled(copy.into());
+            input.location = InputLocation::Spooled(copy.into());
         }
         Ok(found)
     }
 
     /// Gives what is listed already, and then each deferred listing, which is made only when it is reached.
-    pub fn into_lots(mut self) -> impl Iterator<Item = Found> {
-        let later = std::mem::take(&mut self.later);
-        [self].into_iter().chain(later.into_iter().map(|list| list()))
+    pub fn into_batches(mut self) -> impl Iterator<Item = Found> {
+        let deferred = std::mem::take(&mut self.deferred);
+        [self].into_iter().chain(deferred.into_iter().map(|list| list()))
     }
 }
 

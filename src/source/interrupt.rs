@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM. They end the process at once, unless a [`Listener`] has something to finish first.
+//! Ctrl-C and SIGTERM. They end the process at once, unless a [`SignalGuard`] has something to finish first.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -10,7 +10,7 @@ use signal_hook::flag;
 use crate::model::lock;
 
 /// How often a sleeping thread checks for a signal.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a service that is asked to stop may take to finish what it is doing.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -29,7 +29,7 @@ impl std::error::Error for Interrupted {}
 struct Flags {
     /// Whether a signal ends the process. The first one sets it, so that a second is not kept waiting.
     is_fatal: Arc<AtomicBool>,
-    was_heard: Arc<AtomicBool>,
+    was_received: Arc<AtomicBool>,
 }
 
 static FLAGS: OnceLock<Flags> = OnceLock::new();
@@ -39,7 +39,7 @@ static FLAGS: OnceLock<Flags> = OnceLock::new();
 fn flags(exit_code: Option<i32>) -> &'static Flags {
     FLAGS.get_or_init(|| {
         let is_fatal = Arc::new(AtomicBool::new(true));
-        let was_heard = Arc::new(AtomicBool::new(false));
+        let was_received = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             // Without a handler the signal still ends the process, and only the finishing is lost.
             match exit_code {
@@ -48,14 +48,14 @@ fn flags(exit_code: Option<i32>) -> &'static Flags {
             };
             // This runs after the check above, so a signal that is deferred makes the next one fatal.
             flag::register(signal, is_fatal.clone()).ok();
-            flag::register(signal, was_heard.clone()).ok();
+            flag::register(signal, was_received.clone()).ok();
         }
-        Flags { is_fatal, was_heard }
+        Flags { is_fatal, was_received }
     })
 }
 
 /// Makes a signal end the process with exit code 0, at most [`GRACE`] later. That is a service's usual end.
-pub fn end_with_success() {
+pub fn exit_zero_on_signal() {
     flags(Some(0));
     std::thread::spawn(|| {
         // This returns only when a signal comes.
@@ -67,37 +67,37 @@ pub fn end_with_success() {
 
 /// Fails if a signal has come, and was deferred so that work could be finished.
 pub fn check() -> Result<(), Interrupted> {
-    if FLAGS.get().is_some_and(|it| it.was_heard.load(Ordering::SeqCst)) { Err(Interrupted) } else { Ok(()) }
+    if FLAGS.get().is_some_and(|it| it.was_received.load(Ordering::SeqCst)) { Err(Interrupted) } else { Ok(()) }
 }
 
 pub fn sleep(length: Duration) -> Result<(), Interrupted> {
     let began = Instant::now();
     while check().is_ok() && began.elapsed() < length {
-        std::thread::sleep(GLANCE.min(length.saturating_sub(began.elapsed())));
+        std::thread::sleep(POLL_INTERVAL.min(length.saturating_sub(began.elapsed())));
     }
     check()
 }
 
-/// How many listeners are alive.
-static LISTENERS: Mutex<usize> = Mutex::new(0);
+/// How many guards are alive.
+static GUARDS: Mutex<usize> = Mutex::new(0);
 
 /// While any lives, a signal only makes [`check`] fail.
-pub struct Listener(());
+pub struct SignalGuard(());
 
-impl Listener {
-    pub fn start() -> Listener {
-        let mut alive = lock(&LISTENERS);
+impl SignalGuard {
+    pub fn start() -> SignalGuard {
+        let mut alive = lock(&GUARDS);
         *alive += 1;
         flags(None).is_fatal.store(false, Ordering::SeqCst);
-        Listener(())
+        SignalGuard(())
     }
 }
 
-impl Drop for Listener {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
-        let mut alive = lock(&LISTENERS);
+        let mut alive = lock(&GUARDS);
         *alive -= 1;
-        // Once the last listener is gone, a signal ends the process again.
+        // Once the last guard is gone, a signal ends the process again.
         flags(None).is_fatal.fetch_or(*alive == 0, Ordering::SeqCst);
     }
 }

@@ -14,7 +14,7 @@ use crate::model::Time;
 /// Finds the files that a path or a glob stands for.
 pub fn find(input: &str, now: Time) -> Result<Found> {
     if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
-        return look_at(Path::new(input), true, now, &|_| true);
+        return inputs_at(Path::new(input), true, now, &|_| true);
     }
     let invalid = || format!("{input} is not a valid pattern");
     // The glob crate would follow links round in circles, so what is below a `**` is walked, and matched afterwards.
@@ -23,7 +23,7 @@ pub fn find(input: &str, now: Time) -> Result<Found> {
     let wanted = |path: &Path| !recursive || is_at_or_below_match(path, &pattern);
     let mut found = Found::default();
     for path in glob::glob(if start.is_empty() { "." } else { start }).with_context(invalid)? {
-        found = found.joined(look_at(&path?, false, now, &wanted)?);
+        found = found.joined(inputs_at(&path?, false, now, &wanted)?);
     }
     ensure!(!found.inputs.is_empty(), "no file matches {input}");
     Ok(found)
@@ -55,44 +55,44 @@ impl FolderNames {
     }
 }
 
-fn describe(path: PathBuf, folder: &FolderNames, file: &str, metadata: &Metadata, named: bool) -> Input {
+fn describe(path: PathBuf, folder: &FolderNames, file: &str, metadata: &Metadata, is_explicit: bool) -> Input {
     let name = [folder.as_given.as_str(), file].concat();
     let full_name = [folder.absolute.as_str(), file].concat();
-    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), named, InputLocation::File(path))
+    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), is_explicit, InputLocation::File(path))
 }
 
 /// Picks among the files in a folder.
 type Wanted<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
-/// The inputs at one path: the `wanted` files below a folder, a file itself, or else a stream such as a pipe. `named`
-/// says that the user gave this very path.
-fn look_at(path: &Path, named: bool, now: Time, wanted: Wanted) -> Result<Found> {
+/// The inputs at one path: the `wanted` files below a folder, a file itself, or else a stream such as a pipe.
+/// `is_explicit` says that the user gave this very path.
+fn inputs_at(path: &Path, is_explicit: bool, now: Time, wanted: Wanted) -> Result<Found> {
     let metadata = std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(if metadata.is_dir() {
         walk(path, &[], wanted)
     } else if metadata.is_file() {
         let folder = FolderNames::of(path.parent().unwrap_or(path));
         let file = path.file_name().unwrap_or_default();
-        describe(path.into(), &folder, &file.to_string_lossy(), &metadata, named).into()
+        describe(path.into(), &folder, &file.to_string_lossy(), &metadata, is_explicit).into()
     } else {
-        Input::unlisted(path.display().to_string(), now, InputLocation::File(path.into())).into()
+        Input::without_metadata(path.display().to_string(), now, InputLocation::File(path.into())).into()
     })
 }
 
-/// Finds the `wanted` files below a folder, except hidden ones such as a store or `.git`. `above` has the real paths
-/// that led here. A rerun spends its time here, so entries are looked at in parallel, through their open folder.
-fn walk(folder: &Path, above: &[PathBuf], wanted: Wanted) -> Found {
+/// Finds the `wanted` files below a folder, except hidden ones such as a store or `.git`. `ancestors` has the real
+/// paths that led here. A rerun spends its time here, so entries are read in parallel, through their open folder.
+fn walk(folder: &Path, ancestors: &[PathBuf], wanted: Wanted) -> Found {
     let (real, entries) = match real_path_and_entries(folder) {
         Ok(listed) => listed,
-        Err(cause) => return unlisted(folder, cause),
+        Err(cause) => return listing_failure(folder, cause),
     };
     // A link that leads back up has nothing new.
-    if above.contains(&real) {
+    if ancestors.contains(&real) {
         return Found::default();
     }
-    let above = [above, &[real]].concat();
+    let ancestors = [ancestors, &[real]].concat();
     let names = FolderNames::of(folder);
-    let add = |found: Found, entry: &DirEntry| add_entry(found, entry, &names, &above, wanted);
+    let add = |found: Found, entry: &DirEntry| add_entry(found, entry, &names, &ancestors, wanted);
     entries.par_iter().fold(Found::default, add).reduce(Found::default, Found::joined)
 }
 
@@ -102,12 +102,12 @@ fn real_path_and_entries(folder: &Path) -> io::Result<(PathBuf, Vec<DirEntry>)> 
     Ok((real, entries))
 }
 
-fn unlisted(path: &Path, cause: io::Error) -> Found {
-    Found::unlisted(format!("{}: {cause}", path.display()))
+fn listing_failure(path: &Path, cause: io::Error) -> Found {
+    Found::failed(format!("{}: {cause}", path.display()))
 }
 
 /// Adds to `found` one file of `folder`, or all that is in one of its folders.
-fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, above: &[PathBuf], wanted: Wanted) -> Found {
+fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, ancestors: &[PathBuf], wanted: Wanted) -> Found {
     let name = entry.file_name();
     let name = name.to_string_lossy();
     if name.starts_with('.') {
@@ -117,15 +117,15 @@ fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, above: &[
     let followed = entry.metadata().and_then(|it| if it.is_symlink() { std::fs::metadata(&path) } else { Ok(it) });
     let metadata = match followed {
         Ok(metadata) => metadata,
-        Err(cause) if wanted(&path) => return found.joined(unlisted(&path, cause)),
+        Err(cause) if wanted(&path) => return found.joined(listing_failure(&path, cause)),
         Err(_) => return found,
     };
     if metadata.is_dir() {
-        let mut inner = walk(&path, above, wanted);
+        let mut inner = walk(&path, ancestors, wanted);
         if trail::is_beside_trail(&name) {
             // A folder such as `CloudTrail-Digest` holds no calls, unless a real trail has that name as its prefix.
             let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
-            inner.passed_over += beside.count() as u64;
+            inner.skipped += beside.count() as u64;
         }
         return found.joined(inner);
     }

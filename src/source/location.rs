@@ -19,7 +19,7 @@ pub enum Location {
     LogGroup(LogGroup),
 }
 
-/// What is read as files, and not asked for by time.
+/// What is read as files, and not queried by time.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Files {
     Stdin,

@@ -18,7 +18,7 @@ pub mod trail;
 use input::InputLocation;
 
 pub use fetched::TIME_LIMIT;
-pub use input::{EarlierDay, FileInfo, Found, Input, Progress, Work};
+pub use input::{FileInfo, Found, HistoryDay, Input, Progress, Work};
 pub use location::{Files, Location};
 pub use search::Search;
-pub use trail::Reach;
+pub use trail::TimeBounds;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use wildmatch::WildMatch;
 
-use super::input::{DeferredListing, EarlierDay};
-use super::trail::{self, LATE_DELIVERY, Reach, TRAIL};
+use super::input::{DeferredListing, HistoryDay};
+use super::trail::{self, LATE_DELIVERY, TRAIL, TimeBounds};
 use super::{Found, Input, InputLocation};
 use crate::blob::s3::{KeyRange, S3Bucket, split_url};
 use crate::blob::{Access, Entry, as_folder};
@@ -18,11 +18,11 @@ use crate::threads::with_threads_for;
 const DEEPEST_TRAIL_PREFIX: usize = 3;
 /// A trail is listed this many days of a region at a time, which at a file every five minutes is 58,000 keys.
 const REGION_DAYS_AT_ONCE: usize = 200;
-/// Over a longer range it pays to ask first which days the trail has.
+/// Over a longer range it pays to check first which days the trail has.
 const LONG_RANGE: i64 = 31 * DAY;
 
-fn object(bucket: &Arc<S3Bucket>, entry: Entry, named: bool) -> Input {
-    Input::listed(bucket.url(&entry.key), None, entry, named, InputLocation::Object(bucket.clone()))
+fn object(bucket: &Arc<S3Bucket>, entry: Entry, is_explicit: bool) -> Input {
+    Input::listed(bucket.url(&entry.key), None, entry, is_explicit, InputLocation::Object(bucket.clone()))
 }
 
 /// Whether a listing of `prefix`, which may be one key or a pattern, would reach `key`.
@@ -33,8 +33,8 @@ pub fn is_under(prefix: &str, key: &str) -> bool {
     }
 }
 
-/// Whether a listing of `prefix` would pass `key` over, as a digest or another service's log in an account's folder.
-pub fn is_passed_over(prefix: &str, key: &str) -> bool {
+/// Whether a listing of `prefix` would skip `key`, as a digest or another service's log in an account's folder.
+pub fn is_skipped(prefix: &str, key: &str) -> bool {
     if trail::split(key).is_some() {
         return false;
     }
@@ -49,15 +49,15 @@ pub fn is_passed_over(prefix: &str, key: &str) -> bool {
 }
 
 /// Turns listed objects into inputs, skipping the files that Athena writes beside each result.
-pub fn found(bucket: &Arc<S3Bucket>, mut objects: Vec<Entry>) -> Found {
+pub fn to_inputs(bucket: &Arc<S3Bucket>, mut objects: Vec<Entry>) -> Found {
     let listed = objects.len();
     objects.retain(|entry| !entry.key.ends_with(".metadata") && !entry.key.ends_with("-manifest.csv"));
     let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry, false)).collect();
-    Found { passed_over: (listed - inputs.len()) as u64, inputs, ..Found::default() }
+    Found { skipped: (listed - inputs.len()) as u64, inputs, ..Found::default() }
 }
 
 /// Finds the inputs at an `s3://` URL, which may be a pattern, one object or a folder.
-pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found> {
+pub fn find(url: &str, access: &Access, bounds: TimeBounds, now: Time) -> Result<Found> {
     let (name, key) =
         split_url(url).filter(|(name, _)| !name.is_empty()).with_context(|| format!("{url} names no bucket"))?;
     let bucket = S3Bucket::connect(name, access);
@@ -65,7 +65,7 @@ pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found
         let pattern = WildMatch::new(key);
         let mut objects = bucket.list(&key[..wildcard], KeyRange::All)?.objects;
         objects.retain(|entry| pattern.matches(&entry.key));
-        return Ok(found(&bucket, objects));
+        return Ok(to_inputs(&bucket, objects));
     }
     // A policy that limits listing answers 403 for a key that is really a folder. So a refusal is reported only if the
     // folder has nothing either.
@@ -73,9 +73,9 @@ pub fn find(url: &str, access: &Access, reach: Reach, now: Time) -> Result<Found
     if let Ok(Some(entry)) = head {
         return Ok(object(&bucket, entry, true).into());
     }
-    let in_folder = with_threads_for(true, || find_in_folder(&bucket, &as_folder(key), reach, now))?;
+    let in_folder = with_threads_for(true, || find_in_folder(&bucket, &as_folder(key), bounds, now))?;
     match head {
-        Err(refusal) if in_folder.inputs.is_empty() && in_folder.later.is_empty() => Err(refusal),
+        Err(refusal) if in_folder.inputs.is_empty() && in_folder.deferred.is_empty() => Err(refusal),
         _ => Ok(in_folder),
     }
 }
@@ -89,37 +89,37 @@ struct DayRange {
 
 /// Lists the files outside trails now, and defers the listings of the trails' days: those of the window, and those
 /// wanted as history. `regions` are the trails' folders, such as `…/CloudTrail/us-east-1/`.
-fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, reach: Reach, now: Time) -> Result<Found> {
-    let (mut found, regions) = explore(bucket, folder, 0)?;
-    let wanted = wanted_days(bucket, &regions, reach, now);
+fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, bounds: TimeBounds, now: Time) -> Result<Found> {
+    let (mut found, regions) = discover_trails(bucket, folder, 0)?;
+    let wanted = wanted_days(bucket, &regions, bounds, now);
     // A trail is too large to list at once, so each listing takes a few days of some regions.
     let groups: Vec<Arc<[String]>> = regions.chunks(REGION_DAYS_AT_ONCE).map(Arc::from).collect();
     for days in split_days(bucket, &regions, wanted, now) {
         for group in &groups {
-            found.later.push(list_later(bucket.clone(), group.clone(), days));
+            found.deferred.push(deferred_listing(bucket.clone(), group.clone(), days));
         }
     }
     if let Some(first_day) = wanted.from
-        && reach.history > 0
+        && bounds.history > 0
     {
-        for day in Window::new(first_day - reach.history, first_day.floor(DAY)).steps(DAY) {
+        for day in Window::new(first_day - bounds.history, first_day.floor(DAY)).steps(DAY) {
             let days = DayRange { from: Some(day), until: Some(day + DAY) };
             for group in &groups {
-                found.history.push(EarlierDay { day, list: list_later(bucket.clone(), group.clone(), days) });
+                found.history.push(HistoryDay { day, list: deferred_listing(bucket.clone(), group.clone(), days) });
             }
         }
     }
     Ok(found)
 }
 
-/// The days on which the calls of `reach` may have been delivered.
-fn wanted_days(bucket: &S3Bucket, regions: &[String], reach: Reach, now: Time) -> DayRange {
-    let from = match (reach.since, reach.until) {
+/// The days on which the calls of `bounds` may have been delivered.
+fn wanted_days(bucket: &S3Bucket, regions: &[String], bounds: TimeBounds, now: Time) -> DayRange {
+    let from = match (bounds.since, bounds.until) {
         // With no `until`, a length such as `7d` counts back from the trail's newest day.
         (Some(Moment::Ago(period)), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - period.0),
         (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
     };
-    DayRange { from, until: reach.until.map(|until| until + LATE_DELIVERY + DAY) }
+    DayRange { from, until: bounds.until.map(|until| until + LATE_DELIVERY + DAY) }
 }
 
 /// Cuts `wanted` into ranges that are short enough for one listing each.
@@ -141,7 +141,7 @@ fn split_days(bucket: &S3Bucket, regions: &[String], wanted: DayRange, now: Time
     ranges
 }
 
-fn list_later(bucket: Arc<S3Bucket>, regions: Arc<[String]>, days: DayRange) -> DeferredListing {
+fn deferred_listing(bucket: Arc<S3Bucket>, regions: Arc<[String]>, days: DayRange) -> DeferredListing {
     Box::new(move || with_threads_for(true, || list_days(&bucket, &regions, days)))
 }
 
@@ -161,8 +161,8 @@ fn list_region(bucket: &Arc<S3Bucket>, region: &str, days: DayRange) -> Found {
         _ => region,
     };
     match bucket.list(prefix, KeyRange::Between(after.as_deref(), before.as_deref())) {
-        Ok(listing) => found(bucket, listing.objects),
-        Err(cause) => Found::unlisted(format!("{cause:#}")),
+        Ok(listing) => to_inputs(bucket, listing.objects),
+        Err(cause) => Found::failed(format!("{cause:#}")),
     }
 }
 
@@ -203,23 +203,23 @@ impl FolderKind {
 
 /// Walks down from `folder` in search of trails. Gives the files outside trails, and the trails' region folders
 /// (`…/CloudTrail/region/`), which it does not list.
-fn explore(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result<(Found, Vec<String>)> {
+fn discover_trails(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result<(Found, Vec<String>)> {
     let kind = FolderKind::of(folder, depth);
     if kind == FolderKind::Region {
         return Ok((Found::default(), vec![folder.to_owned()]));
     }
     if kind == FolderKind::Plain {
-        return Ok((found(bucket, bucket.list(folder, KeyRange::All)?.objects), Vec::new()));
+        return Ok((to_inputs(bucket, bucket.list(folder, KeyRange::All)?.objects), Vec::new()));
     }
     let mut listing = bucket.list(folder, KeyRange::OneLevel)?;
     if kind == FolderKind::Account {
         // It also holds digests, Config snapshots and load balancer logs.
         listing.folders.retain(|inner| inner.ends_with("/CloudTrail/"));
     }
-    let mut all = found(bucket, listing.objects);
+    let mut all = to_inputs(bucket, listing.objects);
     let mut regions = Vec::new();
-    for inner in listing.folders.par_iter().map(|inner| explore(bucket, inner, depth + 1)).collect::<Vec<_>>() {
-        let (more, more_regions) = inner.unwrap_or_else(|cause| (Found::unlisted(format!("{cause:#}")), Vec::new()));
+    for inner in listing.folders.par_iter().map(|inner| discover_trails(bucket, inner, depth + 1)).collect::<Vec<_>>() {
+        let (more, more_regions) = inner.unwrap_or_else(|cause| (Found::failed(format!("{cause:#}")), Vec::new()));
         all = all.joined(more);
         regions.extend(more_regions);
     }

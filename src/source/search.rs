@@ -9,18 +9,18 @@ use super::cloudwatch::{self, GroupReader, Purpose};
 use super::fetched::Fetched;
 use super::location::{Location, LogGroup};
 use super::lookup::{self, Attribute, Lookup};
-use super::{Found, Progress, Reach, files};
+use super::{Found, Progress, TimeBounds, files};
 use crate::blob::Access;
 use crate::model::{MINUTE, Moment, Period, Time, Window};
 use crate::threads::at_once;
 
 pub struct Search<'a> {
     pub access: &'a Access,
-    pub reach: Reach,
+    pub bounds: TimeBounds,
     /// Only for a store that is thrown away afterwards.
     pub attribute: Option<Attribute>,
     /// Whether the calls go into the user's store, where other readings add to them.
-    pub is_kept: bool,
+    pub is_store_persistent: bool,
     pub time_limit: Period,
     pub progress: &'a dyn Progress,
     pub now: Time,
@@ -33,7 +33,7 @@ impl Search<'_> {
         let mut groups = BTreeSet::new();
         for location in locations {
             match location {
-                Location::Files(files) => found = found.joined(files::find(files, self.access, self.reach, self.now)?),
+                Location::Files(files) => found = found.joined(files::find(files, self.access, self.bounds, self.now)?),
                 Location::EventHistory(region) => _ = regions.insert(region.as_str()),
                 Location::LogGroup(group) => _ = groups.insert(group),
             }
@@ -42,7 +42,7 @@ impl Search<'_> {
     }
 
     fn end(&self) -> Time {
-        self.reach.until.map_or(self.now, |until| until.min(self.now))
+        self.bounds.until.map_or(self.now, |until| until.min(self.now))
     }
 
     fn deadline(&self) -> Instant {
@@ -55,15 +55,15 @@ impl Search<'_> {
             return Ok(Found::default());
         }
         // AWS keeps only this much.
-        let kept = Window::new(self.now - lookup::HISTORY, self.now);
-        let start = self.reach.since.map_or(kept.start, |since| since.before(self.end()).max(kept.start));
+        let kept = Window::new(self.now - lookup::RETENTION, self.now);
+        let start = self.bounds.since.map_or(kept.start, |since| since.before(self.end()).max(kept.start));
         let window = Window::new(start.floor(MINUTE), self.end());
         ensure!(window.start < window.end, "the event history runs from {kept}");
         let deadline = self.deadline();
         let read =
             |region| Lookup::connect(region, self.access, self.attribute.clone(), deadline).read(window, self.progress);
         let fetched = at_once(regions, read)?;
-        let mut found = Fetched::into_found(fetched, self.reach.since.is_some(), self.now)?;
+        let mut found = Fetched::into_found(fetched, self.bounds.since.is_some(), self.now)?;
         if let Some(attribute) = &self.attribute {
             found.notes.push(attribute.note());
             found.is_filtered = true;
@@ -75,10 +75,10 @@ impl Search<'_> {
         if groups.is_empty() {
             return Ok(Found::default());
         }
-        let start = self.reach.since.unwrap_or(Moment::Ago(cloudwatch::USUAL_SINCE)).before(self.end());
+        let start = self.bounds.since.unwrap_or(Moment::Ago(cloudwatch::DEFAULT_SINCE)).before(self.end());
         let window = Window::new(start.floor(MINUTE), self.end());
         ensure!(start < window.end, "the window would start at {start} and end at {}", window.end);
-        let purpose = if self.is_kept { Purpose::Store } else { Purpose::Report { now: self.now } };
+        let purpose = if self.is_store_persistent { Purpose::Store } else { Purpose::Report { now: self.now } };
         let deadline = self.deadline();
         let readers = at_once(groups, |group| Ok(GroupReader::connect(group, self.access, deadline)))?;
         let fetched = cloudwatch::read_all(&readers, window, purpose, self.progress)?;

@@ -10,7 +10,7 @@ pub const TRAIL: &str = "CloudTrail";
 
 /// The calls that are wanted. A `since` that is a length goes back from `until`, or else from the newest data.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reach {
+pub struct TimeBounds {
     pub since: Option<Moment>,
     pub until: Option<Time>,
     /// How much before `since` is wanted too, if there is time.

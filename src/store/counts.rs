@@ -8,10 +8,10 @@ use super::layout::COUNTS;
 use crate::blob::Entry;
 use crate::model::{Provider, SECOND, Time, Window};
 
-const STAMP: &str = "%Y%m%dT%H%M%SZ";
+const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traits {
+pub struct ExportProperties {
     pub has_errors: bool,
     /// It says how many different requests each row has.
     pub has_requests: bool,
@@ -22,8 +22,8 @@ pub struct Traits {
     pub layout: Option<u32>,
 }
 
-impl Traits {
-    /// The traits as they end a file's name, such as `.errors.requests`.
+impl ExportProperties {
+    /// The properties as they end a file's name, such as `.errors.requests`.
     fn suffix(self) -> String {
         let flags = [
             (self.has_errors, ".errors"),
@@ -38,9 +38,9 @@ impl Traits {
         suffix
     }
 
-    /// The inverse of [`Traits::suffix`], given the words between its dots.
-    fn of_words(words: &[&str]) -> Traits {
-        Traits {
+    /// The inverse of [`ExportProperties::suffix`], given the words between its dots.
+    fn of_words(words: &[&str]) -> ExportProperties {
+        ExportProperties {
             has_errors: words.contains(&"errors"),
             has_requests: words.contains(&"requests"),
             assumed_period: words.contains(&"assumed-period"),
@@ -57,10 +57,9 @@ pub struct CountsFile {
     pub provider: Provider,
     pub window: Window,
     /// The interval that each row covers. `None` for a snapshot, whose rows cover the whole window.
-    pub bucket: Option<i64>,
-    /// When it was exported.
-    pub taken: Time,
-    pub traits: Traits,
+    pub interval: Option<i64>,
+    pub exported_at: Time,
+    pub properties: ExportProperties,
     pub digest: u64,
 }
 
@@ -72,55 +71,60 @@ pub enum Saved {
 
 impl CountsFile {
     pub fn row_length(&self) -> i64 {
-        self.bucket.unwrap_or(self.window.length())
+        self.interval.unwrap_or(self.window.length())
     }
 
-    /// Such as `counts/source=nightly/START_END_3600s_TAKEN_DIGEST.errors.parquet`, whose rows cover an hour each.
+    /// Such as `counts/source=nightly/START_END_3600s_EXPORTED_DIGEST.errors.parquet`, whose rows cover an hour each.
     pub fn key(&self) -> String {
-        let [start, end] = [self.window.start, self.window.end].map(|time| time.format(STAMP));
-        let taken = self.taken.0;
-        let bucket = self.bucket.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
-        let mut traits = self.traits.suffix();
+        let [start, end] = [self.window.start, self.window.end].map(|time| time.format(TIME_FORMAT));
+        let exported_at = self.exported_at.0;
+        let interval = self.interval.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
+        let mut properties = self.properties.suffix();
         if self.provider != Provider::Aws {
-            traits = format!("{traits}.{}", self.provider.name());
+            properties = format!("{properties}.{}", self.provider.name());
         }
-        format!("{COUNTS}/source={}/{start}_{end}_{bucket}_{taken}_{:016x}{traits}.parquet", self.source, self.digest)
+        format!(
+            "{COUNTS}/source={}/{start}_{end}_{interval}_{exported_at}_{:016x}{properties}.parquet",
+            self.source, self.digest
+        )
     }
 
     pub(super) fn of_key(key: &str) -> Option<CountsFile> {
         let (source, name) = key.strip_prefix(COUNTS)?.strip_prefix("/source=")?.split_once('/')?;
         let words: Vec<&str> = name.strip_suffix(".parquet")?.split(['_', '.']).collect();
-        let [start, end, bucket, taken, digest, ref traits @ ..] = words[..] else { return None };
+        let [start, end, interval, exported_at, digest, ref properties @ ..] = words[..] else { return None };
         Some(CountsFile {
             source: source.to_owned(),
-            provider: traits.iter().find_map(|word| Provider::named(word)).unwrap_or(Provider::Aws),
+            provider: properties.iter().find_map(|word| Provider::named(word)).unwrap_or(Provider::Aws),
             window: Window::new(start.parse().ok()?, end.parse().ok()?),
-            bucket: if bucket == "snapshot" {
+            interval: if interval == "snapshot" {
                 None
             } else {
-                Some(bucket.strip_suffix('s')?.parse::<u32>().ok()? as i64 * SECOND)
+                Some(interval.strip_suffix('s')?.parse::<u32>().ok()? as i64 * SECOND)
             },
-            taken: Time(taken.parse().ok()?),
-            traits: Traits::of_words(traits),
+            exported_at: Time(exported_at.parse().ok()?),
+            properties: ExportProperties::of_words(properties),
             digest: u64::from_str_radix(digest, 16).ok()?,
         })
     }
 
     /// Whether this is `other` delivered again: the same counts, for the same time or as a snapshot with a later date.
     fn repeats(&self, other: &CountsFile) -> bool {
-        let is_snapshot = self.bucket.is_none();
+        let is_snapshot = self.interval.is_none();
         let is_later_snapshot = is_snapshot && self.window.end > other.window.end;
-        self.digest == other.digest && (is_later_snapshot || (self.window, self.bucket) == (other.window, other.bucket))
+        self.digest == other.digest
+            && (is_later_snapshot || (self.window, self.interval) == (other.window, other.interval))
     }
 
     /// Whether this export states an end, a period or request counts that `other` only assumed or lacks. Both must have
     /// the same counts.
     fn corrects(&self, other: &CountsFile) -> bool {
         if self.window.end != other.window.end {
-            return other.traits.assumed_end && !self.traits.assumed_end;
+            return other.properties.assumed_end && !self.properties.assumed_end;
         }
-        let gives_period = other.traits.assumed_period && !self.traits.assumed_period;
-        let gives_requests = self.window == other.window && self.traits.has_requests && !other.traits.has_requests;
+        let gives_period = other.properties.assumed_period && !self.properties.assumed_period;
+        let gives_requests =
+            self.window == other.window && self.properties.has_requests && !other.properties.has_requests;
         gives_period || gives_requests
     }
 
@@ -138,7 +142,7 @@ impl Store {
             self.blobs.list(COUNTS)?.into_iter().filter_map(|entry| Some((CountsFile::of_key(&entry.key)?, entry)));
         let mut files: Vec<_> = listed.filter(|(file, _)| file.window.end > pruned_before).collect();
         // Repeats are left only by writers that raced or were killed.
-        files.sort_by_key(|(file, _)| (file.digest, file.window.end, !file.traits.has_requests, file.taken));
+        files.sort_by_key(|(file, _)| (file.digest, file.window.end, !file.properties.has_requests, file.exported_at));
         files.dedup_by(|(next, _), (kept, _)| next.repeats(kept));
         Ok(files)
     }
@@ -161,7 +165,7 @@ impl Store {
         self.blobs.overwrite(&key, content)?;
         for (other, entry) in &same_counts {
             // A snapshot with these counts is this export, whatever its date. One with times must also start with it.
-            let is_snapshot = other.bucket.is_none();
+            let is_snapshot = other.interval.is_none();
             let is_superseded = is_snapshot || other.window.start == file.window.start;
             if is_superseded && entry.key != key {
                 self.blobs.delete(&entry.key)?;

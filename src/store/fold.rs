@@ -1,15 +1,15 @@
-//! Keeps history lean when every call has a session or an address of its own.
+//! Keeps rollups small when every call has a session or an address of its own.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::requests::RequestCounter;
 use crate::model::{Amounts, Batch, CallRow, CountRow, Dim, Fields, Map, OTHERS, Set, Time};
 
-/// A session or address with fewer calls than this in a file was opened for the occasion.
-const LASTING_CALLS: u64 = 3;
-/// A principal with no more passing ones than this has them all named: they may be people.
-const FEW_PASSING: usize = 5;
-/// Of the rest, the biggest are named. No finding is about a member that this many others outdo.
+/// A session or address with fewer calls than this in a file is short-lived.
+const LONG_LIVED_CALLS: u64 = 3;
+/// A principal with no more short-lived ones than this has them all named: they may be people.
+const FEW_SHORT_LIVED: usize = 5;
+/// Of the rest, the biggest are named. No finding is about a member that has this many bigger ones beside it.
 const MOST_NAMED: usize = 2000;
 
 /// Which sessions and addresses of one file are not named. Each is known by a hash.
@@ -47,8 +47,8 @@ struct MemberCalls {
 fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<MemberCalls> {
     let mut totals: Map<MemberHash, u64> = Map::default();
     for (fields, calls) in counted {
-        // With no principal, only the address says whose call it was, so even one call makes it count as lasting.
-        let calls = if fields[Dim::Principal as usize].is_empty() { calls * LASTING_CALLS } else { calls };
+        // With no principal, only the address says whose call it was, so even one call makes it count as long-lived.
+        let calls = if fields[Dim::Principal as usize].is_empty() { calls * LONG_LIVED_CALLS } else { calls };
         for dim in Folding::DIMS {
             if let Some(hash) = MemberHash::of(&fields, dim) {
                 *totals.entry(hash).or_default() += calls;
@@ -64,10 +64,10 @@ fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<
 /// Picks the members of one principal to group under [`OTHERS`]: those with few calls if there are many such, and any
 /// outside the biggest [`MOST_NAMED`]. `members` are sorted with the fewest calls first.
 fn not_worth_naming(members: &[MemberCalls]) -> &[MemberCalls] {
-    let passing = members.partition_point(|member| member.calls < LASTING_CALLS);
-    let unnamed_passing = if passing > FEW_PASSING { passing } else { 0 };
+    let short_lived = members.partition_point(|member| member.calls < LONG_LIVED_CALLS);
+    let unnamed_short_lived = if short_lived > FEW_SHORT_LIVED { short_lived } else { 0 };
     let over_limit = members.len().saturating_sub(MOST_NAMED);
-    &members[..over_limit.max(unnamed_passing)]
+    &members[..over_limit.max(unnamed_short_lived)]
 }
 
 impl Folding {
@@ -103,16 +103,16 @@ impl Folding {
 
     /// Merges the rows of grouped sessions and addresses under [`OTHERS`]. `rollup` has one row for each label set.
     pub fn fold(&self, rollup: &Batch<CountRow>) -> Batch<CountRow> {
-        let mut lean = Batch::default();
+        let mut merged = Batch::default();
         for (mut fields, rows) in rollup.runs() {
             let mut row = rows[0];
             // Each grouped row counts 1, so a merged row says how many went into it.
             row.amounts.folded = self.apply(&mut fields).into();
-            row.label_set = lean.intern(&fields);
-            lean.rows.push(row);
+            row.label_set = merged.intern(&fields);
+            merged.rows.push(row);
         }
-        lean.add_up();
-        lean
+        merged.add_up();
+        merged
     }
 }
 
@@ -130,7 +130,7 @@ pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountR
         }
         let mut amounts = Amounts::of_calls(run.len() as u64);
         amounts.micros = run.iter().map(|row| row.measures.micros_or_zero()).sum();
-        // `Access` is empty in calls that an earlier format stored, and nothing is known of what those asked.
+        // `Access` is empty in calls that an earlier format stored, and nothing is known of their requests.
         if !fields[Dim::Access as usize].is_empty() {
             amounts.requests = counter.count(calls, run);
         }
@@ -166,12 +166,13 @@ mod tests {
             let [session, address] = Folding::DIMS.map(|dim| fields[dim as usize].to_owned());
             (session, address, rows[0].amounts.calls, rows[0].amounts.folded)
         };
-        fold(&rollup).map(|lean| lean.runs().map(row).collect())
+        fold(&rollup).map(|rollup| rollup.runs().map(row).collect())
     }
 
     #[test]
-    fn passing_sessions_become_one_row_that_keeps_their_address_and_number() {
-        let sessions = |passing| (0..passing).map(|number| (format!("run-{number}"), 2)).chain([("loop".into(), 900)]);
+    fn short_lived_sessions_become_one_row_that_keeps_their_address_and_number() {
+        let sessions =
+            |short_lived| (0..short_lived).map(|number| (format!("run-{number}"), 2)).chain([("loop".into(), 900)]);
         assert_eq!(folded(sessions(5)), None);
         let rows = [(OTHERS.into(), "192.0.2.1".into(), 80, 40), ("loop".into(), "192.0.2.1".into(), 900, 0)];
         assert_eq!(folded(sessions(40)).unwrap(), rows);

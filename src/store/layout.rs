@@ -9,7 +9,7 @@ pub const COUNTS: &str = "counts";
 pub const LEDGER: &str = "ledger";
 
 /// The top folder of a key, such as [`CALLS`].
-pub(super) fn area_of(key: &str) -> &str {
+pub(super) fn top_folder_of(key: &str) -> &str {
     key.split('/').next().unwrap_or("")
 }
 
@@ -24,9 +24,9 @@ impl Partition {
         Window::starting(self.hour, HOUR)
     }
 
-    /// Such as `calls/provider=aws/day=2026-03-18/hour=04`, where `calls` is the `area`.
-    pub(super) fn folder(self, area: &str) -> String {
-        format!("{area}/provider={}/{}", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
+    /// Such as `calls/provider=aws/day=2026-03-18/hour=04`, where `calls` is the `top_folder`.
+    pub(super) fn folder(self, top_folder: &str) -> String {
+        format!("{top_folder}/provider={}/{}", self.provider.name(), self.hour.format("day=%Y-%m-%d/hour=%H"))
     }
 
     /// The partition that a file is in, and the file's name without `.parquet`.
@@ -47,17 +47,17 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// `area` is [`CALLS`] or [`PARTS`].
-    pub(super) fn key(self, area: &str) -> String {
+    /// `top_folder` is [`CALLS`] or [`PARTS`].
+    pub(super) fn key(self, top_folder: &str) -> String {
         let number = if self.number == 0 { String::new() } else { format!("-{:04}", self.number) };
-        format!("{}/{area}{number}.parquet", self.partition.folder(area))
+        format!("{}/{top_folder}{number}.parquet", self.partition.folder(top_folder))
     }
 
-    pub(super) fn of_key(key: &str, area: &str) -> Option<Segment> {
+    pub(super) fn of_key(key: &str, top_folder: &str) -> Option<Segment> {
         let (partition, stem) = Partition::of_key(key)?;
         let number = stem.split_once('-').map_or(Some(0), |(_, number)| number.parse().ok())?;
         // Building the key again rejects any stray file whose name only looks like a segment's.
-        Some(Segment { partition, number }).filter(|segment| segment.key(area) == key)
+        Some(Segment { partition, number }).filter(|segment| segment.key(top_folder) == key)
     }
 }
 
@@ -66,7 +66,7 @@ pub enum RollupKind {
     /// Of format 1, which names every member however many there are.
     Unbounded,
     /// It names every member.
-    Whole,
+    Unfolded,
     Folded,
 }
 
@@ -74,35 +74,35 @@ pub enum RollupKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct RollupName {
     pub segment: Segment,
-    pub stamp: u64,
+    pub version_hash: u64,
     pub kind: RollupKind,
 }
 
 /// A short hash of the version of a file of calls, for the name of its rollup.
-pub(super) fn stamp(calls_version: &str) -> u64 {
+pub(super) fn version_hash(calls_version: &str) -> u64 {
     hash_parts(&[calls_version]) as u64
 }
 
 impl RollupName {
     pub fn key(self) -> String {
-        let RollupName { segment: Segment { partition, number }, stamp, kind } = self;
+        let RollupName { segment: Segment { partition, number }, version_hash, kind } = self;
         let stem = match kind {
-            RollupKind::Unbounded => format!("{stamp:016x}"),
-            RollupKind::Whole => format!("{number:04}-{stamp:016x}"),
-            RollupKind::Folded => format!("{number:04}-{stamp:016x}-folded"),
+            RollupKind::Unbounded => format!("{version_hash:016x}"),
+            RollupKind::Unfolded => format!("{number:04}-{version_hash:016x}"),
+            RollupKind::Folded => format!("{number:04}-{version_hash:016x}-folded"),
         };
         format!("{}/{stem}.parquet", partition.folder(ROLLUPS))
     }
 
     pub fn of_key(key: &str) -> Option<RollupName> {
         let (partition, stem) = Partition::of_key(key)?;
-        let (number, stamp, kind) = match stem.split('-').collect::<Vec<_>>()[..] {
-            [stamp] => ("0", stamp, RollupKind::Unbounded),
-            [number, stamp] => (number, stamp, RollupKind::Whole),
-            [number, stamp, "folded"] => (number, stamp, RollupKind::Folded),
+        let (number, version_hash, kind) = match stem.split('-').collect::<Vec<_>>()[..] {
+            [version_hash] => ("0", version_hash, RollupKind::Unbounded),
+            [number, version_hash] => (number, version_hash, RollupKind::Unfolded),
+            [number, version_hash, "folded"] => (number, version_hash, RollupKind::Folded),
             _ => return None,
         };
         let segment = Segment { partition, number: number.parse().ok()? };
-        Some(RollupName { segment, stamp: u64::from_str_radix(stamp, 16).ok()?, kind })
+        Some(RollupName { segment, version_hash: u64::from_str_radix(version_hash, 16).ok()?, kind })
     }
 }

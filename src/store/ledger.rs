@@ -12,17 +12,17 @@ use crate::model::{Cursor, DAY, Map, Set, Time, hash_parts};
 
 /// An input as it was when read: a hash of its name, version and settings, filed under the day it was modified.
 #[derive(Clone, Copy, Debug)]
-pub struct Receipt {
+pub struct LedgerEntry {
     modified: Time,
     hash: u128,
 }
 
-impl Receipt {
+impl LedgerEntry {
     /// `reading` is the input's name and version, and the settings that it was read with.
-    pub fn new(modified: Time, reading: [&str; 3], is_log: bool) -> Receipt {
-        // The lowest bit marks an input that is not a log. Such a receipt is ignored if the user names that file.
+    pub fn new(modified: Time, reading: [&str; 3], is_log: bool) -> LedgerEntry {
+        // The lowest bit marks an input that is not a log. Such an entry is ignored if the user names that file.
         let hash = hash_with_format(&reading) & !1;
-        Receipt { modified, hash: hash | u128::from(!is_log) }
+        LedgerEntry { modified, hash: hash | u128::from(!is_log) }
     }
 }
 
@@ -45,7 +45,7 @@ impl StateFile for Sources {
 struct Cursors(BTreeMap<String, Cursor>);
 
 impl StateFile for Cursors {
-    /// Beside the receipts, so that whoever deletes them has everything listed again.
+    /// In the ledger's folder, so that whoever deletes that has everything listed again.
     const KEY: &'static str = "ledger/sweeps.json";
     const REMEDY: Option<&'static str> = None;
 }
@@ -63,9 +63,9 @@ pub struct SourceState {
 pub struct Ledger(Map<Time, Bytes>);
 
 impl Ledger {
-    pub fn has(&self, receipt: Receipt) -> bool {
-        let day = self.0.get(&receipt.modified.floor(DAY));
-        day.is_some_and(|content| hashes(content).binary_search(&receipt.hash.to_be_bytes()).is_ok())
+    pub fn has(&self, entry: LedgerEntry) -> bool {
+        let day = self.0.get(&entry.modified.floor(DAY));
+        day.is_some_and(|content| hashes(content).binary_search(&entry.hash.to_be_bytes()).is_ok())
     }
 }
 
@@ -78,7 +78,7 @@ pub(super) fn day_of(key: &str) -> Option<Time> {
     key.strip_prefix(LEDGER)?.strip_prefix('/')?.strip_suffix(".bin")?.parse().ok()
 }
 
-/// Splits a day's file into the hashes of its receipts.
+/// Splits a day's file into the hashes of its entries.
 fn hashes(content: &[u8]) -> &[[u8; 16]] {
     content.as_chunks().0
 }
@@ -97,9 +97,9 @@ impl Store {
     pub fn ledger(&self, modified: impl Iterator<Item = Time>) -> Result<Ledger> {
         let days: Set<Time> = modified.map(|time| time.floor(DAY)).collect();
         let mut ledger = Ledger::default();
-        for entry in self.blobs.list(LEDGER)? {
-            if let Some(day) = day_of(&entry.key).filter(|day| days.contains(day)) {
-                ledger.0.insert(day, self.blobs.get_listed(&entry)?.unwrap_or_default());
+        for file in self.blobs.list(LEDGER)? {
+            if let Some(day) = day_of(&file.key).filter(|day| days.contains(day)) {
+                ledger.0.insert(day, self.blobs.get_listed(&file)?.unwrap_or_default());
             }
         }
         Ok(ledger)
@@ -107,14 +107,14 @@ impl Store {
 
     /// From now on every input is read again.
     pub(super) fn clear_ledger(&self) -> Result<()> {
-        self.blobs.list(LEDGER)?.iter().try_for_each(|entry| self.blobs.delete(&entry.key))
+        self.blobs.list(LEDGER)?.iter().try_for_each(|file| self.blobs.delete(&file.key))
     }
 
-    /// Adds receipts to the ledger, so that their inputs are skipped. Call it only once their calls are stored.
-    pub fn record(&self, receipts: &[Receipt]) -> Result<()> {
+    /// Adds entries to the ledger, so that their inputs are skipped. Call it only once their calls are stored.
+    pub fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {
         let mut by_day: BTreeMap<Time, Vec<[u8; 16]>> = BTreeMap::new();
-        for receipt in receipts {
-            by_day.entry(receipt.modified.floor(DAY)).or_default().push(receipt.hash.to_be_bytes());
+        for entry in entries {
+            by_day.entry(entry.modified.floor(DAY)).or_default().push(entry.hash.to_be_bytes());
         }
         for (day, new) in by_day {
             self.blobs.update(&key(day), |old| {
@@ -131,20 +131,20 @@ impl Store {
         Ok(self.state::<Sources>()?.unwrap_or_default().0)
     }
 
-    /// How far the source `name` has been read. `place` is its URL, path or table; a new place gets a new cursor.
-    pub fn cursor(&self, name: &str, place: &str) -> Result<Cursor> {
+    /// How far the source `name` has been read. `location` is its URL, path or table; a new one gets a new cursor.
+    pub fn cursor(&self, name: &str, location: &str) -> Result<Cursor> {
         let Cursors(mut cursors) = self.state()?.unwrap_or_default();
         let caught_up = self.sources()?.get(name).and_then(|state| state.caught_up);
-        Ok(Cursor { caught_up, ..cursors.remove(&cursor_key(name, place)).unwrap_or_default() })
+        Ok(Cursor { caught_up, ..cursors.remove(&cursor_key(name, location)).unwrap_or_default() })
     }
 
     /// Saves a source's cursor as `to`. It writes only if that differs from `from`, so that an idle pass does not undo
     /// another process's progress.
-    pub fn move_cursor(&self, name: &str, place: &str, from: &Cursor, to: Cursor, now: Time) -> Result<()> {
+    pub fn move_cursor(&self, name: &str, location: &str, from: &Cursor, to: Cursor, now: Time) -> Result<()> {
         // `caught_up` is kept with the source's state, and not with the rest of the cursor.
         let unmoved = Cursor { caught_up: to.caught_up, ..from.clone() };
         if to != unmoved {
-            let key = cursor_key(name, place);
+            let key = cursor_key(name, location);
             self.update_state(|Cursors(all)| all.insert(key.clone(), to.clone()))?;
         }
         // It only moves forward, except that a future time, written by a wrong clock, is dropped.
@@ -155,6 +155,6 @@ impl Store {
     }
 }
 
-fn cursor_key(name: &str, place: &str) -> String {
-    format!("{:016x}", hash_with_format(&[name, place]) as u64)
+fn cursor_key(name: &str, location: &str) -> String {
+    format!("{:016x}", hash_with_format(&[name, location]) as u64)
 }

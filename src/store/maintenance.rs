@@ -4,9 +4,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::layout::{CALLS, COUNTS, LEDGER, PARTS, Partition, ROLLUPS, area_of};
-use super::parquet::Extras;
-use super::{CountsFile, FORMAT, Store, Stored, Watermark, ledger};
+use super::layout::{CALLS, COUNTS, LEDGER, PARTS, Partition, ROLLUPS, top_folder_of};
+use super::parquet::ExtraColumns;
+use super::{CountsFile, FORMAT, Store, StoredSegment, Watermark, ledger};
 use crate::blob::Entry;
 use crate::model::{DAY, HOUR, Set, Time, Window};
 use crate::threads::with_threads_for;
@@ -42,9 +42,9 @@ fn if_set(time: Time) -> Option<Time> {
 }
 
 /// Whether pruning up to `mark` deletes a file.
-fn is_due(entry: &Entry, mark: Watermark) -> bool {
+fn is_expired(entry: &Entry, mark: Watermark) -> bool {
     let hour = Partition::of_key(&entry.key).map(|(partition, _)| partition.hour);
-    match area_of(&entry.key) {
+    match top_folder_of(&entry.key) {
         CALLS => hour.is_some_and(|hour| hour < mark.calls),
         // Parts are kept a day longer, so that an outcome just after the watermark still finds its start record.
         PARTS => hour.is_some_and(|hour| hour < mark.calls - DAY),
@@ -83,15 +83,15 @@ impl Store {
         })
     }
 
-    fn calls_in(&self, stored: &Stored) -> Result<u64> {
+    fn calls_in(&self, stored: &StoredSegment) -> Result<u64> {
         let rollup_will_do = true;
-        let (_shape, chunks) = self.scan_segment(stored, rollup_will_do, &[], Extras::NONE)?;
+        let (_shape, chunks) = self.scan_segment(stored, rollup_will_do, &[], ExtraColumns::NONE)?;
         Ok(chunks.iter().flat_map(|chunk| (0..chunk.times.len()).map(|row| chunk.calls(row))).sum())
     }
 
     /// Repairs a watermark that a wrong clock set in the future, where it would reject every new log. It is moved back
     /// to just after the last hour that really lost its calls.
-    pub fn forget_pruning_of_the_future(&self, now: Time) -> Result<()> {
+    pub fn repair_future_watermark(&self, now: Time) -> Result<()> {
         let wrong = self.watermark()?;
         if wrong.calls <= now {
             return Ok(());
@@ -124,14 +124,14 @@ impl Store {
             self.refresh_rollups()?;
             self.update_state(advance)?
         };
-        let due: Vec<Entry> = self.blobs.list("")?.into_iter().filter(|entry| is_due(entry, mark)).collect();
+        let expired: Vec<Entry> = self.blobs.list("")?.into_iter().filter(|entry| is_expired(entry, mark)).collect();
         if !dry_run {
-            with_threads_for(self.remote, || due.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))?;
+            with_threads_for(self.remote, || expired.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))?;
         }
-        let bytes = due.iter().map(|entry| entry.size).sum();
+        let bytes = expired.iter().map(|entry| entry.size).sum();
         Ok(Pruning {
             dry_run,
-            files: due.len(),
+            files: expired.len(),
             bytes,
             calls_before: if_set(mark.calls),
             rollups_before: if_set(mark.rollups),

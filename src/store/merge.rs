@@ -13,7 +13,7 @@ use crate::model::{
 /// An aggregated API server logs a Kubernetes request again, under the same id, a moment later. Requests that share
 /// an id and are further apart than this got it from their client, and are separate calls.
 const SAME_REQUEST_WITHIN: i64 = 5 * SECOND;
-/// The columns that [`copy_ids`] reads.
+/// The columns that [`alias_ids`] reads.
 pub const LOGGED_IDS: [Dim; 2] = [Dim::LogId, Dim::AlsoLogged];
 
 fn field<'a>(batch: &'a Batch<CallRow>, row: &CallRow, dim: Dim) -> &'a str {
@@ -22,7 +22,7 @@ fn field<'a>(batch: &'a Batch<CallRow>, row: &CallRow, dim: Dim) -> &'a str {
 
 /// The event ids of the records of AWS cross-account calls, which are stored under an id that the records share. A
 /// console export lacks the shared id, so its copy of such a call has one of these as its id.
-pub fn copy_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
+pub fn alias_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     if provider != Provider::Aws {
         return Set::default();
     }
@@ -31,11 +31,11 @@ pub fn copy_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     logged.flat_map(str::split_whitespace).filter_map(parse_uuid).collect()
 }
 
-/// Drops the rows that are known only by one of `copy_ids`, since their call is also there under its shared id.
-pub fn drop_copies(batch: &mut Batch<CallRow>, copy_ids: &Set<u128>) {
-    if !copy_ids.is_empty() {
+/// Drops the rows that are known only by one of `alias_ids`, since their call is also there under its shared id.
+pub fn drop_aliases(batch: &mut Batch<CallRow>, alias_ids: &Set<u128>) {
+    if !alias_ids.is_empty() {
         let mut rows = std::mem::take(&mut batch.rows);
-        rows.retain(|row| !copy_ids.contains(&row.id) || !field(batch, row, Dim::LogId).is_empty());
+        rows.retain(|row| !alias_ids.contains(&row.id) || !field(batch, row, Dim::LogId).is_empty());
         batch.rows = rows;
     }
 }
@@ -60,16 +60,17 @@ impl<'a> SplitRow<'a> {
 
 /// The ids of Azure or GCP rows that are less detailed copies of another row. Such an id is a hash of several fields,
 /// so an export that lacks one, or cuts its times short, gives the same call another id.
-fn vaguer_copies(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
-    let is_vaguer = if provider == Provider::Azure { is_vaguer_in_azure } else { is_vaguer_in_gcp };
+fn less_detailed_copies(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
+    let is_less_detailed =
+        if provider == Provider::Azure { is_less_detailed_in_azure } else { is_less_detailed_in_gcp };
     let mut by_log_id = rows_by_log_id(batch);
     let mut copies = Set::default();
     for alike in by_log_id.values_mut().filter(|alike| alike.len() > 1) {
         // A deployment has thousands of calls under one id, and those of different resources are no copies.
         alike.sort_unstable_by_key(|it| it.resource());
         for copy in alike.iter() {
-            let rivals = of_resource(alike, copy.resource());
-            if rivals.iter().any(|rival| copy.row.id != rival.row.id && is_vaguer(copy, rival)) {
+            let others = of_resource(alike, copy.resource());
+            if others.iter().any(|other| copy.row.id != other.row.id && is_less_detailed(copy, other)) {
                 copies.insert(copy.row.id);
             }
         }
@@ -111,7 +112,7 @@ fn says_no_more(copy: &Fields, original: &Fields, dim: Dim) -> bool {
 }
 
 /// Whether `copy` is `original` with its account, resource or operation missing, or with a title for its operation.
-fn is_vaguer_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
+fn is_less_detailed_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
     let copy = &copy.fields;
     let original = &original.fields;
     let key = [Dim::Account, Dim::Resource, Dim::Operation];
@@ -132,7 +133,7 @@ fn has_operation_name(fields: &Fields) -> bool {
 
 /// Whether `copy` may be the same call as `original`, with a coarser time or fewer fields. The id breaks ties, so that
 /// only one of two equal rows is dropped.
-fn is_vaguer_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
+fn is_less_detailed_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
     // The copy's time may be cut to seconds or milliseconds.
     let is_same_time = [SECOND, MILLISECOND, 1].iter().any(|unit| copy.row.time == original.row.time.floor(*unit));
     let key = [Dim::Account, Dim::Operation, Dim::Principal];
@@ -143,27 +144,27 @@ fn is_vaguer_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
 }
 
 /// Removes duplicates, and puts the rest in the store's order.
-pub fn settle(batch: &mut Batch<CallRow>, provider: Provider) {
-    drop_copies(batch, &copy_ids(batch, provider));
+pub fn deduplicate(batch: &mut Batch<CallRow>, provider: Provider) {
+    drop_aliases(batch, &alias_ids(batch, provider));
     if matches!(provider, Provider::Azure | Provider::Gcp) {
-        let copies = vaguer_copies(batch, provider);
+        let copies = less_detailed_copies(batch, provider);
         batch.rows.retain(|row| !copies.contains(&row.id));
     }
-    // Rows with a unique id are settled already. The others are taken out, merged, and put back.
-    let mut settled = std::mem::take(&mut batch.rows);
-    let repeated = repeated_ids(&settled);
+    // Rows with a unique id need no merging. The others are taken out, merged, and put back.
+    let mut unique = std::mem::take(&mut batch.rows);
+    let repeated = repeated_ids(&unique);
     let mut rows: Vec<CallRow> =
-        settled.extract_if(.., |row| !repeated.is_empty() && repeated.contains(&row.id)).collect();
+        unique.extract_if(.., |row| !repeated.is_empty() && repeated.contains(&row.id)).collect();
     rows.sort_unstable_by_key(|row| row.id);
     rows.dedup_by_key(|row| (row.id, row.label_set, row.time, row.measures));
     for same_id in rows.chunk_by(|a, b| a.id == b.id) {
         match (same_id, provider) {
-            ([sole], _) => settled.push(*sole),
-            (_, Provider::Kubernetes) => settled.extend(kubernetes_requests(batch, same_id)),
-            _ => settled.extend(merge_records(batch, same_id, provider)),
+            ([sole], _) => unique.push(*sole),
+            (_, Provider::Kubernetes) => unique.extend(kubernetes_requests(batch, same_id)),
+            _ => unique.extend(merge_records(batch, same_id, provider)),
         }
     }
-    batch.rows = settled;
+    batch.rows = unique;
     batch.sort();
 }
 
@@ -173,7 +174,7 @@ fn repeated_ids(rows: &[CallRow]) -> Set<u128> {
     rows.iter().map(|row| row.id).filter(|id| !seen.insert(*id)).collect()
 }
 
-/// The record that tells most about a call: by kind, then most fields, then earliest. The rest only breaks ties.
+/// The most detailed record of a call: by kind, then most fields, then earliest. The rest only breaks ties.
 fn best(batch: &Batch<CallRow>, records: impl Iterator<Item = CallRow>) -> Option<CallRow> {
     records.max_by_key(|row| {
         let mut fields = batch.fields(row.label_set);
@@ -208,7 +209,7 @@ fn merge_records(batch: &mut Batch<CallRow>, records: &[CallRow], provider: Prov
 }
 
 /// One time at which a row was logged.
-struct Logged<'a> {
+struct Occurrence<'a> {
     operation: &'a str,
     time: Time,
     row: CallRow,
@@ -217,11 +218,11 @@ struct Logged<'a> {
 /// Merges Kubernetes rows that share an id into one row for each request, with its repeats in `also_logged`. A client
 /// may reuse an id, so rows are one request only if they have one operation and are close in time.
 fn kubernetes_requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<CallRow> {
-    let records = times_logged(batch, rows);
+    let records = occurrences(batch, rows);
     let mut requests = Vec::new();
     let mut rest = &records[..];
     while let Some(first) = rest.first() {
-        let is_same = |it: &Logged| it.operation == first.operation && it.time - first.time <= SAME_REQUEST_WITHIN;
+        let is_same = |it: &Occurrence| it.operation == first.operation && it.time - first.time <= SAME_REQUEST_WITHIN;
         let (same, later) = rest.split_at(rest.partition_point(is_same));
         rest = later;
         if let Some(row) = best(batch, same.iter().map(|it| CallRow { time: first.time, ..it.row })) {
@@ -232,7 +233,7 @@ fn kubernetes_requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<Call
 }
 
 /// The different delays, in microseconds, with which a request was logged again after its `first` time.
-fn delays_after(first: Time, records: &[Logged]) -> String {
+fn delays_after(first: Time, records: &[Occurrence]) -> String {
     let repeats = records.iter().filter(|it| it.time > first);
     let mut delays: Vec<String> = repeats.map(|it| (it.time - first).to_string()).collect();
     delays.dedup();
@@ -240,7 +241,7 @@ fn delays_after(first: Time, records: &[Logged]) -> String {
 }
 
 /// Every time at which `rows` were logged, those in `also_logged` included. Sorted by operation, and then by time.
-fn times_logged<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Logged<'a>> {
+fn occurrences<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Occurrence<'a>> {
     let spellings: BTreeSet<&str> = rows.iter().map(|row| field(batch, row, Dim::Operation)).collect();
     let mut records = Vec::new();
     for row in rows {
@@ -249,7 +250,7 @@ fn times_logged<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Logged<'
         let longer = spellings.iter().copied().filter(|whole| is_short_for(own, whole));
         let operation = longer.max_by_key(|whole| (whole.len(), *whole)).unwrap_or(own);
         let delays = field(batch, row, Dim::AlsoLogged).split_whitespace().filter_map(|delay| delay.parse().ok());
-        records.extend(delays.chain([0]).map(|delay: i64| Logged { operation, time: row.time + delay, row: *row }));
+        records.extend(delays.chain([0]).map(|delay: i64| Occurrence { operation, time: row.time + delay, row: *row }));
     }
     records.sort_unstable_by_key(|it| (it.operation, it.time));
     records

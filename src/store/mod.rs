@@ -4,6 +4,7 @@
 //! reordered or interrupted.
 
 mod counts;
+mod duplicates;
 mod fold;
 mod layout;
 mod ledger;
@@ -13,10 +14,9 @@ pub mod parquet;
 mod parts;
 mod requests;
 mod rollups;
-mod sequence;
 mod state;
-mod twins;
 mod verify;
+mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,24 +25,24 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub use counts::{CountsFile, Saved, Traits};
+pub use counts::{CountsFile, ExportProperties, Saved};
+pub use duplicates::ProbableDuplicates;
 pub use fold::{Folding, roll_up};
 pub use layout::Partition;
-pub use ledger::Receipt;
+pub use ledger::LedgerEntry;
 pub use maintenance::Pruning;
 pub use parts::group_of;
-pub use rollups::Stored;
+pub use rollups::StoredSegment;
 pub use state::StateFile;
-pub use twins::Doubts;
 
 use crate::blob::{self, Access, Blobs, Entry, Overlay, Scratch};
 use crate::model::{Dim, Memo, Time};
-use parquet::{Chunk, Extras, ParquetFile, Shape};
+use parquet::{Chunk, ExtraColumns, ParquetFile, Shape};
 
 /// The files of earlier formats are read as they are.
 const FORMAT: u32 = 3;
-/// The weight of a full file: half a million plain calls, or 70,000 that each have text of their own.
-const FULL_WEIGHT: usize = 24 << 20;
+/// The size in memory of a full file: half a million plain calls, or 70,000 that each have text of their own.
+const FULL_FILE_BYTES: usize = 24 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 struct FormatFile {
@@ -73,7 +73,7 @@ struct ScanKey {
     key: String,
     version: String,
     dims: Vec<Dim>,
-    extras: Extras,
+    extras: ExtraColumns,
 }
 
 type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
@@ -82,7 +82,7 @@ pub struct Store {
     pub blobs: Arc<dyn Blobs>,
     remote: bool,
     temporary: bool,
-    pub full_weight: usize,
+    pub full_file_bytes: usize,
     /// Of a store that is watched: the scans of its events and exports.
     scans: Option<Memo<ScanKey, Vec<Chunk>>>,
     /// Of a remote store that is watched: the rollups as they were downloaded, by key and version.
@@ -96,11 +96,11 @@ impl Store {
     }
 
     pub fn on(blobs: Arc<dyn Blobs>) -> Store {
-        Store { blobs, remote: false, temporary: false, full_weight: FULL_WEIGHT, scans: None, downloads: None }
+        Store { blobs, remote: false, temporary: false, full_file_bytes: FULL_FILE_BYTES, scans: None, downloads: None }
     }
 
     /// From now on, a file that is scanned again unchanged comes from memory.
-    pub fn keeping(self) -> Store {
+    pub fn with_memory_cache(self) -> Store {
         Store { scans: Some(Memo::default()), downloads: self.remote.then(Memo::default), ..self }
     }
 
@@ -121,12 +121,12 @@ impl Store {
     pub fn open_or_create(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
         store.mark_format()?;
-        store.blobs.sweep();
+        store.blobs.remove_partial_files();
         Ok(store)
     }
 
     /// Opens a store whose writes last only as long as the process. There need be no store at `location` yet.
-    pub fn open_for_trial(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
+    pub fn open_for_dry_run(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
         // Only to refuse a store whose format is too new.
         store.format()?;
@@ -177,12 +177,12 @@ impl Store {
     }
 
     /// Decodes some columns of a listed file, or takes them from a watch's cache. `None` if the file is gone.
-    pub fn scan(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: Extras) -> Result<Option<Chunks>> {
+    pub fn scan(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: ExtraColumns) -> Result<Option<Chunks>> {
         // Scans with ids are large, and are needed only for a finding's examples, so they are not cached.
         // Nor are rollups, which are quick to decode, and mostly kept in a smaller form.
-        let is_worth_keeping = !extras.ids && !entry.key.starts_with(layout::ROLLUPS);
+        let is_worth_caching = !extras.ids && !entry.key.starts_with(layout::ROLLUPS);
         let scans = match &self.scans {
-            Some(scans) if is_worth_keeping => scans,
+            Some(scans) if is_worth_caching => scans,
             _ => return self.decode(entry, shape, dims, extras),
         };
         let key = ScanKey { key: entry.key.clone(), version: entry.version.clone(), dims: dims.to_vec(), extras };
@@ -199,7 +199,7 @@ impl Store {
     }
 
     /// Like [`Store::scan`], without the cache of scans.
-    fn decode(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: Extras) -> Result<Option<Chunks>> {
+    fn decode(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: ExtraColumns) -> Result<Option<Chunks>> {
         let Some(chunks) = self.read(entry, shape, |file| Ok(file.scan(dims, extras)))? else { return Ok(None) };
         let damaged = self.damaged(&entry.key);
         Ok(Some(Box::new(chunks.map(move |chunk| chunk.with_context(|| damaged.clone())))))

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::Store;
+use super::duplicates::ProbableDuplicates;
 use super::layout::{PARTS, Partition, Segment};
 use super::parquet::{ParquetFile, Shape};
-use super::sequence::Sequence;
-use super::twins::Doubts;
+use super::writer::HourWriter;
 use crate::blob::Entry;
 use crate::model::{Batch, CallRow, DAY, Dim, HOUR, MILLISECOND, Measures, Provider, RecordKind, Set, Time, Window};
 
@@ -21,14 +21,19 @@ pub fn group_of(id: u128) -> u64 {
 }
 
 impl Store {
-    /// The hour's files of start and outcome records. After adding to them, give the groups to [`Store::join_parts`].
-    pub fn parts_of(&self, partition: Partition) -> Sequence<'_> {
-        Sequence::new(self, PARTS, partition)
+    /// Writes an hour's start and outcome records. After adding to it, give the groups to [`Store::join_parts`].
+    pub fn parts_writer(&self, partition: Partition) -> HourWriter<'_> {
+        HourWriter::new(self, PARTS, partition)
     }
 
     /// Joins start and outcome records into calls, for the `groups` (see [`group_of`]) in and around the `touched`
     /// hours. Gives the change in the number of stored calls.
-    pub fn join_parts(&self, touched: &[Partition], groups: &Set<u64>, doubts: &mut Doubts) -> Result<i64> {
+    pub fn join_parts(
+        &self,
+        touched: &[Partition],
+        groups: &Set<u64>,
+        probable_duplicates: &mut ProbableDuplicates,
+    ) -> Result<i64> {
         let days = days_around(touched);
         let pruned_before = self.watermark()?.calls;
         if days.is_empty() {
@@ -39,7 +44,7 @@ impl Store {
         loop {
             for &(provider, day) in &days {
                 let unpruned = Window::new(day.max(pruned_before), day + DAY);
-                added += self.join_day(&listed, provider, unpruned, groups, doubts)?;
+                added += self.join_day(&listed, provider, unpruned, groups, probable_duplicates)?;
             }
             // If another writer added parts meanwhile, what was just written may have undone its work.
             let listed_again = self.blobs.list(PARTS)?;
@@ -57,9 +62,9 @@ impl Store {
         provider: Provider,
         day: Window,
         groups: &Set<u64>,
-        doubts: &mut Doubts,
+        probable_duplicates: &mut ProbableDuplicates,
     ) -> Result<i64> {
-        let reach = Window::new(day.start - DAY, day.end + DAY);
+        let with_adjacent_days = Window::new(day.start - DAY, day.end + DAY);
         let is_wanted = |id: u128| groups.contains(&group_of(id));
         let decode_if_wanted = |file: ParquetFile| {
             let has_any = file.ids_with(&[])?.rows.iter().any(|row| is_wanted(row.id));
@@ -69,7 +74,7 @@ impl Store {
         let mut hours = BTreeMap::new();
         for entry in listed {
             let Some(Segment { partition, .. }) = Segment::of_key(&entry.key, PARTS) else { continue };
-            if partition.provider != provider || !reach.contains(partition.hour) {
+            if partition.provider != provider || !with_adjacent_days.contains(partition.hour) {
                 continue;
             }
             let Some(file) = self.read(entry, Shape::Calls, decode_if_wanted)?.flatten() else { continue };
@@ -82,9 +87,9 @@ impl Store {
         derive_calls(parts, &mut hours);
         let mut added = 0;
         for (hour, calls) in hours {
-            let mut sequence = self.calls_of(Partition { hour, provider });
-            added += sequence.replace(calls, &is_wanted)?;
-            doubts.absorb_joined(sequence.into_doubts());
+            let mut writer = self.calls_writer(Partition { hour, provider });
+            added += writer.replace(calls, &is_wanted)?;
+            probable_duplicates.absorb_joined(writer.into_probable_duplicates());
         }
         Ok(added)
     }

@@ -1,4 +1,4 @@
-//! Counts how often one member's calls of an hour ask the same thing.
+//! Counts how often one member's calls of an hour make the same request.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use super::layout::{CALLS, ROLLUPS, RollupKind, RollupName, Segment, stamp};
-use super::parquet::{Chunk, Extras, Shape, encode_counts};
+use super::layout::{CALLS, ROLLUPS, RollupKind, RollupName, Segment, version_hash};
+use super::parquet::{Chunk, ExtraColumns, Shape, encode_counts};
 use super::{Store, fold};
 use crate::blob::Entry;
 use crate::model::{Batch, CallRow, CountRow, Dim, Time};
@@ -15,7 +15,7 @@ use crate::threads::with_threads_for;
 
 /// What the store holds of one segment.
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct StoredSegment {
     pub segment: Segment,
     /// `None` once it has been pruned.
     pub calls: Option<Entry>,
@@ -23,7 +23,7 @@ pub struct Stored {
     pub rollup: Option<(Entry, RollupKind)>,
 }
 
-impl Stored {
+impl StoredSegment {
     pub fn is_folded(&self) -> bool {
         matches!(self.rollup, Some((_, RollupKind::Folded)))
     }
@@ -45,29 +45,29 @@ fn by_preference(listed: Vec<Entry>, pruned_before: Time) -> Vec<(RollupName, En
 }
 
 /// Whether the next segment after a `missing` one is of the same hour, and has its calls.
-fn is_followed_by_calls(all: &BTreeMap<Segment, Stored>, missing: Segment) -> bool {
+fn is_followed_by_calls(all: &BTreeMap<Segment, StoredSegment>, missing: Segment) -> bool {
     let Some((next, stored)) = all.range(missing..).next() else { return false };
     next.partition == missing.partition && stored.calls.is_some()
 }
 
 impl Store {
     /// Every segment that has data, oldest first.
-    pub fn segments(&self) -> Result<Vec<Stored>> {
+    pub fn segments(&self) -> Result<Vec<StoredSegment>> {
         let (segments, _stale) = self.segments_and_stale_rollups()?;
         Ok(segments)
     }
 
     /// Lists the segments, each with its current rollup, and separately the outdated rollups that can be deleted.
-    fn segments_and_stale_rollups(&self) -> Result<(Vec<Stored>, Vec<Entry>)> {
+    fn segments_and_stale_rollups(&self) -> Result<(Vec<StoredSegment>, Vec<Entry>)> {
         // Rollups first: one that is written between the listings must not look stale.
         let rollups = self.blobs.list(ROLLUPS)?;
         let calls = self.blobs.list(CALLS)?;
         let watermark = self.watermark()?;
-        let mut all: BTreeMap<Segment, Stored> = BTreeMap::new();
+        let mut all: BTreeMap<Segment, StoredSegment> = BTreeMap::new();
         for entry in calls {
             let Some(segment) = Segment::of_key(&entry.key, CALLS) else { continue };
             if segment.partition.hour >= watermark.calls {
-                all.insert(segment, Stored { segment, calls: Some(entry), rollup: None });
+                all.insert(segment, StoredSegment { segment, calls: Some(entry), rollup: None });
             }
         }
         let hours_without_calls = watermark.rollups..watermark.calls;
@@ -75,14 +75,15 @@ impl Store {
         for (name, entry) in by_preference(rollups, watermark.calls) {
             let segment = name.segment;
             if let Some(stored) = all.get_mut(&segment) {
-                let is_current = stored.calls.as_ref().is_some_and(|calls| stamp(&calls.version) == name.stamp);
+                let is_current =
+                    stored.calls.as_ref().is_some_and(|calls| version_hash(&calls.version) == name.version_hash);
                 if is_current && stored.rollup.is_none() {
                     stored.rollup = Some((entry, name.kind));
                 } else {
                     stale.push(entry);
                 }
             } else if hours_without_calls.contains(&segment.partition.hour) {
-                all.insert(segment, Stored { segment, calls: None, rollup: Some((entry, name.kind)) });
+                all.insert(segment, StoredSegment { segment, calls: None, rollup: Some((entry, name.kind)) });
             } else if is_followed_by_calls(&all, segment) {
                 // Its file was deleted to repair the hour, and the calls have gone to a later one.
                 stale.push(entry);
@@ -95,10 +96,10 @@ impl Store {
     /// shape says which was read.
     pub fn scan_segment(
         &self,
-        stored: &Stored,
+        stored: &StoredSegment,
         rollup_will_do: bool,
         dims: &[Dim],
-        extras: Extras,
+        extras: ExtraColumns,
     ) -> Result<(Shape, Vec<Chunk>)> {
         let rollup = match &stored.rollup {
             Some((entry, _kind)) if rollup_will_do || stored.calls.is_none() => Some(entry),
@@ -125,9 +126,10 @@ impl Store {
         self.write_rollup(segment, fold::roll_up(calls, segment.partition.hour, Dim::ROLLED_UP), version)
     }
 
-    fn write_rollup(&self, segment: Segment, whole: Batch<CountRow>, version: &str) -> Result<()> {
-        let (rows, kind) = fold::fold(&whole).map_or((whole, RollupKind::Whole), |lean| (lean, RollupKind::Folded));
-        let name = RollupName { segment, stamp: stamp(version), kind };
+    fn write_rollup(&self, segment: Segment, unfolded: Batch<CountRow>, version: &str) -> Result<()> {
+        let (rows, kind) =
+            fold::fold(&unfolded).map_or((unfolded, RollupKind::Unfolded), |folded| (folded, RollupKind::Folded));
+        let name = RollupName { segment, version_hash: version_hash(version), kind };
         self.blobs.overwrite(&name.key(), encode_counts(&rows)?)
     }
 
@@ -139,7 +141,7 @@ impl Store {
         with_threads_for(self.remote, || stale.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))
     }
 
-    fn refresh_rollup(&self, stored: &Stored) -> Result<()> {
+    fn refresh_rollup(&self, stored: &StoredSegment) -> Result<()> {
         let Some(calls) = &stored.calls else { return Ok(()) };
         match &stored.rollup {
             None => {
@@ -148,8 +150,8 @@ impl Store {
                 self.roll_up(stored.segment, &rows, &version)
             }
             Some((old, RollupKind::Unbounded)) => {
-                let Some(whole) = self.read(old, Shape::Counts, |file| file.counts())? else { return Ok(()) };
-                self.write_rollup(stored.segment, whole, &calls.version)?;
+                let Some(unfolded) = self.read(old, Shape::Counts, |file| file.counts())? else { return Ok(()) };
+                self.write_rollup(stored.segment, unfolded, &calls.version)?;
                 self.blobs.delete(&old.key)
             }
             Some(_) => Ok(()),

@@ -5,9 +5,9 @@ use bytes::Bytes;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::layout::{CALLS, COUNTS, PARTS, ROLLUPS, RollupName, Segment, area_of};
+use super::layout::{CALLS, COUNTS, PARTS, ROLLUPS, RollupName, Segment, top_folder_of};
 use super::parquet::{ParquetFile, Shape};
-use super::{Store, Stored, fold, merge};
+use super::{Store, StoredSegment, fold, merge};
 use crate::blob::Entry;
 use crate::model::{Batch, CallRow, Dim, Set, Time};
 
@@ -20,15 +20,15 @@ pub struct Verification {
 
 struct Verifier<'a> {
     store: &'a Store,
-    segments: Vec<Stored>,
+    segments: Vec<StoredSegment>,
     pruned_before: Time,
 }
 
 impl Store {
     pub fn verify(&self) -> Result<Verification> {
         let verifier = Verifier { store: self, segments: self.segments()?, pruned_before: self.watermark()?.calls };
-        let areas = [CALLS, ROLLUPS, PARTS, COUNTS, "state"].map(|area| self.blobs.list(area));
-        let entries = areas.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let top_folders = [CALLS, ROLLUPS, PARTS, COUNTS, "state"].map(|top_folder| self.blobs.list(top_folder));
+        let entries = top_folders.into_iter().collect::<Result<Vec<_>>>()?.concat();
         let folders = entries.par_chunk_by(|a, b| folder_of(a) == folder_of(b));
         let results: Vec<_> = folders.flat_map_iter(|folder| verifier.check_folder(folder)).collect();
         let mut verification = Verification { files: entries.len(), ..Verification::default() };
@@ -57,7 +57,7 @@ impl Verifier<'_> {
         ParquetFile::open(self.content(entry)?, shape)
     }
 
-    fn stored(&self, segment: Segment) -> Option<&Stored> {
+    fn stored(&self, segment: Segment) -> Option<&StoredSegment> {
         self.segments.binary_search_by_key(&segment, |it| it.segment).ok().map(|at| &self.segments[at])
     }
 
@@ -75,7 +75,7 @@ impl Verifier<'_> {
     /// Checks one file, and gives the number of its calls, or 0 if it is not under `calls/`. `ids` are those of the
     /// hour's files that were checked before it.
     fn check(&self, entry: &Entry, ids: &mut Set<u128>) -> Result<u64> {
-        match area_of(&entry.key) {
+        match top_folder_of(&entry.key) {
             CALLS => self.check_calls(entry, ids),
             ROLLUPS if RollupName::of_key(&entry.key).is_some_and(|name| self.is_orphan(name)) => {
                 bail!("the calls of its hour are missing")
@@ -98,7 +98,7 @@ impl Verifier<'_> {
         let hour = segment.partition.window();
         ensure!(calls.rows.iter().all(|row| hour.contains(row.time)), "it holds calls of another hour");
         // This merges duplicates, so it removes no row from a sound file.
-        merge::settle(&mut calls, segment.partition.provider);
+        merge::deduplicate(&mut calls, segment.partition.provider);
         ensure!(calls.rows.len() == rows, "it holds a call twice");
         ensure!(calls.rows.iter().all(|row| !others.contains(&row.id)), "it holds a call that another file has");
         others.extend(calls.rows.iter().map(|row| row.id));
@@ -114,8 +114,8 @@ impl Verifier<'_> {
         let Ok(mut rollup) = self.open(entry, Shape::Counts).and_then(|file| file.counts()) else { return Ok(()) };
         // Earlier formats have their rows in another order.
         rollup.sort();
-        let whole = fold::roll_up(calls, segment.partition.hour, Dim::ROLLED_UP);
-        let expected = if stored.is_folded() { fold::fold(&whole).unwrap_or(whole) } else { whole };
+        let unfolded = fold::roll_up(calls, segment.partition.hour, Dim::ROLLED_UP);
+        let expected = if stored.is_folded() { fold::fold(&unfolded).unwrap_or(unfolded) } else { unfolded };
         ensure!(rollup.digest() == expected.digest(), "its rollup disagrees with it");
         Ok(())
     }

@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use super::intervals;
-use super::layout::{self, LaidOut};
+use super::layout::{self, AccountLayout};
 use super::point::{DataPoint, groups, of_caller};
 use super::scope::{Scope, Snapshot};
 use crate::caller::{HIDDEN, OWN_LOOKUPS};
 use crate::model::report::Coverage;
 use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Provider, Set, Sym, Tenant};
-use crate::series::{KeptLevels, Series, Span, Timeline};
+use crate::series::{LevelsCache, Series, Span, Timeline};
 
 /// The calls that can throttle one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ pub struct ThrottledBucket {
 }
 
 /// Everyone's calls of some operations.
-pub struct Totalled {
+pub struct OperationTotals {
     pub attempts: Series,
     pub unthrottled: Series,
 }
@@ -43,9 +43,9 @@ pub struct Totalled {
 /// The streams of one operation.
 #[derive(Default)]
 struct Streams {
-    places: Vec<Range<usize>>,
-    /// Every finding about the operation asks for them.
-    totals: OnceLock<Totalled>,
+    ranges: Vec<Range<usize>>,
+    /// Cached, since every finding about the operation needs them.
+    totals: OnceLock<OperationTotals>,
 }
 
 pub struct Traffic<'a> {
@@ -62,16 +62,17 @@ pub struct Traffic<'a> {
     /// By caller, then operation, then time.
     pub points: Vec<DataPoint>,
     pub throttled_buckets: Map<ServiceRegion, ThrottledBucket>,
-    streams_of: Map<Sym, Streams>,
+    streams_by_operation: Map<Sym, Streams>,
     failing_callers: Set<Sym>,
     snapshots: Vec<Snapshot>,
 }
 
 impl<'a> Traffic<'a> {
     /// Every account's traffic, in order of provider and name. `kept` is a watch's cache of baselines.
-    pub fn of_every_account(facts: &'a Facts, scope: &'a Scope, kept: Option<&Arc<KeptLevels>>) -> Vec<Traffic<'a>> {
-        let traffic =
-            |LaidOut { tenant, timeline, points }| Traffic::new(facts, scope, tenant, timeline.keeping(kept), points);
+    pub fn of_every_account(facts: &'a Facts, scope: &'a Scope, kept: Option<&Arc<LevelsCache>>) -> Vec<Traffic<'a>> {
+        let traffic = |AccountLayout { tenant, timeline, points }| {
+            Traffic::new(facts, scope, tenant, timeline.with_levels_cache(kept), points)
+        };
         layout::every_account(facts, scope.window.start).into_par_iter().map(traffic).collect()
     }
 
@@ -79,7 +80,8 @@ impl<'a> Traffic<'a> {
     fn new(facts: &'a Facts, scope: &'a Scope, tenant: Tenant, timeline: Timeline, mut points: Vec<DataPoint>) -> Self {
         let Tenant { provider, account } = tenant;
         let timeline = Arc::new(timeline.arriving_from(scope.arriving_from));
-        let Contents { streams_of, failing_callers, throttled } = Contents::after_sorting(facts, &mut points);
+        let StreamIndex { streams_by_operation, failing_callers, throttled } =
+            StreamIndex::sort_and_build(facts, &mut points);
 
         let window = timeline.intervals.partition_point(|it| it.start < scope.window.start)..timeline.all().end;
         let errorless = scope.without_errors.iter().filter(|(of, _)| *of == tenant);
@@ -103,7 +105,7 @@ impl<'a> Traffic<'a> {
             coverage,
             throttled_buckets: throttled_buckets(facts, &points, throttled, &timeline),
             failing_callers,
-            streams_of,
+            streams_by_operation,
             points,
             timeline,
             snapshots,
@@ -113,7 +115,7 @@ impl<'a> Traffic<'a> {
     /// The same calls on another timeline, which has the same start, end and gaps.
     pub(super) fn laid_out_on(&self, timeline: Timeline, mut points: Vec<DataPoint>) -> Traffic<'a> {
         points.sort_by_key(|point| (point.caller, point.operation));
-        let timeline = timeline.keeping(self.timeline.kept.as_ref());
+        let timeline = timeline.with_levels_cache(self.timeline.levels_cache.as_ref());
         let traffic = Traffic::new(self.facts, self.scope, self.tenant(), timeline, points);
         Traffic { coverage: self.coverage.clone(), ..traffic }
     }
@@ -153,14 +155,14 @@ impl<'a> Traffic<'a> {
         self.throttled_buckets.contains_key(&ServiceRegion::of(self.label_set(point)))
     }
 
-    /// Each caller's data points, but for apihog's own lookups.
-    pub fn not_own(&self) -> impl Iterator<Item = &[DataPoint]> {
-        not_own(self.facts, &self.points)
+    /// Each caller's data points, except for apihog's own lookups.
+    pub fn without_own_lookups(&self) -> impl Iterator<Item = &[DataPoint]> {
+        without_own_lookups(self.facts, &self.points)
     }
 
-    /// Each caller's data points, but for apihog's own lookups and the callers that a rule hides.
+    /// Each caller's data points, except for apihog's own lookups and the callers that a rule hides.
     pub fn callers(&self) -> impl Iterator<Item = &[DataPoint]> {
-        self.not_own().filter(|points| self.facts.name(points[0].caller) != HIDDEN)
+        self.without_own_lookups().filter(|points| self.facts.name(points[0].caller) != HIDDEN)
     }
 
     /// As [`Traffic::callers`], but only the callers that have a failed call.
@@ -185,20 +187,24 @@ impl<'a> Traffic<'a> {
 
     /// An operation's data points, as one stream for each caller.
     pub fn of_operation(&self, operation: Sym) -> impl Iterator<Item = &[DataPoint]> {
-        self.streams_of.get(&operation).into_iter().flat_map(|it| &it.places).map(|range| &self.points[range.clone()])
+        self.streams_by_operation
+            .get(&operation)
+            .into_iter()
+            .flat_map(|it| &it.ranges)
+            .map(|range| &self.points[range.clone()])
     }
 
     /// Everyone's calls of these operations over time, with and without the throttled ones.
-    pub fn totals(&self, operations: &[Sym]) -> Totalled {
-        let mut sum = Totalled { attempts: self.series([]), unthrottled: self.series([]) };
+    pub fn totals(&self, operations: &[Sym]) -> OperationTotals {
+        let mut sum = OperationTotals { attempts: self.series([]), unthrottled: self.series([]) };
         for operation in operations {
-            let Some(streams) = self.streams_of.get(operation) else { continue };
+            let Some(streams) = self.streams_by_operation.get(operation) else { continue };
             let points = || self.of_operation(*operation).flatten();
-            let totals = streams.totals.get_or_init(|| Totalled {
+            let totals = streams.totals.get_or_init(|| OperationTotals {
                 attempts: self.series(points()),
                 unthrottled: self.series(points().filter(|point| self.is_unthrottled(point))),
             });
-            sum = Totalled {
+            sum = OperationTotals {
                 attempts: sum.attempts + &totals.attempts,
                 unthrottled: sum.unthrottled + &totals.unthrottled,
             };
@@ -212,34 +218,34 @@ impl<'a> Traffic<'a> {
 }
 
 /// Each caller's data points, except for apihog's own lookups: those use up their quota by design.
-fn not_own<'c>(facts: &'c Facts, points: &'c [DataPoint]) -> impl Iterator<Item = &'c [DataPoint]> {
+fn without_own_lookups<'c>(facts: &'c Facts, points: &'c [DataPoint]) -> impl Iterator<Item = &'c [DataPoint]> {
     groups(points, |point| point.caller).filter(|points| facts.name(points[0].caller) != OWN_LOOKUPS)
 }
 
-/// What an account's data points hold. It is found in one pass, so that most rules need make none.
+/// An index of an account's data points. It is built in one pass, so that most rules need make none.
 #[derive(Default)]
-struct Contents {
-    streams_of: Map<Sym, Streams>,
+struct StreamIndex {
+    streams_by_operation: Map<Sym, Streams>,
     failing_callers: Set<Sym>,
     throttled: Set<ServiceRegion>,
 }
 
-impl Contents {
+impl StreamIndex {
     /// Sorts each stream by time, and notes where it lies, which callers fail and what is throttled.
-    fn after_sorting(facts: &Facts, points: &mut [DataPoint]) -> Contents {
-        let mut contents = Contents::default();
+    fn sort_and_build(facts: &Facts, points: &mut [DataPoint]) -> StreamIndex {
+        let mut index = StreamIndex::default();
         let mut start = 0;
         for stream in points.chunk_by_mut(|a, b| (a.caller, a.operation) == (b.caller, b.operation)) {
             if !stream.is_sorted_by_key(|point| point.at) {
                 stream.sort_by_key(|point| point.at);
             }
-            contents.streams_of.entry(stream[0].operation).or_default().places.push(start..start + stream.len());
+            index.streams_by_operation.entry(stream[0].operation).or_default().ranges.push(start..start + stream.len());
             start += stream.len();
-            for alike in stream.chunk_by(|a, b| a.label_set == b.label_set) {
-                contents.note_outcome(facts, &facts.label_sets[alike[0].label_set as usize]);
+            for of_label_set in stream.chunk_by(|a, b| a.label_set == b.label_set) {
+                index.note_outcome(facts, &facts.label_sets[of_label_set[0].label_set as usize]);
             }
         }
-        contents
+        index
     }
 
     fn note_outcome(&mut self, facts: &Facts, label_set: &LabelSet) {
@@ -264,17 +270,17 @@ fn throttled_buckets(
         return Map::default();
     }
     let mut points_of: Map<ServiceRegion, Vec<DataPoint>> =
-        throttled.into_iter().map(|place| (place, Vec::new())).collect();
-    for point in not_own(facts, points).flatten() {
-        let place = ServiceRegion::of(&facts.label_sets[point.label_set as usize]);
-        if let Some(bucket) = points_of.get_mut(&place) {
+        throttled.into_iter().map(|service_region| (service_region, Vec::new())).collect();
+    for point in without_own_lookups(facts, points).flatten() {
+        let service_region = ServiceRegion::of(&facts.label_sets[point.label_set as usize]);
+        if let Some(bucket) = points_of.get_mut(&service_region) {
             bucket.push(*point);
         }
     }
     let mut buckets = Map::default();
-    for (place, points) in points_of {
+    for (service_region, points) in points_of {
         let attempts = Series::new(timeline, points.iter().map(|point| (point.at, point.calls)));
-        buckets.insert(place, ThrottledBucket { points, attempts });
+        buckets.insert(service_region, ThrottledBucket { points, attempts });
     }
     buckets
 }

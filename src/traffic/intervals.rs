@@ -7,7 +7,7 @@ use crate::model::report::Coverage;
 use crate::model::{HOUR, MINUTE, Map, Time, Window};
 use crate::series::Timeline;
 
-/// An account that is at work for this share of the time does not pause: its logs do.
+/// An account that is active for this share of the time does not pause: its logs do.
 const ALWAYS_ON: f64 = 0.8;
 /// Nor does one that makes this many calls just before and just after.
 const BUSY_CALLS: u64 = 20;
@@ -18,12 +18,12 @@ const DRIFT: i64 = 10;
 
 /// The hours in which a provider has logs, of any account, each with the length of its rows.
 #[derive(Default)]
-pub struct Logged {
+pub struct LoggedHours {
     grains: BTreeMap<Time, i64>,
     end: Time,
 }
 
-impl Logged {
+impl LoggedHours {
     /// Notes the hours that `spans` are in, and the longest row in each. Half an hour or more counts as a whole one.
     pub fn add_all(&mut self, spans: impl Iterator<Item = Window>) {
         for span in spans.filter(|span| span.length() <= HOUR) {
@@ -75,7 +75,7 @@ impl Logged {
 }
 
 /// A time in which the account has calls, and the time from then until it next has any.
-struct Active {
+struct ActiveTime {
     span: Window,
     calls: u64,
     hole: Window,
@@ -83,7 +83,7 @@ struct Active {
     slots: Vec<Window>,
 }
 
-impl Active {
+impl ActiveTime {
     fn is_busy(&self) -> bool {
         self.calls >= BUSY_CALLS
     }
@@ -95,7 +95,7 @@ fn middle(span: Window) -> Time {
 
 /// Makes a timeline from the `calls` in each span, and gives the index of each span's interval too. No interval lies
 /// across `cut`.
-pub fn lay_out(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> (Timeline, Map<Window, usize>) {
+pub fn lay_out(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> (Timeline, Map<Window, usize>) {
     let active = active_times(calls, logged, cut);
     let layout = Layout {
         logged,
@@ -104,20 +104,21 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> (Timelin
         active,
     };
     let intervals = layout.intervals(cut);
-    let place = |span: Window| intervals.partition_point(|interval| interval.start <= middle(span)).saturating_sub(1);
-    let places = calls.keys().map(|span| (*span, place(*span))).collect();
-    (Timeline::new(intervals), places)
+    let index_of =
+        |span: Window| intervals.partition_point(|interval| interval.start <= middle(span)).saturating_sub(1);
+    let indices = calls.keys().map(|span| (*span, index_of(*span))).collect();
+    (Timeline::new(intervals), indices)
 }
 
 /// The times that have calls, in order, each with the hole after it. A span within a longer one is merged into that.
-fn active_times(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> Vec<Active> {
+fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Vec<ActiveTime> {
     let mut spans: Vec<Window> = calls.keys().copied().collect();
     spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end)));
-    let mut times: Vec<Active> = Vec::new();
+    let mut times: Vec<ActiveTime> = Vec::new();
     for span in spans {
         match times.last_mut() {
             Some(last) if last.span.contains(middle(span)) => last.calls += calls[&span],
-            _ => times.push(Active { span, calls: calls[&span], hole: Window::default(), slots: Vec::new() }),
+            _ => times.push(ActiveTime { span, calls: calls[&span], hole: Window::default(), slots: Vec::new() }),
         }
     }
     let mut next_start = logged.end;
@@ -129,8 +130,8 @@ fn active_times(calls: &Map<Window, u64>, logged: &Logged, cut: Time) -> Vec<Act
     times
 }
 
-/// Whether the account is at work nearly all the time, over the intervals that `counts` accepts.
-fn is_always_on(times: &[Active], counts: impl Fn(&Window) -> bool) -> bool {
+/// Whether the account makes calls nearly all the time, over the intervals that `counts` accepts.
+fn is_always_on(times: &[ActiveTime], counts: impl Fn(&Window) -> bool) -> bool {
     let on: f64 = times.iter().map(|active| &active.span).filter(|span| counts(span)).map(|span| span.hours()).sum();
     let off: f64 =
         times.iter().flat_map(|active| &active.slots).filter(|slot| counts(slot)).map(|slot| slot.hours()).sum();
@@ -138,8 +139,8 @@ fn is_always_on(times: &[Active], counts: impl Fn(&Window) -> bool) -> bool {
 }
 
 struct Layout<'a> {
-    logged: &'a Logged,
-    active: Vec<Active>,
+    logged: &'a LoggedHours,
+    active: Vec<ActiveTime>,
     is_always_on_by_minute: bool,
     is_always_on_by_hour: bool,
 }
@@ -167,7 +168,7 @@ impl Layout<'_> {
         if before.span.length() > HOUR || self.is_beside_stray(number) {
             return true;
         }
-        let is_between_busy = before.is_busy() && self.active.get(number + 1).is_none_or(Active::is_busy);
+        let is_between_busy = before.is_busy() && self.active.get(number + 1).is_none_or(ActiveTime::is_busy);
         // An account that makes only a call or two a minute has some empty minutes by chance.
         let is_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
         if self.logged.is_fine(slot) {
@@ -179,7 +180,7 @@ impl Layout<'_> {
     /// Whether the hole after this active time only separates the logs from a few stray records at their start or end.
     fn is_beside_stray(&self, number: usize) -> bool {
         let before = &self.active[number];
-        let is_busy_after = self.active.get(number + 1).is_none_or(Active::is_busy);
+        let is_busy_after = self.active.get(number + 1).is_none_or(ActiveTime::is_busy);
         let follows_first = number == 0 && !before.is_busy() && is_busy_after;
         let precedes_last = number + 2 == self.active.len() && before.is_busy() && !is_busy_after;
         before.hole.length() >= LEAST_GAP && (follows_first || precedes_last)

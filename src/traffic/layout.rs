@@ -5,12 +5,12 @@ use std::hash::Hash;
 
 use rayon::prelude::*;
 
-use super::intervals::{self, Logged};
+use super::intervals::{self, LoggedHours};
 use super::point::DataPoint;
 use crate::model::{Dim, Facts, LabelSet, Map, Set, Sym, Tenant, Time, Window};
 use crate::series::Timeline;
 
-pub struct LaidOut {
+pub struct AccountLayout {
     pub tenant: Tenant,
     pub timeline: Timeline,
     /// By caller and operation, and then in the order of their facts.
@@ -72,17 +72,17 @@ struct AccountSpan {
 }
 
 /// How much there is to lay out.
-struct Census {
+struct Counts {
     /// By account, the calls of each span.
     calls: Vec<Map<Window, u64>>,
     /// By stream.
     points: Vec<usize>,
 }
 
-impl Census {
+impl Counts {
     /// Counts each stream's data points, and each account's calls in each span.
-    fn of(facts: &Facts, destinations: &Destinations) -> Census {
-        let mut census = Census {
+    fn of(facts: &Facts, destinations: &Destinations) -> Counts {
+        let mut counts = Counts {
             calls: vec![Map::default(); destinations.tenants.len()],
             points: vec![0; destinations.streams.len()],
         };
@@ -90,17 +90,17 @@ impl Census {
         let mut calls_of_run = 0;
         facts.rows_with_history().for_each(|fact| {
             let Destination { key, stream } = destinations.by_label_set[fact.label_set as usize];
-            census.points[stream as usize] += 1;
-            let place = Some(AccountSpan { account: key.account as usize, span: fact.span() });
-            if place != run {
-                census.add(run, calls_of_run);
-                run = place;
+            counts.points[stream as usize] += 1;
+            let account_span = Some(AccountSpan { account: key.account as usize, span: fact.span() });
+            if account_span != run {
+                counts.add(run, calls_of_run);
+                run = account_span;
                 calls_of_run = 0;
             }
             calls_of_run += fact.calls;
         });
-        census.add(run, calls_of_run);
-        census
+        counts.add(run, calls_of_run);
+        counts
     }
 
     fn add(&mut self, run: Option<AccountSpan>, calls: u64) {
@@ -111,39 +111,39 @@ impl Census {
 }
 
 /// The accounts that have calls, by provider and name. No interval lies across `cut`.
-pub fn every_account(facts: &Facts, cut: Time) -> Vec<LaidOut> {
+pub fn every_account(facts: &Facts, cut: Time) -> Vec<AccountLayout> {
     let destinations = Destinations::of(facts);
-    let census = Census::of(facts, &destinations);
-    let mut logged_by_provider: Map<Sym, Logged> = Map::default();
-    for (tenant, calls) in destinations.tenants.iter().zip(&census.calls) {
+    let counts = Counts::of(facts, &destinations);
+    let mut logged_by_provider: Map<Sym, LoggedHours> = Map::default();
+    for (tenant, calls) in destinations.tenants.iter().zip(&counts.calls) {
         logged_by_provider.entry(tenant.provider).or_default().add_all(calls.keys().copied());
     }
-    let (timelines, places): (Vec<Timeline>, Vec<Map<Window, usize>>) = (destinations.tenants.par_iter())
-        .zip(&census.calls)
+    let (timelines, interval_indices): (Vec<Timeline>, Vec<Map<Window, usize>>) = (destinations.tenants.par_iter())
+        .zip(&counts.calls)
         .map(|(tenant, calls)| intervals::lay_out(calls, &logged_by_provider[&tenant.provider], cut))
         .unzip();
-    let points = place_points(facts, &destinations, &census, &places);
+    let points = place_points(facts, &destinations, &counts, &interval_indices);
 
     let mut accounts = Vec::new();
     for ((tenant, timeline), points) in destinations.tenants.into_iter().zip(timelines).zip(points) {
         if !points.is_empty() {
-            accounts.push(LaidOut { tenant, timeline, points });
+            accounts.push(AccountLayout { tenant, timeline, points });
         }
     }
     accounts
 }
 
-/// Each account's data points, grouped by stream. `places` maps each of an account's spans to its interval.
+/// Each account's data points, grouped by stream. `interval_indices` maps each of an account's spans to its interval.
 fn place_points(
     facts: &Facts,
     destinations: &Destinations,
-    census: &Census,
-    places: &[Map<Window, usize>],
+    counts: &Counts,
+    interval_indices: &[Map<Window, usize>],
 ) -> Vec<Vec<DataPoint>> {
     // Each stream starts where the one before it in its account ends.
-    let mut lengths = vec![0; places.len()];
+    let mut lengths = vec![0; interval_indices.len()];
     let mut next_free = Vec::new();
-    for (key, points) in destinations.streams.iter().zip(&census.points) {
+    for (key, points) in destinations.streams.iter().zip(&counts.points) {
         next_free.push(lengths[key.account as usize]);
         lengths[key.account as usize] += points;
     }
@@ -154,10 +154,10 @@ fn place_points(
     facts.rows_with_history().for_each(|fact| {
         let Destination { key, stream } = destinations.by_label_set[fact.label_set as usize];
         let account = key.account as usize;
-        let place = Some(AccountSpan { account, span: fact.span() });
-        if place != run {
-            run = place;
-            at = places[account][&fact.span()];
+        let account_span = Some(AccountSpan { account, span: fact.span() });
+        if account_span != run {
+            run = account_span;
+            at = interval_indices[account][&fact.span()];
         }
         let free = &mut next_free[stream as usize];
         points[account][*free] = DataPoint {

@@ -1,4 +1,4 @@
-//! What only events can tell. They are read from the store, so all questions are put at once.
+//! What only events can tell. They are read from the store, so queries are batched.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::point::DataPoint;
 use crate::model::{Fields, HOUR, Map, Provider, Set, StoredCall, Time, Window};
 use crate::series::Span;
 
-/// Of hours this close to the busiest, the latest is asked about. Its file is often read anyway.
+/// Of hours this close to the busiest, the latest is queried. Its file is often read anyway.
 const ABOUT_AS_BUSY: f64 = 0.7;
 
 /// The calls of some label sets of one provider, in a few hours at most.
@@ -24,7 +24,7 @@ impl CallQuery {
         CallQuery { during, label_sets: points.iter().map(|point| point.label_set).collect() }
     }
 
-    /// Asks about `points` in the latest hour of `span` that is about as busy as the busiest.
+    /// The query for `points` in the latest hour of `span` that is about as busy as the busiest.
     pub fn busiest_hour(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> CallQuery {
         let timeline = &traffic.timeline;
         let series = traffic.series(points.iter().copied());
@@ -73,7 +73,7 @@ impl Samples {
     }
 
     /// The resource that most of the calls are aimed at, if there is one.
-    pub fn object(&self) -> Option<&str> {
+    pub fn main_resource(&self) -> Option<&str> {
         let (resource, calls) = *ranked(&self.resources).first()?;
         (calls * 2.0 > self.times.len() as f64).then_some(resource)
     }
@@ -96,11 +96,11 @@ pub struct Writes {
 }
 
 pub trait CallLookup: Sync {
-    /// One answer for each question.
-    fn samples(&self, asks: &[CallQuery]) -> Result<Vec<Samples>>;
+    /// One result for each query.
+    fn samples(&self, queries: &[CallQuery]) -> Result<Vec<Samples>>;
 
-    /// For each question, the calls of each of its label sets in each minute.
-    fn minutes(&self, asks: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>>;
+    /// For each query, the calls of each of its label sets in each minute.
+    fn minutes(&self, queries: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>>;
 
     /// The writes that are wanted, in any of these times and by anyone.
     fn writes(&self, times: &[(Provider, Window)], is_wanted: fn(Provider, &Fields) -> bool) -> Result<Writes>;

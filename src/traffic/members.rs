@@ -1,4 +1,4 @@
-//! The running copies of a caller.
+//! A caller's members: its running instances.
 
 use super::account::Traffic;
 use super::point::DataPoint;
@@ -12,7 +12,7 @@ pub const MEMBER: [Dim; 3] = [Dim::Principal, Dim::Session, Dim::SourceIp];
 /// An hour that is known by the minute shows who was there in the first and the last of this many parts.
 const PARTS_OF_AN_HOUR: usize = 10;
 
-/// One running copy of a caller, with the intervals from its first call to its last.
+/// One running instance of a caller, with the intervals from its first call to its last.
 pub struct Member<'c> {
     pub key: MemberKey,
     pub points: Vec<&'c DataPoint>,
@@ -24,20 +24,20 @@ impl Traffic<'_> {
     /// Groups `points` by member, in order of first appearance. Folded data points name no member, and are left out.
     pub fn members<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Vec<Member<'c>> {
         let mut members: Vec<Member> = Vec::new();
-        let mut places: Map<MemberKey, usize> = Map::default();
+        let mut indices: Map<MemberKey, usize> = Map::default();
         let mut last_label_set = None;
-        let mut place = 0;
+        let mut index = 0;
         for point in points.into_iter().filter(|point| point.folded == 0) {
             // Neighbouring data points mostly share a label set, so its member is looked up once for them.
             if last_label_set != Some(point.label_set) {
                 last_label_set = Some(point.label_set);
                 let key = self.label_set(point).member();
-                place = *places.entry(key).or_insert(members.len());
-                if place == members.len() {
+                index = *indices.entry(key).or_insert(members.len());
+                if index == members.len() {
                     members.push(Member { key, points: Vec::new(), calls: 0.0, life: point.at..point.at });
                 }
             }
-            let member = &mut members[place];
+            let member = &mut members[index];
             member.points.push(point);
             member.calls += point.calls;
             member.life = member.life.start.min(point.at)..member.life.end.max(point.at + 1);
@@ -54,51 +54,52 @@ impl Traffic<'_> {
         ratio(Traffic::calls(member.points.iter().copied(), span), self.timeline.hours(&overlap(&member.life, span)))
     }
 
-    /// The mean number of members, and each one's calls an hour, over the hours of `span` in which any is at work. A
+    /// The mean number of members, and each one's calls an hour, over the hours of `span` in which any is active. A
     /// member and its replacement count as one.
-    pub fn workforce(&self, points: &[&DataPoint], span: &Span) -> MemberLoad {
+    pub fn member_load(&self, points: &[&DataPoint], span: &Span) -> MemberLoad {
         let hours = self.timeline.pieces(span, HOUR);
-        let headcounts: Vec<i64> = self.shifts(points, span, &hours).iter().map(Shift::headcount).collect();
-        let hours_at_work = headcounts.iter().filter(|members| **members > 0).count();
+        let headcounts: Vec<i64> =
+            self.members_by_hour(points, span, &hours).iter().map(HourMembers::headcount).collect();
+        let active_hours = headcounts.iter().filter(|members| **members > 0).count();
         let member_time: i64 =
             hours.iter().zip(&headcounts).map(|(hour, members)| members * self.timeline.length(hour)).sum();
         MemberLoad {
-            members: ratio(headcounts.iter().sum::<i64>() as f64, hours_at_work as f64),
+            members: ratio(headcounts.iter().sum::<i64>() as f64, active_hours as f64),
             each: ratio(Traffic::calls(points.iter().copied(), span), member_time as f64 / HOUR as f64),
         }
     }
 
     /// Counts the members that call in each of `hours`, which are the pieces of `span`.
-    fn shifts(&self, points: &[&DataPoint], span: &Span, hours: &[Span]) -> Vec<Shift> {
+    fn members_by_hour(&self, points: &[&DataPoint], span: &Span, hours: &[Span]) -> Vec<HourMembers> {
         let mut lives: Map<MemberKey, Span> = Map::default();
         for point in points.iter().filter(|point| point.folded == 0) {
             let life = lives.entry(self.label_set(point).member()).or_insert(point.at..point.at);
             *life = life.start.min(point.at)..life.end.max(point.at + 1);
         }
-        let mut shifts = vec![Shift::default(); hours.len()];
+        let mut by_hour = vec![HourMembers::default(); hours.len()];
         let mut seen = Set::default();
         for point in points.iter().filter(|point| span.contains(&point.at)) {
             let hour = hours.partition_point(|hour| hour.end <= point.at);
             let member = self.label_set(point).member();
             if point.folded > 0 {
-                shifts[hour].passing += i64::from(point.folded);
+                by_hour[hour].within += i64::from(point.folded);
             } else if seen.insert((hour, member)) {
-                shifts[hour].add(&lives[&member], &hours[hour]);
+                by_hour[hour].add(&lives[&member], &hours[hour]);
             }
         }
-        shifts
+        by_hour
     }
 }
 
 /// The members that call in one hour, by whether they were there at its start, at its end, or only within it.
 #[derive(Clone, Copy, Default)]
-struct Shift {
+struct HourMembers {
     at_start: i64,
     at_end: i64,
-    passing: i64,
+    within: i64,
 }
 
-impl Shift {
+impl HourMembers {
     /// Counts a member by whether its `life` reaches the hour's start, its end, or neither.
     fn add(&mut self, life: &Span, hour: &Span) {
         // In an hour of many intervals, a member need only call near an edge to count as there.
@@ -107,11 +108,11 @@ impl Shift {
         let is_at_end = life.end + margin > hour.end;
         self.at_start += i64::from(is_at_start);
         self.at_end += i64::from(is_at_end);
-        self.passing += i64::from(!is_at_start && !is_at_end);
+        self.within += i64::from(!is_at_start && !is_at_end);
     }
 
     /// A member that leaves and one that arrives count as one. Each that only passes through is extra.
     fn headcount(&self) -> i64 {
-        self.at_start.max(self.at_end) + self.passing
+        self.at_start.max(self.at_end) + self.within
     }
 }

@@ -46,7 +46,7 @@ impl SplitIntervals {
 impl<'a> Traffic<'a> {
     /// The query for all the calls of interval `at`, to split it into minutes. `None` if it is a snapshot, is under two
     /// minutes long, or is two hours or more.
-    pub fn ask_for_minutes(&self, at: usize) -> Option<CallQuery> {
+    pub fn minute_query(&self, at: usize) -> Option<CallQuery> {
         let interval = *self.timeline.intervals.get(at)?;
         if !(2 * MINUTE..2 * HOUR).contains(&interval.length()) || !self.is_timed(at) {
             return None;
@@ -69,11 +69,11 @@ impl<'a> Traffic<'a> {
 
     /// The details whose events add up to all the calls of their interval.
     fn complete_details<'d>(&self, minute_details: &'d [MinuteDetail]) -> Details<'d> {
-        let everyones = self.series(&self.points);
+        let all_calls = self.series(&self.points);
         let mut complete = Map::default();
         for detail in minute_details {
             let calls: u64 = detail.counts.iter().map(|count| count.calls).sum();
-            if calls > 0 && calls as f64 == everyones.calls(&(detail.at..detail.at + 1)) {
+            if calls > 0 && calls as f64 == all_calls.calls(&(detail.at..detail.at + 1)) {
                 complete.insert(detail.at, detail);
             }
         }

@@ -7,7 +7,7 @@ pub struct DataPoint {
     pub caller: Sym,
     pub operation: Sym,
     pub label_set: u32,
-    /// How many passing members it stands for, if its label set does not name one.
+    /// How many short-lived members it stands for, if its label set does not name one.
     pub folded: u32,
     pub at: usize,
     pub calls: f64,

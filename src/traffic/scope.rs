@@ -2,7 +2,7 @@
 
 use crate::model::report::UnreadHistory;
 use crate::model::{Tenant, Time, Window};
-use crate::waste::AvoidableShares;
+use crate::waste::AvoidableByHour;
 
 /// An export with no times inside it.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ pub struct Scope {
     pub is_filtered: bool,
     pub unread_history: Option<UnreadHistory>,
     /// Empty unless waste was looked for.
-    pub avoidable: AvoidableShares,
+    pub avoidable: AvoidableByHour,
 }
 
 impl Scope {

@@ -4,9 +4,9 @@ use super::account::Traffic;
 use super::point::DataPoint;
 use crate::model::{Dim, LabelSet, Map, Outcome, Sym, ratio};
 use crate::series::Span;
-use crate::series::params::PAST;
+use crate::series::params::BASELINE_PERIOD;
 
-/// Some calls share a value if this much of them has it. The rest is a restart or a stray copy.
+/// Some calls share a value if this much of them has it. The rest is a restart or a stray member.
 const SHARED_BY: f64 = 0.9;
 
 impl Traffic<'_> {
@@ -39,12 +39,12 @@ impl Traffic<'_> {
     }
 
     /// The value of `dim` with the most calls during `span`. Zero if there are none.
-    pub fn main<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, span: &Span, dim: Dim) -> Sym {
+    pub fn top_value<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, span: &Span, dim: Dim) -> Sym {
         self.split(points, span, dim).first().map_or(0, |(value, _)| *value)
     }
 
     pub fn week_before(&self, span: &Span) -> Span {
-        self.timeline.before(span.start, PAST)
+        self.timeline.before(span.start, BASELINE_PERIOD)
     }
 
     /// For each value of `dim`, its calls during `span` less what its rate in the week before predicts. Largest first.

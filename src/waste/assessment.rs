@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::model::waste::Remedy;
 use crate::model::{DAY, HOUR, Map, RequestFact, Set, Sym, Time, Window};
 
-/// The avoidable calls of one line.
+/// The avoidable calls of one row: a stream's calls that have one outline and one result.
 #[derive(Clone, Copy, Debug)]
 pub struct Avoidable {
     pub span: Window,
@@ -17,10 +17,10 @@ pub struct Avoidable {
     pub is_suspected: bool,
     pub calls: u64,
     pub micros: u64,
-    /// All of the line's calls, avoidable or not.
-    pub line_calls: u64,
+    /// All of the row's calls, avoidable or not.
+    pub row_calls: u64,
     /// Zero where the calls only go with others that a pattern judged, as retries and later pages do.
-    pub shown: PatternEvidence,
+    pub evidence: PatternEvidence,
 }
 
 impl Avoidable {
@@ -34,8 +34,8 @@ impl Avoidable {
             is_suspected: false,
             calls: (share * fact.amounts.calls as f64).round() as u64,
             micros: (share * fact.amounts.micros as f64).round() as u64,
-            line_calls: fact.amounts.calls,
-            shown: PatternEvidence::default(),
+            row_calls: fact.amounts.calls,
+            evidence: PatternEvidence::default(),
         }
     }
 }
@@ -45,7 +45,7 @@ impl Avoidable {
 pub struct PatternEvidence {
     pub calls: u64,
     pub different_requests: u32,
-    /// Only the first line of a stream counts them.
+    /// Only the first row of a stream counts them.
     pub members: u32,
     pub size: f32,
 }
@@ -61,7 +61,7 @@ pub struct Unjudged {
 #[derive(Default)]
 pub struct Assessment {
     pub avoidable: Vec<Avoidable>,
-    /// The log hides what they asked.
+    /// The log hides their requests.
     pub hidden: Vec<Unjudged>,
     /// Stored without counts of their requests.
     pub without_requests: Vec<Unjudged>,
@@ -84,22 +84,22 @@ impl Assessment {
 
 /// How many of each label set's calls in each hour are avoidable.
 #[derive(Clone, Debug, Default)]
-pub struct AvoidableShares {
+pub struct AvoidableByHour {
     /// The time that was judged.
-    pub reach: Window,
+    pub window: Window,
     calls: Arc<Map<(u32, Time), u64>>,
     unknown: Arc<Set<(u32, Time)>>,
 }
 
-impl AvoidableShares {
-    pub fn of(assessment: &Assessment, reach: Window) -> AvoidableShares {
+impl AvoidableByHour {
+    pub fn of(assessment: &Assessment, window: Window) -> AvoidableByHour {
         let mut calls: Map<(u32, Time), u64> = Map::default();
         for it in assessment.avoidable.iter().filter(|it| !it.is_suspected) {
             *calls.entry((it.label_set, it.span.start.floor(HOUR))).or_default() += it.calls;
         }
         let unjudged = assessment.without_requests.iter().chain(&assessment.hidden);
         let unknown = unjudged.map(|it| (it.label_set, it.span.start.floor(HOUR))).collect();
-        AvoidableShares { reach, calls: Arc::new(calls), unknown: Arc::new(unknown) }
+        AvoidableByHour { window, calls: Arc::new(calls), unknown: Arc::new(unknown) }
     }
 
     pub fn calls(&self, label_set: u32, hour: Time) -> f64 {

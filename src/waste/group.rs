@@ -1,7 +1,7 @@
 //! Avoidable calls that have one fix.
 
 use super::assessment::Avoidable;
-use crate::model::waste::{Habit, Pattern};
+use crate::model::waste::{MemberAverages, Pattern};
 use crate::model::{Sym, Tenant, Window};
 
 /// A group is worth a row from this many avoidable calls,
@@ -40,10 +40,10 @@ pub struct WasteGroup {
     /// Everyone's, in its account.
     pub server_micros: u64,
     pub usd_per_month: f64,
-    pub habit: Habit,
+    pub per_member: MemberAverages,
     /// In order of time.
     pub hours: Vec<WasteHour>,
-    /// The line that says most about it.
+    /// The row that says most about it.
     pub example: Avoidable,
     /// The group's label sets in the example's hour.
     pub label_sets: Vec<u32>,

@@ -1,17 +1,17 @@
-//! Sorts calls into streams, and puts each to the patterns.
+//! Sorts calls into streams, and tries the patterns on each.
 
 use super::assessment::{Assessment, Avoidable, PatternEvidence, Unjudged};
 use super::on_behalf;
 use super::operations::{Behaviour, OperationKind, Operations};
 use super::patterns::{self, LEAST_CALLS};
-use super::stream::{Line, Stream};
+use super::stream::{RequestRow, Stream};
 use super::verdicts::avoidable_in;
 use crate::caller::{HIDDEN, OWN_LOOKUPS};
 use crate::model::outline::Outline;
 use crate::model::waste::ErrorCause;
 use crate::model::{Amounts, Dim, Facts, LabelSet, Map, Outcome, RequestFact, Sym};
 
-/// What tells one running copy of a program from another.
+/// What tells one member from another.
 const MEMBER: [Dim; 7] =
     [Dim::Provider, Dim::Account, Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::UserAgent];
 
@@ -36,8 +36,8 @@ pub fn assess(
             judge.judge(stream, of_member);
         }
     }
-    let Judge { mut assessment, known, .. } = judge;
-    let causes = |operation: Sym| known.behaviours.get(&operation).map_or(&[][..], |it| &it.behaviour.causes);
+    let Judge { mut assessment, cache, .. } = judge;
+    let causes = |operation: Sym| cache.behaviours.get(&operation).map_or(&[][..], |it| &it.behaviour.causes);
     let caused = on_behalf::avoidable(facts, &requests, &assessment.avoidable, causes);
     assessment.avoidable.extend(caused);
     assessment
@@ -47,11 +47,11 @@ fn operation_of(facts: &Facts, fact: &RequestFact) -> Sym {
     facts.label_sets[fact.label_set as usize][Dim::Operation]
 }
 
-/// The calls of `operation` among `rows`, which must be sorted by operation.
-fn calls_of(facts: &Facts, rows: &[RequestFact], operation: Sym) -> u64 {
-    let from = rows.partition_point(|row| operation_of(facts, row) < operation);
-    let matching = rows[from..].iter().take_while(|row| operation_of(facts, row) == operation);
-    matching.map(|row| row.amounts.calls).sum()
+/// The calls of `operation` among `requests`, which must be sorted by operation.
+fn calls_of(facts: &Facts, requests: &[RequestFact], operation: Sym) -> u64 {
+    let from = requests.partition_point(|fact| operation_of(facts, fact) < operation);
+    let matching = requests[from..].iter().take_while(|fact| operation_of(facts, fact) == operation);
+    matching.map(|fact| fact.amounts.calls).sum()
 }
 
 /// The number of each label set's member.
@@ -64,7 +64,7 @@ fn number_members(facts: &Facts) -> Vec<u32> {
     facts.label_sets.iter().map(number).collect()
 }
 
-struct KnownOperation {
+struct CachedOperation {
     behaviour: Behaviour,
     /// The operation that lists what this one gets, if anyone calls it.
     listing: Option<Sym>,
@@ -72,8 +72,8 @@ struct KnownOperation {
 
 /// What has been looked up, since many rows have the same.
 #[derive(Default)]
-struct Known<'a> {
-    behaviours: Map<Sym, KnownOperation>,
+struct LookupCache<'a> {
+    behaviours: Map<Sym, CachedOperation>,
     causes: Map<(Sym, Sym), Option<ErrorCause>>,
     outlines: Map<Sym, Outline<'a>>,
 }
@@ -84,14 +84,14 @@ struct Judge<'a> {
     facts: &'a Facts,
     operations: &'a Operations,
     exemptions: Vec<Matcher<'a>>,
-    known: Known<'a>,
+    cache: LookupCache<'a>,
     assessment: Assessment,
 }
 
-impl Known<'_> {
+impl LookupCache<'_> {
     /// The fact with its outline and the cause of its error, which [`Judge::look_up`] must have cached.
-    fn line<'l>(&'l self, fact: &'l RequestFact, label_set: &LabelSet) -> Line<'l> {
-        Line {
+    fn row<'l>(&'l self, fact: &'l RequestFact, label_set: &LabelSet) -> RequestRow<'l> {
+        RequestRow {
             fact,
             outline: &self.outlines[&fact.request],
             outcome: label_set.outcome(),
@@ -103,7 +103,7 @@ impl Known<'_> {
 impl<'a> Judge<'a> {
     fn new(facts: &'a Facts, operations: &'a Operations) -> Judge<'a> {
         let exemptions = operations.exemptions().map(|filter| Box::new(filter.matcher()) as Matcher).collect();
-        Judge { facts, operations, exemptions, known: Known::default(), assessment: Assessment::default() }
+        Judge { facts, operations, exemptions, cache: LookupCache::default(), assessment: Assessment::default() }
     }
 
     fn label_set(&self, fact: &RequestFact) -> &'a LabelSet {
@@ -131,12 +131,12 @@ impl<'a> Judge<'a> {
         let operation = label_set[Dim::Operation];
         let error = label_set[Dim::Error];
         let name = facts.name(operation);
-        self.known.behaviours.entry(operation).or_insert_with(|| KnownOperation {
+        self.cache.behaviours.entry(operation).or_insert_with(|| CachedOperation {
             behaviour: operations.behaviour(name),
             listing: patterns::listing_of(name).and_then(|listing| facts.names.find(&listing)),
         });
-        self.known.causes.entry((error, operation)).or_insert_with(|| operations.cause(facts.name(error), name));
-        self.known.outlines.entry(fact.request).or_insert_with(|| Outline::parse(facts.name(fact.request)));
+        self.cache.causes.entry((error, operation)).or_insert_with(|| operations.cause(facts.name(error), name));
+        self.cache.outlines.entry(fact.request).or_insert_with(|| Outline::parse(facts.name(fact.request)));
     }
 
     /// Judges a row that has no counts of its requests, so that its waste can only be suspected.
@@ -148,40 +148,41 @@ impl<'a> Judge<'a> {
         }
         self.look_up(fact);
         let label_set = self.label_set(fact);
-        let line = self.known.line(fact, label_set);
-        let behaviour = &self.known.behaviours[&label_set[Dim::Operation]].behaviour;
-        let Some(judgement) = patterns::suspect(&line, behaviour) else { return };
-        let shown = PatternEvidence { calls: fact.amounts.calls, different_requests: 1, members: 1, size: 0.0 };
-        let share = 1.0 - judgement.needed / line.calls();
+        let row = self.cache.row(fact, label_set);
+        let behaviour = &self.cache.behaviours[&label_set[Dim::Operation]].behaviour;
+        let Some(judgement) = patterns::suspect(&row, behaviour) else { return };
+        let evidence = PatternEvidence { calls: fact.amounts.calls, different_requests: 1, members: 1, size: 0.0 };
+        let share = 1.0 - judgement.needed / row.calls();
         let part = Avoidable::part_of(fact, share, judgement.remedy);
-        self.assessment.avoidable.push(Avoidable { is_suspected: true, shown, ..part });
+        self.assessment.avoidable.push(Avoidable { is_suspected: true, evidence, ..part });
     }
 
-    /// Judges the `rows` of one stream. `of_member` has the same member's rows of every operation in that hour.
-    fn judge(&mut self, rows: &[RequestFact], of_member: &[RequestFact]) {
-        if rows.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS {
+    /// Judges the `requests` of one stream. `of_member` has the same member's rows of every operation in that hour.
+    fn judge(&mut self, requests: &[RequestFact], of_member: &[RequestFact]) {
+        if requests.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS {
             return;
         }
-        let rows: Vec<&RequestFact> = rows.iter().filter(|fact| !self.is_exempt(fact)).collect();
-        rows.iter().for_each(|fact| self.look_up(fact));
-        let Some(first) = rows.first() else { return };
-        let KnownOperation { behaviour, listing } = &self.known.behaviours[&self.label_set(first)[Dim::Operation]];
-        let known = &self.known;
+        let requests: Vec<&RequestFact> = requests.iter().filter(|fact| !self.is_exempt(fact)).collect();
+        requests.iter().for_each(|fact| self.look_up(fact));
+        let Some(first) = requests.first() else { return };
+        let CachedOperation { behaviour, listing } = &self.cache.behaviours[&self.label_set(first)[Dim::Operation]];
+        let cache = &self.cache;
         let label_sets = &self.facts.label_sets;
-        let lines: Vec<Line> = rows.iter().map(|fact| known.line(fact, &label_sets[fact.label_set as usize])).collect();
+        let rows: Vec<RequestRow> =
+            requests.iter().map(|fact| cache.row(fact, &label_sets[fact.label_set as usize])).collect();
         let lists = listing.map_or(0, |listing| calls_of(self.facts, of_member, listing));
-        let stream = add_up(&lines, behaviour, lists);
+        let stream = add_up(&rows, behaviour, lists);
 
         let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
         // Successes whose requests the log hides are reported as not judged.
         if is_judged_by_requests {
-            for line in &lines {
-                if line.outcome == Outcome::Ok && line.distinct(1, behaviour).is_none() {
-                    self.assessment.hidden.push(unjudged(line.fact));
+            for row in &rows {
+                if row.outcome == Outcome::Ok && row.distinct(1, behaviour).is_none() {
+                    self.assessment.hidden.push(unjudged(row.fact));
                 }
             }
         }
-        self.assessment.avoidable.extend(avoidable_in(&lines, &stream));
+        self.assessment.avoidable.extend(avoidable_in(&rows, &stream));
     }
 }
 
@@ -189,15 +190,15 @@ fn unjudged(fact: &RequestFact) -> Unjudged {
     Unjudged { span: fact.span, label_set: fact.label_set, calls: fact.amounts.calls }
 }
 
-/// The totals of a stream's `lines`. For `get pods`, `lists` is the same member's calls of `list pods`.
-fn add_up<'a>(lines: &[Line], behaviour: &'a Behaviour, lists: u64) -> Stream<'a> {
+/// The totals of a stream's `rows`. For `get pods`, `lists` is the same member's calls of `list pods`.
+fn add_up<'a>(rows: &[RequestRow], behaviour: &'a Behaviour, lists: u64) -> Stream<'a> {
     let mut stream =
         Stream { behaviour, calls: 0.0, successes: Amounts::default(), later_pages: 0.0, lists: lists as f64 };
-    for line in lines {
-        stream.calls += line.calls();
-        if line.outcome == Outcome::Ok {
-            stream.successes += line.fact.amounts;
-            stream.later_pages += if line.outline.is_later_page() { line.calls() } else { 0.0 };
+    for row in rows {
+        stream.calls += row.calls();
+        if row.outcome == Outcome::Ok {
+            stream.successes += row.fact.amounts;
+            stream.later_pages += if row.outline.is_later_page() { row.calls() } else { 0.0 };
         }
     }
     stream

@@ -14,7 +14,7 @@ mod programs;
 mod stream;
 mod verdicts;
 
-pub use assessment::{Assessment, Avoidable, AvoidableShares, Unjudged};
+pub use assessment::{Assessment, Avoidable, AvoidableByHour, Unjudged};
 pub use group::{GroupKey, WasteGroup, WasteHour};
 pub use judge::assess;
 pub use operations::Operations;

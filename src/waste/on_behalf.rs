@@ -32,13 +32,13 @@ impl<'a> Origin<'a> {
 }
 
 /// An origin's calls of the operations that make AWS call others.
-struct Causing<'a> {
+struct CausingCalls<'a> {
     calls: u64,
     avoidable_calls: u64,
     largest: &'a Avoidable,
 }
 
-type Origins<'a> = Map<Origin<'a>, Causing<'a>>;
+type Origins<'a> = Map<Origin<'a>, CausingCalls<'a>>;
 
 /// The avoidable calls that AWS made in order to answer those already `found`. `causes` gives the operations that AWS
 /// calls for an operation, such as `kms.Decrypt` for reading a secret.
@@ -80,7 +80,7 @@ fn origins_of_cacheable_calls<'a>(
         if !is_cacheable || !is_causing(label_set) {
             continue;
         }
-        let first = Causing { calls: 0, avoidable_calls: 0, largest: part };
+        let first = CausingCalls { calls: 0, avoidable_calls: 0, largest: part };
         let causing = origins.entry(Origin::of_own_call(facts, part.span, label_set)).or_insert(first);
         causing.avoidable_calls += part.calls;
         if part.calls > causing.largest.calls {
@@ -99,7 +99,7 @@ fn avoidable_part<'a, 'c>(
 ) -> Option<Avoidable> {
     let label_set = &facts.label_sets[fact.label_set as usize];
     let service = facts.name(label_set[Dim::Via]).strip_suffix(".amazonaws.com")?;
-    let Causing { calls, avoidable_calls, largest } = origins.get(&Origin::new(fact.span, label_set, service))?;
+    let CausingCalls { calls, avoidable_calls, largest } = origins.get(&Origin::new(fact.span, label_set, service))?;
     let operation = facts.name(label_set[Dim::Operation]);
     let owner = &facts.label_sets[largest.owner as usize];
     let expected = causes(owner[Dim::Operation]);

@@ -55,7 +55,7 @@ impl Programs {
             program: entry.name.clone(),
             advice: entry.setting.clone(),
             source: entry.source.clone(),
-            is_palliative: entry.when.as_deref() == Some(&[Symptom::Throttled]),
+            only_eases_throttling: entry.when.as_deref() == Some(&[Symptom::Throttled]),
         })
     }
 }

@@ -22,19 +22,19 @@ pub struct Stream<'a> {
 }
 
 /// The calls of a stream that have one outline and one result.
-pub struct Line<'a> {
+pub struct RequestRow<'a> {
     pub fact: &'a RequestFact,
     pub outline: &'a Outline<'a>,
     pub outcome: Outcome,
     pub cause: Option<ErrorCause>,
 }
 
-/// What a pattern makes of a line.
+/// What a pattern makes of a row.
 #[derive(Clone, Copy)]
 pub struct Judgement {
     pub needed: f64,
     pub remedy: Remedy,
-    /// As in [`crate::model::waste::Habit`].
+    /// As in [`crate::model::waste::MemberAverages`].
     pub size: f64,
 }
 
@@ -51,7 +51,7 @@ impl Stream<'_> {
     }
 }
 
-impl Line<'_> {
+impl RequestRow<'_> {
     pub fn calls(&self) -> f64 {
         self.fact.amounts.calls as f64
     }
@@ -72,7 +72,7 @@ impl Line<'_> {
 
     /// The calls that a cache of this many minutes would leave. Calls with no hash are told apart by their resource and
     /// error message.
-    pub fn counted(&self, minutes: u32) -> f64 {
+    pub fn stored_distinct(&self, minutes: u32) -> f64 {
         let counts = self.fact.amounts.requests;
         f64::from(match minutes {
             1 => counts.distinct_1m,
@@ -82,17 +82,17 @@ impl Line<'_> {
         })
     }
 
-    /// As [`Line::counted`], or `None` where the log does not show which calls ask the same.
+    /// As [`RequestRow::stored_distinct`], or `None` where the log does not show which calls ask the same.
     pub fn distinct(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
         if self.is_hashed() || behaviour.is_by_object {
-            return Some(self.counted(minutes));
+            return Some(self.stored_distinct(minutes));
         }
         // Calls with no parameters all ask the same, so each member needs one in each period in which it calls.
         let are_all_alike = behaviour.has_no_parameters && self.outline.is(NO_PARAMETERS);
         are_all_alike.then(|| self.active_minutes().min(self.members() * self.periods(minutes)))
     }
 
-    /// How many periods of this many minutes the line's span touches.
+    /// How many periods of this many minutes the row's span touches.
     pub fn periods(&self, minutes: u32) -> f64 {
         let span = self.fact.span;
         let length = i64::from(minutes) * MINUTE;
@@ -100,7 +100,7 @@ impl Line<'_> {
     }
 
     /// Whether the repeats may be a client polling until something finishes, which is no waste: each request soon
-    /// stops, and none comes too fast. `distinct` is [`Line::counted`] or [`Line::distinct`], by minutes.
+    /// stops, and none comes too fast. `distinct` is [`Self::stored_distinct`] or [`Self::distinct`], by minutes.
     pub fn may_be_waiting(&self, distinct: impl Fn(u32) -> f64) -> bool {
         let periods_in_hour = self.periods(5).min((HOUR / (5 * MINUTE)) as f64);
         let periods_per_request = ratio(distinct(5), distinct(60));

@@ -2,71 +2,71 @@
 
 use super::assessment::{Avoidable, PatternEvidence};
 use super::patterns;
-use super::stream::{Judgement, Line, Stream};
+use super::stream::{Judgement, RequestRow, Stream};
 use crate::model::waste::{ErrorCause, Remedy};
 use crate::model::{Outcome, ratio};
 
-/// A line's avoidable share, and why.
+/// A row's avoidable share, and why.
 #[derive(Clone, Copy)]
-struct LineVerdict {
+struct RowVerdict {
     share: f64,
     remedy: Remedy,
     /// Set if it is a pattern's own verdict.
     size: Option<f64>,
 }
 
-pub fn avoidable_in(lines: &[Line], stream: &Stream) -> Vec<Avoidable> {
-    let mut verdicts: Vec<Option<LineVerdict>> = lines.iter().map(|line| own_verdict(line, stream)).collect();
+pub fn avoidable_in(rows: &[RequestRow], stream: &Stream) -> Vec<Avoidable> {
+    let mut verdicts: Vec<Option<RowVerdict>> = rows.iter().map(|row| own_verdict(row, stream)).collect();
     if verdicts.iter().all(Option::is_none) {
         return Vec::new();
     }
     // If a listing is avoidable, so are its later pages. If a call is, so are its throttled or failed tries.
-    pass_on(lines, &mut verdicts, is_first_page, is_later_page);
-    pass_on(lines, &mut verdicts, |line| !is_retried(line), is_retried);
-    avoidable_parts(lines, verdicts, stream)
+    propagate(rows, &mut verdicts, is_first_page, is_later_page);
+    propagate(rows, &mut verdicts, |row| !is_retried(row), is_retried);
+    avoidable_parts(rows, verdicts, stream)
 }
 
-fn own_verdict(line: &Line, stream: &Stream) -> Option<LineVerdict> {
-    let Judgement { needed, remedy, size } = patterns::judge(line, stream)?;
-    Some(LineVerdict { share: 1.0 - needed / line.calls(), remedy, size: Some(size) })
+fn own_verdict(row: &RequestRow, stream: &Stream) -> Option<RowVerdict> {
+    let Judgement { needed, remedy, size } = patterns::judge(row, stream)?;
+    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, size: Some(size) })
 }
 
 /// An answer that is not in pages is a first page too.
-fn is_first_page(line: &Line) -> bool {
-    line.outcome == Outcome::Ok && !line.outline.is_later_page()
+fn is_first_page(row: &RequestRow) -> bool {
+    row.outcome == Outcome::Ok && !row.outline.is_later_page()
 }
 
-fn is_later_page(line: &Line) -> bool {
-    line.outcome == Outcome::Ok && line.outline.is_later_page()
+fn is_later_page(row: &RequestRow) -> bool {
+    row.outcome == Outcome::Ok && row.outline.is_later_page()
 }
 
 /// Whether the calls were throttled, or failed in a way that a later try may not.
-fn is_retried(line: &Line) -> bool {
-    line.outcome != Outcome::Ok && line.cause.is_none_or(|cause| cause == ErrorCause::Conflict)
+fn is_retried(row: &RequestRow) -> bool {
+    row.outcome != Outcome::Ok && row.cause.is_none_or(|cause| cause == ErrorCause::Conflict)
 }
 
-/// Turns each line's avoidable share into a whole number of calls, with the evidence if a pattern judged it itself.
-fn avoidable_parts(lines: &[Line], verdicts: Vec<Option<LineVerdict>>, stream: &Stream) -> Vec<Avoidable> {
+/// Turns each row's avoidable share into a whole number of calls, with the evidence if a pattern judged it itself.
+fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, stream: &Stream) -> Vec<Avoidable> {
     let mut patterns_seen = Vec::new();
     let mut avoidable = Vec::new();
-    // The running sum is rounded, since rounding up each of many small lines would leave no call needed.
+    // The running sum is rounded, since rounding up each of many small rows would leave no call needed.
     let mut sum_so_far: f64 = 0.0;
-    for (line, verdict) in lines.iter().zip(verdicts) {
-        let Some(LineVerdict { share, remedy, size }) = verdict else { continue };
-        let mut part = Avoidable::part_of(line.fact, share, remedy);
-        let sum = sum_so_far + share * line.calls();
+    for (row, verdict) in rows.iter().zip(verdicts) {
+        let Some(RowVerdict { share, remedy, size }) = verdict else { continue };
+        let mut part = Avoidable::part_of(row.fact, share, remedy);
+        let sum = sum_so_far + share * row.calls();
         part.calls = (sum.round() - sum_so_far.round()) as u64;
         sum_so_far = sum;
         if let Some(size) = size {
-            // The lines of a stream have the same members, so only one line for each pattern counts them.
+            // The rows of a stream have the same members, so only one row for each pattern counts them.
             let is_first = !patterns_seen.contains(&remedy.pattern());
             if is_first {
                 patterns_seen.push(remedy.pattern());
             }
-            part.shown = PatternEvidence {
-                calls: line.fact.amounts.calls,
-                different_requests: line.distinct(60, stream.behaviour).unwrap_or(line.counted(60)) as u32,
-                members: if is_first { line.members() as u32 } else { 0 },
+            part.evidence = PatternEvidence {
+                calls: row.fact.amounts.calls,
+                different_requests: row.distinct(60, stream.behaviour).unwrap_or(row.stored_distinct(60)) as u32,
+                members: if is_first { row.members() as u32 } else { 0 },
                 size: size as f32,
             };
         }
@@ -77,27 +77,27 @@ fn avoidable_parts(lines: &[Line], verdicts: Vec<Option<LineVerdict>>, stream: &
 
 /// Gives each of the `followers` the avoidable share of all the `leaders`, unless its own is higher. The remedy is
 /// that of the leader with the most avoidable calls.
-fn pass_on(
-    lines: &[Line],
-    verdicts: &mut [Option<LineVerdict>],
-    leaders: impl Fn(&Line) -> bool,
-    followers: impl Fn(&Line) -> bool,
+fn propagate(
+    rows: &[RequestRow],
+    verdicts: &mut [Option<RowVerdict>],
+    leaders: impl Fn(&RequestRow) -> bool,
+    followers: impl Fn(&RequestRow) -> bool,
 ) {
     let mut calls = 0.0;
     let mut avoidable = 0.0;
     let mut main = None;
-    for (line, verdict) in lines.iter().zip(&*verdicts).filter(|(line, _)| leaders(line)) {
-        calls += line.calls();
+    for (row, verdict) in rows.iter().zip(&*verdicts).filter(|(row, _)| leaders(row)) {
+        calls += row.calls();
         let Some(verdict) = verdict else { continue };
-        let more = verdict.share * line.calls();
+        let more = verdict.share * row.calls();
         avoidable += more;
         if main.is_none_or(|(most, _)| more > most) {
             main = Some((more, verdict.remedy));
         }
     }
     let Some((_, remedy)) = main else { return };
-    let inherited = LineVerdict { share: ratio(avoidable, calls), remedy, size: None };
-    for (_, verdict) in lines.iter().zip(verdicts).filter(|(line, _)| followers(line)) {
+    let inherited = RowVerdict { share: ratio(avoidable, calls), remedy, size: None };
+    for (_, verdict) in rows.iter().zip(verdicts).filter(|(row, _)| followers(row)) {
         if verdict.is_none_or(|own| own.share < inherited.share) {
             *verdict = Some(inherited);
         }

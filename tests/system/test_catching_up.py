@@ -238,11 +238,11 @@ def wide(request, minio, tmp_path_factory):
     return bucket, records, days
 
 
-# A lot is 400 days of a region: 16 days of 25 regions, and one day of 201.
+# A batch is 400 days of a region: 16 days of 25 regions, and one day of 201.
 @pytest.mark.parametrize(
     ("wide", "flags"),
     [*(((25, 40), flags) for flags in ["", "--since", "--until", "--since --until"]), ((201, 4), "--since")],
-    ids=["all", "since", "until", "since-and-until", "a-day-a-lot"],
+    ids=["all", "since", "until", "since-and-until", "a-day-a-batch"],
     indirect=["wide"],
 )
 def test_a_trail_listed_in_lots_loses_and_doubles_nothing_at_their_borders(apihog, s3_proxy, wide, flags):
@@ -257,5 +257,5 @@ def test_a_trail_listed_in_lots_loses_and_doubles_nothing_at_their_borders(apiho
 
     assert hours == Counter(hour_of(it["eventTime"]) for it in records if since <= it["eventTime"] < until)
     assert set(Counter(s3_proxy.log_files_fetched()).values()) == {1}
-    lots = [it for it in s3_proxy.requests if it.listed and "/us-east-1/" in it.query["prefix"]]
-    assert len(lots) >= 3
+    batches = [it for it in s3_proxy.requests if it.listed and "/us-east-1/" in it.query["prefix"]]
+    assert len(batches) >= 3

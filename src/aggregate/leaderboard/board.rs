@@ -10,17 +10,17 @@ use crate::traffic::{DataPoint, Traffic};
 
 /// A caller, or a member of it, that a finding blames.
 pub struct Flagged<'a> {
-    /// Its place among all, counting from 1.
+    /// Its number among all the findings' parts, counting from 1.
     pub number: u32,
     pub finding: &'a Finding,
     pub part: &'a Candidate,
 }
 
 pub struct Board<'a> {
-    /// The account's place among all.
+    /// The account's index.
     pub number: u32,
     pub traffic: &'a Traffic<'a>,
-    /// Every finding in this account, by its place in the report.
+    /// Every finding in this account, by its index in the report.
     pub findings: BTreeMap<usize, &'a Finding>,
     /// By caller.
     pub flagged: Map<Sym, Vec<Flagged<'a>>>,
@@ -36,11 +36,11 @@ impl<'a> Board<'a> {
             boards.push(Board { number, traffic, findings: BTreeMap::new(), flagged: Map::default(), selected });
         }
         let mut number = 0;
-        for (place, Detected { finding, parts, .. }) in detected.iter().enumerate() {
+        for (index, Detected { finding, parts, .. }) in detected.iter().enumerate() {
             for part in parts {
                 number += 1;
                 let board = &mut boards[part.account];
-                board.findings.insert(place, finding);
+                board.findings.insert(index, finding);
                 if let Some(caller) = blamed_caller(finding, part) {
                     board.flagged.entry(caller).or_default().push(Flagged { number, finding, part });
                 }

@@ -8,8 +8,8 @@ use crate::traffic::{DataPoint, Traffic};
 const MEMBERS_SHOWN: usize = 20;
 
 pub struct Membership {
-    /// At a typical time. One that hands over to the next is not two.
-    pub at_work: usize,
+    /// At a typical time. A member and its replacement count as one.
+    pub concurrent: usize,
     /// In the whole window.
     pub seen: usize,
     pub busiest: Vec<MemberRow>,
@@ -18,7 +18,7 @@ pub struct Membership {
 impl Membership {
     pub fn of(traffic: &Traffic, tables: &Tables, row: RowKey, points: &[&DataPoint]) -> Membership {
         let Some(dim) = tables.member_dim(row) else {
-            return Membership { at_work: 1, seen: 1, busiest: Vec::new() };
+            return Membership { concurrent: 1, seen: 1, busiest: Vec::new() };
         };
         let members = tables.members(row);
         let mut busiest = Vec::new();
@@ -28,7 +28,7 @@ impl Membership {
         }
         let named = members.iter().filter(|(name, _)| *name != LabelSet::OTHERS).count();
         Membership {
-            at_work: median_by_time(headcounts(traffic, points, dim)).unwrap_or(1),
+            concurrent: median_by_time(headcounts(traffic, points, dim)).unwrap_or(1),
             seen: named + unnamed(traffic, points, dim),
             busiest,
         }
@@ -43,7 +43,7 @@ fn unnamed(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> usize {
 }
 
 /// The intervals in which a member made its first and last calls.
-struct Employment {
+struct Lifetime {
     first: usize,
     last: usize,
 }
@@ -59,18 +59,18 @@ struct Turnover {
 /// For each interval, how many members made their first or last call of the window in it. `dim` tells members apart.
 fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover> {
     let mut turnover = vec![Turnover::default(); traffic.window.end];
-    let mut employments: Map<Sym, Employment> = Map::default();
+    let mut lifetimes: Map<Sym, Lifetime> = Map::default();
     for point in points.iter().filter(|point| traffic.window.contains(&point.at)) {
         let member = traffic.label_set(point)[dim];
         if member == LabelSet::OTHERS {
             turnover[point.at].passed_through += point.folded as usize;
         } else if member != 0 {
-            let employment = employments.entry(member).or_insert(Employment { first: point.at, last: point.at });
-            employment.first = employment.first.min(point.at);
-            employment.last = employment.last.max(point.at);
+            let lifetime = lifetimes.entry(member).or_insert(Lifetime { first: point.at, last: point.at });
+            lifetime.first = lifetime.first.min(point.at);
+            lifetime.last = lifetime.last.max(point.at);
         }
     }
-    for &Employment { first, last } in employments.values() {
+    for &Lifetime { first, last } in lifetimes.values() {
         turnover[first].began += 1;
         turnover[last].ended += 1;
         turnover[first].passed_through += usize::from(first == last);
@@ -78,14 +78,14 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
     turnover
 }
 
-/// How many members were at work in one interval.
+/// How many members were active in one interval.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Headcount {
     members: usize,
     length: i64,
 }
 
-/// The number of members at work in each interval of the window that has any.
+/// The number of members active in each interval of the window that has any.
 fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcount> {
     let turnover = turnover(traffic, points, dim);
     let mut headcounts = Vec::new();

@@ -6,7 +6,7 @@ use super::tables::{RowKey, Tables};
 use crate::model::report::{Caller, Totals};
 use crate::model::{DAY, Dim, Facts, HOUR, MINUTE};
 use crate::series::Series;
-use crate::series::params::{LEAST_PAST, PAST};
+use crate::series::params::{BASELINE_PERIOD, LEAST_BASELINE_INTERVALS};
 use crate::traffic::{DataPoint, Slice, Traffic};
 
 const MOST_TREND_POINTS: i64 = 24;
@@ -27,11 +27,11 @@ impl Board<'_> {
         Caller {
             caller: name,
             fleet: row.is_one_member().then(|| facts.show(row.caller)),
-            team: facts.show_if_known(traffic.main(points.iter().copied(), &traffic.window, Dim::Team)),
+            team: facts.show_if_known(traffic.top_value(points.iter().copied(), &traffic.window, Dim::Team)),
             finding: flagged.map(|it| it.finding.id.clone()),
             totals,
             share: 0.0,
-            members: membership.at_work,
+            members: membership.concurrent,
             members_seen: membership.seen,
             vs_usual: vs_usual(traffic, &series),
             trend: trend(traffic, &series),
@@ -75,8 +75,9 @@ fn member_name(facts: &Facts, slice: &Slice) -> String {
 /// data: it takes at least a day, or the window's length if that is less.
 fn vs_usual(traffic: &Traffic, series: &Series) -> Option<f64> {
     let Traffic { timeline, window, .. } = traffic;
-    let history = timeline.before(window.start, PAST);
-    let has_history = history.len() >= LEAST_PAST && timeline.length(&history) >= timeline.length(window).min(DAY);
+    let history = timeline.before(window.start, BASELINE_PERIOD);
+    let has_history =
+        history.len() >= LEAST_BASELINE_INTERVALS && timeline.length(&history) >= timeline.length(window).min(DAY);
     let usual = series.rate(&history);
     (has_history && usual > 0.0).then(|| series.rate(window) / usual)
 }

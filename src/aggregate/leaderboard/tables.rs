@@ -11,7 +11,7 @@ use crate::traffic::MEMBER;
 /// Names a row of a leaderboard. Its fields are numbers, so that polars can group by them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RowKey {
-    /// The account's place among all.
+    /// The account's index.
     pub account: u32,
     pub caller: Sym,
     /// The number of the flagged member that has this row to itself. Zero is the rest of the caller.

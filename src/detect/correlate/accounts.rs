@@ -30,7 +30,7 @@ impl<'a> Accounts<'a> {
 
     pub fn began_together(self, a: &Candidate, b: &Candidate) -> bool {
         let onset = |candidate: &Candidate| Onset::of(&self.of(candidate).timeline, candidate.span());
-        a.has_onset == b.has_onset && onset(a).is_with(onset(b)) && a.time.overlaps(b.time)
+        a.has_onset == b.has_onset && onset(a).coincides_with(onset(b)) && a.time.overlaps(b.time)
     }
 
     /// Alerting candidates come before suppressed ones, and ongoing before finished. Then they go by rule and by size.

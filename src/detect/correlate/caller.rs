@@ -5,7 +5,7 @@ use crate::detect::candidate::Candidate;
 use crate::detect::params;
 use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Kind};
-use crate::series::params::FINEST;
+use crate::series::params::FINEST_SCALE;
 use crate::traffic::{DataPoint, MEMBER, Traffic};
 
 /// Merges the candidates of one account, to leave one for each culprit. Those that blame single members of a caller are
@@ -29,14 +29,15 @@ fn is_bad_member(candidate: &Candidate) -> bool {
 /// A bad member's candidate, widened to its caller if many members are bad. `None` if one of the `broad` candidates
 /// already says that the caller rose as a whole.
 fn widen(traffic: &Traffic, member: &Candidate, members: &[Candidate], broad: &[Candidate]) -> Option<Candidate> {
-    let is_beside = |it: &&Candidate| it.slice.operation() == member.slice.operation() && it.time.overlaps(member.time);
-    let alike: Vec<&Candidate> = members.iter().filter(is_beside).collect();
+    let is_concurrent =
+        |it: &&Candidate| it.slice.operation() == member.slice.operation() && it.time.overlaps(member.time);
+    let alike: Vec<&Candidate> = members.iter().filter(is_concurrent).collect();
     let agent = member.slice.value_of(Dim::Agent);
     let is_one_release = alike.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
-    let is_most = || alike.len() as f64 * 2.0 > members_at_work(traffic, member);
+    let is_most = || alike.len() as f64 * 2.0 > active_member_count(traffic, member);
     let is_many = alike.len() > params::MOST_MEMBERS_APART || (alike.len() > 1 && (is_one_release || is_most()));
 
-    for whole in broad.iter().filter(is_beside) {
+    for whole in broad.iter().filter(is_concurrent) {
         let says_caller_rose = whole.is_alerting() && whole.rule != DetectionRule::Dominance;
         if says_caller_rose && (is_many || outweighs(whole, &alike)) {
             return None;
@@ -61,10 +62,10 @@ fn outweighs(whole: &Candidate, members: &[&Candidate]) -> bool {
 }
 
 /// How many members of the same caller make the main operation of `member` at a time.
-fn members_at_work(traffic: &Traffic, member: &Candidate) -> f64 {
+fn active_member_count(traffic: &Traffic, member: &Candidate) -> f64 {
     let caller = member.slice.value_of(Dim::Caller);
     let stream = traffic.of_operation(member.slice.operation()).filter(|stream| Some(stream[0].caller) == caller);
-    traffic.workforce(&Vec::from_iter(stream.flatten()), member.span()).members
+    traffic.member_load(&Vec::from_iter(stream.flatten()), member.span()).members
 }
 
 /// Merges the candidates that describe the same trouble into the best of them. A suppressed one is dropped instead,
@@ -97,7 +98,7 @@ fn is_same_trouble(lead: &Candidate, next: &Candidate) -> bool {
 fn is_second_loop(a: &Candidate, b: &Candidate) -> bool {
     let (first, second) = if a.time.start < b.time.start { (a, b) } else { (b, a) };
     let is_step = second.rule == DetectionRule::Growth
-        && second.episode.rise <= FINEST
+        && second.episode.rise_time <= FINEST_SCALE
         && second.episode.score >= params::CLEAR_STEP;
     let is_long_after = second.time.start - first.time.start > params::SECOND_LOOP_AFTER;
     let shares_operation = a.slice.operations.iter().any(|operation| b.slice.operations.contains(operation));
@@ -110,7 +111,7 @@ fn should_lead(traffic: &Traffic, other: &Candidate, lead: &Candidate) -> bool {
     if !other.is_alerting() || other.slice.operations.contains(&lead.slice.operation()) || is_throttled(traffic, lead) {
         return false;
     }
-    let only_grew = lead.rule == DetectionRule::Growth && lead.failing.is_none();
+    let only_grew = lead.rule == DetectionRule::Growth && lead.new_error.is_none();
     let is_root =
         other.rule == DetectionRule::Errors && lead.episode.level <= params::ROOT_MAY_BE_SMALLER * other.episode.level;
     if only_grew && is_root {
@@ -130,7 +131,7 @@ fn absorb(traffic: &Traffic, lead: &mut Candidate, mut other: Candidate) {
     if should_lead(traffic, &other, lead) {
         std::mem::swap(lead, &mut other);
     }
-    lead.failing = lead.failing.or(other.failing);
+    lead.new_error = lead.new_error.or(other.new_error);
     lead.figures.earlier_episode = lead.figures.earlier_episode.or(other.figures.earlier_episode);
     if lead.slice.label_sets.is_none() {
         other.slice.operations.retain(|operation| !lead.slice.operations.contains(operation));

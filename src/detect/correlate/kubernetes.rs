@@ -100,12 +100,12 @@ fn changes<'a>(accounts: Accounts<'a>, candidate: &'a Candidate) -> impl Iterato
 }
 
 fn is_refused(accounts: Accounts, candidate: &Candidate) -> bool {
-    candidate.failing.is_some_and(|code| accounts.name(code) == "401")
+    candidate.new_error.is_some_and(|code| accounts.name(code) == "401")
 }
 
 /// Whether the candidate is the API server's own calls failing, as its lookups of a refused token's owner do.
 fn is_lookup(accounts: Accounts, candidate: &Candidate) -> bool {
-    candidate.failing.is_some()
+    candidate.new_error.is_some()
         && !is_refused(accounts, candidate)
         && component(accounts, candidate) == Some(Component::ApiServer)
 }

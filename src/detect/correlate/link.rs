@@ -85,5 +85,5 @@ pub fn worst_first(causes: &mut [Cause]) {
 
 /// For the passes that join the sides of one process: what fails is nearer the root than what only grew.
 pub fn failing_first(causes: &mut [Cause]) {
-    causes.sort_by_key(|cause| (!cause[0].is_alerting(), cause[0].failing.is_none()));
+    causes.sort_by_key(|cause| (!cause[0].is_alerting(), cause[0].new_error.is_none()));
 }

@@ -43,7 +43,7 @@ pub fn within_account(accounts: &[Traffic], candidates: Vec<Candidate>) -> Vec<C
             continue;
         }
         let mut candidate = candidate.clone();
-        if outage::fails_in_company(accounts, &candidate, &merged) {
+        if outage::fails_with_others(accounts, &candidate, &merged) {
             candidate.suppression = None;
         }
         kept.push(candidate);
@@ -68,9 +68,9 @@ fn explains(accounts: Accounts, culprit: &Candidate, other: &Candidate) -> bool 
         return false;
     }
     let value_of = |dim: Dim| other.slice.value_of(dim).unwrap_or(0);
-    let place = ServiceRegion { service: value_of(Dim::Service), region: value_of(Dim::Region) };
+    let service_region = ServiceRegion { service: value_of(Dim::Service), region: value_of(Dim::Region) };
     let came_first = culprit.span().start <= other.span().start + 1 || accounts.began_together(culprit, other);
     came_first
         && culprit.time.overlaps(other.time)
-        && victims::presses_on(accounts.of(other), place, &[culprit], other.span())
+        && victims::contributes_to_throttling(accounts.of(other), service_region, &[culprit], other.span())
 }

@@ -32,7 +32,7 @@ pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
 
 /// The error that a candidate has begun to fail with, unless the candidate is suppressed.
 fn alerting_error(candidate: &Candidate) -> Option<Sym> {
-    if candidate.is_alerting() { candidate.failing } else { None }
+    if candidate.is_alerting() { candidate.new_error } else { None }
 }
 
 /// Whether `next` is in the same outage as `lead`: they began together, and `lead` is not a far faster loop of its own.
@@ -43,10 +43,10 @@ fn fails_with(accounts: Accounts, lead: &Candidate, next: &Candidate) -> bool {
 }
 
 /// Failures that are too few for one caller are enough when several callers begin to have them together.
-pub fn fails_in_company(accounts: Accounts, candidate: &Candidate, all: &[Candidate]) -> bool {
+pub fn fails_with_others(accounts: Accounts, candidate: &Candidate, all: &[Candidate]) -> bool {
     let is_small =
         |it: &Candidate| it.kind == Kind::Errors && it.has_onset && it.suppression == Some(SuppressionReason::Small);
-    let is_beside =
-        |it: &&Candidate| is_small(it) && it.failing == candidate.failing && accounts.began_together(it, candidate);
-    is_small(candidate) && all.iter().filter(is_beside).count() >= params::FEWEST_IN_AN_OUTAGE
+    let is_concurrent =
+        |it: &&Candidate| is_small(it) && it.new_error == candidate.new_error && accounts.began_together(it, candidate);
+    is_small(candidate) && all.iter().filter(is_concurrent).count() >= params::FEWEST_IN_AN_OUTAGE
 }

@@ -1,4 +1,4 @@
-//! Callers that are at work on the same thing, or are the same process.
+//! Callers that write the same object, or are the same process.
 
 use super::accounts::Accounts;
 use super::link::{Link, failing_first};
@@ -18,8 +18,8 @@ pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let session = accounts.shared(it, Dim::Session);
         let address = accounts.shared(it, Dim::SourceIp);
-        let is_one_copy = it.kind.is_excess() && session.or(address).is_some();
-        if !is_one_copy {
+        let is_one_member = it.kind.is_excess() && session.or(address).is_some();
+        if !is_one_member {
             return None;
         }
         Some((it.account, accounts.shared(it, Dim::Principal)?, session, address))

@@ -13,7 +13,7 @@ use crate::series::{Episode, Series, Span, overlap, runs};
 use crate::traffic::{CallLookup, DataPoint, Traffic};
 
 /// A verdict, or why it is too early for one.
-pub type Ruling = Result<Verdict, Wait>;
+pub type VerdictOrWait = Result<Verdict, Wait>;
 
 /// One account on either side of a change.
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Sides<'a> {
     /// How long the time after is, with or without data.
     pub after_hours: f64,
     /// For a silence, the rate that is to come back.
-    pub awaited: Option<f64>,
+    pub rate_to_regain: Option<f64>,
 }
 
 impl<'a> Sides<'a> {
@@ -66,13 +66,13 @@ impl<'a> Sides<'a> {
 
     /// The verdict on the change, or why it is too early for one. `own` are the calls that were meant to change, and
     /// `others` are everyone else's calls of the operation.
-    pub fn judge(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Result<Ruling> {
+    pub fn judge(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Result<VerdictOrWait> {
         if let Err(wait) = self.check_length() {
             return Ok(Err(wait));
         }
         let series = self.traffic.series(own.iter().copied());
-        if let Some(usual) = self.awaited {
-            let has_returned = is_back(Some(usual), 0.0, series.rate(&self.lately()), self.thresholds);
+        if let Some(usual) = self.rate_to_regain {
+            let has_returned = is_back(Some(usual), 0.0, series.rate(&self.last_part()), self.thresholds);
             return Ok(Ok(if has_returned { Verdict::Fixed } else { Verdict::Unchanged }));
         }
         let lost = series.rate(&self.before) - series.rate(&self.after);
@@ -123,7 +123,7 @@ impl<'a> Sides<'a> {
 
     /// Whether the rate is back to normal, both over all the time after the change and in the last part of it.
     fn is_fixed(&self, own: &Series) -> bool {
-        let now = own.rate(&self.after).max(median(own.rates(&self.lately())));
+        let now = own.rate(&self.after).max(median(own.rates(&self.last_part())));
         let during = own.rate(&self.before);
         let Some(incident) = self.incident(own) else { return is_back(None, during, now, self.thresholds) };
         // The level before the onset is not part of the problem.
@@ -134,15 +134,15 @@ impl<'a> Sides<'a> {
     /// The episode that the change was made in: the earliest that has not become the new normal.
     fn incident(&self, own: &Series) -> Option<Episode> {
         let mut episodes = own.episodes(0, self.thresholds.sensitivity());
-        episodes.retain(|it| it.held > 0 && it.span.start < self.before.end && it.span.end > self.before.start);
+        episodes.retain(|it| it.has_plateau() && it.span.start < self.before.end && it.span.end > self.before.start);
         let age = |episode: &Episode| self.traffic.timeline.length(&(episode.span.start..self.before.end));
         episodes.into_iter().min_by_key(|episode| (age(episode) > self.thresholds.settle.0, episode.span.start))
     }
 
     /// The last part of the time after the change, in which a fix must still hold.
-    fn lately(&self) -> Span {
+    fn last_part(&self) -> Span {
         let timeline = &self.traffic.timeline;
-        timeline.before(self.after.end, (params::STILL_HOLDS * timeline.length(&self.after) as f64) as i64)
+        timeline.before(self.after.end, (params::FIX_HOLDS_SHARE * timeline.length(&self.after) as f64) as i64)
     }
 
     fn check_length(&self) -> Result<(), Wait> {
@@ -163,11 +163,11 @@ impl<'a> Sides<'a> {
     /// fix.
     fn check_coverage(&self, own: &[&DataPoint]) -> Result<(), Wait> {
         let traffic = self.traffic;
-        let region = traffic.main(own.iter().copied(), &self.before, Dim::Region);
+        let region = traffic.top_value(own.iter().copied(), &self.before, Dim::Region);
         let logged =
             traffic.series(traffic.points.iter().filter(|point| traffic.label_set(point)[Dim::Region] == region));
         // In a quiet account most minutes are empty, so logs count as coming while the last hour has any.
-        let covered = self.after.clone().filter(|&at| logged.lately(at, HOUR) > 0.0);
+        let covered = self.after.clone().filter(|&at| logged.moving_average(at, HOUR) > 0.0);
         let hours: f64 = covered.map(|at| traffic.timeline.intervals[at].hours()).sum();
         if hours < params::ENOUGH_COVERAGE * self.after_hours { Err(Wait::Patchy { hours }) } else { Ok(()) }
     }
@@ -180,7 +180,7 @@ impl<'a> Sides<'a> {
         let is_as_long = |pause: &Span| {
             week.start < pause.start && pause.end < week.end && timeline.length(pause) >= timeline.length(&self.after)
         };
-        let pauses = runs(week.clone(), |at| own.rate_at(at) <= params::PAUSED * peak);
+        let pauses = runs(week.clone(), |at| own.rate_at(at) <= params::PAUSED_SHARE * peak);
         if pauses.iter().any(is_as_long) { Err(Wait::PausedBefore) } else { Ok(()) }
     }
 }

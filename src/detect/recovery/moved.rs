@@ -21,7 +21,8 @@ impl Handover<'_> {
         let others = self.traffic.series(self.others.iter().copied());
         let before = others.rate(self.before);
         let now = others.rate(self.after);
-        let is_as_much = lost > 0.0 && now - before >= params::TAKEN_OVER * lost && now >= params::OTHERS_GREW * before;
+        let is_as_much =
+            lost > 0.0 && now - before >= params::TAKEOVER_SHARE * lost && now >= params::TAKEOVER_GROWTH * before;
         Ok(is_as_much && !self.are_aimed_elsewhere(lookup)?)
     }
 
@@ -33,7 +34,7 @@ impl Handover<'_> {
             CallQuery::busiest_hour(self.traffic, self.others, self.after),
         ];
         let [own, others] = &lookup.samples(&queries)?[..] else { return Ok(false) };
-        let Some(resource) = own.object() else { return Ok(false) };
+        let Some(resource) = own.main_resource() else { return Ok(false) };
         if others.resources.is_empty() {
             return Ok(false);
         }

@@ -25,9 +25,9 @@ pub enum State {
 
 /// Picks out the calls that a finding was about.
 pub trait Culprit {
-    /// Whether its caller made them, whichever copy did.
+    /// Whether its caller made them, whichever member did.
     fn is_caller(&self, facts: &Facts, label_set: &LabelSet) -> bool;
-    fn is_copy(&self, facts: &Facts, label_set: &LabelSet) -> bool;
+    fn is_member(&self, facts: &Facts, label_set: &LabelSet) -> bool;
     fn is_in_region(&self, facts: &Facts, label_set: &LabelSet) -> bool;
     /// Whether its rates count their operation.
     fn is_counted(&self, facts: &Facts, label_set: &LabelSet) -> bool;
@@ -55,14 +55,14 @@ impl LastSeen<'_> {
         }
         if self.kind != Kind::Silence {
             let is_counted = |point: &&DataPoint| self.culprit.is_counted(facts, traffic.label_set(point));
-            after.own.retain(|point| is_counted(point) && self.culprit.is_copy(facts, traffic.label_set(point)));
+            after.own.retain(|point| is_counted(point) && self.culprit.is_member(facts, traffic.label_set(point)));
             after.others.retain(is_counted);
         }
         Ok(match self.kind {
             Kind::Budget => State::Over,
             Kind::Limit if traffic.timeline.length(&after.since) < params::LONG_WEEKEND => State::Open,
             Kind::Limit => State::Over,
-            // A fleet that was raised for its throttling may stay large, if its quota is raised.
+            // A fleet that was reported for its throttling may stay large, if its quota is raised.
             Kind::Fleet if after.is_no_longer_throttled() => State::Over,
             _ if !self.is_fixed(&after, thresholds) => State::Open,
             Kind::Runaway if self.has_moved(&after, lookup)? => State::Moved,
@@ -76,8 +76,8 @@ impl LastSeen<'_> {
         // An interval counts as later if its midpoint is.
         let first = timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
         let since = first.min(timeline.settled)..timeline.settled;
-        let lately = overlap(&timeline.before(since.end, params::RECOVERED_LATELY), &since);
-        let earliest = traffic.week_before(&lately).start;
+        let recent = overlap(&timeline.before(since.end, params::RECENT_PERIOD), &since);
+        let earliest = traffic.week_before(&recent).start;
         let mut own = Vec::new();
         let mut others = Vec::new();
         for point in traffic.points.iter().filter(|point| point.at >= earliest) {
@@ -91,7 +91,7 @@ impl LastSeen<'_> {
                 others.push(point);
             }
         }
-        LaterData { traffic, since, lately, own, others }
+        LaterData { traffic, since, recent, own, others }
     }
 
     /// When the caller last made avoidable calls. Waste is no finding once it has stopped, so no pass sees its end.
@@ -115,25 +115,25 @@ impl LastSeen<'_> {
     /// Whether the calls at fault are back to normal, either in the last hours, which show a recent fix, or over the
     /// last day, which evens out a daily cycle.
     fn is_fixed(&self, after: &LaterData, thresholds: &Thresholds) -> bool {
-        let is_trouble = |point: &&DataPoint| match self.kind {
+        let is_at_fault = |point: &&DataPoint| match self.kind {
             Kind::Errors => after.traffic.label_set(point).outcome() == Outcome::Failed,
             Kind::Throttling => after.traffic.label_set(point).outcome() == Outcome::Throttled,
             _ => true,
         };
-        let trouble = after.traffic.series(after.own.iter().copied().filter(is_trouble));
-        self.is_back_in(&after.lately, &trouble, after, thresholds)
-            || self.is_back_in(&after.last_day(), &trouble, after, thresholds)
+        let at_fault = after.traffic.series(after.own.iter().copied().filter(is_at_fault));
+        self.is_back_in(&after.recent, &at_fault, after, thresholds)
+            || self.is_back_in(&after.last_day(), &at_fault, after, thresholds)
     }
 
-    /// Whether `trouble`, the calls at fault, is back to normal during `span`.
-    fn is_back_in(&self, span: &Span, trouble: &Series, after: &LaterData, thresholds: &Thresholds) -> bool {
+    /// Whether the calls `at_fault` are back to normal during `span`.
+    fn is_back_in(&self, span: &Span, at_fault: &Series, after: &LaterData, thresholds: &Thresholds) -> bool {
         let level = match after.same_hours_before(span) {
             // With no usual level to go by, a night would pass for a fix. So it is set against the same hours before.
-            Some(same_hours) if self.usual.is_none() => trouble.rate(&same_hours).min(self.level),
+            Some(same_hours) if self.usual.is_none() => at_fault.rate(&same_hours).min(self.level),
             _ => self.level,
         };
         // Hours that were quiet even during the incident prove nothing.
-        level >= params::REMNANT * self.level && is_back(self.usual, level, trouble.rate(span), thresholds)
+        level >= params::REMNANT * self.level && is_back(self.usual, level, at_fault.rate(span), thresholds)
     }
 
     fn has_moved(&self, after: &LaterData, lookup: &dyn CallLookup) -> Result<bool> {
@@ -150,7 +150,7 @@ struct LaterData<'a> {
     /// The settled intervals since the finding was last seen.
     since: Span,
     /// The last few hours of `since`.
-    lately: Span,
+    recent: Span,
     own: Vec<&'a DataPoint>,
     others: Vec<&'a DataPoint>,
 }
@@ -175,7 +175,7 @@ impl LaterData<'_> {
         let time = timeline.time_of(span);
         let days = (time.end - timeline.intervals[self.since.start].start + DAY - 1) / DAY;
         let earlier = timeline.during(Window::starting(time.start - days * DAY, time.length()));
-        let is_in_reach = earlier.start >= self.traffic.week_before(&self.lately).start;
+        let is_in_reach = earlier.start >= self.traffic.week_before(&self.recent).start;
         (timeline.length(span) < DAY && !earlier.is_empty() && is_in_reach).then_some(earlier)
     }
 
@@ -190,14 +190,15 @@ impl LaterData<'_> {
         let has_any_call = self.own.iter().chain(&self.others).any(|point| point.at > self.since.start);
         // Where the culprit called alone, only time tells its end from files that are late.
         let is_past_waiting = self.traffic.timeline.length(&self.since) >= params::TIME_TO_RECOVER;
-        let others_before = self.rate(&self.others, &self.traffic.week_before(&self.lately));
-        (has_any_call || is_past_waiting) && self.rate(&self.others, &self.lately) >= params::LOGS_GO_ON * others_before
+        let others_before = self.rate(&self.others, &self.traffic.week_before(&self.recent));
+        (has_any_call || is_past_waiting)
+            && self.rate(&self.others, &self.recent) >= params::LOGS_ARRIVING_SHARE * others_before
     }
 
     fn is_no_longer_throttled(&self) -> bool {
         let is_throttled = |span: &Span| {
             self.traffic.throttled_share(&self.own, span).is_some_and(|share| is_newly_throttled(share, None))
         };
-        is_throttled(&self.day_before()) && !is_throttled(&self.lately)
+        is_throttled(&self.day_before()) && !is_throttled(&self.recent)
     }
 }

@@ -9,7 +9,7 @@ use crate::traffic::{DataPoint, Traffic};
 /// A caller that has had long pauses before needs longer.
 pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bool {
     let timeline = &traffic.timeline;
-    let judged = overlap(&timeline.during(traffic.scope.avoidable.reach), &(0..timeline.settled));
+    let judged = overlap(&timeline.during(traffic.scope.avoidable.window), &(0..timeline.settled));
     // Calls whose requests are not known may be as wasteful as ever.
     let unjudged = points.iter().copied().filter(|point| traffic.is_unjudged(point));
     let wasteful = traffic.avoidable_series(points) + &traffic.series(unjudged);
@@ -29,7 +29,7 @@ pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bo
 pub fn waste_seen_until(traffic: &Traffic, points: &[&DataPoint], level: f64) -> Option<Time> {
     let timeline = &traffic.timeline;
     let avoidable = traffic.avoidable_series(points);
-    let hours = timeline.pieces(&timeline.during(traffic.scope.avoidable.reach), HOUR);
+    let hours = timeline.pieces(&timeline.during(traffic.scope.avoidable.window), HOUR);
     let last = hours.iter().rfind(|hour| avoidable.rate(hour) > params::REMNANT * level)?;
     Some(timeline.time_of(last).end)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::model::evidence::{BudgetUse, DetectionRule, SuppressionReason};
 use crate::model::{Dim, Filter, HOUR, Kind, Severity, Time};
 use crate::series::{Episode, Series};
@@ -34,62 +34,62 @@ fn busiest_hour(times: &[Time]) -> usize {
 }
 
 /// What one account has used of a budget.
-struct Spending<'a> {
-    case: &'a Case<'a>,
+struct AccountUsage<'a> {
+    context: &'a RuleContext<'a>,
     points: Vec<&'a DataPoint>,
     used: f64,
     /// Sixty minutes can straddle intervals, and only events tell how many they hold.
-    asks: Vec<CallQuery>,
+    queries: Vec<CallQuery>,
 }
 
 impl Budget {
     /// A candidate for each account that is over this budget.
-    pub(in crate::detect) fn judge(&self, cases: &[Case]) -> Result<Vec<Candidate>> {
-        let Some(first) = cases.first() else { return Ok(Vec::new()) };
+    pub(in crate::detect) fn judge(&self, contexts: &[RuleContext]) -> Result<Vec<Candidate>> {
+        let Some(first) = contexts.first() else { return Ok(Vec::new()) };
         let selected = self.filter.select(first.traffic.facts);
-        let mut spendings: Vec<Spending> = cases.iter().map(|case| self.spending(case, &selected)).collect();
-        let asks: Vec<CallQuery> = spendings.iter().flat_map(|spending| spending.asks.iter().cloned()).collect();
-        let mut answers = first.lookup.samples(&asks)?.into_iter();
-        for spending in &mut spendings {
-            for samples in answers.by_ref().take(spending.asks.len()) {
-                spending.used = spending.used.max(busiest_hour(&samples.times) as f64);
+        let mut usages: Vec<AccountUsage> = contexts.iter().map(|context| self.usage(context, &selected)).collect();
+        let queries: Vec<CallQuery> = usages.iter().flat_map(|usage| usage.queries.iter().cloned()).collect();
+        let mut answers = first.lookup.samples(&queries)?.into_iter();
+        for usage in &mut usages {
+            for samples in answers.by_ref().take(usage.queries.len()) {
+                usage.used = usage.used.max(busiest_hour(&samples.times) as f64);
             }
         }
-        spendings.retain(|spending| !spending.points.is_empty() && spending.used > self.max);
-        Ok(spendings.iter().map(|spending| self.candidate(spending)).collect())
+        usages.retain(|usage| !usage.points.is_empty() && usage.used > self.max);
+        Ok(usages.iter().map(|usage| self.candidate(usage)).collect())
     }
 
-    /// What an account's counts show it to have used, with queries for the stretches in which exact times could show
+    /// What an account's counts show it to have used, with queries for the periods in which exact times could show
     /// more. `selected` says, for each label set, whether the budget covers it.
-    fn spending<'a>(&self, case: &'a Case<'a>, selected: &[bool]) -> Spending<'a> {
-        let traffic = case.traffic;
-        let timeline = &case.traffic.timeline;
-        let window = &case.traffic.window;
+    fn usage<'a>(&self, context: &'a RuleContext<'a>, selected: &[bool]) -> AccountUsage<'a> {
+        let traffic = context.traffic;
+        let timeline = &context.traffic.timeline;
+        let window = &context.traffic.window;
         let is_budgeted = |point: &&DataPoint| selected[point.label_set as usize] && window.contains(&point.at);
         let points: Vec<&DataPoint> = traffic.points.iter().filter(is_budgeted).collect();
         let series = traffic.series(points.iter().copied());
         if let Some(operation) = &self.per {
             let is_divisor = |point: &&DataPoint| traffic.facts.name(point.operation).eq_ignore_ascii_case(operation);
             let used = series.calls(window) / Traffic::calls(traffic.points.iter().filter(is_divisor), window);
-            return Spending { case, points, used, asks: Vec::new() };
+            return AccountUsage { context, points, used, queries: Vec::new() };
         }
         let used = window.clone().map(|at| calls_in_hour_from(&series, at)).fold(0.0, f64::max);
         let hours = timeline.pieces(window, HOUR);
-        let mut asks = Vec::new();
+        let mut queries = Vec::new();
         for (at, hour) in hours.iter().enumerate() {
             let next = hours.get(at + 1).unwrap_or(hour);
             let two_hours = hour.start..next.end;
             let could_hold_more = series.calls(&two_hours) > self.max.max(used);
             if could_hold_more {
-                asks.push(CallQuery::new(timeline.time_of(&two_hours), &points));
+                queries.push(CallQuery::new(timeline.time_of(&two_hours), &points));
             }
         }
-        Spending { case, points, used, asks }
+        AccountUsage { context, points, used, queries }
     }
 
-    fn candidate(&self, Spending { case, points, used, .. }: &Spending) -> Candidate {
-        let traffic = case.traffic;
-        let span = case.traffic.window.clone();
+    fn candidate(&self, AccountUsage { context, points, used, .. }: &AccountUsage) -> Candidate {
+        let traffic = context.traffic;
+        let span = context.traffic.window.clone();
         let caller = traffic.shared_value(points, &span, Dim::Caller);
         let slice = Slice {
             matchers: Vec::from_iter(caller.map(|caller| (Dim::Caller, caller))),
@@ -98,7 +98,7 @@ impl Budget {
         };
         let episode =
             Episode { calls: Traffic::calls(points.iter().copied(), &span), span, ongoing: true, ..Episode::default() };
-        let mut candidate = case.candidate(Kind::Budget, DetectionRule::Budget, slice, &episode);
+        let mut candidate = context.candidate(Kind::Budget, DetectionRule::Budget, slice, &episode);
         candidate.severity = self.severity;
         candidate.has_onset = false;
         // The use is infinite if the `per` operation had no calls to divide by.

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::caller::is_denial;
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
@@ -16,48 +16,48 @@ use crate::traffic::{DataPoint, Slice};
 pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Person, Brief, Small];
 
 /// Which failures count, and from what rate.
-struct Failing {
+struct FailureCriteria {
     rule: DetectionRule,
-    counts: fn(&str) -> bool,
+    is_counted_error: fn(&str) -> bool,
     per_hour: f64,
 }
 
 /// A candidate for each caller whose calls are nearly all denied.
-pub fn refused(case: &Case) -> Result<Vec<Candidate>> {
-    let failing = Failing {
+pub fn denials(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let criteria = FailureCriteria {
         rule: DetectionRule::Denied,
-        counts: is_denial,
-        per_hour: case.thresholds.trouble_sensitivity().floor,
+        is_counted_error: is_denial,
+        per_hour: context.thresholds.failure_sensitivity().floor,
     };
-    Ok(case.traffic.failing_callers().flat_map(|points| failing.examine(case, points)).collect())
+    Ok(context.traffic.failing_callers().flat_map(|points| criteria.examine(context, points)).collect())
 }
 
 /// Errors other than denials can be routine, which a log of under a day cannot show. There, a fast loop of nothing but
 /// such errors is a candidate.
-pub fn retrying(case: &Case) -> Result<Vec<Candidate>> {
-    let timeline = &case.traffic.timeline;
+pub fn retry_loops(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let timeline = &context.traffic.timeline;
     if timeline.length(&timeline.all()) >= DAY {
         return Ok(Vec::new());
     }
-    let failing = Failing {
+    let criteria = FailureCriteria {
         rule: DetectionRule::Errors,
-        counts: |code| !is_denial(code),
-        per_hour: case.thresholds.newcomer_per_hour,
+        is_counted_error: |code| !is_denial(code),
+        per_hour: context.thresholds.newcomer_per_hour,
     };
-    let found = case.traffic.failing_callers().flat_map(|points| failing.examine(case, points));
+    let found = context.traffic.failing_callers().flat_map(|points| criteria.examine(context, points));
     Ok(found.filter(|candidate| !candidate.has_onset).collect())
 }
 
-impl Failing {
+impl FailureCriteria {
     /// The candidates for one caller's `points`: ongoing episodes in which nearly all of its calls fail in this way.
-    fn examine(&self, case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
-        let traffic = case.traffic;
-        let thresholds = case.thresholds;
+    fn examine(&self, context: &RuleContext, points: &[DataPoint]) -> Vec<Candidate> {
+        let traffic = context.traffic;
+        let thresholds = context.thresholds;
         let fails = |label_set: &LabelSet| {
-            label_set.outcome() == Outcome::Failed && (self.counts)(traffic.facts.name(label_set[Dim::Error]))
+            label_set.outcome() == Outcome::Failed && (self.is_counted_error)(traffic.facts.name(label_set[Dim::Error]))
         };
         let failures: Vec<&DataPoint> = points.iter().filter(|point| fails(traffic.label_set(point))).collect();
-        if !case.could_matter(failures.iter().copied(), thresholds.min_failures) {
+        if !context.could_matter(failures.iter().copied(), thresholds.min_failures) {
             return Vec::new();
         }
         let all: Vec<&DataPoint> = points.iter().collect();
@@ -65,22 +65,22 @@ impl Failing {
         let judge = |episode: &Episode| {
             let span = &episode.span;
             let is_outright = episode.ongoing && traffic.share(&all, span, fails) >= Some(params::FAILS_OUTRIGHT);
-            if !is_outright || !is_noticeable(case, &points[0], episode) {
+            if !is_outright || !is_noticeable(context, &points[0], episode) {
                 return None;
             }
             let mut slice = Slice::of_caller(traffic, &failures, span);
             let of_main_operation = failures.iter().copied().filter(|point| point.operation == slice.operation());
-            slice.matchers.push((Dim::Error, traffic.main(of_main_operation, span, Dim::Error)));
-            let candidate = case.candidate(Kind::Errors, self.rule, slice, episode);
-            Some(Suspect::new(case, &failures, &series, &candidate).tried(SUPPRESSIONS))
+            slice.matchers.push((Dim::Error, traffic.top_value(of_main_operation, span, Dim::Error)));
+            let candidate = context.candidate(Kind::Errors, self.rule, slice, episode);
+            Some(Suspect::new(context, &failures, &series, &candidate).apply_suppressions(SUPPRESSIONS))
         };
-        case.pick(&series.episodes_above(self.per_hour, 0.0), thresholds.min_failures, judge)
+        context.select_candidates(&series.episodes_above(self.per_hour, 0.0), thresholds.min_failures, judge)
     }
 }
 
 /// Whether the failures are a large enough share of the account's calls. `own` is any data point of the caller.
-fn is_noticeable(case: &Case, own: &DataPoint, episode: &Episode) -> bool {
-    let is_slow = episode.level < case.thresholds.min_per_hour;
+fn is_noticeable(context: &RuleContext, own: &DataPoint, episode: &Episode) -> bool {
+    let is_slow = episode.level < context.thresholds.min_per_hour;
     let least = if is_slow { params::NOTICEABLE_SHARE_IF_SLOW } else { params::NOTICEABLE_SHARE };
-    case.share_of_account(episode.calls, own.caller, &episode.span) >= least
+    context.share_of_account(episode.calls, own.caller, &episode.span) >= least
 }

@@ -5,53 +5,54 @@ use anyhow::Result;
 
 use crate::caller::people;
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::narrow::narrow;
 use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{Dim, Kind};
-use crate::series::params::{CLEAR_SHARE, LEAST_PAST};
+use crate::series::params::{CLEAR_SHARE, LEAST_BASELINE_INTERVALS};
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{DataPoint, Traffic};
 
 pub const SUPPRESSIONS: &[Suppression] = &[Person, OldNews, Brief, Small, EvenFleet];
 
-pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
-    let traffic = case.traffic;
+pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let traffic = context.traffic;
     // Where only some calls were fetched, a share of them means nothing.
     if traffic.scope.is_filtered {
         return Ok(Vec::new());
     }
     let is_shared = |stream: &&[DataPoint]| traffic.of_operation(stream[0].operation).nth(1).is_some();
     let streams = traffic.callers().flat_map(Traffic::streams).filter(is_shared);
-    let fast_enough = streams.filter(|stream| case.could_run_away(stream, floor(case)));
-    Ok(fast_enough.flat_map(|stream| examine(case, stream)).collect())
+    let fast_enough = streams.filter(|stream| context.could_run_away(stream, floor(context)));
+    Ok(fast_enough.flat_map(|stream| examine(context, stream)).collect())
 }
 
-fn floor(case: &Case) -> f64 {
-    params::DOMINANCE_FLOOR * case.thresholds.newcomer_per_hour
+fn floor(context: &RuleContext) -> f64 {
+    params::DOMINANCE_FLOOR * context.thresholds.newcomer_per_hour
 }
 
 /// The candidates for one caller's calls of one operation: episodes at the start of the data in which it makes nearly
 /// all of that operation's calls.
-fn examine(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
-    let traffic = case.traffic;
-    let thresholds = case.thresholds;
+fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
+    let traffic = context.traffic;
+    let thresholds = context.thresholds;
     let points = traffic.unthrottled(stream);
     let everyones = traffic.totals(&[stream[0].operation]).unthrottled;
     let own = traffic.series(points.iter().copied());
     let is_most = |point: &&DataPoint| own.rate_at(point.at) * 2.0 > everyones.rate_at(point.at);
     let series = traffic.series(points.iter().copied().filter(is_most));
-    let mut episodes = series.episodes_above(floor(case), 0.0);
+    let mut episodes = series.episodes_above(floor(context), 0.0);
     // An episode that has a past is for `growth` to judge.
-    episodes.retain(|episode| episode.span.start < LEAST_PAST);
+    episodes.retain(|episode| episode.span.start < LEAST_BASELINE_INTERVALS);
     episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones.calls(&episode.span));
     let mut found = Vec::new();
     for dominant in &episodes {
         let whole = extend_while_busy(&own, dominant);
-        found.extend(case.pick(&[whole], thresholds.min_calls, |whole| judge(case, &points, &own, dominant, whole)));
+        let judge_whole = |whole: &Episode| judge(context, &points, &own, dominant, whole);
+        found.extend(context.select_candidates(&[whole], thresholds.min_calls, judge_whole));
     }
     found
 }
@@ -66,7 +67,7 @@ fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
     let span = dominant.span.start..outer.span.end;
     Episode {
         calls: own.calls(&span),
-        held: outer.held.max(dominant.held),
+        plateau_length: outer.plateau_length.max(dominant.plateau_length),
         ongoing: outer.ongoing,
         span,
         ..dominant.clone()
@@ -76,27 +77,27 @@ fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
 /// A candidate, if the operation is most of what the caller does, other programs use it too, and it is a lasting and
 /// large part of the account. Shares are measured over `dominant`, which is the start of the `whole` episode.
 fn judge(
-    case: &Case,
+    context: &RuleContext,
     points: &[&DataPoint],
     series: &Series,
     dominant: &Episode,
     whole: &Episode,
 ) -> Option<Candidate> {
-    let traffic = case.traffic;
+    let traffic = context.traffic;
     let span = &dominant.span;
     let caller = points[0].caller;
     let share_of_caller = dominant.calls / Traffic::calls(traffic.unthrottled(traffic.of_caller(caller)), span);
     if share_of_caller <= 0.5 || is_sole_owner(traffic, points[0], span) || !is_lasting(traffic, &whole.span) {
         return None;
     }
-    if case.share_of_account(dominant.calls, caller, span) < case.thresholds.dominance_of_account {
+    if context.share_of_account(dominant.calls, caller, span) < context.thresholds.dominance_of_account {
         return None;
     }
     let mut slice = narrow(traffic, points, span).without(&[Dim::Agent]);
     slice.is_release = false;
-    let mut candidate = case.candidate(Kind::Runaway, DetectionRule::Dominance, slice, whole);
+    let mut candidate = context.candidate(Kind::Runaway, DetectionRule::Dominance, slice, whole);
     candidate.figures.dominance = Some(share_of_caller);
-    candidate.suppression = Suspect::new(case, points, series, &candidate).suppression(SUPPRESSIONS);
+    candidate.suppression = Suspect::new(context, points, series, &candidate).suppression(SUPPRESSIONS);
     if candidate.suppression == Some(SuppressionReason::EvenFleet) {
         candidate.kind = Kind::Fleet;
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::narrow::narrow;
 use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
@@ -17,8 +17,8 @@ use crate::traffic::{DataPoint, Slice};
 
 pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Person, Move, OldNews, Brief, Small];
 
-pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
-    let traffic = case.traffic;
+pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let traffic = context.traffic;
     let mut found = Vec::new();
     for caller in traffic.failing_callers() {
         let mut by_error: BTreeMap<Sym, Vec<&DataPoint>> = BTreeMap::new();
@@ -27,10 +27,10 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
         }
         for (error, failures) in by_error {
             // Over all operations first, as a revoked credential fails in each; then one at a time.
-            let overall = against_its_past(case, &failures, error);
+            let overall = against_its_past(context, &failures, error);
             let streams: Vec<&[&DataPoint]> = failures.chunk_by(|a, b| a.operation == b.operation).collect();
             if streams.len() > 1 && !overall.iter().any(Candidate::is_alerting) {
-                found.extend(streams.into_iter().flat_map(|stream| against_its_past(case, stream, error)));
+                found.extend(streams.into_iter().flat_map(|stream| against_its_past(context, stream, error)));
             }
             found.extend(overall);
         }
@@ -39,30 +39,30 @@ pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
 }
 
 /// The candidates for one caller's `failures` with one `error`, where they rose far above their own past.
-fn against_its_past(case: &Case, failures: &[&DataPoint], error: Sym) -> Vec<Candidate> {
-    let traffic = case.traffic;
-    let thresholds = case.thresholds;
-    if !case.could_matter(failures.iter().copied(), thresholds.min_failures) {
+fn against_its_past(context: &RuleContext, failures: &[&DataPoint], error: Sym) -> Vec<Candidate> {
+    let traffic = context.traffic;
+    let thresholds = context.thresholds;
+    if !context.could_matter(failures.iter().copied(), thresholds.min_failures) {
         return Vec::new();
     }
     let series = traffic.series(failures.iter().copied());
     let judge = |episode: &Episode| {
         let mut slice = narrow(traffic, failures, &episode.span);
-        if !is_news(case, failures[0].caller, &slice, error, episode) {
+        if !is_new_failure(context, failures[0].caller, &slice, error, episode) {
             return None;
         }
         slice.matchers.push((Dim::Error, error));
-        let candidate = case.candidate(Kind::Errors, DetectionRule::Errors, slice, episode);
-        Some(Suspect::new(case, failures, &series, &candidate).tried(SUPPRESSIONS))
+        let candidate = context.candidate(Kind::Errors, DetectionRule::Errors, slice, episode);
+        Some(Suspect::new(context, failures, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
-    let sensitivity = Sensitivity { factor: params::FAILING_FACTOR, ..thresholds.trouble_sensitivity() };
-    case.pick(&series.episodes(traffic.errors_known_from, sensitivity), thresholds.min_failures, judge)
+    let sensitivity = Sensitivity { factor: params::FAILING_FACTOR, ..thresholds.failure_sensitivity() };
+    context.select_candidates(&series.episodes(traffic.errors_known_from, sensitivity), thresholds.min_failures, judge)
 }
 
 /// Whether `error` became frequent and more likely for each call, and did not just grow with the traffic. A caller with
 /// no past must instead fail outright, and fast.
-fn is_news(case: &Case, caller: Sym, slice: &Slice, error: Sym, episode: &Episode) -> bool {
-    let traffic = case.traffic;
+fn is_new_failure(context: &RuleContext, caller: Sym, slice: &Slice, error: Sym, episode: &Episode) -> bool {
+    let traffic = context.traffic;
     let span = &episode.span;
     let past = &episode.baseline.past;
     let all = traffic.unthrottled(traffic.of_caller(caller));
@@ -76,7 +76,7 @@ fn is_news(case: &Case, caller: Sym, slice: &Slice, error: Sym, episode: &Episod
     let is_newcomer = error_share(&all, past).is_none();
     if is_newcomer {
         return error_share(&own, span) >= Some(params::FAILS_OUTRIGHT)
-            && episode.level >= case.thresholds.min_per_hour;
+            && episode.level >= context.thresholds.min_per_hour;
     }
     // A service that breaks may answer with several codes.
     let is_one_of_several = traffic.failed_share(&own, span) >= Some(params::LEAST_FAILING_SHARE)

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::detect::{kubernetes, params};
@@ -28,50 +28,51 @@ struct Overwrite<'a> {
 
 /// Writes can meet only if they are to one target in one place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Arena<'a> {
+struct WriteScope<'a> {
     target: &'a str,
     region: Sym,
     namespace: Sym,
 }
 
-/// The steady writers in one arena that have a rival there.
-type Contenders = Vec<Candidate>;
+/// The steady writers in one scope that have a rival there.
+type RivalWriters = Vec<Candidate>;
 
-/// A list of candidates for each case. The events of all accounts are looked up at once.
-pub fn candidates(cases: &[Case], operations: &Operations) -> Result<Vec<Vec<Candidate>>> {
-    let Some(first) = cases.first() else { return Ok(Vec::new()) };
+/// A list of candidates for each account. The events of all accounts are looked up at once.
+pub fn candidates(contexts: &[RuleContext], operations: &Operations) -> Result<Vec<Vec<Candidate>>> {
+    let Some(first) = contexts.first() else { return Ok(Vec::new()) };
     let overwrites = overwrites(first.traffic.facts, operations);
-    let arenas_by_case: Vec<Vec<Contenders>> = cases.par_iter().map(|case| contenders(case, &overwrites)).collect();
-    let ask = |writer: &Candidate| {
-        let traffic = &first.everywhere[writer.account];
+    let scopes_by_account: Vec<Vec<RivalWriters>> =
+        contexts.par_iter().map(|context| rival_writers(context, &overwrites)).collect();
+    let query_for = |writer: &Candidate| {
+        let traffic = &first.all_accounts[writer.account];
         CallQuery::busiest_hour(traffic, &writer.slice.points(traffic), writer.span())
     };
-    let asks: Vec<CallQuery> = arenas_by_case.iter().flatten().flatten().map(ask).collect();
-    let mut answers = first.lookup.samples(&asks)?.into_iter().zip(&asks);
+    let queries: Vec<CallQuery> = scopes_by_account.iter().flatten().flatten().map(query_for).collect();
+    let mut answers = first.lookup.samples(&queries)?.into_iter().zip(&queries);
 
-    let mut by_case = Vec::new();
-    for arenas in arenas_by_case {
+    let mut by_account = Vec::new();
+    for scopes in scopes_by_account {
         let mut found = Vec::new();
-        for in_arena in arenas {
-            found.extend(fighters(in_arena, &mut answers, &overwrites));
+        for in_scope in scopes {
+            found.extend(confirm_fights(in_scope, &mut answers, &overwrites));
         }
-        by_case.push(found);
+        by_account.push(found);
     }
-    Ok(by_case)
+    Ok(by_account)
 }
 
-/// The contenders whose events show a fight. Takes one of `answers` for each contender.
-fn fighters<'q>(
-    contenders: Contenders,
+/// The `rivals` whose events show a fight. Takes one of `answers` for each writer.
+fn confirm_fights<'q>(
+    rivals: RivalWriters,
     answers: &mut impl Iterator<Item = (Samples, &'q CallQuery)>,
     overwrites: &Map<Sym, Overwrite>,
 ) -> Vec<Candidate> {
     let mut writers: Vec<Writer> = Vec::new();
-    for (candidate, (samples, ask)) in contenders.into_iter().zip(answers) {
+    for (candidate, (samples, query)) in rivals.into_iter().zip(answers) {
         let is_by_object = overwrites[&candidate.slice.operation()].is_by_object;
-        writers.push(Writer { candidate, samples, hours: ask.during.hours(), is_by_object });
+        writers.push(Writer { candidate, samples, hours: query.during.hours(), is_by_object });
     }
-    writers.iter().filter_map(|writer| writer.as_fighter(&writers)).collect()
+    writers.iter().filter_map(|writer| writer.fight_candidate(&writers)).collect()
 }
 
 /// The operations in the data that can overwrite another caller's write, each with what it writes to.
@@ -94,37 +95,37 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
     overwrites
 }
 
-/// For each arena that several callers write to, the steady writers that are at work there at the same time as another.
-fn contenders(case: &Case, overwrites: &Map<Sym, Overwrite>) -> Vec<Contenders> {
-    let traffic = case.traffic;
-    let mut writes: BTreeMap<Arena, BTreeMap<Sym, Vec<&DataPoint>>> = BTreeMap::new();
+/// For each scope that several callers write to, the steady writers that are active there at the same time as another.
+fn rival_writers(context: &RuleContext, overwrites: &Map<Sym, Overwrite>) -> Vec<RivalWriters> {
+    let traffic = context.traffic;
+    let mut writes: BTreeMap<WriteScope, BTreeMap<Sym, Vec<&DataPoint>>> = BTreeMap::new();
     for stream in traffic.callers().flat_map(Traffic::streams) {
         let Some(Overwrite { target, .. }) = overwrites.get(&stream[0].operation) else { continue };
         for point in stream.iter().filter(|point| traffic.label_set(point).outcome() == Outcome::Ok) {
             let label_set = traffic.label_set(point);
-            let arena = Arena { target, region: label_set[Dim::Region], namespace: label_set[Dim::Namespace] };
-            writes.entry(arena).or_default().entry(point.caller).or_default().push(point);
+            let scope = WriteScope { target, region: label_set[Dim::Region], namespace: label_set[Dim::Namespace] };
+            writes.entry(scope).or_default().entry(point.caller).or_default().push(point);
         }
     }
     let with_rivals = |by_caller: BTreeMap<Sym, Vec<&DataPoint>>| {
-        let all: Vec<Candidate> = by_caller.values().flat_map(|points| steady_writers(case, points)).collect();
+        let all: Vec<Candidate> = by_caller.values().flat_map(|points| steady_writers(context, points)).collect();
         all.iter().filter(|writer| all.iter().any(|other| are_rivals(writer, other))).cloned().collect()
     };
     writes.into_values().filter(|by_caller| by_caller.len() > 1).map(with_rivals).collect()
 }
 
 /// A candidate for a plateau in one caller's `writes`. Whether it is a fight is decided later.
-fn steady_writers(case: &Case, writes: &[&DataPoint]) -> Vec<Candidate> {
-    let traffic = case.traffic;
-    let thresholds = case.thresholds;
-    if !case.could_matter(writes.iter().copied(), thresholds.min_failures) {
+fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate> {
+    let traffic = context.traffic;
+    let thresholds = context.thresholds;
+    if !context.could_matter(writes.iter().copied(), thresholds.min_failures) {
         return Vec::new();
     }
     let series = traffic.series(writes.iter().copied());
     let mut episodes = series.episodes_above(params::STEADY_WRITES_PER_HOUR, 0.0);
-    episodes.retain(|episode| episode.held > 0);
-    // A writer that was at work already is dated from its step up.
-    for step in series.episodes(0, thresholds.sensitivity()).into_iter().filter(|step| step.held > 0) {
+    episodes.retain(Episode::has_plateau);
+    // A writer that was active already is dated from its step up.
+    for step in series.episodes(0, thresholds.sensitivity()).into_iter().filter(Episode::has_plateau) {
         let contains_step =
             |steady: &&mut Episode| steady.span.start < step.span.start && steady.span.end == step.span.end;
         if let Some(steady) = episodes.iter_mut().find(contains_step) {
@@ -134,10 +135,10 @@ fn steady_writers(case: &Case, writes: &[&DataPoint]) -> Vec<Candidate> {
     let judge = |episode: &Episode| {
         let label_sets = Some(writes.iter().map(|point| point.label_set).collect());
         let slice = Slice { label_sets, ..Slice::of_caller(traffic, writes, &episode.span) };
-        let candidate = case.candidate(Kind::Runaway, DetectionRule::Fight, slice, episode);
-        Some(Suspect::new(case, writes, &series, &candidate).tried(SUPPRESSIONS))
+        let candidate = context.candidate(Kind::Runaway, DetectionRule::Fight, slice, episode);
+        Some(Suspect::new(context, writes, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
-    case.pick(&episodes, thresholds.min_failures, judge)
+    context.select_candidates(&episodes, thresholds.min_failures, judge)
 }
 
 fn are_rivals(a: &Candidate, b: &Candidate) -> bool {
@@ -169,7 +170,7 @@ impl Writer {
     }
 
     /// The writer's candidate, if most of its writes are to objects that a rival keeps writing too.
-    fn as_fighter(&self, all: &[Writer]) -> Option<Candidate> {
+    fn fight_candidate(&self, all: &[Writer]) -> Option<Candidate> {
         let rivals: Vec<&Writer> = all.iter().filter(|other| self.disagrees_with(other)).collect();
         let is_contested =
             |object: &str| self.keeps_rewriting(object) && rivals.iter().any(|rival| rival.keeps_rewriting(object));

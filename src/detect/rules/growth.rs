@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::narrow::narrow;
 use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
@@ -26,39 +26,40 @@ enum Part {
     Region(Sym),
     /// A member's past starts with the interval of its first call.
     Member {
-        born: usize,
+        first_active: usize,
     },
 }
 
-pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
-    let callers = case.traffic.callers().filter(|points| case.could_matter(*points, case.thresholds.min_calls));
-    Ok(callers.flat_map(|points| of_caller(case, points)).collect())
+pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let callers =
+        context.traffic.callers().filter(|points| context.could_matter(*points, context.thresholds.min_calls));
+    Ok(callers.flat_map(|points| of_caller(context, points)).collect())
 }
 
 /// The candidates among one caller's `points`. Each operation is tried as a whole, by region and by member.
-fn of_caller(case: &Case, points: &[DataPoint]) -> Vec<Candidate> {
+fn of_caller(context: &RuleContext, points: &[DataPoint]) -> Vec<Candidate> {
     let mut found = Vec::new();
-    let floor = case.thresholds.sensitivity().floor;
-    for stream in Traffic::streams(points).filter(|stream| case.could_run_away(stream, floor)) {
-        let unthrottled = case.traffic.unthrottled(stream);
-        let overall = against_its_past(case, &unthrottled, Part::Whole);
+    let floor = context.thresholds.sensitivity().floor;
+    for stream in Traffic::streams(points).filter(|stream| context.could_run_away(stream, floor)) {
+        let unthrottled = context.traffic.unthrottled(stream);
+        let overall = against_its_past(context, &unthrottled, Part::Whole);
         if !overall.iter().any(Candidate::is_alerting) {
-            found.extend(by_region(case, &unthrottled));
+            found.extend(by_region(context, &unthrottled));
         }
         found.extend(overall);
-        found.extend(by_member(case, &unthrottled));
+        found.extend(by_member(context, &unthrottled));
     }
     // A loop over many operations may be small in each.
     let has_several_operations = Traffic::streams(points).nth(1).is_some();
     if has_several_operations && !found.iter().any(Candidate::is_alerting) {
-        found.extend(against_its_past(case, &case.traffic.unthrottled(points), Part::Whole));
+        found.extend(against_its_past(context, &context.traffic.unthrottled(points), Part::Whole));
     }
     found
 }
 
 /// Tries each region's calls alone, since a small region's loop hardly shows beside a large region.
-fn by_region(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
-    let region_of = |point: &DataPoint| case.traffic.label_set(point)[Dim::Region];
+fn by_region(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
+    let region_of = |point: &DataPoint| context.traffic.label_set(point)[Dim::Region];
     if stream.iter().all(|point| region_of(point) == region_of(stream[0])) {
         return Vec::new();
     }
@@ -66,27 +67,27 @@ fn by_region(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
     for point in stream {
         regions.entry(region_of(point)).or_default().push(point);
     }
-    let found = regions.iter().flat_map(|(region, points)| against_its_past(case, points, Part::Region(*region)));
+    let found = regions.iter().flat_map(|(region, points)| against_its_past(context, points, Part::Region(*region)));
     // Starting up in a new region, where no calls were expected, is no loop.
     found.filter(|candidate| candidate.episode.expected > 0.0).collect()
 }
 
 /// Tries each member's calls alone, since one member's rise may hardly show in the caller's total. A member too young
 /// to have a past is left to `peers`.
-fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
-    let timeline = &case.traffic.timeline;
-    let least = case.thresholds.min_calls;
-    let members = case.traffic.members(stream.iter().copied());
+fn by_member(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
+    let timeline = &context.traffic.timeline;
+    let least = context.thresholds.min_calls;
+    let members = context.traffic.members(stream.iter().copied());
     if members.len() <= 1 {
         return Vec::new();
     }
     let mut found = Vec::new();
     for member in members.iter().filter(|member| member.calls >= least) {
-        let born = member.life.start;
+        let first_active = member.life.start;
         // A member has a past once it has lived for a day, or for half of the data up to `end`.
-        let has_past = |end: usize| timeline.length(&(born..end)) >= DAY.min(timeline.length(&(0..end)) / 2);
-        if has_past(member.life.end) && case.could_matter(member.points.iter().copied(), least) {
-            let candidates = against_its_past(case, &member.points, Part::Member { born }).into_iter();
+        let has_past = |end: usize| timeline.length(&(first_active..end)) >= DAY.min(timeline.length(&(0..end)) / 2);
+        if has_past(member.life.end) && context.could_matter(member.points.iter().copied(), least) {
+            let candidates = against_its_past(context, &member.points, Part::Member { first_active }).into_iter();
             found.extend(candidates.filter(|candidate| has_past(candidate.episode.baseline.past.end)));
         }
     }
@@ -96,26 +97,27 @@ fn by_member(case: &Case, stream: &[&DataPoint]) -> Vec<Candidate> {
 }
 
 /// The candidates for the episodes in which `points` rose far above their own past.
-fn against_its_past(case: &Case, points: &[&DataPoint], part: Part) -> Vec<Candidate> {
-    let series = case.traffic.series(points.iter().copied());
+fn against_its_past(context: &RuleContext, points: &[&DataPoint], part: Part) -> Vec<Candidate> {
+    let series = context.traffic.series(points.iter().copied());
     let judge = |episode: &Episode| {
-        let mut slice = narrow(case.traffic, points, &episode.span);
+        let mut slice = narrow(context.traffic, points, &episode.span);
         if let Part::Region(region) = part {
             slice.matchers.push((Dim::Region, region));
         }
-        let candidate = case.candidate(Kind::Runaway, DetectionRule::Growth, slice, episode);
-        let mut candidate = Suspect::new(case, points, &series, &candidate).tried(SUPPRESSIONS);
+        let candidate = context.candidate(Kind::Runaway, DetectionRule::Growth, slice, episode);
+        let mut candidate = Suspect::new(context, points, &series, &candidate).apply_suppressions(SUPPRESSIONS);
         // A scale-out that goes this far is a finding after all.
-        if episode.score >= params::RUNAWAY_SCALE_OUT && episode.excess() >= case.thresholds.min_calls {
+        if episode.score >= params::RUNAWAY_SCALE_OUT && episode.excess() >= context.thresholds.min_calls {
             blame_the_fleet(&mut candidate);
         }
         Some(candidate)
     };
     let past_from = match part {
-        Part::Member { born } => born,
+        Part::Member { first_active } => first_active,
         Part::Whole | Part::Region(_) => 0,
     };
-    case.pick(&series.episodes(past_from, case.thresholds.sensitivity()), case.thresholds.min_calls, judge)
+    let episodes = series.episodes(past_from, context.thresholds.sensitivity());
+    context.select_candidates(&episodes, context.thresholds.min_calls, judge)
 }
 
 /// Turns a suppressed scale-out into a finding about the fleet as a whole.

@@ -5,14 +5,14 @@ use anyhow::Result;
 use super::growth;
 use crate::caller::HIDDEN;
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::narrow::narrow;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::detect::{params, victims};
 use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Kind, Sym};
-use crate::series::params::{FINEST, LEAST_PAST};
+use crate::series::params::{FINEST_SCALE, LEAST_BASELINE_INTERVALS};
 use crate::series::{Baseline, Episode, Series, Span, overlap};
 use crate::traffic::{DataPoint, ServiceRegion, Slice, Traffic};
 
@@ -22,12 +22,13 @@ pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, OldNews, Brief, Smal
 pub const SUPPRESSIONS_WITH_VICTIMS: &[Suppression] = &[Schedule, Habit, OldNews, Small];
 
 /// One service in one region.
-struct Contest<'a> {
-    case: &'a Case<'a>,
-    place: ServiceRegion,
+struct ThrottledService<'a> {
+    context: &'a RuleContext<'a>,
+    service_region: ServiceRegion,
     /// Everyone's attempts, by caller.
     points: &'a [DataPoint],
     throttled: Vec<&'a DataPoint>,
+    /// Of the throttled calls.
     series: Series,
 }
 
@@ -40,71 +41,73 @@ struct CallerRise<'c> {
     is_to_blame: bool,
 }
 
-pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
-    let traffic = case.traffic;
-    let sensitivity = case.thresholds.trouble_sensitivity();
+pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let traffic = context.traffic;
+    let sensitivity = context.thresholds.failure_sensitivity();
     let mut found = Vec::new();
-    for (place, bucket) in &traffic.throttled_buckets {
+    for (service_region, bucket) in &traffic.throttled_buckets {
         let throttled: Vec<&DataPoint> = bucket.points.iter().filter(|point| !traffic.is_unthrottled(point)).collect();
         let series = traffic.series(throttled.iter().copied());
         let mut episodes = series.episodes_above(sensitivity.floor, 0.0);
         // An episode that has a past is judged against that past, and not against the floor.
-        episodes.retain(|episode| episode.span.start < traffic.errors_known_from + LEAST_PAST);
+        episodes.retain(|episode| episode.span.start < traffic.errors_known_from + LEAST_BASELINE_INTERVALS);
         episodes.extend(series.episodes(traffic.errors_known_from, sensitivity));
-        let contest = Contest { case, place: *place, points: &bucket.points, throttled, series };
-        found.extend(case.pick(&episodes, case.thresholds.min_failures, |episode| contest.judge(episode)));
+        let service =
+            ThrottledService { context, service_region: *service_region, points: &bucket.points, throttled, series };
+        let judge = |episode: &Episode| service.judge(episode);
+        found.extend(context.select_candidates(&episodes, context.thresholds.min_failures, judge));
     }
     Ok(found)
 }
 
-impl Contest<'_> {
+impl ThrottledService<'_> {
     /// The candidate for an episode of throttling, if it is serious. It blames a caller that rose as it began, or else
     /// one that throttles only itself, or else nobody.
     fn judge(&self, episode: &Episode) -> Option<Candidate> {
-        let case = self.case;
-        let traffic = self.case.traffic;
+        let context = self.context;
+        let traffic = self.context.traffic;
         let by_operation = traffic.split(self.throttled.iter().copied(), &episode.span, Dim::Operation);
         let operations: Vec<Sym> = by_operation.into_iter().map(|(operation, _)| operation).collect();
-        let contested: Vec<DataPoint> =
+        let attempts: Vec<DataPoint> =
             self.points.iter().copied().filter(|it| operations.contains(&it.operation)).collect();
-        if !self.is_serious(&contested, episode) {
+        if !self.is_serious(&attempts, episode) {
             return None;
         }
         let slice = Slice {
-            matchers: vec![(Dim::Service, self.place.service), (Dim::Region, self.place.region)],
+            matchers: vec![(Dim::Service, self.service_region.service), (Dim::Region, self.service_region.region)],
             operations,
             label_sets: Some(self.throttled.iter().map(|point| point.label_set).collect()),
             is_release: false,
         };
-        let candidate = case.candidate(Kind::Throttling, DetectionRule::Harm, slice, episode);
-        let throttling = Suspect::new(case, &self.throttled, &self.series, &candidate);
+        let candidate = context.candidate(Kind::Throttling, DetectionRule::Harm, slice, episode);
+        let throttling = Suspect::new(context, &self.throttled, &self.series, &candidate);
 
         // Whoever rose on the throttled operations themselves comes before one that only shares their service.
-        let on_operations = risers(case, &contested, episode);
-        let on_service = risers(case, self.points, episode);
-        if let Some(culprit) = on_operations.iter().chain(&on_service).find(|riser| riser.is_to_blame) {
+        let on_operations = caller_rises(context, &attempts, episode);
+        let on_service = caller_rises(context, self.points, episode);
+        if let Some(culprit) = on_operations.iter().chain(&on_service).find(|rise| rise.is_to_blame) {
             return Some(blame(&throttling, culprit));
         }
-        if let Some(caller) = self.throttles_only_itself(&contested, episode) {
+        if let Some(caller) = self.throttles_only_itself(&attempts, episode) {
             let mut own = candidate.clone();
             own.slice.matchers.push((Dim::Caller, caller));
-            return Some(Suspect::new(case, &self.throttled, &self.series, &own).tried(SUPPRESSIONS));
+            return Some(Suspect::new(context, &self.throttled, &self.series, &own).apply_suppressions(SUPPRESSIONS));
         }
-        let mut unexplained = throttling.tried(SUPPRESSIONS);
-        if let Some(riser) = on_operations.first()
-            && riser.unthrottled_rise >= case.thresholds.min_per_hour
+        let mut unexplained = throttling.apply_suppressions(SUPPRESSIONS);
+        if let Some(rise) = on_operations.first()
+            && rise.unthrottled_rise >= context.thresholds.min_per_hour
         {
-            unexplained.figures.grew_most = Some((traffic.facts.show(riser.points[0].caller), riser.unthrottled_rise));
+            unexplained.figures.grew_most = Some((traffic.facts.show(rise.points[0].caller), rise.unthrottled_rise));
         }
         Some(unexplained)
     }
 
     /// The caller that makes most of the attempts, if no other is newly throttled. It drains the bucket, so it is no
     /// victim.
-    fn throttles_only_itself(&self, contested: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> Option<Sym> {
-        let traffic = self.case.traffic;
-        let (main, calls) = *traffic.split(contested, span, Dim::Caller).first()?;
-        let makes_most = calls * 2.0 > Traffic::calls(contested, span);
+    fn throttles_only_itself(&self, attempts: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> Option<Sym> {
+        let traffic = self.context.traffic;
+        let (main, calls) = *traffic.split(attempts, span, Dim::Caller).first()?;
+        let makes_most = calls * 2.0 > Traffic::calls(attempts, span);
         if !makes_most || traffic.facts.name(main) == HIDDEN {
             return None;
         }
@@ -114,34 +117,34 @@ impl Contest<'_> {
             return None;
         }
         // If far fewer of its calls get through than did, the limit has fallen or the load is not in the logs.
-        let unthrottled = traffic.series(traffic.unthrottled(contested.iter().filter(|point| point.caller == main)));
+        let unthrottled = traffic.series(traffic.unthrottled(attempts.iter().filter(|point| point.caller == main)));
         let gets_through_as_before =
             unthrottled.rate(span) >= params::STILL_UNTHROTTLED * unthrottled.rate(&baseline.past);
         gets_through_as_before.then_some(main)
     }
 
     /// Whether throttles are a real part of the attempts at the operations concerned.
-    fn is_serious(&self, contested: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> bool {
-        let traffic = self.case.traffic;
-        let contested = Vec::from_iter(contested);
+    fn is_serious(&self, attempts: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> bool {
+        let traffic = self.context.traffic;
+        let attempts = Vec::from_iter(attempts);
         if baseline.past.is_empty() {
-            return traffic.throttled_share(&contested, span) >= Some(params::HEAVY_THROTTLING);
+            return traffic.throttled_share(&attempts, span) >= Some(params::HEAVY_THROTTLING);
         }
         // A hog that is never throttled would dilute everyone's share, so each caller's is taken apart.
-        victims::newly_throttled(traffic, &contested, span, &baseline.past).is_some()
+        victims::newly_throttled(traffic, &attempts, span, &baseline.past).is_some()
     }
 }
 
 /// How each caller's calls changed as the throttling began, the largest rise first. The rise is in unthrottled calls,
 /// since retries raise a victim's attempts too.
-fn risers<'c>(case: &Case, points: &'c [DataPoint], throttling: &Episode) -> Vec<CallerRise<'c>> {
-    let traffic = case.traffic;
-    let timeline = &case.traffic.timeline;
+fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: &Episode) -> Vec<CallerRise<'c>> {
+    let traffic = context.traffic;
+    let timeline = &context.traffic.timeline;
     let span = &throttling.span;
     // The first interval may hold only a moment of it.
-    let opening = overlap(span, &(span.start..timeline.after(span.start + 1, FINEST).end));
+    let opening = overlap(span, &(span.start..timeline.after(span.start + 1, FINEST_SCALE).end));
     let all_unthrottled = traffic.series(traffic.unthrottled(points)).rate(&opening);
-    let mut risers = Vec::new();
+    let mut rises = Vec::new();
     for points in points.chunk_by(|a, b| a.caller == b.caller) {
         if traffic.name(&points[0], Dim::Caller) == HIDDEN {
             continue;
@@ -151,14 +154,14 @@ fn risers<'c>(case: &Case, points: &'c [DataPoint], throttling: &Episode) -> Vec
         let Some(baseline) = Baseline::fit(&unthrottled, throttling.baseline.past.clone()) else { continue };
         let usual_rate = unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
         let unthrottled_rise = unthrottled.rate(&opening) - usual_rate;
-        let clear_threshold = case.thresholds.sensitivity().clear_threshold(baseline.p95);
+        let clear_threshold = context.thresholds.sensitivity().clear_threshold(baseline.p95);
         let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= clear_threshold;
-        let rose_enough = unthrottled_rise >= params::LEAST_PRESSURE * all_unthrottled;
+        let rose_enough = unthrottled_rise >= params::LEAST_SHARE_OF_BUCKET * all_unthrottled;
         let is_to_blame = rose_at_once && stayed_above(&attempts, clear_threshold, span) && rose_enough;
-        risers.push(CallerRise { points, baseline, unthrottled_rise, is_to_blame });
+        rises.push(CallerRise { points, baseline, unthrottled_rise, is_to_blame });
     }
-    risers.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
-    risers
+    rises.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
+    rises
 }
 
 /// Whether a caller's `attempts` stayed at `rate` for at least half of the `throttling`, or until shortly before its
@@ -173,8 +176,8 @@ fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
 
 /// Turns the throttling into a candidate about the caller that caused it.
 fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise) -> Candidate {
-    let case = throttling.case;
-    let traffic = throttling.case.traffic;
+    let context = throttling.context;
+    let traffic = throttling.context.traffic;
     let whole = throttling.candidate.span();
     let series = traffic.series(*points);
     let slice = narrow(traffic, &Vec::from_iter(*points), whole);
@@ -189,16 +192,16 @@ fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise)
         span: span.clone(),
         ..throttling.candidate.episode.clone()
     };
-    let candidate = case.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode);
+    let candidate = context.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode);
     let unthrottled = traffic.unthrottled(*points);
-    let culprit = Suspect::new(case, &unthrottled, &series, &candidate);
+    let culprit = Suspect::new(context, &unthrottled, &series, &candidate);
     // If the caller only gained members, the fleet is blamed as a whole.
-    let mut blamed = culprit.tried(&[ScaleOut]);
+    let mut blamed = culprit.apply_suppressions(&[ScaleOut]);
     growth::blame_the_fleet(&mut blamed);
 
-    let is_momentary = traffic.timeline.length(&span) < FINEST;
+    let is_momentary = traffic.timeline.length(&span) < FINEST_SCALE;
     let has_victims = !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty();
-    // Only a culprit that has no victims, and is no fleet, can be excused as ordinary growth.
+    // Only a culprit that has no victims, and is no fleet, can be suppressed as ordinary growth.
     blamed.suppression = if has_victims {
         throttling.suppression(SUPPRESSIONS_WITH_VICTIMS)
     } else if blamed.kind == Kind::Fleet {

@@ -4,58 +4,58 @@ use anyhow::Result;
 
 use crate::capacity::{BucketUse, Limits, in_use};
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::params;
 use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Kind, Set, Sym};
 use crate::series::Episode;
 use crate::traffic::Slice;
 
-/// A candidate for each bucket that is nearly full or soon will be. A bucket is left out if one of `raised`, the
+/// A candidate for each bucket that is nearly full or soon will be. A bucket is left out if one of `existing`, the
 /// account's other candidates, already alerts on its main operation.
 pub fn candidates<'a, 'r>(
-    case: &Case<'a>,
+    context: &RuleContext<'a>,
     limits: &'a Limits,
-    raised: impl Iterator<Item = &'r Candidate>,
+    existing: impl Iterator<Item = &'r Candidate>,
 ) -> Result<Vec<(Candidate, BucketUse<'a>)>> {
-    let about_calls = raised.filter(|candidate| candidate.is_alerting() && candidate.kind != Kind::Silence);
+    let about_calls = existing.filter(|candidate| candidate.is_alerting() && candidate.kind != Kind::Silence);
     let reported: Set<Sym> = about_calls.flat_map(|candidate| candidate.slice.operations.iter().copied()).collect();
-    let is_wanted = |bucket: &BucketUse| is_worth_a_look(case, bucket, &reported);
-    let buckets = in_use(case.traffic, limits, case.lookup, is_wanted)?;
-    let near = buckets.into_iter().filter(|bucket| is_near(case, bucket));
-    Ok(near.map(|bucket| (candidate(case, &bucket), bucket)).collect())
+    let is_wanted = |bucket: &BucketUse| is_worth_measuring(context, bucket, &reported);
+    let buckets = in_use(context.traffic, limits, context.lookup, is_wanted)?;
+    let near = buckets.into_iter().filter(|bucket| is_near(context, bucket));
+    Ok(near.map(|bucket| (candidate(context, &bucket), bucket)).collect())
 }
 
-fn is_near(case: &Case, bucket: &BucketUse) -> bool {
-    bucket.used() >= Some(case.thresholds.nearly_full)
+fn is_near(context: &RuleContext, bucket: &BucketUse) -> bool {
+    bucket.used() >= Some(context.thresholds.nearly_full)
         || bucket.full_at().is_some_and(|at| at - bucket.present() <= params::LIMIT_IS_SOON)
 }
 
 /// Whether a bucket has enough data, is near its limit or throttled, and is not covered already. `reported` are the
 /// operations that other candidates alert on.
-fn is_worth_a_look(case: &Case, bucket: &BucketUse, reported: &Set<Sym>) -> bool {
-    let traffic = case.traffic;
-    let has_enough_data = bucket.attempts.calls(&bucket.day) >= case.thresholds.min_calls
+fn is_worth_measuring(context: &RuleContext, bucket: &BucketUse, reported: &Set<Sym>) -> bool {
+    let traffic = context.traffic;
+    let has_enough_data = bucket.attempts.calls(&bucket.day) >= context.thresholds.min_calls
         && traffic.timeline.length(&bucket.day) >= params::LEAST_TIME_FOR_LIMIT;
     if !has_enough_data {
         return false;
     }
-    let is_strained = is_near(case, bucket) || bucket.throttled() >= case.thresholds.min_failures;
+    let is_strained = is_near(context, bucket) || bucket.throttled() >= context.thresholds.min_failures;
     if !is_strained {
         return false;
     }
-    let main_operation = traffic.main(bucket.points.iter().copied(), &bucket.busiest, Dim::Operation);
+    let main_operation = traffic.top_value(bucket.points.iter().copied(), &bucket.busiest, Dim::Operation);
     !reported.contains(&main_operation)
 }
 
-fn candidate(case: &Case, bucket: &BucketUse) -> Candidate {
+fn candidate(context: &RuleContext, bucket: &BucketUse) -> Candidate {
     let slice = Slice {
         matchers: Vec::new(),
         label_sets: Some(bucket.points.iter().map(|point| point.label_set).collect()),
-        ..Slice::of_caller(case.traffic, &bucket.points, &bucket.day)
+        ..Slice::of_caller(context.traffic, &bucket.points, &bucket.day)
     };
     let calls = bucket.attempts.calls(&bucket.day);
     let episode = Episode { calls, span: bucket.day.clone(), ongoing: true, ..Episode::default() };
-    let candidate = case.candidate(Kind::Limit, DetectionRule::Limit, slice, &episode);
-    Candidate { severity: case.thresholds.limit_severity, has_onset: false, ..candidate }
+    let candidate = context.candidate(Kind::Limit, DetectionRule::Limit, slice, &episode);
+    Candidate { severity: context.thresholds.limit_severity, has_onset: false, ..candidate }
 }

@@ -16,9 +16,9 @@ pub mod waste;
 use anyhow::Result;
 
 use super::candidate::Candidate;
-use super::case::Case;
+use super::context::RuleContext;
 
-type Rule = fn(&Case) -> Result<Vec<Candidate>>;
+type Rule = fn(&RuleContext) -> Result<Vec<Candidate>>;
 
 /// The rules that find incidents in one account. Fights are looked for in all accounts at once. Budgets, limits and
 /// waste are levels, and are judged once the incidents are known.
@@ -27,13 +27,13 @@ const RULES: [Rule; 9] = [
     peers::candidates,
     dominance::candidates,
     errors::candidates,
-    denied::refused,
-    denied::retrying,
+    denied::denials,
+    denied::retry_loops,
     silence::candidates,
     harm::candidates,
     stuck_namespace::candidates,
 ];
 
-pub fn apply_all(case: &Case) -> Result<Vec<Candidate>> {
-    Ok(RULES.iter().map(|rule| rule(case)).collect::<Result<Vec<_>>>()?.concat())
+pub fn apply_all(context: &RuleContext) -> Result<Vec<Candidate>> {
+    Ok(RULES.iter().map(|rule| rule(context)).collect::<Result<Vec<_>>>()?.concat())
 }

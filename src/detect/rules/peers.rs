@@ -1,4 +1,4 @@
-//! One copy far above its siblings. It needs no past and no times, so it sees a runaway older than both.
+//! One member far above its peers. It needs no past and no times, so it sees a runaway older than both.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::narrow::narrow;
 use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
@@ -19,30 +19,30 @@ use crate::traffic::{DataPoint, Member, Traffic};
 
 pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Person, Brief, Small, BiggerMember];
 
-pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
-    let streams = case.traffic.callers().flat_map(Traffic::streams);
-    let fast_enough = streams.filter(|stream| case.could_run_away(stream, case.thresholds.min_per_hour));
-    Ok(fast_enough.flat_map(|stream| outliers(case, stream)).collect())
+pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let streams = context.traffic.callers().flat_map(Traffic::streams);
+    let fast_enough = streams.filter(|stream| context.could_run_away(stream, context.thresholds.min_per_hour));
+    Ok(fast_enough.flat_map(|stream| outliers(context, stream)).collect())
 }
 
 /// The candidates for the members that make one caller's calls of one operation far faster than its median member.
-fn outliers(case: &Case, stream: &[DataPoint]) -> Vec<Candidate> {
-    let traffic = case.traffic;
+fn outliers(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
+    let traffic = context.traffic;
     let members = &traffic.members(traffic.unthrottled(stream));
     if are_short_lived(traffic, stream, members) {
         return Vec::new();
     }
-    let threshold = case.thresholds.peer_factor * median(members.iter().map(|member| traffic.lifetime_rate(member)));
+    let threshold = context.thresholds.peer_factor * median(members.iter().map(|member| traffic.lifetime_rate(member)));
     let (high, ordinary): (Vec<&Member>, Vec<&Member>) =
         members.iter().partition(|member| traffic.lifetime_rate(member) >= threshold);
     if high.is_empty() {
         return Vec::new();
     }
     let mut culprits = culprits(traffic, &high, &ordinary);
-    culprits.retain(|copies| case.could_matter(points_of(copies), case.thresholds.min_calls));
+    culprits.retain(|culprit| context.could_matter(points_of(culprit), context.thresholds.min_calls));
     culprits.truncate(params::MOST_MEMBERS_JUDGED);
-    let fleet = Fleet { case, members, high: &high, threshold };
-    let mut found: Vec<Candidate> = culprits.iter().flat_map(|copies| fleet.judge(copies)).collect();
+    let fleet = Fleet { context, members, high: &high, threshold };
+    let mut found: Vec<Candidate> = culprits.iter().flat_map(|culprit| fleet.judge(culprit)).collect();
     // A runaway that takes a new session each hour is brief in each.
     if high.len() > 1 && !found.iter().any(Candidate::is_alerting) {
         found.extend(fleet.judge(&high).into_iter().filter(|whole| whole.is_alerting() && whole.episode.is_long()));
@@ -60,17 +60,18 @@ fn are_short_lived(traffic: &Traffic, stream: &[DataPoint], members: &[Member]) 
 /// Groups the `high` members into culprits, busiest first. Members are one culprit if they share a principal, an
 /// address or a session that no `ordinary` member has.
 fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]) -> Vec<Vec<&'m Member<'m>>> {
-    let taken: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
+    let ordinary_parts: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
     let mut by_name: BTreeMap<[&str; 3], Vec<&Member>> = BTreeMap::new();
     for member in high {
         let [principal, session, address] = member.key;
-        let telling = [principal, address, session].into_iter().find(|part| *part != 0 && !taken.contains(part));
-        // The telling part stands for the whole key, so that the copies which share it fall together.
-        let key = telling.map_or(member.key, |part| [part; 3]);
+        let distinctive =
+            [principal, address, session].into_iter().find(|part| *part != 0 && !ordinary_parts.contains(part));
+        // The distinctive part stands for the whole key, so that the members which share it fall together.
+        let key = distinctive.map_or(member.key, |part| [part; 3]);
         by_name.entry(key.map(|part| traffic.facts.name(part))).or_default().push(member);
     }
     let mut culprits: Vec<Vec<&Member>> = by_name.into_values().collect();
-    culprits.sort_by_key(|copies| Reverse(copies.iter().map(|copy| copy.calls).sum::<f64>() as u64));
+    culprits.sort_by_key(|culprit| Reverse(culprit.iter().map(|member| member.calls).sum::<f64>() as u64));
     culprits
 }
 
@@ -79,7 +80,7 @@ fn points_of<'c>(members: &[&Member<'c>]) -> Vec<&'c DataPoint> {
 }
 
 struct Fleet<'a> {
-    case: &'a Case<'a>,
+    context: &'a RuleContext<'a>,
     members: &'a [Member<'a>],
     /// The members at or above `threshold`.
     high: &'a [&'a Member<'a>],
@@ -87,29 +88,30 @@ struct Fleet<'a> {
 }
 
 impl Fleet<'_> {
-    /// The candidates for the times when `copies`, taken together as one culprit, ran far above the other members.
-    fn judge(&self, copies: &[&Member]) -> Vec<Candidate> {
-        let case = self.case;
-        let traffic = self.case.traffic;
-        let rates = self.rates_of_peers(copies);
+    /// The candidates for the times when the members of `culprit`, taken together, ran far above the others.
+    fn judge(&self, culprit: &[&Member]) -> Vec<Candidate> {
+        let context = self.context;
+        let traffic = self.context.traffic;
+        let rates = self.rates_of_peers(culprit);
         if rates.len() < params::FEWEST_PEERS {
             return Vec::new();
         }
         let margin = if rates.len() > params::FEWEST_PEERS { 1.0 } else { params::FEW_PEERS_MARGIN };
-        let peer_factor = margin * case.thresholds.peer_factor;
+        let peer_factor = margin * context.thresholds.peer_factor;
         let usual = median(rates.iter().copied());
         let threshold = self.runaway_threshold(&rates, usual, peer_factor);
 
-        let points = points_of(copies);
+        let points = points_of(culprit);
         // Big runs by any member are a precedent for this one.
-        let anyones = traffic.series(points_of(self.high));
+        let all_high = traffic.series(points_of(self.high));
         let judge = |episode: &Episode| {
             let slice = narrow(traffic, &points, &episode.span);
-            let candidate = case.candidate(Kind::Runaway, DetectionRule::Peers, slice, episode);
-            Some(Suspect { peer_factor, ..Suspect::new(case, &points, &anyones, &candidate) }.tried(SUPPRESSIONS))
+            let candidate = context.candidate(Kind::Runaway, DetectionRule::Peers, slice, episode);
+            let suspect = Suspect { peer_factor, ..Suspect::new(context, &points, &all_high, &candidate) };
+            Some(suspect.apply_suppressions(SUPPRESSIONS))
         };
         let episodes = traffic.series(points.iter().copied()).episodes_above(threshold, usual);
-        case.pick(&episodes, case.thresholds.min_calls, judge)
+        context.select_candidates(&episodes, context.thresholds.min_calls, judge)
     }
 
     /// The rate at which a member stands far above peers with these `rates`, whose median is `usual`.
@@ -117,16 +119,16 @@ impl Fleet<'_> {
         let busiest_ordinary = rates.iter().copied().filter(|rate| *rate < self.threshold).fold(0.0, f64::max);
         let factor_for_spread = (params::PEER_DEVIATIONS * log_spread(rates)).exp();
         let above_median = peer_factor.max(factor_for_spread) * usual;
-        above_median.max(params::CLEAR_GAP * busiest_ordinary).max(usual + self.case.thresholds.min_per_hour)
+        above_median.max(params::CLEAR_GAP * busiest_ordinary).max(usual + self.context.thresholds.min_per_hour)
     }
 
-    /// The rates of the other members, while these `copies` were at work.
-    fn rates_of_peers(&self, copies: &[&Member]) -> Vec<f64> {
-        let own: Set<MemberKey> = copies.iter().map(|member| member.key).collect();
-        let lives = copies.iter().map(|member| member.life.clone());
+    /// The rates of the other members, while those of `culprit` were active.
+    fn rates_of_peers(&self, culprit: &[&Member]) -> Vec<f64> {
+        let own: Set<MemberKey> = culprit.iter().map(|member| member.key).collect();
+        let lives = culprit.iter().map(|member| member.life.clone());
         let life = lives.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
         let is_peer = |member: &&Member| !own.contains(&member.key) && !overlap(&member.life, &life).is_empty();
-        let rates = self.members.iter().filter(is_peer).map(|peer| self.case.traffic.member_rate(peer, &life));
+        let rates = self.members.iter().filter(is_peer).map(|peer| self.context.traffic.member_rate(peer, &life));
         rates.filter(|rate| *rate > 0.0).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::detect::candidate::Candidate;
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::detect::{kubernetes, params};
@@ -16,44 +16,46 @@ use crate::traffic::{DataPoint, Slice, Traffic};
 
 pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Small];
 
-pub fn candidates(case: &Case) -> Result<Vec<Candidate>> {
-    let traffic = case.traffic;
+pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
+    let traffic = context.traffic;
     if !traffic.is_of(Provider::Kubernetes) {
         return Ok(Vec::new());
     }
-    let mut sweeps: BTreeMap<(Sym, Sym), Vec<&DataPoint>> = BTreeMap::new();
+    let mut deletions: BTreeMap<(Sym, Sym), Vec<&DataPoint>> = BTreeMap::new();
     let streams = traffic.callers().flat_map(Traffic::streams);
-    for point in streams.filter(|stream| kubernetes::is_sweep(traffic.facts.name(stream[0].operation))).flatten() {
+    let deleting = streams.filter(|stream| kubernetes::is_delete_collection(traffic.facts.name(stream[0].operation)));
+    for point in deleting.flatten() {
         let label_set = traffic.label_set(point);
         if label_set.outcome() == Outcome::Ok && label_set[Dim::Namespace] != 0 {
-            sweeps.entry((label_set[Dim::Namespace], point.caller)).or_default().push(point);
+            deletions.entry((label_set[Dim::Namespace], point.caller)).or_default().push(point);
         }
     }
-    Ok(sweeps.iter().flat_map(|((namespace, _), points)| examine(case, *namespace, points)).collect())
+    Ok(deletions.iter().flat_map(|((namespace, _), points)| examine(context, *namespace, points)).collect())
 }
 
-/// The candidates for one caller that keeps emptying `namespace` of many kinds of object. `sweeps` are its
+/// The candidates for one caller that keeps emptying `namespace` of many kinds of object. `deletions` are its
 /// `deletecollection` calls there.
-fn examine(case: &Case, namespace: Sym, sweeps: &[&DataPoint]) -> Vec<Candidate> {
-    let traffic = case.traffic;
-    let thresholds = case.thresholds;
-    if !case.could_matter(sweeps.iter().copied(), thresholds.min_failures) {
+fn examine(context: &RuleContext, namespace: Sym, deletions: &[&DataPoint]) -> Vec<Candidate> {
+    let traffic = context.traffic;
+    let thresholds = context.thresholds;
+    if !context.could_matter(deletions.iter().copied(), thresholds.min_failures) {
         return Vec::new();
     }
-    let series = traffic.series(sweeps.iter().copied());
+    let series = traffic.series(deletions.iter().copied());
     let mut episodes = series.episodes_above(thresholds.min_per_hour, 0.0);
-    episodes.retain(|episode| episode.held > 0);
+    episodes.retain(Episode::has_plateau);
     let judge = |episode: &Episode| {
-        if traffic.split(sweeps.iter().copied(), &episode.span, Dim::Operation).len() < params::KINDS_IN_A_SWEEP {
+        let kinds_deleted = traffic.split(deletions.iter().copied(), &episode.span, Dim::Operation).len();
+        if kinds_deleted < params::FEWEST_KINDS_DELETED {
             return None;
         }
-        let own = traffic.of_caller(sweeps[0].caller).iter();
+        let own = traffic.of_caller(deletions[0].caller).iter();
         let in_namespace: Vec<&DataPoint> =
             own.filter(|point| traffic.label_set(point)[Dim::Namespace] == namespace).collect();
         let mut slice = Slice::of_caller(traffic, &in_namespace, &episode.span);
         slice.matchers.push((Dim::Namespace, namespace));
-        let candidate = case.candidate(Kind::Runaway, DetectionRule::StuckNamespace, slice, episode);
-        Some(Suspect::new(case, sweeps, &series, &candidate).tried(SUPPRESSIONS))
+        let candidate = context.candidate(Kind::Runaway, DetectionRule::StuckNamespace, slice, episode);
+        Some(Suspect::new(context, deletions, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
-    case.pick(&episodes, thresholds.min_failures, judge)
+    context.select_candidates(&episodes, thresholds.min_failures, judge)
 }

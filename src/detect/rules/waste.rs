@@ -1,11 +1,11 @@
-//! Avoidable calls that matter. Listing them is cheap and an alarm is dear, so most do not.
+//! Avoidable calls that matter. Most are only listed, since an alert costs someone's time.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use crate::capacity::Limits;
 use crate::detect::candidate::{Candidate, Cause};
-use crate::detect::case::Case;
+use crate::detect::context::RuleContext;
 use crate::detect::params;
 use crate::detect::recovery::is_waste_gone;
 use crate::model::evidence::DetectionRule;
@@ -16,23 +16,28 @@ use crate::traffic::{Slice, Traffic};
 use crate::waste::WasteGroup;
 
 /// The causes for callers whose waste matters, given the `groups` of each account's last day. A caller that one of
-/// `raised` already blames has its waste noted there instead. Throttling that the waste explains is removed from
-/// `raised`.
-pub fn causes(cases: &[Case], groups: &[WasteGroup], limits: &Limits, raised: &mut Vec<Cause>) -> Vec<Cause> {
+/// `existing` already blames has its waste noted there instead. Throttling that the waste explains is removed from
+/// `existing`.
+pub fn causes(
+    contexts: &[RuleContext],
+    groups: &[WasteGroup],
+    limits: &Limits,
+    existing: &mut Vec<Cause>,
+) -> Vec<Cause> {
     let mut by_account: Map<Tenant, BTreeMap<Sym, Vec<&WasteGroup>>> = Map::default();
     for group in groups.iter().filter(|group| !group.key.is_suspected) {
         by_account.entry(group.key.tenant).or_default().entry(group.key.caller).or_default().push(group);
     }
     let mut found = Vec::new();
-    for case in cases {
-        let Some(by_caller) = by_account.get(&case.traffic.tenant()) else { continue };
-        let day = LastDay::new(case, limits);
+    for context in contexts {
+        let Some(by_caller) = by_account.get(&context.traffic.tenant()) else { continue };
+        let day = LastDay::new(context, limits);
         found.extend(by_caller.values().filter_map(|groups| day.candidate(groups)));
     }
-    found.retain(|candidate| !join_raised(candidate, raised));
+    found.retain(|candidate| !add_to_existing(candidate, existing));
     let is_explained = |part: &Candidate| found.iter().any(|wasteful| explains(wasteful, part));
-    raised.retain(|cause| !cause.iter().all(is_explained));
-    join_alike(cases, found)
+    existing.retain(|cause| !cause.iter().all(is_explained));
+    join_alike(contexts, found)
 }
 
 /// Whether `other` is throttling of the operation that `wasteful` wastes, and the avoidable calls are most of the load.
@@ -44,7 +49,7 @@ fn explains(wasteful: &Candidate, other: &Candidate) -> bool {
 }
 
 /// Adds the waste's impact to each warning that already blames its caller, and says whether there is any.
-fn join_raised(wasteful: &Candidate, raised: &mut [Cause]) -> bool {
+fn add_to_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
     let is_warning = |lead: &Candidate| lead.is_alerting() && lead.severity > Severity::Info;
     let blames_caller = |part: &&mut Candidate| {
         part.account == wasteful.account
@@ -52,18 +57,18 @@ fn join_raised(wasteful: &Candidate, raised: &mut [Cause]) -> bool {
             && part.is_counted()
             && !explains(wasteful, part)
     };
-    let mut is_raised = false;
-    for part in raised.iter_mut().filter(|cause| is_warning(&cause[0])).flatten().filter(blames_caller) {
+    let mut was_added = false;
+    for part in existing.iter_mut().filter(|cause| is_warning(&cause[0])).flatten().filter(blames_caller) {
         part.waste_impact = wasteful.waste_impact;
-        is_raised = true;
+        was_added = true;
     }
-    is_raised
+    was_added
 }
 
 /// Makes one cause of the candidates with the same caller and operation, the largest first. The same waste in many
 /// accounts takes one fix.
-fn join_alike(cases: &[Case], mut found: Vec<Candidate>) -> Vec<Cause> {
-    let Some(facts) = cases.first().map(|case| case.traffic.facts) else { return Vec::new() };
+fn join_alike(contexts: &[RuleContext], mut found: Vec<Candidate>) -> Vec<Cause> {
+    let Some(facts) = contexts.first().map(|context| context.traffic.facts) else { return Vec::new() };
     found.sort_by(|a, b| b.episode.level.total_cmp(&a.episode.level));
     let mut causes: BTreeMap<(&str, &str), Cause> = BTreeMap::new();
     for mut candidate in found {
@@ -114,7 +119,7 @@ struct ThrottledWaste {
 
 /// The last 24 hours of one account.
 struct LastDay<'a> {
-    case: &'a Case<'a>,
+    context: &'a RuleContext<'a>,
     limits: &'a Limits,
     span: Span,
     calls: f64,
@@ -123,8 +128,8 @@ struct LastDay<'a> {
 }
 
 impl<'a> LastDay<'a> {
-    fn new(case: &'a Case<'a>, limits: &'a Limits) -> LastDay<'a> {
-        let traffic = case.traffic;
+    fn new(context: &'a RuleContext<'a>, limits: &'a Limits) -> LastDay<'a> {
+        let traffic = context.traffic;
         let span = traffic.timeline.during(traffic.last_day());
         let mut by_operation: Map<[Sym; 2], Attempts> = Map::default();
         let recent =
@@ -135,7 +140,7 @@ impl<'a> LastDay<'a> {
             attempts.throttled += if traffic.is_unthrottled(point) { 0.0 } else { point.calls };
         }
         let calls = Traffic::calls(&traffic.points, &span);
-        let mut day = LastDay { case, limits, span, calls, throttles: Map::default() };
+        let mut day = LastDay { context, limits, span, calls, throttles: Map::default() };
         for ([operation, region], attempts) in by_operation {
             for throttle in day.throttles_of(operation, region) {
                 let sum = day.throttles.entry(throttle).or_default();
@@ -148,7 +153,7 @@ impl<'a> LastDay<'a> {
 
     /// The throttles that an operation's calls count towards: any documented limit that it shares, and its own.
     fn throttles_of(&self, operation: Sym, region: Sym) -> Vec<Throttle> {
-        let facts = self.case.traffic.facts;
+        let facts = self.context.traffic.facts;
         let mut throttles = Vec::new();
         for drain in self.limits.drained_by(facts, &LabelSet::of_operation(operation, region)) {
             if drain.is_shared {
@@ -162,7 +167,7 @@ impl<'a> LastDay<'a> {
     /// A candidate for one caller's `groups`, if its waste matters and has not stopped. The groups come with the most
     /// avoidable calls first.
     fn candidate(&self, groups: &[&WasteGroup]) -> Option<Candidate> {
-        let traffic = self.case.traffic;
+        let traffic = self.context.traffic;
         let (waste_impact, lead) = self
             .throttling(groups)
             .or_else(|| self.server_time(groups))
@@ -182,12 +187,12 @@ impl<'a> LastDay<'a> {
         }
         let calls = Traffic::calls(points, &self.span);
         let episode = Episode { span: self.span.clone(), calls, level, ongoing: true, ..Episode::default() };
-        let candidate = self.case.candidate(Kind::Waste, DetectionRule::Waste, slice, &episode);
+        let candidate = self.context.candidate(Kind::Waste, DetectionRule::Waste, slice, &episode);
         Some(Candidate { has_onset: false, waste_impact: Some(waste_impact), ..candidate })
     }
 
     fn is_frequent(&self, calls: f64, group: &WasteGroup) -> bool {
-        ratio(calls, group.logged_hours) > self.case.thresholds.min_per_hour
+        ratio(calls, group.logged_hours) > self.context.thresholds.min_per_hour
     }
 
     /// The impact of one caller's waste if it loads something that is being throttled, with the group most to blame.
@@ -235,7 +240,7 @@ impl<'a> LastDay<'a> {
 
     /// The impact of one caller's waste if it takes much of the server's time, with the group that takes most.
     fn server_time<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
-        if self.case.traffic.scope.is_filtered {
+        if self.context.traffic.scope.is_filtered {
             return None;
         }
         let lead = groups.iter().copied().max_by_key(|group| group.micros)?;
@@ -248,7 +253,7 @@ impl<'a> LastDay<'a> {
     /// The impact of one caller's waste if it is a large share of the account's calls, with the largest group.
     fn volume<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
         // Where only some calls were fetched, a share of them means nothing.
-        if self.case.traffic.scope.is_filtered {
+        if self.context.traffic.scope.is_filtered {
             return None;
         }
         let lead = *groups.first()?;
@@ -259,7 +264,7 @@ impl<'a> LastDay<'a> {
     }
 }
 
-/// The impact of one caller's waste if it costs enough, with the dearest group.
+/// The impact of one caller's waste if it costs enough, with the costliest group.
 fn cost<'g>(groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
     let lead = groups.iter().copied().max_by(|a, b| a.usd_per_month.total_cmp(&b.usd_per_month))?;
     let usd_per_month: f64 = groups.iter().map(|group| group.usd_per_month).sum();

@@ -4,7 +4,7 @@ use super::suspect::Suspect;
 use crate::detect::{aws, params};
 use crate::model::evidence::SuppressionReason;
 use crate::model::{DAY, Dim, HOUR, Kind, Window};
-use crate::series::params::FINEST;
+use crate::series::params::FINEST_SCALE;
 use crate::series::stats::median;
 use crate::series::{Baseline, Episode, Span};
 use crate::traffic::{DataPoint, Traffic};
@@ -27,11 +27,11 @@ pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
 
 /// The episode has lasted so long that it is probably meant.
 pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
-    let settle = suspect.case.thresholds.settle.0;
+    let settle = suspect.context.thresholds.settle.0;
     let time = suspect.candidate.time;
     let settles_after = match suspect.candidate.kind {
         Kind::Throttling if suspect.candidate.has_culprit() && !suspect.candidate.has_onset => {
-            params::LIVES_WITH_THROTTLING
+            params::SELF_THROTTLING_SETTLES
         }
         Kind::Errors | Kind::Throttling => 2 * settle,
         Kind::Silence => settle / 2,
@@ -44,7 +44,7 @@ pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
 /// Whether the episode is a better guide to normal than its past, which is empty or may be only a lull.
 fn is_most_of_what_is_known(suspect: &Suspect) -> bool {
     let Episode { baseline, span, .. } = suspect.episode();
-    let before = suspect.case.traffic.timeline.length(&(0..span.start));
+    let before = suspect.context.traffic.timeline.length(&(0..span.start));
     baseline.p95 == 0.0 || before * params::OUTLASTS_ITS_PAST < suspect.length()
 }
 
@@ -56,9 +56,9 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     }
     let growths = growths_of_others(suspect);
     let typical_growth = median(growths.iter().copied());
-    let is_busy = growths.len() >= params::FEWEST_POLLED && typical_growth >= params::BUSY_DAY;
+    let is_busy = growths.len() >= params::FEWEST_COMPARED && typical_growth >= params::BUSY_DAY;
 
-    let factor = suspect.case.thresholds.growth_factor;
+    let factor = suspect.context.thresholds.growth_factor;
     // With a day or more of past, the others' growth counts only up to `growth_factor`.
     let explained_growth = if length_of_past(suspect) < DAY { typical_growth } else { typical_growth.min(factor) };
     let own_growth = suspect.episode().level / suspect.episode().baseline.p95;
@@ -68,13 +68,13 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     (is_busy && is_explained).then_some(SuppressionReason::BusyDay { times })
 }
 
-/// For each other large caller that is at work during the episode, its rate as a multiple of its baseline.
+/// For each other large caller that is active during the episode, its rate as a multiple of its baseline.
 fn growths_of_others(suspect: &Suspect) -> Vec<f64> {
     let Episode { span, baseline, .. } = suspect.episode();
     let mut growths = Vec::new();
-    for (caller, series) in suspect.case.busiest_callers() {
+    for (caller, series) in suspect.context.busiest_callers() {
         if *caller != suspect.points[0].caller
-            && median(series.rates_by(FINEST, span)) > 0.0
+            && median(series.rates_by(FINEST_SCALE, span)) > 0.0
             && let Some(its_baseline) = Baseline::fit(series, baseline.past.clone())
         {
             growths.push(series.rate(span) / its_baseline.p95);
@@ -85,12 +85,12 @@ fn growths_of_others(suspect: &Suspect) -> Vec<f64> {
 
 /// The past is too short to have shown what is normal, and the rise may well be that.
 pub fn short_history(suspect: &Suspect) -> Option<SuppressionReason> {
-    let hours = suspect.case.traffic.timeline.hours(&suspect.episode().baseline.past);
+    let hours = suspect.context.traffic.timeline.hours(&suspect.episode().baseline.past);
     (could_be_daytime(suspect) || was_between_jobs(suspect)).then_some(SuppressionReason::ShortHistory { hours })
 }
 
 fn length_of_past(suspect: &Suspect) -> i64 {
-    suspect.case.traffic.timeline.length(&suspect.episode().baseline.past)
+    suspect.context.traffic.timeline.length(&suspect.episode().baseline.past)
 }
 
 fn is_past_one_night(suspect: &Suspect) -> bool {
@@ -104,8 +104,8 @@ fn could_be_daytime(suspect: &Suspect) -> bool {
         return false;
     }
     let episode = suspect.episode();
-    let rose_like_a_morning = length_of_past(suspect) < params::CYCLE_SEEN && episode.rise >= HOUR;
-    let fell_again = !episode.ongoing && !suspect.dwarfs_record();
+    let rose_like_a_morning = length_of_past(suspect) < params::CYCLE_SEEN && episode.rise_time >= HOUR;
+    let fell_again = !episode.ongoing && !suspect.dwarfs_peak();
     let is_like_a_day = fell_again || episode.level < params::DAILY_SWING * episode.baseline.p95;
     rose_like_a_morning || (is_past_one_night(suspect) && is_like_a_day)
 }
@@ -114,39 +114,39 @@ fn could_be_daytime(suspect: &Suspect) -> bool {
 fn was_between_jobs(suspect: &Suspect) -> bool {
     let episode = suspect.episode();
     let was_idle = is_past_one_night(suspect) && episode.baseline.peak == 0.0;
-    let is_huge = episode.level >= params::HUGE_NEWCOMER * suspect.case.thresholds.newcomer_per_hour;
+    let is_huge = episode.level >= params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour;
     if !was_idle || is_huge {
         return false;
     }
-    let spells = suspect.series.spells_of_work(episode);
-    let is_job_sized = |spell: &Span| suspect.case.traffic.timeline.length(spell) < DAY;
-    spells.len() > params::RUNS_IN_A_HABIT && spells.iter().all(is_job_sized)
+    let periods = suspect.series.active_periods(episode);
+    let is_job_sized = |period: &Span| suspect.context.traffic.timeline.length(period) < DAY;
+    periods.len() > params::RUNS_IN_A_HABIT && periods.iter().all(is_job_sized)
 }
 
 /// Nobody was seen to make these calls until a change of what is logged, so they may always have been made.
 pub fn newly_logged(suspect: &Suspect) -> Option<SuppressionReason> {
-    let traffic = suspect.case.traffic;
+    let traffic = suspect.context.traffic;
     let candidate = suspect.candidate;
     if !candidate.is_first_of_its_operation(traffic) {
         return None;
     }
     let first = traffic.timeline.intervals[candidate.span().start];
-    let just_before = Window::new(first.start - params::LOGGING_TAKES, first.end);
+    let just_before = Window::new(first.start - params::LOGGING_DELAY, first.end);
     // An organisation's trail is changed in another account than those that it logs.
-    let was_changed = suspect.case.everywhere.iter().any(|account| aws::changed_logging(account, just_before));
+    let was_changed = suspect.context.all_accounts.iter().any(|account| aws::changed_logging(account, just_before));
     was_changed.then_some(SuppressionReason::NewlyLogged)
 }
 
 /// A new caller spreads over many operations, as a scanner does and a loop does not.
 pub fn new_tool(suspect: &Suspect) -> Option<SuppressionReason> {
-    let traffic = suspect.case.traffic;
+    let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
     if Traffic::calls(suspect.whole_caller(), &(0..suspect.episode().baseline.past.end)) > 0.0 {
         return None;
     }
     let all: Vec<&DataPoint> = suspect.whole_caller().iter().collect();
     let (_, main) = traffic.excess_by(&all, span, Dim::Operation)[0];
-    let is_spread = main < params::LOOP_FOCUS * Traffic::calls(all, span);
-    let huge = params::HUGE_NEWCOMER * suspect.case.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
+    let is_spread = main < params::MAIN_OPERATION_SHARE * Traffic::calls(all, span);
+    let huge = params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
     (is_spread && main < huge).then_some(SuppressionReason::NewTool)
 }

@@ -5,46 +5,46 @@ use crate::detect::params;
 use crate::model::evidence::SuppressionReason;
 use crate::model::{DAY, Dim, LabelSet, MemberKey, Set, Window};
 use crate::series::Span;
-use crate::series::params::PAST;
+use crate::series::params::BASELINE_PERIOD;
 use crate::series::stats::median;
 use crate::traffic::DataPoint;
 
 /// More members explain the growth, and each does what it did.
 pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
-    let traffic = suspect.case.traffic;
+    let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
     let before = traffic.week_before(span);
-    let then = traffic.workforce(suspect.points, &before);
-    let now = traffic.workforce(suspect.points, span);
+    let then = traffic.member_load(suspect.points, &before);
+    let now = traffic.member_load(suspect.points, span);
     if now.members < params::MORE_MEMBERS * then.members {
         return None;
     }
     let is_busier_than = |usual: f64| now.each >= params::BUSIER_MEMBERS * usual;
-    if is_busier_than(then.each) && is_busier_than(each_at_these_hours(suspect, &before)) {
+    if is_busier_than(then.each) && is_busier_than(member_rate_at_these_hours(suspect, &before)) {
         return None;
     }
     // A loop that opens a session for each call looks like more members, but leaves the other operations as they were.
     let operations = &suspect.candidate.slice.operations;
-    let rest: Vec<&DataPoint> =
+    let other_calls: Vec<&DataPoint> =
         suspect.whole_caller().iter().filter(|point| !operations.contains(&point.operation)).collect();
-    let rate_of_rest = |span: &Span| {
-        let workforce = traffic.workforce(&rest, span);
-        workforce.members * workforce.each
+    let rate_of_other_calls = |span: &Span| {
+        let load = traffic.member_load(&other_calls, span);
+        load.members * load.each
     };
-    // The growth of the rest against that of the suspect calls, cross-multiplied since either may start from zero.
-    let rest_kept_up = rate_of_rest(span) * then.members * then.each
-        >= params::REST_KEEPS_UP * rate_of_rest(&before) * now.members * now.each;
-    rest_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
+    // The other calls' growth against that of the suspect calls, cross-multiplied since either may start from zero.
+    let other_calls_kept_up = rate_of_other_calls(span) * then.members * then.each
+        >= params::OTHER_GROWTH_SHARE * rate_of_other_calls(&before) * now.members * now.each;
+    other_calls_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
 }
 
 /// The calls an hour of each member at the candidate's time of day, as a median over the days of `before`. A fleet
 /// often grows at its daily peak.
-fn each_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
-    let traffic = suspect.case.traffic;
+fn member_rate_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
+    let traffic = suspect.context.traffic;
     let time = suspect.candidate.time;
     let days_back = |days: i64| traffic.timeline.during(Window::new(time.start - days * DAY, time.end - days * DAY));
-    let earlier = (1..=PAST / DAY).map(days_back).filter(|span| !span.is_empty() && span.end <= before.end);
-    median(earlier.map(|span| traffic.workforce(suspect.points, &span).each))
+    let earlier = (1..=BASELINE_PERIOD / DAY).map(days_back).filter(|span| !span.is_empty() && span.end <= before.end);
+    median(earlier.map(|span| traffic.member_load(suspect.points, &span).each))
 }
 
 /// The member is merely bigger than its peers: allowing for its size, it is under `peer_factor` times their rate. Its
@@ -59,15 +59,15 @@ pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
 
 /// The culprit's rate of the caller's other operations, as a multiple of its peers'. `None` if no member makes any.
 fn size_among_peers(suspect: &Suspect) -> Option<f64> {
-    let traffic = suspect.case.traffic;
+    let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
     let is_other = |point: &&DataPoint| point.operation != suspect.points[0].operation && span.contains(&point.at);
     let members = traffic.members(suspect.whole_caller().iter().filter(is_other));
     if members.is_empty() {
         return None;
     }
-    let copies: Set<MemberKey> = suspect.points.iter().map(|point| traffic.label_set(point).member()).collect();
-    let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| copies.contains(&member.key));
+    let own_keys: Set<MemberKey> = suspect.points.iter().map(|point| traffic.label_set(point).member()).collect();
+    let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| own_keys.contains(&member.key));
     let own_rate = median(own.into_iter().map(|member| traffic.lifetime_rate(member)));
     let peers_rate = median(peers.into_iter().map(|member| traffic.lifetime_rate(member)));
     Some((own_rate / peers_rate).clamp(1.0, params::LARGEST_MEMBER))
@@ -75,21 +75,21 @@ fn size_among_peers(suspect: &Suspect) -> Option<f64> {
 
 /// The calls are spread over many members, of which none makes half.
 pub fn even_fleet(suspect: &Suspect) -> Option<SuppressionReason> {
-    let traffic = suspect.case.traffic;
+    let traffic = suspect.context.traffic;
     let episode = suspect.episode();
     let is_spread = |dim: Dim| {
         let mut values = traffic.split(suspect.points.iter().copied(), &episode.span, dim).into_iter();
         values.all(|(value, calls)| value == LabelSet::OTHERS || calls * 2.0 < episode.calls)
     };
     let is_fleet = !suspect.candidate.slice.is_member()
-        && traffic.workforce(suspect.points, &episode.span).members >= params::SMALLEST_FLEET;
+        && traffic.member_load(suspect.points, &episode.span).members >= params::SMALLEST_FLEET;
     (is_fleet && (is_spread(Dim::Principal) || is_spread(Dim::Session))).then_some(SuppressionReason::EvenFleet)
 }
 
 /// The caller's principals come and go, so it is silent whenever none happens to exist. The sign is that there were
 /// many in the week before, and that even the busiest was idle most of the time.
 pub fn short_lived_members(suspect: &Suspect) -> Option<SuppressionReason> {
-    let traffic = suspect.case.traffic;
+    let traffic = suspect.context.traffic;
     let before = traffic.week_before(suspect.candidate.span());
     let principals = traffic.split(suspect.points.iter().copied(), &before, Dim::Principal);
     if principals.len() <= params::MOST_LASTING_PRINCIPALS {

@@ -66,10 +66,10 @@ impl Suspect<'_> {
     }
 
     /// The candidate, suppressed if any of these applies.
-    pub fn tried(&self, suppressions: &[Suppression]) -> Candidate {
+    pub fn apply_suppressions(&self, suppressions: &[Suppression]) -> Candidate {
         Candidate {
             suppression: self.suppression(suppressions),
-            dwarfs_record: self.dwarfs_record(),
+            dwarfs_peak: self.dwarfs_peak(),
             ..self.candidate.clone()
         }
     }

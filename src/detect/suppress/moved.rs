@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::suspect::Suspect;
 use crate::caller::agents::{is_program, program};
 use crate::detect::candidate::Candidate;
-use crate::detect::other_accounts::{Counterpart, Question, WorkloadKey};
+use crate::detect::other_accounts::{Counterpart, CounterpartQuery, WorkloadKey};
 use crate::detect::params;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{DAY, Dim, Kind, Sym, ratio};
@@ -39,16 +39,16 @@ pub fn moved(suspect: &Suspect) -> Option<SuppressionReason> {
     let side = Side::of(suspect)?;
     let mut counterparts = side.counterparts_here();
     // Failures do not move between accounts.
-    if side.candidate.failing.is_none() && suspect.case.everywhere.len() > 1 {
+    if side.candidate.new_error.is_none() && suspect.context.all_accounts.len() > 1 {
         counterparts.extend(side.counterparts_elsewhere());
     }
-    let total: f64 = counterparts.iter().map(|counterpart| counterpart.shift).sum();
-    let agrees = |shift: f64| shift.min(side.change) >= params::MOVE_AGREES * shift.max(side.change);
+    let total: f64 = counterparts.iter().map(|counterpart| counterpart.change).sum();
+    let agrees = |change: f64| change.min(side.change) >= params::MOVE_MATCH_SHARE * change.max(side.change);
     if !agrees(total) {
         // Several callers of one account may be renamed at once, each to a name of its own.
-        counterparts.retain(|counterpart| counterpart.account == side.here.account && agrees(counterpart.shift));
+        counterparts.retain(|counterpart| counterpart.account == side.here.account && agrees(counterpart.change));
     }
-    let largest = counterparts.into_iter().max_by(|a, b| a.shift.total_cmp(&b.shift))?;
+    let largest = counterparts.into_iter().max_by(|a, b| a.change.total_cmp(&b.change))?;
     let facts = side.here.facts;
     Some(SuppressionReason::Move { caller: facts.show(largest.caller), account: facts.show(largest.account) })
 }
@@ -56,17 +56,17 @@ pub fn moved(suspect: &Suspect) -> Option<SuppressionReason> {
 impl<'a> Side<'a> {
     /// `None` unless the rate of the candidate's main operation changed clearly.
     fn of(suspect: &'a Suspect<'a>) -> Option<Side<'a>> {
-        let here = suspect.case.traffic;
+        let here = suspect.context.traffic;
         let candidate = suspect.candidate;
         let of_main_operation = suspect.points.iter().filter(|point| point.operation == candidate.slice.operation());
         let own: Vec<DataPoint> = of_main_operation.map(|point| **point).collect();
-        let main = |dim: Dim| here.facts.name(here.main(&own, &candidate.active_span(), dim));
+        let main = |dim: Dim| here.facts.name(here.top_value(&own, &candidate.active_span(), dim));
         let (direction, opposite) = match candidate.kind {
             Kind::Silence => (Direction::Fell, Direction::Rose),
             _ => (Direction::Rose, Direction::Fell),
         };
         Some(Side {
-            change: shift(here, &own, |_| true, candidate, direction)?,
+            change: rate_change(here, &own, |_| true, candidate, direction)?,
             opposite,
             caller: own[0].caller,
             program: program(main(Dim::Agent)),
@@ -80,16 +80,16 @@ impl<'a> Side<'a> {
 
     /// Whether these calls are of the sort that can have moved: a failing caller's failures, or else all attempts.
     /// Throttled attempts count, so that a victim does not seem to have moved.
-    fn counts(&self, point: &DataPoint) -> bool {
-        self.candidate.failing.is_none_or(|code| self.here.label_set(point)[Dim::Error] == code)
+    fn is_counted(&self, point: &DataPoint) -> bool {
+        self.candidate.new_error.is_none_or(|code| self.here.label_set(point)[Dim::Error] == code)
     }
 
     /// The callers in this account, its own included, whose calls of the operation may be the other side of the move.
     fn counterparts_here(&self) -> Vec<Counterpart> {
         let counterpart = |stream: &[DataPoint]| {
             let caller = stream[0].caller;
-            let shift = if caller == self.caller { self.within_caller(stream) } else { self.to_other_caller(stream) };
-            Some(Counterpart { shift: shift?, account: self.here.account, caller })
+            let change = if caller == self.caller { self.within_caller(stream) } else { self.to_other_caller(stream) };
+            Some(Counterpart { change: change?, account: self.here.account, caller })
         };
         self.here.of_operation(self.candidate.slice.operation()).filter_map(counterpart).collect()
     }
@@ -101,8 +101,8 @@ impl<'a> Side<'a> {
         }
         let region = self.candidate.slice.value_of(Dim::Region)?;
         let in_other_region =
-            |point: &DataPoint| self.counts(point) && self.here.label_set(point)[Dim::Region] != region;
-        shift(self.here, stream, in_other_region, self.candidate, self.opposite)
+            |point: &DataPoint| self.is_counted(point) && self.here.label_set(point)[Dim::Region] != region;
+        rate_change(self.here, stream, in_other_region, self.candidate, self.opposite)
     }
 
     /// Among the members that are nearly idle during the candidate, the earlier rate that is closest to the candidate's
@@ -113,11 +113,11 @@ impl<'a> Side<'a> {
         let rate = |member: &Member, span: &Span| {
             ratio(Traffic::calls(member.points.iter().copied(), span), timeline.hours(span))
         };
-        let members = self.here.members(stream.iter().filter(|point| self.counts(point)));
+        let members = self.here.members(stream.iter().filter(|point| self.is_counted(point)));
         let stopped = members.iter().filter(|member| rate(member, span) <= params::LEFT_AFTER_FAILOVER * self.change);
         let just_before = timeline.before(span.start, params::BEFORE_FAILOVER);
-        let miss = |rate: &f64| (rate - self.change).abs();
-        stopped.map(|member| rate(member, &just_before)).min_by(|a, b| miss(a).total_cmp(&miss(b)))
+        let distance = |rate: &f64| (rate - self.change).abs();
+        stopped.map(|member| rate(member, &just_before)).min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }
 
     /// The calls an hour by which another caller's `stream` changed the opposite way, if it could be the same workload.
@@ -129,21 +129,21 @@ impl<'a> Side<'a> {
         if !is_same_work {
             return None;
         }
-        shift(self.here, stream, |point| self.counts(point), self.candidate, self.opposite)
+        rate_change(self.here, stream, |point| self.is_counted(point), self.candidate, self.opposite)
     }
 
     /// Whether the side that rose, be it `other` or the candidate's, made no such call in the day before.
     fn is_riser_new(&self, other: &[DataPoint]) -> bool {
         let riser = if self.opposite == Direction::Rose { other } else { &self.own };
         let day_before = self.here.timeline.before(self.candidate.span().start.saturating_sub(1), DAY);
-        !Traffic::during(riser, &day_before).iter().any(|point| self.counts(point))
+        !Traffic::during(riser, &day_before).iter().any(|point| self.is_counted(point))
     }
 
     /// The counterparts in other accounts that have the caller's name, or run its program.
     fn counterparts_elsewhere(&self) -> Vec<Counterpart> {
-        let mut counterparts = self.everywhere(WorkloadKey::Caller(self.caller)).to_vec();
+        let mut counterparts = self.counterparts_in_all_accounts(WorkloadKey::Caller(self.caller)).to_vec();
         if self.is_named_program {
-            let alike = self.everywhere(WorkloadKey::Program(self.program.to_owned()));
+            let alike = self.counterparts_in_all_accounts(WorkloadKey::Program(self.program.to_owned()));
             counterparts.extend(alike.iter().filter(|counterpart| counterpart.caller != self.caller));
         }
         counterparts.retain(|counterpart| counterpart.account != self.here.account);
@@ -151,28 +151,30 @@ impl<'a> Side<'a> {
     }
 
     /// The workload's counterparts in every account of the provider, the candidate's own included.
-    fn everywhere(&self, workload: WorkloadKey) -> Arc<[Counterpart]> {
-        let question = Question {
+    fn counterparts_in_all_accounts(&self, workload: WorkloadKey) -> Arc<[Counterpart]> {
+        let query = CounterpartQuery {
             workload,
             provider: self.here.provider,
             operation: self.candidate.slice.operation(),
             time: self.candidate.time,
             stopped: self.opposite == Direction::Rose,
         };
-        self.suspect.case.other_accounts.answer(question, |question| self.search_accounts(question))
+        self.suspect.context.counterpart_cache.get_or_search(query, |query| self.search_accounts(query))
     }
 
-    fn search_accounts(&self, question: &Question) -> Vec<Counterpart> {
+    fn search_accounts(&self, query: &CounterpartQuery) -> Vec<Counterpart> {
         let mut counterparts = Vec::new();
-        for other in self.suspect.case.everywhere.iter().filter(|other| other.provider == question.provider) {
-            for stream in other.of_operation(question.operation) {
+        for other in self.suspect.context.all_accounts.iter().filter(|other| other.provider == query.provider) {
+            for stream in other.of_operation(query.operation) {
                 let caller = stream[0].caller;
-                let is_same_workload = match &question.workload {
+                let is_same_workload = match &query.workload {
                     WorkloadKey::Caller(wanted) => caller == *wanted,
                     WorkloadKey::Program(name) => program_of(other, stream) == name,
                 };
-                if is_same_workload && let Some(shift) = shift(other, stream, |_| true, self.candidate, self.opposite) {
-                    counterparts.push(Counterpart { shift, account: other.account, caller });
+                if is_same_workload
+                    && let Some(change) = rate_change(other, stream, |_| true, self.candidate, self.opposite)
+                {
+                    counterparts.push(Counterpart { change, account: other.account, caller });
                 }
             }
         }
@@ -186,11 +188,11 @@ fn program_of<'t>(traffic: &'t Traffic, stream: &[DataPoint]) -> &'t str {
 }
 
 /// By how many calls an hour a stream changed in `direction` when the candidate began. `None` unless the change is
-/// clear. Only the data points that `counts` accepts are counted.
-fn shift(
+/// clear. Only the data points that `is_counted` accepts are counted.
+fn rate_change(
     traffic: &Traffic,
     stream: &[DataPoint],
-    counts: impl Fn(&DataPoint) -> bool,
+    is_counted: impl Fn(&DataPoint) -> bool,
     candidate: &Candidate,
     direction: Direction,
 ) -> Option<f64> {
@@ -200,7 +202,7 @@ fn shift(
         return None;
     }
     let rate = |span: Span| {
-        let points = Traffic::during(stream, &span).iter().filter(|point| counts(point));
+        let points = Traffic::during(stream, &span).iter().filter(|point| is_counted(point));
         ratio(Traffic::calls(points, &span), timeline.hours(&span))
     };
     let now = rate(overlap(&span, &timeline.after(span.start, DAY)));
@@ -211,12 +213,12 @@ fn shift(
     // No baseline is fitted unless it fell.
     clear_gap(now, then)?;
     // A runaway that changes its name is still a runaway, so only the usual level can have moved.
-    let series = traffic.series(stream.iter().filter(|point| counts(point)));
-    let baseline = Baseline::fit(&series, series.birth().min(span.start)..span.start);
+    let series = traffic.series(stream.iter().filter(|point| is_counted(point)));
+    let baseline = Baseline::fit(&series, series.first_active().min(span.start)..span.start);
     clear_gap(now, baseline.map_or(then, |baseline| then.min(baseline.p95)))
 }
 
 /// `high - low`, if that is a large enough share of `high` to be a clear change.
 fn clear_gap(low: f64, high: f64) -> Option<f64> {
-    (high > 0.0 && high - low >= params::MOVE_IS_CLEAR * high).then_some(high - low)
+    (high > 0.0 && high - low >= params::LEAST_MOVED_SHARE * high).then_some(high - low)
 }

@@ -12,16 +12,16 @@ use crate::series::stats::median;
 pub fn brief(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
     if episode.ongoing {
-        return (episode.held == 0).then_some(SuppressionReason::TooEarly);
+        return (!episode.has_plateau()).then_some(SuppressionReason::TooEarly);
     }
-    let is_news = suspect.candidate.kind != Kind::Runaway || episode.is_long() || suspect.was_flood();
-    (episode.held == 0 || !is_news).then_some(SuppressionReason::Burst)
+    let is_notable = suspect.candidate.kind != Kind::Runaway || episode.is_long() || suspect.was_flood();
+    (!episode.has_plateau() || !is_notable).then_some(SuppressionReason::Burst)
 }
 
-/// The excess is too few calls. A runaway that rose by under `newcomer_per_hour` is small too, unless it beats its own
-/// record.
+/// The excess is too few calls. A runaway that rose by under `newcomer_per_hour` is small too, unless it exceeds its
+/// own peak.
 pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
-    let thresholds = suspect.case.thresholds;
+    let thresholds = suspect.context.thresholds;
     let episode = suspect.episode();
     let Candidate { kind, rule, .. } = suspect.candidate;
     // Calls that should hardly be made at all matter sooner.
@@ -32,19 +32,19 @@ pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
     // A short run is spread over the baseline's resolution, as the past would have shown it.
     let comparable_level = level.min(calls * HOUR as f64 / baseline.resolution as f64);
     let is_slow = !baseline.past.is_empty() && comparable_level < baseline.p95 + thresholds.newcomer_per_hour;
-    let is_small = episode.excess() < thresholds.min_calls || (is_slow && !beats_its_record(suspect));
+    let is_small = episode.excess() < thresholds.min_calls || (is_slow && !exceeds_its_peak(suspect));
     is_small.then_some(SuppressionReason::Small)
 }
 
-/// Whether the culprit was usually at work in its past, and is now well above its busiest hour there.
-fn beats_its_record(suspect: &Suspect) -> bool {
-    let traffic = suspect.case.traffic;
+/// Whether the culprit was usually active in its past, and is now well above its busiest hour there.
+fn exceeds_its_peak(suspect: &Suspect) -> bool {
+    let traffic = suspect.context.traffic;
     let Episode { baseline, level, .. } = suspect.episode();
     let culprit = suspect.candidate.slice.without(&[Dim::Agent]);
     let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
     let usual = median(traffic.series(own).rates_by(HOUR, &baseline.past));
-    let over_record = params::RECORD_SHARE_OF_FACTOR * suspect.case.thresholds.growth_factor * baseline.peak;
-    // An operation that it never made has no record, and is set against all else that it does.
-    let to_beat = if over_record > 0.0 { over_record } else { usual };
+    let over_peak = params::PEAK_SHARE_OF_FACTOR * suspect.context.thresholds.growth_factor * baseline.peak;
+    // An operation that it never made has no peak, and is set against all else that it does.
+    let to_beat = if over_peak > 0.0 { over_peak } else { usual };
     usual > 0.0 && *level >= to_beat
 }

@@ -39,10 +39,10 @@ fn the_manual_lists_each_suppression_in_order_with_its_rules() {
     };
     let manual = include_str!("../../../docs/detection.md");
     let table = manual.lines().skip_while(|line| !line.starts_with("| `excuse` |")).skip(2);
-    let points = |line: &str| {
-        let points: Vec<&str> = line.trim_matches('|').split('|').map(str::trim).collect();
-        [points[0].to_owned(), points[points.len() - 1].to_owned()]
+    let cells = |line: &str| {
+        let cells: Vec<&str> = line.trim_matches('|').split('|').map(str::trim).collect();
+        [cells[0].to_owned(), cells[cells.len() - 1].to_owned()]
     };
-    let documented: Vec<[String; 2]> = table.take_while(|line| line.starts_with('|')).map(points).collect();
+    let documented: Vec<[String; 2]> = table.take_while(|line| line.starts_with('|')).map(cells).collect();
     assert_eq!(documented, Vec::from_iter(all.into_iter().map(row)));
 }

@@ -39,7 +39,11 @@ fn growth() {
 fn peers() {
     let fleet = |peers| World::new().add_each(0..peers, "worker/i-{}", READ, 60.0, ALWAYS);
     check(vec![
-        ("one copy has always looped", fleet(6).add("worker/bad", READ, 3000.0, ALWAYS), &["warning peers worker/bad"]),
+        (
+            "one member has always looped",
+            fleet(6).add("worker/bad", READ, 3000.0, ALWAYS),
+            &["warning peers worker/bad"],
+        ),
         ("it is only five times the rest", fleet(6).add("worker/bad", READ, 300.0, ALWAYS), &[]),
         ("one peer says nothing", fleet(1).add("worker/bad", READ, 3000.0, ALWAYS), &[]),
     ]);

@@ -101,7 +101,7 @@ impl Culprit for App {
         facts.name(label_set[Dim::Caller]) == "app"
     }
 
-    fn is_copy(&self, _: &Facts, _: &LabelSet) -> bool {
+    fn is_member(&self, _: &Facts, _: &LabelSet) -> bool {
         true
     }
 
@@ -122,8 +122,8 @@ fn a_runaway_with_no_usual_level_is_over_when_its_own_calls_are() {
         ("it stopped", stopped(), State::Over),
         ("it halved", stopped().add("app", READ, 1500.0, STOP..END), State::Open),
         ("night fell", by_day_and_night(World::new(), "app", 3000.0, ALWAYS), State::Open),
-        ("another reads its secret", stopped().add("heir resource=secret", READ, 3000.0, STOP..END), State::Moved),
-        ("another reads another", stopped().add("heir resource=other", READ, 3000.0, STOP..END), State::Over),
+        ("another reads its secret", stopped().add("successor resource=secret", READ, 3000.0, STOP..END), State::Moved),
+        ("another reads another", stopped().add("successor resource=other", READ, 3000.0, STOP..END), State::Over),
     ];
     let last_seen =
         LastSeen { culprit: &App, kind: Kind::Runaway, time: Time(STOP as i64 * HOUR), level: 3000.0, usual: None };

@@ -187,8 +187,8 @@ impl World {
         })
     }
 
-    fn asked(&self, ask: &CallQuery) -> Vec<&Stream> {
-        self.streams.iter().filter(|stream| self.has_events && ask.label_sets.contains(&stream.label_set)).collect()
+    fn streams_matching(&self, query: &CallQuery) -> Vec<&Stream> {
+        self.streams.iter().filter(|stream| self.has_events && query.label_sets.contains(&stream.label_set)).collect()
     }
 }
 
@@ -197,11 +197,11 @@ impl CallLookup for World {
         unreachable!("triggers are tested on logs, in tests/cli/triggers.rs")
     }
 
-    fn samples(&self, asks: &[CallQuery]) -> Result<Vec<Samples>> {
-        let answer = |ask: &CallQuery| {
+    fn samples(&self, queries: &[CallQuery]) -> Result<Vec<Samples>> {
+        let answer = |query: &CallQuery| {
             let mut samples = Samples::default();
-            for stream in self.asked(ask) {
-                for call in stream.calls_in(ask.during) {
+            for stream in self.streams_matching(query) {
+                for call in stream.calls_in(query.during) {
                     samples.times.push(stream.time.start + (call as f64 / stream.per_hour * HOUR as f64) as i64);
                     samples.requests.insert(xxhash_rust::xxh3::xxh3_64_with_seed(
                         stream.request.as_bytes(),
@@ -215,21 +215,21 @@ impl CallLookup for World {
             samples.times.sort_unstable();
             samples
         };
-        Ok(asks.iter().map(answer).collect())
+        Ok(queries.iter().map(answer).collect())
     }
 
-    fn minutes(&self, asks: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>> {
-        let answer = |ask: &CallQuery| {
+    fn minutes(&self, queries: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>> {
+        let answer = |query: &CallQuery| {
             let mut counts = Vec::new();
-            for stream in self.asked(ask) {
-                for minute in ask.during.steps(MINUTE) {
+            for stream in self.streams_matching(query) {
+                for minute in query.during.steps(MINUTE) {
                     let calls = stream.calls_in(Window::starting(minute, MINUTE)).count() as u64;
                     counts.extend((calls > 0).then_some(MinuteCount { label_set: stream.label_set, minute, calls }));
                 }
             }
             counts
         };
-        Ok(asks.iter().map(answer).collect())
+        Ok(queries.iter().map(answer).collect())
     }
 }
 
@@ -251,7 +251,7 @@ fn describe(finding: &Finding) -> String {
     words.join(" ")
 }
 
-/// Each case has a name, a world and all of its findings. Every case that fails is told.
+/// Each case has a name, a world and all of its findings. Every case that fails is reported.
 pub fn check(cases: Vec<(&str, World, &[&str])>) {
     let mut faults = Vec::new();
     for (name, world, wanted) in cases {

@@ -37,10 +37,10 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     }
     let recipient = &write[Dim::RecipientAccount];
     let owner = if recipient.is_empty() { &write[Dim::Account] } else { recipient };
-    let place = Place { operation, service, account: owner, region: &write[Dim::Region] };
+    let call = CallContext { operation, service, account: owner, region: &write[Dim::Region] };
     let mut changed = Vec::new();
     for name in names_changed(write).into_iter().filter(|name| !name.is_empty()) {
-        for mut resource_name in place.resource_names(name) {
+        for mut resource_name in call.resource_names(name) {
             // Another service's write may name a role, but does not change it.
             if resource_name.kind.starts_with("iam") && service != "iam" {
                 if !RUN_WORKLOADS.contains(&service) {
@@ -80,12 +80,12 @@ pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [
         all.push(Dependency::new(TriggerLink::Deploy, workload));
     }
     for used in &culprit.uses {
-        let place = Place::of(culprit, used.operation, used.service);
-        for called in used.resources.iter().flat_map(|name| place.resource_names(name)) {
+        let call = CallContext::of(culprit, used.operation, used.service);
+        for called in used.resources.iter().flat_map(|name| call.resource_names(name)) {
             all.push(Dependency::new(TriggerLink::Resource, called));
         }
         let words = used.messages.iter().flat_map(|text| words_of(text));
-        for mentioned in words.flat_map(|word| place.resource_names(word)) {
+        for mentioned in words.flat_map(|word| call.resource_names(word)) {
             let link = if mentioned.kind == "iam policy" { TriggerLink::Identity } else { TriggerLink::Resource };
             all.push(Dependency::new(link, mentioned));
         }
@@ -96,7 +96,8 @@ pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [
 /// The functions, services, add-ons and instances that the culprit may be.
 fn workloads<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed]>) -> Vec<ResourceName> {
     // Lambda names each session after its function, which tells those apart that share a role.
-    let sessions = culprit.sessions.iter().flat_map(|session| Place::of(culprit, "", "lambda").resource_names(session));
+    let sessions =
+        culprit.sessions.iter().flat_map(|session| CallContext::of(culprit, "", "lambda").resource_names(session));
     let mut resource_names: Vec<ResourceName> = sessions.collect();
     if culprit.user_agent.contains("AWS_Lambda") && !resource_names.is_empty() {
         return resource_names;
@@ -114,23 +115,23 @@ fn workloads<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed
     let add_on = ADD_ONS.iter().find(|(program, _)| *program == culprit.program).map(|(_, name)| *name);
     for name in [culprit.caller, culprit.program].into_iter().chain(culprit.principals.clone()).chain(add_on) {
         for service in ["ecs", "eks"] {
-            resource_names.extend(Place::of(culprit, "", service).resource_names(name));
+            resource_names.extend(CallContext::of(culprit, "", service).resource_names(name));
         }
     }
     [resource_names, roles].concat()
 }
 
 /// The call in which a name stands, which says what the name leaves out.
-struct Place<'a> {
+struct CallContext<'a> {
     operation: &'a str,
     service: &'a str,
     account: &'a str,
     region: &'a str,
 }
 
-impl<'a> Place<'a> {
-    fn of(culprit: &Footprint<'a>, operation: &'a str, service: &'a str) -> Place<'a> {
-        Place { operation, service, account: culprit.account, region: culprit.region }
+impl<'a> CallContext<'a> {
+    fn of(culprit: &Footprint<'a>, operation: &'a str, service: &'a str) -> CallContext<'a> {
+        CallContext { operation, service, account: culprit.account, region: culprit.region }
     }
 
     /// The resources that a name or an ARN may mean. A secret's ARN is read with and without its random suffix.
@@ -144,10 +145,13 @@ impl<'a> Place<'a> {
 
     /// The resource that a bare name means in this call.
     fn named(&self, name: &str) -> ResourceName {
-        // IAM keeps the names of each sort apart, and only the operation says which is meant.
-        let sorts = [("Role", "role"), ("User", "user"), ("AccessKey", "user"), ("LoginProfile", "user")];
-        let sort = sorts.iter().find(|(word, _)| self.operation.contains(word)).map_or("other", |(_, sort)| sort);
-        resource_name(self.service, sort, name, self.account, self.region)
+        // IAM keeps the names of each type apart, and only the operation says which is meant.
+        let types = [("Role", "role"), ("User", "user"), ("AccessKey", "user"), ("LoginProfile", "user")];
+        let resource_type = types
+            .iter()
+            .find(|(word, _)| self.operation.contains(word))
+            .map_or("other", |(_, resource_type)| resource_type);
+        resource_name(self.service, resource_type, name, self.account, self.region)
     }
 
     /// The resource that an ARN names. `None` if it is no ARN.
@@ -155,17 +159,17 @@ impl<'a> Place<'a> {
         let ["arn", _, service, region, account, path] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let has_sort = !matches!(service, "s3" | "sqs" | "sns");
-        let (sort, name) = match path.split_once(['/', ':']) {
-            Some(parts) if has_sort => parts,
+        let has_type = !matches!(service, "s3" | "sqs" | "sns");
+        let (resource_type, name) = match path.split_once(['/', ':']) {
+            Some(parts) if has_type => parts,
             _ => ("", path),
         };
-        Some(match (service, sort) {
+        Some(match (service, resource_type) {
             ("sts", "assumed-role") => resource_name("iam", "role", name.split('/').next()?, account, region),
-            ("kms", "alias") => resource_name(service, sort, path, account, region),
+            ("kms", "alias") => resource_name(service, resource_type, path, account, region),
             // CloudTrail knows it by another name.
-            ("cloudwatch", _) => resource_name("monitoring", sort, name, account, region),
-            _ => resource_name(service, sort, name, account, region),
+            ("cloudwatch", _) => resource_name("monitoring", resource_type, name, account, region),
+            _ => resource_name(service, resource_type, name, account, region),
         })
     }
 }
@@ -176,9 +180,9 @@ fn without_random_suffix(secret: &ResourceName) -> Option<ResourceName> {
     (suffix.len() == 6).then(|| ResourceName { name: name.to_owned(), ..secret.clone() })
 }
 
-/// Reduces a name to the form that all its spellings share, such as `jobs` for a queue's URL. `sort` is the type of
-/// resource, which matters only in IAM.
-fn resource_name(service: &str, sort: &str, name: &str, account: &str, region: &str) -> ResourceName {
+/// Reduces a name to the form that all its spellings share, such as `jobs` for a queue's URL. `resource_type` matters
+/// only in IAM.
+fn resource_name(service: &str, resource_type: &str, name: &str, account: &str, region: &str) -> ResourceName {
     let name = match service {
         // After a path, a cluster or a queue's address.
         "iam" | "sqs" | "route53" => name.rsplit('/').next(),
@@ -194,7 +198,7 @@ fn resource_name(service: &str, sort: &str, name: &str, account: &str, region: &
         return ResourceName::new("", name, "");
     }
     ResourceName {
-        kind: if service == "iam" { format!("iam {sort}") } else { service.to_owned() },
+        kind: if service == "iam" { format!("iam {resource_type}") } else { service.to_owned() },
         name: name.to_owned(),
         // A bucket's name is unique among all accounts.
         account: if service == "s3" { "" } else { account }.to_owned(),
@@ -214,12 +218,11 @@ mod tests {
     use super::*;
 
     fn are_same(service: &str, one: &str, other: &str) -> bool {
-        let place = Place { operation: "DeleteRole", service, account: "111122223333", region: "us-east-1" };
+        let call = CallContext { operation: "DeleteRole", service, account: "111122223333", region: "us-east-1" };
         let other = other.replace("ARN:", &format!("arn:aws:{service}:us-east-1:111122223333:"));
-        place
-            .resource_names(one)
+        call.resource_names(one)
             .iter()
-            .any(|resource_name| place.resource_names(&other).iter().any(|it| it.is(resource_name)))
+            .any(|resource_name| call.resource_names(&other).iter().any(|it| it.is(resource_name)))
     }
 
     #[test]

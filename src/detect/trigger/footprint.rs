@@ -32,70 +32,70 @@ pub struct OperationUse<'a> {
     pub messages: Vec<&'a str>,
 }
 
-/// The events that a footprint is made from.
-pub struct Survey<'a> {
+/// The queries for the events that a footprint is made from.
+pub struct FootprintPlan<'a> {
     traffic: &'a Traffic<'a>,
     culprit: &'a Candidate,
-    /// One data point of each operation that is asked about.
+    /// One data point of each operation that is queried.
     operations: Vec<&'a DataPoint>,
     /// One query for each of `operations`, and then one for the bindings.
-    pub asks: Vec<CallQuery>,
+    pub queries: Vec<CallQuery>,
 }
 
 /// The time in which a culprit's first calls are looked for or, if it stopped, its last.
-pub fn opening(traffic: &Traffic, culprit: &Candidate) -> Window {
+pub fn onset_window(traffic: &Traffic, culprit: &Candidate) -> Window {
     let first = traffic.timeline.intervals[culprit.span().start];
     if culprit.kind == Kind::Silence {
         return traffic.timeline.intervals[culprit.span().start - 1].hull(first);
     }
-    Window::new(first.start, first.end.max(first.start + params::OPENING).min(culprit.time.end))
+    Window::new(first.start, first.end.max(first.start + params::ONSET_WINDOW).min(culprit.time.end))
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FootprintPlan<'a> {
     /// Plans the queries that show what the culprit depends on.
-    pub fn of(traffic: &'a Traffic<'a>, culprit: &'a Candidate) -> Survey<'a> {
-        let mut survey = Survey { traffic, culprit, operations: Vec::new(), asks: Vec::new() };
-        let opening = opening(traffic, culprit);
+    pub fn of(traffic: &'a Traffic<'a>, culprit: &'a Candidate) -> FootprintPlan<'a> {
+        let mut plan = FootprintPlan { traffic, culprit, operations: Vec::new(), queries: Vec::new() };
+        let onset_window = onset_window(traffic, culprit);
         // The main operation's first calls date the incident, and name what it is aimed at.
         let main_operation = culprit.slice.operation();
         let mut main = culprit.main_points(traffic);
         main.retain(|point| point.operation == main_operation);
-        survey.ask_about(opening, &main);
+        plan.add_query(onset_window, &main);
 
         // What else it called just before may be what changed its behaviour, such as a setting that it reads.
         let own = points_at_any_version(traffic, culprit);
-        let lead_up = Window::new(opening.start - params::TRIGGER_WITHIN, opening.end);
+        let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
         let busiest = traffic.split(own.iter().copied(), &traffic.timeline.during(lead_up), Dim::Operation);
         let others = busiest.into_iter().filter(|(operation, _)| *operation != main_operation);
         for (operation, _) in others.take(params::OPERATIONS_LINKED) {
             let points: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
-            survey.ask_about(lead_up, &points);
+            plan.add_query(lead_up, &points);
         }
 
         // A cluster logs the RBAC role binding that allowed each call. This looks further back, for slow callers.
-        let ask_for_bindings = if traffic.is_of(Provider::Kubernetes) {
-            CallQuery::new(Window::new(opening.start - params::BINDINGS_SEEN_WITHIN, opening.end), &own)
+        let bindings_query = if traffic.is_of(Provider::Kubernetes) {
+            CallQuery::new(Window::new(onset_window.start - params::BINDINGS_SEEN_WITHIN, onset_window.end), &own)
         } else {
             CallQuery::default()
         };
-        survey.asks.push(ask_for_bindings);
-        survey
+        plan.queries.push(bindings_query);
+        plan
     }
 
     /// `points` are of one operation.
-    fn ask_about(&mut self, during: Window, points: &[&'a DataPoint]) {
+    fn add_query(&mut self, during: Window, points: &[&'a DataPoint]) {
         let Some(&first) = points.first() else { return };
         self.operations.push(first);
-        self.asks.push(CallQuery::new(during, points));
+        self.queries.push(CallQuery::new(during, points));
     }
 
-    /// Builds the footprint from `answers`, which has one entry for each of `asks`.
+    /// Builds the footprint from `answers`, which has one entry for each of `queries`.
     pub fn footprint(&self, answers: &'a [Samples]) -> Footprint<'a> {
         let traffic = self.traffic;
         let facts = self.traffic.facts;
         let points = self.culprit.main_points(traffic);
         let span = self.culprit.active_span();
-        let main = |dim: Dim| facts.name(traffic.main(points.iter().copied(), &span, dim));
+        let main = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), &span, dim));
         let all_calls = Traffic::calls(points.iter().copied(), &span);
         let common = |dim: Dim| {
             let mut values = traffic.split(points.iter().copied(), &span, dim);

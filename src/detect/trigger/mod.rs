@@ -18,7 +18,7 @@ use crate::model::evidence::SuppressionReason;
 use crate::model::trigger::{NoTrigger, TriggerLink};
 use crate::model::{Correlation, Dim, Fields, HOUR, Kind, MINUTE, Provider, Set, StoredCall, Time, Window};
 use crate::traffic::{CallLookup, CallQuery, Samples, Traffic, Writes};
-use footprint::{Footprint, Survey, opening};
+use footprint::{Footprint, FootprintPlan, onset_window};
 use resource_name::{Changed, Dependency, ResourceName};
 
 /// Operations with one of these words take something away.
@@ -41,9 +41,9 @@ pub fn find(
     lookup: &dyn CallLookup,
 ) -> Result<Vec<Option<Result<LinkedWrite, NoTrigger>>>> {
     let incidents: Vec<Option<Incident>> = causes.par_iter().map(|cause| Incident::of(accounts, cause)).collect();
-    let surveys = incidents.iter().flatten().flat_map(|incident| &incident.surveys);
-    let asks: Vec<CallQuery> = surveys.flat_map(|survey| survey.asks.clone()).collect();
-    let answers = lookup.samples(&asks)?;
+    let plans = incidents.iter().flatten().flat_map(|incident| &incident.plans);
+    let queries: Vec<CallQuery> = plans.flat_map(|plan| plan.queries.clone()).collect();
+    let answers = lookup.samples(&queries)?;
     let times: Vec<(Provider, Window)> = incidents.iter().flatten().map(|it| (it.provider, it.hour_before())).collect();
     let writes = lookup.writes(&times, is_change)?;
     let changed: Vec<Vec<Changed>> = writes.calls.par_iter().map(changed).collect();
@@ -55,8 +55,8 @@ pub fn find(
             found.push(None);
             continue;
         };
-        let asked: usize = incident.surveys.iter().map(|survey| survey.asks.len()).sum();
-        let (own, rest) = unread.split_at(asked);
+        let query_count: usize = incident.plans.iter().map(|plan| plan.queries.len()).sum();
+        let (own, rest) = unread.split_at(query_count);
         unread = rest;
         found.push(Some(incident.trigger(own, &writes, &changed)));
     }
@@ -96,8 +96,8 @@ struct Incident<'a> {
     cause: &'a [Candidate],
     /// The culprit that began first.
     first: &'a Candidate,
-    /// The survey of `first`, and then those of the other culprits.
-    surveys: Vec<Survey<'a>>,
+    /// The plan for `first`, and then those of the other culprits.
+    plans: Vec<FootprintPlan<'a>>,
 }
 
 /// When an incident began, as far as its calls tell.
@@ -126,26 +126,27 @@ impl<'a> Incident<'a> {
         let traffic = &accounts[first.account];
         let here = culprits.into_iter().filter(|part| part.account == first.account).take(params::CULPRITS_LINKED);
         let provider = Provider::named(traffic.facts.name(traffic.provider))?;
-        Some(Incident { traffic, provider, cause, first, surveys: here.map(|it| Survey::of(traffic, it)).collect() })
+        let plans = here.map(|culprit| FootprintPlan::of(traffic, culprit)).collect();
+        Some(Incident { traffic, provider, cause, first, plans })
     }
 
-    /// The time whose writes are looked up: the incident's opening, and the hour before. That reaches further back than
-    /// a trigger can be, to show which writes are routine.
+    /// The time whose writes are looked up: the onset window, and the hour before. That reaches further back than a
+    /// trigger can be, to show which writes are routine.
     fn hour_before(&self) -> Window {
-        let opening = opening(self.traffic, self.first);
-        Window::new(opening.start - HOUR, opening.end + params::TRIGGER_WITHIN)
+        let onset_window = onset_window(self.traffic, self.first);
+        Window::new(onset_window.start - HOUR, onset_window.end + params::TRIGGER_WITHIN)
     }
 
     /// The latest write just before the incident that changed something it depends on, and is not routine. `answers`
-    /// are those to its surveys, and `changed` has an entry for each of `writes`.
+    /// are those to its queries, and `changed` has an entry for each of `writes`.
     fn trigger(
         &self,
         answers: &[Samples],
         writes: &Writes,
         changed: &[Vec<Changed>],
     ) -> Result<LinkedWrite, NoTrigger> {
-        let opening = opening(self.traffic, self.first);
-        let lead_up = Window::new(opening.start - params::TRIGGER_WITHIN, opening.end);
+        let onset_window = onset_window(self.traffic, self.first);
+        let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
         let start = self.start(&answers[0].times).ok_or(NoTrigger::OnlyCounts(lead_up))?;
         let first_write_from = |time: Time| writes.calls.partition_point(|write| write.time < time);
         let last_hour = first_write_from(start.likeliest - HOUR)..first_write_from(start.latest + 1);
@@ -163,7 +164,8 @@ impl<'a> Incident<'a> {
         Err(self.why_none(writes, start.likeliest))
     }
 
-    /// When the incident began, from the `times` of the first culprit's calls in its opening. `None` if none is stored.
+    /// When the incident began, from the `times` of the first culprit's calls in the onset window. `None` if none is
+    /// stored.
     fn start(&self, times: &[Time]) -> Option<Start> {
         let episode = &self.first.episode;
         if self.first.kind == Kind::Silence {
@@ -172,7 +174,7 @@ impl<'a> Incident<'a> {
             let last = *times.last()?;
             return Some(Start { likeliest: last, latest: last + (gap as i64).min(params::TRIGGER_WITHIN) });
         }
-        let calls = calls_since_start(episode, opening(self.traffic, self.first), times);
+        let calls = calls_since_start(episode, onset_window(self.traffic, self.first), times);
         let likeliest = *calls.first()?;
         let latest = *calls.iter().take(params::BEGUN_BY_CALL).next_back()?;
         Some(Start { likeliest, latest })
@@ -180,10 +182,10 @@ impl<'a> Incident<'a> {
 
     fn footprints(&self, mut answers: &'a [Samples]) -> Vec<Footprint<'a>> {
         let mut footprints = Vec::new();
-        for survey in &self.surveys {
-            let (own, rest) = answers.split_at(survey.asks.len());
+        for plan in &self.plans {
+            let (own, rest) = answers.split_at(plan.queries.len());
             answers = rest;
-            footprints.push(survey.footprint(own));
+            footprints.push(plan.footprint(own));
         }
         footprints
     }

@@ -4,7 +4,7 @@ mod noise;
 
 use std::collections::BTreeMap;
 
-use crate::model::diff_runs::{CallerShift, Movement, OperationShift, Run, Shift};
+use crate::model::diff_runs::{CallerRateChange, Movement, OperationRateChange, RateChange, Run};
 use crate::model::{Dim, Fact, Facts, MINUTE, Sym, Time, Window};
 use noise::{Rise, RunCalls, rise};
 
@@ -112,7 +112,7 @@ impl BothRuns {
 
     /// Judges how the rate moved. `allowed_ratio` is the allowed rate after over the rate before: 1.25 for 25% growth.
     /// `rows_judged` is how many rows the whole comparison has.
-    fn shift(&self, allowed_ratio: f64, rows_judged: usize) -> Shift {
+    fn shift(&self, allowed_ratio: f64, rows_judged: usize) -> RateChange {
         let BothRuns { before, after, replaced } = self;
         let risen = rise(replaced, after, allowed_ratio, rows_judged);
         let called_before = before.calls > 0.0;
@@ -129,7 +129,7 @@ impl BothRuns {
                 Rise::No => Movement::Steady,
             }
         };
-        Shift {
+        RateChange {
             status,
             exceeds: risen == Rise::Clear,
             before_calls: before.calls as u64,
@@ -158,7 +158,7 @@ struct Turnover<'a> {
 }
 
 /// A sort key: rows past the allowed growth come first, then those that are not steady, each by the size of its change.
-fn rank(shift: &Shift, exceeds: bool) -> impl Ord + use<> {
+fn rank(shift: &RateChange, exceeds: bool) -> impl Ord + use<> {
     let has_moved = shift.status != Movement::Steady;
     let change = (shift.after_rate - shift.before_rate).abs();
     // The bits of floats that are not negative sort as their values do.
@@ -166,7 +166,7 @@ fn rank(shift: &Shift, exceeds: bool) -> impl Ord + use<> {
 }
 
 /// How the rate moved from one run to the other: in all, and for each caller. Callers are matched across accounts.
-pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) -> (Shift, Vec<CallerShift>) {
+pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) -> (RateChange, Vec<CallerRateChange>) {
     let streams = streams(facts, before, after);
     let turnover = turnover(&streams);
     let by_caller: Vec<&[Stream]> = streams.chunk_by(|a, b| a.caller == b.caller).collect();
@@ -181,11 +181,11 @@ pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) 
         let mut operations = Vec::new();
         for stream in streams {
             let both = stream.calls(before, after, &turnover[&stream.operation]);
-            operations.push(OperationShift { operation: facts.show(stream.operation), shift: shift(&both) });
+            operations.push(OperationRateChange { operation: facts.show(stream.operation), shift: shift(&both) });
             of_caller = of_caller.plus(&both);
         }
         operations.sort_by_key(|it| rank(&it.shift, it.shift.exceeds));
-        callers.push(CallerShift { caller: facts.show(streams[0].caller), shift: shift(&of_caller), operations });
+        callers.push(CallerRateChange { caller: facts.show(streams[0].caller), shift: shift(&of_caller), operations });
         total = total.plus(&of_caller);
     }
     callers.sort_by_key(|it| rank(&it.shift, it.exceeds()));

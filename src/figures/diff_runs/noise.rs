@@ -108,18 +108,19 @@ impl RunCalls {
 }
 
 /// A one-sided p-value: the chance of this many calls after, or more, if their true rate is `times` that before.
-fn chance(before: Sample, after: Sample, times: f64) -> f64 {
+fn p_value(before: Sample, after: Sample, times: f64) -> f64 {
     let all = before.calls + after.calls;
     let expected = all * times * after.exposure / (before.exposure + times * after.exposure);
     if after.calls <= expected {
         return 1.0;
     }
     let term = |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
-    // The log-likelihood ratio of how the calls are split between the runs, against the expected split.
-    let surprise = term(after.calls, expected) + term(before.calls, all - expected);
+    // Compares how the calls are split between the runs with the expected split.
+    let log_likelihood_ratio = term(after.calls, expected) + term(before.calls, all - expected);
     // The tail of the binomial: exact with no call before, and otherwise a little over.
-    let correction = if before.calls > 0.0 { (2.0 * std::f64::consts::PI * surprise).sqrt().max(1.0) } else { 1.0 };
-    (-surprise).exp() / correction
+    let correction =
+        if before.calls > 0.0 { (2.0 * std::f64::consts::PI * log_likelihood_ratio).sqrt().max(1.0) } else { 1.0 };
+    (-log_likelihood_ratio).exp() / correction
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,7 +131,7 @@ pub enum Rise {
     Clear,
 }
 
-/// Whether the rate after is over `times` that before. `rows` is how many such questions are asked.
+/// Whether the rate after is over `times` that before. `rows` is how many such tests are made.
 ///
 /// What a run does once weighs more in an hour of a short one, and a short one may miss a job on a timer. So the
 /// growth must also show between periods as long as the shorter run: the busiest before, and the quietest after.
@@ -148,7 +149,7 @@ pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Ris
     let is_beyond_clumps = after.rate() >= CLUMPS_EXPLAIN * times * before.rate();
     let clumping = if is_beyond_clumps { NO_CLUMPS } else { (before.clumping() + after.clumping()) / 2.0 };
     let has_risen = |pair: SamplePair, clumping: f64| {
-        chance(pair.before.in_clumps(clumping), pair.after.in_clumps(clumping), times) < FALSE_ALARMS / rows as f64
+        p_value(pair.before.in_clumps(clumping), pair.after.in_clumps(clumping), times) < FALSE_ALARMS / rows as f64
     };
     if has_risen(whole, clumping) && has_risen(extremes, clumping) {
         Rise::Clear

@@ -6,33 +6,33 @@ use crate::model::{HOUR, MINUTE, SECOND, Time};
 
 /// A file inside an input, or with no path the input itself.
 #[derive(Clone, Default)]
-pub struct Archived {
+pub struct ArchiveEntry {
     pub path: String,
     pub modified: Option<Time>,
 }
 
-impl Archived {
+impl ArchiveEntry {
     /// The file at `path` in this archive. `None` if it is hidden by a leading dot, since such files are skipped in
     /// folders too.
-    fn inside(&self, path: &str, modified: Option<Time>) -> Option<Archived> {
+    fn inside(&self, path: &str, modified: Option<Time>) -> Option<ArchiveEntry> {
         let steps: Vec<&str> = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "." | "..")).collect();
         // Tools that want the same archive every time write a time in 1970 or 1980.
         let modified = modified.filter(|time| Some(*time) > Time::from_date(2000, 1, 1)).or(self.modified);
         let is_hidden = steps.iter().any(|step| step.starts_with('.'));
-        (!is_hidden).then(|| Archived { path: format!("{}/{}", self.path, steps.join("/")), modified })
+        (!is_hidden).then(|| ArchiveEntry { path: format!("{}/{}", self.path, steps.join("/")), modified })
     }
 }
 
 /// Takes each file, or why it cannot be opened.
-pub type Visit<'a> = &'a mut dyn FnMut(Archived, Result<&mut dyn Read, String>);
+pub type Visit<'a> = &'a mut dyn FnMut(ArchiveEntry, Result<&mut dyn Read, String>);
 
 /// By itself, a file in a tar that is cut short would only seem shorter.
-struct Exact<R> {
+struct ExactLength<R> {
     bytes: R,
     remaining: u64,
 }
 
-impl<R: Read> Read for Exact<R> {
+impl<R: Read> Read for ExactLength<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let read = self.bytes.read(into)?;
         if read == 0 && self.remaining > 0 && !into.is_empty() {
@@ -45,7 +45,7 @@ impl<R: Read> Read for Exact<R> {
 
 /// Visits each file in a tar, except hidden ones. Fails with `UnexpectedEof` if the blocks of zeros that end every tar
 /// are missing.
-pub fn each_in_tar(bytes: impl Read, archive: &Archived, visit: Visit) -> io::Result<()> {
+pub fn each_in_tar(bytes: impl Read, archive: &ArchiveEntry, visit: Visit) -> io::Result<()> {
     let mut tar = tar::Archive::new(bytes);
     for entry in tar.entries()? {
         let entry = entry?;
@@ -56,7 +56,7 @@ pub fn each_in_tar(bytes: impl Read, archive: &Archived, visit: Visit) -> io::Re
         let is_file = kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous();
         let size = entry.size();
         if is_file && let Some(archived) = archived {
-            visit(archived, Ok(&mut Exact { bytes: entry, remaining: size }));
+            visit(archived, Ok(&mut ExactLength { bytes: entry, remaining: size }));
         }
     }
     check_end_of_tar(tar.into_inner())
@@ -77,7 +77,7 @@ fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
 }
 
 /// Visits each file in a zip, except hidden ones. Returns false, and visits none, if the zip is an Excel workbook.
-pub fn each_in_zip(bytes: impl Read + Seek, archive: &Archived, visit: Visit) -> zip::result::ZipResult<bool> {
+pub fn each_in_zip(bytes: impl Read + Seek, archive: &ArchiveEntry, visit: Visit) -> zip::result::ZipResult<bool> {
     let mut zip = zip::ZipArchive::new(bytes)?;
     if zip.index_for_name("xl/workbook.xml").is_some() {
         return Ok(false);

@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use crate::format::collector::Place;
+use crate::format::collector::RecordPosition;
 use crate::format::decode::Text;
 use crate::format::intake::Intake;
 use crate::format::json::{DEEPEST, LARGEST_RECORD, ParseMode, Stop, Tape, has_audit_key, object_after_prefix};
@@ -26,17 +26,17 @@ const LONGEST_OPENING: usize = 100;
 /// Reads the JSON records in `head` and `rest`. It starts on this thread, and once the input proves to have a record on
 /// each line, hands blocks of lines to other threads. `unit` is what messages call a line.
 pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Workers) {
-    let mut frames = Frames::new(head, Some(rest), Place { unit, ..Place::line(1) });
-    workers.here(|intake| frames.read_records(intake));
+    let mut frames = Frames::new(head, Some(rest), RecordPosition { unit, ..RecordPosition::line(1) });
+    workers.run_here(|intake| frames.read_records(intake));
     while frames.fill(SHARED_BLOCK) || frames.at < frames.end {
         if let Some(length) = frames.length_of_whole_lines() {
             let mut block = frames.unread()[..length].to_vec();
-            let start = frames.place(None);
+            let start = frames.position(None);
             frames.at += length;
-            workers.anywhere(move |intake| Frames::new(std::mem::take(&mut block), None, start).read_records(intake));
+            workers.spawn(move |intake| Frames::new(std::mem::take(&mut block), None, start).read_records(intake));
         } else if frames.unread().len() > LARGEST_RECORD {
             // No record is this long, so the input has stopped being a record to a line.
-            workers.here(|intake| frames.read_records(intake));
+            workers.run_here(|intake| frames.read_records(intake));
         }
     }
 }
@@ -59,14 +59,14 @@ struct Frames<'a, 'text> {
     at: usize,
     end: usize,
     /// The last byte of the buffer whose line was wanted, and that line.
-    counted: Cell<(usize, Place)>,
+    counted: Cell<(usize, RecordPosition)>,
     tape: Tape,
     /// No JSON has begun yet.
     is_in_title: bool,
 }
 
 impl<'a, 'text> Frames<'a, 'text> {
-    fn new(buffer: Vec<u8>, source: Option<&'a mut Text<'text>>, start: Place) -> Self {
+    fn new(buffer: Vec<u8>, source: Option<&'a mut Text<'text>>, start: RecordPosition) -> Self {
         Frames {
             source,
             at: 0,
@@ -94,15 +94,15 @@ impl<'a, 'text> Frames<'a, 'text> {
         memrchr(b'\n', self.unread()).map(|last| last + 1)
     }
 
-    /// The place of the first unread byte, found by counting lines since the last call. `number` is the record's
-    /// position in its list.
-    fn place(&self, number: Option<u64>) -> Place {
-        let (from, mut place) = self.counted.get();
+    /// The position of the first unread byte, found by counting lines since the last call. `number` is the record's
+    /// number in its list.
+    fn position(&self, number: Option<u64>) -> RecordPosition {
+        let (from, mut position) = self.counted.get();
         // CloudTrail's files are one line, so a fast search for a first line feed usually spares the counting.
         let read = &self.buffer[from..self.at];
-        place.line += memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64;
-        self.counted.set((self.at, place));
-        Place { number, ..place }
+        position.line += memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64;
+        self.counted.set((self.at, position));
+        RecordPosition { number, ..position }
     }
 
     /// Drops what has been read, and refills the buffer, which grows to at least `size` bytes. False if there is no
@@ -112,7 +112,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             return false;
         }
         // Count the lines in the bytes that are about to be dropped.
-        self.counted.set((0, self.place(None)));
+        self.counted.set((0, self.position(None)));
         self.buffer.copy_within(self.at..self.end, 0);
         (self.at, self.end) = (0, self.end - self.at);
         self.buffer.resize(size.max(2 * self.end).max(self.buffer.len()), 0);
@@ -179,7 +179,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                     false
                 }
                 b'"' if self.ahead().starts_with(b"\"{\\\"") => self.read_top_object(intake),
-                _ => self.read_framed_line(intake),
+                _ => self.read_prefixed_line(intake),
             };
             whole_lines = if was_line { whole_lines + 1 } else { 0 };
         }
@@ -200,7 +200,7 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     /// Reads a line that does not start with JSON, such as `node-name {…}`. One with no object in it is rejected,
     /// unless it is a title or markup. True if a record ended the line.
-    fn read_framed_line(&mut self, intake: &mut Intake) -> bool {
+    fn read_prefixed_line(&mut self, intake: &mut Intake) -> bool {
         let is_in_title = self.is_in_title;
         let line = self.rest_of_line();
         // The end of a record whose start is missing is no title.
@@ -209,7 +209,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         let Some(prefix) = object_after_prefix(line) else {
             if !is_harmless {
                 intake.collector.reject_text("it is not JSON".into());
-                intake.place(|| self.place(None));
+                intake.assign_position(|| self.position(None));
             }
             self.skip_to(b"\n");
             return false;
@@ -259,7 +259,7 @@ impl<'a, 'text> Frames<'a, 'text> {
     fn skip_broken_object(&mut self, stop: Stop, mode: ParseMode, intake: &mut Intake) {
         let is_unfinished_last_line =
             stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
-        intake.collector.reading.torn |= is_unfinished_last_line && mode == ParseMode::UpToList;
+        intake.collector.summary.torn |= is_unfinished_last_line && mode == ParseMode::UpToList;
         let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
         self.reject(stop, None, intake);
         self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
@@ -282,7 +282,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         let mut opening: Option<Vec<u8>> = None;
         for number in 1.. {
             if self.peek() == Some(b']') && number == 1 {
-                intake.collector.reading.recognised = true;
+                intake.collector.summary.recognised = true;
                 self.at += 1;
                 return true;
             }
@@ -329,7 +329,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             Ok(text) => unwrap::take_json(self.tape.root(text), intake),
             Err(_) => self.reject_with("it is not UTF-8 text; save the file as UTF-8".into(), intake),
         }
-        intake.place(|| self.place(number));
+        intake.assign_position(|| self.position(number));
         self.at += length;
     }
 
@@ -340,19 +340,19 @@ impl<'a, 'text> Frames<'a, 'text> {
             Stop::TooDeep => format!("it is nested past the limit of {DEEPEST} levels"),
             _ if self.unread().len() >= LARGEST_RECORD => {
                 // It is too large to look into, so it must not be dismissed as no log.
-                intake.collector.reading.recognised = true;
+                intake.collector.summary.recognised = true;
                 format!("it is larger than the limit of {} MiB", LARGEST_RECORD >> 20)
             }
             _ => "the file ends before the JSON does".into(),
         };
         self.reject_with(cause, intake);
-        intake.place(|| self.place(number));
+        intake.assign_position(|| self.position(number));
     }
 
     /// Rejects the text at the first unread byte. An audit log's key near it shows that the input is a damaged log.
     fn reject_with(&self, cause: String, intake: &mut Intake) {
         let nearby = &self.buffer[self.at.saturating_sub(64)..self.end.min(self.at + 512)];
-        intake.collector.reading.recognised |= has_audit_key(nearby);
+        intake.collector.summary.recognised |= has_audit_key(nearby);
         intake.collector.reject_text(cause);
     }
 }

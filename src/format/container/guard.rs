@@ -7,7 +7,7 @@ use crate::format::json::LARGEST_RECORD;
 use crate::model::positions;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum QuoteState {
     Outside,
     InQuotes,
     /// The quote ends the cell, unless another follows.
@@ -21,7 +21,7 @@ pub struct Guard<R> {
     /// Whether the reader has asked for more bytes than there were.
     pub has_ended: bool,
     delimiter: u8,
-    place: Place,
+    state: QuoteState,
     last: u8,
     /// The line that the next bytes are on, and that of the quote which is open.
     line: u64,
@@ -39,7 +39,7 @@ impl<R> Guard<R> {
             since_row: 0,
             has_ended: false,
             delimiter,
-            place: Place::Outside,
+            state: QuoteState::Outside,
             last: b'\n',
             line,
             opened_on: line,
@@ -51,20 +51,20 @@ impl<R> Guard<R> {
     }
 
     pub fn is_in_quotes(&self) -> bool {
-        self.place == Place::InQuotes
+        self.state == QuoteState::InQuotes
     }
 
     /// The reason to refuse the file, if it ends inside a quote that opened before its last line, and so has swallowed
     /// whole rows.
-    pub fn swallowed(&self) -> Option<String> {
+    pub fn unclosed_quote_refusal(&self) -> Option<String> {
         if !self.is_in_quotes() {
             return None;
         }
         let last_line = self.line - u64::from(self.is_at_line_end());
-        (last_line > self.opened_on).then(|| self.unclosed())
+        (last_line > self.opened_on).then(|| self.describe_unclosed_quote())
     }
 
-    fn unclosed(&self) -> String {
+    fn describe_unclosed_quote(&self) -> String {
         format!("line {}: a quote is not closed, so the rows after it cannot be told apart", self.opened_on)
     }
 
@@ -77,9 +77,9 @@ impl<R> Guard<R> {
         let mut opened = None;
         let mut quotes = positions(bytes, b'"');
         while at < bytes.len() {
-            if self.place == Place::AfterQuote {
+            if self.state == QuoteState::AfterQuote {
                 let is_doubled = bytes[at] == b'"';
-                self.place = if is_doubled { Place::InQuotes } else { Place::Outside };
+                self.state = if is_doubled { QuoteState::InQuotes } else { QuoteState::Outside };
                 let ends_mid_cell = !is_doubled && !is_border(bytes[at]) && bytes[at] != b' ';
                 if ends_mid_cell && self.quote_spans_lines(&bytes[..at], opened) {
                     if let Some(opened) = opened {
@@ -92,10 +92,10 @@ impl<R> Guard<R> {
             }
             let Some(quote) = quotes.find(|quote| *quote >= at) else { break };
             let byte_before = if quote == 0 { self.last } else { bytes[quote - 1] };
-            if self.place == Place::InQuotes {
-                self.place = Place::AfterQuote;
+            if self.state == QuoteState::InQuotes {
+                self.state = QuoteState::AfterQuote;
             } else if is_border(byte_before) {
-                self.place = Place::InQuotes;
+                self.state = QuoteState::InQuotes;
                 opened = Some(quote);
             }
             at = quote + 1;
@@ -129,7 +129,7 @@ impl<R: Read> Read for Guard<R> {
         let read = self.bytes.read(into)?;
         self.since_row += read;
         self.has_ended = read == 0;
-        if self.follow_quotes(&into[..read]) { Ok(read) } else { Err(io::Error::other(self.unclosed())) }
+        if self.follow_quotes(&into[..read]) { Ok(read) } else { Err(io::Error::other(self.describe_unclosed_quote())) }
     }
 }
 
@@ -151,7 +151,7 @@ mod tests {
                 let mut guard = Guard::new((), b',', 1);
                 let is_sound = text.as_bytes().chunks(size).all(|bytes| guard.follow_quotes(bytes));
                 assert_eq!(
-                    (!is_sound || guard.swallowed().is_some()).then_some(guard.opened_on),
+                    (!is_sound || guard.unclosed_quote_refusal().is_some()).then_some(guard.opened_on),
                     line,
                     "{text} by {size}"
                 );

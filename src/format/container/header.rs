@@ -5,7 +5,7 @@ use std::io::Read;
 use csv::ByteRecord;
 
 use super::guard::Guard;
-use crate::format::json::{is_packed, object_after_prefix, opens_document};
+use crate::format::json::{object_after_prefix, opens_document, starts_as_base64};
 use crate::format::record::{ColumnOverride, Record, resolve};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -42,7 +42,7 @@ fn holds_object(cell: &[u8]) -> bool {
     match cell.trim_ascii() {
         [b'{', b'"' | b'\'' | b'\r' | b'\n' | b' ', .., b'}'] => true,
         line @ [.., b'}'] => object_after_prefix(line).is_some(),
-        text => is_packed(text),
+        text => starts_as_base64(text),
     }
 }
 
@@ -79,7 +79,7 @@ impl Layout {
         }
         // With one column, only quotes tell a table from a title and lines of JSON.
         let start = body.trim_ascii_start();
-        let is_table = self.names.len() > 1 || start.starts_with(b"\"") || is_packed(start);
+        let is_table = self.names.len() > 1 || start.starts_with(b"\"") || starts_as_base64(start);
         is_table && rows.any(|row| row.iter().any(holds_object))
     }
 
@@ -88,7 +88,7 @@ impl Layout {
     pub fn find_far_down(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
         Layout::each_possible(head).find(|layout| {
             let keys = resolve(layout.names.iter().map(String::as_str), overrides);
-            let is_proven = Record::of_header(&keys).proof().is_some_and(|(_, names)| names > 1);
+            let is_proven = Record::of_header(&keys).proven_provider().is_some_and(|(_, names)| names > 1);
             is_proven && layout.first_row_width(head) == Some(keys.len())
         })
     }

@@ -15,17 +15,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-pub use archive::Archived;
+pub use archive::ArchiveEntry;
 
-use super::collector::{Reading, Sink};
-use super::decode::{Fault, Meter, Metered, Text};
+use super::collector::{ReadSummary, Sink};
+use super::decode::{Fault, InflationMeter, Metered, Text};
 use super::workers::Workers;
-use sniff::{Package, Packaging};
+use sniff::{BinaryFormat, TextFormat};
 
 /// A must-gather in a zip in a bundle of attachments.
 const MOST_NESTED_ARCHIVES: usize = 3;
 /// A zip or Parquet file cannot be streamed, so inside an archive it is held in memory.
-const LARGEST_HELD: u64 = 256 << 20;
+const LARGEST_IN_MEMORY: u64 = 256 << 20;
 
 pub struct Content<'a> {
     pub bytes: Box<dyn Read + 'a>,
@@ -34,46 +34,48 @@ pub struct Content<'a> {
 }
 
 /// Reads an input to its end. It has one file, or any number if it is an archive, and each gets a sink of its own.
-pub fn read<S: Sink>(source: Content, sink_for: &dyn Fn(&Archived) -> S) -> Vec<(S, Reading)> {
-    let meter = Meter::default();
+pub fn read<S: Sink>(source: Content, sink_for: &dyn Fn(&ArchiveEntry) -> S) -> Vec<(S, ReadSummary)> {
+    let meter = InflationMeter::default();
     let mut walk = Walk { meter: &meter, sink_for, files: Vec::new() };
-    walk.read(Box::new(Metered { bytes: source.bytes, meter: &meter }), source.file, &Archived::default(), 0);
+    walk.read(Box::new(Metered { bytes: source.bytes, meter: &meter }), source.file, &ArchiveEntry::default(), 0);
     walk.files
 }
 
 struct Walk<'a, S> {
-    meter: &'a Meter,
-    sink_for: &'a dyn Fn(&Archived) -> S,
-    files: Vec<(S, Reading)>,
+    meter: &'a InflationMeter,
+    sink_for: &'a dyn Fn(&ArchiveEntry) -> S,
+    files: Vec<(S, ReadSummary)>,
 }
 
 /// Bytes that can be read in any order.
-enum Whole {
+enum Seekable {
     File(File),
-    Held(Bytes),
+    InMemory(Bytes),
 }
 
 impl<S: Sink> Walk<'_, S> {
     /// Reads one file, or each file in it if it is an archive. `depth` is the number of archives around it.
-    fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, archived: &Archived, depth: usize) {
+    fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, archived: &ArchiveEntry, depth: usize) {
         let mut text = Text::open(bytes, self.meter);
         let head = text.head();
         let files_before = self.files.len();
-        let Some(package) = sniff::package(&head) else { return self.read_text(head, text, "line", archived) };
-        let result = match package {
-            Package::Tar | Package::Zip if depth == MOST_NESTED_ARCHIVES => {
+        let Some(binary_format) = sniff::binary_format(&head) else {
+            return self.read_text(head, text, "line", archived);
+        };
+        let result = match binary_format {
+            BinaryFormat::Tar | BinaryFormat::Zip if depth == MOST_NESTED_ARCHIVES => {
                 Err(Fault::Broken(format!("it is inside {depth} archives, which is the limit; unpack them first")))
             }
-            Package::Tar => self.read_tar(&head, text, archived, depth),
-            Package::Zip => {
-                self.seekable(&head, text, file, depth).and_then(|whole| self.read_zip(whole, archived, depth))
+            BinaryFormat::Tar => self.read_tar(&head, text, archived, depth),
+            BinaryFormat::Zip => {
+                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_zip(seekable, archived, depth))
             }
-            Package::Parquet => {
-                self.seekable(&head, text, file, depth).and_then(|whole| self.read_parquet(whole, archived))
+            BinaryFormat::Parquet => {
+                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_parquet(seekable, archived))
             }
         };
         if let Err(fault) = result {
-            self.note_damaged_package(archived, fault, files_before);
+            self.note_damaged(archived, fault, files_before);
         }
         if self.files.len() == files_before {
             self.note_other(archived, "an archive with no files in it");
@@ -81,59 +83,61 @@ impl<S: Sink> Walk<'_, S> {
     }
 
     /// Reports a damaged archive or Parquet file. `self.files[first..]` came out of it: they are kept if it is only cut
-    /// short, and otherwise withdrawn.
-    fn note_damaged_package(&mut self, package: &Archived, fault: Fault, first: usize) {
+    /// short, and otherwise discarded.
+    fn note_damaged(&mut self, archived: &ArchiveEntry, fault: Fault, first: usize) {
         if matches!(fault, Fault::CutShort) && self.files.len() > first {
             let incomplete = Some("it is cut short, so some of its files may be missing".into());
-            return self.note(package, Reading { recognised: true, incomplete, ..Reading::default() });
+            return self.note(archived, ReadSummary { recognised: true, incomplete, ..ReadSummary::default() });
         }
         for (sink, _) in self.files.drain(first..) {
-            sink.withdraw();
+            sink.discard();
         }
-        let mut reading = Reading::default();
-        reading.note_fault(fault);
-        self.note(package, reading);
+        let mut summary = ReadSummary::default();
+        summary.note_fault(fault);
+        self.note(archived, summary);
     }
 
     /// Adds a result for a file that gives no calls.
-    fn note(&mut self, archived: &Archived, reading: Reading) {
-        self.files.push(((self.sink_for)(archived), reading));
+    fn note(&mut self, archived: &ArchiveEntry, summary: ReadSummary) {
+        self.files.push(((self.sink_for)(archived), summary));
     }
 
-    fn note_other(&mut self, archived: &Archived, what: &str) {
-        self.note(archived, Reading { looks_like: Some(what.into()), ..Reading::default() });
+    fn note_other(&mut self, archived: &ArchiveEntry, what: &str) {
+        self.note(archived, ReadSummary { looks_like: Some(what.into()), ..ReadSummary::default() });
     }
 
     /// Reads a file of JSON or delimited text. `head` has been read from `text` already, and `unit` is what messages
     /// call a line.
-    fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: &'static str, archived: &Archived) {
+    fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: &'static str, archived: &ArchiveEntry) {
         let sink = (self.sink_for)(archived);
-        let packaging = sniff::packaging(&head, sink.hints().columns);
-        let mut reading = Workers::assemble(&sink, self.meter, |workers| match packaging {
-            Packaging::Json => frames::read(head, &mut text, unit, workers),
-            Packaging::Table(layout) => table::read(&head, &mut text, layout, workers),
-            Packaging::Closed(cause) => workers.here(|intake| intake.collector.reading.refusal = Some(cause.into())),
-            Packaging::Other(what) => workers.here(|intake| intake.collector.foreign(&what)),
+        let text_format = sniff::text_format(&head, sink.hints().columns);
+        let mut summary = Workers::run_all(&sink, self.meter, |workers| match text_format {
+            TextFormat::Json => frames::read(head, &mut text, unit, workers),
+            TextFormat::Table(layout) => table::read(&head, &mut text, layout, workers),
+            TextFormat::Unsupported(cause) => {
+                workers.run_here(|intake| intake.collector.summary.refusal = Some(cause.into()))
+            }
+            TextFormat::Other(what) => workers.run_here(|intake| intake.collector.foreign(&what)),
         });
         if let Some(fault) = text.fault() {
-            reading.note_fault(fault);
+            summary.note_fault(fault);
         }
-        self.files.push((sink, reading));
+        self.files.push((sink, summary));
     }
 
     /// Reads one file of an archive, or notes why it could not be opened.
-    fn read_archived(&mut self, archived: Archived, bytes: Result<&mut dyn Read, String>, depth: usize) {
+    fn read_archived(&mut self, archived: ArchiveEntry, bytes: Result<&mut dyn Read, String>, depth: usize) {
         // Past the limit on inflating, what is left would all be refused for the same reason.
         if self.meter.check().is_err() {
             return;
         }
         match bytes {
             Ok(bytes) => self.read(Box::new(bytes), None, &archived, depth + 1),
-            Err(cause) => self.note(&archived, Reading::refused(cause)),
+            Err(cause) => self.note(&archived, ReadSummary::refused(cause)),
         }
     }
 
-    fn read_tar(&mut self, head: &[u8], mut text: Text, archive: &Archived, depth: usize) -> Result<(), Fault> {
+    fn read_tar(&mut self, head: &[u8], mut text: Text, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
         let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
         let ended = archive::each_in_tar(head.chain(&mut text), archive, &mut visit);
         // An error with no bytes left after it means that the tar is cut short, and not corrupt.
@@ -148,24 +152,24 @@ impl<S: Sink> Walk<'_, S> {
         }
     }
 
-    fn read_zip(&mut self, whole: Whole, archive: &Archived, depth: usize) -> Result<(), Fault> {
+    fn read_zip(&mut self, seekable: Seekable, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
         let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
-        let visited = match whole {
-            Whole::File(file) => archive::each_in_zip(BufReader::new(file), archive, &mut visit),
-            Whole::Held(bytes) => archive::each_in_zip(Cursor::new(bytes), archive, &mut visit),
+        let visited = match seekable {
+            Seekable::File(file) => archive::each_in_zip(BufReader::new(file), archive, &mut visit),
+            Seekable::InMemory(bytes) => archive::each_in_zip(Cursor::new(bytes), archive, &mut visit),
         };
         let is_archive =
             visited.map_err(|cause| Fault::Broken(format!("its zip data is corrupt or cut short ({cause})")))?;
         if !is_archive {
-            self.note(archive, Reading::refused(sniff::WORKBOOK.into()));
+            self.note(archive, ReadSummary::refused(sniff::WORKBOOK.into()));
         }
         self.meter.check().map_err(|limit| Fault::Broken(limit.to_string()))
     }
 
-    fn read_parquet(&mut self, whole: Whole, archived: &Archived) -> Result<(), Fault> {
-        let lines = match whole {
-            Whole::File(file) => parquet::open(file, self.meter),
-            Whole::Held(bytes) => parquet::open(bytes, self.meter),
+    fn read_parquet(&mut self, seekable: Seekable, archived: &ArchiveEntry) -> Result<(), Fault> {
+        let lines = match seekable {
+            Seekable::File(file) => parquet::open(file, self.meter),
+            Seekable::InMemory(bytes) => parquet::open(bytes, self.meter),
         };
         let Some(lines) = lines.map_err(|cause| Fault::Broken(parquet::describe(&cause)))? else {
             self.note_other(archived, "a Parquet file of apihog's store; to read a store, use --store");
@@ -175,7 +179,7 @@ impl<S: Sink> Walk<'_, S> {
         let head = text.head();
         let has_no_rows = head.is_empty() && !text.has_fault();
         if has_no_rows {
-            self.note(archived, Reading { recognised: true, ..Reading::default() });
+            self.note(archived, ReadSummary { recognised: true, ..ReadSummary::default() });
         } else {
             self.read_text(head, text, "row", archived);
         }
@@ -184,21 +188,21 @@ impl<S: Sink> Walk<'_, S> {
 
     /// Makes a zip or Parquet file seekable, since its index is at its end. A plain local file is read in place, any
     /// other input is copied to a temporary file, and a file inside an archive is held in memory.
-    fn seekable(&self, head: &[u8], mut text: Text, file: Option<Arc<File>>, depth: usize) -> Result<Whole, Fault> {
-        let whole = match file {
-            Some(file) if text.compression.is_none() => self.in_place(&file).map(Whole::File),
-            _ if depth == 0 => spool(head.chain(&mut text)).map(Whole::File),
-            _ => hold(head.chain(&mut text)).map(Whole::Held),
+    fn seekable(&self, head: &[u8], mut text: Text, file: Option<Arc<File>>, depth: usize) -> Result<Seekable, Fault> {
+        let seekable = match file {
+            Some(file) if text.compression.is_none() => self.in_place(&file).map(Seekable::File),
+            _ if depth == 0 => spool(head.chain(&mut text)).map(Seekable::File),
+            _ => read_into_memory(head.chain(&mut text)).map(Seekable::InMemory),
         };
         if let Some(fault) = text.fault() {
             return Err(fault);
         }
-        whole.map_err(|cause| Fault::Broken(cause.to_string()))
+        seekable.map_err(|cause| Fault::Broken(cause.to_string()))
     }
 
-    /// Another handle on a local file. Its reads bypass the meter, so its whole size is credited to the meter now.
+    /// Another handle on a local file. Its reads bypass the meter, so its whole size is counted now.
     fn in_place(&self, file: &File) -> io::Result<File> {
-        self.meter.allow(file.metadata()?.len());
+        self.meter.add_raw(file.metadata()?.len());
         file.try_clone()
     }
 }
@@ -209,13 +213,13 @@ fn spool(mut bytes: impl Read) -> io::Result<File> {
     Ok(file)
 }
 
-fn hold(bytes: impl Read) -> io::Result<Bytes> {
-    let mut held = Vec::new();
-    if bytes.take(LARGEST_HELD + 1).read_to_end(&mut held)? as u64 > LARGEST_HELD {
-        let limit = LARGEST_HELD >> 20;
+fn read_into_memory(bytes: impl Read) -> io::Result<Bytes> {
+    let mut buffer = Vec::new();
+    if bytes.take(LARGEST_IN_MEMORY + 1).read_to_end(&mut buffer)? as u64 > LARGEST_IN_MEMORY {
+        let limit = LARGEST_IN_MEMORY >> 20;
         return Err(io::Error::other(format!(
             "it is larger than the limit of {limit} MiB inside an archive; unpack that first"
         )));
     }
-    Ok(held.into())
+    Ok(buffer.into())
 }

@@ -14,9 +14,9 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::ChunkReader;
 
 use super::parquet_depth;
-use crate::format::decode::Meter;
+use crate::format::decode::InflationMeter;
 use crate::format::json::LARGEST_RECORD;
-use crate::model::{Dim, catching};
+use crate::model::{Dim, catch_panics};
 
 const ROWS_AT_ONCE: usize = 256;
 const LARGEST_BATCH: usize = 4 * LARGEST_RECORD;
@@ -29,8 +29,8 @@ pub struct Lines {
 }
 
 /// Opens a Parquet file as a stream of JSON lines. `None` for a file of apihog's own store.
-pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Lines>> {
-    catching(|| {
+pub fn open(file: impl ChunkReader + 'static, meter: &InflationMeter) -> Result<Option<Lines>> {
+    catch_panics(|| {
         if parquet_depth::of(&file).context("its footer is damaged, or it is cut short")? > DEEPEST_COLUMN {
             bail!("its columns are nested deeper than the limit of {DEEPEST_COLUMN} levels");
         }
@@ -40,9 +40,9 @@ pub fn open(file: impl ChunkReader + 'static, meter: &Meter) -> Result<Option<Li
         if is_of_store(plain.schema()) {
             return Ok(None);
         }
-        // Pages are inflated before the meter sees any of their text, so their declared size is charged first.
+        // Pages are inflated before the meter sees any of their text, so their declared size is counted first.
         for group in plain.metadata().row_groups() {
-            meter.charge(group.total_byte_size().clamp(0, 1 << 50) as u64)?;
+            meter.add_inflated(group.total_byte_size().clamp(0, 1 << 50) as u64)?;
         }
         let schema = Schema::new(plain.schema().fields().iter().map(with_views).collect::<Vec<_>>());
         let options = ArrowReaderOptions::new().with_schema(schema.into());
@@ -102,7 +102,7 @@ impl Lines {
 impl Read for Lines {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.unread.position() == self.unread.get_ref().len() as u64 {
-            let lines = catching(|| self.next_lines());
+            let lines = catch_panics(|| self.next_lines());
             self.unread = Cursor::new(lines.map_err(|cause| io::Error::other(describe(&cause)))?);
         }
         self.unread.read(into)

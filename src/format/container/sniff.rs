@@ -5,19 +5,19 @@ use super::header::{Layout, MOST_TITLE_LINES};
 use crate::format::json::{has_audit_key, object_after_prefix, opens_document};
 use crate::format::record::ColumnOverride;
 
-/// What holds files, or cannot be read from front to back.
+/// A format that holds files, or cannot be read from front to back.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Package {
+pub enum BinaryFormat {
     Tar,
     Zip,
     Parquet,
 }
 
-pub fn package(head: &[u8]) -> Option<Package> {
+pub fn binary_format(head: &[u8]) -> Option<BinaryFormat> {
     match head {
-        [b'P', b'A', b'R', b'1', ..] => Some(Package::Parquet),
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Package::Zip),
-        _ if is_tar(head) => Some(Package::Tar),
+        [b'P', b'A', b'R', b'1', ..] => Some(BinaryFormat::Parquet),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(BinaryFormat::Zip),
+        _ if is_tar(head) => Some(BinaryFormat::Tar),
         _ => None,
     }
 }
@@ -29,17 +29,17 @@ fn is_tar(head: &[u8]) -> bool {
     head.get(MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar")) && head[..MAGIC_AT].contains(&0)
 }
 
-pub enum Packaging {
+pub enum TextFormat {
     Json,
     Table(Layout),
     /// It may hold a log, and cannot be opened. This says why.
-    Closed(&'static str),
+    Unsupported(&'static str),
     Other(String),
 }
 
 pub const WORKBOOK: &str = "it is an Excel workbook; save it as CSV";
 
-const CLOSED: [(&[u8], &str); 4] = [
+const UNSUPPORTED: [(&[u8], &str); 4] = [
     (b"\xd0\xcf\x11\xe0", WORKBOOK),
     (b"BZh", "it is a bzip2 file; decompress it first"),
     (b"\xfd7zXZ", "it is an xz file; decompress it first"),
@@ -60,35 +60,35 @@ fn is_utf16(head: &[u8]) -> bool {
 }
 
 /// Tells from a file's first bytes whether it is JSON, a table, a format that must be converted first, or no log.
-pub fn packaging(head: &[u8], overrides: &[ColumnOverride]) -> Packaging {
+pub fn text_format(head: &[u8], overrides: &[ColumnOverride]) -> TextFormat {
     if head.is_empty() {
-        return Packaging::Other("an empty file".into());
+        return TextFormat::Other("an empty file".into());
     }
-    if let Some((_, cause)) = CLOSED.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return Packaging::Closed(cause);
+    if let Some((_, cause)) = UNSUPPORTED.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return TextFormat::Unsupported(cause);
     }
     if is_utf16(head) {
-        return Packaging::Closed("it is UTF-16 with no byte-order mark; save it as UTF-8");
+        return TextFormat::Unsupported("it is UTF-16 with no byte-order mark; save it as UTF-8");
     }
     let start = head.trim_ascii_start();
     if opens_json(start) {
-        return Packaging::Json;
+        return TextFormat::Json;
     }
     let other_format = other_format(start);
     if other_format.is_none() && head[..head.len().min(16)].contains(&0) {
-        return Packaging::Other("binary data".into());
+        return TextFormat::Other("binary data".into());
     }
     let table = if other_format.is_none() { Layout::find(head, overrides) } else { None };
     if let Some(layout) = table.or_else(|| Layout::find_far_down(head, overrides)) {
-        return Packaging::Table(layout);
+        return TextFormat::Table(layout);
     }
     if start.is_empty() || has_audit_document(head) {
-        return Packaging::Json;
+        return TextFormat::Json;
     }
     match other_format {
-        Some(what) => Packaging::Other(what.into()),
-        None if start.starts_with(b"{") || has_json_among_text(head) => Packaging::Json,
-        None => Packaging::Other(describe_text(start)),
+        Some(what) => TextFormat::Other(what.into()),
+        None if start.starts_with(b"{") || has_json_among_text(head) => TextFormat::Json,
+        None => TextFormat::Other(describe_text(start)),
     }
 }
 

@@ -8,17 +8,17 @@ use csv::ByteRecord;
 
 use super::guard::Guard;
 use super::header::Layout;
-use crate::format::collector::{Counts, Place};
+use crate::format::collector::{CountsSchema, RecordPosition};
 use crate::format::decode::Text;
 use crate::format::intake::{Intake, SAMPLE_BYTES};
 use crate::format::json::LARGEST_RECORD;
-use crate::format::record::{ColumnOverride, Field, Key, Record, plain, resolve};
+use crate::format::record::{ColumnOverride, Field, Key, Record, normalise_key, resolve};
 use crate::format::unwrap;
 use crate::format::value::Value;
 use crate::format::workers::Workers;
 
 /// Reads a table's rows in blocks, which are handed to other threads. The first block is read on this thread, since it
-/// settles what the columns hold.
+/// decides what the columns hold.
 pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
     if let Err(cause) = check_overrides(&layout, workers.hints.columns) {
         return refuse(workers, cause);
@@ -39,7 +39,7 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
             // The guard reads `head` chained to `rest`, and this is `rest`.
             let (_, text) = guard.bytes.get_ref();
             let is_cut = text.has_fault();
-            if !is_cut && let Some(cause) = guard.swallowed() {
+            if !is_cut && let Some(cause) = guard.unclosed_quote_refusal() {
                 return refuse(workers, cause);
             }
             if is_cut || guard.is_in_quotes() {
@@ -47,20 +47,20 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
             }
         }
         if is_first {
-            workers.here(|intake| take_first_rows(&block, &layout, intake));
+            workers.run_here(|intake| take_first_rows(&block, &layout, intake));
             is_first = false;
         } else {
             let layout = layout.clone();
-            workers.anywhere(move |intake| take_rows(&block, &layout, intake));
+            workers.spawn(move |intake| take_rows(&block, &layout, intake));
         }
     }
 }
 
 fn reject_last_row(block: &mut Block, workers: &Workers) {
     let Some((line, _)) = block.rows.pop() else { return };
-    workers.here(|intake| {
+    workers.run_here(|intake| {
         intake.collector.reject("the file ends in the middle of this row".into());
-        intake.place(|| Place::line(line));
+        intake.assign_position(|| RecordPosition::line(line));
     });
 }
 
@@ -81,7 +81,7 @@ impl Block {
         layout: &Layout,
     ) -> Result<bool, String> {
         // A row that the end of the file closed may be cut, so it must be in the last block.
-        while self.weight() < SAMPLE_BYTES || reader.get_ref().has_ended {
+        while self.approximate_bytes() < SAMPLE_BYTES || reader.get_ref().has_ended {
             let has_row = reader.read_byte_record(row).map_err(|error| error.to_string())?;
             reader.get_mut().since_row = 0;
             if !has_row {
@@ -127,13 +127,13 @@ impl Block {
     }
 
     /// Roughly the bytes that the block takes in memory.
-    fn weight(&self) -> usize {
+    fn approximate_bytes(&self) -> usize {
         self.cells.as_slice().len() + 8 * self.cells.len()
     }
 }
 
 fn refuse(workers: &Workers, cause: String) {
-    workers.here(|intake| intake.collector.reading.refusal = Some(cause.clone()));
+    workers.run_here(|intake| intake.collector.summary.refusal = Some(cause.clone()));
 }
 
 fn keys<'a>(layout: &'a Layout, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
@@ -142,7 +142,9 @@ fn keys<'a>(layout: &'a Layout, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
 
 /// Fails if `--column` names a header that the table lacks, unless the table does not seem to be of calls anyway.
 fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), String> {
-    let is_there = |header: &str| header.is_empty() || layout.names.iter().any(|name| plain(name) == plain(header));
+    let is_there = |header: &str| {
+        header.is_empty() || layout.names.iter().any(|name| normalise_key(name) == normalise_key(header))
+    };
     match overrides.iter().find(|given| !is_there(&given.header)) {
         Some(given) if Record::of_header(&keys(layout, overrides)).may_be_calls() => {
             Err(format!("--column names `{}`, but the headers are {}", given.header, layout.names.join(", ")))
@@ -155,17 +157,17 @@ fn check_overrides(layout: &Layout, overrides: &[ColumnOverride]) -> Result<(), 
 /// input is a log.
 fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let header = Record::of_header(&keys(layout, intake.collector.hints.columns));
-    let reading = &mut intake.collector.reading;
+    let summary = &mut intake.collector.summary;
     if block.rows.is_empty() {
-        reading.recognised = header.is_of_calls() && (header.has_operation() || header.has(Field::Count));
-        reading.counts = header.has(Field::Count).then(Counts::default);
+        summary.recognised = header.is_of_calls() && (header.has_operation() || header.has(Field::Count));
+        summary.counts = header.has(Field::Count).then(CountsSchema::default);
     }
     take_rows(block, layout, intake);
 }
 
 fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let keys = keys(layout, intake.collector.hints.columns);
-    let is_log = Record::of_header(&keys).proof().is_some();
+    let is_log = Record::of_header(&keys).proven_provider().is_some();
     // Nearly always the whole block is text, and no cell needs a check of its own.
     let whole = simdutf8::basic::from_utf8(block.cells.as_slice()).ok();
     let mut cells = Vec::new();
@@ -175,7 +177,7 @@ fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
             Err(cause) if is_log => intake.collector.reject(cause),
             Err(cause) => intake.collector.reject_text(cause),
         }
-        intake.place(|| Place::line(*line));
+        intake.assign_position(|| RecordPosition::line(*line));
     }
 }
 

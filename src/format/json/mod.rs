@@ -17,7 +17,7 @@ pub fn has_audit_key(text: &[u8]) -> bool {
 }
 
 /// Whether text starts as base64 does when it is of gzip, or of a JSON object.
-pub fn is_packed(text: &[u8]) -> bool {
+pub fn starts_as_base64(text: &[u8]) -> bool {
     text.starts_with(b"H4sI") || text.starts_with(b"eyJ")
 }
 

@@ -3,7 +3,7 @@
 /// Finds the first quote, backslash or control character.
 pub trait Scan: Copy {
     /// The position of the first such byte at or after `from`, or the length of `text`.
-    fn special(self, text: &[u8], from: usize) -> usize;
+    fn find_special(self, text: &[u8], from: usize) -> usize;
 }
 
 /// Eight bytes at a time in an ordinary register, on any processor.
@@ -12,7 +12,7 @@ pub struct Portable;
 
 impl Scan for Portable {
     #[inline(never)]
-    fn special(self, text: &[u8], mut from: usize) -> usize {
+    fn find_special(self, text: &[u8], mut from: usize) -> usize {
         const ONES: u64 = u64::MAX / 255;
         while let Some(chunk) = text.get(from..).and_then(<[u8]>::first_chunk) {
             let word = u64::from_le_bytes(*chunk);
@@ -81,7 +81,7 @@ impl Avx2 {
 #[cfg(target_arch = "x86_64")]
 impl Scan for Marks<'_> {
     #[inline(always)]
-    fn special(self, text: &[u8], mut from: usize) -> usize {
+    fn find_special(self, text: &[u8], mut from: usize) -> usize {
         while let Some(bits) = self.0.get(from / 8..from / 8 + 8).and_then(<[u8]>::first_chunk) {
             let ahead = u64::from_le_bytes(*bits) >> (from % 8);
             if ahead != 0 {
@@ -91,7 +91,7 @@ impl Scan for Marks<'_> {
             from += 56;
         }
         // The rest of the text is past the marks.
-        Portable.special(text, from)
+        Portable.find_special(text, from)
     }
 }
 
@@ -107,12 +107,12 @@ mod tests {
                 (0..random.usize(..240)).map(|_| if random.u8(..20) == 0 { random.u8(..) } else { b'#' }).collect();
             let from = random.usize(..=text.len());
             let wanted = (from..text.len()).find(|&at| matches!(text[at], b'"' | b'\\' | ..0x20)).unwrap_or(text.len());
-            assert_eq!(Portable.special(&text, from), wanted);
+            assert_eq!(Portable.find_special(&text, from), wanted);
             #[cfg(target_arch = "x86_64")]
             assert_eq!(
                 Avx2::detect().map_or(wanted, |wide| wide
                     .mark(&text, from, &mut [0; 24][..random.usize(..24)])
-                    .special(&text, from)),
+                    .find_special(&text, from)),
                 wanted
             );
         }

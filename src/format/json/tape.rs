@@ -60,7 +60,7 @@ struct Checkpoint {
 }
 
 /// What one parse works on.
-struct Job<'a> {
+struct ParseArgs<'a> {
     text: &'a [u8],
     mode: ParseMode,
     tokens: &'a mut [Token],
@@ -110,8 +110,8 @@ impl Tape {
         // A slice that cannot grow stays in registers. It is seldom too short, and then the value is parsed again.
         loop {
             self.checkpoint = checkpoint;
-            let job = Job { text, mode, tokens: &mut self.tokens, checkpoint: &mut self.checkpoint };
-            if let Some(stop) = parse_into(job, &mut self.marks) {
+            let args = ParseArgs { text, mode, tokens: &mut self.tokens, checkpoint: &mut self.checkpoint };
+            if let Some(stop) = parse_into(args, &mut self.marks) {
                 if let Stop::End(length) = stop {
                     self.fit_marks_to(length);
                 }
@@ -131,22 +131,22 @@ impl Tape {
     }
 }
 
-/// Runs the parser with the fastest string scanner that the processor has. `None` if the job has too few tokens.
-fn parse_into(job: Job, marks: &mut [u8]) -> Option<Stop> {
+/// Runs the parser with the fastest string scanner that the processor has. `None` if `args` has too few tokens.
+fn parse_into(args: ParseArgs, marks: &mut [u8]) -> Option<Stop> {
     #[cfg(target_arch = "x86_64")]
     if let Some(wide) = super::scan::Avx2::detect() {
         #[target_feature(enable = "avx2,bmi1,bmi2")]
-        fn with_avx2(job: Job, marks: &mut [u8], wide: super::scan::Avx2) -> Option<Stop> {
-            let at = job.checkpoint.map_or(0, |checkpoint| checkpoint.at);
-            Parser { text: job.text, at, scan: wide.mark(job.text, at, marks) }.run(job).unwrap_or_else(Some)
+        fn with_avx2(args: ParseArgs, marks: &mut [u8], wide: super::scan::Avx2) -> Option<Stop> {
+            let at = args.checkpoint.map_or(0, |checkpoint| checkpoint.at);
+            Parser { text: args.text, at, scan: wide.mark(args.text, at, marks) }.run(args).unwrap_or_else(Some)
         }
         // SAFETY: `detect` found these features.
-        return unsafe { with_avx2(job, marks, wide) };
+        return unsafe { with_avx2(args, marks, wide) };
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = marks;
-    let at = job.checkpoint.map_or(0, |checkpoint| checkpoint.at);
-    Parser { text: job.text, at, scan: Portable }.run(job).unwrap_or_else(Some)
+    let at = args.checkpoint.map_or(0, |checkpoint| checkpoint.at);
+    Parser { text: args.text, at, scan: Portable }.run(args).unwrap_or_else(Some)
 }
 
 struct Parser<'a, S> {
@@ -160,7 +160,7 @@ impl<S: Scan> Parser<'_, S> {
     /// (with its key, in an object) if one is due, and then the comma or closing bracket after it. It is one function
     /// so that its state stays in registers.
     #[inline(always)]
-    fn run(mut self, Job { mode, tokens, checkpoint, .. }: Job) -> Result<Option<Stop>, Stop> {
+    fn run(mut self, ParseArgs { mode, tokens, checkpoint, .. }: ParseArgs) -> Result<Option<Stop>, Stop> {
         let mut depth = if let ParseMode::AfterList(depth) = mode { depth } else { 0 };
         // After a streamed list, parsing resumes inside `depth` objects, which get blank tokens.
         let Some(enclosing) = tokens.get_mut(..depth) else { return Ok(None) };
@@ -258,11 +258,11 @@ impl<S: Scan> Parser<'_, S> {
             return count;
         }
         while let Some([key, value]) = tokens.get_mut(count..count + 2) {
-            let key_end = scan.special(text, self.at + 1);
+            let key_end = scan.find_special(text, self.at + 1);
             if !is_at(key_end, b"\":\"") {
                 break;
             }
-            let value_end = scan.special(text, key_end + 3);
+            let value_end = scan.find_special(text, key_end + 3);
             if !is_at(value_end, b"\",\"") {
                 break;
             }
@@ -313,7 +313,7 @@ impl<S: Scan> Parser<'_, S> {
         let mut kind = TokenKind::String;
         self.at = start;
         loop {
-            self.at = self.scan.special(self.text, self.at);
+            self.at = self.scan.find_special(self.text, self.at);
             match self.text.get(self.at) {
                 Some(b'"') => {
                     self.at += 1;

@@ -4,7 +4,7 @@
 
 use super::identity::{first_of, last_segment};
 use super::{Emit, Reader, access, outcome};
-use crate::format::record::{self, Field, plain};
+use crate::format::record::{self, Field, normalise_key};
 use crate::format::request::leaf;
 use crate::model::{
     Call, CallAccess, CallId, Dim, Measures, Provider, RecordKind, Time, UNKNOWN, hash_parts, parse_uuid, to_micros,
@@ -13,12 +13,12 @@ use crate::model::{
 pub const READER: Reader = Reader { accepts, is_call: |record| !is_other_category(record), read };
 
 /// The only provider that exports its request rates, which name an operation as `Disks.ResourceOperation.GET`.
-const RATED_SERVICE: &str = "microsoft.compute";
+const COMPUTE_SERVICE: &str = "microsoft.compute";
 
 /// Whether the record is in one of the Activity log's categories that are not API calls.
 fn is_other_category(record: &record::Record) -> bool {
     ["policy", "servicehealth", "resourcehealth", "alert", "autoscale", "recommendation", "security"]
-        .contains(&&*plain(record.get(Field::Category)))
+        .contains(&&*normalise_key(record.get(Field::Category)))
 }
 
 /// Whether the record is from the Activity log. Resource logs and sign-ins have the same outer fields, but other
@@ -31,7 +31,7 @@ fn accepts(record: &record::Record) -> bool {
         "" => record.has(Field::Count) || record.has(Field::Principal),
         status => status.starts_with(char::is_alphabetic),
     };
-    let category = plain(record.get(Field::Category));
+    let category = normalise_key(record.get(Field::Category));
     has_activity_status && matches!(&*category, "" | "administrative" | "write" | "action" | "delete")
 }
 
@@ -41,7 +41,7 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     let named_subscription = activity.get(Field::Account).to_lowercase();
     let managed_identity = activity.get(Field::ManagedIdentity).to_lowercase();
     let operation = operation(activity);
-    let status = plain(activity.get(Field::Status));
+    let status = normalise_key(activity.get(Field::Status));
 
     let mut call = Call::new(Provider::Azure, time);
     call[Dim::LogId] = first_of([&correlation, call[Dim::LogId]]);
@@ -59,7 +59,7 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
         call.id = id;
     }
 
-    let body = &activity.asked.parameters;
+    let body = &activity.request.parameters;
     call[Dim::Request] = if body.is_logged() { &body.outline } else { "" };
     call.measures.request_hash = body.hash.and_then(|hash| hash.plus(leaf("", &resource)).of_operation(&operation));
     let milliseconds = activity.get(Field::DurationMs).parse::<f64>().ok();
@@ -93,7 +93,7 @@ fn service<'a>(activity: &record::Record, operation: &'a str, resource: &'a str)
     match operation.split_once('/') {
         Some((service, _)) if !is_display_text(operation) => service,
         // Only Compute's export of request rates has a column of throttled calls.
-        _ if activity.has(Field::Throttled) => RATED_SERVICE,
+        _ if activity.has(Field::Throttled) => COMPUTE_SERVICE,
         _ => resource.rsplit_once("/providers/").and_then(|(_, rest)| rest.split('/').next()).unwrap_or(""),
     }
 }

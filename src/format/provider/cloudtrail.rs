@@ -7,7 +7,7 @@ use super::identity::{Identity, first_of};
 use super::{Emit, Reader, access, outcome};
 use crate::format::json::Node;
 use crate::format::record::{self, Field, numbers, timestamp};
-use crate::format::request::{Asked, NamedThings, RequestHash, is_resource_key, seen};
+use crate::format::request::{MentionedResources, RequestHash, RequestSummary, cache, is_resource_key};
 use crate::model::{Call, CallAccess, Dim, Provider, RecordKind, Time};
 
 pub const READER: Reader = Reader {
@@ -44,7 +44,7 @@ struct Event<'a> {
     is_child: bool,
     read_only: Cow<'a, str>,
     api_version: Cow<'a, str>,
-    asked: Option<&'a Asked>,
+    request: Option<&'a RequestSummary>,
     request_hash: Option<RequestHash>,
     /// What an export of counts says in place of the request.
     outline: &'a str,
@@ -78,7 +78,7 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
             b"eventID" => value.read_into(&mut event.id),
             b"sharedEventID" => value.read_into(&mut event.shared_id),
             b"additionalEventData" if is_object() => event.is_child = value.has("parentRequestID"),
-            b"requestParameters" if is_object() => request = Some(seen::announce(record, value)),
+            b"requestParameters" if is_object() => request = Some(cache::prefetch(record, value)),
             b"responseElements" if is_object() => response = value,
             b"resources" if value.is_list() => resources = value,
             b"readOnly" => value.read_into(&mut event.read_only),
@@ -110,8 +110,8 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
         return false;
     }
     let Ok(time) = timestamp::parse(&time, None) else { return false };
-    let request = request.map(seen::Announced::read);
-    event.asked = request.as_ref().map(|request| &*request.without_hash);
+    let request = request.map(cache::PrefetchedRequest::read);
+    event.request = request.as_ref().map(|request| &*request.without_hash);
     event.request_hash = request.as_ref().and_then(|request| request.hash);
     event.emit(time, emit);
     true
@@ -177,8 +177,8 @@ impl<'a> Event<'a> {
             is_child: !record.get(Field::ParentRequest).is_empty(),
             read_only: record.get(Field::ReadOnly).into(),
             api_version: record.get(Field::ApiVersion).into(),
-            asked: Some(&record.asked),
-            request_hash: record.asked.parameters.hash,
+            request: Some(&record.request),
+            request_hash: record.request.parameters.hash,
             outline: record.get(Field::Outline),
             given_role: record.get(Field::GivenRole).into(),
         }
@@ -193,7 +193,7 @@ impl<'a> Event<'a> {
     }
 
     /// The names that a write mentions besides its resource, and any role that its response names, joined by spaces.
-    fn related(&self, names: &NamedThings) -> String {
+    fn related(&self, names: &MentionedResources) -> String {
         if names.all.is_empty() && self.given_role.is_empty() {
             return String::new();
         }
@@ -226,21 +226,21 @@ impl<'a> Event<'a> {
             operation.push('.');
         }
         operation.push_str(name);
-        let who = self.identity.who();
+        let identity = self.identity.resolve();
         let owner = self.identity.owner();
-        let unknown = Asked::default();
+        let unknown = RequestSummary::default();
         let access = self.access();
-        let Asked { parameters, names } = self.asked.unwrap_or(&unknown);
+        let RequestSummary { parameters, names } = self.request.unwrap_or(&unknown);
         let related = if access == CallAccess::Write { self.related(names) } else { String::new() };
         let mut call = Call::new(Provider::Aws, time);
         let logged_id = first_of([&self.original_id, &self.id]);
         call.identify(first_of([&self.shared_id, logged_id]), logged_id);
         call[Dim::Account] = first_of([owner, &self.recipient]);
         call[Dim::RecipientAccount] = &self.recipient;
-        call[Dim::Principal] = who.principal;
-        call[Dim::PrincipalId] = who.principal_id;
-        call[Dim::Session] = who.session;
-        call[Dim::Via] = who.via;
+        call[Dim::Principal] = identity.principal;
+        call[Dim::PrincipalId] = identity.principal_id;
+        call[Dim::Session] = identity.session;
+        call[Dim::Via] = identity.via;
         call[Dim::SourceIp] = &self.address;
         call[Dim::UserAgent] = &self.user_agent;
         call[Dim::Region] = &self.region;
@@ -306,7 +306,7 @@ fn without_api_date(name: &str) -> &str {
 }
 
 /// Drops the `Client.` or `Server.` that EC2 puts before an error's code.
-fn without_side(error: &str) -> &str {
+fn without_client_or_server(error: &str) -> &str {
     error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error)
 }
 
@@ -321,11 +321,11 @@ const THROTTLES_SINCE_FORMAT_2: [&str; 5] = [
 /// Whether store format 1 took this throttling error for an ordinary failure. The ids of calls that have none in the
 /// log still depend on that.
 pub fn was_no_throttle_in_format_1(error: &str) -> bool {
-    THROTTLES_SINCE_FORMAT_2.contains(&without_side(error))
+    THROTTLES_SINCE_FORMAT_2.contains(&without_client_or_server(error))
 }
 
 fn is_throttle(error: &str, message: &str) -> bool {
-    match without_side(error) {
+    match without_client_or_server(error) {
         "" => false,
         "Throttling"
         | "ThrottlingException"

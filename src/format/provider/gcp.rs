@@ -57,7 +57,7 @@ fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
         None if method.contains('.') || service.is_empty() => (method.into(), resource_name.into()),
         None => ([service, ".", method].concat().into(), resource_name.into()),
     };
-    let asked = if is_gke { asked_of_cluster(entry, method) } else { asked_of_service(entry, method) };
+    let request = if is_gke { cluster_request(entry, method) } else { service_request(entry, method) };
     let latency = entry.get(Field::Latency).trim_end_matches('s').parse().ok();
 
     let mut call = Call::new(if is_gke { Provider::Kubernetes } else { Provider::Gcp }, time);
@@ -78,9 +78,9 @@ fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     call[Dim::Service] = service;
     call[Dim::Operation] = &operation;
     call[Dim::Resource] = &resource;
-    call[Dim::Access] = asked.access;
-    call[Dim::Request] = &asked.outline;
-    call.measures.request_hash = asked.hash.and_then(|hash| hash.of_operation(&operation));
+    call[Dim::Access] = request.access;
+    call[Dim::Request] = &request.outline;
+    call.measures.request_hash = request.hash.and_then(|hash| hash.of_operation(&operation));
     call.measures.micros = latency.and_then(|seconds| Measures::duration(to_micros(seconds) as i64));
     call[Dim::Message] = if error.is_empty() { "" } else { entry.get(Field::Message) };
     call.set_result(error, is_throttled(entry, error));
@@ -101,33 +101,35 @@ fn is_throttled(entry: &record::Record, error: &str) -> bool {
     if error == "RESOURCE_EXHAUSTED" { !is_out_of_resources(entry) } else { outcome::is_throttle(error) }
 }
 
-struct WhatWasAsked<'a> {
+struct RequestDetails<'a> {
     access: &'static str,
     outline: Cow<'a, str>,
     hash: Option<RequestHash>,
 }
 
 /// The access, outline and hash of a request to a GCP service. The hash covers the resource too.
-fn asked_of_service<'a>(entry: &'a record::Record, method: &str) -> WhatWasAsked<'a> {
-    let parameters = &entry.asked.parameters;
+fn service_request<'a>(entry: &'a record::Record, method: &str) -> RequestDetails<'a> {
+    let parameters = &entry.request.parameters;
     // The Admin Activity log holds only writes.
     let is_administration = entry.get(Field::LogName).ends_with("activity");
     let access = if is_administration { CallAccess::Write } else { access::by_name(last_word(method)) };
     let hash = parameters.hash.map(|hash| hash.plus(leaf("", entry.get(Field::Resource))));
-    WhatWasAsked { access: access.name(), outline: parameters.outline.as_str().into(), hash }
+    RequestDetails { access: access.name(), outline: parameters.outline.as_str().into(), hash }
 }
 
 /// The access, outline and hash of a request to a GKE cluster. GKE logs no query, so a request that may have had
 /// selectors gets no hash: two that look alike may differ.
-fn asked_of_cluster<'a>(entry: &record::Record, method: &str) -> WhatWasAsked<'a> {
+fn cluster_request<'a>(entry: &record::Record, method: &str) -> RequestDetails<'a> {
     let verb = last_word(method);
     let resource_name = entry.get(Field::Resource);
-    let body = &entry.asked.parameters;
+    let body = &entry.request.parameters;
     let access = kubernetes_request::access(verb);
-    let Some(object) = object_in(resource_name) else { return WhatWasAsked { access, outline: "".into(), hash: None } };
+    let Some(object) = object_in(resource_name) else {
+        return RequestDetails { access, outline: "".into(), hash: None };
+    };
     let has_query = matches!(verb, "list" | "watch" | "deletecollection");
     let hash = if has_query { None } else { kubernetes_request::hash(verb, &object, leaf("", resource_name), body) };
-    WhatWasAsked { access, outline: kubernetes_request::outline(&object, &UriQuery::of(""), body).into(), hash }
+    RequestDetails { access, outline: kubernetes_request::outline(&object, &UriQuery::of(""), body).into(), hash }
 }
 
 fn last_word(method: &str) -> &str {

@@ -21,7 +21,7 @@ pub struct Identity<'a> {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Who<'a> {
+pub struct ResolvedIdentity<'a> {
     pub principal: &'a str,
     /// The full ARN or id.
     pub principal_id: &'a str,
@@ -110,10 +110,10 @@ impl<'a> Identity<'a> {
         in_arns.map(|(account, _)| account).find(|account| is_account_id(account)).unwrap_or("")
     }
 
-    pub fn who(&self) -> Who<'_> {
+    pub fn resolve(&self) -> ResolvedIdentity<'_> {
         let (_, resource) = split_arn(&self.arn).unwrap_or(("", &self.arn));
         let (principal, session) = self.principal_and_session(resource);
-        Who {
+        ResolvedIdentity {
             principal,
             principal_id: self.full_id(resource, session),
             session,
@@ -223,7 +223,7 @@ mod tests {
         for (json, principal, session) in cases {
             let mut tape = Tape::default();
             let identity = Identity::from_json(tape.parse_whole(json).unwrap());
-            assert_eq!((identity.who().principal, identity.who().session), (principal, session), "{json}");
+            assert_eq!((identity.resolve().principal, identity.resolve().session), (principal, session), "{json}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use super::identity::{first_of, last_segment};
 use super::kubernetes_object::{Object, path, without_query};
-use super::kubernetes_request::{self, Described};
+use super::kubernetes_request::{self, RequestDescription};
 use super::{Emit, Reader, outcome};
 use crate::format::json::Node;
 use crate::format::record::{Field, timestamp};
@@ -17,7 +17,7 @@ pub const READER: Reader = Reader {
     accepts: |_| true,
     is_call: |_| true,
     read: |event, time, account, emit| {
-        read(|field| event.get(field), &event.asked.parameters, outcome::error(event), time, account, emit)
+        read(|field| event.get(field), &event.request.parameters, outcome::error(event), time, account, emit)
     },
 };
 
@@ -141,7 +141,7 @@ fn read<'a>(
     // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
     let is_chosen_by_client = !audit_id.is_empty() && parse_uuid(audit_id).is_none();
     let own_key = is_chosen_by_client.then(|| format!("{audit_id} {time} {uri}"));
-    let Described { access, outline, hash, is_long_running } =
+    let RequestDescription { access, outline, hash, is_long_running } =
         kubernetes_request::describe(get(Field::Operation), &object, uri, body);
     let allowed_by = binding(get(Field::AllowedBy));
 

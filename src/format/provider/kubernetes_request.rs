@@ -6,7 +6,7 @@ use crate::format::request::{Parameters, RequestHash};
 use crate::model::CallAccess;
 use crate::model::outline::{BETWEEN_TERMS, BODY, CLUSTER_SCOPE, NAMESPACE_SCOPE, OBJECT_SCOPE, PATH_SCOPE};
 
-pub struct Described {
+pub struct RequestDescription {
     pub access: &'static str,
     pub outline: String,
     pub hash: Option<RequestHash>,
@@ -14,17 +14,17 @@ pub struct Described {
     pub is_long_running: bool,
 }
 
-pub fn describe(verb: &str, object: &Object, uri: &str, body: &Parameters) -> Described {
+pub fn describe(verb: &str, object: &Object, uri: &str, body: &Parameters) -> RequestDescription {
     let query = UriQuery::of(uri);
     let is_long_running = matches!(verb, "watch" | "proxy")
         || matches!(object.subresource, "attach" | "exec" | "proxy" | "log" | "portforward")
         || query.is_watch();
     // An export without the URI may have left out the name and the namespace too.
     if uri.is_empty() {
-        return Described { access: access(verb), outline: String::new(), hash: None, is_long_running };
+        return RequestDescription { access: access(verb), outline: String::new(), hash: None, is_long_running };
     }
     let outline = outline(object, &query, body);
-    Described { access: access(verb), outline, hash: hash(verb, object, query.hash(), body), is_long_running }
+    RequestDescription { access: access(verb), outline, hash: hash(verb, object, query.hash(), body), is_long_running }
 }
 
 /// Empty if the verb is not known.

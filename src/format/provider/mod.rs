@@ -9,10 +9,10 @@ mod identity;
 pub mod kubernetes;
 mod kubernetes_object;
 mod kubernetes_request;
-pub mod marks;
 pub mod openshift;
 pub mod outcome;
 mod reader;
+pub mod signatures;
 
 pub use reader::{Emit, Reader};
 

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+/// The names and order of these are hashed into the layout of a stored export, so neither may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[rustfmt::skip]
 pub enum Field {
@@ -18,7 +19,7 @@ pub enum Field {
     // What, and where.
     Operation, Service, Uri, ApiGroup, Kind, Subresource, Namespace, Name, Resource, ResourceId,
     Account, Region, Cluster, LogGroup, LogOwner,
-    // What was asked, and who allowed it. The request itself is never kept as text.
+    // The request, and who allowed it. The request itself is never kept as text.
     Request, Outline, ReadOnly, ApiVersion, AllowedBy, GivenRole,
     // How long it took: from one time to another, in milliseconds, or in seconds.
     Received, Ended, DurationMs, Latency,

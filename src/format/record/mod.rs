@@ -1,4 +1,4 @@
-//! A record that answers for a field by any of its names, whether it came nested, flattened or as a row.
+//! A record, whose fields are found under any of their names, whether it came nested, flattened or as a row.
 
 mod field;
 mod names;
@@ -11,14 +11,14 @@ pub mod zone;
 use std::ops::Range;
 
 pub use field::{ColumnOverride, Field};
-pub use names::{Key, plain, resolve};
-pub use spellings::Sign;
+pub use names::{Key, normalise_key, resolve};
+pub use spellings::KeyEvidence;
 
-use super::request::{Asked, Flattened, Parameters};
-use super::value::{Inside, Value};
+use super::request::{Flattened, Parameters, RequestSummary};
+use super::value::{ParsedValue, Value};
 use crate::model::Provider;
 use names::{Meaning, USUAL_FIELDS};
-use recent::Recent;
+use recent::RecentCache;
 
 /// No known name is nested this deep. The limit stops lists inside lists, which could go on without end.
 const DEEPEST_NAME: usize = 10;
@@ -45,8 +45,8 @@ pub struct Record {
     /// The key of a nested value that is needed, and is damaged.
     pub broken: Option<String>,
     /// Empty if the record has no field for the request.
-    pub asked: Asked,
-    /// The whole record as JSON, only if that was asked for.
+    pub request: RequestSummary,
+    /// The whole record as JSON, only if `Hints::keeps_originals` is set.
     pub original: String,
 }
 
@@ -54,7 +54,7 @@ pub struct Record {
 #[derive(Clone, Copy)]
 pub struct FieldValue<'a> {
     pub field: Field,
-    pub sign: Sign,
+    pub evidence: KeyEvidence,
     pub rank: u16,
     pub key: &'a str,
     pub value: &'a str,
@@ -69,18 +69,18 @@ impl Default for Record {
             proofs: [0; Provider::ALL.len()],
             is_json: false,
             broken: None,
-            asked: Asked::default(),
+            request: RequestSummary::default(),
             original: String::new(),
         }
     }
 }
 
-thread_local!(static RECENT: Recent<Record> = Recent::new());
+thread_local!(static RECENT: RecentCache<Record> = RecentCache::new());
 
 /// Whether `text` is a nested value, such as an identity, that is likely to come again and is slow to parse.
 #[inline]
 fn is_worth_caching(key: Key, text: &str) -> bool {
-    key.name.has_parts && key.given.is_none() && recent::LENGTHS.contains(&text.len())
+    key.name.has_parts && key.column_override.is_none() && recent::LENGTHS.contains(&text.len())
 }
 
 impl Record {
@@ -99,8 +99,8 @@ impl Record {
             record.is_json |= matches!(value, Value::Json(_));
             flattened.take(key.text, value);
             match value {
-                Value::Text(text) if is_worth_caching(key, text) => record.gather_cached(key, text),
-                _ => record.gather(key, value, 0),
+                Value::Text(text) if is_worth_caching(key, text) => record.add_value_cached(key, text),
+                _ => record.add_value(key, value, 0),
             }
         }
         // Columns such as `requestParameters.x` make a whole request only if the export kept every column. One that
@@ -108,44 +108,44 @@ impl Record {
         if let Some(parameters) = flattened.finish()
             && record.has(Field::Version)
         {
-            record.asked = Asked::of(Value::Text(&parameters));
+            record.request = RequestSummary::of(Value::Text(&parameters));
         }
         record
     }
 
-    /// Does the same as `gather`, but a text that keeps coming is taken apart only once.
-    fn gather_cached(&mut self, key: Key, text: &str) {
-        let take_apart = |part: &mut Record| {
-            part.forget_gathered();
-            part.gather(key, Value::Text(text), 0);
+    /// Does the same as `add_value`, but a text that keeps coming is parsed only once.
+    fn add_value_cached(&mut self, key: Key, text: &str) {
+        let parse = |part: &mut Record| {
+            part.clear_values();
+            part.add_value(key, Value::Text(text), 0);
         };
         // Names are static, so an address identifies one.
         let name_id = std::ptr::from_ref(key.name).addr();
-        RECENT.with(|recent| recent.with(name_id, key.text, text, take_apart, |part| self.absorb(part)));
+        RECENT.with(|recent| recent.with(name_id, key.text, text, parse, |part| self.merge(part)));
     }
 
-    /// Undoes `gather`, and keeps the buffers for the next use.
-    fn forget_gathered(&mut self) {
+    /// Undoes `add_value`, and keeps the buffers for the next use.
+    fn clear_values(&mut self) {
         self.text.clear();
         self.entries.clear();
         self.best = [0; Field::ALL];
         self.proofs = Default::default();
         self.broken = None;
-        self.asked = Asked::default();
+        self.request = RequestSummary::default();
     }
 
     /// Adds the entries for one key: those of the fields nested in its value, or else one for each meaning of the key.
-    fn gather(&mut self, key: Key, value: Value, depth: usize) {
+    fn add_value(&mut self, key: Key, value: Value, depth: usize) {
         let name = key.name;
         let is_unknown = name.is_unknown();
         let is_payload = name.is(Field::Payload);
-        if is_payload && name.is(Field::Request) && !self.asked.parameters.is_logged() {
-            self.asked = Asked::of(value);
+        if is_payload && name.is(Field::Request) && !self.request.parameters.is_logged() {
+            self.request = RequestSummary::of(value);
         }
         if is_unknown {
             self.keep_if_embedded(key.text, value);
         } else if depth < DEEPEST_NAME && (name.has_parts || value.is_nested() && !is_payload) {
-            let had_parts = value.open(|inside| self.gather_inside(key, inside, depth + 1));
+            let had_parts = value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
             if had_parts {
                 return;
             }
@@ -158,7 +158,7 @@ impl Record {
         for meaning in &name.meanings {
             // A column named by `--column` gets the best rank, and only the meaning that it was given. The items of a
             // list in it keep all their meanings.
-            let rank = match key.given {
+            let rank = match key.column_override {
                 None => meaning.rank,
                 Some(given) if given == meaning.field || depth > 0 => 0,
                 Some(_) => continue,
@@ -168,13 +168,13 @@ impl Record {
     }
 
     /// Adds the entries of a value's parts. False if the value is to be taken as plain text instead.
-    fn gather_inside(&mut self, key: Key, inside: Inside, depth: usize) -> bool {
+    fn add_parts(&mut self, key: Key, parsed: ParsedValue, depth: usize) -> bool {
         let outer = key.name;
-        match inside {
-            Inside::Items(items) => items.for_each(|item| self.gather(key, item, depth)),
-            Inside::Members(members) => {
+        match parsed {
+            ParsedValue::List(items) => items.for_each(|item| self.add_value(key, item, depth)),
+            ParsedValue::Object(members) => {
                 // An empty entry lets the object's own key, such as `userIdentity`, count as proof of a provider.
-                if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.sign, Sign::Proves(_))) {
+                if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.evidence, KeyEvidence::Proves(_))) {
                     self.push(*meaning, key.text, "");
                 }
                 if !outer.has_parts {
@@ -182,17 +182,17 @@ impl Record {
                 }
                 for (text, value) in members {
                     match outer.member(text) {
-                        Some(name) => self.gather(Key { text, name, given: None }, value, depth),
+                        Some(name) => self.add_value(Key { text, name, column_override: None }, value, depth),
                         None if outer.meanings.is_empty() => self.keep_if_embedded(text, value),
                         None => {}
                     }
                 }
             }
             // A message may start with a bracket and still be plain text.
-            Inside::Broken if outer.is(Field::Message) => return false,
-            Inside::Broken if outer.is_needed_whole => self.broken = Some(key.text.to_owned()),
-            Inside::Broken => {}
-            Inside::Nothing => return false,
+            ParsedValue::Malformed if outer.is(Field::Message) => return false,
+            ParsedValue::Malformed if outer.is_needed_whole => self.broken = Some(key.text.to_owned()),
+            ParsedValue::Malformed => {}
+            ParsedValue::Scalar => return false,
         }
         true
     }
@@ -201,7 +201,7 @@ impl Record {
     fn keep_if_embedded(&mut self, key: &str, value: Value) {
         let text = value.text();
         if text.starts_with('{') {
-            self.push(Meaning { field: Field::Embedded, sign: Sign::Vague, rank: u16::MAX }, key, &text);
+            self.push(Meaning { field: Field::Embedded, evidence: KeyEvidence::Generic, rank: u16::MAX }, key, &text);
         }
     }
 
@@ -224,7 +224,7 @@ impl Record {
     fn index_entry(&mut self, at: usize) {
         let entry = &self.entries[at];
         let field = entry.meaning.field;
-        if let Sign::Proves(provider) = entry.meaning.sign {
+        if let KeyEvidence::Proves(provider) = entry.meaning.evidence {
             self.proofs[provider as usize] += 1;
         }
         if self.entry(field).is_none_or(|best| self.is_preferred(entry, best)) {
@@ -260,8 +260,8 @@ impl Record {
 
     fn field_value(&self, entry: &Entry) -> FieldValue<'_> {
         let text = |range: &Range<u32>| &self.text[range.start as usize..range.end as usize];
-        let Meaning { field, sign, rank } = entry.meaning;
-        FieldValue { field, sign, rank, key: text(&entry.key), value: text(&entry.value) }
+        let Meaning { field, evidence, rank } = entry.meaning;
+        FieldValue { field, evidence, rank, key: text(&entry.key), value: text(&entry.value) }
     }
 
     /// The field's preferred entry, with the key that it came from.
@@ -290,24 +290,24 @@ impl Record {
     }
 
     /// The fields that are `wanted`, and have a value.
-    pub fn filled(&self, wanted: impl Fn(Field) -> bool) -> impl Iterator<Item = FieldValue<'_>> {
+    pub fn non_empty(&self, wanted: impl Fn(Field) -> bool) -> impl Iterator<Item = FieldValue<'_>> {
         let entries = self.entries.iter().filter(move |entry| wanted(entry.meaning.field) && !entry.value.is_empty());
         entries.map(|entry| self.field_value(entry))
     }
 
     /// The values under all of a field's names.
     pub fn all(&self, field: Field) -> impl Iterator<Item = &str> {
-        self.filled(move |it| it == field).map(|found| found.value)
+        self.non_empty(move |it| it == field).map(|found| found.value)
     }
 
     /// Each entry's field, with what its key shows of whose log this is.
-    pub fn signs(&self) -> impl Iterator<Item = (Field, Sign)> + Clone {
-        self.entries.iter().map(|entry| (entry.meaning.field, entry.meaning.sign))
+    pub fn key_evidence(&self) -> impl Iterator<Item = (Field, KeyEvidence)> + Clone {
+        self.entries.iter().map(|entry| (entry.meaning.field, entry.meaning.evidence))
     }
 
     /// The provider that the record has the most keys of, counting only keys that no other uses, and their number.
     /// `None` if there is a tie, or no such key.
-    pub fn proof(&self) -> Option<(Provider, usize)> {
+    pub fn proven_provider(&self) -> Option<(Provider, usize)> {
         let leader = Provider::ALL.into_iter().max_by_key(|provider| self.proofs[*provider as usize])?;
         let most = self.proofs[leader as usize];
         let is_tied = self.proofs.iter().filter(|count| **count == most).count() > 1;
@@ -315,11 +315,11 @@ impl Record {
     }
 
     pub fn add(&mut self, found: FieldValue) {
-        self.push(Meaning { field: found.field, sign: found.sign, rank: found.rank }, found.key, found.value);
+        self.push(Meaning { field: found.field, evidence: found.evidence, rank: found.rank }, found.key, found.value);
     }
 
     /// Adds all the entries of `part`.
-    pub fn absorb(&mut self, part: &Record) {
+    pub fn merge(&mut self, part: &Record) {
         let shift = |range: &Range<u32>, by: u32| range.start + by..range.end + by;
         let by = self.text.len() as u32;
         self.text.push_str(&part.text);
@@ -329,17 +329,17 @@ impl Record {
         }
         self.broken = self.broken.take().or(part.broken.clone());
         // Parameters that this record logs stand. Otherwise whatever `part` says of them is taken, even a null.
-        if !self.asked.parameters.is_logged() && part.asked.parameters != Parameters::default() {
-            self.asked.clone_from(&part.asked);
+        if !self.request.parameters.is_logged() && part.request.parameters != Parameters::default() {
+            self.request.clone_from(&part.request);
         }
     }
 
     /// Moves each entry to the field that `new_field` gives for it, if any. Moving one to [`Field::Payload`] hides it.
-    pub fn reread(&mut self, new_field: impl Fn(FieldValue) -> Option<Field>) {
+    pub fn remap_fields(&mut self, new_field: impl Fn(FieldValue) -> Option<Field>) {
         let mut has_changed = false;
         for at in 0..self.entries.len() {
             if let Some(field) = new_field(self.field_value(&self.entries[at])) {
-                self.entries[at].meaning = Meaning { field, sign: Sign::Vague, rank: 0 };
+                self.entries[at].meaning = Meaning { field, evidence: KeyEvidence::Generic, rank: 0 };
                 has_changed = true;
             }
         }
@@ -352,23 +352,23 @@ impl Record {
 
     /// Whether the record names a caller or an operation in a way that only a log of calls would.
     pub fn is_of_calls(&self) -> bool {
-        self.signs().any(|(field, sign)| sign != Sign::Vague && field.is_subject())
+        self.key_evidence().any(|(field, evidence)| evidence != KeyEvidence::Generic && field.is_subject())
     }
 
     pub fn has_operation(&self) -> bool {
-        self.signs().any(|(field, _)| field.names_operation())
+        self.key_evidence().any(|(field, _)| field.names_operation())
     }
 
     /// Whether the keys alone suggest that the record is a call, or a count of calls.
     pub fn may_be_calls(&self) -> bool {
         self.is_of_calls()
-            || self.proof().is_some_and(|(_, names)| names > 1)
-            || self.has(Field::Count) && self.signs().any(|(field, _)| field.is_subject())
+            || self.proven_provider().is_some_and(|(_, names)| names > 1)
+            || self.has(Field::Count) && self.key_evidence().any(|(field, _)| field.is_subject())
             || self.has_operation() && self.has(Field::Time)
     }
 
     /// Roughly the bytes that the record took in its file.
-    pub fn weight(&self) -> usize {
+    pub fn approximate_bytes(&self) -> usize {
         self.entries.iter().map(|entry| entry.value.len() + 8).sum()
     }
 }

@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use regex::RegexSet;
 
-use super::spellings::{GROUPS, NEEDED_WHOLE, SPELLINGS, Sign};
+use super::spellings::{KNOWN_WRAPPERS, KeyEvidence, NEEDED_WHOLE, SPELLINGS};
 use super::{ColumnOverride, Field, zone};
 use crate::model::Map;
 
@@ -17,7 +17,7 @@ pub const USUAL_FIELDS: usize = 32;
 /// Longer keys are no name of a field.
 const LONGEST_KEY: usize = 200;
 /// A log has a few hundred keys, unless it keeps data in them.
-const MOST_KEYS_REMEMBERED: usize = 4096;
+const MOST_KEYS_CACHED: usize = 4096;
 /// The score at which a prefix is taken for that of a wrapper. One key that proves a provider is enough.
 const WRAPPER_SCORE: usize = 2;
 /// An underscore also joins the words of a plain name, so a prefix that ends in one needs two such keys.
@@ -26,7 +26,7 @@ const SCORE_AFTER_UNDERSCORE: usize = 1;
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning {
     pub field: Field,
-    pub sign: Sign,
+    pub evidence: KeyEvidence,
     /// The lower is preferred. Zero is for what the user named.
     pub rank: u16,
 }
@@ -48,24 +48,24 @@ pub struct Key<'a> {
     pub text: &'a str,
     pub name: &'static Name,
     /// The field that `--column` says it is.
-    pub given: Option<Field>,
+    pub column_override: Option<Field>,
 }
 
-/// Every known name, by its [`plain`] form.
+/// Every known name, by its normalised form.
 static NAMES: LazyLock<Map<String, Name>> = LazyLock::new(|| {
     let mut names: Map<String, Name> = Map::default();
     let mut rank = 0;
-    for &(field, sign, patterns) in SPELLINGS.iter() {
+    for &(field, evidence, patterns) in SPELLINGS.iter() {
         for path in patterns.split_whitespace().flat_map(alternatives) {
             rank += 1;
-            add_path(&mut names, &path, Meaning { field, sign, rank });
+            add_path(&mut names, &path, Meaning { field, evidence, rank });
         }
     }
-    for group in GROUPS.split(' ') {
-        names.insert(plain(group), Name { has_parts: true, ..Name::default() });
+    for wrapper in KNOWN_WRAPPERS.split(' ') {
+        names.insert(normalise_key(wrapper), Name { has_parts: true, ..Name::default() });
     }
     for name in NEEDED_WHOLE.split(' ') {
-        names.entry(plain(name)).or_default().is_needed_whole = true;
+        names.entry(normalise_key(name)).or_default().is_needed_whole = true;
     }
     names
 });
@@ -73,12 +73,12 @@ static NAMES: LazyLock<Map<String, Name>> = LazyLock::new(|| {
 /// Gives a path such as `a.b.c` a meaning, and notes that `a` and `a.b` have parts.
 fn add_path(names: &mut Map<String, Name>, path: &str, meaning: Meaning) {
     for (end, _) in path.match_indices(['.', '[']) {
-        let stem = plain(&path[..end]);
+        let stem = normalise_key(&path[..end]);
         let outer = names.entry(stem.clone()).or_default();
         outer.stem = stem;
         outer.has_parts = true;
     }
-    names.entry(plain(path)).or_default().meanings.push(meaning);
+    names.entry(normalise_key(path)).or_default().meanings.push(meaning);
 }
 
 /// Each path that a pattern such as `a.{b,c}` stands for.
@@ -93,24 +93,24 @@ fn alternatives(pattern: &str) -> Vec<String> {
 
 /// The form in which keys are compared: lower case, with no punctuation, and without an index, `UTC` or a type that a
 /// tool appended. `userIdentity_arn_s` gives `useridentityarn`.
-pub fn plain(key: &str) -> String {
+pub fn normalise_key(key: &str) -> String {
     // Logs Insights' name for the log group. To everyone else, `log` is the line.
     let key = if key == "@log" { "logGroup" } else { key };
-    let mut plain = String::with_capacity(key.len());
+    let mut normalised = String::with_capacity(key.len());
     for (number, word) in key.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).enumerate() {
         let is_added = matches!(word, "UTC" | "utc" | "keyword" | "s" | "d" | "g" | "t" | "b")
             || word.bytes().all(|byte| byte.is_ascii_digit());
         if number == 0 || !is_added {
-            plain.push_str(word);
+            normalised.push_str(word);
         }
     }
-    plain.make_ascii_lowercase();
-    plain
+    normalised.make_ascii_lowercase();
+    normalised
 }
 
 /// A name for keys that are not in the table of spellings. It means only `field`, at the worst rank.
 fn unknown(field: Field) -> Name {
-    Name { meanings: vec![Meaning { field, sign: Sign::Vague, rank: u16::MAX }], ..Name::default() }
+    Name { meanings: vec![Meaning { field, evidence: KeyEvidence::Generic, rank: u16::MAX }], ..Name::default() }
 }
 
 /// A record itself, whose members are known by their names alone.
@@ -118,9 +118,9 @@ static TOP: Name = Name { stem: String::new(), meanings: Vec::new(), has_parts: 
 
 static PAYLOAD: LazyLock<Name> = LazyLock::new(|| unknown(Field::Payload));
 
-/// Classes an unknown key, in its [`plain`] form, by what it seems to hold: an outcome, a count, a caller, or none of
+/// Classes an unknown key, in its normalised form, by what it seems to hold: an outcome, a count, a caller, or none of
 /// them. The first pattern that matches wins.
-fn lookalike(plain: &str) -> &'static Name {
+fn lookalike(normalised: &str) -> &'static Name {
     const HINTS: [(Field, &str); 5] = [
         (Field::Unnamed, "^(col|f)[0-9]+$"),
         (Field::LikeOutcome, "err|status|outcome|result|fail|succe|throttl|denied"),
@@ -133,7 +133,7 @@ fn lookalike(plain: &str) -> &'static Name {
         (patterns, HINTS.map(|(field, _)| unknown(field)))
     });
     let (patterns, names) = &*LOOKALIKES;
-    &names[patterns.matches(plain).iter().next().unwrap_or(HINTS.len() - 1)]
+    &names[patterns.matches(normalised).iter().next().unwrap_or(HINTS.len() - 1)]
 }
 
 impl Name {
@@ -153,17 +153,17 @@ impl Name {
 
     /// What `key` means inside an object of this name, as `arn` does inside `userIdentity`.
     pub fn member(&'static self, key: &str) -> Option<&'static Name> {
-        remembered(Some(self), key, || look_up(&self.stem, key))
+        cached(Some(self), key, || look_up(&self.stem, key))
     }
 
     /// Whether it is a wrapper such as `protoPayload`, whose keys mean the same as they would outside it.
-    fn is_group(&self) -> bool {
+    fn is_known_wrapper(&self) -> bool {
         self.has_parts && self.stem.is_empty()
     }
 
     /// Whether only one provider's log has this name.
-    fn is_proof(&self) -> bool {
-        self.meanings.iter().any(|meaning| matches!(meaning.sign, Sign::Proves(_)))
+    fn proves_provider(&self) -> bool {
+        self.meanings.iter().any(|meaning| matches!(meaning.evidence, KeyEvidence::Proves(_)))
     }
 }
 
@@ -172,53 +172,53 @@ fn look_up(stem: &str, key: &str) -> Option<&'static Name> {
     if key.len() > LONGEST_KEY {
         return None;
     }
-    NAMES.get(&(stem.to_owned() + &plain(key)))
+    NAMES.get(&(stem.to_owned() + &normalise_key(key)))
 }
 
-struct KnownKey {
+struct CachedKey {
     /// The address of the name that the key is in, or zero.
     outer: usize,
     key: Box<str>,
     name: Option<&'static Name>,
 }
 
-/// Caches `work_out` for each key, in this thread, since records repeat their keys. `outer` is the name of the object
+/// Caches `compute` for each key, in this thread, since records repeat their keys. `outer` is the name of the object
 /// that the key is in.
 #[inline]
-fn remembered(
+fn cached(
     outer: Option<&'static Name>,
     key: &str,
-    work_out: impl FnOnce() -> Option<&'static Name>,
+    compute: impl FnOnce() -> Option<&'static Name>,
 ) -> Option<&'static Name> {
-    thread_local!(static KNOWN: RefCell<(HashTable<KnownKey>, RandomState)> = RefCell::default());
+    thread_local!(static CACHE: RefCell<(HashTable<CachedKey>, RandomState)> = RefCell::default());
     let outer = outer.map_or(0, |outer| std::ptr::from_ref(outer).addr());
-    KNOWN.with_borrow_mut(|(known, hasher)| {
+    CACHE.with_borrow_mut(|(cache, hasher)| {
         let hash = |outer: usize, key: &str| hasher.hash_one(key.as_bytes()) ^ outer as u64;
-        if let Some(found) = known.find(hash(outer, key), |it| it.outer == outer && *it.key == *key) {
+        if let Some(found) = cache.find(hash(outer, key), |it| it.outer == outer && *it.key == *key) {
             return found.name;
         }
-        if known.len() == MOST_KEYS_REMEMBERED {
-            known.clear();
+        if cache.len() == MOST_KEYS_CACHED {
+            cache.clear();
         }
-        let name = work_out();
+        let name = compute();
         if key.len() <= LONGEST_KEY {
-            let new = KnownKey { outer, key: key.into(), name };
-            known.insert_unique(hash(outer, key), new, |it| hash(it.outer, &it.key));
+            let new = CachedKey { outer, key: key.into(), name };
+            cache.insert_unique(hash(outer, key), new, |it| hash(it.outer, &it.key));
         }
         name
     })
 }
 
-/// A flattened key cut in two, such as `detail.` and `eventName`.
-struct Cut<'a> {
+/// A flattened key split in two, such as `detail.` and `eventName`.
+struct KeySplit<'a> {
     prefix: &'a str,
     /// What the rest of the key means.
     inner: Option<&'static Name>,
 }
 
-/// Each way to cut a flattened key into a prefix and the rest, at a `.`, `_` or `/`. It stops at a payload or a
+/// Each way to split a flattened key into a prefix and the rest, at a `.`, `_` or `/`. It stops at a payload or a
 /// provider's own field, since the `userName` of `requestParameters.userName` is not the caller's.
-fn cuts(key: &str) -> impl Iterator<Item = Cut<'_>> {
+fn splits(key: &str) -> impl Iterator<Item = KeySplit<'_>> {
     let mut start = 0;
     let mut is_finished = key.len() > LONGEST_KEY;
     let separators = key.match_indices(['.', '_', '/']).filter(|(at, _)| *at > 0);
@@ -226,9 +226,9 @@ fn cuts(key: &str) -> impl Iterator<Item = Cut<'_>> {
         if is_finished {
             return None;
         }
-        let outer = TOP.member(&key[start..at]).filter(|outer| !outer.is_group());
+        let outer = TOP.member(&key[start..at]).filter(|outer| !outer.is_known_wrapper());
         let is_in_payload = outer.is_some_and(|outer| outer.is(Field::Payload));
-        let is_in_known_field = outer.is_some_and(Name::is_proof);
+        let is_in_known_field = outer.is_some_and(Name::proves_provider);
         is_finished = is_in_payload || is_in_known_field;
         start = at + 1;
         let inner = if is_in_payload {
@@ -238,7 +238,7 @@ fn cuts(key: &str) -> impl Iterator<Item = Cut<'_>> {
         } else {
             TOP.member(&key[start..])
         };
-        Some(Cut { prefix: &key[..start], inner })
+        Some(KeySplit { prefix: &key[..start], inner })
     })
 }
 
@@ -264,9 +264,9 @@ pub fn resolve<'a>(texts: impl Iterator<Item = &'a str>, overrides: &[ColumnOver
 fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
     let mut scores: Map<&'a str, usize> = Map::default();
     for key in keys.iter().filter(|key| key.name.is_unknown()) {
-        for Cut { prefix, inner } in cuts(key.text) {
+        for KeySplit { prefix, inner } in splits(key.text) {
             let score = scores.entry(prefix).or_default();
-            if inner.is_some_and(Name::is_proof) {
+            if inner.is_some_and(Name::proves_provider) {
                 *score += if prefix.ends_with('_') { SCORE_AFTER_UNDERSCORE } else { WRAPPER_SCORE };
             }
         }
@@ -276,7 +276,7 @@ fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
 
 /// What a flattened key means, if it lies in a payload or is a known name inside a wrapper.
 fn name_after_prefix(key: &str, scores: &Map<&str, usize>) -> Option<&'static Name> {
-    for Cut { prefix, inner } in cuts(key) {
+    for KeySplit { prefix, inner } in splits(key) {
         let Some(inner) = inner else { continue };
         let is_payload = std::ptr::eq(inner, &*PAYLOAD);
         if is_payload || is_wrapper(prefix, scores) {
@@ -289,16 +289,18 @@ fn name_after_prefix(key: &str, scores: &Map<&str, usize>) -> Option<&'static Na
 /// Whether a key's `prefix` is only a wrapper around the record: it scored enough, or is a known one such as
 /// `protoPayload.`.
 fn is_wrapper(prefix: &str, scores: &Map<&str, usize>) -> bool {
-    scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE) || TOP.member(prefix).is_some_and(Name::is_group)
+    scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE)
+        || TOP.member(prefix).is_some_and(Name::is_known_wrapper)
 }
 
 /// What a key means by itself, or by the last `--column` that names it.
 fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
-    let is_named = |given: &&ColumnOverride| !given.header.is_empty() && plain(&given.header) == plain(text);
+    let is_named =
+        |given: &&ColumnOverride| !given.header.is_empty() && normalise_key(&given.header) == normalise_key(text);
     let given = overrides.iter().rfind(is_named);
     let read_as = given.map_or(text, |given| given.read_as);
-    let name = remembered(None, read_as, || look_up("", read_as).or_else(|| Some(guess(read_as))));
-    Key { text, name: name.unwrap_or(&PAYLOAD), given: given.map(|given| given.field) }
+    let name = cached(None, read_as, || look_up("", read_as).or_else(|| Some(guess(read_as))));
+    Key { text, name: name.unwrap_or(&PAYLOAD), column_override: given.map(|given| given.field) }
 }
 
 /// The best reading of a key that is not a known name.
@@ -306,7 +308,7 @@ fn guess(key: &str) -> &'static Name {
     if let Some(time) = time_before_zone(key) {
         return time;
     }
-    let hint = lookalike(&plain(&key[..key.floor_char_boundary(LONGEST_KEY)]));
+    let hint = lookalike(&normalise_key(&key[..key.floor_char_boundary(LONGEST_KEY)]));
     // `Count of eventName` is a number.
     if hint.is(Field::LikeCount) {
         return hint;
@@ -330,7 +332,7 @@ fn name_in_label(label: &str) -> Option<&'static Name> {
         Some((_, after)) => after,
         None => label.split_once(": ").map(|(before, _)| before)?,
     };
-    look_up("", key).filter(|name| name.meanings.iter().any(|meaning| meaning.sign != Sign::Vague))
+    look_up("", key).filter(|name| name.meanings.iter().any(|meaning| meaning.evidence != KeyEvidence::Generic))
 }
 
 #[cfg(test)]

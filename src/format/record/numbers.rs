@@ -1,4 +1,4 @@
-//! Counts and account ids, after a spreadsheet has had its way with them.
+//! Counts and account ids, as spreadsheets and locales rewrite them.
 
 use std::borrow::Cow;
 

@@ -5,11 +5,11 @@
 
 use super::Field::{self, *};
 use crate::model::Provider::{self, Aws, Azure, Gcp, Kubernetes};
-use Sign::*;
+use KeyEvidence::*;
 
 /// What a name shows of the record that has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sign {
+pub enum KeyEvidence {
     /// Only this provider's log has it.
     Proves(Provider),
     /// It is this provider's, but could be anyone's alias.
@@ -17,55 +17,55 @@ pub enum Sign {
     /// It is of some log of calls.
     Audit,
     /// Any table might have it.
-    Vague,
+    Generic,
 }
 
 /// What is inside these is named as if it were not.
-pub const GROUPS: &str = "protoPayload protopayload_auditlog auditLog unmapped";
+pub const KNOWN_WRAPPERS: &str = "protoPayload protopayload_auditlog auditLog unmapped";
 
 /// Where one of these is damaged, the record is rejected, since its caller or outcome would be wrong.
 pub const NEEDED_WHOLE: &str =
     "userIdentity user identity claims objectRef responseStatus protoPayload protopayload_auditlog actor api";
 
 #[rustfmt::skip]
-pub const SPELLINGS: &[(Field, Sign, &str)] = &[
-    (Count, Vague, "count calls cnt count1 count_star countOfRecords {call,event,request,record,doc}Count apiCalls num{Calls,Events,Requests} \
+pub const SPELLINGS: &[(Field, KeyEvidence, &str)] = &[
+    (Count, Generic, "count calls cnt count1 count_star countOfRecords {call,event,request,record,doc}Count apiCalls num{Calls,Events,Requests} \
         total{Calls,Events,Requests,Count,} requests events hits"),
     (Succeeded, Suggests(Azure), "successfulRequests"),
     (Throttled, Suggests(Azure), "throttledRequests"),
-    (DrillDown, Vague, "drilldown"),
-    (RequestCount, Vague, "hashed active_minutes distinct_{1m,5m,15m,1h}"),
+    (DrillDown, Generic, "drilldown"),
+    (RequestCount, Generic, "hashed active_minutes distinct_{1m,5m,15m,1h}"),
 
     (Time, Suggests(Aws), "eventTime"),
     (Time, Proves(Kubernetes), "requestReceived{Timestamp,Time}"),
-    (Time, Vague, "eventTimestamp minute eventMinute hour eventHour bucket timeBucket time time_dt datetime timeGenerated \
+    (Time, Generic, "eventTimestamp minute eventMinute hour eventHour bucket timeBucket time time_dt datetime timeGenerated \
         eventDate eventDay date day dt week timestamp"),
     (Time, Proves(Kubernetes), "stage{Timestamp,ReceivedTime}"),
-    (Year, Vague, "year"),
-    (Month, Vague, "month"),
-    (Day, Vague, "day date dt timestamp"),
-    (Hour, Vague, "hour"),
+    (Year, Generic, "year"),
+    (Month, Generic, "month"),
+    (Day, Generic, "day date dt timestamp"),
+    (Hour, Generic, "hour"),
 
     (Id, Proves(Kubernetes), "auditID"),
     (Id, Proves(Azure), "{,properties.}eventDataId"),
     (Id, Proves(Gcp), "insertId"),
     (Id, Suggests(Aws), "eventID awsEventId"),
-    (Id, Vague, "metadata.uid"),
+    (Id, Generic, "metadata.uid"),
     (SharedId, Proves(Aws), "sharedEventID"),
     (OriginalId, Proves(Aws), "addendum{.originalEventID,}"),
     (ParentRequest, Proves(Aws), "additionalEventData{.parentRequestID,}"),
-    (CorrelationId, Vague, "{,properties.}correlationId"),
+    (CorrelationId, Generic, "{,properties.}correlationId"),
     (Version, Proves(Aws), "eventVersion"),
-    (EventType, Vague, "eventType eventTypeName metadata.event_code"),
-    (Category, Vague, "{,properties.}eventCategory categoryValue category{,.value} properties.category"),
+    (EventType, Generic, "eventType eventTypeName metadata.event_code"),
+    (Category, Generic, "{,properties.}eventCategory categoryValue category{,.value} properties.category"),
     (Stage, Suggests(Kubernetes), "stage"),
     (LogName, Proves(Gcp), "logName"),
-    (OperationId, Vague, "operation.id"),
-    (Producer, Vague, "operation.producer"),
-    (First, Vague, "operation.first"),
-    (Last, Vague, "operation.last"),
-    (SplitId, Vague, "split.uid"),
-    (SplitIndex, Vague, "split.index"),
+    (OperationId, Generic, "operation.id"),
+    (Producer, Generic, "operation.producer"),
+    (First, Generic, "operation.first"),
+    (Last, Generic, "operation.last"),
+    (SplitId, Generic, "split.uid"),
+    (SplitIndex, Generic, "split.index"),
     (JobId, Proves(Gcp), "serviceData{,_v1_bigquery}.{jobInsertResponse.resource,jobQueryResponse.job,jobCompletedEvent.job}.jobName.jobId"),
     (JobChange, Proves(Gcp), "metadata{,Json}.jobChange{,.after,.job.jobName}"),
     (JobEffect, Proves(Gcp), "metadata{,Json}.{dataset,table,model,routine,rowAccessPolicy,searchIndex,vectorIndex}\
@@ -77,7 +77,7 @@ pub const SPELLINGS: &[(Field, Sign, &str)] = &[
     (Principal, Proves(Kubernetes), "user.username"),
     (Principal, Proves(Gcp), "{authenticationInfo.,}principalEmail"),
     (Principal, Audit, "userName actor.user.name"),
-    (Principal, Vague, "user principal {,properties.}caller"),
+    (Principal, Generic, "user principal {,properties.}caller"),
     (Principal, Proves(Azure), "eventInitiatedBy {,identity.}claims.{,http://schemas.xmlsoap.org/ws/2005/05/identity/claims/}upn \
         {,identity.}claims.http://schemas.xmlsoap.org/ws/2005/05/identity/claims/name"),
     (PrincipalId, Proves(Aws), "userIdentity.principalId"),
@@ -85,14 +85,14 @@ pub const SPELLINGS: &[(Field, Sign, &str)] = &[
     (PrincipalId, Proves(Azure), "{,identity.}claims.http://schemas.microsoft.com/identity/claims/objectidentifier"),
     (PrincipalId, Audit, "principalId actor.user.{uid_alt,uid,uuid}"),
     (Type, Proves(Aws), "userIdentity.type"),
-    (Type, Vague, "identityType userType actor.user.type type"),
+    (Type, Generic, "identityType userType actor.user.type type"),
     (CallerAccount, Proves(Aws), "userIdentity.accountId"),
-    (CallerAccount, Vague, "accountId actor.user.account{.uid,_uid}"),
+    (CallerAccount, Generic, "accountId actor.user.account{.uid,_uid}"),
     (InvokedBy, Proves(Aws), "{userIdentity.,actor.,}invokedBy"),
     (IssuerArn, Proves(Aws), "{userIdentity.sessionContext.,sessionContext.,userIdentity.,}sessionIssuer.arn"),
     (IssuerArn, Suggests(Aws), "issuerArn roleArn actor.session.issuer"),
     (IssuerName, Proves(Aws), "{userIdentity.sessionContext.,sessionContext.,userIdentity.,}sessionIssuer.userName"),
-    (IssuerName, Vague, "roleName role"),
+    (IssuerName, Generic, "roleName role"),
     (OnBehalfOf, Proves(Aws), "{userIdentity.,}onBehalfOf.userId"),
     (OnBehalfOf, Proves(Kubernetes), "impersonatedUser.username"),
     (Session, Proves(Kubernetes), "user.extra.{authentication.kubernetes.io/pod-name,sessionName}[]"),
@@ -104,69 +104,69 @@ pub const SPELLINGS: &[(Field, Sign, &str)] = &[
     (Address, Proves(Kubernetes), "sourceIPs[]"),
     (Address, Proves(Azure), "{,properties.}callerIpAddress {httpRequest,properties}.clientIpAddress"),
     (Address, Proves(Gcp), "requestMetadata.callerIp"),
-    (Address, Vague, "callerIp clientIp{Address,} source.{address,ip} src_endpoint.{ip,domain} src_ip ip"),
+    (Address, Generic, "callerIp clientIp{Address,} source.{address,ip} src_endpoint.{ip,domain} src_ip ip"),
     (UserAgent, Proves(Gcp), "{requestMetadata.,}callerSuppliedUserAgent"),
     (UserAgent, Audit, "userAgent{,.original} http_request.user_agent"),
-    (UserAgent, Vague, "agent"),
+    (UserAgent, Generic, "agent"),
 
     (Operation, Proves(Aws), "eventName"),
     (Operation, Proves(Kubernetes), "verb"),
     (Operation, Proves(Azure), "operationName{.value,}"),
     (Operation, Proves(Gcp), "methodName"),
     (Operation, Audit, "operation api.operation"),
-    (Operation, Vague, "action event.action api method"),
+    (Operation, Generic, "action event.action api method"),
     (Service, Proves(Aws), "eventSource"),
     (Service, Suggests(Gcp), "serviceName"),
-    (Service, Vague, "service api.service.name event.provider"),
+    (Service, Generic, "service api.service.name event.provider"),
     (Uri, Proves(Kubernetes), "requestURI"),
-    (Uri, Vague, "uri http_request.url.path"),
+    (Uri, Generic, "uri http_request.url.path"),
     (ApiGroup, Proves(Kubernetes), "{objectRef.,}apiGroup"),
     (Kind, Proves(Kubernetes), "objectRef.resource"),
     (Subresource, Proves(Kubernetes), "{objectRef.,}subresource"),
     (Namespace, Proves(Kubernetes), "objectRef.namespace"),
-    (Namespace, Vague, "namespace"),
+    (Namespace, Generic, "namespace"),
     (Name, Proves(Kubernetes), "objectRef.name"),
-    // Only names of things are taken from a request: other parameters can be secret.
+    // Only names of resources are taken from a request: other parameters can be secret.
     (Resource, Proves(Aws), "requestParameters.{vpcId,volumeId,userName,topicArn,targetGroupArn,tableName,subnetId,streamName,\
         stackName,snapshotId,secretId,roleName,roleArn,resourceName,resourceArn,repositoryName,queueUrl,policyArn,\
         networkInterfaceId,name,logGroupName,loadBalancerName,loadBalancerArn,keyId,instancesSet.items[].instanceId,instanceId,\
         hostedZoneId,groupId,functionName,dBInstanceIdentifier,dBClusterIdentifier,clusterName,cluster,certificateArn,\
         bucketName,autoScalingGroupName}"),
-    (Resource, Vague, "resources[]{.ARN,.resourceName,.uid,} resource resourceName"),
-    (ResourceId, Vague, "resourceId"),
+    (Resource, Generic, "resources[]{.ARN,.resourceName,.uid,} resource resourceName"),
+    (ResourceId, Generic, "resourceId"),
     (Account, Proves(Aws), "recipientAccountId"),
     (Account, Suggests(Azure), "{,properties.}subscription{Id,}"),
     (Account, Suggests(Gcp), "{resource.labels.,}project_id"),
-    (Account, Vague, "account awsAccountId cloud.account.{uid,id} project"),
+    (Account, Generic, "account awsAccountId cloud.account.{uid,id} project"),
     (Region, Proves(Aws), "awsRegion"),
-    (Region, Vague, "resource.labels.{location,region} region cloud.region"),
-    (Cluster, Vague, "{resource.labels.,}cluster_name cluster"),
-    (LogGroup, Vague, "logGroup{,Name}"),
-    (LogOwner, Vague, "owner"),
+    (Region, Generic, "resource.labels.{location,region} region cloud.region"),
+    (Cluster, Generic, "{resource.labels.,}cluster_name cluster"),
+    (LogGroup, Generic, "logGroup{,Name}"),
+    (LogOwner, Generic, "owner"),
 
     (Error, Suggests(Aws), "errorCode responseElements.errorCode"),
-    (Error, Vague, "{,properties.}statusMessage.error.code api.response.error error"),
+    (Error, Generic, "{,properties.}statusMessage.error.code api.response.error error"),
     (Code, Proves(Kubernetes), "responseStatus.code"),
-    (Code, Vague, "{,properties.}statusCode activitySubstatusValue subStatus{,.value} resultSignature activitySubstatus \
+    (Code, Generic, "{,properties.}statusCode activitySubstatusValue subStatus{,.value} resultSignature activitySubstatus \
         {api,http}.response{.code,.status_code} responseCode code"),
     (Status, Proves(Azure), "activityStatusValue resultType"),
-    (Status, Vague, "status{,.value} activityStatus {event.,}outcome"),
-    (Message, Vague, "errorMessage {,properties.}statusMessage{.error.message,} responseStatus.message api.response.message"),
-    (Reason, Vague, "responseStatus.reason status.details[].reason"),
+    (Status, Generic, "status{,.value} activityStatus {event.,}outcome"),
+    (Message, Generic, "errorMessage {,properties.}statusMessage{.error.message,} responseStatus.message api.response.message"),
+    (Reason, Generic, "responseStatus.reason status.details[].reason"),
 
-    (Payload, Vague, "request{,Parameters,Object,Json,ID} response{,Elements,Object,Json} serviceData{,_v1_bigquery} \
+    (Payload, Generic, "request{,Parameters,Object,Json,ID} response{,Elements,Object,Json} serviceData{,_v1_bigquery} \
         serviceEventDetails insightDetails tlsDetails annotations authorization{,Info} resourceOriginalState \
         properties.{request,response}Body kind level api.request.data"),
 
     // These come after what the same names mean above.
-    (Request, Vague, "request{,Parameters,Object,Json} properties.requestBody api.request.data"),
-    (Outline, Vague, "request_outline"),
-    (ReadOnly, Vague, "readOnly"),
-    (ApiVersion, Vague, "apiVersion"),
-    (AllowedBy, Vague, "{annotations,labels}.authorization.k8s.io/reason"),
-    (GivenRole, Vague, "responseElements.role"),
-    (Received, Vague, "requestReceived{Timestamp,Time}"),
-    (Ended, Vague, "stage{Timestamp,ReceivedTime}"),
-    (DurationMs, Vague, "durationMs"),
-    (Latency, Vague, "httpRequest.latency"),
+    (Request, Generic, "request{,Parameters,Object,Json} properties.requestBody api.request.data"),
+    (Outline, Generic, "request_outline"),
+    (ReadOnly, Generic, "readOnly"),
+    (ApiVersion, Generic, "apiVersion"),
+    (AllowedBy, Generic, "{annotations,labels}.authorization.k8s.io/reason"),
+    (GivenRole, Generic, "responseElements.role"),
+    (Received, Generic, "requestReceived{Timestamp,Time}"),
+    (Ended, Generic, "stage{Timestamp,ReceivedTime}"),
+    (DurationMs, Generic, "durationMs"),
+    (Latency, Generic, "httpRequest.latency"),
 ];

@@ -1,4 +1,4 @@
-//! A hash that is equal when the same thing was asked. Stores keep it, so it must not change.
+//! A hash that is equal for equal requests. Stores keep it, so it must not change.
 //!
 //! It is a sum over the values, each hashed with its path. So the order of keys does not matter, nor their case, nor
 //! whether a tool has dropped the empty ones or turned a number into text.
@@ -7,7 +7,7 @@ use std::num::NonZeroU64;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::format::value::{Inside, Members, Value, is_plain};
+use crate::format::value::{Members, ParsedValue, Value, is_surely_scalar};
 use crate::model::outline::PlainKey;
 
 /// Text inside text could nest without end. What lies deeper is unknown.
@@ -86,7 +86,7 @@ pub fn of_value(value: Value) -> Option<RequestHash> {
     sum(value, Path::default(), 0)
 }
 
-/// Hashes a request's top-level parameters, without what a client makes up anew for each call. `None` if any value is
+/// Hashes a request's top-level parameters, without what a client generates for each call. `None` if any value is
 /// hidden.
 pub fn of_members(members: Members) -> Option<RequestHash> {
     const REQUEST_ID: Path = Path::of("requestId");
@@ -97,7 +97,7 @@ pub fn of_members(members: Members) -> Option<RequestHash> {
             // Beside other parameters, it is a client token. Alone, it is what the call asks about.
             REQUEST_ID if members.clone().count() > 1 => continue,
             SESSION_NAME => leaf(key, &without_generated_part(&value.text())),
-            _ if is_made_up(key) => continue,
+            _ if is_volatile_key(key) => continue,
             path => sum(value, path, 1)?,
         };
         total = total.plus(more);
@@ -109,7 +109,7 @@ pub fn of_members(members: Members) -> Option<RequestHash> {
 /// changes in an object with every write.
 #[inline(always)]
 #[rustfmt::skip]
-fn is_made_up(key: &str) -> bool {
+fn is_volatile_key(key: &str) -> bool {
     key.len() >= "clienttoken".len() && matches!(PlainKey::new(key).letters(),
         b"clienttoken" | b"clientrequesttoken" | b"idempotencytoken" | b"creatorrequestid" | b"callerreference"
         | b"resourceversion" | b"managedfields")
@@ -121,7 +121,7 @@ fn is_made_up(key: &str) -> bool {
 fn sum(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     if !value.is_nested() {
         let text = value.text();
-        if is_plain(&text) {
+        if is_surely_scalar(&text) {
             return of_text(&text, path);
         }
     }
@@ -133,22 +133,22 @@ fn sum_of_parts(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     if depth > DEEPEST {
         return None;
     }
-    value.open(|inside| {
+    value.with_parsed(|parsed| {
         let mut total = RequestHash::default();
-        match inside {
-            Inside::Members(members) => {
+        match parsed {
+            ParsedValue::Object(members) => {
                 for (key, member) in members {
-                    if !is_made_up(key) {
+                    if !is_volatile_key(key) {
                         total = total.plus(sum(member, path.member(key), depth + 1)?);
                     }
                 }
             }
-            Inside::Items(items) => {
+            ParsedValue::List(items) => {
                 for (index, item) in items.enumerate() {
                     total = total.plus(sum(item, path.item(index as u64), depth + 1)?);
                 }
             }
-            Inside::Nothing | Inside::Broken => total = of_text(&value.text(), path)?,
+            ParsedValue::Scalar | ParsedValue::Malformed => total = of_text(&value.text(), path)?,
         }
         Some(total)
     })

@@ -1,14 +1,14 @@
-//! What is kept of a request: a hash, an outline and the names of things. Its values are never kept.
+//! What is kept of a request: a hash, an outline and the names of resources. Its values are never kept.
 
-mod asked;
+pub mod cache;
 mod flattened;
 mod hash;
 mod names;
 mod outline;
 pub mod query;
-pub mod seen;
+mod summary;
 
-pub use asked::{Asked, Parameters};
 pub use flattened::Flattened;
 pub use hash::{RequestHash, leaf};
-pub use names::{NamedThings, is_resource_key};
+pub use names::{MentionedResources, is_resource_key};
+pub use summary::{Parameters, RequestSummary};

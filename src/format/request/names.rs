@@ -1,14 +1,14 @@
-//! The names of things in an AWS request. Only keys that are known to hold names are read: others can hold secrets.
+//! The resources that an AWS request names. Only keys that are known to hold names are read: others can hold secrets.
 
 use super::hash::is_hidden;
-use crate::format::value::{Inside, Value};
+use crate::format::value::{ParsedValue, Value};
 use crate::model::LONGEST_FIELD;
 
 /// Enough to fill a stored field.
 const MOST_NAMES: usize = LONGEST_FIELD / 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct NamedThings {
+pub struct MentionedResources {
     /// The call's resource, if it has no better: the first of a list, or a name under a less usual key.
     pub first: String,
     /// In order, with a space between them. They link a change to the calls that it set off.
@@ -31,7 +31,7 @@ pub fn is_resource_key(key: &str) -> bool {
 /// Whether this is another parameter that holds a name, or a list of names. These are not resource keys, since the
 /// resource is part of what identifies a call with no id, and that must not change.
 #[rustfmt::skip]
-fn is_further_key(key: &str) -> bool {
+fn is_other_name_key(key: &str) -> bool {
     matches!(key,
         "addonName" | "alarmName" | "alarmNames" | "aliasName" | "autoScalingGroupNames" | "clusters" | "containerInstances"
         | "eventDataStore" | "family" | "groupName" | "instanceIds" | "instanceProfileName" | "launchConfigurationNames" | "listenerArn"
@@ -52,19 +52,19 @@ struct FoundName {
     name: String,
 }
 
-impl NamedThings {
+impl MentionedResources {
     /// Collects the names of the resources that a request mentions.
-    pub fn of(parameters: Value) -> NamedThings {
+    pub fn of(parameters: Value) -> MentionedResources {
         let mut found: Vec<FoundName> = Vec::new();
         find_in_parameters(parameters, &mut found);
         if found.is_empty() {
-            return NamedThings::default();
+            return MentionedResources::default();
         }
         // By key, so that the log's order of keys does not matter. A list keeps its own order.
         found.sort_by(|one, other| one.key.cmp(&other.key));
         let first = found.iter().find(|it| !is_resource_key(&it.key)).map(|it| it.name.clone());
         let names: Vec<&str> = found.iter().map(|it| it.name.as_str()).filter(|name| !name.contains(' ')).collect();
-        NamedThings { first: first.unwrap_or_default(), all: names.join(" ") }
+        MentionedResources { first: first.unwrap_or_default(), all: names.join(" ") }
     }
 }
 
@@ -74,7 +74,7 @@ fn find_in_parameters(parameters: Value, found: &mut Vec<FoundName>) {
             for_each_member(value, |key, value| find_in_wrapped(key, value, found));
         } else if key.ends_with("Set") && !matches!(key, "filterSet" | "tagSet") {
             find_in_set(key, value, found);
-        } else if is_resource_key(key) || is_further_key(key) {
+        } else if is_resource_key(key) || is_other_name_key(key) {
             for_each_item(value, |item| keep(key, item, found));
         }
     });
@@ -111,16 +111,16 @@ fn find_in_wrapped(key: &str, value: Value, found: &mut Vec<FoundName>) {
 
 /// Adds `value` to `found` if it is plain text that the log does not hide, and there is room.
 fn keep(key: &str, value: Value, found: &mut Vec<FoundName>) {
-    let is_plain = value.open(|inside| matches!(inside, Inside::Nothing));
+    let is_scalar = value.with_parsed(|parsed| matches!(parsed, ParsedValue::Scalar));
     let name = value.text();
-    if is_plain && !name.is_empty() && !is_hidden(&name) && found.len() < MOST_NAMES {
+    if is_scalar && !name.is_empty() && !is_hidden(&name) && found.len() < MOST_NAMES {
         found.push(FoundName { key: key.to_owned(), name: name.into_owned() });
     }
 }
 
 fn for_each_member(value: Value, mut visit: impl FnMut(&str, Value)) {
-    value.open(|inside| {
-        if let Inside::Members(members) = inside {
+    value.with_parsed(|parsed| {
+        if let ParsedValue::Object(members) = parsed {
             for (key, member) in members {
                 visit(key, member);
             }
@@ -130,8 +130,8 @@ fn for_each_member(value: Value, mut visit: impl FnMut(&str, Value)) {
 
 /// A value that is not a list is taken as a list of one.
 fn for_each_item(value: Value, mut visit: impl FnMut(Value)) {
-    value.open(|inside| match inside {
-        Inside::Items(items) => items.for_each(&mut visit),
+    value.with_parsed(|parsed| match parsed {
+        ParsedValue::List(items) => items.for_each(&mut visit),
         _ => visit(value),
     })
 }
@@ -157,8 +157,8 @@ mod tests {
         ];
         for (text, first, all) in cases {
             assert_eq!(
-                NamedThings::of(Value::Text(text)),
-                NamedThings { first: first.into(), all: all.into() },
+                MentionedResources::of(Value::Text(text)),
+                MentionedResources { first: first.into(), all: all.into() },
                 "{text}"
             );
         }

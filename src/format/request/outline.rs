@@ -1,6 +1,6 @@
 //! Writes the outline of a request's parameters.
 
-use crate::format::value::{Inside, Members, Value};
+use crate::format::value::{Members, ParsedValue, Value};
 use crate::model::outline::{BETWEEN_TERMS, NO_PARAMETERS, PlainKey, is_shown_key};
 
 /// KMS has a rate limit for each of these families of algorithms.
@@ -69,12 +69,12 @@ fn is_given(value: Value) -> bool {
 
 /// The length of a list, also as EC2 logs lists: `{"items": […]}`, `{}`, and `{"tag": 1, …}` for a single item.
 fn count_items(key: &str, value: Value) -> Option<usize> {
-    value.open(|inside| match inside {
-        Inside::Members(members) => {
+    value.with_parsed(|parsed| match parsed {
+        ParsedValue::Object(members) => {
             let mut is_empty = true;
             for (inner, member) in members {
                 match inner {
-                    "items" => return member.open(length),
+                    "items" => return member.with_parsed(length),
                     "tag" => return Some(1),
                     _ => is_empty = false,
                 }
@@ -85,8 +85,8 @@ fn count_items(key: &str, value: Value) -> Option<usize> {
     })
 }
 
-fn length(inside: Inside) -> Option<usize> {
-    if let Inside::Items(items) = inside { Some(items.count()) } else { None }
+fn length(parsed: ParsedValue) -> Option<usize> {
+    if let ParsedValue::List(items) = parsed { Some(items.count()) } else { None }
 }
 
 /// An outline shows the values of switches, page sizes and KMS algorithms, and no others.

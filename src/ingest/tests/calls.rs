@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 use crate::model::{MINUTE, SECOND, Time, logged_id};
 
 /// How many calls there are of each provider and time, and whether they failed.
-pub type Made = BTreeMap<(&'static str, Time, bool), usize>;
+pub type CallCounts = BTreeMap<(&'static str, Time, bool), usize>;
 
 struct Log<'a> {
     random: &'a mut Rng,
     records: Vec<Value>,
-    made: Made,
+    made: CallCounts,
 }
 
 /// The records as lines of JSON, and the calls that they tell of. They lie around a midnight.
-pub fn random(random: &mut Rng) -> (Vec<String>, Made) {
-    let mut log = Log { random, records: Vec::new(), made: Made::new() };
+pub fn random(random: &mut Rng) -> (Vec<String>, CallCounts) {
+    let mut log = Log { random, records: Vec::new(), made: CallCounts::new() };
     let start: Time = "2026-03-01T23:00:00Z".parse().unwrap();
     for _ in 0..50 {
         // No second is so near an hour's end that a record logged a moment later is in the next.

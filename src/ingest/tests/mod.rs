@@ -13,14 +13,14 @@ use fastrand::Rng;
 use super::{Settings, ingest};
 use crate::blob::{Access, Blobs, Scratch};
 use crate::model::{Dim, Measures, Time};
-use crate::source::{self, Files, Found, Progress, Reach, Work};
-use crate::store::parquet::{Extras, ParquetFile, Shape};
-use crate::store::{Store, Stored};
+use crate::source::{self, Files, Found, Progress, TimeBounds, Work};
+use crate::store::parquet::{ExtraColumns, ParquetFile, Shape};
+use crate::store::{Store, StoredSegment};
 use chaos::Chaos;
 
 const SEEDS: u64 = 8;
 /// A file is full after a handful of calls.
-const FULL_WEIGHTS: std::ops::Range<usize> = 300..2500;
+const FULL_FILE_BYTES: std::ops::Range<usize> = 300..2500;
 
 struct Silent;
 
@@ -35,7 +35,7 @@ impl Progress for Silent {
 fn run(store: &Store, files: &[String]) -> anyhow::Result<()> {
     let now = "2026-04-01".parse().unwrap();
     let found = files.iter().map(|file| {
-        source::files::find(&Files::Path(file.clone()), &Access::default(), Reach::default(), now).unwrap()
+        source::files::find(&Files::Path(file.clone()), &Access::default(), TimeBounds::default(), now).unwrap()
     });
     let tally = ingest(store, found.fold(Found::default(), Found::joined), &Settings::default(), now, &Silent)?;
     assert_eq!((tally.rejected, tally.not_a_call), (0, 0));
@@ -47,7 +47,7 @@ fn stored(store: &Store) -> Vec<(&'static str, Time, u128, [String; Dim::STORED]
     let mut rows = Vec::new();
     for stored in store.segments().unwrap() {
         let provider = stored.segment.partition.provider.name();
-        for chunk in store.scan_segment(&stored, false, Shape::Calls.dims(), Extras::ALL).unwrap().1 {
+        for chunk in store.scan_segment(&stored, false, Shape::Calls.dims(), ExtraColumns::ALL).unwrap().1 {
             for run in chunk.runs() {
                 let fields = chunk.fields(&run).map(String::from);
                 let calls = run.rows.map(|row| chunk.call(row, 0));
@@ -93,10 +93,10 @@ fn check(seed: u64) -> [usize; 3] {
 
     let runs = deal_into_runs(&mut random, folder.path(), records);
     let blobs: Arc<dyn Blobs> = Arc::new(Scratch::new().unwrap());
-    let full_weight = random.usize(FULL_WEIGHTS);
+    let full_file_bytes = random.usize(FULL_FILE_BYTES);
     let store_on = move |blobs| {
         let mut store = Store::on(blobs);
-        store.full_weight = full_weight;
+        store.full_file_bytes = full_file_bytes;
         store
     };
     let [races, kills] = Chaos::play(blobs.clone(), random, runs, move |blobs, files| run(&store_on(blobs), files));
@@ -122,13 +122,13 @@ fn a_writer_that_is_overtaken_by_pruning_leaves_the_hours_rollup_alone() {
     let store = Store::on(blobs.clone());
     let folder = tempfile::tempdir().unwrap();
     run(&store, &[write(folder.path(), "all", &calls::random(&mut Rng::with_seed(1)).0)]).unwrap();
-    let Stored { segment, calls, .. } = store.segments().unwrap().remove(0);
+    let StoredSegment { segment, calls, .. } = store.segments().unwrap().remove(0);
     let (content, _) = blobs.get(&calls.unwrap().key).unwrap().unwrap();
     let mut late = ParquetFile::open(content, Shape::Calls).unwrap().calls().unwrap();
     late.rows.truncate(1);
     store.prune(Some("2026-04-01".parse().unwrap()), None, false).unwrap();
     let rollups = || Vec::from_iter(store.segments().unwrap().into_iter().map(|it| it.rollup.unwrap().0.key));
     let before = rollups();
-    assert!(store.calls_of(segment.partition).add(late).is_err());
+    assert!(store.calls_writer(segment.partition).add(late).is_err());
     assert_eq!(rollups(), before);
 }

@@ -1,4 +1,4 @@
-//! What the exports that stand do not say, and what was assumed in its place.
+//! What the exports that are kept do not say, and what was assumed in its place.
 
 use super::export::Export;
 use crate::model::{Facts, Set, Tenant, Window};
@@ -6,12 +6,12 @@ use crate::traffic::Snapshot;
 use crate::words;
 
 /// By account, the exports that are snapshots with no times inside them, and those that have no error column.
-pub fn gaps_in_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<(Tenant, Window)>) {
+pub fn missing_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<(Tenant, Window)>) {
     let mut snapshots = Vec::new();
     let mut without_errors = Vec::new();
     for Export { file, rows, .. } in exports {
-        let is_snapshot = file.bucket.is_none();
-        if !is_snapshot && file.traits.has_errors {
+        let is_snapshot = file.interval.is_none();
+        if !is_snapshot && file.properties.has_errors {
             continue;
         }
         for tenant in rows.iter().map(|row| facts.label_set(row).tenant()).collect::<Set<Tenant>>() {
@@ -19,10 +19,10 @@ pub fn gaps_in_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
                 snapshots.push(Snapshot {
                     tenant,
                     window: file.window,
-                    has_assumed_period: file.traits.assumed_period,
+                    has_assumed_period: file.properties.assumed_period,
                 });
             }
-            if !file.traits.has_errors {
+            if !file.properties.has_errors {
                 without_errors.push((tenant, file.window));
             }
         }
@@ -33,10 +33,11 @@ pub fn gaps_in_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
 /// A note if the length or the end of an export in the window had to be assumed.
 pub fn note(exports: &[Export], window: Window) -> Option<String> {
     let in_window = exports.iter().filter(|it| !it.rows.is_empty() && it.file.window.start >= window.start);
-    let assumed = in_window.map(|it| &it.file).filter(|file| file.traits.assumed_period || file.traits.assumed_end);
+    let assumed =
+        in_window.map(|it| &it.file).filter(|file| file.properties.assumed_period || file.properties.assumed_end);
     let times: Vec<Window> = assumed.map(|file| file.window).collect();
     let newest = times.iter().max_by_key(|time| time.end)?;
-    let length = words::length(newest.length());
+    let length = words::duration(newest.length());
     let end = newest.end.readable();
     let older = if times.iter().any(|time| time != newest) { ", and older ones likewise" } else { "" };
     Some(format!(

@@ -4,12 +4,12 @@ use crate::model::{Fact, RequestFact, Window};
 use crate::store::CountsFile;
 
 /// Nightly jobs drift, so an overlap of less than one part in this many is ignored.
-pub const SLIGHT: i64 = 10;
+pub const SLIGHT_OVERLAP_DIVISOR: i64 = 10;
 
 pub struct Export {
     pub file: CountsFile,
     pub rows: Vec<Fact>,
-    /// If it counts requests, and they are wanted. They stand as far as their rows do.
+    /// If it counts requests, and they are wanted. They are kept only if their rows are.
     pub requests: Vec<RequestFact>,
 }
 
@@ -21,6 +21,6 @@ impl Export {
 }
 
 /// Whether two times overlap by more than a slight part of the shorter.
-pub fn clash(one: Window, other: Window) -> bool {
-    one.overlaps(other) && one.overlap(other) * SLIGHT >= one.length().min(other.length())
+pub fn overlap_significantly(one: Window, other: Window) -> bool {
+    one.overlaps(other) && one.overlap(other) * SLIGHT_OVERLAP_DIVISOR >= one.length().min(other.length())
 }

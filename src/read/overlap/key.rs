@@ -6,7 +6,7 @@ use crate::model::{Dim, Facts, LabelSet, Outcome, Provider, UNKNOWN, is_opaque_i
 const PLAIN_GROUPS: [&str; 5] = ["apps", "autoscaling", "batch", "extensions", "policy"];
 
 /// What a dashboard calls all the values past its top few.
-const REST_OF_A_CHART: &str = "Other";
+const DASHBOARD_OTHER: &str = "Other";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeyPart {
@@ -34,7 +34,7 @@ impl KeyPart {
     /// This part's value in a row. `None` if the row does not tell, and so may share calls with any value.
     pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, has_errors: bool) -> Option<&'a str> {
         let name =
-            |dim: Dim| Some(facts.name(label_set[dim])).filter(|name| !matches!(*name, "" | UNKNOWN | REST_OF_A_CHART));
+            |dim: Dim| Some(facts.name(label_set[dim])).filter(|name| !matches!(*name, "" | UNKNOWN | DASHBOARD_OTHER));
         let provider = Provider::named(facts.name(label_set[Dim::Provider]))?;
         match self {
             KeyPart::Service => name(Dim::Service),

@@ -1,9 +1,9 @@
-//! Removes the rows that give way, from the exports and from the events, and says what was left out.
+//! Removes the rows that would count calls twice, from exports and events, and says what was left out.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::contest::{self, Claim};
+use super::conflicts::{self, RowRef};
 use super::export::Export;
 use super::key::KeyPart;
 use super::{assumed, unknown};
@@ -43,79 +43,81 @@ pub fn settle(
         return Settlement::default();
     }
     // Later origins win ties, so the finer go last, and among equals the newer. Events come after all of them.
-    exports.sort_by_key(|Export { file, .. }| (Reverse(file.row_length()), file.taken, file.window.end, file.digest));
+    exports.sort_by_key(|Export { file, .. }| {
+        (Reverse(file.row_length()), file.exported_at, file.window.end, file.digest)
+    });
     let of_exports = exports.iter().map(|export| Origin { rows: &export.rows, file: Some(&export.file) });
     let origins: Vec<Origin> = of_exports.chain([Origin { rows: &builder.facts.rows, file: None }]).collect();
-    let lost = losers(&origins, &builder.facts, window);
-    let mut notes = left_out(&origins, &lost, window);
+    let replaced = replaced_rows(&origins, &builder.facts, window);
+    let mut notes = left_out_notes(&origins, &replaced, window);
 
-    let is_lost = flag_lost_rows(&origins, &lost);
-    for (export, is_lost) in exports.iter_mut().zip(&is_lost) {
-        remove_from_export(export, is_lost);
+    let is_replaced = flag_replaced_rows(&origins, &replaced);
+    for (export, is_replaced) in exports.iter_mut().zip(&is_replaced) {
+        remove_from_export(export, is_replaced);
     }
-    remove_from_events(builder, requests, &is_lost[exports.len()]);
+    remove_from_events(builder, requests, &is_replaced[exports.len()]);
 
-    let untotalled = unknown::beside_named(exports, &builder.facts, window);
+    let untotalled = unknown::accounts_at_risk(exports, &builder.facts, window);
     notes.extend(assumed::note(exports, window));
     if !untotalled.is_empty() {
         notes.push(unknown::NOTE.to_owned());
     }
-    let (snapshots, without_errors) = assumed::gaps_in_detail(exports, &builder.facts);
+    let (snapshots, without_errors) = assumed::missing_detail(exports, &builder.facts);
     Settlement { notes, snapshots, without_errors, untotalled }
 }
 
 fn are_of_one_query(a: &CountsFile, b: &CountsFile) -> bool {
-    let query = |file: &CountsFile| (file.window, file.bucket, file.traits.layout, file.traits.has_errors);
+    let query = |file: &CountsFile| (file.window, file.interval, file.properties.layout, file.properties.has_errors);
     a.source == b.source && query(a) == query(b)
 }
 
 fn have_the_same_columns(a: &CountsFile, b: &CountsFile) -> bool {
-    a.traits.layout.is_some() && a.traits.layout == b.traits.layout || are_of_one_query(a, b)
+    a.properties.layout.is_some() && a.properties.layout == b.properties.layout || are_of_one_query(a, b)
 }
 
 /// The rows that must be left out, because rows of another origin may count the same calls.
-fn losers(origins: &[Origin], facts: &Facts, window: Window) -> Vec<Claim> {
+fn replaced_rows(origins: &[Origin], facts: &Facts, window: Window) -> Vec<RowRef> {
     let is_rerun = |earlier: u32, later: u32| match (origins[earlier as usize].file, origins[later as usize].file) {
         (Some(first), Some(second)) if earlier != later => {
-            are_of_one_query(first, second) && second.taken - first.taken >= SHORTEST_RERUN
+            are_of_one_query(first, second) && second.exported_at - first.exported_at >= SHORTEST_RERUN
         }
         _ => false,
     };
-    let parties = parties(origins);
-    let party_of = |claim: &Claim| parties[claim.origin as usize];
-    let mut lost = Vec::new();
-    for mut claims in contested(origins, facts, window).into_values() {
-        // First, origins with the same columns compete on whole label sets.
-        claims.sort_unstable_by_key(party_of);
-        for of_party in claims.chunk_by_mut(|a, b| party_of(a) == party_of(b)) {
-            contest::among_equal_keys(of_party, is_rerun);
+    let groups = groups(origins);
+    let group_of = |row: &RowRef| groups[row.origin as usize];
+    let mut replaced = Vec::new();
+    for mut rows in overlapping_rows(origins, facts, window).into_values() {
+        // First, origins with the same columns are compared on whole label sets.
+        rows.sort_unstable_by_key(group_of);
+        for of_group in rows.chunk_by_mut(|a, b| group_of(a) == group_of(b)) {
+            conflicts::resolve_by_label_set(of_group, is_rerun);
         }
-        lost.extend(claims.extract_if(.., |claim| claim.lost_to.is_some()));
-        // What is left of them shares no call, so they compete with the other origins as one party.
-        for claim in &mut claims {
-            claim.party = party_of(claim);
+        replaced.extend(rows.extract_if(.., |row| row.replaced_by.is_some()));
+        // What is left of them shares no call, so they are compared with the other origins as one group.
+        for row in &mut rows {
+            row.group = group_of(row);
         }
-        contest::among_alike_keys(&mut claims, &KeyPart::ALL, facts);
-        lost.extend(claims.into_iter().filter(|claim| claim.lost_to.is_some()));
+        conflicts::resolve_by_key_parts(&mut rows, &KeyPart::ALL, facts);
+        replaced.extend(rows.into_iter().filter(|row| row.replaced_by.is_some()));
     }
-    lost
+    replaced
 }
 
-/// For each origin, the number of the first origin with the same columns. Such origins are one party, once their equal
+/// For each origin, the number of the first origin with the same columns. Such origins are one group, once their equal
 /// rows are settled.
-fn parties(origins: &[Origin]) -> Vec<u32> {
-    let mut parties = Vec::new();
-    for (place, origin) in origins.iter().enumerate() {
+fn groups(origins: &[Origin]) -> Vec<u32> {
+    let mut groups = Vec::new();
+    for (at, origin) in origins.iter().enumerate() {
         let is_alike =
             |earlier: &Origin| earlier.file.zip(origin.file).is_some_and(|(a, b)| have_the_same_columns(a, b));
-        parties.push(origins[..place].iter().position(is_alike).unwrap_or(place) as u32);
+        groups.push(origins[..at].iter().position(is_alike).unwrap_or(at) as u32);
     }
-    parties
+    groups
 }
 
-/// The time in which a row competes; for an event, its minute. It is cut at the window's start, so that a row of the
-/// history displaces nothing in the window.
-fn span_in_contest(row: &Fact, window: Window) -> Window {
+/// The time over which a row is compared; for an event, its minute. It is cut at the window's start, so that a row of
+/// the history replaces nothing in the window.
+fn span_to_compare(row: &Fact, window: Window) -> Window {
     let span = if row.length == 0 { Window::starting(row.time.floor(MINUTE), MINUTE) } else { row.span() };
     match row.time < window.start {
         true => Window::new(span.start, span.end.min(window.start)),
@@ -124,27 +126,35 @@ fn span_in_contest(row: &Fact, window: Window) -> Window {
 }
 
 /// By account, the rows at times for which another origin has rows too.
-fn contested(origins: &[Origin], facts: &Facts, window: Window) -> Map<Tenant, Vec<Claim>> {
+fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Tenant, Vec<RowRef>> {
     let extents: Vec<Map<Tenant, Window>> = origins.iter().map(|origin| extents_of(origin.rows, facts)).collect();
-    let mut claims: Map<Tenant, Vec<Claim>> = Map::default();
+    let mut rows: Map<Tenant, Vec<RowRef>> = Map::default();
     for (number, origin) in (0..).zip(origins) {
-        let rivals = rival_times(&extents, number);
-        if rivals.is_empty() {
+        let overlaps = overlapping_extents(&extents, number);
+        if overlaps.is_empty() {
             continue;
         }
-        let has_errors = origin.file.is_none_or(|file| file.traits.has_errors);
-        for (row, fact) in (0..).zip(origin.rows) {
+        let has_errors = origin.file.is_none_or(|file| file.properties.has_errors);
+        for (index, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
-            let span = span_in_contest(fact, window);
-            if rivals.get(&tenant).is_some_and(|times| times.iter().any(|time| time.overlaps(span))) {
+            let span = span_to_compare(fact, window);
+            if overlaps.get(&tenant).is_some_and(|times| times.iter().any(|time| time.overlaps(span))) {
                 let Fact { label_set, calls, .. } = *fact;
-                let claim =
-                    Claim { origin: number, row, party: number, span, label_set, calls, has_errors, lost_to: None };
-                claims.entry(tenant).or_default().push(claim);
+                let row = RowRef {
+                    origin: number,
+                    index,
+                    group: number,
+                    span,
+                    label_set,
+                    calls,
+                    has_errors,
+                    replaced_by: None,
+                };
+                rows.entry(tenant).or_default().push(row);
             }
         }
     }
-    claims
+    rows
 }
 
 /// By account, the time from its first row to its last.
@@ -158,43 +168,43 @@ fn extents_of(rows: &[Fact], facts: &Facts) -> Map<Tenant, Window> {
 }
 
 /// By account, the extents of other origins that overlap that of `origin`. An account with none is left out.
-fn rival_times(extents: &[Map<Tenant, Window>], origin: u32) -> Map<Tenant, Vec<Window>> {
-    let mut rivals = Map::default();
+fn overlapping_extents(extents: &[Map<Tenant, Window>], origin: u32) -> Map<Tenant, Vec<Window>> {
+    let mut overlaps = Map::default();
     for (tenant, own) in &extents[origin as usize] {
         let other_origins = extents.iter().enumerate().filter(|(other, _)| *other != origin as usize);
         let theirs = other_origins.filter_map(|(_, by_account)| by_account.get(tenant)).copied();
         let times = Window::union(theirs.filter(|extent| extent.overlaps(*own)));
         if !times.is_empty() {
-            rivals.insert(*tenant, times);
+            overlaps.insert(*tenant, times);
         }
     }
-    rivals
+    overlaps
 }
 
-/// Whether each row is lost, indexed by origin and then by row.
-fn flag_lost_rows(origins: &[Origin], lost: &[Claim]) -> Vec<Vec<bool>> {
-    let mut is_lost: Vec<Vec<bool>> = origins.iter().map(|origin| vec![false; origin.rows.len()]).collect();
-    for claim in lost {
-        is_lost[claim.origin as usize][claim.row as usize] = true;
+/// Whether each row is replaced, indexed by origin and then by row.
+fn flag_replaced_rows(origins: &[Origin], replaced: &[RowRef]) -> Vec<Vec<bool>> {
+    let mut is_replaced: Vec<Vec<bool>> = origins.iter().map(|origin| vec![false; origin.rows.len()]).collect();
+    for row in replaced {
+        is_replaced[row.origin as usize][row.index as usize] = true;
     }
-    is_lost
+    is_replaced
 }
 
-fn remove_from_export(export: &mut Export, is_lost: &[bool]) {
-    if !is_lost.contains(&true) {
+fn remove_from_export(export: &mut Export, is_replaced: &[bool]) {
+    if !is_replaced.contains(&true) {
         return;
     }
-    remove(&mut export.rows, is_lost);
-    let standing: Set<(u32, Time)> = export.rows.iter().map(|row| (row.label_set, row.time)).collect();
-    export.requests.retain(|request| standing.contains(&(request.label_set, request.span.start)));
+    remove(&mut export.rows, is_replaced);
+    let kept: Set<(u32, Time)> = export.rows.iter().map(|row| (row.label_set, row.time)).collect();
+    export.requests.retain(|request| kept.contains(&(request.label_set, request.span.start)));
 }
 
-fn remove_from_events(builder: &mut Builder, requests: &mut Vec<RequestFact>, is_lost: &[bool]) {
-    if !is_lost.contains(&true) {
+fn remove_from_events(builder: &mut Builder, requests: &mut Vec<RequestFact>, is_replaced: &[bool]) {
+    if !is_replaced.contains(&true) {
         return;
     }
-    remove(&mut builder.facts.rows, is_lost);
-    remove(&mut builder.events, is_lost);
+    remove(&mut builder.facts.rows, is_replaced);
+    remove(&mut builder.call_keys, is_replaced);
     keep_requests_of_events(requests, &builder.facts);
 }
 
@@ -211,40 +221,40 @@ fn keep_requests_of_events(requests: &mut Vec<RequestFact>, facts: &Facts) {
             [Dim::Provider, Dim::Account, Dim::Region, Dim::Operation, Dim::Principal, Dim::Outcome, Dim::Namespace];
         (dims.map(|dim| facts.label_sets[label_set as usize][dim]), time.floor(HOUR))
     };
-    let standing: Set<_> = facts.rows.iter().map(|row| key(row.label_set, row.time)).collect();
-    requests.retain(|request| standing.contains(&key(request.label_set, request.span.start)));
+    let kept: Set<_> = facts.rows.iter().map(|row| key(row.label_set, row.time)).collect();
+    requests.retain(|request| kept.contains(&key(request.label_set, request.span.start)));
 }
 
-/// What one export lost to another.
-struct Displaced {
+/// The calls of one export that another's replaced.
+struct Replaced {
     span: Window,
     calls: u64,
 }
 
 /// Notes on the calls in the window that were left out, and on what was counted in their place.
-fn left_out(origins: &[Origin], lost: &[Claim], window: Window) -> Vec<String> {
+fn left_out_notes(origins: &[Origin], replaced: &[RowRef], window: Window) -> Vec<String> {
     let mut of_counts = 0;
     let mut of_events = 0;
-    let mut by_loser_and_winner: BTreeMap<(u32, u32), Displaced> = BTreeMap::new();
+    let mut by_origins: BTreeMap<(u32, u32), Replaced> = BTreeMap::new();
     let file = |origin: u32| origins[origin as usize].file;
-    for claim in lost.iter().filter(|claim| claim.span.start >= window.start) {
-        let Some(winner) = claim.lost_to else { continue };
-        if file(claim.origin).is_none() {
-            of_events += claim.calls;
-        } else if file(winner).is_none() {
-            of_counts += claim.calls;
+    for row in replaced.iter().filter(|row| row.span.start >= window.start) {
+        let Some(used) = row.replaced_by else { continue };
+        if file(row.origin).is_none() {
+            of_events += row.calls;
+        } else if file(used).is_none() {
+            of_counts += row.calls;
         } else {
-            let nothing_yet = Displaced { span: claim.span, calls: 0 };
-            let displaced = by_loser_and_winner.entry((claim.origin, winner)).or_insert(nothing_yet);
-            displaced.span = displaced.span.hull(claim.span);
-            displaced.calls += claim.calls;
+            let nothing_yet = Replaced { span: row.span, calls: 0 };
+            let total = by_origins.entry((row.origin, used)).or_insert(nothing_yet);
+            total.span = total.span.hull(row.span);
+            total.calls += row.calls;
         }
     }
 
     let mut notes = Vec::new();
-    for ((loser, winner), Displaced { span, calls }) in by_loser_and_winner {
-        if let (Some(loser), Some(winner)) = (file(loser), file(winner)) {
-            notes.extend(note_between(loser, winner, span, calls));
+    for ((dropped, used), Replaced { span, calls }) in by_origins {
+        if let (Some(dropped), Some(used)) = (file(dropped), file(used)) {
+            notes.extend(note_between(dropped, used, span, calls));
         }
     }
     if of_counts > 0 {
@@ -258,20 +268,21 @@ fn left_out(origins: &[Origin], lost: &[Claim], window: Window) -> Vec<String> {
     notes
 }
 
-/// The note on calls that one export lost to another. `None` if a source has only counted recent hours again.
-pub(super) fn note_between(lost: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
+/// The note on one export's calls that another's replaced. `None` if a source has only counted recent hours again.
+pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
     let amount = words::plural(calls, "call");
-    let source = &lost.source;
+    let source = &replaced.source;
     let start = format!("Left out: {amount} from `{source}` for {span}, which `{}` for {}", used.source, used.window);
-    if are_of_one_query(lost, used) {
+    if are_of_one_query(replaced, used) {
         return Some(format!(
             "{start} has rows with the same keys for. If both are parts of one export, join them in one file."
         ));
     }
-    if lost.bucket.is_some() && (lost.taken, lost.window.end) > (used.taken, used.window.end) {
+    if replaced.interval.is_some() && (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end)
+    {
         return Some(format!("{start} has more of. They may have come late, but counts cannot show that."));
     }
-    let is_refresh = used.source == *source && lost.bucket.is_some();
+    let is_refresh = used.source == *source && replaced.interval.is_some();
     if is_refresh {
         return None;
     }

@@ -1,6 +1,6 @@
 //! Counts of the account `unknown` may be those of a named one, and so cannot be totalled with it.
 
-use super::export::{Export, clash};
+use super::export::{Export, overlap_significantly};
 use crate::model::{Dim, Facts, HOUR, LabelSet, Map, Set, Sym, Tenant, UNKNOWN, Window};
 
 pub const NOTE: &str =
@@ -17,7 +17,7 @@ impl ServiceTime {
     /// An export with no service may have any.
     fn may_share_calls(&self, other: &ServiceTime) -> bool {
         let may_be_one_service = self.service == other.service || self.service == 0 || other.service == 0;
-        may_be_one_service && clash(self.time, other.time)
+        may_be_one_service && overlap_significantly(self.time, other.time)
     }
 }
 
@@ -53,7 +53,7 @@ impl Presences {
 
 /// The `unknown` accounts that may repeat a named account's calls: in the window, another origin has calls of a named
 /// account to the same service at the same time.
-pub fn beside_named(exports: &[Export], facts: &Facts, window: Window) -> Vec<Tenant> {
+pub fn accounts_at_risk(exports: &[Export], facts: &Facts, window: Window) -> Vec<Tenant> {
     let is_an_account = |name: &Sym| facts.label_sets.iter().any(|label_set| label_set[Dim::Account] == *name);
     let Some(unknown) = facts.names.find(UNKNOWN).filter(is_an_account) else { return Vec::new() };
     let mut presences = Presences { window, unknown_account: unknown, by_provider: Map::default() };

@@ -5,7 +5,7 @@ use plotters::style::RGBColor;
 use super::bars::{self, Bar};
 use super::canvas::{Canvas, Swatch};
 use super::captions::footer;
-use super::palette::{BYSTANDERS, CALM, CULPRIT, FAILED, OTHER_CULPRITS, REST, THROTTLED};
+use super::palette::{CULPRIT, FAILED, NEUTRAL, OTHER_CALLERS, OTHER_CULPRITS, REST, THROTTLED};
 use super::timeline::{Band, TimeChart};
 use crate::model::report::{Account, Caller, Operation, Report, Totals};
 use crate::model::{Finding, ratio};
@@ -42,7 +42,7 @@ fn outcome_bar(label: String, totals: Totals, flagged: u64, account: &Account) -
     let succeeded = unflagged - failed - throttled;
     let parts = vec![
         (flagged as f64, CULPRIT),
-        (succeeded as f64, CALM),
+        (succeeded as f64, NEUTRAL),
         (failed as f64, FAILED),
         (throttled as f64, THROTTLED),
     ];
@@ -68,7 +68,7 @@ fn draw_outcomes(canvas: &mut Canvas, account: &Account, mut bars: Vec<Bar>, sho
         bars.push(Bar { label: rest_label, highlighted: false, parts: vec![(rest as f64, REST)], figure });
     }
     let succeeded = success_label(account);
-    let keys = [("named in a finding", CULPRIT), (succeeded, CALM), ("failed", FAILED), ("throttled", THROTTLED)];
+    let keys = [("named in a finding", CULPRIT), (succeeded, NEUTRAL), ("failed", FAILED), ("throttled", THROTTLED)];
     let used_keys = keys.into_iter().filter(|(_, color)| is_color_used(&bars, *color));
     canvas.legend(used_keys.map(|(label, color)| (label.to_owned(), Swatch::Fill(color))));
     bars::draw(canvas, &bars);
@@ -168,10 +168,10 @@ fn over_time(report: &Report, account: &Account) -> Canvas {
 
 /// A band for as many callers as there are colours, with the flagged ones on top.
 fn caller_bands(account: &Account) -> Vec<Band> {
-    let (flagged, bystanders): (Vec<&Caller>, Vec<&Caller>) =
+    let (flagged, unflagged): (Vec<&Caller>, Vec<&Caller>) =
         account.callers.iter().filter(|it| !it.series.is_empty()).partition(|it| it.finding.is_some());
     let culprit_colors = [CULPRIT].into_iter().chain(OTHER_CULPRITS);
-    let colored = bystanders.into_iter().zip(BYSTANDERS).chain(flagged.into_iter().zip(culprit_colors));
+    let colored = unflagged.into_iter().zip(OTHER_CALLERS).chain(flagged.into_iter().zip(culprit_colors));
     colored.map(|(caller, color)| Band { label: caller.caller.clone(), color, rates: caller.series.clone() }).collect()
 }
 

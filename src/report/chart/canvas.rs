@@ -24,7 +24,7 @@ const TITLE: Font = Font { size: 29, bold: true };
 const FOOTER: Font = Font { size: 19, bold: false };
 const SWATCH_WIDTH: i32 = 26;
 
-enum Stroke {
+enum Primitive {
     Box { corners: [(i32, i32); 2], color: RGBColor },
     Text(PlacedText),
 }
@@ -46,14 +46,14 @@ pub enum Swatch {
 }
 
 pub struct Canvas {
-    strokes: Vec<Stroke>,
+    primitives: Vec<Primitive>,
     /// Where the next part starts.
     pub y: i32,
 }
 
 impl Canvas {
     pub fn new(title: &str, subtitle: &str) -> Canvas {
-        let mut canvas = Canvas { strokes: Vec::new(), y: 24 };
+        let mut canvas = Canvas { primitives: Vec::new(), y: 24 };
         canvas.paragraph(title, TITLE, INK);
         canvas.y += 4;
         canvas.paragraph(subtitle, BODY, MUTED);
@@ -133,13 +133,13 @@ impl Canvas {
 
     pub fn fill(&mut self, x: Range<i32>, y: Range<i32>, color: RGBColor) {
         if !x.is_empty() && !y.is_empty() {
-            self.strokes.push(Stroke::Box { corners: [(x.start, y.start), (x.end, y.end)], color });
+            self.primitives.push(Primitive::Box { corners: [(x.start, y.start), (x.end, y.end)], color });
         }
     }
 
     /// Places one line of text. The caller must have escaped it, since escaping changes its width.
     pub fn text(&mut self, left: i32, top: i32, text: &str, font: Font, color: RGBColor) {
-        self.strokes.push(Stroke::Text(PlacedText { left, top, text: text.to_owned(), font, color }));
+        self.primitives.push(Primitive::Text(PlacedText { left, top, text: text.to_owned(), font, color }));
     }
 
     fn size(&self) -> (u32, u32) {
@@ -152,16 +152,16 @@ impl Canvas {
         area: DrawingArea<B, Shift>,
         write: impl Fn(&DrawingArea<B, Shift>, &PlacedText) -> Result<()>,
     ) -> Result<()> {
-        area.fill(&WHITE).map_err(failed)?;
-        for stroke in &self.strokes {
-            match *stroke {
-                Stroke::Box { corners, color } => {
-                    area.draw(&Rectangle::new(corners, color.filled())).map_err(failed)?
+        area.fill(&WHITE).map_err(drawing_error)?;
+        for primitive in &self.primitives {
+            match *primitive {
+                Primitive::Box { corners, color } => {
+                    area.draw(&Rectangle::new(corners, color.filled())).map_err(drawing_error)?
                 }
-                Stroke::Text(ref text) => write(&area, text)?,
+                Primitive::Text(ref text) => write(&area, text)?,
             }
         }
-        area.present().map_err(failed)
+        area.present().map_err(drawing_error)
     }
 
     pub fn png(&self) -> Result<Vec<u8>> {
@@ -186,13 +186,13 @@ impl Canvas {
 
     #[cfg(test)]
     pub fn assert_labels_are_clear(&self) {
-        let label = |stroke: &Stroke| match stroke {
-            Stroke::Text(PlacedText { left, top, text, font, .. }) => {
+        let label = |primitive: &Primitive| match primitive {
+            Primitive::Text(PlacedText { left, top, text, font, .. }) => {
                 Some((*left..left + font.width(text), *top..top + font.size, text.clone()))
             }
-            Stroke::Box { .. } => None,
+            Primitive::Box { .. } => None,
         };
-        let labels: Vec<_> = self.strokes.iter().filter_map(label).collect();
+        let labels: Vec<_> = self.primitives.iter().filter_map(label).collect();
         let meet = |a: &Range<i32>, b: &Range<i32>| a.start < b.end && b.start < a.end;
         for (at, (x, y, text)) in labels.iter().enumerate() {
             assert!(x.start >= 0 && x.end <= WIDTH && y.start >= 0 && y.end <= self.y, "{text} is clipped");
@@ -212,7 +212,7 @@ fn write_as_pixels<B: DrawingBackend>(area: &DrawingArea<B, Shift>, placed: &Pla
     font.draw(text, |x, y, coverage| {
         if coverage > FAINTEST_VISIBLE && result.is_ok() {
             let shade = color.mix(f64::from(coverage.min(1.0)));
-            result = area.draw_pixel((left + x, top + y), &shade).map_err(failed);
+            result = area.draw_pixel((left + x, top + y), &shade).map_err(drawing_error);
         }
     });
     result
@@ -226,9 +226,9 @@ fn write_as_svg_text<B: DrawingBackend>(area: &DrawingArea<B, Shift>, placed: &P
     let weight = if font.bold { FontStyle::Bold } else { FontStyle::Normal };
     let face = FontDesc::new(family, f64::from(font.size) * TO_SVG_SIZE, weight);
     let style = face.color(&color).pos(Pos::new(HPos::Left, VPos::Center));
-    area.draw_text(text, &style, (left, top + font.size / 2)).map_err(failed)
+    area.draw_text(text, &style, (left, top + font.size / 2)).map_err(drawing_error)
 }
 
-fn failed(error: impl std::fmt::Display) -> anyhow::Error {
+fn drawing_error(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("cannot draw a chart: {error}")
 }

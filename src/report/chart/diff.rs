@@ -3,16 +3,16 @@
 use super::bars::{self, Bar};
 use super::canvas::Canvas;
 use super::captions::{MARK_TIME, footer};
-use super::palette::{CALM, CULPRIT};
+use super::palette::{CULPRIT, NEUTRAL};
 use super::timeline::{Band, TimeChart};
 use crate::model::diff::{Comparison, OperationChange};
 use crate::model::{Time, Window};
-use crate::report::{diff_sentences as words, labels};
+use crate::report::{diff_sentences as sentences, labels};
 use crate::words::about;
 
 pub fn diff(comparison: &Comparison) -> Canvas {
     let subtitle = format!("Before and after {}", comparison.at.readable());
-    let mut canvas = Canvas::new(words::summary(comparison).trim_end_matches('.'), &subtitle);
+    let mut canvas = Canvas::new(sentences::summary(comparison).trim_end_matches('.'), &subtitle);
     let window = comparison.before.hull(comparison.after);
     let mut account = "unknown".to_owned();
     if let Some(change) = comparison.operations.first() {
@@ -40,8 +40,8 @@ fn draw_durations(canvas: &mut Canvas, change: &OperationChange) {
 fn draw_over_time(canvas: &mut Canvas, change: &OperationChange, window: Window, at: Time) {
     let Some((bins, [own, others])) = &change.timeline else { return };
     let bands = vec![
-        Band { label: "everyone else".into(), color: CALM, rates: others.clone() },
-        Band { label: words::who(&change.callers[0]), color: CULPRIT, rates: own.clone() },
+        Band { label: "everyone else".into(), color: NEUTRAL, rates: others.clone() },
+        Band { label: sentences::who(&change.callers[0]), color: CULPRIT, rates: own.clone() },
     ];
     let mut timeline = TimeChart::new(window, bins, bands);
     timeline.marks.push((at, format!("change at {}", at.format(MARK_TIME))));
@@ -62,7 +62,7 @@ fn draw_rates(canvas: &mut Canvas, change: &OperationChange) {
     for (rank, caller) in callers.iter().take(CALLERS_DRAWN).enumerate() {
         for (when, rate) in [("before", caller.change.before_per_hour), ("after", caller.change.after_per_hour)] {
             let of_first = if rank == 0 { rate.unwrap_or(0.0) } else { 0.0 };
-            bars.push(rate_bar(format!("{}, {when}", words::who(caller)), rate, of_first));
+            bars.push(rate_bar(format!("{}, {when}", sentences::who(caller)), rate, of_first));
         }
     }
     canvas.heading(&format!("{} calls an hour, over the hours that have data", change.operation));
@@ -70,6 +70,6 @@ fn draw_rates(canvas: &mut Canvas, change: &OperationChange) {
 }
 
 fn rate_bar(label: String, rate: Option<f64>, of_first_caller: f64) -> Bar {
-    let parts = vec![(of_first_caller, CULPRIT), (rate.unwrap_or(0.0) - of_first_caller, CALM)];
+    let parts = vec![(of_first_caller, CULPRIT), (rate.unwrap_or(0.0) - of_first_caller, NEUTRAL)];
     Bar { label, highlighted: false, parts, figure: rate.map_or("no data".into(), about) }
 }

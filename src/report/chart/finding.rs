@@ -3,7 +3,7 @@
 use super::bars::{self, Bar};
 use super::canvas::Canvas;
 use super::captions::{MARK_TIME, footer};
-use super::palette::{BYSTANDERS, CALM, CULPRIT, CULPRIT_THROTTLED, KIN, THROTTLED};
+use super::palette::{CULPRIT, CULPRIT_THROTTLED, NEUTRAL, OTHER_CALLERS, SECONDARY, THROTTLED};
 use super::timeline::{self, TimeChart};
 use crate::model::evidence::{DetectionRule, Layer, Night};
 use crate::model::report::Report;
@@ -30,7 +30,7 @@ fn culprit_label(finding: &Finding) -> String {
 }
 
 /// Names the calls of the culprit's caller that are not blamed: its other members, or its other calls.
-fn kin_label(finding: &Finding, caller: &str) -> String {
+fn rest_of_caller_label(finding: &Finding, caller: &str) -> String {
     if finding.peers.is_some() { format!("rest of {caller}") } else { format!("{caller}'s other calls") }
 }
 
@@ -49,7 +49,7 @@ pub fn finding(report: &Report, finding: &Finding) -> Canvas {
     against_peers(&mut canvas, finding);
     if let Some(waste) = waste_finding::of(finding) {
         super::waste::of_finding(&mut canvas, finding, waste);
-    } else if !has_timeline || is_about_its_share(finding) {
+    } else if !has_timeline || is_compared_with_other_callers(finding) {
         against_others(&mut canvas, finding);
     }
     what_to_do(&mut canvas, finding);
@@ -58,7 +58,7 @@ pub fn finding(report: &Report, finding: &Finding) -> Canvas {
 }
 
 /// Whether the culprit is best compared with the other callers of its operation.
-fn is_about_its_share(finding: &Finding) -> bool {
+fn is_compared_with_other_callers(finding: &Finding) -> bool {
     let is_plain_runaway = finding.kind == Kind::Runaway && finding.rule != DetectionRule::StuckNamespace;
     let has_closer_comparison = finding.peers.is_some() || finding.release.is_some();
     is_plain_runaway && !has_closer_comparison && !finding.chart.other_callers.is_empty()
@@ -123,21 +123,21 @@ fn frame(report: &Report, finding: &Finding) -> Window {
 }
 
 fn bands(finding: &Finding) -> Vec<timeline::Band> {
-    let mut colors_of_versions = BYSTANDERS[1..].iter().copied().cycle();
+    let mut colors_of_versions = OTHER_CALLERS[1..].iter().copied().cycle();
     let mut bands = Vec::new();
     for (layer, rates) in &finding.chart.layers {
         let (label, color) = match layer {
-            Layer::Others => ("everyone else".into(), CALM),
-            Layer::Kin(caller) => (kin_label(finding, caller), KIN),
+            Layer::Others => ("everyone else".into(), NEUTRAL),
+            Layer::SameCaller(caller) => (rest_of_caller_label(finding, caller), SECONDARY),
             Layer::Version(agent) if finding.culprit.get(&Dim::Agent) == Some(agent) => {
-                (format!("{agent} elsewhere"), KIN)
+                (format!("{agent} elsewhere"), SECONDARY)
             }
-            Layer::Version(agent) => (agent.clone(), colors_of_versions.next().unwrap_or(KIN)),
+            Layer::Version(agent) => (agent.clone(), colors_of_versions.next().unwrap_or(SECONDARY)),
             Layer::OthersThrottled if finding.kind == Kind::Throttling => ("throttled".into(), THROTTLED),
             Layer::OthersThrottled => ("others, throttled".into(), THROTTLED),
             Layer::Culprit => (culprit_label(finding), CULPRIT),
             Layer::CulpritThrottled => ("its own throttled calls".into(), CULPRIT_THROTTLED),
-            Layer::Needed => ("needed".into(), CALM),
+            Layer::Needed => ("needed".into(), NEUTRAL),
             Layer::Avoidable => ("avoidable".into(), CULPRIT),
         };
         bands.push(timeline::Band { label, color, rates: rates.clone() });
@@ -162,7 +162,7 @@ fn add_marks(timeline: &mut TimeChart, finding: &Finding) {
     {
         mark(ends, ended);
     }
-    timeline.last_word = (finding.ongoing == Some(true)).then(|| goes_on.to_owned());
+    timeline.end_label = (finding.ongoing == Some(true)).then(|| goes_on.to_owned());
 }
 
 /// `scope` is the operation or service that is drawn.
@@ -208,8 +208,8 @@ fn culprit_bar(finding: &Finding, value: f64, figure: String) -> Bar {
     Bar { label: culprit_label(finding), highlighted: true, parts: vec![(value, CULPRIT)], figure }
 }
 
-fn calm_bar(label: String, value: f64, figure: String) -> Bar {
-    Bar { label, highlighted: false, parts: vec![(value, CALM)], figure }
+fn neutral_bar(label: String, value: f64, figure: String) -> Bar {
+    Bar { label, highlighted: false, parts: vec![(value, NEUTRAL)], figure }
 }
 
 fn against_peers(canvas: &mut Canvas, finding: &Finding) {
@@ -217,7 +217,7 @@ fn against_peers(canvas: &mut Canvas, finding: &Finding) {
     let is_timed = finding.figures.timed;
     // Without times there is no rate to trust, so bars are in calls.
     let hours = if is_timed { 1.0 } else { finding.figures.hours };
-    let peer_bar = |label: String, per_hour: f64| calm_bar(label, per_hour * hours, about(per_hour * hours));
+    let peer_bar = |label: String, per_hour: f64| neutral_bar(label, per_hour * hours, about(per_hour * hours));
 
     let own_figure = if is_timed { about(finding.per_hour) } else { count(finding.calls) };
     let mut bars = vec![culprit_bar(finding, finding.per_hour * hours, own_figure)];
@@ -239,12 +239,12 @@ fn against_others(canvas: &mut Canvas, finding: &Finding) {
     let figure = |calls: u64| format!("{}  {}", count(calls), percent(ratio(calls as f64, all as f64)));
     let mut bars = vec![culprit_bar(finding, finding.calls as f64, figure(finding.calls))];
     for (caller, calls) in &finding.chart.other_callers {
-        let is_kin = finding.culprit.get(&Dim::Caller) == Some(caller);
-        let label = if is_kin { kin_label(finding, caller) } else { caller.clone() };
-        bars.push(calm_bar(label, *calls as f64, figure(*calls)));
+        let is_same_caller = finding.culprit.get(&Dim::Caller) == Some(caller);
+        let label = if is_same_caller { rest_of_caller_label(finding, caller) } else { caller.clone() };
+        bars.push(neutral_bar(label, *calls as f64, figure(*calls)));
     }
     if let Some((callers, calls)) = finding.chart.more_callers {
-        bars.push(calm_bar(words::plural(callers, "more caller"), calls as f64, figure(calls)));
+        bars.push(neutral_bar(words::plural(callers, "more caller"), calls as f64, figure(calls)));
     }
 
     let has_throttling = finding.throttled > 0 || !finding.victims.is_empty();

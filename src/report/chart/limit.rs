@@ -3,7 +3,7 @@
 use super::bars::{self, Bar};
 use super::canvas::Canvas;
 use super::captions::footer;
-use super::palette::{CALM, KIN};
+use super::palette::{NEUTRAL, SECONDARY};
 use super::timeline::{Band, TimeChart};
 use crate::model::limits::{Bucket, UsageSeries};
 use crate::model::{DAY, Time, Window};
@@ -34,7 +34,7 @@ fn by_caller(canvas: &mut Canvas, bucket: &Bucket) {
         bars.push(Bar {
             label: limits_sentences::user(user),
             highlighted: false,
-            parts: vec![(user.per_second, if rank == 0 { KIN } else { CALM })],
+            parts: vec![(user.per_second, if rank == 0 { SECONDARY } else { NEUTRAL })],
             figure: format!("{}  {}", limits_sentences::rate(user.per_second), percent(user.share)),
         });
     }
@@ -43,14 +43,14 @@ fn by_caller(canvas: &mut Canvas, bucket: &Bucket) {
 }
 
 fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
-    let UsageSeries { bins, is_by_day, .. } = &bucket.course;
+    let UsageSeries { bins, is_by_day, .. } = &bucket.series;
     let data = bins[0].hull(bins[bins.len() - 1]);
     let marks = if *is_by_day { dates_ahead(bucket, data.end) } else { Vec::new() };
     // The time axis runs on to a day after the last forecast date.
     let end = marks.last().map_or(data.end, |(at, _)| (*at + DAY).min(data.end + FURTHEST_DRAWN));
     let mut timeline = TimeChart::new(Window::new(data.start, end), bins, bands(bucket));
     if let Some(limit) = bucket.per_second {
-        timeline.ceiling = Some((limit, format!("limit, {} a second", limits_sentences::rate(limit))));
+        timeline.limit_line = Some((limit, format!("limit, {} a second", limits_sentences::rate(limit))));
     }
     if !marks.is_empty() {
         timeline.forecast = bucket.growth;
@@ -74,12 +74,12 @@ fn dates_ahead(bucket: &Bucket, present: Time) -> Vec<(Time, String)> {
 
 fn bands(bucket: &Bucket) -> Vec<Band> {
     const ROUNDING_ERROR: f64 = 1e-9;
-    let UsageSeries { first_caller, all, .. } = &bucket.course;
+    let UsageSeries { first_caller, all, .. } = &bucket.series;
     let rest = all.iter().zip(first_caller).map(|(all, own)| if all - own > ROUNDING_ERROR { all - own } else { 0.0 });
     let mut bands = Vec::new();
     if let Some(first) = bucket.callers.first() {
-        bands.push(Band { label: first.caller.clone(), color: KIN, rates: first_caller.clone() });
+        bands.push(Band { label: first.caller.clone(), color: SECONDARY, rates: first_caller.clone() });
     }
-    bands.push(Band { label: "everyone else".into(), color: CALM, rates: rest.collect() });
+    bands.push(Band { label: "everyone else".into(), color: NEUTRAL, rates: rest.collect() });
     bands
 }

@@ -24,7 +24,7 @@ pub use waste::waste;
 #[cfg(test)]
 mod tests {
     use super::bars::Bar;
-    use super::palette::{CALM, CULPRIT, THROTTLED};
+    use super::palette::{CULPRIT, NEUTRAL, THROTTLED};
     use super::timeline::{Band, TimeChart};
     use super::*;
     use crate::model::{DAY, HOUR, Time, Window};
@@ -43,9 +43,9 @@ mod tests {
                 .map(|(_, start)| Window::starting(start, HOUR))
                 .collect();
             let band = |color| Band { label: name.clone(), color, rates: vec![1.234e9; bins.len()] };
-            let mut timeline = TimeChart::new(frame, &bins, vec![band(CALM), band(CULPRIT)]);
+            let mut timeline = TimeChart::new(frame, &bins, vec![band(NEUTRAL), band(CULPRIT)]);
             timeline.marks = [0, 1, length - 1].map(|offset| (frame.start + offset, "starts Wed 04:00".into())).into();
-            timeline.last_word = Some("still going at end of data".into());
+            timeline.end_label = Some("still going at end of data".into());
             let mut canvas = Canvas::new(&format!("{name} makes calls"), name);
             canvas.heading(name);
             timeline.draw(&mut canvas, 300);
@@ -53,7 +53,7 @@ mod tests {
             let bar = |highlighted| Bar {
                 label: name.clone(),
                 highlighted,
-                parts: vec![(5.0, CALM)],
+                parts: vec![(5.0, NEUTRAL)],
                 figure: "1,000,000,000,000  100%  (99.9% throttled)".into(),
             };
             bars::draw(&mut canvas, &[bar(true), bar(false)]);

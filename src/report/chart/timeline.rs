@@ -64,12 +64,12 @@ pub struct TimeChart<'a> {
     bands: Vec<Band>,
     pub usual: Vec<f64>,
     /// A rate that is drawn as a line across it, with its label.
-    pub ceiling: Option<(f64, String)>,
+    pub limit_line: Option<(f64, String)>,
     /// Drawn from the end of the data on, which is then no gap.
     pub forecast: Option<Trend>,
     pub marks: Vec<(Time, String)>,
     /// A label for the right edge.
-    pub last_word: Option<String>,
+    pub end_label: Option<String>,
 }
 
 /// The shortest round length of time that is at least `length`, or `length` itself if it is longer than all.
@@ -78,7 +78,7 @@ fn step_of_at_least(length: i64) -> i64 {
 }
 
 /// `0.05`, `40k`, `1.5M`.
-fn short(value: f64) -> String {
+fn compact_number(value: f64) -> String {
     if value < 1.0 {
         return format!("{value:.6}").trim_end_matches('0').trim_end_matches('.').to_owned();
     }
@@ -128,10 +128,10 @@ impl<'a> TimeChart<'a> {
             columns: columns(frame, bins),
             bands,
             usual: Vec::new(),
-            ceiling: None,
+            limit_line: None,
             forecast: None,
             marks: Vec::new(),
-            last_word: None,
+            end_label: None,
         }
     }
 
@@ -177,7 +177,7 @@ impl<'a> TimeChart<'a> {
 
     /// The highest rate that must fit.
     fn peak(&self) -> f64 {
-        let mut peak = self.ceiling.as_ref().map_or(1.0, |(rate, _)| *rate);
+        let mut peak = self.limit_line.as_ref().map_or(1.0, |(rate, _)| *rate);
         for column in &self.columns {
             peak = peak.max(self.bands.iter().map(|band| self.mean(&band.rates, column)).sum());
             if self.has_usual() {
@@ -192,12 +192,12 @@ impl<'a> TimeChart<'a> {
         let has_labels = self.draw_mark_labels(canvas);
         let peak = self.peak();
         let scale = Scale { rows: canvas.y..canvas.y + height, highest: peak * HEADROOM };
-        self.draw_grid(canvas, &scale, ticks(peak).map(|rate| (rate, short(rate))));
+        self.draw_grid(canvas, &scale, ticks(peak).map(|rate| (rate, compact_number(rate))));
         self.draw_bands(canvas, &scale);
         if self.has_usual() {
             self.draw_usual(canvas, &scale);
         }
-        if let Some((rate, _)) = self.ceiling {
+        if let Some((rate, _)) = self.limit_line {
             canvas.fill(PLOT, scale.y(rate) - 1..scale.y(rate) + 2, CULPRIT);
         }
         if let Some(trend) = self.forecast {
@@ -226,7 +226,7 @@ impl<'a> TimeChart<'a> {
     fn draw_legend(&self, canvas: &mut Canvas) {
         let mut keys: Vec<_> =
             self.bands.iter().rev().map(|band| (band.label.clone(), Swatch::Fill(band.color))).collect();
-        if let Some((_, label)) = &self.ceiling {
+        if let Some((_, label)) = &self.limit_line {
             keys.push((label.clone(), Swatch::Line(CULPRIT)));
         }
         if self.has_usual() {
@@ -285,9 +285,9 @@ impl<'a> TimeChart<'a> {
 
     /// Puts the marks' labels above the plot, on as many rows as they need. False if there are none.
     fn draw_mark_labels(&self, canvas: &mut Canvas) -> bool {
-        let last_word = self.last_word.as_deref().map(|word| (PLOT.end, word));
+        let end_label = self.end_label.as_deref().map(|label| (PLOT.end, label));
         let mut labels: Vec<PlacedLabel> = Vec::new();
-        for (x, text) in self.visible_marks().chain(last_word) {
+        for (x, text) in self.visible_marks().chain(end_label) {
             labels.push(place_label(text, x, &labels));
         }
         let rows = labels.iter().map(|label| label.row + 1).max().unwrap_or(0);
@@ -385,6 +385,9 @@ mod tests {
 
     #[test]
     fn the_labels_of_a_low_axis_differ() {
-        assert_eq!([0.0, 0.05, 0.1, 3.0 * 0.05, 1.0, 1500.0].map(short), ["0", "0.05", "0.1", "0.15", "1", "1.5k"]);
+        assert_eq!(
+            [0.0, 0.05, 0.1, 3.0 * 0.05, 1.0, 1500.0].map(compact_number),
+            ["0", "0.05", "0.1", "0.15", "1", "1.5k"]
+        );
     }
 }

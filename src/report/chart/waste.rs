@@ -3,10 +3,10 @@
 use super::bars::{self, Bar};
 use super::canvas::{Canvas, Swatch};
 use super::captions::footer;
-use super::palette::{CALM, CULPRIT};
+use super::palette::{CULPRIT, NEUTRAL};
 use crate::model::waste::{CallerWaste, FindingWaste, NotJudged, WasteReport, WasteRow};
 use crate::model::{Finding, ratio};
-use crate::report::{labels, waste as wording, waste_advice as advice};
+use crate::report::{labels, waste as sentences, waste_advice as advice};
 use crate::words::{self, count, percent};
 
 const CALLERS_SHOWN: usize = 12;
@@ -18,7 +18,7 @@ const LEAST_SERVER_SHARE: f64 = 0.05;
 fn legend(canvas: &mut Canvas, not_judged: NotJudged) {
     let rest =
         if not_judged.without_requests + not_judged.hidden_requests > 0 { "needed, or not judged" } else { "needed" };
-    canvas.legend([("avoidable".into(), Swatch::Fill(CULPRIT)), (rest.into(), Swatch::Fill(CALM))].into_iter());
+    canvas.legend([("avoidable".into(), Swatch::Fill(CULPRIT)), (rest.into(), Swatch::Fill(NEUTRAL))].into_iter());
 }
 
 /// A bar of `calls`, with the avoidable part coloured.
@@ -27,12 +27,12 @@ fn split_bar(label: String, calls: u64, avoidable: u64) -> Bar {
         0 => count(calls),
         _ => format!("{}, {} avoidable", count(calls), percent(ratio(avoidable as f64, calls as f64))),
     };
-    let parts = vec![(avoidable as f64, CULPRIT), (calls.saturating_sub(avoidable) as f64, CALM)];
+    let parts = vec![(avoidable as f64, CULPRIT), (calls.saturating_sub(avoidable) as f64, NEUTRAL)];
     Bar { label, highlighted: false, parts, figure }
 }
 
 pub fn waste(report: &WasteReport) -> Canvas {
-    let mut canvas = Canvas::new(&wording::headline(report), &wording::subtitle(report));
+    let mut canvas = Canvas::new(&sentences::headline(report), &sentences::subtitle(report));
     if !report.callers.is_empty() {
         canvas.heading("Calls, by caller");
         legend(&mut canvas, report.not_judged);
@@ -90,7 +90,7 @@ fn server_time(canvas: &mut Canvas, rows: &[WasteRow], label: fn(&WasteRow) -> S
     let bar = |&(row, share): &(&WasteRow, f64)| Bar {
         label: label(row),
         highlighted: false,
-        parts: vec![(share, CULPRIT), (1.0 - share, CALM)],
+        parts: vec![(share, CULPRIT), (1.0 - share, NEUTRAL)],
         figure: percent(share),
     };
     canvas.heading("Share of the API server's busy time that avoidable calls take");

@@ -13,27 +13,27 @@ const DIMENSIONS = [...SEARCHED, "outcome", "provider"];
 const FINDING_DIMENSIONS = ["finding", "severity", "region", "resource", "source_ip", "detail"];
 
 const findingsById = new Map(report.findings.map((finding) => [finding.id, finding]));
-const isLoud = (finding) => finding.severity !== "info" && finding.muted == null;
-const isBlamed = (row) => row.leader?.finding !== undefined && isLoud(row.leader.finding);
+const isAlerting = (finding) => finding.severity !== "info" && finding.muted == null;
+const isBlamed = (row) => row.entry?.finding !== undefined && isAlerting(row.entry.finding);
 const accountKey = (provider, id) => `${provider}-${id}`;
 const accountsByKey = new Map(report.accounts.map((it) => [accountKey(it.provider, it.account), it]));
 
 /** An account with no calls in the window may have no leaderboard. */
 const accountOf = ({ provider }, account) => accountsByKey.get(accountKey(provider, account)) ?? { provider, account };
 
-/** A line of an account's leaderboard: a caller, or a flagged member that is set apart from its `fleet`. */
-function decodeLeader([name, fleet, finding, members, membersSeen, vsUsual, trend, peak]) {
+/** An entry of an account's leaderboard: a caller, or a flagged member that is set apart from its `fleet`. */
+function decodeEntry([name, fleet, finding, members, membersSeen, vsUsual, trend, peak]) {
   const { names } = report;
   const figures = { members, membersSeen, vsUsual, trend, peak, calls: 0 };
   return { name: names[name], fleet: names[fleet], finding: findingsById.get(names[finding]), rows: [], ...figures };
 }
 
 /** A row has each of `DIMENSIONS`: "" where the log gives nothing, and null where a rule hides it. */
-function newRow(owner, leader, caller, member, agent, team, operation, error, outcome, calls) {
-  const [{ account, provider }, account_name] = [owner, owner.account_name ?? ""];
+function newRow(accountData, entry, caller, member, agent, team, operation, error, outcome, calls) {
+  const [{ account, provider }, account_name] = [accountData, accountData.account_name ?? ""];
   return {
-    owner,
-    leader,
+    accountData,
+    entry,
     provider,
     account,
     account_name,
@@ -55,15 +55,15 @@ function decodeRows(account) {
     failed: account.failed,
     throttled: account.throttled,
   };
-  account.leaders = account.callers.map(decodeLeader);
+  account.boardEntries = account.callers.map(decodeEntry);
   for (let at = 0; at < numbers.length; at += NUMBERS_IN_A_ROW) {
-    const name = (place) => names[numbers[at + place]];
-    const [leader, outcome, calls] = [account.leaders[numbers[at]], OUTCOMES[numbers[at + 6]], numbers[at + 7]];
-    const [caller, member] = leader.fleet ? [leader.fleet, leader.name] : [leader.name, name(1)];
-    const row = newRow(account, leader, caller, member, name(2), name(3), name(4), name(5), outcome, calls);
+    const name = (position) => names[numbers[at + position]];
+    const [entry, outcome, calls] = [account.boardEntries[numbers[at]], OUTCOMES[numbers[at + 6]], numbers[at + 7]];
+    const [caller, member] = entry.fleet ? [entry.fleet, entry.name] : [entry.name, name(1)];
+    const row = newRow(account, entry, caller, member, name(2), name(3), name(4), name(5), outcome, calls);
     rows.push(row);
-    leader.rows.push(row);
-    leader.calls += calls;
+    entry.rows.push(row);
+    entry.calls += calls;
     left[outcome] -= calls;
   }
   // Hidden calls count in totals. An account with no calls needs a row too, or it could not be listed.
@@ -74,8 +74,8 @@ function decodeRows(account) {
 }
 
 const allRows = report.accounts.flatMap(decodeRows);
-const membersSetApart = new Set(
-  report.accounts.flatMap(({ leaders }) => leaders.filter((it) => it.fleet).map((it) => it.name)),
+const flaggedMemberNames = new Set(
+  report.accounts.flatMap(({ boardEntries }) => boardEntries.filter((it) => it.fleet).map((it) => it.name)),
 );
 
 // Adding up
@@ -94,7 +94,7 @@ function groupBy(rows, valueOf) {
     group.rows.push(row);
     group.calls += row.calls;
     group[row.outcome] += row.calls;
-    group.hasErrors ||= row.owner.coverage.has_errors;
+    group.hasErrors ||= row.accountData.coverage.has_errors;
   }
   const byName = (a, b) => (typeof a === "string" ? (a > b) - (a < b) : 0);
   return [...groups.values()].sort((a, b) => b.calls - a.calls || byName(a.value, b.value));
@@ -108,8 +108,8 @@ function namesIn(rows, dimension) {
 /** As in `top`, an account that may overlap the named ones is not added to any of them. */
 function summable(rows) {
   if (report.accounts.every((account) => account.is_totalled)) return rows;
-  const namedProviders = new Set(rows.filter((row) => row.owner.is_totalled).map((row) => row.provider));
-  return rows.filter((row) => row.owner.is_totalled || !namedProviders.has(row.provider));
+  const namedProviders = new Set(rows.filter((row) => row.accountData.is_totalled).map((row) => row.provider));
+  return rows.filter((row) => row.accountData.is_totalled || !namedProviders.has(row.provider));
 }
 
 // A finding's calls and names
@@ -118,15 +118,15 @@ function summable(rows) {
 function rowsOfFinding(finding) {
   const operations = new Set([finding.operation, ...finding.operations, ...finding.involved.map((it) => it.operation)]);
   const [involved, victims] = [finding.involved, finding.victims].map((all) => new Set(all.map((it) => it.caller)));
-  const rowsIn = ({ leaders = [] }) => {
-    const isFlaggedHere = leaders.some((leader) => leader.finding === finding);
+  const rowsIn = ({ boardEntries = [] }) => {
+    const isFlaggedHere = boardEntries.some((entry) => entry.finding === finding);
     const isSuspect = (caller) => !isFlaggedHere && caller === (finding.culprit.caller ?? caller);
-    return leaders.flatMap((leader) => {
-      const caller = leader.fleet || leader.name;
-      if (leader.finding === finding || involved.has(caller) || isSuspect(caller)) {
-        return leader.rows.filter((row) => operations.has(row.operation));
+    return boardEntries.flatMap((entry) => {
+      const caller = entry.fleet || entry.name;
+      if (entry.finding === finding || involved.has(caller) || isSuspect(caller)) {
+        return entry.rows.filter((row) => operations.has(row.operation));
       }
-      return victims.has(caller) ? leader.rows.filter((row) => row.outcome === "throttled") : [];
+      return victims.has(caller) ? entry.rows.filter((row) => row.outcome === "throttled") : [];
     });
   };
   return finding.accounts.flatMap((id) => rowsIn(accountOf(finding, id)));
@@ -175,7 +175,7 @@ function namesInFinding(finding, dimension) {
 /** A flagged member is named `principal/session/address`, and its peers by one of these alone. */
 function spellings(dimension, name) {
   const lower = name.toLowerCase();
-  return dimension === "member" && membersSetApart.has(name) ? [lower, ...lower.split("/")] : [lower];
+  return dimension === "member" && flaggedMemberNames.has(name) ? [lower, ...lower.split("/")] : [lower];
 }
 
 const knownNames = new Map();
@@ -209,18 +209,19 @@ function matchesGlob([...glob], [...text]) {
 
 const hasName = (dimension, word) => namesOf(dimension).has(word.toLowerCase());
 
-// A condition is `{dimensions, test(name), isNegated, choice, reading}`. Those with the same `choice` are alternatives.
-// Its dimensions are all of calls, or all of findings.
+// A condition is `{dimensions, test(name), isNegated, orGroup, description}`. Those with the same `orGroup` are
+// alternatives. Its dimensions are all of calls, or all of findings.
 
 const isOnFindings = ({ dimensions }) => FINDING_DIMENSIONS.includes(dimensions[0]);
 const matchesAName = ({ dimensions, test }) => dimensions.some((dimension) => [...namesOf(dimension)].some(test));
 
 /** `dimension=glob` and `dimension!=glob`, as in `--where`. */
-function spelledOutCondition(word, place) {
+function explicitCondition(word, position) {
   const [, dimension, not, glob] = word.match(/^(\w+)(!?)=(.*)$/s) ?? [];
   if (![...DIMENSIONS, ...FINDING_DIMENSIONS].includes(dimension)) return null;
   const test = (name) => matchesGlob(glob.toLowerCase(), name);
-  return { dimensions: [dimension], test, isNegated: not === "!", choice: not ? place : dimension, reading: word };
+  const orGroup = not ? position : dimension;
+  return { dimensions: [dimension], test, isNegated: not === "!", orGroup, description: word };
 }
 
 /** A whole name picks that name, so that iam.GetUser is not added to iam.GetUserPolicy. */
@@ -228,40 +229,40 @@ function wholeNameCondition(word, candidates) {
   const dimensions = candidates.filter((dimension) => hasName(dimension, word));
   if (dimensions.length === 0) return null;
   const named = dimensions.filter((dimension) => dimension !== "detail");
-  const reading = named.map((dimension) => `${dimension}=${word}`).join(" or ") || `a finding names ${word}`;
+  const description = named.map((dimension) => `${dimension}=${word}`).join(" or ") || `a finding names ${word}`;
   const test = (name) => name === word.toLowerCase();
-  return { dimensions, test, choice: named.join(), reading, wholeName: word, isBareWord: true };
+  return { dimensions, test, orGroup: named.join(), description, wholeName: word, isBareWord: true };
 }
 
-function partOfNameCondition(word, place, dimensions, subject) {
+function partOfNameCondition(word, position, dimensions, subject) {
   const lower = word.toLowerCase();
-  const condition = { dimensions, choice: place, isBareWord: true };
+  const condition = { dimensions, orGroup: position, isBareWord: true };
   if (/[*?]/.test(word)) {
-    return { ...condition, test: (name) => matchesGlob(lower, name), reading: `${subject} is like ${word}` };
+    return { ...condition, test: (name) => matchesGlob(lower, name), description: `${subject} is like ${word}` };
   }
-  return { ...condition, test: (name) => name.includes(lower), reading: `${subject} contains “${word}”` };
+  return { ...condition, test: (name) => name.includes(lower), description: `${subject} contains “${word}”` };
 }
 
 /** What a word may mean, likeliest first. */
-function meaningsOf(word, place) {
-  const spelledOut = spelledOutCondition(word, place);
-  if (spelledOut) return [spelledOut];
+function meaningsOf(word, position) {
+  const explicit = explicitCondition(word, position);
+  if (explicit) return [explicit];
   const meanings = [
     wholeNameCondition(word, DIMENSIONS),
     wholeNameCondition(word, FINDING_DIMENSIONS),
-    partOfNameCondition(word, place, SEARCHED, "a name"),
-    partOfNameCondition(word, place, FINDING_DIMENSIONS, "a region or a name in a finding"),
+    partOfNameCondition(word, position, SEARCHED, "a name"),
+    partOfNameCondition(word, position, FINDING_DIMENSIONS, "a region or a name in a finding"),
   ];
   return meanings.filter(Boolean);
 }
 
 /** A word is taken as it is typed, unless that matches nothing. */
-function parseCondition(word, place) {
+function parseCondition(word, position) {
   // A name that is pasted from a sentence brings its brackets or its comma.
   const bare = word.replace(/^\(|[),;.]{1,3}$/g, "") || word;
   // IAM policies and error messages write ec2.DescribeInstances as ec2:DescribeInstances.
   const dotted = bare.replace(":", ".");
-  const meanings = [...new Set([word, bare, dotted])].flatMap((it) => meaningsOf(it, place));
+  const meanings = [...new Set([word, bare, dotted])].flatMap((it) => meaningsOf(it, position));
   return meanings.find(matchesAName) ?? meanings[0];
 }
 
@@ -289,7 +290,7 @@ function testByFindings({ dimensions, test, isNegated = false }) {
   if (!dimensions.includes("region")) return (row) => rows.has(row) !== isNegated;
   const isInRegion = (account) => regionsOf(account).some((region) => test(region) !== isNegated);
   const accounts = new Set(report.accounts.filter(isInRegion));
-  return (row) => rows.has(row) || accounts.has(row.owner);
+  return (row) => rows.has(row) || accounts.has(row.accountData);
 }
 
 /** Adds `picksRow(row)`, and `keeps(finding, row)` for a finding and one of its rows. */
@@ -318,9 +319,9 @@ class PickedCalls {
     this.query = query.trim();
     this.conditions = wordsOf(this.query).map(parseCondition).map(withTests);
     this.isAll = this.conditions.length === 0;
-    const choices = [...new Set(this.conditions.map((it) => it.choice))];
-    this.alternatives = choices.map((choice) => this.conditions.filter((it) => it.choice === choice));
-    this.reading = this.alternatives.map((anyOf) => anyOf.map((it) => it.reading).join(" or ")).join(", and ");
+    const orGroups = [...new Set(this.conditions.map((it) => it.orGroup))];
+    this.alternatives = orGroups.map((orGroup) => this.conditions.filter((it) => it.orGroup === orGroup));
+    this.description = this.alternatives.map((anyOf) => anyOf.map((it) => it.description).join(" or ")).join(", and ");
     this.rows = this.isAll ? allRows : allRows.filter((row) => this.holds((it) => it.picksRow(row)));
     this.summableRows = summable(this.rows);
   }

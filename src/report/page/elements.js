@@ -28,7 +28,7 @@ function el(selector, attributes = {}, ...children) {
 function fill(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat(Infinity)) {
-    if (child) element.append(typeof child === "string" ? visible(child) : child);
+    if (child) element.append(typeof child === "string" ? escapeInvisible(child) : child);
   }
   return element;
 }

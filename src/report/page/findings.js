@@ -15,8 +15,8 @@ const severityTag = (severity) => el(`span.tag.${severity}`, {}, severity.toUppe
 
 function findingLink(finding) {
   const label = `${finding.muted == null ? finding.severity.toUpperCase() : "MUTED"} ${finding.id}`;
-  const selector = isLoud(finding) ? `a.tag.${finding.severity}` : "a.tag";
-  return link(selector, findingPath(finding), label, { title: visible(finding.title) });
+  const selector = isAlerting(finding) ? `a.tag.${finding.severity}` : "a.tag";
+  return link(selector, findingPath(finding), label, { title: escapeInvisible(finding.title) });
 }
 
 function findingLinks(findings, shown) {
@@ -40,7 +40,7 @@ function foldIfLong(items, summary, line) {
 function accountLines(finding) {
   const line = (id) => {
     const account = accountOf(finding, id);
-    return account.leaders ? link("a", accountPath(account), accountLabel(account)) : id;
+    return account.boardEntries ? link("a", accountPath(account), accountLabel(account)) : id;
   };
   return foldIfLong(finding.accounts, plural(finding.accounts.length, "account"), line);
 }
@@ -117,7 +117,7 @@ function furtherFacts(finding) {
   ]);
 }
 
-function picture(finding) {
+function chartFigure(finding) {
   const click = () => zoom.setAttribute("aria-pressed", zoom.getAttribute("aria-pressed") === "false");
   const image = el("img", { src: finding.image, alt: `Chart: ${finding.summary}` });
   const zoom = el("button", { type: "button", title: "Enlarge", "aria-pressed": false, click }, image);
@@ -171,9 +171,9 @@ function findingBody(finding) {
     comments.map((copier) => copier.button),
     address.button,
     finding.image && el("a.button", { href: finding.image, download: `${findingPath(finding)}.png` }, "Save picture"),
-    accountOf(finding, finding.account).leaders && link("a.button", accountPath(finding), "Go to the leaderboard"),
+    accountOf(finding, finding.account).boardEntries && link("a.button", accountPath(finding), "Go to the leaderboard"),
   ];
-  const noPicture = !finding.image && isLoud(finding) && howToDraw(finding);
+  const noChart = !finding.image && isAlerting(finding) && howToDraw(finding);
   const previews = comments.map((copier) => copier.details);
   // Several findings can be open, and the address should name the one in use. Not every click moves the focus.
   const use = () => writeAddress(findingPath(finding));
@@ -181,10 +181,10 @@ function findingBody(finding) {
     "div.finding-body",
     { click: use, focusin: use },
     el("div.actions.on-screen", {}, actions, address.preview),
-    finding.image && picture(finding),
+    finding.image && chartFigure(finding),
     mainFacts(finding),
     furtherFacts(finding),
-    el("div.handover", {}, noPicture, commandLine(finding), previews),
+    el("div.handover", {}, noChart, commandLine(finding), previews),
   );
 }
 
@@ -192,7 +192,7 @@ function findingHeading(finding) {
   const others = finding.accounts.length - 1;
   const place = accountLabel(finding) + (others > 0 ? ` and ${plural(others, "more account")}` : "");
   const labels = [
-    isLoud(finding) ? severityTag(finding.severity) : el("span.tag", {}, finding.severity.toUpperCase()),
+    isAlerting(finding) ? severityTag(finding.severity) : el("span.tag", {}, finding.severity.toUpperCase()),
     finding.muted != null && el("span.tag", {}, "muted"),
     finding.status && el("span.tag", { "data-status": finding.status }, finding.status),
     el("bdi", {}, finding.title),
@@ -200,7 +200,7 @@ function findingHeading(finding) {
     quiet(joined([finding.provider, place, finding.region, finding.team && `team ${finding.team}`])),
     el("code.quiet", {}, finding.id),
   ];
-  return [el("span.labels", {}, labels), el("h3", {}, isLoud(finding) ? finding.summary : finding.aside)];
+  return [el("span.labels", {}, labels), el("h3", {}, isAlerting(finding) ? finding.summary : finding.aside)];
 }
 
 function findingCard(finding) {
@@ -266,31 +266,31 @@ function overview(findings) {
 }
 
 function openWorstFindings() {
-  for (const finding of report.findings.filter(isLoud).slice(0, OPEN_FINDINGS)) openPaths.add(findingPath(finding));
+  for (const finding of report.findings.filter(isAlerting).slice(0, OPEN_FINDINGS)) openPaths.add(findingPath(finding));
 }
 
 function findingsSection(picked) {
   const kept = report.findings.filter((finding) => picked.keeps(finding));
-  const [loudOnes, minorOnes] = [kept.filter(isLoud), kept.filter((finding) => !isLoud(finding))];
-  const [loud, minor] = [findingList(loudOnes), findingList(minorOnes)];
-  const summary = plural(minorOnes.length, "info or muted finding");
-  const minorFold = fold("details.fold", { id: "minor-findings" }, summary, () => minor.element);
+  const [alertingOnes, nonAlertingOnes] = [kept.filter(isAlerting), kept.filter((finding) => !isAlerting(finding))];
+  const [alerting, nonAlerting] = [findingList(alertingOnes), findingList(nonAlertingOnes)];
+  const summary = plural(nonAlertingOnes.length, "info or muted finding");
+  const nonAlertingFold = fold("details.fold", { id: "minor-findings" }, summary, () => nonAlerting.element);
   // Someone who types a muted finding's id wants to see it.
-  const isAskedFor = loudOnes.length === 0 && picked.conditions.some(isOnFindings);
-  if (isAskedFor || minorOnes.some((finding) => openPaths.has(findingPath(finding)))) minorFold.reveal();
-  const hiddenByFilter = report.findings.filter(isLoud).length - loudOnes.length;
+  const isAskedFor = alertingOnes.length === 0 && picked.conditions.some(isOnFindings);
+  if (isAskedFor || nonAlertingOnes.some((finding) => openPaths.has(findingPath(finding)))) nonAlertingFold.reveal();
+  const hiddenByFilter = report.findings.filter(isAlerting).length - alertingOnes.length;
   const content = [
-    !report.findings.some(isLoud) && el("p.card.empty", { id: "no-findings" }, report.verdict),
-    overview(loudOnes),
-    loud.element,
+    !report.findings.some(isAlerting) && el("p.card.empty", { id: "no-findings" }, report.verdict),
+    overview(alertingOnes),
+    alerting.element,
     hiddenByFilter > 0 &&
       el("p.quiet", { id: "other-findings" }, `The filter leaves out ${plural(hiddenByFilter, "finding")}.`),
-    minorOnes.length > 0 && minorFold,
+    nonAlertingOnes.length > 0 && nonAlertingFold,
   ];
   const reveal = (steps) => {
-    const minorTarget = minor.reveal(steps);
-    if (minorTarget) minorFold.reveal();
-    return minorTarget ?? loud.reveal(steps);
+    const nonAlertingTarget = nonAlerting.reveal(steps);
+    if (nonAlertingTarget) nonAlertingFold.reveal();
+    return nonAlertingTarget ?? alerting.reveal(steps);
   };
   return { content, reveal };
 }

@@ -4,30 +4,30 @@
 const FIRST_ROWS_ACROSS = 10;
 
 const accountsColumn = () =>
-  numberColumn("accounts", "Accounts", ({ rows }) => distinct(rows, (row) => row.owner).size, count);
+  numberColumn("accounts", "Accounts", ({ rows }) => distinct(rows, (row) => row.accountData).size, count);
 
 /** A flagged member counts under its fleet's name here, as in `top --by caller`. */
-function callersAcrossAccounts(rows, settled) {
+function callersAcrossAccounts(rows, groupedBy) {
   const describe = (item) => {
-    const flagged = [...distinct(item.rows, (row) => row.leader)].filter((it) => it.fleet).map((it) => it.name);
+    const flagged = [...distinct(item.rows, (row) => row.entry)].filter((it) => it.fleet).map((it) => it.name);
     const including = `with flagged ${flagged.length > 1 ? "members" : "member"} ${someOf(flagged, 1)}`;
     return {
       tags: blameTags(item.rows),
-      subtitle: joined([mostly(item.rows, settled), flagged.length > 0 && including]),
+      subtitle: joined([mostly(item.rows, groupedBy), flagged.length > 0 && including]),
     };
   };
   return { items: itemsBy(rows, "caller", "(not logged)").map(withBlame), describe, columns: [accountsColumn()] };
 }
 
-function teamsAcrossAccounts(rows, settled) {
+function teamsAcrossAccounts(rows, groupedBy) {
   const describe = (item) => ({
     tags: blameTags(item.rows),
-    subtitle: settled.includes("caller") ? mostly(item.rows, settled) : leading(item.rows, "caller"),
+    subtitle: groupedBy.includes("caller") ? mostly(item.rows, groupedBy) : leading(item.rows, "caller"),
   });
   return {
     items: itemsBy(rows, "team", "(no team)"),
     describe,
-    columns: [!settled.includes("account") && accountsColumn()],
+    columns: [!groupedBy.includes("account") && accountsColumn()],
   };
 }
 

@@ -20,13 +20,13 @@ let currentPath = "";
 // What no filter changes
 
 function verdict() {
-  const loud = report.findings.filter(isLoud);
+  const alerting = report.findings.filter(isAlerting);
   if (report.findings.length === 0) return report.total_calls === 0 ? "No calls in this window" : "No findings";
-  if (loud.length === 0) return "Only info or muted findings";
-  const critical = loud.filter((finding) => finding.severity === "critical").length;
-  const warnings = loud.length - critical;
+  if (alerting.length === 0) return "Only info or muted findings";
+  const critical = alerting.filter((finding) => finding.severity === "critical").length;
+  const warnings = alerting.length - critical;
   const counts = [critical > 0 && plural(critical, "critical finding"), warnings > 0 && plural(warnings, "warning")];
-  const affected = report.accounts.filter(({ findings }) => findings.some((id) => isLoud(findingsById.get(id))));
+  const affected = report.accounts.filter(({ findings }) => findings.some((id) => isAlerting(findingsById.get(id))));
   const where = isOrganisation ? ` in ${count(affected.length)} of ${plural(report.accounts.length, "account")}` : "";
   return counts.filter(Boolean).join(" and ") + where;
 }
@@ -43,7 +43,7 @@ function describeWindow() {
 function legendItems() {
   const hasErrors = report.accounts.some(({ coverage }) => coverage.has_errors);
   const item = (part) => el("li", {}, el(`i.${part}`), part === "ok" ? "the rest" : part);
-  const parts = [report.findings.some(isLoud) && "culprit", hasErrors && "throttled", hasErrors && "failed"];
+  const parts = [report.findings.some(isAlerting) && "culprit", hasErrors && "throttled", hasErrors && "failed"];
   // With one colour there is nothing to tell apart.
   return parts.some(Boolean) && [...parts.filter(Boolean), "ok"].map(item);
 }
@@ -97,7 +97,7 @@ function unnamedMembersNote() {
 function widerCallsNotes() {
   const matchedBy = ({ dimensions, test }) => dimensions.filter((it) => matchesAName({ dimensions: [it], test }));
   const matched = picked.conditions.filter(isOnFindings).flatMap(matchedBy);
-  const hasSeveralRegions = picked.rows.some((row) => row.owner.regions.length > 1);
+  const hasSeveralRegions = picked.rows.some((row) => row.accountData.regions.length > 1);
   const isInSeveralRegions = matched.includes("region") && hasSeveralRegions;
   const isByFinding = matched.some((dimension) => dimension !== "region");
   return [
@@ -112,7 +112,9 @@ function filterNotes() {
   const isOnMembers = picked.conditions.some(({ dimensions }) => dimensions.includes("member"));
   const longer = picked.partsOfOtherNames.map((word) => code(`*${word}*`));
   const notes = [
-    isEmpty ? `There is no call where ${picked.reading}.` : `The tables count only the calls where ${picked.reading}.`,
+    isEmpty
+      ? `There is no call where ${picked.description}.`
+      : `The tables count only the calls where ${picked.description}.`,
     ...(isEmpty ? [] : widerCallsNotes()),
     longer.length > 0 && ["For longer names too, type ", separated(longer, " or "), "."],
     (isEmpty || isOnMembers) && unnamedMembersNote(),

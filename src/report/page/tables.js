@@ -119,7 +119,7 @@ class Table {
   row(item) {
     if (!this.rows.has(item)) {
       this.rows.set(item, this.buildRow(item));
-      if (openPaths.has(this.pathOf(item)) || (isPrinting && item.opensOnPaper)) this.showDetail(item, true);
+      if (openPaths.has(this.pathOf(item)) || (isPrinting && item.opensInPrint)) this.showDetail(item, true);
     }
     return this.rows.get(item);
   }
@@ -258,7 +258,7 @@ function outcomeColumns(items) {
 function barColumn(items) {
   const most = items.reduce((most, item) => Math.max(most, item.calls), 0);
   const width = (part, whole) => ({ style: `width:${(100 * ratio(part, whole)).toFixed(2)}%` });
-  const isCulprits = (row) => isBlamed(row) && row.leader.finding.operations.includes(row.operation);
+  const isCulprits = (row) => isBlamed(row) && row.entry.finding.operations.includes(row.operation);
   const cell = ({ calls, rows }) => {
     // A retry loop fails every call, and would lose the culprit's colour if it were split by outcome.
     const parts = { culprit: 0, ok: 0, failed: 0, throttled: 0 };

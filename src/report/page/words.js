@@ -65,7 +65,7 @@ function someOf(items, shown) {
 }
 
 /** Spells out control characters and direction overrides, with which one name could pose as another. */
-function visible(text) {
+function escapeInvisible(text) {
   const unseen = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]/g;
   return text.replace(unseen, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
 }

@@ -1,7 +1,7 @@
 //! Counts in Athena, with the SQL in `queries/`, and hands back the result as an input.
 
-mod layout;
 mod query;
+mod schema;
 mod service;
 
 use anyhow::{Result, bail};
@@ -14,10 +14,10 @@ use crate::blob::Access;
 use crate::blob::s3::{S3Bucket, split_url};
 use crate::model::Time;
 use crate::words;
-use layout::{OPTIONAL_COLUMNS, TableSchema};
+use schema::{OPTIONAL_COLUMNS, TableSchema};
 use service::{Athena, failure};
 
-pub struct Answer {
+pub struct AthenaResult {
     pub input: Input,
     /// The query's id and the bytes that it scanned, which are what Athena charges for.
     pub cost: String,
@@ -29,20 +29,21 @@ impl AthenaQuery<'_> {
         self.sql_for(&TableSchema::assumed(self.table), warn)
     }
 
-    pub fn run(&self, access: &Access, now: Time, warn: &dyn Fn(&str)) -> Result<Answer> {
+    pub fn run(&self, access: &Access, now: Time, warn: &dyn Fn(&str)) -> Result<AthenaResult> {
         let athena = Athena::connect(self.table, access);
         let execution = self.execute(&athena, warn)?;
         let id = execution.query_execution_id().unwrap_or_default();
         if let Some(reason) = failure(&execution) {
             bail!("Athena query {id} failed: {reason}");
         }
-        let place = match readable_result(&execution).and_then(split_url) {
-            Some((bucket, key)) => InputLocation::Result(S3Bucket::connect(bucket, access), key.to_owned()),
+        let location = match readable_result(&execution).and_then(split_url) {
+            Some((bucket, key)) => InputLocation::QueryResult(S3Bucket::connect(bucket, access), key.to_owned()),
             None => InputLocation::Spooled(athena.page_through(id)?.into()),
         };
-        let input = Input { covers: Some(self.window), ..Input::unlisted(format!("Athena query {id}"), now, place) };
+        let input =
+            Input { covers: Some(self.window), ..Input::without_metadata(format!("Athena query {id}"), now, location) };
         let bytes_scanned = execution.statistics().and_then(|it| it.data_scanned_in_bytes()).unwrap_or(0) as u64;
-        Ok(Answer { input, cost: format!("Athena query {id} scanned {}", words::plural(bytes_scanned, "byte")) })
+        Ok(AthenaResult { input, cost: format!("Athena query {id} scanned {}", words::plural(bytes_scanned, "byte")) })
     }
 
     /// Runs the query that suits the table's layout. If the table cannot be described, the usual layout is tried,
@@ -58,29 +59,29 @@ impl AthenaQuery<'_> {
         let usual = TableSchema::assumed(self.table);
         let execution = athena.execute(&self.sql_for(&usual, warn)?)?;
         if failure(&execution).is_some_and(names_optional_column) {
-            let older = TableSchema { lacks: OPTIONAL_COLUMNS.into(), ..usual };
+            let older = TableSchema { missing_columns: OPTIONAL_COLUMNS.into(), ..usual };
             return athena.execute(&self.sql_for(&older, &|_| ())?);
         }
         Ok(execution)
     }
 
-    fn sql_for(&self, layout: &TableSchema, warn: &dyn Fn(&str)) -> Result<String> {
-        let days = layout.days(self.window);
+    fn sql_for(&self, schema: &TableSchema, warn: &dyn Fn(&str)) -> Result<String> {
+        let days = schema.days(self.window);
         if days.is_none() {
             warn(&format!(
                 "{} has no partition by date, so each query scans the whole table, and Athena charges for all of it",
                 self.table.table
             ));
         }
-        if layout.lacks.contains(&"addendum") {
+        if schema.missing_columns.contains(&"addendum") {
             warn(&format!(
                 "{} has no column `addendum`, so a call that CloudTrail later corrects counts twice; add that column",
                 self.table.table
             ));
         }
-        let conditions: Vec<String> = days.into_iter().chain(layout.accounts(&self.table.accounts)).collect();
+        let conditions: Vec<String> = days.into_iter().chain(schema.accounts(&self.table.accounts)).collect();
         let partitions = if conditions.is_empty() { "TRUE".into() } else { conditions.join(" AND ") };
-        self.fill(&partitions, &layout.lacks)
+        self.fill(&partitions, &schema.missing_columns)
     }
 }
 

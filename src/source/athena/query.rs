@@ -54,10 +54,11 @@ pub(super) fn identifier(name: &str) -> String {
 }
 
 impl AthenaQuery<'_> {
-    /// Fills in the template's `{{placeholders}}`, and drops a `-- needs COLUMN` line if the table `lacks` that column.
-    pub(super) fn fill(&self, partitions: &str, lacks: &[&str]) -> Result<String> {
+    /// Fills in the template's `{{placeholders}}`, and drops a `-- needs COLUMN` line if the table lacks that column.
+    pub(super) fn fill(&self, partitions: &str, missing_columns: &[&str]) -> Result<String> {
         let template = if self.caller.is_some() { DRILL_DOWN } else { EXPORT };
-        let is_possible = |line: &&str| line.split_once("-- needs ").is_none_or(|(_, column)| !lacks.contains(&column));
+        let is_possible =
+            |line: &&str| line.split_once("-- needs ").is_none_or(|(_, column)| !missing_columns.contains(&column));
         let template = template.lines().filter(is_possible).collect::<Vec<_>>().join("\n");
         // In one pass, so that a value is never taken for a placeholder.
         let mut sql = String::new();

@@ -10,9 +10,9 @@ use aws_sdk_athena::types::{QueryExecution, QueryExecutionState, ResultConfigura
 
 use super::query::{TableName, TrailTable};
 use crate::blob::Access;
-use crate::blob::aws::{block_on, explain, send, transient_error};
+use crate::blob::aws::{block_on, describe_error, send, transient_error};
 use crate::blob::retry::{RetryBudget, TransientError};
-use crate::source::interrupt::{self, Listener};
+use crate::source::interrupt::{self, SignalGuard};
 
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ impl<'a> Athena<'a> {
             .set_work_group(self.table.workgroup.clone())
             .set_result_configuration(output.map(|it| it.build()));
         // While this lives, Ctrl-C only makes `wait_for` fail, so that the query is cancelled before the exit.
-        let _listener = Listener::start();
+        let _signal_guard = SignalGuard::start();
         let started = send(async || start.clone().send().await).context("Athena refused the query")?;
         let id = started.query_execution_id.context("Athena gave the query no id")?;
         // A query left running goes on costing money.
@@ -87,22 +87,23 @@ impl<'a> Athena<'a> {
 
     /// Polls a query, less and less often, until it ends or the process is interrupted.
     fn wait_for(&self, id: &str) -> Result<QueryExecution> {
-        let retry_budget = RetryBudget::utmost();
+        let retry_budget = RetryBudget::maximum();
         let mut pause = FIRST_POLL;
         loop {
             let poll = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
-            // The query is being paid for, so a hiccup is treated as a slow-down, which is retried for longer.
+            // The query is being paid for, so a brief error counts as a slow-down, which is retried for longer.
             let reply = retry_budget.send(poll, |error| {
                 if interrupt::check().is_err() {
                     return None;
                 }
                 match transient_error(error)? {
-                    TransientError::Hiccup => Some(TransientError::SlowDown(None)),
+                    TransientError::Intermittent => Some(TransientError::SlowDown(None)),
                     slow_down => Some(slow_down),
                 }
             });
             interrupt::check()?;
-            let execution = reply.map_err(|it| explain(*it))?.query_execution.context("Athena no longer knows it")?;
+            let execution =
+                reply.map_err(|it| describe_error(*it))?.query_execution.context("Athena no longer knows it")?;
             let state = execution.status().and_then(|it| it.state());
             if !matches!(state, Some(QueryExecutionState::Queued | QueryExecutionState::Running)) {
                 return Ok(execution);

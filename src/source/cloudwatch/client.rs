@@ -13,10 +13,10 @@ use aws_sdk_cloudwatchlogs::types::LogGroupClass;
 use aws_sdk_cloudwatchlogs::{Client, Config, config, types};
 
 use crate::blob::Access;
-use crate::blob::aws::{block_on, explain, transient_error};
+use crate::blob::aws::{block_on, describe_error, transient_error};
 use crate::blob::retry::{RetryBudget, TransientError};
 use crate::model::{MILLISECOND, Window, lock};
-use crate::source::fetched::OVERTIME;
+use crate::source::fetched::DEADLINE_GRACE;
 use crate::source::location::LogGroup;
 
 /// The group of an EKS cluster also has the logs of its API server, authenticator and controllers.
@@ -120,9 +120,9 @@ impl GroupClient {
             (code, _) if self.is_infrequent_access || code == "InvalidOperationException" => {
                 "a log group of the Infrequent Access class cannot be read this way. Export `fields @timestamp, @log, @message` from Logs Insights, and give apihog that file".into()
             }
-            _ => return explain(error),
+            _ => return describe_error(error),
         };
-        anyhow::anyhow!("{remedy} ({:#})", explain(error))
+        anyhow::anyhow!("{remedy} ({:#})", describe_error(error))
     }
 }
 
@@ -146,8 +146,8 @@ fn retry_budget(deadline: Instant) -> RetryBudget {
     RetryBudget::lasting(deadline.saturating_duration_since(Instant::now()))
 }
 
-/// A request config that times out [`OVERTIME`] after `deadline`.
+/// A request config that times out [`DEADLINE_GRACE`] after `deadline`.
 fn ending_by(deadline: Instant) -> config::Builder {
     let left = deadline.saturating_duration_since(Instant::now());
-    Config::builder().timeout_config(TimeoutConfig::builder().operation_timeout(left + OVERTIME).build())
+    Config::builder().timeout_config(TimeoutConfig::builder().operation_timeout(left + DEADLINE_GRACE).build())
 }

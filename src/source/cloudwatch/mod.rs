@@ -21,7 +21,7 @@ use client::GroupClient;
 use slices::Slices;
 
 /// A cluster with 200 requests a second logs this much in what the time limit allows.
-pub const USUAL_SINCE: Period = Period(HOUR);
+pub const DEFAULT_SINCE: Period = Period(HOUR);
 /// A full page takes most of a second, so this many at once come near the largest quota.
 const MOST_SLICES_AT_ONCE: usize = 16;
 
@@ -61,8 +61,8 @@ pub struct GroupReader {
     client: GroupClient,
 }
 
-/// What the threads of one reading share.
-struct Reading {
+/// What the threads that read one group share.
+struct ReadState {
     slices: Slices,
     fetched: Fetched,
     has_answered: bool,
@@ -115,12 +115,12 @@ impl GroupReader {
     fn read(&self, window: Window, logged: Window, purpose: Purpose, progress: &dyn Progress) -> Result<Fetched> {
         let group = &self.client.group;
         let fetched = Fetched::new(&group.to_string(), window)?;
-        let reading = Mutex::new(Reading { slices: Slices::of(logged), fetched, has_answered: false, failure: None });
+        let state = Mutex::new(ReadState { slices: Slices::of(logged), fetched, has_answered: false, failure: None });
         let threads = client::quota(&group.region).min(MOST_SLICES_AT_ONCE);
-        at_once(0..threads, |_| self.read_slices(&reading, purpose, progress))?;
+        at_once(0..threads, |_| self.read_slices(&state, purpose, progress))?;
 
-        let Reading { slices, fetched, has_answered, failure } =
-            reading.into_inner().unwrap_or_else(|it| it.into_inner());
+        let ReadState { slices, fetched, has_answered, failure } =
+            state.into_inner().unwrap_or_else(|it| it.into_inner());
         let reached = slices.reached();
         if reached <= logged.start {
             return Ok(fetched);
@@ -133,17 +133,17 @@ impl GroupReader {
     }
 
     /// One thread's work: a slice at a time, until there are none left or it cannot go on.
-    fn read_slices(&self, reading: &Mutex<Reading>, purpose: Purpose, progress: &dyn Progress) -> Result<()> {
+    fn read_slices(&self, state: &Mutex<ReadState>, purpose: Purpose, progress: &dyn Progress) -> Result<()> {
         loop {
-            let Some(slice) = lock(reading).next_slice() else { return Ok(()) };
-            let Some(pages) = self.read_slice(slice, reading, purpose)? else { return Ok(()) };
-            lock(reading).slices.finish(slice, pages);
+            let Some(slice) = lock(state).next_slice() else { return Ok(()) };
+            let Some(pages) = self.read_slice(slice, state, purpose)? else { return Ok(()) };
+            lock(state).slices.finish(slice, pages);
             progress.advance(slice.length() as u64);
         }
     }
 
-    /// Adds a slice's events to `reading`, and gives its number of pages. `None` at the time limit or a failure.
-    fn read_slice(&self, slice: Window, reading: &Mutex<Reading>, purpose: Purpose) -> Result<Option<i64>> {
+    /// Adds a slice's events to `state`, and gives its number of pages. `None` at the time limit or a failure.
+    fn read_slice(&self, slice: Window, state: &Mutex<ReadState>, purpose: Purpose) -> Result<Option<i64>> {
         let mut token = None;
         let mut pages = 0;
         loop {
@@ -151,16 +151,16 @@ impl GroupReader {
                 Ok(Some(page)) => page,
                 Ok(None) => return Ok(None),
                 Err(cause) => {
-                    lock(reading).failure.get_or_insert(cause);
+                    lock(state).failure.get_or_insert(cause);
                     return Ok(None);
                 }
             };
             let records: Vec<_> =
                 page.events().iter().map(|event| self.record(event, purpose)).collect::<Result<_>>()?;
-            let mut reading = lock(reading);
-            reading.has_answered = true;
+            let mut state = lock(state);
+            state.has_answered = true;
             for (time, record) in records {
-                reading.fetched.add(time, &record)?;
+                state.fetched.add(time, &record)?;
             }
             // A page may be empty, and still not the last.
             token = page.next_token;
@@ -188,7 +188,7 @@ impl GroupReader {
     }
 }
 
-impl Reading {
+impl ReadState {
     /// The next slice to read. `None` after a failure too, since older slices could add no complete minute.
     fn next_slice(&mut self) -> Option<Window> {
         if self.failure.is_some() { None } else { self.slices.take() }

@@ -2,28 +2,28 @@
 
 use anyhow::{Result, bail};
 
-use super::{Feed, LotResult, Round};
+use super::{BatchResult, Feed, Round};
 use crate::model::{Cursor, DAY, HOUR, Moment, Time};
-use crate::source::{Files, Found, Reach, files};
+use crate::source::{Files, Found, TimeBounds, files};
 
 /// A trail files a log under the day on which it delivers it, so only a delayed copy lands in an earlier day.
 const COPY_DELAY: i64 = 3 * HOUR;
 /// How often all of a source's `since` is listed, for copies that were later than that.
 const RESCAN_EVERY: i64 = 7 * DAY;
 /// A loss brings the next full rescan forward, but one broken file must not make every pass a full rescan.
-const SHORTEST_REST: i64 = HOUR;
+const RESCAN_BACKOFF: i64 = HOUR;
 
 pub struct FilesFeed {
     files: Files,
     is_done: bool,
     is_rescan: bool,
-    /// The listing goes on from the last whole one, with nothing left out between.
-    is_joined: bool,
+    /// The listing goes on from the last complete one, with nothing left out between.
+    is_contiguous: bool,
 }
 
 impl FilesFeed {
     pub fn new(files: Files) -> FilesFeed {
-        FilesFeed { files, is_done: false, is_rescan: false, is_joined: false }
+        FilesFeed { files, is_done: false, is_rescan: false, is_contiguous: false }
     }
 }
 
@@ -48,10 +48,10 @@ impl Feed for FilesFeed {
             return Ok(None);
         }
         // A watch does not rescan again soon after a try, even if that one missed files.
-        let is_resting = round.is_frequent && round.is_within(SHORTEST_REST, cursor.tried_at);
-        let last_listed = if is_resting { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
+        let is_backing_off = round.is_watching && round.is_within(RESCAN_BACKOFF, cursor.tried_at);
+        let last_listed = if is_backing_off { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
         let start = match last_listed {
-            Some(last) if is_resting || is_rescan_fresh(cursor, round) => {
+            Some(last) if is_backing_off || is_rescan_fresh(cursor, round) => {
                 self.is_rescan = false;
                 last.min(round.now) - COPY_DELAY
             }
@@ -61,14 +61,14 @@ impl Feed for FilesFeed {
             }
         };
         // Going on from a try that fell short may leave a gap, and then the source has not caught up.
-        self.is_joined = self.is_rescan || last_listed == cursor.caught_up;
-        let reach = Reach { since: Some(Moment::At(start)), ..Reach::default() };
-        files::find(&self.files, round.access, reach, round.now).map(Some)
+        self.is_contiguous = self.is_rescan || last_listed == cursor.caught_up;
+        let bounds = TimeBounds { since: Some(Moment::At(start)), ..TimeBounds::default() };
+        files::find(&self.files, round.access, bounds, round.now).map(Some)
     }
 
     /// Moves the cursor once the listed files are stored. A loss clears `whole_from`, which makes a full rescan due.
-    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        if result.has_losses {
+    fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        if result.has_retryable_losses {
             cursor.whole_from = None;
         } else if self.is_rescan {
             let start = round.wanted(cursor).start;
@@ -82,7 +82,7 @@ impl Feed for FilesFeed {
             cursor.tried_at = Some(round.now);
         }
         // A file that could not be read is tried again by the full rescan, and need not hold the source back.
-        if result.is_listed && self.is_joined {
+        if result.is_fully_listed && self.is_contiguous {
             cursor.caught_up = Some(round.now);
         }
         Ok(())

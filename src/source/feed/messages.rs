@@ -6,7 +6,7 @@ use serde_json::Value;
 const VALIDATION: &str = "CloudTrail validation message.";
 
 #[derive(Debug, PartialEq)]
-pub struct Named {
+pub struct ObjectRef {
     pub bucket: String,
     /// The ways to read its key, likeliest first.
     pub keys: Vec<String>,
@@ -14,7 +14,7 @@ pub struct Named {
 
 /// The new S3 objects that a queue's message names, which may be none. `None` if it is not a message of S3, CloudTrail
 /// or EventBridge.
-pub fn objects(body: &str) -> Option<Vec<Named>> {
+pub fn objects(body: &str) -> Option<Vec<ObjectRef>> {
     if body.trim() == VALIDATION {
         return Some(Vec::new());
     }
@@ -39,19 +39,19 @@ pub fn objects(body: &str) -> Option<Vec<Named>> {
     if text("/Event") == Some("s3:TestEvent") { Some(Vec::new()) } else { None }
 }
 
-fn of_cloudtrail(bucket: &str, keys: &[Value]) -> Option<Vec<Named>> {
-    keys.iter().map(|key| Some(Named { bucket: bucket.into(), keys: vec![key.as_str()?.into()] })).collect()
+fn of_cloudtrail(bucket: &str, keys: &[Value]) -> Option<Vec<ObjectRef>> {
+    keys.iter().map(|key| Some(ObjectRef { bucket: bucket.into(), keys: vec![key.as_str()?.into()] })).collect()
 }
 
-fn of_s3(records: &[Value]) -> Option<Vec<Named>> {
+fn of_s3(records: &[Value]) -> Option<Vec<ObjectRef>> {
     let created = records.iter().filter(|it| it["eventName"].as_str().is_none_or(is_creation));
-    created.map(|record| named_in(&record["s3"], |key| vec![decoded(key)])).collect()
+    created.map(|record| object_in(&record["s3"], |key| vec![decoded(key)])).collect()
 }
 
-fn of_event_bridge(kind: &str, detail: &Value) -> Option<Vec<Named>> {
+fn of_event_bridge(kind: &str, detail: &Value) -> Option<Vec<ObjectRef>> {
     // AWS does not say whether EventBridge encodes keys.
-    let named = named_in(detail, |key| vec![key.into(), decoded(key)])?;
-    Some(if kind == "Object Created" { vec![named] } else { Vec::new() })
+    let object = object_in(detail, |key| vec![key.into(), decoded(key)])?;
+    Some(if kind == "Object Created" { vec![object] } else { Vec::new() })
 }
 
 /// Whether an S3 event's name is like `ObjectCreated:Put`. MinIO puts `s3:` in front.
@@ -59,11 +59,11 @@ fn is_creation(event_name: &str) -> bool {
     event_name.trim_start_matches("s3:").starts_with("ObjectCreated:")
 }
 
-/// The bucket and key in an event's `detail`. `readings` gives the keys that the logged text may stand for.
-fn named_in(detail: &Value, readings: impl Fn(&str) -> Vec<String>) -> Option<Named> {
-    let mut keys = readings(detail["object"]["key"].as_str()?);
+/// The bucket and key in an event's `detail`. `spellings` gives the keys that the logged text may stand for.
+fn object_in(detail: &Value, spellings: impl Fn(&str) -> Vec<String>) -> Option<ObjectRef> {
+    let mut keys = spellings(detail["object"]["key"].as_str()?);
     keys.dedup();
-    Some(Named { bucket: detail["bucket"]["name"].as_str()?.into(), keys })
+    Some(ObjectRef { bucket: detail["bucket"]["name"].as_str()?.into(), keys })
 }
 
 fn decoded(key: &str) -> String {

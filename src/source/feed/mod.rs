@@ -9,7 +9,7 @@ mod table;
 
 use anyhow::{Result, bail};
 
-pub use round::{Feed, LotResult, Round};
+pub use round::{BatchResult, Feed, Round};
 
 use super::athena;
 use super::location::{Files, Location, LogGroup};
@@ -59,11 +59,11 @@ impl FeedKind {
     }
 
     /// How far back it is read, unless the config says.
-    pub fn usual_since(&self) -> Period {
+    pub fn default_since(&self) -> Period {
         match self {
             // Two weeks show a weekly job twice.
             FeedKind::Files(_) | FeedKind::Queue { .. } => Period(16 * DAY),
-            // These are slow or costly to ask.
+            // These are slow or costly to query.
             FeedKind::EventHistory { .. } | FeedKind::LogGroup { .. } | FeedKind::Athena(_) => Period(DAY),
         }
     }
@@ -79,7 +79,7 @@ impl FeedKind {
     }
 
     /// The URL, path or table that the source's cursor is kept under, so that a source pointed elsewhere starts over.
-    pub fn place(&self) -> String {
+    pub fn location_key(&self) -> String {
         match self {
             FeedKind::Files(files) => files.with_secrets().to_owned(),
             FeedKind::Queue { url, .. } => url.clone(),

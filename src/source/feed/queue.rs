@@ -1,4 +1,4 @@
-//! Files in S3 that a queue tells of. A listing now and then finds what it missed.
+//! Files in S3 that a queue announces. A listing now and then finds what it missed.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use anyhow::{Context, Error, Result, bail};
 use rayon::prelude::*;
 
 use super::files::FilesFeed;
-use super::messages::{self, Named};
-use super::{Feed, LotResult, Round};
+use super::messages::{self, ObjectRef};
+use super::{BatchResult, Feed, Round};
 use crate::blob::Entry;
 use crate::blob::s3::{S3Bucket, split_url};
 use crate::blob::sqs::{self, Message, Sqs};
@@ -18,7 +18,7 @@ use crate::words;
 
 const LIST_EVERY: i64 = HOUR;
 /// Messages are stored and deleted this many at a time, so that few come back meanwhile.
-const MESSAGES_IN_LOT: usize = 1000;
+const MESSAGES_IN_BATCH: usize = 1000;
 /// While messages wait, SQS may still answer with none, with a repeat, or with one that has only just come.
 const IDLE_REPLIES_IN_A_ROW: usize = 4;
 
@@ -80,10 +80,10 @@ impl<'a> Queue<'a> {
             with_threads_for(true, || messages.par_iter().map(|message| self.entries_of(message, &bucket)).collect());
 
         let mut objects = Vec::new();
-        let mut unlisted = Vec::new();
+        let mut failures = Vec::new();
         let mut bad = Vec::new();
         for (message, entries) in messages.into_iter().zip(entries) {
-            let is_sound = entries.iter().all(Result::is_ok);
+            let has_no_problem = entries.iter().all(Result::is_ok);
             let mut inputs = Vec::new();
             for entry in entries {
                 match entry {
@@ -93,10 +93,10 @@ impl<'a> Queue<'a> {
                     }
                     Ok(None) => {}
                     Err(MessageProblem::Bad(why)) => bad.push(format!("message {} {why}", message.id)),
-                    Err(MessageProblem::Unreadable(cause)) => unlisted.push(format!("{cause:#}")),
+                    Err(MessageProblem::Unreadable(cause)) => failures.push(format!("{cause:#}")),
                 }
             }
-            if is_sound {
+            if has_no_problem {
                 self.waiting.push(WaitingMessage { message, inputs });
             }
         }
@@ -104,7 +104,7 @@ impl<'a> Queue<'a> {
         if let Some(first) = bad.first() {
             warnings.push(format!("Left in the queue: {} in all; {first}.", words::plural(bad.len() as u64, "notice")));
         }
-        let found = Found { unlisted, warnings, ..s3::found(&bucket, objects) };
+        let found = Found { failures, warnings, ..s3::to_inputs(&bucket, objects) };
         self.clients = Some((sqs, bucket));
         Ok(found)
     }
@@ -113,11 +113,12 @@ impl<'a> Queue<'a> {
     fn next_messages(&mut self, sqs: &Sqs) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
         let mut idle_replies = 0;
-        while !self.is_drained && messages.len() < MESSAGES_IN_LOT {
+        while !self.is_drained && messages.len() < MESSAGES_IN_BATCH {
             let mut received = sqs.receive()?;
             received.retain(|message| self.seen.insert(message.id.clone()));
             // A busy queue is never empty, so a reply with only messages sent since connecting is idle too.
-            idle_replies = if received.iter().all(|message| message.is_later) { idle_replies + 1 } else { 0 };
+            idle_replies =
+                if received.iter().all(|message| message.is_sent_after_connecting) { idle_replies + 1 } else { 0 };
             self.is_drained = idle_replies == IDLE_REPLIES_IN_A_ROW;
             messages.extend(received);
         }
@@ -129,12 +130,12 @@ impl<'a> Queue<'a> {
         let Some(objects) = messages::objects(&message.body) else {
             return vec![Err(MessageProblem::Bad("is not a notice of S3, CloudTrail or EventBridge".into()))];
         };
-        let look_up = |named: Named| {
-            if named.bucket != self.bucket {
-                let why = format!("names the bucket {}, which is not that of {}", named.bucket, self.url);
+        let look_up = |object: ObjectRef| {
+            if object.bucket != self.bucket {
+                let why = format!("names the bucket {}, which is not that of {}", object.bucket, self.url);
                 return Err(MessageProblem::Bad(why));
             }
-            entry_of(bucket, self.prefix, &named.keys)
+            entry_of(bucket, self.prefix, &object.keys)
         };
         objects.into_par_iter().map(look_up).collect()
     }
@@ -145,7 +146,7 @@ impl<'a> Queue<'a> {
 fn entry_of(bucket: &S3Bucket, prefix: &str, keys: &[String]) -> Result<Option<Entry>, MessageProblem> {
     let mut why = "is outside the source";
     for key in keys.iter().filter(|key| s3::is_under(prefix, key)) {
-        if s3::is_passed_over(prefix, key) {
+        if s3::is_skipped(prefix, key) {
             return Ok(None);
         }
         if let Some(entry) = bucket.head(key).map_err(MessageProblem::Unreadable)? {
@@ -178,13 +179,13 @@ impl Feed for Queue<'_> {
     }
 
     /// Deletes the messages whose objects are all stored. After a listing, it moves the cursor instead.
-    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+    fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         if self.is_listing {
             return self.files.acknowledge(result, cursor, round);
         }
         let mut stored = Vec::new();
         for WaitingMessage { message, inputs } in self.waiting.drain(..) {
-            if !inputs.iter().any(|name| result.unstored.contains(name)) {
+            if !inputs.iter().any(|name| result.incomplete_inputs.contains(name)) {
                 stored.push(message);
             }
         }

@@ -1,4 +1,4 @@
-//! One reading of a named source: what a feed is told, and what it does.
+//! One reading of a named source: what a feed is given, and what it does.
 
 use anyhow::Result;
 
@@ -6,10 +6,10 @@ use crate::blob::Access;
 use crate::model::{Cursor, DAY, Set, Time, Window};
 use crate::source::{Found, Progress};
 
-/// One reading of a source. It is asked for lots until it has no more, and hears of each once that is stored.
+/// One reading of a source. Batches are fetched until there are no more, and each is acknowledged once it is stored.
 pub trait Feed {
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>>;
-    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()>;
+    fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()>;
 }
 
 pub struct Round<'a> {
@@ -20,8 +20,8 @@ pub struct Round<'a> {
     pub pruned_before: Time,
     /// The end of the newest data that earlier rounds gave.
     pub newest: Option<Time>,
-    /// Another follows within minutes, so what is costly can wait.
-    pub is_frequent: bool,
+    /// Another round follows within minutes, so what is costly can wait.
+    pub is_watching: bool,
     pub access: &'a Access,
     pub progress: &'a dyn Progress,
 }
@@ -40,14 +40,14 @@ impl Round<'_> {
     }
 }
 
-/// What became of a lot.
-pub struct LotResult {
-    /// No place failed to be listed.
-    pub is_listed: bool,
+/// What became of a batch of inputs.
+pub struct BatchResult {
+    /// Nothing failed to be listed or fetched.
+    pub is_fully_listed: bool,
     /// Some calls are missing that another try might give.
-    pub has_losses: bool,
-    /// The inputs that have more to give.
-    pub unstored: Set<String>,
-    /// Why no lot so far has had a log in it, if none has.
+    pub has_retryable_losses: bool,
+    /// The names of the inputs that were not stored in full.
+    pub incomplete_inputs: Set<String>,
+    /// Why no batch so far has had a log in it, if none has.
     pub nothing_usable: Option<String>,
 }

@@ -1,10 +1,10 @@
-//! A service that is asked by time: the newest minutes first, and then older gaps while there is time.
+//! A service that is queried by time: the newest minutes first, and then older gaps while there is time.
 
 use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{Feed, LotResult, Round};
+use super::{BatchResult, Feed, Round};
 use crate::model::{Cursor, DELIVERY_DELAY, MINUTE, Period, Window};
 use crate::source::cloudwatch::{self, GroupReader, Purpose};
 use crate::source::fetched::Fetched;
@@ -73,9 +73,9 @@ pub(super) struct ServiceFeed<S: Service> {
     service: S,
     time_limit: Period,
     reader: Option<S::Reader>,
-    /// What is still to be asked for in this round, oldest first.
+    /// What is still to be read in this round, oldest first.
     gaps: Vec<Window>,
-    /// The minutes of the lot that is being stored.
+    /// The minutes of the batch that is being stored.
     complete: Window,
 }
 
@@ -122,7 +122,7 @@ impl<S: Service> Feed for ServiceFeed<S> {
         let mut found = Fetched::into_found(vec![fetched], is_behind, round.now)?;
         if unconfirmed.length() > 0 && !is_behind && gap.end == round.now {
             let name = self.service.name();
-            found.unlisted.push(format!(
+            found.failures.push(format!(
                 "{name} was not read again from {unconfirmed}, so its late events are missing; {}",
                 S::IF_TOO_BUSY
             ));
@@ -131,8 +131,8 @@ impl<S: Service> Feed for ServiceFeed<S> {
     }
 
     /// Adds the minutes just read to the cursor, if all their events were stored.
-    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        if result.unstored.is_empty() {
+    fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        if result.incomplete_inputs.is_empty() {
             // The newest minutes are read again, until their late events have come.
             let end = self.complete.end.min(round.now - DELIVERY_DELAY).floor(MINUTE);
             let settled = Window::new(self.complete.start, end);

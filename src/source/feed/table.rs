@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Feed, LotResult, Round};
+use super::{BatchResult, Feed, Round};
 use crate::model::{Cursor, DAY, HOUR, Window};
 use crate::source::trail::LATE_DELIVERY;
 use crate::source::{Found, athena};
 
-/// Each query is paid for, so frequent rounds make no more than a nightly run would.
+/// Each query is paid for, so a watch makes no more than a nightly run would.
 const QUERY_EVERY: i64 = DAY;
 const RETRY_AFTER: i64 = HOUR;
 
@@ -28,24 +28,24 @@ impl Feed for TableFeed<'_> {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);
         }
-        if round.is_frequent && round.is_within(QUERY_EVERY, cursor.caught_up) {
+        if round.is_watching && round.is_within(QUERY_EVERY, cursor.caught_up) {
             return Ok(None);
         }
-        let is_resting = round.is_frequent && round.is_within(RETRY_AFTER, cursor.tried_at);
-        ensure!(!is_resting, "its last query failed, and is tried again an hour after it");
+        let is_backing_off = round.is_watching && round.is_within(RETRY_AFTER, cursor.tried_at);
+        ensure!(!is_backing_off, "its last query failed, and is tried again an hour after it");
         cursor.tried_at = Some(round.now);
         // Counts cannot be added to, so an hour is counted again for as long as its calls may still be delivered.
         let unsettled = cursor.caught_up.map_or(round.now, |last| last - LATE_DELIVERY);
         let start = round.wanted(cursor).start.min(unsettled).max(round.pruned_before);
         let window = Window::new(start.floor(HOUR), round.now.floor(HOUR));
         let query = athena::AthenaQuery { table: self.table, window, caller: None };
-        let answer = query.run(round.access, round.now, &|it| round.progress.warn(it))?;
-        round.progress.say(&answer.cost);
-        Ok(Some(answer.input.into()))
+        let result = query.run(round.access, round.now, &|it| round.progress.warn(it))?;
+        round.progress.say(&result.cost);
+        Ok(Some(result.input.into()))
     }
 
-    fn acknowledge(&mut self, result: &LotResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        if result.unstored.is_empty() {
+    fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        if result.incomplete_inputs.is_empty() {
             cursor.caught_up = Some(round.now);
         }
         Ok(())

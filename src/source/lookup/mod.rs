@@ -15,19 +15,19 @@ use aws_sdk_cloudtrail::types::LookupAttribute;
 
 pub use attribute::Attribute;
 
-use super::fetched::{Fetched, OVERTIME, StopReason};
+use super::fetched::{DEADLINE_GRACE, Fetched, StopReason};
 use super::input::Progress;
 use super::location::Location;
 use crate::blob::Access;
-use crate::blob::aws::{block_on, explain, transient_error};
+use crate::blob::aws::{block_on, describe_error, transient_error};
 use crate::blob::retry::{RetryBudget, TransientError};
 use crate::model::{DAY, SECOND, Time, Window};
 use crate::words;
 
 /// The quota is two requests a second for each account and region. This leaves room for the network's jitter.
-const PACE: Duration = Duration::from_millis(520);
+const REQUEST_INTERVAL: Duration = Duration::from_millis(520);
 const EVENTS_IN_PAGE: i32 = 50;
-pub(super) const HISTORY: i64 = 90 * DAY;
+pub(super) const RETENTION: i64 = 90 * DAY;
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct Lookup {
@@ -67,7 +67,7 @@ impl Lookup {
     pub fn read(&mut self, window: Window, progress: &dyn Progress) -> Result<Fetched> {
         let mut fetched = Fetched::new(&self.name, window)?;
         let mut token = None;
-        let mut told_at = None;
+        let mut reported_at = None;
         let mut oldest = window.end;
         let stop = loop {
             let page = match self.page(window, token.clone()) {
@@ -91,8 +91,8 @@ impl Lookup {
             if !self.has_time() {
                 break StopReason::TimeLimit;
             }
-            if told_at.is_none_or(|at: Instant| at.elapsed() >= PROGRESS_EVERY) {
-                told_at = Some(Instant::now());
+            if reported_at.is_none_or(|at: Instant| at.elapsed() >= PROGRESS_EVERY) {
+                reported_at = Some(Instant::now());
                 let events = words::plural(fetched.events, "event");
                 let left = time_until(self.deadline).as_secs();
                 progress.say(&format!("{}: {events}, back to {}; up to {left} s more", self.name, oldest.readable()));
@@ -121,8 +121,8 @@ impl Lookup {
         let next_request = &mut self.next_request;
         let paced = || {
             std::thread::sleep(time_until(*next_request));
-            *next_request = Instant::now() + PACE;
-            let timeout = TimeoutConfig::builder().operation_timeout(time_until(deadline) + OVERTIME).build();
+            *next_request = Instant::now() + REQUEST_INTERVAL;
+            let timeout = TimeoutConfig::builder().operation_timeout(time_until(deadline) + DEADLINE_GRACE).build();
             let config = aws_sdk_cloudtrail::Config::builder().timeout_config(timeout);
             block_on(request.clone().customize().config_override(config).send()).map_err(Box::new)
         };
@@ -132,7 +132,7 @@ impl Lookup {
                 self.next_request = self.deadline;
                 Ok(None)
             }
-            Err(error) => Err(explain(*error)),
+            Err(error) => Err(describe_error(*error)),
             Ok(page) => {
                 self.has_answered = true;
                 Ok(Some(page))

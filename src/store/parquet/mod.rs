@@ -24,7 +24,7 @@ const ROWS_IN_GROUP: usize = 8 * ROWS_AT_ONCE;
 pub enum Shape {
     /// A row for each call: its time, its id, its measures and every stored dimension.
     Calls,
-    /// A row for each label set and bucket: its start, its amounts, and the dimensions that rollups keep.
+    /// A row for each label set and interval: its start, its amounts, and the dimensions that rollups keep.
     Counts,
 }
 
@@ -36,17 +36,17 @@ impl Shape {
 
 /// The columns of numbers that are read only when they are needed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Extras {
+pub struct ExtraColumns {
     pub ids: bool,
     pub seconds: bool,
     /// The hash of each call, or how many different requests each row of counts has.
     pub requests: bool,
 }
 
-impl Extras {
-    pub const NONE: Extras = Extras { ids: false, seconds: false, requests: false };
-    pub const IDS: Extras = Extras { ids: true, ..Extras::NONE };
-    pub const ALL: Extras = Extras { ids: true, seconds: true, requests: true };
+impl ExtraColumns {
+    pub const NONE: ExtraColumns = ExtraColumns { ids: false, seconds: false, requests: false };
+    pub const IDS: ExtraColumns = ExtraColumns { ids: true, ..ExtraColumns::NONE };
+    pub const ALL: ExtraColumns = ExtraColumns { ids: true, seconds: true, requests: true };
 }
 
 #[cfg(test)]

@@ -16,13 +16,13 @@ use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::{COUNT, Extras, FOLDED, FULL, ID, REQUEST_HASH, ROWS_IN_GROUP, SECONDS, Shape, TIME, checksum};
+use super::{COUNT, ExtraColumns, FOLDED, FULL, ID, REQUEST_HASH, ROWS_IN_GROUP, SECONDS, Shape, TIME, checksum};
 use crate::model::{
-    Amounts, Batch, CallRow, CountRow, Dim, Fields, Measures, RequestCounts, Row, Sym, Time, catching, to_micros,
+    Amounts, Batch, CallRow, CountRow, Dim, Fields, Measures, RequestCounts, Row, Sym, Time, catch_panics, to_micros,
 };
 
 /// A file of format 1 that is this large counts as full, so that it need not be written again to say so.
-const LARGE_UNMARKED: usize = 8 << 20;
+const FULL_BYTES_IN_FORMAT_1: usize = 8 << 20;
 /// Looking at a column before it is decoded costs about as much as decoding this many rows.
 const FEW_ROWS: usize = 1000;
 /// A column of nulls takes less than this, however long its group is.
@@ -57,29 +57,29 @@ fn with_dictionaries(schema: &Schema) -> Schema {
 impl ParquetFile {
     pub fn open(content: Bytes, shape: Shape) -> Result<ParquetFile> {
         let has_checksum = checksum::check(&content)?;
-        let plain = catching(|| Ok(ArrowReaderMetadata::load(&content, ArrowReaderOptions::new())?))?;
+        let plain = catch_panics(|| Ok(ArrowReaderMetadata::load(&content, ArrowReaderOptions::new())?))?;
         check_columns(plain.schema(), shape)?;
         let options = ArrowReaderOptions::new().with_schema(with_dictionaries(plain.schema()).into());
         let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
         let mut marks = plain.metadata().file_metadata().key_value_metadata().into_iter().flatten();
         let is_marked_full = marks.any(|it| it.key == FULL);
-        let is_large_of_format_1 = !has_checksum && content.len() >= LARGE_UNMARKED;
+        let is_large_of_format_1 = !has_checksum && content.len() >= FULL_BYTES_IN_FORMAT_1;
         Ok(ParquetFile { content, metadata, is_full: is_marked_full || is_large_of_format_1 })
     }
 
     /// Reads the time, the count, and the columns asked for.
-    pub fn scan(&self, dims: &[Dim], extras: Extras) -> impl Iterator<Item = Result<Chunk>> + Send + use<> {
+    pub fn scan(&self, dims: &[Dim], extras: ExtraColumns) -> impl Iterator<Item = Result<Chunk>> + Send + use<> {
         let has = |dim: &Dim| self.metadata.schema().column_with_name(dim.name()).is_some();
         let dims: Vec<Dim> = dims.iter().copied().filter(has).collect();
         let file = self.clone();
         let groups = 0..self.metadata.metadata().num_row_groups();
-        groups.flat_map(move |group| match catching(|| file.read_group(group, &dims, extras)) {
+        groups.flat_map(move |group| match catch_panics(|| file.read_group(group, &dims, extras)) {
             Ok(chunks) => chunks.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         })
     }
 
-    fn read_group(&self, group: usize, dims: &[Dim], extras: Extras) -> Result<Vec<Chunk>> {
+    fn read_group(&self, group: usize, dims: &[Dim], extras: ExtraColumns) -> Result<Vec<Chunk>> {
         let dims = self.without_blank_columns(self.metadata.metadata().row_group(group), dims)?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.clone(), self.metadata.clone());
         let mut names: Vec<&str> = dims.iter().map(|dim| dim.name()).chain([TIME, COUNT, FOLDED]).collect();
@@ -119,19 +119,24 @@ impl ParquetFile {
     }
 
     pub fn calls(&self) -> Result<Batch<CallRow>> {
-        self.decode(Shape::Calls.dims(), Extras::ALL, Chunk::call)
+        self.decode(Shape::Calls.dims(), ExtraColumns::ALL, Chunk::call)
     }
 
     /// Every call, with no measures and only these dimensions.
     pub fn ids_with(&self, dims: &[Dim]) -> Result<Batch<CallRow>> {
-        self.decode(dims, Extras::IDS, Chunk::call)
+        self.decode(dims, ExtraColumns::IDS, Chunk::call)
     }
 
     pub fn counts(&self) -> Result<Batch<CountRow>> {
-        self.decode(Shape::Counts.dims(), Extras::ALL, Chunk::count)
+        self.decode(Shape::Counts.dims(), ExtraColumns::ALL, Chunk::count)
     }
 
-    fn decode<R: Row>(&self, dims: &[Dim], extras: Extras, row_of: fn(&Chunk, usize, Sym) -> R) -> Result<Batch<R>> {
+    fn decode<R: Row>(
+        &self,
+        dims: &[Dim],
+        extras: ExtraColumns,
+        row_of: fn(&Chunk, usize, Sym) -> R,
+    ) -> Result<Batch<R>> {
         let mut batch = Batch::default();
         for chunk in self.scan(dims, extras) {
             chunk?.add_to(&mut batch, row_of);

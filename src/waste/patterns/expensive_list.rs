@@ -4,7 +4,7 @@ use crate::model::outline::CLUSTER_SCOPE;
 use crate::model::waste::Remedy;
 use crate::model::{ratio, to_seconds};
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// A small list on a busy server takes less.
 const SLOW_SECONDS: f64 = 0.25;
@@ -13,25 +13,25 @@ const SLOW_SECONDS_FROM_CACHE: f64 = 1.0;
 /// An informer lists again after it loses its watch.
 const LEAST_TIMES_AN_HOUR: f64 = 3.0;
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     let behaviour = stream.behaviour;
     let is_listing = behaviour.kind == OperationKind::Read && behaviour.guidance.page.is_some();
-    if !is_listing || line.outline.is_later_page() {
+    if !is_listing || row.outline.is_later_page() {
         return None;
     }
-    // The line has only first pages, so a whole listing takes their mean time for each of its pages.
+    // The row has only first pages, so a whole listing takes their mean time for each of its pages.
     let pages = ratio(stream.successes.calls as f64, stream.listings());
-    let seconds = pages * to_seconds(line.fact.amounts.micros) / line.calls();
+    let seconds = pages * to_seconds(row.fact.amounts.micros) / row.calls();
     // `resourceVersion=0` lets the API server answer from its cache.
-    let is_from_cache = line.outline.number("resourceVersion") == Some(0);
+    let is_from_cache = row.outline.number("resourceVersion") == Some(0);
     let slow_seconds = if is_from_cache { SLOW_SECONDS_FROM_CACHE } else { SLOW_SECONDS };
     if seconds < slow_seconds {
         return None;
     }
-    let needed = line.distinct(60, behaviour)?;
-    if line.calls() < LEAST_TIMES_AN_HOUR * needed {
+    let needed = row.distinct(60, behaviour)?;
+    if row.calls() < LEAST_TIMES_AN_HOUR * needed {
         return None;
     }
-    let remedy = Remedy::ListOnce { is_cluster_wide: line.outline.has(CLUSTER_SCOPE), is_from_cache };
+    let remedy = Remedy::ListOnce { is_cluster_wide: row.outline.has(CLUSTER_SCOPE), is_from_cache };
     Some(Judgement { needed, remedy, size: seconds })
 }

@@ -1,16 +1,16 @@
-//! The same request always fails in the same way. One try a minute is needed, to learn that the cause is mended.
+//! The same request always fails in the same way. One try a minute is needed, to learn that the cause is fixed.
 
 use crate::model::waste::{ErrorCause, Remedy};
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// With more than this share of successes beside them, failures that depend on timing or on hidden data are not "always".
 const FEW_SUCCESSES: f64 = 0.1;
 /// In counts each failure may be of another request, so it takes one every ten seconds to be suspected.
 const SUSPECT_TIMES: f64 = 6.0;
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
-    let cause = line.cause?;
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
+    let cause = row.cause?;
     // These failures depend on timing or on data that the log hides, so the same request may yet succeed.
     let may_differ = match cause {
         ErrorCause::Conflict => true,
@@ -22,16 +22,16 @@ pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
     }
     // Clients wait for a thing to appear, or to be gone, by asking for it.
     let is_awaited = cause == ErrorCause::Missing && stream.behaviour.is_awaited;
-    if is_awaited && line.may_be_waiting(|minutes| line.counted(minutes)) {
+    if is_awaited && row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
         return None;
     }
-    let needed = line.distinct(1, stream.behaviour).unwrap_or(line.counted(1));
-    Some(Judgement::new(needed, Remedy::Mend(cause)))
+    let needed = row.distinct(1, stream.behaviour).unwrap_or(row.stored_distinct(1));
+    Some(Judgement::new(needed, Remedy::FixError(cause)))
 }
 
-/// For a line with no counts of requests: suspects waste if each member fails many times a minute.
-pub fn suspect(line: &Line) -> Option<Judgement> {
-    let cause = line.cause.filter(|cause| *cause != ErrorCause::Conflict)?;
-    let needed = line.members() * line.periods(1);
-    (line.calls() >= SUSPECT_TIMES * needed).then(|| Judgement::new(needed, Remedy::Mend(cause)))
+/// For a row with no counts of requests: suspects waste if each member fails many times a minute.
+pub fn suspect(row: &RequestRow) -> Option<Judgement> {
+    let cause = row.cause.filter(|cause| *cause != ErrorCause::Conflict)?;
+    let needed = row.members() * row.periods(1);
+    (row.calls() >= SUSPECT_TIMES * needed).then(|| Judgement::new(needed, Remedy::FixError(cause)))
 }

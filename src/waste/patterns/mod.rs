@@ -1,4 +1,4 @@
-//! A file for each pattern. It says how many of a line's calls were needed, or nothing where it is unsure.
+//! A file for each pattern. It says how many of a row's calls were needed, or nothing where it is unsure.
 
 mod expensive_list;
 mod futile_retry;
@@ -12,7 +12,7 @@ mod watch_churn;
 pub use one_at_a_time::listing_of;
 
 use super::operations::{Behaviour, OperationKind};
-use super::stream::{Judgement, Line, Stream};
+use super::stream::{Judgement, RequestRow, Stream};
 use crate::model::Outcome;
 
 /// Calls at random times often share a minute by chance, which leaves less than this share avoidable.
@@ -20,7 +20,7 @@ const LEAST_SHARE: f64 = 1.0 / 3.0;
 /// Reading something twice or three times is not "again and again".
 pub const LEAST_CALLS: u64 = 4;
 
-type Check = fn(&Line, &Stream) -> Option<Judgement>;
+type Check = fn(&RequestRow, &Stream) -> Option<Judgement>;
 
 const OF_SUCCESSES: [Check; 7] = [
     repeated_read::judge,
@@ -33,29 +33,29 @@ const OF_SUCCESSES: [Check; 7] = [
 ];
 const OF_FAILURES: [Check; 1] = [futile_retry::judge];
 
-/// Tries every pattern on a line, and takes the one that leaves the fewest calls needed. `None` if that saves too few.
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
-    let has_few_calls = stream.calls < LEAST_CALLS as f64 * line.members();
+/// Tries every pattern on a row, and takes the one that leaves the fewest calls needed. `None` if that saves too few.
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
+    let has_few_calls = stream.calls < LEAST_CALLS as f64 * row.members();
     if stream.behaviour.kind == OperationKind::Work || has_few_calls {
         return None;
     }
-    let checks = match line.outcome {
+    let checks = match row.outcome {
         Outcome::Ok => &OF_SUCCESSES[..],
         Outcome::Failed => &OF_FAILURES[..],
         Outcome::Throttled => return None,
     };
-    let best = checks.iter().filter_map(|check| check(line, stream)).min_by(|a, b| a.needed.total_cmp(&b.needed));
-    best.filter(|it| it.needed <= (1.0 - LEAST_SHARE) * line.calls())
+    let best = checks.iter().filter_map(|check| check(row, stream)).min_by(|a, b| a.needed.total_cmp(&b.needed));
+    best.filter(|it| it.needed <= (1.0 - LEAST_SHARE) * row.calls())
 }
 
-/// As [`judge`], for a line with no counts of requests. Only two patterns show in calls alone.
-pub fn suspect(line: &Line, behaviour: &Behaviour) -> Option<Judgement> {
+/// As [`judge`], for a row with no counts of requests. Only two patterns show in calls alone.
+pub fn suspect(row: &RequestRow, behaviour: &Behaviour) -> Option<Judgement> {
     if behaviour.kind == OperationKind::Work {
         return None;
     }
-    match line.outcome {
-        Outcome::Ok => uncached_credentials::suspect(line, behaviour),
-        Outcome::Failed => futile_retry::suspect(line),
+    match row.outcome {
+        Outcome::Ok => uncached_credentials::suspect(row, behaviour),
+        Outcome::Failed => futile_retry::suspect(row),
         Outcome::Throttled => None,
     }
 }

@@ -4,7 +4,7 @@
 use crate::model::ratio;
 use crate::model::waste::{Batching, Remedy};
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// With fewer different items at a time, each may have been wanted for a reason of its own.
 const LEAST_ITEMS: f64 = 10.0;
@@ -16,43 +16,43 @@ pub fn listing_of(operation: &str) -> Option<String> {
     operation.strip_prefix("get ").map(|kind| format!("list {kind}"))
 }
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     match &stream.behaviour.guidance.batch {
-        Some(batch) => could_be_batched(line, stream, batch),
-        None => follows_a_list(line, stream),
+        Some(batch) => could_be_batched(row, stream, batch),
+        None => follows_a_list(row, stream),
     }
 }
 
 /// Finds calls of one item each that come close enough together to have been sent in batches.
-fn could_be_batched(line: &Line, stream: &Stream, batch: &Batching) -> Option<Judgement> {
-    if batch.parameter.as_ref().is_some_and(|list| line.outline.items(list) != Some(1)) {
+fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Option<Judgement> {
+    if batch.parameter.as_ref().is_some_and(|list| row.outline.items(list) != Some(1)) {
         return None;
     }
     // Repeated reads of one item need a cache and not a batch, so only different reads count.
     let items =
-        if stream.behaviour.kind == OperationKind::Read { line.distinct(1, stream.behaviour)? } else { line.calls() };
+        if stream.behaviour.kind == OperationKind::Read { row.distinct(1, stream.behaviour)? } else { row.calls() };
     // An item can wait only so long for others, so a batch must go out in each such period.
-    let chances_to_send = line.active_minutes() * 60.0 / f64::from(batch.within_seconds.unwrap_or(60));
+    let chances_to_send = row.active_minutes() * 60.0 / f64::from(batch.within_seconds.unwrap_or(60));
     if items < LEAST_ITEMS * chances_to_send {
         return None;
     }
-    let needed = chances_to_send.max(line.calls() / f64::from(batch.size));
-    Some(Judgement { needed, remedy: Remedy::Batch, size: calls_a_minute(line) })
+    let needed = chances_to_send.max(row.calls() / f64::from(batch.size));
+    Some(Judgement { needed, remedy: Remedy::Batch, size: calls_a_minute(row) })
 }
 
 /// Finds a client that lists objects and then gets each one, although the list already had them.
-fn follows_a_list(line: &Line, stream: &Stream) -> Option<Judgement> {
+fn follows_a_list(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.lists == 0.0 || stream.behaviour.kind != OperationKind::Read {
         return None;
     }
-    let items_a_minute = ratio(line.distinct(1, stream.behaviour)?, line.active_minutes());
-    let gets_of_each_item = ratio(line.calls(), line.distinct(60, stream.behaviour)?);
+    let items_a_minute = ratio(row.distinct(1, stream.behaviour)?, row.active_minutes());
+    let gets_of_each_item = ratio(row.calls(), row.distinct(60, stream.behaviour)?);
     if items_a_minute < LEAST_ITEMS || stream.lists < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;
     }
-    Some(Judgement { needed: 0.0, remedy: Remedy::UseList, size: calls_a_minute(line) })
+    Some(Judgement { needed: 0.0, remedy: Remedy::UseList, size: calls_a_minute(row) })
 }
 
-fn calls_a_minute(line: &Line) -> f64 {
-    ratio(line.calls(), line.active_minutes())
+fn calls_a_minute(row: &RequestRow) -> f64 {
+    ratio(row.calls(), row.active_minutes())
 }

@@ -3,25 +3,25 @@
 
 use crate::model::waste::Remedy;
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// A setting may be changed, and changed back, within an hour.
 const LEAST_TIMES_AN_HOUR: f64 = 3.0;
 /// One every ten seconds.
 const LEAST_TIMES_A_MINUTE: f64 = 6.0;
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.behaviour.kind != OperationKind::Write {
         return None;
     }
-    if line.is_hashed() {
-        let needed = line.counted(60);
-        let is_repeated = line.calls() >= LEAST_TIMES_AN_HOUR * needed;
+    if row.is_hashed() {
+        let needed = row.stored_distinct(60);
+        let is_repeated = row.calls() >= LEAST_TIMES_AN_HOUR * needed;
         return is_repeated.then(|| Judgement::new(needed, Remedy::CompareFirst { has_bodies: true }));
     }
-    let needed = line.distinct(1, stream.behaviour)?;
+    let needed = row.distinct(1, stream.behaviour)?;
     // A controller writes an object many times while it rolls that out.
-    if line.calls() < LEAST_TIMES_A_MINUTE * needed || line.may_be_waiting(|minutes| line.counted(minutes)) {
+    if row.calls() < LEAST_TIMES_A_MINUTE * needed || row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
         return None;
     }
     Some(Judgement::new(needed, Remedy::CompareFirst { has_bodies: false }))

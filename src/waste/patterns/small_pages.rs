@@ -2,24 +2,24 @@
 
 use crate::model::ratio;
 use crate::model::waste::Remedy;
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// A page is small up to this share of the largest.
 const FAR_UNDER: f64 = 0.25;
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     let page = stream.behaviour.guidance.page.as_ref()?;
     // Whoever wants only the first few items does well to ask for a small page.
-    if !line.outline.is_later_page() {
+    if !row.outline.is_later_page() {
         return None;
     }
-    let present_size = line.outline.number(&page.parameter).or(page.default).filter(|size| *size > 0)?;
+    let present_size = row.outline.number(&page.parameter).or(page.default).filter(|size| *size > 0)?;
     let fullness = f64::from(present_size) / f64::from(page.largest);
     if fullness > FAR_UNDER {
         return None;
     }
     Some(Judgement {
-        needed: line.calls() * fullness,
+        needed: row.calls() * fullness,
         remedy: Remedy::LargerPages { present_size },
         size: ratio(stream.successes.calls as f64, stream.listings()),
     })

@@ -2,7 +2,7 @@
 
 use crate::model::waste::Remedy;
 use crate::waste::operations::{Behaviour, OperationKind};
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// No credentials of AWS last less.
 const SHORTEST_LIFE_MINUTES: u32 = 15;
@@ -11,19 +11,19 @@ const FAR_MORE_OFTEN: f64 = 4.0;
 /// In counts, one name may stand for a fleet or for many roles, so it takes a call a minute to be suspected.
 const SUSPECT_TIMES: f64 = 15.0;
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.behaviour.kind != OperationKind::Credentials {
         return None;
     }
-    let needed = line.distinct(SHORTEST_LIFE_MINUTES, stream.behaviour)?;
-    (line.calls() >= FAR_MORE_OFTEN * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
+    let needed = row.distinct(SHORTEST_LIFE_MINUTES, stream.behaviour)?;
+    (row.calls() >= FAR_MORE_OFTEN * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
 }
 
-/// For a line with no counts of requests: suspects waste if each member fetches credentials about every minute.
-pub fn suspect(line: &Line, behaviour: &Behaviour) -> Option<Judgement> {
+/// For a row with no counts of requests: suspects waste if each member fetches credentials about every minute.
+pub fn suspect(row: &RequestRow, behaviour: &Behaviour) -> Option<Judgement> {
     if behaviour.kind != OperationKind::Credentials {
         return None;
     }
-    let needed = line.members() * line.periods(SHORTEST_LIFE_MINUTES);
-    (line.calls() >= SUSPECT_TIMES * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
+    let needed = row.members() * row.periods(SHORTEST_LIFE_MINUTES);
+    (row.calls() >= SUSPECT_TIMES * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
 }

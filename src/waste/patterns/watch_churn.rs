@@ -2,21 +2,21 @@
 
 use crate::model::waste::Remedy;
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, Line, Stream};
+use crate::waste::stream::{Judgement, RequestRow, Stream};
 
 /// One every fifteen seconds.
 const LEAST_TIMES_A_MINUTE: f64 = 4.0;
 
-pub fn judge(line: &Line, stream: &Stream) -> Option<Judgement> {
-    if stream.behaviour.kind != OperationKind::Watch || !line.is_hashed() {
+pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
+    if stream.behaviour.kind != OperationKind::Watch || !row.is_hashed() {
         return None;
     }
-    // Clients pick a random timeout for each watch, which splits them into many lines. So the whole stream is judged.
+    // Clients pick a random timeout for each watch, which splits them into many rows. So the whole stream is judged.
     let calls = stream.successes.calls as f64;
     let requests = stream.successes.requests;
     if calls < LEAST_TIMES_A_MINUTE * f64::from(requests.distinct_1m) {
         return None;
     }
     let needed_share = f64::from(requests.distinct_5m) / calls;
-    Some(Judgement::new(needed_share * line.calls(), Remedy::KeepWatching))
+    Some(Judgement::new(needed_share * row.calls(), Remedy::KeepWatching))
 }

@@ -46,15 +46,15 @@ impl CallPattern {
 
 /// Corrects `fleets`, which has an entry for each of `patterns`. A principal with `None` goes by its own name.
 pub fn regroup(patterns: &[CallPattern], fleets: &mut [Option<String>], names: &Interner) {
-    let mut kin = Kin { patterns, fleets, names };
-    kin.pool_sessions();
-    let (stock, chosen): (Vec<usize>, Vec<usize>) = (0..patterns.len()).partition(|&at| is_stock(kin.name(at)));
-    let alone: Vec<usize> = chosen.iter().copied().filter(|&at| kin.fleets[at].is_none()).collect();
-    for members in kin.by_fleet(&chosen) {
-        kin.split_chosen(&members);
+    let mut regrouper = Regrouper { patterns, fleets, names };
+    regrouper.group_session_ids();
+    let (stock, custom): (Vec<usize>, Vec<usize>) = (0..patterns.len()).partition(|&at| is_stock(regrouper.name(at)));
+    let alone: Vec<usize> = custom.iter().copied().filter(|&at| regrouper.fleets[at].is_none()).collect();
+    for members in regrouper.by_fleet(&custom) {
+        regrouper.split_by_program(&members);
     }
-    kin.name_stock(&stock);
-    kin.join_teams(&alone);
+    regrouper.rename_stock_principals(&stock);
+    regrouper.group_across_teams(&alone);
 }
 
 /// Whether a tool made up all of this name, so that it says nothing of what runs under it.
@@ -65,7 +65,7 @@ fn is_stock(name: &str) -> bool {
 }
 
 /// The kind of session, such as `ec2-instances` for `i-0a1b2c3d`, if the name is only a session's id.
-fn pool_of(name: &str) -> Option<&'static str> {
+fn session_kind(name: &str) -> Option<&'static str> {
     static SESSIONS: LazyLock<RegexSet> =
         LazyLock::new(|| RegexSet::new(KNOWN.sessions.values()).expect("the patterns are valid"));
     let first_match = SESSIONS.matches(name).iter().next()?;
@@ -73,13 +73,13 @@ fn pool_of(name: &str) -> Option<&'static str> {
 }
 
 /// The principals and their fleets. A principal is given by its index in `patterns` and `fleets`.
-struct Kin<'a> {
+struct Regrouper<'a> {
     patterns: &'a [CallPattern],
     fleets: &'a mut [Option<String>],
     names: &'a Interner,
 }
 
-impl<'a> Kin<'a> {
+impl<'a> Regrouper<'a> {
     fn name(&self, at: usize) -> &'a str {
         self.names.get(self.patterns[at].principal)
     }
@@ -99,7 +99,7 @@ impl<'a> Kin<'a> {
     }
 
     /// Groups principals that are linked, directly or through others, by having a main operation in common.
-    fn by_calls(&self, among: &[usize]) -> Vec<Vec<usize>> {
+    fn by_shared_operations(&self, among: &[usize]) -> Vec<Vec<usize>> {
         let mut callers: Map<Sym, Vec<usize>> = Map::default();
         for &at in among {
             for &operation in &self.patterns[at].main_operations {
@@ -128,24 +128,24 @@ impl<'a> Kin<'a> {
     }
 
     /// If several principals are only sessions' ids, names each after its program, or else after its kind of session.
-    fn pool_sessions(&mut self) {
-        let pooled: Vec<(usize, &str)> =
-            (0..self.patterns.len()).filter_map(|at| Some((at, pool_of(self.name(at))?))).collect();
-        if pooled.len() < 2 {
+    fn group_session_ids(&mut self) {
+        let sessions: Vec<(usize, &str)> =
+            (0..self.patterns.len()).filter_map(|at| Some((at, session_kind(self.name(at))?))).collect();
+        if sessions.len() < 2 {
             return;
         }
-        for (at, pool) in pooled {
-            self.fleets[at] = self.program(at).or_else(|| Some(pool.to_owned()));
+        for (at, kind) in sessions {
+            self.fleets[at] = self.program(at).or_else(|| Some(kind.to_owned()));
         }
     }
 
     /// Splits a fleet whose name somebody chose into one for each program, if the programs have no main operation in
     /// common. If they have one, it may be a single program that was renamed.
-    fn split_chosen(&mut self, members: &[usize]) {
+    fn split_by_program(&mut self, members: &[usize]) {
         if self.count_programs(members) <= 1 {
             return;
         }
-        let share_calls = self.by_calls(members).iter().any(|group| self.count_programs(group) > 1);
+        let share_calls = self.by_shared_operations(members).iter().any(|group| self.count_programs(group) > 1);
         if share_calls {
             return;
         }
@@ -163,14 +163,14 @@ impl<'a> Kin<'a> {
 
     /// Names each principal with a tool-made name after its program. Where there is no program, splits the fleet by
     /// what its members call.
-    fn name_stock(&mut self, stock: &[usize]) {
+    fn rename_stock_principals(&mut self, stock: &[usize]) {
         let (named, unnamed): (Vec<usize>, Vec<usize>) =
             stock.iter().partition(|&&at| self.patterns[at].program.is_some());
         for at in named {
             self.fleets[at] = self.program(at);
         }
         for members in self.by_fleet(&unnamed) {
-            let groups = self.by_calls(&members);
+            let groups = self.by_shared_operations(&members);
             for group in &groups {
                 let name = self.name_of_group(group, groups.len() > 1);
                 for &at in group {
@@ -188,12 +188,12 @@ impl<'a> Kin<'a> {
         Some(if is_split { format!("{fleet} ({operation})") } else { fleet })
     }
 
-    /// Makes a fleet of principals that are each team's copy of one component, such as `red-backup` and `blue-backup`.
+    /// Makes a fleet of the principals with which teams each run one component, such as `red-backup` and `blue-backup`.
     /// Their names differ in one word, they run the same program and make like calls, and some share an account.
-    fn join_teams(&mut self, alone: &[usize]) {
+    fn group_across_teams(&mut self, alone: &[usize]) {
         for (wildcard, mut members) in self.by_wildcard(alone) {
             members.retain(|&at| self.fleets[at].is_none());
-            for group in self.by_calls(&members) {
+            for group in self.by_shared_operations(&members) {
                 if !self.share_an_account(&group) {
                     continue;
                 }
@@ -233,8 +233,8 @@ impl<'a> Kin<'a> {
     }
 }
 
-/// Copies of a name with `*` for one part that could be a team's: `*-backup` and `red-*` for `red-backup`. In a service
-/// account, that part is the namespace or project.
+/// Variants of a name with `*` for one part that could be a team's: `*-backup` and `red-*` for `red-backup`. In a
+/// service account, that part is the namespace or project.
 fn team_wildcards(name: &str, has_program: bool) -> Vec<String> {
     // A service account's name tells the component even without a program, unless it is common, like `default`.
     if let Some((_namespace, account)) = name.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split_once(':')) {

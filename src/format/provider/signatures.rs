@@ -7,12 +7,12 @@ use regex::{Regex, RegexSet};
 use crate::format::record::{Field, Record};
 use crate::model::Provider;
 
-/// One provider's marks turn up in another's log, as EKS's users are ARNs, so the winner needs this many times the
-/// records of the next.
+/// One provider's signatures turn up in another's log, as EKS's users are ARNs, so the winner needs this many times
+/// the records of the next.
 const CLEAR_LEAD: usize = 4;
 
-/// In the order of [`Provider::ALL`].
-const MARKS: [&str; 4] = [
+/// Each provider's typical text, in the order of [`Provider::ALL`].
+const SIGNATURES: [&str; 4] = [
     r"(?i:^arn:aws|\.amazonaws\.com|aws-|\baws |\bboto|provider-aws|^APN/)|^(AIDA|AROA)[A-Z0-9]{10}",
     r"(?i)^microsoft\.[a-z]+/|^/subscriptions/|azsdk-|azure-?(sdk|cli|powershell)|provider-azurerm|onmicrosoft\.com",
     r"gserviceaccount\.com|\.googleapis\.com|gzip\(gfe\)|google-(api|cloud)|^(google|v1|beta)\.[a-z]+\.",
@@ -20,27 +20,28 @@ const MARKS: [&str; 4] = [
 ];
 
 /// The providers whose typical text, such as `arn:aws`, is in the record's values, once for each match.
-fn marked(record: &Record) -> Vec<Provider> {
-    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(MARKS).expect("the patterns are valid"));
+fn matching_providers(record: &Record) -> Vec<Provider> {
+    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(SIGNATURES).expect("the patterns are valid"));
     let values = record.fields().filter(|found| found.field.is_subject() || found.field == Field::ResourceId);
     values.flat_map(|found| PATTERNS.matches(found.value)).map(|at| Provider::ALL[at]).collect()
 }
 
 pub enum Vote {
     For(Provider),
-    Split,
-    Silent,
+    NoClearLead,
+    NoMatch,
 }
 
 /// Each record votes for the providers whose typical text is in its values. A provider wins only by a clear lead.
 pub fn vote(records: &[Record]) -> Vote {
-    let marks: Vec<Vec<Provider>> = records.iter().map(marked).collect();
-    let mut votes = Provider::ALL.map(|provider| (marks.iter().filter(|it| it.contains(&provider)).count(), provider));
+    let matched: Vec<Vec<Provider>> = records.iter().map(matching_providers).collect();
+    let mut votes =
+        Provider::ALL.map(|provider| (matched.iter().filter(|it| it.contains(&provider)).count(), provider));
     votes.sort();
     match votes {
-        [.., (0, _)] => Vote::Silent,
+        [.., (0, _)] => Vote::NoMatch,
         [.., (runner_up, _), (most, provider)] if most >= CLEAR_LEAD * runner_up => Vote::For(provider),
-        _ => Vote::Split,
+        _ => Vote::NoClearLead,
     }
 }
 
@@ -49,5 +50,6 @@ pub fn vote(records: &[Record]) -> Vote {
 pub fn fits(record: &Record, provider: Provider) -> bool {
     static AWS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("^([a-z0-9.-]+[.:])?[A-Z][A-Za-z0-9_]+$").expect("the pattern is valid"));
-    provider == Provider::Aws && AWS.is_match(record.get(Field::Operation)) || marked(record).contains(&provider)
+    provider == Provider::Aws && AWS.is_match(record.get(Field::Operation))
+        || matching_providers(record).contains(&provider)
 }

@@ -18,7 +18,7 @@ const DATE_FORMATS: [&str; 3] = ["%Y/%m/%d", "%Y-%m-%d", "%Y%m%d"];
 pub struct TableSchema {
     pub keys: Vec<PartitionKey>,
     /// Among [`OPTIONAL_COLUMNS`].
-    pub lacks: Vec<&'static str>,
+    pub missing_columns: Vec<&'static str>,
 }
 
 pub struct PartitionKey {
@@ -92,14 +92,14 @@ impl TableSchema {
             Some(names) => names.iter().map(|name| key(name, Values::Text)).collect(),
             None => vec![key("timestamp", Values::Formatted(DATE_FORMATS[0].into())), key("account", Values::Text)],
         };
-        TableSchema { keys, lacks: Vec::new() }
+        TableSchema { keys, missing_columns: Vec::new() }
     }
 
     /// The schema that Athena describes. If the user named partition keys, only those are used, with Athena's types.
     pub fn of(table: &TrailTable, metadata: &TableMetadata) -> TableSchema {
         let describe = |column: &Column| format!("{} {}", column.name, column.r#type().unwrap_or("")).to_lowercase();
         let columns: String = metadata.columns().iter().map(describe).collect();
-        let lacks = OPTIONAL_COLUMNS.into_iter().filter(|name| !columns.contains(name)).collect();
+        let missing_columns = OPTIONAL_COLUMNS.into_iter().filter(|name| !columns.contains(name)).collect();
         let found = || metadata.partition_keys().iter().map(|column| PartitionKey::of(column, metadata));
         let keys = match table.partitions {
             None => found().collect(),
@@ -108,7 +108,7 @@ impl TableSchema {
                 TableSchema::assumed(table).keys.into_iter().map(with_type).collect()
             }
         };
-        TableSchema { keys, lacks }
+        TableSchema { keys, missing_columns }
     }
 
     fn key(&self, names: &[&str]) -> Option<&PartitionKey> {
@@ -164,7 +164,10 @@ mod tests {
         ];
         for (format, condition) in cases {
             let keys = vec![PartitionKey { name: "at".into(), values: Values::Formatted(format.into()) }];
-            assert_eq!(TableSchema { keys, lacks: Vec::new() }.days(day), Some(format!("\"at\" {condition}")));
+            assert_eq!(
+                TableSchema { keys, missing_columns: Vec::new() }.days(day),
+                Some(format!("\"at\" {condition}"))
+            );
         }
     }
 }

@@ -1,21 +1,21 @@
 //! Events as they may be shown: in a list, or as the trigger of a finding.
 
 use crate::caller::agents::{Agent, program};
-use crate::caller::people::{Actor, teach_targets};
+use crate::caller::people::{Actor, register_target_users};
 use crate::detect::trigger::LinkedWrite;
 use crate::model::trigger::Trigger;
 use crate::model::{Dim, Facts, ShownCall, StoredCall, UNKNOWN};
 use crate::redact::Redactor;
 
-/// An event may name a person who is in no rollup, so the redactor learns of each event before it is shown.
-pub struct CallCiter<'a> {
+/// An event may name a person who is in no rollup, so each event's names are registered before it is shown.
+pub struct CallRedactor<'a> {
     pub facts: &'a Facts,
     pub redactor: &'a Redactor,
 }
 
-impl CallCiter<'_> {
-    /// Teaches the redactor the names in `call`. Returns whether the call's session names whoever made it.
-    pub fn learn_of(&self, call: &StoredCall) -> bool {
+impl CallRedactor<'_> {
+    /// Registers the names in `call` with the redactor. Returns whether the call's session names whoever made it.
+    pub fn register_names(&self, call: &StoredCall) -> bool {
         let agent = Agent::parse(&call[Dim::UserAgent]).label();
         let actor = Actor {
             principal: &call[Dim::Principal],
@@ -24,9 +24,9 @@ impl CallCiter<'_> {
             via: &call[Dim::Via],
             program: program(&agent),
         };
-        actor.teach(self.redactor);
+        actor.register_names(self.redactor);
         for dim in [Dim::Resource, Dim::Related] {
-            teach_targets(self.redactor, &call[Dim::Operation], &call[dim]);
+            register_target_users(self.redactor, &call[Dim::Operation], &call[dim]);
         }
         actor.is_named_by_session()
     }
@@ -37,7 +37,7 @@ impl CallCiter<'_> {
 
     /// An event with its text redacted for showing. `account` and `caller` must be redacted already.
     pub fn call(&self, call: &StoredCall, account: &str, caller: &str) -> ShownCall {
-        self.learn_of(call);
+        self.register_names(call);
         let field = |dim: Dim| self.show(&call[dim]);
         ShownCall {
             time: call.time,
@@ -59,7 +59,7 @@ impl CallCiter<'_> {
 
     /// The write that came just before a finding, with its text redacted for showing.
     pub fn trigger(&self, LinkedWrite { write, link, resource, is_removal, delay }: &LinkedWrite) -> Trigger {
-        let is_named_by_session = self.learn_of(write);
+        let is_named_by_session = self.register_names(write);
         let field = |dim: Dim| self.show(&write[dim]);
         Trigger {
             id: write.id.as_deref().and_then(|id| self.show(id)),

@@ -2,7 +2,7 @@
 
 /// How a command that did its job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum ExitStatus {
     Done = 0,
     Findings = 1,
     Incomplete = 3,

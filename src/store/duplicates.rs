@@ -1,7 +1,7 @@
 //! Finds the same call in two inputs when one of them gives it no id.
 //!
-//! Rows are twins if they are of one second and nothing that both tell differs. Each row has at most one twin in each other
-//! input, so a tight loop is not collapsed. Of two twins, the one that tells more is kept.
+//! Rows are duplicates if they are of one second and differ in no field that both have. Each row has at most one
+//! duplicate in each other input, so a tight loop is not collapsed. Of the two, the more detailed is kept.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -15,42 +15,43 @@ use crate::model::{
 };
 
 /// What every export spells alike, if it has it at all.
-const ROBUST: [Dim; 6] = [Dim::Account, Dim::Region, Dim::Service, Dim::Session, Dim::SourceIp, Dim::Namespace];
+const RELIABLE_DIMS: [Dim; 6] = [Dim::Account, Dim::Region, Dim::Service, Dim::Session, Dim::SourceIp, Dim::Namespace];
 /// What a tool may cut short or spell in its own way.
-const FRAGILE: [Dim; 4] = [Dim::UserAgent, Dim::Via, Dim::Resource, Dim::Error];
-/// Rows that have different ones of these come from exports with different columns.
-const COLUMNS: [Dim; 6] = [Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::SourceIp, Dim::UserAgent, Dim::Region];
+const LOSSY_DIMS: [Dim; 4] = [Dim::UserAgent, Dim::Via, Dim::Resource, Dim::Error];
+/// Rows that differ in which of these they have come from exports with different columns.
+const MAIN_COLUMNS: [Dim; 6] =
+    [Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::SourceIp, Dim::UserAgent, Dim::Region];
 /// An export may round a time, or give a call's end where the log gives its start.
-const DOUBTFUL_WITHIN: i64 = MINUTE;
+const PROBABLE_WITHIN: i64 = MINUTE;
 
-/// Rows that were left out, though they are no sure twins: another input has such calls at nearly the same times.
+/// Counts of rows left out as likely, but not certain, duplicates: another input has such calls at nearly those times.
 #[derive(Default)]
-pub struct Doubts {
+pub struct ProbableDuplicates {
     /// By the number of their input. `None` is for calls that were joined from several records.
     pub rows: BTreeMap<Option<u32>, u64>,
 }
 
-impl Doubts {
+impl ProbableDuplicates {
     /// Adds `other`'s counts under `None`, since a call joined from several records has no single input.
-    pub fn absorb_joined(&mut self, other: Doubts) {
+    pub fn absorb_joined(&mut self, other: ProbableDuplicates) {
         for rows in other.rows.into_values() {
             *self.rows.entry(None).or_default() += rows;
         }
     }
 
-    pub fn absorb(&mut self, other: Doubts) {
+    pub fn absorb(&mut self, other: ProbableDuplicates) {
         for (input, rows) in other.rows {
             *self.rows.entry(input).or_default() += rows;
         }
     }
 }
 
-/// What one hour's matching remembers from one portion of its rows to the next.
+/// What one hour's matching remembers from one batch of its rows to the next.
 #[derive(Default)]
-pub struct Twins {
-    /// By input, the calls that are its own rows or their twins.
-    spoken_for: Map<u32, Set<u128>>,
-    pub doubts: Doubts,
+pub struct DuplicateFinder {
+    /// By input, the ids of its own rows and of their duplicates. None of these can be paired with it again.
+    claimed: Map<u32, Set<u128>>,
+    pub probable: ProbableDuplicates,
 }
 
 #[derive(Clone, Copy)]
@@ -69,17 +70,17 @@ impl SeenRow {
 struct Pair {
     new: SeenRow,
     known: SeenRow,
-    is_doubtful: bool,
+    is_probable: bool,
 }
 
 impl Pair {
     /// Of the two copies of the call, the one to leave out.
-    fn loser(&self, label_sets: &[Fields]) -> CallRow {
-        // What is stored may be the only copy left, so no mere doubt removes it.
-        if self.is_doubtful && self.known.is_stored {
+    fn worse_copy(&self, label_sets: &[Fields]) -> CallRow {
+        // What is stored may be the only copy left, so only a certain match removes it.
+        if self.is_probable && self.known.is_stored {
             return self.new.row;
         }
-        let is_new_better = merit(self.new.fields(label_sets)) > merit(self.known.fields(label_sets));
+        let is_new_better = preference(self.new.fields(label_sets)) > preference(self.known.fields(label_sets));
         if is_new_better { self.known.row } else { self.new.row }
     }
 }
@@ -92,8 +93,8 @@ pub fn has_rows_without_id(batch: &Batch<CallRow>) -> bool {
     batch.label_sets_with_any_from(Dim::LogId).any(|fields| !has_id(&fields))
 }
 
-impl Twins {
-    /// Finds twins: two copies of one call, of which at least one has no id. Removes the worse copy if it is arriving,
+impl DuplicateFinder {
+    /// Finds pairs of copies of one call, of which at least one has no id. Removes the worse copy if it is arriving,
     /// and gives the ids of all the worse copies, so that `stored` ones can be deleted.
     pub fn remove(&mut self, arriving: &mut Batch<CallRow>, stored: &Batch<CallRow>) -> Set<u128> {
         let mut all = Batch::default();
@@ -108,18 +109,18 @@ impl Twins {
         self.note_own_rows(groups.keys().flatten().copied(), arriving_rows);
         let mut worse = Set::default();
         for (input, rows) in groups {
-            let free: Vec<SeenRow> =
-                known.values().filter(|it| self.is_free(it, input, &label_sets)).copied().collect();
+            let candidates: Vec<SeenRow> =
+                known.values().filter(|it| self.can_pair(it, input, &label_sets)).copied().collect();
             let new = add_unknown(rows, &mut known);
-            for pair in pairs(new, free, &label_sets) {
-                let loser = pair.loser(&label_sets);
-                known.remove(&loser.id);
-                worse.insert(loser.id);
+            for pair in pairs(new, candidates, &label_sets) {
+                let worse_copy = pair.worse_copy(&label_sets);
+                known.remove(&worse_copy.id);
+                worse.insert(worse_copy.id);
                 if let Some(input) = input {
-                    self.spoken_for.entry(input).or_default().insert(pair.known.row.id);
+                    self.claimed.entry(input).or_default().insert(pair.known.row.id);
                 }
-                if pair.is_doubtful {
-                    *self.doubts.rows.entry(Some(loser.input)).or_default() += 1;
+                if pair.is_probable {
+                    *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
                 }
             }
         }
@@ -133,10 +134,10 @@ impl Twins {
     /// inputs that have given a row with no id are tracked.
     fn note_own_rows(&mut self, inputs_without_ids: impl Iterator<Item = u32>, rows: &[CallRow]) {
         for input in inputs_without_ids {
-            self.spoken_for.entry(input).or_default();
+            self.claimed.entry(input).or_default();
         }
         for row in rows {
-            if let Some(own) = self.spoken_for.get_mut(&row.input) {
+            if let Some(own) = self.claimed.get_mut(&row.input) {
                 own.insert(row.id);
             }
         }
@@ -144,9 +145,9 @@ impl Twins {
 
     /// Whether `known` may still be paired with a row of `input`: it is not from that input, nor paired with it
     /// already. `None` stands for the rows that have ids, which pair only with rows that have none.
-    fn is_free(&self, known: &SeenRow, input: Option<u32>, label_sets: &[Fields]) -> bool {
+    fn can_pair(&self, known: &SeenRow, input: Option<u32>, label_sets: &[Fields]) -> bool {
         match input {
-            Some(input) => !self.spoken_for[&input].contains(&known.row.id),
+            Some(input) => !self.claimed[&input].contains(&known.row.id),
             None => !has_id(known.fields(label_sets)),
         }
     }
@@ -174,76 +175,80 @@ fn add_unknown(rows: Vec<CallRow>, known: &mut Map<u128, SeenRow>) -> Vec<SeenRo
 }
 
 /// A sort key by which the better of two copies of a call is greater. The text itself only breaks ties.
-fn merit<'a>(fields: &Fields<'a>) -> impl Ord + use<'a> {
+fn preference<'a>(fields: &Fields<'a>) -> impl Ord + use<'a> {
     (has_id(fields), RecordKind::named(fields[Dim::Record as usize]), filled_fields(fields), Reverse(*fields))
 }
 
-/// Pairs `new` rows with `known` rows of the same call: the sure matches, and the doubtful ones if those are so many
-/// that the two inputs must cover the same calls.
+/// Pairs `new` rows with `known` rows of the same call: the certain matches, and the probable ones if those are so
+/// many that the two inputs must cover the same calls.
 fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) -> Vec<Pair> {
     if new.is_empty() || known.is_empty() {
         return Vec::new();
     }
-    // The order of arrival must not decide which of several alike rows has a twin.
+    // The order of arrival must not decide which of several alike rows is paired.
     new.sort_unstable_by_key(|it| (it.row.time, it.row.id));
     known.sort_unstable_by_key(|it| (it.row.time, it.row.id));
-    let sure = take_sure_pairs(&mut new, &mut known, label_sets);
+    let certain = take_certain_pairs(&mut new, &mut known, label_sets);
     let unmatched = new.len().min(known.len());
-    let mut doubtful = take_doubtful_pairs(&mut new, &mut known, label_sets);
-    // Inputs that only adjoin have a few similar rows at their border, so doubtful pairs must be most of what was
-    // unmatched. They must also outnumber the sure pairs, which show that the inputs' times agree.
-    let are_the_same_calls = doubtful.len() * 2 > unmatched && doubtful.len() > sure.len();
+    let mut probable = take_probable_pairs(&mut new, &mut known, label_sets);
+    // Inputs that only adjoin have a few similar rows at their border, so probable pairs must be most of what was
+    // unmatched. They must also outnumber the certain pairs, which show that the inputs' times agree.
+    let are_the_same_calls = probable.len() * 2 > unmatched && probable.len() > certain.len();
     if !are_the_same_calls {
-        doubtful.clear();
+        probable.clear();
     }
-    let sure = sure.into_iter().map(|(new, known)| Pair { new, known, is_doubtful: false });
-    sure.chain(doubtful.into_iter().map(|(new, known)| Pair { new, known, is_doubtful: true })).collect()
+    let certain = certain.into_iter().map(|(new, known)| Pair { new, known, is_probable: false });
+    certain.chain(probable.into_iter().map(|(new, known)| Pair { new, known, is_probable: true })).collect()
 }
 
 /// Removes and gives the pairs that agree in everything, and share a millisecond, or a second if one lost its fraction.
-fn take_sure_pairs(new: &mut Vec<SeenRow>, known: &mut Vec<SeenRow>, label_sets: &[Fields]) -> Vec<(SeenRow, SeenRow)> {
-    let are_twins = |a: &SeenRow, b: &SeenRow| {
-        let a = a.fields(label_sets);
-        let b = b.fields(label_sets);
-        may_be_same_call(a, b) && FRAGILE.iter().all(|dim| agree(a, b, *dim))
-    };
-    let its_millisecond = |time: Time| Window::starting(time.floor(MILLISECOND), MILLISECOND);
-    let its_second = |time: Time| Window::starting(time.floor(SECOND), SECOND);
-    let mut pairs = take_pairs(new, known, its_millisecond, are_twins);
-    pairs.extend(take_pairs(new, known, its_second, |a, b| one_is_cut_to(SECOND, a, b) && are_twins(a, b)));
-    pairs
-}
-
-/// Removes and gives the pairs that are close in time, and differ only as two tools' exports of one call would.
-fn take_doubtful_pairs(
+fn take_certain_pairs(
     new: &mut Vec<SeenRow>,
     known: &mut Vec<SeenRow>,
     label_sets: &[Fields],
 ) -> Vec<(SeenRow, SeenRow)> {
-    let may_be_twins = |a: &SeenRow, b: &SeenRow| {
-        let has_coarse_time = one_is_cut_to(MINUTE, a, b);
+    let are_duplicates = |a: &SeenRow, b: &SeenRow| {
+        let a = a.fields(label_sets);
+        let b = b.fields(label_sets);
+        may_be_same_call(a, b) && LOSSY_DIMS.iter().all(|dim| agree(a, b, *dim))
+    };
+    let its_millisecond = |time: Time| Window::starting(time.floor(MILLISECOND), MILLISECOND);
+    let its_second = |time: Time| Window::starting(time.floor(SECOND), SECOND);
+    let mut pairs = take_pairs(new, known, its_millisecond, are_duplicates);
+    pairs.extend(take_pairs(new, known, its_second, |a, b| one_is_truncated_to(SECOND, a, b) && are_duplicates(a, b)));
+    pairs
+}
+
+/// Removes and gives the pairs that are close in time, and differ only as two tools' exports of one call would.
+fn take_probable_pairs(
+    new: &mut Vec<SeenRow>,
+    known: &mut Vec<SeenRow>,
+    label_sets: &[Fields],
+) -> Vec<(SeenRow, SeenRow)> {
+    let may_be_duplicates = |a: &SeenRow, b: &SeenRow| {
+        let has_coarse_time = one_is_truncated_to(MINUTE, a, b);
         let a = a.fields(label_sets);
         let b = b.fields(label_sets);
         (has_coarse_time || differ_in_columns(a, b)) && may_be_same_call(a, b) && may_be_same_program(a, b)
     };
-    let nearby = |time: Time| Window::new(time - DOUBTFUL_WITHIN + 1, time + DOUBTFUL_WITHIN);
-    take_pairs(new, known, nearby, may_be_twins)
+    let nearby = |time: Time| Window::new(time - PROBABLE_WITHIN + 1, time + PROBABLE_WITHIN);
+    take_pairs(new, known, nearby, may_be_duplicates)
 }
 
-/// Pairs each of `new` with one of `known` that `fits` it, within the window that `reach` gives for its time. Both
+/// Pairs each of `new` with one of `known` that `fits` it, within the window that `window_for` gives for its time. Both
 /// lists are sorted by time, and are left with only their unpaired rows.
 fn take_pairs(
     new: &mut Vec<SeenRow>,
     known: &mut Vec<SeenRow>,
-    reach: fn(Time) -> Window,
+    window_for: fn(Time) -> Window,
     fits: impl Fn(&SeenRow, &SeenRow) -> bool,
 ) -> Vec<(SeenRow, SeenRow)> {
     let mut pairs = Vec::new();
     let mut unseen = known.iter().copied().peekable();
-    // The known rows within reach, by label set, so that a busy second has few to try.
+    // The known rows within the window, by label set, so that a busy second has few to try.
     let mut near: BTreeMap<Sym, VecDeque<SeenRow>> = BTreeMap::new();
     new.retain(|arrival| {
-        let around = reach(arrival.row.time);
+        let around = window_for(arrival.row.time);
         while let Some(next) = unseen.next_if(|it| it.row.time < around.end) {
             near.entry(next.row.label_set).or_default().push_back(next);
         }
@@ -251,19 +256,19 @@ fn take_pairs(
             alike.drain(..alike.partition_point(|it| it.row.time < around.start));
             !alike.is_empty()
         });
-        let twin = near.values_mut().find(|alike| fits(arrival, &alike[0])).and_then(VecDeque::pop_front);
-        if let Some(twin) = twin {
-            pairs.push((*arrival, twin));
+        let duplicate = near.values_mut().find(|alike| fits(arrival, &alike[0])).and_then(VecDeque::pop_front);
+        if let Some(duplicate) = duplicate {
+            pairs.push((*arrival, duplicate));
         }
-        twin.is_none()
+        duplicate.is_none()
     });
-    let taken: Set<u128> = pairs.iter().map(|(_, twin)| twin.row.id).collect();
+    let taken: Set<u128> = pairs.iter().map(|(_, duplicate)| duplicate.row.id).collect();
     known.retain(|it| !taken.contains(&it.row.id));
     pairs
 }
 
 /// Whether exactly one of the two times is a whole number of `unit`s, which suggests that a tool truncated it.
-fn one_is_cut_to(unit: i64, a: &SeenRow, b: &SeenRow) -> bool {
+fn one_is_truncated_to(unit: i64, a: &SeenRow, b: &SeenRow) -> bool {
     (a.row.time.floor(unit) == a.row.time) != (b.row.time.floor(unit) == b.row.time)
 }
 
@@ -284,12 +289,12 @@ fn agree(a: &Fields, b: &Fields, dim: Dim) -> bool {
 /// Whether one row has an id or a main field that the other lacks, as rows from different kinds of export do.
 fn differ_in_columns(a: &Fields, b: &Fields) -> bool {
     let lacks = |fields: &Fields, dim: &Dim| matches!(fields[*dim as usize], "" | UNKNOWN);
-    has_id(a) != has_id(b) || COLUMNS.iter().any(|dim| lacks(a, dim) != lacks(b, dim))
+    has_id(a) != has_id(b) || MAIN_COLUMNS.iter().any(|dim| lacks(a, dim) != lacks(b, dim))
 }
 
 fn may_be_same_call(a: &Fields, b: &Fields) -> bool {
     may_be_same_operation(a, b)
-        && ROBUST.iter().all(|dim| agree(a, b, *dim))
+        && RELIABLE_DIMS.iter().all(|dim| agree(a, b, *dim))
         && may_be_same_principal(a, b)
         && may_be_same_outcome(a, b)
 }
@@ -304,8 +309,8 @@ fn may_be_same_principal(a: &Fields, b: &Fields) -> bool {
 
 fn may_be_same_outcome(a: &Fields, b: &Fields) -> bool {
     let is_ok = |it: &Fields| it[Dim::Outcome as usize] == Outcome::Ok.name();
-    let tells_no_outcome = |it: &Fields| RecordKind::named(it[Dim::Record as usize]) <= RecordKind::NoOutcome;
-    is_ok(a) == is_ok(b) || tells_no_outcome(a) || tells_no_outcome(b)
+    let has_no_outcome = |it: &Fields| RecordKind::named(it[Dim::Record as usize]) <= RecordKind::NoOutcome;
+    is_ok(a) == is_ok(b) || has_no_outcome(a) || has_no_outcome(b)
 }
 
 /// Whether `export`'s operation may be `log`'s under another name: without its service or API group, or as a title from

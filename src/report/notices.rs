@@ -1,4 +1,4 @@
-//! What the nightly run says of a finding that has changed.
+//! The wording of notices, and of the job's notes and errors about them.
 
 use std::fmt::Display;
 
@@ -11,8 +11,8 @@ use crate::words::{self, about};
 
 const DROPPED_NAMED: usize = 10;
 
-/// As much of an announced finding as is kept from night to night.
-pub struct Remembered<'a> {
+/// As much of an announced finding as is kept between passes.
+pub struct LastKnownFinding<'a> {
     pub id: &'a str,
     pub kind: Kind,
     pub account: &'a str,
@@ -25,7 +25,7 @@ pub struct Remembered<'a> {
     pub latest_per_hour: Option<f64>,
 }
 
-impl Remembered<'_> {
+impl LastKnownFinding<'_> {
     /// `iam.GetUser runaway by worker and 2 more`.
     pub fn what(&self) -> String {
         let who = self.who.map(|name| format!(" by {name}")).unwrap_or_default();
@@ -39,7 +39,7 @@ pub fn raised(finding: &Finding) -> String {
 }
 
 /// The summary of a notice that a finding has ended. `successor` is the id of the finding that its calls moved to.
-pub fn resolved(it: &Remembered, successor: Option<&str>) -> String {
+pub fn resolved(it: &LastKnownFinding, successor: Option<&str>) -> String {
     let what = it.what();
     if it.kind == Kind::Waste {
         return format!("{what} is over: the avoidable calls are gone.");
@@ -58,7 +58,7 @@ pub fn resolved(it: &Remembered, successor: Option<&str>) -> String {
     format!("{what} {state}. It was last seen {}{rate}.", it.last_seen.readable())
 }
 
-pub fn partly_resolved(it: &Remembered) -> String {
+pub fn partly_resolved(it: &LastKnownFinding) -> String {
     format!("{} {} is over in this account, and goes on elsewhere.", it.operation, kind_label(it.kind))
 }
 
@@ -68,7 +68,7 @@ pub fn route_gone(route: &str) -> String {
     )
 }
 
-pub fn still_open(it: &Remembered) -> String {
+pub fn still_open(it: &LastKnownFinding) -> String {
     let account = labels::account(it.account, it.account_name.as_deref());
     format!("Finding {} ({}, account {account}) stays open: no newer data shows it to be over.", it.id, it.what())
 }
@@ -78,15 +78,17 @@ pub fn recovered(source: &str) -> String {
 }
 
 /// The account of a finding's notice.
-pub fn place(notice: &Notice) -> Option<String> {
+pub fn account_label(notice: &Notice) -> Option<String> {
     Some(labels::account(notice.account.as_ref()?, notice.account_name.as_deref()))
 }
 
 pub fn line(notice: &Notice) -> String {
     let status = notice.status.label();
     let summary = &notice.summary;
-    match (notice.severity, place(notice)) {
-        (Some(severity), Some(place)) => format!("{status} {} {} in {place}: {summary}", severity.label(), notice.id),
+    match (notice.severity, account_label(notice)) {
+        (Some(severity), Some(account)) => {
+            format!("{status} {} {} in {account}: {summary}", severity.label(), notice.id)
+        }
         _ => format!("{status}: {summary}"),
     }
 }
@@ -103,9 +105,9 @@ pub fn message(notice: &Notice) -> Vec<String> {
     lines
 }
 
-/// A line for each notice, escaped for a terminal and prefixed with `lead`.
-pub fn lines(lead: &str, notices: &[Notice]) -> String {
-    notices.iter().map(|notice| format!("{lead}{}\n", escape::plain(&line(notice)))).collect()
+/// A line for each notice, escaped for a terminal and starting with `prefix`.
+pub fn lines(prefix: &str, notices: &[Notice]) -> String {
+    notices.iter().map(|notice| format!("{prefix}{}\n", escape::plain(&line(notice)))).collect()
 }
 
 /// What a dry run says of one receiver. `filters` are those of the routes that lead to it.
@@ -127,7 +129,7 @@ pub fn history(history: &[Announcement]) -> Option<String> {
 }
 
 /// The error for an environment variable that is not set. `is_notify` if `[notify]` names it, and not a route.
-pub fn unset(variable: &str, is_notify: bool) -> String {
+pub fn unset_variable(variable: &str, is_notify: bool) -> String {
     format!("{} names {variable}, which is not set", if is_notify { "notify.webhook_env" } else { "a route" })
 }
 
@@ -158,11 +160,12 @@ pub fn as_last_seen(last_seen: Time) -> String {
     format!("This is the finding as it was last seen, in the data up to {}.", last_seen.readable())
 }
 
-pub const FORGOTTEN: &str = "The stored calls no longer show this finding, so this is what the runs recorded of it.";
+pub const NO_LONGER_IN_CALLS: &str =
+    "The stored calls no longer show this finding, so this is what the runs recorded of it.";
 pub const NEVER_RUN: &str = "No run has followed findings in this store, so these are what a first one would announce.";
 
 /// A warning for the digest if no pass has succeeded for two days. The default `Time` means that none ever has.
-pub fn idle_job(last_good_pass: Time, now: Time) -> Option<String> {
+pub fn no_recent_pass(last_good_pass: Time, now: Time) -> Option<String> {
     const MISSED_A_NIGHT: i64 = 2 * DAY;
     if now - last_good_pass < MISSED_A_NIGHT {
         return None;

@@ -1,21 +1,21 @@
-//! A request as it is kept.
+//! The summary of a request, which is kept in place of its values.
 
 use super::hash::{self, RequestHash};
-use super::names::{self, NamedThings};
+use super::names::{self, MentionedResources};
 use super::outline;
-use crate::format::value::{Inside, Members, Value};
+use crate::format::value::{Members, ParsedValue, Value};
 use crate::model::outline::NO_PARAMETERS;
 
 /// All that is kept of one request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Asked {
+pub struct RequestSummary {
     pub parameters: Parameters,
-    pub names: NamedThings,
+    pub names: MentionedResources,
 }
 
-impl Asked {
-    pub fn of(value: Value) -> Asked {
-        Asked { parameters: Parameters::of(value), names: NamedThings::of(value) }
+impl RequestSummary {
+    pub fn of(value: Value) -> RequestSummary {
+        RequestSummary { parameters: Parameters::of(value), names: MentionedResources::of(value) }
     }
 }
 
@@ -43,12 +43,12 @@ impl Parameters {
     /// The hash and outline of `value`. Both are left unknown if it is damaged, or is plain text.
     fn read(value: Value, nesting: Nesting) -> Parameters {
         let unknown = Parameters::default();
-        value.open(|inside| match inside {
-            Inside::Members(members) => Parameters::of_members(members, nesting),
+        value.with_parsed(|parsed| match parsed {
+            ParsedValue::Object(members) => Parameters::of_members(members, nesting),
             // A JSON patch.
-            Inside::Items(_) => Parameters { hash: hash::of_value(value), ..unknown },
-            Inside::Nothing if value.text().is_empty() => Parameters { hash: None, outline: NO_PARAMETERS.into() },
-            Inside::Nothing | Inside::Broken => unknown,
+            ParsedValue::List(_) => Parameters { hash: hash::of_value(value), ..unknown },
+            ParsedValue::Scalar if value.text().is_empty() => Parameters { hash: None, outline: NO_PARAMETERS.into() },
+            ParsedValue::Scalar | ParsedValue::Malformed => unknown,
         })
     }
 

@@ -1,24 +1,24 @@
-//! One account under examination, and what every rule does with the episodes that it finds there.
+//! What a rule is given for one account, and the steps that turn its episodes into candidates.
 
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
 use super::candidate::Candidate;
-use super::other_accounts::OtherAccounts;
+use super::other_accounts::CounterpartCache;
 use super::params;
 use super::thresholds::Thresholds;
 use crate::model::evidence::{DetectionRule, Figures};
 use crate::model::{Dim, HOUR, Kind, Map, Set, Severity, Sym};
-use crate::series::params::{CLEAR_SHARE, LEAST_PAST};
+use crate::series::params::{CLEAR_SHARE, LEAST_BASELINE_INTERVALS};
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{CallLookup, DataPoint, Slice, Traffic};
 
-pub struct Case<'a> {
+pub struct RuleContext<'a> {
     pub account: usize,
     pub traffic: &'a Traffic<'a>,
     /// Every account, this one included, since workloads move between them.
-    pub everywhere: &'a [Traffic<'a>],
-    pub other_accounts: &'a OtherAccounts,
+    pub all_accounts: &'a [Traffic<'a>],
+    pub counterpart_cache: &'a CounterpartCache,
     pub thresholds: &'a Thresholds,
     pub lookup: &'a dyn CallLookup,
     // What would otherwise be worked out again for each candidate.
@@ -32,44 +32,45 @@ struct SharedServices {
     calls: Series,
 }
 
-impl<'a> Case<'a> {
-    /// A case for each account that has calls in the window.
+impl<'a> RuleContext<'a> {
+    /// A context for each account that has calls in the window.
     pub fn of_each(
         accounts: &'a [Traffic<'a>],
-        other_accounts: &'a OtherAccounts,
+        counterpart_cache: &'a CounterpartCache,
         thresholds: &'a Thresholds,
         lookup: &'a dyn CallLookup,
-    ) -> Vec<Case<'a>> {
-        let case = |(account, traffic)| Case {
+    ) -> Vec<RuleContext<'a>> {
+        let context = |(account, traffic)| RuleContext {
             account,
             traffic,
-            everywhere: accounts,
-            other_accounts,
+            all_accounts: accounts,
+            counterpart_cache,
             thresholds,
             lookup,
             busiest_callers: OnceLock::new(),
             shared_services: OnceLock::new(),
         };
-        accounts.iter().enumerate().filter(|(_, traffic)| !traffic.window.is_empty()).map(case).collect()
+        accounts.iter().enumerate().filter(|(_, traffic)| !traffic.window.is_empty()).map(context).collect()
     }
 
     /// A new candidate in this account: a warning, with no suppression tried yet.
     pub fn candidate(&self, kind: Kind, rule: DetectionRule, slice: Slice, episode: &Episode) -> Candidate {
         let start = episode.span.start;
         // Healthy traffic can grow tenfold between two nights, so a few of them show no onset.
-        let least_before = if self.traffic.is_timed(start) { params::INTERVALS_BEFORE_ONSET } else { LEAST_PAST };
+        let least_before =
+            if self.traffic.is_timed(start) { params::INTERVALS_BEFORE_ONSET } else { LEAST_BASELINE_INTERVALS };
         Candidate {
             account: self.account,
             kind,
             rule,
             severity: Severity::Warning,
             suppression: None,
-            failing: slice.value_of(Dim::Error),
+            new_error: slice.value_of(Dim::Error),
             slice,
             episode: episode.clone(),
             time: self.traffic.timeline.time_of(&episode.span),
             has_onset: start >= least_before,
-            dwarfs_record: false,
+            dwarfs_peak: false,
             figures: Figures::default(),
             samples: Default::default(),
             object: None,
@@ -88,7 +89,7 @@ impl<'a> Case<'a> {
             calls += point.calls;
             latest = point.at.max(latest);
         }
-        calls >= params::WORTH_A_LOOK * least && latest >= recent
+        calls >= params::LEAST_LISTED_SHARE * least && latest >= recent
     }
 
     /// A cheap filter before a search: whether one caller's calls of one operation ever come fast enough to hold an
@@ -105,7 +106,7 @@ impl<'a> Case<'a> {
 
     /// Whether an episode belongs in the report: it reaches into the window, or is ongoing and paused shortly before
     /// it.
-    pub fn shows(&self, episode: &Episode) -> bool {
+    pub fn is_in_report(&self, episode: &Episode) -> bool {
         let intervals = &self.traffic.timeline.intervals;
         let first = self.traffic.window.start;
         let lull = intervals[first].start - intervals[episode.span.end - 1].end;
@@ -114,34 +115,34 @@ impl<'a> Case<'a> {
 
     /// Judges the episodes that the window shows, latest first. Keeps each culprit's latest alerting candidate, and a
     /// suppressed candidate only if it is the latest of all. `least` is the smallest excess that matters.
-    pub fn pick(
+    pub fn select_candidates(
         &self,
         episodes: &[Episode],
         least: f64,
         judge: impl Fn(&Episode) -> Option<Candidate>,
     ) -> Vec<Candidate> {
-        let mut picked: Vec<Candidate> = Vec::new();
+        let mut selected: Vec<Candidate> = Vec::new();
         for episode in self.worth_judging(episodes, least) {
             let Some(mut candidate) = judge(episode) else { continue };
             if candidate.is_alerting() {
-                pass_baseline_on(&candidate, &mut picked);
+                pass_baseline_on(&candidate, &mut selected);
             }
-            if is_superseded(&candidate, &picked) {
+            if is_superseded(&candidate, &selected) {
                 continue;
             }
             let earlier = episodes.iter().rfind(|other| other.is_long() && other.span.end <= candidate.span().start);
             candidate.figures.earlier_episode = earlier.map(|other| self.traffic.timeline.time_of(&other.span));
-            picked.push(candidate);
+            selected.push(candidate);
         }
-        picked
+        selected
     }
 
     /// Ongoing episodes first, and then the latest. A finished burst is left out unless it is the largest episode.
     fn worth_judging<'e>(&self, episodes: &'e [Episode], least: f64) -> Vec<&'e Episode> {
-        let mut shown: Vec<&Episode> = episodes.iter().filter(|episode| self.shows(episode)).collect();
-        shown.retain(|episode| episode.excess() >= params::WORTH_A_LOOK * least);
+        let mut shown: Vec<&Episode> = episodes.iter().filter(|episode| self.is_in_report(episode)).collect();
+        shown.retain(|episode| episode.excess() >= params::LEAST_LISTED_SHARE * least);
         let largest = shown.iter().map(|episode| episode.excess()).fold(0.0, f64::max);
-        shown.retain(|episode| episode.held > 0 || episode.ongoing || episode.excess() == largest);
+        shown.retain(|episode| episode.has_plateau() || episode.ongoing || episode.excess() == largest);
         shown.sort_by_key(|episode| Reverse((episode.ongoing, episode.span.start)));
         shown
     }
@@ -152,7 +153,7 @@ impl<'a> Case<'a> {
         self.busiest_callers.get_or_init(|| {
             let ranked = traffic.split(&traffic.points, &traffic.timeline.all(), Dim::Caller);
             let unthrottled = |caller: Sym| traffic.series(traffic.unthrottled(traffic.of_caller(caller)));
-            ranked.into_iter().take(params::CALLERS_POLLED).map(|(caller, _)| (caller, unthrottled(caller))).collect()
+            ranked.into_iter().take(params::CALLERS_COMPARED).map(|(caller, _)| (caller, unthrottled(caller))).collect()
         })
     }
 
@@ -187,18 +188,18 @@ impl<'a> Case<'a> {
 
 /// Gives the baseline of `earlier` to the same culprit's later candidates that overlap it. After a second step up,
 /// normal is still what came before the first.
-fn pass_baseline_on(earlier: &Candidate, picked: &mut [Candidate]) {
-    for later in picked {
+fn pass_baseline_on(earlier: &Candidate, selected: &mut [Candidate]) {
+    for later in selected {
         if later.slice.matchers == earlier.slice.matchers && later.time.overlaps(earlier.time) {
             later.episode.baseline = earlier.episode.baseline.clone();
         }
     }
 }
 
-/// Whether the later candidates that are already `picked` leave no need for an earlier one.
-fn is_superseded(earlier: &Candidate, picked: &[Candidate]) -> bool {
+/// Whether the later candidates that are already `selected` leave no need for an earlier one.
+fn is_superseded(earlier: &Candidate, selected: &[Candidate]) -> bool {
     if !earlier.is_alerting() {
-        return !picked.is_empty();
+        return !selected.is_empty();
     }
-    picked.iter().any(|later| later.is_alerting() && later.slice.matchers == earlier.slice.matchers)
+    selected.iter().any(|later| later.is_alerting() && later.slice.matchers == earlier.slice.matchers)
 }

@@ -8,38 +8,41 @@ use crate::model::{Amounts, Call, RequestCounts};
 
 /// The calls that a row stands for, by outcome.
 #[derive(Clone, Copy)]
-pub struct Split {
-    /// The calls with the outcome that the row itself tells.
-    as_told: u64,
+pub struct OutcomeCounts {
+    /// The calls with the outcome that the row itself gives.
+    with_row_outcome: u64,
     throttled: u64,
     failed: u64,
     requests: RequestCounts,
 }
 
-impl Split {
+impl OutcomeCounts {
     /// Divides the row's count by outcome. If the row counts its successes, the calls that neither succeeded nor were
     /// throttled have failed.
-    pub fn of(record: &Record, three_decimals: bool) -> Result<Split, String> {
+    pub fn of(record: &Record, three_decimals: bool) -> Result<OutcomeCounts, String> {
         let total = count(record, Field::Count, three_decimals)?.ok_or("it has no count")?;
         let succeeded = count(record, Field::Succeeded, three_decimals)?;
         let throttled = count(record, Field::Throttled, three_decimals)?.unwrap_or(0);
-        let as_told = succeeded.unwrap_or(total.saturating_sub(throttled));
-        let failed = total.checked_sub(as_told + throttled).ok_or("its outcomes add up to more than its total")?;
+        let with_row_outcome = succeeded.unwrap_or(total.saturating_sub(throttled));
+        let failed =
+            total.checked_sub(with_row_outcome + throttled).ok_or("its outcomes add up to more than its total")?;
         // Counts of distinct requests are of the whole row, and cannot be divided between outcomes.
         let requests =
-            if as_told == total { requests(record, total, three_decimals)? } else { RequestCounts::default() };
-        Ok(Split { as_told, throttled, failed, requests })
+            if with_row_outcome == total { requests(record, total, three_decimals)? } else { RequestCounts::default() };
+        Ok(OutcomeCounts { with_row_outcome, throttled, failed, requests })
     }
 
     pub fn total(self) -> u64 {
-        self.as_told + self.throttled + self.failed
+        self.with_row_outcome + self.throttled + self.failed
     }
 
     /// Gives the collector a copy of `call` for each outcome, with the number of calls that ended so.
-    pub fn hand_over(self, call: Call, collector: &mut CallCollector) {
+    pub fn emit(self, call: Call, collector: &mut CallCollector) {
         // The collector counts each copy as a record, but the row is only one. Its tally is put right below.
-        let records = collector.reading.calls + 1;
-        for (calls, error) in [(self.as_told, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))] {
+        let records = collector.summary.calls + 1;
+        for (calls, error) in
+            [(self.with_row_outcome, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))]
+        {
             if calls > 0 {
                 let mut call = call.clone();
                 if let Some(error) = error {
@@ -48,14 +51,14 @@ impl Split {
                 collector.call(call, Some(Amounts { requests: self.requests, ..Amounts::of_calls(calls) }));
             }
         }
-        collector.reading.calls = records;
+        collector.summary.calls = records;
     }
 }
 
 /// The whole number in `field`. `None` if the field is missing or empty.
 fn count(record: &Record, field: Field, three_decimals: bool) -> Result<Option<u64>, String> {
     let Some(found) = record.find(field).filter(|found| !found.value.is_empty()) else { return Ok(None) };
-    if record.filled(|it| it == field).filter(|it| it.key == found.key).count() > 1 {
+    if record.non_empty(|it| it == field).filter(|it| it.key == found.key).count() > 1 {
         return Err("its count is a list; make it one number".to_owned());
     }
     numbers::whole_number(found.value, three_decimals).map(Some).ok_or_else(|| numbers::bad_count(found.value))
@@ -66,7 +69,7 @@ fn requests(record: &Record, calls: u64, three_decimals: bool) -> Result<Request
     let mut columns = [0; RequestCounts::COLUMNS.len()];
     for (name, column) in RequestCounts::COLUMNS.into_iter().zip(&mut columns) {
         let wanted = PlainKey::new(name);
-        let mut given = record.filled(|field| field == Field::RequestCount);
+        let mut given = record.non_empty(|field| field == Field::RequestCount);
         let Some(found) = given.find(|it| PlainKey::new(it.key).letters().ends_with(wanted.letters())) else {
             return Ok(RequestCounts::default());
         };

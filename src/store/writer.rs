@@ -7,24 +7,25 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
+use super::duplicates::{self, DuplicateFinder, ProbableDuplicates};
 use super::layout::{CALLS, Partition, Segment};
 use super::parquet::{ParquetFile, Shape, encode_calls};
-use super::twins::{self, Doubts, Twins};
 use super::{Store, merge};
 use crate::blob::Entry;
 use crate::model::{Batch, CallRow, Dim, Set};
 
-pub struct Sequence<'a> {
+/// Writes one hour's calls, or its start and outcome records.
+pub struct HourWriter<'a> {
     store: &'a Store,
-    area: &'static str,
+    top_folder: &'static str,
     partition: Partition,
     /// By their numbers.
     full: BTreeMap<u32, FullFile>,
     /// The first file that is not known to be full.
     last: u32,
-    /// Of every row that has been seen, since a copy may be in another file than its call.
-    copy_ids: Set<u128>,
-    twins: Twins,
+    /// See [`merge::alias_ids`]. Of every row seen so far, since a copy may be in another file than its call.
+    alias_ids: Set<u128>,
+    duplicate_finder: DuplicateFinder,
     /// Whether the hour has rows with no id. `None` until its files have been looked at.
     has_rows_without_id: Option<bool>,
 }
@@ -38,7 +39,7 @@ struct FullFile {
 /// Rows on their way through the files.
 struct Change<'a> {
     pending: Batch<CallRow>,
-    /// Stored rows that are replaced, whatever their merit, or deleted.
+    /// Stored rows that are replaced, however detailed they are, or deleted.
     is_outdated: &'a dyn Fn(u128) -> bool,
 }
 
@@ -60,21 +61,28 @@ struct FileGrowth {
 }
 
 impl Store {
-    /// For adding calls to an hour.
-    pub fn calls_of(&self, partition: Partition) -> Sequence<'_> {
-        Sequence::new(self, CALLS, partition)
+    pub fn calls_writer(&self, partition: Partition) -> HourWriter<'_> {
+        HourWriter::new(self, CALLS, partition)
     }
 }
 
-impl<'a> Sequence<'a> {
-    pub(super) fn new(store: &'a Store, area: &'static str, partition: Partition) -> Sequence<'a> {
-        let (full, copy_ids, twins) = Default::default();
-        Sequence { store, area, partition, full, last: 0, copy_ids, twins, has_rows_without_id: None }
+impl<'a> HourWriter<'a> {
+    pub(super) fn new(store: &'a Store, top_folder: &'static str, partition: Partition) -> HourWriter<'a> {
+        HourWriter {
+            store,
+            top_folder,
+            partition,
+            full: BTreeMap::new(),
+            last: 0,
+            alias_ids: Set::default(),
+            duplicate_finder: DuplicateFinder::default(),
+            has_rows_without_id: None,
+        }
     }
 
     /// The counts of rows that were left out as likely, but not certain, duplicates.
-    pub fn into_doubts(self) -> Doubts {
-        self.twins.doubts
+    pub fn into_probable_duplicates(self) -> ProbableDuplicates {
+        self.duplicate_finder.probable
     }
 
     /// Merges rows into the hour, and says how many of them were new.
@@ -85,9 +93,9 @@ impl<'a> Sequence<'a> {
     /// Merges rows into the hour, and deletes the stored rows whose id `is_outdated`. Gives the net change in rows.
     pub(super) fn replace(&mut self, mut pending: Batch<CallRow>, is_outdated: &dyn Fn(u128) -> bool) -> Result<i64> {
         let files = self.files()?;
-        let worse_twins = self.remove_twins(&mut pending, &files)?;
+        let worse_copies = self.remove_duplicates(&mut pending, &files)?;
         self.read_full_files(files)?;
-        let is_outdated = &|id: u128| is_outdated(id) || (!worse_twins.is_empty() && worse_twins.contains(&id));
+        let is_outdated = &|id: u128| is_outdated(id) || (!worse_copies.is_empty() && worse_copies.contains(&id));
         let mut added = self.apply(Change { pending, is_outdated })?;
         // Meanwhile another writer may have shown, in a full file, that a row just added is only a copy.
         while !self.full.is_empty() && self.read_full_files(self.files()?)? {
@@ -98,14 +106,14 @@ impl<'a> Sequence<'a> {
 
     /// The hour's files, by their numbers.
     fn files(&self) -> Result<BTreeMap<u32, Entry>> {
-        let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, self.area)?.number, entry));
-        Ok(self.store.blobs.list(&self.partition.folder(self.area))?.into_iter().filter_map(numbered).collect())
+        let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, self.top_folder)?.number, entry));
+        Ok(self.store.blobs.list(&self.partition.folder(self.top_folder))?.into_iter().filter_map(numbered).collect())
     }
 
     /// Finds calls that are there twice because one input gave them no id. It drops the worse copy if that is pending,
     /// and gives the ids of the worse copies, so that stored ones can be deleted.
-    fn remove_twins(&mut self, pending: &mut Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<Set<u128>> {
-        if self.area != CALLS {
+    fn remove_duplicates(&mut self, pending: &mut Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<Set<u128>> {
+        if self.top_folder != CALLS {
             return Ok(Set::default());
         }
         let is_needed = self.any_row_lacks_id(pending, files)?;
@@ -119,18 +127,18 @@ impl<'a> Sequence<'a> {
                 stored.append(&rows);
             }
         }
-        Ok(self.twins.remove(pending, &stored))
+        Ok(self.duplicate_finder.remove(pending, &stored))
     }
 
     /// Whether a pending or a stored row has no id. The files are looked at only the first time.
     fn any_row_lacks_id(&self, pending: &Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<bool> {
         match self.has_rows_without_id {
-            Some(was_found) => return Ok(was_found || twins::has_rows_without_id(pending)),
-            None if twins::has_rows_without_id(pending) => return Ok(true),
+            Some(was_found) => return Ok(was_found || duplicates::has_rows_without_id(pending)),
+            None if duplicates::has_rows_without_id(pending) => return Ok(true),
             None => {}
         }
         for entry in files.values() {
-            let look = |file: ParquetFile| Ok(twins::has_rows_without_id(&file.ids_with(&[Dim::LogId])?));
+            let look = |file: ParquetFile| Ok(duplicates::has_rows_without_id(&file.ids_with(&[Dim::LogId])?));
             if self.store.read(entry, Shape::Calls, look)? == Some(true) {
                 return Ok(true);
             }
@@ -138,10 +146,10 @@ impl<'a> Sequence<'a> {
         Ok(false)
     }
 
-    /// Reads the ids of the full files that are new or have changed. Gives true if that added to `copy_ids`, in which
+    /// Reads the ids of the full files that are new or have changed. Gives true if that added to `alias_ids`, in which
     /// case more rows may be duplicates.
     fn read_full_files(&mut self, mut files: BTreeMap<u32, Entry>) -> Result<bool> {
-        let copies = self.copy_ids.len();
+        let aliases_before = self.alias_ids.len();
         // Every file before the last is full.
         if let Some((number, _)) = files.pop_last() {
             self.last = self.last.max(number);
@@ -152,21 +160,21 @@ impl<'a> Sequence<'a> {
                 self.note_full(number, entry.version, &rows);
             }
         }
-        Ok(self.copy_ids.len() > copies)
+        Ok(self.alias_ids.len() > aliases_before)
     }
 
-    /// Remembers a full file's ids, so that it is read whole again only if a change concerns one of them.
+    /// Remembers a full file's ids, so that it is read whole again only if a change affects one of them.
     fn note_full(&mut self, number: u32, version: String, rows: &Batch<CallRow>) {
-        self.copy_ids.extend(merge::copy_ids(rows, self.partition.provider));
+        self.alias_ids.extend(merge::alias_ids(rows, self.partition.provider));
         self.full.insert(number, FullFile { version, ids: rows.rows.iter().map(|row| row.id).collect() });
     }
 
     /// Merges a change into the full files that have its ids, and then into the last file, starting new files as they
     /// fill. Gives the net change in rows.
     fn apply(&mut self, mut change: Change) -> Result<i64> {
-        self.copy_ids.extend(merge::copy_ids(&change.pending, self.partition.provider));
+        self.alias_ids.extend(merge::alias_ids(&change.pending, self.partition.provider));
         let mut added = 0;
-        for number in self.concerned(&change) {
+        for number in self.affected_files(&change) {
             added += self.merge_into(number, &mut change)?.added;
         }
         loop {
@@ -179,20 +187,20 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    /// The numbers of the full files that hold a pending id, a known copy's id or an outdated id.
-    fn concerned(&self, Change { pending, is_outdated }: &Change) -> Vec<u32> {
+    /// The numbers of the full files that hold a pending id, a known alias or an outdated id.
+    fn affected_files(&self, Change { pending, is_outdated }: &Change) -> Vec<u32> {
         if self.full.is_empty() {
             return Vec::new();
         }
-        let ids: Set<u128> = pending.rows.iter().map(|row| row.id).chain(self.copy_ids.iter().copied()).collect();
-        let is_concerned = |file: &FullFile| file.ids.iter().any(|id| ids.contains(id) || is_outdated(*id));
-        self.full.iter().filter(|(_, file)| is_concerned(file)).map(|(number, _)| *number).collect()
+        let ids: Set<u128> = pending.rows.iter().map(|row| row.id).chain(self.alias_ids.iter().copied()).collect();
+        let is_affected = |file: &FullFile| file.ids.iter().any(|id| ids.contains(id) || is_outdated(*id));
+        self.full.iter().filter(|(_, file)| is_affected(file)).map(|(number, _)| *number).collect()
     }
 
     /// Merges pending rows into one file, and leaves in `change` the rows that are for later files.
     fn merge_into(&mut self, number: u32, change: &mut Change) -> Result<FileGrowth> {
         let segment = Segment { partition: self.partition, number };
-        let key = segment.key(self.area);
+        let key = segment.key(self.top_folder);
         let (merged, version) = self.store.blobs.update(&key, |content| {
             let decode = |file: ParquetFile| Ok((file.calls()?, file.is_full));
             let old = content.map(|content| self.store.parse(&key, content, Shape::Calls, decode)).transpose()?;
@@ -203,7 +211,7 @@ impl<'a> Sequence<'a> {
         })?;
         change.pending.rows = merged.left;
         let version = version.unwrap_or_default();
-        if merged.is_changed && self.area == CALLS {
+        if merged.is_changed && self.top_folder == CALLS {
             // If the hour's files have just been pruned, this is a fragment, and its rollup might replace the whole.
             let hour = self.partition.hour;
             ensure!(hour >= self.store.watermark()?.calls, "the hour {hour} was pruned while being written; run again");
@@ -220,7 +228,7 @@ impl<'a> Sequence<'a> {
     fn merged(&self, mut rows: Batch<CallRow>, was_full: bool, Change { pending, is_outdated }: &Change) -> Merged {
         let rows_before = rows.rows.len();
         let digest_before = rows.digest();
-        let room = if was_full { 0 } else { self.store.full_weight.saturating_sub(rows.weight()) };
+        let room = if was_full { 0 } else { self.store.full_file_bytes.saturating_sub(rows.weight()) };
         let fitting = rows_that_fit(pending, room);
         let mut taken: Vec<CallRow> = Vec::new();
         let mut left = Vec::new();
@@ -232,8 +240,8 @@ impl<'a> Sequence<'a> {
         rows.rows.retain(|row| !is_outdated(row.id));
         let taken: &[CallRow] = if left.is_empty() { &pending.rows } else { &taken };
         rows.append_rows(pending, taken.iter().copied());
-        merge::drop_copies(&mut rows, &self.copy_ids);
-        merge::settle(&mut rows, self.partition.provider);
+        merge::drop_aliases(&mut rows, &self.alias_ids);
+        merge::deduplicate(&mut rows, self.partition.provider);
         let added = rows.rows.len() as i64 - rows_before as i64;
         let is_full = was_full || !left.is_empty();
         let is_changed = is_full != was_full || rows.digest() != digest_before;
@@ -244,15 +252,15 @@ impl<'a> Sequence<'a> {
 /// How many of the batch's first rows it takes to fill `room` bytes. The text of each label set is counted once.
 fn rows_that_fit(batch: &Batch<CallRow>, room: usize) -> usize {
     let mut seen = vec![false; batch.label_sets.len()];
-    let mut weight = 0;
+    let mut bytes = 0;
     for (taken, row) in batch.rows.iter().enumerate() {
-        if weight >= room {
+        if bytes >= room {
             return taken;
         }
-        weight += size_of::<CallRow>();
+        bytes += size_of::<CallRow>();
         if !seen[row.label_set as usize] {
             seen[row.label_set as usize] = true;
-            weight += batch.label_sets.get(row.label_set).len();
+            bytes += batch.label_sets.get(row.label_set).len();
         }
     }
     batch.rows.len()

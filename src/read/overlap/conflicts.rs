@@ -1,0 +1,221 @@
+//! Rows that may share calls, and which of them are kept.
+
+use std::collections::BTreeMap;
+
+use super::export::overlap_significantly;
+use super::key::KeyPart;
+use crate::model::{Dim, Facts, LabelSet, Set, Sym, Window};
+
+/// A row that is this many times lower than before has only the calls that came late.
+const LARGEST_CORRECTION: u64 = 10;
+
+/// One row, of an export or of the events.
+#[derive(Clone, Copy)]
+pub struct RowRef {
+    /// The number of its export, or of the events. Between equal counts, the later origin is preferred.
+    pub origin: u32,
+    /// Its index among the origin's rows.
+    pub index: u32,
+    /// Rows of one group are known to share no call.
+    pub group: u32,
+    pub span: Window,
+    pub label_set: u32,
+    pub calls: u64,
+    pub has_errors: bool,
+    /// The origin of a row that is kept instead.
+    pub replaced_by: Option<u32>,
+}
+
+impl RowRef {
+    fn value_of<'a>(&self, part: KeyPart, facts: &'a Facts) -> Option<&'a str> {
+        part.of(facts, &facts.label_sets[self.label_set as usize], self.has_errors)
+    }
+}
+
+/// Whether all the rows are of one group, and so cannot share a call.
+fn is_one_group(rows: &[RowRef]) -> bool {
+    rows.iter().all(|row| row.group == rows[0].group)
+}
+
+/// Marks the rows to drop among exports with the same columns, where only equal label sets can share calls.
+/// `is_rerun` says whether two origins are runs of one query, so that the later corrects the earlier even if lower.
+pub fn resolve_by_label_set(rows: &mut [RowRef], is_rerun: impl Fn(u32, u32) -> bool) {
+    rows.sort_unstable_by_key(|row| (row.label_set, row.span, row.origin));
+    for alike in rows.chunk_by_mut(|a, b| a.label_set == b.label_set).filter(|alike| !is_one_group(alike)) {
+        mark_corrected(alike, &is_rerun);
+        // The rows that were not corrected go first, and are compared with each other.
+        alike.sort_unstable_by_key(|row| row.replaced_by.is_some());
+        let kept = alike.partition_point(|row| row.replaced_by.is_none());
+        overlapping_runs(&mut alike[..kept]).into_iter().for_each(keep_largest_total);
+    }
+}
+
+/// Marks each row as replaced if a rerun of its query has a row for the same time, unless that is so much lower that
+/// it must hold only late calls. The rows are sorted by span, and then by origin.
+fn mark_corrected(rows: &mut [RowRef], is_rerun: &impl Fn(u32, u32) -> bool) {
+    for at in 1..rows.len() {
+        let earlier = rows[at - 1];
+        let later = rows[at];
+        let is_correction = earlier.span == later.span
+            && is_rerun(earlier.origin, later.origin)
+            && later.calls * LARGEST_CORRECTION >= earlier.calls;
+        rows[at - 1].replaced_by = is_correction.then_some(later.origin);
+    }
+}
+
+/// Marks the rows to drop among one account's origins with different columns. Rows that overlap in time are split by
+/// each of `parts` that they all have. Where they can be split no further, the largest total is kept.
+pub fn resolve_by_key_parts(rows: &mut [RowRef], parts: &[KeyPart], facts: &Facts) {
+    if is_one_group(rows) {
+        return;
+    }
+    for overlapping in overlapping_runs(rows).into_iter().filter(|run| !is_one_group(run)) {
+        let Some(part) = parts.iter().copied().find(|part| can_tell_apart(*part, overlapping, facts)) else {
+            keep_largest_total(overlapping);
+            continue;
+        };
+        let other_parts: Vec<KeyPart> = parts.iter().copied().filter(|other| *other != part).collect();
+        // Azure spells one name in several cases.
+        let text = |row: &RowRef| row.value_of(part, facts).unwrap_or_default();
+        overlapping.sort_by_cached_key(|row| text(row).to_ascii_lowercase());
+        for alike in overlapping.chunk_by_mut(|a, b| text(a).eq_ignore_ascii_case(text(b))) {
+            resolve_by_key_parts(alike, &other_parts, facts);
+        }
+    }
+}
+
+/// Whether every row has a value for `part`, and they all mean the same thing by it.
+fn can_tell_apart(part: KeyPart, overlapping: &[RowRef], facts: &Facts) -> bool {
+    if overlapping.iter().any(|row| row.value_of(part, facts).is_none()) {
+        return false;
+    }
+    part != KeyPart::Principal || !principal_may_be_session(overlapping, facts)
+}
+
+/// Whether some row's principal may really be a session: some exports name the session where others name its role.
+fn principal_may_be_session(rows: &[RowRef], facts: &Facts) -> bool {
+    let label_sets = rows.iter().map(|row| &facts.label_sets[row.label_set as usize]);
+    let mut sessions: Set<Sym> = Set::default();
+    let mut principals_with_sessions: Set<Sym> = Set::default();
+    for label_set in label_sets.clone() {
+        if label_set[Dim::Session] != label_set[Dim::Principal] {
+            sessions.insert(label_set[Dim::Session]);
+        }
+        if label_set[Dim::Session] != 0 {
+            principals_with_sessions.insert(label_set[Dim::Principal]);
+        }
+    }
+    let has_folded_sessions = sessions.contains(&LabelSet::OTHERS);
+    let mut with_only_a_name =
+        label_sets.filter(|label_set| label_set[Dim::PrincipalId] == 0 && label_set[Dim::Session] == 0);
+    with_only_a_name.any(|label_set| {
+        let name = label_set[Dim::Principal];
+        let may_be_folded_session = has_folded_sessions && !principals_with_sessions.contains(&name);
+        sessions.contains(&name) || may_be_folded_session
+    })
+}
+
+/// Sorts the rows by time, and splits them into runs that do not overlap one another.
+fn overlapping_runs(rows: &mut [RowRef]) -> Vec<&mut [RowRef]> {
+    rows.sort_unstable_by_key(|row| row.span);
+    let mut runs = Vec::new();
+    let mut rest = rows;
+    while !rest.is_empty() {
+        let length = first_run_length(rest);
+        let run;
+        (run, rest) = rest.split_at_mut(length);
+        runs.push(run);
+    }
+    runs
+}
+
+/// How many rows at the start form one chain of overlaps: at least one. The rows are in order of time.
+fn first_run_length(rows: &[RowRef]) -> usize {
+    let mut last_to_end = rows[0].span;
+    for (at, row) in rows.iter().enumerate() {
+        if !overlap_significantly(last_to_end, row.span) {
+            return at.max(1);
+        }
+        if row.span.end > last_to_end.end {
+            last_to_end = row.span;
+        }
+    }
+    rows.len()
+}
+
+/// More calls are better, and of as many, those of later origins.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Weight {
+    calls: u128,
+    preference: u128,
+}
+
+impl Weight {
+    fn plus(self, other: Weight) -> Weight {
+        Weight { calls: self.calls + other.calls, preference: self.preference + other.preference }
+    }
+}
+
+/// The total of one group's rows for one span.
+struct WeightedSpan {
+    span: Window,
+    group: u32,
+    weight: Weight,
+}
+
+/// Keeps the rows that total the most calls without overlapping; a group's rows for one span go together. The rest are
+/// marked as replaced by the origin of the largest row that is kept.
+fn keep_largest_total(rows: &mut [RowRef]) {
+    if is_one_group(rows) {
+        return;
+    }
+    let kept = best_schedule(&spans_by_end(rows));
+    let is_kept = |row: &RowRef| kept.contains(&(row.span, row.group));
+    let largest = rows.iter().filter(|row| is_kept(row)).max_by_key(|row| (row.calls, row.origin));
+    let kept_origin = largest.map(|row| row.origin);
+    for row in rows.iter_mut().filter(|row| !is_kept(row)) {
+        row.replaced_by = kept_origin;
+    }
+}
+
+/// The spans, with their groups, that weigh the most without overlapping. This is weighted interval scheduling.
+fn best_schedule(spans: &[WeightedSpan]) -> Set<(Window, u32)> {
+    // `best[n]` is the most that the first `n` spans can give.
+    let mut best = vec![Weight::default()];
+    for (at, weighted) in spans.iter().enumerate() {
+        let with_it = best[ended_before(spans, at)].plus(weighted.weight);
+        best.push(if with_it > best[at] { with_it } else { best[at] });
+    }
+    // Back from the end, a span is kept if it raised the best.
+    let mut kept = Set::default();
+    let mut left = spans.len();
+    while left > 0 {
+        let at = left - 1;
+        if best[left] > best[at] {
+            kept.insert((spans[at].span, spans[at].group));
+            left = ended_before(spans, at);
+        } else {
+            left = at;
+        }
+    }
+    kept
+}
+
+/// How many of the spans before `spans[at]` are over when it begins, but for a slight overlap.
+fn ended_before(spans: &[WeightedSpan], at: usize) -> usize {
+    let span = spans[at].span;
+    let ended = spans[..at].partition_point(|weighted| weighted.span.end <= span.start);
+    ended + spans[ended..at].iter().take_while(|weighted| !overlap_significantly(weighted.span, span)).count()
+}
+
+/// Adds up the rows of each group and span. The totals are sorted by when they end.
+fn spans_by_end(rows: &[RowRef]) -> Vec<WeightedSpan> {
+    let mut spans = BTreeMap::new();
+    for &RowRef { span, group, calls, origin, .. } in rows {
+        let weight = Weight { calls: calls.into(), preference: u128::from(calls) * u128::from(origin) };
+        let empty = WeightedSpan { span, group, weight: Weight::default() };
+        let total = spans.entry((span.end, span.start, group)).or_insert(empty);
+        total.weight = total.weight.plus(weight);
+    }
+    spans.into_values().collect()
+}
