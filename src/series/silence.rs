@@ -38,6 +38,10 @@ impl SilenceDetector<'_> {
         let timeline = &self.series.timeline;
         let length = timeline.settled_length(pause);
         let life = overlap(&timeline.before(pause.start, BASELINE_PERIOD), &(self.first_active..pause.start));
+        // A series that begins with a stray call has not yet started, and so cannot have stopped.
+        if life.is_empty() {
+            return None;
+        }
         if length < FINEST_SCALE || self.has_paused_like_this(length, earlier, &life) {
             return None;
         }

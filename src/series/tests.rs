@@ -127,12 +127,14 @@ fn schedules_and_habits_are_told_from_a_second_incident() {
 
 #[test]
 fn named_series_give_their_silences() {
+    let taken_late = |at: usize| if at == 0 { 1.0 } else { steps(1800.0, 0.0, &[(1, 6)])(at) };
     let wavy = |at: usize| 1000.0 + 900.0 * (at as f64).sin();
     let hourly_burst = |at: usize| if at < WEEKS { 600.0 } else { steps(0.0, 3000.0, &[(0, 12)])((at - WEEKS) % 60) };
-    let table: [(&str, Series, bool, &[Plateau]); 7] = [
+    let table: [(&str, Series, bool, &[Plateau]); 8] = [
         ("a poller stops", series(0, 30, steps(900.0, 0.0, &[(18, 30)])), false, &[(18, 30, true)]),
         ("a poller restarts", series(0, 30, steps(900.0, 0.0, &[(18, 20)])), true, &[]),
         ("a lease, in ten minutes of log", series(0, 10, steps(1800.0, 0.0, &[(5, 10)])), true, &[(5, 10, true)]),
+        ("a lease is renewed once, hours before it is held", series(24, 0, taken_late), true, &[]),
         ("a job within a short log", series(0, 60, steps(0.0, 900.0, &[(20, 40)])), false, &[]),
         ("the pause after an hourly burst", series(WEEKS, 58, hourly_burst), false, &[]),
         ("an uneven caller pauses", series(WEEKS, 0, |at| wavy(at) * steps(1.0, 0.0, &[(320, 324)])(at)), false, &[]),
