@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Scratch, at, event, files_under, in_repository, nightly, records, sole};
+use crate::support::{ACCOUNT, Scratch, at, calls, event, every, files_under, in_repository, nightly, records, sole};
 
 #[test]
 fn every_example_in_the_help_works() {
@@ -190,6 +190,24 @@ fn the_same_input_gives_the_same_bytes_and_an_older_report_is_cleared_away() {
     assert_eq!(first.keys().filter(|name| name.ends_with(".png")).count(), 4);
     first.insert("mine.txt".into(), b"kept".into());
     assert!(first == second, "{:?} and {:?}", first.keys(), second.keys());
+}
+
+#[test]
+fn a_leaderboards_chart_keeps_hidden_calls_apart_from_its_smaller_callers() {
+    let mut events = calls("hidden", "iam.GetUser", every(1.0, 0..777));
+    for caller in 'a'..='t' {
+        events.extend(calls(&format!("app-{caller}"), "iam.GetUser", every(60.0, 0..600)));
+    }
+    let scratch = Scratch::new();
+    scratch
+        .write("calls.json", records(events))
+        .write("apihog.toml", "[[rule]]\nhide = true\nwhere = ['caller=hidden']");
+    scratch.run("analyze calls.json --out report --svg").exits(0);
+    let chart = std::fs::read_to_string(scratch.path(&format!("report/leaderboard-{ACCOUNT}.svg"))).unwrap();
+    let texts: Vec<&str> = chart.lines().filter(|line| !line.starts_with('<')).collect();
+    for [label, figure] in [["8 more callers", "80  8%"], ["hidden by rules", "777  80%"]] {
+        assert!(texts.contains(&label) && texts.contains(&figure), "{texts:?}");
+    }
 }
 
 #[test]

@@ -60,18 +60,19 @@ fn figure(totals: Totals, account: &Account) -> String {
     figure
 }
 
-/// Draws `bars` under their legend, with one more for any of the account's calls beyond `shown_calls`.
-fn draw_outcomes(canvas: &mut Canvas, account: &Account, mut bars: Vec<Bar>, shown_calls: u64, rest_label: String) {
-    let rest = account.totals.calls - shown_calls;
-    if rest > 0 {
-        let figure = figure(Totals { calls: rest, ..Totals::default() }, account);
-        bars.push(Bar { label: rest_label, highlighted: false, parts: vec![(rest as f64, REST)], figure });
-    }
+/// A bar for calls that have no bars of their own. `None` if there are none.
+fn rest_bar(label: String, calls: u64, account: &Account) -> Option<Bar> {
+    let figure = figure(Totals { calls, ..Totals::default() }, account);
+    (calls > 0).then(|| Bar { label, highlighted: false, parts: vec![(calls as f64, REST)], figure })
+}
+
+/// Draws `bars` under their legend.
+fn draw_outcomes(canvas: &mut Canvas, account: &Account, bars: &[Bar]) {
     let succeeded = success_label(account);
     let keys = [("named in a finding", CULPRIT), (succeeded, NEUTRAL), ("failed", FAILED), ("throttled", THROTTLED)];
-    let used_keys = keys.into_iter().filter(|(_, color)| is_color_used(&bars, *color));
+    let used_keys = keys.into_iter().filter(|(_, color)| is_color_used(bars, *color));
     canvas.legend(used_keys.map(|(label, color)| (label.to_owned(), Swatch::Fill(color))));
-    bars::draw(canvas, &bars);
+    bars::draw(canvas, bars);
 }
 
 /// What can be said of the calls that show no error.
@@ -98,13 +99,12 @@ fn leaderboard(report: &Report, account: &Account) -> Canvas {
     );
     let mut canvas = Canvas::new(&leaderboard_title(report, account), &subtitle);
     let shown = leading_callers(account, ROWS_SHOWN);
-    let bars = shown.iter().map(|caller| caller_bar(report, account, caller)).collect();
-    let shown_calls = shown.iter().map(|caller| caller.totals.calls).sum();
-    let rest_label = match account.callers.len() - shown.len() {
-        0 => "hidden by rules".to_owned(),
-        more => words::plural(more as u64, "more caller"),
-    };
-    draw_outcomes(&mut canvas, account, bars, shown_calls, rest_label);
+    let mut bars: Vec<Bar> = shown.iter().map(|caller| caller_bar(report, account, caller)).collect();
+    let shown_calls: u64 = shown.iter().map(|caller| caller.totals.calls).sum();
+    let more_callers = words::plural((account.callers.len() - shown.len()) as u64, "more caller");
+    bars.extend(rest_bar(more_callers, account.totals.calls - account.hidden_calls - shown_calls, account));
+    bars.extend(rest_bar("hidden by rules".into(), account.hidden_calls, account));
+    draw_outcomes(&mut canvas, account, &bars);
     canvas
 }
 
@@ -149,10 +149,12 @@ fn operations(account: &Account) -> Canvas {
         words::plural(account.operations.len() as u64, "operation")
     );
     let mut canvas = Canvas::new(&title, &subtitle);
-    let bars = shown.iter().map(|it| outcome_bar(it.operation.clone(), it.totals, it.flagged, account)).collect();
-    let shown_calls = shown.iter().map(|it| it.totals.calls).sum();
-    let rest_label = words::plural((account.operations.len() - shown.len()) as u64, "more operation");
-    draw_outcomes(&mut canvas, account, bars, shown_calls, rest_label);
+    let mut bars: Vec<Bar> =
+        shown.iter().map(|it| outcome_bar(it.operation.clone(), it.totals, it.flagged, account)).collect();
+    let shown_calls: u64 = shown.iter().map(|it| it.totals.calls).sum();
+    let more_operations = words::plural((account.operations.len() - shown.len()) as u64, "more operation");
+    bars.extend(rest_bar(more_operations, account.totals.calls - shown_calls, account));
+    draw_outcomes(&mut canvas, account, &bars);
     canvas
 }
 

@@ -45,6 +45,7 @@ mod tests {
             let band = |color| Band { label: name.clone(), color, rates: vec![1.234e9; bins.len()] };
             let mut timeline = TimeChart::new(frame, &bins, vec![band(NEUTRAL), band(CULPRIT)]);
             timeline.marks = [0, 1, length - 1].map(|offset| (frame.start + offset, "starts Wed 04:00".into())).into();
+            timeline.marks.push((frame.start + length / 2, format!("DeleteSecret by {name}")));
             timeline.end_label = Some("still going at end of data".into());
             let mut canvas = Canvas::new(&format!("{name} makes calls"), name);
             canvas.heading(name);

@@ -42,8 +42,8 @@ impl Scale {
 }
 
 /// Where a mark's label goes.
-struct PlacedLabel<'a> {
-    text: &'a str,
+struct PlacedLabel {
+    text: String,
     /// Counted from the plot up.
     row: i32,
     extent: Range<i32>,
@@ -292,7 +292,7 @@ impl<'a> TimeChart<'a> {
         }
         let rows = labels.iter().map(|label| label.row + 1).max().unwrap_or(0);
         for PlacedLabel { text, row, extent } in labels {
-            canvas.text(extent.start, canvas.y + (rows - 1 - row) * STRONG.line_height(), text, STRONG, INK);
+            canvas.text(extent.start, canvas.y + (rows - 1 - row) * STRONG.line_height(), &text, STRONG, INK);
         }
         canvas.y += rows * STRONG.line_height() + 10;
         rows > 0
@@ -348,8 +348,9 @@ impl<'a> TimeChart<'a> {
 }
 
 /// Places a mark's label, centred on `x`, in the lowest row where it touches none of the `others`.
-fn place_label<'a>(text: &'a str, x: i32, others: &[PlacedLabel]) -> PlacedLabel<'a> {
-    let width = STRONG.width(text);
+fn place_label(text: &str, x: i32, others: &[PlacedLabel]) -> PlacedLabel {
+    let text = STRONG.shorten(text, PLOT.end - PLOT.start);
+    let width = STRONG.width(&text);
     let left = (x - width / 2).clamp(PLOT.start, PLOT.end - width);
     let extent = left..left + width;
     let touches = |other: &PlacedLabel| {
