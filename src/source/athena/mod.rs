@@ -1,5 +1,6 @@
 //! Counts in Athena, with the SQL in `queries/`, and hands back the result as an input.
 
+mod date_format;
 mod query;
 mod schema;
 mod service;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_athena::types::{Column, TableMetadata};
 
+use super::date_format::DateFormat;
 use super::query::{TrailTable, identifier, literal};
 use crate::model::{DAY, Time, Window};
 use crate::source::trail::LATE_DELIVERY;
@@ -31,20 +32,19 @@ enum Values {
     Text,
     Numbers,
     Dates,
-    /// Text that is projected from dates, in this `strftime` format.
-    Formatted(String),
+    /// Text that is projected from dates.
+    Formatted(DateFormat),
 }
 
 impl PartitionKey {
     /// Describes a partition key by its type, and by the date format of its partition projection if it has one.
     fn of(column: &Column, metadata: &TableMetadata) -> PartitionKey {
-        let projection = |what: &str| metadata.parameters()?.get(&format!("projection.{}.{what}", column.name));
-        let format =
-            projection("format").map(|java| java.replace("yyyy", "%Y").replace("MM", "%m").replace("dd", "%d"));
+        let property = format!("projection.{}.format", column.name);
+        let format = metadata.parameters().and_then(|properties| properties.get(&property));
         let values = match column.r#type().unwrap_or("").to_lowercase().as_str() {
             "date" => Values::Dates,
             "int" | "integer" | "bigint" | "smallint" | "tinyint" => Values::Numbers,
-            _ => format.map_or(Values::Text, Values::Formatted),
+            _ => format.map_or(Values::Text, |format| Values::Formatted(DateFormat(format.clone()))),
         };
         PartitionKey { name: column.name.to_lowercase(), values }
     }
@@ -71,13 +71,7 @@ impl PartitionKey {
         let last = days[days.len() - 1];
         match &self.values {
             Values::Dates => format!("{name} BETWEEN DATE '{}' AND DATE '{}'", first.date(), last.date()),
-            Values::Formatted(format) if !format.starts_with("%Y") => self.among_days(days, &[format]),
-            // A format that starts with the year sorts as time does, so a range will do.
-            Values::Formatted(format) => {
-                let [first, last] =
-                    [(first, "00"), (last, "23")].map(|(day, hour)| literal(&day.format(format).replace("HH", hour)));
-                format!("{name} BETWEEN {first} AND {last}")
-            }
+            Values::Formatted(format) => format.condition(&name, days),
             Values::Numbers => self.among_days(days, &["%Y%m%d"]),
             Values::Text => self.among_days(days, &DATE_FORMATS),
         }
@@ -90,7 +84,9 @@ impl TableSchema {
         let key = |name: &str, values| PartitionKey { name: name.to_lowercase(), values };
         let keys = match &table.partitions {
             Some(names) => names.iter().map(|name| key(name, Values::Text)).collect(),
-            None => vec![key("timestamp", Values::Formatted(DATE_FORMATS[0].into())), key("account", Values::Text)],
+            None => {
+                vec![key("timestamp", Values::Formatted(DateFormat("yyyy/MM/dd".into()))), key("account", Values::Text)]
+            }
         };
         TableSchema { keys, missing_columns: Vec::new() }
     }
@@ -147,27 +143,5 @@ impl TableSchema {
         }
         let column = PartitionKey { name: "recipientaccountid".into(), values: Values::Text };
         Some(self.key(&ACCOUNT_KEYS).unwrap_or(&column).among(accounts.to_vec()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_projected_format_is_followed_whatever_its_order_and_step() {
-        let day = Window::starting("2026-03-30".parse().unwrap(), DAY);
-        let cases = [
-            ("%Y/%m", "BETWEEN '2026/03' AND '2026/04'"),
-            ("%Y/%m/%d/HH", "BETWEEN '2026/03/30/00' AND '2026/04/02/23'"),
-            ("%d-%m-%Y", "IN ('01-04-2026', '02-04-2026', '30-03-2026', '31-03-2026')"),
-        ];
-        for (format, condition) in cases {
-            let keys = vec![PartitionKey { name: "at".into(), values: Values::Formatted(format.into()) }];
-            assert_eq!(
-                TableSchema { keys, missing_columns: Vec::new() }.days(day),
-                Some(format!("\"at\" {condition}"))
-            );
-        }
     }
 }
