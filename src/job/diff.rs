@@ -15,12 +15,22 @@ use crate::traffic::{Scope, Traffic};
 /// With no `--since`, no more than this is compared on each side.
 const LONGEST_DEFAULT: i64 = 7 * DAY;
 
+fn is_fixed(comparison: &Comparison) -> bool {
+    comparison.operations.first().is_some_and(|main| main.verdict == Verdict::Fixed)
+}
+
 impl Analyzer<'_> {
     /// Judges whether the finding `id` is fixed by a change, which was made `at` this time if the user says so.
     pub fn diff_finding(&self, id: &str, alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
         let Some(at) = at else { return self.diff_finding_without_time(id, alert_state) };
         let finding = self.find_finding(id, &alert_state, Some(at))?;
-        self.compare(at, Some(&finding))
+        let mut comparison = self.compare(at, Some(&finding))?;
+        // An open entry was last seen by the last run, and may have gone on since.
+        let is_end_known = !alert_state.find(id).is_some_and(Tracked::is_open);
+        if is_end_known && at - finding.last_seen >= HOUR && is_fixed(&comparison) {
+            comparison.notes.push(diff_sentences::ended_before_change(id, finding.last_seen));
+        }
+        Ok(comparison)
     }
 
     /// Compares around when the finding stopped or, if it goes on, around when a run first saw it.
@@ -43,7 +53,7 @@ impl Analyzer<'_> {
         };
         let mut comparison = self.compare(moment, Some(&finding))?;
         comparison.notes.push(diff_sentences::assumed_time_of_change(id, moment, has_stopped));
-        if has_stopped && comparison.operations.first().is_some_and(|main| main.verdict == Verdict::Fixed) {
+        if has_stopped && is_fixed(&comparison) {
             comparison.notes.push(diff_sentences::MAY_COME_BACK.into());
         }
         Ok(comparison)

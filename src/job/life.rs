@@ -80,7 +80,8 @@ fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Track
     if finding.severity > announced_severity || is_faster {
         return Status::Worse;
     }
-    if Tracked::is_changed(&open, finding, subjects) { Status::Changed } else { Status::Ongoing }
+    let has_lost_its_mute = open.iter().any(|entry| entry.has_lost_its_mute(finding));
+    if has_lost_its_mute || Tracked::is_changed(&open, finding, subjects) { Status::Changed } else { Status::Ongoing }
 }
 
 /// Whether a finding began, or is still going, after its `resolved` entry was last seen.
@@ -155,6 +156,9 @@ impl AlertState {
             if it.finding.is_alerting() && it.finding.severity >= min_severity {
                 reconciler.track(it, subjects, &indexes);
             }
+            for at in indexes {
+                reconciler.entries[at].muted = not_alerting::muted(&it.finding);
+            }
         }
         reconciler.resolve(detected)?;
         Ok(reconciler.update)
@@ -217,7 +221,6 @@ impl Reconciler<'_> {
         self.matched.extend(ids);
         for &at in &indexes {
             let entry = &mut self.entries[at];
-            entry.muted = not_alerting::muted(finding);
             // It may have gone on since the last pass and be suppressed now that it is over. Its recovery starts there.
             if entry.is_open()
                 && let Some(ended) = finding.ended

@@ -61,6 +61,9 @@ pub struct Tracked {
     teams: Vec<String>,
     #[serde(default)]
     pub(super) muted: Option<String>,
+    /// The last mute's ceiling that it was announced to have passed.
+    #[serde(default)]
+    passed_ceiling: Option<f64>,
     #[serde(default)]
     redacted: bool,
     /// The id that it goes on under, if it was announced apart from the rest of its cause.
@@ -141,6 +144,7 @@ impl Tracked {
             fix: fix::of(finding),
             teams: finding.teams.clone(),
             muted: None,
+            passed_ceiling: finding.mute.as_ref().and_then(|mute| mute.exceeded),
             redacted: facts.is_redacted(),
             merged_into: None,
             former: Vec::new(),
@@ -177,6 +181,9 @@ impl Tracked {
         }
         self.history = earlier.history.clone();
         self.routed_at = earlier.routed_at;
+        if is_same_incident {
+            self.passed_ceiling = self.passed_ceiling.or(earlier.passed_ceiling);
+        }
     }
 
     /// A subject for each account that `earlier` has or had, and that this entry does not have.
@@ -203,6 +210,14 @@ impl Tracked {
         for (dim, values) in earlier.announced_values.iter().flatten() {
             self.announced_values.get_or_insert_default().entry(*dim).or_default().extend(values.iter().cloned());
         }
+    }
+
+    /// Whether it was muted at the last pass, and that mute has now lapsed. A ceiling counts only once, since a rate
+    /// may hover around it.
+    pub(super) fn has_lost_its_mute(&self, finding: &Finding) -> bool {
+        let Some(mute) = &finding.mute else { return false };
+        let is_newly_above_ceiling = mute.exceeded.is_some() && mute.exceeded != self.passed_ceiling;
+        self.muted.is_some() && (mute.expired || is_newly_above_ceiling)
     }
 
     /// Whether `finding` has an error or a culprit that none of `open` was announced with. A culprit that is only known

@@ -13,6 +13,11 @@ pub fn assumed_time_of_change(id: &str, moment: Time, is_last_seen: bool) -> Str
     format!("The change is taken to be at {}, when {id} was {when} seen; --at gives another time.", moment.readable())
 }
 
+pub fn ended_before_change(id: &str, last_seen: Time) -> String {
+    let last_seen = last_seen.readable();
+    format!("{id} was last seen at {last_seen}, before this change, so it may have ended by itself, and may come back.")
+}
+
 pub fn still_going(id: &str, last_seen: Time) -> String {
     let last_seen = last_seen.readable();
     format!(

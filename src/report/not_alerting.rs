@@ -2,9 +2,10 @@
 
 use super::labels;
 use super::summary::summary;
+use super::wording::configured_maximum;
 use crate::model::Finding;
 use crate::model::evidence::{FleetGrowth, SuppressionReason};
-use crate::words::{self, about, plural};
+use crate::words::{self, about, count, plural};
 
 pub fn suppression(finding: &Finding) -> Option<String> {
     Some(match finding.suppression.as_ref()? {
@@ -73,7 +74,13 @@ pub fn lapsed_mute(finding: &Finding) -> Option<String> {
     let mute = finding.mute.as_ref().filter(|mute| !mute.is_active())?;
     Some(match mute.exceeded {
         Some(ceiling) if !mute.expired => {
-            format!("It is above the {} calls an hour that its mute ({}) allows.", about(ceiling), mute.reason)
+            // The rate that passed the ceiling may be the average, where the finding shows the latest, or the reverse.
+            let rate = count(finding.worst_per_hour().ceil() as u64);
+            format!(
+                "It has reached {rate} calls an hour, and its mute ({}) allows {}.",
+                mute.reason,
+                configured_maximum(ceiling)
+            )
         }
         _ => format!("Its mute ({}) expired on {}.", mute.reason, mute.expires.date()),
     })

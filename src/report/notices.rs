@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::summary::summary;
 use super::wording::kind_label;
-use super::{escape, labels};
+use super::{escape, labels, not_alerting};
 use crate::model::findings::Announcement;
 use crate::model::{DAY, Finding, Kind, Notice, Time};
 use crate::words::{self, about};
@@ -35,7 +35,12 @@ impl LastKnownFinding<'_> {
 }
 
 pub fn raised(finding: &Finding) -> String {
-    summary(finding) + if finding.ongoing == Some(false) { " It is already over." } else { "" }
+    let mut sentences = vec![summary(finding)];
+    if finding.ongoing == Some(false) {
+        sentences.push("It is already over.".into());
+    }
+    sentences.extend(not_alerting::lapsed_mute(finding));
+    sentences.join(" ")
 }
 
 /// The summary of a notice that a finding has ended. `successor` is the id of the finding that its calls moved to.

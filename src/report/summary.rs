@@ -44,7 +44,7 @@ fn over_budget(budget: &BudgetUse) -> String {
         return format!("The budget \"{name}\" cannot be judged.");
     }
     let used = wording::budget_used(budget.used);
-    let max = wording::budget_max(budget.max);
+    let max = wording::configured_maximum(budget.max);
     format!("The budget \"{name}\" is exceeded: {used} {} against {max}.", wording::budget_unit(budget))
 }
 

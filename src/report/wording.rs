@@ -70,8 +70,8 @@ pub(super) fn budget_used(value: f64) -> String {
     format!("{}", hundredths / 100.0)
 }
 
-/// A budget's maximum, as the config gives it.
-pub(super) fn budget_max(value: f64) -> String {
+/// A budget's or a mute's maximum, as the config gives it.
+pub(super) fn configured_maximum(value: f64) -> String {
     if value.fract() == 0.0 { count(value as u64) } else { value.to_string() }
 }
 
@@ -217,7 +217,12 @@ pub fn normal(finding: &Finding) -> String {
         return waste_finding::needed(finding, waste);
     }
     if let Some(budget) = &figures.budget {
-        return format!("the budget \"{}\" allows {} {}", budget.name, budget_max(budget.max), budget_unit(budget));
+        return format!(
+            "the budget \"{}\" allows {} {}",
+            budget.name,
+            configured_maximum(budget.max),
+            budget_unit(budget)
+        );
     }
     if let Some(peers) = &finding.peers {
         return of_peers(finding, peers);
@@ -333,7 +338,7 @@ mod tests {
 
     #[test]
     fn a_budget_is_shown_as_given_and_its_use_above_it() {
-        assert_eq!([1.1, 0.005, 1500.0, 120.5].map(budget_max), ["1.1", "0.005", "1,500", "120.5"]);
+        assert_eq!([1.1, 0.005, 1500.0, 120.5].map(configured_maximum), ["1.1", "0.005", "1,500", "120.5"]);
         assert_eq!([1.1, 1.101, 0.006, 120.6].map(budget_used), ["1.1", "1.11", "0.01", "121"]);
     }
 }

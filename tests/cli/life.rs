@@ -169,6 +169,29 @@ fn a_muted_finding_is_told_once_its_mute_expires_or_its_ceiling_is_passed() {
     }
 }
 
+#[test]
+fn a_finding_that_was_muted_after_its_alert_is_told_once_more_when_the_mute_lapses() {
+    // The rate passes the ceiling, falls back under it, and passes it again.
+    let loops =
+        [("iam.GetUser", 9000.0, 200..999), ("iam.GetUser", 9000.0, 258..264), ("iam.GetUser", 9000.0, 306..999)];
+    let cases = [
+        ("expires = 2026-03-12", "Its mute (known) expired on 2026-03-12."),
+        ("expires = 2099-01-01\nmax_per_hour = 15000", "its mute (known) allows 15,000."),
+    ];
+    for (end, reason) in cases {
+        let scratch = Scratch::new();
+        let id = first_id(&scratch, &[216], |now| looping(now, &loops));
+        let mute = format!("[[mute]]\nwhere = ['caller=looper']\nreason = 'known'\n{end}");
+        scratch.write("apihog.toml", format!("[[source]]\nname = 'counts'\nurl = 'calls.csv'\n{mute}"));
+        let [while_muted, at_the_lapse, next_night, night_after] = [240, 264, 288, 312].map(|hour| {
+            scratch.write("calls.csv", looping(hour, &loops).rows()).run(&format!("run --now {}", at(hour * 3600))).out
+        });
+        assert!(at_the_lapse.starts_with(&format!("changed CRITICAL {id}")), "{at_the_lapse}");
+        assert!(at_the_lapse.trim_end().ends_with(reason), "{at_the_lapse}");
+        assert_eq!([while_muted, next_night, night_after], ["", "", ""], "{end}");
+    }
+}
+
 /// Runs at each of these hours, and gives the id of the first finding that is told.
 fn first_id(scratch: &Scratch, hours: &[i64], world: impl Fn(i64) -> World) -> String {
     scratch.write("apihog.toml", "[[source]]\nname = 'counts'\nurl = 'calls.csv'");
@@ -242,6 +265,15 @@ fn diff_finds_an_unannounced_finding_that_was_fixed_before_the_window() {
     let report = scratch.json(&format!("analyze --until {}", at(220 * 3600)));
     let id = sole(&report)["id"].as_str().unwrap();
     assert_eq!(scratch.json(&format!("diff --finding {id} --at {}", at(222 * 3600)))["verdict"], "fixed");
+}
+
+#[test]
+fn diff_gives_a_change_no_credit_for_a_loop_that_had_already_ended() {
+    let scratch = Scratch::new();
+    let id = first_id(&scratch, &[216, 264], |now| looping(now, &[("iam.GetUser", 9000.0, 200..222)]));
+    let notes = |hour: i64| scratch.json(&format!("diff --finding {id} --at {}", at(hour * 3600)))["notes"].to_string();
+    assert!(notes(228).contains("before this change, so it may have ended by itself"), "{}", notes(228));
+    assert!(!notes(222).contains("by itself"), "{}", notes(222));
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_report_says_why_a_mute_does_not_hold() {
     let scratch = healthy().add("looper/main", READ, 9000.0, AFTER).save();
     let mute = "[[mute]]\nwhere = ['caller=looper']\nreason = 'known'\nexpires = 2099-01-01\nmax_per_hour = 2000";
     scratch.write("apihog.toml", mute);
-    scratch.run("analyze calls.csv --since 48h").says("It is above the 2,000 calls an hour that its mute (known)");
+    scratch.run("analyze calls.csv --since 48h").says("calls an hour, and its mute (known) allows 2,000.");
 }
 
 #[test]
