@@ -223,7 +223,7 @@ impl Analysis<'_> {
     fn not_found(&self, name: &str, similar: &[String]) -> Result<String> {
         if let Some(command) = self.command_for_calls(name)? {
             return Ok(format!(
-                "`{name}` is no finding or caller, but there are calls with that id or resource. See them with: {command}"
+                "`{name}` is not a finding or a caller, but there are calls with that id or resource. See them with: {command}"
             ));
         }
         let list =
@@ -231,7 +231,7 @@ impl Analysis<'_> {
         let findings = list(&Vec::from_iter(self.detected.iter().map(|it| it.finding.id.clone())));
         let callers = if similar.is_empty() { list(&self.names(Dim::Caller)) } else { list(similar) };
         let window = self.dataset.scope.window;
-        Ok(format!("`{name}` is no finding or caller in {window}. Findings: {findings}. Callers: {callers}"))
+        Ok(format!("there is no finding or caller `{name}` in {window}. Findings: {findings}. Callers: {callers}"))
     }
 
     /// The `calls` command that lists the calls of `name`, if that is an event id or a resource.

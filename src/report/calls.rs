@@ -13,11 +13,11 @@ pub const ONLY_COUNTS: &str =
 const NO_CALLS: &str = "No stored call matches.";
 
 pub fn no_such_event(id: &str, window: Window) -> String {
-    format!("`{id}` is no file or finding, and no call that is stored from {window} has it as its event id")
+    format!("`{id}` matches no file, finding or event id in {window}")
 }
 
 pub fn no_such_finding(id: &str, window: Window) -> String {
-    format!("`{id}` is no finding in {window}, and no run on this store has announced it")
+    format!("there is no finding `{id}` in {window}, and no run on this store has announced it")
 }
 
 pub fn not_read_again(records: usize) -> String {

@@ -102,7 +102,7 @@ fn caveats(bill: &Bill, is_period_assumed: bool) -> Vec<String> {
     if let Some(first) = bill.new_accounts.first() {
         let accounts = plural(bill.new_accounts.len() as u64, "account");
         notes.push(format!(
-            "The change includes {accounts} whose data begins after the period before does, such as {first}."
+            "The change includes {accounts} with data for only part of the period before, such as {first}."
         ));
     }
     if is_period_assumed {

@@ -30,7 +30,7 @@ pub fn note_on_times(is_coarse: bool, is_assumed: bool) -> Option<String> {
 /// A warning for when the run after took longer for each call of `per`, by more than the allowed growth.
 pub fn note_on_pace(per: &str) -> String {
     format!(
-        "The run after took longer for each {per}, so whatever polls on a timer has grown by that alone. Compare those without --per."
+        "The second run took longer for each {per}, which inflates the calls of anything that polls on a timer. Compare those without --per."
     )
 }
 
@@ -101,7 +101,7 @@ pub fn summary(runs: &Runs) -> String {
     }
     match rows.iter().find(|row| row.shift.status == Movement::Unclear) {
         Some(unclear) => format!(
-            "Nothing clearly grew by more than {allowed}. {} went {}, but in bursts, which these runs are too short to tell from chance.",
+            "Nothing clearly grew by more than {allowed}. {} went {}, but its calls come in bursts, and these runs are too short to be sure.",
             unclear.name(),
             figures(runs, unclear.shift)
         ),

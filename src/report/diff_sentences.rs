@@ -5,12 +5,12 @@ use crate::model::{DAY, Time, Window};
 use crate::words::{self, about};
 
 pub const MAY_COME_BACK: &str = "If nobody changed anything, it has only stopped, and may come back.";
-pub const COUNTS_SPAN_CHANGE: &str = "Counts that span the moment of the change are on neither side.";
+pub const COUNTS_SPAN_CHANGE: &str = "Counts that span the change are left out of both before and after.";
 
 /// Says which time was used, as `--at` was not given.
 pub fn assumed_time_of_change(id: &str, moment: Time, is_last_seen: bool) -> String {
-    let when = if is_last_seen { "last" } else { "first" };
-    format!("The change is taken to be at {}, when {id} was {when} seen; --at gives another time.", moment.readable())
+    let when = if is_last_seen { "last seen" } else { "first reported" };
+    format!("This compares before and after {}, when {id} was {when}. --at sets another time.", moment.readable())
 }
 
 pub fn ended_before_change(id: &str, last_seen: Time) -> String {
@@ -27,13 +27,12 @@ pub fn still_going(id: &str, last_seen: Time) -> String {
 
 pub fn no_such_finding(id: &str, window: Window, has_time_of_change: bool) -> String {
     let hint = if has_time_of_change { "" } else { "; if it has been fixed, give the time of the fix with --at" };
-    format!("`{id}` is no finding in {window}, and no run on this store has announced it{hint}")
+    format!("there is no finding `{id}` in {window}, and no run on this store has announced it{hint}")
 }
 
 /// A warning for a change that the time of day could have made.
 pub fn time_of_day(comparison: &Comparison) -> Option<String> {
-    const WARNING: &str =
-        "No earlier day was like enough to compare the same hours, so the time of day may be part of this change.";
+    const WARNING: &str = "Before and after cover different hours, so the time of day may be part of this change.";
     let first = comparison.operations.first()?;
     let has_rate_changed =
         !matches!(first.verdict, Verdict::Unchanged | Verdict::TooEarly) && first.seconds_per_call.is_none();

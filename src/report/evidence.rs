@@ -107,7 +107,7 @@ fn others_involved(finding: &Finding) -> Vec<String> {
         lines.push(format!("The same process also calls as {same_process}, which rose at the same time."));
     }
     if let Some(reacting) = callers(Correlation::Effect) {
-        lines.push(format!("Reacting to it, and not to blame: {reacting}."));
+        lines.push(format!("These only react to it, and are not to blame: {reacting}."));
     }
     lines
 }
@@ -170,7 +170,7 @@ pub fn remaining(finding: &Finding) -> Vec<String> {
         lines.push(format!("It has been active for {own}; its peers last a median of {peers}."));
     }
     if let Some(episode) = figures.earlier_episode {
-        lines.push(format!("It is a relapse: the same happened from {episode}."));
+        lines.push(format!("The same happened before, from {episode}."));
     }
     if finding.kind == Kind::Silence {
         lines.push("Other callers in the same region went on, so this is not a gap in the logs.".into());

@@ -76,7 +76,7 @@ fn heading(it: &Explanation) -> String {
 fn fields(it: &Explanation) -> LabelledLines {
     let mut fields = LabelledLines { next_command: it.drill_down.clone(), ..LabelledLines::default() };
     fields.add_each("verdict", verdicts(it));
-    fields.add("announced", notices::history(&it.history));
+    fields.add("alerts", notices::history(&it.history));
     fields.add("calls", calls(it));
     fields.add("growth", growth(&it.growth));
     fields.add("cadence", cadence(it));
@@ -172,16 +172,18 @@ fn as_part(finding: &Finding, caller: &str) -> String {
 fn why_not_flagged(margin: Option<&Margin>) -> String {
     let reason = match margin {
         Some(Margin { operation, highest, threshold, has_history }) if highest < threshold => {
-            let past = if *has_history { "its past" } else { "the first half of this time" };
+            let past = if *has_history { "its history" } else { "the first half of this time" };
             format!(
-                "Not flagged for growth: against {past}, an alarm needs {} {operation} calls an hour, and it stayed under that.",
+                "Not flagged for growth: it stayed under {} {operation} calls an hour, the threshold that {past} sets.",
                 about(*threshold)
             )
         }
         Some(_) => "Not flagged: it had no lasting rise over its own past, and does not stand out from peers.".into(),
-        None => "Not flagged: it has too little past to show growth, and does not stand out from other callers.".into(),
+        None => {
+            "Not flagged: it has too little history to show growth, and does not stand out from other callers.".into()
+        }
     };
-    reason + " Its calls may still be avoidable: `apihog waste` tells."
+    reason + " Its calls may still be avoidable: run `apihog waste`."
 }
 
 fn not_known(it: &Explanation) -> Vec<&'static str> {

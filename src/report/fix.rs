@@ -41,7 +41,7 @@ fn undo(finding: &Finding) -> Option<String> {
         return None;
     }
     let release = finding.release.as_ref().filter(|release| release.times.is_some());
-    let go_back = release.map(|it| format!("Go back to {}, until {} is mended.", it.previous, it.agent));
+    let go_back = release.map(|it| format!("Go back to {}, until {} is fixed.", it.previous, it.agent));
     let Some(trigger) = &finding.trigger else { return go_back };
     if trigger.link == TriggerLink::Deploy && go_back.is_some() {
         return go_back;
@@ -89,7 +89,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
         _ if is_outage => {
             "Best guess: check the status of the service itself, since several callers began to fail together."
         }
-        (Kind::Fleet, _) => "Cap the number of its members, or let them share one answer in place of each asking.",
+        (Kind::Fleet, _) => "Cap the number of its members, or have them share a cache.",
         (Kind::Throttling, _) if finding.who().is_some() => {
             "Spread its calls out, so that they stay under the rate limit, or ask for a higher limit."
         }
@@ -97,7 +97,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
             "Best guess: check whether the rate limit was lowered, or is used by calls that these logs leave out."
         }
         (Kind::Budget, _) => {
-            "Find what grew with `apihog top` and the budget's filter or, if it is meant, raise the budget."
+            "Find what grew with `apihog top` and the budget's filter or, if that is intended, raise the budget."
         }
         (Kind::Limit, _) => {
             "Ask for a higher limit, or cut the calls of its largest user; `apihog waste` shows which are avoidable."
@@ -113,7 +113,7 @@ fn step_for_kind(finding: &Finding) -> Option<String> {
 fn step_for_stuck_namespace(finding: &Finding) -> String {
     let namespace = finding.culprit.get(&Dim::Namespace).map_or("it", String::as_str);
     format!(
-        "Find the finalizer that the status.conditions of {namespace} name, and bring back its controller or remove it."
+        "See which finalizer blocks {namespace} in its status.conditions, then restore that controller or remove the finalizer."
     )
 }
 
@@ -159,9 +159,9 @@ fn guesses(finding: &Finding) -> Vec<String> {
     let second = if !figures.has_events && !figures.has_errors {
         "Export errorcode too, or analyze its events, to see whether the calls fail and what they ask for."
     } else if finding.provider == Provider::Kubernetes.name() {
-        "If the calls are meant, read from an informer's cache, or lower its client's rate."
+        "If the calls are intended, read from an informer's cache, or lower its client's rate."
     } else {
-        "If the calls are meant, cache their answers or slow them down."
+        "If the calls are intended, cache their answers or slow them down."
     };
     vec![first, second.into()]
 }

@@ -83,8 +83,8 @@ pub fn not_known(buckets: &[Bucket], accounts: &[&Coverage]) -> Vec<String> {
         notes.push("An export has no error codes, so throttling cannot be seen.");
     }
     notes.push(
-        "Only calls that are logged count. A service that has no rate limit on record shows only once it throttles, and \
-         Kubernetes never does.",
+        "Only calls that are logged count. A service with no known rate limit is listed only once it throttles. \
+         Kubernetes is never listed.",
     );
     notes.into_iter().map(String::from).collect()
 }

@@ -56,7 +56,8 @@ pub fn summary(bucket: &Bucket) -> String {
     let mut summary = current_use(bucket);
     if let Some(used) = bucket.used_if_unfiltered {
         let used = share_of_limit(used);
-        summary += &format!(" That is {used} if its calls have no filter, which this input does not say.");
+        summary +=
+            &format!(" It would be {used} if its calls have no filter; this input does not show whether they do.");
     }
     if bucket.throttled == 0
         && let Some(Highest { time, used }) = bucket.earlier_high()

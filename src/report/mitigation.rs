@@ -35,9 +35,9 @@ pub fn of(finding: &Finding) -> Option<Mitigation> {
         Provider::Aws => deny(finding, credential)?,
         Provider::Kubernetes => deprioritise(credential),
         Provider::Azure | Provider::Gcp => Mitigation {
-            action: format!("Take from {principal} the role that allows {}.", finding.operation),
+            action: format!("Remove the role that allows {} from {principal}.", finding.operation),
             document: None,
-            breaks: format!("All else that this role allows it will fail too.{}", other_callers_hit(credential)),
+            breaks: format!("Its other calls that need this role will fail too.{}", other_callers_hit(credential)),
         },
     })
 }
@@ -126,7 +126,7 @@ fn other_callers_hit(Credential { shared_with, .. }: &Credential) -> String {
     if shared_with.is_empty() {
         return String::new();
     }
-    format!(" The same goes for {}, which use the same credential.", some_of(shared_with, CALLERS_NAMED))
+    format!(" It also affects {}, as the credential is shared.", some_of(shared_with, CALLERS_NAMED))
 }
 
 fn one_line(document: Value) -> String {

@@ -14,11 +14,13 @@ pub fn suppression(finding: &Finding) -> Option<String> {
             format!("It runs on a schedule: a similar run begins at this time each {period}.")
         }
         SuppressionReason::Habit { earlier_runs } => {
-            format!("It is a habit: there were {earlier_runs} earlier runs of about this size.")
+            format!("It has happened before: there were {earlier_runs} earlier runs of about this size.")
         }
         SuppressionReason::Move { caller, account } => {
             let account = labels::account_in(&finding.directory, account);
-            format!("It is a move: in {account}, {caller} changed the opposite way by as much, at the same time.")
+            format!(
+                "The calls seem to have moved: {caller} in {account} changed by as much, the other way, at the same time."
+            )
         }
         SuppressionReason::ScaleOut { members_before, members } => {
             format!("It is a scale-out: {}", fleet_growth(FleetGrowth { before: *members_before, now: *members }))
@@ -28,10 +30,10 @@ pub fn suppression(finding: &Finding) -> Option<String> {
             "These calls appeared when the trail was changed, so they may only be newly logged.".into()
         }
         SuppressionReason::OldNews { hours } => {
-            format!("It is old news: it has been like this for {}, so it is probably meant.", words::hours(*hours))
+            format!("It has been like this for {}, so it is probably intended.", words::hours(*hours))
         }
         SuppressionReason::BusyDay { times: Some(times) } => {
-            format!("It is a busy time: the account's typical caller is at {} times its own busy hours.", about(*times))
+            format!("The whole account is busy: a typical caller is at {} times its usual peak.", about(*times))
         }
         SuppressionReason::BusyDay { times: None } => {
             "Most callers began together, as they do where logs begin.".into()
@@ -53,9 +55,9 @@ pub fn suppression(finding: &Finding) -> Option<String> {
             "Its members are short-lived, so there may just be none at present.".into()
         }
         SuppressionReason::Burst => "It was a burst: it is over, and was not seen to hurt anyone.".into(),
-        SuppressionReason::TooEarly => "It is too early to tell from a burst.".into(),
+        SuppressionReason::TooEarly => "It may be only a short burst; it is too early to tell.".into(),
         SuppressionReason::Small => "It is too small to matter.".into(),
-        SuppressionReason::Unjudged => "There is no call to divide by.".into(),
+        SuppressionReason::Unjudged => "There were no calls of the budget's `per` operation.".into(),
     })
 }
 

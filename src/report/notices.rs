@@ -47,19 +47,20 @@ pub fn raised(finding: &Finding) -> String {
 pub fn resolved(it: &LastKnownFinding, successor: Option<&str>) -> String {
     let what = it.what();
     if it.kind == Kind::Waste {
-        return format!("{what} is over: the avoidable calls are gone.");
+        return format!("{what} is over: nearly all of the waste is gone.");
     }
     if it.kind.is_level() {
-        return format!("{what} is over.");
+        return format!("{} is no longer {}.", it.operation, kind_label(it.kind));
+    }
+    if it.kind == Kind::Silence {
+        let who = it.who.unwrap_or(it.operation);
+        return format!("{who} is calling again. It was last seen silent at {}.", it.last_seen.readable());
     }
     let state = match successor {
         Some(id) => format!("has stopped, but is not fixed: the calls moved to finding {id}"),
         None => "is over".into(),
     };
-    let rate = match it.latest_per_hour {
-        Some(rate) if it.kind != Kind::Silence => format!(", at about {} calls an hour", about(rate)),
-        _ => String::new(),
-    };
+    let rate = it.latest_per_hour.map(|rate| format!(", at about {} calls an hour", about(rate))).unwrap_or_default();
     format!("{what} {state}. It was last seen {}{rate}.", it.last_seen.readable())
 }
 
@@ -69,7 +70,7 @@ pub fn partly_resolved(it: &LastKnownFinding) -> String {
 
 pub fn route_gone(route: &str) -> String {
     format!(
-        "The route \"{route}\" is no longer in the config, so it will not hear the rest of what it was told of. Close its incidents by hand."
+        "The route \"{route}\" is no longer in the config, so it gets no updates on its open findings. Close its incidents by hand."
     )
 }
 
@@ -142,7 +143,7 @@ pub fn lacks_key(route: &str, variable: &str) -> String {
     format!("the route \"{route}\" needs a `routing_key_env`, since {variable} holds a URL and not an integration key")
 }
 
-pub const TEST: &str = "This message only tries the route. Nothing is wrong.";
+pub const TEST: &str = "This is a test message. Nothing is wrong.";
 
 /// `route` is `None` for `[notify]`.
 fn receiver(route: Option<&str>) -> String {
@@ -158,7 +159,7 @@ pub fn dropped(route: Option<&str>, notices: &[Notice], why: &dyn Display) -> St
     let changes: Vec<String> = notices.iter().map(|it| format!("\"{} {}\"", it.status.label(), it.id)).collect();
     let receiver = receiver(route);
     let changes = words::some_of(&changes, DROPPED_NAMED);
-    format!("{receiver} took other changes but refused {changes} as malformed, so it will never hear that: {why}")
+    format!("{receiver} took other changes, but refused {changes} as malformed, which will not be sent again: {why}")
 }
 
 pub fn as_last_seen(last_seen: Time) -> String {
@@ -167,7 +168,7 @@ pub fn as_last_seen(last_seen: Time) -> String {
 
 pub const NO_LONGER_IN_CALLS: &str =
     "The stored calls no longer show this finding, so this is what the runs recorded of it.";
-pub const NEVER_RUN: &str = "No run has followed findings in this store, so these are what a first one would announce.";
+pub const NEVER_RUN: &str = "`apihog run` has never run on this store. These are the findings that it would report.";
 
 /// A warning for the digest if no pass has succeeded for two days. The default `Time` means that none ever has.
 pub fn no_recent_pass(last_good_pass: Time, now: Time) -> Option<String> {
@@ -177,5 +178,5 @@ pub fn no_recent_pass(last_good_pass: Time, now: Time) -> Option<String> {
     }
     let since =
         if last_good_pass == Time::default() { "yet".into() } else { format!("since {}", last_good_pass.readable()) };
-    Some(format!("No run has ended without trouble {since}, so findings may be missing."))
+    Some(format!("No run has finished without errors {since}, so findings may be missing."))
 }

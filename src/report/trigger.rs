@@ -96,7 +96,7 @@ fn why_no_trigger(finding: &Finding, why: NoTrigger) -> String {
             "Only some calls were fetched. Run it again without --where to look for a change.".into()
         }
         NoTrigger::OldFormat => {
-            "An earlier release stored that hour. Ingest its logs again to look for a change.".into()
+            "An older version of apihog stored that hour. Ingest its logs again to look for a change.".into()
         }
     }
 }

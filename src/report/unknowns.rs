@@ -18,6 +18,9 @@ pub fn not_known(finding: &Finding) -> Vec<String> {
     if !finding.victims.is_empty() && finding.kind != Kind::Throttling {
         unknowns.push("Whether it causes the throttling: that is likely, not proven.");
     }
+    if !finding.victims.is_empty() {
+        unknowns.push("Everyone who is hurt: a caller with only a few throttled calls is not listed.");
+    }
     let of_its_kind = unknown_of_its_kind(finding);
     unknowns.extend(of_its_kind.as_deref());
     if figures.peak.is_some() && !figures.has_events {
@@ -35,7 +38,7 @@ fn unknown_onset(finding: &Finding) -> Option<String> {
         return Some("When it began and whether it is still going: the export has no times. Grouping the query by hour would tell.".into());
     }
     let length = words::hours(finding.figures.hours);
-    Some(format!("When it began: it was already under way at the start of the {length} that show it."))
+    Some(format!("When it began: it has gone on for at least {length}, which is as far back as the data shows it."))
 }
 
 /// What the logs can never tell about this kind of finding, if anything.

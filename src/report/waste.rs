@@ -180,7 +180,8 @@ pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>
         document.heading(format!("{number}. {}: {}, {suspected}{pattern}", row.caller, row.operation));
         let mut fields = fields(report, row);
         if number > limit {
-            fields.add("note", "It is listed out of turn because it takes so much of the server's time.".to_owned());
+            fields
+                .add("note", "It is shown despite --limit, because it takes so much of the server's time.".to_owned());
         }
         fields.add("total", running_total.map(|calls| removed_so_far(report, number, calls)));
         document.fields(fields);

@@ -166,7 +166,7 @@ pub fn steps_for_error(cause: ErrorCause) -> [&'static str; 2] {
         ErrorCause::Missing => ["Restore what it asks for, or stop asking.", "Back off when a thing is not found."],
         ErrorCause::Exists => ["Look in a cache before creating it.", "Do not retry when it already exists."],
         ErrorCause::Invalid => {
-            ["Correct what the error's message names.", "Back off when it fails, as a retry cannot succeed."]
+            ["Fix the problem that the error message names.", "Back off when it fails, as a retry cannot succeed."]
         }
         ErrorCause::Conflict => ["Read the latest version before writing again.", "Back off between tries."],
     }
@@ -205,7 +205,11 @@ pub fn saving(row: &WasteRow) -> String {
     if let (Some(seconds), Some(share)) = (row.seconds, row.share_of_server_time)
         && share >= SHARE_WORTH_SAYING
     {
-        parts.push(format!("{} of the API server's busy time ({})", percent(share), words::seconds(seconds)));
+        parts.push(format!(
+            "{} of the time that the API server spends on requests ({})",
+            percent(share),
+            words::seconds(seconds)
+        ));
     }
     if let Some(limit) = row.rate_limit.filter(|limit| limit.share >= SHARE_WORTH_SAYING) {
         let share = percent(limit.share);

@@ -32,7 +32,9 @@ fn describe_impact(finding: &Finding, impact: WasteImpact) -> String {
         WasteImpact::Throttling { share, .. } => {
             format!("{} of the load on a rate limit that was exceeded{place}", percent(share))
         }
-        WasteImpact::ServerTime { share, .. } => format!("{} of the API server's busy time{place}", percent(share)),
+        WasteImpact::ServerTime { share, .. } => {
+            format!("{} of the time that the API server spends on requests{place}", percent(share))
+        }
         WasteImpact::Cost => {
             let rows = finding.waste.iter().flat_map(|waste| &waste.rows);
             format!("worth {} a month", dollars(rows.filter_map(|row| row.usd_per_month).sum()))

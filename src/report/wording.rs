@@ -232,7 +232,9 @@ pub fn normal(finding: &Finding) -> String {
         (Kind::Throttling, _, past) => earlier_share(past.as_ref(), "were throttled"),
         (_, DetectionRule::StuckNamespace, _) => "a namespace is emptied a few times, and is then gone".into(),
         (_, _, Some(past)) => of_own_past(finding, past),
-        (_, DetectionRule::Fight, None) => "one object has one writer, which rests once the object is right".into(),
+        (_, DetectionRule::Fight, None) => {
+            "an object normally has one writer, which stops once it is up to date".into()
+        }
         (_, DetectionRule::Lease, None) => "a leader renews its lease every few seconds".into(),
         (_, _, None) => of_everyone_else(finding),
     }
@@ -302,7 +304,11 @@ fn of_own_past(finding: &Finding, past: &Past) -> String {
 /// When the finding counts as fixed. It must agree with `detect::recovery`, which `diff` and the nightly run use.
 pub fn fixed_when(finding: &Finding) -> String {
     let operation = &finding.operation;
+    let has_daily_cycle = finding.figures.past.as_ref().is_some_and(|past| past.by_hour_of_day);
     let usual = match usual_rate(finding) {
+        Some(rate) if rate > 0.0 && has_daily_cycle => {
+            format!("about {} an hour, allowing for the time of day", about(rate))
+        }
         Some(rate) if rate > 0.0 => format!("about {} an hour", about(rate)),
         _ => "next to none".into(),
     };
@@ -310,9 +316,9 @@ pub fn fixed_when(finding: &Finding) -> String {
         Kind::Budget => "the calls are within the budget again".into(),
         Kind::Limit => "the limit is raised, or the calls are fewer and no longer grow towards it".into(),
         Kind::Waste if waste_finding::is_server_time(finding) => {
-            "nine tenths of the avoidable calls are gone, or of the server time that they take".into()
+            "the avoidable calls, or the server time that they take, are down by 90%".into()
         }
-        Kind::Waste => "nine tenths of the avoidable calls are gone".into(),
+        Kind::Waste => "the avoidable calls are down by 90%".into(),
         Kind::Silence => format!("its calls are back to {usual}, or it is known to be retired"),
         Kind::Errors => format!("its {operation} failures are back to {usual}"),
         Kind::Throttling => format!("throttled {operation} calls are back to {usual}"),
@@ -325,7 +331,7 @@ pub fn fixed_when(finding: &Finding) -> String {
                 (Some(_), None) => format!("back to {usual}"),
                 (Some(_), Some(_)) => "back to what they were before it began".into(),
                 (None, Some(_)) => "down to what its peers make".into(),
-                (None, None) => "down by nine tenths".into(),
+                (None, None) => "down by 90%".into(),
             };
             format!("its {operation} calls are {target}, with no other caller taking them over")
         }

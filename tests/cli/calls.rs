@@ -42,8 +42,8 @@ fn a_finding_and_an_event_id_pick_their_calls() {
         let trigger = scratch.json(&format!("calls {} {inputs}", found["trigger"]["id"].as_str().unwrap()));
         assert_eq!(column(&trigger, "operation"), ["secretsmanager.DeleteSecret"]);
     }
-    scratch.run("calls abc123").exits(2).says("`abc123` is no finding");
-    scratch.run("calls missing.json").exits(2).says("`missing.json` is no file or finding");
+    scratch.run("calls abc123").exits(2).says("there is no finding `abc123`");
+    scratch.run("calls missing.json").exits(2).says("`missing.json` matches no file, finding or event id");
 }
 
 #[test]

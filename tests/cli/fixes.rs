@@ -26,7 +26,7 @@ fn the_fix_rests_on_the_trigger_and_the_error_and_says_when_it_is_a_guess() {
             finding(reads_table("Boto3/1.34"), [deploy]),
             "Best guess: roll resize back to what it ran before 2026-03-01 03:17Z. Cache the answer",
         ),
-        (sole(&bad_release().analyze()).clone(), "Go back to balancer/2.8.1, until balancer/2.9.0 is mended."),
+        (sole(&bad_release().analyze()).clone(), "Go back to balancer/2.8.1, until balancer/2.9.0 is fixed."),
     ];
     for (found, fix) in cases {
         assert!(found["fix"].as_str().unwrap().starts_with(fix), "{}", found["fix"]);

@@ -288,6 +288,6 @@ fn counts_tell_of_an_earlier_high_and_of_the_limit_for_unfiltered_calls() {
         "hour,eventsource,eventname,username,count\n".to_owned() + &(0..48).map(row).collect::<String>(),
     );
     let told =
-        scratch.run("limits a.csv").says("is at 10% of its limit").says("That is 20% if its calls have no filter");
+        scratch.run("limits a.csv").says("is at 10% of its limit").says("It would be 20% if its calls have no filter");
     told.says("It reached 95% for 1 h from 2026-03-01 03:00Z.");
 }

@@ -150,7 +150,7 @@ fn an_announced_id_works_long_after_its_finding_has_left_the_window() {
 fn a_digest_of_a_store_that_no_run_has_seen_does_not_say_that_all_is_well() {
     let scratch = crate::world::healthy().add("looper/main", READ, 20_000.0, AFTER).save();
     scratch.run("ingest calls.csv").exits(0);
-    scratch.run("findings").says("1 new, 0 open from before").says("No run has followed findings");
+    scratch.run("findings").says("1 new, 0 open from before").says("has never run on this store");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn each_suppression_has_a_name_and_explain_gives_it() {
         assert_eq!(explained["part_of"][0]["excuse"]["name"], suppression, "{explained:#}");
         assert!(explained["verdicts"][0].as_str().unwrap().starts_with("Not flagged: "));
     }
-    healthy().save().run("explain signer calls.csv --since 48h").says("against its past, an alarm needs");
+    healthy().save().run("explain signer calls.csv --since 48h").says("Not flagged for growth: it stayed under");
 }
 
 #[test]

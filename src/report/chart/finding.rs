@@ -199,8 +199,7 @@ fn night_by_night(canvas: &mut Canvas, finding: &Finding) {
         figure: about(night.per_hour),
     };
     let which = if shown.len() < nights.len() { format!("the last {} of ", shown.len()) } else { String::new() };
-    canvas
-        .heading(&format!("Night by night: its latest calls an hour, in {which}the {} runs that saw it", nights.len()));
+    canvas.heading(&format!("Its calls an hour at {which}the {} runs that saw it", nights.len()));
     bars::draw(canvas, &shown.iter().map(bar).collect::<Vec<_>>());
 }
 

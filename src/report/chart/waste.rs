@@ -93,7 +93,7 @@ fn server_time(canvas: &mut Canvas, rows: &[WasteRow], label: fn(&WasteRow) -> S
         parts: vec![(share, CULPRIT), (1.0 - share, NEUTRAL)],
         figure: percent(share),
     };
-    canvas.heading("Share of the API server's busy time that avoidable calls take");
+    canvas.heading("Avoidable calls' share of the time that the API server spends on requests");
     bars::draw(canvas, &shares.iter().take(OPERATIONS_SHOWN).map(bar).collect::<Vec<_>>());
 }
 

@@ -118,7 +118,7 @@ function filterNotes() {
     ...(isEmpty ? [] : widerCallsNotes()),
     longer.length > 0 && ["For longer names too, type ", separated(longer, " or "), "."],
     (isEmpty || isOnMembers) && unnamedMembersNote(),
-    hidden > 0 && `Rules hide ${plural(hidden, "call")}, which only a filter on accounts or outcomes can pick.`,
+    hidden > 0 && `Rules hide ${plural(hidden, "call")}, which match only filters on accounts or outcomes.`,
     isEmpty && ["Type a name, part of one, or ", code("dimension=glob"), ` with one of ${DIMENSIONS.join(", ")}.`],
     isEmpty && "A resource or an IP address is found only if a finding names it.",
   ];
