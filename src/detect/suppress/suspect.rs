@@ -3,13 +3,14 @@
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
 use crate::detect::params;
-use crate::model::HOUR;
+use crate::model::{Dim, HOUR, Sym};
 use crate::series::{Episode, Series};
 use crate::traffic::DataPoint;
 
 /// A candidate, with the data points and series that its episode is in.
 pub struct Suspect<'a> {
     pub context: &'a RuleContext<'a>,
+    /// Empty for a culprit of throttling whose own calls were all throttled.
     pub points: &'a [&'a DataPoint],
     pub series: &'a Series,
     pub candidate: &'a Candidate,
@@ -66,7 +67,12 @@ impl<'a> Suspect<'a> {
         episode.level >= params::CRITICAL_PER_HOUR && has_known_peak && self.dwarfs_peak() && !could_be_job
     }
 
+    /// `None` for throttling with no single culprit.
+    pub(super) fn caller(&self) -> Option<Sym> {
+        self.candidate.slice.value_of(Dim::Caller)
+    }
+
     pub(super) fn whole_caller(&self) -> &[DataPoint] {
-        self.context.traffic.of_caller(self.points[0].caller)
+        self.caller().map_or(&[], |caller| self.context.traffic.of_caller(caller))
     }
 }

@@ -1,7 +1,8 @@
-//! Tables of named cases for each rule, suppression and pass. All traffic is synthetic.
+//! Tables of named cases for each rule, suppression and pass, and random traffic. All traffic is synthetic.
 
 mod manual;
 mod passes;
+mod random;
 mod rules;
 mod suppressions;
 mod verdicts;

@@ -112,6 +112,11 @@ fn harm() {
             victim().add("victim", READ, 200.0, AFTER),
             &["warning harm victim"],
         ),
+        (
+            "a newcomer never gets a call through",
+            World::new().add("new", THROTTLED, 3000.0, AFTER),
+            &["critical harm new"],
+        ),
     ]);
 }
 

@@ -79,7 +79,7 @@ impl World {
         ["a", "b", "c"].into_iter().fold(World::empty(END), steady).with_events()
     }
 
-    fn empty(hours: f64) -> World {
+    pub fn empty(hours: f64) -> World {
         let end = at(hours);
         World { facts: Facts::default(), streams: Vec::new(), end, by_minute_from: end, has_events: false }
     }
