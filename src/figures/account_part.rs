@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::detect::Candidate;
 use crate::detect::onset::dividing_rate;
-use crate::model::{Correlation, Dim, HOUR, Kind, MINUTE, Sym, Time, Window, ratio};
+use crate::model::{Correlation, Dim, HOUR, Kind, MINUTE, Set, Sym, Time, Window, ratio};
 use crate::series::params::FINEST_SCALE;
 use crate::series::{Baseline, Series, Span, overlap};
 use crate::traffic::{DataPoint, Traffic};
@@ -64,6 +64,12 @@ fn any_agent_points_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t
     points
 }
 
+/// Two culprits can be one caller, as when two rules found its calls.
+fn each_once<'t>(points: impl Iterator<Item = &'t DataPoint>) -> Vec<&'t DataPoint> {
+    let mut seen = Set::default();
+    points.filter(|point| seen.insert(std::ptr::from_ref(*point))).collect()
+}
+
 impl<'a> AccountPart<'a> {
     /// Splits a cause by account, with the lead's account first. The culprits are the candidates that call the lead's
     /// main operation at the same time as it, or that fight with it.
@@ -92,8 +98,8 @@ impl<'a> AccountPart<'a> {
         operations.dedup();
         let total = traffic.totals(&operations).attempts;
         AccountPart {
-            points: culprits.iter().flat_map(|it| it.main_points(traffic)).collect(),
-            any_agent_points: culprits.iter().flat_map(|it| any_agent_points_of(traffic, it)).collect(),
+            points: each_once(culprits.iter().flat_map(|it| it.main_points(traffic))),
+            any_agent_points: each_once(culprits.iter().flat_map(|it| any_agent_points_of(traffic, it))),
             total,
             operations,
             onset: culprits.iter().map(|it| onset(traffic, it)).min().unwrap_or_default(),

@@ -11,12 +11,14 @@ use crate::model::{Correlation, Dim, Kind, Sym};
 #[derive(PartialEq, Eq, Hash)]
 struct Symptom {
     operation: Sym,
-    is_excess: bool,
+    /// `None` for too many calls, whichever kind they were found as.
+    kind: Option<Kind>,
 }
 
 /// What a candidate must share with others to be alike. `None` for one bad member, which is a fault of its own.
 fn symptom(candidate: &Candidate) -> Option<Symptom> {
-    let symptom = Symptom { operation: candidate.slice.operation(), is_excess: candidate.kind.is_excess() };
+    let kind = if candidate.kind.is_excess() { None } else { Some(candidate.kind) };
+    let symptom = Symptom { operation: candidate.slice.operation(), kind };
     (!candidate.slice.is_member()).then_some(symptom)
 }
 

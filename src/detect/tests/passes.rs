@@ -127,9 +127,12 @@ fn one_caller_in_many_accounts() {
             LATER,
         )
     };
+    let throttled_here = accounts(&["away"]).add("app", READ, 2000.0, ALWAYS).add("app", THROTTLED, 600.0, AFTER);
+    let silent_there = throttled_here.add("app account=away", READ, 2000.0, BEFORE);
     check(vec![
         ("one name", other_accounts("app"), &["warning growth app +alike:app"]),
         ("two", other_accounts("other"), &["warning growth app", "warning growth other"]),
+        ("throttled in one and silent in the other", silent_there, &["warning harm app", "warning silence app"]),
     ]);
 }
 

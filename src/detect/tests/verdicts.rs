@@ -133,3 +133,11 @@ fn a_runaway_with_no_usual_level_is_over_when_its_own_calls_are() {
         assert_eq!(state.unwrap(), wanted, "{name}");
     }
 }
+
+#[test]
+fn calls_that_two_parts_of_a_cause_share_are_counted_once() {
+    let first_loop = World::new().add("app", READ, 120.0, ALWAYS).add("app", READ, 1800.0, END - 110.0..END);
+    let second_loop = first_loop.add("app", "ec2.DescribeVolumes", 7200.0, END - 100.0..END);
+    let finding = sole(second_loop.add("app", THROTTLED, 7200.0, AFTER));
+    assert_eq!((finding.calls, finding.share), (48 * (120 + 1800) + 20 * 7200, 1.0));
+}
