@@ -7,7 +7,7 @@ use super::alert_state::AlertState;
 use super::tracked::{Tracked, subjects_of};
 use crate::figures::{self, DiffGoal};
 use crate::model::diff::{Comparison, Verdict};
-use crate::model::{DAY, HOUR, Kind, Moment, Time, Window};
+use crate::model::{DAY, Facts, HOUR, Kind, Moment, Time, Window};
 use crate::read::{Catalog, Dataset, Request};
 use crate::report::diff_sentences;
 use crate::traffic::{Scope, Traffic};
@@ -19,6 +19,13 @@ fn is_fixed(comparison: &Comparison) -> bool {
     comparison.operations.first().is_some_and(|main| main.verdict == Verdict::Fixed)
 }
 
+/// Drops the counts that span the change `at`, since they belong to neither side. Gives whether there were any.
+fn drop_counts_spanning(at: Time, facts: &mut Facts) -> bool {
+    let rows_before = facts.rows.len();
+    facts.rows.retain(|row| at <= row.time || row.span().end <= at);
+    facts.rows.len() < rows_before
+}
+
 impl Analyzer<'_> {
     /// Judges whether the finding `id` is fixed by a change, which was made `at` this time if the user says so.
     pub fn diff_finding(&self, id: &str, alert_state: AlertState, at: Option<Time>) -> Result<Comparison> {
@@ -26,8 +33,9 @@ impl Analyzer<'_> {
         let finding = self.find_finding(id, &alert_state, Some(at))?;
         let mut comparison = self.compare(at, Some(&finding))?;
         // An open entry was last seen by the last run, and may have gone on since.
-        let is_end_known = !alert_state.find(id).is_some_and(Tracked::is_open);
-        if is_end_known && at - finding.last_seen >= HOUR && is_fixed(&comparison) {
+        let may_have_gone_on = alert_state.find(id).is_some_and(Tracked::is_open);
+        let ended_before_change = !may_have_gone_on && at - finding.last_seen >= HOUR;
+        if ended_before_change && is_fixed(&comparison) {
             comparison.notes.push(diff_sentences::ended_before_change(id, finding.last_seen));
         }
         Ok(comparison)
@@ -37,6 +45,7 @@ impl Analyzer<'_> {
     fn diff_finding_without_time(&self, id: &str, mut alert_state: AlertState) -> Result<Comparison> {
         let present = Catalog::of(self.store, self.now)?.present();
         let announced = alert_state.find(id);
+        // Read before the dry run below, since only a real run counts.
         let first_seen = announced.and_then(Tracked::first_seen);
         // It may have gone on, and then ended, in logs that no run has seen.
         if announced.is_some_and(|entry| entry.is_open() && entry.last_seen < present) {
@@ -91,34 +100,36 @@ impl Analyzer<'_> {
         let catalog = Catalog::of(self.store, self.now)?;
         let request = self.request_around(at, finding, &catalog)?;
         let mut dataset = self.load_with(&catalog, request)?;
-        // A count that spans the change belongs to neither side.
-        let rows = dataset.facts.rows.len();
-        dataset.facts.rows.retain(|row| !(row.time < at && at < row.span().end));
-        let straddled = dataset.facts.rows.len() < rows;
+        let has_dropped_counts = drop_counts_spanning(at, &mut dataset.facts);
         let window = dataset.scope.window;
         let scope = Scope { window: Window::new(at, window.end), ..dataset.scope.clone() };
         let accounts = Traffic::of_every_account(&dataset.facts, &scope, None);
 
-        let mut selected = self.filter.select(&dataset.facts);
-        let mut goal = DiffGoal::Overview;
-        if let Some(finding) = finding.map(|it| self.shown(it, &dataset.facts)) {
-            for (is_selected, is_of_finding) in selected.iter_mut().zip(finding.select(&dataset.facts)) {
-                *is_selected &= is_of_finding;
-            }
-            goal = match finding.subject.expected_per_hour {
-                Some(usual) if finding.kind == Kind::Silence => DiffGoal::Resumption(usual),
-                _ => DiffGoal::Fix,
-            };
-        }
+        let (selected, goal) = self.what_to_judge(finding, &dataset.facts);
         let sides = [Window::new(window.start, at), Window::new(at, window.end)];
         let mut comparison = figures::compare(&accounts, sides, &selected, goal, self.thresholds, &dataset)?;
         comparison.data_through = dataset.data_through;
         comparison.notes = dataset.notes.clone();
-        if straddled {
+        if has_dropped_counts {
             comparison.notes.push(diff_sentences::COUNTS_SPAN_CHANGE.to_owned());
         }
         comparison.notes.extend(diff_sentences::time_of_day(&comparison));
         Ok(comparison)
+    }
+
+    /// Which label sets are compared, by their numbers, and what the change was meant to do to them.
+    fn what_to_judge(&self, finding: Option<&Tracked>, facts: &Facts) -> (Vec<bool>, DiffGoal) {
+        let mut selected = self.filter.select(facts);
+        let Some(finding) = finding else { return (selected, DiffGoal::Overview) };
+        let finding = self.shown(finding, facts);
+        for (is_selected, is_of_finding) in selected.iter_mut().zip(finding.select(facts)) {
+            *is_selected &= is_of_finding;
+        }
+        let goal = match finding.subject.expected_per_hour {
+            Some(usual) if finding.kind == Kind::Silence => DiffGoal::Resumption(usual),
+            _ => DiffGoal::Fix,
+        };
+        (selected, goal)
     }
 
     /// A request for equal times before and after `at`. With no `--since`, it starts no earlier than the finding began.

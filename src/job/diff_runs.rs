@@ -90,19 +90,22 @@ pub fn compare_runs([first, second]: [RunInput; 2], per: Option<&str>, allowed_g
     let selected = analyzer.filter.select(&facts);
     let side_before = before.side(&selected, goes_by_time);
     let side_after = after.side(&selected, goes_by_time);
-    ensure!(!side_before.rows.is_empty() || !side_after.rows.is_empty(), "no call of either run matches --where");
+    let selected_rows = side_before.rows.len() + side_after.rows.len();
+    ensure!(selected_rows > 0, "no call of either run matches --where");
     let (total, callers) = diff_runs::compare(&facts, &side_before, &side_after, allowed_growth);
     let exceeded = total.exceeds || callers.iter().any(CallerRateChange::exceeds);
 
     let mut notes = Vec::new();
     notes.extend(data_before.notes.iter().map(|note| note_of_run(&before.run.name, note)));
     notes.extend(data_after.notes.iter().map(|note| note_of_run(&after.run.name, note)));
-    let is_assumed = data_before.scope.has_assumed_period() || data_after.scope.has_assumed_period();
-    let is_slower = !is_coarse && after.hours_per_divisor() > (1.0 + allowed_growth) * before.hours_per_divisor();
-    match per {
-        None => notes.extend(note_on_times(is_coarse, is_assumed)),
-        Some(per) if is_slower => notes.push(note_on_pace(per)),
-        Some(_) => {}
+    if let Some(per) = per {
+        let is_slower = after.hours_per_divisor() > (1.0 + allowed_growth) * before.hours_per_divisor();
+        if is_slower && !is_coarse {
+            notes.push(note_on_pace(per));
+        }
+    } else {
+        let is_assumed = data_before.scope.has_assumed_period() || data_after.scope.has_assumed_period();
+        notes.extend(note_on_times(is_coarse, is_assumed));
     }
     notes.extend(analyzer.filter_note());
     let per = per.map(String::from);

@@ -87,11 +87,17 @@ impl SendResults {
         if self.accepted > 0 { &self.malformed } else { &[] }
     }
 
-    /// What to report of an attempt to send this many `notices`.
-    fn problems(&self, route: &Route, notices: usize) -> Vec<String> {
+    /// When the wait ends that the last refusal asked for, if it did.
+    fn end_of_requested_wait(&self) -> Option<Instant> {
+        let wait = self.other_refusal.as_ref()?.transient_error?.retry_after()?;
+        Instant::now().checked_add(wait)
+    }
+
+    /// What to report of an attempt to send `total` notices.
+    fn problems(&self, route: &Route, total: usize) -> Vec<String> {
         let name = (!route.is_notify()).then(|| route.name());
         let dropped = self.dropped();
-        let left = notices - self.accepted - dropped.len();
+        let left = total - self.accepted - dropped.len();
         let mut problems = Vec::new();
         if !dropped.is_empty()
             && let Some(why) = &self.malformed_refusal
@@ -176,7 +182,9 @@ impl Poster<'_> {
         let hidden = [&*self.secrets.webhook, self.secrets.routing_key.as_deref().unwrap_or("")];
         let mut status = 0;
         for body in &delivery.bodies {
-            std::thread::sleep(self.last_post.map_or(Duration::ZERO, |at| channel.pause.saturating_sub(at.elapsed())));
+            if let Some(last_post) = self.last_post {
+                std::thread::sleep(channel.pause.saturating_sub(last_post.elapsed()));
+            }
             let answer = RetryBudget::lasting(RETRY_BUDGET)
                 .send(|| post(&delivery.url, body, &hidden), |refusal: &Refusal| self.worth_retrying(refusal));
             self.last_post = Some(Instant::now());
@@ -206,7 +214,9 @@ impl OutboxSender<'_> {
             bail!(wait.problem.clone());
         }
         // An earlier pass may have delivered notices and failed to record that.
-        self.acknowledge(None)?;
+        if self.state.unacknowledged.is_some() {
+            self.acknowledge_and_release_claim()?;
+        }
         interrupt::check()?;
         // While this lives, a signal does not kill a watch before it has recorded its deliveries.
         let _signal_guard = self.dispatcher.is_watching.then(SignalGuard::start);
@@ -216,14 +226,12 @@ impl OutboxSender<'_> {
         }
         tracing::info!(route = self.route.name(), notices = notices.len(), "sending");
         let results = self.send_each(&notices, &mut poster)?;
-        let dropped = results.dropped();
-        self.state.unacknowledged.get_or_insert_default().extend(dropped.iter().cloned());
-        self.acknowledge(None)?;
+        self.mark_done(results.dropped().to_vec());
+        self.acknowledge_and_release_claim()?;
         self.postpone_held_back(&notices, &results.held_back)?;
 
         let problem = results.problems(self.route, notices.len()).join("; ");
-        let retry_after = results.other_refusal.as_ref().and_then(|it| it.transient_error?.retry_after());
-        let wait_until = retry_after.and_then(|wait| Instant::now().checked_add(wait));
+        let wait_until = results.end_of_requested_wait();
         self.state.requested_wait = wait_until.map(|until| RequestedWait { until, problem: problem.clone() });
         ensure!(problem.is_empty(), problem);
         Ok(())
@@ -248,10 +256,13 @@ impl OutboxSender<'_> {
                 }
                 claimed
             })?;
-            match claimed {
-                None if !self.dispatcher.is_watching => interrupt::sleep(POLL_EVERY)?,
-                claimed => return Ok(claimed.unwrap_or_default()),
+            if let Some(notices) = claimed {
+                return Ok(notices);
             }
+            if self.dispatcher.is_watching {
+                return Ok(Vec::new());
+            }
+            interrupt::sleep(POLL_EVERY)?;
         }
     }
 
@@ -262,25 +273,23 @@ impl OutboxSender<'_> {
             notices.chunks(self.route.channel.batch_size).map(Vec::from).collect();
         let mut results = SendResults::default();
         let mut acknowledged_at = Instant::now();
-        let mut refusals = 0;
+        let mut refusals_in_a_row = 0;
         while let Some(mut message) = messages.pop_front() {
             message.retain(|notice| !results.held_back.contains(&notice.id));
             if message.is_empty() {
                 continue;
             }
-            if refusals == REFUSALS_IN_A_ROW || interrupt::check().is_err() {
+            if refusals_in_a_row == REFUSALS_IN_A_ROW || interrupt::check().is_err() {
                 break;
             }
             if acknowledged_at.elapsed() > ACKNOWLEDGE_EVERY {
-                // The claim is renewed even if nothing has been delivered.
-                self.state.unacknowledged.get_or_insert_default();
-                self.acknowledge(Some((self.dispatcher.clock)()))?;
+                self.acknowledge_and_renew_claim()?;
                 acknowledged_at = Instant::now();
             }
             let Err(refusal) = poster.send(&message) else {
                 results.accepted += message.len();
-                refusals = 0;
-                self.state.unacknowledged.get_or_insert_default().extend(message);
+                refusals_in_a_row = 0;
+                self.mark_done(message);
                 continue;
             };
             match refusal.blame {
@@ -296,7 +305,7 @@ impl OutboxSender<'_> {
                 Blame::Unknown => {
                     results.held_back.extend(message.into_iter().map(|notice| notice.id));
                     results.other_refusal = Some(refusal);
-                    refusals += 1;
+                    refusals_in_a_row += 1;
                 }
                 Blame::Receiver => return Ok(SendResults { other_refusal: Some(refusal), ..results }),
             }
@@ -304,11 +313,27 @@ impl OutboxSender<'_> {
         Ok(results)
     }
 
-    /// Records the deliveries in the alert state. The claim is renewed from `renew_at`, or else given up.
+    /// Marks notices as delivered or dropped. They leave the outbox at the next acknowledgement.
+    fn mark_done(&mut self, notices: Vec<Notice>) {
+        self.state.unacknowledged.get_or_insert_default().extend(notices);
+    }
+
+    fn acknowledge_and_release_claim(&mut self) -> Result<()> {
+        let renew_at = None;
+        self.acknowledge(renew_at)
+    }
+
+    fn acknowledge_and_renew_claim(&mut self) -> Result<()> {
+        let renew_at = Some((self.dispatcher.clock)());
+        self.acknowledge(renew_at)
+    }
+
+    /// Removes the notices that are done from the outbox. The claim is renewed from `renew_at`, or else given up.
     fn acknowledge(&mut self, renew_at: Option<Time>) -> Result<()> {
-        if let Some(done) = &self.state.unacknowledged {
-            AlertState::update(&lock(self.store), |it| it.outbox(&self.route.name()).acknowledge(done, renew_at))?;
-        }
+        // It stays `Some` if the update fails, so that the next pass tries again.
+        let done = self.state.unacknowledged.get_or_insert_default().as_slice();
+        let route_name = self.route.name();
+        AlertState::update(&lock(self.store), |it| it.outbox(&route_name).acknowledge(done, renew_at))?;
         self.state.unacknowledged = None;
         Ok(())
     }

@@ -50,17 +50,19 @@ impl Analyzer<'_> {
         }
 
         // It is not in this window, so look at the one that ends where it was last seen.
+        // A `--since` that is a length moves with that end; one that is a fixed time cannot.
         let since = self.request.since.filter(|since| matches!(since, Moment::Ago(_)));
-        let then = self.load_with(&catalog, Request { since, until: Some(shown.last_seen), ..self.for_detection() })?;
-        let analysis = self.analyze(&then)?;
-        let shown = self.shown(announced, &then.facts);
-        if let Some(explanation) = analysis.explain_announced(&shown, WindowEnd::LastSeen)? {
-            return Ok(analysis.finish(explanation, athena_table));
+        let until_last_seen = Request { since, until: Some(shown.last_seen), ..self.for_detection() };
+        let earlier = self.load_with(&catalog, until_last_seen)?;
+        let earlier_analysis = self.analyze(&earlier)?;
+        let shown_earlier = self.shown(announced, &earlier.facts);
+        if let Some(explanation) = earlier_analysis.explain_announced(&shown_earlier, WindowEnd::LastSeen)? {
+            return Ok(earlier_analysis.finish(explanation, athena_table));
         }
         Ok(Explained::Announced(Digest {
             window: dataset.scope.window,
             data_through: dataset.data_through,
-            findings: vec![shown.digest_entry(dataset.scope.window, self.now, &dataset.facts.directory)],
+            findings: vec![shown_earlier.digest_entry(dataset.scope.window, self.now, &dataset.facts.directory)],
             movers: Vec::new(),
             has_past: false,
             notes: vec![notices::NO_LONGER_IN_CALLS.into()],
@@ -109,17 +111,23 @@ impl Analysis<'_> {
         })
     }
 
-    /// Explains the detected finding that has the id of `announced`, or else its cause, with that entry's id, status
-    /// and history. `None` if this analysis does not show it.
-    fn explain_announced(&self, announced: &Tracked, window_end: WindowEnd) -> Result<Option<Explanation>> {
-        let is_looking_back = window_end == WindowEnd::LastSeen;
-        let mut found = self.detected.iter().find(|it| it.finding.id == announced.id);
-        // If the entry is resolved, the same cause in the present window may be another incident.
-        if found.is_none() && (is_looking_back || announced.is_open()) {
-            found =
-                self.detected.iter().find(|it| announced.is_same_cause(&it.finding, &subjects_of(&self.accounts, it)));
+    /// The detected finding that has the id of `announced`, or else its cause.
+    fn detected_as(&self, announced: &Tracked, window_end: WindowEnd) -> Option<&Detected> {
+        if let Some(with_its_id) = self.detected.iter().find(|it| it.finding.id == announced.id) {
+            return Some(with_its_id);
         }
-        let Some(detected) = found else { return Ok(None) };
+        // If the entry is resolved, the same cause in the present window may be another incident.
+        if window_end == WindowEnd::AsAsked && !announced.is_open() {
+            return None;
+        }
+        self.detected.iter().find(|it| announced.is_same_cause(&it.finding, &subjects_of(&self.accounts, it)))
+    }
+
+    /// Explains the finding of `announced`, with that entry's id, status and history. `None` if this analysis does not
+    /// show it.
+    fn explain_announced(&self, announced: &Tracked, window_end: WindowEnd) -> Result<Option<Explanation>> {
+        let Some(detected) = self.detected_as(announced, window_end) else { return Ok(None) };
+        let is_looking_back = window_end == WindowEnd::LastSeen;
         let mut explanation = Explanation { history: announced.history.clone(), ..self.explain_finding(detected)? };
         if let Some(finding) = &mut explanation.finding {
             finding.id = announced.id.clone();
@@ -177,6 +185,7 @@ impl Analysis<'_> {
         let own = traffic.points.iter().filter(|point| traffic.label_set(point)[dim] == value);
         let caller = traffic.top_value(own, &traffic.window, Dim::Caller);
         let mut matchers = vec![(Dim::Caller, caller), (dim, value)];
+        // The two are the same if `dim` is itself the caller.
         matchers.dedup();
         let slice = Slice { matchers, ..Slice::default() };
         Ok(Explanation {
@@ -187,7 +196,7 @@ impl Analysis<'_> {
         })
     }
 
-    /// The values of `dim` among an account's selected calls, busiest first.
+    /// The values of `dim` among an account's selected calls, busiest first, without the empty one (symbol zero).
     fn values<'t>(&self, traffic: &'t Traffic, dim: Dim) -> impl Iterator<Item = AccountValue<'t>> + use<'t> {
         let selected = traffic.points.iter().filter(|point| self.selected[point.label_set as usize]);
         let known = traffic.split(selected, &traffic.window, dim).into_iter().filter(|(value, _)| *value != 0);
@@ -204,6 +213,7 @@ impl Analysis<'_> {
         self.accounts.iter().filter_map(|traffic| self.values(traffic, dim).find(is_named)).collect()
     }
 
+    /// The distinct shown values of `dim`, in all accounts.
     fn names(&self, dim: Dim) -> Vec<String> {
         let mut seen = Set::default();
         let values = self.accounts.iter().flat_map(|traffic| self.values(traffic, dim));

@@ -8,8 +8,8 @@ use super::Analyzer;
 use super::alert_state::AlertState;
 use super::tracked::Tracked;
 use crate::figures;
-use crate::model::Window;
 use crate::model::findings::Digest;
+use crate::model::{Facts, Window};
 use crate::read::Dataset;
 use crate::report::{self, notices};
 use crate::traffic::Traffic;
@@ -27,15 +27,13 @@ impl Analyzer<'_> {
             None => {
                 notes.push(notices::NEVER_RUN.into());
                 let mut of_first_run = AlertState::default();
-                (self.advance_as_dry_run(&mut of_first_run, &dataset)?, of_first_run)
+                let accounts = self.advance_as_dry_run(&mut of_first_run, &dataset)?;
+                (accounts, of_first_run)
             }
         };
 
         let selected = self.filter.select(facts);
-        let listed = alert_state.findings.iter().filter(|entry| self.is_listed(entry, &alert_state, window));
-        let mut entries: Vec<Tracked> = listed.map(|entry| self.shown(entry, facts)).collect();
-        entries.retain(|entry| self.filter.is_empty() || entry.has_selected_calls(facts, &selected));
-        entries.sort_by_key(|it| Reverse((it.is_open(), it.muted.is_none(), it.severity, it.per_hour as u64)));
+        let entries = self.listed_entries(&alert_state, window, facts, &selected);
         // These notes may repeat the entries' names, which the redactor has learnt only now.
         notes.extend(self.waste_note(&dataset)?);
         notes.extend(self.last_good_pass()?.and_then(|last| notices::no_recent_pass(last, self.now)));
@@ -49,6 +47,23 @@ impl Analyzer<'_> {
             movers: movers.unwrap_or_default(),
             notes,
         })
+    }
+
+    /// The digest's entries, as they may be shown. The open ones come first, then the unmuted, then the worst.
+    fn listed_entries(
+        &self,
+        alert_state: &AlertState,
+        window: Window,
+        facts: &Facts,
+        selected: &[bool],
+    ) -> Vec<Tracked> {
+        let listed = alert_state.findings.iter().filter(|entry| self.is_listed(entry, alert_state, window));
+        let mut entries: Vec<Tracked> = listed.map(|entry| self.shown(entry, facts)).collect();
+        if !self.filter.is_empty() {
+            entries.retain(|entry| entry.has_selected_calls(facts, selected));
+        }
+        entries.sort_by_key(|it| Reverse((it.is_open(), it.muted.is_none(), it.severity, it.per_hour as u64)));
+        entries
     }
 
     /// Whether the digest lists `entry`: it is open, or changed during the window. An entry that was merged into

@@ -30,7 +30,10 @@ impl JobState {
 /// never succeeded shows in the metrics.
 pub(super) fn note_pass(store: &Store, now: Time, was_good: bool) -> Result<()> {
     let good_at = if was_good { now } else { Time::default() };
-    store.update_state(|job: &mut JobState| job.last_good_pass = job.last_good_pass_as_of(now).max(good_at))
+    store.update_state(|job: &mut JobState| {
+        let recorded = job.last_good_pass_as_of(now);
+        job.last_good_pass = recorded.max(good_at);
+    })
 }
 
 impl Analyzer<'_> {

@@ -1,6 +1,7 @@
 //! The lifecycle of findings from pass to pass: new, ongoing, worse, changed, resolved, reopened; and who is
 //! notified of each.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -69,15 +70,17 @@ impl AlertUpdate {
 fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Tracked]) -> Status {
     let Some(entry) = known.first() else { return Status::New };
     let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
-    let Some(announced_severity) = open.iter().map(|it| it.severity).max() else {
+    if open.is_empty() {
         return if has_returned(finding, time, entry) { Status::Reopened } else { Status::Resolved };
-    };
+    }
+    // One that has ended stays ongoing here. `Reconciler::resolve` decides when its entry is closed.
     if finding.ongoing == Some(false) {
         return Status::Ongoing;
     }
     let announced_rate: f64 = open.iter().map(|it| it.per_hour).sum();
     let is_faster = finding.kind != Kind::Silence && finding.worst_per_hour() >= WORSE_FACTOR * announced_rate;
-    if finding.severity > announced_severity || is_faster {
+    let is_more_severe = open.iter().all(|it| finding.severity > it.severity);
+    if is_more_severe || is_faster {
         return Status::Worse;
     }
     let has_lost_its_mute = open.iter().any(|entry| entry.has_lost_its_mute(finding));
@@ -109,6 +112,26 @@ fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaces: Option<&Tracked>
             tracked.notified.extend(earlier.notified.clone());
         }
     }
+}
+
+/// The routes to which a finding is not new, going by the `open` entries of its cause.
+fn routes_already_notified(open: &[&Tracked], has_own_entry: bool) -> BTreeSet<String> {
+    let mut routes: BTreeSet<String> = open.iter().flat_map(|it| it.notified.keys().cloned()).collect();
+    if !has_own_entry {
+        // This may be a piece of a cause that fell apart. Routes go by the id, so its new id is new to them.
+        routes.retain(|route| route == NOTIFY);
+    }
+    routes
+}
+
+fn indexes_by_account(entries: &[Tracked]) -> Map<String, BTreeSet<usize>> {
+    let mut by_account: Map<String, BTreeSet<usize>> = Map::default();
+    for (at, tracked) in entries.iter().enumerate() {
+        for subject in tracked.subjects() {
+            by_account.entry_ref(&subject.account).or_default().insert(at);
+        }
+    }
+    by_account
 }
 
 /// Resolves an entry, and notifies every route that knows of it. `successor` is the id of the finding that has its
@@ -173,29 +196,24 @@ impl AlertState {
         }
     }
 
-    /// Starts a pass over the entries, after forgetting the resolved ones that were last seen long ago.
-    fn begin<'a>(&'a mut self, pass_context: &'a PassContext, detected: &[Detected]) -> Reconciler<'a> {
+    /// Forgets the resolved entries that were last seen long ago.
+    fn forget_old_entries(&mut self, accounts: &[Traffic]) {
         // Age goes by the data and not the clock, or a finding in a source that has stalled would be new at every pass.
-        let ends =
-            pass_context.accounts.iter().filter_map(|it| it.timeline.intervals.last().map(|interval| interval.end));
-        let newest = ends.max().unwrap_or_default();
-        self.findings.retain(|tracked| tracked.is_open() || newest - tracked.last_seen < REMEMBERED_FOR);
-        let mut by_account: Map<String, BTreeSet<usize>> = Map::default();
-        for (at, tracked) in self.findings.iter().enumerate() {
-            for subject in tracked.subjects() {
-                by_account.entry_ref(&subject.account).or_default().insert(at);
-            }
-        }
+        let last_intervals = accounts.iter().filter_map(|it| it.timeline.intervals.last());
+        let end_of_data = last_intervals.map(|interval| interval.end).max().unwrap_or_default();
+        self.findings.retain(|tracked| tracked.is_open() || end_of_data - tracked.last_seen < REMEMBERED_FOR);
+    }
+
+    /// Starts a pass over the entries that are still remembered.
+    fn begin<'a>(&'a mut self, pass_context: &'a PassContext, detected: &[Detected]) -> Reconciler<'a> {
+        self.forget_old_entries(pass_context.accounts);
+        let unsuppressed = detected.iter().filter(|it| it.finding.suppression.is_none());
         Reconciler {
             pass_context,
-            by_account,
+            by_account: indexes_by_account(&self.findings),
             shared_causes: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
             entries: &mut self.findings,
-            unsuppressed: detected
-                .iter()
-                .filter(|it| it.finding.suppression.is_none())
-                .map(|it| it.finding.id.clone())
-                .collect(),
+            unsuppressed: unsuppressed.map(|it| it.finding.id.clone()).collect(),
             matched: BTreeSet::new(),
             active: BTreeSet::new(),
             routed: Map::default(),
@@ -213,22 +231,33 @@ impl Reconciler<'_> {
             Some(&at) => self.entries[at].id.clone(),
             None => self.unused_id(finding),
         };
-        let ids: Vec<String> =
-            indexes.iter().map(|&at| self.entries[at].id.clone()).chain([finding.id.clone()]).collect();
-        if finding.ongoing != Some(false) && finding.suppression.is_none() {
+        self.mark_matched(finding, &indexes);
+        if let Some(ended) = finding.ended {
+            self.note_end(&indexes, ended);
+        }
+        indexes
+    }
+
+    /// Marks the ids of a finding and of its entries as matched, and as active if it is.
+    fn mark_matched(&mut self, finding: &Finding, indexes: &[usize]) {
+        let mut ids: Vec<String> = indexes.iter().map(|&at| self.entries[at].id.clone()).collect();
+        ids.push(finding.id.clone());
+        let has_ended = finding.ongoing == Some(false);
+        if !has_ended && finding.suppression.is_none() {
             self.active.extend(ids.clone());
         }
         self.matched.extend(ids);
-        for &at in &indexes {
+    }
+
+    /// Moves `last_seen` of the open entries at `indexes` on to where their finding `ended`. It may have gone on since
+    /// the last pass and be suppressed now that it is over. Its recovery starts there.
+    fn note_end(&mut self, indexes: &[usize], ended: Time) {
+        for &at in indexes {
             let entry = &mut self.entries[at];
-            // It may have gone on since the last pass and be suppressed now that it is over. Its recovery starts there.
-            if entry.is_open()
-                && let Some(ended) = finding.ended
-            {
+            if entry.is_open() {
                 entry.last_seen = entry.last_seen.max(ended);
             }
         }
-        indexes
     }
 
     /// The indexes of a finding's entries, open ones first. There may be several, if they were announced before they
@@ -238,7 +267,11 @@ impl Reconciler<'_> {
             finding.accounts.iter().filter_map(|account| self.by_account.get(account)).flatten().copied().collect();
         let mut indexes: Vec<usize> =
             in_its_accounts.into_iter().filter(|&at| self.is_entry_of(&self.entries[at], finding, subjects)).collect();
-        indexes.sort_by_key(|&at| (!self.entries[at].is_open(), self.entries[at].id != finding.id));
+        indexes.sort_by_key(|&at| {
+            let entry = &self.entries[at];
+            let has_its_id = entry.id == finding.id;
+            Reverse((entry.is_open(), has_its_id))
+        });
         // Entries of budgets and limits are never merged.
         if finding.kind.is_level() {
             indexes.truncate(1);
@@ -282,14 +315,11 @@ impl Reconciler<'_> {
 
         let Some(mut tracked) = Tracked::new(detected, subjects, facts) else { return };
         tracked.status = status;
-        let index = indexes.first().copied().or_else(|| self.entries.iter().position(|it| it.id == tracked.id));
-        inherit(&mut tracked, &known, index.map(|at| &self.entries[at]));
+        let replaced = self.entry_replaced_by(&tracked, indexes);
+        inherit(&mut tracked, &known, replaced.map(|at| &self.entries[at]));
 
-        let mut already_notified: BTreeSet<String> = open.iter().flat_map(|it| it.notified.keys().cloned()).collect();
-        if indexes.is_empty() {
-            // This may be a piece of a cause that fell apart. Routes go by the id, so its new id is new to them.
-            already_notified.retain(|route| route == NOTIFY);
-        }
+        let has_own_entry = !indexes.is_empty();
+        let already_notified = routes_already_notified(&open, has_own_entry);
         let mut recipients = self.earlier_recipients(&tracked, &open);
         recipients.extend(routed_parts.clone());
         self.announce(&mut tracked, finding, &recipients, &already_notified);
@@ -297,9 +327,17 @@ impl Reconciler<'_> {
         detected.finding.status = Some(status);
         detected.finding.chart.nights = tracked.nights.clone();
         self.merge(indexes, &tracked.id, time.end, routed_parts);
-        match index {
+        match replaced {
             Some(at) => self.entries[at] = tracked,
             None => self.entries.push(tracked),
+        }
+    }
+
+    /// The index of the entry that `tracked` takes the place of: the first that was matched, or else one with its id.
+    fn entry_replaced_by(&self, tracked: &Tracked, indexes: &[usize]) -> Option<usize> {
+        match indexes.first() {
+            Some(&at) => Some(at),
+            None => self.entries.iter().position(|it| it.id == tracked.id),
         }
     }
 
@@ -367,17 +405,16 @@ impl Reconciler<'_> {
         };
         for (route, routed_part) in recipients {
             let is_first_notice = !already_notified.contains(route);
-            let is_sent = is_change || is_first_notice;
-            if is_sent {
+            if is_change || is_first_notice {
                 let mut addressed = address(&notice, routed_part.as_ref(), &facts.directory);
                 addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
                 self.update.addressed.push((route.clone(), addressed));
-            }
-            if is_sent && route != NOTIFY {
-                tracked.routed_at = Some(*now);
-            }
-            // `[notify]` is noted even if nothing is sent, as it may know of this cause under another id.
-            if is_sent || route == NOTIFY {
+                tracked.notified.insert(route.clone(), routed_part.clone());
+                if route != NOTIFY {
+                    tracked.routed_at = Some(*now);
+                }
+            } else if route == NOTIFY {
+                // `[notify]` is noted even if nothing is sent, as it may know of this cause under another id.
                 tracked.notified.insert(route.clone(), routed_part.clone());
             }
         }
@@ -397,12 +434,15 @@ impl Reconciler<'_> {
         for tracked in self.entries.iter_mut().filter(|it| it.is_open() && !self.active.contains(&it.id)) {
             let successor = successors.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
             tracked.note_end_of_waste(&newer);
-            match tracked.state(&newer)? {
-                State::Over => close(tracked, None, self.pass_context, &mut self.update),
+            let state = tracked.state(&newer)?;
+            if state == State::Over {
+                close(tracked, None, self.pass_context, &mut self.update);
+            } else if state == State::Moved && successor.is_some() {
                 // Calls that have moved are not fixed, so a finding must go on reporting them.
-                State::Moved if successor.is_some() => close(tracked, successor, self.pass_context, &mut self.update),
-                _ if self.matched.contains(&tracked.id) => {}
-                _ => self.update.still_open_notes.push(notices::still_open(&tracked.last_known(&facts.directory))),
+                close(tracked, successor, self.pass_context, &mut self.update);
+            } else if !self.matched.contains(&tracked.id) {
+                // No finding of this pass shows it, so a note must.
+                self.update.still_open_notes.push(notices::still_open(&tracked.last_known(&facts.directory)));
             }
         }
         self.resolve_routed_parts(&newer)
@@ -425,6 +465,7 @@ impl Reconciler<'_> {
         let PassContext { facts, now, .. } = self.pass_context;
         for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {
             let current = self.routed.get(&tracked.id);
+            // Each route is put back, unless its part is over.
             for (route, routed_part) in std::mem::take(&mut tracked.notified) {
                 if let Some(renewed) = current.and_then(|routed_parts| routed_parts.get(&route)) {
                     tracked.notified.insert(route, renewed.clone());

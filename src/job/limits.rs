@@ -18,8 +18,11 @@ impl Analyzer<'_> {
         let accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope, None);
         let selected = self.filter.select(&dataset.facts);
         let is_picked = |it: &BucketUse| it.points.iter().any(|point| selected[point.label_set as usize]);
-        let uses = accounts.par_iter().map(|traffic| in_use(traffic, &self.limits, &dataset, is_picked));
-        let uses: Vec<BucketUse> = uses.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let uses_by_account = accounts
+            .par_iter()
+            .map(|traffic| in_use(traffic, &self.limits, &dataset, is_picked))
+            .collect::<Result<Vec<_>>>()?;
+        let uses: Vec<BucketUse> = uses_by_account.into_iter().flatten().collect();
         let buckets = figures::replay_buckets(&uses, dataset.scope.window, &dataset)?;
         let coverages: Vec<_> = accounts.iter().filter(|it| !it.window.is_empty()).map(|it| &it.coverage).collect();
         let notes = dataset.notes.iter().cloned().chain(limits::not_known(&buckets, &coverages)).collect();

@@ -26,7 +26,10 @@ pub struct Mute {
 /// Reads a time from a TOML date or from a string, since people write dates both with quotes and without.
 fn date_or_text<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Time, D::Error> {
     let value = toml::Value::deserialize(input)?;
-    let text = value.as_datetime().map_or_else(|| value.as_str().unwrap_or_default().to_owned(), ToString::to_string);
+    let text = match value.as_datetime() {
+        Some(date) => date.to_string(),
+        None => value.as_str().unwrap_or_default().to_owned(),
+    };
     text.parse().map_err(serde::de::Error::custom)
 }
 
@@ -41,11 +44,7 @@ impl Mute {
         redactor: &Redactor,
         now: Time,
     ) {
-        let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
-        // Muting either side of a fight is enough. Otherwise every culprit must be covered, lest one hide the rest.
-        let (rivals, others): (Vec<_>, Vec<_>) =
-            parts.iter().filter(|it| it.is_counted()).partition(|it| it.correlation == Some(Correlation::Fight));
-        if !finding.is_muted() && (others.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)) {
+        if !finding.is_muted() && covers_culprits(selected, accounts, parts) {
             finding.mute = Some(AppliedMute {
                 reason: redactor.apply(&self.reason),
                 expires: self.expires,
@@ -54,6 +53,15 @@ impl Mute {
             });
         }
     }
+}
+
+/// Whether the `selected` label sets cover the culprits among a finding's `parts`.
+fn covers_culprits(selected: &[bool], accounts: &[Traffic], parts: &[Candidate]) -> bool {
+    let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
+    let culprits = parts.iter().filter(|it| it.is_counted());
+    let (rivals, others): (Vec<_>, Vec<_>) = culprits.partition(|it| it.correlation == Some(Correlation::Fight));
+    // Muting either side of a fight is enough. Otherwise every culprit must be covered, lest one hide the rest.
+    others.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)
 }
 
 /// Whether the `selected` label sets have nearly all of a part's calls of its main operation.

@@ -36,7 +36,8 @@ impl Outbox {
         if self.is_empty() {
             return Some(Vec::new());
         }
-        if self.sending_until.is_some_and(|until| now < until && until - now <= LONGEST_PLAUSIBLE_CLAIM) {
+        let is_claimed = self.sending_until.is_some_and(|until| now < until && until - now <= LONGEST_PLAUSIBLE_CLAIM);
+        if is_claimed {
             return None;
         }
         self.sending_until = Some(now + CLAIM);

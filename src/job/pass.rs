@@ -65,24 +65,29 @@ impl Job<'_> {
         let CachedAnalysis { report, directory, report_key, unmatched, .. } = cache.analysis.insert(cached);
         pass.unmatched = unmatched.clone();
 
-        let page = file_names::day_folder(now) + file_names::PAGE;
-        let links =
-            Links { web: self.reports_url.clone(), location: analyzer.redactor.apply(&self.reports.locate(&page)) };
+        let links = self.links(analyzer);
         store.blobs.remove_partial_files();
         self.reports.remove_partial_files();
         let is_outdated = cache.written.as_ref() != Some(report_key);
         // A failure to write or print waits until after delivery: a full disk must not keep notices from the routes.
-        let written = if is_outdated { self.write_report(report, analyzer, &links.location) } else { Ok(()) };
+        let write_result = if is_outdated { self.write_report(report, analyzer, &links.location) } else { Ok(()) };
         let undelivered = self.dispatcher.deliver(store, &self.routes, &links, &mut cache.routes);
         pass.check_printed()?;
-        written?;
+        write_result?;
         pass.written = is_outdated.then_some(links.location);
         cache.written = Some(report_key.clone());
 
-        health::note_pass(store, now, pass.failing.is_empty() && undelivered.is_empty())?;
+        let was_good = pass.failing.is_empty() && undelivered.is_empty();
+        health::note_pass(store, now, was_good)?;
         self.write_metrics(report, directory, analyzer)?;
         pass.problems.extend(undelivered);
         Ok(pass)
+    }
+
+    /// Where notices say that today's report is.
+    fn links(&self, analyzer: &Analyzer) -> Links {
+        let page = file_names::day_folder(analyzer.now) + file_names::PAGE;
+        Links { web: self.reports_url.clone(), location: analyzer.redactor.apply(&self.reports.locate(&page)) }
     }
 
     /// Writes the report to the day's folder, and to `latest/`. `location` is only for the log.
@@ -121,10 +126,12 @@ impl Job<'_> {
     /// Deletes what is older than the retention allows. Age is counted from the end of the data, since a clock that is
     /// ahead would empty the store.
     fn prune(&self, analyzer: &Analyzer) -> Result<Option<Pruning>> {
+        // The config never keeps calls for longer than rollups.
         let Some(shortest) = self.keep_calls.or(self.keep_rollups) else { return Ok(None) };
         let Some(newest) = Catalog::of(analyzer.store, analyzer.now)?.end_of_data(shortest.0) else { return Ok(None) };
         let before = |keep: Option<Retention>| keep.map(|keep| newest - keep.0);
-        analyzer.store.prune(before(self.keep_calls), before(self.keep_rollups), false).map(Some)
+        let dry_run = false;
+        analyzer.store.prune(before(self.keep_calls), before(self.keep_rollups), dry_run).map(Some)
     }
 
     /// A dry run: a pass that prunes nothing, writes no report and sends nothing. Gives each route's outbox. It does
@@ -249,6 +256,7 @@ impl Job<'_> {
         for (name, mut notice) in update.addressed.iter().cloned() {
             let includes_finding = match self.route(&name) {
                 Some(route) => route.channel.includes_finding,
+                // `[notify]` is a receiver even if the config has none. Then nothing is kept for it.
                 None if name == NOTIFY => continue,
                 // It is another process's route.
                 None => true,
@@ -288,7 +296,29 @@ impl Job<'_> {
         request
     }
 
-    /// Analyses the store, advances the alert state and prints the changes. Any update outdates the written report.
+    /// Advances the alert state and prints the changes. Any update outdates the written report.
+    fn advance_and_print(
+        &self,
+        analyzer: &Analyzer,
+        analysis: &mut Analysis,
+        pass: &mut Pass,
+        cache: &mut PassCache,
+    ) -> Result<AlertUpdate> {
+        // A watch that is interrupted here first prints what it has recorded.
+        let _signal_guard = self.is_watching.then(SignalGuard::start);
+        let redactor = &analyzer.redactor;
+        let stale = pass.stale.iter().map(|(name, why)| (redactor.apply(name), redactor.apply(why))).collect();
+        let (update, to_print) = self.advance(analysis, &stale, cache)?;
+        info!(changes = update.changes.len(), notices = update.addressed.len(), "brought the alert state up to date");
+        cache.has_dropped_old_routes = true;
+        if !update.is_empty() {
+            cache.written = None;
+        }
+        self.print(&to_print, analyzer.store, pass)?;
+        Ok(update)
+    }
+
+    /// Analyses the store, advances the alert state, prints the changes and builds the report.
     fn evaluate<'s>(
         &self,
         analyzer: &Analyzer<'s>,
@@ -296,32 +326,22 @@ impl Job<'_> {
         pass: &mut Pass,
         cache: &mut PassCache,
     ) -> Result<CachedAnalysis> {
-        let Analyzer { now, redactor, store, .. } = analyzer;
+        let Analyzer { now, redactor, .. } = analyzer;
         let dataset = analyzer.load_with(catalog, self.request(analyzer))?;
         let has_data = dataset.data_through.is_some() || !pass.tallies.is_empty();
         ensure!(has_data, "there is nothing to analyse. {}", pass.problems.join(" "));
         // The last pass's report was freed in small pieces, which the analysis's large arrays cannot use.
         allocator::give_back();
         let mut analysis = analyzer.analyze(&dataset)?;
-
-        // A watch that is interrupted here first prints what it has recorded.
-        let signal_guard = self.is_watching.then(SignalGuard::start);
-        let stale = pass.stale.iter().map(|(name, why)| (redactor.apply(name), redactor.apply(why))).collect();
-        let (update, to_print) = self.advance(&mut analysis, &stale, cache)?;
-        info!(changes = update.changes.len(), notices = update.addressed.len(), "brought the alert state up to date");
-        cache.has_dropped_old_routes = true;
-        if !update.is_empty() {
-            cache.written = None;
-        }
-        self.print(&to_print, store, pass)?;
-        drop(signal_guard);
-
+        let update = self.advance_and_print(analyzer, &mut analysis, pass, cache)?;
         for Detected { finding, .. } in &mut analysis.detected {
             if update.resolves(&finding.id) {
                 finding.status = Some(Status::Resolved);
             }
         }
-        let mut report = analysis.report(true)?;
+
+        let for_page = true;
+        let mut report = analysis.report(for_page)?;
         report.notes.splice(..0, pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes));
         analyzer.forget_unused();
         Ok(CachedAnalysis {

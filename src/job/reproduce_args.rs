@@ -21,6 +21,7 @@ pub fn shell<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 
 fn quote(word: &str) -> String {
     let has_only_plain_characters = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c));
+    // zsh expands `=name` to the path of that command.
     if has_only_plain_characters && !word.is_empty() && !word.starts_with('=') {
         return word.to_owned();
     }
@@ -40,8 +41,12 @@ fn escape_byte(byte: u8) -> String {
 }
 
 impl ReproduceArgs {
-    fn command(&self, start: &[&str], rest: &[String]) -> String {
-        shell(["apihog"].iter().chain(start).copied().chain(self.data.iter().chain(rest).map(String::as_str)))
+    /// `apihog`, the `subcommand` with its own words, the arguments for the data, and then `flags`.
+    fn command(&self, subcommand: &[&str], flags: &[String]) -> String {
+        let mut words = vec!["apihog"];
+        words.extend_from_slice(subcommand);
+        words.extend(self.data.iter().chain(flags).map(String::as_str));
+        shell(words)
     }
 
     pub fn explain(&self, finding: &Finding) -> String {
@@ -54,8 +59,11 @@ impl ReproduceArgs {
     }
 
     pub fn waste(&self, filter: &Filter) -> String {
-        let conditions = filter.conditions().flat_map(|condition| ["--where", condition]).map(str::to_owned);
-        self.command(&["waste"], &self.view.iter().cloned().chain(conditions).collect::<Vec<_>>())
+        let mut flags = self.view.clone();
+        for condition in filter.conditions() {
+            flags.extend(["--where".to_owned(), condition.to_owned()]);
+        }
+        self.command(&["waste"], &flags)
     }
 
     /// An `analyze` command with absolute times, so that it gives the same finding on any later day. `snapshot` is the

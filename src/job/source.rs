@@ -39,7 +39,7 @@ impl Source {
         is_watching: bool,
         progress: &dyn Progress,
     ) -> Result<(Tally, Option<Error>)> {
-        let Some(kind) = &self.kind else { return Ok(Default::default()) };
+        let Some(kind) = &self.kind else { return Ok((Tally::default(), None)) };
         let since = self.since.0;
         let pruned_before = store.watermark()?.rollups;
         let newest = self.newest(store)?;

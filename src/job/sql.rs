@@ -17,10 +17,11 @@ impl Analyzer<'_> {
         let wanted = query.first_rows();
         let mut limit = wanted;
         loop {
-            let dataset =
-                self.load_for_table(query.dims(), RowOptions { max_step: 0, with_ids: query.needs_ids(), limit })?;
+            let single_events = RowOptions { max_step: 0, with_ids: query.needs_ids(), limit };
+            let dataset = self.load_for_table(query.dims(), single_events)?;
             let (table, notes) = aggregate::sql(&dataset, query, &self.filter)?;
-            if !dataset.is_partial || Some(table.rows.len()) >= wanted {
+            let has_enough_rows = wanted.is_none_or(|wanted| table.rows.len() >= wanted);
+            if has_enough_rows || !dataset.is_partial {
                 return Ok(listing(&dataset, table, notes));
             }
             limit = limit.map(|rows| rows.saturating_mul(MORE_ROWS).max(FEWEST_MORE_ROWS));

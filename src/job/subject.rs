@@ -44,18 +44,21 @@ impl Subject {
         let culprit = part.slice.matchers.iter().filter(names_culprit);
         let expected_per_hour = if is_whole {
             finding.expected_per_hour
+        } else if part.has_onset {
+            Some(part.episode.expected / traffic.timeline.hours(span))
         } else {
-            part.has_onset.then(|| part.episode.expected / traffic.timeline.hours(span))
+            None
         };
         let level = match part.kind {
             Kind::Waste => part.episode.level,
             _ => traffic.series(part.main_points(traffic)).rate(span),
         };
+        let after_the_main_operation = &part.counted_operations()[1..];
         let mut subject = Subject {
             account: facts.show(traffic.account),
             region: finding.region.clone(),
             operation: facts.show(part.slice.operation()),
-            also_counted: part.counted_operations()[1..].iter().map(|operation| facts.show(*operation)).collect(),
+            also_counted: after_the_main_operation.iter().map(|operation| facts.show(*operation)).collect(),
             culprit: culprit.map(|&(dim, value)| (dim, facts.show(value))).collect(),
             fingerprints: BTreeSet::new(),
             user_agents: Vec::new(),
@@ -71,12 +74,12 @@ impl Subject {
     /// Records the candidate's busiest principals, each with its main agent. They identify it if its caller is renamed.
     fn add_fingerprints(&mut self, traffic: &Traffic, part: &Candidate) {
         let points = part.slice.points(traffic);
-        let known = traffic.week_before(part.span()).start..part.span().end;
-        let busiest = traffic.split(points.iter().copied(), &known, Dim::Principal);
+        let with_week_before = traffic.week_before(part.span()).start..part.span().end;
+        let busiest = traffic.split(points.iter().copied(), &with_week_before, Dim::Principal);
         for (principal, _) in busiest.into_iter().take(PRINCIPALS_KEPT) {
             let own = points.iter().copied().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
-            let agent = traffic.top_value(own.clone(), &known, Dim::Agent);
-            let user_agent = traffic.top_value(own, &known, Dim::UserAgent);
+            let agent = traffic.top_value(own.clone(), &with_week_before, Dim::Agent);
+            let user_agent = traffic.top_value(own, &with_week_before, Dim::UserAgent);
             self.fingerprints.insert([principal, agent].map(|name| traffic.facts.show(name)));
             self.user_agents.push([principal, user_agent].map(|name| traffic.facts.show(name)));
         }

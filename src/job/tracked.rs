@@ -113,7 +113,8 @@ fn keep_last<T>(items: &mut Vec<T>, most: usize) {
 
 /// A subject for each part of a cause.
 pub(super) fn subjects_of(accounts: &[Traffic], Detected { finding, parts, .. }: &Detected) -> Vec<Subject> {
-    parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, parts.len() == 1)).collect()
+    let is_whole = parts.len() == 1;
+    parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, is_whole)).collect()
 }
 
 impl Tracked {
@@ -171,18 +172,26 @@ impl Tracked {
         let tonight = self.last_seen.floor(DAY);
         self.nights.splice(..0, earlier.nights.iter().copied().filter(|night| night.through < tonight));
         keep_last(&mut self.nights, NIGHTS_KEPT);
-        let is_same_incident = !matches!(self.status, Status::New | Status::Reopened);
-        self.former = if is_same_incident { self.subjects_left_since(earlier) } else { Vec::new() };
-        // Keep the earlier trigger if its calls have since been pruned. The onset is then known only to the hour.
-        let is_same_onset = self.onset.zip(earlier.onset).is_some_and(|(now, then)| (now - then).abs() <= HOUR);
-        if is_same_incident && self.why_it_began.is_none() && earlier.why_it_began.is_some() && is_same_onset {
-            self.why_it_began = earlier.why_it_began.clone();
-            self.fix = earlier.fix.clone();
-        }
         self.history = earlier.history.clone();
         self.routed_at = earlier.routed_at;
-        if is_same_incident {
-            self.passed_ceiling = self.passed_ceiling.or(earlier.passed_ceiling);
+        let is_new_incident = matches!(self.status, Status::New | Status::Reopened);
+        if is_new_incident {
+            self.former = Vec::new();
+            return;
+        }
+        self.former = self.subjects_left_since(earlier);
+        self.passed_ceiling = self.passed_ceiling.or(earlier.passed_ceiling);
+        self.keep_pruned_trigger(earlier);
+    }
+
+    /// Keeps the trigger of `earlier`, and its fix, if the calls that showed it have since been pruned.
+    fn keep_pruned_trigger(&mut self, earlier: &Tracked) {
+        let has_lost_trigger = self.why_it_began.is_none() && earlier.why_it_began.is_some();
+        // Without those calls, the onset is known only to the hour.
+        let is_same_onset = self.onset.zip(earlier.onset).is_some_and(|(now, then)| (now - then).abs() <= HOUR);
+        if has_lost_trigger && is_same_onset {
+            self.why_it_began = earlier.why_it_began.clone();
+            self.fix = earlier.fix.clone();
         }
     }
 
@@ -200,9 +209,12 @@ impl Tracked {
 
     /// The end of the first data that showed it, since it last opened.
     pub(super) fn first_seen(&self) -> Option<Time> {
-        let resolved = self.history.iter().rfind(|it| it.status == Status::Resolved).map(|it| it.at);
-        let began = self.onset.or(resolved);
-        self.nights.iter().map(|night| night.through).find(|through| Some(*through) > began)
+        let last_resolved = self.history.iter().rfind(|it| it.status == Status::Resolved).map(|it| it.at);
+        let mut ends_of_data = self.nights.iter().map(|night| night.through);
+        match self.onset.or(last_resolved) {
+            Some(began) => ends_of_data.find(|through| *through > began),
+            None => ends_of_data.next(),
+        }
     }
 
     /// Adds the errors and culprits that were announced under `earlier`, so that they are not announced again.
@@ -220,20 +232,25 @@ impl Tracked {
         self.muted.is_some() && (mute.expired || is_newly_above_ceiling)
     }
 
+    /// The values of `dim` that have been announced since it opened.
+    fn announced_in(&self, dim: Dim) -> impl Iterator<Item = &String> {
+        let values = self.announced_values.as_ref().and_then(|by_dim| by_dim.get(&dim));
+        values.into_iter().flatten()
+    }
+
     /// Whether `finding` has an error or a culprit that none of `open` was announced with. A culprit that is only known
     /// more narrowly, or by another name, is the same.
     pub(super) fn is_changed(open: &[&Tracked], finding: &Finding, parts: &[Subject]) -> bool {
         // An entry of format 1 does not record what was announced, so no change can be told.
-        let Some(announced) = open.iter().map(|it| it.announced_values.as_ref()).collect::<Option<Vec<_>>>() else {
+        if open.iter().any(|entry| entry.announced_values.is_none()) {
             return false;
-        };
-        let was_announced =
-            |dim: Dim| announced.iter().filter_map(|by_dim| by_dim.get(&dim)).any(|values| !values.is_empty());
+        }
+        let was_announced = |dim: Dim| open.iter().any(|entry| entry.announced_in(dim).next().is_some());
         let had_culprit = CULPRIT_DIMS.into_iter().any(was_announced);
         let mut earlier_subjects = open.iter().flat_map(|entry| entry.subjects());
         let is_renamed = earlier_subjects.any(|earlier| parts.iter().any(|part| earlier.shares_fingerprint(part)));
         for (dim, value) in culprit_and_error(finding) {
-            let is_known = announced.iter().filter_map(|by_dim| by_dim.get(&dim)).any(|values| values.contains(value));
+            let is_known = open.iter().flat_map(|entry| entry.announced_in(dim)).any(|known| known == value);
             if is_known {
                 continue;
             }
@@ -258,8 +275,9 @@ impl Tracked {
             return true;
         }
         // A finding that began before a resolved entry was last seen is still the same incident.
-        let is_open = self.is_open() || finding.onset.is_some_and(|onset| onset < self.last_seen);
-        let is_among_parts = |ours: &Subject| parts.iter().any(|part| ours.is_same(part, &finding.operations, is_open));
+        let counts_as_open = self.is_open() || finding.onset.is_some_and(|onset| onset < self.last_seen);
+        let is_among_parts =
+            |ours: &Subject| parts.iter().any(|part| ours.is_same(part, &finding.operations, counts_as_open));
         self.is_same_kind(finding) && self.subjects().any(is_among_parts)
     }
 
@@ -324,8 +342,12 @@ impl Tracked {
 
     /// Whether the `selected` label sets have any of its culprits' calls, even in an account that it has left.
     pub(super) fn has_selected_calls(&self, facts: &Facts, selected: &[bool]) -> bool {
-        let mut matching = facts.label_sets.iter().zip(selected).filter(|(_, is_selected)| **is_selected);
-        matching.any(|(label_set, _)| self.subjects().chain(&self.former).any(|it| it.covers(facts, label_set)))
+        for (label_set, &is_selected) in facts.label_sets.iter().zip(selected) {
+            if is_selected && self.subjects().chain(&self.former).any(|it| it.covers(facts, label_set)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Which label sets are its culprits' calls of their main operations, by their numbers.
@@ -425,17 +447,19 @@ impl Tracked {
 
     pub(super) fn digest_entry(&self, window: Window, now: Time, directory: &Directory) -> DigestEntry {
         let is_opening = |it: &&Announcement| matches!(it.status, Status::New | Status::Reopened);
+        let last_opening = self.history.iter().rfind(is_opening);
         let mut seen = BTreeSet::new();
+        let distinct_accounts = self.subjects().map(|it| &it.account).filter(|account| seen.insert(*account));
         DigestEntry {
             id: self.id.clone(),
             status: self.status,
-            new: self.history.iter().rfind(is_opening).is_some_and(|it| self.time_of(it, now) >= window.start),
+            new: last_opening.is_some_and(|it| self.time_of(it, now) >= window.start),
             severity: self.severity,
             kind: self.kind,
             provider: self.provider.clone(),
             account: self.subject.account.clone(),
             account_name: directory.name(&self.subject.account),
-            accounts: self.subjects().map(|it| it.account.clone()).filter(|it| seen.insert(it.clone())).collect(),
+            accounts: distinct_accounts.cloned().collect(),
             team: self.teams.first().cloned(),
             teams: self.teams.clone(),
             operation: self.subject.operation.clone(),

@@ -22,12 +22,13 @@ impl Analyzer<'_> {
         let request = Request { dims, rows, with_waste: true, ..self.request.clone() };
         let dataset = self.load_with(&Catalog::of(self.store, self.now)?, request)?;
         let window = dataset.scope.window;
-        let selected = dataset.summable(&self.filter, false);
+        let by_account = false;
+        let selected = dataset.summable(&self.filter, by_account);
         let groups = waste_groups(&dataset, &selected, &self.prices, &|_| window)?;
         let certain = groups.iter().filter(|group| !group.key.is_suspected);
         let suspected = groups.iter().filter(|group| group.key.is_suspected);
         let not_judged = not_judged(&dataset, &selected);
-        let of_reading = dataset.notes.iter().cloned().chain(dataset.gaps()).chain(self.filter_note());
+        let notes_on_data = dataset.notes.iter().cloned().chain(dataset.gaps()).chain(self.filter_note());
         Ok(WasteReport {
             window,
             data_through: dataset.data_through,
@@ -35,7 +36,7 @@ impl Analyzer<'_> {
             avoidable_calls: certain.map(|group| group.avoidable_calls).sum(),
             suspected_calls: suspected.map(|group| group.avoidable_calls).sum(),
             not_judged,
-            notes: of_reading.chain(report::waste::not_judged(not_judged)).collect(),
+            notes: notes_on_data.chain(report::waste::not_judged(not_judged)).collect(),
             rows: self.row_maker(&dataset).rows(&groups, &dataset)?,
             callers: by_caller(&dataset, &selected, &groups),
             accounts: accounts(&dataset, &selected),
@@ -97,6 +98,7 @@ fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec
         CallerWaste { caller: facts.show(caller), calls: calls.max(avoidable_calls), avoidable_calls }
     };
     let mut callers: Vec<CallerWaste> = facts.ranked(calls).into_iter().map(describe).collect();
+    // `ranked` has put ties in order of name, but `describe` may since have raised a caller's calls.
     callers.sort_by_key(|it| Reverse(it.calls));
     callers
 }

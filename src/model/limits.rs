@@ -148,7 +148,7 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn is_full(&self) -> bool {
-        self.used >= Some(1.0)
+        self.used.is_some_and(|used| used >= 1.0)
     }
 
     /// The window's busiest time, if it used much of the limit, and clearly more than the latest day (`used`) did.
@@ -162,13 +162,18 @@ impl Bucket {
 
     /// When bursts will first be throttled, if that is on an earlier day than the bucket is full.
     pub fn bursts_throttled_sooner(&self) -> Option<Time> {
-        self.peak_full_at.filter(|at| self.full_at.is_none_or(|full| *at < full.floor(DAY)))
+        let bursts_at = self.peak_full_at?;
+        let is_sooner = self.full_at.is_none_or(|full_at| bursts_at < full_at.floor(DAY));
+        is_sooner.then_some(bursts_at)
     }
 
     /// Clearly more calls got through than the limit allows, so this account must have a higher one.
     pub fn seems_raised(&self) -> bool {
         const CLEARLY_OVER: f64 = 1.1;
-        self.used > Some(CLEARLY_OVER) && self.throttled == 0 && self.has_errors
+        let is_clearly_over = self.used.is_some_and(|used| used > CLEARLY_OVER);
+        // Without error codes, throttled calls would look like successes.
+        let is_known_unthrottled = self.has_errors && self.throttled == 0;
+        is_clearly_over && is_known_unthrottled
     }
 }
 

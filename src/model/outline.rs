@@ -109,6 +109,7 @@ impl<'a> Outline<'a> {
 
     /// Whether it is known to have no filter, ids or paging: only switches and empty lists.
     pub fn is_unfiltered(&self) -> bool {
+        // `(none)` is parsed as a term with an empty key, so all of it is in `rest`.
         let narrows_nothing = |term: &Term| matches!(term.rest, NO_PARAMETERS | "[0]" | "=true" | "=false");
         !self.terms.is_empty() && self.terms.iter().all(narrows_nothing)
     }

@@ -161,7 +161,8 @@ impl FromStr for Retention {
             return Err(format!("`{text}` is not a number of days or weeks, such as 90d or 52w"));
         };
         let has_long_unit = |span: jiff::Span| span.get_weeks() != 0 || span.get_days() != 0 || span.get_hours() != 0;
-        if !text.parse::<jiff::Span>().is_ok_and(has_long_unit) {
+        let is_in_hours_or_longer = text.parse::<jiff::Span>().is_ok_and(has_long_unit);
+        if !is_in_hours_or_longer {
             return Err(format!("`{text}` is not months: m is minutes. Give days, such as 90d or 365d"));
         }
         Ok(Retention(length))

@@ -38,9 +38,10 @@ const DETAILS: [&str; 10] = [
 
 /// The URL and the integration key. The webhook's variable holds the key, unless the API is at another address.
 fn address(secrets: &Secrets) -> (&str, Option<&str>) {
-    let given = secrets.webhook.as_str();
-    let key = secrets.routing_key.as_deref();
-    if given.contains("://") { (given, key) } else { (EVENTS_API, key.or(Some(given))) }
+    let webhook = secrets.webhook.as_str();
+    let routing_key = secrets.routing_key.as_deref();
+    let is_url = webhook.contains("://");
+    if is_url { (webhook, routing_key) } else { (EVENTS_API, Some(routing_key.unwrap_or(webhook))) }
 }
 
 /// `text`, escaped and cut to at most this many `bytes`.
