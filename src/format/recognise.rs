@@ -8,11 +8,18 @@ use super::record::{Field, KeyEvidence, Record};
 pub fn is_whole_record(record: &Record) -> bool {
     let names_operation =
         || record.key_evidence().any(|(field, evidence)| field == Field::Operation && evidence != KeyEvidence::Generic);
-    let is_of_audit_log = match record.proven_provider() {
-        Some((provider, 2..)) => (reader(provider).accepts)(record),
-        _ => record.has(Field::Id) && record.key_evidence().any(|it| it == (Field::Operation, KeyEvidence::Audit)),
-    };
-    is_of_audit_log && names_operation() && (record.has(Field::Time) || record.has(Field::Count))
+    is_of_audit_log(record) && names_operation() && (record.has(Field::Time) || record.has(Field::Count))
+}
+
+/// With several keys that only one provider uses, that provider's reader decides. Otherwise the record needs an id, and
+/// a key for its operation that logs of calls use.
+fn is_of_audit_log(record: &Record) -> bool {
+    if let Some((provider, proving_keys)) = record.proven_provider()
+        && proving_keys > 1
+    {
+        return (reader(provider).accepts)(record);
+    }
+    record.has(Field::Id) && record.key_evidence().any(|it| it == (Field::Operation, KeyEvidence::Audit))
 }
 
 /// Whether `part` has a key that only one provider uses. That shows it to be from an audit record, and not from

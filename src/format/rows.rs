@@ -13,17 +13,25 @@ pub enum JsonRow<'a> {
 
 /// Tells whether `list` is a table's header, a row of cells, or neither. `header` is the last header seen, or empty.
 pub fn read<'a>(list: Node<'a>, header: &'a [String], overrides: &[ColumnOverride]) -> JsonRow<'a> {
-    let names: Vec<Cow<str>> = if let Some(cells) = cells_of(list, header.len()) {
+    if let Some(cells) = cells_of(list, header.len()) {
+        // A row that has only the header's own names is that header again.
         let is_data = cells.len() == header.len() && cells.iter().zip(header).any(|(it, name)| it.text() != **name);
         if is_data {
             return JsonRow::Cells(header.iter().map(Cow::from).zip(cells.iter().copied()).collect());
         }
-        cells.iter().map(|cell| cell.text()).collect()
-    } else if let Some(names) = list.items().map(column_name).collect::<Option<Vec<_>>>() {
-        names
-    } else {
-        return list.items().map(named_cell).collect::<Option<_>>().map_or(JsonRow::Other, JsonRow::Cells);
-    };
+        return as_header(cells.iter().map(|cell| cell.text()).collect(), overrides);
+    }
+    if let Some(names) = list.items().map(column_name).collect::<Option<Vec<_>>>() {
+        return as_header(names, overrides);
+    }
+    match list.items().map(named_cell).collect::<Option<Vec<_>>>() {
+        Some(cells) => JsonRow::Cells(cells),
+        None => JsonRow::Other,
+    }
+}
+
+/// A header, if `names` may be the columns of a table of calls. Otherwise [`JsonRow::Other`].
+fn as_header<'a>(names: Vec<Cow<'_, str>>, overrides: &[ColumnOverride]) -> JsonRow<'a> {
     let is_header =
         names.len() > 1 && Record::of_header(&resolve(names.iter().map(|name| &**name), overrides)).may_be_calls();
     if is_header { JsonRow::Header(names.into_iter().map(Cow::into_owned).collect()) } else { JsonRow::Other }
@@ -40,17 +48,21 @@ fn cells_of(list: Node<'_>, header_width: usize) -> Option<Vec<Node<'_>>> {
 
 /// The key and value of a JSON object that has exactly one.
 fn only_member(object: Node<'_>) -> Option<(&str, Node<'_>)> {
-    object.members().next().filter(|_| object.members().nth(1).is_none())
+    let mut members = object.members();
+    let first = members.next()?;
+    if members.next().is_none() { Some(first) } else { None }
 }
 
 /// A cell's value, taken out of any wrapper that gives only its type: `{"VarCharValue": "x"}`, `{"v": "x"}`, or `{}`
 /// for NULL. `None` for a list, or any other object.
 fn cell(node: Node<'_>) -> Option<Node<'_>> {
-    match only_member(node) {
-        Some((key, value)) if key == "v" || key.ends_with("Value") => Some(value),
-        _ if node.is_list() || node.members().next().is_some() => None,
-        _ => Some(node),
+    if let Some((key, value)) = only_member(node)
+        && (key == "v" || key.ends_with("Value"))
+    {
+        return Some(value);
     }
+    let has_members = node.members().next().is_some();
+    if node.is_list() || has_members { None } else { Some(node) }
 }
 
 /// The name in a column's description, such as `{"name": "eventName", "type": "string"}`.
@@ -75,5 +87,6 @@ fn named_cell(node: Node<'_>) -> Option<(Cow<'_, str>, Node<'_>)> {
 
 /// Whether `key` names a known field whose value is never a whole record.
 fn is_known(key: &str) -> bool {
-    !resolve([key].into_iter(), &[])[0].name.may_wrap()
+    let resolved = resolve([key].into_iter(), &[])[0];
+    !resolved.name.may_wrap()
 }

@@ -28,10 +28,7 @@ pub fn starts_nested_value(text: &str) -> bool {
 pub fn split(text: &str) -> Option<Parts<'_>> {
     let between = |open: &str, close: char| text.strip_prefix(open)?.strip_suffix(close).map(str::trim);
     if let Some(list) = between("[", ']') {
-        let has_parentheses = list.starts_with("Row(");
-        let has_quotes = has_parentheses || list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
-        let items = pieces(list, Notation { has_quotes, has_parentheses, ..BARE }, |_| true);
-        return Some(items.map(|item| ("", unquoted(item, has_quotes))).collect());
+        return Some(items(list));
     }
     if let Some(row) = between("Row(", ')') {
         return members(row, Notation { has_parentheses: true, ..QUOTED }, bare_member);
@@ -44,6 +41,15 @@ pub fn split(text: &str) -> Option<Parts<'_>> {
         // A session's name may hold `,` and `=`, but never a space.
         bare => members(bare, BARE, bare_member),
     }
+}
+
+/// Splits the text between a list's brackets into items with empty keys. How the first starts tells the notation.
+fn items(list: &str) -> Parts<'_> {
+    let has_parentheses = list.starts_with("Row(");
+    let has_quotes = has_parentheses || list.trim_start_matches(['{', '[']).starts_with(['\'', '"']);
+    let notation = Notation { has_quotes, has_parentheses, ..BARE };
+    // Unlike a member, an item may start with anything.
+    pieces(list, notation, |_| true).map(|item| ("", unquoted(item, has_quotes))).collect()
 }
 
 /// Splits the text between a struct's brackets into keys and values. `split_pair` parses one pair. `None` if any piece
@@ -80,9 +86,11 @@ fn bare_member(text: &str) -> Option<(&str, &str)> {
 /// The key and the value of `'key': value` or `"key" => value`.
 fn quoted_member(text: &str) -> Option<(&str, &str)> {
     let quote = text.bytes().next().filter(|byte| b"'\"".contains(byte))?;
-    let end = 1 + text.bytes().skip(1).take(LONGEST_KEY).position(|byte| byte == quote)?;
-    let rest = text[end + 1..].trim_start();
-    Some((&text[1..end], rest.strip_prefix(':').or_else(|| rest.strip_prefix("=>"))?.trim_start()))
+    let from_key = &text[1..];
+    let key_length = from_key.bytes().take(LONGEST_KEY).position(|byte| byte == quote)?;
+    let after_key = from_key[key_length + 1..].trim_start();
+    let value = after_key.strip_prefix(':').or_else(|| after_key.strip_prefix("=>"))?;
+    Some((&from_key[..key_length], value.trim_start()))
 }
 
 /// Cuts at each separator and space that is outside brackets and quotes, if `starts_piece` accepts what follows.
@@ -135,13 +143,17 @@ fn first_piece_length(text: &str, notation: Notation, starts_piece: impl Fn(&str
 
 /// The length of the string that `text` starts with, quotes included. A quote inside is doubled or follows a backslash.
 fn quoted_length(text: &[u8]) -> usize {
+    let quote = text[0];
     let mut at = 1;
     while at < text.len() {
-        let is_quote = text[at] == text[0];
-        if is_quote && text.get(at + 1) != Some(&text[0]) {
+        let is_doubled_quote = text[at] == quote && text.get(at + 1) == Some(&quote);
+        if is_doubled_quote || text[at] == b'\\' {
+            at += 2;
+        } else if text[at] == quote {
             return at + 1;
+        } else {
+            at += 1;
         }
-        at += if is_quote || text[at] == b'\\' { 2 } else { 1 };
     }
     text.len()
 }
@@ -163,13 +175,20 @@ fn unescaped(inside: &str, quote: char) -> Cow<'_, str> {
     if !inside.contains([quote, '\\']) {
         return inside.into();
     }
+    let mut plain = String::with_capacity(inside.len());
     let mut letters = inside.chars();
-    let next = || match letters.next()? {
-        '\\' => letters.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped }),
-        first if first == quote => letters.next(),
-        letter => Some(letter),
-    };
-    std::iter::from_fn(next).collect::<String>().into()
+    while let Some(letter) = letters.next() {
+        if letter != '\\' && letter != quote {
+            plain.push(letter);
+            continue;
+        }
+        match letters.next() {
+            Some('n') if letter == '\\' => plain.push('\n'),
+            Some(escaped) => plain.push(escaped),
+            None => break,
+        }
+    }
+    plain.into()
 }
 
 #[cfg(test)]

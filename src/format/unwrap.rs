@@ -183,54 +183,56 @@ impl Unwrapper<'_, '_> {
     /// Works out what each key means, and then looks for records in the pairs, as `in_keyed_values` does.
     fn in_named_values(&mut self, pairs: &[(&str, Value)], envelopes: &Envelopes) -> Unwrapped {
         let keys = resolve(pairs.iter().map(|(key, _)| *key), self.intake.collector.hints.columns);
-        self.in_keyed_values(
-            &keys.into_iter().zip(pairs.iter().map(|(_, value)| *value)).collect::<Vec<_>>(),
-            envelopes,
-        )
+        let values = pairs.iter().map(|(_, value)| *value);
+        let keyed_values: Vec<_> = keys.into_iter().zip(values).collect();
+        self.in_keyed_values(&keyed_values, envelopes)
     }
 
     /// Searches the values of `envelope`, which is not a whole record, for records. If they hold none, the fields found
     /// in them are merged into the envelope, which may make it whole.
     fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
+        let inside = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
+        let is_worth_keeping =
+            |part: &Record| has_provider_key(part) || (envelopes.is_outermost() && is_main_list_record(part));
+        let taken_before = self.intake.taken();
         let mut parts = Vec::new();
         let mut is_taken = false;
-        let inside = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
-        let taken_before = self.intake.taken();
         for (_, value) in pairs.iter().filter(|(key, _)| key.name.may_wrap()) {
             match self.in_value(*value, &inside) {
                 Unwrapped::Taken => is_taken = true,
-                Unwrapped::Part(part)
-                    if has_provider_key(&part) || (envelopes.is_outermost() && is_main_list_record(&part)) =>
-                {
-                    parts.push(part)
-                }
+                Unwrapped::Part(part) if is_worth_keeping(&part) => parts.push(part),
                 Unwrapped::Part(_) | Unwrapped::Nothing => {}
             }
         }
         // If two or more parts could each be a record, they are separate records, and are not merged.
-        if parts.iter().filter(|part| is_main_list_record(part)).nth(1).is_some() {
+        let possible_records = parts.iter().filter(|part| is_main_list_record(part)).count();
+        if possible_records > 1 {
             for part in parts.drain(..) {
                 is_taken |= self.finish_search(Unwrapped::Part(part), is_deep_list_record, &inside);
             }
         }
-        if !is_taken {
-            parts.iter().for_each(|part| envelope.merge(part));
-            return if is_whole_record(&envelope) {
-                self.take(envelope, envelopes)
-            } else {
-                Unwrapped::Part(Box::new(envelope))
-            };
+        if is_taken {
+            let wraps_one_record =
+                pairs.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == taken_before + 1;
+            if wraps_one_record {
+                self.note_unread_count(&envelope);
+            }
+            return Unwrapped::Taken;
         }
-        // A count beside a list only counts its items. Beside a single record, it means calls that were left out.
-        let wraps_one_record =
-            pairs.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == taken_before + 1;
-        if wraps_one_record
-            && let Some(count) = envelope.find(Field::Count)
+        for part in &parts {
+            envelope.merge(part);
+        }
+        if is_whole_record(&envelope) { self.take(envelope, envelopes) } else { Unwrapped::Part(Box::new(envelope)) }
+    }
+
+    /// Notes a loss if an envelope around a single record has a count, which means calls that were left out. Beside a
+    /// list, a count would only count its items.
+    fn note_unread_count(&mut self, envelope: &Record) {
+        if let Some(count) = envelope.find(Field::Count)
             && !matches!(count.value, "" | "1")
         {
             self.intake.collector.summary.losses.insert(Loss::Count, count.key.to_owned());
         }
-        Unwrapped::Taken
     }
 
     /// Takes a whole record. A tool that picks out some fields often keeps the original beside them as text, and then
@@ -255,8 +257,12 @@ impl Unwrapper<'_, '_> {
     /// any record, now or earlier.
     fn finish_search(&mut self, found: Unwrapped, is_enough: fn(&Record) -> bool, envelopes: &Envelopes) -> bool {
         match found {
-            Unwrapped::Part(part) if is_enough(&part) => matches!(self.take(*part, envelopes), Unwrapped::Taken),
-            found => matches!(found, Unwrapped::Taken),
+            Unwrapped::Taken => true,
+            Unwrapped::Part(part) if is_enough(&part) => {
+                self.take(*part, envelopes);
+                true
+            }
+            Unwrapped::Part(_) | Unwrapped::Nothing => false,
         }
     }
 
@@ -313,8 +319,11 @@ impl Unwrapper<'_, '_> {
             let is_record = self.finish_search(found, is_enough, envelopes);
             // A header is no record, and no miss.
             let is_header = !had_header && !self.intake.header.is_empty();
-            is_taken = is_taken || is_record;
-            missed += u64::from(!is_record && !is_header);
+            if is_record {
+                is_taken = true;
+            } else if !is_header {
+                missed += 1;
+            }
         }
         if !is_taken {
             return Unwrapped::Nothing;

@@ -130,9 +130,10 @@ fn with_parsed_text<T>(text: &str, visit: impl FnOnce(ParsedValue) -> T) -> T {
     if !structs::starts_nested_value(text) {
         return visit(ParsedValue::Scalar);
     }
-    let content = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
-    let has_bare_keys = text.starts_with('{') && content.starts_with(char::is_alphabetic);
-    if !has_bare_keys && text.starts_with(['{', '[']) {
+    let from_first_key = text[1..].trim_start_matches(['{', ' ', '\r', '\n']);
+    let has_bare_keys = text.starts_with('{') && from_first_key.starts_with(char::is_alphabetic);
+    let may_be_json = text.starts_with(['{', '[']) && !has_bare_keys;
+    if may_be_json {
         // While the spare tape is taken, text that is nested in this value makes a tape of its own.
         let mut tape = SPARE_TAPE.take();
         if let Some(node) = tape.parse_whole(text) {
@@ -141,9 +142,9 @@ fn with_parsed_text<T>(text: &str, visit: impl FnOnce(ParsedValue) -> T) -> T {
             return result;
         }
     }
-    // JSON that does not parse must not be read by the looser rules.
-    let is_json = content.starts_with('"') && !text.contains("=>");
-    if is_json {
+    // JSON that does not parse must not be read by the looser rules. Ruby's hashes start alike, but have `=>`.
+    let is_damaged_json = from_first_key.starts_with('"') && !text.contains("=>");
+    if is_damaged_json {
         return visit(ParsedValue::Malformed);
     }
     match structs::split(text) {

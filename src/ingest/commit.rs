@@ -56,17 +56,20 @@ fn merge_bin(
     pruned_before: Time,
     future_cutoff: Time,
 ) -> Result<Committed> {
-    let Bin { partition, parts } = bin;
+    let Bin { partition, parts: holds_parts } = bin;
     let mut done = Committed::default();
-    let mut writer = if parts { store.parts_writer(partition) } else { store.calls_writer(partition) };
+    let mut writer = if holds_parts { store.parts_writer(partition) } else { store.calls_writer(partition) };
     for batch in contents.batches(discarded) {
         let batch = batch?;
+        if batch.rows.is_empty() {
+            continue;
+        }
         let newest = batch.rows.iter().map(|row| row.time).filter(|time| *time <= future_cutoff).max();
         done.newest = done.newest.max(newest);
         done.future_files.extend(batch.rows.iter().filter(|row| row.time > future_cutoff).map(|row| row.input));
-        if batch.rows.is_empty() || partition.hour < pruned_before {
+        if partition.hour < pruned_before {
             done.too_old += batch.rows.len() as u64;
-        } else if parts {
+        } else if holds_parts {
             // These become calls, and are counted, only when `join_parts` pairs them up.
             done.touched.push(partition);
             done.groups.extend(batch.rows.iter().map(|row| group_of(row.id)));

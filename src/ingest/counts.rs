@@ -71,8 +71,9 @@ pub fn save(
         ));
     }
     let is_dated_by_name = !counts.timed && settings.as_of.is_none();
-    let dates = is_dated_by_name.then(|| dates_in(&input.name));
-    if dates == Some(NamedDates::Unclear) {
+    let named_dates = is_dated_by_name.then(|| dates_in(&input.name));
+    let dated_by_clock = named_dates == Some(NamedDates::None);
+    if named_dates == Some(NamedDates::Unclear) {
         let cause = "it has no times, and several dates in its name; say when it ends with --as-of, and how long it is with --period";
         return Ok(ExportOutcome::Refused(cause.into()));
     }
@@ -80,24 +81,26 @@ pub fn save(
     let (summary, content) = export.finish()?;
     let Summary { calls, times, latest, spacing, digest, digest_without_account } = summary;
     let Some(times) = times else { return Ok(ExportOutcome::nothing()) };
-    let CountsSchema { has_errors, has_requests, layout, .. } = counts;
-    let mut properties = ExportProperties { has_errors, has_requests, layout, ..ExportProperties::default() };
-    let dated_by_clock = dates == Some(NamedDates::None);
-    let Timing { window, row_length, remark } = if counts.timed {
+
+    let Timing { window, row_length, assumed_period, assumed_end, remark } = if counts.timed {
         let row_length = choose_row_length(times.start, spacing, [given_period(settings), counts.named_bucket]);
         Timing::of_timed_rows(times, row_length, input, settings)
     } else {
         // A report says for itself what was assumed.
         let is_worth_a_remark = !store.is_temporary() && !settings.unattended;
-        Timing::of_snapshot(input, settings, &mut properties, is_worth_a_remark)
+        Timing::of_snapshot(input, settings, is_worth_a_remark)
     };
     // An Athena query covers its whole range, but a source is only as fresh as its last row.
-    let newest = row_length.map_or(window.end, |length| latest.unwrap_or(times.end) + length);
+    let last_row_start = latest.unwrap_or(times.end);
+    let newest = row_length.map_or(window.end, |length| last_row_start + length);
     let pruned_before = store.watermark()?.rollups;
     if window.end <= pruned_before {
         let remark = Some(format!("it was not stored, because the store is pruned up to {}", pruned_before.date()));
         return Ok(ExportOutcome::Accepted { new_calls: 0, end: Some(newest), remark, dated_by_clock });
     }
+
+    let CountsSchema { has_errors, has_requests, layout, .. } = counts;
+    let properties = ExportProperties { has_errors, has_requests, layout, assumed_period, assumed_end };
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file =
         CountsFile { source, provider, window, interval: row_length, exported_at: input.modified, properties, digest };
@@ -125,6 +128,8 @@ struct Timing {
     window: Window,
     /// How long each row is. `None` if it has no times.
     row_length: Option<i64>,
+    assumed_period: bool,
+    assumed_end: bool,
     /// What was assumed, for the user to check.
     remark: Option<String>,
 }
@@ -138,28 +143,25 @@ impl Timing {
         Timing {
             window: input.covers.map_or(seen, |covers| covers.hull(seen)),
             row_length: Some(row_length),
+            assumed_period: false,
+            assumed_end: false,
             remark: has_instants.then(|| INSTANTS.to_owned()),
         }
     }
 
-    /// The timing of an export with no times. Notes in `properties` whether its period and its end had to be assumed.
-    fn of_snapshot(
-        input: &FileInfo,
-        settings: &Settings,
-        properties: &mut ExportProperties,
-        is_worth_a_remark: bool,
-    ) -> Timing {
+    /// The timing of an export with no times.
+    fn of_snapshot(input: &FileInfo, settings: &Settings, is_worth_a_remark: bool) -> Timing {
         let (window, dated_by) = snapshot_window(input, settings);
-        properties.assumed_period = given_period(settings).is_none();
-        properties.assumed_end = dated_by.is_some();
+        let assumed_period = given_period(settings).is_none();
+        let assumed_end = dated_by.is_some();
         let remark = format!(
             "it has no times, so it is taken as the {} to {}, from {}; see --period and --as-of",
             words::duration(window.length()),
             window.end.readable(),
             dated_by.unwrap_or("--as-of")
         );
-        let is_assumed = properties.assumed_period || properties.assumed_end;
-        Timing { window, row_length: None, remark: (is_worth_a_remark && is_assumed).then_some(remark) }
+        let needs_remark = is_worth_a_remark && (assumed_period || assumed_end);
+        Timing { window, row_length: None, assumed_period, assumed_end, remark: needs_remark.then_some(remark) }
     }
 }
 

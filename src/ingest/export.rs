@@ -86,7 +86,10 @@ impl<'a> IncomingExport<'a> {
     /// Adds the held rows to the digests, and moves them into the Parquet encoder.
     fn write_out(&mut self) -> Result<()> {
         self.digest_by(running_digest);
-        let mut encoder = self.encoder.take().map_or_else(Encoder::of_counts, Ok)?;
+        let mut encoder = match self.encoder.take() {
+            Some(encoder) => encoder,
+            None => Encoder::of_counts()?,
+        };
         encoder.write(&self.take_dated())?;
         self.encoder = Some(encoder);
         Ok(())
@@ -150,8 +153,13 @@ fn whole_digest(counts: &Batch<CountRow>) -> u64 {
 
 /// Hashes one piece of a large export. It is a sum over calls, so the pieces add up to the same however it is cut.
 fn running_digest(counts: &Batch<CountRow>) -> u64 {
-    let hash = |row: &CountRow| xxh3_64_with_seed(counts.label_sets.get(row.label_set).as_bytes(), row.time.0 as u64);
-    counts.rows.iter().fold(0, |sum, row| sum.wrapping_add((hash(row) | 1).wrapping_mul(row.amounts.calls)))
+    let mut sum: u64 = 0;
+    for row in &counts.rows {
+        let hash = xxh3_64_with_seed(counts.label_sets.get(row.label_set).as_bytes(), row.time.0 as u64);
+        // Multiplying by an odd number loses no bit of the count.
+        sum = sum.wrapping_add((hash | 1).wrapping_mul(row.amounts.calls));
+    }
+    sum
 }
 
 /// The rows with their text as format 1 stored it, so that digests stay the same across releases. The `given` account

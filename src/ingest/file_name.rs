@@ -48,7 +48,9 @@ pub fn dates_in(name: &str) -> NamedDates {
     match &dates[..] {
         [] => NamedDates::None,
         [(first, left), (last, right)] if first <= last && BETWEEN_ENDS.is_match(&stem[left.end..right.start]) => {
-            NamedDates::Range(Window::new(*first, if first == last { *first + DAY } else { *last }))
+            // A range from a day to itself means that whole day.
+            let end = if first == last { *first + DAY } else { *last };
+            NamedDates::Range(Window::new(*first, end))
         }
         [(time, _), others @ ..] if others.iter().all(|(other, _)| other.floor(DAY) == time.floor(DAY)) => {
             NamedDates::One(time.floor(DAY))
@@ -57,10 +59,12 @@ pub fn dates_in(name: &str) -> NamedDates {
     }
 }
 
+/// The time in a match of [`DATE`]. `None` if there is no such day.
 fn time_of(date: &Captures) -> Option<Time> {
-    let day = Time::from_date(date[1].parse().ok()?, date[2].parse().ok()?, date[3].parse().ok()?)?;
-    let [hour, minute] = [date.get(4), date.get(5)].map(|digits| digits.and_then(|it| it.as_str().parse::<i64>().ok()));
-    Some(day + hour.unwrap_or(0) * HOUR + minute.unwrap_or(0) * MINUTE)
+    let [year, month, day, hour, minute] =
+        [1, 2, 3, 4, 5].map(|group| date.get(group).map_or("", |digits| digits.as_str()));
+    let midnight = Time::from_date(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?)?;
+    Some(midnight + hour.parse::<i64>().unwrap_or(0) * HOUR + minute.parse::<i64>().unwrap_or(0) * MINUTE)
 }
 
 /// A name that one job's exports share: `nightly_calls-2026-03-18.csv` gives `nightly-calls`.

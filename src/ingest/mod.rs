@@ -153,14 +153,9 @@ impl<'a> Ingest<'a> {
         Ok(tally)
     }
 
-    /// The ledger's entry for an input that is read with these settings. `None` if the input has no version.
-    fn ledger_entry(&self, input: &Input, is_log: bool) -> Option<LedgerEntry> {
-        let [name, version] = input.identity()?;
-        Some(LedgerEntry::new(input.modified, [name, version, &self.fingerprint], is_log))
-    }
-
-    /// What to record in the ledger for an input that ended with `status`. `None` if it is to be read again next time.
-    fn ledger_entry_for_status(&self, input: &Input, status: FileStatus) -> Option<LedgerEntry> {
+    /// The ledger's entry for an input that was read with these settings, and ended with `status`. `None` if it is to
+    /// be read again next time, as one with no version always is.
+    fn ledger_entry(&self, input: &Input, status: FileStatus) -> Option<LedgerEntry> {
         let is_log = match status {
             FileStatus::NotALog => false,
             FileStatus::Complete => true,
@@ -168,7 +163,8 @@ impl<'a> Ingest<'a> {
             FileStatus::WithBadRecords if self.settings.unattended => true,
             FileStatus::WithBadRecords | FileStatus::Partial | FileStatus::Discarded => return None,
         };
-        self.ledger_entry(input, is_log)
+        let [name, version] = input.identity()?;
+        Some(LedgerEntry::new(input.modified, [name, version, &self.fingerprint], is_log))
     }
 
     /// The inputs still to read, sorted and without repeats. Leaves out those in the ledger, and a trail's files from
@@ -181,14 +177,14 @@ impl<'a> Ingest<'a> {
         let watermark = self.store.watermark()?;
         let is_recorded = |entry: Option<LedgerEntry>| entry.is_some_and(|entry| ledger.has(entry));
         let is_done = |input: &Input| {
-            if is_recorded(self.ledger_entry(input, true)) {
+            if is_recorded(self.ledger_entry(input, FileStatus::Complete)) {
                 return true;
             }
             // A file that the user named is read even if it was no log before, or is from a pruned day.
             if input.is_explicit {
                 return false;
             }
-            let is_known_to_be_no_log = is_recorded(self.ledger_entry(input, false));
+            let is_known_to_be_no_log = is_recorded(self.ledger_entry(input, FileStatus::NotALog));
             is_known_to_be_no_log || trail::delivery_day(&input.name).is_some_and(|day| day + DAY <= watermark.calls)
         };
         let before = inputs.len();
@@ -251,27 +247,40 @@ impl<'a> Ingest<'a> {
         info!(files = inputs.len(), bytes, "reading");
         self.progress.expect(Work::Bytes(bytes));
         for some in inputs.chunks(FILES_AT_ONCE) {
-            let first = pending.ledger_entries.len();
-            let read = |(at, input): (usize, &Input)| self.read(input, first + at, spill, numbers);
+            let inputs_done = pending.ledger_entries.len();
+            let read = |(at, input): (usize, &Input)| self.read(input, inputs_done + at, spill, numbers);
             let outcomes: Result<Vec<_>> =
                 with_threads_for(remote, || some.par_iter().enumerate().with_max_len(8).map(read).collect());
             for (input, files) in some.iter().zip(outcomes?) {
-                let end = files.iter().flat_map(|file| &file.exports).filter_map(ExportOutcome::end).max();
-                // The last row of an export may cover a day that has only begun, so only a later end is in the future.
-                let is_in_future = end > Some(self.future_cutoff + DAY);
-                if !is_in_future {
-                    pending.newest = pending.newest.max(end.map(|end| end.min(self.future_cutoff)));
-                }
-                let status = tally_files(input, files, numbers, tally);
-                let must_be_read_later = is_in_future && self.settings.source.is_some();
-                pending.ledger_entries.push(match status {
-                    Some(status) if !must_be_read_later => self.ledger_entry_for_status(input, status),
-                    _ => None,
-                });
+                self.note_input(input, files, numbers, tally, &mut pending);
             }
         }
         self.progress.finish();
         Ok(pending)
+    }
+
+    /// Tallies the files of one input, and adds its ledger entry and the end of its exports to `pending`.
+    fn note_input(
+        &self,
+        input: &Input,
+        files: Vec<FileReport>,
+        numbers: &FileNumbers,
+        tally: &mut Tally,
+        pending: &mut Pending,
+    ) {
+        let end = files.iter().flat_map(|file| &file.exports).filter_map(ExportOutcome::end).max();
+        // The last row of an export may cover a day that has only begun, so only a later end is in the future.
+        let is_in_future = end.is_some_and(|end| end > self.future_cutoff + DAY);
+        if !is_in_future {
+            pending.newest = pending.newest.max(end.map(|end| end.min(self.future_cutoff)));
+        }
+
+        let status = tally_files(input, files, numbers, tally);
+        let must_be_read_later = is_in_future && self.settings.source.is_some();
+        pending.ledger_entries.push(match status {
+            Some(status) if !must_be_read_later => self.ledger_entry(input, status),
+            _ => None,
+        });
     }
 
     /// Reads one input, and reports on each file in it. Exports of counts are stored at once; calls wait in `spill`.

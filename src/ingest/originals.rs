@@ -22,6 +22,9 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r#"(?i)((?:{name})(?:\\*"\s*:\s*\\*"|=)){value}"#)).expect("the pattern is valid")
 });
 
+/// What [`logged_id`] takes for a call that has no id of its own.
+const NO_ID: u128 = 0;
+
 /// The best record so far of each call that is wanted. A call may have several, such as its start and its end.
 type Wanted = Mutex<Map<u128, Option<(RecordKind, String)>>>;
 
@@ -68,8 +71,10 @@ impl Sink for Finder<'_> {
     /// Gives `work` a handler that keeps, for each wanted call, the original of its best record so far.
     fn with_handler(&self, work: &mut dyn FnMut(CallHandler)) {
         work(&mut |call: &Call| {
-            let id = logged_id(call[Dim::LogId], if let CallId::Whole(id) = call.id { id } else { 0 });
+            let whole_id = if let CallId::Whole(id) = call.id { id } else { NO_ID };
+            let id = logged_id(call[Dim::LogId], whole_id);
             if let Some(best) = lock(self.wanted).get_mut(&key(id.as_deref(), call.time, |dim| call[dim])) {
+                // The better kind wins. The text breaks a tie, so that the order of reading does not matter.
                 let record = (RecordKind::named(call[Dim::Record]), call.original.to_owned());
                 *best = best.take().max(Some(record));
             }

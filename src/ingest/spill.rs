@@ -138,18 +138,22 @@ impl Extent {
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_exact(&mut content)?;
         drop(file);
-        let (rows, mut rest) = content.split_at(self.rows * size_of::<RowWords>());
-        let label_sets = std::iter::from_fn(|| {
-            let (length, after) = rest.split_first_chunk()?;
-            let label_set;
-            (label_set, rest) = after.split_at(u32::from_ne_bytes(*length) as usize);
-            simdutf8::basic::from_utf8(label_set).ok()
-        });
-        let (words, _) = rows.as_chunks::<8>();
+        let (row_bytes, label_set_bytes) = content.split_at(self.rows * size_of::<RowWords>());
+        let (words, _) = row_bytes.as_chunks::<8>();
         let (rows, _): (&[RowWords], _) = words.as_chunks();
-        batch.extend(label_sets, rows.iter().map(unpack));
+        batch.extend(label_sets_in(label_set_bytes), rows.iter().map(unpack));
         Ok(())
     }
+}
+
+/// The label sets in `bytes`, where each follows its length.
+fn label_sets_in(mut bytes: &[u8]) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (length, after_length) = bytes.split_first_chunk()?;
+        let (label_set, rest) = after_length.split_at(u32::from_ne_bytes(*length) as usize);
+        bytes = rest;
+        simdutf8::basic::from_utf8(label_set).ok()
+    })
 }
 
 fn pack(row: &CallRow) -> RowWords {

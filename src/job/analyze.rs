@@ -1,5 +1,7 @@
 //! One analysis: detect, mute, rank.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 
 use super::Analyzer;
@@ -8,13 +10,31 @@ use crate::detect::{Candidate, Detector, victims};
 use crate::figures::{self, Detected};
 use crate::model::evidence::SuppressionReason;
 use crate::model::report::Report;
-use crate::model::{Dim, Facts, Filter, Map, Provider, Set, Sym, Window};
+use crate::model::{Dim, Facts, Filter, Finding, Map, Provider, Set, Sym, Window};
 use crate::read::Dataset;
 use crate::report::{not_alerting, unknowns};
 use crate::traffic::{DataPoint, Traffic};
 
 /// A report lists this many suppressed findings for each account.
 const SUPPRESSED_LISTED: usize = 3;
+
+/// How firmly a finding is suppressed. Findings are listed in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum SuppressionRank {
+    Unsuppressed,
+    TooEarlyToJudge,
+    Settled,
+}
+
+impl SuppressionRank {
+    fn of(finding: &Finding) -> SuppressionRank {
+        match finding.suppression {
+            None => SuppressionRank::Unsuppressed,
+            Some(SuppressionReason::TooEarly) => SuppressionRank::TooEarlyToJudge,
+            Some(_) => SuppressionRank::Settled,
+        }
+    }
+}
 
 pub struct Analysis<'a> {
     pub(super) analyzer: &'a Analyzer<'a>,
@@ -60,11 +80,8 @@ impl<'a> Analyzer<'a> {
                 mute.apply(&muted, &accounts, it, &self.redactor, self.now);
             }
         }
-        // Alerting findings come first. Of the suppressed ones, those that are only too early to judge lead.
-        detected.sort_by_key(|Detected { finding, .. }| {
-            let is_settled = finding.suppression.as_ref().map(|reason| *reason != SuppressionReason::TooEarly);
-            (!finding.is_alerting(), is_settled)
-        });
+        // Alerting findings come first.
+        detected.sort_by_key(|Detected { finding, .. }| (Reverse(finding.is_alerting()), SuppressionRank::of(finding)));
         Ok(Analysis { analyzer: self, dataset, accounts, detected, selected, unmatched })
     }
 
@@ -130,9 +147,8 @@ fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic,
         return false;
     }
     let is_victim = |point: &&DataPoint| {
-        !traffic.is_unthrottled(point)
-            && part.span().contains(&point.at)
-            && victims.contains(&(traffic.account, point.caller))
+        let is_throttled = !traffic.is_unthrottled(point);
+        is_throttled && part.span().contains(&point.at) && victims.contains(&(traffic.account, point.caller))
     };
     victims::bucket_of(traffic, part).iter().filter(is_victim).any(|point| selected[point.label_set as usize])
 }

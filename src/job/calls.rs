@@ -80,7 +80,7 @@ impl<'a> Analyzer<'a> {
         self.load_filtered(catalog, Request { dims: vec![Dim::Caller, Dim::Account], rows, ..request }, &filter)
     }
 
-    /// The newest `limit` calls that match `ask`, the filter and the event `id`, if one is given.
+    /// The newest `limit` calls that match `query`, the filter and the event `id`, if one is given.
     fn list(&self, dataset: &Dataset, mut query: CallQuery, id: Option<&str>, limit: usize) -> Result<CallList> {
         let facts = &dataset.facts;
         let window = query.during;

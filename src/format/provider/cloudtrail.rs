@@ -93,10 +93,7 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
             _ => return false,
         }
     }
-    event.resource = request.map(|it| resource_in_request(it.request)).unwrap_or_default();
-    if event.resource.is_empty() {
-        event.resource = resources.items().map(|it| it.field("ARN")).find(|arn| !arn.is_empty()).unwrap_or_default();
-    }
+    event.resource = main_resource(request.map(|prefetched| prefetched.request), resources);
     if !response.is_null() {
         if event.error.is_empty() {
             // Some services report a failure only here.
@@ -115,6 +112,16 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
     event.request_hash = request.as_ref().and_then(|request| request.hash);
     event.emit(time, emit);
     true
+}
+
+/// The resource that the request's `parameters` name, or else the first ARN in the record's list of `resources`.
+#[inline]
+fn main_resource<'a>(parameters: Option<Node<'a>>, resources: Node<'a>) -> Cow<'a, str> {
+    let in_request = parameters.map(resource_in_request).unwrap_or_default();
+    if !in_request.is_empty() {
+        return in_request;
+    }
+    resources.items().map(|resource| resource.field("ARN")).find(|arn| !arn.is_empty()).unwrap_or_default()
 }
 
 /// The resource that a request's parameters name, such as its `bucketName`. Empty if they name none.
@@ -218,20 +225,15 @@ impl<'a> Event<'a> {
 
     fn emit(&self, time: Time, emit: Emit) {
         let service = service_of(&self.source);
-        let name = first_of([without_api_date(&self.name), "unknown"]);
         let mut operation = OPERATION.take();
-        operation.clear();
-        if !service.is_empty() {
-            operation.push_str(service);
-            operation.push('.');
-        }
-        operation.push_str(name);
+        write_operation(service, &self.name, &mut operation);
         let identity = self.identity.resolve();
         let owner = self.identity.owner();
-        let unknown = RequestSummary::default();
+        let no_request = RequestSummary::default();
+        let RequestSummary { parameters, names } = self.request.unwrap_or(&no_request);
         let access = self.access();
-        let RequestSummary { parameters, names } = self.request.unwrap_or(&unknown);
         let related = if access == CallAccess::Write { self.related(names) } else { String::new() };
+
         let mut call = Call::new(Provider::Aws, time);
         let logged_id = first_of([&self.original_id, &self.id]);
         call.identify(first_of([&self.shared_id, logged_id]), logged_id);
@@ -294,15 +296,28 @@ fn service_of(source: &str) -> &str {
     source.strip_suffix(".amazonaws.com").or_else(|| source.strip_suffix(".amazonaws.com.cn")).unwrap_or(source)
 }
 
+/// Overwrites `operation` with a name such as `ec2.RunInstances`.
+#[inline]
+fn write_operation(service: &str, event_name: &str, operation: &mut String) {
+    operation.clear();
+    if !service.is_empty() {
+        operation.push_str(service);
+        operation.push('.');
+    }
+    operation.push_str(first_of([without_api_date(event_name), "unknown"]));
+}
+
 /// Drops the API's date that Lambda and CloudFront append to each name: `GetFunction20150331v2` gives `GetFunction`.
 fn without_api_date(name: &str) -> &str {
     if !name.ends_with(|last: char| last.is_ascii_digit()) {
         return name;
     }
-    let Some(at) = name.find("20") else { return name };
-    let shape: String = name[at..].chars().map(|c| if c.is_ascii_digit() { '9' } else { c }).collect();
-    let is_date = shape == "9999_99_99" || matches!(shape.strip_prefix("99999999"), Some("" | "v9" | "v99"));
-    if is_date && at > 0 { &name[..at] } else { name }
+    let Some(year_at) = name.find("20") else { return name };
+    let (bare_name, suffix) = name.split_at(year_at);
+    // With every digit turned into a 9, all dates of one layout are the same text.
+    let shape: String = suffix.chars().map(|c| if c.is_ascii_digit() { '9' } else { c }).collect();
+    let is_date = matches!(shape.as_str(), "9999_99_99" | "99999999" | "99999999v9" | "99999999v99");
+    if is_date && !bare_name.is_empty() { bare_name } else { name }
 }
 
 /// Drops the `Client.` or `Server.` that EC2 puts before an error's code.

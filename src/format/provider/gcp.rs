@@ -29,11 +29,14 @@ const STATUS_NAMES: [&str; 17] = [
 
 /// Whether the entry is from an audit log. Cloud Logging's other entries have the same outer fields.
 fn accepts(entry: &record::Record) -> bool {
-    match entry.all(Field::Type).find(|kind| kind.contains("googleapis.com/")) {
-        Some(kind) => kind.ends_with("google.cloud.audit.AuditLog"),
-        None if entry.get(Field::LogName).is_empty() => entry.has(Field::Operation) || entry.has(Field::Count),
-        None => entry.get(Field::LogName).contains("cloudaudit"),
+    if let Some(payload_type) = entry.all(Field::Type).find(|kind| kind.contains("googleapis.com/")) {
+        return payload_type.ends_with("google.cloud.audit.AuditLog");
     }
+    let log_name = entry.get(Field::LogName);
+    if !log_name.is_empty() {
+        return log_name.contains("cloudaudit");
+    }
+    entry.has(Field::Operation) || entry.has(Field::Count)
 }
 
 /// Emits the call of an audit entry. A request to a GKE cluster becomes a Kubernetes call, with the cluster as its
@@ -51,11 +54,10 @@ fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     let is_gke = service_name == "k8s.io" || method.starts_with("io.k8s.");
     let service =
         if is_gke { kubernetes::SERVICE } else { service_name.strip_suffix(".googleapis.com").unwrap_or(service_name) };
-    let in_kubernetes_terms = if is_gke { as_kubernetes(method, resource_name) } else { None };
-    let (operation, resource) = match in_kubernetes_terms {
-        Some((operation, resource)) => (Cow::from(operation), Cow::from(resource)),
-        None if method.contains('.') || service.is_empty() => (method.into(), resource_name.into()),
-        None => ([service, ".", method].concat().into(), resource_name.into()),
+    let (operation, resource) = if is_gke && let Some((operation, resource)) = as_kubernetes(method, resource_name) {
+        (Cow::from(operation), Cow::from(resource))
+    } else {
+        (qualified_method(service, method), Cow::from(resource_name))
     };
     let request = if is_gke { cluster_request(entry, method) } else { service_request(entry, method) };
     let latency = entry.get(Field::Latency).trim_end_matches('s').parse().ok();
@@ -85,6 +87,11 @@ fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     call[Dim::Message] = if error.is_empty() { "" } else { entry.get(Field::Message) };
     call.set_result(error, is_throttled(entry, error));
     emit(call);
+}
+
+/// The method with its service in front, unless it has a dotted prefix of its own.
+fn qualified_method<'a>(service: &str, method: &'a str) -> Cow<'a, str> {
+    if method.contains('.') || service.is_empty() { method.into() } else { [service, ".", method].concat().into() }
 }
 
 /// Such as `NOT_FOUND`, whether the log has the name or its number. Empty if the call succeeded.
@@ -138,8 +145,8 @@ fn last_word(method: &str) -> &str {
 
 /// The Kubernetes object in a name such as `apps/v1/namespaces/a/deployments/b/scale`.
 fn object_in(resource_name: &str) -> Option<Object<'_>> {
-    let steps: Vec<&str> = resource_name.split('/').skip(2).collect();
-    let (namespace, kind, name) = match steps[..] {
+    let after_group_and_version: Vec<&str> = resource_name.split('/').skip(2).collect();
+    let (namespace, kind, name) = match after_group_and_version[..] {
         ["namespaces", namespace, kind, name, ..] => (namespace, kind, name),
         ["namespaces", namespace, kind] => (namespace, kind, ""),
         [kind, name, ..] => ("", kind, name),
@@ -159,6 +166,9 @@ fn is_out_of_resources(entry: &record::Record) -> bool {
         || entry.all(Field::Reason).any(|reason| reason == "RESOURCE_QUOTA_EXCEEDED")
 }
 
+/// Every start has this number, so that its copies, as in BigQuery's two formats, become one.
+const START_RECORD: u64 = 0;
+
 /// Which call the entry belongs to, and which of that call's records it is.
 fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, RecordKind) {
     let insert_id = entry.get(Field::Id);
@@ -170,29 +180,32 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
     let end_kind = if is_later_piece { RecordKind::Progress } else { RecordKind::Complete };
 
     if let Some(JobEntry { job_id, is_start }) = bigquery::job(entry) {
-        // A start is always record 0, so that its copies in the two formats become one.
         let group = hash_parts(&[project, job_id]) as u64;
-        let (record, kind) = if is_start { (0, RecordKind::Start) } else { (own_id as u64, end_kind) };
-        return (CallId::Part { group, record }, kind);
+        if is_start {
+            return (CallId::Part { group, record: START_RECORD }, RecordKind::Start);
+        }
+        return (CallId::Part { group, record: own_id as u64 }, end_kind);
     }
     if operation_id.is_empty() {
-        let id = match (insert_id, split_id) {
-            ("", "") => CallId::Absent,
-            (_, "") => CallId::Whole(own_id),
-            _ => CallId::Whole(hash_parts(&[split_id])),
+        let id = if !split_id.is_empty() {
+            CallId::Whole(hash_parts(&[split_id]))
+        } else if !insert_id.is_empty() {
+            CallId::Whole(own_id)
+        } else {
+            CallId::Absent
         };
         return (id, end_kind);
     }
     // The entry is one record of a long-running operation.
     let shared_id = hash_parts(&[entry.get(Field::Producer), operation_id]);
-    let part = |record: u128| CallId::Part { group: shared_id as u64, record: record as u64 };
+    let part = |record: u64| CallId::Part { group: shared_id as u64, record };
     let is_first = entry.get(Field::First).eq_ignore_ascii_case("true");
     let is_last = entry.get(Field::Last).eq_ignore_ascii_case("true");
     match (is_first, is_last) {
         (true, true) => (CallId::Whole(shared_id), end_kind),
-        (true, false) => (part(0), RecordKind::Start),
-        (false, true) => (part(own_id), end_kind),
-        (false, false) => (part(own_id), RecordKind::Progress),
+        (true, false) => (part(START_RECORD), RecordKind::Start),
+        (false, true) => (part(own_id as u64), end_kind),
+        (false, false) => (part(own_id as u64), RecordKind::Progress),
     }
 }
 

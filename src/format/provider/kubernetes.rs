@@ -124,9 +124,7 @@ fn read<'a>(
     given_account: Option<&str>,
     emit: Emit,
 ) {
-    let audit_id = get(Field::Id);
     let uri = get(Field::Uri);
-    let stage = get(Field::Stage);
     let object = Object::of(get);
     let target = match object.kind {
         "" => without_query(uri).to_owned(),
@@ -134,21 +132,30 @@ fn read<'a>(
     };
     let operation = [get(Field::Operation), " ", &target].concat();
     let resource = if object.name.is_empty() { String::new() } else { path([object.namespace, object.name]) };
-    let Cluster { name: cluster, owner, region } = cluster(get);
-    // `--account` is added to the owner, to tell apart clusters of one name and owner whose logs give no region.
-    let given_account = if cluster.is_empty() { "" } else { given_account.unwrap_or("") };
-    let owner = path([&owner, given_account]);
-    // The server's own ids are UUIDs. Any other was chosen by a client, who may use it again.
-    let is_chosen_by_client = !audit_id.is_empty() && parse_uuid(audit_id).is_none();
-    let own_key = is_chosen_by_client.then(|| format!("{audit_id} {time} {uri}"));
     let RequestDescription { access, outline, hash, is_long_running } =
         kubernetes_request::describe(get(Field::Operation), &object, uri, body);
     let allowed_by = binding(get(Field::AllowedBy));
 
+    let Cluster { name: cluster, owner, region } = cluster(get);
+    // `--account` is added to the owner, to tell apart clusters of one name and owner whose logs give no region.
+    let given_account = if cluster.is_empty() { "" } else { given_account.unwrap_or("") };
+    let recipient = path([&owner, given_account]);
+
+    let stage = get(Field::Stage);
+    let (error, message) = match stage {
+        "Panic" => ("500", "panic"),
+        _ => (error, first_of([get(Field::Message), get(Field::Reason)])),
+    };
+    // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
+    let is_blocked_eviction = object.subresource == "eviction" && !message.to_lowercase().contains("too many requests");
+
+    let audit_id = get(Field::Id);
+    let request_key = request_key(audit_id, time, uri);
+
     let mut call = Call::new(Provider::Kubernetes, time);
-    call.identify(own_key.as_deref().unwrap_or(audit_id), audit_id);
+    call.identify(&request_key, audit_id);
     call[Dim::Account] = &cluster;
-    call[Dim::RecipientAccount] = &owner;
+    call[Dim::RecipientAccount] = &recipient;
     call[Dim::Region] = region;
     call[Dim::Principal] = get(Field::Principal);
     call[Dim::PrincipalId] = get(Field::Arn);
@@ -166,15 +173,17 @@ fn read<'a>(
     call.measures.request_hash = hash.and_then(|hash| hash.of_operation(&operation));
     call.measures.micros = if is_long_running { None } else { duration(get(Field::Received), get(Field::Ended)) };
     call[Dim::Record] = record_kind(stage).name();
-    let (error, message) = match stage {
-        "Panic" => ("500", "panic"),
-        _ => (error, first_of([get(Field::Message), get(Field::Reason)])),
-    };
-    // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
-    let is_blocked_eviction = object.subresource == "eviction" && !message.to_lowercase().contains("too many requests");
     call.set_result(error, outcome::is_throttle(error) && !is_blocked_eviction);
     call[Dim::Message] = if error.is_empty() { "" } else { message };
     emit(call);
+}
+
+/// What tells one request from all others. The server's own ids are UUIDs, and are enough. Any other was chosen by a
+/// client, who may use it again.
+#[inline]
+fn request_key<'a>(audit_id: &'a str, time: Time, uri: &str) -> Cow<'a, str> {
+    let is_chosen_by_client = !audit_id.is_empty() && parse_uuid(audit_id).is_none();
+    if is_chosen_by_client { format!("{audit_id} {time} {uri}").into() } else { audit_id.into() }
 }
 
 fn record_kind(stage: &str) -> RecordKind {

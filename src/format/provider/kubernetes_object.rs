@@ -17,8 +17,10 @@ impl<'a> Object<'a> {
     pub fn of(get: impl Fn(Field) -> &'a str) -> Object<'a> {
         // An export may call the column `objectRef.resource` just `resource`.
         let kind = first_of([get(Field::Kind), get(Field::Resource)]);
-        let in_uri = Object::in_uri(get(Field::Uri)).filter(|it| kind.is_empty() || it.kind == kind);
-        let in_uri = in_uri.unwrap_or_default();
+        let in_uri = match Object::in_uri(get(Field::Uri)) {
+            Some(object) if kind.is_empty() || object.kind == kind => object,
+            _ => Object::default(),
+        };
         Object {
             group: first_of([get(Field::ApiGroup), in_uri.group]),
             kind: first_of([kind, in_uri.kind]),
@@ -37,21 +39,24 @@ impl<'a> Object<'a> {
             *slot = step;
             length += 1;
         }
-        let (group, place) = match &steps[..length] {
-            ["api", _, place @ ..] => ("", place),
-            ["apis", group, _, place @ ..] => (*group, place),
+        let (group, after_version) = match &steps[..length] {
+            ["api", _version, rest @ ..] => ("", rest),
+            ["apis", group, _version, rest @ ..] => (*group, rest),
             _ => return None,
         };
-        let (namespace, place) = match place.strip_prefix(&["watch"]).unwrap_or(place) {
+        let (namespace, from_kind) = match after_version.strip_prefix(&["watch"]).unwrap_or(after_version) {
             // The object is the namespace itself, which the API server also logs as its namespace.
             whole @ (["namespaces", namespace] | ["namespaces", namespace, "status" | "finalize"]) => {
                 (*namespace, whole)
             }
-            ["namespaces", namespace, place @ ..] => (*namespace, place),
-            place => ("", place),
+            ["namespaces", namespace, rest @ ..] => (*namespace, rest),
+            whole => ("", whole),
         };
-        let step = |at: usize| place.get(at).copied().unwrap_or("");
-        Some(Object { group, kind: place.first()?, name: step(1), subresource: step(2), namespace })
+        let mut remaining = from_kind.iter().copied();
+        let kind = remaining.next()?;
+        let name = remaining.next().unwrap_or("");
+        let subresource = remaining.next().unwrap_or("");
+        Some(Object { group, kind, subresource, namespace, name })
     }
 }
 

@@ -45,7 +45,8 @@ pub fn read(object: Node, emit: &mut dyn FnMut(Call, u64)) -> Result<(), String>
         call[Dim::Service] = SERVICE;
         call[Dim::Operation] = operation.trim();
         call[Dim::Access] = kubernetes_request::access(verb);
-        call.set_result("", false);
+        let is_throttled = false;
+        call.set_result("", is_throttled);
         emit(call, *count);
     }
     Ok(())
@@ -76,5 +77,6 @@ fn request_count(counted: Node) -> Result<u64, String> {
     if text.is_empty() {
         return Ok(0);
     }
-    numbers::whole_number(&text, false).ok_or_else(|| numbers::bad_count(&text))
+    let three_decimals = false;
+    numbers::whole_number(&text, three_decimals).ok_or_else(|| numbers::bad_count(&text))
 }

@@ -35,13 +35,16 @@ pub enum Vote {
 /// Each record votes for the providers whose typical text is in its values. A provider wins only by a clear lead.
 pub fn vote(records: &[Record]) -> Vote {
     let matched: Vec<Vec<Provider>> = records.iter().map(matching_providers).collect();
-    let mut votes =
-        Provider::ALL.map(|provider| (matched.iter().filter(|it| it.contains(&provider)).count(), provider));
-    votes.sort();
-    match votes {
-        [.., (0, _)] => Vote::NoMatch,
-        [.., (runner_up, _), (most, provider)] if most >= CLEAR_LEAD * runner_up => Vote::For(provider),
-        _ => Vote::NoClearLead,
+    let votes_for = |provider: Provider| matched.iter().filter(|providers| providers.contains(&provider)).count();
+    let mut standings = Provider::ALL.map(|provider| (votes_for(provider), provider));
+    standings.sort();
+    let [.., (runner_up_votes, _), (leader_votes, leader)] = standings;
+    if leader_votes == 0 {
+        Vote::NoMatch
+    } else if leader_votes >= CLEAR_LEAD * runner_up_votes {
+        Vote::For(leader)
+    } else {
+        Vote::NoClearLead
     }
 }
 

@@ -22,6 +22,10 @@ use recent::RecentCache;
 
 /// No known name is nested this deep. The limit stops lists inside lists, which could go on without end.
 const DEEPEST_NAME: usize = 10;
+/// The best rank, which a column has if the user named it.
+const USER_RANK: u16 = 0;
+/// The depth of a record's own keys.
+const TOP_LEVEL: usize = 0;
 /// Enough to tell a number or a time in a field that is not known.
 const UNKNOWN_BYTES_KEPT: usize = 64;
 
@@ -100,7 +104,7 @@ impl Record {
             flattened.take(key.text, value);
             match value {
                 Value::Text(text) if is_worth_caching(key, text) => record.add_value_cached(key, text),
-                _ => record.add_value(key, value, 0),
+                _ => record.add_value(key, value, TOP_LEVEL),
             }
         }
         // Columns such as `requestParameters.x` make a whole request only if the export kept every column. One that
@@ -117,7 +121,7 @@ impl Record {
     fn add_value_cached(&mut self, key: Key, text: &str) {
         let parse = |part: &mut Record| {
             part.clear_values();
-            part.add_value(key, Value::Text(text), 0);
+            part.add_value(key, Value::Text(text), TOP_LEVEL);
         };
         // Names are static, so an address identifies one.
         let name_id = std::ptr::from_ref(key.name).addr();
@@ -142,28 +146,36 @@ impl Record {
         if is_payload && name.is(Field::Request) && !self.request.parameters.is_logged() {
             self.request = RequestSummary::of(value);
         }
+        let may_have_parts = name.has_parts || (value.is_nested() && !is_payload);
         if is_unknown {
             self.keep_if_embedded(key.text, value);
-        } else if depth < DEEPEST_NAME && (name.has_parts || value.is_nested() && !is_payload) {
+        } else if may_have_parts && depth < DEEPEST_NAME {
             let had_parts = value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
             if had_parts {
                 return;
             }
         }
-        if is_payload || value.is_json_null() && name.is(Field::Time) {
+        let is_null_time = value.is_json_null() && name.is(Field::Time);
+        if is_payload || is_null_time {
             return;
         }
         let text = value.text();
         let kept = if is_unknown { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
-        for meaning in &name.meanings {
+        self.add_text(key, kept, depth);
+    }
+
+    /// Adds an entry with `text` for each meaning of the key.
+    #[inline]
+    fn add_text(&mut self, key: Key, text: &str, depth: usize) {
+        for meaning in &key.name.meanings {
             // A column named by `--column` gets the best rank, and only the meaning that it was given. The items of a
             // list in it keep all their meanings.
             let rank = match key.column_override {
                 None => meaning.rank,
-                Some(given) if given == meaning.field || depth > 0 => 0,
+                Some(given) if given == meaning.field || depth > TOP_LEVEL => USER_RANK,
                 Some(_) => continue,
             };
-            self.push(Meaning { rank, ..*meaning }, key.text, kept);
+            self.push(Meaning { rank, ..*meaning }, key.text, text);
         }
     }
 
@@ -247,7 +259,7 @@ impl Record {
     #[inline]
     fn has_poor_value(&self, entry: &Entry) -> bool {
         match entry.meaning.field {
-            Field::Time => entry.meaning.rank > 0 && timestamp::is_piece(self.field_value(entry).value),
+            Field::Time => entry.meaning.rank != USER_RANK && timestamp::is_piece(self.field_value(entry).value),
             Field::Count => false,
             _ => entry.value.is_empty(),
         }
@@ -255,7 +267,8 @@ impl Record {
 
     #[inline]
     fn entry(&self, field: Field) -> Option<&Entry> {
-        self.entries.get((self.best[field as usize] as usize).checked_sub(1)?)
+        let counted_from_one = self.best[field as usize] as usize;
+        self.entries.get(counted_from_one.checked_sub(1)?)
     }
 
     fn field_value(&self, entry: &Entry) -> FieldValue<'_> {
@@ -361,10 +374,10 @@ impl Record {
 
     /// Whether the keys alone suggest that the record is a call, or a count of calls.
     pub fn may_be_calls(&self) -> bool {
-        self.is_of_calls()
-            || self.proven_provider().is_some_and(|(_, names)| names > 1)
-            || self.has(Field::Count) && self.key_evidence().any(|(field, _)| field.is_subject())
-            || self.has_operation() && self.has(Field::Time)
+        let has_keys_of_one_provider = || self.proven_provider().is_some_and(|(_, keys)| keys > 1);
+        let counts_by_subject = || self.has(Field::Count) && self.key_evidence().any(|(field, _)| field.is_subject());
+        let has_timed_operation = || self.has_operation() && self.has(Field::Time);
+        self.is_of_calls() || has_keys_of_one_provider() || counts_by_subject() || has_timed_operation()
     }
 
     /// Roughly the bytes that the record took in its file.

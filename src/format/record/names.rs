@@ -133,7 +133,9 @@ fn lookalike(normalised: &str) -> &'static Name {
         (patterns, HINTS.map(|(field, _)| unknown(field)))
     });
     let (patterns, names) = &*LOOKALIKES;
-    &names[patterns.matches(normalised).iter().next().unwrap_or(HINTS.len() - 1)]
+    let catch_all = HINTS.len() - 1;
+    let first_match = patterns.matches(normalised).iter().next().unwrap_or(catch_all);
+    &names[first_match]
 }
 
 impl Name {
@@ -227,18 +229,17 @@ fn splits(key: &str) -> impl Iterator<Item = KeySplit<'_>> {
             return None;
         }
         let outer = TOP.member(&key[start..at]).filter(|outer| !outer.is_known_wrapper());
-        let is_in_payload = outer.is_some_and(|outer| outer.is(Field::Payload));
-        let is_in_known_field = outer.is_some_and(Name::proves_provider);
-        is_finished = is_in_payload || is_in_known_field;
         start = at + 1;
-        let inner = if is_in_payload {
-            Some(&*PAYLOAD)
-        } else if is_in_known_field {
-            None
-        } else {
-            TOP.member(&key[start..])
-        };
-        Some(KeySplit { prefix: &key[..start], inner })
+        let prefix = &key[..start];
+        if outer.is_some_and(|outer| outer.is(Field::Payload)) {
+            is_finished = true;
+            return Some(KeySplit { prefix, inner: Some(&*PAYLOAD) });
+        }
+        if outer.is_some_and(Name::proves_provider) {
+            is_finished = true;
+            return Some(KeySplit { prefix, inner: None });
+        }
+        Some(KeySplit { prefix, inner: TOP.member(&key[start..]) })
     })
 }
 
@@ -300,6 +301,7 @@ fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
     let given = overrides.iter().rfind(is_named);
     let read_as = given.map_or(text, |given| given.read_as);
     let name = cached(None, read_as, || look_up("", read_as).or_else(|| Some(guess(read_as))));
+    // There is always a name, since `guess` never fails.
     Key { text, name: name.unwrap_or(&PAYLOAD), column_override: given.map(|given| given.field) }
 }
 

@@ -25,15 +25,17 @@ pub fn has_three_decimals<'a>(mut values: impl Iterator<Item = &'a str>) -> bool
 
 /// A whole number, with any separator of thousands and any decimals that are zero.
 pub fn whole_number(text: &str, three_decimals: bool) -> Option<u64> {
+    whole_number_of_any_size(text, three_decimals).filter(|&number| number <= LARGEST_COUNT)
+}
+
+fn whole_number_of_any_size(text: &str, three_decimals: bool) -> Option<u64> {
     let with_decimals = || without_zero_decimals(text).and_then(grouped_digits);
     // `1.000` is a thousand, unless the file is known to give three decimals.
-    let number = if three_decimals { with_decimals() } else { None };
-    number
-        .or_else(|| text.parse().ok())
-        .or_else(|| grouped_digits(text))
-        .or_else(with_decimals)
-        .or_else(|| exact_exponent(text))
-        .filter(|&number| number <= LARGEST_COUNT)
+    if three_decimals && let Some(number) = with_decimals() {
+        return Some(number);
+    }
+    let plain: Option<u64> = text.parse().ok();
+    plain.or_else(|| grouped_digits(text)).or_else(with_decimals).or_else(|| exact_exponent(text))
 }
 
 /// Parses digits that may be grouped by any separator: `1,234,567`, or `12,34,567` as in India.
@@ -84,11 +86,12 @@ pub fn account(text: &str) -> Option<Cow<'_, str>> {
     if is_account_id(text) || !text.starts_with(|first: char| first.is_ascii_digit()) {
         return Some(text.into());
     }
-    match whole_number(text, false) {
-        Some(id) => Some(format!("{id:012}").into()),
-        None if text.contains(['E', 'e']) && text.replace(',', ".").parse::<f64>().is_ok() => None,
-        None => Some(text.into()),
+    let three_decimals = false;
+    if let Some(id) = whole_number(text, three_decimals) {
+        return Some(format!("{id:012}").into());
     }
+    let is_rounded = text.contains(['E', 'e']) && text.replace(',', ".").parse::<f64>().is_ok();
+    if is_rounded { None } else { Some(text.into()) }
 }
 
 /// Why `text`, under `header`, is no account id.

@@ -155,9 +155,10 @@ static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
 /// A date in any of the usual spellings, with or without a time of day.
 fn spelled_out(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
     let text = text.trim();
-    match date(text, order) {
-        Err(BadTime::Unreadable) => {}
-        only_a_date => return only_a_date,
+    let as_date_alone = date(text, order);
+    let may_have_clock = matches!(as_date_alone, Err(BadTime::Unreadable));
+    if !may_have_clock {
+        return as_date_alone;
     }
     let clock = CLOCK.captures(text).ok_or(BadTime::Unreadable)?;
     let groups: [&str; 9] = std::array::from_fn(|group| clock.get(group).map_or("", |found| found.as_str()));

@@ -1,5 +1,6 @@
 //! A time zone that a column's header names, as in `Time (UTC+09:00)` or `TimeGenerated [Local Time]`.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -39,16 +40,20 @@ pub fn split(header: &str) -> Option<(String, HeaderZone)> {
     let [sign, hours, minutes] = [1, 2, 3].map(|group| found.get(group).map_or("", |part| part.as_str()));
     let offset = hours.parse::<i64>().unwrap_or(0) * HOUR + minutes.parse::<i64>().unwrap_or(0) * MINUTE;
     let zone = match sign {
+        // Only the pattern for a plain offset captures a sign.
         "" => HeaderZone::Unclear,
         "+" => HeaderZone::Offset(offset),
         _ => HeaderZone::Offset(-offset),
     };
-    let zone_span = found.get_match().range();
-    let name = match header.find(['(', '[']).filter(|bracket| *bracket <= zone_span.start) {
-        Some(bracket) => header[..bracket].to_owned(),
-        None => [&header[..zone_span.start], &header[zone_span.end..]].concat(),
-    };
-    Some((name, zone))
+    Some((without_zone(&header, found.get_match().range()), zone))
+}
+
+/// The header up to the bracket that its zone is in, or else with only the zone cut out.
+fn without_zone(header: &str, zone: Range<usize>) -> String {
+    match header.find(['(', '[']) {
+        Some(bracket) if bracket <= zone.start => header[..bracket].to_owned(),
+        _ => [&header[..zone.start], &header[zone.end..]].concat(),
+    }
 }
 
 /// The `Time` of `Time (Tokyo)`. `None` if the header has no place in brackets.

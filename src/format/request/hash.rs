@@ -179,11 +179,16 @@ fn without_generated_part(name: &str) -> String {
     const SHORTEST_GENERATED: usize = 8;
     let is_in_number = |letter: char| letter.is_ascii_hexdigit() || letter == '-';
     let mut kept = String::with_capacity(name.len());
+    // Each piece is a number, which may be empty, and the one letter that ends it.
     for piece in name.split_inclusive(|letter| !is_in_number(letter)) {
         let number = piece.trim_end_matches(|letter| !is_in_number(letter));
+        let after_number = &piece[number.len()..];
         let is_generated = number.contains(|letter: char| letter.is_ascii_digit())
             && number.split('-').any(|digits| digits.len() >= SHORTEST_GENERATED);
-        kept.push_str(if is_generated { &piece[number.len()..] } else { piece });
+        if !is_generated {
+            kept.push_str(number);
+        }
+        kept.push_str(after_number);
     }
     kept
 }

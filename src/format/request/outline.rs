@@ -70,19 +70,22 @@ fn is_given(value: Value) -> bool {
 /// The length of a list, also as EC2 logs lists: `{"items": […]}`, `{}`, and `{"tag": 1, …}` for a single item.
 fn count_items(key: &str, value: Value) -> Option<usize> {
     value.with_parsed(|parsed| match parsed {
-        ParsedValue::Object(members) => {
-            let mut is_empty = true;
-            for (inner, member) in members {
-                match inner {
-                    "items" => return member.with_parsed(length),
-                    "tag" => return Some(1),
-                    _ => is_empty = false,
-                }
-            }
-            (is_empty && key.ends_with("Set")).then_some(0)
-        }
+        ParsedValue::Object(members) => length_of_ec2_list(key, members),
         other => length(other),
     })
+}
+
+/// `None` if the object under `key` is not one of EC2's ways to write a list.
+fn length_of_ec2_list(key: &str, members: Members) -> Option<usize> {
+    let mut is_empty = true;
+    for (inner, member) in members {
+        match inner {
+            "items" => return member.with_parsed(length),
+            "tag" => return Some(1),
+            _ => is_empty = false,
+        }
+    }
+    if is_empty && key.ends_with("Set") { Some(0) } else { None }
 }
 
 fn length(parsed: ParsedValue) -> Option<usize> {

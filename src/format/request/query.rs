@@ -87,14 +87,16 @@ fn shown_value<'a>(key: &str, value: &'a str) -> Option<&'a str> {
 fn selector_keys(selector: &str) -> Vec<&str> {
     let is_in_key = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_' | '.' | '/');
     let mut keys = Vec::new();
-    let mut is_in_values = false;
+    // A comma starts a new condition, except in brackets or after a backslash, where it is part of a value.
+    let mut continues_value = false;
     for piece in selector.split(',') {
-        if !is_in_values {
-            keys.extend(piece.trim_start_matches([' ', '!']).split(|letter| !is_in_key(letter)).next());
+        if !continues_value {
+            let from_key = piece.trim_start_matches([' ', '!']);
+            let key_length = from_key.find(|letter| !is_in_key(letter)).unwrap_or(from_key.len());
+            keys.push(&from_key[..key_length]);
         }
-        let is_in_brackets = (is_in_values || piece.contains('(')) && !piece.contains(')');
-        // A field's value may hold a comma, after a backslash.
-        is_in_values = is_in_brackets || piece.ends_with('\\');
+        let leaves_bracket_open = (continues_value || piece.contains('(')) && !piece.contains(')');
+        continues_value = leaves_bracket_open || piece.ends_with('\\');
     }
     keys.sort_unstable();
     keys.dedup();
