@@ -8,15 +8,17 @@ const DOWNLOADS: usize = 16;
 /// The SDK's futures are large in an unoptimised build.
 const STACK: usize = 16 << 20;
 
-/// Runs `work` where parallel iterators have enough threads to hide the network's delays, if `remote`.
+/// As [`with_network_threads`] if the work is `remote`. Otherwise it simply runs `work`.
 pub fn with_threads_for<T: Send>(remote: bool, work: impl FnOnce() -> T + Send) -> T {
+    if remote { with_network_threads(work) } else { work() }
+}
+
+/// Runs `work` where parallel iterators have enough threads to hide the network's delays.
+pub fn with_network_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
         let threads = std::thread::available_parallelism().map_or(DOWNLOADS, |cores| cores.get().max(DOWNLOADS));
         rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK).build().ok()
     });
-    if !remote {
-        return work();
-    }
     match POOL.as_ref() {
         Some(pool) => pool.install(work),
         None => work(),

@@ -25,6 +25,7 @@ pub fn about(value: f64) -> String {
     if value > 0.0 && value < 0.05 {
         return "<0.1".into();
     }
+    // What rounds to under ten has one decimal.
     if value < 9.95 {
         return format!("{:.1}", value.max(0.0)).trim_end_matches(".0").to_owned();
     }
@@ -56,6 +57,7 @@ pub fn dollars(usd: f64) -> String {
     if usd > 0.0 && usd < HALF_A_CENT {
         return "<$0.01".into();
     }
+    // An empty sum is negative zero, which would be shown with its sign.
     format!("${:.2}", usd.abs())
 }
 

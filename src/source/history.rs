@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::input::{Found, HistoryDay};
+use super::input::{Found, HistoryDay, Input};
 use super::trail;
 use crate::model::{DAY, HOUR, Period, Time};
 
@@ -46,21 +46,28 @@ pub fn batches(days: Vec<HistoryDay>) -> impl Iterator<Item = HistoryBatch> {
 /// Cuts a day's files into batches by hour of delivery, newest first. No call is delivered before it is made, so the
 /// files from some hour on hold every call from then on.
 fn batches_of_day(day: Time, mut listed: Found) -> Vec<HistoryBatch> {
-    let mut by_hour: BTreeMap<Reverse<Time>, Found> = BTreeMap::new();
-    for input in std::mem::take(&mut listed.inputs) {
-        // A file whose name gives no time in this day is read with the day's last hour.
-        let delivered =
-            trail::delivery_time(&input.name).filter(|time| time.floor(DAY) == day).unwrap_or(day + DAY - 1);
-        by_hour.entry(Reverse(delivered.floor(HOUR))).or_default().inputs.push(input);
-    }
+    let by_hour = by_delivery_hour(day, std::mem::take(&mut listed.inputs));
+    // The first batch starts with all that the listing gave besides files, such as its failures.
     let mut batches = vec![HistoryBatch { found: listed, complete_from: day + DAY }];
     for (Reverse(hour), found) in by_hour {
         // The hour joins the last batch if that has room, and otherwise starts a new one.
         let begun = batches.pop_if(|batch| batch.has_room()).map(|batch| batch.found).unwrap_or_default();
         batches.push(HistoryBatch { found: begun.joined(found), complete_from: hour });
     }
+    // The day has no earlier files, so the last batch completes it.
     if let Some(last) = batches.last_mut() {
         last.complete_from = day;
     }
     batches
+}
+
+/// Groups a day's files by the hour in their names. One whose name gives no time in this day goes with the last hour.
+fn by_delivery_hour(day: Time, inputs: Vec<Input>) -> BTreeMap<Reverse<Time>, Found> {
+    let last_moment = day + DAY - 1;
+    let mut by_hour: BTreeMap<Reverse<Time>, Found> = BTreeMap::new();
+    for input in inputs {
+        let delivered = trail::delivery_time(&input.name).filter(|time| time.floor(DAY) == day).unwrap_or(last_moment);
+        by_hour.entry(Reverse(delivered.floor(HOUR))).or_default().inputs.push(input);
+    }
+    by_hour
 }

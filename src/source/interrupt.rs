@@ -98,6 +98,8 @@ impl Drop for SignalGuard {
         let mut alive = lock(&GUARDS);
         *alive -= 1;
         // Once the last guard is gone, a signal ends the process again.
-        flags(None).is_fatal.fetch_or(*alive == 0, Ordering::SeqCst);
+        if *alive == 0 {
+            flags(None).is_fatal.store(true, Ordering::SeqCst);
+        }
     }
 }

@@ -13,17 +13,29 @@ use crate::model::Time;
 
 /// Finds the files that a path or a glob stands for.
 pub fn find(input: &str, now: Time) -> Result<Found> {
-    if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
-        return inputs_at(Path::new(input), true, now, &|_| true);
+    let is_glob = !Path::new(input).exists() && input.contains(['*', '?', '[']);
+    if is_glob {
+        return find_matching(input, now);
     }
+    let is_explicit = true;
+    inputs_at(Path::new(input), is_explicit, now, &|_| true)
+}
+
+/// Finds the files that the glob `input` matches, and those in the folders that it matches.
+fn find_matching(input: &str, now: Time) -> Result<Found> {
     let invalid = || format!("{input} is not a valid pattern");
-    // The glob crate would follow links round in circles, so what is below a `**` is walked, and matched afterwards.
-    let (start, recursive) = input.split_once("**").map_or((input, false), |(start, _)| (start, true));
     let pattern = glob::Pattern::new(&without_dots(Path::new(input)).to_string_lossy()).with_context(invalid)?;
-    let wanted = |path: &Path| !recursive || is_at_or_below_match(path, &pattern);
+    // The glob crate would follow links round in circles, so what is below a `**` is walked, and matched afterwards.
+    let (start, is_recursive) = match input.split_once("**") {
+        Some(("", _)) => (".", true),
+        Some((before, _)) => (before, true),
+        None => (input, false),
+    };
+    let wanted = |path: &Path| !is_recursive || is_at_or_below_match(path, &pattern);
+    let is_explicit = false;
     let mut found = Found::default();
-    for path in glob::glob(if start.is_empty() { "." } else { start }).with_context(invalid)? {
-        found = found.joined(inputs_at(&path?, false, now, &wanted)?);
+    for path in glob::glob(start).with_context(invalid)? {
+        found = found.joined(inputs_at(&path?, is_explicit, now, &wanted)?);
     }
     ensure!(!found.inputs.is_empty(), "no file matches {input}");
     Ok(found)
@@ -130,7 +142,8 @@ fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, ancestors
         return found.joined(inner);
     }
     if metadata.is_file() && wanted(&path) {
-        found.inputs.push(describe(path, folder, &name, &metadata, false));
+        let is_explicit = false;
+        found.inputs.push(describe(path, folder, &name, &metadata, is_explicit));
     }
     found
 }

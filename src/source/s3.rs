@@ -12,7 +12,7 @@ use super::{Found, Input, InputLocation};
 use crate::blob::s3::{KeyRange, S3Bucket, split_url};
 use crate::blob::{Access, Entry, as_folder};
 use crate::model::{CLOCK_SKEW, DAY, Moment, Time, Window, is_account_id};
-use crate::threads::with_threads_for;
+use crate::threads::with_network_threads;
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.
 const DEEPEST_TRAIL_PREFIX: usize = 3;
@@ -38,13 +38,12 @@ pub fn is_skipped(prefix: &str, key: &str) -> bool {
     if trail::split(key).is_some() {
         return false;
     }
-    let names: Vec<&str> = key.split('/').skip_while(|name| *name != "AWSLogs").collect();
-    names.windows(3).any(|path| match *path {
+    let Some((path, _file)) = key.rsplit_once('/') else { return false };
+    let folders: Vec<&str> = path.split('/').skip_while(|name| *name != "AWSLogs").collect();
+    folders.iter().zip(folders.iter().skip(1)).any(|(&account, &service)| {
+        let is_other_service = is_account_id(account) && service != TRAIL;
         // A prefix that names the other service's folder asks for its files.
-        [account, service, _] => {
-            is_account_id(account) && service != TRAIL && !prefix.contains(&format!("{account}/{service}"))
-        }
-        _ => false,
+        is_other_service && !prefix.contains(&format!("{account}/{service}"))
     })
 }
 
@@ -52,7 +51,8 @@ pub fn is_skipped(prefix: &str, key: &str) -> bool {
 pub fn to_inputs(bucket: &Arc<S3Bucket>, mut objects: Vec<Entry>) -> Found {
     let listed = objects.len();
     objects.retain(|entry| !entry.key.ends_with(".metadata") && !entry.key.ends_with("-manifest.csv"));
-    let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry, false)).collect();
+    let is_explicit = false;
+    let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry, is_explicit)).collect();
     Found { skipped: (listed - inputs.len()) as u64, inputs, ..Found::default() }
 }
 
@@ -67,13 +67,15 @@ pub fn find(url: &str, access: &Access, bounds: TimeBounds, now: Time) -> Result
         objects.retain(|entry| pattern.matches(&entry.key));
         return Ok(to_inputs(&bucket, objects));
     }
+    let is_surely_folder = key.is_empty() || key.ends_with('/');
+    let head = if is_surely_folder { Ok(None) } else { bucket.head(key) };
+    if let Ok(Some(entry)) = head {
+        let is_explicit = true;
+        return Ok(object(&bucket, entry, is_explicit).into());
+    }
+    let in_folder = with_network_threads(|| find_in_folder(&bucket, &as_folder(key), bounds, now))?;
     // A policy that limits listing answers 403 for a key that is really a folder. So a refusal is reported only if the
     // folder has nothing either.
-    let head = if key.is_empty() || key.ends_with('/') { Ok(None) } else { bucket.head(key) };
-    if let Ok(Some(entry)) = head {
-        return Ok(object(&bucket, entry, true).into());
-    }
-    let in_folder = with_threads_for(true, || find_in_folder(&bucket, &as_folder(key), bounds, now))?;
     match head {
         Err(refusal) if in_folder.inputs.is_empty() && in_folder.deferred.is_empty() => Err(refusal),
         _ => Ok(in_folder),
@@ -90,7 +92,8 @@ struct DayRange {
 /// Lists the files outside trails now, and defers the listings of the trails' days: those of the window, and those
 /// wanted as history. `regions` are the trails' folders, such as `…/CloudTrail/us-east-1/`.
 fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, bounds: TimeBounds, now: Time) -> Result<Found> {
-    let (mut found, regions) = discover_trails(bucket, folder, 0)?;
+    let depth = 0;
+    let (mut found, regions) = discover_trails(bucket, folder, depth)?;
     let wanted = wanted_days(bucket, &regions, bounds, now);
     // A trail is too large to list at once, so each listing takes a few days of some regions.
     let groups: Vec<Arc<[String]>> = regions.chunks(REGION_DAYS_AT_ONCE).map(Arc::from).collect();
@@ -142,7 +145,7 @@ fn split_days(bucket: &S3Bucket, regions: &[String], wanted: DayRange, now: Time
 }
 
 fn deferred_listing(bucket: Arc<S3Bucket>, regions: Arc<[String]>, days: DayRange) -> DeferredListing {
-    Box::new(move || with_threads_for(true, || list_days(&bucket, &regions, days)))
+    Box::new(move || with_network_threads(|| list_days(&bucket, &regions, days)))
 }
 
 fn list_days(bucket: &Arc<S3Bucket>, regions: &[String], days: DayRange) -> Found {
@@ -154,10 +157,10 @@ fn list_region(bucket: &Arc<S3Bucket>, region: &str, days: DayRange) -> Found {
     let folder_of = |day: Time| format!("{region}{}", day.format("%Y/%m/%d"));
     let after = days.from.map(folder_of);
     let before = days.until.map(folder_of);
-    let last = days.until.map(|until| folder_of(until - DAY));
+    let last_day = days.until.map(|until| folder_of(until - DAY));
     // With a single day as its prefix, a listing does not run on into the next.
     let prefix = match &after {
-        Some(only_day) if after == last => only_day.as_str(),
+        Some(only_day) if after == last_day => only_day.as_str(),
         _ => region,
     };
     match bucket.list(prefix, KeyRange::Between(after.as_deref(), before.as_deref())) {
@@ -182,11 +185,13 @@ enum FolderKind {
 impl FolderKind {
     /// Classifies a folder by its path. `depth` is how far it is below the folder that the user gave.
     fn of(folder: &str, depth: usize) -> FolderKind {
-        if let Some((_account, below)) = trail::split(folder) {
-            return if below.matches('/').count() == 1 { FolderKind::Region } else { FolderKind::Plain };
+        if let Some((_account, from_region)) = trail::split(folder) {
+            let ends_at_region = from_region.matches('/').count() == 1;
+            return if ends_at_region { FolderKind::Region } else { FolderKind::Plain };
         }
         let names: Vec<&str> = folder.split_terminator('/').collect();
-        let is_beside_trail = names.windows(2).any(|pair| is_account_id(pair[0]) && trail::is_beside_trail(pair[1]));
+        let mut nested = names.iter().zip(names.iter().skip(1));
+        let is_beside_trail = nested.any(|(&outer, &inner)| is_account_id(outer) && trail::is_beside_trail(inner));
         if is_beside_trail {
             return FolderKind::Plain;
         }
@@ -218,8 +223,9 @@ fn discover_trails(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result
     }
     let mut all = to_inputs(bucket, listing.objects);
     let mut regions = Vec::new();
-    for inner in listing.folders.par_iter().map(|inner| discover_trails(bucket, inner, depth + 1)).collect::<Vec<_>>() {
-        let (more, more_regions) = inner.unwrap_or_else(|cause| (Found::failed(format!("{cause:#}")), Vec::new()));
+    let searches: Vec<_> = listing.folders.par_iter().map(|inner| discover_trails(bucket, inner, depth + 1)).collect();
+    for search in searches {
+        let (more, more_regions) = search.unwrap_or_else(|cause| (Found::failed(format!("{cause:#}")), Vec::new()));
         all = all.joined(more);
         regions.extend(more_regions);
     }
@@ -246,7 +252,9 @@ fn edge_day(bucket: &S3Bucket, region: &str, edge: Edge, now: Time) -> Result<Op
     let today = format!("{region}{}", (now + CLOCK_SKEW).format("%Y/%m/%d/"));
     let mut folders = vec![region.to_owned()];
     while let Some(folder) = folders.pop() {
-        if folder[region.len()..].matches('/').count() == "year/month/day/".matches('/').count() {
+        let below_region = &folder[region.len()..];
+        let is_day = below_region.matches('/').count() == "year/month/day/".matches('/').count();
+        if is_day {
             return Ok(trail::delivery_day(&folder));
         }
         let mut inner = bucket.list(&folder, KeyRange::OneLevel)?.folders;

@@ -63,7 +63,8 @@ impl Search<'_> {
         let read =
             |region| Lookup::connect(region, self.access, self.attribute.clone(), deadline).read(window, self.progress);
         let fetched = at_once(regions, read)?;
-        let mut found = Fetched::into_found(fetched, self.bounds.since.is_some(), self.now)?;
+        let must_be_complete = self.bounds.since.is_some();
+        let mut found = Fetched::into_found(fetched, must_be_complete, self.now)?;
         if let Some(attribute) = &self.attribute {
             found.notes.push(attribute.note());
             found.is_filtered = true;
@@ -86,6 +87,7 @@ impl Search<'_> {
             reader.check_logging_is_on(fetched)?;
         }
         let warnings = fetched.iter().filter_map(Fetched::early_end).collect();
-        Ok(Found { warnings, ..Fetched::into_found(fetched, true, self.now)? })
+        let must_be_complete = true;
+        Ok(Found { warnings, ..Fetched::into_found(fetched, must_be_complete, self.now)? })
     }
 }

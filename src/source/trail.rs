@@ -22,7 +22,8 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
     let (above, below) = path.rsplit_once("/CloudTrail/")?;
     let account = above.rsplit('/').next().filter(|name| is_account_id(name))?;
     let region = below.split('/').next()?;
-    (region.contains('-') && region.ends_with(|last: char| last.is_ascii_digit())).then_some((account, below))
+    let is_region = region.contains('-') && region.ends_with(|last: char| last.is_ascii_digit());
+    is_region.then_some((account, below))
 }
 
 /// Whether a folder is one such as `CloudTrail-Digest`, which CloudTrail writes beside a trail and which has no calls.
@@ -37,12 +38,12 @@ pub fn account(path: &str) -> Option<&str> {
 
 /// The day in a path such as `…/CloudTrail/us-east-1/2026/03/18/…`.
 pub fn delivery_day(path: &str) -> Option<Time> {
-    let mut below_region = path.rsplit_once("CloudTrail/")?.1.split('/').skip(1);
-    Time::from_date(
-        below_region.next()?.parse().ok()?,
-        below_region.next()?.parse().ok()?,
-        below_region.next()?.parse().ok()?,
-    )
+    let (_, from_region) = path.rsplit_once("CloudTrail/")?;
+    let mut below_region = from_region.split('/').skip(1);
+    let year = below_region.next()?.parse().ok()?;
+    let month = below_region.next()?.parse().ok()?;
+    let day = below_region.next()?.parse().ok()?;
+    Time::from_date(year, month, day)
 }
 
 /// From a name such as `111122223333_CloudTrail_us-east-1_20260318T0405Z_x.json.gz`.

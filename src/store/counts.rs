@@ -79,12 +79,11 @@ impl CountsFile {
         let [start, end] = [self.window.start, self.window.end].map(|time| time.format(TIME_FORMAT));
         let exported_at = self.exported_at.0;
         let interval = self.interval.map_or("snapshot".into(), |length| format!("{}s", length / SECOND));
-        let mut properties = self.properties.suffix();
-        if self.provider != Provider::Aws {
-            properties = format!("{properties}.{}", self.provider.name());
-        }
+        let properties = self.properties.suffix();
+        let provider =
+            if self.provider == Provider::Aws { String::new() } else { format!(".{}", self.provider.name()) };
         format!(
-            "{COUNTS}/source={}/{start}_{end}_{interval}_{exported_at}_{:016x}{properties}.parquet",
+            "{COUNTS}/source={}/{start}_{end}_{interval}_{exported_at}_{:016x}{properties}{provider}.parquet",
             self.source, self.digest
         )
     }
@@ -106,6 +105,13 @@ impl CountsFile {
             properties: ExportProperties::of_words(properties),
             digest: u64::from_str_radix(digest, 16).ok()?,
         })
+    }
+
+    /// A sort key that puts exports with the same counts together, with the one to keep first: the earliest to end,
+    /// then one that has request counts, then the first exported.
+    fn keeping_order(&self) -> (u64, Time, bool, Time) {
+        let lacks_requests = !self.properties.has_requests;
+        (self.digest, self.window.end, lacks_requests, self.exported_at)
     }
 
     /// Whether this is `other` delivered again: the same counts, for the same time or as a snapshot with a later date.
@@ -142,7 +148,7 @@ impl Store {
             self.blobs.list(COUNTS)?.into_iter().filter_map(|entry| Some((CountsFile::of_key(&entry.key)?, entry)));
         let mut files: Vec<_> = listed.filter(|(file, _)| file.window.end > pruned_before).collect();
         // Repeats are left only by writers that raced or were killed.
-        files.sort_by_key(|(file, _)| (file.digest, file.window.end, !file.properties.has_requests, file.exported_at));
+        files.sort_by_key(|(file, _)| file.keeping_order());
         files.dedup_by(|(next, _), (kept, _)| next.repeats(kept));
         Ok(files)
     }

@@ -106,9 +106,11 @@ impl DuplicateFinder {
             stored_rows.iter().map(|&row| (row.id, SeenRow { row, is_stored: true })).collect();
 
         let groups = group_by_input(arriving_rows, &label_sets);
-        self.note_own_rows(groups.keys().flatten().copied(), arriving_rows);
+        let inputs_without_ids = groups.keys().flatten().copied();
+        self.note_own_rows(inputs_without_ids, arriving_rows);
         let mut worse = Set::default();
         for (input, rows) in groups {
+            // These are picked before the group's own rows join `known`.
             let candidates: Vec<SeenRow> =
                 known.values().filter(|it| self.can_pair(it, input, &label_sets)).copied().collect();
             let new = add_unknown(rows, &mut known);
@@ -116,18 +118,23 @@ impl DuplicateFinder {
                 let worse_copy = pair.worse_copy(&label_sets);
                 known.remove(&worse_copy.id);
                 worse.insert(worse_copy.id);
-                if let Some(input) = input {
-                    self.claimed.entry(input).or_default().insert(pair.known.row.id);
-                }
-                if pair.is_probable {
-                    *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
-                }
+                self.note_pair(&pair, input, &worse_copy);
             }
         }
         // A later input may have brought the same id back, and then the row stays.
         worse.retain(|id| !known.contains_key(id));
         arriving.rows.retain(|row| !worse.contains(&row.id));
         worse
+    }
+
+    /// Remembers that the pair's known row cannot be paired with `input` again, and counts a probable duplicate.
+    fn note_pair(&mut self, pair: &Pair, input: Option<u32>, worse_copy: &CallRow) {
+        if let Some(input) = input {
+            self.claimed.entry(input).or_default().insert(pair.known.row.id);
+        }
+        if pair.is_probable {
+            *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
+        }
     }
 
     /// Remembers the ids of each input's own rows, so that no row is paired with another of the same input. Only the
@@ -235,6 +242,33 @@ fn take_probable_pairs(
     take_pairs(new, known, nearby, may_be_duplicates)
 }
 
+/// The known rows within a sliding window, oldest first. They are by label set, so that a busy second has few to try.
+#[derive(Default)]
+struct NearRows {
+    by_label_set: BTreeMap<Sym, VecDeque<SeenRow>>,
+}
+
+impl NearRows {
+    fn push(&mut self, seen: SeenRow) {
+        self.by_label_set.entry(seen.row.label_set).or_default().push_back(seen);
+    }
+
+    /// Drops the rows from before `start`, and the label sets that have no rows left.
+    fn drop_before(&mut self, start: Time) {
+        self.by_label_set.retain(|_, alike| {
+            let too_old = alike.partition_point(|it| it.row.time < start);
+            alike.drain(..too_old);
+            !alike.is_empty()
+        });
+    }
+
+    /// Tries the oldest row of each label set, and removes and gives the first that `fits`.
+    fn take_first(&mut self, fits: impl Fn(&SeenRow) -> bool) -> Option<SeenRow> {
+        let alike = self.by_label_set.values_mut().find(|alike| alike.front().is_some_and(&fits))?;
+        alike.pop_front()
+    }
+}
+
 /// Pairs each of `new` with one of `known` that `fits` it, within the window that `window_for` gives for its time. Both
 /// lists are sorted by time, and are left with only their unpaired rows.
 fn take_pairs(
@@ -245,18 +279,14 @@ fn take_pairs(
 ) -> Vec<(SeenRow, SeenRow)> {
     let mut pairs = Vec::new();
     let mut unseen = known.iter().copied().peekable();
-    // The known rows within the window, by label set, so that a busy second has few to try.
-    let mut near: BTreeMap<Sym, VecDeque<SeenRow>> = BTreeMap::new();
+    let mut near = NearRows::default();
     new.retain(|arrival| {
         let around = window_for(arrival.row.time);
         while let Some(next) = unseen.next_if(|it| it.row.time < around.end) {
-            near.entry(next.row.label_set).or_default().push_back(next);
+            near.push(next);
         }
-        near.retain(|_, alike| {
-            alike.drain(..alike.partition_point(|it| it.row.time < around.start));
-            !alike.is_empty()
-        });
-        let duplicate = near.values_mut().find(|alike| fits(arrival, &alike[0])).and_then(VecDeque::pop_front);
+        near.drop_before(around.start);
+        let duplicate = near.take_first(|candidate| fits(arrival, candidate));
         if let Some(duplicate) = duplicate {
             pairs.push((*arrival, duplicate));
         }
@@ -309,6 +339,7 @@ fn may_be_same_principal(a: &Fields, b: &Fields) -> bool {
 
 fn may_be_same_outcome(a: &Fields, b: &Fields) -> bool {
     let is_ok = |it: &Fields| it[Dim::Outcome as usize] == Outcome::Ok.name();
+    // The kinds up to `NoOutcome` do not say how the call ended.
     let has_no_outcome = |it: &Fields| RecordKind::named(it[Dim::Record as usize]) <= RecordKind::NoOutcome;
     is_ok(a) == is_ok(b) || has_no_outcome(a) || has_no_outcome(b)
 }

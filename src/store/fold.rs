@@ -106,8 +106,9 @@ impl Folding {
         let mut merged = Batch::default();
         for (mut fields, rows) in rollup.runs() {
             let mut row = rows[0];
+            let is_grouped = self.apply(&mut fields);
             // Each grouped row counts 1, so a merged row says how many went into it.
-            row.amounts.folded = self.apply(&mut fields).into();
+            row.amounts.folded = u32::from(is_grouped);
             row.label_set = merged.intern(&fields);
             merged.rows.push(row);
         }
@@ -122,10 +123,11 @@ pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountR
     let mut rollup = Batch::default();
     let mut counter = RequestCounter::default();
     // The fields before `Request` say who called what. Repeated requests are counted across the rows that share them.
-    let mut member = [""; Dim::Request as usize];
+    const MEMBER_FIELDS: usize = Dim::Request as usize;
+    let mut member = [""; MEMBER_FIELDS];
     for (fields, run) in calls.runs_by_first(kept) {
-        if member != fields[..member.len()] {
-            member.copy_from_slice(&fields[..Dim::Request as usize]);
+        if member != fields[..MEMBER_FIELDS] {
+            member.copy_from_slice(&fields[..MEMBER_FIELDS]);
             counter.begin_member();
         }
         let mut amounts = Amounts::of_calls(run.len() as u64);

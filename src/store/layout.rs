@@ -31,11 +31,11 @@ impl Partition {
 
     /// The partition that a file is in, and the file's name without `.parquet`.
     pub(super) fn of_key(key: &str) -> Option<(Partition, &str)> {
-        let [_, provider, day, hour, stem] = key.strip_suffix(".parquet")?.split('/').collect::<Vec<_>>()[..] else {
-            return None;
-        };
+        let names: Vec<&str> = key.strip_suffix(".parquet")?.split('/').collect();
+        let [_top_folder, provider, day, hour, stem] = names[..] else { return None };
+        let provider = Provider::named(provider.strip_prefix("provider=")?)?;
         let hour = format!("{}T{}:00:00Z", day.strip_prefix("day=")?, hour.strip_prefix("hour=")?).parse().ok()?;
-        Some((Partition { hour, provider: Provider::named(provider.strip_prefix("provider=")?)? }, stem))
+        Some((Partition { hour, provider }, stem))
     }
 }
 
@@ -55,7 +55,10 @@ impl Segment {
 
     pub(super) fn of_key(key: &str, top_folder: &str) -> Option<Segment> {
         let (partition, stem) = Partition::of_key(key)?;
-        let number = stem.split_once('-').map_or(Some(0), |(_, number)| number.parse().ok())?;
+        let number = match stem.split_once('-') {
+            Some((_, digits)) => digits.parse().ok()?,
+            None => 0,
+        };
         // Building the key again rejects any stray file whose name only looks like a segment's.
         Some(Segment { partition, number }).filter(|segment| segment.key(top_folder) == key)
     }

@@ -141,9 +141,9 @@ impl Store {
     /// Saves a source's cursor as `to`. It writes only if that differs from `from`, so that an idle pass does not undo
     /// another process's progress.
     pub fn move_cursor(&self, name: &str, location: &str, from: &Cursor, to: Cursor, now: Time) -> Result<()> {
-        // `caught_up` is kept with the source's state, and not with the rest of the cursor.
-        let unmoved = Cursor { caught_up: to.caught_up, ..from.clone() };
-        if to != unmoved {
+        // `caught_up` is left out of the comparison, since it is saved below, with the source's state.
+        let has_moved = to != Cursor { caught_up: to.caught_up, ..from.clone() };
+        if has_moved {
             let key = cursor_key(name, location);
             self.update_state(|Cursors(all)| all.insert(key.clone(), to.clone()))?;
         }

@@ -41,9 +41,14 @@ fn if_set(time: Time) -> Option<Time> {
     (time > Time(0)).then_some(time)
 }
 
+/// The hour of the partition that a file is in.
+fn hour_of(entry: &Entry) -> Option<Time> {
+    Partition::of_key(&entry.key).map(|(partition, _)| partition.hour)
+}
+
 /// Whether pruning up to `mark` deletes a file.
 fn is_expired(entry: &Entry, mark: Watermark) -> bool {
-    let hour = Partition::of_key(&entry.key).map(|(partition, _)| partition.hour);
+    let hour = hour_of(entry);
     match top_folder_of(&entry.key) {
         CALLS => hour.is_some_and(|hour| hour < mark.calls),
         // Parts are kept a day longer, so that an outcome just after the watermark still finds its start record.
@@ -97,16 +102,16 @@ impl Store {
             return Ok(());
         }
         let rollups = self.blobs.list(ROLLUPS)?;
-        let hours = rollups.iter().filter_map(|entry| Partition::of_key(&entry.key)).map(|(it, _)| it.hour);
+        let hours = rollups.iter().filter_map(hour_of);
         let last_pruned = hours.filter(|hour| *hour < wrong.calls).max();
-        let calls = last_pruned.map_or(Time::default(), |hour| hour + HOUR);
+        let repaired = last_pruned.map_or(Time::default(), |hour| hour + HOUR);
         // If pruned hours have data from after `now`, it is this machine's clock that is behind.
-        if calls > now + HOUR {
+        if repaired > now + HOUR {
             return Ok(());
         }
         // Inputs that were skipped or rejected as pruned must be read again.
         self.clear_ledger()?;
-        self.update_state(|mark| *mark = Watermark { calls, rollups: Time::default() })
+        self.update_state(|mark| *mark = Watermark { calls: repaired, rollups: Time::default() })
     }
 
     /// Deletes the calls, and the rollups and counts, of whole days before the given times.

@@ -33,11 +33,14 @@ pub fn alias_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
 
 /// Drops the rows that are known only by one of `alias_ids`, since their call is also there under its shared id.
 pub fn drop_aliases(batch: &mut Batch<CallRow>, alias_ids: &Set<u128>) {
-    if !alias_ids.is_empty() {
-        let mut rows = std::mem::take(&mut batch.rows);
-        rows.retain(|row| !alias_ids.contains(&row.id) || !field(batch, row, Dim::LogId).is_empty());
-        batch.rows = rows;
+    if alias_ids.is_empty() {
+        return;
     }
+    let mut rows = std::mem::take(&mut batch.rows);
+    // A row that is stored under its own event id has an empty `LogId`.
+    let is_alias = |row: &CallRow| alias_ids.contains(&row.id) && field(batch, row, Dim::LogId).is_empty();
+    rows.retain(|row| !is_alias(row));
+    batch.rows = rows;
 }
 
 /// Whether the words of the operation `short` are all in `whole`, in order, as with `GetUser` and `iam.GetUser`.
@@ -116,7 +119,8 @@ fn is_less_detailed_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
     let copy = &copy.fields;
     let original = &original.fields;
     let key = [Dim::Account, Dim::Resource, Dim::Operation];
-    if key.iter().all(|dim| copy[*dim as usize] == original[*dim as usize]) {
+    let is_equally_detailed = key.iter().all(|dim| copy[*dim as usize] == original[*dim as usize]);
+    if is_equally_detailed {
         return false;
     }
     if !says_no_more(copy, original, Dim::Account) || !says_no_more(copy, original, Dim::Resource) {
@@ -150,22 +154,29 @@ pub fn deduplicate(batch: &mut Batch<CallRow>, provider: Provider) {
         let copies = less_detailed_copies(batch, provider);
         batch.rows.retain(|row| !copies.contains(&row.id));
     }
-    // Rows with a unique id need no merging. The others are taken out, merged, and put back.
-    let mut unique = std::mem::take(&mut batch.rows);
-    let repeated = repeated_ids(&unique);
-    let mut rows: Vec<CallRow> =
-        unique.extract_if(.., |row| !repeated.is_empty() && repeated.contains(&row.id)).collect();
-    rows.sort_unstable_by_key(|row| row.id);
-    rows.dedup_by_key(|row| (row.id, row.label_set, row.time, row.measures));
-    for same_id in rows.chunk_by(|a, b| a.id == b.id) {
+    merge_repeated_ids(batch, provider);
+    batch.sort();
+}
+
+/// Merges the rows that share an id. Most rows have an id of their own, and are left as they are.
+fn merge_repeated_ids(batch: &mut Batch<CallRow>, provider: Provider) {
+    let repeated = repeated_ids(&batch.rows);
+    if repeated.is_empty() {
+        return;
+    }
+    let mut kept = std::mem::take(&mut batch.rows);
+    let mut to_merge: Vec<CallRow> = kept.extract_if(.., |row| repeated.contains(&row.id)).collect();
+    to_merge.sort_unstable_by_key(|row| row.id);
+    // Exact copies need no merging, so this may leave an id with a sole row.
+    to_merge.dedup_by_key(|row| (row.id, row.label_set, row.time, row.measures));
+    for same_id in to_merge.chunk_by(|a, b| a.id == b.id) {
         match (same_id, provider) {
-            ([sole], _) => unique.push(*sole),
-            (_, Provider::Kubernetes) => unique.extend(kubernetes_requests(batch, same_id)),
-            _ => unique.extend(merge_records(batch, same_id, provider)),
+            ([sole], _) => kept.push(*sole),
+            (_, Provider::Kubernetes) => kept.extend(kubernetes_requests(batch, same_id)),
+            _ => kept.extend(merge_records(batch, same_id, provider)),
         }
     }
-    batch.rows = unique;
-    batch.sort();
+    batch.rows = kept;
 }
 
 /// The ids that more than one row has. They are few, and a set finds them much faster than sorting does.
@@ -201,11 +212,14 @@ fn with_also_logged(batch: &mut Batch<CallRow>, row: CallRow, also_logged: &str)
 /// Merges records that share an id into the best one. For AWS, the others' event ids go into its `also_logged`.
 fn merge_records(batch: &mut Batch<CallRow>, records: &[CallRow], provider: Provider) -> Option<CallRow> {
     let kept = best(batch, records.iter().copied())?;
+    if provider != Provider::Aws {
+        return Some(with_also_logged(batch, kept, ""));
+    }
+    let own_id = field(batch, &kept, Dim::LogId);
     let logged = records.iter().flat_map(|row| LOGGED_IDS.map(|dim| field(batch, row, dim)));
-    let is_other = |id: &&str| provider == Provider::Aws && *id != field(batch, &kept, Dim::LogId);
-    let others: BTreeSet<&str> = logged.flat_map(str::split_whitespace).filter(is_other).collect();
-    let others = Vec::from_iter(others).join(" ");
-    Some(with_also_logged(batch, kept, &others))
+    let other_ids: BTreeSet<&str> = logged.flat_map(str::split_whitespace).filter(|id| *id != own_id).collect();
+    let also_logged = Vec::from_iter(other_ids).join(" ");
+    Some(with_also_logged(batch, kept, &also_logged))
 }
 
 /// One time at which a row was logged.
@@ -249,8 +263,9 @@ fn occurrences<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Occurrenc
         let own = field(batch, row, Dim::Operation);
         let longer = spellings.iter().copied().filter(|whole| is_short_for(own, whole));
         let operation = longer.max_by_key(|whole| (whole.len(), *whole)).unwrap_or(own);
-        let delays = field(batch, row, Dim::AlsoLogged).split_whitespace().filter_map(|delay| delay.parse().ok());
-        records.extend(delays.chain([0]).map(|delay: i64| Occurrence { operation, time: row.time + delay, row: *row }));
+        let delays = field(batch, row, Dim::AlsoLogged).split_whitespace().filter_map(|text| text.parse::<i64>().ok());
+        let times = delays.map(|delay| row.time + delay).chain([row.time]);
+        records.extend(times.map(|time| Occurrence { operation, time, row: *row }));
     }
     records.sort_unstable_by_key(|it| (it.operation, it.time));
     records

@@ -66,10 +66,6 @@ impl Store {
     ) -> Result<i64> {
         let with_adjacent_days = Window::new(day.start - DAY, day.end + DAY);
         let is_wanted = |id: u128| groups.contains(&group_of(id));
-        let decode_if_wanted = |file: ParquetFile| {
-            let has_any = file.ids_with(&[])?.rows.iter().any(|row| is_wanted(row.id));
-            has_any.then(|| file.calls()).transpose()
-        };
         let mut parts = Batch::default();
         let mut hours = BTreeMap::new();
         for entry in listed {
@@ -77,7 +73,7 @@ impl Store {
             if partition.provider != provider || !with_adjacent_days.contains(partition.hour) {
                 continue;
             }
-            let Some(file) = self.read(entry, Shape::Calls, decode_if_wanted)?.flatten() else { continue };
+            let Some(file) = self.parts_if_any(entry, &is_wanted)? else { continue };
             if day.contains(partition.hour) {
                 // The hour is rewritten even if it ends up with no call, so that calls derived earlier are removed.
                 hours.insert(partition.hour, Batch::default());
@@ -92,6 +88,15 @@ impl Store {
             probable_duplicates.absorb_joined(writer.into_probable_duplicates());
         }
         Ok(added)
+    }
+
+    /// All the records of a file, if the id of any `is_wanted`. Otherwise only its ids are decoded.
+    fn parts_if_any(&self, entry: &Entry, is_wanted: &dyn Fn(u128) -> bool) -> Result<Option<Batch<CallRow>>> {
+        let decode = |file: ParquetFile| {
+            let has_any = file.ids_with(&[])?.rows.iter().any(|row| is_wanted(row.id));
+            has_any.then(|| file.calls()).transpose()
+        };
+        Ok(self.read(entry, Shape::Calls, decode)?.flatten())
     }
 }
 
@@ -132,8 +137,11 @@ fn distinct_records(parts: &Batch<CallRow>, group: &[CallRow], kind: RecordKind)
     let rows: Vec<CallRow> = group.iter().filter(is_of_kind).copied().collect();
     let mut distinct = Vec::new();
     for same_instant in rows.chunk_by(|a, b| a.time.floor(MILLISECOND) == b.time.floor(MILLISECOND)) {
-        let any_has_id = same_instant.iter().any(has_id);
-        distinct.extend(same_instant.iter().filter(|row| has_id(row) == any_has_id));
+        if same_instant.iter().any(has_id) {
+            distinct.extend(same_instant.iter().copied().filter(has_id));
+        } else {
+            distinct.extend_from_slice(same_instant);
+        }
     }
     distinct
 }
@@ -156,8 +164,9 @@ fn pair_up(parts: &Batch<CallRow>, group: &[CallRow]) -> Vec<CallRecords> {
     }
     let mut answered = 0;
     for outcome in distinct_records(parts, group, RecordKind::Complete) {
-        // An outcome belongs to the oldest call that still waits for one. If none waits, it replaces the latest call's.
+        // An outcome from before every start is taken to be the first call's.
         let started = calls.partition_point(|call| call.start.time <= outcome.time).max(1);
+        // An outcome belongs to the oldest call that still waits for one. If none waits, it replaces the latest call's.
         answered = (answered + 1).min(started);
         calls[answered - 1].outcome = outcome;
     }

@@ -1,21 +1,64 @@
 //! Counts how often one member's calls of an hour make the same request.
 
+use std::num::NonZeroU64;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::model::{Batch, CallRow, Dim, HOUR, MINUTE, Map, RequestCounts};
+use crate::model::{Batch, CallRow, Dim, Fields, HOUR, MINUTE, Map, RequestCounts, Time};
 
 /// A bit for each minute of an hour.
 #[derive(Clone, Copy, Default)]
 struct Minutes(u64);
 
 impl Minutes {
+    /// Only the minute that `time` is in.
+    fn of(time: Time) -> Minutes {
+        Minutes(1 << (time.0.rem_euclid(HOUR) / MINUTE))
+    }
+
+    fn include(&mut self, other: Minutes) {
+        self.0 |= other.0;
+    }
+
+    fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+
     /// How many of the hour's periods of `length` minutes have a minute that is set.
     fn periods(self, length: usize) -> u32 {
-        if self.0.count_ones() <= 1 {
-            return self.0.count_ones();
+        // A shortcut for the usual request, which is made in only one minute.
+        if self.count() <= 1 {
+            return self.count();
         }
         let first_period = (1 << length) - 1;
         (0..60).step_by(length).filter(|start| (self.0 >> start) & first_period != 0).count() as u32
+    }
+}
+
+/// What a label set tells of its calls' requests, as hashes.
+struct RequestTarget {
+    resource: u64,
+    /// `None` if it has neither.
+    resource_and_message: Option<u64>,
+}
+
+impl RequestTarget {
+    fn of(fields: &Fields) -> RequestTarget {
+        let resource = fields[Dim::Resource as usize];
+        let message = fields[Dim::Message as usize];
+        let resource_hash = xxh3_64_with_seed(resource.as_bytes(), 0);
+        let has_either = !resource.is_empty() || !message.is_empty();
+        let resource_and_message = has_either.then(|| xxh3_64_with_seed(message.as_bytes(), resource_hash));
+        RequestTarget { resource: resource_hash, resource_and_message }
+    }
+
+    /// What a call with this `hash` is known by. `None` if nothing is known of its request.
+    fn request(&self, hash: Option<NonZeroU64>) -> Option<u64> {
+        match hash {
+            // Some services log the resource outside the request, so it is mixed in.
+            Some(hash) => Some(hash.get() ^ self.resource),
+            None => self.resource_and_message,
+        }
     }
 }
 
@@ -41,32 +84,25 @@ impl RequestCounter {
     pub fn count(&mut self, batch: &Batch<CallRow>, rows: &[CallRow]) -> RequestCounts {
         // Requests from this member's previous rows must not count again.
         for (request, minutes) in self.seen.drain(..) {
-            self.earlier.entry(request).or_default().0 |= minutes.0;
+            self.earlier.entry(request).or_default().include(minutes);
         }
         let mut counts = RequestCounts::default();
         let mut active = Minutes::default();
         for run in rows.chunk_by(|a, b| a.label_set == b.label_set) {
-            let fields = batch.fields(run[0].label_set);
-            let resource = fields[Dim::Resource as usize];
-            let message = fields[Dim::Message as usize];
-            // Some services log the resource outside the request, so it is mixed into the request's hash.
-            let target = xxh3_64_with_seed(resource.as_bytes(), 0);
-            // A call with no hash is known by its resource and message, if it has either.
-            let has_either = !resource.is_empty() || !message.is_empty();
-            let without_hash = has_either.then(|| xxh3_64_with_seed(message.as_bytes(), target));
+            let target = RequestTarget::of(&batch.fields(run[0].label_set));
             for row in run {
-                let minute = 1 << (row.time.0.rem_euclid(HOUR) / MINUTE);
+                let minute = Minutes::of(row.time);
                 let hash = row.measures.request_hash;
-                active.0 |= minute;
+                active.include(minute);
                 counts.hashed += u32::from(hash.is_some());
-                match hash.map(|hash| hash.get() ^ target).or(without_hash) {
+                match target.request(hash) {
                     Some(request) => self.note(request, minute),
                     // An unknown request must be taken to differ from every other.
-                    None => add_distinct(&mut counts, Minutes::default(), Minutes(minute)),
+                    None => add_distinct(&mut counts, Minutes::default(), minute),
                 }
             }
         }
-        counts.active_minutes = active.0.count_ones();
+        counts.active_minutes = active.count();
         self.count_seen(&mut counts);
         counts
     }
@@ -77,16 +113,19 @@ impl RequestCounter {
         for same in self.seen.chunk_by(|(a, _), (b, _)| a == b) {
             let (request, _) = same[0];
             let before = self.earlier.get(&request).copied().unwrap_or_default();
-            let after = Minutes(same.iter().fold(before.0, |all, (_, minutes)| all | minutes.0));
+            let mut after = before;
+            for (_, minutes) in same {
+                after.include(*minutes);
+            }
             add_distinct(counts, before, after);
         }
     }
 
-    /// Notes that `request` was made in `minute`, which is one bit of [`Minutes`]. Consecutive repeats share an entry.
-    fn note(&mut self, request: u64, minute: u64) {
+    /// Notes that `request` was made in `minute`. Consecutive repeats share an entry.
+    fn note(&mut self, request: u64, minute: Minutes) {
         match self.seen.last_mut() {
-            Some((last, minutes)) if *last == request => minutes.0 |= minute,
-            _ => self.seen.push((request, Minutes(minute))),
+            Some((last, minutes)) if *last == request => minutes.include(minute),
+            _ => self.seen.push((request, minute)),
         }
     }
 }
@@ -94,10 +133,10 @@ impl RequestCounter {
 /// Counts one request in each period that it has newly appeared in. `before` and `after` are the minutes in which it
 /// was made, without and with the present rows.
 fn add_distinct(counts: &mut RequestCounts, before: Minutes, after: Minutes) {
-    counts.distinct_1m += after.0.count_ones() - before.0.count_ones();
+    counts.distinct_1m += after.count() - before.count();
     counts.distinct_5m += after.periods(5) - before.periods(5);
     counts.distinct_15m += after.periods(15) - before.periods(15);
-    counts.distinct_1h += u32::from(before.0 == 0);
+    counts.distinct_1h += u32::from(before.count() == 0);
 }
 
 #[cfg(test)]

@@ -27,6 +27,11 @@ impl StoredSegment {
     pub fn is_folded(&self) -> bool {
         matches!(self.rollup, Some((_, RollupKind::Folded)))
     }
+
+    /// Whether the rollup of this `name` sums up the present version of the calls.
+    fn is_summed_up_by(&self, name: RollupName) -> bool {
+        self.calls.as_ref().is_some_and(|calls| version_hash(&calls.version) == name.version_hash)
+    }
 }
 
 /// The listed rollups with their names. Of several for one segment, the one to use comes first.
@@ -75,9 +80,7 @@ impl Store {
         for (name, entry) in by_preference(rollups, watermark.calls) {
             let segment = name.segment;
             if let Some(stored) = all.get_mut(&segment) {
-                let is_current =
-                    stored.calls.as_ref().is_some_and(|calls| version_hash(&calls.version) == name.version_hash);
-                if is_current && stored.rollup.is_none() {
+                if stored.is_summed_up_by(name) && stored.rollup.is_none() {
                     stored.rollup = Some((entry, name.kind));
                 } else {
                     stale.push(entry);
@@ -101,24 +104,26 @@ impl Store {
         dims: &[Dim],
         extras: ExtraColumns,
     ) -> Result<(Shape, Vec<Chunk>)> {
-        let rollup = match &stored.rollup {
-            Some((entry, _kind)) if rollup_will_do || stored.calls.is_none() => Some(entry),
-            _ => None,
-        };
-        let read = |entry: Option<&Entry>, shape: Shape| -> Result<Option<Vec<Chunk>>> {
-            let Some(entry) = entry else { return Ok(None) };
+        let read = |entry: &Entry, shape: Shape| -> Result<Option<Vec<Chunk>>> {
             self.scan(entry, shape, dims, extras)?.map(Iterator::collect).transpose()
         };
-        match read(rollup, Shape::Counts) {
-            Ok(Some(chunks)) => return Ok((Shape::Counts, chunks)),
-            Err(cause) if stored.calls.is_none() => return Err(cause),
-            // No rollup was chosen, or it is damaged or was replaced since the listing. The calls say the same.
-            Ok(None) | Err(_) => {}
+        let is_pruned = stored.calls.is_none();
+        if let Some((rollup, _kind)) = &stored.rollup
+            && (rollup_will_do || is_pruned)
+        {
+            match read(rollup, Shape::Counts) {
+                Ok(Some(chunks)) => return Ok((Shape::Counts, chunks)),
+                Err(cause) if is_pruned => return Err(cause),
+                // It was replaced since the listing, or is damaged. The calls say the same.
+                Ok(None) | Err(_) => {}
+            }
         }
-        match read(stored.calls.as_ref(), Shape::Calls)? {
-            Some(chunks) => Ok((Shape::Calls, chunks)),
-            None => bail!("the hour {} was pruned while being read; run again", stored.segment.partition.hour),
+        if let Some(calls) = &stored.calls
+            && let Some(chunks) = read(calls, Shape::Calls)?
+        {
+            return Ok((Shape::Calls, chunks));
         }
+        bail!("the hour {} was pruned while being read; run again", stored.segment.partition.hour)
     }
 
     /// Writes the rollup of that `version` of a segment's calls.
@@ -127,8 +132,10 @@ impl Store {
     }
 
     fn write_rollup(&self, segment: Segment, unfolded: Batch<CountRow>, version: &str) -> Result<()> {
-        let (rows, kind) =
-            fold::fold(&unfolded).map_or((unfolded, RollupKind::Unfolded), |folded| (folded, RollupKind::Folded));
+        let (rows, kind) = match fold::fold(&unfolded) {
+            Some(folded) => (folded, RollupKind::Folded),
+            None => (unfolded, RollupKind::Unfolded),
+        };
         let name = RollupName { segment, version_hash: version_hash(version), kind };
         self.blobs.overwrite(&name.key(), encode_counts(&rows)?)
     }

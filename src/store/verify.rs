@@ -76,18 +76,24 @@ impl Verifier<'_> {
     /// hour's files that were checked before it.
     fn check(&self, entry: &Entry, ids: &mut Set<u128>) -> Result<u64> {
         match top_folder_of(&entry.key) {
-            CALLS => self.check_calls(entry, ids),
+            CALLS => return self.check_calls(entry, ids),
             ROLLUPS if RollupName::of_key(&entry.key).is_some_and(|name| self.is_orphan(name)) => {
                 bail!("the calls of its hour are missing")
             }
-            PARTS => self.open(entry, Shape::Calls)?.calls().map(|_| 0),
-            ROLLUPS | COUNTS => self.open(entry, Shape::Counts)?.counts().map(|_| 0),
+            // The other files need only be readable.
+            PARTS => {
+                self.open(entry, Shape::Calls)?.calls()?;
+            }
+            ROLLUPS | COUNTS => {
+                self.open(entry, Shape::Counts)?.counts()?;
+            }
             _ if entry.key.ends_with(".json") => {
                 let content = self.content(entry)?;
-                serde_json::from_slice::<serde_json::Value>(&content).map(|_| 0).context("it is damaged")
+                serde_json::from_slice::<serde_json::Value>(&content).context("it is damaged")?;
             }
-            _ => Ok(0),
+            _ => {}
         }
+        Ok(0)
     }
 
     fn check_calls(&self, entry: &Entry, others: &mut Set<u128>) -> Result<u64> {

@@ -3,6 +3,7 @@
 //! A row goes to the file that has its id, else to the first that is not full. A full file never gains an id, and the
 //! next is created only after it. So however writers race, each id is in one file, and only the last one grows.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
@@ -95,10 +96,23 @@ impl<'a> HourWriter<'a> {
         let files = self.files()?;
         let worse_copies = self.remove_duplicates(&mut pending, &files)?;
         self.read_full_files(files)?;
-        let is_outdated = &|id: u128| is_outdated(id) || (!worse_copies.is_empty() && worse_copies.contains(&id));
-        let mut added = self.apply(Change { pending, is_outdated })?;
-        // Meanwhile another writer may have shown, in a full file, that a row just added is only a copy.
-        while !self.full.is_empty() && self.read_full_files(self.files()?)? {
+        // Mostly there are no worse copies, and then no stored id need be hashed.
+        let is_worse_copy = |id: u128| !worse_copies.is_empty() && worse_copies.contains(&id);
+        let should_delete = |id: u128| is_outdated(id) || is_worse_copy(id);
+        let added = self.apply(Change { pending, is_outdated: &should_delete })?;
+        Ok(added + self.drop_late_aliases()?)
+    }
+
+    /// Deletes the rows that another writer has meanwhile shown, in a full file, to be only copies. Gives the net
+    /// change in rows.
+    fn drop_late_aliases(&mut self) -> Result<i64> {
+        let mut added = 0;
+        while !self.full.is_empty() {
+            let has_new_aliases = self.read_full_files(self.files()?)?;
+            if !has_new_aliases {
+                break;
+            }
+            // Even an empty change drops the aliases.
             added += self.apply(Change { pending: Batch::default(), is_outdated: &|_| false })?;
         }
         Ok(added)
@@ -132,10 +146,11 @@ impl<'a> HourWriter<'a> {
 
     /// Whether a pending or a stored row has no id. The files are looked at only the first time.
     fn any_row_lacks_id(&self, pending: &Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<bool> {
-        match self.has_rows_without_id {
-            Some(was_found) => return Ok(was_found || duplicates::has_rows_without_id(pending)),
-            None if duplicates::has_rows_without_id(pending) => return Ok(true),
-            None => {}
+        if self.has_rows_without_id == Some(true) || duplicates::has_rows_without_id(pending) {
+            return Ok(true);
+        }
+        if self.has_rows_without_id == Some(false) {
+            return Ok(false);
         }
         for entry in files.values() {
             let look = |file: ParquetFile| Ok(duplicates::has_rows_without_id(&file.ids_with(&[Dim::LogId])?));
@@ -203,9 +218,13 @@ impl<'a> HourWriter<'a> {
         let key = segment.key(self.top_folder);
         let (merged, version) = self.store.blobs.update(&key, |content| {
             let decode = |file: ParquetFile| Ok((file.calls()?, file.is_full));
-            let old = content.map(|content| self.store.parse(&key, content, Shape::Calls, decode)).transpose()?;
-            let (old, is_full) = old.unwrap_or_default();
-            let merged = self.merged(old, is_full || number < self.last, change);
+            let (old, is_marked_full) = match content {
+                Some(content) => self.store.parse(&key, content, Shape::Calls, decode)?,
+                None => (Batch::default(), false),
+            };
+            // Every file before the last is full, whether or not it says so.
+            let was_full = is_marked_full || number < self.last;
+            let merged = self.merged(old, was_full, change);
             let new = if merged.is_changed { Some(encode_calls(&merged.rows, merged.is_full)?) } else { None };
             Ok((new, merged))
         })?;
@@ -229,16 +248,8 @@ impl<'a> HourWriter<'a> {
         let rows_before = rows.rows.len();
         let digest_before = rows.digest();
         let room = if was_full { 0 } else { self.store.full_file_bytes.saturating_sub(rows.weight()) };
-        let fitting = rows_that_fit(pending, room);
-        let mut taken: Vec<CallRow> = Vec::new();
-        let mut left = Vec::new();
-        if fitting < pending.rows.len() {
-            // A row past those that fit is taken too if its id is in this file.
-            let ids: Set<u128> = rows.rows.iter().chain(&pending.rows[..fitting]).map(|row| row.id).collect();
-            (taken, left) = pending.rows.iter().partition(|row| ids.contains(&row.id));
-        }
+        let (taken, left) = split_pending(pending, &rows.rows, room);
         rows.rows.retain(|row| !is_outdated(row.id));
-        let taken: &[CallRow] = if left.is_empty() { &pending.rows } else { &taken };
         rows.append_rows(pending, taken.iter().copied());
         merge::drop_aliases(&mut rows, &self.alias_ids);
         merge::deduplicate(&mut rows, self.partition.provider);
@@ -247,6 +258,22 @@ impl<'a> HourWriter<'a> {
         let is_changed = is_full != was_full || rows.digest() != digest_before;
         Merged { rows, is_full, is_changed, added, left }
     }
+}
+
+/// Splits `pending` into the rows that a file takes, and those left for later files. It takes the rows that fit in
+/// `room` bytes, and any other whose id is among those or its `stored` rows.
+fn split_pending<'p>(
+    pending: &'p Batch<CallRow>,
+    stored: &[CallRow],
+    room: usize,
+) -> (Cow<'p, [CallRow]>, Vec<CallRow>) {
+    let fitting = rows_that_fit(pending, room);
+    if fitting == pending.rows.len() {
+        return (Cow::Borrowed(pending.rows.as_slice()), Vec::new());
+    }
+    let ids: Set<u128> = stored.iter().chain(&pending.rows[..fitting]).map(|row| row.id).collect();
+    let (taken, left): (Vec<CallRow>, Vec<CallRow>) = pending.rows.iter().partition(|row| ids.contains(&row.id));
+    (Cow::Owned(taken), left)
 }
 
 /// How many of the batch's first rows it takes to fill `room` bytes. The text of each label set is counted once.

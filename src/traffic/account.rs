@@ -83,9 +83,9 @@ impl<'a> Traffic<'a> {
         let StreamIndex { streams_by_operation, failing_callers, throttled } =
             StreamIndex::sort_and_build(facts, &mut points);
 
-        let window = timeline.intervals.partition_point(|it| it.start < scope.window.start)..timeline.all().end;
-        let errorless = scope.without_errors.iter().filter(|(of, _)| *of == tenant);
-        let errors_known_from = errorless.map(|(_, span)| timeline.during(*span).end).max().unwrap_or(0);
+        let first_in_window = timeline.intervals.partition_point(|it| it.start < scope.window.start);
+        let window = first_in_window..timeline.all().end;
+        let errors_known_from = errors_known_from(scope, tenant, &timeline);
         let snapshots: Vec<Snapshot> = scope.snapshots.iter().copied().filter(|it| it.tenant == tenant).collect();
         let is_in_window = |snapshot: &Snapshot| snapshot.window.start >= scope.window.start;
         let coverage = Coverage {
@@ -215,6 +215,12 @@ impl<'a> Traffic<'a> {
     pub fn series<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Series {
         Series::new(&self.timeline, points.into_iter().map(|point| (point.at, point.calls)))
     }
+}
+
+/// The first interval after all of the tenant's exports that have no error column.
+fn errors_known_from(scope: &Scope, tenant: Tenant, timeline: &Timeline) -> usize {
+    let exports = scope.without_errors.iter().filter(|(owner, _)| *owner == tenant);
+    exports.map(|(_, window)| timeline.during(*window).end).max().unwrap_or(0)
 }
 
 /// Each caller's data points, except for apihog's own lookups: those use up their quota by design.

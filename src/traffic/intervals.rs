@@ -113,6 +113,7 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> (Ti
 /// The times that have calls, in order, each with the hole after it. A span within a longer one is merged into that.
 fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Vec<ActiveTime> {
     let mut spans: Vec<Window> = calls.keys().copied().collect();
+    // Of spans that start together the longest comes first, so that the others are merged into it.
     spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end)));
     let mut times: Vec<ActiveTime> = Vec::new();
     for span in spans {
@@ -132,10 +133,11 @@ fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Ve
 
 /// Whether the account makes calls nearly all the time, over the intervals that `counts` accepts.
 fn is_always_on(times: &[ActiveTime], counts: impl Fn(&Window) -> bool) -> bool {
-    let on: f64 = times.iter().map(|active| &active.span).filter(|span| counts(span)).map(|span| span.hours()).sum();
-    let off: f64 =
-        times.iter().flat_map(|active| &active.slots).filter(|slot| counts(slot)).map(|slot| slot.hours()).sum();
-    on >= ALWAYS_ON * (on + off)
+    let spans = times.iter().map(|active| &active.span);
+    let empty_slots = times.iter().flat_map(|active| &active.slots);
+    let hours_on: f64 = spans.filter(|span| counts(span)).map(|span| span.hours()).sum();
+    let hours_off: f64 = empty_slots.filter(|slot| counts(slot)).map(|slot| slot.hours()).sum();
+    hours_on >= ALWAYS_ON * (hours_on + hours_off)
 }
 
 struct Layout<'a> {
@@ -168,7 +170,7 @@ impl Layout<'_> {
         if before.span.length() > HOUR || self.is_beside_stray(number) {
             return true;
         }
-        let is_between_busy = before.is_busy() && self.active.get(number + 1).is_none_or(ActiveTime::is_busy);
+        let is_between_busy = before.is_busy() && self.is_busy_after(number);
         // An account that makes only a call or two a minute has some empty minutes by chance.
         let is_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
         if self.logged.is_fine(slot) {
@@ -177,12 +179,18 @@ impl Layout<'_> {
         is_between_busy || (self.is_always_on_by_hour && !is_by_chance)
     }
 
+    /// Whether the next active time is busy. The end of the logs counts as busy.
+    fn is_busy_after(&self, number: usize) -> bool {
+        self.active.get(number + 1).is_none_or(ActiveTime::is_busy)
+    }
+
     /// Whether the hole after this active time only separates the logs from a few stray records at their start or end.
     fn is_beside_stray(&self, number: usize) -> bool {
         let before = &self.active[number];
-        let is_busy_after = self.active.get(number + 1).is_none_or(ActiveTime::is_busy);
+        let is_busy_after = self.is_busy_after(number);
+        let is_next_last = number + 2 == self.active.len();
         let follows_first = number == 0 && !before.is_busy() && is_busy_after;
-        let precedes_last = number + 2 == self.active.len() && before.is_busy() && !is_busy_after;
+        let precedes_last = is_next_last && before.is_busy() && !is_busy_after;
         before.hole.length() >= LEAST_GAP && (follows_first || precedes_last)
     }
 }

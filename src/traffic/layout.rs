@@ -133,6 +133,26 @@ pub fn every_account(facts: &Facts, cut: Time) -> Vec<AccountLayout> {
     accounts
 }
 
+/// Where each stream goes among its account's data points: it starts where the one before it ends.
+struct StreamPlaces {
+    /// By stream.
+    starts: Vec<usize>,
+    /// By account, how many data points it has.
+    account_lengths: Vec<usize>,
+}
+
+impl StreamPlaces {
+    fn of(destinations: &Destinations, counts: &Counts) -> StreamPlaces {
+        let mut account_lengths: Vec<usize> = vec![0; destinations.tenants.len()];
+        let mut starts = Vec::new();
+        for (key, points) in destinations.streams.iter().zip(&counts.points) {
+            starts.push(account_lengths[key.account as usize]);
+            account_lengths[key.account as usize] += points;
+        }
+        StreamPlaces { starts, account_lengths }
+    }
+}
+
 /// Each account's data points, grouped by stream. `interval_indices` maps each of an account's spans to its interval.
 fn place_points(
     facts: &Facts,
@@ -140,15 +160,9 @@ fn place_points(
     counts: &Counts,
     interval_indices: &[Map<Window, usize>],
 ) -> Vec<Vec<DataPoint>> {
-    // Each stream starts where the one before it in its account ends.
-    let mut lengths = vec![0; interval_indices.len()];
-    let mut next_free = Vec::new();
-    for (key, points) in destinations.streams.iter().zip(&counts.points) {
-        next_free.push(lengths[key.account as usize]);
-        lengths[key.account as usize] += points;
-    }
+    let StreamPlaces { starts: mut next_free, account_lengths } = StreamPlaces::of(destinations, counts);
     let mut points: Vec<Vec<DataPoint>> =
-        lengths.into_par_iter().map(|length| vec![DataPoint::default(); length]).collect();
+        account_lengths.into_par_iter().map(|length| vec![DataPoint::default(); length]).collect();
     let mut run: Option<AccountSpan> = None;
     let mut at = 0;
     facts.rows_with_history().for_each(|fact| {

@@ -64,7 +64,10 @@ impl Samples {
     /// The time and id of the first call from `minute` on that met `error`, or else of the first with any outcome.
     pub fn first_from(&self, minute: Time, error: Option<&str>) -> Option<&(Time, String)> {
         let first_with = |error: &str| self.firsts.get(error)?.range(minute..).map(|(_, call)| call).next();
-        error.and_then(first_with).or_else(|| self.firsts.keys().filter_map(|error| first_with(error)).min())
+        if let Some(call) = error.and_then(first_with) {
+            return Some(call);
+        }
+        self.firsts.keys().filter_map(|error| first_with(error)).min()
     }
 
     /// The last call, if it has an id to look it up by.

@@ -20,6 +20,11 @@ pub struct Member<'c> {
     pub life: Span,
 }
 
+/// Widens `life` so that it includes the interval `at`.
+fn extend_to(life: &mut Span, at: usize) {
+    *life = life.start.min(at)..life.end.max(at + 1);
+}
+
 impl Traffic<'_> {
     /// Groups `points` by member, in order of first appearance. Folded data points name no member, and are left out.
     pub fn members<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Vec<Member<'c>> {
@@ -32,15 +37,15 @@ impl Traffic<'_> {
             if last_label_set != Some(point.label_set) {
                 last_label_set = Some(point.label_set);
                 let key = self.label_set(point).member();
-                index = *indices.entry(key).or_insert(members.len());
-                if index == members.len() {
+                index = *indices.entry(key).or_insert_with(|| {
                     members.push(Member { key, points: Vec::new(), calls: 0.0, life: point.at..point.at });
-                }
+                    members.len() - 1
+                });
             }
             let member = &mut members[index];
             member.points.push(point);
             member.calls += point.calls;
-            member.life = member.life.start.min(point.at)..member.life.end.max(point.at + 1);
+            extend_to(&mut member.life, point.at);
         }
         members
     }
@@ -71,23 +76,30 @@ impl Traffic<'_> {
 
     /// Counts the members that call in each of `hours`, which are the pieces of `span`.
     fn members_by_hour(&self, points: &[&DataPoint], span: &Span, hours: &[Span]) -> Vec<HourMembers> {
-        let mut lives: Map<MemberKey, Span> = Map::default();
-        for point in points.iter().filter(|point| point.folded == 0) {
-            let life = lives.entry(self.label_set(point).member()).or_insert(point.at..point.at);
-            *life = life.start.min(point.at)..life.end.max(point.at + 1);
-        }
+        let lives = self.lives(points);
         let mut by_hour = vec![HourMembers::default(); hours.len()];
         let mut seen = Set::default();
         for point in points.iter().filter(|point| span.contains(&point.at)) {
             let hour = hours.partition_point(|hour| hour.end <= point.at);
             let member = self.label_set(point).member();
             if point.folded > 0 {
+                // Folded members are short-lived, so each only passes through.
                 by_hour[hour].within += i64::from(point.folded);
             } else if seen.insert((hour, member)) {
                 by_hour[hour].add(&lives[&member], &hours[hour]);
             }
         }
         by_hour
+    }
+
+    /// The intervals from each named member's first call to its last.
+    fn lives(&self, points: &[&DataPoint]) -> Map<MemberKey, Span> {
+        let mut lives: Map<MemberKey, Span> = Map::default();
+        for point in points.iter().filter(|point| point.folded == 0) {
+            let life = lives.entry(self.label_set(point).member()).or_insert(point.at..point.at);
+            extend_to(life, point.at);
+        }
+        lives
     }
 }
 

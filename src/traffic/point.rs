@@ -27,13 +27,18 @@ pub(super) fn groups<K: PartialEq>(
 ) -> impl Iterator<Item = &[DataPoint]> {
     std::iter::from_fn(move || {
         let first = key(points.first()?);
-        let mut beyond = 1;
-        while points.get(beyond).is_some_and(|point| key(point) == first) {
-            beyond *= 2;
-        }
-        let within = beyond / 2;
-        let unsure = &points[within..beyond.min(points.len())];
-        let length = within + unsure.partition_point(|point| key(point) == first);
+        let length = run_length(points, |point| key(point) == first);
         points.split_off(..length)
     })
+}
+
+/// How many of the first `points` are in the run. It doubles a guess until that is past the end, and then bisects.
+fn run_length(points: &[DataPoint], is_in_run: impl Fn(&DataPoint) -> bool) -> usize {
+    let mut beyond = 1;
+    while points.get(beyond).is_some_and(&is_in_run) {
+        beyond *= 2;
+    }
+    let within = beyond / 2;
+    let unsure = &points[within..beyond.min(points.len())];
+    within + unsure.partition_point(is_in_run)
 }

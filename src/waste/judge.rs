@@ -4,7 +4,7 @@ use super::assessment::{Assessment, Avoidable, PatternEvidence, Unjudged};
 use super::on_behalf;
 use super::operations::{Behaviour, OperationKind, Operations};
 use super::patterns::{self, LEAST_CALLS};
-use super::stream::{RequestRow, Stream};
+use super::stream::{A_MINUTE, RequestRow, Stream};
 use super::verdicts::avoidable_in;
 use crate::caller::{HIDDEN, OWN_LOOKUPS};
 use crate::model::outline::Outline;
@@ -26,16 +26,8 @@ pub fn assess(
     let mut judge = Judge::new(facts, operations);
     let unknown: Vec<RequestFact> = requests.extract_if(.., |it| !it.amounts.requests.are_known()).collect();
     unknown.into_iter().chain(counts).for_each(|fact| judge.suspect(&fact));
+    judge.judge_all(&mut requests);
 
-    let members = number_members(facts);
-    let member_of = |fact: &RequestFact| (fact.span, members[fact.label_set as usize]);
-    requests.sort_unstable_by_key(|fact| (member_of(fact), operation_of(facts, fact), fact.label_set, fact.request));
-    for of_member in requests.chunk_by(|a, b| member_of(a) == member_of(b)) {
-        judge.note_logged(&of_member[0]);
-        for stream in of_member.chunk_by(|a, b| operation_of(facts, a) == operation_of(facts, b)) {
-            judge.judge(stream, of_member);
-        }
-    }
     let Judge { mut assessment, cache, .. } = judge;
     let causes = |operation: Sym| cache.behaviours.get(&operation).map_or(&[][..], |it| &it.behaviour.causes);
     let caused = on_behalf::avoidable(facts, &requests, &assessment.avoidable, causes);
@@ -157,6 +149,21 @@ impl<'a> Judge<'a> {
         self.assessment.avoidable.push(Avoidable { is_suspected: true, evidence, ..part });
     }
 
+    /// Sorts `requests` into streams, one for each hour, member and operation, and judges each.
+    fn judge_all(&mut self, requests: &mut [RequestFact]) {
+        let facts = self.facts;
+        let members = number_members(facts);
+        let hour_and_member = |fact: &RequestFact| (fact.span, members[fact.label_set as usize]);
+        let operation = |fact: &RequestFact| operation_of(facts, fact);
+        requests.sort_unstable_by_key(|fact| (hour_and_member(fact), operation(fact), fact.label_set, fact.request));
+        for of_member in requests.chunk_by(|a, b| hour_and_member(a) == hour_and_member(b)) {
+            self.note_logged(&of_member[0]);
+            for stream in of_member.chunk_by(|a, b| operation(a) == operation(b)) {
+                self.judge(stream, of_member);
+            }
+        }
+    }
+
     /// Judges the `requests` of one stream. `of_member` has the same member's rows of every operation in that hour.
     fn judge(&mut self, requests: &[RequestFact], of_member: &[RequestFact]) {
         if requests.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS {
@@ -165,25 +172,24 @@ impl<'a> Judge<'a> {
         let requests: Vec<&RequestFact> = requests.iter().filter(|fact| !self.is_exempt(fact)).collect();
         requests.iter().for_each(|fact| self.look_up(fact));
         let Some(first) = requests.first() else { return };
-        let CachedOperation { behaviour, listing } = &self.cache.behaviours[&self.label_set(first)[Dim::Operation]];
         let cache = &self.cache;
+        let CachedOperation { behaviour, listing } = &cache.behaviours[&operation_of(self.facts, first)];
         let label_sets = &self.facts.label_sets;
         let rows: Vec<RequestRow> =
             requests.iter().map(|fact| cache.row(fact, &label_sets[fact.label_set as usize])).collect();
         let lists = listing.map_or(0, |listing| calls_of(self.facts, of_member, listing));
         let stream = add_up(&rows, behaviour, lists);
-
-        let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
-        // Successes whose requests the log hides are reported as not judged.
-        if is_judged_by_requests {
-            for row in &rows {
-                if row.outcome == Outcome::Ok && row.distinct(1, behaviour).is_none() {
-                    self.assessment.hidden.push(unjudged(row.fact));
-                }
-            }
+        for row in rows.iter().filter(|row| hides_requests(row, behaviour)) {
+            self.assessment.hidden.push(unjudged(row.fact));
         }
         self.assessment.avoidable.extend(avoidable_in(&rows, &stream));
     }
+}
+
+/// Whether the row's calls are successes that would be judged by their requests, if the log did not hide those.
+fn hides_requests(row: &RequestRow, behaviour: &Behaviour) -> bool {
+    let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
+    is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct(A_MINUTE, behaviour).is_none()
 }
 
 fn unjudged(fact: &RequestFact) -> Unjudged {

@@ -48,8 +48,11 @@ pub fn avoidable<'c>(
     found: &[Avoidable],
     causes: impl Fn(Sym) -> &'c [String],
 ) -> Vec<Avoidable> {
-    // A call that fails has nothing decrypted.
-    let is_causing = |label_set: &LabelSet| label_set[Dim::Error] == 0 && !causes(label_set[Dim::Operation]).is_empty();
+    let is_causing = |label_set: &LabelSet| {
+        // A call that fails has nothing decrypted.
+        let has_no_error = label_set[Dim::Error] == 0;
+        has_no_error && !causes(label_set[Dim::Operation]).is_empty()
+    };
     let mut origins = origins_of_cacheable_calls(facts, found, is_causing);
     if origins.is_empty() {
         return Vec::new();

@@ -127,8 +127,7 @@ fn parse(text: &str) -> Result<Operations> {
     }
     for (number, Exemption { filter }) in (1..).zip(&file.exempt) {
         ensure!(!filter.is_empty(), "exempt {number} has an empty `where`");
-        let is_known = |dim: Dim| !dim.is_detail() && !Dim::OF_REQUEST.contains(&dim);
-        if let Some(dim) = filter.dims().find(|dim| !is_known(*dim)) {
+        if let Some(dim) = filter.dims().find(|dim| dim.is_detail() || Dim::OF_REQUEST.contains(dim)) {
             anyhow::bail!("exempt {number} uses `{dim}`, which says nothing of who called or of the operation");
         }
     }

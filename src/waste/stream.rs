@@ -3,12 +3,17 @@
 use super::operations::Behaviour;
 use crate::model::outline::{NO_PARAMETERS, Outline};
 use crate::model::waste::{ErrorCause, Remedy};
-use crate::model::{Amounts, HOUR, MINUTE, Outcome, RequestFact, ratio};
+use crate::model::{Amounts, MINUTE, Outcome, RequestFact, ratio};
 
 /// A request that recurs in this share of the hour's five-minute periods outlasts any wait for a change.
 const OUTLASTS_A_WAIT: f64 = 2.0 / 3.0;
 /// No waiter polls this often in a minute. The quickest, such as Helm's, do every two seconds.
 const FASTER_THAN_A_WAIT: f64 = 45.0;
+
+/// Periods in which different requests are counted, in minutes.
+pub const A_MINUTE: u32 = 1;
+const FIVE_MINUTES: u32 = 5;
+pub const AN_HOUR: u32 = 60;
 
 pub struct Stream<'a> {
     pub behaviour: &'a Behaviour,
@@ -102,9 +107,9 @@ impl RequestRow<'_> {
     /// Whether the repeats may be a client polling until something finishes, which is no waste: each request soon
     /// stops, and none comes too fast. `distinct` is [`Self::stored_distinct`] or [`Self::distinct`], by minutes.
     pub fn may_be_waiting(&self, distinct: impl Fn(u32) -> f64) -> bool {
-        let periods_in_hour = self.periods(5).min((HOUR / (5 * MINUTE)) as f64);
-        let periods_per_request = ratio(distinct(5), distinct(60));
-        let lasts = periods_per_request >= OUTLASTS_A_WAIT * periods_in_hour;
-        !lasts && self.calls() < FASTER_THAN_A_WAIT * distinct(1)
+        let periods_in_hour = self.periods(FIVE_MINUTES).min(f64::from(AN_HOUR / FIVE_MINUTES));
+        let periods_per_request = ratio(distinct(FIVE_MINUTES), distinct(AN_HOUR));
+        let outlasts_a_wait = periods_per_request >= OUTLASTS_A_WAIT * periods_in_hour;
+        !outlasts_a_wait && self.calls() < FASTER_THAN_A_WAIT * distinct(A_MINUTE)
     }
 }

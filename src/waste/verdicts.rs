@@ -2,7 +2,7 @@
 
 use super::assessment::{Avoidable, PatternEvidence};
 use super::patterns;
-use super::stream::{Judgement, RequestRow, Stream};
+use super::stream::{AN_HOUR, Judgement, RequestRow, Stream};
 use crate::model::waste::{ErrorCause, Remedy};
 use crate::model::{Outcome, ratio};
 
@@ -57,15 +57,17 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
         let sum = sum_so_far + share * row.calls();
         part.calls = (sum.round() - sum_so_far.round()) as u64;
         sum_so_far = sum;
+        // Only a pattern's own verdict has a size.
         if let Some(size) = size {
             // The rows of a stream have the same members, so only one row for each pattern counts them.
             let is_first = !patterns_seen.contains(&remedy.pattern());
             if is_first {
                 patterns_seen.push(remedy.pattern());
             }
+            let different_requests = row.distinct(AN_HOUR, stream.behaviour).unwrap_or(row.stored_distinct(AN_HOUR));
             part.evidence = PatternEvidence {
                 calls: row.fact.amounts.calls,
-                different_requests: row.distinct(60, stream.behaviour).unwrap_or(row.stored_distinct(60)) as u32,
+                different_requests: different_requests as u32,
                 members: if is_first { row.members() as u32 } else { 0 },
                 size: size as f32,
             };
@@ -75,31 +77,40 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
     avoidable
 }
 
-/// Gives each of the `followers` the avoidable share of all the `leaders`, unless its own is higher. The remedy is
-/// that of the leader with the most avoidable calls.
+/// Gives each of the `followers` the joint verdict of the `leaders`, unless its own avoidable share is as high.
 fn propagate(
     rows: &[RequestRow],
     verdicts: &mut [Option<RowVerdict>],
     leaders: impl Fn(&RequestRow) -> bool,
     followers: impl Fn(&RequestRow) -> bool,
 ) {
-    let mut calls = 0.0;
-    let mut avoidable = 0.0;
-    let mut main = None;
-    for (row, verdict) in rows.iter().zip(&*verdicts).filter(|(row, _)| leaders(row)) {
-        calls += row.calls();
-        let Some(verdict) = verdict else { continue };
-        let more = verdict.share * row.calls();
-        avoidable += more;
-        if main.is_none_or(|(most, _)| more > most) {
-            main = Some((more, verdict.remedy));
-        }
-    }
-    let Some((_, remedy)) = main else { return };
-    let inherited = RowVerdict { share: ratio(avoidable, calls), remedy, size: None };
-    for (_, verdict) in rows.iter().zip(verdicts).filter(|(row, _)| followers(row)) {
-        if verdict.is_none_or(|own| own.share < inherited.share) {
+    let Some(inherited) = joint_verdict(rows, verdicts, leaders) else { return };
+    for (row, verdict) in rows.iter().zip(verdicts) {
+        if followers(row) && verdict.is_none_or(|own| own.share < inherited.share) {
             *verdict = Some(inherited);
         }
     }
+}
+
+/// The avoidable share of all the `leaders` together, with the remedy of the one that has the most avoidable calls.
+/// `None` if none of them has a verdict.
+fn joint_verdict(
+    rows: &[RequestRow],
+    verdicts: &[Option<RowVerdict>],
+    leaders: impl Fn(&RequestRow) -> bool,
+) -> Option<RowVerdict> {
+    let mut all_calls = 0.0;
+    let mut all_avoidable = 0.0;
+    let mut largest: Option<(f64, Remedy)> = None;
+    for (row, verdict) in rows.iter().zip(verdicts).filter(|(row, _)| leaders(row)) {
+        all_calls += row.calls();
+        let Some(verdict) = verdict else { continue };
+        let avoidable = verdict.share * row.calls();
+        all_avoidable += avoidable;
+        if largest.is_none_or(|(most, _)| avoidable > most) {
+            largest = Some((avoidable, verdict.remedy));
+        }
+    }
+    let (_, remedy) = largest?;
+    Some(RowVerdict { share: ratio(all_avoidable, all_calls), remedy, size: None })
 }

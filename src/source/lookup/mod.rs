@@ -70,10 +70,11 @@ impl Lookup {
         let mut reported_at = None;
         let mut oldest = window.end;
         let stop = loop {
+            let is_first_page = token.is_none();
             let page = match self.page(window, token.clone()) {
                 Ok(Some(page)) => page,
                 Ok(None) => break StopReason::TimeLimit,
-                Err(cause) if token.is_none() => return Err(cause.context(format!("cannot read {}", self.name))),
+                Err(cause) if is_first_page => return Err(cause.context(format!("cannot read {}", self.name))),
                 Err(cause) => break StopReason::Failure(format!("{cause:#}")),
             };
             for event in page.events() {
@@ -93,13 +94,17 @@ impl Lookup {
             }
             if reported_at.is_none_or(|at: Instant| at.elapsed() >= PROGRESS_EVERY) {
                 reported_at = Some(Instant::now());
-                let events = words::plural(fetched.events, "event");
-                let left = time_until(self.deadline).as_secs();
-                progress.say(&format!("{}: {events}, back to {}; up to {left} s more", self.name, oldest.readable()));
+                progress.say(&self.progress_line(&fetched, oldest));
             }
         };
         // More events may follow in the very second of the oldest.
         Ok(fetched.stopped(oldest + SECOND, stop))
+    }
+
+    fn progress_line(&self, fetched: &Fetched, oldest: Time) -> String {
+        let events = words::plural(fetched.events, "event");
+        let left = time_until(self.deadline).as_secs();
+        format!("{}: {events}, back to {}; up to {left} s more", self.name, oldest.readable())
     }
 
     fn request(&self, window: Window, token: Option<String>) -> Result<LookupEventsFluentBuilder> {
@@ -126,17 +131,19 @@ impl Lookup {
             let config = aws_sdk_cloudtrail::Config::builder().timeout_config(timeout);
             block_on(request.clone().customize().config_override(config).send()).map_err(Box::new)
         };
-        match RetryBudget::lasting(time_until(deadline)).send(paced, |it| transient_error(it)) {
-            Err(error) if self.has_answered && matches!(transient_error(&error), Some(TransientError::SlowDown(_))) => {
-                // This makes `has_time` false.
-                self.next_request = self.deadline;
-                Ok(None)
-            }
-            Err(error) => Err(describe_error(*error)),
+        let error = match RetryBudget::lasting(time_until(deadline)).send(paced, |it| transient_error(it)) {
             Ok(page) => {
                 self.has_answered = true;
-                Ok(Some(page))
+                return Ok(Some(page));
             }
+            Err(error) => error,
+        };
+        let is_throttled = matches!(transient_error(&error), Some(TransientError::SlowDown(_)));
+        if is_throttled && self.has_answered {
+            // This makes `has_time` false.
+            self.next_request = self.deadline;
+            return Ok(None);
         }
+        Err(describe_error(*error))
     }
 }

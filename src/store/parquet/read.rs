@@ -39,7 +39,8 @@ pub struct ParquetFile {
 
 fn check_columns(schema: &Schema, shape: Shape) -> Result<()> {
     let dims = shape.dims().iter().filter(|dim| !Dim::OPTIONAL.contains(dim)).map(|dim| dim.name());
-    for name in dims.chain([TIME, if shape == Shape::Calls { ID } else { COUNT }]) {
+    let id_or_count = if shape == Shape::Calls { ID } else { COUNT };
+    for name in dims.chain([TIME, id_or_count]) {
         ensure!(schema.column_with_name(name).is_some(), "it has no column `{name}`");
     }
     Ok(())
@@ -225,8 +226,9 @@ fn run_starts<'a>(columns: impl Iterator<Item = &'a Int32Array>, rows: usize) ->
     changes[rows] = true;
     for by_row in columns {
         let keys = by_row.values();
-        for ((change, key), before) in changes[1..].iter_mut().zip(&keys[1..]).zip(keys.iter()) {
-            *change |= key != before;
+        let with_previous = keys[1..].iter().zip(keys.iter());
+        for (change, (key, previous)) in changes[1..].iter_mut().zip(with_previous) {
+            *change |= key != previous;
         }
         // A null's key is arbitrary, so a run also ends wherever nulls begin or end.
         for (start, end) in by_row.nulls().into_iter().flat_map(NullBuffer::valid_slices) {
@@ -263,8 +265,9 @@ impl<'a> ArrowColumn<'a> {
         } else if is_each_row_a_run && by_row.null_count() == 0 {
             Keys::ByRun(by_row.values()[..].into())
         } else {
+            let first_rows = &starts[..starts.len() - 1];
             let key = |&row: &usize| if by_row.is_valid(row) { by_row.value(row) } else { NULL_KEY };
-            Keys::ByRun(starts[..starts.len() - 1].iter().map(key).collect())
+            Keys::ByRun(first_rows.iter().map(key).collect())
         };
         TextColumn { dim: self.dim, keys, values: self.values.clone() }
     }

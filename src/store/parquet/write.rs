@@ -1,5 +1,6 @@
 //! Writes sorted batches. The same rows give the same bytes.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -25,7 +26,7 @@ pub fn encode_calls(batch: &Batch<CallRow>, is_full: bool) -> Result<Bytes> {
         dims: dims_of(batch, Shape::Calls),
         folded: false,
         seconds: batch.rows.iter().any(|row| row.measures.micros_or_zero() > 0),
-        requests: batch.rows.iter().any(|row| { row.measures.request_hash }.is_some()),
+        requests: batch.rows.iter().any(|row| request_hash(row).is_some()),
     };
     let whole_seconds = batch.rows.iter().all(|row| row.time.0 % SECOND == 0);
     let mut encoder = Encoder::new(columns, Shape::Calls, whole_seconds)?;
@@ -44,9 +45,15 @@ pub fn encode_counts(batch: &Batch<CountRow>) -> Result<Bytes> {
         seconds: batch.rows.iter().any(|row| row.amounts.micros > 0),
         requests: batch.rows.iter().any(|row| row.amounts.requests.are_known()),
     };
-    let mut encoder = Encoder::new(columns, Shape::Counts, true)?;
+    let whole_seconds = true;
+    let mut encoder = Encoder::new(columns, Shape::Counts, whole_seconds)?;
     encoder.write(batch)?;
     encoder.finish()
+}
+
+/// A copy of the hash, since a field of a packed struct cannot be borrowed.
+fn request_hash(row: &CallRow) -> Option<NonZeroU64> {
+    row.measures.request_hash
 }
 
 /// The dimensions that every file has, and then the optional ones that the batch has a value for.
@@ -106,7 +113,7 @@ impl Columns {
             numbers.push((SECONDS, seconds(rows.iter().map(|row| row.measures.micros_or_zero()))));
         }
         if self.requests {
-            let hashes = rows.iter().map(|row| { row.measures.request_hash }.map(|hash| hash.get() as i64));
+            let hashes = rows.iter().map(|row| request_hash(row).map(|hash| hash.get() as i64));
             numbers.push((REQUEST_HASH, Arc::new(Int64Array::from_iter(hashes))));
         }
         Ok(numbers)
@@ -158,7 +165,8 @@ fn text_column(runs: &[(Fields, usize)], dim: Dim, rows: usize) -> Result<ArrayR
         if texts.last().is_none_or(|last| !is_same_text(last, text)) {
             texts.push(text);
         }
-        keys.resize(keys.len() + length, texts.len() as i32 - 1);
+        let key = texts.len() as i32 - 1;
+        keys.resize(keys.len() + length, key);
     }
     let is_there = |row: usize| !texts[keys[row] as usize].is_empty();
     let has_nulls = texts.iter().any(|text| text.is_empty());
@@ -178,7 +186,8 @@ impl Encoder {
     /// but `folded`.
     pub fn of_counts() -> Result<Encoder> {
         let columns = Columns { dims: Shape::Counts.dims().to_vec(), folded: false, seconds: true, requests: true };
-        Encoder::new(columns, Shape::Counts, true)
+        let whole_seconds = true;
+        Encoder::new(columns, Shape::Counts, whole_seconds)
     }
 
     fn new(columns: Columns, shape: Shape, whole_seconds: bool) -> Result<Encoder> {

@@ -4,7 +4,7 @@ use crate::model::outline::CLUSTER_SCOPE;
 use crate::model::waste::Remedy;
 use crate::model::{ratio, to_seconds};
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, RequestRow, Stream};
+use crate::waste::stream::{AN_HOUR, Judgement, RequestRow, Stream};
 
 /// A small list on a busy server takes less.
 const SLOW_SECONDS: f64 = 0.25;
@@ -28,7 +28,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if seconds < slow_seconds {
         return None;
     }
-    let needed = row.distinct(60, behaviour)?;
+    let needed = row.distinct(AN_HOUR, behaviour)?;
     if row.calls() < LEAST_TIMES_AN_HOUR * needed {
         return None;
     }

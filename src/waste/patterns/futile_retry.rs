@@ -2,7 +2,7 @@
 
 use crate::model::waste::{ErrorCause, Remedy};
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, RequestRow, Stream};
+use crate::waste::stream::{A_MINUTE, Judgement, RequestRow, Stream};
 
 /// With more than this share of successes beside them, failures that depend on timing or on hidden data are not "always".
 const FEW_SUCCESSES: f64 = 0.1;
@@ -25,13 +25,13 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if is_awaited && row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
         return None;
     }
-    let needed = row.distinct(1, stream.behaviour).unwrap_or(row.stored_distinct(1));
+    let needed = row.distinct(A_MINUTE, stream.behaviour).unwrap_or(row.stored_distinct(A_MINUTE));
     Some(Judgement::new(needed, Remedy::FixError(cause)))
 }
 
 /// For a row with no counts of requests: suspects waste if each member fails many times a minute.
 pub fn suspect(row: &RequestRow) -> Option<Judgement> {
     let cause = row.cause.filter(|cause| *cause != ErrorCause::Conflict)?;
-    let needed = row.members() * row.periods(1);
+    let needed = row.members() * row.periods(A_MINUTE);
     (row.calls() >= SUSPECT_TIMES * needed).then(|| Judgement::new(needed, Remedy::FixError(cause)))
 }

@@ -4,7 +4,7 @@
 use crate::model::ratio;
 use crate::model::waste::{Batching, Remedy};
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, RequestRow, Stream};
+use crate::waste::stream::{A_MINUTE, AN_HOUR, Judgement, RequestRow, Stream};
 
 /// With fewer different items at a time, each may have been wanted for a reason of its own.
 const LEAST_ITEMS: f64 = 10.0;
@@ -25,14 +25,20 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
 
 /// Finds calls of one item each that come close enough together to have been sent in batches.
 fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Option<Judgement> {
-    if batch.parameter.as_ref().is_some_and(|list| row.outline.items(list) != Some(1)) {
+    let has_one_item = batch.parameter.as_ref().is_none_or(|list| row.outline.items(list) == Some(1));
+    if !has_one_item {
         return None;
     }
     // Repeated reads of one item need a cache and not a batch, so only different reads count.
-    let items =
-        if stream.behaviour.kind == OperationKind::Read { row.distinct(1, stream.behaviour)? } else { row.calls() };
+    let items = if stream.behaviour.kind == OperationKind::Read {
+        row.distinct(A_MINUTE, stream.behaviour)?
+    } else {
+        row.calls()
+    };
     // An item can wait only so long for others, so a batch must go out in each such period.
-    let chances_to_send = row.active_minutes() * 60.0 / f64::from(batch.within_seconds.unwrap_or(60));
+    let active_seconds = row.active_minutes() * 60.0;
+    let longest_wait_seconds = f64::from(batch.within_seconds.unwrap_or(60));
+    let chances_to_send = active_seconds / longest_wait_seconds;
     if items < LEAST_ITEMS * chances_to_send {
         return None;
     }
@@ -45,8 +51,8 @@ fn follows_a_list(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.lists == 0.0 || stream.behaviour.kind != OperationKind::Read {
         return None;
     }
-    let items_a_minute = ratio(row.distinct(1, stream.behaviour)?, row.active_minutes());
-    let gets_of_each_item = ratio(row.calls(), row.distinct(60, stream.behaviour)?);
+    let items_a_minute = ratio(row.distinct(A_MINUTE, stream.behaviour)?, row.active_minutes());
+    let gets_of_each_item = ratio(row.calls(), row.distinct(AN_HOUR, stream.behaviour)?);
     if items_a_minute < LEAST_ITEMS || stream.lists < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;
     }

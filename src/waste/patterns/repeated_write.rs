@@ -3,7 +3,7 @@
 
 use crate::model::waste::Remedy;
 use crate::waste::operations::OperationKind;
-use crate::waste::stream::{Judgement, RequestRow, Stream};
+use crate::waste::stream::{A_MINUTE, AN_HOUR, Judgement, RequestRow, Stream};
 
 /// A setting may be changed, and changed back, within an hour.
 const LEAST_TIMES_AN_HOUR: f64 = 3.0;
@@ -15,11 +15,11 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     if row.is_hashed() {
-        let needed = row.stored_distinct(60);
+        let needed = row.stored_distinct(AN_HOUR);
         let is_repeated = row.calls() >= LEAST_TIMES_AN_HOUR * needed;
         return is_repeated.then(|| Judgement::new(needed, Remedy::CompareFirst { has_bodies: true }));
     }
-    let needed = row.distinct(1, stream.behaviour)?;
+    let needed = row.distinct(A_MINUTE, stream.behaviour)?;
     // A controller writes an object many times while it rolls that out.
     if row.calls() < LEAST_TIMES_A_MINUTE * needed || row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
         return None;
