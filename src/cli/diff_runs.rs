@@ -105,7 +105,10 @@ pub fn run(request: &RunsRequest, context: &Context) -> Result<ExitStatus> {
     ];
     let compared = compare_runs(runs, two_runs.per.as_deref(), two_runs.fail_on_growth.unwrap_or(DEFAULT_GROWTH));
     let opened: Vec<&OpenedStore> = [&shared, &own_before, &own_after].into_iter().flatten().collect();
-    opened.iter().for_each(|it| context.say_what_was_read(it));
+    // What was read is said even if the comparison failed.
+    for store in &opened {
+        context.say_what_was_read(store);
+    }
     let compared = compared?;
 
     let limit = row_limit(request.limit.unwrap_or(DEFAULT_LIMIT));
@@ -114,11 +117,8 @@ pub fn run(request: &RunsRequest, context: &Context) -> Result<ExitStatus> {
     if compared.exceeded && two_runs.fail_on_growth.is_some() {
         return Ok(ExitStatus::Findings);
     }
-    Ok(opened
-        .iter()
-        .map(|it| it.exit_status())
-        .find(|exit_status| *exit_status != ExitStatus::Done)
-        .unwrap_or(ExitStatus::Done))
+    let trouble = opened.iter().map(|store| store.exit_status()).find(|status| *status != ExitStatus::Done);
+    Ok(trouble.unwrap_or(ExitStatus::Done))
 }
 
 impl RunSpec {

@@ -110,20 +110,27 @@ fn source_table(name: &str, url: &str, time_limit: Option<Period>, inputs: &Inpu
     format!("[[source]]\n{described}{columns}\n")
 }
 
+/// `logs` the first time that the stem is used, then `logs-2`, and so on.
+fn numbered(stem: &str, earlier_stems: &[String]) -> String {
+    let uses = earlier_stems.iter().filter(|earlier| earlier.as_str() == stem).count();
+    if uses == 0 { stem.to_owned() } else { format!("{stem}-{}", uses + 1) }
+}
+
 /// A `[[source]]` for each location, in a config at `path`. Names that would be the same are numbered.
 fn source_tables(inputs: &Inputs, path: &Path) -> Result<String> {
     let mut locations = source_locations(&inputs.locations)?;
-    if locations.is_empty() {
+    let uses_default_folder = locations.is_empty();
+    if uses_default_folder {
         locations.push(Location::Files(Files::Path(DEFAULT_LOG_FOLDER.into())));
     }
-    let mut stems = Vec::new();
+    let mut stems: Vec<String> = Vec::new();
     let mut tables = String::new();
     for location in locations {
         let place = location.with_secrets();
         let stem = inputs.source.clone().unwrap_or_else(|| name_of(&place));
-        let alike = stems.iter().filter(|earlier| **earlier == stem).count();
-        let name = if alike == 0 { stem.clone() } else { format!("{stem}-{}", alike + 1) };
-        let url = if inputs.locations.is_empty() { place } else { path_for_config(&place, path)? };
+        let name = numbered(&stem, &stems);
+        // The default folder is beside the config, wherever that is.
+        let url = if uses_default_folder { place } else { path_for_config(&place, path)? };
         let time_limit = if location.has_time_limit() { inputs.time_limit } else { None };
         tables += &source_table(&name, &url, time_limit, inputs);
         stems.push(stem);
@@ -143,7 +150,7 @@ fn compose(inputs: &Inputs, store: Option<&str>, path: &Path) -> Result<String> 
         None => config::DEFAULT_STORE.to_owned(),
     };
     let access = toml::to_string(&inputs.aws.access())?;
-    let aws = if access.is_empty() { access } else { format!("[aws]\n{access}\n") };
+    let aws = if access.is_empty() { String::new() } else { format!("[aws]\n{access}\n") };
     Ok(format!(include_str!("init.toml"), store = quoted(&store), sources = sources, aws = aws))
 }
 

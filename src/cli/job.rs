@@ -27,7 +27,7 @@ pub fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Builds the job and its analyzer from the config, opens the store as `mode` needs, and runs `work` on them.
+/// Builds the job and its analyzer from the config, and runs `work` on them.
 pub fn with_job(
     context: &Context,
     mode: Mode,
@@ -51,12 +51,10 @@ pub fn with_job(
         // If the variable of `[notify]` is not set, fail before any work is done.
         dispatcher.secrets(notify)?;
     }
-    let open = if mode == Mode::DryRun { Store::open_for_dry_run } else { Store::open_or_create };
-    let store = context.store(&Access::default(), open)?;
-    let opened =
-        OpenedStore { store: if is_watching { store.with_memory_cache() } else { store }, tally: Tally::default() };
-    let reports =
-        blob::open(&config.resolve(config.run.reports.as_deref().unwrap_or(DEFAULT_REPORTS)), &config.aws, None)?;
+
+    let opened = open_store(context, mode)?;
+    let reports_location = config.resolve(config.run.reports.as_deref().unwrap_or(DEFAULT_REPORTS));
+    let reports = blob::open(&reports_location, &config.aws, None)?;
     let job = Job {
         sources,
         reports: &*reports,
@@ -76,6 +74,16 @@ pub fn with_job(
         analyzer.watch_cache = Some(WatchCache::default());
     }
     work(&job, analyzer)
+}
+
+fn open_store(context: &Context, mode: Mode) -> Result<OpenedStore> {
+    let access = Access::default();
+    let store = match mode {
+        Mode::Once => context.store(&access, Store::open_or_create)?,
+        Mode::DryRun => context.store(&access, Store::open_for_dry_run)?,
+        Mode::Watch => context.store(&access, Store::open_or_create)?.with_memory_cache(),
+    };
+    Ok(OpenedStore { store, tally: Tally::default() })
 }
 
 /// Says what was pruned and written.

@@ -42,13 +42,8 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     if args.by.is_empty() {
         args.by.push(Grouping::Dim(if args.unrecognised { Dim::UserAgent } else { Dim::Caller }));
     }
-    // If the config names accounts, a column of their names follows that of their ids.
-    let name = Grouping::Dim(Dim::AccountName);
-    if let Some(account) = args.by.iter().position(|key| *key == Grouping::Dim(Dim::Account))
-        && context.config.organisation.has_names()
-        && !args.by.contains(&name)
-    {
-        args.by.insert(account + 1, name);
+    if context.config.organisation.has_names() {
+        add_account_names(&mut args.by);
     }
     // `--per` divides by all calls of its operation, so `--where` must not narrow what is read.
     let fetched = if args.per.is_some() { args.view.unfiltered() } else { args.view.clone() };
@@ -65,4 +60,15 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     let (listing, exit_status) =
         context.with_analyzer_on(&opened, &args.inputs, &args.view, |analyzer| analyzer.top(&ranking))?;
     context.console.print_listing(args.format, listing).map(|()| exit_status)
+}
+
+/// Puts a column of the accounts' names after that of their ids, unless it is asked for already.
+fn add_account_names(by: &mut Vec<Grouping>) {
+    let names = Grouping::Dim(Dim::AccountName);
+    if by.contains(&names) {
+        return;
+    }
+    if let Some(ids_at) = by.iter().position(|key| *key == Grouping::Dim(Dim::Account)) {
+        by.insert(ids_at + 1, names);
+    }
 }

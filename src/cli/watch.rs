@@ -51,7 +51,8 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
             Err(cause) => {
                 analyzer.forget_unused();
                 let text = format!("the pass did not finish: {cause:#}");
-                vec![(text.clone(), text)]
+                let name = text.clone();
+                vec![(name, text)]
             }
         };
         warned.warn_of_new(warnings, console);

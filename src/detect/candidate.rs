@@ -127,7 +127,8 @@ impl Candidate {
     /// Whether no caller in the account made its main operation until about when it began.
     pub(super) fn is_first_of_its_operation(&self, traffic: &Traffic) -> bool {
         let since = self.time.start - params::LOGGING_DELAY;
-        traffic.of_operation(self.slice.operation()).all(|stream| traffic.timeline.intervals[stream[0].at].end > since)
+        let mut first_points = traffic.of_operation(self.slice.operation()).map(|stream| &stream[0]);
+        first_points.all(|point| traffic.timeline.intervals[point.at].end > since)
     }
 
     /// The span in which to look for the culprit's calls: the episode or, for a silence, all the time before it.

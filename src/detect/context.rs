@@ -97,11 +97,14 @@ impl<'a> RuleContext<'a> {
     pub fn could_run_away(&self, stream: &[DataPoint], floor: f64) -> bool {
         let intervals = &self.traffic.timeline.intervals;
         // An episode begins at `CLEAR_SHARE` of its threshold, and even with no past the threshold is `floor`.
-        let is_fast = |points: &[DataPoint]| {
-            let calls: f64 = points.iter().map(|point| point.calls).sum();
-            calls * HOUR as f64 >= CLEAR_SHARE * floor * intervals[points[0].at].length() as f64
+        let least_per_hour = CLEAR_SHARE * floor;
+        let is_fast = |in_one_interval: &[DataPoint]| {
+            let calls: f64 = in_one_interval.iter().map(|point| point.calls).sum();
+            let interval = intervals[in_one_interval[0].at];
+            calls * HOUR as f64 >= least_per_hour * interval.length() as f64
         };
-        stream.chunk_by(|a, b| a.at == b.at).any(is_fast) && self.could_matter(stream, self.thresholds.min_calls)
+        let mut by_interval = stream.chunk_by(|a, b| a.at == b.at);
+        by_interval.any(is_fast) && self.could_matter(stream, self.thresholds.min_calls)
     }
 
     /// Whether an episode belongs in the report: it reaches into the window, or is ongoing and paused shortly before
@@ -110,7 +113,8 @@ impl<'a> RuleContext<'a> {
         let intervals = &self.traffic.timeline.intervals;
         let first = self.traffic.window.start;
         let lull = intervals[first].start - intervals[episode.span.end - 1].end;
-        episode.span.end > first || episode.ongoing && lull <= params::LONGEST_LULL
+        let reaches_window = episode.span.end > first;
+        reaches_window || (episode.ongoing && lull <= params::LONGEST_LULL)
     }
 
     /// Judges the episodes that the window shows, latest first. Keeps each culprit's latest alerting candidate, and a

@@ -21,14 +21,22 @@ struct AccountInterval {
 pub fn apply(accounts: &mut [Traffic], candidates: &[Candidate], lookup: &dyn CallLookup) -> Result<BTreeSet<usize>> {
     let wanted = wanted_intervals(accounts, candidates);
     let minute_details = look_up_minutes(accounts, &wanted, lookup)?;
-    let refine = |(account, (traffic, minute_details)): (usize, (&mut Traffic, Vec<MinuteDetail>))| {
-        if minute_details.is_empty() {
-            return None;
-        }
-        *traffic = traffic.by_the_minute(&minute_details)?;
-        Some(account)
-    };
-    Ok(accounts.par_iter_mut().zip(minute_details).enumerate().filter_map(refine).collect())
+    let changed =
+        accounts.par_iter_mut().zip(minute_details).enumerate().filter_map(|(account, (traffic, details))| {
+            let has_changed = split_into_minutes(traffic, &details);
+            has_changed.then_some(account)
+        });
+    Ok(changed.collect())
+}
+
+/// Says whether `traffic` has changed.
+fn split_into_minutes(traffic: &mut Traffic, details: &[MinuteDetail]) -> bool {
+    if details.is_empty() {
+        return false;
+    }
+    let Some(finer) = traffic.by_the_minute(details) else { return false };
+    *traffic = finer;
+    true
 }
 
 fn wanted_intervals(accounts: &[Traffic], candidates: &[Candidate]) -> BTreeSet<AccountInterval> {

@@ -61,11 +61,7 @@ impl Detector<'_> {
         accounts: &mut [Traffic],
         describe: fn(&BucketUse) -> T,
     ) -> Result<Vec<(Cause, Option<T>)>> {
-        let mut candidates = self.examine(accounts, |_| true)?;
-        // An account that now has minutes in place of some hours is examined again.
-        let changed = minute_detail::apply(accounts, &candidates, self.lookup)?;
-        candidates.retain(|candidate| !changed.contains(&candidate.account));
-        candidates.extend(self.examine(accounts, |account| changed.contains(&account))?);
+        let candidates = self.find_incidents(accounts)?;
         let mut causes = self.correlate(accounts, candidates)?;
 
         let counterpart_cache = CounterpartCache::default();
@@ -74,10 +70,20 @@ impl Detector<'_> {
         for budget in self.budgets {
             causes.extend(budget.judge(&contexts)?.into_iter().map(|candidate| vec![candidate]));
         }
+        // This also edits `causes`, where waste adds to one of them or explains it.
         let mut wasteful = rules::waste::causes(&contexts, self.waste, self.limits, &mut causes);
         self.look_up_samples(accounts, wasteful.iter_mut().map(|cause| &mut cause[0]).collect())?;
         causes.append(&mut wasteful);
         Ok(causes.into_iter().map(|cause| (cause, None)).chain(near_limits).collect())
+    }
+
+    /// Examines every account, splits the hours that stand out into minutes, and examines those accounts again.
+    fn find_incidents(&self, accounts: &mut [Traffic]) -> Result<Vec<Candidate>> {
+        let mut candidates = self.examine(accounts, |_| true)?;
+        let changed = minute_detail::apply(accounts, &candidates, self.lookup)?;
+        candidates.retain(|candidate| !changed.contains(&candidate.account));
+        candidates.extend(self.examine(accounts, |account| changed.contains(&account))?);
+        Ok(candidates)
     }
 
     /// Runs the incident rules on each account whose index `is_wanted` accepts. Gives one candidate for each culprit.
@@ -85,11 +91,15 @@ impl Detector<'_> {
         let counterpart_cache = CounterpartCache::default();
         let mut contexts = RuleContext::of_each(accounts, &counterpart_cache, self.thresholds, self.lookup);
         contexts.retain(|context| is_wanted(context.account));
-        let fights = rules::fight::candidates(&contexts, self.operations)?;
-        let examine = |(context, fights): (&RuleContext, Vec<Candidate>)| {
-            Ok(correlate::within_account(accounts, [rules::apply_all(context)?, fights].concat()))
+        let fights_by_account = rules::fight::candidates(&contexts, self.operations)?;
+        let examine_one = |(context, fights): (&RuleContext, Vec<Candidate>)| -> Result<Vec<Candidate>> {
+            let mut candidates = rules::apply_all(context)?;
+            candidates.extend(fights);
+            Ok(correlate::within_account(accounts, candidates))
         };
-        Ok(contexts.par_iter().zip(fights).map(examine).collect::<Result<Vec<_>>>()?.concat())
+        let by_account: Vec<Vec<Candidate>> =
+            contexts.par_iter().zip(fights_by_account).map(examine_one).collect::<Result<_>>()?;
+        Ok(by_account.concat())
     }
 
     /// Joins the candidates into causes, and looks up sample calls for those that alert.
@@ -115,7 +125,8 @@ impl Detector<'_> {
             let found = rules::limit::candidates(context, self.limits, existing)?;
             Ok(found.into_iter().map(|(candidate, used)| (vec![candidate], Some(describe(&used)))).collect())
         };
-        Ok(contexts.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
+        let by_account = contexts.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?;
+        Ok(by_account.into_iter().flatten().collect())
     }
 
     /// Fills each candidate's `samples` from the stored calls, in one batch.

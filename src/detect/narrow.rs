@@ -19,13 +19,9 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
         value_explaining(traffic, points, span, Dim::Agent).filter(|agent| is_new(traffic, caller, *agent, span));
 
     // A value is worth naming only if that clears another value in `concurrent`, which is active at the same time.
-    let mut concurrent: Vec<&DataPoint> =
-        traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
-    // When every member has the new release, the only one that makes these calls is its leader, not a bad member.
-    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &concurrent, agent, span)) {
-        concurrent.retain(|point| slice.operations.contains(&point.operation));
-    }
+    let mut concurrent = concurrent_points(traffic, caller, &slice.operations, new_agent, span);
     let mut points = points.to_vec();
+    // The agent is tried last, so it has the last word on `is_release`.
     for dim in MEMBER.into_iter().chain([Dim::Agent]) {
         let Some(value) = value_explaining(traffic, &points, span, dim) else { continue };
         slice.is_release = dim == Dim::Agent && new_agent == Some(value);
@@ -42,10 +38,28 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     slice
 }
 
+/// The caller's calls during `span`, among which a bad member has to stand out.
+fn concurrent_points<'t>(
+    traffic: &'t Traffic,
+    caller: Sym,
+    risen_operations: &[Sym],
+    new_agent: Option<Sym>,
+    span: &Span,
+) -> Vec<&'t DataPoint> {
+    let mut concurrent: Vec<&DataPoint> =
+        traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
+    // When every member has the new release, the only one that makes these calls is its leader, not a bad member.
+    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &concurrent, agent, span)) {
+        concurrent.retain(|point| risen_operations.contains(&point.operation));
+    }
+    concurrent
+}
+
 /// The operations that have a real part of the excess, the largest first.
 fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Vec<Sym> {
     let by_operation = traffic.excess_by(points, span, Dim::Operation);
     let (_, most) = by_operation[0];
+    // The cap keeps the largest operation even if its excess is negative.
     let least = (params::MINOR_OPERATION * most).min(most);
     by_operation.into_iter().take_while(|(_, excess)| *excess >= least).map(|(operation, _)| operation).collect()
 }
@@ -69,7 +83,8 @@ fn intervals_beside_others(traffic: &Traffic, concurrent: &[&DataPoint], dim: Di
     let mut with_others: Set<usize> = Set::default();
     for point in concurrent {
         let logged = traffic.label_set(point)[dim];
-        if logged == 0 {
+        let is_missing = logged == 0;
+        if is_missing {
             continue;
         }
         if logged == value {

@@ -133,6 +133,7 @@ impl AccountInReport<'_> {
         let by_service = traffic.split(self.points_during(span.clone()).filter(has_failed), span, Dim::Service);
         for (service, failures) in by_service {
             if failures < self.thresholds.min_failures {
+                // The services that follow have fewer still.
                 break;
             }
             let is_of_service = |point: &&DataPoint| traffic.label_set(point)[Dim::Service] == service;

@@ -12,9 +12,12 @@ pub fn is_ongoing<'c>(
     mut parts: impl Iterator<Item = &'c Candidate>,
     is_timed: bool,
 ) -> Option<bool> {
-    let is_going = parts.any(|part| part.episode.ongoing);
-    let can_tell = is_timed || lead.has_onset || !is_going;
-    (can_tell && !lead.kind.is_level()).then_some(is_going)
+    if lead.kind.is_level() {
+        return None;
+    }
+    let goes_on = parts.any(|part| part.episode.ongoing);
+    let shows_start_or_end = lead.has_onset || !goes_on;
+    (is_timed || shows_start_or_end).then_some(goes_on)
 }
 
 /// The severity of `finding`, which was made from the cause that `lead` leads.

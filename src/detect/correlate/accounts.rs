@@ -1,7 +1,10 @@
 //! What correlation asks about a candidate, in whichever account it is.
 
+use std::cmp::Reverse;
+
 use crate::detect::candidate::Candidate;
 use crate::detect::onset::Onset;
+use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Sym};
 use crate::traffic::Traffic;
 
@@ -33,14 +36,32 @@ impl<'a> Accounts<'a> {
         a.has_onset == b.has_onset && onset(a).coincides_with(onset(b)) && a.time.overlaps(b.time)
     }
 
-    /// Alerting candidates come before suppressed ones, and ongoing before finished. Then they go by rule and by size.
-    /// Account and names only break ties.
     pub fn sort_best_first(self, candidates: &mut [Candidate]) {
-        candidates.sort_by_cached_key(|it| {
-            let matched = it.slice.matchers.iter().map(|(_, value)| self.name(*value));
-            let names: Vec<&str> = matched.chain([self.operation(it)]).collect();
-            let largest_first = -(it.episode.excess() as i64);
-            (!it.is_alerting(), !it.can_join(), !it.episode.ongoing, it.rule, largest_first, it.account, names)
-        });
+        candidates.sort_by_cached_key(|candidate| self.rank(candidate));
     }
+
+    fn rank(self, candidate: &Candidate) -> CandidateRank<'a> {
+        let matched = candidate.slice.matchers.iter().map(|(_, value)| self.name(*value));
+        CandidateRank {
+            is_suppressed: !candidate.is_alerting(),
+            cannot_join: !candidate.can_join(),
+            is_over: !candidate.episode.ongoing,
+            rule: candidate.rule,
+            excess: Reverse(candidate.episode.excess() as i64),
+            account: candidate.account,
+            names: matched.chain([self.operation(candidate)]).collect(),
+        }
+    }
+}
+
+/// The best candidate is the least. Fields are compared in order, with `false` first. The last two only break ties.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CandidateRank<'a> {
+    is_suppressed: bool,
+    cannot_join: bool,
+    is_over: bool,
+    rule: DetectionRule,
+    excess: Reverse<i64>,
+    account: usize,
+    names: Vec<&'a str>,
 }

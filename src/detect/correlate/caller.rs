@@ -8,18 +8,24 @@ use crate::model::{Dim, Kind};
 use crate::series::params::FINEST_SCALE;
 use crate::traffic::{DataPoint, MEMBER, Traffic};
 
-/// Merges the candidates of one account, to leave one for each culprit. Those that blame single members of a caller are
-/// merged first, and then with the broader ones.
+/// Merges the candidates of one account, to leave one for each culprit.
 pub fn merge(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     candidates.sort_by_key(|candidate| candidate.slice.value_of(Dim::Caller));
     let mut merged = Vec::new();
     for of_caller in candidates.chunk_by(|a, b| a.slice.value_of(Dim::Caller) == b.slice.value_of(Dim::Caller)) {
-        let (members, broad): (Vec<_>, Vec<_>) = of_caller.iter().cloned().partition(is_bad_member);
-        let members = absorb_all(accounts, members);
-        let widened = members.iter().filter_map(|member| widen(accounts.of(member), member, &members, &broad));
-        merged.extend(absorb_all(accounts, widened.chain(broad.iter().cloned()).collect()));
+        merged.extend(merge_one_caller(accounts, of_caller));
     }
     merged
+}
+
+/// The candidates that blame single members of the caller are merged first, and then with the broader ones.
+fn merge_one_caller(accounts: Accounts, candidates: &[Candidate]) -> Vec<Candidate> {
+    let (members, broad): (Vec<Candidate>, Vec<Candidate>) = candidates.iter().cloned().partition(is_bad_member);
+    let members = absorb_all(accounts, members);
+    let mut remaining: Vec<Candidate> =
+        members.iter().filter_map(|member| widen(accounts.of(member), member, &members, &broad)).collect();
+    remaining.extend(broad);
+    absorb_all(accounts, remaining)
 }
 
 fn is_bad_member(candidate: &Candidate) -> bool {
@@ -43,15 +49,16 @@ fn widen(traffic: &Traffic, member: &Candidate, members: &[Candidate], broad: &[
             return None;
         }
     }
-    let mut member = member.clone();
-    if is_many {
-        member.slice = member.slice.without(&MEMBER);
-        if !is_one_release {
-            member.slice = member.slice.without(&[Dim::Agent]);
-        }
-        member.slice.is_release = is_one_release;
+    if !is_many {
+        return Some(member.clone());
     }
-    Some(member)
+    let mut widened = member.clone();
+    widened.slice = widened.slice.without(&MEMBER);
+    widened.slice.is_release = is_one_release;
+    if !is_one_release {
+        widened.slice = widened.slice.without(&[Dim::Agent]);
+    }
+    Some(widened)
 }
 
 /// Whether a whole caller's excess is well beyond what its bad members explain.
@@ -76,22 +83,29 @@ fn absorb_all(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candida
     candidates.sort_by_key(|candidate| (!candidate.is_alerting(), !is_bad_member(candidate)));
     let mut merged: Vec<Candidate> = Vec::new();
     for next in candidates {
-        match merged.iter_mut().find(|lead| is_same_trouble(lead, &next)) {
-            Some(lead) if next.can_join() => absorb(accounts.of(&next), lead, next),
-            Some(_) => {}
-            None => merged.push(next),
+        let Some(lead) = merged.iter_mut().find(|lead| is_same_trouble(lead, &next)) else {
+            merged.push(next);
+            continue;
+        };
+        if next.can_join() {
+            absorb(accounts.of(&next), lead, next);
         }
     }
     merged
 }
 
 fn is_same_trouble(lead: &Candidate, next: &Candidate) -> bool {
-    let mut named = lead.slice.matchers.iter().filter(|(dim, _)| *dim != Dim::Error);
-    let is_same_culprit = named.all(|(dim, value)| next.slice.value_of(*dim).is_none_or(|other| other == *value));
-    is_same_culprit
+    let are_both_or_neither_silent = (lead.kind == Kind::Silence) == (next.kind == Kind::Silence);
+    could_be_same_culprit(lead, next)
         && lead.time.overlaps(next.time)
-        && (lead.kind == Kind::Silence) == (next.kind == Kind::Silence)
+        && are_both_or_neither_silent
         && !is_second_loop(lead, next)
+}
+
+/// Whether the two agree on every dimension that both name. Their errors may differ.
+fn could_be_same_culprit(lead: &Candidate, next: &Candidate) -> bool {
+    let mut named = lead.slice.matchers.iter().filter(|(dim, _)| *dim != Dim::Error);
+    named.all(|(dim, value)| next.slice.value_of(*dim).is_none_or(|other| other == *value))
 }
 
 /// A step up in other operations, long after the first, is another bug of the same caller.

@@ -63,13 +63,29 @@ pub fn leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
 /// Sorts causes so that the likelier origin leads: other programs, then the control plane's components in order, and
 /// token lookups last. Among equals, one that creates objects comes first.
 fn upstream_first(accounts: Accounts, causes: &mut [Cause]) {
-    causes.sort_by_cached_key(|cause| {
-        let lead = &cause[0];
-        is_excess_in_cluster(accounts, lead).then(|| {
-            let creates = changes(accounts, lead).any(|operation| operation.starts_with("create"));
-            (is_lookup(accounts, lead), component(accounts, lead), !creates)
-        })
-    });
+    causes.sort_by_cached_key(|cause| chain_position(accounts, &cause[0]));
+}
+
+/// The furthest upstream is the least. Fields are compared in order, with `false` and `None` first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ChainPosition {
+    is_token_lookup: bool,
+    /// `None` for a program outside the control plane.
+    component: Option<Component>,
+    creates_nothing: bool,
+}
+
+/// `None` for anything but an excess of calls in a cluster.
+fn chain_position(accounts: Accounts, lead: &Candidate) -> Option<ChainPosition> {
+    if !is_excess_in_cluster(accounts, lead) {
+        return None;
+    }
+    let creates = changes(accounts, lead).any(|operation| operation.starts_with("create"));
+    Some(ChainPosition {
+        is_token_lookup: is_lookup(accounts, lead),
+        component: component(accounts, lead),
+        creates_nothing: !creates,
+    })
 }
 
 fn is_excess_in_cluster(accounts: Accounts, candidate: &Candidate) -> bool {

@@ -1,5 +1,6 @@
 //! The one way in which causes are joined. A pass says who leads, what they must share, and what that makes them.
 
+use std::cmp::Reverse;
 use std::hash::Hash;
 
 use crate::detect::candidate::{Candidate, Cause};
@@ -35,26 +36,27 @@ where
     /// Groups the causes that [`Link::join`] would join, however few. Every other cause is a group by itself.
     fn group(&self, causes: Vec<Cause>) -> Vec<Vec<Cause>> {
         let mut groups: Vec<Vec<Cause>> = Vec::new();
-        let mut by_key: Map<K, Vec<usize>> = Map::default();
+        let mut group_numbers_by_key: Map<K, Vec<usize>> = Map::default();
         for cause in causes {
-            let key = if cause[0].can_join() { (self.key)(&cause[0]) } else { None };
-            let Some(key) = key else {
+            let lead = &cause[0];
+            let Some(key) = self.key_of(lead) else {
                 groups.push(vec![cause]);
                 continue;
             };
-            let earlier = by_key.entry(key).or_default();
-            let can_follow = |number: &usize| {
-                let first_cause = &groups[*number][0];
-                (self.fits)(&first_cause[0], &cause[0])
-            };
-            if let Some(number) = earlier.iter().copied().find(can_follow) {
+            let with_same_key = group_numbers_by_key.entry(key).or_default();
+            let fitting = with_same_key.iter().copied().find(|&number| (self.fits)(lead_of(&groups[number]), lead));
+            if let Some(number) = fitting {
                 groups[number].push(cause);
             } else {
-                earlier.push(groups.len());
+                with_same_key.push(groups.len());
                 groups.push(vec![cause]);
             }
         }
         groups
+    }
+
+    fn key_of(&self, lead: &Candidate) -> Option<K> {
+        if lead.can_join() { (self.key)(lead) } else { None }
     }
 
     /// Makes one cause of a group, led by its first. It alerts if any part of it does.
@@ -75,15 +77,23 @@ where
     }
 }
 
+fn lead_of(group: &[Cause]) -> &Candidate {
+    let first_cause = &group[0];
+    &first_cause[0]
+}
+
 /// For the passes that join the same trouble in many places: the worst place that goes on leads.
 pub fn worst_first(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];
-        (!lead.is_alerting(), !lead.episode.ongoing, -(lead.episode.level as i64))
+        Reverse((lead.is_alerting(), lead.episode.ongoing, lead.episode.level as i64))
     });
 }
 
 /// For the passes that join the sides of one process: what fails is nearer the root than what only grew.
 pub fn failing_first(causes: &mut [Cause]) {
-    causes.sort_by_key(|cause| (!cause[0].is_alerting(), cause[0].new_error.is_none()));
+    causes.sort_by_key(|cause| {
+        let lead = &cause[0];
+        Reverse((lead.is_alerting(), lead.new_error.is_some()))
+    });
 }

@@ -69,8 +69,9 @@ fn explains(accounts: Accounts, culprit: &Candidate, other: &Candidate) -> bool 
     }
     let value_of = |dim: Dim| other.slice.value_of(dim).unwrap_or(0);
     let service_region = ServiceRegion { service: value_of(Dim::Service), region: value_of(Dim::Region) };
-    let came_first = culprit.span().start <= other.span().start + 1 || accounts.began_together(culprit, other);
-    came_first
+    let rose_by_next_interval = culprit.span().start <= other.span().start + 1;
+    let rose_in_time = rose_by_next_interval || accounts.began_together(culprit, other);
+    rose_in_time
         && culprit.time.overlaps(other.time)
         && victims::contributes_to_throttling(accounts.of(other), service_region, &[culprit], other.span())
 }

@@ -39,9 +39,11 @@ impl<'a> Sides<'a> {
         }
         let series = self.traffic.series(own.iter().copied());
         let change = timeline.time_of(&self.after).start;
-        // Any older day that is alike may be so by chance, as in an earlier incident.
-        let last_of_its_kind = (1..=7).find(|days| (change - days * DAY).is_weekend() == change.is_weekend());
-        let mut days_to_try = last_of_its_kind.into_iter().chain([1]);
+        // Only two days are tried. Any older one that is alike may be so by chance, as in an earlier incident.
+        let is_same_kind_of_day = |days_ago: &i64| (change - days_ago * DAY).is_weekend() == change.is_weekend();
+        let last_of_its_kind = (1..=7).find(is_same_kind_of_day);
+        let yesterday = 1;
+        let mut days_to_try = last_of_its_kind.into_iter().chain([yesterday]);
         let same_hours = days_to_try.find_map(|days| self.same_hours_if_comparable(&series, days))?;
         Some(Sides { before: same_hours, ..self.clone() })
     }
@@ -72,7 +74,8 @@ impl<'a> Sides<'a> {
         }
         let series = self.traffic.series(own.iter().copied());
         if let Some(usual) = self.rate_to_regain {
-            let has_returned = is_back(Some(usual), 0.0, series.rate(&self.last_part()), self.thresholds);
+            let during_silence = 0.0;
+            let has_returned = is_back(Some(usual), during_silence, series.rate(&self.last_part()), self.thresholds);
             return Ok(Ok(if has_returned { Verdict::Fixed } else { Verdict::Unchanged }));
         }
         let lost = series.rate(&self.before) - series.rate(&self.after);
@@ -131,12 +134,15 @@ impl<'a> Sides<'a> {
         is_back(Some(usual), incident.level.max(during), now, self.thresholds)
     }
 
-    /// The episode that the change was made in: the earliest that has not become the new normal.
+    /// The episode that the change was made in: the earliest that has not become the new normal, or else the earliest.
     fn incident(&self, own: &Series) -> Option<Episode> {
         let mut episodes = own.episodes(0, self.thresholds.sensitivity());
         episodes.retain(|it| it.has_plateau() && it.span.start < self.before.end && it.span.end > self.before.start);
-        let age = |episode: &Episode| self.traffic.timeline.length(&(episode.span.start..self.before.end));
-        episodes.into_iter().min_by_key(|episode| (age(episode) > self.thresholds.settle.0, episode.span.start))
+        episodes.into_iter().min_by_key(|episode| {
+            let age = self.traffic.timeline.length(&(episode.span.start..self.before.end));
+            let is_new_normal = age > self.thresholds.settle.0;
+            (is_new_normal, episode.span.start)
+        })
     }
 
     /// The last part of the time after the change, in which a fix must still hold.
@@ -178,7 +184,8 @@ impl<'a> Sides<'a> {
         let week = self.traffic.week_before(&self.after);
         let peak = own.rates(&self.before).into_iter().fold(0.0, f64::max);
         let is_as_long = |pause: &Span| {
-            week.start < pause.start && pause.end < week.end && timeline.length(pause) >= timeline.length(&self.after)
+            let has_calls_on_both_sides = week.start < pause.start && pause.end < week.end;
+            has_calls_on_both_sides && timeline.length(pause) >= timeline.length(&self.after)
         };
         let pauses = runs(week.clone(), |at| own.rate_at(at) <= params::PAUSED_SHARE * peak);
         if pauses.iter().any(is_as_long) { Err(Wait::PausedBefore) } else { Ok(()) }

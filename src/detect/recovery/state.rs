@@ -48,26 +48,36 @@ impl LastSeen<'_> {
         if self.kind == Kind::Waste {
             return Ok(self.state_of_waste(traffic));
         }
-        let facts = traffic.facts;
         let mut after = self.later_data(traffic);
         if !after.is_long_enough() || !after.is_logged() {
             return Ok(State::Open);
         }
+        // Any operation or member of the caller can help to end a silence.
         if self.kind != Kind::Silence {
-            let is_counted = |point: &&DataPoint| self.culprit.is_counted(facts, traffic.label_set(point));
-            after.own.retain(|point| is_counted(point) && self.culprit.is_member(facts, traffic.label_set(point)));
-            after.others.retain(is_counted);
+            self.keep_counted_calls(&mut after);
         }
-        Ok(match self.kind {
-            Kind::Budget => State::Over,
-            Kind::Limit if traffic.timeline.length(&after.since) < params::LONG_WEEKEND => State::Open,
-            Kind::Limit => State::Over,
+        let is_over = match self.kind {
+            Kind::Budget => true,
+            Kind::Limit => traffic.timeline.length(&after.since) >= params::LONG_WEEKEND,
             // A fleet that was reported for its throttling may stay large, if its quota is raised.
-            Kind::Fleet if after.is_no_longer_throttled() => State::Over,
-            _ if !self.is_fixed(&after, thresholds) => State::Open,
-            Kind::Runaway if self.has_moved(&after, lookup)? => State::Moved,
-            _ => State::Over,
-        })
+            Kind::Fleet => after.is_no_longer_throttled() || self.is_fixed(&after, thresholds),
+            _ => self.is_fixed(&after, thresholds),
+        };
+        if !is_over {
+            return Ok(State::Open);
+        }
+        if self.kind == Kind::Runaway && self.has_moved(&after, lookup)? {
+            return Ok(State::Moved);
+        }
+        Ok(State::Over)
+    }
+
+    /// Keeps only the operations that the finding counts and, of its caller's calls, only the member's that it blames.
+    fn keep_counted_calls(&self, after: &mut LaterData) {
+        let traffic = after.traffic;
+        let is_counted = |point: &&DataPoint| self.culprit.is_counted(traffic.facts, traffic.label_set(point));
+        after.own.retain(|point| is_counted(point) && self.culprit.is_member(traffic.facts, traffic.label_set(point)));
+        after.others.retain(is_counted);
     }
 
     /// The last week's data points in the culprit's region, split into its caller's and everyone else's.
@@ -173,8 +183,9 @@ impl LaterData<'_> {
     fn same_hours_before(&self, span: &Span) -> Option<Span> {
         let timeline = &self.traffic.timeline;
         let time = timeline.time_of(span);
-        let days = (time.end - timeline.intervals[self.since.start].start + DAY - 1) / DAY;
-        let earlier = timeline.during(Window::starting(time.start - days * DAY, time.length()));
+        let overshoot = time.end - timeline.intervals[self.since.start].start;
+        let days_rounded_up = (overshoot + DAY - 1) / DAY;
+        let earlier = timeline.during(Window::starting(time.start - days_rounded_up * DAY, time.length()));
         let is_in_reach = earlier.start >= self.traffic.week_before(&self.recent).start;
         (timeline.length(span) < DAY && !earlier.is_empty() && is_in_reach).then_some(earlier)
     }

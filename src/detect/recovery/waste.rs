@@ -14,15 +14,17 @@ pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bo
     let unjudged = points.iter().copied().filter(|point| traffic.is_unjudged(point));
     let wasteful = traffic.avoidable_series(points) + &traffic.series(unjudged);
     let mut pauses = pauses_in(&wasteful, &judged, level);
-    let Some(last) = pauses.pop_if(|pause| pause.end == judged.end) else { return false };
+    let Some(current_pause) = pauses.pop_if(|pause| pause.end == judged.end) else { return false };
 
     // Avoidable calls are known only for recent hours, so earlier pauses are looked for in all of the calls.
-    pauses.extend(pauses_in(&traffic.series(points.iter().copied()), &traffic.week_before(&last), level));
+    let all_calls = traffic.series(points.iter().copied());
+    pauses.extend(pauses_in(&all_calls, &traffic.week_before(&current_pause), level));
     let is_intermittent = pauses.iter().any(|pause| timeline.length(pause) >= params::WASTE_GONE_FOR);
     if is_intermittent {
-        return last == judged || timeline.length(&last) > DAY;
+        let is_quiet_throughout = current_pause == judged;
+        return is_quiet_throughout || timeline.length(&current_pause) > DAY;
     }
-    timeline.length(&last) >= params::WASTE_GONE_FOR
+    timeline.length(&current_pause) >= params::WASTE_GONE_FOR
 }
 
 /// The end of the last hour in which more than a remnant of `level` was avoidable.

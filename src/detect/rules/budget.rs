@@ -7,7 +7,7 @@ use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
 use crate::model::evidence::{BudgetUse, DetectionRule, SuppressionReason};
 use crate::model::{Dim, Filter, HOUR, Kind, Severity, Time};
-use crate::series::{Episode, Series};
+use crate::series::{Episode, Series, Span};
 use crate::traffic::{CallQuery, DataPoint, Slice, Traffic};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -74,16 +74,9 @@ impl Budget {
             return AccountUsage { context, points, used, queries: Vec::new() };
         }
         let used = window.clone().map(|at| calls_in_hour_from(&series, at)).fold(0.0, f64::max);
-        let hours = timeline.pieces(window, HOUR);
-        let mut queries = Vec::new();
-        for (at, hour) in hours.iter().enumerate() {
-            let next = hours.get(at + 1).unwrap_or(hour);
-            let two_hours = hour.start..next.end;
-            let could_hold_more = series.calls(&two_hours) > self.max.max(used);
-            if could_hold_more {
-                queries.push(CallQuery::new(timeline.time_of(&two_hours), &points));
-            }
-        }
+        let periods = two_hour_periods(traffic);
+        let could_hold_more = periods.iter().filter(|period| series.calls(period) > self.max.max(used));
+        let queries = could_hold_more.map(|period| CallQuery::new(timeline.time_of(period), &points)).collect();
         AccountUsage { context, points, used, queries }
     }
 
@@ -107,6 +100,17 @@ impl Budget {
             Some(BudgetUse { name: self.name.clone(), max: self.max, per: self.per.clone(), used: *used });
         candidate
     }
+}
+
+/// Each hour of the window, joined with the next if there is one. Any sixty minutes lie within one of these.
+fn two_hour_periods(traffic: &Traffic) -> Vec<Span> {
+    let hours = traffic.timeline.pieces(&traffic.window, HOUR);
+    let mut periods = Vec::new();
+    for (at, hour) in hours.iter().enumerate() {
+        let next = hours.get(at + 1).unwrap_or(hour);
+        periods.push(hour.start..next.end);
+    }
+    periods
 }
 
 /// The calls of the whole intervals that fit in an hour, or the rate of an interval that is longer.

@@ -24,8 +24,8 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     if traffic.scope.is_filtered {
         return Ok(Vec::new());
     }
-    let is_shared = |stream: &&[DataPoint]| traffic.of_operation(stream[0].operation).nth(1).is_some();
-    let streams = traffic.callers().flat_map(Traffic::streams).filter(is_shared);
+    let has_second_caller = |stream: &&[DataPoint]| traffic.of_operation(stream[0].operation).nth(1).is_some();
+    let streams = traffic.callers().flat_map(Traffic::streams).filter(has_second_caller);
     let fast_enough = streams.filter(|stream| context.could_run_away(stream, floor(context)));
     Ok(fast_enough.flat_map(|stream| examine(context, stream)).collect())
 }
@@ -43,8 +43,8 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     let everyones = traffic.totals(&[stream[0].operation]).unthrottled;
     let own = traffic.series(points.iter().copied());
     let is_most = |point: &&DataPoint| own.rate_at(point.at) * 2.0 > everyones.rate_at(point.at);
-    let series = traffic.series(points.iter().copied().filter(is_most));
-    let mut episodes = series.episodes_above(floor(context), 0.0);
+    let while_it_makes_most = traffic.series(points.iter().copied().filter(is_most));
+    let mut episodes = while_it_makes_most.episodes_above(floor(context), 0.0);
     // An episode that has a past is for `growth` to judge.
     episodes.retain(|episode| episode.span.start < LEAST_BASELINE_INTERVALS);
     episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones.calls(&episode.span));
@@ -60,7 +60,9 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 /// Extends a `dominant` episode until the caller's own calls are down to a remnant. Another caller's growth does not
 /// end it.
 fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
-    let lasting = own.episodes_above(params::REMNANT * dominant.level / CLEAR_SHARE, 0.0);
+    let remnant = params::REMNANT * dominant.level;
+    // An episode lasts until its rate falls to `CLEAR_SHARE` of its threshold.
+    let lasting = own.episodes_above(remnant / CLEAR_SHARE, 0.0);
     let Some(outer) = lasting.iter().find(|outer| outer.span.contains(&(dominant.span.end - 1))) else {
         return dominant.clone();
     };

@@ -26,16 +26,22 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
             by_error.entry(traffic.label_set(point)[Dim::Error]).or_default().push(point);
         }
         for (error, failures) in by_error {
-            // Over all operations first, as a revoked credential fails in each; then one at a time.
-            let overall = against_its_past(context, &failures, error);
-            let streams: Vec<&[&DataPoint]> = failures.chunk_by(|a, b| a.operation == b.operation).collect();
-            if streams.len() > 1 && !overall.iter().any(Candidate::is_alerting) {
-                found.extend(streams.into_iter().flat_map(|stream| against_its_past(context, stream, error)));
-            }
-            found.extend(overall);
+            found.extend(of_error(context, &failures, error));
         }
     }
     Ok(found)
+}
+
+/// The candidates for one caller's `failures` with one `error`. All operations are tried together, as a revoked
+/// credential fails in each. If that alerts on nothing, they are tried one at a time.
+fn of_error(context: &RuleContext, failures: &[&DataPoint], error: Sym) -> Vec<Candidate> {
+    let overall = against_its_past(context, failures, error);
+    let by_operation: Vec<&[&DataPoint]> = failures.chunk_by(|a, b| a.operation == b.operation).collect();
+    if by_operation.len() <= 1 || overall.iter().any(Candidate::is_alerting) {
+        return overall;
+    }
+    let one_at_a_time = by_operation.into_iter().flat_map(|stream| against_its_past(context, stream, error));
+    one_at_a_time.chain(overall).collect()
 }
 
 /// The candidates for one caller's `failures` with one `error`, where they rose far above their own past.

@@ -12,7 +12,7 @@ use crate::detect::suppress::Suspect;
 use crate::detect::{kubernetes, params};
 use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Facts, Kind, Map, Outcome, Provider, Set, Sym};
-use crate::series::Episode;
+use crate::series::{Episode, Series};
 use crate::traffic::{CallQuery, DataPoint, Samples, Slice, Traffic};
 use crate::waste::Operations;
 
@@ -34,6 +34,8 @@ struct WriteScope<'a> {
     namespace: Sym,
 }
 
+type WritesByCaller<'a> = BTreeMap<Sym, Vec<&'a DataPoint>>;
+
 /// The steady writers in one scope that have a rival there.
 type RivalWriters = Vec<Candidate>;
 
@@ -47,7 +49,8 @@ pub fn candidates(contexts: &[RuleContext], operations: &Operations) -> Result<V
         let traffic = &first.all_accounts[writer.account];
         CallQuery::busiest_hour(traffic, &writer.slice.points(traffic), writer.span())
     };
-    let queries: Vec<CallQuery> = scopes_by_account.iter().flatten().flatten().map(query_for).collect();
+    let all_writers = scopes_by_account.iter().flatten().flatten();
+    let queries: Vec<CallQuery> = all_writers.map(query_for).collect();
     let mut answers = first.lookup.samples(&queries)?.into_iter().zip(&queries);
 
     let mut by_account = Vec::new();
@@ -77,9 +80,11 @@ fn confirm_fights<'q>(
 
 /// The operations in the data that can overwrite another caller's write, each with what it writes to.
 fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwrite<'a>> {
-    let mut seen = Set::default();
+    let mut seen_operations = Set::default();
     let mut overwrites = Map::default();
-    for label_set in facts.label_sets.iter().filter(|label_set| seen.insert(label_set[Dim::Operation])) {
+    let one_for_each_operation =
+        facts.label_sets.iter().filter(|label_set| seen_operations.insert(label_set[Dim::Operation]));
+    for label_set in one_for_each_operation {
         let name = facts.name(label_set[Dim::Operation]);
         let overwrite = if facts.name(label_set[Dim::Provider]) == Provider::Kubernetes.name() {
             kubernetes::kind_changed(name).map(|kind| Overwrite { target: kind, is_by_object: true })
@@ -98,7 +103,7 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
 /// For each scope that several callers write to, the steady writers that are active there at the same time as another.
 fn rival_writers(context: &RuleContext, overwrites: &Map<Sym, Overwrite>) -> Vec<RivalWriters> {
     let traffic = context.traffic;
-    let mut writes: BTreeMap<WriteScope, BTreeMap<Sym, Vec<&DataPoint>>> = BTreeMap::new();
+    let mut writes: BTreeMap<WriteScope, WritesByCaller> = BTreeMap::new();
     for stream in traffic.callers().flat_map(Traffic::streams) {
         let Some(Overwrite { target, .. }) = overwrites.get(&stream[0].operation) else { continue };
         for point in stream.iter().filter(|point| traffic.label_set(point).outcome() == Outcome::Ok) {
@@ -107,11 +112,14 @@ fn rival_writers(context: &RuleContext, overwrites: &Map<Sym, Overwrite>) -> Vec
             writes.entry(scope).or_default().entry(point.caller).or_default().push(point);
         }
     }
-    let with_rivals = |by_caller: BTreeMap<Sym, Vec<&DataPoint>>| {
-        let all: Vec<Candidate> = by_caller.values().flat_map(|points| steady_writers(context, points)).collect();
-        all.iter().filter(|writer| all.iter().any(|other| are_rivals(writer, other))).cloned().collect()
-    };
-    writes.into_values().filter(|by_caller| by_caller.len() > 1).map(with_rivals).collect()
+    let shared_scopes = writes.values().filter(|by_caller| by_caller.len() > 1);
+    shared_scopes.map(|by_caller| rivals_in_scope(context, by_caller)).collect()
+}
+
+fn rivals_in_scope(context: &RuleContext, by_caller: &WritesByCaller) -> RivalWriters {
+    let writers: Vec<Candidate> = by_caller.values().flat_map(|points| steady_writers(context, points)).collect();
+    let has_rival = |writer: &&Candidate| writers.iter().any(|other| are_rivals(writer, other));
+    writers.iter().filter(has_rival).cloned().collect()
 }
 
 /// A candidate for a plateau in one caller's `writes`. Whether it is a fight is decided later.
@@ -122,16 +130,7 @@ fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate
         return Vec::new();
     }
     let series = traffic.series(writes.iter().copied());
-    let mut episodes = series.episodes_above(params::STEADY_WRITES_PER_HOUR, 0.0);
-    episodes.retain(Episode::has_plateau);
-    // A writer that was active already is dated from its step up.
-    for step in series.episodes(0, thresholds.sensitivity()).into_iter().filter(Episode::has_plateau) {
-        let contains_step =
-            |steady: &&mut Episode| steady.span.start < step.span.start && steady.span.end == step.span.end;
-        if let Some(steady) = episodes.iter_mut().find(contains_step) {
-            *steady = step;
-        }
-    }
+    let episodes = steady_episodes(context, &series);
     let judge = |episode: &Episode| {
         let label_sets = Some(writes.iter().map(|point| point.label_set).collect());
         let slice = Slice { label_sets, ..Slice::of_caller(traffic, writes, &episode.span) };
@@ -139,6 +138,21 @@ fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate
         Some(Suspect::new(context, writes, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
     context.select_candidates(&episodes, thresholds.min_failures, judge)
+}
+
+/// The plateaus in a series of writes. A writer that was active already is dated from its step up.
+fn steady_episodes(context: &RuleContext, series: &Series) -> Vec<Episode> {
+    let mut episodes = series.episodes_above(params::STEADY_WRITES_PER_HOUR, 0.0);
+    episodes.retain(Episode::has_plateau);
+    let mut steps = series.episodes(0, context.thresholds.sensitivity());
+    steps.retain(Episode::has_plateau);
+    for step in steps {
+        let ends_with_step = |steady: &Episode| steady.span.start < step.span.start && steady.span.end == step.span.end;
+        if let Some(at) = episodes.iter().position(ends_with_step) {
+            episodes[at] = step;
+        }
+    }
+    episodes
 }
 
 fn are_rivals(a: &Candidate, b: &Candidate) -> bool {

@@ -13,7 +13,7 @@ use crate::detect::suppress::Suspect;
 use crate::model::evidence::{DetectionRule, FleetGrowth, SuppressionReason};
 use crate::model::{DAY, Dim, Kind, Sym};
 use crate::series::Episode;
-use crate::traffic::{DataPoint, Traffic};
+use crate::traffic::{DataPoint, Member, Traffic};
 
 pub const SUPPRESSIONS: &[Suppression] =
     &[Schedule, Habit, Person, Move, NewlyLogged, OldNews, BusyDay, ShortHistory, NewTool, Brief, ScaleOut, Small];
@@ -75,7 +75,6 @@ fn by_region(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
 /// Tries each member's calls alone, since one member's rise may hardly show in the caller's total. A member too young
 /// to have a past is left to `peers`.
 fn by_member(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
-    let timeline = &context.traffic.timeline;
     let least = context.thresholds.min_calls;
     let members = context.traffic.members(stream.iter().copied());
     if members.len() <= 1 {
@@ -83,17 +82,28 @@ fn by_member(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
     }
     let mut found = Vec::new();
     for member in members.iter().filter(|member| member.calls >= least) {
-        let first_active = member.life.start;
-        // A member has a past once it has lived for a day, or for half of the data up to `end`.
-        let has_past = |end: usize| timeline.length(&(first_active..end)) >= DAY.min(timeline.length(&(0..end)) / 2);
-        if has_past(member.life.end) && context.could_matter(member.points.iter().copied(), least) {
-            let candidates = against_its_past(context, &member.points, Part::Member { first_active }).into_iter();
-            found.extend(candidates.filter(|candidate| has_past(candidate.episode.baseline.past.end)));
+        if !has_past(context.traffic, member, member.life.end) {
+            continue;
         }
+        if !context.could_matter(member.points.iter().copied(), least) {
+            continue;
+        }
+        let mut candidates =
+            against_its_past(context, &member.points, Part::Member { first_active: member.life.start });
+        // It may have a past by now, and yet have been too young when an episode began.
+        candidates.retain(|candidate| has_past(context.traffic, member, candidate.episode.baseline.past.end));
+        found.extend(candidates);
     }
     // With nobody beside it, a member is the whole caller, which has been judged already.
     found.retain(|candidate| candidate.slice.is_member());
     found
+}
+
+/// Whether, by the interval `end`, the member has lived for a day or for half of the data.
+fn has_past(traffic: &Traffic, member: &Member, end: usize) -> bool {
+    let age = traffic.timeline.length(&(member.life.start..end));
+    let half_of_data = traffic.timeline.length(&(0..end)) / 2;
+    age >= DAY.min(half_of_data)
 }
 
 /// The candidates for the episodes in which `points` rose far above their own past.

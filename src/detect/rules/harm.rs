@@ -73,13 +73,7 @@ impl ThrottledService<'_> {
         if !self.is_serious(&attempts, episode) {
             return None;
         }
-        let slice = Slice {
-            matchers: vec![(Dim::Service, self.service_region.service), (Dim::Region, self.service_region.region)],
-            operations,
-            label_sets: Some(self.throttled.iter().map(|point| point.label_set).collect()),
-            is_release: false,
-        };
-        let candidate = context.candidate(Kind::Throttling, DetectionRule::Harm, slice, episode);
+        let candidate = context.candidate(Kind::Throttling, DetectionRule::Harm, self.slice(operations), episode);
         let throttling = Suspect::new(context, &self.throttled, &self.series, &candidate);
 
         // Whoever rose on the throttled operations themselves comes before one that only shares their service.
@@ -94,12 +88,23 @@ impl ThrottledService<'_> {
             return Some(Suspect::new(context, &self.throttled, &self.series, &own).apply_suppressions(SUPPRESSIONS));
         }
         let mut unexplained = throttling.apply_suppressions(SUPPRESSIONS);
-        if let Some(rise) = on_operations.first()
-            && rise.unthrottled_rise >= context.thresholds.min_per_hour
+        if let Some(largest) = on_operations.first()
+            && largest.unthrottled_rise >= context.thresholds.min_per_hour
         {
-            unexplained.figures.grew_most = Some((traffic.facts.show(rise.points[0].caller), rise.unthrottled_rise));
+            let caller = traffic.facts.show(largest.points[0].caller);
+            unexplained.figures.grew_most = Some((caller, largest.unthrottled_rise));
         }
         Some(unexplained)
+    }
+
+    /// The service's throttled calls of these operations, whoever made them.
+    fn slice(&self, operations: Vec<Sym>) -> Slice {
+        Slice {
+            matchers: vec![(Dim::Service, self.service_region.service), (Dim::Region, self.service_region.region)],
+            operations,
+            label_sets: Some(self.throttled.iter().map(|point| point.label_set).collect()),
+            is_release: false,
+        }
     }
 
     /// The caller that makes most of the attempts, if no other is newly throttled. It drains the bucket, so it is no
@@ -181,9 +186,7 @@ fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise)
     let whole = throttling.candidate.span();
     let series = traffic.series(*points);
     let slice = narrow(traffic, &Vec::from_iter(*points), whole);
-    // The culprit's logs may arrive later than its victims', and the minutes that they lack must not thin its rate.
-    let last = slice.points(traffic).iter().map(|point| point.at).filter(|at| whole.contains(at)).max();
-    let span = whole.start..last.map_or(whole.end, |last| last + 1);
+    let span = until_last_call(traffic, &slice, whole);
     let episode = Episode {
         calls: series.calls(&span),
         expected: series.expected(baseline, &span),
@@ -210,4 +213,11 @@ fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise)
         throttling.suppression(SUPPRESSIONS).or_else(|| culprit.suppression(growth::SUPPRESSIONS))
     };
     blamed
+}
+
+/// `throttling`, cut off after the culprit's last call in it. The culprit's logs may arrive later than its victims',
+/// and the minutes that they lack must not thin its rate.
+fn until_last_call(traffic: &Traffic, culprit: &Slice, throttling: &Span) -> Span {
+    let last = culprit.points(traffic).iter().map(|point| point.at).filter(|at| throttling.contains(at)).max();
+    throttling.start..last.map_or(throttling.end, |last| last + 1)
 }

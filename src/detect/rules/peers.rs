@@ -63,16 +63,25 @@ fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]
     let ordinary_parts: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
     let mut by_name: BTreeMap<[&str; 3], Vec<&Member>> = BTreeMap::new();
     for member in high {
-        let [principal, session, address] = member.key;
-        let distinctive =
-            [principal, address, session].into_iter().find(|part| *part != 0 && !ordinary_parts.contains(part));
-        // The distinctive part stands for the whole key, so that the members which share it fall together.
-        let key = distinctive.map_or(member.key, |part| [part; 3]);
+        let key = culprit_key(member.key, &ordinary_parts);
         by_name.entry(key.map(|part| traffic.facts.name(part))).or_default().push(member);
     }
     let mut culprits: Vec<Vec<&Member>> = by_name.into_values().collect();
     culprits.sort_by_key(|culprit| Reverse(culprit.iter().map(|member| member.calls).sum::<f64>() as u64));
     culprits
+}
+
+/// The key under which a member is grouped. Its first part that no ordinary member has fills the whole key, so that the
+/// members which share that part fall together.
+fn culprit_key(member: MemberKey, ordinary_parts: &Set<Sym>) -> MemberKey {
+    let [principal, session, address] = member;
+    for part in [principal, address, session] {
+        let is_logged = part != 0;
+        if is_logged && !ordinary_parts.contains(&part) {
+            return [part; 3];
+        }
+    }
+    member
 }
 
 fn points_of<'c>(members: &[&Member<'c>]) -> Vec<&'c DataPoint> {

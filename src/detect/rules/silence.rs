@@ -105,9 +105,7 @@ impl OtherCallers<'_> {
     fn kept_calling(&mut self, points: &[&DataPoint], silence: &Span) -> bool {
         let traffic = self.traffic;
         let before = traffic.week_before(silence);
-        // History from an export may have no regions, where the logs that follow it do.
-        let regions = traffic.split(points.iter().copied(), &before, Dim::Region);
-        let region = regions.into_iter().map(|(region, _)| region).find(|region| *region != 0).unwrap_or(0);
+        let region = main_region(traffic, points, &before);
         let own = calls_of_active_callers(traffic, traffic.of_caller(points[0].caller), region, silence);
         let cached = self.calls_cache.entry((region, silence.clone()));
         let all = cached.or_insert_with(|| calls_of_active_callers(traffic, &traffic.points, region, silence));
@@ -116,6 +114,14 @@ impl OtherCallers<'_> {
         let quiet_now = quantile(rates_of_others(silence), params::OTHERS_MAY_PAUSE);
         quiet_now > params::OTHERS_ACTIVE_SHARE * quiet_before
     }
+}
+
+/// The named region with the most calls during `span`, or the empty symbol if none is named. History from an export may
+/// have no regions, where the logs that follow it do.
+fn main_region(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Sym {
+    let no_region: Sym = 0;
+    let busiest_first = traffic.split(points.iter().copied(), span, Dim::Region);
+    busiest_first.into_iter().map(|(region, _)| region).find(|region| *region != no_region).unwrap_or(no_region)
 }
 
 /// The calls in `region` of the callers that still called there in the second half of a silence. A caller that stopped

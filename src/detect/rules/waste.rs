@@ -34,7 +34,10 @@ pub fn causes(
         let day = LastDay::new(context, limits);
         found.extend(by_caller.values().filter_map(|groups| day.candidate(groups)));
     }
-    found.retain(|candidate| !add_to_existing(candidate, existing));
+    found.retain(|candidate| {
+        let was_added = add_to_existing(candidate, existing);
+        !was_added
+    });
     let is_explained = |part: &Candidate| found.iter().any(|wasteful| explains(wasteful, part));
     existing.retain(|cause| !cause.iter().all(is_explained));
     join_alike(contexts, found)
@@ -131,14 +134,7 @@ impl<'a> LastDay<'a> {
     fn new(context: &'a RuleContext<'a>, limits: &'a Limits) -> LastDay<'a> {
         let traffic = context.traffic;
         let span = traffic.timeline.during(traffic.last_day());
-        let mut by_operation: Map<[Sym; 2], Attempts> = Map::default();
-        let recent =
-            traffic.throttled_buckets.values().flat_map(|bucket| &bucket.points).filter(|it| span.contains(&it.at));
-        for point in recent {
-            let attempts = by_operation.entry([point.operation, traffic.label_set(point)[Dim::Region]]).or_default();
-            attempts.all += point.calls;
-            attempts.throttled += if traffic.is_unthrottled(point) { 0.0 } else { point.calls };
-        }
+        let by_operation = attempts_at_throttled_services(traffic, &span);
         let calls = Traffic::calls(&traffic.points, &span);
         let mut day = LastDay { context, limits, span, calls, throttles: Map::default() };
         for ([operation, region], attempts) in by_operation {
@@ -262,6 +258,21 @@ impl<'a> LastDay<'a> {
         let matters = share >= params::WASTE_SHARE_OF_ACCOUNT && self.is_frequent(calls, lead);
         matters.then_some((WasteImpact::Volume { share }, lead))
     }
+}
+
+/// By operation and region, the attempts during `span` at the services that throttle any call.
+fn attempts_at_throttled_services(traffic: &Traffic, span: &Span) -> Map<[Sym; 2], Attempts> {
+    let mut by_operation: Map<[Sym; 2], Attempts> = Map::default();
+    let points = traffic.throttled_buckets.values().flat_map(|bucket| &bucket.points);
+    for point in points.filter(|point| span.contains(&point.at)) {
+        let region = traffic.label_set(point)[Dim::Region];
+        let attempts = by_operation.entry([point.operation, region]).or_default();
+        attempts.all += point.calls;
+        if !traffic.is_unthrottled(point) {
+            attempts.throttled += point.calls;
+        }
+    }
+    by_operation
 }
 
 /// The impact of one caller's waste if it costs enough, with the costliest group.

@@ -29,8 +29,10 @@ pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
 pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
     let settle = suspect.context.thresholds.settle.0;
     let time = suspect.candidate.time;
+    let is_there_from_the_start = !suspect.candidate.has_onset;
     let settles_after = match suspect.candidate.kind {
-        Kind::Throttling if suspect.candidate.has_culprit() && !suspect.candidate.has_onset => {
+        // Throttling names a culprit only if that caller throttles nobody but itself.
+        Kind::Throttling if suspect.candidate.has_culprit() && is_there_from_the_start => {
             params::SELF_THROTTLING_SETTLES
         }
         Kind::Errors | Kind::Throttling => 2 * settle,
@@ -141,12 +143,13 @@ pub fn newly_logged(suspect: &Suspect) -> Option<SuppressionReason> {
 pub fn new_tool(suspect: &Suspect) -> Option<SuppressionReason> {
     let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
-    if Traffic::calls(suspect.whole_caller(), &(0..suspect.episode().baseline.past.end)) > 0.0 {
+    let has_called_before = Traffic::calls(suspect.whole_caller(), &(0..suspect.episode().baseline.past.end)) > 0.0;
+    if has_called_before {
         return None;
     }
     let all: Vec<&DataPoint> = suspect.whole_caller().iter().collect();
-    let (_, main) = traffic.excess_by(&all, span, Dim::Operation)[0];
-    let is_spread = main < params::MAIN_OPERATION_SHARE * Traffic::calls(all, span);
+    let (_, main_operation_excess) = traffic.excess_by(&all, span, Dim::Operation)[0];
+    let is_spread = main_operation_excess < params::MAIN_OPERATION_SHARE * Traffic::calls(all, span);
     let huge = params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
-    (is_spread && main < huge).then_some(SuppressionReason::NewTool)
+    (is_spread && main_operation_excess < huge).then_some(SuppressionReason::NewTool)
 }

@@ -24,17 +24,20 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
         return None;
     }
     // A loop that opens a session for each call looks like more members, but leaves the other operations as they were.
-    let operations = &suspect.candidate.slice.operations;
-    let other_calls: Vec<&DataPoint> =
-        suspect.whole_caller().iter().filter(|point| !operations.contains(&point.operation)).collect();
-    let rate_of_other_calls = |span: &Span| {
-        let load = traffic.member_load(&other_calls, span);
-        load.members * load.each
-    };
+    let other_calls = calls_of_other_operations(suspect);
+    let others_now = traffic.member_load(&other_calls, span);
+    let others_then = traffic.member_load(&other_calls, &before);
+    let other_rate_now = others_now.members * others_now.each;
+    let other_rate_then = others_then.members * others_then.each;
     // The other calls' growth against that of the suspect calls, cross-multiplied since either may start from zero.
-    let other_calls_kept_up = rate_of_other_calls(span) * then.members * then.each
-        >= params::OTHER_GROWTH_SHARE * rate_of_other_calls(&before) * now.members * now.each;
+    let other_calls_kept_up = other_rate_now * then.members * then.each
+        >= params::OTHER_GROWTH_SHARE * other_rate_then * now.members * now.each;
     other_calls_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
+}
+
+fn calls_of_other_operations<'s>(suspect: &'s Suspect) -> Vec<&'s DataPoint> {
+    let operations = &suspect.candidate.slice.operations;
+    suspect.whole_caller().iter().filter(|point| !operations.contains(&point.operation)).collect()
 }
 
 /// The calls an hour of each member at the candidate's time of day, as a median over the days of `before`. A fleet

@@ -122,19 +122,26 @@ impl<'a> Side<'a> {
 
     /// The calls an hour by which another caller's `stream` changed the opposite way, if it could be the same workload.
     fn to_other_caller(&self, stream: &[DataPoint]) -> Option<f64> {
-        let is_alike = program_of(self.here, stream) == self.program;
-        // A library is in many programs, so it shows only a rename: a new name, in the same account.
-        let could_be_rename = is_alike || self.candidate.rule == DetectionRule::Lease;
-        let is_same_work = (is_alike && self.is_named_program) || (could_be_rename && self.is_riser_new(stream));
-        if !is_same_work {
+        if !self.could_be_same_workload(stream) {
             return None;
         }
         rate_change(self.here, stream, |point| self.is_counted(point), self.candidate, self.opposite)
     }
 
+    fn could_be_same_workload(&self, other: &[DataPoint]) -> bool {
+        let is_same_agent = program_of(self.here, other) == self.program;
+        if is_same_agent && self.is_named_program {
+            return true;
+        }
+        // A library is in many programs, so it shows only a rename: a new name, in the same account.
+        let could_be_rename = is_same_agent || self.candidate.rule == DetectionRule::Lease;
+        could_be_rename && self.is_riser_new(other)
+    }
+
     /// Whether the side that rose, be it `other` or the candidate's, made no such call in the day before.
     fn is_riser_new(&self, other: &[DataPoint]) -> bool {
         let riser = if self.opposite == Direction::Rose { other } else { &self.own };
+        // The interval before the onset may hold its first calls.
         let day_before = self.here.timeline.before(self.candidate.span().start.saturating_sub(1), DAY);
         !Traffic::during(riser, &day_before).iter().any(|point| self.is_counted(point))
     }
@@ -210,12 +217,16 @@ fn rate_change(
     if direction == Direction::Rose {
         return clear_gap(then, now);
     }
-    // No baseline is fitted unless it fell.
-    clear_gap(now, then)?;
+    // A baseline is costly to fit, and can only make the fall smaller.
+    let fell_clearly = clear_gap(now, then).is_some();
+    if !fell_clearly {
+        return None;
+    }
     // A runaway that changes its name is still a runaway, so only the usual level can have moved.
     let series = traffic.series(stream.iter().filter(|point| is_counted(point)));
-    let baseline = Baseline::fit(&series, series.first_active().min(span.start)..span.start);
-    clear_gap(now, baseline.map_or(then, |baseline| then.min(baseline.p95)))
+    let past = series.first_active().min(span.start)..span.start;
+    let usual = Baseline::fit(&series, past).map_or(then, |baseline| then.min(baseline.p95));
+    clear_gap(now, usual)
 }
 
 /// `high - low`, if that is a large enough share of `high` to be a clear change.

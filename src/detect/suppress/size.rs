@@ -14,8 +14,8 @@ pub fn brief(suspect: &Suspect) -> Option<SuppressionReason> {
     if episode.ongoing {
         return (!episode.has_plateau()).then_some(SuppressionReason::TooEarly);
     }
-    let is_notable = suspect.candidate.kind != Kind::Runaway || episode.is_long() || suspect.was_flood();
-    (!episode.has_plateau() || !is_notable).then_some(SuppressionReason::Burst)
+    let is_minor_runaway = suspect.candidate.kind == Kind::Runaway && !episode.is_long() && !suspect.was_flood();
+    (!episode.has_plateau() || is_minor_runaway).then_some(SuppressionReason::Burst)
 }
 
 /// The excess is too few calls. A runaway that rose by under `newcomer_per_hour` is small too, unless it exceeds its

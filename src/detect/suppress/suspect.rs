@@ -38,22 +38,25 @@ impl<'a> Suspect<'a> {
         self.context.traffic.timeline.length(self.candidate.span())
     }
 
-    /// Whether a short episode has far more calls in an hour than any hour before it. With no earlier calls, the peak
-    /// is taken to be a newcomer's rate.
+    /// Whether a short episode has far more calls in an hour than any hour before it.
     pub(super) fn dwarfs_peak(&self) -> bool {
         let timeline = &self.context.traffic.timeline;
         let episode = self.episode();
         if episode.is_long() || episode.baseline.past.is_empty() {
             return false;
         }
-        // The interval before it may hold its first minutes.
-        let past = 0..episode.span.start.saturating_sub(1);
-        let peak = self.series.rates_by(HOUR, &past).into_iter().fold(0.0, f64::max);
-        let peak = if peak > 0.0 { peak } else { self.context.thresholds.newcomer_per_hour };
         let busiest_hour = episode.span.clone().map(|at| self.series.moving_average(at, HOUR)).fold(0.0, f64::max);
         // A short episode may be split between two hours, so all of its calls count as one hour's.
         let as_one_hour = if timeline.length(&episode.span) <= 2 * HOUR { episode.calls } else { 0.0 };
-        busiest_hour.max(as_one_hour) >= params::DWARFS_PEAK * peak
+        busiest_hour.max(as_one_hour) >= params::DWARFS_PEAK * self.earlier_peak()
+    }
+
+    /// The calls of the busiest hour before the episode or, with no earlier calls, a newcomer's rate.
+    fn earlier_peak(&self) -> f64 {
+        // The interval before the episode may hold its first minutes.
+        let past = 0..self.episode().span.start.saturating_sub(1);
+        let peak = self.series.rates_by(HOUR, &past).into_iter().fold(0.0, f64::max);
+        if peak > 0.0 { peak } else { self.context.thresholds.newcomer_per_hour }
     }
 
     /// Whether the episode would have been critical while it lasted, and dwarfs its caller's peak.

@@ -42,10 +42,11 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     for name in names_changed(write).into_iter().filter(|name| !name.is_empty()) {
         for mut resource_name in call.resource_names(name) {
             // Another service's write may name a role, but does not change it.
-            if resource_name.kind.starts_with("iam") && service != "iam" {
-                if !RUN_WORKLOADS.contains(&service) {
-                    continue;
-                }
+            let is_only_named = resource_name.kind.starts_with("iam") && service != "iam";
+            if is_only_named && !RUN_WORKLOADS.contains(&service) {
+                continue;
+            }
+            if is_only_named {
                 resource_name.kind = WORKLOAD_ROLE.into();
             }
             changed.push(Changed { resource_name, spelling: name.to_owned() });
@@ -96,29 +97,45 @@ pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [
 /// The functions, services, add-ons and instances that the culprit may be.
 fn workloads<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed]>) -> Vec<ResourceName> {
     // Lambda names each session after its function, which tells those apart that share a role.
-    let sessions =
-        culprit.sessions.iter().flat_map(|session| CallContext::of(culprit, "", "lambda").resource_names(session));
-    let mut resource_names: Vec<ResourceName> = sessions.collect();
-    if culprit.user_agent.contains("AWS_Lambda") && !resource_names.is_empty() {
-        return resource_names;
+    let in_lambda = CallContext::in_service(culprit, "lambda");
+    let functions: Vec<ResourceName> =
+        culprit.sessions.iter().flat_map(|session| in_lambda.resource_names(session)).collect();
+    if culprit.user_agent.contains("AWS_Lambda") && !functions.is_empty() {
+        return functions;
     }
     let roles: Vec<ResourceName> =
         culprit.principals.iter().map(|role| ResourceName::new(WORKLOAD_ROLE, role, culprit.account)).collect();
-    // A service is updated by the name of its task definition, and only the registering of that names the role.
+    let task_definitions = task_definitions_with(&roles, earlier);
+    [functions, task_definitions, namesakes_in_clusters(culprit), roles].concat()
+}
+
+/// What the `earlier` writes that name one of `roles` changed in ECS. A service is updated by the name of its task
+/// definition, and only the registering of that names the role.
+fn task_definitions_with<'a>(
+    roles: &[ResourceName],
+    earlier: impl Iterator<Item = &'a [Changed]>,
+) -> Vec<ResourceName> {
+    let mut task_definitions = Vec::new();
     for changed in earlier {
         let names_a_role = changed.iter().any(|thing| roles.iter().any(|role| role.is(&thing.resource_name)));
         if names_a_role {
             let in_ecs = changed.iter().filter(|thing| thing.resource_name.kind == "ecs");
-            resource_names.extend(in_ecs.map(|thing| thing.resource_name.clone()));
+            task_definitions.extend(in_ecs.map(|thing| thing.resource_name.clone()));
         }
     }
+    task_definitions
+}
+
+/// Whatever in ECS or EKS is named after the culprit's caller, program, principal or add-on.
+fn namesakes_in_clusters(culprit: &Footprint) -> Vec<ResourceName> {
     let add_on = ADD_ONS.iter().find(|(program, _)| *program == culprit.program).map(|(_, name)| *name);
+    let mut namesakes = Vec::new();
     for name in [culprit.caller, culprit.program].into_iter().chain(culprit.principals.clone()).chain(add_on) {
         for service in ["ecs", "eks"] {
-            resource_names.extend(CallContext::of(culprit, "", service).resource_names(name));
+            namesakes.extend(CallContext::in_service(culprit, service).resource_names(name));
         }
     }
-    [resource_names, roles].concat()
+    namesakes
 }
 
 /// The call in which a name stands, which says what the name leaves out.
@@ -132,6 +149,11 @@ struct CallContext<'a> {
 impl<'a> CallContext<'a> {
     fn of(culprit: &Footprint<'a>, operation: &'a str, service: &'a str) -> CallContext<'a> {
         CallContext { operation, service, account: culprit.account, region: culprit.region }
+    }
+
+    /// For a name that stands in no particular operation.
+    fn in_service(culprit: &Footprint<'a>, service: &'a str) -> CallContext<'a> {
+        CallContext { operation: "", service, account: culprit.account, region: culprit.region }
     }
 
     /// The resources that a name or an ARN may mean. A secret's ARN is read with and without its random suffix.
@@ -183,7 +205,22 @@ fn without_random_suffix(secret: &ResourceName) -> Option<ResourceName> {
 /// Reduces a name to the form that all its spellings share, such as `jobs` for a queue's URL. `resource_type` matters
 /// only in IAM.
 fn resource_name(service: &str, resource_type: &str, name: &str, account: &str, region: &str) -> ResourceName {
-    let name = match service {
+    let name = bare_name(service, name).unwrap_or_default();
+    if is_id(name) {
+        return ResourceName { name: name.to_owned(), ..ResourceName::default() };
+    }
+    ResourceName {
+        kind: if service == "iam" { format!("iam {resource_type}") } else { service.to_owned() },
+        name: name.to_owned(),
+        // A bucket's name is unique among all accounts.
+        account: if service == "s3" { "" } else { account }.to_owned(),
+        region: if GLOBAL_SERVICES.contains(&service) { "" } else { region }.to_owned(),
+    }
+}
+
+/// A name without what the service may write around it.
+fn bare_name<'n>(service: &str, name: &'n str) -> Option<&'n str> {
+    match service {
         // After a path, a cluster or a queue's address.
         "iam" | "sqs" | "route53" => name.rsplit('/').next(),
         // Before a revision, a version, an index or a key.
@@ -192,17 +229,6 @@ fn resource_name(service: &str, resource_type: &str, name: &str, account: &str, 
         "dynamodb" | "s3" => name.split('/').next(),
         "ssm" => Some(name.trim_start_matches('/')),
         _ => Some(name),
-    };
-    let name = name.unwrap_or_default();
-    if is_id(name) {
-        return ResourceName::new("", name, "");
-    }
-    ResourceName {
-        kind: if service == "iam" { format!("iam {resource_type}") } else { service.to_owned() },
-        name: name.to_owned(),
-        // A bucket's name is unique among all accounts.
-        account: if service == "s3" { "" } else { account }.to_owned(),
-        region: if GLOBAL_SERVICES.contains(&service) { "" } else { region }.to_owned(),
     }
 }
 

@@ -108,6 +108,10 @@ impl<'a> FootprintPlan<'a> {
             resources: common_resources(samples),
             messages: common_messages(samples),
         };
+        let bindings = match answers.last() {
+            Some(bindings_answer) => bindings_answer.bindings.keys().map(String::as_str).collect(),
+            None => Vec::new(),
+        };
         Footprint {
             account: facts.name(traffic.account),
             region: main(Dim::Region),
@@ -119,7 +123,7 @@ impl<'a> FootprintPlan<'a> {
             program: program(main(Dim::Agent)),
             user_agent: main(Dim::UserAgent),
             uses: self.operations.iter().zip(answers).map(used).collect(),
-            bindings: answers.last().iter().flat_map(|it| it.bindings.keys()).map(String::as_str).collect(),
+            bindings,
         }
     }
 }

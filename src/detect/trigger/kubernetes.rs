@@ -42,9 +42,7 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     let mut namespaces = culprit.namespaces.clone();
     // A call that failed to authenticate has no principal, and its caller is named after the one that it had.
     for principal in culprit.principals.iter().chain([&culprit.caller]) {
-        let Some((namespace, name)) = principal.strip_prefix(SERVICE_ACCOUNT).and_then(|it| it.split_once(':')) else {
-            continue;
-        };
+        let Some((namespace, name)) = service_account_of(principal) else { continue };
         let service_account = object("serviceaccounts", &format!("{namespace}/{name}"), cluster);
         all.push(Dependency::new(TriggerLink::Identity, service_account));
         for (kind, workload) in workloads(culprit, name) {
@@ -62,6 +60,11 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     }
     all.extend(namespaces.into_iter().map(|name| Dependency::container(object(NAMESPACES, name, cluster))));
     all
+}
+
+/// The namespace and name of a principal that is a service account.
+fn service_account_of(principal: &str) -> Option<(&str, &str)> {
+    principal.strip_prefix(SERVICE_ACCOUNT)?.split_once(':')
 }
 
 /// The objects that an operation is aimed at, the deployments that own them, and the definition of their kind.

@@ -44,9 +44,11 @@ pub fn find(
     let plans = incidents.iter().flatten().flat_map(|incident| &incident.plans);
     let queries: Vec<CallQuery> = plans.flat_map(|plan| plan.queries.clone()).collect();
     let answers = lookup.samples(&queries)?;
-    let times: Vec<(Provider, Window)> = incidents.iter().flatten().map(|it| (it.provider, it.hour_before())).collect();
+
+    let times: Vec<(Provider, Window)> =
+        incidents.iter().flatten().map(|incident| (incident.provider, incident.time_of_writes())).collect();
     let writes = lookup.writes(&times, is_change)?;
-    let changed: Vec<Vec<Changed>> = writes.calls.par_iter().map(changed).collect();
+    let changed_by_write: Vec<Vec<Changed>> = writes.calls.par_iter().map(changed).collect();
 
     let mut unread = &answers[..];
     let mut found = Vec::new();
@@ -58,7 +60,7 @@ pub fn find(
         let query_count: usize = incident.plans.iter().map(|plan| plan.queries.len()).sum();
         let (own, rest) = unread.split_at(query_count);
         unread = rest;
-        found.push(Some(incident.trigger(own, &writes, &changed)));
+        found.push(Some(incident.trigger(own, &writes, &changed_by_write)));
     }
     Ok(found)
 }
@@ -130,9 +132,9 @@ impl<'a> Incident<'a> {
         Some(Incident { traffic, provider, cause, first, plans })
     }
 
-    /// The time whose writes are looked up: the onset window, and the hour before. That reaches further back than a
-    /// trigger can be, to show which writes are routine.
-    fn hour_before(&self) -> Window {
+    /// The time whose writes are looked up: from an hour before the onset window until a little after it. That reaches
+    /// further back than a trigger can be, to show which writes are routine.
+    fn time_of_writes(&self) -> Window {
         let onset_window = onset_window(self.traffic, self.first);
         Window::new(onset_window.start - HOUR, onset_window.end + params::TRIGGER_WITHIN)
     }
@@ -147,6 +149,7 @@ impl<'a> Incident<'a> {
     ) -> Result<LinkedWrite, NoTrigger> {
         let onset_window = onset_window(self.traffic, self.first);
         let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
+        // The first query is for the first culprit's main operation in the onset window.
         let start = self.start(&answers[0].times).ok_or(NoTrigger::OnlyCounts(lead_up))?;
         let first_write_from = |time: Time| writes.calls.partition_point(|write| write.time < time);
         let last_hour = first_write_from(start.likeliest - HOUR)..first_write_from(start.latest + 1);
@@ -154,8 +157,9 @@ impl<'a> Incident<'a> {
         let footprints = self.footprints(answers);
         let dependencies = self.dependencies(&footprints, &changed[last_hour.clone()]);
         let recent = first_write_from(start.likeliest - params::TRIGGER_WITHIN)..last_hour.end;
-        for (write, changed) in writes.calls[recent.clone()].iter().zip(&changed[recent]).rev() {
-            let Some((link, resource)) = link(write, changed, &dependencies) else { continue };
+        for at in recent.rev() {
+            let write = &writes.calls[at];
+            let Some((link, resource)) = link(write, &changed[at], &dependencies) else { continue };
             if self.could_be_trigger(write, &footprints) && !is_routine(write, &writes.calls[last_hour.clone()]) {
                 let delay = (start.likeliest - write.time).max(0);
                 return Ok(LinkedWrite { write: write.clone(), link, resource, is_removal: is_removal(write), delay });
@@ -176,7 +180,7 @@ impl<'a> Incident<'a> {
         }
         let calls = calls_since_start(episode, onset_window(self.traffic, self.first), times);
         let likeliest = *calls.first()?;
-        let latest = *calls.iter().take(params::BEGUN_BY_CALL).next_back()?;
+        let latest = *calls.get(params::BEGUN_BY_CALL - 1).or(calls.last())?;
         Some(Start { likeliest, latest })
     }
 
@@ -222,7 +226,10 @@ impl<'a> Incident<'a> {
     /// Whether a culprit made the write, which is then part of the incident and not its trigger.
     fn is_by_culprit(&self, write: &StoredCall, footprints: &[Footprint]) -> bool {
         let session = self.first.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
-        footprints.iter().any(|footprint| footprint.principals.contains(&&write[Dim::Principal]))
+        let is_its_principal =
+            footprints.iter().any(|footprint| footprint.principals.contains(&&write[Dim::Principal]));
+        // All of the footprints are from one account.
+        is_its_principal
             && write[Dim::Account] == *footprints[0].account
             && session.is_none_or(|session| *session == write[Dim::Session])
     }
