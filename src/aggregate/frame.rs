@@ -56,11 +56,14 @@ impl<T: Summable> Sums<T> {
     }
 
     pub fn into_frame(self) -> Result<Frame<T>> {
-        let key = |(number, values)| UInt32Chunked::from_vec(key_name(number), values).into_column();
-        let measure = |(number, values)| UInt64Chunked::from_vec(measure_name(number), values).into_column();
-        let columns =
-            self.keys.into_iter().enumerate().map(key).chain(self.measures.into_iter().enumerate().map(measure));
-        Ok(Frame { rows: DataFrame::new_infer_height(columns.collect())?, of: self.of })
+        let mut columns = Vec::new();
+        for (number, values) in self.keys.into_iter().enumerate() {
+            columns.push(UInt32Chunked::from_vec(key_name(number), values).into_column());
+        }
+        for (number, values) in self.measures.into_iter().enumerate() {
+            columns.push(UInt64Chunked::from_vec(measure_name(number), values).into_column());
+        }
+        Ok(Frame { rows: DataFrame::new_infer_height(columns)?, of: self.of })
     }
 }
 
@@ -87,16 +90,18 @@ impl Frame<Totals> {
         let groups = self.group(outer.into_iter().chain(inner))?;
         let mut nested = Nested::default();
         for (row, totals) in groups.totals.iter().enumerate() {
-            let within = nested.entry(std::array::from_fn(|key| groups.key(row, key))).or_default();
-            within.push((std::array::from_fn(|key| groups.key(row, O + key)), *totals));
+            let outer_keys: [Sym; O] = std::array::from_fn(|column| groups.key(row, column));
+            let inner_keys: [Sym; I] = std::array::from_fn(|column| groups.key(row, O + column));
+            nested.entry(outer_keys).or_default().push((inner_keys, *totals));
         }
         Ok(nested)
     }
 }
 
 impl<T: Summable> Frame<T> {
-    pub fn group(&self, keys: impl Iterator<Item = usize>) -> Result<Groups<T>> {
-        let key_names: Vec<PlSmallStr> = keys.map(key_name).collect();
+    /// Adds up the rows that agree in the columns numbered `key_columns`.
+    pub fn group(&self, key_columns: impl Iterator<Item = usize>) -> Result<Groups<T>> {
+        let key_names: Vec<PlSmallStr> = key_columns.map(key_name).collect();
         let measure_names: Vec<PlSmallStr> = (0..T::COLUMNS).map(measure_name).collect();
         let sums = (self.rows.clone().lazy())
             .group_by(key_names.iter().cloned().map(col).collect::<Vec<_>>())

@@ -15,7 +15,8 @@ const TEAM: usize = 2;
 /// Each caller's totals across all accounts, busiest first. They agree with those of `top`.
 pub fn callers_everywhere(dataset: &Dataset, filter: &Filter) -> anyhow::Result<Vec<CallerEverywhere>> {
     let facts = &dataset.facts;
-    let is_summable = dataset.summable(filter, false);
+    let is_by_account = false;
+    let is_summable = dataset.summable(filter, is_by_account);
     let mut sums = Sums::new(KEYS.len());
     for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
         if is_summable[number] && totals.calls > 0 {
@@ -28,13 +29,14 @@ pub fn callers_everywhere(dataset: &Dataset, filter: &Filter) -> anyhow::Result<
 
     let totals_of = |caller: Sym| by_account[&[caller]].iter().map(|(_, totals)| *totals).sum::<Totals>();
     let ranked = facts.ranked(by_account.keys().map(|&[caller]| (caller, totals_of(caller).calls)));
-    let all: u64 = ranked.iter().map(|(_, calls)| calls).sum();
+    // Hidden calls count towards the shares, though they get no row.
+    let all_calls: u64 = ranked.iter().map(|(_, calls)| calls).sum();
     let mut callers = Vec::new();
     for (caller, calls) in ranked.into_iter().filter(|(caller, _)| facts.name(*caller) != HIDDEN) {
         callers.push(CallerEverywhere {
             caller: facts.show(caller),
             totals: totals_of(caller),
-            share: ratio(calls as f64, all as f64),
+            share: ratio(calls as f64, all_calls as f64),
             accounts: busiest_first(facts, &by_account[&[caller]]),
             teams: busiest_first(facts, &by_team[&[caller]]),
         });

@@ -90,8 +90,12 @@ impl<'a> Query<'a> {
 
     /// The dimensions that the query may use. Only these are put in memory.
     pub fn dims(&self) -> Vec<Dim> {
-        let is_wanted = |dim: &Dim| self.may_use(if *dim == Dim::LogId { ID } else { dim.name() });
-        Dim::ALL.into_iter().filter(|dim| *dim != Dim::AlsoLogged).filter(is_wanted).collect()
+        let is_wanted = |dim: &Dim| match *dim {
+            Dim::AlsoLogged => false,
+            Dim::LogId => self.may_use(ID),
+            other => self.may_use(other.name()),
+        };
+        Dim::ALL.into_iter().filter(is_wanted).collect()
     }
 
     /// Whether the query may read `column`: by its name, or through a `*` or a pattern.
@@ -114,7 +118,7 @@ impl<'a> Query<'a> {
         let needs_whole_table = WHOLE_TABLE.iter().any(|word| self.has(word));
         let has_subquery = self.words_after("select").any(|word| word == "select");
         let has_join = self.words_after("from").take_while(|word| *word != "where").any(|word| word == ",");
-        if needs_whole_table || has_subquery || has_join || self.calls_a_function() {
+        if needs_whole_table || has_subquery || has_join || self.may_call_an_aggregate() {
             return None;
         }
         self.words_after("limit").next()?.parse().ok()
@@ -124,10 +128,9 @@ impl<'a> Query<'a> {
         self.words.iter().skip_while(move |word| *word != keyword).skip(1)
     }
 
-    /// Whether it calls a function that may be an aggregate.
-    fn calls_a_function(&self) -> bool {
-        let is_name = |word: &str| word.starts_with(char::is_alphabetic) && !BEFORE_BRACKETS.contains(&word);
-        self.words.array_windows().any(|[word, next]| next == "(" && is_name(word))
+    fn may_call_an_aggregate(&self) -> bool {
+        let may_be_aggregate = |word: &str| word.starts_with(char::is_alphabetic) && !BEFORE_BRACKETS.contains(&word);
+        self.words.array_windows().any(|[word, next]| next == "(" && may_be_aggregate(word))
     }
 }
 

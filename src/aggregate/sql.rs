@@ -17,22 +17,31 @@ const STACK: usize = 256 << 20;
 pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, Vec<String>)> {
     let rows = SelectedRows::new(dataset, query, filter);
     let calls = rows.frame(query)?;
-    // Text that looks like a time may be meant as text, so the query is first tried as it is.
-    let result = execute(calls.clone(), query.text).or_else(|error| match query.with_zoneless_times() {
-        Some(text) => execute(calls, &text),
-        None => Err(error),
-    });
-    let mut table = result.map_err(|error| failure(&error.to_string()))?;
+    let mut table = execute_with_fallback(calls, query).map_err(|error| failure(&error.to_string()))?;
     // polars gives groups in a different order each time, so they are sorted unless the query does that.
     let is_grouped = ["group", "distinct", "join", "union"].iter().any(|word| query.has(word));
     if is_grouped && !query.has("order") {
         table.rows.sort_by_cached_key(|row| row.iter().map(Value::to_string).collect::<Vec<_>>());
     }
     let mut notes = Vec::new();
-    if rows.facts().any(|fact| fact.length > 0) {
+    let has_counts = rows.facts().any(|fact| fact.length > 0);
+    if has_counts {
         notes.push("Some rows are counts that stand for many calls: use sum(calls), not count(*).".into());
     }
     Ok((table, notes))
+}
+
+/// Runs the query as it is, since text that looks like a time may be meant as text. If that fails, runs it with the `Z`
+/// taken off its times.
+fn execute_with_fallback(calls: DataFrame, query: &Query) -> Result<Table> {
+    let error = match execute(calls.clone(), query.text) {
+        Ok(table) => return Ok(table),
+        Err(error) => error,
+    };
+    match query.with_zoneless_times() {
+        Some(text) => execute(calls, &text),
+        None => Err(error),
+    }
 }
 
 /// Rewords an error of polars to list all of the table's columns, and not only those loaded for this query.
@@ -97,10 +106,11 @@ impl<'a> SelectedRows<'a> {
         let mut indices = Vec::with_capacity(self.row_indices.len());
         for fact in self.facts() {
             let value = facts.label_set(fact)[dim];
-            indices.push(*index_of.entry(value).or_insert_with(|| {
+            let index = *index_of.entry(value).or_insert_with(|| {
                 values.push(facts.show_if_known(value));
                 values.len() as IdxSize - 1
-            }));
+            });
+            indices.push(index);
         }
         let indices = IdxCa::from_vec(dim.name().into(), indices);
         Ok(Series::new(dim.name().into(), values).take(&indices)?.into_column())

@@ -51,13 +51,18 @@ impl Ranking<'_> {
     }
 }
 
-/// A fact's key under one grouping. For time, it is the start of its step in minutes since 1970, or zero for a count
-/// that spans several steps.
-fn key_of(key: Grouping, label_set: &LabelSet, fact: &Fact) -> Sym {
-    match key {
+/// The time key of a count that spans several steps.
+const NO_TIME: Sym = 0;
+
+/// A fact's key under one grouping. For time, it is the start of its step in minutes since 1970.
+fn key_of(grouping: Grouping, label_set: &LabelSet, fact: &Fact) -> Sym {
+    match grouping {
         Grouping::Dim(dim) => label_set[dim],
-        Grouping::Every(step) if fact.span().end > fact.time.floor(step) + step => 0,
-        Grouping::Every(step) => (fact.time.floor(step).0 / MINUTE) as Sym,
+        Grouping::Every(step) => {
+            let step_start = fact.time.floor(step);
+            let spans_several_steps = fact.span().end > step_start + step;
+            if spans_several_steps { NO_TIME } else { (step_start.0 / MINUTE) as Sym }
+        }
     }
 }
 
@@ -71,9 +76,12 @@ struct Group {
 pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)> {
     let mut groups = ranking.add_up(dataset)?;
     groups.sort_unstable_by(|a, b| ranking.order(&dataset.facts, a, b));
+    // These two are judged on all the rows, before the limit cuts any.
     let has_seconds = groups.iter().any(|group| group.totals.micros > 0);
+    let any_lacks_time = groups.iter().any(|group| ranking.lacks_time(group));
+
     let mut notes = Vec::new();
-    if groups.iter().any(|group| ranking.lacks_time(group)) {
+    if any_lacks_time {
         notes.push("Counts that span a longer time than was asked for are never split, so their time is empty.".into());
     }
     let is_by_time = matches!(ranking.by.first(), Some(Grouping::Every(_)));
@@ -83,6 +91,7 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
         groups.truncate(ranking.limit);
     }
     if is_by_time {
+        // The busiest rows were kept, but they are shown in order of time, which is the first key.
         groups.sort_by_key(|group| group.keys[0]);
     }
 
@@ -103,7 +112,8 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
 impl Ranking<'_> {
     /// The window's facts that `filter` picks, and that may be added up.
     fn facts_of<'d>(&self, dataset: &'d Dataset, filter: &Filter) -> impl Iterator<Item = &'d Fact> + use<'d> {
-        let selected = dataset.summable(filter, self.by.contains(&Grouping::Dim(Dim::Account)));
+        let is_by_account = self.by.contains(&Grouping::Dim(Dim::Account));
+        let selected = dataset.summable(filter, is_by_account);
         let start = dataset.scope.window.start;
         dataset.facts.rows.iter().filter(move |fact| fact.time >= start && selected[fact.label_set as usize])
     }
@@ -138,17 +148,17 @@ impl Ranking<'_> {
             SortBy::Calls => Ordering::Equal,
         };
         let mut order = by_seconds.then(b.totals.calls.cmp(&a.totals.calls));
-        for (grouping, (a, b)) in self.by.iter().zip(a.keys.iter().zip(&b.keys)) {
+        for (column, grouping) in self.by.iter().enumerate() {
             order = order.then_with(|| match grouping {
-                Grouping::Dim(_) => facts.name(*a).cmp(facts.name(*b)),
-                Grouping::Every(_) => a.cmp(b),
+                Grouping::Dim(_) => facts.name(a.keys[column]).cmp(facts.name(b.keys[column])),
+                Grouping::Every(_) => a.keys[column].cmp(&b.keys[column]),
             });
         }
         order
     }
 
     fn lacks_time(&self, group: &Group) -> bool {
-        self.by.iter().zip(&group.keys).any(|(grouping, key)| matches!(grouping, Grouping::Every(_)) && *key == 0)
+        self.by.iter().zip(&group.keys).any(|(grouping, key)| matches!(grouping, Grouping::Every(_)) && *key == NO_TIME)
     }
 
     fn table(&self, facts: &Facts, groups: &[Group]) -> Table {
@@ -186,7 +196,8 @@ impl Ranking<'_> {
         for fact in self.facts_of(dataset, &filter) {
             let label_set = dataset.facts.label_set(fact);
             if dataset.facts.name(label_set[Dim::Operation]).eq_ignore_ascii_case(operation) {
-                *divisors.entry(self.divisor_key(self.keys_of(label_set, fact))).or_default() += fact.calls;
+                let key = self.divisor_key(self.keys_of(label_set, fact));
+                *divisors.entry(key).or_default() += fact.calls;
             }
         }
         divisors
@@ -208,7 +219,7 @@ fn splits_divisor(grouping: Grouping) -> bool {
 fn cell(facts: &Facts, grouping: Grouping, key: Sym) -> Value {
     match grouping {
         Grouping::Dim(_) => json!(facts.show_if_known(key)),
-        Grouping::Every(_) if key == 0 => Value::Null,
+        Grouping::Every(_) if key == NO_TIME => Value::Null,
         Grouping::Every(_) => json!(Time(i64::from(key) * MINUTE)),
     }
 }

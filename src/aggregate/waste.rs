@@ -197,19 +197,23 @@ fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Pa
             partial_groups.push(PartialGroup::new(key, *part));
         }
         partial_groups[group as usize].update_example(part, facts);
+
         let (span, is_new) = span_numbers.number(part.span, |number| spans[number as usize] == part.span);
         if is_new {
             spans.push(part.span);
         }
+
         let region = facts.label_sets[part.owner as usize][Dim::Region];
-        sums.add([group, span, region], WasteSums::of(part, prices.of_one_call(&price_index, part.label_set)));
+        let usd_a_call = prices.of_one_call(&price_index, part.label_set);
+        sums.add([group, span, region], WasteSums::of(part, usd_a_call));
     }
+
     let by_hour = sums.into_frame()?.group(0..KEYS)?;
-    for (row, sums) in by_hour.totals.iter().enumerate() {
+    for (row, of_hour) in by_hour.totals.iter().enumerate() {
         let [group, span, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
-        let group = &mut partial_groups[group as usize];
-        group.sums += *sums;
-        group.hours.push(WasteHour { span: spans[span as usize], region, calls: sums.own_calls });
+        let partial_group = &mut partial_groups[group as usize];
+        partial_group.sums += *of_hour;
+        partial_group.hours.push(WasteHour { span: spans[span as usize], region, calls: of_hour.own_calls });
     }
     Ok(partial_groups)
 }
@@ -251,14 +255,15 @@ impl Context {
         let earliest = periods.values().map(|period| period.start).min().unwrap_or_default();
         let mut calls: Map<StreamKey, u64> = groups.iter().map(|group| (StreamKey::of(&group.key), 0)).collect();
         let mut servers: Map<Tenant, Totals> = Map::default();
-        // Only in Kubernetes do durations add up to a server's time.
         let kubernetes = facts.names.find(Provider::Kubernetes.name());
         for fact in facts.rows.iter().filter(|fact| fact.time >= earliest) {
             let label_set = facts.label_set(fact);
             let tenant = label_set.tenant();
-            if !periods.get(&tenant).is_some_and(|period| period.contains(fact.time)) {
+            let is_in_period = periods.get(&tenant).is_some_and(|period| period.contains(fact.time));
+            if !is_in_period {
                 continue;
             }
+            // Only in Kubernetes do durations add up to a server's time.
             if Some(label_set[Dim::Provider]) == kubernetes {
                 *servers.entry(tenant).or_default() += Totals::of(fact, label_set.outcome());
             }
@@ -276,8 +281,10 @@ impl Context {
         Context { calls, servers, logged_hours }
     }
 
-    fn finish(&self, PartialGroup { key, example, label_sets, sums, mut hours }: PartialGroup) -> WasteGroup {
+    fn finish(&self, group: PartialGroup) -> WasteGroup {
+        let PartialGroup { key, example, label_sets, sums, mut hours } = group;
         hours.sort_unstable_by_key(|hour| (hour.span, hour.calls));
+        let spans: Set<Window> = hours.iter().map(|hour| hour.span).collect();
         let logged_hours = self.logged_hours[&key.tenant];
         WasteGroup {
             key,
@@ -288,7 +295,7 @@ impl Context {
             micros: sums.micros,
             server_micros: self.servers.get(&key.tenant).map_or(0, |totals| totals.micros),
             usd_per_month: ratio(sums.cost as f64 / PARTS_OF_A_DOLLAR, logged_hours) * HOURS_IN_A_MONTH,
-            per_member: sums.per_member(hours.iter().map(|hour| hour.span).collect::<Set<Window>>().len()),
+            per_member: sums.per_member(spans.len()),
             hours,
             example,
             label_sets,

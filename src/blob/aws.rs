@@ -17,6 +17,7 @@ use crate::model::OWN_NAME;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 /// In bytes a second. The SDK's wait for a reply includes sending the request.
 const SLOWEST_UPLOAD: u64 = 20_000;
+const TOO_MANY_REQUESTS: u16 = 429;
 /// How the services say "slow down", whatever the status of their reply.
 const THROTTLING_CODES: [&str; 6] = [
     "SlowDown",
@@ -67,10 +68,11 @@ impl Access {
     /// Builds the SDK's config: region, retries and credentials. `endpoint_url` is for S3 alone, so it is left out.
     pub async fn load(&self) -> SdkConfig {
         let region = self.resolve_region().await;
+        let first_wait = backoff(0);
         let mut loader = aws_config::from_env()
             .region(region.clone())
-            .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(backoff(0)))
-            .timeout_config(timeout_for_sending(0));
+            .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(first_wait))
+            .timeout_config(TimeoutConfig::builder().read_timeout(REPLY_TIMEOUT).build());
         // So that its own calls can be told in the trail.
         if let Ok(name) = AppName::new(OWN_NAME) {
             loader = loader.app_name(name);
@@ -106,7 +108,7 @@ pub fn transient_error<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Option<T
     }
     let is_throttled = error.code().is_some_and(|code| THROTTLING_CODES.contains(&code));
     if is_throttled && let Some(reply) = error.raw_response() {
-        return TransientError::of_reply(429, reply.headers().get("retry-after"));
+        return TransientError::of_reply(TOO_MANY_REQUESTS, reply.headers().get("retry-after"));
     }
     let is_cut_short = matches!(error, SdkError::TimeoutError(_) | SdkError::ResponseError(_));
     if is_cut_short || error.code() == Some("RequestTimeout") {

@@ -21,6 +21,32 @@ impl<B: Blobs> Cached<B> {
         copies.remove_partial_files();
         Cached { remote, copies }
     }
+
+    fn delete_unlisted_copies(&self, prefix: &str, listed: &[Entry]) {
+        let keys: Set<&str> = listed.iter().map(|entry| entry.key.as_str()).collect();
+        for copy in self.copies.list(prefix).unwrap_or_default() {
+            if !keys.contains(copy.key.as_str()) {
+                self.copies.delete(&copy.key).ok();
+            }
+        }
+    }
+
+    /// The content of the local copy, if there is one of the listed version.
+    fn read_copy(&self, entry: &Entry) -> Option<Bytes> {
+        let Ok(Some((copy, _))) = self.copies.get(&entry.key) else { return None };
+        let header = header(&entry.version);
+        copy.starts_with(&header).then(|| copy.slice(header.len()..))
+    }
+
+    fn write_copy(&self, key: &str, version: &str, content: &[u8]) {
+        let copy = [header(version).as_slice(), content].concat();
+        self.copies.overwrite(key, copy.into()).ok();
+    }
+}
+
+/// The line that a copy starts with.
+fn header(version: &str) -> Vec<u8> {
+    format!("{version}\n").into_bytes()
 }
 
 /// Whether a key is safe as a path in the cache. Keys come from the bucket, and one with `..` could lead outside.
@@ -35,14 +61,7 @@ impl<B: Blobs> Blobs for Cached<B> {
 
     fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
         let listed = self.remote.list(prefix)?;
-        // Copies of objects that are no longer listed are deleted.
-        let keys: Set<&str> = listed.iter().map(|entry| entry.key.as_str()).collect();
-        for copy in self.copies.list(prefix).unwrap_or_default() {
-            if !keys.contains(copy.key.as_str()) {
-                self.copies.delete(&copy.key).ok();
-            }
-        }
-        drop(keys);
+        self.delete_unlisted_copies(prefix, &listed);
         Ok(listed)
     }
 
@@ -54,15 +73,11 @@ impl<B: Blobs> Blobs for Cached<B> {
         if !is_safe_path(&entry.key) {
             return self.remote.get_listed(entry);
         }
-        // A copy starts with a line that holds its version, and is used only if that is the listed one.
-        let header = |version: &str| format!("{version}\n").into_bytes();
-        if let Ok(Some((copy, _))) = self.copies.get(&entry.key)
-            && copy.starts_with(&header(&entry.version))
-        {
-            return Ok(Some(copy.slice(entry.version.len() + 1..)));
+        if let Some(content) = self.read_copy(entry) {
+            return Ok(Some(content));
         }
         let Some((content, version)) = self.remote.get(&entry.key)? else { return Ok(None) };
-        self.copies.overwrite(&entry.key, [&header(&version), &content[..]].concat().into()).ok();
+        self.write_copy(&entry.key, &version, &content);
         Ok(Some(content))
     }
 

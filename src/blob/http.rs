@@ -74,9 +74,11 @@ impl Failure {
 
 /// Words a refused request, with any wait that the server asked for. `reason` is empty, or starts with a space.
 pub fn describe_refusal(status: u16, reason: &str, transient_error: Option<TransientError>) -> String {
-    let wait = transient_error.and_then(TransientError::retry_after).map(|wait| wait.as_secs());
-    let wait = wait.map(|seconds| format!("; it asks for a wait of {seconds} s, which is too long to sit out"));
-    format!("HTTP status {status}{reason}{}", wait.unwrap_or_default())
+    let refusal = format!("HTTP status {status}{reason}");
+    match transient_error.and_then(TransientError::retry_after) {
+        Some(wait) => format!("{refusal}; it asks for a wait of {} s, which is too long to sit out", wait.as_secs()),
+        None => refusal,
+    }
 }
 
 impl From<Failure> for anyhow::Error {
@@ -156,7 +158,8 @@ impl Download {
 
     /// Tries to resume after `error`, while attempts are left. Gives the latest error if none succeeds.
     fn recover(&mut self, mut error: anyhow::Error) -> io::Result<()> {
-        while self.failures < ATTEMPTS && self.metadata.version.is_some() {
+        let can_tell_if_replaced = self.metadata.version.is_some();
+        while can_tell_if_replaced && self.failures < ATTEMPTS {
             std::thread::sleep(backoff(self.failures));
             self.failures += 1;
             match self.resume() {

@@ -30,6 +30,11 @@ fn version_of(metadata: &fs::Metadata) -> String {
     describe_file(String::new(), metadata).version
 }
 
+fn age_of(file: &fs::DirEntry) -> Option<Duration> {
+    let modified = file.metadata().ok()?.modified().ok()?;
+    modified.elapsed().ok()
+}
+
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -42,19 +47,11 @@ impl Local {
         Local { root: root.into() }
     }
 
-    /// Writes a temporary file, syncs it, and renames it to `path` if what is there meets `expect`.
+    /// Writes a temporary file, and renames it to `path` if what is there meets `expect`.
     fn write(&self, path: &Path, content: &[u8], expect: Expect) -> io::Result<Put> {
         let folder = path.parent().unwrap_or(&self.root);
         fs::create_dir_all(folder)?;
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        // The full error has the file's random name, so a watch would report it as a new failure each time.
-        let mut partial = builder.prefix(PARTIAL).tempfile_in(&self.root).map_err(|error| error.kind())?;
-        partial.as_file_mut().write_all(content)?;
-        // The kernel's own stamp moves in steps of milliseconds, so two writes of one size could share a version.
-        partial.as_file().set_modified(SystemTime::now()).ok();
-        partial.as_file().sync_all()?;
+        let partial = self.write_partial(content)?;
         let version = version_of(&partial.as_file().metadata()?);
         let lock = if matches!(expect, Expect::Anything) { None } else { Some(self.lock()?) };
         let current = unless_missing(fs::metadata(path))?.map(|found| version_of(&found));
@@ -70,6 +67,20 @@ impl Local {
         Ok(Put::Written { version })
     }
 
+    /// Writes `content` to a temporary file in the root, and syncs it.
+    fn write_partial(&self, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        // The full error has the file's random name, so a watch would report it as a new failure each time.
+        let mut partial = builder.prefix(PARTIAL).tempfile_in(&self.root).map_err(|error| error.kind())?;
+        partial.as_file_mut().write_all(content)?;
+        // The kernel's own stamp moves in steps of milliseconds, so two writes of one size could share a version.
+        partial.as_file().set_modified(SystemTime::now()).ok();
+        partial.as_file().sync_all()?;
+        Ok(partial)
+    }
+
     /// Takes the lock that all conditional writes share. It is held until the file is dropped.
     fn lock(&self) -> io::Result<File> {
         let file = File::options().create(true).append(true).open(self.root.join(".lock"))?;
@@ -79,7 +90,8 @@ impl Local {
 
     fn walk(&self, folder: &str, found: &mut Vec<Entry>) -> io::Result<()> {
         // Anything may be deleted by another process between being listed and being looked at.
-        for item in unless_missing(fs::read_dir(self.root.join(folder)))?.into_iter().flatten() {
+        let Some(items) = unless_missing(fs::read_dir(self.root.join(folder)))? else { return Ok(()) };
+        for item in items {
             let item = item?;
             let name = item.file_name().to_string_lossy().into_owned();
             let key = if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
@@ -99,7 +111,8 @@ impl Local {
 
 impl Blobs for Local {
     fn locate(&self, key: &str) -> String {
-        if key.is_empty() { self.root.clone() } else { self.root.join(key) }.display().to_string()
+        let path = if key.is_empty() { self.root.clone() } else { self.root.join(key) };
+        path.display().to_string()
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
@@ -125,9 +138,10 @@ impl Blobs for Local {
     }
 
     fn remove_partial_files(&self) {
-        for file in fs::read_dir(&self.root).into_iter().flatten().flatten() {
-            let age = file.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
-            if file.file_name().to_string_lossy().starts_with(PARTIAL) && age > Some(ABANDONED_AFTER) {
+        let Ok(files) = fs::read_dir(&self.root) else { return };
+        for file in files.flatten() {
+            let is_partial = file.file_name().to_string_lossy().starts_with(PARTIAL);
+            if is_partial && age_of(&file).is_some_and(|age| age > ABANDONED_AFTER) {
                 // Only space is at stake, and the next run tries again.
                 fs::remove_file(file.path()).ok();
             }

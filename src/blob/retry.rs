@@ -43,8 +43,12 @@ pub fn http_date(text: &str) -> Option<jiff::Timestamp> {
 
 /// The wait that a `Retry-After` header asks for, in seconds or as a date.
 fn parse_retry_after(header: &str) -> Option<Duration> {
-    let until = |date: jiff::Timestamp| date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default();
-    header.trim().parse().map(Duration::from_secs).ok().or_else(|| http_date(header).map(until))
+    if let Ok(seconds) = header.trim().parse::<u64>() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let until_date = http_date(header)?.duration_since(jiff::Timestamp::now());
+    // A date in the past asks for no wait.
+    Some(Duration::try_from(until_date).unwrap_or(Duration::ZERO))
 }
 
 /// A tenth of a second, which doubles with each failure up to 6.4 seconds.
@@ -88,26 +92,35 @@ impl RetryBudget {
         let mut slow_downs = 0;
         loop {
             let result = request();
-            let wait = match result.as_ref().err().and_then(&transient_error) {
-                None => {
-                    *lock(&self.slowed_since) = None;
-                    return result;
-                }
-                Some(TransientError::Intermittent) => {
+            let Some(error) = result.as_ref().err().and_then(&transient_error) else {
+                *lock(&self.slowed_since) = None;
+                return result;
+            };
+            let (wait, may_retry) = match error {
+                TransientError::Intermittent => {
+                    let wait = backoff(failures);
                     failures += 1;
-                    (failures < ATTEMPTS).then(|| backoff(failures - 1))
+                    (wait, failures < ATTEMPTS)
                 }
-                Some(TransientError::SlowDown(retry_after)) => {
+                TransientError::SlowDown(retry_after) => {
+                    let wait = backoff(slow_downs).max(retry_after.unwrap_or_default());
                     slow_downs += 1;
-                    let wait = backoff(slow_downs - 1).max(retry_after.unwrap_or_default());
-                    let service_slowed_for = lock(&self.slowed_since).get_or_insert(began).elapsed();
-                    let longest = if retry_after.is_some() { OUTAGE } else { self.longest };
-                    (began.elapsed().saturating_add(wait) < longest && service_slowed_for < OUTAGE).then_some(wait)
+                    let is_outage = self.record_slow_down(began) >= OUTAGE;
+                    let budget = if retry_after.is_some() { OUTAGE } else { self.longest };
+                    let is_within_budget = began.elapsed().saturating_add(wait) < budget;
+                    (wait, is_within_budget && !is_outage)
                 }
             };
-            let Some(wait) = wait else { return result };
+            if !may_retry {
+                return result;
+            }
             std::thread::sleep(wait);
         }
+    }
+
+    /// Notes that a request which `began` then was told to slow down. Gives how long every reply has said so.
+    fn record_slow_down(&self, began: Instant) -> Duration {
+        lock(&self.slowed_since).get_or_insert(began).elapsed()
     }
 }
 

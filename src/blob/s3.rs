@@ -8,6 +8,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::primitives::{ByteStream, DateTime};
 use aws_sdk_s3::types::RequestPayer;
 use bytes::{Buf, Bytes};
@@ -25,6 +26,11 @@ pub fn split_url(url: &str) -> Option<(&str, &str)> {
 
 fn status<E>(error: &SdkError<E>) -> Option<u16> {
     error.raw_response().map(|reply| reply.status().as_u16())
+}
+
+/// Whether it is a redirect or a "bad request", either of which S3 may answer when asked in the wrong region.
+fn may_be_wrong_region<E>(error: &SdkError<E>) -> bool {
+    matches!(status(error), Some(301 | 307 | 400))
 }
 
 fn region_named_in<E>(error: &SdkError<E>) -> Option<String> {
@@ -69,7 +75,8 @@ impl S3Bucket {
         let mut config = aws_sdk_s3::config::Builder::from(&shared).retry_config(RetryConfig::disabled());
         let from_environment =
             ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"].iter().any(|name| std::env::var_os(name).is_some());
-        if from_environment || access.endpoint_url.is_some() || shared.endpoint_url().is_some() {
+        let is_other_server = from_environment || access.endpoint_url.is_some() || shared.endpoint_url().is_some();
+        if is_other_server {
             // Other servers seldom have a DNS name for each bucket, or understand checksum trailers.
             config = (config.force_path_style(true))
                 .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
@@ -104,7 +111,7 @@ impl S3Bucket {
     ) -> Result<T, Box<SdkError<E>>> {
         let client = lock(&self.client).clone();
         let error = match block_on(request(&client)) {
-            Err(error) if matches!(status(&error), Some(301 | 307 | 400)) => error,
+            Err(error) if may_be_wrong_region(&error) => error,
             other => return other.map_err(Box::new),
         };
         let named = region_named_in(&error).or_else(|| self.ask_for_region(&client));
@@ -127,22 +134,13 @@ impl S3Bucket {
     }
 
     pub fn list(&self, prefix: &str, range: KeyRange) -> Result<Listing> {
-        let (after, before) = if let KeyRange::Between(after, before) = range { (after, before) } else { (None, None) };
+        let before = if let KeyRange::Between(_, before) = range { before } else { None };
+        // S3 can start a listing at a key but not end it at one, so the end is checked here.
+        let in_range = |object: &Entry| before.is_none_or(|before| object.key.as_str() < before);
         let mut listing = Listing::default();
-        let mut token = None;
+        let mut token: Option<String> = None;
         loop {
-            let page = self.send(async |client| {
-                (client.list_objects_v2().bucket(&self.name).prefix(prefix))
-                    .set_delimiter(matches!(range, KeyRange::OneLevel).then(|| "/".to_owned()))
-                    .set_start_after(after.map(str::to_owned))
-                    .set_continuation_token(token.clone())
-                    .set_request_payer(self.payer.clone())
-                    .send()
-                    .await
-            });
-            let page = page
-                .map_err(|error| describe_error(*error))
-                .with_context(|| format!("cannot list {}", self.url(prefix)))?;
+            let page = self.list_page(prefix, range, token.as_deref())?;
             listing.folders.extend(page.common_prefixes().iter().filter_map(|folder| folder.prefix.clone()));
             for object in page.contents() {
                 if let Some(key) = object.key().filter(|key| !key.ends_with('/')) {
@@ -150,13 +148,27 @@ impl S3Bucket {
                 }
             }
             token = page.next_continuation_token;
-            let in_range = |object: &Entry| before.is_none_or(|before| object.key.as_str() < before);
             let is_past_range = listing.objects.last().is_some_and(|last| !in_range(last));
             if token.is_none() || is_past_range {
                 listing.objects.retain(in_range);
                 return Ok(listing);
             }
         }
+    }
+
+    /// The page that `token` names, or else the first.
+    fn list_page(&self, prefix: &str, range: KeyRange, token: Option<&str>) -> Result<ListObjectsV2Output> {
+        let after = if let KeyRange::Between(after, _) = range { after } else { None };
+        let page = self.send(async |client| {
+            (client.list_objects_v2().bucket(&self.name).prefix(prefix))
+                .set_delimiter(matches!(range, KeyRange::OneLevel).then(|| "/".to_owned()))
+                .set_start_after(after.map(str::to_owned))
+                .set_continuation_token(token.map(str::to_owned))
+                .set_request_payer(self.payer.clone())
+                .send()
+                .await
+        });
+        page.map_err(|error| describe_error(*error)).with_context(|| format!("cannot list {}", self.url(prefix)))
     }
 
     pub fn head(&self, key: &str) -> Result<Option<Entry>> {
@@ -172,7 +184,8 @@ impl S3Bucket {
 
     /// Starts a download, of exactly `version` if one is given. `None` if there is no such object.
     pub fn open(self: &Arc<Self>, key: &str, version: Option<&str>) -> Result<Option<ObjectDownload>> {
-        let started = self.start(key, version, 0)?;
+        let from_byte = 0;
+        let started = self.start(key, version, from_byte)?;
         Ok(started.map(|(body, version)| ObjectDownload {
             bucket: self.clone(),
             key: key.to_owned(),

@@ -77,21 +77,24 @@ impl Sqs {
             .wait_time_seconds(WAIT_SECONDS)
             .message_system_attribute_names(MessageSystemAttributeName::SentTimestamp);
         let reply = send(async || request.clone().send().await).context("cannot receive messages")?;
-        let read = |message: aws_sdk_sqs::types::Message| {
-            let sent = message.attributes().and_then(|it| it.get(&MessageSystemAttributeName::SentTimestamp));
-            Message {
-                is_sent_after_connecting: sent.and_then(|millis| millis.parse().ok()) > Some(self.connected_at_millis),
-                id: message.message_id.unwrap_or_default(),
-                body: message.body.unwrap_or_default(),
-                receipt: message.receipt_handle.unwrap_or_default(),
-            }
-        };
-        Ok(reply.messages.into_iter().flatten().map(read).collect())
+        Ok(reply.messages.into_iter().flatten().map(|message| self.read_message(message)).collect())
+    }
+
+    fn read_message(&self, message: aws_sdk_sqs::types::Message) -> Message {
+        let sent = message.attributes().and_then(|it| it.get(&MessageSystemAttributeName::SentTimestamp));
+        let sent_at_millis = sent.and_then(|text| text.parse::<u128>().ok());
+        Message {
+            is_sent_after_connecting: sent_at_millis.is_some_and(|millis| millis > self.connected_at_millis),
+            id: message.message_id.unwrap_or_default(),
+            body: message.body.unwrap_or_default(),
+            receipt: message.receipt_handle.unwrap_or_default(),
+        }
     }
 
     pub fn delete(&self, messages: &[Message]) -> Result<()> {
         let delete_all = || messages.par_chunks(BATCH).try_for_each(|batch| self.delete_batch(batch));
-        with_threads_for(true, delete_all).context("cannot delete messages")
+        let is_remote = true;
+        with_threads_for(is_remote, delete_all).context("cannot delete messages")
     }
 
     fn delete_batch(&self, batch: &[Message]) -> Result<()> {

@@ -49,8 +49,13 @@ pub(super) fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
         }
         depth > 0 || c == ')' || c.is_whitespace()
     });
-    // A comma separates two names, except in an SDK's list of the features that it used.
-    words.flat_map(|word| word.split(move |c| c == ',' && !word.starts_with("m/"))).filter(|word| !word.is_empty())
+    words.flat_map(split_at_commas).filter(|word| !word.is_empty())
+}
+
+/// A comma separates two names, except in an SDK's list of the features that it used, such as `m/E,Z`.
+fn split_at_commas(word: &str) -> impl Iterator<Item = &str> {
+    let is_feature_list = word.starts_with("m/");
+    word.split(move |c: char| c == ',' && !is_feature_list)
 }
 
 pub(super) fn starts_like_version(text: &str) -> bool {
@@ -71,6 +76,14 @@ fn without_run_ids(text: &str) -> String {
 
 /// Joins a title at the start of an agent with dashes: `Amazon ECS Agent - v1.2` becomes `Amazon-ECS-Agent v1.2`.
 fn hyphenate_title(text: &str) -> String {
+    let title = title_words(text).join("-");
+    // Each dash stands for one space, so the title is as long as it was in `text`.
+    let rest = &text[title.len()..];
+    [title.as_str(), rest.strip_prefix(" -").unwrap_or(rest)].concat()
+}
+
+/// The capitalised words that an agent starts with, and any `for` or `of` that links them.
+fn title_words(text: &str) -> Vec<&str> {
     let mut words: Vec<&str> = Vec::new();
     for word in text.split(' ') {
         let name = word.split(['/', ',']).next().unwrap_or(word);
@@ -85,8 +98,7 @@ fn hyphenate_title(text: &str) -> String {
             break;
         }
     }
-    let rest = &text[words.join(" ").len()..];
-    [&words.join("-"), rest.strip_prefix(" -").unwrap_or(rest)].concat()
+    words
 }
 
 /// Whether a word is a library, or a tool or platform with its version, and so no part of a longer name. `name` is the
@@ -184,7 +196,8 @@ fn mentions(text: &str) -> Vec<Mention> {
             }
             continue;
         }
-        let agent = match words.next_if(|next| version.is_empty() && is_bare_version(next)) {
+        let version_in_next_word = words.next_if(|next| version.is_empty() && is_bare_version(next));
+        let agent = match version_in_next_word {
             Some(version) => Agent::new(AgentKind::Program, word, version.trim_start_matches('/')),
             None => Agent::program(word),
         };

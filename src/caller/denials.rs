@@ -26,7 +26,8 @@ pub fn is_denial(error: &str) -> bool {
         "AuthorizationFailed",
         "ExpiredToken",
     ];
-    is_failed_authentication(error) || starts.iter().any(|start| error.trim_start_matches("Client.").starts_with(start))
+    let code = error.trim_start_matches("Client.");
+    is_failed_authentication(error) || starts.iter().any(|start| code.starts_with(start))
 }
 
 /// Where a call came from.
@@ -56,25 +57,30 @@ pub struct SolePrincipals {
 impl SolePrincipals {
     /// Finds the sources of failed calls with no principal, and keeps those whose other calls all have the same one.
     pub fn among<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> SolePrincipals {
-        let mut seen: Map<CallSource, Vec<Sym>> = Map::default();
+        let mut principals_of: Map<CallSource, Vec<Sym>> = Map::default();
         for label_set in label_sets.clone() {
             if LabelSet::is_named(label_set[Dim::SourceIp]) && is_anonymous_failure(label_set, names) {
-                seen.insert(CallSource::of(label_set), Vec::new());
+                principals_of.insert(CallSource::of(label_set), Vec::new());
             }
         }
-        if seen.is_empty() {
+        if principals_of.is_empty() {
             return SolePrincipals::default();
         }
         for label_set in label_sets {
             let principal = label_set[Dim::Principal];
-            let Some(principals) = seen.get_mut(&CallSource::of(label_set)) else { continue };
+            let Some(principals) = principals_of.get_mut(&CallSource::of(label_set)) else { continue };
             // A second one is enough to know that there is no sole one.
             if principal != 0 && principals.len() < 2 && !principals.contains(&principal) {
                 principals.push(principal);
             }
         }
-        seen.retain(|_, principals| principals.len() == 1);
-        SolePrincipals { by_source: seen.into_iter().map(|(source, principals)| (source, principals[0])).collect() }
+        let mut by_source = Map::default();
+        for (source, principals) in principals_of {
+            if let [sole] = principals[..] {
+                by_source.insert(source, sole);
+            }
+        }
+        SolePrincipals { by_source }
     }
 
     /// The logged principal. For a failed authentication that has none, it is the only principal that calls from the

@@ -35,23 +35,29 @@ fn sizes(fleets: &[Option<String>]) -> Map<String, usize> {
 /// Splits a fleet if most of its names share their ids with another: `prod-x7k2p-dns` and `prod-x7k2p-lb` are two
 /// components of one system, not members of one. Each name's fleet then becomes all of its words.
 fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
-    let mut by_ids: Map<(String, Vec<&str>), isize> = Map::default();
-    for (name, fleet) in names.iter().zip(&*fleets) {
-        if let Some(fleet) = fleet {
-            *by_ids.entry((fleet.clone(), name.ids().collect())).or_default() += 1;
-        }
-    }
-    // For each fleet, the names that share their ids, less those that do not.
-    let mut balance: Map<String, isize> = Map::default();
-    for ((fleet, ids), count) in by_ids {
-        let are_shared = count > 1 && !ids.is_empty();
-        *balance.entry(fleet).or_default() += if are_shared { count } else { -count };
-    }
+    let balance = sharing_balance(names, fleets);
     for (name, fleet) in names.iter().zip(fleets) {
-        if name.is_plain() && fleet.as_ref().is_some_and(|fleet| balance[fleet] > 0) {
+        let most_share_ids = fleet.as_ref().is_some_and(|fleet| balance[fleet] > 0);
+        if name.is_plain() && most_share_ids {
             *fleet = Some(name.real_words().collect::<Vec<_>>().join("-"));
         }
     }
+}
+
+/// For each fleet, the number of its names that share their ids with another, less the number that do not.
+fn sharing_balance(names: &[Name], fleets: &[Option<String>]) -> Map<String, isize> {
+    let mut count_by_ids: Map<(String, Vec<&str>), isize> = Map::default();
+    for (name, fleet) in names.iter().zip(fleets) {
+        if let Some(fleet) = fleet {
+            *count_by_ids.entry((fleet.clone(), name.ids().collect())).or_default() += 1;
+        }
+    }
+    let mut balance: Map<String, isize> = Map::default();
+    for ((fleet, ids), count) in count_by_ids {
+        let are_shared = count > 1 && !ids.is_empty();
+        *balance.entry(fleet).or_default() += if are_shared { count } else { -count };
+    }
+    balance
 }
 
 /// Finds a fleet for each lone name whose id happens to look like a word. `runner-tokum` joins `runner-a1b2u` and
@@ -82,6 +88,25 @@ struct Token {
     generated: bool,
 }
 
+/// Splits at punctuation, and before an id that is glued to a word. Each token is judged by its own looks alone.
+fn tokenize(text: &str) -> Vec<Token> {
+    let has_lower_case = text.contains(char::is_lowercase);
+    let mut tokens = Vec::new();
+    for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        // `word` is a slice of `text`, so their addresses give its offset.
+        let start = word.as_ptr() as usize - text.as_ptr() as usize;
+        let end = start + word.len();
+        match glued_suffix(word) {
+            Some(length) => {
+                tokens.push(Token { bytes: start..end - length, generated: false });
+                tokens.push(Token { bytes: end - length..end, generated: true });
+            }
+            None => tokens.push(Token { bytes: start..end, generated: is_generated(word, has_lower_case) }),
+        }
+    }
+    tokens
+}
+
 /// A place beside a fleet's words where its members have an id.
 #[derive(PartialEq, Eq, Hash)]
 struct Slot<'a> {
@@ -103,22 +128,9 @@ struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    /// Splits a name into tokens, and marks those that are generated ids.
+    /// Splits a name into tokens, and marks the generated ids: first by their looks, then by their neighbours.
     fn parse(text: &'a str) -> Name<'a> {
-        let has_lower_case = text.contains(char::is_lowercase);
-        let mut tokens = Vec::new();
-        for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-            let start = word.as_ptr() as usize - text.as_ptr() as usize;
-            let end = start + word.len();
-            match glued_suffix(word) {
-                Some(length) => {
-                    tokens.push(Token { bytes: start..end - length, generated: false });
-                    tokens.push(Token { bytes: end - length..end, generated: true });
-                }
-                None => tokens.push(Token { bytes: start..end, generated: is_generated(word, has_lower_case) }),
-            }
-        }
-        let mut name = Name { text, tokens };
+        let mut name = Name { text, tokens: tokenize(text) };
         for at in 0..name.tokens.len() {
             if name.is_region_number(at) {
                 name.tokens[at].generated = false;
@@ -208,14 +220,19 @@ impl<'a> Name<'a> {
         {
             return None;
         }
-        // `namespace:name` and `name@project`: each part is a name of its own, and none may be dropped.
+        Some(self.main_words_of_each_part())
+    }
+
+    /// For `namespace:name` and `name@project`, where each part is a name of its own and none may be dropped. A part
+    /// with no words becomes `*`.
+    fn main_words_of_each_part(&self) -> String {
         let mut fleet = String::new();
         for part in self.text.split_inclusive([':', '@']) {
             let (text, separator) = part.split_at(part.trim_end_matches([':', '@']).len());
             fleet += Name::parse(text).main_words().unwrap_or("*");
             fleet += separator;
         }
-        Some(fleet)
+        fleet
     }
 
     fn main_words(&self) -> Option<&str> {
@@ -258,12 +275,13 @@ impl<'a> Name<'a> {
         }
         let whole = self.longest_run()?;
         let holds_ids = |slot: Slot<'a>| ids_per_slot.get(&slot).is_some_and(|&names| names >= FEWEST_IDS_PER_SLOT);
-        let trimmings: [(usize, usize); 3] = [(0, 1), (1, 0), (1, 1)];
-        for (off_start, off_end) in trimmings {
-            if off_start + off_end >= whole.len() {
+        let without_last = whole.start..whole.end - 1;
+        let without_first = whole.start + 1..whole.end;
+        let without_both = whole.start + 1..whole.end - 1;
+        for run in [without_last, without_first, without_both] {
+            if run.is_empty() {
                 continue;
             }
-            let run = whole.start + off_start..whole.end - off_end;
             let mut dropped = whole.clone().filter(|at| !run.contains(at));
             if dropped.all(|id| holds_ids(self.slot(&run, id))) {
                 return Some(self.words(run.clone()).to_owned());

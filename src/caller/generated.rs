@@ -42,7 +42,8 @@ fn glued_number(word: &str) -> Option<usize> {
 
 /// Whether it is long enough to be judged, and is no id.
 fn is_ordinary_word(word: &str) -> bool {
-    word.len() >= SHORTEST_ID && !is_generated(word, true)
+    let name_has_lower_case = true;
+    word.len() >= SHORTEST_ID && !is_generated(word, name_has_lower_case)
 }
 
 /// Whether a word of letters and digits looks like a generated id. Many capitals are a sign of one only if the name
@@ -67,7 +68,8 @@ pub fn is_generated(word: &str, name_has_lower_case: bool) -> bool {
         return true;
     }
     // route53 and oauth2 are words, and twlz4 is not.
-    if !stem.contains(|c: char| "aeiouAEIOU".contains(c)) {
+    let has_vowel_besides_y = stem.contains(|c: char| "aeiouAEIOU".contains(c));
+    if !has_vowel_besides_y {
         return word.len() >= SHORTEST_ID_WITHOUT_VOWELS && !WORDS_WITHOUT_VOWELS.contains(&word);
     }
     let is_as_long_as_stack_suffix = (LONGEST_STACK_SUFFIX - 1..=LONGEST_STACK_SUFFIX).contains(&word.len());

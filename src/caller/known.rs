@@ -30,7 +30,8 @@ pub static KNOWN: LazyLock<Known> =
 impl Known {
     /// Whether so many run this program that its name does not tell who is calling.
     pub fn is_common(&self, program: &str) -> bool {
-        [&self.tools, &self.command_lines, &self.common].iter().any(|names| names.has(program.trim_end_matches(".exe")))
+        let name = program.trim_end_matches(".exe");
+        self.tools.has(name) || self.command_lines.has(name) || self.common.has(name)
     }
 }
 

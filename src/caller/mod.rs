@@ -98,7 +98,8 @@ fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
     let mut programs = Programs::default();
     for label_set in label_sets {
         let user_agent = label_set[Dim::UserAgent];
-        label_set[Dim::Agent] = programs.entry(user_agent).or_insert_with(|| Program::of(user_agent, names)).label;
+        let program = programs.entry(user_agent).or_insert_with(|| Program::of(user_agent, names));
+        label_set[Dim::Agent] = program.label;
     }
     programs
 }
@@ -184,10 +185,10 @@ impl Program {
     /// Whether this program tells who is calling better than `principal` does.
     fn says_more_than(&self, principal: &str) -> bool {
         // A service account is one workload's, whatever tools and frameworks that runs.
-        let is_workloads = principal.starts_with(SERVICE_ACCOUNT) && !self.is_specific;
+        let is_one_workload = principal.starts_with(SERVICE_ACCOUNT) && !self.is_specific;
         // In a role that people share, the sessions say whose script it is, and an SDK's name does not.
-        let is_persons = self.kind == AgentKind::Sdk && people::is_shared_by_people(principal);
-        self.kind != AgentKind::Service && !is_workloads && !is_persons
+        let is_personal_script = self.kind == AgentKind::Sdk && people::is_shared_by_people(principal);
+        self.kind != AgentKind::Service && !is_one_workload && !is_personal_script
     }
 }
 
@@ -297,8 +298,8 @@ fn call_pattern(sums: &[(Activity, u64)], programs: &Programs, names: &Interner)
             specific.insert(program.family);
         }
     }
-    let program = mix.dominant_program(total).filter(|family| specific.contains(family));
+    let specific_program = mix.dominant_program(total).filter(|family| specific.contains(family));
     let accounts = sums.iter().map(|(activity, _)| activity.account).collect();
     let (first, _) = sums[0];
-    CallPattern::new(first.principal, accounts, program, operations, names)
+    CallPattern::new(first.principal, accounts, specific_program, operations, names)
 }

@@ -59,7 +59,13 @@ impl Organisation {
         let mut accounts: Map<String, AccountEntry> = Map::default();
         for AccountEntry { id, name, team } in entries {
             let known = accounts.entry(id.to_lowercase()).or_default();
-            *known = AccountEntry { id, name: name.or(known.name.take()), team: team.or(known.team.take()) };
+            known.id = id;
+            if name.is_some() {
+                known.name = name;
+            }
+            if team.is_some() {
+                known.team = team;
+            }
         }
         Organisation { accounts, owners }
     }
@@ -100,27 +106,33 @@ impl Organisation {
             return Map::default();
         }
         let kubernetes = names.find(Provider::Kubernetes.name());
-        let mut seen = Map::default();
-        let ids: Vec<Sym> = self.accounts.values().map(|account| names.intern(&account.id)).collect();
-        for id in ids {
-            self.name_and_team(id, names, &mut seen);
-        }
+        let mut by_id = self.configured_names_and_teams(names);
         for label_set in label_sets {
-            let [name, mut team] = self.name_and_team(label_set[Dim::Account], names, &mut seen);
+            let [name, mut team] = self.name_and_team(label_set[Dim::Account], names, &mut by_id);
             let is_cluster = Some(label_set[Dim::Provider]) == kubernetes;
             if team == 0 && is_cluster {
-                let [_, cloud_team] = self.name_and_team(label_set[Dim::RecipientAccount], names, &mut seen);
+                let [_, cloud_team] = self.name_and_team(label_set[Dim::RecipientAccount], names, &mut by_id);
                 team = cloud_team;
             }
             label_set[Dim::AccountName] = name;
             label_set[Dim::Team] = team;
         }
-        seen
+        by_id
     }
 
-    /// An account's name and team, each zero if it is not known. The answer is cached in `seen`.
-    fn name_and_team(&self, id: Sym, names: &mut Interner, seen: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
-        *seen.entry(id).or_insert_with(|| {
+    /// The name and team of every configured account, by its id.
+    fn configured_names_and_teams(&self, names: &mut Interner) -> Map<Sym, [Sym; 2]> {
+        let ids: Vec<Sym> = self.accounts.values().map(|account| names.intern(&account.id)).collect();
+        let mut by_id = Map::default();
+        for id in ids {
+            self.name_and_team(id, names, &mut by_id);
+        }
+        by_id
+    }
+
+    /// An account's name and team, each zero if it is not known. The answer is cached in `by_id`.
+    fn name_and_team(&self, id: Sym, names: &mut Interner, by_id: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
+        *by_id.entry(id).or_insert_with(|| {
             let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [0, 0] };
             let name = names.intern(account.name.as_deref().unwrap_or(""));
             let team = names.intern(account.team.as_deref().unwrap_or(""));

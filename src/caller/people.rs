@@ -173,10 +173,10 @@ fn is_named_after(caller: &str, principal: &str) -> bool {
 /// programs and operations to leave whole.
 pub fn register_names(redactor: &Redactor, facts: &Facts) {
     let mut seen = Set::default();
-    // By principal, whether no person ever used it.
-    let mut is_programs_only: Map<&str, bool> = Map::default();
+    let mut is_used_by_person: Map<&str, bool> = Map::default();
     for label_set in &facts.label_sets {
-        if !seen.insert(IDENTITY.map(|dim| label_set[dim])) {
+        let is_new_identity = seen.insert(IDENTITY.map(|dim| label_set[dim]));
+        if !is_new_identity {
             continue;
         }
         register_accounts(redactor, facts, label_set);
@@ -186,15 +186,15 @@ pub fn register_names(redactor: &Redactor, facts: &Facts) {
         if actor.is_user() && is_named_after(caller, actor.principal) {
             redactor.learn_user(caller);
         }
-        *is_programs_only.entry(actor.principal).or_insert(true) &= !actor.is_person();
+        *is_used_by_person.entry(actor.principal).or_default() |= actor.is_person();
     }
     register_all_target_users(redactor, facts);
     let operations: Set<Sym> = facts.label_sets.iter().map(|label_set| label_set[Dim::Operation]).collect();
     for operation in operations {
         redactor.learn_operation(facts.name(operation));
     }
-    for (principal, is_program) in is_programs_only {
-        if is_program {
+    for (principal, has_person) in is_used_by_person {
+        if !has_person {
             redactor.learn_program(principal);
         }
     }

@@ -31,17 +31,20 @@ impl CallPattern {
         operations: Map<Sym, u64>,
         names: &Interner,
     ) -> CallPattern {
-        let mut busiest: Vec<(u64, Sym)> =
-            operations.into_iter().map(|(operation, calls)| (calls, operation)).collect();
-        // The first may become part of a name, so ties must not depend on the order of reading.
-        busiest.sort_unstable_by_key(|&(calls, operation)| (Reverse(calls), names.get(operation)));
-        let most_calls = busiest.first().map_or(0, |&(calls, _)| calls);
-        let least_calls = MAIN_OPERATION_SHARE * most_calls as f64;
-        let main = busiest.iter().filter(|&&(calls, _)| calls as f64 >= least_calls);
-        let main_operations = main.map(|&(_, operation)| operation).collect();
         accounts.dedup();
-        CallPattern { principal, accounts, program, main_operations }
+        CallPattern { principal, accounts, program, main_operations: main_operations(operations, names) }
     }
+}
+
+/// The operations with a fair share of the busiest one's calls, the busiest first.
+fn main_operations(calls_by_operation: Map<Sym, u64>, names: &Interner) -> Vec<Sym> {
+    let most_calls = calls_by_operation.values().copied().max().unwrap_or(0);
+    let least_calls = MAIN_OPERATION_SHARE * most_calls as f64;
+    let mut main: Vec<(Sym, u64)> = calls_by_operation.into_iter().collect();
+    main.retain(|&(_, calls)| calls as f64 >= least_calls);
+    // The first may become part of a name, so ties must not depend on the order of reading.
+    main.sort_unstable_by_key(|&(operation, calls)| (Reverse(calls), names.get(operation)));
+    main.into_iter().map(|(operation, _)| operation).collect()
 }
 
 /// Corrects `fleets`, which has an entry for each of `patterns`. A principal with `None` goes by its own name.
@@ -49,11 +52,11 @@ pub fn regroup(patterns: &[CallPattern], fleets: &mut [Option<String>], names: &
     let mut regrouper = Regrouper { patterns, fleets, names };
     regrouper.group_session_ids();
     let (stock, custom): (Vec<usize>, Vec<usize>) = (0..patterns.len()).partition(|&at| is_stock(regrouper.name(at)));
-    let alone: Vec<usize> = custom.iter().copied().filter(|&at| regrouper.fleets[at].is_none()).collect();
     for members in regrouper.by_fleet(&custom) {
         regrouper.split_by_program(&members);
     }
     regrouper.rename_stock_principals(&stock);
+    let alone: Vec<usize> = custom.iter().copied().filter(|&at| regrouper.fleets[at].is_none()).collect();
     regrouper.group_across_teams(&alone);
 }
 
@@ -106,9 +109,12 @@ impl<'a> Regrouper<'a> {
                 callers.entry(operation).or_default().push(at);
             }
         }
-        let mut seen = Set::default();
+        let mut seen: Set<usize> = Set::default();
         let mut groups = Vec::new();
         for &first in among {
+            if seen.contains(&first) {
+                continue;
+            }
             let mut group = Vec::new();
             let mut waiting = vec![first];
             while let Some(at) = waiting.pop() {
@@ -117,12 +123,11 @@ impl<'a> Regrouper<'a> {
                 }
                 group.push(at);
                 for operation in &self.patterns[at].main_operations {
+                    // They are taken out so that each operation is followed only once.
                     waiting.extend(callers.remove(operation).unwrap_or_default());
                 }
             }
-            if !group.is_empty() {
-                groups.push(group);
-            }
+            groups.push(group);
         }
         groups
     }
@@ -135,7 +140,7 @@ impl<'a> Regrouper<'a> {
             return;
         }
         for (at, kind) in sessions {
-            self.fleets[at] = self.program(at).or_else(|| Some(kind.to_owned()));
+            self.fleets[at] = Some(self.program(at).unwrap_or_else(|| kind.to_owned()));
         }
     }
 
@@ -171,8 +176,9 @@ impl<'a> Regrouper<'a> {
         }
         for members in self.by_fleet(&unnamed) {
             let groups = self.by_shared_operations(&members);
+            let is_split = groups.len() > 1;
             for group in &groups {
-                let name = self.name_of_group(group, groups.len() > 1);
+                let name = self.name_of_group(group, is_split);
                 for &at in group {
                     self.fleets[at] = name.clone();
                 }
@@ -182,16 +188,20 @@ impl<'a> Regrouper<'a> {
 
     /// The fleet's name for a group, with a main operation added if the fleet `is_split`. `None` for a group of one.
     fn name_of_group(&self, group: &[usize], is_split: bool) -> Option<String> {
-        let [first, _, ..] = group else { return None };
-        let fleet = self.fleets[*first].clone()?;
-        let operation = group.iter().map(|&at| self.names.get(self.patterns[at].main_operations[0])).min()?;
-        Some(if is_split { format!("{fleet} ({operation})") } else { fleet })
+        if group.len() < 2 {
+            return None;
+        }
+        let fleet = self.fleets[group[0]].clone()?;
+        let busiest_operations = group.iter().map(|&at| self.names.get(self.patterns[at].main_operations[0]));
+        let first_by_name = busiest_operations.min()?;
+        Some(if is_split { format!("{fleet} ({first_by_name})") } else { fleet })
     }
 
     /// Makes a fleet of the principals with which teams each run one component, such as `red-backup` and `blue-backup`.
     /// Their names differ in one word, they run the same program and make like calls, and some share an account.
     fn group_across_teams(&mut self, alone: &[usize]) {
         for (wildcard, mut members) in self.by_wildcard(alone) {
+            // A principal may match several wildcards, and stays in the first fleet that takes it.
             members.retain(|&at| self.fleets[at].is_none());
             for group in self.by_shared_operations(&members) {
                 if !self.share_an_account(&group) {

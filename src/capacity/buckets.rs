@@ -69,8 +69,9 @@ impl<'a> BucketCalls<'a> {
     /// Adds `points`, which are of one label set. `drain` is `None` if no limit is published for them.
     fn add(&mut self, traffic: &Traffic, points: &'a [DataPoint], drain: Option<&Drain<'a>>) {
         self.documented = drain.map(|it| it.limit);
-        if !Traffic::during(points, &traffic.window).is_empty() {
-            self.if_unfiltered = self.if_unfiltered.or(drain.and_then(|it| it.if_unfiltered));
+        let has_calls_in_window = !Traffic::during(points, &traffic.window).is_empty();
+        if has_calls_in_window && self.if_unfiltered.is_none() {
+            self.if_unfiltered = drain.and_then(|it| it.if_unfiltered);
         }
         let is_exempt = drain.is_some_and(|it| it.exempts_aws) && is_on_behalf(traffic, &points[0]);
         if is_exempt {
@@ -117,15 +118,20 @@ fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     // The last piece may be uneven, so it becomes the hour that ends with it, and any whole hour that starts with it.
     let last = hours.len() - 1;
     let from_start = overlap(&timeline.after(hours[last].start, HOUR), span);
-    let mut to_end = timeline.before(span.end, HOUR);
-    if to_end.len() > 1 && timeline.length(&to_end) > HOUR {
-        to_end.start += 1;
-    }
-    hours[last] = to_end;
+    hours[last] = hour_ending_at(timeline, span.end);
     if timeline.length(&from_start) == HOUR {
         hours.push(from_start);
     }
     hours
+}
+
+/// The most intervals up to `end` that fit in an hour, and at least one.
+fn hour_ending_at(timeline: &Timeline, end: usize) -> Span {
+    let mut hour = timeline.before(end, HOUR);
+    if hour.len() > 1 && timeline.length(&hour) > HOUR {
+        hour.start += 1;
+    }
+    hour
 }
 
 fn busiest_hour(timeline: &Timeline, attempts: &Series, span: &Span) -> Span {
@@ -201,6 +207,11 @@ fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeM
     buckets
 }
 
+struct CallTimes {
+    unthrottled_at: Vec<Time>,
+    throttled_at: Vec<Time>,
+}
+
 fn call_times(hours: &[Samples]) -> Vec<Time> {
     hours.iter().flat_map(|hour| &hour.times).copied().collect()
 }
@@ -213,8 +224,9 @@ impl<'a> BucketUse<'a> {
     fn measure(traffic: &'a Traffic<'a>, key: BucketKey, calls: BucketCalls<'a>) -> BucketUse<'a> {
         let BucketKey { region, principal, .. } = key;
         let BucketCalls { documented, mut points, mut exempt, if_unfiltered } = calls;
-        // Calls that are throttled do count, whatever is published.
-        if exempt.iter().any(|point| !traffic.is_unthrottled(point)) {
+        // If any exempt call is throttled then they all count, whatever is published.
+        let is_exemption_disproved = exempt.iter().any(|point| !traffic.is_unthrottled(point));
+        if is_exemption_disproved {
             points.append(&mut exempt);
         }
         let exempt = Traffic::calls(exempt, &traffic.window);
@@ -254,17 +266,8 @@ impl<'a> BucketUse<'a> {
     /// Sets the limit that throttling shows, where it differs from the documented one.
     fn observe(&mut self, lookup: &dyn CallLookup) -> Result<()> {
         let (unthrottled, throttled) = self.by_outcome();
-        let hours = self.most_throttled_hours(&throttled);
-        let timeline = &self.traffic.timeline;
-        let mut queries: Vec<_> =
-            hours.iter().map(|hour| CallQuery::new(timeline.time_of(hour), &unthrottled)).collect();
-        queries.extend(hours.iter().map(|hour| CallQuery::new(timeline.time_of(hour), &throttled)));
-        let samples = lookup.samples(&queries)?;
-        let (unthrottled_samples, throttled_samples) = samples.split_at(hours.len());
-        let unthrottled_at = call_times(unthrottled_samples);
-        let throttled_at = call_times(throttled_samples);
+        let CallTimes { unthrottled_at, throttled_at } = self.read_call_times(lookup, &unthrottled, &throttled)?;
         let has_events = !throttled_at.is_empty();
-
         let observed = observed::from_calls(&unthrottled_at, &throttled_at)
             .or_else(|| self.observed_in_counts(&unthrottled, &throttled, has_events));
         self.observed = match (observed, self.documented) {
@@ -272,6 +275,26 @@ impl<'a> BucketUse<'a> {
             _ => observed,
         };
         Ok(())
+    }
+
+    /// Reads the times of the calls in the most throttled hours, with a single lookup for both outcomes.
+    fn read_call_times(
+        &self,
+        lookup: &dyn CallLookup,
+        unthrottled: &[&DataPoint],
+        throttled: &[&DataPoint],
+    ) -> Result<CallTimes> {
+        let hours = self.most_throttled_hours(throttled);
+        let timeline = &self.traffic.timeline;
+        let mut queries = Vec::new();
+        for points in [unthrottled, throttled] {
+            for hour in &hours {
+                queries.push(CallQuery::new(timeline.time_of(hour), points));
+            }
+        }
+        let samples = lookup.samples(&queries)?;
+        let (unthrottled_samples, throttled_samples) = samples.split_at(hours.len());
+        Ok(CallTimes { unthrottled_at: call_times(unthrottled_samples), throttled_at: call_times(throttled_samples) })
     }
 
     /// The window's few hours with the most throttled calls, in order of time.
@@ -292,6 +315,16 @@ impl<'a> BucketUse<'a> {
         throttled: &[&DataPoint],
         has_events: bool,
     ) -> Option<Observed> {
+        let (observed, is_plateau) = observed::from_counts(&self.hourly_loads(unthrottled, throttled))?;
+        // Where events show only brief throttling, hours that level off are of bursts.
+        let levels_off_at_limit = is_plateau && !has_events;
+        let Some(documented) = self.documented else { return levels_off_at_limit.then_some(observed) };
+        let is_raised = observed.per_second > documented.per_second;
+        let is_plausible = levels_off_at_limit && observed.per_second >= LEAST_PLAUSIBLE * documented.per_second;
+        (is_raised || is_plausible).then_some(observed)
+    }
+
+    fn hourly_loads(&self, unthrottled: &[&DataPoint], throttled: &[&DataPoint]) -> Vec<Load> {
         let unthrottled = self.traffic.series(unthrottled.iter().copied());
         let throttled = self.traffic.series(throttled.iter().copied());
         let mut loads = Vec::new();
@@ -301,13 +334,7 @@ impl<'a> BucketUse<'a> {
                 throttled_share: ratio(throttled.calls(hour), self.attempts.calls(hour)),
             });
         }
-        let (observed, is_plateau) = observed::from_counts(&loads)?;
-        // Where events show only brief throttling, hours that level off are of bursts.
-        let is_limit = is_plateau && !has_events;
-        let Some(documented) = self.documented else { return is_limit.then_some(observed) };
-        let is_raised = observed.per_second > documented.per_second;
-        let is_plausible = is_limit && observed.per_second >= LEAST_PLAUSIBLE * documented.per_second;
-        (is_raised || is_plausible).then_some(observed)
+        loads
     }
 
     /// How many calls were throttled in the window.
@@ -348,11 +375,13 @@ impl<'a> BucketUse<'a> {
     }
 
     pub fn trend(&self) -> Option<Trend> {
-        let middle = |hour: &Span| {
-            let time = self.traffic.timeline.time_of(hour);
-            time.start + time.length() / 2
-        };
-        trend::trend(&Vec::from_iter(self.peaks.iter().map(|peak| (middle(&peak.hour), peak.per_second))))
+        let mut rates: Vec<(Time, f64)> = Vec::new();
+        for peak in &self.peaks {
+            let hour = self.traffic.timeline.time_of(&peak.hour);
+            let middle = hour.start + hour.length() / 2;
+            rates.push((middle, peak.per_second));
+        }
+        trend::trend(&rates)
     }
 
     /// The end of the data, which a forecast takes as now.

@@ -32,7 +32,8 @@ fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
 /// the limit, and the slower the growth, the more days have that chance.
 pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64>) -> Time {
     let rate = throttling_rate(trend, limit, size);
-    let daily_growth = trend.at(trend.reaches(rate) + DAY) / rate - 1.0;
+    let day_after_reaching = trend.reaches(rate) + DAY;
+    let daily_growth = trend.at(day_after_reaching) / rate - 1.0;
     // A day's chance of throttling goes as (trend / rate) ^ power. Summing it over linear growth adds 1 to the power.
     let power = GUMBEL_MAD / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
     let chance_at_present = (trend.at(present) / rate).powf(power);

@@ -19,15 +19,15 @@ impl TokenBucket {
     pub fn refusals(self, seconds: &Seconds, scale: f64) -> f64 {
         let mut tokens = self.burst;
         let mut refused = 0.0;
-        let mut reached = Time(i64::MIN);
+        let mut previous_end = Time(i64::MIN);
         for &(second, calls) in seconds {
-            let idle = (second - reached) as f64 / SECOND as f64;
-            let at_start = (tokens + idle * self.per_second).min(self.burst);
-            tokens = at_start + self.per_second - scale * f64::from(calls);
+            let idle_seconds = (second - previous_end) as f64 / SECOND as f64;
+            let at_start = (tokens + idle_seconds * self.per_second).min(self.burst);
+            let at_end = at_start + self.per_second - scale * f64::from(calls);
             // Each token that is lacking is a refusal.
-            refused -= tokens.min(0.0);
-            tokens = tokens.clamp(0.0, self.burst);
-            reached = second + SECOND;
+            refused -= at_end.min(0.0);
+            tokens = at_end.clamp(0.0, self.burst);
+            previous_end = second + SECOND;
         }
         refused
     }

@@ -40,7 +40,8 @@ fn parse(text: &str) -> Result<Vec<Limit>> {
         limit: Vec<Limit>,
     }
     let limits = toml::from_str::<File>(text)?.limit;
-    if let Some(bad) = limits.iter().find(|it| !(it.per_second > 0.0 && it.per_second.is_finite())) {
+    let is_valid_rate = |per_second: f64| per_second > 0.0 && per_second.is_finite();
+    if let Some(bad) = limits.iter().find(|limit| !is_valid_rate(limit.per_second)) {
         bail!("per_second of {} is {}, and must be a number above 0", bad.operations.join(", "), bad.per_second);
     }
     let is_known_of_counts = |dim: &Dim| (*dim as usize) < Dim::ROLLED_UP && *dim != Dim::Access;
@@ -84,18 +85,18 @@ impl Limits {
     /// Picks up to two of the entries at `indices` that apply to a call: the first ordinary limit, and the first
     /// `overall` one, which the call drains as well.
     fn first_applying(&self, indices: &[usize], facts: &Facts, call: &LabelSet) -> Vec<usize> {
-        let mut of_operation = indices.iter().copied().filter(|&at| !self.entries[at].overall);
-        let mut of_service = indices.iter().copied().filter(|&at| self.entries[at].overall);
-        let own = of_operation.find(|&at| applies(&self.entries[at], facts, call));
-        let overall = of_service.find(|&at| applies(&self.entries[at], facts, call));
-        own.into_iter().chain(overall).collect()
+        let applies_to_call = |at: usize| applies(&self.entries[at], facts, call);
+        let ordinary = indices.iter().copied().find(|&at| !self.entries[at].overall && applies_to_call(at));
+        let overall = indices.iter().copied().find(|&at| self.entries[at].overall && applies_to_call(at));
+        ordinary.into_iter().chain(overall).collect()
     }
 
     /// The limits that a call counts against. The user's entries replace the built-in ones, and inherit the settings
     /// that they omit.
     pub fn drained_by(&self, facts: &Facts, call: &LabelSet) -> Vec<Drain<'_>> {
         let covering = self.covering(facts.name(call[Dim::Operation]));
-        let (all_of_user, all_built_in) = covering.split_at(covering.partition_point(|&at| at < self.user_entries));
+        let first_built_in = covering.partition_point(|&at| at < self.user_entries);
+        let (all_of_user, all_built_in) = covering.split_at(first_built_in);
         let of_user = self.first_applying(all_of_user, facts, call);
         let built_in = self.first_applying(all_built_in, facts, call);
         if !of_user.is_empty() {

@@ -81,6 +81,11 @@ fn spread_of_days(points: &[Point]) -> f64 {
     points.iter().map(|point| (point.day - mean_day).powi(2)).sum()
 }
 
+/// What is left after fitting a line, which takes up two: its level and its slope.
+fn degrees_of_freedom(points: &[Point]) -> f64 {
+    (points.len() - 2) as f64
+}
+
 fn pick(points: &[Point], days: &[usize]) -> Vec<Point> {
     days.iter().map(|day| points[*day]).collect()
 }
@@ -110,7 +115,7 @@ fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
         return None;
     }
     let line = TrendLine::robust(others);
-    let mean_residual = others.iter().map(|point| line.above(point).abs()).sum::<f64>() / (others.len() - 2) as f64;
+    let mean_residual = others.iter().map(|point| line.above(point).abs()).sum::<f64>() / degrees_of_freedom(others);
     let least_drop = weekend.iter().map(|point| line.above(point)).reduce(f64::min)?;
     Some(ratio(least_drop, mean_residual + line.least_residual()))
 }
@@ -166,13 +171,26 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
     let trend = compounding(points, &straight).unwrap_or(straight);
 
     let error = squared_error(&trend, points);
-    let degrees_of_freedom = (points.len() - 2) as f64;
-    let standard_error = (error / degrees_of_freedom / spread_of_days(points)).sqrt();
-    let is_significant = per_day > (SIGNIFICANT + FOR_FEW_DAYS / degrees_of_freedom) * standard_error;
     let rise = per_day * (points[points.len() - 1].day - points[0].day);
-    let grows = is_significant && rise > LEAST_RISE * level && squared_error_of_alternatives(points) >= BEATS * error;
-    let scatter = median(points.iter().map(|point| ratio((point.rate - expected(&trend, point)).abs(), point.rate)));
-    grows.then_some(Trend { scatter, ..trend })
+    let grows = is_significant(points, per_day, error) && rise > LEAST_RISE * level;
+    if !grows {
+        return None;
+    }
+    let rivals_other_shapes = squared_error_of_alternatives(points) >= BEATS * error;
+    rivals_other_shapes.then(|| Trend { scatter: scatter(&trend, points), ..trend })
+}
+
+/// Whether the slope `per_day` stands out from the noise. `error` is the fit's sum of squared residuals.
+fn is_significant(points: &[Point], per_day: f64, error: f64) -> bool {
+    let degrees_of_freedom = degrees_of_freedom(points);
+    let standard_error = (error / degrees_of_freedom / spread_of_days(points)).sqrt();
+    per_day > (SIGNIFICANT + FOR_FEW_DAYS / degrees_of_freedom) * standard_error
+}
+
+/// The share by which the median day misses the trend.
+fn scatter(trend: &Trend, points: &[Point]) -> f64 {
+    let miss = |point: &Point| (point.rate - expected(trend, point)).abs();
+    median(points.iter().map(|point| ratio(miss(point), point.rate)))
 }
 
 /// Finds the days that are far off the line of the rest.
@@ -259,8 +277,12 @@ pub fn trend(peaks: &[(Time, f64)]) -> Option<Trend> {
     let points: Vec<Point> =
         peaks.iter().map(|&(time, rate)| Point { day: (time - from) as f64 / DAY as f64, rate }).collect();
     let working = working_days(&points);
-    let of_last = |count: usize| Vec::from_iter(working.iter().copied().filter(|day| day + count >= points.len()));
-    steady(&points, &of_last(DAYS), from).or_else(|| steady(&points, &of_last(WEEK), from))
+    let trend_of_last = |days: usize| {
+        let first_day = points.len().saturating_sub(days);
+        let recent: Vec<usize> = working.iter().copied().filter(|day| *day >= first_day).collect();
+        steady(&points, &recent, from)
+    };
+    trend_of_last(DAYS).or_else(|| trend_of_last(WEEK))
 }
 
 #[cfg(test)]

@@ -47,15 +47,9 @@ enum Format {
 pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     args.inputs.want_history();
     let console = context.console;
-    let ((report, printed, unmatched), exit_status) = context.with_analyzer(&args.inputs, &args.view, |analyzer| {
-        let dataset = analyzer.load_for_detection()?;
-        let mut analysis = analyzer.analyze(&dataset)?;
-        analysis.take_announced_ids()?;
-        let for_page = args.out.out.is_some();
-        let report = analysis.report(for_page)?;
-        let printed = render(&report, &args, &analyzer, console.style)?;
-        Ok((report, printed, analysis.unmatched))
-    })?;
+    let (output, exit_status) =
+        context.with_analyzer(&args.inputs, &args.view, |analyzer| analyze(&analyzer, &args, console.style))?;
+    let Output { report, printed, unmatched } = output;
     console.warn_all(&unmatched);
     if args.fail_on.is_some() && report.accounts.is_empty() {
         console.warn("--fail-on had no calls to judge");
@@ -69,6 +63,24 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     context.write(&args.out, &args.inputs, || bundle::analysis(&report, args.out.svg, &Set::default()))?;
     let fails = args.fail_on.is_some_and(|level| level.is_met(&report.findings));
     Ok(if fails { ExitStatus::Findings } else { exit_status })
+}
+
+struct Output {
+    report: Report,
+    /// The report in the format that was asked for.
+    printed: String,
+    /// Warnings about the config's entries that match nothing.
+    unmatched: Vec<String>,
+}
+
+fn analyze(analyzer: &Analyzer, args: &Args, style: Style) -> Result<Output> {
+    let dataset = analyzer.load_for_detection()?;
+    let mut analysis = analyzer.analyze(&dataset)?;
+    analysis.take_announced_ids()?;
+    let for_page = args.out.out.is_some();
+    let report = analysis.report(for_page)?;
+    let printed = render(&report, args, analyzer, style)?;
+    Ok(Output { report, printed, unmatched: analysis.unmatched })
 }
 
 fn render(report: &Report, args: &Args, analyzer: &Analyzer, style: Style) -> Result<String> {

@@ -37,20 +37,17 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
-    // clap takes every argument for an INPUT. If the first names nothing on disk, it is an id.
-    let id = args.inputs.locations.first().and_then(Location::missing_path).map(str::to_owned);
-    if id.is_some() {
-        args.inputs.locations.remove(0);
-    }
+    let id = take_id(&mut args.inputs);
     if id.as_deref().is_some_and(is_finding_id) {
         args.inputs.want_history();
     }
-    let list = |analyzer: Analyzer| list(analyzer, id.as_deref(), row_limit(args.limit), context);
+    let pick_calls = |analyzer: Analyzer| list(analyzer, id.as_deref(), row_limit(args.limit), context);
     if args.raw {
-        return print_originals(&args, context, list);
+        return print_originals(&args, context, pick_calls);
     }
     let console = context.console;
-    let (CallList { window, calls, notes, .. }, exit_status) = context.with_analyzer(&args.inputs, &args.view, list)?;
+    let (CallList { window, calls, notes, .. }, exit_status) =
+        context.with_analyzer(&args.inputs, &args.view, pick_calls)?;
     match args.format {
         Format::Text if console.style.is_terminal && !calls.is_empty() => {
             console.print(&calls::for_terminal(window, &calls, &notes, console.style))?
@@ -61,6 +58,13 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
         format => console.print_listing(format, Tabulation { window, rows: calls::rows(&calls), notes })?,
     }
     Ok(exit_status)
+}
+
+/// clap takes every argument for an INPUT. If the first names nothing on disk it is an id, and is taken out of them.
+fn take_id(inputs: &mut Inputs) -> Option<String> {
+    let id = inputs.locations.first().and_then(Location::missing_path)?.to_owned();
+    inputs.locations.remove(0);
+    Some(id)
 }
 
 /// The calls of the finding or event that has this `id`. With no id, the calls that the filter picks.
@@ -75,11 +79,11 @@ fn list(mut analyzer: Analyzer, id: Option<&str>, limit: usize, context: &Contex
     analyzer.calls_of_finding(id, announced, limit)
 }
 
-/// `--raw`: picks the calls with `list`, and then reads the INPUTs again for their original records.
+/// `--raw`: runs `pick_calls`, and then reads the INPUTs again for their original records.
 fn print_originals(
     args: &Args,
     context: &Context,
-    list: impl FnOnce(Analyzer) -> Result<CallList>,
+    pick_calls: impl FnOnce(Analyzer) -> Result<CallList>,
 ) -> Result<ExitStatus> {
     let console = context.console;
     ensure!(
@@ -91,7 +95,7 @@ fn print_originals(
         "--raw needs INPUTs, since the store does not keep the original records"
     );
     let (opened, inputs) = context.open_for_rereading(&args.inputs, &args.view)?;
-    let (list, exit_status) = context.with_analyzer_on(&opened, &args.inputs, &args.view, list)?;
+    let (list, exit_status) = context.with_analyzer_on(&opened, &args.inputs, &args.view, pick_calls)?;
     list.notes.iter().for_each(|note| console.note(note));
     let records = originals::find(&inputs, &args.inputs.settings(), &list.stored)?;
     for record in records.iter().flatten() {

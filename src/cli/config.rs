@@ -205,13 +205,16 @@ impl Config {
     }
 
     fn read_organisation(&self) -> Result<Organisation> {
-        let mut accounts = Vec::new();
-        if let Some(file) = &self.accounts {
-            let path = self.resolve(file);
-            let opened = std::fs::File::open(&path).map_err(anyhow::Error::from);
-            accounts = opened.and_then(organisation::listed_accounts).context(path)?;
-        }
-        Ok(Organisation::new(accounts.into_iter().chain(self.account.clone()), self.owner.clone()))
+        let accounts = self.read_accounts_file()?.into_iter().chain(self.account.clone());
+        Ok(Organisation::new(accounts, self.owner.clone()))
+    }
+
+    /// The entries of the file that `accounts` names, if it names one.
+    fn read_accounts_file(&self) -> Result<Vec<organisation::AccountEntry>> {
+        let Some(file) = &self.accounts else { return Ok(Vec::new()) };
+        let path = self.resolve(file);
+        let opened = std::fs::File::open(&path).map_err(anyhow::Error::from);
+        opened.and_then(organisation::listed_accounts).context(path)
     }
 
     fn check(&self) -> Result<()> {
@@ -219,6 +222,7 @@ impl Config {
         self.check_rules()?;
         self.check_organisation()?;
         self.check_routes()?;
+        self.check_reports_url()?;
         ensure!(self.mute.iter().all(|mute| !mute.filter.is_empty()), "a mute has an empty `where`");
         ensure!(self.budget.iter().all(|budget| budget.max >= 0.0), "a budget's `max` must not be negative");
         if let Keep { calls: Some(Retention(calls)), rollups: Some(Retention(rollups)) } = self.retention {
@@ -264,6 +268,10 @@ impl Config {
                 bail!("{table}`{dim}` is not kept in hourly counts, so it cannot say whose a finding is");
             }
         }
+        Ok(())
+    }
+
+    fn check_reports_url(&self) -> Result<()> {
         if let Some(url) = &self.run.reports_url {
             ensure!(
                 url.starts_with("https://") || url.starts_with("http://"),

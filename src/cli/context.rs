@@ -106,6 +106,12 @@ fn reading_notes(tally: &Tally) -> Vec<String> {
     notes
 }
 
+/// Why an ingest counts as failed, if it does.
+fn ingest_failure(tally: &Tally) -> Option<String> {
+    let errors = tally.not_a_log_errors.join("; ");
+    if errors.is_empty() { tally.nothing_usable() } else { Some(errors) }
+}
+
 impl<'a> Context<'a> {
     /// `is_job` is true for `run` and `watch`, which the config can also tell to redact.
     pub fn new(global: Global, is_job: bool, console: &'a mut Console) -> Result<Context<'a>> {
@@ -186,7 +192,8 @@ impl<'a> Context<'a> {
         let access = inputs.aws.access().or(&self.config.aws);
         // A session may be given by its pseudonym, which the service does not know.
         let is_redacted = self.console.redactor.is_on();
-        let filter = view.filter()?.only(|dim| dim != Dim::Session || !is_redacted);
+        let may_be_pseudonym = |dim: Dim| is_redacted && dim == Dim::Session;
+        let filter = view.filter()?.only(|dim| !may_be_pseudonym(dim));
         let attribute = Attribute::of(&filter);
         let search =
             Search { attribute, is_store_persistent: false, ..self.search(inputs, &access, inputs.time_bounds(view)) };
@@ -195,7 +202,9 @@ impl<'a> Context<'a> {
 
     /// The default search for the INPUTs. Also tells the redactor to hide the name given with `--account`.
     fn search<'s>(&'s self, inputs: &Inputs, access: &'s Access, bounds: TimeBounds) -> Search<'s> {
-        inputs.account.iter().for_each(|account| self.console.redactor.learn_account(account));
+        if let Some(account) = &inputs.account {
+            self.console.redactor.learn_account(account);
+        }
         let time_limit = inputs.time_limit.unwrap_or(TIME_LIMIT);
         Search {
             access,
@@ -211,13 +220,11 @@ impl<'a> Context<'a> {
     /// Fails if an input was named by mistake, or if none could be used. What could be read is stored even so.
     pub fn ingest(&self, store: &Store, found: Found, settings: &Settings) -> Result<Tally> {
         let tally = ingest::ingest(store, found, settings, self.now, self.console)?;
-        let errors = tally.not_a_log_errors.join("; ");
-        let failure = if errors.is_empty() { tally.nothing_usable() } else { Some(errors) };
-        let Some(cause) = failure else { return Ok(tally) };
+        let Some(cause) = ingest_failure(&tally) else { return Ok(tally) };
         if tally.files_read > 0 {
-            self.console.tally(&tally)
+            self.console.tally(&tally);
         } else {
-            self.console.warn_all(&tally.warnings)
+            self.console.warn_all(&tally.warnings);
         }
         bail!(cause)
     }

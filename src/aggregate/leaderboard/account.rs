@@ -20,14 +20,11 @@ impl Board<'_> {
         let totals: Totals = hidden.iter().chain(&shown).map(|(_, totals)| *totals).sum();
         let mut callers = Vec::new();
         for (rank, (row, own)) in shown.into_iter().enumerate() {
-            let caller = self.caller(tables, row, own, rank < CALLERS_CHARTED);
+            let is_charted = rank < CALLERS_CHARTED;
+            let caller = self.caller(tables, row, own, is_charted);
             callers.push(Caller { share: ratio(own.calls as f64, totals.calls as f64), ..caller });
         }
-        let mut operations = Vec::new();
-        for (operation, totals) in tables.operations(self.number) {
-            let flagged = self.blamed_calls(operation);
-            operations.push(Operation { operation: facts.show(operation), totals, flagged });
-        }
+        let operations = self.operations(tables);
         let findings: Vec<&Finding> = self.findings.values().copied().collect();
         let near_misses =
             AccountInReport { traffic, selected, callers: &callers, findings: &findings, thresholds }.near_misses();
@@ -40,6 +37,7 @@ impl Board<'_> {
             regions: self.regions(),
             totals,
             hidden_calls: hidden.iter().map(|(_, totals)| totals.calls).sum(),
+            // Filled in later, by `Analysis::report`.
             avoidable_calls: 0,
             severity: findings.iter().filter(|finding| !finding.is_muted()).map(|finding| finding.severity).max(),
             coverage: traffic.coverage.clone(),
@@ -51,6 +49,15 @@ impl Board<'_> {
             intervals: traffic.timeline.intervals[traffic.window.clone()].to_vec(),
             series: traffic.series(self.selected_in_window()).rates(&traffic.window),
         }
+    }
+
+    fn operations(&self, tables: &Tables) -> Vec<Operation> {
+        let mut operations = Vec::new();
+        for (operation, totals) in tables.operations(self.number) {
+            let flagged = self.blamed_calls(operation);
+            operations.push(Operation { operation: self.traffic.facts.show(operation), totals, flagged });
+        }
+        operations
     }
 
     fn selected_in_window(&self) -> impl Iterator<Item = &DataPoint> {

@@ -35,14 +35,14 @@ impl<'a> Board<'a> {
         for (number, traffic) in (0..).zip(accounts) {
             boards.push(Board { number, traffic, findings: BTreeMap::new(), flagged: Map::default(), selected });
         }
-        let mut number = 0;
+        let mut part_number = 0;
         for (index, Detected { finding, parts, .. }) in detected.iter().enumerate() {
             for part in parts {
-                number += 1;
+                part_number += 1;
                 let board = &mut boards[part.account];
                 board.findings.insert(index, finding);
                 if let Some(caller) = blamed_caller(finding, part) {
-                    board.flagged.entry(caller).or_default().push(Flagged { number, finding, part });
+                    board.flagged.entry(caller).or_default().push(Flagged { number: part_number, finding, part });
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 
 use super::tables::{LabelSetTotals, RowKey, Tables};
-use crate::aggregate::frame::Sums;
+use crate::aggregate::frame::{Nested, Sums};
 use crate::model::report::{Breakdown, Part, Totals};
 use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Set, Sym};
 
@@ -32,6 +32,15 @@ pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, acc
     }
     let by_row = sums.into_frame()?.nest(ROW_COLUMNS, NAME_COLUMNS)?;
 
+    let mut parts = parts_of_shown_rows(&by_row, tables, accounts);
+    parts.sort_by_cached_key(|it| (it.account, it.caller, it.names.map(|name| facts.name(name)), it.outcome as u8));
+    let used: Set<Sym> = parts.iter().flat_map(|it| it.names).collect();
+    let names = used.into_iter().map(|name| (name, facts.show(name))).collect();
+    Ok(Breakdown { parts, names, least_member_calls })
+}
+
+/// A part for each outcome of each of a row's sums. It names its account and caller by their ranks in the report.
+fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, accounts: &[u32]) -> Vec<Part> {
     let mut parts = Vec::new();
     for (account_rank, account) in accounts.iter().enumerate() {
         for (caller_rank, (row, _)) in tables.rows(*account).shown.into_iter().enumerate() {
@@ -42,20 +51,18 @@ pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, acc
             }
         }
     }
-    parts.sort_by_cached_key(|it| (it.account, it.caller, it.names.map(|name| facts.name(name)), it.outcome as u8));
-    let used: Set<Sym> = parts.iter().flat_map(|it| it.names).collect();
-    let names = used.into_iter().map(|name| (name, facts.show(name))).collect();
-    Ok(Breakdown { parts, names, least_member_calls })
+    parts
 }
 
 /// The member that a label set's calls are listed under. If its row has only one, that is the first of its principal,
 /// session and address that differs from the caller's name, or else zero.
 fn member_of(counted: &LabelSetTotals, tables: &Tables) -> Sym {
     let label_set = counted.label_set;
-    match tables.member_dim(counted.row) {
-        Some(dim) => label_set[dim],
-        None => label_set.member().into_iter().find(|name| *name != 0 && *name != label_set[Dim::Caller]).unwrap_or(0),
+    if let Some(dim) = tables.member_dim(counted.row) {
+        return label_set[dim];
     }
+    let adds_to_caller = |name: &Sym| *name != 0 && *name != label_set[Dim::Caller];
+    label_set.member().into_iter().find(adds_to_caller).unwrap_or(0)
 }
 
 struct MemberSize {

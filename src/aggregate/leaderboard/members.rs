@@ -37,9 +37,9 @@ impl Membership {
 
 /// How many values of `dim` in the window were folded into a sum, and have no name.
 fn unnamed(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> usize {
-    let folded =
-        points.iter().filter(|it| traffic.window.contains(&it.at) && traffic.label_set(it)[dim] == LabelSet::OTHERS);
-    folded.map(|point| point.folded as usize).sum()
+    let in_window = points.iter().filter(|point| traffic.window.contains(&point.at));
+    let of_others = in_window.filter(|point| traffic.label_set(point)[dim] == LabelSet::OTHERS);
+    of_others.map(|point| point.folded as usize).sum()
 }
 
 /// The intervals in which a member made its first and last calls.
@@ -63,6 +63,7 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
     for point in points.iter().filter(|point| traffic.window.contains(&point.at)) {
         let member = traffic.label_set(point)[dim];
         if member == LabelSet::OTHERS {
+            // With no names to follow them by, each is taken to live for this interval alone.
             turnover[point.at].passed_through += point.folded as usize;
         } else if member != 0 {
             let lifetime = lifetimes.entry(member).or_insert(Lifetime { first: point.at, last: point.at });
@@ -73,7 +74,9 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
     for &Lifetime { first, last } in lifetimes.values() {
         turnover[first].began += 1;
         turnover[last].ended += 1;
-        turnover[first].passed_through += usize::from(first == last);
+        if first == last {
+            turnover[first].passed_through += 1;
+        }
     }
     turnover
 }

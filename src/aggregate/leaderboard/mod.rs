@@ -42,16 +42,32 @@ pub fn leaderboards(
         .filter(|board| tables.has_calls(board.number) || board.leads_a_finding())
         .map(|board| (board, board.account(&tables, &totalled, thresholds)))
         .collect();
-    ranked.sort_by_key(|(board, account)| {
-        let severity = account.severity.filter(|severity| *severity > Severity::Info);
-        Reverse((board.leads_a_finding(), severity, account.totals.calls))
-    });
+    ranked.sort_by_key(|(board, account)| Reverse(Urgency::of(board, account)));
     let (order, accounts): (Vec<_>, Vec<Account>) =
         ranked.into_iter().map(|(board, account)| (board.number, account)).unzip();
     if !with_breakdown {
         return Ok((accounts, Breakdown::default()));
     }
     Ok((accounts, breakdown::breakdown(facts, &counted, &tables, &order)?))
+}
+
+/// What accounts are ranked by. An earlier field outweighs a later one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Urgency {
+    leads_a_finding: bool,
+    /// `None` if its findings are only for information.
+    severity: Option<Severity>,
+    calls: u64,
+}
+
+impl Urgency {
+    fn of(board: &Board, account: &Account) -> Urgency {
+        Urgency {
+            leads_a_finding: board.leads_a_finding(),
+            severity: account.severity.filter(|severity| *severity > Severity::Info),
+            calls: account.totals.calls,
+        }
+    }
 }
 
 /// The totals and the leaderboard row of each selected label set that has calls in the window.
@@ -70,6 +86,7 @@ fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -
 
 /// The accounts whose calls count towards the report's total.
 fn totalled_accounts(dataset: &Dataset, filter: &Filter) -> Set<Tenant> {
-    let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter, false));
+    let is_by_account = false;
+    let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter, is_by_account));
     label_sets.filter(|(_, is_summable)| *is_summable).map(|(label_set, _)| label_set.tenant()).collect()
 }

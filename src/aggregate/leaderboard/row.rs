@@ -78,8 +78,11 @@ fn vs_usual(traffic: &Traffic, series: &Series) -> Option<f64> {
     let history = timeline.before(window.start, BASELINE_PERIOD);
     let has_history =
         history.len() >= LEAST_BASELINE_INTERVALS && timeline.length(&history) >= timeline.length(window).min(DAY);
+    if !has_history {
+        return None;
+    }
     let usual = series.rate(&history);
-    (has_history && usual > 0.0).then(|| series.rate(window) / usual)
+    (usual > 0.0).then(|| series.rate(window) / usual)
 }
 
 /// One of the equal parts that a trend cuts the window into.
@@ -106,8 +109,9 @@ fn trend(traffic: &Traffic, series: &Series) -> Vec<Option<f64>> {
     let mut parts = vec![TrendPart::default(); count as usize];
     for at in traffic.window.clone() {
         let interval = traffic.timeline.intervals[at];
-        let place = (interval.start - window.start).max(0) * count / window.length();
-        if let Some(part) = parts.get_mut(place as usize) {
+        let time_into_window = (interval.start - window.start).max(0);
+        let part_index = time_into_window * count / window.length();
+        if let Some(part) = parts.get_mut(part_index as usize) {
             part.calls += series.calls(&(at..at + 1));
             part.logged_hours += interval.hours();
         }

@@ -8,6 +8,9 @@ use crate::model::report::{OperationResult, Totals};
 use crate::model::{Dim, Facts, LabelSet, Map, MemberKey, Sym};
 use crate::traffic::MEMBER;
 
+/// The key columns of the sums: those of a [`RowKey`], and then the member, operation and error.
+const KEY_COLUMNS: [usize; 6] = [0, 1, 2, 3, 4, 5];
+
 /// Names a row of a leaderboard. Its fields are numbers, so that polars can group by them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RowKey {
@@ -59,14 +62,14 @@ pub struct Tables<'a> {
 impl<'a> Tables<'a> {
     pub fn new(facts: &'a Facts, counted: &[LabelSetTotals]) -> Result<Tables<'a>> {
         let member_dims = member_dims(counted);
-        let columns @ [account, caller, flagged, member, operation, error] = [0, 1, 2, 3, 4, 5];
-        let mut sums = Sums::new(columns.len());
+        let mut sums = Sums::new(KEY_COLUMNS.len());
         for LabelSetTotals { row, label_set, totals } in counted {
             let member = member_dims.get(row).map_or(0, |dim| label_set[*dim]);
             let within_row = [member, label_set[Dim::Operation], label_set[Dim::Error]];
             sums.add(row.columns().into_iter().chain(within_row), *totals);
         }
         let frame = sums.into_frame()?;
+        let [account, caller, flagged, member, operation, error] = KEY_COLUMNS;
         Ok(Tables {
             facts,
             rows: frame.nest([account], [caller, flagged])?,
@@ -147,9 +150,12 @@ fn member_dims(counted: &[LabelSetTotals]) -> Map<RowKey, Dim> {
     // Each part of the key has the one value that was seen, or `OTHERS` once a second has been.
     let mut seen_by_row: Map<RowKey, MemberKey> = Map::default();
     for LabelSetTotals { row, label_set, .. } in counted.iter().filter(|it| !it.row.is_one_member()) {
-        for (seen, value) in seen_by_row.entry(*row).or_default().iter_mut().zip(label_set.member()) {
-            if value != 0 {
-                *seen = if *seen == 0 || *seen == value { value } else { LabelSet::OTHERS };
+        let seen_in_row = seen_by_row.entry(*row).or_default();
+        for (seen, value) in seen_in_row.iter_mut().zip(label_set.member()) {
+            if *seen == 0 {
+                *seen = value;
+            } else if value != 0 && value != *seen {
+                *seen = LabelSet::OTHERS;
             }
         }
     }
