@@ -62,9 +62,9 @@ pub fn target(finding: &Finding) -> Option<String> {
     if finding.resources.is_empty() {
         return None;
     }
-    let plural = if finding.resources.len() > 1 { "s" } else { "" };
     let kind = kind_of_resource(&finding.operation);
-    Some(format!("the {kind}{plural} {}", finding.resources.join(", ")))
+    let ending = if finding.resources.len() > 1 { "s" } else { "" };
+    Some(format!("the {kind}{ending} {}", finding.resources.join(", ")))
 }
 
 /// What the operation acts on. It is just a `resource` unless the operation leaves no doubt.
@@ -176,7 +176,8 @@ pub fn remaining(finding: &Finding) -> Vec<String> {
         lines.push("Other callers in the same region went on, so this is not a gap in the logs.".into());
     }
     if finding.operations.len() > 1 && finding.bucket.is_none() && finding.kind != Kind::Waste {
-        lines.push(format!("Also involved: {}.", some_of(&finding.operations[1..], OPERATIONS_SHOWN)));
+        let other_operations = &finding.operations[1..];
+        lines.push(format!("Also involved: {}.", some_of(other_operations, OPERATIONS_SHOWN)));
     }
     if let (Some(error), Some(message)) = (&finding.error, &figures.message) {
         lines.push(format!("The error is {error}: \"{message}\""));

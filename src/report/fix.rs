@@ -16,23 +16,30 @@ pub fn of(finding: &Finding) -> Option<String> {
         return None;
     }
     let undo = undo(finding);
-    let mut call_steps = steps_for_calls(finding, undo.is_some());
-    let mut steps: Vec<String> = undo.into_iter().chain(step_for_kind(finding)).collect();
-    if finding.rule == DetectionRule::Fight {
+    let has_undo_step = undo.is_some();
+    let leading_steps = match finding.rule {
         // Undoing comes second, as the change only brought to light that two programs disagree.
-        steps.reverse();
-    }
+        DetectionRule::Fight => [step_for_kind(finding), undo],
+        _ => [undo, step_for_kind(finding)],
+    };
+    let mut steps: Vec<String> = leading_steps.into_iter().flatten().collect();
+
+    let mut call_steps = steps_for_calls(finding, has_undo_step);
     if steps.is_empty() && call_steps.is_empty() {
         call_steps = guesses(finding);
     }
-    if let Some(setting) = &finding.setting {
-        // A setting that only eases the throttling comes after the first real fix.
-        let position = if setting.only_eases_throttling { call_steps.len().min(1) } else { 0 };
-        call_steps.insert(position, setting.advice.clone());
-    }
+    insert_known_setting(finding, &mut call_steps);
+
     steps.extend(call_steps);
     steps.truncate(STEPS_SHOWN);
     Some(steps.join(" "))
+}
+
+/// Puts the advice on a known program's setting first, or after the first real fix if it only eases the throttling.
+fn insert_known_setting(finding: &Finding, steps: &mut Vec<String>) {
+    let Some(setting) = &finding.setting else { return };
+    let position = if setting.only_eases_throttling { steps.len().min(1) } else { 0 };
+    steps.insert(position, setting.advice.clone());
 }
 
 /// The step that goes back to what worked: to the previous release, or to before the change that triggered it.
@@ -40,13 +47,13 @@ fn undo(finding: &Finding) -> Option<String> {
     if finding.rule == DetectionRule::StuckNamespace {
         return None;
     }
-    let release = finding.release.as_ref().filter(|release| release.times.is_some());
-    let go_back = release.map(|it| format!("Go back to {}, until {} is fixed.", it.previous, it.agent));
-    let Some(trigger) = &finding.trigger else { return go_back };
-    if trigger.link == TriggerLink::Deploy && go_back.is_some() {
-        return go_back;
+    let busier_release = finding.release.as_ref().filter(|release| release.times.is_some());
+    let go_back = busier_release.map(|it| format!("Go back to {}, until {} is fixed.", it.previous, it.agent));
+    match &finding.trigger {
+        Some(trigger) if trigger.link == TriggerLink::Deploy => go_back.or_else(|| undo_change(finding, trigger)),
+        Some(trigger) => undo_change(finding, trigger),
+        None => go_back,
     }
-    undo_change(finding, trigger)
 }
 
 /// The step that undoes the trigger. It is worded as a guess unless the finding's error is one that such a change
@@ -125,7 +132,6 @@ fn steps_for_calls(finding: &Finding, has_undo_step: bool) -> Vec<String> {
         return Vec::new();
     }
     let backs_off = matches!(finding.figures.cadence, Some(Cadence::Retries { back_off: true, .. }));
-    let is_mostly_throttled = finding.throttled * 2 > finding.calls;
     let mut steps = Vec::new();
     if let Some(cause) = finding.figures.error_cause {
         let [remove_cause, back_off] = waste_advice::steps_for_error(cause);
@@ -135,9 +141,13 @@ fn steps_for_calls(finding: &Finding, has_undo_step: bool) -> Vec<String> {
         if !backs_off {
             steps.push(back_off.to_owned());
         }
-    } else if let Some(row) = waste_finding::first_row(finding) {
-        steps = waste_advice::steps(row);
-    } else if !is_mostly_throttled && let Some(error) = &finding.error {
+        return steps;
+    }
+    if let Some(row) = waste_finding::first_row(finding) {
+        return waste_advice::steps(row);
+    }
+    let is_mostly_throttled = finding.throttled * 2 > finding.calls;
+    if !is_mostly_throttled && let Some(error) = &finding.error {
         steps.push(format!("Look in its own logs for why it gets {error}."));
         if !backs_off {
             steps.push("Make it back off between tries.".into());

@@ -59,8 +59,9 @@ pub(super) fn describe_coverage(account: &Account) -> String {
     } else {
         "no history".into()
     };
-    let (scale, unit) = if coverage.window_hours < 2.0 { (60.0, "min") } else { (1.0, "h") };
-    let [covered, window] = [coverage.covered_hours, coverage.window_hours].map(|hours| words::about(hours * scale));
+    let (units_in_an_hour, unit) = if coverage.window_hours < 2.0 { (60.0, "min") } else { (1.0, "h") };
+    let covered = words::about(coverage.covered_hours * units_in_an_hour);
+    let window = words::about(coverage.window_hours * units_in_an_hour);
     if !coverage.timed {
         return format!("counts without times for {covered} of {window} {unit}, {history}");
     }
@@ -89,7 +90,7 @@ pub(super) fn describe_place(account: &Account) -> String {
     }
 }
 
-/// The first `limit` callers, and every flagged one.
+/// The first `limit` callers, and every flagged one. A `limit` of zero means all.
 pub(super) fn leading_callers(account: &Account, limit: usize) -> Vec<&Caller> {
     let shown = if limit == 0 { account.callers.len() } else { limit.min(account.callers.len()) };
     let (first, rest) = account.callers.split_at(shown);
@@ -138,7 +139,8 @@ fn error_share(account: &Account, errors: u64, calls: u64) -> Option<String> {
 
 /// `1.0x`, `240x`.
 fn multiple(times: f64) -> String {
-    if times < 9.95 { format!("{times:.1}x") } else { format!("{}x", words::about(times)) }
+    const ROUNDS_TO_TEN: f64 = 9.95;
+    if times < ROUNDS_TO_TEN { format!("{times:.1}x") } else { format!("{}x", words::about(times)) }
 }
 
 /// A caller's calls of one operation, whatever came of them.

@@ -15,7 +15,8 @@ const GAP: &str = "  ";
 pub fn render(report: &Report, account: &Account, style: Style, limit: usize) -> String {
     let callers = leaderboard::leading_callers(account, limit);
     let mut columns = leaderboard::columns(account, &callers);
-    let width_of_calls = width(&columns[0]);
+    let calls_column = &columns[0];
+    let width_of_calls = width(calls_column);
     // A column that the input cannot fill gives its room to the names.
     columns.retain(Column::has_figures);
     let headings = side_by_side(&columns, |column| column.heading.to_uppercase());
@@ -54,12 +55,14 @@ fn first_line(figures: String, caller: &Caller, finding: Option<&Finding>, style
 
 /// The caller's trend and top operations. The operations start further left if they would not fit otherwise.
 fn second_line(caller: &Caller, indent: usize, style: Style) -> String {
-    let trend = if style.is_terminal { text::sparkline(&caller.trend) } else { String::new() };
-    let trend = format!("{GAP}{trend}{GAP}");
-    let operations = top_operations(caller, WIDTH.saturating_sub(indent));
-    let operations = style.fit(&operations, WIDTH.saturating_sub(trend.width()));
-    let indent = if style.is_terminal { indent.min(WIDTH.saturating_sub(operations.width())) } else { indent };
-    style.dim(&(text::align_left(&trend, indent) + &operations)) + "\n"
+    let sparkline = if style.is_terminal { text::sparkline(&caller.trend) } else { String::new() };
+    let trend = format!("{GAP}{sparkline}{GAP}");
+    let room_after_indent = WIDTH.saturating_sub(indent);
+    let room_after_trend = WIDTH.saturating_sub(trend.width());
+    let operations = style.fit(&top_operations(caller, room_after_indent), room_after_trend);
+    let last_start_that_fits = WIDTH.saturating_sub(operations.width());
+    let start = if style.is_terminal { indent.min(last_start_that_fits) } else { indent };
+    style.dim(&(text::align_left(&trend, start) + &operations)) + "\n"
 }
 
 /// The busiest operation, and the next if it fits in `room`.

@@ -110,7 +110,7 @@ fn title(usage: &Usage, limit: usize) -> String {
 }
 
 fn overview(usage: &Usage, limit: usize) -> Table {
-    let has_accounts = usage.buckets.iter().any(|it| it.account != usage.buckets[0].account);
+    let has_several_accounts = usage.buckets.iter().any(|it| it.account != usage.buckets[0].account);
     let row = |it: &Bucket| {
         let observed = if it.observed.is_some() { " observed" } else { "" };
         json!([
@@ -120,7 +120,7 @@ fn overview(usage: &Usage, limit: usize) -> Table {
             (it.throttled > 0).then_some(it.throttled),
             it.full_at.map(|at| if it.is_full() { "now".into() } else { at.date() }),
             sentences::name(it),
-            has_accounts.then_some(it.account_name.as_ref().unwrap_or(&it.account)),
+            has_several_accounts.then_some(it.account_name.as_ref().unwrap_or(&it.account)),
             it.region
         ])
     };

@@ -96,6 +96,9 @@ fn forecast(bucket: &Bucket) -> String {
     if bucket.seems_raised() {
         return ", yet is not throttled, so the limit has probably been raised".into();
     }
+    if bucket.is_full() {
+        return String::new();
+    }
     let mut ahead = Vec::new();
     if let Some(at) = bucket.bursts_throttled_sooner() {
         ahead.push(format!("throttles bursts from {}", at.date()));
@@ -103,7 +106,7 @@ fn forecast(bucket: &Bucket) -> String {
     if let Some(at) = bucket.full_at {
         ahead.push(format!("reaches the limit on {}", at.date()));
     }
-    if bucket.is_full() || ahead.is_empty() {
+    if ahead.is_empty() {
         return String::new();
     }
     format!(", and at its present growth {}", ahead.join(" and "))
@@ -136,9 +139,11 @@ pub fn limit(bucket: &Bucket) -> String {
 
 fn peak(bucket: &Bucket) -> Option<String> {
     let peak = format!("{} in one second", plural(bucket.peak_per_second?.into(), "call"));
+    // What was really throttled has a line of its own.
+    if bucket.throttled > 0 {
+        return Some(peak);
+    }
     Some(match (bucket.peak_used, bucket.would_throttle) {
-        // What was really throttled has a line of its own.
-        _ if bucket.throttled > 0 => peak,
         (Some(used), Some(0)) => format!("{peak}; its worst burst took {} of what is allowed", share_of_limit(used)),
         (Some(_), Some(calls)) => format!("{peak}; this limit would have throttled {}", plural(calls, "call")),
         _ => peak,
@@ -148,7 +153,8 @@ fn peak(bucket: &Bucket) -> Option<String> {
 fn growth(bucket: &Bucket) -> String {
     match bucket.growth {
         Some(it) if it.compounds => {
-            format!("its busiest hour grows by {} a day", percent((it.per_day / it.level).exp_m1()))
+            let continuous_rate = it.per_day / it.level;
+            format!("its busiest hour grows by {} a day", percent(continuous_rate.exp_m1()))
         }
         Some(it) => format!("its busiest hour gains {} each week", calls_a_second(7.0 * it.per_day)),
         None if bucket.has_days => "no steady growth".into(),

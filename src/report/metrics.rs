@@ -58,27 +58,39 @@ struct CallerSample<'r> {
 /// Each account's leading callers, and the rest of its calls, so that the samples add up to all of them.
 fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
     let accounts = busiest_first(report);
+    let mut samples = busiest_callers(&accounts);
+    let others = remainders(&accounts, &samples);
+    samples.extend(others);
+
+    let mut labelled = Vec::new();
+    for CallerSample { rank, caller, totals } in samples {
+        let mut labels = labels_of(accounts[rank], rank);
+        // After the provider and the account.
+        labels.insert(2, ("caller", caller.to_owned()));
+        labelled.push((labels, totals));
+    }
+    labelled
+}
+
+/// The callers that are named, out of all `accounts`, which come busiest first.
+fn busiest_callers<'r>(accounts: &[&'r Account]) -> Vec<CallerSample<'r>> {
     let mut samples = Vec::new();
-    for (rank, account) in accounts.iter().enumerate().take(MOST_NAMED) {
+    for (rank, &account) in accounts.iter().enumerate().take(MOST_NAMED) {
         samples.extend(leading_fleets(account, rank));
     }
     samples.sort_by_key(|sample| Reverse(sample.totals.calls));
     samples.truncate(MOST_NAMED);
+    samples
+}
 
-    let mut remainders: Vec<Totals> = accounts.iter().map(|account| account.totals).collect();
-    for sample in &samples {
-        remainders[sample.rank] -= sample.totals;
+/// A sample for each account that has calls beyond those of the `named` callers.
+fn remainders(accounts: &[&Account], named: &[CallerSample]) -> Vec<CallerSample<'static>> {
+    let mut left: Vec<Totals> = accounts.iter().map(|account| account.totals).collect();
+    for sample in named {
+        left[sample.rank] -= sample.totals;
     }
-    for (rank, totals) in remainders.into_iter().enumerate().filter(|(_, rest)| rest.calls > 0) {
-        samples.push(CallerSample { rank, caller: OTHERS, totals });
-    }
-    let labelled = |CallerSample { rank, caller, totals }| {
-        let mut labels = labels_of(accounts[rank], rank);
-        // After the provider and the account.
-        labels.insert(2, ("caller", caller.to_owned()));
-        (labels, totals)
-    };
-    samples.into_iter().map(labelled).collect()
+    let with_calls = left.into_iter().enumerate().filter(|(_, totals)| totals.calls > 0);
+    with_calls.map(|(rank, totals)| CallerSample { rank, caller: OTHERS, totals }).collect()
 }
 
 /// The account's busiest callers. A flagged member is counted in its fleet, since its own name would make a new

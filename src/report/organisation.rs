@@ -17,10 +17,9 @@ pub fn has_many_accounts(report: &Report) -> bool {
 
 /// Whether the account is the worst one of an alerting finding, or has near misses and no alerting finding.
 pub fn is_notable(report: &Report, account: &Account) -> bool {
-    if report.findings_in(account).any(Finding::is_alerting) {
-        report.findings_in(account).any(|finding| finding.is_alerting() && finding.account == account.account)
-    } else {
-        !account.near_misses.is_empty()
+    match main_finding(report, account) {
+        Some(finding) => finding.account == account.account,
+        None => !account.near_misses.is_empty(),
     }
 }
 
@@ -72,6 +71,7 @@ pub fn accounts(report: &Report, limit: usize) -> Table {
 
 /// The account's first alerting finding, preferring one whose worst account it is.
 fn main_finding<'r>(report: &'r Report, account: &'r Account) -> Option<&'r Finding> {
-    let alerting = report.findings_in(account).filter(|finding| finding.is_alerting());
-    alerting.min_by_key(|finding| finding.account != account.account)
+    let alerting = || report.findings_in(account).filter(|finding| finding.is_alerting());
+    let worst_here = alerting().find(|finding| finding.account == account.account);
+    worst_here.or_else(|| alerting().next())
 }

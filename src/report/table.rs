@@ -34,30 +34,34 @@ pub fn csv(table: &Table) -> Result<String> {
 
 /// A cell as people read it: `1,200`, `0.25`, or `-` for null.
 fn readable(cell: &Value) -> String {
-    if let Some(whole) = cell.as_u64() {
-        return words::count(whole);
-    }
-    if let Some(number) = cell.as_f64() {
-        let is_whole = number >= 0.0 && number.fract() == 0.0;
-        if is_whole || number >= 100.0 {
-            return words::count(number.round() as u64);
-        }
-        if cell.is_f64() && number.abs() >= 0.01 {
-            return format!("{number:.2}");
-        }
-    }
     match cell {
         Value::Null => "-".into(),
         Value::String(text) => text.clone(),
-        other => other.to_string(),
+        other => readable_number(other).unwrap_or_else(|| other.to_string()),
     }
+}
+
+/// `None` if the cell is best left as JSON spells it: it is no number, a negative integer, or a tiny fraction.
+fn readable_number(cell: &Value) -> Option<String> {
+    if let Some(whole) = cell.as_u64() {
+        return Some(words::count(whole));
+    }
+    let number = cell.as_f64()?;
+    let is_whole = number >= 0.0 && number.fract() == 0.0;
+    if is_whole || number >= 100.0 {
+        return Some(words::count(number.round() as u64));
+    }
+    let shows_in_two_decimals = cell.is_f64() && number.abs() >= 0.01;
+    shows_in_two_decimals.then(|| format!("{number:.2}"))
 }
 
 /// A number, or a figure such as `64%` or `$3.50`.
 fn is_figure(cell: &Value) -> bool {
+    const LONGEST_SHARE: usize = 7;
+    const LONGEST_PRICE: usize = 11;
     let Some(text) = cell.as_str() else { return cell.is_number() };
-    let is_share = text.len() < 8 && text.ends_with('%');
-    let is_money = text.len() < 12 && text.trim_start_matches(['<', '+', '-']).starts_with('$');
+    let is_share = text.len() <= LONGEST_SHARE && text.ends_with('%');
+    let is_money = text.len() <= LONGEST_PRICE && text.trim_start_matches(['<', '+', '-']).starts_with('$');
     is_share || is_money
 }
 
@@ -95,14 +99,21 @@ fn column_widths(lines: &[Vec<String>], style: Style) -> Vec<usize> {
             *width = escape::plain(cell).width().max(*width);
         }
     }
-    let gaps = COLUMN_GAP.len() * widths.len().saturating_sub(1);
-    while style.is_terminal
-        && widths.iter().sum::<usize>() + gaps > WIDTH
-        && let Some(widest) = widths.iter_mut().max().filter(|width| **width > NARROWEST)
-    {
-        *widest -= 1;
+    if style.is_terminal {
+        narrow_to_fit(&mut widths);
     }
     widths
+}
+
+/// Takes from the widest column until the table fits, or no column can be narrower.
+fn narrow_to_fit(widths: &mut [usize]) {
+    let gaps = COLUMN_GAP.len() * widths.len().saturating_sub(1);
+    while widths.iter().sum::<usize>() + gaps > WIDTH {
+        match widths.iter_mut().max() {
+            Some(widest) if *widest > NARROWEST => *widest -= 1,
+            _ => return,
+        }
+    }
 }
 
 pub fn text(table: &Table, style: Style) -> String {
@@ -111,17 +122,22 @@ pub fn text(table: &Table, style: Style) -> String {
     let widths = column_widths(&lines, style);
     let numeric = numeric_columns(table);
     let mut out = String::new();
-    for line in &lines {
-        let mut cells = Vec::new();
-        for (column, cell) in line.iter().enumerate() {
-            let width = widths[column];
-            let cell = text::fit(cell, width);
-            cells.push(if numeric[column] { text::align_right(&cell, width) } else { text::align_left(&cell, width) });
-        }
-        let line = cells.join(COLUMN_GAP);
-        let is_header = out.is_empty();
-        out += &if is_header { style.dim(line.trim_end()) } else { line.trim_end().to_owned() };
+    for (number, cells) in lines.iter().enumerate() {
+        let line = aligned_line(cells, &widths, &numeric);
+        let is_header = number == 0;
+        out += &if is_header { style.dim(&line) } else { line };
         out.push('\n');
     }
     out
+}
+
+/// The cells side by side, each cut or padded to its column's width.
+fn aligned_line(cells: &[String], widths: &[usize], numeric: &[bool]) -> String {
+    let mut aligned = Vec::new();
+    for (column, cell) in cells.iter().enumerate() {
+        let width = widths[column];
+        let cell = text::fit(cell, width);
+        aligned.push(if numeric[column] { text::align_right(&cell, width) } else { text::align_left(&cell, width) });
+    }
+    aligned.join(COLUMN_GAP).trim_end().to_owned()
 }

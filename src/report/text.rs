@@ -51,15 +51,25 @@ pub fn abbreviated(name: &str) -> String {
 
 /// Escapes `text` and cuts its middle out to fit, since generated names differ at both ends.
 pub fn fit(text: &str, width: usize) -> String {
-    let text = escape::plain(text);
-    let text = if text.width() <= width { text } else { abbreviated(&text) };
-    if text.width() <= width {
-        return text;
+    let whole = escape::plain(text);
+    if whole.width() <= width {
+        return whole;
     }
-    let tail_room = width.saturating_sub(1) / 3;
-    let head = take_columns(text.chars(), width.saturating_sub(1 + tail_room));
-    let tail = take_columns(text.chars().rev(), tail_room);
-    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+    let shorter = abbreviated(&whole);
+    if shorter.width() <= width {
+        return shorter;
+    }
+    without_middle(&shorter, width)
+}
+
+/// The start and the end of `text`, with `…` between. The end gets a third of the room.
+fn without_middle(text: &str, width: usize) -> String {
+    let room = width.saturating_sub(1);
+    let tail_room = room / 3;
+    let head = take_columns(text.chars(), room - tail_room);
+    let mut tail = take_columns(text.chars().rev(), tail_room);
+    tail.reverse();
+    head.into_iter().chain(['…']).chain(tail).collect()
 }
 
 /// As many of the first characters as fit in `room` columns.
@@ -80,14 +90,16 @@ fn take_columns(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
 /// A word is never cut.
 pub fn wrap(prefix: &str, text: &str) -> String {
     let mut out = prefix.to_owned();
-    let mut used = prefix.width();
     let indent = prefix.width();
+    let mut used = indent;
     for (number, word) in escape::plain(text).split(' ').enumerate() {
-        if number > 0 && used + 1 + word.width() > WIDTH {
+        let overflows = used + 1 + word.width() > WIDTH;
+        let line_has_text = used > indent;
+        if overflows && number > 0 {
             out.truncate(out.trim_end_matches(' ').len());
             out += &format!("\n{:indent$}", "");
             used = indent;
-        } else if number > 0 && used > indent {
+        } else if line_has_text {
             out.push(' ');
             used += 1;
         }

@@ -15,18 +15,7 @@ fn unchecked(account: &Account) -> String {
     if !account.has_past {
         checks.push("growth, new errors and silences, which need more history");
     }
-    match coverage.unread_history {
-        Some(UnreadHistory::OutOfTime) => {
-            checks.push("what was already going on when its history begins, as there was no time to read more")
-        }
-        Some(UnreadHistory::NotAskedFor) if coverage.history_hours < 1.0 => {
-            checks.push("what was already going on when the window begins, as no history before --since is read")
-        }
-        _ if account.has_past && coverage.history_hours + coverage.covered_hours < 24.0 => {
-            checks.push("what was already going on when the data begins, as there is no history")
-        }
-        _ => {}
-    }
+    checks.extend(unchecked_before_the_data(account));
     if !coverage.timed {
         checks.push("anything shorter than an export, which has no times");
     }
@@ -34,6 +23,24 @@ fn unchecked(account: &Account) -> String {
         checks.push("failures and throttling, as an export has no error codes");
     }
     if checks.is_empty() { String::new() } else { format!(" Not checked: {}.", checks.join("; ")) }
+}
+
+/// The check for what began before the data that was read, if too little was read to make it.
+fn unchecked_before_the_data(account: &Account) -> Option<&'static str> {
+    let coverage = &account.coverage;
+    let has_under_a_day = coverage.history_hours + coverage.covered_hours < 24.0;
+    match coverage.unread_history {
+        Some(UnreadHistory::OutOfTime) => {
+            Some("what was already going on when its history begins, as there was no time to read more")
+        }
+        Some(UnreadHistory::NotAskedFor) if coverage.history_hours < 1.0 => {
+            Some("what was already going on when the window begins, as no history before --since is read")
+        }
+        _ if account.has_past && has_under_a_day => {
+            Some("what was already going on when the data begins, as there is no history")
+        }
+        _ => None,
+    }
 }
 
 fn near_miss(near_miss: &NearMiss) -> String {

@@ -168,24 +168,7 @@ pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>
     if let Some(file) = chart {
         document.image("Needed and avoidable calls, by caller", file);
     }
-    let mut shown = 0;
-    for (number, (row, running_total)) in (1..).zip(with_running_total(report)) {
-        // An expensive list has few calls, so it ranks low whatever it costs the server.
-        if number > limit && !is_expensive(row) {
-            continue;
-        }
-        shown += 1;
-        let suspected = if row.suspected { "suspected " } else { "" };
-        let pattern = advice::label(row.pattern);
-        document.heading(format!("{number}. {}: {}, {suspected}{pattern}", row.caller, row.operation));
-        let mut fields = fields(report, row);
-        if number > limit {
-            fields
-                .add("note", "It is shown despite --limit, because it takes so much of the server's time.".to_owned());
-        }
-        fields.add("total", running_total.map(|calls| removed_so_far(report, number, calls)));
-        document.fields(fields);
-    }
+    let shown = add_fixes(&mut document, report, limit);
     let mut notes = Vec::new();
     if shown < report.rows.len() {
         notes.push(format!("These are {shown} of {} fixes; --limit 0 shows all.", count(report.rows.len() as u64)));
@@ -193,6 +176,30 @@ pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>
     notes.extend_from_slice(&report.notes);
     document.notes(&notes);
     document
+}
+
+/// Adds the first `limit` fixes, and any expensive list after them. Gives how many it added.
+fn add_fixes(document: &mut Document, report: &WasteReport, limit: usize) -> usize {
+    let mut shown = 0;
+    for (number, (row, running_total)) in (1..).zip(with_running_total(report)) {
+        let is_past_limit = number > limit;
+        // An expensive list has few calls, so it ranks low whatever it costs the server.
+        if is_past_limit && !is_expensive(row) {
+            continue;
+        }
+        shown += 1;
+        let suspected = if row.suspected { "suspected " } else { "" };
+        let pattern = advice::label(row.pattern);
+        document.heading(format!("{number}. {}: {}, {suspected}{pattern}", row.caller, row.operation));
+        let mut fields = fields(report, row);
+        if is_past_limit {
+            let why = "It is shown despite --limit, because it takes so much of the server's time.";
+            fields.add("note", why.to_owned());
+        }
+        fields.add("total", running_total.map(|calls| removed_so_far(report, number, calls)));
+        document.fields(fields);
+    }
+    shown
 }
 
 fn fields(report: &WasteReport, row: &WasteRow) -> LabelledLines {

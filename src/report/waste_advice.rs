@@ -50,7 +50,8 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     let names = if row.resources.is_empty() { String::new() } else { format!(" ({})", row.resources.join(", ")) };
     let is_one = requests < LEAST_PLURAL;
     let what = if is_one { one.to_owned() } else { format!("{} {many}", whole_number(requests)) };
-    let times = whole_number(times_an_hour * requests.max(1.0));
+    let times_for_all_requests = times_an_hour * requests.max(1.0);
+    let times = whole_number(times_for_all_requests);
     let how_often = match rate {
         Rate::LeftOut => "again and again".into(),
         Rate::Given if is_one => format!("about {times} times an hour"),
@@ -59,23 +60,28 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     format!("the same {what}{names} {how_often}")
 }
 
+/// `, about 40 calls a minute while it runs`, for a caller that does not batch. Empty if the rate is left out.
+fn pace(calls_a_minute: f64, rate: Rate) -> String {
+    match rate {
+        Rate::Given => format!(", about {} calls a minute while it runs", whole_number(calls_a_minute)),
+        Rate::LeftOut => String::new(),
+    }
+}
+
 /// A sentence on what the caller was seen to do. What `per_member.size` measures depends on the remedy.
 pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     let per_member = row.per_member;
     let who = subject(per_member);
     let error = row.error.as_deref().unwrap_or("an error");
-    let pace = match rate {
-        Rate::Given => format!(", about {} calls a minute while it runs", whole_number(per_member.size)),
-        Rate::LeftOut => String::new(),
-    };
+    let times_for_all_members = per_member.times_an_hour * per_member.members;
     match row.remedy {
         Remedy::ReuseCredentials if row.suspected => format!(
             "It fetches credentials about {} times an hour, but counts do not show whether they are for one role or many.",
-            whole_number(per_member.times_an_hour * per_member.members)
+            whole_number(times_for_all_members)
         ),
         Remedy::FixError(_) if row.suspected => format!(
             "It fails with {error} about {} times an hour, but counts do not show whether that is one request or many.",
-            whole_number(per_member.times_an_hour * per_member.members)
+            whole_number(times_for_all_members)
         ),
         Remedy::Cache { .. } => format!("{who} makes {}.", repeatedly(row, rate, "request", "requests")),
         Remedy::ReuseCredentials => {
@@ -93,8 +99,8 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
         Remedy::FixError(_) => {
             format!("{who} makes {}, and gets {error} each time.", repeatedly(row, rate, "request", "requests"))
         }
-        Remedy::Batch => format!("{who} makes a call for each item{pace}."),
-        Remedy::UseList => format!("{who} lists the objects and then gets each one{pace}."),
+        Remedy::Batch => format!("{who} makes a call for each item{}.", pace(per_member.size, rate)),
+        Remedy::UseList => format!("{who} lists the objects and then gets each one{}.", pace(per_member.size, rate)),
         Remedy::LargerPages { present_size } => {
             format!(
                 "{who} takes pages of {}, and so needs about {} calls for one listing.",
@@ -182,13 +188,10 @@ fn batch(batch: &Batching) -> String {
 }
 
 fn list_once(is_cluster_wide: bool, is_from_cache: bool) -> Vec<String> {
-    let otherwise = match (is_cluster_wide, is_from_cache) {
-        (true, false) => "list one namespace, or add resourceVersion=0 to be answered from the server's cache",
-        (false, false) => "add resourceVersion=0 to be answered from the server's cache",
-        (true, true) => "list one namespace, or list less often",
-        (false, true) => "list less often",
-    };
-    vec!["Use an informer, which lists once and then watches.".into(), format!("Failing that, {otherwise}.")]
+    let narrower = if is_cluster_wide { "list one namespace, or " } else { "" };
+    let cheaper =
+        if is_from_cache { "list less often" } else { "add resourceVersion=0 to be answered from the server's cache" };
+    vec!["Use an informer, which lists once and then watches.".into(), format!("Failing that, {narrower}{cheaper}.")]
 }
 
 /// `38,400 of its 40,800 calls; $3.10 a month`.

@@ -191,7 +191,8 @@ fn hourly(finding: &Finding, noun: &str) -> String {
 fn rate_and_total(finding: &Finding, noun: &str) -> String {
     let figures = &finding.figures;
     let has_whole_incident = finding.onset.is_some() && figures.hours_in_window >= figures.hours;
-    let mut total = count(finding.calls) + if has_whole_incident { " in all" } else { " in this window" };
+    let scope = if has_whole_incident { "in all" } else { "in this window" };
+    let mut total = format!("{} {scope}", count(finding.calls));
     if finding.kind != Kind::Errors {
         total += &throttled(finding);
     }

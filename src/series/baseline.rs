@@ -20,7 +20,9 @@ pub struct Baseline {
 
 /// The hour of the day in UTC, 0 to 23, at the middle of `time`, or of its first hour if it is longer.
 fn hour_of_day(time: Window) -> usize {
-    ((time.start.0 + time.length().min(HOUR) / 2).rem_euclid(DAY) / HOUR) as usize
+    let middle = time.start.0 + time.length().min(HOUR) / 2;
+    let since_midnight = middle.rem_euclid(DAY);
+    (since_midnight / HOUR) as usize
 }
 
 /// The hours of one incident that is far above all the rest, and so is no part of what is normal.
@@ -100,7 +102,8 @@ impl Baseline {
             return None;
         }
         let last_week = series.timeline.before(known.end, BASELINE_PERIOD);
-        let past = last_week.start.clamp(known.start, known.end - LEAST_BASELINE_INTERVALS)..known.end;
+        let latest_start = known.end - LEAST_BASELINE_INTERVALS;
+        let past = last_week.start.clamp(known.start, latest_start)..known.end;
         let Levels { p95, peak, resolution, usual } = cached_levels(series, &past);
         Some(Baseline { past, p95, peak, resolution, usual })
     }
@@ -122,7 +125,9 @@ impl Baseline {
 
     /// The rate to expect at this time.
     pub fn usual(&self, time: Window) -> f64 {
-        self.usual.get(hour_of_day(time)).or(self.usual.first()).copied().unwrap_or(0.0)
+        let at_this_hour = self.usual.get(hour_of_day(time));
+        // Without a daily cycle, there is one rate for every hour.
+        at_this_hour.or(self.usual.first()).copied().unwrap_or(0.0)
     }
 }
 

@@ -48,9 +48,14 @@ impl Series {
 
     /// Whether every interval has less than this rate. An interval at just this rate does not, however it is rounded.
     pub fn stays_under(&self, rate: f64) -> bool {
-        let per_microsecond = rate * (1.0 - 1e-9) / HOUR as f64;
-        let calls = self.cumulative.windows(2).map(|pair| pair[1] - pair[0]);
-        calls.zip(&self.timeline.intervals).all(|(calls, interval)| calls < per_microsecond * interval.length() as f64)
+        const ROUNDING_MARGIN: f64 = 1e-9;
+        let per_microsecond = rate * (1.0 - ROUNDING_MARGIN) / HOUR as f64;
+        let mut intervals = self.calls_by_interval().zip(&self.timeline.intervals);
+        intervals.all(|(calls, interval)| calls < per_microsecond * interval.length() as f64)
+    }
+
+    fn calls_by_interval(&self) -> impl Iterator<Item = f64> {
+        self.cumulative.iter().zip(&self.cumulative[1..]).map(|(before, after)| after - before)
     }
 
     /// The rate over the time of length `scale` that ends with the interval `at`.
@@ -70,7 +75,8 @@ impl Series {
 
     /// The first interval with a call.
     pub fn first_active(&self) -> usize {
-        self.cumulative.partition_point(|calls| *calls == 0.0).saturating_sub(1)
+        let first_with_calls_before_it = self.cumulative.partition_point(|calls| *calls == 0.0);
+        first_with_calls_before_it.saturating_sub(1)
     }
 }
 

@@ -5,7 +5,7 @@ use super::counts::Series;
 use super::episode::{Episode, Sensitivity};
 use super::params::*;
 use super::stats::median;
-use super::timeline::{Span, runs};
+use super::timeline::{Span, joined, runs};
 use crate::model::{HOUR, ratio};
 
 pub(super) struct Excursion<'a> {
@@ -53,10 +53,8 @@ impl<'a> Excursion<'a> {
         let end = self.extend_forward(breaches.last()?.end, level);
         let risen = self.first_reaching(&breaches, STEP_SHARE * level)?;
         let span = start..end;
-        // An average is slow to rise, so the episode's first minutes may have been taken for its past.
-        if self.baseline.past.start < start {
-            self.baseline.past.end = self.baseline.past.end.min(start);
-        }
+        self.end_past_before(start);
+
         let calls = self.series.calls(&span);
         let expected = self.series.expected(&self.baseline, &span);
         // What is no more than usual for its hours is no rise, however far above the other hours it is.
@@ -67,11 +65,24 @@ impl<'a> Excursion<'a> {
             level,
             score: ratio(level, self.threshold),
             plateau_length: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),
-            rise_time: self.series.timeline.length(&(start + 1..risen.max(start + 1))),
+            rise_time: self.time_between(start + 1, risen),
             ongoing: self.is_ongoing(&span),
             span,
             baseline: self.baseline,
         })
+    }
+
+    /// Takes the episode's first minutes out of the baseline's past. They may be in it, as an average is slow to rise.
+    fn end_past_before(&mut self, start: usize) {
+        let past = &mut self.baseline.past;
+        if past.start < start {
+            past.end = past.end.min(start);
+        }
+    }
+
+    /// The logged time from the interval `start` up to the interval `end`. Zero unless `end` is the later one.
+    fn time_between(&self, start: usize, end: usize) -> i64 {
+        if start < end { self.series.timeline.length(&(start..end)) } else { 0 }
     }
 
     /// The threshold over the usual rate at this time of day, or infinity if none is known. It is lower at night, so
@@ -130,10 +141,10 @@ impl<'a> Excursion<'a> {
     /// An interval with a burst, no more than a dip before `start`.
     /// The burst is averaged over the dip that follows it, so that a poller's usual bursts are never enough.
     fn burst_before(&self, start: usize, level: f64) -> Option<usize> {
-        let timeline = &self.series.timeline;
-        let mut within_a_dip =
-            (self.baseline.past.start..start).rev().take_while(|at| timeline.length(&(at + 1..start)) <= LONGEST_DIP);
-        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= self.threshold.max(UNDER_WAY_SHARE * level))
+        let least = self.threshold.max(UNDER_WAY_SHARE * level);
+        let latest_first = (self.baseline.past.start..start).rev();
+        let mut within_a_dip = latest_first.take_while(|&at| self.time_between(at + 1, start) <= LONGEST_DIP);
+        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= least)
     }
 
     /// Moves `start` back for as long as the interval before it has a rate of at least `least`.
@@ -147,14 +158,16 @@ impl<'a> Excursion<'a> {
     fn extend_forward(&self, mut end: usize, level: f64) -> usize {
         let timeline = &self.series.timeline;
         let exceeds = |at: usize, share: f64| {
-            self.series.rate_at(at) > self.clear_threshold.max(share * level).min(self.time_of_day_threshold(at))
+            let at_any_hour = self.clear_threshold.max(share * level);
+            self.series.rate_at(at) > at_any_hour.min(self.time_of_day_threshold(at))
         };
         while end < timeline.all().end {
             if exceeds(end, TRAILING_EDGE) {
                 end += 1;
                 continue;
             }
-            let mut after_a_dip = end + 1..timeline.after(end, LONGEST_DIP + 1).end;
+            let just_over_a_dip = timeline.after(end, LONGEST_DIP + 1);
+            let mut after_a_dip = end + 1..just_over_a_dip.end;
             match after_a_dip.find(|&at| exceeds(at, UNDER_WAY_SHARE)) {
                 Some(resumed) => end = resumed + 1,
                 None => break,
@@ -167,10 +180,9 @@ impl<'a> Excursion<'a> {
     /// joined.
     fn longest_plateau(&self, breaches: &[Span]) -> i64 {
         let timeline = &self.series.timeline;
-        let is_dip =
-            |earlier: &Span, later: &Span| timeline.length(&(earlier.end.min(later.start)..later.start)) <= LONGEST_DIP;
-        let unbroken = breaches.chunk_by(is_dip).map(|parts| parts[0].start..parts[parts.len() - 1].end);
-        unbroken.filter(|span| self.is_plateau(span)).map(|span| timeline.length(&span)).max().unwrap_or(0)
+        let is_dip = |earlier: &Span, later: &Span| self.time_between(earlier.end, later.start) <= LONGEST_DIP;
+        let plateaus = joined(breaches, is_dip).filter(|span| self.is_plateau(span));
+        plateaus.map(|span| timeline.length(&span)).max().unwrap_or(0)
     }
 
     /// Whether `span` lasts too long, and has too many calls, to be one burst.
@@ -202,6 +214,7 @@ impl<'a> Excursion<'a> {
         let mut lengths: Vec<i64> = lulls.iter().map(|lull| timeline.length(lull)).collect();
         lengths.sort_unstable();
         let second_longest = lengths.iter().rev().nth(1).copied().unwrap_or(0);
-        timeline.settled_length(&(span.end..timeline.all().end)) <= LONGEST_DIP.max(second_longest)
+        let present_lull = timeline.settled_length(&(span.end..timeline.all().end));
+        present_lull <= LONGEST_DIP.max(second_longest)
     }
 }

@@ -3,7 +3,7 @@
 use super::counts::Series;
 use super::episode::Episode;
 use super::params::{PRECEDENT_SHARE, SCHEDULE_SLACK, UNDER_WAY_SHARE};
-use super::timeline::{Span, runs};
+use super::timeline::{Span, joined, runs};
 use crate::model::{HOUR, Window};
 
 impl Series {
@@ -33,12 +33,13 @@ impl Series {
     pub fn active_periods(&self, episode: &Episode) -> Vec<Span> {
         let busy = runs(episode.span.start..self.timeline.all().end, |at| self.rate_at(at) > 0.0);
         let is_one_period = |earlier: &Span, later: &Span| self.timeline.length(&(earlier.end..later.start)) < HOUR;
-        busy.chunk_by(is_one_period).map(|parts| parts[0].start..parts[parts.len() - 1].end).collect()
+        joined(&busy, is_one_period).collect()
     }
 
     /// Whether a similar episode began at the same point of at least half of the periods just before and after.
     pub fn recurs_every(&self, period: i64, episode: &Episode) -> bool {
-        if self.timeline.time_of(&episode.span).length() + 2 * SCHEDULE_SLACK > period {
+        let length_with_slack = self.timeline.time_of(&episode.span).length() + 2 * SCHEDULE_SLACK;
+        if length_with_slack > period {
             return false;
         }
         let neighbours = [-2, -1, 1, 2].into_iter().filter_map(|periods| self.recurs_at(episode, periods * period));
@@ -58,10 +59,10 @@ impl Series {
         let repeat_rate = self.repeat_rate(episode);
         let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
         let is_as_large = self.calls(&span) >= PRECEDENT_SHARE * episode.calls;
-        let began_then = self.rate(&lead_in) < repeat_rate.max(self.rate(&span) * UNDER_WAY_SHARE);
+        let was_quiet_before = self.rate(&lead_in) < repeat_rate.max(self.rate(&span) * UNDER_WAY_SHARE);
         let is_as_long =
             self.hours_above(repeat_rate, &span) > UNDER_WAY_SHARE * self.hours_above(repeat_rate, &episode.span);
-        Some(is_as_large && began_then && is_as_long)
+        Some(is_as_large && was_quiet_before && is_as_long)
     }
 
     fn hours_above(&self, rate: f64, span: &Span) -> f64 {

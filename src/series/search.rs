@@ -27,11 +27,11 @@ impl Series {
     /// Every episode against the series' own past, which starts at interval `from`: steps, day-long loops and slow
     /// leaks. A step up within an episode is an episode too.
     pub fn episodes(&self, from: usize, sensitivity: Sensitivity) -> Vec<Episode> {
-        let span = from..self.timeline.all().end;
         // No baseline gives a lower threshold than the floor.
         if self.stays_under(sensitivity.floor) {
             return Vec::new();
         }
+        let span = from..self.timeline.all().end;
         let mut found = self.steps(span.clone(), sensitivity);
         for episode in self.day_long_loops(span.clone(), sensitivity) {
             if !found.iter().any(|known| known.is_long() && overlaps(known, &episode)) {
@@ -71,26 +71,31 @@ impl Series {
         };
         let mut found = self.search(span.clone(), sensitivity, &fit);
         let mut within = Vec::new();
+        // An episode that starts with the span is left out, or its search would be this one again.
         for outer in found.iter().filter(|outer| outer.has_plateau() && outer.span.start > span.start) {
-            for inner in self.steps(outer.span.clone(), sensitivity) {
-                let is_sudden = inner.rise_time <= FINEST_SCALE;
-                let has_a_later_past = inner.baseline.past.start > outer.span.start;
-                // A slow rise in the outer episode's first week is only that episode getting going.
-                if is_sudden || has_a_later_past {
-                    within.push(inner);
-                }
-            }
+            within.extend(self.steps_within(outer, sensitivity));
         }
         found.append(&mut within);
         found
+    }
+
+    /// The further steps up during `outer`. A slow rise in its first week is only that episode getting going.
+    fn steps_within(&self, outer: &Episode, sensitivity: Sensitivity) -> Vec<Episode> {
+        let mut steps = self.steps(outer.span.clone(), sensitivity);
+        steps.retain(|inner| {
+            let is_sudden = inner.rise_time <= FINEST_SCALE;
+            let is_after_first_week = inner.baseline.past.start > outer.span.start;
+            is_sudden || is_after_first_week
+        });
+        steps
     }
 
     /// Long episodes against the busiest whole day.
     /// A job that is busy for two hours a night does not explain a loop that goes on all day.
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let fit = |at: usize, rate: f64| {
-            let is_raised =
-                rate > CLEAR_SHARE * sensitivity.factor * self.rate(&self.timeline.before(at, BASELINE_PERIOD));
+            let past_average = self.rate(&self.timeline.before(at, BASELINE_PERIOD));
+            let is_raised = rate > CLEAR_SHARE * sensitivity.factor * past_average;
             let is_sustained = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
             if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained) {
                 return None;
@@ -138,18 +143,27 @@ impl Series {
     /// replaces a coarser one that it overlaps, unless that one has a plateau.
     fn search(&self, span: Span, sensitivity: Sensitivity, fit: Fit) -> Vec<Episode> {
         let mut found = self.search_at(HOUR, span.clone(), sensitivity, fit);
-        let first_fine = span.clone().find(|&at| self.timeline.intervals[at].length() < HOUR / 2);
-        let start = first_fine.map_or(span.end, |first| first.saturating_sub(LEAD_IN_INTERVALS).max(span.start));
+        let fine_part = self.fine_part_of(&span);
         for scale in SCALES.into_iter().filter(|scale| *scale < HOUR) {
-            for episode in self.search_at(scale, start..span.end, sensitivity, fit) {
-                if !found.iter().any(|known| known.has_plateau() && overlaps(known, &episode)) {
-                    found.retain(|known| !overlaps(known, &episode));
-                    found.push(episode);
+            for episode in self.search_at(scale, fine_part.clone(), sensitivity, fit) {
+                let overlaps_a_plateau = found.iter().any(|known| known.has_plateau() && overlaps(known, &episode));
+                if overlaps_a_plateau {
+                    continue;
                 }
+                found.retain(|known| !overlaps(known, &episode));
+                found.push(episode);
             }
         }
         found.sort_by_key(|episode| episode.span.start);
         found
+    }
+
+    /// The rest of `span`, from a little before its first interval of under half an hour. Empty if it has none.
+    fn fine_part_of(&self, span: &Span) -> Span {
+        let is_fine = |at: usize| self.timeline.intervals[at].length() < HOUR / 2;
+        let Some(first_fine) = span.clone().find(|&at| is_fine(at)) else { return span.end..span.end };
+        let start = first_fine.saturating_sub(LEAD_IN_INTERVALS).max(span.start);
+        start..span.end
     }
 
     /// Scans `span` for episodes, with rates averaged over `scale`. `fit` gives the baseline at each possible start.
@@ -157,10 +171,7 @@ impl Series {
         let mut found = Vec::new();
         let mut start = span.start;
         while start < span.end {
-            let rate = self.moving_average(start, scale);
-            // Fitting is slow, so it is skipped for a rate that is too low even against a baseline of zero.
-            let baseline = if rate > sensitivity.clear_threshold(0.0) { fit(start, rate) } else { None };
-            let Some(baseline) = baseline.filter(|baseline| rate > sensitivity.clear_threshold(baseline.p95)) else {
+            let Some(baseline) = self.baseline_if_raised(start, scale, sensitivity, fit) else {
                 start += 1;
                 continue;
             };
@@ -170,5 +181,16 @@ impl Series {
             found.extend(excursion.measure(run));
         }
         found
+    }
+
+    /// The baseline at the interval `at`, if the average over `scale` there is above its clear threshold.
+    fn baseline_if_raised(&self, at: usize, scale: i64, sensitivity: Sensitivity, fit: Fit) -> Option<Baseline> {
+        let rate = self.moving_average(at, scale);
+        let is_raised_over = |p95: f64| rate > sensitivity.clear_threshold(p95);
+        // Fitting is slow, so it is skipped for a rate that is too low even against a baseline of zero.
+        if !is_raised_over(0.0) {
+            return None;
+        }
+        fit(at, rate).filter(|baseline| is_raised_over(baseline.p95))
     }
 }

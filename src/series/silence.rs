@@ -76,7 +76,8 @@ impl SilenceDetector<'_> {
 
     fn is_steady(&self, life: &Span) -> bool {
         let hours = self.series.rates_by(HOUR, life);
-        hours.iter().filter(|rate| **rate >= self.threshold).count() as f64 >= STEADY_SHARE * hours.len() as f64
+        let active_hours = hours.iter().filter(|rate| **rate >= self.threshold).count();
+        active_hours as f64 >= STEADY_SHARE * hours.len() as f64
     }
 
     /// Whether the caller is meant to keep running, unlike a job. It may be a job if it began part of the way through a
@@ -87,28 +88,39 @@ impl SilenceDetector<'_> {
         if self.is_heartbeat || lived >= DAY {
             return true;
         }
-        let was_there_from_the_start = timeline.length(&(0..self.first_active)) * LONG_RUNNING_FACTOR <= lived;
+        let logged_before_it = timeline.length(&(0..self.first_active));
+        let was_there_from_the_start = logged_before_it * LONG_RUNNING_FACTOR <= lived;
         was_there_from_the_start && lived >= silence.min(EVEN_PACE_SEEN)
     }
 
     /// The shortest pause that is a silence: the evener the caller's `life`, the shorter.
     /// `None` if that life is too short and uneven.
     fn shortest_that_counts(&self, life: &Span, ongoing: bool) -> Option<i64> {
-        let series = self.series;
-        let timeline = &self.series.timeline;
-        let lived = timeline.length(life);
-        let last_hour = overlap(&timeline.before(life.end, HOUR), life);
-        let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
-        // An even pace for less time than this could be one burst of a caller that bursts hourly.
-        let pace_shows_in = if self.is_heartbeat { FINEST_SCALE } else { lived.clamp(POLLER_SILENCE, HOUR) };
-        if timeline.length(&minutes) >= pace_shows_in && series.has_even_pace(&minutes) {
-            return Some(if self.is_heartbeat { FINEST_SCALE } else { POLLER_SILENCE });
+        if self.is_heartbeat {
+            return Some(if self.ends_at_an_even_pace(life, FINEST_SCALE) { FINEST_SCALE } else { STEADY_SILENCE });
         }
-        let is_even = lived >= MOST_OF_A_DAY && variation(&series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
-        let lived_a_week = lived >= BASELINE_PERIOD;
-        if is_even || self.is_heartbeat || (lived_a_week && ongoing) {
+        let lived = self.series.timeline.length(life);
+        // An even pace for less time than this could be one burst of a caller that bursts hourly.
+        let pace_shows_in = lived.clamp(POLLER_SILENCE, HOUR);
+        if self.ends_at_an_even_pace(life, pace_shows_in) {
+            return Some(POLLER_SILENCE);
+        }
+        let has_even_hours =
+            lived >= MOST_OF_A_DAY && variation(&self.series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
+        if has_even_hours {
             return Some(STEADY_SILENCE);
         }
-        lived_a_week.then_some(ENDED_SILENCE)
+        if lived < BASELINE_PERIOD {
+            return None;
+        }
+        Some(if ongoing { STEADY_SILENCE } else { ENDED_SILENCE })
+    }
+
+    /// Whether the last hour of `life` shows an even pace, minute by minute, for at least the time `least`.
+    fn ends_at_an_even_pace(&self, life: &Span, least: i64) -> bool {
+        let timeline = &self.series.timeline;
+        let last_hour = overlap(&timeline.before(life.end, HOUR), life);
+        let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
+        timeline.length(&minutes) >= least && self.series.has_even_pace(&minutes)
     }
 }

@@ -14,6 +14,11 @@ pub fn overlap(a: &Span, b: &Span) -> Span {
     start..end.max(start)
 }
 
+/// Joins each span to the one before it, wherever `belong_together` is true of the two.
+pub(super) fn joined(spans: &[Span], belong_together: impl Fn(&Span, &Span) -> bool) -> impl Iterator<Item = Span> {
+    spans.chunk_by(belong_together).map(|parts| parts[0].start..parts[parts.len() - 1].end)
+}
+
 /// The longest spans in which `holds` is true throughout.
 pub fn runs(span: Span, holds: impl Fn(usize) -> bool) -> Vec<Span> {
     let mut runs: Vec<Span> = Vec::new();
@@ -73,7 +78,7 @@ impl Timeline {
 
     /// How much of `span` is old enough for an absence of calls to count.
     pub fn settled_length(&self, span: &Span) -> i64 {
-        self.length(&(span.start..self.settled.min(span.end).max(span.start)))
+        self.length(&overlap(span, &(0..self.settled)))
     }
 
     pub fn hours(&self, span: &Span) -> f64 {
@@ -98,11 +103,12 @@ impl Timeline {
 
     /// The fewest intervals up to `end` that last `length`, or all that there are.
     pub fn before(&self, end: usize, length: i64) -> Span {
+        // The usual case needs no search.
         if end > 0 && self.intervals[end - 1].length() >= length {
             return end - 1..end;
         }
-        let early_enough = self.elapsed[..end].partition_point(|time| self.elapsed[end] - time >= length);
-        early_enough.saturating_sub(1)..end
+        let first_too_late = self.elapsed[..end].partition_point(|time| self.elapsed[end] - time >= length);
+        first_too_late.saturating_sub(1)..end
     }
 
     /// The fewest intervals from `start` that last `length`, or all that there are.

@@ -57,7 +57,7 @@ impl Fetched {
     pub fn add(&mut self, time: Time, record: &str) -> Result<()> {
         let minute = time.floor(MINUTE);
         let start = self.runs.last().map_or(0, |last| last.bytes.end);
-        let end = start + record.len() as u64 + 1;
+        let end = start + (record.len() + "\n".len()) as u64;
         match self.runs.last_mut() {
             Some(last) if last.minute == minute => last.bytes.end = end,
             _ => self.runs.push(MinuteRun { minute, bytes: start..end }),
@@ -93,13 +93,10 @@ impl Fetched {
     /// Turns readings into inputs, all cut to the minutes that every one has complete, so that no caller seems to begin
     /// where a reading ends. With `must_be_complete`, stopping at the time limit is reported as a loss.
     pub fn into_found(all: Vec<Fetched>, must_be_complete: bool, now: Time) -> Result<Found> {
-        let start = all.iter().map(|fetched| fetched.complete.start).max().unwrap_or(now);
-        if all.len() > 1
-            && let Some(unfinished) = all.iter().find(|fetched| fetched.has_no_minute())
-            && let Some(loss) = unfinished.loss(true)
-        {
-            bail!("{loss}. With no complete minute it cannot be compared with the others; read each alone");
+        if all.len() > 1 {
+            all.iter().try_for_each(Fetched::check_comparable)?;
         }
+        let start = all.iter().map(|fetched| fetched.complete.start).max().unwrap_or(now);
         let mut found = Found { reads_no_history: true, ..Found::default() };
         for mut fetched in all {
             fetched.complete.start = start;
@@ -108,6 +105,17 @@ impl Fetched {
             found.inputs.push(fetched.into_input(now)?);
         }
         Ok(found)
+    }
+
+    /// Fails if the reading has no complete minute, since the others would then be cut to nothing.
+    fn check_comparable(&self) -> Result<()> {
+        let must_be_complete = true;
+        if self.has_no_minute()
+            && let Some(loss) = self.loss(must_be_complete)
+        {
+            bail!("{loss}. With no complete minute it cannot be compared with the others; read each alone");
+        }
+        Ok(())
     }
 
     /// Makes an input of the records, without those from before the complete minutes.

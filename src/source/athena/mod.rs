@@ -47,23 +47,32 @@ impl AthenaQuery<'_> {
         Ok(AthenaResult { input, cost: format!("Athena query {id} scanned {}", words::plural(bytes_scanned, "byte")) })
     }
 
-    /// Runs the query that suits the table's layout. If the table cannot be described, the usual layout is tried,
-    /// and then that of older tables.
+    /// Runs the query that suits the table's layout, which is assumed if the table cannot be described.
     fn execute(&self, athena: &Athena, warn: &dyn Fn(&str)) -> Result<QueryExecution> {
         let name = self.table.name()?;
-        let cause = match athena.describe(&name) {
-            Ok(metadata) => return athena.execute(&self.sql_for(&TableSchema::of(self.table, &metadata), warn)?),
-            Err(cause) => cause,
-        };
-        let table = &self.table.table;
-        warn(&format!("{table} is assumed to have the usual layout, as athena:GetTableMetadata failed: {cause:#}"));
+        match athena.describe(&name) {
+            Ok(metadata) => athena.execute(&self.sql_for(&TableSchema::of(self.table, &metadata), warn)?),
+            Err(cause) => {
+                let table = &self.table.table;
+                warn(&format!(
+                    "{table} is assumed to have the usual layout, as athena:GetTableMetadata failed: {cause:#}"
+                ));
+                self.execute_with_assumed_layout(athena, warn)
+            }
+        }
+    }
+
+    /// Tries the usual layout, and then that of older tables if the query fails for want of a column.
+    fn execute_with_assumed_layout(&self, athena: &Athena, warn: &dyn Fn(&str)) -> Result<QueryExecution> {
         let usual = TableSchema::assumed(self.table);
         let execution = athena.execute(&self.sql_for(&usual, warn)?)?;
-        if failure(&execution).is_some_and(names_optional_column) {
-            let older = TableSchema { missing_columns: OPTIONAL_COLUMNS.into(), ..usual };
-            return athena.execute(&self.sql_for(&older, &|_| ())?);
+        let lacks_a_column = failure(&execution).is_some_and(names_optional_column);
+        if !lacks_a_column {
+            return Ok(execution);
         }
-        Ok(execution)
+        let older = TableSchema { missing_columns: OPTIONAL_COLUMNS.into(), ..usual };
+        let ignore_warning = |_: &str| ();
+        athena.execute(&self.sql_for(&older, &ignore_warning)?)
     }
 
     fn sql_for(&self, schema: &TableSchema, warn: &dyn Fn(&str)) -> Result<String> {

@@ -53,13 +53,18 @@ pub(super) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// The template without each line that ends in `-- needs COLUMN`, for any of `columns`.
+fn without_lines_that_need(columns: &[&str], template: &str) -> String {
+    let needs_one = |line: &str| line.split_once("-- needs ").is_some_and(|(_, column)| columns.contains(&column));
+    let kept: Vec<&str> = template.lines().filter(|line| !needs_one(line)).collect();
+    kept.join("\n")
+}
+
 impl AthenaQuery<'_> {
     /// Fills in the template's `{{placeholders}}`, and drops a `-- needs COLUMN` line if the table lacks that column.
     pub(super) fn fill(&self, partitions: &str, missing_columns: &[&str]) -> Result<String> {
         let template = if self.caller.is_some() { DRILL_DOWN } else { EXPORT };
-        let is_possible =
-            |line: &&str| line.split_once("-- needs ").is_none_or(|(_, column)| !missing_columns.contains(&column));
-        let template = template.lines().filter(is_possible).collect::<Vec<_>>().join("\n");
+        let template = without_lines_that_need(missing_columns, template);
         // In one pass, so that a value is never taken for a placeholder.
         let mut sql = String::new();
         for piece in template.split("{{") {

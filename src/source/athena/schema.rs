@@ -78,6 +78,13 @@ impl PartitionKey {
     }
 }
 
+/// Those of [`OPTIONAL_COLUMNS`] that the table lacks. Types are searched too, as one may be a field of a struct.
+fn missing_columns(metadata: &TableMetadata) -> Vec<&'static str> {
+    let describe = |column: &Column| format!("{} {}", column.name, column.r#type().unwrap_or("")).to_lowercase();
+    let names_and_types: String = metadata.columns().iter().map(describe).collect();
+    OPTIONAL_COLUMNS.into_iter().filter(|name| !names_and_types.contains(name)).collect()
+}
+
 impl TableSchema {
     /// The schema of the tables in `queries/`, with the partition keys that the user named in place of theirs, if any.
     pub fn assumed(table: &TrailTable) -> TableSchema {
@@ -93,18 +100,15 @@ impl TableSchema {
 
     /// The schema that Athena describes. If the user named partition keys, only those are used, with Athena's types.
     pub fn of(table: &TrailTable, metadata: &TableMetadata) -> TableSchema {
-        let describe = |column: &Column| format!("{} {}", column.name, column.r#type().unwrap_or("")).to_lowercase();
-        let columns: String = metadata.columns().iter().map(describe).collect();
-        let missing_columns = OPTIONAL_COLUMNS.into_iter().filter(|name| !columns.contains(name)).collect();
-        let found = || metadata.partition_keys().iter().map(|column| PartitionKey::of(column, metadata));
-        let keys = match table.partitions {
-            None => found().collect(),
-            Some(_) => {
-                let with_type = |named: PartitionKey| found().find(|key| key.name == named.name).unwrap_or(named);
-                TableSchema::assumed(table).keys.into_iter().map(with_type).collect()
-            }
+        let described = || metadata.partition_keys().iter().map(|column| PartitionKey::of(column, metadata));
+        let keys = if table.partitions.is_some() {
+            let named_keys = TableSchema::assumed(table).keys;
+            let with_type = |named: PartitionKey| described().find(|key| key.name == named.name).unwrap_or(named);
+            named_keys.into_iter().map(with_type).collect()
+        } else {
+            described().collect()
         };
-        TableSchema { keys, missing_columns }
+        TableSchema { keys, missing_columns: missing_columns(metadata) }
     }
 
     fn key(&self, names: &[&str]) -> Option<&PartitionKey> {

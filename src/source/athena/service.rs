@@ -53,7 +53,8 @@ impl<'a> Athena<'a> {
     pub fn execute(&self, sql: &str) -> Result<QueryExecution> {
         for _ in 1..MOST_RUNS {
             let execution = self.execute_once(sql)?;
-            if failure(&execution).is_none() || !is_retryable(&execution) {
+            let is_worth_another_run = failure(&execution).is_some() && is_retryable(&execution);
+            if !is_worth_another_run {
                 return Ok(execution);
             }
         }
@@ -90,20 +91,7 @@ impl<'a> Athena<'a> {
         let retry_budget = RetryBudget::maximum();
         let mut pause = FIRST_POLL;
         loop {
-            let poll = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
-            // The query is being paid for, so a brief error counts as a slow-down, which is retried for longer.
-            let reply = retry_budget.send(poll, |error| {
-                if interrupt::check().is_err() {
-                    return None;
-                }
-                match transient_error(error)? {
-                    TransientError::Intermittent => Some(TransientError::SlowDown(None)),
-                    slow_down => Some(slow_down),
-                }
-            });
-            interrupt::check()?;
-            let execution =
-                reply.map_err(|it| describe_error(*it))?.query_execution.context("Athena no longer knows it")?;
+            let execution = self.poll(id, &retry_budget)?;
             let state = execution.status().and_then(|it| it.state());
             if !matches!(state, Some(QueryExecutionState::Queued | QueryExecutionState::Running)) {
                 return Ok(execution);
@@ -111,6 +99,25 @@ impl<'a> Athena<'a> {
             interrupt::sleep(pause)?;
             pause = LONGEST_POLL.min(pause * 3 / 2);
         }
+    }
+
+    /// Asks for a query's present state. Transient errors are retried, unless the process is interrupted.
+    fn poll(&self, id: &str, retry_budget: &RetryBudget) -> Result<QueryExecution> {
+        let request = || block_on(self.client.get_query_execution().query_execution_id(id).send()).map_err(Box::new);
+        let reply = retry_budget.send(request, |error| {
+            if interrupt::check().is_err() {
+                return None;
+            }
+            match transient_error(error)? {
+                // The query is being paid for, so a brief error counts as a slow-down, which is retried for longer.
+                TransientError::Intermittent => Some(TransientError::SlowDown(None)),
+                slow_down => Some(slow_down),
+            }
+        });
+        // An interruption is reported in place of the error whose retries it ended.
+        interrupt::check()?;
+        let output = reply.map_err(|it| describe_error(*it))?;
+        output.query_execution.context("Athena no longer knows it")
     }
 
     /// The result as CSV, in a temporary file. Its header is the first row of the first page.

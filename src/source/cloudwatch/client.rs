@@ -44,7 +44,8 @@ fn wait_for_turn(region: &str, deadline: Instant) -> bool {
     if turn >= deadline {
         return false;
     }
-    turns.insert(region.into(), turn + Duration::from_secs_f64(1.0 / (SHARE_OF_QUOTA * quota(region) as f64)));
+    let requests_a_second = SHARE_OF_QUOTA * quota(region) as f64;
+    turns.insert(region.into(), turn + Duration::from_secs_f64(1.0 / requests_a_second));
     drop(turns);
     std::thread::sleep(turn - now);
     true
@@ -67,7 +68,7 @@ impl GroupClient {
         let described = describe(&client, &group.name, deadline);
         GroupClient {
             group: group.clone(),
-            owner: described.as_ref().and_then(|it| it.arn()?.split(':').nth(4)).map(str::to_owned),
+            owner: described.as_ref().and_then(owner_of),
             deadline,
             is_infrequent_access: described
                 .is_some_and(|it| it.log_group_class == Some(LogGroupClass::InfrequentAccess)),
@@ -133,6 +134,11 @@ fn describe(client: &Client, name: &str, deadline: Instant) -> Option<types::Log
     let send = || block_on(request.clone().customize().config_override(ending_by(deadline)).send()).map_err(Box::new);
     let reply = retry_budget(deadline).send(send, |error| transient_error(error)).ok()?;
     reply.log_groups?.into_iter().find(|group| group.log_group_name() == Some(name))
+}
+
+/// The account in the group's ARN, `arn:aws:logs:REGION:ACCOUNT:…`.
+fn owner_of(group: &types::LogGroup) -> Option<String> {
+    group.arn()?.split(':').nth(4).map(str::to_owned)
 }
 
 pub fn how_to_log(region: &str, cluster: &str) -> String {

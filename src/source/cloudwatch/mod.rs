@@ -122,7 +122,8 @@ impl GroupReader {
         let ReadState { slices, fetched, has_answered, failure } =
             state.into_inner().unwrap_or_else(|it| it.into_inner());
         let reached = slices.reached();
-        if reached <= logged.start {
+        let has_read_everything = reached <= logged.start;
+        if has_read_everything {
             return Ok(fetched);
         }
         match failure {

@@ -31,22 +31,30 @@ impl Slices {
         if self.left.length() <= 0 {
             return None;
         }
-        let slice = Window::new((self.left.end - 1).floor(self.length).max(self.left.start), self.left.end);
+        let last_instant = self.left.end - 1;
+        let start = last_instant.floor(self.length).max(self.left.start);
+        let slice = Window::new(start, self.left.end);
         self.left.end = slice.start;
         Some(slice)
     }
 
     /// Marks a slice as read, and sizes later slices to take about [`PAGES_IN_A_SLICE`] pages each.
     pub fn finish(&mut self, slice: Window, pages: i64) {
-        // A single page may be nearly empty, so it is never a reason to shorten the slices.
-        let least = if pages == 1 { self.length } else { LENGTHS[0] };
-        let wanted = slice.length() * PAGES_IN_A_SLICE / pages;
-        self.length = LENGTHS.into_iter().filter(|length| *length <= wanted).fold(least, i64::max);
+        self.length = self.length_after(slice, pages);
         self.finished.insert(slice.end, slice.start);
         // Slices finish in any order, and `reached` moves back only across an unbroken run of them.
         while let Some(start) = self.finished.remove(&self.reached) {
             self.reached = start;
         }
+    }
+
+    /// The longest of [`LENGTHS`] that would take no more pages than are wanted, going by `slice` and its `pages`.
+    fn length_after(&self, slice: Window, pages: i64) -> i64 {
+        let wanted = slice.length() * PAGES_IN_A_SLICE / pages;
+        let shortest = LENGTHS[0];
+        let fitting = LENGTHS.into_iter().rfind(|length| *length <= wanted).unwrap_or(shortest);
+        // A single page may be nearly empty, so it is never a reason to shorten the slices.
+        if pages == 1 { fitting.max(self.length) } else { fitting }
     }
 
     pub fn reached(&self) -> Time {

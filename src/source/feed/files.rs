@@ -44,22 +44,20 @@ fn start_of_rescan(cursor: &Cursor, round: &Round) -> Time {
 impl Feed for FilesFeed {
     /// Lists the files once in each round: from shortly before the last listing, or all of `since` if a rescan is due.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
-        if std::mem::replace(&mut self.is_done, true) {
+        if self.is_done {
             return Ok(None);
         }
+        self.is_done = true;
         // A watch does not rescan again soon after a try, even if that one missed files.
         let is_backing_off = round.is_watching && round.is_within(RESCAN_BACKOFF, cursor.tried_at);
         let last_listed = if is_backing_off { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
-        let start = match last_listed {
-            Some(last) if is_backing_off || is_rescan_fresh(cursor, round) => {
-                self.is_rescan = false;
-                last.min(round.now) - COPY_DELAY
-            }
-            _ => {
-                self.is_rescan = true;
-                start_of_rescan(cursor, round)
-            }
+        let can_skip_rescan = is_backing_off || is_rescan_fresh(cursor, round);
+        let resume_from = if can_skip_rescan { last_listed } else { None };
+        let start = match resume_from {
+            Some(last) => last.min(round.now) - COPY_DELAY,
+            None => start_of_rescan(cursor, round),
         };
+        self.is_rescan = resume_from.is_none();
         // Going on from a try that fell short may leave a gap, and then the source has not caught up.
         self.is_contiguous = self.is_rescan || last_listed == cursor.caught_up;
         let bounds = TimeBounds { since: Some(Moment::At(start)), ..TimeBounds::default() };

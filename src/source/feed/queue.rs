@@ -68,16 +68,25 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// Takes a batch of messages, and gives the objects that they name. Each message without a problem is kept in
-    /// `waiting`, to be deleted once its objects are stored.
+    /// Takes a batch of messages, and gives the objects that they name. The first call connects.
     fn receive(&mut self, round: &Round) -> Result<Found> {
         let (sqs, bucket) = match self.clients.take() {
             Some(clients) => clients,
             None => (Sqs::connect(self.queue, round.access)?, S3Bucket::connect(self.bucket, round.access)),
         };
         let messages = self.next_messages(&sqs)?;
-        let entries: Vec<Vec<_>> =
-            with_threads_for(true, || messages.par_iter().map(|message| self.entries_of(message, &bucket)).collect());
+        let found = self.objects_named_by(messages, &bucket);
+        self.clients = Some((sqs, bucket));
+        Ok(found)
+    }
+
+    /// Looks up the objects that `messages` name. Each message without a problem is kept in `waiting`, to be deleted
+    /// once its objects are stored.
+    fn objects_named_by(&mut self, messages: Vec<Message>, bucket: &Arc<S3Bucket>) -> Found {
+        let is_remote = true;
+        let entries: Vec<Vec<_>> = with_threads_for(is_remote, || {
+            messages.par_iter().map(|message| self.entries_of(message, bucket)).collect()
+        });
 
         let mut objects = Vec::new();
         let mut failures = Vec::new();
@@ -104,9 +113,7 @@ impl<'a> Queue<'a> {
         if let Some(first) = bad.first() {
             warnings.push(format!("Left in the queue: {} in all; {first}.", words::plural(bad.len() as u64, "notice")));
         }
-        let found = Found { failures, warnings, ..s3::to_inputs(&bucket, objects) };
-        self.clients = Some((sqs, bucket));
-        Ok(found)
+        Found { failures, warnings, ..s3::to_inputs(bucket, objects) }
     }
 
     /// Receives messages not yet seen in this round, until there are enough for one batch or the queue is drained.
@@ -117,8 +124,8 @@ impl<'a> Queue<'a> {
             let mut received = sqs.receive()?;
             received.retain(|message| self.seen.insert(message.id.clone()));
             // A busy queue is never empty, so a reply with only messages sent since connecting is idle too.
-            idle_replies =
-                if received.iter().all(|message| message.is_sent_after_connecting) { idle_replies + 1 } else { 0 };
+            let is_idle = received.iter().all(|message| message.is_sent_after_connecting);
+            idle_replies = if is_idle { idle_replies + 1 } else { 0 };
             self.is_drained = idle_replies == IDLE_REPLIES_IN_A_ROW;
             messages.extend(received);
         }
@@ -144,7 +151,6 @@ impl<'a> Queue<'a> {
 /// Looks up the first of `keys`, the possible spellings of one key, that exists. `None` if a listing would skip it. No
 /// key outside the source's `prefix` is requested, whatever a message says.
 fn entry_of(bucket: &S3Bucket, prefix: &str, keys: &[String]) -> Result<Option<Entry>, MessageProblem> {
-    let mut why = "is outside the source";
     for key in keys.iter().filter(|key| s3::is_under(prefix, key)) {
         if s3::is_skipped(prefix, key) {
             return Ok(None);
@@ -152,9 +158,11 @@ fn entry_of(bucket: &S3Bucket, prefix: &str, keys: &[String]) -> Result<Option<E
         if let Some(entry) = bucket.head(key).map_err(MessageProblem::Unreadable)? {
             return Ok(Some(entry));
         }
-        why = "does not exist";
     }
-    Err(MessageProblem::Bad(format!("names {}, which {why}", bucket.url(&keys[0]))))
+    let is_in_source = keys.iter().any(|key| s3::is_under(prefix, key));
+    let why = if is_in_source { "does not exist" } else { "is outside the source" };
+    let likeliest_key = &keys[0];
+    Err(MessageProblem::Bad(format!("names {}, which {why}", bucket.url(likeliest_key))))
 }
 
 impl Feed for Queue<'_> {

@@ -30,8 +30,10 @@ impl Round<'_> {
     /// The time to read: the last `since`. After missed rounds it reaches further back, to a day before the source last
     /// caught up (or `since` before, if that is shorter), for late calls.
     pub(super) fn wanted(&self, cursor: &Cursor) -> Window {
-        let resumed = cursor.caught_up.map_or(self.now, |last| last - self.since.min(DAY));
-        Window::new(resumed.min(self.now - self.since), self.now)
+        let usual_start = self.now - self.since;
+        let overlap_for_late_calls = self.since.min(DAY);
+        let resumed_start = cursor.caught_up.map_or(self.now, |last| last - overlap_for_late_calls);
+        Window::new(resumed_start.min(usual_start), self.now)
     }
 
     /// Whether `time` was less than `length` ago.

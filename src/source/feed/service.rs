@@ -35,7 +35,8 @@ impl Service for EventHistory<'_> {
     }
 
     fn connect(&self, round: &Round, deadline: Instant) -> Lookup {
-        Lookup::connect(self.0, round.access, None, deadline)
+        let attribute_filter = None;
+        Lookup::connect(self.0, round.access, attribute_filter, deadline)
     }
 
     fn read(lookup: &mut Lookup, window: Window, round: &Round) -> Result<Option<Fetched>> {
@@ -99,15 +100,34 @@ impl<S: Service> ServiceFeed<S> {
             cursor.caught_up.map_or(self.complete.start, |last| (last - DELIVERY_DELAY).max(gap.start));
         Window::new(first_unsettled.ceil(MINUTE), self.complete.start)
     }
+
+    /// The failure to report if any minutes of `gap` are left unconfirmed.
+    fn late_events_missed(&self, cursor: &Cursor, gap: Window) -> Option<String> {
+        let unconfirmed = self.unconfirmed(cursor, gap);
+        if unconfirmed.length() <= 0 {
+            return None;
+        }
+        let name = self.service.name();
+        Some(format!(
+            "{name} was not read again from {unconfirmed}, so its late events are missing; {}",
+            S::IF_TOO_BUSY
+        ))
+    }
+}
+
+/// The times that the round wants and the cursor lacks, oldest first. The cursor forgets what is no longer wanted.
+fn unread_gaps(cursor: &mut Cursor, round: &Round) -> Vec<Window> {
+    let start = round.wanted(cursor).start.max(round.pruned_before);
+    let wanted = Window::new(start.ceil(MINUTE), round.now);
+    cursor.whole.retain(|it| it.overlaps(wanted));
+    wanted.gaps(cursor.whole.iter().copied())
 }
 
 impl<S: Service> Feed for ServiceFeed<S> {
     /// Reads the newest gap in what the cursor has, while time allows. The first call finds the gaps and connects.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         let reader = self.reader.get_or_insert_with(|| {
-            let wanted = Window::new(round.wanted(cursor).start.max(round.pruned_before).ceil(MINUTE), round.now);
-            cursor.whole.retain(|it| it.overlaps(wanted));
-            self.gaps = wanted.gaps(cursor.whole.iter().copied());
+            self.gaps = unread_gaps(cursor, round);
             self.service.connect(round, Instant::now() + self.time_limit.duration())
         });
         let Some(gap) = self.gaps.pop() else { return Ok(None) };
@@ -118,14 +138,11 @@ impl<S: Service> Feed for ServiceFeed<S> {
             self.gaps.clear();
         }
         let is_behind = self.is_behind(cursor, round);
-        let unconfirmed = self.unconfirmed(cursor, gap);
         let mut found = Fetched::into_found(vec![fetched], is_behind, round.now)?;
-        if unconfirmed.length() > 0 && !is_behind && gap.end == round.now {
-            let name = self.service.name();
-            found.failures.push(format!(
-                "{name} was not read again from {unconfirmed}, so its late events are missing; {}",
-                S::IF_TOO_BUSY
-            ));
+        let is_newest_gap = gap.end == round.now;
+        // A reading that is behind has just reported a loss that covers its late events.
+        if is_newest_gap && !is_behind {
+            found.failures.extend(self.late_events_missed(cursor, gap));
         }
         Ok(Some(found))
     }
