@@ -54,29 +54,32 @@ pub fn post(url: &str, body: &serde_json::Value, secrets: &[&str]) -> Result<u16
         Err(failure) => failure,
     };
     let transient_error = failure.transient_error();
-    Err(match failure {
-        Failure::NoReply(error) => Refusal {
-            transient_error,
-            is_deferral: false,
-            blame: Blame::Receiver,
-            text: describe_error(error).to_string(),
-        },
-        Failure::Refused(reply) => {
-            let status = reply.status().as_u16();
-            let is_deferral =
-                status == TOO_MANY_REQUESTS || matches!(transient_error, Some(TransientError::SlowDown(Some(_))));
-            let blame = if MALFORMED_MESSAGE.contains(&status) {
-                Blame::Message
-            } else if is_deferral {
-                Blame::Receiver
-            } else {
-                Blame::Unknown
-            };
-            let all_secrets = [&[url], secrets].concat().join(" ");
-            let reason = reason(*reply, &all_secrets);
-            Refusal { transient_error, is_deferral, blame, text: describe_refusal(status, &reason, transient_error) }
+    match failure {
+        Failure::NoReply(error) => {
+            let text = describe_error(error).to_string();
+            Err(Refusal { transient_error, is_deferral: false, blame: Blame::Receiver, text })
         }
-    })
+        Failure::Refused(reply) => {
+            let all_secrets = [&[url], secrets].concat().join(" ");
+            Err(refusal_in(*reply, transient_error, &all_secrets))
+        }
+    }
+}
+
+/// What a reply that is no success says. No part of `secrets` is in its text.
+fn refusal_in(reply: Response<Body>, transient_error: Option<TransientError>, secrets: &str) -> Refusal {
+    let status = reply.status().as_u16();
+    let says_when_to_retry = matches!(transient_error, Some(TransientError::SlowDown(Some(_))));
+    let is_deferral = status == TOO_MANY_REQUESTS || says_when_to_retry;
+    let blame = if MALFORMED_MESSAGE.contains(&status) {
+        Blame::Message
+    } else if is_deferral {
+        Blame::Receiver
+    } else {
+        Blame::Unknown
+    };
+    let reason = reason(reply, secrets);
+    Refusal { transient_error, is_deferral, blame, text: describe_refusal(status, &reason, transient_error) }
 }
 
 /// The start of a refusal's body, in brackets. Words that share a piece with `secrets` become "…", since servers quote

@@ -40,7 +40,8 @@ fn attachment(notice: &Notice, links: &Links) -> Option<Value> {
         "warning"
     };
     let title = notices::link_title(notice);
-    let mut attachment = json!({"color": color, "fallback": title, "title": title, "title_link": links.page(notice)?});
+    let page = links.page(notice)?;
+    let mut attachment = json!({"color": color, "fallback": title, "title": title, "title_link": page});
     if let Some(chart) = links.chart(notice) {
         attachment["image_url"] = chart.into();
     }

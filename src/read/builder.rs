@@ -81,31 +81,43 @@ impl<'a> Symbols<'a> {
         let (constant, varying): (Vec<_>, Vec<_>) = columns.partition(|column| column.is_constant());
         Symbols { provider, constant, varying: varying.into_iter().map(ColumnSymbols::new).collect(), common: None }
     }
+
+    pub fn of_all_columns(chunk: &'a Chunk, provider: Provider) -> Symbols<'a> {
+        Symbols::new(chunk, provider, |_| true)
+    }
+
+    /// The part of a label set that every run of the chunk shares. It is worked out once, from any run.
+    #[inline]
+    fn common_labels(&mut self, run: &TextRun, names: &mut Interner) -> LabelSet {
+        if let Some(common) = self.common {
+            return common;
+        }
+        let mut common = LabelSet::default();
+        common[Dim::Provider] = names.intern(self.provider.name());
+        for column in &self.constant {
+            common[column.dim] = names.intern(column.text(run));
+        }
+        self.common = Some(common);
+        common
+    }
 }
 
 impl Builder {
     /// The number of a run's label set. Its session and address become [`LabelSet::OTHERS`] where they are `folded`.
     pub fn label_set(&mut self, symbols: &mut Symbols, run: &TextRun, folded: FoldedDims) -> u32 {
         let names = &mut self.facts.names;
-        let mut label_set = *symbols.common.get_or_insert_with(|| {
-            let mut common = LabelSet::default();
-            common[Dim::Provider] = names.intern(symbols.provider.name());
-            for column in &symbols.constant {
-                common[column.dim] = names.intern(column.text(run));
-            }
-            common
-        });
+        let mut label_set = symbols.common_labels(run, names);
         if folded.session {
             label_set[Dim::Session] = LabelSet::OTHERS;
         }
         if folded.address {
             label_set[Dim::SourceIp] = LabelSet::OTHERS;
         }
-        for column in &mut symbols.varying {
-            let value = &mut label_set[column.column.dim];
-            // A folded session or address is already filled in.
-            if *value == 0 {
-                *value = column.of(run, names);
+        for varying in &mut symbols.varying {
+            let dim = varying.column.dim;
+            let is_folded = label_set[dim] != 0;
+            if !is_folded {
+                label_set[dim] = varying.of(run, names);
             }
         }
         self.number(label_set)
@@ -126,9 +138,10 @@ impl Builder {
     pub fn number(&mut self, label_set: LabelSet) -> u32 {
         let label_sets = &mut self.facts.label_sets;
         // Files are sorted, and one hour has much the same label sets as the last.
-        if label_sets.get(self.likely_next as usize) == Some(&label_set) {
-            self.likely_next += 1;
-            return self.likely_next - 1;
+        let guess = self.likely_next;
+        if label_sets.get(guess as usize) == Some(&label_set) {
+            self.likely_next = guess + 1;
+            return guess;
         }
         let (number, is_new) = self.numbering.number(label_set, |number| label_sets[number as usize] == label_set);
         if is_new {

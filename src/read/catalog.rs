@@ -26,12 +26,19 @@ pub struct Catalog<'a> {
     now: Time,
 }
 
+/// A segment's file of calls, or its rollup once that is pruned.
+pub(super) fn calls_or_rollup(stored: &StoredSegment) -> Option<&Entry> {
+    let rollup = stored.rollup.as_ref().map(|(entry, _kind)| entry);
+    stored.calls.as_ref().or(rollup)
+}
+
 /// The time that a segment's calls span, ignoring those after `latest`. A pruned segment spans its whole hour.
 fn span_of_segment(store: &Store, stored: &StoredSegment, latest: Time) -> Result<Option<Window>> {
     if stored.calls.is_none() {
         return Ok(Some(stored.segment.partition.window()));
     }
-    let (_, chunks) = store.scan_segment(stored, false, &[], ExtraColumns::NONE)?;
+    let rollup_will_do = false;
+    let (_, chunks) = store.scan_segment(stored, rollup_will_do, &[], ExtraColumns::NONE)?;
     let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|time| *time <= latest);
     let Some((first, last)) = times().min().zip(times().max()) else { return Ok(None) };
     Ok(Some(Window::new(first.floor(SECOND), last.floor(SECOND) + SECOND)))
@@ -46,10 +53,15 @@ fn span_of_hour(store: &Store, hour: &[StoredSegment], latest: Time) -> Result<O
 /// An hour is left empty when its only call turns out to have begun in an earlier one.
 fn first_span<'a>(
     store: &Store,
-    mut hours: impl Iterator<Item = &'a &'a [StoredSegment]>,
+    hours: impl Iterator<Item = &'a &'a [StoredSegment]>,
     latest: Time,
 ) -> Result<Option<Window>> {
-    hours.find_map(|hour| span_of_hour(store, hour, latest).transpose()).transpose()
+    for hour in hours {
+        if let Some(span) = span_of_hour(store, hour, latest)? {
+            return Ok(Some(span));
+        }
+    }
+    Ok(None)
 }
 
 /// The end of an export's last row that has begun.
@@ -57,16 +69,19 @@ fn end_so_far(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> 
     if file.window.start >= now {
         return Ok(None);
     }
-    // Without a `bucket` it is a snapshot, whose rows all begin at the start of its window.
-    let has_every_row_begun = file.window.end <= now.ceil(file.row_length()) || file.interval.is_none();
+    // A snapshot's rows all begin at the start of its window.
+    let is_snapshot = file.interval.is_none();
+    let has_every_row_begun = file.window.end <= now.ceil(file.row_length()) || is_snapshot;
     if has_every_row_begun {
         return Ok(Some(file.window.end));
     }
-    let mut last = None;
+    let mut last_start = None;
     for chunk in store.scan(entry, Shape::Counts, &[], ExtraColumns::NONE)?.into_iter().flatten() {
-        last = last.max(chunk?.times.iter().map(|time| Time(*time)).filter(|time| *time < now).max());
+        let chunk = chunk?;
+        let past_starts = chunk.times.iter().map(|time| Time(*time)).filter(|time| *time < now);
+        last_start = last_start.max(past_starts.max());
     }
-    Ok(last.map(|start| start + file.row_length()))
+    Ok(last_start.map(|start| start + file.row_length()))
 }
 
 /// The end of the newest events that are not in the future. `last` is the span of the last of `hours` that has calls.
@@ -122,7 +137,8 @@ impl<'a> Catalog<'a> {
         let Some(before_gap) = spans.array_windows::<2>().rposition(is_gap) else { return Some(newest) };
         let after_gap = &spans[before_gap + 1..];
         let are_assumed = after_gap.len() < SNAPSHOTS_TO_BELIEVE && after_gap.iter().all(|span| span.has_assumed_end);
-        Some(if after_gap.len() == 1 || are_assumed { spans[before_gap].window.end } else { newest })
+        let may_be_misdated = after_gap.len() == 1 || are_assumed;
+        Some(if may_be_misdated { spans[before_gap].window.end } else { newest })
     }
 
     /// The spans of the stored hours and exports that start before `end`, in order and without duplicates.
@@ -164,7 +180,7 @@ impl<'a> Catalog<'a> {
 
     /// Changes whenever the calls or counts do.
     pub fn fingerprint(&self) -> u128 {
-        let segments = self.segments.iter().filter_map(|it| it.calls.as_ref().or(it.rollup.as_ref().map(|it| &it.0)));
+        let segments = self.segments.iter().filter_map(calls_or_rollup);
         let entries = segments.chain(self.counts.iter().map(|(_, entry)| entry));
         hash_parts(&entries.flat_map(|entry| [&*entry.key, &entry.version]).collect::<Vec<_>>())
     }
@@ -178,8 +194,8 @@ impl<'a> Catalog<'a> {
             (None, Some(data)) if self.store.is_temporary() && data.start < end => data.start,
             (None, _) => end - DEFAULT_WINDOW,
         };
-        let data = extent.map(|data| format!("; the data runs from {data}")).unwrap_or_default();
-        ensure!(start < end, "the window would start at {start} and end at {end}{data}");
+        let hint = extent.map(|data| format!("; the data runs from {data}")).unwrap_or_default();
+        ensure!(start < end, "the window would start at {start} and end at {end}{hint}");
         Ok(Window::new(start, end))
     }
 
@@ -189,17 +205,15 @@ impl<'a> Catalog<'a> {
 
     /// Whether an export that touches `window` overlaps another export, or an hour of events, of the same provider.
     pub(super) fn has_overlaps(&self, window: Window) -> bool {
-        for (file, _) in self.counts.iter().filter(|(file, _)| file.window.overlaps(window)) {
-            let meets = |provider: Provider, time: Window| provider == file.provider && time.overlaps(file.window);
-            let mut others = self.counts.iter().map(|(other, _)| other).filter(|other| !std::ptr::eq(*other, file));
-            let mut hours = self.segments.iter().map(|stored| stored.segment.partition);
-            if others.any(|other| meets(other.provider, other.window))
-                || hours.any(|hour| meets(hour.provider, hour.window()))
-            {
-                return true;
-            }
-        }
-        false
+        self.counts.iter().any(|(file, _)| file.window.overlaps(window) && self.overlaps_other_data(file))
+    }
+
+    fn overlaps_other_data(&self, file: &CountsFile) -> bool {
+        let meets = |provider: Provider, time: Window| provider == file.provider && time.overlaps(file.window);
+        let mut other_exports = self.counts.iter().map(|(other, _)| other).filter(|other| !std::ptr::eq(*other, file));
+        let mut hours = self.segments.iter().map(|stored| stored.segment.partition);
+        other_exports.any(|other| meets(other.provider, other.window))
+            || hours.any(|hour| meets(hour.provider, hour.window()))
     }
 
     pub(super) fn has_counts_during(&self, hour: Partition) -> bool {

@@ -49,6 +49,7 @@ impl Dataset<'_> {
         dims.sort_unstable();
         dims.dedup();
         let mut notes: Vec<String> = dims.into_iter().filter_map(|dim| self.note_if_empty(dim)).collect();
+        // The error and the outcome get the same note.
         notes.dedup();
         notes
     }
@@ -65,8 +66,8 @@ impl Dataset<'_> {
             return None;
         }
         let mut calls = self.facts.rows.iter().filter(|fact| fact.time >= window.start).peekable();
-        let is_empty = calls.peek().is_some() && calls.all(|fact| self.facts.label_set(fact)[dim] == 0);
-        if !is_empty {
+        let has_no_calls = calls.peek().is_none();
+        if has_no_calls || calls.any(|fact| self.facts.label_set(fact)[dim] != 0) {
             return None;
         }
         let source = if matches!(dim, Dim::Team | Dim::AccountName) { "config" } else { "input" };
@@ -79,8 +80,9 @@ impl Dataset<'_> {
     }
 
     pub fn total_calls(&self, filter: &Filter) -> u64 {
-        let by_label_set = self.totals_by_label_set().into_iter().zip(self.summable(filter, false));
-        by_label_set.filter(|(_, counts)| *counts).map(|(totals, _)| totals.calls).sum()
+        let by_account = false;
+        let by_label_set = self.totals_by_label_set().into_iter().zip(self.summable(filter, by_account));
+        by_label_set.filter(|(_, is_summable)| *is_summable).map(|(totals, _)| totals.calls).sum()
     }
 
     /// For each label set, whether `filter` picks it and it may be added to a total. The account `unknown` may repeat a
@@ -93,7 +95,9 @@ impl Dataset<'_> {
         let label_sets = &self.facts.label_sets;
         for &unknown in &self.untotalled {
             let is_named = |it: &LabelSet| it[Dim::Provider] == unknown.provider && it.tenant() != unknown;
-            if !label_sets.iter().zip(&selected).any(|(label_set, is_selected)| *is_selected && is_named(label_set)) {
+            let picks_named_account =
+                label_sets.iter().zip(&selected).any(|(label_set, is_selected)| *is_selected && is_named(label_set));
+            if !picks_named_account {
                 continue;
             }
             for (is_selected, label_set) in selected.iter_mut().zip(label_sets) {

@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use anyhow::Result;
+use hashbrown::hash_map::Entry;
 use rayon::prelude::*;
 
 use super::builder::{Builder, CallKey, FoldedDims, Symbols};
@@ -25,10 +26,16 @@ pub struct Decoded {
 /// Reads a step's file: its rollup, unless `needs_calls` or it has none. If calls are read and the step folds, it also
 /// works out which sessions and addresses go unnamed.
 pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extras: ExtraColumns) -> Result<Decoded> {
-    let (shape, chunks) = store.scan_segment(&step.stored, !needs_calls, dims, extras)?;
-    let runs = chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(&run), run.rows.len() as u64)));
-    let folding = (shape == Shape::Calls && step.folds).then(|| Folding::of(runs));
+    let rollup_will_do = !needs_calls;
+    let (shape, chunks) = store.scan_segment(&step.stored, rollup_will_do, dims, extras)?;
+    let folding = (shape == Shape::Calls && step.folds).then(|| folding_of(&chunks));
     Ok(Decoded { shape, chunks, folding })
+}
+
+fn folding_of(chunks: &[Chunk]) -> Folding {
+    let fields_and_calls =
+        chunks.iter().flat_map(|chunk| chunk.runs().map(|run| (chunk.fields(&run), run.rows.len() as u64)));
+    Folding::of(fields_and_calls)
 }
 
 impl Decoded {
@@ -43,19 +50,21 @@ impl Decoded {
 /// at the limit on rows.
 pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let steps: Vec<&Step> = plan.steps.iter().filter(|step| !step.is_history).collect();
-    let (before_rows, with_rows) = steps.split_at(steps.partition_point(|step| step.hour().end <= plan.rows_from));
+    let first_with_rows = steps.partition_point(|step| step.hour().end <= plan.rows_from);
+    let (before_rows, with_rows) = steps.split_at(first_with_rows);
     let mut adder =
         RowAdder { plan, builder, row_indices: Map::default(), hour: Window::default(), is_at_limit: false };
     let extras = ExtraColumns { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
     let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), extras);
-    let unread =
+    let past_limit =
         in_groups(store, with_rows, Step::reads_calls, decode_rows, |step, decoded| adder.take(step, &decoded))?;
     let is_partial = adder.is_at_limit;
 
+    // This comes last, because its columns depend on whether any row lacks a principal.
     if !plan.columns.history.is_empty() {
         let dims = plan.columns.of_history(builder.has_anonymous_failures());
         read_for_naming(store, before_rows, &dims, builder)?;
-        read_for_naming(store, unread, &dims, builder)?;
+        read_for_naming(store, past_limit, &dims, builder)?;
     }
     Ok(is_partial)
 }
@@ -63,7 +72,8 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
 /// Reads steps that make no rows, and only count towards the naming of callers.
 fn read_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
     let is_large = |step: &Step| step.stored.rollup.is_none();
-    let decode_rollup = |step: &Step| decode(store, step, false, dims, ExtraColumns::NONE);
+    let needs_calls = false;
+    let decode_rollup = |step: &Step| decode(store, step, needs_calls, dims, ExtraColumns::NONE);
     in_groups(store, steps, is_large, decode_rollup, |step, decoded| {
         count_file_for_naming(builder, step, &decoded);
         ControlFlow::Continue(())
@@ -81,9 +91,7 @@ pub fn in_groups<'a, 's, T: Send>(
     mut take: impl FnMut(&Step, T) -> ControlFlow<()>,
 ) -> Result<&'a [&'s Step]> {
     while !steps.is_empty() {
-        let most = steps.len().min(ROLLUPS_AT_ONCE);
-        let one_large_too_many = (0..most).filter(|&at| is_large(steps[at])).nth(CALL_FILES_AT_ONCE);
-        let length = one_large_too_many.unwrap_or(most);
+        let length = first_group_length(steps, &is_large);
         let decode_all =
             || steps[..length].par_iter().with_max_len(1).map(|step| decode(step)).collect::<Result<Vec<_>>>();
         for decoded in with_threads_for(store.is_remote(), decode_all)? {
@@ -97,10 +105,17 @@ pub fn in_groups<'a, 's, T: Send>(
     Ok(steps)
 }
 
+/// How many of the first steps may be decoded at once.
+fn first_group_length(steps: &[&Step], is_large: impl Fn(&Step) -> bool) -> usize {
+    let most = steps.len().min(ROLLUPS_AT_ONCE);
+    let one_large_too_many = (0..most).filter(|&at| is_large(steps[at])).nth(CALL_FILES_AT_ONCE);
+    one_large_too_many.unwrap_or(most)
+}
+
 /// Adds a file's calls to the totals that callers are named by, without making rows.
 fn count_file_for_naming(builder: &mut Builder, step: &Step, decoded: &Decoded) {
     for chunk in &decoded.chunks {
-        let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
+        let mut symbols = Symbols::of_all_columns(chunk, step.provider());
         for run in chunk.runs() {
             let label_set = builder.label_set(&mut symbols, &run, decoded.folded_dims(chunk, &run));
             builder.count_for_naming(label_set, run.rows.map(|row| chunk.calls(row)).sum());
@@ -124,7 +139,7 @@ impl RowAdder<'_> {
             self.row_indices.clear();
         }
         for chunk in &decoded.chunks {
-            let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
+            let mut symbols = Symbols::of_all_columns(chunk, step.provider());
             for run in chunk.runs() {
                 let folded = decoded.folded_dims(chunk, &run);
                 let label_set = self.builder.label_set(&mut symbols, &run, folded);
@@ -152,7 +167,8 @@ impl RowAdder<'_> {
             // Times rise within a run, and start over wherever a column that was not read changes.
             let span = step.grain.span_of(Time(chunk.times[first]));
             let later_times = &chunk.times[first + 1..rows.end];
-            let end = first + 1 + later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
+            let more_in_span = later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
+            let end = first + 1 + more_in_span;
             let amounts = Amounts { folded: folded.any().into(), ..chunk.amounts_of(first..end) };
             let key = CallKey { id: chunk.id(first), request_hash: chunk.measures(first).request_hash };
             self.add(Fact::new(span, label_set, amounts), key);
@@ -173,12 +189,16 @@ impl RowAdder<'_> {
         if fact.time >= plan.window.end {
             return;
         }
-        let is_event = fact.length == 0;
-        if !is_event {
-            let index = *self.row_indices.entry((fact.label_set, fact.time)).or_insert(rows.len());
-            if let Some(row) = rows.get_mut(index) {
-                row.absorb(&fact);
-                return;
+        let is_count = fact.length != 0;
+        if is_count {
+            match self.row_indices.entry((fact.label_set, fact.time)) {
+                Entry::Occupied(index) => {
+                    rows[*index.get()].absorb(&fact);
+                    return;
+                }
+                Entry::Vacant(index) => {
+                    index.insert(rows.len());
+                }
             }
         }
         rows.push(fact);

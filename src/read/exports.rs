@@ -29,7 +29,8 @@ pub fn select(
         // One export has widened the window. If a second reaches into the added time, it must be read for that too.
         let added = selected.window.gaps([wanted]);
         let is_in_added = |file: &CountsFile| added.iter().any(|part| file.window.overlaps(*part));
-        if catalog.counts.iter().filter(|(file, _)| is_in_added(file)).count() < 2 {
+        let exports_in_added = catalog.counts.iter().filter(|(file, _)| is_in_added(file)).count();
+        if exports_in_added < 2 {
             return Ok(selected);
         }
         wanted = selected.window;
@@ -47,24 +48,25 @@ fn read(
     let with_history = Window::new(window.start - request.history, window.end);
     let naming_window = if columns.history.is_empty() { window } else { with_history };
     let time_of_rows = if request.is_for_detection() { with_history } else { window };
+    let files = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window));
+    let (with_rows, only_for_naming): (Vec<_>, Vec<_>) =
+        files.partition(|(file, _)| file.window.overlaps(time_of_rows));
+
     let mut exports = Vec::new();
-    // Exports with rows go first, because the history's columns depend on whether any row lacks a principal.
-    let mut files: Vec<_> = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window)).collect();
-    files.sort_by_key(|(file, _)| !file.window.overlaps(time_of_rows));
-    let mut history_dims: Option<Vec<Dim>> = None;
-    for (file, entry) in files {
-        let has_rows = file.window.overlaps(time_of_rows);
-        let mut wanted = Wanted { columns, rows: None, requests: None, naming_window };
-        if has_rows {
-            wanted.rows = Some(time_of_rows);
-            if file.properties.has_requests {
-                wanted.requests = request.waste_window(window);
-            }
-            exports.push(read_file(catalog.store, file, entry, &columns.window, &wanted, builder)?);
-        } else {
-            let dims = history_dims.get_or_insert_with(|| columns.of_history(builder.has_anonymous_failures()));
-            read_file(catalog.store, file, entry, dims, &wanted, builder)?;
-        }
+    for (file, entry) in with_rows {
+        let requests = if file.properties.has_requests { request.waste_window(window) } else { None };
+        let wanted = Wanted { columns, rows: Some(time_of_rows), requests, naming_window };
+        exports.push(read_file(catalog.store, file, entry, &columns.window, &wanted, builder)?);
+    }
+    if only_for_naming.is_empty() {
+        return Ok(exports);
+    }
+
+    // These come last, because their columns depend on whether any row lacks a principal.
+    let history_dims = columns.of_history(builder.has_anonymous_failures());
+    let wanted = Wanted { columns, rows: None, requests: None, naming_window };
+    for (file, entry) in only_for_naming {
+        read_file(catalog.store, file, entry, &history_dims, &wanted, builder)?;
     }
     Ok(exports)
 }
@@ -94,8 +96,18 @@ fn decode_ahead<T: Send>(chunks: impl IntoIterator<Item = Result<T>> + Send, mut
     const CHUNKS_AHEAD: usize = 2;
     std::thread::scope(|scope| {
         let (sender, decoded) = std::sync::mpsc::sync_channel(CHUNKS_AHEAD);
-        scope.spawn(move || chunks.into_iter().all(|chunk| sender.send(chunk).is_ok()));
-        decoded.into_iter().try_for_each(|chunk| chunk.map(&mut take))
+        scope.spawn(move || {
+            for chunk in chunks {
+                let has_reader_stopped = sender.send(chunk).is_err();
+                if has_reader_stopped {
+                    break;
+                }
+            }
+        });
+        for chunk in decoded {
+            take(chunk?);
+        }
+        Ok(())
     })
 }
 
@@ -129,21 +141,25 @@ fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Build
     let mut naming_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_history(dim));
     let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
     for run in chunk.runs() {
-        let mut label_set = None;
+        // The label set is made only once a row needs it.
+        let mut run_label_set = None;
         let mut naming_calls = 0;
         for row in run.rows.clone() {
             let span = Window::starting(Time(chunk.times[row]), export.file.row_length());
-            if wanted.rows.is_some_and(|time| span.overlaps(time)) {
-                let label_set =
-                    *label_set.get_or_insert_with(|| builder.label_set(&mut symbols, &run, FoldedDims::NONE));
-                let amounts = chunk.amounts(row);
-                export.rows.push(Fact::new(span, label_set, amounts));
-                if wanted.requests.is_some_and(|time| span.overlaps(time)) {
-                    let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut builder.facts.names));
-                    export.requests.push(RequestFact { span, label_set, request, amounts });
+            let makes_row = wanted.rows.is_some_and(|time| span.overlaps(time));
+            if !makes_row {
+                if span.overlaps(wanted.naming_window) {
+                    naming_calls += chunk.calls(row);
                 }
-            } else if span.overlaps(wanted.naming_window) {
-                naming_calls += chunk.calls(row);
+                continue;
+            }
+            let label_set =
+                *run_label_set.get_or_insert_with(|| builder.label_set(&mut symbols, &run, FoldedDims::NONE));
+            let amounts = chunk.amounts(row);
+            export.rows.push(Fact::new(span, label_set, amounts));
+            if wanted.requests.is_some_and(|time| span.overlaps(time)) {
+                let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut builder.facts.names));
+                export.requests.push(RequestFact { span, label_set, request, amounts });
             }
         }
         if naming_calls > 0 {

@@ -4,8 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use hashbrown::hash_map::Entry;
 
 use super::builder::{Builder, Symbols};
+use super::catalog::calls_or_rollup;
 use super::events::{self, Decoded};
 use super::plan::{Plan, Step};
 use crate::model::{Dim, Facts, History, HistoryHour, HistoryRow, LabelSet, Map, to_seconds};
@@ -27,7 +29,7 @@ struct CacheKey {
 
 impl CacheKey {
     fn of(plan: &Plan, step: &Step) -> CacheKey {
-        let file = step.stored.calls.as_ref().or(step.stored.rollup.as_ref().map(|(file, _)| file));
+        let file = calls_or_rollup(&step.stored);
         let (key, version) = file.map(|file| (file.key.clone(), file.version.clone())).unwrap_or_default();
         CacheKey { key, version, dims: plan.dims(step), needs_calls: step.needs_calls, folds: step.folds }
     }
@@ -79,15 +81,18 @@ impl HistoryCache {
     /// Decodes the files of `steps` into the cache.
     fn decode(&mut self, store: &Store, plan: &Plan, steps: &[&Step]) -> Result<()> {
         let decode = |step: &Step| events::decode(store, step, step.needs_calls, &plan.dims(step), WITH_SECONDS);
-        let mut failure = Ok(());
+        // The callback cannot return an error, so it leaves one here.
+        let mut outcome = Ok(());
         events::in_groups(store, steps, Step::reads_calls, decode, |step, decoded| {
             match rows_of(step, &decoded, &mut self.table) {
-                Ok(rows) => _ = self.files.insert(CacheKey::of(plan, step), rows.into()),
-                Err(cause) => failure = Err(cause),
+                Ok(rows) => {
+                    self.files.insert(CacheKey::of(plan, step), rows.into());
+                }
+                Err(cause) => outcome = Err(cause),
             }
             ControlFlow::Continue(())
         })?;
-        failure
+        outcome
     }
 }
 
@@ -95,7 +100,7 @@ impl HistoryCache {
 fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<HistoryRow>> {
     let mut rows: Vec<HistoryRow> = Vec::new();
     for chunk in &decoded.chunks {
-        let mut symbols = Symbols::new(chunk, step.provider(), |_| true);
+        let mut symbols = Symbols::of_all_columns(chunk, step.provider());
         for run in chunk.runs() {
             let folded = decoded.folded_dims(chunk, &run);
             let label_set = table.label_set(&mut symbols, &run, folded);
@@ -103,9 +108,8 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
             if decoded.shape == Shape::Calls {
                 amounts.folded = folded.any().into();
             }
-            let calls = u32::try_from(amounts.calls).ok();
-            let calls =
-                calls.with_context(|| format!("the hour {} is damaged (see `apihog store verify`)", step.hour()))?;
+            let damaged = || format!("the hour {} is damaged (see `apihog store verify`)", step.hour());
+            let calls = u32::try_from(amounts.calls).ok().with_context(damaged)?;
             rows.push(HistoryRow {
                 label_set,
                 calls,
@@ -125,14 +129,17 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
 fn add_up(rows: &mut Vec<HistoryRow>) {
     let mut indices: Map<u32, usize> = Map::default();
     for row in std::mem::take(rows) {
-        let index = *indices.entry(row.label_set).or_insert(rows.len());
-        match rows.get_mut(index) {
-            Some(sum) => {
+        match indices.entry(row.label_set) {
+            Entry::Occupied(index) => {
+                let sum = &mut rows[*index.get()];
                 sum.calls += row.calls;
                 sum.folded += row.folded;
                 sum.seconds += row.seconds;
             }
-            None => rows.push(row),
+            Entry::Vacant(index) => {
+                index.insert(rows.len());
+                rows.push(row);
+            }
         }
     }
 }
@@ -140,22 +147,22 @@ fn add_up(rows: &mut Vec<HistoryRow>) {
 /// Copies the label sets that `hours` use from the cache's `table` to `builder`, in order of first use. Gives the new
 /// number of each label set in `table`, or `UNSEEN` if it is not used.
 fn renumber(hours: &[HistoryHour], table: &Facts, builder: &mut Builder) -> Vec<u32> {
-    let mut numbers = vec![UNSEEN; table.label_sets.len()];
-    let mut symbols = vec![UNSEEN; table.names.len()];
+    let mut new_numbers = vec![UNSEEN; table.label_sets.len()];
+    let mut new_symbols = vec![UNSEEN; table.names.len()];
     for row in hours.iter().flat_map(|hour| hour.rows.iter()) {
-        let number = &mut numbers[row.label_set as usize];
-        if *number != UNSEEN {
+        let old_number = row.label_set as usize;
+        if new_numbers[old_number] != UNSEEN {
             continue;
         }
-        let mut label_set: LabelSet = table.label_sets[row.label_set as usize];
-        for value in &mut label_set.0 {
-            let symbol = &mut symbols[*value as usize];
-            if *symbol == UNSEEN {
-                *symbol = builder.facts.names.intern(table.name(*value));
+        let LabelSet(mut symbols) = table.label_sets[old_number];
+        for symbol in &mut symbols {
+            let old_symbol = *symbol as usize;
+            if new_symbols[old_symbol] == UNSEEN {
+                new_symbols[old_symbol] = builder.facts.names.intern(table.name(*symbol));
             }
-            *value = *symbol;
+            *symbol = new_symbols[old_symbol];
         }
-        *number = builder.number(label_set);
+        new_numbers[old_number] = builder.number(LabelSet(symbols));
     }
-    numbers
+    new_numbers
 }

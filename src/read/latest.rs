@@ -61,7 +61,8 @@ impl Catalog<'_> {
     }
 
     fn hour_if_it_has(&self, stored: &StoredSegment, id: &WantedId) -> Result<Option<Window>> {
-        let (_, chunks) = self.store.scan_segment(stored, false, &[Dim::LogId], ExtraColumns::IDS)?;
+        let rollup_will_do = false;
+        let (_, chunks) = self.store.scan_segment(stored, rollup_will_do, &[Dim::LogId], ExtraColumns::IDS)?;
         let has_id = chunks.iter().any(|chunk| id.is_in(chunk));
         Ok(has_id.then(|| stored.segment.partition.window()))
     }
@@ -75,23 +76,15 @@ impl Dataset<'_> {
 
     /// The newest calls that `search` picks, up to its limit and newest first.
     pub fn latest_calls(&self, search: &CallSearch) -> Result<Vec<ListedCall>> {
-        let rows = self.facts.rows_with_history().filter(|row| search.query.label_sets.contains(&row.label_set));
-        let hours_with_any: Set<Time> = rows.map(|row| row.time.floor(HOUR)).collect();
-        let mut steps: Vec<&Step> = self.plan.steps.iter().rev().filter(|step| step.stored.calls.is_some()).collect();
-        steps.retain(|step| step.hour().overlaps(search.query.during) && hours_with_any.contains(&step.hour().start));
-
+        let steps = self.steps_newest_first(&search.query);
+        let queries = std::slice::from_ref(&search.query);
+        let query_numbers = [0];
         let mut found = Vec::new();
+        // The files of one hour are in no order of time, so the limit is checked only between hours.
         for of_one_hour in steps.chunk_by(|a, b| a.hour() == b.hour()) {
             for step in of_one_hour {
                 let take = |hit: Hit| self.take_latest(search, &hit, &mut found);
-                self.search(
-                    step,
-                    std::slice::from_ref(&search.query),
-                    &[0],
-                    Shape::Calls.dims(),
-                    ExtraColumns::ALL,
-                    take,
-                )?;
+                self.search(step, queries, &query_numbers, Shape::Calls.dims(), ExtraColumns::ALL, take)?;
             }
             if found.len() >= search.limit {
                 break;
@@ -99,6 +92,15 @@ impl Dataset<'_> {
         }
         keep_newest(&mut found, search.limit, |listed| &listed.call);
         Ok(found)
+    }
+
+    /// The files of events that may have calls that `query` picks.
+    fn steps_newest_first(&self, query: &CallQuery) -> Vec<&Step> {
+        let picked_rows = self.facts.rows_with_history().filter(|row| query.label_sets.contains(&row.label_set));
+        let picked_hours: Set<Time> = picked_rows.map(|row| row.time.floor(HOUR)).collect();
+        let mut steps: Vec<&Step> = self.plan.steps.iter().rev().filter(|step| step.stored.calls.is_some()).collect();
+        steps.retain(|step| step.hour().overlaps(query.during) && picked_hours.contains(&step.hour().start));
+        steps
     }
 
     /// Adds to `found` the newest calls of `hit` that `search` picks.

@@ -13,7 +13,7 @@ use super::request::{Columns, Request};
 use super::stored::{RequestRows, StoredRows};
 use crate::caller::organisation::Organisation;
 use crate::caller::{self, Rule};
-use crate::model::{Facts, HOUR, Map, RequestFact, Set, Sym, Window};
+use crate::model::{Facts, HOUR, Map, RequestFact, Set, Sym, Time, Window};
 use crate::redact::Redactor;
 use crate::traffic::Scope;
 use crate::waste::{self, Assessment, AvoidableByHour, Operations};
@@ -33,7 +33,7 @@ impl Loader<'_> {
         let requested = catalog.window(request)?;
         let columns = self.columns(catalog, request, requested);
         let stored = StoredRows::read(catalog, request, &columns, requested, self.history)?;
-        let covered = if request.rows.is_some() { covered_time(&stored) } else { Set::default() };
+        let covered = if request.is_for_detection() { Set::default() } else { covered_time(&stored) };
         let StoredRows { window, plan, builder, requests, settlement, is_partial, mut notes } = stored;
         let Builder { mut facts, call_keys, calls_for_naming, .. } = builder;
 
@@ -118,5 +118,6 @@ fn covered_time(stored: &StoredRows) -> Set<Window> {
         return stored.plan.steps.iter().map(|step| step.hour()).collect();
     }
     let rows = stored.builder.facts.rows.iter();
-    rows.map(|fact| fact.span().hull(Window::starting(fact.time.floor(HOUR), HOUR))).collect()
+    let hour_of = |time: Time| Window::starting(time.floor(HOUR), HOUR);
+    rows.map(|fact| fact.span().hull(hour_of(fact.time))).collect()
 }

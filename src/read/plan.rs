@@ -1,14 +1,13 @@
 //! Decides, from the listing alone, how each segment of calls is read.
 
-use std::ops::RangeInclusive;
-
 use super::catalog::Catalog;
 use super::request::{Columns, Request};
 use crate::model::{Dim, HOUR, MINUTE, Map, Provider, Set, Time, Window};
 use crate::store::{Partition, StoredSegment};
 
 /// Detection reads each provider's newest hours by the minute: the last two always, and more while their files are small.
-const HOURS_BY_MINUTE: RangeInclusive<usize> = 2..=12;
+const LEAST_HOURS_BY_MINUTE: usize = 2;
+const MOST_HOURS_BY_MINUTE: usize = 12;
 const BYTES_BY_MINUTE: u64 = 4 << 20;
 /// It also reads this much of the newest calls whose rollups are folded, to see every member. A small store fits whole.
 const BYTES_UNFOLDED: u64 = 8 << 20;
@@ -48,7 +47,9 @@ pub struct Grain {
 impl Grain {
     /// The span of the row that a call at `time` goes into: its step, cut short at the cuts and at the data's ends.
     pub fn span_of(&self, time: Time) -> Window {
-        let mut span = Window::starting(time.floor(self.step.max(1)), self.step);
+        // A step of zero leaves the time as it is.
+        let start = time.floor(self.step.max(1));
+        let mut span = Window::starting(start, self.step);
         for &cut in self.cuts.iter().chain([&self.data.start, &self.data.end]) {
             if cut <= time { span.start = span.start.max(cut) } else { span.end = span.end.min(cut) }
         }
@@ -89,15 +90,22 @@ fn calls_bytes(stored: &StoredSegment) -> u64 {
     stored.calls.as_ref().map_or(0, |calls| calls.size)
 }
 
+/// The time from which calls make rows. For a table that is the window, and for detection the history too.
+fn start_of_rows(request: &Request, window: Window) -> Time {
+    if !request.is_for_detection() {
+        return window.start;
+    }
+    let history_start = (window.start - request.history).floor(HOUR);
+    let complete_from = request.history_cut_at.unwrap_or_default().min(window.start);
+    history_start.max(complete_from)
+}
+
 impl Plan {
     /// Plans a step for each stored file that the window or its history needs. `has_counts` says whether any export
     /// makes rows too.
     pub fn new(catalog: &Catalog, request: &Request, columns: &Columns, window: Window, has_counts: bool) -> Plan {
         let history_start = window.start - request.history;
-        let rows_from = match request.rows {
-            Some(_) => window.start,
-            None => history_start.floor(HOUR).max(request.history_cut_at.unwrap_or_default().min(window.start)),
-        };
+        let rows_from = start_of_rows(request, window);
         let start = if columns.history.is_empty() { rows_from } else { rows_from.min(history_start) };
         let needed = Window::new(start, window.end);
         let segments: Vec<&StoredSegment> =
@@ -109,8 +117,8 @@ impl Plan {
             window,
             rows_from,
             by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
-            // Only detection has an allowance for reading calls in place of folded rollups. A table has none left.
-            bytes_unfolded: if request.is_for_detection() { 0 } else { BYTES_UNFOLDED },
+            unfolding_allowance: if request.is_for_detection() { BYTES_UNFOLDED } else { 0 },
+            bytes_unfolded: 0,
         };
         // The newest hours are the ones that get all their members, for as long as the allowance lasts.
         let mut steps: Vec<Step> = segments.iter().rev().map(|stored| planner.step(stored)).collect();
@@ -122,7 +130,7 @@ impl Plan {
             rows_from,
             with_ids: request.rows.is_some_and(|rows| rows.with_ids),
             // With exports, reading cannot stop early: settling overlaps needs all the events.
-            limit: request.rows.and_then(|rows| rows.limit).filter(|_| !has_counts),
+            limit: if has_counts { None } else { request.rows.and_then(|rows| rows.limit) },
         }
     }
 
@@ -132,11 +140,16 @@ impl Plan {
         self.columns.window.iter().copied().filter(|dim| in_window || !dim.is_detail()).collect()
     }
 
+    /// Whether a step is read with any column that only events have.
+    pub fn reads_details(&self, step: &Step) -> bool {
+        self.dims(step).iter().any(|dim| dim.is_detail())
+    }
+
     /// Notes on what was asked for that the window's pruned hours no longer have.
     pub fn pruning_notes(&self) -> Vec<String> {
         let pruned = || self.steps.iter().filter(|it| it.stored.calls.is_none() && it.hour().overlaps(self.window));
-        let lacks_calls = pruned().any(|it| it.grain.step < HOUR || self.dims(it).iter().any(|dim| dim.is_detail()));
-        let lacks_members = self.columns.needs_members(true) && pruned().any(|it| it.stored.is_folded());
+        let lacks_calls = pruned().any(|it| it.grain.step < HOUR || self.reads_details(it));
+        let lacks_members = self.columns.members_in_window && pruned().any(|it| it.stored.is_folded());
         let mut notes = Vec::new();
         if lacks_calls {
             let note = "Part of the window is pruned to hourly counts, which have no minutes, resources or ids.";
@@ -166,8 +179,8 @@ fn hours_by_minute(segments: &[&StoredSegment]) -> Set<Partition> {
         let scanned = by_provider.entry(partition.provider).or_default();
         scanned.hours += 1;
         scanned.bytes += hour.iter().copied().map(calls_bytes).sum::<u64>();
-        let is_required = scanned.hours <= *HOURS_BY_MINUTE.start();
-        let is_affordable = scanned.hours <= *HOURS_BY_MINUTE.end() && scanned.bytes <= BYTES_BY_MINUTE;
+        let is_required = scanned.hours <= LEAST_HOURS_BY_MINUTE;
+        let is_affordable = scanned.hours <= MOST_HOURS_BY_MINUTE && scanned.bytes <= BYTES_BY_MINUTE;
         if is_required || is_affordable {
             chosen.insert(partition);
         }
@@ -183,7 +196,8 @@ struct Planner<'a> {
     window: Window,
     rows_from: Time,
     by_minute: Set<Partition>,
-    /// The size so far of the calls that stand in for folded rollups.
+    /// How many bytes of calls may stand in for folded rollups, and how many do so far.
+    unfolding_allowance: u64,
     bytes_unfolded: u64,
 }
 
@@ -200,7 +214,7 @@ impl Planner<'_> {
         }
         let needs_members = self.columns.needs_members(in_window);
         // A folded rollup adds up small members. The calls name them all, if that is needed or the allowance lasts.
-        let unfolds = may_be_folded && (needs_members || self.bytes_unfolded < BYTES_UNFOLDED);
+        let unfolds = may_be_folded && (needs_members || self.bytes_unfolded < self.unfolding_allowance);
         let has_details = in_window && self.columns.window.iter().any(|dim| dim.is_detail());
         Step {
             stored: stored.clone(),
@@ -223,6 +237,7 @@ impl Planner<'_> {
         if in_window && catalog.has_counts_within(partition) {
             step = step.min(MINUTE);
         }
+        // Without a cut of the request's own, the start is repeated, which cuts nothing more.
         let cuts = [window.start, request.cut.unwrap_or(window.start), window.end];
         Grain { step, cuts, data: catalog.events.unwrap_or(partition.window()) }
     }

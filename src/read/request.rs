@@ -52,7 +52,7 @@ pub(super) struct Columns {
     /// Empty if the history is not needed.
     pub history: Vec<Dim>,
     /// Whether every member is needed, even those that a rollup folds together.
-    members_in_window: bool,
+    pub members_in_window: bool,
     members_in_history: bool,
 }
 
@@ -80,8 +80,11 @@ impl Request {
 
     /// The time whose avoidable calls are wanted.
     pub(super) fn waste_window(&self, window: Window) -> Option<Window> {
+        if !self.with_waste {
+            return None;
+        }
         let last_day = Window::new((window.end - DAY).floor(HOUR), window.end);
-        self.with_waste.then(|| if self.is_for_detection() { window.hull(last_day) } else { window })
+        Some(if self.is_for_detection() { window.hull(last_day) } else { window })
     }
 }
 
@@ -127,8 +130,11 @@ impl Columns {
     /// The history's columns. If the window has failed calls with no principal, they include those that name such
     /// calls.
     pub fn of_history(&self, has_anonymous_failures: bool) -> Vec<Dim> {
-        let more = NAMING_ANONYMOUS.into_iter().filter(|dim| has_anonymous_failures && !self.history.contains(dim));
-        self.history.iter().copied().chain(more).collect()
+        let mut dims = self.history.clone();
+        if has_anonymous_failures {
+            dims.extend(NAMING_ANONYMOUS.into_iter().filter(|dim| !self.history.contains(dim)));
+        }
+        dims
     }
 }
 

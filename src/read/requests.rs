@@ -31,21 +31,12 @@ pub fn read(store: &Store, plan: &Plan, waste_window: Window, builder: &mut Buil
     let take = |step: &Step, counted: Counted| {
         let dims = plan.dims(step);
         let mut collector = Collector {
-            provider: step.stored.segment.partition.provider,
+            provider: step.provider(),
             was_read: Dim::ALL.map(|dim| dims.contains(&dim)),
             builder,
             requests: &mut requests,
         };
-        match counted {
-            Counted::Stored(chunks) => {
-                chunks.iter().for_each(|chunk| collector.add_stored(chunk, step.grain.clip_to_data(step.hour())));
-            }
-            Counted::Recounted(parts) => {
-                for (span, counts) in parts.iter().filter(|(span, _)| span.overlaps(waste_window)) {
-                    collector.add_recounted(counts, *span);
-                }
-            }
-        }
+        collector.add(step, counted, waste_window);
         ControlFlow::Continue(())
     };
     let is_large = |step: &Step| needs_calls(plan, step) || step.stored.rollup.is_none();
@@ -63,6 +54,21 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
+    fn add(&mut self, step: &Step, counted: Counted, waste_window: Window) {
+        match counted {
+            Counted::Stored(chunks) => {
+                for chunk in &chunks {
+                    self.add_stored(chunk, step.grain.clip_to_data(step.hour()));
+                }
+            }
+            Counted::Recounted(parts) => {
+                for (span, counts) in parts.iter().filter(|(span, _)| span.overlaps(waste_window)) {
+                    self.add_recounted(counts, *span);
+                }
+            }
+        }
+    }
+
     fn add_stored(&mut self, chunk: &Chunk, span: Window) {
         let mut symbols = Symbols::new(chunk, self.provider, |dim| self.was_read[dim as usize]);
         let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
@@ -95,7 +101,7 @@ fn by_hour(step: &Step) -> Grain {
 fn needs_calls(plan: &Plan, step: &Step) -> bool {
     let in_window = step.hour().overlaps(plan.window);
     let lacks_members = step.stored.is_folded() && plan.columns.needs_members(in_window);
-    by_hour(step).splits(step.hour()) || lacks_members || plan.dims(step).iter().any(|dim| dim.is_detail())
+    by_hour(step).splits(step.hour()) || lacks_members || plan.reads_details(step)
 }
 
 /// One file's counts of requests: as its rollup has them if that will do, or else counted from its calls.
@@ -120,10 +126,16 @@ fn recount(decoded: Decoded, grain: Grain, dims_kept: usize) -> Vec<(Window, Bat
     for row in std::mem::take(&mut calls.rows) {
         parts.entry(grain.span_of(row.time)).or_default().push(row);
     }
-    let count_part = |(span, rows): (Window, Vec<CallRow>)| {
+    let mut counted = Vec::new();
+    for (span, rows) in parts {
+        // The parts take turns in the one batch, which has the texts of them all.
         calls.rows = rows;
         let unfolded = roll_up(&calls, Time::default(), dims_kept);
-        (span, decoded.folding.as_ref().map(|folding| folding.fold(&unfolded)).unwrap_or(unfolded))
-    };
-    parts.into_iter().map(count_part).collect()
+        let counts = match &decoded.folding {
+            Some(folding) => folding.fold(&unfolded),
+            None => unfolded,
+        };
+        counted.push((span, counts));
+    }
+    counted
 }

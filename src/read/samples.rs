@@ -36,8 +36,9 @@ impl CallLookup for Dataset<'_> {
     fn samples(&self, queries: &[CallQuery]) -> Result<Vec<Samples>> {
         let files = self.files_for(queries).into_par_iter().with_max_len(1);
         let by_file = files.map(|(step, numbers)| self.samples_in_file(step, queries, &numbers));
+        let by_file = by_file.collect::<Result<Vec<_>>>()?;
         let mut answers = vec![Samples::default(); queries.len()];
-        for (query, more) in by_file.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+        for (query, more) in by_file.into_iter().flatten() {
             merge(&mut answers[query], more);
         }
         answers.par_iter_mut().for_each(|samples| samples.times.sort_unstable());
@@ -70,8 +71,13 @@ impl Dataset<'_> {
         for (number, query) in queries.iter().enumerate().filter(|(_, query)| query.during.length() <= LONGEST_SAMPLE) {
             query.during.steps(HOUR).for_each(|hour| by_hour.entry(hour).or_default().push(number));
         }
-        let with_calls = self.plan.steps.iter().filter(|step| step.stored.calls.is_some());
-        with_calls.filter_map(|step| Some((step, by_hour.get(&step.hour().start)?.clone()))).collect()
+        let mut files = Vec::new();
+        for step in self.plan.steps.iter().filter(|step| step.stored.calls.is_some()) {
+            if let Some(numbers) = by_hour.get(&step.hour().start) {
+                files.push((step, numbers.clone()));
+            }
+        }
+        files
     }
 
     /// One file's part of the answers to the queries with these `numbers`, by number.
@@ -144,20 +150,39 @@ fn merge(samples: &mut Samples, mut more: Samples) {
 /// Adds a hit's times, texts, requests, and first and latest calls to `samples`. The hit has at least one row, and its
 /// rows are in order of time.
 fn add(samples: &mut Samples, found: &Hit) {
-    let Hit { chunk, rows, fields, .. } = found;
-    samples.times.extend(rows.clone().map(|row| Time(chunk.times[row])));
+    samples.times.extend(found.rows.clone().map(|row| Time(found.chunk.times[row])));
     count_texts(samples, found);
+    add_latest(samples, found);
+    add_requests(samples, found);
+    add_firsts(samples, found);
+}
 
+fn add_latest(samples: &mut Samples, found: &Hit) {
+    let Hit { chunk, rows, fields, .. } = found;
     let last_time = Time(chunk.times[rows.end - 1]);
-    if samples.latest.get(LATEST_KEPT - 1).is_none_or(|oldest| last_time >= oldest.time) {
-        samples.latest.extend(stored_calls(found.provider, chunk, fields, rows.clone().rev().take(LATEST_KEPT)));
-        keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
+    let oldest_if_full = samples.latest.get(LATEST_KEPT - 1);
+    if oldest_if_full.is_some_and(|oldest| last_time < oldest.time) {
+        return;
     }
+    let last_rows = rows.clone().rev().take(LATEST_KEPT);
+    samples.latest.extend(stored_calls(found.provider, chunk, fields, last_rows));
+    keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
+}
+
+fn add_requests(samples: &mut Samples, found: &Hit) {
+    for row in found.rows.clone() {
+        if samples.requests.len() >= REQUESTS_KEPT {
+            return;
+        }
+        samples.requests.extend(found.chunk.measures(row).request_hash.map(u64::from));
+    }
+}
+
+/// Keeps, for the hit's error, the first call of each minute that has an id.
+fn add_firsts(samples: &mut Samples, found: &Hit) {
+    let Hit { chunk, rows, fields, .. } = found;
     let firsts = samples.firsts.entry_ref(fields[Dim::Error as usize]).or_default();
     for row in rows.clone() {
-        if samples.requests.len() < REQUESTS_KEPT {
-            samples.requests.extend(chunk.measures(row).request_hash.map(u64::from));
-        }
         let time = Time(chunk.times[row]);
         let minute = time.floor(MINUTE);
         let is_first_of_minute = firsts.get(&minute).is_none_or(|(first, _)| time < *first);
@@ -182,11 +207,11 @@ fn count_texts(samples: &mut Samples, found: &Hit) {
 }
 
 fn keep_commonest(counts: &mut Map<String, u64>) {
-    if counts.len() > TEXTS_KEPT {
-        let mut all: Vec<(String, u64)> = std::mem::take(counts).into_iter().collect();
-        all.select_nth_unstable_by(TEXTS_KEPT, |(a, a_calls), (b, b_calls)| {
-            b_calls.cmp(a_calls).then_with(|| a.cmp(b))
-        });
-        counts.extend(all.into_iter().take(TEXTS_KEPT));
+    if counts.len() <= TEXTS_KEPT {
+        return;
     }
+    let mut all: Vec<(String, u64)> = std::mem::take(counts).into_iter().collect();
+    // The most calls come first, and ties go by text.
+    all.select_nth_unstable_by(TEXTS_KEPT, |(a, a_calls), (b, b_calls)| b_calls.cmp(a_calls).then_with(|| a.cmp(b)));
+    counts.extend(all.into_iter().take(TEXTS_KEPT));
 }

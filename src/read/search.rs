@@ -9,7 +9,7 @@ use super::builder::FoldedDims;
 use super::dataset::Dataset;
 use super::events;
 use super::plan::Step;
-use crate::model::{Dim, Fields, Map, OTHERS, Provider, StoredCall, Time, logged_id, to_seconds};
+use crate::model::{Dim, Fields, LabelSet, Map, OTHERS, Provider, StoredCall, Time, logged_id, to_seconds};
 use crate::store::parquet::{Chunk, ExtraColumns};
 use crate::traffic::CallQuery;
 
@@ -47,7 +47,8 @@ impl Dataset<'_> {
                 if let Some(as_logged) = self.logged_accounts.get(&label_set[Dim::Account]) {
                     label_set[Dim::Account] = *as_logged;
                 }
-                let fields: Fields = std::array::from_fn(|dim| facts.name(label_set.0[dim]));
+                let LabelSet(symbols) = label_set;
+                let fields: Fields = std::array::from_fn(|dim| facts.name(symbols[dim]));
                 wanted.entry(fields).or_default().push(QueriedLabelSet { query, label_set: number });
             }
         }
@@ -71,14 +72,16 @@ impl Dataset<'_> {
         let in_label_sets = self.plan.dims(step);
         let provider = step.provider();
         let was_read = Dim::ALL.map(|dim| in_label_sets.contains(&dim));
-        let decoded = events::decode(self.store, step, true, dims, extras)?;
+        let needs_calls = true;
+        let decoded = events::decode(self.store, step, needs_calls, dims, extras)?;
         for chunk in &decoded.chunks {
             for run in chunk.runs() {
                 let fields = &chunk.fields(&run);
                 let folded = decoded.folded_dims(chunk, &run);
                 let folded_session = folded.session.then_some(fields[Dim::Session as usize]);
                 let key = as_loaded(fields, &was_read, folded);
-                for &QueriedLabelSet { query, label_set } in wanted.get(&key).into_iter().flatten() {
+                let Some(queried) = wanted.get(&key) else { continue };
+                for &QueriedLabelSet { query, label_set } in queried {
                     take(Hit { query, label_set, provider, chunk, rows: run.rows.clone(), fields, folded_session });
                 }
             }

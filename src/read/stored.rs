@@ -53,7 +53,8 @@ impl StoredRows {
             notes.push(format!("The window was widened from {requested}, because counts are never split."));
         }
 
-        let plan = Plan::new(catalog, request, columns, window, !counts.exports.is_empty());
+        let has_counts = !counts.exports.is_empty();
+        let plan = Plan::new(catalog, request, columns, window, has_counts);
         notes.extend(plan.pruning_notes());
         tracing::info!(%window, hourly_files = plan.steps.len(), exports = counts.exports.len(), "loading");
         match history {
@@ -68,9 +69,9 @@ impl StoredRows {
 
         let mut settlement = overlap::settle(&mut counts.exports, &mut builder, &mut requests.known, window);
         add_exports(counts.exports, &mut builder.facts, &mut requests);
-        // An export's rows have no ids.
-        let rows_with_ids = if plan.with_ids { builder.facts.rows.len() } else { 0 };
-        builder.call_keys.resize(rows_with_ids, Default::default());
+        // An export's rows have no ids, so they get blank keys.
+        let keys_needed = if plan.with_ids { builder.facts.rows.len() } else { 0 };
+        builder.call_keys.resize(keys_needed, Default::default());
         notes.append(&mut counts.notes);
         notes.append(&mut settlement.notes);
         Ok(StoredRows { window, plan, builder, requests, settlement, is_partial, notes })

@@ -52,8 +52,11 @@ fn in_file(
 ) -> Result<Writes> {
     let mut writes = Writes::default();
     let provider = step.provider();
+    let is_in_times = |at: Time| times.iter().any(|time| time.contains(at));
+    let rollup_will_do = false;
     // The same columns as a finding's samples, so that a watch decodes the file once.
-    let (_, chunks) = dataset.store.scan_segment(&step.stored, false, Shape::Calls.dims(), ExtraColumns::ALL)?;
+    let (_, chunks) =
+        dataset.store.scan_segment(&step.stored, rollup_will_do, Shape::Calls.dims(), ExtraColumns::ALL)?;
     for chunk in chunks {
         for run in chunk.runs() {
             let mut fields = chunk.fields(&run);
@@ -70,7 +73,7 @@ fn in_file(
             if let Some(name) = clusters.get(&place) {
                 fields[Dim::Account as usize] = name;
             }
-            let rows = run.rows.filter(|row| times.iter().any(|time| time.contains(Time(chunk.times[*row]))));
+            let rows = run.rows.filter(|row| is_in_times(Time(chunk.times[*row])));
             writes.calls.extend(stored_calls(provider, &chunk, &fields, rows));
         }
     }

@@ -100,9 +100,10 @@ impl Redactor {
     /// Hides a user's name if its words may be a person's. What follows a prefix such as `oidc:` is learned alone too.
     pub fn learn_user(&self, name: &str) {
         self.learn(|it| &it.people, name, Visibility::HiddenIfPersonal);
-        if !name.starts_with("system:")
-            && let Some((_prefix, own)) = name.rsplit_once([':', '#', '/', '|', '\\'])
-        {
+        if name.starts_with("system:") {
+            return;
+        }
+        if let Some((_prefix, own)) = name.rsplit_once([':', '#', '/', '|', '\\']) {
             self.learn(|it| &it.people, own, Visibility::HiddenIfPersonal);
         }
     }
@@ -180,6 +181,9 @@ impl KeyedRedactor {
 
     fn apply(&self, original: &str) -> String {
         let whole = self.replace_secrets(original);
+        if !ESCAPE.is_match(&whole) {
+            return whole;
+        }
         // The digits of an escape such as %20 run on into whatever follows it, so the text between escapes is gone
         // through again, piece by piece.
         let mut text = String::new();
@@ -189,8 +193,7 @@ impl KeyedRedactor {
             text.push_str(escape.as_str());
             copied = escape.end();
         }
-        let has_escapes = copied > 0;
-        if has_escapes { text + &self.replace_secrets(&whole[copied..]) } else { whole }
+        text + &self.replace_secrets(&whole[copied..])
     }
 
     fn replace_secrets(&self, original: &str) -> String {
@@ -246,7 +249,8 @@ impl KeyedRedactor {
         let mut out = String::new();
         let mut copied = 0;
         for (at, first) in words.iter().enumerate() {
-            if first.start() < copied {
+            let is_part_of_previous_name = first.start() < copied;
+            if is_part_of_previous_name {
                 continue;
             }
             let Some((name, visibility)) = longest_learned(text, &words[at..], &learned) else { continue };
@@ -295,14 +299,15 @@ fn replace_last_group(text: &str, pattern: &Regex, replacement: impl Fn(&str) ->
 
 /// The dotted address in `10.0.0.1` or in a host name such as `ip-10-0-0-1`, if it is valid.
 fn as_ipv4(found: &str) -> Option<String> {
-    let dotted = found.split_once('-').map_or(found, |(_, rest)| rest).replace('-', ".");
+    let without_prefix = found.split_once('-').map_or(found, |(_prefix, numbers)| numbers);
+    let dotted = without_prefix.replace('-', ".");
     dotted.parse::<Ipv4Addr>().is_ok().then_some(dotted)
 }
 
 /// An IPv6 address in its standard spelling. A short word before `::`, such as `EC2::`, parses as one but is refused.
 fn as_ipv6(found: &str) -> Option<String> {
     let address: Ipv6Addr = found.parse().ok()?;
-    let is_only_a_word = found.ends_with(':') && found.len() <= 6;
+    let is_only_a_word = found.ends_with(':') && found.len() <= "ffff::".len();
     (!is_only_a_word).then(|| address.to_string())
 }
 

@@ -53,7 +53,8 @@ pub fn may_be_person(name: &str, programs: &Set<String>) -> bool {
 
 /// Whether `name` is `program` with only technical words and ids around it, as `acme-backup` is for `acme`.
 fn is_named_after(name: &str, program: &str) -> bool {
-    name.contains(program) && is_impersonal(&name.replace(program, "-app-"))
+    const TECHNICAL_WORD: &str = "-app-";
+    name.contains(program) && is_impersonal(&name.replace(program, TECHNICAL_WORD))
 }
 
 /// Whether every word is technical, a small number, or part of an id.

@@ -22,9 +22,7 @@ pub fn render(report: &Report, charts: &Set<&str>) -> String {
     if is_organisation {
         sections.extend([overview(report, &alerting), top_tables(report)]);
     }
-    let mut notes = Document::default();
-    notes.notes(&[&report.notes[..], &report.blind_spots[..]].concat());
-    sections.push(notes.markdown());
+    sections.push(notes(report));
     for finding in alerting.iter().take(most) {
         sections.push(in_full(report, finding));
         sections.push(image("Chart of the finding", &file_names::of_finding(&finding.id), charts));
@@ -48,6 +46,12 @@ fn introduction(report: &Report) -> String {
         out += &format!("\nWaste: {prefix}{}\n", escape::code(&report.waste_command));
     }
     out
+}
+
+fn notes(report: &Report) -> String {
+    let mut document = Document::default();
+    document.notes(&[&report.notes[..], &report.blind_spots[..]].concat());
+    document.markdown()
 }
 
 /// A link that shows the chart. Empty if the chart is not drawn.

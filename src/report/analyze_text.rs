@@ -38,7 +38,8 @@ pub fn render(report: &Report, style: Style, limit: usize, next_command: &dyn Fn
     }
     sections.extend(shown.iter().map(|account| screen.account(account)));
     if !left_out.is_empty() {
-        sections.push(screen.accounts_left_out(&left_out, !shown.is_empty()));
+        let follows_others = !shown.is_empty();
+        sections.push(screen.accounts_left_out(&left_out, follows_others));
     }
     if let Some(prefix) = waste::hint_prefix(report.avoidable_calls, report.total_calls) {
         sections.push(text::command("", &(prefix + &report.waste_command)));
@@ -58,19 +59,18 @@ impl<'r> Screen<'r> {
     /// The accounts that get a leaderboard, and those that are left out. Notable accounts come first.
     /// An organisation shows only notable ones. A smaller report shows all of those, and quiet ones as room allows.
     fn choose_accounts(&self) -> (Vec<&'r Account>, Vec<&'r Account>) {
-        let (mut accounts, quiet): (Vec<&Account>, Vec<&Account>) =
+        let (notable, quiet): (Vec<&Account>, Vec<&Account>) =
             self.report.accounts.iter().partition(|account| organisation::is_notable(self.report, account));
-        let notable = accounts.len();
-        accounts.extend(quiet);
-        let shown = if self.limit == 0 {
-            accounts.len()
+        let most_shown = if self.limit == 0 {
+            usize::MAX
         } else if organisation::has_many_accounts(self.report) {
-            notable.min(self.most_findings())
+            notable.len().min(self.most_findings())
         } else {
-            notable.max(self.limit / LINES_FOR_AN_ACCOUNT).max(1)
+            notable.len().max(self.limit / LINES_FOR_AN_ACCOUNT).max(1)
         };
-        let left_out = accounts.split_off(shown.min(accounts.len()));
-        (accounts, left_out)
+        let all = [notable, quiet].concat();
+        let (shown, left_out) = all.split_at(most_shown.min(all.len()));
+        (shown.to_vec(), left_out.to_vec())
     }
 
     fn alerting(&self) -> Vec<&'r Finding> {

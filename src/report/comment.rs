@@ -74,10 +74,14 @@ struct Part {
 impl Part {
     /// What follows the label: one line, or a list.
     fn body(&self) -> String {
-        match &self.lines[..] {
-            [line] => format!(" {line}\n"),
-            lines => lines.iter().fold("\n".into(), |list, line| list + "  - " + line + "\n"),
+        if let [line] = &self.lines[..] {
+            return format!(" {line}\n");
         }
+        let mut list = String::from("\n");
+        for line in &self.lines {
+            list += &format!("  - {line}\n");
+        }
+        list
     }
 }
 
@@ -103,24 +107,25 @@ fn parts(finding: &Finding, markup: Markup) -> Vec<Part> {
     parts
 }
 
-fn who(finding: &Finding, Markup { name, .. }: Markup) -> String {
-    let names: Vec<String> = identities(finding).iter().map(|it| format!("{} {}", it.label, name(it.name))).collect();
+fn who(finding: &Finding, Markup { name: escape_name, .. }: Markup) -> String {
+    let names: Vec<String> =
+        identities(finding).iter().map(|it| format!("{} {}", it.label, escape_name(it.name))).collect();
     let mut who = if names.is_empty() { "no single caller".into() } else { names.join(", ") };
-    who += &rivals(finding, name);
-    who += &format!("; account {}", name(&labels::account(&finding.account, finding.account_name.as_deref())));
+    who += &rivals(finding, escape_name);
+    who += &format!("; account {}", escape_name(&labels::account(&finding.account, finding.account_name.as_deref())));
     if let Some(region) = &finding.region {
-        who += &format!(", {}", name(region));
+        who += &format!(", {}", escape_name(region));
     }
     who += &labels::and_more(&finding.accounts);
     if let Some(teams) = labels::teams(&finding.teams) {
-        who += &format!("; team {}", name(&teams));
+        who += &format!("; team {}", escape_name(&teams));
     }
     who + "."
 }
 
-fn what(finding: &Finding, Markup { name, prose }: Markup) -> String {
+fn what(finding: &Finding, Markup { name: escape_name, prose: escape_prose }: Markup) -> String {
     let state = wording::state(finding).replace(',', ";");
-    format!("{}, {}{state}.", name(&finding.operation), prose(&wording::observed(finding)))
+    format!("{}, {}{state}.", escape_name(&finding.operation), escape_prose(&wording::observed(finding)))
 }
 
 fn impact(finding: &Finding) -> String {

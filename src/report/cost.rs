@@ -128,10 +128,10 @@ fn table(names: &[&str], rows: impl Iterator<Item = Value>) -> Table {
 }
 
 fn by_caller(bill: &Bill, limit: usize) -> Table {
-    let has_accounts = bill.callers.iter().any(|it| it.account != bill.callers[0].account);
+    let has_several_accounts = bill.callers.iter().any(|it| it.account != bill.callers[0].account);
     let rows = bill.callers.iter().take(limit).map(|it| {
         let mostly = it.items.first().map(|item| &item.operation);
-        let account = has_accounts.then_some(it.account_name.as_ref().unwrap_or(&it.account));
+        let account = has_several_accounts.then_some(it.account_name.as_ref().unwrap_or(&it.account));
         json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.caller, mostly, account, it.team])
     });
     table(&["caller", "mostly", "account", "team"], rows)

@@ -68,11 +68,11 @@ fn operation_json(comparison: &Comparison, operation: &OperationChange) -> impl 
 }
 
 fn readable_rows(comparison: &Comparison, limit: usize) -> Table {
-    let has_accounts = comparison.operations.iter().any(|it| it.account != comparison.operations[0].account);
+    let has_several_accounts = comparison.operations.iter().any(|it| it.account != comparison.operations[0].account);
     let mut rows = Vec::new();
     for it in comparison.operations.iter().take(limit) {
         let mut name = it.operation.clone();
-        if has_accounts {
+        if has_several_accounts {
             name += &format!(" in {}", labels::account(&it.account, it.account_name.as_deref()));
         }
         rows.push(json!([

@@ -34,10 +34,10 @@ pub fn no_such_finding(id: &str, window: Window, has_time_of_change: bool) -> St
 pub fn time_of_day(comparison: &Comparison) -> Option<String> {
     const WARNING: &str = "Before and after cover different hours, so the time of day may be part of this change.";
     let first = comparison.operations.first()?;
-    let has_rate_changed =
-        !matches!(first.verdict, Verdict::Unchanged | Verdict::TooEarly) && first.seconds_per_call.is_none();
+    let has_changed = !matches!(first.verdict, Verdict::Unchanged | Verdict::TooEarly);
+    let is_judged_by_rate = first.seconds_per_call.is_none();
     let allows_for_time_of_day = first.same_hours.is_some() || comparison.after.length() >= DAY;
-    if has_rate_changed && !allows_for_time_of_day { Some(WARNING.into()) } else { None }
+    if has_changed && is_judged_by_rate && !allows_for_time_of_day { Some(WARNING.into()) } else { None }
 }
 
 pub fn label(verdict: Verdict) -> &'static str {

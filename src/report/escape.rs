@@ -16,7 +16,9 @@ pub fn plain(text: &str) -> String {
 
 /// The same JSON, with the unsafe characters that JSON allows in strings written as escapes.
 pub fn json(document: String) -> String {
+    // JSON has escaped the control characters below the space already.
     let needs_escape = |c: char| c > '~' && is_unsafe(c);
+    // This is only a shortcut, much faster than a look at each character.
     let is_plain_ascii = document.is_ascii() && !document.contains('\x7f');
     if is_plain_ascii || !document.contains(needs_escape) {
         return document;
@@ -49,7 +51,8 @@ pub fn code_block(command: &str) -> String {
 }
 
 pub fn fenced(language: &str, text: &str) -> String {
-    let (text, fence) = (plain(text), fence(text, 3));
+    let fence = fence(text, 3);
+    let text = plain(text);
     format!("{fence}{language}\n{text}\n{fence}")
 }
 
@@ -60,8 +63,9 @@ pub fn markdown(text: &str) -> String {
     let mut words: &[&str] = &text.split(' ').collect::<Vec<_>>();
     let mut marked_up = Vec::new();
     while !words.is_empty() {
-        let (next, rest) = words.split_at(words_in_command(words).unwrap_or(1));
-        marked_up.push(markdown_word(&next.join(" ")));
+        let length = words_in_command(words).unwrap_or(1);
+        let (word_or_command, rest) = words.split_at(length);
+        marked_up.push(markdown_word(&word_or_command.join(" ")));
         words = rest;
     }
     marked_up.join(" ")

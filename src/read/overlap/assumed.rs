@@ -32,10 +32,14 @@ pub fn missing_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
 
 /// A note if the length or the end of an export in the window had to be assumed.
 pub fn note(exports: &[Export], window: Window) -> Option<String> {
-    let in_window = exports.iter().filter(|it| !it.rows.is_empty() && it.file.window.start >= window.start);
-    let assumed =
-        in_window.map(|it| &it.file).filter(|file| file.properties.assumed_period || file.properties.assumed_end);
-    let times: Vec<Window> = assumed.map(|file| file.window).collect();
+    let mut times: Vec<Window> = Vec::new();
+    for Export { file, rows, .. } in exports {
+        let is_in_window = !rows.is_empty() && file.window.start >= window.start;
+        let is_assumed = file.properties.assumed_period || file.properties.assumed_end;
+        if is_in_window && is_assumed {
+            times.push(file.window);
+        }
+    }
     let newest = times.iter().max_by_key(|time| time.end)?;
     let length = words::duration(newest.length());
     let end = newest.end.readable();

@@ -43,11 +43,17 @@ pub fn resolve_by_label_set(rows: &mut [RowRef], is_rerun: impl Fn(u32, u32) -> 
     rows.sort_unstable_by_key(|row| (row.label_set, row.span, row.origin));
     for alike in rows.chunk_by_mut(|a, b| a.label_set == b.label_set).filter(|alike| !is_one_group(alike)) {
         mark_corrected(alike, &is_rerun);
-        // The rows that were not corrected go first, and are compared with each other.
-        alike.sort_unstable_by_key(|row| row.replaced_by.is_some());
-        let kept = alike.partition_point(|row| row.replaced_by.is_none());
-        overlapping_runs(&mut alike[..kept]).into_iter().for_each(keep_largest_total);
+        for run in overlapping_runs(unreplaced(alike)) {
+            keep_largest_total(run);
+        }
     }
+}
+
+/// Moves the rows that are not replaced to the front, and gives them.
+fn unreplaced(rows: &mut [RowRef]) -> &mut [RowRef] {
+    rows.sort_unstable_by_key(|row| row.replaced_by.is_some());
+    let count = rows.partition_point(|row| row.replaced_by.is_none());
+    &mut rows[..count]
 }
 
 /// Marks each row as replaced if a rerun of its query has a row for the same time, unless that is so much lower that
@@ -98,6 +104,7 @@ fn principal_may_be_session(rows: &[RowRef], facts: &Facts) -> bool {
     let mut sessions: Set<Sym> = Set::default();
     let mut principals_with_sessions: Set<Sym> = Set::default();
     for label_set in label_sets.clone() {
+        // A session that is named after its own principal cannot be mistaken for another.
         if label_set[Dim::Session] != label_set[Dim::Principal] {
             sessions.insert(label_set[Dim::Session]);
         }
@@ -122,9 +129,9 @@ fn overlapping_runs(rows: &mut [RowRef]) -> Vec<&mut [RowRef]> {
     let mut rest = rows;
     while !rest.is_empty() {
         let length = first_run_length(rest);
-        let run;
-        (run, rest) = rest.split_at_mut(length);
+        let (run, after_run) = rest.split_at_mut(length);
         runs.push(run);
+        rest = after_run;
     }
     runs
 }
@@ -205,7 +212,9 @@ fn best_schedule(spans: &[WeightedSpan]) -> Set<(Window, u32)> {
 fn ended_before(spans: &[WeightedSpan], at: usize) -> usize {
     let span = spans[at].span;
     let ended = spans[..at].partition_point(|weighted| weighted.span.end <= span.start);
-    ended + spans[ended..at].iter().take_while(|weighted| !overlap_significantly(weighted.span, span)).count()
+    let nearly_ended =
+        spans[ended..at].iter().take_while(|weighted| !overlap_significantly(weighted.span, span)).count();
+    ended + nearly_ended
 }
 
 /// Adds up the rows of each group and span. The totals are sorted by when they end.

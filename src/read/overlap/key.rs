@@ -33,8 +33,10 @@ impl KeyPart {
 
     /// This part's value in a row. `None` if the row does not tell, and so may share calls with any value.
     pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, has_errors: bool) -> Option<&'a str> {
-        let name =
-            |dim: Dim| Some(facts.name(label_set[dim])).filter(|name| !matches!(*name, "" | UNKNOWN | DASHBOARD_OTHER));
+        let name = |dim: Dim| match facts.name(label_set[dim]) {
+            "" | UNKNOWN | DASHBOARD_OTHER => None,
+            known => Some(known),
+        };
         let provider = Provider::named(facts.name(label_set[Dim::Provider]))?;
         match self {
             KeyPart::Service => name(Dim::Service),
@@ -64,6 +66,11 @@ fn action(provider: Provider, operation: &str) -> Option<&str> {
 
 /// `deployments`, from `patch apps/deployments/scale`. An export may leave out the group and the subresource.
 fn kind(operation: &str) -> Option<&str> {
-    let (_, target) = operation.split_once(' ').filter(|(_, target)| !target.starts_with('/'))?;
-    target.split('/').find(|part| !part.contains('.') && !PLAIN_GROUPS.contains(part))
+    let (_verb, target) = operation.split_once(' ')?;
+    let is_url_path = target.starts_with('/');
+    if is_url_path {
+        return None;
+    }
+    let is_group = |part: &str| part.contains('.') || PLAIN_GROUPS.contains(&part);
+    target.split('/').find(|part| !is_group(part))
 }

@@ -55,7 +55,8 @@ pub fn settle(
     for (export, is_replaced) in exports.iter_mut().zip(&is_replaced) {
         remove_from_export(export, is_replaced);
     }
-    remove_from_events(builder, requests, &is_replaced[exports.len()]);
+    let events_origin = exports.len();
+    remove_from_events(builder, requests, &is_replaced[events_origin]);
 
     let untotalled = unknown::accounts_at_risk(exports, &builder.facts, window);
     notes.extend(assumed::note(exports, window));
@@ -72,16 +73,20 @@ fn are_of_one_query(a: &CountsFile, b: &CountsFile) -> bool {
 }
 
 fn have_the_same_columns(a: &CountsFile, b: &CountsFile) -> bool {
-    a.properties.layout.is_some() && a.properties.layout == b.properties.layout || are_of_one_query(a, b)
+    let have_one_known_layout = a.properties.layout.is_some() && a.properties.layout == b.properties.layout;
+    have_one_known_layout || are_of_one_query(a, b)
+}
+
+/// Whether `later` is an export of the same query as `earlier`, and not just another shard of it.
+fn is_rerun_of(earlier: &Origin, later: &Origin) -> bool {
+    let (Some(first), Some(second)) = (earlier.file, later.file) else { return false };
+    are_of_one_query(first, second) && second.exported_at - first.exported_at >= SHORTEST_RERUN
 }
 
 /// The rows that must be left out, because rows of another origin may count the same calls.
 fn replaced_rows(origins: &[Origin], facts: &Facts, window: Window) -> Vec<RowRef> {
-    let is_rerun = |earlier: u32, later: u32| match (origins[earlier as usize].file, origins[later as usize].file) {
-        (Some(first), Some(second)) if earlier != later => {
-            are_of_one_query(first, second) && second.exported_at - first.exported_at >= SHORTEST_RERUN
-        }
-        _ => false,
+    let is_rerun = |earlier: u32, later: u32| {
+        earlier != later && is_rerun_of(&origins[earlier as usize], &origins[later as usize])
     };
     let groups = groups(origins);
     let group_of = |row: &RowRef| groups[row.origin as usize];
@@ -118,10 +123,12 @@ fn groups(origins: &[Origin]) -> Vec<u32> {
 /// The time over which a row is compared; for an event, its minute. It is cut at the window's start, so that a row of
 /// the history replaces nothing in the window.
 fn span_to_compare(row: &Fact, window: Window) -> Window {
-    let span = if row.length == 0 { Window::starting(row.time.floor(MINUTE), MINUTE) } else { row.span() };
-    match row.time < window.start {
-        true => Window::new(span.start, span.end.min(window.start)),
-        false => Window::new(span.start.max(window.start), span.end),
+    let is_event = row.length == 0;
+    let span = if is_event { Window::starting(row.time.floor(MINUTE), MINUTE) } else { row.span() };
+    if row.time < window.start {
+        Window::new(span.start, span.end.min(window.start))
+    } else {
+        Window::new(span.start.max(window.start), span.end)
     }
 }
 
@@ -138,20 +145,14 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
         for (index, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
             let span = span_to_compare(fact, window);
-            if overlaps.get(&tenant).is_some_and(|times| times.iter().any(|time| time.overlaps(span))) {
-                let Fact { label_set, calls, .. } = *fact;
-                let row = RowRef {
-                    origin: number,
-                    index,
-                    group: number,
-                    span,
-                    label_set,
-                    calls,
-                    has_errors,
-                    replaced_by: None,
-                };
-                rows.entry(tenant).or_default().push(row);
+            let Some(shared_times) = overlaps.get(&tenant) else { continue };
+            if !shared_times.iter().any(|time| time.overlaps(span)) {
+                continue;
             }
+            let Fact { label_set, calls, .. } = *fact;
+            let row =
+                RowRef { origin: number, index, group: number, span, label_set, calls, has_errors, replaced_by: None };
+            rows.entry(tenant).or_default().push(row);
         }
     }
     rows
@@ -208,9 +209,10 @@ fn remove_from_events(builder: &mut Builder, requests: &mut Vec<RequestFact>, is
     keep_requests_of_events(requests, &builder.facts);
 }
 
-fn remove<T>(items: &mut Vec<T>, unwanted: &[bool]) {
-    let mut unwanted = unwanted.iter();
-    items.retain(|_| unwanted.next() == Some(&false));
+/// Removes the items whose flags are set. There is a flag for each item.
+fn remove<T>(items: &mut Vec<T>, is_replaced: &[bool]) {
+    let mut flags = is_replaced.iter();
+    items.retain(|_| flags.next() == Some(&false));
 }
 
 /// Drops the requests whose events were all removed. Requests are read apart from the rows, so the two are matched by
@@ -237,11 +239,12 @@ fn left_out_notes(origins: &[Origin], replaced: &[RowRef], window: Window) -> Ve
     let mut of_events = 0;
     let mut by_origins: BTreeMap<(u32, u32), Replaced> = BTreeMap::new();
     let file = |origin: u32| origins[origin as usize].file;
+    let is_events = |origin: u32| file(origin).is_none();
     for row in replaced.iter().filter(|row| row.span.start >= window.start) {
         let Some(used) = row.replaced_by else { continue };
-        if file(row.origin).is_none() {
+        if is_events(row.origin) {
             of_events += row.calls;
-        } else if file(used).is_none() {
+        } else if is_events(used) {
             of_counts += row.calls;
         } else {
             let nothing_yet = Replaced { span: row.span, calls: 0 };
@@ -278,11 +281,12 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
             "{start} has rows with the same keys for. If both are parts of one export, join them in one file."
         ));
     }
-    if replaced.interval.is_some() && (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end)
-    {
+    let is_timed = replaced.interval.is_some();
+    let is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
+    if is_timed && is_newer {
         return Some(format!("{start} has more of. They may have come late, but counts cannot show that."));
     }
-    let is_refresh = used.source == *source && replaced.interval.is_some();
+    let is_refresh = is_timed && used.source == *source;
     if is_refresh {
         return None;
     }

@@ -19,9 +19,8 @@ pub fn within(requested: Window, mut exports: Vec<Export>, facts: &Facts) -> Sel
     let notes = drop_staggered(&mut exports, facts, requested);
     let mut window = requested;
     for Export { file, rows, .. } in &mut exports {
-        let is_wanted = |span: Window| {
-            overlap_significantly(span, requested) || file.interval.is_some() && span.overlaps(requested)
-        };
+        let is_timed = file.interval.is_some();
+        let is_wanted = |span: Window| overlap_significantly(span, requested) || (is_timed && span.overlaps(requested));
         rows.retain(|row| is_wanted(row.span()) || row.time < requested.start);
         window = rows.iter().map(Fact::span).filter(|span| is_wanted(*span)).fold(window, Window::hull);
     }
@@ -30,8 +29,12 @@ pub fn within(requested: Window, mut exports: Vec<Export>, facts: &Facts) -> Sel
 
 /// Whether two times partly overlap, like Monday to Tuesday and Tuesday to Wednesday. Slight drift does not count.
 fn are_staggered(one: Window, other: Window) -> bool {
+    if !overlap_significantly(one, other) {
+        return false;
+    }
     let shorter = one.length().min(other.length());
-    overlap_significantly(one, other) && (shorter - one.overlap(other)) * SLIGHT_OVERLAP_DIVISOR >= shorter
+    let outside_overlap = shorter - one.overlap(other);
+    outside_overlap * SLIGHT_OVERLAP_DIVISOR >= shorter
 }
 
 /// Drops a snapshot's rows for each account in which a preferred, staggered snapshot mostly repeats them, and gives
@@ -46,19 +49,25 @@ fn drop_staggered(exports: &mut [Export], facts: &Facts, requested: Window) -> V
     });
     let mut notes = Vec::new();
     for at in 0..snapshots.len() {
-        let (preferred, [snapshot, ..]) = snapshots.split_at_mut(at) else { break };
+        let (preferred, rest) = snapshots.split_at_mut(at);
+        let snapshot = &mut *rest[0];
         let span = snapshot.file.window;
         for other in preferred.iter().filter(|other| are_staggered(other.file.window, span)) {
             let repeated = mostly_repeated(snapshot, other, facts);
-            let dropped = snapshot.rows.extract_if(.., |row| repeated.contains(&facts.label_set(row).tenant()));
-            let calls: u64 = dropped.map(|row| row.calls).sum();
-            if calls > 0 && span.overlaps(requested) {
-                notes.extend(note_between(&snapshot.file, &other.file, span, calls));
+            let dropped_calls = drop_accounts(snapshot, &repeated, facts);
+            if dropped_calls > 0 && span.overlaps(requested) {
+                notes.extend(note_between(&snapshot.file, &other.file, span, dropped_calls));
             }
-            snapshot.requests.retain(|it| !repeated.contains(&facts.label_sets[it.label_set as usize].tenant()));
         }
     }
     notes
+}
+
+/// Removes a snapshot's rows and requests in these accounts. Gives the number of calls that the rows had.
+fn drop_accounts(snapshot: &mut Export, accounts: &Set<Tenant>, facts: &Facts) -> u64 {
+    snapshot.requests.retain(|request| !accounts.contains(&facts.label_sets[request.label_set as usize].tenant()));
+    let dropped = snapshot.rows.extract_if(.., |row| accounts.contains(&facts.label_set(row).tenant()));
+    dropped.map(|row| row.calls).sum()
 }
 
 /// What two snapshots must have in common for a row of one to repeat a row of the other.

@@ -63,8 +63,9 @@ pub fn accounts_at_risk(exports: &[Export], facts: &Facts, window: Window) -> Ve
         }
     }
     // Events are all one origin, being merged on id.
+    let events_origin = exports.len();
     for row in &facts.rows {
-        presences.add(exports.len(), facts.label_set(row), Window::starting(row.time.floor(HOUR), HOUR));
+        presences.add(events_origin, facts.label_set(row), Window::starting(row.time.floor(HOUR), HOUR));
     }
     let at_risk = presences.by_provider.into_iter().filter(|(_, origins)| may_count_twice(origins));
     at_risk.map(|(provider, _)| Tenant { provider, account: unknown }).collect()

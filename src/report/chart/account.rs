@@ -14,6 +14,7 @@ use crate::report::{verdict, wording};
 use crate::words::{self, count, percent};
 
 const ROWS_SHOWN: usize = 12;
+const TIMELINE_HEIGHT: i32 = 380;
 /// An operation that a finding names gets a bar down to this rank.
 const FLAGGED_RANKS_SHOWN: usize = 100;
 
@@ -164,7 +165,7 @@ fn over_time(report: &Report, account: &Account) -> Canvas {
     let mut bands = caller_bands(account);
     let rest = rest_band(account, &bands);
     bands.insert(0, rest);
-    TimeChart::new(report.window, &account.intervals, bands).draw(&mut canvas, 380);
+    TimeChart::new(report.window, &account.intervals, bands).draw(&mut canvas, TIMELINE_HEIGHT);
     canvas
 }
 

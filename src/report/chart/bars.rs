@@ -9,6 +9,8 @@ use crate::report::escape;
 const WIDEST_LABEL: i32 = 570;
 const THICKNESS: i32 = 24;
 const GAP: i32 = 12;
+/// Between a bar's end and its figure.
+const FIGURE_GAP: i32 = 8;
 const ROW_GAP: i32 = 9;
 /// A bar has this many pixels to grow in, however long its label and figure are.
 const LEAST_ROOM: i32 = 20;
@@ -42,7 +44,7 @@ pub fn draw(canvas: &mut Canvas, bars: &[Bar]) {
         let height = draw_label(canvas, bar, label_width).max(THICKNESS);
         let top = canvas.y + (height - THICKNESS) / 2;
         let end = draw_parts(canvas, bar, start, top, scale);
-        canvas.text(end + GAP - 4, top + 1, &bar.figure, bar.font(), INK);
+        canvas.text(end + FIGURE_GAP, top + 1, &bar.figure, bar.font(), INK);
         canvas.y += height + ROW_GAP;
     }
 }

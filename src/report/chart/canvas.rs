@@ -93,12 +93,13 @@ impl Canvas {
             let lines = BODY.wrap(&escape::plain(&label), RIGHT - LEFT - LABEL_INDENT);
             for (number, line) in lines.iter().enumerate() {
                 let width = LABEL_INDENT + BODY.width(line);
-                let needs_new_row = number > 0 || x + width > RIGHT;
+                let is_first_line = number == 0;
+                let needs_new_row = !is_first_line || x + width > RIGHT;
                 if x > LEFT && needs_new_row {
                     x = LEFT;
                     self.y += BODY.line_height() + 2;
                 }
-                if number == 0 {
+                if is_first_line {
                     self.swatch(x, swatch);
                 }
                 self.text(x + LABEL_INDENT, self.y, line, BODY, INK);
@@ -124,9 +125,12 @@ impl Canvas {
 
     /// Covers an area with the dots that stand for missing data.
     pub fn hatch(&mut self, columns: Range<i32>, rows: Range<i32>) {
-        for x in columns.clone().filter(|x| x % 6 == 0) {
-            for y in rows.clone().filter(|y| (x + y) % 12 == 0) {
-                self.fill(x..columns.end.min(x + 2), y..y + 2, HATCH);
+        const DOT_SIZE: i32 = 2;
+        const SPACING: i32 = 6;
+        for x in columns.clone().filter(|x| x % SPACING == 0) {
+            // Each column's dots fall halfway between those of its neighbours.
+            for y in rows.clone().filter(|y| (x + y) % (2 * SPACING) == 0) {
+                self.fill(x..columns.end.min(x + DOT_SIZE), y..y + DOT_SIZE, HATCH);
             }
         }
     }

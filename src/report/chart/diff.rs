@@ -10,18 +10,23 @@ use crate::model::{Time, Window};
 use crate::report::{diff_sentences as sentences, labels};
 use crate::words::about;
 
+const TIMELINE_HEIGHT: i32 = 280;
+
 pub fn diff(comparison: &Comparison) -> Canvas {
     let subtitle = format!("Before and after {}", comparison.at.readable());
     let mut canvas = Canvas::new(sentences::summary(comparison).trim_end_matches('.'), &subtitle);
     let window = comparison.before.hull(comparison.after);
-    let mut account = "unknown".to_owned();
+    let account = match comparison.operations.first() {
+        Some(change) => labels::account(&change.account, change.account_name.as_deref()),
+        None => "unknown".to_owned(),
+    };
     if let Some(change) = comparison.operations.first() {
-        account = labels::account(&change.account, change.account_name.as_deref());
         draw_durations(&mut canvas, change);
         draw_over_time(&mut canvas, change, window, comparison.at);
         draw_rates(&mut canvas, change);
     }
-    footer(&mut canvas, &account, window, comparison.data_through, false);
+    let is_window_assumed = false;
+    footer(&mut canvas, &account, window, comparison.data_through, is_window_assumed);
     canvas
 }
 
@@ -46,7 +51,7 @@ fn draw_over_time(canvas: &mut Canvas, change: &OperationChange, window: Window,
     let mut timeline = TimeChart::new(window, bins, bands);
     timeline.marks.push((at, format!("change at {}", at.format(MARK_TIME))));
     canvas.heading(&format!("{} calls an hour", change.operation));
-    timeline.draw(canvas, 280);
+    timeline.draw(canvas, TIMELINE_HEIGHT);
 }
 
 /// Before and after bars for all callers together, and for the leading ones if there are several.

@@ -12,6 +12,7 @@ use crate::report::summary::summary;
 use crate::report::{evidence, fix, labels, trigger, waste_finding, wording};
 use crate::words::{self, about, count, percent};
 
+const TIMELINE_HEIGHT: i32 = 300;
 const NAMES_SHOWN: usize = 12;
 const NIGHTS_SHOWN: usize = 7;
 const PEERS_SHOWN: usize = 3;
@@ -20,11 +21,11 @@ const PEERS_SHOWN_WITHOUT_TIMES: usize = 5;
 const MARGIN: i64 = 25;
 
 fn culprit_label(finding: &Finding) -> String {
-    match (&finding.release, &finding.error) {
-        (Some(release), _) => release.agent.clone(),
-        (_, Some(error)) if finding.kind == Kind::Errors => {
-            format!("{}, failing with {error}", wording::culprit(finding))
-        }
+    if let Some(release) = &finding.release {
+        return release.agent.clone();
+    }
+    match &finding.error {
+        Some(error) if finding.kind == Kind::Errors => format!("{}, failing with {error}", wording::culprit(finding)),
         _ => wording::culprit(finding),
     }
 }
@@ -104,7 +105,7 @@ fn over_time(canvas: &mut Canvas, report: &Report, finding: &Finding) {
     add_marks(&mut timeline, finding);
     let scope = chart.service.as_ref().unwrap_or(&finding.operation);
     canvas.heading(&heading_over_time(finding, scope));
-    timeline.draw(canvas, 300);
+    timeline.draw(canvas, TIMELINE_HEIGHT);
     if !chart.victim_throttled.is_empty()
         && let Some(victim) = finding.victims.first()
     {
@@ -119,11 +120,13 @@ fn frame(report: &Report, finding: &Finding) -> Window {
     let data = intervals[0].hull(intervals[intervals.len() - 1]);
     let with_margin = Window::new(data.start, data.end + data.length() / MARGIN);
     let reaches_end_of_data = report.data_through.is_none_or(|end| with_margin.end >= end);
-    if finding.ongoing != Some(false) && reaches_end_of_data { with_margin } else { data }
+    let may_be_ongoing = finding.ongoing != Some(false);
+    if may_be_ongoing && reaches_end_of_data { with_margin } else { data }
 }
 
 fn bands(finding: &Finding) -> Vec<timeline::Band> {
-    let mut colors_of_versions = OTHER_CALLERS[1..].iter().copied().cycle();
+    let [_darkest, lighter_colors @ ..] = OTHER_CALLERS;
+    let mut colors_of_versions = lighter_colors.into_iter().cycle();
     let mut bands = Vec::new();
     for (layer, rates) in &finding.chart.layers {
         let (label, color) = match layer {

@@ -22,7 +22,9 @@ pub struct Font {
 
 impl Font {
     fn face(self) -> ab_glyph::PxScaleFont<&'static FontRef<'static>> {
-        FACES[usize::from(self.bold)].as_scaled(self.size as f32)
+        let [regular, bold] = &*FACES;
+        let face = if self.bold { bold } else { regular };
+        face.as_scaled(self.size as f32)
     }
 
     /// Unifont's glyph, for a character that DejaVu lacks.
@@ -133,8 +135,16 @@ impl Font {
 fn bitmap_coverage(glyph: &unifont::Glyph, scale: f32, x: i32, y: i32) -> f32 {
     // Fewer than all nine, so that thin strokes stay dark.
     const HITS_FOR_FULL_COVERAGE: f32 = 7.0;
+    // The middle of one third of a pixel, in the glyph's own pixels.
     let in_bitmap = |pixel: i32, third: i32| ((pixel as f32 + (third as f32 + 0.5) / 3.0) / scale) as usize;
-    let hits = (0..9).filter(|sample| glyph.get_pixel(in_bitmap(x, sample % 3), in_bitmap(y, sample / 3))).count();
+    let mut hits: usize = 0;
+    for down in 0..3 {
+        for across in 0..3 {
+            if glyph.get_pixel(in_bitmap(x, across), in_bitmap(y, down)) {
+                hits += 1;
+            }
+        }
+    }
     hits as f32 / HITS_FOR_FULL_COVERAGE
 }
 

@@ -10,6 +10,7 @@ use crate::model::{DAY, Time, Window};
 use crate::report::limits_sentences;
 use crate::words::{percent, sentence};
 
+const TIMELINE_HEIGHT: i32 = 300;
 const CALLERS_SHOWN: usize = 5;
 /// Further ahead than this, the past would be too narrow to read.
 const FURTHEST_DRAWN: i64 = 45 * DAY;
@@ -23,7 +24,8 @@ pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Can
     let mut canvas = Canvas::new(limits_sentences::summary(bucket).trim_end_matches('.'), &subtitle);
     over_time(&mut canvas, bucket);
     by_caller(&mut canvas, bucket);
-    footer(&mut canvas, &limits_sentences::place(bucket), window, data_through, false);
+    let is_window_assumed = false;
+    footer(&mut canvas, &limits_sentences::place(bucket), window, data_through, is_window_assumed);
     canvas
 }
 
@@ -58,7 +60,7 @@ fn over_time(canvas: &mut Canvas, bucket: &Bucket) {
     }
     let when = if *is_by_day { ", in each day's busiest hour" } else { ", averaged, so bursts do not show" };
     canvas.heading(&format!("{} calls a second{when}", limits_sentences::name(bucket)));
-    timeline.draw(canvas, 300);
+    timeline.draw(canvas, TIMELINE_HEIGHT);
 }
 
 /// Labelled marks for the forecast dates that are still to come, earliest first.

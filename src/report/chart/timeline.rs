@@ -26,6 +26,10 @@ const MOST_TIME_LABELS: i64 = 7;
 const HEADROOM: f64 = 1.04;
 /// In pixels, between the labels of two marks.
 const LABEL_GAP: i32 = 16;
+/// In pixels, between those labels and the plot.
+const BELOW_LABELS: i32 = 10;
+/// In pixels. A narrower gap in the data is not shown.
+const NARROWEST_GAP: usize = 2;
 
 /// The vertical axis.
 struct Scale {
@@ -82,16 +86,18 @@ fn compact_number(value: f64) -> String {
     if value < 1.0 {
         return format!("{value:.6}").trim_end_matches('0').trim_end_matches('.').to_owned();
     }
-    let (unit, suffix) = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")]
-        .into_iter()
-        .find(|(unit, _)| value >= *unit)
-        .unwrap_or((1.0, ""));
-    format!("{}{suffix}", words::about(value / unit))
+    for (unit, suffix) in [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")] {
+        if value >= unit {
+            return format!("{}{suffix}", words::about(value / unit));
+        }
+    }
+    words::about(value)
 }
 
 /// Round values from zero up to `peak`.
 fn ticks(peak: f64) -> impl Iterator<Item = f64> {
-    let magnitude = 10f64.powf((peak / (MOST_TICKS - 1.0)).log10().floor());
+    let exact_step = peak / (MOST_TICKS - 1.0);
+    let magnitude = 10f64.powf(exact_step.log10().floor());
     let round_steps = [1.0, 2.0, 5.0, 10.0].map(|times| times * magnitude);
     let step = round_steps.into_iter().find(|step| peak / step <= MOST_TICKS).unwrap_or(peak);
     (0..).map(move |number| f64::from(number) * step).take_while(move |value| *value <= peak)
@@ -99,17 +105,25 @@ fn ticks(peak: f64) -> impl Iterator<Item = f64> {
 
 /// The pixels of a dashed line.
 fn dashes(pixels: Range<i32>) -> impl Iterator<Item = i32> {
-    pixels.filter(|pixel| pixel % 10 < 6)
+    const DASH: i32 = 6;
+    const SPACE: i32 = 4;
+    pixels.filter(|pixel| pixel % (DASH + SPACE) < DASH)
+}
+
+/// The round length of time that one column adds up.
+fn column_length(frame: Window, bins: &[Window]) -> i64 {
+    // Minutes beside hours would look like noise, so columns are as wide as the bins that fill most of the frame.
+    let lengths = || bins.iter().map(|bin| bin.length());
+    let time_in_all_bins: i64 = lengths().sum();
+    let time_in_hourly_bins: i64 = lengths().filter(|length| *length > HOUR / 2).sum();
+    let is_mostly_hourly = time_in_hourly_bins * 2 > time_in_all_bins;
+    let narrowest = if is_mostly_hourly && frame.length() >= 6 * HOUR { HOUR } else { 0 };
+    step_of_at_least(narrowest.max(frame.length() / MOST_COLUMNS))
 }
 
 /// Groups the bins into the columns that are drawn, each a range of indexes into `bins`. No column spans a gap.
 fn columns(frame: Window, bins: &[Window]) -> Vec<Range<usize>> {
-    // Minutes beside hours would look like noise, so columns are as wide as the bins that fill most of the frame.
-    let lengths = || bins.iter().map(|bin| bin.length());
-    let time_in_hourly_bins: i64 = lengths().filter(|length| *length > HOUR / 2).sum();
-    let is_hourly = time_in_hourly_bins * 2 > lengths().sum() && frame.length() >= 6 * HOUR;
-    let narrowest = if is_hourly { HOUR } else { 0 };
-    let step = step_of_at_least(narrowest.max(frame.length() / MOST_COLUMNS));
+    let step = column_length(frame, bins);
     let mut columns = Vec::new();
     let mut start = 0;
     for column in bins.chunk_by(|a, b| a.end == b.start && a.start.floor(step) == b.start.floor(step)) {
@@ -162,7 +176,10 @@ impl<'a> TimeChart<'a> {
     fn gaps(&self) -> Vec<Range<i32>> {
         let end = if self.forecast.is_some() { self.end_of_data() } else { self.frame.end };
         let gaps = Window::new(self.frame.start, end).gaps(self.bins.iter().copied());
-        gaps.into_iter().map(|gap| self.x(gap.start)..self.x(gap.end)).filter(|gap| gap.len() >= 2).collect()
+        gaps.into_iter()
+            .map(|gap| self.x(gap.start)..self.x(gap.end))
+            .filter(|gap| gap.len() >= NARROWEST_GAP)
+            .collect()
     }
 
     fn has_usual(&self) -> bool {
@@ -203,7 +220,7 @@ impl<'a> TimeChart<'a> {
         if let Some(trend) = self.forecast {
             self.draw_forecast(canvas, &scale, trend);
         }
-        let up_to_labels = if has_labels { 10 } else { 0 };
+        let up_to_labels = if has_labels { BELOW_LABELS } else { 0 };
         self.draw_marks(canvas, scale.rows.start - up_to_labels..scale.rows.end);
         self.draw_time_axis(canvas, scale.rows.end);
     }
@@ -236,7 +253,8 @@ impl<'a> TimeChart<'a> {
             keys.push(("at the present growth".into(), Swatch::Dashes));
         }
         let gaps = self.gaps();
-        if !gaps.is_empty() && !gaps.iter().any(has_room_for_label) {
+        let is_any_gap_labelled = gaps.iter().any(has_room_for_label);
+        if !gaps.is_empty() && !is_any_gap_labelled {
             keys.push((NO_DATA.into(), Swatch::Hatching));
         }
         canvas.legend(keys.into_iter());
@@ -262,6 +280,7 @@ impl<'a> TimeChart<'a> {
             for x in dashes(extent.clone()) {
                 canvas.fill(x..x + 1, level - 1..level + 1, INK);
             }
+            // A vertical line joins the levels, unless a gap is between them.
             if let Some((x, previous_level)) = previous_end
                 && x == extent.start
             {
@@ -277,7 +296,8 @@ impl<'a> TimeChart<'a> {
         let time_of_a_pixel = self.frame.length() / PLOT.len() as i64;
         for x in dashes(self.x(self.end_of_data())..PLOT.end) {
             let level = scale.y(trend.at(self.frame.start + time_of_a_pixel * i64::from(x - PLOT.start)));
-            if level >= scale.rows.start {
+            let is_within_plot = level >= scale.rows.start;
+            if is_within_plot {
                 canvas.fill(x..x + 1, level - 1..level + 1, INK);
             }
         }
@@ -292,9 +312,10 @@ impl<'a> TimeChart<'a> {
         }
         let rows = labels.iter().map(|label| label.row + 1).max().unwrap_or(0);
         for PlacedLabel { text, row, extent } in labels {
-            canvas.text(extent.start, canvas.y + (rows - 1 - row) * STRONG.line_height(), &text, STRONG, INK);
+            let rows_above = rows - 1 - row;
+            canvas.text(extent.start, canvas.y + rows_above * STRONG.line_height(), &text, STRONG, INK);
         }
-        canvas.y += rows * STRONG.line_height() + 10;
+        canvas.y += rows * STRONG.line_height() + BELOW_LABELS;
         rows > 0
     }
 
@@ -312,14 +333,18 @@ impl<'a> TimeChart<'a> {
 
     /// Draws a dotted vertical line at each mark.
     fn draw_marks(&self, canvas: &mut Canvas, rows: Range<i32>) {
+        const DOT_SPACING: usize = 7;
+        const DOT_HEIGHT: i32 = 3;
         for (x, _) in self.visible_marks() {
-            for y in rows.clone().step_by(7) {
-                canvas.fill(x - 1..x + 1, y..rows.end.min(y + 3), INK);
+            for y in rows.clone().step_by(DOT_SPACING) {
+                canvas.fill(x - 1..x + 1, y..rows.end.min(y + DOT_HEIGHT), INK);
             }
         }
     }
 
     fn draw_time_axis(&self, canvas: &mut Canvas, y: i32) {
+        const TICK_LENGTH: i32 = 7;
+        const LABEL_MARGIN: i32 = 12;
         canvas.fill(PLOT, y..y + 1, MUTED);
         let step = step_of_at_least(self.frame.length() / MOST_TIME_LABELS);
         let format = match step {
@@ -327,23 +352,25 @@ impl<'a> TimeChart<'a> {
             HOUR.. => "%a %-d %H:%M",
             _ => "%H:%M",
         };
+        // Labels may stick out a little on both sides of the plot.
         let leftmost = PLOT.start - 30;
+        let rightmost = RIGHT + 24;
         let mut free_from = leftmost;
         // One microsecond more, so that the frame's end can have a tick too.
         let times = Window::new(self.frame.start, self.frame.end + 1).steps(step);
         for time in times.filter(|time| *time >= self.frame.start) {
             let tick = self.x(time).min(PLOT.end - 1);
-            canvas.fill(tick..tick + 1, y..y + 7, MUTED);
+            canvas.fill(tick..tick + 1, y..y + TICK_LENGTH, MUTED);
             let label = time.format(format);
             let width = BODY.width(&label);
-            let left = (self.x(time) - width / 2).clamp(leftmost, RIGHT + 24 - width);
+            let left = (self.x(time) - width / 2).clamp(leftmost, rightmost - width);
             // A label that would run into the one before it is left out.
             if left >= free_from {
-                canvas.text(left, y + 12, &label, BODY, MUTED);
-                free_from = left + width + 12;
+                canvas.text(left, y + LABEL_MARGIN, &label, BODY, MUTED);
+                free_from = left + width + LABEL_MARGIN;
             }
         }
-        canvas.y = y + 12 + BODY.line_height();
+        canvas.y = y + LABEL_MARGIN + BODY.line_height();
     }
 }
 

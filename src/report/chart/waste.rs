@@ -40,7 +40,8 @@ pub fn waste(report: &WasteReport) -> Canvas {
     }
     server_time(&mut canvas, &report.rows, |row| format!("{}: {}", row.caller, row.operation));
     first_fixes(&mut canvas, report);
-    footer(&mut canvas, &place(report), report.window, report.data_through, false);
+    let is_window_assumed = false;
+    footer(&mut canvas, &place(report), report.window, report.data_through, is_window_assumed);
     canvas
 }
 
@@ -67,7 +68,8 @@ fn place(report: &WasteReport) -> String {
 
 fn caller_bars(callers: &[CallerWaste]) -> Vec<Bar> {
     // A single extra caller is named, since a bar for "1 more caller" would take the same room.
-    let (named, rest) = callers.split_at(if callers.len() > CALLERS_SHOWN + 1 { CALLERS_SHOWN } else { callers.len() });
+    let most_named = if callers.len() > CALLERS_SHOWN + 1 { CALLERS_SHOWN } else { callers.len() };
+    let (named, rest) = callers.split_at(most_named);
     let mut bars: Vec<Bar> =
         named.iter().map(|it| split_bar(it.caller.clone(), it.calls, it.avoidable_calls)).collect();
     if !rest.is_empty() {
