@@ -59,28 +59,41 @@ fn is_by(culprits: &[&Candidate], traffic: &Traffic, point: &DataPoint) -> bool 
 /// in this account, and the first leads.
 pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, Victim)> {
     let lead = culprits[0];
-    let mut others: Vec<&DataPoint> = bucket_of(traffic, lead).iter().collect();
+    let bucket = bucket_of(traffic, lead);
     let week = if lead.has_onset { traffic.week_before(span) } else { 0..0 };
     let before = overlap(&week, &(traffic.errors_known_from..span.start));
-    if lead.has_culprit() {
-        others.retain(|point| !is_by(culprits, traffic, point));
-        let could_be_why = contributes_to_throttling(traffic, main_bucket(traffic, lead), culprits, span);
-        if !could_be_why || was_throttled_already(traffic, &others, span, &before) {
-            return Vec::new();
-        }
+    if !lead.has_culprit() {
+        return with_no_culprit(traffic, bucket, span, &before);
     }
-    let mut victims: Vec<(Sym, Victim)> = Vec::new();
-    for points in others.chunk_by(|a, b| a.caller == b.caller) {
-        if let Some(victim) = as_victim(traffic, points, span, &before) {
-            victims.push((points[0].caller, victim));
-        }
+    if !contributes_to_throttling(traffic, main_bucket(traffic, lead), culprits, span) {
+        return Vec::new();
     }
-    // With no culprit, a lone throttled caller that makes most of the calls is nobody's victim.
+    let others: Vec<&DataPoint> = bucket.iter().filter(|point| !is_by(culprits, traffic, point)).collect();
+    if was_throttled_already(traffic, &others, span, &before) {
+        return Vec::new();
+    }
+    victims_among(traffic, &others, span, &before)
+}
+
+/// The victims of throttling that is blamed on nobody. A lone throttled caller that makes most of the calls is not one.
+fn with_no_culprit(traffic: &Traffic, bucket: &[DataPoint], span: &Span, before: &Span) -> Vec<(Sym, Victim)> {
+    let everyone: Vec<&DataPoint> = bucket.iter().collect();
+    let victims = victims_among(traffic, &everyone, span, before);
     if let [(sole, _)] = victims[..]
-        && !lead.has_culprit()
-        && is_main_user(sole, &others, span)
+        && is_main_user(sole, &everyone, span)
     {
         return Vec::new();
+    }
+    victims
+}
+
+/// The callers that are victims, most throttled first. `points` are grouped by caller.
+fn victims_among(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Vec<(Sym, Victim)> {
+    let mut victims: Vec<(Sym, Victim)> = Vec::new();
+    for own in points.chunk_by(|a, b| a.caller == b.caller) {
+        if let Some(victim) = as_victim(traffic, own, span, before) {
+            victims.push((own[0].caller, victim));
+        }
     }
     victims.sort_by(|(_, a), (_, b)| b.calls.cmp(&a.calls).then_with(|| a.caller.cmp(&b.caller)));
     victims

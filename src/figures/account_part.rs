@@ -75,16 +75,17 @@ impl<'a> AccountPart<'a> {
     /// main operation at the same time as it, or that fight with it.
     pub fn all_of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Vec<AccountPart<'a>> {
         let lead = &cause[0];
-        let mut by_account: BTreeMap<(bool, usize), Vec<&Candidate>> = BTreeMap::new();
+        let mut by_account: BTreeMap<usize, Vec<&Candidate>> = BTreeMap::new();
         // Rates of different times must not be added up.
         for part in cause.iter().filter(|part| part.is_counted() && part.time.overlaps(lead.time)) {
             let has_main_operation = part.slice.operation() == lead.slice.operation();
             if has_main_operation || part.correlation == Some(Correlation::Fight) {
-                let is_elsewhere = part.account != lead.account;
-                by_account.entry((is_elsewhere, part.account)).or_default().push(part);
+                by_account.entry(part.account).or_default().push(part);
             }
         }
-        by_account.into_iter().map(|((_, account), culprits)| AccountPart::new(&accounts[account], culprits)).collect()
+        let leads_account = by_account.remove_entry(&lead.account);
+        let in_order = leads_account.into_iter().chain(by_account);
+        in_order.map(|(account, culprits)| AccountPart::new(&accounts[account], culprits)).collect()
     }
 
     fn new(traffic: &'a Traffic<'a>, culprits: Vec<&'a Candidate>) -> AccountPart<'a> {
@@ -142,7 +143,8 @@ impl<'a> AccountPart<'a> {
     pub fn hours(&self) -> f64 {
         let timeline = &self.traffic.timeline;
         let span = self.measured();
-        timeline.hours(span) - Window::new(timeline.intervals[span.start].start, self.onset).hours().max(0.0)
+        let before_onset = Window::new(timeline.intervals[span.start].start, self.onset);
+        timeline.hours(span) - before_onset.hours().max(0.0)
     }
 
     pub fn per_hour(&self) -> f64 {

@@ -31,33 +31,37 @@ pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
     }
     let gaps: Vec<f64> = times.array_windows().map(|[earlier, later]| seconds_between(earlier, later)).collect();
     let length: f64 = gaps.iter().sum();
-    let gap = length / gaps.len() as f64;
+    let mean_gap = length / gaps.len() as f64;
     let back_off = backs_off(&gaps);
-    let shortest_pause = (PAUSE * gap).max(LEAST_PAUSE_SECONDS);
+    let shortest_pause = (PAUSE * mean_gap).max(LEAST_PAUSE_SECONDS);
+    // The long gaps of retries that back off are part of their rhythm, so those are judged whole.
     if !back_off && let Some(stream) = main_stream(times, shortest_pause) {
         return cadence(stream, mostly_failing);
     }
+    if mean_gap == 0.0 {
+        return Some(Cadence::OneBurst { calls: times.len() });
+    }
+    // This comes before bursts, since rounds of retries that back off look like them.
+    if mostly_failing && back_off {
+        return Some(Cadence::Retries { gap: mean_gap, back_off: true });
+    }
     let pauses: Vec<f64> = gaps.iter().copied().filter(|gap| *gap > shortest_pause).collect();
     let is_bursty = pauses.len() > 1 && pauses.iter().sum::<f64>() >= BURSTY * length;
-    Some(if gap == 0.0 {
-        Cadence::OneBurst { calls: times.len() }
-    } else if mostly_failing && back_off {
-        Cadence::Retries { gap, back_off }
-    } else if is_bursty {
-        Cadence::Bursts {
+    if is_bursty {
+        return Some(Cadence::Bursts {
             calls: times.len() as f64 / (pauses.len() + 1) as f64,
             every: length / pauses.len() as f64,
             regular: variation(&pauses) < EVEN_PACE_VARIATION,
-        }
-    } else if mostly_failing && gap < RETRY_SECONDS {
-        Cadence::Retries { gap, back_off }
-    } else if gap < 1.0 {
-        Cadence::Stream { gap }
-    } else if variation(&gaps) < EVEN_PACE_VARIATION {
-        Cadence::Polling { gap }
-    } else {
-        Cadence::Irregular { gap }
-    })
+        });
+    }
+    if mostly_failing && mean_gap < RETRY_SECONDS {
+        return Some(Cadence::Retries { gap: mean_gap, back_off: false });
+    }
+    if mean_gap < 1.0 {
+        return Some(Cadence::Stream { gap: mean_gap });
+    }
+    let is_even = variation(&gaps) < EVEN_PACE_VARIATION;
+    Some(if is_even { Cadence::Polling { gap: mean_gap } } else { Cadence::Irregular { gap: mean_gap } })
 }
 
 fn seconds_between(earlier: &Time, later: &Time) -> f64 {

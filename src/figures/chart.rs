@@ -116,24 +116,26 @@ pub fn draw<'a>(
     if lead_traffic.timeline.intervals.len() == 1 {
         return chart;
     }
-    let times = account_parts.iter().map(|part| part.traffic.timeline.time_of(&part.span));
-    let incident = lead_traffic.timeline.during(times.fold(lead.time, Window::hull));
+    let incident = incident_span(account_parts);
     let frame = frame_around(&lead_traffic.timeline, &incident);
 
     let bucket = if first_victim.is_some() { victims::bucket_of(lead_traffic, lead) } else { &[] };
-    let is_victims =
-        |point: &&DataPoint| Some(point.caller) == first_victim && !layering.culprits.contains(&point.label_set);
-    let victims_points: Vec<&DataPoint> = bucket.iter().filter(is_victims).collect();
+    let mut victims_points: Vec<&DataPoint> =
+        bucket.iter().filter(|point| Some(point.caller) == first_victim).collect();
+    // The victim may be the rest of the culprit's own caller.
+    victims_points.retain(|point| !layering.culprits.contains(&point.label_set));
 
     let drawn: Vec<Drawn> = match Extent::choose(account_parts, program_calls, &victims_points) {
         Extent::Culprit => account_parts.iter().map(|part| Drawn::whole(part.traffic, part.points.clone())).collect(),
         Extent::Program => program_calls.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect(),
         Extent::Service => {
-            chart.service = Some(lead_traffic.facts.show(lead_traffic.label_set(&bucket[0])[Dim::Service]));
+            let service = lead_traffic.label_set(&bucket[0])[Dim::Service];
+            chart.service = Some(lead_traffic.facts.show(service));
             vec![Drawn::whole(lead_traffic, bucket.iter().collect())]
         }
         Extent::Operations => {
-            account_parts.iter().map(|part| Drawn::all_callers(part, lead_traffic.timeline.time_of(&frame))).collect()
+            let frame_time = lead_traffic.timeline.time_of(&frame);
+            account_parts.iter().map(|part| Drawn::all_callers(part, frame_time)).collect()
         }
     };
 
@@ -148,6 +150,16 @@ pub fn draw<'a>(
         chart.victim_throttled = throttled_shares(lead_traffic, &victims_points, frame);
     }
     chart
+}
+
+/// The incident in all its accounts, as a span of the leading account's timeline.
+fn incident_span(account_parts: &[AccountPart]) -> Span {
+    let lead_account = &account_parts[0];
+    let mut time = lead_account.culprits[0].time;
+    for part in account_parts {
+        time = time.hull(part.traffic.timeline.time_of(&part.span));
+    }
+    lead_account.traffic.timeline.during(time)
 }
 
 /// The span that a chart shows: the incident, some time before it, and half as much after it.
@@ -183,9 +195,9 @@ fn layers(lead_traffic: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &
 fn total(lead_traffic: &Traffic, drawn: &[Drawn]) -> Series {
     let mut calls = Vec::new();
     for Drawn { traffic, sum, .. } in drawn {
-        for (from, index) in interval_indices(lead_traffic, traffic).into_iter().enumerate() {
-            if let Some(at) = index {
-                calls.push((at, sum.calls(&(from..from + 1))));
+        for (own_at, lead_at) in interval_indices(lead_traffic, traffic).into_iter().enumerate() {
+            if let Some(lead_at) = lead_at {
+                calls.push((lead_at, sum.calls(&(own_at..own_at + 1))));
             }
         }
     }

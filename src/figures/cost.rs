@@ -99,7 +99,9 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
     let biller = Biller { facts, prices, before };
     let total = biller.sum(&charges);
     let cost = biller.cost_of(total);
-    let joined = match before {
+    // The quiet hours between a nightly job's runs are part of its month, so only gaps of a day are left out.
+    let usd_per_hour = ratio(total.usd, logged_hours(facts, window, DAY));
+    let new_accounts = match before {
         Some(before) => accounts_that_joined(facts, before, biller.paying_accounts(&charges)),
         None => Vec::new(),
     };
@@ -109,9 +111,8 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
         window,
         data_through: None,
         total_usd: cost.usd,
-        // The quiet hours between a nightly job's runs are part of its month.
-        usd_per_month: ratio(total.usd, logged_hours(facts, window, DAY)) * HOURS_IN_A_MONTH,
-        new_accounts: joined,
+        usd_per_month: usd_per_hour * HOURS_IN_A_MONTH,
+        new_accounts,
         before,
         before_usd: cost.before_usd,
         callers: biller.callers(&charges),
@@ -203,11 +204,13 @@ impl Biller<'_> {
         let mut callers = Vec::new();
         for ((caller, account), sum) in ranked {
             let own = &groups[&(caller, account)];
+            let teams = self.by(own, Dim::Team);
+            let costliest_team = teams.first().map(|(team, _)| *team);
             callers.push(CallerCost {
                 caller: facts.show(caller),
                 account: facts.show(account),
                 account_name: facts.directory.name(facts.shown(account)),
-                team: self.by(own, Dim::Team).first().and_then(|(team, _)| facts.show_if_known(*team)),
+                team: costliest_team.and_then(|team| facts.show_if_known(team)),
                 cost: self.cost_of(sum),
                 items: self.items(own),
             });

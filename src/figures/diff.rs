@@ -66,26 +66,58 @@ pub fn compare(
     let durations = accounts.first().map(|traffic| Durations::of(traffic.facts, before, after)).unwrap_or_default();
     let mut changes = Vec::new();
     for traffic in accounts {
-        let first = traffic.timeline.intervals.partition_point(|it| it.start < before.start).min(traffic.window.start);
+        let span_before = span_before(traffic, before);
+        let both_sides = span_before.start..traffic.window.end;
         let sides = Sides {
             traffic,
             thresholds,
             lookup,
-            before: first..traffic.window.start,
+            before: span_before,
             after: traffic.window.clone(),
             after_hours: after.hours(),
             rate_to_regain: if let DiffGoal::Resumption(usual) = goal { Some(usual) } else { None },
         };
         let comparer = Comparer { sides, durations: &durations, selected };
         let selected_points = traffic.points.iter().filter(|point| selected[point.label_set as usize]);
-        for (operation, _) in traffic.split(selected_points, &(first..traffic.window.end), Dim::Operation) {
+        for (operation, _) in traffic.split(selected_points, &both_sides, Dim::Operation) {
             changes.push(comparer.compare(operation)?);
         }
     }
     let operations = in_order_shown(changes, goal);
-    let verdict = operations.first().map_or(Verdict::TooEarly, |first| first.verdict);
-    let before = operations.first().and_then(|first| first.same_hours).unwrap_or(before);
-    Ok(Comparison { at: after.start, before, after, data_through: None, verdict, operations, notes: Vec::new() })
+    // The first operation gives the whole comparison its verdict, and any same hours of an earlier day.
+    let leading = operations.first();
+    let verdict = leading.map_or(Verdict::TooEarly, |operation| operation.verdict);
+    let same_hours = leading.and_then(|operation| operation.same_hours);
+    Ok(Comparison {
+        at: after.start,
+        before: same_hours.unwrap_or(before),
+        after,
+        data_through: None,
+        verdict,
+        operations,
+        notes: Vec::new(),
+    })
+}
+
+/// The intervals from the start of `before` up to the traffic's window.
+fn span_before(traffic: &Traffic, before: Window) -> Span {
+    let start = traffic.timeline.intervals.partition_point(|interval| interval.start < before.start);
+    start.min(traffic.window.start)..traffic.window.start
+}
+
+/// How much an operation changed, in calls an hour. `callers` are the subject and then the others, by their gain.
+fn weight_of(callers: &[CallerChange], failures: Option<[Change; 2]>) -> f64 {
+    let subject = &callers[0].change;
+    // A busy operation ranks high even if it did not change.
+    let least = subject.before() / 2.0;
+    let mut weight = least.max(subject.gain().abs());
+    if let Some(top_gainer) = callers.get(1) {
+        weight = weight.max(top_gainer.change.gain().abs());
+    }
+    if let Some([subjects_failures, _]) = failures {
+        weight = weight.max(subjects_failures.gain().abs());
+    }
+    weight
 }
 
 /// Sorts the largest change first or, when a fix is checked, the worst verdict first. Only the first keeps its chart.
@@ -129,10 +161,12 @@ impl Comparer<'_> {
         let same_hours = earlier_day.as_ref().map(|sides| traffic.timeline.time_of(&sides.before));
         let comparer = Comparer { sides: earlier_day.unwrap_or_else(|| self.sides.clone()), ..*self };
 
-        let mut judged = comparer.judge(operation, comparer.subject(&selected_points, &all), &all)?;
+        let subject = comparer.subject(&selected_points, &all);
+        let mut judged = comparer.judge(operation, subject, &all)?;
         // One caller's gain must not be hidden by another's loss, nor be put down to that other caller.
-        let is_worse = comparer.sides.is_worse(&traffic.series(selected_points.iter().copied()));
-        if is_worse && !matches!(judged.change.verdict, Verdict::Worse | Verdict::Moved) {
+        let total_is_worse = comparer.sides.is_worse(&traffic.series(selected_points.iter().copied()));
+        let verdict_explains_it = matches!(judged.change.verdict, Verdict::Worse | Verdict::Moved);
+        if total_is_worse && !verdict_explains_it {
             let (riser, _) = comparer.gains(&selected_points)[0];
             judged = comparer.judge(operation, riser, &all)?;
         }
@@ -150,12 +184,7 @@ impl Comparer<'_> {
         let callers = self.by_caller(subject, &own, &others);
         let own_before = callers[0].change.before();
         let Judgement { ruling, failures, seconds_per_call } = self.judgement(&own, &others, own_before)?;
-        // The weight is the change of the subject or of the other caller that gained most. It is at least half of the
-        // subject's rate before, so that a busy operation ranks high even if it did not change.
-        let mut weight = callers.iter().take(2).map(|it| it.change.gain().abs()).fold(own_before / 2.0, f64::max);
-        if let Some([own_failures, _]) = failures {
-            weight = weight.max(own_failures.gain().abs());
-        }
+        let weight = weight_of(&callers, failures);
 
         let frame = sides.before.start..sides.after.end;
         let rates = [&own, &others].map(|points| traffic.series(points.iter().copied()).rates(&frame));
@@ -224,9 +253,10 @@ impl Comparer<'_> {
         let was_busiest = busiest(before).or(busiest(after)).unwrap_or(selected_points[0].caller);
         let changes: Map<Sym, f64> =
             self.gains(selected_points).into_iter().map(|(caller, gain)| (caller, gain.abs())).collect();
-        let (mover, most) = traffic.facts.ranked(changes.clone())[0];
-        let least = LEAST_CHANGE * self.change(all.iter().copied()).before();
-        if most > (OUTWEIGHS * changes[&was_busiest]).max(least) { mover } else { was_busiest }
+        let (mover, largest_change) = traffic.facts.ranked(changes.clone())[0];
+        let to_outweigh_busiest = OUTWEIGHS * changes[&was_busiest];
+        let to_matter_in_total = LEAST_CHANGE * self.change(all.iter().copied()).before();
+        if largest_change > to_outweigh_busiest.max(to_matter_in_total) { mover } else { was_busiest }
     }
 
     /// Each caller's change: the subject's first, and then the others by their gain.
@@ -255,6 +285,7 @@ impl Comparer<'_> {
         let (caller, principal) = own.first().map(|point| (point.caller, principal_of(point)))?;
         let has_siblings = others.iter().any(|point| point.caller == caller && principal_of(point) != principal);
         let is_sole = own.iter().all(|point| principal_of(point) == principal);
-        (principal != 0 && is_sole && has_siblings).then_some(principal)
+        let is_known = principal != 0;
+        (is_known && is_sole && has_siblings).then_some(principal)
     }
 }

@@ -3,7 +3,7 @@
 use super::account_part::AccountPart;
 use super::cadence::{cadence, peak_second};
 use crate::detect::SamplePeriods;
-use crate::model::evidence::Peak;
+use crate::model::evidence::{Cadence, Peak};
 use crate::model::{Finding, Kind, MINUTE, Outcome, Time};
 use crate::traffic::{Samples, ranked};
 
@@ -26,12 +26,22 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     figures.has_events = !busiest.times.is_empty();
     figures.first_call = first.first_from(account_part.onset.floor(MINUTE), finding.error.as_deref()).map(cite);
     figures.message = ranked(&busiest.messages).first().map(|(text, _)| show(text));
-    let failing =
-        traffic.share(&account_part.points, account_part.measured(), |label_set| label_set.outcome() != Outcome::Ok);
-    // Throttled calls alone show when a bucket was empty, and not how its callers go about their work.
-    figures.cadence = cadence(&busiest.times, failing > Some(0.5)).filter(|_| lead.kind != Kind::Throttling);
+    figures.cadence = cadence_of(account_part, busiest);
     figures.peak = peak(account_part, busiest);
     finding.resources = few_resources(busiest).into_iter().map(show).collect();
+}
+
+/// The rhythm of the busiest hour's calls. `None` if the finding is of throttling.
+fn cadence_of(account_part: &AccountPart, busiest: &Samples) -> Option<Cadence> {
+    // Throttled calls alone show when a bucket was empty, and not how its callers go about their work.
+    if account_part.culprits[0].kind == Kind::Throttling {
+        return None;
+    }
+    let traffic = account_part.traffic;
+    let failing_share =
+        traffic.share(&account_part.points, account_part.measured(), |label_set| label_set.outcome() != Outcome::Ok);
+    let mostly_failing = failing_share.is_some_and(|share| share > 0.5);
+    cadence(&busiest.times, mostly_failing)
 }
 
 /// The most calls in one second of the busiest hour. With no events, the average rate of the busiest interval.

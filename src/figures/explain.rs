@@ -31,7 +31,7 @@ pub fn explain(
     let facts = traffic.facts;
     let subject = Subject::new(traffic, slice, span);
     let Subject { own, shown, active, .. } = &subject;
-    let operation = slice.operations.first().or(subject.operations.first()).copied().unwrap_or(0);
+    let operation = subject.main_operation();
     let of_operation: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
     // Several members together would blur the rhythm.
     let of_one_member = subject.busiest_member(&of_operation);
@@ -41,7 +41,8 @@ pub fn explain(
         CallQuery::busiest_hour(traffic, &of_one_member, active),
     ])?;
     let [present_calls, past_calls, calls_of_one_member] = &samples[..] else { bail!("a sample of calls is missing") };
-    let is_failing = traffic.share(&of_one_member, active, |label_set| label_set.outcome() != Outcome::Ok) > Some(0.5);
+    let failing_share = traffic.share(&of_one_member, active, |label_set| label_set.outcome() != Outcome::Ok);
+    let is_failing = failing_share.is_some_and(|share| share > 0.5);
     let has_events = !present_calls.times.is_empty();
 
     let mut dimensions = subject.contrasts();
@@ -109,6 +110,7 @@ impl<'a> Subject<'a> {
         let before = traffic.week_before(span);
         let active = if has_calls(&shown) || before.is_empty() { shown.clone() } else { before.clone() };
 
+        // A new member or a release has no past of its own, so its caller's stands in.
         let is_new = !has_calls(&before) || slice.value_of(Dim::Agent).is_some();
         let past = match caller {
             Some(caller) if is_new => traffic.of_caller(caller).iter().collect(),
@@ -122,6 +124,11 @@ impl<'a> Subject<'a> {
         };
         peers.retain(|point| !is_own(point));
         Subject { traffic, slice, own, peers, past, operations, shown, before, active }
+    }
+
+    /// The slice's first operation or, if it names none, the subject's busiest. With no calls either, the empty symbol.
+    fn main_operation(&self) -> Sym {
+        self.slice.operations.first().or(self.operations.first()).copied().unwrap_or(0)
     }
 
     /// Narrows `points` to one member: the busiest principal, its busiest session, and that one's busiest address.
@@ -144,7 +151,8 @@ impl<'a> Subject<'a> {
             let own = self.shares(&self.own, &self.active, dim);
             let peers = self.shares(&self.peers, &self.active, dim);
             let past = self.shares(&self.past, &self.before, dim);
-            for &(value, share) in own.iter().filter(|(value, _)| *value != 0).take(VALUES_SHOWN) {
+            let known_values = own.iter().filter(|(value, _)| *value != 0);
+            for &(value, share) in known_values.take(VALUES_SHOWN) {
                 let name = self.traffic.facts.show(value);
                 contrasts.push(contrast(dim, name, share, share_of(value, &peers), share_of(value, &past)));
             }

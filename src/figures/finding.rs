@@ -30,8 +30,8 @@ struct VictimSymbols {
 
 /// Turns causes into findings, worst first and each with a unique id. Drops any that its own figures do not support.
 pub fn findings(accounts: &[Traffic], causes: Vec<(Cause, Option<Bucket>)>, limits: &Limits) -> Vec<Detected> {
-    let build_finding = |(parts, bucket): (Cause, Option<Bucket>)| build_finding(accounts, parts, bucket, limits);
-    let mut all: Vec<Detected> = causes.into_par_iter().map(build_finding).collect();
+    let mut all: Vec<Detected> =
+        causes.into_par_iter().map(|(parts, bucket)| build_finding(accounts, parts, bucket, limits)).collect();
     all.retain(|detected| severity::is_supported(&detected.finding));
     identity::make_unique(all.iter_mut().map(|detected| &mut detected.finding).collect());
     all.sort_by_cached_key(|Detected { finding, .. }| (Reverse(severity::rank(finding)), identity::order(finding)));
@@ -51,15 +51,18 @@ fn build_finding(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, lim
     finding.bucket = bucket;
     past::add(&mut finding, &account_parts);
     finding.id = identity::id_of(&finding);
+
     if lead.kind == Kind::Waste {
         finding.chart = chart::of_waste(lead_account);
     } else if lead.is_alerting() && lead.kind != Kind::Limit {
         let program_calls = release::describe(accounts, &account_parts, &mut finding);
-        finding.chart = chart::draw(&account_parts, &program_calls, found_victims.first().map(|it| it.caller));
+        let first_victim = found_victims.first().map(|found| found.caller);
+        finding.chart = chart::draw(&account_parts, &program_calls, first_victim);
     }
     if lead.is_alerting() && !lead.kind.is_level() {
         events::add(&mut finding, lead_account);
     }
+    // The order matters: peers add to the chart, events give the culprit its resource, and severity reads the rest.
     peers::add(&mut finding, lead_account);
     identity::refine_culprit(&mut finding);
     finding.severity = severity::of(lead, &finding);

@@ -56,16 +56,20 @@ pub fn culprit(account_parts: &[AccountPart], cause: &[Candidate]) -> BTreeMap<D
     if has(Correlation::Outage) {
         return BTreeMap::new();
     }
-    let mut matchers: Vec<(Dim, Sym)> = Vec::new();
+    let facts = account_parts[0].traffic.facts;
+    let mut names = BTreeMap::new();
     for &(dim, value) in &cause[0].slice.matchers {
         if IDENTITY.contains(&dim) && is_common_to_culprits(account_parts, dim, value) {
-            matchers.push((dim, value));
+            names.insert(dim, facts.show(value));
         }
     }
-    if matchers.is_empty() && has(Correlation::Alike) {
-        matchers.extend(shared(account_parts, Dim::Agent).map(|agent| (Dim::Agent, agent)));
+    if names.is_empty()
+        && has(Correlation::Alike)
+        && let Some(agent) = shared(account_parts, Dim::Agent)
+    {
+        names.insert(Dim::Agent, facts.show(agent));
     }
-    matchers.into_iter().map(|(dim, value)| (dim, account_parts[0].traffic.facts.show(value))).collect()
+    names
 }
 
 /// Whether every culprit's slice has this `value` of `dim`. The other side of a fight does not count.
@@ -97,12 +101,14 @@ pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     let traffic = account_parts[0].traffic;
     let caller = lead_account.culprits[0].slice.value_of(Dim::Caller)?;
     let principal = traffic.shared_value(&lead_account.points, &lead_account.span, Dim::Principal)?;
-    let with_it =
-        lead_account.all_streams().flatten().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
-    let others = traffic.split(with_it.filter(|point| point.caller != caller), &traffic.window, Dim::Caller);
+    let by_others = lead_account.all_streams().flatten().filter(|point| point.caller != caller);
+    let with_same_principal = by_others.filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
+    let others = traffic.split(with_same_principal, &traffic.window, Dim::Caller);
+    let main_session = traffic.top_value(lead_account.points.iter().copied(), &lead_account.span, Dim::Session);
+    let has_sessions = main_session != 0;
     Some(Credential {
         principal: traffic.facts.show(principal),
-        is_role: traffic.top_value(lead_account.points.iter().copied(), &lead_account.span, Dim::Session) != 0,
+        is_role: has_sessions,
         shared_with: others.into_iter().map(|(other, _)| traffic.facts.show(other)).collect(),
     })
 }

@@ -26,9 +26,10 @@ pub fn describe(usage: &BucketUse) -> Bucket {
     let facts = traffic.facts;
     let by_caller = traffic.split(usage.points.iter().copied(), &usage.busiest, Dim::Caller);
     let callers: Vec<BucketCaller> =
-        by_caller.iter().take(CALLERS_LISTED).map(|&(caller, calls)| user(usage, caller, calls)).collect();
+        by_caller.iter().take(CALLERS_LISTED).map(|&(caller, calls)| caller_use(usage, caller, calls)).collect();
     let of_top_caller = by_caller.first().map(|(caller, _)| points_of(usage, *caller)).unwrap_or_default();
     let by_operation = traffic.split(usage.points.iter().copied(), &traffic.window, Dim::Operation);
+    let busiest_fleet = callers.iter().find(|caller| caller.members > 1);
     let unfiltered_limit = if usage.observed.is_none() { usage.if_unfiltered } else { None };
     Bucket {
         provider: facts.show(traffic.provider),
@@ -54,7 +55,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         calls: usage.attempts.calls(&traffic.window) as u64,
         throttled: usage.throttled() as u64,
         exempt_calls: usage.exempt as u64,
-        one_more_member: callers.iter().find(|caller| caller.members > 1).map(|fleet| one_more_member(usage, fleet)),
+        one_more_member: busiest_fleet.map(|fleet| one_more_member(usage, fleet)),
         callers,
         growth: usage.trend(),
         full_at: usage.full_at(),
@@ -70,7 +71,7 @@ fn points_of<'a>(usage: &BucketUse<'a>, caller: Sym) -> Vec<&'a DataPoint> {
 }
 
 /// One caller's use of the bucket. `calls` are its calls in the bucket's busiest time.
-fn user(usage: &BucketUse, caller: Sym, calls: f64) -> BucketCaller {
+fn caller_use(usage: &BucketUse, caller: Sym, calls: f64) -> BucketCaller {
     let traffic = usage.traffic;
     let own = points_of(usage, caller);
     BucketCaller {
@@ -165,7 +166,8 @@ fn replay(usage: &BucketUse, seconds: &[(Time, u32)]) -> Bucket {
     let tokens = TokenBucket { per_second, burst: bucket.burst.map_or(per_second, |size| size as f64) };
     bucket.peak_used = tokens.fullness(seconds);
     bucket.peak_full_at = bucket.peak_used.and_then(|used| usage.peak_full_at(used));
-    bucket.would_throttle = Some(tokens.refusals(seconds, 1.0).round() as u64);
+    let unscaled = 1.0;
+    bucket.would_throttle = Some(tokens.refusals(seconds, unscaled).round() as u64);
     bucket
 }
 

@@ -9,13 +9,13 @@ use crate::traffic::{Slice, Traffic};
 /// Fills in the finding's main error, the share of calls that meet it, and the culprit's usual rate before the onset.
 pub fn add(finding: &mut Finding, account_parts: &[AccountPart]) {
     let lead_account = &account_parts[0];
-    let lately = newly_failing(lead_account);
-    let failing = lately.as_ref().unwrap_or(lead_account.measured());
-    let error = main_error(lead_account, failing);
+    let culprit = &lead_account.culprits[0].slice;
+    let newly_failing_span = newly_failing(lead_account);
+    let judged_span = newly_failing_span.as_ref().unwrap_or(lead_account.measured());
+    let error = main_error(lead_account, judged_span);
     finding.error = error.map(|error| lead_account.traffic.facts.show(error));
-    finding.figures.fails_lately = lately.is_some();
-    finding.figures.failure_share =
-        failure_share(lead_account, &lead_account.culprits[0].slice, error, failing).unwrap_or(0.0);
+    finding.figures.fails_lately = newly_failing_span.is_some();
+    finding.figures.failure_share = failure_share(lead_account, culprit, error, judged_span).unwrap_or(0.0);
     finding.figures.past = past(account_parts, error);
     finding.expected_per_hour = finding.figures.past.as_ref().map(|past| past.usual_per_hour);
 }
@@ -33,8 +33,12 @@ fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
     let traffic = account_part.traffic;
     let span = with_errors(traffic, span);
     let error = traffic.top_value(account_part.points.iter().copied(), &span, Dim::Error);
-    let is_most = traffic.share(&account_part.points, &span, |label_set| label_set[Dim::Error] == error) > Some(0.5);
-    (error != 0 && is_most).then_some(error)
+    let is_success = error == 0;
+    if is_success {
+        return None;
+    }
+    let share = traffic.share(&account_part.points, &span, |label_set| label_set[Dim::Error] == error)?;
+    (share > 0.5).then_some(error)
 }
 
 /// The last hours of an ongoing loop, if most calls in them fail with an error that is not the whole loop's main one.
@@ -70,7 +74,8 @@ fn failure_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym>
 fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     let usual: Vec<Option<Usual>> = account_parts.iter().map(Usual::of).collect();
     let lead_account = &account_parts[0];
-    let baseline = &usual[0].as_ref()?.baseline;
+    let leads_usual = usual[0].as_ref()?;
+    let baseline = &leads_usual.baseline;
     let timeline = &lead_account.traffic.timeline;
     let at_any_version = lead_account.culprits[0].slice.without(&[Dim::Agent]);
     let earlier_calls =

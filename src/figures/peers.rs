@@ -19,21 +19,35 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     }
     let Some(named_by) = MEMBER.into_iter().find(|dim| finding.culprit.contains_key(dim)) else { return };
     let traffic = account_part.traffic;
-    let culprit = account_part.culprits[0].slice.without(&[Dim::Agent]);
-    let others = account_part.caller_points().into_iter().filter(|point| !culprit.is_culprit(traffic.label_set(point)));
-    let peers = traffic.members(others);
-    let rates = peers.iter().map(|peer| (name_of(traffic, peer, named_by), rate_of(account_part, peer)));
-    let rates = traffic.facts.ranked(rates.filter(|(_, rate)| *rate > 0.0));
+    let peers = peers_of(account_part);
+    let rates = ranked_rates(account_part, &peers, named_by);
     let median_per_hour = median(rates.iter().map(|(_, rate)| *rate));
     if rates.is_empty() || finding.per_hour < CLEAR_GAP * median_per_hour {
         return;
     }
     finding.peers = Some(Peers { count: rates.len(), median_per_hour });
     // A member with no usual rate of its own is expected to match its peers.
-    finding.expected_per_hour = finding.expected_per_hour.filter(|usual| *usual > 0.0).or(Some(median_per_hour));
+    let own_usual = finding.expected_per_hour.filter(|usual| *usual > 0.0);
+    finding.expected_per_hour = Some(own_usual.unwrap_or(median_per_hour));
     finding.chart.top_peers =
         rates.iter().take(PEERS_SHOWN).map(|&(name, rate)| (traffic.facts.show(name), rate)).collect();
     finding.figures.lifetimes = lifetimes_if_outlived(account_part, &peers);
+}
+
+/// The other members of the culprit's caller. The culprit's calls by another agent are still its own.
+fn peers_of<'a>(account_part: &AccountPart<'a>) -> Vec<Member<'a>> {
+    let traffic = account_part.traffic;
+    let culprit = account_part.culprits[0].slice.without(&[Dim::Agent]);
+    let mut others = account_part.caller_points();
+    others.retain(|point| !culprit.is_culprit(traffic.label_set(point)));
+    traffic.members(others)
+}
+
+/// The name and calls an hour of each peer that made any calls, busiest first.
+fn ranked_rates(account_part: &AccountPart, peers: &[Member], named_by: Dim) -> Vec<(Sym, f64)> {
+    let traffic = account_part.traffic;
+    let rates = peers.iter().map(|peer| (name_of(traffic, peer, named_by), rate_of(account_part, peer)));
+    traffic.facts.ranked(rates.filter(|(_, rate)| *rate > 0.0))
 }
 
 /// The culprit's lifetime and its peers' median, in hours, if it has lived far longer than they have.

@@ -89,14 +89,16 @@ impl Prices {
 
         let mut sets: Vec<Vec<usize>> = Vec::new();
         let mut set_of = Vec::with_capacity(facts.label_sets.len());
+        // From a label set's values of `dims` to a position in `sets`.
         let mut known = Map::<Vec<_>, u32>::default();
         let mut key = Vec::new();
         for label_set in &facts.label_sets {
             key.clear();
             key.extend(dims.iter().map(|dim| label_set[*dim]));
             let set = *known.entry_ref(&key[..]).or_insert_with(|| {
+                let new_set = sets.len() as u32;
                 sets.push(self.applying_entries(&mut matchers[..], facts, label_set));
-                sets.len() as u32 - 1
+                new_set
             });
             set_of.push(set);
         }

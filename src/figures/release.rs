@@ -74,10 +74,10 @@ fn find_program_calls<'a>(
 /// The main agent before the onset: on the same calls or, if there were none, on any of the caller's.
 fn previous_agent(lead_account: &AccountPart, caller: Sym) -> Sym {
     let before = 0..lead_account.span.start;
-    match lead_account.traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::Agent) {
-        0 => lead_account.traffic.top_value(lead_account.traffic.of_caller(caller), &before, Dim::Agent),
-        agent => agent,
-    }
+    let traffic = lead_account.traffic;
+    let on_same_calls = traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::Agent);
+    let is_known = on_same_calls != 0;
+    if is_known { on_same_calls } else { traffic.top_value(traffic.of_caller(caller), &before, Dim::Agent) }
 }
 
 #[derive(Clone, Copy)]
@@ -101,19 +101,33 @@ impl Rollout {
 
 /// Who has yet to upgrade: accounts or, where only one account runs the program, its members.
 fn not_upgraded(program_calls: &[ProgramCalls], rollout: Rollout) -> Vec<String> {
-    let mut names = BTreeSet::new();
-    if let [ProgramCalls { traffic, points }] = program_calls {
-        for member in traffic.members(points.iter().copied()) {
-            if rollout.has_yet_to_reach(traffic, &member.points) {
-                let [principal, session, address] = member.key;
-                names.extend(
-                    [session, address, principal].into_iter().find_map(|name| traffic.facts.show_if_known(name)),
-                );
-            }
-        }
-    } else {
-        let waiting = program_calls.iter().filter(|it| rollout.has_yet_to_reach(it.traffic, &it.points));
-        names.extend(waiting.map(|it| it.traffic.facts.show(it.traffic.account)));
-    }
+    let names = match program_calls {
+        [only_account] => members_not_upgraded(only_account, rollout),
+        _ => accounts_not_upgraded(program_calls, rollout),
+    };
     names.into_iter().collect()
+}
+
+fn members_not_upgraded(account: &ProgramCalls, rollout: Rollout) -> BTreeSet<String> {
+    let traffic = account.traffic;
+    let mut names = BTreeSet::new();
+    for member in traffic.members(account.points.iter().copied()) {
+        if rollout.has_yet_to_reach(traffic, &member.points) {
+            let [principal, session, address] = member.key;
+            let best_name =
+                [session, address, principal].into_iter().find_map(|name| traffic.facts.show_if_known(name));
+            names.extend(best_name);
+        }
+    }
+    names
+}
+
+fn accounts_not_upgraded(program_calls: &[ProgramCalls], rollout: Rollout) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for ProgramCalls { traffic, points } in program_calls {
+        if rollout.has_yet_to_reach(traffic, points) {
+            names.insert(traffic.facts.show(traffic.account));
+        }
+    }
+    names
 }

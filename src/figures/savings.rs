@@ -40,17 +40,18 @@ fn monthly_saving(
     prices: &Prices,
 ) -> f64 {
     let mut main = Cost::default();
-    let mut others_per_hour = 0.0;
+    let mut others_usd_per_hour = 0.0;
     for part in parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
         let cost = cost_of(&part.main_points(traffic), part, price_index, prices);
         main.usd += cost.usd;
         main.calls += cost.calls;
-        others_per_hour += of_other_operations(traffic, part, price_index, prices);
+        others_usd_per_hour += of_other_operations(traffic, part, price_index, prices);
     }
     // The main operation goes by the finding's own figures, so that anyone can check it.
-    let excess = (finding.per_hour - finding.expected_per_hour.unwrap_or(0.0)).max(0.0);
-    (excess * ratio(main.usd, main.calls) + others_per_hour) * HOURS_IN_A_MONTH
+    let excess_per_hour = (finding.per_hour - finding.expected_per_hour.unwrap_or(0.0)).max(0.0);
+    let main_usd_per_hour = excess_per_hour * ratio(main.usd, main.calls);
+    (main_usd_per_hour + others_usd_per_hour) * HOURS_IN_A_MONTH
 }
 
 /// What `points` cost during the incident of `part`.
@@ -68,11 +69,11 @@ fn cost_of(points: &[&DataPoint], part: &Candidate, price_index: &PriceIndex, pr
 fn of_other_operations(traffic: &Traffic, part: &Candidate, price_index: &PriceIndex, prices: &Prices) -> f64 {
     let mut points = part.slice.without(&[Dim::Agent, Dim::Error]).points(traffic);
     points.retain(|point| !part.counted_operations().contains(&point.operation));
-    let of_operation = |(operation, excess): (Sym, f64)| {
+    let cost_of_excess = |(operation, excess): (Sym, f64)| {
         let own: Vec<&DataPoint> = points.iter().copied().filter(|point| point.operation == operation).collect();
         let Cost { usd, calls } = cost_of(&own, part, price_index, prices);
         excess.max(0.0) * ratio(usd, calls)
     };
-    let usd: f64 = traffic.excess_by(&points, part.span(), Dim::Operation).into_iter().map(of_operation).sum();
+    let usd: f64 = traffic.excess_by(&points, part.span(), Dim::Operation).into_iter().map(cost_of_excess).sum();
     ratio(usd, traffic.timeline.hours(part.span()))
 }

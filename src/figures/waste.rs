@@ -80,6 +80,7 @@ impl RowMaker<'_> {
 
     /// The operation's rate limit, and the share of it that the group's avoidable calls take in their busiest hour.
     fn limit_freed(&self, group: &WasteGroup) -> Option<LimitFreed> {
+        // Time and region only break ties, so that the order of the input never shows.
         let busiest = group.hours.iter().max_by_key(|hour| (hour.calls, hour.span, self.facts.name(hour.region)))?;
         let limit = self.limits.of(self.facts, &LabelSet::of_operation(group.key.operation, busiest.region))?;
         let calls_a_second = ratio(busiest.calls as f64, (busiest.span.length() / SECOND) as f64);
@@ -100,11 +101,10 @@ impl RowMaker<'_> {
                 let usd: f64 = own.iter().map(|group| group.usd_per_month).sum();
                 finding.usd_per_month = (usd > LEAST_SAVING).then_some(usd);
             }
+            let avoidable_rates = own.iter().map(|group| ratio(group.avoidable_calls as f64, group.logged_hours));
+            let avoidable_per_hour: f64 = avoidable_rates.sum();
             finding.waste = Some(FindingWaste {
-                avoidable_per_hour: own
-                    .iter()
-                    .map(|group| ratio(group.avoidable_calls as f64, group.logged_hours))
-                    .sum(),
+                avoidable_per_hour,
                 matters: parts.iter().find_map(|part| part.waste_impact),
                 rows: own.into_iter().map(|group| self.row(group)).collect(),
             });
@@ -143,7 +143,11 @@ fn is_about(part: &Candidate, group: &WasteGroup) -> bool {
 /// incident or, if `part` stands in for a finding of the caller's waste, all of them.
 fn groups_about<'g>(part: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g WasteGroup> {
     let mut groups = of_caller.to_vec();
-    groups.retain(|group| part.waste_impact.is_some() || is_about(part, group));
+    let stands_for_all_waste = part.waste_impact.is_some();
+    if !stands_for_all_waste {
+        groups.retain(|group| is_about(part, group));
+    }
+    // False sorts first.
     groups.sort_by_key(|group| group.key.operation != part.slice.operation());
     groups
 }

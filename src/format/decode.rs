@@ -95,13 +95,13 @@ impl<'a> Text<'a> {
     /// Decompresses `bytes`, and converts them to UTF-8 if a byte-order mark names another encoding.
     pub fn open(bytes: Box<dyn Read + 'a>, meter: &'a InflationMeter) -> Text<'a> {
         let mut compression = None;
-        let (decoded, fault): (Box<dyn Read>, _) = match inflate(bytes, &mut compression) {
+        match inflate(bytes, &mut compression) {
             Ok(plain) => {
-                (Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)), None)
+                let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+                Text { decoded: Box::new(decoded), meter, compression, fault: None }
             }
-            Err(error) => (Box::new(io::empty()), Some(error)),
-        };
-        Text { decoded, meter, compression, fault }
+            Err(error) => Text { decoded: Box::new(io::empty()), meter, compression, fault: Some(error) },
+        }
     }
 
     /// Reads the first bytes, by which the format is recognised. Later reads go on after them.
@@ -123,6 +123,12 @@ impl<'a> Text<'a> {
         filled
     }
 
+    fn read_and_meter(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let read = self.decoded.read(into)?;
+        self.meter.add_inflated(read as u64)?;
+        Ok(read)
+    }
+
     /// Whether the text ended because it could not be read further.
     pub fn has_fault(&self) -> bool {
         self.fault.is_some()
@@ -142,7 +148,7 @@ impl<'a> Text<'a> {
 impl Read for Text<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         while self.fault.is_none() {
-            match self.decoded.read(into).and_then(|read| self.meter.add_inflated(read as u64).map(|()| read)) {
+            match self.read_and_meter(into) {
                 Ok(read) => return Ok(read),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => self.fault = Some(error),

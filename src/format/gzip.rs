@@ -36,7 +36,8 @@ impl Drop for Inflated {
 /// Inflates a small file in one step, and any other as a stream.
 pub fn inflate<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut compressed = Vec::with_capacity(128 << 10);
-    let is_whole = (bytes.by_ref().take(LARGEST_COMPRESSED).read_to_end(&mut compressed)? as u64) < LARGEST_COMPRESSED;
+    let read = bytes.by_ref().take(LARGEST_COMPRESSED).read_to_end(&mut compressed)?;
+    let is_whole = (read as u64) < LARGEST_COMPRESSED;
     if is_whole && let Some(inflated) = inflate_whole(&compressed) {
         return Ok(Box::new(inflated));
     }

@@ -56,13 +56,15 @@ impl<'a> Intake<'a> {
     pub fn take(&mut self, mut record: Record) {
         self.apply_column_overrides(&mut record);
         let inferred = self.interpretation.get();
-        if !matches!(inferred, Some(Ok(_)))
-            && let Some(provider) = provider_if_self_contained(&record)
-        {
+        if let Some(known @ Ok(_)) = inferred {
+            return self.read(record, known);
+        }
+        // A record that says everything itself is read even if the rest of its input cannot be.
+        if let Some(provider) = provider_if_self_contained(&record) {
             return self.read(record, &Ok(Interpretation::for_provider(provider)));
         }
-        if let Some(interpretation) = inferred {
-            return self.read(record, interpretation);
+        if let Some(failure) = inferred {
+            return self.read(record, failure);
         }
         self.sample_bytes += record.approximate_bytes();
         self.sample.push(record);
@@ -141,11 +143,7 @@ impl<'a> Intake<'a> {
             }
         };
         interpretation.apply(&mut record);
-        // Two keys that only one provider uses outweigh what was inferred for the whole input.
-        let provider = match record.proven_provider() {
-            Some((provider, 2..)) => provider,
-            _ => interpretation.provider,
-        };
+        let provider = certain_provider(&record).unwrap_or(interpretation.provider);
         leave_out_other_providers_operations(&mut record, provider);
         if !(reader(provider).accepts)(&record) {
             return self.collector.foreign(describe_other_log(provider));
@@ -294,9 +292,15 @@ impl<'a> Intake<'a> {
     }
 }
 
+/// The record's provider, if it has two or more keys that only that one uses. A single such key may be chance.
+fn certain_provider(record: &Record) -> Option<Provider> {
+    let (provider, own_keys) = record.proven_provider()?;
+    (own_keys >= 2).then_some(provider)
+}
+
 /// The provider of a record that can be read without looking at any other.
 fn provider_if_self_contained(record: &Record) -> Option<Provider> {
-    let Some((provider, 2..)) = record.proven_provider() else { return None };
+    let provider = certain_provider(record)?;
     let has_clear_time = record.has(Field::Time) && !timestamp::has_year_last(record.get(Field::Time));
     let is_one_call = record.has_operation() && !record.has(Field::Count);
     let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
@@ -373,22 +377,28 @@ fn validate(record: &Record, interpretation: &Interpretation) -> Result<(), Stri
     if let Some(key) = &record.broken {
         return Err(format!("its `{key}` is malformed, or was cut short"));
     }
-    let is_of_single_calls = interpretation.counts.is_none();
     let operation = record.get(Field::Operation);
-    if operation.is_empty() {
-        // A URI will do instead, but only in an export that has left out the operation's key.
-        let needs_operation = record.has(Field::Operation) || (record.has(Field::Id) && record.is_json);
-        if needs_operation || (is_of_single_calls && !record.has_operation()) {
-            return Err("it names no operation".into());
-        }
+    if operation.is_empty() && !may_omit_operation(record, interpretation) {
+        return Err("it names no operation".into());
     }
     if operation.ends_with(".amazonaws.com") {
         return Err(format!("`{operation}` is no operation, so its columns are shifted"));
     }
+    let is_of_single_calls = interpretation.counts.is_none();
     if is_of_single_calls && record.has(Field::Count) {
         return Err("it has a count, unlike the records before it".into());
     }
     Ok(())
+}
+
+/// Only an export that has left out the operation's key may do without one: if it is of counts, or has a URI instead.
+fn may_omit_operation(record: &Record, interpretation: &Interpretation) -> bool {
+    let is_as_logged = record.is_json && record.has(Field::Id);
+    if is_as_logged || record.has(Field::Operation) {
+        return false;
+    }
+    let has_uri_instead = record.has_operation();
+    interpretation.counts.is_some() || has_uri_instead
 }
 
 fn describe_other_log(provider: Provider) -> &'static str {

@@ -86,10 +86,12 @@ impl Interpretation {
         if self.inferred_keys.is_empty() {
             return;
         }
-        record.remap_fields(|found| {
-            let (_, field) = self.inferred_keys.iter().find(|(key, _)| found.field.is_unknown() && key == found.key)?;
-            Some(*field)
-        });
+        record.remap_fields(|found| if found.field.is_unknown() { self.inferred_meaning(found.key) } else { None });
+    }
+
+    fn inferred_meaning(&self, key: &str) -> Option<Field> {
+        let (_, field) = self.inferred_keys.iter().find(|(inferred, _)| inferred.as_str() == key)?;
+        Some(*field)
     }
 
     /// A record's time as text. If it is only an hour or a minute, as in a partition column, the date's columns are put
@@ -144,27 +146,50 @@ fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Interpretat
     if let Some(provider) = proven_by_names(sample).or(hints.provider) {
         return Ok(provider);
     }
-    let is_counted = any_has(sample, Field::Count) || any_has(sample, Field::Unnamed);
-    let counts_calls = is_counted && sample.iter().any(Record::is_of_calls);
-    let provider = match signatures::vote(sample) {
-        Vote::For(provider) => Some(provider),
-        Vote::NoMatch if counts_calls || !hints.columns.is_empty() => {
-            let suggested = if is_counted { suggested_by_names(sample) } else { None };
-            suggested.or_else(|| mostly_fits(sample, Provider::Aws).then_some(Provider::Aws))
-        }
-        Vote::NoMatch | Vote::NoClearLead => None,
-    };
-    if let Some(provider) = provider {
-        Ok(provider)
-    } else if counts_calls {
-        Err(InterpretationError::Ambiguous(format!("nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}")))
-    } else if is_counted || sample.iter().any(Record::has_operation) {
-        Err(InterpretationError::Foreign(format!(
-            "records of no provider that is known; if they are of API calls, {ASK_FOR_PROVIDER}"
-        )))
-    } else {
-        Err(no_operation())
+    match signatures::vote(sample) {
+        Vote::For(provider) => Ok(provider),
+        Vote::NoMatch => provider_by_weak_evidence(sample, hints).ok_or_else(|| why_no_provider(sample)),
+        Vote::NoClearLead => Err(why_no_provider(sample)),
     }
+}
+
+/// The provider that the keys suggest, or else AWS if most records fit it. That is enough only for a sample that is
+/// surely of calls: it counts them, or the user has named its columns.
+fn provider_by_weak_evidence(sample: &[Record], hints: &Hints) -> Option<Provider> {
+    let is_of_calls = seems_to_count_calls(sample) || !hints.columns.is_empty();
+    if !is_of_calls {
+        return None;
+    }
+    if may_have_count(sample)
+        && let Some(provider) = suggested_by_names(sample)
+    {
+        return Some(provider);
+    }
+    mostly_fits(sample, Provider::Aws).then_some(Provider::Aws)
+}
+
+/// Whether the sample has a count, or a column with no name that may be one.
+fn may_have_count(sample: &[Record]) -> bool {
+    any_has(sample, Field::Count) || any_has(sample, Field::Unnamed)
+}
+
+fn seems_to_count_calls(sample: &[Record]) -> bool {
+    may_have_count(sample) && sample.iter().any(Record::is_of_calls)
+}
+
+/// The error for a sample whose provider cannot be told.
+fn why_no_provider(sample: &[Record]) -> InterpretationError {
+    if seems_to_count_calls(sample) {
+        return InterpretationError::Ambiguous(format!(
+            "nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}"
+        ));
+    }
+    if may_have_count(sample) || sample.iter().any(Record::has_operation) {
+        return InterpretationError::Foreign(format!(
+            "records of no provider that is known; if they are of API calls, {ASK_FOR_PROVIDER}"
+        ));
+    }
+    no_operation()
 }
 
 /// The provider whose own keys the sample has. A single such key may be chance, so then the values must fit too.
@@ -200,9 +225,12 @@ fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Fi
     let mut keys = Vec::new();
     let mut all_pass = model::Map::default();
     for found in sample.iter().flat_map(|record| record.non_empty(Field::is_unknown)) {
+        if found.key.is_empty() {
+            continue;
+        }
         let passes = all_pass.entry(found.key).or_insert_with(|| {
             keys.push((found.key, found.field));
-            !found.key.is_empty()
+            true
         });
         *passes = *passes && test(found.value);
     }
@@ -223,6 +251,7 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Int
     match possible_counts(sample)[..] {
         [] => Ok(None),
         [(key, Field::Unnamed)] => Ok(Some(key.to_owned())),
+        // Numbers that are not named like a count, with no operation beside them, are of something else.
         [(_, field), ..] if field != Field::LikeCount && !sample.iter().any(Record::has_operation) => {
             Err(no_operation())
         }
@@ -252,7 +281,8 @@ fn check_one_count(sample: &[Record]) -> Result<(), InterpretationError> {
 
 /// The unknown keys that hold only whole numbers. Those that are named like a count come first.
 fn possible_counts(sample: &[Record]) -> Vec<(&str, Field)> {
-    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, false).is_some());
+    let three_decimals = false;
+    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, three_decimals).is_some());
     // Where there are times, a column of ones is the same whether it is a count or not.
     if any_has(sample, Field::Time) {
         let only_ones = unknown_keys(sample, |text| text == "1");
@@ -304,8 +334,11 @@ fn named_bucket(sample: &[Record]) -> Option<i64> {
     let units = [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY), ("week", 7 * DAY)];
     let header = sample.iter().find_map(|record| record.find(Field::Time))?.key;
     let name = zone::split(header).map_or_else(|| normalise_key(header), |(name, _)| normalise_key(&name));
-    let only_dates = values(sample, Field::Time).all(|text| text.len() <= 10 && text.contains(['-', '/', '.']));
     // OCSF's `time_dt` ends like the partition column `dt`, but holds an exact time.
     let named = units.into_iter().find(|(unit, _)| name.ends_with(unit) && name != "timedt");
-    named.map(|(_, length)| length).or(only_dates.then_some(DAY))
+    if let Some((_, length)) = named {
+        return Some(length);
+    }
+    let is_date = |text: &str| text.len() <= "2000-01-01".len() && text.contains(['-', '/', '.']);
+    values(sample, Field::Time).all(is_date).then_some(DAY)
 }

@@ -40,16 +40,16 @@ impl OutcomeCounts {
     pub fn emit(self, call: Call, collector: &mut CallCollector) {
         // The collector counts each copy as a record, but the row is only one. Its tally is put right below.
         let records = collector.summary.calls + 1;
-        for (calls, error) in
-            [(self.with_row_outcome, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))]
-        {
-            if calls > 0 {
-                let mut call = call.clone();
-                if let Some(error) = error {
-                    call.set_result(error, outcome::is_throttle(error));
-                }
-                collector.call(call, Some(Amounts { requests: self.requests, ..Amounts::of_calls(calls) }));
+        let outcomes = [(self.with_row_outcome, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))];
+        for (calls, new_error) in outcomes {
+            if calls == 0 {
+                continue;
             }
+            let mut copy = call.clone();
+            if let Some(error) = new_error {
+                copy.set_result(error, outcome::is_throttle(error));
+            }
+            collector.call(copy, Some(Amounts { requests: self.requests, ..Amounts::of_calls(calls) }));
         }
         collector.summary.calls = records;
     }

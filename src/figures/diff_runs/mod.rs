@@ -79,16 +79,21 @@ impl Side<'_> {
     /// Counts `rows` in all and, if the run is judged by the minute, in each of its minutes. A rate is calls over the
     /// run's divisor, and `least_divisor` is the smaller of the two runs' divisors.
     fn calls_of(&self, rows: &[&Fact], least_divisor: f64) -> RunCalls {
-        let mut minutes = Vec::new();
-        if let Some(time_taken) = self.time_taken {
-            let length = time_taken.elapsed(time_taken.window().end);
-            minutes.resize(((length - 1) / MINUTE + 1) as usize, 0.0);
-            for fact in rows {
-                let minute = time_taken.elapsed(fact.time) / MINUTE;
-                minutes[minute as usize] += fact.calls as f64;
-            }
+        let calls: f64 = rows.iter().map(|fact| fact.calls as f64).sum();
+        RunCalls::new(calls, self.run.divisor, self.calls_by_minute(rows), least_divisor)
+    }
+
+    /// The calls of `rows` in each minute of the run. Empty if it is not judged by the minute.
+    fn calls_by_minute(&self, rows: &[&Fact]) -> Vec<f64> {
+        let Some(time_taken) = self.time_taken else { return Vec::new() };
+        let length = time_taken.elapsed(time_taken.window().end);
+        let last_minute = (length - 1) / MINUTE;
+        let mut minutes = vec![0.0; (last_minute + 1) as usize];
+        for fact in rows {
+            let minute = time_taken.elapsed(fact.time) / MINUTE;
+            minutes[minute as usize] += fact.calls as f64;
         }
-        RunCalls::new(rows.iter().map(|fact| fact.calls as f64).sum(), self.run.divisor, minutes, least_divisor)
+        minutes
     }
 }
 
@@ -104,9 +109,9 @@ struct BothRuns {
 impl BothRuns {
     fn plus(self, other: &BothRuns) -> BothRuns {
         BothRuns {
-            before: self.before.plus(&other.before, 1.0),
-            after: self.after.plus(&other.after, 1.0),
-            replaced: self.replaced.plus(&other.replaced, 1.0),
+            before: self.before.plus(&other.before),
+            after: self.after.plus(&other.after),
+            replaced: self.replaced.plus(&other.replaced),
         }
     }
 
@@ -170,22 +175,23 @@ pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) 
     let streams = streams(facts, before, after);
     let turnover = turnover(&streams);
     let by_caller: Vec<&[Stream]> = streams.chunk_by(|a, b| a.caller == b.caller).collect();
-    // The more rows are judged, the more of them are high by chance.
+    // The more rows are judged, the more of them are high by chance. They are the total, the callers and the streams.
     let rows_judged = 1 + by_caller.len() + streams.len();
     let shift = |both: &BothRuns| both.shift(1.0 + allowed_growth, rows_judged);
 
     let mut total = BothRuns::default();
     let mut callers = Vec::new();
-    for streams in by_caller {
+    for callers_streams in by_caller {
+        let caller = callers_streams[0].caller;
         let mut of_caller = BothRuns::default();
         let mut operations = Vec::new();
-        for stream in streams {
+        for stream in callers_streams {
             let both = stream.calls(before, after, &turnover[&stream.operation]);
             operations.push(OperationRateChange { operation: facts.show(stream.operation), shift: shift(&both) });
             of_caller = of_caller.plus(&both);
         }
         operations.sort_by_key(|it| rank(&it.shift, it.shift.exceeds));
-        callers.push(CallerRateChange { caller: facts.show(streams[0].caller), shift: shift(&of_caller), operations });
+        callers.push(CallerRateChange { caller: facts.show(caller), shift: shift(&of_caller), operations });
         total = total.plus(&of_caller);
     }
     callers.sort_by_key(|it| rank(&it.shift, it.exceeds()));
@@ -235,7 +241,8 @@ impl Stream<'_> {
         // the calls of its vanished ones.
         let replaced = if self.before.is_empty() {
             let vanished = side_before.calls_of(&turnover.vanished, least_divisor);
-            RunCalls::default().plus(&vanished, after.calls / turnover.new_calls as f64)
+            let share = after.calls / turnover.new_calls as f64;
+            RunCalls::default().plus_share_of(&vanished, share)
         } else {
             before.clone()
         };

@@ -69,8 +69,13 @@ impl RunCalls {
         (0..self.minutes.len()).map(|start| calls_until(start as f64 + length) - calls_before[start]).collect()
     }
 
+    /// Adds `other`, which are other calls of the same run.
+    pub fn plus(self, other: &RunCalls) -> RunCalls {
+        self.plus_share_of(other, 1.0)
+    }
+
     /// Adds `share` of `other`, which are other calls of the same run.
-    pub fn plus(mut self, other: &RunCalls, share: f64) -> RunCalls {
+    pub fn plus_share_of(mut self, other: &RunCalls, share: f64) -> RunCalls {
         self.minutes.resize(other.minutes.len(), 0.0);
         for (own, calls) in self.minutes.iter_mut().zip(&other.minutes) {
             *own += share * calls;
@@ -89,8 +94,8 @@ impl RunCalls {
     /// Whether a burst follows another after at least `apart` minutes, as with a job on a timer. A loop is one burst.
     fn recurs(&self, apart: f64) -> bool {
         let threshold = BURST * self.minutes.iter().copied().fold(0.0, f64::max);
-        let bursts = Vec::from_iter((0..self.minutes.len()).filter(|&at| self.minutes[at] > threshold));
-        bursts.windows(2).any(|pair| (pair[1] - pair[0]) as f64 >= apart)
+        let burst_minutes = Vec::from_iter((0..self.minutes.len()).filter(|&at| self.minutes[at] > threshold));
+        burst_minutes.array_windows().any(|[earlier, later]| (*later - *earlier) as f64 >= apart)
     }
 
     /// About how many calls come together: the variance of their count over its mean, which is 1 for independent calls.
@@ -98,12 +103,13 @@ impl RunCalls {
     fn clumping(&self) -> f64 {
         let blocks: Vec<f64> = self.minutes.chunks_exact(BLOCK).map(|block| block.iter().sum()).collect();
         // The variance is estimated from the steps between neighbouring blocks, so that a slow trend adds little.
-        let mut steps: Vec<f64> = blocks.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0).collect();
+        let mut steps: Vec<f64> = blocks.array_windows().map(|[block, next]| (*next - *block).powi(2) / 2.0).collect();
         steps.sort_by(f64::total_cmp);
         steps.truncate(steps.len().saturating_sub(STEPS_AT_THE_ENDS));
         // Dropping the largest of about a dozen steps halves the estimate, so it is doubled.
         let variance = 2.0 * ratio(steps.iter().sum(), steps.len() as f64);
-        ratio(variance, ratio(blocks.iter().sum(), blocks.len() as f64)).max(1.0)
+        let mean = ratio(blocks.iter().sum(), blocks.len() as f64);
+        ratio(variance, mean).max(NO_CLUMPS)
     }
 }
 
@@ -140,7 +146,6 @@ pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Ris
         before: Sample { calls: before.calls, exposure: before.exposure },
         after: Sample { calls: after.calls, exposure: after.exposure },
     };
-    let totals = SamplePair::of_equal_exposure(before.calls, after.calls, 1.0);
     let has_minutes = !before.minutes.is_empty() && !after.minutes.is_empty();
     let shortest = before.exposure.min(after.exposure);
     let extremes = if has_minutes { SamplePair::of_equal_exposure(before.most, after.fewest, shortest) } else { whole };
@@ -152,12 +157,15 @@ pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Ris
         p_value(pair.before.in_clumps(clumping), pair.after.in_clumps(clumping), times) < FALSE_ALARMS / rows as f64
     };
     if has_risen(whole, clumping) && has_risen(extremes, clumping) {
-        Rise::Clear
-    } else if has_risen(whole, NO_CLUMPS) && (has_risen(extremes, NO_CLUMPS) || has_risen(totals, NO_CLUMPS)) {
-        Rise::Unclear
-    } else {
-        Rise::No
+        return Rise::Clear;
     }
+
+    // It is unclear if it passes a looser test, which ignores clumps and lets the plain totals do for the extremes.
+    let any_exposure = 1.0;
+    let totals = SamplePair::of_equal_exposure(before.calls, after.calls, any_exposure);
+    let may_have_risen =
+        has_risen(whole, NO_CLUMPS) && (has_risen(extremes, NO_CLUMPS) || has_risen(totals, NO_CLUMPS));
+    if may_have_risen { Rise::Unclear } else { Rise::No }
 }
 
 #[derive(Clone, Copy)]

@@ -16,10 +16,12 @@ impl ArchiveEntry {
     /// folders too.
     fn inside(&self, path: &str, modified: Option<Time>) -> Option<ArchiveEntry> {
         let steps: Vec<&str> = path.split(['/', '\\']).filter(|step| !matches!(*step, "" | "." | "..")).collect();
+        if steps.iter().any(|step| step.starts_with('.')) {
+            return None;
+        }
         // Tools that want the same archive every time write a time in 1970 or 1980.
-        let modified = modified.filter(|time| Some(*time) > Time::from_date(2000, 1, 1)).or(self.modified);
-        let is_hidden = steps.iter().any(|step| step.starts_with('.'));
-        (!is_hidden).then(|| ArchiveEntry { path: format!("{}/{}", self.path, steps.join("/")), modified })
+        let real_time = modified.filter(|time| Some(*time) > Time::from_date(2000, 1, 1));
+        Some(ArchiveEntry { path: format!("{}/{}", self.path, steps.join("/")), modified: real_time.or(self.modified) })
     }
 }
 

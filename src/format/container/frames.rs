@@ -22,6 +22,9 @@ const SHARED_BLOCK: usize = 1 << 20;
 const LOOKAHEAD: usize = 1024;
 /// How far into a record the colon after its first key is looked for.
 const LONGEST_OPENING: usize = 100;
+/// How far before and after the start of a bad record an audit log's key is looked for.
+const NEARBY_BEFORE: usize = 64;
+const NEARBY_AFTER: usize = 512;
 
 /// Reads the JSON records in `head` and `rest`. It starts on this thread, and once the input proves to have a record on
 /// each line, hands blocks of lines to other threads. `unit` is what messages call a line.
@@ -50,6 +53,12 @@ pub fn opens_list(text: &[u8]) -> bool {
 fn is_markup(line: &[u8]) -> bool {
     let is_fence = line.starts_with(b"```") || line.starts_with(b"~~~");
     is_fence || line.starts_with(b"#") || matches!(line.trim_ascii(), b"\x1a" | b"\xef\xbb\xbf")
+}
+
+/// What follows an element of a list.
+enum AfterElement {
+    Comma,
+    EndOfList,
 }
 
 struct Frames<'a, 'text> {
@@ -118,6 +127,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.buffer.resize(size.max(2 * self.end).max(self.buffer.len()), 0);
         let read = self.source.as_mut().map_or(0, |source| source.fill(&mut self.buffer[self.end..]));
         self.end += read;
+        // The source fills all the room that it is given, unless it has ended.
         if self.end < self.buffer.len() {
             self.source = None;
         }
@@ -126,10 +136,15 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     /// The next byte that is not white space.
     fn peek(&mut self) -> Option<u8> {
+        self.skip_white_space();
+        self.unread().first().copied()
+    }
+
+    fn skip_white_space(&mut self) {
         loop {
             self.at = self.end - self.unread().trim_ascii_start().len();
             if self.at < self.end || !self.fill(BUFFER) {
-                return self.unread().first().copied();
+                return;
             }
         }
     }
@@ -178,6 +193,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                     self.read_top_list(intake);
                     false
                 }
+                // An object that was saved as a string.
                 b'"' if self.ahead().starts_with(b"\"{\\\"") => self.read_top_object(intake),
                 _ => self.read_prefixed_line(intake),
             };
@@ -228,31 +244,34 @@ impl<'a, 'text> Frames<'a, 'text> {
     /// Reads a record, or an object that holds lists of them. True if it was a record with a line to itself.
     fn read_top_object(&mut self, intake: &mut Intake) -> bool {
         let mut mode = ParseMode::UpToList;
-        loop {
-            match self.parse(mode) {
-                Stop::End(length) if mode == ParseMode::UpToList => {
-                    let line_end = memchr(b'\n', &self.unread()[..self.unread().len().min(length + 2)]);
-                    self.take(length, None, intake);
-                    return line_end.is_some_and(|end| end >= length);
-                }
-                // This is the rest of an object whose lists have been read.
-                Stop::End(length) => {
-                    self.at += length;
-                    return false;
-                }
-                Stop::List { at, depth } => {
-                    self.at += at;
-                    if !self.read_list(intake) {
-                        return false;
-                    }
-                    mode = ParseMode::AfterList(depth);
-                }
-                stop => {
-                    self.skip_broken_object(stop, mode, intake);
-                    return false;
-                }
-            }
+        let mut stop = self.parse(mode);
+        if let Stop::End(length) = stop {
+            let is_whole_line = self.is_whole_line(length);
+            self.take(length, None, intake);
+            return is_whole_line;
         }
+        while let Stop::List { at, depth } = stop {
+            self.at += at;
+            let is_closed = self.read_list(intake);
+            if !is_closed {
+                return false;
+            }
+            mode = ParseMode::AfterList(depth);
+            stop = self.parse(mode);
+        }
+        match stop {
+            // This is the rest of an object whose lists have been read.
+            Stop::End(length) => self.at += length,
+            broken => self.skip_broken_object(broken, mode, intake),
+        }
+        false
+    }
+
+    /// Whether the next `length` bytes have no line feed in them, and are followed by the end of a line.
+    fn is_whole_line(&self, length: usize) -> bool {
+        let unread = self.unread();
+        let with_line_end = &unread[..unread.len().min(length + b"\r\n".len())];
+        memchr(b'\n', with_line_end).is_some_and(|line_feed| line_feed >= length)
     }
 
     /// Rejects the object whose parsing ended in `stop`, and moves to where the next may start.
@@ -278,42 +297,51 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     /// Reads the elements of a list and its closing bracket. False if that was never found.
     fn read_list(&mut self, intake: &mut Intake) -> bool {
+        let is_empty = self.peek() == Some(b']');
+        if is_empty {
+            intake.collector.summary.recognised = true;
+            self.at += 1;
+            return true;
+        }
         // Records start alike, so the first one's opening finds the record after a broken one.
         let mut opening: Option<Vec<u8>> = None;
         for number in 1.. {
-            if self.peek() == Some(b']') && number == 1 {
-                intake.collector.summary.recognised = true;
-                self.at += 1;
-                return true;
-            }
+            self.skip_white_space();
             if opening.is_none() {
                 opening = self.opening_of_record();
             }
-            let stop = match self.parse(ParseMode::Value) {
-                Stop::End(length) => {
-                    self.take(length, Some(number), intake);
-                    match self.peek() {
-                        Some(b',') => {
-                            self.at += 1;
-                            continue;
-                        }
-                        Some(b']') => {
-                            self.at += 1;
-                            return true;
-                        }
-                        Some(_) => Stop::Malformed { at: 0, cause: "expected a comma after the record" },
-                        None => Stop::Incomplete,
-                    }
-                }
-                stop => stop,
+            let stop = match self.read_element(number, intake) {
+                Ok(AfterElement::Comma) => continue,
+                Ok(AfterElement::EndOfList) => return true,
+                Err(stop) => stop,
             };
-            let at_next_record = matches!(stop, Stop::Malformed { at: 0, .. }) && self.unread().starts_with(b"{");
+            let lacks_only_comma = matches!(stop, Stop::Malformed { at: 0, .. }) && self.unread().starts_with(b"{");
             self.reject(stop, Some(number), intake);
-            if !at_next_record && !self.skip_to(opening.as_deref().unwrap_or(b"\n{")) {
+            if lacks_only_comma {
+                continue;
+            }
+            let has_next_record = self.skip_to(opening.as_deref().unwrap_or(b"\n{"));
+            if !has_next_record {
                 break;
             }
         }
         false
+    }
+
+    /// Reads one element of a list, and the comma or closing bracket after it.
+    fn read_element(&mut self, number: u64, intake: &mut Intake) -> Result<AfterElement, Stop> {
+        match self.parse(ParseMode::Value) {
+            Stop::End(length) => self.take(length, Some(number), intake),
+            stop => return Err(stop),
+        }
+        let after = match self.peek() {
+            Some(b',') => AfterElement::Comma,
+            Some(b']') => AfterElement::EndOfList,
+            Some(_) => return Err(Stop::Malformed { at: 0, cause: "expected a comma after the record" }),
+            None => return Err(Stop::Incomplete),
+        };
+        self.at += 1;
+        Ok(after)
     }
 
     /// How the next record starts, up to the colon after its first key.
@@ -351,7 +379,7 @@ impl<'a, 'text> Frames<'a, 'text> {
 
     /// Rejects the text at the first unread byte. An audit log's key near it shows that the input is a damaged log.
     fn reject_with(&self, cause: String, intake: &mut Intake) {
-        let nearby = &self.buffer[self.at.saturating_sub(64)..self.end.min(self.at + 512)];
+        let nearby = &self.buffer[self.at.saturating_sub(NEARBY_BEFORE)..self.end.min(self.at + NEARBY_AFTER)];
         intake.collector.summary.recognised |= has_audit_key(nearby);
         intake.collector.reject_text(cause);
     }

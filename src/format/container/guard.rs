@@ -95,6 +95,7 @@ impl<R> Guard<R> {
             if self.state == QuoteState::InQuotes {
                 self.state = QuoteState::AfterQuote;
             } else if is_border(byte_before) {
+                // Only a quote that starts a cell opens anything. Any other is plain text, as in `5" disk`.
                 self.state = QuoteState::InQuotes;
                 opened = Some(quote);
             }

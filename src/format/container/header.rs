@@ -56,7 +56,8 @@ impl Layout {
     /// whole records. A table of such cells may have no header.
     pub fn find(head: &[u8], overrides: &[ColumnOverride]) -> Option<Layout> {
         // Pieces of JSON can pass for headers.
-        let before_json = &head[..lines(head).take_while(|line| !is_json(line)).map(<[u8]>::len).sum()];
+        let json_start: usize = lines(head).take_while(|line| !is_json(line)).map(<[u8]>::len).sum();
+        let before_json = &head[..json_start];
         let layouts = || Layout::each_possible(before_json).take_while(|it| it.header_line <= MOST_TITLE_LINES as u64);
         layouts()
             .find(|layout| layout.names_fields_of_calls(overrides))
@@ -106,12 +107,20 @@ impl Layout {
             let header_line = 1 + line_feeds;
             line_feeds += u64::from(line.ends_with(b"\n"));
             body_start += line.len();
-            let may_be_header = !is_json(line) && memchr::memmem::find(line, b"\": ").is_none();
-            let is_used = move |delimiter: &u8| may_be_header && (line.contains(delimiter) || *delimiter == b',');
-            let delimiters = DELIMITERS.into_iter().filter(is_used);
-            delimiters.filter_map(move |delimiter| {
-                Some(Layout { names: column_names(line, delimiter)?, delimiter, body_start, header_line })
-            })
+            Layout::each_of_line(line, body_start, header_line)
+        })
+    }
+
+    /// `line` as a header, split by each delimiter that it may have. Nothing if it looks like JSON.
+    fn each_of_line(line: &[u8], body_start: usize, header_line: u64) -> impl Iterator<Item = Layout> {
+        let may_be_header = !is_json(line) && memchr::memmem::find(line, b"\": ").is_none();
+        DELIMITERS.into_iter().filter_map(move |delimiter| {
+            // A comma is always tried, since a header of one column has no delimiter.
+            let may_be_delimiter = delimiter == b',' || line.contains(&delimiter);
+            if !may_be_header || !may_be_delimiter {
+                return None;
+            }
+            Some(Layout { names: column_names(line, delimiter)?, delimiter, body_start, header_line })
         })
     }
 
@@ -145,15 +154,17 @@ impl Layout {
     }
 
     fn repeats_header(&self, row: &ByteRecord) -> bool {
-        // The first cell of a joined export may start with a byte-order mark.
-        let mut pairs = row.iter().zip(&self.names).skip(usize::from(row.len() > 1));
+        // The first cell of a joined export may start with a byte-order mark, so it is skipped if there are others.
+        let skipped = usize::from(row.len() > 1);
+        let mut pairs = row.iter().zip(&self.names).skip(skipped);
         row.len() == self.names.len() && pairs.all(|(cell, name)| cell.trim_ascii() == name.as_bytes())
     }
 
     /// Fails if the row ends before the last named column, or has text beyond the last column.
     pub(super) fn check_width(&self, row: &ByteRecord) -> Result<(), String> {
         let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        if row.len() >= named && row.iter().skip(self.names.len()).all(|cell| cell.trim_ascii().is_empty()) {
+        let mut extra_cells = row.iter().skip(self.names.len());
+        if row.len() >= named && extra_cells.all(|cell| cell.trim_ascii().is_empty()) {
             return Ok(());
         }
         let cells = row.len();

@@ -37,7 +37,8 @@ pub struct Content<'a> {
 pub fn read<S: Sink>(source: Content, sink_for: &dyn Fn(&ArchiveEntry) -> S) -> Vec<(S, ReadSummary)> {
     let meter = InflationMeter::default();
     let mut walk = Walk { meter: &meter, sink_for, files: Vec::new() };
-    walk.read(Box::new(Metered { bytes: source.bytes, meter: &meter }), source.file, &ArchiveEntry::default(), 0);
+    let depth = 0;
+    walk.read(Box::new(Metered { bytes: source.bytes, meter: &meter }), source.file, &ArchiveEntry::default(), depth);
     walk.files
 }
 

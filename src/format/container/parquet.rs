@@ -22,6 +22,8 @@ const ROWS_AT_ONCE: usize = 256;
 const LARGEST_BATCH: usize = 4 * LARGEST_RECORD;
 /// Arrow reads columns by recursion. A list or map takes two levels.
 const DEEPEST_COLUMN: usize = 64;
+/// A row group's declared size is capped at this, so that a damaged one cannot overflow the meter.
+const LARGEST_DECLARED_SIZE: i64 = 1 << 50;
 
 pub struct Lines {
     batches: ParquetRecordBatchReader,
@@ -42,7 +44,7 @@ pub fn open(file: impl ChunkReader + 'static, meter: &InflationMeter) -> Result<
         }
         // Pages are inflated before the meter sees any of their text, so their declared size is counted first.
         for group in plain.metadata().row_groups() {
-            meter.add_inflated(group.total_byte_size().clamp(0, 1 << 50) as u64)?;
+            meter.add_inflated(group.total_byte_size().clamp(0, LARGEST_DECLARED_SIZE) as u64)?;
         }
         let schema = Schema::new(plain.schema().fields().iter().map(with_views).collect::<Vec<_>>());
         let options = ArrowReaderOptions::new().with_schema(schema.into());

@@ -74,22 +74,28 @@ pub fn text_format(head: &[u8], overrides: &[ColumnOverride]) -> TextFormat {
     if opens_json(start) {
         return TextFormat::Json;
     }
-    let other_format = other_format(start);
-    if other_format.is_none() && head[..head.len().min(16)].contains(&0) {
+    if let Some(what) = other_format(start) {
+        return log_inside_other_format(head, overrides).unwrap_or_else(|| TextFormat::Other(what.into()));
+    }
+    if head[..head.len().min(16)].contains(&0) {
         return TextFormat::Other("binary data".into());
     }
-    let table = if other_format.is_none() { Layout::find(head, overrides) } else { None };
-    if let Some(layout) = table.or_else(|| Layout::find_far_down(head, overrides)) {
+    if let Some(layout) = Layout::find(head, overrides).or_else(|| Layout::find_far_down(head, overrides)) {
         return TextFormat::Table(layout);
     }
-    if start.is_empty() || has_audit_document(head) {
+    // After nothing but white space, JSON may yet follow.
+    if start.is_empty() || has_audit_document(head) || start.starts_with(b"{") || has_json_among_text(head) {
         return TextFormat::Json;
     }
-    match other_format {
-        Some(what) => TextFormat::Other(what.into()),
-        None if start.starts_with(b"{") || has_json_among_text(head) => TextFormat::Json,
-        None => TextFormat::Other(describe_text(start)),
+    TextFormat::Other(describe_text(start))
+}
+
+/// The format of a log in text that starts as something else, such as HTML. Only strong evidence counts there.
+fn log_inside_other_format(head: &[u8], overrides: &[ColumnOverride]) -> Option<TextFormat> {
+    if let Some(layout) = Layout::find_far_down(head, overrides) {
+        return Some(TextFormat::Table(layout));
     }
+    has_audit_document(head).then_some(TextFormat::Json)
 }
 
 /// Whether the text starts as a JSON object or list does, or as an object that was saved as a string.

@@ -1,6 +1,6 @@
 //! Delimited text, as Athena, consoles, spreadsheets and Markdown write it.
 
-use std::io::Read;
+use std::io::{Chain, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,17 +34,8 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
             Ok(has_more) => has_more,
             Err(cause) => return refuse(workers, cause),
         };
-        if !has_more {
-            let guard = reader.get_ref();
-            // The guard reads `head` chained to `rest`, and this is `rest`.
-            let (_, text) = guard.bytes.get_ref();
-            let is_cut = text.has_fault();
-            if !is_cut && let Some(cause) = guard.unclosed_quote_refusal() {
-                return refuse(workers, cause);
-            }
-            if is_cut || guard.is_in_quotes() {
-                reject_last_row(&mut block, workers);
-            }
+        if !has_more && let Err(cause) = check_ending(reader.get_ref(), &mut block, workers) {
+            return refuse(workers, cause);
         }
         if is_first {
             workers.run_here(|intake| take_first_rows(&block, &layout, intake));
@@ -54,6 +45,23 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
             workers.spawn(move |intake| take_rows(&block, &layout, intake));
         }
     }
+}
+
+/// Rejects the last row if the file ends in the middle of it. Fails if an unclosed quote has swallowed whole rows.
+fn check_ending(
+    guard: &Guard<Chain<&[u8], &mut Text>>,
+    last_block: &mut Block,
+    workers: &Workers,
+) -> Result<(), String> {
+    let (_head, rest) = guard.bytes.get_ref();
+    let is_cut = rest.has_fault();
+    if !is_cut && let Some(cause) = guard.unclosed_quote_refusal() {
+        return Err(cause);
+    }
+    if is_cut || guard.is_in_quotes() {
+        reject_last_row(last_block, workers);
+    }
+    Ok(())
 }
 
 fn reject_last_row(block: &mut Block, workers: &Workers) {

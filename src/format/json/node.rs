@@ -126,7 +126,8 @@ impl<'a> Node<'a> {
             TokenKind::Array => format!("[{}]", self.items().map(Node::to_json).collect::<Vec<_>>().join(",")),
             TokenKind::Object => {
                 let member = |(_, value): (&[u8], Node)| {
-                    format!("{}:{}", Node { at: value.at - 1, ..self }.to_json(), value.to_json())
+                    let key = Node { at: value.at - 1, ..self };
+                    format!("{}:{}", key.to_json(), value.to_json())
                 };
                 format!("{{{}}}", self.byte_members().map(member).collect::<Vec<_>>().join(","))
             }
@@ -184,8 +185,12 @@ pub struct Pairs<'a>(Children<'a>);
 
 pub struct BytePairs<'a>(Children<'a>);
 
+/// How many tokens come before each child's value: none in a list, and its key in an object.
+const NO_KEY: usize = 0;
+const KEY: usize = 1;
+
 impl<'a> Children<'a> {
-    /// Steps to the next child, past `skipped` tokens: one for the key in an object, and none in a list.
+    /// Steps to the next child's value, past `skipped` tokens.
     #[inline(always)]
     fn after(&mut self, skipped: usize) -> Option<Node<'a>> {
         if self.next.at >= self.end {
@@ -203,7 +208,7 @@ impl<'a> Iterator for Children<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
-        self.after(0)
+        self.after(NO_KEY)
     }
 }
 
@@ -212,7 +217,7 @@ impl<'a> Iterator for Pairs<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let value = self.0.after(1)?;
+        let value = self.0.after(KEY)?;
         Some((Node { at: value.at - 1, ..value }.raw(), value))
     }
 }
@@ -222,7 +227,7 @@ impl<'a> Iterator for BytePairs<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let value = self.0.after(1)?;
+        let value = self.0.after(KEY)?;
         let key = value.tokens[value.at - 1];
         Some((&value.text.as_bytes()[key.start as usize..key.end as usize], value))
     }

@@ -24,6 +24,7 @@ fn is_other_category(record: &record::Record) -> bool {
 /// Whether the record is from the Activity log. Resource logs and sign-ins have the same outer fields, but other
 /// categories, and a number or nothing for a status.
 fn accepts(record: &record::Record) -> bool {
+    // These are of the Activity log too. `is_call` sets them aside later.
     if is_other_category(record) {
         return true;
     }
@@ -67,11 +68,16 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
 
     let code = activity.get(Field::Error);
     let sub_status = last_word(activity.number(Field::Code));
-    let failed = if status.is_empty() { !outcome::error(activity).is_empty() } else { outcome::is_failure(&status) };
+    let failed = has_failed(activity, &status);
     let error = if failed { first_of([code, sub_status, "Failed"]) } else { "" };
     call[Dim::Message] = if failed { activity.get(Field::Message) } else { "" };
     call.set_result(error, is_throttled(code, sub_status));
     emit(call);
+}
+
+/// Whether the call failed, by its status or, with none, by whether it names an error.
+fn has_failed(activity: &record::Record, status: &str) -> bool {
+    if status.is_empty() { !outcome::error(activity).is_empty() } else { outcome::is_failure(status) }
 }
 
 /// Whether this is the portal's wording, such as `List Storage Account Keys`, in place of the operation's name.
