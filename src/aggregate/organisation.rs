@@ -15,8 +15,7 @@ const TEAM: usize = 2;
 /// Each caller's totals across all accounts, busiest first. They agree with those of `top`.
 pub fn callers_everywhere(dataset: &Dataset, filter: &Filter) -> anyhow::Result<Vec<CallerEverywhere>> {
     let facts = &dataset.facts;
-    let is_by_account = false;
-    let is_summable = dataset.summable(filter, is_by_account);
+    let is_summable = dataset.summable(filter);
     let mut sums = Sums::new(KEYS.len());
     for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
         if is_summable[number] && totals.calls > 0 {

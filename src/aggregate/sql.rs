@@ -64,7 +64,7 @@ impl<'a> SelectedRows<'a> {
     fn new(dataset: &'a Dataset, query: &Query, filter: &Filter) -> Self {
         // Grouped by account, the account `unknown` is not added to others, so it can stay.
         let is_by_account = query.dims().contains(&Dim::Account) && query.has("group");
-        let selected = dataset.summable(filter, is_by_account);
+        let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];
         let rows = &dataset.facts.rows;
         SelectedRows { dataset, row_indices: (0..rows.len()).filter(|&row| is_wanted(&rows[row])).collect() }

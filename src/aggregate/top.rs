@@ -113,7 +113,7 @@ impl Ranking<'_> {
     /// The window's facts that `filter` picks, and that may be added up.
     fn facts_of<'d>(&self, dataset: &'d Dataset, filter: &Filter) -> impl Iterator<Item = &'d Fact> + use<'d> {
         let is_by_account = self.by.contains(&Grouping::Dim(Dim::Account));
-        let selected = dataset.summable(filter, is_by_account);
+        let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
         let start = dataset.scope.window.start;
         dataset.facts.rows.iter().filter(move |fact| fact.time >= start && selected[fact.label_set as usize])
     }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use ureq::http::Uri;
 
 use super::aws::{Access, block_on, send};
-use crate::threads::with_threads_for;
+use crate::threads::with_network_threads;
 
 /// The most that one request may receive or delete.
 const BATCH: usize = 10;
@@ -93,8 +93,7 @@ impl Sqs {
 
     pub fn delete(&self, messages: &[Message]) -> Result<()> {
         let delete_all = || messages.par_chunks(BATCH).try_for_each(|batch| self.delete_batch(batch));
-        let is_remote = true;
-        with_threads_for(is_remote, delete_all).context("cannot delete messages")
+        with_network_threads(delete_all).context("cannot delete messages")
     }
 
     fn delete_batch(&self, batch: &[Message]) -> Result<()> {

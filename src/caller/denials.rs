@@ -1,6 +1,6 @@
 //! Calls that were denied, and who made those that the log gives no principal.
 
-use crate::model::{Dim, Interner, LabelSet, Map, Sym};
+use crate::model::{Dim, EMPTY, Interner, LabelSet, Map, Sym};
 
 fn is_failed_authentication(error: &str) -> bool {
     let code = error.trim_start_matches("Client.");
@@ -70,7 +70,7 @@ impl SolePrincipals {
             let principal = label_set[Dim::Principal];
             let Some(principals) = principals_of.get_mut(&CallSource::of(label_set)) else { continue };
             // A second one is enough to know that there is no sole one.
-            if principal != 0 && principals.len() < 2 && !principals.contains(&principal) {
+            if principal != EMPTY && principals.len() < 2 && !principals.contains(&principal) {
                 principals.push(principal);
             }
         }
@@ -84,15 +84,15 @@ impl SolePrincipals {
     }
 
     /// The logged principal. For a failed authentication that has none, it is the only principal that calls from the
-    /// same source. Zero if neither is known.
+    /// same source. `EMPTY` if neither is known.
     pub fn principal_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         if !is_anonymous_failure(label_set, names) {
             return label_set[Dim::Principal];
         }
-        self.by_source.get(&CallSource::of(label_set)).copied().unwrap_or(0)
+        self.by_source.get(&CallSource::of(label_set)).copied().unwrap_or(EMPTY)
     }
 }
 
 fn is_anonymous_failure(label_set: &LabelSet, names: &Interner) -> bool {
-    label_set[Dim::Principal] == 0 && is_failed_authentication(names.get(label_set[Dim::Error]))
+    label_set[Dim::Principal] == EMPTY && is_failed_authentication(names.get(label_set[Dim::Error]))
 }

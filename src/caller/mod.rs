@@ -11,7 +11,7 @@ mod regroup;
 
 use serde::Deserialize;
 
-use crate::model::{Dim, Facts, Filter, Interner, LabelSet, Map, OWN_NAME, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
+use crate::model::{Dim, EMPTY, Facts, Filter, Interner, LabelSet, Map, OWN_NAME, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
 use agents::{Agent, AgentKind};
 use denials::SolePrincipals;
 pub use denials::is_denial;
@@ -146,12 +146,12 @@ impl CallerNamer<'_> {
             return fleet;
         }
         let program = self.programs[&user_agent];
-        if principal == 0 {
-            return if program.caller == 0 { self.unknown } else { program.caller };
+        if principal == EMPTY {
+            return if program.caller == EMPTY { self.unknown } else { program.caller };
         }
         let is_shared =
             self.shared_credentials.contains(&AccountPrincipal { account: label_set[Dim::Account], principal });
-        if is_shared && program.caller != 0 && program.says_more_than(names.get(principal)) {
+        if is_shared && program.caller != EMPTY && program.says_more_than(names.get(principal)) {
             return program.caller;
         }
         principal
@@ -238,10 +238,10 @@ fn shared_credentials<'a>(
     names: &Interner,
 ) -> Set<AccountPrincipal> {
     let mut mixes: Map<AccountPrincipal, ProgramMix> = Map::default();
-    for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != 0) {
+    for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
         let principal = label_set[Dim::Principal];
         let program = programs[&label_set[Dim::UserAgent]];
-        if program.family != 0 && program.says_more_than(names.get(principal)) {
+        if program.family != EMPTY && program.says_more_than(names.get(principal)) {
             let credential = AccountPrincipal { account: label_set[Dim::Account], principal };
             mixes.entry(credential).or_default().add(program.family, calls);
         }
@@ -266,7 +266,7 @@ fn call_patterns<'a>(
     names: &Interner,
 ) -> Vec<CallPattern> {
     let mut sums: Map<Activity, u64> = Map::default();
-    for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != 0) {
+    for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
         let activity = Activity {
             principal: label_set[Dim::Principal],
             account: label_set[Dim::Account],

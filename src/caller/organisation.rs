@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::model::{Dim, Facts, Filter, Interner, Map, Provider, Sym};
+use crate::model::{Dim, EMPTY, Facts, Filter, Interner, Map, Provider, Sym};
 use crate::redact::Redactor;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -110,7 +110,7 @@ impl Organisation {
         for label_set in label_sets {
             let [name, mut team] = self.name_and_team(label_set[Dim::Account], names, &mut by_id);
             let is_cluster = Some(label_set[Dim::Provider]) == kubernetes;
-            if team == 0 && is_cluster {
+            if team == EMPTY && is_cluster {
                 let [_, cloud_team] = self.name_and_team(label_set[Dim::RecipientAccount], names, &mut by_id);
                 team = cloud_team;
             }
@@ -130,7 +130,7 @@ impl Organisation {
         by_id
     }
 
-    /// An account's name and team, each zero if it is not known. The answer is cached in `by_id`.
+    /// An account's name and team, each `EMPTY` if it is not known. The answer is cached in `by_id`.
     fn name_and_team(&self, id: Sym, names: &mut Interner, by_id: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
         *by_id.entry(id).or_insert_with(|| {
             let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [0, 0] };

@@ -2,7 +2,7 @@
 
 use super::agents::{CONSOLE, program};
 use super::known::KNOWN;
-use crate::model::{Dim, Facts, LabelSet, Map, OTHERS, Set, Sym, UNKNOWN};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, OTHERS, Set, Sym, UNKNOWN};
 use crate::redact::Redactor;
 
 /// The agent of what the console does for a person, and of some calls that AWS makes for a program.
@@ -214,7 +214,7 @@ fn register_all_target_users(redactor: &Redactor, facts: &Facts) {
     let mut resources_by_operation: Set<(Sym, Sym)> = Set::default();
     for label_set in &facts.label_sets {
         for names in [label_set[Dim::Resource], label_set[Dim::Related]] {
-            let is_logged = names != 0;
+            let is_logged = names != EMPTY;
             if is_logged {
                 resources_by_operation.insert((label_set[Dim::Operation], names));
             }

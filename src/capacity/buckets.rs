@@ -10,7 +10,9 @@ use super::observed::Load;
 use super::table::{Drain, Limits};
 use super::{observed, trend};
 use crate::model::limits::{Highest, Limit, Observed, Per, Trend};
-use crate::model::{DAY, Dim, HOUR, LabelSet, MINUTE, Map, Provider, SECONDS_IN_AN_HOUR, Sym, Time, Window, ratio};
+use crate::model::{
+    DAY, Dim, EMPTY, HOUR, LabelSet, MINUTE, Map, Provider, SECONDS_IN_AN_HOUR, Sym, Time, Window, ratio,
+};
 use crate::series::{Series, Span, Timeline, overlap};
 use crate::traffic::{CallLookup, CallQuery, DataPoint, Samples, Traffic};
 
@@ -99,12 +101,12 @@ impl BucketKey {
             limit: Some(drain.number),
             operation: if drain.is_shared { 0 } else { label_set[Dim::Operation] },
             region: if drain.per == Per::Account { 0 } else { label_set[Dim::Region] },
-            principal: if drain.per == Per::Principal { label_set[Dim::Principal] } else { 0 },
+            principal: if drain.per == Per::Principal { label_set[Dim::Principal] } else { EMPTY },
         }
     }
 
     fn undocumented(label_set: &LabelSet) -> BucketKey {
-        BucketKey { limit: None, operation: label_set[Dim::Service], region: label_set[Dim::Region], principal: 0 }
+        BucketKey { limit: None, operation: label_set[Dim::Service], region: label_set[Dim::Region], principal: EMPTY }
     }
 }
 

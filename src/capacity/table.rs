@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use crate::model::limits::{Limit, Per};
 use crate::model::outline::Outline;
-use crate::model::{Dim, Facts, LabelSet, Map, lock};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, lock};
 
 #[derive(Debug)]
 pub struct Limits {
@@ -103,7 +103,7 @@ impl Limits {
             let replaced = built_in.first().map(|&at| &self.entries[at]);
             return of_user.iter().map(|&number| self.drain(number, replaced)).collect();
         }
-        let is_request_logged = call[Dim::Request] != 0;
+        let is_request_logged = call[Dim::Request] != EMPTY;
         let if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(all_built_in) };
         built_in.iter().map(|&number| Drain { if_unfiltered, ..self.drain(number, None) }).collect()
     }

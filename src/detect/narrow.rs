@@ -2,7 +2,7 @@
 
 use super::params;
 use crate::caller::people;
-use crate::model::{Dim, LabelSet, Set, Sym};
+use crate::model::{Dim, EMPTY, LabelSet, Set, Sym};
 use crate::series::Span;
 use crate::traffic::{DataPoint, MEMBER, Slice, Traffic};
 
@@ -83,7 +83,7 @@ fn intervals_beside_others(traffic: &Traffic, concurrent: &[&DataPoint], dim: Di
     let mut with_others: Set<usize> = Set::default();
     for point in concurrent {
         let logged = traffic.label_set(point)[dim];
-        let is_missing = logged == 0;
+        let is_missing = logged == EMPTY;
         if is_missing {
             continue;
         }

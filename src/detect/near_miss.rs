@@ -5,7 +5,7 @@ use super::thresholds::Thresholds;
 use super::victims::newly_throttled;
 use crate::model::evidence::SuppressionReason;
 use crate::model::report::{Caller, NearMiss};
-use crate::model::{DAY, Dim, Finding, HOUR, Map, Outcome, Set, Sym};
+use crate::model::{DAY, Dim, EMPTY, Finding, HOUR, Map, Outcome, Set, Sym};
 use crate::series::params::{FINEST_SCALE, LEAST_BASELINE_INTERVALS, PLATEAU_SCALES, SHORTEST_PLATEAU};
 use crate::series::stats::quantile;
 use crate::series::{Series, Span, overlap, runs};
@@ -154,8 +154,8 @@ impl AccountInReport<'_> {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
         let mut ends = self.ends_by_region();
-        // Calls with no region (symbol 0) may be from any, so a region counts as stopped only if it outlasted them.
-        let end_of_regionless = ends.get(&0).copied().unwrap_or(0);
+        // Calls with no region may be from any, so a region counts as stopped only if it outlasted them.
+        let end_of_regionless = ends.get(&EMPTY).copied().unwrap_or(0);
         let known_from = traffic.window.start.max(end_of_regionless) + 1;
         ends.retain(|_, end| (known_from..timeline.settled).contains(end));
         let latest_first = traffic.facts.ranked(ends);

@@ -7,7 +7,7 @@ use crate::detect::Thresholds;
 use crate::detect::params::LEAST_CHANGE;
 use crate::detect::recovery::change::{Sides, VerdictOrWait};
 use crate::model::diff::{CallerChange, Change, Comparison, OperationChange, SecondsPerCall, Verdict};
-use crate::model::{Dim, Map, Outcome, Sym, Window};
+use crate::model::{Dim, EMPTY, Map, Outcome, Sym, Window};
 use crate::series::Span;
 use crate::traffic::{CallLookup, DataPoint, Traffic};
 
@@ -285,7 +285,7 @@ impl Comparer<'_> {
         let (caller, principal) = own.first().map(|point| (point.caller, principal_of(point)))?;
         let has_siblings = others.iter().any(|point| point.caller == caller && principal_of(point) != principal);
         let is_sole = own.iter().all(|point| principal_of(point) == principal);
-        let is_known = principal != 0;
+        let is_known = principal != EMPTY;
         (is_known && is_sole && has_siblings).then_some(principal)
     }
 }

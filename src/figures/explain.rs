@@ -6,7 +6,7 @@ use super::cadence::cadence;
 use crate::detect::Thresholds;
 use crate::detect::params::MORE_MEMBERS;
 use crate::model::explain::{Contrast, Explanation, Growth, InputFields, Margin};
-use crate::model::{Dim, Facts, HOUR, Outcome, Provider, Sym, ratio};
+use crate::model::{Dim, EMPTY, Facts, HOUR, Outcome, Provider, Sym, ratio};
 use crate::series::params::{LEAST_BASELINE_INTERVALS, PLATEAU_SCALES};
 use crate::series::{Baseline, Span, overlap};
 use crate::traffic::{CallLookup, CallQuery, DataPoint, MEMBER, Samples, Slice, Traffic, ranked};
@@ -71,7 +71,7 @@ pub fn explain(
         has: InputFields {
             events: has_events,
             errors: traffic.coverage.has_errors,
-            addresses: own.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != 0),
+            addresses: own.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
         },
         drill_down_name: if has_events { None } else { name_in_athena(traffic, slice) },
     })
@@ -128,7 +128,7 @@ impl<'a> Subject<'a> {
 
     /// The slice's first operation or, if it names none, the subject's busiest. With no calls either, the empty symbol.
     fn main_operation(&self) -> Sym {
-        self.slice.operations.first().or(self.operations.first()).copied().unwrap_or(0)
+        self.slice.operations.first().or(self.operations.first()).copied().unwrap_or(EMPTY)
     }
 
     /// Narrows `points` to one member: the busiest principal, its busiest session, and that one's busiest address.
@@ -151,7 +151,7 @@ impl<'a> Subject<'a> {
             let own = self.shares(&self.own, &self.active, dim);
             let peers = self.shares(&self.peers, &self.active, dim);
             let past = self.shares(&self.past, &self.before, dim);
-            let known_values = own.iter().filter(|(value, _)| *value != 0);
+            let known_values = own.iter().filter(|(value, _)| *value != EMPTY);
             for &(value, share) in known_values.take(VALUES_SHOWN) {
                 let name = self.traffic.facts.show(value);
                 contrasts.push(contrast(dim, name, share, share_of(value, &peers), share_of(value, &past)));

@@ -10,7 +10,7 @@ use crate::capacity::Limits;
 use crate::detect::{Candidate, Cause, severity, victims};
 use crate::model::evidence::Figures;
 use crate::model::limits::Bucket;
-use crate::model::{Dim, Finding, Involved, Kind, LabelSet, Map, Set, Sym, Victim, ratio};
+use crate::model::{Dim, EMPTY, Finding, Involved, Kind, LabelSet, Map, Set, Sym, Victim, ratio};
 use crate::traffic::Traffic;
 
 pub struct Detected {
@@ -161,7 +161,7 @@ fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
         timed: lead_account.is_timed(),
         has_errors: traffic.errors_known_from < lead_account.span.end,
         has_errors_throughout: traffic.errors_known_from <= lead_account.measured().start,
-        has_addresses: lead_account.points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != 0),
+        has_addresses: lead_account.points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
         assumed_period: traffic.coverage.assumed_period,
         hours: account_parts.iter().map(AccountPart::hours).fold(0.0, f64::max),
         hours_in_window: account_parts.iter().map(hours_in_window).fold(0.0, f64::max),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::account_part::{AccountPart, shared};
 use crate::detect::Candidate;
 use crate::model::evidence::Credential;
-use crate::model::{Correlation, Dim, Finding, Kind, SERVICE_ACCOUNT, Set, Sym, hash_parts};
+use crate::model::{Correlation, Dim, EMPTY, Finding, Kind, SERVICE_ACCOUNT, Set, Sym, hash_parts};
 
 const IDENTITY: [Dim; 6] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent, Dim::Namespace];
 
@@ -105,7 +105,7 @@ pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     let with_same_principal = by_others.filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
     let others = traffic.split(with_same_principal, &traffic.window, Dim::Caller);
     let main_session = traffic.top_value(lead_account.points.iter().copied(), &lead_account.span, Dim::Session);
-    let has_sessions = main_session != 0;
+    let has_sessions = main_session != EMPTY;
     Some(Credential {
         principal: traffic.facts.show(principal),
         is_role: has_sessions,

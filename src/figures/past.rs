@@ -2,7 +2,7 @@
 
 use super::account_part::{AccountPart, LATEST_HOURS, sum};
 use crate::model::evidence::Past;
-use crate::model::{Dim, Finding, Kind, LabelSet, Outcome, Sym};
+use crate::model::{Dim, EMPTY, Finding, Kind, LabelSet, Outcome, Sym};
 use crate::series::{Baseline, Span, overlap};
 use crate::traffic::{Slice, Traffic};
 
@@ -33,7 +33,7 @@ fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
     let traffic = account_part.traffic;
     let span = with_errors(traffic, span);
     let error = traffic.top_value(account_part.points.iter().copied(), &span, Dim::Error);
-    let is_success = error == 0;
+    let is_success = error == EMPTY;
     if is_success {
         return None;
     }

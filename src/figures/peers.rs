@@ -3,7 +3,7 @@
 use super::account_part::AccountPart;
 use crate::detect::params::CLEAR_GAP;
 use crate::model::evidence::Lifetimes;
-use crate::model::{Dim, Finding, Kind, Peers, Sym};
+use crate::model::{Dim, EMPTY, Finding, Kind, Peers, Sym};
 use crate::series::stats::median;
 use crate::traffic::{MEMBER, Member, Traffic};
 
@@ -63,7 +63,7 @@ fn lifetimes_if_outlived(account_part: &AccountPart, peers: &[Member]) -> Option
 fn name_of(traffic: &Traffic, member: &Member, named_by: Dim) -> Sym {
     let label_set = traffic.label_set(member.points[0]);
     let names = [named_by, Dim::Session, Dim::SourceIp, Dim::Principal].map(|dim| label_set[dim]);
-    names.into_iter().find(|name| *name != 0).unwrap_or(0)
+    names.into_iter().find(|name| *name != EMPTY).unwrap_or(EMPTY)
 }
 
 /// A peer's calls an hour while it lived. Without times its lifetime is not known, so the incident's hours are used.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::account_part::AccountPart;
 use crate::caller::agents::{is_program, program};
-use crate::model::{Dim, Finding, HOUR, Release, Set, Sym, Time};
+use crate::model::{Dim, EMPTY, Finding, HOUR, Release, Set, Sym, Time};
 use crate::traffic::{DataPoint, Traffic};
 
 /// The data points of one account in which the culprit's program calls the main operation, at any version.
@@ -76,7 +76,7 @@ fn previous_agent(lead_account: &AccountPart, caller: Sym) -> Sym {
     let before = 0..lead_account.span.start;
     let traffic = lead_account.traffic;
     let on_same_calls = traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::Agent);
-    let is_known = on_same_calls != 0;
+    let is_known = on_same_calls != EMPTY;
     if is_known { on_same_calls } else { traffic.top_value(traffic.of_caller(caller), &before, Dim::Agent) }
 }
 

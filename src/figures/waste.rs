@@ -9,7 +9,7 @@ use crate::caller::agents::program;
 use crate::capacity::Limits;
 use crate::detect::Candidate;
 use crate::model::waste::{FindingWaste, LimitFreed, WasteRow};
-use crate::model::{Dim, Facts, Kind, LabelSet, Map, SECOND, Severity, Sym, Tenant, ratio, to_seconds};
+use crate::model::{Dim, EMPTY, Facts, Kind, LabelSet, Map, SECOND, Severity, Sym, Tenant, ratio, to_seconds};
 use crate::traffic::{CallLookup, CallQuery, Traffic, ranked};
 use crate::waste::{Operations, Programs, Symptom, WasteGroup};
 
@@ -121,7 +121,7 @@ fn groups_of_cause<'g>(
     let mut groups: Vec<&WasteGroup> = Vec::new();
     for part in parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
-        let caller = part.slice.value_of(Dim::Caller).unwrap_or(0);
+        let caller = part.slice.value_of(Dim::Caller).unwrap_or(EMPTY);
         let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };
         for group in groups_about(part, of_caller) {
             if groups.iter().all(|known| known.key != group.key) {

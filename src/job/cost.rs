@@ -14,8 +14,7 @@ impl Analyzer<'_> {
         // The bill is compared with the period of the same length before the window.
         let history = catalog.window(&self.request)?.length();
         let dataset = self.load_with(&catalog, Request { history, ..self.request.clone() })?;
-        let by_account = false;
-        let selected = dataset.summable(&self.filter, by_account);
+        let selected = dataset.summable(&self.filter);
         let bill = figures::bill(&dataset.facts, dataset.scope.window, &selected, &self.prices);
         let left_out = cost::left_out(&bill, dataset.scope.has_assumed_period());
         let notes = dataset.notes.iter().cloned().chain(self.filter_note()).chain(left_out).collect();

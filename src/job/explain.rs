@@ -10,7 +10,7 @@ use crate::caller::agents::program;
 use crate::figures::{self, Detected};
 use crate::model::explain::Explanation;
 use crate::model::findings::Digest;
-use crate::model::{DAY, Dim, Filter, Finding, HOUR, Moment, Set, Sym};
+use crate::model::{DAY, Dim, EMPTY, Filter, Finding, HOUR, Moment, Set, Sym};
 use crate::read::{CallSearch, Catalog, Request};
 use crate::report::notices;
 use crate::series::Span;
@@ -196,10 +196,10 @@ impl Analysis<'_> {
         })
     }
 
-    /// The values of `dim` among an account's selected calls, busiest first, without the empty one (symbol zero).
+    /// The values of `dim` among an account's selected calls, busiest first, without the empty one.
     fn values<'t>(&self, traffic: &'t Traffic, dim: Dim) -> impl Iterator<Item = AccountValue<'t>> + use<'t> {
         let selected = traffic.points.iter().filter(|point| self.selected[point.label_set as usize]);
-        let known = traffic.split(selected, &traffic.window, dim).into_iter().filter(|(value, _)| *value != 0);
+        let known = traffic.split(selected, &traffic.window, dim).into_iter().filter(|(value, _)| *value != EMPTY);
         known.map(move |(value, calls)| AccountValue { traffic, value, calls })
     }
 

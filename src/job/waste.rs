@@ -22,8 +22,7 @@ impl Analyzer<'_> {
         let request = Request { dims, rows, with_waste: true, ..self.request.clone() };
         let dataset = self.load_with(&Catalog::of(self.store, self.now)?, request)?;
         let window = dataset.scope.window;
-        let by_account = false;
-        let selected = dataset.summable(&self.filter, by_account);
+        let selected = dataset.summable(&self.filter);
         let groups = waste_groups(&dataset, &selected, &self.prices, &|_| window)?;
         let certain = groups.iter().filter(|group| !group.key.is_suspected);
         let suspected = groups.iter().filter(|group| group.key.is_suspected);

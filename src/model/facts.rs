@@ -3,9 +3,9 @@
 use std::ops::{Index, IndexMut};
 use std::sync::OnceLock;
 
-use super::{Dim, Directory, Fact, History, Interner, Map, OTHERS, Outcome, Sym};
+use super::{Dim, Directory, EMPTY, Fact, History, Interner, Map, OTHERS, Outcome, Sym};
 
-/// A value for every dimension. Zero is "the log does not say".
+/// A value for every dimension. `EMPTY` is "the log does not say".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct LabelSet(pub [Sym; Dim::ALL.len()]);
 
@@ -38,7 +38,7 @@ impl LabelSet {
 
     /// Whether a symbol is a real name: neither empty (zero) nor `(others)`.
     pub fn is_named(value: Sym) -> bool {
-        value != 0 && value != LabelSet::OTHERS
+        value != EMPTY && value != LabelSet::OTHERS
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -86,7 +86,7 @@ pub struct Facts {
 impl Default for Facts {
     fn default() -> Facts {
         let mut names = Interner::default();
-        // In this order they get symbol zero and the symbols that `LabelSet` has constants for.
+        // In this order they get `EMPTY` and the symbols that `LabelSet` has constants for.
         for fixed in ["", Outcome::Failed.name(), Outcome::Throttled.name(), OTHERS] {
             names.intern(fixed);
         }
@@ -146,7 +146,7 @@ impl Facts {
     }
 
     pub fn show_if_known(&self, sym: Sym) -> Option<String> {
-        (sym != 0).then(|| self.show(sym))
+        (sym != EMPTY).then(|| self.show(sym))
     }
 
     /// Largest first; equal values go by name, so that the order of input never shows.

@@ -4,7 +4,11 @@ use std::hash::{BuildHasher, Hash};
 
 use hashbrown::HashTable;
 
+/// The number of an interned string.
 pub type Sym = u32;
+
+/// The symbol of the empty string, which stands for a value that was not logged.
+pub const EMPTY: Sym = 0;
 
 /// Finds the number of a value that is kept elsewhere. Each entry has part of its hash, so that neither growing nor
 /// a near miss has to fetch the value: with millions of them, every fetch misses the cache.

@@ -45,7 +45,7 @@ pub use finding::{
     AppliedMute, Correlation, Finding, Involved, Kind, Peers, Release, Severity, Status, Victim, name_of,
 };
 pub use history::{History, HistoryHour, HistoryRow};
-pub use interner::{Interner, Numbering, Sym};
+pub use interner::{EMPTY, Interner, Numbering, Sym};
 pub use measures::{Amounts, Measures, RequestCounts, to_micros, to_seconds};
 pub use memo::Memo;
 pub use notice::Notice;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crate::model::{Dim, Facts, Fields, Interner, LabelSet, Numbering, Provider, Sym};
+use crate::model::{Dim, EMPTY, Facts, Fields, Interner, LabelSet, Numbering, Provider, Sym};
 use crate::store::parquet::{Chunk, TextColumn, TextRun};
 
 /// What a row has only if it is one call.
@@ -60,14 +60,14 @@ impl<'a> ColumnSymbols<'a> {
     }
 
     fn new(column: &'a TextColumn) -> ColumnSymbols<'a> {
-        ColumnSymbols { column, known: vec![0; column.dictionary_len()] }
+        ColumnSymbols { column, known: vec![EMPTY; column.dictionary_len()] }
     }
 
-    /// The symbol of the run's text, or zero if it is null. Each text of the dictionary is interned only once.
+    /// The symbol of the run's text, or `EMPTY` if it is null. Each text of the dictionary is interned only once.
     #[inline]
     pub fn of(&mut self, run: &TextRun, names: &mut Interner) -> Sym {
-        let Some(key) = self.column.key(run) else { return 0 };
-        if self.known[key] == 0 {
+        let Some(key) = self.column.key(run) else { return EMPTY };
+        if self.known[key] == EMPTY {
             self.known[key] = names.intern(self.column.value(key));
         }
         self.known[key]
@@ -115,7 +115,7 @@ impl Builder {
         }
         for varying in &mut symbols.varying {
             let dim = varying.column.dim;
-            let is_folded = label_set[dim] != 0;
+            let is_folded = label_set[dim] != EMPTY;
             if !is_folded {
                 label_set[dim] = varying.of(run, names);
             }
@@ -159,6 +159,9 @@ impl Builder {
 
     /// Whether any failed call has no principal.
     pub fn has_anonymous_failures(&self) -> bool {
-        self.facts.label_sets.iter().any(|label_set| label_set[Dim::Principal] == 0 && label_set[Dim::Error] != 0)
+        self.facts
+            .label_sets
+            .iter()
+            .any(|label_set| label_set[Dim::Principal] == EMPTY && label_set[Dim::Error] != EMPTY)
     }
 }

@@ -37,8 +37,7 @@ fn span_of_segment(store: &Store, stored: &StoredSegment, latest: Time) -> Resul
     if stored.calls.is_none() {
         return Ok(Some(stored.segment.partition.window()));
     }
-    let rollup_will_do = false;
-    let (_, chunks) = store.scan_segment(stored, rollup_will_do, &[], ExtraColumns::NONE)?;
+    let (_, chunks) = store.scan_segment(stored, Shape::Calls, &[], ExtraColumns::NONE)?;
     let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|time| *time <= latest);
     let Some((first, last)) = times().min().zip(times().max()) else { return Ok(None) };
     Ok(Some(Window::new(first.floor(SECOND), last.floor(SECOND) + SECOND)))

@@ -1,6 +1,6 @@
 //! A cluster is known by its name, unless another in a different account or region has the same.
 
-use crate::model::{Dim, Facts, LabelSet, Map, Provider, Set, Sym};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, Provider, Set, Sym};
 
 const QUALIFIERS: [Dim; 2] = [Dim::RecipientAccount, Dim::Region];
 
@@ -18,7 +18,7 @@ pub fn disambiguate(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym
         let name = label_set[Dim::Account];
         let mut full_name = names.get(name).to_owned();
         for dim in QUALIFIERS {
-            if label_set[dim] != 0 && ambiguous.contains(&(name, dim)) {
+            if label_set[dim] != EMPTY && ambiguous.contains(&(name, dim)) {
                 full_name.push('/');
                 full_name.push_str(names.get(label_set[dim]));
             }
@@ -33,7 +33,7 @@ pub fn disambiguate(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym
 fn ambiguous_qualifiers(clusters: &[&mut LabelSet]) -> Set<(Sym, Dim)> {
     let mut seen: Map<(Sym, Dim), Set<Sym>> = Map::default();
     for label_set in clusters {
-        for dim in QUALIFIERS.into_iter().filter(|dim| label_set[*dim] != 0) {
+        for dim in QUALIFIERS.into_iter().filter(|dim| label_set[*dim] != EMPTY) {
             seen.entry((label_set[Dim::Account], dim)).or_default().insert(label_set[dim]);
         }
     }

@@ -3,7 +3,7 @@
 use super::builder::CallKey;
 use super::plan::Plan;
 use crate::model::report::Totals;
-use crate::model::{Dim, Facts, Filter, LabelSet, Map, Set, Sym, Tenant, Time, Window};
+use crate::model::{Dim, EMPTY, Facts, Filter, LabelSet, Map, Set, Sym, Tenant, Time, Window};
 use crate::redact::Redactor;
 use crate::store::Store;
 use crate::traffic::Scope;
@@ -67,7 +67,7 @@ impl Dataset<'_> {
         }
         let mut calls = self.facts.rows.iter().filter(|fact| fact.time >= window.start).peekable();
         let has_no_calls = calls.peek().is_none();
-        if has_no_calls || calls.any(|fact| self.facts.label_set(fact)[dim] != 0) {
+        if has_no_calls || calls.any(|fact| self.facts.label_set(fact)[dim] != EMPTY) {
             return None;
         }
         let source = if matches!(dim, Dim::Team | Dim::AccountName) { "config" } else { "input" };
@@ -80,18 +80,14 @@ impl Dataset<'_> {
     }
 
     pub fn total_calls(&self, filter: &Filter) -> u64 {
-        let by_account = false;
-        let by_label_set = self.totals_by_label_set().into_iter().zip(self.summable(filter, by_account));
+        let by_label_set = self.totals_by_label_set().into_iter().zip(self.summable(filter));
         by_label_set.filter(|(_, is_summable)| *is_summable).map(|(totals, _)| totals.calls).sum()
     }
 
     /// For each label set, whether `filter` picks it and it may be added to a total. The account `unknown` may repeat a
-    /// named account's calls, so it is left out if one of those is picked too, unless the sums are `by_account`.
-    pub fn summable(&self, filter: &Filter, by_account: bool) -> Vec<bool> {
+    /// named account's calls, so it is left out if one of those is picked too.
+    pub fn summable(&self, filter: &Filter) -> Vec<bool> {
         let mut selected = filter.select(&self.facts);
-        if by_account {
-            return selected;
-        }
         let label_sets = &self.facts.label_sets;
         for &unknown in &self.untotalled {
             let is_named = |it: &LabelSet| it[Dim::Provider] == unknown.provider && it.tenant() != unknown;

@@ -26,8 +26,8 @@ pub struct Decoded {
 /// Reads a step's file: its rollup, unless `needs_calls` or it has none. If calls are read and the step folds, it also
 /// works out which sessions and addresses go unnamed.
 pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extras: ExtraColumns) -> Result<Decoded> {
-    let rollup_will_do = !needs_calls;
-    let (shape, chunks) = store.scan_segment(&step.stored, rollup_will_do, dims, extras)?;
+    let preferred = if needs_calls { Shape::Calls } else { Shape::Counts };
+    let (shape, chunks) = store.scan_segment(&step.stored, preferred, dims, extras)?;
     let folding = (shape == Shape::Calls && step.folds).then(|| folding_of(&chunks));
     Ok(Decoded { shape, chunks, folding })
 }

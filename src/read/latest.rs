@@ -61,8 +61,7 @@ impl Catalog<'_> {
     }
 
     fn hour_if_it_has(&self, stored: &StoredSegment, id: &WantedId) -> Result<Option<Window>> {
-        let rollup_will_do = false;
-        let (_, chunks) = self.store.scan_segment(stored, rollup_will_do, &[Dim::LogId], ExtraColumns::IDS)?;
+        let (_, chunks) = self.store.scan_segment(stored, Shape::Calls, &[Dim::LogId], ExtraColumns::IDS)?;
         let has_id = chunks.iter().any(|chunk| id.is_in(chunk));
         Ok(has_id.then(|| stored.segment.partition.window()))
     }

@@ -53,10 +53,8 @@ fn in_file(
     let mut writes = Writes::default();
     let provider = step.provider();
     let is_in_times = |at: Time| times.iter().any(|time| time.contains(at));
-    let rollup_will_do = false;
     // The same columns as a finding's samples, so that a watch decodes the file once.
-    let (_, chunks) =
-        dataset.store.scan_segment(&step.stored, rollup_will_do, Shape::Calls.dims(), ExtraColumns::ALL)?;
+    let (_, chunks) = dataset.store.scan_segment(&step.stored, Shape::Calls, Shape::Calls.dims(), ExtraColumns::ALL)?;
     for chunk in chunks {
         for run in chunk.runs() {
             let mut fields = chunk.fields(&run);

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::layout::{CALLS, COUNTS, LEDGER, PARTS, Partition, ROLLUPS, top_folder_of};
-use super::parquet::ExtraColumns;
+use super::parquet::{ExtraColumns, Shape};
 use super::{CountsFile, FORMAT, Store, StoredSegment, Watermark, ledger};
 use crate::blob::Entry;
 use crate::model::{DAY, HOUR, Set, Time, Window};
@@ -89,8 +89,7 @@ impl Store {
     }
 
     fn calls_in(&self, stored: &StoredSegment) -> Result<u64> {
-        let rollup_will_do = true;
-        let (_shape, chunks) = self.scan_segment(stored, rollup_will_do, &[], ExtraColumns::NONE)?;
+        let (_shape, chunks) = self.scan_segment(stored, Shape::Counts, &[], ExtraColumns::NONE)?;
         Ok(chunks.iter().flat_map(|chunk| (0..chunk.times.len()).map(|row| chunk.calls(row))).sum())
     }
 

@@ -95,12 +95,12 @@ impl Store {
         Ok((all.into_values().collect(), stale))
     }
 
-    /// Reads a segment from its rollup if `rollup_will_do` or its calls are pruned, and otherwise from its calls. The
-    /// shape says which was read.
+    /// Reads a segment in the `preferred` shape, or in the other if it has only that: counts come from its rollup. Also
+    /// gives the shape that was read.
     pub fn scan_segment(
         &self,
         stored: &StoredSegment,
-        rollup_will_do: bool,
+        preferred: Shape,
         dims: &[Dim],
         extras: ExtraColumns,
     ) -> Result<(Shape, Vec<Chunk>)> {
@@ -109,7 +109,7 @@ impl Store {
         };
         let is_pruned = stored.calls.is_none();
         if let Some((rollup, _kind)) = &stored.rollup
-            && (rollup_will_do || is_pruned)
+            && (preferred == Shape::Counts || is_pruned)
         {
             match read(rollup, Shape::Counts) {
                 Ok(Some(chunks)) => return Ok((Shape::Counts, chunks)),

@@ -2,7 +2,7 @@
 
 use super::account::Traffic;
 use super::point::DataPoint;
-use crate::model::{Dim, LabelSet, Map, Outcome, Sym, ratio};
+use crate::model::{Dim, EMPTY, LabelSet, Map, Outcome, Sym, ratio};
 use crate::series::Span;
 use crate::series::params::BASELINE_PERIOD;
 
@@ -38,9 +38,9 @@ impl Traffic<'_> {
         self.facts.ranked(calls)
     }
 
-    /// The value of `dim` with the most calls during `span`. Zero if there are none.
+    /// The value of `dim` with the most calls during `span`. `EMPTY` if there are none.
     pub fn top_value<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, span: &Span, dim: Dim) -> Sym {
-        self.split(points, span, dim).first().map_or(0, |(value, _)| *value)
+        self.split(points, span, dim).first().map_or(EMPTY, |(value, _)| *value)
     }
 
     pub fn week_before(&self, span: &Span) -> Span {

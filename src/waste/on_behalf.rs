@@ -2,7 +2,7 @@
 
 use super::assessment::Avoidable;
 use crate::model::waste::Remedy;
-use crate::model::{Dim, Facts, LabelSet, Map, RequestFact, Sym, Window};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, RequestFact, Sym, Window};
 
 /// One session's calls to one service, in one hour.
 #[derive(PartialEq, Eq, Hash)]
@@ -50,7 +50,7 @@ pub fn avoidable<'c>(
 ) -> Vec<Avoidable> {
     let is_causing = |label_set: &LabelSet| {
         // A call that fails has nothing decrypted.
-        let has_no_error = label_set[Dim::Error] == 0;
+        let has_no_error = label_set[Dim::Error] == EMPTY;
         has_no_error && !causes(label_set[Dim::Operation]).is_empty()
     };
     let mut origins = origins_of_cacheable_calls(facts, found, is_causing);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::tables::{LabelSetTotals, RowKey, Tables};
 use crate::aggregate::frame::{Nested, Sums};
 use crate::model::report::{Breakdown, Part, Totals};
-use crate::model::{Dim, Facts, LabelSet, Map, Outcome, Set, Sym};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, Outcome, Set, Sym};
 
 /// Members are named for as long as they add no more than this to the page.
 const MEMBER_BYTES: usize = 3 << 20;
@@ -61,8 +61,8 @@ fn member_of(counted: &LabelSetTotals, tables: &Tables) -> Sym {
     if let Some(dim) = tables.member_dim(counted.row) {
         return label_set[dim];
     }
-    let adds_to_caller = |name: &Sym| *name != 0 && *name != label_set[Dim::Caller];
-    label_set.member().into_iter().find(adds_to_caller).unwrap_or(0)
+    let adds_to_caller = |name: &Sym| *name != EMPTY && *name != label_set[Dim::Caller];
+    label_set.member().into_iter().find(adds_to_caller).unwrap_or(EMPTY)
 }
 
 struct MemberSize {

@@ -2,7 +2,7 @@
 
 use super::tables::{RowKey, Tables};
 use crate::model::report::MemberRow;
-use crate::model::{Dim, LabelSet, Map, Sym};
+use crate::model::{Dim, EMPTY, LabelSet, Map, Sym};
 use crate::traffic::{DataPoint, Traffic};
 
 const MEMBERS_SHOWN: usize = 20;
@@ -65,7 +65,7 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
         if member == LabelSet::OTHERS {
             // With no names to follow them by, each is taken to live for this interval alone.
             turnover[point.at].passed_through += point.folded as usize;
-        } else if member != 0 {
+        } else if member != EMPTY {
             let lifetime = lifetimes.entry(member).or_insert(Lifetime { first: point.at, last: point.at });
             lifetime.first = lifetime.first.min(point.at);
             lifetime.last = lifetime.last.max(point.at);

@@ -86,7 +86,6 @@ fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -
 
 /// The accounts whose calls count towards the report's total.
 fn totalled_accounts(dataset: &Dataset, filter: &Filter) -> Set<Tenant> {
-    let is_by_account = false;
-    let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter, is_by_account));
+    let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter));
     label_sets.filter(|(_, is_summable)| *is_summable).map(|(label_set, _)| label_set.tenant()).collect()
 }

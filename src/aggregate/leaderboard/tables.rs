@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::aggregate::frame::{Nested, Sums};
 use crate::caller::HIDDEN;
 use crate::model::report::{OperationResult, Totals};
-use crate::model::{Dim, Facts, LabelSet, Map, MemberKey, Sym};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, MemberKey, Sym};
 use crate::traffic::MEMBER;
 
 /// The key columns of the sums: those of a [`RowKey`], and then the member, operation and error.
@@ -23,7 +23,7 @@ pub struct RowKey {
 
 impl RowKey {
     pub fn is_one_member(self) -> bool {
-        self.flagged_member != 0
+        self.flagged_member != EMPTY
     }
 
     pub fn columns(self) -> [u32; 3] {
@@ -152,9 +152,9 @@ fn member_dims(counted: &[LabelSetTotals]) -> Map<RowKey, Dim> {
     for LabelSetTotals { row, label_set, .. } in counted.iter().filter(|it| !it.row.is_one_member()) {
         let seen_in_row = seen_by_row.entry(*row).or_default();
         for (seen, value) in seen_in_row.iter_mut().zip(label_set.member()) {
-            if *seen == 0 {
+            if *seen == EMPTY {
                 *seen = value;
-            } else if value != 0 && value != *seen {
+            } else if value != EMPTY && value != *seen {
                 *seen = LabelSet::OTHERS;
             }
         }

@@ -11,7 +11,7 @@ mod process;
 
 use super::candidate::{Candidate, Cause};
 use super::victims;
-use crate::model::{Dim, Kind};
+use crate::model::{Dim, EMPTY, Kind};
 use crate::traffic::{ServiceRegion, Traffic};
 use accounts::Accounts;
 
@@ -67,7 +67,7 @@ fn explains(accounts: Accounts, culprit: &Candidate, other: &Candidate) -> bool 
     if other.kind != Kind::Throttling || !culprit.is_alerting() || !culprit.kind.is_excess() {
         return false;
     }
-    let value_of = |dim: Dim| other.slice.value_of(dim).unwrap_or(0);
+    let value_of = |dim: Dim| other.slice.value_of(dim).unwrap_or(EMPTY);
     let service_region = ServiceRegion { service: value_of(Dim::Service), region: value_of(Dim::Region) };
     let rose_by_next_interval = culprit.span().start <= other.span().start + 1;
     let rose_in_time = rose_by_next_interval || accounts.began_together(culprit, other);

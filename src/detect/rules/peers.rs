@@ -12,7 +12,7 @@ use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::DetectionRule;
-use crate::model::{Kind, MemberKey, Set, Sym};
+use crate::model::{EMPTY, Kind, MemberKey, Set, Sym};
 use crate::series::stats::{log_spread, median};
 use crate::series::{Episode, overlap};
 use crate::traffic::{DataPoint, Member, Traffic};
@@ -76,7 +76,7 @@ fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]
 fn culprit_key(member: MemberKey, ordinary_parts: &Set<Sym>) -> MemberKey {
     let [principal, session, address] = member;
     for part in [principal, address, session] {
-        let is_logged = part != 0;
+        let is_logged = part != EMPTY;
         if is_logged && !ordinary_parts.contains(&part) {
             return [part; 3];
         }

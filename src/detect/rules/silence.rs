@@ -11,7 +11,7 @@ use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::DetectionRule;
-use crate::model::{Dim, Kind, Map, Sym};
+use crate::model::{Dim, EMPTY, Kind, Map, Sym};
 use crate::series::stats::quantile;
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{DataPoint, Slice, Traffic};
@@ -116,12 +116,11 @@ impl OtherCallers<'_> {
     }
 }
 
-/// The named region with the most calls during `span`, or the empty symbol if none is named. History from an export may
+/// The named region with the most calls during `span`, or `EMPTY` if none is named. History from an export may
 /// have no regions, where the logs that follow it do.
 fn main_region(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Sym {
-    let no_region: Sym = 0;
     let busiest_first = traffic.split(points.iter().copied(), span, Dim::Region);
-    busiest_first.into_iter().map(|(region, _)| region).find(|region| *region != no_region).unwrap_or(no_region)
+    busiest_first.into_iter().map(|(region, _)| region).find(|region| *region != EMPTY).unwrap_or(EMPTY)
 }
 
 /// The calls in `region` of the callers that still called there in the second half of a silence. A caller that stopped

@@ -10,7 +10,7 @@ use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::detect::{kubernetes, params};
 use crate::model::evidence::DetectionRule;
-use crate::model::{Dim, Kind, Outcome, Provider, Sym};
+use crate::model::{Dim, EMPTY, Kind, Outcome, Provider, Sym};
 use crate::series::Episode;
 use crate::traffic::{DataPoint, Slice, Traffic};
 
@@ -26,7 +26,7 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     let deleting = streams.filter(|stream| kubernetes::is_delete_collection(traffic.facts.name(stream[0].operation)));
     for point in deleting.flatten() {
         let label_set = traffic.label_set(point);
-        if label_set.outcome() == Outcome::Ok && label_set[Dim::Namespace] != 0 {
+        if label_set.outcome() == Outcome::Ok && label_set[Dim::Namespace] != EMPTY {
             deletions.entry((label_set[Dim::Namespace], point.caller)).or_default().push(point);
         }
     }

@@ -10,7 +10,7 @@ use crate::detect::params;
 use crate::detect::recovery::is_waste_gone;
 use crate::model::evidence::DetectionRule;
 use crate::model::waste::WasteImpact;
-use crate::model::{Correlation, Dim, Kind, LabelSet, Map, Severity, Sym, Tenant, ratio, to_seconds};
+use crate::model::{Correlation, Dim, EMPTY, Kind, LabelSet, Map, Severity, Sym, Tenant, ratio, to_seconds};
 use crate::series::{Episode, Span};
 use crate::traffic::{Slice, Traffic};
 use crate::waste::WasteGroup;
@@ -75,7 +75,7 @@ fn join_alike(contexts: &[RuleContext], mut found: Vec<Candidate>) -> Vec<Cause>
     found.sort_by(|a, b| b.episode.level.total_cmp(&a.episode.level));
     let mut causes: BTreeMap<(&str, &str), Cause> = BTreeMap::new();
     for mut candidate in found {
-        let caller = facts.name(candidate.slice.value_of(Dim::Caller).unwrap_or(0));
+        let caller = facts.name(candidate.slice.value_of(Dim::Caller).unwrap_or(EMPTY));
         let operation = facts.name(candidate.slice.operation());
         let cause = causes.entry((caller, operation)).or_default();
         candidate.correlation = (!cause.is_empty()).then_some(Correlation::Alike);

@@ -47,7 +47,7 @@ fn stored(store: &Store) -> Vec<(&'static str, Time, u128, [String; Dim::STORED]
     let mut rows = Vec::new();
     for stored in store.segments().unwrap() {
         let provider = stored.segment.partition.provider.name();
-        for chunk in store.scan_segment(&stored, false, Shape::Calls.dims(), ExtraColumns::ALL).unwrap().1 {
+        for chunk in store.scan_segment(&stored, Shape::Calls, Shape::Calls.dims(), ExtraColumns::ALL).unwrap().1 {
             for run in chunk.runs() {
                 let fields = chunk.fields(&run).map(String::from);
                 let calls = run.rows.map(|row| chunk.call(row, 0));

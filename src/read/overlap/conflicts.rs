@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::export::overlap_significantly;
 use super::key::KeyPart;
-use crate::model::{Dim, Facts, LabelSet, Set, Sym, Window};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Set, Sym, Window};
 
 /// A row that is this many times lower than before has only the calls that came late.
 const LARGEST_CORRECTION: u64 = 10;
@@ -108,13 +108,13 @@ fn principal_may_be_session(rows: &[RowRef], facts: &Facts) -> bool {
         if label_set[Dim::Session] != label_set[Dim::Principal] {
             sessions.insert(label_set[Dim::Session]);
         }
-        if label_set[Dim::Session] != 0 {
+        if label_set[Dim::Session] != EMPTY {
             principals_with_sessions.insert(label_set[Dim::Principal]);
         }
     }
     let has_folded_sessions = sessions.contains(&LabelSet::OTHERS);
     let mut with_only_a_name =
-        label_sets.filter(|label_set| label_set[Dim::PrincipalId] == 0 && label_set[Dim::Session] == 0);
+        label_sets.filter(|label_set| label_set[Dim::PrincipalId] == EMPTY && label_set[Dim::Session] == EMPTY);
     with_only_a_name.any(|label_set| {
         let name = label_set[Dim::Principal];
         let may_be_folded_session = has_folded_sessions && !principals_with_sessions.contains(&name);

@@ -1,7 +1,7 @@
 //! Counts of the account `unknown` may be those of a named one, and so cannot be totalled with it.
 
 use super::export::{Export, overlap_significantly};
-use crate::model::{Dim, Facts, HOUR, LabelSet, Map, Set, Sym, Tenant, UNKNOWN, Window};
+use crate::model::{Dim, EMPTY, Facts, HOUR, LabelSet, Map, Set, Sym, Tenant, UNKNOWN, Window};
 
 pub const NOTE: &str =
     "Left out of totals: the account `unknown`, which may be one of the named ones. Ingest it with --account.";
@@ -16,7 +16,7 @@ struct ServiceTime {
 impl ServiceTime {
     /// An export with no service may have any.
     fn may_share_calls(&self, other: &ServiceTime) -> bool {
-        let may_be_one_service = self.service == other.service || self.service == 0 || other.service == 0;
+        let may_be_one_service = self.service == other.service || self.service == EMPTY || other.service == EMPTY;
         may_be_one_service && overlap_significantly(self.time, other.time)
     }
 }

@@ -13,7 +13,7 @@ use crate::blob::s3::{S3Bucket, split_url};
 use crate::blob::sqs::{self, Message, Sqs};
 use crate::model::{Cursor, HOUR, Set};
 use crate::source::{Files, Found, s3};
-use crate::threads::with_threads_for;
+use crate::threads::with_network_threads;
 use crate::words;
 
 const LIST_EVERY: i64 = HOUR;
@@ -83,10 +83,8 @@ impl<'a> Queue<'a> {
     /// Looks up the objects that `messages` name. Each message without a problem is kept in `waiting`, to be deleted
     /// once its objects are stored.
     fn objects_named_by(&mut self, messages: Vec<Message>, bucket: &Arc<S3Bucket>) -> Found {
-        let is_remote = true;
-        let entries: Vec<Vec<_>> = with_threads_for(is_remote, || {
-            messages.par_iter().map(|message| self.entries_of(message, bucket)).collect()
-        });
+        let entries: Vec<Vec<_>> =
+            with_network_threads(|| messages.par_iter().map(|message| self.entries_of(message, bucket)).collect());
 
         let mut objects = Vec::new();
         let mut failures = Vec::new();
