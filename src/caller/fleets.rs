@@ -88,7 +88,7 @@ struct Token {
     generated: bool,
 }
 
-/// Splits at punctuation, and before an id that is glued to a word. Each token is judged by its own looks alone.
+/// Splits at punctuation, and before an id that is glued to a word.
 fn tokenize(text: &str) -> Vec<Token> {
     let has_lower_case = text.contains(char::is_lowercase);
     let mut tokens = Vec::new();

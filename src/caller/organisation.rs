@@ -133,7 +133,7 @@ impl Organisation {
     /// An account's name and team, each `EMPTY` if it is not known. The answer is cached in `by_id`.
     fn name_and_team(&self, id: Sym, names: &mut Interner, by_id: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
         *by_id.entry(id).or_insert_with(|| {
-            let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [0, 0] };
+            let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [EMPTY, EMPTY] };
             let name = names.intern(account.name.as_deref().unwrap_or(""));
             let team = names.intern(account.team.as_deref().unwrap_or(""));
             [name, team]

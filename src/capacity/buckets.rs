@@ -99,8 +99,8 @@ impl BucketKey {
     fn documented(label_set: &LabelSet, drain: &Drain) -> BucketKey {
         BucketKey {
             limit: Some(drain.number),
-            operation: if drain.is_shared { 0 } else { label_set[Dim::Operation] },
-            region: if drain.per == Per::Account { 0 } else { label_set[Dim::Region] },
+            operation: if drain.is_shared { EMPTY } else { label_set[Dim::Operation] },
+            region: if drain.per == Per::Account { EMPTY } else { label_set[Dim::Region] },
             principal: if drain.per == Per::Principal { label_set[Dim::Principal] } else { EMPTY },
         }
     }

@@ -391,14 +391,14 @@ fn validate(record: &Record, interpretation: &Interpretation) -> Result<(), Stri
     Ok(())
 }
 
-/// Only an export that has left out the operation's key may do without one: if it is of counts, or has a URI instead.
+/// Only an export that has left out the operation's key may do without one: if it is of counts, or has a URI or a kind.
 fn may_omit_operation(record: &Record, interpretation: &Interpretation) -> bool {
     let is_as_logged = record.is_json && record.has(Field::Id);
     if is_as_logged || record.has(Field::Operation) {
         return false;
     }
-    let has_uri_instead = record.has_operation();
-    interpretation.counts.is_some() || has_uri_instead
+    let has_uri_or_kind = record.has_operation();
+    interpretation.counts.is_some() || has_uri_or_kind
 }
 
 fn describe_other_log(provider: Provider) -> &'static str {

@@ -36,7 +36,7 @@ impl LabelSet {
         label_set
     }
 
-    /// Whether a symbol is a real name: neither empty (zero) nor `(others)`.
+    /// Whether a symbol is a real name: neither `EMPTY` nor `(others)`.
     pub fn is_named(value: Sym) -> bool {
         value != EMPTY && value != LabelSet::OTHERS
     }

@@ -148,11 +148,14 @@ impl<'r> Screen<'r> {
     /// `3 more accounts with no findings made 1,200 calls; …`. `follows_others` if any account was shown above it.
     fn accounts_left_out(&self, left_out: &[&Account], follows_others: bool) -> String {
         let accounts = plural(left_out.len() as u64, if follows_others { "more account" } else { "account" });
-        let with_what = if left_out.iter().all(|account| verdict::is_clear(self.report, account)) {
+        let all_are_clear = left_out.iter().all(|account| verdict::is_clear(self.report, account));
+        let one_is_notable = left_out.iter().any(|account| organisation::is_notable(self.report, account));
+        let with_what = if all_are_clear {
             " with no findings"
-        } else if left_out.iter().any(|account| organisation::is_notable(self.report, account)) {
+        } else if one_is_notable {
             ""
         } else {
+            // They are only part of a finding that another account leads.
             " with no other findings"
         };
         let calls = plural(left_out.iter().map(|account| account.totals.calls).sum(), "call");

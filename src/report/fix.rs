@@ -47,8 +47,8 @@ fn undo(finding: &Finding) -> Option<String> {
     if finding.rule == DetectionRule::StuckNamespace {
         return None;
     }
-    let busier_release = finding.release.as_ref().filter(|release| release.times.is_some());
-    let go_back = busier_release.map(|it| format!("Go back to {}, until {} is fixed.", it.previous, it.agent));
+    let comparable_release = finding.release.as_ref().filter(|release| release.times.is_some());
+    let go_back = comparable_release.map(|it| format!("Go back to {}, until {} is fixed.", it.previous, it.agent));
     match &finding.trigger {
         Some(trigger) if trigger.link == TriggerLink::Deploy => go_back.or_else(|| undo_change(finding, trigger)),
         Some(trigger) => undo_change(finding, trigger),

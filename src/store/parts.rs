@@ -91,7 +91,7 @@ impl Store {
     }
 
     /// All the records of a file, if the id of any `is_wanted`. Otherwise only its ids are decoded.
-    fn parts_if_any(&self, entry: &Entry, is_wanted: &dyn Fn(u128) -> bool) -> Result<Option<Batch<CallRow>>> {
+    fn parts_if_any(&self, entry: &Entry, is_wanted: impl Fn(u128) -> bool) -> Result<Option<Batch<CallRow>>> {
         let decode = |file: ParquetFile| {
             let has_any = file.ids_with(&[])?.rows.iter().any(|row| is_wanted(row.id));
             has_any.then(|| file.calls()).transpose()

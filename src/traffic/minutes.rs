@@ -82,13 +82,22 @@ impl<'a> Traffic<'a> {
 
     /// The data points on the new intervals. `None` if a detail has a label set that its interval lacks.
     fn split_points(&self, split: &SplitIntervals, details: &Details) -> Option<Vec<DataPoint>> {
-        let unsplit = self.points.iter().filter(|point| !details.contains_key(&point.at));
-        let mut points: Vec<DataPoint> =
-            unsplit.map(|point| DataPoint { at: split.renumbered[point.at], ..*point }).collect();
-        let totals = self.totals_to_split(details);
+        let mut points = Vec::new();
+        // By old interval and label set.
+        let mut hourly: Map<(usize, u32), DataPoint> = Map::default();
+        for point in &self.points {
+            if details.contains_key(&point.at) {
+                let sum =
+                    hourly.entry((point.at, point.label_set)).or_insert(DataPoint { calls: 0.0, folded: 0, ..*point });
+                sum.calls += point.calls;
+                sum.folded += point.folded;
+            } else {
+                points.push(DataPoint { at: split.renumbered[point.at], ..*point });
+            }
+        }
         for detail in details.values() {
             for count in &detail.counts {
-                let whole = totals.get(&(detail.at, count.label_set))?;
+                let whole = hourly.get(&(detail.at, count.label_set))?;
                 let at = split.interval_of(detail.at, count.minute);
                 let calls = count.calls as f64;
                 // It is not known which folded members called in this minute, so it gets its share of them.
@@ -97,18 +106,6 @@ impl<'a> Traffic<'a> {
             }
         }
         Some(points)
-    }
-
-    /// Adds up the data points of the intervals that are to be split, by interval and label set.
-    fn totals_to_split(&self, details: &Details) -> Map<(usize, u32), DataPoint> {
-        let mut totals: Map<(usize, u32), DataPoint> = Map::default();
-        for point in self.points.iter().filter(|point| details.contains_key(&point.at)) {
-            let empty = DataPoint { calls: 0.0, folded: 0, ..*point };
-            let total = totals.entry((point.at, point.label_set)).or_insert(empty);
-            total.calls += point.calls;
-            total.folded += point.folded;
-        }
-        totals
     }
 }
 

@@ -55,7 +55,7 @@ fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, accounts: &[u32])
 }
 
 /// The member that a label set's calls are listed under. If its row has only one, that is the first of its principal,
-/// session and address that differs from the caller's name, or else zero.
+/// session and address that differs from the caller's name, or else `EMPTY`.
 fn member_of(counted: &LabelSetTotals, tables: &Tables) -> Sym {
     let label_set = counted.label_set;
     if let Some(dim) = tables.member_dim(counted.row) {

@@ -23,7 +23,7 @@ pub struct RowKey {
 
 impl RowKey {
     pub fn is_one_member(self) -> bool {
-        self.flagged_member != EMPTY
+        self.flagged_member != 0
     }
 
     pub fn columns(self) -> [u32; 3] {

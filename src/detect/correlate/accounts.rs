@@ -26,7 +26,7 @@ impl<'a> Accounts<'a> {
     }
 
     /// The value of `dim` that nearly all of the candidate's calls have.
-    pub fn shared(self, candidate: &Candidate, dim: Dim) -> Option<Sym> {
+    pub fn common_value(self, candidate: &Candidate, dim: Dim) -> Option<Sym> {
         let traffic = self.of(candidate);
         traffic.shared_value(&candidate.main_points(traffic), &candidate.active_span(), dim)
     }

@@ -1,7 +1,7 @@
 //! The same trouble under several names, or in several accounts.
 
 use super::accounts::Accounts;
-use super::link::{Link, worst_first};
+use super::link::{Link, sort_worst_first};
 use crate::caller::agents::{is_program, program};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::params;
@@ -26,30 +26,30 @@ fn symptom(candidate: &Candidate) -> Option<Symptom> {
 pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::Agent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
 }
 
 pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        let program = accounts.shared(it, Dim::Agent).map(|agent| program(accounts.name(agent)));
+        let program = accounts.common_value(it, Dim::Agent).map(|agent| program(accounts.name(agent)));
         Some((symptom(it)?, it.slice.value_of(Dim::Caller)?, program))
     };
     let fits = |a: &Candidate, b: &Candidate| a.time.overlaps(b.time);
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
 }
 
 /// Callers that run one version of a program, and began together. Sharing a library says nothing.
 pub fn one_program(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        if it.kind == Kind::Throttling || !is_program(accounts.name(accounts.shared(it, Dim::UserAgent)?)) {
+        if it.kind == Kind::Throttling || !is_program(accounts.name(accounts.common_value(it, Dim::UserAgent)?)) {
             return None;
         }
-        Some((symptom(it)?, accounts.shared(it, Dim::Agent)?))
+        Some((symptom(it)?, accounts.common_value(it, Dim::Agent)?))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
 }
 
@@ -62,6 +62,6 @@ pub fn throttling_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) 
         Some((it.slice.value_of(Dim::Service), it.slice.value_of(Dim::Region)))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Alike, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }

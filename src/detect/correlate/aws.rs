@@ -1,18 +1,19 @@
 //! The correlations that are particular to AWS.
 
 use super::accounts::Accounts;
-use super::link::{Link, failing_first};
+use super::link::{Link, sort_failing_first};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
 /// Joins a caller of STS to one that began with it at the same address and user agent. They are one process, whose loop
 /// assumes a role on each turn.
 pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) {
-    let key =
-        |it: &Candidate| Some((it.account, accounts.shared(it, Dim::SourceIp)?, accounts.shared(it, Dim::UserAgent)?));
+    let key = |it: &Candidate| {
+        Some((it.account, accounts.common_value(it, Dim::SourceIp)?, accounts.common_value(it, Dim::UserAgent)?))
+    };
     let gets_credentials = |it: &Candidate| accounts.operation(it).starts_with("sts.");
     let fits =
         |a: &Candidate, b: &Candidate| accounts.began_together(a, b) && (gets_credentials(a) || gets_credentials(b));
-    failing_first(causes);
+    sort_failing_first(causes);
     Link { correlation: Correlation::Process, fewest: 2, key, fits }.join(causes);
 }

@@ -1,7 +1,7 @@
 //! The correlations that are particular to Kubernetes.
 
 use super::accounts::Accounts;
-use super::link::{Link, worst_first};
+use super::link::{Link, sort_worst_first};
 use crate::caller::agents::program;
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::kubernetes::kind_changed;
@@ -56,7 +56,7 @@ pub fn reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause
 pub fn leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| (it.rule == DetectionRule::Lease).then_some(it.account);
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 

@@ -83,7 +83,7 @@ fn lead_of(group: &[Cause]) -> &Candidate {
 }
 
 /// For the passes that join the same trouble in many places: the worst place that goes on leads.
-pub fn worst_first(causes: &mut [Cause]) {
+pub fn sort_worst_first(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];
         Reverse((lead.is_alerting(), lead.episode.ongoing, lead.episode.level as i64))
@@ -91,7 +91,7 @@ pub fn worst_first(causes: &mut [Cause]) {
 }
 
 /// For the passes that join the sides of one process: what fails is nearer the root than what only grew.
-pub fn failing_first(causes: &mut [Cause]) {
+pub fn sort_failing_first(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];
         Reverse((lead.is_alerting(), lead.new_error.is_some()))

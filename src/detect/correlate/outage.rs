@@ -2,7 +2,7 @@
 
 use super::accounts::Accounts;
 use super::kubernetes::has_one_service;
-use super::link::{Link, worst_first};
+use super::link::{Link, sort_worst_first};
 use crate::caller::is_denial;
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::params;
@@ -13,7 +13,7 @@ use crate::model::{Correlation, Dim, Kind, Sym};
 pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| Some((it.account, alerting_error(it)?));
     let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
@@ -23,10 +23,10 @@ pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let error = alerting_error(it)?;
         let needs_same_code = is_denial(accounts.name(error)) || has_one_service(accounts.of(it));
-        Some((accounts.shared(it, Dim::Service)?, needs_same_code.then_some(error)))
+        Some((accounts.common_value(it, Dim::Service)?, needs_same_code.then_some(error)))
     };
     let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
-    worst_first(causes);
+    sort_worst_first(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 

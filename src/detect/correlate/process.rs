@@ -1,7 +1,7 @@
 //! Callers that write the same object, or are the same process.
 
 use super::accounts::Accounts;
-use super::link::{Link, failing_first};
+use super::link::{Link, sort_failing_first};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
@@ -16,15 +16,15 @@ pub fn writers_of_one_object(_: Accounts, causes: &mut Vec<Cause>) {
 /// so count as two callers.
 pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        let session = accounts.shared(it, Dim::Session);
-        let address = accounts.shared(it, Dim::SourceIp);
+        let session = accounts.common_value(it, Dim::Session);
+        let address = accounts.common_value(it, Dim::SourceIp);
         let is_one_member = it.kind.is_excess() && session.or(address).is_some();
         if !is_one_member {
             return None;
         }
-        Some((it.account, accounts.shared(it, Dim::Principal)?, session, address))
+        Some((it.account, accounts.common_value(it, Dim::Principal)?, session, address))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    failing_first(causes);
+    sort_failing_first(causes);
     Link { correlation: Correlation::Process, fewest: 2, key, fits }.join(causes);
 }

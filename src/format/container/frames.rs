@@ -267,7 +267,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         false
     }
 
-    /// Whether the next `length` bytes have no line feed in them, and are followed by the end of a line.
+    /// Whether the next `length` bytes have no line feed in them, and one is among the two bytes after them.
     fn is_whole_line(&self, length: usize) -> bool {
         let unread = self.unread();
         let with_line_end = &unread[..unread.len().min(length + b"\r\n".len())];

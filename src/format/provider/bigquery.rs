@@ -50,7 +50,8 @@ pub struct JobEntry<'a> {
     pub is_start: bool,
 }
 
-/// The job that the entry belongs to, and whether the entry is its start. `None` if it belongs to none.
+/// The job that the entry belongs to, and whether the entry is its start. `None` if it belongs to none, or is a
+/// retry that was refused.
 pub fn job(entry: &Record) -> Option<JobEntry<'_>> {
     let in_new_format = entry.get(Field::Resource).split_once("/jobs/").map_or("", |(_, id)| id);
     let job_id = first_of([entry.get(Field::JobId), in_new_format]);

@@ -181,10 +181,11 @@ impl<'a> Identity<'a> {
         if !session.is_empty() && resource.starts_with("assumed-role/") {
             return &arn[..arn.len() - session.len() - "/".len()];
         }
-        if arn.is_empty() && session.is_empty() {
-            return &self.principal_id;
+        if !arn.is_empty() {
+            return arn;
         }
-        arn
+        // The id of a role's session has the session in it too, so it cannot stand in for the ARN.
+        if session.is_empty() { &self.principal_id } else { "" }
     }
 }
 

@@ -48,7 +48,7 @@ pub fn split(header: &str) -> Option<(String, HeaderZone)> {
     Some((without_zone(&header, found.get_match().range()), zone))
 }
 
-/// The header up to the bracket that its zone is in, or else with only the zone cut out.
+/// The header up to its first bracket. With no bracket before the zone, only the zone is cut out.
 fn without_zone(header: &str, zone: Range<usize>) -> String {
     match header.find(['(', '[']) {
         Some(bracket) if bracket <= zone.start => header[..bracket].to_owned(),

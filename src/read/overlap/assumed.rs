@@ -45,6 +45,6 @@ pub fn note(exports: &[Export], window: Window) -> Option<String> {
     let end = newest.end.readable();
     let older = if times.iter().any(|time| time != newest) { ", and older ones likewise" } else { "" };
     Some(format!(
-        "Assumed: the export has no times, so it is taken as the {length} to {end}{older}. --period and --as-of say otherwise."
+        "Assumed: the export has no times, so it is taken as the {length} to {end}{older}. If not, pass --period or --as-of."
     ))
 }
