@@ -56,14 +56,14 @@ impl<'a> Sides<'a> {
         let lead_up = earlier(timeline.time_of(&self.before));
         let same_hours = overlap(&earlier(after), &(0..self.after.start));
 
-        let logged = timeline.length(&same_hours);
-        let is_logged = !lead_up.is_empty() && logged as f64 >= params::ENOUGH_COVERAGE * after.length() as f64;
-        // Whole hours say nothing of a few minutes.
-        let is_as_fine = logged <= 2 * after.length();
-        let then = series.rate(&lead_up);
-        let today = series.rate(&self.before);
-        let is_alike = then.max(today) <= params::DAYS_ARE_ALIKE * then.min(today);
-        (is_logged && is_as_fine && is_alike).then_some(same_hours)
+        let logged_length = timeline.length(&same_hours);
+        let is_logged = !lead_up.is_empty() && logged_length as f64 >= params::ENOUGH_COVERAGE * after.length() as f64;
+        // That day may be stored by the hour, and whole hours say nothing of a few minutes.
+        let is_fine_enough = logged_length <= 2 * after.length();
+        let lead_up_then = series.rate(&lead_up);
+        let lead_up_today = series.rate(&self.before);
+        let is_alike = lead_up_then.max(lead_up_today) <= params::DAYS_ARE_ALIKE * lead_up_then.min(lead_up_today);
+        (is_logged && is_fine_enough && is_alike).then_some(same_hours)
     }
 
     /// The verdict on the change, or why it is too early for one. `own` are the calls that were meant to change, and
@@ -127,17 +127,19 @@ impl<'a> Sides<'a> {
     /// Whether the rate is back to normal, both over all the time after the change and in the last part of it.
     fn is_fixed(&self, own: &Series) -> bool {
         let now = own.rate(&self.after).max(median(own.rates(&self.last_part())));
-        let during = own.rate(&self.before);
-        let Some(incident) = self.incident(own) else { return is_back(None, during, now, self.thresholds) };
+        let before_change = own.rate(&self.before);
+        let Some(incident) = self.incident(own) else { return is_back(None, before_change, now, self.thresholds) };
         // The level before the onset is not part of the problem.
         let usual = own.expected(&incident.baseline, &self.after) / self.traffic.timeline.hours(&self.after);
-        is_back(Some(usual), incident.level.max(during), now, self.thresholds)
+        is_back(Some(usual), incident.level.max(before_change), now, self.thresholds)
     }
 
     /// The episode that the change was made in: the earliest that has not become the new normal, or else the earliest.
     fn incident(&self, own: &Series) -> Option<Episode> {
-        let mut episodes = own.episodes(0, self.thresholds.sensitivity());
-        episodes.retain(|it| it.has_plateau() && it.span.start < self.before.end && it.span.end > self.before.start);
+        let past_from = 0;
+        let mut episodes = own.episodes(past_from, self.thresholds.sensitivity());
+        episodes.retain(Episode::has_plateau);
+        episodes.retain(|episode| episode.span.start < self.before.end && episode.span.end > self.before.start);
         episodes.into_iter().min_by_key(|episode| {
             let age = self.traffic.timeline.length(&(episode.span.start..self.before.end));
             let is_new_normal = age > self.thresholds.settle.0;
@@ -170,10 +172,10 @@ impl<'a> Sides<'a> {
     fn check_coverage(&self, own: &[&DataPoint]) -> Result<(), Wait> {
         let traffic = self.traffic;
         let region = traffic.top_value(own.iter().copied(), &self.before, Dim::Region);
-        let logged =
+        let region_calls =
             traffic.series(traffic.points.iter().filter(|point| traffic.label_set(point)[Dim::Region] == region));
         // In a quiet account most minutes are empty, so logs count as coming while the last hour has any.
-        let covered = self.after.clone().filter(|&at| logged.moving_average(at, HOUR) > 0.0);
+        let covered = self.after.clone().filter(|&at| region_calls.moving_average(at, HOUR) > 0.0);
         let hours: f64 = covered.map(|at| traffic.timeline.intervals[at].hours()).sum();
         if hours < params::ENOUGH_COVERAGE * self.after_hours { Err(Wait::Patchy { hours }) } else { Ok(()) }
     }
@@ -183,11 +185,9 @@ impl<'a> Sides<'a> {
         let timeline = &self.traffic.timeline;
         let week = self.traffic.week_before(&self.after);
         let peak = own.rates(&self.before).into_iter().fold(0.0, f64::max);
-        let is_as_long = |pause: &Span| {
-            let has_calls_on_both_sides = week.start < pause.start && pause.end < week.end;
-            has_calls_on_both_sides && timeline.length(pause) >= timeline.length(&self.after)
-        };
         let pauses = runs(week.clone(), |at| own.rate_at(at) <= params::PAUSED_SHARE * peak);
-        if pauses.iter().any(is_as_long) { Err(Wait::PausedBefore) } else { Ok(()) }
+        let mut between_calls = pauses.iter().filter(|pause| week.start < pause.start && pause.end < week.end);
+        let has_paused_as_long = between_calls.any(|pause| timeline.length(pause) >= timeline.length(&self.after));
+        if has_paused_as_long { Err(Wait::PausedBefore) } else { Ok(()) }
     }
 }

@@ -12,6 +12,7 @@ pub fn is_back(before: Option<f64>, during: f64, now: f64, thresholds: &Threshol
         return now >= (1.0 - params::ORDINARY_VARIATION) * before;
     }
     let excess = during - before;
+    // A remnant of a large incident can be a runaway itself, so it is capped.
     let remnant = (params::REMNANT * excess).min(before.max(thresholds.min_per_hour));
     let ordinary_variation = params::ORDINARY_VARIATION * before;
     // Ordinary variation must not cover most of the incident itself.

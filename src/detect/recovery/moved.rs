@@ -19,11 +19,12 @@ impl Handover<'_> {
     /// Whether the others gained a fair part of the calls an hour that the culprit `lost`, and on the same resource.
     pub fn has_happened(&self, lost: f64, lookup: &dyn CallLookup) -> Result<bool> {
         let others = self.traffic.series(self.others.iter().copied());
-        let before = others.rate(self.before);
-        let now = others.rate(self.after);
-        let is_as_much =
-            lost > 0.0 && now - before >= params::TAKEOVER_SHARE * lost && now >= params::TAKEOVER_GROWTH * before;
-        Ok(is_as_much && !self.are_aimed_elsewhere(lookup)?)
+        let rate_before = others.rate(self.before);
+        let rate_after = others.rate(self.after);
+        let gained_enough = lost > 0.0
+            && rate_after - rate_before >= params::TAKEOVER_SHARE * lost
+            && rate_after >= params::TAKEOVER_GROWTH * rate_before;
+        Ok(gained_enough && !self.are_aimed_elsewhere(lookup)?)
     }
 
     /// Whether the others hardly touch the culprit's main resource: reading another secret is not taking over. False if

@@ -48,36 +48,37 @@ impl LastSeen<'_> {
         if self.kind == Kind::Waste {
             return Ok(self.state_of_waste(traffic));
         }
-        let mut after = self.later_data(traffic);
-        if !after.is_long_enough() || !after.is_logged() {
+        let mut later = self.later_data(traffic);
+        if !later.is_long_enough() || !later.is_logged() {
             return Ok(State::Open);
         }
         // Any operation or member of the caller can help to end a silence.
         if self.kind != Kind::Silence {
-            self.keep_counted_calls(&mut after);
+            self.keep_counted_calls(&mut later);
         }
         let is_over = match self.kind {
+            // A budget or a limit has no earlier level to return to.
             Kind::Budget => true,
-            Kind::Limit => traffic.timeline.length(&after.since) >= params::LONG_WEEKEND,
+            Kind::Limit => traffic.timeline.length(&later.since) >= params::LONG_WEEKEND,
             // A fleet that was reported for its throttling may stay large, if its quota is raised.
-            Kind::Fleet => after.is_no_longer_throttled() || self.is_fixed(&after, thresholds),
-            _ => self.is_fixed(&after, thresholds),
+            Kind::Fleet => later.is_no_longer_throttled() || self.is_fixed(&later, thresholds),
+            _ => self.is_fixed(&later, thresholds),
         };
         if !is_over {
             return Ok(State::Open);
         }
-        if self.kind == Kind::Runaway && self.has_moved(&after, lookup)? {
+        if self.kind == Kind::Runaway && self.has_moved(&later, lookup)? {
             return Ok(State::Moved);
         }
         Ok(State::Over)
     }
 
     /// Keeps only the operations that the finding counts and, of its caller's calls, only the member's that it blames.
-    fn keep_counted_calls(&self, after: &mut LaterData) {
-        let traffic = after.traffic;
+    fn keep_counted_calls(&self, later: &mut LaterData) {
+        let traffic = later.traffic;
         let is_counted = |point: &&DataPoint| self.culprit.is_counted(traffic.facts, traffic.label_set(point));
-        after.own.retain(|point| is_counted(point) && self.culprit.is_member(traffic.facts, traffic.label_set(point)));
-        after.others.retain(is_counted);
+        later.own.retain(|point| is_counted(point) && self.culprit.is_member(traffic.facts, traffic.label_set(point)));
+        later.others.retain(is_counted);
     }
 
     /// The last week's data points in the culprit's region, split into its caller's and everyone else's.
@@ -124,33 +125,35 @@ impl LastSeen<'_> {
 
     /// Whether the calls at fault are back to normal, either in the last hours, which show a recent fix, or over the
     /// last day, which evens out a daily cycle.
-    fn is_fixed(&self, after: &LaterData, thresholds: &Thresholds) -> bool {
+    fn is_fixed(&self, later: &LaterData, thresholds: &Thresholds) -> bool {
         let is_at_fault = |point: &&DataPoint| match self.kind {
-            Kind::Errors => after.traffic.label_set(point).outcome() == Outcome::Failed,
-            Kind::Throttling => after.traffic.label_set(point).outcome() == Outcome::Throttled,
+            Kind::Errors => later.traffic.label_set(point).outcome() == Outcome::Failed,
+            Kind::Throttling => later.traffic.label_set(point).outcome() == Outcome::Throttled,
             _ => true,
         };
-        let at_fault = after.traffic.series(after.own.iter().copied().filter(is_at_fault));
-        self.is_back_in(&after.recent, &at_fault, after, thresholds)
-            || self.is_back_in(&after.last_day(), &at_fault, after, thresholds)
+        let at_fault = later.traffic.series(later.own.iter().copied().filter(is_at_fault));
+        self.is_back_in(&later.recent, &at_fault, later, thresholds)
+            || self.is_back_in(&later.last_day(), &at_fault, later, thresholds)
     }
 
     /// Whether the calls `at_fault` are back to normal during `span`.
-    fn is_back_in(&self, span: &Span, at_fault: &Series, after: &LaterData, thresholds: &Thresholds) -> bool {
-        let level = match after.same_hours_before(span) {
+    fn is_back_in(&self, span: &Span, at_fault: &Series, later: &LaterData, thresholds: &Thresholds) -> bool {
+        let during_incident = match later.same_hours_before(span) {
             // With no usual level to go by, a night would pass for a fix. So it is set against the same hours before.
             Some(same_hours) if self.usual.is_none() => at_fault.rate(&same_hours).min(self.level),
             _ => self.level,
         };
         // Hours that were quiet even during the incident prove nothing.
-        level >= params::REMNANT * self.level && is_back(self.usual, level, at_fault.rate(span), thresholds)
+        during_incident >= params::REMNANT * self.level
+            && is_back(self.usual, during_incident, at_fault.rate(span), thresholds)
     }
 
-    fn has_moved(&self, after: &LaterData, lookup: &dyn CallLookup) -> Result<bool> {
-        let LaterData { traffic, own, others, .. } = after;
-        let lost = self.level - after.rate(own, &after.last_day());
-        Handover { traffic, own, others, before: &after.day_before(), after: &after.last_day() }
-            .has_happened(lost, lookup)
+    /// Whether other callers now make the calls that the culprit lost.
+    fn has_moved(&self, later: &LaterData, lookup: &dyn CallLookup) -> Result<bool> {
+        let LaterData { traffic, own, others, .. } = later;
+        let lost = self.level - later.rate(own, &later.last_day());
+        let handover = Handover { traffic, own, others, before: &later.day_before(), after: &later.last_day() };
+        handover.has_happened(lost, lookup)
     }
 }
 
@@ -201,14 +204,18 @@ impl LaterData<'_> {
         let has_any_call = self.own.iter().chain(&self.others).any(|point| point.at > self.since.start);
         // Where the culprit called alone, only time tells its end from files that are late.
         let is_past_waiting = self.traffic.timeline.length(&self.since) >= params::TIME_TO_RECOVER;
+        if !has_any_call && !is_past_waiting {
+            return false;
+        }
         let others_before = self.rate(&self.others, &self.traffic.week_before(&self.recent));
-        (has_any_call || is_past_waiting)
-            && self.rate(&self.others, &self.recent) >= params::LOGS_ARRIVING_SHARE * others_before
+        self.rate(&self.others, &self.recent) >= params::LOGS_ARRIVING_SHARE * others_before
     }
 
+    /// Whether the culprit was throttled in the day before `since`, and is not in the last few hours.
     fn is_no_longer_throttled(&self) -> bool {
+        let usual_share = None;
         let is_throttled = |span: &Span| {
-            self.traffic.throttled_share(&self.own, span).is_some_and(|share| is_newly_throttled(share, None))
+            self.traffic.throttled_share(&self.own, span).is_some_and(|share| is_newly_throttled(share, usual_share))
         };
         is_throttled(&self.day_before()) && !is_throttled(&self.recent)
     }

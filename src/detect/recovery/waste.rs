@@ -9,19 +9,20 @@ use crate::traffic::{DataPoint, Traffic};
 /// A caller that has had long pauses before needs longer.
 pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bool {
     let timeline = &traffic.timeline;
-    let judged = overlap(&timeline.during(traffic.scope.avoidable.window), &(0..timeline.settled));
+    let recent_hours = overlap(&timeline.during(traffic.scope.avoidable.window), &(0..timeline.settled));
     // Calls whose requests are not known may be as wasteful as ever.
-    let unjudged = points.iter().copied().filter(|point| traffic.is_unjudged(point));
-    let wasteful = traffic.avoidable_series(points) + &traffic.series(unjudged);
-    let mut pauses = pauses_in(&wasteful, &judged, level);
-    let Some(current_pause) = pauses.pop_if(|pause| pause.end == judged.end) else { return false };
+    let unknown = points.iter().copied().filter(|point| traffic.is_unjudged(point));
+    let maybe_wasteful = traffic.avoidable_series(points) + &traffic.series(unknown);
+    let mut pauses = pauses_in(&maybe_wasteful, &recent_hours, level);
+    let Some(current_pause) = pauses.pop_if(|pause| pause.end == recent_hours.end) else { return false };
 
     // Avoidable calls are known only for recent hours, so earlier pauses are looked for in all of the calls.
     let all_calls = traffic.series(points.iter().copied());
     pauses.extend(pauses_in(&all_calls, &traffic.week_before(&current_pause), level));
     let is_intermittent = pauses.iter().any(|pause| timeline.length(pause) >= params::WASTE_GONE_FOR);
     if is_intermittent {
-        let is_quiet_throughout = current_pause == judged;
+        // A pause that fills the recent hours may have begun long before them.
+        let is_quiet_throughout = current_pause == recent_hours;
         return is_quiet_throughout || timeline.length(&current_pause) > DAY;
     }
     timeline.length(&current_pause) >= params::WASTE_GONE_FOR

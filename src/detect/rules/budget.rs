@@ -8,7 +8,7 @@ use crate::detect::context::RuleContext;
 use crate::model::evidence::{BudgetUse, DetectionRule, SuppressionReason};
 use crate::model::{Dim, Filter, HOUR, Kind, Severity, Time};
 use crate::series::{Episode, Series, Span};
-use crate::traffic::{CallQuery, DataPoint, Slice, Traffic};
+use crate::traffic::{CallLookup, CallQuery, DataPoint, Slice, Traffic};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +28,7 @@ fn warning() -> Severity {
 }
 
 /// The most of these times, which are in order, that fit in an hour.
-fn busiest_hour(times: &[Time]) -> usize {
+fn most_in_an_hour(times: &[Time]) -> usize {
     let in_hour_from = |first: usize| times[first..].partition_point(|time| *time - times[first] < HOUR);
     (0..times.len()).map(in_hour_from).max().unwrap_or(0)
 }
@@ -37,6 +37,7 @@ fn busiest_hour(times: &[Time]) -> usize {
 struct AccountUsage<'a> {
     context: &'a RuleContext<'a>,
     points: Vec<&'a DataPoint>,
+    /// In the unit of [`Budget::max`].
     used: f64,
     /// Sixty minutes can straddle intervals, and only events tell how many they hold.
     queries: Vec<CallQuery>,
@@ -48,13 +49,7 @@ impl Budget {
         let Some(first) = contexts.first() else { return Ok(Vec::new()) };
         let selected = self.filter.select(first.traffic.facts);
         let mut usages: Vec<AccountUsage> = contexts.iter().map(|context| self.usage(context, &selected)).collect();
-        let queries: Vec<CallQuery> = usages.iter().flat_map(|usage| usage.queries.iter().cloned()).collect();
-        let mut answers = first.lookup.samples(&queries)?.into_iter();
-        for usage in &mut usages {
-            for samples in answers.by_ref().take(usage.queries.len()) {
-                usage.used = usage.used.max(busiest_hour(&samples.times) as f64);
-            }
-        }
+        count_exactly(&mut usages, first.lookup)?;
         usages.retain(|usage| !usage.points.is_empty() && usage.used > self.max);
         Ok(usages.iter().map(|usage| self.candidate(usage)).collect())
     }
@@ -100,6 +95,18 @@ impl Budget {
             Some(BudgetUse { name: self.name.clone(), max: self.max, per: self.per.clone(), used: *used });
         candidate
     }
+}
+
+/// Raises each usage to the busiest sixty minutes that its queries find. All accounts' events are looked up at once.
+fn count_exactly(usages: &mut [AccountUsage], lookup: &dyn CallLookup) -> Result<()> {
+    let queries: Vec<CallQuery> = usages.iter().flat_map(|usage| usage.queries.iter().cloned()).collect();
+    let mut answers = lookup.samples(&queries)?.into_iter();
+    for usage in usages {
+        for samples in answers.by_ref().take(usage.queries.len()) {
+            usage.used = usage.used.max(most_in_an_hour(&samples.times) as f64);
+        }
+    }
+    Ok(())
 }
 
 /// Each hour of the window, joined with the next if there is one. Any sixty minutes lie within one of these.

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::NO_CALLS_EXPECTED;
 use crate::caller::is_denial;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
@@ -9,7 +10,7 @@ use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::DetectionRule;
-use crate::model::{DAY, Dim, Kind, LabelSet, Outcome};
+use crate::model::{DAY, Dim, Kind, LabelSet, Outcome, Sym};
 use crate::series::Episode;
 use crate::traffic::{DataPoint, Slice};
 
@@ -33,7 +34,7 @@ pub fn denials(context: &RuleContext) -> Result<Vec<Candidate>> {
 }
 
 /// Errors other than denials can be routine, which a log of under a day cannot show. There, a fast loop of nothing but
-/// such errors is a candidate.
+/// such errors is a candidate, if it was there from the start.
 pub fn retry_loops(context: &RuleContext) -> Result<Vec<Candidate>> {
     let timeline = &context.traffic.timeline;
     if timeline.length(&timeline.all()) >= DAY {
@@ -60,27 +61,28 @@ impl FailureCriteria {
         if !context.could_matter(failures.iter().copied(), thresholds.min_failures) {
             return Vec::new();
         }
-        let all: Vec<&DataPoint> = points.iter().collect();
-        let series = traffic.series(failures.iter().copied());
+        let attempts: Vec<&DataPoint> = points.iter().collect();
+        let failure_series = traffic.series(failures.iter().copied());
         let judge = |episode: &Episode| {
             let span = &episode.span;
-            let is_outright = episode.ongoing && traffic.share(&all, span, fails) >= Some(params::FAILS_OUTRIGHT);
-            if !is_outright || !is_noticeable(context, &points[0], episode) {
+            let is_outright = episode.ongoing && traffic.share(&attempts, span, fails) >= Some(params::FAILS_OUTRIGHT);
+            if !is_outright || !is_noticeable(context, points[0].caller, episode) {
                 return None;
             }
             let mut slice = Slice::of_caller(traffic, &failures, span);
             let of_main_operation = failures.iter().copied().filter(|point| point.operation == slice.operation());
             slice.matchers.push((Dim::Error, traffic.top_value(of_main_operation, span, Dim::Error)));
             let candidate = context.candidate(Kind::Errors, self.rule, slice, episode);
-            Some(Suspect::new(context, &failures, &series, &candidate).apply_suppressions(SUPPRESSIONS))
+            Some(Suspect::new(context, &failures, &failure_series, &candidate).apply_suppressions(SUPPRESSIONS))
         };
-        context.select_candidates(&series.episodes_above(self.per_hour, 0.0), thresholds.min_failures, judge)
+        let episodes = failure_series.episodes_above(self.per_hour, NO_CALLS_EXPECTED);
+        context.select_candidates(&episodes, thresholds.min_failures, judge)
     }
 }
 
-/// Whether the failures are a large enough share of the account's calls. `own` is any data point of the caller.
-fn is_noticeable(context: &RuleContext, own: &DataPoint, episode: &Episode) -> bool {
+/// Whether the failures are a large enough share of the account's calls.
+fn is_noticeable(context: &RuleContext, caller: Sym, episode: &Episode) -> bool {
     let is_slow = episode.level < context.thresholds.min_per_hour;
-    let least = if is_slow { params::NOTICEABLE_SHARE_IF_SLOW } else { params::NOTICEABLE_SHARE };
-    context.share_of_account(episode.calls, own.caller, &episode.span) >= least
+    let least_share = if is_slow { params::NOTICEABLE_SHARE_IF_SLOW } else { params::NOTICEABLE_SHARE };
+    context.share_of_account(episode.calls, caller, &episode.span) >= least_share
 }

@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 
+use super::NO_CALLS_EXPECTED;
 use crate::caller::people;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
@@ -11,7 +12,7 @@ use crate::detect::params;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
-use crate::model::{Dim, Kind};
+use crate::model::{Dim, Kind, Sym};
 use crate::series::params::{CLEAR_SHARE, LEAST_BASELINE_INTERVALS};
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{DataPoint, Traffic};
@@ -40,18 +41,18 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     let traffic = context.traffic;
     let thresholds = context.thresholds;
     let points = traffic.unthrottled(stream);
-    let everyones = traffic.totals(&[stream[0].operation]).unthrottled;
-    let own = traffic.series(points.iter().copied());
-    let is_most = |point: &&DataPoint| own.rate_at(point.at) * 2.0 > everyones.rate_at(point.at);
-    let while_it_makes_most = traffic.series(points.iter().copied().filter(is_most));
-    let mut episodes = while_it_makes_most.episodes_above(floor(context), 0.0);
+    let everyones_series = traffic.totals(&[stream[0].operation]).unthrottled;
+    let own_series = traffic.series(points.iter().copied());
+    let makes_most = |point: &&DataPoint| own_series.rate_at(point.at) * 2.0 > everyones_series.rate_at(point.at);
+    let while_it_makes_most = traffic.series(points.iter().copied().filter(makes_most));
+    let mut episodes = while_it_makes_most.episodes_above(floor(context), NO_CALLS_EXPECTED);
     // An episode that has a past is for `growth` to judge.
     episodes.retain(|episode| episode.span.start < LEAST_BASELINE_INTERVALS);
-    episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones.calls(&episode.span));
+    episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones_series.calls(&episode.span));
     let mut found = Vec::new();
     for dominant in &episodes {
-        let whole = extend_while_busy(&own, dominant);
-        let judge_whole = |whole: &Episode| judge(context, &points, &own, dominant, whole);
+        let whole = extend_while_busy(&own_series, dominant);
+        let judge_whole = |whole: &Episode| judge(context, &points, &own_series, dominant, whole);
         found.extend(context.select_candidates(&[whole], thresholds.min_calls, judge_whole));
     }
     found
@@ -62,15 +63,16 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
     let remnant = params::REMNANT * dominant.level;
     // An episode lasts until its rate falls to `CLEAR_SHARE` of its threshold.
-    let lasting = own.episodes_above(remnant / CLEAR_SHARE, 0.0);
-    let Some(outer) = lasting.iter().find(|outer| outer.span.contains(&(dominant.span.end - 1))) else {
+    let above_remnant = own.episodes_above(remnant / CLEAR_SHARE, NO_CALLS_EXPECTED);
+    let last_dominant = dominant.span.end - 1;
+    let Some(busy) = above_remnant.iter().find(|busy| busy.span.contains(&last_dominant)) else {
         return dominant.clone();
     };
-    let span = dominant.span.start..outer.span.end;
+    let span = dominant.span.start..busy.span.end;
     Episode {
         calls: own.calls(&span),
-        plateau_length: outer.plateau_length.max(dominant.plateau_length),
-        ongoing: outer.ongoing,
+        plateau_length: busy.plateau_length.max(dominant.plateau_length),
+        ongoing: busy.ongoing,
         span,
         ..dominant.clone()
     }
@@ -89,12 +91,16 @@ fn judge(
     let span = &dominant.span;
     let caller = points[0].caller;
     let share_of_caller = dominant.calls / Traffic::calls(traffic.unthrottled(traffic.of_caller(caller)), span);
-    if share_of_caller <= 0.5 || is_sole_owner(traffic, points[0], span) || !is_lasting(traffic, &whole.span) {
+    if share_of_caller <= 0.5
+        || is_sole_owner(traffic, caller, points[0].operation, span)
+        || !is_lasting(traffic, &whole.span)
+    {
         return None;
     }
     if context.share_of_account(dominant.calls, caller, span) < context.thresholds.dominance_of_account {
         return None;
     }
+    // With no past, nothing shows that its agent is a new release.
     let mut slice = narrow(traffic, points, span).without(&[Dim::Agent]);
     slice.is_release = false;
     let mut candidate = context.candidate(Kind::Runaway, DetectionRule::Dominance, slice, whole);
@@ -106,9 +112,9 @@ fn judge(
     Some(candidate)
 }
 
-/// Whether hardly any other program calls the operation of `own`.
-fn is_sole_owner(traffic: &Traffic, own: &DataPoint, span: &Span) -> bool {
-    let others = traffic.of_operation(own.operation).filter(|stream| stream[0].caller != own.caller).flatten();
+/// Whether hardly any other program than `caller` calls `operation`.
+fn is_sole_owner(traffic: &Traffic, caller: Sym, operation: Sym, span: &Span) -> bool {
+    let others = traffic.of_operation(operation).filter(|stream| stream[0].caller != caller).flatten();
     let by_programs = others.filter(|point| !people::is_person(traffic.facts, traffic.label_set(point)));
     Traffic::calls(by_programs, span) < params::LEAST_CALLS_BY_OTHERS
 }

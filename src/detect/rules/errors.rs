@@ -20,9 +20,9 @@ pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Person, Move, OldNew
 pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     let traffic = context.traffic;
     let mut found = Vec::new();
-    for caller in traffic.failing_callers() {
+    for points in traffic.failing_callers() {
         let mut by_error: BTreeMap<Sym, Vec<&DataPoint>> = BTreeMap::new();
-        for point in caller.iter().filter(|point| traffic.label_set(point).outcome() == Outcome::Failed) {
+        for point in points.iter().filter(|point| traffic.label_set(point).outcome() == Outcome::Failed) {
             by_error.entry(traffic.label_set(point)[Dim::Error]).or_default().push(point);
         }
         for (error, failures) in by_error {
@@ -71,24 +71,25 @@ fn is_new_failure(context: &RuleContext, caller: Sym, slice: &Slice, error: Sym,
     let traffic = context.traffic;
     let span = &episode.span;
     let past = &episode.baseline.past;
-    let all = traffic.unthrottled(traffic.of_caller(caller));
-    let attempts: Vec<&DataPoint> =
-        all.iter().copied().filter(|point| slice.operations.contains(&point.operation)).collect();
-    let own: Vec<&DataPoint> =
-        attempts.iter().copied().filter(|point| slice.is_culprit(traffic.label_set(point))).collect();
+    // Three sets of calls, each a part of the one before.
+    let callers_calls = traffic.unthrottled(traffic.of_caller(caller));
+    let to_operations: Vec<&DataPoint> =
+        callers_calls.iter().copied().filter(|point| slice.operations.contains(&point.operation)).collect();
+    let culprits_calls: Vec<&DataPoint> =
+        to_operations.iter().copied().filter(|point| slice.is_culprit(traffic.label_set(point))).collect();
     let error_share =
         |points: &[&DataPoint], span: &Span| traffic.share(points, span, |label_set| label_set[Dim::Error] == error);
 
-    let is_newcomer = error_share(&all, past).is_none();
-    if is_newcomer {
-        return error_share(&own, span) >= Some(params::FAILS_OUTRIGHT)
+    let has_no_past_calls = error_share(&callers_calls, past).is_none();
+    if has_no_past_calls {
+        return error_share(&culprits_calls, span) >= Some(params::FAILS_OUTRIGHT)
             && episode.level >= context.thresholds.min_per_hour;
     }
     // A service that breaks may answer with several codes.
-    let is_one_of_several = traffic.failed_share(&own, span) >= Some(params::LEAST_FAILING_SHARE)
-        && odds_grew(traffic.failed_share(&attempts, past), traffic.failed_share(&attempts, span));
-    let is_frequent = error_share(&own, span) >= Some(params::LEAST_FAILING_SHARE) || is_one_of_several;
-    is_frequent && odds_grew(error_share(&attempts, past), error_share(&attempts, span))
+    let is_one_of_several = traffic.failed_share(&culprits_calls, span) >= Some(params::LEAST_FAILING_SHARE)
+        && odds_grew(traffic.failed_share(&to_operations, past), traffic.failed_share(&to_operations, span));
+    let is_frequent = error_share(&culprits_calls, span) >= Some(params::LEAST_FAILING_SHARE) || is_one_of_several;
+    is_frequent && odds_grew(error_share(&to_operations, past), error_share(&to_operations, span))
 }
 
 fn odds_grew(share_before: Option<f64>, share_now: Option<f64>) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::NO_CALLS_EXPECTED;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
 use crate::detect::suppress::Suppression::{self, *};
@@ -53,6 +54,7 @@ pub fn candidates(contexts: &[RuleContext], operations: &Operations) -> Result<V
     let queries: Vec<CallQuery> = all_writers.map(query_for).collect();
     let mut answers = first.lookup.samples(&queries)?.into_iter().zip(&queries);
 
+    // The writers are walked in the order of their queries, so each takes its own answer.
     let mut by_account = Vec::new();
     for scopes in scopes_by_account {
         let mut found = Vec::new();
@@ -73,7 +75,7 @@ fn confirm_fights<'q>(
     let mut writers: Vec<Writer> = Vec::new();
     for (candidate, (samples, query)) in rivals.into_iter().zip(answers) {
         let is_by_object = overwrites[&candidate.slice.operation()].is_by_object;
-        writers.push(Writer { candidate, samples, hours: query.during.hours(), is_by_object });
+        writers.push(Writer { candidate, samples, sampled_hours: query.during.hours(), is_by_object });
     }
     writers.iter().filter_map(|writer| writer.fight_candidate(&writers)).collect()
 }
@@ -142,19 +144,21 @@ fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate
 
 /// The plateaus in a series of writes. A writer that was active already is dated from its step up.
 fn steady_episodes(context: &RuleContext, series: &Series) -> Vec<Episode> {
-    let mut episodes = series.episodes_above(params::STEADY_WRITES_PER_HOUR, 0.0);
-    episodes.retain(Episode::has_plateau);
-    let mut steps = series.episodes(0, context.thresholds.sensitivity());
-    steps.retain(Episode::has_plateau);
-    for step in steps {
-        let ends_with_step = |steady: &Episode| steady.span.start < step.span.start && steady.span.end == step.span.end;
-        if let Some(at) = episodes.iter().position(ends_with_step) {
-            episodes[at] = step;
+    let mut plateaus = series.episodes_above(params::STEADY_WRITES_PER_HOUR, NO_CALLS_EXPECTED);
+    plateaus.retain(Episode::has_plateau);
+    let past_from = 0;
+    let rises_over_past = series.episodes(past_from, context.thresholds.sensitivity());
+    for rise in rises_over_past.into_iter().filter(Episode::has_plateau) {
+        // A rise that begins within a plateau and lasts to its end is the same run of writes, dated better.
+        let is_same_run = |plateau: &Episode| plateau.span.start < rise.span.start && plateau.span.end == rise.span.end;
+        if let Some(at) = plateaus.iter().position(is_same_run) {
+            plateaus[at] = rise;
         }
     }
-    episodes
+    plateaus
 }
 
+/// Whether two writers in one scope are different callers, and active at the same time.
 fn are_rivals(a: &Candidate, b: &Candidate) -> bool {
     a.slice.matchers != b.slice.matchers && a.time.overlaps(b.time)
 }
@@ -163,7 +167,7 @@ fn are_rivals(a: &Candidate, b: &Candidate) -> bool {
 struct Writer {
     candidate: Candidate,
     samples: Samples,
-    hours: f64,
+    sampled_hours: f64,
     is_by_object: bool,
 }
 
@@ -172,9 +176,10 @@ impl Writer {
     /// must also repeat its requests, since changing different things there undoes nobody's work.
     fn keeps_rewriting(&self, object: &str) -> bool {
         let writes = self.samples.resources.get(object).copied().unwrap_or(0) as f64;
-        let repeats_itself =
-            self.samples.requests.len() as f64 * params::TIMES_EACH_WRITE <= self.samples.times.len() as f64;
-        writes >= params::REWRITES_PER_HOUR * self.hours && (self.is_by_object || repeats_itself)
+        let distinct_requests = self.samples.requests.len() as f64;
+        let calls = self.samples.times.len() as f64;
+        let repeats_itself = distinct_requests * params::TIMES_EACH_WRITE <= calls;
+        writes >= params::REWRITES_PER_HOUR * self.sampled_hours && (self.is_by_object || repeats_itself)
     }
 
     /// Whether `other` is a rival that writes something different. Two writers that make the very same requests agree.
@@ -184,14 +189,15 @@ impl Writer {
     }
 
     /// The writer's candidate, if most of its writes are to objects that a rival keeps writing too.
-    fn fight_candidate(&self, all: &[Writer]) -> Option<Candidate> {
-        let rivals: Vec<&Writer> = all.iter().filter(|other| self.disagrees_with(other)).collect();
+    fn fight_candidate(&self, writers: &[Writer]) -> Option<Candidate> {
+        let rivals: Vec<&Writer> = writers.iter().filter(|other| self.disagrees_with(other)).collect();
         let is_contested =
             |object: &str| self.keeps_rewriting(object) && rivals.iter().any(|rival| rival.keeps_rewriting(object));
         let contested: BTreeMap<&String, &u64> =
             self.samples.resources.iter().filter(|(object, _)| is_contested(object)).collect();
         let contested_writes: u64 = contested.values().copied().sum();
-        if contested_writes * 2 <= self.samples.times.len() as u64 {
+        let all_writes = self.samples.times.len() as u64;
+        if contested_writes * 2 <= all_writes {
             return None;
         }
         Some(Candidate { object: contested.into_keys().next().cloned(), ..self.candidate.clone() })

@@ -75,17 +75,17 @@ fn by_region(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
 /// Tries each member's calls alone, since one member's rise may hardly show in the caller's total. A member too young
 /// to have a past is left to `peers`.
 fn by_member(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
-    let least = context.thresholds.min_calls;
+    let min_calls = context.thresholds.min_calls;
     let members = context.traffic.members(stream.iter().copied());
     if members.len() <= 1 {
         return Vec::new();
     }
     let mut found = Vec::new();
-    for member in members.iter().filter(|member| member.calls >= least) {
+    for member in members.iter().filter(|member| member.calls >= min_calls) {
         if !has_past(context.traffic, member, member.life.end) {
             continue;
         }
-        if !context.could_matter(member.points.iter().copied(), least) {
+        if !context.could_matter(member.points.iter().copied(), min_calls) {
             continue;
         }
         let mut candidates =
@@ -118,7 +118,7 @@ fn against_its_past(context: &RuleContext, points: &[&DataPoint], part: Part) ->
         let mut candidate = Suspect::new(context, points, &series, &candidate).apply_suppressions(SUPPRESSIONS);
         // A scale-out that goes this far is a finding after all.
         if episode.score >= params::RUNAWAY_SCALE_OUT && episode.excess() >= context.thresholds.min_calls {
-            blame_the_fleet(&mut candidate);
+            blame_fleet_if_scale_out(&mut candidate);
         }
         Some(candidate)
     };
@@ -130,8 +130,8 @@ fn against_its_past(context: &RuleContext, points: &[&DataPoint], part: Part) ->
     context.select_candidates(&episodes, context.thresholds.min_calls, judge)
 }
 
-/// Turns a suppressed scale-out into a finding about the fleet as a whole.
-pub fn blame_the_fleet(candidate: &mut Candidate) {
+/// Turns a suppressed scale-out into a finding about the fleet as a whole. Any other candidate is left as it is.
+pub fn blame_fleet_if_scale_out(candidate: &mut Candidate) {
     let Some(SuppressionReason::ScaleOut { members_before, members }) = candidate.suppression else { return };
     candidate.kind = Kind::Fleet;
     candidate.suppression = None;

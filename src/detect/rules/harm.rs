@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::growth;
+use super::{NO_CALLS_EXPECTED, growth};
 use crate::caller::HIDDEN;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
@@ -25,11 +25,10 @@ pub const SUPPRESSIONS_WITH_VICTIMS: &[Suppression] = &[Schedule, Habit, OldNews
 struct ThrottledService<'a> {
     context: &'a RuleContext<'a>,
     service_region: ServiceRegion,
-    /// Everyone's attempts, by caller.
-    points: &'a [DataPoint],
-    throttled: Vec<&'a DataPoint>,
-    /// Of the throttled calls.
-    series: Series,
+    /// Everyone's calls, throttled or not, by caller.
+    all_points: &'a [DataPoint],
+    throttled_points: Vec<&'a DataPoint>,
+    throttled_series: Series,
 }
 
 /// One caller's calls as the throttling began.
@@ -46,14 +45,20 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     let sensitivity = context.thresholds.failure_sensitivity();
     let mut found = Vec::new();
     for (service_region, bucket) in &traffic.throttled_buckets {
-        let throttled: Vec<&DataPoint> = bucket.points.iter().filter(|point| !traffic.is_unthrottled(point)).collect();
-        let series = traffic.series(throttled.iter().copied());
-        let mut episodes = series.episodes_above(sensitivity.floor, 0.0);
+        let throttled_points: Vec<&DataPoint> =
+            bucket.points.iter().filter(|point| !traffic.is_unthrottled(point)).collect();
+        let throttled_series = traffic.series(throttled_points.iter().copied());
+        let mut episodes = throttled_series.episodes_above(sensitivity.floor, NO_CALLS_EXPECTED);
         // An episode that has a past is judged against that past, and not against the floor.
         episodes.retain(|episode| episode.span.start < traffic.errors_known_from + LEAST_BASELINE_INTERVALS);
-        episodes.extend(series.episodes(traffic.errors_known_from, sensitivity));
-        let service =
-            ThrottledService { context, service_region: *service_region, points: &bucket.points, throttled, series };
+        episodes.extend(throttled_series.episodes(traffic.errors_known_from, sensitivity));
+        let service = ThrottledService {
+            context,
+            service_region: *service_region,
+            all_points: &bucket.points,
+            throttled_points,
+            throttled_series,
+        };
         let judge = |episode: &Episode| service.judge(episode);
         found.extend(context.select_candidates(&episodes, context.thresholds.min_failures, judge));
     }
@@ -66,35 +71,43 @@ impl ThrottledService<'_> {
     fn judge(&self, episode: &Episode) -> Option<Candidate> {
         let context = self.context;
         let traffic = self.context.traffic;
-        let by_operation = traffic.split(self.throttled.iter().copied(), &episode.span, Dim::Operation);
-        let operations: Vec<Sym> = by_operation.into_iter().map(|(operation, _)| operation).collect();
-        let attempts: Vec<DataPoint> =
-            self.points.iter().copied().filter(|it| operations.contains(&it.operation)).collect();
-        if !self.is_serious(&attempts, episode) {
+        let by_operation = traffic.split(self.throttled_points.iter().copied(), &episode.span, Dim::Operation);
+        let throttled_operations: Vec<Sym> = by_operation.into_iter().map(|(operation, _)| operation).collect();
+        let attempts_at_operations: Vec<DataPoint> =
+            self.all_points.iter().copied().filter(|point| throttled_operations.contains(&point.operation)).collect();
+        if !self.is_serious(&attempts_at_operations, episode) {
             return None;
         }
-        let candidate = context.candidate(Kind::Throttling, DetectionRule::Harm, self.slice(operations), episode);
-        let throttling = Suspect::new(context, &self.throttled, &self.series, &candidate);
+        let mut candidate =
+            context.candidate(Kind::Throttling, DetectionRule::Harm, self.slice(throttled_operations), episode);
 
         // Whoever rose on the throttled operations themselves comes before one that only shares their service.
-        let on_operations = caller_rises(context, &attempts, episode);
-        let on_service = caller_rises(context, self.points, episode);
-        if let Some(culprit) = on_operations.iter().chain(&on_service).find(|rise| rise.is_to_blame) {
-            return Some(blame(&throttling, culprit));
+        let rises_on_operations = caller_rises(context, &attempts_at_operations, episode);
+        let rises_on_service = caller_rises(context, self.all_points, episode);
+        if let Some(culprit) = rises_on_operations.iter().chain(&rises_on_service).find(|rise| rise.is_to_blame) {
+            return Some(blame(&self.suspect(&candidate), culprit));
         }
-        if let Some(caller) = self.throttles_only_itself(&attempts, episode) {
-            let mut own = candidate.clone();
-            own.slice.matchers.push((Dim::Caller, caller));
-            return Some(Suspect::new(context, &self.throttled, &self.series, &own).apply_suppressions(SUPPRESSIONS));
+        if let Some(caller) = self.self_throttling_caller(&attempts_at_operations, episode) {
+            candidate.slice.matchers.push((Dim::Caller, caller));
+            return Some(self.suspect(&candidate).apply_suppressions(SUPPRESSIONS));
         }
-        let mut unexplained = throttling.apply_suppressions(SUPPRESSIONS);
-        if let Some(largest) = on_operations.first()
-            && largest.unthrottled_rise >= context.thresholds.min_per_hour
+        Some(self.blame_nobody(&candidate, rises_on_operations.first()))
+    }
+
+    /// The candidate with no culprit. As a hint, it names the caller with the largest rise, if that is large enough.
+    fn blame_nobody(&self, candidate: &Candidate, largest_rise: Option<&CallerRise>) -> Candidate {
+        let mut unexplained = self.suspect(candidate).apply_suppressions(SUPPRESSIONS);
+        if let Some(rise) = largest_rise
+            && rise.unthrottled_rise >= self.context.thresholds.min_per_hour
         {
-            let caller = traffic.facts.show(largest.points[0].caller);
-            unexplained.figures.grew_most = Some((caller, largest.unthrottled_rise));
+            let caller = self.context.traffic.facts.show(rise.points[0].caller);
+            unexplained.figures.grew_most = Some((caller, rise.unthrottled_rise));
         }
-        Some(unexplained)
+        unexplained
+    }
+
+    fn suspect<'s>(&'s self, candidate: &'s Candidate) -> Suspect<'s> {
+        Suspect::new(self.context, &self.throttled_points, &self.throttled_series, candidate)
     }
 
     /// The service's throttled calls of these operations, whoever made them.
@@ -102,30 +115,31 @@ impl ThrottledService<'_> {
         Slice {
             matchers: vec![(Dim::Service, self.service_region.service), (Dim::Region, self.service_region.region)],
             operations,
-            label_sets: Some(self.throttled.iter().map(|point| point.label_set).collect()),
+            label_sets: Some(self.throttled_points.iter().map(|point| point.label_set).collect()),
             is_release: false,
         }
     }
 
     /// The caller that makes most of the attempts, if no other is newly throttled. It drains the bucket, so it is no
     /// victim.
-    fn throttles_only_itself(&self, attempts: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> Option<Sym> {
+    fn self_throttling_caller(&self, attempts: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> Option<Sym> {
         let traffic = self.context.traffic;
-        let (main, calls) = *traffic.split(attempts, span, Dim::Caller).first()?;
+        let (main_caller, calls) = *traffic.split(attempts, span, Dim::Caller).first()?;
         let makes_most = calls * 2.0 > Traffic::calls(attempts, span);
-        if !makes_most || traffic.facts.name(main) == HIDDEN {
+        if !makes_most || traffic.facts.name(main_caller) == HIDDEN {
             return None;
         }
-        let others: Vec<&DataPoint> = self.points.iter().filter(|point| point.caller != main).collect();
+        let others: Vec<&DataPoint> = self.all_points.iter().filter(|point| point.caller != main_caller).collect();
         let mut by_caller = others.chunk_by(|a, b| a.caller == b.caller);
         if by_caller.any(|points| victims::newly_throttled(traffic, points, span, &baseline.past).is_some()) {
             return None;
         }
         // If far fewer of its calls get through than did, the limit has fallen or the load is not in the logs.
-        let unthrottled = traffic.series(traffic.unthrottled(attempts.iter().filter(|point| point.caller == main)));
+        let unthrottled =
+            traffic.series(traffic.unthrottled(attempts.iter().filter(|point| point.caller == main_caller)));
         let gets_through_as_before =
             unthrottled.rate(span) >= params::STILL_UNTHROTTLED * unthrottled.rate(&baseline.past);
-        gets_through_as_before.then_some(main)
+        gets_through_as_before.then_some(main_caller)
     }
 
     /// Whether throttles are a real part of the attempts at the operations concerned.
@@ -146,24 +160,24 @@ fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: 
     let traffic = context.traffic;
     let timeline = &context.traffic.timeline;
     let span = &throttling.span;
-    // The first interval may hold only a moment of it.
+    // The first interval may hold only a moment of the throttling, so its opening takes in a little more.
     let opening = overlap(span, &(span.start..timeline.after(span.start + 1, FINEST_SCALE).end));
-    let all_unthrottled = traffic.series(traffic.unthrottled(points)).rate(&opening);
+    let everyones_rate = traffic.series(traffic.unthrottled(points)).rate(&opening);
     let mut rises = Vec::new();
-    for points in points.chunk_by(|a, b| a.caller == b.caller) {
-        if traffic.name(&points[0], Dim::Caller) == HIDDEN {
+    for own in points.chunk_by(|a, b| a.caller == b.caller) {
+        if traffic.name(&own[0], Dim::Caller) == HIDDEN {
             continue;
         }
-        let attempts = traffic.series(points);
-        let unthrottled = traffic.series(traffic.unthrottled(points));
+        let attempts = traffic.series(own);
+        let unthrottled = traffic.series(traffic.unthrottled(own));
         let Some(baseline) = Baseline::fit(&unthrottled, throttling.baseline.past.clone()) else { continue };
         let usual_rate = unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
         let unthrottled_rise = unthrottled.rate(&opening) - usual_rate;
         let clear_threshold = context.thresholds.sensitivity().clear_threshold(baseline.p95);
         let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= clear_threshold;
-        let rose_enough = unthrottled_rise >= params::LEAST_SHARE_OF_BUCKET * all_unthrottled;
+        let rose_enough = unthrottled_rise >= params::LEAST_SHARE_OF_BUCKET * everyones_rate;
         let is_to_blame = rose_at_once && stayed_above(&attempts, clear_threshold, span) && rose_enough;
-        rises.push(CallerRise { points, baseline, unthrottled_rise, is_to_blame });
+        rises.push(CallerRise { points: own, baseline, unthrottled_rise, is_to_blame });
     }
     rises.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
     rises
@@ -180,37 +194,37 @@ fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
 }
 
 /// Turns the throttling into a candidate about the caller that caused it.
-fn blame(throttling: &Suspect, CallerRise { points, baseline, .. }: &CallerRise) -> Candidate {
-    let context = throttling.context;
-    let traffic = throttling.context.traffic;
-    let whole = throttling.candidate.span();
-    let series = traffic.series(*points);
-    let slice = narrow(traffic, &Vec::from_iter(*points), whole);
-    let span = until_last_call(traffic, &slice, whole);
+fn blame(throttling_suspect: &Suspect, CallerRise { points, baseline, .. }: &CallerRise) -> Candidate {
+    let context = throttling_suspect.context;
+    let traffic = context.traffic;
+    let throttled_span = throttling_suspect.candidate.span();
+    let attempts = traffic.series(*points);
+    let slice = narrow(traffic, &Vec::from_iter(*points), throttled_span);
+    let span = until_last_call(traffic, &slice, throttled_span);
     let episode = Episode {
-        calls: series.calls(&span),
-        expected: series.expected(baseline, &span),
-        level: series.rate(&span),
+        calls: attempts.calls(&span),
+        expected: attempts.expected(baseline, &span),
+        level: attempts.rate(&span),
         baseline: baseline.clone(),
         span: span.clone(),
-        ..throttling.candidate.episode.clone()
+        ..throttling_suspect.candidate.episode.clone()
     };
     let candidate = context.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode);
     let unthrottled = traffic.unthrottled(*points);
-    let culprit = Suspect::new(context, &unthrottled, &series, &candidate);
+    let culprit_suspect = Suspect::new(context, &unthrottled, &attempts, &candidate);
     // If the caller only gained members, the fleet is blamed as a whole.
-    let mut blamed = culprit.apply_suppressions(&[ScaleOut]);
-    growth::blame_the_fleet(&mut blamed);
+    let mut blamed = culprit_suspect.apply_suppressions(&[ScaleOut]);
+    growth::blame_fleet_if_scale_out(&mut blamed);
 
     let is_momentary = traffic.timeline.length(&span) < FINEST_SCALE;
     let has_victims = !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty();
     // Only a culprit that has no victims, and is no fleet, can be suppressed as ordinary growth.
     blamed.suppression = if has_victims {
-        throttling.suppression(SUPPRESSIONS_WITH_VICTIMS)
+        throttling_suspect.suppression(SUPPRESSIONS_WITH_VICTIMS)
     } else if blamed.kind == Kind::Fleet {
-        throttling.suppression(SUPPRESSIONS)
+        throttling_suspect.suppression(SUPPRESSIONS)
     } else {
-        throttling.suppression(SUPPRESSIONS).or_else(|| culprit.suppression(growth::SUPPRESSIONS))
+        throttling_suspect.suppression(SUPPRESSIONS).or_else(|| culprit_suspect.suppression(growth::SUPPRESSIONS))
     };
     blamed
 }

@@ -32,18 +32,18 @@ fn outliers(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     if are_short_lived(traffic, stream, members) {
         return Vec::new();
     }
-    let threshold = context.thresholds.peer_factor * median(members.iter().map(|member| traffic.lifetime_rate(member)));
+    let high_from = context.thresholds.peer_factor * median(members.iter().map(|member| traffic.lifetime_rate(member)));
     let (high, ordinary): (Vec<&Member>, Vec<&Member>) =
-        members.iter().partition(|member| traffic.lifetime_rate(member) >= threshold);
+        members.iter().partition(|member| traffic.lifetime_rate(member) >= high_from);
     if high.is_empty() {
         return Vec::new();
     }
     let mut culprits = culprits(traffic, &high, &ordinary);
     culprits.retain(|culprit| context.could_matter(points_of(culprit), context.thresholds.min_calls));
     culprits.truncate(params::MOST_MEMBERS_JUDGED);
-    let fleet = Fleet { context, members, high: &high, threshold };
+    let fleet = Fleet { context, members, high: &high, high_from };
     let mut found: Vec<Candidate> = culprits.iter().flat_map(|culprit| fleet.judge(culprit)).collect();
-    // A runaway that takes a new session each hour is brief in each.
+    // A runaway that takes a new session each hour is brief in each, so the high members are tried as one culprit.
     if high.len() > 1 && !found.iter().any(Candidate::is_alerting) {
         found.extend(fleet.judge(&high).into_iter().filter(|whole| whole.is_alerting() && whole.episode.is_long()));
     }
@@ -53,8 +53,8 @@ fn outliers(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 /// Whether most of the members are too brief to be peers: they are stored only as a sum, or make only a few calls.
 fn are_short_lived(traffic: &Traffic, stream: &[DataPoint], members: &[Member]) -> bool {
     let in_window = stream.iter().filter(|point| traffic.window.contains(&point.at));
-    let unnamed: usize = in_window.map(|point| point.folded as usize).sum();
-    unnamed > members.len() || median(members.iter().map(|member| member.calls)) < params::LEAST_PEER_CALLS
+    let stored_as_sum: usize = in_window.map(|point| point.folded as usize).sum();
+    stored_as_sum > members.len() || median(members.iter().map(|member| member.calls)) < params::LEAST_PEER_CALLS
 }
 
 /// Groups the `high` members into culprits, busiest first. Members are one culprit if they share a principal, an
@@ -91,9 +91,9 @@ fn points_of<'c>(members: &[&Member<'c>]) -> Vec<&'c DataPoint> {
 struct Fleet<'a> {
     context: &'a RuleContext<'a>,
     members: &'a [Member<'a>],
-    /// The members at or above `threshold`.
     high: &'a [&'a Member<'a>],
-    threshold: f64,
+    /// The rate that divides the `high` members from the ordinary ones.
+    high_from: f64,
 }
 
 impl Fleet<'_> {
@@ -101,31 +101,31 @@ impl Fleet<'_> {
     fn judge(&self, culprit: &[&Member]) -> Vec<Candidate> {
         let context = self.context;
         let traffic = self.context.traffic;
-        let rates = self.rates_of_peers(culprit);
-        if rates.len() < params::FEWEST_PEERS {
+        let peer_rates = self.rates_of_peers(culprit);
+        if peer_rates.len() < params::FEWEST_PEERS {
             return Vec::new();
         }
-        let margin = if rates.len() > params::FEWEST_PEERS { 1.0 } else { params::FEW_PEERS_MARGIN };
+        let margin = if peer_rates.len() > params::FEWEST_PEERS { 1.0 } else { params::FEW_PEERS_MARGIN };
         let peer_factor = margin * context.thresholds.peer_factor;
-        let usual = median(rates.iter().copied());
-        let threshold = self.runaway_threshold(&rates, usual, peer_factor);
+        let peer_median = median(peer_rates.iter().copied());
+        let threshold = self.runaway_threshold(&peer_rates, peer_median, peer_factor);
 
         let points = points_of(culprit);
-        // Big runs by any member are a precedent for this one.
-        let all_high = traffic.series(points_of(self.high));
+        // Suppressions see every high member's calls, since big runs by any of them are a precedent for this one.
+        let series_of_all_high = traffic.series(points_of(self.high));
         let judge = |episode: &Episode| {
             let slice = narrow(traffic, &points, &episode.span);
             let candidate = context.candidate(Kind::Runaway, DetectionRule::Peers, slice, episode);
-            let suspect = Suspect { peer_factor, ..Suspect::new(context, &points, &all_high, &candidate) };
+            let suspect = Suspect { peer_factor, ..Suspect::new(context, &points, &series_of_all_high, &candidate) };
             Some(suspect.apply_suppressions(SUPPRESSIONS))
         };
-        let episodes = traffic.series(points.iter().copied()).episodes_above(threshold, usual);
+        let episodes = traffic.series(points.iter().copied()).episodes_above(threshold, peer_median);
         context.select_candidates(&episodes, context.thresholds.min_calls, judge)
     }
 
     /// The rate at which a member stands far above peers with these `rates`, whose median is `usual`.
     fn runaway_threshold(&self, rates: &[f64], usual: f64, peer_factor: f64) -> f64 {
-        let busiest_ordinary = rates.iter().copied().filter(|rate| *rate < self.threshold).fold(0.0, f64::max);
+        let busiest_ordinary = rates.iter().copied().filter(|rate| *rate < self.high_from).fold(0.0, f64::max);
         let factor_for_spread = (params::PEER_DEVIATIONS * log_spread(rates)).exp();
         let above_median = peer_factor.max(factor_for_spread) * usual;
         above_median.max(params::CLEAR_GAP * busiest_ordinary).max(usual + self.context.thresholds.min_per_hour)

@@ -24,9 +24,10 @@ pub const LEASE_SUPPRESSIONS: &[Suppression] = &[Move, OldNews];
 struct CallerSilences<'a> {
     rule: DetectionRule,
     /// The fewest missing calls that count.
-    least: f64,
+    least_missing: f64,
     points: Vec<&'a DataPoint>,
     series: Series,
+    /// Every silence in `series`, confirmed or not.
     episodes: Vec<Episode>,
     /// The silences that the window shows, and that are no gap in the logs.
     confirmed: Vec<Span>,
@@ -35,21 +36,21 @@ struct CallerSilences<'a> {
 pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     let traffic = context.traffic;
     let mut others = OtherCallers { traffic, calls_cache: Map::default() };
-    let mut all = Vec::new();
-    for caller in traffic.callers() {
-        if people::is_signed_in(traffic.facts, traffic.label_set(&caller[0])) {
+    let mut found = Vec::new();
+    for points in traffic.callers() {
+        if people::is_signed_in(traffic.facts, traffic.label_set(&points[0])) {
             continue;
         }
-        let renewals = lease_renewals(traffic, caller);
-        all.extend(CallerSilences::find(context, renewals, DetectionRule::Lease, &mut others));
-        all.extend(CallerSilences::find(context, caller.iter().collect(), DetectionRule::Silence, &mut others));
+        let renewals = lease_renewals(traffic, points);
+        found.extend(CallerSilences::find(context, renewals, DetectionRule::Lease, &mut others));
+        found.extend(CallerSilences::find(context, points.iter().collect(), DetectionRule::Silence, &mut others));
     }
-    let of_whole_callers = all.iter().filter(|silences| silences.rule == DetectionRule::Silence);
-    let starts: Vec<Onset> = of_whole_callers
+    let of_whole_callers = found.iter().filter(|silences| silences.rule == DetectionRule::Silence);
+    let onsets: Vec<Onset> = of_whole_callers
         .flat_map(|silences| &silences.confirmed)
         .map(|span| Onset::of(&traffic.timeline, span))
         .collect();
-    Ok(all.iter().flat_map(|silences| silences.judge(context, &starts)).collect())
+    Ok(found.iter().flat_map(|silences| silences.judge(context, &onsets)).collect())
 }
 
 impl<'a> CallerSilences<'a> {
@@ -65,28 +66,30 @@ impl<'a> CallerSilences<'a> {
             return None;
         }
         let is_heartbeat = rule == DetectionRule::Lease;
-        let least = if is_heartbeat { 0.0 } else { context.thresholds.min_failures };
+        let least_missing = if is_heartbeat { 0.0 } else { context.thresholds.min_failures };
         let series = context.traffic.series(points.iter().copied());
         let episodes = series.silences(is_heartbeat);
         let is_confirmed = |episode: &&Episode| {
-            context.is_in_report(episode) && episode.excess() >= least && others.kept_calling(&points, &episode.span)
+            context.is_in_report(episode)
+                && episode.excess() >= least_missing
+                && others.kept_calling(&points, &episode.span)
         };
         let confirmed: Vec<Span> = episodes.iter().filter(is_confirmed).map(|episode| episode.span.clone()).collect();
-        (!confirmed.is_empty()).then_some(CallerSilences { rule, least, points, series, episodes, confirmed })
+        (!confirmed.is_empty()).then_some(CallerSilences { rule, least_missing, points, series, episodes, confirmed })
     }
 
-    /// The candidates for the confirmed silences. `starts` are the onsets of every caller's silences, which show how
+    /// The candidates for the confirmed silences. `onsets` are those of every caller's silences, which show how
     /// many stopped together.
-    fn judge(&self, context: &RuleContext, starts: &[Onset]) -> Vec<Candidate> {
+    fn judge(&self, context: &RuleContext, onsets: &[Onset]) -> Vec<Candidate> {
         let suppressions = if self.rule == DetectionRule::Lease { LEASE_SUPPRESSIONS } else { SUPPRESSIONS };
-        context.select_candidates(&self.episodes, self.least, |episode| {
+        context.select_candidates(&self.episodes, self.least_missing, |episode| {
             if !self.confirmed.contains(&episode.span) {
                 return None;
             }
             let slice = Slice::of_caller(context.traffic, &self.points, &context.traffic.week_before(&episode.span));
             let candidate = context.candidate(Kind::Silence, self.rule, slice, episode);
             let onset = Onset::of(&context.traffic.timeline, &episode.span);
-            let stopped_together = starts.iter().filter(|start| start.coincides_with(onset)).count();
+            let stopped_together = onsets.iter().filter(|other| other.coincides_with(onset)).count();
             let suspect = Suspect { stopped_together, ..Suspect::new(context, &self.points, &self.series, &candidate) };
             Some(suspect.apply_suppressions(suppressions))
         })
@@ -106,13 +109,14 @@ impl OtherCallers<'_> {
         let traffic = self.traffic;
         let before = traffic.week_before(silence);
         let region = main_region(traffic, points, &before);
-        let own = calls_of_active_callers(traffic, traffic.of_caller(points[0].caller), region, silence);
+        let own_calls = calls_of_active_callers(traffic, traffic.of_caller(points[0].caller), region, silence);
         let cached = self.calls_cache.entry((region, silence.clone()));
-        let all = cached.or_insert_with(|| calls_of_active_callers(traffic, &traffic.points, region, silence));
-        let rates_of_others = |span: &Span| span.clone().map(|at| all.rate_at(at) - own.rate_at(at));
-        let quiet_before = quantile(rates_of_others(&before), params::QUIET_QUANTILE);
-        let quiet_now = quantile(rates_of_others(silence), params::OTHERS_MAY_PAUSE);
-        quiet_now > params::OTHERS_ACTIVE_SHARE * quiet_before
+        let everyones_calls =
+            cached.or_insert_with(|| calls_of_active_callers(traffic, &traffic.points, region, silence));
+        let rates_of_others = |span: &Span| span.clone().map(|at| everyones_calls.rate_at(at) - own_calls.rate_at(at));
+        let low_rate_before = quantile(rates_of_others(&before), params::QUIET_QUANTILE);
+        let low_rate_now = quantile(rates_of_others(silence), params::OTHERS_MAY_PAUSE);
+        low_rate_now > params::OTHERS_ACTIVE_SHARE * low_rate_before
     }
 }
 

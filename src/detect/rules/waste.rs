@@ -34,11 +34,11 @@ pub fn causes(
         let day = LastDay::new(context, limits);
         found.extend(by_caller.values().filter_map(|groups| day.candidate(groups)));
     }
-    found.retain(|candidate| {
-        let was_added = add_to_existing(candidate, existing);
-        !was_added
+    found.retain(|wasteful| {
+        let was_noted = note_on_existing(wasteful, existing);
+        !was_noted
     });
-    let is_explained = |part: &Candidate| found.iter().any(|wasteful| explains(wasteful, part));
+    let is_explained = |other: &Candidate| found.iter().any(|wasteful| explains(wasteful, other));
     existing.retain(|cause| !cause.iter().all(is_explained));
     join_alike(contexts, found)
 }
@@ -51,21 +51,24 @@ fn explains(wasteful: &Candidate, other: &Candidate) -> bool {
         && other.slice.operation() == wasteful.slice.operation()
 }
 
-/// Adds the waste's impact to each warning that already blames its caller, and says whether there is any.
-fn add_to_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
-    let is_warning = |lead: &Candidate| lead.is_alerting() && lead.severity > Severity::Info;
+/// Notes the waste's impact on each warning that already blames its caller, and says whether there is any.
+fn note_on_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
+    let is_warning = |cause: &[Candidate]| {
+        let lead = &cause[0];
+        lead.is_alerting() && lead.severity > Severity::Info
+    };
     let blames_caller = |part: &&mut Candidate| {
         part.account == wasteful.account
             && part.slice.value_of(Dim::Caller) == wasteful.slice.value_of(Dim::Caller)
             && part.is_counted()
             && !explains(wasteful, part)
     };
-    let mut was_added = false;
-    for part in existing.iter_mut().filter(|cause| is_warning(&cause[0])).flatten().filter(blames_caller) {
+    let mut was_noted = false;
+    for part in existing.iter_mut().filter(|cause| is_warning(cause.as_slice())).flatten().filter(blames_caller) {
         part.waste_impact = wasteful.waste_impact;
-        was_added = true;
+        was_noted = true;
     }
-    was_added
+    was_noted
 }
 
 /// Makes one cause of the candidates with the same caller and operation, the largest first. The same waste in many
@@ -125,9 +128,9 @@ struct LastDay<'a> {
     context: &'a RuleContext<'a>,
     limits: &'a Limits,
     span: Span,
-    calls: f64,
+    account_calls: f64,
     /// Empty if no call is throttled.
-    throttles: Map<Throttle, Attempts>,
+    attempts_by_throttle: Map<Throttle, Attempts>,
 }
 
 impl<'a> LastDay<'a> {
@@ -135,11 +138,11 @@ impl<'a> LastDay<'a> {
         let traffic = context.traffic;
         let span = traffic.timeline.during(traffic.last_day());
         let by_operation = attempts_at_throttled_services(traffic, &span);
-        let calls = Traffic::calls(&traffic.points, &span);
-        let mut day = LastDay { context, limits, span, calls, throttles: Map::default() };
+        let account_calls = Traffic::calls(&traffic.points, &span);
+        let mut day = LastDay { context, limits, span, account_calls, attempts_by_throttle: Map::default() };
         for ([operation, region], attempts) in by_operation {
             for throttle in day.throttles_of(operation, region) {
-                let sum = day.throttles.entry(throttle).or_default();
+                let sum = day.attempts_by_throttle.entry(throttle).or_default();
                 sum.all += attempts.all;
                 sum.throttled += attempts.throttled;
             }
@@ -169,6 +172,7 @@ impl<'a> LastDay<'a> {
             .or_else(|| self.server_time(groups))
             .or_else(|| self.volume(groups))
             .or_else(|| cost(groups))?;
+        // A slice's first operation is its main one.
         let mut operations = vec![lead.key.operation];
         for group in groups {
             if !operations.contains(&group.key.operation) {
@@ -193,7 +197,7 @@ impl<'a> LastDay<'a> {
 
     /// The impact of one caller's waste if it loads something that is being throttled, with the group most to blame.
     fn throttling<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
-        if self.throttles.is_empty() {
+        if self.attempts_by_throttle.is_empty() {
             return None;
         }
         let loads = self.avoidable_loads(groups).into_iter();
@@ -203,6 +207,7 @@ impl<'a> LastDay<'a> {
         Some((WasteImpact::Throttling { share, throttled_share }, groups[group]))
     }
 
+    /// One caller's avoidable calls, summed for each throttle that they count towards.
     fn avoidable_loads(&self, groups: &[&WasteGroup]) -> Map<Throttle, AvoidableLoad> {
         let mut loads: Map<Throttle, AvoidableLoad> = Map::default();
         for (index, group) in groups.iter().enumerate() {
@@ -219,13 +224,14 @@ impl<'a> LastDay<'a> {
         loads
     }
 
+    /// The `load`'s shares, if it is frequent and a real part of the attempts under a `throttle` that is being hit.
     fn throttled_waste(
         &self,
         throttle: Throttle,
         load: &AvoidableLoad,
         groups: &[&WasteGroup],
     ) -> Option<ThrottledWaste> {
-        let attempts = self.throttles.get(&throttle)?;
+        let attempts = self.attempts_by_throttle.get(&throttle)?;
         let share = (load.calls / attempts.all).min(1.0);
         let throttled_share = attempts.throttled / attempts.all;
         let matters = share >= params::WASTE_SHARE_OF_THROTTLED
@@ -254,7 +260,7 @@ impl<'a> LastDay<'a> {
         }
         let lead = *groups.first()?;
         let calls = groups.iter().map(|group| group.avoidable_calls).sum::<u64>() as f64;
-        let share = ratio(calls, self.calls).min(1.0);
+        let share = ratio(calls, self.account_calls).min(1.0);
         let matters = share >= params::WASTE_SHARE_OF_ACCOUNT && self.is_frequent(calls, lead);
         matters.then_some((WasteImpact::Volume { share }, lead))
     }

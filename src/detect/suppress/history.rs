@@ -46,13 +46,14 @@ pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
 /// Whether the episode is a better guide to normal than its past, which is empty or may be only a lull.
 fn is_most_of_what_is_known(suspect: &Suspect) -> bool {
     let Episode { baseline, span, .. } = suspect.episode();
-    let before = suspect.context.traffic.timeline.length(&(0..span.start));
-    baseline.p95 == 0.0 || before * params::OUTLASTS_ITS_PAST < suspect.length()
+    let time_before = suspect.context.traffic.timeline.length(&(0..span.start));
+    baseline.p95 == 0.0 || time_before * params::OUTLASTS_ITS_PAST < suspect.length()
 }
 
 /// The account's typical caller grew too, and enough to explain this rise. After a short past, that is also how the
 /// start of a log looks.
 pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
+    // A busy day does not explain a rise that came with a new release.
     if suspect.candidate.slice.is_release {
         return None;
     }
@@ -66,6 +67,7 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     let own_growth = suspect.episode().level / suspect.episode().baseline.p95;
     let is_explained = own_growth <= factor * explained_growth;
 
+    // Growth from a baseline of zero is infinite, and is not shown.
     let times = typical_growth.is_finite().then_some(typical_growth);
     (is_busy && is_explained).then_some(SuppressionReason::BusyDay { times })
 }
@@ -132,10 +134,10 @@ pub fn newly_logged(suspect: &Suspect) -> Option<SuppressionReason> {
     if !candidate.is_first_of_its_operation(traffic) {
         return None;
     }
-    let first = traffic.timeline.intervals[candidate.span().start];
-    let just_before = Window::new(first.start - params::LOGGING_DELAY, first.end);
+    let first_interval = traffic.timeline.intervals[candidate.span().start];
+    let around_onset = Window::new(first_interval.start - params::LOGGING_DELAY, first_interval.end);
     // An organisation's trail is changed in another account than those that it logs.
-    let was_changed = suspect.context.all_accounts.iter().any(|account| aws::changed_logging(account, just_before));
+    let was_changed = suspect.context.all_accounts.iter().any(|account| aws::changed_logging(account, around_onset));
     was_changed.then_some(SuppressionReason::NewlyLogged)
 }
 
@@ -147,9 +149,10 @@ pub fn new_tool(suspect: &Suspect) -> Option<SuppressionReason> {
     if has_called_before {
         return None;
     }
-    let all: Vec<&DataPoint> = suspect.whole_caller().iter().collect();
-    let (_, main_operation_excess) = traffic.excess_by(&all, span, Dim::Operation)[0];
-    let is_spread = main_operation_excess < params::MAIN_OPERATION_SHARE * Traffic::calls(all, span);
-    let huge = params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
-    (is_spread && main_operation_excess < huge).then_some(SuppressionReason::NewTool)
+    let points: Vec<&DataPoint> = suspect.whole_caller().iter().collect();
+    let (_, main_operation_excess) = traffic.excess_by(&points, span, Dim::Operation)[0];
+    let is_spread = main_operation_excess < params::MAIN_OPERATION_SHARE * Traffic::calls(points, span);
+    let huge_excess =
+        params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
+    (is_spread && main_operation_excess < huge_excess).then_some(SuppressionReason::NewTool)
 }

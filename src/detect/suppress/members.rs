@@ -19,16 +19,16 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
     if now.members < params::MORE_MEMBERS * then.members {
         return None;
     }
-    let is_busier_than = |usual: f64| now.each >= params::BUSIER_MEMBERS * usual;
-    if is_busier_than(then.each) && is_busier_than(member_rate_at_these_hours(suspect, &before)) {
+    let each_is_busier_than = |usual: f64| now.each >= params::BUSIER_MEMBERS * usual;
+    if each_is_busier_than(then.each) && each_is_busier_than(member_rate_at_these_hours(suspect, &before)) {
         return None;
     }
     // A loop that opens a session for each call looks like more members, but leaves the other operations as they were.
-    let other_calls = calls_of_other_operations(suspect);
-    let others_now = traffic.member_load(&other_calls, span);
-    let others_then = traffic.member_load(&other_calls, &before);
-    let other_rate_now = others_now.members * others_now.each;
-    let other_rate_then = others_then.members * others_then.each;
+    let other_points = calls_of_other_operations(suspect);
+    let other_load_now = traffic.member_load(&other_points, span);
+    let other_load_then = traffic.member_load(&other_points, &before);
+    let other_rate_now = other_load_now.members * other_load_now.each;
+    let other_rate_then = other_load_then.members * other_load_then.each;
     // The other calls' growth against that of the suspect calls, cross-multiplied since either may start from zero.
     let other_calls_kept_up = other_rate_now * then.members * then.each
         >= params::OTHER_GROWTH_SHARE * other_rate_then * now.members * now.each;
@@ -54,18 +54,21 @@ fn member_rate_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
 /// other operations show its size. Without any, it is assumed to be somewhat bigger only if it was always this busy.
 pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
     let level = suspect.episode().level;
-    let usual = suspect.episode().baseline.p95;
-    let assumed = if suspect.candidate.has_onset { 1.0 } else { params::UNKNOWN_MEMBER_SIZE };
-    let size = size_among_peers(suspect).unwrap_or(assumed);
-    (level < size * suspect.peer_factor * usual).then_some(SuppressionReason::BiggerMember { times: level / usual })
+    // In the `peers` rule, an episode's baseline is the median rate of the member's peers.
+    let peers_rate = suspect.episode().baseline.p95;
+    let assumed_size = if suspect.candidate.has_onset { 1.0 } else { params::UNKNOWN_MEMBER_SIZE };
+    let size = size_among_peers(suspect).unwrap_or(assumed_size);
+    (level < size * suspect.peer_factor * peers_rate)
+        .then_some(SuppressionReason::BiggerMember { times: level / peers_rate })
 }
 
 /// The culprit's rate of the caller's other operations, as a multiple of its peers'. `None` if no member makes any.
 fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
-    let is_other = |point: &&DataPoint| point.operation != suspect.points[0].operation && span.contains(&point.at);
-    let members = traffic.members(suspect.whole_caller().iter().filter(is_other));
+    let is_other_operation =
+        |point: &&DataPoint| point.operation != suspect.points[0].operation && span.contains(&point.at);
+    let members = traffic.members(suspect.whole_caller().iter().filter(is_other_operation));
     if members.is_empty() {
         return None;
     }
@@ -82,6 +85,7 @@ pub fn even_fleet(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
     let is_spread = |dim: Dim| {
         let mut values = traffic.split(suspect.points.iter().copied(), &episode.span, dim).into_iter();
+        // `OTHERS` is a sum of many members, so it may be of any size.
         values.all(|(value, calls)| value == LabelSet::OTHERS || calls * 2.0 < episode.calls)
     };
     let is_fleet = !suspect.candidate.slice.is_member()

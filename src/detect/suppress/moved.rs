@@ -18,6 +18,15 @@ enum Direction {
     Fell,
 }
 
+impl Direction {
+    fn opposite(self) -> Direction {
+        match self {
+            Direction::Rose => Direction::Fell,
+            Direction::Fell => Direction::Rose,
+        }
+    }
+}
+
 /// The candidate's side of a possible move.
 struct Side<'a> {
     suspect: &'a Suspect<'a>,
@@ -29,9 +38,9 @@ struct Side<'a> {
     program: &'a str,
     /// False for a library, which is in many programs.
     is_named_program: bool,
-    /// By how many calls an hour it changed, and which way the other side must have.
+    /// By how many calls an hour it changed, and which way.
     change: f64,
-    opposite: Direction,
+    direction: Direction,
 }
 
 /// The same program changed the opposite way, at the same time and by as much.
@@ -43,10 +52,12 @@ pub fn moved(suspect: &Suspect) -> Option<SuppressionReason> {
         counterparts.extend(side.counterparts_elsewhere());
     }
     let total: f64 = counterparts.iter().map(|counterpart| counterpart.change).sum();
-    let agrees = |change: f64| change.min(side.change) >= params::MOVE_MATCH_SHARE * change.max(side.change);
-    if !agrees(total) {
+    let matches_own_change =
+        |change: f64| change.min(side.change) >= params::MOVE_MATCH_SHARE * change.max(side.change);
+    if !matches_own_change(total) {
         // Several callers of one account may be renamed at once, each to a name of its own.
-        counterparts.retain(|counterpart| counterpart.account == side.here.account && agrees(counterpart.change));
+        counterparts
+            .retain(|counterpart| counterpart.account == side.here.account && matches_own_change(counterpart.change));
     }
     let largest = counterparts.into_iter().max_by(|a, b| a.change.total_cmp(&b.change))?;
     let facts = side.here.facts;
@@ -60,17 +71,16 @@ impl<'a> Side<'a> {
         let candidate = suspect.candidate;
         let of_main_operation = suspect.points.iter().filter(|point| point.operation == candidate.slice.operation());
         let own: Vec<DataPoint> = of_main_operation.map(|point| **point).collect();
-        let main = |dim: Dim| here.facts.name(here.top_value(&own, &candidate.active_span(), dim));
-        let (direction, opposite) = match candidate.kind {
-            Kind::Silence => (Direction::Fell, Direction::Rose),
-            _ => (Direction::Rose, Direction::Fell),
-        };
+        let direction = if candidate.kind == Kind::Silence { Direction::Fell } else { Direction::Rose };
+        // No calls are no change, so `own` is not empty after this.
+        let change = rate_change(here, &own, every_point, candidate, direction)?;
+        let top_name = |dim: Dim| here.facts.name(here.top_value(&own, &candidate.active_span(), dim));
         Some(Side {
-            change: rate_change(here, &own, |_| true, candidate, direction)?,
-            opposite,
+            change,
+            direction,
             caller: own[0].caller,
-            program: program(main(Dim::Agent)),
-            is_named_program: is_program(main(Dim::UserAgent)),
+            program: program(top_name(Dim::Agent)),
+            is_named_program: is_program(top_name(Dim::UserAgent)),
             suspect,
             here,
             candidate,
@@ -97,17 +107,17 @@ impl<'a> Side<'a> {
     /// The calls an hour that moved within the candidate's own caller: between members, or between regions.
     fn within_caller(&self, stream: &[DataPoint]) -> Option<f64> {
         if self.candidate.slice.is_member() {
-            return self.failover(stream);
+            return self.rate_taken_over(stream);
         }
         let region = self.candidate.slice.value_of(Dim::Region)?;
         let in_other_region =
             |point: &DataPoint| self.is_counted(point) && self.here.label_set(point)[Dim::Region] != region;
-        rate_change(self.here, stream, in_other_region, self.candidate, self.opposite)
+        rate_change(self.here, stream, in_other_region, self.candidate, self.direction.opposite())
     }
 
-    /// Among the members that are nearly idle during the candidate, the earlier rate that is closest to the candidate's
-    /// change.
-    fn failover(&self, stream: &[DataPoint]) -> Option<f64> {
+    /// The calls an hour that the candidate may have taken over from another member. Of the members that are now nearly
+    /// idle, it is the earlier rate that is closest to the candidate's change.
+    fn rate_taken_over(&self, stream: &[DataPoint]) -> Option<f64> {
         let timeline = &self.here.timeline;
         let span = self.candidate.span();
         let rate = |member: &Member, span: &Span| {
@@ -116,8 +126,9 @@ impl<'a> Side<'a> {
         let members = self.here.members(stream.iter().filter(|point| self.is_counted(point)));
         let stopped = members.iter().filter(|member| rate(member, span) <= params::LEFT_AFTER_FAILOVER * self.change);
         let just_before = timeline.before(span.start, params::BEFORE_FAILOVER);
-        let distance = |rate: &f64| (rate - self.change).abs();
-        stopped.map(|member| rate(member, &just_before)).min_by(|a, b| distance(a).total_cmp(&distance(b)))
+        let earlier_rates = stopped.map(|member| rate(member, &just_before));
+        let distance = |earlier: &f64| (earlier - self.change).abs();
+        earlier_rates.min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }
 
     /// The calls an hour by which another caller's `stream` changed the opposite way, if it could be the same workload.
@@ -125,7 +136,7 @@ impl<'a> Side<'a> {
         if !self.could_be_same_workload(stream) {
             return None;
         }
-        rate_change(self.here, stream, |point| self.is_counted(point), self.candidate, self.opposite)
+        rate_change(self.here, stream, |point| self.is_counted(point), self.candidate, self.direction.opposite())
     }
 
     fn could_be_same_workload(&self, other: &[DataPoint]) -> bool {
@@ -140,7 +151,7 @@ impl<'a> Side<'a> {
 
     /// Whether the side that rose, be it `other` or the candidate's, made no such call in the day before.
     fn is_riser_new(&self, other: &[DataPoint]) -> bool {
-        let riser = if self.opposite == Direction::Rose { other } else { &self.own };
+        let riser = if self.direction == Direction::Fell { other } else { &self.own };
         // The interval before the onset may hold its first calls.
         let day_before = self.here.timeline.before(self.candidate.span().start.saturating_sub(1), DAY);
         !Traffic::during(riser, &day_before).iter().any(|point| self.is_counted(point))
@@ -164,7 +175,7 @@ impl<'a> Side<'a> {
             provider: self.here.provider,
             operation: self.candidate.slice.operation(),
             time: self.candidate.time,
-            stopped: self.opposite == Direction::Rose,
+            stopped: self.direction == Direction::Fell,
         };
         self.suspect.context.counterpart_cache.get_or_search(query, |query| self.search_accounts(query))
     }
@@ -179,7 +190,8 @@ impl<'a> Side<'a> {
                     WorkloadKey::Program(name) => program_of(other, stream) == name,
                 };
                 if is_same_workload
-                    && let Some(change) = rate_change(other, stream, |_| true, self.candidate, self.opposite)
+                    && let Some(change) =
+                        rate_change(other, stream, every_point, self.candidate, self.direction.opposite())
                 {
                     counterparts.push(Counterpart { change, account: other.account, caller });
                 }
@@ -192,6 +204,10 @@ impl<'a> Side<'a> {
 /// The program that made a stream's latest calls.
 fn program_of<'t>(traffic: &'t Traffic, stream: &[DataPoint]) -> &'t str {
     program(traffic.name(&stream[stream.len() - 1], Dim::Agent))
+}
+
+fn every_point(_: &DataPoint) -> bool {
+    true
 }
 
 /// By how many calls an hour a stream changed in `direction` when the candidate began. `None` unless the change is

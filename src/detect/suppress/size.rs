@@ -24,15 +24,17 @@ pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
     let thresholds = suspect.context.thresholds;
     let episode = suspect.episode();
     let Candidate { kind, rule, .. } = suspect.candidate;
-    // Calls that should hardly be made at all matter sooner.
-    if *kind != Kind::Runaway || matches!(rule, DetectionRule::Fight | DetectionRule::StuckNamespace) {
+    let is_plain_runaway =
+        *kind == Kind::Runaway && !matches!(rule, DetectionRule::Fight | DetectionRule::StuckNamespace);
+    // Anything else is about calls that should hardly be made at all, which matter sooner.
+    if !is_plain_runaway {
         return (episode.excess() < thresholds.min_failures).then_some(SuppressionReason::Small);
     }
     let Episode { baseline, level, calls, .. } = episode;
     // A short run is spread over the baseline's resolution, as the past would have shown it.
     let comparable_level = level.min(calls * HOUR as f64 / baseline.resolution as f64);
-    let is_slow = !baseline.past.is_empty() && comparable_level < baseline.p95 + thresholds.newcomer_per_hour;
-    let is_small = episode.excess() < thresholds.min_calls || (is_slow && !exceeds_its_peak(suspect));
+    let is_slight_rise = !baseline.past.is_empty() && comparable_level < baseline.p95 + thresholds.newcomer_per_hour;
+    let is_small = episode.excess() < thresholds.min_calls || (is_slight_rise && !exceeds_its_peak(suspect));
     is_small.then_some(SuppressionReason::Small)
 }
 
@@ -42,9 +44,9 @@ fn exceeds_its_peak(suspect: &Suspect) -> bool {
     let Episode { baseline, level, .. } = suspect.episode();
     let culprit = suspect.candidate.slice.without(&[Dim::Agent]);
     let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
-    let usual = median(traffic.series(own).rates_by(HOUR, &baseline.past));
-    let over_peak = params::PEAK_SHARE_OF_FACTOR * suspect.context.thresholds.growth_factor * baseline.peak;
+    let median_of_all_operations = median(traffic.series(own).rates_by(HOUR, &baseline.past));
+    let well_over_peak = params::PEAK_SHARE_OF_FACTOR * suspect.context.thresholds.growth_factor * baseline.peak;
     // An operation that it never made has no peak, and is set against all else that it does.
-    let to_beat = if over_peak > 0.0 { over_peak } else { usual };
-    usual > 0.0 && *level >= to_beat
+    let to_beat = if well_over_peak > 0.0 { well_over_peak } else { median_of_all_operations };
+    median_of_all_operations > 0.0 && *level >= to_beat
 }

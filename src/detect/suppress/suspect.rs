@@ -61,13 +61,14 @@ impl<'a> Suspect<'a> {
 
     /// Whether the episode would have been critical while it lasted, and dwarfs its caller's peak.
     pub(super) fn was_flood(&self) -> bool {
+        let timeline = &self.context.traffic.timeline;
         let episode = self.episode();
+        let was_critical = episode.level >= params::CRITICAL_PER_HOUR;
+        let has_known_peak = timeline.length(&(0..episode.span.start)) >= params::LEAST_TIME_FOR_PEAK;
         // By the hour, a caller that is usually idle looks the same when it runs a job.
-        let is_by_minute = self.context.traffic.timeline.intervals[episode.span.start].length() < HOUR;
-        let could_be_job = !is_by_minute && episode.expected == 0.0;
-        let has_known_peak =
-            self.context.traffic.timeline.length(&(0..episode.span.start)) >= params::LEAST_TIME_FOR_PEAK;
-        episode.level >= params::CRITICAL_PER_HOUR && has_known_peak && self.dwarfs_peak() && !could_be_job
+        let is_by_hour = timeline.intervals[episode.span.start].length() >= HOUR;
+        let could_be_job = is_by_hour && episode.expected == 0.0;
+        was_critical && has_known_peak && self.dwarfs_peak() && !could_be_job
     }
 
     /// `None` for throttling with no single culprit.
