@@ -10,16 +10,16 @@ use super::timeline::{Span, overlap, runs};
 use crate::model::{DAY, HOUR};
 
 /// The baseline for an episode that would start at this interval and rate, if one could.
-type Fit<'a> = &'a dyn Fn(usize, f64) -> Option<Baseline>;
+type BaselineAt<'a> = &'a dyn Fn(usize, f64) -> Option<Baseline>;
 
 fn overlaps(a: &Episode, b: &Episode) -> bool {
     !overlap(&a.span, &b.span).is_empty()
 }
 
-/// Whether `known` is a long episode that began no earlier than `earliest` and lasts to the end of `leak`.
-/// A leak on top of a level that rose long before is an episode of its own.
-fn covers(known: &Episode, leak: &Episode, earliest: usize) -> bool {
-    let began_with_the_leak = (earliest..leak.span.end).contains(&known.span.start);
+/// Whether `leak` is only `known` found again: a long episode that began no earlier than `earliest_start`, and
+/// lasts to the leak's end. A leak on top of a level that rose long before is an episode of its own.
+fn is_found_again(leak: &Episode, known: &Episode, earliest_start: usize) -> bool {
+    let began_with_the_leak = (earliest_start..leak.span.end).contains(&known.span.start);
     known.is_long() && began_with_the_leak && known.span.end >= leak.span.end
 }
 
@@ -34,14 +34,15 @@ impl Series {
         let span = from..self.timeline.all().end;
         let mut found = self.steps(span.clone(), sensitivity);
         for episode in self.day_long_loops(span.clone(), sensitivity) {
-            if !found.iter().any(|known| known.is_long() && overlaps(known, &episode)) {
+            let is_known = found.iter().any(|known| known.is_long() && overlaps(known, &episode));
+            if !is_known {
                 found.push(episode);
             }
         }
         for climb in self.climbs(&span) {
             let day_before = self.timeline.before(climb.start, DAY);
             let mut leaks = self.leaks(&climb, &span, sensitivity);
-            leaks.retain(|leak| !found.iter().any(|known| covers(known, leak, day_before.start)));
+            leaks.retain(|leak| !found.iter().any(|known| is_found_again(leak, known, day_before.start)));
             found.append(&mut leaks);
         }
         found
@@ -49,6 +50,7 @@ impl Series {
 
     /// Every episode above `threshold`, for a series with no past. `usual` is what its rate should have been.
     pub fn episodes_above(&self, threshold: f64, usual: f64) -> Vec<Episode> {
+        // Against a flat baseline at `usual`, this puts the threshold at just `threshold`.
         let sensitivity = Sensitivity { factor: 1.0, floor: threshold - usual };
         if self.stays_under(sensitivity.floor) {
             return Vec::new();
@@ -59,23 +61,23 @@ impl Series {
     /// The episodes that stand out from the week before them, and then any further steps up within those.
     fn steps(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let hourly_rates: Vec<f64> = self.timeline.whole_hours.iter().map(|hour| self.rate(hour)).collect();
-        let fit = |at: usize, rate: f64| {
-            // Fitting is slow, and a rate that is not even above most of the past needs none.
+        let baseline_at = |at: usize, rate: f64| {
+            // Fitting is slow, and a rate that does not stand out from most of the past hours needs none.
             let week = overlap(&self.timeline.before(at, BASELINE_PERIOD), &span);
             let past_rates = &hourly_rates[self.timeline.whole_hours_between(week.start, at)];
-            let as_high = past_rates.iter().filter(|past| sensitivity.clear_threshold(**past) >= rate).count();
-            if as_high * 2 > past_rates.len() {
+            let similar_hours = past_rates.iter().filter(|past| rate <= sensitivity.clear_threshold(**past)).count();
+            if similar_hours * 2 > past_rates.len() {
                 return None;
             }
             Baseline::fit(self, span.start..at)
         };
-        let mut found = self.search(span.clone(), sensitivity, &fit);
-        let mut within = Vec::new();
+        let mut found = self.search(span.clone(), sensitivity, &baseline_at);
+        let mut further_steps = Vec::new();
         // An episode that starts with the span is left out, or its search would be this one again.
         for outer in found.iter().filter(|outer| outer.has_plateau() && outer.span.start > span.start) {
-            within.extend(self.steps_within(outer, sensitivity));
+            further_steps.extend(self.steps_within(outer, sensitivity));
         }
-        found.append(&mut within);
+        found.append(&mut further_steps);
         found
     }
 
@@ -93,25 +95,26 @@ impl Series {
     /// Long episodes against the busiest whole day.
     /// A job that is busy for two hours a night does not explain a loop that goes on all day.
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
-        let fit = |at: usize, rate: f64| {
+        let baseline_at = |at: usize, rate: f64| {
             let past_average = self.rate(&self.timeline.before(at, BASELINE_PERIOD));
             let is_raised = rate > CLEAR_SHARE * sensitivity.factor * past_average;
-            let is_sustained = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
-            if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained) {
+            let is_sustained_at = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
+            if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained_at) {
                 return None;
             }
             Baseline::by_day(self, span.start..at)
         };
-        self.search_at(HOUR, span.clone(), sensitivity, &fit).into_iter().filter(Episode::is_long).collect()
+        self.search_at(HOUR, span.clone(), sensitivity, &baseline_at).into_iter().filter(Episode::is_long).collect()
     }
 
     /// The runs of days that are each well above the one before. A baseline that moves on would climb with them.
     fn climbs(&self, span: &Span) -> Vec<Span> {
         let days = self.days_covering(span);
         let levels: Vec<f64> = days.iter().map(|day| median(self.rates_by(HOUR, day))).collect();
-        let mut climbs = runs(1..days.len(), |day| levels[day] > CLIMB_FACTOR * levels[day - 1]);
-        climbs.retain(|climb| climb.len() >= DAYS_CLIMBED);
-        climbs.iter().map(|climb| days[climb.start].start..days[climb.end - 1].end).collect()
+        let mut rising_runs = runs(1..days.len(), |day| levels[day] > CLIMB_FACTOR * levels[day - 1]);
+        rising_runs.retain(|run| run.len() >= DAYS_CLIMBED);
+        let intervals_of = |run: &Span| days[run.start].start..days[run.end - 1].end;
+        rising_runs.iter().map(intervals_of).collect()
     }
 
     /// Cuts `span` into days, oldest first. They are counted back from its end, so the first may start before it.
@@ -133,19 +136,19 @@ impl Series {
     /// The long, slow episodes that begin during `climb`, measured against the baseline from before the climb.
     fn leaks(&self, climb: &Span, span: &Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let Some(baseline) = Baseline::fit(self, span.start..climb.start) else { return Vec::new() };
-        let fit = |at: usize, _: f64| climb.contains(&at).then(|| baseline.clone());
-        let mut episodes = self.search_at(HOUR, climb.start..span.end, sensitivity, &fit);
+        let baseline_at = |at: usize, _: f64| climb.contains(&at).then(|| baseline.clone());
+        let mut episodes = self.search_at(HOUR, climb.start..span.end, sensitivity, &baseline_at);
         episodes.retain(|episode| episode.is_long() && episode.rise_time >= HOUR);
         episodes
     }
 
     /// Finds episodes in hourly averages, and then in shorter ones where the data is fine enough. A finer episode
-    /// replaces a coarser one that it overlaps, unless that one has a plateau.
-    fn search(&self, span: Span, sensitivity: Sensitivity, fit: Fit) -> Vec<Episode> {
-        let mut found = self.search_at(HOUR, span.clone(), sensitivity, fit);
+    /// replaces a coarser one that it overlaps, unless that one has a plateau. They come in order of time.
+    fn search(&self, span: Span, sensitivity: Sensitivity, baseline_at: BaselineAt) -> Vec<Episode> {
+        let mut found = self.search_at(HOUR, span.clone(), sensitivity, baseline_at);
         let fine_part = self.fine_part_of(&span);
         for scale in SCALES.into_iter().filter(|scale| *scale < HOUR) {
-            for episode in self.search_at(scale, fine_part.clone(), sensitivity, fit) {
+            for episode in self.search_at(scale, fine_part.clone(), sensitivity, baseline_at) {
                 let overlaps_a_plateau = found.iter().any(|known| known.has_plateau() && overlaps(known, &episode));
                 if overlaps_a_plateau {
                     continue;
@@ -166,12 +169,12 @@ impl Series {
         start..span.end
     }
 
-    /// Scans `span` for episodes, with rates averaged over `scale`. `fit` gives the baseline at each possible start.
-    fn search_at(&self, scale: i64, span: Span, sensitivity: Sensitivity, fit: Fit) -> Vec<Episode> {
+    /// Scans `span` for episodes, with rates averaged over `scale`.
+    fn search_at(&self, scale: i64, span: Span, sensitivity: Sensitivity, baseline_at: BaselineAt) -> Vec<Episode> {
         let mut found = Vec::new();
         let mut start = span.start;
         while start < span.end {
-            let Some(baseline) = self.baseline_if_raised(start, scale, sensitivity, fit) else {
+            let Some(baseline) = self.baseline_if_raised(start, scale, sensitivity, baseline_at) else {
                 start += 1;
                 continue;
             };
@@ -184,13 +187,19 @@ impl Series {
     }
 
     /// The baseline at the interval `at`, if the average over `scale` there is above its clear threshold.
-    fn baseline_if_raised(&self, at: usize, scale: i64, sensitivity: Sensitivity, fit: Fit) -> Option<Baseline> {
+    fn baseline_if_raised(
+        &self,
+        at: usize,
+        scale: i64,
+        sensitivity: Sensitivity,
+        baseline_at: BaselineAt,
+    ) -> Option<Baseline> {
         let rate = self.moving_average(at, scale);
         let is_raised_over = |p95: f64| rate > sensitivity.clear_threshold(p95);
         // Fitting is slow, so it is skipped for a rate that is too low even against a baseline of zero.
         if !is_raised_over(0.0) {
             return None;
         }
-        fit(at, rate).filter(|baseline| is_raised_over(baseline.p95))
+        baseline_at(at, rate).filter(|baseline| is_raised_over(baseline.p95))
     }
 }

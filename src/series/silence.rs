@@ -13,7 +13,7 @@ struct SilenceDetector<'a> {
     series: &'a Series,
     is_heartbeat: bool,
     /// Under this rate the series is silent.
-    threshold: f64,
+    silent_rate: f64,
     /// The first interval with a call.
     first_active: usize,
 }
@@ -22,10 +22,10 @@ impl Series {
     /// Every pause that is long and unusual enough to be a silence. A heartbeat, such as a lease's renewals, is known
     /// to be steady, so it needs a shorter past and a shorter pause.
     pub fn silences(&self, is_heartbeat: bool) -> Vec<Episode> {
-        let hourly = self.timeline.whole_hours.iter().map(|hour| self.rate(hour));
-        let threshold = SILENT_SHARE * median(hourly.filter(|rate| *rate > 0.0));
-        let detector = SilenceDetector { series: self, is_heartbeat, threshold, first_active: self.first_active() };
-        let pauses = runs(detector.first_active..self.timeline.all().end, |at| self.rate_at(at) < threshold);
+        let hourly_rates = self.timeline.whole_hours.iter().map(|hour| self.rate(hour));
+        let silent_rate = SILENT_SHARE * median(hourly_rates.filter(|rate| *rate > 0.0));
+        let detector = SilenceDetector { series: self, is_heartbeat, silent_rate, first_active: self.first_active() };
+        let pauses = runs(detector.first_active..self.timeline.all().end, |at| self.rate_at(at) < silent_rate);
         pauses.iter().enumerate().filter_map(|(number, pause)| detector.silence(pause, &pauses[..number])).collect()
     }
 }
@@ -37,6 +37,7 @@ impl SilenceDetector<'_> {
         let series = self.series;
         let timeline = &self.series.timeline;
         let length = timeline.settled_length(pause);
+        // The pause is judged against the series' life before it, up to a week of that.
         let life = overlap(&timeline.before(pause.start, BASELINE_PERIOD), &(self.first_active..pause.start));
         // A series that begins with a stray call has not yet started, and so cannot have stopped.
         if life.is_empty() {
@@ -46,8 +47,8 @@ impl SilenceDetector<'_> {
             return None;
         }
         let ongoing = pause.end == timeline.all().end;
-        let needed = self.shortest_that_counts(&life, ongoing)?;
-        if length < needed || !self.is_steady(&life) || !self.is_long_running(&life, length) {
+        let shortest_silence = self.shortest_that_counts(&life, ongoing)?;
+        if length < shortest_silence || !self.is_steady(&life) || !self.is_long_running(&life, length) {
             return None;
         }
         let baseline = match Baseline::fit(series, life.clone()) {
@@ -59,7 +60,7 @@ impl SilenceDetector<'_> {
             calls: series.calls(pause),
             expected: series.expected(&baseline, pause),
             level: series.rate(pause),
-            score: length as f64 / needed as f64,
+            score: length as f64 / shortest_silence as f64,
             plateau_length: length,
             rise_time: 0,
             span: pause.clone(),
@@ -76,13 +77,13 @@ impl SilenceDetector<'_> {
 
     fn is_steady(&self, life: &Span) -> bool {
         let hours = self.series.rates_by(HOUR, life);
-        let active_hours = hours.iter().filter(|rate| **rate >= self.threshold).count();
+        let active_hours = hours.iter().filter(|rate| **rate >= self.silent_rate).count();
         active_hours as f64 >= STEADY_SHARE * hours.len() as f64
     }
 
     /// Whether the caller is meant to keep running, unlike a job. It may be a job if it began part of the way through a
-    /// short log, or if it was active only briefly, and for less time than its `silence` has lasted.
-    fn is_long_running(&self, life: &Span, silence: i64) -> bool {
+    /// short log, or if it was active only briefly, and for less time than its pause has lasted.
+    fn is_long_running(&self, life: &Span, pause_length: i64) -> bool {
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
         if self.is_heartbeat || lived >= DAY {
@@ -90,7 +91,8 @@ impl SilenceDetector<'_> {
         }
         let logged_before_it = timeline.length(&(0..self.first_active));
         let was_there_from_the_start = logged_before_it * LONG_RUNNING_FACTOR <= lived;
-        was_there_from_the_start && lived >= silence.min(EVEN_PACE_SEEN)
+        let has_lived_long_enough = lived >= pause_length.min(EVEN_PACE_SEEN);
+        was_there_from_the_start && has_lived_long_enough
     }
 
     /// The shortest pause that is a silence: the evener the caller's `life`, the shorter.
@@ -101,8 +103,8 @@ impl SilenceDetector<'_> {
         }
         let lived = self.series.timeline.length(life);
         // An even pace for less time than this could be one burst of a caller that bursts hourly.
-        let pace_shows_in = lived.clamp(POLLER_SILENCE, HOUR);
-        if self.ends_at_an_even_pace(life, pace_shows_in) {
+        let least_even_time = lived.clamp(POLLER_SILENCE, HOUR);
+        if self.ends_at_an_even_pace(life, least_even_time) {
             return Some(POLLER_SILENCE);
         }
         let has_even_hours =
@@ -116,11 +118,11 @@ impl SilenceDetector<'_> {
         Some(if ongoing { STEADY_SILENCE } else { ENDED_SILENCE })
     }
 
-    /// Whether the last hour of `life` shows an even pace, minute by minute, for at least the time `least`.
-    fn ends_at_an_even_pace(&self, life: &Span, least: i64) -> bool {
+    /// Whether the last hour of `life` shows an even pace, minute by minute, for at least `least_time`.
+    fn ends_at_an_even_pace(&self, life: &Span, least_time: i64) -> bool {
         let timeline = &self.series.timeline;
         let last_hour = overlap(&timeline.before(life.end, HOUR), life);
         let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
-        timeline.length(&minutes) >= least && self.series.has_even_pace(&minutes)
+        timeline.length(&minutes) >= least_time && self.series.has_even_pace(&minutes)
     }
 }

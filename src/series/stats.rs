@@ -14,8 +14,11 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let values: Vec<f64> = values.into_iter().collect();
-    // Just either side of the middle: the same value when there is one, else the two to average.
-    (quantile(values.iter().copied(), 0.5 - 1e-12) + quantile(values, 0.5)) / 2.0
+    // With an odd number of values, these two are the same one.
+    let just_under_half = 0.5 - 1e-12;
+    let lower_middle = quantile(values.iter().copied(), just_under_half);
+    let upper_middle = quantile(values, 0.5);
+    (lower_middle + upper_middle) / 2.0
 }
 
 /// The standard deviation of the logarithms, from their median absolute deviation.

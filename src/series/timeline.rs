@@ -107,7 +107,8 @@ impl Timeline {
         if end > 0 && self.intervals[end - 1].length() >= length {
             return end - 1..end;
         }
-        let first_too_late = self.elapsed[..end].partition_point(|time| self.elapsed[end] - time >= length);
+        let is_early_enough = |elapsed_at_start: &i64| self.elapsed[end] - elapsed_at_start >= length;
+        let first_too_late = self.elapsed[..end].partition_point(is_early_enough);
         first_too_late.saturating_sub(1)..end
     }
 
@@ -117,7 +118,8 @@ impl Timeline {
         if length > 0 && self.intervals.get(start).is_some_and(|first| first.length() >= length) {
             return start..start + 1;
         }
-        let end = self.elapsed.partition_point(|time| time - self.elapsed[start] < length);
+        let is_too_early = |elapsed_at_end: &i64| elapsed_at_end - self.elapsed[start] < length;
+        let end = self.elapsed.partition_point(is_too_early);
         start..end.min(self.intervals.len())
     }
 

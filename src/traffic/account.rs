@@ -68,12 +68,12 @@ pub struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    /// Every account's traffic, in order of provider and name. `kept` is a watch's cache of baselines.
-    pub fn of_every_account(facts: &'a Facts, scope: &'a Scope, kept: Option<&Arc<LevelsCache>>) -> Vec<Traffic<'a>> {
-        let traffic = |AccountLayout { tenant, timeline, points }| {
-            Traffic::new(facts, scope, tenant, timeline.with_levels_cache(kept), points)
+    /// Every account's traffic, in order of provider and name. A watch passes its `cache` of baselines.
+    pub fn of_every_account(facts: &'a Facts, scope: &'a Scope, cache: Option<&Arc<LevelsCache>>) -> Vec<Traffic<'a>> {
+        let to_traffic = |AccountLayout { tenant, timeline, points }| {
+            Traffic::new(facts, scope, tenant, timeline.with_levels_cache(cache), points)
         };
-        layout::every_account(facts, scope.window.start).into_par_iter().map(traffic).collect()
+        layout::every_account(facts, scope.window.start).into_par_iter().map(to_traffic).collect()
     }
 
     /// `points` must be sorted by caller and operation.
@@ -87,14 +87,7 @@ impl<'a> Traffic<'a> {
         let window = first_in_window..timeline.all().end;
         let errors_known_from = errors_known_from(scope, tenant, &timeline);
         let snapshots: Vec<Snapshot> = scope.snapshots.iter().copied().filter(|it| it.tenant == tenant).collect();
-        let is_in_window = |snapshot: &Snapshot| snapshot.window.start >= scope.window.start;
-        let coverage = Coverage {
-            timed: !snapshots.iter().any(is_in_window),
-            has_errors: errors_known_from <= window.start,
-            assumed_period: snapshots.iter().any(|snapshot| is_in_window(snapshot) && snapshot.has_assumed_period),
-            unread_history: scope.unread_history,
-            ..intervals::coverage(&timeline, window.start, scope.window)
-        };
+        let coverage = coverage_of(scope, &timeline, &window, &snapshots, errors_known_from);
         Traffic {
             facts,
             scope,
@@ -200,13 +193,13 @@ impl<'a> Traffic<'a> {
         for operation in operations {
             let Some(streams) = self.streams_by_operation.get(operation) else { continue };
             let points = || self.of_operation(*operation).flatten();
-            let totals = streams.totals.get_or_init(|| OperationTotals {
+            let of_operation = streams.totals.get_or_init(|| OperationTotals {
                 attempts: self.series(points()),
                 unthrottled: self.series(points().filter(|point| self.is_unthrottled(point))),
             });
             sum = OperationTotals {
-                attempts: sum.attempts + &totals.attempts,
-                unthrottled: sum.unthrottled + &totals.unthrottled,
+                attempts: sum.attempts + &of_operation.attempts,
+                unthrottled: sum.unthrottled + &of_operation.unthrottled,
             };
         }
         sum
@@ -214,6 +207,24 @@ impl<'a> Traffic<'a> {
 
     pub fn series<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Series {
         Series::new(&self.timeline, points.into_iter().map(|point| (point.at, point.calls)))
+    }
+}
+
+/// How much of `window` has data, and whether that data has times and errors.
+fn coverage_of(
+    scope: &Scope,
+    timeline: &Timeline,
+    window: &Span,
+    snapshots: &[Snapshot],
+    errors_known_from: usize,
+) -> Coverage {
+    let is_in_window = |snapshot: &Snapshot| snapshot.window.start >= scope.window.start;
+    Coverage {
+        timed: !snapshots.iter().any(is_in_window),
+        has_errors: errors_known_from <= window.start,
+        assumed_period: snapshots.iter().any(|snapshot| is_in_window(snapshot) && snapshot.has_assumed_period),
+        unread_history: scope.unread_history,
+        ..intervals::coverage(timeline, window.start, scope.window)
     }
 }
 
@@ -245,8 +256,10 @@ impl StreamIndex {
             if !stream.is_sorted_by_key(|point| point.at) {
                 stream.sort_by_key(|point| point.at);
             }
-            index.streams_by_operation.entry(stream[0].operation).or_default().ranges.push(start..start + stream.len());
-            start += stream.len();
+            let end = start + stream.len();
+            index.streams_by_operation.entry(stream[0].operation).or_default().ranges.push(start..end);
+            start = end;
+            // Neighbours with one label set have one outcome, so the first speaks for them all.
             for of_label_set in stream.chunk_by(|a, b| a.label_set == b.label_set) {
                 index.note_outcome(facts, &facts.label_sets[of_label_set[0].label_set as usize]);
             }
@@ -254,6 +267,7 @@ impl StreamIndex {
         index
     }
 
+    /// Notes a caller that fails, or a service and region that throttles anyone but apihog itself.
     fn note_outcome(&mut self, facts: &Facts, label_set: &LabelSet) {
         match label_set.outcome() {
             Outcome::Failed => _ = self.failing_callers.insert(label_set[Dim::Caller]),

@@ -19,16 +19,17 @@ impl Traffic<'_> {
     /// The avoidable calls among `points`, over time. They are known only by the hour, so are spread over its intervals
     /// in proportion to the label set's calls.
     pub fn avoidable_series(&self, points: &[&DataPoint]) -> Series {
-        let mut calls: Map<(u32, Time), f64> = Map::default();
+        let mut calls_by_label_set_and_hour: Map<(u32, Time), f64> = Map::default();
         for point in points {
-            *calls.entry((point.label_set, self.hour_of(point))).or_default() += point.calls;
+            *calls_by_label_set_and_hour.entry((point.label_set, self.hour_of(point))).or_default() += point.calls;
         }
-        let avoidable = |point: &&DataPoint| {
+        let avoidable_calls = |point: &DataPoint| {
             let hour = self.hour_of(point);
-            let share = ratio(self.scope.avoidable.calls(point.label_set, hour), calls[&(point.label_set, hour)]);
-            (point.at, point.calls * share.min(1.0))
+            let avoidable_in_hour = self.scope.avoidable.calls(point.label_set, hour);
+            let all_in_hour = calls_by_label_set_and_hour[&(point.label_set, hour)];
+            point.calls * ratio(avoidable_in_hour, all_in_hour).min(1.0)
         };
-        Series::new(&self.timeline, points.iter().map(avoidable))
+        Series::new(&self.timeline, points.iter().map(|&point| (point.at, avoidable_calls(point))))
     }
 
     /// Whether the data point's waste could not be judged, because its requests are hidden or were not counted.

@@ -1,4 +1,7 @@
 //! Lays an account's rows out on a timeline, and tells a quiet time from a gap in the logs.
+//!
+//! A *hole* is a time in which the account has no calls. Its *slots* are the parts in which other accounts have logs.
+//! The *cut* is where history ends and the window starts, so no interval lies across it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,46 +22,49 @@ const DRIFT: i64 = 10;
 /// The hours in which a provider has logs, of any account, each with the length of its rows.
 #[derive(Default)]
 pub struct LoggedHours {
-    grains: BTreeMap<Time, i64>,
+    row_lengths: BTreeMap<Time, i64>,
     end: Time,
 }
 
 impl LoggedHours {
     /// Notes the hours that `spans` are in, and the longest row in each. Half an hour or more counts as a whole one.
+    /// Spans of over an hour are left out, as they do not show which of their hours have logs.
     pub fn add_all(&mut self, spans: impl Iterator<Item = Window>) {
         for span in spans.filter(|span| span.length() <= HOUR) {
-            let grain = self.grains.entry(span.start.floor(HOUR)).or_insert(MINUTE);
-            *grain = if span.length() * 2 >= HOUR { HOUR } else { span.length().max(*grain) };
+            let row_length = self.row_lengths.entry(span.start.floor(HOUR)).or_insert(MINUTE);
+            let is_half_hour_or_more = span.length() * 2 >= HOUR;
+            *row_length = if is_half_hour_or_more { HOUR } else { span.length().max(*row_length) };
             self.end = self.end.max(span.end);
         }
     }
 
     /// The length of the rows in the hour of `time`.
-    fn grain(&self, time: Time) -> i64 {
-        self.grains.get(&time.floor(HOUR)).copied().unwrap_or(HOUR)
+    fn row_length(&self, time: Time) -> i64 {
+        self.row_lengths.get(&time.floor(HOUR)).copied().unwrap_or(HOUR)
     }
 
     /// Whether the interval starts in an hour whose rows are shorter than an hour.
     fn is_fine(&self, interval: &Window) -> bool {
-        self.grain(interval.start) < HOUR
+        self.row_length(interval.start) < HOUR
     }
 
     /// Whether an interval is under half as long as its hour's rows. A rate over so little time is noise, and at the
     /// end of the data looks like a recovery.
     fn is_sliver(&self, interval: Window) -> bool {
-        interval.length() * 2 < self.grain(interval.start).min(HOUR)
+        interval.length() * 2 < self.row_length(interval.start).min(HOUR)
     }
 
     /// Cuts the parts of `hole` that have logs into intervals as long as the rows there. None lies across `cut`.
     fn slots(&self, hole: Window, cut: Time) -> Vec<Window> {
         let before_cut = Window::new(hole.start, cut.min(hole.end));
         let after_cut = Window::new(cut.max(hole.start), hole.end);
+        // The last hole can end before it starts, and a backward range would panic.
         let first_hour = hole.start.floor(HOUR).min(hole.end);
         let mut slots = Vec::new();
-        for (&hour, &grain) in self.grains.range(first_hour..hole.end) {
-            for start in Window::starting(hour, HOUR).steps(grain) {
+        for (&hour, &row_length) in self.row_lengths.range(first_hour..hole.end) {
+            for start in Window::starting(hour, HOUR).steps(row_length) {
                 for side in [before_cut, after_cut] {
-                    let slot = Window::new(start.max(side.start), (start + grain).min(side.end));
+                    let slot = Window::new(start.max(side.start), (start + row_length).min(side.end));
                     if slot.length() > 0 {
                         slots.push(slot);
                     }
@@ -104,6 +110,7 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> (Ti
         active,
     };
     let intervals = layout.intervals(cut);
+    // A span belongs to the interval that its middle is in.
     let index_of =
         |span: Window| intervals.partition_point(|interval| interval.start <= middle(span)).saturating_sub(1);
     let indices = calls.keys().map(|span| (*span, index_of(*span))).collect();
@@ -122,6 +129,7 @@ fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Ve
             _ => times.push(ActiveTime { span, calls: calls[&span], hole: Window::default(), slots: Vec::new() }),
         }
     }
+    // Each hole lasts until the next active time, and the last until the logs end.
     let mut next_start = logged.end;
     for active in times.iter_mut().rev() {
         active.hole = Window::new(active.span.end, next_start);
@@ -131,19 +139,21 @@ fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Ve
     times
 }
 
-/// Whether the account makes calls nearly all the time, over the intervals that `counts` accepts.
-fn is_always_on(times: &[ActiveTime], counts: impl Fn(&Window) -> bool) -> bool {
+/// Whether the account makes calls nearly all the time, over the intervals that `is_included` accepts.
+fn is_always_on(times: &[ActiveTime], is_included: impl Fn(&Window) -> bool) -> bool {
     let spans = times.iter().map(|active| &active.span);
     let empty_slots = times.iter().flat_map(|active| &active.slots);
-    let hours_on: f64 = spans.filter(|span| counts(span)).map(|span| span.hours()).sum();
-    let hours_off: f64 = empty_slots.filter(|slot| counts(slot)).map(|slot| slot.hours()).sum();
+    let hours_on: f64 = spans.filter(|span| is_included(span)).map(|span| span.hours()).sum();
+    let hours_off: f64 = empty_slots.filter(|slot| is_included(slot)).map(|slot| slot.hours()).sum();
     hours_on >= ALWAYS_ON * (hours_on + hours_off)
 }
 
 struct Layout<'a> {
     logged: &'a LoggedHours,
     active: Vec<ActiveTime>,
+    /// In the hours whose rows are shorter than an hour.
     is_always_on_by_minute: bool,
+    /// In the other hours.
     is_always_on_by_hour: bool,
 }
 
@@ -172,11 +182,15 @@ impl Layout<'_> {
         }
         let is_between_busy = before.is_busy() && self.is_busy_after(number);
         // An account that makes only a call or two a minute has some empty minutes by chance.
-        let is_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
-        if self.logged.is_fine(slot) {
-            return self.is_always_on_by_minute && !is_by_chance;
+        let is_empty_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
+        if is_empty_by_chance {
+            return false;
         }
-        is_between_busy || (self.is_always_on_by_hour && !is_by_chance)
+        if self.logged.is_fine(slot) {
+            self.is_always_on_by_minute
+        } else {
+            self.is_always_on_by_hour || is_between_busy
+        }
     }
 
     /// Whether the next active time is busy. The end of the logs counts as busy.
@@ -189,27 +203,28 @@ impl Layout<'_> {
         let before = &self.active[number];
         let is_busy_after = self.is_busy_after(number);
         let is_next_last = number + 2 == self.active.len();
-        let follows_first = number == 0 && !before.is_busy() && is_busy_after;
-        let precedes_last = is_next_last && before.is_busy() && !is_busy_after;
-        before.hole.length() >= LEAST_GAP && (follows_first || precedes_last)
+        let follows_stray_start = number == 0 && !before.is_busy() && is_busy_after;
+        let precedes_stray_end = is_next_last && before.is_busy() && !is_busy_after;
+        before.hole.length() >= LEAST_GAP && (follows_stray_start || precedes_stray_end)
     }
 }
 
 /// How much of the window, and of the time before it, has data. The other fields are left at their defaults.
 pub fn coverage(timeline: &Timeline, first_in_window: usize, window: Window) -> Coverage {
     // If the data spans hours, an hour with any logs counts as covered: a job may run for only minutes of it.
-    let by_hour = timeline.time_of(&timeline.all()).length() >= 2 * HOUR;
+    let spans_hours = timeline.time_of(&timeline.all()).length() >= 2 * HOUR;
     let as_covered = |interval: &Window| {
-        if by_hour && interval.length() < HOUR {
+        if spans_hours && interval.length() < HOUR {
             Window::new(interval.start.floor(HOUR), interval.end.ceil(HOUR))
         } else {
             *interval
         }
     };
-    let shown = &timeline.intervals[first_in_window..];
-    let shortest_gap = shown.iter().map(|interval| interval.length() / DRIFT).fold(LEAST_GAP, i64::max);
-    let mut gaps = window.gaps(shown.iter().map(as_covered));
-    gaps.retain(|gap| gap.length() >= shortest_gap);
+    let in_window = &timeline.intervals[first_in_window..];
+    let mut gaps = window.gaps(in_window.iter().map(as_covered));
+    // Long counts, such as nightly ones, drift apart a little without any data being lost.
+    let longest_drift = in_window.iter().map(|interval| interval.length() / DRIFT).max().unwrap_or(0);
+    gaps.retain(|gap| gap.length() >= LEAST_GAP.max(longest_drift));
     Coverage {
         window_hours: window.hours(),
         covered_hours: gaps.iter().fold(window.hours(), |hours, gap| hours - gap.hours()),

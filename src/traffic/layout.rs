@@ -64,7 +64,6 @@ fn distinct<T: Eq + Hash>(values: impl Iterator<Item = T>) -> Vec<T> {
     values.collect::<Set<T>>().into_iter().collect()
 }
 
-/// Neighbouring facts mostly share this, so it is looked up once for each run of them.
 #[derive(Clone, Copy, PartialEq)]
 struct AccountSpan {
     account: usize,
@@ -73,39 +72,39 @@ struct AccountSpan {
 
 /// How much there is to lay out.
 struct Counts {
-    /// By account, the calls of each span.
-    calls: Vec<Map<Window, u64>>,
-    /// By stream.
-    points: Vec<usize>,
+    /// The calls of each span.
+    calls_by_account: Vec<Map<Window, u64>>,
+    points_by_stream: Vec<usize>,
 }
 
 impl Counts {
     /// Counts each stream's data points, and each account's calls in each span.
     fn of(facts: &Facts, destinations: &Destinations) -> Counts {
         let mut counts = Counts {
-            calls: vec![Map::default(); destinations.tenants.len()],
-            points: vec![0; destinations.streams.len()],
+            calls_by_account: vec![Map::default(); destinations.tenants.len()],
+            points_by_stream: vec![0; destinations.streams.len()],
         };
+        // Neighbouring facts mostly share an account and span, so each run of them is added to the map at once.
         let mut run: Option<AccountSpan> = None;
         let mut calls_of_run = 0;
         facts.rows_with_history().for_each(|fact| {
             let Destination { key, stream } = destinations.by_label_set[fact.label_set as usize];
-            counts.points[stream as usize] += 1;
+            counts.points_by_stream[stream as usize] += 1;
             let account_span = Some(AccountSpan { account: key.account as usize, span: fact.span() });
             if account_span != run {
-                counts.add(run, calls_of_run);
+                counts.add_run(run, calls_of_run);
                 run = account_span;
                 calls_of_run = 0;
             }
             calls_of_run += fact.calls;
         });
-        counts.add(run, calls_of_run);
+        counts.add_run(run, calls_of_run);
         counts
     }
 
-    fn add(&mut self, run: Option<AccountSpan>, calls: u64) {
+    fn add_run(&mut self, run: Option<AccountSpan>, calls: u64) {
         if let Some(AccountSpan { account, span }) = run {
-            *self.calls[account].entry(span).or_default() += calls;
+            *self.calls_by_account[account].entry(span).or_default() += calls;
         }
     }
 }
@@ -115,11 +114,11 @@ pub fn every_account(facts: &Facts, cut: Time) -> Vec<AccountLayout> {
     let destinations = Destinations::of(facts);
     let counts = Counts::of(facts, &destinations);
     let mut logged_by_provider: Map<Sym, LoggedHours> = Map::default();
-    for (tenant, calls) in destinations.tenants.iter().zip(&counts.calls) {
+    for (tenant, calls) in destinations.tenants.iter().zip(&counts.calls_by_account) {
         logged_by_provider.entry(tenant.provider).or_default().add_all(calls.keys().copied());
     }
     let (timelines, interval_indices): (Vec<Timeline>, Vec<Map<Window, usize>>) = (destinations.tenants.par_iter())
-        .zip(&counts.calls)
+        .zip(&counts.calls_by_account)
         .map(|(tenant, calls)| intervals::lay_out(calls, &logged_by_provider[&tenant.provider], cut))
         .unzip();
     let points = place_points(facts, &destinations, &counts, &interval_indices);
@@ -145,9 +144,9 @@ impl StreamPlaces {
     fn of(destinations: &Destinations, counts: &Counts) -> StreamPlaces {
         let mut account_lengths: Vec<usize> = vec![0; destinations.tenants.len()];
         let mut starts = Vec::new();
-        for (key, points) in destinations.streams.iter().zip(&counts.points) {
+        for (key, stream_length) in destinations.streams.iter().zip(&counts.points_by_stream) {
             starts.push(account_lengths[key.account as usize]);
-            account_lengths[key.account as usize] += points;
+            account_lengths[key.account as usize] += stream_length;
         }
         StreamPlaces { starts, account_lengths }
     }
@@ -163,15 +162,16 @@ fn place_points(
     let StreamPlaces { starts: mut next_free, account_lengths } = StreamPlaces::of(destinations, counts);
     let mut points: Vec<Vec<DataPoint>> =
         account_lengths.into_par_iter().map(|length| vec![DataPoint::default(); length]).collect();
+    // Neighbouring facts mostly share an account and span, so each run of them needs one lookup.
     let mut run: Option<AccountSpan> = None;
-    let mut at = 0;
+    let mut interval_of_run = 0;
     facts.rows_with_history().for_each(|fact| {
         let Destination { key, stream } = destinations.by_label_set[fact.label_set as usize];
         let account = key.account as usize;
         let account_span = Some(AccountSpan { account, span: fact.span() });
         if account_span != run {
             run = account_span;
-            at = interval_indices[account][&fact.span()];
+            interval_of_run = interval_indices[account][&fact.span()];
         }
         let free = &mut next_free[stream as usize];
         points[account][*free] = DataPoint {
@@ -179,7 +179,7 @@ fn place_points(
             operation: key.operation,
             label_set: fact.label_set,
             folded: fact.folded,
-            at,
+            at: interval_of_run,
             calls: fact.calls as f64,
         };
         *free += 1;

@@ -29,9 +29,9 @@ impl CallQuery {
         let timeline = &traffic.timeline;
         let series = traffic.series(points.iter().copied());
         let hours = timeline.pieces(span, HOUR);
-        let most = series.rates_by(HOUR, span).into_iter().fold(0.0, f64::max);
-        let busiest = hours.into_iter().rfind(|hour| series.rate(hour) >= ABOUT_AS_BUSY * most);
-        CallQuery::new(busiest.map(|hour| timeline.time_of(&hour)).unwrap_or_default(), points)
+        let peak_rate = series.rates_by(HOUR, span).into_iter().fold(0.0, f64::max);
+        let latest_busy_hour = hours.into_iter().rfind(|hour| series.rate(hour) >= ABOUT_AS_BUSY * peak_rate);
+        CallQuery::new(latest_busy_hour.map(|hour| timeline.time_of(&hour)).unwrap_or_default(), points)
     }
 }
 
@@ -53,7 +53,7 @@ pub struct Samples {
     pub latest: Vec<StoredCall>,
 }
 
-/// Most calls first.
+/// Most calls first, and then by name.
 pub fn ranked(counts: &Map<String, u64>) -> Vec<(&str, f64)> {
     let mut ranked: Vec<(&str, f64)> = counts.iter().map(|(name, calls)| (name.as_str(), *calls as f64)).collect();
     ranked.sort_unstable_by(|(a, a_calls), (b, b_calls)| b_calls.total_cmp(a_calls).then(a.cmp(b)));
@@ -63,11 +63,11 @@ pub fn ranked(counts: &Map<String, u64>) -> Vec<(&str, f64)> {
 impl Samples {
     /// The time and id of the first call from `minute` on that met `error`, or else of the first with any outcome.
     pub fn first_from(&self, minute: Time, error: Option<&str>) -> Option<&(Time, String)> {
-        let first_with = |error: &str| self.firsts.get(error)?.range(minute..).map(|(_, call)| call).next();
+        let first_with = |code: &str| self.firsts.get(code)?.range(minute..).map(|(_, call)| call).next();
         if let Some(call) = error.and_then(first_with) {
             return Some(call);
         }
-        self.firsts.keys().filter_map(|error| first_with(error)).min()
+        self.firsts.keys().filter_map(|code| first_with(code)).min()
     }
 
     /// The last call, if it has an id to look it up by.

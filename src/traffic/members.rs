@@ -9,7 +9,7 @@ use crate::series::{Span, overlap};
 /// What tells one member from another.
 pub const MEMBER: [Dim; 3] = [Dim::Principal, Dim::Session, Dim::SourceIp];
 
-/// An hour that is known by the minute shows who was there in the first and the last of this many parts.
+/// An hour's start and end are the first and the last of this many parts, if it is known by the minute.
 const PARTS_OF_AN_HOUR: usize = 10;
 
 /// One running instance of a caller, with the intervals from its first call to its last.
@@ -65,12 +65,13 @@ impl Traffic<'_> {
         let hours = self.timeline.pieces(span, HOUR);
         let headcounts: Vec<i64> =
             self.members_by_hour(points, span, &hours).iter().map(HourMembers::headcount).collect();
-        let active_hours = headcounts.iter().filter(|members| **members > 0).count();
+        let active_hours = headcounts.iter().filter(|headcount| **headcount > 0).count();
         let member_time: i64 =
-            hours.iter().zip(&headcounts).map(|(hour, members)| members * self.timeline.length(hour)).sum();
+            hours.iter().zip(&headcounts).map(|(hour, headcount)| headcount * self.timeline.length(hour)).sum();
+        let member_hours = member_time as f64 / HOUR as f64;
         MemberLoad {
             members: ratio(headcounts.iter().sum::<i64>() as f64, active_hours as f64),
-            each: ratio(Traffic::calls(points.iter().copied(), span), member_time as f64 / HOUR as f64),
+            each: ratio(Traffic::calls(points.iter().copied(), span), member_hours),
         }
     }
 
@@ -78,15 +79,15 @@ impl Traffic<'_> {
     fn members_by_hour(&self, points: &[&DataPoint], span: &Span, hours: &[Span]) -> Vec<HourMembers> {
         let lives = self.lives(points);
         let mut by_hour = vec![HourMembers::default(); hours.len()];
-        let mut seen = Set::default();
+        let mut counted = Set::default();
         for point in points.iter().filter(|point| span.contains(&point.at)) {
-            let hour = hours.partition_point(|hour| hour.end <= point.at);
+            let hour_index = hours.partition_point(|hour| hour.end <= point.at);
             let member = self.label_set(point).member();
             if point.folded > 0 {
                 // Folded members are short-lived, so each only passes through.
-                by_hour[hour].within += i64::from(point.folded);
-            } else if seen.insert((hour, member)) {
-                by_hour[hour].add(&lives[&member], &hours[hour]);
+                by_hour[hour_index].passing_through += i64::from(point.folded);
+            } else if counted.insert((hour_index, member)) {
+                by_hour[hour_index].add(&lives[&member], &hours[hour_index]);
             }
         }
         by_hour
@@ -108,7 +109,7 @@ impl Traffic<'_> {
 struct HourMembers {
     at_start: i64,
     at_end: i64,
-    within: i64,
+    passing_through: i64,
 }
 
 impl HourMembers {
@@ -120,11 +121,11 @@ impl HourMembers {
         let is_at_end = life.end + margin > hour.end;
         self.at_start += i64::from(is_at_start);
         self.at_end += i64::from(is_at_end);
-        self.within += i64::from(!is_at_start && !is_at_end);
+        self.passing_through += i64::from(!is_at_start && !is_at_end);
     }
 
     /// A member that leaves and one that arrives count as one. Each that only passes through is extra.
     fn headcount(&self) -> i64 {
-        self.at_start.max(self.at_end) + self.within
+        self.at_start.max(self.at_end) + self.passing_through
     }
 }

@@ -39,7 +39,9 @@ impl SplitIntervals {
 
     /// The new interval that has a `minute` of the old interval `at`.
     fn interval_of(&self, at: usize, minute: Time) -> usize {
-        self.intervals.partition_point(|interval| interval.end <= minute).max(self.renumbered[at])
+        // The old interval may start part of the way through that minute.
+        let first_piece = self.renumbered[at];
+        self.intervals.partition_point(|interval| interval.end <= minute).max(first_piece)
     }
 }
 
@@ -72,8 +74,8 @@ impl<'a> Traffic<'a> {
         let all_calls = self.series(&self.points);
         let mut complete = Map::default();
         for detail in minute_details {
-            let calls: u64 = detail.counts.iter().map(|count| count.calls).sum();
-            if calls > 0 && calls as f64 == all_calls.calls(&(detail.at..detail.at + 1)) {
+            let events: u64 = detail.counts.iter().map(|count| count.calls).sum();
+            if events > 0 && events as f64 == all_calls.calls(&(detail.at..detail.at + 1)) {
                 complete.insert(detail.at, detail);
             }
         }
@@ -83,21 +85,21 @@ impl<'a> Traffic<'a> {
     /// The data points on the new intervals. `None` if a detail has a label set that its interval lacks.
     fn split_points(&self, split: &SplitIntervals, details: &Details) -> Option<Vec<DataPoint>> {
         let mut points = Vec::new();
-        // By old interval and label set.
-        let mut hourly: Map<(usize, u32), DataPoint> = Map::default();
+        // The data points of the intervals to split, added up by interval and label set. Their minutes replace them.
+        let mut wholes: Map<(usize, u32), DataPoint> = Map::default();
         for point in &self.points {
             if details.contains_key(&point.at) {
-                let sum =
-                    hourly.entry((point.at, point.label_set)).or_insert(DataPoint { calls: 0.0, folded: 0, ..*point });
-                sum.calls += point.calls;
-                sum.folded += point.folded;
+                let whole =
+                    wholes.entry((point.at, point.label_set)).or_insert(DataPoint { calls: 0.0, folded: 0, ..*point });
+                whole.calls += point.calls;
+                whole.folded += point.folded;
             } else {
                 points.push(DataPoint { at: split.renumbered[point.at], ..*point });
             }
         }
         for detail in details.values() {
             for count in &detail.counts {
-                let whole = hourly.get(&(detail.at, count.label_set))?;
+                let whole = wholes.get(&(detail.at, count.label_set))?;
                 let at = split.interval_of(detail.at, count.minute);
                 let calls = count.calls as f64;
                 // It is not known which folded members called in this minute, so it gets its share of them.

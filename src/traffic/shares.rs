@@ -14,9 +14,9 @@ impl Traffic<'_> {
         points.into_iter().filter(|point| span.contains(&point.at)).fold(0.0, |calls, point| calls + point.calls)
     }
 
-    /// The share of the calls during `span` that `counts` accepts, if there are any.
-    pub fn share(&self, points: &[&DataPoint], span: &Span, counts: impl Fn(&LabelSet) -> bool) -> Option<f64> {
-        let part = Traffic::calls(points.iter().copied().filter(|point| counts(self.label_set(point))), span);
+    /// The share of the calls during `span` that `is_included` accepts, if there are any.
+    pub fn share(&self, points: &[&DataPoint], span: &Span, is_included: impl Fn(&LabelSet) -> bool) -> Option<f64> {
+        let part = Traffic::calls(points.iter().copied().filter(|point| is_included(self.label_set(point))), span);
         let all = Traffic::calls(points.iter().copied(), span);
         (all > 0.0).then(|| part / all)
     }
@@ -50,11 +50,12 @@ impl Traffic<'_> {
     /// For each value of `dim`, its calls during `span` less what its rate in the week before predicts. Largest first.
     pub fn excess_by(&self, points: &[&DataPoint], span: &Span, dim: Dim) -> Vec<(Sym, f64)> {
         let before = self.week_before(span);
-        let weight = ratio(self.timeline.hours(span), self.timeline.hours(&before));
+        let length_ratio = ratio(self.timeline.hours(span), self.timeline.hours(&before));
         let mut excess: Map<Sym, f64> = self.split(points.iter().copied(), span, dim).into_iter().collect();
-        for (value, calls) in self.split(points.iter().copied(), &before, dim) {
-            if let Some(excess) = excess.get_mut(&value) {
-                *excess -= calls * weight;
+        for (value, calls_before) in self.split(points.iter().copied(), &before, dim) {
+            let predicted = calls_before * length_ratio;
+            if let Some(calls) = excess.get_mut(&value) {
+                *calls -= predicted;
             }
         }
         self.facts.ranked(excess)

@@ -24,6 +24,7 @@ pub struct Avoidable {
 }
 
 impl Avoidable {
+    /// That `share` of the fact's calls and server time, blamed on its own label set and with no evidence yet.
     pub(super) fn part_of(fact: &RequestFact, share: f64, remedy: Remedy) -> Avoidable {
         Avoidable {
             span: fact.span,
@@ -92,10 +93,11 @@ pub struct AvoidableByHour {
 }
 
 impl AvoidableByHour {
+    /// Adds up the `assessment` by label set and hour. Calls that are only suspected are left out.
     pub fn of(assessment: &Assessment, window: Window) -> AvoidableByHour {
         let mut calls: Map<(u32, Time), u64> = Map::default();
-        for it in assessment.avoidable.iter().filter(|it| !it.is_suspected) {
-            *calls.entry((it.label_set, it.span.start.floor(HOUR))).or_default() += it.calls;
+        for part in assessment.avoidable.iter().filter(|part| !part.is_suspected) {
+            *calls.entry((part.label_set, part.span.start.floor(HOUR))).or_default() += part.calls;
         }
         let unjudged = assessment.without_requests.iter().chain(&assessment.hidden);
         let unknown = unjudged.map(|it| (it.label_set, it.span.start.floor(HOUR))).collect();

@@ -24,13 +24,19 @@ pub fn assess(
     counts: impl Iterator<Item = RequestFact>,
 ) -> Assessment {
     let mut judge = Judge::new(facts, operations);
-    let unknown: Vec<RequestFact> = requests.extract_if(.., |it| !it.amounts.requests.are_known()).collect();
-    unknown.into_iter().chain(counts).for_each(|fact| judge.suspect(&fact));
+    let without_requests: Vec<RequestFact> = requests.extract_if(.., |it| !it.amounts.requests.are_known()).collect();
+    for fact in without_requests.into_iter().chain(counts) {
+        judge.note_logged(&fact);
+        judge.assessment.without_requests.push(unjudged(&fact));
+        let suspected = judge.suspected_waste(&fact);
+        judge.assessment.avoidable.extend(suspected);
+    }
     judge.judge_all(&mut requests);
 
     let Judge { mut assessment, cache, .. } = judge;
-    let causes = |operation: Sym| cache.behaviours.get(&operation).map_or(&[][..], |it| &it.behaviour.causes);
-    let caused = on_behalf::avoidable(facts, &requests, &assessment.avoidable, causes);
+    let operations_caused_by =
+        |operation: Sym| cache.operations.get(&operation).map_or(&[][..], |it| &it.behaviour.causes);
+    let caused = on_behalf::avoidable(facts, &requests, &assessment.avoidable, operations_caused_by);
     assessment.avoidable.extend(caused);
     assessment
 }
@@ -46,7 +52,7 @@ fn calls_of(facts: &Facts, requests: &[RequestFact], operation: Sym) -> u64 {
     matching.map(|fact| fact.amounts.calls).sum()
 }
 
-/// The number of each label set's member.
+/// For each label set, a number that only the label sets of the same member share.
 fn number_members(facts: &Facts) -> Vec<u32> {
     let mut numbers: Map<[Sym; MEMBER.len()], u32> = Map::default();
     let number = |label_set: &LabelSet| {
@@ -65,8 +71,9 @@ struct CachedOperation {
 /// What has been looked up, since many rows have the same.
 #[derive(Default)]
 struct LookupCache<'a> {
-    behaviours: Map<Sym, CachedOperation>,
-    causes: Map<(Sym, Sym), Option<ErrorCause>>,
+    operations: Map<Sym, CachedOperation>,
+    /// By error and operation.
+    error_causes: Map<(Sym, Sym), Option<ErrorCause>>,
     outlines: Map<Sym, Outline<'a>>,
 }
 
@@ -81,13 +88,13 @@ struct Judge<'a> {
 }
 
 impl LookupCache<'_> {
-    /// The fact with its outline and the cause of its error, which [`Judge::look_up`] must have cached.
+    /// The fact with its outline and the cause of its error, which [`Judge::fill_cache`] must have cached.
     fn row<'l>(&'l self, fact: &'l RequestFact, label_set: &LabelSet) -> RequestRow<'l> {
         RequestRow {
             fact,
             outline: &self.outlines[&fact.request],
             outcome: label_set.outcome(),
-            cause: self.causes[&(label_set[Dim::Error], label_set[Dim::Operation])],
+            cause: self.error_causes[&(label_set[Dim::Error], label_set[Dim::Operation])],
         }
     }
 }
@@ -116,69 +123,79 @@ impl<'a> Judge<'a> {
     }
 
     /// Caches the behaviour of the fact's operation, the cause of its error, and its parsed outline.
-    fn look_up(&mut self, fact: &RequestFact) {
+    fn fill_cache(&mut self, fact: &RequestFact) {
         let facts = self.facts;
-        let operations = self.operations;
+        let known_operations = self.operations;
         let label_set = self.label_set(fact);
         let operation = label_set[Dim::Operation];
         let error = label_set[Dim::Error];
-        let name = facts.name(operation);
-        self.cache.behaviours.entry(operation).or_insert_with(|| CachedOperation {
-            behaviour: operations.behaviour(name),
-            listing: patterns::listing_of(name).and_then(|listing| facts.names.find(&listing)),
+        let operation_name = facts.name(operation);
+        self.cache.operations.entry(operation).or_insert_with(|| CachedOperation {
+            behaviour: known_operations.behaviour(operation_name),
+            listing: patterns::listing_of(operation_name).and_then(|listing| facts.names.find(&listing)),
         });
-        self.cache.causes.entry((error, operation)).or_insert_with(|| operations.cause(facts.name(error), name));
+        self.cache
+            .error_causes
+            .entry((error, operation))
+            .or_insert_with(|| known_operations.cause(facts.name(error), operation_name));
         self.cache.outlines.entry(fact.request).or_insert_with(|| Outline::parse(facts.name(fact.request)));
     }
 
-    /// Judges a row that has no counts of its requests, so that its waste can only be suspected.
-    fn suspect(&mut self, fact: &RequestFact) {
-        self.note_logged(fact);
-        self.assessment.without_requests.push(unjudged(fact));
+    /// The calls that look avoidable in a row with no counts of its requests, where nothing can be proved.
+    fn suspected_waste(&mut self, fact: &RequestFact) -> Option<Avoidable> {
         if fact.amounts.calls < LEAST_CALLS || self.is_exempt(fact) {
-            return;
+            return None;
         }
-        self.look_up(fact);
+        self.fill_cache(fact);
         let label_set = self.label_set(fact);
         let row = self.cache.row(fact, label_set);
-        let behaviour = &self.cache.behaviours[&label_set[Dim::Operation]].behaviour;
-        let Some(judgement) = patterns::suspect(&row, behaviour) else { return };
-        let evidence = PatternEvidence { calls: fact.amounts.calls, different_requests: 1, members: 1, size: 0.0 };
-        let share = 1.0 - judgement.needed / row.calls();
-        let part = Avoidable::part_of(fact, share, judgement.remedy);
-        self.assessment.avoidable.push(Avoidable { is_suspected: true, evidence, ..part });
+        let behaviour = &self.cache.operations[&label_set[Dim::Operation]].behaviour;
+        let judgement = patterns::suspect(&row, behaviour)?;
+        let avoidable_share = 1.0 - judgement.needed / row.calls();
+        let part = Avoidable::part_of(fact, avoidable_share, judgement.remedy);
+        // With nothing to tell its calls apart, the row counts as one member that repeats one request.
+        let evidence = PatternEvidence {
+            calls: fact.amounts.calls,
+            different_requests: 1,
+            members: 1,
+            ..PatternEvidence::default()
+        };
+        Some(Avoidable { is_suspected: true, evidence, ..part })
     }
 
     /// Sorts `requests` into streams, one for each hour, member and operation, and judges each.
     fn judge_all(&mut self, requests: &mut [RequestFact]) {
         let facts = self.facts;
-        let members = number_members(facts);
-        let hour_and_member = |fact: &RequestFact| (fact.span, members[fact.label_set as usize]);
+        let member_numbers = number_members(facts);
+        let hour_and_member = |fact: &RequestFact| (fact.span, member_numbers[fact.label_set as usize]);
         let operation = |fact: &RequestFact| operation_of(facts, fact);
+        // The label set and request only fix the order of a stream's rows, which their rounding depends on.
         requests.sort_unstable_by_key(|fact| (hour_and_member(fact), operation(fact), fact.label_set, fact.request));
         for of_member in requests.chunk_by(|a, b| hour_and_member(a) == hour_and_member(b)) {
             self.note_logged(&of_member[0]);
             for stream in of_member.chunk_by(|a, b| operation(a) == operation(b)) {
-                self.judge(stream, of_member);
+                self.judge_stream(stream, of_member);
             }
         }
     }
 
     /// Judges the `requests` of one stream. `of_member` has the same member's rows of every operation in that hour.
-    fn judge(&mut self, requests: &[RequestFact], of_member: &[RequestFact]) {
+    fn judge_stream(&mut self, requests: &[RequestFact], of_member: &[RequestFact]) {
         if requests.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS {
             return;
         }
-        let requests: Vec<&RequestFact> = requests.iter().filter(|fact| !self.is_exempt(fact)).collect();
-        requests.iter().for_each(|fact| self.look_up(fact));
-        let Some(first) = requests.first() else { return };
+        let not_exempt: Vec<&RequestFact> = requests.iter().filter(|fact| !self.is_exempt(fact)).collect();
+        let Some(first) = not_exempt.first() else { return };
+        for fact in &not_exempt {
+            self.fill_cache(fact);
+        }
         let cache = &self.cache;
-        let CachedOperation { behaviour, listing } = &cache.behaviours[&operation_of(self.facts, first)];
         let label_sets = &self.facts.label_sets;
         let rows: Vec<RequestRow> =
-            requests.iter().map(|fact| cache.row(fact, &label_sets[fact.label_set as usize])).collect();
-        let lists = listing.map_or(0, |listing| calls_of(self.facts, of_member, listing));
-        let stream = add_up(&rows, behaviour, lists);
+            not_exempt.iter().map(|fact| cache.row(fact, &label_sets[fact.label_set as usize])).collect();
+        let CachedOperation { behaviour, listing } = &cache.operations[&operation_of(self.facts, first)];
+        let list_calls = listing.map_or(0, |listing| calls_of(self.facts, of_member, listing));
+        let stream = add_up(&rows, behaviour, list_calls);
         for row in rows.iter().filter(|row| hides_requests(row, behaviour)) {
             self.assessment.hidden.push(unjudged(row.fact));
         }
@@ -189,17 +206,22 @@ impl<'a> Judge<'a> {
 /// Whether the row's calls are successes that would be judged by their requests, if the log did not hide those.
 fn hides_requests(row: &RequestRow, behaviour: &Behaviour) -> bool {
     let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
-    is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct(A_MINUTE, behaviour).is_none()
+    is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct_if_known(A_MINUTE, behaviour).is_none()
 }
 
 fn unjudged(fact: &RequestFact) -> Unjudged {
     Unjudged { span: fact.span, label_set: fact.label_set, calls: fact.amounts.calls }
 }
 
-/// The totals of a stream's `rows`. For `get pods`, `lists` is the same member's calls of `list pods`.
-fn add_up<'a>(rows: &[RequestRow], behaviour: &'a Behaviour, lists: u64) -> Stream<'a> {
-    let mut stream =
-        Stream { behaviour, calls: 0.0, successes: Amounts::default(), later_pages: 0.0, lists: lists as f64 };
+/// The totals of a stream's `rows`. For `get pods`, `list_calls` is the same member's calls of `list pods`.
+fn add_up<'a>(rows: &[RequestRow], behaviour: &'a Behaviour, list_calls: u64) -> Stream<'a> {
+    let mut stream = Stream {
+        behaviour,
+        calls: 0.0,
+        successes: Amounts::default(),
+        later_pages: 0.0,
+        list_calls: list_calls as f64,
+    };
     for row in rows {
         stream.calls += row.calls();
         if row.outcome == Outcome::Ok {

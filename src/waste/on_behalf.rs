@@ -33,43 +33,36 @@ impl<'a> Origin<'a> {
 
 /// An origin's calls of the operations that make AWS call others.
 struct CausingCalls<'a> {
-    calls: u64,
+    all_calls: u64,
     avoidable_calls: u64,
-    largest: &'a Avoidable,
+    /// It has the most avoidable calls, and so takes the blame.
+    largest_part: &'a Avoidable,
 }
 
 type Origins<'a> = Map<Origin<'a>, CausingCalls<'a>>;
 
-/// The avoidable calls that AWS made in order to answer those already `found`. `causes` gives the operations that AWS
+/// The avoidable calls that AWS made in order to answer those already `found`. `operations_caused_by` gives what AWS
 /// calls for an operation, such as `kms.Decrypt` for reading a secret.
 pub fn avoidable<'c>(
     facts: &Facts,
     requests: &[RequestFact],
     found: &[Avoidable],
-    causes: impl Fn(Sym) -> &'c [String],
+    operations_caused_by: impl Fn(Sym) -> &'c [String],
 ) -> Vec<Avoidable> {
     let is_causing = |label_set: &LabelSet| {
         // A call that fails has nothing decrypted.
         let has_no_error = label_set[Dim::Error] == EMPTY;
-        has_no_error && !causes(label_set[Dim::Operation]).is_empty()
+        has_no_error && !operations_caused_by(label_set[Dim::Operation]).is_empty()
     };
     let mut origins = origins_of_cacheable_calls(facts, found, is_causing);
     if origins.is_empty() {
         return Vec::new();
     }
-    // All of each origin's causing calls are counted, to find what share of them is avoidable.
-    for fact in requests {
-        let label_set = &facts.label_sets[fact.label_set as usize];
-        if is_causing(label_set)
-            && let Some(causing) = origins.get_mut(&Origin::of_own_call(facts, fact.span, label_set))
-        {
-            causing.calls += fact.amounts.calls;
-        }
-    }
-    requests.iter().filter_map(|fact| avoidable_part(facts, fact, &origins, &causes)).collect()
+    count_all_causing_calls(facts, requests, &mut origins, is_causing);
+    requests.iter().filter_map(|fact| avoidable_part(facts, fact, &origins, &operations_caused_by)).collect()
 }
 
-/// By origin, the calls that a cache would save and that make AWS call others. Each one's `calls` is left at zero.
+/// By origin, the calls that a cache would save and that make AWS call others. `all_calls` is left at zero.
 fn origins_of_cacheable_calls<'a>(
     facts: &'a Facts,
     found: &'a [Avoidable],
@@ -83,14 +76,31 @@ fn origins_of_cacheable_calls<'a>(
         if !is_cacheable || !is_causing(label_set) {
             continue;
         }
-        let first = CausingCalls { calls: 0, avoidable_calls: 0, largest: part };
-        let causing = origins.entry(Origin::of_own_call(facts, part.span, label_set)).or_insert(first);
+        let empty = CausingCalls { all_calls: 0, avoidable_calls: 0, largest_part: part };
+        let causing = origins.entry(Origin::of_own_call(facts, part.span, label_set)).or_insert(empty);
         causing.avoidable_calls += part.calls;
-        if part.calls > causing.largest.calls {
-            causing.largest = part;
+        if part.calls > causing.largest_part.calls {
+            causing.largest_part = part;
         }
     }
     origins
+}
+
+/// Fills in each origin's `all_calls`, avoidable or not, to find what share of them is avoidable.
+fn count_all_causing_calls<'a>(
+    facts: &'a Facts,
+    requests: &[RequestFact],
+    origins: &mut Origins<'a>,
+    is_causing: impl Fn(&LabelSet) -> bool,
+) {
+    for fact in requests {
+        let label_set = &facts.label_sets[fact.label_set as usize];
+        if is_causing(label_set)
+            && let Some(causing) = origins.get_mut(&Origin::of_own_call(facts, fact.span, label_set))
+        {
+            causing.all_calls += fact.amounts.calls;
+        }
+    }
 }
 
 /// If AWS made the calls of `fact` for one of the `origins`, the same share of them is avoidable as of that origin's.
@@ -98,17 +108,19 @@ fn avoidable_part<'a, 'c>(
     facts: &'a Facts,
     fact: &RequestFact,
     origins: &Origins<'a>,
-    causes: &impl Fn(Sym) -> &'c [String],
+    operations_caused_by: &impl Fn(Sym) -> &'c [String],
 ) -> Option<Avoidable> {
     let label_set = &facts.label_sets[fact.label_set as usize];
-    let service = facts.name(label_set[Dim::Via]).strip_suffix(".amazonaws.com")?;
-    let CausingCalls { calls, avoidable_calls, largest } = origins.get(&Origin::new(fact.span, label_set, service))?;
+    let calling_service = facts.name(label_set[Dim::Via]).strip_suffix(".amazonaws.com")?;
+    let CausingCalls { all_calls, avoidable_calls, largest_part } =
+        origins.get(&Origin::new(fact.span, label_set, calling_service))?;
     let operation = facts.name(label_set[Dim::Operation]);
-    let owner = &facts.label_sets[largest.owner as usize];
-    let expected = causes(owner[Dim::Operation]);
-    if !expected.iter().any(|name| name.eq_ignore_ascii_case(operation)) {
+    let owner = &facts.label_sets[largest_part.owner as usize];
+    let is_caused_by_owner =
+        operations_caused_by(owner[Dim::Operation]).iter().any(|name| name.eq_ignore_ascii_case(operation));
+    if !is_caused_by_owner {
         return None;
     }
-    let share = *avoidable_calls as f64 / *calls as f64;
-    Some(Avoidable { owner: largest.owner, ..Avoidable::part_of(fact, share, largest.remedy) })
+    let share = *avoidable_calls as f64 / *all_calls as f64;
+    Some(Avoidable { owner: largest_part.owner, ..Avoidable::part_of(fact, share, largest_part.remedy) })
 }

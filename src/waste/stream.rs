@@ -23,7 +23,7 @@ pub struct Stream<'a> {
     /// How many of the successes ask for a later page.
     pub later_pages: f64,
     /// For `get pods`, the same member's calls of `list pods`.
-    pub lists: f64,
+    pub list_calls: f64,
 }
 
 /// The calls of a stream that have one outline and one result.
@@ -50,9 +50,10 @@ impl Judgement {
 }
 
 impl Stream<'_> {
-    /// How many times it went through a listing, however many pages that has.
-    pub fn listings(&self) -> f64 {
-        self.successes.calls as f64 - self.later_pages
+    /// The mean number of pages in a listing. Each listing has just one page that is not a later page.
+    pub fn pages_per_listing(&self) -> f64 {
+        let pages = self.successes.calls as f64;
+        ratio(pages, pages - self.later_pages)
     }
 }
 
@@ -88,13 +89,18 @@ impl RequestRow<'_> {
     }
 
     /// As [`RequestRow::stored_distinct`], or `None` where the log does not show which calls ask the same.
-    pub fn distinct(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
+    pub fn distinct_if_known(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
         if self.is_hashed() || behaviour.is_by_object {
             return Some(self.stored_distinct(minutes));
         }
         // Calls with no parameters all ask the same, so each member needs one in each period in which it calls.
         let are_all_alike = behaviour.has_no_parameters && self.outline.is(NO_PARAMETERS);
         are_all_alike.then(|| self.active_minutes().min(self.members() * self.periods(minutes)))
+    }
+
+    /// As [`RequestRow::distinct_if_known`], falling back on the stored count.
+    pub fn distinct_or_stored(&self, minutes: u32, behaviour: &Behaviour) -> f64 {
+        self.distinct_if_known(minutes, behaviour).unwrap_or(self.stored_distinct(minutes))
     }
 
     /// How many periods of this many minutes the row's span touches.
@@ -105,11 +111,15 @@ impl RequestRow<'_> {
     }
 
     /// Whether the repeats may be a client polling until something finishes, which is no waste: each request soon
-    /// stops, and none comes too fast. `distinct` is [`Self::stored_distinct`] or [`Self::distinct`], by minutes.
+    /// stops, and none comes too fast. `distinct` counts the different requests of each period of that many
+    /// minutes, added up.
     pub fn may_be_waiting(&self, distinct: impl Fn(u32) -> f64) -> bool {
         let periods_in_hour = self.periods(FIVE_MINUTES).min(f64::from(AN_HOUR / FIVE_MINUTES));
         let periods_per_request = ratio(distinct(FIVE_MINUTES), distinct(AN_HOUR));
         let outlasts_a_wait = periods_per_request >= OUTLASTS_A_WAIT * periods_in_hour;
-        !outlasts_a_wait && self.calls() < FASTER_THAN_A_WAIT * distinct(A_MINUTE)
+        if outlasts_a_wait {
+            return false;
+        }
+        self.calls() < FASTER_THAN_A_WAIT * distinct(A_MINUTE)
     }
 }

@@ -11,10 +11,18 @@ use crate::model::{Outcome, ratio};
 struct RowVerdict {
     share: f64,
     remedy: Remedy,
-    /// Set if it is a pattern's own verdict.
-    size: Option<f64>,
+    source: VerdictSource,
 }
 
+#[derive(Clone, Copy)]
+enum VerdictSource {
+    /// A pattern judged the row itself. `size` is as in [`Judgement`].
+    Pattern { size: f64 },
+    /// The row only goes with others that a pattern judged.
+    Inherited,
+}
+
+/// The avoidable part of each of the stream's `rows` that has one.
 pub fn avoidable_in(rows: &[RequestRow], stream: &Stream) -> Vec<Avoidable> {
     let mut verdicts: Vec<Option<RowVerdict>> = rows.iter().map(|row| own_verdict(row, stream)).collect();
     if verdicts.iter().all(Option::is_none) {
@@ -28,7 +36,7 @@ pub fn avoidable_in(rows: &[RequestRow], stream: &Stream) -> Vec<Avoidable> {
 
 fn own_verdict(row: &RequestRow, stream: &Stream) -> Option<RowVerdict> {
     let Judgement { needed, remedy, size } = patterns::judge(row, stream)?;
-    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, size: Some(size) })
+    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, source: VerdictSource::Pattern { size } })
 }
 
 /// An answer that is not in pages is a first page too.
@@ -49,26 +57,25 @@ fn is_retried(row: &RequestRow) -> bool {
 fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, stream: &Stream) -> Vec<Avoidable> {
     let mut patterns_seen = Vec::new();
     let mut avoidable = Vec::new();
-    // The running sum is rounded, since rounding up each of many small rows would leave no call needed.
-    let mut sum_so_far: f64 = 0.0;
+    let mut running_sum: f64 = 0.0;
     for (row, verdict) in rows.iter().zip(verdicts) {
-        let Some(RowVerdict { share, remedy, size }) = verdict else { continue };
+        let Some(RowVerdict { share, remedy, source }) = verdict else { continue };
         let mut part = Avoidable::part_of(row.fact, share, remedy);
-        let sum = sum_so_far + share * row.calls();
-        part.calls = (sum.round() - sum_so_far.round()) as u64;
-        sum_so_far = sum;
-        // Only a pattern's own verdict has a size.
-        if let Some(size) = size {
+        // Its calls are rounded by the running sum, since rounding up each of many small rows would leave none needed.
+        let sum_before = running_sum;
+        running_sum += share * row.calls();
+        part.calls = (running_sum.round() - sum_before.round()) as u64;
+        if let VerdictSource::Pattern { size } = source {
             // The rows of a stream have the same members, so only one row for each pattern counts them.
-            let is_first = !patterns_seen.contains(&remedy.pattern());
-            if is_first {
+            let is_first_of_pattern = !patterns_seen.contains(&remedy.pattern());
+            if is_first_of_pattern {
                 patterns_seen.push(remedy.pattern());
             }
-            let different_requests = row.distinct(AN_HOUR, stream.behaviour).unwrap_or(row.stored_distinct(AN_HOUR));
+            let different_requests = row.distinct_or_stored(AN_HOUR, stream.behaviour);
             part.evidence = PatternEvidence {
                 calls: row.fact.amounts.calls,
                 different_requests: different_requests as u32,
-                members: if is_first { row.members() as u32 } else { 0 },
+                members: if is_first_of_pattern { row.members() as u32 } else { 0 },
                 size: size as f32,
             };
         }
@@ -77,32 +84,32 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
     avoidable
 }
 
-/// Gives each of the `followers` the joint verdict of the `leaders`, unless its own avoidable share is as high.
+/// Gives each follower the joint verdict of the leaders, unless its own avoidable share is as high.
 fn propagate(
     rows: &[RequestRow],
     verdicts: &mut [Option<RowVerdict>],
-    leaders: impl Fn(&RequestRow) -> bool,
-    followers: impl Fn(&RequestRow) -> bool,
+    is_leader: impl Fn(&RequestRow) -> bool,
+    is_follower: impl Fn(&RequestRow) -> bool,
 ) {
-    let Some(inherited) = joint_verdict(rows, verdicts, leaders) else { return };
+    let Some(inherited) = joint_verdict(rows, verdicts, is_leader) else { return };
     for (row, verdict) in rows.iter().zip(verdicts) {
-        if followers(row) && verdict.is_none_or(|own| own.share < inherited.share) {
+        if is_follower(row) && verdict.is_none_or(|own| own.share < inherited.share) {
             *verdict = Some(inherited);
         }
     }
 }
 
-/// The avoidable share of all the `leaders` together, with the remedy of the one that has the most avoidable calls.
+/// The avoidable share of all the leaders together, with the remedy of the one that has the most avoidable calls.
 /// `None` if none of them has a verdict.
 fn joint_verdict(
     rows: &[RequestRow],
     verdicts: &[Option<RowVerdict>],
-    leaders: impl Fn(&RequestRow) -> bool,
+    is_leader: impl Fn(&RequestRow) -> bool,
 ) -> Option<RowVerdict> {
     let mut all_calls = 0.0;
     let mut all_avoidable = 0.0;
     let mut largest: Option<(f64, Remedy)> = None;
-    for (row, verdict) in rows.iter().zip(verdicts).filter(|(row, _)| leaders(row)) {
+    for (row, verdict) in rows.iter().zip(verdicts).filter(|(row, _)| is_leader(row)) {
         all_calls += row.calls();
         let Some(verdict) = verdict else { continue };
         let avoidable = verdict.share * row.calls();
@@ -112,5 +119,5 @@ fn joint_verdict(
         }
     }
     let (_, remedy) = largest?;
-    Some(RowVerdict { share: ratio(all_avoidable, all_calls), remedy, size: None })
+    Some(RowVerdict { share: ratio(all_avoidable, all_calls), remedy, source: VerdictSource::Inherited })
 }

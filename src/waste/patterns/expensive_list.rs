@@ -1,8 +1,8 @@
 //! A list that takes the server long is made again and again, however few the calls. One is needed, and a watch.
 
 use crate::model::outline::CLUSTER_SCOPE;
+use crate::model::to_seconds;
 use crate::model::waste::Remedy;
-use crate::model::{ratio, to_seconds};
 use crate::waste::operations::OperationKind;
 use crate::waste::stream::{AN_HOUR, Judgement, RequestRow, Stream};
 
@@ -20,18 +20,17 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     // The row has only first pages, so a whole listing takes their mean time for each of its pages.
-    let pages = ratio(stream.successes.calls as f64, stream.listings());
-    let seconds = pages * to_seconds(row.fact.amounts.micros) / row.calls();
+    let seconds_per_listing = stream.pages_per_listing() * to_seconds(row.fact.amounts.micros) / row.calls();
     // `resourceVersion=0` lets the API server answer from its cache.
     let is_from_cache = row.outline.number("resourceVersion") == Some(0);
     let slow_seconds = if is_from_cache { SLOW_SECONDS_FROM_CACHE } else { SLOW_SECONDS };
-    if seconds < slow_seconds {
+    if seconds_per_listing < slow_seconds {
         return None;
     }
-    let needed = row.distinct(AN_HOUR, behaviour)?;
+    let needed = row.distinct_if_known(AN_HOUR, behaviour)?;
     if row.calls() < LEAST_TIMES_AN_HOUR * needed {
         return None;
     }
     let remedy = Remedy::ListOnce { is_cluster_wide: row.outline.has(CLUSTER_SCOPE), is_from_cache };
-    Some(Judgement { needed, remedy, size: seconds })
+    Some(Judgement { needed, remedy, size: seconds_per_listing })
 }

@@ -11,13 +11,14 @@ const SUSPECT_TIMES: f64 = 6.0;
 
 pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     let cause = row.cause?;
-    // These failures depend on timing or on data that the log hides, so the same request may yet succeed.
-    let may_differ = match cause {
+    // These failures depend on timing or on data that the log hides.
+    let may_yet_succeed = match cause {
         ErrorCause::Conflict => true,
         ErrorCause::Invalid => stream.behaviour.kind == OperationKind::Opaque,
         ErrorCause::Denied | ErrorCause::Unauthenticated | ErrorCause::Missing | ErrorCause::Exists => false,
     };
-    if may_differ && stream.successes.calls as f64 > FEW_SUCCESSES * stream.calls {
+    let often_succeeds = stream.successes.calls as f64 > FEW_SUCCESSES * stream.calls;
+    if may_yet_succeed && often_succeeds {
         return None;
     }
     // Clients wait for a thing to appear, or to be gone, by asking for it.
@@ -25,12 +26,13 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if is_awaited && row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
         return None;
     }
-    let needed = row.distinct(A_MINUTE, stream.behaviour).unwrap_or(row.stored_distinct(A_MINUTE));
+    let needed = row.distinct_or_stored(A_MINUTE, stream.behaviour);
     Some(Judgement::new(needed, Remedy::FixError(cause)))
 }
 
 /// For a row with no counts of requests: suspects waste if each member fails many times a minute.
 pub fn suspect(row: &RequestRow) -> Option<Judgement> {
+    // A conflict depends on timing, and a count does not show whether a later try succeeded.
     let cause = row.cause.filter(|cause| *cause != ErrorCause::Conflict)?;
     let needed = row.members() * row.periods(A_MINUTE);
     (row.calls() >= SUSPECT_TIMES * needed).then(|| Judgement::new(needed, Remedy::FixError(cause)))

@@ -16,7 +16,7 @@ use super::stream::{Judgement, RequestRow, Stream};
 use crate::model::Outcome;
 
 /// Calls at random times often share a minute by chance, which leaves less than this share avoidable.
-const LEAST_SHARE: f64 = 1.0 / 3.0;
+const LEAST_AVOIDABLE_SHARE: f64 = 1.0 / 3.0;
 /// Reading something twice or three times is not "again and again".
 pub const LEAST_CALLS: u64 = 4;
 
@@ -45,7 +45,8 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         Outcome::Throttled => return None,
     };
     let best = checks.iter().filter_map(|check| check(row, stream)).min_by(|a, b| a.needed.total_cmp(&b.needed));
-    best.filter(|it| it.needed <= (1.0 - LEAST_SHARE) * row.calls())
+    let most_needed = (1.0 - LEAST_AVOIDABLE_SHARE) * row.calls();
+    best.filter(|judgement| judgement.needed <= most_needed)
 }
 
 /// As [`judge`], for a row with no counts of requests. Only two patterns show in calls alone.

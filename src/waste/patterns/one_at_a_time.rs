@@ -31,7 +31,7 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     }
     // Repeated reads of one item need a cache and not a batch, so only different reads count.
     let items = if stream.behaviour.kind == OperationKind::Read {
-        row.distinct(A_MINUTE, stream.behaviour)?
+        row.distinct_if_known(A_MINUTE, stream.behaviour)?
     } else {
         row.calls()
     };
@@ -42,18 +42,20 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     if items < LEAST_ITEMS * chances_to_send {
         return None;
     }
-    let needed = chances_to_send.max(row.calls() / f64::from(batch.size));
+    let full_batches = row.calls() / f64::from(batch.size);
+    let needed = chances_to_send.max(full_batches);
     Some(Judgement { needed, remedy: Remedy::Batch, size: calls_a_minute(row) })
 }
 
 /// Finds a client that lists objects and then gets each one, although the list already had them.
 fn follows_a_list(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
-    if stream.lists == 0.0 || stream.behaviour.kind != OperationKind::Read {
+    if stream.list_calls == 0.0 || stream.behaviour.kind != OperationKind::Read {
         return None;
     }
-    let items_a_minute = ratio(row.distinct(A_MINUTE, stream.behaviour)?, row.active_minutes());
-    let gets_of_each_item = ratio(row.calls(), row.distinct(AN_HOUR, stream.behaviour)?);
-    if items_a_minute < LEAST_ITEMS || stream.lists < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
+    let items_a_minute = ratio(row.distinct_if_known(A_MINUTE, stream.behaviour)?, row.active_minutes());
+    let gets_of_each_item = ratio(row.calls(), row.distinct_if_known(AN_HOUR, stream.behaviour)?);
+    // A pass gets each item once, so there are as many passes as gets of each item.
+    if items_a_minute < LEAST_ITEMS || stream.list_calls < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;
     }
     Some(Judgement { needed: 0.0, remedy: Remedy::UseList, size: calls_a_minute(row) })

@@ -9,10 +9,11 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if behaviour.kind != OperationKind::Read {
         return None;
     }
-    let minutes = behaviour.cache_minutes;
-    let needed = row.distinct(minutes, behaviour)?;
-    if behaviour.is_awaited && row.may_be_waiting(|minutes| row.distinct(minutes, behaviour).unwrap_or(0.0)) {
+    let needed = row.distinct_if_known(behaviour.cache_minutes, behaviour)?;
+    // Whether the count is known does not depend on the period, so here it always is.
+    let distinct = |minutes: u32| row.distinct_if_known(minutes, behaviour).unwrap_or(0.0);
+    if behaviour.is_awaited && row.may_be_waiting(distinct) {
         return None;
     }
-    Some(Judgement::new(needed, Remedy::Cache { minutes }))
+    Some(Judgement::new(needed, Remedy::Cache { minutes: behaviour.cache_minutes }))
 }

@@ -14,12 +14,18 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.behaviour.kind != OperationKind::Write {
         return None;
     }
-    if row.is_hashed() {
-        let needed = row.stored_distinct(AN_HOUR);
-        let is_repeated = row.calls() >= LEAST_TIMES_AN_HOUR * needed;
-        return is_repeated.then(|| Judgement::new(needed, Remedy::CompareFirst { has_bodies: true }));
-    }
-    let needed = row.distinct(A_MINUTE, stream.behaviour)?;
+    // A write has a hash only if its body is logged.
+    if row.is_hashed() { repeats_a_body(row) } else { rewrites_an_object(row, stream) }
+}
+
+fn repeats_a_body(row: &RequestRow) -> Option<Judgement> {
+    let needed = row.stored_distinct(AN_HOUR);
+    let is_repeated = row.calls() >= LEAST_TIMES_AN_HOUR * needed;
+    is_repeated.then(|| Judgement::new(needed, Remedy::CompareFirst { has_bodies: true }))
+}
+
+fn rewrites_an_object(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
+    let needed = row.distinct_if_known(A_MINUTE, stream.behaviour)?;
     // A controller writes an object many times while it rolls that out.
     if row.calls() < LEAST_TIMES_A_MINUTE * needed || row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
         return None;

@@ -12,11 +12,11 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     // Clients pick a random timeout for each watch, which splits them into many rows. So the whole stream is judged.
-    let calls = stream.successes.calls as f64;
-    let requests = stream.successes.requests;
-    if calls < LEAST_TIMES_A_MINUTE * f64::from(requests.distinct_1m) {
+    let stream_calls = stream.successes.calls as f64;
+    let stream_requests = stream.successes.requests;
+    if stream_calls < LEAST_TIMES_A_MINUTE * f64::from(stream_requests.distinct_1m) {
         return None;
     }
-    let needed_share = f64::from(requests.distinct_5m) / calls;
+    let needed_share = f64::from(stream_requests.distinct_5m) / stream_calls;
     Some(Judgement::new(needed_share * row.calls(), Remedy::KeepWatching))
 }
