@@ -10,7 +10,7 @@ use crate::capacity::Limits;
 use crate::detect::{Candidate, Cause, severity, victims};
 use crate::model::evidence::Figures;
 use crate::model::limits::Bucket;
-use crate::model::{Dim, EMPTY, Finding, Involved, Kind, LabelSet, Map, Set, Sym, Victim, ratio};
+use crate::model::{Dim, EMPTY, Finding, Involved, Kind, LabelSet, Map, Set, Sym, Time, Victim, ratio};
 use crate::traffic::Traffic;
 
 pub struct Detected {
@@ -31,7 +31,7 @@ struct VictimSymbols {
 /// Turns causes into findings, worst first and each with a unique id. Drops any that its own figures do not support.
 pub fn findings(accounts: &[Traffic], causes: Vec<(Cause, Option<Bucket>)>, limits: &Limits) -> Vec<Detected> {
     let mut all: Vec<Detected> =
-        causes.into_par_iter().map(|(parts, bucket)| build_finding(accounts, parts, bucket, limits)).collect();
+        causes.into_par_iter().map(|(cause, bucket)| build_finding(accounts, cause, bucket, limits)).collect();
     all.retain(|detected| severity::is_supported(&detected.finding));
     identity::make_unique(all.iter_mut().map(|detected| &mut detected.finding).collect());
     all.sort_by_cached_key(|Detected { finding, .. }| (Reverse(severity::rank(finding)), identity::order(finding)));
@@ -39,14 +39,14 @@ pub fn findings(accounts: &[Traffic], causes: Vec<(Cause, Option<Bucket>)>, limi
 }
 
 /// Builds a cause's finding, with its victims, past, id, chart and severity.
-fn build_finding(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, limits: &Limits) -> Detected {
-    let account_parts = AccountPart::all_of(accounts, &parts);
+fn build_finding(accounts: &[Traffic], cause: Cause, bucket: Option<Bucket>, limits: &Limits) -> Detected {
+    let account_parts = AccountPart::all_of(accounts, &cause);
     let lead_account = &account_parts[0];
-    let lead = &parts[0];
+    let lead = &cause[0];
     let found_victims =
         if victims::can_have(lead) { account_parts.iter().flat_map(victims_in).collect() } else { Vec::new() };
 
-    let mut finding = base_finding(accounts, &parts, &account_parts, limits);
+    let mut finding = base_finding(accounts, &cause, &account_parts, limits);
     finding.victims = found_victims.iter().map(|it| it.victim.clone()).collect();
     finding.bucket = bucket;
     past::add(&mut finding, &account_parts);
@@ -55,7 +55,7 @@ fn build_finding(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, lim
     if lead.kind == Kind::Waste {
         finding.chart = chart::of_waste(lead_account);
     } else if lead.is_alerting() && lead.kind != Kind::Limit {
-        let program_calls = release::describe(accounts, &account_parts, &mut finding);
+        let program_calls = release::add(&mut finding, accounts, &account_parts);
         let first_victim = found_victims.first().map(|found| found.caller);
         finding.chart = chart::draw(&account_parts, &program_calls, first_victim);
     }
@@ -66,7 +66,7 @@ fn build_finding(accounts: &[Traffic], parts: Cause, bucket: Option<Bucket>, lim
     peers::add(&mut finding, lead_account);
     identity::refine_culprit(&mut finding);
     finding.severity = severity::of(lead, &finding);
-    Detected { finding, victims: found_victims.iter().map(|it| (it.account, it.caller)).collect(), parts }
+    Detected { finding, victims: found_victims.iter().map(|it| (it.account, it.caller)).collect(), parts: cause }
 }
 
 fn victims_in(account_part: &AccountPart) -> Vec<VictimSymbols> {
@@ -86,13 +86,8 @@ fn base_finding(accounts: &[Traffic], cause: &[Candidate], account_parts: &[Acco
     let calls = sum(account_parts, |part| part.calls_in_window(&part.points));
     let unthrottled =
         sum(account_parts, |part| part.calls_in_window(&part.traffic.unthrottled(part.points.iter().copied())));
-    let all_calls = sum(account_parts, |part| part.total.calls(&part.in_window));
-    let culprits: Vec<&Candidate> = account_parts.iter().flat_map(|part| part.culprits.iter().copied()).collect();
-    let ongoing = severity::is_ongoing(lead, culprits.iter().copied(), lead_account.is_timed());
-    let has_onset = culprits.iter().all(|culprit| culprit.has_onset);
-    let onset = if has_onset { account_parts.iter().map(|part| part.onset).min() } else { None };
-    let has_ended = ongoing == Some(false);
-    let ended = if has_ended { culprits.iter().map(|culprit| culprit.time.end).max() } else { None };
+    let everyones_calls = sum(account_parts, |part| part.total.calls(&part.in_window));
+    let Timing { onset, ended, ongoing } = timing(lead, account_parts);
     let region = shared(account_parts, Dim::Region);
     let culprit = identity::culprit(account_parts, cause);
     let teams = teams(accounts, cause);
@@ -116,7 +111,7 @@ fn base_finding(accounts: &[Traffic], cause: &[Candidate], account_parts: &[Acco
         resources: Vec::new(),
         calls: calls as u64,
         throttled: (calls - unthrottled) as u64,
-        share: ratio(calls, all_calls),
+        share: ratio(calls, everyones_calls),
         per_hour: sum(account_parts, |part| part.per_hour()),
         latest_per_hour: sum(account_parts, |part| part.latest_per_hour()),
         expected_per_hour: None,
@@ -140,7 +135,7 @@ fn base_finding(accounts: &[Traffic], cause: &[Candidate], account_parts: &[Acco
         status: None,
         mute: None,
         figures: Figures {
-            others_calls: (all_calls - calls) as u64,
+            others_calls: (everyones_calls - calls) as u64,
             credential: identity::credential(account_parts),
             limit: typical_call(&accounts[lead.account], lead).and_then(|call| limits.of(facts, call)).cloned(),
             ..what_the_input_shows(account_parts)
@@ -149,11 +144,31 @@ fn base_finding(accounts: &[Traffic], cause: &[Candidate], account_parts: &[Acco
     }
 }
 
+struct Timing {
+    onset: Option<Time>,
+    ended: Option<Time>,
+    ongoing: Option<bool>,
+}
+
+/// When the first culprit began, if each was seen to begin, and when the last one ended, if all have.
+fn timing(lead: &Candidate, account_parts: &[AccountPart]) -> Timing {
+    let lead_account = &account_parts[0];
+    let culprits: Vec<&Candidate> = account_parts.iter().flat_map(|part| part.culprits.iter().copied()).collect();
+    let ongoing = severity::is_ongoing(lead, culprits.iter().copied(), lead_account.is_timed());
+    let has_onset = culprits.iter().all(|culprit| culprit.has_onset);
+    let has_ended = ongoing == Some(false);
+    Timing {
+        onset: if has_onset { account_parts.iter().map(|part| part.onset).min() } else { None },
+        ended: if has_ended { culprits.iter().map(|culprit| culprit.time.end).max() } else { None },
+        ongoing,
+    }
+}
+
 /// The lead's own figures, plus what the input can tell: whether it has times, errors and addresses, and for how long.
 fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
     let lead_account = &account_parts[0];
-    let traffic = account_parts[0].traffic;
-    let lead = account_parts[0].culprits[0];
+    let traffic = lead_account.traffic;
+    let lead = lead_account.culprits[0];
     let hours_in_window = |account_part: &AccountPart| {
         account_part.traffic.timeline.hours(&account_part.in_window).min(account_part.hours())
     };

@@ -98,18 +98,18 @@ pub fn seen_as(account_parts: &[AccountPart], culprit: &BTreeMap<Dim, String>) -
 /// The culprit's principal in the account that leads, and the other callers that use it.
 pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     let lead_account = &account_parts[0];
-    let traffic = account_parts[0].traffic;
+    let traffic = lead_account.traffic;
     let caller = lead_account.culprits[0].slice.value_of(Dim::Caller)?;
     let principal = traffic.shared_value(&lead_account.points, &lead_account.span, Dim::Principal)?;
     let by_others = lead_account.all_streams().flatten().filter(|point| point.caller != caller);
     let with_same_principal = by_others.filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
-    let others = traffic.split(with_same_principal, &traffic.window, Dim::Caller);
+    let other_callers = traffic.split(with_same_principal, &traffic.window, Dim::Caller);
     let main_session = traffic.top_value(lead_account.points.iter().copied(), &lead_account.span, Dim::Session);
     let has_sessions = main_session != EMPTY;
     Some(Credential {
         principal: traffic.facts.show(principal),
         is_role: has_sessions,
-        shared_with: others.into_iter().map(|(other, _)| traffic.facts.show(other)).collect(),
+        shared_with: other_callers.into_iter().map(|(other, _)| traffic.facts.show(other)).collect(),
     })
 }
 
@@ -121,7 +121,7 @@ pub fn refine_culprit(finding: &mut Finding) {
     {
         finding.culprit.insert(Dim::Resource, resource.clone());
     }
-    // A caller that is named after a framework is still one service account's.
+    // A caller may be named after a framework that many run, so its service account moves here from `seen_as`.
     let is_service_account = |name: &String| name.starts_with(SERVICE_ACCOUNT);
     if finding.culprit.contains_key(&Dim::Caller)
         && finding.seen_as.get(&Dim::Principal).is_some_and(is_service_account)

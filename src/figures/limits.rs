@@ -27,9 +27,10 @@ pub fn describe(usage: &BucketUse) -> Bucket {
     let by_caller = traffic.split(usage.points.iter().copied(), &usage.busiest, Dim::Caller);
     let callers: Vec<BucketCaller> =
         by_caller.iter().take(CALLERS_LISTED).map(|&(caller, calls)| caller_use(usage, caller, calls)).collect();
-    let of_top_caller = by_caller.first().map(|(caller, _)| points_of(usage, *caller)).unwrap_or_default();
+    let top_callers_points = by_caller.first().map(|(caller, _)| points_of(usage, *caller)).unwrap_or_default();
     let by_operation = traffic.split(usage.points.iter().copied(), &traffic.window, Dim::Operation);
     let busiest_fleet = callers.iter().find(|caller| caller.members > 1);
+    // A limit that was observed leaves no doubt about which one applies.
     let unfiltered_limit = if usage.observed.is_none() { usage.if_unfiltered } else { None };
     Bucket {
         provider: facts.show(traffic.provider),
@@ -62,7 +63,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         peak_full_at: None,
         has_days: usage.has_enough_days(),
         has_errors: traffic.coverage.has_errors,
-        series: usage_series(usage, &of_top_caller),
+        series: usage_series(usage, &top_callers_points),
     }
 }
 
@@ -96,7 +97,7 @@ fn one_more_member(usage: &BucketUse, fleet: &BucketCaller) -> ExtraMember {
 
 /// The chart's calls a second, by the top caller and by everyone: in each day's busiest hour or, with too few days, in
 /// each interval of the window.
-fn usage_series(usage: &BucketUse, first_caller: &[&DataPoint]) -> UsageSeries {
+fn usage_series(usage: &BucketUse, top_callers_points: &[&DataPoint]) -> UsageSeries {
     let traffic = usage.traffic;
     let timeline = &usage.traffic.timeline;
     let is_by_day = usage.peaks.len() >= DAYS_CHARTED;
@@ -108,24 +109,24 @@ fn usage_series(usage: &BucketUse, first_caller: &[&DataPoint]) -> UsageSeries {
     let rates = |series: &Series| -> Vec<f64> {
         spans.iter().map(|span| per_second(traffic, series.calls(span), span)).collect()
     };
-    let of_first_caller = traffic.series(first_caller.iter().copied());
-    UsageSeries { bins, is_by_day, first_caller: rates(&of_first_caller), all: rates(&usage.attempts) }
+    let top_caller = traffic.series(top_callers_points.iter().copied());
+    UsageSeries { bins, is_by_day, first_caller: rates(&top_caller), all: rates(&usage.attempts) }
 }
 
-/// Data points by the number of their bucket.
+/// Data points by their bucket's index among the uses.
 type PointsByBucket<'a> = BTreeMap<usize, Vec<&'a DataPoint>>;
 
 /// The window's timed data points, under each hour that they touch.
 fn points_by_hour<'a>(uses: &[BucketUse<'a>]) -> BTreeMap<Time, PointsByBucket<'a>> {
     let mut by_hour: BTreeMap<Time, PointsByBucket<'a>> = BTreeMap::new();
-    for (number, usage) in uses.iter().enumerate() {
+    for (bucket, usage) in uses.iter().enumerate() {
         let traffic = usage.traffic;
         for &point in &usage.points {
             if !traffic.window.contains(&point.at) || !traffic.is_timed(point.at) {
                 continue;
             }
             for hour in traffic.timeline.intervals[point.at].steps(HOUR) {
-                by_hour.entry(hour).or_default().entry(number).or_default().push(point);
+                by_hour.entry(hour).or_default().entry(bucket).or_default().push(point);
             }
         }
     }
@@ -134,22 +135,25 @@ fn points_by_hour<'a>(uses: &[BucketUse<'a>]) -> BTreeMap<Time, PointsByBucket<'
 
 /// Each bucket's attempts in each second of the window that has any. The calls are read an hour at a time.
 fn calls_by_second(uses: &[BucketUse], window: Window, lookup: &dyn CallLookup) -> Result<Vec<Vec<(Time, u32)>>> {
-    let mut seconds = vec![Vec::new(); uses.len()];
-    for (hour, buckets) in points_by_hour(uses) {
+    let mut seconds_by_bucket = vec![Vec::new(); uses.len()];
+    for (hour, points_by_bucket) in points_by_hour(uses) {
         let during = Window::new(hour.max(window.start), (hour + HOUR).min(window.end));
-        let queries: Vec<CallQuery> = buckets.values().map(|points| CallQuery::new(during, points)).collect();
-        for (number, samples) in buckets.into_keys().zip(lookup.samples(&queries)?) {
-            let each_second = samples.times.chunk_by(|a, b| a.floor(SECOND) == b.floor(SECOND));
-            seconds[number].extend(each_second.map(|calls| (calls[0].floor(SECOND), calls.len() as u32)));
+        let queries: Vec<CallQuery> = points_by_bucket.values().map(|points| CallQuery::new(during, points)).collect();
+        for (bucket, samples) in points_by_bucket.into_keys().zip(lookup.samples(&queries)?) {
+            for times in samples.times.chunk_by(|a, b| a.floor(SECOND) == b.floor(SECOND)) {
+                let second = times[0].floor(SECOND);
+                seconds_by_bucket[bucket].push((second, times.len() as u32));
+            }
         }
     }
-    Ok(seconds)
+    Ok(seconds_by_bucket)
 }
 
 /// Every bucket's figures. Buckets that throttle come first, and then the nearest to their limits.
 pub fn replay_buckets(uses: &[BucketUse], window: Window, lookup: &dyn CallLookup) -> Result<Vec<Bucket>> {
-    let by_bucket = calls_by_second(uses, window, lookup)?;
-    let mut buckets: Vec<Bucket> = uses.iter().zip(&by_bucket).map(|(usage, seconds)| replay(usage, seconds)).collect();
+    let seconds_by_bucket = calls_by_second(uses, window, lookup)?;
+    let mut buckets: Vec<Bucket> =
+        uses.iter().zip(&seconds_by_bucket).map(|(usage, seconds)| replay(usage, seconds)).collect();
     buckets.sort_by(worst_first);
     Ok(buckets)
 }
@@ -176,7 +180,12 @@ fn worst_first(a: &Bucket, b: &Bucket) -> Ordering {
     fn name(bucket: &Bucket) -> impl Ord {
         (&bucket.account, &bucket.operations, &bucket.region, &bucket.principal, &bucket.name)
     }
-    let used = |bucket: &Bucket| bucket.earlier_high().map(|high| high.used).or(bucket.used).unwrap_or(1.0);
+    fn most_used(bucket: &Bucket) -> f64 {
+        match bucket.earlier_high() {
+            Some(high) => high.used,
+            None => bucket.used.unwrap_or(1.0),
+        }
+    }
     let by_throttling = (b.throttled > 0).cmp(&(a.throttled > 0));
-    by_throttling.then(used(b).total_cmp(&used(a))).then_with(|| name(a).cmp(&name(b)))
+    by_throttling.then(most_used(b).total_cmp(&most_used(a))).then_with(|| name(a).cmp(&name(b)))
 }

@@ -66,30 +66,35 @@ fn period_before(traffic: &Traffic, window: Window) -> Option<Span> {
 /// The callers whose rate changed notably from the period before the window, largest change first. `None` if no account
 /// has enough data from that period. Rates are over logged time.
 pub fn movers(accounts: &[Traffic], window: Window, selected: &[bool], thresholds: &Thresholds) -> Option<Vec<Mover>> {
-    let facts = accounts.iter().find(|traffic| period_before(traffic, window).is_some())?.facts;
+    let account_with_past = accounts.iter().find(|traffic| period_before(traffic, window).is_some())?;
     let by_caller = streams_by_caller(accounts, window, selected);
     let mut changes = Vec::new();
     for (caller, streams) in &by_caller {
         let periods = Periods::of_all(streams);
         let change = periods.gain().abs();
-        if change >= LEAST_CHANGE * periods.before.per_hour && change * window.hours() >= thresholds.min_calls {
+        let is_beyond_variation = change >= LEAST_CHANGE * periods.before.per_hour;
+        let is_many_calls = change * window.hours() >= thresholds.min_calls;
+        if is_beyond_variation && is_many_calls {
             changes.push((*caller, change));
         }
     }
-    Some(facts.ranked(changes).into_iter().filter_map(|(caller, _)| mover(caller, &by_caller[&caller])).collect())
+    let largest_first = account_with_past.facts.ranked(changes);
+    Some(largest_first.into_iter().filter_map(|(caller, _)| mover(caller, &by_caller[&caller])).collect())
 }
 
+/// The streams of the accounts that have a period before the window, each with only its `selected` label sets.
 fn streams_by_caller<'a>(accounts: &'a [Traffic], window: Window, selected: &[bool]) -> Map<Sym, Vec<Stream<'a>>> {
     let mut by_caller: Map<Sym, Vec<Stream>> = Map::default();
     for traffic in accounts {
         let Some(before) = period_before(traffic, window) else { continue };
-        for stream in traffic.callers().flat_map(Traffic::streams) {
-            let points: Vec<&DataPoint> = stream.iter().filter(|point| selected[point.label_set as usize]).collect();
+        for all_points in traffic.callers().flat_map(Traffic::streams) {
+            let points: Vec<&DataPoint> =
+                all_points.iter().filter(|point| selected[point.label_set as usize]).collect();
             let periods = Periods {
                 before: Volume::of(traffic, &points, &before),
                 now: Volume::of(traffic, &points, &traffic.window),
             };
-            by_caller.entry(stream[0].caller).or_default().push(Stream { traffic, points, periods });
+            by_caller.entry(all_points[0].caller).or_default().push(Stream { traffic, points, periods });
         }
     }
     by_caller
@@ -98,7 +103,8 @@ fn streams_by_caller<'a>(accounts: &'a [Traffic], window: Window, selected: &[bo
 /// A caller's change over all its streams. It names the account and operation that moved furthest the same way.
 fn mover(caller: Sym, streams: &[Stream]) -> Option<Mover> {
     let periods = Periods::of_all(streams);
-    let movement = |stream: &Stream| stream.periods.gain() * periods.gain().signum();
+    let direction = periods.gain().signum();
+    let movement = |stream: &Stream| stream.periods.gain() * direction;
     let Stream { traffic, points, .. } = streams.iter().max_by(|a, b| movement(a).total_cmp(&movement(b)))?;
     let facts = traffic.facts;
     Some(Mover {

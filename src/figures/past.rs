@@ -21,7 +21,7 @@ pub fn add(finding: &mut Finding, account_parts: &[AccountPart]) {
 }
 
 /// The part of `span` in which the input tells failures from successes.
-fn with_errors(traffic: &Traffic, span: &Span) -> Span {
+fn where_errors_are_known(traffic: &Traffic, span: &Span) -> Span {
     overlap(span, &(traffic.errors_known_from..span.end))
 }
 
@@ -31,7 +31,7 @@ fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
         return None;
     }
     let traffic = account_part.traffic;
-    let span = with_errors(traffic, span);
+    let span = where_errors_are_known(traffic, span);
     let error = traffic.top_value(account_part.points.iter().copied(), &span, Dim::Error);
     let is_success = error == EMPTY;
     if is_success {
@@ -50,7 +50,8 @@ fn newly_failing(account_part: &AccountPart) -> Option<Span> {
         return None;
     }
     let lately = overlap(&account_part.traffic.timeline.before(whole.end, LATEST_HOURS), whole);
-    let mostly_fails = account_part.traffic.failed_share(&account_part.points, &lately) > Some(0.5);
+    let mostly_fails =
+        account_part.traffic.failed_share(&account_part.points, &lately).is_some_and(|share| share > 0.5);
     if !mostly_fails {
         return None;
     }
@@ -61,20 +62,21 @@ fn newly_failing(account_part: &AccountPart) -> Option<Span> {
 
 /// The share of the culprit's attempts that meet `error` or, where throttling is the finding, a throttle.
 fn failure_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym>, span: &Span) -> Option<f64> {
-    let is_troubled = |label_set: &LabelSet| match account_part.culprits[0].kind {
+    let is_failure = |label_set: &LabelSet| match account_part.culprits[0].kind {
         Kind::Throttling => label_set.outcome() == Outcome::Throttled,
         _ => Some(label_set[Dim::Error]) == error,
     };
     let mut attempts = account_part.caller_points();
     attempts.retain(|point| culprit.is_culprit(account_part.traffic.label_set(point)));
-    account_part.traffic.share(&attempts, &with_errors(account_part.traffic, span), is_troubled)
+    account_part.traffic.share(&attempts, &where_errors_are_known(account_part.traffic, span), is_failure)
 }
 
-/// The culprit's calls before the onset, at any version of its program. `None` if they have no baseline.
+/// The culprit's calls before the onset, at any version of its program. `None` if the lead account has no
+/// baseline for them. Another account that has none adds nothing to the usual rates.
 fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
-    let usual: Vec<Option<Usual>> = account_parts.iter().map(Usual::of).collect();
+    let usual_by_account: Vec<Option<Usual>> = account_parts.iter().map(Usual::of).collect();
     let lead_account = &account_parts[0];
-    let leads_usual = usual[0].as_ref()?;
+    let leads_usual = usual_by_account[0].as_ref()?;
     let baseline = &leads_usual.baseline;
     let timeline = &lead_account.traffic.timeline;
     let at_any_version = lead_account.culprits[0].slice.without(&[Dim::Agent]);
@@ -83,10 +85,10 @@ fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     Some(Past {
         hours: timeline.hours(&(0..lead_account.span.start)),
         calls: earlier_calls as u64,
-        usual_per_hour: usual.iter().flatten().map(|usual| usual.per_hour).sum(),
+        usual_per_hour: usual_by_account.iter().flatten().map(|usual| usual.per_hour).sum(),
         usual_hours: timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),
-        latest_usual_per_hour: usual.iter().flatten().map(|usual| usual.latest_per_hour).sum(),
+        latest_usual_per_hour: usual_by_account.iter().flatten().map(|usual| usual.latest_per_hour).sum(),
         failure_share: failure_share(lead_account, &at_any_version, error, &baseline.past),
     })
 }

@@ -11,8 +11,8 @@ use crate::traffic::{MEMBER, Member, Traffic};
 const OUTLIVES: f64 = 5.0;
 const PEERS_SHOWN: usize = 5;
 
-/// Adds the rates of a runaway member's peers, which are its caller's other members. Does nothing unless the culprit is
-/// a member, and is far busier than their median.
+/// Adds the rates and lifetimes of a runaway member's peers, which are its caller's other members. Does nothing unless
+/// the culprit is a member, and is far busier than their median.
 pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     if finding.kind != Kind::Runaway {
         return;
@@ -20,17 +20,17 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let Some(named_by) = MEMBER.into_iter().find(|dim| finding.culprit.contains_key(dim)) else { return };
     let traffic = account_part.traffic;
     let peers = peers_of(account_part);
-    let rates = ranked_rates(account_part, &peers, named_by);
-    let median_per_hour = median(rates.iter().map(|(_, rate)| *rate));
-    if rates.is_empty() || finding.per_hour < CLEAR_GAP * median_per_hour {
+    let peer_rates = ranked_rates(account_part, &peers, named_by);
+    let median_per_hour = median(peer_rates.iter().map(|(_, rate)| *rate));
+    if peer_rates.is_empty() || finding.per_hour < CLEAR_GAP * median_per_hour {
         return;
     }
-    finding.peers = Some(Peers { count: rates.len(), median_per_hour });
+    finding.peers = Some(Peers { count: peer_rates.len(), median_per_hour });
     // A member with no usual rate of its own is expected to match its peers.
     let own_usual = finding.expected_per_hour.filter(|usual| *usual > 0.0);
     finding.expected_per_hour = Some(own_usual.unwrap_or(median_per_hour));
     finding.chart.top_peers =
-        rates.iter().take(PEERS_SHOWN).map(|&(name, rate)| (traffic.facts.show(name), rate)).collect();
+        peer_rates.iter().take(PEERS_SHOWN).map(|&(name, rate)| (traffic.facts.show(name), rate)).collect();
     finding.figures.lifetimes = lifetimes_if_outlived(account_part, &peers);
 }
 

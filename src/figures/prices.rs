@@ -41,6 +41,7 @@ pub struct Prices {
     pub off: Vec<String>,
 }
 
+/// Reads a TOML file of prices. Fails on one with a bad amount, or with a filter that hourly history cannot answer.
 fn parse(text: &str) -> Result<Vec<Price>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -80,29 +81,29 @@ impl Prices {
         price_index.entries_of(label_set).iter().map(|&at| self.entries[at].of_one_call()).sum()
     }
 
-    /// Finds the entries that apply to each label set. Those that agree in all that the filters read are matched once.
+    /// Finds the entries that apply to each label set. Label sets that are the same in every dimension that a price
+    /// filters on are matched only once.
     pub fn index(&self, facts: &Facts) -> PriceIndex {
         let mut matchers: Vec<_> = self.entries.iter().map(|price| price.filter.matcher()).collect();
-        let mut dims: Vec<Dim> = self.entries.iter().flat_map(|price| price.filter.dims()).collect();
-        dims.sort_unstable();
-        dims.dedup();
+        let mut filtered_dims: Vec<Dim> = self.entries.iter().flat_map(|price| price.filter.dims()).collect();
+        filtered_dims.sort_unstable();
+        filtered_dims.dedup();
 
-        let mut sets: Vec<Vec<usize>> = Vec::new();
-        let mut set_of = Vec::with_capacity(facts.label_sets.len());
-        // From a label set's values of `dims` to a position in `sets`.
-        let mut known = Map::<Vec<_>, u32>::default();
-        let mut key = Vec::new();
+        let mut lists: Vec<Vec<usize>> = Vec::new();
+        let mut list_by_label_set = Vec::with_capacity(facts.label_sets.len());
+        let mut list_by_values = Map::<Vec<_>, u32>::default();
+        let mut values = Vec::new();
         for label_set in &facts.label_sets {
-            key.clear();
-            key.extend(dims.iter().map(|dim| label_set[*dim]));
-            let set = *known.entry_ref(&key[..]).or_insert_with(|| {
-                let new_set = sets.len() as u32;
-                sets.push(self.applying_entries(&mut matchers[..], facts, label_set));
-                new_set
+            values.clear();
+            values.extend(filtered_dims.iter().map(|dim| label_set[*dim]));
+            let list_number = *list_by_values.entry_ref(&values[..]).or_insert_with(|| {
+                let next_number = lists.len() as u32;
+                lists.push(self.applying_entries(&mut matchers[..], facts, label_set));
+                next_number
             });
-            set_of.push(set);
+            list_by_label_set.push(list_number);
         }
-        PriceIndex { set_of, sets }
+        PriceIndex { list_by_label_set, lists }
     }
 
     /// The positions of the entries that apply to a call: the first that matches for the request itself, and the
@@ -116,7 +117,11 @@ impl Prices {
         let mut charged = BTreeSet::new();
         let mut applying = Vec::new();
         for (at, matches) in matchers.iter_mut().enumerate() {
-            if matches(facts, label_set) && charged.insert(&self.entries[at].when) {
+            if !matches(facts, label_set) {
+                continue;
+            }
+            let is_first_of_its_charge = charged.insert(&self.entries[at].when);
+            if is_first_of_its_charge {
                 applying.push(at);
             }
         }
@@ -126,16 +131,16 @@ impl Prices {
 
 /// Which entries apply to each label set. Few label sets differ in that.
 pub struct PriceIndex {
-    /// For each label set, a position in `sets`.
-    set_of: Vec<u32>,
+    /// For each label set, a position in `lists`.
+    list_by_label_set: Vec<u32>,
     /// Each holds positions in [`Prices::entries`].
-    sets: Vec<Vec<usize>>,
+    lists: Vec<Vec<usize>>,
 }
 
 impl PriceIndex {
     /// The positions in [`Prices::entries`] of the prices that apply to this label set.
     pub fn entries_of(&self, label_set: u32) -> &[usize] {
-        &self.sets[self.set_of[label_set as usize] as usize]
+        &self.lists[self.list_by_label_set[label_set as usize] as usize]
     }
 }
 

@@ -13,11 +13,12 @@ pub struct ProgramCalls<'a> {
     pub points: Vec<&'a DataPoint>,
 }
 
-/// Fills in `finding.release`, and gives everyone who runs the program. Does nothing unless the culprit is a release.
-pub fn describe<'a>(
+/// Fills in `finding.release`, and gives the program's calls in each account that runs it. Does nothing unless the
+/// culprit is a new version of the program that made its calls before.
+pub fn add<'a>(
+    finding: &mut Finding,
     accounts: &'a [Traffic<'a>],
     account_parts: &[AccountPart],
-    finding: &mut Finding,
 ) -> Vec<ProgramCalls<'a>> {
     let lead_account = &account_parts[0];
     let facts = lead_account.traffic.facts;
@@ -36,20 +37,22 @@ pub fn describe<'a>(
 
     // A library is in many unrelated programs, so for a library only the culprits' own callers count.
     let is_library = !is_program(lead_account.traffic.name(first_point, Dim::UserAgent));
-    let culprits: Set<Sym> = account_parts.iter().flat_map(|part| &part.points).map(|point| point.caller).collect();
-    let only_callers = if is_library { Some(&culprits) } else { None };
+    let culprit_callers: Set<Sym> =
+        account_parts.iter().flat_map(|part| &part.points).map(|point| point.caller).collect();
+    let only_callers = if is_library { Some(&culprit_callers) } else { None };
     let program_calls = find_program_calls(accounts, slice.operation(), its_program, only_callers);
+    let usual_per_hour = finding.expected_per_hour.filter(|usual| *usual > 0.0);
     finding.release = Some(Release {
         agent: facts.show(agent),
         previous: facts.show(previous),
-        times: finding.expected_per_hour.filter(|usual| *usual > 0.0).map(|usual| finding.per_hour / usual),
+        times: usual_per_hour.map(|usual| finding.per_hour / usual),
         accounts_running: program_calls.len(),
         not_upgraded: not_upgraded(&program_calls, Rollout { agent, began: lead_account.onset }),
     });
     program_calls
 }
 
-/// The calls of `operation` by the program, for each account that has any.
+/// The calls of `operation` by the program, for each account that has any. `only_callers` leaves out all others.
 fn find_program_calls<'a>(
     accounts: &'a [Traffic<'a>],
     operation: Sym,
@@ -92,7 +95,7 @@ impl Rollout {
     fn has_yet_to_reach(self, traffic: &Traffic, points: &[&DataPoint]) -> bool {
         let timeline = &traffic.timeline;
         let since_release = timeline.time_of(&timeline.all()).end - self.began;
-        // The members that an upgrade replaces go on for a while after it begins.
+        // The members that an upgrade replaces go on for a while, so only the later half of `since_release` counts.
         let lately = timeline.before(timeline.all().end, HOUR.min(since_release / 2));
         let is_running = Traffic::calls(points.iter().copied(), &lately) > 0.0;
         is_running && points.iter().all(|point| traffic.label_set(point)[Dim::Agent] != self.agent)

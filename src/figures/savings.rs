@@ -18,14 +18,14 @@ struct Cost {
 
 /// Sets `usd_per_month` on each finding of too many calls that has not ended: the cost of its calls beyond the usual.
 pub fn add_savings(accounts: &[Traffic], detected: &mut [Detected], prices: &Prices) {
-    let ongoing: Vec<&mut Detected> =
+    let unfixed: Vec<&mut Detected> =
         detected.iter_mut().filter(|it| it.finding.kind.is_excess() && it.finding.ongoing != Some(false)).collect();
-    if ongoing.is_empty() {
+    if unfixed.is_empty() {
         return;
     }
     let Some(first_account) = accounts.first() else { return };
     let price_index = prices.index(first_account.facts);
-    for Detected { finding, parts, .. } in ongoing {
+    for Detected { finding, parts, .. } in unfixed {
         let usd = monthly_saving(accounts, finding, parts, &price_index, prices);
         finding.usd_per_month = (usd > LEAST_SAVING).then_some(usd);
     }
@@ -40,18 +40,19 @@ fn monthly_saving(
     prices: &Prices,
 ) -> f64 {
     let mut main = Cost::default();
-    let mut others_usd_per_hour = 0.0;
+    let mut other_operations_usd_per_hour = 0.0;
     for part in parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
         let cost = cost_of(&part.main_points(traffic), part, price_index, prices);
         main.usd += cost.usd;
         main.calls += cost.calls;
-        others_usd_per_hour += of_other_operations(traffic, part, price_index, prices);
+        other_operations_usd_per_hour += hourly_cost_of_other_operations(traffic, part, price_index, prices);
     }
     // The main operation goes by the finding's own figures, so that anyone can check it.
     let excess_per_hour = (finding.per_hour - finding.expected_per_hour.unwrap_or(0.0)).max(0.0);
-    let main_usd_per_hour = excess_per_hour * ratio(main.usd, main.calls);
-    (main_usd_per_hour + others_usd_per_hour) * HOURS_IN_A_MONTH
+    let usd_per_call = ratio(main.usd, main.calls);
+    let main_usd_per_hour = excess_per_hour * usd_per_call;
+    (main_usd_per_hour + other_operations_usd_per_hour) * HOURS_IN_A_MONTH
 }
 
 /// What `points` cost during the incident of `part`.
@@ -66,13 +67,19 @@ fn cost_of(points: &[&DataPoint], part: &Candidate, price_index: &PriceIndex, pr
 
 /// What the culprit's excess of other operations costs, in dollars an hour.
 /// A loop that reads a secret, for example, also has it decrypted.
-fn of_other_operations(traffic: &Traffic, part: &Candidate, price_index: &PriceIndex, prices: &Prices) -> f64 {
+fn hourly_cost_of_other_operations(
+    traffic: &Traffic,
+    part: &Candidate,
+    price_index: &PriceIndex,
+    prices: &Prices,
+) -> f64 {
     let mut points = part.slice.without(&[Dim::Agent, Dim::Error]).points(traffic);
     points.retain(|point| !part.counted_operations().contains(&point.operation));
-    let cost_of_excess = |(operation, excess): (Sym, f64)| {
-        let own: Vec<&DataPoint> = points.iter().copied().filter(|point| point.operation == operation).collect();
-        let Cost { usd, calls } = cost_of(&own, part, price_index, prices);
-        excess.max(0.0) * ratio(usd, calls)
+    let cost_of_excess = |(operation, excess_calls): (Sym, f64)| {
+        let of_operation: Vec<&DataPoint> =
+            points.iter().copied().filter(|point| point.operation == operation).collect();
+        let Cost { usd, calls } = cost_of(&of_operation, part, price_index, prices);
+        excess_calls.max(0.0) * ratio(usd, calls)
     };
     let usd: f64 = traffic.excess_by(&points, part.span(), Dim::Operation).into_iter().map(cost_of_excess).sum();
     ratio(usd, traffic.timeline.hours(part.span()))

@@ -1,5 +1,7 @@
 //! Groups of avoidable calls as rows that can be shown, by themselves or with a finding.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 
 use super::events::few_resources;
@@ -48,7 +50,7 @@ impl RowMaker<'_> {
         let example = &group.example;
         let Tenant { provider, account } = key.tenant;
         let label_set = &facts.label_sets[example.label_set as usize];
-        let names =
+        let culprit_names =
             [program(facts.name(label_set[Dim::Agent])), facts.name(key.caller), facts.name(label_set[Dim::Principal])];
         WasteRow {
             provider: facts.show(provider),
@@ -71,7 +73,7 @@ impl RowMaker<'_> {
             request: facts.show_if_known(example.request),
             resources: Vec::new(),
             last_seen: example.span.end,
-            setting: self.programs.setting(names, facts.name(key.operation), &[Symptom::Waste(key.pattern)]),
+            setting: self.programs.setting(culprit_names, facts.name(key.operation), &[Symptom::Waste(key.pattern)]),
             remedy: example.remedy,
             per_member: group.per_member,
             guidance: self.operations.behaviour(facts.name(key.operation)).guidance,
@@ -87,26 +89,28 @@ impl RowMaker<'_> {
         Some(LimitFreed { per_second: limit.per_second, share: calls_a_second / limit.per_second })
     }
 
-    /// Adds its culprits' avoidable calls to each finding that is a warning or worse. `groups` are of the last day.
+    /// Adds its culprits' avoidable calls to each finding that is a warning or worse, and their cost to a finding of
+    /// waste. `groups` are of the last day, and those that are only suspected are left out.
     pub fn add_to_findings(&self, accounts: &[Traffic], detected: &mut [Detected], groups: &[WasteGroup]) {
         let mut by_caller: GroupsByCaller = Map::default();
         for group in groups.iter().filter(|group| !group.key.is_suspected) {
             by_caller.entry((group.key.tenant, group.key.caller)).or_default().push(group);
         }
         for Detected { finding, parts, .. } in detected.iter_mut().filter(|it| it.finding.severity > Severity::Info) {
-            let own = groups_of_cause(accounts, parts, &by_caller);
-            let Some(first) = own.first() else { continue };
-            finding.pattern = Some(first.key.pattern);
+            let its_groups = groups_of_cause(accounts, parts, &by_caller);
+            let Some(main_group) = its_groups.first() else { continue };
+            finding.pattern = Some(main_group.key.pattern);
             if finding.kind == Kind::Waste {
-                let usd: f64 = own.iter().map(|group| group.usd_per_month).sum();
+                let usd: f64 = its_groups.iter().map(|group| group.usd_per_month).sum();
                 finding.usd_per_month = (usd > LEAST_SAVING).then_some(usd);
             }
-            let avoidable_rates = own.iter().map(|group| ratio(group.avoidable_calls as f64, group.logged_hours));
+            let avoidable_rates =
+                its_groups.iter().map(|group| ratio(group.avoidable_calls as f64, group.logged_hours));
             let avoidable_per_hour: f64 = avoidable_rates.sum();
             finding.waste = Some(FindingWaste {
                 avoidable_per_hour,
                 matters: parts.iter().find_map(|part| part.waste_impact),
-                rows: own.into_iter().map(|group| self.row(group)).collect(),
+                rows: its_groups.into_iter().map(|group| self.row(group)).collect(),
             });
         }
     }
@@ -147,7 +151,7 @@ fn groups_about<'g>(part: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g W
     if !stands_for_all_waste {
         groups.retain(|group| is_about(part, group));
     }
-    // False sorts first.
-    groups.sort_by_key(|group| group.key.operation != part.slice.operation());
+    let is_of_main_operation = |group: &WasteGroup| group.key.operation == part.slice.operation();
+    groups.sort_by_key(|group| Reverse(is_of_main_operation(group)));
     groups
 }

@@ -22,20 +22,21 @@ impl Analyzer<'_> {
         for (Detected { finding, parts, .. }, trigger) in detected.iter_mut().zip(triggers) {
             match trigger {
                 Some(Ok(write)) => finding.trigger = Some(call_redactor.trigger(&write)),
-                Some(Err(why)) => finding.figures.no_trigger = Some(why),
+                Some(Err(why_none)) => finding.figures.no_trigger = Some(why_none),
                 None => {}
             }
             let lead = &parts[0];
             if !lead.is_alerting() {
                 continue;
             }
-            let cause_of = |error: &String| self.operations.cause(error, &finding.operation);
-            finding.figures.error_cause = finding.error.as_ref().and_then(cause_of);
-            finding.setting = self.setting(&accounts[lead.account], lead, finding);
-            if let Some(caller) = &finding.figures.lead {
-                let account = dataset.facts.shown(accounts[lead.account].account);
-                let latest = lead.samples.last.latest.iter();
-                finding.examples = latest.map(|call| call_redactor.call(call, account, caller)).collect();
+            let traffic = &accounts[lead.account];
+            let usual_cause_of = |error: &String| self.operations.cause(error, &finding.operation);
+            finding.figures.error_cause = finding.error.as_ref().and_then(usual_cause_of);
+            finding.setting = self.setting(traffic, lead, finding);
+            if let Some(lead_caller) = &finding.figures.lead {
+                let account = dataset.facts.shown(traffic.account);
+                let latest_calls = lead.samples.last.latest.iter();
+                finding.examples = latest_calls.map(|call| call_redactor.call(call, account, lead_caller)).collect();
             }
         }
         Ok(())
@@ -49,12 +50,12 @@ impl Analyzer<'_> {
         }
         let facts = traffic.facts;
         let points = lead.main_points(traffic);
-        let main = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), lead.span(), dim));
+        let commonest = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), lead.span(), dim));
         let mut symptoms = Vec::from_iter(finding.pattern.map(Symptom::Waste));
         if finding.throttled > 0 || !finding.victims.is_empty() {
             symptoms.push(Symptom::Throttled);
         }
-        let names = [program(main(Dim::Agent)), main(Dim::Caller), main(Dim::Principal)];
+        let names = [program(commonest(Dim::Agent)), commonest(Dim::Caller), commonest(Dim::Principal)];
         self.programs.setting(names, facts.name(lead.slice.operation()), &symptoms)
     }
 }

@@ -64,12 +64,12 @@ impl AlertState {
         if route == NOTIFY { &mut self.outbox } else { self.routes.entry(route.to_owned()).or_default() }
     }
 
-    /// Replaces every real name in the alert state with its pseudonym.
-    pub(super) fn redact(&mut self, show_entry: impl Fn(&Tracked) -> Tracked, redactor: &Redactor) {
+    /// Replaces every real name in the alert state with its pseudonym. `redacted_copy` does that for one entry.
+    pub(super) fn redact(&mut self, redacted_copy: impl Fn(&Tracked) -> Tracked, redactor: &Redactor) {
         for entry in &mut self.findings {
             // An open entry is redacted again, since more names may be hidden now and it must still match its calls.
             if entry.is_open() || !entry.is_redacted() {
-                *entry = show_entry(entry);
+                *entry = redacted_copy(entry);
             }
         }
         let outboxes = self.routes.values_mut().chain([&mut self.outbox, &mut self.unprinted]);
@@ -88,7 +88,9 @@ impl AlertState {
             }
         }
         for tracked in self.findings.iter_mut().filter(|it| it.is_open()) {
-            dropped.extend(tracked.notified.extract_if(.., |route, _| is_gone(route)).map(|(route, _)| route));
+            for (route, _) in tracked.notified.extract_if(.., |route, _| is_gone(route)) {
+                dropped.insert(route);
+            }
         }
         dropped
     }
@@ -129,7 +131,7 @@ impl AlertState {
     /// has each one's name and reason.
     pub(super) fn note_sources(&mut self, stale: &BTreeMap<String, String>, now: Time) -> Vec<Notice> {
         // A pass that began after this one has already recorded a newer view.
-        let is_overtaken = self.stale_as_of.is_some_and(|last| (1..LONGEST_PASS).contains(&(last - now)));
+        let is_overtaken = self.stale_as_of.is_some_and(|recorded| recorded > now && recorded - now < LONGEST_PASS);
         if is_overtaken {
             return Vec::new();
         }
@@ -159,8 +161,9 @@ fn redact_notice(notice: &mut Notice, redactor: &Redactor) {
         *text = redactor.apply(text);
     }
     *summary = redactor.apply(summary);
-    // The finding is JSON, which redacting its text could break.
-    if *notice != before {
+    // The attached finding has the same names. It is JSON, which redacting its text could break, so it is dropped.
+    let had_real_names = *notice != before;
+    if had_real_names {
         notice.finding = None;
     }
 }

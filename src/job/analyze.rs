@@ -74,35 +74,43 @@ impl<'a> Analyzer<'a> {
         self.add_reproduce_commands(dataset, accounts.len(), &mut detected);
 
         let mut unmatched = self.unmatched_budgets_and_owners(&dataset.facts);
-        for mute in self.mutes {
-            let muted = self.select("mute", &mute.reason, &mute.filter, &dataset.facts, &mut unmatched);
-            for it in &mut detected {
-                mute.apply(&muted, &accounts, it, &self.redactor, self.now);
-            }
-        }
-        // Alerting findings come first.
+        unmatched.extend(self.apply_mutes(&dataset.facts, &accounts, &mut detected));
+        // Alerting findings come first. The sort is stable, so equals stay worst first.
         detected.sort_by_key(|Detected { finding, .. }| (Reverse(finding.is_alerting()), SuppressionRank::of(finding)));
         Ok(Analysis { analyzer: self, dataset, accounts, detected, selected, unmatched })
     }
 
     /// A note for each budget or owner that matches no call.
     fn unmatched_budgets_and_owners(&self, facts: &Facts) -> Vec<String> {
-        let mut unmatched = Vec::new();
+        let mut notes = Vec::new();
         for budget in self.budgets {
-            self.select("budget", &budget.name, &budget.filter, facts, &mut unmatched);
+            notes.extend(self.note_if_unmatched("budget", &budget.name, &budget.filter, &budget.filter.select(facts)));
         }
         for owner in &self.organisation.owners {
-            self.select("owner", &owner.team, &owner.filter, facts, &mut unmatched);
+            notes.extend(self.note_if_unmatched("owner", &owner.team, &owner.filter, &owner.filter.select(facts)));
         }
-        unmatched
+        notes
     }
 
-    /// Gives each finding the `analyze` command that shows it again. `accounts` is how many were analysed.
-    fn add_reproduce_commands(&self, dataset: &Dataset, accounts: usize, detected: &mut [Detected]) {
+    /// Applies each mute to each finding. Gives a note for each mute that matches no call.
+    fn apply_mutes(&self, facts: &Facts, accounts: &[Traffic], detected: &mut [Detected]) -> Vec<String> {
+        let mut notes = Vec::new();
+        for mute in self.mutes {
+            let selected = mute.filter.select(facts);
+            notes.extend(self.note_if_unmatched("mute", &mute.reason, &mute.filter, &selected));
+            for it in detected.iter_mut() {
+                mute.apply(&selected, accounts, it, &self.redactor, self.now);
+            }
+        }
+        notes
+    }
+
+    /// Gives each finding the `analyze` command that shows it again.
+    fn add_reproduce_commands(&self, dataset: &Dataset, accounts_analysed: usize, detected: &mut [Detected]) {
         let snapshots = dataset.scope.snapshots.iter().map(|snapshot| snapshot.window);
         let first_snapshot = Window::union(snapshots).first().copied();
         for Detected { finding, .. } in detected {
-            let is_in_one_of_several = accounts > 1 && finding.accounts.len() == 1;
+            let is_in_one_of_several = accounts_analysed > 1 && finding.accounts.len() == 1;
             let account = is_in_one_of_several.then_some(finding.account.as_str());
             let command = self.reproduce_args.reproduce(dataset.scope.window, first_snapshot, account);
             finding.reproduce = self.redactor.apply(&command);
@@ -110,7 +118,7 @@ impl<'a> Analyzer<'a> {
     }
 
     /// Which label sets a filter of the config picks. If it picks none, `unmatched` gains a note that names it by
-    /// `what` it is, such as "mute", and by its `name`.
+    /// `what` it is, such as "route", and by its `name`.
     pub(super) fn select(
         &self,
         what: &str,
@@ -120,11 +128,17 @@ impl<'a> Analyzer<'a> {
         unmatched: &mut Vec<String>,
     ) -> Vec<bool> {
         let selected = filter.select(facts);
-        if !selected.is_empty() && !selected.contains(&true) {
-            let note = format!("The {what} \"{name}\" matches no call in the window or its history: {filter}.");
-            unmatched.push(self.redactor.apply(&note));
-        }
+        unmatched.extend(self.note_if_unmatched(what, name, filter, &selected));
         selected
+    }
+
+    /// A note if there are label sets, and `filter` has `selected` none of them.
+    fn note_if_unmatched(&self, what: &str, name: &str, filter: &Filter, selected: &[bool]) -> Option<String> {
+        if selected.is_empty() || selected.contains(&true) {
+            return None;
+        }
+        let note = format!("The {what} \"{name}\" matches no call in the window or its history: {filter}.");
+        Some(self.redactor.apply(&note))
     }
 
     pub(super) fn filter_note(&self) -> Option<String> {
@@ -146,11 +160,11 @@ fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic,
     if victims.is_empty() {
         return false;
     }
-    let is_victim = |point: &&DataPoint| {
+    let is_throttled_victim = |point: &&DataPoint| {
         let is_throttled = !traffic.is_unthrottled(point);
         is_throttled && part.span().contains(&point.at) && victims.contains(&(traffic.account, point.caller))
     };
-    victims::bucket_of(traffic, part).iter().filter(is_victim).any(|point| selected[point.label_set as usize])
+    victims::bucket_of(traffic, part).iter().filter(is_throttled_victim).any(|point| selected[point.label_set as usize])
 }
 
 impl Analysis<'_> {
@@ -171,12 +185,12 @@ impl Analysis<'_> {
         listed
     }
 
-    fn notes(&self, listed: usize) -> Vec<String> {
+    fn notes(&self, findings_listed: usize) -> Vec<String> {
         let mut notes = [&self.dataset.notes[..], &self.unmatched].concat();
-        if listed < self.detected.len() {
-            notes.push(not_alerting::unlisted(self.detected.len() - listed));
+        if findings_listed < self.detected.len() {
+            notes.push(not_alerting::unlisted(self.detected.len() - findings_listed));
         }
-        // Notes if the calls name no principal. With INPUTs, the notes from reading each file already say so.
+        // A temporary store was just read from files, whose own notes already say if the calls name no principal.
         if !self.analyzer.store.is_temporary() {
             notes.extend(self.dataset.notes_on_empty_dims(vec![Dim::Principal]));
         }
@@ -194,7 +208,7 @@ impl Analysis<'_> {
         for account in &mut accounts {
             account.avoidable_calls = avoidable.get(&[&*account.provider, &account.account]).copied().unwrap_or(0);
         }
-        let has_calls = |provider: &Provider| accounts.iter().any(|account| account.provider == provider.name());
+        let has_an_account = |provider: &Provider| accounts.iter().any(|account| account.provider == provider.name());
         Ok(Report {
             window: dataset.scope.window,
             data_through: dataset.data_through,
@@ -204,7 +218,7 @@ impl Analysis<'_> {
             notes: self.notes(listed.len()),
             blind_spots: Provider::ALL
                 .into_iter()
-                .filter(has_calls)
+                .filter(has_an_account)
                 .map(|provider| unknowns::blind_spot(provider).to_owned())
                 .collect(),
             findings: listed.iter().map(|it| it.finding.clone()).collect(),

@@ -90,9 +90,9 @@ impl<'a> Analyzer<'a> {
         filter: &Filter,
     ) -> Result<Dataset<'a>> {
         // Only `sql` asks for single events. Its `*` names every column, and needs no note on each that is empty.
-        let is_query = request.rows.is_some_and(|rows| rows.max_step == 0);
-        let mut named = if is_query { Vec::new() } else { request.dims.clone() };
-        named.extend(filter.dims());
+        let wants_single_events = request.rows.is_some_and(|rows| rows.max_step == 0);
+        let mut dims_asked_about = if wants_single_events { Vec::new() } else { request.dims.clone() };
+        dims_asked_about.extend(filter.dims());
         self.add_needs(&mut request, filter);
         let loader = Loader {
             rules: self.rules,
@@ -102,9 +102,9 @@ impl<'a> Analyzer<'a> {
             history: self.watch_cache.as_ref().map(|cache| &cache.history),
         };
         let mut dataset = loader.load(catalog, &request)?;
-        dataset.notes.extend(dataset.notes_on_empty_dims(named));
-        let notes: Vec<String> = self.notes.iter().map(|note| self.redactor.apply(note)).collect();
-        dataset.notes.splice(..0, notes);
+        dataset.notes.extend(dataset.notes_on_empty_dims(dims_asked_about));
+        let notes_on_inputs: Vec<String> = self.notes.iter().map(|note| self.redactor.apply(note)).collect();
+        dataset.notes.splice(..0, notes_on_inputs);
         Ok(dataset)
     }
 
@@ -118,6 +118,7 @@ impl<'a> Analyzer<'a> {
         if request.is_for_detection() || request.with_waste {
             request.dims.push(Dim::Team);
         }
+        // This comes after the rest, since any of them may be a team or an account name, which is derived from others.
         request.dims.extend(self.organisation.sources_of(&request.dims));
         request.history = request.history.max(self.thresholds.history.0);
     }

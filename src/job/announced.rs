@@ -47,7 +47,8 @@ impl Analyzer<'_> {
         }
     }
 
-    /// Brings `alert_state` up to date as a run would, but notifies nobody and stores nothing. Gives the accounts.
+    /// Brings `alert_state` up to date as a run would, but notifies nobody and stores nothing. Gives the traffic
+    /// of each account, which the analysis has built on the way.
     pub(super) fn advance_as_dry_run<'d>(
         &'d self,
         alert_state: &mut AlertState,
@@ -61,8 +62,8 @@ impl Analyzer<'_> {
 }
 
 impl Analysis<'_> {
-    /// The index of the finding that was announced or detected under `id`. Also gives every finding its announced id.
-    pub(super) fn find_by_either_id(&mut self, id: &str) -> Result<Option<usize>> {
+    /// Gives every finding its announced id, and then the index of the one that has `id` now or had it before.
+    pub(super) fn take_announced_ids_and_find(&mut self, id: &str) -> Result<Option<usize>> {
         let as_detected = self.detected.iter().position(|it| it.finding.id == id);
         self.take_announced_ids()?;
         let as_announced = self.detected.iter().position(|it| it.finding.id == id);

@@ -42,9 +42,12 @@ impl<'a> Analyzer<'a> {
     pub fn calls_with_id(&self, id: &str, limit: usize) -> Result<CallList> {
         let catalog = Catalog::of(self.store, self.now)?;
         let asked = catalog.window(&self.request)?;
-        let all_time =
-            catalog.extent().map_or(asked, |data| Window::new(data.start, self.request.until.unwrap_or(data.end)));
-        let window = if self.request.since.is_some() { asked } else { all_time };
+        let window = match catalog.extent() {
+            Some(data) if self.request.since.is_none() => {
+                Window::new(data.start, self.request.until.unwrap_or(data.end))
+            }
+            _ => asked,
+        };
         let hour = catalog.hour_of(id, window)?.with_context(|| report::calls::no_such_event(id, window))?;
         let request = Request { since: Some(Moment::At(hour.start)), until: Some(hour.end), ..self.request.clone() };
         let dataset = self.load_callers(&catalog, request)?;
@@ -56,10 +59,11 @@ impl<'a> Analyzer<'a> {
     pub fn calls_of_finding(&self, id: &str, announced: Option<&Tracked>, limit: usize) -> Result<CallList> {
         let catalog = Catalog::of(self.store, self.now)?;
         // A resolved finding is looked for in the window that ends where it was last seen.
-        let until = self.request.until.or(announced.filter(|it| !it.is_open()).map(|it| it.last_seen));
+        let resolved = announced.filter(|entry| !entry.is_open());
+        let until = self.request.until.or(resolved.map(|entry| entry.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
-        let query = match analysis.find_by_either_id(id)? {
+        let query = match analysis.take_announced_ids_and_find(id)? {
             Some(index) => culprits_calls(&analysis.detected[index], &analysis.accounts),
             None => {
                 let tracked = announced.with_context(|| report::calls::no_such_finding(id, dataset.scope.window))?;
@@ -86,7 +90,8 @@ impl<'a> Analyzer<'a> {
         let window = query.during;
         let selected = self.filter.only(is_in_label_sets).select(facts);
         query.label_sets.retain(|label_set| selected[*label_set as usize]);
-        let search = CallSearch { query, filter: &self.filter.only(|dim| !is_in_label_sets(dim)), id, limit };
+        let event_filter = self.filter.only(|dim| !is_in_label_sets(dim));
+        let search = CallSearch { query, filter: &event_filter, id, limit };
         let found = dataset.latest_calls(&search)?;
 
         let call_redactor = CallRedactor { facts, redactor: &self.redactor };
@@ -99,7 +104,8 @@ impl<'a> Analyzer<'a> {
             call_redactor.call(call, facts.shown(label_set[Dim::Account]), facts.shown(label_set[Dim::Caller]))
         };
         let mut notes = dataset.notes.clone();
-        if found.len() < limit && id.is_none() && dataset.has_only_counts_of(&search.query) {
+        let would_list_more = found.len() < limit && id.is_none();
+        if would_list_more && dataset.has_only_counts_of(&search.query) {
             notes.push(report::calls::ONLY_COUNTS.into());
         }
         let calls = found.iter().map(show).collect();

@@ -53,15 +53,17 @@ impl Analyzer<'_> {
         }
         let finding = self.find_finding(id, &alert_state, None)?;
 
-        let has_data_after = |time: &Time| present - *time >= HOUR;
-        let has_stopped = !finding.is_open() || has_data_after(&finding.last_seen);
-        let moment = if has_stopped {
+        let has_an_hour_of_data_after = |time: &Time| present - *time >= HOUR;
+        let has_stopped = !finding.is_open() || has_an_hour_of_data_after(&finding.last_seen);
+        let assumed_change = if has_stopped {
             finding.last_seen
         } else {
-            first_seen.filter(has_data_after).with_context(|| diff_sentences::still_going(id, finding.last_seen))?
+            first_seen
+                .filter(has_an_hour_of_data_after)
+                .with_context(|| diff_sentences::still_going(id, finding.last_seen))?
         };
-        let mut comparison = self.compare(moment, Some(&finding))?;
-        comparison.notes.push(diff_sentences::assumed_time_of_change(id, moment, has_stopped));
+        let mut comparison = self.compare(assumed_change, Some(&finding))?;
+        comparison.notes.push(diff_sentences::assumed_time_of_change(id, assumed_change, has_stopped));
         if has_stopped && is_fixed(&comparison) {
             comparison.notes.push(diff_sentences::MAY_COME_BACK.into());
         }
@@ -102,12 +104,13 @@ impl Analyzer<'_> {
         let mut dataset = self.load_with(&catalog, request)?;
         let has_dropped_counts = drop_counts_spanning(at, &mut dataset.facts);
         let window = dataset.scope.window;
-        let scope = Scope { window: Window::new(at, window.end), ..dataset.scope.clone() };
+        let before = Window::new(window.start, at);
+        let after = Window::new(at, window.end);
+        let scope = Scope { window: after, ..dataset.scope.clone() };
         let accounts = Traffic::of_every_account(&dataset.facts, &scope, None);
 
         let (selected, goal) = self.what_to_judge(finding, &dataset.facts);
-        let sides = [Window::new(window.start, at), Window::new(at, window.end)];
-        let mut comparison = figures::compare(&accounts, sides, &selected, goal, self.thresholds, &dataset)?;
+        let mut comparison = figures::compare(&accounts, [before, after], &selected, goal, self.thresholds, &dataset)?;
         comparison.data_through = dataset.data_through;
         comparison.notes = dataset.notes.clone();
         if has_dropped_counts {
@@ -136,15 +139,16 @@ impl Analyzer<'_> {
     fn request_around(&self, at: Time, finding: Option<&Tracked>, catalog: &Catalog) -> Result<Request> {
         let Some(data) = catalog.extent() else { bail!("there is no data to compare") };
         let end = self.request.until.unwrap_or(catalog.present());
-        let onset = finding.and_then(|it| it.onset).filter(|onset| *onset < at).unwrap_or(data.start);
+        let earlier_onset = finding.and_then(|it| it.onset).filter(|onset| *onset < at);
         let start = match self.request.since {
             Some(since) => since.before(end),
-            None => data.start.max(onset).max(at - LONGEST_DEFAULT),
+            None => data.start.max(earlier_onset.unwrap_or(data.start)).max(at - LONGEST_DEFAULT),
         };
         ensure!(start < at, "--at {at} is not after the start of the data or window, {start}");
         // With nothing after it yet, the time before is still worth showing.
-        let longest = if end > at { end - at } else { DAY };
-        let length = (at - start).min(longest);
+        let time_after = if end > at { end - at } else { DAY };
+        let time_before = at - start;
+        let length = time_before.min(time_after);
         Ok(Request {
             since: Some(Moment::At(at - length)),
             until: Some(at + length),

@@ -54,7 +54,7 @@ impl Measured {
     }
 
     /// With `--per`, the hours that the run took for each call of that operation.
-    fn hours_per_divisor(&self) -> f64 {
+    fn hours_per_call(&self) -> f64 {
         self.run.hours / self.run.divisor
     }
 
@@ -99,7 +99,7 @@ pub fn compare_runs([first, second]: [RunInput; 2], per: Option<&str>, allowed_g
     notes.extend(data_before.notes.iter().map(|note| note_of_run(&before.run.name, note)));
     notes.extend(data_after.notes.iter().map(|note| note_of_run(&after.run.name, note)));
     if let Some(per) = per {
-        let is_slower = after.hours_per_divisor() > (1.0 + allowed_growth) * before.hours_per_divisor();
+        let is_slower = after.hours_per_call() > (1.0 + allowed_growth) * before.hours_per_call();
         if is_slower && !is_coarse {
             notes.push(note_on_pace(per));
         }

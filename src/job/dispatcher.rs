@@ -67,6 +67,13 @@ struct OutboxSender<'a> {
     state: &'a mut RouteState,
 }
 
+/// What becomes of this process's claim on an outbox.
+#[derive(Clone, Copy)]
+enum Claim {
+    Renew,
+    Release,
+}
+
 /// What became of an outbox's changes.
 #[derive(Default)]
 struct SendResults {
@@ -95,19 +102,19 @@ impl SendResults {
 
     /// What to report of an attempt to send `total` notices.
     fn problems(&self, route: &Route, total: usize) -> Vec<String> {
-        let name = (!route.is_notify()).then(|| route.name());
+        let name = if route.is_notify() { None } else { Some(route.name()) };
         let dropped = self.dropped();
-        let left = total - self.accepted - dropped.len();
+        let still_waiting = total - self.accepted - dropped.len();
         let mut problems = Vec::new();
         if !dropped.is_empty()
             && let Some(why) = &self.malformed_refusal
         {
             problems.push(notices::dropped(name.as_deref(), dropped, why));
         }
-        if left > 0
+        if still_waiting > 0
             && let Some(why) = self.other_refusal.as_ref().or(self.malformed_refusal.as_ref())
         {
-            problems.push(notices::refused(name.as_deref(), left, why));
+            problems.push(notices::refused(name.as_deref(), still_waiting, why));
         }
         problems
     }
@@ -152,6 +159,7 @@ impl Dispatcher<'_> {
         states: &mut Map<String, RouteState>,
     ) -> Vec<String> {
         let store = &Mutex::new(store);
+        // Each thread needs its route's state to itself, so the states are taken out of the map and put back below.
         let mut with_state: Vec<_> =
             Route::distinct(routes).map(|route| (route, states.remove(&route.name()).unwrap_or_default())).collect();
         let problems = std::thread::scope(|scope| {
@@ -179,14 +187,14 @@ impl Poster<'_> {
     fn send(&mut self, notices: &[Notice]) -> Result<u16, Refusal> {
         let channel = self.route.channel;
         let delivery = (channel.compose)(notices, &self.secrets, self.links);
-        let hidden = [&*self.secrets.webhook, self.secrets.routing_key.as_deref().unwrap_or("")];
+        let secrets_to_hide = [&*self.secrets.webhook, self.secrets.routing_key.as_deref().unwrap_or("")];
         let mut status = 0;
         for body in &delivery.bodies {
             if let Some(last_post) = self.last_post {
                 std::thread::sleep(channel.pause.saturating_sub(last_post.elapsed()));
             }
             let answer = RetryBudget::lasting(RETRY_BUDGET)
-                .send(|| post(&delivery.url, body, &hidden), |refusal: &Refusal| self.worth_retrying(refusal));
+                .send(|| post(&delivery.url, body, &secrets_to_hide), |refusal: &Refusal| self.worth_retrying(refusal));
             self.last_post = Some(Instant::now());
             status = answer?;
         }
@@ -215,7 +223,7 @@ impl OutboxSender<'_> {
         }
         // An earlier pass may have delivered notices and failed to record that.
         if self.state.unacknowledged.is_some() {
-            self.acknowledge_and_release_claim()?;
+            self.acknowledge(Claim::Release)?;
         }
         interrupt::check()?;
         // While this lives, a signal does not kill a watch before it has recorded its deliveries.
@@ -227,7 +235,7 @@ impl OutboxSender<'_> {
         tracing::info!(route = self.route.name(), notices = notices.len(), "sending");
         let results = self.send_each(&notices, &mut poster)?;
         self.mark_done(results.dropped().to_vec());
-        self.acknowledge_and_release_claim()?;
+        self.acknowledge(Claim::Release)?;
         self.postpone_held_back(&notices, &results.held_back)?;
 
         let problem = results.problems(self.route, notices.len()).join("; ");
@@ -237,7 +245,8 @@ impl OutboxSender<'_> {
         Ok(())
     }
 
-    /// Puts the changes of the `held_back` findings last in the outbox, if `notices` has any others.
+    /// Puts the changes of the `held_back` findings last in the outbox, so that they cannot keep the others from being
+    /// tried. There is nothing to reorder if none or all of `notices` are held back.
     fn postpone_held_back(&self, notices: &[Notice], held_back: &Set<String>) -> Result<()> {
         if held_back.is_empty() || notices.iter().all(|notice| held_back.contains(&notice.id)) {
             return Ok(());
@@ -251,6 +260,7 @@ impl OutboxSender<'_> {
         loop {
             let claimed = AlertState::update(&lock(self.store), |alert_state| {
                 let claimed = alert_state.outbox(&self.route.name()).claim((self.dispatcher.clock)());
+                // Only one process may win a claim, so no two may write the same bytes.
                 if claimed.as_ref().is_some_and(|notices| !notices.is_empty()) {
                     alert_state.renew_nonce();
                 }
@@ -269,41 +279,40 @@ impl OutboxSender<'_> {
     /// Sends `notices` in batches, and halves a refused batch to find the notice at fault. A refused notice holds back
     /// at most the later ones of its own finding. It stops early if the receiver itself is failing.
     fn send_each(&mut self, notices: &[Notice], poster: &mut Poster) -> Result<SendResults> {
-        let mut messages: VecDeque<Vec<Notice>> =
-            notices.chunks(self.route.channel.batch_size).map(Vec::from).collect();
+        let mut batches: VecDeque<Vec<Notice>> = notices.chunks(self.route.channel.batch_size).map(Vec::from).collect();
         let mut results = SendResults::default();
         let mut acknowledged_at = Instant::now();
         let mut refusals_in_a_row = 0;
-        while let Some(mut message) = messages.pop_front() {
-            message.retain(|notice| !results.held_back.contains(&notice.id));
-            if message.is_empty() {
+        while let Some(mut batch) = batches.pop_front() {
+            batch.retain(|notice| !results.held_back.contains(&notice.id));
+            if batch.is_empty() {
                 continue;
             }
             if refusals_in_a_row == REFUSALS_IN_A_ROW || interrupt::check().is_err() {
                 break;
             }
             if acknowledged_at.elapsed() > ACKNOWLEDGE_EVERY {
-                self.acknowledge_and_renew_claim()?;
+                self.acknowledge(Claim::Renew)?;
                 acknowledged_at = Instant::now();
             }
-            let Err(refusal) = poster.send(&message) else {
-                results.accepted += message.len();
+            let Err(refusal) = poster.send(&batch) else {
+                results.accepted += batch.len();
                 refusals_in_a_row = 0;
-                self.mark_done(message);
+                self.mark_done(batch);
                 continue;
             };
             match refusal.blame {
-                Blame::Message | Blame::Unknown if message.len() > 1 => {
-                    let (first, second) = message.split_at(message.len() / 2);
-                    messages.push_front(second.into());
-                    messages.push_front(first.into());
+                Blame::Message | Blame::Unknown if batch.len() > 1 => {
+                    let (first, second) = batch.split_at(batch.len() / 2);
+                    batches.push_front(second.into());
+                    batches.push_front(first.into());
                 }
                 Blame::Message => {
-                    results.malformed.extend(message);
+                    results.malformed.extend(batch);
                     results.malformed_refusal.get_or_insert(refusal);
                 }
                 Blame::Unknown => {
-                    results.held_back.extend(message.into_iter().map(|notice| notice.id));
+                    results.held_back.extend(batch.into_iter().map(|notice| notice.id));
                     results.other_refusal = Some(refusal);
                     refusals_in_a_row += 1;
                 }
@@ -318,18 +327,12 @@ impl OutboxSender<'_> {
         self.state.unacknowledged.get_or_insert_default().extend(notices);
     }
 
-    fn acknowledge_and_release_claim(&mut self) -> Result<()> {
-        let renew_at = None;
-        self.acknowledge(renew_at)
-    }
-
-    fn acknowledge_and_renew_claim(&mut self) -> Result<()> {
-        let renew_at = Some((self.dispatcher.clock)());
-        self.acknowledge(renew_at)
-    }
-
-    /// Removes the notices that are done from the outbox. The claim is renewed from `renew_at`, or else given up.
-    fn acknowledge(&mut self, renew_at: Option<Time>) -> Result<()> {
+    /// Removes the notices that are done from the outbox, and renews or releases the `claim` on it.
+    fn acknowledge(&mut self, claim: Claim) -> Result<()> {
+        let renew_at = match claim {
+            Claim::Renew => Some((self.dispatcher.clock)()),
+            Claim::Release => None,
+        };
         // It stays `Some` if the update fails, so that the next pass tries again.
         let done = self.state.unacknowledged.get_or_insert_default().as_slice();
         let route_name = self.route.name();

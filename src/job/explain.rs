@@ -76,8 +76,8 @@ fn drill_down(Explanation { window, drill_down_name, .. }: &Explanation, table: 
     let since = (end - DAY).max(window.start.floor(HOUR)).to_string();
     let until = end.to_string();
     let table = table.unwrap_or("DATABASE.TABLE");
-    let name = format!("--drill-down={}", drill_down_name.as_ref()?);
-    Some(shell(["apihog", "athena", "--table", table, "--since", &since, "--until", &until, &name]))
+    let drill_down_flag = format!("--drill-down={}", drill_down_name.as_ref()?);
+    Some(shell(["apihog", "athena", "--table", table, "--since", &since, "--until", &until, &drill_down_flag]))
 }
 
 /// A value of a dimension, with its calls in one account.
@@ -96,7 +96,7 @@ impl Analysis<'_> {
     }
 
     fn explain_subject(&mut self, subject: &str) -> Result<Explanation> {
-        match self.find_by_either_id(subject)? {
+        match self.take_announced_ids_and_find(subject)? {
             Some(at) => self.explain_finding(&self.detected[at]),
             None => self.explain_caller(subject),
         }
@@ -111,7 +111,7 @@ impl Analysis<'_> {
         })
     }
 
-    /// The detected finding that has the id of `announced`, or else its cause.
+    /// The detected finding that has the id of `announced`, or else one of the same cause.
     fn detected_as(&self, announced: &Tracked, window_end: WindowEnd) -> Option<&Detected> {
         if let Some(with_its_id) = self.detected.iter().find(|it| it.finding.id == announced.id) {
             return Some(with_its_id);
@@ -147,10 +147,11 @@ impl Analysis<'_> {
         figures::explain(traffic, slice, span, self.analyzer.thresholds, self.dataset)
     }
 
-    /// Whether any calls of `slice`'s culprit are part of a finding.
+    /// Whether any calls of `slice`'s culprit, in the account of `traffic`, are in a part of `detected` that names a
+    /// caller.
     fn is_part_of(&self, detected: &Detected, traffic: &Traffic, slice: &Slice) -> bool {
-        let parts_here = detected.parts.iter().filter(|part| std::ptr::eq(&self.accounts[part.account], traffic));
-        let with_a_caller = parts_here.filter(|part| part.slice.value_of(Dim::Caller).is_some());
+        let parts_in_account = detected.parts.iter().filter(|part| std::ptr::eq(&self.accounts[part.account], traffic));
+        let with_a_caller = parts_in_account.filter(|part| part.slice.value_of(Dim::Caller).is_some());
         let mut points = with_a_caller.flat_map(|part| part.slice.points(traffic));
         points.any(|point| slice.is_culprit(traffic.label_set(point)))
     }
@@ -163,11 +164,11 @@ impl Analysis<'_> {
     /// will do, if only one caller or principal has it.
     fn explain_caller(&self, name: &str) -> Result<Explanation> {
         for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent] {
-            let found = self.values_named(name, dim);
-            let Some(busiest) = found.iter().max_by(|a, b| a.calls.total_cmp(&b.calls)) else { continue };
+            let in_each_account = self.values_named(name, dim);
+            let Some(busiest) = in_each_account.iter().max_by(|a, b| a.calls.total_cmp(&b.calls)) else { continue };
             let mut explanation = self.explain_value(busiest, dim)?;
-            if found.len() > 1 {
-                let accounts = found.len();
+            let accounts = in_each_account.len();
+            if accounts > 1 {
                 let note =
                     format!("It is in {accounts} accounts, and this is its busiest; --where account= picks another.");
                 explanation.notes.push(note);
@@ -176,14 +177,14 @@ impl Analysis<'_> {
         }
         match &self.names_containing(name)[..] {
             [only] => self.explain_caller(only),
-            similar => bail!(self.not_found(name, similar)?),
+            similar => bail!(self.not_found_message(name, similar)?),
         }
     }
 
-    /// Explains the calls that have this value of `dim`, by the caller that makes most of them.
+    /// Explains the calls that have this value of `dim`, and that are by the caller that makes most such calls.
     fn explain_value(&self, &AccountValue { traffic, value, .. }: &AccountValue, dim: Dim) -> Result<Explanation> {
-        let own = traffic.points.iter().filter(|point| traffic.label_set(point)[dim] == value);
-        let caller = traffic.top_value(own, &traffic.window, Dim::Caller);
+        let with_value = traffic.points.iter().filter(|point| traffic.label_set(point)[dim] == value);
+        let caller = traffic.top_value(with_value, &traffic.window, Dim::Caller);
         let mut matchers = vec![(Dim::Caller, caller), (dim, value)];
         // The two are the same if `dim` is itself the caller.
         matchers.dedup();
@@ -229,8 +230,9 @@ impl Analysis<'_> {
         if callers.is_empty() { matching(Dim::Principal) } else { callers }
     }
 
-    /// The error message for an unknown `name`, which suggests what may have been meant.
-    fn not_found(&self, name: &str, similar: &[String]) -> Result<String> {
+    /// The error message for an unknown `name`, which suggests what may have been meant: the `similar` names of
+    /// callers, if there are any.
+    fn not_found_message(&self, name: &str, similar: &[String]) -> Result<String> {
         if let Some(command) = self.command_for_calls(name)? {
             return Ok(format!(
                 "`{name}` is not a finding or a caller, but there are calls with that id or resource. See them with: {command}"

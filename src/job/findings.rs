@@ -34,7 +34,7 @@ impl Analyzer<'_> {
 
         let selected = self.filter.select(facts);
         let entries = self.listed_entries(&alert_state, window, facts, &selected);
-        // These notes may repeat the entries' names, which the redactor has learnt only now.
+        // Listing the entries teaches the redactor their names, so these notes, which may repeat them, come after it.
         notes.extend(self.waste_note(&dataset)?);
         notes.extend(self.last_good_pass()?.and_then(|last| notices::no_recent_pass(last, self.now)));
         notes.extend(self.filter_note());
@@ -62,7 +62,10 @@ impl Analyzer<'_> {
         if !self.filter.is_empty() {
             entries.retain(|entry| entry.has_selected_calls(facts, selected));
         }
-        entries.sort_by_key(|it| Reverse((it.is_open(), it.muted.is_none(), it.severity, it.per_hour as u64)));
+        entries.sort_by_key(|entry| {
+            let is_unmuted = entry.muted.is_none();
+            Reverse((entry.is_open(), is_unmuted, entry.severity, entry.per_hour as u64))
+        });
         entries
     }
 
@@ -71,7 +74,7 @@ impl Analyzer<'_> {
     fn is_listed(&self, entry: &Tracked, alert_state: &AlertState, window: Window) -> bool {
         let last_change = entry.history.last().map_or(entry.last_seen, |last| entry.time_of(last, self.now));
         match entry.merged_into.as_ref().and_then(|id| alert_state.find(id)) {
-            Some(whole) => entry.is_open() && !whole.is_open(),
+            Some(merged_into) => entry.is_open() && !merged_into.is_open(),
             None => entry.is_open() || last_change >= window.start,
         }
     }

@@ -66,12 +66,12 @@ impl AlertUpdate {
 }
 
 /// Whether a finding is new, ongoing, worse, changed, reopened or still resolved. `known` are the entries that were
-/// announced for its cause, open ones first.
+/// announced for its cause, open ones first, and `time` spans all of its parts.
 fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Tracked]) -> Status {
-    let Some(entry) = known.first() else { return Status::New };
+    let Some(main_entry) = known.first() else { return Status::New };
     let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
     if open.is_empty() {
-        return if has_returned(finding, time, entry) { Status::Reopened } else { Status::Resolved };
+        return if has_returned(finding, time, main_entry) { Status::Reopened } else { Status::Resolved };
     }
     // One that has ended stays ongoing here. `Reconciler::resolve` decides when its entry is closed.
     if finding.ongoing == Some(false) {
@@ -95,18 +95,18 @@ fn has_returned(finding: &Finding, time: Window, resolved: &Tracked) -> bool {
     began > resolved.last_seen || is_still_going
 }
 
-/// Gives a new entry the past of the `known` entries of its cause, and of the entry that it `replaces`.
-fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaces: Option<&Tracked>) {
+/// Gives a new entry the past of the `known` entries of its cause, and of the entry that it has `replaced`.
+fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaced: Option<&Tracked>) {
     // "Worse" is measured from what was last announced, so that a slow climb reaches it too.
-    let resets_level = matches!(tracked.status, Status::New | Status::Worse | Status::Reopened);
-    if !resets_level && let Some(announced) = known.first() {
-        tracked.severity = announced.severity;
-        tracked.per_hour = announced.per_hour;
+    let announces_new_level = matches!(tracked.status, Status::New | Status::Worse | Status::Reopened);
+    if !announces_new_level && let Some(last_announced) = known.first() {
+        tracked.severity = last_announced.severity;
+        tracked.per_hour = last_announced.per_hour;
     }
     for entry in known.iter().filter(|entry| entry.is_open()) {
         tracked.inherit_announced_values(entry);
     }
-    if let Some(earlier) = replaces {
+    if let Some(earlier) = replaced {
         tracked.take_over_from(earlier);
         if earlier.is_open() {
             tracked.notified.extend(earlier.notified.clone());
@@ -157,7 +157,7 @@ struct Reconciler<'a> {
     /// The open causes of several culprits, as they were before this pass.
     shared_causes: Vec<Tracked>,
     /// The ids that the detector gave to findings with no suppression.
-    unsuppressed: BTreeSet<String>,
+    raised_ids: BTreeSet<String>,
     /// The ids that a finding of this pass stands for.
     matched: BTreeSet<String>,
     /// The matched ids whose finding is still going, and is not suppressed.
@@ -175,11 +175,12 @@ impl AlertState {
         let min_severity = pass_context.receivers.iter().map(|it| it.min_severity).min().unwrap_or(Severity::Warning);
         for it in detected.iter_mut() {
             let subjects = subjects_of(pass_context.accounts, it);
-            let indexes = reconciler.match_entries(&mut it.finding, &subjects);
+            let entry_indexes = reconciler.match_entries(&mut it.finding, &subjects);
             if it.finding.is_alerting() && it.finding.severity >= min_severity {
-                reconciler.track(it, subjects, &indexes);
+                reconciler.track(it, subjects, &entry_indexes);
             }
-            for at in indexes {
+            // A muted finding is not alerting, so `track` does not see it.
+            for at in entry_indexes {
                 reconciler.entries[at].muted = not_alerting::muted(&it.finding);
             }
         }
@@ -213,7 +214,7 @@ impl AlertState {
             by_account: indexes_by_account(&self.findings),
             shared_causes: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
             entries: &mut self.findings,
-            unsuppressed: unsuppressed.map(|it| it.finding.id.clone()).collect(),
+            raised_ids: unsuppressed.map(|it| it.finding.id.clone()).collect(),
             matched: BTreeSet::new(),
             active: BTreeSet::new(),
             routed: Map::default(),
@@ -223,8 +224,8 @@ impl AlertState {
 }
 
 impl Reconciler<'_> {
-    /// Sets the finding's id to the one that it was announced under, or else to an unused one, and marks its entries as
-    /// matched. Gives the indexes of those entries, with the one that gave the id first.
+    /// Sets the finding's id to the one that it was announced under, or else to an unused one. Marks its entries as
+    /// matched, and records its end in them. Gives their indexes, with the one that gave the id first.
     fn match_entries(&mut self, finding: &mut Finding, subjects: &[Subject]) -> Vec<usize> {
         let indexes = self.entries_of(finding, subjects);
         finding.id = match indexes.first() {
@@ -233,7 +234,7 @@ impl Reconciler<'_> {
         };
         self.mark_matched(finding, &indexes);
         if let Some(ended) = finding.ended {
-            self.note_end(&indexes, ended);
+            self.extend_last_seen(&indexes, ended);
         }
         indexes
     }
@@ -251,7 +252,7 @@ impl Reconciler<'_> {
 
     /// Moves `last_seen` of the open entries at `indexes` on to where their finding `ended`. It may have gone on since
     /// the last pass and be suppressed now that it is over. Its recovery starts there.
-    fn note_end(&mut self, indexes: &[usize], ended: Time) {
+    fn extend_last_seen(&mut self, indexes: &[usize], ended: Time) {
         for &at in indexes {
             let entry = &mut self.entries[at];
             if entry.is_open() {
@@ -288,7 +289,8 @@ impl Reconciler<'_> {
             return true;
         }
         // An entry whose id was raised again belongs to the finding that has that id.
-        !self.unsuppressed.contains(&entry.id) && entry.is_same_cause(finding, subjects)
+        let is_another_findings = self.raised_ids.contains(&entry.id);
+        !is_another_findings && entry.is_same_cause(finding, subjects)
     }
 
     /// An id for a finding that has no entry. An earlier finding may have inherited the id that this one was given, or
@@ -303,13 +305,13 @@ impl Reconciler<'_> {
         id
     }
 
-    /// Writes an alerting finding's entry, and announces what has changed. `indexes` are those of its earlier entries.
+    /// Writes an alerting finding's entry, announces what has changed, and gives the finding its status and its earlier
+    /// nights. `indexes` are those of its earlier entries, which are merged into the new one.
     fn track(&mut self, detected: &mut Detected, subjects: Vec<Subject>, indexes: &[usize]) {
         let PassContext { facts, accounts, receivers, .. } = self.pass_context;
         let Detected { finding, parts, .. } = &*detected;
         let time = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
         let known = self.known_entries(finding, &subjects, indexes);
-        let open: Vec<&Tracked> = known.iter().copied().filter(|entry| entry.is_open()).collect();
         let status = status(finding, &subjects, time, &known);
         let routed_parts = routed_parts(receivers, accounts, detected, &subjects);
 
@@ -318,6 +320,7 @@ impl Reconciler<'_> {
         let replaced = self.entry_replaced_by(&tracked, indexes);
         inherit(&mut tracked, &known, replaced.map(|at| &self.entries[at]));
 
+        let open: Vec<&Tracked> = known.iter().copied().filter(|entry| entry.is_open()).collect();
         let has_own_entry = !indexes.is_empty();
         let already_notified = routes_already_notified(&open, has_own_entry);
         let mut recipients = self.earlier_recipients(&tracked, &open);
@@ -350,7 +353,8 @@ impl Reconciler<'_> {
         }
     }
 
-    /// The routes that were notified earlier and still are, even if none of the finding's calls are routed to them.
+    /// The routes that were notified earlier, and that go on being notified even if none of the finding's calls are
+    /// routed to them. `open` are the open entries of its cause.
     fn earlier_recipients(&self, tracked: &Tracked, open: &[&Tracked]) -> RoutedParts {
         let mut recipients = RoutedParts::new();
         // Routes that were told only of throttling now learn of its culprit.
@@ -381,7 +385,8 @@ impl Reconciler<'_> {
         self.routed.insert(id.to_owned(), routed_parts);
     }
 
-    /// Sends a change to all `recipients`. To one that was not `already_notified`, even an ongoing finding is new.
+    /// Addresses a change to all `recipients`, and records it in `tracked`. To one that was not `already_notified`,
+    /// even an ongoing finding is new. A finding that is announced when it is already over is resolved at once.
     fn announce(
         &mut self,
         tracked: &mut Tracked,
@@ -392,7 +397,8 @@ impl Reconciler<'_> {
         let PassContext { facts, now, .. } = self.pass_context;
         let status = tracked.status;
         let already_over = finding.ongoing == Some(false);
-        if status == Status::Resolved || (status == Status::Ongoing && already_over) {
+        let has_nothing_to_tell = status == Status::Resolved || (status == Status::Ongoing && already_over);
+        if has_nothing_to_tell {
             return;
         }
         let is_change = status != Status::Ongoing;
@@ -425,7 +431,8 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Closes the open entries that newer data shows to be over.
+    /// Closes the open entries that newer data shows to be over or to have moved, and then the routes' parts that are
+    /// over in the others.
     fn resolve(&mut self, detected: &[Detected]) -> Result<()> {
         let PassContext { facts, accounts, thresholds, lookup, .. } = self.pass_context;
         let by_name = accounts.iter().map(|it| ([facts.shown(it.provider), facts.shown(it.account)], it)).collect();
@@ -464,10 +471,10 @@ impl Reconciler<'_> {
     fn resolve_routed_parts(&mut self, newer: &NewerData) -> Result<()> {
         let PassContext { facts, now, .. } = self.pass_context;
         for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {
-            let current = self.routed.get(&tracked.id);
+            let routed_in_this_pass = self.routed.get(&tracked.id);
             // Each route is put back, unless its part is over.
             for (route, routed_part) in std::mem::take(&mut tracked.notified) {
-                if let Some(renewed) = current.and_then(|routed_parts| routed_parts.get(&route)) {
+                if let Some(renewed) = routed_in_this_pass.and_then(|routed_parts| routed_parts.get(&route)) {
                     tracked.notified.insert(route, renewed.clone());
                 } else if let Some(part) = &routed_part
                     && tracked.state_of(&part.subject, part.last_seen, newer)? == State::Over
