@@ -17,10 +17,10 @@ impl Analyzer<'_> {
         let dataset = self.load_with(&Catalog::of(self.store, self.now)?, self.request.clone())?;
         let accounts = Traffic::of_every_account(&dataset.facts, &dataset.scope, None);
         let selected = self.filter.select(&dataset.facts);
-        let is_picked = |it: &BucketUse| it.points.iter().any(|point| selected[point.label_set as usize]);
+        let has_selected_calls = |it: &BucketUse| it.points.iter().any(|point| selected[point.label_set as usize]);
         let uses_by_account = accounts
             .par_iter()
-            .map(|traffic| in_use(traffic, &self.limits, &dataset, is_picked))
+            .map(|traffic| in_use(traffic, &self.limits, &dataset, has_selected_calls))
             .collect::<Result<Vec<_>>>()?;
         let uses: Vec<BucketUse> = uses_by_account.into_iter().flatten().collect();
         let buckets = figures::replay_buckets(&uses, dataset.scope.window, &dataset)?;

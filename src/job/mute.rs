@@ -59,9 +59,9 @@ impl Mute {
 fn covers_culprits(selected: &[bool], accounts: &[Traffic], parts: &[Candidate]) -> bool {
     let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
     let culprits = parts.iter().filter(|it| it.is_counted());
-    let (rivals, others): (Vec<_>, Vec<_>) = culprits.partition(|it| it.correlation == Some(Correlation::Fight));
-    // Muting either side of a fight is enough. Otherwise every culprit must be covered, lest one hide the rest.
-    others.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)
+    let (rivals, own_side): (Vec<_>, Vec<_>) = culprits.partition(|it| it.correlation == Some(Correlation::Fight));
+    // Every culprit must be covered, lest one hide the rest. In a fight, it is also enough to mute any rival.
+    own_side.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)
 }
 
 /// Whether the `selected` label sets have nearly all of a part's calls of its main operation.
@@ -69,6 +69,6 @@ fn covers(selected: &[bool], traffic: &Traffic, part: &Candidate) -> bool {
     let span = part.active_span();
     let mut points = part.slice.points(traffic);
     points.retain(|point| point.operation == part.slice.operation());
-    let muted = Traffic::calls(points.iter().copied().filter(|it| selected[it.label_set as usize]), &span);
-    muted > 0.0 && muted >= COVERED_SHARE * Traffic::calls(points, &span)
+    let selected_calls = Traffic::calls(points.iter().copied().filter(|it| selected[it.label_set as usize]), &span);
+    selected_calls > 0.0 && selected_calls >= COVERED_SHARE * Traffic::calls(points, &span)
 }

@@ -58,24 +58,26 @@ impl Job<'_> {
         let mut pass = self.ingest_sources(analyzer)?;
         self.prune_daily(analyzer, &mut pass, cache);
         let catalog = Catalog::of(store, now)?;
-        let cached = match cache.analysis.take().filter(|cached| cached.is_current(&catalog, &pass, now)) {
+        let analysis = match cache.analysis.take().filter(|cached| cached.is_current(&catalog, &pass, now)) {
             Some(cached) => cached,
-            None => self.evaluate(analyzer, &catalog, &mut pass, cache)?,
+            None => self.analyze_and_print_changes(analyzer, &catalog, &mut pass, cache)?,
         };
-        let CachedAnalysis { report, directory, report_key, unmatched, .. } = cache.analysis.insert(cached);
+        let CachedAnalysis { report, directory, report_key, unmatched, .. } = cache.analysis.insert(analysis);
         pass.unmatched = unmatched.clone();
 
-        let links = self.links(analyzer);
+        // An earlier pass may have been killed while it wrote.
         store.blobs.remove_partial_files();
         self.reports.remove_partial_files();
-        let is_outdated = cache.written.as_ref() != Some(report_key);
+
+        let links = self.links(analyzer);
+        let needs_writing = cache.written_report.as_ref() != Some(report_key);
         // A failure to write or print waits until after delivery: a full disk must not keep notices from the routes.
-        let write_result = if is_outdated { self.write_report(report, analyzer, &links.location) } else { Ok(()) };
+        let write_result = if needs_writing { self.write_report(report, analyzer, &links.location) } else { Ok(()) };
         let undelivered = self.dispatcher.deliver(store, &self.routes, &links, &mut cache.routes);
-        pass.check_printed()?;
+        pass.raise_print_failure()?;
         write_result?;
-        pass.written = is_outdated.then_some(links.location);
-        cache.written = Some(report_key.clone());
+        pass.written = needs_writing.then_some(links.location);
+        cache.written_report = Some(report_key.clone());
 
         let was_good = pass.failing.is_empty() && undelivered.is_empty();
         health::note_pass(store, now, was_good)?;
@@ -127,32 +129,38 @@ impl Job<'_> {
     /// ahead would empty the store.
     fn prune(&self, analyzer: &Analyzer) -> Result<Option<Pruning>> {
         // The config never keeps calls for longer than rollups.
-        let Some(shortest) = self.keep_calls.or(self.keep_rollups) else { return Ok(None) };
-        let Some(newest) = Catalog::of(analyzer.store, analyzer.now)?.end_of_data(shortest.0) else { return Ok(None) };
-        let before = |keep: Option<Retention>| keep.map(|keep| newest - keep.0);
+        let Some(Retention(shortest)) = self.keep_calls.or(self.keep_rollups) else { return Ok(None) };
+        let Some(end) = Catalog::of(analyzer.store, analyzer.now)?.end_of_data(shortest) else { return Ok(None) };
+        let cutoff = |keep: Option<Retention>| keep.map(|Retention(length)| end - length);
         let dry_run = false;
-        analyzer.store.prune(before(self.keep_calls), before(self.keep_rollups), dry_run).map(Some)
+        analyzer.store.prune(cutoff(self.keep_calls), cutoff(self.keep_rollups), dry_run).map(Some)
     }
 
     /// A dry run: a pass that prunes nothing, writes no report and sends nothing. Gives each route's outbox. It does
     /// ingest and change the alert state, so the store must be one whose writes do not last.
     pub fn dry_run_pass(&self, analyzer: &Analyzer, cache: &mut PassCache) -> Result<(Pass, Outboxes)> {
         let mut pass = self.ingest_sources(analyzer)?;
-        let cached = self.evaluate(analyzer, &Catalog::of(analyzer.store, analyzer.now)?, &mut pass, cache)?;
-        pass.check_printed()?;
-        pass.unmatched = cache.analysis.insert(cached).unmatched.clone();
+        let catalog = Catalog::of(analyzer.store, analyzer.now)?;
+        let analysis = self.analyze_and_print_changes(analyzer, &catalog, &mut pass, cache)?;
+        pass.raise_print_failure()?;
+        pass.unmatched = analysis.unmatched.clone();
+        cache.analysis = Some(analysis);
         for route in &self.routes {
-            if let Err(missing) = self.dispatcher.secrets(route) {
-                pass.problems.push(missing.to_string());
+            if let Err(missing_secret) = self.dispatcher.secrets(route) {
+                pass.problems.push(missing_secret.to_string());
             }
         }
-        let mut alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
+        Ok((pass, self.read_outboxes(analyzer.store)?))
+    }
+
+    fn read_outboxes(&self, store: &Store) -> Result<Outboxes> {
+        let mut alert_state = AlertState::read(store)?.unwrap_or_default();
         let mut outboxes = Outboxes::new();
         for name in Route::distinct(&self.routes).map(Route::name) {
             let notices = std::mem::take(alert_state.outbox(&name).notices());
             outboxes.push((name, notices));
         }
-        Ok((pass, outboxes))
+        Ok(outboxes)
     }
 
     /// Ingests what is new in each source, and notes which sources are failing or stale.
@@ -184,7 +192,8 @@ impl Job<'_> {
             pass.problems.push(problem);
             pass.failing.insert(name.clone());
         }
-        if failure.is_none() || tally.files_read > 0 {
+        let has_tally_to_report = failure.is_none() || tally.files_read > 0;
+        if has_tally_to_report {
             pass.tallies.push((name.clone(), tally));
         }
         if let Some(cause) = failure {
@@ -197,8 +206,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Each route, with the label sets that its filter picks. `[notify]` is among them even if the config has none, so
-    /// that adding one later announces nothing old.
+    /// Each route, with the label sets that its filter picks. One that picks none is noted in `analysis.unmatched`.
     fn receivers(&self, analysis: &mut Analysis) -> Vec<Receiver> {
         let Analysis { analyzer, dataset, unmatched, .. } = analysis;
         let mut receivers = Vec::new();
@@ -211,6 +219,7 @@ impl Job<'_> {
             };
             receivers.push(Receiver { name, min_severity: route.min_severity, selected });
         }
+        // `[notify]` is a receiver even if the config has none, so that adding one later announces nothing old.
         if !self.routes.iter().any(Route::is_notify) {
             receivers.push(Receiver { name: NOTIFY.into(), min_severity: Severity::Warning, selected: None });
         }
@@ -218,10 +227,11 @@ impl Job<'_> {
     }
 
     /// Brings the alert state up to date, and fills the outboxes. Also gives the changes that this process must print.
+    /// The first pass also drops the routes that have left the config, and notes them in `analysis.unmatched`.
     fn advance(
         &self,
         analysis: &mut Analysis,
-        stale: &BTreeMap<String, String>,
+        stale_sources: &BTreeMap<String, String>,
         cache: &PassCache,
     ) -> Result<(AlertUpdate, Vec<Notice>)> {
         let receivers = self.receivers(analysis);
@@ -233,10 +243,11 @@ impl Job<'_> {
             if !cache.has_dropped_old_routes {
                 dropped_routes = alert_state.drop_other_routes(|name| self.route(name).is_some());
             }
-            let of_sources = alert_state.note_sources(stale, analyzer.now);
+            let source_changes = alert_state.note_sources(stale_sources, analyzer.now);
             let mut update = alert_state.advance(&pass_context, detected)?;
-            update.prepend_source_changes(of_sources, &receivers);
+            update.prepend_source_changes(source_changes, &receivers);
             if !update.is_empty() {
+                // Of two processes that make the same update, only one may announce it.
                 alert_state.renew_nonce();
             }
             self.fill_outboxes(alert_state, &update, detected);
@@ -258,7 +269,7 @@ impl Job<'_> {
                 Some(route) => route.channel.includes_finding,
                 // `[notify]` is a receiver even if the config has none. Then nothing is kept for it.
                 None if name == NOTIFY => continue,
-                // It is another process's route.
+                // It is another process's route, whose channel may need the finding.
                 None => true,
             };
             notice.finding =
@@ -283,6 +294,7 @@ impl Job<'_> {
             return Ok(());
         }
         pass.print_failure = (self.print_changes)(changes).err();
+        // After a failure the changes stay unprinted, but the claim on them is still given up.
         let printed = if pass.print_failure.is_none() { changes } else { &[] };
         AlertState::update(store, |alert_state| alert_state.unprinted.acknowledge(printed, None))
     }
@@ -312,14 +324,14 @@ impl Job<'_> {
         info!(changes = update.changes.len(), notices = update.addressed.len(), "brought the alert state up to date");
         cache.has_dropped_old_routes = true;
         if !update.is_empty() {
-            cache.written = None;
+            cache.written_report = None;
         }
         self.print(&to_print, analyzer.store, pass)?;
         Ok(update)
     }
 
     /// Analyses the store, advances the alert state, prints the changes and builds the report.
-    fn evaluate<'s>(
+    fn analyze_and_print_changes<'s>(
         &self,
         analyzer: &Analyzer<'s>,
         catalog: &Catalog<'s>,
@@ -342,10 +354,11 @@ impl Job<'_> {
 
         let for_page = true;
         let mut report = analysis.report(for_page)?;
-        report.notes.splice(..0, pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes));
+        let leading_notes = pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes);
+        report.notes.splice(..0, leading_notes);
         analyzer.forget_unused();
         Ok(CachedAnalysis {
-            files: catalog.fingerprint(),
+            store_fingerprint: catalog.fingerprint(),
             hour: now.floor(HOUR),
             report_key: ReportKey::new(&report, pass, *now),
             report,

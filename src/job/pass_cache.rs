@@ -13,13 +13,13 @@ pub struct PassCache {
     /// Whether a pass has dropped the routes that its config lacks. Later, another process may have a newer config.
     pub(super) has_dropped_old_routes: bool,
     pub(super) analysis: Option<CachedAnalysis>,
-    pub(super) written: Option<ReportKey>,
+    pub(super) written_report: Option<ReportKey>,
     pub(super) routes: Map<String, RouteState>,
 }
 
 /// The result of an analysis, kept for the next pass.
 pub(super) struct CachedAnalysis {
-    pub(super) files: u128,
+    pub(super) store_fingerprint: u128,
     pub(super) hour: Time,
     pub(super) report_key: ReportKey,
     pub(super) report: Report,
@@ -30,7 +30,7 @@ pub(super) struct CachedAnalysis {
 impl CachedAnalysis {
     /// Whether this analysis still holds: the store's files, the hour and the sources' health are all unchanged.
     pub(super) fn is_current(&self, catalog: &Catalog, pass: &Pass, now: Time) -> bool {
-        self.files == catalog.fingerprint()
+        self.store_fingerprint == catalog.fingerprint()
             && self.hour == now.floor(HOUR)
             && self.report_key.unhealthy_sources == UnhealthySources::of(pass)
     }

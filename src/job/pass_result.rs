@@ -65,8 +65,8 @@ impl Pass {
         self.stale.iter().find(|(_, why)| why.as_str() == problem).map(|(name, _)| name)
     }
 
-    /// Gives the failure to print the changes, if there was one.
-    pub(super) fn check_printed(&mut self) -> Result<()> {
+    /// Fails if the changes could not be printed.
+    pub(super) fn raise_print_failure(&mut self) -> Result<()> {
         match self.print_failure.take() {
             Some(failure) => Err(failure),
             None => Ok(()),

@@ -39,15 +39,18 @@ pub fn routed_parts(
     let Detected { finding, parts, .. } = detected;
     let mut current_parts = Vec::new();
     for (part, subject) in parts.iter().zip(subjects) {
-        if part.episode.ongoing || finding.ongoing != Some(true) {
+        let is_current = part.episode.ongoing || finding.ongoing != Some(true);
+        if is_current {
             let traffic = &accounts[part.account];
             let label_sets = part.blamed_points(traffic).iter().map(|point| point.label_set as usize).collect();
             current_parts.push(CurrentPart { facts: traffic.facts, label_sets, subject, last_seen: part.time.end });
         }
     }
+
     let mut routed = RoutedParts::new();
     for receiver in receivers.iter().filter(|receiver| finding.severity >= receiver.min_severity) {
         let Some(selected) = &receiver.selected else {
+            // A route with no filter gets the whole finding, and so no part of its own.
             routed.insert(receiver.name.clone(), None);
             continue;
         };

@@ -40,19 +40,20 @@ impl Source {
         progress: &dyn Progress,
     ) -> Result<(Tally, Option<Error>)> {
         let Some(kind) = &self.kind else { return Ok((Tally::default(), None)) };
-        let since = self.since.0;
+        let Period(since) = self.since;
         let pruned_before = store.watermark()?.rollups;
         let newest = self.newest(store)?;
         let round = Round { now, since, pruned_before, newest, is_watching, access: &self.access, progress };
-        let before = store.cursor(&self.name, &kind.location_key())?;
-        let mut cursor = before.clone().without_future_times(now, newest);
+        let saved_cursor = store.cursor(&self.name, &kind.location_key())?;
+        let mut cursor = saved_cursor.clone().without_future_times(now, newest);
         let mut ingest = Ingest::new(store, &self.settings, now, progress);
         let failure = Source::drain(kind, &mut ingest, &mut cursor, &round).err();
-        store.move_cursor(&self.name, &kind.location_key(), &before, cursor, now)?;
+        store.move_cursor(&self.name, &kind.location_key(), &saved_cursor, cursor, now)?;
         Ok((ingest.finish()?, failure))
     }
 
-    /// Ingests the feed's batches until it has no more, acknowledging each afterwards.
+    /// Ingests the feed's batches until it has no more, acknowledging each afterwards. It fails, before acknowledging,
+    /// if a file that the user named is not a log.
     fn drain(kind: &FeedKind, ingest: &mut Ingest, cursor: &mut Cursor, round: &Round) -> Result<()> {
         let mut feed = kind.feed()?;
         while let Some(found) = feed.fetch(cursor, round)? {
@@ -72,6 +73,7 @@ impl Source {
     pub(super) fn staleness(&self, store: &Store, now: Time) -> Result<Option<String>> {
         let why = match self.newest(store)? {
             None => "it has never given a call".to_owned(),
+            // A wrong clock dated it in the future, so its age is unknown.
             Some(newest) if newest.if_past(now).is_none() => "it has given nothing new".to_owned(),
             Some(newest) if now - newest > self.stale_after.0 => {
                 format!("its newest data is from {}, {} ago", newest.readable(), words::duration(now - newest))

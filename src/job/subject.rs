@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::detect::Candidate;
 use crate::detect::recovery::{Culprit, LastSeen};
-use crate::model::{Dim, Facts, Finding, Kind, LabelSet, Sym, Time};
+use crate::model::{Dim, Facts, Finding, Kind, LabelSet, Time};
 use crate::traffic::Traffic;
 
 const PRINCIPALS_KEPT: usize = 3;
@@ -34,15 +34,19 @@ pub struct Subject {
     level: Option<f64>,
 }
 
+/// The values that say who makes a part's calls.
+fn culprit_of(part: &Candidate, facts: &Facts) -> BTreeMap<Dim, String> {
+    let matchers = part.slice.matchers.iter();
+    let of_who = matchers.filter(|(dim, _)| !matches!(dim, Dim::Error | Dim::Service | Dim::Region));
+    of_who.map(|&(dim, value)| (dim, facts.show(value))).collect()
+}
+
 impl Subject {
-    /// Describes one candidate of a finding by name, so that a later pass can find its calls. `is_whole` is true if the
-    /// finding has no other candidate.
-    pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding, is_whole: bool) -> Subject {
+    /// Describes one part of a finding by name, so that a later pass can find its calls.
+    pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding, is_only_part: bool) -> Subject {
         let facts = traffic.facts;
         let span = part.span();
-        let names_culprit = |(dim, _): &&(Dim, Sym)| !matches!(dim, Dim::Error | Dim::Service | Dim::Region);
-        let culprit = part.slice.matchers.iter().filter(names_culprit);
-        let expected_per_hour = if is_whole {
+        let expected_per_hour = if is_only_part {
             finding.expected_per_hour
         } else if part.has_onset {
             Some(part.episode.expected / traffic.timeline.hours(span))
@@ -59,19 +63,19 @@ impl Subject {
             region: finding.region.clone(),
             operation: facts.show(part.slice.operation()),
             also_counted: after_the_main_operation.iter().map(|operation| facts.show(*operation)).collect(),
-            culprit: culprit.map(|&(dim, value)| (dim, facts.show(value))).collect(),
+            culprit: culprit_of(part, facts),
             fingerprints: BTreeSet::new(),
             user_agents: Vec::new(),
             expected_per_hour,
             level: Some(level),
         };
-        if part.slice.value_of(Dim::Caller).is_some() {
+        if part.has_culprit() {
             subject.add_fingerprints(traffic, part);
         }
         subject
     }
 
-    /// Records the candidate's busiest principals, each with its main agent. They identify it if its caller is renamed.
+    /// Records the part's busiest principals, each with its main agent. They identify it if its caller is renamed.
     fn add_fingerprints(&mut self, traffic: &Traffic, part: &Candidate) {
         let points = part.slice.points(traffic);
         let with_week_before = traffic.week_before(part.span()).start..part.span().end;
@@ -92,16 +96,19 @@ impl Subject {
         if !is_of_format_1 {
             return false;
         }
-        self.fingerprints.iter().any(|[known, agent]| known == principal && user_agent.to_lowercase().contains(agent))
+        self.fingerprints.iter().any(|[our_principal, our_agent]| {
+            our_principal == principal && user_agent.to_lowercase().contains(our_agent)
+        })
     }
 
-    /// Whether `other`, whose finding is about `operations`, is the same culprit. Its main operation may differ from
-    /// one night to the next, and so may its session while the finding `is_open`.
-    pub fn is_same(&self, other: &Subject, operations: &[String], is_open: bool) -> bool {
+    /// Whether `other`, whose finding is about `other_operations`, is the same culprit. Its main operation may differ
+    /// from one night to the next, and so may its session while the finding `is_open`.
+    pub fn is_same_culprit(&self, other: &Subject, other_operations: &[String], is_open: bool) -> bool {
         if self.account != other.account {
             return false;
         }
-        if self.operation != other.operation && !operations.contains(&self.operation) {
+        let shares_operation = self.operation == other.operation || other_operations.contains(&self.operation);
+        if !shares_operation {
             return false;
         }
         let is_same_caller =
@@ -139,7 +146,7 @@ impl Subject {
     }
 
     /// Replaces each of its names with what `show` gives for it.
-    pub fn show(&mut self, show: impl Fn(&str) -> String) {
+    pub fn replace_names(&mut self, show: impl Fn(&str) -> String) {
         self.fingerprints =
             self.fingerprints.iter().map(|fingerprint| fingerprint.each_ref().map(|name| show(name))).collect();
         for name in self.culprit.values_mut() {
@@ -150,7 +157,7 @@ impl Subject {
 
     /// What the test for recovery needs to know of this culprit. `per_hour` is the rate of the whole finding, which is
     /// used if the subject has none of its own.
-    pub fn last_seen(&self, kind: Kind, per_hour: f64, time: Time) -> LastSeen<'_> {
+    pub fn as_last_seen(&self, kind: Kind, per_hour: f64, time: Time) -> LastSeen<'_> {
         LastSeen { culprit: self, kind, time, level: self.level.unwrap_or(per_hour), usual: self.expected_per_hour }
     }
 }

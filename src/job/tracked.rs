@@ -113,18 +113,19 @@ fn keep_last<T>(items: &mut Vec<T>, most: usize) {
 
 /// A subject for each part of a cause.
 pub(super) fn subjects_of(accounts: &[Traffic], Detected { finding, parts, .. }: &Detected) -> Vec<Subject> {
-    let is_whole = parts.len() == 1;
-    parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, is_whole)).collect()
+    let is_only_part = parts.len() == 1;
+    parts.iter().map(|it| Subject::of(&accounts[it.account], it, finding, is_only_part)).collect()
 }
 
 impl Tracked {
     /// An entry for a finding, as if it were new and nobody had been notified. `subjects` has one for each part.
+    /// `None` if no part is a culprit's.
     pub(super) fn new(
         Detected { finding, parts, .. }: &Detected,
         subjects: Vec<Subject>,
         facts: &Facts,
     ) -> Option<Self> {
-        let mut counted =
+        let mut culprits =
             subjects.into_iter().zip(parts).filter(|(_, part)| part.is_counted()).map(|(subject, _)| subject);
         let last_seen = parts.iter().map(|part| part.time.end).max()?;
         Some(Tracked {
@@ -132,8 +133,8 @@ impl Tracked {
             status: Status::New,
             kind: finding.kind,
             provider: finding.provider.clone(),
-            subject: counted.next()?,
-            others: counted.collect(),
+            subject: culprits.next()?,
+            others: culprits.collect(),
             budget: finding.figures.budget.as_ref().map(|budget| budget.name.clone()),
             severity: finding.severity,
             per_hour: finding.worst_per_hour(),
@@ -169,8 +170,9 @@ impl Tracked {
 
     /// Takes over the past of the entry that it replaces.
     pub(super) fn take_over_from(&mut self, earlier: &Tracked) {
-        let tonight = self.last_seen.floor(DAY);
-        self.nights.splice(..0, earlier.nights.iter().copied().filter(|night| night.through < tonight));
+        let start_of_last_day = self.last_seen.floor(DAY);
+        let earlier_nights = earlier.nights.iter().copied().filter(|night| night.through < start_of_last_day);
+        self.nights.splice(..0, earlier_nights);
         keep_last(&mut self.nights, NIGHTS_KEPT);
         self.history = earlier.history.clone();
         self.routed_at = earlier.routed_at;
@@ -197,10 +199,10 @@ impl Tracked {
 
     /// A subject for each account that `earlier` has or had, and that this entry does not have.
     fn subjects_left_since(&self, earlier: &Tracked) -> Vec<Subject> {
-        let mut accounts: BTreeSet<&String> = self.subjects().map(|subject| &subject.account).collect();
+        let mut seen_accounts: BTreeSet<&String> = self.subjects().map(|subject| &subject.account).collect();
         let mut left = Vec::new();
         for subject in earlier.subjects().chain(&earlier.former) {
-            if accounts.insert(&subject.account) {
+            if seen_accounts.insert(&subject.account) {
                 left.push(subject.clone());
             }
         }
@@ -239,46 +241,52 @@ impl Tracked {
     }
 
     /// Whether `finding` has an error or a culprit that none of `open` was announced with. A culprit that is only known
-    /// more narrowly, or by another name, is the same.
-    pub(super) fn is_changed(open: &[&Tracked], finding: &Finding, parts: &[Subject]) -> bool {
+    /// more narrowly, or by another name, is the same. `subjects` are those of `finding`.
+    pub(super) fn is_changed(open: &[&Tracked], finding: &Finding, subjects: &[Subject]) -> bool {
         // An entry of format 1 does not record what was announced, so no change can be told.
         if open.iter().any(|entry| entry.announced_values.is_none()) {
             return false;
         }
-        let was_announced = |dim: Dim| open.iter().any(|entry| entry.announced_in(dim).next().is_some());
-        let had_culprit = CULPRIT_DIMS.into_iter().any(was_announced);
-        let mut earlier_subjects = open.iter().flat_map(|entry| entry.subjects());
-        let is_renamed = earlier_subjects.any(|earlier| parts.iter().any(|part| earlier.shares_fingerprint(part)));
         for (dim, value) in culprit_and_error(finding) {
-            let is_known = open.iter().flat_map(|entry| entry.announced_in(dim)).any(|known| known == value);
-            if is_known {
-                continue;
-            }
-            let is_change = match dim {
-                Dim::Error => true,
-                // A first culprit is a change only after mere throttling.
-                _ if !had_culprit => open.iter().all(|entry| entry.kind == Kind::Throttling),
-                Dim::Caller if is_renamed => false,
-                // A name in a dimension that had none only narrows the culprit.
-                _ => was_announced(dim),
-            };
-            if is_change {
+            let was_announced = open.iter().flat_map(|entry| entry.announced_in(dim)).any(|known| known == value);
+            if !was_announced && Tracked::is_new_value_a_change(dim, open, subjects) {
                 return true;
             }
         }
         false
     }
 
-    /// Whether `finding` is this entry's cause, whatever its id. `parts` are the subjects of `finding`.
-    pub(super) fn is_same_cause(&self, finding: &Finding, parts: &[Subject]) -> bool {
+    /// Whether a new value of `dim`, in a finding with these `subjects`, is a change from the `open` entries.
+    fn is_new_value_a_change(dim: Dim, open: &[&Tracked], subjects: &[Subject]) -> bool {
+        if dim == Dim::Error {
+            return true;
+        }
+        let had_value_of = |dim: Dim| open.iter().any(|entry| entry.announced_in(dim).next().is_some());
+        let had_culprit = CULPRIT_DIMS.into_iter().any(had_value_of);
+        if !had_culprit {
+            // A first culprit is a change only after mere throttling.
+            return open.iter().all(|entry| entry.kind == Kind::Throttling);
+        }
+        let is_still_there = |earlier: &Subject| subjects.iter().any(|subject| earlier.shares_fingerprint(subject));
+        let is_renamed_caller = dim == Dim::Caller && open.iter().flat_map(|it| it.subjects()).any(is_still_there);
+        if is_renamed_caller {
+            return false;
+        }
+        // A name in a dimension that had none only narrows the culprit.
+        had_value_of(dim)
+    }
+
+    /// Whether `finding` is this entry's cause, whatever its id. `subjects` are those of `finding`.
+    pub(super) fn is_same_cause(&self, finding: &Finding, subjects: &[Subject]) -> bool {
         if self.is_explained_by(finding) || self.is_same_throttling(finding) {
             return true;
         }
         // A finding that began before a resolved entry was last seen is still the same incident.
         let counts_as_open = self.is_open() || finding.onset.is_some_and(|onset| onset < self.last_seen);
-        let is_among_parts =
-            |ours: &Subject| parts.iter().any(|part| ours.is_same(part, &finding.operations, counts_as_open));
-        self.is_same_kind(finding) && self.subjects().any(is_among_parts)
+        let is_in_finding = |ours: &Subject| {
+            subjects.iter().any(|theirs| ours.is_same_culprit(theirs, &finding.operations, counts_as_open))
+        };
+        self.is_same_kind(finding) && self.subjects().any(is_in_finding)
     }
 
     /// Whether this is throttling whose culprit the finding names. A culprit's logs may come after its victims'.
@@ -300,6 +308,7 @@ impl Tracked {
             && finding.operations.contains(&self.subject.operation)
     }
 
+    /// Whether both are the same kind of trouble at one provider, and about the same limit or budget if there is one.
     fn is_same_kind(&self, finding: &Finding) -> bool {
         let budget = finding.figures.budget.as_ref().map(|budget| &budget.name);
         let kinds_agree = self.kind == finding.kind || (self.kind.is_excess() && finding.kind.is_excess());
@@ -310,11 +319,11 @@ impl Tracked {
 
     /// What `newer` data shows of the finding. It is over only when it is over for every culprit.
     pub(super) fn state(&self, newer: &NewerData) -> Result<State> {
-        let mut state = State::Over;
+        let mut least_recovered = State::Over;
         for subject in self.subjects() {
-            state = state.max(self.state_of(subject, self.last_seen, newer)?);
+            least_recovered = least_recovered.max(self.state_of(subject, self.last_seen, newer)?);
         }
-        Ok(state)
+        Ok(least_recovered)
     }
 
     /// Moves `last_seen` on to where its avoidable calls stopped, if it is waste.
@@ -324,15 +333,17 @@ impl Tracked {
         }
         let seen_until = |subject: &Subject| {
             let traffic = newer.accounts.get(&[&*self.provider, &subject.account])?;
-            subject.last_seen(self.kind, self.per_hour, self.last_seen).waste_seen_until(traffic)
+            subject.as_last_seen(self.kind, self.per_hour, self.last_seen).waste_seen_until(traffic)
         };
-        self.last_seen = self.subjects().filter_map(seen_until).fold(self.last_seen, Time::max);
+        if let Some(end_of_waste) = self.subjects().filter_map(seen_until).max() {
+            self.last_seen = self.last_seen.max(end_of_waste);
+        }
     }
 
     /// What `newer` data shows of one culprit since `last_seen`. It stays open if its account has no data.
     pub(super) fn state_of(&self, subject: &Subject, last_seen: Time, newer: &NewerData) -> Result<State> {
         let Some(traffic) = newer.accounts.get(&[&*self.provider, &subject.account]) else { return Ok(State::Open) };
-        subject.last_seen(self.kind, self.per_hour, last_seen).state(traffic, newer.thresholds, newer.lookup)
+        subject.as_last_seen(self.kind, self.per_hour, last_seen).state(traffic, newer.thresholds, newer.lookup)
     }
 
     /// Whether it has pseudonyms for names. Alert states of format 1 do not say, but their accounts show it.
@@ -393,7 +404,7 @@ impl Tracked {
         for team in self.teams.iter().chain(routed_parts().filter_map(|part| part.team.as_ref())) {
             redactor.learn_name(team);
         }
-        let learn_culprit = |dim: &Dim, name: &str| {
+        let learn_if_absent = |dim: &Dim, name: &str| {
             if matches!(dim, Dim::Caller | Dim::Principal | Dim::Session) && facts.names.find(name).is_none() {
                 redactor.learn_person(name);
             }
@@ -403,11 +414,11 @@ impl Tracked {
             if account != UNKNOWN {
                 redactor.learn_account(account);
             }
-            culprit.iter().for_each(|(dim, name)| learn_culprit(dim, name));
+            culprit.iter().for_each(|(dim, name)| learn_if_absent(dim, name));
         }
         // Its history names the culprits that were announced before the present one.
         for (dim, names) in self.announced_values.iter().flatten() {
-            names.iter().for_each(|name| learn_culprit(dim, name));
+            names.iter().for_each(|name| learn_if_absent(dim, name));
         }
     }
 
@@ -415,12 +426,12 @@ impl Tracked {
     pub(super) fn shown(&self, redactor: &Redactor) -> Tracked {
         let mut entry = Tracked { redacted: redactor.is_on(), ..self.clone() };
         let show = |text: &str| redactor.apply(text);
-        entry.subject.show(show);
+        entry.subject.replace_names(show);
         for routed_part in entry.notified.values_mut().flatten() {
-            routed_part.subject.show(show);
+            routed_part.subject.replace_names(show);
         }
         for subject in entry.others.iter_mut().chain(&mut entry.former) {
-            subject.show(show);
+            subject.replace_names(show);
         }
         for values in entry.announced_values.iter_mut().flat_map(BTreeMap::values_mut) {
             *values = values.iter().map(|value| show(value)).collect();

@@ -68,23 +68,24 @@ impl Analyzer<'_> {
 
 /// Counts the window's selected calls that cannot be judged for waste, as their requests are missing or hidden.
 fn not_judged(dataset: &Dataset, selected: &[bool]) -> NotJudged {
-    let is_shown = |it: &&Unjudged| selected[it.label_set as usize] && dataset.scope.window.contains(it.span.start);
-    let without_requests = || dataset.waste.without_requests.iter().filter(is_shown);
+    let is_wanted = |it: &&Unjudged| selected[it.label_set as usize] && dataset.scope.window.contains(it.span.start);
+    let without_requests = || dataset.waste.without_requests.iter().filter(is_wanted);
     let spans = Window::union(without_requests().map(|it| it.span).collect::<Set<Window>>());
     NotJudged {
         without_requests: without_requests().map(|it| it.calls).sum(),
         hours_without_requests: spans.iter().fold(0.0, |hours, span| hours + span.hours()),
-        hidden_requests: dataset.waste.hidden.iter().filter(is_shown).map(|it| it.calls).sum(),
+        hidden_requests: dataset.waste.hidden.iter().filter(is_wanted).map(|it| it.calls).sum(),
     }
 }
 
-/// Each caller's calls and avoidable calls, across accounts and busiest first.
+/// Each caller's calls and avoidable calls, across accounts and busiest first. Calls that a rule hides are left out.
 fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec<CallerWaste> {
     let facts = &dataset.facts;
-    let mut calls: Map<Sym, u64> = Map::default();
+    let mut own_calls: Map<Sym, u64> = Map::default();
     for ((label_set, totals), is_selected) in facts.label_sets.iter().zip(dataset.totals_by_label_set()).zip(selected) {
-        if *is_selected && totals.calls > 0 && facts.name(label_set[Dim::Caller]) != HIDDEN {
-            *calls.entry(label_set[Dim::Caller]).or_default() += totals.calls;
+        let caller = label_set[Dim::Caller];
+        if *is_selected && totals.calls > 0 && facts.name(caller) != HIDDEN {
+            *own_calls.entry(caller).or_default() += totals.calls;
         }
     }
     let mut avoidable: Map<Sym, u64> = Map::default();
@@ -96,7 +97,7 @@ fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec
         // Avoidable calls can exceed its own, as those that AWS makes for it may be logged under a shared credential.
         CallerWaste { caller: facts.show(caller), calls: calls.max(avoidable_calls), avoidable_calls }
     };
-    let mut callers: Vec<CallerWaste> = facts.ranked(calls).into_iter().map(describe).collect();
+    let mut callers: Vec<CallerWaste> = facts.ranked(own_calls).into_iter().map(describe).collect();
     // `ranked` has put ties in order of name, but `describe` may since have raised a caller's calls.
     callers.sort_by_key(|it| Reverse(it.calls));
     callers

@@ -115,6 +115,7 @@ impl Builder {
         }
         for varying in &mut symbols.varying {
             let dim = varying.column.dim;
+            // Only the folding above can have given a varying column a value.
             let is_folded = label_set[dim] != EMPTY;
             if !is_folded {
                 label_set[dim] = varying.of(run, names);

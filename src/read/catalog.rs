@@ -32,31 +32,31 @@ pub(super) fn calls_or_rollup(stored: &StoredSegment) -> Option<&Entry> {
     stored.calls.as_ref().or(rollup)
 }
 
-/// The time that a segment's calls span, ignoring those after `latest`. A pruned segment spans its whole hour.
-fn span_of_segment(store: &Store, stored: &StoredSegment, latest: Time) -> Result<Option<Window>> {
+/// The time that a segment's calls span, ignoring those after `cutoff`. A pruned segment spans its whole hour.
+fn span_of_segment(store: &Store, stored: &StoredSegment, cutoff: Time) -> Result<Option<Window>> {
     if stored.calls.is_none() {
         return Ok(Some(stored.segment.partition.window()));
     }
     let (_, chunks) = store.scan_segment(stored, Shape::Calls, &[], ExtraColumns::NONE)?;
-    let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|time| *time <= latest);
+    let times = || chunks.iter().flat_map(|chunk| &chunk.times).map(|time| Time(*time)).filter(|time| *time <= cutoff);
     let Some((first, last)) = times().min().zip(times().max()) else { return Ok(None) };
     Ok(Some(Window::new(first.floor(SECOND), last.floor(SECOND) + SECOND)))
 }
 
-fn span_of_hour(store: &Store, hour: &[StoredSegment], latest: Time) -> Result<Option<Window>> {
-    let spans = hour.par_iter().map(|stored| span_of_segment(store, stored, latest)).collect::<Result<Vec<_>>>()?;
+fn span_of_hour(store: &Store, hour: &[StoredSegment], cutoff: Time) -> Result<Option<Window>> {
+    let spans = hour.par_iter().map(|stored| span_of_segment(store, stored, cutoff)).collect::<Result<Vec<_>>>()?;
     Ok(spans.into_iter().flatten().reduce(Window::hull))
 }
 
-/// The span of the first of `hours` that has calls.
+/// The span of the first of `hours` that has calls, ignoring those after `cutoff`.
 /// An hour is left empty when its only call turns out to have begun in an earlier one.
 fn first_span<'a>(
     store: &Store,
     hours: impl Iterator<Item = &'a &'a [StoredSegment]>,
-    latest: Time,
+    cutoff: Time,
 ) -> Result<Option<Window>> {
     for hour in hours {
-        if let Some(span) = span_of_hour(store, hour, latest)? {
+        if let Some(span) = span_of_hour(store, hour, cutoff)? {
             return Ok(Some(span));
         }
     }
@@ -83,19 +83,20 @@ fn end_so_far(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> 
     Ok(last_start.map(|start| start + file.row_length()))
 }
 
-/// The end of the newest events that are not in the future. `last` is the span of the last of `hours` that has calls.
+/// The end of the newest events that are not in the future. `last_span` is that of the last hour that has calls.
 fn end_of_past_events(
     store: &Store,
     hours: &[&[StoredSegment]],
-    last: Option<Window>,
+    last_span: Option<Window>,
     now: Time,
 ) -> Result<Option<Time>> {
-    let is_in_future = last.is_some_and(|span| span.end > now.ceil(MINUTE));
-    if !is_in_future {
-        return Ok(last.map(|span| span.end));
+    let ends_in_future = last_span.is_some_and(|span| span.end > now.ceil(MINUTE));
+    if !ends_in_future {
+        return Ok(last_span.map(|span| span.end));
     }
-    let begun = hours.partition_point(|segments| segments[0].segment.partition.hour <= now);
-    Ok(first_span(store, hours[..begun].iter().rev(), now)?.map(|span| span.end))
+    let first_future_hour = hours.partition_point(|segments| segments[0].segment.partition.hour <= now);
+    let newest_first = hours[..first_future_hour].iter().rev();
+    Ok(first_span(store, newest_first, now)?.map(|span| span.end))
 }
 
 /// The time of one stored hour or export.
@@ -107,18 +108,20 @@ struct DataSpan {
 
 impl<'a> Catalog<'a> {
     pub fn of(store: &'a Store, now: Time) -> Result<Catalog<'a>> {
-        const EVER: Time = Time(i64::MAX);
+        const NO_CUTOFF: Time = Time(i64::MAX);
         let segments = store.segments()?;
         let counts = store.counts()?;
         let hour = |stored: &StoredSegment| stored.segment.partition.hour;
         let hours: Vec<&[StoredSegment]> = segments.chunk_by(|a, b| hour(a) == hour(b)).collect();
-        let (first, last) =
-            rayon::join(|| first_span(store, hours.iter(), EVER), || first_span(store, hours.iter().rev(), EVER));
-        let first = first?;
-        let last = last?;
-        let events = first.into_iter().chain(last).reduce(Window::hull);
+        let (oldest, newest) = rayon::join(
+            || first_span(store, hours.iter(), NO_CUTOFF),
+            || first_span(store, hours.iter().rev(), NO_CUTOFF),
+        );
+        let oldest = oldest?;
+        let newest = newest?;
+        let events = oldest.into_iter().chain(newest).reduce(Window::hull);
 
-        let mut latest = end_of_past_events(store, &hours, last, now)?;
+        let mut latest = end_of_past_events(store, &hours, newest, now)?;
         for export in &counts {
             latest = latest.max(end_so_far(store, export, now)?);
         }
@@ -130,14 +133,15 @@ impl<'a> Catalog<'a> {
     /// Data that follows a gap of more than `longest_gap` may have been dated by a wrong clock. It does not count if it
     /// is a single hour or export, or a few snapshots that were dated by their files' times.
     pub fn end_of_data(&self, longest_gap: i64) -> Option<Time> {
-        let newest = self.latest?.ceil(DAY).min(self.now);
-        let spans = self.spans_starting_before(newest);
+        let apparent_end = self.latest?.ceil(DAY).min(self.now);
+        let spans = self.spans_starting_before(apparent_end);
         let is_gap = |[earlier, later]: &[DataSpan; 2]| later.window.start - earlier.window.end > longest_gap;
-        let Some(before_gap) = spans.array_windows::<2>().rposition(is_gap) else { return Some(newest) };
-        let after_gap = &spans[before_gap + 1..];
-        let are_assumed = after_gap.len() < SNAPSHOTS_TO_BELIEVE && after_gap.iter().all(|span| span.has_assumed_end);
-        let may_be_misdated = after_gap.len() == 1 || are_assumed;
-        Some(if may_be_misdated { spans[before_gap].window.end } else { newest })
+        let Some(last_before_gap) = spans.array_windows::<2>().rposition(is_gap) else { return Some(apparent_end) };
+        let after_gap = &spans[last_before_gap + 1..];
+        let are_few_snapshots =
+            after_gap.len() < SNAPSHOTS_TO_BELIEVE && after_gap.iter().all(|span| span.has_assumed_end);
+        let may_be_misdated = after_gap.len() == 1 || are_few_snapshots;
+        Some(if may_be_misdated { spans[last_before_gap].window.end } else { apparent_end })
     }
 
     /// The spans of the stored hours and exports that start before `end`, in order and without duplicates.
@@ -184,7 +188,7 @@ impl<'a> Catalog<'a> {
         hash_parts(&entries.flat_map(|entry| [&*entry.key, &entry.version]).collect::<Vec<_>>())
     }
 
-    /// The window as asked for, before any widening.
+    /// The window as asked for, before any widening. With no `--since`, a temporary store is read from its start.
     pub fn window(&self, request: &Request) -> Result<Window> {
         let extent = self.extent();
         let end = request.until.unwrap_or(self.present());

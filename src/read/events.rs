@@ -46,25 +46,26 @@ impl Decoded {
     }
 }
 
-/// Adds the plan's events to `builder`, except for the hours that `HistoryCache` reads. Says whether it stopped early
-/// at the limit on rows.
+/// Adds the plan's events to `builder`, except for the hours that `HistoryCache` reads. Hours that are too early to
+/// make rows, or past the limit on rows, only help to name callers. Says whether it reached that limit.
 pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let steps: Vec<&Step> = plan.steps.iter().filter(|step| !step.is_history).collect();
     let first_with_rows = steps.partition_point(|step| step.hour().end <= plan.rows_from);
-    let (before_rows, with_rows) = steps.split_at(first_with_rows);
+    let (early_steps, steps_with_rows) = steps.split_at(first_with_rows);
     let mut adder =
         RowAdder { plan, builder, row_indices: Map::default(), hour: Window::default(), is_at_limit: false };
     let extras = ExtraColumns { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
     let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), extras);
-    let past_limit =
-        in_groups(store, with_rows, Step::reads_calls, decode_rows, |step, decoded| adder.take(step, &decoded))?;
+    let steps_past_limit = in_groups(store, steps_with_rows, Step::reads_calls, decode_rows, |step, decoded| {
+        adder.add_file(step, &decoded)
+    })?;
     let is_partial = adder.is_at_limit;
 
     // This comes last, because its columns depend on whether any row lacks a principal.
     if !plan.columns.history.is_empty() {
         let dims = plan.columns.of_history(builder.has_anonymous_failures());
-        read_for_naming(store, before_rows, &dims, builder)?;
-        read_for_naming(store, past_limit, &dims, builder)?;
+        read_for_naming(store, early_steps, &dims, builder)?;
+        read_for_naming(store, steps_past_limit, &dims, builder)?;
     }
     Ok(is_partial)
 }
@@ -91,9 +92,9 @@ pub fn in_groups<'a, 's, T: Send>(
     mut take: impl FnMut(&Step, T) -> ControlFlow<()>,
 ) -> Result<&'a [&'s Step]> {
     while !steps.is_empty() {
-        let length = first_group_length(steps, &is_large);
+        let group_length = first_group_length(steps, &is_large);
         let decode_all =
-            || steps[..length].par_iter().with_max_len(1).map(|step| decode(step)).collect::<Result<Vec<_>>>();
+            || steps[..group_length].par_iter().with_max_len(1).map(|step| decode(step)).collect::<Result<Vec<_>>>();
         for decoded in with_threads_for(store.is_remote(), decode_all)? {
             let flow = take(steps[0], decoded);
             steps = &steps[1..];
@@ -105,11 +106,13 @@ pub fn in_groups<'a, 's, T: Send>(
     Ok(steps)
 }
 
-/// How many of the first steps may be decoded at once.
+/// How many of the first steps may be decoded at once. `ROLLUPS_AT_ONCE` limits them all, and `CALL_FILES_AT_ONCE` the
+/// large ones.
 fn first_group_length(steps: &[&Step], is_large: impl Fn(&Step) -> bool) -> usize {
     let most = steps.len().min(ROLLUPS_AT_ONCE);
-    let one_large_too_many = (0..most).filter(|&at| is_large(steps[at])).nth(CALL_FILES_AT_ONCE);
-    one_large_too_many.unwrap_or(most)
+    let mut large_positions = (0..most).filter(|&at| is_large(steps[at]));
+    let first_that_does_not_fit = large_positions.nth(CALL_FILES_AT_ONCE);
+    first_that_does_not_fit.unwrap_or(most)
 }
 
 /// Adds a file's calls to the totals that callers are named by, without making rows.
@@ -133,7 +136,8 @@ struct RowAdder<'a> {
 }
 
 impl RowAdder<'_> {
-    fn take(&mut self, step: &Step, decoded: &Decoded) -> ControlFlow<()> {
+    /// Adds the rows of a step's file. Breaks off once the limit on rows is reached.
+    fn add_file(&mut self, step: &Step, decoded: &Decoded) -> ControlFlow<()> {
         if self.hour != step.hour() {
             self.hour = step.hour();
             self.row_indices.clear();
@@ -164,8 +168,8 @@ impl RowAdder<'_> {
     fn add_calls(&mut self, step: &Step, chunk: &Chunk, rows: Range<usize>, label_set: u32, folded: FoldedDims) {
         let mut first = rows.start;
         while first < rows.end {
-            // Times rise within a run, and start over wherever a column that was not read changes.
             let span = step.grain.span_of(Time(chunk.times[first]));
+            // A run's times start over wherever a column that was not read changes, so they cannot be bisected.
             let later_times = &chunk.times[first + 1..rows.end];
             let more_in_span = later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
             let end = first + 1 + more_in_span;
@@ -176,7 +180,8 @@ impl RowAdder<'_> {
         }
     }
 
-    /// Adds a fact to the rows. A count is merged into the row with the same label set and time, if there is one.
+    /// Adds a fact to the rows, if the plan wants it there. A count, unlike a single call, is merged into any row with
+    /// the same label set and time.
     fn add(&mut self, fact: Fact, key: CallKey) {
         let plan = self.plan;
         let rows = &mut self.builder.facts.rows;

@@ -8,7 +8,7 @@ use super::overlap::{self, Export, SelectedExports};
 use super::request::{Columns, Request};
 use super::requests::WITH_REQUESTS;
 use crate::blob::Entry;
-use crate::model::{Dim, Fact, RequestFact, Time, Window};
+use crate::model::{Dim, EMPTY, Fact, RequestFact, Time, Window};
 use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::store::{CountsFile, Store};
 
@@ -20,20 +20,20 @@ pub fn select(
     requested: Window,
     builder: &mut Builder,
 ) -> Result<SelectedExports> {
-    let mut wanted = requested;
+    let mut window = requested;
     loop {
         // Each round reads the exports afresh, and would count their calls for naming twice.
         builder.calls_for_naming.clear();
-        let exports = read(catalog, request, columns, wanted, builder)?;
-        let selected = overlap::within(wanted, exports, &builder.facts);
+        let exports = read(catalog, request, columns, window, builder)?;
+        let selected = overlap::within(window, exports, &builder.facts);
         // One export has widened the window. If a second reaches into the added time, it must be read for that too.
-        let added = selected.window.gaps([wanted]);
-        let is_in_added = |file: &CountsFile| added.iter().any(|part| file.window.overlaps(*part));
-        let exports_in_added = catalog.counts.iter().filter(|(file, _)| is_in_added(file)).count();
-        if exports_in_added < 2 {
+        let added_time = selected.window.gaps([window]);
+        let reaches_added_time = |file: &CountsFile| added_time.iter().any(|part| file.window.overlaps(*part));
+        let exports_in_added_time = catalog.counts.iter().filter(|(file, _)| reaches_added_time(file)).count();
+        if exports_in_added_time < 2 {
             return Ok(selected);
         }
-        wanted = selected.window;
+        window = selected.window;
     }
 }
 
@@ -47,15 +47,14 @@ fn read(
 ) -> Result<Vec<Export>> {
     let with_history = Window::new(window.start - request.history, window.end);
     let naming_window = if columns.history.is_empty() { window } else { with_history };
-    let time_of_rows = if request.is_for_detection() { with_history } else { window };
+    let row_window = if request.is_for_detection() { with_history } else { window };
     let files = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window));
-    let (with_rows, only_for_naming): (Vec<_>, Vec<_>) =
-        files.partition(|(file, _)| file.window.overlaps(time_of_rows));
+    let (with_rows, only_for_naming): (Vec<_>, Vec<_>) = files.partition(|(file, _)| file.window.overlaps(row_window));
 
     let mut exports = Vec::new();
     for (file, entry) in with_rows {
-        let requests = if file.properties.has_requests { request.waste_window(window) } else { None };
-        let wanted = Wanted { columns, rows: Some(time_of_rows), requests, naming_window };
+        let request_window = if file.properties.has_requests { request.waste_window(window) } else { None };
+        let wanted = Wanted { columns, row_window: Some(row_window), request_window, naming_window };
         exports.push(read_file(catalog.store, file, entry, &columns.window, &wanted, builder)?);
     }
     if only_for_naming.is_empty() {
@@ -64,13 +63,14 @@ fn read(
 
     // These come last, because their columns depend on whether any row lacks a principal.
     let history_dims = columns.of_history(builder.has_anonymous_failures());
-    let wanted = Wanted { columns, rows: None, requests: None, naming_window };
+    let wanted = Wanted { columns, row_window: None, request_window: None, naming_window };
     for (file, entry) in only_for_naming {
         read_file(catalog.store, file, entry, &history_dims, &wanted, builder)?;
     }
     Ok(exports)
 }
 
+/// Reads the columns `dims` of one export, and also its requests if those are wanted.
 fn read_file(
     store: &Store,
     file: &CountsFile,
@@ -80,14 +80,14 @@ fn read_file(
     builder: &mut Builder,
 ) -> Result<Export> {
     let mut dims = dims.to_vec();
-    if wanted.requests.is_some() && !dims.contains(&Dim::Request) {
+    if wanted.request_window.is_some() && !dims.contains(&Dim::Request) {
         dims.push(Dim::Request);
     }
-    let extras = if wanted.requests.is_some() { WITH_REQUESTS } else { ExtraColumns::NONE };
+    let extras = if wanted.request_window.is_some() { WITH_REQUESTS } else { ExtraColumns::NONE };
     let chunks = store.scan(entry, Shape::Counts, &dims, extras)?;
     let chunks = chunks.context("the store changed while being read; run again")?;
     let mut export = Export { file: file.clone(), rows: Vec::new(), requests: Vec::new() };
-    decode_ahead(chunks, |chunk| take(&chunk, &mut export, wanted, builder))?;
+    decode_ahead(chunks, |chunk| add_chunk(&chunk, &mut export, wanted, builder))?;
     Ok(export)
 }
 
@@ -115,9 +115,9 @@ fn decode_ahead<T: Send>(chunks: impl IntoIterator<Item = Result<T>> + Send, mut
 struct Wanted<'a> {
     columns: &'a Columns,
     /// The time that makes rows. `None` if the export only counts towards the naming of callers.
-    rows: Option<Window>,
+    row_window: Option<Window>,
     /// The time whose rows also give their requests.
-    requests: Option<Window>,
+    request_window: Option<Window>,
     /// What is in this time and makes no rows counts towards the naming of callers.
     naming_window: Window,
 }
@@ -130,23 +130,23 @@ impl Wanted<'_> {
 
     /// Whether `dim` belongs in the label sets of calls that only help to name callers. An export that makes no rows
     /// was read with just those columns.
-    fn is_in_history(&self, dim: Dim) -> bool {
-        self.rows.is_none() || self.columns.history.contains(&dim)
+    fn is_for_naming(&self, dim: Dim) -> bool {
+        self.row_window.is_none() || self.columns.history.contains(&dim)
     }
 }
 
 /// Adds a chunk's wanted rows and requests to `export`. Its other calls may help to name callers.
-fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Builder) {
-    let mut symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_rows(dim));
-    let mut naming_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_history(dim));
-    let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
+fn add_chunk(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Builder) {
+    let mut row_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_in_rows(dim));
+    let mut naming_symbols = Symbols::new(chunk, export.file.provider, |dim| wanted.is_for_naming(dim));
+    let mut request_column = ColumnSymbols::of_dim(chunk, Dim::Request);
     for run in chunk.runs() {
         // The label set is made only once a row needs it.
         let mut run_label_set = None;
         let mut naming_calls = 0;
         for row in run.rows.clone() {
             let span = Window::starting(Time(chunk.times[row]), export.file.row_length());
-            let makes_row = wanted.rows.is_some_and(|time| span.overlaps(time));
+            let makes_row = wanted.row_window.is_some_and(|time| span.overlaps(time));
             if !makes_row {
                 if span.overlaps(wanted.naming_window) {
                     naming_calls += chunk.calls(row);
@@ -154,11 +154,11 @@ fn take(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut Build
                 continue;
             }
             let label_set =
-                *run_label_set.get_or_insert_with(|| builder.label_set(&mut symbols, &run, FoldedDims::NONE));
+                *run_label_set.get_or_insert_with(|| builder.label_set(&mut row_symbols, &run, FoldedDims::NONE));
             let amounts = chunk.amounts(row);
             export.rows.push(Fact::new(span, label_set, amounts));
-            if wanted.requests.is_some_and(|time| span.overlaps(time)) {
-                let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut builder.facts.names));
+            if wanted.request_window.is_some_and(|time| span.overlaps(time)) {
+                let request = request_column.as_mut().map_or(EMPTY, |column| column.of(&run, &mut builder.facts.names));
                 export.requests.push(RequestFact { span, label_set, request, amounts });
             }
         }
