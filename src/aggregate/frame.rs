@@ -46,8 +46,8 @@ impl<T> Groups<T> {
 }
 
 impl<T: Summable> Sums<T> {
-    pub fn new(keys: usize) -> Sums<T> {
-        Sums { keys: vec![Vec::new(); keys], measures: vec![Vec::new(); T::COLUMNS], of: Default::default() }
+    pub fn new(key_count: usize) -> Sums<T> {
+        Sums { keys: vec![Vec::new(); key_count], measures: vec![Vec::new(); T::COLUMNS], of: Default::default() }
     }
 
     pub fn add(&mut self, keys: impl IntoIterator<Item = Sym>, amounts: T) {

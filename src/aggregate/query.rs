@@ -6,7 +6,6 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::model::Dim;
-use crate::words;
 
 pub const ID: &str = "id";
 pub const SECONDS: &str = "seconds";
@@ -59,7 +58,7 @@ fn check_size(words: &[String]) -> Result<()> {
     ensure!(
         names_and_operators <= MOST_WORDS,
         "the query is past the limit of {} names and operators; for a long list of values, use IN (...)",
-        words::count(MOST_WORDS as u64)
+        crate::words::count(MOST_WORDS as u64)
     );
     for (operators, most) in MOST_CHAINED {
         let used = words.iter().filter(|word| operators.contains(&word.as_str())).count();
@@ -117,8 +116,8 @@ impl<'a> Query<'a> {
     pub fn first_rows(&self) -> Option<usize> {
         let needs_whole_table = WHOLE_TABLE.iter().any(|word| self.has(word));
         let has_subquery = self.words_after("select").any(|word| word == "select");
-        let has_join = self.words_after("from").take_while(|word| *word != "where").any(|word| word == ",");
-        if needs_whole_table || has_subquery || has_join || self.may_call_an_aggregate() {
+        let has_comma_join = self.words_after("from").take_while(|word| *word != "where").any(|word| word == ",");
+        if needs_whole_table || has_subquery || has_comma_join || self.may_call_an_aggregate() {
             return None;
         }
         self.words_after("limit").next()?.parse().ok()

@@ -17,7 +17,7 @@ const STACK: usize = 256 << 20;
 pub fn sql(dataset: &Dataset, query: &Query, filter: &Filter) -> Result<(Table, Vec<String>)> {
     let rows = SelectedRows::new(dataset, query, filter);
     let calls = rows.frame(query)?;
-    let mut table = execute_with_fallback(calls, query).map_err(|error| failure(&error.to_string()))?;
+    let mut table = execute_with_fallback(calls, query).map_err(|error| reword_error(&error.to_string()))?;
     // polars gives groups in a different order each time, so they are sorted unless the query does that.
     let is_grouped = ["group", "distinct", "join", "union"].iter().any(|word| query.has(word));
     if is_grouped && !query.has("order") {
@@ -45,8 +45,8 @@ fn execute_with_fallback(calls: DataFrame, query: &Query) -> Result<Table> {
 }
 
 /// Rewords an error of polars to list all of the table's columns, and not only those loaded for this query.
-fn failure(cause: &str) -> anyhow::Error {
-    let first_line = cause.lines().next().unwrap_or("");
+fn reword_error(message: &str) -> anyhow::Error {
+    let first_line = message.lines().next().unwrap_or("");
     let cause = first_line.split("; valid columns").next().unwrap_or("");
     let dims = Dim::ALL.into_iter().filter(|dim| !matches!(dim, Dim::LogId | Dim::AlsoLogged));
     let names = dims.map(Dim::name).collect::<Vec<_>>().join(", ");
@@ -62,7 +62,7 @@ struct SelectedRows<'a> {
 
 impl<'a> SelectedRows<'a> {
     fn new(dataset: &'a Dataset, query: &Query, filter: &Filter) -> Self {
-        // Grouped by account, the account `unknown` is not added to others, so it can stay.
+        // The account `unknown` may repeat another's calls, so it is kept only where accounts are not added together.
         let is_by_account = query.dims().contains(&Dim::Account) && query.has("group");
         let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];
@@ -78,8 +78,9 @@ impl<'a> SelectedRows<'a> {
     fn frame(&self, query: &Query) -> Result<DataFrame> {
         let times = Int64Chunked::from_vec("time".into(), self.facts().map(|fact| fact.time.0).collect());
         let mut columns = vec![times.into_datetime(TimeUnit::Microseconds, None).into_column()];
+        // `LogId` has no column of its own. It is part of `id`.
         for dim in query.dims().into_iter().filter(|dim| *dim != Dim::LogId) {
-            columns.push(self.dimension(dim)?);
+            columns.push(self.dim_column(dim)?);
         }
         if query.may_use(ID) {
             let ids = self.row_indices.iter().map(|&row| self.id(row));
@@ -99,21 +100,21 @@ impl<'a> SelectedRows<'a> {
     }
 
     /// The column of text for `dim`. Each different value is spelled out once, and the rows share it.
-    fn dimension(&self, dim: Dim) -> Result<Column> {
+    fn dim_column(&self, dim: Dim) -> Result<Column> {
         let facts = &self.dataset.facts;
-        let mut values: Vec<Option<String>> = Vec::new();
+        let mut distinct: Vec<Option<String>> = Vec::new();
         let mut index_of: Map<Sym, IdxSize> = Map::default();
         let mut indices = Vec::with_capacity(self.row_indices.len());
         for fact in self.facts() {
             let value = facts.label_set(fact)[dim];
             let index = *index_of.entry(value).or_insert_with(|| {
-                values.push(facts.show_if_known(value));
-                values.len() as IdxSize - 1
+                distinct.push(facts.show_if_known(value));
+                distinct.len() as IdxSize - 1
             });
             indices.push(index);
         }
         let indices = IdxCa::from_vec(dim.name().into(), indices);
-        Ok(Series::new(dim.name().into(), values).take(&indices)?.into_column())
+        Ok(Series::new(dim.name().into(), distinct).take(&indices)?.into_column())
     }
 
     fn id(&self, row: usize) -> Option<String> {

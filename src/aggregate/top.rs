@@ -73,6 +73,7 @@ struct Group {
     totals: Totals,
 }
 
+/// Ranks the window's calls. Gives the table, and notes on it.
 pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)> {
     let mut groups = ranking.add_up(dataset)?;
     groups.sort_unstable_by(|a, b| ranking.order(&dataset.facts, a, b));
@@ -84,13 +85,11 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
     if any_lacks_time {
         notes.push("Counts that span a longer time than was asked for are never split, so their time is empty.".into());
     }
-    let is_by_time = matches!(ranking.by.first(), Some(Grouping::Every(_)));
     if ranking.limit > 0 && groups.len() > ranking.limit {
-        let which = if is_by_time { "busiest" } else { "first" };
-        notes.push(format!("These are the {which} {} of {} rows; --limit 0 shows all.", ranking.limit, groups.len()));
+        notes.push(ranking.limit_note(groups.len()));
         groups.truncate(ranking.limit);
     }
-    if is_by_time {
+    if ranking.is_by_time() {
         // The busiest rows were kept, but they are shown in order of time, which is the first key.
         groups.sort_by_key(|group| group.keys[0]);
     }
@@ -110,8 +109,18 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
 }
 
 impl Ranking<'_> {
+    fn is_by_time(&self) -> bool {
+        matches!(self.by.first(), Some(Grouping::Every(_)))
+    }
+
+    fn limit_note(&self, all_rows: usize) -> String {
+        let which = if self.is_by_time() { "busiest" } else { "first" };
+        format!("These are the {which} {} of {all_rows} rows; --limit 0 shows all.", self.limit)
+    }
+
     /// The window's facts that `filter` picks, and that may be added up.
     fn facts_of<'d>(&self, dataset: &'d Dataset, filter: &Filter) -> impl Iterator<Item = &'d Fact> + use<'d> {
+        // The account `unknown` may repeat another's calls, so it is kept only where accounts are not added together.
         let is_by_account = self.by.contains(&Grouping::Dim(Dim::Account));
         let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
         let start = dataset.scope.window.start;
@@ -191,9 +200,9 @@ impl Ranking<'_> {
 
     /// What `--per` divides by: the calls of `operation`, for each place and time that the rows are grouped by.
     fn divisors(&self, dataset: &Dataset, operation: &str) -> Map<Vec<Sym>, u64> {
-        let filter = self.filter.only(|dim| splits_divisor(Grouping::Dim(dim)));
+        let place_filter = self.filter.only(|dim| splits_divisor(Grouping::Dim(dim)));
         let mut divisors: Map<Vec<Sym>, u64> = Map::default();
-        for fact in self.facts_of(dataset, &filter) {
+        for fact in self.facts_of(dataset, &place_filter) {
             let label_set = dataset.facts.label_set(fact);
             if dataset.facts.name(label_set[Dim::Operation]).eq_ignore_ascii_case(operation) {
                 let key = self.divisor_key(self.keys_of(label_set, fact));

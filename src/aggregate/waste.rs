@@ -27,15 +27,15 @@ struct WasteSums {
     on_behalf_calls: u64,
     all_on_behalf_calls: u64,
     micros: u64,
-    cost: u64,
+    dollar_parts: u64,
     /// What the patterns saw.
     judged_calls: u64,
     different_requests: u64,
     /// The time over which each of those was made.
     request_seconds: u64,
     members: u64,
-    /// Times the judged calls.
-    size: u64,
+    /// The size, in parts, times the judged calls.
+    weighted_size: u64,
 }
 
 impl Summable for WasteSums {
@@ -43,15 +43,16 @@ impl Summable for WasteSums {
 
     #[rustfmt::skip]
     fn numbers(self) -> impl IntoIterator<Item = u64> {
-        [self.own_calls, self.on_behalf_calls, self.all_on_behalf_calls, self.micros, self.cost, self.judged_calls,
-            self.different_requests, self.request_seconds, self.members, self.size]
+        [self.own_calls, self.on_behalf_calls, self.all_on_behalf_calls, self.micros, self.dollar_parts,
+            self.judged_calls, self.different_requests, self.request_seconds, self.members, self.weighted_size]
     }
 
     #[rustfmt::skip]
     fn from_numbers(mut next: impl FnMut() -> u64) -> WasteSums {
         WasteSums {
-            own_calls: next(), on_behalf_calls: next(), all_on_behalf_calls: next(), micros: next(), cost: next(),
-            judged_calls: next(), different_requests: next(), request_seconds: next(), members: next(), size: next(),
+            own_calls: next(), on_behalf_calls: next(), all_on_behalf_calls: next(), micros: next(),
+            dollar_parts: next(), judged_calls: next(), different_requests: next(), request_seconds: next(),
+            members: next(), weighted_size: next(),
         }
     }
 }
@@ -66,30 +67,31 @@ impl AddAssign for WasteSums {
 impl WasteSums {
     fn of(part: &Avoidable, usd_a_call: f64) -> WasteSums {
         let evidence = part.evidence;
+        // Otherwise AWS made the calls on the owner's behalf.
         let is_own = part.owner == part.label_set;
-        // Different requests are counted in each hour apart, but a suspicion is of its whole time.
-        let time = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
+        // Different requests are counted hour by hour, except in a suspected part, where they cover its whole span.
+        let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
         WasteSums {
             own_calls: if is_own { part.calls } else { 0 },
             on_behalf_calls: if is_own { 0 } else { part.calls },
             all_on_behalf_calls: if is_own { 0 } else { part.row_calls },
             micros: part.micros,
-            cost: (usd_a_call * part.calls as f64 * PARTS_OF_A_DOLLAR).round() as u64,
+            dollar_parts: (usd_a_call * part.calls as f64 * PARTS_OF_A_DOLLAR).round() as u64,
             judged_calls: evidence.calls,
             different_requests: evidence.different_requests.into(),
-            request_seconds: u64::from(evidence.different_requests) * (time / SECOND) as u64,
+            request_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
             members: evidence.members.into(),
-            size: (f64::from(evidence.size) * evidence.calls as f64 * PARTS_OF_A_SIZE) as u64,
+            weighted_size: (f64::from(evidence.size) * evidence.calls as f64 * PARTS_OF_A_SIZE) as u64,
         }
     }
 
-    /// What one member does, on average. `spans` is the number of hours, or other periods, that were added up.
-    fn per_member(&self, spans: usize) -> MemberAverages {
+    /// What one member does, on average. `span_count` hours, or other periods, were added up.
+    fn per_member(&self, span_count: usize) -> MemberAverages {
         MemberAverages {
-            members: ratio(self.members as f64, spans as f64),
+            members: ratio(self.members as f64, span_count as f64),
             requests: ratio(self.different_requests as f64, self.members as f64),
             times_an_hour: ratio(self.judged_calls as f64, self.request_seconds as f64) * SECONDS_IN_AN_HOUR,
-            size: ratio(self.size as f64 / PARTS_OF_A_SIZE, self.judged_calls as f64),
+            size: ratio(self.weighted_size as f64 / PARTS_OF_A_SIZE, self.judged_calls as f64),
         }
     }
 }
@@ -128,7 +130,7 @@ impl PartialGroup {
                 self.label_sets.clear();
                 self.example = *part;
             }
-            Ordering::Equal if size_and_names(part, facts) > size_and_names(&self.example, facts) => {
+            Ordering::Equal if calls_and_names(part, facts) > calls_and_names(&self.example, facts) => {
                 self.example = *part
             }
             Ordering::Equal => {}
@@ -144,7 +146,7 @@ fn recency(part: &Avoidable) -> (bool, Time) {
 }
 
 /// A sort key: the part's calls, and then names that break ties.
-fn size_and_names<'f>(part: &Avoidable, facts: &'f Facts) -> (u64, [&'f str; 4]) {
+fn calls_and_names<'f>(part: &Avoidable, facts: &'f Facts) -> (u64, [&'f str; 4]) {
     let label_set = &facts.label_sets[part.label_set as usize];
     let values = [part.request, label_set[Dim::Error], label_set[Dim::Team], label_set[Dim::Region]];
     (part.calls, values.map(|value| facts.name(value)))
@@ -180,7 +182,7 @@ pub fn waste_groups(
     Ok(groups)
 }
 
-/// Puts each part in its group, and adds each group up by hour and region.
+/// Puts each part in its group. Each group gets its example, its sums, and its calls by hour and region.
 fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<PartialGroup>> {
     // The group, the span and the region. polars groups by numbers, so the first two are numbered.
     const KEYS: usize = 3;
@@ -192,28 +194,28 @@ fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Pa
     let mut sums = Sums::new(KEYS);
     for &part in parts {
         let key = key_of(part, facts);
-        let (group, is_new) = group_numbers.number(key, |number| partial_groups[number as usize].key == key);
+        let (group_number, is_new) = group_numbers.number(key, |number| partial_groups[number as usize].key == key);
         if is_new {
             partial_groups.push(PartialGroup::new(key, *part));
         }
-        partial_groups[group as usize].update_example(part, facts);
+        partial_groups[group_number as usize].update_example(part, facts);
 
-        let (span, is_new) = span_numbers.number(part.span, |number| spans[number as usize] == part.span);
+        let (span_number, is_new) = span_numbers.number(part.span, |number| spans[number as usize] == part.span);
         if is_new {
             spans.push(part.span);
         }
 
         let region = facts.label_sets[part.owner as usize][Dim::Region];
         let usd_a_call = prices.of_one_call(&price_index, part.label_set);
-        sums.add([group, span, region], WasteSums::of(part, usd_a_call));
+        sums.add([group_number, span_number, region], WasteSums::of(part, usd_a_call));
     }
 
     let by_hour = sums.into_frame()?.group(0..KEYS)?;
     for (row, of_hour) in by_hour.totals.iter().enumerate() {
-        let [group, span, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
-        let partial_group = &mut partial_groups[group as usize];
+        let [group_number, span_number, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
+        let partial_group = &mut partial_groups[group_number as usize];
         partial_group.sums += *of_hour;
-        partial_group.hours.push(WasteHour { span: spans[span as usize], region, calls: of_hour.own_calls });
+        partial_group.hours.push(WasteHour { span: spans[span_number as usize], region, calls: of_hour.own_calls });
     }
     Ok(partial_groups)
 }
@@ -235,9 +237,9 @@ impl StreamKey {
 /// The totals that groups are compared with.
 struct Context {
     /// All the selected calls, avoidable or not.
-    calls: Map<StreamKey, u64>,
+    stream_calls: Map<StreamKey, u64>,
     /// All the calls of each cluster.
-    servers: Map<Tenant, Totals>,
+    cluster_totals: Map<Tenant, Totals>,
     logged_hours: Map<Tenant, f64>,
 }
 
@@ -253,9 +255,10 @@ impl Context {
         let facts = &dataset.facts;
         let periods: Map<Tenant, Window> = groups.iter().map(|it| (it.key.tenant, period_of(it.key.tenant))).collect();
         let earliest = periods.values().map(|period| period.start).min().unwrap_or_default();
-        let mut calls: Map<StreamKey, u64> = groups.iter().map(|group| (StreamKey::of(&group.key), 0)).collect();
-        let mut servers: Map<Tenant, Totals> = Map::default();
+        let mut stream_calls: Map<StreamKey, u64> = groups.iter().map(|group| (StreamKey::of(&group.key), 0)).collect();
+        let mut cluster_totals: Map<Tenant, Totals> = Map::default();
         let kubernetes = facts.names.find(Provider::Kubernetes.name());
+        // The test of `earliest` only spares older facts the look-ups below.
         for fact in facts.rows.iter().filter(|fact| fact.time >= earliest) {
             let label_set = facts.label_set(fact);
             let tenant = label_set.tenant();
@@ -265,11 +268,11 @@ impl Context {
             }
             // Only in Kubernetes do durations add up to a server's time.
             if Some(label_set[Dim::Provider]) == kubernetes {
-                *servers.entry(tenant).or_default() += Totals::of(fact, label_set.outcome());
+                *cluster_totals.entry(tenant).or_default() += Totals::of(fact, label_set.outcome());
             }
             let stream = StreamKey { tenant, caller: label_set[Dim::Caller], operation: label_set[Dim::Operation] };
             if selected[fact.label_set as usize]
-                && let Some(sum) = calls.get_mut(&stream)
+                && let Some(sum) = stream_calls.get_mut(&stream)
             {
                 *sum += fact.calls;
             }
@@ -278,24 +281,25 @@ impl Context {
         for (tenant, period) in periods {
             logged_hours.insert(tenant, dataset.waste.logged_hours(tenant.provider, period));
         }
-        Context { calls, servers, logged_hours }
+        Context { stream_calls, cluster_totals, logged_hours }
     }
 
+    /// Completes a group with the totals that it is compared with.
     fn finish(&self, group: PartialGroup) -> WasteGroup {
         let PartialGroup { key, example, label_sets, sums, mut hours } = group;
         hours.sort_unstable_by_key(|hour| (hour.span, hour.calls));
-        let spans: Set<Window> = hours.iter().map(|hour| hour.span).collect();
+        let distinct_spans: Set<Window> = hours.iter().map(|hour| hour.span).collect();
         let logged_hours = self.logged_hours[&key.tenant];
         WasteGroup {
             key,
             logged_hours,
-            calls: self.calls[&StreamKey::of(&key)] + sums.all_on_behalf_calls,
+            calls: self.stream_calls[&StreamKey::of(&key)] + sums.all_on_behalf_calls,
             avoidable_calls: sums.own_calls + sums.on_behalf_calls,
             on_behalf_calls: sums.on_behalf_calls,
             micros: sums.micros,
-            server_micros: self.servers.get(&key.tenant).map_or(0, |totals| totals.micros),
-            usd_per_month: ratio(sums.cost as f64 / PARTS_OF_A_DOLLAR, logged_hours) * HOURS_IN_A_MONTH,
-            per_member: sums.per_member(spans.len()),
+            server_micros: self.cluster_totals.get(&key.tenant).map_or(0, |totals| totals.micros),
+            usd_per_month: ratio(sums.dollar_parts as f64 / PARTS_OF_A_DOLLAR, logged_hours) * HOURS_IN_A_MONTH,
+            per_member: sums.per_member(distinct_spans.len()),
             hours,
             example,
             label_sets,

@@ -41,6 +41,7 @@ pub fn is_program(user_agent: &str) -> bool {
 /// The words of a user agent that are outside parentheses.
 pub(super) fn tokens(user_agent: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0usize;
+    // All that is in parentheses counts as a separator.
     let words = user_agent.split(move |c: char| {
         match c {
             '(' => depth += 1,
@@ -82,7 +83,7 @@ fn hyphenate_title(text: &str) -> String {
     [title.as_str(), rest.strip_prefix(" -").unwrap_or(rest)].concat()
 }
 
-/// The capitalised words that an agent starts with, and any `for` or `of` that links them.
+/// The capitalised words that an agent starts with, and any `for` or `of` that comes after the first two.
 fn title_words(text: &str) -> Vec<&str> {
     let mut words: Vec<&str> = Vec::new();
     for word in text.split(' ') {
@@ -133,13 +134,13 @@ struct Mention {
 }
 
 impl Mention {
-    /// For a word that is a known name, or that declares one as `app/billing` does. `name` and `version` are its parts.
-    fn of_known(word: &str, name: &str, version: &str) -> Option<Mention> {
-        if name == "app" && !version.is_empty() && !starts_like_version(version) {
-            return Some(Mention { precedence: Precedence::Declared, agent: Agent::program(version) });
+    /// For a word that is a known name, or that declares one as `app/billing` does. `name` is before its slash.
+    fn of_known(word: &str, name: &str, after_slash: &str) -> Option<Mention> {
+        if name == "app" && !after_slash.is_empty() && !starts_like_version(after_slash) {
+            return Some(Mention { precedence: Precedence::Declared, agent: Agent::program(after_slash) });
         }
-        if name == "exec-env" && !is_stock_environment(version) {
-            return Some(Mention { precedence: Precedence::Environment, agent: Agent::program(version) });
+        if name == "exec-env" && !is_stock_environment(after_slash) {
+            return Some(Mention { precedence: Precedence::Environment, agent: Agent::program(after_slash) });
         }
         if KNOWN.hosts.has(name) {
             return Some(Mention { precedence: Precedence::Host, agent: Agent::program(word) });
@@ -147,11 +148,14 @@ impl Mention {
         if KNOWN.tools.has(name) {
             return Some(Mention {
                 precedence: Precedence::Declared,
-                agent: Agent::new(AgentKind::Program, name, version),
+                agent: Agent::new(AgentKind::Program, name, after_slash),
             });
         }
         if KNOWN.libraries.has(name) {
-            return Some(Mention { precedence: Precedence::Library, agent: Agent::new(AgentKind::Sdk, name, version) });
+            return Some(Mention {
+                precedence: Precedence::Library,
+                agent: Agent::new(AgentKind::Sdk, name, after_slash),
+            });
         }
         None
     }
@@ -248,7 +252,7 @@ impl Agent {
             return Agent::new(AgentKind::Unknown, &text[..text.floor_char_boundary(LONGEST_UNKNOWN)], "");
         };
         match KNOWN.aliases.iter().find(|(_, spellings)| spellings.has(&best.agent.name)) {
-            Some((name, _)) => Agent::new(AgentKind::Program, name, ""),
+            Some((usual_name, _)) => Agent::new(AgentKind::Program, usual_name, ""),
             None => best.agent,
         }
     }

@@ -51,36 +51,37 @@ impl CallSource {
 /// For each source that failed to authenticate, the principal of its other calls, if they have just one.
 #[derive(Default)]
 pub struct SolePrincipals {
-    by_source: Map<CallSource, Sym>,
+    sole_by_source: Map<CallSource, Sym>,
 }
 
 impl SolePrincipals {
     /// Finds the sources of failed calls with no principal, and keeps those whose other calls all have the same one.
     pub fn among<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> SolePrincipals {
-        let mut principals_of: Map<CallSource, Vec<Sym>> = Map::default();
+        let mut principals_by_source: Map<CallSource, Vec<Sym>> = Map::default();
         for label_set in label_sets.clone() {
-            if LabelSet::is_named(label_set[Dim::SourceIp]) && is_anonymous_failure(label_set, names) {
-                principals_of.insert(CallSource::of(label_set), Vec::new());
+            let has_address = LabelSet::is_named(label_set[Dim::SourceIp]);
+            if has_address && is_anonymous_failure(label_set, names) {
+                principals_by_source.insert(CallSource::of(label_set), Vec::new());
             }
         }
-        if principals_of.is_empty() {
+        if principals_by_source.is_empty() {
             return SolePrincipals::default();
         }
         for label_set in label_sets {
             let principal = label_set[Dim::Principal];
-            let Some(principals) = principals_of.get_mut(&CallSource::of(label_set)) else { continue };
+            let Some(principals) = principals_by_source.get_mut(&CallSource::of(label_set)) else { continue };
             // A second one is enough to know that there is no sole one.
             if principal != EMPTY && principals.len() < 2 && !principals.contains(&principal) {
                 principals.push(principal);
             }
         }
-        let mut by_source = Map::default();
-        for (source, principals) in principals_of {
+        let mut sole_by_source = Map::default();
+        for (source, principals) in principals_by_source {
             if let [sole] = principals[..] {
-                by_source.insert(source, sole);
+                sole_by_source.insert(source, sole);
             }
         }
-        SolePrincipals { by_source }
+        SolePrincipals { sole_by_source }
     }
 
     /// The logged principal. For a failed authentication that has none, it is the only principal that calls from the
@@ -89,7 +90,7 @@ impl SolePrincipals {
         if !is_anonymous_failure(label_set, names) {
             return label_set[Dim::Principal];
         }
-        self.by_source.get(&CallSource::of(label_set)).copied().unwrap_or(EMPTY)
+        self.sole_by_source.get(&CallSource::of(label_set)).copied().unwrap_or(EMPTY)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::generated::{glued_suffix, is_generated, is_hex, is_vowel};
-use crate::model::Map;
+use super::generated::{NameCase, glued_id_length, is_generated, is_hex, is_vowel};
+use crate::model::{Map, Set};
 
 /// Words of two letters are prefixes more often than names.
 const SHORTEST_WORD: usize = 3;
@@ -20,11 +20,11 @@ pub fn discover(names: &[&str]) -> Vec<Option<String>> {
     let mut fleets: Vec<Option<String>> = names.iter().map(Name::fleet).collect();
     split_components(&names, &mut fleets);
     match_word_like_ids(&names, &mut fleets);
-    let sizes = sizes(&fleets);
+    let sizes = fleet_sizes(&fleets);
     fleets.into_iter().map(|fleet| fleet.filter(|fleet| sizes[fleet] > 1)).collect()
 }
 
-fn sizes(fleets: &[Option<String>]) -> Map<String, usize> {
+fn fleet_sizes(fleets: &[Option<String>]) -> Map<String, usize> {
     let mut sizes: Map<String, usize> = Map::default();
     for fleet in fleets.iter().flatten() {
         *sizes.entry_ref(fleet).or_default() += 1;
@@ -35,29 +35,29 @@ fn sizes(fleets: &[Option<String>]) -> Map<String, usize> {
 /// Splits a fleet if most of its names share their ids with another: `prod-x7k2p-dns` and `prod-x7k2p-lb` are two
 /// components of one system, not members of one. Each name's fleet then becomes all of its words.
 fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
-    let balance = sharing_balance(names, fleets);
+    let to_split = fleets_where_most_share_ids(names, fleets);
     for (name, fleet) in names.iter().zip(fleets) {
-        let most_share_ids = fleet.as_ref().is_some_and(|fleet| balance[fleet] > 0);
-        if name.is_plain() && most_share_ids {
+        if name.is_plain() && fleet.as_ref().is_some_and(|fleet| to_split.contains(fleet)) {
             *fleet = Some(name.real_words().collect::<Vec<_>>().join("-"));
         }
     }
 }
 
-/// For each fleet, the number of its names that share their ids with another, less the number that do not.
-fn sharing_balance(names: &[Name], fleets: &[Option<String>]) -> Map<String, isize> {
+/// The fleets in which more names share their ids with another than do not.
+fn fleets_where_most_share_ids(names: &[Name], fleets: &[Option<String>]) -> Set<String> {
     let mut count_by_ids: Map<(String, Vec<&str>), isize> = Map::default();
     for (name, fleet) in names.iter().zip(fleets) {
         if let Some(fleet) = fleet {
             *count_by_ids.entry((fleet.clone(), name.ids().collect())).or_default() += 1;
         }
     }
-    let mut balance: Map<String, isize> = Map::default();
+    let mut sharing_less_unique: Map<String, isize> = Map::default();
     for ((fleet, ids), count) in count_by_ids {
         let are_shared = count > 1 && !ids.is_empty();
-        *balance.entry(fleet).or_default() += if are_shared { count } else { -count };
+        *sharing_less_unique.entry(fleet).or_default() += if are_shared { count } else { -count };
     }
-    balance
+    sharing_less_unique.retain(|_, margin| *margin > 0);
+    sharing_less_unique.into_keys().collect()
 }
 
 /// Finds a fleet for each lone name whose id happens to look like a word. `runner-tokum` joins `runner-a1b2u` and
@@ -67,7 +67,7 @@ fn match_word_like_ids(names: &[Name], fleets: &mut [Option<String>]) {
     for slot in names.iter().flat_map(Name::id_slots) {
         *ids_per_slot.entry(slot).or_default() += 1;
     }
-    let sizes = sizes(fleets);
+    let sizes = fleet_sizes(fleets);
     for (name, fleet) in names.iter().zip(fleets) {
         let is_alone = fleet.as_ref().is_none_or(|fleet| sizes[fleet] == 1);
         if is_alone && let Some(found) = name.fleet_if_word_is_id(&ids_per_slot) {
@@ -90,18 +90,18 @@ struct Token {
 
 /// Splits at punctuation, and before an id that is glued to a word.
 fn tokenize(text: &str) -> Vec<Token> {
-    let has_lower_case = text.contains(char::is_lowercase);
+    let name_case = if text.contains(char::is_lowercase) { NameCase::SomeLower } else { NameCase::NoLower };
     let mut tokens = Vec::new();
     for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
         // `word` is a slice of `text`, so their addresses give its offset.
         let start = word.as_ptr() as usize - text.as_ptr() as usize;
         let end = start + word.len();
-        match glued_suffix(word) {
+        match glued_id_length(word) {
             Some(length) => {
                 tokens.push(Token { bytes: start..end - length, generated: false });
                 tokens.push(Token { bytes: end - length..end, generated: true });
             }
-            None => tokens.push(Token { bytes: start..end, generated: is_generated(word, has_lower_case) }),
+            None => tokens.push(Token { bytes: start..end, generated: is_generated(word, name_case) }),
         }
     }
     tokens
@@ -175,12 +175,13 @@ impl<'a> Name<'a> {
     }
 
     /// The text of a run of tokens, with the punctuation between them.
-    fn words(&self, run: Range<usize>) -> &'a str {
+    fn text_of_run(&self, run: Range<usize>) -> &'a str {
         &self.text[self.tokens[run.start].bytes.start..self.tokens[run.end - 1].bytes.end]
     }
 
-    /// The run of real words that has the most letters, not counting very short words. Of equal runs it is the last.
-    fn longest_run(&self) -> Option<Range<usize>> {
+    /// Where its main words are: the run of real words that has the most letters, not counting very short words. Of
+    /// equal runs it is the last.
+    fn main_run(&self) -> Option<Range<usize>> {
         let mut longest = None;
         let mut most_letters = 0;
         let mut start = 0;
@@ -236,14 +237,14 @@ impl<'a> Name<'a> {
     }
 
     fn main_words(&self) -> Option<&str> {
-        self.longest_run().map(|run| self.words(run))
+        self.main_run().map(|run| self.text_of_run(run))
     }
 
-    /// Where the token at index `id` stands, relative to the words in `run`.
-    fn slot(&self, run: &Range<usize>, id: usize) -> Slot<'a> {
+    /// Where token `at` stands, relative to the words in `run`.
+    fn slot(&self, run: &Range<usize>, at: usize) -> Slot<'a> {
         let position =
-            if id < run.start { SlotPosition::FromStart(id) } else { SlotPosition::FromEnd(self.tokens.len() - id) };
-        Slot { words: self.words(run.clone()), id_length: self.tokens[id].bytes.len(), position }
+            if at < run.start { SlotPosition::FromStart(at) } else { SlotPosition::FromEnd(self.tokens.len() - at) };
+        Slot { words: self.text_of_run(run.clone()), id_length: self.tokens[at].bytes.len(), position }
     }
 
     /// The slots of the ids on either side of its main words. Another name may have an id there that happens to
@@ -252,7 +253,7 @@ impl<'a> Name<'a> {
         if !self.is_plain() {
             return Vec::new();
         }
-        let Some(run) = self.longest_run() else { return Vec::new() };
+        let Some(run) = self.main_run() else { return Vec::new() };
         let mut slots = Vec::new();
         if run.start > 0 && self.has_vowel(run.start - 1) {
             slots.push(self.slot(&run, run.start - 1));
@@ -273,18 +274,18 @@ impl<'a> Name<'a> {
         if !self.is_plain() {
             return None;
         }
-        let whole = self.longest_run()?;
-        let holds_ids = |slot: Slot<'a>| ids_per_slot.get(&slot).is_some_and(|&names| names >= FEWEST_IDS_PER_SLOT);
+        let whole = self.main_run()?;
+        let holds_ids = |slot: Slot<'a>| ids_per_slot.get(&slot).is_some_and(|&count| count >= FEWEST_IDS_PER_SLOT);
         let without_last = whole.start..whole.end - 1;
         let without_first = whole.start + 1..whole.end;
         let without_both = whole.start + 1..whole.end - 1;
-        for run in [without_last, without_first, without_both] {
-            if run.is_empty() {
+        for kept in [without_last, without_first, without_both] {
+            if kept.is_empty() {
                 continue;
             }
-            let mut dropped = whole.clone().filter(|at| !run.contains(at));
-            if dropped.all(|id| holds_ids(self.slot(&run, id))) {
-                return Some(self.words(run.clone()).to_owned());
+            let mut dropped = whole.clone().filter(|at| !kept.contains(at));
+            if dropped.all(|at| holds_ids(self.slot(&kept, at))) {
+                return Some(self.text_of_run(kept.clone()).to_owned());
             }
         }
         None

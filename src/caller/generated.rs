@@ -12,6 +12,14 @@ const CDK_HASH_LENGTH: usize = 8;
 const SHORTEST_SERIAL_NUMBER: usize = 3;
 /// CloudFormation's suffixes have this many characters, or one fewer.
 const LONGEST_STACK_SUFFIX: usize = 13;
+const SHORTEST_CAMEL_CASE: usize = 6;
+
+/// The letters of the whole name that a word is from. Many capitals are a sign of an id only beside lower case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NameCase {
+    SomeLower,
+    NoLower,
+}
 
 pub fn is_vowel(c: char) -> bool {
     "aeiouy".contains(c.to_ascii_lowercase())
@@ -22,33 +30,32 @@ pub fn is_hex(word: &str) -> bool {
 }
 
 /// The length of an id that is joined to the end of a word, such as the 3 digits of `worker017`.
-pub fn glued_suffix(word: &str) -> Option<usize> {
-    glued_hash(word).or_else(|| glued_number(word))
+pub fn glued_id_length(word: &str) -> Option<usize> {
+    glued_hash_length(word).or_else(|| glued_number_length(word))
 }
 
 /// The length of the hash in capitals that CDK appends, if the word has one, as `HandlerRole1A2B3C4D` does.
-fn glued_hash(word: &str) -> Option<usize> {
+fn glued_hash_length(word: &str) -> Option<usize> {
     let (head, hash) = word.split_at_checked(word.len().checked_sub(CDK_HASH_LENGTH)?)?;
     let is_hash = hash.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
     (is_hash && head.contains(char::is_lowercase) && is_ordinary_word(head)).then_some(hash.len())
 }
 
 /// The length of a serial number at the end of a word, as in `worker017`.
-fn glued_number(word: &str) -> Option<usize> {
+fn glued_number_length(word: &str) -> Option<usize> {
     let head = word.trim_end_matches(|c: char| c.is_ascii_digit());
     let digits = word.len() - head.len();
+    // A hex head belongs with the digits, as in `face017`.
     (digits >= SHORTEST_SERIAL_NUMBER && !is_hex(head) && is_ordinary_word(head)).then_some(digits)
 }
 
 /// Whether it is long enough to be judged, and is no id.
 fn is_ordinary_word(word: &str) -> bool {
-    let name_has_lower_case = true;
-    word.len() >= SHORTEST_ID && !is_generated(word, name_has_lower_case)
+    word.len() >= SHORTEST_ID && !is_generated(word, NameCase::SomeLower)
 }
 
-/// Whether a word of letters and digits looks like a generated id. Many capitals are a sign of one only if the name
-/// that it is from has lower case too.
-pub fn is_generated(word: &str, name_has_lower_case: bool) -> bool {
+/// Whether a word of letters and digits looks like a generated id.
+pub fn is_generated(word: &str, name_case: NameCase) -> bool {
     if !word.is_ascii() {
         return false;
     }
@@ -73,7 +80,7 @@ pub fn is_generated(word: &str, name_has_lower_case: bool) -> bool {
         return word.len() >= SHORTEST_ID_WITHOUT_VOWELS && !WORDS_WITHOUT_VOWELS.contains(&word);
     }
     let is_as_long_as_stack_suffix = (LONGEST_STACK_SUFFIX - 1..=LONGEST_STACK_SUFFIX).contains(&word.len());
-    let has_many_capitals = name_has_lower_case && counts.upper * 4 >= word.len();
+    let has_many_capitals = name_case == NameCase::SomeLower && counts.upper * 4 >= word.len();
     if is_as_long_as_stack_suffix && has_many_capitals {
         return true;
     }
@@ -99,7 +106,7 @@ impl CharacterCounts {
 fn is_camel_case(word: &str, counts: CharacterCounts) -> bool {
     let CharacterCounts { upper, lower, digits } = counts;
     let is_long_phrase = word.len() > LONGEST_STACK_SUFFIX && upper >= 2 && lower >= 2 * upper;
-    let is_mostly_lower_case = word.len() >= 6 && upper > 0 && lower >= 2 * (upper + digits);
+    let is_mostly_lower_case = word.len() >= SHORTEST_CAMEL_CASE && upper > 0 && lower >= 2 * (upper + digits);
     let starts_with_digit = word.starts_with(|c: char| c.is_ascii_digit());
     is_long_phrase || (is_mostly_lower_case && !starts_with_digit)
 }

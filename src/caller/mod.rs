@@ -63,24 +63,26 @@ struct Program {
 type Programs = Map<Sym, Program>;
 
 /// Fills in each label set's `agent` and `caller`, and says for each whether a rule or a named program recognised it.
-/// `calls` has, by label set, the calls that made no rows.
-pub fn resolve(facts: &mut Facts, mut calls: Vec<u64>, rules: &[Rule]) -> Vec<bool> {
-    calls.resize(facts.label_sets.len(), 0);
+/// `calls_without_rows` is by label set. Those calls weigh in the naming as the rows' do.
+pub fn resolve(facts: &mut Facts, calls_without_rows: Vec<u64>, rules: &[Rule]) -> Vec<bool> {
+    let mut calls_by_label_set = calls_without_rows;
+    calls_by_label_set.resize(facts.label_sets.len(), 0);
     for fact in facts.rows_with_history() {
-        calls[fact.label_set as usize] += fact.calls;
+        calls_by_label_set[fact.label_set as usize] += fact.calls;
     }
     let programs = name_agents(facts);
-    name_callers(facts, &calls, &programs);
+    name_callers(facts, &calls_by_label_set, &programs);
 
-    let is_named = |label_set: &LabelSet| {
+    let has_named_agent = |label_set: &LabelSet| {
         matches!(programs[&label_set[Dim::UserAgent]].kind, AgentKind::Program | AgentKind::Service)
     };
-    let mut recognised: Vec<bool> = facts.label_sets.iter().map(is_named).collect();
+    let mut recognised: Vec<bool> = facts.label_sets.iter().map(has_named_agent).collect();
     apply_rules(facts, rules, &mut recognised);
     recognised
 }
 
-/// Renames the callers that rules match. Every rule sees the callers as discovered, and the first that matches wins.
+/// Renames the callers that rules match, and marks them as `recognised`. Every rule sees the callers as discovered, and
+/// the first that matches wins.
 fn apply_rules(facts: &mut Facts, rules: &[Rule], recognised: &mut [bool]) {
     let selections: Vec<Vec<bool>> = rules.iter().map(|rule| rule.filter.select(facts)).collect();
     // In reverse, so that earlier rules overwrite later ones.
@@ -104,13 +106,14 @@ fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
     programs
 }
 
-fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls: &[u64], programs: &Programs) {
-    let counted = || label_sets.iter().zip(calls.iter().copied()).filter(|(_, calls)| *calls > 0);
+/// Fills in each label set's `caller`.
+fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls_by_label_set: &[u64], programs: &Programs) {
+    let with_calls = || label_sets.iter().zip(calls_by_label_set.iter().copied()).filter(|(_, calls)| *calls > 0);
     let namer = CallerNamer {
         programs,
-        shared_credentials: shared_credentials(counted(), programs, names),
-        sole_principals: SolePrincipals::among(counted().map(|(label_set, _)| label_set), names),
-        fleets: fleets_by_principal(&call_patterns(counted(), programs, names), names),
+        shared_credentials: shared_credentials(with_calls(), programs, names),
+        sole_principals: SolePrincipals::among(with_calls().map(|(label_set, _)| label_set), names),
+        fleets: fleets_by_principal(&call_patterns(with_calls(), programs, names), names),
         unknown: names.intern(UNKNOWN),
         own_lookups: names.intern(OWN_LOOKUPS),
         lookup_events: names.find("cloudtrail.LookupEvents"),
@@ -133,8 +136,8 @@ struct CallerNamer<'a> {
 }
 
 impl CallerNamer<'_> {
-    /// Names a caller after its fleet if it has one, after its program if the principal is missing or shared by several
-    /// programs, and otherwise after its principal.
+    /// apihog's own look-ups are a caller apart. Any other is named after its fleet if it has one, after its program if
+    /// the principal is missing or shared by several programs, and otherwise after its principal.
     fn caller_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         let user_agent = label_set[Dim::UserAgent];
         let is_lookup = Some(label_set[Dim::Operation]) == self.lookup_events;
@@ -215,12 +218,13 @@ impl ProgramMix {
         calls.filter(|&calls| calls >= SECOND_PROGRAM_CALLS || calls as f64 >= least_by_share).count()
     }
 
-    /// The only main program, if there is just one and it made over half of `total` calls.
-    fn dominant_program(&self, total: u64) -> Option<Sym> {
+    /// The only main program, if there is just one and it made over half of `all_calls`, which include those that are
+    /// not in the mix.
+    fn dominant_program(&self, all_calls: u64) -> Option<Sym> {
         if self.count_main_programs() != 1 {
             return None;
         }
-        let &(family, _) = self.calls_by_family.iter().find(|(_, calls)| calls * 2 > total)?;
+        let &(family, _) = self.calls_by_family.iter().find(|(_, calls)| calls * 2 > all_calls)?;
         Some(family)
     }
 }
@@ -233,12 +237,12 @@ struct AccountPrincipal {
 
 /// The credentials that serve several programs.
 fn shared_credentials<'a>(
-    counted: impl Iterator<Item = (&'a LabelSet, u64)>,
+    with_calls: impl Iterator<Item = (&'a LabelSet, u64)>,
     programs: &Programs,
     names: &Interner,
 ) -> Set<AccountPrincipal> {
     let mut mixes: Map<AccountPrincipal, ProgramMix> = Map::default();
-    for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
+    for (label_set, calls) in with_calls.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
         let principal = label_set[Dim::Principal];
         let program = programs[&label_set[Dim::UserAgent]];
         if program.family != EMPTY && program.says_more_than(names.get(principal)) {
@@ -261,45 +265,46 @@ struct Activity {
 
 /// What each principal runs and calls, in the order of their symbols.
 fn call_patterns<'a>(
-    counted: impl Iterator<Item = (&'a LabelSet, u64)>,
+    with_calls: impl Iterator<Item = (&'a LabelSet, u64)>,
     programs: &Programs,
     names: &Interner,
 ) -> Vec<CallPattern> {
-    let mut sums: Map<Activity, u64> = Map::default();
-    for (label_set, calls) in counted.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
+    let mut calls_by_activity: Map<Activity, u64> = Map::default();
+    for (label_set, calls) in with_calls.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
         let activity = Activity {
             principal: label_set[Dim::Principal],
             account: label_set[Dim::Account],
             user_agent: label_set[Dim::UserAgent],
             operation: label_set[Dim::Operation],
         };
-        *sums.entry(activity).or_default() += calls;
+        *calls_by_activity.entry(activity).or_default() += calls;
     }
-    let mut sums: Vec<(Activity, u64)> = sums.into_iter().collect();
-    sums.sort_unstable();
-    let by_principal = sums.chunk_by(|(a, _), (b, _)| a.principal == b.principal);
-    by_principal.map(|sums| call_pattern(sums, programs, names)).collect()
+    let mut sorted: Vec<(Activity, u64)> = calls_by_activity.into_iter().collect();
+    // An activity sorts by its principal first.
+    sorted.sort_unstable();
+    let by_principal = sorted.chunk_by(|(a, _), (b, _)| a.principal == b.principal);
+    by_principal.map(|of_principal| call_pattern(of_principal, programs, names)).collect()
 }
 
 /// What one principal runs and calls, from its calls of each activity.
-fn call_pattern(sums: &[(Activity, u64)], programs: &Programs, names: &Interner) -> CallPattern {
+fn call_pattern(calls_by_activity: &[(Activity, u64)], programs: &Programs, names: &Interner) -> CallPattern {
     let mut mix = ProgramMix::default();
-    let mut specific = Set::default();
-    let mut operations = Map::default();
-    let mut total = 0;
-    for &(activity, calls) in sums {
+    let mut specific_families = Set::default();
+    let mut calls_by_operation = Map::default();
+    let mut all_calls = 0;
+    for &(activity, calls) in calls_by_activity {
         let program = programs[&activity.user_agent];
-        total += calls;
-        *operations.entry(activity.operation).or_default() += calls;
+        all_calls += calls;
+        *calls_by_operation.entry(activity.operation).or_default() += calls;
         if program.kind == AgentKind::Program {
             mix.add(program.family, calls);
         }
         if program.is_specific {
-            specific.insert(program.family);
+            specific_families.insert(program.family);
         }
     }
-    let specific_program = mix.dominant_program(total).filter(|family| specific.contains(family));
-    let accounts = sums.iter().map(|(activity, _)| activity.account).collect();
-    let (first, _) = sums[0];
-    CallPattern::new(first.principal, accounts, specific_program, operations, names)
+    let specific_program = mix.dominant_program(all_calls).filter(|family| specific_families.contains(family));
+    let accounts = calls_by_activity.iter().map(|(activity, _)| activity.account).collect();
+    let (first, _) = calls_by_activity[0];
+    CallPattern::new(first.principal, accounts, specific_program, calls_by_operation, names)
 }

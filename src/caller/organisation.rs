@@ -107,11 +107,12 @@ impl Organisation {
         }
         let kubernetes = names.find(Provider::Kubernetes.name());
         let mut by_id = self.configured_names_and_teams(names);
+        let mut cached_name_and_team = |id: Sym| *by_id.entry(id).or_insert_with(|| self.name_and_team(id, names));
         for label_set in label_sets {
-            let [name, mut team] = self.name_and_team(label_set[Dim::Account], names, &mut by_id);
+            let [name, mut team] = cached_name_and_team(label_set[Dim::Account]);
             let is_cluster = Some(label_set[Dim::Provider]) == kubernetes;
             if team == EMPTY && is_cluster {
-                let [_, cloud_team] = self.name_and_team(label_set[Dim::RecipientAccount], names, &mut by_id);
+                let [_, cloud_team] = cached_name_and_team(label_set[Dim::RecipientAccount]);
                 team = cloud_team;
             }
             label_set[Dim::AccountName] = name;
@@ -125,19 +126,17 @@ impl Organisation {
         let ids: Vec<Sym> = self.accounts.values().map(|account| names.intern(&account.id)).collect();
         let mut by_id = Map::default();
         for id in ids {
-            self.name_and_team(id, names, &mut by_id);
+            by_id.insert(id, self.name_and_team(id, names));
         }
         by_id
     }
 
-    /// An account's name and team, each `EMPTY` if it is not known. The answer is cached in `by_id`.
-    fn name_and_team(&self, id: Sym, names: &mut Interner, by_id: &mut Map<Sym, [Sym; 2]>) -> [Sym; 2] {
-        *by_id.entry(id).or_insert_with(|| {
-            let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [EMPTY, EMPTY] };
-            let name = names.intern(account.name.as_deref().unwrap_or(""));
-            let team = names.intern(account.team.as_deref().unwrap_or(""));
-            [name, team]
-        })
+    /// An account's name and team, each `EMPTY` if it is not known.
+    fn name_and_team(&self, id: Sym, names: &mut Interner) -> [Sym; 2] {
+        let Some(account) = self.accounts.get(&names.get(id).to_lowercase()) else { return [EMPTY, EMPTY] };
+        let name = names.intern(account.name.as_deref().unwrap_or(""));
+        let team = names.intern(account.team.as_deref().unwrap_or(""));
+        [name, team]
     }
 
     /// Sets each label set's team to that of the first owner that matches it, overriding its account's team.

@@ -117,9 +117,9 @@ impl<'a> Actor<'a> {
 
     /// Whether its principal is of a sort that people have: no role, managed identity or service account.
     fn is_user(&self) -> bool {
-        let (path, name) = self.principal_id.rsplit_once('/').unwrap_or_default();
+        let (path, name_in_id) = self.principal_id.rsplit_once('/').unwrap_or_default();
         // A Kubernetes user on EKS has a role too, under another name.
-        let is_role = name == self.principal && (path.contains(":role") || path.contains(":assumed-role"));
+        let is_role = name_in_id == self.principal && (path.contains(":role") || path.contains(":assumed-role"));
         let is_unnamed_role = self.principal_id.is_empty() && !self.session.is_empty();
         let is_managed_identity = path.starts_with("/subscriptions/");
         !(self.principal.is_empty() || is_role || is_unnamed_role || is_managed_identity)
@@ -143,6 +143,7 @@ impl<'a> Actor<'a> {
         }
         let may_be_console = program == INTERNAL && !principal.ends_with(".amazonaws.com");
         let may_be_person = self.is_person() || may_be_console;
+        // `learn_person` hides a name always, and `learn_user` only if its words may be a person's.
         if session.is_empty() && principal != "root" && may_be_person {
             redactor.learn_person(principal);
         }
@@ -172,10 +173,10 @@ fn is_named_after(caller: &str, principal: &str) -> bool {
 /// Tells the redactor the names in `facts` that it cannot recognise by their shape: accounts and people to hide, and
 /// programs and operations to leave whole.
 pub fn register_names(redactor: &Redactor, facts: &Facts) {
-    let mut seen = Set::default();
-    let mut is_used_by_person: Map<&str, bool> = Map::default();
+    let mut seen_identities = Set::default();
+    let mut has_person_by_principal: Map<&str, bool> = Map::default();
     for label_set in &facts.label_sets {
-        let is_new_identity = seen.insert(IDENTITY.map(|dim| label_set[dim]));
+        let is_new_identity = seen_identities.insert(IDENTITY.map(|dim| label_set[dim]));
         if !is_new_identity {
             continue;
         }
@@ -186,17 +187,21 @@ pub fn register_names(redactor: &Redactor, facts: &Facts) {
         if actor.is_user() && is_named_after(caller, actor.principal) {
             redactor.learn_user(caller);
         }
-        *is_used_by_person.entry(actor.principal).or_default() |= actor.is_person();
+        *has_person_by_principal.entry(actor.principal).or_default() |= actor.is_person();
     }
     register_all_target_users(redactor, facts);
-    let operations: Set<Sym> = facts.label_sets.iter().map(|label_set| label_set[Dim::Operation]).collect();
-    for operation in operations {
-        redactor.learn_operation(facts.name(operation));
-    }
-    for (principal, has_person) in is_used_by_person {
+    register_operations(redactor, facts);
+    for (principal, has_person) in has_person_by_principal {
         if !has_person {
             redactor.learn_program(principal);
         }
+    }
+}
+
+fn register_operations(redactor: &Redactor, facts: &Facts) {
+    let operations: Set<Sym> = facts.label_sets.iter().map(|label_set| label_set[Dim::Operation]).collect();
+    for operation in operations {
+        redactor.learn_operation(facts.name(operation));
     }
 }
 

@@ -19,10 +19,10 @@ impl Board<'_> {
         let AccountRows { shown, hidden } = tables.rows(self.number);
         let totals: Totals = hidden.iter().chain(&shown).map(|(_, totals)| *totals).sum();
         let mut callers = Vec::new();
-        for (rank, (row, own)) in shown.into_iter().enumerate() {
+        for (rank, (row, row_totals)) in shown.into_iter().enumerate() {
             let is_charted = rank < CALLERS_CHARTED;
-            let caller = self.caller(tables, row, own, is_charted);
-            callers.push(Caller { share: ratio(own.calls as f64, totals.calls as f64), ..caller });
+            let caller = self.caller(tables, row, row_totals, is_charted);
+            callers.push(Caller { share: ratio(row_totals.calls as f64, totals.calls as f64), ..caller });
         }
         let operations = self.operations(tables);
         let findings: Vec<&Finding> = self.findings.values().copied().collect();
@@ -75,6 +75,7 @@ impl Board<'_> {
 
     /// How many of an operation's calls in the window are part of a finding.
     fn blamed_calls(&self, operation: Sym) -> u64 {
+        // Only a flagged caller can be blamed, so the data points of the rest need not be read.
         let streams =
             self.traffic.of_operation(operation).filter(|stream| self.flagged.contains_key(&stream[0].caller));
         let blamed = streams.flatten().filter(|point| self.is_selected(point) && self.is_blamed(point));
@@ -83,7 +84,7 @@ impl Board<'_> {
 
     /// Whether a finding blames the data point's calls. A finding of silence blames none.
     fn is_blamed(&self, point: &DataPoint) -> bool {
-        self.flagged(point.caller).any(|Flagged { part, .. }| {
+        self.flags_on(point.caller).any(|Flagged { part, .. }| {
             part.kind != Kind::Silence && part.span().contains(&point.at) && part.slice.holds(self.traffic, point)
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::tables::RowKey;
+use super::tables::{REST_OF_CALLER, RowKey};
 use crate::detect::Candidate;
 use crate::figures::Detected;
 use crate::model::{Correlation, Dim, Finding, LabelSet, Map, Severity, Sym};
@@ -36,11 +36,11 @@ impl<'a> Board<'a> {
             boards.push(Board { number, traffic, findings: BTreeMap::new(), flagged: Map::default(), selected });
         }
         let mut part_number = 0;
-        for (index, Detected { finding, parts, .. }) in detected.iter().enumerate() {
+        for (finding_index, Detected { finding, parts, .. }) in detected.iter().enumerate() {
             for part in parts {
                 part_number += 1;
                 let board = &mut boards[part.account];
-                board.findings.insert(index, finding);
+                board.findings.insert(finding_index, finding);
                 if let Some(caller) = blamed_caller(finding, part) {
                     board.flagged.entry(caller).or_default().push(Flagged { number: part_number, finding, part });
                 }
@@ -55,15 +55,15 @@ impl<'a> Board<'a> {
         self.findings.values().any(|finding| finding.is_alerting() && finding.account == account)
     }
 
-    pub fn flagged(&self, caller: Sym) -> impl Iterator<Item = &Flagged<'_>> {
+    pub fn flags_on(&self, caller: Sym) -> impl Iterator<Item = &Flagged<'_>> {
         self.flagged.get(&caller).into_iter().flatten()
     }
 
     /// The row that a label set's calls are in: that of its member if a finding blames it, or else its caller's.
     pub fn row_of(&self, label_set: &LabelSet) -> RowKey {
         let caller = label_set[Dim::Caller];
-        let member = self.flagged(caller).find(|it| it.part.slice.is_member() && it.part.slice.is_culprit(label_set));
-        RowKey { account: self.number, caller, flagged_member: member.map_or(0, |it| it.number) }
+        let flag = self.flags_on(caller).find(|it| it.part.slice.is_member() && it.part.slice.is_culprit(label_set));
+        RowKey { account: self.number, caller, flagged_member: flag.map_or(REST_OF_CALLER, |it| it.number) }
     }
 
     pub fn is_selected(&self, point: &DataPoint) -> bool {

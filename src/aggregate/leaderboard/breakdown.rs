@@ -17,22 +17,28 @@ const ROW_COLUMNS: [usize; 3] = [0, 1, 2];
 const NAME_COLUMNS: [usize; 5] = [3, 4, 5, 6, 7];
 
 /// The calls of each shown row by member, agent, team, operation, error and outcome. If the members' names would make
-/// the page too large, the smallest are added up as others. `accounts` are in the order of the report.
-pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, accounts: &[u32]) -> Result<Breakdown> {
-    let sizes = member_sizes(facts, counted, tables);
+/// the page too large, the smallest are added up as others. `account_order` has the accounts' indices as ranked.
+pub fn breakdown(
+    facts: &Facts,
+    label_set_totals: &[LabelSetTotals],
+    tables: &Tables,
+    account_order: &[u32],
+) -> Result<Breakdown> {
+    let sizes = member_sizes(facts, label_set_totals, tables);
     let least_member_calls = least_member_calls(sizes.values().collect());
 
     let mut sums = Sums::new(ROW_COLUMNS.len() + NAME_COLUMNS.len());
-    for it in counted {
-        let member = member_of(it, tables);
-        let is_small = sizes.get(&(it.row, member)).is_some_and(|size| size.calls < least_member_calls);
-        let member = if is_small { LabelSet::OTHERS } else { member };
-        let names = [Dim::Agent, Dim::Team, Dim::Operation, Dim::Error].map(|dim| it.label_set[dim]);
-        sums.add(it.row.columns().into_iter().chain([member]).chain(names), it.totals);
+    for &LabelSetTotals { row, label_set, totals } in label_set_totals {
+        let member = member_of(row, label_set, tables);
+        let is_small = sizes.get(&(row, member)).is_some_and(|size| size.calls < least_member_calls);
+        let listed_as = if is_small { LabelSet::OTHERS } else { member };
+        let other_names = [Dim::Agent, Dim::Team, Dim::Operation, Dim::Error].map(|dim| label_set[dim]);
+        sums.add(row.columns().into_iter().chain([listed_as]).chain(other_names), totals);
     }
     let by_row = sums.into_frame()?.nest(ROW_COLUMNS, NAME_COLUMNS)?;
 
-    let mut parts = parts_of_shown_rows(&by_row, tables, accounts);
+    let mut parts = parts_of_shown_rows(&by_row, tables, account_order);
+    // The sums come in no particular order, and the page must be the same each time.
     parts.sort_by_cached_key(|it| (it.account, it.caller, it.names.map(|name| facts.name(name)), it.outcome as u8));
     let used: Set<Sym> = parts.iter().flat_map(|it| it.names).collect();
     let names = used.into_iter().map(|name| (name, facts.show(name))).collect();
@@ -40,9 +46,9 @@ pub fn breakdown(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables, acc
 }
 
 /// A part for each outcome of each of a row's sums. It names its account and caller by their ranks in the report.
-fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, accounts: &[u32]) -> Vec<Part> {
+fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, account_order: &[u32]) -> Vec<Part> {
     let mut parts = Vec::new();
-    for (account_rank, account) in accounts.iter().enumerate() {
+    for (account_rank, account) in account_order.iter().enumerate() {
         for (caller_rank, (row, _)) in tables.rows(*account).shown.into_iter().enumerate() {
             for &(names, totals) in &by_row[&row.columns()] {
                 for (outcome, calls) in by_outcome(totals) {
@@ -56,9 +62,8 @@ fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, accounts: &[u32])
 
 /// The member that a label set's calls are listed under. If its row has only one, that is the first of its principal,
 /// session and address that differs from the caller's name, or else `EMPTY`.
-fn member_of(counted: &LabelSetTotals, tables: &Tables) -> Sym {
-    let label_set = counted.label_set;
-    if let Some(dim) = tables.member_dim(counted.row) {
+fn member_of(row: RowKey, label_set: &LabelSet, tables: &Tables) -> Sym {
+    if let Some(dim) = tables.member_dim(row) {
         return label_set[dim];
     }
     let adds_to_caller = |name: &Sym| *name != EMPTY && *name != label_set[Dim::Caller];
@@ -71,14 +76,13 @@ struct MemberSize {
     bytes: usize,
 }
 
-fn member_sizes(facts: &Facts, counted: &[LabelSetTotals], tables: &Tables) -> Map<(RowKey, Sym), MemberSize> {
+fn member_sizes(facts: &Facts, label_set_totals: &[LabelSetTotals], tables: &Tables) -> Map<(RowKey, Sym), MemberSize> {
     let mut sizes = Map::default();
-    for it in counted {
-        let member = member_of(it, tables);
+    for &LabelSetTotals { row, label_set, totals } in label_set_totals {
+        let member = member_of(row, label_set, tables);
         if LabelSet::is_named(member) {
-            let size =
-                sizes.entry((it.row, member)).or_insert(MemberSize { calls: 0, bytes: facts.name(member).len() });
-            size.calls += it.totals.calls;
+            let size = sizes.entry((row, member)).or_insert(MemberSize { calls: 0, bytes: facts.name(member).len() });
+            size.calls += totals.calls;
             size.bytes += BYTES_OF_A_ROW;
         }
     }
@@ -92,6 +96,7 @@ fn least_member_calls(mut sizes: Vec<&MemberSize>) -> u64 {
     for size in sizes {
         bytes += size.bytes;
         if bytes > MEMBER_BYTES {
+            // This member does not fit, so only busier ones are named.
             return size.calls + 1;
         }
     }

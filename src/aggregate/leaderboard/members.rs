@@ -16,6 +16,7 @@ pub struct Membership {
 }
 
 impl Membership {
+    /// `points` are the row's data points.
     pub fn of(traffic: &Traffic, tables: &Tables, row: RowKey, points: &[&DataPoint]) -> Membership {
         let Some(dim) = tables.member_dim(row) else {
             return Membership { concurrent: 1, seen: 1, busiest: Vec::new() };
@@ -29,14 +30,14 @@ impl Membership {
         let named = members.iter().filter(|(name, _)| *name != LabelSet::OTHERS).count();
         Membership {
             concurrent: median_by_time(headcounts(traffic, points, dim)).unwrap_or(1),
-            seen: named + unnamed(traffic, points, dim),
+            seen: named + count_unnamed(traffic, points, dim),
             busiest,
         }
     }
 }
 
 /// How many values of `dim` in the window were folded into a sum, and have no name.
-fn unnamed(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> usize {
+fn count_unnamed(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> usize {
     let in_window = points.iter().filter(|point| traffic.window.contains(&point.at));
     let of_others = in_window.filter(|point| traffic.label_set(point)[dim] == LabelSet::OTHERS);
     of_others.map(|point| point.folded as usize).sum()
@@ -92,16 +93,16 @@ struct Headcount {
 fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcount> {
     let turnover = turnover(traffic, points, dim);
     let mut headcounts = Vec::new();
-    let mut at_start = 0;
+    let mut members_before = 0;
     for at in traffic.window.clone() {
         let Turnover { began, ended, passed_through } = turnover[at];
-        let at_end = at_start + began - ended;
+        let members_after = members_before + began - ended;
         // A member and its replacement count as one.
-        let members = at_start.max(at_end) + passed_through;
+        let members = members_before.max(members_after) + passed_through;
         if members > 0 {
             headcounts.push(Headcount { members, length: traffic.timeline.intervals[at].length() });
         }
-        at_start = at_end;
+        members_before = members_after;
     }
     headcounts
 }

@@ -24,7 +24,7 @@ use crate::traffic::Traffic;
 /// Each account's leaderboard of the label sets that `filter` picks, worst first. The breakdown is empty unless wanted.
 pub fn leaderboards(
     dataset: &Dataset,
-    accounts: &[Traffic],
+    traffic_by_account: &[Traffic],
     detected: &[&Detected],
     filter: &Filter,
     thresholds: &Thresholds,
@@ -32,9 +32,9 @@ pub fn leaderboards(
 ) -> Result<(Vec<Account>, Breakdown)> {
     let facts = &dataset.facts;
     let selected = filter.select(facts);
-    let boards = Board::of_each(accounts, detected, &selected);
-    let counted = count_by_row(dataset, &boards, &selected);
-    let tables = Tables::new(facts, &counted)?;
+    let boards = Board::of_each(traffic_by_account, detected, &selected);
+    let label_set_totals = totals_with_rows(dataset, &boards, &selected);
+    let tables = Tables::new(facts, &label_set_totals)?;
 
     let totalled = totalled_accounts(dataset, filter);
     let mut ranked: Vec<(&Board, Account)> = boards
@@ -43,12 +43,12 @@ pub fn leaderboards(
         .map(|board| (board, board.account(&tables, &totalled, thresholds)))
         .collect();
     ranked.sort_by_key(|(board, account)| Reverse(Urgency::of(board, account)));
-    let (order, accounts): (Vec<_>, Vec<Account>) =
+    let (account_order, accounts): (Vec<_>, Vec<Account>) =
         ranked.into_iter().map(|(board, account)| (board.number, account)).unzip();
     if !with_breakdown {
         return Ok((accounts, Breakdown::default()));
     }
-    Ok((accounts, breakdown::breakdown(facts, &counted, &tables, &order)?))
+    Ok((accounts, breakdown::breakdown(facts, &label_set_totals, &tables, &account_order)?))
 }
 
 /// What accounts are ranked by. An earlier field outweighs a later one.
@@ -71,17 +71,17 @@ impl Urgency {
 }
 
 /// The totals and the leaderboard row of each selected label set that has calls in the window.
-fn count_by_row<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<LabelSetTotals<'a>> {
+fn totals_with_rows<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<LabelSetTotals<'a>> {
     let by_tenant: Map<Tenant, &Board> = boards.iter().map(|board| (board.traffic.tenant(), board)).collect();
-    let mut counted = Vec::new();
+    let mut with_rows = Vec::new();
     for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
         if selected[number] && totals.calls > 0 {
             let label_set = &dataset.facts.label_sets[number];
             let row = by_tenant[&label_set.tenant()].row_of(label_set);
-            counted.push(LabelSetTotals { row, label_set, totals });
+            with_rows.push(LabelSetTotals { row, label_set, totals });
         }
     }
-    counted
+    with_rows
 }
 
 /// The accounts whose calls count towards the report's total.

@@ -55,9 +55,9 @@ impl Board<'_> {
     /// The first finding that blames this row's member, or its caller as a whole.
     fn flag_of(&self, row: RowKey) -> Option<&Flagged<'_>> {
         if row.is_one_member() {
-            return self.flagged(row.caller).find(|it| it.number == row.flagged_member);
+            return self.flags_on(row.caller).find(|it| it.number == row.flagged_member);
         }
-        self.flagged(row.caller).find(|it| !it.part.slice.is_member())
+        self.flags_on(row.caller).find(|it| !it.part.slice.is_member())
     }
 }
 
@@ -105,12 +105,12 @@ fn trend(traffic: &Traffic, series: &Series) -> Vec<Option<f64>> {
         return Vec::new();
     }
     let window = traffic.scope.window;
-    let count = MOST_TREND_POINTS.min(window.length() / coarsest_interval(traffic));
-    let mut parts = vec![TrendPart::default(); count as usize];
+    let part_count = MOST_TREND_POINTS.min(window.length() / coarsest_interval(traffic));
+    let mut parts = vec![TrendPart::default(); part_count as usize];
     for at in traffic.window.clone() {
         let interval = traffic.timeline.intervals[at];
         let time_into_window = (interval.start - window.start).max(0);
-        let part_index = time_into_window * count / window.length();
+        let part_index = time_into_window * part_count / window.length();
         if let Some(part) = parts.get_mut(part_index as usize) {
             part.calls += series.calls(&(at..at + 1));
             part.logged_hours += interval.hours();

@@ -10,6 +10,8 @@ use crate::traffic::MEMBER;
 
 /// The key columns of the sums: those of a [`RowKey`], and then the member, operation and error.
 const KEY_COLUMNS: [usize; 6] = [0, 1, 2, 3, 4, 5];
+/// The `flagged_member` of the row that has all of a caller but its flagged members.
+pub const REST_OF_CALLER: u32 = 0;
 
 /// Names a row of a leaderboard. Its fields are numbers, so that polars can group by them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -17,13 +19,13 @@ pub struct RowKey {
     /// The account's index.
     pub account: u32,
     pub caller: Sym,
-    /// The number of the flagged member that has this row to itself. Zero is the rest of the caller.
+    /// The number of the flagged member that has this row to itself, or [`REST_OF_CALLER`].
     pub flagged_member: u32,
 }
 
 impl RowKey {
     pub fn is_one_member(self) -> bool {
-        self.flagged_member != 0
+        self.flagged_member != REST_OF_CALLER
     }
 
     pub fn columns(self) -> [u32; 3] {
@@ -60,11 +62,11 @@ pub struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(facts: &'a Facts, counted: &[LabelSetTotals]) -> Result<Tables<'a>> {
-        let member_dims = member_dims(counted);
+    pub fn new(facts: &'a Facts, label_set_totals: &[LabelSetTotals]) -> Result<Tables<'a>> {
+        let member_dims = member_dims(label_set_totals);
         let mut sums = Sums::new(KEY_COLUMNS.len());
-        for LabelSetTotals { row, label_set, totals } in counted {
-            let member = member_dims.get(row).map_or(0, |dim| label_set[*dim]);
+        for LabelSetTotals { row, label_set, totals } in label_set_totals {
+            let member = member_dims.get(row).map_or(EMPTY, |dim| label_set[*dim]);
             let within_row = [member, label_set[Dim::Operation], label_set[Dim::Error]];
             sums.add(row.columns().into_iter().chain(within_row), *totals);
         }
@@ -146,17 +148,12 @@ fn largest_first<Key: Copy, Name: Ord>(
 }
 
 /// For each row with several members, the first of principal, session and address that differs among them.
-fn member_dims(counted: &[LabelSetTotals]) -> Map<RowKey, Dim> {
-    // Each part of the key has the one value that was seen, or `OTHERS` once a second has been.
+fn member_dims(label_set_totals: &[LabelSetTotals]) -> Map<RowKey, Dim> {
     let mut seen_by_row: Map<RowKey, MemberKey> = Map::default();
-    for LabelSetTotals { row, label_set, .. } in counted.iter().filter(|it| !it.row.is_one_member()) {
+    for LabelSetTotals { row, label_set, .. } in label_set_totals.iter().filter(|it| !it.row.is_one_member()) {
         let seen_in_row = seen_by_row.entry(*row).or_default();
         for (seen, value) in seen_in_row.iter_mut().zip(label_set.member()) {
-            if *seen == EMPTY {
-                *seen = value;
-            } else if value != EMPTY && value != *seen {
-                *seen = LabelSet::OTHERS;
-            }
+            *seen = sole_or_others(*seen, value);
         }
     }
     let mut dims = Map::default();
@@ -166,4 +163,12 @@ fn member_dims(counted: &[LabelSetTotals]) -> Map<RowKey, Dim> {
         }
     }
     dims
+}
+
+/// The one value that was logged, or `OTHERS` if both were and they differ.
+fn sole_or_others(seen: Sym, value: Sym) -> Sym {
+    if seen == EMPTY {
+        return value;
+    }
+    if value == EMPTY || value == seen { seen } else { LabelSet::OTHERS }
 }
