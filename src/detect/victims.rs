@@ -15,14 +15,15 @@ pub fn is_newly_throttled(share: f64, usual: Option<f64>) -> bool {
 pub fn newly_throttled(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<f64> {
     let share_if_new = |points: &[&DataPoint]| {
         let share = traffic.throttled_share(points, span)?;
-        let is_enough = share * Traffic::calls(points.iter().copied(), span) >= params::LEAST_THROTTLED_CALLS;
+        let throttled_calls = share * Traffic::calls(points.iter().copied(), span);
+        let is_enough = throttled_calls >= params::LEAST_THROTTLED_CALLS;
         (is_enough && is_newly_throttled(share, traffic.throttled_share(points, before))).then_some(share)
     };
     let worst = points.chunk_by(|a, b| a.caller == b.caller).filter_map(share_if_new).reduce(f64::max);
     worst.or_else(|| share_if_new(points))
 }
 
-fn main_bucket(traffic: &Traffic, culprit: &Candidate) -> ServiceRegion {
+fn main_service_region(traffic: &Traffic, culprit: &Candidate) -> ServiceRegion {
     let own = culprit.main_points(traffic);
     let main = |dim: Dim| traffic.top_value(own.iter().copied(), culprit.span(), dim);
     ServiceRegion { service: main(Dim::Service), region: main(Dim::Region) }
@@ -30,7 +31,7 @@ fn main_bucket(traffic: &Traffic, culprit: &Candidate) -> ServiceRegion {
 
 /// Everyone's calls to the culprit's main service and region. Empty if no call there was ever throttled.
 pub fn bucket_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> &'t [DataPoint] {
-    traffic.throttled_buckets.get(&main_bucket(traffic, culprit)).map_or(&[], |bucket| &bucket.points)
+    traffic.throttled_buckets.get(&main_service_region(traffic, culprit)).map_or(&[], |bucket| &bucket.points)
 }
 
 /// Whether the culprits make enough of a throttled bucket's calls to be the reason for its throttling.
@@ -43,12 +44,12 @@ pub(super) fn contributes_to_throttling(
     let Some(bucket) = traffic.throttled_buckets.get(&service_region) else { return false };
     let callers: Option<Set<Sym>> = culprits.iter().map(|culprit| culprit.slice.value_of(Dim::Caller)).collect();
     // A shortcut: if every culprit names a caller, only those callers' points need be searched.
-    let among: Vec<&[DataPoint]> = match callers {
+    let to_search: Vec<&[DataPoint]> = match callers {
         Some(callers) => callers.into_iter().map(|caller| of_caller(&bucket.points, caller)).collect(),
         None => vec![&bucket.points],
     };
-    let own = among.into_iter().flatten().filter(|point| is_by(culprits, traffic, point));
-    ratio(Traffic::calls(own, span), bucket.attempts.calls(span)) >= params::LEAST_SHARE_OF_BUCKET
+    let culprits_points = to_search.into_iter().flatten().filter(|point| is_by(culprits, traffic, point));
+    ratio(Traffic::calls(culprits_points, span), bucket.attempts.calls(span)) >= params::LEAST_SHARE_OF_BUCKET
 }
 
 fn is_by(culprits: &[&Candidate], traffic: &Traffic, point: &DataPoint) -> bool {
@@ -60,12 +61,11 @@ fn is_by(culprits: &[&Candidate], traffic: &Traffic, point: &DataPoint) -> bool 
 pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, Victim)> {
     let lead = culprits[0];
     let bucket = bucket_of(traffic, lead);
-    let week = if lead.has_onset { traffic.week_before(span) } else { 0..0 };
-    let before = overlap(&week, &(traffic.errors_known_from..span.start));
+    let before = past_to_compare(traffic, lead, span);
     if !lead.has_culprit() {
         return with_no_culprit(traffic, bucket, span, &before);
     }
-    if !contributes_to_throttling(traffic, main_bucket(traffic, lead), culprits, span) {
+    if !contributes_to_throttling(traffic, main_service_region(traffic, lead), culprits, span) {
         return Vec::new();
     }
     let others: Vec<&DataPoint> = bucket.iter().filter(|point| !is_by(culprits, traffic, point)).collect();
@@ -73,6 +73,13 @@ pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, 
         return Vec::new();
     }
     victims_among(traffic, &others, span, &before)
+}
+
+/// The part of the week before `span` in which errors are logged. Empty if no onset was seen, as the incident may have
+/// been going on then too.
+fn past_to_compare(traffic: &Traffic, lead: &Candidate, span: &Span) -> Span {
+    let week = if lead.has_onset { traffic.week_before(span) } else { 0..0 };
+    overlap(&week, &(traffic.errors_known_from..span.start))
 }
 
 /// The victims of throttling that is blamed on nobody. A lone throttled caller that makes most of the calls is not one.
@@ -122,8 +129,9 @@ fn was_throttled_already(traffic: &Traffic, others: &[&DataPoint], span: &Span, 
 fn as_victim(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<Victim> {
     let share = newly_throttled(traffic, points, span, before)?;
     let unthrottled = traffic.series(traffic.unthrottled(points.iter().copied()));
-    let p95 = Baseline::fit(&unthrottled, before.clone()).map_or(0.0, |baseline| baseline.p95);
-    if p95 > 0.0 && unthrottled.rate(span) > params::MOST_VICTIM_GROWTH * p95 {
+    let usual_p95 = Baseline::fit(&unthrottled, before.clone()).map_or(0.0, |baseline| baseline.p95);
+    let has_past = usual_p95 > 0.0;
+    if has_past && unthrottled.rate(span) > params::MOST_VICTIM_GROWTH * usual_p95 {
         return None;
     }
     let throttled = points.iter().copied().filter(|point| !traffic.is_unthrottled(point));

@@ -38,7 +38,7 @@ fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
     }
     let times = &candidate.samples.first.times;
     let Some(first_call) = times.first() else { return first_interval.start };
-    // This rate lies between the usual one and the episode's.
+    // Calls have stepped up once they pass this rate, which lies between the usual one and the episode's.
     let rate = dividing_rate(&candidate.episode, first_interval);
     let minute = minute_of_step(times, first_interval, rate).unwrap_or(first_call.floor(MINUTE));
     minute.max(first_interval.start)
@@ -64,7 +64,7 @@ fn any_agent_points_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t
     points
 }
 
-/// Two culprits can be one caller, as when two rules found its calls.
+/// Drops repeated points. Two culprits can be one caller, as when two rules found its calls.
 fn each_once<'t>(points: impl Iterator<Item = &'t DataPoint>) -> Vec<&'t DataPoint> {
     let mut seen = Set::default();
     points.filter(|point| seen.insert(std::ptr::from_ref(*point))).collect()
@@ -76,11 +76,14 @@ impl<'a> AccountPart<'a> {
     pub fn all_of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Vec<AccountPart<'a>> {
         let lead = &cause[0];
         let mut by_account: BTreeMap<usize, Vec<&Candidate>> = BTreeMap::new();
-        // Rates of different times must not be added up.
-        for part in cause.iter().filter(|part| part.is_counted() && part.time.overlaps(lead.time)) {
-            let has_main_operation = part.slice.operation() == lead.slice.operation();
-            if has_main_operation || part.correlation == Some(Correlation::Fight) {
-                by_account.entry(part.account).or_default().push(part);
+        for candidate in cause.iter().filter(|candidate| candidate.is_counted()) {
+            // Rates of different times must not be added up.
+            if !candidate.time.overlaps(lead.time) {
+                continue;
+            }
+            let has_main_operation = candidate.slice.operation() == lead.slice.operation();
+            if has_main_operation || candidate.correlation == Some(Correlation::Fight) {
+                by_account.entry(candidate.account).or_default().push(candidate);
             }
         }
         let leads_account = by_account.remove_entry(&lead.account);
@@ -143,8 +146,9 @@ impl<'a> AccountPart<'a> {
     pub fn hours(&self) -> f64 {
         let timeline = &self.traffic.timeline;
         let span = self.measured();
-        let before_onset = Window::new(timeline.intervals[span.start].start, self.onset);
-        timeline.hours(span) - before_onset.hours().max(0.0)
+        // The onset may be some way into the span's first interval, or before the span.
+        let hours_before_onset = Window::new(timeline.intervals[span.start].start, self.onset).hours().max(0.0);
+        timeline.hours(span) - hours_before_onset
     }
 
     pub fn per_hour(&self) -> f64 {
@@ -169,12 +173,12 @@ impl<'a> AccountPart<'a> {
             return None;
         }
         // Keep within the past that the rule used, which is not the usual one for a leak or a step within an episode.
-        let judged_by = &lead.episode.baseline.past;
-        let end = if judged_by.is_empty() { self.span.start } else { judged_by.end.min(self.span.start) };
-        let known = judged_by.start..end;
+        let rules_past = &lead.episode.baseline.past;
+        let end = if rules_past.is_empty() { self.span.start } else { rules_past.end.min(self.span.start) };
+        let whole_past = rules_past.start..end;
         // The time before the series' first call is left out, unless that leaves too little.
-        let since_birth = series.first_active().max(known.start)..known.end;
-        Baseline::fit(series, since_birth).or_else(|| Baseline::fit(series, known))
+        let since_first_call = series.first_active().max(whole_past.start)..end;
+        Baseline::fit(series, since_first_call).or_else(|| Baseline::fit(series, whole_past))
     }
 }
 
@@ -184,9 +188,8 @@ pub fn sum(account_parts: &[AccountPart], figure: impl Fn(&AccountPart) -> f64) 
 
 /// The value of `dim` that nearly all the culprits' calls have, if it is the same in every account.
 pub fn shared(account_parts: &[AccountPart], dim: Dim) -> Option<Sym> {
-    let mut values = account_parts.iter().map(|account_part| {
-        account_part.traffic.shared_value(&account_part.points, &account_part.culprits[0].active_span(), dim)
-    });
-    let first = values.next().flatten()?;
-    values.all(|value| value == Some(first)).then_some(first)
+    let shared_in = |part: &AccountPart| part.traffic.shared_value(&part.points, &part.culprits[0].active_span(), dim);
+    let (first, others) = account_parts.split_first()?;
+    let value = shared_in(first)?;
+    others.iter().all(|part| shared_in(part) == Some(value)).then_some(value)
 }

@@ -18,6 +18,8 @@ const BACKS_OFF_MOSTLY: f64 = 2.0 / 3.0;
 const BACKS_OFF_BY: f64 = 1.3;
 /// Failures further apart than this are a poll, not retries.
 const RETRY_SECONDS: f64 = 30.0;
+/// Calls closer together than this are a stream, not a poll.
+const STREAM_SECONDS: f64 = 1.0;
 
 /// The most calls in any one second.
 pub fn peak_second(times: &[Time]) -> usize {
@@ -30,34 +32,35 @@ pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
         return None;
     }
     let gaps: Vec<f64> = times.array_windows().map(|[earlier, later]| seconds_between(earlier, later)).collect();
-    let length: f64 = gaps.iter().sum();
-    let mean_gap = length / gaps.len() as f64;
-    let back_off = backs_off(&gaps);
+    let total_seconds: f64 = gaps.iter().sum();
+    let mean_gap = total_seconds / gaps.len() as f64;
+    let is_backing_off = backs_off(&gaps);
     let shortest_pause = (PAUSE * mean_gap).max(LEAST_PAUSE_SECONDS);
-    // The long gaps of retries that back off are part of their rhythm, so those are judged whole.
-    if !back_off && let Some(stream) = main_stream(times, shortest_pause) {
+    // If most calls are in one run with no pause, only that run is judged. Not so for retries that back off, whose long
+    // gaps are part of their rhythm.
+    if !is_backing_off && let Some(stream) = main_stream(times, shortest_pause) {
         return cadence(stream, mostly_failing);
     }
     if mean_gap == 0.0 {
         return Some(Cadence::OneBurst { calls: times.len() });
     }
     // This comes before bursts, since rounds of retries that back off look like them.
-    if mostly_failing && back_off {
+    if mostly_failing && is_backing_off {
         return Some(Cadence::Retries { gap: mean_gap, back_off: true });
     }
     let pauses: Vec<f64> = gaps.iter().copied().filter(|gap| *gap > shortest_pause).collect();
-    let is_bursty = pauses.len() > 1 && pauses.iter().sum::<f64>() >= BURSTY * length;
+    let is_bursty = pauses.len() > 1 && pauses.iter().sum::<f64>() >= BURSTY * total_seconds;
     if is_bursty {
         return Some(Cadence::Bursts {
             calls: times.len() as f64 / (pauses.len() + 1) as f64,
-            every: length / pauses.len() as f64,
+            every: total_seconds / pauses.len() as f64,
             regular: variation(&pauses) < EVEN_PACE_VARIATION,
         });
     }
     if mostly_failing && mean_gap < RETRY_SECONDS {
         return Some(Cadence::Retries { gap: mean_gap, back_off: false });
     }
-    if mean_gap < 1.0 {
+    if mean_gap < STREAM_SECONDS {
         return Some(Cadence::Stream { gap: mean_gap });
     }
     let is_even = variation(&gaps) < EVEN_PACE_VARIATION;

@@ -19,19 +19,19 @@ struct Drawn<'a> {
     traffic: &'a Traffic<'a>,
     points: Vec<&'a DataPoint>,
     /// The calls over all time, whereas `points` may be only those of the frame.
-    sum: Series,
+    all_time: Series,
 }
 
 impl<'a> Drawn<'a> {
     fn whole(traffic: &'a Traffic<'a>, points: Vec<&'a DataPoint>) -> Drawn<'a> {
-        Drawn { traffic, sum: traffic.series(points.iter().copied()), points }
+        Drawn { traffic, all_time: traffic.series(points.iter().copied()), points }
     }
 
     /// Everyone's attempts at the account part's operations, with data points only for `time`.
     fn all_callers(account_part: &AccountPart<'a>, time: Window) -> Drawn<'a> {
         let frame = account_part.traffic.timeline.during(time);
         let points = account_part.all_streams().flat_map(|stream| Traffic::during(stream, &frame)).collect();
-        Drawn { traffic: account_part.traffic, points, sum: account_part.total.clone() }
+        Drawn { traffic: account_part.traffic, points, all_time: account_part.total.clone() }
     }
 }
 
@@ -70,9 +70,10 @@ impl Extent {
 
 /// Tells whose calls a data point's are.
 struct Layering {
-    culprits: Set<u32>,
-    other_versions: Set<u32>,
-    caller: Option<Sym>,
+    culprit_label_sets: Set<u32>,
+    /// Of the culprit's program at any version, its own included.
+    program_label_sets: Set<u32>,
+    lead_caller: Option<Sym>,
 }
 
 impl Layering {
@@ -80,21 +81,21 @@ impl Layering {
         let blames_nobody = lead.kind == Kind::Throttling && !lead.has_culprit();
         let blamed = if blames_nobody { &[] } else { account_parts };
         Layering {
-            culprits: blamed.iter().flat_map(|part| &part.points).map(|point| point.label_set).collect(),
-            other_versions: program_calls.iter().flat_map(|it| &it.points).map(|point| point.label_set).collect(),
-            caller: lead.slice.value_of(Dim::Caller),
+            culprit_label_sets: blamed.iter().flat_map(|part| &part.points).map(|point| point.label_set).collect(),
+            program_label_sets: program_calls.iter().flat_map(|it| &it.points).map(|point| point.label_set).collect(),
+            lead_caller: lead.slice.value_of(Dim::Caller),
         }
     }
 
     fn layer_of(&self, traffic: &Traffic, point: &DataPoint) -> Layer {
         let is_throttled = !traffic.is_unthrottled(point);
-        if self.culprits.contains(&point.label_set) {
+        if self.culprit_label_sets.contains(&point.label_set) {
             if is_throttled { Layer::CulpritThrottled } else { Layer::Culprit }
         } else if is_throttled {
             Layer::OthersThrottled
-        } else if self.other_versions.contains(&point.label_set) {
+        } else if self.program_label_sets.contains(&point.label_set) {
             Layer::Version(traffic.facts.show(traffic.label_set(point)[Dim::Agent]))
-        } else if self.caller == Some(point.caller) {
+        } else if self.lead_caller == Some(point.caller) {
             Layer::SameCaller(traffic.facts.show(point.caller))
         } else {
             Layer::Others
@@ -112,23 +113,23 @@ pub fn draw<'a>(
     let lead_traffic = account_parts[0].traffic;
     let lead = account_parts[0].culprits[0];
     let layering = Layering::new(account_parts, program_calls, lead);
-    let mut chart = other_callers(account_parts, &layering.culprits);
+    let mut chart = chart_of_other_callers(account_parts, &layering.culprit_label_sets);
     if lead_traffic.timeline.intervals.len() == 1 {
         return chart;
     }
     let incident = incident_span(account_parts);
     let frame = frame_around(&lead_traffic.timeline, &incident);
 
-    let bucket = if first_victim.is_some() { victims::bucket_of(lead_traffic, lead) } else { &[] };
-    let mut victims_points: Vec<&DataPoint> =
-        bucket.iter().filter(|point| Some(point.caller) == first_victim).collect();
-    // The victim may be the rest of the culprit's own caller.
-    victims_points.retain(|point| !layering.culprits.contains(&point.label_set));
-
+    let victims_points = match first_victim {
+        Some(victim) => points_of_victim(victim, victims::bucket_of(lead_traffic, lead), &layering),
+        None => Vec::new(),
+    };
     let drawn: Vec<Drawn> = match Extent::choose(account_parts, program_calls, &victims_points) {
         Extent::Culprit => account_parts.iter().map(|part| Drawn::whole(part.traffic, part.points.clone())).collect(),
         Extent::Program => program_calls.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect(),
         Extent::Service => {
+            // The bucket is not empty, as the victim's points are in it.
+            let bucket = victims::bucket_of(lead_traffic, lead);
             let service = lead_traffic.label_set(&bucket[0])[Dim::Service];
             chart.service = Some(lead_traffic.facts.show(service));
             vec![Drawn::whole(lead_traffic, bucket.iter().collect())]
@@ -150,6 +151,12 @@ pub fn draw<'a>(
         chart.victim_throttled = throttled_shares(lead_traffic, &victims_points, frame);
     }
     chart
+}
+
+/// A victim's points in `bucket`. The culprits' are left out, as the victim may be the rest of a culprit's own caller.
+fn points_of_victim<'t>(victim: Sym, bucket: &'t [DataPoint], layering: &Layering) -> Vec<&'t DataPoint> {
+    let of_caller = bucket.iter().filter(|point| point.caller == victim);
+    of_caller.filter(|point| !layering.culprit_label_sets.contains(&point.label_set)).collect()
 }
 
 /// The incident in all its accounts, as a span of the leading account's timeline.
@@ -179,25 +186,26 @@ fn interval_indices(lead_traffic: &Traffic, other: &Traffic) -> Vec<Option<usize
 
 /// The calls an hour of each layer, in each interval of `frame`.
 fn layers(lead_traffic: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &Span) -> Vec<(Layer, Vec<f64>)> {
-    let mut layers: BTreeMap<Layer, Vec<(usize, f64)>> = BTreeMap::new();
+    let mut calls_by_layer: BTreeMap<Layer, Vec<(usize, f64)>> = BTreeMap::new();
     for Drawn { traffic, points, .. } in drawn {
-        let indices = interval_indices(lead_traffic, traffic);
+        let on_lead_timeline = interval_indices(lead_traffic, traffic);
         for point in points {
-            if let Some(at) = indices[point.at].filter(|at| frame.contains(at)) {
-                layers.entry(layering.layer_of(traffic, point)).or_default().push((at, point.calls));
+            if let Some(at) = on_lead_timeline[point.at].filter(|at| frame.contains(at)) {
+                calls_by_layer.entry(layering.layer_of(traffic, point)).or_default().push((at, point.calls));
             }
         }
     }
-    layers.into_iter().map(|(layer, calls)| (layer, Series::new(&lead_traffic.timeline, calls).rates(frame))).collect()
+    let rates = |calls: Vec<(usize, f64)>| Series::new(&lead_traffic.timeline, calls).rates(frame);
+    calls_by_layer.into_iter().map(|(layer, calls)| (layer, rates(calls))).collect()
 }
 
 /// All the drawn accounts' calls together, over the whole timeline of `lead_traffic`.
 fn total(lead_traffic: &Traffic, drawn: &[Drawn]) -> Series {
     let mut calls = Vec::new();
-    for Drawn { traffic, sum, .. } in drawn {
+    for Drawn { traffic, all_time, .. } in drawn {
         for (own_at, lead_at) in interval_indices(lead_traffic, traffic).into_iter().enumerate() {
             if let Some(lead_at) = lead_at {
-                calls.push((lead_at, sum.calls(&(own_at..own_at + 1))));
+                calls.push((lead_at, all_time.calls(&(own_at..own_at + 1))));
             }
         }
     }
@@ -211,7 +219,7 @@ fn throttled_shares(traffic: &Traffic, points: &[&DataPoint], frame: Span) -> Ve
     frame.map(|at| (attempts.rate_at(at) > 0.0).then(|| throttled.rate_at(at) / attempts.rate_at(at))).collect()
 }
 
-/// The culprit's calls in its worst account, as needed and avoidable.
+/// The culprit's calls in its worst account, as needed and avoidable. A single interval makes no chart.
 pub fn of_waste(account_part: &AccountPart) -> ChartData {
     let traffic = account_part.traffic;
     let span = &account_part.span;
@@ -228,15 +236,14 @@ pub fn of_waste(account_part: &AccountPart) -> ChartData {
     }
 }
 
-/// A chart with no series, which only ranks the other callers of the operations. `own` are the culprits' label sets.
-fn other_callers(account_parts: &[AccountPart], own: &Set<u32>) -> ChartData {
+/// A chart with no series, which only ranks the other callers of the operations.
+fn chart_of_other_callers(account_parts: &[AccountPart], culprit_label_sets: &Set<u32>) -> ChartData {
     let facts = account_parts[0].traffic.facts;
     let mut calls = Map::<Sym, f64>::default();
     for account_part in account_parts {
         for stream in account_part.all_streams() {
-            let others =
-                Traffic::during(stream, &account_part.in_window).iter().filter(|point| !own.contains(&point.label_set));
-            for point in others {
+            let in_window = Traffic::during(stream, &account_part.in_window);
+            for point in in_window.iter().filter(|point| !culprit_label_sets.contains(&point.label_set)) {
                 *calls.entry(point.caller).or_default() += point.calls;
             }
         }

@@ -13,11 +13,11 @@ const COMPARABLE: f64 = 0.9;
 /// Sums are rounded to this, which is less than any call costs, so that 0.6 is not printed as 0.6000000000000001.
 const PARTS_OF_A_DOLLAR: f64 = 1e9;
 
-/// The calls of one label set, and the entries of the price list that apply to them.
+/// The calls of one label set, and the indices of the price list's entries that apply to them.
 #[derive(Clone, Copy)]
 struct Charge<'a> {
     label_set: &'a LabelSet,
-    entries: &'a [usize],
+    entry_indices: &'a [usize],
     calls: u64,
     calls_before: u64,
 }
@@ -48,13 +48,14 @@ fn logged_hours(facts: &Facts, period: Window, least_gap: i64) -> f64 {
 
 /// The `paying` accounts whose data begins too late to cover the period `before`, so their cost only seems to grow.
 fn accounts_that_joined(facts: &Facts, before: Window, paying: Set<Sym>) -> Vec<String> {
-    let latest_start = before.start + ((1.0 - COMPARABLE) * before.length() as f64) as i64;
-    let known: Set<Sym> = facts
+    let allowed_delay = ((1.0 - COMPARABLE) * before.length() as f64) as i64;
+    let latest_start = before.start + allowed_delay;
+    let began_in_time: Set<Sym> = facts
         .rows_with_history()
         .filter(|fact| fact.time <= latest_start)
         .map(|fact| facts.label_set(&fact)[Dim::Account])
         .collect();
-    let mut joined = Vec::from_iter(paying.difference(&known).map(|account| facts.show(*account)));
+    let mut joined = Vec::from_iter(paying.difference(&began_in_time).map(|account| facts.show(*account)));
     joined.sort();
     joined
 }
@@ -62,9 +63,11 @@ fn accounts_that_joined(facts: &Facts, before: Window, paying: Set<Sym>) -> Vec<
 /// The period of the same length just before the window, if it has about as much data.
 fn comparable_period(facts: &Facts, window: Window) -> Option<Window> {
     let earlier = Window::new(window.start - window.length(), window.start);
-    let then = logged_hours(facts, earlier, HOUR);
-    let now = logged_hours(facts, window, HOUR);
-    (then > 0.0 && then.min(now) >= COMPARABLE * then.max(now)).then_some(earlier)
+    let least_gap = HOUR;
+    let hours_before = logged_hours(facts, earlier, least_gap);
+    let hours_now = logged_hours(facts, window, least_gap);
+    let are_alike = hours_before.min(hours_now) >= COMPARABLE * hours_before.max(hours_now);
+    (hours_before > 0.0 && are_alike).then_some(earlier)
 }
 
 /// A charge for each `selected` label set that has calls in the window or in the period `before`.
@@ -77,7 +80,12 @@ fn charges_of<'a>(
 ) -> Vec<Charge<'a>> {
     let mut charges: Vec<Charge<'a>> = Vec::with_capacity(facts.label_sets.len());
     for (number, label_set) in facts.label_sets.iter().enumerate() {
-        charges.push(Charge { label_set, entries: price_index.entries_of(number as u32), calls: 0, calls_before: 0 });
+        charges.push(Charge {
+            label_set,
+            entry_indices: price_index.entries_of(number as u32),
+            calls: 0,
+            calls_before: 0,
+        });
     }
     for fact in facts.rows_with_history().filter(|fact| selected[fact.label_set as usize]) {
         let charge = &mut charges[fact.label_set as usize];
@@ -97,28 +105,28 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
     let price_index = prices.index(facts);
     let charges = charges_of(facts, &price_index, selected, window, before);
     let biller = Biller { facts, prices, before };
-    let total = biller.sum(&charges);
-    let cost = biller.cost_of(total);
+    let unrounded = biller.sum(&charges);
+    let total = biller.cost_of(unrounded);
     // The quiet hours between a nightly job's runs are part of its month, so only gaps of a day are left out.
-    let usd_per_hour = ratio(total.usd, logged_hours(facts, window, DAY));
+    let usd_per_hour = ratio(unrounded.usd, logged_hours(facts, window, DAY));
     let new_accounts = match before {
         Some(before) => accounts_that_joined(facts, before, biller.paying_accounts(&charges)),
         None => Vec::new(),
     };
-    let used = biller.entries_used(&charges);
-    let unpriced = used.iter().filter(|(price, _)| price.usd.is_none());
+    let calls_by_price = biller.entries_used(&charges);
+    let unpriced = calls_by_price.iter().filter(|(price, _)| price.usd.is_none());
     Bill {
         window,
         data_through: None,
-        total_usd: cost.usd,
+        total_usd: total.usd,
         usd_per_month: usd_per_hour * HOURS_IN_A_MONTH,
         new_accounts,
         before,
-        before_usd: cost.before_usd,
+        before_usd: total.before_usd,
         callers: biller.callers(&charges),
         operations: biller.operations(&charges),
         teams: biller.teams(&charges),
-        prices: used.iter().filter_map(|(price, _)| as_used(price)).collect(),
+        prices: calls_by_price.iter().filter_map(|(price, _)| as_used(price)).collect(),
         unpriced: unpriced.map(|(price, calls)| Unpriced { item: price.name.clone(), calls: *calls }).collect(),
         off: prices.off.clone(),
         notes: Vec::new(),
@@ -149,11 +157,12 @@ impl Biller<'_> {
     fn sum(&self, charges: &[Charge]) -> Sum {
         let mut sum = Sum::default();
         for charge in charges {
-            let each: f64 = charge.entries.iter().map(|&entry| self.prices.entries[entry].of_one_call()).sum();
-            if each > 0.0 {
+            let usd_per_call: f64 =
+                charge.entry_indices.iter().map(|&entry| self.prices.entries[entry].of_one_call()).sum();
+            if usd_per_call > 0.0 {
                 sum.calls += charge.calls;
-                sum.usd += each * charge.calls as f64;
-                sum.usd_before += each * charge.calls_before as f64;
+                sum.usd += usd_per_call * charge.calls as f64;
+                sum.usd_before += usd_per_call * charge.calls_before as f64;
             }
         }
         sum
@@ -176,23 +185,23 @@ impl Biller<'_> {
     }
 
     /// The cost of each value of `dim`, costliest first.
-    fn by(&self, charges: &[Charge], dim: Dim) -> Vec<(Sym, Sum)> {
+    fn sums_by(&self, charges: &[Charge], dim: Dim) -> Vec<(Sym, Sum)> {
         self.costliest_first(&grouped(charges, |charge| charge.label_set[dim]), |name| self.facts.name(name).to_owned())
     }
 
     fn paying_accounts(&self, charges: &[Charge]) -> Set<Sym> {
-        let by_account = self.by(charges, Dim::Account).into_iter();
+        let by_account = self.sums_by(charges, Dim::Account).into_iter();
         by_account.filter(|(_, sum)| sum.usd > 0.0).map(|(account, _)| account).collect()
     }
 
     fn operations(&self, charges: &[Charge]) -> Vec<OperationCost> {
-        let sums = self.by(charges, Dim::Operation).into_iter();
+        let sums = self.sums_by(charges, Dim::Operation).into_iter();
         sums.map(|(operation, sum)| OperationCost { operation: self.facts.show(operation), cost: self.cost_of(sum) })
             .collect()
     }
 
     fn teams(&self, charges: &[Charge]) -> Vec<TeamCost> {
-        let sums = self.by(charges, Dim::Team).into_iter();
+        let sums = self.sums_by(charges, Dim::Team).into_iter();
         sums.map(|(team, sum)| TeamCost { team: self.facts.show_if_known(team), cost: self.cost_of(sum) }).collect()
     }
 
@@ -204,7 +213,7 @@ impl Biller<'_> {
         let mut callers = Vec::new();
         for ((caller, account), sum) in ranked {
             let own = &groups[&(caller, account)];
-            let teams = self.by(own, Dim::Team);
+            let teams = self.sums_by(own, Dim::Team);
             let costliest_team = teams.first().map(|(team, _)| *team);
             callers.push(CallerCost {
                 caller: facts.show(caller),
@@ -223,9 +232,10 @@ impl Biller<'_> {
         // Each charge is split into one for each of its entries.
         let mut by_entry = Vec::new();
         for charge in charges {
-            by_entry.extend(charge.entries.chunks(1).map(|entries| Charge { entries, ..*charge }));
+            by_entry
+                .extend(charge.entry_indices.chunks(1).map(|one_entry| Charge { entry_indices: one_entry, ..*charge }));
         }
-        let groups = grouped(&by_entry, |charge| (charge.entries[0], charge.label_set[Dim::Operation]));
+        let groups = grouped(&by_entry, |charge| (charge.entry_indices[0], charge.label_set[Dim::Operation]));
         let ranked = self.costliest_first(&groups, |(_, operation)| self.facts.name(operation).to_owned());
         let mut items = Vec::new();
         for ((entry, operation), sum) in ranked {
@@ -242,7 +252,9 @@ impl Biller<'_> {
     fn entries_used(&self, charges: &[Charge]) -> Vec<(&Price, u64)> {
         let mut calls = vec![0; self.prices.entries.len()];
         for charge in charges {
-            charge.entries.iter().for_each(|&entry| calls[entry] += charge.calls);
+            for &entry in charge.entry_indices {
+                calls[entry] += charge.calls;
+            }
         }
         self.prices.entries.iter().zip(calls).filter(|(_, calls)| *calls > 0).collect()
     }

@@ -78,9 +78,9 @@ pub fn compare(
             rate_to_regain: if let DiffGoal::Resumption(usual) = goal { Some(usual) } else { None },
         };
         let comparer = Comparer { sides, durations: &durations, selected };
-        let selected_points = traffic.points.iter().filter(|point| selected[point.label_set as usize]);
+        let selected_points = traffic.points.iter().filter(|point| comparer.is_selected(point));
         for (operation, _) in traffic.split(selected_points, &both_sides, Dim::Operation) {
-            changes.push(comparer.compare(operation)?);
+            changes.push(comparer.compare_operation(operation)?);
         }
     }
     let operations = in_order_shown(changes, goal);
@@ -109,8 +109,8 @@ fn span_before(traffic: &Traffic, before: Window) -> Span {
 fn weight_of(callers: &[CallerChange], failures: Option<[Change; 2]>) -> f64 {
     let subject = &callers[0].change;
     // A busy operation ranks high even if it did not change.
-    let least = subject.before() / 2.0;
-    let mut weight = least.max(subject.gain().abs());
+    let weight_if_unchanged = subject.before() / 2.0;
+    let mut weight = weight_if_unchanged.max(subject.gain().abs());
     if let Some(top_gainer) = callers.get(1) {
         weight = weight.max(top_gainer.change.gain().abs());
     }
@@ -124,6 +124,7 @@ fn weight_of(callers: &[CallerChange], failures: Option<[Change; 2]>) -> f64 {
 fn in_order_shown(mut changes: Vec<WeightedChange>, goal: DiffGoal) -> Vec<OperationChange> {
     changes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     if goal != DiffGoal::Overview {
+        // The sort is stable, so equal verdicts stay in order of weight.
         changes.sort_by_key(|weighted| weighted.change.verdict);
     }
     let mut operations: Vec<OperationChange> = changes.into_iter().map(|weighted| weighted.change).collect();
@@ -151,39 +152,51 @@ impl Comparer<'_> {
         self.selected[point.label_set as usize]
     }
 
-    /// Picks the caller of `operation` to judge, and judges it. Where an earlier day is comparable, its same hours
-    /// stand for the time before, so that nightfall does not pass for a fix.
-    fn compare(&self, operation: Sym) -> Result<WeightedChange> {
+    /// Compares one operation's calls. Where an earlier day is comparable, its same hours stand for the time before, so
+    /// that nightfall does not pass for a fix.
+    fn compare_operation(&self, operation: Sym) -> Result<WeightedChange> {
         let traffic = self.sides.traffic;
         let all: Vec<&DataPoint> = traffic.of_operation(operation).flatten().collect();
         let selected_points: Vec<&DataPoint> = all.iter().copied().filter(|point| self.is_selected(point)).collect();
-        let earlier_day = self.sides.against_same_hours(&selected_points);
-        let same_hours = earlier_day.as_ref().map(|sides| traffic.timeline.time_of(&sides.before));
-        let comparer = Comparer { sides: earlier_day.unwrap_or_else(|| self.sides.clone()), ..*self };
+        let Some(sides) = self.sides.against_same_hours(&selected_points) else {
+            return self.pick_and_judge_caller(operation, &selected_points, &all);
+        };
+        let same_hours = traffic.timeline.time_of(&sides.before);
+        let against_earlier_day = Comparer { sides, ..*self };
+        let mut judged = against_earlier_day.pick_and_judge_caller(operation, &selected_points, &all)?;
+        judged.change.same_hours = Some(same_hours);
+        Ok(judged)
+    }
 
-        let subject = comparer.subject(&selected_points, &all);
-        let mut judged = comparer.judge(operation, subject, &all)?;
+    /// Judges the subject or, if the selected calls rose and its verdict does not say so, the caller that gained most.
+    fn pick_and_judge_caller(
+        &self,
+        operation: Sym,
+        selected_points: &[&DataPoint],
+        all: &[&DataPoint],
+    ) -> Result<WeightedChange> {
+        let subject = self.subject(selected_points, all);
+        let judged = self.judge_caller(operation, subject, all)?;
         // One caller's gain must not be hidden by another's loss, nor be put down to that other caller.
-        let total_is_worse = comparer.sides.is_worse(&traffic.series(selected_points.iter().copied()));
+        let total_is_worse = self.sides.is_worse(&self.sides.traffic.series(selected_points.iter().copied()));
         let verdict_explains_it = matches!(judged.change.verdict, Verdict::Worse | Verdict::Moved);
         if total_is_worse && !verdict_explains_it {
-            let (riser, _) = comparer.gains(&selected_points)[0];
-            judged = comparer.judge(operation, riser, &all)?;
+            let (top_gainer, _) = self.gains(selected_points)[0];
+            return self.judge_caller(operation, top_gainer, all);
         }
-        judged.change.same_hours = same_hours;
         Ok(judged)
     }
 
     /// Judges the selected calls of the caller `subject`. `all` are everyone's calls of the operation.
-    fn judge(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<WeightedChange> {
+    fn judge_caller(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<WeightedChange> {
         let sides = &self.sides;
         let traffic = self.sides.traffic;
         let facts = self.sides.traffic.facts;
         let (own, others): (Vec<&DataPoint>, Vec<&DataPoint>) =
             all.iter().partition(|point| point.caller == subject && self.is_selected(point));
         let callers = self.by_caller(subject, &own, &others);
-        let own_before = callers[0].change.before();
-        let Judgement { ruling, failures, seconds_per_call } = self.judgement(&own, &others, own_before)?;
+        let own_rate_before = callers[0].change.before();
+        let Judgement { ruling, failures, seconds_per_call } = self.judge_calls(&own, &others, own_rate_before)?;
         let weight = weight_of(&callers, failures);
 
         let frame = sides.before.start..sides.after.end;
@@ -206,19 +219,20 @@ impl Comparer<'_> {
     }
 
     /// Judges `own` by the number of calls. If that is unchanged, judges their failures, and then the time they take.
-    fn judgement(&self, own: &[&DataPoint], others: &[&DataPoint], own_rate_before: f64) -> Result<Judgement> {
+    fn judge_calls(&self, own: &[&DataPoint], others: &[&DataPoint], own_rate_before: f64) -> Result<Judgement> {
         let sides = &self.sides;
         let mut judgement = Judgement { ruling: sides.judge(own, others)?, failures: None, seconds_per_call: None };
 
         // A repaired credential makes as many calls as before, and they succeed.
-        let own_failed = self.failed(own);
-        let failed = self.change(own_failed.iter().copied());
+        let own_failed = self.failed_points(own);
+        let own_failures = self.change(own_failed.iter().copied());
         let errors_are_known = sides.traffic.errors_known_from <= sides.before.start;
-        let mostly_fails = failed.before().max(failed.after()) * 2.0 > own_rate_before;
+        let mostly_fails = own_failures.before().max(own_failures.after()) * 2.0 > own_rate_before;
         if judgement.is_unchanged() && errors_are_known && mostly_fails {
-            let others_failed = self.failed(others);
+            let others_failed = self.failed_points(others);
             judgement.ruling = sides.judge(&own_failed, &others_failed)?;
-            judgement.failures = Some([failed, self.change(own_failed.iter().chain(&others_failed).copied())]);
+            let all_failures = self.change(own_failed.iter().chain(&others_failed).copied());
+            judgement.failures = Some([own_failures, all_failures]);
         }
 
         if judgement.is_unchanged()
@@ -230,7 +244,7 @@ impl Comparer<'_> {
         Ok(judgement)
     }
 
-    fn failed<'c>(&self, points: &[&'c DataPoint]) -> Vec<&'c DataPoint> {
+    fn failed_points<'c>(&self, points: &[&'c DataPoint]) -> Vec<&'c DataPoint> {
         points
             .iter()
             .copied()
@@ -251,12 +265,12 @@ impl Comparer<'_> {
             traffic.split(selected_points.iter().copied(), span, Dim::Caller).first().map(|(caller, _)| *caller)
         };
         let was_busiest = busiest(before).or(busiest(after)).unwrap_or(selected_points[0].caller);
-        let changes: Map<Sym, f64> =
+        let change_sizes: Map<Sym, f64> =
             self.gains(selected_points).into_iter().map(|(caller, gain)| (caller, gain.abs())).collect();
-        let (mover, largest_change) = traffic.facts.ranked(changes.clone())[0];
-        let to_outweigh_busiest = OUTWEIGHS * changes[&was_busiest];
+        let (most_changed, largest_change) = traffic.facts.ranked(change_sizes.clone())[0];
+        let to_outweigh_busiest = OUTWEIGHS * change_sizes[&was_busiest];
         let to_matter_in_total = LEAST_CHANGE * self.change(all.iter().copied()).before();
-        if largest_change > to_outweigh_busiest.max(to_matter_in_total) { mover } else { was_busiest }
+        if largest_change > to_outweigh_busiest.max(to_matter_in_total) { most_changed } else { was_busiest }
     }
 
     /// Each caller's change: the subject's first, and then the others by their gain.
@@ -268,11 +282,12 @@ impl Comparer<'_> {
             is_rest: false,
             change: self.change(own.iter().copied()),
         }];
-        let of_each = others.chunk_by(|a, b| a.caller == b.caller);
+        let others_by_caller = others.chunk_by(|a, b| a.caller == b.caller);
         let mut changes: Map<Sym, Change> =
-            of_each.map(|points| (points[0].caller, self.change(points.iter().copied()))).collect();
+            others_by_caller.map(|points| (points[0].caller, self.change(points.iter().copied()))).collect();
         changes.retain(|_, change| change.before_calls + change.after_calls > 0);
         for (caller, _) in facts.ranked(changes.iter().map(|(caller, change)| (*caller, change.gain()))) {
+            // The subject comes again if some of its calls were not selected.
             let is_rest = caller == subject;
             callers.push(CallerChange { caller: facts.show(caller), member: None, is_rest, change: changes[&caller] });
         }

@@ -70,15 +70,16 @@ impl Durations {
         let by_label_set = self.by_tenant.get(&traffic.tenant())?;
         let label_sets: Set<u32> = own.iter().map(|point| point.label_set).collect();
         let ours = BothSides::total(label_sets.iter().filter_map(|label_set| by_label_set.get(label_set))).per_call();
-        if ours.before < LEAST_SECONDS || ours.after == 0.0 {
+        let is_timed_after = ours.after > 0.0;
+        if ours.before < LEAST_SECONDS || !is_timed_after {
             return None;
         }
-        // The server's gain is measured on other callers, since this one's other calls may have had the same fix.
+        // The server's speed-up is measured on other callers, since this one's other calls may have had the same fix.
         let caller = own.first()?.caller;
         let is_anothers = |label_set: u32| traffic.facts.label_sets[label_set as usize][Dim::Caller] != caller;
         let of_others = by_label_set.iter().filter(|(label_set, _)| is_anothers(**label_set));
         let theirs = BothSides::total(of_others.map(|(_, sides)| sides)).per_call();
-        let server_gain = ratio(theirs.before, theirs.after).max(1.0);
-        (ours.before >= CHEAPER * server_gain * ours.after).then_some(ours)
+        let server_speedup = ratio(theirs.before, theirs.after).max(1.0);
+        (ours.before >= CHEAPER * server_speedup * ours.after).then_some(ours)
     }
 }

@@ -16,15 +16,17 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let traffic = account_part.traffic;
     let lead = account_part.culprits[0];
     let figures = &mut finding.figures;
-    let SamplePeriods { first, busiest, last } = &lead.samples;
+    let SamplePeriods { first: first_interval, busiest, last: last_interval } = &lead.samples;
     let show = |text: &str| traffic.facts.show_value(text);
     let cite = |(time, id): &(Time, String)| (*time, show(id));
-    figures.last_call = last.last().as_ref().map(cite);
+    figures.last_call = last_interval.last().as_ref().map(cite);
+    // A silence has no calls of its own to describe, only the last one before it.
     if lead.kind == Kind::Silence {
         return;
     }
     figures.has_events = !busiest.times.is_empty();
-    figures.first_call = first.first_from(account_part.onset.floor(MINUTE), finding.error.as_deref()).map(cite);
+    figures.first_call =
+        first_interval.first_from(account_part.onset.floor(MINUTE), finding.error.as_deref()).map(cite);
     figures.message = ranked(&busiest.messages).first().map(|(text, _)| show(text));
     figures.cadence = cadence_of(account_part, busiest);
     figures.peak = peak(account_part, busiest);
@@ -48,11 +50,13 @@ fn cadence_of(account_part: &AccountPart, busiest: &Samples) -> Option<Cadence> 
 fn peak(account_part: &AccountPart, busiest: &Samples) -> Option<Peak> {
     let traffic = account_part.traffic;
     let series = traffic.series(account_part.points.iter().copied());
-    let top = account_part.measured().clone().max_by(|a, b| series.rate_at(*a).total_cmp(&series.rate_at(*b)))?;
-    Some(match peak_second(&busiest.times) {
-        0 => Peak::Average { per_hour: series.rate_at(top), over: traffic.timeline.intervals[top].length() },
-        calls => Peak::InOneSecond(calls),
-    })
+    let busiest_interval =
+        account_part.measured().clone().max_by(|a, b| series.rate_at(*a).total_cmp(&series.rate_at(*b)))?;
+    if busiest.times.is_empty() {
+        let over = traffic.timeline.intervals[busiest_interval].length();
+        return Some(Peak::Average { per_hour: series.rate_at(busiest_interval), over });
+    }
+    Some(Peak::InOneSecond(peak_second(&busiest.times)))
 }
 
 /// The fewest resources that take most of the calls, if a few do.

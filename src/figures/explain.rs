@@ -30,32 +30,33 @@ pub fn explain(
 ) -> Result<Explanation> {
     let facts = traffic.facts;
     let subject = Subject::new(traffic, slice, span);
-    let Subject { own, shown, active, .. } = &subject;
+    let Subject { own, shown_span, active_span, .. } = &subject;
     let operation = subject.main_operation();
     let of_operation: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
     // Several members together would blur the rhythm.
     let of_one_member = subject.busiest_member(&of_operation);
     let samples = lookup.samples(&[
-        CallQuery::busiest_hour(traffic, &of_operation, active),
-        CallQuery::busiest_hour(traffic, &subject.past, &subject.before),
-        CallQuery::busiest_hour(traffic, &of_one_member, active),
+        CallQuery::busiest_hour(traffic, &of_operation, active_span),
+        CallQuery::busiest_hour(traffic, &subject.past, &subject.past_span),
+        CallQuery::busiest_hour(traffic, &of_one_member, active_span),
     ])?;
-    let [present_calls, past_calls, calls_of_one_member] = &samples[..] else { bail!("a sample of calls is missing") };
-    let failing_share = traffic.share(&of_one_member, active, |label_set| label_set.outcome() != Outcome::Ok);
-    let is_failing = failing_share.is_some_and(|share| share > 0.5);
-    let has_events = !present_calls.times.is_empty();
+    let [present_sample, past_sample, member_sample] = &samples[..] else { bail!("a sample of calls is missing") };
+    let failing_share = traffic.share(&of_one_member, active_span, |label_set| label_set.outcome() != Outcome::Ok);
+    let mostly_failing = failing_share.is_some_and(|share| share > 0.5);
+    let member_cadence = cadence(&member_sample.times, mostly_failing);
+    let has_events = !present_sample.times.is_empty();
 
     let mut dimensions = subject.contrasts();
-    dimensions.extend(sampled_contrasts(facts, present_calls, past_calls));
-    let calls = Traffic::calls(own.iter().copied(), shown);
+    dimensions.extend(sampled_contrasts(facts, present_sample, past_sample));
+    let calls = Traffic::calls(own.iter().copied(), shown_span);
     Ok(Explanation {
         subject: String::new(),
         account: facts.show(traffic.account),
         account_name: facts.directory.name(facts.shown(traffic.account)),
-        team: facts.show_if_known(traffic.top_value(own.iter().copied(), active, Dim::Team)),
-        window: traffic.timeline.time_of(shown),
+        team: facts.show_if_known(traffic.top_value(own.iter().copied(), active_span, Dim::Team)),
+        window: traffic.timeline.time_of(shown_span),
         calls: calls as u64,
-        per_hour: ratio(calls, traffic.timeline.hours(shown)),
+        per_hour: ratio(calls, traffic.timeline.hours(shown_span)),
         past_per_hour: subject.past_per_hour(),
         dimensions,
         drill_down: None,
@@ -64,10 +65,10 @@ pub fn explain(
         finding: None,
         part_of: Vec::new(),
         victim_of: Vec::new(),
-        margin: margin(traffic, &of_operation, shown, thresholds),
-        fleet: fleet(slice).map(|caller| facts.show(caller)),
+        margin: margin(traffic, &of_operation, shown_span, thresholds),
+        fleet: fleet_of_member(slice).map(|caller| facts.show(caller)),
         growth: subject.growth(),
-        cadence: cadence(&calls_of_one_member.times, is_failing).map(|cadence| (cadence, facts.show(operation))),
+        cadence: member_cadence.map(|cadence| (cadence, facts.show(operation))),
         has: InputFields {
             events: has_events,
             errors: traffic.coverage.has_errors,
@@ -87,10 +88,12 @@ struct Subject<'a> {
     past: Vec<&'a DataPoint>,
     /// Most calls first.
     operations: Vec<Sym>,
-    shown: Span,
-    before: Span,
-    /// `shown`, unless it is silent then: a silent caller is known by what it did before.
-    active: Span,
+    /// The part of the span asked for that is in the window, or all of it if none is.
+    shown_span: Span,
+    /// The week before.
+    past_span: Span,
+    /// `shown_span`, unless it is silent then: a silent caller is known by what it did before.
+    active_span: Span,
 }
 
 impl<'a> Subject<'a> {
@@ -98,6 +101,7 @@ impl<'a> Subject<'a> {
     /// its caller. Otherwise they are the other callers of its operations.
     fn new(traffic: &'a Traffic, slice: &'a Slice, span: &Span) -> Self {
         let caller = slice.value_of(Dim::Caller);
+        // All of a caller's operations are explained. With no caller, only the slice's own calls are.
         let is_own = |point: &DataPoint| match caller {
             Some(_) => slice.is_culprit(traffic.label_set(point)),
             None => slice.holds(traffic, point),
@@ -106,24 +110,25 @@ impl<'a> Subject<'a> {
         let has_calls = |span: &Span| Traffic::calls(own.iter().copied(), span) > 0.0;
 
         let in_window = overlap(span, &traffic.window);
-        let shown = if in_window.is_empty() { span.clone() } else { in_window };
-        let before = traffic.week_before(span);
-        let active = if has_calls(&shown) || before.is_empty() { shown.clone() } else { before.clone() };
+        let shown_span = if in_window.is_empty() { span.clone() } else { in_window };
+        let past_span = traffic.week_before(span);
+        let active_span =
+            if has_calls(&shown_span) || past_span.is_empty() { shown_span.clone() } else { past_span.clone() };
 
         // A new member or a release has no past of its own, so its caller's stands in.
-        let is_new = !has_calls(&before) || slice.value_of(Dim::Agent).is_some();
+        let is_new = !has_calls(&past_span) || slice.value_of(Dim::Agent).is_some();
         let past = match caller {
             Some(caller) if is_new => traffic.of_caller(caller).iter().collect(),
             _ => own.clone(),
         };
-        let by_operation = traffic.split(own.iter().copied(), &active, Dim::Operation);
+        let by_operation = traffic.split(own.iter().copied(), &active_span, Dim::Operation);
         let operations: Vec<Sym> = by_operation.into_iter().map(|(operation, _)| operation).collect();
-        let mut peers: Vec<&DataPoint> = match fleet(slice) {
+        let mut peers: Vec<&DataPoint> = match fleet_of_member(slice) {
             Some(fleet) => traffic.of_caller(fleet).iter().collect(),
             None => operations.iter().flat_map(|operation| traffic.of_operation(*operation)).flatten().collect(),
         };
         peers.retain(|point| !is_own(point));
-        Subject { traffic, slice, own, peers, past, operations, shown, before, active }
+        Subject { traffic, slice, own, peers, past, operations, shown_span, past_span, active_span }
     }
 
     /// The slice's first operation or, if it names none, the subject's busiest. With no calls either, the empty symbol.
@@ -135,7 +140,7 @@ impl<'a> Subject<'a> {
     fn busiest_member(&self, points: &[&'a DataPoint]) -> Vec<&'a DataPoint> {
         let mut narrowed = points.to_vec();
         for dim in MEMBER {
-            let busiest = self.traffic.top_value(narrowed.iter().copied(), &self.active, dim);
+            let busiest = self.traffic.top_value(narrowed.iter().copied(), &self.active_span, dim);
             narrowed.retain(|point| self.traffic.label_set(point)[dim] == busiest);
         }
         narrowed
@@ -148,9 +153,9 @@ impl<'a> Subject<'a> {
             if matches!(dim, Dim::Error | Dim::Outcome) && !self.traffic.coverage.has_errors {
                 continue;
             }
-            let own = self.shares(&self.own, &self.active, dim);
-            let peers = self.shares(&self.peers, &self.active, dim);
-            let past = self.shares(&self.past, &self.before, dim);
+            let own = self.shares(&self.own, &self.active_span, dim);
+            let peers = self.shares(&self.peers, &self.active_span, dim);
+            let past = self.shares(&self.past, &self.past_span, dim);
             let known_values = own.iter().filter(|(value, _)| *value != EMPTY);
             for &(value, share) in known_values.take(VALUES_SHOWN) {
                 let name = self.traffic.facts.show(value);
@@ -168,23 +173,23 @@ impl<'a> Subject<'a> {
     }
 
     fn past_per_hour(&self) -> Option<f64> {
-        if self.before.is_empty() {
+        if self.past_span.is_empty() {
             return None;
         }
         // A whole fleet's rate is no measure of one member's.
         let points = if self.slice.is_member() { &self.own } else { &self.past };
-        Some(self.traffic.series(points.iter().copied()).rate(&self.before))
+        Some(self.traffic.series(points.iter().copied()).rate(&self.past_span))
     }
 
     /// Whether the subject has more or busier members than before. A member with no past is set against its peers.
     fn growth(&self) -> Growth {
         let is_member = self.slice.is_member();
-        let against_peers = is_member && self.before.is_empty();
-        let now = self.traffic.member_load(&self.own, &self.shown);
+        let against_peers = is_member && self.past_span.is_empty();
+        let now = self.traffic.member_load(&self.own, &self.shown_span);
         let then = if against_peers {
-            self.traffic.member_load(&self.peers, &self.shown)
+            self.traffic.member_load(&self.peers, &self.shown_span)
         } else {
-            self.traffic.member_load(&self.past, &self.before)
+            self.traffic.member_load(&self.past, &self.past_span)
         };
         let more_members = !is_member && now.members >= MORE_MEMBERS * then.members;
         let busier_members = now.each >= MORE_MEMBERS * then.each;
@@ -193,7 +198,7 @@ impl<'a> Subject<'a> {
 }
 
 /// The caller, if the slice is only one member of it.
-fn fleet(slice: &Slice) -> Option<Sym> {
+fn fleet_of_member(slice: &Slice) -> Option<Sym> {
     if slice.is_member() { slice.value_of(Dim::Caller) } else { None }
 }
 
@@ -236,8 +241,9 @@ fn name_in_athena(traffic: &Traffic, slice: &Slice) -> Option<String> {
 /// The highest rate of unthrottled calls that was kept up during `span`, against the threshold for a runaway.
 fn margin(traffic: &Traffic, points: &[&DataPoint], span: &Span, thresholds: &Thresholds) -> Option<Margin> {
     let series = traffic.series(traffic.unthrottled(points.iter().copied()));
-    // With no history, the window's first half stands in for it.
-    let has_history = span.start >= LEAST_BASELINE_INTERVALS;
+    // With too few intervals before the span, its first half stands in for the history.
+    let intervals_before = span.start;
+    let has_history = intervals_before >= LEAST_BASELINE_INTERVALS;
     let judged = if has_history { span.clone() } else { span.start + span.len() / 2..span.end };
     let baseline = Baseline::fit(&series, 0..judged.start)?;
     Some(Margin {
@@ -251,6 +257,6 @@ fn margin(traffic: &Traffic, points: &[&DataPoint], span: &Span, thresholds: &Th
 /// The highest rate that held for as many hours running as make a plateau, or for all of them if there are fewer.
 fn highest_sustained(hourly_rates: &[f64]) -> f64 {
     let hours = hourly_rates.len().clamp(1, PLATEAU_SCALES as usize);
-    let sustained = hourly_rates.windows(hours).map(|rates| rates.iter().copied().fold(f64::MAX, f64::min));
-    sustained.fold(0.0, f64::max)
+    let lowest = |rates: &[f64]| rates.iter().copied().fold(f64::MAX, f64::min);
+    hourly_rates.windows(hours).map(lowest).fold(0.0, f64::max)
 }

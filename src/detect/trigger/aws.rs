@@ -37,16 +37,16 @@ pub fn changed(write: &StoredCall) -> Vec<Changed> {
     }
     let recipient = &write[Dim::RecipientAccount];
     let owner = if recipient.is_empty() { &write[Dim::Account] } else { recipient };
-    let call = CallContext { operation, service, account: owner, region: &write[Dim::Region] };
+    let context = CallContext { operation, service, account: owner, region: &write[Dim::Region] };
     let mut changed = Vec::new();
     for name in names_changed(write).into_iter().filter(|name| !name.is_empty()) {
-        for mut resource_name in call.resource_names(name) {
-            // Another service's write may name a role, but does not change it.
+        for mut resource_name in context.resource_names(name) {
+            // Another service's write may name a role, but does not change it. It counts only if a workload runs as it.
             let is_only_named = resource_name.kind.starts_with("iam") && service != "iam";
-            if is_only_named && !RUN_WORKLOADS.contains(&service) {
-                continue;
-            }
             if is_only_named {
+                if !RUN_WORKLOADS.contains(&service) {
+                    continue;
+                }
                 resource_name.kind = WORKLOAD_ROLE.into();
             }
             changed.push(Changed { resource_name, spelling: name.to_owned() });
@@ -81,12 +81,12 @@ pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [
         all.push(Dependency::new(TriggerLink::Deploy, workload));
     }
     for used in &culprit.uses {
-        let call = CallContext::of(culprit, used.operation, used.service);
-        for called in used.resources.iter().flat_map(|name| call.resource_names(name)) {
+        let context = CallContext::of(culprit, used.operation, used.service);
+        for called in used.resources.iter().flat_map(|name| context.resource_names(name)) {
             all.push(Dependency::new(TriggerLink::Resource, called));
         }
         let words = used.messages.iter().flat_map(|text| words_of(text));
-        for mentioned in words.flat_map(|word| call.resource_names(word)) {
+        for mentioned in words.flat_map(|word| context.resource_names(word)) {
             let link = if mentioned.kind == "iam policy" { TriggerLink::Identity } else { TriggerLink::Resource };
             all.push(Dependency::new(link, mentioned));
         }
@@ -117,7 +117,7 @@ fn task_definitions_with<'a>(
 ) -> Vec<ResourceName> {
     let mut task_definitions = Vec::new();
     for changed in earlier {
-        let names_a_role = changed.iter().any(|thing| roles.iter().any(|role| role.is(&thing.resource_name)));
+        let names_a_role = changed.iter().any(|thing| roles.iter().any(|role| role.may_be(&thing.resource_name)));
         if names_a_role {
             let in_ecs = changed.iter().filter(|thing| thing.resource_name.kind == "ecs");
             task_definitions.extend(in_ecs.map(|thing| thing.resource_name.clone()));
@@ -129,8 +129,9 @@ fn task_definitions_with<'a>(
 /// Whatever in ECS or EKS is named after the culprit's caller, program, principal or add-on.
 fn namesakes_in_clusters(culprit: &Footprint) -> Vec<ResourceName> {
     let add_on = ADD_ONS.iter().find(|(program, _)| *program == culprit.program).map(|(_, name)| *name);
+    let names = [culprit.caller, culprit.program].into_iter().chain(culprit.principals.clone()).chain(add_on);
     let mut namesakes = Vec::new();
-    for name in [culprit.caller, culprit.program].into_iter().chain(culprit.principals.clone()).chain(add_on) {
+    for name in names {
         for service in ["ecs", "eks"] {
             namesakes.extend(CallContext::in_service(culprit, service).resource_names(name));
         }
@@ -181,6 +182,7 @@ impl<'a> CallContext<'a> {
         let ["arn", _, service, region, account, path] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else {
             return None;
         };
+        // Most paths are `TYPE/NAME` or `TYPE:NAME`.
         let has_type = !matches!(service, "s3" | "sqs" | "sns");
         let (resource_type, name) = match path.split_once(['/', ':']) {
             Some(parts) if has_type => parts,
@@ -188,8 +190,9 @@ impl<'a> CallContext<'a> {
         };
         Some(match (service, resource_type) {
             ("sts", "assumed-role") => resource_name("iam", "role", name.split('/').next()?, account, region),
+            // Calls name an alias with its type, as `alias/app`.
             ("kms", "alias") => resource_name(service, resource_type, path, account, region),
-            // CloudTrail knows it by another name.
+            // CloudTrail calls this service `monitoring`.
             ("cloudwatch", _) => resource_name("monitoring", resource_type, name, account, region),
             _ => resource_name(service, resource_type, name, account, region),
         })
@@ -206,6 +209,7 @@ fn without_random_suffix(secret: &ResourceName) -> Option<ResourceName> {
 /// only in IAM.
 fn resource_name(service: &str, resource_type: &str, name: &str, account: &str, region: &str) -> ResourceName {
     let name = bare_name(service, name).unwrap_or_default();
+    // An id needs no kind, account or region to tell it apart.
     if is_id(name) {
         return ResourceName { name: name.to_owned(), ..ResourceName::default() };
     }
@@ -248,7 +252,7 @@ mod tests {
         let other = other.replace("ARN:", &format!("arn:aws:{service}:us-east-1:111122223333:"));
         call.resource_names(one)
             .iter()
-            .any(|resource_name| call.resource_names(&other).iter().any(|it| it.is(resource_name)))
+            .any(|resource_name| call.resource_names(&other).iter().any(|it| it.may_be(resource_name)))
     }
 
     #[test]

@@ -36,56 +36,64 @@ pub struct OperationUse<'a> {
 pub struct FootprintPlan<'a> {
     traffic: &'a Traffic<'a>,
     culprit: &'a Candidate,
-    /// One data point of each operation that is queried.
-    operations: Vec<&'a DataPoint>,
-    /// One query for each of `operations`, and then one for the bindings.
+    /// One data point of each operation that is queried, which gives its name and service.
+    operation_points: Vec<&'a DataPoint>,
+    /// One query for each of `operation_points`, and then one for the bindings.
     pub queries: Vec<CallQuery>,
 }
 
 /// The time in which a culprit's first calls are looked for or, if it stopped, its last.
 pub fn onset_window(traffic: &Traffic, culprit: &Candidate) -> Window {
-    let first = traffic.timeline.intervals[culprit.span().start];
+    let first_interval = traffic.timeline.intervals[culprit.span().start];
     if culprit.kind == Kind::Silence {
-        return traffic.timeline.intervals[culprit.span().start - 1].hull(first);
+        let interval_before = traffic.timeline.intervals[culprit.span().start - 1];
+        return interval_before.hull(first_interval);
     }
-    Window::new(first.start, first.end.max(first.start + params::ONSET_WINDOW).min(culprit.time.end))
+    let end = first_interval.end.max(first_interval.start + params::ONSET_WINDOW);
+    Window::new(first_interval.start, end.min(culprit.time.end))
 }
 
 impl<'a> FootprintPlan<'a> {
     /// Plans the queries that show what the culprit depends on.
     pub fn of(traffic: &'a Traffic<'a>, culprit: &'a Candidate) -> FootprintPlan<'a> {
-        let mut plan = FootprintPlan { traffic, culprit, operations: Vec::new(), queries: Vec::new() };
+        let mut plan = FootprintPlan { traffic, culprit, operation_points: Vec::new(), queries: Vec::new() };
         let onset_window = onset_window(traffic, culprit);
         // The main operation's first calls date the incident, and name what it is aimed at.
         let main_operation = culprit.slice.operation();
-        let mut main = culprit.main_points(traffic);
-        main.retain(|point| point.operation == main_operation);
-        plan.add_query(onset_window, &main);
+        let mut main_points = culprit.main_points(traffic);
+        main_points.retain(|point| point.operation == main_operation);
+        plan.add_query(onset_window, &main_points);
 
         // What else it called just before may be what changed its behaviour, such as a setting that it reads.
-        let own = points_at_any_version(traffic, culprit);
+        let all_points = points_at_any_version(traffic, culprit);
         let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
-        let busiest = traffic.split(own.iter().copied(), &traffic.timeline.during(lead_up), Dim::Operation);
-        let others = busiest.into_iter().filter(|(operation, _)| *operation != main_operation);
-        for (operation, _) in others.take(params::OPERATIONS_LINKED) {
-            let points: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
+        let busiest_first =
+            traffic.split(all_points.iter().copied(), &traffic.timeline.during(lead_up), Dim::Operation);
+        let other_operations = busiest_first.into_iter().filter(|(operation, _)| *operation != main_operation);
+        for (operation, _) in other_operations.take(params::OPERATIONS_LINKED) {
+            let points: Vec<&DataPoint> =
+                all_points.iter().copied().filter(|point| point.operation == operation).collect();
             plan.add_query(lead_up, &points);
         }
 
         // A cluster logs the RBAC role binding that allowed each call. This looks further back, for slow callers.
         let bindings_query = if traffic.is_of(Provider::Kubernetes) {
-            CallQuery::new(Window::new(onset_window.start - params::BINDINGS_SEEN_WITHIN, onset_window.end), &own)
+            CallQuery::new(
+                Window::new(onset_window.start - params::BINDINGS_SEEN_WITHIN, onset_window.end),
+                &all_points,
+            )
         } else {
+            // An empty query, so that the last answer is always that for the bindings.
             CallQuery::default()
         };
         plan.queries.push(bindings_query);
         plan
     }
 
-    /// `points` are of one operation.
+    /// Adds a query for `points`, which are of one operation, unless there are none.
     fn add_query(&mut self, during: Window, points: &[&'a DataPoint]) {
         let Some(&first) = points.first() else { return };
-        self.operations.push(first);
+        self.operation_points.push(first);
         self.queries.push(CallQuery::new(during, points));
     }
 
@@ -95,14 +103,14 @@ impl<'a> FootprintPlan<'a> {
         let facts = self.traffic.facts;
         let points = self.culprit.main_points(traffic);
         let span = self.culprit.active_span();
-        let main = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), &span, dim));
+        let top_name = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), &span, dim));
         let all_calls = Traffic::calls(points.iter().copied(), &span);
-        let common = |dim: Dim| {
+        let common_names = |dim: Dim| {
             let mut values = traffic.split(points.iter().copied(), &span, dim);
             values.retain(|(value, calls)| LabelSet::is_named(*value) && *calls >= params::LINKING_SHARE * all_calls);
             values.into_iter().map(|(value, _)| facts.name(value)).collect()
         };
-        let used = |(point, samples): (&&DataPoint, &'a Samples)| OperationUse {
+        let operation_use = |(point, samples): (&&DataPoint, &'a Samples)| OperationUse {
             operation: traffic.name(point, Dim::Operation),
             service: traffic.name(point, Dim::Service),
             resources: common_resources(samples),
@@ -114,15 +122,15 @@ impl<'a> FootprintPlan<'a> {
         };
         Footprint {
             account: facts.name(traffic.account),
-            region: main(Dim::Region),
-            namespaces: common(Dim::Namespace),
-            caller: main(Dim::Caller),
-            principals: common(Dim::Principal),
-            sessions: common(Dim::Session),
-            has_sessions: !main(Dim::Session).is_empty(),
-            program: program(main(Dim::Agent)),
-            user_agent: main(Dim::UserAgent),
-            uses: self.operations.iter().zip(answers).map(used).collect(),
+            region: top_name(Dim::Region),
+            namespaces: common_names(Dim::Namespace),
+            caller: top_name(Dim::Caller),
+            principals: common_names(Dim::Principal),
+            sessions: common_names(Dim::Session),
+            has_sessions: !top_name(Dim::Session).is_empty(),
+            program: program(top_name(Dim::Agent)),
+            user_agent: top_name(Dim::UserAgent),
+            uses: self.operation_points.iter().zip(answers).map(operation_use).collect(),
             bindings,
         }
     }
@@ -144,11 +152,11 @@ fn common_resources(samples: &Samples) -> Vec<&str> {
 /// so if only their total is large, the commonest stands for them all.
 fn common_messages(samples: &Samples) -> Vec<&str> {
     let messages = ranked(&samples.messages);
-    let least = params::LINKING_SHARE * samples.times.len() as f64;
-    let is_failing = messages.iter().map(|(_, calls)| calls).sum::<f64>() >= least;
-    let common = messages.iter().filter(|(_, calls)| *calls >= least).count();
-    let kept = if is_failing { common.max(1) } else { common };
-    messages.into_iter().take(kept).map(|(text, _)| text).collect()
+    let least_calls = params::LINKING_SHARE * samples.times.len() as f64;
+    let is_total_large = messages.iter().map(|(_, calls)| calls).sum::<f64>() >= least_calls;
+    let common_count = messages.iter().filter(|(_, calls)| *calls >= least_calls).count();
+    let kept_count = if is_total_large { common_count.max(1) } else { common_count };
+    messages.into_iter().take(kept_count).map(|(text, _)| text).collect()
 }
 
 /// The words of an error's message, without the marks around them.

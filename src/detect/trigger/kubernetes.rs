@@ -21,6 +21,7 @@ const SUBRESOURCES: [&str; 5] = ["/status", "/scale", "/finalize", "/eviction", 
 /// The programs that only act on what others write.
 const CONTROL_PLANE: [&str; 4] = ["kube-controller-manager", "kube-scheduler", "kubelet", "kube-apiserver"];
 
+/// Whether a write could be a trigger.
 pub fn is_change(fields: &Fields) -> bool {
     let only_reacts = || CONTROL_PLANE.contains(&program(&Agent::parse(fields[Dim::UserAgent as usize]).label()));
     kind_changed(fields[Dim::Operation as usize]).is_some() && !only_reacts()
@@ -50,7 +51,8 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
         }
         namespaces.push(namespace);
     }
-    for (kind, name) in culprit.bindings.iter().filter_map(|text| binding_and_role(text)).flatten() {
+    let bindings_and_roles = culprit.bindings.iter().filter_map(|allowed_by| binding_and_role(allowed_by)).flatten();
+    for (kind, name) in bindings_and_roles {
         all.push(Dependency::new(TriggerLink::Identity, object(&kind, &name, cluster)));
     }
     for used in &culprit.uses {
@@ -80,14 +82,16 @@ fn objects_used(used: &OperationUse, cluster: &str) -> Vec<ResourceName> {
             objects.push(object("apps/deployments", deployment, cluster));
         }
     }
+    // Any kind that has an API group may be a custom one.
     if let Some((group, plural)) = kind.split_once('/') {
         objects.push(object(DEFINITIONS, &format!("{plural}.{group}"), cluster));
     }
     objects
 }
 
+/// An object of a cluster. `name` is `NAMESPACE/NAME` if it is in a namespace.
 fn object(kind: &str, name: &str, cluster: &str) -> ResourceName {
-    // The log says that a namespace is in itself.
+    // The log says that a namespace is in itself, as `shop/shop`.
     let name = if kind == NAMESPACES { name.rsplit('/').next().unwrap_or(name) } else { name };
     ResourceName::new(kind, name, cluster)
 }
@@ -102,11 +106,11 @@ fn kind_of(operation: &str) -> &str {
 /// its service account and its program.
 fn workloads<'a>(culprit: &Footprint<'a>, service_account: &'a str) -> Vec<(&'static str, &'a str)> {
     let mut workloads = Vec::new();
-    for (kind, generated) in WORKLOADS {
+    for (kind, generated_parts) in WORKLOADS {
         if culprit.sessions.is_empty() {
             workloads.extend([(kind, service_account), (kind, culprit.program)]);
         } else {
-            let names = culprit.sessions.iter().filter_map(|pod| without_generated_parts(pod, generated));
+            let names = culprit.sessions.iter().filter_map(|pod| without_generated_parts(pod, generated_parts));
             workloads.extend(names.map(|name| (kind, name)));
         }
     }
@@ -125,9 +129,9 @@ fn binding_and_role(allowed_by: &str) -> Option<[(String, String); 2]> {
         return None;
     };
     let (binding, namespace) = binding.split_once('/').unwrap_or((binding, ""));
-    let object = |kind: &str, name: &str| {
+    let qualified = |kind: &str, name: &str| {
         let name = if kind.starts_with("Cluster") { name.to_owned() } else { format!("{namespace}/{name}") };
         (format!("rbac.authorization.k8s.io/{}s", kind.to_lowercase()), name)
     };
-    Some([object(binding_kind, binding), object(role_kind, role)])
+    Some([qualified(binding_kind, binding), qualified(role_kind, role)])
 }

@@ -41,28 +41,29 @@ pub fn find(
     lookup: &dyn CallLookup,
 ) -> Result<Vec<Option<Result<LinkedWrite, NoTrigger>>>> {
     let incidents: Vec<Option<Incident>> = causes.par_iter().map(|cause| Incident::of(accounts, cause)).collect();
+    // All the incidents are looked up together, and the answers come in the order of the queries.
     let plans = incidents.iter().flatten().flat_map(|incident| &incident.plans);
     let queries: Vec<CallQuery> = plans.flat_map(|plan| plan.queries.clone()).collect();
     let answers = lookup.samples(&queries)?;
 
-    let times: Vec<(Provider, Window)> =
+    let write_windows: Vec<(Provider, Window)> =
         incidents.iter().flatten().map(|incident| (incident.provider, incident.time_of_writes())).collect();
-    let writes = lookup.writes(&times, is_change)?;
+    let writes = lookup.writes(&write_windows, is_change)?;
     let changed_by_write: Vec<Vec<Changed>> = writes.calls.par_iter().map(changed).collect();
 
-    let mut unread = &answers[..];
-    let mut found = Vec::new();
+    let mut answers_left = &answers[..];
+    let mut triggers = Vec::new();
     for incident in &incidents {
         let Some(incident) = incident else {
-            found.push(None);
+            triggers.push(None);
             continue;
         };
         let query_count: usize = incident.plans.iter().map(|plan| plan.queries.len()).sum();
-        let (own, rest) = unread.split_at(query_count);
-        unread = rest;
-        found.push(Some(incident.trigger(own, &writes, &changed_by_write)));
+        let (own_answers, rest) = answers_left.split_at(query_count);
+        answers_left = rest;
+        triggers.push(Some(incident.trigger(own_answers, &writes, &changed_by_write)));
     }
-    Ok(found)
+    Ok(triggers)
 }
 
 fn is_change(provider: Provider, fields: &Fields) -> bool {
@@ -114,21 +115,24 @@ impl<'a> Incident<'a> {
     /// is suppressed as newly logged does get one.
     fn of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Option<Incident<'a>> {
         let lead = &cause[0];
-        let is_reported = lead.is_alerting() || lead.suppression == Some(SuppressionReason::NewlyLogged);
-        if !is_reported || lead.kind.is_level() || !lead.has_culprit() {
+        let is_alerting_or_newly_logged =
+            lead.is_alerting() || lead.suppression == Some(SuppressionReason::NewlyLogged);
+        if !is_alerting_or_newly_logged || lead.kind.is_level() || !lead.has_culprit() {
             return None;
         }
-        let mut culprits: Vec<&Candidate> = cause.iter().filter(|part| part.is_counted()).collect();
-        if !culprits.iter().all(|part| part.has_onset) {
+        let mut culprits: Vec<&Candidate> = cause.iter().filter(|candidate| candidate.is_counted()).collect();
+        if !culprits.iter().all(|culprit| culprit.has_onset) {
             return None;
         }
-        culprits.retain(|part| part.time.overlaps(lead.time));
-        culprits.sort_by_key(|part| part.time.start);
+        // The incident begins with the earliest culprit that overlaps the lead, and is in that one's account.
+        culprits.retain(|culprit| culprit.time.overlaps(lead.time));
+        culprits.sort_by_key(|culprit| culprit.time.start);
         let first = *culprits.first()?;
         let traffic = &accounts[first.account];
-        let here = culprits.into_iter().filter(|part| part.account == first.account).take(params::CULPRITS_LINKED);
         let provider = Provider::named(traffic.facts.name(traffic.provider))?;
-        let plans = here.map(|culprit| FootprintPlan::of(traffic, culprit)).collect();
+        let in_account = culprits.into_iter().filter(|culprit| culprit.account == first.account);
+        let plans =
+            in_account.take(params::CULPRITS_LINKED).map(|culprit| FootprintPlan::of(traffic, culprit)).collect();
         Some(Incident { traffic, provider, cause, first, plans })
     }
 
@@ -140,27 +144,32 @@ impl<'a> Incident<'a> {
     }
 
     /// The latest write just before the incident that changed something it depends on, and is not routine. `answers`
-    /// are those to its queries, and `changed` has an entry for each of `writes`.
+    /// are those to its queries, and `changed_by_write` has an entry for each of `writes`.
     fn trigger(
         &self,
         answers: &[Samples],
         writes: &Writes,
-        changed: &[Vec<Changed>],
+        changed_by_write: &[Vec<Changed>],
     ) -> Result<LinkedWrite, NoTrigger> {
-        let onset_window = onset_window(self.traffic, self.first);
-        let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
         // The first query is for the first culprit's main operation in the onset window.
-        let start = self.start(&answers[0].times).ok_or(NoTrigger::OnlyCounts(lead_up))?;
-        let first_write_from = |time: Time| writes.calls.partition_point(|write| write.time < time);
-        let last_hour = first_write_from(start.likeliest - HOUR)..first_write_from(start.latest + 1);
-
+        let Some(start) = self.start(&answers[0].times) else {
+            let onset_window = onset_window(self.traffic, self.first);
+            let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
+            return Err(NoTrigger::OnlyCounts(lead_up));
+        };
+        // The indices of the writes from `lead_time` before the start until the latest time that a trigger can have.
+        let writes_within = |lead_time: i64| {
+            let index_at = |time: Time| writes.calls.partition_point(|write| write.time < time);
+            index_at(start.likeliest - lead_time)..index_at(start.latest + 1)
+        };
+        let last_hours_writes = &writes.calls[writes_within(HOUR)];
         let footprints = self.footprints(answers);
-        let dependencies = self.dependencies(&footprints, &changed[last_hour.clone()]);
-        let recent = first_write_from(start.likeliest - params::TRIGGER_WITHIN)..last_hour.end;
-        for at in recent.rev() {
+        let dependencies = self.dependencies(&footprints, &changed_by_write[writes_within(HOUR)]);
+
+        for at in writes_within(params::TRIGGER_WITHIN).rev() {
             let write = &writes.calls[at];
-            let Some((link, resource)) = link(write, &changed[at], &dependencies) else { continue };
-            if self.could_be_trigger(write, &footprints) && !is_routine(write, &writes.calls[last_hour.clone()]) {
+            let Some((link, resource)) = link(write, &changed_by_write[at], &dependencies) else { continue };
+            if self.could_be_trigger(write, &footprints) && !is_routine(write, last_hours_writes) {
                 let delay = (start.likeliest - write.time).max(0);
                 return Ok(LinkedWrite { write: write.clone(), link, resource, is_removal: is_removal(write), delay });
             }
@@ -174,16 +183,18 @@ impl<'a> Incident<'a> {
         let episode = &self.first.episode;
         if self.first.kind == Kind::Silence {
             // It may have been stopped at any time until its next call was due.
-            let gap = self.traffic.timeline.length(&episode.span) as f64 / episode.expected.max(1.0);
+            let usual_gap = self.traffic.timeline.length(&episode.span) as f64 / episode.expected.max(1.0);
             let last = *times.last()?;
-            return Some(Start { likeliest: last, latest: last + (gap as i64).min(params::TRIGGER_WITHIN) });
+            return Some(Start { likeliest: last, latest: last + (usual_gap as i64).min(params::TRIGGER_WITHIN) });
         }
         let calls = calls_since_start(episode, onset_window(self.traffic, self.first), times);
         let likeliest = *calls.first()?;
+        // That may still be an ordinary call, but a few calls later the incident has surely begun.
         let latest = *calls.get(params::BEGUN_BY_CALL - 1).or(calls.last())?;
         Some(Start { likeliest, latest })
     }
 
+    /// Each culprit's footprint. `answers` are those to the queries of all the plans, in order.
     fn footprints(&self, mut answers: &'a [Samples]) -> Vec<Footprint<'a>> {
         let mut footprints = Vec::new();
         for plan in &self.plans {
@@ -203,11 +214,13 @@ impl<'a> Incident<'a> {
             Provider::Azure | Provider::Gcp => paths::dependencies(culprit),
         };
         let mut dependencies: Vec<Dependency> = footprints.iter().flat_map(of_culprit).collect();
-        // What happened to one caller does not explain why several stopped or failed together.
+        // What happened to one caller does not explain why several stopped or failed together, so only what they all
+        // depend on is kept.
         if self.cause.iter().any(|part| part.correlation == Some(Correlation::Outage)) {
             let by_culprit: Vec<Vec<Dependency>> = footprints.iter().map(of_culprit).collect();
             dependencies.retain(|dependency| by_culprit.iter().all(|own| depends_on(own, &dependency.resource_name)));
         }
+        // An operation that was never seen before may only have begun to be logged.
         if self.first.is_first_of_its_operation(self.traffic) {
             dependencies.push(Dependency::new(TriggerLink::Logging, aws::logging()));
         }
@@ -225,15 +238,16 @@ impl<'a> Incident<'a> {
 
     /// Whether a culprit made the write, which is then part of the incident and not its trigger.
     fn is_by_culprit(&self, write: &StoredCall, footprints: &[Footprint]) -> bool {
-        let session = self.first.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
         let is_its_principal =
             footprints.iter().any(|footprint| footprint.principals.contains(&&write[Dim::Principal]));
         // All of the footprints are from one account.
-        is_its_principal
-            && write[Dim::Account] == *footprints[0].account
-            && session.is_none_or(|session| *session == write[Dim::Session])
+        let is_its_account = write[Dim::Account] == *footprints[0].account;
+        // If only one session is blamed, the principal's other sessions are somebody else.
+        let blamed_session = self.first.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
+        is_its_principal && is_its_account && blamed_session.is_none_or(|session| *session == write[Dim::Session])
     }
 
+    /// Why no trigger was found for an incident that began at `start`.
     fn why_none(&self, writes: &Writes, start: Time) -> NoTrigger {
         let traffic = self.traffic;
         let facts = self.traffic.facts;
@@ -250,23 +264,26 @@ impl<'a> Incident<'a> {
 }
 
 fn depends_on(dependencies: &[Dependency], resource_name: &ResourceName) -> bool {
-    dependencies.iter().any(|dependency| dependency.resource_name.is(resource_name))
+    dependencies.iter().any(|dependency| dependency.resource_name.may_be(resource_name))
 }
 
 /// How a write is linked to the first of `dependencies` that it changed, and the name of what it changed.
 fn link(write: &StoredCall, changed: &[Changed], dependencies: &[Dependency]) -> Option<(TriggerLink, String)> {
     for dependency in dependencies {
-        let Some(found) = changed.iter().find(|it| it.resource_name.is(&dependency.resource_name)) else { continue };
+        let Some(matched) = changed.iter().find(|it| it.resource_name.may_be(&dependency.resource_name)) else {
+            continue;
+        };
         if dependency.only_if_removed && !is_removal(write) {
             continue;
         }
-        // A deployment may be linked by its role, and is known by what was deployed.
-        let named = if dependency.link == TriggerLink::Deploy { &changed[0] } else { found };
-        return Some((dependency.link, named.spelling.clone()));
+        // A deployment may have matched by its role, but is shown as what was deployed, which a write names first.
+        let shown = if dependency.link == TriggerLink::Deploy { &changed[0] } else { matched };
+        return Some((dependency.link, shown.spelling.clone()));
     }
     None
 }
 
+/// Whether the same write was made in so many minutes of the last hour that it is no change.
 fn is_routine(write: &StoredCall, last_hour: &[StoredCall]) -> bool {
     let is_alike = |other: &&StoredCall| {
         [Dim::Principal, Dim::Operation, Dim::Resource, Dim::Related].iter().all(|dim| other[*dim] == write[*dim])

@@ -12,7 +12,7 @@ const CONTAINERS: [&str; 6] = ["subscriptions", "resourcegroups", "projects", "l
 
 pub fn changed(write: &StoredCall) -> Vec<Changed> {
     let resource = &write[Dim::Resource];
-    let resource_name = resource_name(whole(resource), &write[Dim::Account]);
+    let resource_name = resource_name(whole_resource(resource), &write[Dim::Account]);
     if resource_name.name.is_empty() {
         return Vec::new();
     }
@@ -24,7 +24,7 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     let mut all = Vec::new();
     for used in &culprit.uses {
         let in_messages = used.messages.iter().flat_map(|text| words_of(text)).filter(|word| word.contains('/'));
-        for resource in used.resources.iter().copied().chain(in_messages).map(whole) {
+        for resource in used.resources.iter().copied().chain(in_messages).map(whole_resource) {
             all.push(Dependency::new(TriggerLink::Resource, resource_name(resource, culprit.account)));
             all.extend(parents(resource).map(|parent| dependency_on_parent(parent, culprit.account)));
         }
@@ -33,7 +33,7 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
 }
 
 /// The resource that a path is a part of, or else the path itself.
-fn whole(resource: &str) -> &str {
+fn whole_resource(resource: &str) -> &str {
     PARTS_OF_A_RESOURCE.iter().find_map(|part| resource.split_once(part)).map_or(resource, |(whole, _)| whole)
 }
 
@@ -42,8 +42,9 @@ fn parents(path: &str) -> impl Iterator<Item = &str> {
 }
 
 fn dependency_on_parent(parent: &str, account: &str) -> Dependency {
+    // A path ends in `KIND/NAME`.
     let kind = parent.rsplit('/').nth(1).unwrap_or_default().to_lowercase();
-    if CONTAINERS.contains(&&*kind) {
+    if CONTAINERS.contains(&kind.as_str()) {
         return Dependency::container(resource_name(parent, account));
     }
     Dependency::new(TriggerLink::Resource, resource_name(parent, account))

@@ -23,7 +23,7 @@ impl ResourceName {
     }
 
     /// Whether the two may be the same thing. An empty kind, account or region matches any.
-    pub fn is(&self, other: &ResourceName) -> bool {
+    pub fn may_be(&self, other: &ResourceName) -> bool {
         let agree = |ours: &str, theirs: &str| ours.is_empty() || theirs.is_empty() || ours == theirs;
         self.name == other.name
             && agree(&self.kind, &other.kind)

@@ -26,9 +26,9 @@ impl RunTime {
         let mut in_order: Vec<&Fact> = rows.iter().collect();
         in_order.sort_unstable_by_key(|fact| fact.time);
         // A run's first and last few calls may be strays. Its main body lies between them.
-        let strays = STRAY_SHARE * rows.iter().map(|fact| fact.calls).sum::<u64>() as f64;
-        let body_start = time_past(strays, in_order.iter().copied())?;
-        let body_end = time_past(strays, in_order.iter().copied().rev())?;
+        let stray_calls = STRAY_SHARE * rows.iter().map(|fact| fact.calls).sum::<u64>() as f64;
+        let body_start = time_past(stray_calls, in_order.iter().copied())?;
+        let body_end = time_past(stray_calls, in_order.iter().copied().rev())?;
         let mut parts: Vec<Window> = Vec::new();
         for next in Window::union(rows.iter().map(Fact::span)) {
             let is_among_strays = next.start <= body_start || body_end < next.start;
@@ -86,8 +86,8 @@ impl Side<'_> {
     /// The calls of `rows` in each minute of the run. Empty if it is not judged by the minute.
     fn calls_by_minute(&self, rows: &[&Fact]) -> Vec<f64> {
         let Some(time_taken) = self.time_taken else { return Vec::new() };
-        let length = time_taken.elapsed(time_taken.window().end);
-        let last_minute = (length - 1) / MINUTE;
+        let run_length = time_taken.elapsed(time_taken.window().end);
+        let last_minute = (run_length - 1) / MINUTE;
         let mut minutes = vec![0.0; (last_minute + 1) as usize];
         for fact in rows {
             let minute = time_taken.elapsed(fact.time) / MINUTE;
@@ -117,9 +117,11 @@ impl BothRuns {
 
     /// Judges how the rate moved. `allowed_ratio` is the allowed rate after over the rate before: 1.25 for 25% growth.
     /// `rows_judged` is how many rows the whole comparison has.
-    fn shift(&self, allowed_ratio: f64, rows_judged: usize) -> RateChange {
+    fn rate_change(&self, allowed_ratio: f64, rows_judged: usize) -> RateChange {
         let BothRuns { before, after, replaced } = self;
         let risen = rise(replaced, after, allowed_ratio, rows_judged);
+        // A fall is a rise from the later run to the earlier.
+        let has_fallen = || rise(after, before, allowed_ratio, rows_judged) == Rise::Clear;
         let called_before = before.calls > 0.0;
         let called_after = after.calls > 0.0;
         let status = if called_after && !called_before {
@@ -130,7 +132,7 @@ impl BothRuns {
             match risen {
                 Rise::Clear => Movement::Grew,
                 Rise::Unclear => Movement::Unclear,
-                Rise::No if rise(after, before, allowed_ratio, rows_judged) == Rise::Clear => Movement::Fell,
+                Rise::No if has_fallen() => Movement::Fell,
                 Rise::No => Movement::Steady,
             }
         };
@@ -163,6 +165,7 @@ struct Turnover<'a> {
 }
 
 /// A sort key: rows past the allowed growth come first, then those that are not steady, each by the size of its change.
+/// `exceeds` is apart from `shift` because a caller also exceeds when one of its operations does.
 fn rank(shift: &RateChange, exceeds: bool) -> impl Ord + use<> {
     let has_moved = shift.status != Movement::Steady;
     let change = (shift.after_rate - shift.before_rate).abs();
@@ -173,11 +176,11 @@ fn rank(shift: &RateChange, exceeds: bool) -> impl Ord + use<> {
 /// How the rate moved from one run to the other: in all, and for each caller. Callers are matched across accounts.
 pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) -> (RateChange, Vec<CallerRateChange>) {
     let streams = streams(facts, before, after);
-    let turnover = turnover(&streams);
+    let turnover_by_operation = turnover(&streams);
     let by_caller: Vec<&[Stream]> = streams.chunk_by(|a, b| a.caller == b.caller).collect();
     // The more rows are judged, the more of them are high by chance. They are the total, the callers and the streams.
     let rows_judged = 1 + by_caller.len() + streams.len();
-    let shift = |both: &BothRuns| both.shift(1.0 + allowed_growth, rows_judged);
+    let rate_change = |both: &BothRuns| both.rate_change(1.0 + allowed_growth, rows_judged);
 
     let mut total = BothRuns::default();
     let mut callers = Vec::new();
@@ -186,18 +189,18 @@ pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) 
         let mut of_caller = BothRuns::default();
         let mut operations = Vec::new();
         for stream in callers_streams {
-            let both = stream.calls(before, after, &turnover[&stream.operation]);
-            operations.push(OperationRateChange { operation: facts.show(stream.operation), shift: shift(&both) });
+            let both = stream.calls(before, after, &turnover_by_operation[&stream.operation]);
+            operations.push(OperationRateChange { operation: facts.show(stream.operation), shift: rate_change(&both) });
             of_caller = of_caller.plus(&both);
         }
         operations.sort_by_key(|it| rank(&it.shift, it.shift.exceeds));
-        callers.push(CallerRateChange { caller: facts.show(caller), shift: shift(&of_caller), operations });
+        callers.push(CallerRateChange { caller: facts.show(caller), shift: rate_change(&of_caller), operations });
         total = total.plus(&of_caller);
     }
     callers.sort_by_key(|it| rank(&it.shift, it.exceeds()));
     // The total is judged against all the calls before, whoever made them.
     total.replaced = total.before.clone();
-    (shift(&total), callers)
+    (rate_change(&total), callers)
 }
 
 /// Groups both runs' rows by caller and operation, sorted by those names.

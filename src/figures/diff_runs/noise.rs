@@ -30,18 +30,18 @@ pub struct RunCalls {
 }
 
 impl RunCalls {
-    /// Also finds the most and fewest calls that any stretch as long as the shorter run holds. `shortest` is the
-    /// smaller exposure of the two runs. Without `minutes`, the calls are taken to be evenly spread.
-    pub fn new(calls: f64, exposure: f64, minutes: Vec<f64>, shortest: f64) -> RunCalls {
-        let if_even = calls * shortest / exposure;
+    /// Also finds the most and fewest calls that any stretch as long as the shorter of the two runs holds. Without
+    /// `minutes`, the calls are taken to be evenly spread.
+    pub fn new(calls: f64, exposure: f64, minutes: Vec<f64>, shorter_exposure: f64) -> RunCalls {
+        let if_even = calls * shorter_exposure / exposure;
         let mut run = RunCalls { calls, exposure, minutes, most: if_even, fewest: if_even };
-        let minutes_kept = shortest * MINUTES_AN_HOUR;
-        let is_periodic = run.recurs(minutes_kept / 2.0);
-        for calls in run.sliding_sums(minutes_kept) {
-            run.most = run.most.max(calls);
+        let stretch_minutes = shorter_exposure * MINUTES_AN_HOUR;
+        let is_periodic = run.recurs(stretch_minutes / 2.0);
+        for calls_in_stretch in run.sliding_sums(stretch_minutes) {
+            run.most = run.most.max(calls_in_stretch);
             // Only a job on a timer can be missed by a shorter run. A single burst counts wherever it falls.
             if is_periodic {
-                run.fewest = run.fewest.min(calls);
+                run.fewest = run.fewest.min(calls_in_stretch);
             }
         }
         run
@@ -60,11 +60,12 @@ impl RunCalls {
         // The running total at a fractional minute, which may be past the run's end.
         let calls_until = |minute: f64| {
             let laps = (minute / run_length).floor();
-            let minute = minute % run_length;
-            let whole = (minute as usize).min(self.minutes.len() - 1);
-            let length_of_minute = (run_length - whole as f64).min(1.0);
-            let part = ratio(minute - whole as f64, length_of_minute).min(1.0);
-            laps * self.calls + calls_before[whole] + part * self.minutes[whole]
+            let minute_in_lap = minute % run_length;
+            let at = (minute_in_lap as usize).min(self.minutes.len() - 1);
+            // The run's last minute may be cut short.
+            let length_of_minute = (run_length - at as f64).min(1.0);
+            let share_of_minute = ratio(minute_in_lap - at as f64, length_of_minute).min(1.0);
+            laps * self.calls + calls_before[at] + share_of_minute * self.minutes[at]
         };
         (0..self.minutes.len()).map(|start| calls_until(start as f64 + length) - calls_before[start]).collect()
     }
@@ -76,6 +77,8 @@ impl RunCalls {
 
     /// Adds `share` of `other`, which are other calls of the same run.
     pub fn plus_share_of(mut self, other: &RunCalls, share: f64) -> RunCalls {
+        // A sum starts from the default, so the run's length and exposure are taken from `other`.
+        self.exposure = other.exposure;
         self.minutes.resize(other.minutes.len(), 0.0);
         for (own, calls) in self.minutes.iter_mut().zip(&other.minutes) {
             *own += share * calls;
@@ -83,7 +86,6 @@ impl RunCalls {
         self.calls += share * other.calls;
         self.most += share * other.most;
         self.fewest += share * other.fewest;
-        self.exposure = other.exposure;
         self
     }
 
@@ -113,16 +115,16 @@ impl RunCalls {
     }
 }
 
-/// A one-sided p-value: the chance of this many calls after, or more, if their true rate is `times` that before.
-fn p_value(before: Sample, after: Sample, times: f64) -> f64 {
+/// A one-sided p-value: the chance of this many calls after, or more, if their true rate is `factor` times that before.
+fn p_value(before: Sample, after: Sample, factor: f64) -> f64 {
     let all = before.calls + after.calls;
-    let expected = all * times * after.exposure / (before.exposure + times * after.exposure);
-    if after.calls <= expected {
+    let expected_after = all * factor * after.exposure / (before.exposure + factor * after.exposure);
+    if after.calls <= expected_after {
         return 1.0;
     }
     let term = |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
     // Compares how the calls are split between the runs with the expected split.
-    let log_likelihood_ratio = term(after.calls, expected) + term(before.calls, all - expected);
+    let log_likelihood_ratio = term(after.calls, expected_after) + term(before.calls, all - expected_after);
     // The tail of the binomial: exact with no call before, and otherwise a little over.
     let correction =
         if before.calls > 0.0 { (2.0 * std::f64::consts::PI * log_likelihood_ratio).sqrt().max(1.0) } else { 1.0 };
@@ -137,34 +139,37 @@ pub enum Rise {
     Clear,
 }
 
-/// Whether the rate after is over `times` that before. `rows` is how many such tests are made.
+/// Whether the rate after is over `factor` times that before. `tests_made` is how many such tests there are in all.
 ///
 /// What a run does once weighs more in an hour of a short one, and a short one may miss a job on a timer. So the
 /// growth must also show between periods as long as the shorter run: the busiest before, and the quietest after.
-pub fn rise(before: &RunCalls, after: &RunCalls, times: f64, rows: usize) -> Rise {
-    let whole = SamplePair {
+pub fn rise(before: &RunCalls, after: &RunCalls, factor: f64, tests_made: usize) -> Rise {
+    let whole_runs = SamplePair {
         before: Sample { calls: before.calls, exposure: before.exposure },
         after: Sample { calls: after.calls, exposure: after.exposure },
     };
     let has_minutes = !before.minutes.is_empty() && !after.minutes.is_empty();
     let shortest = before.exposure.min(after.exposure);
-    let extremes = if has_minutes { SamplePair::of_equal_exposure(before.most, after.fewest, shortest) } else { whole };
+    let extremes =
+        if has_minutes { SamplePair::of_equal_exposure(before.most, after.fewest, shortest) } else { whole_runs };
 
     // Calls that come in clumps are weaker evidence, but clumps cannot explain a very large rise.
-    let is_beyond_clumps = after.rate() >= CLUMPS_EXPLAIN * times * before.rate();
+    let is_beyond_clumps = after.rate() >= CLUMPS_EXPLAIN * factor * before.rate();
     let clumping = if is_beyond_clumps { NO_CLUMPS } else { (before.clumping() + after.clumping()) / 2.0 };
-    let has_risen = |pair: SamplePair, clumping: f64| {
-        p_value(pair.before.in_clumps(clumping), pair.after.in_clumps(clumping), times) < FALSE_ALARMS / rows as f64
+    let significance_level = FALSE_ALARMS / tests_made as f64;
+    let has_risen = |pair: SamplePair, clump_size: f64| {
+        p_value(pair.before.in_clumps(clump_size), pair.after.in_clumps(clump_size), factor) < significance_level
     };
-    if has_risen(whole, clumping) && has_risen(extremes, clumping) {
+    if has_risen(whole_runs, clumping) && has_risen(extremes, clumping) {
         return Rise::Clear;
     }
 
-    // It is unclear if it passes a looser test, which ignores clumps and lets the plain totals do for the extremes.
+    // It is unclear if it passes a looser test, which ignores clumps. In place of the extremes, that also accepts more
+    // calls in all, whatever the runs' lengths.
     let any_exposure = 1.0;
-    let totals = SamplePair::of_equal_exposure(before.calls, after.calls, any_exposure);
+    let ignoring_lengths = SamplePair::of_equal_exposure(before.calls, after.calls, any_exposure);
     let may_have_risen =
-        has_risen(whole, NO_CLUMPS) && (has_risen(extremes, NO_CLUMPS) || has_risen(totals, NO_CLUMPS));
+        has_risen(whole_runs, NO_CLUMPS) && (has_risen(extremes, NO_CLUMPS) || has_risen(ignoring_lengths, NO_CLUMPS));
     if may_have_risen { Rise::Unclear } else { Rise::No }
 }
 
