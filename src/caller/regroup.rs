@@ -51,13 +51,14 @@ fn main_operations(calls_by_operation: Map<Sym, u64>, names: &Interner) -> Vec<S
 pub fn regroup(patterns: &[CallPattern], fleets: &mut [Option<String>], names: &Interner) {
     let mut regrouper = Regrouper { patterns, fleets, names };
     regrouper.group_session_ids();
-    let (stock, custom): (Vec<usize>, Vec<usize>) = (0..patterns.len()).partition(|&at| is_stock(regrouper.name(at)));
-    for members in regrouper.by_fleet(&custom) {
+    let (tool_named, person_named): (Vec<usize>, Vec<usize>) =
+        (0..patterns.len()).partition(|&at| is_stock(regrouper.name(at)));
+    for members in regrouper.by_fleet(&person_named) {
         regrouper.split_by_program(&members);
     }
-    regrouper.rename_stock_principals(&stock);
-    let alone: Vec<usize> = custom.iter().copied().filter(|&at| regrouper.fleets[at].is_none()).collect();
-    regrouper.group_across_teams(&alone);
+    regrouper.rename_stock_principals(&tool_named);
+    let in_no_fleet: Vec<usize> = person_named.iter().copied().filter(|&at| regrouper.fleets[at].is_none()).collect();
+    regrouper.group_across_teams(&in_no_fleet);
 }
 
 /// Whether a tool made up all of this name, so that it says nothing of what runs under it.
@@ -150,8 +151,9 @@ impl<'a> Regrouper<'a> {
         if self.count_programs(members) <= 1 {
             return;
         }
-        let share_calls = self.by_shared_operations(members).iter().any(|group| self.count_programs(group) > 1);
-        if share_calls {
+        let programs_share_an_operation =
+            self.by_shared_operations(members).iter().any(|group| self.count_programs(group) > 1);
+        if programs_share_an_operation {
             return;
         }
         for &at in members {
@@ -169,12 +171,12 @@ impl<'a> Regrouper<'a> {
     /// Names each principal with a tool-made name after its program. Where there is no program, splits the fleet by
     /// what its members call.
     fn rename_stock_principals(&mut self, stock: &[usize]) {
-        let (named, unnamed): (Vec<usize>, Vec<usize>) =
+        let (with_program, without_program): (Vec<usize>, Vec<usize>) =
             stock.iter().partition(|&&at| self.patterns[at].program.is_some());
-        for at in named {
+        for at in with_program {
             self.fleets[at] = self.program(at);
         }
-        for members in self.by_fleet(&unnamed) {
+        for members in self.by_fleet(&without_program) {
             let groups = self.by_shared_operations(&members);
             let is_split = groups.len() > 1;
             for group in &groups {
@@ -199,8 +201,8 @@ impl<'a> Regrouper<'a> {
 
     /// Makes a fleet of the principals with which teams each run one component, such as `red-backup` and `blue-backup`.
     /// Their names differ in one word, they run the same program and make like calls, and some share an account.
-    fn group_across_teams(&mut self, alone: &[usize]) {
-        for (wildcard, mut members) in self.by_wildcard(alone) {
+    fn group_across_teams(&mut self, in_no_fleet: &[usize]) {
+        for (wildcard, mut members) in self.by_wildcard(in_no_fleet) {
             // A principal may match several wildcards, and stays in the first fleet that takes it.
             members.retain(|&at| self.fleets[at].is_none());
             for group in self.by_shared_operations(&members) {
@@ -231,7 +233,7 @@ impl<'a> Regrouper<'a> {
                 groups.push((wildcard, members));
             }
         }
-        groups.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
+        groups.sort_by_key(|(_, members)| Reverse(members.len()));
         groups
     }
 

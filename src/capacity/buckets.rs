@@ -117,12 +117,13 @@ fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     if hours.len() < 2 {
         return hours;
     }
-    // The last piece may be uneven, so it becomes the hour that ends with it, and any whole hour that starts with it.
+    // The last piece may not be an hour long, so it is replaced by the hours that share its end and its start.
     let last = hours.len() - 1;
-    let from_start = overlap(&timeline.after(hours[last].start, HOUR), span);
+    let sharing_its_start = overlap(&timeline.after(hours[last].start, HOUR), span);
     hours[last] = hour_ending_at(timeline, span.end);
-    if timeline.length(&from_start) == HOUR {
-        hours.push(from_start);
+    let is_whole_hour = timeline.length(&sharing_its_start) == HOUR;
+    if is_whole_hour {
+        hours.push(sharing_its_start);
     }
     hours
 }
@@ -177,7 +178,7 @@ pub fn in_use<'a>(
     }
     for bucket in &mut uses {
         if bucket.throttled() > 0.0 {
-            bucket.observe(lookup)?;
+            bucket.set_observed_limit(lookup)?;
         }
     }
     Ok(uses)
@@ -194,14 +195,14 @@ fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeM
     let mut buckets: BTreeMap<BucketKey, BucketCalls> = BTreeMap::new();
     for stream in traffic.without_own_lookups().flat_map(Traffic::streams) {
         for points in Traffic::during(stream, &span).chunk_by(|a, b| a.label_set == b.label_set) {
-            let point = &points[0];
-            let label_set = traffic.label_set(point);
+            let first = &points[0];
+            let label_set = traffic.label_set(first);
             let drains =
-                drains_by_label_set.entry(point.label_set).or_insert_with(|| limits.drained_by(facts, label_set));
+                drains_by_label_set.entry(first.label_set).or_insert_with(|| limits.drained_by(facts, label_set));
             for drain in drains.iter() {
                 buckets.entry(BucketKey::documented(label_set, drain)).or_default().add(traffic, points, Some(drain));
             }
-            if drains.is_empty() && traffic.is_ever_throttled(point) {
+            if drains.is_empty() && traffic.is_ever_throttled(first) {
                 buckets.entry(BucketKey::undocumented(label_set)).or_default().add(traffic, points, None);
             }
         }
@@ -231,7 +232,7 @@ impl<'a> BucketUse<'a> {
         if is_exemption_disproved {
             points.append(&mut exempt);
         }
-        let exempt = Traffic::calls(exempt, &traffic.window);
+        let exempt_calls = Traffic::calls(exempt, &traffic.window);
         let timeline = &traffic.timeline;
         let attempts = traffic.series(points.iter().copied());
         let day = overlap(&timeline.before(traffic.window.end, DAY), &traffic.window);
@@ -243,7 +244,7 @@ impl<'a> BucketUse<'a> {
             region,
             principal,
             points,
-            exempt,
+            exempt: exempt_calls,
             if_unfiltered,
             attempts,
             day,
@@ -266,7 +267,7 @@ impl<'a> BucketUse<'a> {
     }
 
     /// Sets the limit that throttling shows, where it differs from the documented one.
-    fn observe(&mut self, lookup: &dyn CallLookup) -> Result<()> {
+    fn set_observed_limit(&mut self, lookup: &dyn CallLookup) -> Result<()> {
         let (unthrottled, throttled) = self.by_outcome();
         let CallTimes { unthrottled_at, throttled_at } = self.read_call_times(lookup, &unthrottled, &throttled)?;
         let has_events = !throttled_at.is_empty();
@@ -301,9 +302,9 @@ impl<'a> BucketUse<'a> {
 
     /// The window's few hours with the most throttled calls, in order of time.
     fn most_throttled_hours(&self, throttled: &[&DataPoint]) -> Vec<Span> {
-        let throttled = self.traffic.series(throttled.iter().copied());
+        let throttles = self.traffic.series(throttled.iter().copied());
         let mut hours = self.traffic.timeline.pieces(&self.traffic.window, HOUR);
-        hours.sort_by(|a, b| throttled.calls(b).total_cmp(&throttled.calls(a)));
+        hours.sort_by(|a, b| throttles.calls(b).total_cmp(&throttles.calls(a)));
         hours.truncate(HOURS_OBSERVED);
         hours.sort_by_key(|hour| hour.start);
         hours
@@ -321,9 +322,10 @@ impl<'a> BucketUse<'a> {
         // Where events show only brief throttling, hours that level off are of bursts.
         let levels_off_at_limit = is_plateau && !has_events;
         let Some(documented) = self.documented else { return levels_off_at_limit.then_some(observed) };
-        let is_raised = observed.per_second > documented.per_second;
-        let is_plausible = levels_off_at_limit && observed.per_second >= LEAST_PLAUSIBLE * documented.per_second;
-        (is_raised || is_plausible).then_some(observed)
+        let exceeds_documented = observed.per_second > documented.per_second;
+        let is_plausible_plateau =
+            levels_off_at_limit && observed.per_second >= LEAST_PLAUSIBLE * documented.per_second;
+        (exceeds_documented || is_plausible_plateau).then_some(observed)
     }
 
     fn hourly_loads(&self, unthrottled: &[&DataPoint], throttled: &[&DataPoint]) -> Vec<Load> {
@@ -366,8 +368,8 @@ impl<'a> BucketUse<'a> {
     pub fn highest(&self) -> Option<Highest> {
         let timeline = &self.traffic.timeline;
         let pieces = timeline.pieces(&self.traffic.window, SHORTEST_PEAK).into_iter();
-        let whole = pieces.filter(|piece| timeline.length(piece) >= SHORTEST_PEAK);
-        let busiest = whole.max_by(|a, b| self.attempts.rate(a).total_cmp(&self.attempts.rate(b)))?;
+        let long_enough = pieces.filter(|piece| timeline.length(piece) >= SHORTEST_PEAK);
+        let busiest = long_enough.max_by(|a, b| self.attempts.rate(a).total_cmp(&self.attempts.rate(b)))?;
         let used = self.attempts.rate(&busiest) / SECONDS_IN_AN_HOUR / self.limit()?;
         Some(Highest { time: timeline.time_of(&busiest), used })
     }
@@ -404,13 +406,13 @@ impl<'a> BucketUse<'a> {
     /// `peak_used` is the share of the bucket that the burst uses now. `None` if that is already all of it.
     pub fn peak_full_at(&self, peak_used: f64) -> Option<Time> {
         let trend = self.trend()?;
-        if peak_used < 1.0 {
-            let rate_when_full = trend.at(self.present()) / peak_used;
-            let by_bursts = self.within_horizon(trend.reaches(rate_when_full));
-            [by_bursts, self.full_at()].into_iter().flatten().min()
-        } else {
-            None
+        let has_room = peak_used < 1.0;
+        if !has_room {
+            return None;
         }
+        let rate_when_bursts_fill = trend.at(self.present()) / peak_used;
+        let full_by_bursts_at = self.within_horizon(trend.reaches(rate_when_bursts_fill));
+        [full_by_bursts_at, self.full_at()].into_iter().flatten().min()
     }
 
     /// The start of the hour of `date`, but never before the present. `None` if it is too far off.

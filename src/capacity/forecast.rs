@@ -31,15 +31,15 @@ fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
 /// The date by which throttling is 50% likely, counting from `present`. A busy day throttles before the trend reaches
 /// the limit, and the slower the growth, the more days have that chance.
 pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64>) -> Time {
-    let rate = throttling_rate(trend, limit, size);
-    let day_after_reaching = trend.reaches(rate) + DAY;
-    let daily_growth = trend.at(day_after_reaching) / rate - 1.0;
-    // A day's chance of throttling goes as (trend / rate) ^ power. Summing it over linear growth adds 1 to the power.
+    let full_rate = throttling_rate(trend, limit, size);
+    let day_after_reaching = trend.reaches(full_rate) + DAY;
+    let daily_growth = trend.at(day_after_reaching) / full_rate - 1.0;
+    // A day's chance of throttling goes as (trend / full_rate) ^ power. Summed over linear growth, the power gains 1.
     let power = GUMBEL_MAD / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
-    let chance_at_present = (trend.at(present) / rate).powf(power);
-    // Solves for the trend's share of `rate` at which the days since `present` add up to even odds.
-    let share = (daily_growth * power + chance_at_present).powf(power.recip());
-    trend.reaches(rate * share.min(1.0))
+    let chance_at_present = (trend.at(present) / full_rate).powf(power);
+    // Solves for the trend's share of `full_rate` at which the days since `present` add up to even odds.
+    let share_at_even_odds = (daily_growth * power + chance_at_present).powf(power.recip());
+    trend.reaches(full_rate * share_at_even_odds.min(1.0))
 }
 
 #[cfg(test)]

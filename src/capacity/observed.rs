@@ -20,18 +20,18 @@ const PLATEAU: f64 = 0.9;
 pub fn from_calls(unthrottled: &[Time], throttled: &[Time]) -> Option<Observed> {
     let unthrottled_before = |time: Time| unthrottled.partition_point(|it| *it < time);
     let mut calls = 0;
-    let mut time = 0;
+    let mut duration = 0;
     for run in throttled.chunk_by(|a, b| *b - *a <= LONGEST_LULL) {
         // The first second may hold the burst that emptied the bucket, and the last one a lull.
         let start = run[0].floor(SECOND) + SECOND;
         let end = run[run.len() - 1].floor(SECOND);
         if end - start >= SHORTEST_RUN {
             calls += unthrottled_before(end) - unthrottled_before(start);
-            time += end - start;
+            duration += end - start;
         }
     }
-    let per_second = calls as f64 * SECOND as f64 / time as f64;
-    (time >= LEAST_TIME && calls > 0).then_some(Observed { per_second, is_floor: false })
+    let per_second = calls as f64 * SECOND as f64 / duration as f64;
+    (duration >= LEAST_TIME && calls > 0).then_some(Observed { per_second, is_floor: false })
 }
 
 /// Of one interval of counts.
@@ -43,15 +43,15 @@ pub struct Load {
 /// The limit that counts show, and whether the unthrottled calls were seen to level off there. Counts hide bursts, so
 /// the real limit may be higher.
 pub fn from_counts(loads: &[Load]) -> Option<(Observed, bool)> {
-    let most = loads.iter().map(|load| load.unthrottled_per_second).fold(0.0, f64::max);
-    let saturated: Vec<f64> =
+    let highest_rate = loads.iter().map(|load| load.unthrottled_per_second).fold(0.0, f64::max);
+    let saturated_rates: Vec<f64> =
         loads.iter().filter(|load| load.throttled_share >= SATURATED).map(|load| load.unthrottled_per_second).collect();
-    let shows_a_limit = !saturated.is_empty() && most > 0.0;
+    let shows_a_limit = !saturated_rates.is_empty() && highest_rate > 0.0;
     if !shows_a_limit {
         return None;
     }
-    let typical = median(saturated.iter().copied());
-    let is_plateau = saturated.len() >= PLATEAU_INTERVALS && typical >= PLATEAU * most;
-    let per_second = if is_plateau { typical } else { most };
+    let typical_rate = median(saturated_rates.iter().copied());
+    let is_plateau = saturated_rates.len() >= PLATEAU_INTERVALS && typical_rate >= PLATEAU * highest_rate;
+    let per_second = if is_plateau { typical_rate } else { highest_rate };
     Some((Observed { per_second, is_floor: true }, is_plateau))
 }

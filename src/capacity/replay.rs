@@ -22,11 +22,11 @@ impl TokenBucket {
         let mut previous_end = Time(i64::MIN);
         for &(second, calls) in seconds {
             let idle_seconds = (second - previous_end) as f64 / SECOND as f64;
-            let at_start = (tokens + idle_seconds * self.per_second).min(self.burst);
-            let at_end = at_start + self.per_second - scale * f64::from(calls);
+            let tokens_at_start = (tokens + idle_seconds * self.per_second).min(self.burst);
+            let tokens_at_end = tokens_at_start + self.per_second - scale * f64::from(calls);
             // Each token that is lacking is a refusal.
-            refused -= at_end.min(0.0);
-            tokens = at_end.clamp(0.0, self.burst);
+            refused -= tokens_at_end.min(0.0);
+            tokens = tokens_at_end.clamp(0.0, self.burst);
             previous_end = second + SECOND;
         }
         refused
@@ -40,7 +40,9 @@ impl TokenBucket {
         let mut high = peak / self.per_second;
         for _ in 0..STEPS {
             let middle = (low * high).sqrt();
-            if self.refusals(seconds, 1.0 / middle) > 0.0 {
+            // Calls that were exactly this full would just fit once divided by it.
+            let is_fuller = self.refusals(seconds, 1.0 / middle) > 0.0;
+            if is_fuller {
                 low = middle;
             } else {
                 high = middle;

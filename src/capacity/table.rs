@@ -96,16 +96,17 @@ impl Limits {
     pub fn drained_by(&self, facts: &Facts, call: &LabelSet) -> Vec<Drain<'_>> {
         let covering = self.covering(facts.name(call[Dim::Operation]));
         let first_built_in = covering.partition_point(|&at| at < self.user_entries);
-        let (all_of_user, all_built_in) = covering.split_at(first_built_in);
-        let of_user = self.first_applying(all_of_user, facts, call);
-        let built_in = self.first_applying(all_built_in, facts, call);
-        if !of_user.is_empty() {
-            let replaced = built_in.first().map(|&at| &self.entries[at]);
-            return of_user.iter().map(|&number| self.drain(number, replaced)).collect();
+        let (user_covering, built_in_covering) = covering.split_at(first_built_in);
+        let user_applying = self.first_applying(user_covering, facts, call);
+        let built_in_applying = self.first_applying(built_in_covering, facts, call);
+        if !user_applying.is_empty() {
+            let replaced = built_in_applying.first().map(|&at| &self.entries[at]);
+            return user_applying.iter().map(|&number| self.drain(number, replaced)).collect();
         }
+        // With no request in the log, the call may have been unfiltered, and so under a lower limit.
         let is_request_logged = call[Dim::Request] != EMPTY;
-        let if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(all_built_in) };
-        built_in.iter().map(|&number| Drain { if_unfiltered, ..self.drain(number, None) }).collect()
+        let if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(built_in_covering) };
+        built_in_applying.iter().map(|&number| Drain { if_unfiltered, ..self.drain(number, None) }).collect()
     }
 
     /// The drain of entry `number`. Settings that it omits come from the built-in entry that it `replaced`.

@@ -61,8 +61,8 @@ impl TrendLine {
         TrendLine { level: mean_rate - per_day * mean_day, per_day }
     }
 
-    /// How far the line is above the point.
-    fn above(self, point: &Point) -> f64 {
+    /// Negative if the line passes under the point.
+    fn height_above(self, point: &Point) -> f64 {
         self.level + self.per_day * point.day - point.rate
     }
 
@@ -86,23 +86,23 @@ fn degrees_of_freedom(points: &[Point]) -> f64 {
     (points.len() - 2) as f64
 }
 
-fn pick(points: &[Point], days: &[usize]) -> Vec<Point> {
-    days.iter().map(|day| points[*day]).collect()
+fn points_at(points: &[Point], indices: &[usize]) -> Vec<Point> {
+    indices.iter().map(|at| points[*at]).collect()
 }
 
 /// The indices of the points, without the weekend: the two days running that are most clearly quiet, if any are. Which
 /// days those are depends on where the callers live, and it is the other days that use up a limit.
 fn working_days(points: &[Point]) -> Vec<usize> {
     let mut working: Vec<usize> = (0..points.len()).collect();
-    let mut quietest = 0.0;
+    let mut best_quietness = 0.0;
     for saturday in 0..WEEK {
         let is_weekend = |day: &usize| (day + WEEK - saturday) % WEEK < 2;
         let (weekend, others): (Vec<usize>, Vec<usize>) = (0..points.len()).partition(is_weekend);
-        if let Some(quietness) = quietness(&pick(points, &weekend), &pick(points, &others))
+        if let Some(quietness) = quietness(&points_at(points, &weekend), &points_at(points, &others))
             && quietness > QUIET
-            && quietness >= quietest
+            && quietness >= best_quietness
         {
-            quietest = quietness;
+            best_quietness = quietness;
             working = others;
         }
     }
@@ -115,8 +115,9 @@ fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
         return None;
     }
     let line = TrendLine::robust(others);
-    let mean_residual = others.iter().map(|point| line.above(point).abs()).sum::<f64>() / degrees_of_freedom(others);
-    let least_drop = weekend.iter().map(|point| line.above(point)).reduce(f64::min)?;
+    let mean_residual =
+        others.iter().map(|point| line.height_above(point).abs()).sum::<f64>() / degrees_of_freedom(others);
+    let least_drop = weekend.iter().map(|point| line.height_above(point)).reduce(f64::min)?;
     Some(ratio(least_drop, mean_residual + line.least_residual()))
 }
 
@@ -135,15 +136,15 @@ fn squared_error_of_alternatives(points: &[Point]) -> f64 {
 fn squared_error_of_shape(points: &[Point], shape: impl Fn(f64) -> f64) -> f64 {
     let reshaped: Vec<Point> = points.iter().map(|point| Point { day: shape(point.day), ..*point }).collect();
     let line = TrendLine::least_squares(&reshaped);
-    reshaped.iter().map(|point| line.above(point).powi(2)).sum()
+    reshaped.iter().map(|point| line.height_above(point).powi(2)).sum()
 }
 
-fn expected(trend: &Trend, point: &Point) -> f64 {
+fn expected_rate(trend: &Trend, point: &Point) -> f64 {
     trend.at(trend.from + (point.day * DAY as f64) as i64)
 }
 
 fn squared_error(trend: &Trend, points: &[Point]) -> f64 {
-    points.iter().map(|point| (point.rate - expected(trend, point)).powi(2)).sum()
+    points.iter().map(|point| (point.rate - expected_rate(trend, point)).powi(2)).sum()
 }
 
 /// The exponential trend of the points, if it fits far better than the `straight` line.
@@ -167,6 +168,7 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
         return None;
     }
     let TrendLine { level, per_day } = TrendLine::least_squares(points);
+    // The scatter is measured last, around whichever trend is chosen.
     let straight = Trend { from, level, per_day, compounds: false, scatter: 0.0 };
     let trend = compounding(points, &straight).unwrap_or(straight);
 
@@ -176,8 +178,8 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
     if !grows {
         return None;
     }
-    let rivals_other_shapes = squared_error_of_alternatives(points) >= BEATS * error;
-    rivals_other_shapes.then(|| Trend { scatter: scatter(&trend, points), ..trend })
+    let no_shape_beats_it = squared_error_of_alternatives(points) >= BEATS * error;
+    no_shape_beats_it.then(|| Trend { scatter: scatter(&trend, points), ..trend })
 }
 
 /// Whether the slope `per_day` stands out from the noise. `error` is the fit's sum of squared residuals.
@@ -189,7 +191,7 @@ fn is_significant(points: &[Point], per_day: f64, error: f64) -> bool {
 
 /// The share by which the median day misses the trend.
 fn scatter(trend: &Trend, points: &[Point]) -> f64 {
-    let miss = |point: &Point| (point.rate - expected(trend, point)).abs();
+    let miss = |point: &Point| (point.rate - expected_rate(trend, point)).abs();
     median(points.iter().map(|point| ratio(miss(point), point.rate)))
 }
 
@@ -203,13 +205,13 @@ struct Outliers<'a> {
 
 impl<'a> Outliers<'a> {
     fn among(points: &'a [Point], days: &'a [usize]) -> Self {
-        let line = TrendLine::robust(&pick(points, days));
-        let residuals = days.iter().map(|day| line.above(&points[*day]).abs());
+        let line = TrendLine::robust(&points_at(points, days));
+        let residuals = days.iter().map(|day| line.height_above(&points[*day]).abs());
         Outliers { points, days, line, usual_residual: quantile(residuals, 2.0 / 3.0) + line.least_residual() }
     }
 
     fn residual(&self, day: usize) -> f64 {
-        self.line.above(&self.points[day])
+        self.line.height_above(&self.points[day])
     }
 
     fn is_outlier(&self, day: usize) -> bool {
@@ -227,7 +229,7 @@ impl<'a> Outliers<'a> {
 
 /// The trend of the points at the indices `days`, without their outliers, and scaled up to any weekly peak. `None`
 /// unless the growth lasts to the latest day.
-fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
+fn steady_trend(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
     let latest = *days.last()?;
     let outliers = Outliers::among(points, days);
     // An outlier on the latest day may be the first of a new level, as after a fix.
@@ -235,7 +237,7 @@ fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
         return None;
     }
     let ordinary: Vec<usize> = days.iter().copied().filter(|day| !outliers.is_outlier(*day)).collect();
-    let trend = fit(&pick(points, &ordinary), from)?;
+    let trend = fit(&points_at(points, &ordinary), from)?;
     if !gains_on_last_week(points, &ordinary, &trend) {
         return None;
     }
@@ -246,7 +248,7 @@ fn steady(points: &[Point], days: &[usize], from: Time) -> Option<Trend> {
 /// A day that is busier every week, as for a batch, is the one that reaches the limit. Gives how many times the trend
 /// such a day is, or 1 if there is none.
 fn weekly_lift(outliers: &Outliers, trend: &Trend) -> f64 {
-    let times_trend = |point: &Point| ratio(point.rate, expected(trend, point));
+    let times_trend = |point: &Point| ratio(point.rate, expected_rate(trend, point));
     let mut lift: f64 = 1.0;
     for &day in outliers.days {
         if outliers.is_weekly(day) {
@@ -265,7 +267,7 @@ fn gains_on_last_week(points: &[Point], days: &[usize], trend: &Trend) -> bool {
     for &day in days.iter().filter(|day| **day >= WEEK) {
         let now = &points[day];
         let then = &points[day - WEEK];
-        gains.push(ratio(now.rate - then.rate, expected(trend, now) - expected(trend, then)));
+        gains.push(ratio(now.rate - then.rate, expected_rate(trend, now) - expected_rate(trend, then)));
     }
     gains.is_empty() || median(gains) >= GAIN_ON_LAST_WEEK
 }
@@ -280,7 +282,7 @@ pub fn trend(peaks: &[(Time, f64)]) -> Option<Trend> {
     let trend_of_last = |days: usize| {
         let first_day = points.len().saturating_sub(days);
         let recent: Vec<usize> = working.iter().copied().filter(|day| *day >= first_day).collect();
-        steady(&points, &recent, from)
+        steady_trend(&points, &recent, from)
     };
     trend_of_last(DAYS).or_else(|| trend_of_last(WEEK))
 }

@@ -20,7 +20,7 @@ pub const REGION_OF_IAM: &str = "us-east-1";
 pub fn changed_logging(traffic: &Traffic, time: Window) -> bool {
     let span = traffic.timeline.during(time);
     let operations = CHANGES_OF_LOGGING.iter().filter_map(|name| traffic.facts.names.find(name));
-    let mut points =
-        operations.flat_map(|operation| traffic.of_operation(operation)).flat_map(|it| Traffic::during(it, &span));
+    let streams = operations.flat_map(|operation| traffic.of_operation(operation));
+    let mut points = streams.flat_map(|stream| Traffic::during(stream, &span));
     points.any(|point| traffic.label_set(point).outcome() == Outcome::Ok)
 }

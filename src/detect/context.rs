@@ -8,7 +8,7 @@ use super::other_accounts::CounterpartCache;
 use super::params;
 use super::thresholds::Thresholds;
 use crate::model::evidence::{DetectionRule, Figures};
-use crate::model::{Dim, HOUR, Kind, Map, Set, Severity, Sym};
+use crate::model::{Dim, HOUR, Kind, Map, Set, Severity, Sym, Window};
 use crate::series::params::{CLEAR_SHARE, LEAST_BASELINE_INTERVALS};
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{CallLookup, DataPoint, Slice, Traffic};
@@ -56,8 +56,9 @@ impl<'a> RuleContext<'a> {
     /// A new candidate in this account: a warning, with no suppression tried yet.
     pub fn candidate(&self, kind: Kind, rule: DetectionRule, slice: Slice, episode: &Episode) -> Candidate {
         let start = episode.span.start;
-        // Healthy traffic can grow tenfold between two nights, so a few of them show no onset.
-        let least_before =
+        // Exports with no times are separate nights, between which healthy traffic can grow tenfold. So it takes more
+        // of them to show an onset.
+        let intervals_needed_before =
             if self.traffic.is_timed(start) { params::INTERVALS_BEFORE_ONSET } else { LEAST_BASELINE_INTERVALS };
         Candidate {
             account: self.account,
@@ -69,7 +70,7 @@ impl<'a> RuleContext<'a> {
             slice,
             episode: episode.clone(),
             time: self.traffic.timeline.time_of(&episode.span),
-            has_onset: start >= least_before,
+            has_onset: start >= intervals_needed_before,
             dwarfs_peak: false,
             figures: Figures::default(),
             samples: Default::default(),
@@ -80,16 +81,16 @@ impl<'a> RuleContext<'a> {
     }
 
     /// A cheap filter before a search: whether `points` are many and recent enough to hold an episode worth listing.
-    /// `least` is the smallest excess that the rule alerts on.
-    pub fn could_matter<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, least: f64) -> bool {
-        let recent = self.traffic.timeline.before(self.traffic.window.start, params::LONGEST_LULL).start;
+    /// `alerting_excess` is the fewest extra calls that the rule alerts on.
+    pub fn could_matter<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>, alerting_excess: f64) -> bool {
+        let first_recent_interval = self.traffic.timeline.before(self.traffic.window.start, params::LONGEST_LULL).start;
         let mut calls = 0.0;
-        let mut latest = 0;
+        let mut last_interval = 0;
         for point in points {
             calls += point.calls;
-            latest = point.at.max(latest);
+            last_interval = point.at.max(last_interval);
         }
-        calls >= params::LEAST_LISTED_SHARE * least && latest >= recent
+        calls >= params::LEAST_LISTED_SHARE * alerting_excess && last_interval >= first_recent_interval
     }
 
     /// A cheap filter before a search: whether one caller's calls of one operation ever come fast enough to hold an
@@ -118,37 +119,44 @@ impl<'a> RuleContext<'a> {
     }
 
     /// Judges the episodes that the window shows, latest first. Keeps each culprit's latest alerting candidate, and a
-    /// suppressed candidate only if it is the latest of all. `least` is the smallest excess that matters.
+    /// suppressed candidate only if it is the latest of all. `alerting_excess` is the fewest extra calls that the
+    /// rule alerts on.
     pub fn select_candidates(
         &self,
         episodes: &[Episode],
-        least: f64,
+        alerting_excess: f64,
         judge: impl Fn(&Episode) -> Option<Candidate>,
     ) -> Vec<Candidate> {
         let mut selected: Vec<Candidate> = Vec::new();
-        for episode in self.worth_judging(episodes, least) {
+        for episode in self.worth_judging(episodes, alerting_excess) {
             let Some(mut candidate) = judge(episode) else { continue };
             if candidate.is_alerting() {
-                pass_baseline_on(&candidate, &mut selected);
+                give_baseline_to_later(&candidate, &mut selected);
             }
             if is_superseded(&candidate, &selected) {
                 continue;
             }
-            let earlier = episodes.iter().rfind(|other| other.is_long() && other.span.end <= candidate.span().start);
-            candidate.figures.earlier_episode = earlier.map(|other| self.traffic.timeline.time_of(&other.span));
+            candidate.figures.earlier_episode = self.last_long_episode_before(&candidate, episodes);
             selected.push(candidate);
         }
         selected
     }
 
-    /// Ongoing episodes first, and then the latest. A finished burst is left out unless it is the largest episode.
-    fn worth_judging<'e>(&self, episodes: &'e [Episode], least: f64) -> Vec<&'e Episode> {
-        let mut shown: Vec<&Episode> = episodes.iter().filter(|episode| self.is_in_report(episode)).collect();
-        shown.retain(|episode| episode.excess() >= params::LEAST_LISTED_SHARE * least);
-        let largest = shown.iter().map(|episode| episode.excess()).fold(0.0, f64::max);
-        shown.retain(|episode| episode.has_plateau() || episode.ongoing || episode.excess() == largest);
-        shown.sort_by_key(|episode| Reverse((episode.ongoing, episode.span.start)));
-        shown
+    fn last_long_episode_before(&self, candidate: &Candidate, episodes: &[Episode]) -> Option<Window> {
+        let earlier = episodes.iter().rfind(|other| other.is_long() && other.span.end <= candidate.span().start)?;
+        Some(self.traffic.timeline.time_of(&earlier.span))
+    }
+
+    /// The episodes in the report that come near `alerting_excess`, the fewest extra calls that the rule alerts on.
+    /// A finished burst is left out unless it is the largest. Ongoing episodes come first, and then the latest.
+    fn worth_judging<'e>(&self, episodes: &'e [Episode], alerting_excess: f64) -> Vec<&'e Episode> {
+        let mut kept: Vec<&Episode> = episodes.iter().filter(|episode| self.is_in_report(episode)).collect();
+        kept.retain(|episode| episode.excess() >= params::LEAST_LISTED_SHARE * alerting_excess);
+        let largest_excess = kept.iter().map(|episode| episode.excess()).fold(0.0, f64::max);
+        let is_finished_burst = |episode: &Episode| !episode.has_plateau() && !episode.ongoing;
+        kept.retain(|episode| !is_finished_burst(episode) || episode.excess() == largest_excess);
+        kept.sort_by_key(|episode| Reverse((episode.ongoing, episode.span.start)));
+        kept
     }
 
     /// The unthrottled calls of the largest callers.
@@ -192,7 +200,7 @@ impl<'a> RuleContext<'a> {
 
 /// Gives the baseline of `earlier` to the same culprit's later candidates that overlap it. After a second step up,
 /// normal is still what came before the first.
-fn pass_baseline_on(earlier: &Candidate, selected: &mut [Candidate]) {
+fn give_baseline_to_later(earlier: &Candidate, selected: &mut [Candidate]) {
     for later in selected {
         if later.slice.matchers == earlier.slice.matchers && later.time.overlaps(earlier.time) {
             later.episode.baseline = earlier.episode.baseline.clone();

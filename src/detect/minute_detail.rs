@@ -17,8 +17,12 @@ struct AccountInterval {
     at: usize,
 }
 
-/// Splits into minutes the hours in which these candidates stand out. Gives the accounts that have changed.
-pub fn apply(accounts: &mut [Traffic], candidates: &[Candidate], lookup: &dyn CallLookup) -> Result<BTreeSet<usize>> {
+/// Splits into minutes the hours in which these candidates stand out. Gives the indices of the changed accounts.
+pub fn split_notable_hours(
+    accounts: &mut [Traffic],
+    candidates: &[Candidate],
+    lookup: &dyn CallLookup,
+) -> Result<BTreeSet<usize>> {
     let wanted = wanted_intervals(accounts, candidates);
     let minute_details = look_up_minutes(accounts, &wanted, lookup)?;
     let changed =

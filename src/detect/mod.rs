@@ -53,7 +53,8 @@ pub struct Detector<'a> {
 }
 
 impl Detector<'_> {
-    /// Every cause, suppressed or not. A cause about a rate limit comes with what `describe` makes of the limit's use.
+    /// Every cause, suppressed or not: incidents, exceeded budgets, waste and nearly full rate limits. A cause about a
+    /// rate limit comes with what `describe` makes of the limit's use.
     ///
     /// The hours that stand out are left laid out by the minute in `accounts`.
     pub fn detect<T: Send>(
@@ -80,9 +81,9 @@ impl Detector<'_> {
     /// Examines every account, splits the hours that stand out into minutes, and examines those accounts again.
     fn find_incidents(&self, accounts: &mut [Traffic]) -> Result<Vec<Candidate>> {
         let mut candidates = self.examine(accounts, |_| true)?;
-        let changed = minute_detail::apply(accounts, &candidates, self.lookup)?;
-        candidates.retain(|candidate| !changed.contains(&candidate.account));
-        candidates.extend(self.examine(accounts, |account| changed.contains(&account))?);
+        let split_accounts = minute_detail::split_notable_hours(accounts, &candidates, self.lookup)?;
+        candidates.retain(|candidate| !split_accounts.contains(&candidate.account));
+        candidates.extend(self.examine(accounts, |account| split_accounts.contains(&account))?);
         Ok(candidates)
     }
 
@@ -106,10 +107,10 @@ impl Detector<'_> {
     fn correlate(&self, accounts: &[Traffic], mut candidates: Vec<Candidate>) -> Result<Vec<Cause>> {
         self.look_up_samples(accounts, candidates.iter_mut().filter(|candidate| candidate.is_alerting()).collect())?;
         let mut causes = correlate::across_callers(accounts, candidates);
-        // A candidate that was too small alone may now lead a cause, and has no events yet.
+        // A candidate that was too small alone may now lead a cause, and has no samples yet.
         let leads = causes.iter_mut().filter(|cause| cause.len() > 1).map(|cause| &mut cause[0]);
-        let without_events = leads.filter(|lead| lead.is_alerting() && lead.samples.last.times.is_empty());
-        self.look_up_samples(accounts, without_events.collect())?;
+        let without_samples = leads.filter(|lead| lead.is_alerting() && lead.samples.last.times.is_empty());
+        self.look_up_samples(accounts, without_samples.collect())?;
         Ok(causes)
     }
 
@@ -123,7 +124,7 @@ impl Detector<'_> {
         let examine = |context: &RuleContext| {
             let existing = causes.iter().flatten().filter(|candidate| candidate.account == context.account);
             let found = rules::limit::candidates(context, self.limits, existing)?;
-            Ok(found.into_iter().map(|(candidate, used)| (vec![candidate], Some(describe(&used)))).collect())
+            Ok(found.into_iter().map(|(candidate, bucket)| (vec![candidate], Some(describe(&bucket)))).collect())
         };
         let by_account = contexts.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?;
         Ok(by_account.into_iter().flatten().collect())

@@ -15,23 +15,23 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
         operations: risen_operations(traffic, points, span),
         ..Slice::default()
     };
-    let new_agent =
-        value_explaining(traffic, points, span, Dim::Agent).filter(|agent| is_new(traffic, caller, *agent, span));
+    let new_agent = value_explaining(traffic, points, span, Dim::Agent)
+        .filter(|agent| is_new_release(traffic, caller, *agent, span));
 
-    // A value is worth naming only if that clears another value in `concurrent`, which is active at the same time.
+    // Naming one member is of use if it clears others of blame, which takes their being active at the same time.
     let mut concurrent = concurrent_points(traffic, caller, &slice.operations, new_agent, span);
-    let mut points = points.to_vec();
+    let mut in_slice = points.to_vec();
     // The agent is tried last, so it has the last word on `is_release`.
     for dim in MEMBER.into_iter().chain([Dim::Agent]) {
-        let Some(value) = value_explaining(traffic, &points, span, dim) else { continue };
+        let Some(value) = value_explaining(traffic, &in_slice, span, dim) else { continue };
         slice.is_release = dim == Dim::Agent && new_agent == Some(value);
-        let side_by_side = intervals_beside_others(traffic, &concurrent, dim, value);
-        let clears_others = side_by_side >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
+        let shared_intervals = intervals_beside_others(traffic, &concurrent, dim, value);
+        let clears_others = shared_intervals >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
         // A role that people sign in to is shared, whether or not another is active just then.
-        let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(points[0], Dim::Principal));
+        let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(in_slice[0], Dim::Principal));
         if slice.is_release || is_person || clears_others {
             slice.matchers.push((dim, value));
-            points.retain(|point| traffic.label_set(point)[dim] == value);
+            in_slice.retain(|point| traffic.label_set(point)[dim] == value);
             concurrent.retain(|point| traffic.label_set(point)[dim] == value);
         }
     }
@@ -58,14 +58,14 @@ fn concurrent_points<'t>(
 /// The operations that have a real part of the excess, the largest first.
 fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Vec<Sym> {
     let by_operation = traffic.excess_by(points, span, Dim::Operation);
-    let (_, most) = by_operation[0];
+    let (_, largest_excess) = by_operation[0];
     // The cap keeps the largest operation even if its excess is negative.
-    let least = (params::MINOR_OPERATION * most).min(most);
-    by_operation.into_iter().take_while(|(_, excess)| *excess >= least).map(|(operation, _)| operation).collect()
+    let cutoff = (params::MINOR_OPERATION * largest_excess).min(largest_excess);
+    by_operation.into_iter().take_while(|(_, excess)| *excess >= cutoff).map(|(operation, _)| operation).collect()
 }
 
 /// Whether `agent` is a new release: other agents made nearly all of the caller's calls in the week before.
-fn is_new(traffic: &Traffic, caller: Sym, agent: Sym, span: &Span) -> bool {
+fn is_new_release(traffic: &Traffic, caller: Sym, agent: Sym, span: &Span) -> bool {
     let all: Vec<&DataPoint> = traffic.of_caller(caller).iter().collect();
     traffic.share(&all, &traffic.week_before(span), |label_set| label_set[Dim::Agent] != agent)
         > Some(params::REPLACED_SHARE)
@@ -99,11 +99,12 @@ fn intervals_beside_others(traffic: &Traffic, concurrent: &[&DataPoint], dim: Di
 /// The value of `dim` that has most of the excess, if one has.
 fn value_explaining(traffic: &Traffic, points: &[&DataPoint], span: &Span, dim: Dim) -> Option<Sym> {
     let by_value = traffic.excess_by(points, span, dim);
-    let (value, most) = *by_value.first()?;
+    let (value, its_excess) = *by_value.first()?;
     // Where sessions come and go, each is all excess, so their sum overstates it. The caller's own is the net figure.
-    let (_, net) = traffic.excess_by(points, span, Dim::Caller)[0];
-    let risen: f64 = by_value.iter().map(|(_, excess)| excess.max(0.0)).sum();
-    let explains =
-        most > 0.0 && most >= params::EXPLAINED_SHARE * net && most >= params::EXPLAINED_SHARE_OF_RISES * risen;
+    let (_, net_excess) = traffic.excess_by(points, span, Dim::Caller)[0];
+    let sum_of_rises: f64 = by_value.iter().map(|(_, excess)| excess.max(0.0)).sum();
+    let explains = its_excess > 0.0
+        && its_excess >= params::EXPLAINED_SHARE * net_excess
+        && its_excess >= params::EXPLAINED_SHARE_OF_RISES * sum_of_rises;
     (LabelSet::is_named(value) && explains).then_some(value)
 }

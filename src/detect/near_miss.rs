@@ -23,15 +23,16 @@ pub struct AccountInReport<'a> {
 
 /// Whether there is data enough for a baseline, and for a plateau after it.
 pub fn has_past(traffic: &Traffic) -> bool {
-    let plateau = if traffic.coverage.timed { PLATEAU_SCALES as usize } else { 1 };
-    traffic.window.end >= LEAST_BASELINE_INTERVALS + plateau
+    let plateau_intervals = if traffic.coverage.timed { PLATEAU_SCALES as usize } else { 1 };
+    traffic.window.end >= LEAST_BASELINE_INTERVALS + plateau_intervals
 }
 
 impl AccountInReport<'_> {
     pub fn near_misses(&self) -> Vec<NearMiss> {
-        let judged: Set<Sym> = self.traffic.without_own_lookups().map(|points| points[0].caller).collect();
+        let callers_except_apihog: Set<Sym> =
+            self.traffic.without_own_lookups().map(|points| points[0].caller).collect();
         let found = [
-            self.far_above_usual(&judged).or_else(|| self.relapse()),
+            self.far_above_usual(&callers_except_apihog).or_else(|| self.relapse()),
             self.new_throttling(),
             self.new_failures(),
             self.silent_region(),
@@ -42,18 +43,18 @@ impl AccountInReport<'_> {
     }
 
     /// The data points that the report shows, except apihog's own.
-    fn points_during(&self, span: Span) -> impl Iterator<Item = &DataPoint> {
+    fn shown_during(&self, span: Span) -> impl Iterator<Item = &DataPoint> {
         let streams = self.traffic.without_own_lookups().flat_map(Traffic::streams);
         let points = streams.flat_map(move |stream| Traffic::during(stream, &span));
         points.filter(|point| self.selected[point.label_set as usize])
     }
 
-    /// The first caller in the report, among those `judged`, that makes many calls and far more than it usually does.
-    fn far_above_usual(&self, judged: &Set<Sym>) -> Option<NearMiss> {
-        let names: Set<&str> = judged.iter().map(|caller| self.traffic.facts.shown(*caller)).collect();
+    /// The first caller in the report, among those `eligible`, that makes many calls and far more than it usually does.
+    fn far_above_usual(&self, eligible: &Set<Sym>) -> Option<NearMiss> {
+        let eligible_names: Set<&str> = eligible.iter().map(|caller| self.traffic.facts.shown(*caller)).collect();
         let is_far_above = |row: &&Caller| {
             row.totals.calls as f64 >= self.thresholds.min_calls
-                && names.contains(row.fleet.as_deref().unwrap_or(&row.caller))
+                && eligible_names.contains(row.fleet.as_deref().unwrap_or(&row.caller))
                 && row.vs_usual >= Some(params::FAR_ABOVE_USUAL)
         };
         let row = self.callers.iter().find(is_far_above)?;
@@ -87,62 +88,64 @@ impl AccountInReport<'_> {
     }
 
     /// The window's last part of this length.
-    fn last(&self, length: i64) -> Span {
+    fn end_of_window(&self, length: i64) -> Span {
         overlap(&self.traffic.timeline.before(self.traffic.window.end, length), &self.traffic.window)
     }
 
     /// The part of the week before `span` in which errors are logged. `None` if it is too short for a baseline.
-    fn known_before(&self, span: &Span) -> Option<Span> {
+    fn error_baseline_before(&self, span: &Span) -> Option<Span> {
         let before = overlap(&self.traffic.week_before(span), &(self.traffic.errors_known_from..span.start));
         (before.len() >= LEAST_BASELINE_INTERVALS).then_some(before)
     }
 
     /// Throttling in the window's last minutes, or over all of it, of operations that were not throttled so before.
     fn new_throttling(&self) -> Option<NearMiss> {
-        let in_window = self.points_during(self.traffic.window.clone());
+        let in_window = self.shown_during(self.traffic.window.clone());
         let throttled: Vec<&DataPoint> = in_window.filter(|point| !self.traffic.is_unthrottled(point)).collect();
-        self.new_throttling_in(&self.last(SHORTEST_PLATEAU), &throttled)
+        self.new_throttling_in(&self.end_of_window(SHORTEST_PLATEAU), &throttled)
             .or_else(|| self.new_throttling_in(&self.traffic.window, &throttled))
     }
 
-    /// Whether the operations of the `throttled` points are throttled far more during `span` than in the week before.
+    /// A near miss if the `throttled` points' operations are throttled far more during `span` than in the week before.
     fn new_throttling_in(&self, span: &Span, throttled: &[&DataPoint]) -> Option<NearMiss> {
         if Traffic::calls(throttled.iter().copied(), span) < self.thresholds.min_failures {
             return None;
         }
         let during = throttled.iter().filter(|point| span.contains(&point.at));
         let operations: Set<Sym> = during.map(|point| point.operation).collect();
-        let all = self.points_during(self.traffic.timeline.all());
+        let all = self.shown_during(self.traffic.timeline.all());
         let attempts: Vec<&DataPoint> = all.filter(|point| operations.contains(&point.operation)).collect();
-        let before = self.known_before(span)?;
+        let before = self.error_baseline_before(span)?;
         let share = newly_throttled(self.traffic, &attempts, span, &before)?;
         Some(NearMiss::NewThrottling { share })
     }
 
     /// Failures of a service in the window's last minutes or hour, which may be too few in each caller for a finding.
     fn new_failures(&self) -> Option<NearMiss> {
-        self.new_failures_in(&self.last(SHORTEST_PLATEAU)).or_else(|| self.new_failures_in(&self.last(HOUR)))
+        self.new_failures_in(&self.end_of_window(SHORTEST_PLATEAU))
+            .or_else(|| self.new_failures_in(&self.end_of_window(HOUR)))
     }
 
     /// A service that fails far more often during `span` than in the week before, and for several callers.
     fn new_failures_in(&self, span: &Span) -> Option<NearMiss> {
         let traffic = self.traffic;
-        let before = self.known_before(span)?;
+        let before = self.error_baseline_before(span)?;
         let has_failed =
             |point: &&DataPoint| span.contains(&point.at) && traffic.label_set(point).outcome() == Outcome::Failed;
-        let by_service = traffic.split(self.points_during(span.clone()).filter(has_failed), span, Dim::Service);
-        for (service, failures) in by_service {
+        let failures_by_service = traffic.split(self.shown_during(span.clone()).filter(has_failed), span, Dim::Service);
+        for (service, failures) in failures_by_service {
             if failures < self.thresholds.min_failures {
                 // The services that follow have fewer still.
                 break;
             }
             let is_of_service = |point: &&DataPoint| traffic.label_set(point)[Dim::Service] == service;
-            let attempts: Vec<&DataPoint> = self.points_during(before.start..span.end).filter(is_of_service).collect();
-            let callers: Set<Sym> = attempts.iter().copied().filter(has_failed).map(|point| point.caller).collect();
+            let attempts: Vec<&DataPoint> = self.shown_during(before.start..span.end).filter(is_of_service).collect();
+            let failing_callers: Set<Sym> =
+                attempts.iter().copied().filter(has_failed).map(|point| point.caller).collect();
             let Some(usual_share) = traffic.failed_share(&attempts, &before) else { continue };
             let share = failures / Traffic::calls(attempts, span);
             let least_share = params::LEAST_FAILING_SHARE.max(params::FAILING_FACTOR * usual_share);
-            if share >= least_share && callers.len() >= params::FEWEST_IN_AN_OUTAGE {
+            if share >= least_share && failing_callers.len() >= params::FEWEST_IN_AN_OUTAGE {
                 return Some(NearMiss::NewFailures { service: traffic.facts.show(service), share });
             }
         }
@@ -156,8 +159,8 @@ impl AccountInReport<'_> {
         let mut ends = self.ends_by_region();
         // Calls with no region may be from any, so a region counts as stopped only if it outlasted them.
         let end_of_regionless = ends.get(&EMPTY).copied().unwrap_or(0);
-        let known_from = traffic.window.start.max(end_of_regionless) + 1;
-        ends.retain(|_, end| (known_from..timeline.settled).contains(end));
+        let earliest_end = traffic.window.start.max(end_of_regionless) + 1;
+        ends.retain(|_, end| (earliest_end..timeline.settled).contains(end));
         let latest_first = traffic.facts.ranked(ends);
         let (region, end) = latest_first.into_iter().find(|(region, end)| self.is_cut_off(*region, *end))?;
         Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since: timeline.intervals[end - 1].end })
@@ -185,12 +188,12 @@ impl AccountInReport<'_> {
 
         // One caller alone may have been retired or moved, unless the silence is what ends a finding.
         let had_several_callers = traffic.split(points(), &timeline.before(end, HOUR), Dim::Caller).len() > 1;
-        let ends_with_it = |finding: &&Finding| {
+        let ends_with_silence = |finding: &&Finding| {
             finding.region.as_deref() == Some(traffic.facts.shown(region))
                 && finding.kind.is_excess()
                 && finding.ended >= Some(timeline.intervals[end - 1].end - FINEST_SCALE)
         };
-        had_several_callers || self.findings.iter().any(ends_with_it)
+        had_several_callers || self.findings.iter().any(ends_with_silence)
     }
 }
 
@@ -201,8 +204,9 @@ fn is_unusual_silence(series: &Series, start: usize) -> bool {
     let day = timeline.before(start, DAY);
     let pauses = runs(day.clone(), |at| series.rate_at(at) == 0.0);
     let longest_pause = pauses.iter().map(|pause| timeline.length(pause)).max().unwrap_or(0);
-    let missed = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR_QUANTILE) * timeline.hours(&silence);
+    let quiet_per_hour = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR_QUANTILE);
+    let missed_calls = quiet_per_hour * timeline.hours(&silence);
     timeline.length(&silence) >= SHORTEST_PLATEAU
         && timeline.length(&silence) > params::REGION_OUTLASTS_PAUSES * longest_pause
-        && missed >= params::CALLS_MISSED
+        && missed_calls >= params::CALLS_MISSED
 }

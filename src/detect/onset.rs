@@ -4,25 +4,27 @@ use super::params;
 use crate::model::{HOUR, Time, Window};
 use crate::series::{Episode, Span, Timeline};
 
-/// The rate above which the calls in the episode's `first` interval more likely belong to the episode than to usual
+/// The rate above which the calls in the episode's `first_interval` more likely belong to the episode than to usual
 /// traffic.
-pub fn dividing_rate(episode: &Episode, first: Window) -> f64 {
-    let usual = episode.baseline.usual(first).max(1.0);
+pub fn dividing_rate(episode: &Episode, first_interval: Window) -> f64 {
+    let usual = episode.baseline.usual(first_interval).max(1.0);
     // The logarithmic mean of the two rates, at which a Poisson count is equally likely under either.
     (episode.level - usual) / (episode.level / usual).ln()
 }
 
-/// Drops the calls that came before the episode's likeliest start. `times` are all of the culprit's calls `during` the
-/// episode's onset window, in order.
-pub fn calls_since_start<'t>(episode: &Episode, during: Window, times: &'t [Time]) -> &'t [Time] {
-    let rate = dividing_rate(episode, during);
-    if !rate.is_finite() {
+/// Drops the calls that came before the episode's likeliest start. `times` are all of the culprit's calls in
+/// `onset_window`, in order.
+pub fn calls_since_start<'t>(episode: &Episode, onset_window: Window, times: &'t [Time]) -> &'t [Time] {
+    let dividing_per_hour = dividing_rate(episode, onset_window);
+    if !dividing_per_hour.is_finite() {
         return times;
     }
     // The likeliest start leaves the most calls beyond what the dividing rate would make in the time after it.
-    let surplus = |first: usize| (times.len() - first) as f64 - rate * Window::new(times[first], during.end).hours();
-    let first = (0..times.len()).max_by(|a, b| surplus(*a).total_cmp(&surplus(*b)));
-    &times[first.unwrap_or(0)..]
+    let surplus_from = |first: usize| {
+        (times.len() - first) as f64 - dividing_per_hour * Window::new(times[first], onset_window.end).hours()
+    };
+    let likeliest_first = (0..times.len()).max_by(|a, b| surplus_from(*a).total_cmp(&surplus_from(*b)));
+    &times[likeliest_first.unwrap_or(0)..]
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The same trouble under several names, or in several accounts.
 
 use super::accounts::Accounts;
-use super::link::{Link, sort_worst_first};
+use super::link::{Link, sort_so_worst_leads};
 use crate::caller::agents::{is_program, program};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::params;
@@ -26,7 +26,7 @@ fn symptom(candidate: &Candidate) -> Option<Symptom> {
 pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::Agent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
-    sort_worst_first(causes);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
 }
 
@@ -36,7 +36,7 @@ pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) 
         Some((symptom(it)?, it.slice.value_of(Dim::Caller)?, program))
     };
     let fits = |a: &Candidate, b: &Candidate| a.time.overlaps(b.time);
-    sort_worst_first(causes);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
 }
 
@@ -49,7 +49,7 @@ pub fn one_program(accounts: Accounts, causes: &mut Vec<Cause>) {
         Some((symptom(it)?, accounts.common_value(it, Dim::Agent)?))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    sort_worst_first(causes);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
 }
 
@@ -62,6 +62,6 @@ pub fn throttling_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) 
         Some((it.slice.value_of(Dim::Service), it.slice.value_of(Dim::Region)))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    sort_worst_first(causes);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }

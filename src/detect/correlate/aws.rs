@@ -1,12 +1,12 @@
 //! The correlations that are particular to AWS.
 
 use super::accounts::Accounts;
-use super::link::{Link, sort_failing_first};
+use super::link::{Link, sort_so_failing_leads};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
 /// Joins a caller of STS to one that began with it at the same address and user agent. They are one process, whose loop
-/// assumes a role on each turn.
+/// assumes a role on each turn. The side that fails leads, as it is nearer the root than one that only grew.
 pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         Some((it.account, accounts.common_value(it, Dim::SourceIp)?, accounts.common_value(it, Dim::UserAgent)?))
@@ -14,6 +14,6 @@ pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) 
     let gets_credentials = |it: &Candidate| accounts.operation(it).starts_with("sts.");
     let fits =
         |a: &Candidate, b: &Candidate| accounts.began_together(a, b) && (gets_credentials(a) || gets_credentials(b));
-    sort_failing_first(causes);
+    sort_so_failing_leads(causes);
     Link { correlation: Correlation::Process, fewest: 2, key, fits }.join(causes);
 }

@@ -1,5 +1,7 @@
 //! Merges what several rules have to say about one caller.
 
+use std::cmp::Reverse;
+
 use super::accounts::Accounts;
 use crate::detect::candidate::Candidate;
 use crate::detect::params;
@@ -18,69 +20,94 @@ pub fn merge(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidat
     merged
 }
 
-/// The candidates that blame single members of the caller are merged first, and then with the broader ones.
+/// Merges the candidates that blame single members of the caller, and then merges them with the broader ones. On the
+/// way, one is dropped if a broader one covers it, or widened to the caller if many members are bad.
 fn merge_one_caller(accounts: Accounts, candidates: &[Candidate]) -> Vec<Candidate> {
-    let (members, broad): (Vec<Candidate>, Vec<Candidate>) = candidates.iter().cloned().partition(is_bad_member);
-    let members = absorb_all(accounts, members);
-    let mut remaining: Vec<Candidate> =
-        members.iter().filter_map(|member| widen(accounts.of(member), member, &members, &broad)).collect();
-    remaining.extend(broad);
+    let (about_members, broader): (Vec<Candidate>, Vec<Candidate>) =
+        candidates.iter().cloned().partition(blames_one_member);
+    let about_members = absorb_all(accounts, about_members);
+    let mut remaining = Vec::new();
+    for candidate in &about_members {
+        let bad_members = BadMembers::alongside(accounts.of(candidate), candidate, &about_members);
+        let is_covered = broader.iter().any(|it| coincide(it, candidate) && bad_members.are_covered_by(it));
+        if is_covered {
+            continue;
+        }
+        remaining.push(if bad_members.are_many { bad_members.widen_to_caller(candidate) } else { candidate.clone() });
+    }
+    remaining.extend(broader);
     absorb_all(accounts, remaining)
 }
 
-fn is_bad_member(candidate: &Candidate) -> bool {
+fn blames_one_member(candidate: &Candidate) -> bool {
     candidate.is_alerting() && candidate.slice.is_member()
 }
 
-/// A bad member's candidate, widened to its caller if many members are bad. `None` if one of the `broad` candidates
-/// already says that the caller rose as a whole.
-fn widen(traffic: &Traffic, member: &Candidate, members: &[Candidate], broad: &[Candidate]) -> Option<Candidate> {
-    let is_concurrent =
-        |it: &&Candidate| it.slice.operation() == member.slice.operation() && it.time.overlaps(member.time);
-    let alike: Vec<&Candidate> = members.iter().filter(is_concurrent).collect();
-    let agent = member.slice.value_of(Dim::Agent);
-    let is_one_release = alike.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
-    let is_most = || alike.len() as f64 * 2.0 > active_member_count(traffic, member);
-    let is_many = alike.len() > params::MOST_MEMBERS_APART || (alike.len() > 1 && (is_one_release || is_most()));
+/// Whether two candidates are about the same main operation at the same time.
+fn coincide(a: &Candidate, b: &Candidate) -> bool {
+    a.slice.operation() == b.slice.operation() && a.time.overlaps(b.time)
+}
 
-    for whole in broad.iter().filter(is_concurrent) {
-        let says_caller_rose = whole.is_alerting() && whole.rule != DetectionRule::Dominance;
-        if says_caller_rose && (is_many || outweighs(whole, &alike)) {
-            return None;
+/// The members of one caller that are blamed for the same operation at the same time.
+struct BadMembers<'a> {
+    candidates: Vec<&'a Candidate>,
+    /// Whether they all run the same new release.
+    are_one_release: bool,
+    /// Whether they are enough for the caller to be named in their place.
+    are_many: bool,
+}
+
+impl<'a> BadMembers<'a> {
+    /// Those of `about_members` that coincide with `candidate`, itself included.
+    fn alongside(traffic: &Traffic, candidate: &Candidate, about_members: &'a [Candidate]) -> Self {
+        let candidates: Vec<&Candidate> = about_members.iter().filter(|it| coincide(it, candidate)).collect();
+        let agent = candidate.slice.value_of(Dim::Agent);
+        let are_one_release = candidates.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
+        let count = candidates.len();
+        let are_majority = || count as f64 * 2.0 > active_member_count(traffic, candidate);
+        let are_many = count > params::MOST_MEMBERS_APART || (count > 1 && (are_one_release || are_majority()));
+        BadMembers { candidates, are_one_release, are_many }
+    }
+
+    /// Whether `broader` already says that the caller rose as a whole, so that these members need no naming.
+    fn are_covered_by(&self, broader: &Candidate) -> bool {
+        let says_caller_rose = broader.is_alerting() && broader.rule != DetectionRule::Dominance;
+        says_caller_rose && (self.are_many || self.are_outweighed_by(broader))
+    }
+
+    /// Whether the whole caller's excess is well beyond what these members explain.
+    fn are_outweighed_by(&self, broader: &Candidate) -> bool {
+        // A member that has stopped explains nothing of a rise that goes on, nor the other way round.
+        let comparable = self.candidates.iter().filter(|it| it.episode.ongoing == broader.episode.ongoing);
+        let explained: f64 = comparable.map(|it| it.episode.excess()).sum();
+        broader.episode.excess() > params::CALLER_OUTWEIGHS * explained
+    }
+
+    /// A copy of one member's candidate that blames the caller instead, and the release if they all run it.
+    fn widen_to_caller(&self, candidate: &Candidate) -> Candidate {
+        let mut widened = candidate.clone();
+        widened.slice = widened.slice.without(&MEMBER);
+        widened.slice.is_release = self.are_one_release;
+        if !self.are_one_release {
+            widened.slice = widened.slice.without(&[Dim::Agent]);
         }
+        widened
     }
-    if !is_many {
-        return Some(member.clone());
-    }
-    let mut widened = member.clone();
-    widened.slice = widened.slice.without(&MEMBER);
-    widened.slice.is_release = is_one_release;
-    if !is_one_release {
-        widened.slice = widened.slice.without(&[Dim::Agent]);
-    }
-    Some(widened)
 }
 
-/// Whether a whole caller's excess is well beyond what its bad members explain.
-fn outweighs(whole: &Candidate, members: &[&Candidate]) -> bool {
-    let at_the_time = members.iter().filter(|member| member.episode.ongoing == whole.episode.ongoing);
-    let explained: f64 = at_the_time.map(|member| member.episode.excess()).sum();
-    whole.episode.excess() > params::CALLER_OUTWEIGHS * explained
-}
-
-/// How many members of the same caller make the main operation of `member` at a time.
-fn active_member_count(traffic: &Traffic, member: &Candidate) -> f64 {
-    let caller = member.slice.value_of(Dim::Caller);
-    let stream = traffic.of_operation(member.slice.operation()).filter(|stream| Some(stream[0].caller) == caller);
-    traffic.member_load(&Vec::from_iter(stream.flatten()), member.span()).members
+/// How many members of the same caller make the candidate's main operation at a time.
+fn active_member_count(traffic: &Traffic, candidate: &Candidate) -> f64 {
+    let caller = candidate.slice.value_of(Dim::Caller);
+    let streams = traffic.of_operation(candidate.slice.operation()).filter(|stream| Some(stream[0].caller) == caller);
+    traffic.member_load(&Vec::from_iter(streams.flatten()), candidate.span()).members
 }
 
 /// Merges the candidates that describe the same trouble into the best of them. A suppressed one is dropped instead,
 /// unless it is only too small or too early.
 fn absorb_all(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     accounts.sort_best_first(&mut candidates);
-    // A named member comes before its caller, which would otherwise take its name away.
-    candidates.sort_by_key(|candidate| (!candidate.is_alerting(), !is_bad_member(candidate)));
+    // A named member comes before its caller, which would otherwise take its name away. The sort is stable.
+    candidates.sort_by_key(|candidate| Reverse((candidate.is_alerting(), blames_one_member(candidate))));
     let mut merged: Vec<Candidate> = Vec::new();
     for next in candidates {
         let Some(lead) = merged.iter_mut().find(|lead| is_same_trouble(lead, &next)) else {
@@ -122,13 +149,14 @@ fn is_second_loop(a: &Candidate, b: &Candidate) -> bool {
 /// Whether `other` should replace `lead` as the two merge. An operation that is being throttled leads. Otherwise one
 /// that began to fail leads one that only grew, unless it is far smaller.
 fn should_lead(traffic: &Traffic, other: &Candidate, lead: &Candidate) -> bool {
-    if !other.is_alerting() || other.slice.operations.contains(&lead.slice.operation()) || is_throttled(traffic, lead) {
+    let includes_lead_operation = other.slice.operations.contains(&lead.slice.operation());
+    if !other.is_alerting() || includes_lead_operation || is_throttled(traffic, lead) {
         return false;
     }
-    let only_grew = lead.rule == DetectionRule::Growth && lead.new_error.is_none();
-    let is_root =
+    let lead_only_grew = lead.rule == DetectionRule::Growth && lead.new_error.is_none();
+    let other_may_be_root =
         other.rule == DetectionRule::Errors && lead.episode.level <= params::ROOT_MAY_BE_SMALLER * other.episode.level;
-    if only_grew && is_root {
+    if lead_only_grew && other_may_be_root {
         return true;
     }
     other.kind.is_excess() && is_throttled(traffic, other)
@@ -147,6 +175,7 @@ fn absorb(traffic: &Traffic, lead: &mut Candidate, mut other: Candidate) {
     }
     lead.new_error = lead.new_error.or(other.new_error);
     lead.figures.earlier_episode = lead.figures.earlier_episode.or(other.figures.earlier_episode);
+    // A slice that lists its label sets would match no calls of another operation.
     if lead.slice.label_sets.is_none() {
         other.slice.operations.retain(|operation| !lead.slice.operations.contains(operation));
         lead.slice.operations.extend(other.slice.operations);

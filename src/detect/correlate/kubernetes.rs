@@ -1,7 +1,7 @@
 //! The correlations that are particular to Kubernetes.
 
 use super::accounts::Accounts;
-use super::link::{Link, sort_worst_first};
+use super::link::{Link, sort_so_worst_leads};
 use crate::caller::agents::program;
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::kubernetes::kind_changed;
@@ -29,9 +29,11 @@ pub fn has_one_service(traffic: &Traffic) -> bool {
 pub fn lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| is_excess_in_cluster(accounts, it).then_some(it.account);
     let fits = |lead: &Candidate, next: &Candidate| {
-        is_refused(accounts, lead) && is_lookup(accounts, next) && accounts.began_together(lead, next)
+        has_token_refused(accounts, lead)
+            && is_failed_token_lookup(accounts, next)
+            && accounts.began_together(lead, next)
     };
-    upstream_first(accounts, causes);
+    sort_so_origin_leads(accounts, causes);
     Link { correlation: Correlation::Effect, fewest: 2, key, fits }.join(causes);
 }
 
@@ -41,28 +43,30 @@ pub fn reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause
         if !is_excess_in_cluster(accounts, it) {
             return None;
         }
-        let namespace = rose_most(accounts, it, Dim::Namespace);
+        let namespace = value_that_rose_most(accounts, it, Dim::Namespace);
         (!namespace.is_empty()).then_some((it.account, namespace))
     };
     let fits = |lead: &Candidate, next: &Candidate| {
-        let changes_objects = changes(accounts, lead).next().is_some() && lead.slice.value_of(Dim::Error).is_none();
-        let could_cause = changes_objects || component(accounts, lead).is_some();
-        could_cause && component(accounts, next).is_some() && accounts.began_together(lead, next)
+        let tries_changes = object_changes(accounts, lead).next().is_some();
+        // Writes that fail give the control plane nothing to react to.
+        let changes_objects = tries_changes && lead.slice.value_of(Dim::Error).is_none();
+        let could_cause = changes_objects || control_plane_component(accounts, lead).is_some();
+        could_cause && control_plane_component(accounts, next).is_some() && accounts.began_together(lead, next)
     };
-    upstream_first(accounts, causes);
+    sort_so_origin_leads(accounts, causes);
     Link { correlation: Correlation::Effect, fewest: 2, key, fits }.join(causes);
 }
 
 pub fn leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| (it.rule == DetectionRule::Lease).then_some(it.account);
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    sort_worst_first(causes);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
 /// Sorts causes so that the likelier origin leads: other programs, then the control plane's components in order, and
 /// token lookups last. Among equals, one that creates objects comes first.
-fn upstream_first(accounts: Accounts, causes: &mut [Cause]) {
+fn sort_so_origin_leads(accounts: Accounts, causes: &mut [Cause]) {
     causes.sort_by_cached_key(|cause| chain_position(accounts, &cause[0]));
 }
 
@@ -80,10 +84,10 @@ fn chain_position(accounts: Accounts, lead: &Candidate) -> Option<ChainPosition>
     if !is_excess_in_cluster(accounts, lead) {
         return None;
     }
-    let creates = changes(accounts, lead).any(|operation| operation.starts_with("create"));
+    let creates = object_changes(accounts, lead).any(|operation| operation.starts_with("create"));
     Some(ChainPosition {
-        is_token_lookup: is_lookup(accounts, lead),
-        component: component(accounts, lead),
+        is_token_lookup: is_failed_token_lookup(accounts, lead),
+        component: control_plane_component(accounts, lead),
         creates_nothing: !creates,
     })
 }
@@ -93,14 +97,14 @@ fn is_excess_in_cluster(accounts: Accounts, candidate: &Candidate) -> bool {
 }
 
 /// The value of `dim` with the largest excess.
-fn rose_most<'a>(accounts: Accounts<'a>, candidate: &Candidate, dim: Dim) -> &'a str {
+fn value_that_rose_most<'a>(accounts: Accounts<'a>, candidate: &Candidate, dim: Dim) -> &'a str {
     let traffic = accounts.of(candidate);
     let ranked = traffic.excess_by(&candidate.slice.points(traffic), candidate.span(), dim);
     ranked.first().map_or("", |(value, _)| accounts.name(*value))
 }
 
-fn component(accounts: Accounts, candidate: &Candidate) -> Option<Component> {
-    match program(rose_most(accounts, candidate, Dim::Agent)) {
+fn control_plane_component(accounts: Accounts, candidate: &Candidate) -> Option<Component> {
+    match program(value_that_rose_most(accounts, candidate, Dim::Agent)) {
         "kube-controller-manager" => Some(Component::ControllerManager),
         "kube-scheduler" => Some(Component::Scheduler),
         "kubelet" => Some(Component::Kubelet),
@@ -110,18 +114,18 @@ fn component(accounts: Accounts, candidate: &Candidate) -> Option<Component> {
 }
 
 /// The candidate's operations that change an object.
-fn changes<'a>(accounts: Accounts<'a>, candidate: &'a Candidate) -> impl Iterator<Item = &'a str> {
+fn object_changes<'a>(accounts: Accounts<'a>, candidate: &'a Candidate) -> impl Iterator<Item = &'a str> {
     let operations = candidate.slice.operations.iter().map(move |operation| accounts.name(*operation));
     operations.filter(|operation| kind_changed(operation).is_some())
 }
 
-fn is_refused(accounts: Accounts, candidate: &Candidate) -> bool {
+fn has_token_refused(accounts: Accounts, candidate: &Candidate) -> bool {
     candidate.new_error.is_some_and(|code| accounts.name(code) == "401")
 }
 
 /// Whether the candidate is the API server's own calls failing, as its lookups of a refused token's owner do.
-fn is_lookup(accounts: Accounts, candidate: &Candidate) -> bool {
+fn is_failed_token_lookup(accounts: Accounts, candidate: &Candidate) -> bool {
     candidate.new_error.is_some()
-        && !is_refused(accounts, candidate)
-        && component(accounts, candidate) == Some(Component::ApiServer)
+        && !has_token_refused(accounts, candidate)
+        && control_plane_component(accounts, candidate) == Some(Component::ApiServer)
 }

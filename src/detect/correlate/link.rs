@@ -62,13 +62,14 @@ where
     /// Makes one cause of a group, led by its first. It alerts if any part of it does.
     fn merge(&self, mut group: Vec<Cause>) -> Cause {
         for follower in &mut group[1..] {
-            follower[0].correlation = Some(self.correlation);
+            let its_lead = &mut follower[0];
+            its_lead.correlation = Some(self.correlation);
         }
         let mut cause: Cause = group.into_iter().flatten().collect();
         // Figures add up each part's first operation, so the lead's is moved to the front in the parts that are alike.
-        let operation = cause[0].slice.operation();
+        let lead_operation = cause[0].slice.operation();
         for part in cause.iter_mut().filter(|part| part.correlation == Some(Correlation::Alike)) {
-            part.slice.operations.sort_by_key(|other| *other != operation);
+            part.slice.operations.sort_by_key(|operation| *operation != lead_operation);
         }
         if cause.iter().any(Candidate::is_alerting) {
             cause[0].suppression = None;
@@ -83,7 +84,7 @@ fn lead_of(group: &[Cause]) -> &Candidate {
 }
 
 /// For the passes that join the same trouble in many places: the worst place that goes on leads.
-pub fn sort_worst_first(causes: &mut [Cause]) {
+pub fn sort_so_worst_leads(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];
         Reverse((lead.is_alerting(), lead.episode.ongoing, lead.episode.level as i64))
@@ -91,7 +92,7 @@ pub fn sort_worst_first(causes: &mut [Cause]) {
 }
 
 /// For the passes that join the sides of one process: what fails is nearer the root than what only grew.
-pub fn sort_failing_first(causes: &mut [Cause]) {
+pub fn sort_so_failing_leads(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];
         Reverse((lead.is_alerting(), lead.new_error.is_some()))

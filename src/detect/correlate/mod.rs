@@ -33,13 +33,14 @@ const PASSES: [Pass; 12] = [
     kubernetes::leaders_that_stop_together,
 ];
 
-/// Leaves one candidate for each culprit in one account, and no throttling that one of them accounts for.
+/// Leaves one candidate for each culprit in one account, and no throttling that one of them accounts for. Failures
+/// that are too few for any one caller alert after all, if several callers began to have them together.
 pub fn within_account(accounts: &[Traffic], candidates: Vec<Candidate>) -> Vec<Candidate> {
     let accounts = Accounts(accounts);
     let merged = caller::merge(accounts, candidates);
     let mut kept = Vec::new();
     for candidate in &merged {
-        if merged.iter().any(|culprit| explains(accounts, culprit, candidate)) {
+        if merged.iter().any(|culprit| explains_throttling(accounts, culprit, candidate)) {
             continue;
         }
         let mut candidate = candidate.clone();
@@ -63,7 +64,7 @@ pub fn across_callers(accounts: &[Traffic], mut candidates: Vec<Candidate>) -> V
 }
 
 /// Whether `other` is a candidate about throttling, and `culprit` rose early enough and far enough to be its cause.
-fn explains(accounts: Accounts, culprit: &Candidate, other: &Candidate) -> bool {
+fn explains_throttling(accounts: Accounts, culprit: &Candidate, other: &Candidate) -> bool {
     if other.kind != Kind::Throttling || !culprit.is_alerting() || !culprit.kind.is_excess() {
         return false;
     }

@@ -2,7 +2,7 @@
 
 use super::accounts::Accounts;
 use super::kubernetes::has_one_service;
-use super::link::{Link, sort_worst_first};
+use super::link::{Link, sort_so_worst_leads};
 use crate::caller::is_denial;
 use crate::detect::candidate::{Candidate, Cause};
 use crate::detect::params;
@@ -12,8 +12,8 @@ use crate::model::{Correlation, Dim, Kind, Sym};
 /// Joins callers of one account that begin to fail with the same error, as when a credential or a policy breaks.
 pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| Some((it.account, alerting_error(it)?));
-    let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
-    sort_worst_first(causes);
+    let fits = |lead: &Candidate, next: &Candidate| is_same_outage(accounts, lead, next);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
@@ -25,8 +25,8 @@ pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
         let needs_same_code = is_denial(accounts.name(error)) || has_one_service(accounts.of(it));
         Some((accounts.common_value(it, Dim::Service)?, needs_same_code.then_some(error)))
     };
-    let fits = |lead: &Candidate, next: &Candidate| fails_with(accounts, lead, next);
-    sort_worst_first(causes);
+    let fits = |lead: &Candidate, next: &Candidate| is_same_outage(accounts, lead, next);
+    sort_so_worst_leads(causes);
     Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
@@ -36,17 +36,19 @@ fn alerting_error(candidate: &Candidate) -> Option<Sym> {
 }
 
 /// Whether `next` is in the same outage as `lead`: they began together, and `lead` is not a far faster loop of its own.
-fn fails_with(accounts: Accounts, lead: &Candidate, next: &Candidate) -> bool {
+fn is_same_outage(accounts: Accounts, lead: &Candidate, next: &Candidate) -> bool {
     let is_own_loop =
         lead.rule == DetectionRule::Growth && lead.episode.level > params::LOOP_BESIDE_OUTAGE * next.episode.level;
     accounts.began_together(lead, next) && !is_own_loop
 }
 
 /// Failures that are too few for one caller are enough when several callers begin to have them together.
-pub fn fails_with_others(accounts: Accounts, candidate: &Candidate, all: &[Candidate]) -> bool {
-    let is_small =
+/// `in_account` includes `candidate`, which so counts as one of the several.
+pub fn fails_with_others(accounts: Accounts, candidate: &Candidate, in_account: &[Candidate]) -> bool {
+    let is_few_new_failures =
         |it: &Candidate| it.kind == Kind::Errors && it.has_onset && it.suppression == Some(SuppressionReason::Small);
-    let is_concurrent =
-        |it: &&Candidate| is_small(it) && it.new_error == candidate.new_error && accounts.began_together(it, candidate);
-    is_small(candidate) && all.iter().filter(is_concurrent).count() >= params::FEWEST_IN_AN_OUTAGE
+    let fails_alike = |it: &&Candidate| {
+        is_few_new_failures(it) && it.new_error == candidate.new_error && accounts.began_together(it, candidate)
+    };
+    is_few_new_failures(candidate) && in_account.iter().filter(fails_alike).count() >= params::FEWEST_IN_AN_OUTAGE
 }

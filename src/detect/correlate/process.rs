@@ -1,7 +1,7 @@
 //! Callers that write the same object, or are the same process.
 
 use super::accounts::Accounts;
-use super::link::{Link, sort_failing_first};
+use super::link::{Link, sort_so_failing_leads};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
@@ -13,18 +13,18 @@ pub fn writers_of_one_object(_: Accounts, causes: &mut Vec<Cause>) {
 }
 
 /// Joins callers that began together and share a principal, session and address. One pod may call under two agents, and
-/// so count as two callers.
+/// so count as two callers. The one that fails leads, as it is nearer the root than one that only grew.
 pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let session = accounts.common_value(it, Dim::Session);
         let address = accounts.common_value(it, Dim::SourceIp);
-        let is_one_member = it.kind.is_excess() && session.or(address).is_some();
-        if !is_one_member {
+        let is_excess_of_one_member = it.kind.is_excess() && session.or(address).is_some();
+        if !is_excess_of_one_member {
             return None;
         }
         Some((it.account, accounts.common_value(it, Dim::Principal)?, session, address))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
-    sort_failing_first(causes);
+    sort_so_failing_leads(causes);
     Link { correlation: Correlation::Process, fewest: 2, key, fits }.join(causes);
 }
