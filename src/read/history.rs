@@ -15,7 +15,7 @@ use crate::store::Store;
 use crate::store::parquet::{ExtraColumns, Shape};
 
 const WITH_SECONDS: ExtraColumns = ExtraColumns { ids: false, seconds: true, requests: false };
-const UNSEEN: u32 = u32::MAX;
+const UNUSED: u32 = u32::MAX;
 
 /// All that decides a file's rows.
 #[derive(PartialEq, Eq, Hash)]
@@ -46,40 +46,39 @@ impl HistoryCache {
     /// Gives `builder` the plan's history, decoding only the files that are not cached. Other files leave the cache.
     pub(super) fn read(&mut self, store: &Store, plan: &Plan, builder: &mut Builder) -> Result<()> {
         let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.is_history).collect();
-        let unread = self.keep_only(plan, &steps);
-        self.decode(store, plan, &unread)?;
+        let uncached = self.keep_only(plan, &steps);
+        self.decode_into_cache(store, plan, &uncached)?;
 
-        let hour = |step: &&Step| HistoryHour {
+        let history_hour = |step: &&Step| HistoryHour {
             span: step.grain.clip_to_data(step.hour()),
             rows: self.files[&CacheKey::of(plan, step)].clone(),
         };
-        let hours: Vec<HistoryHour> = steps.iter().map(hour).collect();
-        let label_sets = renumber(&hours, &self.table.facts, builder);
+        let hours: Vec<HistoryHour> = steps.iter().map(history_hour).collect();
+        let new_numbers = copy_label_sets(&hours, &self.table.facts, builder);
         // Sessions come and go, so the table would grow for ever. Start afresh once over half of it is unused.
-        let unused = label_sets.iter().filter(|number| **number == UNSEEN).count();
-        if unused * 2 > label_sets.len() {
+        let unused = new_numbers.iter().filter(|number| **number == UNUSED).count();
+        if unused * 2 > new_numbers.len() {
             *self = HistoryCache::default();
         }
-        builder.facts.history = History { hours, label_sets };
+        builder.facts.history = History { hours, label_sets: new_numbers };
         Ok(())
     }
 
     /// Drops the cached files that `steps` do not read. Gives the steps whose files are not cached.
     fn keep_only<'s>(&mut self, plan: &Plan, steps: &[&'s Step]) -> Vec<&'s Step> {
         let mut cached = std::mem::take(&mut self.files);
-        let mut unread = Vec::new();
+        let mut uncached = Vec::new();
         for &step in steps {
             if let Some((key, rows)) = cached.remove_entry(&CacheKey::of(plan, step)) {
                 self.files.insert(key, rows);
             } else {
-                unread.push(step);
+                uncached.push(step);
             }
         }
-        unread
+        uncached
     }
 
-    /// Decodes the files of `steps` into the cache.
-    fn decode(&mut self, store: &Store, plan: &Plan, steps: &[&Step]) -> Result<()> {
+    fn decode_into_cache(&mut self, store: &Store, plan: &Plan, steps: &[&Step]) -> Result<()> {
         let decode = |step: &Step| events::decode(store, step, step.needs_calls, &plan.dims(step), WITH_SECONDS);
         // The callback cannot return an error, so it leaves one here.
         let mut outcome = Ok(());
@@ -102,11 +101,12 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::of_all_columns(chunk, step.provider());
         for run in chunk.runs() {
-            let folded = decoded.folded_dims(chunk, &run);
-            let label_set = table.label_set(&mut symbols, &run, folded);
+            let folded_dims = decoded.folded_dims(chunk, &run);
+            let label_set = table.label_set(&mut symbols, &run, folded_dims);
             let mut amounts = chunk.amounts_of(run.rows);
             if decoded.shape == Shape::Calls {
-                amounts.folded = folded.any().into();
+                // A rollup stores what was folded into each row. Calls are folded only now.
+                amounts.folded = folded_dims.any().into();
             }
             let damaged = || format!("the hour {} is damaged (see `apihog store verify`)", step.hour());
             let calls = u32::try_from(amounts.calls).ok().with_context(damaged)?;
@@ -120,13 +120,13 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
     }
     // Folding, or a column that was not read, leaves many with the same label set.
     if decoded.shape == Shape::Calls {
-        add_up(&mut rows);
+        merge_by_label_set(&mut rows);
     }
     Ok(rows)
 }
 
 /// Merges the rows of each label set into the first of them.
-fn add_up(rows: &mut Vec<HistoryRow>) {
+fn merge_by_label_set(rows: &mut Vec<HistoryRow>) {
     let mut indices: Map<u32, usize> = Map::default();
     for row in std::mem::take(rows) {
         match indices.entry(row.label_set) {
@@ -145,19 +145,19 @@ fn add_up(rows: &mut Vec<HistoryRow>) {
 }
 
 /// Copies the label sets that `hours` use from the cache's `table` to `builder`, in order of first use. Gives the new
-/// number of each label set in `table`, or `UNSEEN` if it is not used.
-fn renumber(hours: &[HistoryHour], table: &Facts, builder: &mut Builder) -> Vec<u32> {
-    let mut new_numbers = vec![UNSEEN; table.label_sets.len()];
-    let mut new_symbols = vec![UNSEEN; table.names.len()];
+/// number of each label set in `table`, or `UNUSED` if it is not used.
+fn copy_label_sets(hours: &[HistoryHour], table: &Facts, builder: &mut Builder) -> Vec<u32> {
+    let mut new_numbers = vec![UNUSED; table.label_sets.len()];
+    let mut new_symbols = vec![UNUSED; table.names.len()];
     for row in hours.iter().flat_map(|hour| hour.rows.iter()) {
         let old_number = row.label_set as usize;
-        if new_numbers[old_number] != UNSEEN {
+        if new_numbers[old_number] != UNUSED {
             continue;
         }
         let LabelSet(mut symbols) = table.label_sets[old_number];
         for symbol in &mut symbols {
             let old_symbol = *symbol as usize;
-            if new_symbols[old_symbol] == UNSEEN {
+            if new_symbols[old_symbol] == UNUSED {
                 new_symbols[old_symbol] = builder.facts.names.intern(table.name(*symbol));
             }
             *symbol = new_symbols[old_symbol];

@@ -16,12 +16,12 @@ pub fn named_together(
 ) -> (Facts, [Vec<Fact>; 2]) {
     let mut facts = Facts::default();
     let rows = sides.map(|side| add_side(&mut facts, side));
-    let mut calls = vec![0; facts.label_sets.len()];
+    let mut calls_by_label_set = vec![0; facts.label_sets.len()];
     for fact in rows.iter().flatten() {
-        calls[fact.label_set as usize] += fact.calls;
+        calls_by_label_set[fact.label_set as usize] += fact.calls;
     }
     let accounts = organisation.name_accounts(&mut facts);
-    caller::resolve(&mut facts, calls, rules);
+    caller::resolve(&mut facts, calls_by_label_set, rules);
     organisation.assign_owners(&mut facts);
     facts.seal(redactor.pseudonymizer(), accounts);
     (facts, rows)
@@ -29,11 +29,11 @@ pub fn named_together(
 
 /// Appends a side's label sets to `joint`. Gives the rows of its window, with their label sets numbered as in `joint`.
 fn add_side(joint: &mut Facts, side: &Dataset) -> Vec<Fact> {
-    let symbols: Vec<Sym> = side.facts.names.iter().map(|name| joint.names.intern(name)).collect();
-    let first = joint.label_sets.len() as u32;
+    let joint_symbols: Vec<Sym> = side.facts.names.iter().map(|name| joint.names.intern(name)).collect();
+    let offset = joint.label_sets.len() as u32;
     for LabelSet(values) in &side.facts.label_sets {
-        joint.label_sets.push(LabelSet(values.map(|value| symbols[value as usize])));
+        joint.label_sets.push(LabelSet(values.map(|value| joint_symbols[value as usize])));
     }
     let in_window = side.facts.rows.iter().filter(|fact| fact.time >= side.scope.window.start);
-    in_window.map(|fact| fact.renumbered(fact.label_set + first)).collect()
+    in_window.map(|fact| fact.renumbered(fact.label_set + offset)).collect()
 }

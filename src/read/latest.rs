@@ -76,6 +76,7 @@ impl Dataset<'_> {
     /// The newest calls that `search` picks, up to its limit and newest first.
     pub fn latest_calls(&self, search: &CallSearch) -> Result<Vec<ListedCall>> {
         let steps = self.steps_newest_first(&search.query);
+        // A file is searched for several queries at once. Here there is one.
         let queries = std::slice::from_ref(&search.query);
         let query_numbers = [0];
         let mut found = Vec::new();
@@ -83,7 +84,7 @@ impl Dataset<'_> {
         for of_one_hour in steps.chunk_by(|a, b| a.hour() == b.hour()) {
             for step in of_one_hour {
                 let take = |hit: Hit| self.take_latest(search, &hit, &mut found);
-                self.search(step, queries, &query_numbers, Shape::Calls.dims(), ExtraColumns::ALL, take)?;
+                self.search_file(step, queries, &query_numbers, Shape::Calls.dims(), ExtraColumns::ALL, take)?;
             }
             if found.len() >= search.limit {
                 break;
@@ -96,9 +97,9 @@ impl Dataset<'_> {
     /// The files of events that may have calls that `query` picks.
     fn steps_newest_first(&self, query: &CallQuery) -> Vec<&Step> {
         let picked_rows = self.facts.rows_with_history().filter(|row| query.label_sets.contains(&row.label_set));
-        let picked_hours: Set<Time> = picked_rows.map(|row| row.time.floor(HOUR)).collect();
+        let picked_hour_starts: Set<Time> = picked_rows.map(|row| row.time.floor(HOUR)).collect();
         let mut steps: Vec<&Step> = self.plan.steps.iter().rev().filter(|step| step.stored.calls.is_some()).collect();
-        steps.retain(|step| step.hour().overlaps(query.during) && picked_hours.contains(&step.hour().start));
+        steps.retain(|step| step.hour().overlaps(query.during) && picked_hour_starts.contains(&step.hour().start));
         steps
     }
 
@@ -111,11 +112,11 @@ impl Dataset<'_> {
                 && id.as_ref().is_none_or(|id| id.is_of(log_id, hit.chunk, *row))
         };
         // With every column read, the rows are in order of time.
-        let rows: Vec<usize> = hit.rows.clone().rev().filter(is_wanted).take(search.limit).collect();
-        if rows.is_empty() || !search.filter.accepts_fields(&self.facts, hit.fields) {
+        let newest_rows: Vec<usize> = hit.rows.clone().rev().filter(is_wanted).take(search.limit).collect();
+        if newest_rows.is_empty() || !search.filter.accepts_fields(&self.facts, hit.fields) {
             return;
         }
-        let calls = stored_calls(hit.provider, hit.chunk, hit.fields, rows.into_iter());
+        let calls = stored_calls(hit.provider, hit.chunk, hit.fields, newest_rows.into_iter());
         found.extend(calls.into_iter().map(|call| ListedCall { label_set: hit.label_set, call }));
         // Trimming sorts, so it waits until there are twice as many as are needed.
         if found.len() / 2 > search.limit {

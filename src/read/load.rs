@@ -52,7 +52,7 @@ impl Loader<'_> {
             }
         }
 
-        self.redact(&facts, &logged_accounts, &mut notes);
+        self.learn_names_and_redact(&facts, &logged_accounts, &mut notes);
         facts.seal(self.redactor.pseudonymizer(), accounts);
         Ok(Dataset {
             facts,
@@ -92,13 +92,13 @@ impl Loader<'_> {
     /// Finds the avoidable calls in `waste_window`. Rows of exports that do not count requests are judged by their
     /// calls alone.
     fn assess_waste(&self, facts: &Facts, requests: RequestRows, waste_window: Window) -> Assessment {
-        let without_requests = requests.unknown.into_iter().flat_map(|range| &facts.rows[range]);
-        let counts = without_requests.filter(|row| row.span().overlaps(waste_window)).map(RequestFact::of_count);
-        waste::assess(facts, self.operations, requests.known, counts)
+        let rows_without_requests = requests.unknown.into_iter().flat_map(|indices| &facts.rows[indices]);
+        let in_window = rows_without_requests.filter(|row| row.span().overlaps(waste_window));
+        waste::assess(facts, self.operations, requests.known, in_window.map(RequestFact::of_count))
     }
 
     /// Tells the redactor every name in `facts`, which it could not otherwise recognise, and then redacts `notes`.
-    fn redact(&self, facts: &Facts, logged_accounts: &Map<Sym, Sym>, notes: &mut [String]) {
+    fn learn_names_and_redact(&self, facts: &Facts, logged_accounts: &Map<Sym, Sym>, notes: &mut [String]) {
         if !self.redactor.is_on() {
             return;
         }

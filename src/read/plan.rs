@@ -36,8 +36,8 @@ pub struct Step {
 /// How one hour's events become rows.
 #[derive(Clone, Copy)]
 pub struct Grain {
-    /// Zero keeps events.
-    pub step: i64,
+    /// How much time a row adds up, unless it is cut short. Zero keeps events.
+    pub row_length: i64,
     /// The times that no row straddles.
     cuts: [Time; 3],
     /// The part of time in which there can be calls.
@@ -45,11 +45,11 @@ pub struct Grain {
 }
 
 impl Grain {
-    /// The span of the row that a call at `time` goes into: its step, cut short at the cuts and at the data's ends.
+    /// The span of the row that a call at `time` goes into, cut short at the cuts and at the data's ends.
     pub fn span_of(&self, time: Time) -> Window {
-        // A step of zero leaves the time as it is.
-        let start = time.floor(self.step.max(1));
-        let mut span = Window::starting(start, self.step);
+        // A length of zero leaves the time as it is.
+        let start = time.floor(self.row_length.max(1));
+        let mut span = Window::starting(start, self.row_length);
         for &cut in self.cuts.iter().chain([&self.data.start, &self.data.end]) {
             if cut <= time { span.start = span.start.max(cut) } else { span.end = span.end.min(cut) }
         }
@@ -61,14 +61,14 @@ impl Grain {
         Window::new(hour.start.max(self.data.start), hour.end.min(self.data.end))
     }
 
-    pub fn with_step(self, step: i64) -> Grain {
-        Grain { step, ..self }
+    pub fn with_row_length(self, row_length: i64) -> Grain {
+        Grain { row_length, ..self }
     }
 
     /// Whether `hour` is divided into several rows, so that its rollup is too coarse.
     pub fn splits(&self, hour: Window) -> bool {
         let hour = self.clip_to_data(hour);
-        self.step < HOUR || self.cuts.iter().any(|&cut| hour.start < cut && cut < hour.end)
+        self.row_length < HOUR || self.cuts.iter().any(|&cut| hour.start < cut && cut < hour.end)
     }
 }
 
@@ -96,20 +96,22 @@ fn start_of_rows(request: &Request, window: Window) -> Time {
         return window.start;
     }
     let history_start = (window.start - request.history).floor(HOUR);
+    // A history that was cut short is complete only from the cut. The window makes rows in any case.
     let complete_from = request.history_cut_at.unwrap_or_default().min(window.start);
     history_start.max(complete_from)
 }
 
 impl Plan {
-    /// Plans a step for each stored file that the window or its history needs. `has_counts` says whether any export
+    /// Plans a step for each stored file that the window or its history needs. `has_exports` says whether any export
     /// makes rows too.
-    pub fn new(catalog: &Catalog, request: &Request, columns: &Columns, window: Window, has_counts: bool) -> Plan {
-        let history_start = window.start - request.history;
+    pub fn new(catalog: &Catalog, request: &Request, columns: &Columns, window: Window, has_exports: bool) -> Plan {
         let rows_from = start_of_rows(request, window);
-        let start = if columns.history.is_empty() { rows_from } else { rows_from.min(history_start) };
-        let needed = Window::new(start, window.end);
+        // Naming callers takes the whole history, even where it makes no rows.
+        let history_start = window.start - request.history;
+        let reads_from = if columns.history.is_empty() { rows_from } else { rows_from.min(history_start) };
+        let needed = Window::new(reads_from, window.end);
         let segments: Vec<&StoredSegment> =
-            catalog.segments.iter().filter(|it| it.segment.partition.window().overlaps(needed)).collect();
+            catalog.segments.iter().filter(|stored| stored.segment.partition.window().overlaps(needed)).collect();
         let mut planner = Planner {
             catalog,
             request,
@@ -118,10 +120,10 @@ impl Plan {
             rows_from,
             by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
             unfolding_allowance: if request.is_for_detection() { BYTES_UNFOLDED } else { 0 },
-            bytes_unfolded: 0,
+            foldable_bytes_seen: 0,
         };
         // The newest hours are the ones that get all their members, for as long as the allowance lasts.
-        let mut steps: Vec<Step> = segments.iter().rev().map(|stored| planner.step(stored)).collect();
+        let mut steps: Vec<Step> = segments.iter().rev().map(|stored| planner.plan_step(stored)).collect();
         steps.reverse();
         Plan {
             steps,
@@ -130,7 +132,7 @@ impl Plan {
             rows_from,
             with_ids: request.rows.is_some_and(|rows| rows.with_ids),
             // With exports, reading cannot stop early: settling overlaps needs all the events.
-            limit: if has_counts { None } else { request.rows.and_then(|rows| rows.limit) },
+            limit: if has_exports { None } else { request.rows.and_then(|rows| rows.limit) },
         }
     }
 
@@ -147,9 +149,10 @@ impl Plan {
 
     /// Notes on what was asked for that the window's pruned hours no longer have.
     pub fn pruning_notes(&self) -> Vec<String> {
-        let pruned = || self.steps.iter().filter(|it| it.stored.calls.is_none() && it.hour().overlaps(self.window));
-        let lacks_calls = pruned().any(|it| it.grain.step < HOUR || self.reads_details(it));
-        let lacks_members = self.columns.members_in_window && pruned().any(|it| it.stored.is_folded());
+        let pruned =
+            || self.steps.iter().filter(|step| step.stored.calls.is_none() && step.hour().overlaps(self.window));
+        let lacks_calls = pruned().any(|step| step.grain.row_length < HOUR || self.reads_details(step));
+        let lacks_members = self.columns.members_in_window && pruned().any(|step| step.stored.is_folded());
         let mut notes = Vec::new();
         if lacks_calls {
             let note = "Part of the window is pruned to hourly counts, which have no minutes, resources or ids.";
@@ -174,11 +177,11 @@ struct Scanned {
 fn hours_by_minute(segments: &[&StoredSegment]) -> Set<Partition> {
     let mut by_provider: Map<Provider, Scanned> = Map::default();
     let mut chosen = Set::default();
-    for hour in segments.chunk_by(|a, b| a.segment.partition == b.segment.partition).rev() {
-        let partition = hour[0].segment.partition;
+    for files_of_hour in segments.chunk_by(|a, b| a.segment.partition == b.segment.partition).rev() {
+        let partition = files_of_hour[0].segment.partition;
         let scanned = by_provider.entry(partition.provider).or_default();
         scanned.hours += 1;
-        scanned.bytes += hour.iter().copied().map(calls_bytes).sum::<u64>();
+        scanned.bytes += files_of_hour.iter().copied().map(calls_bytes).sum::<u64>();
         let is_required = scanned.hours <= LEAST_HOURS_BY_MINUTE;
         let is_affordable = scanned.hours <= MOST_HOURS_BY_MINUTE && scanned.bytes <= BYTES_BY_MINUTE;
         if is_required || is_affordable {
@@ -196,30 +199,32 @@ struct Planner<'a> {
     window: Window,
     rows_from: Time,
     by_minute: Set<Partition>,
-    /// How many bytes of calls may stand in for folded rollups, and how many do so far.
+    /// How many bytes of calls may stand in for folded rollups.
     unfolding_allowance: u64,
-    bytes_unfolded: u64,
+    /// The size of the calls in the files planned so far whose rollups are folded or missing.
+    foldable_bytes_seen: u64,
 }
 
 impl Planner<'_> {
     /// Decides whether a file's rollup will do, or its calls must be read. Files must be given newest first.
-    fn step(&mut self, stored: &StoredSegment) -> Step {
+    fn plan_step(&mut self, stored: &StoredSegment) -> Step {
         let partition = stored.segment.partition;
         let hour = partition.window();
         let in_window = hour.overlaps(self.window);
         let grain = self.grain(partition);
         let may_be_folded = stored.is_folded() || stored.rollup.is_none();
         if may_be_folded {
-            self.bytes_unfolded += calls_bytes(stored);
+            self.foldable_bytes_seen += calls_bytes(stored);
         }
+        let is_within_allowance = self.foldable_bytes_seen < self.unfolding_allowance;
         let needs_members = self.columns.needs_members(in_window);
         // A folded rollup adds up small members. The calls name them all, if that is needed or the allowance lasts.
-        let unfolds = may_be_folded && (needs_members || self.bytes_unfolded < self.unfolding_allowance);
-        let has_details = in_window && self.columns.window.iter().any(|dim| dim.is_detail());
+        let unfolds = may_be_folded && (needs_members || is_within_allowance);
+        let needs_details = in_window && self.columns.window.iter().any(|dim| dim.is_detail());
         Step {
             stored: stored.clone(),
             grain,
-            needs_calls: grain.splits(hour) || has_details || unfolds,
+            needs_calls: grain.splits(hour) || needs_details || unfolds,
             folds: may_be_folded && !unfolds,
             is_history: !grain.splits(hour) && self.is_only_history(partition),
         }
@@ -228,18 +233,18 @@ impl Planner<'_> {
     fn grain(&self, partition: Partition) -> Grain {
         let Planner { catalog, request, window, .. } = *self;
         let in_window = partition.window().overlaps(window);
-        let mut step = match request.rows {
+        let mut row_length = match request.rows {
             Some(rows) if in_window => rows.max_step.min(HOUR),
             _ if self.by_minute.contains(&partition) => MINUTE,
             _ => HOUR,
         };
         // To be set against counts, events must be at least as fine.
         if in_window && catalog.has_counts_within(partition) {
-            step = step.min(MINUTE);
+            row_length = row_length.min(MINUTE);
         }
         // Without a cut of the request's own, the start is repeated, which cuts nothing more.
         let cuts = [window.start, request.cut.unwrap_or(window.start), window.end];
-        Grain { step, cuts, data: catalog.events.unwrap_or(partition.window()) }
+        Grain { row_length, cuts, data: catalog.events.unwrap_or(partition.window()) }
     }
 
     /// Whether nothing but baselines needs the hour.

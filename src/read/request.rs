@@ -97,27 +97,27 @@ impl Columns {
     pub fn new(request: &Request, rules: &[Rule], is_redacted: bool, has_clusters: bool) -> Columns {
         let needs_every_name = request.is_for_detection() || is_redacted;
         let names_callers = needs_every_name || request.dims.contains(&Dim::Caller);
-        let mut in_rules: Vec<Dim> = Vec::new();
+        let mut rule_dims: Vec<Dim> = Vec::new();
         if names_callers {
-            in_rules.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
+            rule_dims.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
         }
-        let requested = [&request.dims[..], &in_rules[..]].concat();
+        let requested_dims = [&request.dims[..], &rule_dims[..]].concat();
 
-        let history: Vec<Dim> = if needs_every_name {
+        let history_dims: Vec<Dim> = if needs_every_name {
             Shape::Counts.dims().iter().copied().filter(is_of_who_and_what).collect()
         } else if names_callers {
             [&ALWAYS[..], &NAMING[..]].concat()
-        } else if has_clusters && requested.contains(&Dim::Account) {
+        } else if has_clusters && requested_dims.contains(&Dim::Account) {
             // A cluster's name depends on whether another has had it.
             ALWAYS.to_vec()
         } else {
             Vec::new()
         };
         Columns {
-            window: window_dims(request, &requested, &history, names_callers),
-            history,
-            members_in_window: requested.iter().any(tells_members_apart),
-            members_in_history: request.is_for_detection() && in_rules.iter().any(tells_members_apart),
+            window: window_dims(request, &requested_dims, &history_dims, names_callers),
+            history: history_dims,
+            members_in_window: requested_dims.iter().any(tells_members_apart),
+            members_in_history: request.is_for_detection() && rule_dims.iter().any(tells_members_apart),
         }
     }
 
@@ -138,23 +138,24 @@ impl Columns {
     }
 }
 
-/// The columns to read in the window, in the store's order.
-fn window_dims(request: &Request, requested: &[Dim], history: &[Dim], names_callers: bool) -> Vec<Dim> {
-    let stored = Shape::Calls.dims();
-    let mut needed = [&ALWAYS[..], history, requested].concat();
+/// The columns to read in the window, in the store's order: those that the request or a naming rule mentions, those
+/// that the history is read with, and those that the request implies.
+fn window_dims(request: &Request, requested_dims: &[Dim], history_dims: &[Dim], names_callers: bool) -> Vec<Dim> {
+    let stored_dims = Shape::Calls.dims();
+    let mut needed = [&ALWAYS[..], history_dims, requested_dims].concat();
     if request.is_for_detection() {
         // They decide which rate limit and price apply.
         needed.extend([Dim::Request, Dim::ApiVersion]);
     }
     if request.with_waste {
         // Members are judged apart.
-        needed.extend(stored.iter().copied().filter(is_of_who_and_what));
+        needed.extend(stored_dims.iter().copied().filter(is_of_who_and_what));
     }
     if names_callers {
         needed.extend(NAMING_ANONYMOUS);
     }
-    if requested.contains(&Dim::Agent) {
+    if requested_dims.contains(&Dim::Agent) {
         needed.push(Dim::UserAgent);
     }
-    stored.iter().copied().filter(|dim| needed.contains(dim)).collect()
+    stored_dims.iter().copied().filter(|dim| needed.contains(dim)).collect()
 }

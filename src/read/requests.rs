@@ -8,13 +8,13 @@ use anyhow::Result;
 use super::builder::{Builder, ColumnSymbols, FoldedDims, Symbols};
 use super::events::{self, Decoded};
 use super::plan::{Grain, Plan, Step};
-use crate::model::{Batch, CallRow, CountRow, Dim, HOUR, Provider, RequestFact, Time, Window};
+use crate::model::{Batch, CallRow, CountRow, Dim, EMPTY, HOUR, Provider, RequestFact, Time, Window};
 use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::store::{Store, roll_up};
 
 pub const WITH_REQUESTS: ExtraColumns = ExtraColumns { ids: false, seconds: true, requests: true };
 /// A call with no hash is known by these.
-const TARGET: [Dim; 2] = [Dim::Resource, Dim::Message];
+const TARGET_DIMS: [Dim; 2] = [Dim::Resource, Dim::Message];
 
 /// One file's counts.
 enum Counted {
@@ -39,7 +39,7 @@ pub fn read(store: &Store, plan: &Plan, waste_window: Window, builder: &mut Buil
         collector.add(step, counted, waste_window);
         ControlFlow::Continue(())
     };
-    let is_large = |step: &Step| needs_calls(plan, step) || step.stored.rollup.is_none();
+    let is_large = |step: &Step| needs_recount(plan, step) || step.stored.rollup.is_none();
     events::in_groups(store, &steps, is_large, |step| count(store, plan, step), take)?;
     Ok(requests)
 }
@@ -74,7 +74,7 @@ impl Collector<'_> {
         let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
         for run in chunk.runs() {
             let label_set = self.builder.label_set(&mut symbols, &run, FoldedDims::NONE);
-            let request = outlines.as_mut().map_or(0, |outlines| outlines.of(&run, &mut self.builder.facts.names));
+            let request = outlines.as_mut().map_or(EMPTY, |outlines| outlines.of(&run, &mut self.builder.facts.names));
             self.requests.extend(run.rows.map(|row| RequestFact {
                 span,
                 label_set,
@@ -93,32 +93,32 @@ impl Collector<'_> {
     }
 }
 
-fn by_hour(step: &Step) -> Grain {
-    step.grain.with_step(HOUR)
+fn hourly_grain(step: &Step) -> Grain {
+    step.grain.with_row_length(HOUR)
 }
 
 /// Whether a step's requests must be counted from its calls, because its rollup lacks the times, members or columns.
-fn needs_calls(plan: &Plan, step: &Step) -> bool {
+fn needs_recount(plan: &Plan, step: &Step) -> bool {
     let in_window = step.hour().overlaps(plan.window);
     let lacks_members = step.stored.is_folded() && plan.columns.needs_members(in_window);
-    by_hour(step).splits(step.hour()) || lacks_members || plan.reads_details(step)
+    hourly_grain(step).splits(step.hour()) || lacks_members || plan.reads_details(step)
 }
 
 /// One file's counts of requests: as its rollup has them if that will do, or else counted from its calls.
 fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
-    let planned = plan.dims(step);
-    let is_needed = |dim: &Dim| !dim.is_detail() || TARGET.contains(dim) || planned.contains(dim);
-    let dims: Vec<Dim> = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
-    let decoded = events::decode(store, step, needs_calls(plan, step), &dims, WITH_REQUESTS)?;
+    let planned_dims = plan.dims(step);
+    let is_needed = |dim: &Dim| !dim.is_detail() || TARGET_DIMS.contains(dim) || planned_dims.contains(dim);
+    let dims_to_read: Vec<Dim> = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
+    let decoded = events::decode(store, step, needs_recount(plan, step), &dims_to_read, WITH_REQUESTS)?;
     if decoded.shape == Shape::Counts {
         return Ok(Counted::Stored(decoded.chunks));
     }
-    let dims_kept = if planned.iter().any(|dim| dim.is_detail()) { Dim::STORED } else { Dim::ROLLED_UP };
-    Ok(Counted::Recounted(recount(decoded, by_hour(step), dims_kept)))
+    let kept_dim_count = if planned_dims.iter().any(|dim| dim.is_detail()) { Dim::STORED } else { Dim::ROLLED_UP };
+    Ok(Counted::Recounted(recount(decoded, hourly_grain(step), kept_dim_count)))
 }
 
-/// Rolls up a file's calls by their first `dims_kept` dimensions, for each part that `grain` cuts the hour into.
-fn recount(decoded: Decoded, grain: Grain, dims_kept: usize) -> Vec<(Window, Batch<CountRow>)> {
+/// Rolls up a file's calls by their first `kept_dim_count` dimensions, for each part that `grain` cuts the hour into.
+fn recount(decoded: Decoded, grain: Grain, kept_dim_count: usize) -> Vec<(Window, Batch<CountRow>)> {
     let mut calls: Batch<CallRow> = Batch::default();
     decoded.chunks.into_iter().for_each(|chunk| chunk.add_to(&mut calls, Chunk::call));
     calls.sort();
@@ -130,7 +130,8 @@ fn recount(decoded: Decoded, grain: Grain, dims_kept: usize) -> Vec<(Window, Bat
     for (span, rows) in parts {
         // The parts take turns in the one batch, which has the texts of them all.
         calls.rows = rows;
-        let unfolded = roll_up(&calls, Time::default(), dims_kept);
+        let unused_date = Time::default();
+        let unfolded = roll_up(&calls, unused_date, kept_dim_count);
         let counts = match &decoded.folding {
             Some(folding) => folding.fold(&unfolded),
             None => unfolded,

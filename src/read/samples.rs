@@ -24,10 +24,10 @@ const REQUESTS_KEPT: usize = 10_000;
 /// How many of an answer's last calls are kept whole.
 const LATEST_KEPT: usize = 3;
 
-/// One minute of one label set, in the answer to the query with the number `query`.
+/// One minute of one label set, in the answer to the query with this number.
 #[derive(PartialEq, Eq, Hash)]
 struct MinuteKey {
-    query: usize,
+    query_number: usize,
     label_set: u32,
     minute: Time,
 }
@@ -35,11 +35,11 @@ struct MinuteKey {
 impl CallLookup for Dataset<'_> {
     fn samples(&self, queries: &[CallQuery]) -> Result<Vec<Samples>> {
         let files = self.files_for(queries).into_par_iter().with_max_len(1);
-        let by_file = files.map(|(step, numbers)| self.samples_in_file(step, queries, &numbers));
+        let by_file = files.map(|(step, query_numbers)| self.samples_in_file(step, queries, &query_numbers));
         let by_file = by_file.collect::<Result<Vec<_>>>()?;
         let mut answers = vec![Samples::default(); queries.len()];
-        for (query, more) in by_file.into_iter().flatten() {
-            merge(&mut answers[query], more);
+        for (query_number, more) in by_file.into_iter().flatten() {
+            merge(&mut answers[query_number], more);
         }
         answers.par_iter_mut().for_each(|samples| samples.times.sort_unstable());
         Ok(answers)
@@ -47,11 +47,11 @@ impl CallLookup for Dataset<'_> {
 
     fn minutes(&self, queries: &[CallQuery]) -> Result<Vec<Vec<MinuteCount>>> {
         let files = self.files_for(queries).into_par_iter().with_max_len(1);
-        let by_file = files.map(|(step, numbers)| self.minutes_in_file(step, queries, &numbers));
+        let by_file = files.map(|(step, query_numbers)| self.minutes_in_file(step, queries, &query_numbers));
         let by_file = by_file.collect::<Result<Vec<_>>>()?;
         let mut answers = vec![Vec::new(); queries.len()];
-        for (MinuteKey { query, label_set, minute }, calls) in by_file.into_iter().flatten() {
-            answers[query].push(MinuteCount { label_set, minute, calls });
+        for (MinuteKey { query_number, label_set, minute }, calls) in by_file.into_iter().flatten() {
+            answers[query_number].push(MinuteCount { label_set, minute, calls });
         }
         for counts in &mut answers {
             counts.sort_unstable_by_key(|count| (count.label_set, count.minute));
@@ -65,7 +65,8 @@ impl CallLookup for Dataset<'_> {
 }
 
 impl Dataset<'_> {
-    /// The files of events that the queries touch, each with the numbers of those queries.
+    /// The files of events that the queries touch, each with the numbers of those queries. A query longer than
+    /// [`LONGEST_SAMPLE`] gets none.
     fn files_for(&self, queries: &[CallQuery]) -> Vec<(&Step, Vec<usize>)> {
         let mut by_hour: Map<Time, Vec<usize>> = Map::default();
         for (number, query) in queries.iter().enumerate().filter(|(_, query)| query.during.length() <= LONGEST_SAMPLE) {
@@ -73,62 +74,75 @@ impl Dataset<'_> {
         }
         let mut files = Vec::new();
         for step in self.plan.steps.iter().filter(|step| step.stored.calls.is_some()) {
-            if let Some(numbers) = by_hour.get(&step.hour().start) {
-                files.push((step, numbers.clone()));
+            if let Some(query_numbers) = by_hour.get(&step.hour().start) {
+                files.push((step, query_numbers.clone()));
             }
         }
         files
     }
 
-    /// One file's part of the answers to the queries with these `numbers`, by number.
-    fn samples_in_file(&self, step: &Step, queries: &[CallQuery], numbers: &[usize]) -> Result<Map<usize, Samples>> {
+    /// One file's part of the answers to the queries with these numbers, by number.
+    fn samples_in_file(
+        &self,
+        step: &Step,
+        queries: &[CallQuery],
+        query_numbers: &[usize],
+    ) -> Result<Map<usize, Samples>> {
         let mut answers: Map<usize, Samples> = Map::default();
-        self.search(step, queries, numbers, Shape::Calls.dims(), ExtraColumns::ALL, |found: Hit| {
-            let rows = rows_during(&found, queries[found.query].during);
+        self.search_file(step, queries, query_numbers, Shape::Calls.dims(), ExtraColumns::ALL, |hit: Hit| {
+            let rows = rows_during(&hit, queries[hit.query_number].during);
             if rows.is_empty() {
                 return;
             }
-            let operation = found.fields[Dim::Operation as usize];
-            register_target_users(&self.redactor, operation, found.fields[Dim::Resource as usize]);
-            add(answers.entry(found.query).or_default(), &Hit { rows, ..found });
+            // The samples will quote the resources, which may be the names of people.
+            let operation = hit.fields[Dim::Operation as usize];
+            register_target_users(&self.redactor, operation, hit.fields[Dim::Resource as usize]);
+            add_hit(answers.entry(hit.query_number).or_default(), &Hit { rows, ..hit });
         })?;
-        for (_, counts) in answers.values_mut().flat_map(texts) {
+        for (_dim, counts) in answers.values_mut().flat_map(text_counts) {
             keep_commonest(counts);
         }
         Ok(answers)
     }
 
-    /// One file's calls in each minute, for the queries with these `numbers`.
-    fn minutes_in_file(&self, step: &Step, queries: &[CallQuery], numbers: &[usize]) -> Result<Map<MinuteKey, u64>> {
+    /// One file's calls in each minute, for the queries with these numbers.
+    fn minutes_in_file(
+        &self,
+        step: &Step,
+        queries: &[CallQuery],
+        query_numbers: &[usize],
+    ) -> Result<Map<MinuteKey, u64>> {
         let mut calls: Map<MinuteKey, u64> = Map::default();
-        let take = |Hit { query, label_set, chunk, rows, .. }: Hit| {
-            let minute_of = |time: i64| queries[query].during.contains(Time(time)).then(|| Time(time).floor(MINUTE));
-            for times in chunk.times[rows].chunk_by(|a, b| minute_of(*a) == minute_of(*b)) {
-                if let Some(minute) = minute_of(times[0]) {
-                    *calls.entry(MinuteKey { query, label_set, minute }).or_default() += times.len() as u64;
+        let take = |Hit { query_number, label_set, chunk, rows, .. }: Hit| {
+            let during = queries[query_number].during;
+            let minute_if_wanted = |time: i64| during.contains(Time(time)).then(|| Time(time).floor(MINUTE));
+            for of_one_minute in chunk.times[rows].chunk_by(|a, b| minute_if_wanted(*a) == minute_if_wanted(*b)) {
+                if let Some(minute) = minute_if_wanted(of_one_minute[0]) {
+                    *calls.entry(MinuteKey { query_number, label_set, minute }).or_default() +=
+                        of_one_minute.len() as u64;
                 }
             }
         };
-        self.search(step, queries, numbers, &self.plan.dims(step), ExtraColumns::NONE, take)?;
+        self.search_file(step, queries, query_numbers, &self.plan.dims(step), ExtraColumns::NONE, take)?;
         Ok(calls)
     }
 }
 
 /// The hit's rows that fall in `during`. They must be in order of time, as they are when every column is read.
-fn rows_during(found: &Hit, during: Window) -> Range<usize> {
-    let times = &found.chunk.times[found.rows.clone()];
-    let row_at = |edge: Time| found.rows.start + times.partition_point(|&at| Time(at) < edge);
+fn rows_during(hit: &Hit, during: Window) -> Range<usize> {
+    let times = &hit.chunk.times[hit.rows.clone()];
+    let row_at = |edge: Time| hit.rows.start + times.partition_point(|&at| Time(at) < edge);
     row_at(during.start)..row_at(during.end)
 }
 
 /// The samples' counts of calls by text, each with the dimension that its texts come from.
-fn texts(samples: &mut Samples) -> [(Dim, &mut Map<String, u64>); 4] {
+fn text_counts(samples: &mut Samples) -> [(Dim, &mut Map<String, u64>); 4] {
     let Samples { resources, messages, outlines, bindings, .. } = samples;
     [(Dim::Resource, resources), (Dim::Message, messages), (Dim::Request, outlines), (Dim::AllowedBy, bindings)]
 }
 
 fn merge(samples: &mut Samples, mut more: Samples) {
-    for ((_, counts), (_, more_counts)) in texts(samples).into_iter().zip(texts(&mut more)) {
+    for ((_, counts), (_, more_counts)) in text_counts(samples).into_iter().zip(text_counts(&mut more)) {
         for (text, calls) in more_counts.drain() {
             *counts.entry(text).or_default() += calls;
         }
@@ -149,38 +163,38 @@ fn merge(samples: &mut Samples, mut more: Samples) {
 
 /// Adds a hit's times, texts, requests, and first and latest calls to `samples`. The hit has at least one row, and its
 /// rows are in order of time.
-fn add(samples: &mut Samples, found: &Hit) {
-    samples.times.extend(found.rows.clone().map(|row| Time(found.chunk.times[row])));
-    count_texts(samples, found);
-    add_latest(samples, found);
-    add_requests(samples, found);
-    add_firsts(samples, found);
+fn add_hit(samples: &mut Samples, hit: &Hit) {
+    samples.times.extend(hit.rows.clone().map(|row| Time(hit.chunk.times[row])));
+    count_texts(samples, hit);
+    add_latest(samples, hit);
+    add_request_hashes(samples, hit);
+    add_firsts(samples, hit);
 }
 
-fn add_latest(samples: &mut Samples, found: &Hit) {
-    let Hit { chunk, rows, fields, .. } = found;
+fn add_latest(samples: &mut Samples, hit: &Hit) {
+    let Hit { chunk, rows, fields, .. } = hit;
     let last_time = Time(chunk.times[rows.end - 1]);
-    let oldest_if_full = samples.latest.get(LATEST_KEPT - 1);
-    if oldest_if_full.is_some_and(|oldest| last_time < oldest.time) {
+    let has_enough_newer = samples.latest.get(LATEST_KEPT - 1).is_some_and(|oldest_kept| last_time < oldest_kept.time);
+    if has_enough_newer {
         return;
     }
     let last_rows = rows.clone().rev().take(LATEST_KEPT);
-    samples.latest.extend(stored_calls(found.provider, chunk, fields, last_rows));
+    samples.latest.extend(stored_calls(hit.provider, chunk, fields, last_rows));
     keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
 }
 
-fn add_requests(samples: &mut Samples, found: &Hit) {
-    for row in found.rows.clone() {
+fn add_request_hashes(samples: &mut Samples, hit: &Hit) {
+    for row in hit.rows.clone() {
         if samples.requests.len() >= REQUESTS_KEPT {
             return;
         }
-        samples.requests.extend(found.chunk.measures(row).request_hash.map(u64::from));
+        samples.requests.extend(hit.chunk.measures(row).request_hash.map(u64::from));
     }
 }
 
 /// Keeps, for the hit's error, the first call of each minute that has an id.
-fn add_firsts(samples: &mut Samples, found: &Hit) {
-    let Hit { chunk, rows, fields, .. } = found;
+fn add_firsts(samples: &mut Samples, hit: &Hit) {
+    let Hit { chunk, rows, fields, .. } = hit;
     let firsts = samples.firsts.entry_ref(fields[Dim::Error as usize]).or_default();
     for row in rows.clone() {
         let time = Time(chunk.times[row]);
@@ -192,16 +206,16 @@ fn add_firsts(samples: &mut Samples, found: &Hit) {
     }
 }
 
-fn count_texts(samples: &mut Samples, found: &Hit) {
+fn count_texts(samples: &mut Samples, hit: &Hit) {
     // A message may quote its session. The redactor never learns a folded one, so that is taken out here.
-    let scrubbed = found.folded_session.map(|session| found.fields[Dim::Message as usize].replace(session, OTHERS));
-    for (dim, counts) in texts(samples) {
-        let text = match scrubbed.as_deref() {
+    let scrubbed_message = hit.folded_session.map(|session| hit.fields[Dim::Message as usize].replace(session, OTHERS));
+    for (dim, counts) in text_counts(samples) {
+        let text = match scrubbed_message.as_deref() {
             Some(message) if dim == Dim::Message => message,
-            _ => found.fields[dim as usize],
+            _ => hit.fields[dim as usize],
         };
         if !text.is_empty() {
-            *counts.entry_ref(text).or_default() += found.rows.len() as u64;
+            *counts.entry_ref(text).or_default() += hit.rows.len() as u64;
         }
     }
 }

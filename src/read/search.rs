@@ -15,7 +15,7 @@ use crate::traffic::CallQuery;
 
 /// Some calls of a label set that a query asks about. They share their `fields`, and are of any time.
 pub struct Hit<'a> {
-    pub query: usize,
+    pub query_number: usize,
     pub label_set: u32,
     pub provider: Provider,
     pub chunk: &'a Chunk,
@@ -28,50 +28,57 @@ pub struct Hit<'a> {
 /// A label set, with the number of a query that asks about it.
 #[derive(Clone, Copy)]
 struct QueriedLabelSet {
-    query: usize,
+    query_number: usize,
     label_set: u32,
 }
 
 impl Dataset<'_> {
-    /// The label sets that the queries with these `numbers` ask about, keyed by their text as the step's file has it.
-    fn wanted(&self, step: &Step, queries: &[CallQuery], numbers: &[usize]) -> Map<Fields<'_>, Vec<QueriedLabelSet>> {
+    /// The label sets that the queries with these numbers ask about, keyed by their text as the step's file has it.
+    fn queried_label_sets(
+        &self,
+        step: &Step,
+        queries: &[CallQuery],
+        query_numbers: &[usize],
+    ) -> Map<Fields<'_>, Vec<QueriedLabelSet>> {
         let facts = &self.facts;
         let provider = step.provider().name();
         let mut wanted: Map<Fields, Vec<QueriedLabelSet>> = Map::default();
-        for &query in numbers {
-            for &number in &queries[query].label_sets {
-                let mut label_set = facts.label_sets[number as usize];
-                if facts.name(label_set[Dim::Provider]) != provider {
+        for &query_number in query_numbers {
+            for &label_set in &queries[query_number].label_sets {
+                let mut labels = facts.label_sets[label_set as usize];
+                if facts.name(labels[Dim::Provider]) != provider {
                     continue;
                 }
-                if let Some(as_logged) = self.logged_accounts.get(&label_set[Dim::Account]) {
-                    label_set[Dim::Account] = *as_logged;
+                // A cluster that was renamed in the dataset still has its logged name in the file.
+                if let Some(as_logged) = self.logged_accounts.get(&labels[Dim::Account]) {
+                    labels[Dim::Account] = *as_logged;
                 }
-                let LabelSet(symbols) = label_set;
+                let LabelSet(symbols) = labels;
                 let fields: Fields = std::array::from_fn(|dim| facts.name(symbols[dim]));
-                wanted.entry(fields).or_default().push(QueriedLabelSet { query, label_set: number });
+                wanted.entry(fields).or_default().push(QueriedLabelSet { query_number, label_set });
             }
         }
         wanted
     }
 
-    /// Reads these columns of one file, and gives `take` whatever answers the queries with these `numbers`.
-    pub(super) fn search(
+    /// Reads these columns of one file, and gives `take` whatever answers the queries with these numbers.
+    pub(super) fn search_file(
         &self,
         step: &Step,
         queries: &[CallQuery],
-        numbers: &[usize],
+        query_numbers: &[usize],
         dims: &[Dim],
         extras: ExtraColumns,
         mut take: impl FnMut(Hit),
     ) -> Result<()> {
-        let wanted = self.wanted(step, queries, numbers);
+        let wanted = self.queried_label_sets(step, queries, query_numbers);
         if wanted.is_empty() {
             return Ok(());
         }
-        let in_label_sets = self.plan.dims(step);
         let provider = step.provider();
-        let was_read = Dim::ALL.map(|dim| in_label_sets.contains(&dim));
+        // The dataset's label sets may have been loaded with fewer columns than `dims`.
+        let loaded_dims = self.plan.dims(step);
+        let was_loaded = Dim::ALL.map(|dim| loaded_dims.contains(&dim));
         let needs_calls = true;
         let decoded = events::decode(self.store, step, needs_calls, dims, extras)?;
         for chunk in &decoded.chunks {
@@ -79,10 +86,18 @@ impl Dataset<'_> {
                 let fields = &chunk.fields(&run);
                 let folded = decoded.folded_dims(chunk, &run);
                 let folded_session = folded.session.then_some(fields[Dim::Session as usize]);
-                let key = as_loaded(fields, &was_read, folded);
+                let key = as_loaded(fields, &was_loaded, folded);
                 let Some(queried) = wanted.get(&key) else { continue };
-                for &QueriedLabelSet { query, label_set } in queried {
-                    take(Hit { query, label_set, provider, chunk, rows: run.rows.clone(), fields, folded_session });
+                for &QueriedLabelSet { query_number, label_set } in queried {
+                    take(Hit {
+                        query_number,
+                        label_set,
+                        provider,
+                        chunk,
+                        rows: run.rows.clone(),
+                        fields,
+                        folded_session,
+                    });
                 }
             }
         }
@@ -90,9 +105,9 @@ impl Dataset<'_> {
     }
 }
 
-/// A run's fields as its label set has them: blank where the column was not read, and [`OTHERS`] where it was folded.
-fn as_loaded<'a>(fields: &Fields<'a>, was_read: &[bool; Dim::ALL.len()], folded: FoldedDims) -> Fields<'a> {
-    let mut loaded: Fields = std::array::from_fn(|dim| if was_read[dim] { fields[dim] } else { "" });
+/// A run's fields as its label set has them: blank where the column was not loaded, and [`OTHERS`] where it was folded.
+fn as_loaded<'a>(fields: &Fields<'a>, was_loaded: &[bool; Dim::ALL.len()], folded: FoldedDims) -> Fields<'a> {
+    let mut loaded: Fields = std::array::from_fn(|dim| if was_loaded[dim] { fields[dim] } else { "" });
     if folded.session {
         loaded[Dim::Session as usize] = OTHERS;
     }

@@ -40,41 +40,42 @@ impl StoredRows {
         request: &Request,
         columns: &Columns,
         requested: Window,
-        history: Option<&Mutex<HistoryCache>>,
+        history_cache: Option<&Mutex<HistoryCache>>,
     ) -> Result<StoredRows> {
         let store = catalog.store;
         let mut builder = Builder::default();
         let mut notes = catalog.freshness_notes(requested);
 
-        let mut counts = exports::select(catalog, request, columns, requested, &mut builder)?;
+        let mut selected = exports::select(catalog, request, columns, requested, &mut builder)?;
+        // A pruned hour has only its rollup, which can no more be split than an export's row.
         let pruned_hours = catalog.pruned_hours().filter(|hour| hour.overlaps(requested));
-        let window = pruned_hours.fold(counts.window, Window::hull);
+        let window = pruned_hours.fold(selected.window, Window::hull);
         if window != requested {
             notes.push(format!("The window was widened from {requested}, because counts are never split."));
         }
 
-        let has_counts = !counts.exports.is_empty();
-        let plan = Plan::new(catalog, request, columns, window, has_counts);
+        let has_exports = !selected.exports.is_empty();
+        let plan = Plan::new(catalog, request, columns, window, has_exports);
         notes.extend(plan.pruning_notes());
-        tracing::info!(%window, hourly_files = plan.steps.len(), exports = counts.exports.len(), "loading");
-        match history {
+        tracing::info!(%window, hourly_files = plan.steps.len(), exports = selected.exports.len(), "loading");
+        match history_cache {
             Some(cache) if request.is_for_detection() => lock(cache).read(store, &plan, &mut builder)?,
             _ => HistoryCache::default().read(store, &plan, &mut builder)?,
         }
         let is_partial = events::read(store, &plan, &mut builder)?;
-        let mut requests = RequestRows::default();
+        let mut request_rows = RequestRows::default();
         if let Some(waste_window) = request.waste_window(window) {
-            requests.known = requests::read(store, &plan, waste_window, &mut builder)?;
+            request_rows.known = requests::read(store, &plan, waste_window, &mut builder)?;
         }
 
-        let mut settlement = overlap::settle(&mut counts.exports, &mut builder, &mut requests.known, window);
-        add_exports(counts.exports, &mut builder.facts, &mut requests);
+        let mut settlement = overlap::settle(&mut selected.exports, &mut builder, &mut request_rows.known, window);
+        add_exports(selected.exports, &mut builder.facts, &mut request_rows);
         // An export's rows have no ids, so they get blank keys.
         let keys_needed = if plan.with_ids { builder.facts.rows.len() } else { 0 };
         builder.call_keys.resize(keys_needed, Default::default());
-        notes.append(&mut counts.notes);
+        notes.append(&mut selected.notes);
         notes.append(&mut settlement.notes);
-        Ok(StoredRows { window, plan, builder, requests, settlement, is_partial, notes })
+        Ok(StoredRows { window, plan, builder, requests: request_rows, settlement, is_partial, notes })
     }
 }
 
@@ -83,7 +84,8 @@ fn add_exports(exports: Vec<Export>, facts: &mut Facts, requests: &mut RequestRo
     for mut export in exports {
         requests.known.append(&mut export.requests);
         if !export.file.properties.has_requests {
-            requests.unknown.push(facts.rows.len()..facts.rows.len() + export.rows.len());
+            let first_row = facts.rows.len();
+            requests.unknown.push(first_row..first_row + export.rows.len());
         }
         export.add_to(&mut facts.rows);
     }

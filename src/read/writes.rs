@@ -19,13 +19,13 @@ pub fn find(
     times: &[(Provider, Window)],
     is_wanted: fn(Provider, &Fields) -> bool,
 ) -> Result<Writes> {
-    let clusters = renamed_clusters(dataset);
+    let cluster_names = renamed_clusters(dataset);
     let of_file = |step: &Step| {
         let times = times_in_file(times, step);
         if times.is_empty() || step.stored.calls.is_none() {
             return Ok(Writes::default());
         }
-        in_file(dataset, step, &times, &clusters, is_wanted)
+        in_file(dataset, step, &times, &cluster_names, is_wanted)
     };
     let mut all = Writes::default();
     for found in dataset.plan.steps.par_iter().with_max_len(1).map(of_file).collect::<Result<Vec<_>>>()? {
@@ -42,12 +42,13 @@ fn times_in_file(times: &[(Provider, Window)], step: &Step) -> Vec<Window> {
     Window::union(touching.map(|(_, time)| *time))
 }
 
-/// One file's wanted writes during `times`. A renamed cluster's calls get its longer name.
+/// One file's wanted writes during `times`. A renamed cluster's calls get its longer name. The hour is marked as
+/// unknown if some of its calls do not say whether they are writes.
 fn in_file(
     dataset: &Dataset,
     step: &Step,
     times: &[Window],
-    clusters: &ClusterNames,
+    cluster_names: &ClusterNames,
     is_wanted: fn(Provider, &Fields) -> bool,
 ) -> Result<Writes> {
     let mut writes = Writes::default();
@@ -59,7 +60,7 @@ fn in_file(
         for run in chunk.runs() {
             let mut fields = chunk.fields(&run);
             let [access, error] = [Dim::Access, Dim::Error].map(|dim| fields[dim as usize]);
-            // Calls in an older format do not say whether they are writes.
+            // An older format did not store the access.
             if access.is_empty() {
                 writes.unknown_hours.insert((provider, step.hour().start));
             }
@@ -68,7 +69,7 @@ fn in_file(
                 continue;
             }
             let place = [Dim::Account, Dim::RecipientAccount, Dim::Region].map(|dim| fields[dim as usize]);
-            if let Some(name) = clusters.get(&place) {
+            if let Some(name) = cluster_names.get(&place) {
                 fields[Dim::Account as usize] = name;
             }
             let rows = run.rows.filter(|row| is_in_times(Time(chunk.times[*row])));

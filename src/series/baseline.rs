@@ -28,25 +28,29 @@ fn hour_of_day(time: Window) -> usize {
 /// The hours of one incident that is far above all the rest, and so is no part of what is normal.
 fn past_incident(rates: &[f64]) -> Option<Span> {
     let incident_threshold = PAST_INCIDENT_FACTOR * median(rates.iter().copied());
-    let high_runs = runs(0..rates.len(), |at| incident_threshold > 0.0 && rates[at] >= incident_threshold);
-    let incident = high_runs.into_iter().max_by_key(Span::len)?;
-    if incident.len() < PAST_INCIDENT_HOURS {
+    // A mostly idle series has a threshold of zero, which every hour would reach.
+    if incident_threshold <= 0.0 {
         return None;
     }
-    let level = median(rates[incident.clone()].iter().copied());
-    let rest = rates[..incident.start].iter().chain(&rates[incident.end..]);
+    let high_runs = runs(0..rates.len(), |at| rates[at] >= incident_threshold);
+    let longest_run = high_runs.into_iter().max_by_key(Span::len)?;
+    if longest_run.len() < PAST_INCIDENT_HOURS {
+        return None;
+    }
+    let level = median(rates[longest_run.clone()].iter().copied());
+    let rest = rates[..longest_run.start].iter().chain(&rates[longest_run.end..]);
     let p95_of_rest = quantile(rest.copied(), BUSY_QUANTILE);
-    (level >= PAST_INCIDENT_FACTOR * p95_of_rest).then_some(incident)
+    (level >= PAST_INCIDENT_FACTOR * p95_of_rest).then_some(longest_run)
 }
 
 /// The median rate at each of the day's 24 hours. `rates` has an entry for each of `hours`, and an hour of the day that
-/// was never seen gets `overall`.
-fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], overall: f64) -> Vec<f64> {
+/// was never seen gets `overall_median`.
+fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], overall_median: f64) -> Vec<f64> {
     let mut by_hour: Vec<Vec<f64>> = vec![Vec::new(); (DAY / HOUR) as usize];
     for (hour, rate) in hours.iter().zip(rates) {
         by_hour[hour_of_day(timeline.time_of(hour))].push(*rate);
     }
-    by_hour.into_iter().map(|rates| if rates.is_empty() { overall } else { median(rates) }).collect()
+    by_hour.into_iter().map(|rates| if rates.is_empty() { overall_median } else { median(rates) }).collect()
 }
 
 /// Whether the last hour of `past` shows, minute by minute, that the series has no bursts for an hour to hide.
@@ -67,11 +71,15 @@ fn fit_levels(series: &Series, past: &Span) -> Levels {
         hours.drain(incident.clone());
         rates.drain(incident);
     }
+    // Where the intervals are longer than an hour, so are the pieces in `hours`.
     let typical_length = median(hours.iter().map(|hour| timeline.length(hour) as f64)) as i64;
-    let overall = median(rates.iter().copied());
+    let overall_median = median(rates.iter().copied());
     let shows_daily_cycle = typical_length <= HOUR && timeline.length(past) >= DAILY_CYCLE_KNOWN;
-    let usual =
-        if shows_daily_cycle { medians_by_hour_of_day(timeline, &hours, &rates, overall) } else { vec![overall] };
+    let usual = if shows_daily_cycle {
+        medians_by_hour_of_day(timeline, &hours, &rates, overall_median)
+    } else {
+        vec![overall_median]
+    };
     // The resolution is how long a burst the past could hide, and an even pace hides none as long as an hour.
     let resolution = if ends_at_an_even_pace(series, past) { MIDDLE_SCALE } else { typical_length };
     Levels { p95: quantile(rates, BUSY_QUANTILE), peak, resolution, usual }
@@ -111,11 +119,11 @@ impl Baseline {
     /// Like [`Baseline::fit`], with the busiest whole day in place of the 95th percentile. `None` with too few days.
     pub(super) fn by_day(series: &Series, known: Span) -> Option<Baseline> {
         let past = overlap(&series.timeline.before(known.end, BASELINE_PERIOD), &known);
-        let days = series.rates_by(DAY, &past);
-        if days.len() < LEAST_WHOLE_DAYS {
+        let daily_rates = series.rates_by(DAY, &past);
+        if daily_rates.len() < LEAST_WHOLE_DAYS {
             return None;
         }
-        let busiest_day = days.into_iter().fold(0.0, f64::max);
+        let busiest_day = daily_rates.into_iter().fold(0.0, f64::max);
         Some(Baseline { p95: busiest_day, resolution: DAY, ..Baseline::fit(series, known)? })
     }
 

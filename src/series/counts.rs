@@ -17,7 +17,9 @@ impl Series {
     /// `calls` are pairs of an interval's index and a count, in any order. Counts for one interval add up.
     pub fn new(timeline: &Arc<Timeline>, calls: impl IntoIterator<Item = (usize, f64)>) -> Series {
         let mut cumulative = vec![0.0; timeline.intervals.len() + 1];
-        calls.into_iter().for_each(|(at, calls)| cumulative[at + 1] += calls);
+        for (at, count) in calls {
+            cumulative[at + 1] += count;
+        }
         for at in 1..cumulative.len() {
             cumulative[at] += cumulative[at - 1];
         }
@@ -73,7 +75,7 @@ impl Series {
         xxhash_rust::xxh3::xxh3_128(bytes.as_flattened().as_flattened())
     }
 
-    /// The first interval with a call.
+    /// The first interval with a call, or the number of intervals if there is none.
     pub fn first_active(&self) -> usize {
         let first_with_calls_before_it = self.cumulative.partition_point(|calls| *calls == 0.0);
         first_with_calls_before_it.saturating_sub(1)

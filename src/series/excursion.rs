@@ -48,12 +48,12 @@ impl<'a> Excursion<'a> {
     pub fn measure(mut self, run: Span) -> Option<Episode> {
         let breaches = self.breaches(run);
         let level = self.typical_rate(&breaches);
-        let under_way = self.first_reaching(&breaches, UNDER_WAY_SHARE * level)?;
-        let start = self.start_of(under_way, level);
+        let under_way_at = self.first_reaching(&breaches, UNDER_WAY_SHARE * level)?;
+        let risen_at = self.first_reaching(&breaches, STEP_SHARE * level)?;
+        let start = self.start_of(under_way_at, level);
         let end = self.extend_forward(breaches.last()?.end, level);
-        let risen = self.first_reaching(&breaches, STEP_SHARE * level)?;
         let span = start..end;
-        self.end_past_before(start);
+        self.trim_baseline_past(start);
 
         let calls = self.series.calls(&span);
         let expected = self.series.expected(&self.baseline, &span);
@@ -65,7 +65,7 @@ impl<'a> Excursion<'a> {
             level,
             score: ratio(level, self.threshold),
             plateau_length: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),
-            rise_time: self.time_between(start + 1, risen),
+            rise_time: self.time_between(start + 1, risen_at),
             ongoing: self.is_ongoing(&span),
             span,
             baseline: self.baseline,
@@ -73,7 +73,7 @@ impl<'a> Excursion<'a> {
     }
 
     /// Takes the episode's first minutes out of the baseline's past. They may be in it, as an average is slow to rise.
-    fn end_past_before(&mut self, start: usize) {
+    fn trim_baseline_past(&mut self, start: usize) {
         let past = &mut self.baseline.past;
         if past.start < start {
             past.end = past.end.min(start);
@@ -96,16 +96,16 @@ impl<'a> Excursion<'a> {
         self.clear_threshold.min(self.time_of_day_threshold(at))
     }
 
-    fn is_above(&self, at: usize) -> bool {
+    fn reaches_threshold(&self, at: usize) -> bool {
         self.series.rate_at(at) >= self.threshold
     }
 
     /// The spans in which the average is above the threshold.
-    /// An average lags, so each span is trimmed to the intervals that are above the threshold themselves.
+    /// An average lags, so each span is moved to begin and end with the intervals that reach the threshold themselves.
     fn breaches(&self, run: Span) -> Vec<Span> {
         let mut breaches = Vec::new();
         for averaged in runs(run, |at| self.series.moving_average(at, self.scale) >= self.threshold) {
-            let mut above = averaged.filter(|&at| self.is_above(at));
+            let mut above = averaged.filter(|&at| self.reaches_threshold(at));
             let Some(first) = above.next() else { continue };
             let last = above.next_back().unwrap_or(first);
             breaches.push(self.extend_back(first, self.threshold)..last + 1);
@@ -114,7 +114,7 @@ impl<'a> Excursion<'a> {
     }
 
     fn intervals_above(&self, breaches: &[Span]) -> impl Iterator<Item = usize> {
-        breaches.iter().flat_map(Span::clone).filter(|&at| self.is_above(at))
+        breaches.iter().flat_map(Span::clone).filter(|&at| self.reaches_threshold(at))
     }
 
     /// The episode's level: the median of its rates that reach the threshold.
@@ -130,10 +130,10 @@ impl<'a> Excursion<'a> {
     /// The episode's first interval. Walks back from the interval `under_way` over the ramp up to it, and over earlier
     /// bursts that only a short dip separates from it.
     fn start_of(&self, under_way: usize, level: f64) -> usize {
-        let least = self.clear_threshold.max(LEADING_EDGE * level);
-        let mut start = self.extend_back(under_way, least);
+        let least_rate = self.clear_threshold.max(LEADING_EDGE * level);
+        let mut start = self.extend_back(under_way, least_rate);
         while let Some(burst) = self.burst_before(start, level) {
-            start = self.extend_back(burst, least);
+            start = self.extend_back(burst, least_rate);
         }
         start
     }
@@ -141,34 +141,34 @@ impl<'a> Excursion<'a> {
     /// An interval with a burst, no more than a dip before `start`.
     /// The burst is averaged over the dip that follows it, so that a poller's usual bursts are never enough.
     fn burst_before(&self, start: usize, level: f64) -> Option<usize> {
-        let least = self.threshold.max(UNDER_WAY_SHARE * level);
+        let least_rate = self.threshold.max(UNDER_WAY_SHARE * level);
         let latest_first = (self.baseline.past.start..start).rev();
         let mut within_a_dip = latest_first.take_while(|&at| self.time_between(at + 1, start) <= LONGEST_DIP);
-        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= least)
+        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= least_rate)
     }
 
-    /// Moves `start` back for as long as the interval before it has a rate of at least `least`.
-    fn extend_back(&self, start: usize, least: f64) -> usize {
+    /// Moves `start` back for as long as the interval before it has a rate of at least `least_rate`.
+    fn extend_back(&self, start: usize, least_rate: f64) -> usize {
         let earliest = self.baseline.past.start;
-        let last_below = (earliest..start).rfind(|&at| self.series.rate_at(at) < least);
+        let last_below = (earliest..start).rfind(|&at| self.series.rate_at(at) < least_rate);
         last_below.map_or(earliest, |at| at + 1)
     }
 
     /// Moves `end` forward over the episode's tail, and over calls that resume after a short dip.
     fn extend_forward(&self, mut end: usize, level: f64) -> usize {
         let timeline = &self.series.timeline;
-        let exceeds = |at: usize, share: f64| {
-            let at_any_hour = self.clear_threshold.max(share * level);
-            self.series.rate_at(at) > at_any_hour.min(self.time_of_day_threshold(at))
+        let exceeds = |at: usize, share_of_level: f64| {
+            let all_day_threshold = self.clear_threshold.max(share_of_level * level);
+            self.series.rate_at(at) > all_day_threshold.min(self.time_of_day_threshold(at))
         };
         while end < timeline.all().end {
             if exceeds(end, TRAILING_EDGE) {
                 end += 1;
                 continue;
             }
-            let just_over_a_dip = timeline.after(end, LONGEST_DIP + 1);
-            let mut after_a_dip = end + 1..just_over_a_dip.end;
-            match after_a_dip.find(|&at| exceeds(at, UNDER_WAY_SHARE)) {
+            // The extra microsecond takes in the interval that follows the longest dip.
+            let within_reach = timeline.after(end, LONGEST_DIP + 1);
+            match (end + 1..within_reach.end).find(|&at| exceeds(at, UNDER_WAY_SHARE)) {
                 Some(resumed) => end = resumed + 1,
                 None => break,
             }
@@ -189,9 +189,11 @@ impl<'a> Excursion<'a> {
     fn is_plateau(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
         // An interval that is longer than the scale may hold one short burst.
-        let seen: i64 = timeline.intervals[span.clone()].iter().map(|interval| interval.length().min(self.scale)).sum();
+        let proven_length: i64 =
+            timeline.intervals[span.clone()].iter().map(|interval| interval.length().min(self.scale)).sum();
+        let fills_the_log = *span == timeline.all();
         let lasts =
-            seen >= PLATEAU_SCALES * self.scale || timeline.length(span) >= LONG_EPISODE || *span == timeline.all();
+            proven_length >= PLATEAU_SCALES * self.scale || timeline.length(span) >= LONG_EPISODE || fills_the_log;
         // An interval of the past may hide a burst too, so a plateau needs more calls than such a burst could have.
         let is_large = self.series.calls(span) * HOUR as f64 >= self.threshold * self.baseline.resolution as f64;
         lasts && is_large
@@ -200,8 +202,8 @@ impl<'a> Excursion<'a> {
     /// The total time in spikes that dwarf the past's busiest hour, or zero if that is less than a long episode. It
     /// lets a loop that comes in many spikes count as a plateau.
     fn time_in_spikes(&self, breaches: &[Span]) -> i64 {
-        let least = SPIKE_FACTOR * self.threshold.max(self.baseline.peak);
-        let spikes = self.intervals_above(breaches).filter(|&at| self.series.rate_at(at) >= least);
+        let least_rate = SPIKE_FACTOR * self.threshold.max(self.baseline.peak);
+        let spikes = self.intervals_above(breaches).filter(|&at| self.series.rate_at(at) >= least_rate);
         let time = spikes.map(|at| self.series.timeline.intervals[at].length()).sum();
         if time >= LONG_EPISODE { time } else { 0 }
     }

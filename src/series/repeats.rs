@@ -42,26 +42,32 @@ impl Series {
         if length_with_slack > period {
             return false;
         }
-        let neighbours = [-2, -1, 1, 2].into_iter().filter_map(|periods| self.recurs_at(episode, periods * period));
-        let seen: Vec<bool> = neighbours.collect();
-        let repeats = seen.iter().filter(|again| **again).count();
-        repeats > 0 && repeats * 2 >= seen.len()
+        let mut periods_with_logs: usize = 0;
+        let mut repeats: usize = 0;
+        for periods_away in [-2, -1, 1, 2] {
+            let Some(recurs) = self.recurs_at(episode, periods_away * period) else { continue };
+            periods_with_logs += 1;
+            repeats += usize::from(recurs);
+        }
+        repeats > 0 && repeats * 2 >= periods_with_logs
     }
 
-    /// Whether a similar episode began `offset` from this one. `None` if that time has no logs.
+    /// Whether a similar episode began `offset` from this one. `None` if that time has too few logs.
     fn recurs_at(&self, episode: &Episode, offset: i64) -> Option<bool> {
         let time = self.timeline.time_of(&episode.span);
         let earliest = time.start + offset - SCHEDULE_SLACK;
-        let span = self.timeline.during(Window::new(earliest, time.end + offset + SCHEDULE_SLACK));
-        if self.timeline.length(&span) < time.length() + SCHEDULE_SLACK {
+        let latest = time.end + offset + SCHEDULE_SLACK;
+        let slot = self.timeline.during(Window::new(earliest, latest));
+        let has_enough_logs = self.timeline.length(&slot) >= time.length() + SCHEDULE_SLACK;
+        if !has_enough_logs {
             return None;
         }
         let repeat_rate = self.repeat_rate(episode);
         let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
-        let is_as_large = self.calls(&span) >= PRECEDENT_SHARE * episode.calls;
-        let was_quiet_before = self.rate(&lead_in) < repeat_rate.max(self.rate(&span) * UNDER_WAY_SHARE);
+        let is_as_large = self.calls(&slot) >= PRECEDENT_SHARE * episode.calls;
+        let was_quiet_before = self.rate(&lead_in) < repeat_rate.max(self.rate(&slot) * UNDER_WAY_SHARE);
         let is_as_long =
-            self.hours_above(repeat_rate, &span) > UNDER_WAY_SHARE * self.hours_above(repeat_rate, &episode.span);
+            self.hours_above(repeat_rate, &slot) > UNDER_WAY_SHARE * self.hours_above(repeat_rate, &episode.span);
         Some(is_as_large && was_quiet_before && is_as_long)
     }
 

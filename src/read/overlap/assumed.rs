@@ -11,7 +11,9 @@ pub fn missing_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
     let mut without_errors = Vec::new();
     for Export { file, rows, .. } in exports {
         let is_snapshot = file.interval.is_none();
-        if !is_snapshot && file.properties.has_errors {
+        let lacks_errors = !file.properties.has_errors;
+        let lacks_detail = is_snapshot || lacks_errors;
+        if !lacks_detail {
             continue;
         }
         for tenant in rows.iter().map(|row| facts.label_set(row).tenant()).collect::<Set<Tenant>>() {
@@ -22,7 +24,7 @@ pub fn missing_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
                     has_assumed_period: file.properties.assumed_period,
                 });
             }
-            if !file.properties.has_errors {
+            if lacks_errors {
                 without_errors.push((tenant, file.window));
             }
         }
@@ -32,18 +34,18 @@ pub fn missing_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
 
 /// A note if the length or the end of an export in the window had to be assumed.
 pub fn note(exports: &[Export], window: Window) -> Option<String> {
-    let mut times: Vec<Window> = Vec::new();
+    let mut assumed_times: Vec<Window> = Vec::new();
     for Export { file, rows, .. } in exports {
         let is_in_window = !rows.is_empty() && file.window.start >= window.start;
         let is_assumed = file.properties.assumed_period || file.properties.assumed_end;
         if is_in_window && is_assumed {
-            times.push(file.window);
+            assumed_times.push(file.window);
         }
     }
-    let newest = times.iter().max_by_key(|time| time.end)?;
+    let newest = assumed_times.iter().max_by_key(|time| time.end)?;
     let length = words::duration(newest.length());
     let end = newest.end.readable();
-    let older = if times.iter().any(|time| time != newest) { ", and older ones likewise" } else { "" };
+    let older = if assumed_times.iter().any(|time| time != newest) { ", and older ones likewise" } else { "" };
     Some(format!(
         "Assumed: the export has no times, so it is taken as the {length} to {end}{older}. If not, pass --period or --as-of."
     ))

@@ -40,17 +40,19 @@ fn is_one_group(rows: &[RowRef]) -> bool {
 /// Marks the rows to drop among exports with the same columns, where only equal label sets can share calls.
 /// `is_rerun` says whether two origins are runs of one query, so that the later corrects the earlier even if lower.
 pub fn resolve_by_label_set(rows: &mut [RowRef], is_rerun: impl Fn(u32, u32) -> bool) {
+    // Within a label set, this puts each row just before any rerun of it, as `mark_corrected` needs.
     rows.sort_unstable_by_key(|row| (row.label_set, row.span, row.origin));
     for alike in rows.chunk_by_mut(|a, b| a.label_set == b.label_set).filter(|alike| !is_one_group(alike)) {
         mark_corrected(alike, &is_rerun);
-        for run in overlapping_runs(unreplaced(alike)) {
+        let uncorrected = move_unreplaced_to_front(alike);
+        for run in overlapping_runs(uncorrected) {
             keep_largest_total(run);
         }
     }
 }
 
 /// Moves the rows that are not replaced to the front, and gives them.
-fn unreplaced(rows: &mut [RowRef]) -> &mut [RowRef] {
+fn move_unreplaced_to_front(rows: &mut [RowRef]) -> &mut [RowRef] {
     rows.sort_unstable_by_key(|row| row.replaced_by.is_some());
     let count = rows.partition_point(|row| row.replaced_by.is_none());
     &mut rows[..count]
@@ -141,6 +143,7 @@ fn first_run_length(rows: &[RowRef]) -> usize {
     let mut last_to_end = rows[0].span;
     for (at, row) in rows.iter().enumerate() {
         if !overlap_significantly(last_to_end, row.span) {
+            // A first row of no length does not overlap even itself.
             return at.max(1);
         }
         if row.span.end > last_to_end.end {
@@ -154,6 +157,7 @@ fn first_run_length(rows: &[RowRef]) -> usize {
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct Weight {
     calls: u128,
+    /// Each row's calls times the number of its origin, added up.
     preference: u128,
 }
 
@@ -176,8 +180,8 @@ fn keep_largest_total(rows: &mut [RowRef]) {
     if is_one_group(rows) {
         return;
     }
-    let kept = best_schedule(&spans_by_end(rows));
-    let is_kept = |row: &RowRef| kept.contains(&(row.span, row.group));
+    let kept_spans = best_schedule(&spans_by_end(rows));
+    let is_kept = |row: &RowRef| kept_spans.contains(&(row.span, row.group));
     let largest = rows.iter().filter(|row| is_kept(row)).max_by_key(|row| (row.calls, row.origin));
     let kept_origin = largest.map(|row| row.origin);
     for row in rows.iter_mut().filter(|row| !is_kept(row)) {
@@ -190,26 +194,26 @@ fn best_schedule(spans: &[WeightedSpan]) -> Set<(Window, u32)> {
     // `best[n]` is the most that the first `n` spans can give.
     let mut best = vec![Weight::default()];
     for (at, weighted) in spans.iter().enumerate() {
-        let with_it = best[ended_before(spans, at)].plus(weighted.weight);
+        let with_it = best[count_ended_before(spans, at)].plus(weighted.weight);
         best.push(if with_it > best[at] { with_it } else { best[at] });
     }
     // Back from the end, a span is kept if it raised the best.
     let mut kept = Set::default();
-    let mut left = spans.len();
-    while left > 0 {
-        let at = left - 1;
-        if best[left] > best[at] {
+    let mut undecided = spans.len();
+    while undecided > 0 {
+        let at = undecided - 1;
+        if best[undecided] > best[at] {
             kept.insert((spans[at].span, spans[at].group));
-            left = ended_before(spans, at);
+            undecided = count_ended_before(spans, at);
         } else {
-            left = at;
+            undecided = at;
         }
     }
     kept
 }
 
 /// How many of the spans before `spans[at]` are over when it begins, but for a slight overlap.
-fn ended_before(spans: &[WeightedSpan], at: usize) -> usize {
+fn count_ended_before(spans: &[WeightedSpan], at: usize) -> usize {
     let span = spans[at].span;
     let ended = spans[..at].partition_point(|weighted| weighted.span.end <= span.start);
     let nearly_ended =

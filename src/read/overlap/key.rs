@@ -33,22 +33,23 @@ impl KeyPart {
 
     /// This part's value in a row. `None` if the row does not tell, and so may share calls with any value.
     pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, has_errors: bool) -> Option<&'a str> {
-        let name = |dim: Dim| match facts.name(label_set[dim]) {
+        let known_name = |dim: Dim| match facts.name(label_set[dim]) {
             "" | UNKNOWN | DASHBOARD_OTHER => None,
-            known => Some(known),
+            name => Some(name),
         };
         let provider = Provider::named(facts.name(label_set[Dim::Provider]))?;
         match self {
-            KeyPart::Service => name(Dim::Service),
-            KeyPart::Action => action(provider, name(Dim::Operation)?),
-            KeyPart::Kind if provider == Provider::Kubernetes => kind(name(Dim::Operation)?),
+            KeyPart::Service => known_name(Dim::Service),
+            KeyPart::Action => action(provider, known_name(Dim::Operation)?),
+            KeyPart::Kind if provider == Provider::Kubernetes => kind(known_name(Dim::Operation)?),
             KeyPart::Kind => None,
-            KeyPart::Region => name(Dim::Region),
+            KeyPart::Region => known_name(Dim::Region),
             KeyPart::Principal => {
-                name(Dim::Principal).filter(|it| LabelSet::is_named(label_set[Dim::Principal]) && !is_opaque_id(it))
+                let name = known_name(Dim::Principal)?;
+                (LabelSet::is_named(label_set[Dim::Principal]) && !is_opaque_id(name)).then_some(name)
             }
             KeyPart::Success => has_errors.then_some(if label_set.outcome() == Outcome::Ok { "yes" } else { "no" }),
-            KeyPart::Namespace => name(Dim::Namespace),
+            KeyPart::Namespace => known_name(Dim::Namespace),
         }
     }
 }

@@ -51,12 +51,12 @@ pub fn settle(
     let replaced = replaced_rows(&origins, &builder.facts, window);
     let mut notes = left_out_notes(&origins, &replaced, window);
 
-    let is_replaced = flag_replaced_rows(&origins, &replaced);
-    for (export, is_replaced) in exports.iter_mut().zip(&is_replaced) {
+    let flags_by_origin = flag_replaced_rows(&origins, &replaced);
+    for (export, is_replaced) in exports.iter_mut().zip(&flags_by_origin) {
         remove_from_export(export, is_replaced);
     }
     let events_origin = exports.len();
-    remove_from_events(builder, requests, &is_replaced[events_origin]);
+    remove_from_events(builder, requests, &flags_by_origin[events_origin]);
 
     let untotalled = unknown::accounts_at_risk(exports, &builder.facts, window);
     notes.extend(assumed::note(exports, window));
@@ -78,29 +78,29 @@ fn have_the_same_columns(a: &CountsFile, b: &CountsFile) -> bool {
 }
 
 /// Whether `later` is an export of the same query as `earlier`, and not just another shard of it.
-fn is_rerun_of(earlier: &Origin, later: &Origin) -> bool {
-    let (Some(first), Some(second)) = (earlier.file, later.file) else { return false };
-    are_of_one_query(first, second) && second.exported_at - first.exported_at >= SHORTEST_RERUN
+fn is_rerun_of(later: &Origin, earlier: &Origin) -> bool {
+    let (Some(earlier), Some(later)) = (earlier.file, later.file) else { return false };
+    are_of_one_query(earlier, later) && later.exported_at - earlier.exported_at >= SHORTEST_RERUN
 }
 
 /// The rows that must be left out, because rows of another origin may count the same calls.
 fn replaced_rows(origins: &[Origin], facts: &Facts, window: Window) -> Vec<RowRef> {
     let is_rerun = |earlier: u32, later: u32| {
-        earlier != later && is_rerun_of(&origins[earlier as usize], &origins[later as usize])
+        earlier != later && is_rerun_of(&origins[later as usize], &origins[earlier as usize])
     };
-    let groups = groups(origins);
-    let group_of = |row: &RowRef| groups[row.origin as usize];
+    let first_alike = first_with_same_columns(origins);
+    let columns_of = |row: &RowRef| first_alike[row.origin as usize];
     let mut replaced = Vec::new();
     for mut rows in overlapping_rows(origins, facts, window).into_values() {
-        // First, origins with the same columns are compared on whole label sets.
-        rows.sort_unstable_by_key(group_of);
-        for of_group in rows.chunk_by_mut(|a, b| group_of(a) == group_of(b)) {
-            conflicts::resolve_by_label_set(of_group, is_rerun);
+        // First, origins with the same columns are compared on whole label sets. So far each is a group of its own.
+        rows.sort_unstable_by_key(columns_of);
+        for with_same_columns in rows.chunk_by_mut(|a, b| columns_of(a) == columns_of(b)) {
+            conflicts::resolve_by_label_set(with_same_columns, is_rerun);
         }
         replaced.extend(rows.extract_if(.., |row| row.replaced_by.is_some()));
         // What is left of them shares no call, so they are compared with the other origins as one group.
         for row in &mut rows {
-            row.group = group_of(row);
+            row.group = columns_of(row);
         }
         conflicts::resolve_by_key_parts(&mut rows, &KeyPart::ALL, facts);
         replaced.extend(rows.into_iter().filter(|row| row.replaced_by.is_some()));
@@ -108,16 +108,15 @@ fn replaced_rows(origins: &[Origin], facts: &Facts, window: Window) -> Vec<RowRe
     replaced
 }
 
-/// For each origin, the number of the first origin with the same columns. Such origins are one group, once their equal
-/// rows are settled.
-fn groups(origins: &[Origin]) -> Vec<u32> {
-    let mut groups = Vec::new();
+/// For each origin, the number of the first origin with the same columns.
+fn first_with_same_columns(origins: &[Origin]) -> Vec<u32> {
+    let mut numbers = Vec::new();
     for (at, origin) in origins.iter().enumerate() {
         let is_alike =
             |earlier: &Origin| earlier.file.zip(origin.file).is_some_and(|(a, b)| have_the_same_columns(a, b));
-        groups.push(origins[..at].iter().position(is_alike).unwrap_or(at) as u32);
+        numbers.push(origins[..at].iter().position(is_alike).unwrap_or(at) as u32);
     }
-    groups
+    numbers
 }
 
 /// The time over which a row is compared; for an event, its minute. It is cut at the window's start, so that a row of
@@ -137,15 +136,15 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
     let extents: Vec<Map<Tenant, Window>> = origins.iter().map(|origin| extents_of(origin.rows, facts)).collect();
     let mut rows: Map<Tenant, Vec<RowRef>> = Map::default();
     for (number, origin) in (0..).zip(origins) {
-        let overlaps = overlapping_extents(&extents, number);
-        if overlaps.is_empty() {
+        let shared_by_account = overlapping_extents(&extents, number);
+        if shared_by_account.is_empty() {
             continue;
         }
         let has_errors = origin.file.is_none_or(|file| file.properties.has_errors);
         for (index, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
             let span = span_to_compare(fact, window);
-            let Some(shared_times) = overlaps.get(&tenant) else { continue };
+            let Some(shared_times) = shared_by_account.get(&tenant) else { continue };
             if !shared_times.iter().any(|time| time.overlaps(span)) {
                 continue;
             }
@@ -168,13 +167,13 @@ fn extents_of(rows: &[Fact], facts: &Facts) -> Map<Tenant, Window> {
     extents
 }
 
-/// By account, the extents of other origins that overlap that of `origin`. An account with none is left out.
-fn overlapping_extents(extents: &[Map<Tenant, Window>], origin: u32) -> Map<Tenant, Vec<Window>> {
+/// By account, the extents of other origins that overlap that of this one. An account with none is left out.
+fn overlapping_extents(extents: &[Map<Tenant, Window>], origin_number: u32) -> Map<Tenant, Vec<Window>> {
     let mut overlaps = Map::default();
-    for (tenant, own) in &extents[origin as usize] {
-        let other_origins = extents.iter().enumerate().filter(|(other, _)| *other != origin as usize);
+    for (tenant, own_extent) in &extents[origin_number as usize] {
+        let other_origins = extents.iter().enumerate().filter(|(other, _)| *other != origin_number as usize);
         let theirs = other_origins.filter_map(|(_, by_account)| by_account.get(tenant)).copied();
-        let times = Window::union(theirs.filter(|extent| extent.overlaps(*own)));
+        let times = Window::union(theirs.filter(|extent| extent.overlaps(*own_extent)));
         if !times.is_empty() {
             overlaps.insert(*tenant, times);
         }
@@ -206,7 +205,7 @@ fn remove_from_events(builder: &mut Builder, requests: &mut Vec<RequestFact>, is
     }
     remove(&mut builder.facts.rows, is_replaced);
     remove(&mut builder.call_keys, is_replaced);
-    keep_requests_of_events(requests, &builder.facts);
+    drop_requests_without_events(requests, &builder.facts);
 }
 
 /// Removes the items whose flags are set. There is a flag for each item.
@@ -217,7 +216,7 @@ fn remove<T>(items: &mut Vec<T>, is_replaced: &[bool]) {
 
 /// Drops the requests whose events were all removed. Requests are read apart from the rows, so the two are matched by
 /// hour and by the dimensions that settle overlaps.
-fn keep_requests_of_events(requests: &mut Vec<RequestFact>, facts: &Facts) {
+fn drop_requests_without_events(requests: &mut Vec<RequestFact>, facts: &Facts) {
     let key = |label_set: u32, time: Time| {
         let dims =
             [Dim::Provider, Dim::Account, Dim::Region, Dim::Operation, Dim::Principal, Dim::Outcome, Dim::Namespace];
@@ -235,37 +234,37 @@ struct Replaced {
 
 /// Notes on the calls in the window that were left out, and on what was counted in their place.
 fn left_out_notes(origins: &[Origin], replaced: &[RowRef], window: Window) -> Vec<String> {
-    let mut of_counts = 0;
-    let mut of_events = 0;
-    let mut by_origins: BTreeMap<(u32, u32), Replaced> = BTreeMap::new();
+    let mut calls_lost_to_events = 0;
+    let mut calls_lost_to_counts = 0;
+    let mut between_exports: BTreeMap<(u32, u32), Replaced> = BTreeMap::new();
     let file = |origin: u32| origins[origin as usize].file;
     let is_events = |origin: u32| file(origin).is_none();
     for row in replaced.iter().filter(|row| row.span.start >= window.start) {
-        let Some(used) = row.replaced_by else { continue };
+        let Some(kept) = row.replaced_by else { continue };
         if is_events(row.origin) {
-            of_events += row.calls;
-        } else if is_events(used) {
-            of_counts += row.calls;
+            calls_lost_to_counts += row.calls;
+        } else if is_events(kept) {
+            calls_lost_to_events += row.calls;
         } else {
             let nothing_yet = Replaced { span: row.span, calls: 0 };
-            let total = by_origins.entry((row.origin, used)).or_insert(nothing_yet);
+            let total = between_exports.entry((row.origin, kept)).or_insert(nothing_yet);
             total.span = total.span.hull(row.span);
             total.calls += row.calls;
         }
     }
 
     let mut notes = Vec::new();
-    for ((dropped, used), Replaced { span, calls }) in by_origins {
-        if let (Some(dropped), Some(used)) = (file(dropped), file(used)) {
-            notes.extend(note_between(dropped, used, span, calls));
+    for ((dropped, kept), Replaced { span, calls }) in between_exports {
+        if let (Some(dropped), Some(kept)) = (file(dropped), file(kept)) {
+            notes.extend(note_between(dropped, kept, span, calls));
         }
     }
-    if of_counts > 0 {
-        let amount = words::plural(of_counts, "call");
+    if calls_lost_to_events > 0 {
+        let amount = words::plural(calls_lost_to_events, "call");
         notes.push(format!("Left out: {amount} of counts, because there are events of the same calls."));
     }
-    if of_events > 0 {
-        let amount = words::plural(of_events, "call");
+    if calls_lost_to_counts > 0 {
+        let amount = words::plural(calls_lost_to_counts, "call");
         notes.push(format!("Left out: {amount} of events, because counts have more of the same calls."));
     }
     notes
@@ -275,20 +274,20 @@ fn left_out_notes(origins: &[Origin], replaced: &[RowRef], window: Window) -> Ve
 pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
     let amount = words::plural(calls, "call");
     let source = &replaced.source;
-    let start = format!("Left out: {amount} from `{source}` for {span}, which `{}` for {}", used.source, used.window);
+    let opening = format!("Left out: {amount} from `{source}` for {span}, which `{}` for {}", used.source, used.window);
     if are_of_one_query(replaced, used) {
         return Some(format!(
-            "{start} has rows with the same keys for. If both are parts of one export, join them in one file."
+            "{opening} has rows with the same keys for. If both are parts of one export, join them in one file."
         ));
     }
     let is_timed = replaced.interval.is_some();
-    let is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
-    if is_timed && is_newer {
-        return Some(format!("{start} has more of. They may have come late, but counts cannot show that."));
+    let replaced_is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
+    if is_timed && replaced_is_newer {
+        return Some(format!("{opening} has more of. They may have come late, but counts cannot show that."));
     }
     let is_refresh = is_timed && used.source == *source;
     if is_refresh {
         return None;
     }
-    Some(format!("{start} also covers. If they are of different accounts, ingest each with --account."))
+    Some(format!("{opening} also covers. If they are of different accounts, ingest each with --account."))
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::export::{Export, SLIGHT_OVERLAP_DIVISOR, overlap_significantly};
 use super::settle::note_between;
-use crate::model::{Dim, Fact, Facts, Map, Set, Sym, Tenant, Window};
+use crate::model::{Dim, EMPTY, Fact, Facts, Map, Set, Sym, Tenant, Window};
 
 pub struct SelectedExports {
     /// Widened to whole snapshots and buckets.
@@ -14,15 +14,17 @@ pub struct SelectedExports {
 }
 
 /// Keeps the exports' rows that are in `requested` or before it, and widens the window to take in whole those that are
-/// in it. A snapshot that overlaps `requested` only slightly is not in it.
+/// in it. A snapshot that overlaps `requested` only slightly is not in it. Rows that a staggered snapshot repeats are
+/// dropped first.
 pub fn within(requested: Window, mut exports: Vec<Export>, facts: &Facts) -> SelectedExports {
     let notes = drop_staggered(&mut exports, facts, requested);
     let mut window = requested;
     for Export { file, rows, .. } in &mut exports {
         let is_timed = file.interval.is_some();
-        let is_wanted = |span: Window| overlap_significantly(span, requested) || (is_timed && span.overlaps(requested));
-        rows.retain(|row| is_wanted(row.span()) || row.time < requested.start);
-        window = rows.iter().map(Fact::span).filter(|span| is_wanted(*span)).fold(window, Window::hull);
+        let is_in_requested =
+            |span: Window| overlap_significantly(span, requested) || (is_timed && span.overlaps(requested));
+        rows.retain(|row| is_in_requested(row.span()) || row.time < requested.start);
+        window = rows.iter().map(Fact::span).filter(|span| is_in_requested(*span)).fold(window, Window::hull);
     }
     SelectedExports { window, exports, notes }
 }
@@ -53,8 +55,8 @@ fn drop_staggered(exports: &mut [Export], facts: &Facts, requested: Window) -> V
         let snapshot = &mut *rest[0];
         let span = snapshot.file.window;
         for other in preferred.iter().filter(|other| are_staggered(other.file.window, span)) {
-            let repeated = mostly_repeated(snapshot, other, facts);
-            let dropped_calls = drop_accounts(snapshot, &repeated, facts);
+            let repeated_accounts = mostly_repeated_accounts(snapshot, other, facts);
+            let dropped_calls = drop_accounts(snapshot, &repeated_accounts, facts);
             if dropped_calls > 0 && span.overlaps(requested) {
                 notes.extend(note_between(&snapshot.file, &other.file, span, dropped_calls));
             }
@@ -76,12 +78,12 @@ struct RepeatKey {
     tenant: Tenant,
     region: Sym,
     operation: Sym,
-    /// Zero between snapshots of one source. One job's principals may come and go, but another job must have the same.
+    /// Empty between snapshots of one source. One job's principals may come and go, but another job must have the same.
     principal: Sym,
 }
 
 /// The accounts in which `other` repeats most of the calls of `snapshot`.
-fn mostly_repeated(snapshot: &Export, other: &Export, facts: &Facts) -> Set<Tenant> {
+fn mostly_repeated_accounts(snapshot: &Export, other: &Export, facts: &Facts) -> Set<Tenant> {
     let is_one_source = snapshot.file.source == other.file.source;
     let key_of = |row: &Fact| {
         let label_set = facts.label_set(row);
@@ -89,15 +91,15 @@ fn mostly_repeated(snapshot: &Export, other: &Export, facts: &Facts) -> Set<Tena
             tenant: label_set.tenant(),
             region: label_set[Dim::Region],
             operation: label_set[Dim::Operation],
-            principal: if is_one_source { 0 } else { label_set[Dim::Principal] },
+            principal: if is_one_source { EMPTY } else { label_set[Dim::Principal] },
         }
     };
     let theirs: Set<RepeatKey> = other.rows.iter().map(key_of).collect();
-    let mut repeated_less_new: Map<Tenant, i128> = Map::default();
+    let mut repeated_minus_new: Map<Tenant, i128> = Map::default();
     for row in &snapshot.rows {
         let key = key_of(row);
         let calls = i128::from(row.calls);
-        *repeated_less_new.entry(key.tenant).or_default() += if theirs.contains(&key) { calls } else { -calls };
+        *repeated_minus_new.entry(key.tenant).or_default() += if theirs.contains(&key) { calls } else { -calls };
     }
-    repeated_less_new.into_iter().filter(|(_, balance)| *balance > 0).map(|(tenant, _)| tenant).collect()
+    repeated_minus_new.into_iter().filter(|(_, balance)| *balance > 0).map(|(tenant, _)| tenant).collect()
 }

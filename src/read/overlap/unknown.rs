@@ -42,11 +42,11 @@ impl Presences {
             return;
         }
         let presence = self.by_provider.entry(label_set[Dim::Provider]).or_default().entry(origin).or_default();
-        let calls = ServiceTime { service: label_set[Dim::Service], time };
+        let service_time = ServiceTime { service: label_set[Dim::Service], time };
         if label_set[Dim::Account] == self.unknown_account {
-            presence.unknown.insert(calls);
+            presence.unknown.insert(service_time);
         } else {
-            presence.named.insert(calls);
+            presence.named.insert(service_time);
         }
     }
 }
@@ -55,8 +55,8 @@ impl Presences {
 /// account to the same service at the same time.
 pub fn accounts_at_risk(exports: &[Export], facts: &Facts, window: Window) -> Vec<Tenant> {
     let is_an_account = |name: &Sym| facts.label_sets.iter().any(|label_set| label_set[Dim::Account] == *name);
-    let Some(unknown) = facts.names.find(UNKNOWN).filter(is_an_account) else { return Vec::new() };
-    let mut presences = Presences { window, unknown_account: unknown, by_provider: Map::default() };
+    let Some(unknown_account) = facts.names.find(UNKNOWN).filter(is_an_account) else { return Vec::new() };
+    let mut presences = Presences { window, unknown_account, by_provider: Map::default() };
     for (origin, export) in exports.iter().enumerate() {
         for row in &export.rows {
             presences.add(origin, facts.label_set(row), export.file.window);
@@ -68,7 +68,7 @@ pub fn accounts_at_risk(exports: &[Export], facts: &Facts, window: Window) -> Ve
         presences.add(events_origin, facts.label_set(row), Window::starting(row.time.floor(HOUR), HOUR));
     }
     let at_risk = presences.by_provider.into_iter().filter(|(_, origins)| may_count_twice(origins));
-    at_risk.map(|(provider, _)| Tenant { provider, account: unknown }).collect()
+    at_risk.map(|(provider, _)| Tenant { provider, account: unknown_account }).collect()
 }
 
 /// Whether one origin's calls in the account `unknown` may be another origin's calls in a named account.
