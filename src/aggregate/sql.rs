@@ -62,7 +62,7 @@ struct SelectedRows<'a> {
 
 impl<'a> SelectedRows<'a> {
     fn new(dataset: &'a Dataset, query: &Query, filter: &Filter) -> Self {
-        // The account `unknown` may repeat another's calls, so it is kept only where accounts are not added together.
+        // Grouped by account, the account `unknown` is not added to others, so it can stay.
         let is_by_account = query.dims().contains(&Dim::Account) && query.has("group");
         let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];

@@ -120,7 +120,7 @@ impl Ranking<'_> {
 
     /// The window's facts that `filter` picks, and that may be added up.
     fn facts_of<'d>(&self, dataset: &'d Dataset, filter: &Filter) -> impl Iterator<Item = &'d Fact> + use<'d> {
-        // The account `unknown` may repeat another's calls, so it is kept only where accounts are not added together.
+        // Grouped by account, the account `unknown` is not added to others, so it can stay.
         let is_by_account = self.by.contains(&Grouping::Dim(Dim::Account));
         let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
         let start = dataset.scope.window.start;

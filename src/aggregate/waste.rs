@@ -69,7 +69,7 @@ impl WasteSums {
         let evidence = part.evidence;
         // Otherwise AWS made the calls on the owner's behalf.
         let is_own = part.owner == part.label_set;
-        // Different requests are counted hour by hour, except in a suspected part, where they cover its whole span.
+        // Different requests are counted hour by hour. A suspected part is taken as one request over its whole span.
         let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
         WasteSums {
             own_calls: if is_own { part.calls } else { 0 },

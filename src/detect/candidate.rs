@@ -94,7 +94,7 @@ impl Candidate {
         if is_about_one { &self.slice.operations[..1] } else { &self.slice.operations }
     }
 
-    pub fn main_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
+    pub fn counted_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
         let mut points = self.slice.points(traffic);
         points.retain(|point| self.counted_operations().contains(&point.operation));
         points
@@ -106,12 +106,12 @@ impl Candidate {
             return Vec::new();
         }
         let span = self.active_span();
-        self.main_points(traffic).into_iter().filter(|point| span.contains(&point.at)).collect()
+        self.counted_points(traffic).into_iter().filter(|point| span.contains(&point.at)).collect()
     }
 
     /// The queries whose answers fill `samples`. A silence needs only the last call before it.
     pub(super) fn sample_queries(&self, traffic: &Traffic) -> SamplePeriods<CallQuery> {
-        let points = self.main_points(traffic);
+        let points = self.counted_points(traffic);
         let span = self.span();
         let during = |span: Span| CallQuery::new(traffic.timeline.time_of(&span), &points);
         if self.kind == Kind::Silence {

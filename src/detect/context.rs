@@ -136,13 +136,13 @@ impl<'a> RuleContext<'a> {
             if is_superseded(&candidate, &selected) {
                 continue;
             }
-            candidate.figures.earlier_episode = self.last_long_episode_before(&candidate, episodes);
+            candidate.figures.earlier_episode = self.earlier_long_episode(&candidate, episodes);
             selected.push(candidate);
         }
         selected
     }
 
-    fn last_long_episode_before(&self, candidate: &Candidate, episodes: &[Episode]) -> Option<Window> {
+    fn earlier_long_episode(&self, candidate: &Candidate, episodes: &[Episode]) -> Option<Window> {
         let earlier = episodes.iter().rfind(|other| other.is_long() && other.span.end <= candidate.span().start)?;
         Some(self.traffic.timeline.time_of(&earlier.span))
     }

@@ -2,7 +2,7 @@
 
 use super::params;
 use super::thresholds::Thresholds;
-use super::victims::newly_throttled;
+use super::victims::share_newly_throttled;
 use crate::model::evidence::SuppressionReason;
 use crate::model::report::{Caller, NearMiss};
 use crate::model::{DAY, Dim, EMPTY, Finding, HOUR, Map, Outcome, Set, Sym};
@@ -116,7 +116,7 @@ impl AccountInReport<'_> {
         let all = self.shown_during(self.traffic.timeline.all());
         let attempts: Vec<&DataPoint> = all.filter(|point| operations.contains(&point.operation)).collect();
         let before = self.error_baseline_before(span)?;
-        let share = newly_throttled(self.traffic, &attempts, span, &before)?;
+        let share = share_newly_throttled(self.traffic, &attempts, span, &before)?;
         Some(NearMiss::NewThrottling { share })
     }
 

@@ -12,7 +12,7 @@ pub fn is_newly_throttled(share: f64, usual: Option<f64>) -> bool {
 
 /// The throttled share during `span` of the worst-hit caller that is throttled far more than `before`. If no caller
 /// qualifies alone, all are tried together. `points` are grouped by caller.
-pub fn newly_throttled(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<f64> {
+pub fn share_newly_throttled(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<f64> {
     let share_if_new = |points: &[&DataPoint]| {
         let share = traffic.throttled_share(points, span)?;
         let throttled_calls = share * Traffic::calls(points.iter().copied(), span);
@@ -24,7 +24,7 @@ pub fn newly_throttled(traffic: &Traffic, points: &[&DataPoint], span: &Span, be
 }
 
 fn main_service_region(traffic: &Traffic, culprit: &Candidate) -> ServiceRegion {
-    let own = culprit.main_points(traffic);
+    let own = culprit.counted_points(traffic);
     let main = |dim: Dim| traffic.top_value(own.iter().copied(), culprit.span(), dim);
     ServiceRegion { service: main(Dim::Service), region: main(Dim::Region) }
 }
@@ -127,11 +127,11 @@ fn was_throttled_already(traffic: &Traffic, others: &[&DataPoint], span: &Span, 
 
 /// One caller's `points` as a victim, if it is newly throttled and its unthrottled calls did not grow much.
 fn as_victim(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Span) -> Option<Victim> {
-    let share = newly_throttled(traffic, points, span, before)?;
+    let share = share_newly_throttled(traffic, points, span, before)?;
     let unthrottled = traffic.series(traffic.unthrottled(points.iter().copied()));
     let usual_p95 = Baseline::fit(&unthrottled, before.clone()).map_or(0.0, |baseline| baseline.p95);
-    let has_past = usual_p95 > 0.0;
-    if has_past && unthrottled.rate(span) > params::MOST_VICTIM_GROWTH * usual_p95 {
+    let has_usual_level = usual_p95 > 0.0;
+    if has_usual_level && unthrottled.rate(span) > params::MOST_VICTIM_GROWTH * usual_p95 {
         return None;
     }
     let throttled = points.iter().copied().filter(|point| !traffic.is_unthrottled(point));

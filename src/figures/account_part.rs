@@ -102,7 +102,7 @@ impl<'a> AccountPart<'a> {
         operations.dedup();
         let total = traffic.totals(&operations).attempts;
         AccountPart {
-            points: each_once(culprits.iter().flat_map(|it| it.main_points(traffic))),
+            points: each_once(culprits.iter().flat_map(|it| it.counted_points(traffic))),
             any_agent_points: each_once(culprits.iter().flat_map(|it| any_agent_points_of(traffic, it))),
             total,
             operations,

@@ -213,13 +213,13 @@ fn involved(traffic: &Traffic, part: &Candidate) -> Option<Involved> {
         caller: traffic.facts.show(part.slice.value_of(Dim::Caller)?),
         account: traffic.facts.show(traffic.account),
         operation: traffic.facts.show(part.slice.operation()),
-        per_hour: traffic.series(part.main_points(traffic)).rate(part.span()),
+        per_hour: traffic.series(part.counted_points(traffic)).rate(part.span()),
     })
 }
 
 /// The label set of the lead's busiest data point of its main operation, which decides the limit that applies.
 fn typical_call<'a>(traffic: &'a Traffic, lead: &Candidate) -> Option<&'a LabelSet> {
-    let points = lead.main_points(traffic).into_iter().filter(|point| point.operation == lead.slice.operation());
+    let points = lead.counted_points(traffic).into_iter().filter(|point| point.operation == lead.slice.operation());
     let during = points.filter(|point| lead.span().contains(&point.at));
     during.max_by(|a, b| a.calls.total_cmp(&b.calls)).map(|point| traffic.label_set(point))
 }

@@ -121,7 +121,7 @@ pub fn refine_culprit(finding: &mut Finding) {
     {
         finding.culprit.insert(Dim::Resource, resource.clone());
     }
-    // A caller may be named after a framework that many run, so its service account moves here from `seen_as`.
+    // A caller may be named after its program or fleet, so its service account moves here from `seen_as`.
     let is_service_account = |name: &String| name.starts_with(SERVICE_ACCOUNT);
     if finding.culprit.contains_key(&Dim::Caller)
         && finding.seen_as.get(&Dim::Principal).is_some_and(is_service_account)

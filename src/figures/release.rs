@@ -95,7 +95,7 @@ impl Rollout {
     fn has_yet_to_reach(self, traffic: &Traffic, points: &[&DataPoint]) -> bool {
         let timeline = &traffic.timeline;
         let since_release = timeline.time_of(&timeline.all()).end - self.began;
-        // The members that an upgrade replaces go on for a while, so only the later half of `since_release` counts.
+        // The members that an upgrade replaces go on for a while, so only the latest calls count.
         let lately = timeline.before(timeline.all().end, HOUR.min(since_release / 2));
         let is_running = Traffic::calls(points.iter().copied(), &lately) > 0.0;
         is_running && points.iter().all(|point| traffic.label_set(point)[Dim::Agent] != self.agent)

@@ -43,7 +43,7 @@ fn monthly_saving(
     let mut other_operations_usd_per_hour = 0.0;
     for part in parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
-        let cost = cost_of(&part.main_points(traffic), part, price_index, prices);
+        let cost = cost_of(&part.counted_points(traffic), part, price_index, prices);
         main.usd += cost.usd;
         main.calls += cost.calls;
         other_operations_usd_per_hour += hourly_cost_of_other_operations(traffic, part, price_index, prices);

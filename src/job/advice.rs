@@ -49,7 +49,7 @@ impl Analyzer<'_> {
             return None;
         }
         let facts = traffic.facts;
-        let points = lead.main_points(traffic);
+        let points = lead.counted_points(traffic);
         let commonest = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), lead.span(), dim));
         let mut symptoms = Vec::from_iter(finding.pattern.map(Symptom::Waste));
         if finding.throttled > 0 || !finding.victims.is_empty() {

@@ -119,7 +119,7 @@ fn culprits_calls(detected: &Detected, accounts: &[Traffic]) -> CallQuery {
     let mut times = Vec::new();
     for part in detected.parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
-        points.extend(part.main_points(traffic));
+        points.extend(part.counted_points(traffic));
         times.push(traffic.timeline.time_of(&part.active_span()));
     }
     CallQuery::new(times.into_iter().reduce(Window::hull).unwrap_or_default(), &points)

@@ -55,7 +55,7 @@ impl Subject {
         };
         let level = match part.kind {
             Kind::Waste => part.episode.level,
-            _ => traffic.series(part.main_points(traffic)).rate(span),
+            _ => traffic.series(part.counted_points(traffic)).rate(span),
         };
         let after_the_main_operation = &part.counted_operations()[1..];
         let mut subject = Subject {

@@ -239,7 +239,7 @@ impl Planner<'_> {
             _ => HOUR,
         };
         // To be set against counts, events must be at least as fine.
-        if in_window && catalog.has_counts_within(partition) {
+        if in_window && catalog.has_counts_that_split(partition) {
             row_length = row_length.min(MINUTE);
         }
         // Without a cut of the request's own, the start is repeated, which cuts nothing more.

@@ -17,9 +17,8 @@ impl Series {
     /// `calls` are pairs of an interval's index and a count, in any order. Counts for one interval add up.
     pub fn new(timeline: &Arc<Timeline>, calls: impl IntoIterator<Item = (usize, f64)>) -> Series {
         let mut cumulative = vec![0.0; timeline.intervals.len() + 1];
-        for (at, count) in calls {
-            cumulative[at + 1] += count;
-        }
+        // `for_each` is faster than `for` on the flattened iterators that callers pass.
+        calls.into_iter().for_each(|(at, count)| cumulative[at + 1] += count);
         for at in 1..cumulative.len() {
             cumulative[at] += cumulative[at - 1];
         }

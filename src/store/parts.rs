@@ -73,7 +73,7 @@ impl Store {
             if partition.provider != provider || !with_adjacent_days.contains(partition.hour) {
                 continue;
             }
-            let Some(file) = self.parts_if_any(entry, &is_wanted)? else { continue };
+            let Some(file) = self.parts_if_any(entry, is_wanted)? else { continue };
             if day.contains(partition.hour) {
                 // The hour is rewritten even if it ends up with no call, so that calls derived earlier are removed.
                 hours.insert(partition.hour, Batch::default());

@@ -1,6 +1,6 @@
 //! Lays an account's rows out on a timeline, and tells a quiet time from a gap in the logs.
 //!
-//! A *hole* is a time in which the account has no calls. Its *slots* are the parts in which other accounts have logs.
+//! A *hole* is a time in which the account has no calls. Its *slots* are the parts in hours when any account has logs.
 //! The *cut* is where history ends and the window starts, so no interval lies across it.
 
 use std::cmp::Reverse;

@@ -153,7 +153,7 @@ impl<'a> Judge<'a> {
         let judgement = patterns::suspect(&row, behaviour)?;
         let avoidable_share = 1.0 - judgement.needed / row.calls();
         let part = Avoidable::part_of(fact, avoidable_share, judgement.remedy);
-        // With nothing to tell its calls apart, the row counts as one member that repeats one request.
+        // With nothing to tell its calls apart, the evidence shows one member that repeats one request.
         let evidence = PatternEvidence {
             calls: fact.amounts.calls,
             different_requests: 1,

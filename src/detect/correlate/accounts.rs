@@ -28,7 +28,7 @@ impl<'a> Accounts<'a> {
     /// The value of `dim` that nearly all of the candidate's calls have.
     pub fn common_value(self, candidate: &Candidate, dim: Dim) -> Option<Sym> {
         let traffic = self.of(candidate);
-        traffic.shared_value(&candidate.main_points(traffic), &candidate.active_span(), dim)
+        traffic.shared_value(&candidate.counted_points(traffic), &candidate.active_span(), dim)
     }
 
     pub fn began_together(self, a: &Candidate, b: &Candidate) -> bool {

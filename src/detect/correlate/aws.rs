@@ -6,7 +6,7 @@ use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
 /// Joins a caller of STS to one that began with it at the same address and user agent. They are one process, whose loop
-/// assumes a role on each turn. The side that fails leads, as it is nearer the root than one that only grew.
+/// assumes a role on each turn. Of those that alert, one that fails leads, as it is nearer the root.
 pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         Some((it.account, accounts.common_value(it, Dim::SourceIp)?, accounts.common_value(it, Dim::UserAgent)?))

@@ -13,7 +13,7 @@ pub fn writers_of_one_object(_: Accounts, causes: &mut Vec<Cause>) {
 }
 
 /// Joins callers that began together and share a principal, session and address. One pod may call under two agents, and
-/// so count as two callers. The one that fails leads, as it is nearer the root than one that only grew.
+/// so count as two callers. Of those that alert, one that fails leads, as it is nearer the root.
 pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let session = accounts.common_value(it, Dim::Session);

@@ -131,7 +131,7 @@ impl ThrottledService<'_> {
         }
         let others: Vec<&DataPoint> = self.all_points.iter().filter(|point| point.caller != main_caller).collect();
         let mut by_caller = others.chunk_by(|a, b| a.caller == b.caller);
-        if by_caller.any(|points| victims::newly_throttled(traffic, points, span, &baseline.past).is_some()) {
+        if by_caller.any(|points| victims::share_newly_throttled(traffic, points, span, &baseline.past).is_some()) {
             return None;
         }
         // If far fewer of its calls get through than did, the limit has fallen or the load is not in the logs.
@@ -150,7 +150,7 @@ impl ThrottledService<'_> {
             return traffic.throttled_share(&attempts, span) >= Some(params::HEAVY_THROTTLING);
         }
         // A hog that is never throttled would dilute everyone's share, so each caller's is taken apart.
-        victims::newly_throttled(traffic, &attempts, span, &baseline.past).is_some()
+        victims::share_newly_throttled(traffic, &attempts, span, &baseline.past).is_some()
     }
 }
 

@@ -111,7 +111,7 @@ impl Fleet<'_> {
         let threshold = self.runaway_threshold(&peer_rates, peer_median, peer_factor);
 
         let points = points_of(culprit);
-        // Suppressions see every high member's calls, since big runs by any of them are a precedent for this one.
+        // The suspect's series has every high member's calls, since big runs by any of them are a precedent.
         let series_of_all_high = traffic.series(points_of(self.high));
         let judge = |episode: &Episode| {
             let slice = narrow(traffic, &points, &episode.span);

@@ -60,9 +60,9 @@ impl<'a> FootprintPlan<'a> {
         let onset_window = onset_window(traffic, culprit);
         // The main operation's first calls date the incident, and name what it is aimed at.
         let main_operation = culprit.slice.operation();
-        let mut main_points = culprit.main_points(traffic);
-        main_points.retain(|point| point.operation == main_operation);
-        plan.add_query(onset_window, &main_points);
+        let mut counted_points = culprit.counted_points(traffic);
+        counted_points.retain(|point| point.operation == main_operation);
+        plan.add_query(onset_window, &counted_points);
 
         // What else it called just before may be what changed its behaviour, such as a setting that it reads.
         let all_points = points_at_any_version(traffic, culprit);
@@ -101,7 +101,7 @@ impl<'a> FootprintPlan<'a> {
     pub fn footprint(&self, answers: &'a [Samples]) -> Footprint<'a> {
         let traffic = self.traffic;
         let facts = self.traffic.facts;
-        let points = self.culprit.main_points(traffic);
+        let points = self.culprit.counted_points(traffic);
         let span = self.culprit.active_span();
         let top_name = |dim: Dim| facts.name(traffic.top_value(points.iter().copied(), &span, dim));
         let all_calls = Traffic::calls(points.iter().copied(), &span);

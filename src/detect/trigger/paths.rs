@@ -42,7 +42,7 @@ fn parents(path: &str) -> impl Iterator<Item = &str> {
 }
 
 fn dependency_on_parent(parent: &str, account: &str) -> Dependency {
-    // A path ends in `KIND/NAME`.
+    // A container's path ends in `KIND/NAME`.
     let kind = parent.rsplit('/').nth(1).unwrap_or_default().to_lowercase();
     if CONTAINERS.contains(&kind.as_str()) {
         return Dependency::container(resource_name(parent, account));
