@@ -43,21 +43,32 @@ fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     }
 }
 
-/// The fleets in which more names share their ids with another than do not.
+/// How many of a fleet's names have the same ids as another of them, and how many do not.
+#[derive(Default)]
+struct IdSharing {
+    sharing: usize,
+    alone: usize,
+}
+
+/// The fleets in which more names share their ids with another than do not. `fleets` has the fleet of each name.
 fn fleets_where_most_share_ids(names: &[Name], fleets: &[Option<String>]) -> Set<String> {
-    let mut count_by_ids: Map<(String, Vec<&str>), isize> = Map::default();
+    let mut count_by_ids: Map<(String, Vec<&str>), usize> = Map::default();
     for (name, fleet) in names.iter().zip(fleets) {
         if let Some(fleet) = fleet {
             *count_by_ids.entry((fleet.clone(), name.ids().collect())).or_default() += 1;
         }
     }
-    let mut sharing_less_unique: Map<String, isize> = Map::default();
+    let mut by_fleet: Map<String, IdSharing> = Map::default();
     for ((fleet, ids), count) in count_by_ids {
-        let are_shared = count > 1 && !ids.is_empty();
-        *sharing_less_unique.entry(fleet).or_default() += if are_shared { count } else { -count };
+        let of_fleet = by_fleet.entry(fleet).or_default();
+        if count > 1 && !ids.is_empty() {
+            of_fleet.sharing += count;
+        } else {
+            of_fleet.alone += count;
+        }
     }
-    sharing_less_unique.retain(|_, margin| *margin > 0);
-    sharing_less_unique.into_keys().collect()
+    by_fleet.retain(|_, of_fleet| of_fleet.sharing > of_fleet.alone);
+    by_fleet.into_keys().collect()
 }
 
 /// Finds a fleet for each lone name whose id happens to look like a word. `runner-tokum` joins `runner-a1b2u` and

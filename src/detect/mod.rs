@@ -75,7 +75,10 @@ impl Detector<'_> {
         let mut wasteful = rules::waste::causes(&contexts, self.waste, self.limits, &mut causes);
         self.look_up_samples(accounts, wasteful.iter_mut().map(|cause| &mut cause[0]).collect())?;
         causes.append(&mut wasteful);
-        Ok(causes.into_iter().map(|cause| (cause, None)).chain(near_limits).collect())
+
+        let mut all: Vec<(Cause, Option<T>)> = causes.into_iter().map(|cause| (cause, None)).collect();
+        all.extend(near_limits.into_iter().map(|(candidate, description)| (vec![candidate], Some(description))));
+        Ok(all)
     }
 
     /// Examines every account, splits the hours that stand out into minutes, and examines those accounts again.
@@ -114,17 +117,18 @@ impl Detector<'_> {
         Ok(causes)
     }
 
-    /// A cause for each nearly full rate limit that `causes` do not cover, with what `describe` makes of it.
+    /// A candidate for each nearly full rate limit that `causes` do not cover. `describe` gives the figures of the
+    /// limit's use that its finding will show.
     fn near_limits<T: Send>(
         &self,
         contexts: &[RuleContext],
         causes: &[Cause],
         describe: fn(&BucketUse) -> T,
-    ) -> Result<Vec<(Cause, Option<T>)>> {
+    ) -> Result<Vec<(Candidate, T)>> {
         let examine = |context: &RuleContext| {
             let existing = causes.iter().flatten().filter(|candidate| candidate.account == context.account);
             let found = rules::limit::candidates(context, self.limits, existing)?;
-            Ok(found.into_iter().map(|(candidate, bucket)| (vec![candidate], Some(describe(&bucket)))).collect())
+            Ok(found.into_iter().map(|(candidate, bucket)| (candidate, describe(&bucket))).collect())
         };
         let by_account = contexts.par_iter().map(examine).collect::<Result<Vec<Vec<_>>>>()?;
         Ok(by_account.into_iter().flatten().collect())

@@ -131,7 +131,7 @@ impl<'a> Subject<'a> {
         Subject { traffic, slice, own, peers, past, operations, shown_span, past_span, active_span }
     }
 
-    /// The slice's first operation or, if it names none, the subject's busiest. With no calls either, the empty symbol.
+    /// The slice's first operation or, if it names none, the subject's busiest. With no calls either, `EMPTY`.
     fn main_operation(&self) -> Sym {
         self.slice.operations.first().or(self.operations.first()).copied().unwrap_or(EMPTY)
     }
@@ -176,7 +176,7 @@ impl<'a> Subject<'a> {
         if self.past_span.is_empty() {
             return None;
         }
-        // A whole fleet's rate is no measure of one member's.
+        // `past` may hold a new member's whole caller, whose rate is no measure of one member's.
         let points = if self.slice.is_member() { &self.own } else { &self.past };
         Some(self.traffic.series(points.iter().copied()).rate(&self.past_span))
     }

@@ -204,12 +204,9 @@ impl Unwrapper<'_, '_> {
                 Unwrapped::Part(_) | Unwrapped::Nothing => {}
             }
         }
-        // If two or more parts could each be a record, they are separate records, and are not merged.
-        let possible_records = parts.iter().filter(|part| is_main_list_record(part)).count();
-        if possible_records > 1 {
-            for part in parts.drain(..) {
-                is_taken |= self.finish_search(Unwrapped::Part(part), is_deep_list_record, &inside);
-            }
+        let are_separate_records = parts.iter().filter(|part| is_main_list_record(part)).count() > 1;
+        if are_separate_records {
+            is_taken |= self.take_each(parts.drain(..), &inside);
         }
         if is_taken {
             let wraps_one_record =
@@ -223,6 +220,15 @@ impl Unwrapper<'_, '_> {
             envelope.merge(part);
         }
         if is_whole_record(&envelope) { self.take(envelope, envelopes) } else { Unwrapped::Part(Box::new(envelope)) }
+    }
+
+    /// Takes the parts of one envelope as it would the items of a list nested there. True if any was a record.
+    fn take_each(&mut self, parts: impl Iterator<Item = Box<Record>>, envelopes: &Envelopes) -> bool {
+        let mut is_taken = false;
+        for part in parts {
+            is_taken |= self.finish_search(Unwrapped::Part(part), is_deep_list_record, envelopes);
+        }
+        is_taken
     }
 
     /// Notes a loss if an envelope around a single record has a count, which means calls that were left out. Beside a

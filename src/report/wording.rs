@@ -257,16 +257,17 @@ fn of_peers(finding: &Finding, peers: &Peers) -> String {
     }
 }
 
-/// What all other callers of the operation make. It stands in for normal when the culprit has no past or peers.
+/// A finding's `normal` line, where the culprit has no past or peers: `all other callers together average 40 calls an
+/// hour`.
 fn of_everyone_else(finding: &Finding) -> String {
     let figures = &finding.figures;
     if !figures.timed || figures.hours_in_window == 0.0 {
         return format!("all other callers together made {} in the same time", plural(figures.others_calls, "call"));
     }
     let rate = amount(figures.others_calls as f64 / figures.hours_in_window, "call");
-    let no_past =
+    let preface =
         if finding.onset.is_none() { "not known, as this began before the data does; for scale, " } else { "" };
-    format!("{no_past}all other callers together average {rate} an hour")
+    format!("{preface}all other callers together average {rate} an hour")
 }
 
 /// `0% failed that way in the 14 days before`.

@@ -141,6 +141,7 @@ fn is_less_detailed_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
     // The copy's time may be cut to seconds or milliseconds.
     let is_same_time = [SECOND, MILLISECOND, 1].iter().any(|unit| copy.row.time == original.row.time.floor(*unit));
     let key = [Dim::Account, Dim::Operation, Dim::Principal];
+    // A time that was cut is never later than the full one, so it ranks lower.
     let detail = |it: &SplitRow| (it.row.time, filled_fields(&it.fields), it.row.id);
     is_same_time
         && key.iter().all(|dim| says_no_more(&copy.fields, &original.fields, *dim))

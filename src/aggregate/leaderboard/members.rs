@@ -49,12 +49,13 @@ struct Lifetime {
     last: usize,
 }
 
-/// How many members began in one interval, ended in it, and did both.
+/// How many members came and went in one interval.
 #[derive(Clone, Default)]
 struct Turnover {
     began: usize,
     ended: usize,
-    passed_through: usize,
+    /// Those that lived in this interval alone. They are in neither the headcount before it nor the one after.
+    short_lived: usize,
 }
 
 /// For each interval, how many members made their first or last call of the window in it. `dim` tells members apart.
@@ -65,7 +66,7 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
         let member = traffic.label_set(point)[dim];
         if member == LabelSet::OTHERS {
             // With no names to follow them by, each is taken to live for this interval alone.
-            turnover[point.at].passed_through += point.folded as usize;
+            turnover[point.at].short_lived += point.folded as usize;
         } else if member != EMPTY {
             let lifetime = lifetimes.entry(member).or_insert(Lifetime { first: point.at, last: point.at });
             lifetime.first = lifetime.first.min(point.at);
@@ -73,10 +74,11 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
         }
     }
     for &Lifetime { first, last } in lifetimes.values() {
-        turnover[first].began += 1;
-        turnover[last].ended += 1;
         if first == last {
-            turnover[first].passed_through += 1;
+            turnover[first].short_lived += 1;
+        } else {
+            turnover[first].began += 1;
+            turnover[last].ended += 1;
         }
     }
     turnover
@@ -95,10 +97,10 @@ fn headcounts(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Headcou
     let mut headcounts = Vec::new();
     let mut members_before = 0;
     for at in traffic.window.clone() {
-        let Turnover { began, ended, passed_through } = turnover[at];
+        let Turnover { began, ended, short_lived } = turnover[at];
         let members_after = members_before + began - ended;
         // A member and its replacement count as one.
-        let members = members_before.max(members_after) + passed_through;
+        let members = members_before.max(members_after) + short_lived;
         if members > 0 {
             headcounts.push(Headcount { members, length: traffic.timeline.intervals[at].length() });
         }

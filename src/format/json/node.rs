@@ -190,13 +190,13 @@ const NO_KEY: usize = 0;
 const KEY: usize = 1;
 
 impl<'a> Children<'a> {
-    /// Steps to the next child's value, past `skipped` tokens.
+    /// Steps to the next child's value, past its key if it has one. `key_tokens` is [`KEY`] or [`NO_KEY`].
     #[inline(always)]
-    fn after(&mut self, skipped: usize) -> Option<Node<'a>> {
+    fn next_value(&mut self, key_tokens: usize) -> Option<Node<'a>> {
         if self.next.at >= self.end {
             return None;
         }
-        let child = Node { at: self.next.at + skipped, ..self.next };
+        let child = Node { at: self.next.at + key_tokens, ..self.next };
         let token = child.tokens[child.at];
         self.next.at = if token.is_container() { token.end as usize } else { child.at + 1 };
         Some(child)
@@ -208,7 +208,7 @@ impl<'a> Iterator for Children<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
-        self.after(NO_KEY)
+        self.next_value(NO_KEY)
     }
 }
 
@@ -217,7 +217,7 @@ impl<'a> Iterator for Pairs<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let value = self.0.after(KEY)?;
+        let value = self.0.next_value(KEY)?;
         Some((Node { at: value.at - 1, ..value }.raw(), value))
     }
 }
@@ -227,7 +227,7 @@ impl<'a> Iterator for BytePairs<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let value = self.0.after(KEY)?;
+        let value = self.0.next_value(KEY)?;
         let key = value.tokens[value.at - 1];
         Some((&value.text.as_bytes()[key.start as usize..key.end as usize], value))
     }

@@ -24,16 +24,23 @@ fn is_as_logged(name: &str, service: &str) -> bool {
     name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase) && !DATED_SERVICES.contains(&service)
 }
 
+/// The one service that the filter asks for, in an operation such as `iam.Get*` or by itself.
+fn service_of(filter: &Filter) -> Option<String> {
+    let in_operation = filter.sole(Dim::Operation).and_then(|it| it.rsplit_once('.')).map(|(service, _)| service);
+    literal(in_operation).or(literal(filter.sole(Dim::Service))).map(str::to_lowercase)
+}
+
+/// The `GetUser` of `operation=iam.GetUser`, if the log is sure to spell it so.
+fn event_name_of(filter: &Filter) -> Option<&str> {
+    let (_, name) = filter.sole(Dim::Operation)?.rsplit_once('.')?;
+    let service = service_of(filter)?;
+    literal(Some(name)).filter(|name| is_as_logged(name, &service))
+}
+
 impl Attribute {
-    /// The narrowest attribute that loses no call that the filter would keep. LookupEvents has no globs,
-    /// and minds case.
+    /// The narrowest attribute that covers the filter. LookupEvents has no globs and, unlike the filter, minds case.
     pub fn of(filter: &Filter) -> Option<Attribute> {
-        let (service, name) = filter.sole(Dim::Operation).and_then(|it| it.rsplit_once('.')).unzip();
-        let service = literal(service).or(literal(filter.sole(Dim::Service))).map(str::to_lowercase);
-        if let Some(name) = literal(name)
-            && let Some(service) = &service
-            && is_as_logged(name, service)
-        {
+        if let Some(name) = event_name_of(filter) {
             return Some(Attribute { key: LookupAttributeKey::EventName, value: name.to_owned() });
         }
         if let Some(session) = literal(filter.sole(Dim::Session)) {
@@ -42,14 +49,15 @@ impl Attribute {
         if filter.sole(Dim::Access) == Some("write") {
             return Some(Attribute { key: LookupAttributeKey::ReadOnly, value: "false".to_owned() });
         }
-        service.map(|service| Attribute { key: LookupAttributeKey::EventSource, value: service + ".amazonaws.com" })
+        let service = service_of(filter)?;
+        Some(Attribute { key: LookupAttributeKey::EventSource, value: format!("{service}.amazonaws.com") })
     }
 
     /// The caveat that a report must show when only these events were fetched.
     pub fn note(&self) -> String {
         let Attribute { key, value } = self;
         format!(
-            "Only events with {key} {value} were fetched from the event history, so shares are of those alone, and nobody is judged by their share."
+            "Only events with {key} {value} (case matters) were fetched from the event history, so shares are of those alone, and nobody is judged by their share."
         )
     }
 }
