@@ -5,6 +5,8 @@ use crate::model::{DAY, HOUR, MINUTE};
 
 // Candidates
 
+/// The usual rate of a series that is held to a fixed threshold and not to its past: all of its calls are excess.
+pub const NO_CALLS_EXPECTED: f64 = 0.0;
 /// A failure or a throttle matters at this share of the rate that a success needs.
 pub const FAILURE_FLOOR: f64 = 1.0 / 20.0;
 /// Under this share of the smallest size that matters, an episode is not even listed.

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::NO_CALLS_EXPECTED;
 use crate::caller::is_denial;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
@@ -75,7 +74,7 @@ impl FailureCriteria {
             let candidate = context.candidate(Kind::Errors, self.rule, slice, episode);
             Some(Suspect::new(context, &failures, &failure_series, &candidate).apply_suppressions(SUPPRESSIONS))
         };
-        let episodes = failure_series.episodes_above(self.per_hour, NO_CALLS_EXPECTED);
+        let episodes = failure_series.episodes_above(self.per_hour, params::NO_CALLS_EXPECTED);
         context.select_candidates(&episodes, thresholds.min_failures, judge)
     }
 }

@@ -3,7 +3,6 @@
 
 use anyhow::Result;
 
-use super::NO_CALLS_EXPECTED;
 use crate::caller::people;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
@@ -45,7 +44,7 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     let own_series = traffic.series(points.iter().copied());
     let makes_most = |point: &&DataPoint| own_series.rate_at(point.at) * 2.0 > everyones_series.rate_at(point.at);
     let while_it_makes_most = traffic.series(points.iter().copied().filter(makes_most));
-    let mut episodes = while_it_makes_most.episodes_above(floor(context), NO_CALLS_EXPECTED);
+    let mut episodes = while_it_makes_most.episodes_above(floor(context), params::NO_CALLS_EXPECTED);
     // An episode that has a past is for `growth` to judge.
     episodes.retain(|episode| episode.span.start < LEAST_BASELINE_INTERVALS);
     episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones_series.calls(&episode.span));
@@ -63,7 +62,7 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
     let remnant = params::REMNANT * dominant.level;
     // An episode lasts until its rate falls to `CLEAR_SHARE` of its threshold.
-    let above_remnant = own.episodes_above(remnant / CLEAR_SHARE, NO_CALLS_EXPECTED);
+    let above_remnant = own.episodes_above(remnant / CLEAR_SHARE, params::NO_CALLS_EXPECTED);
     let last_dominant = dominant.span.end - 1;
     let Some(busy) = above_remnant.iter().find(|busy| busy.span.contains(&last_dominant)) else {
         return dominant.clone();

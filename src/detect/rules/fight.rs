@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::NO_CALLS_EXPECTED;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
 use crate::detect::suppress::Suppression::{self, *};
@@ -144,7 +143,7 @@ fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate
 
 /// The plateaus in a series of writes. A writer that was active already is dated from its step up.
 fn steady_episodes(context: &RuleContext, series: &Series) -> Vec<Episode> {
-    let mut plateaus = series.episodes_above(params::STEADY_WRITES_PER_HOUR, NO_CALLS_EXPECTED);
+    let mut plateaus = series.episodes_above(params::STEADY_WRITES_PER_HOUR, params::NO_CALLS_EXPECTED);
     plateaus.retain(Episode::has_plateau);
     let past_from = 0;
     let rises_over_past = series.episodes(past_from, context.thresholds.sensitivity());

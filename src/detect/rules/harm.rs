@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{NO_CALLS_EXPECTED, growth};
+use super::growth;
 use crate::caller::HIDDEN;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
@@ -48,7 +48,7 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
         let throttled_points: Vec<&DataPoint> =
             bucket.points.iter().filter(|point| !traffic.is_unthrottled(point)).collect();
         let throttled_series = traffic.series(throttled_points.iter().copied());
-        let mut episodes = throttled_series.episodes_above(sensitivity.floor, NO_CALLS_EXPECTED);
+        let mut episodes = throttled_series.episodes_above(sensitivity.floor, params::NO_CALLS_EXPECTED);
         // An episode that has a past is judged against that past, and not against the floor.
         episodes.retain(|episode| episode.span.start < traffic.errors_known_from + LEAST_BASELINE_INTERVALS);
         episodes.extend(throttled_series.episodes(traffic.errors_known_from, sensitivity));

@@ -18,9 +18,6 @@ use anyhow::Result;
 use super::candidate::Candidate;
 use super::context::RuleContext;
 
-/// The usual rate of a series that is held to a fixed threshold and not to its past: all of its calls are excess.
-const NO_CALLS_EXPECTED: f64 = 0.0;
-
 type Rule = fn(&RuleContext) -> Result<Vec<Candidate>>;
 
 /// The rules that find incidents in one account. Fights are looked for in all accounts at once. Budgets, limits and

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::NO_CALLS_EXPECTED;
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
 use crate::detect::suppress::Suppression::{self, *};
@@ -43,7 +42,7 @@ fn examine(context: &RuleContext, namespace: Sym, deletions: &[&DataPoint]) -> V
         return Vec::new();
     }
     let series = traffic.series(deletions.iter().copied());
-    let mut episodes = series.episodes_above(thresholds.min_per_hour, NO_CALLS_EXPECTED);
+    let mut episodes = series.episodes_above(thresholds.min_per_hour, params::NO_CALLS_EXPECTED);
     episodes.retain(Episode::has_plateau);
     let judge = |episode: &Episode| {
         let kinds_deleted = traffic.split(deletions.iter().copied(), &episode.span, Dim::Operation).len();
