@@ -88,15 +88,16 @@ fn selector_keys(selector: &str) -> Vec<&str> {
     let is_in_key = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_' | '.' | '/');
     let mut keys = Vec::new();
     // A comma starts a new condition, except in brackets or after a backslash, where it is part of a value.
-    let mut continues_value = false;
+    let mut is_in_brackets = false;
+    let mut is_after_backslash = false;
     for piece in selector.split(',') {
-        if !continues_value {
+        if !is_in_brackets && !is_after_backslash {
             let from_key = piece.trim_start_matches([' ', '!']);
             let key_length = from_key.find(|letter| !is_in_key(letter)).unwrap_or(from_key.len());
             keys.push(&from_key[..key_length]);
         }
-        let leaves_bracket_open = (continues_value || piece.contains('(')) && !piece.contains(')');
-        continues_value = leaves_bracket_open || piece.ends_with('\\');
+        is_in_brackets = (is_in_brackets || piece.contains('(')) && !piece.contains(')');
+        is_after_backslash = piece.ends_with('\\');
     }
     keys.sort_unstable();
     keys.dedup();
@@ -120,6 +121,7 @@ mod tests {
                 "/pods?fieldSelector=metadata.name%3Da%5C%2Csecret&secret&limit=secret",
                 ", fieldSelector(metadata.name), limit",
             ),
+            ("/pods?fieldSelector=a%3Db%5C%2Csecret%2Cd%3De", ", fieldSelector(a d)"),
         ];
         for (uri, expected) in cases {
             let mut outline = String::new();
