@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::Analyzer;
 use super::alert_state::AlertState;
+use super::alert_update::PassContext;
 use super::analyze::Analysis;
-use super::life::PassContext;
 use super::routed_part::Receiver;
 use super::tracked::Tracked;
 use crate::model::Facts;

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use tracing::info;
 
 use super::alert_state::AlertState;
+use super::alert_update::AlertUpdate;
 use super::analyze::Analysis;
 use super::dispatcher::Dispatcher;
-use super::life::AlertUpdate;
 use super::pass_cache::{CachedAnalysis, PassCache, ReportKey};
 use super::pass_result::Pass;
 use super::route::{NOTIFY, Route};

@@ -1,5 +1,4 @@
-//! The lifecycle of findings from pass to pass: new, ongoing, worse, changed, resolved, reopened; and who is
-//! notified of each.
+//! Matches the findings of one pass to the entries of the alert state, and resolves the entries that are over.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -7,122 +6,20 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::alert_state::AlertState;
-use super::route::NOTIFY;
-use super::routed_part::{Receiver, RoutedParts, address, routed_parts};
+use super::alert_update::{AlertUpdate, PassContext};
+use super::notifier::{Audience, Notifier};
+use super::routed_part::{RoutedParts, routed_parts};
+use super::status::{inherit, status};
 use super::subject::Subject;
 use super::tracked::{NewerData, Tracked, subjects_of};
-use crate::detect::Thresholds;
 use crate::detect::recovery::State;
 use crate::figures::{Detected, short_hash};
-use crate::model::{DAY, Facts, Finding, Kind, Map, Notice, Severity, Status, Time, Window};
-use crate::report::{not_alerting, notices};
-use crate::traffic::{CallLookup, Traffic};
+use crate::model::{DAY, Finding, Map, Severity, Time};
+use crate::report::not_alerting;
+use crate::traffic::Traffic;
 
-/// A finding is worse when its rate is this many times the one last announced.
-const WORSE_FACTOR: f64 = 3.0;
 /// A resolved finding is forgotten after this long, and is new if it returns.
 const REMEMBERED_FOR: i64 = 90 * DAY;
-
-/// What a pass needs to bring the alert state up to date.
-pub struct PassContext<'a> {
-    pub facts: &'a Facts,
-    pub accounts: &'a [Traffic<'a>],
-    pub receivers: &'a [Receiver],
-    pub thresholds: &'a Thresholds,
-    pub lookup: &'a dyn CallLookup,
-    pub now: Time,
-}
-
-/// What one pass changed in the alert state, and who is to be notified.
-#[derive(Default)]
-pub struct AlertUpdate {
-    pub changes: Vec<Notice>,
-    /// Each notice with the name of its route. A route is also notified of an open finding that is only now routed to it.
-    pub addressed: Vec<(String, Notice)>,
-    /// A note for each open finding that could not be judged.
-    pub still_open_notes: Vec<String>,
-}
-
-impl AlertUpdate {
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.addressed.is_empty()
-    }
-
-    pub fn resolves(&self, id: &str) -> bool {
-        self.changes.iter().any(|change| change.id == id && change.status == Status::Resolved)
-    }
-
-    /// Puts `changes` first, addressed to every route that has no filter. They are of sources, which no filter matches.
-    pub fn prepend_source_changes(&mut self, changes: Vec<Notice>, receivers: &[Receiver]) {
-        let routes: BTreeSet<&String> =
-            receivers.iter().filter(|it| it.selected.is_none()).map(|it| &it.name).collect();
-        let mut addressed = Vec::new();
-        for change in &changes {
-            addressed.extend(routes.iter().map(|route| (route.to_string(), change.clone())));
-        }
-        self.addressed.splice(..0, addressed);
-        self.changes.splice(..0, changes);
-    }
-}
-
-/// Whether a finding is new, ongoing, worse, changed, reopened or still resolved. `known` are the entries that were
-/// announced for its cause, open ones first, and `time` spans all of its parts.
-fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Tracked]) -> Status {
-    let Some(main_entry) = known.first() else { return Status::New };
-    let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
-    if open.is_empty() {
-        return if has_returned(finding, time, main_entry) { Status::Reopened } else { Status::Resolved };
-    }
-    // One that has ended stays ongoing here. `Reconciler::resolve` decides when its entry is closed.
-    if finding.ongoing == Some(false) {
-        return Status::Ongoing;
-    }
-    let announced_rate: f64 = open.iter().map(|it| it.per_hour).sum();
-    let is_faster = finding.kind != Kind::Silence && finding.worst_per_hour() >= WORSE_FACTOR * announced_rate;
-    let is_more_severe = open.iter().all(|it| finding.severity > it.severity);
-    if is_more_severe || is_faster {
-        return Status::Worse;
-    }
-    let has_lost_its_mute = open.iter().any(|entry| entry.has_lost_its_mute(finding));
-    if has_lost_its_mute || Tracked::is_changed(&open, finding, subjects) { Status::Changed } else { Status::Ongoing }
-}
-
-/// Whether a finding began, or is still going, after its `resolved` entry was last seen.
-fn has_returned(finding: &Finding, time: Window, resolved: &Tracked) -> bool {
-    // A finding with no times covers its whole window, clean nights included.
-    let began = finding.onset.or(finding.ended).unwrap_or(time.start);
-    let is_still_going = finding.ongoing == Some(true) && time.end > resolved.last_seen;
-    began > resolved.last_seen || is_still_going
-}
-
-/// Gives a new entry the past of the `known` entries of its cause, and of the entry that it has `replaced`.
-fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaced: Option<&Tracked>) {
-    // "Worse" is measured from what was last announced, so that a slow climb reaches it too.
-    let announces_new_level = matches!(tracked.status, Status::New | Status::Worse | Status::Reopened);
-    if !announces_new_level && let Some(last_announced) = known.first() {
-        tracked.severity = last_announced.severity;
-        tracked.per_hour = last_announced.per_hour;
-    }
-    for entry in known.iter().filter(|entry| entry.is_open()) {
-        tracked.inherit_announced_values(entry);
-    }
-    if let Some(earlier) = replaced {
-        tracked.take_over_from(earlier);
-        if earlier.is_open() {
-            tracked.notified.extend(earlier.notified.clone());
-        }
-    }
-}
-
-/// The routes to which a finding is not new, going by the `open` entries of its cause.
-fn routes_already_notified(open: &[&Tracked], has_own_entry: bool) -> BTreeSet<String> {
-    let mut routes: BTreeSet<String> = open.iter().flat_map(|it| it.notified.keys().cloned()).collect();
-    if !has_own_entry {
-        // This may be a piece of a cause that fell apart. Routes go by the id, so its new id is new to them.
-        routes.retain(|route| route == NOTIFY);
-    }
-    routes
-}
 
 fn indexes_by_account(entries: &[Tracked]) -> Map<String, BTreeSet<usize>> {
     let mut by_account: Map<String, BTreeSet<usize>> = Map::default();
@@ -132,20 +29,6 @@ fn indexes_by_account(entries: &[Tracked]) -> Map<String, BTreeSet<usize>> {
         }
     }
     by_account
-}
-
-/// Resolves an entry, and notifies every route that knows of it. `successor` is the id of the finding that has its
-/// calls now, if they have only moved.
-fn close(tracked: &mut Tracked, successor: Option<&str>, pass_context: &PassContext, update: &mut AlertUpdate) {
-    let directory = &pass_context.facts.directory;
-    tracked.status = Status::Resolved;
-    let summary = notices::resolved(&tracked.last_known(directory), successor);
-    let notice = tracked.notice(summary, directory, pass_context.now);
-    tracked.record(&notice);
-    for (route, routed_part) in &tracked.notified {
-        update.addressed.push((route.clone(), address(&notice, routed_part.as_ref(), directory)));
-    }
-    update.changes.push(notice);
 }
 
 /// Reconciles the findings of one pass with the entries of the alert state.
@@ -164,7 +47,7 @@ struct Reconciler<'a> {
     active: BTreeSet<String>,
     /// By matched id, the routes that have any of its calls.
     routed: Map<String, RoutedParts>,
-    update: AlertUpdate,
+    notifier: Notifier<'a>,
 }
 
 impl AlertState {
@@ -185,7 +68,7 @@ impl AlertState {
             }
         }
         reconciler.resolve(detected)?;
-        Ok(reconciler.update)
+        Ok(reconciler.notifier.update)
     }
 
     /// Gives each finding the id that it was announced under. Unlike `advance`, it announces and resolves nothing.
@@ -218,7 +101,7 @@ impl AlertState {
             matched: BTreeSet::new(),
             active: BTreeSet::new(),
             routed: Map::default(),
-            update: AlertUpdate::default(),
+            notifier: Notifier::new(pass_context),
         }
     }
 }
@@ -321,11 +204,12 @@ impl Reconciler<'_> {
         inherit(&mut tracked, &known, replaced.map(|at| &self.entries[at]));
 
         let open: Vec<&Tracked> = known.iter().copied().filter(|entry| entry.is_open()).collect();
-        let has_own_entry = !indexes.is_empty();
-        let already_notified = routes_already_notified(&open, has_own_entry);
-        let mut recipients = self.earlier_recipients(&tracked, &open);
-        recipients.extend(routed_parts.clone());
-        self.announce(&mut tracked, finding, &recipients, &already_notified);
+        let mut audience = Audience::of(&tracked, &routed_parts, &open, receivers);
+        let has_new_id = indexes.is_empty();
+        if has_new_id {
+            audience.forget_notified_routes();
+        }
+        self.notifier.announce(&mut tracked, finding, &audience);
 
         detected.finding.status = Some(status);
         detected.finding.chart.nights = tracked.nights.clone();
@@ -353,25 +237,6 @@ impl Reconciler<'_> {
         }
     }
 
-    /// The routes that were notified earlier, and that go on being notified even if none of the finding's calls are
-    /// routed to them. `open` are the open entries of its cause.
-    fn earlier_recipients(&self, tracked: &Tracked, open: &[&Tracked]) -> RoutedParts {
-        let mut recipients = RoutedParts::new();
-        // Routes that were told only of throttling now learn of its culprit.
-        if tracked.kind != Kind::Throttling {
-            for entry in open.iter().filter(|entry| entry.kind == Kind::Throttling) {
-                recipients.extend(entry.notified.keys().map(|route| (route.clone(), None)));
-            }
-        }
-        // Another process may have routes that this one's config lacks.
-        for (route, routed_part) in &tracked.notified {
-            if self.pass_context.receivers.iter().all(|receiver| receiver.name != *route) {
-                recipients.insert(route.clone(), routed_part.clone());
-            }
-        }
-        recipients
-    }
-
     /// Marks the open entries at `indexes` as merged into the finding `id`, and notes its routes under each of the ids.
     fn merge(&mut self, indexes: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
         for &at in indexes {
@@ -383,52 +248,6 @@ impl Reconciler<'_> {
             }
         }
         self.routed.insert(id.to_owned(), routed_parts);
-    }
-
-    /// Addresses a change to all `recipients`, and records it in `tracked`. To one that was not `already_notified`,
-    /// even an ongoing finding is new. A finding that is announced when it is already over is resolved at once.
-    fn announce(
-        &mut self,
-        tracked: &mut Tracked,
-        finding: &Finding,
-        recipients: &RoutedParts,
-        already_notified: &BTreeSet<String>,
-    ) {
-        let PassContext { facts, now, .. } = self.pass_context;
-        let status = tracked.status;
-        let already_over = finding.ongoing == Some(false);
-        let has_nothing_to_tell = status == Status::Resolved || (status == Status::Ongoing && already_over);
-        if has_nothing_to_tell {
-            return;
-        }
-        let is_change = status != Status::Ongoing;
-        let notice = Notice {
-            already_over,
-            severity: Some(finding.severity),
-            why_it_began: tracked.why_it_began.clone(),
-            fix: tracked.fix.clone(),
-            ..tracked.notice(notices::raised(finding), &facts.directory, *now)
-        };
-        for (route, routed_part) in recipients {
-            let is_first_notice = !already_notified.contains(route);
-            if is_change || is_first_notice {
-                let mut addressed = address(&notice, routed_part.as_ref(), &facts.directory);
-                addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
-                self.update.addressed.push((route.clone(), addressed));
-                tracked.notified.insert(route.clone(), routed_part.clone());
-                if route != NOTIFY {
-                    tracked.routed_at = Some(*now);
-                }
-            } else if route == NOTIFY {
-                // `[notify]` is noted even if nothing is sent, as it may know of this cause under another id.
-                tracked.notified.insert(route.clone(), routed_part.clone());
-            }
-        }
-        if is_change {
-            tracked.record(&notice);
-            tracked.status = if already_over { Status::Resolved } else { status };
-            self.update.changes.push(notice);
-        }
     }
 
     /// Closes the open entries that newer data shows to be over or to have moved, and then the routes' parts that are
@@ -443,16 +262,20 @@ impl Reconciler<'_> {
             tracked.note_end_of_waste(&newer);
             let state = tracked.state(&newer)?;
             if state == State::Over {
-                close(tracked, None, self.pass_context, &mut self.update);
+                self.notifier.close(tracked, None);
             } else if state == State::Moved && successor.is_some() {
                 // Calls that have moved are not fixed, so a finding must go on reporting them.
-                close(tracked, successor, self.pass_context, &mut self.update);
+                self.notifier.close(tracked, successor);
             } else if !self.matched.contains(&tracked.id) {
                 // No finding of this pass shows it, so a note must.
-                self.update.still_open_notes.push(notices::still_open(&tracked.last_known(&facts.directory)));
+                self.notifier.note_still_open(tracked);
             }
         }
-        self.resolve_routed_parts(&newer)
+        for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {
+            let routed = self.routed.get(&tracked.id);
+            self.notifier.update_routed_parts(tracked, routed, &newer)?;
+        }
+        Ok(())
     }
 
     /// The id of the first active finding of each account and operation. It takes over from an entry whose calls moved.
@@ -464,29 +287,5 @@ impl Reconciler<'_> {
             }
         }
         successors
-    }
-
-    /// Updates each notified route's part of an open finding. A route whose own part is over is sent a resolution,
-    /// although the rest of the cause goes on.
-    fn resolve_routed_parts(&mut self, newer: &NewerData) -> Result<()> {
-        let PassContext { facts, now, .. } = self.pass_context;
-        for tracked in self.entries.iter_mut().filter(|it| it.is_open()) {
-            let routed_in_this_pass = self.routed.get(&tracked.id);
-            // Each route is put back, unless its part is over.
-            for (route, routed_part) in std::mem::take(&mut tracked.notified) {
-                if let Some(renewed) = routed_in_this_pass.and_then(|routed_parts| routed_parts.get(&route)) {
-                    tracked.notified.insert(route, renewed.clone());
-                } else if let Some(part) = &routed_part
-                    && tracked.state_of(&part.subject, part.last_seen, newer)? == State::Over
-                {
-                    let summary = notices::partly_resolved(&tracked.last_known(&facts.directory));
-                    let notice = Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
-                    self.update.addressed.push((route, address(&notice, Some(part), &facts.directory)));
-                } else {
-                    tracked.notified.insert(route, routed_part);
-                }
-            }
-        }
-        Ok(())
     }
 }

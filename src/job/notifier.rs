@@ -1,0 +1,151 @@
+//! Who is notified when a finding is raised, changes or is resolved, and the notices that they get.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::alert_update::{AlertUpdate, PassContext};
+use super::route::NOTIFY;
+use super::routed_part::{Receiver, RoutedParts, address};
+use super::tracked::{NewerData, Tracked};
+use crate::detect::recovery::State;
+use crate::model::{Finding, Kind, Notice, Status};
+use crate::report::notices;
+
+/// The routes that hear of a finding.
+pub struct Audience {
+    recipients: RoutedParts,
+    /// The routes to which the finding is not new.
+    already_notified: BTreeSet<String>,
+}
+
+impl Audience {
+    /// The routes that have any of the finding's calls (`routed`), and those that were notified earlier and go on being
+    /// notified even if they have none. `open` are the open entries of its cause.
+    pub fn of(tracked: &Tracked, routed: &RoutedParts, open: &[&Tracked], receivers: &[Receiver]) -> Audience {
+        let mut recipients = RoutedParts::new();
+        // Routes that were told only of throttling now learn of its culprit.
+        if tracked.kind != Kind::Throttling {
+            for entry in open.iter().filter(|entry| entry.kind == Kind::Throttling) {
+                recipients.extend(entry.notified.keys().map(|route| (route.clone(), None)));
+            }
+        }
+        // Another process may have routes that this one's config lacks.
+        for (route, routed_part) in &tracked.notified {
+            if receivers.iter().all(|receiver| receiver.name != *route) {
+                recipients.insert(route.clone(), routed_part.clone());
+            }
+        }
+        recipients.extend(routed.clone());
+        let already_notified = open.iter().flat_map(|entry| entry.notified.keys().cloned()).collect();
+        Audience { recipients, already_notified }
+    }
+
+    /// For a finding that has a new id, such as a piece of a cause that fell apart. Each `[[route]]` goes by the id, so
+    /// the finding is new to it. Only `[notify]` goes by the cause.
+    pub fn forget_notified_routes(&mut self) {
+        self.already_notified.retain(|route| route == NOTIFY);
+    }
+}
+
+/// Collects the notices of one pass, and notes in each entry who has had them.
+pub struct Notifier<'a> {
+    pass_context: &'a PassContext<'a>,
+    pub update: AlertUpdate,
+}
+
+impl<'a> Notifier<'a> {
+    pub fn new(pass_context: &'a PassContext<'a>) -> Self {
+        Notifier { pass_context, update: AlertUpdate::default() }
+    }
+
+    /// Announces an alerting finding. One that is announced when it is already over is resolved at once.
+    pub fn announce(&mut self, tracked: &mut Tracked, finding: &Finding, audience: &Audience) {
+        let PassContext { facts, now, .. } = self.pass_context;
+        let status = tracked.status;
+        let already_over = finding.ongoing == Some(false);
+        let has_nothing_to_tell = status == Status::Resolved || (status == Status::Ongoing && already_over);
+        if has_nothing_to_tell {
+            return;
+        }
+        let notice = Notice {
+            already_over,
+            severity: Some(finding.severity),
+            why_it_began: tracked.why_it_began.clone(),
+            fix: tracked.fix.clone(),
+            ..tracked.notice(notices::raised(finding), &facts.directory, *now)
+        };
+        self.address_to(audience, &notice, tracked);
+        if status != Status::Ongoing {
+            tracked.record(&notice);
+            tracked.status = if already_over { Status::Resolved } else { status };
+            self.update.changes.push(notice);
+        }
+    }
+
+    /// Addresses a change to the whole audience. An unchanged finding goes only to the routes to which it is new.
+    fn address_to(&mut self, audience: &Audience, notice: &Notice, tracked: &mut Tracked) {
+        let PassContext { facts, now, .. } = self.pass_context;
+        let status = tracked.status;
+        for (route, routed_part) in &audience.recipients {
+            let is_first_notice = !audience.already_notified.contains(route);
+            if is_first_notice || status != Status::Ongoing {
+                let mut addressed = address(notice, routed_part.as_ref(), &facts.directory);
+                addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
+                self.update.addressed.push((route.clone(), addressed));
+                tracked.notified.insert(route.clone(), routed_part.clone());
+                if route != NOTIFY {
+                    tracked.routed_at = Some(*now);
+                }
+            } else if route == NOTIFY {
+                // `[notify]` is noted even if nothing is sent, as it may know of this cause under another id.
+                tracked.notified.insert(route.clone(), routed_part.clone());
+            }
+        }
+    }
+
+    /// Resolves an entry, and notifies every route that knows of it. `successor` is the id of the finding that has its
+    /// calls now, if they have only moved.
+    pub fn close(&mut self, tracked: &mut Tracked, successor: Option<&str>) {
+        let directory = &self.pass_context.facts.directory;
+        tracked.status = Status::Resolved;
+        let summary = notices::resolved(&tracked.last_known(directory), successor);
+        let notice = tracked.notice(summary, directory, self.pass_context.now);
+        tracked.record(&notice);
+        for (route, routed_part) in &tracked.notified {
+            self.update.addressed.push((route.clone(), address(&notice, routed_part.as_ref(), directory)));
+        }
+        self.update.changes.push(notice);
+    }
+
+    pub fn note_still_open(&mut self, tracked: &Tracked) {
+        let last_known = tracked.last_known(&self.pass_context.facts.directory);
+        self.update.still_open_notes.push(notices::still_open(&last_known));
+    }
+
+    /// Updates each notified route's part of an open entry from `routed`, its parts in this pass. A route whose own
+    /// part is over is sent a resolution, although the rest of the cause goes on.
+    pub fn update_routed_parts(
+        &mut self,
+        tracked: &mut Tracked,
+        routed: Option<&RoutedParts>,
+        newer: &NewerData,
+    ) -> Result<()> {
+        let PassContext { facts, now, .. } = self.pass_context;
+        // Each route is put back, unless its part is over.
+        for (route, routed_part) in std::mem::take(&mut tracked.notified) {
+            if let Some(renewed) = routed.and_then(|routed| routed.get(&route)) {
+                tracked.notified.insert(route, renewed.clone());
+            } else if let Some(part) = &routed_part
+                && tracked.state_of(&part.subject, part.last_seen, newer)? == State::Over
+            {
+                let summary = notices::partly_resolved(&tracked.last_known(&facts.directory));
+                let notice = Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
+                self.update.addressed.push((route, address(&notice, Some(part), &facts.directory)));
+            } else {
+                tracked.notified.insert(route, routed_part);
+            }
+        }
+        Ok(())
+    }
+}
