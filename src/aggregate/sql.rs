@@ -62,9 +62,8 @@ struct SelectedRows<'a> {
 
 impl<'a> SelectedRows<'a> {
     fn new(dataset: &'a Dataset, query: &Query, filter: &Filter) -> Self {
-        // Grouped by account, the account `unknown` is not added to others, so it can stay.
-        let is_by_account = query.dims().contains(&Dim::Account) && query.has("group");
-        let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
+        let grouped_by = if query.has("group") { query.dims() } else { Vec::new() };
+        let selected = dataset.summable_by(&grouped_by, filter);
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];
         let rows = &dataset.facts.rows;
         SelectedRows { dataset, row_indices: (0..rows.len()).filter(|&row| is_wanted(&rows[row])).collect() }

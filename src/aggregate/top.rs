@@ -31,6 +31,10 @@ pub struct Ranking<'a> {
 }
 
 impl Ranking<'_> {
+    fn grouping_dims(&self) -> Vec<Dim> {
+        Dim::ALL.into_iter().filter(|&dim| self.by.contains(&Grouping::Dim(dim))).collect()
+    }
+
     /// The dimensions and the rows that it needs, besides those of its filter.
     pub fn needs(&self) -> (Vec<Dim>, RowOptions) {
         let mut dims = Vec::new();
@@ -120,9 +124,7 @@ impl Ranking<'_> {
 
     /// The window's facts that `filter` picks, and that may be added up.
     fn facts_of<'d>(&self, dataset: &'d Dataset, filter: &Filter) -> impl Iterator<Item = &'d Fact> + use<'d> {
-        // Grouped by account, the account `unknown` is not added to others, so it can stay.
-        let is_by_account = self.by.contains(&Grouping::Dim(Dim::Account));
-        let selected = if is_by_account { filter.select(&dataset.facts) } else { dataset.summable(filter) };
+        let selected = dataset.summable_by(&self.grouping_dims(), filter);
         let start = dataset.scope.window.start;
         dataset.facts.rows.iter().filter(move |fact| fact.time >= start && selected[fact.label_set as usize])
     }

@@ -3,7 +3,7 @@
 use super::params;
 use crate::model::evidence::{DetectionRule, Figures, SuppressionReason};
 use crate::model::waste::WasteImpact;
-use crate::model::{Correlation, Dim, Kind, Severity, Sym, Window};
+use crate::model::{Correlation, Kind, Severity, Sym, Window};
 use crate::series::{Episode, Span};
 use crate::traffic::{CallQuery, DataPoint, Samples, Slice, Traffic};
 
@@ -74,7 +74,7 @@ impl Candidate {
     }
 
     pub fn has_culprit(&self) -> bool {
-        self.slice.value_of(Dim::Caller).is_some()
+        self.slice.caller().is_some()
     }
 
     /// A candidate that is suppressed only as too small or too early can still be part of a larger cause.

@@ -42,7 +42,7 @@ pub(super) fn contributes_to_throttling(
     span: &Span,
 ) -> bool {
     let Some(bucket) = traffic.throttled_buckets.get(&service_region) else { return false };
-    let callers: Option<Set<Sym>> = culprits.iter().map(|culprit| culprit.slice.value_of(Dim::Caller)).collect();
+    let callers: Option<Set<Sym>> = culprits.iter().map(|culprit| culprit.slice.caller()).collect();
     // A shortcut: if every culprit names a caller, only those callers' points need be searched.
     let to_search: Vec<&[DataPoint]> = match callers {
         Some(callers) => callers.into_iter().map(|caller| of_caller(&bucket.points, caller)).collect(),

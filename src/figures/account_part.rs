@@ -64,9 +64,13 @@ fn any_agent_points_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t
     points
 }
 
-/// Drops repeated points. Two culprits can be one caller, as when two rules found its calls.
-fn each_once<'t>(points: impl Iterator<Item = &'t DataPoint>) -> Vec<&'t DataPoint> {
+/// The points of all `culprits`, each once. Two culprits can be one caller, as when two rules found its calls.
+fn union_of<'t>(culprits: &[&Candidate], points_of: impl Fn(&Candidate) -> Vec<&'t DataPoint>) -> Vec<&'t DataPoint> {
+    if let [only] = culprits {
+        return points_of(only);
+    }
     let mut seen = Set::default();
+    let points = culprits.iter().flat_map(|culprit| points_of(culprit));
     points.filter(|point| seen.insert(std::ptr::from_ref(*point))).collect()
 }
 
@@ -102,8 +106,8 @@ impl<'a> AccountPart<'a> {
         operations.dedup();
         let total = traffic.totals(&operations).attempts;
         AccountPart {
-            points: each_once(culprits.iter().flat_map(|it| it.counted_points(traffic))),
-            any_agent_points: each_once(culprits.iter().flat_map(|it| any_agent_points_of(traffic, it))),
+            points: union_of(&culprits, |culprit| culprit.counted_points(traffic)),
+            any_agent_points: union_of(&culprits, |culprit| any_agent_points_of(traffic, culprit)),
             total,
             operations,
             onset: culprits.iter().map(|it| onset(traffic, it)).min().unwrap_or_default(),
@@ -136,7 +140,7 @@ impl<'a> AccountPart<'a> {
 
     /// The leading culprit's caller's data points of these operations. Everyone's, if there is no single caller.
     pub fn caller_points(&self) -> Vec<&'a DataPoint> {
-        let Some(caller) = self.culprits[0].slice.value_of(Dim::Caller) else {
+        let Some(caller) = self.culprits[0].slice.caller() else {
             return self.all_streams().flatten().collect();
         };
         self.traffic.of_caller(caller).iter().filter(|point| self.operations.contains(&point.operation)).collect()

@@ -83,7 +83,7 @@ impl Layering {
         Layering {
             culprit_label_sets: blamed.iter().flat_map(|part| &part.points).map(|point| point.label_set).collect(),
             program_label_sets: program_calls.iter().flat_map(|it| &it.points).map(|point| point.label_set).collect(),
-            lead_caller: lead.slice.value_of(Dim::Caller),
+            lead_caller: lead.slice.caller(),
         }
     }
 

@@ -100,7 +100,7 @@ impl<'a> Subject<'a> {
     /// Sorts the account's calls into the subject's own, its peers' and its past. The peers of a member are the rest of
     /// its caller. Otherwise they are the other callers of its operations.
     fn new(traffic: &'a Traffic, slice: &'a Slice, span: &Span) -> Self {
-        let caller = slice.value_of(Dim::Caller);
+        let caller = slice.caller();
         // All of a caller's operations are explained. With no caller, only the slice's own calls are.
         let is_own = |point: &DataPoint| match caller {
             Some(_) => slice.is_culprit(traffic.label_set(point)),
@@ -199,7 +199,7 @@ impl<'a> Subject<'a> {
 
 /// The caller, if the slice is only one member of it.
 fn fleet_of_member(slice: &Slice) -> Option<Sym> {
-    if slice.is_member() { slice.value_of(Dim::Caller) } else { None }
+    if slice.is_member() { slice.caller() } else { None }
 }
 
 /// The share of `wanted`, which is zero if it is not listed. `None` if there were no calls at all.

@@ -181,7 +181,7 @@ fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
         hours: account_parts.iter().map(AccountPart::hours).fold(0.0, f64::max),
         hours_in_window: account_parts.iter().map(hours_in_window).fold(0.0, f64::max),
         latest_hours: traffic.timeline.hours(&lead_account.latest()),
-        lead: lead.slice.value_of(Dim::Caller).map(|caller| traffic.facts.show(caller)),
+        lead: lead.slice.caller().map(|caller| traffic.facts.show(caller)),
         ..lead.figures.clone()
     }
 }
@@ -210,7 +210,7 @@ fn teams(accounts: &[Traffic], cause: &[Candidate]) -> Vec<String> {
 fn involved(traffic: &Traffic, part: &Candidate) -> Option<Involved> {
     Some(Involved {
         correlation: part.correlation?,
-        caller: traffic.facts.show(part.slice.value_of(Dim::Caller)?),
+        caller: traffic.facts.show(part.slice.caller()?),
         account: traffic.facts.show(traffic.account),
         operation: traffic.facts.show(part.slice.operation()),
         per_hour: traffic.series(part.counted_points(traffic)).rate(part.span()),

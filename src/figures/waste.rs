@@ -125,7 +125,7 @@ fn groups_of_cause<'g>(
     let mut groups: Vec<&WasteGroup> = Vec::new();
     for part in parts.iter().filter(|part| part.is_counted()) {
         let traffic = &accounts[part.account];
-        let caller = part.slice.value_of(Dim::Caller).unwrap_or(EMPTY);
+        let caller = part.slice.caller().unwrap_or(EMPTY);
         let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };
         for group in groups_about(part, of_caller) {
             if groups.iter().all(|known| known.key != group.key) {

@@ -166,7 +166,7 @@ impl<'a> Intake<'a> {
     ) -> Result<(), String> {
         validate(record, interpretation)?;
         let outcomes = match interpretation.counts {
-            Some(_) => Some(OutcomeCounts::of(record, interpretation.three_decimals)?),
+            Some(_) => Some(OutcomeCounts::of(record, interpretation.count_style)?),
             None => None,
         };
         let is_timed = interpretation.counts.is_none_or(|counts| counts.timed);
@@ -334,8 +334,7 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
             _ => Some(Loss::Outcome),
         },
         Field::LikeCount if !record.has(Field::Count) => {
-            let three_decimals = false;
-            (numbers::whole_number(found.value, three_decimals) > Some(1)).then_some(Loss::Count)
+            (numbers::whole_number(found.value, numbers::NumberStyle::Usual) > Some(1)).then_some(Loss::Count)
         }
         _ => None,
     }

@@ -28,8 +28,7 @@ pub struct Interpretation {
     inferred_keys: Vec<(String, Field)>,
     pub counts: Option<CountsSchema>,
     pub order: Option<DateOrder>,
-    /// Counts are written like `12.000`, so a point is no separator of thousands.
-    pub three_decimals: bool,
+    pub count_style: numbers::NumberStyle,
     named_bucket: Option<i64>,
     /// Some records are of calls that have ended, so the starts of calls are not needed.
     pub has_ends: bool,
@@ -43,7 +42,7 @@ impl Interpretation {
             inferred_keys: Vec::new(),
             counts: None,
             order: None,
-            three_decimals: false,
+            count_style: numbers::NumberStyle::Usual,
             named_bucket: None,
             has_ends: false,
         }
@@ -65,7 +64,7 @@ impl Interpretation {
         check_enough(sample)?;
         interpretation.order = timestamp::infer_order(values(sample, Field::Time)).or(hints.date_order);
         interpretation.named_bucket = named_bucket(sample);
-        interpretation.three_decimals = numbers::has_three_decimals(values(sample, Field::Count));
+        interpretation.count_style = numbers::NumberStyle::of_column(values(sample, Field::Count));
         if any_has(sample, Field::Count) {
             interpretation.counts = Some(CountsSchema {
                 timed: any_has(sample, Field::Time),
@@ -281,8 +280,7 @@ fn check_one_count(sample: &[Record]) -> Result<(), InterpretationError> {
 
 /// The unknown keys that hold only whole numbers. Those that are named like a count come first.
 fn possible_counts(sample: &[Record]) -> Vec<(&str, Field)> {
-    let three_decimals = false;
-    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, three_decimals).is_some());
+    let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, numbers::NumberStyle::Usual).is_some());
     // Where there are times, a column of ones is the same whether it is a count or not.
     if any_has(sample, Field::Time) {
         let only_ones = unknown_keys(sample, |text| text == "1");

@@ -2,7 +2,8 @@
 
 use super::collector::CallCollector;
 use super::provider::outcome;
-use super::record::{Field, Record, numbers};
+use super::record::numbers::{self, NumberStyle};
+use super::record::{Field, Record};
 use crate::model::outline::PlainKey;
 use crate::model::{Amounts, Call, RequestCounts};
 
@@ -19,16 +20,16 @@ pub struct OutcomeCounts {
 impl OutcomeCounts {
     /// Divides the row's count by outcome. If the row counts its successes, the calls that neither succeeded nor were
     /// throttled have failed.
-    pub fn of(record: &Record, three_decimals: bool) -> Result<OutcomeCounts, String> {
-        let total = count(record, Field::Count, three_decimals)?.ok_or("it has no count")?;
-        let succeeded = count(record, Field::Succeeded, three_decimals)?;
-        let throttled = count(record, Field::Throttled, three_decimals)?.unwrap_or(0);
+    pub fn of(record: &Record, style: NumberStyle) -> Result<OutcomeCounts, String> {
+        let total = count(record, Field::Count, style)?.ok_or("it has no count")?;
+        let succeeded = count(record, Field::Succeeded, style)?;
+        let throttled = count(record, Field::Throttled, style)?.unwrap_or(0);
         let with_row_outcome = succeeded.unwrap_or(total.saturating_sub(throttled));
         let failed =
             total.checked_sub(with_row_outcome + throttled).ok_or("its outcomes add up to more than its total")?;
         // Counts of distinct requests are of the whole row, and cannot be divided between outcomes.
         let requests =
-            if with_row_outcome == total { requests(record, total, three_decimals)? } else { RequestCounts::default() };
+            if with_row_outcome == total { requests(record, total, style)? } else { RequestCounts::default() };
         Ok(OutcomeCounts { with_row_outcome, throttled, failed, requests })
     }
 
@@ -56,16 +57,16 @@ impl OutcomeCounts {
 }
 
 /// The whole number in `field`. `None` if the field is missing or empty.
-fn count(record: &Record, field: Field, three_decimals: bool) -> Result<Option<u64>, String> {
+fn count(record: &Record, field: Field, style: NumberStyle) -> Result<Option<u64>, String> {
     let Some(found) = record.find(field).filter(|found| !found.value.is_empty()) else { return Ok(None) };
     if record.non_empty(|it| it == field).filter(|it| it.key == found.key).count() > 1 {
         return Err("its count is a list; make it one number".to_owned());
     }
-    numbers::whole_number(found.value, three_decimals).map(Some).ok_or_else(|| numbers::bad_count(found.value))
+    numbers::whole_number(found.value, style).map(Some).ok_or_else(|| numbers::bad_count(found.value))
 }
 
 /// The counts of distinct requests, which are known only if the row has all of their columns.
-fn requests(record: &Record, calls: u64, three_decimals: bool) -> Result<RequestCounts, String> {
+fn requests(record: &Record, calls: u64, style: NumberStyle) -> Result<RequestCounts, String> {
     let mut columns = [0; RequestCounts::COLUMNS.len()];
     for (name, column) in RequestCounts::COLUMNS.into_iter().zip(&mut columns) {
         let wanted = PlainKey::new(name);
@@ -73,8 +74,7 @@ fn requests(record: &Record, calls: u64, three_decimals: bool) -> Result<Request
         let Some(found) = given.find(|it| PlainKey::new(it.key).letters().ends_with(wanted.letters())) else {
             return Ok(RequestCounts::default());
         };
-        let number =
-            numbers::whole_number(found.value, three_decimals).ok_or_else(|| numbers::bad_count(found.value))?;
+        let number = numbers::whole_number(found.value, style).ok_or_else(|| numbers::bad_count(found.value))?;
         *column = match u32::try_from(number) {
             Ok(requests) if number <= calls => requests,
             _ => return Err(format!("its `{}` is {number}, but it has only {calls} calls", found.key)),

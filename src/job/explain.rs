@@ -151,7 +151,7 @@ impl Analysis<'_> {
     /// caller.
     fn is_part_of(&self, detected: &Detected, traffic: &Traffic, slice: &Slice) -> bool {
         let parts_in_account = detected.parts.iter().filter(|part| std::ptr::eq(&self.accounts[part.account], traffic));
-        let with_a_caller = parts_in_account.filter(|part| part.slice.value_of(Dim::Caller).is_some());
+        let with_a_caller = parts_in_account.filter(|part| part.slice.caller().is_some());
         let mut points = with_a_caller.flat_map(|part| part.slice.points(traffic));
         points.any(|point| slice.is_culprit(traffic.label_set(point)))
     }

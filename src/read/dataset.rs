@@ -84,6 +84,12 @@ impl Dataset<'_> {
         by_label_set.filter(|(_, is_summable)| *is_summable).map(|(totals, _)| totals.calls).sum()
     }
 
+    /// For each label set, whether `filter` picks it and it may be added to a total of rows grouped by `dims`.
+    pub fn summable_by(&self, dims: &[Dim], filter: &Filter) -> Vec<bool> {
+        // Grouped by account, the account `unknown` is not added to others, so it can stay.
+        if dims.contains(&Dim::Account) { filter.select(&self.facts) } else { self.summable(filter) }
+    }
+
     /// For each label set, whether `filter` picks it and it may be added to a total. The account `unknown` may repeat a
     /// named account's calls, so it is left out if one of those is picked too.
     pub fn summable(&self, filter: &Filter) -> Vec<bool> {

@@ -23,10 +23,9 @@ pub struct Decoded {
     pub folding: Option<Folding>,
 }
 
-/// Reads a step's file: its rollup, unless `needs_calls` or it has none. If calls are read and the step folds, it also
-/// works out which sessions and addresses go unnamed.
-pub fn decode(store: &Store, step: &Step, needs_calls: bool, dims: &[Dim], extras: ExtraColumns) -> Result<Decoded> {
-    let preferred = if needs_calls { Shape::Calls } else { Shape::Counts };
+/// Reads a step's file of the `preferred` shape, or the other if it has none. If calls are read and the step folds, it
+/// also works out which sessions and addresses go unnamed.
+pub fn decode(store: &Store, step: &Step, preferred: Shape, dims: &[Dim], extras: ExtraColumns) -> Result<Decoded> {
     let (shape, chunks) = store.scan_segment(&step.stored, preferred, dims, extras)?;
     let folding = (shape == Shape::Calls && step.folds).then(|| folding_of(&chunks));
     Ok(Decoded { shape, chunks, folding })
@@ -55,7 +54,7 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let mut adder =
         RowAdder { plan, builder, row_indices: Map::default(), hour: Window::default(), is_at_limit: false };
     let extras = ExtraColumns { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
-    let decode_rows = |step: &Step| decode(store, step, step.needs_calls, &plan.dims(step), extras);
+    let decode_rows = |step: &Step| decode(store, step, step.shape, &plan.dims(step), extras);
     let steps_past_limit = in_groups(store, steps_with_rows, Step::reads_calls, decode_rows, |step, decoded| {
         adder.add_file(step, &decoded)
     })?;
@@ -73,8 +72,7 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
 /// Reads steps that make no rows, and only count towards the naming of callers.
 fn read_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
     let is_large = |step: &Step| step.stored.rollup.is_none();
-    let needs_calls = false;
-    let decode_rollup = |step: &Step| decode(store, step, needs_calls, dims, ExtraColumns::NONE);
+    let decode_rollup = |step: &Step| decode(store, step, Shape::Counts, dims, ExtraColumns::NONE);
     in_groups(store, steps, is_large, decode_rollup, |step, decoded| {
         count_file_for_naming(builder, step, &decoded);
         ControlFlow::Continue(())

@@ -23,7 +23,7 @@ struct CacheKey {
     key: String,
     version: String,
     dims: Vec<Dim>,
-    needs_calls: bool,
+    shape: Shape,
     folds: bool,
 }
 
@@ -31,7 +31,7 @@ impl CacheKey {
     fn of(plan: &Plan, step: &Step) -> CacheKey {
         let file = calls_or_rollup(&step.stored);
         let (key, version) = file.map(|file| (file.key.clone(), file.version.clone())).unwrap_or_default();
-        CacheKey { key, version, dims: plan.dims(step), needs_calls: step.needs_calls, folds: step.folds }
+        CacheKey { key, version, dims: plan.dims(step), shape: step.shape, folds: step.folds }
     }
 }
 
@@ -79,7 +79,7 @@ impl HistoryCache {
     }
 
     fn decode_into_cache(&mut self, store: &Store, plan: &Plan, steps: &[&Step]) -> Result<()> {
-        let decode = |step: &Step| events::decode(store, step, step.needs_calls, &plan.dims(step), WITH_SECONDS);
+        let decode = |step: &Step| events::decode(store, step, step.shape, &plan.dims(step), WITH_SECONDS);
         // The callback cannot return an error, so it leaves one here.
         let mut outcome = Ok(());
         events::in_groups(store, steps, Step::reads_calls, decode, |step, decoded| {

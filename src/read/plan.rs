@@ -3,6 +3,7 @@
 use super::catalog::Catalog;
 use super::request::{Columns, Request};
 use crate::model::{Dim, HOUR, MINUTE, Map, Provider, Set, Time, Window};
+use crate::store::parquet::Shape;
 use crate::store::{Partition, StoredSegment};
 
 /// Detection reads each provider's newest hours by the minute: the last two always, and more while their files are small.
@@ -25,8 +26,8 @@ pub struct Plan {
 pub struct Step {
     pub stored: StoredSegment,
     pub grain: Grain,
-    /// Whether its rollup will not do.
-    pub needs_calls: bool,
+    /// `Counts` if its rollup will do.
+    pub shape: Shape,
     /// Whether its calls are folded as its rollup is, so that history and present show the same members.
     pub folds: bool,
     /// It is a whole hour that only detection looks at, and that no export competes with.
@@ -78,7 +79,7 @@ impl Step {
     }
 
     pub fn reads_calls(&self) -> bool {
-        self.needs_calls || self.stored.rollup.is_none()
+        self.shape == Shape::Calls || self.stored.rollup.is_none()
     }
 
     pub fn hour(&self) -> Window {
@@ -221,10 +222,11 @@ impl Planner<'_> {
         // A folded rollup adds up small members. The calls name them all, if that is needed or the allowance lasts.
         let unfolds = may_be_folded && (needs_members || is_within_allowance);
         let needs_details = in_window && self.columns.window.iter().any(|dim| dim.is_detail());
+        let needs_calls = grain.splits(hour) || needs_details || unfolds;
         Step {
             stored: stored.clone(),
             grain,
-            needs_calls: grain.splits(hour) || needs_details || unfolds,
+            shape: if needs_calls { Shape::Calls } else { Shape::Counts },
             folds: may_be_folded && !unfolds,
             is_history: !grain.splits(hour) && self.is_only_history(partition),
         }

@@ -109,7 +109,8 @@ fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
     let planned_dims = plan.dims(step);
     let is_needed = |dim: &Dim| !dim.is_detail() || TARGET_DIMS.contains(dim) || planned_dims.contains(dim);
     let dims_to_read: Vec<Dim> = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
-    let decoded = events::decode(store, step, needs_recount(plan, step), &dims_to_read, WITH_REQUESTS)?;
+    let shape = if needs_recount(plan, step) { Shape::Calls } else { Shape::Counts };
+    let decoded = events::decode(store, step, shape, &dims_to_read, WITH_REQUESTS)?;
     if decoded.shape == Shape::Counts {
         return Ok(Counted::Stored(decoded.chunks));
     }

@@ -10,7 +10,7 @@ use super::dataset::Dataset;
 use super::events;
 use super::plan::Step;
 use crate::model::{Dim, Fields, LabelSet, Map, OTHERS, Provider, StoredCall, Time, logged_id, to_seconds};
-use crate::store::parquet::{Chunk, ExtraColumns};
+use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::traffic::CallQuery;
 
 /// Some calls of a label set that a query asks about. They share their `fields`, and are of any time.
@@ -79,8 +79,7 @@ impl Dataset<'_> {
         // The dataset's label sets may have been loaded with fewer columns than `dims`.
         let loaded_dims = self.plan.dims(step);
         let was_loaded = Dim::ALL.map(|dim| loaded_dims.contains(&dim));
-        let needs_calls = true;
-        let decoded = events::decode(self.store, step, needs_calls, dims, extras)?;
+        let decoded = events::decode(self.store, step, Shape::Calls, dims, extras)?;
         for chunk in &decoded.chunks {
             for run in chunk.runs() {
                 let fields = &chunk.fields(&run);

@@ -40,6 +40,13 @@ pub struct Fetched {
     pub complete: Window,
 }
 
+/// Decides whether a reading that stops at its time limit has failed.
+#[derive(Clone, Copy)]
+pub enum MinutesWanted {
+    All,
+    AsManyAsTimeAllows,
+}
+
 impl Fetched {
     pub fn new(name: &str, requested: Window) -> Result<Fetched> {
         Ok(Fetched {
@@ -91,8 +98,8 @@ impl Fetched {
     }
 
     /// Turns readings into inputs, all cut to the minutes that every one has complete, so that no caller seems to begin
-    /// where a reading ends. With `must_be_complete`, stopping at the time limit is reported as a loss.
-    pub fn into_found(all: Vec<Fetched>, must_be_complete: bool, now: Time) -> Result<Found> {
+    /// where a reading ends.
+    pub fn into_found(all: Vec<Fetched>, wanted: MinutesWanted, now: Time) -> Result<Found> {
         if all.len() > 1 {
             all.iter().try_for_each(Fetched::check_comparable)?;
         }
@@ -101,7 +108,7 @@ impl Fetched {
         for mut fetched in all {
             fetched.complete.start = start;
             found.notes.push(fetched.describe(now));
-            found.failures.extend(fetched.loss(must_be_complete));
+            found.failures.extend(fetched.loss(wanted));
             found.inputs.push(fetched.into_input(now)?);
         }
         Ok(found)
@@ -109,9 +116,8 @@ impl Fetched {
 
     /// Fails if the reading has no complete minute, since the others would then be cut to nothing.
     fn check_comparable(&self) -> Result<()> {
-        let must_be_complete = true;
         if self.has_no_minute()
-            && let Some(loss) = self.loss(must_be_complete)
+            && let Some(loss) = self.loss(MinutesWanted::All)
         {
             bail!("{loss}. With no complete minute it cannot be compared with the others; read each alone");
         }
@@ -135,13 +141,14 @@ impl Fetched {
         Ok(Input { size, ..Input::without_metadata(self.name, now, InputLocation::Spooled(file.into())) })
     }
 
-    /// Says what was not read, and why. The time limit counts only if the reading `must_be_complete`.
-    fn loss(&self, must_be_complete: bool) -> Option<String> {
+    /// Says what was not read, and why.
+    fn loss(&self, wanted: MinutesWanted) -> Option<String> {
         let unread =
             format!("{} was not read from {}", self.name, Window::new(self.requested.start, self.complete.start));
-        match self.stop.as_ref()? {
-            StopReason::TimeLimit => must_be_complete.then(|| format!("{unread}: its time limit came first")),
-            StopReason::Failure(cause) => Some(format!("{unread}: {cause}")),
+        match (self.stop.as_ref()?, wanted) {
+            (StopReason::TimeLimit, MinutesWanted::AsManyAsTimeAllows) => None,
+            (StopReason::TimeLimit, MinutesWanted::All) => Some(format!("{unread}: its time limit came first")),
+            (StopReason::Failure(cause), _) => Some(format!("{unread}: {cause}")),
         }
     }
 

@@ -69,23 +69,22 @@ pub struct FileInfo {
 }
 
 impl Input {
-    pub(super) fn listed(
-        name: String,
-        full_name: Option<String>,
-        entry: Entry,
-        is_explicit: bool,
-        location: InputLocation,
-    ) -> Input {
+    pub(super) fn listed(name: String, full_name: Option<String>, entry: Entry, location: InputLocation) -> Input {
         Input {
             name,
             full_name,
             version: Some(entry.version),
             size: entry.size,
             modified: entry.modified,
-            is_explicit,
+            is_explicit: false,
             covers: None,
             location,
         }
+    }
+
+    /// Marks it as one that the user named.
+    pub(super) fn explicit(self) -> Input {
+        Input { is_explicit: true, ..self }
     }
 
     /// A stream, of which nothing is known beforehand.

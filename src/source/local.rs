@@ -17,8 +17,12 @@ pub fn find(input: &str, now: Time) -> Result<Found> {
     if is_glob {
         return find_matching(input, now);
     }
-    let is_explicit = true;
-    inputs_at(Path::new(input), is_explicit, now, &|_| true)
+    let path = Path::new(input);
+    let mut found = inputs_at(path, now, &|_| true)?;
+    if !path.is_dir() {
+        found.inputs = found.inputs.into_iter().map(Input::explicit).collect();
+    }
+    Ok(found)
 }
 
 /// Finds the files that the glob `input` matches, and those in the folders that it matches.
@@ -32,10 +36,9 @@ fn find_matching(input: &str, now: Time) -> Result<Found> {
         None => (input, false),
     };
     let wanted = |path: &Path| !is_recursive || is_at_or_below_match(path, &pattern);
-    let is_explicit = false;
     let mut found = Found::default();
     for path in glob::glob(start).with_context(invalid)? {
-        found = found.joined(inputs_at(&path?, is_explicit, now, &wanted)?);
+        found = found.joined(inputs_at(&path?, now, &wanted)?);
     }
     ensure!(!found.inputs.is_empty(), "no file matches {input}");
     Ok(found)
@@ -67,25 +70,24 @@ impl FolderNames {
     }
 }
 
-fn describe(path: PathBuf, folder: &FolderNames, file: &str, metadata: &Metadata, is_explicit: bool) -> Input {
+fn describe(path: PathBuf, folder: &FolderNames, file: &str, metadata: &Metadata) -> Input {
     let name = [folder.as_given.as_str(), file].concat();
     let full_name = [folder.absolute.as_str(), file].concat();
-    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), is_explicit, InputLocation::File(path))
+    Input::listed(name, Some(full_name), describe_file(String::new(), metadata), InputLocation::File(path))
 }
 
 /// Picks among the files in a folder.
 type Wanted<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
 /// The inputs at one path: the `wanted` files below a folder, a file itself, or else a stream such as a pipe.
-/// `is_explicit` says that the user gave this very path.
-fn inputs_at(path: &Path, is_explicit: bool, now: Time, wanted: Wanted) -> Result<Found> {
+fn inputs_at(path: &Path, now: Time, wanted: Wanted) -> Result<Found> {
     let metadata = std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(if metadata.is_dir() {
         walk(path, &[], wanted)
     } else if metadata.is_file() {
         let folder = FolderNames::of(path.parent().unwrap_or(path));
         let file = path.file_name().unwrap_or_default();
-        describe(path.into(), &folder, &file.to_string_lossy(), &metadata, is_explicit).into()
+        describe(path.into(), &folder, &file.to_string_lossy(), &metadata).into()
     } else {
         Input::without_metadata(path.display().to_string(), now, InputLocation::File(path.into())).into()
     })
@@ -142,8 +144,7 @@ fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, ancestors
         return found.joined(inner);
     }
     if metadata.is_file() && wanted(&path) {
-        let is_explicit = false;
-        found.inputs.push(describe(path, folder, &name, &metadata, is_explicit));
+        found.inputs.push(describe(path, folder, &name, &metadata));
     }
     found
 }

@@ -21,8 +21,8 @@ const REGION_DAYS_AT_ONCE: usize = 200;
 /// Over a longer range it pays to check first which days the trail has.
 const LONG_RANGE: i64 = 31 * DAY;
 
-fn object(bucket: &Arc<S3Bucket>, entry: Entry, is_explicit: bool) -> Input {
-    Input::listed(bucket.url(&entry.key), None, entry, is_explicit, InputLocation::Object(bucket.clone()))
+fn object(bucket: &Arc<S3Bucket>, entry: Entry) -> Input {
+    Input::listed(bucket.url(&entry.key), None, entry, InputLocation::Object(bucket.clone()))
 }
 
 /// Whether a listing of `prefix`, which may be one key or a pattern, would reach `key`.
@@ -51,8 +51,7 @@ pub fn is_skipped(prefix: &str, key: &str) -> bool {
 pub fn to_inputs(bucket: &Arc<S3Bucket>, mut objects: Vec<Entry>) -> Found {
     let listed = objects.len();
     objects.retain(|entry| !entry.key.ends_with(".metadata") && !entry.key.ends_with("-manifest.csv"));
-    let is_explicit = false;
-    let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry, is_explicit)).collect();
+    let inputs: Vec<Input> = objects.into_iter().map(|entry| object(bucket, entry)).collect();
     Found { skipped: (listed - inputs.len()) as u64, inputs, ..Found::default() }
 }
 
@@ -70,8 +69,7 @@ pub fn find(url: &str, access: &Access, bounds: TimeBounds, now: Time) -> Result
     let is_surely_folder = key.is_empty() || key.ends_with('/');
     let head = if is_surely_folder { Ok(None) } else { bucket.head(key) };
     if let Ok(Some(entry)) = head {
-        let is_explicit = true;
-        return Ok(object(&bucket, entry, is_explicit).into());
+        return Ok(object(&bucket, entry).explicit().into());
     }
     let in_folder = with_network_threads(|| find_in_folder(&bucket, &as_folder(key), bounds, now))?;
     // A policy that limits listing answers 403 for a key that is really a folder. So a refusal is reported only if the

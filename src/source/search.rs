@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::cloudwatch::{self, GroupReader, Purpose};
-use super::fetched::Fetched;
+use super::fetched::{Fetched, MinutesWanted};
 use super::location::{Location, LogGroup};
 use super::lookup::{self, Attribute, Lookup};
 use super::{Found, Progress, TimeBounds, files};
@@ -63,8 +63,8 @@ impl Search<'_> {
         let read =
             |region| Lookup::connect(region, self.access, self.attribute.clone(), deadline).read(window, self.progress);
         let fetched = at_once(regions, read)?;
-        let must_be_complete = self.bounds.since.is_some();
-        let mut found = Fetched::into_found(fetched, must_be_complete, self.now)?;
+        let wanted = if self.bounds.since.is_some() { MinutesWanted::All } else { MinutesWanted::AsManyAsTimeAllows };
+        let mut found = Fetched::into_found(fetched, wanted, self.now)?;
         if let Some(attribute) = &self.attribute {
             found.notes.push(attribute.note());
             found.is_filtered = true;
@@ -87,7 +87,6 @@ impl Search<'_> {
             reader.check_logging_is_on(fetched)?;
         }
         let warnings = fetched.iter().filter_map(Fetched::early_end).collect();
-        let must_be_complete = true;
-        Ok(Found { warnings, ..Fetched::into_found(fetched, must_be_complete, self.now)? })
+        Ok(Found { warnings, ..Fetched::into_found(fetched, MinutesWanted::All, self.now)? })
     }
 }

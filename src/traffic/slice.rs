@@ -29,6 +29,11 @@ impl Slice {
         self.matchers.iter().find(|(matched, _)| *matched == dim).map(|(_, value)| *value)
     }
 
+    /// `None` if it is of all callers, as throttling with no single culprit is.
+    pub fn caller(&self) -> Option<Sym> {
+        self.value_of(Dim::Caller)
+    }
+
     pub fn operation(&self) -> Sym {
         self.operations[0]
     }
@@ -58,7 +63,7 @@ impl Slice {
     }
 
     pub fn points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
-        let among = self.value_of(Dim::Caller).map_or(&traffic.points[..], |caller| traffic.of_caller(caller));
+        let among = self.caller().map_or(&traffic.points[..], |caller| traffic.of_caller(caller));
         among.iter().filter(|point| self.holds(traffic, point)).collect()
     }
 }

@@ -78,5 +78,5 @@ fn blamed_caller(finding: &Finding, part: &Candidate) -> Option<Sym> {
     if is_innocent || finding.severity == Severity::Info || finding.culprit.is_empty() {
         return None;
     }
-    part.slice.value_of(Dim::Caller)
+    part.slice.caller()
 }

@@ -64,7 +64,7 @@ impl Board<'_> {
 /// Such as `role/session`: the slice's principal, or else its caller, and then its session and address if it has them.
 fn member_name(facts: &Facts, slice: &Slice) -> String {
     let names = [
-        slice.value_of(Dim::Principal).or(slice.value_of(Dim::Caller)),
+        slice.value_of(Dim::Principal).or(slice.caller()),
         slice.value_of(Dim::Session),
         slice.value_of(Dim::SourceIp),
     ];

@@ -33,7 +33,7 @@ pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
 pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let program = accounts.common_value(it, Dim::Agent).map(|agent| program(accounts.name(agent)));
-        Some((symptom(it)?, it.slice.value_of(Dim::Caller)?, program))
+        Some((symptom(it)?, it.slice.caller()?, program))
     };
     let fits = |a: &Candidate, b: &Candidate| a.time.overlaps(b.time);
     sort_so_worst_leads(causes);

@@ -12,9 +12,9 @@ use crate::traffic::{DataPoint, MEMBER, Traffic};
 
 /// Merges the candidates of one account, to leave one for each culprit.
 pub fn merge(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
-    candidates.sort_by_key(|candidate| candidate.slice.value_of(Dim::Caller));
+    candidates.sort_by_key(|candidate| candidate.slice.caller());
     let mut merged = Vec::new();
-    for of_caller in candidates.chunk_by(|a, b| a.slice.value_of(Dim::Caller) == b.slice.value_of(Dim::Caller)) {
+    for of_caller in candidates.chunk_by(|a, b| a.slice.caller() == b.slice.caller()) {
         merged.extend(merge_one_caller(accounts, of_caller));
     }
     merged
@@ -97,7 +97,7 @@ impl<'a> BadMembers<'a> {
 
 /// How many members of the same caller make the candidate's main operation at a time.
 fn active_member_count(traffic: &Traffic, candidate: &Candidate) -> f64 {
-    let caller = candidate.slice.value_of(Dim::Caller);
+    let caller = candidate.slice.caller();
     let streams = traffic.of_operation(candidate.slice.operation()).filter(|stream| Some(stream[0].caller) == caller);
     traffic.member_load(&Vec::from_iter(streams.flatten()), candidate.span()).members
 }

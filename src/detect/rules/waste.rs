@@ -59,7 +59,7 @@ fn note_on_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
     };
     let blames_caller = |part: &&mut Candidate| {
         part.account == wasteful.account
-            && part.slice.value_of(Dim::Caller) == wasteful.slice.value_of(Dim::Caller)
+            && part.slice.caller() == wasteful.slice.caller()
             && part.is_counted()
             && !explains(wasteful, part)
     };
@@ -78,7 +78,7 @@ fn join_alike(contexts: &[RuleContext], mut found: Vec<Candidate>) -> Vec<Cause>
     found.sort_by(|a, b| b.episode.level.total_cmp(&a.episode.level));
     let mut causes: BTreeMap<(&str, &str), Cause> = BTreeMap::new();
     for mut candidate in found {
-        let caller = facts.name(candidate.slice.value_of(Dim::Caller).unwrap_or(EMPTY));
+        let caller = facts.name(candidate.slice.caller().unwrap_or(EMPTY));
         let operation = facts.name(candidate.slice.operation());
         let cause = causes.entry((caller, operation)).or_default();
         candidate.correlation = (!cause.is_empty()).then_some(Correlation::Alike);

@@ -77,7 +77,7 @@ fn growths_of_others(suspect: &Suspect) -> Vec<f64> {
     let Episode { span, baseline, .. } = suspect.episode();
     let mut growths = Vec::new();
     for (caller, series) in suspect.context.busiest_callers() {
-        if Some(*caller) != suspect.caller()
+        if Some(*caller) != suspect.candidate.slice.caller()
             && median(series.rates_by(FINEST_SCALE, span)) > 0.0
             && let Some(its_baseline) = Baseline::fit(series, baseline.past.clone())
         {

@@ -3,7 +3,7 @@
 use crate::detect::candidate::Candidate;
 use crate::detect::context::RuleContext;
 use crate::detect::params;
-use crate::model::{Dim, HOUR, Sym};
+use crate::model::HOUR;
 use crate::series::{Episode, Series};
 use crate::traffic::DataPoint;
 
@@ -71,12 +71,7 @@ impl<'a> Suspect<'a> {
         was_critical && has_known_peak && self.dwarfs_peak() && !could_be_job
     }
 
-    /// `None` for throttling with no single culprit.
-    pub(super) fn caller(&self) -> Option<Sym> {
-        self.candidate.slice.value_of(Dim::Caller)
-    }
-
     pub(super) fn whole_caller(&self) -> &[DataPoint] {
-        self.caller().map_or(&[], |caller| self.context.traffic.of_caller(caller))
+        self.candidate.slice.caller().map_or(&[], |caller| self.context.traffic.of_caller(caller))
     }
 }

@@ -138,7 +138,7 @@ impl<'a> FootprintPlan<'a> {
 
 /// All that the culprit did, whatever its user agent.
 fn points_at_any_version<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
-    let Some(caller) = culprit.slice.value_of(Dim::Caller) else { return Vec::new() };
+    let Some(caller) = culprit.slice.caller() else { return Vec::new() };
     let slice = culprit.slice.without(&[Dim::Agent]);
     traffic.of_caller(caller).iter().filter(|point| slice.is_culprit(traffic.label_set(point))).collect()
 }

@@ -7,7 +7,7 @@ use super::kubernetes_object::path;
 use super::kubernetes_request;
 use crate::format::json::Node;
 use crate::format::record::numbers;
-use crate::model::{Call, Dim, OTHERS, Provider, Time, UNKNOWN};
+use crate::model::{Call, Dim, OTHERS, Outcome, Provider, Time, UNKNOWN};
 
 pub fn is_request_count(object: Node) -> bool {
     object.field("kind") == "APIRequestCount" || object.get("status").has("last24h")
@@ -45,8 +45,7 @@ pub fn read(object: Node, emit: &mut dyn FnMut(Call, u64)) -> Result<(), String>
         call[Dim::Service] = SERVICE;
         call[Dim::Operation] = operation.trim();
         call[Dim::Access] = kubernetes_request::access(verb);
-        let is_throttled = false;
-        call.set_result("", is_throttled);
+        call[Dim::Outcome] = Outcome::Ok.name();
         emit(call, *count);
     }
     Ok(())
@@ -77,6 +76,5 @@ fn request_count(counted: Node) -> Result<u64, String> {
     if text.is_empty() {
         return Ok(0);
     }
-    let three_decimals = false;
-    numbers::whole_number(&text, three_decimals).ok_or_else(|| numbers::bad_count(&text))
+    numbers::whole_number(&text, numbers::NumberStyle::Usual).ok_or_else(|| numbers::bad_count(&text))
 }

@@ -18,20 +18,32 @@ fn without_zero_decimals(text: &str) -> Option<&str> {
     (is_digits(decimals) && decimals.bytes().all(|digit| digit == b'0')).then_some(whole)
 }
 
-/// Whether every value of a column ends in `.000`. If so, `5.000` in it means five, and not five thousand.
-pub fn has_three_decimals<'a>(mut values: impl Iterator<Item = &'a str>) -> bool {
-    values.all(|value| value.ends_with(".000"))
+/// How a column writes its numbers, which decides what `5.000` means.
+#[derive(Clone, Copy)]
+pub enum NumberStyle {
+    /// `5.000` is five thousand.
+    Usual,
+    /// `5.000` is five.
+    ThreeDecimals,
+}
+
+impl NumberStyle {
+    /// A column has three decimals if every one of its values ends in `.000`.
+    pub fn of_column<'a>(mut values: impl Iterator<Item = &'a str>) -> NumberStyle {
+        if values.all(|value| value.ends_with(".000")) { NumberStyle::ThreeDecimals } else { NumberStyle::Usual }
+    }
 }
 
 /// A whole number, with any separator of thousands and any decimals that are zero.
-pub fn whole_number(text: &str, three_decimals: bool) -> Option<u64> {
-    whole_number_of_any_size(text, three_decimals).filter(|&number| number <= LARGEST_COUNT)
+pub fn whole_number(text: &str, style: NumberStyle) -> Option<u64> {
+    whole_number_of_any_size(text, style).filter(|&number| number <= LARGEST_COUNT)
 }
 
-fn whole_number_of_any_size(text: &str, three_decimals: bool) -> Option<u64> {
+fn whole_number_of_any_size(text: &str, style: NumberStyle) -> Option<u64> {
     let with_decimals = || without_zero_decimals(text).and_then(grouped_digits);
-    // `1.000` is a thousand, unless the file is known to give three decimals.
-    if three_decimals && let Some(number) = with_decimals() {
+    if let NumberStyle::ThreeDecimals = style
+        && let Some(number) = with_decimals()
+    {
         return Some(number);
     }
     let plain: Option<u64> = text.parse().ok();
@@ -86,8 +98,7 @@ pub fn account(text: &str) -> Option<Cow<'_, str>> {
     if is_account_id(text) || !text.starts_with(|first: char| first.is_ascii_digit()) {
         return Some(text.into());
     }
-    let three_decimals = false;
-    if let Some(id) = whole_number(text, three_decimals) {
+    if let Some(id) = whole_number(text, NumberStyle::Usual) {
         return Some(format!("{id:012}").into());
     }
     let is_rounded = text.contains(['E', 'e']) && text.replace(',', ".").parse::<f64>().is_ok();
@@ -119,11 +130,12 @@ mod tests {
             "852,102.00",
             "8.521020E+05",
         ] {
-            assert_eq!(whole_number(text, false), Some(852_102), "{text}");
+            assert_eq!(whole_number(text, NumberStyle::Usual), Some(852_102), "{text}");
         }
-        assert_eq!([true, false].map(|decimals| whole_number("5.000", decimals)), [Some(5), Some(5000)]);
+        assert_eq!(whole_number("5.000", NumberStyle::ThreeDecimals), Some(5));
+        assert_eq!(whole_number("5.000", NumberStyle::Usual), Some(5000));
         for text in ["8.52E+05", "1.5", "-3", "12,34", "", "99999999999999999999"] {
-            assert_eq!(whole_number(text, false), None, "{text}");
+            assert_eq!(whole_number(text, NumberStyle::Usual), None, "{text}");
         }
     }
 

@@ -4,7 +4,7 @@ use plotters::style::RGBColor;
 
 use super::bars::{self, Bar};
 use super::canvas::{Canvas, Swatch};
-use super::captions::footer;
+use super::captions::Footer;
 use super::palette::{CULPRIT, FAILED, NEUTRAL, OTHER_CALLERS, OTHER_CULPRITS, REST, THROTTLED};
 use super::timeline::{Band, TimeChart};
 use crate::model::report::{Account, Caller, Operation, Report, Totals};
@@ -25,7 +25,13 @@ pub fn account(report: &Report, account: &Account) -> Vec<(&'static str, Canvas)
         charts.push(("timeline", over_time(report, account)));
     }
     for (_, canvas) in &mut charts {
-        footer(canvas, &describe_place(account), report.window, report.data_through, account.coverage.assumed_period);
+        Footer {
+            place: describe_place(account),
+            window: report.window,
+            is_window_assumed: account.coverage.assumed_period,
+            data_through: report.data_through,
+        }
+        .draw(canvas);
     }
     charts
 }

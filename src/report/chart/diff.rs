@@ -2,7 +2,7 @@
 
 use super::bars::{self, Bar};
 use super::canvas::Canvas;
-use super::captions::{MARK_TIME, footer};
+use super::captions::{Footer, MARK_TIME};
 use super::palette::{CULPRIT, NEUTRAL};
 use super::timeline::{Band, TimeChart};
 use crate::model::diff::{Comparison, OperationChange};
@@ -25,8 +25,8 @@ pub fn diff(comparison: &Comparison) -> Canvas {
         draw_over_time(&mut canvas, change, window, comparison.at);
         draw_rates(&mut canvas, change);
     }
-    let is_window_assumed = false;
-    footer(&mut canvas, &account, window, comparison.data_through, is_window_assumed);
+    Footer { place: account, window, is_window_assumed: false, data_through: comparison.data_through }
+        .draw(&mut canvas);
     canvas
 }
 

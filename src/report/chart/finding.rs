@@ -2,7 +2,7 @@
 
 use super::bars::{self, Bar};
 use super::canvas::Canvas;
-use super::captions::{MARK_TIME, footer};
+use super::captions::{Footer, MARK_TIME};
 use super::palette::{CULPRIT, CULPRIT_THROTTLED, NEUTRAL, OTHER_CALLERS, SECONDARY, THROTTLED};
 use super::timeline::{self, TimeChart};
 use crate::model::evidence::{DetectionRule, Layer, Night};
@@ -54,7 +54,13 @@ pub fn finding(report: &Report, finding: &Finding) -> Canvas {
         against_others(&mut canvas, finding);
     }
     what_to_do(&mut canvas, finding);
-    footer(&mut canvas, &place(finding), report.window, report.data_through, finding.figures.assumed_period);
+    Footer {
+        place: place(finding),
+        window: report.window,
+        is_window_assumed: finding.figures.assumed_period,
+        data_through: report.data_through,
+    }
+    .draw(&mut canvas);
     canvas
 }
 

@@ -2,7 +2,7 @@
 
 use super::bars::{self, Bar};
 use super::canvas::Canvas;
-use super::captions::footer;
+use super::captions::Footer;
 use super::palette::{NEUTRAL, SECONDARY};
 use super::timeline::{Band, TimeChart};
 use crate::model::limits::{Bucket, UsageSeries};
@@ -24,8 +24,7 @@ pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Can
     let mut canvas = Canvas::new(limits_sentences::summary(bucket).trim_end_matches('.'), &subtitle);
     over_time(&mut canvas, bucket);
     by_caller(&mut canvas, bucket);
-    let is_window_assumed = false;
-    footer(&mut canvas, &limits_sentences::place(bucket), window, data_through, is_window_assumed);
+    Footer { place: limits_sentences::place(bucket), window, is_window_assumed: false, data_through }.draw(&mut canvas);
     canvas
 }
 

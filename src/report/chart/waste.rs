@@ -2,7 +2,7 @@
 
 use super::bars::{self, Bar};
 use super::canvas::{Canvas, Swatch};
-use super::captions::footer;
+use super::captions::Footer;
 use super::palette::{CULPRIT, NEUTRAL};
 use crate::model::waste::{CallerWaste, FindingWaste, NotJudged, WasteReport, WasteRow};
 use crate::model::{Finding, ratio};
@@ -40,8 +40,8 @@ pub fn waste(report: &WasteReport) -> Canvas {
     }
     server_time(&mut canvas, &report.rows, |row| format!("{}: {}", row.caller, row.operation));
     first_fixes(&mut canvas, report);
-    let is_window_assumed = false;
-    footer(&mut canvas, &place(report), report.window, report.data_through, is_window_assumed);
+    Footer { place: place(report), window: report.window, is_window_assumed: false, data_through: report.data_through }
+        .draw(&mut canvas);
     canvas
 }
 

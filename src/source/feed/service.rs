@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{BatchResult, Feed, Round};
 use crate::model::{Cursor, DELIVERY_DELAY, MINUTE, Period, Window};
 use crate::source::cloudwatch::{self, GroupReader, Purpose};
-use crate::source::fetched::Fetched;
+use crate::source::fetched::{Fetched, MinutesWanted};
 use crate::source::input::Found;
 use crate::source::location::{Location, LogGroup};
 use crate::source::lookup::Lookup;
@@ -138,7 +138,8 @@ impl<S: Service> Feed for ServiceFeed<S> {
             self.gaps.clear();
         }
         let is_behind = self.is_behind(cursor, round);
-        let mut found = Fetched::into_found(vec![fetched], is_behind, round.now)?;
+        let wanted = if is_behind { MinutesWanted::All } else { MinutesWanted::AsManyAsTimeAllows };
+        let mut found = Fetched::into_found(vec![fetched], wanted, round.now)?;
         let is_newest_gap = gap.end == round.now;
         // A reading that is behind has just reported a loss that covers its late events.
         if is_newest_gap && !is_behind {

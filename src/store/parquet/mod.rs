@@ -20,7 +20,7 @@ const FULL: &str = "apihog.full";
 const ROWS_AT_ONCE: usize = 32 << 10;
 const ROWS_IN_GROUP: usize = 8 * ROWS_AT_ONCE;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     /// A row for each call: its time, its id, its measures and every stored dimension.
     Calls,

@@ -20,6 +20,13 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use super::{COUNT, FOLDED, FULL, ID, REQUEST_HASH, ROWS_AT_ONCE, ROWS_IN_GROUP, SECONDS, Shape, TIME, checksum};
 use crate::model::{Batch, CallRow, CountRow, Dim, Fields, RequestCounts, Row, SECOND, Time, to_seconds};
 
+enum TimeEncoding {
+    /// For whole seconds, of which an hour has few.
+    Dictionary,
+    /// For finer times, which are nearly all different.
+    Differences,
+}
+
 /// A file of just these calls. One that `is_full` takes no more.
 pub fn encode_calls(batch: &Batch<CallRow>, is_full: bool) -> Result<Bytes> {
     let columns = Columns {
@@ -28,8 +35,9 @@ pub fn encode_calls(batch: &Batch<CallRow>, is_full: bool) -> Result<Bytes> {
         seconds: batch.rows.iter().any(|row| row.measures.micros_or_zero() > 0),
         requests: batch.rows.iter().any(|row| request_hash(row).is_some()),
     };
-    let whole_seconds = batch.rows.iter().all(|row| row.time.0 % SECOND == 0);
-    let mut encoder = Encoder::new(columns, Shape::Calls, whole_seconds)?;
+    let has_whole_seconds = batch.rows.iter().all(|row| row.time.0 % SECOND == 0);
+    let times = if has_whole_seconds { TimeEncoding::Dictionary } else { TimeEncoding::Differences };
+    let mut encoder = Encoder::new(columns, Shape::Calls, times)?;
     encoder.write_with(batch, Columns::of_calls)?;
     if is_full {
         encoder.writer.append_key_value_metadata(KeyValue::new(FULL.into(), None));
@@ -45,8 +53,7 @@ pub fn encode_counts(batch: &Batch<CountRow>) -> Result<Bytes> {
         seconds: batch.rows.iter().any(|row| row.amounts.micros > 0),
         requests: batch.rows.iter().any(|row| row.amounts.requests.are_known()),
     };
-    let whole_seconds = true;
-    let mut encoder = Encoder::new(columns, Shape::Counts, whole_seconds)?;
+    let mut encoder = Encoder::new(columns, Shape::Counts, TimeEncoding::Dictionary)?;
     encoder.write(batch)?;
     encoder.finish()
 }
@@ -186,11 +193,10 @@ impl Encoder {
     /// but `folded`.
     pub fn of_counts() -> Result<Encoder> {
         let columns = Columns { dims: Shape::Counts.dims().to_vec(), folded: false, seconds: true, requests: true };
-        let whole_seconds = true;
-        Encoder::new(columns, Shape::Counts, whole_seconds)
+        Encoder::new(columns, Shape::Counts, TimeEncoding::Dictionary)
     }
 
-    fn new(columns: Columns, shape: Shape, whole_seconds: bool) -> Result<Encoder> {
+    fn new(columns: Columns, shape: Shape, times: TimeEncoding) -> Result<Encoder> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
             .set_write_batch_size(8192)
@@ -205,10 +211,9 @@ impl Encoder {
             // Hashes either come in runs, which compress, or are all different, and then a dictionary only adds.
             .set_column_dictionary_enabled(REQUEST_HASH.into(), false)
             .set_key_value_metadata(Some(vec![checksum::blank()]));
-        // Whole seconds have few distinct values in an hour; finer times are better kept as differences.
-        let properties = match whole_seconds {
-            true => properties,
-            false => properties
+        let properties = match times {
+            TimeEncoding::Dictionary => properties,
+            TimeEncoding::Differences => properties
                 .set_column_dictionary_enabled(TIME.into(), false)
                 .set_column_encoding(TIME.into(), Encoding::DELTA_BINARY_PACKED),
         };
