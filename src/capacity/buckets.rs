@@ -228,7 +228,7 @@ impl<'a> BucketUse<'a> {
         let BucketKey { region, principal, .. } = key;
         let BucketCalls { documented, mut points, mut exempt, if_unfiltered } = calls;
         // If any exempt call is throttled then they all count, whatever is published.
-        let is_exemption_disproved = exempt.iter().any(|point| !traffic.is_unthrottled(point));
+        let is_exemption_disproved = exempt.iter().any(|point| traffic.is_throttled(point));
         if is_exemption_disproved {
             points.append(&mut exempt);
         }
@@ -263,7 +263,7 @@ impl<'a> BucketUse<'a> {
 
     /// Its unthrottled data points, and its throttled ones.
     fn by_outcome(&self) -> (Vec<&'a DataPoint>, Vec<&'a DataPoint>) {
-        self.points.iter().partition(|point| self.traffic.is_unthrottled(point))
+        self.points.iter().partition(|point| !self.traffic.is_throttled(point))
     }
 
     /// Sets the limit that throttling shows, where it differs from the documented one.
@@ -344,7 +344,7 @@ impl<'a> BucketUse<'a> {
     /// How many calls were throttled in the window.
     pub fn throttled(&self) -> f64 {
         Traffic::calls(
-            self.points.iter().copied().filter(|point| !self.traffic.is_unthrottled(point)),
+            self.points.iter().copied().filter(|point| self.traffic.is_throttled(point)),
             &self.traffic.window,
         )
     }

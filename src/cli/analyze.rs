@@ -76,7 +76,7 @@ struct Output {
 fn analyze(analyzer: &Analyzer, args: &Args, style: Style) -> Result<Output> {
     let dataset = analyzer.load_for_detection()?;
     let mut analysis = analyzer.analyze(&dataset)?;
-    analysis.take_announced_ids()?;
+    analysis.adopt_announced_ids()?;
     let for_page = args.out.out.is_some();
     let report = analysis.report(for_page)?;
     let printed = render(&report, args, analyzer, style)?;

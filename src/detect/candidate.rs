@@ -73,7 +73,7 @@ impl Candidate {
         self.suppression.is_none()
     }
 
-    pub fn has_culprit(&self) -> bool {
+    pub fn names_caller(&self) -> bool {
         self.slice.caller().is_some()
     }
 
@@ -84,7 +84,7 @@ impl Candidate {
 
     /// Whether a finding counts its calls as the culprit's. It does not count a mere effect, or another side of the
     /// same process.
-    pub fn is_counted(&self) -> bool {
+    pub fn is_culprit(&self) -> bool {
         !matches!(self.correlation, Some(Correlation::Effect | Correlation::Process))
     }
 
@@ -102,7 +102,7 @@ impl Candidate {
 
     /// The calls that whoever owns them should be notified of.
     pub fn blamed_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
-        if !self.is_counted() {
+        if !self.is_culprit() {
             return Vec::new();
         }
         let span = self.active_span();

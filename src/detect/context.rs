@@ -9,7 +9,7 @@ use super::params;
 use super::thresholds::Thresholds;
 use crate::model::evidence::{DetectionRule, Figures};
 use crate::model::{Dim, HOUR, Kind, Map, Set, Severity, Sym, Window};
-use crate::series::params::{CLEAR_SHARE, LEAST_BASELINE_INTERVALS};
+use crate::series::params::{LEAST_BASELINE_INTERVALS, RECOVERY_THRESHOLD_SHARE};
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{CallLookup, DataPoint, Slice, Traffic};
 
@@ -97,8 +97,8 @@ impl<'a> RuleContext<'a> {
     /// episode. `floor` is the smallest rise that the rule alerts on, in calls an hour.
     pub fn could_run_away(&self, stream: &[DataPoint], floor: f64) -> bool {
         let intervals = &self.traffic.timeline.intervals;
-        // An episode begins at `CLEAR_SHARE` of its threshold, and even with no past the threshold is `floor`.
-        let least_per_hour = CLEAR_SHARE * floor;
+        // An episode begins at `RECOVERY_THRESHOLD_SHARE` of its threshold, and even with no past the threshold is `floor`.
+        let least_per_hour = RECOVERY_THRESHOLD_SHARE * floor;
         let is_fast = |in_one_interval: &[DataPoint]| {
             let calls: f64 = in_one_interval.iter().map(|point| point.calls).sum();
             let interval = intervals[in_one_interval[0].at];

@@ -93,7 +93,7 @@ fn intervals_of(traffic: &Traffic, candidate: &Candidate) -> Vec<usize> {
     if !candidate.episode.ongoing {
         intervals.extend([span.end - 1, span.end]);
     }
-    if candidate.has_onset && traffic.timeline.length(span) <= params::READ_WHOLE_BY_MINUTE {
+    if candidate.has_onset && traffic.timeline.length(span) <= params::LONGEST_READ_BY_MINUTE {
         intervals.extend(span.clone());
     }
     intervals

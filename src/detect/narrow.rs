@@ -60,7 +60,7 @@ fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Ve
     let by_operation = traffic.excess_by(points, span, Dim::Operation);
     let (_, largest_excess) = by_operation[0];
     // The cap keeps the largest operation even if its excess is negative.
-    let cutoff = (params::MINOR_OPERATION * largest_excess).min(largest_excess);
+    let cutoff = (params::MINOR_OPERATION_SHARE * largest_excess).min(largest_excess);
     by_operation.into_iter().take_while(|(_, excess)| *excess >= cutoff).map(|(operation, _)| operation).collect()
 }
 

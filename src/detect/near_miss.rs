@@ -6,7 +6,7 @@ use super::victims::share_newly_throttled;
 use crate::model::evidence::SuppressionReason;
 use crate::model::report::{Caller, NearMiss};
 use crate::model::{DAY, Dim, EMPTY, Finding, HOUR, Map, Outcome, Set, Sym};
-use crate::series::params::{FINEST_SCALE, LEAST_BASELINE_INTERVALS, PLATEAU_SCALES, SHORTEST_PLATEAU};
+use crate::series::params::{LEAST_BASELINE_INTERVALS, PLATEAU_SCALES, SHORTEST_PLATEAU, SHORTEST_SCALE};
 use crate::series::stats::quantile;
 use crate::series::{Series, Span, overlap, runs};
 use crate::traffic::{DataPoint, Traffic};
@@ -55,7 +55,7 @@ impl AccountInReport<'_> {
         let is_far_above = |row: &&Caller| {
             row.totals.calls as f64 >= self.thresholds.min_calls
                 && eligible_names.contains(row.fleet.as_deref().unwrap_or(&row.caller))
-                && row.vs_usual >= Some(params::FAR_ABOVE_USUAL)
+                && row.vs_usual >= Some(params::FAR_ABOVE_USUAL_FACTOR)
         };
         let row = self.callers.iter().find(is_far_above)?;
         Some(NearMiss::FarAboveUsual { caller: row.caller.clone(), times: row.vs_usual? })
@@ -72,7 +72,7 @@ impl AccountInReport<'_> {
             let usual = finding.expected_per_hour.filter(|usual| *usual > 0.0)?;
             let times = finding.per_hour / usual;
             let caller = finding.who()?.to_owned();
-            (times >= params::FAR_ABOVE_USUAL).then_some(NearMiss::FarAboveUsual { caller, times })
+            (times >= params::FAR_ABOVE_USUAL_FACTOR).then_some(NearMiss::FarAboveUsual { caller, times })
         })
     }
 
@@ -101,7 +101,7 @@ impl AccountInReport<'_> {
     /// Throttling in the window's last minutes, or over all of it, of operations that were not throttled so before.
     fn new_throttling(&self) -> Option<NearMiss> {
         let in_window = self.shown_during(self.traffic.window.clone());
-        let throttled: Vec<&DataPoint> = in_window.filter(|point| !self.traffic.is_unthrottled(point)).collect();
+        let throttled: Vec<&DataPoint> = in_window.filter(|point| self.traffic.is_throttled(point)).collect();
         self.new_throttling_in(&self.end_of_window(SHORTEST_PLATEAU), &throttled)
             .or_else(|| self.new_throttling_in(&self.traffic.window, &throttled))
     }
@@ -191,7 +191,7 @@ impl AccountInReport<'_> {
         let ends_with_silence = |finding: &&Finding| {
             finding.region.as_deref() == Some(traffic.facts.shown(region))
                 && finding.kind.is_excess()
-                && finding.ended >= Some(timeline.intervals[end - 1].end - FINEST_SCALE)
+                && finding.ended >= Some(timeline.intervals[end - 1].end - SHORTEST_SCALE)
         };
         had_several_callers || self.findings.iter().any(ends_with_silence)
     }
@@ -207,6 +207,6 @@ fn is_unusual_silence(series: &Series, start: usize) -> bool {
     let quiet_per_hour = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR_QUANTILE);
     let missed_calls = quiet_per_hour * timeline.hours(&silence);
     timeline.length(&silence) >= SHORTEST_PLATEAU
-        && timeline.length(&silence) > params::REGION_OUTLASTS_PAUSES * longest_pause
-        && missed_calls >= params::CALLS_MISSED
+        && timeline.length(&silence) > params::REGION_SILENCE_OVER_PAUSE_FACTOR * longest_pause
+        && missed_calls >= params::LEAST_MISSING_CALLS
 }

@@ -12,7 +12,7 @@ pub fn is_ongoing<'c>(
     mut parts: impl Iterator<Item = &'c Candidate>,
     is_timed: bool,
 ) -> Option<bool> {
-    if lead.kind.is_level() {
+    if lead.kind.is_budget_or_limit() {
         return None;
     }
     let goes_on = parts.any(|part| part.episode.ongoing);
@@ -26,13 +26,13 @@ pub fn of(lead: &Candidate, finding: &Finding) -> Severity {
         return Severity::Info;
     }
     // Only incidents can turn critical. The config sets the severity of budgets and limits, and waste is never urgent.
-    let is_incident = !finding.kind.is_level() && finding.kind != Kind::Waste;
+    let is_incident = !finding.kind.is_budget_or_limit() && finding.kind != Kind::Waste;
     if is_incident && is_critical(finding) { Severity::Critical } else { lead.severity }
 }
 
 fn is_critical(finding: &Finding) -> bool {
     let is_fast = finding.kind != Kind::Silence && finding.worst_per_hour() >= params::CRITICAL_PER_HOUR;
-    let fails_outright = finding.figures.failure_share >= params::FAILS_OUTRIGHT;
+    let fails_outright = finding.figures.failure_share >= params::OUTRIGHT_FAILURE_SHARE;
     finding.ongoing != Some(false) && (!finding.victims.is_empty() || is_fast || fails_outright)
 }
 

@@ -58,7 +58,7 @@ impl Thresholds {
 
     /// For failed and throttled calls.
     pub(super) fn failure_sensitivity(&self) -> Sensitivity {
-        Sensitivity { floor: params::FAILURE_FLOOR * self.min_per_hour, ..self.sensitivity() }
+        Sensitivity { floor: params::FAILURE_SHARE_OF_MIN_RATE * self.min_per_hour, ..self.sensitivity() }
     }
 
     pub fn check(&self) -> Result<(), String> {

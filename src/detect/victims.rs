@@ -62,7 +62,7 @@ pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, 
     let lead = culprits[0];
     let bucket = bucket_of(traffic, lead);
     let before = past_to_compare(traffic, lead, span);
-    if !lead.has_culprit() {
+    if !lead.names_caller() {
         return with_no_culprit(traffic, bucket, span, &before);
     }
     if !contributes_to_throttling(traffic, main_service_region(traffic, lead), culprits, span) {
@@ -113,7 +113,7 @@ fn is_main_user(caller: Sym, bucket: &[&DataPoint], span: &Span) -> bool {
 
 /// Whether the finding of a cause with this `lead` can name victims.
 pub fn can_have(lead: &Candidate) -> bool {
-    lead.is_alerting() && lead.kind != Kind::Silence && !lead.kind.is_level()
+    lead.is_alerting() && lead.kind != Kind::Silence && !lead.kind.is_budget_or_limit()
 }
 
 /// Whether `others` were throttled over half as much just before `span` as during it, so that the culprit is not the
@@ -134,7 +134,7 @@ fn as_victim(traffic: &Traffic, points: &[&DataPoint], span: &Span, before: &Spa
     if has_usual_level && unthrottled.rate(span) > params::MOST_VICTIM_GROWTH * usual_p95 {
         return None;
     }
-    let throttled = points.iter().copied().filter(|point| !traffic.is_unthrottled(point));
+    let throttled = points.iter().copied().filter(|point| traffic.is_throttled(point));
     Some(Victim {
         caller: traffic.facts.show(points[0].caller),
         account: traffic.facts.show(traffic.account),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::detect::Candidate;
 use crate::detect::onset::dividing_rate;
 use crate::model::{Correlation, Dim, HOUR, Kind, MINUTE, Set, Sym, Time, Window, ratio};
-use crate::series::params::FINEST_SCALE;
+use crate::series::params::SHORTEST_SCALE;
 use crate::series::{Baseline, Series, Span, overlap};
 use crate::traffic::{DataPoint, Traffic};
 
@@ -80,7 +80,7 @@ impl<'a> AccountPart<'a> {
     pub fn all_of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Vec<AccountPart<'a>> {
         let lead = &cause[0];
         let mut by_account: BTreeMap<usize, Vec<&Candidate>> = BTreeMap::new();
-        for candidate in cause.iter().filter(|candidate| candidate.is_counted()) {
+        for candidate in cause.iter().filter(|candidate| candidate.is_culprit()) {
             // Rates of different times must not be added up.
             if !candidate.time.overlaps(lead.time) {
                 continue;
@@ -162,7 +162,7 @@ impl<'a> AccountPart<'a> {
     /// The last part of the incident.
     pub fn latest(&self) -> Span {
         let timeline = &self.traffic.timeline;
-        let length = (timeline.length(&self.span) / LATEST_PART).clamp(FINEST_SCALE, LATEST_HOURS);
+        let length = (timeline.length(&self.span) / LATEST_PART).clamp(SHORTEST_SCALE, LATEST_HOURS);
         overlap(&timeline.before(self.span.end, length), &self.span)
     }
 

@@ -58,9 +58,8 @@ impl Extent {
             return Extent::Program;
         }
         // A victim of another operation shows only if the whole service is drawn.
-        let is_throttled_elsewhere = |point: &&DataPoint| {
-            !lead_traffic.is_unthrottled(point) && !lead.slice.operations.contains(&point.operation)
-        };
+        let is_throttled_elsewhere =
+            |point: &&DataPoint| lead_traffic.is_throttled(point) && !lead.slice.operations.contains(&point.operation);
         if account_parts.len() == 1 && victims_points.iter().any(is_throttled_elsewhere) {
             return Extent::Service;
         }
@@ -78,7 +77,7 @@ struct Layering {
 
 impl Layering {
     fn new(account_parts: &[AccountPart], program_calls: &[ProgramCalls], lead: &Candidate) -> Layering {
-        let blames_nobody = lead.kind == Kind::Throttling && !lead.has_culprit();
+        let blames_nobody = lead.kind == Kind::Throttling && !lead.names_caller();
         let blamed = if blames_nobody { &[] } else { account_parts };
         Layering {
             culprit_label_sets: blamed.iter().flat_map(|part| &part.points).map(|point| point.label_set).collect(),
@@ -88,7 +87,7 @@ impl Layering {
     }
 
     fn layer_of(&self, traffic: &Traffic, point: &DataPoint) -> Layer {
-        let is_throttled = !traffic.is_unthrottled(point);
+        let is_throttled = traffic.is_throttled(point);
         if self.culprit_label_sets.contains(&point.label_set) {
             if is_throttled { Layer::CulpritThrottled } else { Layer::Culprit }
         } else if is_throttled {
@@ -215,7 +214,7 @@ fn total(lead_traffic: &Traffic, drawn: &[Drawn]) -> Series {
 /// The share of the calls that were throttled in each interval of `frame`. `None` where there are no calls.
 fn throttled_shares(traffic: &Traffic, points: &[&DataPoint], frame: Span) -> Vec<Option<f64>> {
     let attempts = traffic.series(points.iter().copied());
-    let throttled = traffic.series(points.iter().copied().filter(|point| !traffic.is_unthrottled(point)));
+    let throttled = traffic.series(points.iter().copied().filter(|point| traffic.is_throttled(point)));
     frame.map(|at| (attempts.rate_at(at) > 0.0).then(|| throttled.rate_at(at) / attempts.rate_at(at))).collect()
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::durations::Durations;
 use crate::detect::Thresholds;
-use crate::detect::params::LEAST_CHANGE;
+use crate::detect::params::LEAST_CHANGE_SHARE;
 use crate::detect::recovery::change::{Sides, VerdictOrWait};
 use crate::model::diff::{CallerChange, Change, Comparison, OperationChange, SecondsPerCall, Verdict};
 use crate::model::{Dim, EMPTY, Map, Outcome, Sym, Window};
@@ -269,7 +269,7 @@ impl Comparer<'_> {
             self.gains(selected_points).into_iter().map(|(caller, gain)| (caller, gain.abs())).collect();
         let (most_changed, largest_change) = traffic.facts.ranked(change_sizes.clone())[0];
         let to_outweigh_busiest = OUTWEIGHS * change_sizes[&was_busiest];
-        let to_matter_in_total = LEAST_CHANGE * self.change(all.iter().copied()).before();
+        let to_matter_in_total = LEAST_CHANGE_SHARE * self.change(all.iter().copied()).before();
         if largest_change > to_outweigh_busiest.max(to_matter_in_total) { most_changed } else { was_busiest }
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::cadence::cadence;
 use crate::detect::Thresholds;
-use crate::detect::params::MORE_MEMBERS;
+use crate::detect::params::MORE_MEMBERS_FACTOR;
 use crate::model::explain::{Contrast, Explanation, Growth, InputFields, Margin};
 use crate::model::{Dim, EMPTY, Facts, HOUR, Outcome, Provider, Sym, ratio};
 use crate::series::params::{LEAST_BASELINE_INTERVALS, PLATEAU_SCALES};
@@ -177,13 +177,13 @@ impl<'a> Subject<'a> {
             return None;
         }
         // `past` may hold a new member's whole caller, whose rate is no measure of one member's.
-        let points = if self.slice.is_member() { &self.own } else { &self.past };
+        let points = if self.slice.is_one_member() { &self.own } else { &self.past };
         Some(self.traffic.series(points.iter().copied()).rate(&self.past_span))
     }
 
     /// Whether the subject has more or busier members than before. A member with no past is set against its peers.
     fn growth(&self) -> Growth {
-        let is_member = self.slice.is_member();
+        let is_member = self.slice.is_one_member();
         let against_peers = is_member && self.past_span.is_empty();
         let now = self.traffic.member_load(&self.own, &self.shown_span);
         let then = if against_peers {
@@ -191,15 +191,15 @@ impl<'a> Subject<'a> {
         } else {
             self.traffic.member_load(&self.past, &self.past_span)
         };
-        let more_members = !is_member && now.members >= MORE_MEMBERS * then.members;
-        let busier_members = now.each >= MORE_MEMBERS * then.each;
+        let more_members = !is_member && now.members >= MORE_MEMBERS_FACTOR * then.members;
+        let busier_members = now.each >= MORE_MEMBERS_FACTOR * then.each;
         Growth { now, then, against_peers, more_members, busier_members }
     }
 }
 
 /// The caller, if the slice is only one member of it.
 fn fleet_of_member(slice: &Slice) -> Option<Sym> {
-    if slice.is_member() { slice.caller() } else { None }
+    if slice.is_one_member() { slice.caller() } else { None }
 }
 
 /// The share of `wanted`, which is zero if it is not listed. `None` if there were no calls at all.

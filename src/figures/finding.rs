@@ -59,7 +59,7 @@ fn build_finding(accounts: &[Traffic], cause: Cause, bucket: Option<Bucket>, lim
         let first_victim = found_victims.first().map(|found| found.caller);
         finding.chart = chart::draw(&account_parts, &program_calls, first_victim);
     }
-    if lead.is_alerting() && !lead.kind.is_level() {
+    if lead.is_alerting() && !lead.kind.is_budget_or_limit() {
         events::add(&mut finding, lead_account);
     }
     // The order matters: peers add to the chart, events give the culprit its resource, and severity reads the rest.

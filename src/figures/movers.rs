@@ -7,7 +7,7 @@ use crate::series::Span;
 use crate::traffic::{DataPoint, Traffic};
 
 /// A smaller change, as a share of the rate before, is a caller's ordinary variation.
-const LEAST_CHANGE: f64 = 0.25;
+const LEAST_CHANGE_SHARE: f64 = 0.25;
 
 #[derive(Clone, Copy, Default)]
 struct Volume {
@@ -72,7 +72,7 @@ pub fn movers(accounts: &[Traffic], window: Window, selected: &[bool], threshold
     for (caller, streams) in &by_caller {
         let periods = Periods::of_all(streams);
         let change = periods.gain().abs();
-        let is_beyond_variation = change >= LEAST_CHANGE * periods.before.per_hour;
+        let is_beyond_variation = change >= LEAST_CHANGE_SHARE * periods.before.per_hour;
         let is_many_calls = change * window.hours() >= thresholds.min_calls;
         if is_beyond_variation && is_many_calls {
             changes.push((*caller, change));

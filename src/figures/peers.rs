@@ -1,7 +1,7 @@
 //! Sets a member against the rest of its caller, over the same time.
 
 use super::account_part::AccountPart;
-use crate::detect::params::CLEAR_GAP;
+use crate::detect::params::LEAST_FACTOR_OVER_PEERS;
 use crate::model::evidence::Lifetimes;
 use crate::model::{Dim, EMPTY, Finding, Kind, Peers, Sym};
 use crate::series::stats::median;
@@ -22,7 +22,7 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let peers = peers_of(account_part);
     let peer_rates = ranked_rates(account_part, &peers, named_by);
     let median_per_hour = median(peer_rates.iter().map(|(_, rate)| *rate));
-    if peer_rates.is_empty() || finding.per_hour < CLEAR_GAP * median_per_hour {
+    if peer_rates.is_empty() || finding.per_hour < LEAST_FACTOR_OVER_PEERS * median_per_hour {
         return;
     }
     finding.peers = Some(Peers { count: peer_rates.len(), median_per_hour });

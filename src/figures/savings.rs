@@ -41,7 +41,7 @@ fn monthly_saving(
 ) -> f64 {
     let mut main = Cost::default();
     let mut other_operations_usd_per_hour = 0.0;
-    for part in parts.iter().filter(|part| part.is_counted()) {
+    for part in parts.iter().filter(|part| part.is_culprit()) {
         let traffic = &accounts[part.account];
         let cost = cost_of(&part.counted_points(traffic), part, price_index, prices);
         main.usd += cost.usd;

@@ -123,7 +123,7 @@ fn groups_of_cause<'g>(
     by_caller: &GroupsByCaller<'g>,
 ) -> Vec<&'g WasteGroup> {
     let mut groups: Vec<&WasteGroup> = Vec::new();
-    for part in parts.iter().filter(|part| part.is_counted()) {
+    for part in parts.iter().filter(|part| part.is_culprit()) {
         let traffic = &accounts[part.account];
         let caller = part.slice.caller().unwrap_or(EMPTY);
         let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };

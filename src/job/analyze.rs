@@ -161,7 +161,7 @@ fn is_part_shown(part: &Candidate, victims: &Set<(Sym, Sym)>, traffic: &Traffic,
         return false;
     }
     let is_throttled_victim = |point: &&DataPoint| {
-        let is_throttled = !traffic.is_unthrottled(point);
+        let is_throttled = traffic.is_throttled(point);
         is_throttled && part.span().contains(&point.at) && victims.contains(&(traffic.account, point.caller))
     };
     victims::bucket_of(traffic, part).iter().filter(is_throttled_victim).any(|point| selected[point.label_set as usize])

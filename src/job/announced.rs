@@ -63,15 +63,15 @@ impl Analyzer<'_> {
 
 impl Analysis<'_> {
     /// Gives every finding its announced id, and then the index of the one that has `id` now or had it before.
-    pub(super) fn take_announced_ids_and_find(&mut self, id: &str) -> Result<Option<usize>> {
+    pub(super) fn index_by_any_id(&mut self, id: &str) -> Result<Option<usize>> {
         let as_detected = self.detected.iter().position(|it| it.finding.id == id);
-        self.take_announced_ids()?;
+        self.adopt_announced_ids()?;
         let as_announced = self.detected.iter().position(|it| it.finding.id == id);
         Ok(as_announced.or(as_detected))
     }
 
     /// Gives each finding the id under which a run announced it, so that a person sees the same id as in the alert.
-    pub fn take_announced_ids(&mut self) -> Result<()> {
+    pub fn adopt_announced_ids(&mut self) -> Result<()> {
         if let Some(alert_state) = AlertState::read(self.analyzer.store)? {
             let pass_context = self.analyzer.pass_context(self.dataset, &self.accounts, &[]);
             alert_state.assign_announced_ids(&pass_context, &mut self.detected);

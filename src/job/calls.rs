@@ -63,7 +63,7 @@ impl<'a> Analyzer<'a> {
         let until = self.request.until.or(resolved.map(|entry| entry.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
-        let query = match analysis.take_announced_ids_and_find(id)? {
+        let query = match analysis.index_by_any_id(id)? {
             Some(index) => culprits_calls(&analysis.detected[index], &analysis.accounts),
             None => {
                 let tracked = announced.with_context(|| report::calls::no_such_finding(id, dataset.scope.window))?;
@@ -117,7 +117,7 @@ impl<'a> Analyzer<'a> {
 fn culprits_calls(detected: &Detected, accounts: &[Traffic]) -> CallQuery {
     let mut points = Vec::new();
     let mut times = Vec::new();
-    for part in detected.parts.iter().filter(|part| part.is_counted()) {
+    for part in detected.parts.iter().filter(|part| part.is_culprit()) {
         let traffic = &accounts[part.account];
         points.extend(part.counted_points(traffic));
         times.push(traffic.timeline.time_of(&part.active_span()));

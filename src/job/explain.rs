@@ -96,7 +96,7 @@ impl Analysis<'_> {
     }
 
     fn explain_subject(&mut self, subject: &str) -> Result<Explanation> {
-        match self.take_announced_ids_and_find(subject)? {
+        match self.index_by_any_id(subject)? {
             Some(at) => self.explain_finding(&self.detected[at]),
             None => self.explain_caller(subject),
         }

@@ -58,7 +58,7 @@ impl Mute {
 /// Whether the `selected` label sets cover the culprits among a finding's `parts`.
 fn covers_culprits(selected: &[bool], accounts: &[Traffic], parts: &[Candidate]) -> bool {
     let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
-    let culprits = parts.iter().filter(|it| it.is_counted());
+    let culprits = parts.iter().filter(|it| it.is_culprit());
     let (rivals, own_side): (Vec<_>, Vec<_>) = culprits.partition(|it| it.correlation == Some(Correlation::Fight));
     // Every culprit must be covered, lest one hide the rest. In a fight, it is also enough to mute any rival.
     own_side.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)

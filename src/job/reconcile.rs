@@ -157,7 +157,7 @@ impl Reconciler<'_> {
             Reverse((entry.is_open(), has_its_id))
         });
         // Entries of budgets and limits are never merged.
-        if finding.kind.is_level() {
+        if finding.kind.is_budget_or_limit() {
             indexes.truncate(1);
         }
         indexes

@@ -69,7 +69,7 @@ impl Subject {
             expected_per_hour,
             level: Some(level),
         };
-        if part.has_culprit() {
+        if part.names_caller() {
             subject.add_fingerprints(traffic, part);
         }
         subject

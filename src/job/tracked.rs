@@ -126,7 +126,7 @@ impl Tracked {
         facts: &Facts,
     ) -> Option<Self> {
         let mut culprits =
-            subjects.into_iter().zip(parts).filter(|(_, part)| part.is_counted()).map(|(subject, _)| subject);
+            subjects.into_iter().zip(parts).filter(|(_, part)| part.is_culprit()).map(|(subject, _)| subject);
         let last_seen = parts.iter().map(|part| part.time.end).max()?;
         Some(Tracked {
             id: finding.id.clone(),

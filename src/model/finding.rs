@@ -52,7 +52,7 @@ impl Kind {
     }
 
     /// Whether it is about a level that is measured in the window, and not about an incident with a start and an end.
-    pub fn is_level(self) -> bool {
+    pub fn is_budget_or_limit(self) -> bool {
         matches!(self, Kind::Budget | Kind::Limit)
     }
 }

@@ -61,8 +61,8 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let is_partial = adder.is_at_limit;
 
     // This comes last, because its columns depend on whether any row lacks a principal.
-    if !plan.columns.history.is_empty() {
-        let dims = plan.columns.of_history(builder.has_anonymous_failures());
+    if !plan.columns.history_dims.is_empty() {
+        let dims = plan.columns.dims_for_naming(builder.has_anonymous_failures());
         read_for_naming(store, early_steps, &dims, builder)?;
         read_for_naming(store, steps_past_limit, &dims, builder)?;
     }

@@ -46,7 +46,7 @@ fn read(
     builder: &mut Builder,
 ) -> Result<Vec<Export>> {
     let with_history = Window::new(window.start - request.history, window.end);
-    let naming_window = if columns.history.is_empty() { window } else { with_history };
+    let naming_window = if columns.history_dims.is_empty() { window } else { with_history };
     let row_window = if request.is_for_detection() { with_history } else { window };
     let files = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window));
     let (with_rows, only_for_naming): (Vec<_>, Vec<_>) = files.partition(|(file, _)| file.window.overlaps(row_window));
@@ -55,14 +55,14 @@ fn read(
     for (file, entry) in with_rows {
         let request_window = if file.properties.has_requests { request.waste_window(window) } else { None };
         let wanted = Wanted { columns, row_window: Some(row_window), request_window, naming_window };
-        exports.push(read_file(catalog.store, file, entry, &columns.window, &wanted, builder)?);
+        exports.push(read_file(catalog.store, file, entry, &columns.window_dims, &wanted, builder)?);
     }
     if only_for_naming.is_empty() {
         return Ok(exports);
     }
 
     // These come last, because their columns depend on whether any row lacks a principal.
-    let history_dims = columns.of_history(builder.has_anonymous_failures());
+    let history_dims = columns.dims_for_naming(builder.has_anonymous_failures());
     let wanted = Wanted { columns, row_window: None, request_window: None, naming_window };
     for (file, entry) in only_for_naming {
         read_file(catalog.store, file, entry, &history_dims, &wanted, builder)?;
@@ -125,13 +125,13 @@ struct Wanted<'a> {
 impl Wanted<'_> {
     /// Whether `dim` belongs in the rows' label sets. `Dim::Request` may have been read only to judge waste.
     fn is_in_rows(&self, dim: Dim) -> bool {
-        dim != Dim::Request || self.columns.window.contains(&dim)
+        dim != Dim::Request || self.columns.window_dims.contains(&dim)
     }
 
     /// Whether `dim` belongs in the label sets of calls that only help to name callers. An export that makes no rows
     /// was read with just those columns.
     fn is_for_naming(&self, dim: Dim) -> bool {
-        self.row_window.is_none() || self.columns.history.contains(&dim)
+        self.row_window.is_none() || self.columns.history_dims.contains(&dim)
     }
 }
 

@@ -109,7 +109,7 @@ impl Plan {
         let rows_from = start_of_rows(request, window);
         // Naming callers takes the whole history, even where it makes no rows.
         let history_start = window.start - request.history;
-        let reads_from = if columns.history.is_empty() { rows_from } else { rows_from.min(history_start) };
+        let reads_from = if columns.history_dims.is_empty() { rows_from } else { rows_from.min(history_start) };
         let needed = Window::new(reads_from, window.end);
         let segments: Vec<&StoredSegment> =
             catalog.segments.iter().filter(|stored| stored.segment.partition.window().overlaps(needed)).collect();
@@ -140,7 +140,7 @@ impl Plan {
     /// The columns to read for a step. Those that only events have are read only in the window.
     pub fn dims(&self, step: &Step) -> Vec<Dim> {
         let in_window = step.hour().overlaps(self.window);
-        self.columns.window.iter().copied().filter(|dim| in_window || !dim.is_detail()).collect()
+        self.columns.window_dims.iter().copied().filter(|dim| in_window || !dim.is_detail()).collect()
     }
 
     /// Whether a step is read with any column that only events have.
@@ -221,7 +221,7 @@ impl Planner<'_> {
         let needs_members = self.columns.needs_members(in_window);
         // A folded rollup adds up small members. The calls name them all, if that is needed or the allowance lasts.
         let unfolds = may_be_folded && (needs_members || is_within_allowance);
-        let needs_details = in_window && self.columns.window.iter().any(|dim| dim.is_detail());
+        let needs_details = in_window && self.columns.window_dims.iter().any(|dim| dim.is_detail());
         let needs_calls = grain.splits(hour) || needs_details || unfolds;
         Step {
             stored: stored.clone(),

@@ -48,9 +48,9 @@ pub struct RowOptions {
 
 #[derive(Clone)]
 pub(super) struct Columns {
-    pub window: Vec<Dim>,
+    pub window_dims: Vec<Dim>,
     /// Empty if the history is not needed.
-    pub history: Vec<Dim>,
+    pub history_dims: Vec<Dim>,
     /// Whether every member is needed, even those that a rollup folds together.
     pub members_in_window: bool,
     members_in_history: bool,
@@ -114,8 +114,8 @@ impl Columns {
             Vec::new()
         };
         Columns {
-            window: window_dims(request, &requested_dims, &history_dims, names_callers),
-            history: history_dims,
+            window_dims: window_dims(request, &requested_dims, &history_dims, names_callers),
+            history_dims,
             members_in_window: requested_dims.iter().any(tells_members_apart),
             members_in_history: request.is_for_detection() && rule_dims.iter().any(tells_members_apart),
         }
@@ -123,16 +123,16 @@ impl Columns {
 
     /// Adds every column that rollups have, so that how overlaps are settled does not depend on what was asked for.
     pub fn add_rollup_dims(&mut self) {
-        let is_needed = |dim: &Dim| !dim.is_detail() || self.window.contains(dim);
-        self.window = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
+        let is_needed = |dim: &Dim| !dim.is_detail() || self.window_dims.contains(dim);
+        self.window_dims = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
     }
 
     /// The history's columns. If the window has failed calls with no principal, they include those that name such
     /// calls.
-    pub fn of_history(&self, has_anonymous_failures: bool) -> Vec<Dim> {
-        let mut dims = self.history.clone();
+    pub fn dims_for_naming(&self, has_anonymous_failures: bool) -> Vec<Dim> {
+        let mut dims = self.history_dims.clone();
         if has_anonymous_failures {
-            dims.extend(NAMING_ANONYMOUS.into_iter().filter(|dim| !self.history.contains(dim)));
+            dims.extend(NAMING_ANONYMOUS.into_iter().filter(|dim| !self.history_dims.contains(dim)));
         }
         dims
     }

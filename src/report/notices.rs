@@ -49,7 +49,7 @@ pub fn resolved(it: &LastKnownFinding, successor: Option<&str>) -> String {
     if it.kind == Kind::Waste {
         return format!("{what} is over: nearly all of the waste is gone.");
     }
-    if it.kind.is_level() {
+    if it.kind.is_budget_or_limit() {
         return format!("{} is no longer {}.", it.operation, kind_label(it.kind));
     }
     if it.kind == Kind::Silence {

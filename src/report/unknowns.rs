@@ -31,7 +31,7 @@ pub fn not_known(finding: &Finding) -> Vec<String> {
 }
 
 fn unknown_onset(finding: &Finding) -> Option<String> {
-    if finding.onset.is_some() || finding.kind.is_level() || finding.kind == Kind::Waste {
+    if finding.onset.is_some() || finding.kind.is_budget_or_limit() || finding.kind == Kind::Waste {
         return None;
     }
     if !finding.figures.timed && finding.ongoing.is_none() {

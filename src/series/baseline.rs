@@ -57,8 +57,8 @@ fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], ov
 fn ends_at_an_even_pace(series: &Series, past: &Span) -> bool {
     let timeline = &series.timeline;
     let last_hour = overlap(&timeline.before(past.end, HOUR), past);
-    let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
-    timeline.length(&minutes) >= EVEN_PACE_SEEN && series.has_even_pace(&minutes)
+    let minutes = timeline.finer_than(SHORTEST_SCALE, &last_hour);
+    timeline.length(&minutes) >= SHORTEST_EVEN_PACE && series.has_even_pace(&minutes)
 }
 
 /// The usual, 95th-percentile and peak hourly rates during `past`. An earlier incident counts only towards the peak.
@@ -74,7 +74,7 @@ fn fit_levels(series: &Series, past: &Span) -> Levels {
     // Where the intervals are longer than an hour, so are the pieces in `hours`.
     let typical_length = median(hours.iter().map(|hour| timeline.length(hour) as f64)) as i64;
     let overall_median = median(rates.iter().copied());
-    let shows_daily_cycle = typical_length <= HOUR && timeline.length(past) >= DAILY_CYCLE_KNOWN;
+    let shows_daily_cycle = typical_length <= HOUR && timeline.length(past) >= TIME_TO_LEARN_DAILY_CYCLE;
     let usual = if shows_daily_cycle {
         medians_by_hour_of_day(timeline, &hours, &rates, overall_median)
     } else {
@@ -147,6 +147,6 @@ impl Series {
 
     /// Whether the calls come at an even pace throughout `span`, as far as the intervals show.
     pub(super) fn has_even_pace(&self, span: &Span) -> bool {
-        self.calls(span) > 0.0 && variation(&self.rates_by(FINEST_SCALE, span)) <= EVEN_PACE_VARIATION
+        self.calls(span) > 0.0 && variation(&self.rates_by(SHORTEST_SCALE, span)) <= EVEN_PACE_VARIATION
     }
 }

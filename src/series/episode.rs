@@ -1,7 +1,7 @@
 //! A time in which a series stood far from its baseline.
 
 use super::baseline::Baseline;
-use super::params::{CLEAR_SHARE, LONG_EPISODE};
+use super::params::{LONG_EPISODE, RECOVERY_THRESHOLD_SHARE};
 use super::timeline::Span;
 
 /// How far above a 95th-percentile hour a series must be: this many times, and by this many calls an hour.
@@ -18,8 +18,8 @@ impl Sensitivity {
     }
 
     /// The lower threshold, for hysteresis: above it, an episode goes on and the baseline stops learning.
-    pub fn clear_threshold(self, p95: f64) -> f64 {
-        (CLEAR_SHARE * self.threshold(p95)).max(p95)
+    pub fn recovery_threshold(self, p95: f64) -> f64 {
+        (RECOVERY_THRESHOLD_SHARE * self.threshold(p95)).max(p95)
     }
 }
 

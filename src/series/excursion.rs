@@ -15,7 +15,7 @@ pub(super) struct Excursion<'a> {
     baseline: Baseline,
     sensitivity: Sensitivity,
     threshold: f64,
-    clear_threshold: f64,
+    recovery_threshold: f64,
 }
 
 impl<'a> Excursion<'a> {
@@ -25,13 +25,13 @@ impl<'a> Excursion<'a> {
             scale,
             sensitivity,
             threshold: sensitivity.threshold(baseline.p95),
-            clear_threshold: sensitivity.clear_threshold(baseline.p95),
+            recovery_threshold: sensitivity.recovery_threshold(baseline.p95),
             baseline,
         }
     }
 
-    /// From `start` to the last interval above the clear threshold before a lull, or before `limit`.
-    pub fn run_above_clear(&self, start: usize, limit: usize) -> Span {
+    /// From `start` to the last interval above the recovery threshold before a lull, or before `limit`.
+    pub fn span_until_lull(&self, start: usize, limit: usize) -> Span {
         let mut end = start + 1;
         for next in start + 1..limit {
             if self.series.timeline.length(&(end..next)) > LULL_SCALES * self.scale {
@@ -44,7 +44,7 @@ impl<'a> Excursion<'a> {
         start..end
     }
 
-    /// The episode in a `run` above the clear threshold, if any of it is above the threshold.
+    /// The episode in a `run` above the recovery threshold, if any of it is above the threshold.
     pub fn measure(mut self, run: Span) -> Option<Episode> {
         let breaches = self.breaches(run);
         let level = self.typical_rate(&breaches);
@@ -93,7 +93,7 @@ impl<'a> Excursion<'a> {
     }
 
     fn clear_threshold_at(&self, at: usize) -> f64 {
-        self.clear_threshold.min(self.time_of_day_threshold(at))
+        self.recovery_threshold.min(self.time_of_day_threshold(at))
     }
 
     fn reaches_threshold(&self, at: usize) -> bool {
@@ -130,7 +130,7 @@ impl<'a> Excursion<'a> {
     /// The episode's first interval. Walks back from the interval `under_way` over the ramp up to it, and over earlier
     /// bursts that only a short dip separates from it.
     fn start_of(&self, under_way: usize, level: f64) -> usize {
-        let least_rate = self.clear_threshold.max(LEADING_EDGE * level);
+        let least_rate = self.recovery_threshold.max(LEADING_NOISE_SHARE * level);
         let mut start = self.extend_back(under_way, least_rate);
         while let Some(burst) = self.burst_before(start, level) {
             start = self.extend_back(burst, least_rate);
@@ -158,11 +158,11 @@ impl<'a> Excursion<'a> {
     fn extend_forward(&self, mut end: usize, level: f64) -> usize {
         let timeline = &self.series.timeline;
         let exceeds = |at: usize, share_of_level: f64| {
-            let all_day_threshold = self.clear_threshold.max(share_of_level * level);
+            let all_day_threshold = self.recovery_threshold.max(share_of_level * level);
             self.series.rate_at(at) > all_day_threshold.min(self.time_of_day_threshold(at))
         };
         while end < timeline.all().end {
-            if exceeds(end, TRAILING_EDGE) {
+            if exceeds(end, TRAILING_NOISE_SHARE) {
                 end += 1;
                 continue;
             }

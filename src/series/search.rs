@@ -65,7 +65,7 @@ impl Series {
             // Fitting is slow, and a rate that does not stand out from most of the past hours needs none.
             let week = overlap(&self.timeline.before(at, BASELINE_PERIOD), &span);
             let past_rates = &hourly_rates[self.timeline.whole_hours_between(week.start, at)];
-            let similar_hours = past_rates.iter().filter(|past| rate <= sensitivity.clear_threshold(**past)).count();
+            let similar_hours = past_rates.iter().filter(|past| rate <= sensitivity.recovery_threshold(**past)).count();
             if similar_hours * 2 > past_rates.len() {
                 return None;
             }
@@ -85,7 +85,7 @@ impl Series {
     fn steps_within(&self, outer: &Episode, sensitivity: Sensitivity) -> Vec<Episode> {
         let mut steps = self.steps(outer.span.clone(), sensitivity);
         steps.retain(|inner| {
-            let is_sudden = inner.rise_time <= FINEST_SCALE;
+            let is_sudden = inner.rise_time <= SHORTEST_SCALE;
             let is_after_first_week = inner.baseline.past.start > outer.span.start;
             is_sudden || is_after_first_week
         });
@@ -97,7 +97,7 @@ impl Series {
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let baseline_at = |at: usize, rate: f64| {
             let past_average = self.rate(&self.timeline.before(at, BASELINE_PERIOD));
-            let is_raised = rate > CLEAR_SHARE * sensitivity.factor * past_average;
+            let is_raised = rate > RECOVERY_THRESHOLD_SHARE * sensitivity.factor * past_average;
             let is_sustained_at = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
             if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained_at) {
                 return None;
@@ -179,14 +179,14 @@ impl Series {
                 continue;
             };
             let excursion = Excursion::new(self, scale, sensitivity, baseline);
-            let run = excursion.run_above_clear(start, span.end);
+            let run = excursion.span_until_lull(start, span.end);
             start = run.end;
             found.extend(excursion.measure(run));
         }
         found
     }
 
-    /// The baseline at the interval `at`, if the average over `scale` there is above its clear threshold.
+    /// The baseline at the interval `at`, if the average over `scale` there is above its recovery threshold.
     fn baseline_if_raised(
         &self,
         at: usize,
@@ -195,7 +195,7 @@ impl Series {
         baseline_at: BaselineAt,
     ) -> Option<Baseline> {
         let rate = self.moving_average(at, scale);
-        let is_raised_over = |p95: f64| rate > sensitivity.clear_threshold(p95);
+        let is_raised_over = |p95: f64| rate > sensitivity.recovery_threshold(p95);
         // Fitting is slow, so it is skipped for a rate that is too low even against a baseline of zero.
         if !is_raised_over(0.0) {
             return None;

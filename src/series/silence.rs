@@ -43,7 +43,7 @@ impl SilenceDetector<'_> {
         if life.is_empty() {
             return None;
         }
-        if length < FINEST_SCALE || self.has_paused_like_this(length, earlier, &life) {
+        if length < SHORTEST_SCALE || self.has_paused_like_this(length, earlier, &life) {
             return None;
         }
         let ongoing = pause.end == timeline.all().end;
@@ -72,7 +72,7 @@ impl SilenceDetector<'_> {
     /// Whether any `earlier` pause during `life` was long enough to make one of this `length` unremarkable.
     fn has_paused_like_this(&self, length: i64, earlier: &[Span], life: &Span) -> bool {
         let mut recent = earlier.iter().rev().take_while(|pause| pause.end > life.start);
-        recent.any(|pause| self.series.timeline.length(pause) * OUTLASTS_PAUSES > length)
+        recent.any(|pause| self.series.timeline.length(pause) * SILENCE_OVER_PAUSE_FACTOR > length)
     }
 
     fn is_steady(&self, life: &Span) -> bool {
@@ -91,7 +91,7 @@ impl SilenceDetector<'_> {
         }
         let logged_before_it = timeline.length(&(0..self.first_active));
         let was_there_from_the_start = logged_before_it * LONG_RUNNING_FACTOR <= lived;
-        let has_lived_long_enough = lived >= pause_length.min(EVEN_PACE_SEEN);
+        let has_lived_long_enough = lived >= pause_length.min(SHORTEST_EVEN_PACE);
         was_there_from_the_start && has_lived_long_enough
     }
 
@@ -99,30 +99,34 @@ impl SilenceDetector<'_> {
     /// `None` if that life is too short and uneven.
     fn shortest_that_counts(&self, life: &Span, ongoing: bool) -> Option<i64> {
         if self.is_heartbeat {
-            return Some(if self.ends_at_an_even_pace(life, FINEST_SCALE) { FINEST_SCALE } else { STEADY_SILENCE });
+            return Some(if self.ends_at_an_even_pace(life, SHORTEST_SCALE) {
+                SHORTEST_SCALE
+            } else {
+                SHORTEST_STEADY_SILENCE
+            });
         }
         let lived = self.series.timeline.length(life);
         // An even pace for less time than this could be one burst of a caller that bursts hourly.
-        let least_even_time = lived.clamp(POLLER_SILENCE, HOUR);
+        let least_even_time = lived.clamp(SHORTEST_POLLER_SILENCE, HOUR);
         if self.ends_at_an_even_pace(life, least_even_time) {
-            return Some(POLLER_SILENCE);
+            return Some(SHORTEST_POLLER_SILENCE);
         }
         let has_even_hours =
             lived >= MOST_OF_A_DAY && variation(&self.series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
         if has_even_hours {
-            return Some(STEADY_SILENCE);
+            return Some(SHORTEST_STEADY_SILENCE);
         }
         if lived < BASELINE_PERIOD {
             return None;
         }
-        Some(if ongoing { STEADY_SILENCE } else { ENDED_SILENCE })
+        Some(if ongoing { SHORTEST_STEADY_SILENCE } else { SHORTEST_ENDED_SILENCE })
     }
 
     /// Whether the last hour of `life` shows an even pace, minute by minute, for at least `least_time`.
     fn ends_at_an_even_pace(&self, life: &Span, least_time: i64) -> bool {
         let timeline = &self.series.timeline;
         let last_hour = overlap(&timeline.before(life.end, HOUR), life);
-        let minutes = timeline.finer_than(FINEST_SCALE, &last_hour);
+        let minutes = timeline.finer_than(SHORTEST_SCALE, &last_hour);
         timeline.length(&minutes) >= least_time && self.series.has_even_pace(&minutes)
     }
 }

@@ -66,8 +66,8 @@ impl Segment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RollupKind {
-    /// Of format 1, which names every member however many there are.
-    Unbounded,
+    /// It names every member, however many there are.
+    Format1,
     /// It names every member.
     Unfolded,
     Folded,
@@ -90,7 +90,7 @@ impl RollupName {
     pub fn key(self) -> String {
         let RollupName { segment: Segment { partition, number }, version_hash, kind } = self;
         let stem = match kind {
-            RollupKind::Unbounded => format!("{version_hash:016x}"),
+            RollupKind::Format1 => format!("{version_hash:016x}"),
             RollupKind::Unfolded => format!("{number:04}-{version_hash:016x}"),
             RollupKind::Folded => format!("{number:04}-{version_hash:016x}-folded"),
         };
@@ -100,7 +100,7 @@ impl RollupName {
     pub fn of_key(key: &str) -> Option<RollupName> {
         let (partition, stem) = Partition::of_key(key)?;
         let (number, version_hash, kind) = match stem.split('-').collect::<Vec<_>>()[..] {
-            [version_hash] => ("0", version_hash, RollupKind::Unbounded),
+            [version_hash] => ("0", version_hash, RollupKind::Format1),
             [number, version_hash] => (number, version_hash, RollupKind::Unfolded),
             [number, version_hash, "folded"] => (number, version_hash, RollupKind::Folded),
             _ => return None,

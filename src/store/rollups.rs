@@ -43,7 +43,7 @@ fn by_preference(listed: Vec<Entry>, pruned_before: Time) -> Vec<(RollupName, En
             Reverse(entry.size)
         } else {
             // A rollup of format 1 loses to a newer one.
-            Reverse(u64::from(name.kind != RollupKind::Unbounded))
+            Reverse(u64::from(name.kind != RollupKind::Format1))
         }
     });
     rollups
@@ -156,7 +156,7 @@ impl Store {
                 let rows = self.parse(&calls.key, content, Shape::Calls, |file| file.calls())?;
                 self.roll_up(stored.segment, &rows, &version)
             }
-            Some((old, RollupKind::Unbounded)) => {
+            Some((old, RollupKind::Format1)) => {
                 let Some(unfolded) = self.read(old, Shape::Counts, |file| file.counts())? else { return Ok(()) };
                 self.write_rollup(stored.segment, unfolded, &calls.version)?;
                 self.blobs.delete(&old.key)

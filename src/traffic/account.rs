@@ -134,13 +134,13 @@ impl<'a> Traffic<'a> {
         self.facts.name(self.label_set(point)[dim])
     }
 
-    /// Retries of throttled calls are a symptom, so growth is judged without them.
-    pub fn is_unthrottled(&self, point: &DataPoint) -> bool {
-        self.label_set(point).outcome() != Outcome::Throttled
+    pub fn is_throttled(&self, point: &DataPoint) -> bool {
+        self.label_set(point).outcome() == Outcome::Throttled
     }
 
+    /// Retries of throttled calls are a symptom, so growth is judged without them.
     pub fn unthrottled<'c>(&self, points: impl IntoIterator<Item = &'c DataPoint>) -> Vec<&'c DataPoint> {
-        points.into_iter().filter(|point| self.is_unthrottled(point)).collect()
+        points.into_iter().filter(|point| !self.is_throttled(point)).collect()
     }
 
     /// Whether any call of the data point's service and region is throttled, at any time.
@@ -195,7 +195,7 @@ impl<'a> Traffic<'a> {
             let points = || self.of_operation(*operation).flatten();
             let of_operation = streams.totals.get_or_init(|| OperationTotals {
                 attempts: self.series(points()),
-                unthrottled: self.series(points().filter(|point| self.is_unthrottled(point))),
+                unthrottled: self.series(points().filter(|point| !self.is_throttled(point))),
             });
             sum = OperationTotals {
                 attempts: sum.attempts + &of_operation.attempts,

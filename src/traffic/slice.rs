@@ -51,7 +51,7 @@ impl Slice {
     }
 
     /// Whether the slice singles out one member of a caller.
-    pub fn is_member(&self) -> bool {
+    pub fn is_one_member(&self) -> bool {
         MEMBER.iter().any(|&dim| self.value_of(dim).is_some())
     }
 

@@ -206,7 +206,7 @@ impl<'a> Judge<'a> {
 /// Whether the row's calls are successes that would be judged by their requests, if the log did not hide those.
 fn hides_requests(row: &RequestRow, behaviour: &Behaviour) -> bool {
     let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
-    is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct_if_known(A_MINUTE, behaviour).is_none()
+    is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct_requests_if_known(A_MINUTE, behaviour).is_none()
 }
 
 fn unjudged(fact: &RequestFact) -> Unjudged {

@@ -78,7 +78,7 @@ impl RequestRow<'_> {
 
     /// The calls that a cache of this many minutes would leave. Calls with no hash are told apart by their resource and
     /// error message.
-    pub fn stored_distinct(&self, minutes: u32) -> f64 {
+    pub fn stored_distinct_requests(&self, minutes: u32) -> f64 {
         let counts = self.fact.amounts.requests;
         f64::from(match minutes {
             1 => counts.distinct_1m,
@@ -88,19 +88,19 @@ impl RequestRow<'_> {
         })
     }
 
-    /// As [`RequestRow::stored_distinct`], or `None` where the log does not show which calls ask the same.
-    pub fn distinct_if_known(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
+    /// As [`RequestRow::stored_distinct_requests`], or `None` where the log does not show which calls ask the same.
+    pub fn distinct_requests_if_known(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
         if self.is_hashed() || behaviour.is_by_object {
-            return Some(self.stored_distinct(minutes));
+            return Some(self.stored_distinct_requests(minutes));
         }
         // Calls with no parameters all ask the same, so each member needs one in each period in which it calls.
         let are_all_alike = behaviour.has_no_parameters && self.outline.is(NO_PARAMETERS);
         are_all_alike.then(|| self.active_minutes().min(self.members() * self.periods(minutes)))
     }
 
-    /// As [`RequestRow::distinct_if_known`], falling back on the stored count.
-    pub fn distinct_or_stored(&self, minutes: u32, behaviour: &Behaviour) -> f64 {
-        self.distinct_if_known(minutes, behaviour).unwrap_or(self.stored_distinct(minutes))
+    /// As [`RequestRow::distinct_requests_if_known`], falling back on the stored count.
+    pub fn distinct_requests(&self, minutes: u32, behaviour: &Behaviour) -> f64 {
+        self.distinct_requests_if_known(minutes, behaviour).unwrap_or(self.stored_distinct_requests(minutes))
     }
 
     /// How many periods of this many minutes the row's span touches.

@@ -71,7 +71,7 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
             if is_first_of_pattern {
                 patterns_seen.push(remedy.pattern());
             }
-            let different_requests = row.distinct_or_stored(AN_HOUR, stream.behaviour);
+            let different_requests = row.distinct_requests(AN_HOUR, stream.behaviour);
             part.evidence = PatternEvidence {
                 calls: row.fact.amounts.calls,
                 different_requests: different_requests as u32,

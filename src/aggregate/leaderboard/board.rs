@@ -62,7 +62,8 @@ impl<'a> Board<'a> {
     /// The row that a label set's calls are in: that of its member if a finding blames it, or else its caller's.
     pub fn row_of(&self, label_set: &LabelSet) -> RowKey {
         let caller = label_set[Dim::Caller];
-        let flag = self.flags_on(caller).find(|it| it.part.slice.is_member() && it.part.slice.is_culprit(label_set));
+        let flag =
+            self.flags_on(caller).find(|it| it.part.slice.is_one_member() && it.part.slice.is_culprit(label_set));
         RowKey { account: self.number, caller, flagged_member: flag.map_or(REST_OF_CALLER, |it| it.number) }
     }
 

@@ -57,7 +57,7 @@ impl Board<'_> {
         if row.is_one_member() {
             return self.flags_on(row.caller).find(|it| it.number == row.flagged_member);
         }
-        self.flags_on(row.caller).find(|it| !it.part.slice.is_member())
+        self.flags_on(row.caller).find(|it| !it.part.slice.is_one_member())
     }
 }
 

@@ -19,7 +19,7 @@ struct Symptom {
 fn symptom(candidate: &Candidate) -> Option<Symptom> {
     let kind = if candidate.kind.is_excess() { None } else { Some(candidate.kind) };
     let symptom = Symptom { operation: candidate.slice.operation(), kind };
-    (!candidate.slice.is_member()).then_some(symptom)
+    (!candidate.slice.is_one_member()).then_some(symptom)
 }
 
 /// Joins the causes that blame the same new release. Their times need not match, as it reaches each account in turn.

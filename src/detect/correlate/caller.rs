@@ -7,7 +7,7 @@ use crate::detect::candidate::Candidate;
 use crate::detect::params;
 use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Kind};
-use crate::series::params::FINEST_SCALE;
+use crate::series::params::SHORTEST_SCALE;
 use crate::traffic::{DataPoint, MEMBER, Traffic};
 
 /// Merges the candidates of one account, to leave one for each culprit.
@@ -40,7 +40,7 @@ fn merge_one_caller(accounts: Accounts, candidates: &[Candidate]) -> Vec<Candida
 }
 
 fn blames_one_member(candidate: &Candidate) -> bool {
-    candidate.is_alerting() && candidate.slice.is_member()
+    candidate.is_alerting() && candidate.slice.is_one_member()
 }
 
 /// Whether two candidates are about the same main operation at the same time.
@@ -65,7 +65,7 @@ impl<'a> BadMembers<'a> {
         let are_one_release = candidates.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
         let count = candidates.len();
         let are_majority = || count as f64 * 2.0 > active_member_count(traffic, candidate);
-        let are_many = count > params::MOST_MEMBERS_APART || (count > 1 && (are_one_release || are_majority()));
+        let are_many = count > params::MOST_MEMBERS_NAMED_SINGLY || (count > 1 && (are_one_release || are_majority()));
         BadMembers { candidates, are_one_release, are_many }
     }
 
@@ -80,7 +80,7 @@ impl<'a> BadMembers<'a> {
         // A member that has stopped explains nothing of a rise that goes on, nor the other way round.
         let comparable = self.candidates.iter().filter(|it| it.episode.ongoing == broader.episode.ongoing);
         let explained: f64 = comparable.map(|it| it.episode.excess()).sum();
-        broader.episode.excess() > params::CALLER_OUTWEIGHS * explained
+        broader.episode.excess() > params::CALLER_OVER_MEMBERS_FACTOR * explained
     }
 
     /// A copy of one member's candidate that blames the caller instead, and the release if they all run it.
@@ -139,8 +139,8 @@ fn could_be_same_culprit(lead: &Candidate, next: &Candidate) -> bool {
 fn is_second_loop(a: &Candidate, b: &Candidate) -> bool {
     let (first, second) = if a.time.start < b.time.start { (a, b) } else { (b, a) };
     let is_step = second.rule == DetectionRule::Growth
-        && second.episode.rise_time <= FINEST_SCALE
-        && second.episode.score >= params::CLEAR_STEP;
+        && second.episode.rise_time <= SHORTEST_SCALE
+        && second.episode.score >= params::LEAST_SECOND_LOOP_SCORE;
     let is_long_after = second.time.start - first.time.start > params::SECOND_LOOP_AFTER;
     let shares_operation = a.slice.operations.iter().any(|operation| b.slice.operations.contains(operation));
     a.is_alerting() && b.is_alerting() && is_step && is_long_after && !shares_operation
@@ -154,8 +154,8 @@ fn should_lead(traffic: &Traffic, other: &Candidate, lead: &Candidate) -> bool {
         return false;
     }
     let lead_only_grew = lead.rule == DetectionRule::Growth && lead.new_error.is_none();
-    let other_may_be_root =
-        other.rule == DetectionRule::Errors && lead.episode.level <= params::ROOT_MAY_BE_SMALLER * other.episode.level;
+    let other_may_be_root = other.rule == DetectionRule::Errors
+        && lead.episode.level <= params::MOST_GROWING_TO_FAILING_RATIO * other.episode.level;
     if lead_only_grew && other_may_be_root {
         return true;
     }

@@ -38,7 +38,7 @@ fn alerting_error(candidate: &Candidate) -> Option<Sym> {
 /// Whether `next` is in the same outage as `lead`: they began together, and `lead` is not a far faster loop of its own.
 fn is_same_outage(accounts: Accounts, lead: &Candidate, next: &Candidate) -> bool {
     let is_own_loop =
-        lead.rule == DetectionRule::Growth && lead.episode.level > params::LOOP_BESIDE_OUTAGE * next.episode.level;
+        lead.rule == DetectionRule::Growth && lead.episode.level > params::LOOP_OVER_OUTAGE_FACTOR * next.episode.level;
     accounts.began_together(lead, next) && !is_own_loop
 }
 

@@ -62,7 +62,7 @@ impl<'a> Sides<'a> {
         let is_fine_enough = logged_length <= 2 * after.length();
         let lead_up_then = series.rate(&lead_up);
         let lead_up_today = series.rate(&self.before);
-        let is_alike = lead_up_then.max(lead_up_today) <= params::DAYS_ARE_ALIKE * lead_up_then.min(lead_up_today);
+        let is_alike = lead_up_then.max(lead_up_today) <= params::ALIKE_DAYS_FACTOR * lead_up_then.min(lead_up_today);
         (is_logged && is_fine_enough && is_alike).then_some(same_hours)
     }
 
@@ -121,7 +121,7 @@ impl<'a> Sides<'a> {
     fn noise(&self, series: &Series) -> f64 {
         let calls = series.calls(&self.before) + series.calls(&self.after);
         let of_counting = params::NOISE_DEVIATIONS * calls.sqrt() / self.traffic.timeline.hours(&self.after);
-        of_counting.max(params::LEAST_CHANGE * series.rate(&self.before))
+        of_counting.max(params::LEAST_CHANGE_SHARE * series.rate(&self.before))
     }
 
     /// Whether the rate is back to normal, both over all the time after the change and in the last part of it.

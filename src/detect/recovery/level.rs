@@ -6,17 +6,17 @@ use crate::detect::thresholds::Thresholds;
 /// Whether the rate `now` is back near its level `before` an incident, in which it was `during`. If `before` is not
 /// known, only a remnant of `during` may be left.
 pub fn is_back(before: Option<f64>, during: f64, now: f64, thresholds: &Thresholds) -> bool {
-    let Some(before) = before else { return now <= params::REMNANT * during };
+    let Some(before) = before else { return now <= params::REMNANT_SHARE * during };
     // After a silence, the rate has to come back up.
     if during < before {
-        return now >= (1.0 - params::ORDINARY_VARIATION) * before;
+        return now >= (1.0 - params::ORDINARY_VARIATION_SHARE) * before;
     }
     let excess = during - before;
     // A remnant of a large incident can be a runaway itself, so it is capped.
-    let remnant = (params::REMNANT * excess).min(before.max(thresholds.min_per_hour));
-    let ordinary_variation = params::ORDINARY_VARIATION * before;
+    let remnant = (params::REMNANT_SHARE * excess).min(before.max(thresholds.min_per_hour));
+    let ordinary_variation = params::ORDINARY_VARIATION_SHARE * before;
     // Ordinary variation must not cover most of the incident itself.
-    let allowed_excess = remnant.max(ordinary_variation).min(params::ORDINARY_VARIATION * excess);
+    let allowed_excess = remnant.max(ordinary_variation).min(params::ORDINARY_VARIATION_SHARE * excess);
     now - before <= allowed_excess
 }
 

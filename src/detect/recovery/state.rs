@@ -144,7 +144,7 @@ impl LastSeen<'_> {
             _ => self.level,
         };
         // Hours that were quiet even during the incident prove nothing.
-        during_incident >= params::REMNANT * self.level
+        during_incident >= params::REMNANT_SHARE * self.level
             && is_back(self.usual, during_incident, at_fault.rate(span), thresholds)
     }
 

@@ -19,13 +19,13 @@ pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bo
     // Avoidable calls are known only for recent hours, so earlier pauses are looked for in all of the calls.
     let all_calls = traffic.series(points.iter().copied());
     pauses.extend(pauses_in(&all_calls, &traffic.week_before(&current_pause), level));
-    let is_intermittent = pauses.iter().any(|pause| timeline.length(pause) >= params::WASTE_GONE_FOR);
+    let is_intermittent = pauses.iter().any(|pause| timeline.length(pause) >= params::LEAST_TIME_WITHOUT_WASTE);
     if is_intermittent {
         // A pause that fills the recent hours may have begun long before them.
         let is_quiet_throughout = current_pause == recent_hours;
         return is_quiet_throughout || timeline.length(&current_pause) > DAY;
     }
-    timeline.length(&current_pause) >= params::WASTE_GONE_FOR
+    timeline.length(&current_pause) >= params::LEAST_TIME_WITHOUT_WASTE
 }
 
 /// The end of the last hour in which more than a remnant of `level` was avoidable.
@@ -33,13 +33,13 @@ pub fn waste_seen_until(traffic: &Traffic, points: &[&DataPoint], level: f64) ->
     let timeline = &traffic.timeline;
     let avoidable = traffic.avoidable_series(points);
     let hours = timeline.pieces(&timeline.during(traffic.scope.avoidable.window), HOUR);
-    let last = hours.iter().rfind(|hour| avoidable.rate(hour) > params::REMNANT * level)?;
+    let last = hours.iter().rfind(|hour| avoidable.rate(hour) > params::REMNANT_SHARE * level)?;
     Some(timeline.time_of(last).end)
 }
 
 /// The runs of hours in which only a remnant of `level` is left.
 fn pauses_in(series: &Series, span: &Span, level: f64) -> Vec<Span> {
     let hours = series.timeline.pieces(span, HOUR);
-    let quiet = runs(0..hours.len(), |hour| series.rate(&hours[hour]) <= params::REMNANT * level);
+    let quiet = runs(0..hours.len(), |hour| series.rate(&hours[hour]) <= params::REMNANT_SHARE * level);
     quiet.iter().map(|run| hours[run.start].start..hours[run.end - 1].end).collect()
 }

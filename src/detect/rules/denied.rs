@@ -64,7 +64,8 @@ impl FailureCriteria {
         let failure_series = traffic.series(failures.iter().copied());
         let judge = |episode: &Episode| {
             let span = &episode.span;
-            let is_outright = episode.ongoing && traffic.share(&attempts, span, fails) >= Some(params::FAILS_OUTRIGHT);
+            let is_outright =
+                episode.ongoing && traffic.share(&attempts, span, fails) >= Some(params::OUTRIGHT_FAILURE_SHARE);
             if !is_outright || !is_noticeable(context, points[0].caller, episode) {
                 return None;
             }

@@ -12,7 +12,7 @@ use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{Dim, Kind, Sym};
-use crate::series::params::{CLEAR_SHARE, LEAST_BASELINE_INTERVALS};
+use crate::series::params::{LEAST_BASELINE_INTERVALS, RECOVERY_THRESHOLD_SHARE};
 use crate::series::{Episode, Series, Span};
 use crate::traffic::{DataPoint, Traffic};
 
@@ -31,7 +31,7 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
 }
 
 fn floor(context: &RuleContext) -> f64 {
-    params::DOMINANCE_FLOOR * context.thresholds.newcomer_per_hour
+    params::DOMINANCE_SHARE_OF_NEWCOMER_RATE * context.thresholds.newcomer_per_hour
 }
 
 /// The candidates for one caller's calls of one operation: episodes at the start of the data in which it makes nearly
@@ -60,9 +60,9 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 /// Extends a `dominant` episode until the caller's own calls are down to a remnant. Another caller's growth does not
 /// end it.
 fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
-    let remnant = params::REMNANT * dominant.level;
-    // An episode lasts until its rate falls to `CLEAR_SHARE` of its threshold.
-    let above_remnant = own.episodes_above(remnant / CLEAR_SHARE, params::NO_CALLS_EXPECTED);
+    let remnant = params::REMNANT_SHARE * dominant.level;
+    // An episode lasts until its rate falls to `RECOVERY_THRESHOLD_SHARE` of its threshold.
+    let above_remnant = own.episodes_above(remnant / RECOVERY_THRESHOLD_SHARE, params::NO_CALLS_EXPECTED);
     let last_dominant = dominant.span.end - 1;
     let Some(busy) = above_remnant.iter().find(|busy| busy.span.contains(&last_dominant)) else {
         return dominant.clone();

@@ -82,7 +82,7 @@ fn is_new_failure(context: &RuleContext, caller: Sym, slice: &Slice, error: Sym,
 
     let has_no_past_calls = error_share(&callers_calls, past).is_none();
     if has_no_past_calls {
-        return error_share(&culprits_calls, span) >= Some(params::FAILS_OUTRIGHT)
+        return error_share(&culprits_calls, span) >= Some(params::OUTRIGHT_FAILURE_SHARE)
             && episode.level >= context.thresholds.min_per_hour;
     }
     // A service that breaks may answer with several codes.
@@ -93,6 +93,6 @@ fn is_new_failure(context: &RuleContext, caller: Sym, slice: &Slice, error: Sym,
 }
 
 fn odds_grew(share_before: Option<f64>, share_now: Option<f64>) -> bool {
-    let odds = |share: Option<f64>| share.map_or(0.0, |share| share / (params::CERTAIN_FAILURE - share));
+    let odds = |share: Option<f64>| share.map_or(0.0, |share| share / (params::JUST_OVER_CERTAIN - share));
     odds(share_now) >= params::FAILING_FACTOR * odds(share_before)
 }

@@ -177,7 +177,7 @@ impl Writer {
         let writes = self.samples.resources.get(object).copied().unwrap_or(0) as f64;
         let distinct_requests = self.samples.requests.len() as f64;
         let calls = self.samples.times.len() as f64;
-        let repeats_itself = distinct_requests * params::TIMES_EACH_WRITE <= calls;
+        let repeats_itself = distinct_requests * params::LEAST_REPEATS_OF_A_WRITE <= calls;
         writes >= params::REWRITES_PER_HOUR * self.sampled_hours && (self.is_by_object || repeats_itself)
     }
 

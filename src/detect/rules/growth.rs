@@ -95,7 +95,7 @@ fn by_member(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
         found.extend(candidates);
     }
     // With nobody beside it, a member is the whole caller, which has been judged already.
-    found.retain(|candidate| candidate.slice.is_member());
+    found.retain(|candidate| candidate.slice.is_one_member());
     found
 }
 
@@ -117,7 +117,7 @@ fn against_its_past(context: &RuleContext, points: &[&DataPoint], part: Part) ->
         let candidate = context.candidate(Kind::Runaway, DetectionRule::Growth, slice, episode);
         let mut candidate = Suspect::new(context, points, &series, &candidate).apply_suppressions(SUPPRESSIONS);
         // A scale-out that goes this far is a finding after all.
-        if episode.score >= params::RUNAWAY_SCALE_OUT && episode.excess() >= context.thresholds.min_calls {
+        if episode.score >= params::RUNAWAY_SCALE_OUT_FACTOR && episode.excess() >= context.thresholds.min_calls {
             blame_fleet_if_scale_out(&mut candidate);
         }
         Some(candidate)

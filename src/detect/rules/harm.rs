@@ -12,7 +12,7 @@ use crate::detect::suppress::Suspect;
 use crate::detect::{params, victims};
 use crate::model::evidence::DetectionRule;
 use crate::model::{Dim, Kind, Sym};
-use crate::series::params::{FINEST_SCALE, LEAST_BASELINE_INTERVALS};
+use crate::series::params::{LEAST_BASELINE_INTERVALS, SHORTEST_SCALE};
 use crate::series::{Baseline, Episode, Series, Span, overlap};
 use crate::traffic::{DataPoint, ServiceRegion, Slice, Traffic};
 
@@ -46,7 +46,7 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     let mut found = Vec::new();
     for (service_region, bucket) in &traffic.throttled_buckets {
         let throttled_points: Vec<&DataPoint> =
-            bucket.points.iter().filter(|point| !traffic.is_unthrottled(point)).collect();
+            bucket.points.iter().filter(|point| traffic.is_throttled(point)).collect();
         let throttled_series = traffic.series(throttled_points.iter().copied());
         let mut episodes = throttled_series.episodes_above(sensitivity.floor, params::NO_CALLS_EXPECTED);
         // An episode that has a past is judged against that past, and not against the floor.
@@ -138,7 +138,7 @@ impl ThrottledService<'_> {
         let unthrottled =
             traffic.series(traffic.unthrottled(attempts.iter().filter(|point| point.caller == main_caller)));
         let gets_through_as_before =
-            unthrottled.rate(span) >= params::STILL_UNTHROTTLED * unthrottled.rate(&baseline.past);
+            unthrottled.rate(span) >= params::STILL_UNTHROTTLED_SHARE * unthrottled.rate(&baseline.past);
         gets_through_as_before.then_some(main_caller)
     }
 
@@ -147,7 +147,7 @@ impl ThrottledService<'_> {
         let traffic = self.context.traffic;
         let attempts = Vec::from_iter(attempts);
         if baseline.past.is_empty() {
-            return traffic.throttled_share(&attempts, span) >= Some(params::HEAVY_THROTTLING);
+            return traffic.throttled_share(&attempts, span) >= Some(params::HEAVY_THROTTLING_SHARE);
         }
         // A hog that is never throttled would dilute everyone's share, so each caller's is taken apart.
         victims::share_newly_throttled(traffic, &attempts, span, &baseline.past).is_some()
@@ -161,7 +161,7 @@ fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: 
     let timeline = &context.traffic.timeline;
     let span = &throttling.span;
     // The first interval may hold only a moment of the throttling, so its opening takes in a little more.
-    let opening = overlap(span, &(span.start..timeline.after(span.start + 1, FINEST_SCALE).end));
+    let opening = overlap(span, &(span.start..timeline.after(span.start + 1, SHORTEST_SCALE).end));
     let everyones_rate = traffic.series(traffic.unthrottled(points)).rate(&opening);
     let mut rises = Vec::new();
     for own in points.chunk_by(|a, b| a.caller == b.caller) {
@@ -173,10 +173,10 @@ fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: 
         let Some(baseline) = Baseline::fit(&unthrottled, throttling.baseline.past.clone()) else { continue };
         let usual_rate = unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
         let unthrottled_rise = unthrottled.rate(&opening) - usual_rate;
-        let clear_threshold = context.thresholds.sensitivity().clear_threshold(baseline.p95);
-        let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= clear_threshold;
+        let recovery_threshold = context.thresholds.sensitivity().recovery_threshold(baseline.p95);
+        let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= recovery_threshold;
         let rose_enough = unthrottled_rise >= params::LEAST_SHARE_OF_BUCKET * everyones_rate;
-        let is_to_blame = rose_at_once && stayed_above(&attempts, clear_threshold, span) && rose_enough;
+        let is_to_blame = rose_at_once && stayed_above(&attempts, recovery_threshold, span) && rose_enough;
         rises.push(CallerRise { points: own, baseline, unthrottled_rise, is_to_blame });
     }
     rises.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
@@ -190,7 +190,7 @@ fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
     let fell_back = last_above.map_or(throttling.start, |at| at + 1);
     let with_caller = attempts.timeline.length(&(throttling.start..fell_back));
     let without_caller = attempts.timeline.settled_length(&(fell_back..throttling.end));
-    without_caller <= with_caller.max(params::THROTTLING_LINGERS)
+    without_caller <= with_caller.max(params::BUCKET_REFILL_TIME)
 }
 
 /// Turns the throttling into a candidate about the caller that caused it.
@@ -216,7 +216,7 @@ fn blame(throttling_suspect: &Suspect, CallerRise { points, baseline, .. }: &Cal
     let mut blamed = culprit_suspect.apply_suppressions(&[ScaleOut]);
     growth::blame_fleet_if_scale_out(&mut blamed);
 
-    let is_momentary = traffic.timeline.length(&span) < FINEST_SCALE;
+    let is_momentary = traffic.timeline.length(&span) < SHORTEST_SCALE;
     let has_victims = !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty();
     // Only a culprit that has no victims, and is no fleet, can be suppressed as ordinary growth.
     blamed.suppression = if has_victims {

@@ -28,7 +28,7 @@ pub fn candidates<'a, 'r>(
 
 fn is_near(context: &RuleContext, bucket: &BucketUse) -> bool {
     bucket.used() >= Some(context.thresholds.nearly_full)
-        || bucket.full_at().is_some_and(|at| at - bucket.present() <= params::LIMIT_IS_SOON)
+        || bucket.full_at().is_some_and(|at| at - bucket.present() <= params::TIME_TO_RAISE_A_LIMIT)
 }
 
 /// Whether a bucket has enough data, is near its limit or throttled, and is not covered already. `reported` are the

@@ -128,7 +128,9 @@ impl Fleet<'_> {
         let busiest_ordinary = rates.iter().copied().filter(|rate| *rate < self.high_from).fold(0.0, f64::max);
         let factor_for_spread = (params::PEER_DEVIATIONS * log_spread(rates)).exp();
         let above_median = peer_factor.max(factor_for_spread) * usual;
-        above_median.max(params::CLEAR_GAP * busiest_ordinary).max(usual + self.context.thresholds.min_per_hour)
+        above_median
+            .max(params::LEAST_FACTOR_OVER_PEERS * busiest_ordinary)
+            .max(usual + self.context.thresholds.min_per_hour)
     }
 
     /// The rates of the other members, while those of `culprit` were active.

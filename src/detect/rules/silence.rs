@@ -115,7 +115,7 @@ impl OtherCallers<'_> {
             cached.or_insert_with(|| calls_of_active_callers(traffic, &traffic.points, region, silence));
         let rates_of_others = |span: &Span| span.clone().map(|at| everyones_calls.rate_at(at) - own_calls.rate_at(at));
         let low_rate_before = quantile(rates_of_others(&before), params::QUIET_QUANTILE);
-        let low_rate_now = quantile(rates_of_others(silence), params::OTHERS_MAY_PAUSE);
+        let low_rate_now = quantile(rates_of_others(silence), params::OTHERS_PAUSED_SHARE);
         low_rate_now > params::OTHERS_ACTIVE_SHARE * low_rate_before
     }
 }

@@ -60,7 +60,7 @@ fn note_on_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
     let blames_caller = |part: &&mut Candidate| {
         part.account == wasteful.account
             && part.slice.caller() == wasteful.slice.caller()
-            && part.is_counted()
+            && part.is_culprit()
             && !explains(wasteful, part)
     };
     let mut was_noted = false;
@@ -234,8 +234,8 @@ impl<'a> LastDay<'a> {
         let attempts = self.attempts_by_throttle.get(&throttle)?;
         let share = (load.calls / attempts.all).min(1.0);
         let throttled_share = attempts.throttled / attempts.all;
-        let matters = share >= params::WASTE_SHARE_OF_THROTTLED
-            && throttled_share >= params::WASTE_THROTTLED
+        let matters = share >= params::LEAST_WASTE_SHARE_OF_BUCKET
+            && throttled_share >= params::LEAST_THROTTLED_SHARE_OF_BUCKET
             && self.is_frequent(load.calls, groups[load.group]);
         matters.then_some(ThrottledWaste { share, throttled_share, group: load.group })
     }
@@ -248,7 +248,8 @@ impl<'a> LastDay<'a> {
         let lead = groups.iter().copied().max_by_key(|group| group.micros)?;
         let share = groups.iter().filter_map(|group| group.share_of_server_time()).sum::<f64>().min(1.0);
         let seconds_per_hour = ratio(to_seconds(groups.iter().map(|group| group.micros).sum()), lead.logged_hours);
-        let matters = share >= params::WASTE_SHARE_OF_SERVER && seconds_per_hour >= params::WASTE_SECONDS_AN_HOUR;
+        let matters =
+            share >= params::LEAST_WASTE_SHARE_OF_SERVER && seconds_per_hour >= params::LEAST_WASTED_SECONDS_AN_HOUR;
         matters.then_some((WasteImpact::ServerTime { share, seconds_per_hour }, lead))
     }
 
@@ -261,7 +262,7 @@ impl<'a> LastDay<'a> {
         let lead = *groups.first()?;
         let calls = groups.iter().map(|group| group.avoidable_calls).sum::<u64>() as f64;
         let share = ratio(calls, self.account_calls).min(1.0);
-        let matters = share >= params::WASTE_SHARE_OF_ACCOUNT && self.is_frequent(calls, lead);
+        let matters = share >= params::LEAST_WASTE_SHARE_OF_ACCOUNT && self.is_frequent(calls, lead);
         matters.then_some((WasteImpact::Volume { share }, lead))
     }
 }
@@ -274,7 +275,7 @@ fn attempts_at_throttled_services(traffic: &Traffic, span: &Span) -> Map<[Sym; 2
         let region = traffic.label_set(point)[Dim::Region];
         let attempts = by_operation.entry([point.operation, region]).or_default();
         attempts.all += point.calls;
-        if !traffic.is_unthrottled(point) {
+        if traffic.is_throttled(point) {
             attempts.throttled += point.calls;
         }
     }
@@ -285,5 +286,5 @@ fn attempts_at_throttled_services(traffic: &Traffic, span: &Span) -> Map<[Sym; 2
 fn cost<'g>(groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
     let lead = groups.iter().copied().max_by(|a, b| a.usd_per_month.total_cmp(&b.usd_per_month))?;
     let usd_per_month: f64 = groups.iter().map(|group| group.usd_per_month).sum();
-    (usd_per_month >= params::WASTE_USD_A_MONTH).then_some((WasteImpact::Cost, lead))
+    (usd_per_month >= params::LEAST_WASTED_USD_A_MONTH).then_some((WasteImpact::Cost, lead))
 }

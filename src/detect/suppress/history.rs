@@ -4,7 +4,7 @@ use super::suspect::Suspect;
 use crate::detect::{aws, params};
 use crate::model::evidence::SuppressionReason;
 use crate::model::{DAY, Dim, HOUR, Kind, Window};
-use crate::series::params::FINEST_SCALE;
+use crate::series::params::SHORTEST_SCALE;
 use crate::series::stats::median;
 use crate::series::{Baseline, Episode, Span};
 use crate::traffic::{DataPoint, Traffic};
@@ -19,7 +19,7 @@ pub fn schedule(suspect: &Suspect) -> Option<SuppressionReason> {
 pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
     let is_outbreak =
-        episode.ongoing && episode.expected > 0.0 && episode.calls >= params::FAR_ABOVE_USUAL * episode.expected;
+        episode.ongoing && episode.expected > 0.0 && episode.calls >= params::FAR_ABOVE_USUAL_FACTOR * episode.expected;
     let earlier_runs = suspect.series.precedents(episode);
     let needed = if is_outbreak { params::OUTBREAKS_IN_A_HABIT } else { params::RUNS_IN_A_HABIT };
     (earlier_runs >= needed).then_some(SuppressionReason::Habit { earlier_runs })
@@ -32,8 +32,8 @@ pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
     let is_there_from_the_start = !suspect.candidate.has_onset;
     let settles_after = match suspect.candidate.kind {
         // Throttling names a culprit only if that caller throttles nobody but itself.
-        Kind::Throttling if suspect.candidate.has_culprit() && is_there_from_the_start => {
-            params::SELF_THROTTLING_SETTLES
+        Kind::Throttling if suspect.candidate.names_caller() && is_there_from_the_start => {
+            params::TIME_TO_ACCEPT_SELF_THROTTLING
         }
         Kind::Errors | Kind::Throttling => 2 * settle,
         Kind::Silence => settle / 2,
@@ -47,7 +47,7 @@ pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
 fn is_most_of_what_is_known(suspect: &Suspect) -> bool {
     let Episode { baseline, span, .. } = suspect.episode();
     let time_before = suspect.context.traffic.timeline.length(&(0..span.start));
-    baseline.p95 == 0.0 || time_before * params::OUTLASTS_ITS_PAST < suspect.length()
+    baseline.p95 == 0.0 || time_before * params::OUTLASTS_PAST_FACTOR < suspect.length()
 }
 
 /// The account's typical caller grew too, and enough to explain this rise. After a short past, that is also how the
@@ -59,7 +59,7 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     }
     let growths = growths_of_others(suspect);
     let typical_growth = median(growths.iter().copied());
-    let is_busy = growths.len() >= params::FEWEST_COMPARED && typical_growth >= params::BUSY_DAY;
+    let is_busy = growths.len() >= params::FEWEST_COMPARED && typical_growth >= params::BUSY_DAY_FACTOR;
 
     let factor = suspect.context.thresholds.growth_factor;
     // With a day or more of past, the others' growth counts only up to `growth_factor`.
@@ -78,7 +78,7 @@ fn growths_of_others(suspect: &Suspect) -> Vec<f64> {
     let mut growths = Vec::new();
     for (caller, series) in suspect.context.busiest_callers() {
         if Some(*caller) != suspect.candidate.slice.caller()
-            && median(series.rates_by(FINEST_SCALE, span)) > 0.0
+            && median(series.rates_by(SHORTEST_SCALE, span)) > 0.0
             && let Some(its_baseline) = Baseline::fit(series, baseline.past.clone())
         {
             growths.push(series.rate(span) / its_baseline.p95);
@@ -108,9 +108,9 @@ fn could_be_daytime(suspect: &Suspect) -> bool {
         return false;
     }
     let episode = suspect.episode();
-    let rose_like_a_morning = length_of_past(suspect) < params::CYCLE_SEEN && episode.rise_time >= HOUR;
+    let rose_like_a_morning = length_of_past(suspect) < params::TIME_TO_SEE_DAILY_CYCLE && episode.rise_time >= HOUR;
     let fell_again = !episode.ongoing && !suspect.dwarfs_peak();
-    let is_like_a_day = fell_again || episode.level < params::DAILY_SWING * episode.baseline.p95;
+    let is_like_a_day = fell_again || episode.level < params::MOST_DAY_TO_NIGHT_FACTOR * episode.baseline.p95;
     rose_like_a_morning || (is_past_one_night(suspect) && is_like_a_day)
 }
 
@@ -118,7 +118,7 @@ fn could_be_daytime(suspect: &Suspect) -> bool {
 fn was_between_jobs(suspect: &Suspect) -> bool {
     let episode = suspect.episode();
     let was_idle = is_past_one_night(suspect) && episode.baseline.peak == 0.0;
-    let is_huge = episode.level >= params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour;
+    let is_huge = episode.level >= params::HUGE_NEWCOMER_FACTOR * suspect.context.thresholds.newcomer_per_hour;
     if !was_idle || is_huge {
         return false;
     }
@@ -153,6 +153,6 @@ pub fn new_tool(suspect: &Suspect) -> Option<SuppressionReason> {
     let (_, main_operation_excess) = traffic.excess_by(&points, span, Dim::Operation)[0];
     let is_spread = main_operation_excess < params::MAIN_OPERATION_SHARE * Traffic::calls(points, span);
     let huge_excess =
-        params::HUGE_NEWCOMER * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
+        params::HUGE_NEWCOMER_FACTOR * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
     (is_spread && main_operation_excess < huge_excess).then_some(SuppressionReason::NewTool)
 }

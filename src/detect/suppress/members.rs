@@ -16,10 +16,10 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
     let before = traffic.week_before(span);
     let then = traffic.member_load(suspect.points, &before);
     let now = traffic.member_load(suspect.points, span);
-    if now.members < params::MORE_MEMBERS * then.members {
+    if now.members < params::MORE_MEMBERS_FACTOR * then.members {
         return None;
     }
-    let each_is_busier_than = |usual: f64| now.each >= params::BUSIER_MEMBERS * usual;
+    let each_is_busier_than = |usual: f64| now.each >= params::BUSIER_MEMBERS_FACTOR * usual;
     if each_is_busier_than(then.each) && each_is_busier_than(member_rate_at_these_hours(suspect, &before)) {
         return None;
     }
@@ -76,7 +76,7 @@ fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| own_keys.contains(&member.key));
     let own_rate = median(own.into_iter().map(|member| traffic.lifetime_rate(member)));
     let peers_rate = median(peers.into_iter().map(|member| traffic.lifetime_rate(member)));
-    Some((own_rate / peers_rate).clamp(1.0, params::LARGEST_MEMBER))
+    Some((own_rate / peers_rate).clamp(1.0, params::LARGEST_MEMBER_FACTOR))
 }
 
 /// The calls are spread over many members, of which none makes half.
@@ -88,7 +88,7 @@ pub fn even_fleet(suspect: &Suspect) -> Option<SuppressionReason> {
         // `OTHERS` is a sum of many members, so it may be of any size.
         values.all(|(value, calls)| value == LabelSet::OTHERS || calls * 2.0 < episode.calls)
     };
-    let is_fleet = !suspect.candidate.slice.is_member()
+    let is_fleet = !suspect.candidate.slice.is_one_member()
         && traffic.member_load(suspect.points, &episode.span).members >= params::SMALLEST_FLEET;
     (is_fleet && (is_spread(Dim::Principal) || is_spread(Dim::Session))).then_some(SuppressionReason::EvenFleet)
 }

@@ -106,7 +106,7 @@ impl<'a> Side<'a> {
 
     /// The calls an hour that moved within the candidate's own caller: between members, or between regions.
     fn within_caller(&self, stream: &[DataPoint]) -> Option<f64> {
-        if self.candidate.slice.is_member() {
+        if self.candidate.slice.is_one_member() {
             return self.rate_taken_over(stream);
         }
         let region = self.candidate.slice.value_of(Dim::Region)?;
@@ -124,8 +124,9 @@ impl<'a> Side<'a> {
             ratio(Traffic::calls(member.points.iter().copied(), span), timeline.hours(span))
         };
         let members = self.here.members(stream.iter().filter(|point| self.is_counted(point)));
-        let stopped = members.iter().filter(|member| rate(member, span) <= params::LEFT_AFTER_FAILOVER * self.change);
-        let just_before = timeline.before(span.start, params::BEFORE_FAILOVER);
+        let stopped =
+            members.iter().filter(|member| rate(member, span) <= params::SHARE_LEFT_AFTER_FAILOVER * self.change);
+        let just_before = timeline.before(span.start, params::TIME_BEFORE_FAILOVER);
         let earlier_rates = stopped.map(|member| rate(member, &just_before));
         let distance = |earlier: &f64| (earlier - self.change).abs();
         earlier_rates.min_by(|a, b| distance(a).total_cmp(&distance(b)))

@@ -45,7 +45,7 @@ fn exceeds_its_peak(suspect: &Suspect) -> bool {
     let culprit = suspect.candidate.slice.without(&[Dim::Agent]);
     let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
     let median_of_all_operations = median(traffic.series(own).rates_by(HOUR, &baseline.past));
-    let well_over_peak = params::PEAK_SHARE_OF_FACTOR * suspect.context.thresholds.growth_factor * baseline.peak;
+    let well_over_peak = params::GROWTH_DISCOUNT_OVER_PEAK * suspect.context.thresholds.growth_factor * baseline.peak;
     // An operation that it never made has no peak, and is set against all else that it does.
     let to_beat = if well_over_peak > 0.0 { well_over_peak } else { median_of_all_operations };
     median_of_all_operations > 0.0 && *level >= to_beat

@@ -48,7 +48,7 @@ impl<'a> Suspect<'a> {
         let busiest_hour = episode.span.clone().map(|at| self.series.moving_average(at, HOUR)).fold(0.0, f64::max);
         // A short episode may be split between two hours, so all of its calls count as one hour's.
         let as_one_hour = if timeline.length(&episode.span) <= 2 * HOUR { episode.calls } else { 0.0 };
-        busiest_hour.max(as_one_hour) >= params::DWARFS_PEAK * self.earlier_peak()
+        busiest_hour.max(as_one_hour) >= params::FAR_OVER_PEAK_FACTOR * self.earlier_peak()
     }
 
     /// The calls of the busiest hour before the episode or, with no earlier calls, a newcomer's rate.

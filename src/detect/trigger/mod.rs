@@ -117,10 +117,10 @@ impl<'a> Incident<'a> {
         let lead = &cause[0];
         let is_alerting_or_newly_logged =
             lead.is_alerting() || lead.suppression == Some(SuppressionReason::NewlyLogged);
-        if !is_alerting_or_newly_logged || lead.kind.is_level() || !lead.has_culprit() {
+        if !is_alerting_or_newly_logged || lead.kind.is_budget_or_limit() || !lead.names_caller() {
             return None;
         }
-        let mut culprits: Vec<&Candidate> = cause.iter().filter(|candidate| candidate.is_counted()).collect();
+        let mut culprits: Vec<&Candidate> = cause.iter().filter(|candidate| candidate.is_culprit()).collect();
         if !culprits.iter().all(|culprit| culprit.has_onset) {
             return None;
         }

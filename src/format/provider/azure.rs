@@ -67,7 +67,7 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     call.measures.micros = milliseconds.and_then(|length| Measures::duration(to_micros(length / 1000.0) as i64));
 
     let code = activity.get(Field::Error);
-    let sub_status = last_word(activity.number(Field::Code));
+    let sub_status = last_word(activity.code(Field::Code));
     let failed = has_failed(activity, &status);
     let error = if failed { first_of([code, sub_status, "Failed"]) } else { "" };
     call[Dim::Message] = if failed { activity.get(Field::Message) } else { "" };

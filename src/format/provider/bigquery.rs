@@ -32,7 +32,7 @@ fn is_start(entry: &Record) -> bool {
 /// part of that job.
 fn is_refused_retry(entry: &Record) -> bool {
     const ALREADY_EXISTS: &str = "6";
-    entry.number(Field::Code) == ALREADY_EXISTS && is_start(entry)
+    entry.code(Field::Code) == ALREADY_EXISTS && is_start(entry)
 }
 
 /// Whether the entry would count a call again: it only tells what a job did to a table or the like, or it is the old

@@ -96,7 +96,7 @@ fn qualified_method<'a>(service: &str, method: &'a str) -> Cow<'a, str> {
 
 /// Such as `NOT_FOUND`, whether the log has the name or its number. Empty if the call succeeded.
 fn error_name(entry: &record::Record) -> &str {
-    let code = first_of([Field::Code, Field::Error, Field::Status].map(|field| entry.number(field)));
+    let code = first_of([Field::Code, Field::Error, Field::Status].map(|field| entry.code(field)));
     let name = match code.parse::<usize>() {
         Ok(number) => STATUS_NAMES.get(number).copied().unwrap_or(code),
         Err(_) => code,
@@ -176,7 +176,7 @@ fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, Recor
     let operation_id = entry.get(Field::OperationId);
     let own_id = hash_parts(&[project, time, first_of([split_id, insert_id])]);
     // A large entry is split, and only its first piece has the outcome.
-    let is_later_piece = !matches!(entry.number(Field::SplitIndex), "" | "0");
+    let is_later_piece = !matches!(entry.code(Field::SplitIndex), "" | "0");
     let end_kind = if is_later_piece { RecordKind::Progress } else { RecordKind::Complete };
 
     if let Some(JobEntry { job_id, is_start }) = bigquery::job(entry) {

@@ -36,10 +36,10 @@ pub fn is_failure(text: &str) -> bool {
 
 /// The record's error: its name if there is one, or else a code or status that means failure. Empty if there is none.
 pub fn error(record: &Record) -> &str {
-    let named = record.number(Field::Error);
+    let named = record.code(Field::Error);
     if !is_success(named) {
         return named;
     }
-    let code_and_status = [record.number(Field::Code), record.number(Field::Status)];
+    let code_and_status = [record.code(Field::Code), record.code(Field::Status)];
     code_and_status.into_iter().find(|text| is_failure(text)).unwrap_or("")
 }

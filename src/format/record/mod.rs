@@ -288,8 +288,8 @@ impl Record {
         self.entry(field).map_or("", |entry| &self.text[entry.value.start as usize..entry.value.end as usize])
     }
 
-    /// The field's value without a final `.0`, since some tools write 429 as `429.0`.
-    pub fn number(&self, field: Field) -> &str {
+    /// A code's text, be it a name or a number. A final `.0` is dropped, since some tools write 429 as `429.0`.
+    pub fn code(&self, field: Field) -> &str {
         self.get(field).strip_suffix(".0").unwrap_or(self.get(field))
     }
 

@@ -27,7 +27,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if seconds_per_listing < slow_seconds {
         return None;
     }
-    let needed = row.distinct_if_known(AN_HOUR, behaviour)?;
+    let needed = row.distinct_requests_if_known(AN_HOUR, behaviour)?;
     if row.calls() < LEAST_TIMES_AN_HOUR * needed {
         return None;
     }

@@ -23,10 +23,10 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     }
     // Clients wait for a thing to appear, or to be gone, by asking for it.
     let is_awaited = cause == ErrorCause::Missing && stream.behaviour.is_awaited;
-    if is_awaited && row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
+    if is_awaited && row.may_be_waiting(|minutes| row.stored_distinct_requests(minutes)) {
         return None;
     }
-    let needed = row.distinct_or_stored(A_MINUTE, stream.behaviour);
+    let needed = row.distinct_requests(A_MINUTE, stream.behaviour);
     Some(Judgement::new(needed, Remedy::FixError(cause)))
 }
 

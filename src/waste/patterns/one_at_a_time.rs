@@ -31,7 +31,7 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     }
     // Repeated reads of one item need a cache and not a batch, so only different reads count.
     let items = if stream.behaviour.kind == OperationKind::Read {
-        row.distinct_if_known(A_MINUTE, stream.behaviour)?
+        row.distinct_requests_if_known(A_MINUTE, stream.behaviour)?
     } else {
         row.calls()
     };
@@ -52,8 +52,8 @@ fn follows_a_list(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.list_calls == 0.0 || stream.behaviour.kind != OperationKind::Read {
         return None;
     }
-    let items_a_minute = ratio(row.distinct_if_known(A_MINUTE, stream.behaviour)?, row.active_minutes());
-    let gets_of_each_item = ratio(row.calls(), row.distinct_if_known(AN_HOUR, stream.behaviour)?);
+    let items_a_minute = ratio(row.distinct_requests_if_known(A_MINUTE, stream.behaviour)?, row.active_minutes());
+    let gets_of_each_item = ratio(row.calls(), row.distinct_requests_if_known(AN_HOUR, stream.behaviour)?);
     // A pass gets each item once, so there are as many passes as gets of each item.
     if items_a_minute < LEAST_ITEMS || stream.list_calls < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;

@@ -9,9 +9,9 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if behaviour.kind != OperationKind::Read {
         return None;
     }
-    let needed = row.distinct_if_known(behaviour.cache_minutes, behaviour)?;
+    let needed = row.distinct_requests_if_known(behaviour.cache_minutes, behaviour)?;
     // Whether the count is known does not depend on the period, so here it always is.
-    let distinct = |minutes: u32| row.distinct_if_known(minutes, behaviour).unwrap_or(0.0);
+    let distinct = |minutes: u32| row.distinct_requests_if_known(minutes, behaviour).unwrap_or(0.0);
     if behaviour.is_awaited && row.may_be_waiting(distinct) {
         return None;
     }

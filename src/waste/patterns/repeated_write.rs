@@ -19,15 +19,17 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
 }
 
 fn repeats_a_body(row: &RequestRow) -> Option<Judgement> {
-    let needed = row.stored_distinct(AN_HOUR);
+    let needed = row.stored_distinct_requests(AN_HOUR);
     let is_repeated = row.calls() >= LEAST_TIMES_AN_HOUR * needed;
     is_repeated.then(|| Judgement::new(needed, Remedy::CompareFirst { has_bodies: true }))
 }
 
 fn rewrites_an_object(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
-    let needed = row.distinct_if_known(A_MINUTE, stream.behaviour)?;
+    let needed = row.distinct_requests_if_known(A_MINUTE, stream.behaviour)?;
     // A controller writes an object many times while it rolls that out.
-    if row.calls() < LEAST_TIMES_A_MINUTE * needed || row.may_be_waiting(|minutes| row.stored_distinct(minutes)) {
+    if row.calls() < LEAST_TIMES_A_MINUTE * needed
+        || row.may_be_waiting(|minutes| row.stored_distinct_requests(minutes))
+    {
         return None;
     }
     Some(Judgement::new(needed, Remedy::CompareFirst { has_bodies: false }))

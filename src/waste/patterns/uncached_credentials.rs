@@ -15,7 +15,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.behaviour.kind != OperationKind::Credentials {
         return None;
     }
-    let needed = row.distinct_if_known(SHORTEST_LIFE_MINUTES, stream.behaviour)?;
+    let needed = row.distinct_requests_if_known(SHORTEST_LIFE_MINUTES, stream.behaviour)?;
     (row.calls() >= FAR_MORE_OFTEN * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
 }
 
