@@ -40,11 +40,13 @@ const BEFORE_BRACKETS: [&str; 17] = [
 
 pub struct Query<'a> {
     pub text: &'a str,
-    /// Names and keywords in lower case, and the rest as written. Text in quotes is left out.
+    /// The query's tokens as text, which are searched for columns, keywords and operators. See [`token_text`].
     words: Vec<String>,
 }
 
-fn word_of(token: Token) -> Option<String> {
+/// A name or keyword in lower case, or any other token as written. `None` for tokens that say nothing of the columns or
+/// clauses in use: whitespace, `;`, and string literals such as `'order'`.
+fn token_text(token: Token) -> Option<String> {
     match token {
         Token::Whitespace(_) | Token::SingleQuotedString(_) | Token::SemiColon => None,
         Token::Word(word) => Some(word.value.to_lowercase()),
@@ -71,7 +73,7 @@ impl<'a> Query<'a> {
     pub fn new(text: &'a str) -> Result<Query<'a>> {
         let tokens =
             Tokenizer::new(&GenericDialect, text).tokenize().map_err(|it| anyhow!("the query failed: {it}"))?;
-        let words: Vec<String> = tokens.into_iter().filter_map(word_of).collect();
+        let words: Vec<String> = tokens.into_iter().filter_map(token_text).collect();
         check_size(&words)?;
         Ok(Query { text, words })
     }

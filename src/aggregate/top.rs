@@ -58,14 +58,23 @@ impl Ranking<'_> {
 /// The time key of a count that spans several steps.
 const NO_TIME: Sym = 0;
 
-/// A fact's key under one grouping. For time, it is the start of its step in minutes since 1970.
+/// Every key column holds `Sym`s, so a time is stored in one as minutes since 1970.
+fn time_to_key(time: Time) -> Sym {
+    (time.0 / MINUTE) as Sym
+}
+
+fn key_to_time(key: Sym) -> Time {
+    Time(i64::from(key) * MINUTE)
+}
+
+/// A fact's key under one grouping: the symbol of a dimension's value, or the start of the fact's time step.
 fn key_of(grouping: Grouping, label_set: &LabelSet, fact: &Fact) -> Sym {
     match grouping {
         Grouping::Dim(dim) => label_set[dim],
         Grouping::Every(step) => {
             let step_start = fact.time.floor(step);
             let spans_several_steps = fact.span().end > step_start + step;
-            if spans_several_steps { NO_TIME } else { (step_start.0 / MINUTE) as Sym }
+            if spans_several_steps { NO_TIME } else { time_to_key(step_start) }
         }
     }
 }
@@ -137,7 +146,7 @@ impl Ranking<'_> {
         let columns = 0..self.by.len();
         let mut sums = Sums::new(columns.len());
         for fact in self.facts_of(dataset, self.filter) {
-            if self.unrecognised && dataset.recognised[fact.label_set as usize] {
+            if self.unrecognised && dataset.has_recognised_caller[fact.label_set as usize] {
                 continue;
             }
             let label_set = dataset.facts.label_set(fact);
@@ -227,10 +236,11 @@ fn splits_divisor(grouping: Grouping) -> bool {
     matches!(grouping, Grouping::Every(_) | Grouping::Dim(Provider | Account | AccountName | Region))
 }
 
+/// The table cell that shows a key from [`key_of`]: a name, or a time.
 fn cell(facts: &Facts, grouping: Grouping, key: Sym) -> Value {
     match grouping {
         Grouping::Dim(_) => json!(facts.show_if_known(key)),
         Grouping::Every(_) if key == NO_TIME => Value::Null,
-        Grouping::Every(_) => json!(Time(i64::from(key) * MINUTE)),
+        Grouping::Every(_) => json!(key_to_time(key)),
     }
 }

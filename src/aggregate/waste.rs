@@ -1,4 +1,7 @@
 //! Adds up avoidable calls by their fix: one caller, operation and pattern in one account.
+//!
+//! A "part" is an [`Avoidable`]. Its `label_set` made the calls, and its `owner` is the label set to blame. The two
+//! differ only for "on-behalf" calls, which AWS made because of the owner's own calls.
 
 use std::cmp::{Ordering, Reverse};
 use std::ops::AddAssign;
@@ -16,25 +19,26 @@ use crate::model::{
 use crate::read::Dataset;
 use crate::waste::{Avoidable, GroupKey, WasteGroup, WasteHour};
 
-/// Sums are of whole numbers, so that they do not depend on their order. No call costs less than one such part.
-const PARTS_OF_A_DOLLAR: f64 = 1e9;
-const PARTS_OF_A_SIZE: f64 = 1e3;
+/// Sums are of whole numbers, so that they do not depend on their order. No call costs less than a nanodollar.
+const NANODOLLARS_IN_A_DOLLAR: f64 = 1e9;
+/// The `size` in a pattern's evidence is a float, so it is summed in thousandths.
+const SIZE_FIXED_POINT_SCALE: f64 = 1e3;
 
 #[derive(Clone, Copy, Default)]
 struct WasteSums {
-    own_calls: u64,
-    /// Those that AWS made for the caller: the avoidable, and all.
-    on_behalf_calls: u64,
-    all_on_behalf_calls: u64,
+    avoidable_own_calls: u64,
+    avoidable_on_behalf_calls: u64,
+    /// Avoidable or not.
+    total_on_behalf_calls: u64,
     micros: u64,
-    dollar_parts: u64,
+    nanodollars: u64,
     /// What the patterns saw.
     judged_calls: u64,
     different_requests: u64,
-    /// The time over which each of those was made.
-    request_seconds: u64,
+    /// The time over which each different request was counted, added up: 3 requests in one hour give 3 × 3,600.
+    observed_seconds: u64,
     members: u64,
-    /// The size, in parts, times the judged calls.
+    /// The size, in thousandths, times the judged calls.
     weighted_size: u64,
 }
 
@@ -43,16 +47,17 @@ impl Summable for WasteSums {
 
     #[rustfmt::skip]
     fn numbers(self) -> impl IntoIterator<Item = u64> {
-        [self.own_calls, self.on_behalf_calls, self.all_on_behalf_calls, self.micros, self.dollar_parts,
-            self.judged_calls, self.different_requests, self.request_seconds, self.members, self.weighted_size]
+        [self.avoidable_own_calls, self.avoidable_on_behalf_calls, self.total_on_behalf_calls, self.micros,
+            self.nanodollars, self.judged_calls, self.different_requests, self.observed_seconds, self.members,
+            self.weighted_size]
     }
 
     #[rustfmt::skip]
     fn from_numbers(mut next: impl FnMut() -> u64) -> WasteSums {
         WasteSums {
-            own_calls: next(), on_behalf_calls: next(), all_on_behalf_calls: next(), micros: next(),
-            dollar_parts: next(), judged_calls: next(), different_requests: next(), request_seconds: next(),
-            members: next(), weighted_size: next(),
+            avoidable_own_calls: next(), avoidable_on_behalf_calls: next(), total_on_behalf_calls: next(),
+            micros: next(), nanodollars: next(), judged_calls: next(), different_requests: next(),
+            observed_seconds: next(), members: next(), weighted_size: next(),
         }
     }
 }
@@ -65,6 +70,7 @@ impl AddAssign for WasteSums {
 }
 
 impl WasteSums {
+    /// What one part adds to the sums of its group.
     fn of(part: &Avoidable, usd_a_call: f64) -> WasteSums {
         let evidence = part.evidence;
         // Otherwise AWS made the calls on the owner's behalf.
@@ -72,16 +78,16 @@ impl WasteSums {
         // Different requests are counted hour by hour. A suspected part is taken as one request over its whole span.
         let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
         WasteSums {
-            own_calls: if is_own { part.calls } else { 0 },
-            on_behalf_calls: if is_own { 0 } else { part.calls },
-            all_on_behalf_calls: if is_own { 0 } else { part.row_calls },
+            avoidable_own_calls: if is_own { part.calls } else { 0 },
+            avoidable_on_behalf_calls: if is_own { 0 } else { part.calls },
+            total_on_behalf_calls: if is_own { 0 } else { part.row_calls },
             micros: part.micros,
-            dollar_parts: (usd_a_call * part.calls as f64 * PARTS_OF_A_DOLLAR).round() as u64,
+            nanodollars: (usd_a_call * part.calls as f64 * NANODOLLARS_IN_A_DOLLAR).round() as u64,
             judged_calls: evidence.calls,
             different_requests: evidence.different_requests.into(),
-            request_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
+            observed_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
             members: evidence.members.into(),
-            weighted_size: (f64::from(evidence.size) * evidence.calls as f64 * PARTS_OF_A_SIZE) as u64,
+            weighted_size: (f64::from(evidence.size) * evidence.calls as f64 * SIZE_FIXED_POINT_SCALE) as u64,
         }
     }
 
@@ -90,8 +96,8 @@ impl WasteSums {
         MemberAverages {
             members: ratio(self.members as f64, span_count as f64),
             requests: ratio(self.different_requests as f64, self.members as f64),
-            times_an_hour: ratio(self.judged_calls as f64, self.request_seconds as f64) * SECONDS_IN_AN_HOUR,
-            size: ratio(self.weighted_size as f64 / PARTS_OF_A_SIZE, self.judged_calls as f64),
+            times_an_hour: ratio(self.judged_calls as f64, self.observed_seconds as f64) * SECONDS_IN_AN_HOUR,
+            size: ratio(self.weighted_size as f64 / SIZE_FIXED_POINT_SCALE, self.judged_calls as f64),
         }
     }
 }
@@ -163,9 +169,9 @@ pub fn waste_groups(
     let facts = &dataset.facts;
     let is_wanted = |part: &&Avoidable| {
         let tenant = facts.label_sets[part.owner as usize].tenant();
-        selected[part.owner as usize]
-            && selected[part.label_set as usize]
-            && period_of(tenant).contains(part.span.start)
+        let is_blamed_caller_selected = selected[part.owner as usize];
+        let are_calls_selected = selected[part.label_set as usize];
+        is_blamed_caller_selected && are_calls_selected && period_of(tenant).contains(part.span.start)
     };
     let parts: Vec<&Avoidable> = dataset.waste.avoidable.iter().filter(is_wanted).collect();
     if parts.is_empty() {
@@ -215,7 +221,11 @@ fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Pa
         let [group_number, span_number, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
         let partial_group = &mut partial_groups[group_number as usize];
         partial_group.sums += *of_hour;
-        partial_group.hours.push(WasteHour { span: spans[span_number as usize], region, calls: of_hour.own_calls });
+        partial_group.hours.push(WasteHour {
+            span: spans[span_number as usize],
+            region,
+            calls: of_hour.avoidable_own_calls,
+        });
     }
     Ok(partial_groups)
 }
@@ -290,15 +300,17 @@ impl Context {
         hours.sort_unstable_by_key(|hour| (hour.span, hour.calls));
         let distinct_spans: Set<Window> = hours.iter().map(|hour| hour.span).collect();
         let logged_hours = self.logged_hours[&key.tenant];
+        // On-behalf calls are logged in other streams. They count as avoidable here, so the total must have them too.
+        let calls = self.stream_calls[&StreamKey::of(&key)] + sums.total_on_behalf_calls;
         WasteGroup {
             key,
             logged_hours,
-            calls: self.stream_calls[&StreamKey::of(&key)] + sums.all_on_behalf_calls,
-            avoidable_calls: sums.own_calls + sums.on_behalf_calls,
-            on_behalf_calls: sums.on_behalf_calls,
+            calls,
+            avoidable_calls: sums.avoidable_own_calls + sums.avoidable_on_behalf_calls,
+            on_behalf_calls: sums.avoidable_on_behalf_calls,
             micros: sums.micros,
             server_micros: self.cluster_totals.get(&key.tenant).map_or(0, |totals| totals.micros),
-            usd_per_month: ratio(sums.dollar_parts as f64 / PARTS_OF_A_DOLLAR, logged_hours) * HOURS_IN_A_MONTH,
+            usd_per_month: ratio(sums.nanodollars as f64 / NANODOLLARS_IN_A_DOLLAR, logged_hours) * HOURS_IN_A_MONTH,
             per_member: sums.per_member(distinct_spans.len()),
             hours,
             example,

@@ -16,6 +16,9 @@ const BYTES_OF_A_ROW: usize = 24;
 const ROW_COLUMNS: [usize; 3] = [0, 1, 2];
 const NAME_COLUMNS: [usize; 5] = [3, 4, 5, 6, 7];
 
+/// For each leaderboard row, keyed by [`RowKey::columns`], its totals by member, agent, team, operation and error.
+type TotalsByRow = Nested<3, 5>;
+
 /// The calls of each shown row by member, agent, team, operation, error and outcome. If the members' names would make
 /// the page too large, the smallest are added up as others. `account_order` has the accounts' indices as ranked.
 pub fn breakdown(
@@ -45,11 +48,13 @@ pub fn breakdown(
     Ok(Breakdown { parts, names, least_member_calls })
 }
 
-/// A part for each outcome of each of a row's sums. It names its account and caller by their ranks in the report.
-fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, account_order: &[u32]) -> Vec<Part> {
+/// Splits the totals of each shown row into one [`Part`] for each outcome. A part refers to its account and caller by
+/// their ranks in the report.
+fn parts_of_shown_rows(by_row: &TotalsByRow, tables: &Tables, account_order: &[u32]) -> Vec<Part> {
     let mut parts = Vec::new();
     for (account_rank, account) in account_order.iter().enumerate() {
         for (caller_rank, (row, _)) in tables.rows(*account).shown.into_iter().enumerate() {
+            // `names` are the member, agent, team, operation and error that `totals` is for.
             for &(names, totals) in &by_row[&row.columns()] {
                 for (outcome, calls) in by_outcome(totals) {
                     parts.push(Part { account: account_rank, caller: caller_rank, names, outcome, calls });
@@ -60,14 +65,15 @@ fn parts_of_shown_rows(by_row: &Nested<3, 5>, tables: &Tables, account_order: &[
     parts
 }
 
-/// The member that a label set's calls are listed under. If its row has only one, that is the first of its principal,
-/// session and address that differs from the caller's name, or else `EMPTY`.
+/// The member that a label set's calls are listed under. It is `EMPTY` if it would only repeat the caller.
 fn member_of(row: RowKey, label_set: &LabelSet, tables: &Tables) -> Sym {
+    // In a row with several members, one dimension tells them apart.
     if let Some(dim) = tables.member_dim(row) {
         return label_set[dim];
     }
-    let adds_to_caller = |name: &Sym| *name != EMPTY && *name != label_set[Dim::Caller];
-    label_set.member().into_iter().find(adds_to_caller).unwrap_or(EMPTY)
+    // A row's only member is named by its principal, session or address: the first that differs from the caller.
+    let differs_from_caller = |name: &Sym| *name != EMPTY && *name != label_set[Dim::Caller];
+    label_set.member().into_iter().find(differs_from_caller).unwrap_or(EMPTY)
 }
 
 struct MemberSize {
