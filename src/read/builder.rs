@@ -25,6 +25,11 @@ impl FoldedDims {
     pub fn any(self) -> bool {
         self.session || self.address
     }
+
+    /// The `folded` amount of a run of calls. A run is one member's, so this is 1 if that member is unnamed, else 0.
+    pub fn unnamed_members(self) -> u32 {
+        self.any().into()
+    }
 }
 
 #[derive(Default)]

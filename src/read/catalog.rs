@@ -20,9 +20,9 @@ pub struct Catalog<'a> {
     pub(super) segments: Vec<StoredSegment>,
     pub(super) counts: Vec<(CountsFile, Entry)>,
     /// From the second of the first call to the end of that of the last.
-    pub(super) events: Option<Window>,
+    pub(super) event_span: Option<Window>,
     /// The end of the newest data that is not in the future.
-    latest: Option<Time>,
+    past_data_end: Option<Time>,
     now: Time,
 }
 
@@ -50,7 +50,7 @@ fn span_of_hour(store: &Store, hour: &[StoredSegment], cutoff: Time) -> Result<O
 
 /// The span of the first of `hours` that has calls, ignoring those after `cutoff`.
 /// An hour is left empty when its only call turns out to have begun in an earlier one.
-fn first_span<'a>(
+fn span_of_first_hour_with_calls<'a>(
     store: &Store,
     hours: impl Iterator<Item = &'a &'a [StoredSegment]>,
     cutoff: Time,
@@ -64,7 +64,7 @@ fn first_span<'a>(
 }
 
 /// The end of an export's last row that has begun.
-fn end_so_far(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> Result<Option<Time>> {
+fn end_of_past_rows(store: &Store, (file, entry): &(CountsFile, Entry), now: Time) -> Result<Option<Time>> {
     if file.window.start >= now {
         return Ok(None);
     }
@@ -96,7 +96,7 @@ fn end_of_past_events(
     }
     let first_future_hour = hours.partition_point(|segments| segments[0].segment.partition.hour <= now);
     let newest_first = hours[..first_future_hour].iter().rev();
-    Ok(first_span(store, newest_first, now)?.map(|span| span.end))
+    Ok(span_of_first_hour_with_calls(store, newest_first, now)?.map(|span| span.end))
 }
 
 /// The time of one stored hour or export.
@@ -107,6 +107,7 @@ struct DataSpan {
 }
 
 impl<'a> Catalog<'a> {
+    /// Lists the store, and reads its oldest and newest hours to find where the data starts and ends.
     pub fn of(store: &'a Store, now: Time) -> Result<Catalog<'a>> {
         const NO_CUTOFF: Time = Time(i64::MAX);
         let segments = store.segments()?;
@@ -114,18 +115,20 @@ impl<'a> Catalog<'a> {
         let hour = |stored: &StoredSegment| stored.segment.partition.hour;
         let hours: Vec<&[StoredSegment]> = segments.chunk_by(|a, b| hour(a) == hour(b)).collect();
         let (oldest, newest) = rayon::join(
-            || first_span(store, hours.iter(), NO_CUTOFF),
-            || first_span(store, hours.iter().rev(), NO_CUTOFF),
+            || span_of_first_hour_with_calls(store, hours.iter(), NO_CUTOFF),
+            || span_of_first_hour_with_calls(store, hours.iter().rev(), NO_CUTOFF),
         );
         let oldest = oldest?;
         let newest = newest?;
-        let events = oldest.into_iter().chain(newest).reduce(Window::hull);
+        let event_span = oldest.into_iter().chain(newest).reduce(Window::hull);
 
-        let mut latest = end_of_past_events(store, &hours, newest, now)?;
+        // Unlike `event_span`, this takes in exports, and ignores data that is dated after `now`.
+        let mut past_data_end = end_of_past_events(store, &hours, newest, now)?;
         for export in &counts {
-            latest = latest.max(end_so_far(store, export, now)?);
+            past_data_end = past_data_end.max(end_of_past_rows(store, export, now)?);
         }
-        Ok(Catalog { store, segments, counts, events, latest: latest.map(|end| end.ceil(MINUTE)), now })
+        let past_data_end = past_data_end.map(|end| end.ceil(MINUTE));
+        Ok(Catalog { store, segments, counts, event_span, past_data_end, now })
     }
 
     /// The end of the last day that has data, or now if that is earlier.
@@ -133,7 +136,7 @@ impl<'a> Catalog<'a> {
     /// Data that follows a gap of more than `longest_gap` may have been dated by a wrong clock. It does not count if it
     /// is a single hour or export, or a few snapshots that were dated by their files' times.
     pub fn end_of_data(&self, longest_gap: i64) -> Option<Time> {
-        let apparent_end = self.latest?.ceil(DAY).min(self.now);
+        let apparent_end = self.past_data_end?.ceil(DAY).min(self.now);
         let spans = self.spans_starting_before(apparent_end);
         let is_gap = |[earlier, later]: &[DataSpan; 2]| later.window.start - earlier.window.end > longest_gap;
         let Some(last_before_gap) = spans.array_windows::<2>().rposition(is_gap) else { return Some(apparent_end) };
@@ -161,19 +164,19 @@ impl<'a> Catalog<'a> {
 
     /// From the start of the oldest data to the end of the newest.
     pub fn extent(&self) -> Option<Window> {
-        let events = self.events.map(|events| Window::new(events.start.floor(MINUTE), events.end.ceil(MINUTE)));
+        let events = self.event_span.map(|span| Window::new(span.start.floor(MINUTE), span.end.ceil(MINUTE)));
         self.counts.iter().map(|(file, _)| file.window).chain(events).reduce(Window::hull)
     }
 
     /// The end of the newest data. Data that is dated in the future counts only if there is no other.
     pub(super) fn data_through(&self) -> Option<Time> {
-        self.latest.or(self.extent().map(|data| data.end))
+        self.past_data_end.or(self.extent().map(|data| data.end))
     }
 
     /// Where a window ends when no `--until` is given.
     pub fn present(&self) -> Time {
         let now = self.now.ceil(MINUTE);
-        self.latest.map_or(now, |latest| latest.min(now))
+        self.past_data_end.map_or(now, |end| end.min(now))
     }
 
     /// The time from which logs may not have been delivered yet.

@@ -1,11 +1,12 @@
 //! A cluster is known by its name, unless another in a different account or region has the same.
+//! A cluster's name is kept in `Dim::Account`, and the account that owns it in `Dim::RecipientAccount`.
 
 use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, Provider, Set, Sym};
 
 const QUALIFIERS: [Dim; 2] = [Dim::RecipientAccount, Dim::Region];
 
 /// Renames clusters that share a name to `name/owner`, `name/region` or both. Maps each new name to the logged one.
-pub fn disambiguate(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym> {
+pub fn qualify_shared_names(Facts { names, label_sets, .. }: &mut Facts) -> Map<Sym, Sym> {
     let kubernetes = names.find(Provider::Kubernetes.name());
     let cluster_label_sets: Vec<&mut LabelSet> =
         label_sets.iter_mut().filter(|label_set| Some(label_set[Dim::Provider]) == kubernetes).collect();

@@ -22,16 +22,16 @@ pub struct Dataset<'a> {
     /// Reading stopped at the number of rows that was asked for.
     pub is_partial: bool,
     /// Whether a rule or a named program recognised each label set.
-    pub recognised: Vec<bool>,
+    pub has_recognised_caller: Vec<bool>,
     /// For each row, if ids are asked for.
     pub call_keys: Vec<CallKey>,
     pub(super) redactor: Redactor,
     /// For a table, the hours that have data.
-    pub(super) covered: Set<Window>,
+    pub(super) times_with_data: Set<Window>,
     /// The account `unknown`, when it may overlap named ones and so must not be totalled with them.
-    pub(super) untotalled: Vec<Tenant>,
-    /// The name in the store of each cluster that was given a longer one.
-    pub(super) logged_accounts: Map<Sym, Sym>,
+    pub(super) overlapping_unknown_accounts: Vec<Tenant>,
+    /// Maps each cluster's qualified name, such as `prod/us-east-1`, to its name in the store, such as `prod`.
+    pub(super) logged_cluster_names: Map<Sym, Sym>,
     pub(super) store: &'a Store,
     pub(super) plan: Plan,
 }
@@ -40,7 +40,7 @@ impl Dataset<'_> {
     /// A note on the hours of the window in which no account has data.
     pub fn gaps(&self) -> Option<String> {
         let gaps: Vec<String> =
-            self.scope.window.gaps(self.covered.iter().copied()).iter().map(Window::to_string).collect();
+            self.scope.window.gaps(self.times_with_data.iter().copied()).iter().map(Window::to_string).collect();
         (!gaps.is_empty()).then(|| format!("No data from {}.", words::some_of(&gaps, 3)))
     }
 
@@ -95,7 +95,7 @@ impl Dataset<'_> {
     pub fn summable(&self, filter: &Filter) -> Vec<bool> {
         let mut selected = filter.select(&self.facts);
         let label_sets = &self.facts.label_sets;
-        for &unknown in &self.untotalled {
+        for &unknown in &self.overlapping_unknown_accounts {
             let is_named = |it: &LabelSet| it[Dim::Provider] == unknown.provider && it.tenant() != unknown;
             let picks_named_account =
                 label_sets.iter().zip(&selected).any(|(label_set, is_selected)| *is_selected && is_named(label_set));

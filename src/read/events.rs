@@ -1,4 +1,6 @@
 //! Carries out a plan: decodes segments a few at a time, and adds up their rows.
+//!
+//! A file's minor sessions and addresses may be "folded": they go unnamed, and are added up as `(others)`.
 
 use std::ops::{ControlFlow, Range};
 
@@ -61,7 +63,7 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let is_partial = adder.is_at_limit;
 
     // This comes last, because its columns depend on whether any row lacks a principal.
-    if !plan.columns.history_dims.is_empty() {
+    if plan.columns.needs_history() {
         let dims = plan.columns.dims_for_naming(builder.has_anonymous_failures());
         read_for_naming(store, early_steps, &dims, builder)?;
         read_for_naming(store, steps_past_limit, &dims, builder)?;
@@ -171,7 +173,8 @@ impl RowAdder<'_> {
             let later_times = &chunk.times[first + 1..rows.end];
             let more_in_span = later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
             let end = first + 1 + more_in_span;
-            let amounts = Amounts { folded: folded.any().into(), ..chunk.amounts_of(first..end) };
+            let amounts = Amounts { folded: folded.unnamed_members(), ..chunk.amounts_of(first..end) };
+            // Keys are kept only for a plan `with_ids`, in which each call is a fact of its own.
             let key = CallKey { id: chunk.id(first), request_hash: chunk.measures(first).request_hash };
             self.add(Fact::new(span, label_set, amounts), key);
             first = end;

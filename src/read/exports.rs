@@ -46,15 +46,16 @@ fn read(
     builder: &mut Builder,
 ) -> Result<Vec<Export>> {
     let with_history = Window::new(window.start - request.history, window.end);
-    let naming_window = if columns.history_dims.is_empty() { window } else { with_history };
+    // The name of a caller or a cluster depends on the history too, if such names are wanted.
+    let naming_window = if columns.needs_history() { with_history } else { window };
     let row_window = if request.is_for_detection() { with_history } else { window };
     let files = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window));
     let (with_rows, only_for_naming): (Vec<_>, Vec<_>) = files.partition(|(file, _)| file.window.overlaps(row_window));
 
     let mut exports = Vec::new();
     for (file, entry) in with_rows {
-        let request_window = if file.properties.has_requests { request.waste_window(window) } else { None };
-        let wanted = Wanted { columns, row_window: Some(row_window), request_window, naming_window };
+        let waste_window = if file.properties.has_requests { request.waste_window(window) } else { None };
+        let wanted = Wanted { columns, row_window: Some(row_window), waste_window, naming_window };
         exports.push(read_file(catalog.store, file, entry, &columns.window_dims, &wanted, builder)?);
     }
     if only_for_naming.is_empty() {
@@ -63,7 +64,7 @@ fn read(
 
     // These come last, because their columns depend on whether any row lacks a principal.
     let history_dims = columns.dims_for_naming(builder.has_anonymous_failures());
-    let wanted = Wanted { columns, row_window: None, request_window: None, naming_window };
+    let wanted = Wanted { columns, row_window: None, waste_window: None, naming_window };
     for (file, entry) in only_for_naming {
         read_file(catalog.store, file, entry, &history_dims, &wanted, builder)?;
     }
@@ -80,10 +81,10 @@ fn read_file(
     builder: &mut Builder,
 ) -> Result<Export> {
     let mut dims = dims.to_vec();
-    if wanted.request_window.is_some() && !dims.contains(&Dim::Request) {
+    if wanted.waste_window.is_some() && !dims.contains(&Dim::Request) {
         dims.push(Dim::Request);
     }
-    let extras = if wanted.request_window.is_some() { WITH_REQUESTS } else { ExtraColumns::NONE };
+    let extras = if wanted.waste_window.is_some() { WITH_REQUESTS } else { ExtraColumns::NONE };
     let chunks = store.scan(entry, Shape::Counts, &dims, extras)?;
     let chunks = chunks.context("the store changed while being read; run again")?;
     let mut export = Export { file: file.clone(), rows: Vec::new(), requests: Vec::new() };
@@ -116,8 +117,8 @@ struct Wanted<'a> {
     columns: &'a Columns,
     /// The time that makes rows. `None` if the export only counts towards the naming of callers.
     row_window: Option<Window>,
-    /// The time whose rows also give their requests.
-    request_window: Option<Window>,
+    /// The time whose rows also give their counts of different API requests, by which waste is judged.
+    waste_window: Option<Window>,
     /// What is in this time and makes no rows counts towards the naming of callers.
     naming_window: Window,
 }
@@ -157,7 +158,7 @@ fn add_chunk(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut 
                 *run_label_set.get_or_insert_with(|| builder.label_set(&mut row_symbols, &run, FoldedDims::NONE));
             let amounts = chunk.amounts(row);
             export.rows.push(Fact::new(span, label_set, amounts));
-            if wanted.request_window.is_some_and(|time| span.overlaps(time)) {
+            if wanted.waste_window.is_some_and(|time| span.overlaps(time)) {
                 let request = request_column.as_mut().map_or(EMPTY, |column| column.of(&run, &mut builder.facts.names));
                 export.requests.push(RequestFact { span, label_set, request, amounts });
             }

@@ -1,4 +1,7 @@
 //! Reads the whole hours before a window. A watch keeps them, so that a pass decodes only the files that have changed.
+//!
+//! A file's minor sessions and addresses may be "folded": they go unnamed, and are added up as `(others)`. A row's
+//! `folded` is the number of such members in it.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -95,7 +98,7 @@ impl HistoryCache {
     }
 }
 
-/// One file's calls, totalled by label set. The label sets are numbered in `table`.
+/// The calls in the hourly file that `step` reads, totalled by label set. The label sets are numbered in `table`.
 fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<HistoryRow>> {
     let mut rows: Vec<HistoryRow> = Vec::new();
     for chunk in &decoded.chunks {
@@ -105,8 +108,8 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
             let label_set = table.label_set(&mut symbols, &run, folded_dims);
             let mut amounts = chunk.amounts_of(run.rows);
             if decoded.shape == Shape::Calls {
-                // A rollup stores what was folded into each row. Calls are folded only now.
-                amounts.folded = folded_dims.any().into();
+                // Only a rollup stores this number. For calls, `table.label_set` has just done the folding.
+                amounts.folded = folded_dims.unnamed_members();
             }
             let damaged = || format!("the hour {} is damaged (see `apihog store verify`)", step.hour());
             let calls = u32::try_from(amounts.calls).ok().with_context(damaged)?;
@@ -118,7 +121,7 @@ fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<Hi
             });
         }
     }
-    // Folding, or a column that was not read, leaves many with the same label set.
+    // Folding, or a column that was not read, leaves many rows with the same label set.
     if decoded.shape == Shape::Calls {
         merge_by_label_set(&mut rows);
     }

@@ -9,6 +9,7 @@ use super::catalog::Catalog;
 use super::clusters;
 use super::dataset::Dataset;
 use super::history::HistoryCache;
+use super::overlap::Settlement;
 use super::request::{Columns, Request};
 use super::stored::{RequestRows, StoredRows};
 use crate::caller::organisation::Organisation;
@@ -29,18 +30,22 @@ pub struct Loader<'c> {
 }
 
 impl Loader<'_> {
+    /// Reads the calls that `request` asks for, each counted once, and names their accounts, callers and teams.
     pub fn load<'a>(&self, catalog: &Catalog<'a>, request: &Request) -> Result<Dataset<'a>> {
         let requested = catalog.window(request)?;
         let columns = self.columns(catalog, request, requested);
         let stored = StoredRows::read(catalog, request, &columns, requested, self.history)?;
-        let covered = if request.is_for_detection() { Set::default() } else { covered_time(&stored) };
+        // Only a table gets a note on the gaps between these times.
+        let times_with_data = if request.is_for_detection() { Set::default() } else { times_with_data_in(&stored) };
         let StoredRows { window, plan, builder, requests, settlement, is_partial, mut notes } = stored;
+        // What was learnt of the exports while their overlaps were removed.
+        let Settlement { snapshots, without_errors, overlapping_unknown_accounts, .. } = settlement;
         let Builder { mut facts, call_keys, calls_for_naming, .. } = builder;
 
         tracing::info!(rows = facts.rows.len(), "naming callers");
-        let logged_accounts = clusters::disambiguate(&mut facts);
-        let accounts = self.organisation.name_accounts(&mut facts);
-        let recognised = caller::resolve(&mut facts, calls_for_naming, self.rules);
+        let logged_cluster_names = clusters::qualify_shared_names(&mut facts);
+        let account_directory = self.organisation.name_accounts(&mut facts);
+        let has_recognised_caller = caller::resolve(&mut facts, calls_for_naming, self.rules);
         self.organisation.assign_owners(&mut facts);
 
         let mut waste = Assessment::default();
@@ -52,14 +57,15 @@ impl Loader<'_> {
             }
         }
 
-        self.learn_names_and_redact(&facts, &logged_accounts, &mut notes);
-        facts.seal(self.redactor.pseudonymizer(), accounts);
+        self.learn_names_and_redact(&facts, &logged_cluster_names, &mut notes);
+        // From here on no name can be added, and names are shown redacted if that is asked for.
+        facts.seal(self.redactor.pseudonymizer(), account_directory);
         Ok(Dataset {
             facts,
             scope: Scope {
                 window,
-                snapshots: settlement.snapshots,
-                without_errors: settlement.without_errors,
+                snapshots,
+                without_errors,
                 arriving_from: catalog.arriving_from(request),
                 is_filtered: request.is_filtered,
                 unread_history: request.unread_history(),
@@ -69,12 +75,12 @@ impl Loader<'_> {
             notes,
             data_through: catalog.data_through(),
             is_partial,
-            recognised,
+            has_recognised_caller,
             call_keys,
             redactor: self.redactor.clone(),
-            covered,
-            untotalled: settlement.untotalled,
-            logged_accounts,
+            times_with_data,
+            overlapping_unknown_accounts,
+            logged_cluster_names,
             store: catalog.store,
             plan,
         })
@@ -98,12 +104,12 @@ impl Loader<'_> {
     }
 
     /// Tells the redactor every name in `facts`, which it could not otherwise recognise, and then redacts `notes`.
-    fn learn_names_and_redact(&self, facts: &Facts, logged_accounts: &Map<Sym, Sym>, notes: &mut [String]) {
+    fn learn_names_and_redact(&self, facts: &Facts, logged_cluster_names: &Map<Sym, Sym>, notes: &mut [String]) {
         if !self.redactor.is_on() {
             return;
         }
         caller::people::register_names(self.redactor, facts);
-        for name in logged_accounts.values() {
+        for name in logged_cluster_names.values() {
             self.redactor.learn_account(facts.name(*name));
         }
         for note in notes {
@@ -113,7 +119,7 @@ impl Loader<'_> {
 }
 
 /// The times that have calls, each at least a whole hour. If reading stopped early, they are the planned files' hours.
-fn covered_time(stored: &StoredRows) -> Set<Window> {
+fn times_with_data_in(stored: &StoredRows) -> Set<Window> {
     if stored.is_partial {
         return stored.plan.steps.iter().map(|step| step.hour()).collect();
     }

@@ -1,4 +1,7 @@
 //! Decides, from the listing alone, how each segment of calls is read.
+//!
+//! A "folded" rollup leaves its minor members (sessions and addresses) unnamed, and adds them up as `(others)`. To
+//! "unfold" an hour is to read its calls in place of that rollup, so that every member is named.
 
 use super::catalog::Catalog;
 use super::request::{Columns, Request};
@@ -10,8 +13,8 @@ use crate::store::{Partition, StoredSegment};
 const LEAST_HOURS_BY_MINUTE: usize = 2;
 const MOST_HOURS_BY_MINUTE: usize = 12;
 const BYTES_BY_MINUTE: u64 = 4 << 20;
-/// It also reads this much of the newest calls whose rollups are folded, to see every member. A small store fits whole.
-const BYTES_UNFOLDED: u64 = 8 << 20;
+/// Detection also unfolds the newest hours, up to this size of calls. A small store fits whole.
+const UNFOLDING_BUDGET_BYTES: u64 = 8 << 20;
 
 pub struct Plan {
     pub steps: Vec<Step>,
@@ -109,7 +112,7 @@ impl Plan {
         let rows_from = start_of_rows(request, window);
         // Naming callers takes the whole history, even where it makes no rows.
         let history_start = window.start - request.history;
-        let reads_from = if columns.history_dims.is_empty() { rows_from } else { rows_from.min(history_start) };
+        let reads_from = if columns.needs_history() { rows_from.min(history_start) } else { rows_from };
         let needed = Window::new(reads_from, window.end);
         let segments: Vec<&StoredSegment> =
             catalog.segments.iter().filter(|stored| stored.segment.partition.window().overlaps(needed)).collect();
@@ -120,10 +123,10 @@ impl Plan {
             window,
             rows_from,
             by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
-            unfolding_allowance: if request.is_for_detection() { BYTES_UNFOLDED } else { 0 },
+            unfolding_budget_bytes: if request.is_for_detection() { UNFOLDING_BUDGET_BYTES } else { 0 },
             foldable_bytes_seen: 0,
         };
-        // The newest hours are the ones that get all their members, for as long as the allowance lasts.
+        // Files are planned newest first, so that the budget for unfolding is spent on the newest hours.
         let mut steps: Vec<Step> = segments.iter().rev().map(|stored| planner.plan_step(stored)).collect();
         steps.reverse();
         Plan {
@@ -201,7 +204,7 @@ struct Planner<'a> {
     rows_from: Time,
     by_minute: Set<Partition>,
     /// How many bytes of calls may stand in for folded rollups.
-    unfolding_allowance: u64,
+    unfolding_budget_bytes: u64,
     /// The size of the calls in the files planned so far whose rollups are folded or missing.
     foldable_bytes_seen: u64,
 }
@@ -217,10 +220,10 @@ impl Planner<'_> {
         if may_be_folded {
             self.foldable_bytes_seen += calls_bytes(stored);
         }
-        let is_within_allowance = self.foldable_bytes_seen < self.unfolding_allowance;
+        let is_within_budget = self.foldable_bytes_seen < self.unfolding_budget_bytes;
         let needs_members = self.columns.needs_members(in_window);
-        // A folded rollup adds up small members. The calls name them all, if that is needed or the allowance lasts.
-        let unfolds = may_be_folded && (needs_members || is_within_allowance);
+        // A folded rollup adds up small members. The calls name them all, if that is needed or the budget lasts.
+        let unfolds = may_be_folded && (needs_members || is_within_budget);
         let needs_details = in_window && self.columns.window_dims.iter().any(|dim| dim.is_detail());
         let needs_calls = grain.splits(hour) || needs_details || unfolds;
         Step {
@@ -246,7 +249,7 @@ impl Planner<'_> {
         }
         // Without a cut of the request's own, the start is repeated, which cuts nothing more.
         let cuts = [window.start, request.cut.unwrap_or(window.start), window.end];
-        Grain { row_length, cuts, data: catalog.events.unwrap_or(partition.window()) }
+        Grain { row_length, cuts, data: catalog.event_span.unwrap_or(partition.window()) }
     }
 
     /// Whether nothing but baselines needs the hour.

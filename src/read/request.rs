@@ -7,11 +7,11 @@ use crate::store::Folding;
 use crate::store::parquet::Shape;
 
 /// Every count needs these: to settle overlaps, to tell clusters apart, and for its failures.
-const ALWAYS: [Dim; 4] = [Dim::Account, Dim::RecipientAccount, Dim::Region, Dim::Outcome];
+const PLACE_AND_OUTCOME_DIMS: [Dim; 4] = [Dim::Account, Dim::RecipientAccount, Dim::Region, Dim::Outcome];
 /// A caller's name depends on everything that its principal, and those named like it, have run and called.
-const NAMING: [Dim; 3] = [Dim::Principal, Dim::UserAgent, Dim::Operation];
+const DIMS_TO_NAME_CALLERS: [Dim; 3] = [Dim::Principal, Dim::UserAgent, Dim::Operation];
 /// A call that failed to authenticate is named after whoever else uses its address.
-const NAMING_ANONYMOUS: [Dim; 2] = [Dim::SourceIp, Dim::Error];
+const DIMS_TO_NAME_ANONYMOUS_CALLERS: [Dim; 2] = [Dim::SourceIp, Dim::Error];
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -56,8 +56,9 @@ pub(super) struct Columns {
     members_in_history: bool,
 }
 
-/// Whether `dim` describes the caller, the operation or the outcome, and not the particular request.
-fn is_of_who_and_what(dim: &Dim) -> bool {
+/// Whether `dim` says who called which operation, where, and with what outcome. The others describe the particular
+/// request, such as its resource.
+fn is_identity_or_operation(dim: &Dim) -> bool {
     !dim.is_detail() && !Dim::OF_REQUEST.contains(dim)
 }
 
@@ -89,32 +90,38 @@ impl Request {
 }
 
 impl Columns {
+    /// Whether the history must be read too, if only to name callers or clusters.
+    pub fn needs_history(&self) -> bool {
+        !self.history_dims.is_empty()
+    }
+
     pub fn needs_members(&self, in_window: bool) -> bool {
         if in_window { self.members_in_window } else { self.members_in_history }
     }
 
     /// The columns that a request and the naming `rules` need, in the window and in its history.
     pub fn new(request: &Request, rules: &[Rule], is_redacted: bool, has_clusters: bool) -> Columns {
-        let needs_every_name = request.is_for_detection() || is_redacted;
-        let names_callers = needs_every_name || request.dims.contains(&Dim::Caller);
+        // Detection may report any identity, and the redactor can hide only the names that it has seen.
+        let needs_all_identities = request.is_for_detection() || is_redacted;
+        let needs_caller_names = needs_all_identities || request.dims.contains(&Dim::Caller);
         let mut rule_dims: Vec<Dim> = Vec::new();
-        if names_callers {
+        if needs_caller_names {
             rule_dims.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
         }
         let requested_dims = [&request.dims[..], &rule_dims[..]].concat();
 
-        let history_dims: Vec<Dim> = if needs_every_name {
-            Shape::Counts.dims().iter().copied().filter(is_of_who_and_what).collect()
-        } else if names_callers {
-            [&ALWAYS[..], &NAMING[..]].concat()
+        let history_dims: Vec<Dim> = if needs_all_identities {
+            Shape::Counts.dims().iter().copied().filter(is_identity_or_operation).collect()
+        } else if needs_caller_names {
+            [&PLACE_AND_OUTCOME_DIMS[..], &DIMS_TO_NAME_CALLERS[..]].concat()
         } else if has_clusters && requested_dims.contains(&Dim::Account) {
-            // A cluster's name depends on whether another has had it.
-            ALWAYS.to_vec()
+            // A cluster's name is qualified if a cluster in another account or region, even in the history, shares it.
+            PLACE_AND_OUTCOME_DIMS.to_vec()
         } else {
             Vec::new()
         };
         Columns {
-            window_dims: window_dims(request, &requested_dims, &history_dims, names_callers),
+            window_dims: window_dims(request, &requested_dims, &history_dims, needs_caller_names),
             history_dims,
             members_in_window: requested_dims.iter().any(tells_members_apart),
             members_in_history: request.is_for_detection() && rule_dims.iter().any(tells_members_apart),
@@ -132,7 +139,7 @@ impl Columns {
     pub fn dims_for_naming(&self, has_anonymous_failures: bool) -> Vec<Dim> {
         let mut dims = self.history_dims.clone();
         if has_anonymous_failures {
-            dims.extend(NAMING_ANONYMOUS.into_iter().filter(|dim| !self.history_dims.contains(dim)));
+            dims.extend(DIMS_TO_NAME_ANONYMOUS_CALLERS.into_iter().filter(|dim| !self.history_dims.contains(dim)));
         }
         dims
     }
@@ -140,19 +147,19 @@ impl Columns {
 
 /// The columns to read in the window, in the store's order: those that the request or a naming rule mentions, those
 /// that the history is read with, and those that the request implies.
-fn window_dims(request: &Request, requested_dims: &[Dim], history_dims: &[Dim], names_callers: bool) -> Vec<Dim> {
+fn window_dims(request: &Request, requested_dims: &[Dim], history_dims: &[Dim], needs_caller_names: bool) -> Vec<Dim> {
     let stored_dims = Shape::Calls.dims();
-    let mut needed = [&ALWAYS[..], history_dims, requested_dims].concat();
+    let mut needed = [&PLACE_AND_OUTCOME_DIMS[..], history_dims, requested_dims].concat();
     if request.is_for_detection() {
         // They decide which rate limit and price apply.
         needed.extend([Dim::Request, Dim::ApiVersion]);
     }
     if request.with_waste {
-        // Members are judged apart.
-        needed.extend(stored_dims.iter().copied().filter(is_of_who_and_what));
+        // Waste is judged for each member and operation, so read all the columns that tell those apart.
+        needed.extend(stored_dims.iter().copied().filter(is_identity_or_operation));
     }
-    if names_callers {
-        needed.extend(NAMING_ANONYMOUS);
+    if needs_caller_names {
+        needed.extend(DIMS_TO_NAME_ANONYMOUS_CALLERS);
     }
     if requested_dims.contains(&Dim::Agent) {
         needed.push(Dim::UserAgent);

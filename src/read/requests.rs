@@ -18,9 +18,10 @@ const TARGET_DIMS: [Dim; 2] = [Dim::Resource, Dim::Message];
 
 /// One file's counts.
 enum Counted {
-    Stored(Vec<Chunk>),
-    /// From its calls, for each part of the hour.
-    Recounted(Vec<(Window, Batch<CountRow>)>),
+    /// As the file's stored rollup has them.
+    FromRollup(Vec<Chunk>),
+    /// Counted again from the file's calls, for each part of the hour, because the rollup is missing or too coarse.
+    FromCalls(Vec<(Window, Batch<CountRow>)>),
 }
 
 /// The counts of requests, which waste is judged by, for the hours in `waste_window`. Their label sets have the same
@@ -56,20 +57,21 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn add(&mut self, step: &Step, counted: Counted, waste_window: Window) {
         match counted {
-            Counted::Stored(chunks) => {
+            Counted::FromRollup(chunks) => {
                 for chunk in &chunks {
-                    self.add_stored(chunk, step.grain.clip_to_data(step.hour()));
+                    self.add_from_rollup(chunk, step.grain.clip_to_data(step.hour()));
                 }
             }
-            Counted::Recounted(parts) => {
+            Counted::FromCalls(parts) => {
                 for (span, counts) in parts.iter().filter(|(span, _)| span.overlaps(waste_window)) {
-                    self.add_recounted(counts, *span);
+                    self.add_from_calls(counts, *span);
                 }
             }
         }
     }
 
-    fn add_stored(&mut self, chunk: &Chunk, span: Window) {
+    /// Adds a fact for each row in a chunk of a stored rollup.
+    fn add_from_rollup(&mut self, chunk: &Chunk, span: Window) {
         let mut symbols = Symbols::new(chunk, self.provider, |dim| self.was_read[dim as usize]);
         let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
         for run in chunk.runs() {
@@ -84,7 +86,8 @@ impl Collector<'_> {
         }
     }
 
-    fn add_recounted(&mut self, counts: &Batch<CountRow>, span: Window) {
+    /// Adds a fact for each row of `counts`, which [`recount`] has rolled up from the file's calls in `span`.
+    fn add_from_calls(&mut self, counts: &Batch<CountRow>, span: Window) {
         for (fields, rows) in counts.runs() {
             let label_set = self.builder.label_set_of(&fields, self.provider, |dim| self.was_read[dim as usize]);
             let request = self.builder.facts.names.intern(fields[Dim::Request as usize]);
@@ -112,10 +115,10 @@ fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
     let shape = if needs_recount(plan, step) { Shape::Calls } else { Shape::Counts };
     let decoded = events::decode(store, step, shape, &dims_to_read, WITH_REQUESTS)?;
     if decoded.shape == Shape::Counts {
-        return Ok(Counted::Stored(decoded.chunks));
+        return Ok(Counted::FromRollup(decoded.chunks));
     }
     let kept_dim_count = if planned_dims.iter().any(|dim| dim.is_detail()) { Dim::STORED } else { Dim::ROLLED_UP };
-    Ok(Counted::Recounted(recount(decoded, hourly_grain(step), kept_dim_count)))
+    Ok(Counted::FromCalls(recount(decoded, hourly_grain(step), kept_dim_count)))
 }
 
 /// Rolls up a file's calls by their first `kept_dim_count` dimensions, for each part that `grain` cuts the hour into.

@@ -206,8 +206,10 @@ fn add_firsts(samples: &mut Samples, hit: &Hit) {
     }
 }
 
+/// Adds the hit's calls to the counts by resource, message, request outline and binding.
 fn count_texts(samples: &mut Samples, hit: &Hit) {
-    // A message may quote its session. The redactor never learns a folded one, so that is taken out here.
+    // A message may quote the name of its session. If the dataset lists that session only as `OTHERS`, the redactor
+    // does not know the name and could not hide it, so replace the name here.
     let scrubbed_message = hit.folded_session.map(|session| hit.fields[Dim::Message as usize].replace(session, OTHERS));
     for (dim, counts) in text_counts(samples) {
         let text = match scrubbed_message.as_deref() {

@@ -50,7 +50,7 @@ impl Dataset<'_> {
                     continue;
                 }
                 // A cluster that was renamed in the dataset still has its logged name in the file.
-                if let Some(as_logged) = self.logged_accounts.get(&labels[Dim::Account]) {
+                if let Some(as_logged) = self.logged_cluster_names.get(&labels[Dim::Account]) {
                     labels[Dim::Account] = *as_logged;
                 }
                 let LabelSet(symbols) = labels;

@@ -10,8 +10,16 @@ use crate::model::{CallAccess, Dim, Fields, Map, Provider, Time, Window};
 use crate::store::parquet::{ExtraColumns, Shape};
 use crate::traffic::Writes;
 
-/// By a cluster's logged name, owner and region, the longer name that it was given.
-type ClusterNames<'a> = Map<[&'a str; 3], &'a str>;
+/// A cluster as its calls identify it in the store.
+#[derive(PartialEq, Eq, Hash)]
+struct LoggedCluster<'a> {
+    name: &'a str,
+    owner: &'a str,
+    region: &'a str,
+}
+
+/// Clusters that share a name are shown under qualified names, such as `prod/us-east-1`. Files have only `prod`.
+type QualifiedNames<'a> = Map<LoggedCluster<'a>, &'a str>;
 
 /// The successful writes during `times` that `is_wanted` accepts, in order of time.
 pub fn find(
@@ -19,13 +27,13 @@ pub fn find(
     times: &[(Provider, Window)],
     is_wanted: fn(Provider, &Fields) -> bool,
 ) -> Result<Writes> {
-    let cluster_names = renamed_clusters(dataset);
+    let qualified_names = qualified_cluster_names(dataset);
     let of_file = |step: &Step| {
         let times = times_in_file(times, step);
         if times.is_empty() || step.stored.calls.is_none() {
             return Ok(Writes::default());
         }
-        in_file(dataset, step, &times, &cluster_names, is_wanted)
+        in_file(dataset, step, &times, &qualified_names, is_wanted)
     };
     let mut all = Writes::default();
     for found in dataset.plan.steps.par_iter().with_max_len(1).map(of_file).collect::<Result<Vec<_>>>()? {
@@ -42,13 +50,13 @@ fn times_in_file(times: &[(Provider, Window)], step: &Step) -> Vec<Window> {
     Window::union(touching.map(|(_, time)| *time))
 }
 
-/// One file's wanted writes during `times`. A renamed cluster's calls get its longer name. The hour is marked as
-/// unknown if some of its calls do not say whether they are writes.
+/// One file's wanted writes during `times`. The hour is marked as unknown if some of its calls do not say whether they
+/// are writes.
 fn in_file(
     dataset: &Dataset,
     step: &Step,
     times: &[Window],
-    cluster_names: &ClusterNames,
+    qualified_names: &QualifiedNames,
     is_wanted: fn(Provider, &Fields) -> bool,
 ) -> Result<Writes> {
     let mut writes = Writes::default();
@@ -68,9 +76,14 @@ fn in_file(
             if !is_successful_write || !is_wanted(provider, &fields) {
                 continue;
             }
-            let place = [Dim::Account, Dim::RecipientAccount, Dim::Region].map(|dim| fields[dim as usize]);
-            if let Some(name) = cluster_names.get(&place) {
-                fields[Dim::Account as usize] = name;
+            // A cluster's name is kept in `Dim::Account`. It must be the name that the rest of the dataset shows.
+            let cluster = LoggedCluster {
+                name: fields[Dim::Account as usize],
+                owner: fields[Dim::RecipientAccount as usize],
+                region: fields[Dim::Region as usize],
+            };
+            if let Some(qualified_name) = qualified_names.get(&cluster) {
+                fields[Dim::Account as usize] = qualified_name;
             }
             let rows = run.rows.filter(|row| is_in_times(Time(chunk.times[*row])));
             writes.calls.extend(stored_calls(provider, &chunk, &fields, rows));
@@ -79,12 +92,18 @@ fn in_file(
     Ok(writes)
 }
 
-fn renamed_clusters<'a>(Dataset { facts, logged_accounts, .. }: &'a Dataset) -> ClusterNames<'a> {
-    let mut names = ClusterNames::default();
+/// Maps each cluster, as it was logged, to the name that the dataset shows for it. Empty if no clusters share a name.
+fn qualified_cluster_names<'a>(Dataset { facts, logged_cluster_names, .. }: &'a Dataset) -> QualifiedNames<'a> {
+    let mut names = QualifiedNames::default();
     for label_set in &facts.label_sets {
-        if let Some(&logged) = logged_accounts.get(&label_set[Dim::Account]) {
-            let place = [logged, label_set[Dim::RecipientAccount], label_set[Dim::Region]].map(|name| facts.name(name));
-            names.insert(place, facts.name(label_set[Dim::Account]));
+        let qualified_name = label_set[Dim::Account];
+        if let Some(&logged_name) = logged_cluster_names.get(&qualified_name) {
+            let cluster = LoggedCluster {
+                name: facts.name(logged_name),
+                owner: facts.name(label_set[Dim::RecipientAccount]),
+                region: facts.name(label_set[Dim::Region]),
+            };
+            names.insert(cluster, facts.name(qualified_name));
         }
     }
     names

@@ -21,14 +21,15 @@ pub struct RowRef {
     pub span: Window,
     pub label_set: u32,
     pub calls: u64,
-    pub has_errors: bool,
+    /// Whether its origin tells failed calls from successful ones.
+    pub records_outcomes: bool,
     /// The origin of a row that is kept instead.
     pub replaced_by: Option<u32>,
 }
 
 impl RowRef {
     fn value_of<'a>(&self, part: KeyPart, facts: &'a Facts) -> Option<&'a str> {
-        part.of(facts, &facts.label_sets[self.label_set as usize], self.has_errors)
+        part.of(facts, &facts.label_sets[self.label_set as usize], self.records_outcomes)
     }
 }
 
@@ -153,17 +154,17 @@ fn first_run_length(rows: &[RowRef]) -> usize {
     rows.len()
 }
 
-/// More calls are better, and of as many, those of later origins.
+/// How good a choice of rows is. Weights are compared by `calls`, and then by `tie_breaker`.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct Weight {
     calls: u128,
-    /// Each row's calls times the number of its origin, added up.
-    preference: u128,
+    /// Each row's calls times the number of its origin, added up. It is higher if later origins have more of the calls.
+    tie_breaker: u128,
 }
 
 impl Weight {
     fn plus(self, other: Weight) -> Weight {
-        Weight { calls: self.calls + other.calls, preference: self.preference + other.preference }
+        Weight { calls: self.calls + other.calls, tie_breaker: self.tie_breaker + other.tie_breaker }
     }
 }
 
@@ -225,7 +226,8 @@ fn count_ended_before(spans: &[WeightedSpan], at: usize) -> usize {
 fn spans_by_end(rows: &[RowRef]) -> Vec<WeightedSpan> {
     let mut spans = BTreeMap::new();
     for &RowRef { span, group, calls, origin, .. } in rows {
-        let weight = Weight { calls: calls.into(), preference: u128::from(calls) * u128::from(origin) };
+        // Origins are numbered in rising order of preference, which matters only between equal totals of calls.
+        let weight = Weight { calls: calls.into(), tie_breaker: u128::from(calls) * u128::from(origin) };
         let empty = WeightedSpan { span, group, weight: Weight::default() };
         let total = spans.entry((span.end, span.start, group)).or_insert(empty);
         total.weight = total.weight.plus(weight);

@@ -32,7 +32,8 @@ impl KeyPart {
     ];
 
     /// This part's value in a row. `None` if the row does not tell, and so may share calls with any value.
-    pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, has_errors: bool) -> Option<&'a str> {
+    /// `records_outcomes` is false for an export with no error column, in which every call looks successful.
+    pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, records_outcomes: bool) -> Option<&'a str> {
         let known_name = |dim: Dim| match facts.name(label_set[dim]) {
             "" | UNKNOWN | DASHBOARD_OTHER => None,
             name => Some(name),
@@ -48,19 +49,22 @@ impl KeyPart {
                 let name = known_name(Dim::Principal)?;
                 (LabelSet::is_named(label_set[Dim::Principal]) && !is_opaque_id(name)).then_some(name)
             }
-            KeyPart::Success => has_errors.then_some(if label_set.outcome() == Outcome::Ok { "yes" } else { "no" }),
+            KeyPart::Success if !records_outcomes => None,
+            KeyPart::Success => Some(if label_set.outcome() == Outcome::Ok { "yes" } else { "no" }),
             KeyPart::Namespace => known_name(Dim::Namespace),
         }
     }
 }
 
 /// The part of an operation that every export spells alike: `DescribeVolumes` of `ec2.DescribeVolumes`, and `list` of
-/// `list pods`.
+/// `list pods`. `None` if the operation has no such part.
 fn action(provider: Provider, operation: &str) -> Option<&str> {
     match provider {
         Provider::Aws | Provider::Gcp => operation.rsplit('.').next(),
+        // A first word such as `apps/deployments` or `/healthz` is a target, so the operation has no verb.
         Provider::Kubernetes => operation.split(' ').next().filter(|verb| !verb.contains('/')),
-        // The portal and Compute's rates each have other names for the same calls.
+        // Only a real name like `Microsoft.Web/sites/write` can be compared. The portal (`List Storage Account Keys`)
+        // and Compute's request rates (`Disks.ResourceOperation.GET`) have their own names for such calls.
         Provider::Azure => Some(operation).filter(|name| name.contains('/') && !name.contains(' ')),
     }
 }

@@ -16,12 +16,16 @@ use crate::words;
 /// The shards of one export are written within minutes of each other.
 const SHORTEST_RERUN: i64 = HOUR;
 
+/// What is left to say of the exports once their overlaps are removed.
 #[derive(Default)]
 pub struct Settlement {
     pub notes: Vec<String>,
+    /// By account, the exports that have one total for their whole window.
     pub snapshots: Vec<Snapshot>,
+    /// By account, the times of the exports that have no error column.
     pub without_errors: Vec<(Tenant, Window)>,
-    pub untotalled: Vec<Tenant>,
+    /// The accounts called `unknown` that may repeat the calls of a named account.
+    pub overlapping_unknown_accounts: Vec<Tenant>,
 }
 
 /// An export, or all the events.
@@ -58,13 +62,13 @@ pub fn settle(
     let events_origin = exports.len();
     remove_from_events(builder, requests, &flags_by_origin[events_origin]);
 
-    let untotalled = unknown::accounts_at_risk(exports, &builder.facts, window);
+    let overlapping_unknown_accounts = unknown::accounts_at_risk(exports, &builder.facts, window);
     notes.extend(assumed::note(exports, window));
-    if !untotalled.is_empty() {
+    if !overlapping_unknown_accounts.is_empty() {
         notes.push(unknown::NOTE.to_owned());
     }
     let (snapshots, without_errors) = assumed::missing_detail(exports, &builder.facts);
-    Settlement { notes, snapshots, without_errors, untotalled }
+    Settlement { notes, snapshots, without_errors, overlapping_unknown_accounts }
 }
 
 fn are_of_one_query(a: &CountsFile, b: &CountsFile) -> bool {
@@ -140,7 +144,7 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
         if shared_by_account.is_empty() {
             continue;
         }
-        let has_errors = origin.file.is_none_or(|file| file.properties.has_errors);
+        let records_outcomes = origin.file.is_none_or(|file| file.properties.has_errors);
         for (index, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
             let span = span_to_compare(fact, window);
@@ -149,8 +153,16 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
                 continue;
             }
             let Fact { label_set, calls, .. } = *fact;
-            let row =
-                RowRef { origin: number, index, group: number, span, label_set, calls, has_errors, replaced_by: None };
+            let row = RowRef {
+                origin: number,
+                index,
+                group: number,
+                span,
+                label_set,
+                calls,
+                records_outcomes,
+                replaced_by: None,
+            };
             rows.entry(tenant).or_default().push(row);
         }
     }
@@ -270,24 +282,28 @@ fn left_out_notes(origins: &[Origin], replaced: &[RowRef], window: Window) -> Ve
     notes
 }
 
-/// The note on one export's calls that another's replaced. `None` if a source has only counted recent hours again.
+/// The note that `calls` of the export `replaced` were left out in favour of the export `used`. There is no note if
+/// `used` is only a routine refresh: the same source has counted the same intervals again.
 pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
-    let amount = words::plural(calls, "call");
-    let source = &replaced.source;
-    let opening = format!("Left out: {amount} from `{source}` for {span}, which `{}` for {}", used.source, used.window);
+    let left_out = format!("{} from `{}` for {span}", words::plural(calls, "call"), replaced.source);
+    let kept = format!("`{}` for {}", used.source, used.window);
     if are_of_one_query(replaced, used) {
         return Some(format!(
-            "{opening} has rows with the same keys for. If both are parts of one export, join them in one file."
+            "Left out: {left_out}, which {kept} has rows with the same keys for. If both are parts of one export, join them in one file."
         ));
     }
-    let is_timed = replaced.interval.is_some();
+    let has_intervals = replaced.interval.is_some();
     let replaced_is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
-    if is_timed && replaced_is_newer {
-        return Some(format!("{opening} has more of. They may have come late, but counts cannot show that."));
+    if has_intervals && replaced_is_newer {
+        return Some(format!(
+            "Left out: {left_out}, which {kept} has more of. They may have come late, but counts cannot show that."
+        ));
     }
-    let is_refresh = is_timed && used.source == *source;
+    let is_refresh = has_intervals && used.source == replaced.source;
     if is_refresh {
         return None;
     }
-    Some(format!("{opening} also covers. If they are of different accounts, ingest each with --account."))
+    Some(format!(
+        "Left out: {left_out}, which {kept} also covers. If they are of different accounts, ingest each with --account."
+    ))
 }

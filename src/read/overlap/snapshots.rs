@@ -1,4 +1,7 @@
 //! Which rows of the exports bear on a window, and how far that must widen to take them whole.
+//!
+//! A "snapshot" is an export with no intervals: each row covers the export's whole window. Two snapshots are
+//! "staggered" if they overlap only in part, like Monday to Tuesday and Tuesday to Wednesday.
 
 use std::cmp::Reverse;
 
@@ -13,16 +16,16 @@ pub struct SelectedExports {
     pub notes: Vec<String>,
 }
 
-/// Keeps the exports' rows that are in `requested` or before it, and widens the window to take in whole those that are
-/// in it. A snapshot that overlaps `requested` only slightly is not in it. Rows that a staggered snapshot repeats are
-/// dropped first.
+/// Keeps the exports' rows that overlap `requested` or start before it. A row cannot be split, so the window is widened
+/// to cover each row that overlaps `requested`.
 pub fn within(requested: Window, mut exports: Vec<Export>, facts: &Facts) -> SelectedExports {
     let notes = drop_staggered(&mut exports, facts, requested);
     let mut window = requested;
     for Export { file, rows, .. } in &mut exports {
-        let is_timed = file.interval.is_some();
+        let is_snapshot = file.interval.is_none();
+        // Nightly snapshots drift, so a snapshot that overlaps `requested` only slightly counts as outside it.
         let is_in_requested =
-            |span: Window| overlap_significantly(span, requested) || (is_timed && span.overlaps(requested));
+            |span: Window| if is_snapshot { overlap_significantly(span, requested) } else { span.overlaps(requested) };
         rows.retain(|row| is_in_requested(row.span()) || row.time < requested.start);
         window = rows.iter().map(Fact::span).filter(|span| is_in_requested(*span)).fold(window, Window::hull);
     }
@@ -39,11 +42,14 @@ fn are_staggered(one: Window, other: Window) -> bool {
     outside_overlap * SLIGHT_OVERLAP_DIVISOR >= shorter
 }
 
-/// Drops a snapshot's rows for each account in which a preferred, staggered snapshot mostly repeats them, and gives
-/// notes on that. Otherwise a job that counts two days every night would widen the window link by link.
+/// Drops a snapshot's rows for each account in which another, staggered snapshot mostly repeats them and is kept.
+/// Gives notes on what was dropped.
+///
+/// If a job counts two days every night, each snapshot overlaps the one before. Without this, widening the window to
+/// cover one snapshot would pull in the one before it, and so on.
 fn drop_staggered(exports: &mut [Export], facts: &Facts, requested: Window) -> Vec<String> {
     let mut snapshots: Vec<&mut Export> = exports.iter_mut().filter(|export| export.file.interval.is_none()).collect();
-    // The preferred first: the latest that does not run past the window's end.
+    // The best to keep come first: those that do not run past the window's end, and among them the latest.
     snapshots.sort_by_key(|snapshot| {
         let file = &snapshot.file;
         let runs_past_end = file.window.end > requested.end;
@@ -78,20 +84,22 @@ struct RepeatKey {
     tenant: Tenant,
     region: Sym,
     operation: Sym,
-    /// Empty between snapshots of one source. One job's principals may come and go, but another job must have the same.
+    /// `EMPTY` if principals are not compared.
     principal: Sym,
 }
 
 /// The accounts in which `other` repeats most of the calls of `snapshot`.
 fn mostly_repeated_accounts(snapshot: &Export, other: &Export, facts: &Facts) -> Set<Tenant> {
-    let is_one_source = snapshot.file.source == other.file.source;
+    // One source's snapshots come from one job, whose principals may come and go. Another source's snapshot repeats a
+    // row only if it has the same principal too.
+    let compares_principals = snapshot.file.source != other.file.source;
     let key_of = |row: &Fact| {
         let label_set = facts.label_set(row);
         RepeatKey {
             tenant: label_set.tenant(),
             region: label_set[Dim::Region],
             operation: label_set[Dim::Operation],
-            principal: if is_one_source { EMPTY } else { label_set[Dim::Principal] },
+            principal: if compares_principals { label_set[Dim::Principal] } else { EMPTY },
         }
     };
     let theirs: Set<RepeatKey> = other.rows.iter().map(key_of).collect();
