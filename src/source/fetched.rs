@@ -81,7 +81,7 @@ impl Fetched {
     }
 
     /// Whether the reading was cut short before any minute was complete.
-    fn has_no_minute(&self) -> bool {
+    fn has_no_complete_minute(&self) -> bool {
         self.complete.length() == 0 && self.stop.is_some()
     }
 
@@ -116,7 +116,7 @@ impl Fetched {
 
     /// Fails if the reading has no complete minute, since the others would then be cut to nothing.
     fn check_comparable(&self) -> Result<()> {
-        if self.has_no_minute()
+        if self.has_no_complete_minute()
             && let Some(loss) = self.loss(MinutesWanted::All)
         {
             bail!("{loss}. With no complete minute it cannot be compared with the others; read each alone");
@@ -126,8 +126,9 @@ impl Fetched {
 
     /// Makes an input of the records, without those from before the complete minutes.
     fn into_input(self, now: Time) -> Result<Input> {
-        // Part of the newest minute is better than nothing.
-        let start = if self.has_no_minute() { self.complete.start - MINUTE } else { self.complete.start };
+        // With no complete minute, `complete` is empty and lies at the end of the window. Keep what was read of the
+        // minute before that, which is better than nothing.
+        let start = if self.has_no_complete_minute() { self.complete.start - MINUTE } else { self.complete.start };
         let (kept, older): (Vec<MinuteRun>, Vec<MinuteRun>) = self.runs.into_iter().partition(|it| it.minute >= start);
         let mut file = self.spool.into_inner()?;
         if !older.is_empty() {
@@ -154,7 +155,7 @@ impl Fetched {
 
     fn describe(&self, now: Time) -> String {
         let Fetched { name, complete, .. } = self;
-        let mut note = if self.has_no_minute() {
+        let mut note = if self.has_no_complete_minute() {
             format!("Of {name}, no minute is complete: these are only some of its newest events.")
         } else {
             format!("Of {name}, every minute from {complete} is complete.")

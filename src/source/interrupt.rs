@@ -36,7 +36,7 @@ static FLAGS: OnceLock<Flags> = OnceLock::new();
 
 /// Installs the signal handlers on the first call, and gives their flags. That call decides whether a fatal signal
 /// exits with `exit_code`, or kills the process as it would with no handler.
-fn flags(exit_code: Option<i32>) -> &'static Flags {
+fn install_handlers_once(exit_code: Option<i32>) -> &'static Flags {
     FLAGS.get_or_init(|| {
         let is_fatal = Arc::new(AtomicBool::new(true));
         let was_received = Arc::new(AtomicBool::new(false));
@@ -56,13 +56,17 @@ fn flags(exit_code: Option<i32>) -> &'static Flags {
 
 /// Makes a signal end the process with exit code 0, at most [`GRACE`] later. That is a service's usual end.
 pub fn exit_zero_on_signal() {
-    flags(Some(0));
-    std::thread::spawn(|| {
-        // This returns only when a signal comes.
-        sleep(Duration::MAX).ok();
+    let exit_code = 0;
+    install_handlers_once(Some(exit_code));
+    std::thread::spawn(move || {
+        wait_for_signal();
         std::thread::sleep(GRACE);
-        std::process::exit(0);
+        std::process::exit(exit_code);
     });
+}
+
+fn wait_for_signal() {
+    sleep(Duration::MAX).ok();
 }
 
 /// Fails if a signal has come, and was deferred so that work could be finished.
@@ -70,6 +74,7 @@ pub fn check() -> Result<(), Interrupted> {
     if FLAGS.get().is_some_and(|it| it.was_received.load(Ordering::SeqCst)) { Err(Interrupted) } else { Ok(()) }
 }
 
+/// Sleeps for `length`, but wakes early and fails if a signal comes.
 pub fn sleep(length: Duration) -> Result<(), Interrupted> {
     let began = Instant::now();
     while check().is_ok() && began.elapsed() < length {
@@ -88,7 +93,7 @@ impl SignalGuard {
     pub fn start() -> SignalGuard {
         let mut alive = lock(&GUARDS);
         *alive += 1;
-        flags(None).is_fatal.store(false, Ordering::SeqCst);
+        install_handlers_once(None).is_fatal.store(false, Ordering::SeqCst);
         SignalGuard(())
     }
 }
@@ -99,7 +104,7 @@ impl Drop for SignalGuard {
         *alive -= 1;
         // Once the last guard is gone, a signal ends the process again.
         if *alive == 0 {
-            flags(None).is_fatal.store(true, Ordering::SeqCst);
+            install_handlers_once(None).is_fatal.store(true, Ordering::SeqCst);
         }
     }
 }

@@ -11,7 +11,7 @@ use super::trail::{self, LATE_DELIVERY, TRAIL, TimeBounds};
 use super::{Found, Input, InputLocation};
 use crate::blob::s3::{KeyRange, S3Bucket, split_url};
 use crate::blob::{Access, Entry, as_folder};
-use crate::model::{CLOCK_SKEW, DAY, Moment, Time, Window, is_account_id};
+use crate::model::{CLOCK_SKEW, DAY, Moment, Period, Time, Window, is_account_id};
 use crate::threads::with_network_threads;
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.
@@ -117,10 +117,16 @@ fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, bounds: TimeBounds, now:
 fn wanted_days(bucket: &S3Bucket, regions: &[String], bounds: TimeBounds, now: Time) -> DayRange {
     let from = match (bounds.since, bounds.until) {
         // With no `until`, a length such as `7d` counts back from the trail's newest day.
-        (Some(Moment::Ago(period)), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - period.0),
-        (since, until) => since.map(|since| since.before(until.unwrap_or(now))),
+        (Some(Moment::Ago(Period(length))), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - length),
+        (Some(since), until) => {
+            let window_end = until.unwrap_or(now);
+            Some(since.before(window_end))
+        }
+        (None, _) => None,
     };
-    DayRange { from, until: bounds.until.map(|until| until + LATE_DELIVERY + DAY) }
+    let last_delivery = bounds.until.map(|until| until + LATE_DELIVERY);
+    // A `DayRange` leaves out the day of its `until`, so the range ends on the next day.
+    DayRange { from, until: last_delivery.map(|time| time + DAY) }
 }
 
 /// Cuts `wanted` into ranges that are short enough for one listing each.

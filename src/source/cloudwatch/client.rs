@@ -63,8 +63,10 @@ pub struct GroupClient {
 impl GroupClient {
     pub fn connect(group: &LogGroup, access: &Access, deadline: Instant) -> GroupClient {
         let shared = block_on(Access { region: Some(group.region.clone()), ..access.clone() }.load());
+        // The SDK's retries are off because this client retries for itself, within the deadline: see `retry_budget`.
         let client = Client::from_conf(config::Builder::from(&shared).retry_config(RetryConfig::disabled()).build());
-        // The events can be read without a description, and reading them says what is wrong.
+        // A failure to describe the group is ignored. Reading its events needs no description, and will report any real
+        // problem.
         let described = describe(&client, &group.name, deadline);
         GroupClient {
             group: group.clone(),

@@ -1,4 +1,6 @@
 //! Files that are found by listing: the recent days each time, and all of `since` now and then.
+//!
+//! A listing of all of `since` is a "rescan". The cursor's `tried_at` is the time of the last one, successful or not.
 
 use anyhow::{Result, bail};
 
@@ -15,15 +17,41 @@ const RESCAN_BACKOFF: i64 = HOUR;
 
 pub struct FilesFeed {
     files: Files,
-    is_done: bool,
-    is_rescan: bool,
-    /// The listing goes on from the last complete one, with nothing left out between.
-    is_contiguous: bool,
+    /// This round's listing. `None` until it is made.
+    listing: Option<Listing>,
 }
 
 impl FilesFeed {
     pub fn new(files: Files) -> FilesFeed {
-        FilesFeed { files, is_done: false, is_rescan: false, is_contiguous: false }
+        FilesFeed { files, listing: None }
+    }
+}
+
+/// Where a round's listing starts.
+#[derive(Clone, Copy)]
+enum Listing {
+    Rescan,
+    /// It goes on from the time at which the source last caught up.
+    AfterCatchUp(Time),
+    /// It goes on from a rescan that failed to list everything, so older files may still be missing.
+    AfterFailedRescan(Time),
+}
+
+impl Listing {
+    fn choose(cursor: &Cursor, round: &Round) -> Listing {
+        // A watch does not rescan again soon after a rescan, even if that one missed files.
+        let is_backing_off = round.is_watching && round.is_within(RESCAN_BACKOFF, cursor.tried_at);
+        if is_backing_off
+            && let Some(last_rescan) = cursor.tried_at
+            && cursor.caught_up.is_none_or(|caught_up| caught_up < last_rescan)
+        {
+            return Listing::AfterFailedRescan(last_rescan);
+        }
+        let can_skip_rescan = is_backing_off || is_rescan_fresh(cursor, round);
+        match cursor.caught_up {
+            Some(caught_up) if can_skip_rescan => Listing::AfterCatchUp(caught_up),
+            _ => Listing::Rescan,
+        }
     }
 }
 
@@ -35,40 +63,38 @@ fn is_rescan_fresh(cursor: &Cursor, round: &Round) -> bool {
 
 /// The time from which a full rescan lists files: the start of what the round wants, or earlier.
 fn start_of_rescan(cursor: &Cursor, round: &Round) -> Time {
-    let Round { now, since, .. } = *round;
-    // A file may have come since the last full rescan, for a day that was within `since` then.
-    let not_rescanned = cursor.rescanned_at.map_or(now, |last| last.max(now - RESCAN_EVERY) - since);
-    round.wanted(cursor).start.min(not_rescanned)
+    let wanted_start = round.wanted(cursor).start;
+    let Some(last_rescan) = cursor.rescanned_at else { return wanted_start };
+    // A file may have come since the last rescan, for a day that was within `since` then and is not now. So start where
+    // that rescan did, but add no more than `RESCAN_EVERY` to `since`, however long ago it was.
+    let start_at_last_rescan = last_rescan - round.since;
+    let earliest_start = round.now - round.since - RESCAN_EVERY;
+    wanted_start.min(start_at_last_rescan.max(earliest_start))
 }
 
 impl Feed for FilesFeed {
     /// Lists the files once in each round: from shortly before the last listing, or all of `since` if a rescan is due.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
-        if self.is_done {
+        if self.listing.is_some() {
             return Ok(None);
         }
-        self.is_done = true;
-        // A watch does not rescan again soon after a try, even if that one missed files.
-        let is_backing_off = round.is_watching && round.is_within(RESCAN_BACKOFF, cursor.tried_at);
-        let last_listed = if is_backing_off { cursor.caught_up.max(cursor.tried_at) } else { cursor.caught_up };
-        let can_skip_rescan = is_backing_off || is_rescan_fresh(cursor, round);
-        let resume_from = if can_skip_rescan { last_listed } else { None };
-        let start = match resume_from {
-            Some(last) => last.min(round.now) - COPY_DELAY,
-            None => start_of_rescan(cursor, round),
+        let listing = Listing::choose(cursor, round);
+        self.listing = Some(listing);
+        let start = match listing {
+            Listing::Rescan => start_of_rescan(cursor, round),
+            Listing::AfterCatchUp(last) | Listing::AfterFailedRescan(last) => last.min(round.now) - COPY_DELAY,
         };
-        self.is_rescan = resume_from.is_none();
-        // Going on from a try that fell short may leave a gap, and then the source has not caught up.
-        self.is_contiguous = self.is_rescan || last_listed == cursor.caught_up;
         let bounds = TimeBounds { since: Some(Moment::At(start)), ..TimeBounds::default() };
         files::find(&self.files, round.access, bounds, round.now).map(Some)
     }
 
-    /// Moves the cursor once the listed files are stored. A loss clears `whole_from`, which makes a full rescan due.
+    /// Moves the cursor once the listed files are stored.
     fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        let is_rescan = matches!(self.listing, Some(Listing::Rescan));
         if result.has_retryable_losses {
+            // The store no longer has every file from that time on. Clearing the time makes a rescan due.
             cursor.whole_from = None;
-        } else if self.is_rescan {
+        } else if is_rescan {
             let start = round.wanted(cursor).start;
             if let Some(why) = &result.nothing_usable {
                 bail!("{why}; a trail is listed from {} on", start.date());
@@ -76,11 +102,12 @@ impl Feed for FilesFeed {
             cursor.rescanned_at = Some(round.now);
             cursor.whole_from = Some(start);
         }
-        if self.is_rescan {
+        if is_rescan {
             cursor.tried_at = Some(round.now);
         }
-        // A file that could not be read is tried again by the full rescan, and need not hold the source back.
-        if result.is_fully_listed && self.is_contiguous {
+        let leaves_no_gap = matches!(self.listing, Some(Listing::Rescan | Listing::AfterCatchUp(_)));
+        // To catch up, every file must be listed but need not be read: the next rescan retries the unreadable files.
+        if result.is_fully_listed && leaves_no_gap {
             cursor.caught_up = Some(round.now);
         }
         Ok(())

@@ -61,7 +61,7 @@ impl FeedKind {
     /// How far back it is read, unless the config says.
     pub fn default_since(&self) -> Period {
         match self {
-            // Two weeks show a weekly job twice.
+            // This leaves two weeks of history before the default window of two days. They show a weekly job twice.
             FeedKind::Files(_) | FeedKind::Queue { .. } => Period(16 * DAY),
             // These are slow or costly to query.
             FeedKind::EventHistory { .. } | FeedKind::LogGroup { .. } | FeedKind::Athena(_) => Period(DAY),

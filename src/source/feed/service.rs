@@ -138,10 +138,11 @@ impl<S: Service> Feed for ServiceFeed<S> {
             self.gaps.clear();
         }
         let is_behind = self.is_behind(cursor, round);
+        // With `All`, `into_found` reports the minutes that the time limit left unread as a failure.
         let wanted = if is_behind { MinutesWanted::All } else { MinutesWanted::AsManyAsTimeAllows };
         let mut found = Fetched::into_found(vec![fetched], wanted, round.now)?;
         let is_newest_gap = gap.end == round.now;
-        // A reading that is behind has just reported a loss that covers its late events.
+        // If the reading is behind, that failure already covers the minutes whose late events were missed.
         if is_newest_gap && !is_behind {
             found.failures.extend(self.late_events_missed(cursor, gap));
         }
