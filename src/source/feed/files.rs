@@ -92,7 +92,7 @@ impl Feed for FilesFeed {
     fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         let is_rescan = matches!(self.listing, Some(Listing::Rescan));
         if result.has_retryable_losses {
-            // The store no longer has every file from that time on. Clearing the time makes a rescan due.
+            // `whole_from` is the time from which every file has been read. Clearing it makes a rescan due.
             cursor.whole_from = None;
         } else if is_rescan {
             let start = round.wanted(cursor).start;
