@@ -1,4 +1,7 @@
 //! Merges what was read into the store, an hour on each thread.
+//!
+//! Azure and GCP may log a call's start and its outcome as separate records, called parts. The parts of one call have
+//! the same group, which is the upper half of their ids.
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -18,20 +21,20 @@ pub struct Committed {
     /// The numbers of the files that have a record in the future.
     pub future_files: Set<u32>,
     pub probable_duplicates: ProbableDuplicates,
-    /// The hours that gained parts of calls, and the groups of those parts.
-    touched: Vec<Partition>,
-    groups: Set<u64>,
+    hours_with_new_parts: Vec<Partition>,
+    /// The groups of the new parts, whose calls are still to be derived.
+    groups_to_join: Set<u64>,
 }
 
 impl Committed {
-    fn joined(mut self, other: Committed) -> Committed {
+    fn combined(mut self, other: Committed) -> Committed {
         self.added += other.added;
         self.too_old += other.too_old;
         self.newest = self.newest.max(other.newest);
         self.future_files.extend(other.future_files);
         self.probable_duplicates.absorb(other.probable_duplicates);
-        self.touched.extend(other.touched);
-        self.groups.extend(other.groups);
+        self.hours_with_new_parts.extend(other.hours_with_new_parts);
+        self.groups_to_join.extend(other.groups);
         self
     }
 }
@@ -42,12 +45,13 @@ pub fn commit(store: &Store, spill: Spill, discarded: &Set<u32>, future_cutoff: 
     let merge =
         |(bin, contents): (Bin, BinContents)| merge_bin(store, bin, contents, discarded, pruned_before, future_cutoff);
     let by_hour = spill.into_bins()?.into_par_iter().with_max_len(1).map(merge).collect::<Result<Vec<_>>>()?;
-    let mut all = by_hour.into_iter().fold(Committed::default(), Committed::joined);
-    all.added += store.join_parts(&all.touched, &all.groups, &mut all.probable_duplicates)?;
+    let mut all = by_hour.into_iter().fold(Committed::default(), Committed::combined);
+    // A call's parts may be in different hours, so they are joined into calls only once every hour is stored.
+    all.added += store.join_parts(&all.hours_with_new_parts, &all.groups_to_join, &mut all.probable_duplicates)?;
     Ok(all)
 }
 
-/// Merges one hour's calls, or its start and outcome records, into the store. A pruned hour's rows are only counted.
+/// Merges one hour's calls, or its parts, into the store. A pruned hour's rows are only counted.
 fn merge_bin(
     store: &Store,
     bin: Bin,
@@ -56,7 +60,7 @@ fn merge_bin(
     pruned_before: Time,
     future_cutoff: Time,
 ) -> Result<Committed> {
-    let Bin { partition, parts: holds_parts } = bin;
+    let Bin { partition, holds_parts } = bin;
     let mut done = Committed::default();
     let mut writer = if holds_parts { store.parts_writer(partition) } else { store.calls_writer(partition) };
     for batch in contents.batches(discarded) {
@@ -70,9 +74,9 @@ fn merge_bin(
         if partition.hour < pruned_before {
             done.too_old += batch.rows.len() as u64;
         } else if holds_parts {
-            // These become calls, and are counted, only when `join_parts` pairs them up.
-            done.touched.push(partition);
-            done.groups.extend(batch.rows.iter().map(|row| group_of(row.id)));
+            // Parts do not count as added until `commit` has joined them into calls.
+            done.hours_with_new_parts.push(partition);
+            done.groups_to_join.extend(batch.rows.iter().map(|row| group_of(row.id)));
             writer.add(batch)?;
         } else {
             done.added += writer.add(batch)?;

@@ -65,40 +65,31 @@ pub fn save(
     export: IncomingExport,
     settings: &Settings,
 ) -> Result<ExportOutcome> {
-    if counts.drill_down && !store.is_temporary() {
-        return Ok(ExportOutcome::Refused(
-            "it is a drill-down into one caller, which is never stored; give it to `apihog analyze`".into(),
-        ));
-    }
     let is_dated_by_name = !counts.timed && settings.as_of.is_none();
     let named_dates = is_dated_by_name.then(|| dates_in(&input.name));
-    let dated_by_clock = named_dates == Some(NamedDates::None);
-    if named_dates == Some(NamedDates::Unclear) {
-        let cause = "it has no times, and several dates in its name; say when it ends with --as-of, and how long it is with --period";
+    if let Some(cause) = reason_to_refuse(store, counts, named_dates) {
         return Ok(ExportOutcome::Refused(cause.into()));
     }
+    let dated_by_clock = named_dates == Some(NamedDates::None);
+
     let provider = export.provider;
     let (summary, content) = export.finish()?;
-    let Summary { calls, times, latest, spacing, digest, digest_without_account } = summary;
-    let Some(times) = times else { return Ok(ExportOutcome::nothing()) };
-
-    let Timing { window, row_length, assumed_period, assumed_end, remark } = if counts.timed {
-        let row_length = choose_row_length(times.start, spacing, [given_period(settings), counts.named_bucket]);
-        Timing::of_timed_rows(times, row_length, input, settings)
+    let Some(row_starts) = summary.row_starts else { return Ok(ExportOutcome::nothing()) };
+    let Timing { window, data_end, row_length, assumed_period, assumed_end, remark } = if counts.timed {
+        Timing::of_timed_rows(row_starts, &summary, counts, input, settings)
     } else {
         // A report says for itself what was assumed.
         let is_worth_a_remark = !store.is_temporary() && !settings.unattended;
         Timing::of_snapshot(input, settings, is_worth_a_remark)
     };
-    // An Athena query covers its whole range, but a source is only as fresh as its last row.
-    let last_row_start = latest.unwrap_or(times.end);
-    let newest = row_length.map_or(window.end, |length| last_row_start + length);
+
     let pruned_before = store.watermark()?.rollups;
     if window.end <= pruned_before {
         let remark = Some(format!("it was not stored, because the store is pruned up to {}", pruned_before.date()));
-        return Ok(ExportOutcome::Accepted { new_calls: 0, end: Some(newest), remark, dated_by_clock });
+        return Ok(ExportOutcome::Accepted { new_calls: 0, end: Some(data_end), remark, dated_by_clock });
     }
 
+    let Summary { calls, digest, digest_without_account, .. } = summary;
     let CountsSchema { has_errors, has_requests, layout, .. } = counts;
     let properties = ExportProperties { has_errors, has_requests, layout, assumed_period, assumed_end };
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
@@ -110,22 +101,45 @@ pub fn save(
         store.remove_counts(digest_without_account)?;
     }
     Ok(match saved {
-        Saved::New => ExportOutcome::Accepted { new_calls: calls, end: Some(newest), remark, dated_by_clock },
-        Saved::Already(first) => {
-            let repeat = format!("it has the same counts as the export for {first}, so it is not a new night");
-            ExportOutcome::Accepted {
-                new_calls: 0,
-                end: Some(first.end.min(newest)),
-                remark: (first.end != window.end).then_some(repeat),
-                dated_by_clock,
-            }
-        }
+        Saved::New => ExportOutcome::Accepted { new_calls: calls, end: Some(data_end), remark, dated_by_clock },
+        Saved::Already(stored_window) => ExportOutcome::Accepted {
+            new_calls: 0,
+            // Old counts under a later date must not make their source look fresh.
+            end: Some(stored_window.end.min(data_end)),
+            remark: remark_on_repeat(stored_window, window),
+            dated_by_clock,
+        },
     })
+}
+
+/// Why an export cannot be stored, if it cannot. `named_dates` is `None` unless the file's name has to date the export.
+fn reason_to_refuse(store: &Store, counts: CountsSchema, named_dates: Option<NamedDates>) -> Option<&'static str> {
+    if counts.drill_down && !store.is_temporary() {
+        return Some("it is a drill-down into one caller, which is never stored; give it to `apihog analyze`");
+    }
+    if named_dates == Some(NamedDates::Unclear) {
+        return Some(
+            "it has no times, and several dates in its name; say when it ends with --as-of, and how long it is with --period",
+        );
+    }
+    None
+}
+
+/// Tells the user if counts that are already stored have come again under another date, as when a nightly job delivers
+/// yesterday's file.
+fn remark_on_repeat(stored_window: Window, window: Window) -> Option<String> {
+    if stored_window.end == window.end {
+        return None;
+    }
+    Some(format!("it has the same counts as the export for {stored_window}, so it is not a new night"))
 }
 
 /// The time that an export covers.
 struct Timing {
     window: Window,
+    /// The end of the newest row, which says how fresh the source is. It may be before the end of `window`, since an
+    /// Athena query covers its whole range even where it found no calls.
+    data_end: Time,
     /// How long each row is. `None` if it has no times.
     row_length: Option<i64>,
     assumed_period: bool,
@@ -135,13 +149,22 @@ struct Timing {
 }
 
 impl Timing {
-    /// The timing of an export whose rows have times. `times` runs from the start of its first row to that of its last.
-    fn of_timed_rows(times: Window, row_length: i64, input: &FileInfo, settings: &Settings) -> Timing {
+    /// The timing of an export whose rows have times. `row_starts` runs from the first row's start to the last row's.
+    fn of_timed_rows(
+        row_starts: Window,
+        summary: &Summary,
+        counts: CountsSchema,
+        input: &FileInfo,
+        settings: &Settings,
+    ) -> Timing {
         const INSTANTS: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
-        let seen = Window::new(times.start, times.end + row_length);
+        let stated_lengths = [given_period(settings), counts.named_bucket];
+        let row_length = choose_row_length(row_starts.start, summary.spacing, stated_lengths);
+        let covered_by_rows = Window::new(row_starts.start, row_starts.end + row_length);
         let has_instants = row_length < MINUTE && given_period(settings).is_none();
         Timing {
-            window: input.covers.map_or(seen, |covers| covers.hull(seen)),
+            window: input.covers.map_or(covered_by_rows, |covers| covers.hull(covered_by_rows)),
+            data_end: summary.last_past_row_start.unwrap_or(row_starts.end) + row_length,
             row_length: Some(row_length),
             assumed_period: false,
             assumed_end: false,
@@ -161,7 +184,14 @@ impl Timing {
             dated_by.unwrap_or("--as-of")
         );
         let needs_remark = is_worth_a_remark && (assumed_period || assumed_end);
-        Timing { window, row_length: None, assumed_period, assumed_end, remark: needs_remark.then_some(remark) }
+        Timing {
+            window,
+            data_end: window.end,
+            row_length: None,
+            assumed_period,
+            assumed_end,
+            remark: needs_remark.then_some(remark),
+        }
     }
 }
 
@@ -175,11 +205,16 @@ fn choose_row_length(first: Time, spacing: i64, stated: [Option<i64>; 2]) -> i64
 /// Guesses how long each row is: usually the longest step that divides the rows' `spacing`, the `first` time and a day.
 /// `spacing` is zero if every row has the same time.
 fn likely_row_length(first: Time, spacing: i64) -> i64 {
+    // Rows that are a day apart are daily at any time of day, such as a local midnight.
     if spacing == DAY {
         return DAY;
     }
-    let aligned = gcd(gcd(spacing, first.0), DAY);
-    // Two rows say little: hours 04 and 06 are more likely hourly than two-hourly.
-    let may_be_hourly = aligned % HOUR == 0 && (aligned < DAY || spacing == 0);
-    if may_be_hourly { HOUR } else { aligned }
+    let step = gcd(gcd(spacing, first.0), DAY);
+    if step % HOUR != 0 {
+        return step;
+    }
+    // A sole time at midnight may as well be the day's first hour, so only several midnights mean daily rows.
+    let has_several_midnights = step == DAY && spacing != 0;
+    // Other whole hours are taken as hourly: hours 04 and 06 are more likely hourly than two-hourly.
+    if has_several_midnights { DAY } else { HOUR }
 }

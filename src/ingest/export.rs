@@ -1,4 +1,7 @@
 //! Gathers the rows of one export of counts. A large one becomes Parquet as it is read.
+//!
+//! An export's digest is a hash of its counts, by which the store knows an export that it has already. A small export
+//! is hashed whole. A large one, of [`ROWS_HELD`] rows or more, is never held whole, so it is hashed piece by piece.
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -13,13 +16,14 @@ const ROWS_HELD: usize = 200_000;
 
 pub struct IncomingExport<'a> {
     pub provider: Provider,
-    /// The account that the user gave.
-    account: Option<&'a str>,
+    /// From `--account`, or the source's settings.
+    account_from_user: Option<&'a str>,
     /// The time that the rows of a snapshot get.
     snapshot_start: Time,
     /// Later times are in the future.
     future_cutoff: Time,
     held: Batch<CountRow>,
+    /// `None` until the export turns out to be large.
     encoder: Option<Encoder>,
     summary: Summary,
     failure: Option<anyhow::Error>,
@@ -28,15 +32,38 @@ pub struct IncomingExport<'a> {
 #[derive(Default)]
 pub struct Summary {
     pub calls: u64,
-    /// From the first row's time to the last's.
-    pub times: Option<Window>,
-    /// The time of the last row that is not in the future.
-    pub latest: Option<Time>,
+    /// From the earliest row's start to the latest row's start. `None` if there are no rows.
+    pub row_starts: Option<Window>,
+    /// The start of the latest row that is not in the future.
+    pub last_past_row_start: Option<Time>,
     /// The longest step that every difference between times is a multiple of.
     pub spacing: i64,
     pub digest: u64,
     /// The digest that the same counts have when the user does not say whose they are.
     pub digest_without_account: u64,
+}
+
+impl Summary {
+    /// Updates all but the digests.
+    fn add_row(&mut self, row: &CountRow, future_cutoff: Time) {
+        self.calls += row.amounts.calls;
+        if row.time <= future_cutoff {
+            self.last_past_row_start = self.last_past_row_start.max(Some(row.time));
+        }
+        let instant = Window::new(row.time, row.time);
+        let earlier_starts = self.row_starts.unwrap_or(instant);
+        // Rows at 04:00, 04:10 and 04:25 have a spacing of five minutes, in whatever order they come.
+        self.spacing = gcd(row.time - earlier_starts.start, self.spacing);
+        self.row_starts = Some(earlier_starts.hull(instant));
+    }
+}
+
+/// What a digest does with the rows' accounts.
+#[derive(Clone, Copy)]
+enum DigestAccounts<'a> {
+    KeepAll,
+    /// Replaces this account with [`UNKNOWN`], to get the digest that the export has without `--account`.
+    Blank(&'a str),
 }
 
 pub fn gcd(a: i64, b: i64) -> i64 {
@@ -46,13 +73,13 @@ pub fn gcd(a: i64, b: i64) -> i64 {
 impl<'a> IncomingExport<'a> {
     pub fn new(
         provider: Provider,
-        account: Option<&'a str>,
+        account_from_user: Option<&'a str>,
         snapshot_start: Time,
         future_cutoff: Time,
     ) -> IncomingExport<'a> {
         IncomingExport {
             provider,
-            account,
+            account_from_user,
             snapshot_start,
             future_cutoff,
             held: Batch::default(),
@@ -64,50 +91,43 @@ impl<'a> IncomingExport<'a> {
 
     /// Adds rows to the summary and holds them, encoding them once there are many. A failure is kept for `finish`.
     pub fn add(&mut self, rows: &Batch<CountRow>) {
-        let Summary { calls, times, latest, spacing, .. } = &mut self.summary;
         for row in &rows.rows {
-            if row.time <= self.future_cutoff {
-                *latest = (*latest).max(Some(row.time));
-            }
-            let instant = Window::new(row.time, row.time);
-            let seen = times.get_or_insert(instant);
-            *calls += row.amounts.calls;
-            *spacing = gcd(row.time - seen.start, *spacing);
-            *seen = seen.hull(instant);
+            self.summary.add_row(row, self.future_cutoff);
         }
         self.held.append(rows);
         if self.held.rows.len() >= ROWS_HELD
-            && let Err(failure) = self.write_out()
+            && let Err(failure) = self.encode_piece()
         {
             self.failure = Some(failure);
         }
     }
 
-    /// Adds the held rows to the digests, and moves them into the Parquet encoder.
-    fn write_out(&mut self) -> Result<()> {
-        self.digest_by(running_digest);
+    /// Adds the held rows, which are one piece of a large export, to the digests and moves them into the encoder.
+    fn encode_piece(&mut self) -> Result<()> {
+        self.add_held_to_digests(digest_of_piece);
         let mut encoder = match self.encoder.take() {
             Some(encoder) => encoder,
             None => Encoder::of_counts()?,
         };
-        encoder.write(&self.take_dated())?;
+        encoder.write(&self.take_held_with_times())?;
         self.encoder = Some(encoder);
         Ok(())
     }
 
     /// Gives the export's summary and its Parquet file.
     pub fn finish(mut self) -> Result<(Summary, Bytes)> {
-        if self.encoder.is_some() {
-            self.write_out()?;
+        let is_large = self.encoder.is_some();
+        if is_large {
+            self.encode_piece()?;
         } else {
-            self.digest_by(whole_digest);
+            self.add_held_to_digests(digest_of_small_export);
         }
         // The same rows of another provider are another export. AWS is 0, which keeps the digests in stores valid.
         self.summary.digest ^= self.provider as u64;
         self.summary.digest_without_account ^= self.provider as u64;
         let content = match self.encoder.take() {
-            Some(encoder) => encoder.finish(),
-            None => encode_counts(&self.take_dated()),
+            Some(large_export) => large_export.finish(),
+            None => encode_counts(&self.take_held_with_times()),
         };
         let content = content?;
         match self.failure {
@@ -117,20 +137,20 @@ impl<'a> IncomingExport<'a> {
     }
 
     /// Adds the held rows to the export's two digests: with the account that the user gave, and without it.
-    fn digest_by(&mut self, digest: fn(&Batch<CountRow>) -> u64) {
+    fn add_held_to_digests(&mut self, digest_of: fn(&Batch<CountRow>) -> u64) {
         self.held.add_up();
-        let as_given = digest(&rows_to_digest(&self.held, None));
-        let without_account = match self.account {
-            Some(account) => digest(&rows_to_digest(&self.held, Some(account))),
-            None => as_given,
+        let with_account = digest_of(&rows_to_digest(&self.held, DigestAccounts::KeepAll));
+        let without_account = match self.account_from_user {
+            Some(account) => digest_of(&rows_to_digest(&self.held, DigestAccounts::Blank(account))),
+            None => with_account,
         };
         let summary = &mut self.summary;
-        summary.digest = summary.digest.wrapping_add(as_given);
+        summary.digest = summary.digest.wrapping_add(with_account);
         summary.digest_without_account = summary.digest_without_account.wrapping_add(without_account);
     }
 
-    /// Takes the rows that are held. Those with no time get the snapshot's.
-    fn take_dated(&mut self) -> Batch<CountRow> {
+    /// Takes all the held rows. A row with no time of its own gets the snapshot's start.
+    fn take_held_with_times(&mut self) -> Batch<CountRow> {
         let mut batch = std::mem::take(&mut self.held);
         for row in batch.rows.iter_mut().filter(|row| row.time == Time(0)) {
             row.time = self.snapshot_start;
@@ -140,7 +160,7 @@ impl<'a> IncomingExport<'a> {
 }
 
 /// Hashes all the rows of a small export at once. Stores know their exports by this digest, so it must never change.
-fn whole_digest(counts: &Batch<CountRow>) -> u64 {
+fn digest_of_small_export(counts: &Batch<CountRow>) -> u64 {
     let label_sets: Vec<u64> = counts.label_sets.iter().map(|text| xxh3_64(text.as_bytes())).collect();
     let mut hasher = Xxh3::new();
     for row in &counts.rows {
@@ -152,7 +172,7 @@ fn whole_digest(counts: &Batch<CountRow>) -> u64 {
 }
 
 /// Hashes one piece of a large export. It is a sum over calls, so the pieces add up to the same however it is cut.
-fn running_digest(counts: &Batch<CountRow>) -> u64 {
+fn digest_of_piece(counts: &Batch<CountRow>) -> u64 {
     let mut sum: u64 = 0;
     for row in &counts.rows {
         let hash = xxh3_64_with_seed(counts.label_sets.get(row.label_set).as_bytes(), row.time.0 as u64);
@@ -162,13 +182,14 @@ fn running_digest(counts: &Batch<CountRow>) -> u64 {
     sum
 }
 
-/// The rows with their text as format 1 stored it, so that digests stay the same across releases. The `given` account
-/// is replaced with [`UNKNOWN`].
-fn rows_to_digest(counts: &Batch<CountRow>, given: Option<&str>) -> Batch<CountRow> {
+/// The rows with their text as format 1 stored it, so that digests stay the same across releases.
+fn rows_to_digest(counts: &Batch<CountRow>, accounts: DigestAccounts) -> Batch<CountRow> {
     let mut digested = Batch::default();
     let mut text = String::new();
     for (mut fields, rows) in counts.runs() {
-        if given == Some(fields[Dim::Account as usize]) {
+        if let DigestAccounts::Blank(account) = accounts
+            && fields[Dim::Account as usize] == account
+        {
             fields[Dim::Account as usize] = UNKNOWN;
         }
         write_id_text(&fields, &mut text);

@@ -26,7 +26,7 @@ use crate::format::{self, ArchiveEntry, Content, ReadSummary};
 use crate::model::{CLOCK_SKEW, DAY, Time};
 use crate::source::feed::BatchResult;
 use crate::source::{Found, HistoryDay, Input, Progress, Work, history, trail};
-use crate::store::{LedgerEntry, Store};
+use crate::store::{LedgerEntry, ProbableDuplicates, Store};
 use crate::threads::with_threads_for;
 use crate::words;
 use counts::ExportOutcome;
@@ -198,36 +198,58 @@ impl<'a> Ingest<'a> {
     /// Reads and stores the inputs, and says how many records were of pruned days.
     fn read_and_store(&self, inputs: Vec<Input>, tally: &mut Tally) -> Result<u64> {
         let spill = Spill::default();
-        let numbers = FileNumbers::new(inputs.len());
-        let Pending { mut ledger_entries, newest } = self.read_all(&inputs, &spill, &numbers, tally)?;
+        let file_numbers = FileNumbers::new(inputs.len());
+        let Pending { mut ledger_entries, newest } = self.read_all(&inputs, &spill, &file_numbers, tally)?;
         let names: Vec<String> = inputs.into_iter().map(|input| input.name).collect();
 
         info!("merging into the store");
-        let committed = commit::commit(self.store, spill, &numbers.discarded(), self.future_cutoff)?;
+        let committed = commit::commit(self.store, spill, &file_numbers.discarded(), self.future_cutoff)?;
         info!(calls = committed.added, "stored");
         tally.note_stored(committed.added, committed.too_old);
-        for (number, rows) in committed.probable_duplicates.rows {
-            let input = number.map(|number| numbers.input_of(number));
-            tally.note_probable_duplicates(input.map(|input| names[input].as_str()), rows);
-            // The input is read again next time, unless a nightly job would then fail on it for ever.
-            if !self.settings.unattended
-                && let Some(input) = input
-            {
-                ledger_entries[input] = None;
-            }
-        }
+        self.report_probable_duplicates(
+            &committed.probable_duplicates,
+            &names,
+            &file_numbers,
+            tally,
+            &mut ledger_entries,
+        );
         if self.store.is_temporary() {
             return Ok(committed.too_old);
         }
         if let Some(source) = &self.settings.source {
             // A record from the future does not make its source fresh. Its file is read again, for when its time comes.
-            for &number in &committed.future_files {
-                ledger_entries[numbers.input_of(number)] = None;
+            for &file in &committed.future_files {
+                ledger_entries[file_numbers.input_of(file)] = None;
             }
             self.note_freshness(source, newest.max(committed.newest))?;
         }
         self.store.add_to_ledger(&ledger_entries.into_iter().flatten().collect::<Vec<_>>())?;
         Ok(committed.too_old)
+    }
+
+    /// Warns of the rows that were left out as probable duplicates. Their inputs are not stored in full, so they lose
+    /// their ledger entries and are read again next time. `names` and `ledger_entries` are by input.
+    fn report_probable_duplicates(
+        &self,
+        duplicates: &ProbableDuplicates,
+        names: &[String],
+        file_numbers: &FileNumbers,
+        tally: &mut Tally,
+        ledger_entries: &mut [Option<LedgerEntry>],
+    ) {
+        for (&file, &rows) in &duplicates.rows {
+            let Some(file) = file else {
+                // These calls were joined from several records, so they have no single input.
+                tally.note_probable_duplicates(None, rows);
+                continue;
+            };
+            let input_index = file_numbers.input_of(file);
+            tally.note_probable_duplicates(Some(names[input_index].as_str()), rows);
+            // The warning fails the run. A nightly job keeps the entry, or it would reread and fail every night.
+            if !self.settings.unattended {
+                ledger_entries[input_index] = None;
+            }
+        }
     }
 
     /// Moves the end of a source's data forward to `newest`. An end that lies in the future is forgotten.

@@ -22,8 +22,8 @@ type RowWords = [[u8; 8]; 6];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bin {
     pub partition: Partition,
-    /// Holds parts of calls, not whole ones.
-    pub parts: bool,
+    /// Whether its rows are parts of calls, that is start and outcome records, and not whole calls.
+    pub holds_parts: bool,
 }
 
 #[derive(Default)]
@@ -80,13 +80,13 @@ impl Spill {
 impl Collector {
     /// Files a call under its hour, and now and then spills to disk if this thread holds too much.
     fn add(&mut self, call: &Call, input: u32) {
-        let (id, parts) = match call.id {
+        let (id, is_part) = match call.id {
             CallId::Whole(id) | CallId::Content(id) => (id, false),
             CallId::Part { group, record } => (u128::from(group) << 64 | u128::from(record), true),
             CallId::Absent => (0, false),
         };
         let partition = Partition { hour: call.time.floor(HOUR), provider: call.provider };
-        let batch = self.batches.entry(Bin { partition, parts }).or_default();
+        let batch = self.batches.entry(Bin { partition, holds_parts: is_part }).or_default();
         let label_set = batch.intern(&call.fields);
         // A call that its log gave no id gets one later, in `rank_identical`.
         let needs_rank = matches!(call.id, CallId::Content(_) | CallId::Absent);

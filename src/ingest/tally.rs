@@ -27,7 +27,7 @@ pub struct Tally {
     pub files_unchanged: u64,
     /// Found in a folder, and not a log.
     pub files_skipped: u64,
-    /// Lost, whole or in part.
+    /// Files of which some or all records were lost, for any reason. The summary calls them "with losses".
     pub files_unreadable: u64,
     pub warnings: Vec<String>,
     /// A message for each file that the user named and that is not a log.
@@ -36,9 +36,9 @@ pub struct Tally {
     /// Places that could not be listed. They count among the unreadable files too.
     #[serde(skip)]
     pub listing_failures: u64,
-    /// The unreadable files that would give no more if they were read again.
+    /// How many of `files_unreadable` would give no more if they were read again.
     #[serde(skip)]
-    pub with_bad_records: u64,
+    pub files_with_permanent_losses: u64,
     #[serde(skip)]
     pub without_ids: u64,
     /// A snapshot was dated by a modification time or the clock.
@@ -187,7 +187,7 @@ impl Tally {
         }
         if reading.rejected > 0 {
             self.files_unreadable += 1;
-            self.with_bad_records += 1;
+            self.files_with_permanent_losses += 1;
             return FileStatus::WithBadRecords;
         }
         FileStatus::Complete
@@ -195,7 +195,7 @@ impl Tally {
 
     /// The unreadable files that may give more if they are read again.
     pub(super) fn files_worth_retrying(&self) -> u64 {
-        self.files_unreadable - self.with_bad_records
+        self.files_unreadable - self.files_with_permanent_losses
     }
 
     pub(super) fn note_listing(&mut self, found: Found) {
@@ -213,15 +213,23 @@ impl Tally {
     pub(super) fn note_stored(&mut self, added: i64, too_old: u64) {
         self.rejected += too_old;
         // No more is counted than was read: a rerun after a kill may also join parts that an earlier run read.
-        let added = (added.max(0) as u64).min(self.read - self.stored - self.not_a_call - self.rejected);
+        let added = (added.max(0) as u64).min(self.records_unaccounted_for());
+        // Each of these records is one call. Only a row of counts stands for more.
         self.stored += added;
         self.calls += added;
     }
 
-    /// Warns of rows left out as likely duplicates. Rereading would not help, so they count as bad records.
+    /// The records that were read, but are not yet counted as stored, not a call or rejected. Those that remain at the
+    /// end are the duplicates.
+    fn records_unaccounted_for(&self) -> u64 {
+        self.read - self.stored - self.not_a_call - self.rejected
+    }
+
+    /// Warns of rows left out as likely duplicates. They may be real calls, so their file counts among those with
+    /// losses (`files_unreadable`) although it was read in full. Rereading would not bring them back.
     pub(super) fn note_probable_duplicates(&mut self, input: Option<&str>, rows: u64) {
         self.files_unreadable += 1;
-        self.with_bad_records += 1;
+        self.files_with_permanent_losses += 1;
         self.warnings.push(format!(
             "left out {} of {}: another input has such calls at nearly the same times, and one of the two has no event ids, so \
              they may be the same. Export that one again with its ids or, if they are other calls, give it a store of its own",
@@ -232,7 +240,7 @@ impl Tally {
 
     /// Completes the tally: what is not otherwise accounted for was a duplicate. Adds the warnings about the whole run.
     pub(super) fn close(&mut self) {
-        self.duplicate = self.read - self.stored - self.not_a_call - self.rejected;
+        self.duplicate = self.records_unaccounted_for();
         if self.files_read > 0 && self.read == self.not_a_call && self.warnings.is_empty() {
             self.warnings.push(match self.read {
                 0 => "no calls: the files that were read are logs with no records in them".into(),
