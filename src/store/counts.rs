@@ -1,4 +1,6 @@
 //! Exports of counts. Each is kept whole and never changed; which of them count is decided when reading.
+//!
+//! A snapshot is an export whose rows have no times. Its date comes from elsewhere, such as its file's name.
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -65,7 +67,7 @@ pub struct CountsFile {
 
 pub enum Saved {
     New,
-    /// The same counts are there already, for this window.
+    /// The store had the same counts before. The window is that of the copy that is kept, which may be the new one.
     Already(Window),
 }
 
@@ -138,6 +140,13 @@ impl CountsFile {
     fn adds_nothing_to(&self, stored: &CountsFile) -> bool {
         stored.corrects(self) || (self.repeats(stored) && !self.corrects(stored))
     }
+
+    /// Whether `stored`, which has the same counts, is an earlier copy of this export. A stored snapshot always is,
+    /// since its date is not part of its content. A stored export with times must have the same start.
+    fn supersedes(&self, stored: &CountsFile) -> bool {
+        let is_snapshot = stored.interval.is_none();
+        is_snapshot || stored.window.start == self.window.start
+    }
 }
 
 impl Store {
@@ -170,13 +179,11 @@ impl Store {
         let key = file.key();
         self.blobs.overwrite(&key, content)?;
         for (other, entry) in &same_counts {
-            // A snapshot with these counts is this export, whatever its date. One with times must also start with it.
-            let is_snapshot = other.interval.is_none();
-            let is_superseded = is_snapshot || other.window.start == file.window.start;
-            if is_superseded && entry.key != key {
+            if file.supersedes(other) && entry.key != key {
                 self.blobs.delete(&entry.key)?;
             }
         }
+        // A better copy of stored counts brings no new calls, so it is not `New`.
         Ok(if same_counts.is_empty() { Saved::New } else { Saved::Already(file.window) })
     }
 }

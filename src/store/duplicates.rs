@@ -2,6 +2,10 @@
 //!
 //! Rows are duplicates if they are of one second and differ in no field that both have. Each row has at most one
 //! duplicate in each other input, so a tight loop is not collapsed. Of the two, the more detailed is kept.
+//!
+//! Such a pair is certain. A pair is only probable if its rows are alike and less than a minute apart.
+//!
+//! Every row has an `id`. A row "with no id" is one that its log gave none, so that its `id` is a hash of its content.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -49,9 +53,19 @@ impl ProbableDuplicates {
 /// What one hour's matching remembers from one batch of its rows to the next.
 #[derive(Default)]
 pub struct DuplicateFinder {
-    /// By input, the ids of its own rows and of their duplicates. None of these can be paired with it again.
-    claimed: Map<u32, Set<u128>>,
+    /// By input, the rows that no row of that input may be paired with: the input's own rows, and those that have a
+    /// duplicate in it already. Only the inputs that have given a row with no id are tracked.
+    unpairable: Map<u32, Set<u128>>,
     pub probable: ProbableDuplicates,
+}
+
+/// Arriving rows that are paired in one go. The groups are taken in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum ArrivalGroup {
+    /// The rows that have ids, of all inputs.
+    WithIds,
+    /// One input's rows that have no id.
+    WithoutIds { input: u32 },
 }
 
 #[derive(Clone, Copy)]
@@ -70,14 +84,14 @@ impl SeenRow {
 struct Pair {
     new: SeenRow,
     known: SeenRow,
-    is_probable: bool,
+    is_only_probable: bool,
 }
 
 impl Pair {
     /// Of the two copies of the call, the one to leave out.
     fn worse_copy(&self, label_sets: &[Fields]) -> CallRow {
-        // What is stored may be the only copy left, so only a certain match removes it.
-        if self.is_probable && self.known.is_stored {
+        // A stored row's input may be gone, so deleting the row cannot be undone. Only a certain match deletes it.
+        if self.is_only_probable && self.known.is_stored {
             return self.new.row;
         }
         let is_new_better = preference(self.new.fields(label_sets)) > preference(self.known.fields(label_sets));
@@ -105,20 +119,22 @@ impl DuplicateFinder {
         let mut known: Map<u128, SeenRow> =
             stored_rows.iter().map(|&row| (row.id, SeenRow { row, is_stored: true })).collect();
 
-        let groups = group_by_input(arriving_rows, &label_sets);
-        let inputs_without_ids = groups.keys().flatten().copied();
-        self.note_own_rows(inputs_without_ids, arriving_rows);
+        let groups = group_arrivals(arriving_rows, &label_sets);
+        self.forbid_pairs_within_an_input(groups.keys().copied(), arriving_rows);
         let mut worse = Set::default();
-        for (input, rows) in groups {
+        for (group, rows) in groups {
             // These are picked before the group's own rows join `known`.
             let candidates: Vec<SeenRow> =
-                known.values().filter(|it| self.can_pair(it, input, &label_sets)).copied().collect();
+                known.values().filter(|it| self.can_pair(it, group, &label_sets)).copied().collect();
             let new = add_unknown(rows, &mut known);
             for pair in pairs(new, candidates, &label_sets) {
                 let worse_copy = pair.worse_copy(&label_sets);
                 known.remove(&worse_copy.id);
                 worse.insert(worse_copy.id);
-                self.note_pair(&pair, input, &worse_copy);
+                self.forbid_second_pair(&pair.known, group);
+                if pair.is_only_probable {
+                    *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
+                }
             }
         }
         // A later input may have brought the same id back, and then the row stays.
@@ -127,45 +143,43 @@ impl DuplicateFinder {
         worse
     }
 
-    /// Remembers that the pair's known row cannot be paired with `input` again, and counts a probable duplicate.
-    fn note_pair(&mut self, pair: &Pair, input: Option<u32>, worse_copy: &CallRow) {
-        if let Some(input) = input {
-            self.claimed.entry(input).or_default().insert(pair.known.row.id);
-        }
-        if pair.is_probable {
-            *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
-        }
-    }
-
-    /// Remembers the ids of each input's own rows, so that no row is paired with another of the same input. Only the
-    /// inputs that have given a row with no id are tracked.
-    fn note_own_rows(&mut self, inputs_without_ids: impl Iterator<Item = u32>, rows: &[CallRow]) {
-        for input in inputs_without_ids {
-            self.claimed.entry(input).or_default();
+    /// Marks each input's own `rows` as unpairable with that input, since alike rows in one input are separate calls.
+    fn forbid_pairs_within_an_input(&mut self, groups: impl Iterator<Item = ArrivalGroup>, rows: &[CallRow]) {
+        for group in groups {
+            if let ArrivalGroup::WithoutIds { input } = group {
+                self.unpairable.entry(input).or_default();
+            }
         }
         for row in rows {
-            if let Some(own) = self.claimed.get_mut(&row.input) {
-                own.insert(row.id);
+            if let Some(unpairable) = self.unpairable.get_mut(&row.input) {
+                unpairable.insert(row.id);
             }
         }
     }
 
-    /// Whether `known` may still be paired with a row of `input`: it is not from that input, nor paired with it
-    /// already. `None` stands for the rows that have ids, which pair only with rows that have none.
-    fn can_pair(&self, known: &SeenRow, input: Option<u32>, label_sets: &[Fields]) -> bool {
-        match input {
-            Some(input) => !self.claimed[&input].contains(&known.row.id),
-            None => !has_id(known.fields(label_sets)),
+    /// Marks `paired` as unpairable with the group's input, since a row has at most one duplicate in each input.
+    fn forbid_second_pair(&mut self, paired: &SeenRow, group: ArrivalGroup) {
+        if let ArrivalGroup::WithoutIds { input } = group {
+            self.unpairable.entry(input).or_default().insert(paired.row.id);
+        }
+    }
+
+    /// Whether `known` may be paired with a row of `group`.
+    fn can_pair(&self, known: &SeenRow, group: ArrivalGroup, label_sets: &[Fields]) -> bool {
+        match group {
+            // Two rows that both have ids are compared by those ids, in `merge`.
+            ArrivalGroup::WithIds => !has_id(known.fields(label_sets)),
+            ArrivalGroup::WithoutIds { input } => !self.unpairable[&input].contains(&known.row.id),
         }
     }
 }
 
-/// Groups the rows that have no id by their input. All rows with ids form one group, `None`, which sorts first.
-fn group_by_input(rows: &[CallRow], label_sets: &[Fields]) -> BTreeMap<Option<u32>, Vec<CallRow>> {
-    let mut groups: BTreeMap<Option<u32>, Vec<CallRow>> = BTreeMap::new();
+fn group_arrivals(rows: &[CallRow], label_sets: &[Fields]) -> BTreeMap<ArrivalGroup, Vec<CallRow>> {
+    let mut groups: BTreeMap<ArrivalGroup, Vec<CallRow>> = BTreeMap::new();
     for row in rows {
-        let input = if has_id(&label_sets[row.label_set as usize]) { None } else { Some(row.input) };
-        groups.entry(input).or_default().push(*row);
+        let fields = &label_sets[row.label_set as usize];
+        let group = if has_id(fields) { ArrivalGroup::WithIds } else { ArrivalGroup::WithoutIds { input: row.input } };
+        groups.entry(group).or_default().push(*row);
     }
     groups
 }
@@ -204,8 +218,8 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
     if !are_the_same_calls {
         probable.clear();
     }
-    let certain = certain.into_iter().map(|(new, known)| Pair { new, known, is_probable: false });
-    certain.chain(probable.into_iter().map(|(new, known)| Pair { new, known, is_probable: true })).collect()
+    let certain = certain.into_iter().map(|(new, known)| Pair { new, known, is_only_probable: false });
+    certain.chain(probable.into_iter().map(|(new, known)| Pair { new, known, is_only_probable: true })).collect()
 }
 
 /// Removes and gives the pairs that agree in everything, and share a millisecond, or a second if one lost its fraction.
@@ -236,8 +250,11 @@ fn take_probable_pairs(
         let has_coarse_time = one_is_truncated_to(MINUTE, a, b);
         let a = a.fields(label_sets);
         let b = b.fields(label_sets);
-        (has_coarse_time || differ_in_columns(a, b)) && may_be_same_call(a, b) && may_be_same_program(a, b)
+        // Two copies of a call differ in time only if one time was cut to the minute, or two tools exported them.
+        let may_differ_in_time = has_coarse_time || come_from_different_tools(a, b);
+        may_differ_in_time && may_be_same_call(a, b) && may_be_same_program(a, b)
     };
+    // A window includes its start, so `+ 1` leaves out a row that is exactly `PROBABLE_WITHIN` earlier.
     let nearby = |time: Time| Window::new(time - PROBABLE_WITHIN + 1, time + PROBABLE_WITHIN);
     take_pairs(new, known, nearby, may_be_duplicates)
 }
@@ -316,8 +333,8 @@ fn agree(a: &Fields, b: &Fields, dim: Dim) -> bool {
     a.eq_ignore_ascii_case(b) || [a, b].iter().any(|value| matches!(*value, "" | UNKNOWN))
 }
 
-/// Whether one row has an id or a main field that the other lacks, as rows from different kinds of export do.
-fn differ_in_columns(a: &Fields, b: &Fields) -> bool {
+/// Whether the rows seem to have been exported by different tools: one has an id or a main field that the other lacks.
+fn come_from_different_tools(a: &Fields, b: &Fields) -> bool {
     let lacks = |fields: &Fields, dim: &Dim| matches!(fields[*dim as usize], "" | UNKNOWN);
     has_id(a) != has_id(b) || MAIN_COLUMNS.iter().any(|dim| lacks(a, dim) != lacks(b, dim))
 }
@@ -345,12 +362,13 @@ fn may_be_same_outcome(a: &Fields, b: &Fields) -> bool {
 }
 
 /// Whether `export`'s operation may be `log`'s under another name: without its service or API group, or as a title from
-/// Azure's portal.
+/// Azure's portal. It can be only if `export` has no id, and comes from a different tool than `log`.
 fn has_other_name_for_operation(export: &Fields, log: &Fields) -> bool {
     let short = export[Dim::Operation as usize];
     let whole = log[Dim::Operation as usize];
     let is_title = short.contains(' ') && short.starts_with(char::is_uppercase) && !whole.contains(' ');
-    !has_id(export) && differ_in_columns(export, log) && (is_title || is_short_for(short, whole))
+    // If one tool had exported both rows, it would have given the operation the same name in both.
+    !has_id(export) && come_from_different_tools(export, log) && (is_title || is_short_for(short, whole))
 }
 
 /// Whether `export`'s principal may be `log`'s under another name: the role's session, or an id in place of a name.

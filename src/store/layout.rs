@@ -66,10 +66,11 @@ impl Segment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RollupKind {
-    /// It names every member, however many there are.
+    /// Written in the store's format 1, which never folded. It names every member, however many there are.
     Format1,
-    /// It names every member.
+    /// It names every member, since none needed folding.
     Unfolded,
+    /// Rare members are grouped under `(others)`.
     Folded,
 }
 
@@ -97,9 +98,11 @@ impl RollupName {
         format!("{}/{stem}.parquet", partition.folder(ROLLUPS))
     }
 
+    /// Parses a key that ends in `0001-HASH.parquet`, `0001-HASH-folded.parquet` or, in format 1, `HASH.parquet`.
     pub fn of_key(key: &str) -> Option<RollupName> {
         let (partition, stem) = Partition::of_key(key)?;
         let (number, version_hash, kind) = match stem.split('-').collect::<Vec<_>>()[..] {
+            // In format 1 an hour had only one file, so the name has no number.
             [version_hash] => ("0", version_hash, RollupKind::Format1),
             [number, version_hash] => (number, version_hash, RollupKind::Unfolded),
             [number, version_hash, "folded"] => (number, version_hash, RollupKind::Folded),

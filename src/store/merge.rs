@@ -1,6 +1,10 @@
 //! Leaves one row for each call. Which row stays never depends on the order in which they came.
 //!
 //! That holds across runs because a row remembers, in `also_logged`, what the records merged into it were known by.
+//!
+//! AWS logs a cross-account call in both accounts. Each record has its own event id, and the two have one shared id,
+//! under which the call is stored. A console export lacks the shared id, so its copy of the call is stored under an
+//! event id. Such a copy is an alias.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -20,8 +24,7 @@ fn field<'a>(batch: &'a Batch<CallRow>, row: &CallRow, dim: Dim) -> &'a str {
     batch.fields(row.label_set)[dim as usize]
 }
 
-/// The event ids of the records of AWS cross-account calls, which are stored under an id that the records share. A
-/// console export lacks the shared id, so its copy of such a call has one of these as its id.
+/// The ids that aliases of the batch's calls would have: the event ids of the rows that are stored under a shared id.
 pub fn alias_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     if provider != Provider::Aws {
         return Set::default();
@@ -31,14 +34,15 @@ pub fn alias_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     logged.flat_map(str::split_whitespace).filter_map(parse_uuid).collect()
 }
 
-/// Drops the rows that are known only by one of `alias_ids`, since their call is also there under its shared id.
+/// Drops the aliases: the rows that are stored under one of `alias_ids`. Their calls are also there under shared ids.
 pub fn drop_aliases(batch: &mut Batch<CallRow>, alias_ids: &Set<u128>) {
     if alias_ids.is_empty() {
         return;
     }
     let mut rows = std::mem::take(&mut batch.rows);
-    // A row that is stored under its own event id has an empty `LogId`.
-    let is_alias = |row: &CallRow| alias_ids.contains(&row.id) && field(batch, row, Dim::LogId).is_empty();
+    // `LogId` holds the event id only where `row.id` is something else, such as a shared id. Otherwise it is empty.
+    let is_stored_under_event_id = |row: &CallRow| field(batch, row, Dim::LogId).is_empty();
+    let is_alias = |row: &CallRow| alias_ids.contains(&row.id) && is_stored_under_event_id(row);
     rows.retain(|row| !is_alias(row));
     batch.rows = rows;
 }

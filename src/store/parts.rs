@@ -129,18 +129,22 @@ fn derive_calls(mut parts: Batch<CallRow>, hours: &mut BTreeMap<Time, Batch<Call
     }
 }
 
-/// The group's records of one `kind`. Two exports may give the same record, with and without its id (the lowest bit
-/// says which). The copy without an id is left out.
+/// Whether the log gave this record an id of its own. Azure's reader sets the lowest bit of `row.id` if so.
+fn has_record_id(row: &CallRow) -> bool {
+    row.id & 1 == 1
+}
+
+/// The records of one `kind` in a group, which is sorted by time. Two exports may give the same record, one with its
+/// record id and one without. So a record with no record id is left out if another of the same millisecond has one.
 fn distinct_records(parts: &Batch<CallRow>, group: &[CallRow], kind: RecordKind) -> Vec<CallRow> {
-    let has_id = |row: &CallRow| row.id & 1 == 1;
     let is_of_kind = |row: &&CallRow| RecordKind::named(parts.fields(row.label_set)[Dim::Record as usize]) == kind;
     let rows: Vec<CallRow> = group.iter().filter(is_of_kind).copied().collect();
     let mut distinct = Vec::new();
-    for same_instant in rows.chunk_by(|a, b| a.time.floor(MILLISECOND) == b.time.floor(MILLISECOND)) {
-        if same_instant.iter().any(has_id) {
-            distinct.extend(same_instant.iter().copied().filter(has_id));
+    for same_millisecond in rows.chunk_by(|a, b| a.time.floor(MILLISECOND) == b.time.floor(MILLISECOND)) {
+        if same_millisecond.iter().any(has_record_id) {
+            distinct.extend(same_millisecond.iter().copied().filter(has_record_id));
         } else {
-            distinct.extend_from_slice(same_instant);
+            distinct.extend_from_slice(same_millisecond);
         }
     }
     distinct

@@ -1,4 +1,7 @@
 //! Counts how often one member's calls of an hour make the same request.
+//!
+//! A member's calls are counted one rollup row at a time. A period is one of the hour's minutes, five
+//! minutes or quarter hours, or the hour itself. A request counts once in each period in which the member made it.
 
 use std::num::NonZeroU64;
 
@@ -11,6 +14,8 @@ use crate::model::{Batch, CallRow, Dim, Fields, HOUR, MINUTE, Map, RequestCounts
 struct Minutes(u64);
 
 impl Minutes {
+    const NONE: Minutes = Minutes(0);
+
     /// Only the minute that `time` is in.
     fn of(time: Time) -> Minutes {
         Minutes(1 << (time.0.rem_euclid(HOUR) / MINUTE))
@@ -65,29 +70,29 @@ impl RequestTarget {
 /// One counter serves every member in turn, so that its buffers are allocated once.
 #[derive(Default)]
 pub struct RequestCounter {
-    /// Each request, with minutes in which it was made.
-    seen: Vec<(u64, Minutes)>,
-    /// The same, for the rows that were counted before these.
-    earlier: Map<u64, Minutes>,
+    /// The requests of the rows that are being counted, each with minutes in which it was made. A request may repeat.
+    in_these_rows: Vec<(u64, Minutes)>,
+    /// By request, the minutes in which the member's earlier rows made it.
+    in_earlier_rows: Map<u64, Minutes>,
 }
 
 impl RequestCounter {
     /// Forgets the requests seen so far. Within one member, a request counts only in the first rollup row that has it.
     /// It can be in several, since clients draw the timeout of a watch at random.
     pub fn begin_member(&mut self) {
-        self.seen.clear();
-        self.earlier.clear();
+        self.in_these_rows.clear();
+        self.in_earlier_rows.clear();
     }
 
     /// Counts the distinct requests among `rows` in each minute, five minutes, quarter hour and hour. The rows must be
     /// of one member and hour.
     pub fn count(&mut self, batch: &Batch<CallRow>, rows: &[CallRow]) -> RequestCounts {
         // Requests from this member's previous rows must not count again.
-        for (request, minutes) in self.seen.drain(..) {
-            self.earlier.entry(request).or_default().include(minutes);
+        for (request, minutes) in self.in_these_rows.drain(..) {
+            self.in_earlier_rows.entry(request).or_default().include(minutes);
         }
         let mut counts = RequestCounts::default();
-        let mut active = Minutes::default();
+        let mut active = Minutes::NONE;
         for run in rows.chunk_by(|a, b| a.label_set == b.label_set) {
             let target = RequestTarget::of(&batch.fields(run[0].label_set));
             for row in run {
@@ -96,47 +101,50 @@ impl RequestCounter {
                 active.include(minute);
                 counts.hashed += u32::from(hash.is_some());
                 match target.request(hash) {
-                    Some(request) => self.note(request, minute),
-                    // An unknown request must be taken to differ from every other.
-                    None => add_distinct(&mut counts, Minutes::default(), minute),
+                    Some(request) => self.note_request(request, minute),
+                    None => {
+                        // An unknown request must be taken to differ from every other.
+                        let already_counted = Minutes::NONE;
+                        add_distinct(&mut counts, already_counted, minute);
+                    }
                 }
             }
         }
         counts.active_minutes = active.count();
-        self.count_seen(&mut counts);
+        self.count_known_requests(&mut counts);
         counts
     }
 
-    /// Counts each request that was noted, in the periods in which the member's earlier rows had not made it.
-    fn count_seen(&mut self, counts: &mut RequestCounts) {
-        self.seen.sort_unstable_by_key(|(request, _)| *request);
-        for same in self.seen.chunk_by(|(a, _), (b, _)| a == b) {
-            let (request, _) = same[0];
-            let before = self.earlier.get(&request).copied().unwrap_or_default();
-            let mut after = before;
-            for (_, minutes) in same {
-                after.include(*minutes);
+    /// Counts each request of these rows once in each period, except where the member's earlier rows have counted it.
+    /// The next call of `count` moves these requests into `in_earlier_rows`.
+    fn count_known_requests(&mut self, counts: &mut RequestCounts) {
+        self.in_these_rows.sort_unstable_by_key(|(request, _)| *request);
+        for same_request in self.in_these_rows.chunk_by(|(a, _), (b, _)| a == b) {
+            let (request, _) = same_request[0];
+            let already_counted = self.in_earlier_rows.get(&request).copied().unwrap_or(Minutes::NONE);
+            let mut all_minutes = already_counted;
+            for (_, minutes) in same_request {
+                all_minutes.include(*minutes);
             }
-            add_distinct(counts, before, after);
+            add_distinct(counts, already_counted, all_minutes);
         }
     }
 
     /// Notes that `request` was made in `minute`. Consecutive repeats share an entry.
-    fn note(&mut self, request: u64, minute: Minutes) {
-        match self.seen.last_mut() {
+    fn note_request(&mut self, request: u64, minute: Minutes) {
+        match self.in_these_rows.last_mut() {
             Some((last, minutes)) if *last == request => minutes.include(minute),
-            _ => self.seen.push((request, minute)),
+            _ => self.in_these_rows.push((request, minute)),
         }
     }
 }
 
-/// Counts one request in each period that it has newly appeared in. `before` and `after` are the minutes in which it
-/// was made, without and with the present rows.
-fn add_distinct(counts: &mut RequestCounts, before: Minutes, after: Minutes) {
-    counts.distinct_1m += after.count() - before.count();
-    counts.distinct_5m += after.periods(5) - before.periods(5);
-    counts.distinct_15m += after.periods(15) - before.periods(15);
-    counts.distinct_1h += u32::from(before.count() == 0);
+/// Counts one request in each period that has one of `all_minutes` but none of `already_counted`, which is a subset.
+fn add_distinct(counts: &mut RequestCounts, already_counted: Minutes, all_minutes: Minutes) {
+    counts.distinct_1m += all_minutes.count() - already_counted.count();
+    counts.distinct_5m += all_minutes.periods(5) - already_counted.periods(5);
+    counts.distinct_15m += all_minutes.periods(15) - already_counted.periods(15);
+    counts.distinct_1h += u32::from(already_counted.count() == 0);
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ fn by_preference(listed: Vec<Entry>, pruned_before: Time) -> Vec<(RollupName, En
 }
 
 /// Whether the next segment after a `missing` one is of the same hour, and has its calls.
-fn is_followed_by_calls(all: &BTreeMap<Segment, StoredSegment>, missing: Segment) -> bool {
+fn has_later_segment_in_hour(all: &BTreeMap<Segment, StoredSegment>, missing: Segment) -> bool {
     let Some((next, stored)) = all.range(missing..).next() else { return false };
     next.partition == missing.partition && stored.calls.is_some()
 }
@@ -75,7 +75,8 @@ impl Store {
                 all.insert(segment, StoredSegment { segment, calls: Some(entry), rollup: None });
             }
         }
-        let hours_without_calls = watermark.rollups..watermark.calls;
+        // Rollups are kept for longer than calls, so these hours have lost only their calls to pruning.
+        let hours_with_only_rollups = watermark.rollups..watermark.calls;
         let mut stale = Vec::new();
         for (name, entry) in by_preference(rollups, watermark.calls) {
             let segment = name.segment;
@@ -85,12 +86,15 @@ impl Store {
                 } else {
                     stale.push(entry);
                 }
-            } else if hours_without_calls.contains(&segment.partition.hour) {
+            } else if hours_with_only_rollups.contains(&segment.partition.hour) {
                 all.insert(segment, StoredSegment { segment, calls: None, rollup: Some((entry, name.kind)) });
-            } else if is_followed_by_calls(&all, segment) {
-                // Its file was deleted to repair the hour, and the calls have gone to a later one.
+            } else if has_later_segment_in_hour(&all, segment) {
+                // The segment's file of calls was deleted to repair the hour. Ingesting again puts those calls in a
+                // later segment of the same hour, which has its own rollup.
                 stale.push(entry);
             }
+            // Any other rollup is neither used nor deleted here. Either its hour is wholly pruned, or its calls are
+            // missing, which `store verify` reports.
         }
         Ok((all.into_values().collect(), stale))
     }
@@ -148,6 +152,7 @@ impl Store {
         with_threads_for(self.remote, || stale.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))
     }
 
+    /// Writes a segment's rollup if it is missing or of format 1, unless the segment's calls are pruned.
     fn refresh_rollup(&self, stored: &StoredSegment) -> Result<()> {
         let Some(calls) = &stored.calls else { return Ok(()) };
         match &stored.rollup {
@@ -157,6 +162,7 @@ impl Store {
                 self.roll_up(stored.segment, &rows, &version)
             }
             Some((old, RollupKind::Format1)) => {
+                // Format 1 never folded rare members. `write_rollup` folds them, and writes under another name.
                 let Some(unfolded) = self.read(old, Shape::Counts, |file| file.counts())? else { return Ok(()) };
                 self.write_rollup(stored.segment, unfolded, &calls.version)?;
                 self.blobs.delete(&old.key)

@@ -2,6 +2,8 @@
 //!
 //! A row goes to the file that has its id, else to the first that is not full. A full file never gains an id, and the
 //! next is created only after it. So however writers race, each id is in one file, and only the last one grows.
+//!
+//! An alias is a copy of an AWS cross-account call that is stored under another id than the call: see [`merge`].
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -91,31 +93,38 @@ impl<'a> HourWriter<'a> {
         self.replace(batch, &|_| false)
     }
 
-    /// Merges rows into the hour, and deletes the stored rows whose id `is_outdated`. Gives the net change in rows.
+    /// Merges rows into the hour, and deletes the stored rows whose id `is_outdated` or that turn out to be copies.
+    /// Gives the net change in rows.
     pub(super) fn replace(&mut self, mut pending: Batch<CallRow>, is_outdated: &dyn Fn(u128) -> bool) -> Result<i64> {
         let files = self.files()?;
         let worse_copies = self.remove_duplicates(&mut pending, &files)?;
-        self.read_full_files(files)?;
+        // `apply` needs the full files' ids, to send each row to the file that already has its id.
+        self.load_ids_of_full_files(files)?;
         // Mostly there are no worse copies, and then no stored id need be hashed.
         let is_worse_copy = |id: u128| !worse_copies.is_empty() && worse_copies.contains(&id);
         let should_delete = |id: u128| is_outdated(id) || is_worse_copy(id);
-        let added = self.apply(Change { pending, is_outdated: &should_delete })?;
-        Ok(added + self.drop_late_aliases()?)
+        let mut net_rows = self.apply(Change { pending, is_outdated: &should_delete })?;
+        net_rows += self.drop_aliases_after_race()?;
+        Ok(net_rows)
     }
 
-    /// Deletes the rows that another writer has meanwhile shown, in a full file, to be only copies. Gives the net
-    /// change in rows.
-    fn drop_late_aliases(&mut self) -> Result<i64> {
-        let mut added = 0;
-        while !self.full.is_empty() {
-            let has_new_aliases = self.read_full_files(self.files()?)?;
+    /// Deletes the aliases of calls that another writer has put in a full file since this writer read its ids. Gives
+    /// the net change in rows, which is negative if any were deleted.
+    fn drop_aliases_after_race(&mut self) -> Result<i64> {
+        // An hour with no full file has only one file, and merging into that file has dropped its aliases.
+        if self.full.is_empty() {
+            return Ok(0);
+        }
+        let mut net_rows = 0;
+        // The other writer may still be at work, so this repeats until a listing shows no new alias.
+        loop {
+            let has_new_aliases = self.load_ids_of_full_files(self.files()?)?;
             if !has_new_aliases {
-                break;
+                return Ok(net_rows);
             }
             // Even an empty change drops the aliases.
-            added += self.apply(Change { pending: Batch::default(), is_outdated: &|_| false })?;
+            net_rows += self.apply(Change { pending: Batch::default(), is_outdated: &|_| false })?;
         }
-        Ok(added)
     }
 
     /// The hour's files, by their numbers.
@@ -127,12 +136,7 @@ impl<'a> HourWriter<'a> {
     /// Finds calls that are there twice because one input gave them no id. It drops the worse copy if that is pending,
     /// and gives the ids of the worse copies, so that stored ones can be deleted.
     fn remove_duplicates(&mut self, pending: &mut Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<Set<u128>> {
-        if self.top_folder != CALLS {
-            return Ok(Set::default());
-        }
-        let is_needed = self.any_row_lacks_id(pending, files)?;
-        self.has_rows_without_id = Some(is_needed);
-        if !is_needed {
+        if self.top_folder != CALLS || !self.any_row_lacks_id(pending, files)? {
             return Ok(Set::default());
         }
         let mut stored = Batch::default();
@@ -144,14 +148,18 @@ impl<'a> HourWriter<'a> {
         Ok(self.duplicate_finder.remove(pending, &stored))
     }
 
-    /// Whether a pending or a stored row has no id. The files are looked at only the first time.
-    fn any_row_lacks_id(&self, pending: &Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<bool> {
-        if self.has_rows_without_id == Some(true) || duplicates::has_rows_without_id(pending) {
-            return Ok(true);
-        }
-        if self.has_rows_without_id == Some(false) {
-            return Ok(false);
-        }
+    /// Whether a pending or a stored row has no id. The answer is remembered, so the files are searched at most once.
+    fn any_row_lacks_id(&mut self, pending: &Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<bool> {
+        let any_lacks_id = match self.has_rows_without_id {
+            Some(true) => true,
+            Some(false) => duplicates::has_rows_without_id(pending),
+            None => duplicates::has_rows_without_id(pending) || self.any_stored_row_lacks_id(files)?,
+        };
+        self.has_rows_without_id = Some(any_lacks_id);
+        Ok(any_lacks_id)
+    }
+
+    fn any_stored_row_lacks_id(&self, files: &BTreeMap<u32, Entry>) -> Result<bool> {
         for entry in files.values() {
             let look = |file: ParquetFile| Ok(duplicates::has_rows_without_id(&file.ids_with(&[Dim::LogId])?));
             if self.store.read(entry, Shape::Calls, look)? == Some(true) {
@@ -163,7 +171,7 @@ impl<'a> HourWriter<'a> {
 
     /// Reads the ids of the full files that are new or have changed. Gives true if that added to `alias_ids`, in which
     /// case more rows may be duplicates.
-    fn read_full_files(&mut self, mut files: BTreeMap<u32, Entry>) -> Result<bool> {
+    fn load_ids_of_full_files(&mut self, mut files: BTreeMap<u32, Entry>) -> Result<bool> {
         let aliases_before = self.alias_ids.len();
         // Every file before the last is full.
         if let Some((number, _)) = files.pop_last() {
@@ -231,9 +239,11 @@ impl<'a> HourWriter<'a> {
         change.pending.rows = merged.left;
         let version = version.unwrap_or_default();
         if merged.is_changed && self.top_folder == CALLS {
-            // If the hour's files have just been pruned, this is a fragment, and its rollup might replace the whole.
+            // If the hour's calls were pruned just now, this file holds only the new rows. Its rollup might then be
+            // used in place of the rollup of all the pruned calls.
+            let calls_pruned_before = self.store.watermark()?.calls;
             let hour = self.partition.hour;
-            ensure!(hour >= self.store.watermark()?.calls, "the hour {hour} was pruned while being written; run again");
+            ensure!(hour >= calls_pruned_before, "the hour {hour} was pruned while being written; run again");
             self.store.roll_up(segment, &merged.rows, &version)?;
         }
         if merged.is_full {

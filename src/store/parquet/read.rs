@@ -33,7 +33,7 @@ const NULL_KEY: i32 = -1;
 pub struct ParquetFile {
     content: Bytes,
     metadata: ArrowReaderMetadata,
-    /// Whether it takes no more calls. That is never undone.
+    /// Whether the file has reached its size limit, so that new calls go to the hour's next file. That is never undone.
     pub is_full: bool,
 }
 
@@ -56,6 +56,7 @@ fn with_dictionaries(schema: &Schema) -> Schema {
 }
 
 impl ParquetFile {
+    /// Verifies the file's checksum and columns, and finds out whether it is full, that is, takes no more calls.
     pub fn open(content: Bytes, shape: Shape) -> Result<ParquetFile> {
         let has_checksum = checksum::check(&content)?;
         let plain = catch_panics(|| Ok(ArrowReaderMetadata::load(&content, ArrowReaderOptions::new())?))?;
@@ -64,8 +65,10 @@ impl ParquetFile {
         let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
         let mut marks = plain.metadata().file_metadata().key_value_metadata().into_iter().flatten();
         let is_marked_full = marks.any(|it| it.key == FULL);
-        let is_large_of_format_1 = !has_checksum && content.len() >= FULL_BYTES_IN_FORMAT_1;
-        Ok(ParquetFile { content, metadata, is_full: is_marked_full || is_large_of_format_1 })
+        // The store's format 1 wrote neither checksums nor the mark, so its files are judged by their size.
+        let is_format_1 = !has_checksum;
+        let is_full = is_marked_full || (is_format_1 && content.len() >= FULL_BYTES_IN_FORMAT_1);
+        Ok(ParquetFile { content, metadata, is_full })
     }
 
     /// Reads the time, the count, and the columns asked for.

@@ -20,6 +20,14 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use super::{COUNT, FOLDED, FULL, ID, REQUEST_HASH, ROWS_AT_ONCE, ROWS_IN_GROUP, SECONDS, Shape, TIME, checksum};
 use crate::model::{Batch, CallRow, CountRow, Dim, Fields, RequestCounts, Row, SECOND, Time, to_seconds};
 
+/// The fastest of zstd's ordinary levels.
+const ZSTD_LEVEL: i32 = 1;
+/// How many values the Parquet writer encodes between checks of a page's size.
+const VALUES_BETWEEN_PAGE_CHECKS: usize = 8192;
+const ROWS_IN_PAGE: usize = 128 << 10;
+/// Large enough for the session names of a row group. A column whose dictionary overflows falls back to plain encoding.
+const DICTIONARY_PAGE_BYTES: usize = 16 << 20;
+
 enum TimeEncoding {
     /// For whole seconds, of which an hour has few.
     Dictionary,
@@ -198,17 +206,17 @@ impl Encoder {
 
     fn new(columns: Columns, shape: Shape, times: TimeEncoding) -> Result<Encoder> {
         let properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
-            .set_write_batch_size(8192)
-            // Small enough groups, and large enough dictionaries, that a column of session names never outgrows its own.
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+            .set_write_batch_size(VALUES_BETWEEN_PAGE_CHECKS)
+            // Each row group has its own dictionaries, so limiting its rows keeps them from overflowing.
             .set_max_row_group_row_count(Some(ROWS_IN_GROUP))
-            .set_dictionary_page_size_limit(16 << 20)
-            .set_data_page_row_count_limit(128 << 10)
+            .set_dictionary_page_size_limit(DICTIONARY_PAGE_BYTES)
+            .set_data_page_row_count_limit(ROWS_IN_PAGE)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_column_statistics_enabled(TIME.into(), EnabledStatistics::Chunk)
             .set_column_dictionary_enabled(ID.into(), false)
             .set_column_compression(ID.into(), Compression::UNCOMPRESSED)
-            // Hashes either come in runs, which compress, or are all different, and then a dictionary only adds.
+            // Repeated hashes compress well without a dictionary, and for unique hashes a dictionary only adds bytes.
             .set_column_dictionary_enabled(REQUEST_HASH.into(), false)
             .set_key_value_metadata(Some(vec![checksum::blank()]));
         let properties = match times {
