@@ -10,11 +10,16 @@ use super::outcome_counts::OutcomeCounts;
 use super::provider::{outcome, reader};
 use super::record::timestamp::{self, BadTime, DateOrder};
 use super::record::zone::{self, HeaderZone};
-use super::record::{Field, FieldValue, KeyEvidence, Record, numbers};
+use super::record::{Field, FieldValue, KeyEvidence, Record, USER_RANK, numbers};
 use crate::model::{self, Call, CallId, Dim, Provider, Time};
 
 /// How much of an export is looked at to infer its interpretation.
 pub const SAMPLE_BYTES: usize = 1 << 20;
+/// A sample is read once it grows past this size. A table's first block of rows has `SAMPLE_BYTES`, and the rest is a
+/// margin, since a record's size is only estimated.
+const MOST_SAMPLE_BYTES: usize = 2 * SAMPLE_BYTES;
+/// The time of a row of counts in an export that has no time column.
+const UNDATED: Time = Time(0);
 
 pub struct Intake<'a> {
     pub collector: CallCollector<'a>,
@@ -68,7 +73,7 @@ impl<'a> Intake<'a> {
         }
         self.sample_bytes += record.approximate_bytes();
         self.sample.push(record);
-        if self.sample_bytes > 2 * SAMPLE_BYTES {
+        if self.sample_bytes > MOST_SAMPLE_BYTES {
             self.read_sample();
         }
     }
@@ -95,15 +100,14 @@ impl<'a> Intake<'a> {
     }
 
     /// If `--column` names the key for a field, or says that there is none, hides the other keys that would give that
-    /// field. A key that the user named has rank zero.
+    /// field.
     fn apply_column_overrides(&self, record: &mut Record) {
         for given in self.collector.hints.columns {
-            let is_named = record.fields().any(|found| found.field == given.field && found.rank == 0);
-            // A log's own records may be in the same folder as the export that `--column` was meant for.
-            let is_as_logged = record.is_json && record.has(Field::Id);
-            let is_said_to_be_absent = given.header.is_empty() && !is_as_logged;
-            if is_named || is_said_to_be_absent {
-                record.remap_fields(|found| (found.field == given.field && found.rank > 0).then_some(Field::Payload));
+            let has_named_key = record.fields().any(|found| found.field == given.field && found.rank == USER_RANK);
+            // `--column count=` is meant for an export, so it does not apply to raw logs in the same folder.
+            let is_said_to_be_absent = given.header.is_empty() && !is_raw_log_record(record);
+            if has_named_key || is_said_to_be_absent {
+                record.hide(|found| found.field == given.field && found.rank != USER_RANK);
             }
         }
     }
@@ -149,7 +153,7 @@ impl<'a> Intake<'a> {
             return self.collector.foreign(describe_other_log(provider));
         }
         let is_call = (reader(provider).is_call)(&record);
-        if !is_call || (interpretation.counts.is_some() && is_total(&record)) {
+        if !is_call || (interpretation.counts_schema.is_some() && is_total(&record)) {
             return self.collector.not_a_call();
         }
         if let Err(cause) = self.read_call(&record, provider, interpretation) {
@@ -165,16 +169,17 @@ impl<'a> Intake<'a> {
         interpretation: &Interpretation,
     ) -> Result<(), String> {
         validate(record, interpretation)?;
-        let outcomes = match interpretation.counts {
-            Some(_) => Some(OutcomeCounts::of(record, interpretation.count_style)?),
-            None => None,
-        };
-        let is_timed = interpretation.counts.is_none_or(|counts| counts.timed);
-        let time = if is_timed { self.time(record, provider, interpretation)? } else { Time(0) };
-        if let Some(counts) = interpretation.counts {
-            self.collector.summary.note_counts(CountsSchema { has_errors: has_outcome_key(record), ..counts });
+        let counts_schema = interpretation.counts_schema;
+        let is_row_of_counts = counts_schema.is_some();
+        let outcomes =
+            if is_row_of_counts { Some(OutcomeCounts::of(record, interpretation.count_style)?) } else { None };
+        let is_undated = counts_schema.is_some_and(|schema| !schema.timed);
+        let time = if is_undated { UNDATED } else { self.time(record, provider, interpretation)? };
+        if let Some(schema) = counts_schema {
+            self.collector.summary.note_counts(CountsSchema { has_errors: has_outcome_key(record), ..schema });
         }
-        (reader(provider).read)(record, time, self.collector.hints.account, &mut |call| {
+        let read_record = reader(provider).read;
+        read_record(record, time, self.collector.hints.account, &mut |call| {
             self.take_call(call, record, outcomes, interpretation)
         });
         Ok(())
@@ -191,7 +196,7 @@ impl<'a> Intake<'a> {
     ) {
         let can_be_joined = outcomes.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
         // Unless a start is joined to its end, the call would count twice.
-        let is_redundant_start = is_start(&call) && interpretation.has_ends && !can_be_joined;
+        let is_redundant_start = is_start(&call) && interpretation.has_end_records && !can_be_joined;
         let counts_nothing = outcomes.is_some_and(|outcomes| outcomes.total() == 0);
         if is_redundant_start || counts_nothing {
             return self.collector.not_a_call();
@@ -200,9 +205,13 @@ impl<'a> Intake<'a> {
         if let Some(outcomes) = outcomes {
             return outcomes.emit(call, &mut self.collector);
         }
-        // A whole record of CloudTrail has no error code unless it failed.
-        let lacks_outcome = call.id == CallId::Absent && !has_outcome_key(record) && !record.has(Field::Version);
-        self.collector.call(Call { original: &record.original, lacks_outcome, ..call }, None);
+        // CloudTrail leaves out `errorCode` when a call succeeds. So a missing outcome is unknown only in an export
+        // that dropped fields, and an id or a version is taken as a sign that nothing was dropped.
+        let is_complete_record = call.id != CallId::Absent || record.has(Field::Version);
+        let lacks_outcome = !is_complete_record && !has_outcome_key(record);
+        // Only a row of counts has amounts.
+        let amounts = None;
+        self.collector.call(Call { original: &record.original, lacks_outcome, ..call }, amounts);
     }
 
     /// The record's time in UTC. If the order of day and month is in doubt, the whole input is refused.
@@ -282,14 +291,21 @@ impl<'a> Intake<'a> {
         }
     }
 
-    /// Whether `--column` says which field holds what seems lost, or that none does.
+    /// Whether the user has silenced the warning of `loss`, by giving `--column` for the count or the error. Both
+    /// `--column error=HEADER` and an empty `--column error=` do so.
     fn is_overridden_by_user(&self, loss: Loss) -> bool {
         match loss {
-            Loss::Caller => false,
             Loss::Count => self.collector.hints.has_column_for(Field::Count),
-            _ => self.collector.hints.has_column_for(Field::Error),
+            Loss::Outcome | Loss::Status => self.collector.hints.has_column_for(Field::Error),
+            // These warnings stop only when the calls have a principal, or a status.
+            Loss::Caller | Loss::NoPrincipal | Loss::Stages => false,
         }
     }
+}
+
+/// Whether the record is as its provider logged it, rather than a row of an export: it is JSON and has an id.
+fn is_raw_log_record(record: &Record) -> bool {
+    record.is_json && record.has(Field::Id)
 }
 
 /// The record's provider, if it has two or more keys that only that one uses. A single such key may be chance.
@@ -312,9 +328,8 @@ fn provider_if_self_contained(record: &Record) -> Option<Provider> {
 fn leave_out_other_providers_operations(record: &mut Record, provider: Provider) {
     let has_several = record.all(Field::Operation).nth(1).is_some();
     if has_several {
-        record.remap_fields(|found| match (found.field, found.evidence) {
-            (Field::Operation, KeyEvidence::Proves(owner)) if owner != provider => Some(Field::Payload),
-            _ => None,
+        record.hide(|found| {
+            found.field == Field::Operation && matches!(found.evidence, KeyEvidence::Proves(owner) if owner != provider)
         });
     }
 }
@@ -383,21 +398,22 @@ fn validate(record: &Record, interpretation: &Interpretation) -> Result<(), Stri
     if operation.ends_with(".amazonaws.com") {
         return Err(format!("`{operation}` is no operation, so its columns are shifted"));
     }
-    let is_of_single_calls = interpretation.counts.is_none();
+    let is_of_single_calls = interpretation.counts_schema.is_none();
     if is_of_single_calls && record.has(Field::Count) {
         return Err("it has a count, unlike the records before it".into());
     }
     Ok(())
 }
 
-/// Only an export that has left out the operation's key may do without one: if it is of counts, or has a URI or a kind.
+/// Whether a record with no operation is valid all the same. That is so only in an export with no operation column,
+/// whose rows either are counts, or have a URI or a kind in its place.
 fn may_omit_operation(record: &Record, interpretation: &Interpretation) -> bool {
-    let is_as_logged = record.is_json && record.has(Field::Id);
-    if is_as_logged || record.has(Field::Operation) {
+    let has_operation_column = record.has(Field::Operation);
+    if is_raw_log_record(record) || has_operation_column {
         return false;
     }
-    let has_uri_or_kind = record.has_operation();
-    interpretation.counts.is_some() || has_uri_or_kind
+    let is_row_of_counts = interpretation.counts_schema.is_some();
+    is_row_of_counts || record.has(Field::Uri) || record.has(Field::Kind)
 }
 
 fn describe_other_log(provider: Provider) -> &'static str {

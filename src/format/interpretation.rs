@@ -26,12 +26,14 @@ pub struct Interpretation {
     pub provider: Provider,
     /// Keys that are not known, and what their values show them to be.
     inferred_keys: Vec<(String, Field)>,
-    pub counts: Option<CountsSchema>,
+    /// `None` if each record is a single call.
+    pub counts_schema: Option<CountsSchema>,
     pub order: Option<DateOrder>,
     pub count_style: numbers::NumberStyle,
-    named_bucket: Option<i64>,
+    /// How much time each row covers, if the time column shows that.
+    time_step: Option<i64>,
     /// Some records are of calls that have ended, so the starts of calls are not needed.
-    pub has_ends: bool,
+    pub has_end_records: bool,
 }
 
 impl Interpretation {
@@ -40,11 +42,11 @@ impl Interpretation {
         Interpretation {
             provider,
             inferred_keys: Vec::new(),
-            counts: None,
+            counts_schema: None,
             order: None,
             count_style: numbers::NumberStyle::Usual,
-            named_bucket: None,
-            has_ends: false,
+            time_step: None,
+            has_end_records: false,
         }
     }
 
@@ -61,22 +63,23 @@ impl Interpretation {
             interpretation.apply(record);
         }
         let sample = &*sample;
-        check_enough(sample)?;
+        check_required_fields(sample)?;
         interpretation.order = timestamp::infer_order(values(sample, Field::Time)).or(hints.date_order);
-        interpretation.named_bucket = named_bucket(sample);
+        interpretation.time_step = implied_time_step(sample);
         interpretation.count_style = numbers::NumberStyle::of_column(values(sample, Field::Count));
         if any_has(sample, Field::Count) {
-            interpretation.counts = Some(CountsSchema {
+            interpretation.counts_schema = Some(CountsSchema {
                 timed: any_has(sample, Field::Time),
-                named_bucket: interpretation.named_bucket,
+                named_bucket: interpretation.time_step,
                 // The intake sets this as it reads the rows.
                 has_errors: false,
                 has_requests: any_has(sample, Field::RequestCount),
+                // A `drilldown` column marks an export of only one caller's calls.
                 drill_down: any_has(sample, Field::DrillDown),
-                layout: Some(layout(sample)),
+                layout: Some(hash_of_grouping_fields(sample)),
             });
         }
-        interpretation.has_ends = sample.iter().any(|record| has_ended(record, interpretation.provider));
+        interpretation.has_end_records = sample.iter().any(|record| has_ended(record, interpretation.provider));
         Ok(interpretation)
     }
 
@@ -102,7 +105,7 @@ impl Interpretation {
             return text.into();
         }
         let date = date_from_pieces(record);
-        match self.named_bucket {
+        match self.time_step {
             Some(HOUR) => format!("{date} {text}:00").into(),
             Some(MINUTE) => format!("{date} {}:{text:0>2}", record.get(Field::Hour)).into(),
             _ => date.into(),
@@ -124,11 +127,10 @@ fn values(sample: &[Record], field: Field) -> impl Iterator<Item = &str> {
     sample.iter().map(move |record| record.get(field)).filter(|value| !value.is_empty())
 }
 
-/// A hash of the fields that an export's rows are grouped by.
-fn layout(sample: &[Record]) -> u32 {
-    let is_grouped_by = |field: &Field| (Field::Id..Field::Payload).contains(field);
-    let fields: BTreeSet<Field> =
-        sample.iter().flat_map(Record::key_evidence).map(|(field, _)| field).filter(is_grouped_by).collect();
+/// A hash of the fields that an export's rows are grouped by, other than time. Exports of one query have the same hash.
+fn hash_of_grouping_fields(sample: &[Record]) -> u32 {
+    let all_fields = sample.iter().flat_map(Record::key_evidence).map(|(field, _)| field);
+    let fields: BTreeSet<Field> = all_fields.filter(|field| field.describes_call()).collect();
     model::hash_parts(&[&format!("{fields:?}")]) as u32
 }
 
@@ -281,9 +283,11 @@ fn check_one_count(sample: &[Record]) -> Result<(), InterpretationError> {
 /// The unknown keys that hold only whole numbers. Those that are named like a count come first.
 fn possible_counts(sample: &[Record]) -> Vec<(&str, Field)> {
     let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, numbers::NumberStyle::Usual).is_some());
-    // Where there are times, a column of ones is the same whether it is a count or not.
+    // Rows with times can be read as single calls, which gives the same totals as a count that is always 1. So such a
+    // column is dropped, and the user is not asked about it. Rows without times are usable only with a count.
     if any_has(sample, Field::Time) {
         let only_ones = unknown_keys(sample, |text| text == "1");
+        // An unnamed column such as `_col2` stays, since by itself it is taken as the count without asking.
         numeric.retain(|&(key, field)| field == Field::Unnamed || !only_ones.contains(&(key, field)));
     }
     numeric.sort_by_key(|(_, field)| *field != Field::LikeCount);
@@ -302,11 +306,12 @@ fn unnamed_time(sample: &[Record], hints: &Hints) -> Option<String> {
     }
 }
 
-/// Fails if the records do not say enough to be counted as calls.
-fn check_enough(sample: &[Record]) -> Result<(), InterpretationError> {
-    // A log's own record is rejected by itself for what it lacks.
-    let is_as_logged = sample.iter().any(|it| it.is_json && (it.has(Field::Id) || it.has(Field::Version)));
-    if is_as_logged {
+/// Fails unless an export has a count, or else both an operation and a time. Also fails if it is grouped by month.
+fn check_required_fields(sample: &[Record]) -> Result<(), InterpretationError> {
+    // The records of a raw log are validated one by one later, so the input as a whole is not refused.
+    let is_raw_log =
+        sample.iter().any(|record| record.is_json && (record.has(Field::Id) || record.has(Field::Version)));
+    if is_raw_log {
         return Ok(());
     }
     let has_count = any_has(sample, Field::Count);
@@ -328,7 +333,7 @@ fn check_enough(sample: &[Record]) -> Result<(), InterpretationError> {
 }
 
 /// How much time each row covers, if the time's header names a unit such as `hour`, or if its values are all dates.
-fn named_bucket(sample: &[Record]) -> Option<i64> {
+fn implied_time_step(sample: &[Record]) -> Option<i64> {
     let units = [("minute", MINUTE), ("hour", HOUR), ("day", DAY), ("date", DAY), ("dt", DAY), ("week", 7 * DAY)];
     let header = sample.iter().find_map(|record| record.find(Field::Time))?.key;
     let name = zone::split(header).map_or_else(|| normalise_key(header), |(name, _)| normalise_key(&name));

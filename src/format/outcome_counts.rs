@@ -10,7 +10,7 @@ use crate::model::{Amounts, Call, RequestCounts};
 /// The calls that a row stands for, by outcome.
 #[derive(Clone, Copy)]
 pub struct OutcomeCounts {
-    /// The calls with the outcome that the row itself gives.
+    /// The calls that keep the error in the row's own error column. They succeeded if the row has no error.
     with_row_outcome: u64,
     throttled: u64,
     failed: u64,
@@ -18,13 +18,14 @@ pub struct OutcomeCounts {
 }
 
 impl OutcomeCounts {
-    /// Divides the row's count by outcome. If the row counts its successes, the calls that neither succeeded nor were
-    /// throttled have failed.
+    /// Divides the row's count by outcome. Calls that are not counted as throttled keep the row's own outcome, which
+    /// its error column gives. But if the row counts its successes, only those keep it, and the rest have failed.
     pub fn of(record: &Record, style: NumberStyle) -> Result<OutcomeCounts, String> {
         let total = count(record, Field::Count, style)?.ok_or("it has no count")?;
         let succeeded = count(record, Field::Succeeded, style)?;
         let throttled = count(record, Field::Throttled, style)?.unwrap_or(0);
-        let with_row_outcome = succeeded.unwrap_or(total.saturating_sub(throttled));
+        let not_throttled = total.saturating_sub(throttled);
+        let with_row_outcome = succeeded.unwrap_or(not_throttled);
         let failed =
             total.checked_sub(with_row_outcome + throttled).ok_or("its outcomes add up to more than its total")?;
         // Counts of distinct requests are of the whole row, and cannot be divided between outcomes.

@@ -33,11 +33,18 @@ pub enum Field {
 }
 
 impl Field {
+    /// The number of fields.
     pub const ALL: usize = Field::Unknown as usize + 1;
 
     /// Whether it stands for a key that is not a known name. Those variants come last.
     pub fn is_unknown(self) -> bool {
         self >= Field::Unnamed
+    }
+
+    /// Whether it tells of the call itself, such as its id, caller, operation or outcome. The fields before `Id` are
+    /// counts and times, and those from `Payload` on are ignored or unknown.
+    pub fn describes_call(self) -> bool {
+        (Field::Id..Field::Payload).contains(&self)
     }
 
     /// Whether it says who made a call, or what was called.

@@ -1,4 +1,8 @@
 //! A record, whose fields are found under any of their names, whether it came nested, flattened or as a row.
+//!
+//! An *entry* is one key and its value, filed under a [`Field`]. A field may have several entries, and the *preferred*
+//! one gives its value. A key's `Name` lists its *meanings*: the fields that the key stands for, each with a
+//! *rank*, of which the lowest is best. A *payload* is a value that is not kept as text, such as a request's body.
 
 mod field;
 mod names;
@@ -15,7 +19,7 @@ pub use names::{Key, normalise_key, resolve};
 pub use spellings::KeyEvidence;
 
 use super::request::{Flattened, Parameters, RequestSummary};
-use super::value::{ParsedValue, Value};
+use super::value::{Members, ParsedValue, Value};
 use crate::model::Provider;
 use names::{Meaning, USUAL_FIELDS};
 use recent::RecentCache;
@@ -23,7 +27,7 @@ use recent::RecentCache;
 /// No known name is nested this deep. The limit stops lists inside lists, which could go on without end.
 const DEEPEST_NAME: usize = 10;
 /// The best rank, which a column has if the user named it.
-const USER_RANK: u16 = 0;
+pub const USER_RANK: u16 = 0;
 /// The depth of a record's own keys.
 const TOP_LEVEL: usize = 0;
 /// Enough to tell a number or a time in a field that is not known.
@@ -37,14 +41,22 @@ struct Entry {
     value: Range<u32>,
 }
 
+/// How a value turned out when it was parsed.
+#[derive(PartialEq)]
+enum ValueShape {
+    /// An object or a list, perhaps a damaged one. Its own text is not wanted.
+    Nested,
+    PlainText,
+}
+
 #[derive(Clone)]
 pub struct Record {
     text: String,
     entries: Vec<Entry>,
     /// Each field's preferred entry, counted from one. Zero if the field has no entry.
-    best: [u32; Field::ALL],
-    /// How many entries prove each provider.
-    proofs: [usize; Provider::ALL.len()],
+    preferred: [u32; Field::ALL],
+    /// For each provider, how many entries have a key that only that provider uses.
+    proving_key_counts: [usize; Provider::ALL.len()],
     pub is_json: bool,
     /// The key of a nested value that is needed, and is damaged.
     pub broken: Option<String>,
@@ -69,8 +81,8 @@ impl Default for Record {
         Record {
             text: String::new(),
             entries: Vec::new(),
-            best: [0; Field::ALL],
-            proofs: [0; Provider::ALL.len()],
+            preferred: [0; Field::ALL],
+            proving_key_counts: [0; Provider::ALL.len()],
             is_json: false,
             broken: None,
             request: RequestSummary::default(),
@@ -132,36 +144,57 @@ impl Record {
     fn clear_values(&mut self) {
         self.text.clear();
         self.entries.clear();
-        self.best = [0; Field::ALL];
-        self.proofs = Default::default();
+        self.clear_index();
         self.broken = None;
         self.request = RequestSummary::default();
     }
 
-    /// Adds the entries for one key: those of the fields nested in its value, or else one for each meaning of the key.
+    /// Adds what is worth keeping of one key's value.
     fn add_value(&mut self, key: Key, value: Value, depth: usize) {
-        let name = key.name;
-        let is_unknown = name.is_unknown();
-        let is_payload = name.is(Field::Payload);
-        if is_payload && name.is(Field::Request) && !self.request.parameters.is_logged() {
+        if key.name.is_unknown() {
+            self.add_unknown(key, value, depth);
+        } else if key.name.is(Field::Payload) {
+            self.add_payload(key, value, depth);
+        } else {
+            self.add_known(key, value, depth);
+        }
+    }
+
+    /// Keeps the start of an unknown key's value, from which the key's meaning may be inferred later.
+    #[inline]
+    fn add_unknown(&mut self, key: Key, value: Value, depth: usize) {
+        self.keep_if_embedded_record(key.text, value);
+        let text = value.text();
+        self.add_text(key, &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)], depth);
+    }
+
+    /// Keeps only a request's summary, and the known fields inside the payload, such as `requestParameters.bucketName`.
+    /// The rest is of no use, and may hold secrets.
+    #[inline]
+    fn add_payload(&mut self, key: Key, value: Value, depth: usize) {
+        if key.name.is(Field::Request) && !self.request.parameters.is_logged() {
             self.request = RequestSummary::of(value);
         }
-        let may_have_parts = name.has_parts || (value.is_nested() && !is_payload);
-        if is_unknown {
-            self.keep_if_embedded(key.text, value);
-        } else if may_have_parts && depth < DEEPEST_NAME {
-            let had_parts = value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
-            if had_parts {
+        if key.name.has_parts && depth < DEEPEST_NAME {
+            value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
+        }
+    }
+
+    /// Adds the fields nested in a known key's value, or else the value's own text.
+    #[inline]
+    fn add_known(&mut self, key: Key, value: Value, depth: usize) {
+        let may_have_parts = key.name.has_parts || value.is_nested();
+        if may_have_parts && depth < DEEPEST_NAME {
+            let shape = value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
+            if shape == ValueShape::Nested {
                 return;
             }
         }
-        let is_null_time = value.is_json_null() && name.is(Field::Time);
-        if is_payload || is_null_time {
+        // A null time gets no entry, so that it cannot hide a time under another key.
+        if value.is_json_null() && key.name.is(Field::Time) {
             return;
         }
-        let text = value.text();
-        let kept = if is_unknown { &text[..text.floor_char_boundary(UNKNOWN_BYTES_KEPT)] } else { &text };
-        self.add_text(key, kept, depth);
+        self.add_text(key, &value.text(), depth);
     }
 
     /// Adds an entry with `text` for each meaning of the key.
@@ -179,38 +212,45 @@ impl Record {
         }
     }
 
-    /// Adds the entries of a value's parts. False if the value is to be taken as plain text instead.
-    fn add_parts(&mut self, key: Key, parsed: ParsedValue, depth: usize) -> bool {
-        let outer = key.name;
+    /// Adds the entries of a list's items or an object's members. Adds nothing for plain text.
+    fn add_parts(&mut self, key: Key, parsed: ParsedValue, depth: usize) -> ValueShape {
         match parsed {
             ParsedValue::List(items) => items.for_each(|item| self.add_value(key, item, depth)),
-            ParsedValue::Object(members) => {
-                // An empty entry lets the object's own key, such as `userIdentity`, count as proof of a provider.
-                if let Some(meaning) = outer.meanings.iter().find(|it| matches!(it.evidence, KeyEvidence::Proves(_))) {
-                    self.push(*meaning, key.text, "");
-                }
-                if !outer.has_parts {
-                    return true;
-                }
-                for (text, value) in members {
-                    match outer.member(text) {
-                        Some(name) => self.add_value(Key { text, name, column_override: None }, value, depth),
-                        None if outer.meanings.is_empty() => self.keep_if_embedded(text, value),
-                        None => {}
-                    }
-                }
-            }
+            ParsedValue::Object(members) => self.add_members(key, members, depth),
             // A message may start with a bracket and still be plain text.
-            ParsedValue::Malformed if outer.is(Field::Message) => return false,
-            ParsedValue::Malformed if outer.is_needed_whole => self.broken = Some(key.text.to_owned()),
+            ParsedValue::Malformed if key.name.is(Field::Message) => return ValueShape::PlainText,
+            ParsedValue::Malformed if key.name.is_needed_whole => self.broken = Some(key.text.to_owned()),
             ParsedValue::Malformed => {}
-            ParsedValue::Scalar => return false,
+            ParsedValue::Scalar => return ValueShape::PlainText,
         }
-        true
+        ValueShape::Nested
     }
 
-    /// Keeps text that may be a whole record inside this one.
-    fn keep_if_embedded(&mut self, key: &str, value: Value) {
+    /// Adds the known members of the object under `key`.
+    fn add_members(&mut self, key: Key, members: Members, depth: usize) {
+        let object = key.name;
+        // An empty entry lets the object's own key, such as `userIdentity`, count as proof of a provider.
+        if let Some(meaning) = object.meanings.iter().find(|it| matches!(it.evidence, KeyEvidence::Proves(_))) {
+            self.push(*meaning, key.text, "");
+        }
+        // No known name lies inside this object, so its members need no look-up.
+        if !object.has_parts {
+            return;
+        }
+        // A key such as `properties` only groups others, and may hold a whole record. Inside a known field, an API's
+        // caller could have put a false record.
+        let only_groups_keys = object.meanings.is_empty();
+        for (text, value) in members {
+            match object.member(text) {
+                Some(name) => self.add_value(Key { text, name, column_override: None }, value, depth),
+                None if only_groups_keys => self.keep_if_embedded_record(text, value),
+                None => {}
+            }
+        }
+    }
+
+    /// Keeps text that starts like an object, since it may be the original record that this one was made from.
+    fn keep_if_embedded_record(&mut self, key: &str, value: Value) {
         let text = value.text();
         if text.starts_with('{') {
             self.push(Meaning { field: Field::Embedded, evidence: KeyEvidence::Generic, rank: u16::MAX }, key, &text);
@@ -237,10 +277,24 @@ impl Record {
         let entry = &self.entries[at];
         let field = entry.meaning.field;
         if let KeyEvidence::Proves(provider) = entry.meaning.evidence {
-            self.proofs[provider as usize] += 1;
+            self.proving_key_counts[provider as usize] += 1;
         }
-        if self.entry(field).is_none_or(|best| self.is_preferred(entry, best)) {
-            self.best[field as usize] = at as u32 + 1;
+        if self.entry(field).is_none_or(|present| self.is_preferred(entry, present)) {
+            // Entries are counted from one here, since zero means that the field has none.
+            self.preferred[field as usize] = at as u32 + 1;
+        }
+    }
+
+    /// Forgets what `index_entry` has noted.
+    fn clear_index(&mut self) {
+        self.preferred = [0; Field::ALL];
+        self.proving_key_counts = Default::default();
+    }
+
+    fn rebuild_index(&mut self) {
+        self.clear_index();
+        for at in 0..self.entries.len() {
+            self.index_entry(at);
         }
     }
 
@@ -254,12 +308,15 @@ impl Record {
         if wins_ties { later_order <= earlier_order } else { later_order < earlier_order }
     }
 
-    /// Whether the entry should yield to another of its field: it is empty, or is only a piece of a time (and not named
-    /// by the user). An empty time or count does not yield, since that is a fault to report.
+    /// Whether the entry should yield to another of its field, even to one of a worse rank.
     #[inline]
     fn has_poor_value(&self, entry: &Entry) -> bool {
+        // An empty time or count does not yield, so that the record is rejected for it.
         match entry.meaning.field {
-            Field::Time => entry.meaning.rank != USER_RANK && timestamp::is_piece(self.field_value(entry).value),
+            // The user chose this column with `--column time=`.
+            Field::Time if entry.meaning.rank == USER_RANK => false,
+            // A date or an hour alone, such as `2026-03-18` or `14`, yields to a full time.
+            Field::Time => timestamp::is_piece(self.field_value(entry).value),
             Field::Count => false,
             _ => entry.value.is_empty(),
         }
@@ -267,7 +324,7 @@ impl Record {
 
     #[inline]
     fn entry(&self, field: Field) -> Option<&Entry> {
-        let counted_from_one = self.best[field as usize] as usize;
+        let counted_from_one = self.preferred[field as usize] as usize;
         self.entries.get(counted_from_one.checked_sub(1)?)
     }
 
@@ -295,7 +352,7 @@ impl Record {
 
     /// Whether the record has the field's key, even with an empty value.
     pub fn has(&self, field: Field) -> bool {
-        self.best[field as usize] > 0
+        self.preferred[field as usize] > 0
     }
 
     pub fn fields(&self) -> impl Iterator<Item = FieldValue<'_>> + Clone {
@@ -321,9 +378,9 @@ impl Record {
     /// The provider that the record has the most keys of, counting only keys that no other uses, and their number.
     /// `None` if there is a tie, or no such key.
     pub fn proven_provider(&self) -> Option<(Provider, usize)> {
-        let leader = Provider::ALL.into_iter().max_by_key(|provider| self.proofs[*provider as usize])?;
-        let most = self.proofs[leader as usize];
-        let is_tied = self.proofs.iter().filter(|count| **count == most).count() > 1;
+        let leader = Provider::ALL.into_iter().max_by_key(|provider| self.proving_key_counts[*provider as usize])?;
+        let most = self.proving_key_counts[leader as usize];
+        let is_tied = self.proving_key_counts.iter().filter(|count| **count == most).count() > 1;
         if is_tied { None } else { Some((leader, most)) }
     }
 
@@ -347,37 +404,48 @@ impl Record {
         }
     }
 
-    /// Moves each entry to the field that `new_field` gives for it, if any. Moving one to [`Field::Payload`] hides it.
+    /// Moves each entry to the field that `new_field` gives for it, if any.
     pub fn remap_fields(&mut self, new_field: impl Fn(FieldValue) -> Option<Field>) {
         let mut has_changed = false;
         for at in 0..self.entries.len() {
             if let Some(field) = new_field(self.field_value(&self.entries[at])) {
-                self.entries[at].meaning = Meaning { field, evidence: KeyEvidence::Generic, rank: 0 };
+                // A moved entry ranks as if the user had named it, and its key no longer points to any provider.
+                self.entries[at].meaning = Meaning { field, evidence: KeyEvidence::Generic, rank: USER_RANK };
                 has_changed = true;
             }
         }
         if has_changed {
-            self.best = [0; Field::ALL];
-            self.proofs = Default::default();
-            (0..self.entries.len()).for_each(|at| self.index_entry(at));
+            self.rebuild_index();
         }
     }
 
-    /// Whether the record names a caller or an operation in a way that only a log of calls would.
+    /// Takes the `unwanted` entries out of their fields, by moving them to [`Field::Payload`], which nothing reads.
+    pub fn hide(&mut self, unwanted: impl Fn(FieldValue) -> bool) {
+        self.remap_fields(|found| unwanted(found).then_some(Field::Payload));
+    }
+
+    /// Whether the record names a caller or an operation under a key that only a log of calls would have, such as
+    /// `eventName`. A key that any table might have, such as `action`, is not enough.
     pub fn is_of_calls(&self) -> bool {
         self.key_evidence().any(|(field, evidence)| evidence != KeyEvidence::Generic && field.is_subject())
     }
 
+    /// Whether the record has a key for an operation, or for a URI or a kind, which can stand for one.
     pub fn has_operation(&self) -> bool {
         self.key_evidence().any(|(field, _)| field.names_operation())
     }
 
     /// Whether the keys alone suggest that the record is a call, or a count of calls.
     pub fn may_be_calls(&self) -> bool {
-        let has_keys_of_one_provider = || self.proven_provider().is_some_and(|(_, keys)| keys > 1);
-        let counts_by_subject = || self.has(Field::Count) && self.key_evidence().any(|(field, _)| field.is_subject());
-        let has_timed_operation = || self.has_operation() && self.has(Field::Time);
-        self.is_of_calls() || has_keys_of_one_provider() || counts_by_subject() || has_timed_operation()
+        // One key that only a log of calls would have, such as `eventName`, is enough. Weaker signs must come in pairs.
+        if self.is_of_calls() {
+            return true;
+        }
+        let has_two_keys_of_one_provider = || self.proven_provider().is_some_and(|(_, keys)| keys > 1);
+        let has_caller_or_operation = || self.key_evidence().any(|(field, _)| field.is_subject());
+        has_two_keys_of_one_provider()
+            || (self.has(Field::Count) && has_caller_or_operation())
+            || (self.has_operation() && self.has(Field::Time))
     }
 
     /// Roughly the bytes that the record took in its file.

@@ -94,18 +94,23 @@ fn alternatives(pattern: &str) -> Vec<String> {
 /// The form in which keys are compared: lower case, with no punctuation, and without an index, `UTC` or a type that a
 /// tool appended. `userIdentity_arn_s` gives `useridentityarn`.
 pub fn normalise_key(key: &str) -> String {
-    // Logs Insights' name for the log group. To everyone else, `log` is the line.
+    // `@log` is the log group in Logs Insights. Without its `@` it would be taken for `log`, which holds a log line.
     let key = if key == "@log" { "logGroup" } else { key };
     let mut normalised = String::with_capacity(key.len());
     for (number, word) in key.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).enumerate() {
-        let is_added = matches!(word, "UTC" | "utc" | "keyword" | "s" | "d" | "g" | "t" | "b")
-            || word.bytes().all(|byte| byte.is_ascii_digit());
-        if number == 0 || !is_added {
+        if number == 0 || !is_added_by_tool(word) {
             normalised.push_str(word);
         }
     }
     normalised.make_ascii_lowercase();
     normalised
+}
+
+/// Whether a word of a key is one that tools append: a zone, Elasticsearch's `.keyword`, a column type of Azure Log
+/// Analytics such as `_s`, or a list's index.
+fn is_added_by_tool(word: &str) -> bool {
+    matches!(word, "UTC" | "utc" | "keyword" | "s" | "d" | "g" | "t" | "b")
+        || word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// A name for keys that are not in the table of spellings. It means only `field`, at the worst rank.
@@ -214,33 +219,47 @@ fn cached(
 /// A flattened key split in two, such as `detail.` and `eventName`.
 struct KeySplit<'a> {
     prefix: &'a str,
-    /// What the rest of the key means.
-    inner: Option<&'static Name>,
+    rest: KeyRest,
 }
 
-/// Each way to split a flattened key into a prefix and the rest, at a `.`, `_` or `/`. It stops at a payload or a
-/// provider's own field, since the `userName` of `requestParameters.userName` is not the caller's.
+/// What the rest of a flattened key means, after a prefix.
+#[derive(Clone, Copy)]
+enum KeyRest {
+    Known(&'static Name),
+    Unknown,
+    /// The prefix ends in a payload, as `requestParameters.` does.
+    InPayload,
+    /// The prefix ends in a field that only one provider has, as `userIdentity.` does.
+    InProviderField,
+}
+
+/// Each way to split a flattened key into a prefix and the rest, at a `.`, `_` or `/`, the shortest prefix first. It
+/// stops at a payload or a provider's own field, since the `userName` of `requestParameters.userName` is not the
+/// caller's.
 fn splits(key: &str) -> impl Iterator<Item = KeySplit<'_>> {
-    let mut start = 0;
+    let mut segment_start = 0;
     let mut is_finished = key.len() > LONGEST_KEY;
     let separators = key.match_indices(['.', '_', '/']).filter(|(at, _)| *at > 0);
     separators.map_while(move |(at, _)| {
         if is_finished {
             return None;
         }
-        let outer = TOP.member(&key[start..at]).filter(|outer| !outer.is_known_wrapper());
-        start = at + 1;
-        let prefix = &key[..start];
-        if outer.is_some_and(|outer| outer.is(Field::Payload)) {
-            is_finished = true;
-            return Some(KeySplit { prefix, inner: Some(&*PAYLOAD) });
-        }
-        if outer.is_some_and(Name::proves_provider) {
-            is_finished = true;
-            return Some(KeySplit { prefix, inner: None });
-        }
-        Some(KeySplit { prefix, inner: TOP.member(&key[start..]) })
+        let (prefix, rest_text) = key.split_at(at + 1);
+        let rest = meaning_of_rest(&key[segment_start..at], rest_text);
+        segment_start = at + 1;
+        is_finished = matches!(rest, KeyRest::InPayload | KeyRest::InProviderField);
+        Some(KeySplit { prefix, rest })
     })
+}
+
+/// What `rest` means after `segment`, which is the last word of the prefix: `b` in `a.b.`.
+fn meaning_of_rest(segment: &str, rest: &str) -> KeyRest {
+    let enclosing_field = TOP.member(segment).filter(|name| !name.is_known_wrapper());
+    match enclosing_field {
+        Some(name) if name.is(Field::Payload) => KeyRest::InPayload,
+        Some(name) if name.proves_provider() => KeyRest::InProviderField,
+        _ => TOP.member(rest).map_or(KeyRest::Unknown, KeyRest::Known),
+    }
 }
 
 /// Works out what each of a record's keys means. A record that was wrapped and then flattened has keys such as
@@ -248,12 +267,12 @@ fn splits(key: &str) -> impl Iterator<Item = KeySplit<'_>> {
 pub fn resolve<'a>(texts: impl Iterator<Item = &'a str>, overrides: &[ColumnOverride]) -> Vec<Key<'a>> {
     let mut keys: Vec<Key<'a>> = Vec::with_capacity(USUAL_FIELDS);
     keys.extend(texts.map(|text| key(text, overrides)));
-    let prefix_scores = score_prefixes(&keys);
-    if prefix_scores.is_empty() {
+    let wrapper_scores = score_prefixes(&keys);
+    if wrapper_scores.is_empty() {
         return keys;
     }
     for key in keys.iter_mut().filter(|key| key.name.is_unknown()) {
-        if let Some(name) = name_after_prefix(key.text, &prefix_scores) {
+        if let Some(name) = name_after_prefix(key.text, &wrapper_scores) {
             key.name = name;
         }
     }
@@ -265,9 +284,9 @@ pub fn resolve<'a>(texts: impl Iterator<Item = &'a str>, overrides: &[ColumnOver
 fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
     let mut scores: Map<&'a str, usize> = Map::default();
     for key in keys.iter().filter(|key| key.name.is_unknown()) {
-        for KeySplit { prefix, inner } in splits(key.text) {
+        for KeySplit { prefix, rest } in splits(key.text) {
             let score = scores.entry(prefix).or_default();
-            if inner.is_some_and(Name::proves_provider) {
+            if matches!(rest, KeyRest::Known(name) if name.proves_provider()) {
                 *score += if prefix.ends_with('_') { SCORE_AFTER_UNDERSCORE } else { WRAPPER_SCORE };
             }
         }
@@ -275,13 +294,14 @@ fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
     scores
 }
 
-/// What a flattened key means, if it lies in a payload or is a known name inside a wrapper.
-fn name_after_prefix(key: &str, scores: &Map<&str, usize>) -> Option<&'static Name> {
-    for KeySplit { prefix, inner } in splits(key) {
-        let Some(inner) = inner else { continue };
-        let is_payload = std::ptr::eq(inner, &*PAYLOAD);
-        if is_payload || is_wrapper(prefix, scores) {
-            return Some(inner);
+/// What a flattened key means if it lies in a payload, like `requestParameters.region`, or is a known name inside a
+/// wrapper, like `detail.eventName`. `wrapper_scores` says how strongly each prefix seems to be a wrapper.
+fn name_after_prefix(key: &str, wrapper_scores: &Map<&str, usize>) -> Option<&'static Name> {
+    for KeySplit { prefix, rest } in splits(key) {
+        match rest {
+            KeyRest::InPayload => return Some(&*PAYLOAD),
+            KeyRest::Known(name) if is_wrapper(prefix, wrapper_scores) => return Some(name),
+            KeyRest::Known(_) | KeyRest::Unknown | KeyRest::InProviderField => {}
         }
     }
     None
@@ -289,8 +309,8 @@ fn name_after_prefix(key: &str, scores: &Map<&str, usize>) -> Option<&'static Na
 
 /// Whether a key's `prefix` is only a wrapper around the record: it scored enough, or is a known one such as
 /// `protoPayload.`.
-fn is_wrapper(prefix: &str, scores: &Map<&str, usize>) -> bool {
-    scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE)
+fn is_wrapper(prefix: &str, wrapper_scores: &Map<&str, usize>) -> bool {
+    wrapper_scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE)
         || TOP.member(prefix).is_some_and(Name::is_known_wrapper)
 }
 
