@@ -28,15 +28,15 @@ pub fn has_provider_key(part: &Record) -> bool {
     part.key_evidence().any(|(_, evidence)| matches!(evidence, KeyEvidence::Proves(_)))
 }
 
-/// Whether an item of a document's main list has enough to be a record. Such a list may also be of users or addresses.
-pub fn is_main_list_record(record: &Record) -> bool {
+/// The looser test for a partial record, used near the top of a document. It keeps out lists of users or addresses.
+pub fn is_plausible_record(record: &Record) -> bool {
     let has_count_or_time =
         [Field::Count, Field::Unnamed, Field::LikeCount, Field::Time].iter().any(|it| record.has(*it));
     record.may_be_calls() && (has_count_or_time || (record.has_operation() && record.is_of_calls()))
 }
 
-/// Whether an item of a deeper list is a record. Many reports list operations down there, so it must also have a key
-/// that only one provider uses.
-pub fn is_deep_list_record(record: &Record) -> bool {
-    is_main_list_record(record) && has_provider_key(record)
+/// The stricter test, used deeper in a document. Many reports list operations down there, so a record must also have a
+/// key that only one provider uses.
+pub fn is_proven_record(record: &Record) -> bool {
+    is_plausible_record(record) && has_provider_key(record)
 }

@@ -38,7 +38,6 @@ pub fn split(text: &str) -> Option<Parts<'_>> {
     }
     match between("{", '}')? {
         quoted if quoted.starts_with(['\'', '"']) => members(quoted, QUOTED, quoted_member),
-        // A session's name may hold `,` and `=`, but never a space.
         bare => members(bare, BARE, bare_member),
     }
 }
@@ -93,7 +92,8 @@ fn quoted_member(text: &str) -> Option<(&str, &str)> {
     Some((&from_key[..key_length], value.trim_start()))
 }
 
-/// Cuts at each separator and space that is outside brackets and quotes, if `starts_piece` accepts what follows.
+/// Cuts at each separator and space that is outside brackets and quotes, if `starts_piece` accepts what follows. The
+/// space is required because an unquoted value may hold `,` and `=`, as in `arn=role/team=red,type=Root`.
 fn pieces(mut rest: &str, notation: Notation, starts_piece: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         if rest.is_empty() {

@@ -1,4 +1,9 @@
 //! Finds the records in whatever a tool has wrapped them in: objects, lists, strings, base64, or rows of a table.
+//!
+//! An *envelope* is an object or a row around a record. A *whole* record is a call by itself. A *partial* record has
+//! only some fields: it may be completed by its envelope, or pass as a record if it is *plausible* or, by a stricter
+//! test, *proven* (see `recognise`). A value is *taken* once the [`Intake`] has dealt with it, by reading, counting or
+//! rejecting it.
 
 use std::io::Read;
 
@@ -9,7 +14,7 @@ use super::decode::Text;
 use super::intake::Intake;
 use super::json::{LARGEST_RECORD, Node, ParseMode, Stop, Tape, has_audit_key, object_after_prefix, starts_as_base64};
 use super::provider::{Emit, cloudtrail, kubernetes, openshift};
-use super::recognise::{has_provider_key, is_deep_list_record, is_main_list_record, is_whole_record};
+use super::recognise::{has_provider_key, is_plausible_record, is_proven_record, is_whole_record};
 use super::record::{Field, FieldValue, Key, KeyEvidence, Record, resolve};
 use super::rows::{self, JsonRow};
 use super::value::{ParsedValue, Value};
@@ -20,8 +25,9 @@ const MOST_WRAPPINGS: usize = 16;
 /// What an envelope may say of where its records are from.
 const PROVENANCE: [Field; 4] = [Field::Cluster, Field::LogGroup, Field::LogOwner, Field::ResourceId];
 
-/// Keys of other kinds of JSON that are not searched for records, since they share names with a log.
-const UNSEARCHED_KINDS: [(&str, &str); 6] = [
+/// Kinds of JSON that are no log, each as a key that marks it and a description for the user. They share field names
+/// with logs, so a search inside them could find false records.
+const LOG_LOOKALIKES: [(&str, &str); 6] = [
     ("data_through", "one of apihog's own reports"),
     ("logFiles", "a CloudTrail digest, which lists log files and holds no events"),
     ("involvedObject", "the output of `kubectl get events`, which is not the audit log"),
@@ -29,8 +35,8 @@ const UNSEARCHED_KINDS: [(&str, &str); 6] = [
     ("spec", "Kubernetes objects, not audit events"),
     ("macAddress", "a network flow log"),
 ];
-/// Keys that say what JSON is, once a search has found no record in it.
-const SEARCHED_KINDS: [(&str, &str); 4] = [
+/// More marker keys and descriptions. These kinds may hold records, so they are named only after a search finds none.
+const OTHER_KNOWN_JSON: [(&str, &str); 4] = [
     ("insertId", "Cloud Logging entries, none of them an audit entry"),
     ("s3", "an S3 event notification"),
     ("logEvents", "CloudWatch Logs data with no audit events in it"),
@@ -39,15 +45,15 @@ const SEARCHED_KINDS: [(&str, &str); 4] = [
 
 /// Passes every record in a JSON value to the intake. If there is none, notes what the JSON looks like instead.
 pub fn take_json(node: Node, intake: &mut Intake) {
-    // An audit event inside an envelope needs the general reader, since the envelope names its cluster.
+    // The fast path, for a bare event of CloudTrail or Kubernetes. Anything else goes on to the search.
     if take_native(cloudtrail::read_native, node, intake) || take_native(kubernetes::read_native, node, intake) {
         return;
     }
     let mut unwrapper = Unwrapper { intake, last_text_hash: 0 };
     let found = unwrapper.in_value(Value::Json(node), &Envelopes::default());
-    if !unwrapper.finish_search(found, Record::may_be_calls, &Envelopes::default()) {
-        let known = UNSEARCHED_KINDS.iter().chain(&SEARCHED_KINDS).find(|(key, _)| node.has(key));
-        intake.collector.foreign(known.map_or("JSON with no audit records in it", |(_, what)| what));
+    if !unwrapper.take_if_record(found, Record::may_be_calls, &Envelopes::default()) {
+        let known = LOG_LOOKALIKES.iter().chain(&OTHER_KNOWN_JSON).find(|(marker_key, _)| node.has(marker_key));
+        intake.collector.foreign(known.map_or("JSON with no audit records in it", |(_, description)| description));
     }
 }
 
@@ -55,7 +61,7 @@ pub fn take_json(node: Node, intake: &mut Intake) {
 pub fn take_row(cells: &[(Key, Value)], intake: &mut Intake) {
     let mut unwrapper = Unwrapper { intake, last_text_hash: 0 };
     let found = unwrapper.in_keyed_values(cells, &Envelopes::default());
-    if !unwrapper.finish_search(found, Record::may_be_calls, &Envelopes::default()) {
+    if !unwrapper.take_if_record(found, Record::may_be_calls, &Envelopes::default()) {
         intake.collector.foreign("a table with no audit records in it");
     }
 }
@@ -94,7 +100,7 @@ impl Envelopes<'_> {
 enum Unwrapped {
     Nothing,
     /// Fields that are no whole record, unless with those around them.
-    Part(Box<Record>),
+    Partial(Box<Record>),
     /// Its records have gone to the intake, or been rejected.
     Taken,
 }
@@ -147,9 +153,15 @@ impl Unwrapper<'_, '_> {
         found
     }
 
+    /// Lets `in_new_text` search the next text even if it repeats the last.
+    fn forget_last_text(&mut self) {
+        self.last_text_hash = 0;
+    }
+
     /// Takes a JSON object as a record if it is one, and otherwise searches its values for records.
     fn in_object(&mut self, object: Node, envelopes: &Envelopes) -> Unwrapped {
-        // `take_json` has already tried the fast reader on the outermost object.
+        // `take_json` has already tried the fast readers on the outermost object. A wrapped Kubernetes event needs the
+        // general reader, since its envelope names its cluster.
         if !envelopes.is_outermost() && take_native(cloudtrail::read_native, object, self.intake) {
             return Unwrapped::Taken;
         }
@@ -160,10 +172,10 @@ impl Unwrapper<'_, '_> {
             self.take_whole(record, envelopes)
         } else if openshift::is_request_count(object) {
             self.take_request_count(object)
-        } else if object.field("messageType") == "CONTROL_MESSAGE" || is_preview_of_counts(object) {
+        } else if is_cloudwatch_control_message(object) || is_splunk_interim_count(object) {
             self.intake.collector.not_a_call();
             Unwrapped::Taken
-        } else if UNSEARCHED_KINDS.iter().any(|(key, _)| object.has(key)) {
+        } else if is_log_lookalike(object) {
             Unwrapped::Nothing
         } else {
             self.in_envelope(record, &Vec::from_iter(pairs()), envelopes)
@@ -188,52 +200,55 @@ impl Unwrapper<'_, '_> {
         self.in_keyed_values(&keyed_values, envelopes)
     }
 
-    /// Searches the values of `envelope`, which is not a whole record, for records. If they hold none, the fields found
-    /// in them are merged into the envelope, which may make it whole.
+    /// Searches the values of `envelope`, which is not a whole record, and takes the records in them. If they hold
+    /// none, the partial records found in them are merged into the envelope, which may make it whole.
     fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
         let inside = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
-        let is_worth_keeping =
-            |part: &Record| has_provider_key(part) || (envelopes.is_outermost() && is_main_list_record(part));
         let taken_before = self.intake.taken();
-        let mut parts = Vec::new();
+        let mut partials = Vec::new();
         let mut is_taken = false;
         for (_, value) in pairs.iter().filter(|(key, _)| key.name.may_wrap()) {
             match self.in_value(*value, &inside) {
                 Unwrapped::Taken => is_taken = true,
-                Unwrapped::Part(part) if is_worth_keeping(&part) => parts.push(part),
-                Unwrapped::Part(_) | Unwrapped::Nothing => {}
+                Unwrapped::Partial(partial) if has_audit_fields(&partial, envelopes) => partials.push(partial),
+                Unwrapped::Partial(_) | Unwrapped::Nothing => {}
             }
         }
-        let are_separate_records = parts.iter().filter(|part| is_main_list_record(part)).count() > 1;
+        // Several that could each be a record are separate calls, and must not be merged into one.
+        let are_separate_records = partials.iter().filter(|partial| is_plausible_record(partial)).count() > 1;
         if are_separate_records {
-            is_taken |= self.take_each(parts.drain(..), &inside);
+            is_taken |= self.take_proven(partials.drain(..), &inside);
         }
         if is_taken {
-            let wraps_one_record =
-                pairs.iter().all(|(_, value)| !value.is_nested()) && self.intake.taken() == taken_before + 1;
-            if wraps_one_record {
-                self.note_unread_count(&envelope);
+            // Beside a list, a count would only be the list's length, even if the list has one item.
+            let has_no_list_or_object = pairs.iter().all(|(_, value)| !value.is_nested());
+            let gave_one_record = self.intake.taken() == taken_before + 1;
+            if has_no_list_or_object && gave_one_record {
+                self.warn_of_ignored_count(&envelope);
             }
             return Unwrapped::Taken;
         }
-        for part in &parts {
-            envelope.merge(part);
+        for partial in &partials {
+            envelope.merge(partial);
         }
-        if is_whole_record(&envelope) { self.take(envelope, envelopes) } else { Unwrapped::Part(Box::new(envelope)) }
+        if is_whole_record(&envelope) { self.take(envelope, envelopes) } else { Unwrapped::Partial(Box::new(envelope)) }
     }
 
-    /// Takes the parts of one envelope as it would the items of a list nested there. True if any was a record.
-    fn take_each(&mut self, parts: impl Iterator<Item = Box<Record>>, envelopes: &Envelopes) -> bool {
+    /// Takes each partial record that passes the stricter test for a record, and drops the others. True if any passed.
+    fn take_proven(&mut self, partials: impl Iterator<Item = Box<Record>>, envelopes: &Envelopes) -> bool {
         let mut is_taken = false;
-        for part in parts {
-            is_taken |= self.finish_search(Unwrapped::Part(part), is_deep_list_record, envelopes);
+        for partial in partials {
+            if is_proven_record(&partial) {
+                self.take(*partial, envelopes);
+                is_taken = true;
+            }
         }
         is_taken
     }
 
-    /// Notes a loss if an envelope around a single record has a count, which means calls that were left out. Beside a
-    /// list, a count would only count its items.
-    fn note_unread_count(&mut self, envelope: &Record) {
+    /// Warns if the envelope of a single record has a count other than 1. The record is read as one call, so the other
+    /// calls are lost.
+    fn warn_of_ignored_count(&mut self, envelope: &Record) {
         if let Some(count) = envelope.find(Field::Count)
             && !matches!(count.value, "" | "1")
         {
@@ -259,16 +274,15 @@ impl Unwrapper<'_, '_> {
         Unwrapped::Taken
     }
 
-    /// Ends the search of a value: a partial record is taken as it is, if it passes `is_enough`. True if the value gave
-    /// any record, now or earlier.
-    fn finish_search(&mut self, found: Unwrapped, is_enough: fn(&Record) -> bool, envelopes: &Envelopes) -> bool {
+    /// Takes `found` if it is a partial record that passes `is_record`. True if `found` is taken, or was already.
+    fn take_if_record(&mut self, found: Unwrapped, is_record: fn(&Record) -> bool, envelopes: &Envelopes) -> bool {
         match found {
             Unwrapped::Taken => true,
-            Unwrapped::Part(part) if is_enough(&part) => {
-                self.take(*part, envelopes);
+            Unwrapped::Partial(partial) if is_record(&partial) => {
+                self.take(*partial, envelopes);
                 true
             }
-            Unwrapped::Part(_) | Unwrapped::Nothing => false,
+            Unwrapped::Partial(_) | Unwrapped::Nothing => false,
         }
     }
 
@@ -293,14 +307,17 @@ impl Unwrapper<'_, '_> {
         match rows::read(list, &header, self.intake.collector.hints.columns) {
             JsonRow::Header(names) => {
                 self.intake.header = names;
-                // A header outside any envelope counts as taken, so that it is not reported as foreign JSON.
-                Unwrapped::taken_if(envelopes.innermost.is_none())
+                // A header by itself counts as taken, so that it is not reported as foreign JSON. Inside an envelope
+                // it does not, or the envelope would seem to have given a record.
+                let is_outside_any_envelope = envelopes.innermost.is_none();
+                Unwrapped::taken_if(is_outside_any_envelope)
             }
             JsonRow::Cells(cells) => {
                 let cells: Vec<_> = cells.iter().map(|(key, value)| (&**key, Value::Json(*value))).collect();
                 let found = self.in_named_values(&cells, envelopes);
                 // A row is a record of its own, and is never merged into the object around it.
-                let is_taken = self.finish_search(found, is_main_list_record, envelopes);
+                let is_taken = self.take_if_record(found, is_plausible_record, envelopes);
+                // The cells' names borrow from `header`, so a copy is put back.
                 self.intake.header = header.clone();
                 Unwrapped::taken_if(is_taken)
             }
@@ -313,16 +330,17 @@ impl Unwrapper<'_, '_> {
 
     /// Searches each item for records. If any item has one, the items that have none are counted as foreign.
     fn in_list<'v>(&mut self, items: impl Iterator<Item = Value<'v>>, envelopes: &Envelopes) -> Unwrapped {
-        let is_enough: fn(&Record) -> bool =
-            if envelopes.is_near_the_top() { is_main_list_record } else { is_deep_list_record };
+        // A list near the top is likely to be the document's records, so its items need less evidence.
+        let record_test: fn(&Record) -> bool =
+            if envelopes.is_near_the_top() { is_plausible_record } else { is_proven_record };
         let mut is_taken = false;
         let mut missed = 0;
         for item in items {
-            // Two items with the same text are two records.
-            self.last_text_hash = 0;
+            // A repeated text is normally skipped, but two items with the same text are two records.
+            self.forget_last_text();
             let had_header = !self.intake.header.is_empty();
             let found = self.in_value(item, envelopes);
-            let is_record = self.finish_search(found, is_enough, envelopes);
+            let is_record = self.take_if_record(found, record_test, envelopes);
             // A header is no record, and no miss.
             let is_header = !had_header && !self.intake.header.is_empty();
             if is_record {
@@ -361,24 +379,26 @@ impl Unwrapper<'_, '_> {
         })
     }
 
-    /// Searches JSON objects that follow one another, as in `{…}{…}`. Text after the last is ignored. If none before
-    /// the last was a record, the last may still be a part of its envelope's record.
+    /// Searches JSON objects that follow one another, as in `{…}{…}`, and ignores any text after them. Each is judged
+    /// as a record of its own. But if no earlier object gave a record, as in `{"message": "INFO {…}"}`, the last
+    /// object's fields are returned, to be merged into the envelope.
     fn in_joined_objects(&mut self, mut text: &str, envelopes: &Envelopes) -> Unwrapped {
         let mut tape = Tape::default();
-        let mut last = Unwrapped::Nothing;
+        // What the latest object held. It is judged only once it is known whether another object follows.
+        let mut pending = Unwrapped::Nothing;
         let mut is_taken = false;
         while text.starts_with('{') {
-            is_taken |= self.finish_search(last, is_deep_list_record, envelopes);
+            is_taken |= self.take_if_record(pending, is_proven_record, envelopes);
             let Stop::End(length) = tape.parse(text.as_bytes(), ParseMode::Value) else {
                 return self.in_truncated_object(text, envelopes);
             };
-            last = self.in_value(Value::Json(tape.root(text)), envelopes);
+            pending = self.in_value(Value::Json(tape.root(text)), envelopes);
             text = text[length..].trim_start();
         }
         if !is_taken {
-            return last;
+            return pending;
         }
-        self.finish_search(last, is_deep_list_record, envelopes);
+        self.take_if_record(pending, is_proven_record, envelopes);
         Unwrapped::Taken
     }
 
@@ -416,6 +436,12 @@ impl Unwrapper<'_, '_> {
     }
 }
 
+/// Whether a partial record's fields seem to be an audit record's, and not those of something else that its envelope
+/// holds. A key that only one provider uses shows that. In the outermost envelope, a plausible record is enough.
+fn has_audit_fields(partial: &Record, envelopes: &Envelopes) -> bool {
+    has_provider_key(partial) || (envelopes.is_outermost() && is_plausible_record(partial))
+}
+
 /// Copies what `envelope` says of where `record` is from, unless the record says so itself.
 fn inherit_provenance(record: &mut Record, envelope: &Record) {
     for field in PROVENANCE {
@@ -425,9 +451,11 @@ fn inherit_provenance(record: &mut Record, envelope: &Record) {
             record.add(found);
         }
     }
-    // Beside a log group, a region is that group's. Any other may be the collector's.
+    // An envelope's region is trusted only if there is a log group, whose region it then is. Otherwise it may be where
+    // the log shipper runs.
     let wants_region = record.has(Field::LogGroup) && !record.has(Field::Region);
     if wants_region && let Some(region) = envelope.find(Field::Region) {
+        // The envelope's key, such as `awsRegion`, must not count as proof that the record is AWS's own.
         record.add(FieldValue { evidence: KeyEvidence::Generic, ..region });
     }
 }
@@ -451,8 +479,18 @@ fn start_of_json_object(text: &str) -> Option<usize> {
     (has_quoted_key && !text.contains("\"=>")).then_some(start)
 }
 
+/// Whether this is JSON of a known kind that is no log, but has enough of a log's keys to give false records.
+fn is_log_lookalike(object: Node) -> bool {
+    LOG_LOOKALIKES.iter().any(|(marker_key, _)| object.has(marker_key))
+}
+
+/// Whether this is the message that CloudWatch Logs sends to check that a subscription's destination is reachable.
+fn is_cloudwatch_control_message(object: Node) -> bool {
+    object.field("messageType") == "CONTROL_MESSAGE"
+}
+
 /// Whether this is a row of interim counts from a Splunk search, which the final rows count again.
-fn is_preview_of_counts(object: Node) -> bool {
+fn is_splunk_interim_count(object: Node) -> bool {
     if object.field("preview") != "true" {
         return false;
     }

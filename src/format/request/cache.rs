@@ -32,7 +32,8 @@ struct RequestCache {
     /// Each request by a hash of its text, in the first free slot from where that points.
     slots: Box<[Option<(u64, CachedRequest)>]>,
     filled: usize,
-    without_hashes: Set<Rc<RequestSummary>>,
+    /// Each distinct summary, once. Their hashes have been taken out, or few would be equal.
+    summaries: Set<Rc<RequestSummary>>,
 }
 
 thread_local!(static CACHE: RefCell<RequestCache> = RefCell::new(RequestCache::new()));
@@ -80,7 +81,7 @@ fn parse(request: Node) -> (Option<RequestHash>, RequestSummary) {
 
 impl RequestCache {
     fn new() -> RequestCache {
-        RequestCache { slots: vec![None; SLOTS].into(), filled: 0, without_hashes: Set::default() }
+        RequestCache { slots: vec![None; SLOTS].into(), filled: 0, summaries: Set::default() }
     }
 
     /// The cached request whose text has the hash `key`. On a miss, parses and adds it, and empties the table if that
@@ -102,15 +103,15 @@ impl RequestCache {
         cached
     }
 
-    /// Parses a request. Its outline and names share one allocation with every request that has the same.
+    /// Parses a request. Requests whose summaries are equal, once the hash is taken out, share one allocation.
     #[inline(never)]
     fn parse_and_intern(&mut self, request: Node) -> CachedRequest {
         let (hash, summary) = parse(request);
-        if let Some(shared) = self.without_hashes.get(&summary) {
+        if let Some(shared) = self.summaries.get(&summary) {
             return CachedRequest { hash, without_hash: Rc::clone(shared) };
         }
-        let without_hash = Rc::new(summary);
-        self.without_hashes.insert(Rc::clone(&without_hash));
-        CachedRequest { hash, without_hash }
+        let shared = Rc::new(summary);
+        self.summaries.insert(Rc::clone(&shared));
+        CachedRequest { hash, without_hash: shared }
     }
 }

@@ -62,9 +62,12 @@ impl MentionedResources {
         }
         // By key, so that the log's order of keys does not matter. A list keeps its own order.
         found.sort_by(|one, other| one.key.cmp(&other.key));
-        let first = found.iter().find(|it| !is_resource_key(&it.key)).map(|it| it.name.clone());
+        // The CloudTrail reader already takes a name under a resource key, such as `bucketName`, as the call's
+        // resource. The fallback is for calls with no such name, so it comes from the other keys.
+        let fallback = found.iter().find(|it| !is_resource_key(&it.key)).map(|it| it.name.clone());
+        // Spaces separate the names in `all`, so a name with a space would be read back as two.
         let names: Vec<&str> = found.iter().map(|it| it.name.as_str()).filter(|name| !name.contains(' ')).collect();
-        MentionedResources { first: first.unwrap_or_default(), all: names.join(" ") }
+        MentionedResources { first: fallback.unwrap_or_default(), all: names.join(" ") }
     }
 }
 

@@ -67,7 +67,7 @@ fn is_given(value: Value) -> bool {
     value.is_nested() || !value.text().is_empty()
 }
 
-/// The length of a list, also as EC2 logs lists: `{"items": […]}`, `{}`, and `{"tag": 1, …}` for a single item.
+/// The length of a list, or of an object that EC2 logs in place of a list.
 fn count_items(key: &str, value: Value) -> Option<usize> {
     value.with_parsed(|parsed| match parsed {
         ParsedValue::Object(members) => length_of_ec2_list(key, members),
@@ -75,7 +75,10 @@ fn count_items(key: &str, value: Value) -> Option<usize> {
     })
 }
 
-/// `None` if the object under `key` is not one of EC2's ways to write a list.
+/// The length of a list that EC2 has logged as an object under `key`. `None` unless it has one of these forms:
+/// - `"instancesSet": {"items": […]}` holds the list.
+/// - `"HostId": {"tag": 1, "content": "h-1"}` is a list's only item, and `tag` is the item's number.
+/// - `"filterSet": {}` is an empty list.
 fn length_of_ec2_list(key: &str, members: Members) -> Option<usize> {
     let mut is_empty = true;
     for (inner, member) in members {
