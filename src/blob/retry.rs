@@ -58,21 +58,21 @@ pub fn backoff(failures: u32) -> Duration {
 
 /// Shared by the requests to one service.
 pub struct RetryBudget {
-    /// How long one request backs off for, when it is not told how long to wait.
-    longest: Duration,
+    /// How long one request backs off for in all, when it is not told how long to wait.
+    max_backoff_time: Duration,
     /// Since when every reply has been a slow-down.
     slowed_since: Mutex<Option<Instant>>,
 }
 
 impl Default for RetryBudget {
     fn default() -> RetryBudget {
-        RetryBudget { longest: DEFAULT_RETRY_BUDGET, slowed_since: Mutex::default() }
+        RetryBudget { max_backoff_time: DEFAULT_RETRY_BUDGET, slowed_since: Mutex::default() }
     }
 }
 
 impl RetryBudget {
-    pub fn lasting(longest: Duration) -> RetryBudget {
-        RetryBudget { longest, ..RetryBudget::default() }
+    pub fn lasting(max_backoff_time: Duration) -> RetryBudget {
+        RetryBudget { max_backoff_time, ..RetryBudget::default() }
     }
 
     /// The longest budget, for a request that is costly to give up on.
@@ -105,8 +105,11 @@ impl RetryBudget {
                 TransientError::SlowDown(retry_after) => {
                     let wait = backoff(slow_downs).max(retry_after.unwrap_or_default());
                     slow_downs += 1;
-                    let is_outage = self.record_slow_down(began) >= OUTAGE;
-                    let budget = if retry_after.is_some() { OUTAGE } else { self.longest };
+                    // This limit is on all requests together.
+                    let slowed_since = *lock(&self.slowed_since).get_or_insert(began);
+                    let is_outage = slowed_since.elapsed() >= OUTAGE;
+                    // This limit is on one request. A wait that the service states is obeyed for up to `OUTAGE`.
+                    let budget = if retry_after.is_some() { OUTAGE } else { self.max_backoff_time };
                     let is_within_budget = began.elapsed().saturating_add(wait) < budget;
                     (wait, is_within_budget && !is_outage)
                 }
@@ -116,11 +119,6 @@ impl RetryBudget {
             }
             std::thread::sleep(wait);
         }
-    }
-
-    /// Notes that a request which `began` then was told to slow down. Gives how long every reply has said so.
-    fn record_slow_down(&self, began: Instant) -> Duration {
-        lock(&self.slowed_since).get_or_insert(began).elapsed()
     }
 }
 

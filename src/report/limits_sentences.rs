@@ -32,9 +32,11 @@ pub fn place(bucket: &Bucket) -> String {
 /// A rate, with the decimals that tell 18.5 from its limit of 20, and 0.17 from 0.2.
 pub fn rate(per_second: f64) -> String {
     let decimals = match per_second {
+        // Above zero, but two decimals would show it as 0.
         f64::MIN_POSITIVE..0.005 => return "<0.01".into(),
         0.005..1.0 => 2,
         10.0..100.0 => 1,
+        // Zero, 1 to 10, and 100 or more. `about` gives one decimal below 10, and none from there on.
         _ => return about(per_second),
     };
     format!("{per_second:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()

@@ -1,4 +1,6 @@
 //! The report and the job's health in Prometheus's text format. Every label has a bounded number of values.
+//!
+//! An account or caller is "named" if it gets a label value of its own. The rest are added up as `(others)`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,8 +9,9 @@ use super::escape;
 use crate::model::report::{Account, Health, OpenFinding, Report, Totals};
 use crate::model::{Map, OTHERS, SECOND, Severity, Time};
 
-/// The most accounts, callers and findings that are named, each.
-const MOST_NAMED: usize = 100;
+const MAX_NAMED_ACCOUNTS: usize = 100;
+const MAX_NAMED_CALLERS: usize = 100;
+const MAX_LISTED_FINDINGS: usize = 100;
 const CALLERS_IN_ACCOUNT: usize = 10;
 
 type Labels = Vec<(&'static str, String)>;
@@ -49,8 +52,8 @@ fn seconds(micros: i64) -> f64 {
 
 /// The calls of one caller, or of all the others of its account.
 struct CallerSample<'r> {
-    /// The account's rank, busiest first.
-    rank: usize,
+    /// The index of its account among all of them, busiest first.
+    account_rank: usize,
     caller: &'r str,
     totals: Totals,
 }
@@ -63,8 +66,8 @@ fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
     samples.extend(others);
 
     let mut labelled = Vec::new();
-    for CallerSample { rank, caller, totals } in samples {
-        let mut labels = labels_of(accounts[rank], rank);
+    for CallerSample { account_rank, caller, totals } in samples {
+        let mut labels = labels_of(accounts[account_rank], account_rank);
         // After the provider and the account.
         labels.insert(2, ("caller", caller.to_owned()));
         labelled.push((labels, totals));
@@ -75,11 +78,11 @@ fn by_caller(report: &Report) -> Vec<(Labels, Totals)> {
 /// The callers that are named, out of all `accounts`, which come busiest first.
 fn busiest_callers<'r>(accounts: &[&'r Account]) -> Vec<CallerSample<'r>> {
     let mut samples = Vec::new();
-    for (rank, &account) in accounts.iter().enumerate().take(MOST_NAMED) {
-        samples.extend(leading_fleets(account, rank));
+    for (account_rank, &account) in accounts.iter().enumerate().take(MAX_NAMED_ACCOUNTS) {
+        samples.extend(busiest_callers_in(account, account_rank));
     }
     samples.sort_by_key(|sample| Reverse(sample.totals.calls));
-    samples.truncate(MOST_NAMED);
+    samples.truncate(MAX_NAMED_CALLERS);
     samples
 }
 
@@ -87,21 +90,21 @@ fn busiest_callers<'r>(accounts: &[&'r Account]) -> Vec<CallerSample<'r>> {
 fn remainders(accounts: &[&Account], named: &[CallerSample]) -> Vec<CallerSample<'static>> {
     let mut left: Vec<Totals> = accounts.iter().map(|account| account.totals).collect();
     for sample in named {
-        left[sample.rank] -= sample.totals;
+        left[sample.account_rank] -= sample.totals;
     }
     let with_calls = left.into_iter().enumerate().filter(|(_, totals)| totals.calls > 0);
-    with_calls.map(|(rank, totals)| CallerSample { rank, caller: OTHERS, totals }).collect()
+    with_calls.map(|(account_rank, totals)| CallerSample { account_rank, caller: OTHERS, totals }).collect()
 }
 
 /// The account's busiest callers. A flagged member is counted in its fleet, since its own name would make a new
-/// time series with each incident. `rank` is the account's, busiest first.
-fn leading_fleets(account: &Account, rank: usize) -> Vec<CallerSample<'_>> {
+/// time series with each incident.
+fn busiest_callers_in(account: &Account, account_rank: usize) -> Vec<CallerSample<'_>> {
     let mut fleets: Map<&str, Totals> = Map::default();
     for row in &account.callers {
         *fleets.entry(row.fleet.as_ref().unwrap_or(&row.caller)).or_default() += row.totals;
     }
     let mut samples: Vec<_> =
-        fleets.into_iter().map(|(caller, totals)| CallerSample { rank, caller, totals }).collect();
+        fleets.into_iter().map(|(caller, totals)| CallerSample { account_rank, caller, totals }).collect();
     samples.sort_by_key(|sample| (Reverse(sample.totals.calls), sample.caller));
     samples.truncate(CALLERS_IN_ACCOUNT);
     samples
@@ -119,9 +122,9 @@ fn busiest_first(report: &Report) -> Vec<&Account> {
     accounts
 }
 
-/// The labels of the account that is at `rank`, busiest first. Past the first `MOST_NAMED`, its id is `(others)`.
+/// The labels of the account at `rank`, busiest first. Past the first `MAX_NAMED_ACCOUNTS`, its id is `(others)`.
 fn labels_of(account: &Account, rank: usize) -> Labels {
-    let is_named = rank < MOST_NAMED;
+    let is_named = rank < MAX_NAMED_ACCOUNTS;
     let id = if is_named { &account.account } else { OTHERS };
     let mut labels = vec![("provider", account.provider.clone()), ("account", id.to_owned())];
     if is_named && let Some(name) = &account.account_name {
@@ -159,7 +162,7 @@ fn add_findings(out: &mut Exposition, open: &[OpenFinding]) {
 
     let mut worst: Vec<&OpenFinding> = open.iter().collect();
     worst.sort_by_key(|finding| Reverse(finding.severity));
-    let samples = worst.into_iter().take(MOST_NAMED).map(|finding| (finding_labels(finding), 1.0));
+    let samples = worst.into_iter().take(MAX_LISTED_FINDINGS).map(|finding| (finding_labels(finding), 1.0));
     out.gauge("finding_info", "One for each open finding, the worst hundred at most.", samples);
 }
 

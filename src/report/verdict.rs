@@ -25,9 +25,13 @@ fn unchecked(account: &Account) -> String {
     if checks.is_empty() { String::new() } else { format!(" Not checked: {}.", checks.join("; ")) }
 }
 
-/// The check for what began before the data that was read, if too little was read to make it.
+/// The "Not checked" phrase for a problem that was already going on when the data begins. `None` if enough earlier
+/// data was read to find such a problem.
 fn unchecked_before_the_data(account: &Account) -> Option<&'static str> {
     let coverage = &account.coverage;
+    // Under a day can be enough for a baseline, but a problem that fills all of it looks normal. With too little for a
+    // baseline, `unchecked` already says that more history is needed.
+    let is_long_enough_for_baseline = account.has_past;
     let has_under_a_day = coverage.history_hours + coverage.covered_hours < 24.0;
     match coverage.unread_history {
         Some(UnreadHistory::OutOfTime) => {
@@ -36,7 +40,7 @@ fn unchecked_before_the_data(account: &Account) -> Option<&'static str> {
         Some(UnreadHistory::NotAskedFor) if coverage.history_hours < 1.0 => {
             Some("what was already going on when the window begins, as no history before --since is read")
         }
-        _ if account.has_past && has_under_a_day => {
+        _ if is_long_enough_for_baseline && has_under_a_day => {
             Some("what was already going on when the data begins, as there is no history")
         }
         _ => None,

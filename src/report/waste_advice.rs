@@ -8,7 +8,7 @@ use crate::words::{self, about, count, dollars, percent};
 const SHARE_WORTH_SAYING: f64 = 0.01;
 const USD_WORTH_SAYING: f64 = 1.0;
 /// A smaller average rounds to one, and is worded in the singular.
-const LEAST_PLURAL: f64 = 1.5;
+const ROUNDS_TO_TWO: f64 = 1.5;
 
 pub fn label(pattern: Pattern) -> &'static str {
     match pattern {
@@ -28,11 +28,13 @@ fn whole_number(value: f64) -> String {
     about(value.round().max(1.0))
 }
 
-fn subject(per_member: MemberAverages) -> String {
-    if per_member.members < LEAST_PLURAL {
+/// The subject of a sentence about a caller: `It`, or `Each of its 12 members` if several copies of it make the calls.
+fn sentence_subject(per_member: MemberAverages) -> String {
+    let average_members = per_member.members;
+    if average_members < ROUNDS_TO_TWO {
         "It".into()
     } else {
-        format!("Each of its {} members", whole_number(per_member.members))
+        format!("Each of its {} members", whole_number(average_members))
     }
 }
 
@@ -48,7 +50,7 @@ pub enum Rate {
 fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     let MemberAverages { requests, times_an_hour, .. } = row.per_member;
     let names = if row.resources.is_empty() { String::new() } else { format!(" ({})", row.resources.join(", ")) };
-    let is_one = requests < LEAST_PLURAL;
+    let is_one = requests < ROUNDS_TO_TWO;
     let what = if is_one { one.to_owned() } else { format!("{} {many}", whole_number(requests)) };
     let times_for_all_requests = times_an_hour * requests.max(1.0);
     let times = whole_number(times_for_all_requests);
@@ -71,7 +73,7 @@ fn pace(calls_a_minute: f64, rate: Rate) -> String {
 /// A sentence on what the caller was seen to do. What `per_member.size` measures depends on the remedy.
 pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     let per_member = row.per_member;
-    let who = subject(per_member);
+    let who = sentence_subject(per_member);
     let error = row.error.as_deref().unwrap_or("an error");
     let times_for_all_members = per_member.times_an_hour * per_member.members;
     match row.remedy {

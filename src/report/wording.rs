@@ -153,6 +153,7 @@ fn observed_excess(finding: &Finding) -> String {
         return format!("{}, over {operations}", rate_and_total(finding, "call"));
     }
     let when = when(finding);
+    // `calls` counts only those in the window. An incident that lies before the window has none, but still has a rate.
     if finding.calls == 0 {
         return hourly(finding, "call") + &when;
     }
