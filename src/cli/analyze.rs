@@ -49,8 +49,8 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     let console = context.console;
     let (output, exit_status) =
         context.with_analyzer(&args.inputs, &args.view, |analyzer| analyze(&analyzer, &args, console.style))?;
-    let Output { report, printed, unmatched } = output;
-    console.warn_all(&unmatched);
+    let Output { report, printed, config_warnings } = output;
+    console.warn_all(&config_warnings);
     if args.fail_on.is_some() && report.accounts.is_empty() {
         console.warn("--fail-on had no calls to judge");
     }
@@ -70,17 +70,17 @@ struct Output {
     /// The report in the format that was asked for.
     printed: String,
     /// Warnings about the config's entries that match nothing.
-    unmatched: Vec<String>,
+    config_warnings: Vec<String>,
 }
 
 fn analyze(analyzer: &Analyzer, args: &Args, style: Style) -> Result<Output> {
     let dataset = analyzer.load_for_detection()?;
     let mut analysis = analyzer.analyze(&dataset)?;
     analysis.adopt_announced_ids()?;
-    let for_page = args.out.out.is_some();
-    let report = analysis.report(for_page)?;
+    let writes_html_report = args.out.out.is_some();
+    let report = analysis.report(writes_html_report)?;
     let printed = render(&report, args, analyzer, style)?;
-    Ok(Output { report, printed, unmatched: analysis.unmatched })
+    Ok(Output { report, printed, config_warnings: analysis.unmatched })
 }
 
 fn render(report: &Report, args: &Args, analyzer: &Analyzer, style: Style) -> Result<String> {

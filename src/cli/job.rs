@@ -44,7 +44,7 @@ pub fn with_job(
     );
     let clock = || context.clock();
     let dispatcher = Dispatcher { env_var: &env_var, is_watching, clock: &clock };
-    dispatcher.check(&routes)?;
+    dispatcher.check_routing_keys(&routes)?;
     if mode == Mode::DryRun {
         sources.iter_mut().for_each(|source| source.make_read_only(console));
     } else if let Some(notify) = routes.iter().find(|route| route.is_notify()) {

@@ -58,7 +58,7 @@ fn test_routes(context: &Context) -> Result<ExitStatus> {
     let clock = || context.clock();
     ensure!(!routes.is_empty(), "there is nobody to notify, as the config has neither [notify] nor a [[route]]");
     let dispatcher = Dispatcher { env_var: &job::env_var, is_watching: false, clock: &clock };
-    dispatcher.check(&routes)?;
+    dispatcher.check_routing_keys(&routes)?;
     let links = Links { web: None, location: "none, as this is a test".into() };
     let mut exit_status = ExitStatus::Done;
     for route in Route::distinct(&routes) {

@@ -9,7 +9,7 @@ use super::context::Context;
 use super::exit_status::ExitStatus;
 use super::job::{self, Mode};
 use crate::allocator;
-use crate::job::{Analyzer, Job, Pass, PassCache};
+use crate::job::{Analyzer, Job, Pass, PassCache, Warning};
 use crate::model::Period;
 use crate::redact::Redactor;
 use crate::source::interrupt;
@@ -45,14 +45,15 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
             Ok(pass) => {
                 say_what_was_done(&pass, console);
                 let warnings = pass.warnings();
-                warned.add_printed(&warnings, &pass, &analyzer.redactor);
+                // The pass has printed its changes, and some are also warnings, such as a stale source.
+                warned.skip_printed_changes(&warnings, &pass, &analyzer.redactor);
                 warnings
             }
             Err(cause) => {
+                // A pass trims the caches at the end of its analysis, which this pass may not have reached.
                 analyzer.forget_unused();
                 let text = format!("the pass did not finish: {cause:#}");
-                let name = text.clone();
-                vec![(name, text)]
+                vec![Warning { key: text.clone(), text }]
             }
         };
         warned.warn_of_new(warnings, console);
@@ -63,29 +64,29 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
     }
 }
 
-/// The warnings that the user has seen, so that a lasting problem is reported once. A warning is a name and a text.
+/// The warnings that the user has seen, so that a lasting problem is reported once.
 #[derive(Default)]
 struct Warned {
-    names: Vec<String>,
+    keys: Vec<String>,
 }
 
 impl Warned {
     /// Marks as seen each warning whose text the pass has already printed as a change.
-    fn add_printed(&mut self, warnings: &[(String, String)], pass: &Pass, redactor: &Redactor) {
-        for (name, text) in warnings {
+    fn skip_printed_changes(&mut self, warnings: &[Warning], pass: &Pass, redactor: &Redactor) {
+        for Warning { key, text } in warnings {
             if pass.has_printed(text, redactor) {
-                self.names.push(name.clone());
+                self.keys.push(key.clone());
             }
         }
     }
 
     /// Prints the warnings that the user has not seen. Only these `warnings` are then remembered, so a problem that
     /// ends and comes back is reported again.
-    fn warn_of_new(&mut self, warnings: Vec<(String, String)>, console: &Console) {
-        let new = warnings.iter().filter(|(name, _)| !self.names.contains(name));
-        let texts: Vec<String> = new.map(|(_, text)| text.clone()).collect();
+    fn warn_of_new(&mut self, warnings: Vec<Warning>, console: &Console) {
+        let new = warnings.iter().filter(|warning| !self.keys.contains(&warning.key));
+        let texts: Vec<String> = new.map(|warning| warning.text.clone()).collect();
         console.warn_all(&texts);
-        self.names = warnings.into_iter().map(|(name, _)| name).collect();
+        self.keys = warnings.into_iter().map(|warning| warning.key).collect();
     }
 }
 

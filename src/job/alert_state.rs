@@ -128,9 +128,10 @@ impl AlertState {
     }
 
     /// Records which sources are `stale`, and gives a notice for each that has just gone stale or recovered. `stale`
-    /// has each one's name and reason.
+    /// has each one's name and reason. `stale_as_of` is the time of the last change, so it moves only with a change.
     pub(super) fn note_sources(&mut self, stale: &BTreeMap<String, String>, now: Time) -> Vec<Notice> {
-        // A pass that began after this one has already recorded a newer view.
+        // A pass that began after this one has already recorded a newer view. No pass runs for longer than
+        // `LONGEST_PASS`, so a larger gap means that this one replays an earlier time, and it goes ahead.
         let is_overtaken = self.stale_as_of.is_some_and(|recorded| recorded > now && recorded - now < LONGEST_PASS);
         if is_overtaken {
             return Vec::new();
@@ -146,7 +147,8 @@ impl AlertState {
                 notices.push(Notice::of_source(Status::Recovered, name, notices::recovered(name), now));
             }
         }
-        if !notices.is_empty() {
+        let changes_stale_sources = !notices.is_empty();
+        if changes_stale_sources {
             self.stale_as_of = Some(now);
         }
         self.stale_sources = stale.keys().cloned().collect();

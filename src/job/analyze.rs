@@ -198,12 +198,18 @@ impl Analysis<'_> {
         notes
     }
 
-    /// Builds the report. With `for_page`, it also has the breakdown that the HTML page needs.
-    pub fn report(&self, for_page: bool) -> Result<Report> {
+    /// Builds the report. With `for_html_page`, it also has the breakdown that the HTML page needs.
+    pub fn report(&self, for_html_page: bool) -> Result<Report> {
         let Analysis { dataset, analyzer, .. } = self;
         let listed = self.listed();
-        let (mut accounts, breakdown) =
-            aggregate::leaderboards(dataset, &self.accounts, &listed, &analyzer.filter, analyzer.thresholds, for_page)?;
+        let (mut accounts, breakdown) = aggregate::leaderboards(
+            dataset,
+            &self.accounts,
+            &listed,
+            &analyzer.filter,
+            analyzer.thresholds,
+            for_html_page,
+        )?;
         let avoidable = analyzer.avoidable_by_account(dataset)?;
         for account in &mut accounts {
             account.avoidable_calls = avoidable.get(&[&*account.provider, &account.account]).copied().unwrap_or(0);

@@ -29,8 +29,8 @@ impl Analyzer<'_> {
         }
     }
 
-    /// An entry of the alert state, with its names as this command shows them.
-    pub(super) fn shown(&self, entry: &Tracked, facts: &Facts) -> Tracked {
+    /// A copy of an entry of the alert state, with pseudonyms for its names if this command redacts.
+    pub(super) fn with_shown_names(&self, entry: &Tracked, facts: &Facts) -> Tracked {
         if !self.redactor.is_on() {
             return entry.clone();
         }
@@ -43,7 +43,7 @@ impl Analyzer<'_> {
     /// If redaction is on, replaces the names in `alert_state` with their pseudonyms, as the analysis has them.
     pub(super) fn redact_alert_state(&self, alert_state: &mut AlertState, facts: &Facts) {
         if self.redactor.is_on() {
-            alert_state.redact(|entry| self.shown(entry, facts), &self.redactor);
+            alert_state.redact(|entry| self.with_shown_names(entry, facts), &self.redactor);
         }
     }
 
@@ -62,15 +62,12 @@ impl Analyzer<'_> {
 }
 
 impl Analysis<'_> {
-    /// Gives every finding its announced id, and then the index of the one that has `id` now or had it before.
-    pub(super) fn index_by_any_id(&mut self, id: &str) -> Result<Option<usize>> {
-        let as_detected = self.detected.iter().position(|it| it.finding.id == id);
-        self.adopt_announced_ids()?;
-        let as_announced = self.detected.iter().position(|it| it.finding.id == id);
-        Ok(as_announced.or(as_detected))
+    /// The index in `detected` of the finding that has this `id`.
+    pub(super) fn index_of(&self, id: &str) -> Option<usize> {
+        self.detected.iter().position(|it| it.finding.id == id)
     }
 
-    /// Gives each finding the id under which a run announced it, so that a person sees the same id as in the alert.
+    /// Changes each finding's id to the one under which a run announced it, so that a person sees the id of the alert.
     pub fn adopt_announced_ids(&mut self) -> Result<()> {
         if let Some(alert_state) = AlertState::read(self.analyzer.store)? {
             let pass_context = self.analyzer.pass_context(self.dataset, &self.accounts, &[]);

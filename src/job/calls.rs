@@ -63,11 +63,14 @@ impl<'a> Analyzer<'a> {
         let until = self.request.until.or(resolved.map(|entry| entry.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
-        let query = match analysis.index_by_any_id(id)? {
+        // `id` may be the one that the detector gave, or the one that was announced.
+        let index_by_detected_id = analysis.index_of(id);
+        analysis.adopt_announced_ids()?;
+        let query = match analysis.index_of(id).or(index_by_detected_id) {
             Some(index) => culprits_calls(&analysis.detected[index], &analysis.accounts),
             None => {
                 let tracked = announced.with_context(|| report::calls::no_such_finding(id, dataset.scope.window))?;
-                let selected = self.shown(tracked, &dataset.facts).select(&dataset.facts);
+                let selected = self.with_shown_names(tracked, &dataset.facts).select_label_sets(&dataset.facts);
                 CallQuery {
                     during: Window::new(tracked.onset.unwrap_or(Time(0)), tracked.last_seen),
                     label_sets: selected_numbers(selected),

@@ -124,8 +124,8 @@ impl Analyzer<'_> {
     fn what_to_judge(&self, finding: Option<&Tracked>, facts: &Facts) -> (Vec<bool>, DiffGoal) {
         let mut selected = self.filter.select(facts);
         let Some(finding) = finding else { return (selected, DiffGoal::Overview) };
-        let finding = self.shown(finding, facts);
-        for (is_selected, is_of_finding) in selected.iter_mut().zip(finding.select(facts)) {
+        let finding = self.with_shown_names(finding, facts);
+        for (is_selected, is_of_finding) in selected.iter_mut().zip(finding.select_label_sets(facts)) {
             *is_selected &= is_of_finding;
         }
         let goal = match finding.subject.expected_per_hour {

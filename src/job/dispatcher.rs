@@ -130,11 +130,12 @@ impl Dispatcher<'_> {
         })
     }
 
-    /// Fails if a route's channel needs a key, and the route has only a URL.
-    pub fn check(&self, routes: &[Route]) -> Result<()> {
+    /// Fails if a route's channel needs a routing key, and the route has none. A route with no `routing_key_env` may
+    /// have the key in the variable `webhook_env`, in place of a URL.
+    pub fn check_routing_keys(&self, routes: &[Route]) -> Result<()> {
         for route in routes.iter().filter(|route| route.channel.needs_key && route.routing_key_env.is_none()) {
-            let is_url = (self.env_var)(&route.webhook_env).is_some_and(|value| value.contains("://"));
-            ensure!(!is_url, notices::lacks_key(&route.name(), &route.webhook_env));
+            let has_url_instead_of_key = (self.env_var)(&route.webhook_env).is_some_and(|value| value.contains("://"));
+            ensure!(!has_url_instead_of_key, notices::lacks_key(&route.name(), &route.webhook_env));
         }
         Ok(())
     }

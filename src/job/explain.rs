@@ -44,7 +44,7 @@ impl Analyzer<'_> {
             let explanation = analysis.explain_subject(subject)?;
             return Ok(analysis.finish(explanation, athena_table));
         };
-        let shown = self.shown(announced, &dataset.facts);
+        let shown = self.with_shown_names(announced, &dataset.facts);
         if let Some(explanation) = analysis.explain_announced(&shown, WindowEnd::AsAsked)? {
             return Ok(analysis.finish(explanation, athena_table));
         }
@@ -55,7 +55,7 @@ impl Analyzer<'_> {
         let until_last_seen = Request { since, until: Some(shown.last_seen), ..self.for_detection() };
         let earlier = self.load_with(&catalog, until_last_seen)?;
         let earlier_analysis = self.analyze(&earlier)?;
-        let shown_earlier = self.shown(announced, &earlier.facts);
+        let shown_earlier = self.with_shown_names(announced, &earlier.facts);
         if let Some(explanation) = earlier_analysis.explain_announced(&shown_earlier, WindowEnd::LastSeen)? {
             return Ok(earlier_analysis.finish(explanation, athena_table));
         }
@@ -96,7 +96,10 @@ impl Analysis<'_> {
     }
 
     fn explain_subject(&mut self, subject: &str) -> Result<Explanation> {
-        match self.index_by_any_id(subject)? {
+        // `subject` may be the id that the detector gave a finding, or the one that was announced.
+        let index_by_detected_id = self.index_of(subject);
+        self.adopt_announced_ids()?;
+        match self.index_of(subject).or(index_by_detected_id) {
             Some(at) => self.explain_finding(&self.detected[at]),
             None => self.explain_caller(subject),
         }
@@ -147,11 +150,11 @@ impl Analysis<'_> {
         figures::explain(traffic, slice, span, self.analyzer.thresholds, self.dataset)
     }
 
-    /// Whether any calls of `slice`'s culprit, in the account of `traffic`, are in a part of `detected` that names a
-    /// caller.
-    fn is_part_of(&self, detected: &Detected, traffic: &Traffic, slice: &Slice) -> bool {
+    /// Whether the `detected` finding includes any calls that the culprit of `slice` made in the account of `traffic`.
+    fn finding_includes_culprit(&self, detected: &Detected, traffic: &Traffic, slice: &Slice) -> bool {
         let parts_in_account = detected.parts.iter().filter(|part| std::ptr::eq(&self.accounts[part.account], traffic));
-        let with_a_caller = parts_in_account.filter(|part| part.slice.caller().is_some());
+        // A part that names no caller, such as throttling, has every caller's calls, and so would include anybody.
+        let with_a_caller = parts_in_account.filter(|part| part.names_caller());
         let mut points = with_a_caller.flat_map(|part| part.slice.points(traffic));
         points.any(|point| slice.is_culprit(traffic.label_set(point)))
     }
@@ -191,7 +194,7 @@ impl Analysis<'_> {
         let slice = Slice { matchers, ..Slice::default() };
         Ok(Explanation {
             subject: self.dataset.facts.show(value),
-            part_of: self.findings_where(|it| self.is_part_of(it, traffic, &slice)),
+            part_of: self.findings_where(|it| self.finding_includes_culprit(it, traffic, &slice)),
             victim_of: self.findings_where(|it| it.victims.contains(&(traffic.account, caller))),
             ..self.explain_slice(traffic, &slice, &traffic.window)?
         })

@@ -58,7 +58,7 @@ impl Analyzer<'_> {
         selected: &[bool],
     ) -> Vec<Tracked> {
         let listed = alert_state.findings.iter().filter(|entry| self.is_listed(entry, alert_state, window));
-        let mut entries: Vec<Tracked> = listed.map(|entry| self.shown(entry, facts)).collect();
+        let mut entries: Vec<Tracked> = listed.map(|entry| self.with_shown_names(entry, facts)).collect();
         if !self.filter.is_empty() {
             entries.retain(|entry| entry.has_selected_calls(facts, selected));
         }

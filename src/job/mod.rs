@@ -42,7 +42,7 @@ pub use explain::Explained;
 pub use mute::Mute;
 pub use pass::Job;
 pub use pass_cache::PassCache;
-pub use pass_result::Pass;
+pub use pass_result::{Pass, Warning};
 pub use reproduce_args::{ReproduceArgs, shell};
 pub use route::Route;
 pub use source::Source;

@@ -59,9 +59,12 @@ impl Mute {
 fn covers_culprits(selected: &[bool], accounts: &[Traffic], parts: &[Candidate]) -> bool {
     let is_covered = |part: &Candidate| covers(selected, &accounts[part.account], part);
     let culprits = parts.iter().filter(|it| it.is_culprit());
-    let (rivals, own_side): (Vec<_>, Vec<_>) = culprits.partition(|it| it.correlation == Some(Correlation::Fight));
-    // Every culprit must be covered, lest one hide the rest. In a fight, it is also enough to mute any rival.
-    own_side.into_iter().all(is_covered) || rivals.into_iter().any(is_covered)
+    // In a fight, callers keep overwriting one object. The rivals are those that fight with the finding's lead.
+    let (rivals, lead_side): (Vec<_>, Vec<_>) = culprits.partition(|it| it.correlation == Some(Correlation::Fight));
+    // All of these must be covered, or a mute of one culprit would hide the rest.
+    let covers_lead_side = lead_side.into_iter().all(is_covered);
+    // A fight is one finding, which a mute of either side covers.
+    covers_lead_side || rivals.into_iter().any(is_covered)
 }
 
 /// Whether the `selected` label sets have nearly all of a part's calls of its main operation.

@@ -1,4 +1,6 @@
 //! Who is notified when a finding is raised, changes or is resolved, and the notices that they get.
+//!
+//! `NOTIFY` is the route of the config's `[notify]` table, which has no filter. The others come from `[[route]]`.
 
 use std::collections::BTreeSet;
 
@@ -76,11 +78,15 @@ impl<'a> Notifier<'a> {
             ..tracked.notice(notices::raised(finding), &facts.directory, *now)
         };
         self.address_to(audience, &notice, tracked);
-        if status != Status::Ongoing {
-            tracked.record(&notice);
-            tracked.status = if already_over { Status::Resolved } else { status };
-            self.update.changes.push(notice);
+        // An ongoing finding is news only to routes that had not heard of it, so it is not recorded as a change.
+        if status == Status::Ongoing {
+            return;
         }
+        tracked.record(&notice);
+        if already_over {
+            tracked.status = Status::Resolved;
+        }
+        self.update.changes.push(notice);
     }
 
     /// Addresses a change to the whole audience. An unchanged finding goes only to the routes to which it is new.
@@ -89,17 +95,19 @@ impl<'a> Notifier<'a> {
         let status = tracked.status;
         for (route, routed_part) in &audience.recipients {
             let is_first_notice = !audience.already_notified.contains(route);
-            if is_first_notice || status != Status::Ongoing {
+            let gets_notice = is_first_notice || status != Status::Ongoing;
+            if gets_notice {
                 let mut addressed = address(notice, routed_part.as_ref(), &facts.directory);
                 addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
                 self.update.addressed.push((route.clone(), addressed));
+            }
+            // `[notify]` may have heard of this cause under another id. It then gets no notice, but counts as notified.
+            if gets_notice || route == NOTIFY {
                 tracked.notified.insert(route.clone(), routed_part.clone());
-                if route != NOTIFY {
-                    tracked.routed_at = Some(*now);
-                }
-            } else if route == NOTIFY {
-                // `[notify]` is noted even if nothing is sent, as it may know of this cause under another id.
-                tracked.notified.insert(route.clone(), routed_part.clone());
+            }
+            // The notice of a `[[route]]` may link to the finding's chart, and `routed_at` has today's report draw it.
+            if gets_notice && route != NOTIFY {
+                tracked.routed_at = Some(*now);
             }
         }
     }

@@ -219,7 +219,7 @@ impl Job<'_> {
             };
             receivers.push(Receiver { name, min_severity: route.min_severity, selected });
         }
-        // `[notify]` is a receiver even if the config has none, so that adding one later announces nothing old.
+        // `[notify]` counts as notified even if the config has no such table, so that adding it announces nothing old.
         if !self.routes.iter().any(Route::is_notify) {
             receivers.push(Receiver { name: NOTIFY.into(), min_severity: Severity::Warning, selected: None });
         }
@@ -232,7 +232,7 @@ impl Job<'_> {
         &self,
         analysis: &mut Analysis,
         stale_sources: &BTreeMap<String, String>,
-        cache: &PassCache,
+        cache: &mut PassCache,
     ) -> Result<(AlertUpdate, Vec<Notice>)> {
         let receivers = self.receivers(analysis);
         let Analysis { analyzer, dataset, accounts, detected, .. } = analysis;
@@ -254,6 +254,7 @@ impl Job<'_> {
             let to_print = self.claim_for_printing(alert_state, &update.changes);
             Ok((update, to_print))
         })?;
+        cache.has_dropped_old_routes = true;
         analysis.unmatched.extend(dropped_routes.iter().map(|route| route_gone(route)));
         Ok((update, to_print))
     }
@@ -267,7 +268,7 @@ impl Job<'_> {
         for (name, mut notice) in update.addressed.iter().cloned() {
             let includes_finding = match self.route(&name) {
                 Some(route) => route.channel.includes_finding,
-                // `[notify]` is a receiver even if the config has none. Then nothing is kept for it.
+                // Notices are addressed to `[notify]` even if the config has no such table. They are then dropped.
                 None if name == NOTIFY => continue,
                 // It is another process's route, whose channel may need the finding.
                 None => true,
@@ -289,19 +290,21 @@ impl Job<'_> {
     /// Prints `changes`, and records that in the alert state. A failure to print is kept in `pass` for later, as a full
     /// disk must not keep the notices from the routes.
     fn print(&self, changes: &[Notice], store: &Store, pass: &mut Pass) -> Result<()> {
-        pass.printed = changes.iter().map(|change| change.summary.clone()).collect();
+        pass.change_summaries = changes.iter().map(|change| change.summary.clone()).collect();
         if changes.is_empty() {
             return Ok(());
         }
         pass.print_failure = (self.print_changes)(changes).err();
-        // After a failure the changes stay unprinted, but the claim on them is still given up.
+        // `claim_for_printing` has reserved the unprinted changes for this process. That claim is released even after a
+        // failure, so that the next pass can print them.
         let printed = if pass.print_failure.is_none() { changes } else { &[] };
-        AlertState::update(store, |alert_state| alert_state.unprinted.acknowledge(printed, None))
+        let renew_claim_at = None;
+        AlertState::update(store, |alert_state| alert_state.unprinted.acknowledge(printed, renew_claim_at))
     }
 
     /// What a pass loads: all that detection needs, and any dimension of a route's filter that rollups would fold away.
     fn request(&self, analyzer: &Analyzer) -> Request {
-        // The newest logs are still arriving, however old they are.
+        // A job expects more logs, so the last minutes of the data count as incomplete even if they are long past.
         let mut request = Request { awaits_logs: true, ..analyzer.for_detection() };
         let routed_by = self.routes.iter().flat_map(|route| route.filter.dims());
         request.dims.extend(routed_by.filter(|dim| Folding::DIMS.contains(dim)));
@@ -322,7 +325,6 @@ impl Job<'_> {
         let stale = pass.stale.iter().map(|(name, why)| (redactor.apply(name), redactor.apply(why))).collect();
         let (update, to_print) = self.advance(analysis, &stale, cache)?;
         info!(changes = update.changes.len(), notices = update.addressed.len(), "brought the alert state up to date");
-        cache.has_dropped_old_routes = true;
         if !update.is_empty() {
             cache.written_report = None;
         }
@@ -352,8 +354,8 @@ impl Job<'_> {
             }
         }
 
-        let for_page = true;
-        let mut report = analysis.report(for_page)?;
+        let for_html_page = true;
+        let mut report = analysis.report(for_html_page)?;
         let leading_notes = pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes);
         report.notes.splice(..0, leading_notes);
         analyzer.forget_unused();

@@ -9,6 +9,12 @@ use crate::model::Set;
 use crate::redact::Redactor;
 use crate::store::Pruning;
 
+pub struct Warning {
+    /// Identifies the problem from pass to pass, so that `watch` warns of it once.
+    pub key: String,
+    pub text: String,
+}
+
 #[derive(Default)]
 pub struct Pass {
     pub tallies: Vec<(String, Tally)>,
@@ -19,8 +25,8 @@ pub struct Pass {
     pub problems: Vec<String>,
     /// Rules, budgets, owners, mutes and routes that do not match what they should. They are worth a warning, but do not fail the run.
     pub unmatched: Vec<String>,
-    /// The sentences of the changes. A stale source's is a problem too, and is said once.
-    pub(super) printed: Set<String>,
+    /// The changes that this pass printed, or tried to. A stale source's is also in `problems`, and is said once.
+    pub(super) change_summaries: Set<String>,
     pub(super) print_failure: Option<anyhow::Error>,
     /// The sources that could not be read in full.
     pub(super) failing: BTreeSet<String>,
@@ -36,7 +42,7 @@ impl Pass {
 
     /// Whether a warning would only repeat a line of the output.
     pub fn has_printed(&self, problem: &str, redactor: &Redactor) -> bool {
-        self.printed.contains(&redactor.apply(problem))
+        self.change_summaries.contains(&redactor.apply(problem))
     }
 
     /// The problems to warn of. A stale source's is shortened if its full sentence has just been printed as a change.
@@ -48,14 +54,14 @@ impl Pass {
         self.problems.iter().map(shorten).collect()
     }
 
-    /// Each warning as a name and a text. The name is the same from pass to pass, so that `watch` warns once. It is the
-    /// text itself, except for a stale source, whose text changes with its age.
-    pub fn warnings(&self) -> Vec<(String, String)> {
+    /// Everything to warn of. A warning's key is its text, except that a stale source's is the source's name, since
+    /// that text changes with the source's age.
+    pub fn warnings(&self) -> Vec<Warning> {
         let of_files = self.tallies.iter().flat_map(|(_, tally)| &tally.warnings);
         let mut warnings = Vec::new();
         for text in self.problems.iter().chain(&self.unmatched).chain(of_files) {
-            let name = self.stale_source_of(text).unwrap_or(text);
-            warnings.push((name.clone(), text.clone()));
+            let key = self.stale_source_of(text).unwrap_or(text);
+            warnings.push(Warning { key: key.clone(), text: text.clone() });
         }
         warnings
     }

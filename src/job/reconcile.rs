@@ -42,9 +42,9 @@ struct Reconciler<'a> {
     /// The ids that the detector gave to findings with no suppression.
     raised_ids: BTreeSet<String>,
     /// The ids that a finding of this pass stands for.
-    matched: BTreeSet<String>,
+    matched_ids: BTreeSet<String>,
     /// The matched ids whose finding is still going, and is not suppressed.
-    active: BTreeSet<String>,
+    active_ids: BTreeSet<String>,
     /// By matched id, the routes that have any of its calls.
     routed: Map<String, RoutedParts>,
     notifier: Notifier<'a>,
@@ -98,8 +98,8 @@ impl AlertState {
             shared_causes: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
             entries: &mut self.findings,
             raised_ids: unsuppressed.map(|it| it.finding.id.clone()).collect(),
-            matched: BTreeSet::new(),
-            active: BTreeSet::new(),
+            matched_ids: BTreeSet::new(),
+            active_ids: BTreeSet::new(),
             routed: Map::default(),
             notifier: Notifier::new(pass_context),
         }
@@ -128,9 +128,9 @@ impl Reconciler<'_> {
         ids.push(finding.id.clone());
         let has_ended = finding.ongoing == Some(false);
         if !has_ended && finding.suppression.is_none() {
-            self.active.extend(ids.clone());
+            self.active_ids.extend(ids.clone());
         }
-        self.matched.extend(ids);
+        self.matched_ids.extend(ids);
     }
 
     /// Moves `last_seen` of the open entries at `indexes` on to where their finding `ended`. It may have gone on since
@@ -165,7 +165,7 @@ impl Reconciler<'_> {
 
     /// Whether `entry` is of this finding, by its id or else by its cause. An entry is matched only once in a pass.
     fn is_entry_of(&self, entry: &Tracked, finding: &Finding, subjects: &[Subject]) -> bool {
-        if self.matched.contains(&entry.id) {
+        if self.matched_ids.contains(&entry.id) {
             return false;
         }
         if entry.id == finding.id {
@@ -182,39 +182,41 @@ impl Reconciler<'_> {
         let is_of_another_account =
             |id: &String| self.entries.iter().any(|it| it.id == *id && !finding.accounts.contains(&it.subject.account));
         let mut id = finding.id.clone();
-        while self.matched.contains(&id) || is_of_another_account(&id) {
+        while self.matched_ids.contains(&id) || is_of_another_account(&id) {
             id = short_hash(&[&id]);
         }
         id
     }
 
-    /// Writes an alerting finding's entry, announces what has changed, and gives the finding its status and its earlier
-    /// nights. `indexes` are those of its earlier entries, which are merged into the new one.
+    /// Builds a new entry for an alerting finding, announces what has changed, and stores the entry. Also sets the
+    /// finding's status, and its chart's rates on earlier days. `indexes` are of the entries that it was matched to.
     fn track(&mut self, detected: &mut Detected, subjects: Vec<Subject>, indexes: &[usize]) {
         let PassContext { facts, accounts, receivers, .. } = self.pass_context;
         let Detected { finding, parts, .. } = &*detected;
-        let time = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
+        let time_of_parts = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
+        // The matched entries or, if there are none, the entry of a larger cause that this finding has split from.
         let known = self.known_entries(finding, &subjects, indexes);
-        let status = status(finding, &subjects, time, &known);
+        let status = status(finding, &subjects, time_of_parts, &known);
         let routed_parts = routed_parts(receivers, accounts, detected, &subjects);
 
         let Some(mut tracked) = Tracked::new(detected, subjects, facts) else { return };
         tracked.status = status;
-        let replaced = self.entry_replaced_by(&tracked, indexes);
-        inherit(&mut tracked, &known, replaced.map(|at| &self.entries[at]));
+        let replaced_index = self.entry_replaced_by(&tracked, indexes);
+        inherit(&mut tracked, &known, replaced_index.map(|at| &self.entries[at]));
 
         let open: Vec<&Tracked> = known.iter().copied().filter(|entry| entry.is_open()).collect();
         let mut audience = Audience::of(&tracked, &routed_parts, &open, receivers);
         let has_new_id = indexes.is_empty();
         if has_new_id {
+            // A `[[route]]` knows findings by id, so it must hear of this one even if it knows of the cause.
             audience.forget_notified_routes();
         }
         self.notifier.announce(&mut tracked, finding, &audience);
 
         detected.finding.status = Some(status);
         detected.finding.chart.nights = tracked.nights.clone();
-        self.merge(indexes, &tracked.id, time.end, routed_parts);
-        match replaced {
+        self.mark_merged(indexes, &tracked.id, time_of_parts.end, routed_parts);
+        match replaced_index {
             Some(at) => self.entries[at] = tracked,
             None => self.entries.push(tracked),
         }
@@ -238,7 +240,7 @@ impl Reconciler<'_> {
     }
 
     /// Marks the open entries at `indexes` as merged into the finding `id`, and notes its routes under each of the ids.
-    fn merge(&mut self, indexes: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
+    fn mark_merged(&mut self, indexes: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
         for &at in indexes {
             let entry = &mut self.entries[at];
             if entry.is_open() {
@@ -250,23 +252,24 @@ impl Reconciler<'_> {
         self.routed.insert(id.to_owned(), routed_parts);
     }
 
-    /// Closes the open entries that newer data shows to be over or to have moved, and then the routes' parts that are
-    /// over in the others.
+    /// Closes the open entries that newer data shows to be over or to have moved. An entry that stays open is still
+    /// resolved for any route whose own part of it is over.
     fn resolve(&mut self, detected: &[Detected]) -> Result<()> {
         let PassContext { facts, accounts, thresholds, lookup, .. } = self.pass_context;
         let by_name = accounts.iter().map(|it| ([facts.shown(it.provider), facts.shown(it.account)], it)).collect();
         let newer = NewerData { accounts: by_name, thresholds, lookup: *lookup };
         let successors = self.successors(detected);
-        for tracked in self.entries.iter_mut().filter(|it| it.is_open() && !self.active.contains(&it.id)) {
+        // An entry is active if this pass found it going on, unsuppressed. It is matched if this pass found it at all.
+        for tracked in self.entries.iter_mut().filter(|it| it.is_open() && !self.active_ids.contains(&it.id)) {
             let successor = successors.get(&[&*tracked.subject.account, &tracked.subject.operation]).copied();
             tracked.note_end_of_waste(&newer);
             let state = tracked.state(&newer)?;
             if state == State::Over {
                 self.notifier.close(tracked, None);
             } else if state == State::Moved && successor.is_some() {
-                // Calls that have moved are not fixed, so a finding must go on reporting them.
+                // Calls that have moved are not fixed, so the entry is closed only because its successor reports them.
                 self.notifier.close(tracked, successor);
-            } else if !self.matched.contains(&tracked.id) {
+            } else if !self.matched_ids.contains(&tracked.id) {
                 // No finding of this pass shows it, so a note must.
                 self.notifier.note_still_open(tracked);
             }
@@ -281,7 +284,7 @@ impl Reconciler<'_> {
     /// The id of the first active finding of each account and operation. It takes over from an entry whose calls moved.
     fn successors<'d>(&self, detected: &'d [Detected]) -> Map<[&'d str; 2], &'d str> {
         let mut successors = Map::default();
-        for finding in detected.iter().map(|it| &it.finding).filter(|it| self.active.contains(&it.id)) {
+        for finding in detected.iter().map(|it| &it.finding).filter(|it| self.active_ids.contains(&it.id)) {
             for account in &finding.accounts {
                 successors.entry([account.as_str(), finding.operation.as_str()]).or_insert(finding.id.as_str());
             }

@@ -8,12 +8,12 @@ use crate::model::{Finding, Kind, Status, Window};
 const WORSE_FACTOR: f64 = 3.0;
 
 /// Whether a finding is new, ongoing, worse, changed, reopened or still resolved. `known` are the entries that were
-/// announced for its cause, open ones first, and `time` spans all of its parts.
-pub fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&Tracked]) -> Status {
+/// announced for its cause, open ones first, and `time_of_parts` spans all of its parts.
+pub fn status(finding: &Finding, subjects: &[Subject], time_of_parts: Window, known: &[&Tracked]) -> Status {
     let Some(main_entry) = known.first() else { return Status::New };
     let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
     if open.is_empty() {
-        return if has_returned(finding, time, main_entry) { Status::Reopened } else { Status::Resolved };
+        return if has_returned(finding, time_of_parts, main_entry) { Status::Reopened } else { Status::Resolved };
     }
     // One that has ended stays ongoing here. `Reconciler::resolve` decides when its entry is closed.
     if finding.ongoing == Some(false) {
@@ -29,12 +29,13 @@ pub fn status(finding: &Finding, subjects: &[Subject], time: Window, known: &[&T
     if has_lost_its_mute || Tracked::is_changed(&open, finding, subjects) { Status::Changed } else { Status::Ongoing }
 }
 
-/// Whether a finding began, or is still going, after its `resolved` entry was last seen.
-fn has_returned(finding: &Finding, time: Window, resolved: &Tracked) -> bool {
-    // A finding with no times covers its whole window, clean nights included.
-    let began = finding.onset.or(finding.ended).unwrap_or(time.start);
-    let is_still_going = finding.ongoing == Some(true) && time.end > resolved.last_seen;
-    began > resolved.last_seen || is_still_going
+/// Whether a finding is known to have gone on after its `resolved` entry was last seen.
+fn has_returned(finding: &Finding, time_of_parts: Window, resolved: &Tracked) -> bool {
+    // A finding was certainly going on at its onset, and just before its end. With neither, only the start of its parts
+    // is used: in an export with no times they span the whole window, even any days after a fix.
+    let seen_at = finding.onset.or(finding.ended).unwrap_or(time_of_parts.start);
+    let is_still_going = finding.ongoing == Some(true) && time_of_parts.end > resolved.last_seen;
+    seen_at > resolved.last_seen || is_still_going
 }
 
 /// Gives a new entry the past of the `known` entries of its cause, and of the entry that it has `replaced`.

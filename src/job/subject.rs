@@ -1,4 +1,7 @@
 //! Whose calls a tracked finding is about, in names that outlast a run.
+//!
+//! A fingerprint is a principal and its agent. It identifies a culprit whose caller has been given another name.
+//! Format 1 is the oldest format of the alert state, which a store may still have.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -46,6 +49,8 @@ impl Subject {
     pub fn of(traffic: &Traffic, part: &Candidate, finding: &Finding, is_only_part: bool) -> Subject {
         let facts = traffic.facts;
         let span = part.span();
+        // The finding's expected rate is of the whole cause, so each of several parts needs its own. A part with no
+        // onset was there all along, and has no normal rate to go back to.
         let expected_per_hour = if is_only_part {
             finding.expected_per_hour
         } else if part.has_onset {
@@ -54,6 +59,7 @@ impl Subject {
             None
         };
         let level = match part.kind {
+            // Waste is measured by its avoidable calls alone, and its episode has their rate.
             Kind::Waste => part.episode.level,
             _ => traffic.series(part.counted_points(traffic)).rate(span),
         };
@@ -124,11 +130,12 @@ impl Subject {
         }
     }
 
-    /// Whether they share a credential and program, whatever their callers are named.
+    /// Whether this stored subject shares a fingerprint with `other`, which is of the present pass.
     pub fn shares_fingerprint(&self, other: &Subject) -> bool {
         if !self.fingerprints.is_disjoint(&other.fingerprints) {
             return true;
         }
+        // If `self` is of format 1, it may have another name for the same agent, so whole user agents are tried too.
         other.user_agents.iter().any(|[principal, user_agent]| self.has_format_1_fingerprint(principal, user_agent))
     }
 
@@ -163,6 +170,8 @@ impl Subject {
 }
 
 impl Culprit for Subject {
+    /// Whether a label set has the culprit's caller and principal or, since a caller's name can change from one pass to
+    /// the next, one of its fingerprints.
     fn is_caller(&self, facts: &Facts, label_set: &LabelSet) -> bool {
         if self.matches(facts, label_set, &[Dim::Caller, Dim::Principal]) {
             return true;

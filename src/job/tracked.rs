@@ -1,4 +1,6 @@
 //! A finding as it is remembered from pass to pass.
+//!
+//! A night is one day's sighting of a finding: where the data that showed it ended (`through`), and its rate then.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -62,22 +64,23 @@ pub struct Tracked {
     #[serde(default)]
     pub(super) muted: Option<String>,
     /// The last mute's ceiling that it was announced to have passed.
-    #[serde(default)]
-    passed_ceiling: Option<f64>,
+    #[serde(rename = "passed_ceiling", default)]
+    exceeded_mute_ceiling: Option<f64>,
     #[serde(default)]
     redacted: bool,
     /// The id that it goes on under, if it was announced apart from the rest of its cause.
     #[serde(default)]
     pub(super) merged_into: Option<String>,
     /// A subject for each account that the finding has left.
-    #[serde(default)]
-    former: Vec<Subject>,
+    #[serde(rename = "former", default)]
+    former_subjects: Vec<Subject>,
     /// The errors and culprits that have been announced since it opened. Each is announced only once.
     #[serde(rename = "said", default)]
     pub(super) announced_values: Option<BTreeMap<Dim, BTreeSet<String>>>,
-    /// The routes that were notified since it opened, and when one last was.
+    /// The routes that were notified since it opened.
     #[serde(rename = "told", default = "only_notify_route")]
     pub(super) notified: RoutedParts,
+    /// When a route other than `[notify]` was last notified.
     #[serde(default)]
     pub(super) routed_at: Option<Time>,
     #[serde(default)]
@@ -99,7 +102,7 @@ fn only_notify_route() -> RoutedParts {
 }
 
 /// The values whose change is announced: a finding's culprit and its error. The error is left out if most calls are
-/// throttled, as any loop is in time.
+/// throttled, because any runaway loop ends up throttled, which is not news.
 fn culprit_and_error(finding: &Finding) -> impl Iterator<Item = (Dim, &String)> {
     let is_mostly_throttled = finding.throttled * 2 > finding.calls;
     let error = if is_mostly_throttled { None } else { finding.error.as_ref() };
@@ -146,10 +149,10 @@ impl Tracked {
             fix: fix::of(finding),
             teams: finding.teams.clone(),
             muted: None,
-            passed_ceiling: finding.mute.as_ref().and_then(|mute| mute.exceeded),
+            exceeded_mute_ceiling: finding.mute.as_ref().and_then(|mute| mute.exceeded),
             redacted: facts.is_redacted(),
             merged_into: None,
-            former: Vec::new(),
+            former_subjects: Vec::new(),
             announced_values: Some(
                 culprit_and_error(finding).map(|(dim, value)| (dim, [value.clone()].into())).collect(),
             ),
@@ -170,19 +173,22 @@ impl Tracked {
 
     /// Takes over the past of the entry that it replaces.
     pub(super) fn take_over_from(&mut self, earlier: &Tracked) {
+        // One night is kept for each day, and this entry already has the newest for its last day.
         let start_of_last_day = self.last_seen.floor(DAY);
         let earlier_nights = earlier.nights.iter().copied().filter(|night| night.through < start_of_last_day);
         self.nights.splice(..0, earlier_nights);
         keep_last(&mut self.nights, NIGHTS_KEPT);
         self.history = earlier.history.clone();
         self.routed_at = earlier.routed_at;
+
+        // The rest describes one incident, so a new incident does not inherit it.
         let is_new_incident = matches!(self.status, Status::New | Status::Reopened);
         if is_new_incident {
-            self.former = Vec::new();
+            self.former_subjects = Vec::new();
             return;
         }
-        self.former = self.subjects_left_since(earlier);
-        self.passed_ceiling = self.passed_ceiling.or(earlier.passed_ceiling);
+        self.former_subjects = self.subjects_in_accounts_left(earlier);
+        self.exceeded_mute_ceiling = self.exceeded_mute_ceiling.or(earlier.exceeded_mute_ceiling);
         self.keep_pruned_trigger(earlier);
     }
 
@@ -198,10 +204,10 @@ impl Tracked {
     }
 
     /// A subject for each account that `earlier` has or had, and that this entry does not have.
-    fn subjects_left_since(&self, earlier: &Tracked) -> Vec<Subject> {
+    fn subjects_in_accounts_left(&self, earlier: &Tracked) -> Vec<Subject> {
         let mut seen_accounts: BTreeSet<&String> = self.subjects().map(|subject| &subject.account).collect();
         let mut left = Vec::new();
-        for subject in earlier.subjects().chain(&earlier.former) {
+        for subject in earlier.subjects().chain(&earlier.former_subjects) {
             if seen_accounts.insert(&subject.account) {
                 left.push(subject.clone());
             }
@@ -209,12 +215,14 @@ impl Tracked {
         left
     }
 
-    /// The end of the first data that showed it, since it last opened.
+    /// When the present incident was first seen: the end of the data on its first night.
     pub(super) fn first_seen(&self) -> Option<Time> {
+        // `nights` also has those of earlier incidents. They come before the onset or, if that is not known, before
+        // the entry was last resolved.
         let last_resolved = self.history.iter().rfind(|it| it.status == Status::Resolved).map(|it| it.at);
         let mut ends_of_data = self.nights.iter().map(|night| night.through);
         match self.onset.or(last_resolved) {
-            Some(began) => ends_of_data.find(|through| *through > began),
+            Some(cutoff) => ends_of_data.find(|end| *end > cutoff),
             None => ends_of_data.next(),
         }
     }
@@ -230,12 +238,12 @@ impl Tracked {
     /// may hover around it.
     pub(super) fn has_lost_its_mute(&self, finding: &Finding) -> bool {
         let Some(mute) = &finding.mute else { return false };
-        let is_newly_above_ceiling = mute.exceeded.is_some() && mute.exceeded != self.passed_ceiling;
+        let is_newly_above_ceiling = mute.exceeded.is_some() && mute.exceeded != self.exceeded_mute_ceiling;
         self.muted.is_some() && (mute.expired || is_newly_above_ceiling)
     }
 
     /// The values of `dim` that have been announced since it opened.
-    fn announced_in(&self, dim: Dim) -> impl Iterator<Item = &String> {
+    fn announced_values_of(&self, dim: Dim) -> impl Iterator<Item = &String> {
         let values = self.announced_values.as_ref().and_then(|by_dim| by_dim.get(&dim));
         values.into_iter().flatten()
     }
@@ -248,31 +256,35 @@ impl Tracked {
             return false;
         }
         for (dim, value) in culprit_and_error(finding) {
-            let was_announced = open.iter().flat_map(|entry| entry.announced_in(dim)).any(|known| known == value);
-            if !was_announced && Tracked::is_new_value_a_change(dim, open, subjects) {
+            let was_announced =
+                open.iter().flat_map(|entry| entry.announced_values_of(dim)).any(|known| known == value);
+            if !was_announced && Tracked::is_new_value_worth_announcing(dim, open, subjects) {
                 return true;
             }
         }
         false
     }
 
-    /// Whether a new value of `dim`, in a finding with these `subjects`, is a change from the `open` entries.
-    fn is_new_value_a_change(dim: Dim, open: &[&Tracked], subjects: &[Subject]) -> bool {
+    /// Whether a finding with these `subjects` is announced again for a value of `dim` that its `open` entries lack.
+    /// Another error or another culprit is news. The same culprit, renamed or known more narrowly, is not.
+    fn is_new_value_worth_announcing(dim: Dim, open: &[&Tracked], subjects: &[Subject]) -> bool {
         if dim == Dim::Error {
             return true;
         }
-        let had_value_of = |dim: Dim| open.iter().any(|entry| entry.announced_in(dim).next().is_some());
+        let had_value_of = |dim: Dim| open.iter().any(|entry| entry.announced_values_of(dim).next().is_some());
         let had_culprit = CULPRIT_DIMS.into_iter().any(had_value_of);
         if !had_culprit {
-            // A first culprit is a change only after mere throttling.
+            // Throttling was announced with nobody to blame, so its culprit is news. Any other kind is only narrowed.
             return open.iter().all(|entry| entry.kind == Kind::Throttling);
         }
-        let is_still_there = |earlier: &Subject| subjects.iter().any(|subject| earlier.shares_fingerprint(subject));
-        let is_renamed_caller = dim == Dim::Caller && open.iter().flat_map(|it| it.subjects()).any(is_still_there);
+        let has_same_fingerprint =
+            |earlier: &Subject| subjects.iter().any(|subject| earlier.shares_fingerprint(subject));
+        let is_renamed_caller =
+            dim == Dim::Caller && open.iter().flat_map(|it| it.subjects()).any(has_same_fingerprint);
         if is_renamed_caller {
             return false;
         }
-        // A name in a dimension that had none only narrows the culprit.
+        // A second value of `dim` is another culprit. A first, such as a session of a known caller, only narrows it.
         had_value_of(dim)
     }
 
@@ -354,7 +366,7 @@ impl Tracked {
     /// Whether the `selected` label sets have any of its culprits' calls, even in an account that it has left.
     pub(super) fn has_selected_calls(&self, facts: &Facts, selected: &[bool]) -> bool {
         for (label_set, &is_selected) in facts.label_sets.iter().zip(selected) {
-            if is_selected && self.subjects().chain(&self.former).any(|it| it.covers(facts, label_set)) {
+            if is_selected && self.subjects().chain(&self.former_subjects).any(|it| it.covers(facts, label_set)) {
                 return true;
             }
         }
@@ -362,7 +374,7 @@ impl Tracked {
     }
 
     /// Which label sets are its culprits' calls of their main operations, by their numbers.
-    pub(super) fn select(&self, facts: &Facts) -> Vec<bool> {
+    pub(super) fn select_label_sets(&self, facts: &Facts) -> Vec<bool> {
         facts.label_sets.iter().map(|label_set| self.subjects().any(|it| it.covers(facts, label_set))).collect()
     }
 
@@ -409,7 +421,7 @@ impl Tracked {
                 redactor.learn_person(name);
             }
         };
-        let subjects = self.subjects().chain(&self.former).chain(routed_parts().map(|part| &part.subject));
+        let subjects = self.subjects().chain(&self.former_subjects).chain(routed_parts().map(|part| &part.subject));
         for Subject { account, culprit, .. } in subjects {
             if account != UNKNOWN {
                 redactor.learn_account(account);
@@ -430,7 +442,7 @@ impl Tracked {
         for routed_part in entry.notified.values_mut().flatten() {
             routed_part.subject.replace_names(show);
         }
-        for subject in entry.others.iter_mut().chain(&mut entry.former) {
+        for subject in entry.others.iter_mut().chain(&mut entry.former_subjects) {
             subject.replace_names(show);
         }
         for values in entry.announced_values.iter_mut().flat_map(BTreeMap::values_mut) {
