@@ -27,7 +27,7 @@ pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::Agent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
+    Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
 }
 
 pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
@@ -37,7 +37,7 @@ pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) 
     };
     let fits = |a: &Candidate, b: &Candidate| a.time.overlaps(b.time);
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
+    Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
 }
 
 /// Callers that run one version of a program, and began together. Sharing a library says nothing.
@@ -50,7 +50,7 @@ pub fn one_program(accounts: Accounts, causes: &mut Vec<Cause>) {
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Alike, fewest: 2, key, fits }.join(causes);
+    Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
 }
 
 /// A service that begins to throttle everywhere at once has a fault of its own.
@@ -63,5 +63,5 @@ pub fn throttling_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) 
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Alike, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
+    Link { correlation: Correlation::Alike, min_group_size: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }

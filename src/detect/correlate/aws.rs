@@ -15,5 +15,5 @@ pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) 
     let fits =
         |a: &Candidate, b: &Candidate| accounts.began_together(a, b) && (gets_credentials(a) || gets_credentials(b));
     sort_so_failing_leads(causes);
-    Link { correlation: Correlation::Process, fewest: 2, key, fits }.join(causes);
+    Link { correlation: Correlation::Process, min_group_size: 2, key, fits }.join(causes);
 }

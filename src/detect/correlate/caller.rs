@@ -23,17 +23,21 @@ pub fn merge(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidat
 /// Merges the candidates that blame single members of the caller, and then merges them with the broader ones. On the
 /// way, one is dropped if a broader one covers it, or widened to the caller if many members are bad.
 fn merge_one_caller(accounts: Accounts, candidates: &[Candidate]) -> Vec<Candidate> {
-    let (about_members, broader): (Vec<Candidate>, Vec<Candidate>) =
+    let (member_candidates, broader): (Vec<Candidate>, Vec<Candidate>) =
         candidates.iter().cloned().partition(blames_one_member);
-    let about_members = absorb_all(accounts, about_members);
+    let member_candidates = absorb_all(accounts, member_candidates);
     let mut remaining = Vec::new();
-    for candidate in &about_members {
-        let bad_members = BadMembers::alongside(accounts.of(candidate), candidate, &about_members);
+    for candidate in &member_candidates {
+        let bad_members = BadMembers::alongside(accounts.of(candidate), candidate, &member_candidates);
         let is_covered = broader.iter().any(|it| coincide(it, candidate) && bad_members.are_covered_by(it));
         if is_covered {
             continue;
         }
-        remaining.push(if bad_members.are_many { bad_members.widen_to_caller(candidate) } else { candidate.clone() });
+        if bad_members.should_blame_caller {
+            remaining.push(bad_members.widen_to_caller(candidate));
+        } else {
+            remaining.push(candidate.clone());
+        }
     }
     remaining.extend(broader);
     absorb_all(accounts, remaining)
@@ -53,26 +57,28 @@ struct BadMembers<'a> {
     candidates: Vec<&'a Candidate>,
     /// Whether they all run the same new release.
     are_one_release: bool,
-    /// Whether they are enough for the caller to be named in their place.
-    are_many: bool,
+    /// Whether one finding should blame the caller, in place of a finding for each member.
+    should_blame_caller: bool,
 }
 
 impl<'a> BadMembers<'a> {
-    /// Those of `about_members` that coincide with `candidate`, itself included.
-    fn alongside(traffic: &Traffic, candidate: &Candidate, about_members: &'a [Candidate]) -> Self {
-        let candidates: Vec<&Candidate> = about_members.iter().filter(|it| coincide(it, candidate)).collect();
+    /// The `member_candidates` that coincide with `candidate`, itself included. The caller is blamed if they are too
+    /// many to name, or if there are several and they share a new release or are most of the active members.
+    fn alongside(traffic: &Traffic, candidate: &Candidate, member_candidates: &'a [Candidate]) -> Self {
+        let candidates: Vec<&Candidate> = member_candidates.iter().filter(|it| coincide(it, candidate)).collect();
         let agent = candidate.slice.value_of(Dim::Agent);
         let are_one_release = candidates.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
         let count = candidates.len();
         let are_majority = || count as f64 * 2.0 > active_member_count(traffic, candidate);
-        let are_many = count > params::MOST_MEMBERS_NAMED_SINGLY || (count > 1 && (are_one_release || are_majority()));
-        BadMembers { candidates, are_one_release, are_many }
+        let are_too_many_to_name = count > params::MOST_MEMBERS_NAMED_SINGLY;
+        let should_blame_caller = are_too_many_to_name || (count > 1 && (are_one_release || are_majority()));
+        BadMembers { candidates, are_one_release, should_blame_caller }
     }
 
     /// Whether `broader` already says that the caller rose as a whole, so that these members need no naming.
     fn are_covered_by(&self, broader: &Candidate) -> bool {
         let says_caller_rose = broader.is_alerting() && broader.rule != DetectionRule::Dominance;
-        says_caller_rose && (self.are_many || self.are_outweighed_by(broader))
+        says_caller_rose && (self.should_blame_caller || self.are_outweighed_by(broader))
     }
 
     /// Whether the whole caller's excess is well beyond what these members explain.
@@ -106,8 +112,9 @@ fn active_member_count(traffic: &Traffic, candidate: &Candidate) -> f64 {
 /// unless it is only too small or too early.
 fn absorb_all(accounts: Accounts, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     accounts.sort_best_first(&mut candidates);
-    // A named member comes before its caller, which would otherwise take its name away. The sort is stable.
-    candidates.sort_by_key(|candidate| Reverse((candidate.is_alerting(), blames_one_member(candidate))));
+    // A candidate that blames one member must lead, or the merged finding would name only the caller. The sort is
+    // stable, so the best still come first otherwise.
+    candidates.sort_by_key(|candidate| Reverse(blames_one_member(candidate)));
     let mut merged: Vec<Candidate> = Vec::new();
     for next in candidates {
         let Some(lead) = merged.iter_mut().find(|lead| is_same_trouble(lead, &next)) else {
@@ -146,17 +153,23 @@ fn is_second_loop(a: &Candidate, b: &Candidate) -> bool {
     a.is_alerting() && b.is_alerting() && is_step && is_long_after && !shares_operation
 }
 
-/// Whether `other` should replace `lead` as the two merge. An operation that is being throttled leads. Otherwise one
-/// that began to fail leads one that only grew, unless it is far smaller.
+/// Whether `other` should replace `lead` as the two merge. An operation that is being throttled leads. Otherwise an
+/// operation that began to fail leads an operation that only grew, unless the failing one is far smaller.
 fn should_lead(traffic: &Traffic, other: &Candidate, lead: &Candidate) -> bool {
-    let includes_lead_operation = other.slice.operations.contains(&lead.slice.operation());
-    if !other.is_alerting() || includes_lead_operation || is_throttled(traffic, lead) {
+    if !other.is_alerting() {
+        return false;
+    }
+    // The choice is between different operations. If both are about the lead's operation, their ranking stands.
+    if other.slice.operations.contains(&lead.slice.operation()) {
+        return false;
+    }
+    if is_throttled(traffic, lead) {
         return false;
     }
     let lead_only_grew = lead.rule == DetectionRule::Growth && lead.new_error.is_none();
-    let other_may_be_root = other.rule == DetectionRule::Errors
-        && lead.episode.level <= params::MOST_GROWING_TO_FAILING_RATIO * other.episode.level;
-    if lead_only_grew && other_may_be_root {
+    let other_began_to_fail = other.rule == DetectionRule::Errors;
+    let other_is_large_enough = lead.episode.level <= params::MOST_GROWING_TO_FAILING_RATIO * other.episode.level;
+    if lead_only_grew && other_began_to_fail && other_is_large_enough {
         return true;
     }
     other.kind.is_excess() && is_throttled(traffic, other)

@@ -34,7 +34,7 @@ pub fn lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
             && accounts.began_together(lead, next)
     };
     sort_so_origin_leads(accounts, causes);
-    Link { correlation: Correlation::Effect, fewest: 2, key, fits }.join(causes);
+    Link { correlation: Correlation::Effect, min_group_size: 2, key, fits }.join(causes);
 }
 
 /// The control plane acts on what others write, so its rise in the same namespace and at the same time is an effect.
@@ -54,14 +54,14 @@ pub fn reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause
         could_cause && control_plane_component(accounts, next).is_some() && accounts.began_together(lead, next)
     };
     sort_so_origin_leads(accounts, causes);
-    Link { correlation: Correlation::Effect, fewest: 2, key, fits }.join(causes);
+    Link { correlation: Correlation::Effect, min_group_size: 2, key, fits }.join(causes);
 }
 
 pub fn leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| (it.rule == DetectionRule::Lease).then_some(it.account);
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
+    Link { correlation: Correlation::Outage, min_group_size: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
 /// Sorts causes so that the likelier origin leads: other programs, then the control plane's components in order, and

@@ -1,4 +1,7 @@
-//! The one way in which causes are joined. A pass says who leads, what they must share, and what that makes them.
+//! Joins related causes. A cause is a list of candidates, and the first of them is its lead.
+//!
+//! Each correlation pass describes one relation with a [`Link`]. The earliest cause of a group leads the joined cause,
+//! so a pass may sort the causes first.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -7,9 +10,10 @@ use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Map};
 
 pub struct Link<Key, Fits> {
+    /// The relation that is recorded on each cause that joins another.
     pub correlation: Correlation,
-    /// The fewest causes that are joined. Fewer stay apart.
-    pub fewest: usize,
+    /// The causes of a smaller group stay apart.
+    pub min_group_size: usize,
     /// What the leads of two causes must have in common. A lead with no key joins nothing.
     pub key: Key,
     /// Whether the second lead can follow the first.
@@ -22,10 +26,10 @@ where
     Key: Fn(&Candidate) -> Option<K>,
     Fits: Fn(&Candidate, &Candidate) -> bool,
 {
-    /// Joins each cause to the first earlier one that has its key and that it fits.
+    /// Groups the related causes, and replaces each group of at least `min_group_size` with one merged cause.
     pub fn join(&self, causes: &mut Vec<Cause>) {
         for mut group in self.group(std::mem::take(causes)) {
-            if group.len() < self.fewest {
+            if group.len() < self.min_group_size {
                 causes.append(&mut group);
             } else {
                 causes.push(self.merge(group));
@@ -33,7 +37,7 @@ where
         }
     }
 
-    /// Groups the causes that [`Link::join`] would join, however few. Every other cause is a group by itself.
+    /// Puts each cause in the first group that has the same key and whose lead it fits, or else in a new group.
     fn group(&self, causes: Vec<Cause>) -> Vec<Vec<Cause>> {
         let mut groups: Vec<Vec<Cause>> = Vec::new();
         let mut group_numbers_by_key: Map<K, Vec<usize>> = Map::default();
@@ -59,22 +63,27 @@ where
         if lead.can_join() { (self.key)(lead) } else { None }
     }
 
-    /// Makes one cause of a group, led by its first. It alerts if any part of it does.
+    /// Makes one cause of a group, led by the group's first cause. The result alerts if any of its candidates does.
     fn merge(&self, mut group: Vec<Cause>) -> Cause {
         for follower in &mut group[1..] {
             let its_lead = &mut follower[0];
             its_lead.correlation = Some(self.correlation);
         }
         let mut cause: Cause = group.into_iter().flatten().collect();
-        // Figures add up each part's first operation, so the lead's is moved to the front in the parts that are alike.
-        let lead_operation = cause[0].slice.operation();
-        for part in cause.iter_mut().filter(|part| part.correlation == Some(Correlation::Alike)) {
-            part.slice.operations.sort_by_key(|operation| *operation != lead_operation);
-        }
+        put_lead_operation_first(&mut cause);
         if cause.iter().any(Candidate::is_alerting) {
             cause[0].suppression = None;
         }
         cause
+    }
+}
+
+/// Makes the lead's main operation the first operation of each `Alike` candidate that has it. A finding's figures add
+/// up each candidate's first operation, so they then count the same operation throughout.
+fn put_lead_operation_first(cause: &mut [Candidate]) {
+    let lead_operation = cause[0].slice.operation();
+    for part in cause.iter_mut().filter(|part| part.correlation == Some(Correlation::Alike)) {
+        part.slice.operations.sort_by_key(|operation| Reverse(*operation == lead_operation));
     }
 }
 
@@ -83,7 +92,7 @@ fn lead_of(group: &[Cause]) -> &Candidate {
     &first_cause[0]
 }
 
-/// For the passes that join the same trouble in many places: the worst place that goes on leads.
+/// Sorts alerting causes first, then ongoing ones, then by rate with the highest first.
 pub fn sort_so_worst_leads(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];
@@ -91,7 +100,8 @@ pub fn sort_so_worst_leads(causes: &mut [Cause]) {
     });
 }
 
-/// For the passes that join the sides of one process: what fails is nearer the root than what only grew.
+/// Sorts alerting causes first, then those with a new error. When one process shows as several callers, the caller that
+/// fails is nearer the root cause than a caller that only grew.
 pub fn sort_so_failing_leads(causes: &mut [Cause]) {
     causes.sort_by_key(|cause| {
         let lead = &cause[0];

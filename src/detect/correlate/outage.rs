@@ -14,20 +14,21 @@ pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| Some((it.account, alerting_error(it)?));
     let fits = |lead: &Candidate, next: &Candidate| is_same_outage(accounts, lead, next);
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
+    Link { correlation: Correlation::Outage, min_group_size: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
-/// Joins callers in any account that begin to fail on the same service. Their error codes may differ, except for
-/// denials and in a cluster.
+/// Joins callers in any account that begin to fail on the same service. Their error codes may differ, with two
+/// exceptions: denials, and the errors of a Kubernetes cluster.
 pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let error = alerting_error(it)?;
+        // All of a cluster's calls go to one service, so sharing that service shows nothing.
         let needs_same_code = is_denial(accounts.name(error)) || has_one_service(accounts.of(it));
         Some((accounts.common_value(it, Dim::Service)?, needs_same_code.then_some(error)))
     };
     let fits = |lead: &Candidate, next: &Candidate| is_same_outage(accounts, lead, next);
     sort_so_worst_leads(causes);
-    Link { correlation: Correlation::Outage, fewest: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
+    Link { correlation: Correlation::Outage, min_group_size: params::FEWEST_IN_AN_OUTAGE, key, fits }.join(causes);
 }
 
 /// The error that a candidate has begun to fail with, unless the candidate is suppressed.
