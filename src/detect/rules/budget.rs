@@ -43,6 +43,31 @@ struct AccountUsage<'a> {
     queries: Vec<CallQuery>,
 }
 
+impl<'a> AccountUsage<'a> {
+    /// The calls of `points` for each call of `operation`, over the whole window.
+    fn per_call_of(operation: &str, context: &'a RuleContext<'a>, points: Vec<&'a DataPoint>) -> Self {
+        let traffic = context.traffic;
+        let is_of_operation = |point: &&DataPoint| traffic.facts.name(point.operation).eq_ignore_ascii_case(operation);
+        let budgeted_calls = traffic.series(points.iter().copied()).calls(&traffic.window);
+        let operation_calls = Traffic::calls(traffic.points.iter().filter(is_of_operation), &traffic.window);
+        AccountUsage { context, points, used: budgeted_calls / operation_calls, queries: Vec::new() }
+    }
+
+    /// The most calls of `points` in an hour that starts where an interval does. A busier sixty minutes may start
+    /// within an interval, so the usage also has queries for the exact times of the calls.
+    fn per_hour(max_per_hour: f64, context: &'a RuleContext<'a>, points: Vec<&'a DataPoint>) -> Self {
+        let traffic = context.traffic;
+        let series = traffic.series(points.iter().copied());
+        let used = traffic.window.clone().map(|at| calls_in_hour_from(&series, at)).fold(0.0, f64::max);
+        // Any sixty minutes lie within two neighbouring hours. A pair of hours needs no query if even its total is
+        // within the budget, or is no more than `used`.
+        let periods = two_hour_periods(traffic);
+        let could_hold_more = periods.iter().filter(|period| series.calls(period) > max_per_hour.max(used));
+        let queries = could_hold_more.map(|period| CallQuery::new(traffic.timeline.time_of(period), &points)).collect();
+        AccountUsage { context, points, used, queries }
+    }
+}
+
 impl Budget {
     /// A candidate for each account that is over this budget.
     pub(in crate::detect) fn judge(&self, contexts: &[RuleContext]) -> Result<Vec<Candidate>> {
@@ -54,25 +79,16 @@ impl Budget {
         Ok(usages.iter().map(|usage| self.candidate(usage)).collect())
     }
 
-    /// What an account's counts show it to have used, with queries for the periods in which exact times could show
-    /// more. `selected` says, for each label set, whether the budget covers it.
+    /// How much of the budget an account has used, as far as its counts for each interval show. `selected` says, for
+    /// each label set, whether the budget covers it.
     fn usage<'a>(&self, context: &'a RuleContext<'a>, selected: &[bool]) -> AccountUsage<'a> {
         let traffic = context.traffic;
-        let timeline = &context.traffic.timeline;
-        let window = &context.traffic.window;
-        let is_budgeted = |point: &&DataPoint| selected[point.label_set as usize] && window.contains(&point.at);
+        let is_budgeted = |point: &&DataPoint| selected[point.label_set as usize] && traffic.window.contains(&point.at);
         let points: Vec<&DataPoint> = traffic.points.iter().filter(is_budgeted).collect();
-        let series = traffic.series(points.iter().copied());
-        if let Some(operation) = &self.per {
-            let is_divisor = |point: &&DataPoint| traffic.facts.name(point.operation).eq_ignore_ascii_case(operation);
-            let used = series.calls(window) / Traffic::calls(traffic.points.iter().filter(is_divisor), window);
-            return AccountUsage { context, points, used, queries: Vec::new() };
+        match &self.per {
+            Some(operation) => AccountUsage::per_call_of(operation, context, points),
+            None => AccountUsage::per_hour(self.max, context, points),
         }
-        let used = window.clone().map(|at| calls_in_hour_from(&series, at)).fold(0.0, f64::max);
-        let periods = two_hour_periods(traffic);
-        let could_hold_more = periods.iter().filter(|period| series.calls(period) > self.max.max(used));
-        let queries = could_hold_more.map(|period| CallQuery::new(timeline.time_of(period), &points)).collect();
-        AccountUsage { context, points, used, queries }
     }
 
     fn candidate(&self, AccountUsage { context, points, used, .. }: &AccountUsage) -> Candidate {

@@ -32,8 +32,9 @@ pub fn denials(context: &RuleContext) -> Result<Vec<Candidate>> {
     Ok(context.traffic.failing_callers().flat_map(|points| criteria.examine(context, points)).collect())
 }
 
-/// Errors other than denials can be routine, which a log of under a day cannot show. There, a fast loop of nothing but
-/// such errors is a candidate, if it was there from the start.
+/// A candidate for each caller that has been failing fast on nearly every call since the log began, with errors other
+/// than denials. Only logs of under a day are judged so. In a longer log such errors may prove routine, and the
+/// `errors` rule compares them with the caller's past.
 pub fn retry_loops(context: &RuleContext) -> Result<Vec<Candidate>> {
     let timeline = &context.traffic.timeline;
     if timeline.length(&timeline.all()) >= DAY {

@@ -42,17 +42,20 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     let points = traffic.unthrottled(stream);
     let everyones_series = traffic.totals(&[stream[0].operation]).unthrottled;
     let own_series = traffic.series(points.iter().copied());
+    // First find the episodes, from the intervals in which the caller makes over half of the operation's calls.
     let makes_most = |point: &&DataPoint| own_series.rate_at(point.at) * 2.0 > everyones_series.rate_at(point.at);
     let while_it_makes_most = traffic.series(points.iter().copied().filter(makes_most));
     let mut episodes = while_it_makes_most.episodes_above(floor(context), params::NO_CALLS_EXPECTED);
     // An episode that has a past is for `growth` to judge.
     episodes.retain(|episode| episode.span.start < LEAST_BASELINE_INTERVALS);
+    // Then apply the stricter `dominance` share, to each episode's total and not to each of its intervals.
     episodes.retain(|episode| episode.calls >= thresholds.dominance * everyones_series.calls(&episode.span));
     let mut found = Vec::new();
     for dominant in &episodes {
-        let whole = extend_while_busy(&own_series, dominant);
-        let judge_whole = |whole: &Episode| judge(context, &points, &own_series, dominant, whole);
-        found.extend(context.select_candidates(&[whole], thresholds.min_calls, judge_whole));
+        // The shares are measured over `dominant`, but the candidate lasts for as long as the caller stays busy.
+        let extended = extend_while_busy(&own_series, dominant);
+        let judge_extended = |extended: &Episode| judge(context, &points, &own_series, dominant, extended);
+        found.extend(context.select_candidates(&[extended], thresholds.min_calls, judge_extended));
     }
     found
 }
@@ -78,13 +81,13 @@ fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
 }
 
 /// A candidate, if the operation is most of what the caller does, other programs use it too, and it is a lasting and
-/// large part of the account. Shares are measured over `dominant`, which is the start of the `whole` episode.
+/// large part of the account. Shares are measured over `dominant`, which is the start of the `extended` episode.
 fn judge(
     context: &RuleContext,
     points: &[&DataPoint],
     series: &Series,
     dominant: &Episode,
-    whole: &Episode,
+    extended: &Episode,
 ) -> Option<Candidate> {
     let traffic = context.traffic;
     let span = &dominant.span;
@@ -92,7 +95,7 @@ fn judge(
     let share_of_caller = dominant.calls / Traffic::calls(traffic.unthrottled(traffic.of_caller(caller)), span);
     if share_of_caller <= 0.5
         || is_sole_owner(traffic, caller, points[0].operation, span)
-        || !is_lasting(traffic, &whole.span)
+        || !is_lasting(traffic, &extended.span)
     {
         return None;
     }
@@ -102,7 +105,7 @@ fn judge(
     // With no past, nothing shows that its agent is a new release.
     let mut slice = narrow(traffic, points, span).without(&[Dim::Agent]);
     slice.is_release = false;
-    let mut candidate = context.candidate(Kind::Runaway, DetectionRule::Dominance, slice, whole);
+    let mut candidate = context.candidate(Kind::Runaway, DetectionRule::Dominance, slice, extended);
     candidate.figures.dominance = Some(share_of_caller);
     candidate.suppression = Suspect::new(context, points, series, &candidate).suppression(SUPPRESSIONS);
     if candidate.suppression == Some(SuppressionReason::EvenFleet) {

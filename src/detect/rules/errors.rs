@@ -71,25 +71,36 @@ fn is_new_failure(context: &RuleContext, caller: Sym, slice: &Slice, error: Sym,
     let traffic = context.traffic;
     let span = &episode.span;
     let past = &episode.baseline.past;
-    // Three sets of calls, each a part of the one before.
+    // Three sets of calls, each a part of the one before: the caller's, its calls to the slice's operations, and those
+    // of the culprit, which may be a single member or release.
     let callers_calls = traffic.unthrottled(traffic.of_caller(caller));
-    let to_operations: Vec<&DataPoint> =
+    let calls_to_operations: Vec<&DataPoint> =
         callers_calls.iter().copied().filter(|point| slice.operations.contains(&point.operation)).collect();
     let culprits_calls: Vec<&DataPoint> =
-        to_operations.iter().copied().filter(|point| slice.is_culprit(traffic.label_set(point))).collect();
+        calls_to_operations.iter().copied().filter(|point| slice.is_culprit(traffic.label_set(point))).collect();
     let error_share =
         |points: &[&DataPoint], span: &Span| traffic.share(points, span, |label_set| label_set[Dim::Error] == error);
 
+    // Frequency is measured on the culprit alone, so healthy members do not dilute it.
+    let culprits_error_share = error_share(&culprits_calls, span);
     let has_no_past_calls = error_share(&callers_calls, past).is_none();
     if has_no_past_calls {
-        return error_share(&culprits_calls, span) >= Some(params::OUTRIGHT_FAILURE_SHARE)
+        return culprits_error_share >= Some(params::OUTRIGHT_FAILURE_SHARE)
             && episode.level >= context.thresholds.min_per_hour;
     }
-    // A service that breaks may answer with several codes.
-    let is_one_of_several = traffic.failed_share(&culprits_calls, span) >= Some(params::LEAST_FAILING_SHARE)
-        && odds_grew(traffic.failed_share(&to_operations, past), traffic.failed_share(&to_operations, span));
-    let is_frequent = error_share(&culprits_calls, span) >= Some(params::LEAST_FAILING_SHARE) || is_one_of_several;
-    is_frequent && odds_grew(error_share(&to_operations, past), error_share(&to_operations, span))
+    // Growth is measured on all members, so there is a past to compare with even if the culprit is new.
+    let error_grew = odds_grew(error_share(&calls_to_operations, past), error_share(&calls_to_operations, span));
+    if !error_grew {
+        return false;
+    }
+    if culprits_error_share >= Some(params::LEAST_FAILING_SHARE) {
+        return true;
+    }
+    // A service that breaks may answer with several codes, none of them frequent alone. So try all failures together.
+    let failures_are_frequent = traffic.failed_share(&culprits_calls, span) >= Some(params::LEAST_FAILING_SHARE);
+    let failed_share_before = traffic.failed_share(&calls_to_operations, past);
+    let failed_share_now = traffic.failed_share(&calls_to_operations, span);
+    failures_are_frequent && odds_grew(failed_share_before, failed_share_now)
 }
 
 fn odds_grew(share_before: Option<f64>, share_now: Option<f64>) -> bool {

@@ -22,8 +22,9 @@ pub const SUPPRESSIONS: &[Suppression] = &[Schedule, Habit, Small];
 struct Overwrite<'a> {
     /// Its service or, in a cluster, its kind of object.
     target: &'a str,
-    /// Whether its resource is all that it changes. A cluster or a DNS zone holds many things that can be set apart.
-    is_by_object: bool,
+    /// Whether the object that a call names is one thing. A cluster or a DNS zone is instead a container, whose parts
+    /// are written separately.
+    writes_whole_object: bool,
 }
 
 /// Writes can meet only if they are to one target in one place.
@@ -73,8 +74,8 @@ fn confirm_fights<'q>(
 ) -> Vec<Candidate> {
     let mut writers: Vec<Writer> = Vec::new();
     for (candidate, (samples, query)) in rivals.into_iter().zip(answers) {
-        let is_by_object = overwrites[&candidate.slice.operation()].is_by_object;
-        writers.push(Writer { candidate, samples, sampled_hours: query.during.hours(), is_by_object });
+        let writes_whole_object = overwrites[&candidate.slice.operation()].writes_whole_object;
+        writers.push(Writer { candidate, samples, sampled_hours: query.during.hours(), writes_whole_object });
     }
     writers.iter().filter_map(|writer| writer.fight_candidate(&writers)).collect()
 }
@@ -88,11 +89,11 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
     for label_set in one_for_each_operation {
         let name = facts.name(label_set[Dim::Operation]);
         let overwrite = if facts.name(label_set[Dim::Provider]) == Provider::Kubernetes.name() {
-            kubernetes::kind_changed(name).map(|kind| Overwrite { target: kind, is_by_object: true })
+            kubernetes::kind_changed(name).map(|kind| Overwrite { target: kind, writes_whole_object: true })
         } else {
             let behaviour = operations.behaviour(name);
             let target = facts.name(label_set[Dim::Service]);
-            behaviour.overwrites.then_some(Overwrite { target, is_by_object: behaviour.is_by_object })
+            behaviour.overwrites.then_some(Overwrite { target, writes_whole_object: behaviour.is_by_object })
         };
         if let Some(overwrite) = overwrite {
             overwrites.insert(label_set[Dim::Operation], overwrite);
@@ -126,8 +127,9 @@ fn rivals_in_scope(context: &RuleContext, by_caller: &WritesByCaller) -> RivalWr
 /// A candidate for a plateau in one caller's `writes`. Whether it is a fight is decided later.
 fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate> {
     let traffic = context.traffic;
-    let thresholds = context.thresholds;
-    if !context.could_matter(writes.iter().copied(), thresholds.min_failures) {
+    // Writes that are undone should hardly be made at all, so they matter from the same small number as failures.
+    let least_writes = context.thresholds.min_failures;
+    if !context.could_matter(writes.iter().copied(), least_writes) {
         return Vec::new();
     }
     let series = traffic.series(writes.iter().copied());
@@ -138,7 +140,7 @@ fn steady_writers(context: &RuleContext, writes: &[&DataPoint]) -> Vec<Candidate
         let candidate = context.candidate(Kind::Runaway, DetectionRule::Fight, slice, episode);
         Some(Suspect::new(context, writes, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
-    context.select_candidates(&episodes, thresholds.min_failures, judge)
+    context.select_candidates(&episodes, least_writes, judge)
 }
 
 /// The plateaus in a series of writes. A writer that was active already is dated from its step up.
@@ -167,7 +169,8 @@ struct Writer {
     candidate: Candidate,
     samples: Samples,
     sampled_hours: f64,
-    is_by_object: bool,
+    /// See [`Overwrite::writes_whole_object`].
+    writes_whole_object: bool,
 }
 
 impl Writer {
@@ -178,7 +181,8 @@ impl Writer {
         let distinct_requests = self.samples.requests.len() as f64;
         let calls = self.samples.times.len() as f64;
         let repeats_itself = distinct_requests * params::LEAST_REPEATS_OF_A_WRITE <= calls;
-        writes >= params::REWRITES_PER_HOUR * self.sampled_hours && (self.is_by_object || repeats_itself)
+        let writes_often = writes >= params::REWRITES_PER_HOUR * self.sampled_hours;
+        writes_often && (self.writes_whole_object || repeats_itself)
     }
 
     /// Whether `other` is a rival that writes something different. Two writers that make the very same requests agree.

@@ -10,7 +10,7 @@ use crate::detect::narrow::narrow;
 use crate::detect::suppress::Suppression::{self, *};
 use crate::detect::suppress::Suspect;
 use crate::detect::{params, victims};
-use crate::model::evidence::DetectionRule;
+use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{Dim, Kind, Sym};
 use crate::series::params::{LEAST_BASELINE_INTERVALS, SHORTEST_SCALE};
 use crate::series::{Baseline, Episode, Series, Span, overlap};
@@ -42,16 +42,12 @@ struct CallerRise<'c> {
 
 pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     let traffic = context.traffic;
-    let sensitivity = context.thresholds.failure_sensitivity();
     let mut found = Vec::new();
     for (service_region, bucket) in &traffic.throttled_buckets {
         let throttled_points: Vec<&DataPoint> =
             bucket.points.iter().filter(|point| traffic.is_throttled(point)).collect();
         let throttled_series = traffic.series(throttled_points.iter().copied());
-        let mut episodes = throttled_series.episodes_above(sensitivity.floor, params::NO_CALLS_EXPECTED);
-        // An episode that has a past is judged against that past, and not against the floor.
-        episodes.retain(|episode| episode.span.start < traffic.errors_known_from + LEAST_BASELINE_INTERVALS);
-        episodes.extend(throttled_series.episodes(traffic.errors_known_from, sensitivity));
+        let episodes = throttling_episodes(context, &throttled_series);
         let service = ThrottledService {
             context,
             service_region: *service_region,
@@ -63,6 +59,17 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
         found.extend(context.select_candidates(&episodes, context.thresholds.min_failures, judge));
     }
     Ok(found)
+}
+
+/// The episodes in a series of throttled calls. Those that begin too early to have a baseline need only pass a fixed
+/// floor. The others must stand far above their baseline.
+fn throttling_episodes(context: &RuleContext, throttled: &Series) -> Vec<Episode> {
+    let errors_known_from = context.traffic.errors_known_from;
+    let sensitivity = context.thresholds.failure_sensitivity();
+    let mut without_baseline = throttled.episodes_above(sensitivity.floor, params::NO_CALLS_EXPECTED);
+    without_baseline.retain(|episode| episode.span.start < errors_known_from + LEAST_BASELINE_INTERVALS);
+    let against_baseline = throttled.episodes(errors_known_from, sensitivity);
+    without_baseline.into_iter().chain(against_baseline).collect()
 }
 
 impl ThrottledService<'_> {
@@ -160,8 +167,7 @@ fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: 
     let traffic = context.traffic;
     let timeline = &context.traffic.timeline;
     let span = &throttling.span;
-    // The first interval may hold only a moment of the throttling, so its opening takes in a little more.
-    let opening = overlap(span, &(span.start..timeline.after(span.start + 1, SHORTEST_SCALE).end));
+    let opening = opening_of(traffic, span);
     let everyones_rate = traffic.series(traffic.unthrottled(points)).rate(&opening);
     let mut rises = Vec::new();
     for own in points.chunk_by(|a, b| a.caller == b.caller) {
@@ -173,14 +179,21 @@ fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: 
         let Some(baseline) = Baseline::fit(&unthrottled, throttling.baseline.past.clone()) else { continue };
         let usual_rate = unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
         let unthrottled_rise = unthrottled.rate(&opening) - usual_rate;
-        let recovery_threshold = context.thresholds.sensitivity().recovery_threshold(baseline.p95);
-        let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= recovery_threshold;
         let rose_enough = unthrottled_rise >= params::LEAST_SHARE_OF_BUCKET * everyones_rate;
-        let is_to_blame = rose_at_once && stayed_above(&attempts, recovery_threshold, span) && rose_enough;
+        // When the caller rose and fell is read from its attempts, which the rate limit does not cap.
+        let elevated_rate = context.thresholds.sensitivity().recovery_threshold(baseline.p95);
+        let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= elevated_rate;
+        let is_to_blame = rose_enough && rose_at_once && stayed_above(&attempts, elevated_rate, span);
         rises.push(CallerRise { points: own, baseline, unthrottled_rise, is_to_blame });
     }
     rises.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
     rises
+}
+
+/// The start of the `throttling`: its first interval, which may hold only a moment of it, and `SHORTEST_SCALE` more.
+fn opening_of(traffic: &Traffic, throttling: &Span) -> Span {
+    let after_first_interval = traffic.timeline.after(throttling.start + 1, SHORTEST_SCALE);
+    overlap(throttling, &(throttling.start..after_first_interval.end))
 }
 
 /// Whether a caller's `attempts` stayed at `rate` for at least half of the `throttling`, or until shortly before its
@@ -194,39 +207,58 @@ fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
 }
 
 /// Turns the throttling into a candidate about the caller that caused it.
-fn blame(throttling_suspect: &Suspect, CallerRise { points, baseline, .. }: &CallerRise) -> Candidate {
+fn blame(throttling_suspect: &Suspect, culprit: &CallerRise) -> Candidate {
     let context = throttling_suspect.context;
-    let traffic = context.traffic;
-    let throttled_span = throttling_suspect.candidate.span();
-    let attempts = traffic.series(*points);
-    let slice = narrow(traffic, &Vec::from_iter(*points), throttled_span);
-    let span = until_last_call(traffic, &slice, throttled_span);
-    let episode = Episode {
-        calls: attempts.calls(&span),
-        expected: attempts.expected(baseline, &span),
-        level: attempts.rate(&span),
-        baseline: baseline.clone(),
-        span: span.clone(),
-        ..throttling_suspect.candidate.episode.clone()
-    };
-    let candidate = context.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode);
-    let unthrottled = traffic.unthrottled(*points);
-    let culprit_suspect = Suspect::new(context, &unthrottled, &attempts, &candidate);
-    // If the caller only gained members, the fleet is blamed as a whole.
+    let attempts = context.traffic.series(culprit.points);
+    let runaway = runaway_candidate(context, throttling_suspect.candidate, culprit, &attempts);
+    // Suppressions measure members by their unthrottled calls, as in `growth`. The series must be the one that the
+    // episode was measured in, which is the attempts.
+    let unthrottled = context.traffic.unthrottled(culprit.points);
+    let culprit_suspect = Suspect::new(context, &unthrottled, &attempts, &runaway);
+
+    // `ScaleOut` is only a test here, and suppresses nothing: a caller that only gained members is blamed as a fleet.
     let mut blamed = culprit_suspect.apply_suppressions(&[ScaleOut]);
     growth::blame_fleet_if_scale_out(&mut blamed);
-
-    let is_momentary = traffic.timeline.length(&span) < SHORTEST_SCALE;
-    let has_victims = !is_momentary && !victims::of(traffic, &[&candidate], &span).is_empty();
-    // Only a culprit that has no victims, and is no fleet, can be suppressed as ordinary growth.
-    blamed.suppression = if has_victims {
-        throttling_suspect.suppression(SUPPRESSIONS_WITH_VICTIMS)
-    } else if blamed.kind == Kind::Fleet {
-        throttling_suspect.suppression(SUPPRESSIONS)
-    } else {
-        throttling_suspect.suppression(SUPPRESSIONS).or_else(|| culprit_suspect.suppression(growth::SUPPRESSIONS))
-    };
+    blamed.suppression = culprit_suppression(throttling_suspect, &culprit_suspect, blamed.kind);
     blamed
+}
+
+/// An unsuppressed candidate for the `attempts` that the `culprit` made during the `throttling`.
+fn runaway_candidate(
+    context: &RuleContext,
+    throttling: &Candidate,
+    culprit: &CallerRise,
+    attempts: &Series,
+) -> Candidate {
+    let traffic = context.traffic;
+    let slice = narrow(traffic, &Vec::from_iter(culprit.points), throttling.span());
+    let span = until_last_call(traffic, &slice, throttling.span());
+    let episode = Episode {
+        calls: attempts.calls(&span),
+        expected: attempts.expected(&culprit.baseline, &span),
+        level: attempts.rate(&span),
+        baseline: culprit.baseline.clone(),
+        span,
+        ..throttling.episode.clone()
+    };
+    context.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode)
+}
+
+/// The reason not to alert on a `culprit` that is blamed as `kind`, if there is one. Whatever suppresses the
+/// `throttling` suppresses the culprit. Only a culprit that has no victims, and is no fleet, can also be suppressed as
+/// ordinary growth.
+fn culprit_suppression(throttling: &Suspect, culprit: &Suspect, kind: Kind) -> Option<SuppressionReason> {
+    let traffic = culprit.context.traffic;
+    let span = culprit.candidate.span();
+    let is_momentary = traffic.timeline.length(span) < SHORTEST_SCALE;
+    let has_victims = !is_momentary && !victims::of(traffic, &[culprit.candidate], span).is_empty();
+    if has_victims {
+        return throttling.suppression(SUPPRESSIONS_WITH_VICTIMS);
+    }
+    if kind == Kind::Fleet {
+        return throttling.suppression(SUPPRESSIONS);
+    }
+    throttling.suppression(SUPPRESSIONS).or_else(|| culprit.suppression(growth::SUPPRESSIONS))
 }
 
 /// `throttling`, cut off after the culprit's last call in it. The culprit's logs may arrive later than its victims',

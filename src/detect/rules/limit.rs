@@ -35,8 +35,9 @@ fn is_near(context: &RuleContext, bucket: &BucketUse) -> bool {
 /// operations that other candidates alert on.
 fn is_worth_measuring(context: &RuleContext, bucket: &BucketUse, reported: &Set<Sym>) -> bool {
     let traffic = context.traffic;
-    let has_enough_data = bucket.attempts.calls(&bucket.day) >= context.thresholds.min_calls
-        && traffic.timeline.length(&bucket.day) >= params::LEAST_TIME_FOR_LIMIT;
+    let last_day = &bucket.day;
+    let has_enough_data = bucket.attempts.calls(last_day) >= context.thresholds.min_calls
+        && traffic.timeline.length(last_day) >= params::LEAST_TIME_FOR_LIMIT;
     if !has_enough_data {
         return false;
     }
@@ -44,7 +45,8 @@ fn is_worth_measuring(context: &RuleContext, bucket: &BucketUse, reported: &Set<
     if !is_strained {
         return false;
     }
-    let main_operation = traffic.top_value(bucket.points.iter().copied(), &bucket.busiest, Dim::Operation);
+    let busiest_hour = &bucket.busiest;
+    let main_operation = traffic.top_value(bucket.points.iter().copied(), busiest_hour, Dim::Operation);
     !reported.contains(&main_operation)
 }
 

@@ -1,4 +1,7 @@
 //! One member far above its peers. It needs no past and no times, so it sees a runaway older than both.
+//!
+//! A member is high if its rate is at least `peer_factor` times the median member's, and ordinary otherwise. A culprit
+//! is one or more high members that are judged together.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -29,6 +32,7 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
 fn outliers(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     let traffic = context.traffic;
     let members = &traffic.members(traffic.unthrottled(stream));
+    // If most members make only a call or two, any long-lived member would stand far above their median.
     if are_short_lived(traffic, stream, members) {
         return Vec::new();
     }
@@ -38,12 +42,13 @@ fn outliers(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     if high.is_empty() {
         return Vec::new();
     }
-    let mut culprits = culprits(traffic, &high, &ordinary);
+    let mut culprits = group_into_culprits(traffic, &high, &ordinary);
     culprits.retain(|culprit| context.could_matter(points_of(culprit), context.thresholds.min_calls));
     culprits.truncate(params::MOST_MEMBERS_JUDGED);
     let fleet = Fleet { context, members, high: &high, high_from };
     let mut found: Vec<Candidate> = culprits.iter().flat_map(|culprit| fleet.judge(culprit)).collect();
-    // A runaway that takes a new session each hour is brief in each, so the high members are tried as one culprit.
+    // Among lasting peers, a runaway may itself take a new session each hour, and be too brief in each to alert. So all
+    // the high members are also tried as one culprit.
     if high.len() > 1 && !found.iter().any(Candidate::is_alerting) {
         found.extend(fleet.judge(&high).into_iter().filter(|whole| whole.is_alerting() && whole.episode.is_long()));
     }
@@ -59,11 +64,19 @@ fn are_short_lived(traffic: &Traffic, stream: &[DataPoint], members: &[Member]) 
 
 /// Groups the `high` members into culprits, busiest first. Members are one culprit if they share a principal, an
 /// address or a session that no `ordinary` member has.
-fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]) -> Vec<Vec<&'m Member<'m>>> {
+fn group_into_culprits<'m>(
+    traffic: &Traffic,
+    high: &[&'m Member<'m>],
+    ordinary: &[&Member],
+) -> Vec<Vec<&'m Member<'m>>> {
     let ordinary_parts: Set<Sym> = ordinary.iter().flat_map(|member| member.key).collect();
     let mut by_name: BTreeMap<[&str; 3], Vec<&Member>> = BTreeMap::new();
     for member in high {
-        let key = culprit_key(member.key, &ordinary_parts);
+        let key = match distinctive_part(member.key, &ordinary_parts) {
+            // Members with the same part get the same key. The part is repeated only to fit the key's type.
+            Some(part) => [part; 3],
+            None => member.key,
+        };
         by_name.entry(key.map(|part| traffic.facts.name(part))).or_default().push(member);
     }
     let mut culprits: Vec<Vec<&Member>> = by_name.into_values().collect();
@@ -71,17 +84,11 @@ fn culprits<'m>(traffic: &Traffic, high: &[&'m Member<'m>], ordinary: &[&Member]
     culprits
 }
 
-/// The key under which a member is grouped. Its first part that no ordinary member has fills the whole key, so that the
-/// members which share that part fall together.
-fn culprit_key(member: MemberKey, ordinary_parts: &Set<Sym>) -> MemberKey {
+/// The member's principal, or else its address, or else its session, if no ordinary member has that value.
+fn distinctive_part(member: MemberKey, ordinary_parts: &Set<Sym>) -> Option<Sym> {
     let [principal, session, address] = member;
-    for part in [principal, address, session] {
-        let is_logged = part != EMPTY;
-        if is_logged && !ordinary_parts.contains(&part) {
-            return [part; 3];
-        }
-    }
-    member
+    // The session is tried last, as one principal or address may have many sessions.
+    [principal, address, session].into_iter().find(|part| *part != EMPTY && !ordinary_parts.contains(part))
 }
 
 fn points_of<'c>(members: &[&Member<'c>]) -> Vec<&'c DataPoint> {

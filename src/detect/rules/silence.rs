@@ -104,7 +104,8 @@ struct OtherCallers<'a> {
 }
 
 impl OtherCallers<'_> {
-    /// Whether the logs of the region of `points` kept coming for most of their silence.
+    /// Whether the other callers in the main region of `points` kept calling for most of the `silence`. If they did
+    /// not, the silence may be only a gap in the logs.
     fn kept_calling(&mut self, points: &[&DataPoint], silence: &Span) -> bool {
         let traffic = self.traffic;
         let before = traffic.week_before(silence);
@@ -114,9 +115,10 @@ impl OtherCallers<'_> {
         let everyones_calls =
             cached.or_insert_with(|| calls_of_active_callers(traffic, &traffic.points, region, silence));
         let rates_of_others = |span: &Span| span.clone().map(|at| everyones_calls.rate_at(at) - own_calls.rate_at(at));
-        let low_rate_before = quantile(rates_of_others(&before), params::QUIET_QUANTILE);
-        let low_rate_now = quantile(rates_of_others(silence), params::OTHERS_PAUSED_SHARE);
-        low_rate_now > params::OTHERS_ACTIVE_SHARE * low_rate_before
+        let quiet_rate_before = quantile(rates_of_others(&before), params::QUIET_QUANTILE);
+        // The others may pause for a share of the silence. This is their lowest rate over the rest of it.
+        let sustained_rate = quantile(rates_of_others(silence), params::OTHERS_PAUSED_SHARE);
+        sustained_rate > params::OTHERS_ACTIVE_SHARE * quiet_rate_before
     }
 }
 
@@ -130,10 +132,11 @@ fn main_region(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Sym {
 /// The calls in `region` of the callers that still called there in the second half of a silence. A caller that stopped
 /// too is no measure of what the rest should be making.
 fn calls_of_active_callers(traffic: &Traffic, points: &[DataPoint], region: Sym, silence: &Span) -> Series {
-    let middle = silence.start.midpoint(silence.end).saturating_sub(1);
-    let second_half = silence.start.max(middle)..silence.end;
+    let midpoint = silence.start.midpoint(silence.end);
+    // Interval `at` ends at `at + 1`, so the interval that ends at the midpoint counts too.
+    let reaches_second_half = |at: usize| silence.contains(&at) && at + 1 >= midpoint;
     let in_region = |point: &&DataPoint| traffic.label_set(point)[Dim::Region] == region;
-    let is_active = |own: &&[DataPoint]| own.iter().any(|point| second_half.contains(&point.at) && in_region(&point));
+    let is_active = |own: &&[DataPoint]| own.iter().any(|point| reaches_second_half(point.at) && in_region(&point));
     let by_caller = points.chunk_by(|a, b| a.caller == b.caller);
     traffic.series(by_caller.filter(is_active).flatten().filter(in_region))
 }

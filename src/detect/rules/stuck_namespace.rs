@@ -38,7 +38,9 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
 fn examine(context: &RuleContext, namespace: Sym, deletions: &[&DataPoint]) -> Vec<Candidate> {
     let traffic = context.traffic;
     let thresholds = context.thresholds;
-    if !context.could_matter(deletions.iter().copied(), thresholds.min_failures) {
+    // Repeated deletions should hardly be made at all, so they matter from the same small number as failures.
+    let least_deletions = thresholds.min_failures;
+    if !context.could_matter(deletions.iter().copied(), least_deletions) {
         return Vec::new();
     }
     let series = traffic.series(deletions.iter().copied());
@@ -57,5 +59,5 @@ fn examine(context: &RuleContext, namespace: Sym, deletions: &[&DataPoint]) -> V
         let candidate = context.candidate(Kind::Runaway, DetectionRule::StuckNamespace, slice, episode);
         Some(Suspect::new(context, deletions, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
-    context.select_candidates(&episodes, thresholds.min_failures, judge)
+    context.select_candidates(&episodes, least_deletions, judge)
 }

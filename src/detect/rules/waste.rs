@@ -1,4 +1,6 @@
 //! Avoidable calls that matter. Most are only listed, since an alert costs someone's time.
+//!
+//! A bucket is what a rate limit applies to: one operation, or several that share a limit, in one region.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -51,22 +53,22 @@ fn explains(wasteful: &Candidate, other: &Candidate) -> bool {
         && other.slice.operation() == wasteful.slice.operation()
 }
 
-/// Notes the waste's impact on each warning that already blames its caller, and says whether there is any.
+/// Notes the waste's impact on each warning that already blames its caller, and returns whether any was noted.
 fn note_on_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
     let is_warning = |cause: &[Candidate]| {
         let lead = &cause[0];
         lead.is_alerting() && lead.severity > Severity::Info
     };
-    let blames_caller = |part: &&mut Candidate| {
-        part.account == wasteful.account
-            && part.slice.caller() == wasteful.slice.caller()
-            && part.is_culprit()
-            && !explains(wasteful, part)
+    let blames_caller = |part: &Candidate| {
+        part.account == wasteful.account && part.slice.caller() == wasteful.slice.caller() && part.is_culprit()
     };
     let mut was_noted = false;
-    for part in existing.iter_mut().filter(|cause| is_warning(cause.as_slice())).flatten().filter(blames_caller) {
-        part.waste_impact = wasteful.waste_impact;
-        was_noted = true;
+    for part in existing.iter_mut().filter(|cause| is_warning(cause.as_slice())).flatten() {
+        // Throttling that the waste explains gets no note, since `causes` reports the waste in its place.
+        if blames_caller(part) && !explains(wasteful, part) {
+            part.waste_impact = wasteful.waste_impact;
+            was_noted = true;
+        }
     }
     was_noted
 }
@@ -87,9 +89,9 @@ fn join_alike(contexts: &[RuleContext], mut found: Vec<Candidate>) -> Vec<Cause>
     causes.into_values().collect()
 }
 
-/// What can be throttled, in one region.
+/// One operation, or the operations that share a documented rate limit, in one region.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Throttle {
+enum Bucket {
     Operation {
         operation: Sym,
         region: Sym,
@@ -107,20 +109,20 @@ struct Attempts {
     throttled: f64,
 }
 
-/// One caller's avoidable calls under one throttle.
+/// One caller's avoidable calls in one bucket.
 struct AvoidableLoad {
     calls: f64,
     /// The index of the caller's largest group that has any of these calls.
-    group: usize,
+    largest_group_index: usize,
 }
 
-/// An avoidable load that matters, since its throttle is hit. The greater share is the worse.
-#[derive(PartialEq, PartialOrd)]
+/// An avoidable load that matters, since its bucket is being throttled.
 struct ThrottledWaste {
-    /// Of the attempts under the throttle, those that are avoidable, and those that are throttled.
-    share: f64,
+    /// The share of the bucket's attempts that are this caller's avoidable calls.
+    waste_share: f64,
+    /// The share of the bucket's attempts that are throttled.
     throttled_share: f64,
-    group: usize,
+    largest_group_index: usize,
 }
 
 /// The last 24 hours of one account.
@@ -129,20 +131,21 @@ struct LastDay<'a> {
     limits: &'a Limits,
     span: Span,
     account_calls: f64,
-    /// Empty if no call is throttled.
-    attempts_by_throttle: Map<Throttle, Attempts>,
+    /// Everyone's attempts, which a caller's waste is measured against. Empty if no call is throttled.
+    attempts_by_bucket: Map<Bucket, Attempts>,
 }
 
 impl<'a> LastDay<'a> {
+    /// Adds up the account's calls, and the attempts in each bucket of the services that throttle any call.
     fn new(context: &'a RuleContext<'a>, limits: &'a Limits) -> LastDay<'a> {
         let traffic = context.traffic;
         let span = traffic.timeline.during(traffic.last_day());
         let by_operation = attempts_at_throttled_services(traffic, &span);
         let account_calls = Traffic::calls(&traffic.points, &span);
-        let mut day = LastDay { context, limits, span, account_calls, attempts_by_throttle: Map::default() };
+        let mut day = LastDay { context, limits, span, account_calls, attempts_by_bucket: Map::default() };
         for ([operation, region], attempts) in by_operation {
-            for throttle in day.throttles_of(operation, region) {
-                let sum = day.attempts_by_throttle.entry(throttle).or_default();
+            for bucket in day.buckets_of(operation, region) {
+                let sum = day.attempts_by_bucket.entry(bucket).or_default();
                 sum.all += attempts.all;
                 sum.throttled += attempts.throttled;
             }
@@ -150,17 +153,17 @@ impl<'a> LastDay<'a> {
         day
     }
 
-    /// The throttles that an operation's calls count towards: any documented limit that it shares, and its own.
-    fn throttles_of(&self, operation: Sym, region: Sym) -> Vec<Throttle> {
+    /// The buckets that an operation's calls count towards: any documented limit that it shares, and its own.
+    fn buckets_of(&self, operation: Sym, region: Sym) -> Vec<Bucket> {
         let facts = self.context.traffic.facts;
-        let mut throttles = Vec::new();
+        let mut buckets = Vec::new();
         for drain in self.limits.drained_by(facts, &LabelSet::of_operation(operation, region)) {
             if drain.is_shared {
-                throttles.push(Throttle::SharedLimit { number: drain.number, region });
+                buckets.push(Bucket::SharedLimit { number: drain.number, region });
             }
         }
-        throttles.push(Throttle::Operation { operation, region });
-        throttles
+        buckets.push(Bucket::Operation { operation, region });
+        buckets
     }
 
     /// A candidate for one caller's `groups`, if its waste matters and has not stopped. The groups come with the most
@@ -197,47 +200,47 @@ impl<'a> LastDay<'a> {
 
     /// The impact of one caller's waste if it loads something that is being throttled, with the group most to blame.
     fn throttling<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
-        if self.attempts_by_throttle.is_empty() {
+        if self.attempts_by_bucket.is_empty() {
             return None;
         }
         let loads = self.avoidable_loads(groups).into_iter();
-        let wastes = loads.filter_map(|(throttle, load)| self.throttled_waste(throttle, &load, groups));
-        let worst = wastes.max_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal))?;
-        let ThrottledWaste { share, throttled_share, group } = worst;
-        Some((WasteImpact::Throttling { share, throttled_share }, groups[group]))
+        let wastes = loads.filter_map(|(bucket, load)| self.throttled_waste(bucket, &load, groups));
+        // The worst has the largest share of waste. The other two values only break ties.
+        let rank = |waste: &ThrottledWaste| (waste.waste_share, waste.throttled_share, waste.largest_group_index);
+        let worst = wastes.max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(Ordering::Equal))?;
+        let impact = WasteImpact::Throttling { share: worst.waste_share, throttled_share: worst.throttled_share };
+        Some((impact, groups[worst.largest_group_index]))
     }
 
-    /// One caller's avoidable calls, summed for each throttle that they count towards.
-    fn avoidable_loads(&self, groups: &[&WasteGroup]) -> Map<Throttle, AvoidableLoad> {
-        let mut loads: Map<Throttle, AvoidableLoad> = Map::default();
+    /// One caller's avoidable calls, summed for each bucket that they count towards. The `groups` come largest first,
+    /// so the first group to reach a bucket is the largest there.
+    fn avoidable_loads(&self, groups: &[&WasteGroup]) -> Map<Bucket, AvoidableLoad> {
+        let mut loads: Map<Bucket, AvoidableLoad> = Map::default();
         for (index, group) in groups.iter().enumerate() {
             let mut by_region: Map<Sym, f64> = Map::default();
             for hour in &group.hours {
                 *by_region.entry(hour.region).or_default() += hour.calls as f64;
             }
             for (region, calls) in by_region {
-                for throttle in self.throttles_of(group.key.operation, region) {
-                    loads.entry(throttle).or_insert(AvoidableLoad { calls: 0.0, group: index }).calls += calls;
+                for bucket in self.buckets_of(group.key.operation, region) {
+                    let load = loads.entry(bucket).or_insert(AvoidableLoad { calls: 0.0, largest_group_index: index });
+                    load.calls += calls;
                 }
             }
         }
         loads
     }
 
-    /// The `load`'s shares, if it is frequent and a real part of the attempts under a `throttle` that is being hit.
-    fn throttled_waste(
-        &self,
-        throttle: Throttle,
-        load: &AvoidableLoad,
-        groups: &[&WasteGroup],
-    ) -> Option<ThrottledWaste> {
-        let attempts = self.attempts_by_throttle.get(&throttle)?;
-        let share = (load.calls / attempts.all).min(1.0);
+    /// The `load`'s shares, if it is frequent and a real part of the attempts in a `bucket` that is being throttled.
+    fn throttled_waste(&self, bucket: Bucket, load: &AvoidableLoad, groups: &[&WasteGroup]) -> Option<ThrottledWaste> {
+        let attempts = self.attempts_by_bucket.get(&bucket)?;
+        let waste_share = (load.calls / attempts.all).min(1.0);
         let throttled_share = attempts.throttled / attempts.all;
-        let matters = share >= params::LEAST_WASTE_SHARE_OF_BUCKET
+        let largest_group_index = load.largest_group_index;
+        let matters = waste_share >= params::LEAST_WASTE_SHARE_OF_BUCKET
             && throttled_share >= params::LEAST_THROTTLED_SHARE_OF_BUCKET
-            && self.is_frequent(load.calls, groups[load.group]);
-        matters.then_some(ThrottledWaste { share, throttled_share, group: load.group })
+            && self.is_frequent(load.calls, groups[largest_group_index]);
+        matters.then_some(ThrottledWaste { waste_share, throttled_share, largest_group_index })
     }
 
     /// The impact of one caller's waste if it takes much of the server's time, with the group that takes most.
