@@ -37,8 +37,8 @@ pub struct BucketUse<'a> {
     pub points: Vec<&'a DataPoint>,
     /// The calls in the window that AWS made for the account, and that do not drain it.
     pub exempt: f64,
-    /// The lower limit of unfiltered calls, where the input does not say whether these are.
-    pub if_unfiltered: Option<f64>,
+    /// As [`Drain::limit_if_unfiltered`], for the calls in the window.
+    pub limit_if_unfiltered: Option<f64>,
     pub attempts: Series,
     /// The window's last day.
     pub day: Span,
@@ -64,16 +64,19 @@ struct BucketCalls<'a> {
     points: Vec<&'a DataPoint>,
     /// Those that AWS made for the account, where they are said not to count.
     exempt: Vec<&'a DataPoint>,
-    if_unfiltered: Option<f64>,
+    limit_if_unfiltered: Option<f64>,
 }
 
 impl<'a> BucketCalls<'a> {
     /// Adds `points`, which are of one label set. `drain` is `None` if no limit is published for them.
     fn add(&mut self, traffic: &Traffic, points: &'a [DataPoint], drain: Option<&Drain<'a>>) {
+        // Every label set in a bucket has the same documented limit.
         self.documented = drain.map(|it| it.limit);
+        // `points` reach back before the window, for the trend. One label set in the window whose requests are not
+        // logged is enough to make the lower limit possible, so a later label set must not clear it.
         let has_calls_in_window = !Traffic::during(points, &traffic.window).is_empty();
-        if has_calls_in_window && self.if_unfiltered.is_none() {
-            self.if_unfiltered = drain.and_then(|it| it.if_unfiltered);
+        if has_calls_in_window && self.limit_if_unfiltered.is_none() {
+            self.limit_if_unfiltered = drain.and_then(|it| it.limit_if_unfiltered);
         }
         let is_exempt = drain.is_some_and(|it| it.exempts_aws) && is_on_behalf(traffic, &points[0]);
         if is_exempt {
@@ -110,20 +113,20 @@ impl BucketKey {
     }
 }
 
-/// Cuts `span` into hours, with the last counted back from its end. A longer or shorter piece would overstate a job
-/// that runs once an hour.
+/// Whole hours that cover `span`. The last two may overlap, and be out of order. A longer or shorter piece would
+/// overstate the rate of a job that runs once an hour.
 fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     let mut hours = timeline.pieces(span, HOUR);
     if hours.len() < 2 {
         return hours;
     }
-    // The last piece may not be an hour long, so it is replaced by the hours that share its end and its start.
+    // The last piece can be shorter or longer than an hour, so the hour that ends with `span` replaces it. A longer
+    // piece takes a second hour to cover: 10:00-11:20 becomes 10:20-11:20 and 10:00-11:00.
     let last = hours.len() - 1;
-    let sharing_its_start = overlap(&timeline.after(hours[last].start, HOUR), span);
+    let start_of_last_piece = overlap(&timeline.after(hours[last].start, HOUR), span);
     hours[last] = hour_ending_at(timeline, span.end);
-    let is_whole_hour = timeline.length(&sharing_its_start) == HOUR;
-    if is_whole_hour {
-        hours.push(sharing_its_start);
+    if timeline.length(&start_of_last_piece) == HOUR {
+        hours.push(start_of_last_piece);
     }
     hours
 }
@@ -147,7 +150,7 @@ fn daily_peaks(timeline: &Timeline, attempts: &Series, end: usize) -> Vec<DailyP
     let mut peaks = Vec::new();
     let mut day = timeline.before(end, DAY);
     // Part of a day may lack its busy hours.
-    while peaks.len() < trend::DAYS && timeline.length(&day) >= DAY {
+    while peaks.len() < trend::MOST_DAYS && timeline.length(&day) >= DAY {
         let hour = busiest_hour(timeline, attempts, &day);
         let per_second = attempts.rate(&hour) / SECONDS_IN_AN_HOUR;
         peaks.push(DailyPeak { day: timeline.time_of(&day), hour, per_second });
@@ -189,7 +192,7 @@ pub fn in_use<'a>(
 fn sort_into_buckets<'a>(traffic: &'a Traffic<'a>, limits: &'a Limits) -> BTreeMap<BucketKey, BucketCalls<'a>> {
     let facts = traffic.facts;
     let window = &traffic.window;
-    let trend_days = traffic.timeline.before(window.end, (trend::DAYS as i64 + 1) * DAY);
+    let trend_days = traffic.timeline.before(window.end, (trend::MOST_DAYS as i64 + 1) * DAY);
     let span = trend_days.start.min(window.start)..window.end;
     let mut drains_by_label_set: Map<u32, Vec<Drain>> = Map::default();
     let mut buckets: BTreeMap<BucketKey, BucketCalls> = BTreeMap::new();
@@ -226,7 +229,7 @@ fn confirms(observed: Observed, documented: &Limit) -> bool {
 impl<'a> BucketUse<'a> {
     fn measure(traffic: &'a Traffic<'a>, key: BucketKey, calls: BucketCalls<'a>) -> BucketUse<'a> {
         let BucketKey { region, principal, .. } = key;
-        let BucketCalls { documented, mut points, mut exempt, if_unfiltered } = calls;
+        let BucketCalls { documented, mut points, mut exempt, limit_if_unfiltered } = calls;
         // If any exempt call is throttled then they all count, whatever is published.
         let is_exemption_disproved = exempt.iter().any(|point| traffic.is_throttled(point));
         if is_exemption_disproved {
@@ -245,7 +248,7 @@ impl<'a> BucketUse<'a> {
             principal,
             points,
             exempt: exempt_calls,
-            if_unfiltered,
+            limit_if_unfiltered,
             attempts,
             day,
             busiest,
@@ -319,7 +322,8 @@ impl<'a> BucketUse<'a> {
         has_events: bool,
     ) -> Option<Observed> {
         let (observed, is_plateau) = observed::from_counts(&self.hourly_loads(unthrottled, throttled))?;
-        // Where events show only brief throttling, hours that level off are of bursts.
+        // Events are tried before counts. If there are any, they showed no sustained limit, so the throttling came in
+        // bursts and a plateau in the hourly counts is not the limit.
         let levels_off_at_limit = is_plateau && !has_events;
         let Some(documented) = self.documented else { return levels_off_at_limit.then_some(observed) };
         let exceeds_documented = observed.per_second > documented.per_second;

@@ -13,7 +13,7 @@ const TRIES: f64 = 20.0;
 const LEAST_FULL: f64 = 0.9;
 
 /// The share of `limit` at which randomly timed calls are likely to empty a bucket of `size` tokens within an hour.
-fn share_that_throttles(limit: f64, size: f64) -> f64 {
+fn usable_share_of_limit(limit: f64, size: f64) -> f64 {
     let tries = TRIES * limit * SECONDS_IN_AN_HOUR / size.powi(2);
     (1.0 / (1.0 + tries.ln_1p() / (2.0 * size))).max(LEAST_FULL)
 }
@@ -21,10 +21,13 @@ fn share_that_throttles(limit: f64, size: f64) -> f64 {
 /// The calls a second, over an hour, at which a bucket of `size` tokens begins to throttle. Evenly spaced calls can use
 /// all of `limit`. Randomly timed calls bunch up, and throttle a little under it.
 fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
-    let relative_variance = (trend.scatter / GUMBEL_MAD).powi(2);
+    // `scatter` is the median deviation of the daily peaks, which as maxima have a Gumbel distribution. The scale of
+    // that distribution stands in for their relative standard deviation.
+    let gumbel_scale = trend.scatter / GUMBEL_MAD;
+    let relative_variance = gumbel_scale.powi(2);
     // An hour of N random calls has a relative variance of 1 / N. So this is 1 for random calls, and 0 for even ones.
     let randomness = (relative_variance * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
-    let lost_to_chance = size.map_or(0.0, |size| 1.0 - share_that_throttles(limit, size as f64));
+    let lost_to_chance = size.map_or(0.0, |size| 1.0 - usable_share_of_limit(limit, size as f64));
     limit * (1.0 - randomness * lost_to_chance)
 }
 
@@ -34,11 +37,14 @@ pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64
     let full_rate = throttling_rate(trend, limit, size);
     let day_after_reaching = trend.reaches(full_rate) + DAY;
     let daily_growth = trend.at(day_after_reaching) / full_rate - 1.0;
-    // A day's chance of throttling goes as (trend / full_rate) ^ power. Summed over linear growth, the power gains 1.
+    // Let s be the trend as a share of `full_rate`, and k = GUMBEL_MAD / scatter. By the Gumbel distribution, a day has
+    // no throttling with probability 0.5 ^ (s ^ k). So the odds are even once the days' s ^ k add up to 1. As an
+    // integral from the present, that is
+    //     (s ^ power - s_at_present ^ power) / (daily_growth * power) = 1,
+    // where `power` is k for compound growth and k + 1 for linear growth. This is solved for s.
     let power = GUMBEL_MAD / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
-    let chance_at_present = (trend.at(present) / full_rate).powf(power);
-    // Solves for the trend's share of `full_rate` at which the days since `present` add up to even odds.
-    let share_at_even_odds = (daily_growth * power + chance_at_present).powf(power.recip());
+    let share_at_present = trend.at(present) / full_rate;
+    let share_at_even_odds = (daily_growth * power + share_at_present.powf(power)).powf(power.recip());
     trend.reaches(full_rate * share_at_even_odds.min(1.0))
 }
 
@@ -75,7 +81,7 @@ mod tests {
     fn random_calls_throttle_about_every_other_hour_at_the_share_given() {
         let mut random = fastrand::Rng::with_seed(1);
         for (limit, size) in [(20.0, 100.0), (5.0, 40.0), (10.0, 50.0), (2.0, 40.0)] {
-            let rate = limit * share_that_throttles(limit, size);
+            let rate = limit * usable_share_of_limit(limit, size);
             let mut throttles = || {
                 let mut tokens = size;
                 (0..(rate * SECONDS_IN_AN_HOUR) as usize).any(|_| {

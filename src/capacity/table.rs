@@ -1,4 +1,6 @@
 //! Documented rate limits, from `data/limits.toml` and the user's own file.
+//!
+//! A limit is a token bucket, and a call *drains* each limit that it counts against.
 
 use std::sync::{Arc, Mutex};
 
@@ -25,11 +27,13 @@ pub struct Drain<'a> {
     /// The index of its entry, which tells it from other limits.
     pub number: usize,
     pub limit: &'a Limit,
+    /// Whether the entry's operations share one bucket, and do not have one each.
     pub is_shared: bool,
     pub per: Per,
     pub exempts_aws: bool,
-    /// The lower limit of an unfiltered call, if this one's request is not known.
-    pub if_unfiltered: Option<f64>,
+    /// Some operations have a lower limit for requests with no filter, ids or paging. This is that limit in calls a
+    /// second, set only if the call's request is not logged and so may have been unfiltered.
+    pub limit_if_unfiltered: Option<f64>,
 }
 
 fn parse(text: &str) -> Result<Vec<Limit>> {
@@ -44,11 +48,17 @@ fn parse(text: &str) -> Result<Vec<Limit>> {
     if let Some(bad) = limits.iter().find(|limit| !is_valid_rate(limit.per_second)) {
         bail!("per_second of {} is {}, and must be a number above 0", bad.operations.join(", "), bad.per_second);
     }
-    let is_known_of_counts = |dim: &Dim| (*dim as usize) < Dim::ROLLED_UP && *dim != Dim::Access;
-    if let Some(dim) = limits.iter().flat_map(|limit| limit.filter.dims()).find(|dim| !is_known_of_counts(dim)) {
+    if let Some(dim) = limits.iter().flat_map(|limit| limit.filter.dims()).find(|dim| !is_allowed_in_filter(*dim)) {
         bail!("the `where` of a limit cannot use `{dim}`");
     }
     Ok(limits)
+}
+
+/// Whether a limit's `where` may use `dim`. Limits are matched against rollups, so `dim` must be stored in them.
+/// `access` is stored, but detection does not load it by default.
+fn is_allowed_in_filter(dim: Dim) -> bool {
+    let is_in_rollups = Dim::ALL[..Dim::ROLLED_UP].contains(&dim);
+    is_in_rollups && dim != Dim::Access
 }
 
 fn covers_operation(limit: &Limit, operation: &str) -> bool {
@@ -105,21 +115,23 @@ impl Limits {
         }
         // With no request in the log, the call may have been unfiltered, and so under a lower limit.
         let is_request_logged = call[Dim::Request] != EMPTY;
-        let if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(built_in_covering) };
-        built_in_applying.iter().map(|&number| Drain { if_unfiltered, ..self.drain(number, None) }).collect()
+        let limit_if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(built_in_covering) };
+        built_in_applying.iter().map(|&number| Drain { limit_if_unfiltered, ..self.drain(number, None) }).collect()
     }
 
-    /// The drain of entry `number`. Settings that it omits come from the built-in entry that it `replaced`.
+    /// Entry `number` with its settings decided. Any that it omits come from the built-in entry that it `replaced`.
     fn drain(&self, number: usize, replaced: Option<&Limit>) -> Drain<'_> {
         let limit = &self.entries[number];
         let defaults = replaced.unwrap_or(limit);
+        // An `overall` limit is always one bucket for all its operations. By default, so is an entry that replaces one.
+        let is_shared_by_default = defaults.shared.unwrap_or(defaults.overall);
         Drain {
             number,
             limit,
-            is_shared: limit.overall || limit.shared.or(defaults.shared).unwrap_or(defaults.overall),
+            is_shared: limit.overall || limit.shared.unwrap_or(is_shared_by_default),
             per: limit.per.or(defaults.per).unwrap_or(Per::Region),
             exempts_aws: limit.exempts_aws.or(defaults.exempts_aws).unwrap_or(false),
-            if_unfiltered: None,
+            limit_if_unfiltered: None,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::series::stats::{median, quantile};
 
 const WEEK: usize = 7;
 /// The most days that are looked at. If they show no growth, the last week may show some that began since.
-pub const DAYS: usize = 2 * WEEK;
+pub const MOST_DAYS: usize = 2 * WEEK;
 pub const FEWEST_DAYS: usize = 4;
 /// A day is an outlier, as after an outage, if its residual is this many times what two days in three stay within.
 const OUTLIER: f64 = 4.0;
@@ -16,7 +16,7 @@ const FEWEST_DAYS_FOR_OUTLIERS: usize = 7;
 /// A weekend's days are each under the others' line by this many times their mean residual.
 const QUIET: f64 = 3.0;
 /// A residual of under this share of the level tells nothing, however exact the other days are.
-const LEAST_RESIDUAL: f64 = 0.002;
+const RESIDUAL_FLOOR: f64 = 0.002;
 /// The slope must be this many standard errors, and more when the days are few, as in Student's test.
 const SIGNIFICANT: f64 = 2.0;
 const FOR_FEW_DAYS: f64 = 6.0;
@@ -61,13 +61,14 @@ impl TrendLine {
         TrendLine { level: mean_rate - per_day * mean_day, per_day }
     }
 
-    /// Negative if the line passes under the point.
-    fn height_above(self, point: &Point) -> f64 {
+    /// How far `point` is under the line. Negative if it is over the line.
+    fn shortfall_of(self, point: &Point) -> f64 {
         self.level + self.per_day * point.day - point.rate
     }
 
-    fn least_residual(self) -> f64 {
-        LEAST_RESIDUAL * self.level.abs()
+    /// Added to a typical residual, so that a tiny miss does not look large beside days that fit the line exactly.
+    fn residual_floor(self) -> f64 {
+        RESIDUAL_FLOOR * self.level.abs()
     }
 }
 
@@ -92,7 +93,7 @@ fn points_at(points: &[Point], indices: &[usize]) -> Vec<Point> {
 
 /// The indices of the points, without the weekend: the two days running that are most clearly quiet, if any are. Which
 /// days those are depends on where the callers live, and it is the other days that use up a limit.
-fn working_days(points: &[Point]) -> Vec<usize> {
+fn working_day_indices(points: &[Point]) -> Vec<usize> {
     let mut working: Vec<usize> = (0..points.len()).collect();
     let mut best_quietness = 0.0;
     for saturday in 0..WEEK {
@@ -109,16 +110,17 @@ fn working_days(points: &[Point]) -> Vec<usize> {
     working
 }
 
-/// How far the weekend's busiest day is under the line fitted to the `others`, in multiples of their mean residual.
+/// How far the weekend's busiest day is under the line fitted to the `others`, in multiples of their mean residual
+/// plus its floor.
 fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
     if others.len() < FEWEST_DAYS {
         return None;
     }
     let line = TrendLine::robust(others);
     let mean_residual =
-        others.iter().map(|point| line.height_above(point).abs()).sum::<f64>() / degrees_of_freedom(others);
-    let least_drop = weekend.iter().map(|point| line.height_above(point)).reduce(f64::min)?;
-    Some(ratio(least_drop, mean_residual + line.least_residual()))
+        others.iter().map(|point| line.shortfall_of(point).abs()).sum::<f64>() / degrees_of_freedom(others);
+    let least_shortfall = weekend.iter().map(|point| line.shortfall_of(point)).reduce(f64::min)?;
+    Some(ratio(least_shortfall, mean_residual + line.residual_floor()))
 }
 
 /// The least sum of squared residuals among the alternatives to steady growth: one step, growth that stops, and growth
@@ -126,17 +128,18 @@ fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
 fn squared_error_of_alternatives(points: &[Point]) -> f64 {
     let last = points.len() - 1;
     let steps = points[1..].iter().map(|turn| squared_error_of_shape(points, |day| f64::from(day >= turn.day)));
-    // A turn next to either end is only a line with one day off it.
-    let ended = points[1..last - 1].iter().map(|turn| squared_error_of_shape(points, |day| day.min(turn.day)));
-    let begun = points[2..last].iter().map(|turn| squared_error_of_shape(points, |day| day.max(turn.day)));
-    steps.chain(ended).chain(begun).fold(f64::INFINITY, f64::min)
+    // Growth that stops on the last day but one is left out, as it is steady growth with only the last day off the
+    // line. Growth that starts on the second day is left out likewise, as only the first day is off the line.
+    let growth_stops = points[1..last - 1].iter().map(|turn| squared_error_of_shape(points, |day| day.min(turn.day)));
+    let growth_starts_late = points[2..last].iter().map(|turn| squared_error_of_shape(points, |day| day.max(turn.day)));
+    steps.chain(growth_stops).chain(growth_starts_late).fold(f64::INFINITY, f64::min)
 }
 
 /// The sum of squared residuals when the rates are regressed on `shape(day)`.
 fn squared_error_of_shape(points: &[Point], shape: impl Fn(f64) -> f64) -> f64 {
     let reshaped: Vec<Point> = points.iter().map(|point| Point { day: shape(point.day), ..*point }).collect();
     let line = TrendLine::least_squares(&reshaped);
-    reshaped.iter().map(|point| line.height_above(point).powi(2)).sum()
+    reshaped.iter().map(|point| line.shortfall_of(point).powi(2)).sum()
 }
 
 fn expected_rate(trend: &Trend, point: &Point) -> f64 {
@@ -206,12 +209,12 @@ struct Outliers<'a> {
 impl<'a> Outliers<'a> {
     fn among(points: &'a [Point], days: &'a [usize]) -> Self {
         let line = TrendLine::robust(&points_at(points, days));
-        let residuals = days.iter().map(|day| line.height_above(&points[*day]).abs());
-        Outliers { points, days, line, usual_residual: quantile(residuals, 2.0 / 3.0) + line.least_residual() }
+        let residuals = days.iter().map(|day| line.shortfall_of(&points[*day]).abs());
+        Outliers { points, days, line, usual_residual: quantile(residuals, 2.0 / 3.0) + line.residual_floor() }
     }
 
     fn residual(&self, day: usize) -> f64 {
-        self.line.height_above(&self.points[day])
+        self.line.shortfall_of(&self.points[day])
     }
 
     fn is_outlier(&self, day: usize) -> bool {
@@ -272,19 +275,20 @@ fn gains_on_last_week(points: &[Point], days: &[usize], trend: &Trend) -> bool {
     gains.is_empty() || median(gains) >= GAIN_ON_LAST_WEEK
 }
 
-/// The trend of `peaks`, which are the time and rate of each day's busiest hour. It is fitted to the last two weeks or,
-/// failing that, to the last one. `None` unless they grow steadily.
+/// The trend of `peaks`, which are the time and rate of each day's busiest hour. It is fitted to the last
+/// [`MOST_DAYS`] (two weeks) or, failing that, to the last week. `None` unless they grow steadily.
 pub fn trend(peaks: &[(Time, f64)]) -> Option<Trend> {
-    let (from, _) = *peaks.last()?;
+    let (latest_peak_at, _) = *peaks.last()?;
+    // The latest peak is at day zero, so the earlier ones are at negative days.
     let points: Vec<Point> =
-        peaks.iter().map(|&(time, rate)| Point { day: (time - from) as f64 / DAY as f64, rate }).collect();
-    let working = working_days(&points);
-    let trend_of_last = |days: usize| {
-        let first_day = points.len().saturating_sub(days);
-        let recent: Vec<usize> = working.iter().copied().filter(|day| *day >= first_day).collect();
-        steady_trend(&points, &recent, from)
+        peaks.iter().map(|&(time, rate)| Point { day: (time - latest_peak_at) as f64 / DAY as f64, rate }).collect();
+    let working_indices = working_day_indices(&points);
+    let trend_of_last = |day_count: usize| {
+        let first_index = points.len().saturating_sub(day_count);
+        let recent_indices: Vec<usize> = working_indices.iter().copied().filter(|at| *at >= first_index).collect();
+        steady_trend(&points, &recent_indices, latest_peak_at)
     };
-    trend_of_last(DAYS).or_else(|| trend_of_last(WEEK))
+    trend_of_last(MOST_DAYS).or_else(|| trend_of_last(WEEK))
 }
 
 #[cfg(test)]

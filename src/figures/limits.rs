@@ -31,7 +31,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
     let by_operation = traffic.split(usage.points.iter().copied(), &traffic.window, Dim::Operation);
     let busiest_fleet = callers.iter().find(|caller| caller.members > 1);
     // A limit that was observed leaves no doubt about which one applies.
-    let unfiltered_limit = if usage.observed.is_none() { usage.if_unfiltered } else { None };
+    let unfiltered_limit = if usage.observed.is_none() { usage.limit_if_unfiltered } else { None };
     Bucket {
         provider: facts.show(traffic.provider),
         account: facts.show(traffic.account),
