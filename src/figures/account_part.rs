@@ -30,7 +30,7 @@ pub struct AccountPart<'a> {
     pub in_window: Span,
 }
 
-/// The minute at which the calls stepped up or, for a silence, stopped. With no events, its first interval's start.
+/// The minute at which the calls rose or, for a silence, stopped. With no events, its first interval's start.
 fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
     let first_interval = traffic.timeline.intervals[candidate.span().start];
     if let (Kind::Silence, Some(last_call)) = (candidate.kind, candidate.samples.last.times.last()) {
@@ -38,20 +38,21 @@ fn onset(traffic: &Traffic, candidate: &Candidate) -> Time {
     }
     let times = &candidate.samples.first.times;
     let Some(first_call) = times.first() else { return first_interval.start };
-    // Calls have stepped up once they pass this rate, which lies between the usual one and the episode's.
+    // Calls have risen once they pass this rate, which lies between the usual one and the episode's.
     let rate = dividing_rate(&candidate.episode, first_interval);
-    let minute = minute_of_step(times, first_interval, rate).unwrap_or(first_call.floor(MINUTE));
+    let minute = minute_of_rise(times, first_interval, rate).unwrap_or(first_call.floor(MINUTE));
     minute.max(first_interval.start)
 }
 
-/// The minute from which the rest of `interval` has the most calls in excess of `rate`, if any has an excess.
-fn minute_of_step(times: &[Time], interval: Window, rate: f64) -> Option<Time> {
-    if !rate.is_finite() {
+/// The minute of `interval` at which the calls most likely rose above `per_hour`. Each minute is scored by how far the
+/// calls from then to the interval's end exceed that rate. `None` if they never do. `times` must be in order.
+fn minute_of_rise(times: &[Time], interval: Window, per_hour: f64) -> Option<Time> {
+    if !per_hour.is_finite() {
         return None;
     }
     let excess_from = |start: Time| {
         let calls = times.len() - times.partition_point(|time| *time < start);
-        calls as f64 - rate * Window::new(start, interval.end).hours()
+        calls as f64 - per_hour * Window::new(start, interval.end).hours()
     };
     let best = interval.steps(MINUTE).max_by(|a, b| excess_from(*a).total_cmp(&excess_from(*b)))?;
     (excess_from(best) > 0.0).then_some(best)

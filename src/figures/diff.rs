@@ -1,4 +1,6 @@
 //! The figures of `diff`: each operation's calls before and after a change, by caller.
+//!
+//! Each operation gets a verdict on one of its callers, the *subject*.
 
 use anyhow::Result;
 
@@ -13,6 +15,8 @@ use crate::traffic::{CallLookup, DataPoint, Traffic};
 
 /// Another caller is judged in place of the busiest if its change is this many times as large.
 const OUTWEIGHS: f64 = 2.0;
+/// A busy operation ranks high even if it did not change: as if this share of the judged caller's rate had changed.
+const WEIGHT_IF_UNCHANGED: f64 = 0.5;
 
 /// What a comparison is to tell.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,21 +39,28 @@ struct Comparer<'a> {
 
 struct WeightedChange {
     change: OperationChange,
-    /// How much the operation changed, in calls an hour. Operations are ranked by this.
+    /// From [`ranking_weight`].
     weight: f64,
 }
 
-/// The ruling on one caller's calls, with its evidence where that is not their number.
+/// How an operation's failed calls changed.
+#[derive(Clone, Copy)]
+struct FailureChanges {
+    of_subject: Change,
+    of_everyone: Change,
+}
+
+/// The verdict on one caller's calls, with its evidence where that is not their number.
 struct Judgement {
-    ruling: VerdictOrWait,
-    /// The caller's failures, and everyone's.
-    failures: Option<[Change; 2]>,
+    /// `Err` says why it is too early for a verdict.
+    verdict_or_wait: VerdictOrWait,
+    failures: Option<FailureChanges>,
     seconds_per_call: Option<SecondsPerCall>,
 }
 
 impl Judgement {
     fn is_unchanged(&self) -> bool {
-        matches!(self.ruling, Ok(Verdict::Unchanged))
+        matches!(self.verdict_or_wait, Ok(Verdict::Unchanged))
     }
 }
 
@@ -105,17 +116,18 @@ fn span_before(traffic: &Traffic, before: Window) -> Span {
     start.min(traffic.window.start)..traffic.window.start
 }
 
-/// How much an operation changed, in calls an hour. `callers` are the subject and then the others, by their gain.
-fn weight_of(callers: &[CallerChange], failures: Option<[Change; 2]>) -> f64 {
+/// What operations are ranked by, in calls an hour: the largest change in the subject's calls, the top gainer's calls
+/// or the subject's failures. `callers` are the subject and then the others, by their gain.
+fn ranking_weight(callers: &[CallerChange], failures: Option<FailureChanges>) -> f64 {
     let subject = &callers[0].change;
-    // A busy operation ranks high even if it did not change.
-    let weight_if_unchanged = subject.before() / 2.0;
-    let mut weight = weight_if_unchanged.max(subject.gain().abs());
-    if let Some(top_gainer) = callers.get(1) {
+    let other_callers = &callers[1..];
+    let least_weight = WEIGHT_IF_UNCHANGED * subject.before();
+    let mut weight = least_weight.max(subject.gain().abs());
+    if let Some(top_gainer) = other_callers.first() {
         weight = weight.max(top_gainer.change.gain().abs());
     }
-    if let Some([subjects_failures, _]) = failures {
-        weight = weight.max(subjects_failures.gain().abs());
+    if let Some(failures) = failures {
+        weight = weight.max(failures.of_subject.gain().abs());
     }
     weight
 }
@@ -196,8 +208,9 @@ impl Comparer<'_> {
             all.iter().partition(|point| point.caller == subject && self.is_selected(point));
         let callers = self.by_caller(subject, &own, &others);
         let own_rate_before = callers[0].change.before();
-        let Judgement { ruling, failures, seconds_per_call } = self.judge_calls(&own, &others, own_rate_before)?;
-        let weight = weight_of(&callers, failures);
+        let Judgement { verdict_or_wait, failures, seconds_per_call } =
+            self.judge_calls(&own, &others, own_rate_before)?;
+        let weight = ranking_weight(&callers, failures);
 
         let frame = sides.before.start..sides.after.end;
         let rates = [&own, &others].map(|points| traffic.series(points.iter().copied()).rates(&frame));
@@ -206,12 +219,12 @@ impl Comparer<'_> {
             account: facts.show(traffic.account),
             account_name: facts.directory.name(facts.shown(traffic.account)),
             operation: facts.show(operation),
-            verdict: ruling.unwrap_or(Verdict::TooEarly),
+            verdict: verdict_or_wait.unwrap_or(Verdict::TooEarly),
             same_hours: None,
             total: self.change(all.iter().copied()),
             callers,
-            wait: ruling.err(),
-            failures,
+            wait: verdict_or_wait.err(),
+            failures: failures.map(|it| [it.of_subject, it.of_everyone]),
             seconds_per_call,
             timeline: has_chart.then(|| (traffic.timeline.intervals[frame].to_vec(), rates)),
         };
@@ -221,24 +234,27 @@ impl Comparer<'_> {
     /// Judges `own` by the number of calls. If that is unchanged, judges their failures, and then the time they take.
     fn judge_calls(&self, own: &[&DataPoint], others: &[&DataPoint], own_rate_before: f64) -> Result<Judgement> {
         let sides = &self.sides;
-        let mut judgement = Judgement { ruling: sides.judge(own, others)?, failures: None, seconds_per_call: None };
+        let mut judgement =
+            Judgement { verdict_or_wait: sides.judge(own, others)?, failures: None, seconds_per_call: None };
 
         // A repaired credential makes as many calls as before, and they succeed.
         let own_failed = self.failed_points(own);
         let own_failures = self.change(own_failed.iter().copied());
         let errors_are_known = sides.traffic.errors_known_from <= sides.before.start;
+        // This is used only if the rate of calls is unchanged, so the rate before stands for both sides.
         let mostly_fails = own_failures.before().max(own_failures.after()) * 2.0 > own_rate_before;
         if judgement.is_unchanged() && errors_are_known && mostly_fails {
             let others_failed = self.failed_points(others);
-            judgement.ruling = sides.judge(&own_failed, &others_failed)?;
+            judgement.verdict_or_wait = sides.judge(&own_failed, &others_failed)?;
             let all_failures = self.change(own_failed.iter().chain(&others_failed).copied());
-            judgement.failures = Some([own_failures, all_failures]);
+            judgement.failures = Some(FailureChanges { of_subject: own_failures, of_everyone: all_failures });
         }
 
+        // A fix may also leave as many calls as before, each of which takes the server less time.
         if judgement.is_unchanged()
             && let Some(seconds) = self.durations.cheaper(sides.traffic, own)
         {
-            judgement.ruling = Ok(sides.judge_cheaper(seconds));
+            judgement.verdict_or_wait = Ok(sides.judge_cheaper(seconds));
             judgement.seconds_per_call = Some(seconds);
         }
         Ok(judgement)

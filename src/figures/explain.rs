@@ -19,6 +19,8 @@ const DIMENSIONS: [Dim; 11] = [
 const VALUES_SHOWN: usize = 3;
 /// A value stands out when its share is this much above that among the peers or in the past.
 const STANDS_OUT: f64 = 0.25;
+/// The number of members, or each member's rate, has grown if it is this many times what it was.
+const GROWTH_FACTOR: f64 = MORE_MEMBERS_FACTOR;
 
 /// Explains all the calls of `slice`'s culprit during `span`. The fields about findings are left empty.
 pub fn explain(
@@ -97,8 +99,7 @@ struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// Sorts the account's calls into the subject's own, its peers' and its past. The peers of a member are the rest of
-    /// its caller. Otherwise they are the other callers of its operations.
+    /// Sorts the account's calls into the subject's own, its peers' and its past.
     fn new(traffic: &'a Traffic, slice: &'a Slice, span: &Span) -> Self {
         let caller = slice.caller();
         // All of a caller's operations are explained. With no caller, only the slice's own calls are.
@@ -107,26 +108,18 @@ impl<'a> Subject<'a> {
             None => slice.holds(traffic, point),
         };
         let own: Vec<&DataPoint> = traffic.points.iter().filter(|point| is_own(point)).collect();
-        let has_calls = |span: &Span| Traffic::calls(own.iter().copied(), span) > 0.0;
 
         let in_window = overlap(span, &traffic.window);
         let shown_span = if in_window.is_empty() { span.clone() } else { in_window };
         let past_span = traffic.week_before(span);
-        let active_span =
-            if has_calls(&shown_span) || past_span.is_empty() { shown_span.clone() } else { past_span.clone() };
+        // A subject that is silent now is described by what it did in the week before.
+        let is_active_now = has_calls(&own, &shown_span);
+        let active_span = if is_active_now || past_span.is_empty() { shown_span.clone() } else { past_span.clone() };
 
-        // A new member or a release has no past of its own, so its caller's stands in.
-        let is_new = !has_calls(&past_span) || slice.value_of(Dim::Agent).is_some();
-        let past = match caller {
-            Some(caller) if is_new => traffic.of_caller(caller).iter().collect(),
-            _ => own.clone(),
-        };
+        let past = past_points(traffic, slice, &own, &past_span);
         let by_operation = traffic.split(own.iter().copied(), &active_span, Dim::Operation);
         let operations: Vec<Sym> = by_operation.into_iter().map(|(operation, _)| operation).collect();
-        let mut peers: Vec<&DataPoint> = match fleet_of_member(slice) {
-            Some(fleet) => traffic.of_caller(fleet).iter().collect(),
-            None => operations.iter().flat_map(|operation| traffic.of_operation(*operation)).flatten().collect(),
-        };
+        let mut peers = points_of_peer_group(traffic, slice, &operations);
         peers.retain(|point| !is_own(point));
         Subject { traffic, slice, own, peers, past, operations, shown_span, past_span, active_span }
     }
@@ -191,9 +184,35 @@ impl<'a> Subject<'a> {
         } else {
             self.traffic.member_load(&self.past, &self.past_span)
         };
-        let more_members = !is_member && now.members >= MORE_MEMBERS_FACTOR * then.members;
-        let busier_members = now.each >= MORE_MEMBERS_FACTOR * then.each;
+        let more_members = !is_member && now.members >= GROWTH_FACTOR * then.members;
+        // `each` is the rate of one member.
+        let busier_members = now.each >= GROWTH_FACTOR * then.each;
         Growth { now, then, against_peers, more_members, busier_members }
+    }
+}
+
+fn has_calls(points: &[&DataPoint], span: &Span) -> bool {
+    Traffic::calls(points.iter().copied(), span) > 0.0
+}
+
+/// The points that show the subject's past. A new member or a release has no past of its `own`, so its whole caller's
+/// points stand in.
+fn past_points<'a>(traffic: &'a Traffic, slice: &Slice, own: &[&'a DataPoint], past_span: &Span) -> Vec<&'a DataPoint> {
+    // An agent is a program at one version.
+    let is_one_release = slice.value_of(Dim::Agent).is_some();
+    let is_new = !has_calls(own, past_span) || is_one_release;
+    match slice.caller() {
+        Some(caller) if is_new => traffic.of_caller(caller).iter().collect(),
+        _ => own.to_vec(),
+    }
+}
+
+/// The points of the subject and its peers. For one member, the group is its caller. Otherwise it is every caller of
+/// the subject's `operations`.
+fn points_of_peer_group<'a>(traffic: &'a Traffic, slice: &Slice, operations: &[Sym]) -> Vec<&'a DataPoint> {
+    match fleet_of_member(slice) {
+        Some(fleet) => traffic.of_caller(fleet).iter().collect(),
+        None => operations.iter().flat_map(|operation| traffic.of_operation(*operation)).flatten().collect(),
     }
 }
 

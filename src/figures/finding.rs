@@ -55,7 +55,7 @@ fn build_finding(accounts: &[Traffic], cause: Cause, bucket: Option<Bucket>, lim
     if lead.kind == Kind::Waste {
         finding.chart = chart::of_waste(lead_account);
     } else if lead.is_alerting() && lead.kind != Kind::Limit {
-        let program_calls = release::add(&mut finding, accounts, &account_parts);
+        let program_calls = release::add_and_find_program_calls(&mut finding, accounts, &account_parts);
         let first_victim = found_victims.first().map(|found| found.caller);
         finding.chart = chart::draw(&account_parts, &program_calls, first_victim);
     }

@@ -17,8 +17,10 @@ pub struct Price {
     pub usd: Option<f64>,
     #[serde(default = "one")]
     pub per: u64,
-    /// The charge that must be on. Without it, the price is for the request itself.
-    when: Option<String>,
+    /// The optional charge that this price is for, such as `guardduty`. It applies only if `cost.on` names it. `None`
+    /// for the price of the request itself.
+    #[serde(rename = "when")]
+    charge: Option<String>,
     pub source: Option<String>,
     pub date: Option<toml::value::Datetime>,
 }
@@ -68,11 +70,11 @@ impl Prices {
     pub fn new(overrides: &str, on: &[String]) -> Result<Prices> {
         let mut entries = parse(overrides)?;
         entries.extend(parse(include_str!("../../data/prices.toml"))?);
-        let charges: BTreeSet<String> = entries.iter().filter_map(|price| price.when.clone()).collect();
+        let charges: BTreeSet<String> = entries.iter().filter_map(|price| price.charge.clone()).collect();
         if let Some(unknown) = on.iter().find(|name| !charges.contains(*name)) {
             bail!("cost.on has `{unknown}`, which is not one of {}", Vec::from_iter(charges).join(", "));
         }
-        entries.retain(|price| price.when.as_ref().is_none_or(|charge| on.contains(charge)));
+        entries.retain(|price| price.charge.as_ref().is_none_or(|charge| on.contains(charge)));
         Ok(Prices { entries, off: charges.into_iter().filter(|charge| !on.contains(charge)).collect() })
     }
 
@@ -107,20 +109,21 @@ impl Prices {
     }
 
     /// The positions of the entries that apply to a call: the first that matches for the request itself, and the
-    /// first for each charge. `matchers` has one test for each entry.
+    /// first for each optional charge, such as `guardduty`. `matchers` has one test for each entry.
     fn applying_entries(
         &self,
         matchers: &mut [impl FnMut(&Facts, &LabelSet) -> bool],
         facts: &Facts,
         label_set: &LabelSet,
     ) -> Vec<usize> {
-        let mut charged = BTreeSet::new();
+        let mut charges_priced = BTreeSet::new();
         let mut applying = Vec::new();
         for (at, matches) in matchers.iter_mut().enumerate() {
             if !matches(facts, label_set) {
                 continue;
             }
-            let is_first_of_its_charge = charged.insert(&self.entries[at].when);
+            // The request itself has the charge `None`.
+            let is_first_of_its_charge = charges_priced.insert(&self.entries[at].charge);
             if is_first_of_its_charge {
                 applying.push(at);
             }

@@ -1,4 +1,6 @@
 //! A bad release by its versions: what it replaced, and who has not upgraded yet.
+//!
+//! An *agent* is a short label made from the logged user agent: a *program* and its version, such as `balancer/2.9.0`.
 
 use std::collections::BTreeSet;
 
@@ -15,32 +17,23 @@ pub struct ProgramCalls<'a> {
 
 /// Fills in `finding.release`, and gives the program's calls in each account that runs it. Does nothing unless the
 /// culprit is a new version of the program that made its calls before.
-pub fn add<'a>(
+pub fn add_and_find_program_calls<'a>(
     finding: &mut Finding,
     accounts: &'a [Traffic<'a>],
     account_parts: &[AccountPart],
 ) -> Vec<ProgramCalls<'a>> {
     let lead_account = &account_parts[0];
-    let facts = lead_account.traffic.facts;
-    let slice = &lead_account.culprits[0].slice;
-    let (Some(agent), Some(first_point)) = (slice.value_of(Dim::Agent), lead_account.points.first()) else {
+    let Some(Upgrade { agent, previous, is_library }) = blamed_upgrade(finding, lead_account) else {
         return Vec::new();
     };
-    if !slice.is_release || !finding.culprit.contains_key(&Dim::Agent) {
-        return Vec::new();
-    }
-    let previous = previous_agent(lead_account, first_point.caller);
-    let its_program = program(facts.name(agent));
-    if program(facts.name(previous)) != its_program {
-        return Vec::new();
-    }
+    let facts = lead_account.traffic.facts;
+    let main_operation = lead_account.culprits[0].slice.operation();
 
     // A library is in many unrelated programs, so for a library only the culprits' own callers count.
-    let is_library = !is_program(lead_account.traffic.name(first_point, Dim::UserAgent));
     let culprit_callers: Set<Sym> =
         account_parts.iter().flat_map(|part| &part.points).map(|point| point.caller).collect();
     let only_callers = if is_library { Some(&culprit_callers) } else { None };
-    let program_calls = find_program_calls(accounts, slice.operation(), its_program, only_callers);
+    let program_calls = find_program_calls(accounts, main_operation, program(facts.name(agent)), only_callers);
     let usual_per_hour = finding.expected_per_hour.filter(|usual| *usual > 0.0);
     finding.release = Some(Release {
         agent: facts.show(agent),
@@ -50,6 +43,33 @@ pub fn add<'a>(
         not_upgraded: not_upgraded(&program_calls, Rollout { agent, began: lead_account.onset }),
     });
     program_calls
+}
+
+/// A change from one version of a program to another.
+struct Upgrade {
+    agent: Sym,
+    previous: Sym,
+    /// Whether the user agent names only a library, such as an SDK.
+    is_library: bool,
+}
+
+/// The upgrade that the finding blames, if its culprit is a new version of the program that made the calls before.
+fn blamed_upgrade(finding: &Finding, lead_account: &AccountPart) -> Option<Upgrade> {
+    let traffic = lead_account.traffic;
+    let slice = &lead_account.culprits[0].slice;
+    let agent = slice.value_of(Dim::Agent)?;
+    let first_point = lead_account.points.first()?;
+    // `slice` is only the leading culprit's. The finding names an agent only if its culprits have one in common.
+    let finding_blames_agent = finding.culprit.contains_key(&Dim::Agent);
+    if !slice.is_release || !finding_blames_agent {
+        return None;
+    }
+    let previous = previous_agent(lead_account, first_point.caller);
+    if program(traffic.facts.name(previous)) != program(traffic.facts.name(agent)) {
+        return None;
+    }
+    let is_library = !is_program(traffic.name(first_point, Dim::UserAgent));
+    Some(Upgrade { agent, previous, is_library })
 }
 
 /// The calls of `operation` by the program, for each account that has any. `only_callers` leaves out all others.

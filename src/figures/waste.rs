@@ -143,12 +143,13 @@ fn is_about(part: &Candidate, group: &WasteGroup) -> bool {
         && group.hours.iter().any(|hour| hour.span.overlaps(part.time))
 }
 
-/// The caller's groups that belong with `part`, with those of the main operation first. They are the groups in its
-/// incident or, if `part` stands in for a finding of the caller's waste, all of them.
+/// The caller's groups that belong with `part`, with those of the main operation first. If `part` reports the
+/// caller's waste, they are all its groups. Otherwise they are only the groups in `part`'s incident.
 fn groups_about<'g>(part: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g WasteGroup> {
     let mut groups = of_caller.to_vec();
-    let stands_for_all_waste = part.waste_impact.is_some();
-    if !stands_for_all_waste {
+    // The waste rule sets `waste_impact` on its own candidate or, in its place, on those that already blame the caller.
+    let reports_callers_waste = part.waste_impact.is_some();
+    if !reports_callers_waste {
         groups.retain(|group| is_about(part, group));
     }
     let is_of_main_operation = |group: &WasteGroup| group.key.operation == part.slice.operation();

@@ -102,8 +102,9 @@ impl Side<'_> {
 struct BothRuns {
     before: RunCalls,
     after: RunCalls,
-    /// What `after` is judged against: `before` or, for a new caller, its share of the vanished callers' calls.
-    replaced: RunCalls,
+    /// What a rise is measured from. It is `before`, except that a caller new to an operation is credited with a share
+    /// of the calls of the callers that stopped making it, since it may be one of them under a new name.
+    baseline: RunCalls,
 }
 
 impl BothRuns {
@@ -111,15 +112,17 @@ impl BothRuns {
         BothRuns {
             before: self.before.plus(&other.before),
             after: self.after.plus(&other.after),
-            replaced: self.replaced.plus(&other.replaced),
+            baseline: self.baseline.plus(&other.baseline),
         }
     }
 
     /// Judges how the rate moved. `allowed_ratio` is the allowed rate after over the rate before: 1.25 for 25% growth.
     /// `rows_judged` is how many rows the whole comparison has.
     fn rate_change(&self, allowed_ratio: f64, rows_judged: usize) -> RateChange {
-        let BothRuns { before, after, replaced } = self;
-        let risen = rise(replaced, after, allowed_ratio, rows_judged);
+        let BothRuns { before, after, baseline } = self;
+        // A renamed caller must not count as growth, so a rise is judged from `baseline`. A fall, and the figures that
+        // are shown, use the row's own calls before.
+        let risen = rise(baseline, after, allowed_ratio, rows_judged);
         // A fall is a rise from the later run to the earlier.
         let has_fallen = || rise(after, before, allowed_ratio, rows_judged) == Rise::Clear;
         let called_before = before.calls > 0.0;
@@ -176,6 +179,7 @@ fn rank(shift: &RateChange, exceeds: bool) -> impl Ord + use<> {
 /// How the rate moved from one run to the other: in all, and for each caller. Callers are matched across accounts.
 pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) -> (RateChange, Vec<CallerRateChange>) {
     let streams = streams(facts, before, after);
+    // The turnover is an operation's new and vanished callers, which may be the same callers under new names.
     let turnover_by_operation = turnover(&streams);
     let by_caller: Vec<&[Stream]> = streams.chunk_by(|a, b| a.caller == b.caller).collect();
     // The more rows are judged, the more of them are high by chance. They are the total, the callers and the streams.
@@ -198,8 +202,9 @@ pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) 
         total = total.plus(&of_caller);
     }
     callers.sort_by_key(|it| rank(&it.shift, it.exceeds()));
-    // The total is judged against all the calls before, whoever made them.
-    total.replaced = total.before.clone();
+    // The callers' baselines count a vanished caller's calls twice if a new caller was credited with them.
+    // The total's baseline is simply all the calls before.
+    total.baseline = total.before.clone();
     (rate_change(&total), callers)
 }
 
@@ -236,19 +241,21 @@ fn turnover<'a>(streams: &[Stream<'a>]) -> BTreeMap<Sym, Turnover<'a>> {
 impl Stream<'_> {
     /// The stream's calls in each run, and the calls that its growth is judged against.
     fn calls(&self, side_before: &Side, side_after: &Side, turnover: &Turnover) -> BothRuns {
-        // A divisor is a run's size: its hours, or its calls of the `--per` operation.
+        // A divisor is a run's size: its hours, or its calls of the `--per` operation. The runs are also compared over
+        // stretches of the smaller size, so that a difference in size does not pass for growth.
         let least_divisor = side_before.run.divisor.min(side_after.run.divisor);
         let before = side_before.calls_of(&self.before, least_divisor);
         let after = side_after.calls_of(&self.after, least_divisor);
+        let is_new_caller = self.before.is_empty();
         // A caller that only changed its name makes no more calls than it did, so an operation's new callers share out
         // the calls of its vanished ones.
-        let replaced = if self.before.is_empty() {
+        let baseline = if is_new_caller {
             let vanished = side_before.calls_of(&turnover.vanished, least_divisor);
             let share = after.calls / turnover.new_calls as f64;
             RunCalls::default().plus_share_of(&vanished, share)
         } else {
             before.clone()
         };
-        BothRuns { before, after, replaced }
+        BothRuns { before, after, baseline }
     }
 }

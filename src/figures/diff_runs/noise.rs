@@ -1,4 +1,8 @@
 //! Whether one run's calls are more than another's by more than chance, and by more than their lengths explain.
+//!
+//! A run's *divisor* is its size, by which its calls are divided to give a rate: its hours, or its calls of the `--per`
+//! operation. A *stretch* is any part of a run that is as long as the shorter of the two runs. A *clump* is a group of
+//! calls that come together.
 
 use crate::model::{HOUR, MINUTE, ratio};
 
@@ -6,42 +10,46 @@ use crate::model::{HOUR, MINUTE, ratio};
 const FALSE_ALARMS: f64 = 0.005;
 /// Clumps are measured in blocks this long, which even out what runs every minute or few.
 const BLOCK: usize = 5;
-/// A run's start and end are unlike the rest, and make this many steps between blocks that are no noise.
-const STEPS_AT_THE_ENDS: usize = 2;
-/// Clumps explain growth only up to this many times what is allowed, since a regular job looks like them.
-const CLUMPS_EXPLAIN: f64 = 2.0;
+/// A run's start-up and teardown each make a large step between blocks, which is not noise.
+const LARGEST_STEPS_DROPPED: usize = 2;
+/// Clumps can explain a rate of up to this many times the allowed rate. There is a cap since a regular job looks like
+/// clumps too.
+const MOST_RISE_FROM_CLUMPS: f64 = 2.0;
 /// The size of a clump when each call comes alone.
 const NO_CLUMPS: f64 = 1.0;
 /// A minute with over this share of the busiest one's calls is of a burst. A job may straddle two.
 const BURST: f64 = 0.4;
+/// Bursts are taken for a job on a timer if there is a gap between them of at least this share of a stretch.
+const LEAST_TIMER_GAP: f64 = 0.5;
 const MINUTES_AN_HOUR: f64 = (HOUR / MINUTE) as f64;
 
 /// Some calls of one run.
 #[derive(Clone, Default)]
 pub struct RunCalls {
     pub calls: f64,
-    /// What the calls are divided by to give a rate.
-    exposure: f64,
-    /// The calls in each minute of the run, if that is known and the exposure is in hours. The last may be a part of one.
-    minutes: Vec<f64>,
-    /// The most and the fewest calls that it might have shown, had it been as short as the other run.
-    most: f64,
-    fewest: f64,
+    divisor: f64,
+    /// Empty unless the times are known and `divisor` is in hours. The last minute may be cut short.
+    calls_by_minute: Vec<f64>,
+    /// The most and the fewest calls that the run might have shown, had it been only one stretch long.
+    most_in_stretch: f64,
+    fewest_in_stretch: f64,
 }
 
 impl RunCalls {
-    /// Also finds the most and fewest calls that any stretch as long as the shorter of the two runs holds. Without
-    /// `minutes`, the calls are taken to be evenly spread.
-    pub fn new(calls: f64, exposure: f64, minutes: Vec<f64>, shorter_exposure: f64) -> RunCalls {
-        let if_even = calls * shorter_exposure / exposure;
-        let mut run = RunCalls { calls, exposure, minutes, most: if_even, fewest: if_even };
-        let stretch_minutes = shorter_exposure * MINUTES_AN_HOUR;
-        let is_periodic = run.recurs(stretch_minutes / 2.0);
+    /// Also finds the most and the fewest calls in a stretch. `least_divisor` is the smaller of the two runs' divisors.
+    /// If `calls_by_minute` is empty, the calls are taken to be evenly spread.
+    pub fn new(calls: f64, divisor: f64, calls_by_minute: Vec<f64>, least_divisor: f64) -> RunCalls {
+        let if_even = calls * least_divisor / divisor;
+        let mut run =
+            RunCalls { calls, divisor, calls_by_minute, most_in_stretch: if_even, fewest_in_stretch: if_even };
+        // Wherever there are calls by minute, the divisors are hours.
+        let stretch_minutes = least_divisor * MINUTES_AN_HOUR;
+        let is_periodic = run.recurs(LEAST_TIMER_GAP * stretch_minutes);
         for calls_in_stretch in run.sliding_sums(stretch_minutes) {
-            run.most = run.most.max(calls_in_stretch);
+            run.most_in_stretch = run.most_in_stretch.max(calls_in_stretch);
             // Only a job on a timer can be missed by a shorter run. A single burst counts wherever it falls.
             if is_periodic {
-                run.fewest = run.fewest.min(calls_in_stretch);
+                run.fewest_in_stretch = run.fewest_in_stretch.min(calls_in_stretch);
             }
         }
         run
@@ -52,22 +60,23 @@ impl RunCalls {
     fn sliding_sums(&self, length: f64) -> Vec<f64> {
         let mut calls_before = Vec::new();
         let mut sum = 0.0;
-        for calls in &self.minutes {
+        for calls in &self.calls_by_minute {
             calls_before.push(sum);
             sum += calls;
         }
-        let run_length = self.exposure * MINUTES_AN_HOUR;
+        let run_hours = self.divisor;
+        let run_minutes = run_hours * MINUTES_AN_HOUR;
         // The running total at a fractional minute, which may be past the run's end.
         let calls_until = |minute: f64| {
-            let laps = (minute / run_length).floor();
-            let minute_in_lap = minute % run_length;
-            let at = (minute_in_lap as usize).min(self.minutes.len() - 1);
+            let laps = (minute / run_minutes).floor();
+            let minute_in_lap = minute % run_minutes;
+            let at = (minute_in_lap as usize).min(self.calls_by_minute.len() - 1);
             // The run's last minute may be cut short.
-            let length_of_minute = (run_length - at as f64).min(1.0);
+            let length_of_minute = (run_minutes - at as f64).min(1.0);
             let share_of_minute = ratio(minute_in_lap - at as f64, length_of_minute).min(1.0);
-            laps * self.calls + calls_before[at] + share_of_minute * self.minutes[at]
+            laps * self.calls + calls_before[at] + share_of_minute * self.calls_by_minute[at]
         };
-        (0..self.minutes.len()).map(|start| calls_until(start as f64 + length) - calls_before[start]).collect()
+        (0..self.calls_by_minute.len()).map(|start| calls_until(start as f64 + length) - calls_before[start]).collect()
     }
 
     /// Adds `other`, which are other calls of the same run.
@@ -77,37 +86,41 @@ impl RunCalls {
 
     /// Adds `share` of `other`, which are other calls of the same run.
     pub fn plus_share_of(mut self, other: &RunCalls, share: f64) -> RunCalls {
-        // A sum starts from the default, so the run's length and exposure are taken from `other`.
-        self.exposure = other.exposure;
-        self.minutes.resize(other.minutes.len(), 0.0);
-        for (own, calls) in self.minutes.iter_mut().zip(&other.minutes) {
+        // A sum starts from the default, so the divisor and the number of minutes are taken from `other`.
+        self.divisor = other.divisor;
+        self.calls_by_minute.resize(other.calls_by_minute.len(), 0.0);
+        for (own, calls) in self.calls_by_minute.iter_mut().zip(&other.calls_by_minute) {
             *own += share * calls;
         }
         self.calls += share * other.calls;
-        self.most += share * other.most;
-        self.fewest += share * other.fewest;
+        // The two may peak in different stretches, so these sums are bounds on the true most and fewest.
+        self.most_in_stretch += share * other.most_in_stretch;
+        self.fewest_in_stretch += share * other.fewest_in_stretch;
         self
     }
 
     pub fn rate(&self) -> f64 {
-        ratio(self.calls, self.exposure)
+        ratio(self.calls, self.divisor)
     }
 
     /// Whether a burst follows another after at least `apart` minutes, as with a job on a timer. A loop is one burst.
     fn recurs(&self, apart: f64) -> bool {
-        let threshold = BURST * self.minutes.iter().copied().fold(0.0, f64::max);
-        let burst_minutes = Vec::from_iter((0..self.minutes.len()).filter(|&at| self.minutes[at] > threshold));
+        let threshold = BURST * self.calls_by_minute.iter().copied().fold(0.0, f64::max);
+        let burst_minutes =
+            Vec::from_iter((0..self.calls_by_minute.len()).filter(|&at| self.calls_by_minute[at] > threshold));
         burst_minutes.array_windows().any(|[earlier, later]| (*later - *earlier) as f64 >= apart)
     }
 
     /// About how many calls come together: the variance of their count over its mean, which is 1 for independent calls.
     /// It is never less than 1.
     fn clumping(&self) -> f64 {
-        let blocks: Vec<f64> = self.minutes.chunks_exact(BLOCK).map(|block| block.iter().sum()).collect();
+        let blocks: Vec<f64> = self.calls_by_minute.chunks_exact(BLOCK).map(|block| block.iter().sum()).collect();
         // The variance is estimated from the steps between neighbouring blocks, so that a slow trend adds little.
+        // A difference of two blocks has twice the variance of one block, so each squared step is halved.
         let mut steps: Vec<f64> = blocks.array_windows().map(|[block, next]| (*next - *block).powi(2) / 2.0).collect();
+        // The largest steps are taken to be the run's start-up and teardown, and are dropped.
         steps.sort_by(f64::total_cmp);
-        steps.truncate(steps.len().saturating_sub(STEPS_AT_THE_ENDS));
+        steps.truncate(steps.len().saturating_sub(LARGEST_STEPS_DROPPED));
         // Dropping the largest of about a dozen steps halves the estimate, so it is doubled.
         let variance = 2.0 * ratio(steps.iter().sum(), steps.len() as f64);
         let mean = ratio(blocks.iter().sum(), blocks.len() as f64);
@@ -118,17 +131,22 @@ impl RunCalls {
 /// A one-sided p-value: the chance of this many calls after, or more, if their true rate is `factor` times that before.
 fn p_value(before: Sample, after: Sample, factor: f64) -> f64 {
     let all = before.calls + after.calls;
-    let expected_after = all * factor * after.exposure / (before.exposure + factor * after.exposure);
+    let expected_after = all * factor * after.divisor / (before.divisor + factor * after.divisor);
     if after.calls <= expected_after {
         return 1.0;
     }
     let term = |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
     // Compares how the calls are split between the runs with the expected split.
     let log_likelihood_ratio = term(after.calls, expected_after) + term(before.calls, all - expected_after);
-    // The tail of the binomial: exact with no call before, and otherwise a little over.
-    let correction =
-        if before.calls > 0.0 { (2.0 * std::f64::consts::PI * log_likelihood_ratio).sqrt().max(1.0) } else { 1.0 };
-    (-log_likelihood_ratio).exp() / correction
+    // This bounds the tail of the binomial distribution from above. With no call before, it is exact.
+    let chernoff_bound = (-log_likelihood_ratio).exp();
+    if before.calls > 0.0 {
+        // The bound is loose. For a normal tail it is too high by about sqrt(4 * PI * log_likelihood_ratio). Dividing
+        // by somewhat less than that leaves the p-value a little high.
+        chernoff_bound / (2.0 * std::f64::consts::PI * log_likelihood_ratio).sqrt().max(1.0)
+    } else {
+        chernoff_bound
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -141,42 +159,51 @@ pub enum Rise {
 
 /// Whether the rate after is over `factor` times that before. `tests_made` is how many such tests there are in all.
 ///
-/// What a run does once weighs more in an hour of a short one, and a short one may miss a job on a timer. So the
-/// growth must also show between periods as long as the shorter run: the busiest before, and the quietest after.
+/// One-off calls, as at start-up, inflate a short run's hourly rate, and a short run may miss a job on a timer. So the
+/// growth must also show from the busiest stretch before to the quietest stretch after.
 pub fn rise(before: &RunCalls, after: &RunCalls, factor: f64, tests_made: usize) -> Rise {
     let whole_runs = SamplePair {
-        before: Sample { calls: before.calls, exposure: before.exposure },
-        after: Sample { calls: after.calls, exposure: after.exposure },
+        before: Sample { calls: before.calls, divisor: before.divisor },
+        after: Sample { calls: after.calls, divisor: after.divisor },
     };
-    let has_minutes = !before.minutes.is_empty() && !after.minutes.is_empty();
-    let shortest = before.exposure.min(after.exposure);
-    let extremes =
-        if has_minutes { SamplePair::of_equal_exposure(before.most, after.fewest, shortest) } else { whole_runs };
-
-    // Calls that come in clumps are weaker evidence, but clumps cannot explain a very large rise.
-    let is_beyond_clumps = after.rate() >= CLUMPS_EXPLAIN * factor * before.rate();
-    let clumping = if is_beyond_clumps { NO_CLUMPS } else { (before.clumping() + after.clumping()) / 2.0 };
+    let has_minutes = !before.calls_by_minute.is_empty() && !after.calls_by_minute.is_empty();
+    let least_divisor = before.divisor.min(after.divisor);
+    let stretches = if has_minutes {
+        SamplePair::of_equal_divisor(before.most_in_stretch, after.fewest_in_stretch, least_divisor)
+    } else {
+        whole_runs
+    };
     let significance_level = FALSE_ALARMS / tests_made as f64;
     let has_risen = |pair: SamplePair, clump_size: f64| {
         p_value(pair.before.in_clumps(clump_size), pair.after.in_clumps(clump_size), factor) < significance_level
     };
-    if has_risen(whole_runs, clumping) && has_risen(extremes, clumping) {
+
+    // The strict test counts each clump as one call.
+    let clump_size = clump_size_to_allow(before, after, factor);
+    if has_risen(whole_runs, clump_size) && has_risen(stretches, clump_size) {
         return Rise::Clear;
     }
 
-    // It is unclear if it passes a looser test, which ignores clumps. In place of the extremes, that also accepts more
-    // calls in all, whatever the runs' lengths.
-    let any_exposure = 1.0;
-    let ignoring_lengths = SamplePair::of_equal_exposure(before.calls, after.calls, any_exposure);
+    // The loose test ignores clumps. In place of a rise between stretches, it also accepts more calls in all, whatever
+    // the runs' lengths.
+    let any_divisor = 1.0;
+    let ignoring_lengths = SamplePair::of_equal_divisor(before.calls, after.calls, any_divisor);
     let may_have_risen =
-        has_risen(whole_runs, NO_CLUMPS) && (has_risen(extremes, NO_CLUMPS) || has_risen(ignoring_lengths, NO_CLUMPS));
+        has_risen(whole_runs, NO_CLUMPS) && (has_risen(stretches, NO_CLUMPS) || has_risen(ignoring_lengths, NO_CLUMPS));
     if may_have_risen { Rise::Unclear } else { Rise::No }
+}
+
+/// How many calls to count as one. Calls that come in clumps are weaker evidence, but clumps cannot explain a very
+/// large rise.
+fn clump_size_to_allow(before: &RunCalls, after: &RunCalls, factor: f64) -> f64 {
+    let is_beyond_clumps = after.rate() >= MOST_RISE_FROM_CLUMPS * factor * before.rate();
+    if is_beyond_clumps { NO_CLUMPS } else { (before.clumping() + after.clumping()) / 2.0 }
 }
 
 #[derive(Clone, Copy)]
 struct Sample {
     calls: f64,
-    exposure: f64,
+    divisor: f64,
 }
 
 impl Sample {
@@ -193,8 +220,8 @@ struct SamplePair {
 }
 
 impl SamplePair {
-    fn of_equal_exposure(calls_before: f64, calls_after: f64, exposure: f64) -> SamplePair {
-        SamplePair { before: Sample { calls: calls_before, exposure }, after: Sample { calls: calls_after, exposure } }
+    fn of_equal_divisor(calls_before: f64, calls_after: f64, divisor: f64) -> SamplePair {
+        SamplePair { before: Sample { calls: calls_before, divisor }, after: Sample { calls: calls_after, divisor } }
     }
 }
 
