@@ -26,7 +26,7 @@ pub fn assess(
     let mut judge = Judge::new(facts, operations);
     let without_requests: Vec<RequestFact> = requests.extract_if(.., |it| !it.amounts.requests.are_known()).collect();
     for fact in without_requests.into_iter().chain(counts) {
-        judge.note_logged(&fact);
+        judge.note_provider_has_data(&fact);
         judge.assessment.without_requests.push(unjudged(&fact));
         let suspected = judge.suspected_waste(&fact);
         judge.assessment.avoidable.extend(suspected);
@@ -65,7 +65,7 @@ fn number_members(facts: &Facts) -> Vec<u32> {
 struct CachedOperation {
     behaviour: Behaviour,
     /// The operation that lists what this one gets, if anyone calls it.
-    listing: Option<Sym>,
+    list_operation: Option<Sym>,
 }
 
 /// What has been looked up, since many rows have the same.
@@ -110,7 +110,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Notes that the fact's provider has data during its span.
-    fn note_logged(&mut self, fact: &RequestFact) {
+    fn note_provider_has_data(&mut self, fact: &RequestFact) {
         let provider = self.label_set(fact)[Dim::Provider];
         self.assessment.logged.entry(provider).or_default().insert(fact.span);
     }
@@ -132,7 +132,7 @@ impl<'a> Judge<'a> {
         let operation_name = facts.name(operation);
         self.cache.operations.entry(operation).or_insert_with(|| CachedOperation {
             behaviour: known_operations.behaviour(operation_name),
-            listing: patterns::listing_of(operation_name).and_then(|listing| facts.names.find(&listing)),
+            list_operation: patterns::listing_of(operation_name).and_then(|name| facts.names.find(&name)),
         });
         self.cache
             .error_causes
@@ -169,10 +169,11 @@ impl<'a> Judge<'a> {
         let member_numbers = number_members(facts);
         let hour_and_member = |fact: &RequestFact| (fact.span, member_numbers[fact.label_set as usize]);
         let operation = |fact: &RequestFact| operation_of(facts, fact);
-        // The label set and request only fix the order of a stream's rows, which their rounding depends on.
+        // `avoidable_in` rounds each row's avoidable calls by a running sum, so its result depends on the rows' order.
+        // The label set and request are in the key only to make that order repeatable.
         requests.sort_unstable_by_key(|fact| (hour_and_member(fact), operation(fact), fact.label_set, fact.request));
         for of_member in requests.chunk_by(|a, b| hour_and_member(a) == hour_and_member(b)) {
-            self.note_logged(&of_member[0]);
+            self.note_provider_has_data(&of_member[0]);
             for stream in of_member.chunk_by(|a, b| operation(a) == operation(b)) {
                 self.judge_stream(stream, of_member);
             }
@@ -193,10 +194,12 @@ impl<'a> Judge<'a> {
         let label_sets = &self.facts.label_sets;
         let rows: Vec<RequestRow> =
             not_exempt.iter().map(|fact| cache.row(fact, &label_sets[fact.label_set as usize])).collect();
-        let CachedOperation { behaviour, listing } = &cache.operations[&operation_of(self.facts, first)];
-        let list_calls = listing.map_or(0, |listing| calls_of(self.facts, of_member, listing));
+        let CachedOperation { behaviour, list_operation } = &cache.operations[&operation_of(self.facts, first)];
+        // A member that calls `list pods` may not need its calls of `get pods`, so the patterns are told of both.
+        let list_calls = list_operation.map_or(0, |operation| calls_of(self.facts, of_member, operation));
         let stream = add_up(&rows, behaviour, list_calls);
-        for row in rows.iter().filter(|row| hides_requests(row, behaviour)) {
+        // Where the log omits what calls asked for, repeats cannot be seen. Such calls are reported as not judged.
+        for row in rows.iter().filter(|row| log_hides_requests(row, behaviour)) {
             self.assessment.hidden.push(unjudged(row.fact));
         }
         self.assessment.avoidable.extend(avoidable_in(&rows, &stream));
@@ -204,7 +207,7 @@ impl<'a> Judge<'a> {
 }
 
 /// Whether the row's calls are successes that would be judged by their requests, if the log did not hide those.
-fn hides_requests(row: &RequestRow, behaviour: &Behaviour) -> bool {
+fn log_hides_requests(row: &RequestRow, behaviour: &Behaviour) -> bool {
     let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
     is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct_requests_if_known(A_MINUTE, behaviour).is_none()
 }

@@ -103,7 +103,8 @@ fn count_all_causing_calls<'a>(
     }
 }
 
-/// If AWS made the calls of `fact` for one of the `origins`, the same share of them is avoidable as of that origin's.
+/// The avoidable part of `fact`, if AWS made its calls for one of the `origins`. If 40% of a session's reads of secrets
+/// are avoidable, so are 40% of the `Decrypt` calls behind them.
 fn avoidable_part<'a, 'c>(
     facts: &'a Facts,
     fact: &RequestFact,
@@ -115,10 +116,10 @@ fn avoidable_part<'a, 'c>(
     let CausingCalls { all_calls, avoidable_calls, largest_part } =
         origins.get(&Origin::new(fact.span, label_set, calling_service))?;
     let operation = facts.name(label_set[Dim::Operation]);
-    let owner = &facts.label_sets[largest_part.owner as usize];
-    let is_caused_by_owner =
-        operations_caused_by(owner[Dim::Operation]).iter().any(|name| name.eq_ignore_ascii_case(operation));
-    if !is_caused_by_owner {
+    let causing_call = &facts.label_sets[largest_part.owner as usize];
+    let is_caused_by_that_call =
+        operations_caused_by(causing_call[Dim::Operation]).iter().any(|name| name.eq_ignore_ascii_case(operation));
+    if !is_caused_by_that_call {
         return None;
     }
     let share = *avoidable_calls as f64 / *all_calls as f64;

@@ -20,7 +20,7 @@ pub enum OperationKind {
     /// Calls that are alike in the log may differ.
     #[default]
     Opaque,
-    /// Repeating it is its job.
+    /// It is meant to be repeated, as a heartbeat or a probe is.
     Work,
 }
 

@@ -6,9 +6,9 @@ use crate::model::waste::{ErrorCause, Remedy};
 use crate::model::{Amounts, MINUTE, Outcome, RequestFact, ratio};
 
 /// A request that recurs in this share of the hour's five-minute periods outlasts any wait for a change.
-const OUTLASTS_A_WAIT: f64 = 2.0 / 3.0;
+const LONGEST_WAIT_SHARE_OF_HOUR: f64 = 2.0 / 3.0;
 /// No waiter polls this often in a minute. The quickest, such as Helm's, do every two seconds.
-const FASTER_THAN_A_WAIT: f64 = 45.0;
+const MOST_POLLS_A_MINUTE: f64 = 45.0;
 
 /// Periods in which different requests are counted, in minutes.
 pub const A_MINUTE: u32 = 1;
@@ -37,15 +37,16 @@ pub struct RequestRow<'a> {
 /// What a pattern makes of a row.
 #[derive(Clone, Copy)]
 pub struct Judgement {
+    /// How many of the row's calls were needed.
     pub needed: f64,
     pub remedy: Remedy,
-    /// As in [`crate::model::waste::MemberAverages`].
-    pub size: f64,
+    /// A figure for the report to quote. By the pattern: calls a minute, pages in a listing, or seconds for a listing.
+    pub pattern_figure: f64,
 }
 
 impl Judgement {
     pub fn new(needed: f64, remedy: Remedy) -> Judgement {
-        Judgement { needed, remedy, size: 0.0 }
+        Judgement { needed, remedy, pattern_figure: 0.0 }
     }
 }
 
@@ -76,11 +77,11 @@ impl RequestRow<'_> {
         u64::from(self.fact.amounts.requests.hashed) == self.fact.amounts.calls
     }
 
-    /// The calls that a cache of this many minutes would leave. Calls with no hash are told apart by their resource and
-    /// error message.
-    pub fn stored_distinct_requests(&self, minutes: u32) -> f64 {
+    /// The different requests in each period of `cache_minutes`, added up: the calls that such a cache would leave.
+    /// Calls with no hash are told apart by their resource and error message.
+    pub fn stored_distinct_requests(&self, cache_minutes: u32) -> f64 {
         let counts = self.fact.amounts.requests;
-        f64::from(match minutes {
+        f64::from(match cache_minutes {
             1 => counts.distinct_1m,
             5 => counts.distinct_5m,
             15 => counts.distinct_15m,
@@ -88,19 +89,25 @@ impl RequestRow<'_> {
         })
     }
 
-    /// As [`RequestRow::stored_distinct_requests`], or `None` where the log does not show which calls ask the same.
-    pub fn distinct_requests_if_known(&self, minutes: u32, behaviour: &Behaviour) -> Option<f64> {
+    /// The calls that a cache of `cache_minutes` would leave. `None` if the log does not show which calls are alike.
+    pub fn distinct_requests_if_known(&self, cache_minutes: u32, behaviour: &Behaviour) -> Option<f64> {
         if self.is_hashed() || behaviour.is_by_object {
-            return Some(self.stored_distinct_requests(minutes));
+            return Some(self.stored_distinct_requests(cache_minutes));
         }
-        // Calls with no parameters all ask the same, so each member needs one in each period in which it calls.
         let are_all_alike = behaviour.has_no_parameters && self.outline.is(NO_PARAMETERS);
-        are_all_alike.then(|| self.active_minutes().min(self.members() * self.periods(minutes)))
+        if !are_all_alike {
+            return None;
+        }
+        // Calls with no parameters all ask the same, so each member needs one call in each period that it is active.
+        // Those periods are not stored, but each of them holds at least one active minute.
+        let periods_of_all_members = self.members() * self.periods(cache_minutes);
+        Some(self.active_minutes().min(periods_of_all_members))
     }
 
     /// As [`RequestRow::distinct_requests_if_known`], falling back on the stored count.
-    pub fn distinct_requests(&self, minutes: u32, behaviour: &Behaviour) -> f64 {
-        self.distinct_requests_if_known(minutes, behaviour).unwrap_or(self.stored_distinct_requests(minutes))
+    pub fn distinct_requests(&self, cache_minutes: u32, behaviour: &Behaviour) -> f64 {
+        self.distinct_requests_if_known(cache_minutes, behaviour)
+            .unwrap_or(self.stored_distinct_requests(cache_minutes))
     }
 
     /// How many periods of this many minutes the row's span touches.
@@ -111,15 +118,16 @@ impl RequestRow<'_> {
     }
 
     /// Whether the repeats may be a client polling until something finishes, which is no waste: each request soon
-    /// stops, and none comes too fast. `distinct` counts the different requests of each period of that many
-    /// minutes, added up.
-    pub fn may_be_waiting(&self, distinct: impl Fn(u32) -> f64) -> bool {
+    /// stops, and none comes too fast. `distinct_requests(n)` counts the different requests in each period of `n`
+    /// minutes, and adds up those counts.
+    pub fn may_be_waiting(&self, distinct_requests: impl Fn(u32) -> f64) -> bool {
         let periods_in_hour = self.periods(FIVE_MINUTES).min(f64::from(AN_HOUR / FIVE_MINUTES));
-        let periods_per_request = ratio(distinct(FIVE_MINUTES), distinct(AN_HOUR));
-        let outlasts_a_wait = periods_per_request >= OUTLASTS_A_WAIT * periods_in_hour;
+        // How many five-minute periods the average request is seen in.
+        let periods_per_request = ratio(distinct_requests(FIVE_MINUTES), distinct_requests(AN_HOUR));
+        let outlasts_a_wait = periods_per_request >= LONGEST_WAIT_SHARE_OF_HOUR * periods_in_hour;
         if outlasts_a_wait {
             return false;
         }
-        self.calls() < FASTER_THAN_A_WAIT * distinct(A_MINUTE)
+        self.calls() < MOST_POLLS_A_MINUTE * distinct_requests(A_MINUTE)
     }
 }

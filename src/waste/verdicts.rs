@@ -16,8 +16,8 @@ struct RowVerdict {
 
 #[derive(Clone, Copy)]
 enum VerdictSource {
-    /// A pattern judged the row itself. `size` is as in [`Judgement`].
-    Pattern { size: f64 },
+    /// A pattern judged the row itself. `pattern_figure` is as in [`Judgement`].
+    Pattern { pattern_figure: f64 },
     /// The row only goes with others that a pattern judged.
     Inherited,
 }
@@ -35,8 +35,8 @@ pub fn avoidable_in(rows: &[RequestRow], stream: &Stream) -> Vec<Avoidable> {
 }
 
 fn own_verdict(row: &RequestRow, stream: &Stream) -> Option<RowVerdict> {
-    let Judgement { needed, remedy, size } = patterns::judge(row, stream)?;
-    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, source: VerdictSource::Pattern { size } })
+    let Judgement { needed, remedy, pattern_figure } = patterns::judge(row, stream)?;
+    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, source: VerdictSource::Pattern { pattern_figure } })
 }
 
 /// An answer that is not in pages is a first page too.
@@ -61,11 +61,12 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
     for (row, verdict) in rows.iter().zip(verdicts) {
         let Some(RowVerdict { share, remedy, source }) = verdict else { continue };
         let mut part = Avoidable::part_of(row.fact, share, remedy);
-        // Its calls are rounded by the running sum, since rounding up each of many small rows would leave none needed.
+        // The running sum is rounded, and not each row. Ten rows of one call, each 90% avoidable, would all round up,
+        // and so count every call as avoidable.
         let sum_before = running_sum;
         running_sum += share * row.calls();
         part.calls = (running_sum.round() - sum_before.round()) as u64;
-        if let VerdictSource::Pattern { size } = source {
+        if let VerdictSource::Pattern { pattern_figure } = source {
             // The rows of a stream have the same members, so only one row for each pattern counts them.
             let is_first_of_pattern = !patterns_seen.contains(&remedy.pattern());
             if is_first_of_pattern {
@@ -76,7 +77,7 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
                 calls: row.fact.amounts.calls,
                 different_requests: different_requests as u32,
                 members: if is_first_of_pattern { row.members() as u32 } else { 0 },
-                size: size as f32,
+                size: pattern_figure as f32,
             };
         }
         avoidable.push(part);

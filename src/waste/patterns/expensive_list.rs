@@ -1,4 +1,5 @@
-//! A list that takes the server long is made again and again, however few the calls. One is needed, and a watch.
+//! A list that is slow for the server is repeated, even if only a few times an hour. Each different request needs one
+//! listing an hour, and a watch would bring the changes in between.
 
 use crate::model::outline::CLUSTER_SCOPE;
 use crate::model::to_seconds;
@@ -32,5 +33,5 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     let remedy = Remedy::ListOnce { is_cluster_wide: row.outline.has(CLUSTER_SCOPE), is_from_cache };
-    Some(Judgement { needed, remedy, size: seconds_per_listing })
+    Some(Judgement { needed, remedy, pattern_figure: seconds_per_listing })
 }

@@ -49,8 +49,10 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     best.filter(|judgement| judgement.needed <= most_needed)
 }
 
-/// As [`judge`], for a row with no counts of requests. Only two patterns show in calls alone.
+/// As [`judge`], for a row that says how many calls were made, but not how many of them asked the same thing. Only two
+/// patterns can be suspected from the number of calls alone.
 pub fn suspect(row: &RequestRow, behaviour: &Behaviour) -> Option<Judgement> {
+    // `Work` is an operation that is meant to be repeated, such as a heartbeat, so its calls are never waste.
     if behaviour.kind == OperationKind::Work {
         return None;
     }

@@ -1,5 +1,5 @@
-//! One item a call, where the API takes many. Full batches are needed. In Kubernetes it is a list and then a get of each
-//! item, and the list is all that is needed.
+//! A client sends one item a call, where the API takes many. It needs only the calls that would carry those items in
+//! batches. In Kubernetes, a client lists objects and then gets each one, and needs only the list.
 
 use crate::model::ratio;
 use crate::model::waste::{Batching, Remedy};
@@ -44,7 +44,7 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     }
     let full_batches = row.calls() / f64::from(batch.size);
     let needed = chances_to_send.max(full_batches);
-    Some(Judgement { needed, remedy: Remedy::Batch, size: calls_a_minute(row) })
+    Some(Judgement { needed, remedy: Remedy::Batch, pattern_figure: calls_a_minute(row) })
 }
 
 /// Finds a client that lists objects and then gets each one, although the list already had them.
@@ -58,7 +58,7 @@ fn follows_a_list(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if items_a_minute < LEAST_ITEMS || stream.list_calls < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;
     }
-    Some(Judgement { needed: 0.0, remedy: Remedy::UseList, size: calls_a_minute(row) })
+    Some(Judgement { needed: 0.0, remedy: Remedy::UseList, pattern_figure: calls_a_minute(row) })
 }
 
 fn calls_a_minute(row: &RequestRow) -> f64 {

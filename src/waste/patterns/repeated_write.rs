@@ -25,11 +25,14 @@ fn repeats_a_body(row: &RequestRow) -> Option<Judgement> {
 }
 
 fn rewrites_an_object(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
+    // With no body logged, requests differ by the object written. One write a minute of each object is needed.
     let needed = row.distinct_requests_if_known(A_MINUTE, stream.behaviour)?;
-    // A controller writes an object many times while it rolls that out.
-    if row.calls() < LEAST_TIMES_A_MINUTE * needed
-        || row.may_be_waiting(|minutes| row.stored_distinct_requests(minutes))
-    {
+    if row.calls() < LEAST_TIMES_A_MINUTE * needed {
+        return None;
+    }
+    // A controller writes an object many times during a rollout and then stops, which looks like a client's waiting.
+    let may_be_rollout = row.may_be_waiting(|minutes| row.stored_distinct_requests(minutes));
+    if may_be_rollout {
         return None;
     }
     Some(Judgement::new(needed, Remedy::CompareFirst { has_bodies: false }))
