@@ -53,14 +53,6 @@ fn medians_by_hour_of_day(timeline: &Timeline, hours: &[Span], rates: &[f64], ov
     by_hour.into_iter().map(|rates| if rates.is_empty() { overall_median } else { median(rates) }).collect()
 }
 
-/// Whether the last hour of `past` shows, minute by minute, that the series has no bursts for an hour to hide.
-fn ends_at_an_even_pace(series: &Series, past: &Span) -> bool {
-    let timeline = &series.timeline;
-    let last_hour = overlap(&timeline.before(past.end, HOUR), past);
-    let minutes = timeline.finer_than(SHORTEST_SCALE, &last_hour);
-    timeline.length(&minutes) >= SHORTEST_EVEN_PACE && series.has_even_pace(&minutes)
-}
-
 /// The usual, 95th-percentile and peak hourly rates during `past`. An earlier incident counts only towards the peak.
 fn fit_levels(series: &Series, past: &Span) -> Levels {
     let timeline = &series.timeline;
@@ -80,8 +72,10 @@ fn fit_levels(series: &Series, past: &Span) -> Levels {
     } else {
         vec![overall_median]
     };
-    // The resolution is how long a burst the past could hide, and an even pace hides none as long as an hour.
-    let resolution = if ends_at_an_even_pace(series, past) { MIDDLE_SCALE } else { typical_length };
+    // The resolution is the time over which an episode's calls are averaged to compare them with this past. An hourly
+    // rate may hide bursts, so that is normally a whole piece. A series with an even pace has no bursts to hide.
+    let has_even_pace = series.ends_at_an_even_pace(past, SHORTEST_EVEN_PACE);
+    let resolution = if has_even_pace { EVEN_PACE_RESOLUTION } else { typical_length };
     Levels { p95: quantile(rates, BUSY_QUANTILE), peak, resolution, usual }
 }
 
@@ -145,8 +139,14 @@ impl Series {
         self.timeline.intervals[span.clone()].iter().map(|interval| baseline.usual(*interval) * interval.hours()).sum()
     }
 
-    /// Whether the calls come at an even pace throughout `span`, as far as the intervals show.
-    pub(super) fn has_even_pace(&self, span: &Span) -> bool {
-        self.calls(span) > 0.0 && variation(&self.rates_by(SHORTEST_SCALE, span)) <= EVEN_PACE_VARIATION
+    /// Whether the calls come at an even pace, without bursts, in the last hour of `span`. Only data by the minute can
+    /// show that, so the hour must end with at least `least_time` of such data.
+    pub(super) fn ends_at_an_even_pace(&self, span: &Span, least_time: i64) -> bool {
+        let timeline = &self.timeline;
+        let last_hour = overlap(&timeline.before(span.end, HOUR), span);
+        let by_minute = timeline.tail_with_intervals_up_to(SHORTEST_SCALE, &last_hour);
+        timeline.length(&by_minute) >= least_time
+            && self.calls(&by_minute) > 0.0
+            && variation(&self.rates_by(SHORTEST_SCALE, &by_minute)) <= EVEN_PACE_VARIATION
     }
 }

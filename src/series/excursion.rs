@@ -1,4 +1,8 @@
 //! Measures a time in which a series was raised: where it starts and ends, its level, and whether it was a plateau.
+//!
+//! A series is raised once it reaches the *threshold*, and stays raised while it is above the lower *recovery
+//! threshold*. A *lull* is a time under the recovery threshold. A *dip* is a drop of at most [`LONGEST_DIP`], as in
+//! a restart. The *level* is the typical rate while raised, and the *past* is the time that the baseline was fitted to.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -30,27 +34,29 @@ impl<'a> Excursion<'a> {
         }
     }
 
-    /// From `start` to the last interval above the recovery threshold before a lull, or before `limit`.
+    /// From `start` to the last interval above the recovery threshold before a long lull, or before `limit`.
     pub fn span_until_lull(&self, start: usize, limit: usize) -> Span {
+        let longest_lull = LULL_SCALES * self.scale;
         let mut end = start + 1;
         for next in start + 1..limit {
-            if self.series.timeline.length(&(end..next)) > LULL_SCALES * self.scale {
+            if self.series.timeline.length(&(end..next)) > longest_lull {
                 break;
             }
-            if self.series.moving_average(next, self.scale) > self.clear_threshold_at(next) {
+            if self.series.moving_average(next, self.scale) > self.recovery_threshold_at(next) {
                 end = next + 1;
             }
         }
         start..end
     }
 
-    /// The episode in a `run` above the recovery threshold, if any of it is above the threshold.
+    /// The episode in `run`, a span above the recovery threshold. `None` if it never reaches the threshold.
     pub fn measure(mut self, run: Span) -> Option<Episode> {
         let breaches = self.breaches(run);
         let level = self.typical_rate(&breaches);
+        // The first interval that is surely part of the episode. The start is found by walking back from there.
         let under_way_at = self.first_reaching(&breaches, UNDER_WAY_SHARE * level)?;
-        let risen_at = self.first_reaching(&breaches, STEP_SHARE * level)?;
         let start = self.start_of(under_way_at, level);
+        let rise_time = self.rise_time(start, &breaches, level)?;
         let end = self.extend_forward(breaches.last()?.end, level);
         let span = start..end;
         self.trim_baseline_past(start);
@@ -65,11 +71,18 @@ impl<'a> Excursion<'a> {
             level,
             score: ratio(level, self.threshold),
             plateau_length: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),
-            rise_time: self.time_between(start + 1, risen_at),
+            rise_time,
             ongoing: self.is_ongoing(&span),
             span,
             baseline: self.baseline,
         })
+    }
+
+    /// How long the rate took to come near `level`, which tells a ramp from a step. `None` if it never did.
+    fn rise_time(&self, start: usize, breaches: &[Span], level: f64) -> Option<i64> {
+        let risen_at = self.first_reaching(breaches, STEP_SHARE * level)?;
+        // The first interval is not counted: a step late in that interval shows only a part of its rate there.
+        Some(self.time_between(start + 1, risen_at))
     }
 
     /// Takes the episode's first minutes out of the baseline's past. They may be in it, as an average is slow to rise.
@@ -92,7 +105,7 @@ impl<'a> Excursion<'a> {
         if self.baseline.knows_daily_cycle() && usual > 0.0 { self.sensitivity.threshold(usual) } else { f64::INFINITY }
     }
 
-    fn clear_threshold_at(&self, at: usize) -> f64 {
+    fn recovery_threshold_at(&self, at: usize) -> f64 {
         self.recovery_threshold.min(self.time_of_day_threshold(at))
     }
 
@@ -138,13 +151,13 @@ impl<'a> Excursion<'a> {
         start
     }
 
-    /// An interval with a burst, no more than a dip before `start`.
-    /// The burst is averaged over the dip that follows it, so that a poller's usual bursts are never enough.
+    /// The latest interval, within [`LONGEST_DIP`] of `start`, from which the mean rate up to `start` is still high.
+    /// The mean includes the dip, so that a poller's ordinary bursts are not taken for part of the episode.
     fn burst_before(&self, start: usize, level: f64) -> Option<usize> {
         let least_rate = self.threshold.max(UNDER_WAY_SHARE * level);
         let latest_first = (self.baseline.past.start..start).rev();
-        let mut within_a_dip = latest_first.take_while(|&at| self.time_between(at + 1, start) <= LONGEST_DIP);
-        within_a_dip.find(|&at| self.series.rate(&(at..start)) >= least_rate)
+        let mut within_reach = latest_first.take_while(|&at| self.time_between(at + 1, start) <= LONGEST_DIP);
+        within_reach.find(|&at| self.series.rate(&(at..start)) >= least_rate)
     }
 
     /// Moves `start` back for as long as the interval before it has a rate of at least `least_rate`.
@@ -159,7 +172,9 @@ impl<'a> Excursion<'a> {
         let timeline = &self.series.timeline;
         let exceeds = |at: usize, share_of_level: f64| {
             let all_day_threshold = self.recovery_threshold.max(share_of_level * level);
-            self.series.rate_at(at) > all_day_threshold.min(self.time_of_day_threshold(at))
+            // The lower threshold applies, so that a rate that is still high for the night keeps the episode going.
+            let threshold = all_day_threshold.min(self.time_of_day_threshold(at));
+            self.series.rate_at(at) > threshold
         };
         while end < timeline.all().end {
             if exceeds(end, TRAILING_NOISE_SHARE) {
@@ -191,12 +206,15 @@ impl<'a> Excursion<'a> {
         // An interval that is longer than the scale may hold one short burst.
         let proven_length: i64 =
             timeline.intervals[span.clone()].iter().map(|interval| interval.length().min(self.scale)).sum();
+        // A short log cannot show a greater length than its own.
         let fills_the_log = *span == timeline.all();
         let lasts =
             proven_length >= PLATEAU_SCALES * self.scale || timeline.length(span) >= LONG_EPISODE || fills_the_log;
-        // An interval of the past may hide a burst too, so a plateau needs more calls than such a burst could have.
-        let is_large = self.series.calls(span) * HOUR as f64 >= self.threshold * self.baseline.resolution as f64;
-        lasts && is_large
+        // The baseline's rates are averages over its resolution, often an hour, and may hide bursts like this span. So
+        // the span's calls must reach the threshold even when they are averaged over that time.
+        let resolution = self.baseline.resolution as f64;
+        let outweighs_hidden_burst = self.series.calls(span) * HOUR as f64 >= self.threshold * resolution;
+        lasts && outweighs_hidden_burst
     }
 
     /// The total time in spikes that dwarf the past's busiest hour, or zero if that is less than a long episode. It
@@ -212,7 +230,7 @@ impl<'a> Excursion<'a> {
     /// longest lull that it came back from.
     fn is_ongoing(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
-        let lulls = runs(span.clone(), |at| self.series.rate_at(at) <= self.clear_threshold_at(at));
+        let lulls = runs(span.clone(), |at| self.series.rate_at(at) <= self.recovery_threshold_at(at));
         let mut lengths: Vec<i64> = lulls.iter().map(|lull| timeline.length(lull)).collect();
         lengths.sort_unstable();
         let second_longest = lengths.iter().rev().nth(1).copied().unwrap_or(0);

@@ -22,6 +22,8 @@ pub const LEAST_WHOLE_DAYS: usize = 3;
 pub const EVEN_PACE_VARIATION: f64 = 0.35;
 /// An even pace for less than this could be one burst.
 pub const SHORTEST_EVEN_PACE: i64 = 30 * MINUTE;
+/// A baseline's resolution if its past ends at an even pace.
+pub const EVEN_PACE_RESOLUTION: i64 = 10 * MINUTE;
 
 // Episodes
 
@@ -52,7 +54,7 @@ pub const DAYS_CLIMBED: usize = 2;
 /// Beside an episode, an interval under these shares of its level is noise: before its start, and after its end.
 pub const LEADING_NOISE_SHARE: f64 = 1.0 / 30.0;
 pub const TRAILING_NOISE_SHARE: f64 = 0.1;
-/// An episode is under way at this share of its level. A repeat of it must reach the same.
+/// An episode is under way from this share of its level: a rate that high is part of it, and no noise.
 pub const UNDER_WAY_SHARE: f64 = 1.0 / 3.0;
 /// A step reaches this share of its level at once, and a ramp does not.
 pub const STEP_SHARE: f64 = 0.5;
@@ -61,6 +63,12 @@ pub const STEP_SHARE: f64 = 0.5;
 
 /// Runs of one job differ, so an earlier one need have only this share of an episode's calls and length.
 pub const PRECEDENT_SHARE: f64 = 0.5;
+/// Another run repeats an episode while its rate is above normal by this share of the episode's excess.
+pub const REPEAT_EXCESS_SHARE: f64 = 1.0 / 3.0;
+/// A scheduled repeat stays that high for over this share of the time that the episode does.
+pub const REPEAT_LENGTH_SHARE: f64 = 1.0 / 3.0;
+/// The time before a scheduled repeat is quiet if its rate is under this share of the repeat's.
+pub const QUIET_BEFORE_REPEAT_SHARE: f64 = 1.0 / 3.0;
 /// Schedulers, queues and summer time move a job by up to this much.
 pub const SCHEDULE_SLACK: i64 = 2 * HOUR;
 
@@ -74,8 +82,12 @@ pub const STEADY_SHARE: f64 = 0.95;
 pub const SILENCE_OVER_PAUSE_FACTOR: i64 = 3;
 /// In a short log, a caller must have lived this many times as long as the log before it. Else it is a job, and jobs end.
 pub const LONG_RUNNING_FACTOR: i64 = 3;
+/// A caller that was active for less than this, and has been silent for longer than it was active, may be a job.
+pub const BRIEF_LIFE: i64 = 30 * MINUTE;
 /// Even hours over this long have spanned day and night.
 pub const MOST_OF_A_DAY: i64 = 18 * HOUR;
+/// An even heartbeat has stopped after this long.
+pub const SHORTEST_HEARTBEAT_SILENCE: i64 = 3 * MINUTE;
 /// The shortest silence that counts: longer than a restart for an even poller, than a deployment for a steady caller, and
 /// than a maintenance window for an uneven one that has resumed.
 pub const SHORTEST_POLLER_SILENCE: i64 = 9 * MINUTE;

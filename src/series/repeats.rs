@@ -2,23 +2,25 @@
 
 use super::counts::Series;
 use super::episode::Episode;
-use super::params::{PRECEDENT_SHARE, SCHEDULE_SLACK, UNDER_WAY_SHARE};
+use super::params::{
+    PRECEDENT_SHARE, QUIET_BEFORE_REPEAT_SHARE, REPEAT_EXCESS_SHARE, REPEAT_LENGTH_SHARE, SCHEDULE_SLACK,
+};
 use super::timeline::{Span, joined, runs};
 use crate::model::{HOUR, Window};
 
 impl Series {
     /// The hourly rate that another run must reach to count as a repeat of `episode`: the normal rate, plus a share of
     /// the excess. The excess of an episode shorter than an hour is spread over a whole one.
-    fn repeat_rate(&self, episode: &Episode) -> f64 {
+    fn least_rate_of_a_repeat(&self, episode: &Episode) -> f64 {
         let hours = self.timeline.hours(&episode.span);
         // What is usual at this hour may be the very job in question, so normal is capped at a 95th-percentile hour.
         let normal = (episode.expected / hours).min(episode.baseline.p95);
-        normal + UNDER_WAY_SHARE * (episode.calls - normal * hours) / hours.max(1.0)
+        normal + REPEAT_EXCESS_SHARE * (episode.calls - normal * hours) / hours.max(1.0)
     }
 
     /// How many earlier runs were about as long and as large.
     pub fn precedents(&self, episode: &Episode) -> usize {
-        let threshold = self.repeat_rate(episode).max(episode.baseline.p95);
+        let threshold = self.least_rate_of_a_repeat(episode).max(episode.baseline.p95);
         let earlier_runs = runs(0..episode.span.start, |at| self.moving_average(at, HOUR) >= threshold);
         earlier_runs.iter().filter(|run| self.is_precedent(run, episode)).count()
     }
@@ -62,12 +64,13 @@ impl Series {
         if !has_enough_logs {
             return None;
         }
-        let repeat_rate = self.repeat_rate(episode);
-        let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
         let is_as_large = self.calls(&slot) >= PRECEDENT_SHARE * episode.calls;
-        let was_quiet_before = self.rate(&lead_in) < repeat_rate.max(self.rate(&slot) * UNDER_WAY_SHARE);
+        let least_rate = self.least_rate_of_a_repeat(episode);
         let is_as_long =
-            self.hours_above(repeat_rate, &slot) > UNDER_WAY_SHARE * self.hours_above(repeat_rate, &episode.span);
+            self.hours_above(least_rate, &slot) > REPEAT_LENGTH_SHARE * self.hours_above(least_rate, &episode.span);
+        // The run must begin in the slot. So the rate just before is too low for a repeat, or far under the slot's own.
+        let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
+        let was_quiet_before = self.rate(&lead_in) < least_rate.max(self.rate(&slot) * QUIET_BEFORE_REPEAT_SHARE);
         Some(is_as_large && was_quiet_before && is_as_long)
     }
 

@@ -1,4 +1,5 @@
-//! Finds every period in which a series stood far above its baseline.
+//! Finds every period in which a series stood far above its baseline. A *step* is a rise against the week just before
+//! it. A *climb* is a run of days that each rise, and a *leak* is a long, slow episode that begins during a climb.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -9,7 +10,7 @@ use super::stats::median;
 use super::timeline::{Span, overlap, runs};
 use crate::model::{DAY, HOUR};
 
-/// The baseline for an episode that would start at this interval and rate, if one could.
+/// The baseline for an episode that would start at this interval and rate. `None` means that none may start there.
 type BaselineAt<'a> = &'a dyn Fn(usize, f64) -> Option<Baseline>;
 
 fn overlaps(a: &Episode, b: &Episode) -> bool {
@@ -85,7 +86,9 @@ impl Series {
     fn steps_within(&self, outer: &Episode, sensitivity: Sensitivity) -> Vec<Episode> {
         let mut steps = self.steps(outer.span.clone(), sensitivity);
         steps.retain(|inner| {
+            // A rise within the shortest averaging time is as sudden as a search can tell.
             let is_sudden = inner.rise_time <= SHORTEST_SCALE;
+            // A baseline covers the week before its episode, but here reaches back no further than `outer` does.
             let is_after_first_week = inner.baseline.past.start > outer.span.start;
             is_sudden || is_after_first_week
         });
@@ -107,7 +110,8 @@ impl Series {
         self.search_at(HOUR, span.clone(), sensitivity, &baseline_at).into_iter().filter(Episode::is_long).collect()
     }
 
-    /// The runs of days that are each well above the one before. A baseline that moves on would climb with them.
+    /// The runs of days that are each well above the one before. A rolling baseline would rise with these days and hide
+    /// the growth, so they are searched separately.
     fn climbs(&self, span: &Span) -> Vec<Span> {
         let days = self.days_covering(span);
         let levels: Vec<f64> = days.iter().map(|day| median(self.rates_by(HOUR, day))).collect();
@@ -133,11 +137,13 @@ impl Series {
         days
     }
 
-    /// The long, slow episodes that begin during `climb`, measured against the baseline from before the climb.
-    fn leaks(&self, climb: &Span, span: &Span, sensitivity: Sensitivity) -> Vec<Episode> {
-        let Some(baseline) = Baseline::fit(self, span.start..climb.start) else { return Vec::new() };
-        let baseline_at = |at: usize, _: f64| climb.contains(&at).then(|| baseline.clone());
-        let mut episodes = self.search_at(HOUR, climb.start..span.end, sensitivity, &baseline_at);
+    /// The leaks that begin during `climb`, measured against the baseline from before the climb. `whole_span` is all
+    /// that is searched, and a leak may last to its end.
+    fn leaks(&self, climb: &Span, whole_span: &Span, sensitivity: Sensitivity) -> Vec<Episode> {
+        let Some(baseline) = Baseline::fit(self, whole_span.start..climb.start) else { return Vec::new() };
+        // After the climb there is no baseline, so no episode can start there.
+        let baseline_at = |at: usize, _rate: f64| climb.contains(&at).then(|| baseline.clone());
+        let mut episodes = self.search_at(HOUR, climb.start..whole_span.end, sensitivity, &baseline_at);
         episodes.retain(|episode| episode.is_long() && episode.rise_time >= HOUR);
         episodes
     }

@@ -1,4 +1,5 @@
-//! Finds every period in which a steady series stopped.
+//! Finds every period in which a steady series stopped. Its *life* is the time from its first call to a pause, or the
+//! last week of that.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -37,7 +38,6 @@ impl SilenceDetector<'_> {
         let series = self.series;
         let timeline = &self.series.timeline;
         let length = timeline.settled_length(pause);
-        // The pause is judged against the series' life before it, up to a week of that.
         let life = overlap(&timeline.before(pause.start, BASELINE_PERIOD), &(self.first_active..pause.start));
         // A series that begins with a stray call has not yet started, and so cannot have stopped.
         if life.is_empty() {
@@ -47,7 +47,7 @@ impl SilenceDetector<'_> {
             return None;
         }
         let ongoing = pause.end == timeline.all().end;
-        let shortest_silence = self.shortest_that_counts(&life, ongoing)?;
+        let shortest_silence = self.shortest_silence(&life, ongoing)?;
         if length < shortest_silence || !self.is_steady(&life) || !self.is_long_running(&life, length) {
             return None;
         }
@@ -81,8 +81,7 @@ impl SilenceDetector<'_> {
         active_hours as f64 >= STEADY_SHARE * hours.len() as f64
     }
 
-    /// Whether the caller is meant to keep running, unlike a job. It may be a job if it began part of the way through a
-    /// short log, or if it was active only briefly, and for less time than its pause has lasted.
+    /// Whether the caller is meant to keep running, unlike a job, which is expected to stop.
     fn is_long_running(&self, life: &Span, pause_length: i64) -> bool {
         let timeline = &self.series.timeline;
         let lived = timeline.length(life);
@@ -91,42 +90,36 @@ impl SilenceDetector<'_> {
         }
         let logged_before_it = timeline.length(&(0..self.first_active));
         let was_there_from_the_start = logged_before_it * LONG_RUNNING_FACTOR <= lived;
-        let has_lived_long_enough = lived >= pause_length.min(SHORTEST_EVEN_PACE);
-        was_there_from_the_start && has_lived_long_enough
+        let was_brief = lived < BRIEF_LIFE && lived < pause_length;
+        was_there_from_the_start && !was_brief
     }
 
     /// The shortest pause that is a silence: the evener the caller's `life`, the shorter.
     /// `None` if that life is too short and uneven.
-    fn shortest_that_counts(&self, life: &Span, ongoing: bool) -> Option<i64> {
+    fn shortest_silence(&self, life: &Span, ongoing: bool) -> Option<i64> {
         if self.is_heartbeat {
-            return Some(if self.ends_at_an_even_pace(life, SHORTEST_SCALE) {
-                SHORTEST_SCALE
-            } else {
-                SHORTEST_STEADY_SILENCE
-            });
+            // A heartbeat need only have been even for as long as the silence that it is then held to.
+            let is_even = self.series.ends_at_an_even_pace(life, SHORTEST_HEARTBEAT_SILENCE);
+            return Some(if is_even { SHORTEST_HEARTBEAT_SILENCE } else { SHORTEST_STEADY_SILENCE });
         }
         let lived = self.series.timeline.length(life);
-        // An even pace for less time than this could be one burst of a caller that bursts hourly.
+        // A poller is even from minute to minute. That must hold for an hour, since less could be one hourly burst, or
+        // for all of a shorter life, provided that life is as long as the silence.
         let least_even_time = lived.clamp(SHORTEST_POLLER_SILENCE, HOUR);
-        if self.ends_at_an_even_pace(life, least_even_time) {
+        if self.series.ends_at_an_even_pace(life, least_even_time) {
             return Some(SHORTEST_POLLER_SILENCE);
         }
+        // A steady caller is even from hour to hour, by day and by night.
         let has_even_hours =
             lived >= MOST_OF_A_DAY && variation(&self.series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
         if has_even_hours {
             return Some(SHORTEST_STEADY_SILENCE);
         }
+        // An uneven caller's usual pauses are known only after a whole week.
         if lived < BASELINE_PERIOD {
             return None;
         }
+        // A pause that has ended may have been a maintenance window, so it has to be longer.
         Some(if ongoing { SHORTEST_STEADY_SILENCE } else { SHORTEST_ENDED_SILENCE })
-    }
-
-    /// Whether the last hour of `life` shows an even pace, minute by minute, for at least `least_time`.
-    fn ends_at_an_even_pace(&self, life: &Span, least_time: i64) -> bool {
-        let timeline = &self.series.timeline;
-        let last_hour = overlap(&timeline.before(life.end, HOUR), life);
-        let minutes = timeline.finer_than(SHORTEST_SCALE, &last_hour);
-        timeline.length(&minutes) >= least_time && self.series.has_even_pace(&minutes)
     }
 }

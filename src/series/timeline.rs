@@ -139,7 +139,7 @@ impl Timeline {
     }
 
     /// The longest tail of `span` in which no interval is longer than `scale`.
-    pub fn finer_than(&self, scale: i64, span: &Span) -> Span {
+    pub fn tail_with_intervals_up_to(&self, scale: i64, span: &Span) -> Span {
         let last_coarse = span.clone().rfind(|&at| self.intervals[at].length() > scale);
         last_coarse.map_or(span.start, |at| at + 1)..span.end
     }

@@ -2,6 +2,7 @@
 //!
 //! A *hole* is a time in which the account has no calls. Its *slots* are the parts in hours when any account has logs.
 //! The *cut* is where history ends and the window starts, so no interval lies across it.
+//! *Stray* records are a few that lie well before or after all the rest of the account's logs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -44,7 +45,7 @@ impl LoggedHours {
     }
 
     /// Whether the interval starts in an hour whose rows are shorter than an hour.
-    fn is_fine(&self, interval: &Window) -> bool {
+    fn is_logged_by_minute(&self, interval: &Window) -> bool {
         self.row_length(interval.start) < HOUR
     }
 
@@ -105,8 +106,8 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> (Ti
     let active = active_times(calls, logged, cut);
     let layout = Layout {
         logged,
-        is_always_on_by_minute: is_always_on(&active, |interval| logged.is_fine(interval)),
-        is_always_on_by_hour: is_always_on(&active, |interval| !logged.is_fine(interval)),
+        is_always_on_by_minute: is_always_on(&active, |interval| logged.is_logged_by_minute(interval)),
+        is_always_on_by_hour: is_always_on(&active, |interval| !logged.is_logged_by_minute(interval)),
         active,
     };
     let intervals = layout.intervals(cut);
@@ -176,8 +177,12 @@ impl Layout<'_> {
     /// Whether an empty slot after the active time of this `number` is a gap in the logs, and not merely a quiet time.
     fn is_gap(&self, number: usize, slot: &Window) -> bool {
         let before = &self.active[number];
-        // If this account has only long counts, such as nightly ones, others' logs do not show that it was quiet.
-        if before.span.length() > HOUR || self.is_beside_stray(number) {
+        // If this account's rows cover over an hour, as nightly exports do, others' logs do not show that it was quiet.
+        if before.span.length() > HOUR {
+            return true;
+        }
+        // A stray record does not show that the account was logged between that record and the rest.
+        if self.is_beside_stray(number) {
             return true;
         }
         let is_between_busy = before.is_busy() && self.is_busy_after(number);
@@ -186,7 +191,9 @@ impl Layout<'_> {
         if is_empty_by_chance {
             return false;
         }
-        if self.logged.is_fine(slot) {
+        // An account that is always on does not pause, so its logs did. A whole empty hour between busy ones is a gap
+        // too, but empty minutes between busy ones may only separate bursts.
+        if self.logged.is_logged_by_minute(slot) {
             self.is_always_on_by_minute
         } else {
             self.is_always_on_by_hour || is_between_busy
