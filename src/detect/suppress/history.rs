@@ -1,4 +1,5 @@
-//! Suppressions that rest on what came before, or on how little did.
+//! Suppressions that rest on what came before, or on how little did. An episode's *past* is the time that its baseline
+//! was fitted to.
 
 use super::suspect::Suspect;
 use crate::detect::{aws, params};
@@ -35,23 +36,25 @@ pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
         Kind::Throttling if suspect.candidate.names_caller() && is_there_from_the_start => {
             params::TIME_TO_ACCEPT_SELF_THROTTLING
         }
+        // Failing calls are less likely to be meant than a higher rate is.
         Kind::Errors | Kind::Throttling => 2 * settle,
+        // A caller that stays silent has probably been retired.
         Kind::Silence => settle / 2,
-        _ if is_most_of_what_is_known(suspect) => settle / 2,
+        _ if has_little_history_before(suspect) => settle / 2,
         _ => settle,
     };
     (time.length() > settles_after).then_some(SuppressionReason::OldNews { hours: time.hours() })
 }
 
-/// Whether the episode is a better guide to normal than its past, which is empty or may be only a lull.
-fn is_most_of_what_is_known(suspect: &Suspect) -> bool {
+/// Whether the caller was idle before the episode, or the data before it is so short that it may be only a lull. The
+/// episode is then the better guide to what is normal.
+fn has_little_history_before(suspect: &Suspect) -> bool {
     let Episode { baseline, span, .. } = suspect.episode();
     let time_before = suspect.context.traffic.timeline.length(&(0..span.start));
     baseline.p95 == 0.0 || time_before * params::OUTLASTS_PAST_FACTOR < suspect.length()
 }
 
-/// The account's typical caller grew too, and enough to explain this rise. After a short past, that is also how the
-/// start of a log looks.
+/// The account's typical caller grew too, and enough to explain this rise.
 pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     // A busy day does not explain a rise that came with a new release.
     if suspect.candidate.slice.is_release {
@@ -61,11 +64,17 @@ pub fn busy_day(suspect: &Suspect) -> Option<SuppressionReason> {
     let typical_growth = median(growths.iter().copied());
     let is_busy = growths.len() >= params::FEWEST_COMPARED && typical_growth >= params::BUSY_DAY_FACTOR;
 
-    let factor = suspect.context.thresholds.growth_factor;
-    // With a day or more of past, the others' growth counts only up to `growth_factor`.
-    let explained_growth = if length_of_past(suspect) < DAY { typical_growth } else { typical_growth.min(factor) };
+    let growth_factor = suspect.context.thresholds.growth_factor;
+    let explained_growth = if length_of_past(suspect) < DAY {
+        // Near the start of a log every caller can seem to grow, by any factor.
+        typical_growth
+    } else {
+        // Growth beyond `growth_factor` is more than a busy day, even if the others share it.
+        typical_growth.min(growth_factor)
+    };
     let own_growth = suspect.episode().level / suspect.episode().baseline.p95;
-    let is_explained = own_growth <= factor * explained_growth;
+    // The usual threshold applies on top: if the others doubled and `growth_factor` is 4, up to 8 times is explained.
+    let is_explained = own_growth <= growth_factor * explained_growth;
 
     // Growth from a baseline of zero is infinite, and is not shown.
     let times = typical_growth.is_finite().then_some(typical_growth);
@@ -97,27 +106,32 @@ fn length_of_past(suspect: &Suspect) -> i64 {
     suspect.context.traffic.timeline.length(&suspect.episode().baseline.past)
 }
 
-fn is_past_one_night(suspect: &Suspect) -> bool {
+/// Whether the past is some hours long but under a day, so that all of it may be one quiet night.
+fn past_may_be_one_night(suspect: &Suspect) -> bool {
     (params::SHORTEST_NIGHT..DAY).contains(&length_of_past(suspect))
 }
 
-/// Whether the rise could be an ordinary day's: it was as slow as a morning's, or it followed a past of one night and
-/// either was modest or fell again.
+/// Whether the rise could be ordinary daytime traffic, which the past is too short to have shown.
 fn could_be_daytime(suspect: &Suspect) -> bool {
     if suspect.length() >= DAY {
         return false;
     }
     let episode = suspect.episode();
-    let rose_like_a_morning = length_of_past(suspect) < params::TIME_TO_SEE_DAILY_CYCLE && episode.rise_time >= HOUR;
+    let has_seen_daily_cycle = length_of_past(suspect) >= params::TIME_TO_SEE_DAILY_CYCLE;
+    let rose_like_a_morning = episode.rise_time >= HOUR;
+    if rose_like_a_morning && !has_seen_daily_cycle {
+        return true;
+    }
     let fell_again = !episode.ongoing && !suspect.dwarfs_peak();
-    let is_like_a_day = fell_again || episode.level < params::MOST_DAY_TO_NIGHT_FACTOR * episode.baseline.p95;
-    rose_like_a_morning || (is_past_one_night(suspect) && is_like_a_day)
+    let is_modest = episode.level < params::MOST_DAY_TO_NIGHT_FACTOR * episode.baseline.p95;
+    past_may_be_one_night(suspect) && (fell_again || is_modest)
 }
 
-/// The caller keeps stopping and starting, as jobs do, so a few idle hours at the start of the logs were one more rest.
+/// Whether the caller's idle hours at the start of the logs were only a rest between jobs. The sign is that it keeps
+/// stopping and starting afterwards. A rate that is too high for any job is not excused.
 fn was_between_jobs(suspect: &Suspect) -> bool {
     let episode = suspect.episode();
-    let was_idle = is_past_one_night(suspect) && episode.baseline.peak == 0.0;
+    let was_idle = past_may_be_one_night(suspect) && episode.baseline.peak == 0.0;
     let is_huge = episode.level >= params::HUGE_NEWCOMER_FACTOR * suspect.context.thresholds.newcomer_per_hour;
     if !was_idle || is_huge {
         return false;

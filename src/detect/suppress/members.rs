@@ -62,7 +62,8 @@ pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
         .then_some(SuppressionReason::BiggerMember { times: level / peers_rate })
 }
 
-/// The culprit's rate of the caller's other operations, as a multiple of its peers'. `None` if no member makes any.
+/// The culprit's rate of the caller's other operations, as a multiple of its peers'. A member with more work makes more
+/// of every operation, while a loop raises only one. `None` if no member makes any other operation.
 fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
@@ -76,6 +77,8 @@ fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| own_keys.contains(&member.key));
     let own_rate = median(own.into_iter().map(|member| traffic.lifetime_rate(member)));
     let peers_rate = median(peers.into_iter().map(|member| traffic.lifetime_rate(member)));
+    // A small member is still allowed its peers' rate, and no size excuses every rate. The cap also covers the infinite
+    // ratio when no peer makes these operations.
     Some((own_rate / peers_rate).clamp(1.0, params::LARGEST_MEMBER_FACTOR))
 }
 
@@ -90,6 +93,7 @@ pub fn even_fleet(suspect: &Suspect) -> Option<SuppressionReason> {
     };
     let is_fleet = !suspect.candidate.slice.is_one_member()
         && traffic.member_load(suspect.points, &episode.span).members >= params::SMALLEST_FLEET;
+    // A fleet's members are either separate principals or sessions of one principal, so either spread is enough.
     (is_fleet && (is_spread(Dim::Principal) || is_spread(Dim::Session))).then_some(SuppressionReason::EvenFleet)
 }
 

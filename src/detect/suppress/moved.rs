@@ -30,7 +30,8 @@ impl Direction {
 /// The candidate's side of a possible move.
 struct Side<'a> {
     suspect: &'a Suspect<'a>,
-    here: &'a Traffic<'a>,
+    /// Its account's traffic.
+    traffic: &'a Traffic<'a>,
     candidate: &'a Candidate,
     /// Its calls of its main operation.
     own: Vec<DataPoint>,
@@ -56,25 +57,26 @@ pub fn moved(suspect: &Suspect) -> Option<SuppressionReason> {
         |change: f64| change.min(side.change) >= params::MOVE_MATCH_SHARE * change.max(side.change);
     if !matches_own_change(total) {
         // Several callers of one account may be renamed at once, each to a name of its own.
-        counterparts
-            .retain(|counterpart| counterpart.account == side.here.account && matches_own_change(counterpart.change));
+        counterparts.retain(|counterpart| {
+            counterpart.account == side.traffic.account && matches_own_change(counterpart.change)
+        });
     }
     let largest = counterparts.into_iter().max_by(|a, b| a.change.total_cmp(&b.change))?;
-    let facts = side.here.facts;
+    let facts = side.traffic.facts;
     Some(SuppressionReason::Move { caller: facts.show(largest.caller), account: facts.show(largest.account) })
 }
 
 impl<'a> Side<'a> {
     /// `None` unless the rate of the candidate's main operation changed clearly.
     fn of(suspect: &'a Suspect<'a>) -> Option<Side<'a>> {
-        let here = suspect.context.traffic;
+        let traffic = suspect.context.traffic;
         let candidate = suspect.candidate;
         let of_main_operation = suspect.points.iter().filter(|point| point.operation == candidate.slice.operation());
         let own: Vec<DataPoint> = of_main_operation.map(|point| **point).collect();
         let direction = if candidate.kind == Kind::Silence { Direction::Fell } else { Direction::Rose };
         // No calls are no change, so `own` is not empty after this.
-        let change = rate_change(here, &own, every_point, candidate, direction)?;
-        let top_name = |dim: Dim| here.facts.name(here.top_value(&own, &candidate.active_span(), dim));
+        let change = rate_change(traffic, &own, every_point, candidate, direction)?;
+        let top_name = |dim: Dim| traffic.facts.name(traffic.top_value(&own, &candidate.active_span(), dim));
         Some(Side {
             change,
             direction,
@@ -82,7 +84,7 @@ impl<'a> Side<'a> {
             program: program(top_name(Dim::Agent)),
             is_named_program: is_program(top_name(Dim::UserAgent)),
             suspect,
-            here,
+            traffic,
             candidate,
             own,
         })
@@ -91,39 +93,43 @@ impl<'a> Side<'a> {
     /// Whether these calls are of the sort that can have moved: a failing caller's failures, or else all attempts.
     /// Throttled attempts count, so that a victim does not seem to have moved.
     fn is_counted(&self, point: &DataPoint) -> bool {
-        self.candidate.new_error.is_none_or(|code| self.here.label_set(point)[Dim::Error] == code)
+        self.candidate.new_error.is_none_or(|code| self.traffic.label_set(point)[Dim::Error] == code)
     }
 
     /// The callers in this account, its own included, whose calls of the operation may be the other side of the move.
     fn counterparts_here(&self) -> Vec<Counterpart> {
         let counterpart = |stream: &[DataPoint]| {
             let caller = stream[0].caller;
-            let change = if caller == self.caller { self.within_caller(stream) } else { self.to_other_caller(stream) };
-            Some(Counterpart { change: change?, account: self.here.account, caller })
+            let change = if caller == self.caller {
+                self.rate_moved_within_caller(stream)
+            } else {
+                self.rate_moved_between_callers(stream)
+            };
+            Some(Counterpart { change: change?, account: self.traffic.account, caller })
         };
-        self.here.of_operation(self.candidate.slice.operation()).filter_map(counterpart).collect()
+        self.traffic.of_operation(self.candidate.slice.operation()).filter_map(counterpart).collect()
     }
 
     /// The calls an hour that moved within the candidate's own caller: between members, or between regions.
-    fn within_caller(&self, stream: &[DataPoint]) -> Option<f64> {
+    fn rate_moved_within_caller(&self, stream: &[DataPoint]) -> Option<f64> {
         if self.candidate.slice.is_one_member() {
             return self.rate_taken_over(stream);
         }
         let region = self.candidate.slice.value_of(Dim::Region)?;
         let in_other_region =
-            |point: &DataPoint| self.is_counted(point) && self.here.label_set(point)[Dim::Region] != region;
-        rate_change(self.here, stream, in_other_region, self.candidate, self.direction.opposite())
+            |point: &DataPoint| self.is_counted(point) && self.traffic.label_set(point)[Dim::Region] != region;
+        rate_change(self.traffic, stream, in_other_region, self.candidate, self.direction.opposite())
     }
 
     /// The calls an hour that the candidate may have taken over from another member. Of the members that are now nearly
     /// idle, it is the earlier rate that is closest to the candidate's change.
     fn rate_taken_over(&self, stream: &[DataPoint]) -> Option<f64> {
-        let timeline = &self.here.timeline;
+        let timeline = &self.traffic.timeline;
         let span = self.candidate.span();
         let rate = |member: &Member, span: &Span| {
             ratio(Traffic::calls(member.points.iter().copied(), span), timeline.hours(span))
         };
-        let members = self.here.members(stream.iter().filter(|point| self.is_counted(point)));
+        let members = self.traffic.members(stream.iter().filter(|point| self.is_counted(point)));
         let stopped =
             members.iter().filter(|member| rate(member, span) <= params::SHARE_LEFT_AFTER_FAILOVER * self.change);
         let just_before = timeline.before(span.start, params::TIME_BEFORE_FAILOVER);
@@ -133,20 +139,22 @@ impl<'a> Side<'a> {
     }
 
     /// The calls an hour by which another caller's `stream` changed the opposite way, if it could be the same workload.
-    fn to_other_caller(&self, stream: &[DataPoint]) -> Option<f64> {
+    fn rate_moved_between_callers(&self, stream: &[DataPoint]) -> Option<f64> {
         if !self.could_be_same_workload(stream) {
             return None;
         }
-        rate_change(self.here, stream, |point| self.is_counted(point), self.candidate, self.direction.opposite())
+        rate_change(self.traffic, stream, |point| self.is_counted(point), self.candidate, self.direction.opposite())
     }
 
+    /// Whether `other`, another caller's stream in this account, could be the candidate's workload by another name.
     fn could_be_same_workload(&self, other: &[DataPoint]) -> bool {
-        let is_same_agent = program_of(self.here, other) == self.program;
-        if is_same_agent && self.is_named_program {
+        let is_same_program = program_of(self.traffic, other) == self.program;
+        if is_same_program && self.is_named_program {
             return true;
         }
-        // A library is in many programs, so it shows only a rename: a new name, in the same account.
-        let could_be_rename = is_same_agent || self.candidate.rule == DetectionRule::Lease;
+        // Weaker signs count only if the side that rose is new, as after a rename. One is a shared library, which many
+        // programs use. The other is a lease that is no longer renewed, which any program may have taken over.
+        let could_be_rename = is_same_program || self.candidate.rule == DetectionRule::Lease;
         could_be_rename && self.is_riser_new(other)
     }
 
@@ -154,7 +162,7 @@ impl<'a> Side<'a> {
     fn is_riser_new(&self, other: &[DataPoint]) -> bool {
         let riser = if self.direction == Direction::Fell { other } else { &self.own };
         // The interval before the onset may hold its first calls.
-        let day_before = self.here.timeline.before(self.candidate.span().start.saturating_sub(1), DAY);
+        let day_before = self.traffic.timeline.before(self.candidate.span().start.saturating_sub(1), DAY);
         !Traffic::during(riser, &day_before).iter().any(|point| self.is_counted(point))
     }
 
@@ -165,7 +173,7 @@ impl<'a> Side<'a> {
             let alike = self.counterparts_in_all_accounts(WorkloadKey::Program(self.program.to_owned()));
             counterparts.extend(alike.iter().filter(|counterpart| counterpart.caller != self.caller));
         }
-        counterparts.retain(|counterpart| counterpart.account != self.here.account);
+        counterparts.retain(|counterpart| counterpart.account != self.traffic.account);
         counterparts
     }
 
@@ -173,7 +181,7 @@ impl<'a> Side<'a> {
     fn counterparts_in_all_accounts(&self, workload: WorkloadKey) -> Arc<[Counterpart]> {
         let query = CounterpartQuery {
             workload,
-            provider: self.here.provider,
+            provider: self.traffic.provider,
             operation: self.candidate.slice.operation(),
             time: self.candidate.time,
             stopped: self.direction == Direction::Fell,

@@ -26,27 +26,37 @@ pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
     let Candidate { kind, rule, .. } = suspect.candidate;
     let is_plain_runaway =
         *kind == Kind::Runaway && !matches!(rule, DetectionRule::Fight | DetectionRule::StuckNamespace);
-    // Anything else is about calls that should hardly be made at all, which matter sooner.
+    // Failed, throttled, missing or futile calls matter in smaller numbers. `min_failures` applies to them all.
     if !is_plain_runaway {
         return (episode.excess() < thresholds.min_failures).then_some(SuppressionReason::Small);
     }
-    let Episode { baseline, level, calls, .. } = episode;
-    // A short run is spread over the baseline's resolution, as the past would have shown it.
-    let comparable_level = level.min(calls * HOUR as f64 / baseline.resolution as f64);
-    let is_slight_rise = !baseline.past.is_empty() && comparable_level < baseline.p95 + thresholds.newcomer_per_hour;
+    let baseline = &episode.baseline;
+    // A rise of `newcomer_per_hour` matters in any caller, even in one with no steady history.
+    let clearly_raised_rate = baseline.p95 + thresholds.newcomer_per_hour;
+    let is_slight_rise = !baseline.past.is_empty() && level_at_baseline_resolution(episode) < clearly_raised_rate;
     let is_small = episode.excess() < thresholds.min_calls || (is_slight_rise && !exceeds_its_peak(suspect));
     is_small.then_some(SuppressionReason::Small)
 }
 
-/// Whether the culprit was usually active in its past, and is now well above its busiest hour there.
+/// The episode's calls an hour, averaged as the baseline's were. Against a baseline of whole hours, 1,000 calls in ten
+/// minutes are 1,000 an hour and not 6,000.
+fn level_at_baseline_resolution(episode: &Episode) -> f64 {
+    episode.level.min(episode.calls * HOUR as f64 / episode.baseline.resolution as f64)
+}
+
+/// Whether the culprit makes the episode's operation well above that operation's busiest past hour. False unless the
+/// culprit was active, with any operation, in most past hours.
 fn exceeds_its_peak(suspect: &Suspect) -> bool {
     let traffic = suspect.context.traffic;
     let Episode { baseline, level, .. } = suspect.episode();
     let culprit = suspect.candidate.slice.without(&[Dim::Agent]);
     let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
     let median_of_all_operations = median(traffic.series(own).rates_by(HOUR, &baseline.past));
-    let well_over_peak = params::GROWTH_DISCOUNT_OVER_PEAK * suspect.context.thresholds.growth_factor * baseline.peak;
-    // An operation that it never made has no peak, and is set against all else that it does.
-    let to_beat = if well_over_peak > 0.0 { well_over_peak } else { median_of_all_operations };
-    median_of_all_operations > 0.0 && *level >= to_beat
+    let was_usually_active = median_of_all_operations > 0.0;
+    // `growth_factor` is meant for a 95th-percentile hour. The peak is higher already, so a smaller factor is enough.
+    let factor_over_peak = params::GROWTH_DISCOUNT_OVER_PEAK * suspect.context.thresholds.growth_factor;
+    let well_over_peak = factor_over_peak * baseline.peak;
+    // An operation that the culprit never made has no peak, so the culprit's usual total takes its place.
+    let rate_to_reach = if well_over_peak > 0.0 { well_over_peak } else { median_of_all_operations };
+    was_usually_active && *level >= rate_to_reach
 }

@@ -70,14 +70,14 @@ fn names_changed(write: &StoredCall) -> Vec<&str> {
 }
 
 /// What the culprit depends on: its role or user, its workload, and the resources that it calls or that its errors
-/// name. `earlier` has what each recent write changed.
-pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed]>) -> Vec<Dependency> {
+/// name. `earlier_writes` has what each write before the incident changed.
+pub fn dependencies<'a>(culprit: &Footprint, earlier_writes: impl Iterator<Item = &'a [Changed]>) -> Vec<Dependency> {
     let mut all = Vec::new();
     let identity_kind = if culprit.has_sessions { "iam role" } else { "iam user" };
     for principal in &culprit.principals {
         all.push(Dependency::new(TriggerLink::Identity, ResourceName::new(identity_kind, principal, culprit.account)));
     }
-    for workload in workloads(culprit, earlier) {
+    for workload in workloads(culprit, earlier_writes) {
         all.push(Dependency::new(TriggerLink::Deploy, workload));
     }
     for used in &culprit.uses {
@@ -94,8 +94,9 @@ pub fn dependencies<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [
     all
 }
 
-/// The functions, services, add-ons and instances that the culprit may be.
-fn workloads<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed]>) -> Vec<ResourceName> {
+/// The functions, services, add-ons and instances that the culprit may be. `earlier_writes` has what each write before
+/// the incident changed.
+fn workloads<'a>(culprit: &Footprint, earlier_writes: impl Iterator<Item = &'a [Changed]>) -> Vec<ResourceName> {
     // Lambda names each session after its function, which tells those apart that share a role.
     let in_lambda = CallContext::in_service(culprit, "lambda");
     let functions: Vec<ResourceName> =
@@ -103,20 +104,21 @@ fn workloads<'a>(culprit: &Footprint, earlier: impl Iterator<Item = &'a [Changed
     if culprit.user_agent.contains("AWS_Lambda") && !functions.is_empty() {
         return functions;
     }
+    // Nothing shows where the culprit runs, so every possibility is listed.
     let roles: Vec<ResourceName> =
         culprit.principals.iter().map(|role| ResourceName::new(WORKLOAD_ROLE, role, culprit.account)).collect();
-    let task_definitions = task_definitions_with(&roles, earlier);
-    [functions, task_definitions, namesakes_in_clusters(culprit), roles].concat()
+    let task_definitions = task_definitions_with(&roles, earlier_writes);
+    [functions, task_definitions, ecs_and_eks_namesakes(culprit), roles].concat()
 }
 
-/// What the `earlier` writes that name one of `roles` changed in ECS. A service is updated by the name of its task
-/// definition, and only the registering of that names the role.
+/// The ECS resources that were changed by those of `earlier_writes` that name one of `roles`. The update of a service
+/// names only its task definition, and only the write that registers the task definition names the role.
 fn task_definitions_with<'a>(
     roles: &[ResourceName],
-    earlier: impl Iterator<Item = &'a [Changed]>,
+    earlier_writes: impl Iterator<Item = &'a [Changed]>,
 ) -> Vec<ResourceName> {
     let mut task_definitions = Vec::new();
-    for changed in earlier {
+    for changed in earlier_writes {
         let names_a_role = changed.iter().any(|thing| roles.iter().any(|role| role.may_be(&thing.resource_name)));
         if names_a_role {
             let in_ecs = changed.iter().filter(|thing| thing.resource_name.kind == "ecs");
@@ -127,7 +129,7 @@ fn task_definitions_with<'a>(
 }
 
 /// Whatever in ECS or EKS is named after the culprit's caller, program, principal or add-on.
-fn namesakes_in_clusters(culprit: &Footprint) -> Vec<ResourceName> {
+fn ecs_and_eks_namesakes(culprit: &Footprint) -> Vec<ResourceName> {
     let add_on = ADD_ONS.iter().find(|(program, _)| *program == culprit.program).map(|(_, name)| *name);
     let names = [culprit.caller, culprit.program].into_iter().chain(culprit.principals.clone()).chain(add_on);
     let mut namesakes = Vec::new();

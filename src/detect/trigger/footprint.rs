@@ -1,4 +1,5 @@
-//! What a culprit was, and what it touched, as its incident began.
+//! What a culprit was, and what it touched, as its incident began. A *binding* is a Kubernetes RBAC role binding, which
+//! grants a caller its permissions.
 
 use crate::caller::agents::program;
 use crate::detect::candidate::Candidate;
@@ -116,10 +117,7 @@ impl<'a> FootprintPlan<'a> {
             resources: common_resources(samples),
             messages: common_messages(samples),
         };
-        let bindings = match answers.last() {
-            Some(bindings_answer) => bindings_answer.bindings.keys().map(String::as_str).collect(),
-            None => Vec::new(),
-        };
+        let (bindings_answer, operation_answers) = answers.split_last().expect("every plan ends with a bindings query");
         Footprint {
             account: facts.name(traffic.account),
             region: top_name(Dim::Region),
@@ -130,8 +128,8 @@ impl<'a> FootprintPlan<'a> {
             has_sessions: !top_name(Dim::Session).is_empty(),
             program: program(top_name(Dim::Agent)),
             user_agent: top_name(Dim::UserAgent),
-            uses: self.operation_points.iter().zip(answers).map(operation_use).collect(),
-            bindings,
+            uses: self.operation_points.iter().zip(operation_answers).map(operation_use).collect(),
+            bindings: bindings_answer.bindings.keys().map(String::as_str).collect(),
         }
     }
 }

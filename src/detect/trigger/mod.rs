@@ -111,10 +111,11 @@ struct Start {
 }
 
 impl<'a> Incident<'a> {
-    /// `None` for a cause that gets no trigger: one that is suppressed, blames no caller, or has no onset. A cause that
-    /// is suppressed as newly logged does get one.
+    /// `None` for a cause that gets no trigger: one that is suppressed, is a budget or a limit, blames no caller, or
+    /// has no onset.
     fn of(accounts: &'a [Traffic<'a>], cause: &'a [Candidate]) -> Option<Incident<'a>> {
         let lead = &cause[0];
+        // A newly logged cause is suppressed, but gets a trigger to show which write changed the logging.
         let is_alerting_or_newly_logged =
             lead.is_alerting() || lead.suppression == Some(SuppressionReason::NewlyLogged);
         if !is_alerting_or_newly_logged || lead.kind.is_budget_or_limit() || !lead.names_caller() {
@@ -205,11 +206,11 @@ impl<'a> Incident<'a> {
         footprints
     }
 
-    /// What the culprits depend on, and so what a trigger must have changed. `earlier` is what each write before the
-    /// incident changed.
-    fn dependencies(&self, footprints: &[Footprint], earlier: &[Vec<Changed>]) -> Vec<Dependency> {
+    /// What the culprits depend on, and so what a trigger must have changed. `earlier_writes` has what each write
+    /// before the incident changed.
+    fn dependencies(&self, footprints: &[Footprint], earlier_writes: &[Vec<Changed>]) -> Vec<Dependency> {
         let of_culprit = |culprit: &Footprint| match self.provider {
-            Provider::Aws => aws::dependencies(culprit, earlier.iter().map(Vec::as_slice)),
+            Provider::Aws => aws::dependencies(culprit, earlier_writes.iter().map(Vec::as_slice)),
             Provider::Kubernetes => kubernetes::dependencies(culprit),
             Provider::Azure | Provider::Gcp => paths::dependencies(culprit),
         };

@@ -50,11 +50,14 @@ fn dependency_on_parent(parent: &str, account: &str) -> Dependency {
     Dependency::new(TriggerLink::Resource, resource_name(parent, account))
 }
 
-/// Reduces a path to a form that compares equal however it is spelled. GCP's project is dropped, as it may be a number
-/// or a name. Other paths are lowercased, as Azure ignores case.
+/// Reduces a path to a form that compares equal however it is spelled.
 fn resource_name(path: &str, account: &str) -> ResourceName {
     match path.strip_prefix("projects/").and_then(|rest| rest.split_once('/')) {
-        Some((_, within)) => ResourceName::new("", within, account),
-        None => ResourceName::new("", &path.to_lowercase(), ""),
+        // A GCP path gives its project as a number or as a name, so the call's `account` stands in for the project.
+        Some((_project, within_project)) => {
+            ResourceName { name: within_project.to_owned(), account: account.to_owned(), ..ResourceName::default() }
+        }
+        // An Azure path includes its subscription, so it needs no account. Azure ignores case.
+        None => ResourceName { name: path.to_lowercase(), ..ResourceName::default() },
     }
 }
