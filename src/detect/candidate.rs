@@ -94,13 +94,15 @@ impl Candidate {
         if is_about_one { &self.slice.operations[..1] } else { &self.slice.operations }
     }
 
+    /// The slice's data points of the counted operations, at any time.
     pub fn counted_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
         let mut points = self.slice.points(traffic);
         points.retain(|point| self.counted_operations().contains(&point.operation));
         points
     }
 
-    /// The calls that whoever owns them should be notified of.
+    /// The calls that the finding blames: those of the counted operations, during the active span. Empty if the
+    /// candidate is no culprit, as when it only reacts to another.
     pub fn blamed_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
         if !self.is_culprit() {
             return Vec::new();

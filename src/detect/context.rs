@@ -131,7 +131,8 @@ impl<'a> RuleContext<'a> {
         for episode in self.worth_judging(episodes, alerting_excess) {
             let Some(mut candidate) = judge(episode) else { continue };
             if candidate.is_alerting() {
-                give_baseline_to_later(&candidate, &mut selected);
+                // A later candidate may be a second step up within this one, and normal is what came before both.
+                give_baseline_to_later_steps(&candidate, &mut selected);
             }
             if is_superseded(&candidate, &selected) {
                 continue;
@@ -198,9 +199,8 @@ impl<'a> RuleContext<'a> {
     }
 }
 
-/// Gives the baseline of `earlier` to the same culprit's later candidates that overlap it. After a second step up,
-/// normal is still what came before the first.
-fn give_baseline_to_later(earlier: &Candidate, selected: &mut [Candidate]) {
+/// Gives the baseline of `earlier` to the same culprit's later candidates that overlap it.
+fn give_baseline_to_later_steps(earlier: &Candidate, selected: &mut [Candidate]) {
     for later in selected {
         if later.slice.matchers == earlier.slice.matchers && later.time.overlaps(earlier.time) {
             later.episode.baseline = earlier.episode.baseline.clone();

@@ -18,18 +18,18 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     let new_agent = value_explaining(traffic, points, span, Dim::Agent)
         .filter(|agent| is_new_release(traffic, caller, *agent, span));
 
-    // Naming one member is of use if it clears others of blame, which takes their being active at the same time.
     let mut concurrent = concurrent_points(traffic, caller, &slice.operations, new_agent, span);
     let mut in_slice = points.to_vec();
-    // The agent is tried last, so it has the last word on `is_release`.
     for dim in MEMBER.into_iter().chain([Dim::Agent]) {
         let Some(value) = value_explaining(traffic, &in_slice, span, dim) else { continue };
-        slice.is_release = dim == Dim::Agent && new_agent == Some(value);
+        let is_release = dim == Dim::Agent && new_agent == Some(value);
+        // Naming one member clears the others of blame, but only if they were active at the same time.
         let shared_intervals = intervals_beside_others(traffic, &concurrent, dim, value);
         let clears_others = shared_intervals >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
         // A role that people sign in to is shared, whether or not another is active just then.
         let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(in_slice[0], Dim::Principal));
-        if slice.is_release || is_person || clears_others {
+        if is_release || is_person || clears_others {
+            slice.is_release |= is_release;
             slice.matchers.push((dim, value));
             in_slice.retain(|point| traffic.label_set(point)[dim] == value);
             concurrent.retain(|point| traffic.label_set(point)[dim] == value);
@@ -48,7 +48,8 @@ fn concurrent_points<'t>(
 ) -> Vec<&'t DataPoint> {
     let mut concurrent: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
-    // When every member has the new release, the only one that makes these calls is its leader, not a bad member.
+    // In some fleets only the elected leader makes certain calls. If every member runs the new release, the release is
+    // to blame and not the leader, so members that make none of the risen operations are left out of the comparison.
     if new_agent.is_some_and(|agent| is_rolled_out(traffic, &concurrent, agent, span)) {
         concurrent.retain(|point| risen_operations.contains(&point.operation));
     }

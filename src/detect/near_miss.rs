@@ -92,17 +92,22 @@ impl AccountInReport<'_> {
         overlap(&self.traffic.timeline.before(self.traffic.window.end, length), &self.traffic.window)
     }
 
+    /// The window's last few minutes: the least time in which a lasting change can be told from a burst.
+    fn last_minutes(&self) -> Span {
+        self.end_of_window(SHORTEST_PLATEAU)
+    }
+
     /// The part of the week before `span` in which errors are logged. `None` if it is too short for a baseline.
     fn error_baseline_before(&self, span: &Span) -> Option<Span> {
         let before = overlap(&self.traffic.week_before(span), &(self.traffic.errors_known_from..span.start));
         (before.len() >= LEAST_BASELINE_INTERVALS).then_some(before)
     }
 
-    /// Throttling in the window's last minutes, or over all of it, of operations that were not throttled so before.
+    /// Operations that are throttled far more than usual, in the window's last minutes or over the whole window.
     fn new_throttling(&self) -> Option<NearMiss> {
         let in_window = self.shown_during(self.traffic.window.clone());
         let throttled: Vec<&DataPoint> = in_window.filter(|point| self.traffic.is_throttled(point)).collect();
-        self.new_throttling_in(&self.end_of_window(SHORTEST_PLATEAU), &throttled)
+        self.new_throttling_in(&self.last_minutes(), &throttled)
             .or_else(|| self.new_throttling_in(&self.traffic.window, &throttled))
     }
 
@@ -122,8 +127,7 @@ impl AccountInReport<'_> {
 
     /// Failures of a service in the window's last minutes or hour, which may be too few in each caller for a finding.
     fn new_failures(&self) -> Option<NearMiss> {
-        self.new_failures_in(&self.end_of_window(SHORTEST_PLATEAU))
-            .or_else(|| self.new_failures_in(&self.end_of_window(HOUR)))
+        self.new_failures_in(&self.last_minutes()).or_else(|| self.new_failures_in(&self.end_of_window(HOUR)))
     }
 
     /// A service that fails far more often during `span` than in the week before, and for several callers.
@@ -156,42 +160,46 @@ impl AccountInReport<'_> {
     fn silent_region(&self) -> Option<NearMiss> {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
-        let mut ends = self.ends_by_region();
-        // Calls with no region may be from any, so a region counts as stopped only if it outlasted them.
-        let end_of_regionless = ends.get(&EMPTY).copied().unwrap_or(0);
-        let earliest_end = traffic.window.start.max(end_of_regionless) + 1;
-        ends.retain(|_, end| (earliest_end..timeline.settled).contains(end));
-        let latest_first = traffic.facts.ranked(ends);
-        let (region, end) = latest_first.into_iter().find(|(region, end)| self.is_cut_off(*region, *end))?;
-        Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since: timeline.intervals[end - 1].end })
+        let mut silence_starts = self.silence_starts_by_region();
+        // Calls with no region may be from any, so a region counts as stopped only if its calls outlasted them.
+        let regionless_silence_start = silence_starts.get(&EMPTY).copied().unwrap_or(0);
+        let must_start_after = traffic.window.start.max(regionless_silence_start);
+        // In the intervals that have not settled, the logs may only be late.
+        silence_starts.retain(|_, start| must_start_after < *start && *start < timeline.settled);
+        let latest_first = traffic.facts.ranked(silence_starts);
+        let (region, start) = latest_first.into_iter().find(|(region, start)| self.is_cut_off(*region, *start))?;
+        Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since: timeline.intervals[start - 1].end })
     }
 
-    /// The interval after each region's last call. A region with no calls in the window did not stop in it.
-    fn ends_by_region(&self) -> Map<Sym, usize> {
+    /// For each region with calls in the window, the index of the interval after its last call.
+    fn silence_starts_by_region(&self) -> Map<Sym, usize> {
         let traffic = self.traffic;
-        let mut ends: Map<Sym, usize> = Map::default();
+        let mut starts: Map<Sym, usize> = Map::default();
         for point in Traffic::streams(&traffic.points).flat_map(|stream| Traffic::during(stream, &traffic.window)) {
-            let end = ends.entry(traffic.label_set(point)[Dim::Region]).or_default();
-            *end = (point.at + 1).max(*end);
+            let start = starts.entry(traffic.label_set(point)[Dim::Region]).or_default();
+            *start = (point.at + 1).max(*start);
         }
-        ends
+        starts
     }
 
-    /// Whether a region's silence from the interval `end` on suggests that its logs have stopped.
-    fn is_cut_off(&self, region: Sym, end: usize) -> bool {
+    /// Whether a region's silence, from the interval `silence_start` on, suggests that its logs have stopped.
+    fn is_cut_off(&self, region: Sym, silence_start: usize) -> bool {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
         let points = || traffic.points.iter().filter(|point| traffic.label_set(point)[Dim::Region] == region);
-        if !is_unusual_silence(&traffic.series(points()), end) {
+        if !is_unusual_silence(&traffic.series(points()), silence_start) {
             return false;
         }
 
-        // One caller alone may have been retired or moved, unless the silence is what ends a finding.
-        let had_several_callers = traffic.split(points(), &timeline.before(end, HOUR), Dim::Caller).len() > 1;
+        // One caller alone may have been retired or moved, but several seldom stop together.
+        let last_active_hour = timeline.before(silence_start, HOUR);
+        let had_several_callers = traffic.split(points(), &last_active_hour, Dim::Caller).len() > 1;
+        // An incident that ends within a few minutes of its region's last call may still be going on, unlogged.
+        let just_before_silence = timeline.intervals[silence_start - 1].end - SHORTEST_SCALE;
         let ends_with_silence = |finding: &&Finding| {
             finding.region.as_deref() == Some(traffic.facts.shown(region))
                 && finding.kind.is_excess()
-                && finding.ended >= Some(timeline.intervals[end - 1].end - SHORTEST_SCALE)
+                && finding.ended >= Some(just_before_silence)
         };
         had_several_callers || self.findings.iter().any(ends_with_silence)
     }

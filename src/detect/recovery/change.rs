@@ -110,7 +110,8 @@ impl<'a> Sides<'a> {
         if self.is_worse(own) {
             return Verdict::Worse;
         }
-        // A usual level allows for some excess, which a night alone can meet. So the calls must have fallen too.
+        // `is_fixed` allows some excess over the usual rate, and can pass just because nights are quiet. So the calls
+        // must first have fallen by more than noise.
         if before - after <= self.noise(own) {
             return Verdict::Unchanged;
         }

@@ -13,10 +13,11 @@ pub fn is_back(before: Option<f64>, during: f64, now: f64, thresholds: &Threshol
     }
     let excess = during - before;
     // A remnant of a large incident can be a runaway itself, so it is capped.
-    let remnant = (params::REMNANT_SHARE * excess).min(before.max(thresholds.min_per_hour));
+    let largest_harmless_remnant = before.max(thresholds.min_per_hour);
+    let remnant = (params::REMNANT_SHARE * excess).min(largest_harmless_remnant);
     let ordinary_variation = params::ORDINARY_VARIATION_SHARE * before;
-    // Ordinary variation must not cover most of the incident itself.
-    let allowed_excess = remnant.max(ordinary_variation).min(params::ORDINARY_VARIATION_SHARE * excess);
+    // The larger of the two is allowed, but never so much that most of the incident could still be going on.
+    let allowed_excess = remnant.max(ordinary_variation).min(params::MOST_EXCESS_LEFT_SHARE * excess);
     now - before <= allowed_excess
 }
 

@@ -40,6 +40,7 @@ impl Handover<'_> {
             return Ok(false);
         }
         let calls_on_resource = others.resources.get(resource).copied().unwrap_or(0);
-        Ok((calls_on_resource as f64) < params::REMNANT_SHARE * others.times.len() as f64)
+        let sampled_calls = others.times.len();
+        Ok((calls_on_resource as f64) < params::TAKEOVER_RESOURCE_SHARE * sampled_calls as f64)
     }
 }

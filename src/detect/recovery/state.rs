@@ -1,5 +1,5 @@
-//! Whether newer data shows an announced finding to be over. That no rule raises it any more is not enough, and missing
-//! data never ends it.
+//! Whether an announced finding that no rule raises any more is over. Newer data has to show that, so missing data
+//! never ends a finding.
 
 use anyhow::Result;
 
@@ -57,8 +57,9 @@ impl LastSeen<'_> {
             self.keep_counted_calls(&mut later);
         }
         let is_over = match self.kind {
-            // A budget or a limit has no earlier level to return to.
+            // A budget is a fixed threshold. There is newer data and no rule raised it, so the calls are within it.
             Kind::Budget => true,
+            // Use of a rate limit falls every weekend, so it has to stay low for longer than that.
             Kind::Limit => traffic.timeline.length(&later.since) >= params::LONG_WEEKEND,
             // A fleet that was reported for its throttling may stay large, if its quota is raised.
             Kind::Fleet => later.is_no_longer_throttled() || self.is_fixed(&later, thresholds),
