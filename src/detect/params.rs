@@ -248,9 +248,13 @@ pub const REGION_SILENCE_OVER_PAUSE_FACTOR: i64 = 2;
 pub const ORDINARY_VARIATION_SHARE: f64 = 0.5;
 /// This share of the excess, or of the avoidable calls, may be left.
 pub const REMNANT_SHARE: f64 = 0.1;
+/// Whatever else is allowed for, a rate is not back to normal while over this share of the excess is left.
+pub const MOST_EXCESS_LEFT_SHARE: f64 = 0.5;
 /// The calls have moved if others gain this share of what the culprit lost, and this many times what they had.
 pub const TAKEOVER_SHARE: f64 = 1.0 / 3.0;
 pub const TAKEOVER_GROWTH: f64 = 1.5;
+/// The others must also aim this share of their calls at the culprit's main resource.
+pub const TAKEOVER_RESOURCE_SHARE: f64 = 0.1;
 /// One quiet interval may be a restart, so a recovery takes this many, unless they are exports that add up to this long.
 pub const INTERVALS_TO_RECOVER: usize = 3;
 pub const TIME_TO_RECOVER: i64 = 6 * HOUR;

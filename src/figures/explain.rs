@@ -4,7 +4,6 @@ use anyhow::{Result, bail};
 
 use super::cadence::cadence;
 use crate::detect::Thresholds;
-use crate::detect::params::MORE_MEMBERS_FACTOR;
 use crate::model::explain::{Contrast, Explanation, Growth, InputFields, Margin};
 use crate::model::{Dim, EMPTY, Facts, HOUR, Outcome, Provider, Sym, ratio};
 use crate::series::params::{LEAST_BASELINE_INTERVALS, PLATEAU_SCALES};
@@ -20,7 +19,7 @@ const VALUES_SHOWN: usize = 3;
 /// A value stands out when its share is this much above that among the peers or in the past.
 const STANDS_OUT: f64 = 0.25;
 /// The number of members, or each member's rate, has grown if it is this many times what it was.
-const GROWTH_FACTOR: f64 = MORE_MEMBERS_FACTOR;
+const GROWTH_FACTOR: f64 = 1.5;
 
 /// Explains all the calls of `slice`'s culprit during `span`. The fields about findings are left empty.
 pub fn explain(
