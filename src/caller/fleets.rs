@@ -1,4 +1,8 @@
 //! Finds fleets in the names of principals: members of one component, told apart only by generated parts.
+//!
+//! A name is a row of tokens, each a word or a generated id. Its *main words* are its longest run of words:
+//! `image-pruner` in `7873a-image-pruner-jt2np`. A *slot* is a place beside the main words where an id stands:
+//! `runner-a1b2u` and `runner-9oo7k` share the slot "five characters, last, after `runner`".
 
 use std::ops::Range;
 
@@ -37,7 +41,7 @@ fn fleet_sizes(fleets: &[Option<String>]) -> Map<String, usize> {
 fn split_components(names: &[Name], fleets: &mut [Option<String>]) {
     let to_split = fleets_where_most_share_ids(names, fleets);
     for (name, fleet) in names.iter().zip(fleets) {
-        if name.is_plain() && fleet.as_ref().is_some_and(|fleet| to_split.contains(fleet)) {
+        if !name.is_compound() && fleet.as_ref().is_some_and(|fleet| to_split.contains(fleet)) {
             *fleet = Some(name.real_words().collect::<Vec<_>>().join("-"));
         }
     }
@@ -192,7 +196,7 @@ impl<'a> Name<'a> {
 
     /// Where its main words are: the run of real words that has the most letters, not counting very short words. Of
     /// equal runs it is the last.
-    fn main_run(&self) -> Option<Range<usize>> {
+    fn main_words_range(&self) -> Option<Range<usize>> {
         let mut longest = None;
         let mut most_letters = 0;
         let mut start = 0;
@@ -209,9 +213,9 @@ impl<'a> Name<'a> {
         longest
     }
 
-    /// Whether it is a single name, unlike `namespace:name` or `name@project`.
-    fn is_plain(&self) -> bool {
-        !self.text.contains([':', '@'])
+    /// Whether it is several names joined, as in `namespace:name` or `name@project`.
+    fn is_compound(&self) -> bool {
+        self.text.contains([':', '@'])
     }
 
     /// The fleet that this name alone suggests: `image-pruner` for `7873a-image-pruner-jt2np`. Nodes are one fleet, and
@@ -223,7 +227,7 @@ impl<'a> Name<'a> {
         if !self.has_ids() {
             return None;
         }
-        if self.is_plain() {
+        if !self.is_compound() {
             return self.main_words().filter(|words| words.len() >= SHORTEST_WORD).map(str::to_owned);
         }
         // An address with nothing but an id before its `@` is a person's.
@@ -248,29 +252,30 @@ impl<'a> Name<'a> {
     }
 
     fn main_words(&self) -> Option<&str> {
-        self.main_run().map(|run| self.text_of_run(run))
+        self.main_words_range().map(|run| self.text_of_run(run))
     }
 
-    /// Where token `at` stands, relative to the words in `run`.
-    fn slot(&self, run: &Range<usize>, at: usize) -> Slot<'a> {
+    /// The slot that token `at` would fill, if the tokens in `words` were the main words.
+    fn slot(&self, words: &Range<usize>, at: usize) -> Slot<'a> {
         let position =
-            if at < run.start { SlotPosition::FromStart(at) } else { SlotPosition::FromEnd(self.tokens.len() - at) };
-        Slot { words: self.text_of_run(run.clone()), id_length: self.tokens[at].bytes.len(), position }
+            if at < words.start { SlotPosition::FromStart(at) } else { SlotPosition::FromEnd(self.tokens.len() - at) };
+        Slot { words: self.text_of_run(words.clone()), id_length: self.tokens[at].bytes.len(), position }
     }
 
-    /// The slots of the ids on either side of its main words. Another name may have an id there that happens to
-    /// spell a word. That cannot happen where ids have no vowels, so those slots are left out.
+    /// The slots of the ids just before and just after the main words. They show where another name's word may really
+    /// be an id, as `tokum` is in `runner-tokum`. Only an id with a vowel counts, because a generator that uses no
+    /// vowels never spells a word.
     fn id_slots(&self) -> Vec<Slot<'a>> {
-        if !self.is_plain() {
+        if self.is_compound() {
             return Vec::new();
         }
-        let Some(run) = self.main_run() else { return Vec::new() };
+        let Some(words) = self.main_words_range() else { return Vec::new() };
         let mut slots = Vec::new();
-        if run.start > 0 && self.has_vowel(run.start - 1) {
-            slots.push(self.slot(&run, run.start - 1));
+        if words.start > 0 && self.has_vowel(words.start - 1) {
+            slots.push(self.slot(&words, words.start - 1));
         }
-        if run.end < self.tokens.len() && self.has_vowel(run.end) {
-            slots.push(self.slot(&run, run.end));
+        if words.end < self.tokens.len() && self.has_vowel(words.end) {
+            slots.push(self.slot(&words, words.end));
         }
         slots
     }
@@ -279,24 +284,25 @@ impl<'a> Name<'a> {
         self.text_of(&self.tokens[at]).contains(is_vowel)
     }
 
-    /// Its fleet, if the first or last of its main words, or both, stand where other names of that fleet have an id.
-    /// `ids_per_slot` says how many names have an id in each slot.
+    /// The name's fleet, if its first or last main word, or both, fill slots where other names have ids. For example,
+    /// `runner-tokum` gives `runner` beside `runner-a1b2u` and `runner-9oo7k`. `ids_per_slot` says how many names have
+    /// an id in each slot. Compound names are left out of those counts, so they are not looked up.
     fn fleet_if_word_is_id(&self, ids_per_slot: &Map<Slot<'a>, usize>) -> Option<String> {
-        if !self.is_plain() {
+        if self.is_compound() {
             return None;
         }
-        let whole = self.main_run()?;
+        let words = self.main_words_range()?;
         let holds_ids = |slot: Slot<'a>| ids_per_slot.get(&slot).is_some_and(|&count| count >= FEWEST_IDS_PER_SLOT);
-        let without_last = whole.start..whole.end - 1;
-        let without_first = whole.start + 1..whole.end;
-        let without_both = whole.start + 1..whole.end - 1;
-        for kept in [without_last, without_first, without_both] {
-            if kept.is_empty() {
+        let without_last = words.start..words.end - 1;
+        let without_first = words.start + 1..words.end;
+        let without_both = words.start + 1..words.end - 1;
+        for fleet_words in [without_last, without_first, without_both] {
+            if fleet_words.is_empty() {
                 continue;
             }
-            let mut dropped = whole.clone().filter(|at| !kept.contains(at));
-            if dropped.all(|at| holds_ids(self.slot(&kept, at))) {
-                return Some(self.text_of_run(kept.clone()).to_owned());
+            let mut possible_ids = words.clone().filter(|at| !fleet_words.contains(at));
+            if possible_ids.all(|at| holds_ids(self.slot(&fleet_words, at))) {
+                return Some(self.text_of_run(fleet_words.clone()).to_owned());
             }
         }
         None

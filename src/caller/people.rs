@@ -115,14 +115,17 @@ impl<'a> Actor<'a> {
         is_command_line && !is_generated_session(self.session) && !self.principal.starts_with("system:")
     }
 
-    /// Whether its principal is of a sort that people have: no role, managed identity or service account.
+    /// Whether the principal may be a user: it is no AWS role or Azure managed identity. A service account passes, and
+    /// [`Redactor::learn_user`] then judges by the name's words.
     fn is_user(&self) -> bool {
+        // An id is such as `arn:aws:iam::111122223333:role/deploy`.
         let (path, name_in_id) = self.principal_id.rsplit_once('/').unwrap_or_default();
-        // A Kubernetes user on EKS has a role too, under another name.
-        let is_role = name_in_id == self.principal && (path.contains(":role") || path.contains(":assumed-role"));
-        let is_unnamed_role = self.principal_id.is_empty() && !self.session.is_empty();
+        let has_role_id = path.contains(":role") || path.contains(":assumed-role");
+        // On EKS, the Kubernetes user `alice` may have the id of the role `deploy`. She is still a user.
+        let is_role = has_role_id && name_in_id == self.principal;
+        let is_role_without_id = self.principal_id.is_empty() && !self.session.is_empty();
         let is_managed_identity = path.starts_with("/subscriptions/");
-        !(self.principal.is_empty() || is_role || is_unnamed_role || is_managed_identity)
+        !(self.principal.is_empty() || is_role || is_role_without_id || is_managed_identity)
     }
 
     /// Whether somebody chose the session's name, so that it may be a person's.

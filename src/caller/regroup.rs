@@ -1,4 +1,7 @@
 //! Corrects the fleets that names suggest by what their members run and call.
+//!
+//! A *stock name* is one that a tool made up entirely, such as `terraform-20240101123456789000000001`. It says nothing
+//! of what runs under it. Any other name is a *chosen name*.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,6 +16,7 @@ use crate::model::{Interner, Map, SERVICE_ACCOUNT, Set, Sym};
 /// An operation is among a principal's main ones if it has this share of its busiest one's calls.
 const MAIN_OPERATION_SHARE: f64 = 0.25;
 
+/// What one principal runs and calls, and in which accounts.
 pub struct CallPattern {
     pub principal: Sym,
     accounts: Vec<Sym>,
@@ -51,18 +55,19 @@ fn main_operations(calls_by_operation: Map<Sym, u64>, names: &Interner) -> Vec<S
 pub fn regroup(patterns: &[CallPattern], fleets: &mut [Option<String>], names: &Interner) {
     let mut regrouper = Regrouper { patterns, fleets, names };
     regrouper.group_session_ids();
-    let (tool_named, person_named): (Vec<usize>, Vec<usize>) =
-        (0..patterns.len()).partition(|&at| is_stock(regrouper.name(at)));
-    for members in regrouper.by_fleet(&person_named) {
+    let (with_stock_name, with_chosen_name): (Vec<usize>, Vec<usize>) =
+        (0..patterns.len()).partition(|&principal| is_stock_name(regrouper.name(principal)));
+    for members in regrouper.by_fleet(&with_chosen_name) {
         regrouper.split_by_program(&members);
     }
-    regrouper.rename_stock_principals(&tool_named);
-    let in_no_fleet: Vec<usize> = person_named.iter().copied().filter(|&at| regrouper.fleets[at].is_none()).collect();
+    regrouper.replace_stock_names(&with_stock_name);
+    let in_no_fleet: Vec<usize> =
+        with_chosen_name.iter().copied().filter(|&principal| regrouper.fleets[principal].is_none()).collect();
     regrouper.group_across_teams(&in_no_fleet);
 }
 
-/// Whether a tool made up all of this name, so that it says nothing of what runs under it.
-fn is_stock(name: &str) -> bool {
+/// Whether `known.toml` lists the name as a stock name, or lists every word beside its ids as a stock word.
+fn is_stock_name(name: &str) -> bool {
     let is_stock_word = |word: &&str| KNOWN.stock_words.has(&word.to_lowercase());
     KNOWN.stock_names.has(&name.to_lowercase())
         || words_beside_ids(name).is_some_and(|words| !words.is_empty() && words.iter().all(is_stock_word))
@@ -84,19 +89,19 @@ struct Regrouper<'a> {
 }
 
 impl<'a> Regrouper<'a> {
-    fn name(&self, at: usize) -> &'a str {
-        self.names.get(self.patterns[at].principal)
+    fn name(&self, principal: usize) -> &'a str {
+        self.names.get(self.patterns[principal].principal)
     }
 
-    fn program(&self, at: usize) -> Option<String> {
-        self.patterns[at].program.map(|program| self.names.get(program).to_owned())
+    fn program(&self, principal: usize) -> Option<String> {
+        self.patterns[principal].program.map(|program| self.names.get(program).to_owned())
     }
 
     fn by_fleet(&self, among: &[usize]) -> Vec<Vec<usize>> {
         let mut members: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-        for &at in among {
-            if let Some(fleet) = &self.fleets[at] {
-                members.entry(fleet.as_str()).or_default().push(at);
+        for &principal in among {
+            if let Some(fleet) = &self.fleets[principal] {
+                members.entry(fleet.as_str()).or_default().push(principal);
             }
         }
         members.into_values().collect()
@@ -105,9 +110,9 @@ impl<'a> Regrouper<'a> {
     /// Groups principals that are linked, directly or through others, by having a main operation in common.
     fn by_shared_operations(&self, among: &[usize]) -> Vec<Vec<usize>> {
         let mut callers: Map<Sym, Vec<usize>> = Map::default();
-        for &at in among {
-            for &operation in &self.patterns[at].main_operations {
-                callers.entry(operation).or_default().push(at);
+        for &principal in among {
+            for &operation in &self.patterns[principal].main_operations {
+                callers.entry(operation).or_default().push(principal);
             }
         }
         let mut seen: Set<usize> = Set::default();
@@ -118,12 +123,12 @@ impl<'a> Regrouper<'a> {
             }
             let mut group = Vec::new();
             let mut waiting = vec![first];
-            while let Some(at) = waiting.pop() {
-                if !seen.insert(at) {
+            while let Some(principal) = waiting.pop() {
+                if !seen.insert(principal) {
                     continue;
                 }
-                group.push(at);
-                for operation in &self.patterns[at].main_operations {
+                group.push(principal);
+                for operation in &self.patterns[principal].main_operations {
                     // They are taken out so that each operation is followed only once.
                     waiting.extend(callers.remove(operation).unwrap_or_default());
                 }
@@ -133,15 +138,21 @@ impl<'a> Regrouper<'a> {
         groups
     }
 
-    /// If several principals are only sessions' ids, names each after its program, or else after its kind of session.
+    /// Finds the principals whose name is only a session id, such as `i-0a1b2c3d`. If there are several, each joins a
+    /// fleet named after its program, or else after its kind of session, such as `ec2-instances`.
     fn group_session_ids(&mut self) {
-        let sessions: Vec<(usize, &str)> =
-            (0..self.patterns.len()).filter_map(|at| Some((at, session_kind(self.name(at))?))).collect();
+        let mut sessions: Vec<(usize, &str)> = Vec::new();
+        for principal in 0..self.patterns.len() {
+            if let Some(kind) = session_kind(self.name(principal)) {
+                sessions.push((principal, kind));
+            }
+        }
         if sessions.len() < 2 {
             return;
         }
-        for (at, kind) in sessions {
-            self.fleets[at] = Some(self.program(at).unwrap_or_else(|| kind.to_owned()));
+        for (principal, kind) in sessions {
+            let fleet = self.program(principal).unwrap_or_else(|| kind.to_owned());
+            self.fleets[principal] = Some(fleet);
         }
     }
 
@@ -156,33 +167,33 @@ impl<'a> Regrouper<'a> {
         if programs_share_an_operation {
             return;
         }
-        for &at in members {
-            if let Some(program) = self.program(at) {
-                self.fleets[at] = Some(program);
+        for &principal in members {
+            if let Some(program) = self.program(principal) {
+                self.fleets[principal] = Some(program);
             }
         }
     }
 
     fn count_programs(&self, among: &[usize]) -> usize {
-        let programs: Set<Sym> = among.iter().filter_map(|&at| self.patterns[at].program).collect();
+        let programs: Set<Sym> = among.iter().filter_map(|&principal| self.patterns[principal].program).collect();
         programs.len()
     }
 
-    /// Names each principal with a tool-made name after its program. Where there is no program, splits the fleet by
-    /// what its members call.
-    fn rename_stock_principals(&mut self, stock: &[usize]) {
+    /// Puts each principal that has a stock name in a fleet named after its program. Principals with no program keep
+    /// their fleet, which is split by what its members call.
+    fn replace_stock_names(&mut self, with_stock_name: &[usize]) {
         let (with_program, without_program): (Vec<usize>, Vec<usize>) =
-            stock.iter().partition(|&&at| self.patterns[at].program.is_some());
-        for at in with_program {
-            self.fleets[at] = self.program(at);
+            with_stock_name.iter().partition(|&&principal| self.patterns[principal].program.is_some());
+        for principal in with_program {
+            self.fleets[principal] = self.program(principal);
         }
         for members in self.by_fleet(&without_program) {
             let groups = self.by_shared_operations(&members);
             let is_split = groups.len() > 1;
             for group in &groups {
                 let name = self.name_of_group(group, is_split);
-                for &at in group {
-                    self.fleets[at] = name.clone();
+                for &principal in group {
+                    self.fleets[principal] = name.clone();
                 }
             }
         }
@@ -194,25 +205,28 @@ impl<'a> Regrouper<'a> {
             return None;
         }
         let fleet = self.fleets[group[0]].clone()?;
-        let busiest_operations = group.iter().map(|&at| self.names.get(self.patterns[at].main_operations[0]));
+        let busiest_operations =
+            group.iter().map(|&principal| self.names.get(self.patterns[principal].main_operations[0]));
         let first_by_name = busiest_operations.min()?;
         Some(if is_split { format!("{fleet} ({first_by_name})") } else { fleet })
     }
 
-    /// Makes a fleet of the principals with which teams each run one component, such as `red-backup` and `blue-backup`.
-    /// Their names differ in one word, they run the same program and make like calls, and some share an account.
+    /// Joins the copies of a component that several teams run, such as `red-backup` and `blue-backup`. Their names must
+    /// differ in one word, they must run the same program and share main operations, and some must share an account.
     fn group_across_teams(&mut self, in_no_fleet: &[usize]) {
         for (wildcard, mut members) in self.by_wildcard(in_no_fleet) {
             // A principal may match several wildcards, and stays in the first fleet that takes it.
-            members.retain(|&at| self.fleets[at].is_none());
+            members.retain(|&principal| self.fleets[principal].is_none());
             for group in self.by_shared_operations(&members) {
                 if !self.share_an_account(&group) {
                     continue;
                 }
+                // Service accounts may have no program, and their wildcard keeps the component's name, as in
+                // `system:serviceaccount:*:backup`. Other principals get a wildcard only if they have a program.
                 let is_service_account = wildcard.contains([':', '@']);
                 let name = if is_service_account { Some(wildcard.clone()) } else { self.program(group[0]) };
-                for at in group {
-                    self.fleets[at] = name.clone();
+                for principal in group {
+                    self.fleets[principal] = name.clone();
                 }
             }
         }
@@ -221,10 +235,10 @@ impl<'a> Regrouper<'a> {
     /// Each wildcard that matches several principals with the same program, and those principals. Largest groups first.
     fn by_wildcard(&self, among: &[usize]) -> Vec<(String, Vec<usize>)> {
         let mut alike: BTreeMap<(String, Option<Sym>), Vec<usize>> = BTreeMap::new();
-        for &at in among {
-            let program = self.patterns[at].program;
-            for wildcard in team_wildcards(self.name(at), program.is_some()) {
-                alike.entry((wildcard, program)).or_default().push(at);
+        for &principal in among {
+            let program = self.patterns[principal].program;
+            for wildcard in team_wildcards(self.name(principal), program.is_some()) {
+                alike.entry((wildcard, program)).or_default().push(principal);
             }
         }
         let mut groups = Vec::new();
@@ -240,18 +254,21 @@ impl<'a> Regrouper<'a> {
     /// Whether two of the group call in the same account. If none do, their own names say more than a fleet's would.
     fn share_an_account(&self, group: &[usize]) -> bool {
         let mut seen = Set::default();
-        let mut accounts = group.iter().flat_map(|&at| &self.patterns[at].accounts);
+        let mut accounts = group.iter().flat_map(|&principal| &self.patterns[principal].accounts);
         accounts.any(|account| !seen.insert(account))
     }
 }
 
 /// Variants of a name with `*` for one part that could be a team's: `*-backup` and `red-*` for `red-backup`. In a
 /// service account, that part is the namespace or project.
+///
+/// Similar names alone do not show that two principals are one component: `worker-alice` and `worker-bob` may be
+/// unrelated. So there are no variants unless the principal runs a known program, which the others must run too.
 fn team_wildcards(name: &str, has_program: bool) -> Vec<String> {
-    // A service account's name tells the component even without a program, unless it is common, like `default`.
+    // The exception is a Kubernetes service account. Its own name is enough, unless that is common, like `default`.
     if let Some((_namespace, account)) = name.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split_once(':')) {
-        let tells_component = has_program || !KNOWN.is_common(account);
-        return if tells_component { vec![format!("{SERVICE_ACCOUNT}*:{account}")] } else { Vec::new() };
+        let is_component_known = has_program || !KNOWN.is_common(account);
+        return if is_component_known { vec![format!("{SERVICE_ACCOUNT}*:{account}")] } else { Vec::new() };
     }
     if !has_program {
         return Vec::new();
