@@ -78,11 +78,17 @@ fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
     }
 }
 
-/// Visits each file in a zip, except hidden ones. Returns false, and visits none, if the zip is an Excel workbook.
-pub fn each_in_zip(bytes: impl Read + Seek, archive: &ArchiveEntry, visit: Visit) -> zip::result::ZipResult<bool> {
+pub enum ZipKind {
+    Archive,
+    /// An Excel `.xlsx` file, which is a zip too.
+    Workbook,
+}
+
+/// Visits each file in a zip, except hidden ones. Visits none if the zip is a workbook.
+pub fn each_in_zip(bytes: impl Read + Seek, archive: &ArchiveEntry, visit: Visit) -> zip::result::ZipResult<ZipKind> {
     let mut zip = zip::ZipArchive::new(bytes)?;
     if zip.index_for_name("xl/workbook.xml").is_some() {
-        return Ok(false);
+        return Ok(ZipKind::Workbook);
     }
     for index in 0..zip.len() {
         let entry = zip.by_index_data(index)?;
@@ -103,5 +109,5 @@ pub fn each_in_zip(bytes: impl Read + Seek, archive: &ArchiveEntry, visit: Visit
             }
         }
     }
-    Ok(true)
+    Ok(ZipKind::Archive)
 }

@@ -1,6 +1,8 @@
 //! Cuts a stream into records, whether they are lines, joined objects, or one huge list.
 //!
 //! Memory holds one record and a little more. After a malformed record, reading resumes at the next one.
+//!
+//! The *preamble* is any text before an input's first JSON, such as a title. It is skipped, and not rejected.
 
 use std::cell::Cell;
 
@@ -55,10 +57,24 @@ fn is_markup(line: &[u8]) -> bool {
     is_fence || line.starts_with(b"#") || matches!(line.trim_ascii(), b"\x1a" | b"\xef\xbb\xbf")
 }
 
+/// Whether a line may be the rest of a record whose start is missing, as in a log that was cut at the front.
+fn looks_like_end_of_record(line: &[u8]) -> bool {
+    line.contains(&b'}') || memmem::find(line, b"\":").is_some()
+}
+
 /// What follows an element of a list.
 enum AfterElement {
     Comma,
     EndOfList,
+}
+
+/// How far lines have been counted.
+#[derive(Clone, Copy)]
+struct LineCount {
+    /// An offset in the buffer.
+    up_to: usize,
+    /// The position of the byte at that offset.
+    position: RecordPosition,
 }
 
 struct Frames<'a, 'text> {
@@ -67,11 +83,9 @@ struct Frames<'a, 'text> {
     buffer: Vec<u8>,
     at: usize,
     end: usize,
-    /// The last byte of the buffer whose line was wanted, and that line.
-    counted: Cell<(usize, RecordPosition)>,
+    line_count: Cell<LineCount>,
     tape: Tape,
-    /// No JSON has begun yet.
-    is_in_title: bool,
+    is_in_preamble: bool,
 }
 
 impl<'a, 'text> Frames<'a, 'text> {
@@ -81,9 +95,10 @@ impl<'a, 'text> Frames<'a, 'text> {
             at: 0,
             end: buffer.len(),
             buffer,
-            counted: Cell::new((0, start)),
+            line_count: Cell::new(LineCount { up_to: 0, position: start }),
             tape: Tape::default(),
-            is_in_title: start.line == 1,
+            // A block that starts on a later line comes after other records.
+            is_in_preamble: start.line == 1,
         }
     }
 
@@ -103,15 +118,15 @@ impl<'a, 'text> Frames<'a, 'text> {
         memrchr(b'\n', self.unread()).map(|last| last + 1)
     }
 
-    /// The position of the first unread byte, found by counting lines since the last call. `number` is the record's
-    /// number in its list.
-    fn position(&self, number: Option<u64>) -> RecordPosition {
-        let (from, mut position) = self.counted.get();
+    /// The position of the first unread byte, found by counting lines since the last call. `number_in_list`
+    /// counts from 1, and is `None` for a record that is in no list.
+    fn position(&self, number_in_list: Option<u64>) -> RecordPosition {
+        let LineCount { up_to, mut position } = self.line_count.get();
         // CloudTrail's files are one line, so a fast search for a first line feed usually spares the counting.
-        let read = &self.buffer[from..self.at];
+        let read = &self.buffer[up_to..self.at];
         position.line += memchr(b'\n', read).map_or(0, |first| memchr_iter(b'\n', &read[first..]).count()) as u64;
-        self.counted.set((self.at, position));
-        RecordPosition { number, ..position }
+        self.line_count.set(LineCount { up_to: self.at, position });
+        RecordPosition { number: number_in_list, ..position }
     }
 
     /// Drops what has been read, and refills the buffer, which grows to at least `size` bytes. False if there is no
@@ -121,7 +136,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             return false;
         }
         // Count the lines in the bytes that are about to be dropped.
-        self.counted.set((0, self.position(None)));
+        self.line_count.set(LineCount { up_to: 0, position: self.position(None) });
         self.buffer.copy_within(self.at..self.end, 0);
         (self.at, self.end) = (0, self.end - self.at);
         self.buffer.resize(size.max(2 * self.end).max(self.buffer.len()), 0);
@@ -169,7 +184,8 @@ impl<'a, 'text> Frames<'a, 'text> {
     /// Parses the value at the first unread byte, and reads more while it is incomplete and within the limit on size.
     /// It does not move past the value.
     fn parse(&mut self, mode: ParseMode) -> Stop {
-        self.is_in_title = false;
+        // The first JSON ends the preamble.
+        self.is_in_preamble = false;
         loop {
             let available = self.end - self.at;
             let stop = self.tape.parse(&self.buffer[self.at..self.at + available.min(LARGEST_RECORD)], mode);
@@ -187,7 +203,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             if whole_lines >= LINES_BEFORE_SHARING && !self.at_end() {
                 return;
             }
-            let was_line = match byte {
+            let was_one_line_record = match byte {
                 b'{' => self.read_top_object(intake),
                 b'[' if opens_list(self.ahead()) => {
                     self.read_top_list(intake);
@@ -197,7 +213,7 @@ impl<'a, 'text> Frames<'a, 'text> {
                 b'"' if self.ahead().starts_with(b"\"{\\\"") => self.read_top_object(intake),
                 _ => self.read_prefixed_line(intake),
             };
-            whole_lines = if was_line { whole_lines + 1 } else { 0 };
+            whole_lines = if was_one_line_record { whole_lines + 1 } else { 0 };
         }
     }
 
@@ -215,14 +231,13 @@ impl<'a, 'text> Frames<'a, 'text> {
     }
 
     /// Reads a line that does not start with JSON, such as `node-name {…}`. One with no object in it is rejected,
-    /// unless it is a title or markup. True if a record ended the line.
+    /// unless it is preamble or markup. True if a record was read, and the line ends with it.
     fn read_prefixed_line(&mut self, intake: &mut Intake) -> bool {
-        let is_in_title = self.is_in_title;
+        let is_before_json = self.is_in_preamble;
         let line = self.rest_of_line();
-        // The end of a record whose start is missing is no title.
-        let is_title = is_in_title && !line.contains(&b'}') && memmem::find(line, b"\":").is_none();
-        let is_harmless = is_title || is_markup(line);
-        let Some(prefix) = object_after_prefix(line) else {
+        let is_preamble = is_before_json && !looks_like_end_of_record(line);
+        let is_harmless = is_preamble || is_markup(line);
+        let Some(prefix_length) = object_after_prefix(line) else {
             if !is_harmless {
                 intake.collector.reject_text("it is not JSON".into());
                 intake.assign_position(|| self.position(None));
@@ -230,15 +245,15 @@ impl<'a, 'text> Frames<'a, 'text> {
             self.skip_to(b"\n");
             return false;
         };
-        self.at += prefix;
-        let was_line = self.read_top_object(intake);
+        self.at += prefix_length;
+        let ends_line = self.read_top_object(intake);
         let after = self.rest_of_line();
         // Text after the record is skipped, unless it may hold another.
         if !after.contains(&b'{') {
             let length = after.len();
             self.at += length;
         }
-        was_line
+        ends_line
     }
 
     /// Reads a record, or an object that holds lists of them. True if it was a record with a line to itself.
@@ -278,7 +293,10 @@ impl<'a, 'text> Frames<'a, 'text> {
     fn skip_broken_object(&mut self, stop: Stop, mode: ParseMode, intake: &mut Intake) {
         let is_unfinished_last_line =
             stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
-        intake.collector.summary.torn |= is_unfinished_last_line && mode == ParseMode::UpToList;
+        // In the other mode, `AfterList`, the broken text is only the rest of an object that held a list of records.
+        let is_top_level_record = mode == ParseMode::UpToList;
+        // A torn file is reported as perhaps still being written, and not as damaged.
+        intake.collector.summary.torn |= is_unfinished_last_line && is_top_level_record;
         let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
         self.reject(stop, None, intake);
         self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
@@ -305,18 +323,18 @@ impl<'a, 'text> Frames<'a, 'text> {
         }
         // Records start alike, so the first one's opening finds the record after a broken one.
         let mut opening: Option<Vec<u8>> = None;
-        for number in 1.. {
+        for number_in_list in 1.. {
             self.skip_white_space();
             if opening.is_none() {
                 opening = self.opening_of_record();
             }
-            let stop = match self.read_element(number, intake) {
+            let stop = match self.read_element(number_in_list, intake) {
                 Ok(AfterElement::Comma) => continue,
                 Ok(AfterElement::EndOfList) => return true,
                 Err(stop) => stop,
             };
             let lacks_only_comma = matches!(stop, Stop::Malformed { at: 0, .. }) && self.unread().starts_with(b"{");
-            self.reject(stop, Some(number), intake);
+            self.reject(stop, Some(number_in_list), intake);
             if lacks_only_comma {
                 continue;
             }
@@ -329,9 +347,9 @@ impl<'a, 'text> Frames<'a, 'text> {
     }
 
     /// Reads one element of a list, and the comma or closing bracket after it.
-    fn read_element(&mut self, number: u64, intake: &mut Intake) -> Result<AfterElement, Stop> {
+    fn read_element(&mut self, number_in_list: u64, intake: &mut Intake) -> Result<AfterElement, Stop> {
         match self.parse(ParseMode::Value) {
-            Stop::End(length) => self.take(length, Some(number), intake),
+            Stop::End(length) => self.take(length, Some(number_in_list), intake),
             stop => return Err(stop),
         }
         let after = match self.peek() {
@@ -351,18 +369,19 @@ impl<'a, 'text> Frames<'a, 'text> {
         Some(unread[..=colon].to_vec())
     }
 
-    /// Hands on the value that was just parsed, which is the next `length` bytes.
-    fn take(&mut self, length: usize, number: Option<u64>, intake: &mut Intake) {
+    /// Hands on the value that was just parsed, which is the next `length` bytes. `number_in_list` is for messages,
+    /// and is `None` for a value that is in no list.
+    fn take(&mut self, length: usize, number_in_list: Option<u64>, intake: &mut Intake) {
         match simdutf8::basic::from_utf8(&self.unread()[..length]) {
             Ok(text) => unwrap::take_json(self.tape.root(text), intake),
             Err(_) => self.reject_with("it is not UTF-8 text; save the file as UTF-8".into(), intake),
         }
-        intake.assign_position(|| self.position(number));
+        intake.assign_position(|| self.position(number_in_list));
         self.at += length;
     }
 
     /// Rejects the record at the first unread byte, whose parsing ended in `stop`.
-    fn reject(&mut self, stop: Stop, number: Option<u64>, intake: &mut Intake) {
+    fn reject(&mut self, stop: Stop, number_in_list: Option<u64>, intake: &mut Intake) {
         let cause = match stop {
             Stop::Malformed { at, cause } => format!("malformed JSON {at} bytes in: {cause}"),
             Stop::TooDeep => format!("it is nested past the limit of {DEEPEST} levels"),
@@ -374,7 +393,7 @@ impl<'a, 'text> Frames<'a, 'text> {
             _ => "the file ends before the JSON does".into(),
         };
         self.reject_with(cause, intake);
-        intake.assign_position(|| self.position(number));
+        intake.assign_position(|| self.position(number_in_list));
     }
 
     /// Rejects the text at the first unread byte. An audit log's key near it shows that the input is a damaged log.

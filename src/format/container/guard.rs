@@ -16,16 +16,17 @@ enum QuoteState {
 
 pub struct Guard<R> {
     pub bytes: R,
-    /// The bytes taken since the last row ended. The reader resets it.
-    pub since_row: usize,
+    /// The reader resets it after each row.
+    pub bytes_since_row_end: usize,
     /// Whether the reader has asked for more bytes than there were.
     pub has_ended: bool,
     delimiter: u8,
     state: QuoteState,
-    last: u8,
-    /// The line that the next bytes are on, and that of the quote which is open.
+    last_byte: u8,
+    /// The line that the next bytes are on.
     line: u64,
-    opened_on: u64,
+    /// The line of the latest opening quote.
+    quote_opened_on_line: u64,
 }
 
 fn line_feeds(bytes: &[u8]) -> u64 {
@@ -36,18 +37,18 @@ impl<R> Guard<R> {
     pub fn new(bytes: R, delimiter: u8, line: u64) -> Guard<R> {
         Guard {
             bytes,
-            since_row: 0,
+            bytes_since_row_end: 0,
             has_ended: false,
             delimiter,
             state: QuoteState::Outside,
-            last: b'\n',
+            last_byte: b'\n',
             line,
-            opened_on: line,
+            quote_opened_on_line: line,
         }
     }
 
     fn is_at_line_end(&self) -> bool {
-        self.last == b'\n'
+        self.last_byte == b'\n'
     }
 
     pub fn is_in_quotes(&self) -> bool {
@@ -61,76 +62,88 @@ impl<R> Guard<R> {
             return None;
         }
         let last_line = self.line - u64::from(self.is_at_line_end());
-        (last_line > self.opened_on).then(|| self.describe_unclosed_quote())
+        (last_line > self.quote_opened_on_line).then(|| self.describe_unclosed_quote())
     }
 
     fn describe_unclosed_quote(&self) -> String {
-        format!("line {}: a quote is not closed, so the rows after it cannot be told apart", self.opened_on)
+        format!("line {}: a quote is not closed, so the rows after it cannot be told apart", self.quote_opened_on_line)
     }
 
-    /// Tracks quotes and lines through the next `bytes`. False on finding a stray quote: one that spans lines and then
-    /// closes in the middle of a cell, because what closed it was really a later cell's opening quote.
-    fn follow_quotes(&mut self, bytes: &[u8]) -> bool {
-        let is_border = |byte: u8| byte == self.delimiter || matches!(byte, b'\n' | b'\r');
+    /// Tracks quotes and lines through the next `bytes`. Fails on a stray quote: one that spans lines and then closes
+    /// in the middle of a cell, because what closed it was really a later cell's opening quote.
+    fn follow_quotes(&mut self, bytes: &[u8]) -> Result<(), String> {
         let mut at = 0;
-        // Where the last quote opened, if that was in these bytes.
-        let mut opened = None;
+        // The offset of the latest opening quote, if that is in these bytes.
+        let mut opened_at = None;
         let mut quotes = positions(bytes, b'"');
         while at < bytes.len() {
             if self.state == QuoteState::AfterQuote {
                 let is_doubled = bytes[at] == b'"';
                 self.state = if is_doubled { QuoteState::InQuotes } else { QuoteState::Outside };
-                let ends_mid_cell = !is_doubled && !is_border(bytes[at]) && bytes[at] != b' ';
-                if ends_mid_cell && self.quote_spans_lines(&bytes[..at], opened) {
-                    if let Some(opened) = opened {
-                        self.opened_on = self.line + line_feeds(&bytes[..opened]);
-                    }
-                    return false;
+                let closes_mid_cell = !is_doubled && !self.may_follow_closing_quote(bytes[at]);
+                if closes_mid_cell && self.quote_spans_lines(&bytes[..at], opened_at) {
+                    self.count_lines(&bytes[..at], opened_at);
+                    return Err(self.describe_unclosed_quote());
                 }
                 at += 1;
                 continue;
             }
             let Some(quote) = quotes.find(|quote| *quote >= at) else { break };
-            let byte_before = if quote == 0 { self.last } else { bytes[quote - 1] };
+            let byte_before = if quote == 0 { self.last_byte } else { bytes[quote - 1] };
             if self.state == QuoteState::InQuotes {
                 self.state = QuoteState::AfterQuote;
-            } else if is_border(byte_before) {
+            } else if self.is_cell_border(byte_before) {
                 // Only a quote that starts a cell opens anything. Any other is plain text, as in `5" disk`.
                 self.state = QuoteState::InQuotes;
-                opened = Some(quote);
+                opened_at = Some(quote);
             }
             at = quote + 1;
         }
-        self.line += line_feeds(bytes);
-        if let Some(opened) = opened {
-            self.opened_on = self.line - line_feeds(&bytes[opened..]);
-        }
-        self.last = bytes.last().copied().unwrap_or(self.last);
-        true
+        self.count_lines(bytes, opened_at);
+        self.last_byte = bytes.last().copied().unwrap_or(self.last_byte);
+        Ok(())
     }
 
-    /// Whether the quote that closes at the end of `bytes` opened on an earlier line. `opened` is its start in `bytes`,
-    /// or `None` if that was in an earlier read.
-    fn quote_spans_lines(&self, bytes: &[u8], opened: Option<usize>) -> bool {
-        match opened {
-            Some(opened) => line_feeds(&bytes[opened..]) > 0,
-            None => self.line + line_feeds(bytes) > self.opened_on,
+    fn is_cell_border(&self, byte: u8) -> bool {
+        byte == self.delimiter || matches!(byte, b'\n' | b'\r')
+    }
+
+    /// A quoted cell ends at a border, or is padded with spaces, as in `"a" ,b`.
+    fn may_follow_closing_quote(&self, byte: u8) -> bool {
+        self.is_cell_border(byte) || byte == b' '
+    }
+
+    /// Moves `line` past `bytes`. If a quote opens in them, at the offset `opened_at`, notes its line too.
+    fn count_lines(&mut self, bytes: &[u8], opened_at: Option<usize>) {
+        self.line += line_feeds(bytes);
+        if let Some(opened_at) = opened_at {
+            self.quote_opened_on_line = self.line - line_feeds(&bytes[opened_at..]);
+        }
+    }
+
+    /// Whether the quote that closes at the end of `bytes` opened on an earlier line. `opened_at` is its start in
+    /// `bytes`, or `None` if that was in an earlier read.
+    fn quote_spans_lines(&self, bytes: &[u8], opened_at: Option<usize>) -> bool {
+        match opened_at {
+            Some(opened_at) => line_feeds(&bytes[opened_at..]) > 0,
+            None => self.line + line_feeds(bytes) > self.quote_opened_on_line,
         }
     }
 }
 
 impl<R: Read> Read for Guard<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if self.since_row > LARGEST_RECORD {
-            let line = if self.is_in_quotes() { self.line.min(self.opened_on) } else { self.line };
+        if self.bytes_since_row_end > LARGEST_RECORD {
+            let line = if self.is_in_quotes() { self.quote_opened_on_line } else { self.line };
             let limit = LARGEST_RECORD >> 20;
             let cause = format!("line {line}: a row is larger than the limit of {limit} MiB, or a quote is not closed");
             return Err(io::Error::other(cause));
         }
         let read = self.bytes.read(into)?;
-        self.since_row += read;
+        self.bytes_since_row_end += read;
         self.has_ended = read == 0;
-        if self.follow_quotes(&into[..read]) { Ok(read) } else { Err(io::Error::other(self.describe_unclosed_quote())) }
+        self.follow_quotes(&into[..read]).map_err(io::Error::other)?;
+        Ok(read)
     }
 }
 
@@ -150,9 +163,9 @@ mod tests {
         for (text, line) in cases {
             for size in 1..=text.len() {
                 let mut guard = Guard::new((), b',', 1);
-                let is_sound = text.as_bytes().chunks(size).all(|bytes| guard.follow_quotes(bytes));
+                let is_sound = text.as_bytes().chunks(size).all(|bytes| guard.follow_quotes(bytes).is_ok());
                 assert_eq!(
-                    (!is_sound || guard.unclosed_quote_refusal().is_some()).then_some(guard.opened_on),
+                    (!is_sound || guard.unclosed_quote_refusal().is_some()).then_some(guard.quote_opened_on_line),
                     line,
                     "{text} by {size}"
                 );

@@ -20,6 +20,7 @@ pub use archive::ArchiveEntry;
 use super::collector::{ReadSummary, Sink};
 use super::decode::{Fault, InflationMeter, Metered, Text};
 use super::workers::Workers;
+use archive::ZipKind;
 use sniff::{BinaryFormat, TextFormat};
 
 /// A must-gather in a zip in a bundle of attachments.
@@ -153,15 +154,15 @@ impl<S: Sink> Walk<'_, S> {
         }
     }
 
+    /// Reads each file in a zip. An Excel workbook is a zip too, and is refused.
     fn read_zip(&mut self, seekable: Seekable, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
         let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
-        let visited = match seekable {
+        let result = match seekable {
             Seekable::File(file) => archive::each_in_zip(BufReader::new(file), archive, &mut visit),
             Seekable::InMemory(bytes) => archive::each_in_zip(Cursor::new(bytes), archive, &mut visit),
         };
-        let is_archive =
-            visited.map_err(|cause| Fault::Broken(format!("its zip data is corrupt or cut short ({cause})")))?;
-        if !is_archive {
+        let kind = result.map_err(|cause| Fault::Broken(format!("its zip data is corrupt or cut short ({cause})")))?;
+        if matches!(kind, ZipKind::Workbook) {
             self.note(archive, ReadSummary::refused(sniff::WORKBOOK.into()));
         }
         self.meter.check().map_err(|limit| Fault::Broken(limit.to_string()))

@@ -7,7 +7,9 @@ use parquet::file::reader::ChunkReader;
 const VERSION: u8 = 0x15;
 const SCHEMA: u8 = 0x19;
 /// The field of a schema's element that says how many children it has.
-const CHILDREN: u64 = 5;
+const NUM_CHILDREN: u64 = 5;
+/// Stands in place of a field's header.
+const END_OF_STRUCT: u8 = 0;
 
 // The types of a field, which are the low half of its header.
 const TRUE: u8 = 1;
@@ -53,7 +55,7 @@ impl Thrift<'_> {
         self.0.split_off_first().copied()
     }
 
-    /// Reads a variable-length integer. Signed ones are zigzag-encoded, so a positive one comes out doubled.
+    /// Reads an unsigned variable-length integer.
     fn number(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -64,6 +66,11 @@ impl Thrift<'_> {
             }
         }
         None
+    }
+
+    /// Reads a signed integer that should not be negative. Thrift's zigzag encoding writes such an `n` as `2 * n`.
+    fn zigzag_number(&mut self) -> Option<u64> {
+        Some(self.number()? / 2)
     }
 
     /// Reads a list's header, and gives its length. That is in the header's high four bits, or in a number after it if
@@ -77,28 +84,30 @@ impl Thrift<'_> {
 
     /// Reads one element of the schema, and gives how many children it has.
     fn children_of_element(&mut self) -> Option<u64> {
-        // The last field of each struct that is open.
-        let mut fields = vec![0];
+        // The id of the latest field in each open struct. The element itself is the outermost struct.
+        let mut field_ids = vec![0];
         let mut children = 0;
-        while let Some(field) = fields.last_mut() {
+        while let Some(field_id) = field_ids.last_mut() {
             let header = self.byte()?;
-            if header == 0 {
-                fields.pop();
+            if header == END_OF_STRUCT {
+                field_ids.pop();
                 continue;
             }
             // The high half is the step from the last field's id, or zero if the whole id follows.
             let step = u64::from(header >> 4);
-            *field = if step == 0 { self.number()? / 2 } else { *field + step };
+            *field_id = if step == 0 { self.zigzag_number()? } else { *field_id + step };
+            // A field with the same id in a nested struct means something else.
+            let is_num_children = field_ids == [NUM_CHILDREN];
             match header & 0b1111 {
                 TRUE | FALSE => {}
                 BYTE => _ = self.byte()?,
-                I32 if fields == [CHILDREN] => children = self.number()? / 2,
+                I32 if is_num_children => children = self.zigzag_number()?,
                 I16 | I32 | I64 => _ = self.number()?,
                 TEXT => {
                     let length = self.number()? as usize;
                     self.0.split_off(..length)?;
                 }
-                STRUCT => fields.push(0),
+                STRUCT => field_ids.push(0),
                 _ => return None,
             }
         }

@@ -17,6 +17,9 @@ use crate::format::unwrap;
 use crate::format::value::Value;
 use crate::format::workers::Workers;
 
+/// A block of rows is full at this size.
+const BLOCK_BYTES: usize = SAMPLE_BYTES;
+
 /// Reads a table's rows in blocks, which are handed to other threads. The first block is read on this thread, since it
 /// decides what the columns hold.
 pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
@@ -88,10 +91,11 @@ impl Block {
         row: &mut ByteRecord,
         layout: &Layout,
     ) -> Result<bool, String> {
-        // A row that the end of the file closed may be cut, so it must be in the last block.
-        while self.approximate_bytes() < SAMPLE_BYTES || reader.get_ref().has_ended {
+        // Once the input has run out, even a full block takes the remaining rows. The last row may be cut short, and
+        // `check_ending` looks for it only in the last block.
+        while self.approximate_bytes() < BLOCK_BYTES || reader.get_ref().has_ended {
             let has_row = reader.read_byte_record(row).map_err(|error| error.to_string())?;
-            reader.get_mut().since_row = 0;
+            reader.get_mut().bytes_since_row_end = 0;
             if !has_row {
                 return Ok(false);
             }
@@ -173,16 +177,18 @@ fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     take_rows(block, layout, intake);
 }
 
+/// Hands each row of the block to `intake`, and rejects the rows that cannot be read.
 fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let keys = keys(layout, intake.collector.hints.columns);
-    let is_log = Record::of_header(&keys).proven_provider().is_some();
+    let header_proves_log = Record::of_header(&keys).proven_provider().is_some();
     // Nearly always the whole block is text, and no cell needs a check of its own.
     let whole = simdutf8::basic::from_utf8(block.cells.as_slice()).ok();
     let mut cells = Vec::new();
     for (line, row) in &block.rows {
         match row.clone().and_then(|row| block.read_row(row, &keys, whole, &mut cells)) {
             Ok(()) => unwrap::take_row(&cells, intake),
-            Err(cause) if is_log => intake.collector.reject(cause),
+            // Both count a bad row. Only `reject` also marks the input as a log, which an unrelated table must not be.
+            Err(cause) if header_proves_log => intake.collector.reject(cause),
             Err(cause) => intake.collector.reject_text(cause),
         }
         intake.assign_position(|| RecordPosition::line(*line));
