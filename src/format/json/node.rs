@@ -26,6 +26,12 @@ impl Token {
     fn is_container(self) -> bool {
         matches!(self.kind, TokenKind::Object | TokenKind::Array)
     }
+
+    /// The index of the first token after this value and all that it holds. `index` is this token's own.
+    #[inline(always)]
+    fn index_after(self, index: usize) -> usize {
+        if self.is_container() { self.end as usize } else { index + 1 }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -109,10 +115,15 @@ impl<'a> Node<'a> {
     /// The JSON text from the end of `value`'s key to the start of this object's next key. It serves to recognise a
     /// value that was seen before. `None` if `value` is the object's last.
     pub fn source_of(self, value: Node) -> Option<&'a [u8]> {
-        let token = self.tokens[value.at];
-        let next = if token.is_container() { token.end as usize } else { value.at + 1 };
-        let next_key = self.tokens[..self.tokens[self.at].end as usize].get(next)?;
-        Some(&self.text.as_bytes()[self.tokens[value.at - 1].end as usize..next_key.start as usize])
+        let after_object = self.tokens[self.at].index_after(self.at);
+        let after_value = self.tokens[value.at].index_after(value.at);
+        if after_value >= after_object {
+            return None;
+        }
+        // Keys are strings, so their `start` and `end` are offsets in the text.
+        let key = self.tokens[value.at - 1];
+        let next_key = self.tokens[after_value];
+        Some(&self.text.as_bytes()[key.end as usize..next_key.start as usize])
     }
 
     /// The value as JSON on one line, with its strings and numbers as they were written.
@@ -197,8 +208,7 @@ impl<'a> Children<'a> {
             return None;
         }
         let child = Node { at: self.next.at + key_tokens, ..self.next };
-        let token = child.tokens[child.at];
-        self.next.at = if token.is_container() { token.end as usize } else { child.at + 1 };
+        self.next.at = child.tokens[child.at].index_after(child.at);
         Some(child)
     }
 }

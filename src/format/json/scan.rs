@@ -1,8 +1,9 @@
 //! Finds the end of a JSON string with vector instructions. Strings are most of the bytes in a log.
+//!
+//! A *special* byte is a quote, a backslash or a control character.
 
-/// Finds the first quote, backslash or control character.
 pub trait Scan: Copy {
-    /// The position of the first such byte at or after `from`, or the length of `text`.
+    /// The position of the first special byte at or after `from`, or the length of `text` if there is none.
     fn find_special(self, text: &[u8], from: usize) -> usize;
 }
 
@@ -10,16 +11,30 @@ pub trait Scan: Copy {
 #[derive(Clone, Copy)]
 pub struct Portable;
 
+const ONE_IN_EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+const HIGH_BIT_OF_EACH_BYTE: u64 = 0x8080_8080_8080_8080;
+
+/// Sets the high bit of each byte of `word` that is below `limit`, which is at most 128. Subtracting `limit` from such
+/// a byte turns its high bit on, and `!word` leaves out the bytes where that bit was on before. The subtraction borrows
+/// from the next byte, so only the lowest match is certain.
+#[inline(always)]
+fn bytes_below(word: u64, limit: u8) -> u64 {
+    word.wrapping_sub(ONE_IN_EACH_BYTE * u64::from(limit)) & !word & HIGH_BIT_OF_EACH_BYTE
+}
+
+/// As [`bytes_below`], for the bytes that equal `byte`. The XOR turns those into zero.
+#[inline(always)]
+fn bytes_equal(word: u64, byte: u8) -> u64 {
+    bytes_below(word ^ (ONE_IN_EACH_BYTE * u64::from(byte)), 1)
+}
+
 impl Scan for Portable {
+    /// Tests eight bytes at a time for a special byte, and then the last few one by one.
     #[inline(never)]
     fn find_special(self, text: &[u8], mut from: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
         while let Some(chunk) = text.get(from..).and_then(<[u8]>::first_chunk) {
             let word = u64::from_le_bytes(*chunk);
-            // Each sets the top bit of the bytes that match. Only the first match is sure, and only that is used.
-            let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-            let hits = (equal(b'"') | equal(b'\\') | below(word, 0x20)) & (ONES << 7);
+            let hits = bytes_equal(word, b'"') | bytes_equal(word, b'\\') | bytes_below(word, 0x20);
             if hits != 0 {
                 return from + hits.trailing_zeros() as usize / 8;
             }
@@ -51,7 +66,9 @@ impl Avx2 {
 /// record first has no such waits, and leaves one short lookup for each string.
 #[cfg(target_arch = "x86_64")]
 #[derive(Clone, Copy)]
-pub struct Marks<'a>(&'a [u8]);
+pub struct Marks<'a> {
+    bit_per_byte: &'a [u8],
+}
 
 #[cfg(target_arch = "x86_64")]
 impl Avx2 {
@@ -74,15 +91,16 @@ impl Avx2 {
                 _mm256_movemask_epi8(_mm256_or_si256(_mm256_or_si256(quotes, backslashes), controls))
             });
         }
-        Marks(&bits[..4 * marked])
+        Marks { bit_per_byte: &bits[..4 * marked] }
     }
 }
 
 #[cfg(target_arch = "x86_64")]
 impl Scan for Marks<'_> {
+    /// Looks for the next set bit, 64 bits at a time. The bit of `text[from]` is bit `from % 8` of byte `from / 8`.
     #[inline(always)]
     fn find_special(self, text: &[u8], mut from: usize) -> usize {
-        while let Some(bits) = self.0.get(from / 8..from / 8 + 8).and_then(<[u8]>::first_chunk) {
+        while let Some(bits) = self.bit_per_byte.get(from / 8..from / 8 + 8).and_then(<[u8]>::first_chunk) {
             let ahead = u64::from_le_bytes(*bits) >> (from % 8);
             if ahead != 0 {
                 return from + ahead.trailing_zeros() as usize;

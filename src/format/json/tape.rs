@@ -1,12 +1,21 @@
 //! Checks one JSON value against the whole grammar, and notes where each of its parts is.
+//!
+//! Two things make it fast:
+//! - *Marks* are a bitmap with a bit for each byte of text, set at quotes, backslashes and control characters. They are
+//!   filled before a record is parsed, and then give the end of each string.
+//! - A record's *opening* is its text up to the end of its first nested object or list, which in a log is usually the
+//!   caller's identity. The *checkpoint* is the parser's state there. If the next record starts with the same bytes,
+//!   parsing resumes from the checkpoint.
 
 use super::node::{Node, Token, TokenKind};
 use super::scan::{Portable, Scan};
 
 pub const DEEPEST: usize = 256;
 
-/// How many of a record's first bytes are marked for the scanner, or kept as its opening.
+/// How many of a record's first bytes get marks. The rest is scanned without them.
 const LONGEST_MARKED: usize = 8 << 10;
+/// An opening of more bytes is not kept.
+const LONGEST_OPENING: usize = 8 << 10;
 /// Bytes of marks beyond what the last record needed, since the next may be a little longer.
 const SPARE_MARKS: usize = 24;
 
@@ -46,7 +55,7 @@ pub struct Tape {
     tokens: Vec<Token>,
     /// Room to mark a record a little longer than recent ones.
     marks: Vec<u8>,
-    /// The last record up to its checkpoint. A caller's records open alike, with its identity, and that is parsed once.
+    /// The last record's text up to `checkpoint`.
     opening: Vec<u8>,
     checkpoint: Option<Checkpoint>,
 }
@@ -55,7 +64,7 @@ pub struct Tape {
 #[derive(Clone, Copy)]
 struct Checkpoint {
     at: usize,
-    tokens: usize,
+    filled_tokens: usize,
     mode: ParseMode,
 }
 
@@ -64,7 +73,7 @@ struct ParseArgs<'a> {
     text: &'a [u8],
     mode: ParseMode,
     tokens: &'a mut [Token],
-    /// Parsing starts from it if there is one, and else notes it.
+    /// If it is set, parsing resumes from it. If not, parsing starts at the first byte and sets it on the way.
     checkpoint: &'a mut Option<Checkpoint>,
 }
 
@@ -88,15 +97,16 @@ impl Tape {
     /// Parses the value that `text` starts with, and says where or why it stopped. If the text opens with the same
     /// bytes as the last record, their tokens are reused.
     pub fn parse(&mut self, text: &[u8], mode: ParseMode) -> Stop {
-        let opens_alike = self.checkpoint.is_some_and(|it| it.mode == mode) && text.starts_with(&self.opening);
-        if opens_alike {
+        let has_same_opening = self.checkpoint.is_some_and(|it| it.mode == mode) && text.starts_with(&self.opening);
+        if has_same_opening {
             return self.parse_from_checkpoint(text, mode);
         }
+        // With no checkpoint, the parser starts at the first byte and records a new one.
         self.checkpoint = None;
         let stop = self.parse_from_checkpoint(text, mode);
-        let is_too_far_in = self.checkpoint.is_some_and(|checkpoint| checkpoint.at > LONGEST_MARKED);
+        let is_opening_too_long = self.checkpoint.is_some_and(|checkpoint| checkpoint.at > LONGEST_OPENING);
         // A long opening is not worth keeping, and text after a list is not the opening of a record.
-        if is_too_far_in || matches!(mode, ParseMode::AfterList(_)) {
+        if is_opening_too_long || matches!(mode, ParseMode::AfterList(_)) {
             self.checkpoint = None;
         }
         self.opening.clear();
@@ -106,10 +116,12 @@ impl Tape {
 
     /// Parses from the checkpoint, or from the start if there is none, and grows `tokens` until the value fits.
     fn parse_from_checkpoint(&mut self, text: &[u8], mode: ParseMode) -> Stop {
-        let checkpoint = self.checkpoint;
-        // A slice that cannot grow stays in registers. It is seldom too short, and then the value is parsed again.
+        let first_checkpoint = self.checkpoint;
+        // The parser gets `tokens` as a fixed slice, which is faster to fill than a `Vec`. In the rare case that the
+        // slice is too short, `tokens` is enlarged and the value is parsed again.
         loop {
-            self.checkpoint = checkpoint;
+            // An attempt that ran out of tokens may have set the checkpoint.
+            self.checkpoint = first_checkpoint;
             let args = ParseArgs { text, mode, tokens: &mut self.tokens, checkpoint: &mut self.checkpoint };
             if let Some(stop) = parse_into(args, &mut self.marks) {
                 if let Stop::End(length) = stop {
@@ -121,7 +133,9 @@ impl Tape {
         }
     }
 
-    /// Grows the room for marks at once to fit a record of `length` bytes, and shrinks it slowly.
+    /// Sizes `marks` for the next record, after one of `length` bytes. It grows at once, but shrinks by only a byte for
+    /// each record, so that one short record does not leave the long ones after it without marks. It does shrink,
+    /// because every parse fills all of it, even past the end of the record.
     #[inline]
     fn fit_marks_to(&mut self, length: usize) {
         // Each byte of marks covers eight of text.
@@ -131,22 +145,24 @@ impl Tape {
     }
 }
 
-/// Runs the parser with the fastest string scanner that the processor has. `None` if `args` has too few tokens.
+/// Runs the parser with the fastest string scanner that the processor has. `marks` is room for the AVX2
+/// scanner's bitmap. `None` if `args.tokens` is too short for the value.
 fn parse_into(args: ParseArgs, marks: &mut [u8]) -> Option<Stop> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(wide) = super::scan::Avx2::detect() {
+    if let Some(avx2) = super::scan::Avx2::detect() {
         #[target_feature(enable = "avx2,bmi1,bmi2")]
-        fn with_avx2(args: ParseArgs, marks: &mut [u8], wide: super::scan::Avx2) -> Option<Stop> {
+        fn with_avx2(args: ParseArgs, marks: &mut [u8], avx2: super::scan::Avx2) -> Option<Stop> {
             let at = args.checkpoint.map_or(0, |checkpoint| checkpoint.at);
-            Parser { text: args.text, at, scan: wide.mark(args.text, at, marks) }.run(args).unwrap_or_else(Some)
+            let scan = avx2.mark(args.text, at, marks);
+            Parser { text: args.text, at, scan }.run(args)
         }
         // SAFETY: `detect` found these features.
-        return unsafe { with_avx2(args, marks, wide) };
+        return unsafe { with_avx2(args, marks, avx2) };
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = marks;
     let at = args.checkpoint.map_or(0, |checkpoint| checkpoint.at);
-    Parser { text: args.text, at, scan: Portable }.run(args).unwrap_or_else(Some)
+    Parser { text: args.text, at, scan: Portable }.run(args)
 }
 
 struct Parser<'a, S> {
@@ -156,23 +172,35 @@ struct Parser<'a, S> {
 }
 
 impl<S: Scan> Parser<'_, S> {
-    /// Parses one value into `tokens`, or gives `Ok(None)` if there are too few. Each turn of the loop reads a value
-    /// (with its key, in an object) if one is due, and then the comma or closing bracket after it. It is one function
-    /// so that its state stays in registers.
+    /// Parses one value, and says where or why it stopped. `None` if `args.tokens` is too short for the value.
     #[inline(always)]
-    fn run(mut self, ParseArgs { mode, tokens, checkpoint, .. }: ParseArgs) -> Result<Option<Stop>, Stop> {
+    fn run(self, args: ParseArgs) -> Option<Stop> {
+        match self.fill_tokens(args) {
+            Ok(stop) => stop,
+            Err(fault) => Some(fault),
+        }
+    }
+
+    /// Does the work of `run`. `Ok` is the value's end, the start of a list of records, or `None` if `tokens` is too
+    /// short. `Err` is text that is malformed, incomplete or too deep.
+    ///
+    /// Each turn of the loop reads a value (with its key, in an object) if one is due, and then the comma or closing
+    /// bracket after it. It is one function so that its state stays in registers.
+    #[inline(always)]
+    fn fill_tokens(mut self, ParseArgs { mode, tokens, checkpoint, .. }: ParseArgs) -> Result<Option<Stop>, Stop> {
         let mut depth = if let ParseMode::AfterList(depth) = mode { depth } else { 0 };
         // After a streamed list, parsing resumes inside `depth` objects, which get blank tokens.
         let Some(enclosing) = tokens.get_mut(..depth) else { return Ok(None) };
         enclosing.fill(Token { start: 0, end: 0, kind: TokenKind::Object });
-        // How many tokens are filled.
-        let mut count = depth;
-        // The token of the innermost open container. While it is open, its `start` is the container around it.
-        let mut open = depth.saturating_sub(1);
+        let mut filled = depth;
+        // The index of the innermost open object or list. A container's token has no other use for `start`, so that
+        // holds the index of its parent.
+        let mut container = depth.saturating_sub(1);
         let mut in_object = depth > 0;
         let mut wants_value = depth == 0;
         if let Some(checkpoint) = checkpoint {
-            count = checkpoint.tokens;
+            // The opening's tokens are left from the last record. Resume after them, inside the outermost object.
+            filled = checkpoint.filled_tokens;
             depth = 1;
             in_object = true;
             wants_value = false;
@@ -180,40 +208,40 @@ impl<S: Scan> Parser<'_, S> {
         loop {
             if wants_value {
                 if in_object {
-                    count = self.plain_members(tokens, count);
+                    filled = self.plain_members(tokens, filled);
                 }
-                let Some([key, value]) = tokens.get_mut(count..).and_then(<[Token]>::first_chunk_mut) else {
+                let Some([first, second]) = tokens.get_mut(filled..).and_then(<[Token]>::first_chunk_mut) else {
                     return Ok(None);
                 };
-                // An item of a list has no key, so it takes the first of the two tokens.
+                // A member of an object takes two tokens, its key and its value. An item of a list takes one.
                 let value = if in_object {
-                    *key = self.key()?;
-                    count += 2;
-                    value
+                    *first = self.key()?;
+                    filled += 2;
+                    second
                 } else {
-                    count += 1;
-                    key
+                    filled += 1;
+                    first
                 };
                 match self.peek()? {
                     b'"' => *value = self.string()?,
                     byte @ (b'{' | b'[') => {
                         self.at += 1;
                         *value = Token {
-                            start: open as u32,
+                            start: container as u32,
                             end: 0,
                             kind: if byte == b'{' { TokenKind::Object } else { TokenKind::Array },
                         };
                         if byte == b'['
                             && mode != ParseMode::Value
                             && in_object
-                            && opens_list(self.text, &tokens[..count - 1], open, depth)
+                            && opens_list(self.text, &tokens[..filled - 1], container, depth)
                         {
                             return Ok(Some(Stop::List { at: self.at, depth }));
                         }
                         if depth == DEEPEST {
                             return Err(Stop::TooDeep);
                         }
-                        open = count - 1;
+                        container = filled - 1;
                         depth += 1;
                         in_object = byte == b'{';
                         // An empty container is closed below.
@@ -233,13 +261,14 @@ impl<S: Scan> Parser<'_, S> {
                 if byte != closer(in_object) {
                     return Err(self.malformed("expected a comma or a closing bracket"));
                 }
-                tokens[open].end = count as u32;
-                open = tokens[open].start as usize;
+                tokens[container].end = filled as u32;
+                let parent = tokens[container].start as usize;
+                container = parent;
                 depth -= 1;
-                in_object = tokens[open].kind == TokenKind::Object;
-                // The record's first nested value has closed. A record that opens alike can resume here.
+                in_object = tokens[container].kind == TokenKind::Object;
+                // The record's first nested value has closed, so its opening ends here.
                 if depth == 1 && in_object && checkpoint.is_none() {
-                    *checkpoint = Some(Checkpoint { at: self.at + 1, tokens: count, mode });
+                    *checkpoint = Some(Checkpoint { at: self.at + 1, filled_tokens: filled, mode });
                 }
             }
             self.at += 1;
@@ -249,15 +278,15 @@ impl<S: Scan> Parser<'_, S> {
     /// A fast path for runs of `"key":"value",` with no escape or space, which are most of a log. It stops at any other
     /// pair, or at the object's last, and returns the new count of filled tokens.
     #[inline(always)]
-    fn plain_members(&mut self, tokens: &mut [Token], mut count: usize) -> usize {
+    fn plain_members(&mut self, tokens: &mut [Token], mut filled: usize) -> usize {
         let text = self.text;
         let scan = self.scan;
         let is_at = |at: usize, expected: &[u8; 3]| text.get(at..at + 3).is_some_and(|found| found == expected);
         let string = |start: usize, end: usize| Token { start: start as u32, end: end as u32, kind: TokenKind::String };
         if text.get(self.at) != Some(&b'"') {
-            return count;
+            return filled;
         }
-        while let Some([key, value]) = tokens.get_mut(count..count + 2) {
+        while let Some([key, value]) = tokens.get_mut(filled..filled + 2) {
             let key_end = scan.find_special(text, self.at + 1);
             if !is_at(key_end, b"\":\"") {
                 break;
@@ -268,9 +297,9 @@ impl<S: Scan> Parser<'_, S> {
             }
             (*key, *value) = (string(self.at + 1, key_end), string(key_end + 3, value_end));
             self.at = value_end + 2;
-            count += 2;
+            filled += 2;
         }
-        count
+        filled
     }
 
     #[inline(always)]
@@ -360,13 +389,13 @@ impl<S: Scan> Parser<'_, S> {
 }
 
 /// Whether the array that is opening holds a whole file's records, as in `{"Records": [`. The last of `tokens` is its
-/// key, and `open` is the token of the object that it is in.
-fn opens_list(text: &[u8], tokens: &[Token], open: usize, depth: usize) -> bool {
+/// key, and `container` is the token of the object that it is in.
+fn opens_list(text: &[u8], tokens: &[Token], container: usize, depth: usize) -> bool {
     let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
     let is_near_the_top = match depth {
         1 => true,
         // The token before an object is its key.
-        2 => matches!(name(&tokens[open - 1]), b"body" | b"hits"),
+        2 => matches!(name(&tokens[container - 1]), b"body" | b"hits"),
         _ => false,
     };
     is_near_the_top && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))
