@@ -2,40 +2,45 @@
 //!
 //! In the log a call is several records. Each is handed on as a part, and the store joins them.
 
+use std::num::NonZeroU64;
+
 use super::identity::{first_of, last_segment};
 use super::{Emit, Reader, access, outcome};
 use crate::format::record::{self, Field, normalise_key};
-use crate::format::request::leaf;
+use crate::format::request::{RequestHash, leaf};
 use crate::model::{
-    Call, CallAccess, CallId, Dim, Measures, Provider, RecordKind, Time, UNKNOWN, hash_parts, parse_uuid, to_micros,
+    Call, CallAccess, CallId, Dim, Measures, NO_LOG_ID, Provider, RecordKind, Time, UNKNOWN, hash_parts, parse_uuid,
+    to_micros,
 };
 
-pub const READER: Reader = Reader { accepts, is_call: |record| !is_other_category(record), read };
+pub const READER: Reader = Reader { accepts, is_call: |record| !is_non_call_activity(record), read };
 
 /// The only provider that exports its request rates, which name an operation as `Disks.ResourceOperation.GET`.
 const COMPUTE_SERVICE: &str = "microsoft.compute";
 
 /// Whether the record is in one of the Activity log's categories that are not API calls.
-fn is_other_category(record: &record::Record) -> bool {
+fn is_non_call_activity(record: &record::Record) -> bool {
     ["policy", "servicehealth", "resourcehealth", "alert", "autoscale", "recommendation", "security"]
         .contains(&&*normalise_key(record.get(Field::Category)))
 }
 
-/// Whether the record is from the Activity log. Resource logs and sign-ins have the same outer fields, but other
-/// categories, and a number or nothing for a status.
+/// Whether the record is from the Activity log. Resource logs and sign-ins have the same outer fields, but categories
+/// of their own, and a number or nothing for a status.
 fn accepts(record: &record::Record) -> bool {
-    // These are of the Activity log too. `is_call` sets them aside later.
-    if is_other_category(record) {
+    // `is_call` sets these aside later.
+    if is_non_call_activity(record) {
         return true;
     }
-    let has_activity_status = match record.get(Field::Status) {
+    let looks_like_activity = match record.get(Field::Status) {
+        // An export may leave out the status. It must then have a count or a caller.
         "" => record.has(Field::Count) || record.has(Field::Principal),
         status => status.starts_with(char::is_alphabetic),
     };
     let category = normalise_key(record.get(Field::Category));
-    has_activity_status && matches!(&*category, "" | "administrative" | "write" | "action" | "delete")
+    looks_like_activity && matches!(&*category, "" | "administrative" | "write" | "action" | "delete")
 }
 
+/// Emits one record of the Activity log, as a call or a part of one.
 fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     let resource = first_of([activity.get(Field::ResourceId), activity.get(Field::Resource)]).to_lowercase();
     let correlation = activity.get(Field::CorrelationId).to_lowercase();
@@ -45,7 +50,7 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     let status = normalise_key(activity.get(Field::Status));
 
     let mut call = Call::new(Provider::Azure, time);
-    call[Dim::LogId] = first_of([&correlation, call[Dim::LogId]]);
+    call[Dim::LogId] = first_of([&correlation, NO_LOG_ID]);
     call[Dim::Record] = record_kind(&status).name();
     call[Dim::Account] = segment_after(&resource, "/subscriptions/").unwrap_or(&named_subscription);
     call[Dim::Principal] = first_of([last_segment(&managed_identity), principal(activity)]);
@@ -62,17 +67,24 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
 
     let body = &activity.request.parameters;
     call[Dim::Request] = if body.is_logged() { &body.outline } else { "" };
-    call.measures.request_hash = body.hash.and_then(|hash| hash.plus(leaf("", &resource)).of_operation(&operation));
+    call.measures.request_hash = body.hash.and_then(|body_hash| request_hash(body_hash, &resource, &operation));
     let milliseconds = activity.get(Field::DurationMs).parse::<f64>().ok();
     call.measures.micros = milliseconds.and_then(|length| Measures::duration(to_micros(length / 1000.0) as i64));
 
     let code = activity.get(Field::Error);
+    // Some exports put the status in front of the sub-status, as in `Failed.Forbidden`.
     let sub_status = last_word(activity.code(Field::Code));
     let failed = has_failed(activity, &status);
     let error = if failed { first_of([code, sub_status, "Failed"]) } else { "" };
     call[Dim::Message] = if failed { activity.get(Field::Message) } else { "" };
     call.set_result(error, is_throttled(code, sub_status));
     emit(call);
+}
+
+/// The hash of a whole request. The resource counts as one more parameter, which has no key.
+fn request_hash(body_hash: RequestHash, resource: &str, operation: &str) -> Option<NonZeroU64> {
+    let resource_hash = leaf("", resource);
+    body_hash.plus(resource_hash).of_operation(operation)
 }
 
 /// Whether the call failed, by its status or, with none, by whether it names an error.

@@ -10,7 +10,7 @@ use crate::format::record::{self, Field};
 use crate::format::request::query::UriQuery;
 use crate::format::request::{RequestHash, leaf};
 use crate::model::{
-    Call, CallAccess, CallId, Dim, Measures, Provider, RecordKind, Time, UNKNOWN, hash_parts, to_micros,
+    Call, CallAccess, CallId, Dim, Measures, NO_LOG_ID, Provider, RecordKind, Time, UNKNOWN, hash_parts, to_micros,
 };
 
 pub const READER: Reader = Reader {
@@ -36,6 +36,7 @@ fn accepts(entry: &record::Record) -> bool {
     if !log_name.is_empty() {
         return log_name.contains("cloudaudit");
     }
+    // A query's export may have neither type nor log name. It must then have a method, or a count of calls.
     entry.has(Field::Operation) || entry.has(Field::Count)
 }
 
@@ -44,49 +45,80 @@ fn accepts(entry: &record::Record) -> bool {
 fn read(entry: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     // A log is named `projects/PROJECT/logs/LOG`.
     let project = first_of([entry.get(Field::LogName).split('/').nth(1).unwrap_or(""), entry.get(Field::Account)]);
-    let service_name = entry.get(Field::Service);
-    let resource_name = entry.get(Field::Resource);
     let subject = entry.get(Field::PrincipalId);
     let user_agent = without_noise(entry.get(Field::UserAgent));
     let error = error_name(entry);
 
     let method = first_of([bigquery::current_name(entry.get(Field::Operation)), UNKNOWN]);
-    let is_gke = service_name == "k8s.io" || method.starts_with("io.k8s.");
-    let service =
-        if is_gke { kubernetes::SERVICE } else { service_name.strip_suffix(".googleapis.com").unwrap_or(service_name) };
-    let (operation, resource) = if is_gke && let Some((operation, resource)) = as_kubernetes(method, resource_name) {
-        (Cow::from(operation), Cow::from(resource))
-    } else {
-        (qualified_method(service, method), Cow::from(resource_name))
-    };
+    let is_gke = entry.get(Field::Service) == "k8s.io" || method.starts_with("io.k8s.");
+    let target = if is_gke { cluster_target(entry, project, method) } else { service_target(entry, project, method) };
     let request = if is_gke { cluster_request(entry, method) } else { service_request(entry, method) };
     let latency = entry.get(Field::Latency).trim_end_matches('s').parse().ok();
 
-    let mut call = Call::new(if is_gke { Provider::Kubernetes } else { Provider::Gcp }, time);
-    let (id, record) = identify(entry, project, &time.to_string());
+    let mut call = Call::new(target.provider, time);
+    let (id, record_kind) = identify(entry, project, &time.to_string());
     call.id = id;
-    if id != CallId::Absent {
-        call[Dim::LogId] = first_of([entry.get(Field::Id), call[Dim::LogId]]);
-    }
-    call[Dim::Record] = record.name();
-    call[Dim::Account] = if is_gke { entry.get(Field::Cluster) } else { project };
-    call[Dim::RecipientAccount] = if is_gke { project } else { "" };
+    call[Dim::LogId] = first_of([entry.get(Field::Id), NO_LOG_ID]);
+    call[Dim::Record] = record_kind.name();
+    call[Dim::Account] = target.account;
+    call[Dim::RecipientAccount] = target.recipient_account;
     call[Dim::Region] = entry.get(Field::Region);
     call[Dim::Principal] = first_of([entry.get(Field::Principal), subject]);
     call[Dim::PrincipalId] = subject;
     call[Dim::Session] = entry.get(Field::Session);
     call[Dim::SourceIp] = entry.get(Field::Address);
     call[Dim::UserAgent] = &user_agent;
-    call[Dim::Service] = service;
-    call[Dim::Operation] = &operation;
-    call[Dim::Resource] = &resource;
+    call[Dim::Service] = target.service;
+    call[Dim::Operation] = &target.operation;
+    call[Dim::Resource] = &target.resource;
     call[Dim::Access] = request.access;
     call[Dim::Request] = &request.outline;
-    call.measures.request_hash = request.hash.and_then(|hash| hash.of_operation(&operation));
+    call.measures.request_hash = request.hash.and_then(|hash| hash.of_operation(&target.operation));
     call.measures.micros = latency.and_then(|seconds| Measures::duration(to_micros(seconds) as i64));
     call[Dim::Message] = if error.is_empty() { "" } else { entry.get(Field::Message) };
     call.set_result(error, is_throttled(entry, error));
     emit(call);
+}
+
+/// Where a request went, and what it asked for.
+struct Target<'a> {
+    provider: Provider,
+    account: &'a str,
+    recipient_account: &'a str,
+    service: &'a str,
+    operation: Cow<'a, str>,
+    resource: Cow<'a, str>,
+}
+
+/// The target of a request to a GCP service.
+fn service_target<'a>(entry: &'a record::Record, project: &'a str, method: &'a str) -> Target<'a> {
+    let service_name = entry.get(Field::Service);
+    let service = service_name.strip_suffix(".googleapis.com").unwrap_or(service_name);
+    Target {
+        provider: Provider::Gcp,
+        account: project,
+        recipient_account: "",
+        service,
+        operation: qualified_method(service, method),
+        resource: Cow::from(entry.get(Field::Resource)),
+    }
+}
+
+/// The target of a request to a GKE cluster, named as the API server's own log would name it, where that is possible.
+fn cluster_target<'a>(entry: &'a record::Record, project: &'a str, method: &'a str) -> Target<'a> {
+    let resource_name = entry.get(Field::Resource);
+    let (operation, resource) = match as_kubernetes(method, resource_name) {
+        Some((operation, resource)) => (Cow::from(operation), Cow::from(resource)),
+        None => (qualified_method(kubernetes::SERVICE, method), Cow::from(resource_name)),
+    };
+    Target {
+        provider: Provider::Kubernetes,
+        account: entry.get(Field::Cluster),
+        recipient_account: project,
+        service: kubernetes::SERVICE,
+        operation,
+        resource,
+    }
 }
 
 /// The method with its service in front, unless it has a dotted prefix of its own.
@@ -171,42 +203,56 @@ const START_RECORD: u64 = 0;
 
 /// Which call the entry belongs to, and which of that call's records it is.
 fn identify(entry: &record::Record, project: &str, time: &str) -> (CallId, RecordKind) {
-    let insert_id = entry.get(Field::Id);
-    let split_id = entry.get(Field::SplitId);
-    let operation_id = entry.get(Field::OperationId);
-    let own_id = hash_parts(&[project, time, first_of([split_id, insert_id])]);
-    // A large entry is split, and only its first piece has the outcome.
-    let is_later_piece = !matches!(entry.code(Field::SplitIndex), "" | "0");
-    let end_kind = if is_later_piece { RecordKind::Progress } else { RecordKind::Complete };
+    // Google splits a large entry into pieces, which share a split id and have different insert ids.
+    let entry_id = first_of([entry.get(Field::SplitId), entry.get(Field::Id)]);
+    let entry_hash = hash_parts(&[project, time, entry_id]);
+    if let Some(job) = bigquery::job(entry) {
+        return identify_in_job(entry, project, job, entry_hash);
+    }
+    if !entry.get(Field::OperationId).is_empty() {
+        return identify_in_long_operation(entry, entry_hash);
+    }
+    (id_of_lone_entry(entry, entry_hash), kind_of_last_entry(entry))
+}
 
-    if let Some(JobEntry { job_id, is_start }) = bigquery::job(entry) {
-        let group = hash_parts(&[project, job_id]) as u64;
-        if is_start {
-            return (CallId::Part { group, record: START_RECORD }, RecordKind::Start);
-        }
-        return (CallId::Part { group, record: own_id as u64 }, end_kind);
+/// For an entry of a BigQuery job. All of a job's entries are one call.
+fn identify_in_job(entry: &record::Record, project: &str, job: JobEntry, entry_hash: u128) -> (CallId, RecordKind) {
+    let group = hash_parts(&[project, job.job_id]) as u64;
+    if job.is_start {
+        return (CallId::Part { group, record: START_RECORD }, RecordKind::Start);
     }
-    if operation_id.is_empty() {
-        let id = if !split_id.is_empty() {
-            CallId::Whole(hash_parts(&[split_id]))
-        } else if !insert_id.is_empty() {
-            CallId::Whole(own_id)
-        } else {
-            CallId::Absent
-        };
-        return (id, end_kind);
-    }
-    // The entry is one record of a long-running operation.
-    let shared_id = hash_parts(&[entry.get(Field::Producer), operation_id]);
+    (CallId::Part { group, record: entry_hash as u64 }, kind_of_last_entry(entry))
+}
+
+/// For an entry of a long-running operation. All of an operation's entries are one call.
+fn identify_in_long_operation(entry: &record::Record, entry_hash: u128) -> (CallId, RecordKind) {
+    let shared_id = hash_parts(&[entry.get(Field::Producer), entry.get(Field::OperationId)]);
     let part = |record: u64| CallId::Part { group: shared_id as u64, record };
     let is_first = entry.get(Field::First).eq_ignore_ascii_case("true");
     let is_last = entry.get(Field::Last).eq_ignore_ascii_case("true");
     match (is_first, is_last) {
-        (true, true) => (CallId::Whole(shared_id), end_kind),
+        (true, true) => (CallId::Whole(shared_id), kind_of_last_entry(entry)),
         (true, false) => (part(START_RECORD), RecordKind::Start),
-        (false, true) => (part(own_id as u64), end_kind),
-        (false, false) => (part(own_id as u64), RecordKind::Progress),
+        (false, true) => (part(entry_hash as u64), kind_of_last_entry(entry)),
+        (false, false) => (part(entry_hash as u64), RecordKind::Progress),
     }
+}
+
+/// The id of an entry that is a whole call. A split id is unique by itself. An insert id is unique only with its
+/// project and time, which `entry_hash` covers.
+fn id_of_lone_entry(entry: &record::Record, entry_hash: u128) -> CallId {
+    let split_id = entry.get(Field::SplitId);
+    if !split_id.is_empty() {
+        return CallId::Whole(hash_parts(&[split_id]));
+    }
+    if entry.get(Field::Id).is_empty() { CallId::Absent } else { CallId::Whole(entry_hash) }
+}
+
+/// The kind of an entry that ends its call. If the entry is split, only its first piece is `Complete`, so that the
+/// store keeps that piece.
+fn kind_of_last_entry(entry: &record::Record) -> RecordKind {
+    let is_later_piece = !matches!(entry.code(Field::SplitIndex), "" | "0");
+    if is_later_piece { RecordKind::Progress } else { RecordKind::Complete }
 }
 
 /// Drops what Google's front end adds, and the id that gcloud makes up for each run.

@@ -11,8 +11,8 @@ fn http_status(text: &str) -> Option<u16> {
     text.parse().ok().filter(|status| (100..600).contains(status))
 }
 
-/// Whether the text of an error or a status means that nothing went wrong. For no error, Splunk writes `success` or
-/// `unknown`, and a pivot table `(blank)`. `UNKNOWN` in capitals is an error.
+/// Whether the text of an error or a status means that nothing went wrong, as empty text does. For no error, Splunk
+/// writes `success` or `unknown`, and a pivot table `(blank)`. `UNKNOWN` in capitals is an error.
 pub fn is_success(text: &str) -> bool {
     let is_nothing = !text.contains(char::is_alphanumeric)
         || is_any(text, &NULLS)
@@ -36,10 +36,12 @@ pub fn is_failure(text: &str) -> bool {
 
 /// The record's error: its name if there is one, or else a code or status that means failure. Empty if there is none.
 pub fn error(record: &Record) -> &str {
-    let named = record.code(Field::Error);
-    if !is_success(named) {
-        return named;
+    // Any text in the error field is an error, unless it is empty or a word for success.
+    let name = record.code(Field::Error);
+    if !is_success(name) {
+        return name;
     }
+    // A code or status may be neither success nor failure, such as `Started`, so it must be a known failure.
     let code_and_status = [record.code(Field::Code), record.code(Field::Status)];
     code_and_status.into_iter().find(|text| is_failure(text)).unwrap_or("")
 }
