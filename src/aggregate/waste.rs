@@ -74,7 +74,7 @@ impl WasteSums {
     fn of(part: &Avoidable, usd_a_call: f64) -> WasteSums {
         let evidence = part.evidence;
         // Otherwise AWS made the calls on the owner's behalf.
-        let is_own = part.owner == part.label_set;
+        let is_own = part.blamed_label_set == part.label_set;
         // Different requests are counted hour by hour. A suspected part is taken as one request over its whole span.
         let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
         WasteSums {
@@ -87,7 +87,7 @@ impl WasteSums {
             different_requests: evidence.different_requests.into(),
             observed_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
             members: evidence.members.into(),
-            weighted_size: (f64::from(evidence.size) * evidence.calls as f64 * SIZE_FIXED_POINT_SCALE) as u64,
+            weighted_size: (f64::from(evidence.pattern_figure) * evidence.calls as f64 * SIZE_FIXED_POINT_SCALE) as u64,
         }
     }
 
@@ -103,11 +103,11 @@ impl WasteSums {
 }
 
 fn key_of(part: &Avoidable, facts: &Facts) -> GroupKey {
-    let owner = &facts.label_sets[part.owner as usize];
+    let blamed = &facts.label_sets[part.blamed_label_set as usize];
     GroupKey {
-        tenant: owner.tenant(),
-        caller: owner[Dim::Caller],
-        operation: owner[Dim::Operation],
+        tenant: blamed.tenant(),
+        caller: blamed[Dim::Caller],
+        operation: blamed[Dim::Operation],
         pattern: part.remedy.pattern(),
         is_suspected: part.is_suspected,
     }
@@ -168,8 +168,8 @@ pub fn waste_groups(
 ) -> Result<Vec<WasteGroup>> {
     let facts = &dataset.facts;
     let is_wanted = |part: &&Avoidable| {
-        let tenant = facts.label_sets[part.owner as usize].tenant();
-        let is_blamed_caller_selected = selected[part.owner as usize];
+        let tenant = facts.label_sets[part.blamed_label_set as usize].tenant();
+        let is_blamed_caller_selected = selected[part.blamed_label_set as usize];
         let are_calls_selected = selected[part.label_set as usize];
         is_blamed_caller_selected && are_calls_selected && period_of(tenant).contains(part.span.start)
     };
@@ -211,7 +211,7 @@ fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Pa
             spans.push(part.span);
         }
 
-        let region = facts.label_sets[part.owner as usize][Dim::Region];
+        let region = facts.label_sets[part.blamed_label_set as usize][Dim::Region];
         let usd_a_call = prices.of_one_call(&price_index, part.label_set);
         sums.add([group_number, span_number, region], WasteSums::of(part, usd_a_call));
     }

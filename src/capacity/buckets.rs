@@ -41,9 +41,9 @@ pub struct BucketUse<'a> {
     pub limit_if_unfiltered: Option<f64>,
     pub attempts: Series,
     /// The window's last day.
-    pub day: Span,
-    /// The busiest hour of `day`.
-    pub busiest: Span,
+    pub last_day: Span,
+    /// The busiest hour of `last_day`.
+    pub busiest_hour: Span,
     /// Oldest first.
     pub peaks: Vec<DailyPeak>,
     /// If throttling shows another limit than the documented one, or there is none.
@@ -180,7 +180,7 @@ pub fn in_use<'a>(
         }
     }
     for bucket in &mut uses {
-        if bucket.throttled() > 0.0 {
+        if bucket.throttled_calls() > 0.0 {
             bucket.set_observed_limit(lookup)?;
         }
     }
@@ -250,8 +250,8 @@ impl<'a> BucketUse<'a> {
             exempt: exempt_calls,
             limit_if_unfiltered,
             attempts,
-            day,
-            busiest,
+            last_day: day,
+            busiest_hour: busiest,
             peaks,
             observed: None,
         }
@@ -260,7 +260,7 @@ impl<'a> BucketUse<'a> {
     fn is_in_use(&self) -> bool {
         match self.documented {
             Some(_) => self.attempts.calls(&self.traffic.window) > 0.0,
-            None => self.throttled() > 0.0,
+            None => self.throttled_calls() > 0.0,
         }
     }
 
@@ -346,7 +346,7 @@ impl<'a> BucketUse<'a> {
     }
 
     /// How many calls were throttled in the window.
-    pub fn throttled(&self) -> f64 {
+    pub fn throttled_calls(&self) -> f64 {
         Traffic::calls(
             self.points.iter().copied().filter(|point| self.traffic.is_throttled(point)),
             &self.traffic.window,
@@ -360,7 +360,7 @@ impl<'a> BucketUse<'a> {
 
     /// The attempts a second in the busiest hour.
     pub fn sustained(&self) -> f64 {
-        self.attempts.rate(&self.busiest) / SECONDS_IN_AN_HOUR
+        self.attempts.rate(&self.busiest_hour) / SECONDS_IN_AN_HOUR
     }
 
     /// The share of the limit that the busiest hour takes.
@@ -394,13 +394,13 @@ impl<'a> BucketUse<'a> {
 
     /// The end of the data, which a forecast takes as now.
     pub fn present(&self) -> Time {
-        self.traffic.timeline.time_of(&self.day).end
+        self.traffic.timeline.time_of(&self.last_day).end
     }
 
     /// When the bucket is expected to throttle. If it is full already, the start of the busiest hour.
     pub fn full_at(&self) -> Option<Time> {
         if self.used()? >= 1.0 {
-            return Some(self.traffic.timeline.time_of(&self.busiest).start);
+            return Some(self.traffic.timeline.time_of(&self.busiest_hour).start);
         }
         let size = self.documented.and_then(|it| it.burst);
         self.within_horizon(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, size))

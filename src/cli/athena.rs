@@ -60,7 +60,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
     let table = args.trail_table(context)?;
     // Part of an hour would replace the whole hour's counts.
     let end = args.until.map_or(context.now.floor(HOUR), |until| until.ceil(HOUR));
-    let window = Window::new(args.since.before(end).floor(HOUR), end);
+    let window = Window::new(args.since.resolve_against(end).floor(HOUR), end);
     ensure!(window.length() > 0, "the range would start at {} and end at {end}", window.start);
     let query = AthenaQuery { table: &table, window, caller: args.drill_down.as_deref() };
     let warn = |text: &str| console.warn(text);

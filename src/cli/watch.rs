@@ -58,7 +58,7 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
         };
         warned.warn_of_new(warnings, console);
         allocator::give_back();
-        if interrupt::sleep(every.duration().saturating_sub(began.elapsed())).is_err() {
+        if interrupt::sleep_unless_interrupted(every.duration().saturating_sub(began.elapsed())).is_err() {
             return Ok(ExitStatus::Done);
         }
     }

@@ -8,7 +8,7 @@ use super::durations::Durations;
 use crate::detect::Thresholds;
 use crate::detect::params::LEAST_CHANGE_SHARE;
 use crate::detect::recovery::change::{Sides, VerdictOrWait};
-use crate::model::diff::{CallerChange, Change, Comparison, OperationChange, SecondsPerCall, Verdict};
+use crate::model::diff::{CallerChange, Change, Comparison, FailureChanges, OperationChange, SecondsPerCall, Verdict};
 use crate::model::{Dim, EMPTY, Map, Outcome, Sym, Window};
 use crate::series::Span;
 use crate::traffic::{CallLookup, DataPoint, Traffic};
@@ -41,13 +41,6 @@ struct WeightedChange {
     change: OperationChange,
     /// From [`ranking_weight`].
     weight: f64,
-}
-
-/// How an operation's failed calls changed.
-#[derive(Clone, Copy)]
-struct FailureChanges {
-    of_subject: Change,
-    of_everyone: Change,
 }
 
 /// The verdict on one caller's calls, with its evidence where that is not their number.
@@ -224,7 +217,7 @@ impl Comparer<'_> {
             total: self.change(all.iter().copied()),
             callers,
             wait: verdict_or_wait.err(),
-            failures: failures.map(|it| [it.of_subject, it.of_everyone]),
+            failures,
             seconds_per_call,
             timeline: has_chart.then(|| (traffic.timeline.intervals[frame].to_vec(), rates)),
         };

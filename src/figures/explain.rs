@@ -184,8 +184,7 @@ impl<'a> Subject<'a> {
             self.traffic.member_load(&self.past, &self.past_span)
         };
         let more_members = !is_member && now.members >= GROWTH_FACTOR * then.members;
-        // `each` is the rate of one member.
-        let busier_members = now.each >= GROWTH_FACTOR * then.each;
+        let busier_members = now.per_hour_each >= GROWTH_FACTOR * then.per_hour_each;
         Growth { now, then, against_peers, more_members, busier_members }
     }
 }

@@ -24,7 +24,7 @@ fn per_second(traffic: &Traffic, calls: f64, span: &Span) -> f64 {
 pub fn describe(usage: &BucketUse) -> Bucket {
     let traffic = usage.traffic;
     let facts = traffic.facts;
-    let by_caller = traffic.split(usage.points.iter().copied(), &usage.busiest, Dim::Caller);
+    let by_caller = traffic.split(usage.points.iter().copied(), &usage.busiest_hour, Dim::Caller);
     let callers: Vec<BucketCaller> =
         by_caller.iter().take(CALLERS_LISTED).map(|&(caller, calls)| caller_use(usage, caller, calls)).collect();
     let top_callers_points = by_caller.first().map(|(caller, _)| points_of(usage, *caller)).unwrap_or_default();
@@ -45,7 +45,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         burst: usage.documented.and_then(|limit| limit.burst),
         documented_per_second: usage.documented.map(|limit| limit.per_second),
         observed: usage.observed,
-        busiest: traffic.timeline.time_of(&usage.busiest),
+        busiest: traffic.timeline.time_of(&usage.busiest_hour),
         sustained_per_second: usage.sustained(),
         used: usage.used(),
         used_if_unfiltered: unfiltered_limit.map(|limit| usage.sustained() / limit),
@@ -54,7 +54,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         peak_used: None,
         would_throttle: None,
         calls: usage.attempts.calls(&traffic.window) as u64,
-        throttled: usage.throttled() as u64,
+        throttled: usage.throttled_calls() as u64,
         exempt_calls: usage.exempt as u64,
         one_more_member: busiest_fleet.map(|fleet| one_more_member(usage, fleet)),
         callers,
@@ -77,10 +77,10 @@ fn caller_use(usage: &BucketUse, caller: Sym, calls: f64) -> BucketCaller {
     let own = points_of(usage, caller);
     BucketCaller {
         caller: traffic.facts.show(caller),
-        team: traffic.facts.show_if_known(traffic.top_value(own.iter().copied(), &usage.busiest, Dim::Team)),
-        per_second: per_second(traffic, calls, &usage.busiest),
-        share: calls / usage.attempts.calls(&usage.busiest),
-        members: traffic.member_load(&own, &usage.busiest).members.round() as usize,
+        team: traffic.facts.show_if_known(traffic.top_value(own.iter().copied(), &usage.busiest_hour, Dim::Team)),
+        per_second: per_second(traffic, calls, &usage.busiest_hour),
+        share: calls / usage.attempts.calls(&usage.busiest_hour),
+        members: traffic.member_load(&own, &usage.busiest_hour).members.round() as usize,
     }
 }
 

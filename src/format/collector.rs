@@ -52,7 +52,7 @@ pub struct CountsSchema {
     /// Without a time column, every row has time zero.
     pub timed: bool,
     /// The bucket that the time column's name implies.
-    pub named_bucket: Option<i64>,
+    pub step_named_by_header: Option<i64>,
     pub has_errors: bool,
     /// The export counts the distinct requests too.
     pub has_requests: bool,

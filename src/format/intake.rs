@@ -374,7 +374,9 @@ fn is_total(record: &Record) -> bool {
         ["total", "totals", "subtotal"].iter().any(|word| word.eq_ignore_ascii_case(last))
     };
     match record.get(Field::Operation) {
-        "" => record.non_empty(|field| field.is_subject() || field == Field::Time).any(|found| is_label(found.value)),
+        "" => record
+            .non_empty(|field| field.names_caller_or_operation() || field == Field::Time)
+            .any(|found| is_label(found.value)),
         operation => is_label(operation),
     }
 }

@@ -70,7 +70,7 @@ impl Interpretation {
         if any_has(sample, Field::Count) {
             interpretation.counts_schema = Some(CountsSchema {
                 timed: any_has(sample, Field::Time),
-                named_bucket: interpretation.time_step,
+                step_named_by_header: interpretation.time_step,
                 // The intake sets this as it reads the rows.
                 has_errors: false,
                 has_requests: any_has(sample, Field::RequestCount),
@@ -157,8 +157,8 @@ fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Interpretat
 /// The provider that the keys suggest, or else AWS if most records fit it. That is enough only for a sample that is
 /// surely of calls: it counts them, or the user has named its columns.
 fn provider_by_weak_evidence(sample: &[Record], hints: &Hints) -> Option<Provider> {
-    let is_of_calls = seems_to_count_calls(sample) || !hints.columns.is_empty();
-    if !is_of_calls {
+    let is_certainly_calls = seems_to_count_calls(sample) || !hints.columns.is_empty();
+    if !is_certainly_calls {
         return None;
     }
     if may_have_count(sample)
@@ -175,7 +175,7 @@ fn may_have_count(sample: &[Record]) -> bool {
 }
 
 fn seems_to_count_calls(sample: &[Record]) -> bool {
-    may_have_count(sample) && sample.iter().any(Record::is_of_calls)
+    may_have_count(sample) && sample.iter().any(Record::is_certainly_calls)
 }
 
 /// The error for a sample whose provider cannot be told.

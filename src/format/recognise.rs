@@ -32,7 +32,7 @@ pub fn has_provider_key(part: &Record) -> bool {
 pub fn is_plausible_record(record: &Record) -> bool {
     let has_count_or_time =
         [Field::Count, Field::Unnamed, Field::LikeCount, Field::Time].iter().any(|it| record.has(*it));
-    record.may_be_calls() && (has_count_or_time || (record.has_operation() && record.is_of_calls()))
+    record.may_be_calls() && (has_count_or_time || (record.has_operation() && record.is_certainly_calls()))
 }
 
 /// The stricter test, used deeper in a document. Many reports list operations down there, so a record must also have a

@@ -34,7 +34,7 @@ impl Committed {
         self.future_files.extend(other.future_files);
         self.probable_duplicates.absorb(other.probable_duplicates);
         self.hours_with_new_parts.extend(other.hours_with_new_parts);
-        self.groups_to_join.extend(other.groups);
+        self.groups_to_join.extend(other.groups_to_join);
         self
     }
 }

@@ -141,7 +141,7 @@ impl Analyzer<'_> {
         let end = self.request.until.unwrap_or(catalog.present());
         let earlier_onset = finding.and_then(|it| it.onset).filter(|onset| *onset < at);
         let start = match self.request.since {
-            Some(since) => since.before(end),
+            Some(since) => since.resolve_against(end),
             None => data.start.max(earlier_onset.unwrap_or(data.start)).max(at - LONGEST_DEFAULT),
         };
         ensure!(start < at, "--at {at} is not after the start of the data or window, {start}");

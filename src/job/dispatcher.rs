@@ -273,7 +273,7 @@ impl OutboxSender<'_> {
             if self.dispatcher.is_watching {
                 return Ok(Vec::new());
             }
-            interrupt::sleep(POLL_EVERY)?;
+            interrupt::sleep_unless_interrupted(POLL_EVERY)?;
         }
     }
 

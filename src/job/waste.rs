@@ -74,7 +74,7 @@ fn not_judged(dataset: &Dataset, selected: &[bool]) -> NotJudged {
     NotJudged {
         without_requests: without_requests().map(|it| it.calls).sum(),
         hours_without_requests: spans.iter().fold(0.0, |hours, span| hours + span.hours()),
-        hidden_requests: dataset.waste.hidden.iter().filter(is_wanted).map(|it| it.calls).sum(),
+        hidden_requests: dataset.waste.with_hidden_requests.iter().filter(is_wanted).map(|it| it.calls).sum(),
     }
 }
 

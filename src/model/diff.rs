@@ -57,9 +57,9 @@ pub struct OperationChange {
     pub callers: Vec<CallerChange>,
     #[serde(skip)]
     pub wait: Option<Wait>,
-    /// Set when the verdict is on failures, not calls: those of the first caller, and of everyone.
+    /// Set when the verdict is on failures, not calls.
     #[serde(skip)]
-    pub failures: Option<[Change; 2]>,
+    pub failures: Option<FailureChanges>,
     /// For the chart: calls an hour by that caller, and by the others.
     #[serde(skip)]
     pub timeline: Option<(Vec<Window>, [Vec<f64>; 2])>,
@@ -78,6 +78,14 @@ pub struct CallerChange {
     /// Whether these are the calls of the judged caller that the filter leaves out.
     pub is_rest: bool,
     pub change: Change,
+}
+
+/// How an operation's failed calls changed.
+#[derive(Clone, Copy)]
+pub struct FailureChanges {
+    /// Those of the caller that is judged.
+    pub of_subject: Change,
+    pub of_everyone: Change,
 }
 
 /// Rates are over the hours that have data, and absent if there are none.

@@ -69,7 +69,7 @@ pub struct Margin {
 #[derive(Clone, Copy)]
 pub struct MemberLoad {
     pub members: f64,
-    pub each: f64,
+    pub per_hour_each: f64,
 }
 
 pub struct Growth {

@@ -178,7 +178,7 @@ pub enum Moment {
 
 impl Moment {
     /// The time that it stands for, in a window that ends at `end`.
-    pub fn before(self, end: Time) -> Time {
+    pub fn resolve_against(self, end: Time) -> Time {
         match self {
             Moment::At(time) => time,
             Moment::Ago(period) => end - period.0,

@@ -196,7 +196,7 @@ impl<'a> Catalog<'a> {
         let extent = self.extent();
         let end = request.until.unwrap_or(self.present());
         let start = match (request.since, extent) {
-            (Some(since), _) => since.before(end),
+            (Some(since), _) => since.resolve_against(end),
             (None, Some(data)) if self.store.is_temporary() && data.start < end => data.start,
             (None, _) => end - DEFAULT_WINDOW,
         };

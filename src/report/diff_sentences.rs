@@ -106,7 +106,7 @@ fn reason_to_wait(comparison: &Comparison, wait: Wait) -> String {
 fn rates(change: &OperationChange) -> String {
     let judged = &change.callers[0];
     let (unit, own, total) = match change.failures {
-        Some([own, total]) => ("failures", own, total),
+        Some(failures) => ("failures", failures.of_subject, failures.of_everyone),
         None => ("calls", judged.change, change.total),
     };
     let when = match change.same_hours {

@@ -66,7 +66,7 @@ pub fn exit_zero_on_signal() {
 }
 
 fn wait_for_signal() {
-    sleep(Duration::MAX).ok();
+    sleep_unless_interrupted(Duration::MAX).ok();
 }
 
 /// Fails if a signal has come, and was deferred so that work could be finished.
@@ -75,7 +75,7 @@ pub fn check() -> Result<(), Interrupted> {
 }
 
 /// Sleeps for `length`, but wakes early and fails if a signal comes.
-pub fn sleep(length: Duration) -> Result<(), Interrupted> {
+pub fn sleep_unless_interrupted(length: Duration) -> Result<(), Interrupted> {
     let began = Instant::now();
     while check().is_ok() && began.elapsed() < length {
         std::thread::sleep(POLL_INTERVAL.min(length.saturating_sub(began.elapsed())));

@@ -120,7 +120,7 @@ fn wanted_days(bucket: &S3Bucket, regions: &[String], bounds: TimeBounds, now: T
         (Some(Moment::Ago(Period(length))), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - length),
         (Some(since), until) => {
             let window_end = until.unwrap_or(now);
-            Some(since.before(window_end))
+            Some(since.resolve_against(window_end))
         }
         (None, _) => None,
     };

@@ -56,7 +56,7 @@ impl Search<'_> {
         }
         // AWS keeps only this much.
         let kept = Window::new(self.now - lookup::RETENTION, self.now);
-        let start = self.bounds.since.map_or(kept.start, |since| since.before(self.end()).max(kept.start));
+        let start = self.bounds.since.map_or(kept.start, |since| since.resolve_against(self.end()).max(kept.start));
         let window = Window::new(start.floor(MINUTE), self.end());
         ensure!(window.start < window.end, "the event history runs from {kept}");
         let deadline = self.deadline();
@@ -76,7 +76,7 @@ impl Search<'_> {
         if groups.is_empty() {
             return Ok(Found::default());
         }
-        let start = self.bounds.since.unwrap_or(Moment::Ago(cloudwatch::DEFAULT_SINCE)).before(self.end());
+        let start = self.bounds.since.unwrap_or(Moment::Ago(cloudwatch::DEFAULT_SINCE)).resolve_against(self.end());
         let window = Window::new(start.floor(MINUTE), self.end());
         ensure!(start < window.end, "the window would start at {start} and end at {}", window.end);
         let purpose = if self.is_store_persistent { Purpose::Store } else { Purpose::Report { now: self.now } };

@@ -71,7 +71,7 @@ impl Traffic<'_> {
         let member_hours = member_time as f64 / HOUR as f64;
         MemberLoad {
             members: ratio(headcounts.iter().sum::<i64>() as f64, active_hours as f64),
-            each: ratio(Traffic::calls(points.iter().copied(), span), member_hours),
+            per_hour_each: ratio(Traffic::calls(points.iter().copied(), span), member_hours),
         }
     }
 

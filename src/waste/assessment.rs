@@ -11,7 +11,7 @@ pub struct Avoidable {
     pub span: Window,
     pub label_set: u32,
     /// The label set that is to blame. It is another only where AWS called on its behalf.
-    pub owner: u32,
+    pub blamed_label_set: u32,
     pub request: Sym,
     pub remedy: Remedy,
     pub is_suspected: bool,
@@ -29,7 +29,7 @@ impl Avoidable {
         Avoidable {
             span: fact.span,
             label_set: fact.label_set,
-            owner: fact.label_set,
+            blamed_label_set: fact.label_set,
             request: fact.request,
             remedy,
             is_suspected: false,
@@ -48,7 +48,7 @@ pub struct PatternEvidence {
     pub different_requests: u32,
     /// Only the first row of a stream counts them.
     pub members: u32,
-    pub size: f32,
+    pub pattern_figure: f32,
 }
 
 /// Some calls of a label set that could not be judged.
@@ -63,7 +63,7 @@ pub struct Unjudged {
 pub struct Assessment {
     pub avoidable: Vec<Avoidable>,
     /// The log hides their requests.
-    pub hidden: Vec<Unjudged>,
+    pub with_hidden_requests: Vec<Unjudged>,
     /// Stored without counts of their requests.
     pub without_requests: Vec<Unjudged>,
     /// By provider, the times that have data.
@@ -99,7 +99,7 @@ impl AvoidableByHour {
         for part in assessment.avoidable.iter().filter(|part| !part.is_suspected) {
             *calls.entry((part.label_set, part.span.start.floor(HOUR))).or_default() += part.calls;
         }
-        let unjudged = assessment.without_requests.iter().chain(&assessment.hidden);
+        let unjudged = assessment.without_requests.iter().chain(&assessment.with_hidden_requests);
         let unknown = unjudged.map(|it| (it.label_set, it.span.start.floor(HOUR))).collect();
         AvoidableByHour { window, calls: Arc::new(calls), unknown: Arc::new(unknown) }
     }

@@ -200,7 +200,7 @@ impl<'a> Judge<'a> {
         let stream = add_up(&rows, behaviour, list_calls);
         // Where the log omits what calls asked for, repeats cannot be seen. Such calls are reported as not judged.
         for row in rows.iter().filter(|row| log_hides_requests(row, behaviour)) {
-            self.assessment.hidden.push(unjudged(row.fact));
+            self.assessment.with_hidden_requests.push(unjudged(row.fact));
         }
         self.assessment.avoidable.extend(avoidable_in(&rows, &stream));
     }

@@ -116,12 +116,15 @@ fn avoidable_part<'a, 'c>(
     let CausingCalls { all_calls, avoidable_calls, largest_part } =
         origins.get(&Origin::new(fact.span, label_set, calling_service))?;
     let operation = facts.name(label_set[Dim::Operation]);
-    let causing_call = &facts.label_sets[largest_part.owner as usize];
+    let causing_call = &facts.label_sets[largest_part.blamed_label_set as usize];
     let is_caused_by_that_call =
         operations_caused_by(causing_call[Dim::Operation]).iter().any(|name| name.eq_ignore_ascii_case(operation));
     if !is_caused_by_that_call {
         return None;
     }
     let share = *avoidable_calls as f64 / *all_calls as f64;
-    Some(Avoidable { owner: largest_part.owner, ..Avoidable::part_of(fact, share, largest_part.remedy) })
+    Some(Avoidable {
+        blamed_label_set: largest_part.blamed_label_set,
+        ..Avoidable::part_of(fact, share, largest_part.remedy)
+    })
 }

@@ -77,7 +77,7 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
                 calls: row.fact.amounts.calls,
                 different_requests: different_requests as u32,
                 members: if is_first_of_pattern { row.members() as u32 } else { 0 },
-                size: pattern_figure as f32,
+                pattern_figure: pattern_figure as f32,
             };
         }
         avoidable.push(part);

@@ -35,18 +35,16 @@ fn is_near(context: &RuleContext, bucket: &BucketUse) -> bool {
 /// operations that other candidates alert on.
 fn is_worth_measuring(context: &RuleContext, bucket: &BucketUse, reported: &Set<Sym>) -> bool {
     let traffic = context.traffic;
-    let last_day = &bucket.day;
-    let has_enough_data = bucket.attempts.calls(last_day) >= context.thresholds.min_calls
-        && traffic.timeline.length(last_day) >= params::LEAST_TIME_FOR_LIMIT;
+    let has_enough_data = bucket.attempts.calls(&bucket.last_day) >= context.thresholds.min_calls
+        && traffic.timeline.length(&bucket.last_day) >= params::LEAST_TIME_FOR_LIMIT;
     if !has_enough_data {
         return false;
     }
-    let is_strained = is_near(context, bucket) || bucket.throttled() >= context.thresholds.min_failures;
+    let is_strained = is_near(context, bucket) || bucket.throttled_calls() >= context.thresholds.min_failures;
     if !is_strained {
         return false;
     }
-    let busiest_hour = &bucket.busiest;
-    let main_operation = traffic.top_value(bucket.points.iter().copied(), busiest_hour, Dim::Operation);
+    let main_operation = traffic.top_value(bucket.points.iter().copied(), &bucket.busiest_hour, Dim::Operation);
     !reported.contains(&main_operation)
 }
 
@@ -54,10 +52,10 @@ fn candidate(context: &RuleContext, bucket: &BucketUse) -> Candidate {
     let slice = Slice {
         matchers: Vec::new(),
         label_sets: Some(bucket.points.iter().map(|point| point.label_set).collect()),
-        ..Slice::of_caller(context.traffic, &bucket.points, &bucket.day)
+        ..Slice::of_caller(context.traffic, &bucket.points, &bucket.last_day)
     };
-    let calls = bucket.attempts.calls(&bucket.day);
-    let episode = Episode { calls, span: bucket.day.clone(), ongoing: true, ..Episode::default() };
+    let calls = bucket.attempts.calls(&bucket.last_day);
+    let episode = Episode { calls, span: bucket.last_day.clone(), ongoing: true, ..Episode::default() };
     let candidate = context.candidate(Kind::Limit, DetectionRule::Limit, slice, &episode);
     Candidate { severity: context.thresholds.limit_severity, has_onset: false, ..candidate }
 }

@@ -19,19 +19,19 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
     if now.members < params::MORE_MEMBERS_FACTOR * then.members {
         return None;
     }
-    let each_is_busier_than = |usual: f64| now.each >= params::BUSIER_MEMBERS_FACTOR * usual;
-    if each_is_busier_than(then.each) && each_is_busier_than(member_rate_at_these_hours(suspect, &before)) {
+    let each_is_busier_than = |usual: f64| now.per_hour_each >= params::BUSIER_MEMBERS_FACTOR * usual;
+    if each_is_busier_than(then.per_hour_each) && each_is_busier_than(member_rate_at_these_hours(suspect, &before)) {
         return None;
     }
     // A loop that opens a session for each call looks like more members, but leaves the other operations as they were.
     let other_points = calls_of_other_operations(suspect);
     let other_load_now = traffic.member_load(&other_points, span);
     let other_load_then = traffic.member_load(&other_points, &before);
-    let other_rate_now = other_load_now.members * other_load_now.each;
-    let other_rate_then = other_load_then.members * other_load_then.each;
+    let other_rate_now = other_load_now.members * other_load_now.per_hour_each;
+    let other_rate_then = other_load_then.members * other_load_then.per_hour_each;
     // The other calls' growth against that of the suspect calls, cross-multiplied since either may start from zero.
-    let other_calls_kept_up = other_rate_now * then.members * then.each
-        >= params::OTHER_GROWTH_SHARE * other_rate_then * now.members * now.each;
+    let other_calls_kept_up = other_rate_now * then.members * then.per_hour_each
+        >= params::OTHER_GROWTH_SHARE * other_rate_then * now.members * now.per_hour_each;
     other_calls_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
 }
 
@@ -47,7 +47,7 @@ fn member_rate_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
     let time = suspect.candidate.time;
     let days_back = |days: i64| traffic.timeline.during(Window::new(time.start - days * DAY, time.end - days * DAY));
     let earlier = (1..=BASELINE_PERIOD / DAY).map(days_back).filter(|span| !span.is_empty() && span.end <= before.end);
-    median(earlier.map(|span| traffic.member_load(suspect.points, &span).each))
+    median(earlier.map(|span| traffic.member_load(suspect.points, &span).per_hour_each))
 }
 
 /// The member is merely bigger than its peers: allowing for its size, it is under `peer_factor` times their rate. Its

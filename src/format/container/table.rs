@@ -171,7 +171,7 @@ fn take_first_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
     let header = Record::of_header(&keys(layout, intake.collector.hints.columns));
     let summary = &mut intake.collector.summary;
     if block.rows.is_empty() {
-        summary.recognised = header.is_of_calls() && (header.has_operation() || header.has(Field::Count));
+        summary.recognised = header.is_certainly_calls() && (header.has_operation() || header.has(Field::Count));
         summary.counts = header.has(Field::Count).then(CountsSchema::default);
     }
     take_rows(block, layout, intake);

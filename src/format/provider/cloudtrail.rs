@@ -7,7 +7,7 @@ use super::identity::{Identity, first_of};
 use super::{Emit, Reader, access, outcome};
 use crate::format::json::Node;
 use crate::format::record::{self, Field, numbers, timestamp};
-use crate::format::request::{MentionedResources, RequestHash, RequestSummary, cache, is_resource_key};
+use crate::format::request::{MentionedResources, RequestHash, RequestSummary, cache, is_primary_resource_key};
 use crate::model::{Call, CallAccess, Dim, Provider, RecordKind, Time};
 
 pub const READER: Reader = Reader {
@@ -108,7 +108,7 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
     }
     let Ok(time) = timestamp::parse(&time, None) else { return false };
     let request = request.map(cache::PrefetchedRequest::read);
-    event.request = request.as_ref().map(|request| &*request.without_hash);
+    event.request = request.as_ref().map(|request| &*request.summary);
     event.request_hash = request.as_ref().and_then(|request| request.hash);
     event.emit(time, emit);
     true
@@ -130,7 +130,7 @@ fn resource_in_request(parameters: Node<'_>) -> Cow<'_, str> {
     let mut resource = Cow::Borrowed("");
     for (key, value) in parameters.members() {
         // The last key by name wins, so that the order of keys does not matter and a volume beats its instance.
-        if !is_resource_key(key) || key < last_key {
+        if !is_primary_resource_key(key) || key < last_key {
             continue;
         }
         // `instancesSet` holds a list, and its first instance stands for it.
@@ -254,7 +254,7 @@ impl<'a> Event<'a> {
         call[Dim::ApiVersion] = &self.api_version;
         call[Dim::Related] = &related;
         call.measures.request_hash = self.request_hash.and_then(|hash| hash.of_operation(&operation));
-        call.named_in_request = &names.first;
+        call.named_in_request = &names.fallback;
         call[Dim::Resource] = &self.resource;
         call[Dim::Message] = &self.message;
         call[Dim::Record] = self.record_kind(owner).name();

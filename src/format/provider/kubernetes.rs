@@ -30,7 +30,7 @@ pub fn read_native(event: Node, emit: Emit) -> bool {
     if !event.has("auditID") {
         return false;
     }
-    let mut fields = NativeFields([const { Cow::Borrowed("") }; Field::ALL]);
+    let mut fields = NativeFields([const { Cow::Borrowed("") }; Field::COUNT]);
     let mut body = Parameters::default();
     for (key, value) in event.byte_members() {
         match key {
@@ -68,7 +68,7 @@ pub fn read_native(event: Node, emit: Emit) -> bool {
 }
 
 /// The text of each field of an event that is read natively. Empty where the event does not say.
-struct NativeFields<'a>([Cow<'a, str>; Field::ALL]);
+struct NativeFields<'a>([Cow<'a, str>; Field::COUNT]);
 
 impl<'a> NativeFields<'a> {
     #[inline]

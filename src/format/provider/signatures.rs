@@ -22,7 +22,8 @@ const SIGNATURES: [&str; 4] = [
 /// The providers whose typical text, such as `arn:aws`, is in the record's values, once for each match.
 fn matching_providers(record: &Record) -> Vec<Provider> {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(SIGNATURES).expect("the patterns are valid"));
-    let values = record.fields().filter(|found| found.field.is_subject() || found.field == Field::ResourceId);
+    let values =
+        record.fields().filter(|found| found.field.names_caller_or_operation() || found.field == Field::ResourceId);
     values.flat_map(|found| PATTERNS.matches(found.value)).map(|at| Provider::ALL[at]).collect()
 }
 

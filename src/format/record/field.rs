@@ -34,7 +34,7 @@ pub enum Field {
 
 impl Field {
     /// The number of fields.
-    pub const ALL: usize = Field::Unknown as usize + 1;
+    pub const COUNT: usize = Field::Unknown as usize + 1;
 
     /// Whether it stands for a key that is not a known name. Those variants come last.
     pub fn is_unknown(self) -> bool {
@@ -48,7 +48,7 @@ impl Field {
     }
 
     /// Whether it says who made a call, or what was called.
-    pub fn is_subject(self) -> bool {
+    pub fn names_caller_or_operation(self) -> bool {
         use Field::*;
         self.names_operation()
             || matches!(self, Principal | PrincipalId | Arn | IssuerArn | IssuerName | InvokedBy | AppId)

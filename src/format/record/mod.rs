@@ -54,7 +54,7 @@ pub struct Record {
     text: String,
     entries: Vec<Entry>,
     /// Each field's preferred entry, counted from one. Zero if the field has no entry.
-    preferred: [u32; Field::ALL],
+    preferred: [u32; Field::COUNT],
     /// For each provider, how many entries have a key that only that provider uses.
     proving_key_counts: [usize; Provider::ALL.len()],
     pub is_json: bool,
@@ -81,7 +81,7 @@ impl Default for Record {
         Record {
             text: String::new(),
             entries: Vec::new(),
-            preferred: [0; Field::ALL],
+            preferred: [0; Field::COUNT],
             proving_key_counts: [0; Provider::ALL.len()],
             is_json: false,
             broken: None,
@@ -287,7 +287,7 @@ impl Record {
 
     /// Forgets what `index_entry` has noted.
     fn clear_index(&mut self) {
-        self.preferred = [0; Field::ALL];
+        self.preferred = [0; Field::COUNT];
         self.proving_key_counts = Default::default();
     }
 
@@ -426,8 +426,9 @@ impl Record {
 
     /// Whether the record names a caller or an operation under a key that only a log of calls would have, such as
     /// `eventName`. A key that any table might have, such as `action`, is not enough.
-    pub fn is_of_calls(&self) -> bool {
-        self.key_evidence().any(|(field, evidence)| evidence != KeyEvidence::Generic && field.is_subject())
+    pub fn is_certainly_calls(&self) -> bool {
+        self.key_evidence()
+            .any(|(field, evidence)| evidence != KeyEvidence::Generic && field.names_caller_or_operation())
     }
 
     /// Whether the record has a key for an operation, or for a URI or a kind, which can stand for one.
@@ -438,11 +439,11 @@ impl Record {
     /// Whether the keys alone suggest that the record is a call, or a count of calls.
     pub fn may_be_calls(&self) -> bool {
         // One key that only a log of calls would have, such as `eventName`, is enough. Weaker signs must come in pairs.
-        if self.is_of_calls() {
+        if self.is_certainly_calls() {
             return true;
         }
         let has_two_keys_of_one_provider = || self.proven_provider().is_some_and(|(_, keys)| keys > 1);
-        let has_caller_or_operation = || self.key_evidence().any(|(field, _)| field.is_subject());
+        let has_caller_or_operation = || self.key_evidence().any(|(field, _)| field.names_caller_or_operation());
         has_two_keys_of_one_provider()
             || (self.has(Field::Count) && has_caller_or_operation())
             || (self.has_operation() && self.has(Field::Time))

@@ -23,7 +23,7 @@ const LONGEST_KEPT: usize = 1024;
 #[derive(Clone)]
 pub struct CachedRequest {
     pub hash: Option<RequestHash>,
-    pub without_hash: Rc<RequestSummary>,
+    pub summary: Rc<RequestSummary>,
 }
 
 /// Between two uses, megabytes of logs push a request out of the processor's cache. In a table of our own, its slot
@@ -67,7 +67,7 @@ impl PrefetchedRequest<'_> {
             Some(key) => CACHE.with_borrow_mut(|cache| cache.find_or_add(key, self.request)),
             None => {
                 let (hash, summary) = parse(self.request);
-                CachedRequest { hash, without_hash: Rc::new(summary) }
+                CachedRequest { hash, summary: Rc::new(summary) }
             }
         }
     }
@@ -108,10 +108,10 @@ impl RequestCache {
     fn parse_and_intern(&mut self, request: Node) -> CachedRequest {
         let (hash, summary) = parse(request);
         if let Some(shared) = self.summaries.get(&summary) {
-            return CachedRequest { hash, without_hash: Rc::clone(shared) };
+            return CachedRequest { hash, summary: Rc::clone(shared) };
         }
         let shared = Rc::new(summary);
         self.summaries.insert(Rc::clone(&shared));
-        CachedRequest { hash, without_hash: shared }
+        CachedRequest { hash, summary: shared }
     }
 }

@@ -10,5 +10,5 @@ mod summary;
 
 pub use flattened::Flattened;
 pub use hash::{RequestHash, leaf};
-pub use names::{MentionedResources, is_resource_key};
+pub use names::{MentionedResources, is_primary_resource_key};
 pub use summary::{Parameters, RequestSummary};

@@ -10,14 +10,14 @@ const MOST_NAMES: usize = LONGEST_FIELD / 8;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MentionedResources {
     /// The call's resource, if it has no better: the first of a list, or a name under a less usual key.
-    pub first: String,
+    pub fallback: String,
     /// In order, with a space between them. They link a change to the calls that it set off.
     pub all: String,
 }
 
 /// Whether this parameter names a call's resource. A test holds the list to the one in `record/spellings.rs`.
 #[rustfmt::skip]
-pub fn is_resource_key(key: &str) -> bool {
+pub fn is_primary_resource_key(key: &str) -> bool {
     // Bytes are matched in line, where strings would call memcmp.
     matches!(key.as_bytes(),
         b"autoScalingGroupName" | b"bucketName" | b"certificateArn" | b"cluster" | b"clusterName"
@@ -64,10 +64,10 @@ impl MentionedResources {
         found.sort_by(|one, other| one.key.cmp(&other.key));
         // The CloudTrail reader already takes a name under a resource key, such as `bucketName`, as the call's
         // resource. The fallback is for calls with no such name, so it comes from the other keys.
-        let fallback = found.iter().find(|it| !is_resource_key(&it.key)).map(|it| it.name.clone());
+        let fallback = found.iter().find(|it| !is_primary_resource_key(&it.key)).map(|it| it.name.clone());
         // Spaces separate the names in `all`, so a name with a space would be read back as two.
         let names: Vec<&str> = found.iter().map(|it| it.name.as_str()).filter(|name| !name.contains(' ')).collect();
-        MentionedResources { first: fallback.unwrap_or_default(), all: names.join(" ") }
+        MentionedResources { fallback: fallback.unwrap_or_default(), all: names.join(" ") }
     }
 }
 
@@ -77,7 +77,7 @@ fn find_in_parameters(parameters: Value, found: &mut Vec<FoundName>) {
             for_each_member(value, |key, value| find_in_wrapped(key, value, found));
         } else if key.ends_with("Set") && !matches!(key, "filterSet" | "tagSet") {
             find_in_set(key, value, found);
-        } else if is_resource_key(key) || is_other_name_key(key) {
+        } else if is_primary_resource_key(key) || is_other_name_key(key) {
             for_each_item(value, |item| keep(key, item, found));
         }
     });
@@ -161,7 +161,7 @@ mod tests {
         for (text, first, all) in cases {
             assert_eq!(
                 MentionedResources::of(Value::Text(text)),
-                MentionedResources { first: first.into(), all: all.into() },
+                MentionedResources { fallback: first.into(), all: all.into() },
                 "{text}"
             );
         }

@@ -96,7 +96,7 @@ impl<'a> Athena<'a> {
             if !matches!(state, Some(QueryExecutionState::Queued | QueryExecutionState::Running)) {
                 return Ok(execution);
             }
-            interrupt::sleep(pause)?;
+            interrupt::sleep_unless_interrupted(pause)?;
             pause = LONGEST_POLL.min(pause * 3 / 2);
         }
     }
