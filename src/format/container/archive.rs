@@ -69,13 +69,14 @@ pub fn each_in_tar(bytes: impl Read, archive: &ArchiveEntry, visit: Visit) -> io
 fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
     let mut block = [0; 512];
     rest.read_exact(&mut block)?;
-    loop {
-        match rest.read(&mut block)? {
-            0 => return Ok(()),
-            read if block[..read].iter().all(|byte| *byte == 0) => {}
-            _ => return Err(io::Error::other("there is more after its end")),
+    let mut filled = block.len();
+    while filled > 0 {
+        if block[..filled].iter().any(|byte| *byte != 0) {
+            return Err(io::Error::other("there is more after its end"));
         }
+        filled = rest.read(&mut block)?;
     }
+    Ok(())
 }
 
 pub enum ZipKind {
@@ -110,4 +111,18 @@ pub fn each_in_zip(bytes: impl Read + Seek, archive: &ArchiveEntry, visit: Visit
         }
     }
     Ok(ZipKind::Archive)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_zeros_may_follow_the_last_file_of_a_tar() {
+        let (zeros, text) = ([0_u8; 512], [b'x'; 512]);
+        assert!(check_end_of_tar(&[zeros, zeros].concat()[..]).is_ok());
+        assert!(check_end_of_tar(&[text, zeros].concat()[..]).is_err());
+        assert!(check_end_of_tar(&[zeros, text].concat()[..]).is_err());
+        assert!(check_end_of_tar(&zeros[..100]).is_err());
+    }
 }
