@@ -101,7 +101,7 @@ fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
     for label_set in label_sets {
         let user_agent = label_set[Dim::UserAgent];
         let program = programs.entry(user_agent).or_insert_with(|| Program::of(user_agent, names));
-        label_set[Dim::Agent] = program.label;
+        label_set[Dim::ShortAgent] = program.label;
     }
     programs
 }

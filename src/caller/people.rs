@@ -35,7 +35,7 @@ const IDENTITY: [Dim; 8] = [
     Dim::Principal,
     Dim::PrincipalId,
     Dim::Session,
-    Dim::Agent,
+    Dim::ShortAgent,
     Dim::Via,
     Dim::Caller,
 ];
@@ -91,7 +91,7 @@ impl<'a> Actor<'a> {
             principal_id: name(Dim::PrincipalId),
             session: name(Dim::Session),
             via: name(Dim::Via),
-            program: program(name(Dim::Agent)),
+            program: program(name(Dim::ShortAgent)),
         }
     }
 

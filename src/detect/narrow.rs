@@ -15,14 +15,14 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
         operations: risen_operations(traffic, points, span),
         ..Slice::default()
     };
-    let new_agent = value_explaining(traffic, points, span, Dim::Agent)
+    let new_agent = value_explaining(traffic, points, span, Dim::ShortAgent)
         .filter(|agent| is_new_release(traffic, caller, *agent, span));
 
     let mut concurrent = concurrent_points(traffic, caller, &slice.operations, new_agent, span);
     let mut in_slice = points.to_vec();
-    for dim in MEMBER.into_iter().chain([Dim::Agent]) {
+    for dim in MEMBER.into_iter().chain([Dim::ShortAgent]) {
         let Some(value) = value_explaining(traffic, &in_slice, span, dim) else { continue };
-        let is_release = dim == Dim::Agent && new_agent == Some(value);
+        let is_release = dim == Dim::ShortAgent && new_agent == Some(value);
         // Naming one member clears the others of blame, but only if they were active at the same time.
         let shared_intervals = intervals_beside_others(traffic, &concurrent, dim, value);
         let clears_others = shared_intervals >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
@@ -68,14 +68,14 @@ fn risen_operations(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Ve
 /// Whether `agent` is a new release: other agents made nearly all of the caller's calls in the week before.
 fn is_new_release(traffic: &Traffic, caller: Sym, agent: Sym, span: &Span) -> bool {
     let all: Vec<&DataPoint> = traffic.of_caller(caller).iter().collect();
-    traffic.share(&all, &traffic.week_before(span), |label_set| label_set[Dim::Agent] != agent)
+    traffic.share(&all, &traffic.week_before(span), |label_set| label_set[Dim::ShortAgent] != agent)
         > Some(params::REPLACED_SHARE)
 }
 
 /// Whether `agent` made all of these calls in the last interval of `span`.
 fn is_rolled_out(traffic: &Traffic, points: &[&DataPoint], agent: Sym, span: &Span) -> bool {
     let mut latest = points.iter().filter(|point| point.at + 1 == span.end);
-    latest.all(|point| traffic.label_set(point)[Dim::Agent] == agent)
+    latest.all(|point| traffic.label_set(point)[Dim::ShortAgent] == agent)
 }
 
 /// In how many intervals both `value` and another value of `dim` are active.

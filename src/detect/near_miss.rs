@@ -23,7 +23,7 @@ pub struct AccountInReport<'a> {
 
 /// Whether there is data enough for a baseline, and for a plateau after it.
 pub fn has_past(traffic: &Traffic) -> bool {
-    let plateau_intervals = if traffic.coverage.timed { PLATEAU_SCALES as usize } else { 1 };
+    let plateau_intervals = if traffic.coverage.has_times { PLATEAU_SCALES as usize } else { 1 };
     traffic.window.end >= LEAST_BASELINE_INTERVALS + plateau_intervals
 }
 

@@ -60,7 +60,7 @@ fn minute_of_rise(times: &[Time], interval: Window, per_hour: f64) -> Option<Tim
 
 /// A culprit's calls of its counted operations, whatever their agent.
 fn any_agent_points_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
-    let mut points = culprit.slice.without(&[Dim::Agent]).points(traffic);
+    let mut points = culprit.slice.without(&[Dim::ShortAgent]).points(traffic);
     points.retain(|point| culprit.counted_operations().contains(&point.operation));
     points
 }

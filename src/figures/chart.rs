@@ -93,7 +93,7 @@ impl Layering {
         } else if is_throttled {
             Layer::OthersThrottled
         } else if self.program_label_sets.contains(&point.label_set) {
-            Layer::Version(traffic.facts.show(traffic.label_set(point)[Dim::Agent]))
+            Layer::Version(traffic.facts.show(traffic.label_set(point)[Dim::ShortAgent]))
         } else if self.lead_caller == Some(point.caller) {
             Layer::SameCaller(traffic.facts.show(point.caller))
         } else {

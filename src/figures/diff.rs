@@ -207,7 +207,7 @@ impl Comparer<'_> {
 
         let frame = sides.before.start..sides.after.end;
         let rates = [&own, &others].map(|points| traffic.series(points.iter().copied()).rates(&frame));
-        let has_chart = traffic.coverage.timed && !sides.after.is_empty();
+        let has_chart = traffic.coverage.has_times && !sides.after.is_empty();
         let change = OperationChange {
             account: facts.show(traffic.account),
             account_name: facts.directory.name(facts.shown(traffic.account)),

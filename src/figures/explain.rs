@@ -12,7 +12,7 @@ use crate::traffic::{CallLookup, CallQuery, DataPoint, MEMBER, Samples, Slice, T
 
 #[rustfmt::skip]
 const DIMENSIONS: [Dim; 11] = [
-    Dim::Operation, Dim::Error, Dim::Outcome, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent, Dim::Via,
+    Dim::Operation, Dim::Error, Dim::Outcome, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::ShortAgent, Dim::Via,
     Dim::Region, Dim::Namespace, Dim::Service,
 ];
 const VALUES_SHOWN: usize = 3;
@@ -72,7 +72,7 @@ pub fn explain(
         cadence: member_cadence.map(|cadence| (cadence, facts.show(operation))),
         has: InputFields {
             events: has_events,
-            errors: traffic.coverage.has_errors,
+            errors: traffic.coverage.logs_outcomes,
             addresses: own.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
         },
         drill_down_name: if has_events { None } else { name_in_athena(traffic, slice) },
@@ -142,7 +142,7 @@ impl<'a> Subject<'a> {
     fn contrasts(&self) -> Vec<Contrast> {
         let mut contrasts = Vec::new();
         for dim in DIMENSIONS {
-            if matches!(dim, Dim::Error | Dim::Outcome) && !self.traffic.coverage.has_errors {
+            if matches!(dim, Dim::Error | Dim::Outcome) && !self.traffic.coverage.logs_outcomes {
                 continue;
             }
             let own = self.shares(&self.own, &self.active_span, dim);
@@ -197,7 +197,7 @@ fn has_calls(points: &[&DataPoint], span: &Span) -> bool {
 /// points stand in.
 fn past_points<'a>(traffic: &'a Traffic, slice: &Slice, own: &[&'a DataPoint], past_span: &Span) -> Vec<&'a DataPoint> {
     // An agent is a program at one version.
-    let is_one_release = slice.value_of(Dim::Agent).is_some();
+    let is_one_release = slice.value_of(Dim::ShortAgent).is_some();
     let is_new = !has_calls(own, past_span) || is_one_release;
     match slice.caller() {
         Some(caller) if is_new => traffic.of_caller(caller).iter().collect(),

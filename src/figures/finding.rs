@@ -173,15 +173,15 @@ fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
         account_part.traffic.timeline.hours(&account_part.in_window).min(account_part.hours())
     };
     Figures {
-        timed: lead_account.is_timed(),
-        has_errors: traffic.errors_known_from < lead_account.span.end,
-        has_errors_throughout: traffic.errors_known_from <= lead_account.measured().start,
+        has_times: lead_account.is_timed(),
+        logs_outcomes: traffic.errors_known_from < lead_account.span.end,
+        logs_outcomes_throughout: traffic.errors_known_from <= lead_account.measured().start,
         has_addresses: lead_account.points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
         assumed_period: traffic.coverage.assumed_period,
         hours: account_parts.iter().map(AccountPart::hours).fold(0.0, f64::max),
         hours_in_window: account_parts.iter().map(hours_in_window).fold(0.0, f64::max),
         latest_hours: traffic.timeline.hours(&lead_account.latest()),
-        lead: lead.slice.caller().map(|caller| traffic.facts.show(caller)),
+        lead_caller: lead.slice.caller().map(|caller| traffic.facts.show(caller)),
         ..lead.figures.clone()
     }
 }

@@ -7,7 +7,7 @@ use crate::detect::Candidate;
 use crate::model::evidence::Credential;
 use crate::model::{Correlation, Dim, EMPTY, Finding, Kind, SERVICE_ACCOUNT, Set, Sym, hash_parts};
 
-const IDENTITY: [Dim; 6] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent, Dim::Namespace];
+const IDENTITY: [Dim; 6] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::ShortAgent, Dim::Namespace];
 
 pub fn short_hash(parts: &[&str]) -> String {
     format!("{:06x}", hash_parts(parts) & 0xff_ffff)
@@ -65,9 +65,9 @@ pub fn culprit(account_parts: &[AccountPart], cause: &[Candidate]) -> BTreeMap<D
     }
     if names.is_empty()
         && has(Correlation::Alike)
-        && let Some(agent) = shared(account_parts, Dim::Agent)
+        && let Some(agent) = shared(account_parts, Dim::ShortAgent)
     {
-        names.insert(Dim::Agent, facts.show(agent));
+        names.insert(Dim::ShortAgent, facts.show(agent));
     }
     names
 }

@@ -62,7 +62,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         full_at: usage.full_at(),
         peak_full_at: None,
         has_days: usage.has_enough_days(),
-        has_errors: traffic.coverage.has_errors,
+        logs_outcomes: traffic.coverage.logs_outcomes,
         series: usage_series(usage, &top_callers_points),
     }
 }

@@ -79,7 +79,7 @@ fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     let leads_usual = usual_by_account[0].as_ref()?;
     let baseline = &leads_usual.baseline;
     let timeline = &lead_account.traffic.timeline;
-    let at_any_version = lead_account.culprits[0].slice.without(&[Dim::Agent]);
+    let at_any_version = lead_account.culprits[0].slice.without(&[Dim::ShortAgent]);
     let earlier_calls =
         sum(account_parts, |part| Traffic::calls(part.any_agent_points.iter().copied(), &(0..part.span.start)));
     Some(Past {

@@ -57,10 +57,10 @@ struct Upgrade {
 fn blamed_upgrade(finding: &Finding, lead_account: &AccountPart) -> Option<Upgrade> {
     let traffic = lead_account.traffic;
     let slice = &lead_account.culprits[0].slice;
-    let agent = slice.value_of(Dim::Agent)?;
+    let agent = slice.value_of(Dim::ShortAgent)?;
     let first_point = lead_account.points.first()?;
     // `slice` is only the leading culprit's. The finding names an agent only if its culprits have one in common.
-    let finding_blames_agent = finding.culprit.contains_key(&Dim::Agent);
+    let finding_blames_agent = finding.culprit.contains_key(&Dim::ShortAgent);
     if !slice.is_release || !finding_blames_agent {
         return None;
     }
@@ -84,7 +84,9 @@ fn find_program_calls<'a>(
         let mut points: Vec<&DataPoint> = Vec::new();
         for stream in traffic.of_operation(operation) {
             if only_callers.is_none_or(|callers| callers.contains(&stream[0].caller)) {
-                points.extend(stream.iter().filter(|point| program(traffic.name(point, Dim::Agent)) == program_name));
+                points.extend(
+                    stream.iter().filter(|point| program(traffic.name(point, Dim::ShortAgent)) == program_name),
+                );
             }
         }
         if !points.is_empty() {
@@ -98,9 +100,9 @@ fn find_program_calls<'a>(
 fn previous_agent(lead_account: &AccountPart, caller: Sym) -> Sym {
     let before = 0..lead_account.span.start;
     let traffic = lead_account.traffic;
-    let on_same_calls = traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::Agent);
+    let on_same_calls = traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::ShortAgent);
     let is_known = on_same_calls != EMPTY;
-    if is_known { on_same_calls } else { traffic.top_value(traffic.of_caller(caller), &before, Dim::Agent) }
+    if is_known { on_same_calls } else { traffic.top_value(traffic.of_caller(caller), &before, Dim::ShortAgent) }
 }
 
 #[derive(Clone, Copy)]
@@ -118,7 +120,7 @@ impl Rollout {
         // The members that an upgrade replaces go on for a while, so only the latest calls count.
         let lately = timeline.before(timeline.all().end, HOUR.min(since_release / 2));
         let is_running = Traffic::calls(points.iter().copied(), &lately) > 0.0;
-        is_running && points.iter().all(|point| traffic.label_set(point)[Dim::Agent] != self.agent)
+        is_running && points.iter().all(|point| traffic.label_set(point)[Dim::ShortAgent] != self.agent)
     }
 }
 

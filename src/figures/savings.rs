@@ -73,7 +73,7 @@ fn hourly_cost_of_other_operations(
     price_index: &PriceIndex,
     prices: &Prices,
 ) -> f64 {
-    let mut points = part.slice.without(&[Dim::Agent, Dim::Error]).points(traffic);
+    let mut points = part.slice.without(&[Dim::ShortAgent, Dim::Error]).points(traffic);
     points.retain(|point| !part.counted_operations().contains(&point.operation));
     let cost_of_excess = |(operation, excess_calls): (Sym, f64)| {
         let of_operation: Vec<&DataPoint> =

@@ -50,8 +50,11 @@ impl RowMaker<'_> {
         let example = &group.example;
         let Tenant { provider, account } = key.tenant;
         let label_set = &facts.label_sets[example.label_set as usize];
-        let culprit_names =
-            [program(facts.name(label_set[Dim::Agent])), facts.name(key.caller), facts.name(label_set[Dim::Principal])];
+        let culprit_names = [
+            program(facts.name(label_set[Dim::ShortAgent])),
+            facts.name(key.caller),
+            facts.name(label_set[Dim::Principal]),
+        ];
         WasteRow {
             provider: facts.show(provider),
             account: facts.show(account),

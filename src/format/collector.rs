@@ -50,10 +50,10 @@ pub trait Sink: Sync {
 #[derive(Clone, Copy, Default)]
 pub struct CountsSchema {
     /// Without a time column, every row has time zero.
-    pub timed: bool,
+    pub has_times: bool,
     /// The bucket that the time column's name implies.
     pub step_named_by_header: Option<i64>,
-    pub has_errors: bool,
+    pub logs_outcomes: bool,
     /// The export counts the distinct requests too.
     pub has_requests: bool,
     /// One caller's calls only, which must never stand for the account's.
@@ -156,9 +156,9 @@ impl ReadSummary {
         }
     }
 
-    /// Notes that the input is an export of counts. The first description is kept, but any row can set `has_errors`.
+    /// Notes that the input is an export of counts. The first description is kept, but any row can set `logs_outcomes`.
     pub(super) fn note_counts(&mut self, counts: CountsSchema) {
-        self.counts.get_or_insert(counts).has_errors |= counts.has_errors;
+        self.counts.get_or_insert(counts).logs_outcomes |= counts.logs_outcomes;
     }
 
     /// Notes that the input could not be read to its end. One that is only cut short keeps its calls, unless they are

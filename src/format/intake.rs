@@ -173,10 +173,10 @@ impl<'a> Intake<'a> {
         let is_row_of_counts = counts_schema.is_some();
         let outcomes =
             if is_row_of_counts { Some(OutcomeCounts::of(record, interpretation.count_style)?) } else { None };
-        let is_undated = counts_schema.is_some_and(|schema| !schema.timed);
+        let is_undated = counts_schema.is_some_and(|schema| !schema.has_times);
         let time = if is_undated { UNDATED } else { self.time(record, provider, interpretation)? };
         if let Some(schema) = counts_schema {
-            self.collector.summary.note_counts(CountsSchema { has_errors: has_outcome_key(record), ..schema });
+            self.collector.summary.note_counts(CountsSchema { logs_outcomes: has_outcome_key(record), ..schema });
         }
         let read_record = reader(provider).read;
         read_record(record, time, self.collector.hints.account, &mut |call| {

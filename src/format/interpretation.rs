@@ -69,10 +69,10 @@ impl Interpretation {
         interpretation.count_style = numbers::NumberStyle::of_column(values(sample, Field::Count));
         if any_has(sample, Field::Count) {
             interpretation.counts_schema = Some(CountsSchema {
-                timed: any_has(sample, Field::Time),
+                has_times: any_has(sample, Field::Time),
                 step_named_by_header: interpretation.time_step,
                 // The intake sets this as it reads the rows.
-                has_errors: false,
+                logs_outcomes: false,
                 has_requests: any_has(sample, Field::RequestCount),
                 // A `drilldown` column marks an export of only one caller's calls.
                 drill_down: any_has(sample, Field::DrillDown),

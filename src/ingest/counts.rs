@@ -65,7 +65,7 @@ pub fn save(
     export: IncomingExport,
     settings: &Settings,
 ) -> Result<ExportOutcome> {
-    let is_dated_by_name = !counts.timed && settings.as_of.is_none();
+    let is_dated_by_name = !counts.has_times && settings.as_of.is_none();
     let named_dates = is_dated_by_name.then(|| dates_in(&input.name));
     if let Some(cause) = reason_to_refuse(store, counts, named_dates) {
         return Ok(ExportOutcome::Refused(cause.into()));
@@ -75,7 +75,7 @@ pub fn save(
     let provider = export.provider;
     let (summary, content) = export.finish()?;
     let Some(row_starts) = summary.row_starts else { return Ok(ExportOutcome::nothing()) };
-    let Timing { window, data_end, row_length, assumed_period, assumed_end, remark } = if counts.timed {
+    let Timing { window, data_end, row_length, assumed_period, assumed_end, remark } = if counts.has_times {
         Timing::of_timed_rows(row_starts, &summary, counts, input, settings)
     } else {
         // A report says for itself what was assumed.
@@ -90,8 +90,8 @@ pub fn save(
     }
 
     let Summary { calls, digest, digest_without_account, .. } = summary;
-    let CountsSchema { has_errors, has_requests, layout, .. } = counts;
-    let properties = ExportProperties { has_errors, has_requests, layout, assumed_period, assumed_end };
+    let CountsSchema { logs_outcomes, has_requests, layout, .. } = counts;
+    let properties = ExportProperties { logs_outcomes, has_requests, layout, assumed_period, assumed_end };
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file =
         CountsFile { source, provider, window, interval: row_length, exported_at: input.modified, properties, digest };

@@ -33,7 +33,7 @@ impl Analyzer<'_> {
             let usual_cause_of = |error: &String| self.operations.cause(error, &finding.operation);
             finding.figures.error_cause = finding.error.as_ref().and_then(usual_cause_of);
             finding.setting = self.setting(traffic, lead, finding);
-            if let Some(lead_caller) = &finding.figures.lead {
+            if let Some(lead_caller) = &finding.figures.lead_caller {
                 let account = dataset.facts.shown(traffic.account);
                 let latest_calls = lead.samples.last.latest.iter();
                 finding.examples = latest_calls.map(|call| call_redactor.call(call, account, lead_caller)).collect();
@@ -55,7 +55,7 @@ impl Analyzer<'_> {
         if finding.throttled > 0 || !finding.victims.is_empty() {
             symptoms.push(Symptom::Throttled);
         }
-        let names = [program(commonest(Dim::Agent)), commonest(Dim::Caller), commonest(Dim::Principal)];
+        let names = [program(commonest(Dim::ShortAgent)), commonest(Dim::Caller), commonest(Dim::Principal)];
         self.programs.setting(names, facts.name(lead.slice.operation()), &symptoms)
     }
 }

@@ -166,7 +166,7 @@ impl Analysis<'_> {
     /// Explains the caller, principal, session, address or agent called `name`, in its busiest account. Part of a name
     /// will do, if only one caller or principal has it.
     fn explain_caller(&self, name: &str) -> Result<Explanation> {
-        for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent] {
+        for dim in [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::ShortAgent] {
             let in_each_account = self.values_named(name, dim);
             let Some(busiest) = in_each_account.iter().max_by(|a, b| a.calls.total_cmp(&b.calls)) else { continue };
             let mut explanation = self.explain_value(busiest, dim)?;
@@ -211,7 +211,7 @@ impl Analysis<'_> {
     fn values_named(&self, name: &str, dim: Dim) -> Vec<AccountValue<'_>> {
         let facts = &self.dataset.facts;
         let is_named = |it: &AccountValue| {
-            let is_its_program = dim == Dim::Agent && program(facts.name(it.value)).eq_ignore_ascii_case(name);
+            let is_its_program = dim == Dim::ShortAgent && program(facts.name(it.value)).eq_ignore_ascii_case(name);
             facts.name(it.value).eq_ignore_ascii_case(name) || facts.show(it.value) == name || is_its_program
         };
         self.accounts.iter().filter_map(|traffic| self.values(traffic, dim).find(is_named)).collect()

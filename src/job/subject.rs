@@ -54,7 +54,7 @@ impl Subject {
         let expected_per_hour = if is_only_part {
             finding.expected_per_hour
         } else if part.has_onset {
-            Some(part.episode.expected / traffic.timeline.hours(span))
+            Some(part.episode.expected_calls / traffic.timeline.hours(span))
         } else {
             None
         };
@@ -88,7 +88,7 @@ impl Subject {
         let busiest = traffic.split(points.iter().copied(), &with_week_before, Dim::Principal);
         for (principal, _) in busiest.into_iter().take(PRINCIPALS_KEPT) {
             let own = points.iter().copied().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
-            let agent = traffic.top_value(own.clone(), &with_week_before, Dim::Agent);
+            let agent = traffic.top_value(own.clone(), &with_week_before, Dim::ShortAgent);
             let user_agent = traffic.top_value(own, &with_week_before, Dim::UserAgent);
             self.fingerprints.insert([principal, agent].map(|name| traffic.facts.show(name)));
             self.user_agents.push([principal, user_agent].map(|name| traffic.facts.show(name)));
@@ -177,7 +177,7 @@ impl Culprit for Subject {
             return true;
         }
         let principal = facts.shown(label_set[Dim::Principal]);
-        let agent = facts.shown(label_set[Dim::Agent]);
+        let agent = facts.shown(label_set[Dim::ShortAgent]);
         self.fingerprints.iter().any(|fingerprint| *fingerprint == [principal, agent])
             || self.has_format_1_fingerprint(principal, facts.shown(label_set[Dim::UserAgent]))
     }

@@ -28,7 +28,7 @@ use crate::traffic::{CallLookup, Traffic};
 const NIGHTS_KEPT: usize = 90;
 const ANNOUNCEMENTS_KEPT: usize = 50;
 /// Another value of one of these is another culprit.
-const CULPRIT_DIMS: [Dim; 5] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::Agent];
+const CULPRIT_DIMS: [Dim; 5] = [Dim::Caller, Dim::Principal, Dim::Session, Dim::SourceIp, Dim::ShortAgent];
 
 /// Alert states of format 1 have none of the fields that have a default.
 #[derive(Clone, Serialize, Deserialize)]

@@ -36,7 +36,8 @@ pub enum Dim {
     AlsoLogged,
     // Worked out when reading.
     Provider,
-    Agent,
+    /// The program and version within the user agent, such as `aws-sdk-go/1.54.6`.
+    ShortAgent,
     Caller,
     AccountName,
     Team,
@@ -52,7 +53,7 @@ impl Dim {
         Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::SourceIp, Dim::UserAgent, Dim::Via,
         Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Namespace,
         Dim::Category, Dim::Access, Dim::Request, Dim::ApiVersion, Dim::Resource, Dim::Message, Dim::AllowedBy,
-        Dim::Related, Dim::Record, Dim::LogId, Dim::AlsoLogged, Dim::Provider, Dim::Agent, Dim::Caller, Dim::AccountName,
+        Dim::Related, Dim::Record, Dim::LogId, Dim::AlsoLogged, Dim::Provider, Dim::ShortAgent, Dim::Caller, Dim::AccountName,
         Dim::Team,
     ];
 
@@ -94,7 +95,7 @@ impl Dim {
             Dim::LogId => "log_id",
             Dim::AlsoLogged => "also_logged",
             Dim::Provider => "provider",
-            Dim::Agent => "agent",
+            Dim::ShortAgent => "agent",
             Dim::Caller => "caller",
             Dim::AccountName => "account_name",
             Dim::Team => "team",

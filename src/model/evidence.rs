@@ -138,9 +138,9 @@ pub struct Lifetimes {
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     /// False when the incident is known only from exports with no times.
-    pub timed: bool,
-    pub has_errors: bool,
-    pub has_errors_throughout: bool,
+    pub has_times: bool,
+    pub logs_outcomes: bool,
+    pub logs_outcomes_throughout: bool,
     /// Whether the finding's error and `failure_share` are taken from the incident's last hours alone.
     pub fails_lately: bool,
     pub has_addresses: bool,
@@ -155,7 +155,7 @@ pub struct Figures {
     pub others_calls: u64,
     pub past: Option<Past>,
     /// The caller that leads, even where the culprit is not it alone.
-    pub lead: Option<String>,
+    pub lead_caller: Option<String>,
     /// The share of the culprit's attempts at the main operation that failed with `error`, or were throttled.
     pub failure_share: f64,
     /// The main operation's share of its caller's calls.

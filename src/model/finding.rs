@@ -242,7 +242,7 @@ pub struct Finding {
 
 /// The narrowest name that identifies a culprit.
 pub fn name_of(culprit: &BTreeMap<Dim, String>) -> Option<&str> {
-    [Dim::Principal, Dim::Caller, Dim::Agent].iter().find_map(|dim| culprit.get(dim)).map(String::as_str)
+    [Dim::Principal, Dim::Caller, Dim::ShortAgent].iter().find_map(|dim| culprit.get(dim)).map(String::as_str)
 }
 
 impl Finding {

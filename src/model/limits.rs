@@ -141,7 +141,7 @@ pub struct Bucket {
     #[serde(skip)]
     pub has_days: bool,
     #[serde(skip)]
-    pub has_errors: bool,
+    pub logs_outcomes: bool,
     #[serde(skip)]
     pub series: UsageSeries,
 }
@@ -172,7 +172,7 @@ impl Bucket {
         const CLEARLY_OVER: f64 = 1.1;
         let is_clearly_over = self.used.is_some_and(|used| used > CLEARLY_OVER);
         // Without error codes, throttled calls would look like successes.
-        let is_known_unthrottled = self.has_errors && self.throttled == 0;
+        let is_known_unthrottled = self.logs_outcomes && self.throttled == 0;
         is_clearly_over && is_known_unthrottled
     }
 }

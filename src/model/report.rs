@@ -226,9 +226,11 @@ pub struct Coverage {
     pub history_hours: f64,
     pub gaps: Vec<Window>,
     /// False for snapshots, which have no times inside them.
-    pub timed: bool,
+    #[serde(rename = "timed")]
+    pub has_times: bool,
     /// False when an export has no error column, so that failures look like successes.
-    pub has_errors: bool,
+    #[serde(rename = "has_errors")]
+    pub logs_outcomes: bool,
     /// Whether rates rest on a period that was assumed.
     pub assumed_period: bool,
     #[serde(skip)]

@@ -161,7 +161,7 @@ fn window_dims(request: &Request, requested_dims: &[Dim], history_dims: &[Dim], 
     if needs_caller_names {
         needed.extend(DIMS_TO_NAME_ANONYMOUS_CALLERS);
     }
-    if requested_dims.contains(&Dim::Agent) {
+    if requested_dims.contains(&Dim::ShortAgent) {
         needed.push(Dim::UserAgent);
     }
     stored_dims.iter().copied().filter(|dim| needed.contains(dim)).collect()

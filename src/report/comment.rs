@@ -13,7 +13,7 @@ const IDENTITY_LABELS: [(Dim, &str); 6] = [
     (Dim::Caller, "caller"),
     (Dim::Session, "session"),
     (Dim::SourceIp, "address"),
-    (Dim::Agent, "agent"),
+    (Dim::ShortAgent, "agent"),
     (Dim::Namespace, "namespace"),
 ];
 
@@ -131,7 +131,7 @@ fn what(finding: &Finding, Markup { name: escape_name, prose: escape_prose }: Ma
 fn impact(finding: &Finding) -> String {
     match evidence::impact(finding) {
         Some(victims) => format!("Likely victims: {victims}."),
-        None if finding.figures.has_errors => "No other caller of this service is newly throttled.".into(),
+        None if finding.figures.logs_outcomes => "No other caller of this service is newly throttled.".into(),
         None => "Not known.".into(),
     }
 }

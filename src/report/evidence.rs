@@ -34,7 +34,7 @@ fn outage(finding: &Finding) -> Option<String> {
     if others.is_empty() {
         return None;
     }
-    let all: Vec<String> = finding.figures.lead.iter().cloned().chain(others).collect();
+    let all: Vec<String> = finding.figures.lead_caller.iter().cloned().chain(others).collect();
     let how = if finding.kind == Kind::Silence { "stopped" } else { "began to fail" };
     Some(format!("{} all {how} together.", some_of(&all, NAMES_SHOWN)))
 }
@@ -95,7 +95,7 @@ fn others_involved(finding: &Finding) -> Vec<String> {
         lines.push(format!("It is in {}, worst first.", some_accounts(finding, &finding.accounts, NAMES_SHOWN)));
     }
     if let Some(aliases) = callers(Correlation::Alike)
-        && Some(&aliases) != finding.figures.lead.as_ref()
+        && Some(&aliases) != finding.figures.lead_caller.as_ref()
     {
         lines.push(format!("It also runs as {aliases}."));
     }
@@ -129,7 +129,7 @@ fn peak(finding: &Finding) -> Option<String> {
     let calls = words::amount(per_second, "call");
     let rate = match peak {
         Peak::InOneSecond(calls) => format!("Its peak is at least {} in one second", plural(calls as u64, "call")),
-        Peak::Average { .. } if !figures.timed => format!("Its average is {calls} a second"),
+        Peak::Average { .. } if !figures.has_times => format!("Its average is {calls} a second"),
         Peak::Average { over, .. } => {
             format!("At its peak it averaged {calls} a second over {}", words::duration(over))
         }
@@ -149,7 +149,7 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
     let mut lines: Vec<String> = suppression(finding).into_iter().chain(strongest(finding)).collect();
     lines.extend(target(finding).map(|target| format!("Its calls are mostly for {target}.")));
     if let Some(rhythm) = finding.figures.cadence.map(cadence) {
-        let whose = finding.figures.lead.as_ref().map_or("its".into(), |caller| format!("{caller}'s"));
+        let whose = finding.figures.lead_caller.as_ref().map_or("its".into(), |caller| format!("{caller}'s"));
         lines.push(format!("Cadence of all {whose} calls together, in its busiest hour: {rhythm}."));
     }
     lines.extend(remaining(finding));

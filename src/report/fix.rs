@@ -161,12 +161,12 @@ fn guesses(finding: &Finding) -> Vec<String> {
     let operation = &finding.operation;
     let figures = &finding.figures;
     let first = match finding.onset {
-        Some(onset) if figures.timed => {
+        Some(onset) if figures.has_times => {
             format!("Best guess: look for a deployment or a change of its config shortly before {}.", onset.readable())
         }
         _ => format!("Best guess: look in its own logs for an error that makes it call {operation} again and again."),
     };
-    let second = if !figures.has_events && !figures.has_errors {
+    let second = if !figures.has_events && !figures.logs_outcomes {
         "Export errorcode too, or analyze its events, to see whether the calls fail and what they ask for."
     } else if finding.provider == Provider::Kubernetes.name() {
         "If the calls are intended, read from an informer's cache, or lower its client's rate."

@@ -62,7 +62,7 @@ pub(super) fn describe_coverage(account: &Account) -> String {
     let (units_in_an_hour, unit) = if coverage.window_hours < 2.0 { (60.0, "min") } else { (1.0, "h") };
     let covered = words::about(coverage.covered_hours * units_in_an_hour);
     let window = words::about(coverage.window_hours * units_in_an_hour);
-    if !coverage.timed {
+    if !coverage.has_times {
         return format!("counts without times for {covered} of {window} {unit}, {history}");
     }
     if coverage.gaps.is_empty() && covered == window {
@@ -134,7 +134,7 @@ pub(super) fn columns(account: &Account, callers: &[&Caller]) -> Vec<Column> {
 
 /// `None` if the account's input has no error codes.
 fn error_share(account: &Account, errors: u64, calls: u64) -> Option<String> {
-    account.coverage.has_errors.then(|| words::percent(ratio(errors as f64, calls as f64)))
+    account.coverage.logs_outcomes.then(|| words::percent(ratio(errors as f64, calls as f64)))
 }
 
 /// `1.0x`, `240x`.

@@ -73,13 +73,13 @@ impl Printable for Usage {
 /// What the input cannot tell.
 pub fn not_known(buckets: &[Bucket], accounts: &[&Coverage]) -> Vec<String> {
     let mut notes = Vec::new();
-    if accounts.iter().any(|it| !it.timed) {
+    if accounts.iter().any(|it| !it.has_times) {
         notes.push("An export has no times, so its use is an average over all of it, and its busiest hour was higher.");
     }
     if buckets.iter().any(|it| it.peak_per_second.is_none()) {
         notes.push("Counts hide bursts, which can be throttled far under the sustained limit. A peak needs events.");
     }
-    if accounts.iter().any(|it| !it.has_errors) {
+    if accounts.iter().any(|it| !it.logs_outcomes) {
         notes.push("An export has no error codes, so throttling cannot be seen.");
     }
     notes.push(

@@ -29,7 +29,7 @@ pub fn summary(finding: &Finding) -> String {
         _ if finding.rule == DetectionRule::StuckNamespace => phrases.stuck_namespace(),
         Kind::Silence if is_outage => phrases.lapsed_leases(),
         Kind::Errors | Kind::Runaway if is_outage => phrases.outage(),
-        Kind::Runaway if !finding.figures.timed => phrases.runaway_without_times(),
+        Kind::Runaway if !finding.figures.has_times => phrases.runaway_without_times(),
         Kind::Runaway | Kind::Waste => phrases.runaway(),
         Kind::Fleet => phrases.fleet(),
         Kind::Errors => phrases.errors(),

@@ -12,7 +12,7 @@ pub fn not_known(finding: &Finding) -> Vec<String> {
     if !figures.has_addresses {
         unknowns.push("Where it runs: the input has no addresses. Add sourceipaddress to the query.");
     }
-    if !figures.has_errors {
+    if !figures.logs_outcomes {
         unknowns.push("Whether calls fail or anyone is throttled: the export has no errorcode column.");
     }
     if !finding.victims.is_empty() && finding.kind != Kind::Throttling {
@@ -34,7 +34,7 @@ fn unknown_onset(finding: &Finding) -> Option<String> {
     if finding.onset.is_some() || finding.kind.is_budget_or_limit() || finding.kind == Kind::Waste {
         return None;
     }
-    if !finding.figures.timed && finding.ongoing.is_none() {
+    if !finding.figures.has_times && finding.ongoing.is_none() {
         return Some("When it began and whether it is still going: the export has no times. Grouping the query by hour would tell.".into());
     }
     let length = words::hours(finding.figures.hours);

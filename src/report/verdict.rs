@@ -16,10 +16,10 @@ fn unchecked(account: &Account) -> String {
         checks.push("growth, new errors and silences, which need more history");
     }
     checks.extend(unchecked_before_the_data(account));
-    if !coverage.timed {
+    if !coverage.has_times {
         checks.push("anything shorter than an export, which has no times");
     }
-    if !coverage.has_errors {
+    if !coverage.logs_outcomes {
         checks.push("failures and throttling, as an export has no error codes");
     }
     if checks.is_empty() { String::new() } else { format!(" Not checked: {}.", checks.join("; ")) }

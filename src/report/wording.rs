@@ -52,7 +52,7 @@ pub fn culprit(finding: &Finding) -> String {
         return format!("{name} and {}", words::some_of(&rivals, RIVALS_NAMED));
     }
     let mut details = Vec::new();
-    for (dim, label) in [(Dim::Session, "session"), (Dim::SourceIp, "at"), (Dim::Agent, "running")] {
+    for (dim, label) in [(Dim::Session, "session"), (Dim::SourceIp, "at"), (Dim::ShortAgent, "running")] {
         if let Some(value) = finding.culprit.get(&dim).filter(|value| *value != name) {
             details.push(format!("{label} {value}"));
         }
@@ -88,7 +88,7 @@ pub fn failing(finding: &Finding) -> Option<String> {
     let error = finding.error.as_ref()?;
     let when = if finding.figures.fails_lately {
         " lately"
-    } else if finding.figures.has_errors_throughout {
+    } else if finding.figures.logs_outcomes_throughout {
         ""
     } else {
         " where errors are known"
@@ -159,7 +159,7 @@ fn observed_excess(finding: &Finding) -> String {
     }
     let figures = &finding.figures;
     let share = percent(finding.share);
-    if figures.timed {
+    if figures.has_times {
         let in_that_time = if finding.onset.is_some() { " in that time" } else { "" };
         return format!("{}, {share} of all such calls{in_that_time}", rate_and_total(finding, "call"));
     }
@@ -245,7 +245,7 @@ pub fn normal(finding: &Finding) -> String {
 /// What the culprit's peers make, in the same unit as [`observed`].
 fn of_peers(finding: &Finding, peers: &Peers) -> String {
     let all = plural(peers.count as u64, "peer");
-    if !finding.figures.timed {
+    if !finding.figures.has_times {
         return format!(
             "its {all} made a median of {} each",
             amount(peers.median_per_hour * finding.figures.hours, "call")
@@ -262,7 +262,7 @@ fn of_peers(finding: &Finding, peers: &Peers) -> String {
 /// hour`.
 fn of_everyone_else(finding: &Finding) -> String {
     let figures = &finding.figures;
-    if !figures.timed || figures.hours_in_window == 0.0 {
+    if !figures.has_times || figures.hours_in_window == 0.0 {
         return format!("all other callers together made {} in the same time", plural(figures.others_calls, "call"));
     }
     let rate = amount(figures.others_calls as f64 / figures.hours_in_window, "call");

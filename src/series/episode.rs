@@ -29,7 +29,7 @@ pub struct Episode {
     pub baseline: Baseline,
     /// The calls during the span, and how many were expected.
     pub calls: f64,
-    pub expected: f64,
+    pub expected_calls: f64,
     /// The median rate while it was above the threshold.
     pub level: f64,
     /// The level over the threshold: at least 1.
@@ -44,7 +44,7 @@ pub struct Episode {
 impl Episode {
     /// How many more calls there were than expected or, in a silence, how many fewer.
     pub fn excess(&self) -> f64 {
-        (self.calls - self.expected).abs()
+        (self.calls - self.expected_calls).abs()
     }
 
     pub fn has_plateau(&self) -> bool {

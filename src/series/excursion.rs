@@ -62,12 +62,12 @@ impl<'a> Excursion<'a> {
         self.trim_baseline_past(start);
 
         let calls = self.series.calls(&span);
-        let expected = self.series.expected(&self.baseline, &span);
+        let expected_calls = self.series.expected(&self.baseline, &span);
         // What is no more than usual for its hours is no rise, however far above the other hours it is.
-        let is_rise = calls > expected;
+        let is_rise = calls > expected_calls;
         is_rise.then(|| Episode {
             calls,
-            expected,
+            expected_calls,
             level,
             score: ratio(level, self.threshold),
             plateau_length: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),

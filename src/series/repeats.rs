@@ -14,7 +14,7 @@ impl Series {
     fn least_rate_of_a_repeat(&self, episode: &Episode) -> f64 {
         let hours = self.timeline.hours(&episode.span);
         // What is usual at this hour may be the very job in question, so normal is capped at a 95th-percentile hour.
-        let normal = (episode.expected / hours).min(episode.baseline.p95);
+        let normal = (episode.expected_calls / hours).min(episode.baseline.p95);
         normal + REPEAT_EXCESS_SHARE * (episode.calls - normal * hours) / hours.max(1.0)
     }
 

@@ -58,7 +58,7 @@ impl SilenceDetector<'_> {
         };
         Some(Episode {
             calls: series.calls(pause),
-            expected: series.expected(&baseline, pause),
+            expected_calls: series.expected(&baseline, pause),
             level: series.rate(pause),
             score: length as f64 / shortest_silence as f64,
             plateau_length: length,

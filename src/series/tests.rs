@@ -204,8 +204,10 @@ fn any_series_gives_episodes_that_lie_within_it_and_have_figures() {
         let all = [series.episodes(0, SENSITIVITY), series.episodes_above(300.0, 0.0), series.silences(seed % 2 == 0)]
             .concat();
         for it in all {
-            let is_sound =
-                !it.span.is_empty() && it.span.end <= hours + minutes && it.score >= 1.0 && it.expected.is_finite();
+            let is_sound = !it.span.is_empty()
+                && it.span.end <= hours + minutes
+                && it.score >= 1.0
+                && it.expected_calls.is_finite();
             assert!(is_sound && it.calls == series.calls(&it.span), "seed {seed}: {it:?}");
         }
     }

@@ -14,7 +14,7 @@ const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ExportProperties {
-    pub has_errors: bool,
+    pub logs_outcomes: bool,
     /// It says how many different requests each row has.
     pub has_requests: bool,
     /// A snapshot's length, or its end, was not given and had to be assumed.
@@ -28,7 +28,7 @@ impl ExportProperties {
     /// The properties as they end a file's name, such as `.errors.requests`.
     fn suffix(self) -> String {
         let flags = [
-            (self.has_errors, ".errors"),
+            (self.logs_outcomes, ".errors"),
             (self.has_requests, ".requests"),
             (self.assumed_period, ".assumed-period"),
             (self.assumed_end, ".assumed-end"),
@@ -43,7 +43,7 @@ impl ExportProperties {
     /// The inverse of [`ExportProperties::suffix`], given the words between its dots.
     fn of_words(words: &[&str]) -> ExportProperties {
         ExportProperties {
-            has_errors: words.contains(&"errors"),
+            logs_outcomes: words.contains(&"errors"),
             has_requests: words.contains(&"requests"),
             assumed_period: words.contains(&"assumed-period"),
             assumed_end: words.contains(&"assumed-end"),

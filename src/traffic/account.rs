@@ -220,8 +220,8 @@ fn coverage_of(
 ) -> Coverage {
     let is_in_window = |snapshot: &Snapshot| snapshot.window.start >= scope.window.start;
     Coverage {
-        timed: !snapshots.iter().any(is_in_window),
-        has_errors: errors_known_from <= window.start,
+        has_times: !snapshots.iter().any(is_in_window),
+        logs_outcomes: errors_known_from <= window.start,
         assumed_period: snapshots.iter().any(|snapshot| is_in_window(snapshot) && snapshot.has_assumed_period),
         unread_history: scope.unread_history,
         ..intervals::coverage(timeline, window.start, scope.window)

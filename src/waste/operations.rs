@@ -92,7 +92,7 @@ pub struct Behaviour {
     /// Null parameters mean that none were given, and not that they were left out of the log.
     pub has_no_parameters: bool,
     /// The object that it is aimed at says enough, where the request is not logged.
-    pub is_by_object: bool,
+    pub is_defined_by_object: bool,
     /// It replaces a state that another caller may have set, so two can fight with it.
     pub overwrites: bool,
     /// What AWS calls in order to answer it.
@@ -155,7 +155,7 @@ impl Operations {
             cache_minutes: entries.iter().find_map(|it| it.cache_minutes).unwrap_or(1),
             is_awaited: entries.iter().find_map(|it| it.awaited).unwrap_or(false),
             has_no_parameters: entries.iter().find_map(|it| it.no_parameters).unwrap_or(false),
-            is_by_object: entries.iter().find_map(|it| it.by_object).unwrap_or(false),
+            is_defined_by_object: entries.iter().find_map(|it| it.by_object).unwrap_or(false),
             causes: entries.iter().find_map(|it| it.causes.clone()).unwrap_or_default(),
             guidance: Guidance {
                 batch: entries.iter().find_map(|it| it.batch.clone()),

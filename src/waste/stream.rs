@@ -91,7 +91,7 @@ impl RequestRow<'_> {
 
     /// The calls that a cache of `cache_minutes` would leave. `None` if the log does not show which calls are alike.
     pub fn distinct_requests_if_known(&self, cache_minutes: u32, behaviour: &Behaviour) -> Option<f64> {
-        if self.is_hashed() || behaviour.is_by_object {
+        if self.is_hashed() || behaviour.is_defined_by_object {
             return Some(self.stored_distinct_requests(cache_minutes));
         }
         let are_all_alike = behaviour.has_no_parameters && self.outline.is(NO_PARAMETERS);

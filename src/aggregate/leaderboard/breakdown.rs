@@ -35,7 +35,7 @@ pub fn breakdown(
         let member = member_of(row, label_set, tables);
         let is_small = sizes.get(&(row, member)).is_some_and(|size| size.calls < least_member_calls);
         let listed_as = if is_small { LabelSet::OTHERS } else { member };
-        let other_names = [Dim::Agent, Dim::Team, Dim::Operation, Dim::Error].map(|dim| label_set[dim]);
+        let other_names = [Dim::ShortAgent, Dim::Team, Dim::Operation, Dim::Error].map(|dim| label_set[dim]);
         sums.add(row.columns().into_iter().chain([listed_as]).chain(other_names), totals);
     }
     let by_row = sums.into_frame()?.nest(ROW_COLUMNS, NAME_COLUMNS)?;

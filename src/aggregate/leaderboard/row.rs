@@ -101,7 +101,7 @@ impl TrendPart {
 
 /// The rate in each part of the window, or `None` where a part has no logs.
 fn trend(traffic: &Traffic, series: &Series) -> Vec<Option<f64>> {
-    if !traffic.coverage.timed {
+    if !traffic.coverage.has_times {
         return Vec::new();
     }
     let window = traffic.scope.window;

@@ -24,7 +24,7 @@ fn symptom(candidate: &Candidate) -> Option<Symptom> {
 
 /// Joins the causes that blame the same new release. Their times need not match, as it reaches each account in turn.
 pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
-    let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::Agent) } else { None };
+    let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::ShortAgent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
     sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
@@ -32,7 +32,7 @@ pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
 
 pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
-        let program = accounts.common_value(it, Dim::Agent).map(|agent| program(accounts.name(agent)));
+        let program = accounts.common_value(it, Dim::ShortAgent).map(|agent| program(accounts.name(agent)));
         Some((symptom(it)?, it.slice.caller()?, program))
     };
     let fits = |a: &Candidate, b: &Candidate| a.time.overlaps(b.time);
@@ -46,7 +46,7 @@ pub fn one_program(accounts: Accounts, causes: &mut Vec<Cause>) {
         if it.kind == Kind::Throttling || !is_program(accounts.name(accounts.common_value(it, Dim::UserAgent)?)) {
             return None;
         }
-        Some((symptom(it)?, accounts.common_value(it, Dim::Agent)?))
+        Some((symptom(it)?, accounts.common_value(it, Dim::ShortAgent)?))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     sort_so_worst_leads(causes);

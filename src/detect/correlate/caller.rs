@@ -66,8 +66,9 @@ impl<'a> BadMembers<'a> {
     /// many to name, or if there are several and they share a new release or are most of the active members.
     fn alongside(traffic: &Traffic, candidate: &Candidate, member_candidates: &'a [Candidate]) -> Self {
         let candidates: Vec<&Candidate> = member_candidates.iter().filter(|it| coincide(it, candidate)).collect();
-        let agent = candidate.slice.value_of(Dim::Agent);
-        let are_one_release = candidates.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::Agent) == agent);
+        let agent = candidate.slice.value_of(Dim::ShortAgent);
+        let are_one_release =
+            candidates.iter().all(|it| it.slice.is_release && it.slice.value_of(Dim::ShortAgent) == agent);
         let count = candidates.len();
         let are_majority = || count as f64 * 2.0 > active_member_count(traffic, candidate);
         let are_too_many_to_name = count > params::MOST_MEMBERS_NAMED_SINGLY;
@@ -95,7 +96,7 @@ impl<'a> BadMembers<'a> {
         widened.slice = widened.slice.without(&MEMBER);
         widened.slice.is_release = self.are_one_release;
         if !self.are_one_release {
-            widened.slice = widened.slice.without(&[Dim::Agent]);
+            widened.slice = widened.slice.without(&[Dim::ShortAgent]);
         }
         widened
     }

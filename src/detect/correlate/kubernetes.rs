@@ -104,7 +104,7 @@ fn value_that_rose_most<'a>(accounts: Accounts<'a>, candidate: &Candidate, dim: 
 }
 
 fn control_plane_component(accounts: Accounts, candidate: &Candidate) -> Option<Component> {
-    match program(value_that_rose_most(accounts, candidate, Dim::Agent)) {
+    match program(value_that_rose_most(accounts, candidate, Dim::ShortAgent)) {
         "kube-controller-manager" => Some(Component::ControllerManager),
         "kube-scheduler" => Some(Component::Scheduler),
         "kubelet" => Some(Component::Kubelet),

@@ -103,7 +103,7 @@ fn judge(
         return None;
     }
     // With no past, nothing shows that its agent is a new release.
-    let mut slice = narrow(traffic, points, span).without(&[Dim::Agent]);
+    let mut slice = narrow(traffic, points, span).without(&[Dim::ShortAgent]);
     slice.is_release = false;
     let mut candidate = context.candidate(Kind::Runaway, DetectionRule::Dominance, slice, extended);
     candidate.figures.dominance = Some(share_of_caller);

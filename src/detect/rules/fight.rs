@@ -93,7 +93,7 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
         } else {
             let behaviour = operations.behaviour(name);
             let target = facts.name(label_set[Dim::Service]);
-            behaviour.overwrites.then_some(Overwrite { target, writes_whole_object: behaviour.is_by_object })
+            behaviour.overwrites.then_some(Overwrite { target, writes_whole_object: behaviour.is_defined_by_object })
         };
         if let Some(overwrite) = overwrite {
             overwrites.insert(label_set[Dim::Operation], overwrite);

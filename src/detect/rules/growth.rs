@@ -69,7 +69,7 @@ fn by_region(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
     }
     let found = regions.iter().flat_map(|(region, points)| against_its_past(context, points, Part::Region(*region)));
     // Starting up in a new region, where no calls were expected, is no loop.
-    found.filter(|candidate| candidate.episode.expected > 0.0).collect()
+    found.filter(|candidate| candidate.episode.expected_calls > 0.0).collect()
 }
 
 /// Tries each member's calls alone, since one member's rise may hardly show in the caller's total. A member too young

@@ -235,7 +235,7 @@ fn runaway_candidate(
     let span = until_last_call(traffic, &slice, throttling.span());
     let episode = Episode {
         calls: attempts.calls(&span),
-        expected: attempts.expected(&culprit.baseline, &span),
+        expected_calls: attempts.expected(&culprit.baseline, &span),
         level: attempts.rate(&span),
         baseline: culprit.baseline.clone(),
         span,

@@ -19,8 +19,9 @@ pub fn schedule(suspect: &Suspect) -> Option<SuppressionReason> {
 /// Similar runs have happened before, at any time.
 pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
-    let is_outbreak =
-        episode.ongoing && episode.expected > 0.0 && episode.calls >= params::FAR_ABOVE_USUAL_FACTOR * episode.expected;
+    let is_outbreak = episode.ongoing
+        && episode.expected_calls > 0.0
+        && episode.calls >= params::FAR_ABOVE_USUAL_FACTOR * episode.expected_calls;
     let earlier_runs = suspect.series.precedents(episode);
     let needed = if is_outbreak { params::OUTBREAKS_IN_A_HABIT } else { params::RUNS_IN_A_HABIT };
     (earlier_runs >= needed).then_some(SuppressionReason::Habit { earlier_runs })

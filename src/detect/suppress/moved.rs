@@ -81,7 +81,7 @@ impl<'a> Side<'a> {
             change,
             direction,
             caller: own[0].caller,
-            program: program(top_name(Dim::Agent)),
+            program: program(top_name(Dim::ShortAgent)),
             is_named_program: is_program(top_name(Dim::UserAgent)),
             suspect,
             traffic,
@@ -212,7 +212,7 @@ impl<'a> Side<'a> {
 
 /// The program that made a stream's latest calls.
 fn program_of<'t>(traffic: &'t Traffic, stream: &[DataPoint]) -> &'t str {
-    program(traffic.name(&stream[stream.len() - 1], Dim::Agent))
+    program(traffic.name(&stream[stream.len() - 1], Dim::ShortAgent))
 }
 
 fn every_point(_: &DataPoint) -> bool {

@@ -49,7 +49,7 @@ fn level_at_baseline_resolution(episode: &Episode) -> f64 {
 fn exceeds_its_peak(suspect: &Suspect) -> bool {
     let traffic = suspect.context.traffic;
     let Episode { baseline, level, .. } = suspect.episode();
-    let culprit = suspect.candidate.slice.without(&[Dim::Agent]);
+    let culprit = suspect.candidate.slice.without(&[Dim::ShortAgent]);
     let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
     let median_of_all_operations = median(traffic.series(own).rates_by(HOUR, &baseline.past));
     let was_usually_active = median_of_all_operations > 0.0;

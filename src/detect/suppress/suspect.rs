@@ -67,7 +67,7 @@ impl<'a> Suspect<'a> {
         let has_known_peak = timeline.length(&(0..episode.span.start)) >= params::LEAST_TIME_FOR_PEAK;
         // By the hour, a caller that is usually idle looks the same when it runs a job.
         let is_by_hour = timeline.intervals[episode.span.start].length() >= HOUR;
-        let could_be_job = is_by_hour && episode.expected == 0.0;
+        let could_be_job = is_by_hour && episode.expected_calls == 0.0;
         was_critical && has_known_peak && self.dwarfs_peak() && !could_be_job
     }
 

@@ -116,7 +116,7 @@ impl World {
             (Dim::Caller, caller),
             (Dim::Principal, caller),
             (Dim::Session, session),
-            (Dim::Agent, agent),
+            (Dim::ShortAgent, agent),
             (Dim::UserAgent, agent),
             (Dim::Service, service),
             (Dim::Operation, operation),
@@ -239,7 +239,7 @@ fn describe(finding: &Finding) -> String {
         let json = serde_json::to_value(value).unwrap();
         json.get("name").unwrap_or(&json).as_str().unwrap().to_owned()
     }
-    let culprit = [Dim::Caller, Dim::Session, Dim::Agent].map(|dim| finding.culprit.get(&dim).cloned());
+    let culprit = [Dim::Caller, Dim::Session, Dim::ShortAgent].map(|dim| finding.culprit.get(&dim).cloned());
     let who = Vec::from_iter(culprit.into_iter().flatten()).join("/");
     let mut words = vec![
         finding.suppression.as_ref().map_or(name(finding.severity), name),

@@ -126,7 +126,7 @@ impl<'a> FootprintPlan<'a> {
             principals: common_names(Dim::Principal),
             sessions: common_names(Dim::Session),
             has_sessions: !top_name(Dim::Session).is_empty(),
-            program: program(top_name(Dim::Agent)),
+            program: program(top_name(Dim::ShortAgent)),
             user_agent: top_name(Dim::UserAgent),
             uses: self.operation_points.iter().zip(operation_answers).map(operation_use).collect(),
             bindings: bindings_answer.bindings.keys().map(String::as_str).collect(),
@@ -137,7 +137,7 @@ impl<'a> FootprintPlan<'a> {
 /// All that the culprit did, whatever its user agent.
 fn points_at_any_version<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
     let Some(caller) = culprit.slice.caller() else { return Vec::new() };
-    let slice = culprit.slice.without(&[Dim::Agent]);
+    let slice = culprit.slice.without(&[Dim::ShortAgent]);
     traffic.of_caller(caller).iter().filter(|point| slice.is_culprit(traffic.label_set(point))).collect()
 }
 

@@ -184,7 +184,7 @@ impl<'a> Incident<'a> {
         let episode = &self.first.episode;
         if self.first.kind == Kind::Silence {
             // It may have been stopped at any time until its next call was due.
-            let usual_gap = self.traffic.timeline.length(&episode.span) as f64 / episode.expected.max(1.0);
+            let usual_gap = self.traffic.timeline.length(&episode.span) as f64 / episode.expected_calls.max(1.0);
             let last = *times.last()?;
             return Some(Start { likeliest: last, latest: last + (usual_gap as i64).min(params::TRIGGER_WITHIN) });
         }

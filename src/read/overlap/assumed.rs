@@ -11,7 +11,7 @@ pub fn missing_detail(exports: &[Export], facts: &Facts) -> (Vec<Snapshot>, Vec<
     let mut without_errors = Vec::new();
     for Export { file, rows, .. } in exports {
         let is_snapshot = file.interval.is_none();
-        let lacks_errors = !file.properties.has_errors;
+        let lacks_errors = !file.properties.logs_outcomes;
         let lacks_detail = is_snapshot || lacks_errors;
         if !lacks_detail {
             continue;

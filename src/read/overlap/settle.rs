@@ -72,7 +72,7 @@ pub fn settle(
 }
 
 fn are_of_one_query(a: &CountsFile, b: &CountsFile) -> bool {
-    let query = |file: &CountsFile| (file.window, file.interval, file.properties.layout, file.properties.has_errors);
+    let query = |file: &CountsFile| (file.window, file.interval, file.properties.layout, file.properties.logs_outcomes);
     a.source == b.source && query(a) == query(b)
 }
 
@@ -144,7 +144,7 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
         if shared_by_account.is_empty() {
             continue;
         }
-        let records_outcomes = origin.file.is_none_or(|file| file.properties.has_errors);
+        let records_outcomes = origin.file.is_none_or(|file| file.properties.logs_outcomes);
         for (index, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
             let span = span_to_compare(fact, window);

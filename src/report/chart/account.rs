@@ -21,7 +21,7 @@ const FLAGGED_RANKS_SHOWN: usize = 100;
 /// Each chart with the start of its file's name. An export without times gets no timeline.
 pub fn account(report: &Report, account: &Account) -> Vec<(&'static str, Canvas)> {
     let mut charts = vec![("leaderboard", leaderboard(report, account)), ("operations", operations(account))];
-    if account.coverage.timed && !account.intervals.is_empty() {
+    if account.coverage.has_times && !account.intervals.is_empty() {
         charts.push(("timeline", over_time(report, account)));
     }
     for (_, canvas) in &mut charts {
@@ -84,7 +84,7 @@ fn draw_outcomes(canvas: &mut Canvas, account: &Account, bars: &[Bar]) {
 
 /// What can be said of the calls that show no error.
 fn success_label(account: &Account) -> &'static str {
-    if account.coverage.has_errors {
+    if account.coverage.logs_outcomes {
         "succeeded"
     } else if account.totals.failed + account.totals.throttled == 0 {
         "calls (the export has no error codes)"

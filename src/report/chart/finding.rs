@@ -138,7 +138,7 @@ fn bands(finding: &Finding) -> Vec<timeline::Band> {
         let (label, color) = match layer {
             Layer::Others => ("everyone else".into(), NEUTRAL),
             Layer::SameCaller(caller) => (rest_of_caller_label(finding, caller), SECONDARY),
-            Layer::Version(agent) if finding.culprit.get(&Dim::Agent) == Some(agent) => {
+            Layer::Version(agent) if finding.culprit.get(&Dim::ShortAgent) == Some(agent) => {
                 (format!("{agent} elsewhere"), SECONDARY)
             }
             Layer::Version(agent) => (agent.clone(), colors_of_versions.next().unwrap_or(SECONDARY)),
@@ -166,7 +166,7 @@ fn add_marks(timeline: &mut TimeChart, finding: &Finding) {
     if let Some(onset) = finding.onset {
         mark(starts, onset);
     }
-    if finding.figures.timed
+    if finding.figures.has_times
         && let Some(ended) = finding.ended
     {
         mark(ends, ended);
@@ -178,7 +178,7 @@ fn add_marks(timeline: &mut TimeChart, finding: &Finding) {
 fn heading_over_time(finding: &Finding, scope: &str) -> String {
     let by = if finding.release.is_some() {
         ", by version"
-    } else if finding.figures.timed {
+    } else if finding.figures.has_times {
         ""
     } else {
         ", night by night"
@@ -197,7 +197,7 @@ fn heading_over_time(finding: &Finding, scope: &str) -> String {
 /// A bar for the rate that each nightly run saw. Exports with no times get none, as their timeline shows the same.
 fn night_by_night(canvas: &mut Canvas, finding: &Finding) {
     let nights = &finding.chart.nights;
-    if nights.len() < 2 || !finding.figures.timed || finding.kind == Kind::Silence {
+    if nights.len() < 2 || !finding.figures.has_times || finding.kind == Kind::Silence {
         return;
     }
     let shown = &nights[nights.len().saturating_sub(NIGHTS_SHOWN)..];
@@ -222,7 +222,7 @@ fn neutral_bar(label: String, value: f64, figure: String) -> Bar {
 
 fn against_peers(canvas: &mut Canvas, finding: &Finding) {
     let Some(peers) = &finding.peers else { return };
-    let is_timed = finding.figures.timed;
+    let is_timed = finding.figures.has_times;
     // Without times there is no rate to trust, so bars are in calls.
     let hours = if is_timed { 1.0 } else { finding.figures.hours };
     let peer_bar = |label: String, per_hour: f64| neutral_bar(label, per_hour * hours, about(per_hour * hours));
