@@ -45,9 +45,11 @@ impl Ranking<'_> {
                 Grouping::Every(step) => max_step = max_step.min(step),
             }
         }
-        if self.per.is_some() {
+        let divides_by_an_operation = self.per.is_some();
+        if divides_by_an_operation {
             dims.push(Dim::Operation);
         }
+        // `--unrecognised` leaves out the recognised callers, so callers must be worked out.
         if self.unrecognised {
             dims.push(Dim::Caller);
         }

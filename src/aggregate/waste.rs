@@ -1,7 +1,8 @@
 //! Adds up avoidable calls by their fix: one caller, operation and pattern in one account.
 //!
-//! A "part" is an [`Avoidable`]. Its `label_set` made the calls, and its `owner` is the label set to blame. The two
-//! differ only for "on-behalf" calls, which AWS made because of the owner's own calls.
+//! A "part" is an [`Avoidable`]. Its `label_set` made the calls, and its `blamed_label_set` is to blame for them. The
+//! two differ only for "on-behalf" calls, which AWS made because of the blamed caller's own calls. A part's "span" is
+//! the time that it covers, usually an hour.
 
 use std::cmp::{Ordering, Reverse};
 use std::ops::AddAssign;
@@ -14,15 +15,15 @@ use crate::model::cost::HOURS_IN_A_MONTH;
 use crate::model::report::Totals;
 use crate::model::waste::MemberAverages;
 use crate::model::{
-    Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Time, Window, ratio,
+    Dim, Facts, HOUR, Map, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Time, Window, ratio,
 };
 use crate::read::Dataset;
 use crate::waste::{Avoidable, GroupKey, WasteGroup, WasteHour};
 
 /// Sums are of whole numbers, so that they do not depend on their order. No call costs less than a nanodollar.
 const NANODOLLARS_IN_A_DOLLAR: f64 = 1e9;
-/// The `size` in a pattern's evidence is a float, so it is summed in thousandths.
-const SIZE_FIXED_POINT_SCALE: f64 = 1e3;
+/// A pattern's figure is a float, so it is summed in thousandths.
+const THOUSANDTHS_IN_ONE: f64 = 1e3;
 
 #[derive(Clone, Copy, Default)]
 struct WasteSums {
@@ -36,10 +37,11 @@ struct WasteSums {
     judged_calls: u64,
     different_requests: u64,
     /// The time over which each different request was counted, added up: 3 requests in one hour give 3 × 3,600.
-    observed_seconds: u64,
-    members: u64,
-    /// The size, in thousandths, times the judged calls.
-    weighted_size: u64,
+    request_seconds: u64,
+    /// The members in each span, added up: 5 members in each of 2 hours give 10.
+    member_spans: u64,
+    /// The figure that a pattern quotes, such as pages in a listing, in thousandths and times the judged calls.
+    figure_times_calls: u64,
 }
 
 impl Summable for WasteSums {
@@ -48,8 +50,8 @@ impl Summable for WasteSums {
     #[rustfmt::skip]
     fn numbers(self) -> impl IntoIterator<Item = u64> {
         [self.avoidable_own_calls, self.avoidable_on_behalf_calls, self.total_on_behalf_calls, self.micros,
-            self.nanodollars, self.judged_calls, self.different_requests, self.observed_seconds, self.members,
-            self.weighted_size]
+            self.nanodollars, self.judged_calls, self.different_requests, self.request_seconds, self.member_spans,
+            self.figure_times_calls]
     }
 
     #[rustfmt::skip]
@@ -57,7 +59,7 @@ impl Summable for WasteSums {
         WasteSums {
             avoidable_own_calls: next(), avoidable_on_behalf_calls: next(), total_on_behalf_calls: next(),
             micros: next(), nanodollars: next(), judged_calls: next(), different_requests: next(),
-            observed_seconds: next(), members: next(), weighted_size: next(),
+            request_seconds: next(), member_spans: next(), figure_times_calls: next(),
         }
     }
 }
@@ -73,10 +75,12 @@ impl WasteSums {
     /// What one part adds to the sums of its group.
     fn of(part: &Avoidable, usd_a_call: f64) -> WasteSums {
         let evidence = part.evidence;
-        // Otherwise AWS made the calls on the owner's behalf.
+        // Otherwise AWS made the calls on the blamed caller's behalf.
         let is_own = part.blamed_label_set == part.label_set;
         // Different requests are counted hour by hour. A suspected part is taken as one request over its whole span.
         let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
+        // The figure, such as pages in a listing, is weighted by calls so that `per_member` can take its mean.
+        let figure_times_calls = f64::from(evidence.pattern_figure) * evidence.calls as f64;
         WasteSums {
             avoidable_own_calls: if is_own { part.calls } else { 0 },
             avoidable_on_behalf_calls: if is_own { 0 } else { part.calls },
@@ -85,19 +89,23 @@ impl WasteSums {
             nanodollars: (usd_a_call * part.calls as f64 * NANODOLLARS_IN_A_DOLLAR).round() as u64,
             judged_calls: evidence.calls,
             different_requests: evidence.different_requests.into(),
-            observed_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
-            members: evidence.members.into(),
-            weighted_size: (f64::from(evidence.pattern_figure) * evidence.calls as f64 * SIZE_FIXED_POINT_SCALE) as u64,
+            request_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
+            member_spans: evidence.members.into(),
+            figure_times_calls: (figure_times_calls * THOUSANDTHS_IN_ONE) as u64,
         }
     }
 
-    /// What one member does, on average. `span_count` hours, or other periods, were added up.
+    /// What one member does, on average. `span_count` is the number of different spans that these sums cover.
     fn per_member(&self, span_count: usize) -> MemberAverages {
+        let members_per_span = ratio(self.member_spans as f64, span_count as f64);
+        let requests_per_member = ratio(self.different_requests as f64, self.member_spans as f64);
+        let calls_per_request_second = ratio(self.judged_calls as f64, self.request_seconds as f64);
+        let mean_pattern_figure = ratio(self.figure_times_calls as f64 / THOUSANDTHS_IN_ONE, self.judged_calls as f64);
         MemberAverages {
-            members: ratio(self.members as f64, span_count as f64),
-            requests: ratio(self.different_requests as f64, self.members as f64),
-            times_an_hour: ratio(self.judged_calls as f64, self.observed_seconds as f64) * SECONDS_IN_AN_HOUR,
-            size: ratio(self.weighted_size as f64 / SIZE_FIXED_POINT_SCALE, self.judged_calls as f64),
+            members: members_per_span,
+            requests: requests_per_member,
+            times_an_hour: calls_per_request_second * SECONDS_IN_AN_HOUR,
+            size: mean_pattern_figure,
         }
     }
 }
@@ -188,46 +196,80 @@ pub fn waste_groups(
     Ok(groups)
 }
 
-/// Puts each part in its group. Each group gets its example, its sums, and its calls by hour and region.
+/// Puts each part in its group. Each group gets its example, its sums, and its calls by span and region.
 fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<PartialGroup>> {
-    // The group, the span and the region. polars groups by numbers, so the first two are numbered.
-    const KEYS: usize = 3;
-    let mut partial_groups = Vec::<PartialGroup>::new();
-    let mut group_numbers = Numbering::default();
-    let mut spans = Vec::<Window>::new();
-    let mut span_numbers = Numbering::default();
     let price_index = prices.index(facts);
-    let mut sums = Sums::new(KEYS);
+    let mut numbered = NumberedGroups::default();
+    let mut span_sums = SpanSums::new();
     for &part in parts {
-        let key = key_of(part, facts);
-        let (group_number, is_new) = group_numbers.number(key, |number| partial_groups[number as usize].key == key);
-        if is_new {
-            partial_groups.push(PartialGroup::new(key, *part));
-        }
-        partial_groups[group_number as usize].update_example(part, facts);
-
-        let (span_number, is_new) = span_numbers.number(part.span, |number| spans[number as usize] == part.span);
-        if is_new {
-            spans.push(part.span);
-        }
-
+        let group_number = numbered.add_part(part, facts);
         let region = facts.label_sets[part.blamed_label_set as usize][Dim::Region];
         let usd_a_call = prices.of_one_call(&price_index, part.label_set);
-        sums.add([group_number, span_number, region], WasteSums::of(part, usd_a_call));
+        span_sums.add(group_number, part.span, region, WasteSums::of(part, usd_a_call));
+    }
+    span_sums.total_into(&mut numbered.groups)?;
+    Ok(numbered.groups)
+}
+
+/// The groups found so far. A group's number is its index.
+#[derive(Default)]
+struct NumberedGroups {
+    groups: Vec<PartialGroup>,
+    number_by_key: Map<GroupKey, u32>,
+}
+
+impl NumberedGroups {
+    /// Finds or starts the group of `part`, and updates that group's example. Gives the group's number.
+    fn add_part(&mut self, part: &Avoidable, facts: &Facts) -> u32 {
+        let key = key_of(part, facts);
+        let next_number = self.groups.len() as u32;
+        let number = *self.number_by_key.entry(key).or_insert(next_number);
+        if number == next_number {
+            self.groups.push(PartialGroup::new(key, *part));
+        }
+        self.groups[number as usize].update_example(part, facts);
+        number
+    }
+}
+
+/// Sums by group, span and region. polars groups by numbers, so a span's key is its index in `spans`.
+struct SpanSums {
+    sums: Sums<WasteSums>,
+    spans: Vec<Window>,
+    number_by_span: Map<Window, u32>,
+}
+
+impl SpanSums {
+    const GROUP_COLUMN: usize = 0;
+    const SPAN_COLUMN: usize = 1;
+    const REGION_COLUMN: usize = 2;
+    const KEY_COUNT: usize = 3;
+
+    fn new() -> SpanSums {
+        SpanSums { sums: Sums::new(Self::KEY_COUNT), spans: Vec::new(), number_by_span: Map::default() }
     }
 
-    let by_hour = sums.into_frame()?.group(0..KEYS)?;
-    for (row, of_hour) in by_hour.totals.iter().enumerate() {
-        let [group_number, span_number, region] = [0, 1, 2].map(|column| by_hour.key(row, column));
-        let partial_group = &mut partial_groups[group_number as usize];
-        partial_group.sums += *of_hour;
-        partial_group.hours.push(WasteHour {
-            span: spans[span_number as usize],
-            region,
-            calls: of_hour.avoidable_own_calls,
-        });
+    fn add(&mut self, group_number: u32, span: Window, region: Sym, amounts: WasteSums) {
+        let next_number = self.spans.len() as u32;
+        let span_number = *self.number_by_span.entry(span).or_insert(next_number);
+        if span_number == next_number {
+            self.spans.push(span);
+        }
+        self.sums.add([group_number, span_number, region], amounts);
     }
-    Ok(partial_groups)
+
+    /// Gives each of `groups` its sums, and its own avoidable calls in each span and region.
+    fn total_into(self, groups: &mut [PartialGroup]) -> Result<()> {
+        let summed = self.sums.into_frame()?.group(0..Self::KEY_COUNT)?;
+        for (row, sums) in summed.totals.iter().enumerate() {
+            let group = &mut groups[summed.key(row, Self::GROUP_COLUMN) as usize];
+            let span = self.spans[summed.key(row, Self::SPAN_COLUMN) as usize];
+            let region = summed.key(row, Self::REGION_COLUMN);
+            group.sums += *sums;
+            group.hours.push(WasteHour { span, region, calls: sums.avoidable_own_calls });
+        }
+        Ok(())
+    }
 }
 
 /// One caller's calls of one operation in one account.

@@ -11,7 +11,7 @@ use crate::traffic::{DataPoint, Traffic};
 /// A caller, or a member of it, that a finding blames.
 pub struct Flagged<'a> {
     /// Its number among all the findings' parts, counting from 1.
-    pub number: u32,
+    pub flag_number: u32,
     pub finding: &'a Finding,
     pub part: &'a Candidate,
 }
@@ -42,7 +42,7 @@ impl<'a> Board<'a> {
                 let board = &mut boards[part.account];
                 board.findings.insert(finding_index, finding);
                 if let Some(caller) = blamed_caller(finding, part) {
-                    board.flagged.entry(caller).or_default().push(Flagged { number: part_number, finding, part });
+                    board.flagged.entry(caller).or_default().push(Flagged { flag_number: part_number, finding, part });
                 }
             }
         }
@@ -64,7 +64,7 @@ impl<'a> Board<'a> {
         let caller = label_set[Dim::Caller];
         let flag =
             self.flags_on(caller).find(|it| it.part.slice.is_one_member() && it.part.slice.is_culprit(label_set));
-        RowKey { account: self.number, caller, flagged_member: flag.map_or(REST_OF_CALLER, |it| it.number) }
+        RowKey { account: self.number, caller, flag_number: flag.map_or(REST_OF_CALLER, |it| it.flag_number) }
     }
 
     pub fn is_selected(&self, point: &DataPoint) -> bool {

@@ -55,9 +55,9 @@ impl Board<'_> {
     /// The first finding that blames this row's member, or its caller as a whole.
     fn flag_of(&self, row: RowKey) -> Option<&Flagged<'_>> {
         if row.is_one_member() {
-            return self.flags_on(row.caller).find(|it| it.number == row.flagged_member);
+            return self.flags_on(row.caller).find(|flag| flag.flag_number == row.flag_number);
         }
-        self.flags_on(row.caller).find(|it| !it.part.slice.is_one_member())
+        self.flags_on(row.caller).find(|flag| !flag.part.slice.is_one_member())
     }
 }
 

@@ -1,4 +1,7 @@
 //! The window's calls, added up in each way that a leaderboard shows.
+//!
+//! A "row" is a line of a leaderboard: a member that a finding flags, or the rest of a caller. A "result" is an
+//! operation with the error that it met, if any.
 
 use anyhow::Result;
 
@@ -8,9 +11,7 @@ use crate::model::report::{OperationResult, Totals};
 use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, MemberKey, Sym};
 use crate::traffic::MEMBER;
 
-/// The key columns of the sums: those of a [`RowKey`], and then the member, operation and error.
-const KEY_COLUMNS: [usize; 6] = [0, 1, 2, 3, 4, 5];
-/// The `flagged_member` of the row that has all of a caller but its flagged members.
+/// The `flag_number` of the row that has all of a caller but its flagged members.
 pub const REST_OF_CALLER: u32 = 0;
 
 /// Names a row of a leaderboard. Its fields are numbers, so that polars can group by them.
@@ -19,17 +20,17 @@ pub struct RowKey {
     /// The account's index.
     pub account: u32,
     pub caller: Sym,
-    /// The number of the flagged member that has this row to itself, or [`REST_OF_CALLER`].
-    pub flagged_member: u32,
+    /// The number of the flag on the member that has this row to itself, or [`REST_OF_CALLER`].
+    pub flag_number: u32,
 }
 
 impl RowKey {
     pub fn is_one_member(self) -> bool {
-        self.flagged_member != REST_OF_CALLER
+        self.flag_number != REST_OF_CALLER
     }
 
     pub fn columns(self) -> [u32; 3] {
-        [self.account, self.caller, self.flagged_member]
+        [self.account, self.caller, self.flag_number]
     }
 }
 
@@ -50,73 +51,82 @@ pub struct AccountRows {
 
 pub struct Tables<'a> {
     facts: &'a Facts,
-    /// By account.
-    rows: Nested<1, 2>,
-    operations: Nested<1, 1>,
-    /// By row. A result is an operation and an error.
-    results: Nested<3, 2>,
-    members: Nested<3, 1>,
-    /// By row and member.
-    members_results: Nested<4, 2>,
-    member_dims: Map<RowKey, Dim>,
+    rows_by_account: Nested<1, 2>,
+    operations_by_account: Nested<1, 1>,
+    results_by_row: Nested<3, 2>,
+    members_by_row: Nested<3, 1>,
+    results_by_member: Nested<4, 2>,
+    member_dim_by_row: Map<RowKey, Dim>,
 }
 
 impl<'a> Tables<'a> {
     pub fn new(facts: &'a Facts, label_set_totals: &[LabelSetTotals]) -> Result<Tables<'a>> {
-        let member_dims = member_dims(label_set_totals);
-        let mut sums = Sums::new(KEY_COLUMNS.len());
+        let member_dim_by_row = member_dims(label_set_totals);
+        // Columns are known by position, so the keys that are added below must be in this order.
+        let key_columns = [0, 1, 2, 3, 4, 5];
+        let [account, caller, flag_number, member, operation, error] = key_columns;
+        let mut sums = Sums::new(key_columns.len());
         for LabelSetTotals { row, label_set, totals } in label_set_totals {
-            let member = member_dims.get(row).map_or(EMPTY, |dim| label_set[*dim]);
-            let within_row = [member, label_set[Dim::Operation], label_set[Dim::Error]];
-            sums.add(row.columns().into_iter().chain(within_row), *totals);
+            let member_name = member_dim_by_row.get(row).map_or(EMPTY, |dim| label_set[*dim]);
+            let keys = [
+                row.account,
+                row.caller,
+                row.flag_number,
+                member_name,
+                label_set[Dim::Operation],
+                label_set[Dim::Error],
+            ];
+            sums.add(keys, *totals);
         }
         let frame = sums.into_frame()?;
-        let [account, caller, flagged, member, operation, error] = KEY_COLUMNS;
+        let row = [account, caller, flag_number];
+        let result = [operation, error];
+        // `nest(outer, inner)` maps each value of the `outer` columns to its totals by the `inner` columns.
         Ok(Tables {
             facts,
-            rows: frame.nest([account], [caller, flagged])?,
-            operations: frame.nest([account], [operation])?,
-            results: frame.nest([account, caller, flagged], [operation, error])?,
-            members: frame.nest([account, caller, flagged], [member])?,
-            members_results: frame.nest([account, caller, flagged, member], [operation, error])?,
-            member_dims,
+            rows_by_account: frame.nest([account], [caller, flag_number])?,
+            operations_by_account: frame.nest([account], [operation])?,
+            results_by_row: frame.nest(row, result)?,
+            members_by_row: frame.nest(row, [member])?,
+            results_by_member: frame.nest([account, caller, flag_number, member], result)?,
+            member_dim_by_row,
         })
     }
 
     pub fn has_calls(&self, account: u32) -> bool {
-        self.rows.contains_key(&[account])
+        self.rows_by_account.contains_key(&[account])
     }
 
     pub fn rows(&self, account: u32) -> AccountRows {
-        let by_name = |[caller, flagged_member]: [Sym; 2]| (self.facts.name(caller), flagged_member);
+        let by_name = |[caller, flag_number]: [Sym; 2]| (self.facts.name(caller), flag_number);
         let mut rows = AccountRows::default();
-        for ([caller, flagged_member], totals) in largest_first(self.rows.get(&[account]), by_name) {
+        for ([caller, flag_number], totals) in largest_first(self.rows_by_account.get(&[account]), by_name) {
             let list = if self.facts.name(caller) == HIDDEN { &mut rows.hidden } else { &mut rows.shown };
-            list.push((RowKey { account, caller, flagged_member }, totals));
+            list.push((RowKey { account, caller, flag_number }, totals));
         }
         rows
     }
 
     pub fn operations(&self, account: u32) -> Vec<(Sym, Totals)> {
-        self.ranked_names(self.operations.get(&[account]))
+        self.ranked_names(self.operations_by_account.get(&[account]))
     }
 
     /// What tells the members of a row apart, if it has several.
     pub fn member_dim(&self, row: RowKey) -> Option<Dim> {
-        self.member_dims.get(&row).copied()
+        self.member_dim_by_row.get(&row).copied()
     }
 
     pub fn members(&self, row: RowKey) -> Vec<(Sym, Totals)> {
-        self.ranked_names(self.members.get(&row.columns()))
+        self.ranked_names(self.members_by_row.get(&row.columns()))
     }
 
     /// A row's calls by operation and error, most first.
     pub fn results(&self, row: RowKey) -> Vec<OperationResult> {
-        self.ranked_results(self.results.get(&row.columns()))
+        self.ranked_results(self.results_by_row.get(&row.columns()))
     }
 
     pub fn results_of_member(&self, row: RowKey, member: Sym) -> Vec<OperationResult> {
-        self.ranked_results(self.members_results.get(&[row.account, row.caller, row.flagged_member, member]))
+        self.ranked_results(self.results_by_member.get(&[row.account, row.caller, row.flag_number, member]))
     }
 
     fn ranked_names(&self, parts: Option<&Vec<([Sym; 1], Totals)>>) -> Vec<(Sym, Totals)> {
