@@ -37,8 +37,8 @@ pub struct Builder {
     pub facts: Facts,
     /// For each row, if ids are asked for.
     pub call_keys: Vec<CallKey>,
-    /// By label set, the calls that make no rows.
-    pub calls_for_naming: Vec<u64>,
+    /// By label set, the calls that make no rows. A caller's name depends on these calls too.
+    pub calls_without_rows: Vec<u64>,
     numbering: Numbering,
     likely_next: u32,
 }
@@ -159,8 +159,8 @@ impl Builder {
 
     /// Counts calls that make no rows, and only help to name callers.
     pub fn count_for_naming(&mut self, label_set: u32, calls: u64) {
-        self.calls_for_naming.resize(self.facts.label_sets.len(), 0);
-        self.calls_for_naming[label_set as usize] += calls;
+        self.calls_without_rows.resize(self.facts.label_sets.len(), 0);
+        self.calls_without_rows[label_set as usize] += calls;
     }
 
     /// Whether any failed call has no principal.

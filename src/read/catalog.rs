@@ -227,7 +227,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Whether an export has rows that may begin or end in the middle of `hour`. Snapshots do not count.
-    pub(super) fn has_counts_that_split(&self, hour: Partition) -> bool {
+    pub(super) fn has_export_boundary_within(&self, hour: Partition) -> bool {
         let is_uneven = |file: &CountsFile| file.row_length() % HOUR != 0 || file.window.start.0 % HOUR != 0;
         let mut timed = self.counts.iter().map(|(file, _)| file).filter(|file| file.interval.is_some());
         timed.any(|file| file.provider == hour.provider && file.window.overlaps(hour.window()) && is_uneven(file))

@@ -26,7 +26,7 @@ pub struct Dataset<'a> {
     /// For each row, if ids are asked for.
     pub call_keys: Vec<CallKey>,
     pub(super) redactor: Redactor,
-    /// For a table, the hours that have data.
+    /// The hours that have data. It is left empty for detection.
     pub(super) times_with_data: Set<Window>,
     /// The account `unknown`, when it may overlap named ones and so must not be totalled with them.
     pub(super) overlapping_unknown_accounts: Vec<Tenant>,

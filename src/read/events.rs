@@ -1,6 +1,9 @@
 //! Carries out a plan: decodes segments a few at a time, and adds up their rows.
 //!
 //! A file's minor sessions and addresses may be "folded": they go unnamed, and are added up as `(others)`.
+//!
+//! "Naming" works out the caller of each label set, from all that its principal and similar ones did in the window and
+//! its history. So calls that make no rows are still totalled by label set, "for naming".
 
 use std::ops::{ControlFlow, Range};
 
@@ -47,11 +50,11 @@ impl Decoded {
     }
 }
 
-/// Adds the plan's events to `builder`, except for the hours that `HistoryCache` reads. Hours that are too early to
-/// make rows, or past the limit on rows, only help to name callers. Says whether it reached that limit.
+/// Adds the plan's events to `builder`, except for the steps that `HistoryCache` reads. Hours that are too early to
+/// make rows, or past the limit on rows, are only totalled for naming. Says whether the limit on rows was reached.
 pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let steps: Vec<&Step> = plan.steps.iter().filter(|step| !step.is_history).collect();
-    let first_with_rows = steps.partition_point(|step| step.hour().end <= plan.rows_from);
+    let first_with_rows = steps.partition_point(|step| step.hour().end <= plan.makes_rows_from);
     let (early_steps, steps_with_rows) = steps.split_at(first_with_rows);
     let mut adder =
         RowAdder { plan, builder, row_indices: Map::default(), hour: Window::default(), is_at_limit: false };
@@ -60,22 +63,24 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let steps_past_limit = in_groups(store, steps_with_rows, Step::reads_calls, decode_rows, |step, decoded| {
         adder.add_file(step, &decoded)
     })?;
-    let is_partial = adder.is_at_limit;
+    let is_at_limit = adder.is_at_limit;
 
-    // This comes last, because its columns depend on whether any row lacks a principal.
-    if plan.columns.needs_history() {
+    if plan.columns.names_depend_on_history() {
+        // A failed call with no principal is named by its address, which takes more columns. Only now that the rows
+        // are read is it known whether there is such a call.
         let dims = plan.columns.dims_for_naming(builder.has_anonymous_failures());
         read_for_naming(store, early_steps, &dims, builder)?;
         read_for_naming(store, steps_past_limit, &dims, builder)?;
     }
-    Ok(is_partial)
+    Ok(is_at_limit)
 }
 
-/// Reads steps that make no rows, and only count towards the naming of callers.
+/// Totals the calls of `steps` by label set, for naming. It makes no rows.
 fn read_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
+    // Totals are enough, so a step's large file of calls is read only if the step has no rollup.
     let is_large = |step: &Step| step.stored.rollup.is_none();
-    let decode_rollup = |step: &Step| decode(store, step, Shape::Counts, dims, ExtraColumns::NONE);
-    in_groups(store, steps, is_large, decode_rollup, |step, decoded| {
+    let decode_rollup_or_calls = |step: &Step| decode(store, step, Shape::Counts, dims, ExtraColumns::NONE);
+    in_groups(store, steps, is_large, decode_rollup_or_calls, |step, decoded| {
         count_file_for_naming(builder, step, &decoded);
         ControlFlow::Continue(())
     })?;
@@ -169,12 +174,13 @@ impl RowAdder<'_> {
         let mut first = rows.start;
         while first < rows.end {
             let span = step.grain.span_of(Time(chunk.times[first]));
-            // A run's times start over wherever a column that was not read changes, so they cannot be bisected.
+            // A file is sorted by all its text columns, and then by time. A run shares only the columns that were
+            // read, so its times may be out of order, and a binary search would not work.
             let later_times = &chunk.times[first + 1..rows.end];
             let more_in_span = later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
             let end = first + 1 + more_in_span;
             let amounts = Amounts { folded: folded.unnamed_members(), ..chunk.amounts_of(first..end) };
-            // Keys are kept only for a plan `with_ids`, in which each call is a fact of its own.
+            // `add` ignores the key unless the plan asks for ids, and then each fact is a single call.
             let key = CallKey { id: chunk.id(first), request_hash: chunk.measures(first).request_hash };
             self.add(Fact::new(span, label_set, amounts), key);
             first = end;
@@ -188,7 +194,7 @@ impl RowAdder<'_> {
         let rows = &mut self.builder.facts.rows;
         self.is_at_limit = plan.limit.is_some_and(|limit| rows.len() >= limit);
         // A fact that is too early, or past the limit on rows, still helps to name callers.
-        if fact.time < plan.rows_from || self.is_at_limit {
+        if fact.time < plan.makes_rows_from || self.is_at_limit {
             self.builder.count_for_naming(fact.label_set, fact.calls);
             return;
         }

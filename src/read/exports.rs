@@ -1,4 +1,7 @@
 //! Reads the exports of counts that bear on a window.
+//!
+//! "Naming" works out the caller of each label set, from all that its principal and similar ones did in the window and
+//! its history. So calls that make no rows are still totalled by label set, "for naming".
 
 use anyhow::{Context, Result};
 
@@ -22,22 +25,24 @@ pub fn select(
 ) -> Result<SelectedExports> {
     let mut window = requested;
     loop {
-        // Each round reads the exports afresh, and would count their calls for naming twice.
-        builder.calls_for_naming.clear();
+        // Each round reads the exports afresh, so the last round's totals must go, or calls would count twice.
+        builder.calls_without_rows.clear();
         let exports = read(catalog, request, columns, window, builder)?;
         let selected = overlap::within(window, exports, &builder.facts);
-        // One export has widened the window. If a second reaches into the added time, it must be read for that too.
-        let added_time = selected.window.gaps([window]);
+        let widened = selected.window;
+        // An export may have widened the window. If a second reaches into the added time, it must be read for that too.
+        let added_time = widened.gaps([window]);
         let reaches_added_time = |file: &CountsFile| added_time.iter().any(|part| file.window.overlaps(*part));
         let exports_in_added_time = catalog.counts.iter().filter(|(file, _)| reaches_added_time(file)).count();
         if exports_in_added_time < 2 {
             return Ok(selected);
         }
-        window = selected.window;
+        window = widened;
     }
 }
 
-/// Gives the exports that make rows for `window`, and for detection its history. Older ones only help to name callers.
+/// Gives the exports that have rows in `window`, or also in its history if the request is for detection. Any other
+/// exports of the history are only totalled for naming, in `builder`.
 fn read(
     catalog: &Catalog,
     request: &Request,
@@ -46,8 +51,7 @@ fn read(
     builder: &mut Builder,
 ) -> Result<Vec<Export>> {
     let with_history = Window::new(window.start - request.history, window.end);
-    // The name of a caller or a cluster depends on the history too, if such names are wanted.
-    let naming_window = if columns.needs_history() { with_history } else { window };
+    let naming_window = if columns.names_depend_on_history() { with_history } else { window };
     let row_window = if request.is_for_detection() { with_history } else { window };
     let files = catalog.counts.iter().filter(|(file, _)| file.window.overlaps(naming_window));
     let (with_rows, only_for_naming): (Vec<_>, Vec<_>) = files.partition(|(file, _)| file.window.overlaps(row_window));
@@ -62,7 +66,8 @@ fn read(
         return Ok(exports);
     }
 
-    // These come last, because their columns depend on whether any row lacks a principal.
+    // A failed call with no principal is named by its address, which takes more columns. Only now that the rows are
+    // read is it known whether there is such a call.
     let history_dims = columns.dims_for_naming(builder.has_anonymous_failures());
     let wanted = Wanted { columns, row_window: None, waste_window: None, naming_window };
     for (file, entry) in only_for_naming {

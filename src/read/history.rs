@@ -40,16 +40,17 @@ impl CacheKey {
 
 #[derive(Default)]
 pub struct HistoryCache {
-    /// The label sets that the rows refer to.
-    table: Builder,
+    /// The label sets that the cached rows refer to. They are numbered apart from those of any dataset.
+    label_set_table: Builder,
     files: Map<CacheKey, Arc<[HistoryRow]>>,
 }
 
 impl HistoryCache {
-    /// Gives `builder` the plan's history, decoding only the files that are not cached. Other files leave the cache.
+    /// Gives `builder` the plan's history, decoding only the files that are not cached. Cached files that the plan
+    /// does not need are evicted.
     pub(super) fn read(&mut self, store: &Store, plan: &Plan, builder: &mut Builder) -> Result<()> {
         let steps: Vec<&Step> = plan.steps.iter().filter(|step| step.is_history).collect();
-        let uncached = self.keep_only(plan, &steps);
+        let uncached = self.evict_others_and_list_missing(plan, &steps);
         self.decode_into_cache(store, plan, &uncached)?;
 
         let history_hour = |step: &&Step| HistoryHour {
@@ -57,18 +58,18 @@ impl HistoryCache {
             rows: self.files[&CacheKey::of(plan, step)].clone(),
         };
         let hours: Vec<HistoryHour> = steps.iter().map(history_hour).collect();
-        let new_numbers = copy_label_sets(&hours, &self.table.facts, builder);
-        // Sessions come and go, so the table would grow for ever. Start afresh once over half of it is unused.
-        let unused = new_numbers.iter().filter(|number| **number == UNUSED).count();
-        if unused * 2 > new_numbers.len() {
+        let dataset_number_by_cached = copy_label_sets(&hours, &self.label_set_table.facts, builder);
+        // Sessions come and go, so the cached label sets would pile up for ever. Start afresh once most are unused.
+        let unused = dataset_number_by_cached.iter().filter(|number| **number == UNUSED).count();
+        if unused * 2 > dataset_number_by_cached.len() {
             *self = HistoryCache::default();
         }
-        builder.facts.history = History { hours, label_sets: new_numbers };
+        builder.facts.history = History { hours, label_sets: dataset_number_by_cached };
         Ok(())
     }
 
     /// Drops the cached files that `steps` do not read. Gives the steps whose files are not cached.
-    fn keep_only<'s>(&mut self, plan: &Plan, steps: &[&'s Step]) -> Vec<&'s Step> {
+    fn evict_others_and_list_missing<'s>(&mut self, plan: &Plan, steps: &[&'s Step]) -> Vec<&'s Step> {
         let mut cached = std::mem::take(&mut self.files);
         let mut uncached = Vec::new();
         for &step in steps {
@@ -86,7 +87,7 @@ impl HistoryCache {
         // The callback cannot return an error, so it leaves one here.
         let mut outcome = Ok(());
         events::in_groups(store, steps, Step::reads_calls, decode, |step, decoded| {
-            match rows_of(step, &decoded, &mut self.table) {
+            match rows_of(step, &decoded, &mut self.label_set_table) {
                 Ok(rows) => {
                     self.files.insert(CacheKey::of(plan, step), rows.into());
                 }
@@ -147,25 +148,25 @@ fn merge_by_label_set(rows: &mut Vec<HistoryRow>) {
     }
 }
 
-/// Copies the label sets that `hours` use from the cache's `table` to `builder`, in order of first use. Gives the new
-/// number of each label set in `table`, or `UNUSED` if it is not used.
+/// Copies the label sets that `hours` use from the cache's `table` to `builder`, in order of first use. For each label
+/// set in `table`, gives its number in `builder`, or `UNUSED`.
 fn copy_label_sets(hours: &[HistoryHour], table: &Facts, builder: &mut Builder) -> Vec<u32> {
-    let mut new_numbers = vec![UNUSED; table.label_sets.len()];
-    let mut new_symbols = vec![UNUSED; table.names.len()];
+    let mut dataset_number_by_cached = vec![UNUSED; table.label_sets.len()];
+    let mut dataset_symbol_by_cached = vec![UNUSED; table.names.len()];
     for row in hours.iter().flat_map(|hour| hour.rows.iter()) {
-        let old_number = row.label_set as usize;
-        if new_numbers[old_number] != UNUSED {
+        let cached_number = row.label_set as usize;
+        if dataset_number_by_cached[cached_number] != UNUSED {
             continue;
         }
-        let LabelSet(mut symbols) = table.label_sets[old_number];
+        let LabelSet(mut symbols) = table.label_sets[cached_number];
         for symbol in &mut symbols {
-            let old_symbol = *symbol as usize;
-            if new_symbols[old_symbol] == UNUSED {
-                new_symbols[old_symbol] = builder.facts.names.intern(table.name(*symbol));
+            let cached_symbol = *symbol as usize;
+            if dataset_symbol_by_cached[cached_symbol] == UNUSED {
+                dataset_symbol_by_cached[cached_symbol] = builder.facts.names.intern(table.name(*symbol));
             }
-            *symbol = new_symbols[old_symbol];
+            *symbol = dataset_symbol_by_cached[cached_symbol];
         }
-        new_numbers[old_number] = builder.number(LabelSet(symbols));
+        dataset_number_by_cached[cached_number] = builder.number(LabelSet(symbols));
     }
-    new_numbers
+    dataset_number_by_cached
 }

@@ -111,7 +111,7 @@ impl Dataset<'_> {
             search.query.during.contains(Time(hit.chunk.times[*row]))
                 && id.as_ref().is_none_or(|id| id.is_of(log_id, hit.chunk, *row))
         };
-        // With every column read, the rows are in order of time.
+        // A hit's rows agree in every stored label, and a file sorts such rows by time, so the last are the newest.
         let newest_rows: Vec<usize> = hit.rows.clone().rev().filter(is_wanted).take(search.limit).collect();
         if newest_rows.is_empty() || !search.filter.accepts_fields(&self.facts, hit.fields) {
             return;

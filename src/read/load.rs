@@ -11,7 +11,7 @@ use super::dataset::Dataset;
 use super::history::HistoryCache;
 use super::overlap::Settlement;
 use super::request::{Columns, Request};
-use super::stored::{RequestRows, StoredRows};
+use super::stored::{StoredRows, WasteInput};
 use crate::caller::organisation::Organisation;
 use crate::caller::{self, Rule};
 use crate::model::{Facts, HOUR, Map, RequestFact, Set, Sym, Time, Window};
@@ -35,23 +35,23 @@ impl Loader<'_> {
         let requested = catalog.window(request)?;
         let columns = self.columns(catalog, request, requested);
         let stored = StoredRows::read(catalog, request, &columns, requested, self.history)?;
-        // Only a table gets a note on the gaps between these times.
+        // Only commands other than detection call `Dataset::gaps`, which needs the times that have data.
         let times_with_data = if request.is_for_detection() { Set::default() } else { times_with_data_in(&stored) };
-        let StoredRows { window, plan, builder, requests, settlement, is_partial, mut notes } = stored;
+        let StoredRows { window, plan, builder, waste_input, settlement, stopped_at_row_limit, mut notes } = stored;
         // What was learnt of the exports while their overlaps were removed.
         let Settlement { snapshots, without_errors, overlapping_unknown_accounts, .. } = settlement;
-        let Builder { mut facts, call_keys, calls_for_naming, .. } = builder;
+        let Builder { mut facts, call_keys, calls_without_rows, .. } = builder;
 
         tracing::info!(rows = facts.rows.len(), "naming callers");
         let logged_cluster_names = clusters::qualify_shared_names(&mut facts);
         let account_directory = self.organisation.name_accounts(&mut facts);
-        let has_recognised_caller = caller::resolve(&mut facts, calls_for_naming, self.rules);
+        let has_recognised_caller = caller::resolve(&mut facts, calls_without_rows, self.rules);
         self.organisation.assign_owners(&mut facts);
 
         let mut waste = Assessment::default();
         let mut avoidable = AvoidableByHour::default();
         if let Some(waste_window) = request.waste_window(window) {
-            waste = self.assess_waste(&facts, requests, waste_window);
+            waste = self.assess_waste(&facts, waste_input, waste_window);
             if request.is_for_detection() {
                 avoidable = AvoidableByHour::of(&waste, waste_window);
             }
@@ -74,7 +74,7 @@ impl Loader<'_> {
             waste,
             notes,
             data_through: catalog.data_through(),
-            is_partial,
+            is_partial: stopped_at_row_limit,
             has_recognised_caller,
             call_keys,
             redactor: self.redactor.clone(),
@@ -97,10 +97,10 @@ impl Loader<'_> {
 
     /// Finds the avoidable calls in `waste_window`. Rows of exports that do not count requests are judged by their
     /// calls alone.
-    fn assess_waste(&self, facts: &Facts, requests: RequestRows, waste_window: Window) -> Assessment {
-        let rows_without_requests = requests.unknown.into_iter().flat_map(|indices| &facts.rows[indices]);
+    fn assess_waste(&self, facts: &Facts, input: WasteInput, waste_window: Window) -> Assessment {
+        let rows_without_requests = input.rows_without_requests.into_iter().flat_map(|indices| &facts.rows[indices]);
         let in_window = rows_without_requests.filter(|row| row.span().overlaps(waste_window));
-        waste::assess(facts, self.operations, requests.known, in_window.map(RequestFact::of_count))
+        waste::assess(facts, self.operations, input.request_counts, in_window.map(RequestFact::of_count))
     }
 
     /// Tells the redactor every name in `facts`, which it could not otherwise recognise, and then redacts `notes`.
@@ -120,7 +120,7 @@ impl Loader<'_> {
 
 /// The times that have calls, each at least a whole hour. If reading stopped early, they are the planned files' hours.
 fn times_with_data_in(stored: &StoredRows) -> Set<Window> {
-    if stored.is_partial {
+    if stored.stopped_at_row_limit {
         return stored.plan.steps.iter().map(|step| step.hour()).collect();
     }
     let rows = stored.builder.facts.rows.iter();

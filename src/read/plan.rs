@@ -2,6 +2,8 @@
 //!
 //! A "folded" rollup leaves its minor members (sessions and addresses) unnamed, and adds them up as `(others)`. To
 //! "unfold" an hour is to read its calls in place of that rollup, so that every member is named.
+//!
+//! A "row" is a fact of the dataset. A "cut" is a time at which one row must end and the next begin.
 
 use super::catalog::Catalog;
 use super::request::{Columns, Request};
@@ -21,7 +23,7 @@ pub struct Plan {
     pub columns: Columns,
     pub window: Window,
     /// Calls before this make no rows. They only count towards the naming of callers.
-    pub rows_from: Time,
+    pub makes_rows_from: Time,
     pub with_ids: bool,
     pub limit: Option<usize>,
 }
@@ -45,7 +47,7 @@ pub struct Grain {
     /// The times that no row straddles.
     cuts: [Time; 3],
     /// The part of time in which there can be calls.
-    data: Window,
+    data_span: Window,
 }
 
 impl Grain {
@@ -54,7 +56,7 @@ impl Grain {
         // A length of zero leaves the time as it is.
         let start = time.floor(self.row_length.max(1));
         let mut span = Window::starting(start, self.row_length);
-        for &cut in self.cuts.iter().chain([&self.data.start, &self.data.end]) {
+        for &cut in self.cuts.iter().chain([&self.data_span.start, &self.data_span.end]) {
             if cut <= time { span.start = span.start.max(cut) } else { span.end = span.end.min(cut) }
         }
         span
@@ -62,7 +64,7 @@ impl Grain {
 
     /// The part of `hour` between the store's first call and its last, which is what a rollup's rows cover.
     pub fn clip_to_data(&self, hour: Window) -> Window {
-        Window::new(hour.start.max(self.data.start), hour.end.min(self.data.end))
+        Window::new(hour.start.max(self.data_span.start), hour.end.min(self.data_span.end))
     }
 
     pub fn with_row_length(self, row_length: i64) -> Grain {
@@ -109,10 +111,11 @@ impl Plan {
     /// Plans a step for each stored file that the window or its history needs. `has_exports` says whether any export
     /// makes rows too.
     pub fn new(catalog: &Catalog, request: &Request, columns: &Columns, window: Window, has_exports: bool) -> Plan {
-        let rows_from = start_of_rows(request, window);
+        let makes_rows_from = start_of_rows(request, window);
         // Naming callers takes the whole history, even where it makes no rows.
         let history_start = window.start - request.history;
-        let reads_from = if columns.needs_history() { rows_from.min(history_start) } else { rows_from };
+        let reads_from =
+            if columns.names_depend_on_history() { makes_rows_from.min(history_start) } else { makes_rows_from };
         let needed = Window::new(reads_from, window.end);
         let segments: Vec<&StoredSegment> =
             catalog.segments.iter().filter(|stored| stored.segment.partition.window().overlaps(needed)).collect();
@@ -121,7 +124,7 @@ impl Plan {
             request,
             columns,
             window,
-            rows_from,
+            makes_rows_from,
             by_minute: if request.is_for_detection() { hours_by_minute(&segments) } else { Set::default() },
             unfolding_budget_bytes: if request.is_for_detection() { UNFOLDING_BUDGET_BYTES } else { 0 },
             foldable_bytes_seen: 0,
@@ -133,7 +136,7 @@ impl Plan {
             steps,
             columns: columns.clone(),
             window,
-            rows_from,
+            makes_rows_from,
             with_ids: request.rows.is_some_and(|rows| rows.with_ids),
             // With exports, reading cannot stop early: settling overlaps needs all the events.
             limit: if has_exports { None } else { request.rows.and_then(|rows| rows.limit) },
@@ -156,7 +159,7 @@ impl Plan {
         let pruned =
             || self.steps.iter().filter(|step| step.stored.calls.is_none() && step.hour().overlaps(self.window));
         let lacks_calls = pruned().any(|step| step.grain.row_length < HOUR || self.reads_details(step));
-        let lacks_members = self.columns.members_in_window && pruned().any(|step| step.stored.is_folded());
+        let lacks_members = self.columns.needs_members_in_window && pruned().any(|step| step.stored.is_folded());
         let mut notes = Vec::new();
         if lacks_calls {
             let note = "Part of the window is pruned to hourly counts, which have no minutes, resources or ids.";
@@ -201,7 +204,7 @@ struct Planner<'a> {
     request: &'a Request,
     columns: &'a Columns,
     window: Window,
-    rows_from: Time,
+    makes_rows_from: Time,
     by_minute: Set<Partition>,
     /// How many bytes of calls may stand in for folded rollups.
     unfolding_budget_bytes: u64,
@@ -235,6 +238,7 @@ impl Planner<'_> {
         }
     }
 
+    /// How long the rows of this hour are, and where they are cut.
     fn grain(&self, partition: Partition) -> Grain {
         let Planner { catalog, request, window, .. } = *self;
         let in_window = partition.window().overlaps(window);
@@ -243,22 +247,28 @@ impl Planner<'_> {
             _ if self.by_minute.contains(&partition) => MINUTE,
             _ => HOUR,
         };
-        // To be set against counts, events must be at least as fine.
-        if in_window && catalog.has_counts_that_split(partition) {
+        // Events are compared with an export's rows to settle overlaps. If those rows begin or end within the hour,
+        // one row for the whole hour would be too coarse for that.
+        if in_window && catalog.has_export_boundary_within(partition) {
             row_length = row_length.min(MINUTE);
         }
-        // Without a cut of the request's own, the start is repeated, which cuts nothing more.
-        let cuts = [window.start, request.cut.unwrap_or(window.start), window.end];
-        Grain { row_length, cuts, data: catalog.event_span.unwrap_or(partition.window()) }
+        // There are always three cuts. Repeating the window's start has no effect.
+        let extra_cut = request.cut.unwrap_or(window.start);
+        let cuts = [window.start, extra_cut, window.end];
+        Grain { row_length, cuts, data_span: catalog.event_span.unwrap_or(partition.window()) }
     }
 
-    /// Whether nothing but baselines needs the hour.
+    /// Whether nothing but baselines needs the hour, so that `HistoryCache` may read it.
     fn is_only_history(&self, partition: Partition) -> bool {
         let hour = partition.window();
         let recent_from = self.request.waste_window(self.window).unwrap_or(self.window).start;
-        self.request.is_for_detection()
-            && self.rows_from <= hour.start
-            && hour.end <= recent_from
-            && !self.catalog.has_counts_during(partition)
+        // `HistoryCache` makes rows of all the calls in an hour.
+        let whole_hour_makes_rows = self.makes_rows_from <= hour.start;
+        let is_before_recent = hour.end <= recent_from;
+        if !(self.request.is_for_detection() && whole_hour_makes_rows && is_before_recent) {
+            return false;
+        }
+        // The rows of `HistoryCache` are never compared with exports, so calls that both have would count twice.
+        !self.catalog.has_counts_during(partition)
     }
 }

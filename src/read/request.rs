@@ -52,8 +52,8 @@ pub(super) struct Columns {
     /// Empty if the history is not needed.
     pub history_dims: Vec<Dim>,
     /// Whether every member is needed, even those that a rollup folds together.
-    pub members_in_window: bool,
-    members_in_history: bool,
+    pub needs_members_in_window: bool,
+    needs_members_in_history: bool,
 }
 
 /// Whether `dim` says who called which operation, where, and with what outcome. The others describe the particular
@@ -84,19 +84,23 @@ impl Request {
         if !self.with_waste {
             return None;
         }
+        if !self.is_for_detection() {
+            return Some(window);
+        }
+        // Findings of waste are judged on the last 24 hours, however short the window is.
         let last_day = Window::new((window.end - DAY).floor(HOUR), window.end);
-        Some(if self.is_for_detection() { window.hull(last_day) } else { window })
+        Some(window.hull(last_day))
     }
 }
 
 impl Columns {
-    /// Whether the history must be read too, if only to name callers or clusters.
-    pub fn needs_history(&self) -> bool {
+    /// Whether the time before the window must be read too, if only to name callers or clusters.
+    pub fn names_depend_on_history(&self) -> bool {
         !self.history_dims.is_empty()
     }
 
     pub fn needs_members(&self, in_window: bool) -> bool {
-        if in_window { self.members_in_window } else { self.members_in_history }
+        if in_window { self.needs_members_in_window } else { self.needs_members_in_history }
     }
 
     /// The columns that a request and the naming `rules` need, in the window and in its history.
@@ -104,27 +108,20 @@ impl Columns {
         // Detection may report any identity, and the redactor can hide only the names that it has seen.
         let needs_all_identities = request.is_for_detection() || is_redacted;
         let needs_caller_names = needs_all_identities || request.dims.contains(&Dim::Caller);
-        let mut rule_dims: Vec<Dim> = Vec::new();
+        let mut dims_in_rules: Vec<Dim> = Vec::new();
         if needs_caller_names {
-            rule_dims.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
+            dims_in_rules.extend(rules.iter().flat_map(|rule| rule.filter.dims()));
         }
-        let requested_dims = [&request.dims[..], &rule_dims[..]].concat();
-
-        let history_dims: Vec<Dim> = if needs_all_identities {
-            Shape::Counts.dims().iter().copied().filter(is_identity_or_operation).collect()
-        } else if needs_caller_names {
-            [&PLACE_AND_OUTCOME_DIMS[..], &DIMS_TO_NAME_CALLERS[..]].concat()
-        } else if has_clusters && requested_dims.contains(&Dim::Account) {
-            // A cluster's name is qualified if a cluster in another account or region, even in the history, shares it.
-            PLACE_AND_OUTCOME_DIMS.to_vec()
-        } else {
-            Vec::new()
-        };
+        let mentioned_dims = [&request.dims[..], &dims_in_rules[..]].concat();
+        let needs_cluster_names = has_clusters && mentioned_dims.contains(&Dim::Account);
+        let history_dims = history_dims(needs_all_identities, needs_caller_names, needs_cluster_names);
         Columns {
-            window_dims: window_dims(request, &requested_dims, &history_dims, needs_caller_names),
+            window_dims: window_dims(request, &mentioned_dims, &history_dims, needs_caller_names),
             history_dims,
-            members_in_window: requested_dims.iter().any(tells_members_apart),
-            members_in_history: request.is_for_detection() && rule_dims.iter().any(tells_members_apart),
+            needs_members_in_window: mentioned_dims.iter().any(tells_members_apart),
+            // Only detection makes rows of the history. A rule that names callers by session or address must match
+            // those rows too, or its callers would have no baseline.
+            needs_members_in_history: request.is_for_detection() && dims_in_rules.iter().any(tells_members_apart),
         }
     }
 
@@ -145,11 +142,26 @@ impl Columns {
     }
 }
 
+/// The columns to read in the history. The widest need comes first.
+fn history_dims(needs_all_identities: bool, needs_caller_names: bool, needs_cluster_names: bool) -> Vec<Dim> {
+    if needs_all_identities {
+        return Shape::Counts.dims().iter().copied().filter(is_identity_or_operation).collect();
+    }
+    if needs_caller_names {
+        return [&PLACE_AND_OUTCOME_DIMS[..], &DIMS_TO_NAME_CALLERS[..]].concat();
+    }
+    if needs_cluster_names {
+        // A cluster's name is qualified if a cluster in another account or region, even in the history, shares it.
+        return PLACE_AND_OUTCOME_DIMS.to_vec();
+    }
+    Vec::new()
+}
+
 /// The columns to read in the window, in the store's order: those that the request or a naming rule mentions, those
 /// that the history is read with, and those that the request implies.
-fn window_dims(request: &Request, requested_dims: &[Dim], history_dims: &[Dim], needs_caller_names: bool) -> Vec<Dim> {
+fn window_dims(request: &Request, mentioned_dims: &[Dim], history_dims: &[Dim], needs_caller_names: bool) -> Vec<Dim> {
     let stored_dims = Shape::Calls.dims();
-    let mut needed = [&PLACE_AND_OUTCOME_DIMS[..], history_dims, requested_dims].concat();
+    let mut needed = [&PLACE_AND_OUTCOME_DIMS[..], history_dims, mentioned_dims].concat();
     if request.is_for_detection() {
         // They decide which rate limit and price apply.
         needed.extend([Dim::Request, Dim::ApiVersion]);
@@ -161,7 +173,7 @@ fn window_dims(request: &Request, requested_dims: &[Dim], history_dims: &[Dim], 
     if needs_caller_names {
         needed.extend(DIMS_TO_NAME_ANONYMOUS_CALLERS);
     }
-    if requested_dims.contains(&Dim::ShortAgent) {
+    if mentioned_dims.contains(&Dim::ShortAgent) {
         needed.push(Dim::UserAgent);
     }
     stored_dims.iter().copied().filter(|dim| needed.contains(dim)).collect()

@@ -1,5 +1,6 @@
 //! Looks up events for findings. Each file is read once, however many queries touch it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -99,7 +100,7 @@ impl Dataset<'_> {
             register_target_users(&self.redactor, operation, hit.fields[Dim::Resource as usize]);
             add_hit(answers.entry(hit.query_number).or_default(), &Hit { rows, ..hit });
         })?;
-        for (_dim, counts) in answers.values_mut().flat_map(text_counts) {
+        for (_dim, counts) in answers.values_mut().flat_map(text_counts_mut) {
             keep_commonest(counts);
         }
         Ok(answers)
@@ -136,29 +137,42 @@ fn rows_during(hit: &Hit, during: Window) -> Range<usize> {
 }
 
 /// The samples' counts of calls by text, each with the dimension that its texts come from.
-fn text_counts(samples: &mut Samples) -> [(Dim, &mut Map<String, u64>); 4] {
+fn text_counts_mut(samples: &mut Samples) -> [(Dim, &mut Map<String, u64>); 4] {
     let Samples { resources, messages, outlines, bindings, .. } = samples;
     [(Dim::Resource, resources), (Dim::Message, messages), (Dim::Request, outlines), (Dim::AllowedBy, bindings)]
 }
 
-fn merge(samples: &mut Samples, mut more: Samples) {
-    for ((_, counts), (_, more_counts)) in text_counts(samples).into_iter().zip(text_counts(&mut more)) {
-        for (text, calls) in more_counts.drain() {
-            *counts.entry(text).or_default() += calls;
-        }
-    }
+/// Adds one file's part of an answer, `more`, to `samples`. The times are left for the caller to sort.
+fn merge(samples: &mut Samples, more: Samples) {
+    add_counts(&mut samples.resources, more.resources);
+    add_counts(&mut samples.messages, more.messages);
+    add_counts(&mut samples.outlines, more.outlines);
+    add_counts(&mut samples.bindings, more.bindings);
     samples.times.extend(more.times);
     samples.requests.extend(more.requests);
-    for (error, more_firsts) in more.firsts {
-        let firsts = samples.firsts.entry(error).or_default();
-        for (minute, call) in more_firsts {
-            if firsts.get(&minute).is_none_or(|first| call < *first) {
-                firsts.insert(minute, call);
-            }
-        }
+    for (error, first_call_by_minute) in more.firsts {
+        keep_earlier_calls(samples.firsts.entry(error).or_default(), first_call_by_minute);
     }
     samples.latest.extend(more.latest);
     keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
+}
+
+fn add_counts(calls_by_text: &mut Map<String, u64>, more: Map<String, u64>) {
+    for (text, calls) in more {
+        *calls_by_text.entry(text).or_default() += calls;
+    }
+}
+
+/// The time and id of the first call in each minute.
+type FirstCallByMinute = BTreeMap<Time, (Time, String)>;
+
+/// Adds `more` to `first_calls`. Where both have a call for a minute, the earlier call is kept.
+fn keep_earlier_calls(first_calls: &mut FirstCallByMinute, more: FirstCallByMinute) {
+    for (minute, call) in more {
+        if first_calls.get(&minute).is_none_or(|first| call < *first) {
+            first_calls.insert(minute, call);
+        }
+    }
 }
 
 /// Adds a hit's times, texts, requests, and first and latest calls to `samples`. The hit has at least one row, and its
@@ -211,7 +225,7 @@ fn count_texts(samples: &mut Samples, hit: &Hit) {
     // A message may quote the name of its session. If the dataset lists that session only as `OTHERS`, the redactor
     // does not know the name and could not hide it, so replace the name here.
     let scrubbed_message = hit.folded_session.map(|session| hit.fields[Dim::Message as usize].replace(session, OTHERS));
-    for (dim, counts) in text_counts(samples) {
+    for (dim, counts) in text_counts_mut(samples) {
         let text = match scrubbed_message.as_deref() {
             Some(message) if dim == Dim::Message => message,
             _ => hit.fields[dim as usize],

@@ -1,4 +1,7 @@
 //! The rows that a request needs, as the store has them: each call once, and no caller named yet.
+//!
+//! A [`Request`] is what a command asks of the store. "Request counts" are another thing: how often each API request
+//! was repeated, which waste is judged by.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -19,19 +22,18 @@ pub struct StoredRows {
     pub window: Window,
     pub plan: Plan,
     pub builder: Builder,
-    pub requests: RequestRows,
+    pub waste_input: WasteInput,
     pub settlement: Settlement,
-    /// Reading stopped at the number of rows that was asked for.
-    pub is_partial: bool,
+    pub stopped_at_row_limit: bool,
     pub notes: Vec<String>,
 }
 
 /// What waste is judged by.
 #[derive(Default)]
-pub struct RequestRows {
-    pub known: Vec<RequestFact>,
-    /// The indices among the facts of the rows that say nothing of their requests.
-    pub unknown: Vec<Range<usize>>,
+pub struct WasteInput {
+    pub request_counts: Vec<RequestFact>,
+    /// The indices among the facts of the rows that come with no request counts.
+    pub rows_without_requests: Vec<Range<usize>>,
 }
 
 impl StoredRows {
@@ -62,30 +64,31 @@ impl StoredRows {
             Some(cache) if request.is_for_detection() => lock(cache).read(store, &plan, &mut builder)?,
             _ => HistoryCache::default().read(store, &plan, &mut builder)?,
         }
-        let is_partial = events::read(store, &plan, &mut builder)?;
-        let mut request_rows = RequestRows::default();
+        let stopped_at_row_limit = events::read(store, &plan, &mut builder)?;
+        let mut waste_input = WasteInput::default();
         if let Some(waste_window) = request.waste_window(window) {
-            request_rows.known = requests::read(store, &plan, waste_window, &mut builder)?;
+            waste_input.request_counts = requests::read(store, &plan, waste_window, &mut builder)?;
         }
 
-        let mut settlement = overlap::settle(&mut selected.exports, &mut builder, &mut request_rows.known, window);
-        add_exports(selected.exports, &mut builder.facts, &mut request_rows);
+        let mut settlement =
+            overlap::settle(&mut selected.exports, &mut builder, &mut waste_input.request_counts, window);
+        add_exports(selected.exports, &mut builder.facts, &mut waste_input);
         // An export's rows have no ids, so they get blank keys.
         let keys_needed = if plan.with_ids { builder.facts.rows.len() } else { 0 };
         builder.call_keys.resize(keys_needed, Default::default());
         notes.append(&mut selected.notes);
         notes.append(&mut settlement.notes);
-        Ok(StoredRows { window, plan, builder, requests: request_rows, settlement, is_partial, notes })
+        Ok(StoredRows { window, plan, builder, waste_input, settlement, stopped_at_row_limit, notes })
     }
 }
 
-/// Appends the exports' rows to `facts`, and their requests to `requests`. Notes which rows come with no requests.
-fn add_exports(exports: Vec<Export>, facts: &mut Facts, requests: &mut RequestRows) {
+/// Appends the exports' rows to `facts`, and their request counts to `waste_input`. Notes which rows have none.
+fn add_exports(exports: Vec<Export>, facts: &mut Facts, waste_input: &mut WasteInput) {
     for mut export in exports {
-        requests.known.append(&mut export.requests);
+        waste_input.request_counts.append(&mut export.requests);
         if !export.file.properties.has_requests {
             let first_row = facts.rows.len();
-            requests.unknown.push(first_row..first_row + export.rows.len());
+            waste_input.rows_without_requests.push(first_row..first_row + export.rows.len());
         }
         export.add_to(&mut facts.rows);
     }

@@ -1,4 +1,8 @@
 //! Rows that may share calls, and which of them are kept.
+//!
+//! A row's "origin" is its export, or all the events. A "group" is a set of rows that are known to share no call, and
+//! so need not be compared with each other. In `resolve_by_label_set` a group is one origin. In `resolve_by_key_parts`
+//! it is all the origins that have the same columns.
 
 use std::collections::BTreeMap;
 
@@ -22,31 +26,34 @@ pub struct RowRef {
     pub label_set: u32,
     pub calls: u64,
     /// Whether its origin tells failed calls from successful ones.
-    pub records_outcomes: bool,
+    pub logs_outcomes: bool,
     /// The origin of a row that is kept instead.
     pub replaced_by: Option<u32>,
 }
 
 impl RowRef {
     fn value_of<'a>(&self, part: KeyPart, facts: &'a Facts) -> Option<&'a str> {
-        part.of(facts, &facts.label_sets[self.label_set as usize], self.records_outcomes)
+        part.of(facts, &facts.label_sets[self.label_set as usize], self.logs_outcomes)
     }
 }
 
-/// Whether all the rows are of one group, and so cannot share a call.
-fn is_one_group(rows: &[RowRef]) -> bool {
+/// Whether the rows are known to share no call, because they are all of one group.
+fn share_no_calls(rows: &[RowRef]) -> bool {
     rows.iter().all(|row| row.group == rows[0].group)
 }
 
 /// Marks the rows to drop among exports with the same columns, where only equal label sets can share calls.
 /// `is_rerun` says whether two origins are runs of one query, so that the later corrects the earlier even if lower.
 pub fn resolve_by_label_set(rows: &mut [RowRef], is_rerun: impl Fn(u32, u32) -> bool) {
-    // Within a label set, this puts each row just before any rerun of it, as `mark_corrected` needs.
+    // Within a label set, this puts each row just before any rerun of it, as `mark_replaced_by_reruns` needs.
     rows.sort_unstable_by_key(|row| (row.label_set, row.span, row.origin));
-    for alike in rows.chunk_by_mut(|a, b| a.label_set == b.label_set).filter(|alike| !is_one_group(alike)) {
-        mark_corrected(alike, &is_rerun);
-        let uncorrected = move_unreplaced_to_front(alike);
-        for run in overlapping_runs(uncorrected) {
+    for of_label_set in rows.chunk_by_mut(|a, b| a.label_set == b.label_set) {
+        if share_no_calls(of_label_set) {
+            continue;
+        }
+        mark_replaced_by_reruns(of_label_set, &is_rerun);
+        let unreplaced = move_unreplaced_to_front(of_label_set);
+        for run in overlapping_runs(unreplaced) {
             keep_largest_total(run);
         }
     }
@@ -61,7 +68,7 @@ fn move_unreplaced_to_front(rows: &mut [RowRef]) -> &mut [RowRef] {
 
 /// Marks each row as replaced if a rerun of its query has a row for the same time, unless that is so much lower that
 /// it must hold only late calls. The rows are sorted by span, and then by origin.
-fn mark_corrected(rows: &mut [RowRef], is_rerun: &impl Fn(u32, u32) -> bool) {
+fn mark_replaced_by_reruns(rows: &mut [RowRef], is_rerun: &impl Fn(u32, u32) -> bool) {
     for at in 1..rows.len() {
         let earlier = rows[at - 1];
         let later = rows[at];
@@ -72,13 +79,14 @@ fn mark_corrected(rows: &mut [RowRef], is_rerun: &impl Fn(u32, u32) -> bool) {
     }
 }
 
-/// Marks the rows to drop among one account's origins with different columns. Rows that overlap in time are split by
-/// each of `parts` that they all have. Where they can be split no further, the largest total is kept.
+/// Marks which of one account's rows to drop, where their origins have different columns and so label sets cannot be
+/// compared. Rows that overlap in time are split by each of `parts` that they all have. Where they can be split no
+/// further, the largest total is kept.
 pub fn resolve_by_key_parts(rows: &mut [RowRef], parts: &[KeyPart], facts: &Facts) {
-    if is_one_group(rows) {
+    if share_no_calls(rows) {
         return;
     }
-    for overlapping in overlapping_runs(rows).into_iter().filter(|run| !is_one_group(run)) {
+    for overlapping in overlapping_runs(rows).into_iter().filter(|run| !share_no_calls(run)) {
         let Some(part) = parts.iter().copied().find(|part| can_tell_apart(*part, overlapping, facts)) else {
             keep_largest_total(overlapping);
             continue;
@@ -175,14 +183,14 @@ struct WeightedSpan {
     weight: Weight,
 }
 
-/// Keeps the rows that total the most calls without overlapping; a group's rows for one span go together. The rest are
-/// marked as replaced by the origin of the largest row that is kept.
+/// Keeps the rows that total the most calls without overlapping in time. Rows with the same span and group are all kept
+/// or all dropped. Dropped rows are marked as replaced by the origin of the largest row that is kept.
 fn keep_largest_total(rows: &mut [RowRef]) {
-    if is_one_group(rows) {
+    if share_no_calls(rows) {
         return;
     }
-    let kept_spans = best_schedule(&spans_by_end(rows));
-    let is_kept = |row: &RowRef| kept_spans.contains(&(row.span, row.group));
+    let kept_spans_and_groups = heaviest_non_overlapping(&spans_by_end(rows));
+    let is_kept = |row: &RowRef| kept_spans_and_groups.contains(&(row.span, row.group));
     let largest = rows.iter().filter(|row| is_kept(row)).max_by_key(|row| (row.calls, row.origin));
     let kept_origin = largest.map(|row| row.origin);
     for row in rows.iter_mut().filter(|row| !is_kept(row)) {
@@ -191,7 +199,7 @@ fn keep_largest_total(rows: &mut [RowRef]) {
 }
 
 /// The spans, with their groups, that weigh the most without overlapping. This is weighted interval scheduling.
-fn best_schedule(spans: &[WeightedSpan]) -> Set<(Window, u32)> {
+fn heaviest_non_overlapping(spans: &[WeightedSpan]) -> Set<(Window, u32)> {
     // `best[n]` is the most that the first `n` spans can give.
     let mut best = vec![Weight::default()];
     for (at, weighted) in spans.iter().enumerate() {

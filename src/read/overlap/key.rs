@@ -32,8 +32,8 @@ impl KeyPart {
     ];
 
     /// This part's value in a row. `None` if the row does not tell, and so may share calls with any value.
-    /// `records_outcomes` is false for an export with no error column, in which every call looks successful.
-    pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, records_outcomes: bool) -> Option<&'a str> {
+    /// `logs_outcomes` is false for an export with no error column, in which every call looks successful.
+    pub fn of<'a>(self, facts: &'a Facts, label_set: &LabelSet, logs_outcomes: bool) -> Option<&'a str> {
         let known_name = |dim: Dim| match facts.name(label_set[dim]) {
             "" | UNKNOWN | DASHBOARD_OTHER => None,
             name => Some(name),
@@ -49,7 +49,7 @@ impl KeyPart {
                 let name = known_name(Dim::Principal)?;
                 (LabelSet::is_named(label_set[Dim::Principal]) && !is_opaque_id(name)).then_some(name)
             }
-            KeyPart::Success if !records_outcomes => None,
+            KeyPart::Success if !logs_outcomes => None,
             KeyPart::Success => Some(if label_set.outcome() == Outcome::Ok { "yes" } else { "no" }),
             KeyPart::Namespace => known_name(Dim::Namespace),
         }

@@ -1,4 +1,7 @@
 //! Removes the rows that would count calls twice, from exports and events, and says what was left out.
+//!
+//! A row's "origin" is its export, or all the events. A "group" is a set of rows that are known to share no call, and
+//! so need not be compared with each other.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -33,6 +36,13 @@ struct Origin<'a> {
     rows: &'a [Fact],
     /// `None` for the events.
     file: Option<&'a CountsFile>,
+}
+
+impl Origin<'_> {
+    /// Whether it tells failed calls from successful ones. Events always do, and an export needs an error column.
+    fn logs_outcomes(&self) -> bool {
+        self.file.is_none_or(|file| file.properties.logs_outcomes)
+    }
 }
 
 /// Removes rows until no call is counted twice among the exports and the events. `requests` belong to the events, and
@@ -92,19 +102,20 @@ fn replaced_rows(origins: &[Origin], facts: &Facts, window: Window) -> Vec<RowRe
     let is_rerun = |earlier: u32, later: u32| {
         earlier != later && is_rerun_of(&origins[later as usize], &origins[earlier as usize])
     };
-    let first_alike = first_with_same_columns(origins);
-    let columns_of = |row: &RowRef| first_alike[row.origin as usize];
+    let column_set_by_origin = number_column_sets(origins);
+    let column_set_of = |row: &RowRef| column_set_by_origin[row.origin as usize];
     let mut replaced = Vec::new();
     for mut rows in overlapping_rows(origins, facts, window).into_values() {
-        // First, origins with the same columns are compared on whole label sets. So far each is a group of its own.
-        rows.sort_unstable_by_key(columns_of);
-        for with_same_columns in rows.chunk_by_mut(|a, b| columns_of(a) == columns_of(b)) {
+        // First, origins with the same columns are compared on whole label sets.
+        rows.sort_unstable_by_key(column_set_of);
+        for with_same_columns in rows.chunk_by_mut(|a, b| column_set_of(a) == column_set_of(b)) {
             conflicts::resolve_by_label_set(with_same_columns, is_rerun);
         }
         replaced.extend(rows.extract_if(.., |row| row.replaced_by.is_some()));
-        // What is left of them shares no call, so they are compared with the other origins as one group.
+        // Now no two rows with the same columns share a call. So they become one group, and only rows with different
+        // columns are compared next.
         for row in &mut rows {
-            row.group = columns_of(row);
+            row.group = column_set_of(row);
         }
         conflicts::resolve_by_key_parts(&mut rows, &KeyPart::ALL, facts);
         replaced.extend(rows.into_iter().filter(|row| row.replaced_by.is_some()));
@@ -112,8 +123,8 @@ fn replaced_rows(origins: &[Origin], facts: &Facts, window: Window) -> Vec<RowRe
     replaced
 }
 
-/// For each origin, the number of the first origin with the same columns.
-fn first_with_same_columns(origins: &[Origin]) -> Vec<u32> {
+/// For each origin, a number that it shares with the origins that have the same columns: the index of the first.
+fn number_column_sets(origins: &[Origin]) -> Vec<u32> {
     let mut numbers = Vec::new();
     for (at, origin) in origins.iter().enumerate() {
         let is_alike =
@@ -135,7 +146,7 @@ fn span_to_compare(row: &Fact, window: Window) -> Window {
     }
 }
 
-/// By account, the rows at times for which another origin has rows too.
+/// By account, the rows at times for which another origin has rows too. Each origin starts as a group of its own.
 fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Tenant, Vec<RowRef>> {
     let extents: Vec<Map<Tenant, Window>> = origins.iter().map(|origin| extents_of(origin.rows, facts)).collect();
     let mut rows: Map<Tenant, Vec<RowRef>> = Map::default();
@@ -144,7 +155,7 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
         if shared_by_account.is_empty() {
             continue;
         }
-        let records_outcomes = origin.file.is_none_or(|file| file.properties.logs_outcomes);
+        let logs_outcomes = origin.logs_outcomes();
         for (index, fact) in (0..).zip(origin.rows) {
             let tenant = facts.label_set(fact).tenant();
             let span = span_to_compare(fact, window);
@@ -160,7 +171,7 @@ fn overlapping_rows(origins: &[Origin], facts: &Facts, window: Window) -> Map<Te
                 span,
                 label_set,
                 calls,
-                records_outcomes,
+                logs_outcomes,
                 replaced_by: None,
             };
             rows.entry(tenant).or_default().push(row);
@@ -287,6 +298,7 @@ fn left_out_notes(origins: &[Origin], replaced: &[RowRef], window: Window) -> Ve
 pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Window, calls: u64) -> Option<String> {
     let left_out = format!("{} from `{}` for {span}", words::plural(calls, "call"), replaced.source);
     let kept = format!("`{}` for {}", used.source, used.window);
+    // Two files of one query may be shards of one export, whose rows should have been added and not compared.
     if are_of_one_query(replaced, used) {
         return Some(format!(
             "Left out: {left_out}, which {kept} has rows with the same keys for. If both are parts of one export, join them in one file."
@@ -294,6 +306,7 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
     }
     let has_intervals = replaced.interval.is_some();
     let replaced_is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
+    // With equal intervals the newer export wins a tie, so an older export is used only where it has more calls.
     if has_intervals && replaced_is_newer {
         return Some(format!(
             "Left out: {left_out}, which {kept} has more of. They may have come late, but counts cannot show that."
