@@ -83,14 +83,15 @@ fn hyphenate_title(text: &str) -> String {
     [title.as_str(), rest.strip_prefix(" -").unwrap_or(rest)].concat()
 }
 
-/// The capitalised words that an agent starts with, and any `for` or `of` that comes after the first two.
+/// The capitalised words that an agent starts with, and any `for` or `of` that comes after the first two. A known
+/// library or tool is a name of its own, so the title of `Sweeper Boto3/1.43` is only `Sweeper`.
 fn title_words(text: &str) -> Vec<&str> {
     let mut words: Vec<&str> = Vec::new();
     for word in text.split(' ') {
         let name = word.split(['/', ',']).next().unwrap_or(word);
         let is_linking_word = words.len() > 1 && matches!(word, "for" | "of");
         let is_in_title = name.starts_with(char::is_uppercase) || is_linking_word;
-        if !is_in_title || stands_alone(word, name) {
+        if !is_in_title || is_library_or_versioned_tool(word, name) {
             break;
         }
         words.push(word);
@@ -102,9 +103,9 @@ fn title_words(text: &str) -> Vec<&str> {
     words
 }
 
-/// Whether a word is a library, or a tool or platform with its version, and so no part of a longer name. `name` is the
-/// word without its version.
-fn stands_alone(word: &str, name: &str) -> bool {
+/// Whether a word is a known library, or a known tool or platform with its version, such as `Terraform/1.7` or
+/// `Linux/5.10`. `name` is the word without its version.
+fn is_library_or_versioned_tool(word: &str, name: &str) -> bool {
     let name = name.to_lowercase();
     if KNOWN.libraries.has(&name) {
         return true;
@@ -115,12 +116,14 @@ fn stands_alone(word: &str, name: &str) -> bool {
 /// A name's rank, from its kind and position in an agent. An earlier variant says more about who is calling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
-    Host,
+    /// A program that runs a tool inside it, as Crossplane runs Terraform.
+    OuterProgram,
     /// A tool, or what an SDK was told that its application is.
     Declared,
     BeforeLibrary,
     /// What is appended goes from the general to the particular, so the last is best.
     AfterLibrary(std::cmp::Reverse<usize>),
+    /// The value of `exec-env`, as in `exec-env/disk-driver-v1.31.0`.
     Environment,
     /// With no version it may be a mode of the library that is not known.
     BareAfterLibrary(std::cmp::Reverse<usize>),
@@ -134,7 +137,8 @@ struct Mention {
 }
 
 impl Mention {
-    /// For a word that is a known name, or that declares one as `app/billing` does. `name` is before its slash.
+    /// For a word that `known.toml` lists, or that declares a program, as `app/billing` and `exec-env/disk-driver` do.
+    /// `name` is the part of `word` before its slash, in lower case.
     fn of_known(word: &str, name: &str, after_slash: &str) -> Option<Mention> {
         if name == "app" && !after_slash.is_empty() && !starts_like_version(after_slash) {
             return Some(Mention { precedence: Precedence::Declared, agent: Agent::program(after_slash) });
@@ -142,8 +146,9 @@ impl Mention {
         if name == "exec-env" && !is_stock_environment(after_slash) {
             return Some(Mention { precedence: Precedence::Environment, agent: Agent::program(after_slash) });
         }
-        if KNOWN.hosts.has(name) {
-            return Some(Mention { precedence: Precedence::Host, agent: Agent::program(word) });
+        if KNOWN.outer_programs.has(name) {
+            // These match by prefix, so `name` may still hold a version, as in `upjet-v1.2`. Parse the whole word.
+            return Some(Mention { precedence: Precedence::OuterProgram, agent: Agent::program(word) });
         }
         if KNOWN.tools.has(name) {
             return Some(Mention {

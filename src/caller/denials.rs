@@ -50,13 +50,13 @@ impl CallSource {
 
 /// For each source that failed to authenticate, the principal of its other calls, if they have just one.
 #[derive(Default)]
-pub struct SolePrincipals {
+pub struct InferredPrincipals {
     sole_by_source: Map<CallSource, Sym>,
 }
 
-impl SolePrincipals {
+impl InferredPrincipals {
     /// Finds the sources of failed calls with no principal, and keeps those whose other calls all have the same one.
-    pub fn among<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> SolePrincipals {
+    pub fn among<'a>(label_sets: impl Iterator<Item = &'a LabelSet> + Clone, names: &Interner) -> InferredPrincipals {
         let mut principals_by_source: Map<CallSource, Vec<Sym>> = Map::default();
         for label_set in label_sets.clone() {
             let has_address = LabelSet::is_named(label_set[Dim::SourceIp]);
@@ -65,7 +65,7 @@ impl SolePrincipals {
             }
         }
         if principals_by_source.is_empty() {
-            return SolePrincipals::default();
+            return InferredPrincipals::default();
         }
         for label_set in label_sets {
             let principal = label_set[Dim::Principal];
@@ -81,12 +81,12 @@ impl SolePrincipals {
                 sole_by_source.insert(source, sole);
             }
         }
-        SolePrincipals { sole_by_source }
+        InferredPrincipals { sole_by_source }
     }
 
     /// The logged principal. For a failed authentication that has none, it is the only principal that calls from the
     /// same source. `EMPTY` if neither is known.
-    pub fn principal_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
+    pub fn logged_or_inferred(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         if !is_anonymous_failure(label_set, names) {
             return label_set[Dim::Principal];
         }

@@ -3,6 +3,8 @@
 //! A name is a row of tokens, each a word or a generated id. Its *main words* are its longest run of words:
 //! `image-pruner` in `7873a-image-pruner-jt2np`. A *slot* is a place beside the main words where an id stands:
 //! `runner-a1b2u` and `runner-9oo7k` share the slot "five characters, last, after `runner`".
+//!
+//! A *compound* name is several names joined by `:` or `@`, such as `system:serviceaccount:pr-1041:builder`.
 
 use std::ops::Range;
 
@@ -213,7 +215,6 @@ impl<'a> Name<'a> {
         longest
     }
 
-    /// Whether it is several names joined, as in `namespace:name` or `name@project`.
     fn is_compound(&self) -> bool {
         self.text.contains([':', '@'])
     }
@@ -227,16 +228,19 @@ impl<'a> Name<'a> {
         if !self.has_ids() {
             return None;
         }
-        if !self.is_compound() {
-            return self.main_words().filter(|words| words.len() >= SHORTEST_WORD).map(str::to_owned);
-        }
-        // An address with nothing but an id before its `@` is a person's.
-        if let Some((local, _)) = self.text.split_once('@')
-            && Name::parse(local).tokens.iter().all(|token| token.generated)
-        {
+        if self.is_address_of_numbered_person() {
             return None;
         }
-        Some(self.main_words_of_each_part())
+        if self.is_compound() {
+            return Some(self.main_words_of_each_part());
+        }
+        self.main_words().filter(|words| words.len() >= SHORTEST_WORD).map(str::to_owned)
+    }
+
+    /// Whether the name has nothing but ids before an `@`, as `10441@example.com` does.
+    fn is_address_of_numbered_person(&self) -> bool {
+        let Some((local_part, _)) = self.text.split_once('@') else { return false };
+        Name::parse(local_part).tokens.iter().all(|token| token.generated)
     }
 
     /// For `namespace:name` and `name@project`, where each part is a name of its own and none may be dropped. A part

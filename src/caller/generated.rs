@@ -10,8 +10,9 @@ const SHORTEST_HASH: usize = 8;
 const CDK_HASH_LENGTH: usize = 8;
 /// A shorter number is more often part of a name, as in `route53`.
 const SHORTEST_SERIAL_NUMBER: usize = 3;
-/// CloudFormation's suffixes have this many characters, or one fewer.
-const LONGEST_STACK_SUFFIX: usize = 13;
+/// CloudFormation ends the names that it makes up with a random suffix, as in `shop-OrdersRole-QWERTYUIOPAS`.
+const SHORTEST_CLOUDFORMATION_SUFFIX: usize = 12;
+const LONGEST_CLOUDFORMATION_SUFFIX: usize = 13;
 const SHORTEST_CAMEL_CASE: usize = 6;
 
 /// The letters of the whole name that a word is from. Many capitals are a sign of an id only beside lower case.
@@ -79,12 +80,19 @@ pub fn is_generated(word: &str, name_case: NameCase) -> bool {
     if !has_vowel_besides_y {
         return word.len() >= SHORTEST_ID_WITHOUT_VOWELS && !WORDS_WITHOUT_VOWELS.contains(&word);
     }
-    let is_as_long_as_stack_suffix = (LONGEST_STACK_SUFFIX - 1..=LONGEST_STACK_SUFFIX).contains(&word.len());
-    let has_many_capitals = name_case == NameCase::SomeLower && counts.upper * 4 >= word.len();
-    if is_as_long_as_stack_suffix && has_many_capitals {
-        return true;
+    let is_hash = word.len() >= SHORTEST_HASH && is_hex(word);
+    is_hash || is_cloudformation_suffix(word, counts, name_case)
+}
+
+/// Whether a word has the length of CloudFormation's random suffix, and more capitals than a chosen word would have.
+fn is_cloudformation_suffix(word: &str, counts: CharacterCounts, name_case: NameCase) -> bool {
+    // In a name such as `PROD-NOTIFICATION`, the chosen words are in capitals too.
+    if name_case == NameCase::NoLower {
+        return false;
     }
-    word.len() >= SHORTEST_HASH && is_hex(word)
+    let has_suffix_length = (SHORTEST_CLOUDFORMATION_SUFFIX..=LONGEST_CLOUDFORMATION_SUFFIX).contains(&word.len());
+    let is_at_least_a_quarter_capitals = counts.upper * 4 >= word.len();
+    has_suffix_length && is_at_least_a_quarter_capitals
 }
 
 #[derive(Clone, Copy)]
@@ -105,10 +113,15 @@ impl CharacterCounts {
 /// Whether a word looks like `OrdersService`: at least two small letters to each capital, where an id has about one.
 fn is_camel_case(word: &str, counts: CharacterCounts) -> bool {
     let CharacterCounts { upper, lower, digits } = counts;
-    let is_long_phrase = word.len() > LONGEST_STACK_SUFFIX && upper >= 2 && lower >= 2 * upper;
-    let is_mostly_lower_case = word.len() >= SHORTEST_CAMEL_CASE && upper > 0 && lower >= 2 * (upper + digits);
+    // A word such as `Ec2ToS3BackupRole` is too long to be CloudFormation's suffix, so its digits are ignored.
+    let is_long_phrase = word.len() > LONGEST_CLOUDFORMATION_SUFFIX && upper >= 2 && lower >= 2 * upper;
+    if is_long_phrase {
+        return true;
+    }
+    // Any other word, such as `OrdersApi2`, may be a random suffix, so each digit counts as a capital.
+    let is_mostly_lower_case = upper > 0 && lower >= 2 * (upper + digits);
     let starts_with_digit = word.starts_with(|c: char| c.is_ascii_digit());
-    is_long_phrase || (is_mostly_lower_case && !starts_with_digit)
+    word.len() >= SHORTEST_CAMEL_CASE && is_mostly_lower_case && !starts_with_digit
 }
 
 /// Whether at least one character in five is a vowel.

@@ -11,7 +11,7 @@ use crate::model::Set;
 #[serde(deny_unknown_fields)]
 pub struct Known {
     pub consoles: Names,
-    pub hosts: Names,
+    pub outer_programs: Names,
     pub tools: Names,
     pub command_lines: Names,
     common: Names,

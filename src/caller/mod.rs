@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::model::{Dim, EMPTY, Facts, Filter, Interner, LabelSet, Map, OWN_NAME, SERVICE_ACCOUNT, Set, Sym, UNKNOWN};
 use agents::{Agent, AgentKind};
-use denials::SolePrincipals;
+use denials::InferredPrincipals;
 pub use denials::is_denial;
 use known::KNOWN;
 use regroup::{CallPattern, regroup};
@@ -47,20 +47,19 @@ impl Rule {
 
 /// What a user agent says, as symbols.
 #[derive(Clone, Copy)]
-struct Program {
+struct ParsedAgent {
     kind: AgentKind,
-    /// The name without a version.
-    family: Sym,
-    /// The name with its version.
-    label: Sym,
-    /// What a caller is called, if it is named after this program.
-    caller: Sym,
-    /// Its name tells what is running, as `terraform` or an SDK's does not.
-    is_specific: bool,
+    /// `terraform`, or `boto3`.
+    name: Sym,
+    /// `terraform/1.7.5`, or `boto3/1.43.11`.
+    name_with_version: Sym,
+    /// True for a program such as `karpenter`. False for SDKs, services, and tools that many workloads run, such as
+    /// `terraform`.
+    identifies_workload: bool,
 }
 
 /// By user agent.
-type Programs = Map<Sym, Program>;
+type ParsedAgents = Map<Sym, ParsedAgent>;
 
 /// Fills in each label set's `agent` and `caller`, and says for each whether a rule or a named program recognised it.
 /// `calls_without_rows` is by label set. Those calls weigh in the naming as the rows' do.
@@ -70,11 +69,11 @@ pub fn resolve(facts: &mut Facts, calls_without_rows: Vec<u64>, rules: &[Rule]) 
     for fact in facts.rows_with_history() {
         calls_by_label_set[fact.label_set as usize] += fact.calls;
     }
-    let programs = name_agents(facts);
-    name_callers(facts, &calls_by_label_set, &programs);
+    let agents = name_agents(facts);
+    name_callers(facts, &calls_by_label_set, &agents);
 
     let has_named_agent = |label_set: &LabelSet| {
-        matches!(programs[&label_set[Dim::UserAgent]].kind, AgentKind::Program | AgentKind::Service)
+        matches!(agents[&label_set[Dim::UserAgent]].kind, AgentKind::Program | AgentKind::Service)
     };
     let mut recognised: Vec<bool> = facts.label_sets.iter().map(has_named_agent).collect();
     apply_rules(facts, rules, &mut recognised);
@@ -95,25 +94,25 @@ fn apply_rules(facts: &mut Facts, rules: &[Rule], recognised: &mut [bool]) {
     }
 }
 
-/// Fills in each label set's `agent`. Gives the program of each user agent.
-fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> Programs {
-    let mut programs = Programs::default();
+/// Fills in each label set's `agent`. Returns every user agent, parsed.
+fn name_agents(Facts { names, label_sets, .. }: &mut Facts) -> ParsedAgents {
+    let mut agents = ParsedAgents::default();
     for label_set in label_sets {
         let user_agent = label_set[Dim::UserAgent];
-        let program = programs.entry(user_agent).or_insert_with(|| Program::of(user_agent, names));
-        label_set[Dim::ShortAgent] = program.label;
+        let agent = agents.entry(user_agent).or_insert_with(|| ParsedAgent::of(user_agent, names));
+        label_set[Dim::ShortAgent] = agent.name_with_version;
     }
-    programs
+    agents
 }
 
 /// Fills in each label set's `caller`.
-fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls_by_label_set: &[u64], programs: &Programs) {
+fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls_by_label_set: &[u64], agents: &ParsedAgents) {
     let with_calls = || label_sets.iter().zip(calls_by_label_set.iter().copied()).filter(|(_, calls)| *calls > 0);
     let namer = CallerNamer {
-        programs,
-        shared_credentials: shared_credentials(with_calls(), programs, names),
-        sole_principals: SolePrincipals::among(with_calls().map(|(label_set, _)| label_set), names),
-        fleets: fleets_by_principal(&call_patterns(with_calls(), programs, names), names),
+        agents,
+        shared_credentials: shared_credentials(with_calls(), agents, names),
+        inferred_principals: InferredPrincipals::among(with_calls().map(|(label_set, _)| label_set), names),
+        fleets: fleets_by_principal(&call_patterns(with_calls(), agents, names), names),
         unknown: names.intern(UNKNOWN),
         own_lookups: names.intern(OWN_LOOKUPS),
         lookup_events: names.find("cloudtrail.LookupEvents"),
@@ -125,9 +124,10 @@ fn name_callers(Facts { names, label_sets, .. }: &mut Facts, calls_by_label_set:
 
 /// What must be known of all the calls, before the caller of any can be named.
 struct CallerNamer<'a> {
-    programs: &'a Programs,
+    agents: &'a ParsedAgents,
     shared_credentials: Set<AccountPrincipal>,
-    sole_principals: SolePrincipals,
+    /// For failed authentications, which are logged with no principal.
+    inferred_principals: InferredPrincipals,
     /// By principal.
     fleets: Map<Sym, Sym>,
     unknown: Sym,
@@ -136,26 +136,27 @@ struct CallerNamer<'a> {
 }
 
 impl CallerNamer<'_> {
-    /// apihog's own look-ups are a caller apart. Any other is named after its fleet if it has one, after its program if
-    /// the principal is missing or shared by several programs, and otherwise after its principal.
+    /// apihog's own look-ups are a caller apart. Any other caller is named after its fleet, or else its principal.
+    /// The user agent gives the name instead if the principal is missing, or is shared and says less than the agent.
     fn caller_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         let user_agent = label_set[Dim::UserAgent];
         let is_lookup = Some(label_set[Dim::Operation]) == self.lookup_events;
         if is_lookup && names.get(user_agent).contains(OWN_NAME) {
             return self.own_lookups;
         }
-        let principal = self.sole_principals.principal_of(label_set, names);
+        let principal = self.inferred_principals.logged_or_inferred(label_set, names);
         if let Some(&fleet) = self.fleets.get(&principal) {
             return fleet;
         }
-        let program = self.programs[&user_agent];
+        let agent = self.agents[&user_agent];
+        let name_from_agent = agent.caller_name();
         if principal == EMPTY {
-            return if program.caller == EMPTY { self.unknown } else { program.caller };
+            return if name_from_agent == EMPTY { self.unknown } else { name_from_agent };
         }
         let is_shared =
             self.shared_credentials.contains(&AccountPrincipal { account: label_set[Dim::Account], principal });
-        if is_shared && program.caller != EMPTY && program.says_more_than(names.get(principal)) {
-            return program.caller;
+        if is_shared && name_from_agent != EMPTY && agent.says_more_than(names.get(principal)) {
+            return name_from_agent;
         }
         principal
     }
@@ -175,46 +176,59 @@ fn fleets_by_principal(patterns: &[CallPattern], names: &mut Interner) -> Map<Sy
     by_principal
 }
 
-impl Program {
-    fn of(user_agent: Sym, names: &mut Interner) -> Program {
+impl ParsedAgent {
+    fn of(user_agent: Sym, names: &mut Interner) -> ParsedAgent {
         let agent = Agent::parse(names.get(user_agent));
-        let family = names.intern(&agent.name);
-        let label = names.intern(&agent.label());
-        let caller = if agent.kind == AgentKind::Sdk { label } else { family };
-        let is_specific = agent.kind == AgentKind::Program && !KNOWN.is_common(&agent.name);
-        Program { kind: agent.kind, family, label, caller, is_specific }
+        ParsedAgent {
+            kind: agent.kind,
+            name: names.intern(&agent.name),
+            name_with_version: names.intern(&agent.label()),
+            identifies_workload: agent.kind == AgentKind::Program && !KNOWN.is_common(&agent.name),
+        }
     }
 
-    /// Whether this program tells who is calling better than `principal` does.
+    /// The name of a caller that is named after this agent. A program's versions are all one caller. An SDK keeps its
+    /// version, since many programs use the same SDK.
+    fn caller_name(&self) -> Sym {
+        if self.kind == AgentKind::Sdk { self.name_with_version } else { self.name }
+    }
+
+    /// Whether this agent tells who is calling better than `principal` does.
     fn says_more_than(&self, principal: &str) -> bool {
-        // A service account is one workload's, whatever tools and frameworks that runs.
-        let is_one_workload = principal.starts_with(SERVICE_ACCOUNT) && !self.is_specific;
+        // A service such as `autoscaling.amazonaws.com` only calls on the principal's behalf.
+        if self.kind == AgentKind::Service {
+            return false;
+        }
+        // A service account already names a workload, so a general tool such as `helm` adds nothing.
+        if principal.starts_with(SERVICE_ACCOUNT) && !self.identifies_workload {
+            return false;
+        }
         // In a role that people share, the sessions say whose script it is, and an SDK's name does not.
         let is_personal_script = self.kind == AgentKind::Sdk && people::is_shared_by_people(principal);
-        self.kind != AgentKind::Service && !is_one_workload && !is_personal_script
+        !is_personal_script
     }
 }
 
 /// The calls that each program made with one credential.
 #[derive(Default)]
 struct ProgramMix {
-    calls_by_family: Vec<(Sym, u64)>,
+    calls_by_program: Vec<(Sym, u64)>,
 }
 
 impl ProgramMix {
-    fn add(&mut self, family: Sym, calls: u64) {
-        if let Some((_, sum)) = self.calls_by_family.iter_mut().find(|(known, _)| *known == family) {
+    fn add(&mut self, program: Sym, calls: u64) {
+        if let Some((_, sum)) = self.calls_by_program.iter_mut().find(|(known, _)| *known == program) {
             *sum += calls;
-        } else if self.calls_by_family.len() < MOST_PROGRAMS {
-            self.calls_by_family.push((family, calls));
+        } else if self.calls_by_program.len() < MOST_PROGRAMS {
+            self.calls_by_program.push((program, calls));
         }
     }
 
     /// How many of the programs made more than a few stray calls.
     fn count_main_programs(&self) -> usize {
-        let total: u64 = self.calls_by_family.iter().map(|(_, calls)| calls).sum();
+        let total: u64 = self.calls_by_program.iter().map(|(_, calls)| calls).sum();
         let least_by_share = SECOND_PROGRAM_SHARE * total as f64;
-        let calls = self.calls_by_family.iter().map(|&(_, calls)| calls);
+        let calls = self.calls_by_program.iter().map(|&(_, calls)| calls);
         calls.filter(|&calls| calls >= SECOND_PROGRAM_CALLS || calls as f64 >= least_by_share).count()
     }
 
@@ -224,8 +238,8 @@ impl ProgramMix {
         if self.count_main_programs() != 1 {
             return None;
         }
-        let &(family, _) = self.calls_by_family.iter().find(|(_, calls)| calls * 2 > all_calls)?;
-        Some(family)
+        let &(program, _) = self.calls_by_program.iter().find(|(_, calls)| calls * 2 > all_calls)?;
+        Some(program)
     }
 }
 
@@ -238,16 +252,16 @@ struct AccountPrincipal {
 /// The credentials that serve several programs.
 fn shared_credentials<'a>(
     with_calls: impl Iterator<Item = (&'a LabelSet, u64)>,
-    programs: &Programs,
+    agents: &ParsedAgents,
     names: &Interner,
 ) -> Set<AccountPrincipal> {
     let mut mixes: Map<AccountPrincipal, ProgramMix> = Map::default();
     for (label_set, calls) in with_calls.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
         let principal = label_set[Dim::Principal];
-        let program = programs[&label_set[Dim::UserAgent]];
-        if program.family != EMPTY && program.says_more_than(names.get(principal)) {
+        let agent = agents[&label_set[Dim::UserAgent]];
+        if agent.name != EMPTY && agent.says_more_than(names.get(principal)) {
             let credential = AccountPrincipal { account: label_set[Dim::Account], principal };
-            mixes.entry(credential).or_default().add(program.family, calls);
+            mixes.entry(credential).or_default().add(agent.name, calls);
         }
     }
     mixes.retain(|_, mix| mix.count_main_programs() > 1);
@@ -266,7 +280,7 @@ struct Activity {
 /// What each principal runs and calls, in the order of their symbols.
 fn call_patterns<'a>(
     with_calls: impl Iterator<Item = (&'a LabelSet, u64)>,
-    programs: &Programs,
+    agents: &ParsedAgents,
     names: &Interner,
 ) -> Vec<CallPattern> {
     let mut calls_by_activity: Map<Activity, u64> = Map::default();
@@ -283,28 +297,29 @@ fn call_patterns<'a>(
     // An activity sorts by its principal first.
     sorted.sort_unstable();
     let by_principal = sorted.chunk_by(|(a, _), (b, _)| a.principal == b.principal);
-    by_principal.map(|of_principal| call_pattern(of_principal, programs, names)).collect()
+    by_principal.map(|of_principal| call_pattern(of_principal, agents, names)).collect()
 }
 
-/// What one principal runs and calls, from its calls of each activity.
-fn call_pattern(calls_by_activity: &[(Activity, u64)], programs: &Programs, names: &Interner) -> CallPattern {
+/// What one principal runs and calls, from its calls of each activity. The pattern gets a program only if one program
+/// dominates those calls and identifies a workload, as `karpenter` does and `terraform` does not.
+fn call_pattern(calls_by_activity: &[(Activity, u64)], agents: &ParsedAgents, names: &Interner) -> CallPattern {
     let mut mix = ProgramMix::default();
-    let mut specific_families = Set::default();
+    let mut identifying_programs = Set::default();
     let mut calls_by_operation = Map::default();
     let mut all_calls = 0;
     for &(activity, calls) in calls_by_activity {
-        let program = programs[&activity.user_agent];
+        let agent = agents[&activity.user_agent];
         all_calls += calls;
         *calls_by_operation.entry(activity.operation).or_default() += calls;
-        if program.kind == AgentKind::Program {
-            mix.add(program.family, calls);
+        if agent.kind == AgentKind::Program {
+            mix.add(agent.name, calls);
         }
-        if program.is_specific {
-            specific_families.insert(program.family);
+        if agent.identifies_workload {
+            identifying_programs.insert(agent.name);
         }
     }
-    let specific_program = mix.dominant_program(all_calls).filter(|family| specific_families.contains(family));
+    let main_program = mix.dominant_program(all_calls).filter(|program| identifying_programs.contains(program));
     let accounts = calls_by_activity.iter().map(|(activity, _)| activity.account).collect();
     let (first, _) = calls_by_activity[0];
-    CallPattern::new(first.principal, accounts, specific_program, calls_by_operation, names)
+    CallPattern::new(first.principal, accounts, main_program, calls_by_operation, names)
 }

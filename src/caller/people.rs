@@ -6,7 +6,7 @@ use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, OTHERS, Set, Sym, UNKNOWN};
 use crate::redact::Redactor;
 
 /// The agent of what the console does for a person, and of some calls that AWS makes for a program.
-const INTERNAL: &str = "aws-internal";
+const AWS_INTERNAL_AGENT: &str = "aws-internal";
 
 /// An operation with one of these in its name has a user for its resource.
 const USER_OPERATION_WORDS: [&str; 11] = [
@@ -138,16 +138,29 @@ impl<'a> Actor<'a> {
         !only_repeats_principal && !is_only_an_id(self.session)
     }
 
+    /// Whether a person may be calling, with the principal as their own name.
+    fn principal_may_name_person(&self) -> bool {
+        // With a session, the principal is the role or issuer, and the person's name is in the session.
+        if !self.session.is_empty() {
+            return false;
+        }
+        // Every account's root user has this name.
+        if self.principal == "root" {
+            return false;
+        }
+        let is_aws_service = self.principal.ends_with(".amazonaws.com");
+        let may_be_using_console = self.program == AWS_INTERNAL_AGENT && !is_aws_service;
+        self.is_person() || may_be_using_console
+    }
+
     /// Tells the redactor this actor's program, and those of its names that may be a person's.
     pub fn register_names(&self, redactor: &Redactor) {
         let Actor { principal, session, via, program, .. } = *self;
         if self.has_chosen_session() {
             redactor.learn_user(session);
         }
-        let may_be_console = program == INTERNAL && !principal.ends_with(".amazonaws.com");
-        let may_be_person = self.is_person() || may_be_console;
         // `learn_person` hides a name always, and `learn_user` only if its words may be a person's.
-        if session.is_empty() && principal != "root" && may_be_person {
+        if self.principal_may_name_person() {
             redactor.learn_person(principal);
         }
         redactor.learn_agent(program);
