@@ -72,7 +72,9 @@ impl Failure {
     }
 }
 
-/// Words a refused request, with any wait that the server asked for. `reason` is empty, or starts with a space.
+/// The error message for a refused request. `reason` is empty, or starts with a space.
+///
+/// The message is for when retrying has been given up, so it calls any `Retry-After` wait too long.
 pub fn describe_refusal(status: u16, reason: &str, transient_error: Option<TransientError>) -> String {
     let refusal = format!("HTTP status {status}{reason}");
     match transient_error.and_then(TransientError::retry_after) {

@@ -105,7 +105,7 @@ impl Console {
         }
     }
 
-    pub fn tally(&self, tally: &Tally) {
+    pub fn warnings_and_tally(&self, tally: &Tally) {
         self.warn_all(&tally.warnings);
         tally.to_string().lines().for_each(|line| self.say(line));
         if tally.duplicate > 0 {

@@ -222,7 +222,7 @@ impl<'a> Context<'a> {
         let tally = ingest::ingest(store, found, settings, self.now, self.console)?;
         let Some(cause) = ingest_failure(&tally) else { return Ok(tally) };
         if tally.files_read > 0 {
-            self.console.tally(&tally);
+            self.console.warnings_and_tally(&tally);
         } else {
             self.console.warn_all(&tally.warnings);
         }
@@ -290,16 +290,20 @@ impl<'a> Context<'a> {
     /// The arguments with which another command would read the same calls.
     fn reproduce_args(&self, opened: &OpenedStore, inputs: &Inputs, view: &View) -> ReproduceArgs {
         let OpenedStore { store, tally } = opened;
-        let mut data = inputs.to_args();
+        let mut data_args = inputs.to_args();
         let location = self.store_location();
         if !store.is_temporary() && location != DEFAULT_STORE {
-            data.extend(flag_words([("--store", Some(location))]));
+            data_args.extend(flag_words([("--store", Some(location))]));
         }
-        data.extend(flag_words([("--config", self.global.config.as_ref().map(|path| path.display().to_string()))]));
+        let config_path = self.global.config.as_ref().map(|path| path.display().to_string());
+        data_args.extend(flag_words([("--config", config_path)]));
         if self.console.redactor.is_on() {
-            data.push("--redact".to_owned());
+            data_args.push("--redact".to_owned());
         }
-        ReproduceArgs { data, view: view.to_args(), pin_snapshot: tally.files_read == 1 && tally.dated_by_clock }
+        // An export that was dated by the clock would get another date next time, so the command needs `--as-of`.
+        // That flag takes one time, which could be wrong for a second file.
+        let needs_as_of = tally.dated_by_clock && tally.files_read == 1;
+        ReproduceArgs { data: data_args, view: view.to_args(), pin_snapshot: needs_as_of }
     }
 
     /// Runs a reading command: opens the INPUTs or the store, and runs `work` on them. Then prints the tally and
@@ -338,11 +342,13 @@ impl<'a> Context<'a> {
     }
 
     /// Prints the warnings from reading the INPUTs, and their tally too unless they were one file, stored whole.
+    /// The user's own store is opened without reading any INPUTs, so it has no tally.
     pub fn say_what_was_read(&self, opened: &OpenedStore) {
         let OpenedStore { store, tally } = opened;
+        let has_read_inputs = store.is_temporary();
         let is_one_file_stored_whole = tally.files_read == 1 && tally.read == tally.stored;
-        if store.is_temporary() && !is_one_file_stored_whole {
-            self.console.tally(tally);
+        if has_read_inputs && !is_one_file_stored_whole {
+            self.console.warnings_and_tally(tally);
         } else {
             self.console.warn_all(&tally.warnings);
         }

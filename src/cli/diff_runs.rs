@@ -45,6 +45,8 @@ fn percentage(text: &str) -> Result<f64, String> {
 
 /// Where a run's calls are.
 struct RunSpec {
+    /// The value of `--before` or `--after`, as typed.
+    name: String,
     /// `None` for the command's INPUTs, or the store.
     own_inputs: Option<Inputs>,
     view: View,
@@ -53,7 +55,7 @@ struct RunSpec {
 
 /// Parses the value of `--before` or `--after`: a range of time, a filter, or else an INPUT.
 fn parse_run(run: &str, inputs: &Inputs, view: &View) -> Result<RunSpec> {
-    let whole = RunSpec { own_inputs: None, view: view.clone(), part: Filter::default() };
+    let whole = RunSpec { name: run.to_owned(), own_inputs: None, view: view.clone(), part: Filter::default() };
     if let Some(Window { start, end }) = time_range(run) {
         let view = View { since: Some(Moment::At(start)), until: Some(end), ..view.clone() };
         return Ok(RunSpec { view, ..whole });
@@ -88,25 +90,15 @@ pub fn run(request: &RunsRequest, context: &Context) -> Result<ExitStatus> {
     let RunsRequest { two_runs, inputs, view, out, .. } = request;
     let before = parse_run(request.before, inputs, view)?;
     let after = parse_run(request.after, inputs, view)?;
-    let uses_shared_inputs = before.own_inputs.is_none() || after.own_inputs.is_none();
-    ensure!(
-        uses_shared_inputs || inputs.locations.is_empty(),
-        "--before and --after each take one INPUT, and no other is read; put a glob in quotes"
-    );
-    // A run's length is measured over all its calls, so `--where` must not narrow what is read.
-    let open = |inputs: &Inputs| context.open(inputs, &view.unfiltered());
-    let shared = if uses_shared_inputs { Some(open(inputs)?) } else { None };
-    let own_before = before.own_inputs.as_ref().map(open).transpose()?;
-    let own_after = after.own_inputs.as_ref().map(open).transpose()?;
+    let stores = RunStores::open(&before, &after, request, context)?;
 
     let runs = [
-        before.run_input(request.before, own_before.as_ref().or(shared.as_ref()), inputs, context)?,
-        after.run_input(request.after, own_after.as_ref().or(shared.as_ref()), inputs, context)?,
+        before.run_input(stores.for_before(), inputs, context)?,
+        after.run_input(stores.for_after(), inputs, context)?,
     ];
     let compared = compare_runs(runs, two_runs.per.as_deref(), two_runs.fail_on_growth.unwrap_or(DEFAULT_GROWTH));
-    let opened: Vec<&OpenedStore> = [&shared, &own_before, &own_after].into_iter().flatten().collect();
     // What was read is said even if the comparison failed.
-    for store in &opened {
+    for store in stores.all() {
         context.say_what_was_read(store);
     }
     let compared = compared?;
@@ -117,18 +109,60 @@ pub fn run(request: &RunsRequest, context: &Context) -> Result<ExitStatus> {
     if compared.exceeded && two_runs.fail_on_growth.is_some() {
         return Ok(ExitStatus::Findings);
     }
-    let trouble = opened.iter().map(|store| store.exit_status()).find(|status| *status != ExitStatus::Done);
-    Ok(trouble.unwrap_or(ExitStatus::Done))
+    Ok(stores.exit_status())
+}
+
+/// The stores that the two runs read. A run with an INPUT of its own has its own store.
+struct RunStores {
+    /// The command's INPUTs, or the user's store. `None` if both runs have their own.
+    shared: Option<OpenedStore>,
+    own_before: Option<OpenedStore>,
+    own_after: Option<OpenedStore>,
+}
+
+impl RunStores {
+    fn open(before: &RunSpec, after: &RunSpec, request: &RunsRequest, context: &Context) -> Result<RunStores> {
+        let uses_shared_inputs = before.own_inputs.is_none() || after.own_inputs.is_none();
+        ensure!(
+            uses_shared_inputs || request.inputs.locations.is_empty(),
+            "--before and --after each take one INPUT, and no other is read; put a glob in quotes"
+        );
+        // A run's length is measured over all its calls, so `--where` must not narrow what is read.
+        let open = |inputs: &Inputs| context.open(inputs, &request.view.unfiltered());
+        Ok(RunStores {
+            shared: if uses_shared_inputs { Some(open(request.inputs)?) } else { None },
+            own_before: before.own_inputs.as_ref().map(open).transpose()?,
+            own_after: after.own_inputs.as_ref().map(open).transpose()?,
+        })
+    }
+
+    fn for_before(&self) -> Option<&OpenedStore> {
+        self.own_before.as_ref().or(self.shared.as_ref())
+    }
+
+    fn for_after(&self) -> Option<&OpenedStore> {
+        self.own_after.as_ref().or(self.shared.as_ref())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &OpenedStore> {
+        [&self.shared, &self.own_before, &self.own_after].into_iter().flatten()
+    }
+
+    /// The status of the first store that was not read in full, or else `Done`.
+    fn exit_status(&self) -> ExitStatus {
+        let trouble = self.all().map(OpenedStore::exit_status).find(|status| *status != ExitStatus::Done);
+        trouble.unwrap_or(ExitStatus::Done)
+    }
 }
 
 impl RunSpec {
     fn run_input<'a>(
         &'a self,
-        name: &'a str,
         opened: Option<&'a OpenedStore>,
         shared_inputs: &'a Inputs,
         context: &'a Context,
     ) -> Result<RunInput<'a>> {
+        let name = self.name.as_str();
         let opened = opened.with_context(|| format!("there is nothing to read for `{name}`"))?;
         let analyzer = context.analyzer(opened, self.own_inputs.as_ref().unwrap_or(shared_inputs), &self.view)?;
         Ok(RunInput { name, analyzer, part: self.part.clone() })

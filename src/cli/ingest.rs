@@ -42,7 +42,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitStatus> {
 /// Reports an ingest's tally on stderr and, unless `format` is text, on stdout too.
 pub fn finish(mut tally: Tally, format: Format, context: &Context) -> Result<ExitStatus> {
     let console = context.console;
-    console.tally(&tally);
+    console.warnings_and_tally(&tally);
     tally.input_notes.iter().for_each(|note| console.note(note));
     tally.warnings = tally.warnings.iter().map(|warning| console.redactor.apply(warning)).collect();
     let row =

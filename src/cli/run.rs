@@ -42,7 +42,7 @@ fn run_pass(args: &Args, job: &Job, analyzer: &Analyzer, console: &Console) -> R
         if args.dry_run { dry_run_pass(job, analyzer, &mut cache, console)? } else { job.pass(analyzer, &mut cache)? };
     for (name, tally) in &pass.tallies {
         console.say(&format!("source {name}:"));
-        console.tally(tally);
+        console.warnings_and_tally(tally);
     }
     console.warn_all(&pass.problems_to_warn_of(&analyzer.redactor));
     console.warn_all(&pass.unmatched);

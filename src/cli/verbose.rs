@@ -10,11 +10,13 @@ use crate::redact::Redactor;
 use crate::report::escape;
 
 /// Redacts and escapes what goes to stderr. Each write must be one whole line.
-struct Lines(Redactor);
+struct RedactedStderr {
+    redactor: Redactor,
+}
 
-impl Write for Lines {
+impl Write for RedactedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let text = escape::plain(&self.0.apply(String::from_utf8_lossy(line).trim_end()));
+        let text = escape::plain(&self.redactor.apply(String::from_utf8_lossy(line).trim_end()));
         // If stderr is closed there is nobody to tell.
         writeln!(io::stderr(), "{text}").ok();
         Ok(line.len())
@@ -29,5 +31,6 @@ impl Write for Lines {
 pub fn show_steps(redactor: Redactor) {
     let lines = tracing_subscriber::fmt::layer().with_timer(tracing_subscriber::fmt::time::uptime()).with_level(false);
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-    tracing_subscriber::registry().with(lines.with_writer(move || Lines(redactor.clone()))).with(own).init();
+    let make_writer = move || RedactedStderr { redactor: redactor.clone() };
+    tracing_subscriber::registry().with(lines.with_writer(make_writer)).with(own).init();
 }
