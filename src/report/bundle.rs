@@ -24,8 +24,8 @@ const ACCOUNTS_DRAWN: usize = 10;
 const ROWS_LISTED: usize = 10;
 
 pub struct Bundle {
-    /// The name of the file that lists them, so that the next run can remove those that it does not replace.
-    list: &'static str,
+    /// The name of the file that lists `files`, so that the next run can remove those that it does not replace.
+    manifest_name: &'static str,
     files: Vec<File>,
 }
 
@@ -74,7 +74,7 @@ pub fn analysis(report: &Report, with_svg: bool, linked: &Set<String>) -> Result
         File::new("report.json", json(&analyze_json::report(report))?),
         File::new(file_names::PAGE, page),
     ]);
-    Ok(Bundle { list: ".report-files", files })
+    Ok(Bundle { manifest_name: ".report-files", files })
 }
 
 /// The findings that get files of their own: those above `info`, and any about a rate limit. Muted ones come last.
@@ -129,13 +129,13 @@ fn account_charts(report: &Report, account: &Account, with_svg: bool) -> Result<
 pub fn diff(comparison: &Comparison, with_svg: bool) -> Result<Bundle> {
     let mut files = charts("diff".into(), &chart::diff(comparison), with_svg)?;
     files.extend(documents("diff", comparison.document(ROWS_LISTED), comparison)?);
-    Ok(Bundle { list: ".diff-files", files })
+    Ok(Bundle { manifest_name: ".diff-files", files })
 }
 
 pub fn runs(runs: &Runs, limit: usize, with_svg: bool) -> Result<Bundle> {
     let mut files = charts("diff".into(), &chart::runs(runs), with_svg)?;
     files.extend(documents("diff", runs.document(limit), runs)?);
-    Ok(Bundle { list: ".diff-files", files })
+    Ok(Bundle { manifest_name: ".diff-files", files })
 }
 
 pub fn limits(usage: &Usage, with_svg: bool) -> Result<Bundle> {
@@ -144,13 +144,13 @@ pub fn limits(usage: &Usage, with_svg: bool) -> Result<Bundle> {
         let chart = chart::limit(bucket, usage.window, usage.data_through);
         files.extend(charts(format!("limit-{number}"), &chart, with_svg)?);
     }
-    Ok(Bundle { list: ".limits-files", files })
+    Ok(Bundle { manifest_name: ".limits-files", files })
 }
 
 pub fn waste(report: &WasteReport, limit: usize, with_svg: bool) -> Result<Bundle> {
     let mut files = charts("waste".into(), &chart::waste(report), with_svg)?;
     files.extend(documents("waste", waste::with_chart(report, limit, Some("waste.png")), report)?);
-    Ok(Bundle { list: ".waste-files", files })
+    Ok(Bundle { manifest_name: ".waste-files", files })
 }
 
 /// A result as Markdown, and the whole of it as JSON.
@@ -163,22 +163,22 @@ fn documents(stem: &str, document: Document, result: &impl Printable) -> Result<
 
 /// Writes the files under `folder`, which is empty or ends in a slash. Files of an earlier report there are removed,
 /// lest an old finding or an unredacted chart be posted with this one. Nothing else is touched.
-pub fn write(blobs: &dyn Blobs, folder: &str, Bundle { list, files }: &Bundle) -> Result<()> {
+pub fn write(blobs: &dyn Blobs, folder: &str, Bundle { manifest_name, files }: &Bundle) -> Result<()> {
     let key = |name: &str| format!("{folder}{name}");
-    let earlier_list = blobs.get(&key(list))?.map(|(content, _)| content).unwrap_or_default();
+    let earlier_manifest = blobs.get(&key(manifest_name))?.map(|(content, _)| content).unwrap_or_default();
     files.par_iter().try_for_each(|file| blobs.overwrite(&key(&file.name), file.content.clone()))?;
     let written = names(files);
-    for name in String::from_utf8_lossy(&earlier_list).split_whitespace() {
+    for name in String::from_utf8_lossy(&earlier_manifest).split_whitespace() {
         if is_plain_file_name(name) && !written.contains(name) {
             blobs.delete(&key(name))?;
         }
     }
-    let new_list: String = files.iter().map(|file| format!("{}\n", file.name)).collect();
-    blobs.overwrite(&key(list), new_list.into())
+    let new_manifest: String = files.iter().map(|file| format!("{}\n", file.name)).collect();
+    blobs.overwrite(&key(manifest_name), new_manifest.into())
 }
 
-/// Whether a name in an earlier run's list is a plain file name, and so is safe to delete. The list may have been
-/// edited to point outside its folder.
+/// Whether a name in an earlier run's manifest is a plain file name, and so is safe to delete. The manifest may have
+/// been edited to point outside its folder.
 fn is_plain_file_name(name: &str) -> bool {
     !name.starts_with('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }

@@ -32,9 +32,9 @@ pub fn identities(finding: &Finding) -> Vec<CulpritName<'_>> {
     let principal = finding.culprit.get(&Dim::Principal);
     for (dim, label) in IDENTITY_LABELS {
         let Some(name) = finding.culprit.get(&dim) else { continue };
-        // A member's own name already holds its fleet's.
-        let is_repeated = dim == Dim::Caller && principal.is_some_and(|principal| principal.contains(name));
-        if !is_repeated {
+        // The caller `runner` adds nothing beside the principal `runner-a1b2u`.
+        let is_caller_in_principal = dim == Dim::Caller && principal.is_some_and(|principal| principal.contains(name));
+        if !is_caller_in_principal {
             identities.push(CulpritName { label, name });
         }
     }
@@ -129,9 +129,10 @@ fn what(finding: &Finding, Markup { name: escape_name, prose: escape_prose }: Ma
 }
 
 fn impact(finding: &Finding) -> String {
+    let log_would_show_throttling = finding.figures.logs_outcomes;
     match evidence::impact(finding) {
         Some(victims) => format!("Likely victims: {victims}."),
-        None if finding.figures.logs_outcomes => "No other caller of this service is newly throttled.".into(),
+        None if log_would_show_throttling => "No other caller of this service is newly throttled.".into(),
         None => "Not known.".into(),
     }
 }

@@ -121,10 +121,9 @@ fn change(cost: &CallCost) -> Option<String> {
     Some(format!("{sign}{}", dollars(gain.abs())))
 }
 
-/// Each row has its cost, change and calls, and then a cell for each of `names`.
-fn table(names: &[&str], rows: impl Iterator<Item = Value>) -> Table {
-    let columns = [&["cost", "change", "calls"], names].concat();
-    Table::new(&columns, rows).without_empty(&["change", "account", "team"])
+/// A table without the optional columns that no row fills.
+fn table(columns: &[&str], rows: impl Iterator<Item = Value>) -> Table {
+    Table::new(columns, rows).without_empty(&["change", "account", "team"])
 }
 
 fn by_caller(bill: &Bill, limit: usize) -> Table {
@@ -134,16 +133,18 @@ fn by_caller(bill: &Bill, limit: usize) -> Table {
         let account = has_several_accounts.then_some(it.account_name.as_ref().unwrap_or(&it.account));
         json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.caller, mostly, account, it.team])
     });
-    table(&["caller", "mostly", "account", "team"], rows)
+    table(&["cost", "change", "calls", "caller", "mostly", "account", "team"], rows)
 }
 
 fn by_operation(bill: &Bill, limit: usize) -> Table {
     let shown = bill.operations.iter().take(limit);
-    table(&["operation"], shown.map(|it| json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.operation])))
+    let rows = shown.map(|it| json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.operation]));
+    table(&["cost", "change", "calls", "operation"], rows)
 }
 
 fn by_team(bill: &Bill, limit: usize) -> Table {
     let has_teams = bill.teams.iter().any(|it| it.team.is_some());
     let shown = bill.teams.iter().take(if has_teams { limit } else { 0 });
-    table(&["team"], shown.map(|it| json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.team])))
+    let rows = shown.map(|it| json!([dollars(it.cost.usd), change(&it.cost), it.cost.calls, it.team]));
+    table(&["cost", "change", "calls", "team"], rows)
 }

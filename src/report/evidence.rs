@@ -14,6 +14,8 @@ const OPERATIONS_SHOWN: usize = 4;
 const VICTIMS_NAMED: usize = 4;
 /// A peak further below the limit than this share of it argues against the finding, not for it.
 const NEAR_THE_LIMIT: f64 = 0.5;
+/// In calls a second. A peak of this or less is too low to offer as the reason for throttling.
+const NEGLIGIBLE_PEAK: f64 = 1.0;
 
 /// The first `shown` of these accounts, with their names.
 pub fn some_accounts(finding: &Finding, ids: &[String], shown: usize) -> String {
@@ -122,7 +124,7 @@ fn peak(finding: &Finding) -> Option<String> {
     };
     let near_limit = figures.limit.as_ref().filter(|limit| per_second >= NEAR_THE_LIMIT * limit.per_second);
     let has_throttling = finding.throttled > 0 || !finding.victims.is_empty();
-    let explains_throttling = has_throttling && per_second > 1.0;
+    let explains_throttling = has_throttling && per_second > NEGLIGIBLE_PEAK;
     if near_limit.is_none() && !explains_throttling {
         return None;
     }

@@ -4,7 +4,7 @@ use super::{trigger, waste_advice, waste_finding, wording};
 use crate::model::evidence::{Cadence, DetectionRule};
 use crate::model::trigger::{Trigger, TriggerLink};
 use crate::model::waste::ErrorCause;
-use crate::model::{Correlation, Dim, Finding, Kind, Provider, Severity};
+use crate::model::{Correlation, Dim, Finding, Kind, Provider, Release, Severity};
 
 /// A tired reader acts on the first, and may read the second.
 const STEPS_SHOWN: usize = 2;
@@ -44,16 +44,22 @@ fn insert_known_setting(finding: &Finding, steps: &mut Vec<String>) {
 
 /// The step that goes back to what worked: to the previous release, or to before the change that triggered it.
 fn undo(finding: &Finding) -> Option<String> {
+    // A stuck namespace is being deleted, and Kubernetes cannot cancel a deletion.
     if finding.rule == DetectionRule::StuckNamespace {
         return None;
     }
-    let comparable_release = finding.release.as_ref().filter(|release| release.times.is_some());
-    let go_back = comparable_release.map(|it| format!("Go back to {}, until {} is fixed.", it.previous, it.agent));
+    let go_back = finding.release.as_ref().and_then(undo_release);
     match &finding.trigger {
         Some(trigger) if trigger.link == TriggerLink::Deploy => go_back.or_else(|| undo_change(finding, trigger)),
         Some(trigger) => undo_change(finding, trigger),
         None => go_back,
     }
+}
+
+/// The step that goes back to the previous version. `None` if that version made no calls to compare with.
+fn undo_release(release: &Release) -> Option<String> {
+    let has_ratio_to_previous = release.times.is_some();
+    has_ratio_to_previous.then(|| format!("Go back to {}, until {} is fixed.", release.previous, release.agent))
 }
 
 /// The step that undoes the trigger. It is worded as a guess unless the finding's error is one that such a change

@@ -165,7 +165,7 @@ fn growth(bucket: &Bucket) -> String {
 }
 
 /// Explains why the forecast date is earlier than the day on which the trend reaches the limit.
-pub fn scatter(bucket: &Bucket) -> Option<String> {
+pub fn why_forecast_is_early(bucket: &Bucket) -> Option<String> {
     let scatter = bucket.growth?.scatter;
     if bucket.full_at.is_none() || bucket.is_full() || scatter < SCATTER_WORTH_SAYING {
         return None;
@@ -211,7 +211,7 @@ pub fn details(bucket: &Bucket) -> LabelledLines {
     }
     fields.add("room", headroom(bucket));
     fields.add("growth", growth(bucket));
-    fields.add("forecast", scatter(bucket));
+    fields.add("forecast", why_forecast_is_early(bucket));
     if bucket.exempt_calls > 0 {
         fields.add("left out", format!("{} that AWS made for the account", plural(bucket.exempt_calls, "call")));
     }

@@ -156,9 +156,12 @@ fn add_calls(out: &mut Exposition, report: &Report) {
 
 fn add_findings(out: &mut Exposition, open: &[OpenFinding]) {
     // Both severities always have a sample, so that an alert on either has something to compare.
-    let zeroes = [Severity::Warning, Severity::Critical].map(|severity| (vec![severity_label(severity)], 0.0));
-    let ones = open.iter().map(|finding| (vec![severity_label(finding.severity)], 1.0));
-    out.gauge("open_findings", "Findings that are not over.", zeroes.into_iter().chain(ones));
+    let mut count_by_severity = BTreeMap::from([(Severity::Warning, 0.0), (Severity::Critical, 0.0)]);
+    for finding in open {
+        *count_by_severity.entry(finding.severity).or_insert(0.0) += 1.0;
+    }
+    let counts = count_by_severity.into_iter().map(|(severity, count)| (vec![severity_label(severity)], count));
+    out.gauge("open_findings", "Findings that are not over.", counts);
 
     let mut worst: Vec<&OpenFinding> = open.iter().collect();
     worst.sort_by_key(|finding| Reverse(finding.severity));

@@ -176,21 +176,22 @@ fn add_marks(timeline: &mut TimeChart, finding: &Finding) {
 
 /// `scope` is the operation or service that is drawn.
 fn heading_over_time(finding: &Finding, scope: &str) -> String {
-    let by = if finding.release.is_some() {
+    let breakdown = if finding.release.is_some() {
         ", by version"
     } else if finding.figures.has_times {
         ""
     } else {
+        // The calls come from exports of counts, and each nightly export is one step of the timeline.
         ", night by night"
     };
     match finding.kind {
         Kind::Waste if finding.operations.len() > 1 => "Its calls an hour, of the operations below".into(),
         Kind::Waste => format!("Its {scope} calls an hour"),
-        Kind::Silence | Kind::Budget => format!("Its calls an hour{by}"),
+        Kind::Silence | Kind::Budget => format!("Its calls an hour{breakdown}"),
         _ if finding.rule == DetectionRule::StuckNamespace => {
             "Calls an hour, of the operations that empty a namespace".into()
         }
-        _ => format!("{scope} calls an hour{by}"),
+        _ => format!("{scope} calls an hour{breakdown}"),
     }
 }
 
@@ -222,21 +223,21 @@ fn neutral_bar(label: String, value: f64, figure: String) -> Bar {
 
 fn against_peers(canvas: &mut Canvas, finding: &Finding) {
     let Some(peers) = &finding.peers else { return };
-    let is_timed = finding.figures.has_times;
+    let has_times = finding.figures.has_times;
     // Without times there is no rate to trust, so bars are in calls.
-    let hours = if is_timed { 1.0 } else { finding.figures.hours };
+    let hours = if has_times { 1.0 } else { finding.figures.hours };
     let peer_bar = |label: String, per_hour: f64| neutral_bar(label, per_hour * hours, about(per_hour * hours));
 
-    let own_figure = if is_timed { about(finding.per_hour) } else { count(finding.calls) };
+    let own_figure = if has_times { about(finding.per_hour) } else { count(finding.calls) };
     let mut bars = vec![culprit_bar(finding, finding.per_hour * hours, own_figure)];
-    let shown = if is_timed { PEERS_SHOWN } else { PEERS_SHOWN_WITHOUT_TIMES };
+    let shown = if has_times { PEERS_SHOWN } else { PEERS_SHOWN_WITHOUT_TIMES };
     for (name, per_hour) in finding.chart.top_peers.iter().take(shown) {
         bars.push(peer_bar(name.clone(), *per_hour));
     }
     let median_label = format!("median of its {}", words::plural(peers.count as u64, "peer"));
     bars.push(peer_bar(median_label, peers.median_per_hour));
 
-    let unit = if is_timed { "calls an hour" } else { "calls" };
+    let unit = if has_times { "calls an hour" } else { "calls" };
     canvas.heading(&format!("Against its busiest peers: {} {unit}", finding.operation));
     bars::draw(canvas, &bars);
 }

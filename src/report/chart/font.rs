@@ -83,11 +83,14 @@ impl Font {
         chars[..head].iter().chain(&['…']).chain(&chars[chars.len() - tail..]).collect()
     }
 
+    /// Breaks `text` into lines that fit into `room` pixels.
     pub fn wrap(self, mut text: &str, room: i32) -> Vec<String> {
+        /// In pixels, at the right of a line that has to be broken. The last line may fill all of `room`.
+        const MARGIN: i32 = 1;
         let mut lines = Vec::new();
         while self.width(text) > room {
-            let fitting = self.fitting(text.chars(), room - 1);
-            let end = text.char_indices().nth(fitting).map_or(text.len(), |(at, _)| at);
+            let chars_that_fit = self.fitting(text.chars(), room - MARGIN);
+            let end = text.char_indices().nth(chars_that_fit).map_or(text.len(), |(at, _)| at);
             let (line, rest) = text.split_at(line_break(&text[..end]));
             lines.push(line.trim_end().to_owned());
             text = rest;

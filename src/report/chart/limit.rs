@@ -18,8 +18,8 @@ const FURTHEST_DRAWN: i64 = 45 * DAY;
 /// The chart of one rate limit. No caller is highlighted, since nobody is blamed for a limit that is used up.
 pub fn limit(bucket: &Bucket, window: Window, data_through: Option<Time>) -> Canvas {
     let mut subtitle = sentence(&limits_sentences::limit(bucket));
-    if let Some(scatter) = limits_sentences::scatter(bucket) {
-        subtitle += &format!(" {}", sentence(&scatter));
+    if let Some(reason) = limits_sentences::why_forecast_is_early(bucket) {
+        subtitle += &format!(" {}", sentence(&reason));
     }
     let mut canvas = Canvas::new(limits_sentences::summary(bucket).trim_end_matches('.'), &subtitle);
     over_time(&mut canvas, bucket);

@@ -20,7 +20,10 @@ const STEPS: [i64; 18] = [
     HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR,
     DAY, 2 * DAY, 4 * DAY, 7 * DAY, 14 * DAY, 28 * DAY, 364 * DAY,
 ];
-const MOST_TICKS: f64 = 5.0;
+/// A shorter frame would have only a few columns of an hour.
+const SHORTEST_FRAME_FOR_HOURLY_COLUMNS: i64 = 6 * HOUR;
+/// On the vertical axis.
+const MOST_TICKS_ABOVE_ZERO: f64 = 5.0;
 const MOST_TIME_LABELS: i64 = 7;
 /// The plot is this much higher than its peak.
 const HEADROOM: f64 = 1.04;
@@ -94,12 +97,13 @@ fn compact_number(value: f64) -> String {
     words::about(value)
 }
 
-/// Round values from zero up to `peak`.
+/// Round values from zero up to `peak`. `peak` must be above zero, or the values never end.
 fn ticks(peak: f64) -> impl Iterator<Item = f64> {
-    let exact_step = peak / (MOST_TICKS - 1.0);
-    let magnitude = 10f64.powf(exact_step.log10().floor());
-    let round_steps = [1.0, 2.0, 5.0, 10.0].map(|times| times * magnitude);
-    let step = round_steps.into_iter().find(|step| peak / step <= MOST_TICKS).unwrap_or(peak);
+    // This only picks the power of ten in which to look for a round step.
+    let rough_step = peak / 4.0;
+    let power_of_ten = 10f64.powf(rough_step.log10().floor());
+    let round_steps = [1.0, 2.0, 5.0, 10.0].map(|times| times * power_of_ten);
+    let step = round_steps.into_iter().find(|step| peak / step <= MOST_TICKS_ABOVE_ZERO).unwrap_or(peak);
     (0..).map(move |number| f64::from(number) * step).take_while(move |value| *value <= peak)
 }
 
@@ -117,7 +121,7 @@ fn column_length(frame: Window, bins: &[Window]) -> i64 {
     let time_in_all_bins: i64 = lengths().sum();
     let time_in_hourly_bins: i64 = lengths().filter(|length| *length > HOUR / 2).sum();
     let is_mostly_hourly = time_in_hourly_bins * 2 > time_in_all_bins;
-    let narrowest = if is_mostly_hourly && frame.length() >= 6 * HOUR { HOUR } else { 0 };
+    let narrowest = if is_mostly_hourly && frame.length() >= SHORTEST_FRAME_FOR_HOURLY_COLUMNS { HOUR } else { 0 };
     step_of_at_least(narrowest.max(frame.length() / MOST_COLUMNS))
 }
 
