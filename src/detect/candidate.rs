@@ -10,6 +10,11 @@ use crate::traffic::{CallQuery, DataPoint, Samples, Slice, Traffic};
 /// The candidate that leads, and then the others.
 pub type Cause = Vec<Candidate>;
 
+/// The candidate that leads a cause.
+pub(super) fn lead_mut(cause: &mut [Candidate]) -> &mut Candidate {
+    &mut cause[0]
+}
+
 /// A value for each period of an incident in which sample calls are looked up.
 #[derive(Clone, Debug, Default)]
 pub struct SamplePeriods<T> {
@@ -109,6 +114,11 @@ impl Candidate {
         }
         let span = self.active_span();
         self.counted_points(traffic).into_iter().filter(|point| span.contains(&point.at)).collect()
+    }
+
+    /// Whether sample calls have been found. The last period is tested because it is the only one that a silence has.
+    pub(super) fn has_samples(&self) -> bool {
+        !self.samples.last.times.is_empty()
     }
 
     /// The queries whose answers fill `samples`. A silence needs only the last call before it.

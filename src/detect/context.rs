@@ -97,7 +97,7 @@ impl<'a> RuleContext<'a> {
     /// episode. `floor` is the smallest rise that the rule alerts on, in calls an hour.
     pub fn could_run_away(&self, stream: &[DataPoint], floor: f64) -> bool {
         let intervals = &self.traffic.timeline.intervals;
-        // An episode begins at `RECOVERY_THRESHOLD_SHARE` of its threshold, and even with no past the threshold is `floor`.
+        // An episode begins at `RECOVERY_THRESHOLD_SHARE` of its threshold, which is `floor` even with no past.
         let least_per_hour = RECOVERY_THRESHOLD_SHARE * floor;
         let is_fast = |in_one_interval: &[DataPoint]| {
             let calls: f64 = in_one_interval.iter().map(|point| point.calls).sum();
@@ -127,12 +127,12 @@ impl<'a> RuleContext<'a> {
         alerting_excess: f64,
         judge: impl Fn(&Episode) -> Option<Candidate>,
     ) -> Vec<Candidate> {
+        // Since the latest are judged first, these are all later than the episode that is being judged.
         let mut selected: Vec<Candidate> = Vec::new();
         for episode in self.worth_judging(episodes, alerting_excess) {
             let Some(mut candidate) = judge(episode) else { continue };
             if candidate.is_alerting() {
-                // A later candidate may be a second step up within this one, and normal is what came before both.
-                give_baseline_to_later_steps(&candidate, &mut selected);
+                give_baseline_to_overlapping(&candidate, &mut selected);
             }
             if is_superseded(&candidate, &selected) {
                 continue;
@@ -170,13 +170,15 @@ impl<'a> RuleContext<'a> {
         })
     }
 
-    /// `calls` as a share of the account's. A service that another caller has to itself is left out of the total, since
-    /// nobody competes for it.
+    /// `calls` as a share of the account's calls during `span`. The total covers the services that several callers use,
+    /// and those that only `caller` uses. Another caller's private service is left out, since nobody competes for it.
     pub fn share_of_account(&self, calls: f64, caller: Sym, span: &Span) -> f64 {
         let shared = self.shared_services.get_or_init(|| self.find_shared_services());
-        let streams = Traffic::streams(self.traffic.of_caller(caller));
-        let unshared = streams.filter(|stream| !shared.services.contains(&self.service_of(stream)));
-        calls / (shared.calls.calls(span) + Traffic::calls(unshared.flatten(), span))
+        let calls_to_shared_services = shared.calls.calls(span);
+        let own_streams = Traffic::streams(self.traffic.of_caller(caller));
+        let private_streams = own_streams.filter(|stream| !shared.services.contains(&self.service_of(stream)));
+        let calls_to_own_private_services = Traffic::calls(private_streams.flatten(), span);
+        calls / (calls_to_shared_services + calls_to_own_private_services)
     }
 
     fn service_of(&self, stream: &[DataPoint]) -> Sym {
@@ -199,19 +201,29 @@ impl<'a> RuleContext<'a> {
     }
 }
 
-/// Gives the baseline of `earlier` to the same culprit's later candidates that overlap it.
-fn give_baseline_to_later_steps(earlier: &Candidate, selected: &mut [Candidate]) {
-    for later in selected {
-        if later.slice.matchers == earlier.slice.matchers && later.time.overlaps(earlier.time) {
+/// Gives the baseline of `earlier` to those of `later_candidates` that overlap it and have the same culprit.
+///
+/// If a rate goes from 100 to 1,000 and then to 10,000, the second rise's own baseline includes the first rise. The
+/// normal rate is still 100.
+fn give_baseline_to_overlapping(earlier: &Candidate, later_candidates: &mut [Candidate]) {
+    for later in later_candidates {
+        if have_same_culprit(earlier, later) && later.time.overlaps(earlier.time) {
             later.episode.baseline = earlier.episode.baseline.clone();
         }
     }
 }
 
-/// Whether the later candidates that are already `selected` leave no need for an earlier one.
-fn is_superseded(earlier: &Candidate, selected: &[Candidate]) -> bool {
-    if !earlier.is_alerting() {
-        return !selected.is_empty();
+/// Whether `earlier` is left out of the report in favour of one of `later_candidates`.
+fn is_superseded(earlier: &Candidate, later_candidates: &[Candidate]) -> bool {
+    if earlier.is_alerting() {
+        // Every culprit must be reported, so only a later alert about the same culprit can replace this alert.
+        later_candidates.iter().any(|later| later.is_alerting() && have_same_culprit(earlier, later))
+    } else {
+        // A suppressed candidate alerts nobody, so it is listed only if the series has nothing newer to show.
+        !later_candidates.is_empty()
     }
-    selected.iter().any(|later| later.is_alerting() && later.slice.matchers == earlier.slice.matchers)
+}
+
+fn have_same_culprit(a: &Candidate, b: &Candidate) -> bool {
+    a.slice.matchers == b.slice.matchers
 }

@@ -38,6 +38,7 @@ pub use thresholds::Thresholds;
 use crate::capacity::{BucketUse, Limits};
 use crate::traffic::{CallLookup, CallQuery, Traffic};
 use crate::waste::{Operations, WasteGroup};
+use candidate::lead_mut;
 use context::RuleContext;
 use other_accounts::CounterpartCache;
 
@@ -56,7 +57,7 @@ impl Detector<'_> {
     /// Every cause, suppressed or not: incidents, exceeded budgets, waste and nearly full rate limits. A cause about a
     /// rate limit comes with what `describe` makes of the limit's use.
     ///
-    /// The hours that stand out are left laid out by the minute in `accounts`.
+    /// This changes `accounts`: their suspicious hours are reloaded at one-minute resolution.
     pub fn detect<T: Send>(
         &self,
         accounts: &mut [Traffic],
@@ -73,7 +74,7 @@ impl Detector<'_> {
         }
         // This also edits `causes`, where waste adds to one of them or explains it.
         let mut wasteful = rules::waste::causes(&contexts, self.waste, self.limits, &mut causes);
-        self.look_up_samples(accounts, wasteful.iter_mut().map(|cause| &mut cause[0]).collect())?;
+        self.look_up_samples(accounts, wasteful.iter_mut().map(|cause| lead_mut(cause)).collect())?;
         causes.append(&mut wasteful);
 
         let mut all: Vec<(Cause, Option<T>)> = causes.into_iter().map(|cause| (cause, None)).collect();
@@ -111,8 +112,9 @@ impl Detector<'_> {
         self.look_up_samples(accounts, candidates.iter_mut().filter(|candidate| candidate.is_alerting()).collect())?;
         let mut causes = correlate::across_callers(accounts, candidates);
         // A candidate that was too small alone may now lead a cause, and has no samples yet.
-        let leads = causes.iter_mut().filter(|cause| cause.len() > 1).map(|cause| &mut cause[0]);
-        let without_samples = leads.filter(|lead| lead.is_alerting() && lead.samples.last.times.is_empty());
+        let joined_causes = causes.iter_mut().filter(|cause| cause.len() > 1);
+        let leads = joined_causes.map(|cause| lead_mut(cause));
+        let without_samples = leads.filter(|lead| lead.is_alerting() && !lead.has_samples());
         self.look_up_samples(accounts, without_samples.collect())?;
         Ok(causes)
     }

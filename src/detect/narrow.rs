@@ -48,8 +48,8 @@ fn concurrent_points<'t>(
 ) -> Vec<&'t DataPoint> {
     let mut concurrent: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
-    // In some fleets only the elected leader makes certain calls. If every member runs the new release, the release is
-    // to blame and not the leader, so members that make none of the risen operations are left out of the comparison.
+    // If every member runs the new release, the release is to blame, even when only an elected leader makes the risen
+    // operations. Dropping the other operations leaves such a leader no peers to stand out from, so it is not named.
     if new_agent.is_some_and(|agent| is_rolled_out(traffic, &concurrent, agent, span)) {
         concurrent.retain(|point| risen_operations.contains(&point.operation));
     }
@@ -101,11 +101,11 @@ fn intervals_beside_others(traffic: &Traffic, concurrent: &[&DataPoint], dim: Di
 fn value_explaining(traffic: &Traffic, points: &[&DataPoint], span: &Span, dim: Dim) -> Option<Sym> {
     let by_value = traffic.excess_by(points, span, dim);
     let (value, its_excess) = *by_value.first()?;
-    // Where sessions come and go, each is all excess, so their sum overstates it. The caller's own is the net figure.
-    let (_, net_excess) = traffic.excess_by(points, span, Dim::Caller)[0];
+    let (_, callers_net_excess) = traffic.excess_by(points, span, Dim::Caller)[0];
+    let explains_net_excess = its_excess > 0.0 && its_excess >= params::EXPLAINED_SHARE * callers_net_excess;
+    // If ten new sessions replace ten old ones, the net excess is near zero and any new session explains it. So the
+    // value must also stand out among all the values that rose.
     let sum_of_rises: f64 = by_value.iter().map(|(_, excess)| excess.max(0.0)).sum();
-    let explains = its_excess > 0.0
-        && its_excess >= params::EXPLAINED_SHARE * net_excess
-        && its_excess >= params::EXPLAINED_SHARE_OF_RISES * sum_of_rises;
-    (LabelSet::is_named(value) && explains).then_some(value)
+    let dominates_rises = its_excess >= params::EXPLAINED_SHARE_OF_RISES * sum_of_rises;
+    (LabelSet::is_named(value) && explains_net_excess && dominates_rises).then_some(value)
 }

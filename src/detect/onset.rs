@@ -1,11 +1,13 @@
 //! When an incident began, and whether two began at one moment.
+//!
+//! An episode's *dividing rate* lies between the usual rate and the episode's raised rate. Calls that come faster than
+//! the dividing rate more likely belong to the episode, and slower ones to usual traffic.
 
 use super::params;
 use crate::model::{HOUR, Time, Window};
 use crate::series::{Episode, Span, Timeline};
 
-/// The rate above which the calls in the episode's `first_interval` more likely belong to the episode than to usual
-/// traffic.
+/// The episode's dividing rate during `first_interval`, in calls an hour. NaN if the usual and raised rates are equal.
 pub fn dividing_rate(episode: &Episode, first_interval: Window) -> f64 {
     let usual = episode.baseline.usual(first_interval).max(1.0);
     // The logarithmic mean of the two rates, at which a Poisson count is equally likely under either.
@@ -17,11 +19,14 @@ pub fn dividing_rate(episode: &Episode, first_interval: Window) -> f64 {
 pub fn calls_since_start<'t>(episode: &Episode, onset_window: Window, times: &'t [Time]) -> &'t [Time] {
     let dividing_per_hour = dividing_rate(episode, onset_window);
     if !dividing_per_hour.is_finite() {
+        // The rate did not rise, so no call can be told from usual traffic.
         return times;
     }
-    // The likeliest start leaves the most calls beyond what the dividing rate would make in the time after it.
+    // Usual calls come slower than the dividing rate and the episode's come faster, so the surplus peaks at the start.
     let surplus_from = |first: usize| {
-        (times.len() - first) as f64 - dividing_per_hour * Window::new(times[first], onset_window.end).hours()
+        let calls = (times.len() - first) as f64;
+        let calls_at_dividing_rate = dividing_per_hour * Window::new(times[first], onset_window.end).hours();
+        calls - calls_at_dividing_rate
     };
     let likeliest_first = (0..times.len()).max_by(|a, b| surplus_from(*a).total_cmp(&surplus_from(*b)));
     &times[likeliest_first.unwrap_or(0)..]
