@@ -73,10 +73,8 @@ impl<'a> Sides<'a> {
             return Ok(Err(wait));
         }
         let series = self.traffic.series(own.iter().copied());
-        if let Some(usual) = self.rate_to_regain {
-            let during_silence = 0.0;
-            let has_returned = is_back(Some(usual), during_silence, series.rate(&self.last_part()), self.thresholds);
-            return Ok(Ok(if has_returned { Verdict::Fixed } else { Verdict::Unchanged }));
+        if let Some(usual_rate) = self.rate_to_regain {
+            return Ok(Ok(self.judge_silence(&series, usual_rate)));
         }
         let lost = series.rate(&self.before) - series.rate(&self.after);
         let handover = Handover { traffic: self.traffic, own, others, before: &self.before, after: &self.after };
@@ -91,6 +89,14 @@ impl<'a> Sides<'a> {
         // Missing logs or a mere pause would also look like good news.
         let checked = self.check_coverage(own).and(self.check_pauses(&series));
         Ok(checked.map(|()| verdict))
+    }
+
+    /// The verdict on a caller that had gone silent: fixed if its calls are back near `usual_rate`.
+    fn judge_silence(&self, own: &Series, usual_rate: f64) -> Verdict {
+        let rate_during_silence = 0.0;
+        let rate_now = own.rate(&self.last_part());
+        let has_returned = is_back(Some(usual_rate), rate_during_silence, rate_now, self.thresholds);
+        if has_returned { Verdict::Fixed } else { Verdict::Unchanged }
     }
 
     /// Whether these calls rose by more than noise.
@@ -127,12 +133,16 @@ impl<'a> Sides<'a> {
 
     /// Whether the rate is back to normal, both over all the time after the change and in the last part of it.
     fn is_fixed(&self, own: &Series) -> bool {
-        let now = own.rate(&self.after).max(median(own.rates(&self.last_part())));
-        let before_change = own.rate(&self.before);
-        let Some(incident) = self.incident(own) else { return is_back(None, before_change, now, self.thresholds) };
-        // The level before the onset is not part of the problem.
-        let usual = own.expected(&incident.baseline, &self.after) / self.traffic.timeline.hours(&self.after);
-        is_back(Some(usual), incident.level.max(before_change), now, self.thresholds)
+        let rate_now = own.rate(&self.after).max(median(own.rates(&self.last_part())));
+        let rate_before_change = own.rate(&self.before);
+        let Some(incident) = self.incident(own) else {
+            return is_back(None, rate_before_change, rate_now, self.thresholds);
+        };
+        // Only the excess over the usual rate has to go.
+        let usual_rate = own.expected(&incident.baseline, &self.after) / self.traffic.timeline.hours(&self.after);
+        // Just before the change, the rate may have been above the incident's typical level.
+        let problem_rate = incident.level.max(rate_before_change);
+        is_back(Some(usual_rate), problem_rate, rate_now, self.thresholds)
     }
 
     /// The episode that the change was made in: the earliest that has not become the new normal, or else the earliest.

@@ -8,7 +8,6 @@ use super::moved::Handover;
 use super::waste::{is_waste_gone, waste_seen_until};
 use crate::detect::params;
 use crate::detect::thresholds::Thresholds;
-use crate::detect::victims::is_newly_throttled;
 use crate::model::{DAY, Facts, Kind, LabelSet, Outcome, Time, Window};
 use crate::series::params::SHORTEST_PLATEAU;
 use crate::series::{Series, Span, overlap};
@@ -60,7 +59,7 @@ impl LastSeen<'_> {
             // A budget is a fixed threshold. There is newer data and no rule raised it, so the calls are within it.
             Kind::Budget => true,
             // Use of a rate limit falls every weekend, so it has to stay low for longer than that.
-            Kind::Limit => traffic.timeline.length(&later.since) >= params::LONG_WEEKEND,
+            Kind::Limit => traffic.timeline.length(&later.since_last_seen) >= params::LONG_WEEKEND,
             // A fleet that was reported for its throttling may stay large, if its quota is raised.
             Kind::Fleet => later.is_no_longer_throttled() || self.is_fixed(&later, thresholds),
             _ => self.is_fixed(&later, thresholds),
@@ -82,17 +81,19 @@ impl LastSeen<'_> {
         later.others.retain(is_counted);
     }
 
-    /// The last week's data points in the culprit's region, split into its caller's and everyone else's.
+    /// The data points in the culprit's region, split into its caller's and everyone else's. They cover the last few
+    /// hours and, for comparison, the week before those hours, which may reach back before the finding was last seen.
     fn later_data<'t>(&self, traffic: &'t Traffic<'t>) -> LaterData<'t> {
         let timeline = &traffic.timeline;
-        // An interval counts as later if its midpoint is.
-        let first = timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
-        let since = first.min(timeline.settled)..timeline.settled;
-        let recent = overlap(&timeline.before(since.end, params::RECENT_PERIOD), &since);
-        let earliest = traffic.week_before(&recent).start;
+        // An interval counts as later than the finding if its midpoint is.
+        let first_later_interval =
+            timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
+        let since_last_seen = first_later_interval.min(timeline.settled)..timeline.settled;
+        let last_hours = overlap(&timeline.before(since_last_seen.end, params::RECENT_PERIOD), &since_last_seen);
+        let comparison_week = traffic.week_before(&last_hours);
         let mut own = Vec::new();
         let mut others = Vec::new();
-        for point in traffic.points.iter().filter(|point| point.at >= earliest) {
+        for point in traffic.points.iter().filter(|point| point.at >= comparison_week.start) {
             let label_set = traffic.label_set(point);
             if !self.culprit.is_in_region(traffic.facts, label_set) {
                 continue;
@@ -103,7 +104,7 @@ impl LastSeen<'_> {
                 others.push(point);
             }
         }
-        LaterData { traffic, since, recent, own, others }
+        LaterData { traffic, since_last_seen, last_hours, own, others }
     }
 
     /// When the caller last made avoidable calls. Waste is no finding once it has stopped, so no pass sees its end.
@@ -133,7 +134,7 @@ impl LastSeen<'_> {
             _ => true,
         };
         let at_fault = later.traffic.series(later.own.iter().copied().filter(is_at_fault));
-        self.is_back_in(&later.recent, &at_fault, later, thresholds)
+        self.is_back_in(&later.last_hours, &at_fault, later, thresholds)
             || self.is_back_in(&later.last_day(), &at_fault, later, thresholds)
     }
 
@@ -158,13 +159,13 @@ impl LastSeen<'_> {
     }
 }
 
-/// The data that follows a finding, in its region.
+/// The data that follows a finding, in its region. The points begin a week before `last_hours`.
 struct LaterData<'a> {
     traffic: &'a Traffic<'a>,
     /// The settled intervals since the finding was last seen.
-    since: Span,
-    /// The last few hours of `since`.
-    recent: Span,
+    since_last_seen: Span,
+    /// The last few hours of `since_last_seen`.
+    last_hours: Span,
     own: Vec<&'a DataPoint>,
     others: Vec<&'a DataPoint>,
 }
@@ -175,49 +176,53 @@ impl LaterData<'_> {
     }
 
     fn last_day(&self) -> Span {
-        overlap(&self.traffic.timeline.before(self.since.end, DAY), &self.since)
+        overlap(&self.traffic.timeline.before(self.since_last_seen.end, DAY), &self.since_last_seen)
     }
 
     fn day_before(&self) -> Span {
-        self.traffic.timeline.before(self.since.start, DAY)
+        self.traffic.timeline.before(self.since_last_seen.start, DAY)
     }
 
-    /// `span`, moved back by whole days until it ends before `since`. `None` if `span` is a day or longer, or if that
-    /// time has no data or is before the week that is kept.
+    /// `span`, moved back by whole days until it ends before the finding was last seen. `None` if `span` is a day or
+    /// longer, or if that earlier time has no data or is older than the points that are kept.
     fn same_hours_before(&self, span: &Span) -> Option<Span> {
         let timeline = &self.traffic.timeline;
+        if timeline.length(span) >= DAY {
+            return None;
+        }
         let time = timeline.time_of(span);
-        let overshoot = time.end - timeline.intervals[self.since.start].start;
-        let days_rounded_up = (overshoot + DAY - 1) / DAY;
-        let earlier = timeline.during(Window::starting(time.start - days_rounded_up * DAY, time.length()));
-        let is_in_reach = earlier.start >= self.traffic.week_before(&self.recent).start;
-        (timeline.length(span) < DAY && !earlier.is_empty() && is_in_reach).then_some(earlier)
+        let last_seen_at = timeline.intervals[self.since_last_seen.start].start;
+        let time_since_last_seen = time.end - last_seen_at;
+        let days_rounded_up = (time_since_last_seen + DAY - 1) / DAY;
+        let same_hours = timeline.during(Window::starting(time.start - days_rounded_up * DAY, time.length()));
+        let first_kept_interval = self.traffic.week_before(&self.last_hours).start;
+        (!same_hours.is_empty() && same_hours.start >= first_kept_interval).then_some(same_hours)
     }
 
     fn is_long_enough(&self) -> bool {
-        let length = self.traffic.timeline.length(&self.since);
-        let has_enough_intervals = self.since.len() >= params::INTERVALS_TO_RECOVER && length >= SHORTEST_PLATEAU;
+        let length = self.traffic.timeline.length(&self.since_last_seen);
+        let has_enough_intervals =
+            self.since_last_seen.len() >= params::INTERVALS_TO_RECOVER && length >= SHORTEST_PLATEAU;
         has_enough_intervals || length >= params::TIME_TO_RECOVER
     }
 
     /// Whether the region's logs are still coming, so that an absence of calls means something.
     fn is_logged(&self) -> bool {
-        let has_any_call = self.own.iter().chain(&self.others).any(|point| point.at > self.since.start);
-        // Where the culprit called alone, only time tells its end from files that are late.
-        let is_past_waiting = self.traffic.timeline.length(&self.since) >= params::TIME_TO_RECOVER;
-        if !has_any_call && !is_past_waiting {
+        let has_any_call = self.own.iter().chain(&self.others).any(|point| point.at > self.since_last_seen.start);
+        // With no calls at all, either the culprit was the only caller and has stopped, or log files are late. So wait.
+        let has_waited_long_enough = self.traffic.timeline.length(&self.since_last_seen) >= params::TIME_TO_RECOVER;
+        if !has_any_call && !has_waited_long_enough {
             return false;
         }
-        let others_before = self.rate(&self.others, &self.traffic.week_before(&self.recent));
-        self.rate(&self.others, &self.recent) >= params::LOGS_ARRIVING_SHARE * others_before
+        let others_before = self.rate(&self.others, &self.traffic.week_before(&self.last_hours));
+        self.rate(&self.others, &self.last_hours) >= params::LOGS_ARRIVING_SHARE * others_before
     }
 
-    /// Whether the culprit was throttled in the day before `since`, and is not in the last few hours.
+    /// Whether the culprit was throttled in the day before the finding was last seen, and is not in the last hours.
     fn is_no_longer_throttled(&self) -> bool {
-        let usual_share = None;
         let is_throttled = |span: &Span| {
-            self.traffic.throttled_share(&self.own, span).is_some_and(|share| is_newly_throttled(share, usual_share))
+            self.traffic.throttled_share(&self.own, span).is_some_and(|share| share >= params::LEAST_THROTTLED_SHARE)
         };
-        is_throttled(&self.day_before()) && !is_throttled(&self.recent)
+        is_throttled(&self.day_before()) && !is_throttled(&self.last_hours)
     }
 }

@@ -227,12 +227,15 @@ fn resource_name(service: &str, resource_type: &str, name: &str, account: &str, 
 /// A name without what the service may write around it.
 fn bare_name<'n>(service: &str, name: &'n str) -> Option<&'n str> {
     match service {
-        // After a path, a cluster or a queue's address.
+        // `team/worker` gives `worker`, and a queue's URL gives its last part.
         "iam" | "sqs" | "route53" => name.rsplit('/').next(),
-        // Before a revision, a version, an index or a key.
+        // `cluster/web` and the revision `web:7` both give `web`.
         "ecs" => name.rsplit('/').next().and_then(|last| last.split(':').next()),
+        // `resize:live` gives `resize`, and `/aws/lambda/a:*` gives `/aws/lambda/a`.
         "lambda" | "logs" => name.split(':').next(),
+        // `orders/index/by-day` gives `orders`, and `assets/logo.png` gives `assets`.
         "dynamodb" | "s3" => name.split('/').next(),
+        // `/shared/invoice` gives `shared/invoice`.
         "ssm" => Some(name.trim_start_matches('/')),
         _ => Some(name),
     }

@@ -41,7 +41,7 @@ pub fn dependencies(culprit: &Footprint) -> Vec<Dependency> {
     let cluster = culprit.account;
     let mut all = Vec::new();
     let mut namespaces = culprit.namespaces.clone();
-    // A call that failed to authenticate has no principal, and its caller is named after the one that it had.
+    // A failed authentication logs no principal, but the caller's name may still be that of the service account.
     for principal in culprit.principals.iter().chain([&culprit.caller]) {
         let Some((namespace, name)) = service_account_of(principal) else { continue };
         let service_account = object("serviceaccounts", &format!("{namespace}/{name}"), cluster);

@@ -98,8 +98,8 @@ struct Incident<'a> {
     provider: Provider,
     cause: &'a [Candidate],
     /// The culprit that began first.
-    first: &'a Candidate,
-    /// The plan for `first`, and then those of the other culprits.
+    first_culprit: &'a Candidate,
+    /// The plan for `first_culprit`, and then those of the other culprits.
     plans: Vec<FootprintPlan<'a>>,
 }
 
@@ -128,19 +128,19 @@ impl<'a> Incident<'a> {
         // The incident begins with the earliest culprit that overlaps the lead, and is in that one's account.
         culprits.retain(|culprit| culprit.time.overlaps(lead.time));
         culprits.sort_by_key(|culprit| culprit.time.start);
-        let first = *culprits.first()?;
-        let traffic = &accounts[first.account];
+        let first_culprit = *culprits.first()?;
+        let traffic = &accounts[first_culprit.account];
         let provider = Provider::named(traffic.facts.name(traffic.provider))?;
-        let in_account = culprits.into_iter().filter(|culprit| culprit.account == first.account);
+        let in_account = culprits.into_iter().filter(|culprit| culprit.account == first_culprit.account);
         let plans =
             in_account.take(params::CULPRITS_LINKED).map(|culprit| FootprintPlan::of(traffic, culprit)).collect();
-        Some(Incident { traffic, provider, cause, first, plans })
+        Some(Incident { traffic, provider, cause, first_culprit, plans })
     }
 
     /// The time whose writes are looked up: from an hour before the onset window until a little after it. That reaches
     /// further back than a trigger can be, to show which writes are routine.
     fn time_of_writes(&self) -> Window {
-        let onset_window = onset_window(self.traffic, self.first);
+        let onset_window = onset_window(self.traffic, self.first_culprit);
         Window::new(onset_window.start - HOUR, onset_window.end + params::TRIGGER_WITHIN)
     }
 
@@ -153,8 +153,10 @@ impl<'a> Incident<'a> {
         changed_by_write: &[Vec<Changed>],
     ) -> Result<LinkedWrite, NoTrigger> {
         // The first query is for the first culprit's main operation in the onset window.
-        let Some(start) = self.start(&answers[0].times) else {
-            let onset_window = onset_window(self.traffic, self.first);
+        let onset_samples = &answers[0];
+        let Some(start) = self.start(&onset_samples.times) else {
+            // The store has only counts for that time, so the start cannot be dated.
+            let onset_window = onset_window(self.traffic, self.first_culprit);
             let lead_up = Window::new(onset_window.start - params::TRIGGER_WITHIN, onset_window.end);
             return Err(NoTrigger::OnlyCounts(lead_up));
         };
@@ -165,6 +167,7 @@ impl<'a> Incident<'a> {
         };
         let last_hours_writes = &writes.calls[writes_within(HOUR)];
         let footprints = self.footprints(answers);
+        // A write that is too early to be the trigger can still show a dependency, such as a task definition's role.
         let dependencies = self.dependencies(&footprints, &changed_by_write[writes_within(HOUR)]);
 
         for at in writes_within(params::TRIGGER_WITHIN).rev() {
@@ -181,17 +184,19 @@ impl<'a> Incident<'a> {
     /// When the incident began, from the `times` of the first culprit's calls in the onset window. `None` if none is
     /// stored.
     fn start(&self, times: &[Time]) -> Option<Start> {
-        let episode = &self.first.episode;
-        if self.first.kind == Kind::Silence {
-            // It may have been stopped at any time until its next call was due.
-            let usual_gap = self.traffic.timeline.length(&episode.span) as f64 / episode.expected_calls.max(1.0);
-            let last = *times.last()?;
-            return Some(Start { likeliest: last, latest: last + (usual_gap as i64).min(params::TRIGGER_WITHIN) });
+        let episode = &self.first_culprit.episode;
+        if self.first_culprit.kind == Kind::Silence {
+            let last_call = *times.last()?;
+            let silence_length = self.traffic.timeline.length(&episode.span) as f64;
+            let usual_gap_between_calls = (silence_length / episode.expected_calls.max(1.0)) as i64;
+            // The caller may have been stopped at any time until its next call was due.
+            let latest = last_call + usual_gap_between_calls.min(params::TRIGGER_WITHIN);
+            return Some(Start { likeliest: last_call, latest });
         }
-        let calls = calls_since_start(episode, onset_window(self.traffic, self.first), times);
-        let likeliest = *calls.first()?;
-        // That may still be an ordinary call, but a few calls later the incident has surely begun.
-        let latest = *calls.get(params::BEGUN_BY_CALL - 1).or(calls.last())?;
+        let call_times = calls_since_start(episode, onset_window(self.traffic, self.first_culprit), times);
+        let likeliest = *call_times.first()?;
+        // The first call may still be an ordinary one, but a few calls later the incident has surely begun.
+        let latest = *call_times.get(params::BEGUN_BY_CALL - 1).or(call_times.last())?;
         Some(Start { likeliest, latest })
     }
 
@@ -222,7 +227,7 @@ impl<'a> Incident<'a> {
             dependencies.retain(|dependency| by_culprit.iter().all(|own| depends_on(own, &dependency.resource_name)));
         }
         // An operation that was never seen before may only have begun to be logged.
-        if self.first.is_first_of_its_operation(self.traffic) {
+        if self.first_culprit.is_first_of_its_operation(self.traffic) {
             dependencies.push(Dependency::new(TriggerLink::Logging, aws::logging()));
         }
         dependencies
@@ -233,7 +238,7 @@ impl<'a> Incident<'a> {
             return false;
         }
         // A change of tags can set off only calls that are about tags.
-        let operation = self.traffic.facts.name(self.first.slice.operation());
+        let operation = self.traffic.facts.name(self.first_culprit.slice.operation());
         is_about_tags(operation) || !is_about_tags(&write[Dim::Operation])
     }
 
@@ -244,7 +249,8 @@ impl<'a> Incident<'a> {
         // All of the footprints are from one account.
         let is_its_account = write[Dim::Account] == *footprints[0].account;
         // If only one session is blamed, the principal's other sessions are somebody else.
-        let blamed_session = self.first.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
+        let blamed_session =
+            self.first_culprit.slice.value_of(Dim::Session).map(|session| self.traffic.facts.name(session));
         is_its_principal && is_its_account && blamed_session.is_none_or(|session| *session == write[Dim::Session])
     }
 
