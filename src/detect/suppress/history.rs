@@ -19,32 +19,35 @@ pub fn schedule(suspect: &Suspect) -> Option<SuppressionReason> {
 /// Similar runs have happened before, at any time.
 pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
     let episode = suspect.episode();
-    let is_outbreak = episode.ongoing
-        && episode.expected_calls > 0.0
-        && episode.calls >= params::FAR_ABOVE_USUAL_FACTOR * episode.expected_calls;
+    let has_usual_level = episode.expected_calls > 0.0;
+    let is_far_above_usual =
+        has_usual_level && episode.calls >= params::FAR_ABOVE_USUAL_FACTOR * episode.expected_calls;
+    // A bug that nobody fixed also comes back, so an ongoing run far above the usual level needs more precedents.
+    let runs_needed =
+        if episode.ongoing && is_far_above_usual { params::OUTBREAKS_IN_A_HABIT } else { params::RUNS_IN_A_HABIT };
     let earlier_runs = suspect.series.precedents(episode);
-    let needed = if is_outbreak { params::OUTBREAKS_IN_A_HABIT } else { params::RUNS_IN_A_HABIT };
-    (earlier_runs >= needed).then_some(SuppressionReason::Habit { earlier_runs })
+    (earlier_runs >= runs_needed).then_some(SuppressionReason::Habit { earlier_runs })
 }
 
 /// The episode has lasted so long that it is probably meant.
 pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
-    let settle = suspect.context.thresholds.settle.0;
+    let usual_time_to_accept = suspect.context.thresholds.settle.0;
     let time = suspect.candidate.time;
     let is_there_from_the_start = !suspect.candidate.has_onset;
-    let settles_after = match suspect.candidate.kind {
+    let time_to_accept = match suspect.candidate.kind {
         // Throttling names a culprit only if that caller throttles nobody but itself.
         Kind::Throttling if suspect.candidate.names_caller() && is_there_from_the_start => {
             params::TIME_TO_ACCEPT_SELF_THROTTLING
         }
         // Failing calls are less likely to be meant than a higher rate is.
-        Kind::Errors | Kind::Throttling => 2 * settle,
+        Kind::Errors | Kind::Throttling => 2 * usual_time_to_accept,
         // A caller that stays silent has probably been retired.
-        Kind::Silence => settle / 2,
-        _ if has_little_history_before(suspect) => settle / 2,
-        _ => settle,
+        Kind::Silence => usual_time_to_accept / 2,
+        // There is little evidence that a lower rate was ever normal for this caller.
+        _ if has_little_history_before(suspect) => usual_time_to_accept / 2,
+        _ => usual_time_to_accept,
     };
-    (time.length() > settles_after).then_some(SuppressionReason::OldNews { hours: time.hours() })
+    (time.length() > time_to_accept).then_some(SuppressionReason::OldNews { hours: time.hours() })
 }
 
 /// Whether the caller was idle before the episode, or the data before it is so short that it may be only a lull. The
@@ -156,7 +159,8 @@ pub fn newly_logged(suspect: &Suspect) -> Option<SuppressionReason> {
     was_changed.then_some(SuppressionReason::NewlyLogged)
 }
 
-/// A new caller spreads over many operations, as a scanner does and a loop does not.
+/// A new caller spreads over many operations, as a scanner does and a loop does not. A huge rate of any one operation
+/// is not excused.
 pub fn new_tool(suspect: &Suspect) -> Option<SuppressionReason> {
     let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
@@ -165,9 +169,11 @@ pub fn new_tool(suspect: &Suspect) -> Option<SuppressionReason> {
         return None;
     }
     let points: Vec<&DataPoint> = suspect.whole_caller().iter().collect();
-    let (_, main_operation_excess) = traffic.excess_by(&points, span, Dim::Operation)[0];
-    let is_spread = main_operation_excess < params::MAIN_OPERATION_SHARE * Traffic::calls(points, span);
-    let huge_excess =
-        params::HUGE_NEWCOMER_FACTOR * suspect.context.thresholds.newcomer_per_hour * traffic.timeline.hours(span);
-    (is_spread && main_operation_excess < huge_excess).then_some(SuppressionReason::NewTool)
+    // The caller is new, so next to none of its calls were expected, and an operation's excess stands for its calls.
+    let busiest_first = traffic.excess_by(&points, span, Dim::Operation);
+    let (_, main_operation_calls) = busiest_first[0];
+    let is_spread = main_operation_calls < params::MAIN_OPERATION_SHARE * Traffic::calls(points, span);
+    let huge_per_hour = params::HUGE_NEWCOMER_FACTOR * suspect.context.thresholds.newcomer_per_hour;
+    let is_below_huge_rate = main_operation_calls < huge_per_hour * traffic.timeline.hours(span);
+    (is_spread && is_below_huge_rate).then_some(SuppressionReason::NewTool)
 }

@@ -1,4 +1,6 @@
 //! Suppressions that rest on a caller's members, or on the callers around it.
+//!
+//! A member's *size* is how much work it has, as a multiple of a typical peer's.
 
 use super::suspect::Suspect;
 use crate::detect::params;
@@ -50,20 +52,20 @@ fn member_rate_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
     median(earlier.map(|span| traffic.member_load(suspect.points, &span).per_hour_each))
 }
 
-/// The member is merely bigger than its peers: allowing for its size, it is under `peer_factor` times their rate. Its
-/// other operations show its size. Without any, it is assumed to be somewhat bigger only if it was always this busy.
+/// The member is merely bigger than its peers: allowing for its size, it is under `peer_factor` times their rate.
 pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
     let level = suspect.episode().level;
     // In the `peers` rule, an episode's baseline is the median rate of the member's peers.
     let peers_rate = suspect.episode().baseline.p95;
-    let assumed_size = if suspect.candidate.has_onset { 1.0 } else { params::UNKNOWN_MEMBER_SIZE };
+    let was_always_this_busy = !suspect.candidate.has_onset;
+    let assumed_size = if was_always_this_busy { params::UNKNOWN_MEMBER_SIZE } else { 1.0 };
     let size = size_among_peers(suspect).unwrap_or(assumed_size);
     (level < size * suspect.peer_factor * peers_rate)
         .then_some(SuppressionReason::BiggerMember { times: level / peers_rate })
 }
 
-/// The culprit's rate of the caller's other operations, as a multiple of its peers'. A member with more work makes more
-/// of every operation, while a loop raises only one. `None` if no member makes any other operation.
+/// The culprit's size, measured by its rate of the caller's other operations. A member with more work makes more of
+/// every operation, while a loop raises only one. `None` if no member makes any other operation.
 fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let traffic = suspect.context.traffic;
     let span = suspect.candidate.span();
@@ -77,8 +79,8 @@ fn size_among_peers(suspect: &Suspect) -> Option<f64> {
     let (own, peers): (Vec<_>, Vec<_>) = members.iter().partition(|member| own_keys.contains(&member.key));
     let own_rate = median(own.into_iter().map(|member| traffic.lifetime_rate(member)));
     let peers_rate = median(peers.into_iter().map(|member| traffic.lifetime_rate(member)));
-    // A small member is still allowed its peers' rate, and no size excuses every rate. The cap also covers the infinite
-    // ratio when no peer makes these operations.
+    // At least 1, so that a small member is not held to a lower rate than its peers. Capped, so that a large member can
+    // still be flagged, even if no peer makes these operations and the ratio is infinite.
     Some((own_rate / peers_rate).clamp(1.0, params::LARGEST_MEMBER_FACTOR))
 }
 

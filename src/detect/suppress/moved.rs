@@ -1,4 +1,7 @@
 //! A rename, a failover or a migration makes one side rise and another fall, and is no incident.
+//!
+//! The candidate is one *side* of such a move. A *counterpart* is a caller that may be the other side: it lost what the
+//! candidate gained, or gained what the candidate lost.
 
 use std::sync::Arc;
 
@@ -9,7 +12,7 @@ use crate::detect::other_accounts::{Counterpart, CounterpartQuery, WorkloadKey};
 use crate::detect::params;
 use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{DAY, Dim, Kind, Sym, ratio};
-use crate::series::{Baseline, Span, overlap};
+use crate::series::{Baseline, Series, Span, overlap};
 use crate::traffic::{DataPoint, Member, Traffic};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,8 +42,9 @@ struct Side<'a> {
     program: &'a str,
     /// False for a library, which is in many programs.
     is_named_program: bool,
-    /// By how many calls an hour it changed, and which way.
-    change: f64,
+    /// By how many calls an hour it changed. Positive in either direction.
+    change_per_hour: f64,
+    /// Whether its calls rose or fell.
     direction: Direction,
 }
 
@@ -54,7 +58,7 @@ pub fn moved(suspect: &Suspect) -> Option<SuppressionReason> {
     }
     let total: f64 = counterparts.iter().map(|counterpart| counterpart.change).sum();
     let matches_own_change =
-        |change: f64| change.min(side.change) >= params::MOVE_MATCH_SHARE * change.max(side.change);
+        |change: f64| change.min(side.change_per_hour) >= params::MOVE_MATCH_SHARE * change.max(side.change_per_hour);
     if !matches_own_change(total) {
         // Several callers of one account may be renamed at once, each to a name of its own.
         counterparts.retain(|counterpart| {
@@ -74,13 +78,13 @@ impl<'a> Side<'a> {
         let of_main_operation = suspect.points.iter().filter(|point| point.operation == candidate.slice.operation());
         let own: Vec<DataPoint> = of_main_operation.map(|point| **point).collect();
         let direction = if candidate.kind == Kind::Silence { Direction::Fell } else { Direction::Rose };
-        // No calls are no change, so `own` is not empty after this.
-        let change = rate_change(traffic, &own, every_point, candidate, direction)?;
+        let change_per_hour = rate_change(traffic, &own, every_point, candidate, direction)?;
+        let caller = own.first()?.caller;
         let top_name = |dim: Dim| traffic.facts.name(traffic.top_value(&own, &candidate.active_span(), dim));
         Some(Side {
-            change,
+            change_per_hour,
             direction,
-            caller: own[0].caller,
+            caller,
             program: program(top_name(Dim::ShortAgent)),
             is_named_program: is_program(top_name(Dim::UserAgent)),
             suspect,
@@ -111,30 +115,32 @@ impl<'a> Side<'a> {
     }
 
     /// The calls an hour that moved within the candidate's own caller: between members, or between regions.
-    fn rate_moved_within_caller(&self, stream: &[DataPoint]) -> Option<f64> {
+    /// `callers_stream` has that caller's calls of the operation, by every member and in every region.
+    fn rate_moved_within_caller(&self, callers_stream: &[DataPoint]) -> Option<f64> {
         if self.candidate.slice.is_one_member() {
-            return self.rate_taken_over(stream);
+            return self.rate_taken_over(callers_stream);
         }
         let region = self.candidate.slice.value_of(Dim::Region)?;
         let in_other_region =
             |point: &DataPoint| self.is_counted(point) && self.traffic.label_set(point)[Dim::Region] != region;
-        rate_change(self.traffic, stream, in_other_region, self.candidate, self.direction.opposite())
+        // In a move, the other regions lost what this region gained, or gained what it lost.
+        rate_change(self.traffic, callers_stream, in_other_region, self.candidate, self.direction.opposite())
     }
 
-    /// The calls an hour that the candidate may have taken over from another member. Of the members that are now nearly
-    /// idle, it is the earlier rate that is closest to the candidate's change.
-    fn rate_taken_over(&self, stream: &[DataPoint]) -> Option<f64> {
+    /// The calls an hour that the candidate may have taken over from another member, which is now nearly idle.
+    fn rate_taken_over(&self, callers_stream: &[DataPoint]) -> Option<f64> {
         let timeline = &self.traffic.timeline;
         let span = self.candidate.span();
         let rate = |member: &Member, span: &Span| {
             ratio(Traffic::calls(member.points.iter().copied(), span), timeline.hours(span))
         };
-        let members = self.traffic.members(stream.iter().filter(|point| self.is_counted(point)));
-        let stopped =
-            members.iter().filter(|member| rate(member, span) <= params::SHARE_LEFT_AFTER_FAILOVER * self.change);
+        let members = self.traffic.members(callers_stream.iter().filter(|point| self.is_counted(point)));
+        let most_per_hour_if_stopped = params::SHARE_LEFT_AFTER_FAILOVER * self.change_per_hour;
+        let stopped = members.iter().filter(|member| rate(member, span) <= most_per_hour_if_stopped);
         let just_before = timeline.before(span.start, params::TIME_BEFORE_FAILOVER);
         let earlier_rates = stopped.map(|member| rate(member, &just_before));
-        let distance = |earlier: &f64| (earlier - self.change).abs();
+        // A failover hands one member's calls to one other member, so take the rate that best matches the change.
+        let distance = |earlier: &f64| (earlier - self.change_per_hour).abs();
         earlier_rates.min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }
 
@@ -152,18 +158,19 @@ impl<'a> Side<'a> {
         if is_same_program && self.is_named_program {
             return true;
         }
-        // Weaker signs count only if the side that rose is new, as after a rename. One is a shared library, which many
-        // programs use. The other is a lease that is no longer renewed, which any program may have taken over.
-        let could_be_rename = is_same_program || self.candidate.rule == DetectionRule::Lease;
-        could_be_rename && self.is_riser_new(other)
+        // Many programs use the same library, and any program may have taken over a lease that the candidate stopped
+        // renewing. So these two signs count only if the side that rose is new, as it is after a rename.
+        let shares_only_a_library = is_same_program && !self.is_named_program;
+        let stopped_renewing_lease = self.candidate.rule == DetectionRule::Lease;
+        (shares_only_a_library || stopped_renewing_lease) && self.is_rising_side_new(other)
     }
 
     /// Whether the side that rose, be it `other` or the candidate's, made no such call in the day before.
-    fn is_riser_new(&self, other: &[DataPoint]) -> bool {
-        let riser = if self.direction == Direction::Fell { other } else { &self.own };
+    fn is_rising_side_new(&self, other: &[DataPoint]) -> bool {
+        let rising_side = if self.direction == Direction::Fell { other } else { &self.own };
         // The interval before the onset may hold its first calls.
         let day_before = self.traffic.timeline.before(self.candidate.span().start.saturating_sub(1), DAY);
-        !Traffic::during(riser, &day_before).iter().any(|point| self.is_counted(point))
+        !Traffic::during(rising_side, &day_before).iter().any(|point| self.is_counted(point))
     }
 
     /// The counterparts in other accounts that have the caller's name, or run its program.
@@ -237,21 +244,27 @@ fn rate_change(
         let points = Traffic::during(stream, &span).iter().filter(|point| is_counted(point));
         ratio(Traffic::calls(points, &span), timeline.hours(&span))
     };
-    let now = rate(overlap(&span, &timeline.after(span.start, DAY)));
-    let then = rate(timeline.before(span.start, DAY));
+    let rate_after = rate(overlap(&span, &timeline.after(span.start, DAY)));
+    let rate_before = rate(timeline.before(span.start, DAY));
     if direction == Direction::Rose {
-        return clear_gap(then, now);
+        return clear_gap(rate_before, rate_after);
     }
-    // A baseline is costly to fit, and can only make the fall smaller.
-    let fell_clearly = clear_gap(now, then).is_some();
+    // This test is only a shortcut: `usual_rate` is slow, and can only make the fall smaller.
+    let fell_clearly = clear_gap(rate_after, rate_before).is_some();
     if !fell_clearly {
         return None;
     }
-    // A runaway that changes its name is still a runaway, so only the usual level can have moved.
+    // A fall is measured from the usual rate and not from a spike. Otherwise a runaway caller that is renamed would be
+    // excused as a move.
     let series = traffic.series(stream.iter().filter(|point| is_counted(point)));
-    let past = series.first_active().min(span.start)..span.start;
-    let usual = Baseline::fit(&series, past).map_or(then, |baseline| then.min(baseline.p95));
-    clear_gap(now, usual)
+    let fell_from = usual_rate(&series, span.start).map_or(rate_before, |usual| rate_before.min(usual));
+    clear_gap(rate_after, fell_from)
+}
+
+/// The calls of a series' 95th-percentile hour before the interval `end`. `None` if its past is too short.
+fn usual_rate(series: &Series, end: usize) -> Option<f64> {
+    let past = series.first_active().min(end)..end;
+    Baseline::fit(series, past).map(|baseline| baseline.p95)
 }
 
 /// `high - low`, if that is a large enough share of `high` to be a clear change.

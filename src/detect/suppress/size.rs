@@ -31,9 +31,12 @@ pub fn small(suspect: &Suspect) -> Option<SuppressionReason> {
         return (episode.excess() < thresholds.min_failures).then_some(SuppressionReason::Small);
     }
     let baseline = &episode.baseline;
-    // A rise of `newcomer_per_hour` matters in any caller, even in one with no steady history.
-    let clearly_raised_rate = baseline.p95 + thresholds.newcomer_per_hour;
-    let is_slight_rise = !baseline.past.is_empty() && level_at_baseline_resolution(episode) < clearly_raised_rate;
+    // Some rules set a caller against its peers or a fixed threshold, and then there is no past to have risen from.
+    let is_compared_with_past = !baseline.past.is_empty();
+    // This rate is enough to report a caller with no history, so a rise of as much matters in any caller.
+    let least_clear_rise = thresholds.newcomer_per_hour;
+    let is_slight_rise =
+        is_compared_with_past && level_at_baseline_resolution(episode) < baseline.p95 + least_clear_rise;
     let is_small = episode.excess() < thresholds.min_calls || (is_slight_rise && !exceeds_its_peak(suspect));
     is_small.then_some(SuppressionReason::Small)
 }
