@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::outbox::Outbox;
-use super::route::NOTIFY;
+use super::route::NOTIFY_TABLE_ROUTE;
 use super::tracked::Tracked;
 use crate::model::report::OpenFinding;
 use crate::model::{DAY, Dim, Directory, HOUR, Notice, Set, Status, Time};
@@ -61,7 +61,7 @@ impl AlertState {
     }
 
     pub(super) fn outbox(&mut self, route: &str) -> &mut Outbox {
-        if route == NOTIFY { &mut self.outbox } else { self.routes.entry(route.to_owned()).or_default() }
+        if route == NOTIFY_TABLE_ROUTE { &mut self.outbox } else { self.routes.entry(route.to_owned()).or_default() }
     }
 
     /// Replaces every real name in the alert state with its pseudonym. `redacted_copy` does that for one entry.
@@ -79,8 +79,9 @@ impl AlertState {
     }
 
     /// Forgets the routes that are not `configured`, and gives those that had notices waiting or an open finding.
+    /// The route of `[notify]` is never forgotten, so that adding that table to the config announces nothing old.
     pub(super) fn drop_other_routes(&mut self, configured: impl Fn(&str) -> bool) -> BTreeSet<String> {
-        let is_gone = |route: &String| route != NOTIFY && !configured(route);
+        let is_gone = |route: &String| route != NOTIFY_TABLE_ROUTE && !configured(route);
         let mut dropped = BTreeSet::new();
         for (route, outbox) in self.routes.extract_if(.., |route, _| is_gone(route)) {
             if !outbox.is_empty() {
@@ -95,8 +96,8 @@ impl AlertState {
         dropped
     }
 
-    /// Adds a random number, for a change that only one process may act on. If two wrote the same bytes to S3, both
-    /// would seem to have won the conditional put.
+    /// Stores a random number, so that this write differs from any other process's. If two processes wrote the same
+    /// bytes to S3, both would seem to have won the conditional put, and both would act on the change.
     pub(super) fn renew_nonce(&mut self) {
         self.nonce = Some(RandomState::new().hash_one(()) as u32);
     }

@@ -34,9 +34,11 @@ impl Analyzer<'_> {
         if !self.redactor.is_on() {
             return entry.clone();
         }
+        // An entry that a redacting run stored has pseudonyms already, so the redactor need not learn its names.
         if !entry.is_redacted() {
             entry.add_names_to(&self.redactor, facts);
         }
+        // Even that entry is redacted again, since more names may be hidden now than when it was stored.
         entry.shown(&self.redactor)
     }
 

@@ -31,20 +31,21 @@ impl<'a> RunInput<'a> {
         let name = self.analyzer.redactor.apply(self.name);
         let is_in_run = self.part.select(facts);
         rows.retain(|fact| is_in_run[fact.label_set as usize]);
-        let time_taken = RunTime::of(&rows).with_context(|| format!("{name} has no calls to compare"))?;
+        let active_times = RunTime::of(&rows).with_context(|| format!("{name} has no calls to compare"))?;
         let divisor = match per {
             Some(operation) => calls_of(operation, facts, &rows) as f64,
-            None => time_taken.hours(),
+            None => active_times.hours(),
         };
         ensure!(divisor > 0.0, "--per {}: {name} has no such call to divide by", per.unwrap_or(""));
-        let run = Run { name, window: time_taken.window(), hours: time_taken.hours(), divisor };
-        Ok(Measured { run, time_taken, rows })
+        let run = Run { name, window: active_times.window(), hours: active_times.hours(), divisor };
+        Ok(Measured { run, active_times, rows })
     }
 }
 
 struct Measured {
     run: Run,
-    time_taken: RunTime,
+    /// When the run made calls, without its long pauses.
+    active_times: RunTime,
     rows: Vec<Fact>,
 }
 
@@ -58,12 +59,13 @@ impl Measured {
         self.run.hours / self.run.divisor
     }
 
-    /// The run's `selected` rows, for comparing. If it `goes_by_time`, they are also judged minute by minute.
-    fn side(&self, selected: &[bool], goes_by_time: bool) -> Side<'_> {
+    /// The run's `selected` rows, for comparing. With `compare_by_minute`, the side also gets the run's active times,
+    /// from which it works out the minute of the run that each row falls in.
+    fn side(&self, selected: &[bool], compare_by_minute: bool) -> Side<'_> {
         Side {
             run: &self.run,
             rows: self.rows.iter().filter(|fact| selected[fact.label_set as usize]).collect(),
-            time_taken: goes_by_time.then_some(&self.time_taken),
+            time_taken: compare_by_minute.then_some(&self.active_times),
         }
     }
 }
@@ -86,10 +88,10 @@ pub fn compare_runs([first, second]: [RunInput; 2], per: Option<&str>, allowed_g
     let after = second.measure(&facts, rows_after, per)?;
 
     let is_coarse = before.has_coarse_times() || after.has_coarse_times();
-    let goes_by_time = per.is_none() && !is_coarse;
+    let compare_by_minute = per.is_none() && !is_coarse;
     let selected = analyzer.filter.select(&facts);
-    let side_before = before.side(&selected, goes_by_time);
-    let side_after = after.side(&selected, goes_by_time);
+    let side_before = before.side(&selected, compare_by_minute);
+    let side_after = after.side(&selected, compare_by_minute);
     let selected_rows = side_before.rows.len() + side_after.rows.len();
     ensure!(selected_rows > 0, "no call of either run matches --where");
     let (total, callers) = diff_runs::compare(&facts, &side_before, &side_after, allowed_growth);

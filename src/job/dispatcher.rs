@@ -130,8 +130,8 @@ impl Dispatcher<'_> {
         })
     }
 
-    /// Fails if a route's channel needs a routing key, and the route has none. A route with no `routing_key_env` may
-    /// have the key in the variable `webhook_env`, in place of a URL.
+    /// Fails if a route needs a routing key, but has only a URL. With no `routing_key_env`, the variable `webhook_env`
+    /// must hold the key itself. An unset variable passes here, and is reported by [`Dispatcher::secrets`].
     pub fn check_routing_keys(&self, routes: &[Route]) -> Result<()> {
         for route in routes.iter().filter(|route| route.channel.needs_key && route.routing_key_env.is_none()) {
             let has_url_instead_of_key = (self.env_var)(&route.webhook_env).is_some_and(|value| value.contains("://"));
@@ -261,8 +261,9 @@ impl OutboxSender<'_> {
         loop {
             let claimed = AlertState::update(&lock(self.store), |alert_state| {
                 let claimed = alert_state.outbox(&self.route.name()).claim((self.dispatcher.clock)());
-                // Only one process may win a claim, so no two may write the same bytes.
-                if claimed.as_ref().is_some_and(|notices| !notices.is_empty()) {
+                let has_notices_to_send = claimed.as_ref().is_some_and(|notices| !notices.is_empty());
+                if has_notices_to_send {
+                    // If two processes claim at once, the nonce makes their writes differ, so that one of them loses.
                     alert_state.renew_nonce();
                 }
                 claimed

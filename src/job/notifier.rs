@@ -1,14 +1,14 @@
 //! Who is notified when a finding is raised, changes or is resolved, and the notices that they get.
 //!
-//! `NOTIFY` is the route of the config's `[notify]` table, which has no filter. The others come from `[[route]]`.
+//! `[notify]` is the route of the config's table of that name, and has no filter. The others come from `[[route]]`.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 use super::alert_update::{AlertUpdate, PassContext};
-use super::route::NOTIFY;
-use super::routed_part::{Receiver, RoutedParts, address};
+use super::route::NOTIFY_TABLE_ROUTE;
+use super::routed_part::{Receiver, RoutedParts, WHOLE_FINDING, address};
 use super::tracked::{NewerData, Tracked};
 use crate::detect::recovery::State;
 use crate::model::{Finding, Kind, Notice, Status};
@@ -17,19 +17,19 @@ use crate::report::notices;
 /// The routes that hear of a finding.
 pub struct Audience {
     recipients: RoutedParts,
-    /// The routes to which the finding is not new.
+    /// The routes that have been notified of the finding's cause, under its present id or another.
     already_notified: BTreeSet<String>,
 }
 
 impl Audience {
-    /// The routes that have any of the finding's calls (`routed`), and those that were notified earlier and go on being
-    /// notified even if they have none. `open` are the open entries of its cause.
+    /// The routes that have any of the finding's calls (`routed`), and two kinds that were notified earlier: those told
+    /// of throttling that this finding explains, and those not in this config. `open` are its cause's open entries.
     pub fn of(tracked: &Tracked, routed: &RoutedParts, open: &[&Tracked], receivers: &[Receiver]) -> Audience {
         let mut recipients = RoutedParts::new();
         // Routes that were told only of throttling now learn of its culprit.
         if tracked.kind != Kind::Throttling {
             for entry in open.iter().filter(|entry| entry.kind == Kind::Throttling) {
-                recipients.extend(entry.notified.keys().map(|route| (route.clone(), None)));
+                recipients.extend(entry.notified.keys().map(|route| (route.clone(), WHOLE_FINDING)));
             }
         }
         // Another process may have routes that this one's config lacks.
@@ -46,7 +46,7 @@ impl Audience {
     /// For a finding that has a new id, such as a piece of a cause that fell apart. Each `[[route]]` goes by the id, so
     /// the finding is new to it. Only `[notify]` goes by the cause.
     pub fn forget_notified_routes(&mut self) {
-        self.already_notified.retain(|route| route == NOTIFY);
+        self.already_notified.retain(|route| route == NOTIFY_TABLE_ROUTE);
     }
 }
 
@@ -95,18 +95,21 @@ impl<'a> Notifier<'a> {
         let status = tracked.status;
         for (route, routed_part) in &audience.recipients {
             let is_first_notice = !audience.already_notified.contains(route);
-            let gets_notice = is_first_notice || status != Status::Ongoing;
-            if gets_notice {
-                let mut addressed = address(notice, routed_part.as_ref(), &facts.directory);
-                addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
-                self.update.addressed.push((route.clone(), addressed));
+            let has_nothing_to_learn = status == Status::Ongoing && !is_first_notice;
+            if has_nothing_to_learn {
+                // A finding that has split from a larger cause has a fresh entry, which must still list `[notify]`.
+                if route == NOTIFY_TABLE_ROUTE {
+                    tracked.notified.insert(route.clone(), routed_part.clone());
+                }
+                continue;
             }
-            // `[notify]` may have heard of this cause under another id. It then gets no notice, but counts as notified.
-            if gets_notice || route == NOTIFY {
-                tracked.notified.insert(route.clone(), routed_part.clone());
-            }
-            // The notice of a `[[route]]` may link to the finding's chart, and `routed_at` has today's report draw it.
-            if gets_notice && route != NOTIFY {
+            let mut addressed = address(notice, routed_part.as_ref(), &facts.directory);
+            // To a route that has not heard of it, even a finding that is ongoing or worse is new.
+            addressed.status = if is_first_notice && status != Status::Reopened { Status::New } else { status };
+            self.update.addressed.push((route.clone(), addressed));
+            tracked.notified.insert(route.clone(), routed_part.clone());
+            if route != NOTIFY_TABLE_ROUTE {
+                // This makes today's report draw the finding's chart, to which the notice of a `[[route]]` may link.
                 tracked.routed_at = Some(*now);
             }
         }

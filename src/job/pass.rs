@@ -11,7 +11,7 @@ use super::analyze::Analysis;
 use super::dispatcher::Dispatcher;
 use super::pass_cache::{CachedAnalysis, PassCache, ReportKey};
 use super::pass_result::Pass;
-use super::route::{NOTIFY, Route};
+use super::route::{NOTIFY_TABLE_ROUTE, Route};
 use super::routed_part::Receiver;
 use super::{Analyzer, Source, health};
 use crate::allocator;
@@ -129,8 +129,11 @@ impl Job<'_> {
     /// ahead would empty the store.
     fn prune(&self, analyzer: &Analyzer) -> Result<Option<Pruning>> {
         // The config never keeps calls for longer than rollups.
-        let Some(Retention(shortest)) = self.keep_calls.or(self.keep_rollups) else { return Ok(None) };
-        let Some(end) = Catalog::of(analyzer.store, analyzer.now)?.end_of_data(shortest) else { return Ok(None) };
+        let Some(Retention(shortest_retention)) = self.keep_calls.or(self.keep_rollups) else { return Ok(None) };
+        // `end_of_data` ignores a stray hour that follows a longer gap. Counted from that hour, even the newest real
+        // calls would be too old to keep.
+        let longest_gap = shortest_retention;
+        let Some(end) = Catalog::of(analyzer.store, analyzer.now)?.end_of_data(longest_gap) else { return Ok(None) };
         let cutoff = |keep: Option<Retention>| keep.map(|Retention(length)| end - length);
         let dry_run = false;
         analyzer.store.prune(cutoff(self.keep_calls), cutoff(self.keep_rollups), dry_run).map(Some)
@@ -221,7 +224,11 @@ impl Job<'_> {
         }
         // `[notify]` counts as notified even if the config has no such table, so that adding it announces nothing old.
         if !self.routes.iter().any(Route::is_notify) {
-            receivers.push(Receiver { name: NOTIFY.into(), min_severity: Severity::Warning, selected: None });
+            receivers.push(Receiver {
+                name: NOTIFY_TABLE_ROUTE.into(),
+                min_severity: Severity::Warning,
+                selected: None,
+            });
         }
         receivers
     }
@@ -246,17 +253,23 @@ impl Job<'_> {
             let source_changes = alert_state.note_sources(stale_sources, analyzer.now);
             let mut update = alert_state.advance(&pass_context, detected)?;
             update.prepend_source_changes(source_changes, &receivers);
-            if !update.is_empty() {
-                // Of two processes that make the same update, only one may announce it.
-                alert_state.renew_nonce();
-            }
-            self.fill_outboxes(alert_state, &update, detected);
-            let to_print = self.claim_for_printing(alert_state, &update.changes);
+            let to_print = self.queue_notices(alert_state, &update, detected);
             Ok((update, to_print))
         })?;
         cache.has_dropped_old_routes = true;
         analysis.unmatched.extend(dropped_routes.iter().map(|route| route_gone(route)));
         Ok((update, to_print))
+    }
+
+    /// Queues the notices of `update` for the routes and for printing. Gives those that this process must print.
+    fn queue_notices(&self, alert_state: &mut AlertState, update: &AlertUpdate, detected: &[Detected]) -> Vec<Notice> {
+        if !update.is_empty() {
+            // If two processes make the same update, the nonce makes their writes differ. One of them then loses the
+            // conditional write, so the update is announced only once.
+            alert_state.renew_nonce();
+        }
+        self.fill_outboxes(alert_state, update, detected);
+        self.claim_for_printing(alert_state, &update.changes)
     }
 
     fn route(&self, name: &str) -> Option<&Route> {
@@ -269,7 +282,7 @@ impl Job<'_> {
             let includes_finding = match self.route(&name) {
                 Some(route) => route.channel.includes_finding,
                 // Notices are addressed to `[notify]` even if the config has no such table. They are then dropped.
-                None if name == NOTIFY => continue,
+                None if name == NOTIFY_TABLE_ROUTE => continue,
                 // It is another process's route, whose channel may need the finding.
                 None => true,
             };
@@ -340,34 +353,41 @@ impl Job<'_> {
         pass: &mut Pass,
         cache: &mut PassCache,
     ) -> Result<CachedAnalysis> {
-        let Analyzer { now, redactor, .. } = analyzer;
+        let now = analyzer.now;
         let dataset = analyzer.load_with(catalog, self.request(analyzer))?;
         let has_data = dataset.data_through.is_some() || !pass.tallies.is_empty();
         ensure!(has_data, "there is nothing to analyse. {}", pass.problems.join(" "));
-        // The last pass's report was freed in small pieces, which the analysis's large arrays cannot use.
+        // Return free memory to the OS: the last report was freed in pieces too small for the analysis's arrays.
         allocator::give_back();
         let mut analysis = analyzer.analyze(&dataset)?;
         let update = self.advance_and_print(analyzer, &mut analysis, pass, cache)?;
-        for Detected { finding, .. } in &mut analysis.detected {
-            if update.resolves(&finding.id) {
-                finding.status = Some(Status::Resolved);
-            }
-        }
-
-        let for_html_page = true;
-        let mut report = analysis.report(for_html_page)?;
-        let leading_notes = pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes);
-        report.notes.splice(..0, leading_notes);
+        let report = build_report(&mut analysis, update, pass)?;
+        // A watch caches files and baselines. This pass has now used all that it needs, so the rest can be freed.
         analyzer.forget_unused();
         Ok(CachedAnalysis {
             store_fingerprint: catalog.fingerprint(),
             hour: now.floor(HOUR),
-            report_key: ReportKey::new(&report, pass, *now),
+            report_key: ReportKey::new(&report, pass, now),
             report,
             directory: dataset.facts.directory.clone(),
             unmatched: analysis.unmatched,
         })
     }
+}
+
+/// Builds the report, with the findings that `update` resolves marked so. The notes of `pass` and `update` come first.
+fn build_report(analysis: &mut Analysis, update: AlertUpdate, pass: &Pass) -> Result<Report> {
+    for Detected { finding, .. } in &mut analysis.detected {
+        if update.resolves(&finding.id) {
+            finding.status = Some(Status::Resolved);
+        }
+    }
+    let for_html_page = true;
+    let mut report = analysis.report(for_html_page)?;
+    let redactor = &analysis.analyzer.redactor;
+    let leading_notes = pass.notes().map(|note| redactor.apply(&note)).chain(update.still_open_notes);
+    report.notes.splice(..0, leading_notes);
+    Ok(report)
 }
 
 fn finding_as_json(detected: &[Detected], id: &str) -> Option<String> {

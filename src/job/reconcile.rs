@@ -58,12 +58,12 @@ impl AlertState {
         let min_severity = pass_context.receivers.iter().map(|it| it.min_severity).min().unwrap_or(Severity::Warning);
         for it in detected.iter_mut() {
             let subjects = subjects_of(pass_context.accounts, it);
-            let entry_indexes = reconciler.match_entries(&mut it.finding, &subjects);
+            let matched_indexes = reconciler.match_entries(&mut it.finding, &subjects);
             if it.finding.is_alerting() && it.finding.severity >= min_severity {
-                reconciler.track(it, subjects, &entry_indexes);
+                reconciler.track(it, subjects, &matched_indexes);
             }
             // A muted finding is not alerting, so `track` does not see it.
-            for at in entry_indexes {
+            for at in matched_indexes {
                 reconciler.entries[at].muted = not_alerting::muted(&it.finding);
             }
         }
@@ -133,8 +133,8 @@ impl Reconciler<'_> {
         self.matched_ids.extend(ids);
     }
 
-    /// Moves `last_seen` of the open entries at `indexes` on to where their finding `ended`. It may have gone on since
-    /// the last pass and be suppressed now that it is over. Its recovery starts there.
+    /// Moves `last_seen` of the open entries at `indexes` on to where their finding `ended`, since recovery is timed
+    /// from `last_seen`. `track` cannot be left to do this: it skips a finding that is suppressed in this pass.
     fn extend_last_seen(&mut self, indexes: &[usize], ended: Time) {
         for &at in indexes {
             let entry = &mut self.entries[at];
@@ -176,9 +176,10 @@ impl Reconciler<'_> {
         !is_another_findings && entry.is_same_cause(finding, subjects)
     }
 
-    /// An id for a finding that has no entry. An earlier finding may have inherited the id that this one was given, or
-    /// six digits may collide.
+    /// An id for a finding that has no entry: the detector's id, rehashed until it is free. An id is a hash of only six
+    /// hex digits, so two may collide. Another finding of this pass may also have taken the id over from its entry.
     fn unused_id(&self, finding: &Finding) -> String {
+        // An unmatched entry of the finding's own account does not block an id, since `track` replaces that entry.
         let is_of_another_account =
             |id: &String| self.entries.iter().any(|it| it.id == *id && !finding.accounts.contains(&it.subject.account));
         let mut id = finding.id.clone();
@@ -188,38 +189,49 @@ impl Reconciler<'_> {
         id
     }
 
-    /// Builds a new entry for an alerting finding, announces what has changed, and stores the entry. Also sets the
-    /// finding's status, and its chart's rates on earlier days. `indexes` are of the entries that it was matched to.
-    fn track(&mut self, detected: &mut Detected, subjects: Vec<Subject>, indexes: &[usize]) {
+    /// Builds a new entry for an alerting finding, announces what has changed, and stores the entry. Also copies the
+    /// entry's status and `nights` (its rate on each day) to the finding. `matched_indexes` are from `match_entries`.
+    fn track(&mut self, detected: &mut Detected, subjects: Vec<Subject>, matched_indexes: &[usize]) {
         let PassContext { facts, accounts, receivers, .. } = self.pass_context;
         let Detected { finding, parts, .. } = &*detected;
         let time_of_parts = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
-        // The matched entries or, if there are none, the entry of a larger cause that this finding has split from.
-        let known = self.known_entries(finding, &subjects, indexes);
-        let status = status(finding, &subjects, time_of_parts, &known);
-        let routed_parts = routed_parts(receivers, accounts, detected, &subjects);
+        let announced_entries = self.announced_entries(finding, &subjects, matched_indexes);
+        let status = status(finding, &subjects, time_of_parts, &announced_entries);
+        let routes = routed_parts(receivers, accounts, detected, &subjects);
 
         let Some(mut tracked) = Tracked::new(detected, subjects, facts) else { return };
         tracked.status = status;
-        let replaced_index = self.entry_replaced_by(&tracked, indexes);
-        inherit(&mut tracked, &known, replaced_index.map(|at| &self.entries[at]));
+        let replaced_index = self.entry_replaced_by(&tracked, matched_indexes);
+        inherit(&mut tracked, &announced_entries, replaced_index.map(|at| &self.entries[at]));
 
-        let open: Vec<&Tracked> = known.iter().copied().filter(|entry| entry.is_open()).collect();
-        let mut audience = Audience::of(&tracked, &routed_parts, &open, receivers);
-        let has_new_id = indexes.is_empty();
-        if has_new_id {
-            // A `[[route]]` knows findings by id, so it must hear of this one even if it knows of the cause.
-            audience.forget_notified_routes();
-        }
+        let audience = self.audience(&tracked, &routes, &announced_entries, matched_indexes);
         self.notifier.announce(&mut tracked, finding, &audience);
 
         detected.finding.status = Some(status);
         detected.finding.chart.nights = tracked.nights.clone();
-        self.mark_merged(indexes, &tracked.id, time_of_parts.end, routed_parts);
+        self.mark_merged(matched_indexes, &tracked.id, time_of_parts.end, routes);
         match replaced_index {
             Some(at) => self.entries[at] = tracked,
             None => self.entries.push(tracked),
         }
+    }
+
+    /// Who is to hear of `tracked`, and who has heard of it already. `routes` are those that have any of its calls.
+    fn audience(
+        &self,
+        tracked: &Tracked,
+        routes: &RoutedParts,
+        announced_entries: &[&Tracked],
+        matched_indexes: &[usize],
+    ) -> Audience {
+        let open: Vec<&Tracked> = announced_entries.iter().copied().filter(|entry| entry.is_open()).collect();
+        let mut audience = Audience::of(tracked, routes, &open, self.pass_context.receivers);
+        let has_new_id = matched_indexes.is_empty();
+        if has_new_id {
+            // A `[[route]]` knows findings by id, so it must hear of this one even if it knows of the cause.
+            audience.forget_notified_routes();
+        }
+        audience
     }
 
     /// The index of the entry that `tracked` takes the place of: the first that was matched, or else one with its id.
@@ -232,7 +244,7 @@ impl Reconciler<'_> {
 
     /// The entries at `indexes`, which say what was announced of a finding. When a cause falls apart, one piece keeps
     /// its entry. The other pieces have no `indexes`, and get the whole cause's entry so as not to seem new.
-    fn known_entries(&self, finding: &Finding, subjects: &[Subject], indexes: &[usize]) -> Vec<&Tracked> {
+    fn announced_entries(&self, finding: &Finding, subjects: &[Subject], indexes: &[usize]) -> Vec<&Tracked> {
         match indexes {
             [] => Vec::from_iter(self.shared_causes.iter().find(|it| it.is_same_cause(finding, subjects))),
             _ => indexes.iter().map(|&at| &self.entries[at]).collect(),

@@ -1,10 +1,12 @@
 //! Who is notified of which findings.
+//!
+//! Each `[[route]]` table of the config is a route. So is its `[notify]` table, which has no filter.
 
 use crate::model::{Filter, Set, Severity};
 use crate::notify::{self, Channel};
 
-/// The name of `[notify]`, among those of routes.
-pub const NOTIFY: &str = "notify";
+/// The name of the route that the `[notify]` table defines.
+pub const NOTIFY_TABLE_ROUTE: &str = "notify";
 
 pub struct Route {
     pub channel: &'static Channel,
@@ -23,10 +25,11 @@ impl Route {
         routes.iter().filter(move |route| seen.insert(route.name()))
     }
 
-    /// The key of the route's outbox. Routes to one receiver share it, so that it is notified of a finding only once.
+    /// The route's name in messages and the key of its outbox, such as `slack TEAM_WEBHOOK`. Routes to one receiver
+    /// have the same name, so that the receiver is notified of a finding only once.
     pub fn name(&self) -> String {
         if self.is_notify() {
-            return NOTIFY.into();
+            return NOTIFY_TABLE_ROUTE.into();
         }
         match &self.routing_key_env {
             Some(routing_key_env) => format!("{} {}+{routing_key_env}", self.channel.kind, self.webhook_env),
@@ -34,6 +37,7 @@ impl Route {
         }
     }
 
+    /// Whether this is the route of the `[notify]` table, and not a `[[route]]`.
     pub fn is_notify(&self) -> bool {
         self.channel.kind == notify::SUMMARY.kind
     }

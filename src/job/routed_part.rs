@@ -25,8 +25,11 @@ pub struct RoutedPart {
     pub last_seen: Time,
 }
 
-/// By the name of a route. One that receives everything has no part of its own.
+/// By the name of a route: its own part of a finding, or else [`WHOLE_FINDING`].
 pub type RoutedParts = BTreeMap<String, Option<RoutedPart>>;
+
+/// In [`RoutedParts`], marks a route that is notified of the finding as a whole.
+pub const WHOLE_FINDING: Option<RoutedPart> = None;
 
 /// The routes to notify of a finding. One with a filter gets the first part of the cause whose calls it picks. Victims'
 /// calls do not count, nor do the ended parts of an ongoing finding. `subjects` has one for each part.
@@ -50,8 +53,7 @@ pub fn routed_parts(
     let mut routed = RoutedParts::new();
     for receiver in receivers.iter().filter(|receiver| finding.severity >= receiver.min_severity) {
         let Some(selected) = &receiver.selected else {
-            // A route with no filter gets the whole finding, and so no part of its own.
-            routed.insert(receiver.name.clone(), None);
+            routed.insert(receiver.name.clone(), WHOLE_FINDING);
             continue;
         };
         if let Some(part) = current_parts.iter().find_map(|part| part.if_selected(selected)) {

@@ -1,4 +1,8 @@
 //! How a finding compares with what was announced of it: new, ongoing, worse, changed, resolved or reopened.
+//!
+//! A finding's parts are the candidates that make up its cause, such as one for each account. `time_of_parts` runs from
+//! the start of the earliest to the end of the latest. `known` are the entries that were announced for the cause: open
+//! ones first, and the first is the finding's main entry.
 
 use super::subject::Subject;
 use super::tracked::Tracked;
@@ -7,8 +11,7 @@ use crate::model::{Finding, Kind, Status, Window};
 /// A finding is worse when its rate is this many times the one last announced.
 const WORSE_FACTOR: f64 = 3.0;
 
-/// Whether a finding is new, ongoing, worse, changed, reopened or still resolved. `known` are the entries that were
-/// announced for its cause, open ones first, and `time_of_parts` spans all of its parts.
+/// Whether a finding is new, ongoing, worse, changed, reopened or still resolved.
 pub fn status(finding: &Finding, subjects: &[Subject], time_of_parts: Window, known: &[&Tracked]) -> Status {
     let Some(main_entry) = known.first() else { return Status::New };
     let open: Vec<&Tracked> = known.iter().copied().filter(|it| it.is_open()).collect();
@@ -31,21 +34,27 @@ pub fn status(finding: &Finding, subjects: &[Subject], time_of_parts: Window, kn
 
 /// Whether a finding is known to have gone on after its `resolved` entry was last seen.
 fn has_returned(finding: &Finding, time_of_parts: Window, resolved: &Tracked) -> bool {
-    // A finding was certainly going on at its onset, and just before its end. With neither, only the start of its parts
-    // is used: in an export with no times they span the whole window, even any days after a fix.
-    let seen_at = finding.onset.or(finding.ended).unwrap_or(time_of_parts.start);
     let is_still_going = finding.ongoing == Some(true) && time_of_parts.end > resolved.last_seen;
-    seen_at > resolved.last_seen || is_still_going
+    let is_later_incident = match (finding.onset, finding.ended) {
+        // A finding that began before the entry was last seen is the same incident, even if it ended afterwards.
+        (Some(onset), _) => onset > resolved.last_seen,
+        (None, Some(ended)) => ended > resolved.last_seen,
+        // The end of the parts proves nothing: in an export with no times they fill the window, even after a fix.
+        (None, None) => time_of_parts.start > resolved.last_seen,
+    };
+    is_later_incident || is_still_going
 }
 
-/// Gives a new entry the past of the `known` entries of its cause, and of the entry that it has `replaced`.
+/// Gives a new entry what was announced under the `known` entries: their level, errors and culprits. From the entry
+/// that it has `replaced`, it also gets the history and the notified routes.
 pub fn inherit(tracked: &mut Tracked, known: &[&Tracked], replaced: Option<&Tracked>) {
     // "Worse" is measured from what was last announced, so that a slow climb reaches it too.
     let announces_new_level = matches!(tracked.status, Status::New | Status::Worse | Status::Reopened);
-    if !announces_new_level && let Some(last_announced) = known.first() {
-        tracked.severity = last_announced.severity;
-        tracked.per_hour = last_announced.per_hour;
+    if !announces_new_level && let Some(main_entry) = known.first() {
+        tracked.severity = main_entry.severity;
+        tracked.per_hour = main_entry.per_hour;
     }
+    // Announced values and notified routes belong to one incident, so a resolved entry passes on neither.
     for entry in known.iter().filter(|entry| entry.is_open()) {
         tracked.inherit_announced_values(entry);
     }

@@ -1,6 +1,7 @@
 //! Whose calls a tracked finding is about, in names that outlast a run.
 //!
-//! A fingerprint is a principal and its agent. It identifies a culprit whose caller has been given another name.
+//! A fingerprint is a principal and its short agent, such as `aws-sdk-go/1.54.6`. It identifies a culprit whose caller
+//! has been given another name.
 //! Format 1 is the oldest format of the alert state, which a store may still have.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +33,8 @@ pub struct Subject {
     #[serde(skip)]
     user_agents: Vec<[String; 2]>,
     pub expected_per_hour: Option<f64>,
-    /// Its rate during the incident, or that of its avoidable calls. Alert states of format 1 have only that of the whole finding.
+    /// Its rate during the incident, or that of its avoidable calls. Alert states of format 1 have only that of the
+    /// whole finding.
     #[serde(default)]
     level: Option<f64>,
 }
@@ -81,16 +83,17 @@ impl Subject {
         subject
     }
 
-    /// Records the part's busiest principals, each with its main agent. They identify it if its caller is renamed.
+    /// Records the part's busiest principals, each with its main short agent, as fingerprints. Their whole user agents
+    /// are kept too, but only to match subjects of format 1, which may have shortened an agent differently.
     fn add_fingerprints(&mut self, traffic: &Traffic, part: &Candidate) {
         let points = part.slice.points(traffic);
         let with_week_before = traffic.week_before(part.span()).start..part.span().end;
         let busiest = traffic.split(points.iter().copied(), &with_week_before, Dim::Principal);
         for (principal, _) in busiest.into_iter().take(PRINCIPALS_KEPT) {
             let own = points.iter().copied().filter(|point| traffic.label_set(point)[Dim::Principal] == principal);
-            let agent = traffic.top_value(own.clone(), &with_week_before, Dim::ShortAgent);
+            let short_agent = traffic.top_value(own.clone(), &with_week_before, Dim::ShortAgent);
             let user_agent = traffic.top_value(own, &with_week_before, Dim::UserAgent);
-            self.fingerprints.insert([principal, agent].map(|name| traffic.facts.show(name)));
+            self.fingerprints.insert([principal, short_agent].map(|name| traffic.facts.show(name)));
             self.user_agents.push([principal, user_agent].map(|name| traffic.facts.show(name)));
         }
     }

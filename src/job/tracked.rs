@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::route::NOTIFY;
-use super::routed_part::RoutedParts;
+use super::route::NOTIFY_TABLE_ROUTE;
+use super::routed_part::{RoutedParts, WHOLE_FINDING};
 use super::subject::Subject;
 use crate::detect::Thresholds;
 use crate::detect::recovery::State;
@@ -98,7 +98,7 @@ pub(super) struct NewerData<'a> {
 }
 
 fn only_notify_route() -> RoutedParts {
-    [(NOTIFY.to_owned(), None)].into()
+    [(NOTIFY_TABLE_ROUTE.to_owned(), WHOLE_FINDING)].into()
 }
 
 /// The values whose change is announced: a finding's culprit and its error. The error is left out if most calls are
