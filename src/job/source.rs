@@ -40,12 +40,13 @@ impl Source {
         progress: &dyn Progress,
     ) -> Result<(Tally, Option<Error>)> {
         let Some(kind) = &self.kind else { return Ok((Tally::default(), None)) };
-        let Period(since) = self.since;
+        let Period(lookback) = self.since;
         let pruned_before = store.watermark()?.rollups;
-        let newest = self.newest(store)?;
-        let round = Round { now, since, pruned_before, newest, is_watching, access: &self.access, progress };
+        let newest_data_end = self.newest(store)?;
+        let round =
+            Round { now, lookback, pruned_before, newest_data_end, is_watching, access: &self.access, progress };
         let saved_cursor = store.cursor(&self.name, &kind.location_key())?;
-        let mut cursor = saved_cursor.clone().without_future_times(now, newest);
+        let mut cursor = saved_cursor.clone().without_future_times(now, newest_data_end);
         let mut ingest = Ingest::new(store, &self.settings, now, progress);
         let failure = Source::drain(kind, &mut ingest, &mut cursor, &round).err();
         store.move_cursor(&self.name, &kind.location_key(), &saved_cursor, cursor, now)?;

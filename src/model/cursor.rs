@@ -11,16 +11,17 @@ pub struct Cursor {
     /// When everything new in the source was last found. The store keeps this with the source's state.
     #[serde(skip)]
     pub caught_up: Option<Time>,
-    /// When all of the source's `since` was last listed.
+    /// When all of the source's `since` was last listed, with no loss that a retry might mend.
     #[serde(rename = "at")]
     pub rescanned_at: Option<Time>,
     /// The time from which that rescan read everything. `None` if a file has been missed since.
-    pub whole_from: Option<Time>,
+    #[serde(rename = "whole_from")]
+    pub fully_read_from: Option<Time>,
     /// When a costly reading was last tried, even if it fell short.
     pub tried_at: Option<Time>,
-    /// The times that have been read whole, of a source that is queried by time.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub whole: Vec<Window>,
+    /// Only for a source that is queried by time. They need not be read again.
+    #[serde(rename = "whole", skip_serializing_if = "Vec::is_empty")]
+    pub fully_read_windows: Vec<Window>,
 }
 
 impl Cursor {
@@ -31,9 +32,9 @@ impl Cursor {
         Cursor {
             caught_up: self.caught_up.and_then(|time| time.if_past(now).or(newest.filter(is_past))),
             rescanned_at: self.rescanned_at.filter(is_past),
-            whole_from: self.whole_from.filter(is_past),
+            fully_read_from: self.fully_read_from.filter(is_past),
             tried_at: self.tried_at.filter(is_past),
-            whole: self.whole.into_iter().filter(|window| is_past(&window.end)).collect(),
+            fully_read_windows: self.fully_read_windows.into_iter().filter(|window| is_past(&window.end)).collect(),
         }
     }
 }

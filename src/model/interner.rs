@@ -10,29 +10,49 @@ pub type Sym = u32;
 /// The symbol of the empty string, which stands for a value that was not logged.
 pub const EMPTY: Sym = 0;
 
-/// Finds the number of a value that is kept elsewhere. Each entry has part of its hash, so that neither growing nor
-/// a near miss has to fetch the value: with millions of them, every fetch misses the cache.
+/// Finds the number of a value that is kept elsewhere.
 #[derive(Default)]
 pub struct Numbering {
-    table: HashTable<(u32, Sym)>,
+    table: HashTable<Slot>,
     hasher: foldhash::fast::RandomState,
 }
 
+/// A value's number, with 32 bits of its hash. The table can then grow, and rule out a near miss, without fetching the
+/// value: with millions of values, every fetch misses the cache.
+struct Slot {
+    short_hash: u32,
+    number: Sym,
+}
+
 /// Repeats a 32-bit hash in both halves of 64 bits, since the table uses both the top and the bottom bits.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+fn table_hash(short_hash: u32) -> u64 {
+    u64::from(short_hash) << 32 | u64::from(short_hash)
 }
 
 impl Numbering {
+    /// The part of a value's hash that fits in its [`Slot`].
+    #[inline]
+    fn short_hash(&self, value: impl Hash) -> u32 {
+        self.hasher.hash_one(value) as u32
+    }
+
     /// The number of `value`, and whether it is new. `is_match` says whether a number stands for the value.
     #[inline]
     pub fn number(&mut self, value: impl Hash, is_match: impl Fn(Sym) -> bool) -> (Sym, bool) {
-        let hash = self.hasher.hash_one(value) as u32;
-        let next = self.table.len() as Sym;
-        let entry =
-            self.table.entry(widen(hash), |&(other, sym)| other == hash && is_match(sym), |&(hash, _)| widen(hash));
-        let (_, sym) = *entry.or_insert((hash, next)).get();
-        (sym, sym == next)
+        let short_hash = self.short_hash(value);
+        let next_number = self.table.len() as Sym;
+        let is_its_slot = |slot: &Slot| slot.short_hash == short_hash && is_match(slot.number);
+        let rehash = |slot: &Slot| table_hash(slot.short_hash);
+        let entry = self.table.entry(table_hash(short_hash), is_its_slot, rehash);
+        let number = entry.or_insert(Slot { short_hash, number: next_number }).get().number;
+        (number, number == next_number)
+    }
+
+    /// The number of `value`, if it has one. `is_match` says whether a number stands for the value.
+    #[inline]
+    fn find(&self, value: impl Hash, is_match: impl Fn(Sym) -> bool) -> Option<Sym> {
+        let slot = self.table.find(table_hash(self.short_hash(value)), |slot| is_match(slot.number))?;
+        Some(slot.number)
     }
 }
 
@@ -64,10 +84,8 @@ impl Interner {
 
     #[inline]
     pub fn find(&self, string: &str) -> Option<Sym> {
-        let hash = widen(self.numbering.hasher.hash_one(string) as u32);
         let is_match = |sym: Sym| self.text.as_bytes()[bytes_of(&self.ends, sym)] == *string.as_bytes();
-        let &(_, sym) = self.numbering.table.find(hash, |&(_, sym)| is_match(sym))?;
-        Some(sym)
+        self.numbering.find(string, is_match)
     }
 
     #[inline]

@@ -1,4 +1,6 @@
 //! The events that a service gave for a time, and which of their minutes are complete.
+//!
+//! A "reading" is one [`Fetched`]: the events of one region or log group.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
@@ -114,7 +116,8 @@ impl Fetched {
         Ok(found)
     }
 
-    /// Fails if the reading has no complete minute, since the others would then be cut to nothing.
+    /// Fails if this reading was cut short before any minute was complete, and says why it was. `into_found` trims
+    /// several readings to the minutes that are complete in all of them, so it would leave none.
     fn check_comparable(&self) -> Result<()> {
         if self.has_no_complete_minute()
             && let Some(loss) = self.loss(MinutesWanted::All)
@@ -142,7 +145,7 @@ impl Fetched {
         Ok(Input { size, ..Input::without_metadata(self.name, now, InputLocation::Spooled(file.into())) })
     }
 
-    /// Says what was not read, and why.
+    /// Says what was not read, and why. `None` if the reading was not cut short, or if `wanted` allows for that.
     fn loss(&self, wanted: MinutesWanted) -> Option<String> {
         let unread =
             format!("{} was not read from {}", self.name, Window::new(self.requested.start, self.complete.start));

@@ -136,7 +136,7 @@ fn add_entry(mut found: Found, entry: &DirEntry, folder: &FolderNames, ancestors
     };
     if metadata.is_dir() {
         let mut inner = walk(&path, ancestors, wanted);
-        if trail::is_beside_trail(&name) {
+        if trail::is_trail_sibling(&name) {
             // A folder such as `CloudTrail-Digest` holds no calls, unless a real trail has that name as its prefix.
             let beside = inner.inputs.extract_if(.., |input| trail::account(&input.name).is_none());
             inner.skipped += beside.count() as u64;

@@ -187,24 +187,32 @@ enum FolderKind {
 }
 
 impl FolderKind {
-    /// Classifies a folder by its path. `depth` is how far it is below the folder that the user gave.
+    /// Classifies a folder by its path, which ends in `/`. `depth` is how far it is below the user's folder.
     fn of(folder: &str, depth: usize) -> FolderKind {
         if let Some((_account, from_region)) = trail::split(folder) {
+            // `from_region` is `us-east-1/` for a region's folder, and `us-east-1/2026/03/` for a folder below that.
             let ends_at_region = from_region.matches('/').count() == 1;
             return if ends_at_region { FolderKind::Region } else { FolderKind::Plain };
         }
         let names: Vec<&str> = folder.split_terminator('/').collect();
         let mut nested = names.iter().zip(names.iter().skip(1));
-        let is_beside_trail = nested.any(|(&outer, &inner)| is_account_id(outer) && trail::is_beside_trail(inner));
-        if is_beside_trail {
+        // Such as `…/111122223333/CloudTrail-Digest/`.
+        let is_in_trail_sibling = nested.any(|(&outer, &inner)| is_account_id(outer) && trail::is_trail_sibling(inner));
+        if is_in_trail_sibling {
             return FolderKind::Plain;
         }
         let in_logs = names.contains(&"AWSLogs");
         match names[..] {
+            // The top of the bucket.
             [] => FolderKind::AboveRegions,
+            // `…/111122223333/CloudTrail/`.
             [.., account, TRAIL] if is_account_id(account) => FolderKind::AboveRegions,
+            // `…/AWSLogs/111122223333/`.
             [.., last] if in_logs && is_account_id(last) => FolderKind::Account,
-            _ if in_logs || depth < DEEPEST_TRAIL_PREFIX => FolderKind::AboveRegions,
+            // `…/AWSLogs/`, or an organisation's folder in it.
+            _ if in_logs => FolderKind::AboveRegions,
+            // A prefix of the user's own, such as `audit/prod/`, which may still have `AWSLogs/` below it.
+            _ if depth < DEEPEST_TRAIL_PREFIX => FolderKind::AboveRegions,
             _ => FolderKind::Plain,
         }
     }

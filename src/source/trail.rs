@@ -27,7 +27,7 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 /// Whether a folder is one such as `CloudTrail-Digest`, which CloudTrail writes beside a trail and which has no calls.
-pub fn is_beside_trail(name: &str) -> bool {
+pub fn is_trail_sibling(name: &str) -> bool {
     let siblings = ["Digest", "Insight", "Aggregated", "NetworkActivity", "Lake"];
     name.strip_prefix("CloudTrail-").is_some_and(|kind| siblings.contains(&kind))
 }

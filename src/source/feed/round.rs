@@ -14,12 +14,12 @@ pub trait Feed {
 
 pub struct Round<'a> {
     pub now: Time,
-    /// How far back the source is read.
-    pub since: i64,
+    /// How far back the source is read: its `since` in the config.
+    pub lookback: i64,
     /// The store takes no counts from before this.
     pub pruned_before: Time,
     /// The end of the newest data that earlier rounds gave.
-    pub newest: Option<Time>,
+    pub newest_data_end: Option<Time>,
     /// Another round follows within minutes, so what is costly can wait.
     pub is_watching: bool,
     pub access: &'a Access,
@@ -27,11 +27,11 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// The time to read: the last `since`. After missed rounds it reaches further back, to a day before the source last
-    /// caught up (or `since` before, if that is shorter), for late calls.
+    /// The time to read: the last `lookback`. After missed rounds it reaches further back, to a day before the source
+    /// last caught up (or `lookback` before, if that is shorter), for late calls.
     pub(super) fn wanted(&self, cursor: &Cursor) -> Window {
-        let usual_start = self.now - self.since;
-        let overlap_for_late_calls = self.since.min(DAY);
+        let usual_start = self.now - self.lookback;
+        let overlap_for_late_calls = self.lookback.min(DAY);
         let resumed_start = cursor.caught_up.map_or(self.now, |last| last - overlap_for_late_calls);
         Window::new(resumed_start.min(usual_start), self.now)
     }

@@ -1,4 +1,7 @@
 //! A service that is queried by time: the newest minutes first, and then older gaps while there is time.
+//!
+//! A gap is a time that is wanted, and is not in the cursor's `fully_read_windows`. A gap is read from its end
+//! backwards, so the time limit may leave its oldest minutes unread.
 
 use std::time::Instant;
 
@@ -61,9 +64,14 @@ impl Service for &LogGroup {
             return Ok(None);
         }
         let fetched = cloudwatch::read_all(std::slice::from_ref(reader), window, Purpose::Store, round.progress)?.pop();
-        // Silence suggests that logging is off only if the group has never given calls. Later it just goes stale.
-        let must_have_events = round.newest.is_none() && window.end == round.now;
-        if must_have_events && let Some(fetched) = &fetched {
+        // A group that has given calls before is only reported as stale when it falls silent, and an older gap may
+        // just have been quiet.
+        let has_never_given_calls = round.newest_data_end.is_none();
+        let is_newest_gap = window.end == round.now;
+        if has_never_given_calls
+            && is_newest_gap
+            && let Some(fetched) = &fetched
+        {
             reader.check_logging_is_on(fetched)?;
         }
         Ok(fetched)
@@ -76,29 +84,29 @@ pub(super) struct ServiceFeed<S: Service> {
     reader: Option<S::Reader>,
     /// What is still to be read in this round, oldest first.
     gaps: Vec<Window>,
-    /// The minutes of the batch that is being stored.
-    complete: Window,
+    /// The complete minutes of the batch that is being stored.
+    window_just_read: Window,
 }
 
 impl<S: Service> ServiceFeed<S> {
     pub fn new(service: S, time_limit: Period) -> ServiceFeed<S> {
-        ServiceFeed { service, time_limit, reader: None, gaps: Vec::new(), complete: Window::default() }
+        ServiceFeed { service, time_limit, reader: None, gaps: Vec::new(), window_just_read: Window::default() }
     }
 
-    /// Whether this reading stopped short of the newest event that earlier rounds gave, and so leaves a gap. The first
-    /// round is never behind, since it is not expected to reach all of `since`.
-    fn is_behind(&self, cursor: &Cursor, round: &Round) -> bool {
+    /// Whether minutes are left unread between the newest event of earlier rounds and the window just read. It is false
+    /// in the first round, which is not expected to cover the whole lookback.
+    fn stopped_short_of_earlier_rounds(&self, cursor: &Cursor, round: &Round) -> bool {
         let Some(last) = cursor.caught_up else { return false };
-        let seen_through = last.min(round.newest.unwrap_or(last));
-        seen_through < self.complete.start
+        let seen_through = last.min(round.newest_data_end.unwrap_or(last));
+        seen_through < self.window_just_read.start
     }
 
     /// The minutes of `gap` that an earlier round read while their events were still coming, and that this round did
     /// not reach.
     fn unconfirmed(&self, cursor: &Cursor, gap: Window) -> Window {
         let first_unsettled =
-            cursor.caught_up.map_or(self.complete.start, |last| (last - DELIVERY_DELAY).max(gap.start));
-        Window::new(first_unsettled.ceil(MINUTE), self.complete.start)
+            cursor.caught_up.map_or(self.window_just_read.start, |last| (last - DELIVERY_DELAY).max(gap.start));
+        Window::new(first_unsettled.ceil(MINUTE), self.window_just_read.start)
     }
 
     /// The failure to report if any minutes of `gap` are left unconfirmed.
@@ -113,18 +121,32 @@ impl<S: Service> ServiceFeed<S> {
             S::IF_TOO_BUSY
         ))
     }
+
+    /// Turns what was `fetched` of `gap` into an input, with a failure for any minutes that should have been read.
+    fn found_with_failures(&self, fetched: Fetched, gap: Window, cursor: &Cursor, round: &Round) -> Result<Found> {
+        if self.stopped_short_of_earlier_rounds(cursor, round) {
+            // With `All`, each minute that the time limit left unread counts as a failure.
+            return Fetched::into_found(vec![fetched], MinutesWanted::All, round.now);
+        }
+        let mut found = Fetched::into_found(vec![fetched], MinutesWanted::AsManyAsTimeAllows, round.now)?;
+        let is_newest_gap = gap.end == round.now;
+        if is_newest_gap {
+            found.failures.extend(self.late_events_missed(cursor, gap));
+        }
+        Ok(found)
+    }
 }
 
 /// The times that the round wants and the cursor lacks, oldest first. The cursor forgets what is no longer wanted.
 fn unread_gaps(cursor: &mut Cursor, round: &Round) -> Vec<Window> {
     let start = round.wanted(cursor).start.max(round.pruned_before);
     let wanted = Window::new(start.ceil(MINUTE), round.now);
-    cursor.whole.retain(|it| it.overlaps(wanted));
-    wanted.gaps(cursor.whole.iter().copied())
+    cursor.fully_read_windows.retain(|it| it.overlaps(wanted));
+    wanted.gaps(cursor.fully_read_windows.iter().copied())
 }
 
 impl<S: Service> Feed for ServiceFeed<S> {
-    /// Reads the newest gap in what the cursor has, while time allows. The first call finds the gaps and connects.
+    /// Reads the newest remaining gap, if time allows. The first call finds the gaps and connects.
     fn fetch(&mut self, cursor: &mut Cursor, round: &Round) -> Result<Option<Found>> {
         let reader = self.reader.get_or_insert_with(|| {
             self.gaps = unread_gaps(cursor, round);
@@ -132,30 +154,23 @@ impl<S: Service> Feed for ServiceFeed<S> {
         });
         let Some(gap) = self.gaps.pop() else { return Ok(None) };
         let Some(fetched) = S::read(reader, gap, round)? else { return Ok(None) };
-        self.complete = fetched.complete;
-        // The reading was cut short, so older gaps wait for another round.
-        if self.complete.start > gap.start {
+        self.window_just_read = fetched.complete;
+        let was_cut_short = self.window_just_read.start > gap.start;
+        if was_cut_short {
+            // The older gaps wait for another round.
             self.gaps.clear();
         }
-        let is_behind = self.is_behind(cursor, round);
-        // With `All`, `into_found` reports the minutes that the time limit left unread as a failure.
-        let wanted = if is_behind { MinutesWanted::All } else { MinutesWanted::AsManyAsTimeAllows };
-        let mut found = Fetched::into_found(vec![fetched], wanted, round.now)?;
-        let is_newest_gap = gap.end == round.now;
-        // If the reading is behind, that failure already covers the minutes whose late events were missed.
-        if is_newest_gap && !is_behind {
-            found.failures.extend(self.late_events_missed(cursor, gap));
-        }
-        Ok(Some(found))
+        self.found_with_failures(fetched, gap, cursor, round).map(Some)
     }
 
     /// Adds the minutes just read to the cursor, if all their events were stored.
     fn acknowledge(&mut self, result: &BatchResult, cursor: &mut Cursor, round: &Round) -> Result<()> {
         if result.incomplete_inputs.is_empty() {
-            // The newest minutes are read again, until their late events have come.
-            let end = self.complete.end.min(round.now - DELIVERY_DELAY).floor(MINUTE);
-            let settled = Window::new(self.complete.start, end);
-            cursor.whole = Window::union(cursor.whole.iter().copied().chain([settled]).filter(|it| it.length() > 0));
+            // The newest minutes are left out, so that they are read again until their late events have come.
+            let end = self.window_just_read.end.min(round.now - DELIVERY_DELAY).floor(MINUTE);
+            let newly_read = Window::new(self.window_just_read.start, end);
+            let windows = cursor.fully_read_windows.iter().copied().chain([newly_read]);
+            cursor.fully_read_windows = Window::union(windows.filter(|it| it.length() > 0));
             cursor.caught_up = Some(round.now);
         }
         Ok(())
