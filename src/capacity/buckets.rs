@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::aws::is_on_behalf;
 use super::forecast;
-use super::observed::Load;
+use super::observed::{LimitInCounts, Load};
 use super::table::{Drain, Limits};
 use super::{observed, trend};
 use crate::model::limits::{Highest, Limit, Observed, Per, Trend};
@@ -37,7 +37,8 @@ pub struct BucketUse<'a> {
     pub points: Vec<&'a DataPoint>,
     /// The calls in the window that AWS made for the account, and that do not drain it.
     pub exempt: f64,
-    /// As [`Drain::limit_if_unfiltered`], for the calls in the window.
+    /// The stricter limit for requests with no filter, if any call in the window may have had none.
+    /// See [`Drain::limit_if_unfiltered`].
     pub limit_if_unfiltered: Option<f64>,
     pub attempts: Series,
     /// The window's last day.
@@ -72,8 +73,8 @@ impl<'a> BucketCalls<'a> {
     fn add(&mut self, traffic: &Traffic, points: &'a [DataPoint], drain: Option<&Drain<'a>>) {
         // Every label set in a bucket has the same documented limit.
         self.documented = drain.map(|it| it.limit);
-        // `points` reach back before the window, for the trend. One label set in the window whose requests are not
-        // logged is enough to make the lower limit possible, so a later label set must not clear it.
+        // Some operations have a stricter limit for requests with no filter. `drain` has that limit only if it may
+        // apply to this label set. The bucket keeps the limit if it may apply to any label set in the window.
         let has_calls_in_window = !Traffic::during(points, &traffic.window).is_empty();
         if has_calls_in_window && self.limit_if_unfiltered.is_none() {
             self.limit_if_unfiltered = drain.and_then(|it| it.limit_if_unfiltered);
@@ -113,20 +114,22 @@ impl BucketKey {
     }
 }
 
-/// Whole hours that cover `span`. The last two may overlap, and be out of order. A longer or shorter piece would
-/// overstate the rate of a job that runs once an hour.
+/// Whole hours that cover `span`. The last two may overlap or be equal, and be out of order. A longer or shorter piece
+/// would overstate the rate of a job that runs once an hour.
 fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     let mut hours = timeline.pieces(span, HOUR);
     if hours.len() < 2 {
         return hours;
     }
-    // The last piece can be shorter or longer than an hour, so the hour that ends with `span` replaces it. A longer
-    // piece takes a second hour to cover: 10:00-11:20 becomes 10:20-11:20 and 10:00-11:00.
+    // The last piece can be shorter or longer than an hour, so the hour that ends with `span` replaces it.
     let last = hours.len() - 1;
-    let start_of_last_piece = overlap(&timeline.after(hours[last].start, HOUR), span);
+    let first_hour_of_last_piece = overlap(&timeline.after(hours[last].start, HOUR), span);
     hours[last] = hour_ending_at(timeline, span.end);
-    if timeline.length(&start_of_last_piece) == HOUR {
-        hours.push(start_of_last_piece);
+    // A longer piece takes two hours to cover: 10:00-11:20 becomes 10:20-11:20 and 10:00-11:00. A piece of exactly an
+    // hour is listed twice, which does not change which hour is the busiest.
+    let is_whole_hour = timeline.length(&first_hour_of_last_piece) == HOUR;
+    if is_whole_hour {
+        hours.push(first_hour_of_last_piece);
     }
     hours
 }
@@ -175,7 +178,7 @@ pub fn in_use<'a>(
     let mut uses = Vec::new();
     for (key, calls) in sort_into_buckets(traffic, limits) {
         let bucket = BucketUse::measure(traffic, key, calls);
-        if bucket.is_in_use() && is_wanted(&bucket) {
+        if bucket.is_worth_listing() && is_wanted(&bucket) {
             uses.push(bucket);
         }
     }
@@ -257,7 +260,8 @@ impl<'a> BucketUse<'a> {
         }
     }
 
-    fn is_in_use(&self) -> bool {
+    /// Whether the window has calls to compare with a limit. With no documented limit, only throttling can show one.
+    fn is_worth_listing(&self) -> bool {
         match self.documented {
             Some(_) => self.attempts.calls(&self.traffic.window) > 0.0,
             None => self.throttled_calls() > 0.0,
@@ -321,7 +325,7 @@ impl<'a> BucketUse<'a> {
         throttled: &[&DataPoint],
         has_events: bool,
     ) -> Option<Observed> {
-        let (observed, is_plateau) = observed::from_counts(&self.hourly_loads(unthrottled, throttled))?;
+        let LimitInCounts { observed, is_plateau } = observed::from_counts(&self.hourly_loads(unthrottled, throttled))?;
         // Events are tried before counts. If there are any, they showed no sustained limit, so the throttling came in
         // bursts and a plateau in the hourly counts is not the limit.
         let levels_off_at_limit = is_plateau && !has_events;
@@ -402,8 +406,8 @@ impl<'a> BucketUse<'a> {
         if self.used()? >= 1.0 {
             return Some(self.traffic.timeline.time_of(&self.busiest_hour).start);
         }
-        let size = self.documented.and_then(|it| it.burst);
-        self.within_horizon(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, size))
+        let burst_size = self.documented.and_then(|it| it.burst);
+        self.within_horizon(forecast::first_throttle(&self.trend()?, self.present(), self.limit()?, burst_size))
     }
 
     /// When the worst burst will be throttled if it grows with the trend, or [`BucketUse::full_at`] if that is sooner.

@@ -1,4 +1,6 @@
 //! When a bucket first throttles, given the trend of its busiest hours.
+//!
+//! A bucket refills at `limit` tokens a second, and holds at most `burst_size` tokens. Rates are in calls a second.
 
 use crate::model::limits::Trend;
 use crate::model::{DAY, SECONDS_IN_AN_HOUR, Time};
@@ -12,40 +14,45 @@ const TRIES: f64 = 20.0;
 /// A small bucket refuses the odd call at any rate, and a retry hides that. Under this share of its limit it is not full.
 const LEAST_FULL: f64 = 0.9;
 
-/// The share of `limit` at which randomly timed calls are likely to empty a bucket of `size` tokens within an hour.
-fn usable_share_of_limit(limit: f64, size: f64) -> f64 {
-    let tries = TRIES * limit * SECONDS_IN_AN_HOUR / size.powi(2);
-    (1.0 / (1.0 + tries.ln_1p() / (2.0 * size))).max(LEAST_FULL)
+/// The share of `limit` at which randomly timed calls are likely to empty the bucket within an hour.
+fn usable_share_of_limit(limit: f64, burst_size: f64) -> f64 {
+    let tries = TRIES * limit * SECONDS_IN_AN_HOUR / burst_size.powi(2);
+    (1.0 / (1.0 + tries.ln_1p() / (2.0 * burst_size))).max(LEAST_FULL)
 }
 
-/// The calls a second, over an hour, at which a bucket of `size` tokens begins to throttle. Evenly spaced calls can use
-/// all of `limit`. Randomly timed calls bunch up, and throttle a little under it.
-fn throttling_rate(trend: &Trend, limit: f64, size: Option<u64>) -> f64 {
-    // `scatter` is the median deviation of the daily peaks, which as maxima have a Gumbel distribution. The scale of
-    // that distribution stands in for their relative standard deviation.
-    let gumbel_scale = trend.scatter / GUMBEL_MAD;
-    let relative_variance = gumbel_scale.powi(2);
-    // An hour of N random calls has a relative variance of 1 / N. So this is 1 for random calls, and 0 for even ones.
-    let randomness = (relative_variance * trend.level * SECONDS_IN_AN_HOUR).min(1.0);
-    let lost_to_chance = size.map_or(0.0, |size| 1.0 - usable_share_of_limit(limit, size as f64));
-    limit * (1.0 - randomness * lost_to_chance)
+/// The calls a second, over an hour, at which the bucket begins to throttle. Evenly spaced calls can use all of
+/// `limit`. Randomly timed calls bunch up, and throttle a little under it.
+fn throttling_rate(trend: &Trend, limit: f64, burst_size: Option<u64>) -> f64 {
+    let lost_if_random = burst_size.map_or(0.0, |size| 1.0 - usable_share_of_limit(limit, size as f64));
+    limit * (1.0 - randomness(trend) * lost_if_random)
+}
+
+/// How random the calls' timing looks, by how much the daily peaks vary: 0 for evenly spaced calls, up to 1.
+fn randomness(trend: &Trend) -> f64 {
+    // `scatter` is the share by which the median day misses the trend, so the Gumbel scale is a share too. The scale
+    // is used as an estimate of the peaks' standard deviation over their mean.
+    let relative_deviation = trend.scatter / GUMBEL_MAD;
+    let relative_variance = relative_deviation.powi(2);
+    // An hour of N random calls has a relative variance of 1 / N, so multiplying by N gives 1 for random calls.
+    let peak_per_second = trend.level;
+    (relative_variance * peak_per_second * SECONDS_IN_AN_HOUR).min(1.0)
 }
 
 /// The date by which throttling is 50% likely, counting from `present`. A busy day throttles before the trend reaches
 /// the limit, and the slower the growth, the more days have that chance.
-pub fn first_throttle(trend: &Trend, present: Time, limit: f64, size: Option<u64>) -> Time {
-    let full_rate = throttling_rate(trend, limit, size);
-    let day_after_reaching = trend.reaches(full_rate) + DAY;
-    let daily_growth = trend.at(day_after_reaching) / full_rate - 1.0;
-    // Let s be the trend as a share of `full_rate`, and k = GUMBEL_MAD / scatter. By the Gumbel distribution, a day has
-    // no throttling with probability 0.5 ^ (s ^ k). So the odds are even once the days' s ^ k add up to 1. As an
-    // integral from the present, that is
+pub fn first_throttle(trend: &Trend, present: Time, limit: f64, burst_size: Option<u64>) -> Time {
+    let throttling_rate = throttling_rate(trend, limit, burst_size);
+    let day_after_reaching = trend.reaches(throttling_rate) + DAY;
+    let daily_growth = trend.at(day_after_reaching) / throttling_rate - 1.0;
+    // Let s be the trend as a share of `throttling_rate`, and k = GUMBEL_MAD / scatter. By the Gumbel distribution, a
+    // day has no throttling with probability 0.5 ^ (s ^ k). So the odds are even once the days' s ^ k add up to 1. As
+    // an integral from the present, that is
     //     (s ^ power - s_at_present ^ power) / (daily_growth * power) = 1,
     // where `power` is k for compound growth and k + 1 for linear growth. This is solved for s.
     let power = GUMBEL_MAD / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
-    let share_at_present = trend.at(present) / full_rate;
+    let share_at_present = trend.at(present) / throttling_rate;
     let share_at_even_odds = (daily_growth * power + share_at_present.powf(power)).powf(power.recip());
-    trend.reaches(full_rate * share_at_even_odds.min(1.0))
+    trend.reaches(throttling_rate * share_at_even_odds.min(1.0))
 }
 
 #[cfg(test)]

@@ -9,11 +9,11 @@ const LONGEST_LULL: i64 = 5 * SECOND;
 /// Times are whole seconds, so a shorter run says little. Nor do runs with less than this in all.
 const SHORTEST_RUN: i64 = 10 * SECOND;
 const LEAST_TIME: i64 = 30 * SECOND;
-/// With this share of its calls throttled, an interval of counts was at the limit for much of its time.
-const SATURATED: f64 = 0.05;
+/// With this share of its calls throttled, an interval of counts is *saturated*: at the limit for much of its time.
+const LEAST_THROTTLED_SHARE: f64 = 0.05;
 /// A plateau is this many such intervals, whose median is within this share of the highest unthrottled rate.
-const PLATEAU_INTERVALS: usize = 3;
-const PLATEAU: f64 = 0.9;
+const LEAST_PLATEAU_INTERVALS: usize = 3;
+const PLATEAU_SHARE_OF_PEAK: f64 = 0.9;
 
 /// The rate of the calls that got through during unbroken runs of throttling. Both lists of times are in order. `None`
 /// if there was too little throttling to tell.
@@ -40,18 +40,28 @@ pub struct Load {
     pub throttled_share: f64,
 }
 
-/// The limit that counts show, and whether the unthrottled calls were seen to level off there. Counts hide bursts, so
-/// the real limit may be higher.
-pub fn from_counts(loads: &[Load]) -> Option<(Observed, bool)> {
+pub struct LimitInCounts {
+    pub observed: Observed,
+    /// Whether the unthrottled calls were seen to level off at the limit.
+    pub is_plateau: bool,
+}
+
+/// The limit that counts show. Counts hide bursts, so the real limit may be higher.
+pub fn from_counts(loads: &[Load]) -> Option<LimitInCounts> {
     let highest_rate = loads.iter().map(|load| load.unthrottled_per_second).fold(0.0, f64::max);
-    let saturated_rates: Vec<f64> =
-        loads.iter().filter(|load| load.throttled_share >= SATURATED).map(|load| load.unthrottled_per_second).collect();
+    let saturated_rates: Vec<f64> = loads
+        .iter()
+        .filter(|load| load.throttled_share >= LEAST_THROTTLED_SHARE)
+        .map(|load| load.unthrottled_per_second)
+        .collect();
     let shows_a_limit = !saturated_rates.is_empty() && highest_rate > 0.0;
     if !shows_a_limit {
         return None;
     }
     let typical_rate = median(saturated_rates.iter().copied());
-    let is_plateau = saturated_rates.len() >= PLATEAU_INTERVALS && typical_rate >= PLATEAU * highest_rate;
+    let is_often_saturated = saturated_rates.len() >= LEAST_PLATEAU_INTERVALS;
+    let saturates_near_peak = typical_rate >= PLATEAU_SHARE_OF_PEAK * highest_rate;
+    let is_plateau = is_often_saturated && saturates_near_peak;
     let per_second = if is_plateau { typical_rate } else { highest_rate };
-    Some((Observed { per_second, is_floor: true }, is_plateau))
+    Some(LimitInCounts { observed: Observed { per_second, is_floor: true }, is_plateau })
 }

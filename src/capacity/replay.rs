@@ -17,15 +17,16 @@ pub type Seconds = [(Time, u32)];
 impl TokenBucket {
     /// How many calls it refuses, if there are `scale` times as many.
     pub fn refusals(self, seconds: &Seconds, scale: f64) -> f64 {
+        let Some(&(first_second, _)) = seconds.first() else { return 0.0 };
         let mut tokens = self.burst;
         let mut refused = 0.0;
-        let mut previous_end = Time(i64::MIN);
+        let mut previous_end = first_second;
         for &(second, calls) in seconds {
             let idle_seconds = (second - previous_end) as f64 / SECOND as f64;
             let tokens_at_start = (tokens + idle_seconds * self.per_second).min(self.burst);
             let tokens_at_end = tokens_at_start + self.per_second - scale * f64::from(calls);
-            // Each token that is lacking is a refusal.
-            refused -= tokens_at_end.min(0.0);
+            let calls_without_a_token = (-tokens_at_end).max(0.0);
+            refused += calls_without_a_token;
             tokens = tokens_at_end.clamp(0.0, self.burst);
             previous_end = second + SECOND;
         }

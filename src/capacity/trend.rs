@@ -10,24 +10,24 @@ const WEEK: usize = 7;
 pub const MOST_DAYS: usize = 2 * WEEK;
 pub const FEWEST_DAYS: usize = 4;
 /// A day is an outlier, as after an outage, if its residual is this many times what two days in three stay within.
-const OUTLIER: f64 = 4.0;
+const OUTLIER_RESIDUAL_FACTOR: f64 = 4.0;
 /// Among fewer days, an outlier cannot be told from noise.
 const FEWEST_DAYS_FOR_OUTLIERS: usize = 7;
 /// A weekend's days are each under the others' line by this many times their mean residual.
-const QUIET: f64 = 3.0;
+const WEEKEND_RESIDUAL_FACTOR: f64 = 3.0;
 /// A residual of under this share of the level tells nothing, however exact the other days are.
 const RESIDUAL_FLOOR: f64 = 0.002;
 /// The slope must be this many standard errors, and more when the days are few, as in Student's test.
-const SIGNIFICANT: f64 = 2.0;
-const FOR_FEW_DAYS: f64 = 6.0;
+const LEAST_STANDARD_ERRORS: f64 = 2.0;
+const EXTRA_ERRORS_FOR_FEW_DAYS: f64 = 6.0;
 /// As a share of the level.
-const LEAST_RISE: f64 = 0.02;
+const LEAST_RISE_SHARE: f64 = 0.02;
 /// Days must have gained this share of the trend's week on the same days a week before. Else it is the shape of every week.
 const GAIN_ON_LAST_WEEK: f64 = 0.25;
 /// Another shape beats growth if its squared residuals add up to under this share of growth's.
-const BEATS: f64 = 0.6;
+const ERROR_SHARE_THAT_BEATS_GROWTH: f64 = 0.6;
 /// Growth compounds if a curve makes the days this many times as likely as a line does.
-const COMPOUNDS: f64 = 20.0;
+const LEAST_ODDS_OF_COMPOUNDING: f64 = 20.0;
 
 #[derive(Clone, Copy)]
 struct Point {
@@ -100,7 +100,7 @@ fn working_day_indices(points: &[Point]) -> Vec<usize> {
         let is_weekend = |day: &usize| (day + WEEK - saturday) % WEEK < 2;
         let (weekend, others): (Vec<usize>, Vec<usize>) = (0..points.len()).partition(is_weekend);
         if let Some(quietness) = quietness(&points_at(points, &weekend), &points_at(points, &others))
-            && quietness > QUIET
+            && quietness > WEEKEND_RESIDUAL_FACTOR
             && quietness >= best_quietness
         {
             best_quietness = quietness;
@@ -161,7 +161,7 @@ fn compounding(points: &[Point], straight: &Trend) -> Option<Trend> {
     let curved = Trend { level, per_day: level * line.per_day, compounds: true, ..*straight };
     // The likelihood ratio of the two fits, given normal errors.
     let odds = (squared_error(straight, points) / squared_error(&curved, points)).powf(points.len() as f64 / 2.0);
-    (odds > COMPOUNDS).then_some(curved)
+    (odds > LEAST_ODDS_OF_COMPOUNDING).then_some(curved)
 }
 
 /// The linear or exponential trend of the points, whose day zero is `from`. `None` unless the growth is significant, is
@@ -177,11 +177,11 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
 
     let error = squared_error(&trend, points);
     let rise = per_day * (points[points.len() - 1].day - points[0].day);
-    let grows = is_significant(points, per_day, error) && rise > LEAST_RISE * level;
+    let grows = is_significant(points, per_day, error) && rise > LEAST_RISE_SHARE * level;
     if !grows {
         return None;
     }
-    let no_shape_beats_it = squared_error_of_alternatives(points) >= BEATS * error;
+    let no_shape_beats_it = squared_error_of_alternatives(points) >= ERROR_SHARE_THAT_BEATS_GROWTH * error;
     no_shape_beats_it.then(|| Trend { scatter: scatter(&trend, points), ..trend })
 }
 
@@ -189,7 +189,7 @@ fn fit(points: &[Point], from: Time) -> Option<Trend> {
 fn is_significant(points: &[Point], per_day: f64, error: f64) -> bool {
     let degrees_of_freedom = degrees_of_freedom(points);
     let standard_error = (error / degrees_of_freedom / spread_of_days(points)).sqrt();
-    per_day > (SIGNIFICANT + FOR_FEW_DAYS / degrees_of_freedom) * standard_error
+    per_day > (LEAST_STANDARD_ERRORS + EXTRA_ERRORS_FOR_FEW_DAYS / degrees_of_freedom) * standard_error
 }
 
 /// The share by which the median day misses the trend.
@@ -218,7 +218,8 @@ impl<'a> Outliers<'a> {
     }
 
     fn is_outlier(&self, day: usize) -> bool {
-        self.days.len() >= FEWEST_DAYS_FOR_OUTLIERS && self.residual(day).abs() > OUTLIER * self.usual_residual
+        self.days.len() >= FEWEST_DAYS_FOR_OUTLIERS
+            && self.residual(day).abs() > OUTLIER_RESIDUAL_FACTOR * self.usual_residual
     }
 
     /// Whether `day` is an outlier, and the same day a week before was one in the same direction.
