@@ -20,7 +20,7 @@ pub struct AccountPart<'a> {
     /// The data points that the culprits are blamed for.
     pub points: Vec<&'a DataPoint>,
     /// The same calls by any agent, so that a new release has the past of the version that it replaced.
-    pub any_agent_points: Vec<&'a DataPoint>,
+    pub points_with_any_user_agent: Vec<&'a DataPoint>,
     /// The operations that its figures count, and everyone's attempts at them.
     pub operations: Vec<Sym>,
     pub total: Series,
@@ -59,7 +59,7 @@ fn minute_of_rise(times: &[Time], interval: Window, per_hour: f64) -> Option<Tim
 }
 
 /// A culprit's calls of its counted operations, whatever their agent.
-fn any_agent_points_of<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
+fn points_with_any_user_agent<'t>(traffic: &'t Traffic, culprit: &Candidate) -> Vec<&'t DataPoint> {
     let mut points = culprit.slice.without(&[Dim::ShortAgent]).points(traffic);
     points.retain(|point| culprit.counted_operations().contains(&point.operation));
     points
@@ -108,7 +108,7 @@ impl<'a> AccountPart<'a> {
         let total = traffic.totals(&operations).attempts;
         AccountPart {
             points: union_of(&culprits, |culprit| culprit.counted_points(traffic)),
-            any_agent_points: union_of(&culprits, |culprit| any_agent_points_of(traffic, culprit)),
+            points_with_any_user_agent: union_of(&culprits, |culprit| points_with_any_user_agent(traffic, culprit)),
             total,
             operations,
             onset: culprits.iter().map(|it| onset(traffic, it)).min().unwrap_or_default(),
@@ -117,6 +117,11 @@ impl<'a> AccountPart<'a> {
             culprits,
             span,
         }
+    }
+
+    /// The first culprit. In the cause's first account, this is the candidate that leads the cause.
+    pub fn lead_culprit(&self) -> &'a Candidate {
+        self.culprits[0]
     }
 
     /// False if the incident ends in an export that has no times inside it.
@@ -141,7 +146,7 @@ impl<'a> AccountPart<'a> {
 
     /// The leading culprit's caller's data points of these operations. Everyone's, if there is no single caller.
     pub fn caller_points(&self) -> Vec<&'a DataPoint> {
-        let Some(caller) = self.culprits[0].slice.caller() else {
+        let Some(caller) = self.lead_culprit().slice.caller() else {
             return self.all_streams().flatten().collect();
         };
         self.traffic.of_caller(caller).iter().filter(|point| self.operations.contains(&point.operation)).collect()
@@ -173,7 +178,7 @@ impl<'a> AccountPart<'a> {
 
     /// The baseline of `series` before the onset. `None` if no onset was seen, or too little came before it.
     pub fn baseline(&self, series: &Series) -> Option<Baseline> {
-        let lead = self.culprits[0];
+        let lead = self.lead_culprit();
         if !lead.has_onset {
             return None;
         }
@@ -193,7 +198,8 @@ pub fn sum(account_parts: &[AccountPart], figure: impl Fn(&AccountPart) -> f64) 
 
 /// The value of `dim` that nearly all the culprits' calls have, if it is the same in every account.
 pub fn shared(account_parts: &[AccountPart], dim: Dim) -> Option<Sym> {
-    let shared_in = |part: &AccountPart| part.traffic.shared_value(&part.points, &part.culprits[0].active_span(), dim);
+    let shared_in =
+        |part: &AccountPart| part.traffic.shared_value(&part.points, &part.lead_culprit().active_span(), dim);
     let (first, others) = account_parts.split_first()?;
     let value = shared_in(first)?;
     others.iter().all(|part| shared_in(part) == Some(value)).then_some(value)

@@ -7,19 +7,19 @@ use crate::series::stats::variation;
 
 const LEAST_CALLS: usize = 10;
 /// A pause is this many times the mean gap, and longer than logs in whole seconds make any busy second look.
-const PAUSE: f64 = 3.0;
+const PAUSE_OVER_MEAN_GAP: f64 = 3.0;
 const LEAST_PAUSE_SECONDS: f64 = 2.0;
 /// Calls come in bursts when pauses take this share of the time.
-const BURSTY: f64 = 0.6;
+const LEAST_PAUSED_SHARE: f64 = 0.6;
 /// With this share of the calls between two pauses, the others are not bursts like it.
-const ONE_STREAM: f64 = 0.8;
+const MAIN_RUN_SHARE: f64 = 0.8;
 /// Retries back off if this share of their gaps are this many times the one before. By chance, under half are.
-const BACKS_OFF_MOSTLY: f64 = 2.0 / 3.0;
-const BACKS_OFF_BY: f64 = 1.3;
+const LEAST_SHARE_OF_GROWING_GAPS: f64 = 2.0 / 3.0;
+const BACKOFF_FACTOR: f64 = 1.3;
 /// Failures further apart than this are a poll, not retries.
-const RETRY_SECONDS: f64 = 30.0;
+const LONGEST_RETRY_GAP_SECONDS: f64 = 30.0;
 /// Calls closer together than this are a stream, not a poll.
-const STREAM_SECONDS: f64 = 1.0;
+const LONGEST_STREAM_GAP_SECONDS: f64 = 1.0;
 
 /// The most calls in any one second.
 pub fn peak_second(times: &[Time]) -> usize {
@@ -35,11 +35,11 @@ pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
     let total_seconds: f64 = gaps.iter().sum();
     let mean_gap = total_seconds / gaps.len() as f64;
     let is_backing_off = backs_off(&gaps);
-    let shortest_pause = (PAUSE * mean_gap).max(LEAST_PAUSE_SECONDS);
+    let shortest_pause = (PAUSE_OVER_MEAN_GAP * mean_gap).max(LEAST_PAUSE_SECONDS);
     // If most calls are in one run with no pause, only that run is judged. Not so for retries that back off, whose long
     // gaps are part of their rhythm.
-    if !is_backing_off && let Some(stream) = main_stream(times, shortest_pause) {
-        return cadence(stream, mostly_failing);
+    if !is_backing_off && let Some(run) = main_run(times, shortest_pause) {
+        return cadence(run, mostly_failing);
     }
     if mean_gap == 0.0 {
         return Some(Cadence::OneBurst { calls: times.len() });
@@ -49,7 +49,7 @@ pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
         return Some(Cadence::Retries { gap: mean_gap, back_off: true });
     }
     let pauses: Vec<f64> = gaps.iter().copied().filter(|gap| *gap > shortest_pause).collect();
-    let is_bursty = pauses.len() > 1 && pauses.iter().sum::<f64>() >= BURSTY * total_seconds;
+    let is_bursty = pauses.len() > 1 && pauses.iter().sum::<f64>() >= LEAST_PAUSED_SHARE * total_seconds;
     if is_bursty {
         return Some(Cadence::Bursts {
             calls: times.len() as f64 / (pauses.len() + 1) as f64,
@@ -57,10 +57,10 @@ pub fn cadence(times: &[Time], mostly_failing: bool) -> Option<Cadence> {
             regular: variation(&pauses) < EVEN_PACE_VARIATION,
         });
     }
-    if mostly_failing && mean_gap < RETRY_SECONDS {
+    if mostly_failing && mean_gap < LONGEST_RETRY_GAP_SECONDS {
         return Some(Cadence::Retries { gap: mean_gap, back_off: false });
     }
-    if mean_gap < STREAM_SECONDS {
+    if mean_gap < LONGEST_STREAM_GAP_SECONDS {
         return Some(Cadence::Stream { gap: mean_gap });
     }
     let is_even = variation(&gaps) < EVEN_PACE_VARIATION;
@@ -72,15 +72,15 @@ fn seconds_between(earlier: &Time, later: &Time) -> f64 {
 }
 
 fn backs_off(gaps: &[f64]) -> bool {
-    let growing = gaps.array_windows().filter(|[gap, next]| *next > BACKS_OFF_BY * gap).count();
-    growing as f64 >= BACKS_OFF_MOSTLY * (gaps.len() - 1) as f64
+    let growing = gaps.array_windows().filter(|[gap, next]| *next > BACKOFF_FACTOR * gap).count();
+    growing as f64 >= LEAST_SHARE_OF_GROWING_GAPS * (gaps.len() - 1) as f64
 }
 
 /// The longest run of calls with no pause, if it has most of the calls but not all. The rest would blur its rhythm.
-fn main_stream(times: &[Time], shortest_pause: f64) -> Option<&[Time]> {
+fn main_run(times: &[Time], shortest_pause: f64) -> Option<&[Time]> {
     let runs = times.chunk_by(|earlier, later| seconds_between(earlier, later) <= shortest_pause);
     let longest = runs.max_by_key(|run| run.len())?;
-    (longest.len() < times.len() && longest.len() as f64 >= ONE_STREAM * times.len() as f64).then_some(longest)
+    (longest.len() < times.len() && longest.len() as f64 >= MAIN_RUN_SHARE * times.len() as f64).then_some(longest)
 }
 
 #[cfg(test)]

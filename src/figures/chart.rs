@@ -50,7 +50,7 @@ impl Extent {
     /// Picks whose calls to draw. `program_calls` has an item for each account that runs a bad release's program.
     fn choose(account_parts: &[AccountPart], program_calls: &[ProgramCalls], victims_points: &[&DataPoint]) -> Extent {
         let lead_traffic = account_parts[0].traffic;
-        let lead = account_parts[0].culprits[0];
+        let lead = account_parts[0].lead_culprit();
         if matches!(lead.kind, Kind::Silence | Kind::Budget) {
             return Extent::Culprit;
         }
@@ -110,7 +110,7 @@ pub fn draw<'a>(
     first_victim: Option<Sym>,
 ) -> ChartData {
     let lead_traffic = account_parts[0].traffic;
-    let lead = account_parts[0].culprits[0];
+    let lead = account_parts[0].lead_culprit();
     let layering = Layering::new(account_parts, program_calls, lead);
     let mut chart = chart_of_other_callers(account_parts, &layering.culprit_label_sets);
     if lead_traffic.timeline.intervals.len() == 1 {
@@ -161,7 +161,7 @@ fn points_of_victim<'t>(victim: Sym, bucket: &'t [DataPoint], layering: &Layerin
 /// The incident in all its accounts, as a span of the leading account's timeline.
 fn incident_span(account_parts: &[AccountPart]) -> Span {
     let lead_account = &account_parts[0];
-    let mut time = lead_account.culprits[0].time;
+    let mut time = lead_account.lead_culprit().time;
     for part in account_parts {
         time = time.hull(part.traffic.timeline.time_of(&part.span));
     }

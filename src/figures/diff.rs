@@ -88,13 +88,13 @@ pub fn compare(
         }
     }
     let operations = in_order_shown(changes, goal);
-    // The first operation gives the whole comparison its verdict, and any same hours of an earlier day.
-    let leading = operations.first();
-    let verdict = leading.map_or(Verdict::TooEarly, |operation| operation.verdict);
-    let same_hours = leading.and_then(|operation| operation.same_hours);
+    let first_shown = operations.first();
+    let verdict = first_shown.map_or(Verdict::TooEarly, |operation| operation.verdict);
+    // If that operation was compared with the same hours of an earlier day, those hours are reported as `before`.
+    let hours_of_earlier_day = first_shown.and_then(|operation| operation.same_hours);
     Ok(Comparison {
         at: after.start,
-        before: same_hours.unwrap_or(before),
+        before: hours_of_earlier_day.unwrap_or(before),
         after,
         data_through: None,
         verdict,
@@ -110,10 +110,8 @@ fn span_before(traffic: &Traffic, before: Window) -> Span {
 }
 
 /// What operations are ranked by, in calls an hour: the largest change in the subject's calls, the top gainer's calls
-/// or the subject's failures. `callers` are the subject and then the others, by their gain.
-fn ranking_weight(callers: &[CallerChange], failures: Option<FailureChanges>) -> f64 {
-    let subject = &callers[0].change;
-    let other_callers = &callers[1..];
+/// or the subject's failures. `other_callers` are in order of their gain.
+fn ranking_weight(subject: &Change, other_callers: &[CallerChange], failures: Option<FailureChanges>) -> f64 {
     let least_weight = WEIGHT_IF_UNCHANGED * subject.before();
     let mut weight = least_weight.max(subject.gain().abs());
     if let Some(top_gainer) = other_callers.first() {
@@ -194,20 +192,18 @@ impl Comparer<'_> {
 
     /// Judges the selected calls of the caller `subject`. `all` are everyone's calls of the operation.
     fn judge_caller(&self, operation: Sym, subject: Sym, all: &[&DataPoint]) -> Result<WeightedChange> {
-        let sides = &self.sides;
         let traffic = self.sides.traffic;
-        let facts = self.sides.traffic.facts;
+        let facts = traffic.facts;
         let (own, others): (Vec<&DataPoint>, Vec<&DataPoint>) =
             all.iter().partition(|point| point.caller == subject && self.is_selected(point));
-        let callers = self.by_caller(subject, &own, &others);
-        let own_rate_before = callers[0].change.before();
+        let subject_row = self.subject_row(subject, &own, &others);
+        let other_rows = self.other_rows(subject, &others);
         let Judgement { verdict_or_wait, failures, seconds_per_call } =
-            self.judge_calls(&own, &others, own_rate_before)?;
-        let weight = ranking_weight(&callers, failures);
+            self.judge_calls(&own, &others, subject_row.change.before())?;
+        let weight = ranking_weight(&subject_row.change, &other_rows, failures);
+        let mut callers = vec![subject_row];
+        callers.extend(other_rows);
 
-        let frame = sides.before.start..sides.after.end;
-        let rates = [&own, &others].map(|points| traffic.series(points.iter().copied()).rates(&frame));
-        let has_chart = traffic.coverage.has_times && !sides.after.is_empty();
         let change = OperationChange {
             account: facts.show(traffic.account),
             account_name: facts.directory.name(facts.shown(traffic.account)),
@@ -219,9 +215,21 @@ impl Comparer<'_> {
             wait: verdict_or_wait.err(),
             failures,
             seconds_per_call,
-            timeline: has_chart.then(|| (traffic.timeline.intervals[frame].to_vec(), rates)),
+            timeline: self.chart(&own, &others),
         };
         Ok(WeightedChange { change, weight })
+    }
+
+    /// The intervals on both sides of the change, with the calls an hour of `own` and of `others` in each.
+    fn chart(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Option<(Vec<Window>, [Vec<f64>; 2])> {
+        let Sides { traffic, before, after, .. } = &self.sides;
+        if !traffic.coverage.has_times || after.is_empty() {
+            return None;
+        }
+        let frame = before.start..after.end;
+        let own_rates = traffic.series(own.iter().copied()).rates(&frame);
+        let others_rates = traffic.series(others.iter().copied()).rates(&frame);
+        Some((traffic.timeline.intervals[frame].to_vec(), [own_rates, others_rates]))
     }
 
     /// Judges `own` by the number of calls. If that is unchanged, judges their failures, and then the time they take.
@@ -282,15 +290,21 @@ impl Comparer<'_> {
         if largest_change > to_outweigh_busiest.max(to_matter_in_total) { most_changed } else { was_busiest }
     }
 
-    /// Each caller's change: the subject's first, and then the others by their gain.
-    fn by_caller(&self, subject: Sym, own: &[&DataPoint], others: &[&DataPoint]) -> Vec<CallerChange> {
+    /// The change in the subject's selected calls, which are `own`.
+    fn subject_row(&self, subject: Sym, own: &[&DataPoint], others: &[&DataPoint]) -> CallerChange {
         let facts = self.sides.traffic.facts;
-        let mut callers = vec![CallerChange {
+        CallerChange {
             caller: facts.show(subject),
             member: self.distinct_principal(own, others).map(|principal| facts.show(principal)),
             is_rest: false,
             change: self.change(own.iter().copied()),
-        }];
+        }
+    }
+
+    /// The change of each caller among `others`, with the largest gain first.
+    fn other_rows(&self, subject: Sym, others: &[&DataPoint]) -> Vec<CallerChange> {
+        let facts = self.sides.traffic.facts;
+        let mut callers = Vec::new();
         let others_by_caller = others.chunk_by(|a, b| a.caller == b.caller);
         let mut changes: Map<Sym, Change> =
             others_by_caller.map(|points| (points[0].caller, self.change(points.iter().copied()))).collect();

@@ -1,4 +1,6 @@
 //! What a finding gains from events: its resources, rhythm and peak, and ids to look up.
+//!
+//! The events are sampled from the cause's leading culprit. An [`AccountPart`] is the cause's calls in one account.
 
 use super::account_part::AccountPart;
 use super::cadence::{cadence, peak_second};
@@ -14,29 +16,30 @@ const RESOURCE_SHARE: f64 = 0.8;
 /// Fills in what the lead's sampled events show: its first and last call, message, cadence, peak and resources.
 pub fn add(finding: &mut Finding, account_part: &AccountPart) {
     let traffic = account_part.traffic;
-    let lead = account_part.culprits[0];
+    let lead = account_part.lead_culprit();
     let figures = &mut finding.figures;
-    let SamplePeriods { first: first_interval, busiest, last: last_interval } = &lead.samples;
+    let SamplePeriods { first: first_samples, busiest: busiest_samples, last: last_samples } = &lead.samples;
     let show = |text: &str| traffic.facts.show_value(text);
-    let cite = |(time, id): &(Time, String)| (*time, show(id));
-    figures.last_call = last_interval.last().as_ref().map(cite);
+    let with_shown_id = |(time, id): &(Time, String)| (*time, show(id));
+    let last_call = last_samples.last();
+    figures.last_call = last_call.as_ref().map(with_shown_id);
     // A silence has no calls of its own to describe, only the last one before it.
     if lead.kind == Kind::Silence {
         return;
     }
-    figures.has_events = !busiest.times.is_empty();
-    figures.first_call =
-        first_interval.first_from(account_part.onset.floor(MINUTE), finding.error.as_deref()).map(cite);
-    figures.message = ranked(&busiest.messages).first().map(|(text, _)| show(text));
-    figures.cadence = cadence_of(account_part, busiest);
-    figures.peak = peak(account_part, busiest);
-    finding.resources = few_resources(busiest).into_iter().map(show).collect();
+    figures.has_events = !busiest_samples.times.is_empty();
+    let first_call = first_samples.first_from(account_part.onset.floor(MINUTE), finding.error.as_deref());
+    figures.first_call = first_call.map(with_shown_id);
+    figures.message = ranked(&busiest_samples.messages).first().map(|(text, _)| show(text));
+    figures.cadence = cadence_of(account_part, busiest_samples);
+    figures.peak = peak(account_part, busiest_samples);
+    finding.resources = few_resources(busiest_samples).into_iter().map(show).collect();
 }
 
 /// The rhythm of the busiest hour's calls. `None` if the finding is of throttling.
 fn cadence_of(account_part: &AccountPart, busiest: &Samples) -> Option<Cadence> {
     // Throttled calls alone show when a bucket was empty, and not how its callers go about their work.
-    if account_part.culprits[0].kind == Kind::Throttling {
+    if account_part.lead_culprit().kind == Kind::Throttling {
         return None;
     }
     let traffic = account_part.traffic;

@@ -52,17 +52,28 @@ fn build_finding(accounts: &[Traffic], cause: Cause, bucket: Option<Bucket>, lim
     past::add(&mut finding, &account_parts);
     finding.id = identity::id_of(&finding);
 
+    // A finding of a rate limit is charted from its `bucket`, so it needs no chart data.
+    let is_charted_from_bucket = lead.kind == Kind::Limit;
     if lead.kind == Kind::Waste {
         finding.chart = chart::of_waste(lead_account);
-    } else if lead.is_alerting() && lead.kind != Kind::Limit {
-        let program_calls = release::add_and_find_program_calls(&mut finding, accounts, &account_parts);
+    } else if lead.is_alerting() && !is_charted_from_bucket {
+        let mut program_calls = Vec::new();
+        if let Some(blamed) = release::blamed_by(&finding, accounts, &account_parts) {
+            finding.release = Some(blamed.release);
+            program_calls = blamed.program_calls;
+        }
         let first_victim = found_victims.first().map(|found| found.caller);
         finding.chart = chart::draw(&account_parts, &program_calls, first_victim);
     }
-    if lead.is_alerting() && !lead.kind.is_budget_or_limit() {
+
+    // A budget or a limit is a level over the window, and has no first call or last call to describe.
+    let has_start_and_end = !lead.kind.is_budget_or_limit();
+    if lead.is_alerting() && has_start_and_end {
         events::add(&mut finding, lead_account);
     }
-    // The order matters: peers add to the chart, events give the culprit its resource, and severity reads the rest.
+
+    // These steps come last. `peers` adds to the chart, `refine_culprit` reads the resources that `events` found, and
+    // the severity depends on the finished figures.
     peers::add(&mut finding, lead_account);
     identity::refine_culprit(&mut finding);
     finding.severity = severity::of(lead, &finding);
@@ -168,7 +179,7 @@ fn timing(lead: &Candidate, account_parts: &[AccountPart]) -> Timing {
 fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
     let lead_account = &account_parts[0];
     let traffic = lead_account.traffic;
-    let lead = lead_account.culprits[0];
+    let lead = lead_account.lead_culprit();
     let hours_in_window = |account_part: &AccountPart| {
         account_part.traffic.timeline.hours(&account_part.in_window).min(account_part.hours())
     };

@@ -99,7 +99,7 @@ pub fn seen_as(account_parts: &[AccountPart], culprit: &BTreeMap<Dim, String>) -
 pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     let lead_account = &account_parts[0];
     let traffic = lead_account.traffic;
-    let caller = lead_account.culprits[0].slice.caller()?;
+    let caller = lead_account.lead_culprit().slice.caller()?;
     let principal = traffic.shared_value(&lead_account.points, &lead_account.span, Dim::Principal)?;
     let by_others = lead_account.all_streams().flatten().filter(|point| point.caller != caller);
     let with_same_principal = by_others.filter(|point| traffic.label_set(point)[Dim::Principal] == principal);

@@ -9,7 +9,7 @@ use crate::traffic::{Slice, Traffic};
 /// Fills in the finding's main error, the share of calls that meet it, and the culprit's usual rate before the onset.
 pub fn add(finding: &mut Finding, account_parts: &[AccountPart]) {
     let lead_account = &account_parts[0];
-    let culprit = &lead_account.culprits[0].slice;
+    let culprit = &lead_account.lead_culprit().slice;
     let newly_failing_span = newly_failing(lead_account);
     let judged_span = newly_failing_span.as_ref().unwrap_or(lead_account.measured());
     let error = main_error(lead_account, judged_span);
@@ -27,7 +27,7 @@ fn where_errors_are_known(traffic: &Traffic, span: &Span) -> Span {
 
 /// The error that most of the culprit's calls meet during `span`.
 fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
-    if matches!(account_part.culprits[0].kind, Kind::Silence | Kind::Waste) {
+    if matches!(account_part.lead_culprit().kind, Kind::Silence | Kind::Waste) {
         return None;
     }
     let traffic = account_part.traffic;
@@ -44,7 +44,7 @@ fn main_error(account_part: &AccountPart, span: &Span) -> Option<Sym> {
 /// The last hours of an ongoing loop, if most calls in them fail with an error that is not the whole loop's main one.
 /// Over the whole loop, such an error would not show for days.
 fn newly_failing(account_part: &AccountPart) -> Option<Span> {
-    let lead = account_part.culprits[0];
+    let lead = account_part.lead_culprit();
     let whole = account_part.measured();
     if !matches!(lead.kind, Kind::Runaway | Kind::Fleet) || !lead.episode.ongoing {
         return None;
@@ -62,7 +62,7 @@ fn newly_failing(account_part: &AccountPart) -> Option<Span> {
 
 /// The share of the culprit's attempts that meet `error` or, where throttling is the finding, a throttle.
 fn failure_share(account_part: &AccountPart, culprit: &Slice, error: Option<Sym>, span: &Span) -> Option<f64> {
-    let is_failure = |label_set: &LabelSet| match account_part.culprits[0].kind {
+    let is_failure = |label_set: &LabelSet| match account_part.lead_culprit().kind {
         Kind::Throttling => label_set.outcome() == Outcome::Throttled,
         _ => Some(label_set[Dim::Error]) == error,
     };
@@ -79,9 +79,10 @@ fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
     let leads_usual = usual_by_account[0].as_ref()?;
     let baseline = &leads_usual.baseline;
     let timeline = &lead_account.traffic.timeline;
-    let at_any_version = lead_account.culprits[0].slice.without(&[Dim::ShortAgent]);
-    let earlier_calls =
-        sum(account_parts, |part| Traffic::calls(part.any_agent_points.iter().copied(), &(0..part.span.start)));
+    let at_any_version = lead_account.lead_culprit().slice.without(&[Dim::ShortAgent]);
+    let earlier_calls = sum(account_parts, |part| {
+        Traffic::calls(part.points_with_any_user_agent.iter().copied(), &(0..part.span.start))
+    });
     Some(Past {
         hours: timeline.hours(&(0..lead_account.span.start)),
         calls: earlier_calls as u64,
@@ -103,9 +104,11 @@ struct Usual {
 }
 
 impl Usual {
+    /// Fits the baseline to the culprit's calls with any user agent. A new release has no past under its own agent, so
+    /// it is compared with the version that it replaced. `None` if no onset was seen, or too little came before it.
     fn of(account_part: &AccountPart) -> Option<Usual> {
         let traffic = account_part.traffic;
-        let series = traffic.series(account_part.any_agent_points.iter().copied());
+        let series = traffic.series(account_part.points_with_any_user_agent.iter().copied());
         let baseline = account_part.baseline(&series)?;
         let expected_rate = |span: &Span| series.expected(&baseline, span) / traffic.timeline.hours(span);
         let per_hour = expected_rate(&account_part.span);

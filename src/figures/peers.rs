@@ -37,7 +37,7 @@ pub fn add(finding: &mut Finding, account_part: &AccountPart) {
 /// The other members of the culprit's caller. The culprit's calls by another agent are still its own.
 fn peers_of<'a>(account_part: &AccountPart<'a>) -> Vec<Member<'a>> {
     let traffic = account_part.traffic;
-    let culprit = account_part.culprits[0].slice.without(&[Dim::ShortAgent]);
+    let culprit = account_part.lead_culprit().slice.without(&[Dim::ShortAgent]);
     let mut others = account_part.caller_points();
     others.retain(|point| !culprit.is_culprit(traffic.label_set(point)));
     traffic.members(others)

@@ -15,19 +15,23 @@ pub struct ProgramCalls<'a> {
     pub points: Vec<&'a DataPoint>,
 }
 
-/// Fills in `finding.release`, and gives the program's calls in each account that runs it. Does nothing unless the
-/// culprit is a new version of the program that made its calls before.
-pub fn add_and_find_program_calls<'a>(
-    finding: &mut Finding,
+pub struct BlamedRelease<'a> {
+    pub release: Release,
+    /// An item for each account that runs the program.
+    pub program_calls: Vec<ProgramCalls<'a>>,
+}
+
+/// The release that the finding blames. `None` unless the culprit is a new version of the program that made its calls
+/// before.
+pub fn blamed_by<'a>(
+    finding: &Finding,
     accounts: &'a [Traffic<'a>],
     account_parts: &[AccountPart],
-) -> Vec<ProgramCalls<'a>> {
+) -> Option<BlamedRelease<'a>> {
     let lead_account = &account_parts[0];
-    let Some(Upgrade { agent, previous, is_library }) = blamed_upgrade(finding, lead_account) else {
-        return Vec::new();
-    };
+    let Upgrade { agent, previous, is_library } = blamed_upgrade(finding, lead_account)?;
     let facts = lead_account.traffic.facts;
-    let main_operation = lead_account.culprits[0].slice.operation();
+    let main_operation = lead_account.lead_culprit().slice.operation();
 
     // A library is in many unrelated programs, so for a library only the culprits' own callers count.
     let culprit_callers: Set<Sym> =
@@ -35,14 +39,15 @@ pub fn add_and_find_program_calls<'a>(
     let only_callers = if is_library { Some(&culprit_callers) } else { None };
     let program_calls = find_program_calls(accounts, main_operation, program(facts.name(agent)), only_callers);
     let usual_per_hour = finding.expected_per_hour.filter(|usual| *usual > 0.0);
-    finding.release = Some(Release {
+    let multiple_of_usual = usual_per_hour.map(|usual| finding.per_hour / usual);
+    let release = Release {
         agent: facts.show(agent),
         previous: facts.show(previous),
-        times: usual_per_hour.map(|usual| finding.per_hour / usual),
+        times: multiple_of_usual,
         accounts_running: program_calls.len(),
         not_upgraded: not_upgraded(&program_calls, Rollout { agent, began: lead_account.onset }),
-    });
-    program_calls
+    };
+    Some(BlamedRelease { release, program_calls })
 }
 
 /// A change from one version of a program to another.
@@ -56,7 +61,7 @@ struct Upgrade {
 /// The upgrade that the finding blames, if its culprit is a new version of the program that made the calls before.
 fn blamed_upgrade(finding: &Finding, lead_account: &AccountPart) -> Option<Upgrade> {
     let traffic = lead_account.traffic;
-    let slice = &lead_account.culprits[0].slice;
+    let slice = &lead_account.lead_culprit().slice;
     let agent = slice.value_of(Dim::ShortAgent)?;
     let first_point = lead_account.points.first()?;
     // `slice` is only the leading culprit's. The finding names an agent only if its culprits have one in common.
@@ -100,7 +105,8 @@ fn find_program_calls<'a>(
 fn previous_agent(lead_account: &AccountPart, caller: Sym) -> Sym {
     let before = 0..lead_account.span.start;
     let traffic = lead_account.traffic;
-    let on_same_calls = traffic.top_value(lead_account.any_agent_points.iter().copied(), &before, Dim::ShortAgent);
+    let on_same_calls =
+        traffic.top_value(lead_account.points_with_any_user_agent.iter().copied(), &before, Dim::ShortAgent);
     let is_known = on_same_calls != EMPTY;
     if is_known { on_same_calls } else { traffic.top_value(traffic.of_caller(caller), &before, Dim::ShortAgent) }
 }
@@ -117,8 +123,10 @@ impl Rollout {
     fn has_yet_to_reach(self, traffic: &Traffic, points: &[&DataPoint]) -> bool {
         let timeline = &traffic.timeline;
         let since_release = timeline.time_of(&timeline.all()).end - self.began;
-        // The members that an upgrade replaces go on for a while, so only the latest calls count.
-        let lately = timeline.before(timeline.all().end, HOUR.min(since_release / 2));
+        // The members that an upgrade replaces go on for a while, so only the last hour counts. Soon after a release,
+        // that hour would still hold their calls, so it is cut to the later half of the time since the release.
+        let recent_length = HOUR.min(since_release / 2);
+        let lately = timeline.before(timeline.all().end, recent_length);
         let is_running = Traffic::calls(points.iter().copied(), &lately) > 0.0;
         is_running && points.iter().all(|point| traffic.label_set(point)[Dim::ShortAgent] != self.agent)
     }

@@ -122,15 +122,15 @@ impl RowMaker<'_> {
 /// The groups that belong with a cause's culprits, each once.
 fn groups_of_cause<'g>(
     accounts: &[Traffic],
-    parts: &[Candidate],
+    cause: &[Candidate],
     by_caller: &GroupsByCaller<'g>,
 ) -> Vec<&'g WasteGroup> {
     let mut groups: Vec<&WasteGroup> = Vec::new();
-    for part in parts.iter().filter(|part| part.is_culprit()) {
-        let traffic = &accounts[part.account];
-        let caller = part.slice.caller().unwrap_or(EMPTY);
+    for candidate in cause.iter().filter(|candidate| candidate.is_culprit()) {
+        let traffic = &accounts[candidate.account];
+        let caller = candidate.slice.caller().unwrap_or(EMPTY);
         let Some(of_caller) = by_caller.get(&(traffic.tenant(), caller)) else { continue };
-        for group in groups_about(part, of_caller) {
+        for group in groups_about(candidate, of_caller) {
             if groups.iter().all(|known| known.key != group.key) {
                 groups.push(group);
             }
@@ -139,23 +139,23 @@ fn groups_of_cause<'g>(
     groups
 }
 
-/// Whether the group has calls of one of `part`'s operations during its incident.
-fn is_about(part: &Candidate, group: &WasteGroup) -> bool {
-    part.kind != Kind::Silence
-        && part.slice.operations.contains(&group.key.operation)
-        && group.hours.iter().any(|hour| hour.span.overlaps(part.time))
+/// Whether the group has calls of one of `candidate`'s operations during its incident.
+fn is_about(candidate: &Candidate, group: &WasteGroup) -> bool {
+    candidate.kind != Kind::Silence
+        && candidate.slice.operations.contains(&group.key.operation)
+        && group.hours.iter().any(|hour| hour.span.overlaps(candidate.time))
 }
 
-/// The caller's groups that belong with `part`, with those of the main operation first. If `part` reports the
-/// caller's waste, they are all its groups. Otherwise they are only the groups in `part`'s incident.
-fn groups_about<'g>(part: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g WasteGroup> {
+/// The caller's groups that belong with `candidate`, with those of the main operation first. A candidate that reports
+/// the caller's waste gets all the groups. Any other gets only the groups in its incident.
+fn groups_about<'g>(candidate: &Candidate, of_caller: &[&'g WasteGroup]) -> Vec<&'g WasteGroup> {
     let mut groups = of_caller.to_vec();
-    // The waste rule sets `waste_impact` on its own candidate or, in its place, on those that already blame the caller.
-    let reports_callers_waste = part.waste_impact.is_some();
+    // `waste_impact` is set on whichever candidates report the caller's waste, even if another rule raised them.
+    let reports_callers_waste = candidate.waste_impact.is_some();
     if !reports_callers_waste {
-        groups.retain(|group| is_about(part, group));
+        groups.retain(|group| is_about(candidate, group));
     }
-    let is_of_main_operation = |group: &WasteGroup| group.key.operation == part.slice.operation();
+    let is_of_main_operation = |group: &WasteGroup| group.key.operation == candidate.slice.operation();
     groups.sort_by_key(|group| Reverse(is_of_main_operation(group)));
     groups
 }

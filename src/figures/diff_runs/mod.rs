@@ -1,4 +1,8 @@
 //! Two runs from any times, compared by caller and operation.
+//!
+//! A caller may have another name in the later run, which must not count as growth. An operation's *turnover* is the
+//! calls of the callers that make it in only one run. A rise is measured from a row's *baseline*: its own calls before
+//! or, for a caller that is new to an operation, a share of the calls of the callers that stopped making it.
 
 mod noise;
 
@@ -49,8 +53,13 @@ impl RunTime {
         self.parts.iter().map(|part| part.hours()).sum()
     }
 
+    /// How long the whole run went on, without its long pauses.
+    fn active_length(&self) -> i64 {
+        self.active_length_until(self.window().end)
+    }
+
     /// How long the run had gone on by `time`, without its long pauses.
-    fn elapsed(&self, time: Time) -> i64 {
+    fn active_length_until(&self, time: Time) -> i64 {
         self.parts.iter().map(|part| part.overlap(Window::new(part.start, time))).sum()
     }
 }
@@ -83,14 +92,13 @@ impl Side<'_> {
         RunCalls::new(calls, self.run.divisor, self.calls_by_minute(rows), least_divisor)
     }
 
-    /// The calls of `rows` in each minute of the run. Empty if it is not judged by the minute.
+    /// The calls of `rows` in each minute of the run, skipping long pauses. Empty if it is not judged by the minute.
     fn calls_by_minute(&self, rows: &[&Fact]) -> Vec<f64> {
-        let Some(time_taken) = self.time_taken else { return Vec::new() };
-        let run_length = time_taken.elapsed(time_taken.window().end);
-        let last_minute = (run_length - 1) / MINUTE;
+        let Some(run_time) = self.time_taken else { return Vec::new() };
+        let last_minute = (run_time.active_length() - 1) / MINUTE;
         let mut minutes = vec![0.0; (last_minute + 1) as usize];
         for fact in rows {
-            let minute = time_taken.elapsed(fact.time) / MINUTE;
+            let minute = run_time.active_length_until(fact.time) / MINUTE;
             minutes[minute as usize] += fact.calls as f64;
         }
         minutes
@@ -102,8 +110,7 @@ impl Side<'_> {
 struct BothRuns {
     before: RunCalls,
     after: RunCalls,
-    /// What a rise is measured from. It is `before`, except that a caller new to an operation is credited with a share
-    /// of the calls of the callers that stopped making it, since it may be one of them under a new name.
+    /// What a rise is measured from: `before`, unless the caller is new to an operation.
     baseline: RunCalls,
 }
 
@@ -179,7 +186,6 @@ fn rank(shift: &RateChange, exceeds: bool) -> impl Ord + use<> {
 /// How the rate moved from one run to the other: in all, and for each caller. Callers are matched across accounts.
 pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) -> (RateChange, Vec<CallerRateChange>) {
     let streams = streams(facts, before, after);
-    // The turnover is an operation's new and vanished callers, which may be the same callers under new names.
     let turnover_by_operation = turnover(&streams);
     let by_caller: Vec<&[Stream]> = streams.chunk_by(|a, b| a.caller == b.caller).collect();
     // The more rows are judged, the more of them are high by chance. They are the total, the callers and the streams.
@@ -202,9 +208,8 @@ pub fn compare(facts: &Facts, before: &Side, after: &Side, allowed_growth: f64) 
         total = total.plus(&of_caller);
     }
     callers.sort_by_key(|it| rank(&it.shift, it.exceeds()));
-    // The callers' baselines count a vanished caller's calls twice if a new caller was credited with them.
-    // The total's baseline is simply all the calls before.
-    total.baseline = total.before.clone();
+    // The sum of the callers' baselines has a renamed caller's calls twice: under its old name and under its new one.
+    let total = BothRuns { baseline: total.before.clone(), ..total };
     (rate_change(&total), callers)
 }
 

@@ -18,9 +18,9 @@ const MOST_RISE_FROM_CLUMPS: f64 = 2.0;
 /// The size of a clump when each call comes alone.
 const NO_CLUMPS: f64 = 1.0;
 /// A minute with over this share of the busiest one's calls is of a burst. A job may straddle two.
-const BURST: f64 = 0.4;
+const BURST_SHARE_OF_PEAK: f64 = 0.4;
 /// Bursts are taken for a job on a timer if there is a gap between them of at least this share of a stretch.
-const LEAST_TIMER_GAP: f64 = 0.5;
+const TIMER_GAP_SHARE_OF_STRETCH: f64 = 0.5;
 const MINUTES_AN_HOUR: f64 = (HOUR / MINUTE) as f64;
 
 /// Some calls of one run.
@@ -44,11 +44,13 @@ impl RunCalls {
             RunCalls { calls, divisor, calls_by_minute, most_in_stretch: if_even, fewest_in_stretch: if_even };
         // Wherever there are calls by minute, the divisors are hours.
         let stretch_minutes = least_divisor * MINUTES_AN_HOUR;
-        let is_periodic = run.recurs(LEAST_TIMER_GAP * stretch_minutes);
+        let least_gap_minutes = TIMER_GAP_SHARE_OF_STRETCH * stretch_minutes;
+        let is_job_on_timer = run.has_gap_between_bursts(least_gap_minutes);
         for calls_in_stretch in run.sliding_sums(stretch_minutes) {
             run.most_in_stretch = run.most_in_stretch.max(calls_in_stretch);
-            // Only a job on a timer can be missed by a shorter run. A single burst counts wherever it falls.
-            if is_periodic {
+            // A rise must show even in the later run's fewest calls, since a shorter run may fall between a timer's
+            // bursts. Other calls keep the even share, or any quiet stretch would hide a loop elsewhere in the run.
+            if is_job_on_timer {
                 run.fewest_in_stretch = run.fewest_in_stretch.min(calls_in_stretch);
             }
         }
@@ -56,27 +58,30 @@ impl RunCalls {
     }
 
     /// The calls in the `length` minutes from each minute on. These windows wrap round, so that one can hold both a
-    /// run's start-up and its teardown.
+    /// run's start-up and its teardown. Empty if there are no calls by minute.
     fn sliding_sums(&self, length: f64) -> Vec<f64> {
-        let mut calls_before = Vec::new();
+        let mut running_totals = Vec::new();
         let mut sum = 0.0;
         for calls in &self.calls_by_minute {
-            calls_before.push(sum);
+            running_totals.push(sum);
             sum += calls;
         }
-        let run_hours = self.divisor;
-        let run_minutes = run_hours * MINUTES_AN_HOUR;
-        // The running total at a fractional minute, which may be past the run's end.
-        let calls_until = |minute: f64| {
-            let laps = (minute / run_minutes).floor();
-            let minute_in_lap = minute % run_minutes;
-            let at = (minute_in_lap as usize).min(self.calls_by_minute.len() - 1);
-            // The run's last minute may be cut short.
-            let length_of_minute = (run_minutes - at as f64).min(1.0);
-            let share_of_minute = ratio(minute_in_lap - at as f64, length_of_minute).min(1.0);
-            laps * self.calls + calls_before[at] + share_of_minute * self.calls_by_minute[at]
-        };
-        (0..self.calls_by_minute.len()).map(|start| calls_until(start as f64 + length) - calls_before[start]).collect()
+        let sum_from = |start: usize| self.calls_until(start as f64 + length, &running_totals) - running_totals[start];
+        (0..self.calls_by_minute.len()).map(sum_from).collect()
+    }
+
+    /// The calls up to a fractional `minute`. Past its end, the run starts another lap. `running_totals` has the calls
+    /// up to the start of each whole minute.
+    fn calls_until(&self, minute: f64, running_totals: &[f64]) -> f64 {
+        // Only a run whose divisor is its hours has calls by minute.
+        let run_minutes = self.divisor * MINUTES_AN_HOUR;
+        let laps = (minute / run_minutes).floor();
+        let minute_in_lap = minute % run_minutes;
+        let at = (minute_in_lap as usize).min(self.calls_by_minute.len() - 1);
+        // The run's last minute may be cut short.
+        let length_of_minute = (run_minutes - at as f64).min(1.0);
+        let share_of_minute = ratio(minute_in_lap - at as f64, length_of_minute).min(1.0);
+        laps * self.calls + running_totals[at] + share_of_minute * self.calls_by_minute[at]
     }
 
     /// Adds `other`, which are other calls of the same run.
@@ -103,12 +108,12 @@ impl RunCalls {
         ratio(self.calls, self.divisor)
     }
 
-    /// Whether a burst follows another after at least `apart` minutes, as with a job on a timer. A loop is one burst.
-    fn recurs(&self, apart: f64) -> bool {
-        let threshold = BURST * self.calls_by_minute.iter().copied().fold(0.0, f64::max);
+    /// Whether a burst follows another after at least `least_gap_minutes`. An unbroken loop is one burst.
+    fn has_gap_between_bursts(&self, least_gap_minutes: f64) -> bool {
+        let threshold = BURST_SHARE_OF_PEAK * self.calls_by_minute.iter().copied().fold(0.0, f64::max);
         let burst_minutes =
             Vec::from_iter((0..self.calls_by_minute.len()).filter(|&at| self.calls_by_minute[at] > threshold));
-        burst_minutes.array_windows().any(|[earlier, later]| (*later - *earlier) as f64 >= apart)
+        burst_minutes.array_windows().any(|[earlier, later]| (*later - *earlier) as f64 >= least_gap_minutes)
     }
 
     /// About how many calls come together: the variance of their count over its mean, which is 1 for independent calls.
