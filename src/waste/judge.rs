@@ -3,7 +3,7 @@
 use super::assessment::{Assessment, Avoidable, PatternEvidence, Unjudged};
 use super::on_behalf;
 use super::operations::{Behaviour, OperationKind, Operations};
-use super::patterns::{self, LEAST_CALLS};
+use super::patterns::{self, LEAST_CALLS_PER_MEMBER};
 use super::stream::{A_MINUTE, RequestRow, Stream};
 use super::verdicts::avoidable_in;
 use crate::caller::{HIDDEN, OWN_LOOKUPS};
@@ -143,7 +143,7 @@ impl<'a> Judge<'a> {
 
     /// The calls that look avoidable in a row with no counts of its requests, where nothing can be proved.
     fn suspected_waste(&mut self, fact: &RequestFact) -> Option<Avoidable> {
-        if fact.amounts.calls < LEAST_CALLS || self.is_exempt(fact) {
+        if fact.amounts.calls < LEAST_CALLS_PER_MEMBER || self.is_exempt(fact) {
             return None;
         }
         self.fill_cache(fact);
@@ -182,7 +182,7 @@ impl<'a> Judge<'a> {
 
     /// Judges the `requests` of one stream. `of_member` has the same member's rows of every operation in that hour.
     fn judge_stream(&mut self, requests: &[RequestFact], of_member: &[RequestFact]) {
-        if requests.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS {
+        if requests.iter().map(|it| it.amounts.calls).sum::<u64>() < LEAST_CALLS_PER_MEMBER {
             return;
         }
         let not_exempt: Vec<&RequestFact> = requests.iter().filter(|fact| !self.is_exempt(fact)).collect();
@@ -208,7 +208,7 @@ impl<'a> Judge<'a> {
 
 /// Whether the row's calls are successes that would be judged by their requests, if the log did not hide those.
 fn log_hides_requests(row: &RequestRow, behaviour: &Behaviour) -> bool {
-    let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::Work);
+    let is_judged_by_requests = !matches!(behaviour.kind, OperationKind::Opaque | OperationKind::MeantToRepeat);
     is_judged_by_requests && row.outcome == Outcome::Ok && row.distinct_requests_if_known(A_MINUTE, behaviour).is_none()
 }
 

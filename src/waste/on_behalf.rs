@@ -1,4 +1,7 @@
 //! What AWS calls in order to answer a call, such as the `Decrypt` behind a secret, is avoidable as far as that call is.
+//!
+//! A *causing call* is a client's call that makes AWS call another service. AWS's calls are matched to their causing
+//! calls by *origin*: the session, the service that the session called, and the hour.
 
 use super::assessment::Avoidable;
 use crate::model::waste::Remedy;
@@ -49,31 +52,32 @@ pub fn avoidable<'c>(
     found: &[Avoidable],
     operations_caused_by: impl Fn(Sym) -> &'c [String],
 ) -> Vec<Avoidable> {
-    let is_causing = |label_set: &LabelSet| {
+    let causes_aws_calls = |label_set: &LabelSet| {
         // A call that fails has nothing decrypted.
         let has_no_error = label_set[Dim::Error] == EMPTY;
         has_no_error && !operations_caused_by(label_set[Dim::Operation]).is_empty()
     };
-    let mut origins = origins_of_cacheable_calls(facts, found, is_causing);
+    let mut origins = origins_of_cacheable_calls(facts, found, causes_aws_calls);
     if origins.is_empty() {
         return Vec::new();
     }
-    count_all_causing_calls(facts, requests, &mut origins, is_causing);
+    count_all_causing_calls(facts, requests, &mut origins, causes_aws_calls);
     requests.iter().filter_map(|fact| avoidable_part(facts, fact, &origins, &operations_caused_by)).collect()
 }
 
-/// By origin, the calls that a cache would save and that make AWS call others. `all_calls` is left at zero.
+/// Adds up the causing calls that a cache would save, for each session, service and hour. `all_calls` is left at zero,
+/// for [`count_all_causing_calls`] to fill in.
 fn origins_of_cacheable_calls<'a>(
     facts: &'a Facts,
     found: &'a [Avoidable],
-    is_causing: impl Fn(&LabelSet) -> bool,
+    causes_aws_calls: impl Fn(&LabelSet) -> bool,
 ) -> Origins<'a> {
     let mut origins: Origins<'a> = Map::default();
     for part in found {
         let label_set = &facts.label_sets[part.label_set as usize];
         // A batch of ten parameters still has each of them decrypted, so only a cache saves these calls.
         let is_cacheable = matches!(part.remedy, Remedy::Cache { .. });
-        if !is_cacheable || !is_causing(label_set) {
+        if !is_cacheable || !causes_aws_calls(label_set) {
             continue;
         }
         let empty = CausingCalls { all_calls: 0, avoidable_calls: 0, largest_part: part };
@@ -91,11 +95,11 @@ fn count_all_causing_calls<'a>(
     facts: &'a Facts,
     requests: &[RequestFact],
     origins: &mut Origins<'a>,
-    is_causing: impl Fn(&LabelSet) -> bool,
+    causes_aws_calls: impl Fn(&LabelSet) -> bool,
 ) {
     for fact in requests {
         let label_set = &facts.label_sets[fact.label_set as usize];
-        if is_causing(label_set)
+        if causes_aws_calls(label_set)
             && let Some(causing) = origins.get_mut(&Origin::of_own_call(facts, fact.span, label_set))
         {
             causing.all_calls += fact.amounts.calls;

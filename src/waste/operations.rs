@@ -20,8 +20,9 @@ pub enum OperationKind {
     /// Calls that are alike in the log may differ.
     #[default]
     Opaque,
-    /// It is meant to be repeated, as a heartbeat or a probe is.
-    Work,
+    /// Such as a heartbeat or a probe, whose calls are never waste.
+    #[serde(rename = "work")]
+    MeantToRepeat,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -209,7 +210,7 @@ mod tests {
             assert_eq!(operations.behaviour(name).kind, OperationKind::Opaque, "{name}");
         }
         for name in ["update coordination.k8s.io/leases", "athena.GetQueryExecution", "get /healthz"] {
-            assert_eq!(operations.behaviour(name).kind, OperationKind::Work, "{name}");
+            assert_eq!(operations.behaviour(name).kind, OperationKind::MeantToRepeat, "{name}");
         }
     }
 }

@@ -104,7 +104,8 @@ impl RequestRow<'_> {
         Some(self.active_minutes().min(periods_of_all_members))
     }
 
-    /// As [`RequestRow::distinct_requests_if_known`], falling back on the stored count.
+    /// As [`RequestRow::distinct_requests_if_known`], falling back on the stored count. It differs from the stored
+    /// count only for calls with no hash and no parameters, which are all taken to ask the same.
     pub fn distinct_requests(&self, cache_minutes: u32, behaviour: &Behaviour) -> f64 {
         self.distinct_requests_if_known(cache_minutes, behaviour)
             .unwrap_or(self.stored_distinct_requests(cache_minutes))
@@ -129,5 +130,10 @@ impl RequestRow<'_> {
             return false;
         }
         self.calls() < MOST_POLLS_A_MINUTE * distinct_requests(A_MINUTE)
+    }
+
+    /// As [`RequestRow::may_be_waiting`], by the counts of different requests just as the rollup stored them.
+    pub fn may_be_waiting_by_stored_counts(&self) -> bool {
+        self.may_be_waiting(|minutes| self.stored_distinct_requests(minutes))
     }
 }

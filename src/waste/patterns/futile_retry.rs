@@ -23,9 +23,10 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     }
     // Clients wait for a thing to appear, or to be gone, by asking for it.
     let is_awaited = cause == ErrorCause::Missing && stream.behaviour.is_awaited;
-    if is_awaited && row.may_be_waiting(|minutes| row.stored_distinct_requests(minutes)) {
+    if is_awaited && row.may_be_waiting_by_stored_counts() {
         return None;
     }
+    // One try a minute is needed for each different request.
     let needed = row.distinct_requests(A_MINUTE, stream.behaviour);
     Some(Judgement::new(needed, Remedy::FixError(cause)))
 }

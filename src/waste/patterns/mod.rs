@@ -18,7 +18,7 @@ use crate::model::Outcome;
 /// Calls at random times often share a minute by chance, which leaves less than this share avoidable.
 const LEAST_AVOIDABLE_SHARE: f64 = 1.0 / 3.0;
 /// Reading something twice or three times is not "again and again".
-pub const LEAST_CALLS: u64 = 4;
+pub const LEAST_CALLS_PER_MEMBER: u64 = 4;
 
 type Check = fn(&RequestRow, &Stream) -> Option<Judgement>;
 
@@ -35,8 +35,9 @@ const OF_FAILURES: [Check; 1] = [futile_retry::judge];
 
 /// Tries every pattern on a row, and takes the one that leaves the fewest calls needed. `None` if that saves too few.
 pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
-    let has_few_calls = stream.calls < LEAST_CALLS as f64 * row.members();
-    if stream.behaviour.kind == OperationKind::Work || has_few_calls {
+    // A row may add up several members, and the stream then has the calls of all of them.
+    let has_few_calls = stream.calls < LEAST_CALLS_PER_MEMBER as f64 * row.members();
+    if stream.behaviour.kind == OperationKind::MeantToRepeat || has_few_calls {
         return None;
     }
     let checks = match row.outcome {
@@ -52,8 +53,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
 /// As [`judge`], for a row that says how many calls were made, but not how many of them asked the same thing. Only two
 /// patterns can be suspected from the number of calls alone.
 pub fn suspect(row: &RequestRow, behaviour: &Behaviour) -> Option<Judgement> {
-    // `Work` is an operation that is meant to be repeated, such as a heartbeat, so its calls are never waste.
-    if behaviour.kind == OperationKind::Work {
+    if behaviour.kind == OperationKind::MeantToRepeat {
         return None;
     }
     match row.outcome {

@@ -29,8 +29,8 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     if !has_one_item {
         return None;
     }
-    // Repeated reads of one item need a cache and not a batch, so only different reads count.
-    let items = if stream.behaviour.kind == OperationKind::Read {
+    // Repeated reads of one item need a cache and not a batch, so only different reads show a need for batches.
+    let batchable_items = if stream.behaviour.kind == OperationKind::Read {
         row.distinct_requests_if_known(A_MINUTE, stream.behaviour)?
     } else {
         row.calls()
@@ -39,9 +39,10 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     let active_seconds = row.active_minutes() * 60.0;
     let longest_wait_seconds = f64::from(batch.within_seconds.unwrap_or(60));
     let chances_to_send = active_seconds / longest_wait_seconds;
-    if items < LEAST_ITEMS * chances_to_send {
+    if batchable_items < LEAST_ITEMS * chances_to_send {
         return None;
     }
+    // Batching alone removes no repeats, so the batches must carry the item of every call.
     let full_batches = row.calls() / f64::from(batch.size);
     let needed = chances_to_send.max(full_batches);
     Some(Judgement { needed, remedy: Remedy::Batch, pattern_figure: calls_a_minute(row) })

@@ -31,7 +31,7 @@ fn rewrites_an_object(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     // A controller writes an object many times during a rollout and then stops, which looks like a client's waiting.
-    let may_be_rollout = row.may_be_waiting(|minutes| row.stored_distinct_requests(minutes));
+    let may_be_rollout = row.may_be_waiting_by_stored_counts();
     if may_be_rollout {
         return None;
     }
