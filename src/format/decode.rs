@@ -130,7 +130,7 @@ impl<'a> Text<'a> {
     }
 
     /// Whether the text ended because it could not be read further.
-    pub fn has_fault(&self) -> bool {
+    pub fn ended_in_error(&self) -> bool {
         self.fault.is_some()
     }
 

@@ -203,12 +203,12 @@ impl Unwrapper<'_, '_> {
     /// Searches the values of `envelope`, which is not a whole record, and takes the records in them. If they hold
     /// none, the partial records found in them are merged into the envelope, which may make it whole.
     fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
-        let inside = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
+        let around_values = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
         let taken_before = self.intake.taken();
         let mut partials = Vec::new();
         let mut is_taken = false;
         for (_, value) in pairs.iter().filter(|(key, _)| key.name.may_wrap()) {
-            match self.in_value(*value, &inside) {
+            match self.in_value(*value, &around_values) {
                 Unwrapped::Taken => is_taken = true,
                 Unwrapped::Partial(partial) if has_audit_fields(&partial, envelopes) => partials.push(partial),
                 Unwrapped::Partial(_) | Unwrapped::Nothing => {}
@@ -217,14 +217,12 @@ impl Unwrapper<'_, '_> {
         // Several that could each be a record are separate calls, and must not be merged into one.
         let are_separate_records = partials.iter().filter(|partial| is_plausible_record(partial)).count() > 1;
         if are_separate_records {
-            is_taken |= self.take_proven(partials.drain(..), &inside);
+            is_taken |= self.take_proven(partials.drain(..), &around_values);
         }
         if is_taken {
-            // Beside a list, a count would only be the list's length, even if the list has one item.
-            let has_no_list_or_object = pairs.iter().all(|(_, value)| !value.is_nested());
             let gave_one_record = self.intake.taken() == taken_before + 1;
-            if has_no_list_or_object && gave_one_record {
-                self.warn_of_ignored_count(&envelope);
+            if gave_one_record {
+                self.warn_of_ignored_count(&envelope, pairs);
             }
             return Unwrapped::Taken;
         }
@@ -246,9 +244,14 @@ impl Unwrapper<'_, '_> {
         is_taken
     }
 
-    /// Warns if the envelope of a single record has a count other than 1. The record is read as one call, so the other
-    /// calls are lost.
-    fn warn_of_ignored_count(&mut self, envelope: &Record) {
+    /// Warns if the envelope of a single record has a count other than 1, as in `{"count": 40, "raw": "{…}"}`. The
+    /// record is read as one call, so the other calls are lost. `pairs` are the envelope's keys and values.
+    fn warn_of_ignored_count(&mut self, envelope: &Record, pairs: &[(Key, Value)]) {
+        // In `{"count": 40, "results": […]}`, the count is of the search's results, and not of one record's calls.
+        let has_list_or_object = pairs.iter().any(|(_, value)| value.is_nested());
+        if has_list_or_object {
+            return;
+        }
         if let Some(count) = envelope.find(Field::Count)
             && !matches!(count.value, "" | "1")
         {
@@ -424,7 +427,9 @@ impl Unwrapper<'_, '_> {
             Ok(length) if length > LARGEST_RECORD => {
                 self.reject(&format!("the data inside it is larger than the limit of {} MiB", LARGEST_RECORD >> 20))
             }
-            Ok(_) if inflated.has_fault() => self.reject("the data inside it is damaged, or inflates past the limit"),
+            Ok(_) if inflated.ended_in_error() => {
+                self.reject("the data inside it is damaged, or inflates past the limit")
+            }
             Ok(_) => self.in_value(Value::Text(&text), envelopes),
             Err(_) => Unwrapped::Nothing,
         }
@@ -462,6 +467,7 @@ fn inherit_provenance(record: &mut Record, envelope: &Record) {
 
 /// The original record of the same call, if one of `record`'s values holds it as text.
 fn embedded_original(record: &Record, hints: Hints) -> Option<Record> {
+    // A row with a count stands for many calls, so one sample record must not replace it.
     if record.has(Field::Count) {
         return None;
     }

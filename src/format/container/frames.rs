@@ -32,18 +32,26 @@ const NEARBY_AFTER: usize = 512;
 /// each line, hands blocks of lines to other threads. `unit` is what messages call a line.
 pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Workers) {
     let mut frames = Frames::new(head, Some(rest), RecordPosition { unit, ..RecordPosition::line(1) });
-    workers.run_here(|intake| frames.read_records(intake));
+    workers.run_here(|intake| frames.read_until_line_delimited(intake));
+    // A turn that takes neither branch has only part of a line, and the next `fill` reads more of that line.
     while frames.fill(SHARED_BLOCK) || frames.at < frames.end {
         if let Some(length) = frames.length_of_whole_lines() {
             let mut block = frames.unread()[..length].to_vec();
             let start = frames.position(None);
             frames.at += length;
-            workers.spawn(move |intake| Frames::new(std::mem::take(&mut block), None, start).read_records(intake));
+            workers.spawn(move |intake| read_block(std::mem::take(&mut block), start, intake));
         } else if frames.unread().len() > LARGEST_RECORD {
             // No record is this long, so the input has stopped being a record to a line.
-            workers.run_here(|intake| frames.read_records(intake));
+            workers.run_here(|intake| frames.read_until_line_delimited(intake));
         }
     }
+}
+
+/// Reads every record in a block of whole lines.
+fn read_block(block: Vec<u8>, start: RecordPosition, intake: &mut Intake) {
+    // With no source to read more from, `read_until_line_delimited` never stops early.
+    let source = None;
+    Frames::new(block, source, start).read_until_line_delimited(intake);
 }
 
 /// Whether `text` starts a JSON list, such as `[{…`, and not a line with a prefix, such as `[node] {…`.
@@ -110,7 +118,8 @@ impl<'a, 'text> Frames<'a, 'text> {
         self.source.is_none()
     }
 
-    /// How many unread bytes are whole lines. `None` if no line has ended yet.
+    /// How many unread bytes are whole lines. `None` if no line has ended yet. Once the source has ended, a last line
+    /// with no line feed counts as whole.
     fn length_of_whole_lines(&self) -> Option<usize> {
         if self.at_end() {
             return Some(self.unread().len());
@@ -129,17 +138,26 @@ impl<'a, 'text> Frames<'a, 'text> {
         RecordPosition { number: number_in_list, ..position }
     }
 
+    /// Moves the unread bytes to the start of the buffer, over those that have been read.
+    fn drop_read_bytes(&mut self) {
+        // `position` counts the lines in the read bytes, so it must run before they are overwritten.
+        let first_unread = self.position(None);
+        self.buffer.copy_within(self.at..self.end, 0);
+        self.end -= self.at;
+        self.at = 0;
+        self.line_count.set(LineCount { up_to: self.at, position: first_unread });
+    }
+
     /// Drops what has been read, and refills the buffer, which grows to at least `size` bytes. False if there is no
     /// more.
     fn fill(&mut self, size: usize) -> bool {
         if self.at_end() {
             return false;
         }
-        // Count the lines in the bytes that are about to be dropped.
-        self.line_count.set(LineCount { up_to: 0, position: self.position(None) });
-        self.buffer.copy_within(self.at..self.end, 0);
-        (self.at, self.end) = (0, self.end - self.at);
-        self.buffer.resize(size.max(2 * self.end).max(self.buffer.len()), 0);
+        self.drop_read_bytes();
+        // A record that is longer than the buffer needs more room, so the buffer doubles until the record fits.
+        let twice_unread = 2 * self.unread().len();
+        self.buffer.resize(self.buffer.len().max(size).max(twice_unread), 0);
         let read = self.source.as_mut().map_or(0, |source| source.fill(&mut self.buffer[self.end..]));
         self.end += read;
         // The source fills all the room that it is given, unless it has ended.
@@ -195,9 +213,9 @@ impl<'a, 'text> Frames<'a, 'text> {
         }
     }
 
-    /// Reads records to the end. It returns early after a long run of one-line records, so that the caller can share
-    /// the rest between threads.
-    fn read_records(&mut self, intake: &mut Intake) {
+    /// Reads records until a long run of them have had a line each, so that the caller can share the rest between
+    /// threads. Once the source has ended, it reads all that is left.
+    fn read_until_line_delimited(&mut self, intake: &mut Intake) {
         let mut whole_lines = 0;
         while let Some(byte) = self.peek() {
             if whole_lines >= LINES_BEFORE_SHARING && !self.at_end() {
@@ -293,13 +311,14 @@ impl<'a, 'text> Frames<'a, 'text> {
     fn skip_broken_object(&mut self, stop: Stop, mode: ParseMode, intake: &mut Intake) {
         let is_unfinished_last_line =
             stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
-        // In the other mode, `AfterList`, the broken text is only the rest of an object that held a list of records.
-        let is_top_level_record = mode == ParseMode::UpToList;
+        // In `{"Records": […], "next": …`, the text after the list is not a record.
+        let is_after_list = mode != ParseMode::UpToList;
         // A torn file is reported as perhaps still being written, and not as damaged.
-        intake.collector.summary.torn |= is_unfinished_last_line && is_top_level_record;
-        let spans_lines = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
+        intake.collector.summary.torn |= is_unfinished_last_line && !is_after_list;
+        // A pretty-printed object has many lines, and the next object starts at a brace in the first column.
+        let is_pretty_printed = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
         self.reject(stop, None, intake);
-        self.skip_to(if spans_lines { b"\n{" } else { b"\n" });
+        self.skip_to(if is_pretty_printed { b"\n{" } else { b"\n" });
     }
 
     /// Reads a list that is inside nothing else. One that starts with a plain string is a row of a table, and any other

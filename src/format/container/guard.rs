@@ -14,7 +14,8 @@ enum QuoteState {
     AfterQuote,
 }
 
-pub struct Guard<R> {
+/// Passes `bytes` on to the CSV reader, and fails if a row is too long or has a stray quote.
+pub struct RowGuard<R> {
     pub bytes: R,
     /// The reader resets it after each row.
     pub bytes_since_row_end: usize,
@@ -33,9 +34,9 @@ fn line_feeds(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
-impl<R> Guard<R> {
-    pub fn new(bytes: R, delimiter: u8, line: u64) -> Guard<R> {
-        Guard {
+impl<R> RowGuard<R> {
+    pub fn new(bytes: R, delimiter: u8, line: u64) -> RowGuard<R> {
+        RowGuard {
             bytes,
             bytes_since_row_end: 0,
             has_ended: false,
@@ -131,7 +132,7 @@ impl<R> Guard<R> {
     }
 }
 
-impl<R: Read> Read for Guard<R> {
+impl<R: Read> Read for RowGuard<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.bytes_since_row_end > LARGEST_RECORD {
             let line = if self.is_in_quotes() { self.quote_opened_on_line } else { self.line };
@@ -162,7 +163,7 @@ mod tests {
         ];
         for (text, line) in cases {
             for size in 1..=text.len() {
-                let mut guard = Guard::new((), b',', 1);
+                let mut guard = RowGuard::new((), b',', 1);
                 let is_sound = text.as_bytes().chunks(size).all(|bytes| guard.follow_quotes(bytes).is_ok());
                 assert_eq!(
                     (!is_sound || guard.unclosed_quote_refusal().is_some()).then_some(guard.quote_opened_on_line),

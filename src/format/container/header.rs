@@ -4,7 +4,7 @@ use std::io::Read;
 
 use csv::ByteRecord;
 
-use super::guard::Guard;
+use super::guard::RowGuard;
 use crate::format::json::{object_after_prefix, opens_document, starts_as_base64};
 use crate::format::record::{ColumnOverride, Record, resolve};
 
@@ -29,6 +29,7 @@ fn reader<R: Read>(bytes: R, delimiter: u8, capacity: usize) -> csv::Reader<R> {
     builder.has_headers(false).flexible(true).delimiter(delimiter).buffer_capacity(capacity).from_reader(bytes)
 }
 
+/// Splits after each CR and each LF, so a CRLF gives a line and then a lone `\n`.
 fn lines(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     head.split_inclusive(|byte| matches!(byte, b'\n' | b'\r'))
 }
@@ -78,9 +79,11 @@ impl Layout {
         if rows.peek().is_none_or(|first| first.len() != self.names.len()) {
             return false;
         }
-        // With one column, only quotes tell a table from a title and lines of JSON.
+        // A title above lines of JSON also looks like a table of one column. In a real table, the cell is quoted or is
+        // in base64.
         let start = body.trim_ascii_start();
-        let is_table = self.names.len() > 1 || start.starts_with(b"\"") || starts_as_base64(start);
+        let starts_with_cell = start.starts_with(b"\"") || starts_as_base64(start);
+        let is_table = self.names.len() > 1 || starts_with_cell;
         is_table && rows.any(|row| row.iter().any(holds_object))
     }
 
@@ -102,6 +105,7 @@ impl Layout {
     /// Each line that may be a header, split by each delimiter that it may have.
     fn each_possible(head: &[u8]) -> impl Iterator<Item = Layout> {
         let mut body_start = 0;
+        // `lines` splits a CRLF in two, so line numbers come from counting line feeds, and not from `enumerate`.
         let mut line_feeds = 0;
         lines(head).flat_map(move |line| {
             let header_line = 1 + line_feeds;
@@ -136,8 +140,8 @@ impl Layout {
         })
     }
 
-    pub(super) fn reader<R: Read>(&self, body: R) -> csv::Reader<Guard<R>> {
-        reader(Guard::new(body, self.delimiter, self.header_line + 1), self.delimiter, TABLE_BUFFER)
+    pub(super) fn reader<R: Read>(&self, body: R) -> csv::Reader<RowGuard<R>> {
+        reader(RowGuard::new(body, self.delimiter, self.header_line + 1), self.delimiter, TABLE_BUFFER)
     }
 
     pub(super) fn line_of(&self, row: &ByteRecord) -> u64 {

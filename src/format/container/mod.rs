@@ -179,7 +179,7 @@ impl<S: Sink> Walk<'_, S> {
         };
         let mut text = Text::open(Box::new(lines), self.meter);
         let head = text.head();
-        let has_no_rows = head.is_empty() && !text.has_fault();
+        let has_no_rows = head.is_empty() && !text.ended_in_error();
         if has_no_rows {
             self.note(archived, ReadSummary { recognised: true, ..ReadSummary::default() });
         } else {

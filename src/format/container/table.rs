@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use csv::ByteRecord;
 
-use super::guard::Guard;
+use super::guard::RowGuard;
 use super::header::Layout;
 use crate::format::collector::{CountsSchema, RecordPosition};
 use crate::format::decode::Text;
@@ -52,16 +52,17 @@ pub fn read(head: &[u8], rest: &mut Text, layout: Layout, workers: &Workers) {
 
 /// Rejects the last row if the file ends in the middle of it. Fails if an unclosed quote has swallowed whole rows.
 fn check_ending(
-    guard: &Guard<Chain<&[u8], &mut Text>>,
+    row_guard: &RowGuard<Chain<&[u8], &mut Text>>,
     last_block: &mut Block,
     workers: &Workers,
 ) -> Result<(), String> {
-    let (_head, rest) = guard.bytes.get_ref();
-    let is_cut = rest.has_fault();
-    if !is_cut && let Some(cause) = guard.unclosed_quote_refusal() {
+    let (_head, source) = row_guard.bytes.get_ref();
+    // A read error, as from a truncated gzip file, can end the text anywhere. An open quote then proves nothing.
+    let is_cut_short = source.ended_in_error();
+    if !is_cut_short && let Some(cause) = row_guard.unclosed_quote_refusal() {
         return Err(cause);
     }
-    if is_cut || guard.is_in_quotes() {
+    if is_cut_short || row_guard.is_in_quotes() {
         reject_last_row(last_block, workers);
     }
     Ok(())
@@ -87,7 +88,7 @@ impl Block {
     /// Reads rows until the block is full. False if the table has ended. `row` is only room to read into.
     fn fill<R: Read>(
         &mut self,
-        reader: &mut csv::Reader<Guard<R>>,
+        reader: &mut csv::Reader<RowGuard<R>>,
         row: &mut ByteRecord,
         layout: &Layout,
     ) -> Result<bool, String> {

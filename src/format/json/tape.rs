@@ -32,6 +32,14 @@ pub enum ParseMode {
     AfterList(usize),
 }
 
+impl ParseMode {
+    /// Whether parsing stops at a list such as `{"Records": [`, so that the caller can stream its items.
+    #[inline(always)]
+    fn stops_at_list_of_records(self) -> bool {
+        self != ParseMode::Value
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Stop {
     /// The value ends before this byte.
@@ -208,7 +216,8 @@ impl<S: Scan> Parser<'_, S> {
         loop {
             if wants_value {
                 if in_object {
-                    filled = self.plain_members(tokens, filled);
+                    // A fast path for leading members like `"a":"b",`. The code below reads the member after them.
+                    filled = self.read_compact_string_members(tokens, filled);
                 }
                 let Some([first, second]) = tokens.get_mut(filled..).and_then(<[Token]>::first_chunk_mut) else {
                     return Ok(None);
@@ -231,11 +240,8 @@ impl<S: Scan> Parser<'_, S> {
                             end: 0,
                             kind: if byte == b'{' { TokenKind::Object } else { TokenKind::Array },
                         };
-                        if byte == b'['
-                            && mode != ParseMode::Value
-                            && in_object
-                            && opens_list(self.text, &tokens[..filled - 1], container, depth)
-                        {
+                        let may_stop_here = byte == b'[' && mode.stops_at_list_of_records() && in_object;
+                        if may_stop_here && opens_list_of_records(self.text, &tokens[..filled - 1], container, depth) {
                             return Ok(Some(Stop::List { at: self.at, depth }));
                         }
                         if depth == DEEPEST {
@@ -278,7 +284,7 @@ impl<S: Scan> Parser<'_, S> {
     /// A fast path for runs of `"key":"value",` with no escape or space, which are most of a log. It stops at any other
     /// pair, or at the object's last, and returns the new count of filled tokens.
     #[inline(always)]
-    fn plain_members(&mut self, tokens: &mut [Token], mut filled: usize) -> usize {
+    fn read_compact_string_members(&mut self, tokens: &mut [Token], mut filled: usize) -> usize {
         let text = self.text;
         let scan = self.scan;
         let is_at = |at: usize, expected: &[u8; 3]| text.get(at..at + 3).is_some_and(|found| found == expected);
@@ -390,7 +396,7 @@ impl<S: Scan> Parser<'_, S> {
 
 /// Whether the array that is opening holds a whole file's records, as in `{"Records": [`. The last of `tokens` is its
 /// key, and `container` is the token of the object that it is in.
-fn opens_list(text: &[u8], tokens: &[Token], container: usize, depth: usize) -> bool {
+fn opens_list_of_records(text: &[u8], tokens: &[Token], container: usize, depth: usize) -> bool {
     let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
     let is_near_the_top = match depth {
         1 => true,
