@@ -194,8 +194,10 @@ impl<'a> Intake<'a> {
         outcomes: Option<OutcomeCounts>,
         interpretation: &Interpretation,
     ) {
-        let can_be_joined = outcomes.is_none() && call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID;
-        // Unless a start is joined to its end, the call would count twice.
+        // Some logs, such as Azure's, have one record for a call's start and another for its end. The store joins the
+        // two by their ids. A start that cannot be joined would count as a second call.
+        let is_row_of_counts = outcomes.is_some();
+        let can_be_joined = !is_row_of_counts && has_ids_to_join_by(&call);
         let is_redundant_start = is_start(&call) && interpretation.has_end_records && !can_be_joined;
         let counts_nothing = outcomes.is_some_and(|outcomes| outcomes.total() == 0);
         if is_redundant_start || counts_nothing {
@@ -271,7 +273,7 @@ impl<'a> Intake<'a> {
         };
         for found in record.non_empty(may_be_lost) {
             if matches!(found.field, Field::Account | Field::CallerAccount) {
-                self.warn_of_lost_account(found, call.provider);
+                self.warn_if_account_is_rounded(found, call.provider);
             } else if let Some(loss) = loss_shown_by(found, record, call)
                 && !self.is_overridden_by_user(loss)
             {
@@ -283,10 +285,12 @@ impl<'a> Intake<'a> {
         }
     }
 
-    fn warn_of_lost_account(&mut self, account: FieldValue, provider: Provider) {
+    /// Warns if a spreadsheet has rounded an AWS account id to something like `4.7092E+11`.
+    fn warn_if_account_is_rounded(&mut self, account: FieldValue, provider: Provider) {
+        // An input keeps only its first warning, which `assign_position` moves from the pending list to the summary.
         let has_warned = self.collector.summary.warning.is_some();
         if provider == Provider::Aws && !has_warned && numbers::account(account.value).is_none() {
-            let warning = numbers::lost_account(account.key, account.value);
+            let warning = numbers::describe_rounded_account(account.key, account.value);
             self.collector.pending_diagnostics.push((DiagnosticKind::Warning, warning));
         }
     }
@@ -360,6 +364,12 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
 fn has_indistinct_stages(record: &Record) -> bool {
     let is_unjoined = record.has(Field::Count) || !record.has(Field::CorrelationId);
     is_unjoined && !record.has(Field::Status) && !record.has(Field::Throttled)
+}
+
+/// Whether the store can find the call's other records. That needs an id, and also a log id, which for Azure is the
+/// correlation id that a call's records share.
+fn has_ids_to_join_by(call: &Call) -> bool {
+    call.id != CallId::Absent && call[Dim::LogId] != model::NO_LOG_ID
 }
 
 /// Whether the call's record was written before the call ended.

@@ -7,7 +7,7 @@ use std::num::NonZeroU64;
 use super::identity::{first_of, last_segment};
 use super::{Emit, Reader, access, outcome};
 use crate::format::record::{self, Field, normalise_key};
-use crate::format::request::{RequestHash, leaf};
+use crate::format::request::RequestHash;
 use crate::model::{
     Call, CallAccess, CallId, Dim, Measures, NO_LOG_ID, Provider, RecordKind, Time, UNKNOWN, hash_parts, parse_uuid,
     to_micros,
@@ -83,8 +83,7 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
 
 /// The hash of a whole request. The resource counts as one more parameter, which has no key.
 fn request_hash(body_hash: RequestHash, resource: &str, operation: &str) -> Option<NonZeroU64> {
-    let resource_hash = leaf("", resource);
-    body_hash.plus(resource_hash).of_operation(operation)
+    body_hash.plus(RequestHash::of_resource(resource)).of_operation(operation)
 }
 
 /// Whether the call failed, by its status or, with none, by whether it names an error.

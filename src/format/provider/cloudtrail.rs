@@ -19,7 +19,7 @@ pub const READER: Reader = Reader {
 
 thread_local! {
 /// Room for the name of an operation, which would else be allocated for every call.
-static OPERATION: Cell<String> = Cell::default();
+static OPERATION_BUFFER: Cell<String> = Cell::default();
 }
 
 #[derive(Default)]
@@ -200,7 +200,7 @@ impl<'a> Event<'a> {
     }
 
     /// The names that a write mentions besides its resource, and any role that its response names, joined by spaces.
-    fn related(&self, names: &MentionedResources) -> String {
+    fn related_resources(&self, names: &MentionedResources) -> String {
         if names.all.is_empty() && self.given_role.is_empty() {
             return String::new();
         }
@@ -211,7 +211,7 @@ impl<'a> Event<'a> {
 
     /// False for sign-ins, other events that are not API calls, and extra records of a call that is logged already.
     fn is_call(&self) -> bool {
-        let partial_addendum = !self.original_id.is_empty() && self.name.is_empty();
+        let partial_addendum = self.is_addendum() && self.name.is_empty();
         let untyped_sign_in = self.kind.is_empty() && self.looks_like_sign_in();
         let other_type = !self.kind.is_empty() && !self.kind.eq_ignore_ascii_case("AwsApiCall");
         let other_category = matches!(&*self.category, "Insight" | "Aggregated" | "NetworkActivity");
@@ -225,19 +225,22 @@ impl<'a> Event<'a> {
 
     fn emit(&self, time: Time, emit: Emit) {
         let service = service_of(&self.source);
-        let mut operation = OPERATION.take();
+        // The buffer is put back at the end, so that the next call needs no allocation.
+        let mut operation = OPERATION_BUFFER.take();
         write_operation(service, &self.name, &mut operation);
         let identity = self.identity.resolve();
-        let owner = self.identity.owner();
+        let caller_account = self.identity.owner();
         let no_request = RequestSummary::default();
-        let RequestSummary { parameters, names } = self.request.unwrap_or(&no_request);
+        let RequestSummary { parameters, names: mentioned_resources } = self.request.unwrap_or(&no_request);
         let access = self.access();
-        let related = if access == CallAccess::Write { self.related(names) } else { String::new() };
+        // Related resources link a change to the calls that it set off, and only a write changes anything.
+        let is_write = access == CallAccess::Write;
+        let related_resources = if is_write { self.related_resources(mentioned_resources) } else { String::new() };
 
         let mut call = Call::new(Provider::Aws, time);
         let logged_id = first_of([&self.original_id, &self.id]);
         call.identify(first_of([&self.shared_id, logged_id]), logged_id);
-        call[Dim::Account] = first_of([owner, &self.recipient]);
+        call[Dim::Account] = first_of([caller_account, &self.recipient]);
         call[Dim::RecipientAccount] = &self.recipient;
         call[Dim::Principal] = identity.principal;
         call[Dim::PrincipalId] = identity.principal_id;
@@ -252,40 +255,46 @@ impl<'a> Event<'a> {
         call[Dim::Access] = access.name();
         call[Dim::Request] = first_of([&parameters.outline, self.outline]);
         call[Dim::ApiVersion] = &self.api_version;
-        call[Dim::Related] = &related;
+        call[Dim::Related] = &related_resources;
         call.measures.request_hash = self.request_hash.and_then(|hash| hash.of_operation(&operation));
-        call.named_in_request = &names.fallback;
+        call.named_in_request = &mentioned_resources.fallback;
         call[Dim::Resource] = &self.resource;
         call[Dim::Message] = &self.message;
-        call[Dim::Record] = self.record_kind(owner).name();
+        call[Dim::Record] = self.record_kind(caller_account).name();
         call.set_result(&self.error, is_throttle(&self.error, &self.message));
         emit(call);
-        OPERATION.set(operation);
+        OPERATION_BUFFER.set(operation);
     }
 
-    /// How good a record of its call this is, which decides between two records of one call. `owner` is the account of
-    /// the caller's credentials.
-    fn record_kind(&self, owner: &str) -> RecordKind {
-        if self.identity.kind.is_empty() && self.identity.arn.is_empty() {
-            RecordKind::Summary
-        } else if self.is_from_other_account(owner) {
-            RecordKind::OwnerCopy
-        } else if self.original_id.is_empty() {
-            RecordKind::Complete
-        } else if self.source.is_empty() || self.user_agent.is_empty() {
-            // An addendum with fields missing must not replace the record that it corrects.
-            RecordKind::Summary
-        } else {
-            RecordKind::Correction
+    /// How good a record of its call this is, which decides between two records of one call.
+    fn record_kind(&self, caller_account: &str) -> RecordKind {
+        let lacks_identity = self.identity.kind.is_empty() && self.identity.arn.is_empty();
+        if lacks_identity {
+            return RecordKind::Summary;
         }
+        // A cross-account call is logged in both accounts, and this is the copy in the account that owns the resource.
+        if self.is_from_other_account(caller_account) {
+            return RecordKind::OwnerCopy;
+        }
+        if !self.is_addendum() {
+            return RecordKind::Complete;
+        }
+        // An addendum with fields missing must not replace the record that it corrects.
+        let lacks_fields = self.source.is_empty() || self.user_agent.is_empty();
+        if lacks_fields { RecordKind::Summary } else { RecordKind::Correction }
     }
 
-    /// Whether the caller, whose credentials belong to `owner`, is outside the account that got this record.
-    fn is_from_other_account(&self, owner: &str) -> bool {
+    /// Whether CloudTrail wrote this record to correct an earlier record.
+    fn is_addendum(&self) -> bool {
+        !self.original_id.is_empty()
+    }
+
+    /// Whether the caller is outside the account that got this record.
+    fn is_from_other_account(&self, caller_account: &str) -> bool {
         if self.identity.kind == "AWSAccount" {
             return true;
         }
-        !self.recipient.is_empty() && !owner.is_empty() && owner != self.recipient
+        !self.recipient.is_empty() && !caller_account.is_empty() && caller_account != self.recipient
     }
 }
 
@@ -325,7 +334,9 @@ fn without_client_or_server(error: &str) -> &str {
     error.strip_prefix("Client.").or_else(|| error.strip_prefix("Server.")).unwrap_or(error)
 }
 
-const THROTTLES_SINCE_FORMAT_2: [&str; 5] = [
+/// The throttling codes that store format 1 did not know. They are apart from those in `is_throttle` because
+/// `was_no_throttle_in_format_1` needs exactly this list.
+const MORE_THROTTLE_CODES: [&str; 5] = [
     "Throttled",
     "ThrottledClientException",
     "KMSThrottlingException",
@@ -336,9 +347,10 @@ const THROTTLES_SINCE_FORMAT_2: [&str; 5] = [
 /// Whether store format 1 took this throttling error for an ordinary failure. The ids of calls that have none in the
 /// log still depend on that.
 pub fn was_no_throttle_in_format_1(error: &str) -> bool {
-    THROTTLES_SINCE_FORMAT_2.contains(&without_client_or_server(error))
+    MORE_THROTTLE_CODES.contains(&without_client_or_server(error))
 }
 
+/// Whether the error means throttling, by one of AWS's own codes or by a word that any export may use, such as `429`.
 fn is_throttle(error: &str, message: &str) -> bool {
     match without_client_or_server(error) {
         "" => false,
@@ -357,6 +369,7 @@ fn is_throttle(error: &str, message: &str) -> bool {
         | "TransactionInProgressException" => true,
         // Usually a quota on resources.
         "LimitExceededException" => message.to_lowercase().contains("rate exceeded"),
-        code => THROTTLES_SINCE_FORMAT_2.contains(&code) || outcome::is_throttle(code),
+        code if MORE_THROTTLE_CODES.contains(&code) => true,
+        generic_word => outcome::is_throttle(generic_word),
     }
 }

@@ -7,8 +7,8 @@ use super::identity::first_of;
 use super::kubernetes_object::{Object, path};
 use super::{Emit, Reader, access, bigquery, kubernetes, kubernetes_request, outcome};
 use crate::format::record::{self, Field};
+use crate::format::request::RequestHash;
 use crate::format::request::query::UriQuery;
-use crate::format::request::{RequestHash, leaf};
 use crate::model::{
     Call, CallAccess, CallId, Dim, Measures, NO_LOG_ID, Provider, RecordKind, Time, UNKNOWN, hash_parts, to_micros,
 };
@@ -152,7 +152,7 @@ fn service_request<'a>(entry: &'a record::Record, method: &str) -> RequestDetail
     // The Admin Activity log holds only writes.
     let is_administration = entry.get(Field::LogName).ends_with("activity");
     let access = if is_administration { CallAccess::Write } else { access::by_name(last_word(method)) };
-    let hash = parameters.hash.map(|hash| hash.plus(leaf("", entry.get(Field::Resource))));
+    let hash = parameters.hash.map(|hash| hash.plus(RequestHash::of_resource(entry.get(Field::Resource))));
     RequestDetails { access: access.name(), outline: parameters.outline.as_str().into(), hash }
 }
 
@@ -167,7 +167,11 @@ fn cluster_request<'a>(entry: &record::Record, method: &str) -> RequestDetails<'
         return RequestDetails { access, outline: "".into(), hash: None };
     };
     let has_query = matches!(verb, "list" | "watch" | "deletecollection");
-    let hash = if has_query { None } else { kubernetes_request::hash(verb, &object, leaf("", resource_name), body) };
+    let hash = if has_query {
+        None
+    } else {
+        kubernetes_request::hash(verb, &object, RequestHash::of_resource(resource_name), body)
+    };
     RequestDetails { access, outline: kubernetes_request::outline(&object, &UriQuery::of(""), body).into(), hash }
 }
 

@@ -18,7 +18,7 @@ pub use field::{ColumnOverride, Field};
 pub use names::{Key, normalise_key, resolve};
 pub use spellings::KeyEvidence;
 
-use super::request::{Flattened, Parameters, RequestSummary};
+use super::request::{FlattenedParameters, Parameters, RequestSummary};
 use super::value::{Members, ParsedValue, Value};
 use crate::model::Provider;
 use names::{Meaning, USUAL_FIELDS};
@@ -110,10 +110,10 @@ impl Record {
         let text = String::with_capacity(1024);
         let entries = Vec::with_capacity(USUAL_FIELDS);
         let mut record = Record { text, entries, ..Record::default() };
-        let mut flattened = Flattened::default();
+        let mut request_columns = FlattenedParameters::default();
         for (key, value) in members {
             record.is_json |= matches!(value, Value::Json(_));
-            flattened.take(key.text, value);
+            request_columns.add_if_parameter(key.text, value);
             match value {
                 Value::Text(text) if is_worth_caching(key, text) => record.add_value_cached(key, text),
                 _ => record.add_value(key, value, TOP_LEVEL),
@@ -121,7 +121,7 @@ impl Record {
         }
         // Columns such as `requestParameters.x` make a whole request only if the export kept every column. One that
         // kept `eventVersion` is taken to have done so.
-        if let Some(parameters) = flattened.finish()
+        if let Some(parameters) = request_columns.finish()
             && record.has(Field::Version)
         {
             record.request = RequestSummary::of(Value::Text(&parameters));
@@ -131,13 +131,17 @@ impl Record {
 
     /// Does the same as `add_value`, but a text that keeps coming is parsed only once.
     fn add_value_cached(&mut self, key: Key, text: &str) {
-        let parse = |part: &mut Record| {
-            part.clear_values();
-            part.add_value(key, Value::Text(text), TOP_LEVEL);
+        // The cache holds a small record for each text, with only the entries that the text gives.
+        let parse_into = |parsed: &mut Record| {
+            parsed.clear_values();
+            parsed.add_value(key, Value::Text(text), TOP_LEVEL);
         };
         // Names are static, so an address identifies one.
         let name_id = std::ptr::from_ref(key.name).addr();
-        RECENT.with(|recent| recent.with(name_id, key.text, text, parse, |part| self.merge(part)));
+        RECENT.with(|cache| {
+            let parsed = cache.get_or_compute(name_id, key.text, text, parse_into);
+            self.merge(&parsed);
+        });
     }
 
     /// Undoes `add_value`, and keeps the buffers for the next use.
@@ -311,12 +315,13 @@ impl Record {
     /// Whether the entry should yield to another of its field, even to one of a worse rank.
     #[inline]
     fn has_poor_value(&self, entry: &Entry) -> bool {
-        // An empty time or count does not yield, so that the record is rejected for it.
         match entry.meaning.field {
             // The user chose this column with `--column time=`.
             Field::Time if entry.meaning.rank == USER_RANK => false,
-            // A date or an hour alone, such as `2026-03-18` or `14`, yields to a full time.
+            // A date or an hour alone, such as `2026-03-18` or `14`, yields to a full time. An empty time is no piece,
+            // so it stays preferred and the record is rejected for having no time.
             Field::Time => timestamp::is_piece(self.field_value(entry).value),
+            // An empty count must get the record rejected, and not fall back to another column.
             Field::Count => false,
             _ => entry.value.is_empty(),
         }

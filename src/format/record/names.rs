@@ -18,10 +18,14 @@ pub const USUAL_FIELDS: usize = 32;
 const LONGEST_KEY: usize = 200;
 /// A log has a few hundred keys, unless it keeps data in them.
 const MOST_KEYS_CACHED: usize = 4096;
-/// The score at which a prefix is taken for that of a wrapper. One key that proves a provider is enough.
+/// The score at which a prefix is taken for that of a wrapper.
 const WRAPPER_SCORE: usize = 2;
+/// One key such as `detail.eventName` is enough to show a wrapper.
+const SCORE_AFTER_DOT_OR_SLASH: usize = WRAPPER_SCORE;
 /// An underscore also joins the words of a plain name, so a prefix that ends in one needs two such keys.
 const SCORE_AFTER_UNDERSCORE: usize = 1;
+/// The stem of a record's own keys, which are inside no other name.
+const TOP_LEVEL_STEM: &str = "";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning {
@@ -119,16 +123,19 @@ fn unknown(field: Field) -> Name {
 }
 
 /// A record itself, whose members are known by their names alone.
-static TOP: Name = Name { stem: String::new(), meanings: Vec::new(), has_parts: true, is_needed_whole: false };
+static TOP_LEVEL_NAMES: Name =
+    Name { stem: String::new(), meanings: Vec::new(), has_parts: true, is_needed_whole: false };
 
 static PAYLOAD: LazyLock<Name> = LazyLock::new(|| unknown(Field::Payload));
 
-/// Classes an unknown key, in its normalised form, by what it seems to hold: an outcome, a count, a caller, or none of
-/// them. The first pattern that matches wins.
+/// Classes an unknown key, in its normalised form, by what it seems to hold: a column that its query did not name, an
+/// outcome, a count, a caller, or none of them. The first pattern that matches wins.
 fn lookalike(normalised: &str) -> &'static Name {
     const HINTS: [(Field, &str); 5] = [
+        // Athena's `_col2` and BigQuery's `f0_`.
         (Field::Unnamed, "^(col|f)[0-9]+$"),
         (Field::LikeOutcome, "err|status|outcome|result|fail|succe|throttl|denied"),
+        // `[^c]` keeps out `account`.
         (Field::LikeCount, "(^|[^c])count|total|calls|requests|hits|^sum|^num|^n$"),
         (Field::LikeCaller, "user|principal|caller|identity|actor|arn$|role|^who|subject|email|initiat|requester"),
         (Field::Unknown, ""),
@@ -252,13 +259,17 @@ fn splits(key: &str) -> impl Iterator<Item = KeySplit<'_>> {
     })
 }
 
-/// What `rest` means after `segment`, which is the last word of the prefix: `b` in `a.b.`.
-fn meaning_of_rest(segment: &str, rest: &str) -> KeyRest {
-    let enclosing_field = TOP.member(segment).filter(|name| !name.is_known_wrapper());
+/// What the end of a flattened key means. For `a.b.c` split after `a.b.`, `last_prefix_word` is `b` and `rest` is `c`.
+fn meaning_of_rest(last_prefix_word: &str, rest: &str) -> KeyRest {
+    // A wrapper such as `protoPayload` is not a field, and does not change what the keys inside it mean.
+    let enclosing_field = TOP_LEVEL_NAMES.member(last_prefix_word).filter(|name| !name.is_known_wrapper());
     match enclosing_field {
+        // `requestParameters.region` is a parameter, and not the call's region.
         Some(name) if name.is(Field::Payload) => KeyRest::InPayload,
+        // `userIdentity.ip` is a part of the identity, and not the call's address.
         Some(name) if name.proves_provider() => KeyRest::InProviderField,
-        _ => TOP.member(rest).map_or(KeyRest::Unknown, KeyRest::Known),
+        // `detail.eventName` may mean `eventName`.
+        _ => TOP_LEVEL_NAMES.member(rest).map_or(KeyRest::Unknown, KeyRest::Known),
     }
 }
 
@@ -287,7 +298,8 @@ fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
         for KeySplit { prefix, rest } in splits(key.text) {
             let score = scores.entry(prefix).or_default();
             if matches!(rest, KeyRest::Known(name) if name.proves_provider()) {
-                *score += if prefix.ends_with('_') { SCORE_AFTER_UNDERSCORE } else { WRAPPER_SCORE };
+                // An underscore scores less, since `first_eventName` may be one plain name.
+                *score += if prefix.ends_with('_') { SCORE_AFTER_UNDERSCORE } else { SCORE_AFTER_DOT_OR_SLASH };
             }
         }
     }
@@ -311,18 +323,26 @@ fn name_after_prefix(key: &str, wrapper_scores: &Map<&str, usize>) -> Option<&'s
 /// `protoPayload.`.
 fn is_wrapper(prefix: &str, wrapper_scores: &Map<&str, usize>) -> bool {
     wrapper_scores.get(prefix).is_some_and(|score| *score >= WRAPPER_SCORE)
-        || TOP.member(prefix).is_some_and(Name::is_known_wrapper)
+        || TOP_LEVEL_NAMES.member(prefix).is_some_and(Name::is_known_wrapper)
 }
 
 /// What a key means by itself, or by the last `--column` that names it.
 fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
-    let is_named =
-        |given: &&ColumnOverride| !given.header.is_empty() && normalise_key(&given.header) == normalise_key(text);
-    let given = overrides.iter().rfind(is_named);
-    let read_as = given.map_or(text, |given| given.read_as);
-    let name = cached(None, read_as, || look_up("", read_as).or_else(|| Some(guess(read_as))));
+    let names_this_key =
+        |column: &&ColumnOverride| !column.header.is_empty() && normalise_key(&column.header) == normalise_key(text);
+    let matching_override = overrides.iter().rfind(names_this_key);
+    let read_as = matching_override.map_or(text, |column| column.read_as);
+    Key { text, name: known_or_guessed_name(read_as), column_override: matching_override.map(|column| column.field) }
+}
+
+/// What one of a record's own keys means.
+#[inline]
+fn known_or_guessed_name(key: &str) -> &'static Name {
+    // With no outer name, guesses are cached apart from `TOP_LEVEL_NAMES.member`, which gives only known names.
+    let outer = None;
+    let name = cached(outer, key, || look_up(TOP_LEVEL_STEM, key).or_else(|| Some(guess(key))));
     // There is always a name, since `guess` never fails.
-    Key { text, name: name.unwrap_or(&PAYLOAD), column_override: given.map(|given| given.field) }
+    name.unwrap_or(&PAYLOAD)
 }
 
 /// The best reading of a key that is not a known name.
@@ -344,7 +364,7 @@ fn time_before_zone(key: &str) -> Option<&'static Name> {
         return None;
     }
     let (without_zone, _) = zone::split(key)?;
-    look_up("", &without_zone).filter(|name| name.is(Field::Time))
+    look_up(TOP_LEVEL_STEM, &without_zone).filter(|name| name.is(Field::Time))
 }
 
 /// The known name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`. Names that any table might
@@ -354,7 +374,8 @@ fn name_in_label(label: &str) -> Option<&'static Name> {
         Some((_, after)) => after,
         None => label.split_once(": ").map(|(before, _)| before)?,
     };
-    look_up("", key).filter(|name| name.meanings.iter().any(|meaning| meaning.evidence != KeyEvidence::Generic))
+    look_up(TOP_LEVEL_STEM, key)
+        .filter(|name| name.meanings.iter().any(|meaning| meaning.evidence != KeyEvidence::Generic))
 }
 
 #[cfg(test)]

@@ -34,20 +34,22 @@ impl NumberStyle {
     }
 }
 
-/// A whole number, with any separator of thousands and any decimals that are zero.
+/// A whole number, with any separator of thousands and any decimals that are zero. `None` above `LARGEST_COUNT`.
 pub fn whole_number(text: &str, style: NumberStyle) -> Option<u64> {
-    whole_number_of_any_size(text, style).filter(|&number| number <= LARGEST_COUNT)
+    parse_in_any_notation(text, style).filter(|&number| number <= LARGEST_COUNT)
 }
 
-fn whole_number_of_any_size(text: &str, style: NumberStyle) -> Option<u64> {
-    let with_decimals = || without_zero_decimals(text).and_then(grouped_digits);
+/// Tries each way to write a whole number: `1000`, `1,000`, `1000.0` and `1.000E+03`.
+fn parse_in_any_notation(text: &str, style: NumberStyle) -> Option<u64> {
+    let with_zero_decimals = || without_zero_decimals(text).and_then(grouped_digits);
+    // In this style `5.000` is five, so decimals come before `grouped_digits`, which would read five thousand.
     if let NumberStyle::ThreeDecimals = style
-        && let Some(number) = with_decimals()
+        && let Some(number) = with_zero_decimals()
     {
         return Some(number);
     }
     let plain: Option<u64> = text.parse().ok();
-    plain.or_else(|| grouped_digits(text)).or_else(with_decimals).or_else(|| exact_exponent(text))
+    plain.or_else(|| grouped_digits(text)).or_else(with_zero_decimals).or_else(|| exact_exponent(text))
 }
 
 /// Parses digits that may be grouped by any separator: `1,234,567`, or `12,34,567` as in India.
@@ -106,7 +108,7 @@ pub fn account(text: &str) -> Option<Cow<'_, str>> {
 }
 
 /// Why `text`, under `header`, is no account id.
-pub fn lost_account(header: &str, text: &str) -> String {
+pub fn describe_rounded_account(header: &str, text: &str) -> String {
     format!(
         "a spreadsheet turned the account id in `{header}` into {text}, which cannot be undone; give it with --account, or export again"
     )

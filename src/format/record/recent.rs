@@ -1,7 +1,7 @@
 //! A cache of nested text that was parsed lately. An export repeats each identity in every row of its session,
 //! and parsing the identity is most of the work of reading a row.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::ops::RangeInclusive;
 
 /// Shorter text is read as fast as it is looked up, and longer text is a payload that will not come again.
@@ -26,23 +26,18 @@ impl<T: Default> RecentCache<T> {
         RecentCache(RefCell::new((0..SLOTS).map(|_| Slot::default()).collect()))
     }
 
-    /// Calls `visit` with the cached result for `text` under `key`. On a miss, `compute` first overwrites the slot's
-    /// old result; it must not use this cache. `name_id` tells apart the meanings of one key.
-    pub fn with<R>(
-        &self,
-        name_id: usize,
-        key: &str,
-        text: &str,
-        compute: impl FnOnce(&mut T),
-        visit: impl FnOnce(&T) -> R,
-    ) -> R {
-        let slot = &mut self.0.borrow_mut()[xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as usize % SLOTS];
+    /// The cached result for `text` under `key`. On a miss, `compute` first overwrites the slot's old result. `name_id`
+    /// tells apart the meanings of one key. The cache must not be used by `compute`, or while the result is held.
+    pub fn get_or_compute(&self, name_id: usize, key: &str, text: &str, compute: impl FnOnce(&mut T)) -> RefMut<'_, T> {
+        let index = xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as usize % SLOTS;
+        let mut slots = self.0.borrow_mut();
+        let slot = &mut slots[index];
         if slot.name_id != name_id || slot.text != text || slot.key != key {
             compute(&mut slot.result);
             slot.name_id = name_id;
             key.clone_into(&mut slot.key);
             text.clone_into(&mut slot.text);
         }
-        visit(&slot.result)
+        RefMut::map(slots, |slots| &mut slots[index].result)
     }
 }

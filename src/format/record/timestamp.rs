@@ -56,7 +56,13 @@ pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Time, BadTime> {
 /// Whether `text` gives its own zone, or is a Unix time and needs none.
 pub fn has_zone(text: &str) -> bool {
     static ZONE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)[0-9]Z$|UTC|GMT|(?::[0-9.,]+|[ap]\.?m\.?)\s*\(?[+-][0-9:]+\)?$").expect("the pattern is valid")
+        // `14:05:00Z`, or `14:05 UTC`.
+        let named_zone = r"[0-9]Z$|UTC|GMT";
+        // `:05`, `:00.123` or `p.m.`.
+        let end_of_time = r"(?::[0-9.,]+|[ap]\.?m\.?)";
+        // `+09:00` or `(-0500)`. It must follow a time, or the `-05` of `2026-03-05` would pass for an offset.
+        let offset = r"\(?[+-][0-9:]+\)?$";
+        Regex::new(&format!(r"(?i){named_zone}|{end_of_time}\s*{offset}")).expect("the pattern is valid")
     });
     epoch(text).is_some() || ZONE.is_match(text)
 }

@@ -11,7 +11,7 @@ const LONGEST_LIST: usize = 10_000;
 const MOST_STEPS: usize = 32;
 
 #[derive(Default)]
-pub struct Flattened {
+pub struct FlattenedParameters {
     whole: Json,
     is_unreadable: bool,
 }
@@ -24,9 +24,9 @@ enum Step<'a> {
     EveryItem,
 }
 
-impl Flattened {
+impl FlattenedParameters {
     /// If `header` is like `requestParameters.a.b`, puts `value` at that path in the parameters being rebuilt.
-    pub fn take(&mut self, header: &str, value: Value) {
+    pub fn add_if_parameter(&mut self, header: &str, value: Value) {
         // Most headers are too short, and are spared the search.
         if header.len() <= PREFIX.len() {
             return;
@@ -102,8 +102,10 @@ mod tests {
     use super::*;
 
     fn rebuilt(cells: &[(&str, &str)]) -> Option<String> {
-        let mut flattened = Flattened::default();
-        cells.iter().for_each(|(key, text)| flattened.take(&format!("requestParameters.{key}"), Value::Text(text)));
+        let mut flattened = FlattenedParameters::default();
+        cells
+            .iter()
+            .for_each(|(key, text)| flattened.add_if_parameter(&format!("requestParameters.{key}"), Value::Text(text)));
         flattened.finish()
     }
 

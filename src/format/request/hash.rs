@@ -17,6 +17,16 @@ const DEEPEST: usize = 64;
 pub struct RequestHash(u64);
 
 impl RequestHash {
+    /// The hash of a request that has only this parameter.
+    pub fn of_parameter(key: &str, value: &str) -> RequestHash {
+        RequestHash(xxh3_64_with_seed(value.as_bytes(), Path::of(key).0))
+    }
+
+    /// The hash of a resource's name or a URI's path, which counts as a parameter with no key.
+    pub fn of_resource(name: &str) -> RequestHash {
+        RequestHash::of_parameter("", name)
+    }
+
     /// Combines the hashes of two parts of a request. Their order does not matter.
     pub fn plus(self, more: RequestHash) -> RequestHash {
         RequestHash(self.0.wrapping_add(more.0))
@@ -26,11 +36,6 @@ impl RequestHash {
     pub fn of_operation(self, operation: &str) -> Option<NonZeroU64> {
         NonZeroU64::new(xxh3_64_with_seed(operation.as_bytes(), self.0))
     }
-}
-
-/// The hash of a request that has only this parameter.
-pub fn leaf(key: &str, value: &str) -> RequestHash {
-    RequestHash(xxh3_64_with_seed(value.as_bytes(), Path::of(key).0))
 }
 
 /// Each byte of a key in lower case. Zero for punctuation.
@@ -83,7 +88,8 @@ impl Path {
 }
 
 pub fn of_value(value: Value) -> Option<RequestHash> {
-    sum(value, Path::default(), 0)
+    let depth = 0;
+    hash_value(value, Path::default(), depth)
 }
 
 /// Hashes a request's top-level parameters, without what a client generates for each call. `None` if any value is
@@ -91,16 +97,18 @@ pub fn of_value(value: Value) -> Option<RequestHash> {
 pub fn of_members(members: Members) -> Option<RequestHash> {
     const REQUEST_ID: Path = Path::of("requestId");
     const SESSION_NAME: Path = Path::of("roleSessionName");
+    // The parameters are one level inside the request.
+    let depth = 1;
     let mut total = RequestHash::default();
     for (key, value) in members.clone() {
-        let more = match Path::of(key) {
+        let parameter_hash = match Path::of(key) {
             // Beside other parameters, it is a client token. Alone, it is what the call asks about.
             REQUEST_ID if members.clone().count() > 1 => continue,
-            SESSION_NAME => leaf(key, &without_generated_part(&value.text())),
+            SESSION_NAME => RequestHash::of_parameter(key, &without_generated_part(&value.text())),
             _ if is_volatile_key(key) => continue,
-            path => sum(value, path, 1)?,
+            path => hash_value(value, path, depth)?,
         };
-        total = total.plus(more);
+        total = total.plus(parameter_hash);
     }
     Some(total)
 }
@@ -118,18 +126,19 @@ fn is_volatile_key(key: &str) -> bool {
 /// Adds up the hashes of all the plain values in `value`, each hashed with its path. `None` if any is hidden, or nested
 /// too deep.
 #[inline(always)]
-fn sum(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
+fn hash_value(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
+    // A fast path for most values. Other text may be a printed object or list, such as `{a=1}`, and must be parsed.
     if !value.is_nested() {
         let text = value.text();
         if is_surely_scalar(&text) {
-            return of_text(&text, path);
+            return hash_scalar(&text, path);
         }
     }
-    sum_of_parts(value, path, depth)
+    parse_and_hash(value, path, depth)
 }
 
-/// The slow case of [`sum`], for a value that may be an object or a list, even one written as text.
-fn sum_of_parts(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
+/// The slow case of [`hash_value`], for a value that may be an object or a list, even one written as text.
+fn parse_and_hash(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
     if depth > DEEPEST {
         return None;
     }
@@ -139,16 +148,16 @@ fn sum_of_parts(value: Value, path: Path, depth: usize) -> Option<RequestHash> {
             ParsedValue::Object(members) => {
                 for (key, member) in members {
                     if !is_volatile_key(key) {
-                        total = total.plus(sum(member, path.member(key), depth + 1)?);
+                        total = total.plus(hash_value(member, path.member(key), depth + 1)?);
                     }
                 }
             }
             ParsedValue::List(items) => {
                 for (index, item) in items.enumerate() {
-                    total = total.plus(sum(item, path.item(index as u64), depth + 1)?);
+                    total = total.plus(hash_value(item, path.item(index as u64), depth + 1)?);
                 }
             }
-            ParsedValue::Scalar | ParsedValue::Malformed => total = of_text(&value.text(), path)?,
+            ParsedValue::Scalar | ParsedValue::Malformed => total = hash_scalar(&value.text(), path)?,
         }
         Some(total)
     })
@@ -162,7 +171,7 @@ pub fn is_hidden(text: &str) -> bool {
 /// Hashes one value with its path, alike however a tool spelled it (`True`, `5.0`). An empty value adds nothing, and a
 /// hidden one gives `None`.
 #[inline]
-fn of_text(text: &str, path: Path) -> Option<RequestHash> {
+fn hash_scalar(text: &str, path: Path) -> Option<RequestHash> {
     let plain = match text {
         "" => return Some(RequestHash::default()),
         _ if is_hidden(text) => return None,
@@ -176,19 +185,25 @@ fn of_text(text: &str, path: Path) -> Option<RequestHash> {
 /// A session's name without its long numbers and UUIDs: `sdk-1773133200123` gives `sdk`. SDKs add those from the time
 /// or at random, and get the same credentials whatever they are.
 fn without_generated_part(name: &str) -> String {
-    const SHORTEST_GENERATED: usize = 8;
-    let is_in_number = |letter: char| letter.is_ascii_hexdigit() || letter == '-';
+    let is_hex_or_dash = |character: char| character.is_ascii_hexdigit() || character == '-';
     let mut kept = String::with_capacity(name.len());
-    // Each piece is a number, which may be empty, and the one letter that ends it.
-    for piece in name.split_inclusive(|letter| !is_in_number(letter)) {
-        let number = piece.trim_end_matches(|letter| !is_in_number(letter));
-        let after_number = &piece[number.len()..];
-        let is_generated = number.contains(|letter: char| letter.is_ascii_digit())
-            && number.split('-').any(|digits| digits.len() >= SHORTEST_GENERATED);
-        if !is_generated {
-            kept.push_str(number);
+    // Each piece is a run of hex digits and dashes, perhaps empty, and then at most one other character. `sdk-177`
+    // gives `s`, `dk` and `-177`.
+    for piece in name.split_inclusive(|character| !is_hex_or_dash(character)) {
+        let hex_run = piece.trim_end_matches(|character| !is_hex_or_dash(character));
+        let after_run = &piece[hex_run.len()..];
+        if !looks_generated(hex_run) {
+            kept.push_str(hex_run);
         }
-        kept.push_str(after_number);
+        kept.push_str(after_run);
     }
     kept
+}
+
+/// Whether a run of hex digits and dashes is like a timestamp or a UUID.
+fn looks_generated(hex_run: &str) -> bool {
+    const SHORTEST_GENERATED: usize = 8;
+    // A run of only the letters `a` to `f` may be part of a word.
+    let has_decimal_digit = hex_run.contains(|character: char| character.is_ascii_digit());
+    has_decimal_digit && hex_run.split('-').any(|group| group.len() >= SHORTEST_GENERATED)
 }

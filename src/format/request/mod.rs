@@ -8,7 +8,7 @@ mod outline;
 pub mod query;
 mod summary;
 
-pub use flattened::Flattened;
-pub use hash::{RequestHash, leaf};
+pub use flattened::FlattenedParameters;
+pub use hash::RequestHash;
 pub use names::{MentionedResources, is_primary_resource_key};
 pub use summary::{Parameters, RequestSummary};

@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::hash::{RequestHash, leaf};
+use super::hash::RequestHash;
 use super::outline::{TermGroup, page_size};
 use crate::model::outline::{BETWEEN_TERMS, PlainKey, is_shown_key};
 
@@ -42,8 +42,9 @@ impl<'a> UriQuery<'a> {
     }
 
     pub fn hash(&self) -> RequestHash {
-        let terms = self.terms.iter().filter(|term| term.is_hashed()).map(|term| leaf(term.key, &decoded(term.value)));
-        terms.fold(leaf("", self.path), RequestHash::plus)
+        let terms = self.terms.iter().filter(|term| term.is_hashed());
+        let term_hashes = terms.map(|term| RequestHash::of_parameter(term.key, &decoded(term.value)));
+        term_hashes.fold(RequestHash::of_resource(self.path), RequestHash::plus)
     }
 
     /// Appends the query's terms to an outline that is not empty, as in `, labelSelector(app), limit=500`.
