@@ -12,6 +12,8 @@ use crate::model::{Amounts, Batch, Call, CallId, CountRow, Dim, LONGEST_FIELD, P
 
 /// How many bad records of one input are named.
 const NAMED_PROBLEMS: usize = 5;
+/// The line number of a problem that is about the whole input.
+const NO_LINE: u64 = 0;
 
 /// What the user, or the input's path, says about an input.
 #[derive(Clone, Copy, Default)]
@@ -143,15 +145,26 @@ impl ReadSummary {
         ReadSummary { refusal: Some(cause), ..ReadSummary::default() }
     }
 
-    /// Draws the conclusions that need the whole input: an ambiguity refuses it only if no call was read, and it is a
-    /// loss if no call had a principal.
+    /// Draws the conclusions that need the whole input.
     pub(super) fn close(&mut self) {
-        match self.ambiguity.take() {
-            Some(cause) if self.calls == 0 => self.refusal = self.refusal.take().or(Some(cause)),
-            Some(cause) => self.problems.push((0, cause)),
-            None => {}
+        self.report_ambiguity();
+        self.note_if_no_principal();
+    }
+
+    /// Refuses an ambiguous input that gave no calls. If some calls were read, the ambiguity is only a problem.
+    fn report_ambiguity(&mut self) {
+        let Some(cause) = self.ambiguity.take() else { return };
+        if self.calls == 0 {
+            self.refusal.get_or_insert(cause);
+        } else {
+            self.problems.push((NO_LINE, cause));
         }
-        if self.calls > 0 && !self.has_principals && !self.losses.contains_key(&Loss::Caller) {
+    }
+
+    fn note_if_no_principal(&mut self) {
+        // The warning for `Loss::Caller` already says that principals are missing, and names the unread column.
+        let is_already_reported = self.losses.contains_key(&Loss::Caller);
+        if self.calls > 0 && !self.has_principals && !is_already_reported {
             self.losses.insert(Loss::NoPrincipal, String::new());
         }
     }
@@ -262,6 +275,11 @@ impl<'a> CallCollector<'a> {
         }
         if amounts.is_none() && call.id == CallId::Absent {
             self.identify_by_content(&mut call);
+            // The mark lets the store match this call with a failed copy from another export. It is set after the id,
+            // because the id hashes `Dim::Record` and must not depend on the mark.
+            if call.lacks_outcome {
+                call[Dim::Record] = RecordKind::NoOutcome.name();
+            }
         }
         if call[Dim::Resource].is_empty() {
             call[Dim::Resource] = call.named_in_request;
@@ -279,9 +297,6 @@ impl<'a> CallCollector<'a> {
         self.summary.without_ids += 1;
         write_id_text(&call.fields, &mut self.content);
         call.id = CallId::Content(xxh3_128(self.content.as_bytes()));
-        if call.lacks_outcome {
-            call[Dim::Record] = RecordKind::NoOutcome.name();
-        }
     }
 
     /// Sends a single call to the handler. A row of counts is held until `finish`, with only the fields that rollups

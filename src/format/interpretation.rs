@@ -154,14 +154,15 @@ fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Interpretat
     }
 }
 
-/// The provider that the keys suggest, or else AWS if most records fit it. That is enough only for a sample that is
-/// surely of calls: it counts them, or the user has named its columns.
+/// The provider of a sample that neither its keys nor its values prove. Counts get the provider that their keys
+/// suggest. Failing that, and always for single calls, the provider is AWS if most operations look like AWS's.
 fn provider_by_weak_evidence(sample: &[Record], hints: &Hints) -> Option<Provider> {
-    let is_certainly_calls = seems_to_count_calls(sample) || !hints.columns.is_empty();
-    if !is_certainly_calls {
+    // Unrelated tables can have such evidence too, so something else must show that the sample is about API calls.
+    let user_named_columns = !hints.columns.is_empty();
+    if !is_counts_of_api_calls(sample) && !user_named_columns {
         return None;
     }
-    if may_have_count(sample)
+    if has_count_or_unnamed_column(sample)
         && let Some(provider) = suggested_by_names(sample)
     {
         return Some(provider);
@@ -169,23 +170,24 @@ fn provider_by_weak_evidence(sample: &[Record], hints: &Hints) -> Option<Provide
     mostly_fits(sample, Provider::Aws).then_some(Provider::Aws)
 }
 
-/// Whether the sample has a count, or a column with no name that may be one.
-fn may_have_count(sample: &[Record]) -> bool {
+/// Whether the sample has a count, or a column such as `_col2` that may be a count.
+fn has_count_or_unnamed_column(sample: &[Record]) -> bool {
     any_has(sample, Field::Count) || any_has(sample, Field::Unnamed)
 }
 
-fn seems_to_count_calls(sample: &[Record]) -> bool {
-    may_have_count(sample) && sample.iter().any(Record::is_certainly_calls)
+/// Whether the sample may have a count, and also has a key that only API calls have, such as `eventName`.
+fn is_counts_of_api_calls(sample: &[Record]) -> bool {
+    has_count_or_unnamed_column(sample) && sample.iter().any(Record::is_certainly_calls)
 }
 
 /// The error for a sample whose provider cannot be told.
 fn why_no_provider(sample: &[Record]) -> InterpretationError {
-    if seems_to_count_calls(sample) {
+    if is_counts_of_api_calls(sample) {
         return InterpretationError::Ambiguous(format!(
             "nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}"
         ));
     }
-    if may_have_count(sample) || sample.iter().any(Record::has_operation) {
+    if has_count_or_unnamed_column(sample) || sample.iter().any(Record::has_operation) {
         return InterpretationError::Foreign(format!(
             "records of no provider that is known; if they are of API calls, {ASK_FOR_PROVIDER}"
         ));
@@ -249,20 +251,27 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Int
     if [Field::Count, Field::Id, Field::Version, Field::CorrelationId].iter().any(|field| any_has(sample, *field)) {
         return Ok(None);
     }
-    match possible_counts(sample)[..] {
-        [] => Ok(None),
-        [(key, Field::Unnamed)] => Ok(Some(key.to_owned())),
-        // Numbers that are not named like a count, with no operation beside them, are of something else.
-        [(_, field), ..] if field != Field::LikeCount && !sample.iter().any(Record::has_operation) => {
-            Err(no_operation())
-        }
-        [(one, Field::Unknown), (other, _), ..] => Err(InterpretationError::Ambiguous(format!(
-            "columns `{one}` and `{other}` both hold numbers; if one has all of a row's calls, name it with --column count=HEADER, or say with --column count= that each row is one call. Counts in several columns need a row each"
-        ))),
-        [(key, _), ..] => Err(InterpretationError::Ambiguous(format!(
-            "column `{key}` may be a count of calls; if it is, say so with --column count={key}, or say with --column count= that each row is one call"
-        ))),
+    let candidates = possible_counts(sample);
+    // If any candidate is named like a count, such as `total_hits`, the first is.
+    let Some(&(key, name_hint)) = candidates.first() else { return Ok(None) };
+    if name_hint == Field::Unnamed && candidates.len() == 1 {
+        return Ok(Some(key.to_owned()));
     }
+    let is_named_like_count = name_hint == Field::LikeCount;
+    if !is_named_like_count && !sample.iter().any(Record::has_operation) {
+        // Nothing suggests that these numbers are of calls.
+        return Err(no_operation());
+    }
+    // A name that hints at nothing is no better a guess than the next candidate, so the message shows both.
+    let name_hints_at_nothing = name_hint == Field::Unknown;
+    if name_hints_at_nothing && let Some((other, _)) = candidates.get(1) {
+        return Err(InterpretationError::Ambiguous(format!(
+            "columns `{key}` and `{other}` both hold numbers; if one has all of a row's calls, name it with --column count=HEADER, or say with --column count= that each row is one call. Counts in several columns need a row each"
+        )));
+    }
+    Err(InterpretationError::Ambiguous(format!(
+        "column `{key}` may be a count of calls; if it is, say so with --column count={key}, or say with --column count= that each row is one call"
+    )))
 }
 
 /// Fails if a record has two keys that both mean a count of calls.

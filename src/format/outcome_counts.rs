@@ -18,8 +18,10 @@ pub struct OutcomeCounts {
 }
 
 impl OutcomeCounts {
-    /// Divides the row's count by outcome. Calls that are not counted as throttled keep the row's own outcome, which
-    /// its error column gives. But if the row counts its successes, only those keep it, and the rest have failed.
+    /// Divides the row's count by outcome. Throttled calls are set apart first, and the rest depend on the columns:
+    /// - With a column of successes, those calls keep the row's outcome, which is success unless the row also names an
+    ///   error. The remaining calls have failed.
+    /// - Without that column, they all keep the row's outcome: its error, or success if it names none.
     pub fn of(record: &Record, style: NumberStyle) -> Result<OutcomeCounts, String> {
         let total = count(record, Field::Count, style)?.ok_or("it has no count")?;
         let succeeded = count(record, Field::Succeeded, style)?;
@@ -40,8 +42,7 @@ impl OutcomeCounts {
 
     /// Gives the collector a copy of `call` for each outcome, with the number of calls that ended so.
     pub fn emit(self, call: Call, collector: &mut CallCollector) {
-        // The collector counts each copy as a record, but the row is only one. Its tally is put right below.
-        let records = collector.summary.calls + 1;
+        let records_before = collector.summary.calls;
         let outcomes = [(self.with_row_outcome, None), (self.throttled, Some("429")), (self.failed, Some("Failed"))];
         for (calls, new_error) in outcomes {
             if calls == 0 {
@@ -53,7 +54,8 @@ impl OutcomeCounts {
             }
             collector.call(copy, Some(Amounts { requests: self.requests, ..Amounts::of_calls(calls) }));
         }
-        collector.summary.calls = records;
+        // `summary.calls` counts records. The collector has added one for each copy, but the row is a single record.
+        collector.summary.calls = records_before + 1;
     }
 }
 
