@@ -1,6 +1,10 @@
 //! Works out which time an export of counts covers, and whose it is.
+//!
+//! A snapshot is an export whose rows have no times. A temporary store holds the inputs of one command, such as
+//! `analyze FILE`.
 
 use anyhow::Result;
+use bytes::Bytes;
 
 use super::Settings;
 use super::export::{IncomingExport, Summary, gcd};
@@ -35,8 +39,8 @@ impl ExportOutcome {
     }
 }
 
-/// The time that an input covers if it is a snapshot, which is an export with no times. Also says what its end was
-/// guessed from, or `None` if `--as-of` gave it.
+/// The time that an input covers if it is a snapshot. Also says what its end was guessed from, or `None` if `--as-of`
+/// gave the end.
 pub fn snapshot_window(input: &FileInfo, settings: &Settings) -> (Window, Option<&'static str>) {
     let dates = dates_in(&input.name);
     let (end, guessed_from) = match (settings.as_of, dates) {
@@ -78,9 +82,7 @@ pub fn save(
     let Timing { window, data_end, row_length, assumed_period, assumed_end, remark } = if counts.has_times {
         Timing::of_timed_rows(row_starts, &summary, counts, input, settings)
     } else {
-        // A report says for itself what was assumed.
-        let is_worth_a_remark = !store.is_temporary() && !settings.unattended;
-        Timing::of_snapshot(input, settings, is_worth_a_remark)
+        Timing::of_snapshot(input, settings, should_remark_on_assumptions(store, settings))
     };
 
     let pruned_before = store.watermark()?.rollups;
@@ -95,12 +97,7 @@ pub fn save(
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file =
         CountsFile { source, provider, window, interval: row_length, exported_at: input.modified, properties, digest };
-    let saved = store.add_counts(&file, content)?;
-    if digest_without_account != digest && !store.is_temporary() {
-        // The same export may have been stored earlier without its account, and this one replaces it.
-        store.remove_counts(digest_without_account)?;
-    }
-    Ok(match saved {
+    Ok(match add_or_replace(store, &file, content, digest_without_account)? {
         Saved::New => ExportOutcome::Accepted { new_calls: calls, end: Some(data_end), remark, dated_by_clock },
         Saved::Already(stored_window) => ExportOutcome::Accepted {
             new_calls: 0,
@@ -110,6 +107,23 @@ pub fn save(
             dated_by_clock,
         },
     })
+}
+
+/// Whether to warn, during the ingest, of the times that were assumed for a snapshot.
+fn should_remark_on_assumptions(store: &Store, settings: &Settings) -> bool {
+    // A command with a temporary store prints a report, which has its own note on the assumed times.
+    let is_noted_in_report = store.is_temporary();
+    let would_repeat_every_night = settings.unattended;
+    !is_noted_in_report && !would_repeat_every_night
+}
+
+/// Stores an export, and deletes any copy that was stored earlier without `--account`.
+fn add_or_replace(store: &Store, file: &CountsFile, content: Bytes, digest_without_account: u64) -> Result<Saved> {
+    let saved = store.add_counts(file, content)?;
+    if digest_without_account != file.digest && !store.is_temporary() {
+        store.remove_counts(digest_without_account)?;
+    }
+    Ok(saved)
 }
 
 /// Why an export cannot be stored, if it cannot. `named_dates` is `None` unless the file's name has to date the export.
@@ -157,14 +171,17 @@ impl Timing {
         input: &FileInfo,
         settings: &Settings,
     ) -> Timing {
+        // `--column time=`, with nothing after the `=`, says that the input has no time column.
         const INSTANTS: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
         let stated_lengths = [given_period(settings), counts.step_named_by_header];
         let row_length = choose_row_length(row_starts.start, summary.spacing, stated_lengths);
         let covered_by_rows = Window::new(row_starts.start, row_starts.end + row_length);
         let has_instants = row_length < MINUTE && given_period(settings).is_none();
+        // A row that is dated in the future must not make its source look fresh.
+        let newest_row_start = summary.last_row_start_not_in_future.unwrap_or(row_starts.end);
         Timing {
             window: input.covers.map_or(covered_by_rows, |covers| covers.hull(covered_by_rows)),
-            data_end: summary.last_past_row_start.unwrap_or(row_starts.end) + row_length,
+            data_end: newest_row_start + row_length,
             row_length: Some(row_length),
             assumed_period: false,
             assumed_end: false,

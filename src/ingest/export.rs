@@ -34,12 +34,12 @@ pub struct Summary {
     pub calls: u64,
     /// From the earliest row's start to the latest row's start. `None` if there are no rows.
     pub row_starts: Option<Window>,
-    /// The start of the latest row that is not in the future.
-    pub last_past_row_start: Option<Time>,
+    /// `None` if every row is dated in the future.
+    pub last_row_start_not_in_future: Option<Time>,
     /// The longest step that every difference between times is a multiple of.
     pub spacing: i64,
     pub digest: u64,
-    /// The digest that the same counts have when the user does not say whose they are.
+    /// The digest that the same counts have without `--account`. It finds a copy that was stored with no account.
     pub digest_without_account: u64,
 }
 
@@ -48,7 +48,7 @@ impl Summary {
     fn add_row(&mut self, row: &CountRow, future_cutoff: Time) {
         self.calls += row.amounts.calls;
         if row.time <= future_cutoff {
-            self.last_past_row_start = self.last_past_row_start.max(Some(row.time));
+            self.last_row_start_not_in_future = self.last_row_start_not_in_future.max(Some(row.time));
         }
         let instant = Window::new(row.time, row.time);
         let earlier_starts = self.row_starts.unwrap_or(instant);
@@ -58,12 +58,12 @@ impl Summary {
     }
 }
 
-/// What a digest does with the rows' accounts.
+/// Which accounts a digest sees in the rows.
 #[derive(Clone, Copy)]
 enum DigestAccounts<'a> {
-    KeepAll,
-    /// Replaces this account with [`UNKNOWN`], to get the digest that the export has without `--account`.
-    Blank(&'a str),
+    AsRead,
+    /// The rows as they would be without `--account`: the account that the user gave becomes [`UNKNOWN`].
+    WithoutGiven(&'a str),
 }
 
 pub fn gcd(a: i64, b: i64) -> i64 {
@@ -139,9 +139,9 @@ impl<'a> IncomingExport<'a> {
     /// Adds the held rows to the export's two digests: with the account that the user gave, and without it.
     fn add_held_to_digests(&mut self, digest_of: fn(&Batch<CountRow>) -> u64) {
         self.held.add_up();
-        let with_account = digest_of(&rows_to_digest(&self.held, DigestAccounts::KeepAll));
+        let with_account = digest_of(&rows_to_digest(&self.held, DigestAccounts::AsRead));
         let without_account = match self.account_from_user {
-            Some(account) => digest_of(&rows_to_digest(&self.held, DigestAccounts::Blank(account))),
+            Some(account) => digest_of(&rows_to_digest(&self.held, DigestAccounts::WithoutGiven(account))),
             None => with_account,
         };
         let summary = &mut self.summary;
@@ -182,13 +182,14 @@ fn digest_of_piece(counts: &Batch<CountRow>) -> u64 {
     sum
 }
 
-/// The rows with their text as format 1 stored it, so that digests stay the same across releases.
+/// The rows in the form that is hashed. Each label set is cut down to the text that the first version of the store's
+/// format held, so that an export has the same digest in every release.
 fn rows_to_digest(counts: &Batch<CountRow>, accounts: DigestAccounts) -> Batch<CountRow> {
     let mut digested = Batch::default();
     let mut text = String::new();
     for (mut fields, rows) in counts.runs() {
-        if let DigestAccounts::Blank(account) = accounts
-            && fields[Dim::Account as usize] == account
+        if let DigestAccounts::WithoutGiven(account_from_user) = accounts
+            && fields[Dim::Account as usize] == account_from_user
         {
             fields[Dim::Account as usize] = UNKNOWN;
         }

@@ -33,7 +33,8 @@ fn stem(name: &str) -> String {
     QUERY_ID.replace(name.rsplit(['/', '\\']).next().unwrap_or(name), "").into_owned()
 }
 
-/// The day or the range of days in a file's name, as in `calls-2026-03-18.csv` or `20260301_to_20260308.csv`.
+/// The day or the range of days in a file's name, as in `calls-2026-03-18.csv` or `20260301_to_20260308.csv`. A
+/// range excludes its second date, so that example is the seven days up to 00:00 on 8 March.
 pub fn dates_in(name: &str) -> NamedDates {
     let stem = stem(name);
     let mut dates = Vec::new();
@@ -48,7 +49,7 @@ pub fn dates_in(name: &str) -> NamedDates {
     match &dates[..] {
         [] => NamedDates::None,
         [(first, left), (last, right)] if first <= last && BETWEEN_ENDS.is_match(&stem[left.end..right.start]) => {
-            // A range from a day to itself means that whole day.
+            // A range from a day to itself would be empty, so it is taken as that whole day.
             let end = if first == last { *first + DAY } else { *last };
             NamedDates::Range(Window::new(*first, end))
         }

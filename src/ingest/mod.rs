@@ -290,19 +290,28 @@ impl<'a> Ingest<'a> {
         tally: &mut Tally,
         pending: &mut Pending,
     ) {
-        let end = files.iter().flat_map(|file| &file.exports).filter_map(ExportOutcome::end).max();
-        // The last row of an export may cover a day that has only begun, so only a later end is in the future.
-        let is_in_future = end.is_some_and(|end| end > self.future_cutoff + DAY);
-        if !is_in_future {
-            pending.newest = pending.newest.max(end.map(|end| end.min(self.future_cutoff)));
+        let exports_end = files.iter().flat_map(|file| &file.exports).filter_map(ExportOutcome::end).max();
+        let is_in_future = exports_end.is_some_and(|end| self.is_export_in_future(end));
+        if !is_in_future && let Some(end) = exports_end {
+            let end_so_far = end.min(self.future_cutoff);
+            pending.newest = pending.newest.max(Some(end_so_far));
         }
 
         let status = tally_files(input, files, numbers, tally);
-        let must_be_read_later = is_in_future && self.settings.source.is_some();
-        pending.ledger_entries.push(match status {
-            Some(status) if !must_be_read_later => self.ledger_entry(input, status),
+        // Only a named source has its freshness recorded. An export from the future does not make the source fresh
+        // yet, so the export gets no ledger entry, and later runs read it again until its time has come.
+        let must_be_read_again = is_in_future && self.settings.source.is_some();
+        let ledger_entry = match status {
+            Some(status) if !must_be_read_again => self.ledger_entry(input, status),
             _ => None,
-        });
+        };
+        pending.ledger_entries.push(ledger_entry);
+    }
+
+    /// Whether an export that ends at `end` is dated in the future. A day is allowed, because the export's last row may
+    /// cover a day that has only begun.
+    fn is_export_in_future(&self, end: Time) -> bool {
+        end > self.future_cutoff + DAY
     }
 
     /// Reads one input, and reports on each file in it. Exports of counts are stored at once; calls wait in `spill`.

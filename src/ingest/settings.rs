@@ -17,7 +17,7 @@ pub struct Settings {
     pub provider: Option<Provider>,
     /// How long the history of a trail may take to read.
     pub time_for_history: Duration,
-    /// For the nightly run, where a remark that is the same every night is noise.
+    /// Whether this is a scheduled job, such as a nightly `run`, which should not repeat a warning every night.
     pub unattended: bool,
 }
 
@@ -36,8 +36,11 @@ impl Settings {
     /// The settings that affect how an input is read, as text. It goes into the ledger, so a change causes rereading.
     pub(super) fn fingerprint(&self) -> String {
         let columns: Vec<String> = self.columns.iter().map(ToString::to_string).collect();
-        let times = [self.period.map(|it| it.0), self.as_of.map(|it| it.0), self.date_order.map(|it| it as i64)];
-        let provider = self.provider.map_or("", Provider::name);
-        serde_json::json!([self.account, self.source, times, columns]).to_string() + provider
+        let period_micros = self.period.map(|period| period.0);
+        let as_of_micros = self.as_of.map(|time| time.0);
+        let date_order = self.date_order.map(|order| order as i64);
+        let json = serde_json::json!([self.account, self.source, [period_micros, as_of_micros, date_order], columns]);
+        // Existing ledgers depend on this exact text. The provider follows the JSON, so it adds nothing when unset.
+        json.to_string() + self.provider.map_or("", Provider::name)
     }
 }

@@ -88,7 +88,7 @@ impl Collector {
         let partition = Partition { hour: call.time.floor(HOUR), provider: call.provider };
         let batch = self.batches.entry(Bin { partition, holds_parts: is_part }).or_default();
         let label_set = batch.intern(&call.fields);
-        // A call that its log gave no id gets one later, in `rank_identical`.
+        // A call that its log gave no id gets one later, in `assign_missing_ids`.
         let needs_rank = matches!(call.id, CallId::Content(_) | CallId::Absent);
         batch.rows.push(CallRow { id, time: call.time, label_set, measures: call.measures, input, needs_rank });
         self.calls = self.calls.wrapping_add(1);
@@ -193,7 +193,8 @@ pub struct BinContents {
 impl BinContents {
     /// All but the rows of `discarded` inputs, each with an id, in batches of bounded size.
     pub fn batches(mut self, discarded: &Set<u32>) -> impl Iterator<Item = Result<Batch<CallRow>>> {
-        let mut ranks = Map::default();
+        // Identical rows may fall in different batches and still need different ids, so the counts outlive a batch.
+        let mut identical_rows_seen = Map::default();
         std::iter::from_fn(move || {
             if self.held.is_empty() && self.written.is_empty() {
                 return None;
@@ -203,12 +204,13 @@ impl BinContents {
             if !discarded.is_empty() {
                 batch.rows.retain(|row| !discarded.contains(&row.input));
             }
-            rank_identical(&mut batch, &mut ranks);
+            assign_missing_ids(&mut batch, &mut identical_rows_seen);
             Some(filled.map(|()| batch))
         })
     }
 
-    /// Moves pieces into `batch` until the next would exceed [`MERGE_BATCH_BYTES`]. An empty batch takes any piece.
+    /// Moves pieces from memory, and then from the temporary files, into `batch` until the next would exceed
+    /// [`MERGE_BATCH_BYTES`]. An empty batch takes any piece.
     fn fill(&mut self, batch: &mut Batch<CallRow>) -> io::Result<()> {
         let has_room =
             |batch: &Batch<CallRow>, more: usize| batch.rows.is_empty() || batch.weight() + more <= MERGE_BATCH_BYTES;
@@ -222,9 +224,9 @@ impl BinContents {
     }
 }
 
-/// Gives each row with no id one, from its content and its rank among the identical rows of its file. So overlapping
-/// exports agree on ids, and a tight loop is not collapsed. `ranks` counts the identical rows seen so far.
-fn rank_identical(batch: &mut Batch<CallRow>, ranks: &mut Map<u128, u32>) {
+/// Gives an id to each row that has none, from its content and its rank: how many identical rows of its file came
+/// before it. So overlapping exports agree on ids, and a tight loop is not collapsed.
+fn assign_missing_ids(batch: &mut Batch<CallRow>, identical_rows_seen: &mut Map<u128, u32>) {
     if !batch.rows.iter().any(|row| row.needs_rank) {
         return;
     }
@@ -232,7 +234,7 @@ fn rank_identical(batch: &mut Batch<CallRow>, ranks: &mut Map<u128, u32>) {
     batch.sort();
     for row in batch.rows.iter_mut().filter(|row| row.needs_rank) {
         let content_and_file = ranked_id(row, 0) ^ u128::from(row.input);
-        let rank = ranks.entry(content_and_file).or_default();
+        let rank = identical_rows_seen.entry(content_and_file).or_default();
         row.id = ranked_id(row, *rank);
         row.needs_rank = false;
         *rank += 1;

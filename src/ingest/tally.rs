@@ -209,11 +209,14 @@ impl Tally {
         self.reads_no_history |= reads_no_history;
     }
 
-    /// Counts the calls that a merge `added`, and rejects the records that were `too_old` for a pruned store.
-    pub(super) fn note_stored(&mut self, added: i64, too_old: u64) {
+    /// Counts the calls that a merge added, and rejects the records that were `too_old` for a pruned store.
+    pub(super) fn note_stored(&mut self, net_change_in_calls: i64, too_old: u64) {
         self.rejected += too_old;
-        // No more is counted than was read: a rerun after a kill may also join parts that an earlier run read.
-        let added = (added.max(0) as u64).min(self.records_unaccounted_for());
+        // The change can be negative, because a merge deletes stored calls that turn out to be duplicates.
+        let growth = net_change_in_calls.max(0) as u64;
+        // The store can grow by more than this run read: a killed run may have stored Azure or GCP start and outcome
+        // records, which only this run turned into calls.
+        let added = growth.min(self.records_unaccounted_for());
         // Each of these records is one call. Only a row of counts stands for more.
         self.stored += added;
         self.calls += added;
