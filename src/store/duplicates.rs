@@ -53,9 +53,9 @@ impl ProbableDuplicates {
 /// What one hour's matching remembers from one batch of its rows to the next.
 #[derive(Default)]
 pub struct DuplicateFinder {
-    /// By input, the rows that no row of that input may be paired with: the input's own rows, and those that have a
-    /// duplicate in it already. Only the inputs that have given a row with no id are tracked.
-    unpairable: Map<u32, Set<u128>>,
+    /// By input, the ids of the calls that the input is known to hold: its own rows, and the rows that have a duplicate
+    /// in it. Only inputs that have given a row with no id are tracked, since `can_pair` asks about no others.
+    calls_in_input: Map<u32, Set<u128>>,
     pub probable: ProbableDuplicates,
 }
 
@@ -120,7 +120,8 @@ impl DuplicateFinder {
             stored_rows.iter().map(|&row| (row.id, SeenRow { row, is_stored: true })).collect();
 
         let groups = group_arrivals(arriving_rows, &label_sets);
-        self.forbid_pairs_within_an_input(groups.keys().copied(), arriving_rows);
+        self.track_inputs_without_ids(groups.keys().copied());
+        self.note_own_rows(arriving_rows);
         let mut worse = Set::default();
         for (group, rows) in groups {
             // These are picked before the group's own rows join `known`.
@@ -131,7 +132,7 @@ impl DuplicateFinder {
                 let worse_copy = pair.worse_copy(&label_sets);
                 known.remove(&worse_copy.id);
                 worse.insert(worse_copy.id);
-                self.forbid_second_pair(&pair.known, group);
+                self.note_duplicate_in_input(&pair.known, group);
                 if pair.is_only_probable {
                     *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
                 }
@@ -143,24 +144,28 @@ impl DuplicateFinder {
         worse
     }
 
-    /// Marks each input's own `rows` as unpairable with that input, since alike rows in one input are separate calls.
-    fn forbid_pairs_within_an_input(&mut self, groups: impl Iterator<Item = ArrivalGroup>, rows: &[CallRow]) {
+    /// Starts tracking each input that has given a row with no id.
+    fn track_inputs_without_ids(&mut self, groups: impl Iterator<Item = ArrivalGroup>) {
         for group in groups {
             if let ArrivalGroup::WithoutIds { input } = group {
-                self.unpairable.entry(input).or_default();
-            }
-        }
-        for row in rows {
-            if let Some(unpairable) = self.unpairable.get_mut(&row.input) {
-                unpairable.insert(row.id);
+                self.calls_in_input.entry(input).or_default();
             }
         }
     }
 
-    /// Marks `paired` as unpairable with the group's input, since a row has at most one duplicate in each input.
-    fn forbid_second_pair(&mut self, paired: &SeenRow, group: ArrivalGroup) {
+    /// Notes each row as a call of its own input, if that input is tracked.
+    fn note_own_rows(&mut self, rows: &[CallRow]) {
+        for row in rows {
+            if let Some(calls) = self.calls_in_input.get_mut(&row.input) {
+                calls.insert(row.id);
+            }
+        }
+    }
+
+    /// Notes that the group's input holds a duplicate of `paired`.
+    fn note_duplicate_in_input(&mut self, paired: &SeenRow, group: ArrivalGroup) {
         if let ArrivalGroup::WithoutIds { input } = group {
-            self.unpairable.entry(input).or_default().insert(paired.row.id);
+            self.calls_in_input.entry(input).or_default().insert(paired.row.id);
         }
     }
 
@@ -169,7 +174,9 @@ impl DuplicateFinder {
         match group {
             // Two rows that both have ids are compared by those ids, in `merge`.
             ArrivalGroup::WithIds => !has_id(known.fields(label_sets)),
-            ArrivalGroup::WithoutIds { input } => !self.unpairable[&input].contains(&known.row.id),
+            // An input lists each call once. So if `known` is the input's own row, or has a duplicate there already,
+            // any other row of that input is a separate call.
+            ArrivalGroup::WithoutIds { input } => !self.calls_in_input[&input].contains(&known.row.id),
         }
     }
 }
@@ -212,10 +219,11 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
     let certain = take_certain_pairs(&mut new, &mut known, label_sets);
     let unmatched = new.len().min(known.len());
     let mut probable = take_probable_pairs(&mut new, &mut known, label_sets);
-    // Inputs that only adjoin have a few similar rows at their border, so probable pairs must be most of what was
-    // unmatched. They must also outnumber the certain pairs, which show that the inputs' times agree.
-    let are_the_same_calls = probable.len() * 2 > unmatched && probable.len() > certain.len();
-    if !are_the_same_calls {
+    // Inputs that only adjoin have a few similar rows at their border, far fewer than the rows left unmatched.
+    let inputs_overlap = probable.len() * 2 > unmatched;
+    // If most pairs match to the second, the inputs give a call the same time, and rows at other times are other calls.
+    let inputs_agree_on_times = certain.len() >= probable.len();
+    if !inputs_overlap || inputs_agree_on_times {
         probable.clear();
     }
     let certain = certain.into_iter().map(|(new, known)| Pair { new, known, is_only_probable: false });

@@ -1,4 +1,6 @@
 //! Keeps rollups small when every call has a session or an address of its own.
+//!
+//! A member here is one session or one address of a principal. To fold is to group the rare ones under [`OTHERS`].
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -117,18 +119,20 @@ impl Folding {
     }
 }
 
-/// Adds up one hour's sorted calls by their first `kept` fields, into rows dated `start`. `kept` is
-/// [`Dim::ROLLED_UP`] for a stored rollup, and more for a query by a detail. Nothing is grouped under [`OTHERS`] yet.
-pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept: usize) -> Batch<CountRow> {
+/// Adds up one hour's sorted calls by their first `kept_field_count` fields, into rows dated `start`. A stored rollup
+/// keeps [`Dim::ROLLED_UP`] fields. A query keeps more if it needs a later field, such as [`Dim::Resource`].
+///
+/// Every session and address keeps its name: folding is a later step.
+pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept_field_count: usize) -> Batch<CountRow> {
     let mut rollup = Batch::default();
     let mut counter = RequestCounter::default();
     // The fields before `Request` say who called what. Repeated requests are counted across the rows that share them.
-    const MEMBER_FIELDS: usize = Dim::Request as usize;
-    let mut member = [""; MEMBER_FIELDS];
-    for (fields, run) in calls.runs_by_first(kept) {
-        if member != fields[..MEMBER_FIELDS] {
-            member.copy_from_slice(&fields[..MEMBER_FIELDS]);
-            counter.begin_member();
+    const WHO_AND_WHAT_FIELDS: usize = Dim::Request as usize;
+    let mut who_and_what = [""; WHO_AND_WHAT_FIELDS];
+    for (fields, run) in calls.runs_by_first(kept_field_count) {
+        if who_and_what != fields[..WHO_AND_WHAT_FIELDS] {
+            who_and_what.copy_from_slice(&fields[..WHO_AND_WHAT_FIELDS]);
+            counter.forget_requests();
         }
         let mut amounts = Amounts::of_calls(run.len() as u64);
         amounts.micros = run.iter().map(|row| row.measures.micros_or_zero()).sum();

@@ -1,4 +1,7 @@
 //! `store info` and `store prune`.
+//!
+//! Every stored hour has a rollup, which is written with its calls. Pruning deletes an hour's calls first, and its
+//! rollup later. The [`Watermark`] holds the time up to which each has been pruned.
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -19,6 +22,7 @@ pub struct Info {
     /// Calls from event logs, those of pruned hours included.
     pub calls: u64,
     pub hours: usize,
+    /// The hours whose calls are not pruned. The others have only their rollups.
     pub hours_with_calls: usize,
     pub count_exports: usize,
     pub span: Option<Window>,
@@ -46,17 +50,17 @@ fn hour_of(entry: &Entry) -> Option<Time> {
     Partition::of_key(&entry.key).map(|(partition, _)| partition.hour)
 }
 
-/// Whether pruning up to `mark` deletes a file.
-fn is_expired(entry: &Entry, mark: Watermark) -> bool {
+/// Whether pruning up to `watermark` deletes a file.
+fn is_expired(entry: &Entry, watermark: Watermark) -> bool {
     let hour = hour_of(entry);
     match top_folder_of(&entry.key) {
-        CALLS => hour.is_some_and(|hour| hour < mark.calls),
+        CALLS => hour.is_some_and(|hour| hour < watermark.calls),
         // Parts are kept a day longer, so that an outcome just after the watermark still finds its start record.
-        PARTS => hour.is_some_and(|hour| hour < mark.calls - DAY),
-        ROLLUPS => hour.is_some_and(|hour| hour < mark.rollups),
-        COUNTS => CountsFile::of_key(&entry.key).is_some_and(|file| file.window.end <= mark.rollups),
+        PARTS => hour.is_some_and(|hour| hour < watermark.calls - DAY),
+        ROLLUPS => hour.is_some_and(|hour| hour < watermark.rollups),
+        COUNTS => CountsFile::of_key(&entry.key).is_some_and(|file| file.window.end <= watermark.rollups),
         // A file can be new here and yet bear an old date, so a day that is still being added to is kept.
-        LEDGER => ledger::day_of(&entry.key).is_some_and(|day| day.max(entry.modified) < mark.rollups),
+        LEDGER => ledger::day_of(&entry.key).is_some_and(|day| day.max(entry.modified) < watermark.rollups),
         _ => false,
     }
 }
@@ -72,6 +76,7 @@ impl Store {
         providers.sort_unstable();
         providers.dedup();
         let spans = hours.iter().map(|hour| hour.window()).chain(counts.iter().map(|(file, _)| file.window));
+        let unpruned_hours = hours.iter().filter(|partition| partition.hour >= watermark.calls).count();
         let count_calls = || segments.par_iter().map(|stored| self.calls_in(stored)).sum::<Result<u64>>();
         Ok(Info {
             location: self.blobs.locate(""),
@@ -79,7 +84,7 @@ impl Store {
             bytes: self.blobs.list("")?.iter().map(|entry| entry.size).sum(),
             calls: with_threads_for(self.remote, count_calls)?,
             hours: hours.len(),
-            hours_with_calls: hours.iter().filter(|hour| hour.hour >= watermark.calls).count(),
+            hours_with_calls: unpruned_hours,
             count_exports: counts.len(),
             span: spans.reduce(Window::hull),
             providers,
@@ -96,13 +101,14 @@ impl Store {
     /// Repairs a watermark that a wrong clock set in the future, where it would reject every new log. It is moved back
     /// to just after the last hour that really lost its calls.
     pub fn repair_future_watermark(&self, now: Time) -> Result<()> {
-        let wrong = self.watermark()?;
-        if wrong.calls <= now {
+        let calls_pruned_before = self.watermark()?.calls;
+        if calls_pruned_before <= now {
             return Ok(());
         }
+        // An hour that lost its calls keeps its rollup, so the rollups before the watermark show which hours had any.
         let rollups = self.blobs.list(ROLLUPS)?;
         let hours = rollups.iter().filter_map(hour_of);
-        let last_pruned = hours.filter(|hour| *hour < wrong.calls).max();
+        let last_pruned = hours.filter(|hour| *hour < calls_pruned_before).max();
         let repaired = last_pruned.map_or(Time::default(), |hour| hour + HOUR);
         // If pruned hours have data from after `now`, it is this machine's clock that is behind.
         if repaired > now + HOUR {
@@ -110,25 +116,29 @@ impl Store {
         }
         // Inputs that were skipped or rejected as pruned must be read again.
         self.clear_ledger()?;
-        self.update_state(|mark| *mark = Watermark { calls: repaired, rollups: Time::default() })
+        // The same clock may have set the time for rollups, so that time is cleared. The next pruning sets it again.
+        self.update_state(|watermark| *watermark = Watermark { calls: repaired, rollups: Time::default() })
     }
 
     /// Deletes the calls, and the rollups and counts, of whole days before the given times.
     pub fn prune(&self, calls_before: Option<Time>, rollups_before: Option<Time>, dry_run: bool) -> Result<Pruning> {
-        let advance = |mark: &mut Watermark| {
-            mark.rollups = mark.rollups.max(rollups_before.unwrap_or_default().floor(DAY));
-            mark.calls = mark.calls.max(calls_before.unwrap_or_default().floor(DAY)).max(mark.rollups);
-            *mark
+        let advance = |watermark: &mut Watermark| {
+            watermark.rollups = watermark.rollups.max(rollups_before.unwrap_or_default().floor(DAY));
+            watermark.calls = watermark.calls.max(calls_before.unwrap_or_default().floor(DAY));
+            // An hour's calls never outlive its rollup.
+            watermark.calls = watermark.calls.max(watermark.rollups);
+            *watermark
         };
-        let mark = if dry_run {
+        let watermark = if dry_run {
             advance(&mut self.watermark()?)
         } else {
-            self.mark_format()?;
+            self.write_format_version()?;
             // In this order, a kill at any point leaves every hour with its calls or its whole rollup.
             self.refresh_rollups()?;
             self.update_state(advance)?
         };
-        let expired: Vec<Entry> = self.blobs.list("")?.into_iter().filter(|entry| is_expired(entry, mark)).collect();
+        let expired: Vec<Entry> =
+            self.blobs.list("")?.into_iter().filter(|entry| is_expired(entry, watermark)).collect();
         if !dry_run {
             with_threads_for(self.remote, || expired.par_iter().try_for_each(|entry| self.blobs.delete(&entry.key)))?;
         }
@@ -137,8 +147,8 @@ impl Store {
             dry_run,
             files: expired.len(),
             bytes,
-            calls_before: if_set(mark.calls),
-            rollups_before: if_set(mark.rollups),
+            calls_before: if_set(watermark.calls),
+            rollups_before: if_set(watermark.rollups),
         })
     }
 }

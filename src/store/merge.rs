@@ -5,6 +5,9 @@
 //! AWS logs a cross-account call in both accounts. Each record has its own event id, and the two have one shared id,
 //! under which the call is stored. A console export lacks the shared id, so its copy of the call is stored under an
 //! event id. Such a copy is an alias.
+//!
+//! A row that is stored under a shared id has its own event id in `LogId`, and the other records' event ids in
+//! `AlsoLogged`, separated by spaces. In a row that is stored under its event id, `LogId` is empty.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -29,9 +32,15 @@ pub fn alias_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     if provider != Provider::Aws {
         return Set::default();
     }
-    let logged =
-        batch.label_sets_with_any_from(Dim::LogId).flat_map(|fields| LOGGED_IDS.map(|dim| fields[dim as usize]));
-    logged.flat_map(str::split_whitespace).filter_map(parse_uuid).collect()
+    let mut event_ids = Set::default();
+    // `LogId` and `AlsoLogged` are the last two fields, so this skips the label sets in which both are empty.
+    for fields in batch.label_sets_with_any_from(Dim::LogId) {
+        for dim in LOGGED_IDS {
+            let space_separated_ids = fields[dim as usize];
+            event_ids.extend(space_separated_ids.split_whitespace().filter_map(parse_uuid));
+        }
+    }
+    event_ids
 }
 
 /// Drops the aliases: the rows that are stored under one of `alias_ids`. Their calls are also there under shared ids.
@@ -118,7 +127,8 @@ fn says_no_more(copy: &Fields, original: &Fields, dim: Dim) -> bool {
     copy[dim as usize] == original[dim as usize] || matches!(copy[dim as usize], "" | UNKNOWN)
 }
 
-/// Whether `copy` is `original` with its account, resource or operation missing, or with a title for its operation.
+/// Whether `copy` is `original` with its account, resource or operation missing, or with the portal's display name,
+/// such as `List Storage Account Keys`, in place of the operation's name.
 fn is_less_detailed_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
     let copy = &copy.fields;
     let original = &original.fields;
@@ -130,10 +140,11 @@ fn is_less_detailed_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
     if !says_no_more(copy, original, Dim::Account) || !says_no_more(copy, original, Dim::Resource) {
         return false;
     }
-    says_no_more(copy, original, Dim::Operation) || (!has_operation_name(copy) && has_operation_name(original))
+    let has_only_display_name = || !has_operation_name(copy) && has_operation_name(original);
+    says_no_more(copy, original, Dim::Operation) || has_only_display_name()
 }
 
-/// Whether the operation is a real name, such as `Microsoft.Web/sites/write`, and not a title from Azure's portal.
+/// Whether the operation is a real name, such as `Microsoft.Web/sites/write`, and not the portal's display name.
 fn has_operation_name(fields: &Fields) -> bool {
     let operation = fields[Dim::Operation as usize];
     operation.contains('/') && !operation.contains(' ')

@@ -54,7 +54,7 @@ impl StateFile for FormatFile {
     const REMEDY: Option<&'static str> = Some("delete it, and the next `ingest` or `run` writes it again");
 }
 
-/// Everything before these times has been pruned, and is not taken in again.
+/// Calls and rollups from before these times have been pruned, and are not taken in again.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Watermark {
     pub calls: Time,
@@ -120,7 +120,7 @@ impl Store {
 
     pub fn open_or_create(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {
         let store = Store::at(location, access, cache)?;
-        store.mark_format()?;
+        store.write_format_version()?;
         store.blobs.remove_partial_files();
         Ok(store)
     }
@@ -135,14 +135,14 @@ impl Store {
 
     /// Writes the current format to `format.json`, so that older releases refuse the store before it holds files that
     /// they cannot read. Fails if the store has a newer format.
-    fn mark_format(&self) -> Result<()> {
+    fn write_format_version(&self) -> Result<()> {
         let current = Bytes::from(serde_json::to_vec(&FormatFile { format: FORMAT })?);
-        let mark = |old: Option<Bytes>| {
+        let upgrade = |old: Option<Bytes>| {
             let format = old.map(|content| self.known_format(&content)).transpose()?;
             let new = if format == Some(FORMAT) { None } else { Some(current.clone()) };
             Ok((new, ()))
         };
-        self.blobs.update(FormatFile::KEY, mark).map(drop)
+        self.blobs.update(FormatFile::KEY, upgrade).map(drop)
     }
 
     pub fn temporary() -> Result<Store> {
@@ -178,8 +178,8 @@ impl Store {
 
     /// Decodes some columns of a listed file, or takes them from a watch's cache. `None` if the file is gone.
     pub fn scan(&self, entry: &Entry, shape: Shape, dims: &[Dim], extras: ExtraColumns) -> Result<Option<Chunks>> {
-        // Scans with ids are large, and are needed only for a finding's examples, so they are not cached.
-        // Nor are rollups, which are quick to decode, and mostly kept in a smaller form.
+        // Scans with ids are not cached: they are large, and only a finding's examples need them. Nor are rollups: they
+        // are quick to decode, and `read::HistoryCache` already keeps most of them in a more compact form.
         let is_worth_caching = !extras.ids && !entry.key.starts_with(layout::ROLLUPS);
         let scans = match &self.scans {
             Some(scans) if is_worth_caching => scans,

@@ -166,13 +166,19 @@ fn pair_up(parts: &Batch<CallRow>, group: &[CallRow]) -> Vec<CallRecords> {
     if calls.is_empty() {
         calls.push(CallRecords { start: group[0], outcome: group[0] });
     }
-    let mut answered = 0;
+    let mut answered: usize = 0;
     for outcome in distinct_records(parts, group, RecordKind::Complete) {
         // An outcome from before every start is taken to be the first call's.
         let started = calls.partition_point(|call| call.start.time <= outcome.time).max(1);
-        // An outcome belongs to the oldest call that still waits for one. If none waits, it replaces the latest call's.
-        answered = (answered + 1).min(started);
-        calls[answered - 1].outcome = outcome;
+        if answered < started {
+            let oldest_waiting = &mut calls[answered];
+            oldest_waiting.outcome = outcome;
+            answered += 1;
+        } else {
+            // Every call that has started has an outcome already, so the newer outcome replaces the latest call's.
+            let latest_started = &mut calls[started - 1];
+            latest_started.outcome = outcome;
+        }
     }
     calls
 }

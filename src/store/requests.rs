@@ -1,7 +1,8 @@
-//! Counts how often one member's calls of an hour make the same request.
+//! Counts how often a group of calls makes the same request. A group is one hour's calls that agree in who called what,
+//! that is, in every field before [`Dim::Request`].
 //!
-//! A member's calls are counted one rollup row at a time. A period is one of the hour's minutes, five
-//! minutes or quarter hours, or the hour itself. A request counts once in each period in which the member made it.
+//! A group is counted one rollup row at a time. A period is one of the hour's minutes, five minutes or quarter hours,
+//! or the hour itself. A request counts once in each period in which the group made it.
 
 use std::num::NonZeroU64;
 
@@ -11,17 +12,17 @@ use crate::model::{Batch, CallRow, Dim, Fields, HOUR, MINUTE, Map, RequestCounts
 
 /// A bit for each minute of an hour.
 #[derive(Clone, Copy, Default)]
-struct Minutes(u64);
+struct MinuteSet(u64);
 
-impl Minutes {
-    const NONE: Minutes = Minutes(0);
+impl MinuteSet {
+    const NONE: MinuteSet = MinuteSet(0);
 
     /// Only the minute that `time` is in.
-    fn of(time: Time) -> Minutes {
-        Minutes(1 << (time.0.rem_euclid(HOUR) / MINUTE))
+    fn of(time: Time) -> MinuteSet {
+        MinuteSet(1 << (time.0.rem_euclid(HOUR) / MINUTE))
     }
 
-    fn include(&mut self, other: Minutes) {
+    fn include(&mut self, other: MinuteSet) {
         self.0 |= other.0;
     }
 
@@ -67,36 +68,37 @@ impl RequestTarget {
     }
 }
 
-/// One counter serves every member in turn, so that its buffers are allocated once.
+/// One counter serves every group in turn, so that its buffers are allocated once.
 #[derive(Default)]
 pub struct RequestCounter {
-    /// The requests of the rows that are being counted, each with minutes in which it was made. A request may repeat.
-    in_these_rows: Vec<(u64, Minutes)>,
-    /// By request, the minutes in which the member's earlier rows made it.
-    in_earlier_rows: Map<u64, Minutes>,
+    /// The requests of the rollup row that is being counted, each with minutes in which it was made. A request may be
+    /// listed more than once.
+    requests_in_current_row: Vec<(u64, MinuteSet)>,
+    /// By request, the minutes in which the group's earlier rollup rows made it.
+    requests_in_earlier_rows: Map<u64, MinuteSet>,
 }
 
 impl RequestCounter {
-    /// Forgets the requests seen so far. Within one member, a request counts only in the first rollup row that has it.
-    /// It can be in several, since clients draw the timeout of a watch at random.
-    pub fn begin_member(&mut self) {
-        self.in_these_rows.clear();
-        self.in_earlier_rows.clear();
+    /// Call this before each group. Within a group, a request counts only in the first rollup row that has it. A
+    /// request can be in several rows, since clients draw the timeout of a watch at random.
+    pub fn forget_requests(&mut self) {
+        self.requests_in_current_row.clear();
+        self.requests_in_earlier_rows.clear();
     }
 
-    /// Counts the distinct requests among `rows` in each minute, five minutes, quarter hour and hour. The rows must be
-    /// of one member and hour.
+    /// Counts the distinct requests among `rows` in each minute, five minutes, quarter hour and hour. `rows` are the
+    /// calls of one rollup row.
     pub fn count(&mut self, batch: &Batch<CallRow>, rows: &[CallRow]) -> RequestCounts {
-        // Requests from this member's previous rows must not count again.
-        for (request, minutes) in self.in_these_rows.drain(..) {
-            self.in_earlier_rows.entry(request).or_default().include(minutes);
+        // Requests from this group's previous rollup row must not count again.
+        for (request, minutes) in self.requests_in_current_row.drain(..) {
+            self.requests_in_earlier_rows.entry(request).or_default().include(minutes);
         }
         let mut counts = RequestCounts::default();
-        let mut active = Minutes::NONE;
+        let mut active = MinuteSet::NONE;
         for run in rows.chunk_by(|a, b| a.label_set == b.label_set) {
             let target = RequestTarget::of(&batch.fields(run[0].label_set));
             for row in run {
-                let minute = Minutes::of(row.time);
+                let minute = MinuteSet::of(row.time);
                 let hash = row.measures.request_hash;
                 active.include(minute);
                 counts.hashed += u32::from(hash.is_some());
@@ -104,7 +106,7 @@ impl RequestCounter {
                     Some(request) => self.note_request(request, minute),
                     None => {
                         // An unknown request must be taken to differ from every other.
-                        let already_counted = Minutes::NONE;
+                        let already_counted = MinuteSet::NONE;
                         add_distinct(&mut counts, already_counted, minute);
                     }
                 }
@@ -115,13 +117,13 @@ impl RequestCounter {
         counts
     }
 
-    /// Counts each request of these rows once in each period, except where the member's earlier rows have counted it.
-    /// The next call of `count` moves these requests into `in_earlier_rows`.
+    /// Counts each request of the current rollup row once in each period, except where an earlier row has counted it.
+    /// The next call of `count` moves these requests into `requests_in_earlier_rows`.
     fn count_known_requests(&mut self, counts: &mut RequestCounts) {
-        self.in_these_rows.sort_unstable_by_key(|(request, _)| *request);
-        for same_request in self.in_these_rows.chunk_by(|(a, _), (b, _)| a == b) {
+        self.requests_in_current_row.sort_unstable_by_key(|(request, _)| *request);
+        for same_request in self.requests_in_current_row.chunk_by(|(a, _), (b, _)| a == b) {
             let (request, _) = same_request[0];
-            let already_counted = self.in_earlier_rows.get(&request).copied().unwrap_or(Minutes::NONE);
+            let already_counted = self.requests_in_earlier_rows.get(&request).copied().unwrap_or(MinuteSet::NONE);
             let mut all_minutes = already_counted;
             for (_, minutes) in same_request {
                 all_minutes.include(*minutes);
@@ -130,17 +132,17 @@ impl RequestCounter {
         }
     }
 
-    /// Notes that `request` was made in `minute`. Consecutive repeats share an entry.
-    fn note_request(&mut self, request: u64, minute: Minutes) {
-        match self.in_these_rows.last_mut() {
-            Some((last, minutes)) if *last == request => minutes.include(minute),
-            _ => self.in_these_rows.push((request, minute)),
+    /// Notes that `request` was made in `minute`, a set of one. Consecutive repeats share an entry.
+    fn note_request(&mut self, request: u64, minute: MinuteSet) {
+        match self.requests_in_current_row.last_mut() {
+            Some((last_request, minutes)) if *last_request == request => minutes.include(minute),
+            _ => self.requests_in_current_row.push((request, minute)),
         }
     }
 }
 
 /// Counts one request in each period that has one of `all_minutes` but none of `already_counted`, which is a subset.
-fn add_distinct(counts: &mut RequestCounts, already_counted: Minutes, all_minutes: Minutes) {
+fn add_distinct(counts: &mut RequestCounts, already_counted: MinuteSet, all_minutes: MinuteSet) {
     counts.distinct_1m += all_minutes.count() - already_counted.count();
     counts.distinct_5m += all_minutes.periods(5) - already_counted.periods(5);
     counts.distinct_15m += all_minutes.periods(15) - already_counted.periods(15);

@@ -1,5 +1,9 @@
 //! Reads a file's columns by their names, a row group at a time.
+//!
+//! A column of text is a dictionary, and a key is a place in that dictionary. A run is a range of consecutive rows that
+//! have the same text in every column that was read.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,6 +31,7 @@ const FULL_BYTES_IN_FORMAT_1: usize = 8 << 20;
 const FEW_ROWS: usize = 1000;
 /// A column of nulls takes less than this, however long its group is.
 const BLANK_COLUMN_BYTES: i64 = 256;
+/// Stands for null among the keys, which are otherwise never negative.
 const NULL_KEY: i32 = -1;
 
 #[derive(Clone)]
@@ -174,10 +179,12 @@ impl TextColumn {
     /// The run's place in the dictionary, or `None` where it is null.
     #[inline]
     pub fn key(&self, run: &TextRun) -> Option<usize> {
-        match &self.keys {
-            Keys::Constant(key) => (*key).try_into().ok(),
-            Keys::ByRun(keys) => keys[run.number].try_into().ok(),
-        }
+        let key = match &self.keys {
+            Keys::Constant(key) => *key,
+            Keys::ByRun(keys) => keys[run.number],
+        };
+        // `NULL_KEY` is negative, so it becomes `None`.
+        usize::try_from(key).ok()
     }
 
     pub fn is_constant(&self) -> bool {
@@ -259,16 +266,17 @@ impl<'a> ArrowColumn<'a> {
         Some(ArrowColumn { dim, by_row: array.keys(), values: array.values().as_string_opt()? })
     }
 
-    /// The same column, with a key for each run. `starts` are from [`run_starts`].
+    /// The same column, with a key for each run. `starts` has the first row of each run, and then the number of rows.
     fn by_run(&self, starts: &[usize]) -> TextColumn {
         let by_row = self.by_row;
-        let is_each_row_a_run = starts.len() > by_row.len();
+        let run_count = starts.len() - 1;
+        let is_each_row_a_run = run_count == by_row.len();
         let keys = if let Some(key) = constant_key(by_row) {
             Keys::Constant(key)
         } else if is_each_row_a_run && by_row.null_count() == 0 {
             Keys::ByRun(by_row.values()[..].into())
         } else {
-            let first_rows = &starts[..starts.len() - 1];
+            let first_rows = &starts[..run_count];
             let key = |&row: &usize| if by_row.is_valid(row) { by_row.value(row) } else { NULL_KEY };
             Keys::ByRun(first_rows.iter().map(key).collect())
         };
@@ -322,10 +330,11 @@ impl Chunk {
         self.seconds.as_ref().filter(|seconds| seconds.is_valid(row)).map_or(0, |seconds| to_micros(seconds.value(row)))
     }
 
+    /// The row's request hash and duration. Each is `None` where it is null or zero, or its column was not read.
     pub fn measures(&self, row: usize) -> Measures {
         let hashes = self.request_hashes.as_ref().filter(|hashes| hashes.is_valid(row));
         Measures {
-            request_hash: hashes.and_then(|hashes| (hashes.value(row) as u64).try_into().ok()),
+            request_hash: hashes.and_then(|hashes| NonZeroU64::new(hashes.value(row) as u64)),
             micros: Measures::duration(self.micros(row) as i64),
         }
     }
