@@ -23,14 +23,15 @@ fn symptom(candidate: &Candidate) -> Option<Symptom> {
 }
 
 /// Joins the causes that blame the same new release. Their times need not match, as it reaches each account in turn.
-pub fn one_release(_: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_by_release(_: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| if it.slice.is_release { it.slice.value_of(Dim::ShortAgent) } else { None };
     let fits = |lead: &Candidate, next: &Candidate| next.slice.operations.contains(&lead.slice.operation());
     sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
 }
 
-pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
+/// Joins the causes in which one caller and program has the same symptom in several accounts at once.
+pub fn join_caller_across_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let program = accounts.common_value(it, Dim::ShortAgent).map(|agent| program(accounts.name(agent)));
         Some((symptom(it)?, it.slice.caller()?, program))
@@ -40,21 +41,28 @@ pub fn one_caller_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) 
     Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
 }
 
-/// Callers that run one version of a program, and began together. Sharing a library says nothing.
-pub fn one_program(accounts: Accounts, causes: &mut Vec<Cause>) {
-    let key = |it: &Candidate| {
-        if it.kind == Kind::Throttling || !is_program(accounts.name(accounts.common_value(it, Dim::UserAgent)?)) {
+/// Joins the causes whose callers run the same version of a program, and began to show the same symptom together.
+pub fn join_by_program(accounts: Accounts, causes: &mut Vec<Cause>) {
+    let key = |candidate: &Candidate| {
+        // Throttling is joined by service and region, in `join_throttling_across_accounts`.
+        if candidate.kind == Kind::Throttling {
             return None;
         }
-        Some((symptom(it)?, accounts.common_value(it, Dim::ShortAgent)?))
+        // Unrelated programs use the same library, so a user agent that names only a library links nothing.
+        let full_user_agent = accounts.common_value(candidate, Dim::UserAgent)?;
+        if !is_program(accounts.name(full_user_agent)) {
+            return None;
+        }
+        let program_and_version = accounts.common_value(candidate, Dim::ShortAgent)?;
+        Some((symptom(candidate)?, program_and_version))
     };
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     sort_so_worst_leads(causes);
     Link { correlation: Correlation::Alike, min_group_size: 2, key, fits }.join(causes);
 }
 
-/// A service that begins to throttle everywhere at once has a fault of its own.
-pub fn throttling_in_many_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
+/// Joins throttling by one service and region that began in many accounts at once. The service itself is then at fault.
+pub fn join_throttling_across_accounts(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         if it.kind != Kind::Throttling || !it.is_alerting() {
             return None;

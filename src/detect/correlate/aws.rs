@@ -5,9 +5,10 @@ use super::link::{Link, sort_so_failing_leads};
 use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
-/// Joins a caller of STS to one that began with it at the same address and user agent. They are one process, whose loop
-/// assumes a role on each turn. Of those that alert, one that fails leads, as it is nearer the root.
-pub fn process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) {
+/// Joins a cause about STS calls to one that began at the same time, with the same address and user agent. The two
+/// callers are one process, whose loop assumes a role on each turn. A failing caller is preferred as the lead, since
+/// the failure is more likely the root cause.
+pub fn join_process_that_assumes_a_role(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         Some((it.account, accounts.common_value(it, Dim::SourceIp)?, accounts.common_value(it, Dim::UserAgent)?))
     };

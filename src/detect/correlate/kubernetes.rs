@@ -26,7 +26,7 @@ pub fn has_one_service(traffic: &Traffic) -> bool {
 
 /// Joins the API server's failing lookups to the caller whose 401s cause them. The server looks up the owner of each
 /// token that it refuses.
-pub fn lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| is_excess_in_cluster(accounts, it).then_some(it.account);
     let fits = |lead: &Candidate, next: &Candidate| {
         has_token_refused(accounts, lead)
@@ -38,7 +38,7 @@ pub fn lookups_of_refused_tokens(accounts: Accounts, causes: &mut Vec<Cause>) {
 }
 
 /// The control plane acts on what others write, so its rise in the same namespace and at the same time is an effect.
-pub fn reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         if !is_excess_in_cluster(accounts, it) {
             return None;
@@ -57,7 +57,7 @@ pub fn reactions_of_the_control_plane(accounts: Accounts, causes: &mut Vec<Cause
     Link { correlation: Correlation::Effect, min_group_size: 2, key, fits }.join(causes);
 }
 
-pub fn leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| (it.rule == DetectionRule::Lease).then_some(it.account);
     let fits = |a: &Candidate, b: &Candidate| accounts.began_together(a, b);
     sort_so_worst_leads(causes);

@@ -19,18 +19,18 @@ type Pass = fn(Accounts, &mut Vec<Cause>);
 
 /// The closest correlations come first, since a candidate that has joined one cause goes wherever that one does.
 const PASSES: [Pass; 12] = [
-    process::writers_of_one_object,
-    process::one_process,
-    aws::process_that_assumes_a_role,
-    kubernetes::lookups_of_refused_tokens,
-    kubernetes::reactions_of_the_control_plane,
-    alike::one_release,
-    alike::one_caller_in_many_accounts,
-    alike::one_program,
-    alike::throttling_in_many_accounts,
-    outage::one_error_in_an_account,
-    outage::one_service,
-    kubernetes::leaders_that_stop_together,
+    process::join_writers_of_one_object,
+    process::join_by_process,
+    aws::join_process_that_assumes_a_role,
+    kubernetes::join_lookups_of_refused_tokens,
+    kubernetes::join_reactions_of_the_control_plane,
+    alike::join_by_release,
+    alike::join_caller_across_accounts,
+    alike::join_by_program,
+    alike::join_throttling_across_accounts,
+    outage::join_by_error_in_an_account,
+    outage::join_by_service,
+    kubernetes::join_leaders_that_stop_together,
 ];
 
 /// Leaves one candidate for each culprit in one account, and no throttling that one of them accounts for. Failures

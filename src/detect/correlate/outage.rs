@@ -10,7 +10,7 @@ use crate::model::evidence::{DetectionRule, SuppressionReason};
 use crate::model::{Correlation, Dim, Kind, Sym};
 
 /// Joins callers of one account that begin to fail with the same error, as when a credential or a policy breaks.
-pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_by_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| Some((it.account, alerting_error(it)?));
     let fits = |lead: &Candidate, next: &Candidate| is_same_outage(accounts, lead, next);
     sort_so_worst_leads(causes);
@@ -19,7 +19,7 @@ pub fn one_error_in_an_account(accounts: Accounts, causes: &mut Vec<Cause>) {
 
 /// Joins callers in any account that begin to fail on the same service. Their error codes may differ, with two
 /// exceptions: denials, and the errors of a Kubernetes cluster.
-pub fn one_service(accounts: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_by_service(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         let error = alerting_error(it)?;
         // All of a cluster's calls go to one service, so sharing that service shows nothing.

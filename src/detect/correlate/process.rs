@@ -6,15 +6,16 @@ use crate::detect::candidate::{Candidate, Cause};
 use crate::model::{Correlation, Dim};
 
 /// Callers that keep writing one object are undoing each other's work.
-pub fn writers_of_one_object(_: Accounts, causes: &mut Vec<Cause>) {
+pub fn join_writers_of_one_object(_: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| Some((it.account, it.object.clone()?));
     let fits = |a: &Candidate, b: &Candidate| a.time.overlaps(b.time);
     Link { correlation: Correlation::Fight, min_group_size: 2, key, fits }.join(causes);
 }
 
 /// Joins callers that began together and share a principal, session and address. One pod may call under two agents, and
-/// so count as two callers. Of those that alert, one that fails leads, as it is nearer the root.
-pub fn one_process(accounts: Accounts, causes: &mut Vec<Cause>) {
+/// so count as two callers. A failing caller is preferred as the lead, since the failure is more likely the root
+/// cause.
+pub fn join_by_process(accounts: Accounts, causes: &mut Vec<Cause>) {
     let key = |it: &Candidate| {
         if !it.kind.is_excess() {
             return None;
