@@ -1,4 +1,5 @@
-//! A caller that owns an operation which others use too, does little else, and is a large part of the account.
+//! A caller that *dominates* an operation: it makes nearly all the calls of an operation that others use too, does
+//! little else, and is a large part of the account.
 //! It is the only evidence there is on the first night, or behind a shared credential.
 
 use anyhow::Result;
@@ -63,11 +64,9 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 /// Extends a `dominant` episode until the caller's own calls are down to a remnant. Another caller's growth does not
 /// end it.
 fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
-    let remnant = params::REMNANT_SHARE * dominant.level;
-    // An episode lasts until its rate falls to `RECOVERY_THRESHOLD_SHARE` of its threshold.
-    let above_remnant = own.episodes_above(remnant / RECOVERY_THRESHOLD_SHARE, params::NO_CALLS_EXPECTED);
+    let busy_episodes = episodes_ending_at_rate(own, params::REMNANT_SHARE * dominant.level);
     let last_dominant = dominant.span.end - 1;
-    let Some(busy) = above_remnant.iter().find(|busy| busy.span.contains(&last_dominant)) else {
+    let Some(busy) = busy_episodes.iter().find(|busy| busy.span.contains(&last_dominant)) else {
         return dominant.clone();
     };
     let span = dominant.span.start..busy.span.end;
@@ -78,6 +77,13 @@ fn extend_while_busy(own: &Series, dominant: &Episode) -> Episode {
         span,
         ..dominant.clone()
     }
+}
+
+/// The episodes of `series` that last until it falls to `end_rate`. They are found without regard to its past.
+fn episodes_ending_at_rate(series: &Series, end_rate: f64) -> Vec<Episode> {
+    // `episodes_above` takes the rate that starts an episode, and ends the episode at this share of that rate.
+    let start_rate = end_rate / RECOVERY_THRESHOLD_SHARE;
+    series.episodes_above(start_rate, params::NO_CALLS_EXPECTED)
 }
 
 /// A candidate, if the operation is most of what the caller does, other programs use it too, and it is a lasting and
@@ -94,7 +100,7 @@ fn judge(
     let caller = points[0].caller;
     let share_of_caller = dominant.calls / Traffic::calls(traffic.unthrottled(traffic.of_caller(caller)), span);
     if share_of_caller <= 0.5
-        || is_sole_owner(traffic, caller, points[0].operation, span)
+        || is_only_user(traffic, caller, points[0].operation, span)
         || !is_lasting(traffic, &extended.span)
     {
         return None;
@@ -102,7 +108,7 @@ fn judge(
     if context.share_of_account(dominant.calls, caller, span) < context.thresholds.dominance_of_account {
         return None;
     }
-    // With no past, nothing shows that its agent is a new release.
+    // `narrow` may blame the caller's agent as a new release. With no past, nothing shows that the agent is new.
     let mut slice = narrow(traffic, points, span).without(&[Dim::ShortAgent]);
     slice.is_release = false;
     let mut candidate = context.candidate(Kind::Runaway, DetectionRule::Dominance, slice, extended);
@@ -115,7 +121,7 @@ fn judge(
 }
 
 /// Whether hardly any other program than `caller` calls `operation`.
-fn is_sole_owner(traffic: &Traffic, caller: Sym, operation: Sym, span: &Span) -> bool {
+fn is_only_user(traffic: &Traffic, caller: Sym, operation: Sym, span: &Span) -> bool {
     let others = traffic.of_operation(operation).filter(|stream| stream[0].caller != caller).flatten();
     let by_programs = others.filter(|point| !people::is_person(traffic.facts, traffic.label_set(point)));
     Traffic::calls(by_programs, span) < params::LEAST_CALLS_BY_OTHERS

@@ -1,4 +1,8 @@
 //! Two callers that each keep overwriting the same objects are undoing each other's work. It needs no past.
+//!
+//! A *scope* is one service or kind of object, in one region and namespace. A *writer* is a candidate for one caller's
+//! steady writes in a scope. Two writers there are *rivals* if they are different callers, and active at the same time.
+//! Counts are enough to find rivals, but only their events show whether they write the same objects.
 
 use std::collections::BTreeMap;
 
@@ -38,50 +42,48 @@ struct WriteScope<'a> {
 type WritesByCaller<'a> = BTreeMap<Sym, Vec<&'a DataPoint>>;
 
 /// The steady writers in one scope that have a rival there.
-type RivalWriters = Vec<Candidate>;
+type RivalGroup = Vec<Candidate>;
 
 /// A list of candidates for each account. The events of all accounts are looked up at once.
 pub fn candidates(contexts: &[RuleContext], operations: &Operations) -> Result<Vec<Vec<Candidate>>> {
     let Some(first) = contexts.first() else { return Ok(Vec::new()) };
-    let overwrites = overwrites(first.traffic.facts, operations);
-    let scopes_by_account: Vec<Vec<RivalWriters>> =
-        contexts.par_iter().map(|context| rival_writers(context, &overwrites)).collect();
-    let query_for = |writer: &Candidate| {
-        let traffic = &first.all_accounts[writer.account];
-        CallQuery::busiest_hour(traffic, &writer.slice.points(traffic), writer.span())
-    };
-    let all_writers = scopes_by_account.iter().flatten().flatten();
-    let queries: Vec<CallQuery> = all_writers.map(query_for).collect();
-    let mut answers = first.lookup.samples(&queries)?.into_iter().zip(&queries);
+    let overwrites = overwrites_by_operation(first.traffic.facts, operations);
+    let groups_by_account: Vec<Vec<RivalGroup>> =
+        contexts.par_iter().map(|context| rival_groups(context, &overwrites)).collect();
 
-    // The writers are walked in the order of their queries, so each takes its own answer.
-    let mut by_account = Vec::new();
-    for scopes in scopes_by_account {
-        let mut found = Vec::new();
-        for in_scope in scopes {
-            found.extend(confirm_fights(in_scope, &mut answers, &overwrites));
+    let mut queries: Vec<CallQuery> = Vec::new();
+    for group in groups_by_account.iter().flatten() {
+        for writer in group {
+            let traffic = &first.all_accounts[writer.account];
+            queries.push(CallQuery::busiest_hour(traffic, &writer.slice.points(traffic), writer.span()));
         }
-        by_account.push(found);
     }
-    Ok(by_account)
+    // There is one entry for each writer, and the loop below visits the writers in the same order as the loop above.
+    let mut samples_and_queries = first.lookup.samples(&queries)?.into_iter().zip(&queries);
+
+    let mut fights_by_account = Vec::new();
+    for groups in groups_by_account {
+        let mut fights = Vec::new();
+        for group in groups {
+            let mut writers: Vec<Writer> = Vec::new();
+            for (candidate, (samples, query)) in group.into_iter().zip(&mut samples_and_queries) {
+                let writes_whole_object = overwrites[&candidate.slice.operation()].writes_whole_object;
+                writers.push(Writer { candidate, samples, sampled_hours: query.during.hours(), writes_whole_object });
+            }
+            fights.extend(confirmed_fights(&writers));
+        }
+        fights_by_account.push(fights);
+    }
+    Ok(fights_by_account)
 }
 
-/// The `rivals` whose events show a fight. Takes one of `answers` for each writer.
-fn confirm_fights<'q>(
-    rivals: RivalWriters,
-    answers: &mut impl Iterator<Item = (Samples, &'q CallQuery)>,
-    overwrites: &Map<Sym, Overwrite>,
-) -> Vec<Candidate> {
-    let mut writers: Vec<Writer> = Vec::new();
-    for (candidate, (samples, query)) in rivals.into_iter().zip(answers) {
-        let writes_whole_object = overwrites[&candidate.slice.operation()].writes_whole_object;
-        writers.push(Writer { candidate, samples, sampled_hours: query.during.hours(), writes_whole_object });
-    }
-    writers.iter().filter_map(|writer| writer.fight_candidate(&writers)).collect()
+/// The candidates of those `writers` in one scope whose events show that they overwrite a rival's objects.
+fn confirmed_fights(writers: &[Writer]) -> Vec<Candidate> {
+    writers.iter().filter_map(|writer| writer.fight_candidate(writers)).collect()
 }
 
 /// The operations in the data that can overwrite another caller's write, each with what it writes to.
-fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwrite<'a>> {
+fn overwrites_by_operation<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwrite<'a>> {
     let mut seen_operations = Set::default();
     let mut overwrites = Map::default();
     let one_for_each_operation =
@@ -93,7 +95,9 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
         } else {
             let behaviour = operations.behaviour(name);
             let target = facts.name(label_set[Dim::Service]);
-            behaviour.overwrites.then_some(Overwrite { target, writes_whole_object: behaviour.is_defined_by_object })
+            // Where any two calls on one object count as the same request, the object has no separately written parts.
+            let writes_whole_object = behaviour.is_defined_by_object;
+            behaviour.overwrites.then_some(Overwrite { target, writes_whole_object })
         };
         if let Some(overwrite) = overwrite {
             overwrites.insert(label_set[Dim::Operation], overwrite);
@@ -103,7 +107,7 @@ fn overwrites<'a>(facts: &'a Facts, operations: &Operations) -> Map<Sym, Overwri
 }
 
 /// For each scope that several callers write to, the steady writers that are active there at the same time as another.
-fn rival_writers(context: &RuleContext, overwrites: &Map<Sym, Overwrite>) -> Vec<RivalWriters> {
+fn rival_groups(context: &RuleContext, overwrites: &Map<Sym, Overwrite>) -> Vec<RivalGroup> {
     let traffic = context.traffic;
     let mut writes: BTreeMap<WriteScope, WritesByCaller> = BTreeMap::new();
     for stream in traffic.callers().flat_map(Traffic::streams) {
@@ -118,7 +122,7 @@ fn rival_writers(context: &RuleContext, overwrites: &Map<Sym, Overwrite>) -> Vec
     shared_scopes.map(|by_caller| rivals_in_scope(context, by_caller)).collect()
 }
 
-fn rivals_in_scope(context: &RuleContext, by_caller: &WritesByCaller) -> RivalWriters {
+fn rivals_in_scope(context: &RuleContext, by_caller: &WritesByCaller) -> RivalGroup {
     let writers: Vec<Candidate> = by_caller.values().flat_map(|points| steady_writers(context, points)).collect();
     let has_rival = |writer: &&Candidate| writers.iter().any(|other| are_rivals(writer, other));
     writers.iter().filter(has_rival).cloned().collect()
@@ -174,12 +178,17 @@ struct Writer {
 }
 
 impl Writer {
+    /// How many writes were sampled, to any object.
+    fn total_writes(&self) -> u64 {
+        self.samples.times.len() as u64
+    }
+
     /// Whether it writes `object` about once a minute or more. If the object holds many things, as a DNS zone does, it
     /// must also repeat its requests, since changing different things there undoes nobody's work.
     fn keeps_rewriting(&self, object: &str) -> bool {
         let writes = self.samples.resources.get(object).copied().unwrap_or(0) as f64;
         let distinct_requests = self.samples.requests.len() as f64;
-        let calls = self.samples.times.len() as f64;
+        let calls = self.total_writes() as f64;
         let repeats_itself = distinct_requests * params::LEAST_REPEATS_OF_A_WRITE <= calls;
         let writes_often = writes >= params::REWRITES_PER_HOUR * self.sampled_hours;
         writes_often && (self.writes_whole_object || repeats_itself)
@@ -196,13 +205,14 @@ impl Writer {
         let rivals: Vec<&Writer> = writers.iter().filter(|other| self.disagrees_with(other)).collect();
         let is_contested =
             |object: &str| self.keeps_rewriting(object) && rivals.iter().any(|rival| rival.keeps_rewriting(object));
-        let contested: BTreeMap<&String, &u64> =
-            self.samples.resources.iter().filter(|(object, _)| is_contested(object)).collect();
-        let contested_writes: u64 = contested.values().copied().sum();
-        let all_writes = self.samples.times.len() as u64;
-        if contested_writes * 2 <= all_writes {
+        let writes_by_object = &self.samples.resources;
+        let contested_objects: Vec<&String> = writes_by_object.keys().filter(|object| is_contested(object)).collect();
+        let contested_writes: u64 = contested_objects.iter().map(|object| writes_by_object[*object]).sum();
+        if contested_writes * 2 <= self.total_writes() {
             return None;
         }
-        Some(Candidate { object: contested.into_keys().next().cloned(), ..self.candidate.clone() })
+        // Rivals are later joined by their object. Taking the first by name lets them all pick the same one.
+        let example_object = contested_objects.into_iter().min().cloned();
+        Some(Candidate { object: example_object, ..self.candidate.clone() })
     }
 }

@@ -94,7 +94,8 @@ fn by_member(context: &RuleContext, stream: &[&DataPoint]) -> Vec<Candidate> {
         candidates.retain(|candidate| has_past(context.traffic, member, candidate.episode.baseline.past.end));
         found.extend(candidates);
     }
-    // With nobody beside it, a member is the whole caller, which has been judged already.
+    // If no other member was active during an episode, its slice names only the caller. Such a candidate is dropped,
+    // since the caller as a whole has been judged already.
     found.retain(|candidate| candidate.slice.is_one_member());
     found
 }

@@ -161,39 +161,49 @@ impl ThrottledService<'_> {
     }
 }
 
-/// How each caller's calls changed as the throttling began, the largest rise first. The rise is in unthrottled calls,
-/// since retries raise a victim's attempts too.
+/// How each caller's calls changed as the throttling began, the largest rise first, and whether the caller is to blame.
+/// The rise is in unthrottled calls, since retries raise a victim's attempts too.
 fn caller_rises<'c>(context: &RuleContext, points: &'c [DataPoint], throttling: &Episode) -> Vec<CallerRise<'c>> {
     let traffic = context.traffic;
-    let timeline = &context.traffic.timeline;
-    let span = &throttling.span;
-    let opening = opening_of(traffic, span);
-    let everyones_rate = traffic.series(traffic.unthrottled(points)).rate(&opening);
+    let first_intervals = first_intervals_of(traffic, &throttling.span);
+    let everyones_rate = traffic.series(traffic.unthrottled(points)).rate(&first_intervals);
     let mut rises = Vec::new();
     for own in points.chunk_by(|a, b| a.caller == b.caller) {
+        // The calls that the config hides are part of the load, but are never blamed.
         if traffic.name(&own[0], Dim::Caller) == HIDDEN {
             continue;
         }
-        let attempts = traffic.series(own);
         let unthrottled = traffic.series(traffic.unthrottled(own));
         let Some(baseline) = Baseline::fit(&unthrottled, throttling.baseline.past.clone()) else { continue };
-        let usual_rate = unthrottled.expected(&baseline, &opening) / timeline.hours(&opening);
-        let unthrottled_rise = unthrottled.rate(&opening) - usual_rate;
+        let usual_rate = unthrottled.expected(&baseline, &first_intervals) / traffic.timeline.hours(&first_intervals);
+        let unthrottled_rise = unthrottled.rate(&first_intervals) - usual_rate;
         let rose_enough = unthrottled_rise >= params::LEAST_SHARE_OF_BUCKET * everyones_rate;
-        // When the caller rose and fell is read from its attempts, which the rate limit does not cap.
-        let elevated_rate = context.thresholds.sensitivity().recovery_threshold(baseline.p95);
-        let rose_at_once = attempts.rate_at(span.start) > baseline.p95 && attempts.rate(&opening) >= elevated_rate;
-        let is_to_blame = rose_enough && rose_at_once && stayed_above(&attempts, elevated_rate, span);
+        let is_to_blame = rose_enough && coincides_with_throttling(context, own, &baseline, &throttling.span);
         rises.push(CallerRise { points: own, baseline, unthrottled_rise, is_to_blame });
     }
     rises.sort_by(|a, b| b.unthrottled_rise.total_cmp(&a.unthrottled_rise));
     rises
 }
 
-/// The start of the `throttling`: its first interval, which may hold only a moment of it, and `SHORTEST_SCALE` more.
-fn opening_of(traffic: &Traffic, throttling: &Span) -> Span {
+/// The first interval of the `throttling`, which may hold only a moment of it, and at least `SHORTEST_SCALE` more.
+fn first_intervals_of(traffic: &Traffic, throttling: &Span) -> Span {
     let after_first_interval = traffic.timeline.after(throttling.start + 1, SHORTEST_SCALE);
     overlap(throttling, &(throttling.start..after_first_interval.end))
+}
+
+/// Whether one caller's `points` were well above its `baseline` as the `throttling` began, and stayed there. This is
+/// read from all of its attempts, which the rate limit does not cap.
+fn coincides_with_throttling(
+    context: &RuleContext,
+    points: &[DataPoint],
+    baseline: &Baseline,
+    throttling: &Span,
+) -> bool {
+    let attempts = context.traffic.series(points);
+    let elevated_rate = context.thresholds.sensitivity().recovery_threshold(baseline.p95);
+    let rose_at_once = attempts.rate_at(throttling.start) > baseline.p95
+        && attempts.rate(&first_intervals_of(context.traffic, throttling)) >= elevated_rate;
+    rose_at_once && stayed_above(&attempts, elevated_rate, throttling)
 }
 
 /// Whether a caller's `attempts` stayed at `rate` for at least half of the `throttling`, or until shortly before its
@@ -211,16 +221,20 @@ fn blame(throttling_suspect: &Suspect, culprit: &CallerRise) -> Candidate {
     let context = throttling_suspect.context;
     let attempts = context.traffic.series(culprit.points);
     let runaway = runaway_candidate(context, throttling_suspect.candidate, culprit, &attempts);
-    // Suppressions measure members by their unthrottled calls, as in `growth`. The series must be the one that the
-    // episode was measured in, which is the attempts.
-    let unthrottled = context.traffic.unthrottled(culprit.points);
-    let culprit_suspect = Suspect::new(context, &unthrottled, &attempts, &runaway);
+    // A member's load is measured without its throttled calls, since retries would inflate it.
+    let unthrottled_points = context.traffic.unthrottled(culprit.points);
+    let culprit_suspect = Suspect::new(context, &unthrottled_points, &attempts, &runaway);
 
-    // `ScaleOut` is only a test here, and suppresses nothing: a caller that only gained members is blamed as a fleet.
-    let mut blamed = culprit_suspect.apply_suppressions(&[ScaleOut]);
-    growth::blame_fleet_if_scale_out(&mut blamed);
-    blamed.suppression = culprit_suppression(throttling_suspect, &culprit_suspect, blamed.kind);
-    blamed
+    let blamed = as_runaway_or_fleet(&culprit_suspect);
+    let suppression = culprit_suppression(throttling_suspect, &culprit_suspect, blamed.kind);
+    Candidate { suppression, ..blamed }
+}
+
+/// The `culprit`'s candidate, unsuppressed. If the caller grew only by gaining members, it is blamed as a fleet.
+fn as_runaway_or_fleet(culprit: &Suspect) -> Candidate {
+    let mut candidate = culprit.apply_suppressions(&[ScaleOut]);
+    growth::blame_fleet_if_scale_out(&mut candidate);
+    candidate
 }
 
 /// An unsuppressed candidate for the `attempts` that the `culprit` made during the `throttling`.
@@ -244,12 +258,15 @@ fn runaway_candidate(
     context.candidate(Kind::Runaway, DetectionRule::Harm, slice, &episode)
 }
 
-/// The reason not to alert on a `culprit` that is blamed as `kind`, if there is one. Whatever suppresses the
-/// `throttling` suppresses the culprit. Only a culprit that has no victims, and is no fleet, can also be suppressed as
-/// ordinary growth.
+/// The reason not to alert on a `culprit` that is blamed as `kind`, if there is one.
+///
+/// - With victims, the `throttling` is tested against [`SUPPRESSIONS_WITH_VICTIMS`].
+/// - For a fleet with no victims, the `throttling` is tested against [`SUPPRESSIONS`].
+/// - Any other culprit has that same test, and its own calls are then tested as ordinary growth.
 fn culprit_suppression(throttling: &Suspect, culprit: &Suspect, kind: Kind) -> Option<SuppressionReason> {
     let traffic = culprit.context.traffic;
     let span = culprit.candidate.span();
+    // Victims are ignored if the throttling lasted only a moment, so `Brief` can still suppress it.
     let is_momentary = traffic.timeline.length(span) < SHORTEST_SCALE;
     let has_victims = !is_momentary && !victims::of(traffic, &[culprit.candidate], span).is_empty();
     if has_victims {

@@ -45,12 +45,16 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
         found.extend(CallerSilences::find(context, renewals, DetectionRule::Lease, &mut others));
         found.extend(CallerSilences::find(context, points.iter().collect(), DetectionRule::Silence, &mut others));
     }
-    let of_whole_callers = found.iter().filter(|silences| silences.rule == DetectionRule::Silence);
-    let onsets: Vec<Onset> = of_whole_callers
-        .flat_map(|silences| &silences.confirmed)
-        .map(|span| Onset::of(&traffic.timeline, span))
-        .collect();
+    // Many callers that stop together are a teardown, so each silence is judged beside the onsets of all the others.
+    let onsets = onsets_of_stopped_callers(traffic, &found);
     Ok(found.iter().flat_map(|silences| silences.judge(context, &onsets)).collect())
+}
+
+/// When each confirmed silence of a whole caller began. Silences of a lease are left out, as they are no teardown.
+fn onsets_of_stopped_callers(traffic: &Traffic, found: &[CallerSilences]) -> Vec<Onset> {
+    let of_whole_callers = found.iter().filter(|silences| silences.rule == DetectionRule::Silence);
+    let spans = of_whole_callers.flat_map(|silences| &silences.confirmed);
+    spans.map(|span| Onset::of(&traffic.timeline, span)).collect()
 }
 
 impl<'a> CallerSilences<'a> {

@@ -245,11 +245,14 @@ impl<'a> LastDay<'a> {
 
     /// The impact of one caller's waste if it takes much of the server's time, with the group that takes most.
     fn server_time<'g>(&self, groups: &[&'g WasteGroup]) -> Option<(WasteImpact, &'g WasteGroup)> {
+        // Where only some calls were fetched, the server's total time is unknown.
         if self.context.traffic.scope.is_filtered {
             return None;
         }
         let lead = groups.iter().copied().max_by_key(|group| group.micros)?;
-        let share = groups.iter().filter_map(|group| group.share_of_server_time()).sum::<f64>().min(1.0);
+        let sum_of_shares: f64 = groups.iter().filter_map(|group| group.share_of_server_time()).sum();
+        // Each group's share is capped at 100%, but their sum is not.
+        let share = sum_of_shares.min(1.0);
         let seconds_per_hour = ratio(to_seconds(groups.iter().map(|group| group.micros).sum()), lead.logged_hours);
         let matters =
             share >= params::LEAST_WASTE_SHARE_OF_SERVER && seconds_per_hour >= params::LEAST_WASTED_SECONDS_AN_HOUR;
