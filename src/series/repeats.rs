@@ -60,6 +60,7 @@ impl Series {
         let earliest = time.start + offset - SCHEDULE_SLACK;
         let latest = time.end + offset + SCHEDULE_SLACK;
         let slot = self.timeline.during(Window::new(earliest, latest));
+        // The slot is two slacks longer than the episode, so this lets one slack of it lack logs, as at the data's end.
         let has_enough_logs = self.timeline.length(&slot) >= time.length() + SCHEDULE_SLACK;
         if !has_enough_logs {
             return None;
@@ -68,9 +69,11 @@ impl Series {
         let least_rate = self.least_rate_of_a_repeat(episode);
         let is_as_long =
             self.hours_above(least_rate, &slot) > REPEAT_LENGTH_SHARE * self.hours_above(least_rate, &episode.span);
-        // The run must begin in the slot. So the rate just before is too low for a repeat, or far under the slot's own.
-        let lead_in = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
-        let was_quiet_before = self.rate(&lead_in) < least_rate.max(self.rate(&slot) * QUIET_BEFORE_REPEAT_SHARE);
+        // A repeat must begin in the slot, so the time just before the slot must be quiet.
+        let just_before = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
+        let rate_before = self.rate(&just_before);
+        let far_under_slot_rate = self.rate(&slot) * QUIET_BEFORE_REPEAT_SHARE;
+        let was_quiet_before = rate_before < least_rate || rate_before < far_under_slot_rate;
         Some(is_as_large && was_quiet_before && is_as_long)
     }
 

@@ -17,9 +17,9 @@ fn overlaps(a: &Episode, b: &Episode) -> bool {
     !overlap(&a.span, &b.span).is_empty()
 }
 
-/// Whether `leak` is only `known` found again: a long episode that began no earlier than `earliest_start`, and
-/// lasts to the leak's end. A leak on top of a level that rose long before is an episode of its own.
-fn is_found_again(leak: &Episode, known: &Episode, earliest_start: usize) -> bool {
+/// Whether `leak` is the same rise as `known`: a long episode that began no earlier than `earliest_start`, and lasts to
+/// the leak's end.
+fn is_same_rise(leak: &Episode, known: &Episode, earliest_start: usize) -> bool {
     let began_with_the_leak = (earliest_start..leak.span.end).contains(&known.span.start);
     known.is_long() && began_with_the_leak && known.span.end >= leak.span.end
 }
@@ -41,9 +41,11 @@ impl Series {
             }
         }
         for climb in self.climbs(&span) {
-            let day_before = self.timeline.before(climb.start, DAY);
             let mut leaks = self.leaks(&climb, &span, sensitivity);
-            leaks.retain(|leak| !found.iter().any(|known| is_found_again(leak, known, day_before.start)));
+            // A leak may have been found already as a step. But a step from over a day before the climb is a separate
+            // rise, and a leak on top of that step is an episode of its own.
+            let earliest_start = self.timeline.before(climb.start, DAY).start;
+            leaks.retain(|leak| !found.iter().any(|known| is_same_rise(leak, known, earliest_start)));
             found.append(&mut leaks);
         }
         found
@@ -53,6 +55,7 @@ impl Series {
     pub fn episodes_above(&self, threshold: f64, usual: f64) -> Vec<Episode> {
         // Against a flat baseline at `usual`, this puts the threshold at just `threshold`.
         let sensitivity = Sensitivity { factor: 1.0, floor: threshold - usual };
+        // This only saves time. The floor is at most `threshold`, so a series that stays under it has no episode.
         if self.stays_under(sensitivity.floor) {
             return Vec::new();
         }
@@ -95,12 +98,15 @@ impl Series {
         steps
     }
 
-    /// Long episodes against the busiest whole day.
+    /// Finds the long episodes that stand out from the busiest whole day of their past, which is [`Baseline::by_day`].
     /// A job that is busy for two hours a night does not explain a loop that goes on all day.
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let baseline_at = |at: usize, rate: f64| {
+            // A search starts at the recovery threshold. Fitting is slow, so that threshold is first estimated from the
+            // past week's average.
             let past_average = self.rate(&self.timeline.before(at, BASELINE_PERIOD));
-            let is_raised = rate > RECOVERY_THRESHOLD_SHARE * sensitivity.factor * past_average;
+            let estimated_recovery_threshold = RECOVERY_THRESHOLD_SHARE * sensitivity.factor * past_average;
+            let is_raised = rate > estimated_recovery_threshold;
             let is_sustained_at = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
             if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained_at) {
                 return None;

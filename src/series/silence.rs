@@ -9,6 +9,19 @@ use super::stats::{median, variation};
 use super::timeline::{Span, overlap, runs};
 use crate::model::{DAY, HOUR};
 
+/// How evenly a series made its calls during its life.
+enum Pace {
+    /// A heartbeat, such as a lease's renewals, whose last minutes were even.
+    EvenHeartbeat,
+    /// A heartbeat whose last minutes were uneven, or are not logged by the minute.
+    OtherHeartbeat,
+    /// Not known to be a heartbeat, but even from minute to minute.
+    Poller,
+    /// Even from hour to hour, by day and by night.
+    EvenHours,
+    Uneven,
+}
+
 /// Decides which of a series' pauses are silences.
 struct SilenceDetector<'a> {
     series: &'a Series,
@@ -37,13 +50,15 @@ impl SilenceDetector<'_> {
     fn silence(&self, pause: &Span, earlier: &[Span]) -> Option<Episode> {
         let series = self.series;
         let timeline = &self.series.timeline;
+        // The latest minutes do not count, since their logs may still be arriving.
         let length = timeline.settled_length(pause);
         let life = overlap(&timeline.before(pause.start, BASELINE_PERIOD), &(self.first_active..pause.start));
-        // A series that begins with a stray call has not yet started, and so cannot have stopped.
+        // If the very first calls are under `silent_rate`, a pause starts with them. The series has not begun yet.
         if life.is_empty() {
             return None;
         }
-        if length < SHORTEST_SCALE || self.has_paused_like_this(length, earlier, &life) {
+        let is_too_short_for_any_pace = length < SHORTEST_HEARTBEAT_SILENCE;
+        if is_too_short_for_any_pace || self.has_paused_like_this(length, earlier, &life) {
             return None;
         }
         let ongoing = pause.end == timeline.all().end;
@@ -88,38 +103,44 @@ impl SilenceDetector<'_> {
         if self.is_heartbeat || lived >= DAY {
             return true;
         }
-        let logged_before_it = timeline.length(&(0..self.first_active));
-        let was_there_from_the_start = logged_before_it * LONG_RUNNING_FACTOR <= lived;
-        let was_brief = lived < BRIEF_LIFE && lived < pause_length;
-        was_there_from_the_start && !was_brief
+        // A caller that appeared well after the logs began was seen to start, as a job does. One that was there from
+        // about their start may have been running for long before.
+        let logged_before_first_call = timeline.length(&(0..self.first_active));
+        let was_there_from_the_start = logged_before_first_call * LONG_RUNNING_FACTOR <= lived;
+        // A short spell of work and then a longer pause is also what a job looks like.
+        let looks_like_short_job = lived < BRIEF_LIFE && lived < pause_length;
+        was_there_from_the_start && !looks_like_short_job
     }
 
     /// The shortest pause that is a silence: the evener the caller's `life`, the shorter.
     /// `None` if that life is too short and uneven.
     fn shortest_silence(&self, life: &Span, ongoing: bool) -> Option<i64> {
+        match self.pace(life) {
+            Pace::EvenHeartbeat => Some(SHORTEST_HEARTBEAT_SILENCE),
+            Pace::Poller => Some(SHORTEST_POLLER_SILENCE),
+            Pace::OtherHeartbeat | Pace::EvenHours => Some(SHORTEST_STEADY_SILENCE),
+            // An uneven caller's usual pauses are known only after a whole week.
+            Pace::Uneven if self.series.timeline.length(life) < BASELINE_PERIOD => None,
+            Pace::Uneven if ongoing => Some(SHORTEST_STEADY_SILENCE),
+            // A pause that has ended may have been a maintenance window, so it has to be longer.
+            Pace::Uneven => Some(SHORTEST_ENDED_SILENCE),
+        }
+    }
+
+    fn pace(&self, life: &Span) -> Pace {
         if self.is_heartbeat {
-            // A heartbeat need only have been even for as long as the silence that it is then held to.
             let is_even = self.series.ends_at_an_even_pace(life, SHORTEST_HEARTBEAT_SILENCE);
-            return Some(if is_even { SHORTEST_HEARTBEAT_SILENCE } else { SHORTEST_STEADY_SILENCE });
+            return if is_even { Pace::EvenHeartbeat } else { Pace::OtherHeartbeat };
         }
         let lived = self.series.timeline.length(life);
-        // A poller is even from minute to minute. That must hold for an hour, since less could be one hourly burst, or
-        // for all of a shorter life, provided that life is as long as the silence.
-        let least_even_time = lived.clamp(SHORTEST_POLLER_SILENCE, HOUR);
+        // A poller must have been even for an hour, since less could be one hourly burst. A younger poller must
+        // have been even all its life, and for at least `SHORTEST_POLLER_SILENCE`.
+        let least_even_time = if lived >= HOUR { HOUR } else { lived.max(SHORTEST_POLLER_SILENCE) };
         if self.series.ends_at_an_even_pace(life, least_even_time) {
-            return Some(SHORTEST_POLLER_SILENCE);
+            return Pace::Poller;
         }
-        // A steady caller is even from hour to hour, by day and by night.
         let has_even_hours =
             lived >= MOST_OF_A_DAY && variation(&self.series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
-        if has_even_hours {
-            return Some(SHORTEST_STEADY_SILENCE);
-        }
-        // An uneven caller's usual pauses are known only after a whole week.
-        if lived < BASELINE_PERIOD {
-            return None;
-        }
-        // A pause that has ended may have been a maintenance window, so it has to be longer.
-        Some(if ongoing { SHORTEST_STEADY_SILENCE } else { SHORTEST_ENDED_SILENCE })
+        if has_even_hours { Pace::EvenHours } else { Pace::Uneven }
     }
 }

@@ -58,7 +58,7 @@ impl Timeline {
     }
 
     /// Marks the intervals that start at `time` or later as unsettled, since their logs are still arriving.
-    pub fn arriving_from(self, time: Time) -> Timeline {
+    pub fn with_unsettled_from(self, time: Time) -> Timeline {
         Timeline { settled: self.intervals.partition_point(|interval| interval.start < time), ..self }
     }
 

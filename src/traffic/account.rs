@@ -76,12 +76,12 @@ impl<'a> Traffic<'a> {
         layout::every_account(facts, scope.window.start).into_par_iter().map(to_traffic).collect()
     }
 
-    /// `points` must be sorted by caller and operation.
+    /// `points` must be sorted by caller and operation, but not by time: each stream is put in order of time here.
     fn new(facts: &'a Facts, scope: &'a Scope, tenant: Tenant, timeline: Timeline, mut points: Vec<DataPoint>) -> Self {
         let Tenant { provider, account } = tenant;
-        let timeline = Arc::new(timeline.arriving_from(scope.arriving_from));
+        let timeline = Arc::new(timeline.with_unsettled_from(scope.arriving_from));
         let StreamIndex { streams_by_operation, failing_callers, throttled } =
-            StreamIndex::sort_and_build(facts, &mut points);
+            StreamIndex::sort_by_time_and_build(facts, &mut points);
 
         let first_in_window = timeline.intervals.partition_point(|it| it.start < scope.window.start);
         let window = first_in_window..timeline.all().end;
@@ -249,7 +249,7 @@ struct StreamIndex {
 
 impl StreamIndex {
     /// Sorts each stream by time, and notes where it lies, which callers fail and what is throttled.
-    fn sort_and_build(facts: &Facts, points: &mut [DataPoint]) -> StreamIndex {
+    fn sort_by_time_and_build(facts: &Facts, points: &mut [DataPoint]) -> StreamIndex {
         let mut index = StreamIndex::default();
         let mut start = 0;
         for stream in points.chunk_by_mut(|a, b| (a.caller, a.operation) == (b.caller, b.operation)) {

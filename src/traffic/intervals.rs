@@ -1,5 +1,6 @@
 //! Lays an account's rows out on a timeline, and tells a quiet time from a gap in the logs.
 //!
+//! A *row* is a count of calls, and its *span* is the period that it covers, such as a minute, an hour or a night.
 //! A *hole* is a time in which the account has no calls. Its *slots* are the parts in hours when any account has logs.
 //! The *cut* is where history ends and the window starts, so no interval lies across it.
 //! *Stray* records are a few that lie well before or after all the rest of the account's logs.
@@ -17,8 +18,8 @@ const ALWAYS_ON: f64 = 0.8;
 const BUSY_CALLS: u64 = 20;
 /// A shorter gap is not worth a mention, and is no sign of a stray record.
 const LEAST_GAP: i64 = 5 * MINUTE;
-/// Nightly jobs drift by up to one part in this many.
-const DRIFT: i64 = 10;
+/// An export's start drifts by up to its length divided by this, as the job that makes it runs early or late.
+const DRIFT_DIVISOR: i64 = 10;
 
 /// The hours in which a provider has logs, of any account, each with the length of its rows.
 #[derive(Default)]
@@ -28,13 +29,14 @@ pub struct LoggedHours {
 }
 
 impl LoggedHours {
-    /// Notes the hours that `spans` are in, and the longest row in each. Half an hour or more counts as a whole one.
-    /// Spans of over an hour are left out, as they do not show which of their hours have logs.
-    pub fn add_all(&mut self, spans: impl Iterator<Item = Window>) {
-        for span in spans.filter(|span| span.length() <= HOUR) {
-            let row_length = self.row_lengths.entry(span.start.floor(HOUR)).or_insert(MINUTE);
-            let is_half_hour_or_more = span.length() * 2 >= HOUR;
-            *row_length = if is_half_hour_or_more { HOUR } else { span.length().max(*row_length) };
+    /// Notes the hour that each row starts in, and the length of the longest row in that hour. Rows of over an hour are
+    /// left out, as they do not show which of their hours have logs.
+    pub fn add_all(&mut self, row_spans: impl Iterator<Item = Window>) {
+        for span in row_spans.filter(|span| span.length() <= HOUR) {
+            let longest_row = self.row_lengths.entry(span.start.floor(HOUR)).or_insert(MINUTE);
+            // A row of half an hour or more is too coarse for its hour to count as logged by the minute.
+            let is_coarse = span.length() * 2 >= HOUR;
+            *longest_row = if is_coarse { HOUR } else { span.length().max(*longest_row) };
             self.end = self.end.max(span.end);
         }
     }
@@ -118,7 +120,10 @@ pub fn lay_out(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> (Ti
     (Timeline::new(intervals), indices)
 }
 
-/// The times that have calls, in order, each with the hole after it. A span within a longer one is merged into that.
+/// The times that have calls, in order, each with the hole after it.
+///
+/// A span whose middle lies in an earlier span adds its calls to that span, and does not lengthen it. The middle
+/// decides because [`lay_out`] also puts each span in the interval that holds its middle.
 fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Vec<ActiveTime> {
     let mut spans: Vec<Window> = calls.keys().copied().collect();
     // Of spans that start together the longest comes first, so that the others are merged into it.
@@ -162,8 +167,8 @@ impl Layout<'_> {
     /// The active times and the quiet slots between them, in order. Gaps in the logs are left out.
     fn intervals(&self, cut: Time) -> Vec<Window> {
         let mut intervals: Vec<Window> = Vec::new();
-        for (number, active) in self.active.iter().enumerate() {
-            let quiet = active.slots.iter().copied().filter(|slot| !self.is_gap(number, slot));
+        for (index, active) in self.active.iter().enumerate() {
+            let quiet = active.slots.iter().copied().filter(|slot| !self.is_gap(index, slot));
             for next in [active.span].into_iter().chain(quiet) {
                 match intervals.last_mut() {
                     Some(last) if self.logged.should_join(*last, next, cut) => *last = last.hull(next),
@@ -174,43 +179,45 @@ impl Layout<'_> {
         intervals
     }
 
-    /// Whether an empty slot after the active time of this `number` is a gap in the logs, and not merely a quiet time.
-    fn is_gap(&self, number: usize, slot: &Window) -> bool {
-        let before = &self.active[number];
-        // If this account's rows cover over an hour, as nightly exports do, others' logs do not show that it was quiet.
+    /// Whether an empty slot in the hole after `self.active[index]` is a gap in the logs, and not merely a quiet time.
+    fn is_gap(&self, index: usize, slot: &Window) -> bool {
+        let before = &self.active[index];
+        // A slot is a time when other accounts have logs. If this account comes from long exports, such as nightly
+        // ones, that does not mean that this account was logged then too.
         if before.span.length() > HOUR {
             return true;
         }
         // A stray record does not show that the account was logged between that record and the rest.
-        if self.is_beside_stray(number) {
+        if self.is_beside_stray(index) {
             return true;
         }
-        let is_between_busy = before.is_busy() && self.is_busy_after(number);
+        let is_between_busy = before.is_busy() && self.is_busy_after(index);
         // An account that makes only a call or two a minute has some empty minutes by chance.
         let is_empty_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
         if is_empty_by_chance {
             return false;
         }
-        // An account that is always on does not pause, so its logs did. A whole empty hour between busy ones is a gap
-        // too, but empty minutes between busy ones may only separate bursts.
+        // An account that is always on does not pause, so its logs did.
         if self.logged.is_logged_by_minute(slot) {
+            // Busy neighbours prove nothing here, since empty minutes may only separate bursts.
             self.is_always_on_by_minute
         } else {
+            // A whole empty hour between busy ones is a gap too.
             self.is_always_on_by_hour || is_between_busy
         }
     }
 
     /// Whether the next active time is busy. The end of the logs counts as busy.
-    fn is_busy_after(&self, number: usize) -> bool {
-        self.active.get(number + 1).is_none_or(ActiveTime::is_busy)
+    fn is_busy_after(&self, index: usize) -> bool {
+        self.active.get(index + 1).is_none_or(ActiveTime::is_busy)
     }
 
     /// Whether the hole after this active time only separates the logs from a few stray records at their start or end.
-    fn is_beside_stray(&self, number: usize) -> bool {
-        let before = &self.active[number];
-        let is_busy_after = self.is_busy_after(number);
-        let is_next_last = number + 2 == self.active.len();
-        let follows_stray_start = number == 0 && !before.is_busy() && is_busy_after;
+    fn is_beside_stray(&self, index: usize) -> bool {
+        let before = &self.active[index];
+        let is_busy_after = self.is_busy_after(index);
+        let is_next_last = index + 2 == self.active.len();
+        let follows_stray_start = index == 0 && !before.is_busy() && is_busy_after;
         let precedes_stray_end = is_next_last && before.is_busy() && !is_busy_after;
         before.hole.length() >= LEAST_GAP && (follows_stray_start || precedes_stray_end)
     }
@@ -229,8 +236,8 @@ pub fn coverage(timeline: &Timeline, first_in_window: usize, window: Window) -> 
     };
     let in_window = &timeline.intervals[first_in_window..];
     let mut gaps = window.gaps(in_window.iter().map(as_covered));
-    // Long counts, such as nightly ones, drift apart a little without any data being lost.
-    let longest_drift = in_window.iter().map(|interval| interval.length() / DRIFT).max().unwrap_or(0);
+    // Exports that cover long periods, such as nightly ones, may not quite meet. That small gap is not reported.
+    let longest_drift = in_window.iter().map(|interval| interval.length() / DRIFT_DIVISOR).max().unwrap_or(0);
     gaps.retain(|gap| gap.length() >= LEAST_GAP.max(longest_drift));
     Coverage {
         window_hours: window.hours(),
