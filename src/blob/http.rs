@@ -72,13 +72,14 @@ impl Failure {
     }
 }
 
-/// The error message for a refused request. `reason` is empty, or starts with a space.
-///
-/// The message is for when retrying has been given up, so it calls any `Retry-After` wait too long.
+/// The error message for a refused request that is no longer retried. `reason` is empty, or starts with a space.
 pub fn describe_refusal(status: u16, reason: &str, transient_error: Option<TransientError>) -> String {
     let refusal = format!("HTTP status {status}{reason}");
     match transient_error.and_then(TransientError::retry_after) {
-        Some(wait) => format!("{refusal}; it asks for a wait of {} s, which is too long to sit out", wait.as_secs()),
+        Some(wait) => format!(
+            "{refusal}; it asks for a wait of {} s, which would go past the time allowed for retries",
+            wait.as_secs()
+        ),
         None => refusal,
     }
 }

@@ -83,6 +83,19 @@ fn newer_hourly_counts_replace_the_hours_that_they_cover() {
 }
 
 #[test]
+fn an_older_export_that_wins_a_tie_is_not_said_to_have_more_calls() {
+    let scratch = Scratch::new();
+    let by_minute: String =
+        (0..120).map(|minute| format!("{},{ACCOUNT},sync,iam.amazonaws.com,GetUser,1\n", at(minute * 60))).collect();
+    scratch.write("old.csv", format!("minute,recipientaccountid,username,eventsource,eventname,count\n{by_minute}"));
+    let older = std::fs::File::open(scratch.path("old.csv")).unwrap();
+    older.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(60)).unwrap();
+    scratch.write("new.csv", hourly(0..2, 60));
+    let ran = scratch.run("analyze old.csv new.csv --format json").says("counts at least as many");
+    assert_eq!(ran.json()["total_calls"], 120);
+}
+
+#[test]
 fn of_events_and_counts_of_the_same_calls_the_more_complete_stand() {
     let scratch = Scratch::new();
     let events =

@@ -306,10 +306,10 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
     }
     let has_intervals = replaced.interval.is_some();
     let replaced_is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
-    // With equal intervals the newer export wins a tie, so an older export is used only where it has more calls.
+    // An older export is used only where it has more calls, or as many in shorter intervals.
     if has_intervals && replaced_is_newer {
         return Some(format!(
-            "Left out: {left_out}, which {kept} has more of. They may have come late, but counts cannot show that."
+            "Left out: {left_out}, since {kept} counts at least as many. They may have come late, but counts cannot show that."
         ));
     }
     let is_refresh = has_intervals && used.source == replaced.source;
