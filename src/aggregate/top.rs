@@ -25,9 +25,9 @@ pub struct Ranking<'a> {
     /// Zero is all rows.
     pub limit: usize,
     /// Divides each row by the calls of this operation.
-    pub per: Option<&'a str>,
+    pub per_operation: Option<&'a str>,
     /// Only calls that neither a rule nor a program's name accounts for.
-    pub unrecognised: bool,
+    pub only_unrecognised: bool,
 }
 
 impl Ranking<'_> {
@@ -45,12 +45,12 @@ impl Ranking<'_> {
                 Grouping::Every(step) => max_step = max_step.min(step),
             }
         }
-        let divides_by_an_operation = self.per.is_some();
+        let divides_by_an_operation = self.per_operation.is_some();
         if divides_by_an_operation {
             dims.push(Dim::Operation);
         }
         // `--unrecognised` leaves out the recognised callers, so callers must be worked out.
-        if self.unrecognised {
+        if self.only_unrecognised {
             dims.push(Dim::Caller);
         }
         (dims, RowOptions { max_step, with_ids: false, limit: None })
@@ -116,7 +116,7 @@ pub fn top(dataset: &Dataset, ranking: &Ranking) -> Result<(Table, Vec<String>)>
             notes.push("The input does not say how long any of these calls took. CloudTrail never does.".into());
         }
     }
-    if let Some(operation) = ranking.per {
+    if let Some(operation) = ranking.per_operation {
         let note = ranking.add_per_column(&mut table, dataset, &groups, operation)?;
         notes.push(note);
     }
@@ -148,7 +148,7 @@ impl Ranking<'_> {
         let columns = 0..self.by.len();
         let mut sums = Sums::new(columns.len());
         for fact in self.facts_of(dataset, self.filter) {
-            if self.unrecognised && dataset.has_recognised_caller[fact.label_set as usize] {
+            if self.only_unrecognised && dataset.has_recognised_caller[fact.label_set as usize] {
                 continue;
             }
             let label_set = dataset.facts.label_set(fact);

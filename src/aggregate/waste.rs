@@ -80,7 +80,7 @@ impl WasteSums {
         // Different requests are counted hour by hour. A suspected part is taken as one request over its whole span.
         let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
         // The figure, such as pages in a listing, is weighted by calls so that `per_member` can take its mean.
-        let figure_times_calls = f64::from(evidence.pattern_figure) * evidence.calls as f64;
+        let figure_times_calls = f64::from(evidence.figure_to_quote) * evidence.calls as f64;
         WasteSums {
             avoidable_own_calls: if is_own { part.calls } else { 0 },
             avoidable_on_behalf_calls: if is_own { 0 } else { part.calls },
@@ -103,9 +103,9 @@ impl WasteSums {
         let mean_pattern_figure = ratio(self.figure_times_calls as f64 / THOUSANDTHS_IN_ONE, self.judged_calls as f64);
         MemberAverages {
             members: members_per_span,
-            requests: requests_per_member,
+            distinct_requests: requests_per_member,
             times_an_hour: calls_per_request_second * SECONDS_IN_AN_HOUR,
-            size: mean_pattern_figure,
+            figure_to_quote: mean_pattern_figure,
         }
     }
 }

@@ -116,8 +116,8 @@ fn print_drill_down(opened: &OpenedStore, window: Window, format: Format, contex
         by: &by,
         filter: &Filter::default(),
         limit: if is_for_people { DRILL_DOWN_ROWS } else { 0 },
-        per: None,
-        unrecognised: false,
+        per_operation: None,
+        only_unrecognised: false,
     };
     let view = View { since: Some(Moment::At(window.start)), until: Some(window.end), ..View::default() };
     let (listing, exit_status) =

@@ -255,7 +255,7 @@ impl Config {
 
     fn check_routes(&self) -> Result<()> {
         for (number, route) in (1..).zip(self.routes()) {
-            let table = if route.is_notify() { "notify.".into() } else { format!("route {number}: ") };
+            let table = if route.is_notify_table() { "notify.".into() } else { format!("route {number}: ") };
             ensure!(
                 is_variable_name(&route.webhook_env),
                 "{table}webhook_env is the name of an environment variable, not the URL itself"

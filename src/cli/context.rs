@@ -303,7 +303,7 @@ impl<'a> Context<'a> {
         // An export that was dated by the clock would get another date next time, so the command needs `--as-of`.
         // That flag takes one time, which could be wrong for a second file.
         let needs_as_of = tally.dated_by_clock && tally.files_read == 1;
-        ReproduceArgs { data: data_args, view: view.to_args(), pin_snapshot: needs_as_of }
+        ReproduceArgs { data: data_args, view: view.to_args(), needs_as_of }
     }
 
     /// Runs a reading command: opens the INPUTs or the store, and runs `work` on them. Then prints the tally and

@@ -47,7 +47,7 @@ pub fn with_job(
     dispatcher.check_routing_keys(&routes)?;
     if mode == Mode::DryRun {
         sources.iter_mut().for_each(|source| source.make_read_only(console));
-    } else if let Some(notify) = routes.iter().find(|route| route.is_notify()) {
+    } else if let Some(notify) = routes.iter().find(|route| route.is_notify_table()) {
         // If the variable of `[notify]` is not set, fail before any work is done.
         dispatcher.secrets(notify)?;
     }

@@ -54,8 +54,8 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
         by: &args.by,
         filter: &filter,
         limit: args.limit,
-        per: args.per.as_deref(),
-        unrecognised: args.unrecognised,
+        per_operation: args.per.as_deref(),
+        only_unrecognised: args.unrecognised,
     };
     let (listing, exit_status) =
         context.with_analyzer_on(&opened, &args.inputs, &args.view, |analyzer| analyzer.top(&ranking))?;

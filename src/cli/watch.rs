@@ -51,7 +51,7 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
             }
             Err(cause) => {
                 // A pass trims the caches at the end of its analysis, which this pass may not have reached.
-                analyzer.forget_unused();
+                analyzer.evict_unused_from_caches();
                 let text = format!("the pass did not finish: {cause:#}");
                 vec![Warning { key: text.clone(), text }]
             }

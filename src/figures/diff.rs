@@ -8,7 +8,9 @@ use super::durations::Durations;
 use crate::detect::Thresholds;
 use crate::detect::params::LEAST_CHANGE_SHARE;
 use crate::detect::recovery::change::{Sides, VerdictOrWait};
-use crate::model::diff::{CallerChange, Change, Comparison, FailureChanges, OperationChange, SecondsPerCall, Verdict};
+use crate::model::diff::{
+    CallerChange, Change, Comparison, FailureChanges, OperationChange, RatesOverTime, SecondsPerCall, Verdict,
+};
 use crate::model::{Dim, EMPTY, Map, Outcome, Sym, Window};
 use crate::series::Span;
 use crate::traffic::{CallLookup, DataPoint, Traffic};
@@ -221,15 +223,17 @@ impl Comparer<'_> {
     }
 
     /// The intervals on both sides of the change, with the calls an hour of `own` and of `others` in each.
-    fn chart(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Option<(Vec<Window>, [Vec<f64>; 2])> {
+    fn chart(&self, own: &[&DataPoint], others: &[&DataPoint]) -> Option<RatesOverTime> {
         let Sides { traffic, before, after, .. } = &self.sides;
         if !traffic.coverage.has_times || after.is_empty() {
             return None;
         }
         let frame = before.start..after.end;
-        let own_rates = traffic.series(own.iter().copied()).rates(&frame);
-        let others_rates = traffic.series(others.iter().copied()).rates(&frame);
-        Some((traffic.timeline.intervals[frame].to_vec(), [own_rates, others_rates]))
+        Some(RatesOverTime {
+            own: traffic.series(own.iter().copied()).rates(&frame),
+            others: traffic.series(others.iter().copied()).rates(&frame),
+            intervals: traffic.timeline.intervals[frame].to_vec(),
+        })
     }
 
     /// Judges `own` by the number of calls. If that is unchanged, judges their failures, and then the time they take.

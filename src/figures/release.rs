@@ -43,7 +43,7 @@ pub fn blamed_by<'a>(
     let release = Release {
         agent: facts.show(agent),
         previous: facts.show(previous),
-        times: multiple_of_usual,
+        ratio_to_previous: multiple_of_usual,
         accounts_running: program_calls.len(),
         not_upgraded: not_upgraded(&program_calls, Rollout { agent, began: lead_account.onset }),
     };

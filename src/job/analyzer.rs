@@ -70,10 +70,10 @@ impl<'a> Analyzer<'a> {
     }
 
     /// Lets go of the files and baselines that have not been needed since the last time.
-    pub fn forget_unused(&self) {
-        self.store.forget_unused();
+    pub fn evict_unused_from_caches(&self) {
+        self.store.evict_unused_from_caches();
         if let Some(cache) = &self.watch_cache {
-            cache.baselines.forget_unused();
+            cache.baselines.evict_unused_from_caches();
         }
     }
 

@@ -65,7 +65,7 @@ impl Measured {
         Side {
             run: &self.run,
             rows: self.rows.iter().filter(|fact| selected[fact.label_set as usize]).collect(),
-            time_taken: compare_by_minute.then_some(&self.active_times),
+            run_time: compare_by_minute.then_some(&self.active_times),
         }
     }
 }

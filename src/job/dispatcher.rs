@@ -102,7 +102,7 @@ impl SendResults {
 
     /// What to report of an attempt to send `total` notices.
     fn problems(&self, route: &Route, total: usize) -> Vec<String> {
-        let name = if route.is_notify() { None } else { Some(route.name()) };
+        let name = if route.is_notify_table() { None } else { Some(route.name()) };
         let dropped = self.dropped();
         let still_waiting = total - self.accepted - dropped.len();
         let mut problems = Vec::new();
@@ -122,8 +122,9 @@ impl SendResults {
 
 impl Dispatcher<'_> {
     pub fn secrets(&self, route: &Route) -> Result<Secrets> {
-        let value =
-            |name: &String| (self.env_var)(name).with_context(|| notices::unset_variable(name, route.is_notify()));
+        let value = |name: &String| {
+            (self.env_var)(name).with_context(|| notices::unset_variable(name, route.is_notify_table()))
+        };
         Ok(Secrets {
             webhook: value(&route.webhook_env)?,
             routing_key: route.routing_key_env.as_ref().map(value).transpose()?,

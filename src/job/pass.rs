@@ -223,7 +223,7 @@ impl Job<'_> {
             receivers.push(Receiver { name, min_severity: route.min_severity, selected });
         }
         // `[notify]` counts as notified even if the config has no such table, so that adding it announces nothing old.
-        if !self.routes.iter().any(Route::is_notify) {
+        if !self.routes.iter().any(Route::is_notify_table) {
             receivers.push(Receiver {
                 name: NOTIFY_TABLE_ROUTE.into(),
                 min_severity: Severity::Warning,
@@ -363,7 +363,7 @@ impl Job<'_> {
         let update = self.advance_and_print(analyzer, &mut analysis, pass, cache)?;
         let report = build_report(&mut analysis, update, pass)?;
         // A watch caches files and baselines. This pass has now used all that it needs, so the rest can be freed.
-        analyzer.forget_unused();
+        analyzer.evict_unused_from_caches();
         Ok(CachedAnalysis {
             store_fingerprint: catalog.fingerprint(),
             hour: now.floor(HOUR),

@@ -11,7 +11,7 @@ pub struct ReproduceArgs {
     /// `--since` and `--until`, as the user gave them.
     pub view: Vec<String>,
     /// A lone snapshot was dated by the clock or by a file's time, which will differ next time.
-    pub pin_snapshot: bool,
+    pub needs_as_of: bool,
 }
 
 /// Joins `words` into a command line, quoting any that a shell could take for more than text.
@@ -70,7 +70,7 @@ impl ReproduceArgs {
     /// time of an export with no times inside it.
     pub fn reproduce(&self, window: Window, snapshot: Option<Window>, account: Option<&str>) -> String {
         let mut flags: Vec<String> = Vec::new();
-        if self.pin_snapshot
+        if self.needs_as_of
             && let Some(snapshot) = snapshot
         {
             flags.extend(["--as-of".to_owned(), snapshot.end.to_string()]);

@@ -28,7 +28,7 @@ impl Route {
     /// The route's name in messages and the key of its outbox, such as `slack TEAM_WEBHOOK`. Routes to one receiver
     /// have the same name, so that the receiver is notified of a finding only once.
     pub fn name(&self) -> String {
-        if self.is_notify() {
+        if self.is_notify_table() {
             return NOTIFY_TABLE_ROUTE.into();
         }
         match &self.routing_key_env {
@@ -38,7 +38,7 @@ impl Route {
     }
 
     /// Whether this is the route of the `[notify]` table, and not a `[[route]]`.
-    pub fn is_notify(&self) -> bool {
+    pub fn is_notify_table(&self) -> bool {
         self.channel.kind == notify::SUMMARY.kind
     }
 }

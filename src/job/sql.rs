@@ -21,7 +21,7 @@ impl Analyzer<'_> {
             let dataset = self.load_for_table(query.dims(), single_events)?;
             let (table, notes) = aggregate::sql(&dataset, query, &self.filter)?;
             let has_enough_rows = rows_wanted.is_none_or(|wanted| table.rows.len() >= wanted);
-            if has_enough_rows || !dataset.is_partial {
+            if has_enough_rows || !dataset.stopped_at_row_limit {
                 return Ok(listing(&dataset, table, notes));
             }
             calls_to_load = calls_to_load.map(|calls| calls.saturating_mul(RETRY_FACTOR).max(FEWEST_CALLS_ON_RETRY));

@@ -120,7 +120,7 @@ impl<R: Row> Batch<R> {
 
     /// The fields of each label set that has a value for `first` or a later dimension.
     /// The other label sets are skipped without the cost of splitting them.
-    pub fn label_sets_with_any_from(&self, first: Dim) -> impl Iterator<Item = Fields<'_>> {
+    pub fn label_sets_with_value_at_or_after(&self, first: Dim) -> impl Iterator<Item = Fields<'_>> {
         // If all those fields are empty, the text ends in their separators and that of the field before `first`.
         let empty_tail = &[SEPARATOR as u8; Dim::STORED][first as usize - 1..];
         let has_any = move |label_set: &Sym| !self.label_sets.get(*label_set).as_bytes().ends_with(empty_tail);

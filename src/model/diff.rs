@@ -60,9 +60,9 @@ pub struct OperationChange {
     /// Set when the verdict is on failures, not calls.
     #[serde(skip)]
     pub failures: Option<FailureChanges>,
-    /// For the chart: calls an hour by that caller, and by the others.
+    /// For the chart.
     #[serde(skip)]
-    pub timeline: Option<(Vec<Window>, [Vec<f64>; 2])>,
+    pub timeline: Option<RatesOverTime>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -78,6 +78,13 @@ pub struct CallerChange {
     /// Whether these are the calls of the judged caller that the filter leaves out.
     pub is_rest: bool,
     pub change: Change,
+}
+
+/// Calls an hour in each interval, by the caller that is judged and by the others.
+pub struct RatesOverTime {
+    pub intervals: Vec<Window>,
+    pub own: Vec<f64>,
+    pub others: Vec<f64>,
 }
 
 /// How an operation's failed calls changed.

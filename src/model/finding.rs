@@ -143,7 +143,8 @@ pub struct Release {
     pub agent: String,
     pub previous: String,
     /// Its calls over those that the previous version made in the same places. `None` if it made none.
-    pub times: Option<f64>,
+    #[serde(rename = "times")]
+    pub ratio_to_previous: Option<f64>,
     /// How many accounts run the program, at any version.
     pub accounts_running: usize,
     /// The accounts, or in a single account the members, that still run another version.

@@ -27,7 +27,7 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
     }
 
     /// Drops each result that has not been used since this was last called, and marks the rest as unused.
-    pub fn forget_unused(&self) {
+    pub fn evict_unused_from_caches(&self) {
         lock(&self.0).retain(|_, (_, is_used)| std::mem::take(is_used));
     }
 }

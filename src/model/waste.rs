@@ -125,10 +125,10 @@ pub struct Setting {
 pub struct MemberAverages {
     pub members: f64,
     /// How many different requests it makes in an hour, and how often it makes each.
-    pub requests: f64,
+    pub distinct_requests: f64,
     pub times_an_hour: f64,
     /// By the pattern: calls in a minute, pages in a listing, or seconds for a listing.
-    pub size: f64,
+    pub figure_to_quote: f64,
 }
 
 /// The part of a documented rate limit that the avoidable calls take in their busiest hour.

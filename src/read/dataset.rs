@@ -20,7 +20,7 @@ pub struct Dataset<'a> {
     pub notes: Vec<String>,
     pub data_through: Option<Time>,
     /// Reading stopped at the number of rows that was asked for.
-    pub is_partial: bool,
+    pub stopped_at_row_limit: bool,
     /// Whether a rule or a named program recognised each label set.
     pub has_recognised_caller: Vec<bool>,
     /// For each row, if ids are asked for.
@@ -62,7 +62,7 @@ impl Dataset<'_> {
             return lacks_errors.then(|| "An export has no errorcode column, so its calls all look successful.".into());
         }
         // The rows that were not read may have a value.
-        if self.is_partial {
+        if self.stopped_at_row_limit {
             return None;
         }
         let mut calls = self.facts.rows.iter().filter(|fact| fact.time >= window.start).peekable();

@@ -74,7 +74,7 @@ impl Loader<'_> {
             waste,
             notes,
             data_through: catalog.data_through(),
-            is_partial: stopped_at_row_limit,
+            stopped_at_row_limit,
             has_recognised_caller,
             call_keys,
             redactor: self.redactor.clone(),

@@ -150,8 +150,8 @@ fn merge(samples: &mut Samples, more: Samples) {
     add_counts(&mut samples.bindings, more.bindings);
     samples.times.extend(more.times);
     samples.requests.extend(more.requests);
-    for (error, first_call_by_minute) in more.firsts {
-        keep_earlier_calls(samples.firsts.entry(error).or_default(), first_call_by_minute);
+    for (error, first_call_by_minute) in more.first_call_by_error_and_minute {
+        keep_earlier_calls(samples.first_call_by_error_and_minute.entry(error).or_default(), first_call_by_minute);
     }
     samples.latest.extend(more.latest);
     keep_newest(&mut samples.latest, LATEST_KEPT, |call| call);
@@ -209,7 +209,7 @@ fn add_request_hashes(samples: &mut Samples, hit: &Hit) {
 /// Keeps, for the hit's error, the first call of each minute that has an id.
 fn add_firsts(samples: &mut Samples, hit: &Hit) {
     let Hit { chunk, rows, fields, .. } = hit;
-    let firsts = samples.firsts.entry_ref(fields[Dim::Error as usize]).or_default();
+    let firsts = samples.first_call_by_error_and_minute.entry_ref(fields[Dim::Error as usize]).or_default();
     for row in rows.clone() {
         let time = Time(chunk.times[row]);
         let minute = time.floor(MINUTE);

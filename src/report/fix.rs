@@ -58,7 +58,7 @@ fn undo(finding: &Finding) -> Option<String> {
 
 /// The step that goes back to the previous version. `None` if that version made no calls to compare with.
 fn undo_release(release: &Release) -> Option<String> {
-    let has_ratio_to_previous = release.times.is_some();
+    let has_ratio_to_previous = release.ratio_to_previous.is_some();
     has_ratio_to_previous.then(|| format!("Go back to {}, until {} is fixed.", release.previous, release.agent))
 }
 

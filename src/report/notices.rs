@@ -134,9 +134,9 @@ pub fn history(history: &[Announcement]) -> Option<String> {
     (!steps.is_empty()).then(|| steps.join(", "))
 }
 
-/// The error for an environment variable that is not set. `is_notify` if `[notify]` names it, and not a route.
-pub fn unset_variable(variable: &str, is_notify: bool) -> String {
-    format!("{} names {variable}, which is not set", if is_notify { "notify.webhook_env" } else { "a route" })
+/// The error for an environment variable that is not set. `is_notify_table` if `[notify]` names it, and not a route.
+pub fn unset_variable(variable: &str, is_notify_table: bool) -> String {
+    format!("{} names {variable}, which is not set", if is_notify_table { "notify.webhook_env" } else { "a route" })
 }
 
 pub fn lacks_key(route: &str, variable: &str) -> String {

@@ -18,7 +18,7 @@ pub fn summary(finding: &Finding) -> String {
         return waste_finding::summary(finding, waste, &phrases.who, &phrases.accounts);
     }
     if let Some(release) = &finding.release
-        && let Some(times) = release.times
+        && let Some(times) = release.ratio_to_previous
     {
         return phrases.release(release, times);
     }

@@ -48,7 +48,7 @@ pub enum Rate {
 /// `the same request (prod/db) about 210 times an hour`, or `the same 150 requests again and again`.
 /// `one` and `many` are the singular and plural of what is repeated.
 fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
-    let MemberAverages { requests, times_an_hour, .. } = row.per_member;
+    let MemberAverages { distinct_requests: requests, times_an_hour, .. } = row.per_member;
     let names = if row.resources.is_empty() { String::new() } else { format!(" ({})", row.resources.join(", ")) };
     let is_one = requests < ROUNDS_TO_TWO;
     let what = if is_one { one.to_owned() } else { format!("{} {many}", whole_number(requests)) };
@@ -101,13 +101,15 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
         Remedy::FixError(_) => {
             format!("{who} makes {}, and gets {error} each time.", repeatedly(row, rate, "request", "requests"))
         }
-        Remedy::Batch => format!("{who} makes a call for each item{}.", pace(per_member.size, rate)),
-        Remedy::UseList => format!("{who} lists the objects and then gets each one{}.", pace(per_member.size, rate)),
+        Remedy::Batch => format!("{who} makes a call for each item{}.", pace(per_member.figure_to_quote, rate)),
+        Remedy::UseList => {
+            format!("{who} lists the objects and then gets each one{}.", pace(per_member.figure_to_quote, rate))
+        }
         Remedy::LargerPages { present_size } => {
             format!(
                 "{who} takes pages of {}, and so needs about {} calls for one listing.",
                 count(present_size.into()),
-                whole_number(per_member.size)
+                whole_number(per_member.figure_to_quote)
             )
         }
         Remedy::KeepWatching => format!("{who} opens {}.", repeatedly(row, rate, "watch", "watches")),
@@ -117,7 +119,7 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
             } else {
                 repeatedly(row, rate, "list", "lists")
             };
-            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(per_member.size))
+            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(per_member.figure_to_quote))
         }
     }
 }

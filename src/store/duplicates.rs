@@ -104,7 +104,7 @@ fn has_id(fields: &Fields) -> bool {
 }
 
 pub fn has_rows_without_id(batch: &Batch<CallRow>) -> bool {
-    batch.label_sets_with_any_from(Dim::LogId).any(|fields| !has_id(&fields))
+    batch.label_sets_with_value_at_or_after(Dim::LogId).any(|fields| !has_id(&fields))
 }
 
 impl DuplicateFinder {

@@ -34,7 +34,7 @@ pub fn alias_ids(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     }
     let mut event_ids = Set::default();
     // `LogId` and `AlsoLogged` are the last two fields, so this skips the label sets in which both are empty.
-    for fields in batch.label_sets_with_any_from(Dim::LogId) {
+    for fields in batch.label_sets_with_value_at_or_after(Dim::LogId) {
         for dim in LOGGED_IDS {
             let space_separated_ids = fields[dim as usize];
             event_ids.extend(space_separated_ids.split_whitespace().filter_map(parse_uuid));

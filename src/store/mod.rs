@@ -105,9 +105,9 @@ impl Store {
     }
 
     /// Frees the cached scans and downloads that have not been used since this was last called.
-    pub fn forget_unused(&self) {
-        self.scans.iter().for_each(Memo::forget_unused);
-        self.downloads.iter().for_each(Memo::forget_unused);
+    pub fn evict_unused_from_caches(&self) {
+        self.scans.iter().for_each(Memo::evict_unused_from_caches);
+        self.downloads.iter().for_each(Memo::evict_unused_from_caches);
     }
 
     pub fn open(location: &str, access: &Access, cache: Option<&Path>) -> Result<Store> {

@@ -48,7 +48,7 @@ pub struct Samples {
     /// The hashes of the different requests, as far as the log has them.
     pub requests: Set<u64>,
     /// By error code, which is empty for a success: the first call of each minute, with the id to look it up by.
-    pub firsts: Map<String, BTreeMap<Time, (Time, String)>>,
+    pub first_call_by_error_and_minute: Map<String, BTreeMap<Time, (Time, String)>>,
     /// The last few calls, newest first.
     pub latest: Vec<StoredCall>,
 }
@@ -63,11 +63,12 @@ pub fn ranked(counts: &Map<String, u64>) -> Vec<(&str, f64)> {
 impl Samples {
     /// The time and id of the first call from `minute` on that met `error`, or else of the first with any outcome.
     pub fn first_from(&self, minute: Time, error: Option<&str>) -> Option<&(Time, String)> {
-        let first_with = |code: &str| self.firsts.get(code)?.range(minute..).map(|(_, call)| call).next();
+        let first_with =
+            |code: &str| self.first_call_by_error_and_minute.get(code)?.range(minute..).map(|(_, call)| call).next();
         if let Some(call) = error.and_then(first_with) {
             return Some(call);
         }
-        self.firsts.keys().filter_map(|code| first_with(code)).min()
+        self.first_call_by_error_and_minute.keys().filter_map(|code| first_with(code)).min()
     }
 
     /// The last call, if it has an id to look it up by.

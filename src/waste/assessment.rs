@@ -48,7 +48,7 @@ pub struct PatternEvidence {
     pub different_requests: u32,
     /// Only the first row of a stream counts them.
     pub members: u32,
-    pub pattern_figure: f32,
+    pub figure_to_quote: f32,
 }
 
 /// Some calls of a label set that could not be judged.

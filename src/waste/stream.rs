@@ -41,12 +41,12 @@ pub struct Judgement {
     pub needed: f64,
     pub remedy: Remedy,
     /// A figure for the report to quote. By the pattern: calls a minute, pages in a listing, or seconds for a listing.
-    pub pattern_figure: f64,
+    pub figure_to_quote: f64,
 }
 
 impl Judgement {
     pub fn new(needed: f64, remedy: Remedy) -> Judgement {
-        Judgement { needed, remedy, pattern_figure: 0.0 }
+        Judgement { needed, remedy, figure_to_quote: 0.0 }
     }
 }
 

@@ -16,8 +16,8 @@ struct RowVerdict {
 
 #[derive(Clone, Copy)]
 enum VerdictSource {
-    /// A pattern judged the row itself. `pattern_figure` is as in [`Judgement`].
-    Pattern { pattern_figure: f64 },
+    /// A pattern judged the row itself. `figure_to_quote` is as in [`Judgement`].
+    Pattern { figure_to_quote: f64 },
     /// The row only goes with others that a pattern judged.
     Inherited,
 }
@@ -35,8 +35,8 @@ pub fn avoidable_in(rows: &[RequestRow], stream: &Stream) -> Vec<Avoidable> {
 }
 
 fn own_verdict(row: &RequestRow, stream: &Stream) -> Option<RowVerdict> {
-    let Judgement { needed, remedy, pattern_figure } = patterns::judge(row, stream)?;
-    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, source: VerdictSource::Pattern { pattern_figure } })
+    let Judgement { needed, remedy, figure_to_quote } = patterns::judge(row, stream)?;
+    Some(RowVerdict { share: 1.0 - needed / row.calls(), remedy, source: VerdictSource::Pattern { figure_to_quote } })
 }
 
 /// An answer that is not in pages is a first page too.
@@ -66,7 +66,7 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
         let sum_before = running_sum;
         running_sum += share * row.calls();
         part.calls = (running_sum.round() - sum_before.round()) as u64;
-        if let VerdictSource::Pattern { pattern_figure } = source {
+        if let VerdictSource::Pattern { figure_to_quote } = source {
             // The rows of a stream have the same members, so only one row for each pattern counts them.
             let is_first_of_pattern = !patterns_seen.contains(&remedy.pattern());
             if is_first_of_pattern {
@@ -77,7 +77,7 @@ fn avoidable_parts(rows: &[RequestRow], verdicts: Vec<Option<RowVerdict>>, strea
                 calls: row.fact.amounts.calls,
                 different_requests: different_requests as u32,
                 members: if is_first_of_pattern { row.members() as u32 } else { 0 },
-                pattern_figure: pattern_figure as f32,
+                figure_to_quote: figure_to_quote as f32,
             };
         }
         avoidable.push(part);

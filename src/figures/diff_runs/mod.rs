@@ -81,7 +81,7 @@ pub struct Side<'a> {
     pub run: &'a Run,
     pub rows: Vec<&'a Fact>,
     /// `None` if its calls are not to be judged by the minute.
-    pub time_taken: Option<&'a RunTime>,
+    pub run_time: Option<&'a RunTime>,
 }
 
 impl Side<'_> {
@@ -94,7 +94,7 @@ impl Side<'_> {
 
     /// The calls of `rows` in each minute of the run, skipping long pauses. Empty if it is not judged by the minute.
     fn calls_by_minute(&self, rows: &[&Fact]) -> Vec<f64> {
-        let Some(run_time) = self.time_taken else { return Vec::new() };
+        let Some(run_time) = self.run_time else { return Vec::new() };
         let last_minute = (run_time.active_length() - 1) / MINUTE;
         let mut minutes = vec![0.0; (last_minute + 1) as usize];
         for fact in rows {

@@ -5,7 +5,7 @@ use super::canvas::Canvas;
 use super::captions::{Footer, MARK_TIME};
 use super::palette::{CULPRIT, NEUTRAL};
 use super::timeline::{Band, TimeChart};
-use crate::model::diff::{Comparison, OperationChange};
+use crate::model::diff::{Comparison, OperationChange, RatesOverTime};
 use crate::model::{Time, Window};
 use crate::report::{diff_sentences as sentences, labels};
 use crate::words::about;
@@ -43,12 +43,12 @@ fn draw_durations(canvas: &mut Canvas, change: &OperationChange) {
 }
 
 fn draw_over_time(canvas: &mut Canvas, change: &OperationChange, window: Window, at: Time) {
-    let Some((bins, [own, others])) = &change.timeline else { return };
+    let Some(RatesOverTime { intervals, own, others }) = &change.timeline else { return };
     let bands = vec![
         Band { label: "everyone else".into(), color: NEUTRAL, rates: others.clone() },
         Band { label: sentences::who(&change.callers[0]), color: CULPRIT, rates: own.clone() },
     ];
-    let mut timeline = TimeChart::new(window, bins, bands);
+    let mut timeline = TimeChart::new(window, intervals, bands);
     timeline.marks.push((at, format!("change at {}", at.format(MARK_TIME))));
     canvas.heading(&format!("{} calls an hour", change.operation));
     timeline.draw(canvas, TIMELINE_HEIGHT);

@@ -33,5 +33,5 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     let remedy = Remedy::ListOnce { is_cluster_wide: row.outline.has(CLUSTER_SCOPE), is_from_cache };
-    Some(Judgement { needed, remedy, pattern_figure: seconds_per_listing })
+    Some(Judgement { needed, remedy, figure_to_quote: seconds_per_listing })
 }

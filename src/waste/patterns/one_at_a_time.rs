@@ -45,7 +45,7 @@ fn could_be_batched(row: &RequestRow, stream: &Stream, batch: &Batching) -> Opti
     // Batching alone removes no repeats, so the batches must carry the item of every call.
     let full_batches = row.calls() / f64::from(batch.size);
     let needed = chances_to_send.max(full_batches);
-    Some(Judgement { needed, remedy: Remedy::Batch, pattern_figure: calls_a_minute(row) })
+    Some(Judgement { needed, remedy: Remedy::Batch, figure_to_quote: calls_a_minute(row) })
 }
 
 /// Finds a client that lists objects and then gets each one, although the list already had them.
@@ -59,7 +59,7 @@ fn follows_a_list(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if items_a_minute < LEAST_ITEMS || stream.list_calls < LEAST_LISTS_FOR_A_PASS * gets_of_each_item {
         return None;
     }
-    Some(Judgement { needed: 0.0, remedy: Remedy::UseList, pattern_figure: calls_a_minute(row) })
+    Some(Judgement { needed: 0.0, remedy: Remedy::UseList, figure_to_quote: calls_a_minute(row) })
 }
 
 fn calls_a_minute(row: &RequestRow) -> f64 {

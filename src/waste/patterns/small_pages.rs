@@ -20,6 +20,6 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     Some(Judgement {
         needed: row.calls() * fullness,
         remedy: Remedy::LargerPages { present_size },
-        pattern_figure: stream.pages_per_listing(),
+        figure_to_quote: stream.pages_per_listing(),
     })
 }
