@@ -92,7 +92,9 @@ impl<'a> Query<'a> {
     /// The dimensions that the query may use. Only these are put in memory.
     pub fn dims(&self) -> Vec<Dim> {
         let is_wanted = |dim: &Dim| match *dim {
+            // The store uses this to merge the records of one call. It is not a column of the table.
             Dim::AlsoLogged => false,
+            // This has no column of its own, but the column `id` is made from it.
             Dim::LogId => self.may_use(ID),
             other => self.may_use(other.name()),
         };

@@ -61,9 +61,12 @@ struct SelectedRows<'a> {
 }
 
 impl<'a> SelectedRows<'a> {
+    /// The window's rows that `filter` picks. The account `unknown` is left out if it may repeat a named account's
+    /// calls, because a sum would count those twice. It stays if the query may group by account.
     fn new(dataset: &'a Dataset, query: &Query, filter: &Filter) -> Self {
-        let grouped_by = if query.has("group") { query.dims() } else { Vec::new() };
-        let selected = dataset.summable_by(&grouped_by, filter);
+        // The GROUP BY clause is not parsed, so any dimension that the query uses may be in it.
+        let may_group_by = if query.has("group") { query.dims() } else { Vec::new() };
+        let selected = dataset.summable_by(&may_group_by, filter);
         let is_wanted = |fact: &Fact| fact.time >= dataset.scope.window.start && selected[fact.label_set as usize];
         let rows = &dataset.facts.rows;
         SelectedRows { dataset, row_indices: (0..rows.len()).filter(|&row| is_wanted(&rows[row])).collect() }

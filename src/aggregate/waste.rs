@@ -3,6 +3,9 @@
 //! A "part" is an [`Avoidable`]. Its `label_set` made the calls, and its `blamed_label_set` is to blame for them. The
 //! two differ only for "on-behalf" calls, which AWS made because of the blamed caller's own calls. A part's "span" is
 //! the time that it covers, usually an hour.
+//!
+//! A pattern's "figure" is the number that its advice quotes: calls in a minute, pages in a listing, or seconds for a
+//! listing, depending on the pattern.
 
 use std::cmp::{Ordering, Reverse};
 use std::ops::AddAssign;
@@ -33,14 +36,14 @@ struct WasteSums {
     total_on_behalf_calls: u64,
     micros: u64,
     nanodollars: u64,
-    /// What the patterns saw.
+    /// The calls that a pattern judged directly, avoidable or not. Retries and later pages are not among them.
     judged_calls: u64,
     different_requests: u64,
     /// The time over which each different request was counted, added up: 3 requests in one hour give 3 × 3,600.
-    request_seconds: u64,
+    requests_times_seconds: u64,
     /// The members in each span, added up: 5 members in each of 2 hours give 10.
-    member_spans: u64,
-    /// The figure that a pattern quotes, such as pages in a listing, in thousandths and times the judged calls.
+    members_summed_over_spans: u64,
+    /// Each part's figure times its judged calls, added up, in thousandths. It gives a mean that is weighted by calls.
     figure_times_calls: u64,
 }
 
@@ -50,8 +53,8 @@ impl Summable for WasteSums {
     #[rustfmt::skip]
     fn numbers(self) -> impl IntoIterator<Item = u64> {
         [self.avoidable_own_calls, self.avoidable_on_behalf_calls, self.total_on_behalf_calls, self.micros,
-            self.nanodollars, self.judged_calls, self.different_requests, self.request_seconds, self.member_spans,
-            self.figure_times_calls]
+            self.nanodollars, self.judged_calls, self.different_requests, self.requests_times_seconds,
+            self.members_summed_over_spans, self.figure_times_calls]
     }
 
     #[rustfmt::skip]
@@ -59,7 +62,7 @@ impl Summable for WasteSums {
         WasteSums {
             avoidable_own_calls: next(), avoidable_on_behalf_calls: next(), total_on_behalf_calls: next(),
             micros: next(), nanodollars: next(), judged_calls: next(), different_requests: next(),
-            request_seconds: next(), member_spans: next(), figure_times_calls: next(),
+            requests_times_seconds: next(), members_summed_over_spans: next(), figure_times_calls: next(),
         }
     }
 }
@@ -74,40 +77,51 @@ impl AddAssign for WasteSums {
 impl WasteSums {
     /// What one part adds to the sums of its group.
     fn of(part: &Avoidable, usd_a_call: f64) -> WasteSums {
-        let evidence = part.evidence;
+        let Avoidable { calls: avoidable_calls, row_calls: all_calls, evidence, .. } = *part;
+        let judged_calls = evidence.calls;
         // Otherwise AWS made the calls on the blamed caller's behalf.
         let is_own = part.blamed_label_set == part.label_set;
-        // Different requests are counted hour by hour. A suspected part is taken as one request over its whole span.
-        let counted_over = if part.is_suspected { part.span.length() } else { part.span.length().min(HOUR) };
-        // The figure, such as pages in a listing, is weighted by calls so that `per_member` can take its mean.
-        let figure_times_calls = f64::from(evidence.figure_to_quote) * evidence.calls as f64;
+        let figure_times_calls = f64::from(evidence.figure_to_quote) * judged_calls as f64;
         WasteSums {
-            avoidable_own_calls: if is_own { part.calls } else { 0 },
-            avoidable_on_behalf_calls: if is_own { 0 } else { part.calls },
-            total_on_behalf_calls: if is_own { 0 } else { part.row_calls },
+            avoidable_own_calls: if is_own { avoidable_calls } else { 0 },
+            avoidable_on_behalf_calls: if is_own { 0 } else { avoidable_calls },
+            total_on_behalf_calls: if is_own { 0 } else { all_calls },
             micros: part.micros,
-            nanodollars: (usd_a_call * part.calls as f64 * NANODOLLARS_IN_A_DOLLAR).round() as u64,
-            judged_calls: evidence.calls,
+            nanodollars: (usd_a_call * avoidable_calls as f64 * NANODOLLARS_IN_A_DOLLAR).round() as u64,
+            judged_calls,
             different_requests: evidence.different_requests.into(),
-            request_seconds: u64::from(evidence.different_requests) * (counted_over / SECOND) as u64,
-            member_spans: evidence.members.into(),
+            requests_times_seconds: u64::from(evidence.different_requests) * seconds_per_request(part),
+            members_summed_over_spans: evidence.members.into(),
             figure_times_calls: (figure_times_calls * THOUSANDTHS_IN_ONE) as u64,
         }
     }
 
     /// What one member does, on average. `span_count` is the number of different spans that these sums cover.
     fn per_member(&self, span_count: usize) -> MemberAverages {
-        let members_per_span = ratio(self.member_spans as f64, span_count as f64);
-        let requests_per_member = ratio(self.different_requests as f64, self.member_spans as f64);
-        let calls_per_request_second = ratio(self.judged_calls as f64, self.request_seconds as f64);
-        let mean_pattern_figure = ratio(self.figure_times_calls as f64 / THOUSANDTHS_IN_ONE, self.judged_calls as f64);
+        let judged_calls = self.judged_calls as f64;
+        let members_summed_over_spans = self.members_summed_over_spans as f64;
+        // With 120 calls of 2 different requests in an hour, each request is made 120 / (2 × 3,600) times a second.
+        let times_a_second = ratio(judged_calls, self.requests_times_seconds as f64);
         MemberAverages {
-            members: members_per_span,
-            distinct_requests: requests_per_member,
-            times_an_hour: calls_per_request_second * SECONDS_IN_AN_HOUR,
-            figure_to_quote: mean_pattern_figure,
+            members: ratio(members_summed_over_spans, span_count as f64),
+            distinct_requests: ratio(self.different_requests as f64, members_summed_over_spans),
+            times_an_hour: times_a_second * SECONDS_IN_AN_HOUR,
+            // The mean of the parts' figures, such as pages in a listing, weighted by their calls.
+            figure_to_quote: ratio(self.figure_times_calls as f64 / THOUSANDTHS_IN_ONE, judged_calls),
         }
     }
+}
+
+/// The time over which each of a part's different requests was counted.
+fn seconds_per_request(part: &Avoidable) -> u64 {
+    let counted_over = if part.is_suspected {
+        // Nothing tells these calls apart, so the evidence has one request for the whole span.
+        part.span.length()
+    } else {
+        // Different requests are counted hour by hour, even in a longer span.
+        part.span.length().min(HOUR)
+    };
+    (counted_over / SECOND) as u64
 }
 
 fn key_of(part: &Avoidable, facts: &Facts) -> GroupKey {

@@ -12,8 +12,8 @@ use crate::traffic::{DataPoint, Traffic};
 const CALLERS_CHARTED: usize = 5;
 
 impl Board<'_> {
-    /// The account's part of the report. `totalled` has the accounts that count towards the report's total.
-    pub fn account(&self, tables: &Tables, totalled: &Set<Tenant>, thresholds: &Thresholds) -> Account {
+    /// The account's part of the report, which also says whether the report's total includes this account.
+    pub fn account(&self, tables: &Tables, accounts_in_grand_total: &Set<Tenant>, thresholds: &Thresholds) -> Account {
         let Board { traffic, selected, .. } = *self;
         let facts = traffic.facts;
         let AccountRows { shown, hidden } = tables.rows(self.number);
@@ -33,7 +33,7 @@ impl Board<'_> {
             account: facts.show(traffic.account),
             account_name: facts.directory.name(facts.shown(traffic.account)),
             team: facts.directory.team(facts.shown(traffic.account)),
-            is_totalled: totalled.contains(&traffic.tenant()),
+            is_totalled: accounts_in_grand_total.contains(&traffic.tenant()),
             regions: self.regions(),
             totals,
             hidden_calls: hidden.iter().map(|(_, totals)| totals.calls).sum(),

@@ -10,7 +10,7 @@ use crate::traffic::{DataPoint, Traffic};
 
 /// A caller, or a member of it, that a finding blames.
 pub struct Flagged<'a> {
-    /// Its number among all the findings' parts, counting from 1.
+    /// Unique in the report, and never [`REST_OF_CALLER`]. It tells this flag's row from the caller's other rows.
     pub flag_number: u32,
     pub finding: &'a Finding,
     pub part: &'a Candidate,
@@ -35,14 +35,16 @@ impl<'a> Board<'a> {
         for (number, traffic) in (0..).zip(accounts) {
             boards.push(Board { number, traffic, findings: BTreeMap::new(), flagged: Map::default(), selected });
         }
-        let mut part_number = 0;
+        // Flags are numbered from 1, because 0 is `REST_OF_CALLER`: the row of a caller's unflagged members.
+        let mut next_flag_number = 1;
         for (finding_index, Detected { finding, parts, .. }) in detected.iter().enumerate() {
             for part in parts {
-                part_number += 1;
+                let flag_number = next_flag_number;
+                next_flag_number += 1;
                 let board = &mut boards[part.account];
                 board.findings.insert(finding_index, finding);
                 if let Some(caller) = blamed_caller(finding, part) {
-                    board.flagged.entry(caller).or_default().push(Flagged { flag_number: part_number, finding, part });
+                    board.flagged.entry(caller).or_default().push(Flagged { flag_number, finding, part });
                 }
             }
         }

@@ -11,7 +11,8 @@ use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, Outcome, Set, Sym};
 
 /// Members are named for as long as they add no more than this to the page.
 const MEMBER_BYTES: usize = 3 << 20;
-const BYTES_OF_A_ROW: usize = 24;
+/// An estimate of what each label set of a named member adds to the page.
+const BYTES_PER_LABEL_SET: usize = 24;
 /// The key columns of the sums: those of a [`RowKey`], and then the member, agent, team, operation and error.
 const ROW_COLUMNS: [usize; 3] = [0, 1, 2];
 const NAME_COLUMNS: [usize; 5] = [3, 4, 5, 6, 7];
@@ -78,18 +79,21 @@ fn member_of(row: RowKey, label_set: &LabelSet, tables: &Tables) -> Sym {
 
 struct MemberSize {
     calls: u64,
-    /// What naming it adds to the page.
-    bytes: usize,
+    /// What naming the member adds to the page.
+    page_bytes: usize,
 }
 
+/// For each named member of each leaderboard row, its calls and an estimate of the bytes that it adds to the page: its
+/// name once, and a fixed amount for each of its label sets.
 fn member_sizes(facts: &Facts, label_set_totals: &[LabelSetTotals], tables: &Tables) -> Map<(RowKey, Sym), MemberSize> {
     let mut sizes = Map::default();
     for &LabelSetTotals { row, label_set, totals } in label_set_totals {
         let member = member_of(row, label_set, tables);
         if LabelSet::is_named(member) {
-            let size = sizes.entry((row, member)).or_insert(MemberSize { calls: 0, bytes: facts.name(member).len() });
+            let name_only = MemberSize { calls: 0, page_bytes: facts.name(member).len() };
+            let size = sizes.entry((row, member)).or_insert(name_only);
             size.calls += totals.calls;
-            size.bytes += BYTES_OF_A_ROW;
+            size.page_bytes += BYTES_PER_LABEL_SET;
         }
     }
     sizes
@@ -100,7 +104,7 @@ fn least_member_calls(mut sizes: Vec<&MemberSize>) -> u64 {
     sizes.sort_unstable_by_key(|size| Reverse(size.calls));
     let mut bytes = 0;
     for size in sizes {
-        bytes += size.bytes;
+        bytes += size.page_bytes;
         if bytes > MEMBER_BYTES {
             // This member does not fit, so only busier ones are named.
             return size.calls + 1;

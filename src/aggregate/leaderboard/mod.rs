@@ -33,14 +33,15 @@ pub fn leaderboards(
     let facts = &dataset.facts;
     let selected = filter.select(facts);
     let boards = Board::of_each(traffic_by_account, detected, &selected);
-    let label_set_totals = totals_with_rows(dataset, &boards, &selected);
+    let label_set_totals = total_each_label_set(dataset, &boards, &selected);
+    // The same calls, added up by account, by leaderboard row, by member and by operation.
     let tables = Tables::new(facts, &label_set_totals)?;
 
-    let totalled = totalled_accounts(dataset, filter);
+    let accounts_in_grand_total = accounts_in_grand_total(dataset, filter);
     let mut ranked: Vec<(&Board, Account)> = boards
         .par_iter()
         .filter(|board| tables.has_calls(board.number) || board.leads_a_finding())
-        .map(|board| (board, board.account(&tables, &totalled, thresholds)))
+        .map(|board| (board, board.account(&tables, &accounts_in_grand_total, thresholds)))
         .collect();
     ranked.sort_by_key(|(board, account)| Reverse(Urgency::of(board, account)));
     let (account_order, accounts): (Vec<_>, Vec<Account>) =
@@ -71,21 +72,22 @@ impl Urgency {
 }
 
 /// The totals and the leaderboard row of each selected label set that has calls in the window.
-fn totals_with_rows<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<LabelSetTotals<'a>> {
+fn total_each_label_set<'a>(dataset: &'a Dataset, boards: &[Board], selected: &[bool]) -> Vec<LabelSetTotals<'a>> {
     let by_tenant: Map<Tenant, &Board> = boards.iter().map(|board| (board.traffic.tenant(), board)).collect();
-    let mut with_rows = Vec::new();
+    let mut label_set_totals = Vec::new();
     for (number, totals) in dataset.totals_by_label_set().into_iter().enumerate() {
         if selected[number] && totals.calls > 0 {
             let label_set = &dataset.facts.label_sets[number];
             let row = by_tenant[&label_set.tenant()].row_of(label_set);
-            with_rows.push(LabelSetTotals { row, label_set, totals });
+            label_set_totals.push(LabelSetTotals { row, label_set, totals });
         }
     }
-    with_rows
+    label_set_totals
 }
 
-/// The accounts whose calls count towards the report's total.
-fn totalled_accounts(dataset: &Dataset, filter: &Filter) -> Set<Tenant> {
+/// The accounts whose calls count towards the report's total. The account `unknown` is left out if it may repeat the
+/// calls of a named account.
+fn accounts_in_grand_total(dataset: &Dataset, filter: &Filter) -> Set<Tenant> {
     let label_sets = dataset.facts.label_sets.iter().zip(dataset.summable(filter));
     label_sets.filter(|(_, is_summable)| *is_summable).map(|(label_set, _)| label_set.tenant()).collect()
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::aggregate::frame::{Nested, Sums};
 use crate::caller::HIDDEN;
 use crate::model::report::{OperationResult, Totals};
-use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, MemberKey, Sym};
+use crate::model::{Dim, EMPTY, Facts, LabelSet, Map, Sym};
 use crate::traffic::MEMBER;
 
 /// The `flag_number` of the row that has all of a caller but its flagged members.
@@ -49,6 +49,7 @@ pub struct AccountRows {
     pub hidden: Vec<(RowKey, Totals)>,
 }
 
+/// The totals of the window's selected calls, by account, by row, by member and by operation.
 pub struct Tables<'a> {
     facts: &'a Facts,
     rows_by_account: Nested<1, 2>,
@@ -159,26 +160,40 @@ fn largest_first<Key: Copy, Name: Ord>(
 
 /// For each row with several members, the first of principal, session and address that differs among them.
 fn member_dims(label_set_totals: &[LabelSetTotals]) -> Map<RowKey, Dim> {
-    let mut seen_by_row: Map<RowKey, MemberKey> = Map::default();
+    // The array has an entry for each of principal, session and address.
+    let mut values_by_row: Map<RowKey, [ValuesSeen; 3]> = Map::default();
     for LabelSetTotals { row, label_set, .. } in label_set_totals.iter().filter(|it| !it.row.is_one_member()) {
-        let seen_in_row = seen_by_row.entry(*row).or_default();
-        for (seen, value) in seen_in_row.iter_mut().zip(label_set.member()) {
-            *seen = sole_or_others(*seen, value);
+        let values_in_row = values_by_row.entry(*row).or_default();
+        for (seen, value) in values_in_row.iter_mut().zip(label_set.member()) {
+            seen.add(value);
         }
     }
-    let mut dims = Map::default();
-    for (row, seen) in seen_by_row {
-        if let Some(differing) = seen.iter().position(|value| *value == LabelSet::OTHERS) {
-            dims.insert(row, MEMBER[differing]);
+    let mut dim_by_row = Map::default();
+    for (row, values_in_row) in values_by_row {
+        let first_differing = MEMBER.into_iter().zip(values_in_row).find(|(_, seen)| *seen == ValuesSeen::Several);
+        if let Some((dim, _)) = first_differing {
+            dim_by_row.insert(row, dim);
         }
     }
-    dims
+    dim_by_row
 }
 
-/// The one value that was logged, or `OTHERS` if both were and they differ.
-fn sole_or_others(seen: Sym, value: Sym) -> Sym {
-    if seen == EMPTY {
-        return value;
+/// How many different values one dimension has among a row's label sets.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum ValuesSeen {
+    #[default]
+    Nothing,
+    One(Sym),
+    Several,
+}
+
+impl ValuesSeen {
+    /// A value that was not logged is ignored. `(others)` stands for several values by itself.
+    fn add(&mut self, value: Sym) {
+        if value == EMPTY {
+            return;
+        }
+        let is_only_value = *self == ValuesSeen::Nothing || *self == ValuesSeen::One(value);
+        *self = if is_only_value && value != LabelSet::OTHERS { ValuesSeen::One(value) } else { ValuesSeen::Several };
     }
-    if value == EMPTY || value == seen { seen } else { LabelSet::OTHERS }
 }
