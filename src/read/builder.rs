@@ -22,13 +22,9 @@ pub struct FoldedDims {
 impl FoldedDims {
     pub const NONE: FoldedDims = FoldedDims { session: false, address: false };
 
-    pub fn any(self) -> bool {
+    /// Whether the member that made the run's calls is added up as `(others)`.
+    pub fn is_member_unnamed(self) -> bool {
         self.session || self.address
-    }
-
-    /// The `folded` amount of a run of calls. A run is one member's, so this is 1 if that member is unnamed, else 0.
-    pub fn unnamed_members(self) -> u32 {
-        self.any().into()
     }
 }
 
@@ -109,7 +105,7 @@ impl<'a> Symbols<'a> {
 
 impl Builder {
     /// The number of a run's label set. Its session and address become [`LabelSet::OTHERS`] where they are `folded`.
-    pub fn label_set(&mut self, symbols: &mut Symbols, run: &TextRun, folded: FoldedDims) -> u32 {
+    pub fn intern_label_set(&mut self, symbols: &mut Symbols, run: &TextRun, folded: FoldedDims) -> u32 {
         let names = &mut self.facts.names;
         let mut label_set = symbols.common_labels(run, names);
         if folded.session {
@@ -130,7 +126,7 @@ impl Builder {
     }
 
     /// The label set that the `wanted` ones of these fields make.
-    pub fn label_set_of(&mut self, fields: &Fields, provider: Provider, wanted: impl Fn(Dim) -> bool) -> u32 {
+    pub fn intern_label_set_of(&mut self, fields: &Fields, provider: Provider, wanted: impl Fn(Dim) -> bool) -> u32 {
         let mut label_set = LabelSet::default();
         label_set[Dim::Provider] = self.facts.names.intern(provider.name());
         for (dim, text) in Dim::ALL.into_iter().zip(fields).filter(|(dim, text)| wanted(*dim) && !text.is_empty()) {

@@ -58,11 +58,14 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
     let (early_steps, steps_with_rows) = steps.split_at(first_with_rows);
     let mut adder =
         RowAdder { plan, builder, row_indices: Map::default(), hour: Window::default(), is_at_limit: false };
+    // A `CallKey` has the call's id and the hash of its request, so both columns are read if ids are wanted.
     let extras = ExtraColumns { ids: plan.with_ids, seconds: true, requests: plan.with_ids };
     let decode_rows = |step: &Step| decode(store, step, step.shape, &plan.dims(step), extras);
-    let steps_past_limit = in_groups(store, steps_with_rows, Step::reads_calls, decode_rows, |step, decoded| {
-        adder.add_file(step, &decoded)
-    })?;
+    // `add_file` stops the decoding at the limit on rows. The steps that are left may still be needed for naming.
+    let steps_past_limit =
+        decode_until_stopped(store, steps_with_rows, Step::reads_calls, decode_rows, |step, decoded| {
+            adder.add_file(step, &decoded)
+        })?;
     let is_at_limit = adder.is_at_limit;
 
     if plan.columns.names_depend_on_history() {
@@ -78,26 +81,29 @@ pub fn read(store: &Store, plan: &Plan, builder: &mut Builder) -> Result<bool> {
 /// Totals the calls of `steps` by label set, for naming. It makes no rows.
 fn read_for_naming(store: &Store, steps: &[&Step], dims: &[Dim], builder: &mut Builder) -> Result<()> {
     // Totals are enough, so a step's large file of calls is read only if the step has no rollup.
-    let is_large = |step: &Step| step.stored.rollup.is_none();
+    let reads_calls = |step: &Step| step.stored.rollup.is_none();
     let decode_rollup_or_calls = |step: &Step| decode(store, step, Shape::Counts, dims, ExtraColumns::NONE);
-    in_groups(store, steps, is_large, decode_rollup_or_calls, |step, decoded| {
+    decode_until_stopped(store, steps, reads_calls, decode_rollup_or_calls, |step, decoded| {
         count_file_for_naming(builder, step, &decoded);
         ControlFlow::Continue(())
     })?;
     Ok(())
 }
 
-/// Decodes a few steps at a time in parallel, and hands them to `take` in order.
-/// Gives the steps after the one at which `take` broke off.
-pub fn in_groups<'a, 's, T: Send>(
+/// Decodes a few steps at a time in parallel, and hands them to `take` in order, until `take` breaks off. Gives the
+/// steps that `take` never got.
+///
+/// `reads_calls` says whether `decode` reads a step's calls and not its rollup. Files of calls are large, so fewer of
+/// them are decoded at once.
+pub fn decode_until_stopped<'a, 's, T: Send>(
     store: &Store,
     mut steps: &'a [&'s Step],
-    is_large: impl Fn(&Step) -> bool,
+    reads_calls: impl Fn(&Step) -> bool,
     decode: impl Fn(&Step) -> Result<T> + Sync,
     mut take: impl FnMut(&Step, T) -> ControlFlow<()>,
 ) -> Result<&'a [&'s Step]> {
     while !steps.is_empty() {
-        let group_length = first_group_length(steps, &is_large);
+        let group_length = first_group_length(steps, &reads_calls);
         let decode_all =
             || steps[..group_length].par_iter().with_max_len(1).map(|step| decode(step)).collect::<Result<Vec<_>>>();
         for decoded in with_threads_for(store.is_remote(), decode_all)? {
@@ -111,12 +117,12 @@ pub fn in_groups<'a, 's, T: Send>(
     Ok(steps)
 }
 
-/// How many of the first steps may be decoded at once. `ROLLUPS_AT_ONCE` limits them all, and `CALL_FILES_AT_ONCE` the
-/// large ones.
-fn first_group_length(steps: &[&Step], is_large: impl Fn(&Step) -> bool) -> usize {
+/// How many of the first steps may be decoded at once. `ROLLUPS_AT_ONCE` limits them all, and `CALL_FILES_AT_ONCE`
+/// those that read calls.
+fn first_group_length(steps: &[&Step], reads_calls: impl Fn(&Step) -> bool) -> usize {
     let most = steps.len().min(ROLLUPS_AT_ONCE);
-    let mut large_positions = (0..most).filter(|&at| is_large(steps[at]));
-    let first_that_does_not_fit = large_positions.nth(CALL_FILES_AT_ONCE);
+    let mut call_file_positions = (0..most).filter(|&at| reads_calls(steps[at]));
+    let first_that_does_not_fit = call_file_positions.nth(CALL_FILES_AT_ONCE);
     first_that_does_not_fit.unwrap_or(most)
 }
 
@@ -125,7 +131,7 @@ fn count_file_for_naming(builder: &mut Builder, step: &Step, decoded: &Decoded) 
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::of_all_columns(chunk, step.provider());
         for run in chunk.runs() {
-            let label_set = builder.label_set(&mut symbols, &run, decoded.folded_dims(chunk, &run));
+            let label_set = builder.intern_label_set(&mut symbols, &run, decoded.folded_dims(chunk, &run));
             builder.count_for_naming(label_set, run.rows.map(|row| chunk.calls(row)).sum());
         }
     }
@@ -151,7 +157,7 @@ impl RowAdder<'_> {
             let mut symbols = Symbols::of_all_columns(chunk, step.provider());
             for run in chunk.runs() {
                 let folded = decoded.folded_dims(chunk, &run);
-                let label_set = self.builder.label_set(&mut symbols, &run, folded);
+                let label_set = self.builder.intern_label_set(&mut symbols, &run, folded);
                 if decoded.shape == Shape::Counts {
                     self.add_counts(step, chunk, run.rows, label_set);
                 } else {
@@ -179,7 +185,9 @@ impl RowAdder<'_> {
             let later_times = &chunk.times[first + 1..rows.end];
             let more_in_span = later_times.iter().take_while(|&&at| span.contains(Time(at))).count();
             let end = first + 1 + more_in_span;
-            let amounts = Amounts { folded: folded.unnamed_members(), ..chunk.amounts_of(first..end) };
+            // A run has the calls of one member, so this count is 0 or 1.
+            let unnamed_members = u32::from(folded.is_member_unnamed());
+            let amounts = Amounts { folded: unnamed_members, ..chunk.amounts_of(first..end) };
             // `add` ignores the key unless the plan asks for ids, and then each fact is a single call.
             let key = CallKey { id: chunk.id(first), request_hash: chunk.measures(first).request_hash };
             self.add(Fact::new(span, label_set, amounts), key);

@@ -15,7 +15,8 @@ use crate::model::{Dim, EMPTY, Fact, RequestFact, Time, Window};
 use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::store::{CountsFile, Store};
 
-/// Reads the exports' rows that bear on `requested`, and widens that window until it splits none of them.
+/// Reads the exports' rows that bear on `requested`, and widens that window until it splits none of them. Calls
+/// that make no rows are totalled for naming, in `builder.calls_without_rows`.
 pub fn select(
     catalog: &Catalog,
     request: &Request,
@@ -25,20 +26,26 @@ pub fn select(
 ) -> Result<SelectedExports> {
     let mut window = requested;
     loop {
-        // Each round reads the exports afresh, so the last round's totals must go, or calls would count twice.
+        // `read` adds to these totals. If they were kept from the last round, its calls would count twice.
         builder.calls_without_rows.clear();
         let exports = read(catalog, request, columns, window, builder)?;
         let selected = overlap::within(window, exports, &builder.facts);
         let widened = selected.window;
-        // An export may have widened the window. If a second reaches into the added time, it must be read for that too.
         let added_time = widened.gaps([window]);
-        let reaches_added_time = |file: &CountsFile| added_time.iter().any(|part| file.window.overlaps(*part));
-        let exports_in_added_time = catalog.counts.iter().filter(|(file, _)| reaches_added_time(file)).count();
-        if exports_in_added_time < 2 {
+        // If time was added, one export that overlaps it is the export that widened the window. Any other export there
+        // has not been read for that time yet.
+        let needs_another_round = count_exports_during(catalog, &added_time) > 1;
+        if !needs_another_round {
             return Ok(selected);
         }
         window = widened;
     }
+}
+
+/// How many exports overlap any of these `times`.
+fn count_exports_during(catalog: &Catalog, times: &[Window]) -> usize {
+    let overlaps_any = |file: &CountsFile| times.iter().any(|time| file.window.overlaps(*time));
+    catalog.counts.iter().filter(|(file, _)| overlaps_any(file)).count()
 }
 
 /// Gives the exports that have rows in `window`, or also in its history if the request is for detection. Any other
@@ -159,8 +166,8 @@ fn add_chunk(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut 
                 }
                 continue;
             }
-            let label_set =
-                *run_label_set.get_or_insert_with(|| builder.label_set(&mut row_symbols, &run, FoldedDims::NONE));
+            let label_set = *run_label_set
+                .get_or_insert_with(|| builder.intern_label_set(&mut row_symbols, &run, FoldedDims::NONE));
             let amounts = chunk.amounts(row);
             export.rows.push(Fact::new(span, label_set, amounts));
             if wanted.waste_window.is_some_and(|time| span.overlaps(time)) {
@@ -169,7 +176,7 @@ fn add_chunk(chunk: &Chunk, export: &mut Export, wanted: &Wanted, builder: &mut 
             }
         }
         if naming_calls > 0 {
-            let label_set = builder.label_set(&mut naming_symbols, &run, FoldedDims::NONE);
+            let label_set = builder.intern_label_set(&mut naming_symbols, &run, FoldedDims::NONE);
             builder.count_for_naming(label_set, naming_calls);
         }
     }

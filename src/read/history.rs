@@ -86,7 +86,7 @@ impl HistoryCache {
         let decode = |step: &Step| events::decode(store, step, step.shape, &plan.dims(step), WITH_SECONDS);
         // The callback cannot return an error, so it leaves one here.
         let mut outcome = Ok(());
-        events::in_groups(store, steps, Step::reads_calls, decode, |step, decoded| {
+        events::decode_until_stopped(store, steps, Step::reads_calls, decode, |step, decoded| {
             match rows_of(step, &decoded, &mut self.label_set_table) {
                 Ok(rows) => {
                     self.files.insert(CacheKey::of(plan, step), rows.into());
@@ -99,18 +99,18 @@ impl HistoryCache {
     }
 }
 
-/// The calls in the hourly file that `step` reads, totalled by label set. The label sets are numbered in `table`.
-fn rows_of(step: &Step, decoded: &Decoded, table: &mut Builder) -> Result<Vec<HistoryRow>> {
+/// The calls in the hourly file that `step` reads, totalled by label set. The label sets are numbered in `builder`.
+fn rows_of(step: &Step, decoded: &Decoded, builder: &mut Builder) -> Result<Vec<HistoryRow>> {
     let mut rows: Vec<HistoryRow> = Vec::new();
     for chunk in &decoded.chunks {
         let mut symbols = Symbols::of_all_columns(chunk, step.provider());
         for run in chunk.runs() {
             let folded_dims = decoded.folded_dims(chunk, &run);
-            let label_set = table.label_set(&mut symbols, &run, folded_dims);
+            let label_set = builder.intern_label_set(&mut symbols, &run, folded_dims);
             let mut amounts = chunk.amounts_of(run.rows);
             if decoded.shape == Shape::Calls {
-                // Only a rollup stores this number. For calls, `table.label_set` has just done the folding.
-                amounts.folded = folded_dims.unnamed_members();
+                // A rollup stores its count of unnamed members. A run of calls is one member's, so its count is 0 or 1.
+                amounts.folded = u32::from(folded_dims.is_member_unnamed());
             }
             let damaged = || format!("the hour {} is damaged (see `apihog store verify`)", step.hour());
             let calls = u32::try_from(amounts.calls).ok().with_context(damaged)?;

@@ -96,13 +96,13 @@ fn calls_bytes(stored: &StoredSegment) -> u64 {
     stored.calls.as_ref().map_or(0, |calls| calls.size)
 }
 
-/// The time from which calls make rows. For a table that is the window, and for detection the history too.
+/// The earliest time at which calls make rows: the start of the history for detection, or else of the window.
 fn start_of_rows(request: &Request, window: Window) -> Time {
     if !request.is_for_detection() {
         return window.start;
     }
     let history_start = (window.start - request.history).floor(HOUR);
-    // A history that was cut short is complete only from the cut. The window makes rows in any case.
+    // If fetching ran out of time, calls are missing before `history_cut_at`. The window makes rows even so.
     let complete_from = request.history_cut_at.unwrap_or_default().min(window.start);
     history_start.max(complete_from)
 }
@@ -219,22 +219,23 @@ impl Planner<'_> {
         let hour = partition.window();
         let in_window = hour.overlaps(self.window);
         let grain = self.grain(partition);
-        let may_be_folded = stored.is_folded() || stored.rollup.is_none();
-        if may_be_folded {
+        let is_cut_within_hour = grain.splits(hour);
+        // With no rollup, the calls are read and then folded as a rollup would be. So such a file is foldable too.
+        let is_foldable = stored.is_folded() || stored.rollup.is_none();
+        if is_foldable {
             self.foldable_bytes_seen += calls_bytes(stored);
         }
         let is_within_budget = self.foldable_bytes_seen < self.unfolding_budget_bytes;
         let needs_members = self.columns.needs_members(in_window);
-        // A folded rollup adds up small members. The calls name them all, if that is needed or the budget lasts.
-        let unfolds = may_be_folded && (needs_members || is_within_budget);
+        let names_every_member = is_foldable && (needs_members || is_within_budget);
         let needs_details = in_window && self.columns.window_dims.iter().any(|dim| dim.is_detail());
-        let needs_calls = grain.splits(hour) || needs_details || unfolds;
+        let needs_calls = is_cut_within_hour || needs_details || names_every_member;
         Step {
             stored: stored.clone(),
             grain,
             shape: if needs_calls { Shape::Calls } else { Shape::Counts },
-            folds: may_be_folded && !unfolds,
-            is_history: !grain.splits(hour) && self.is_only_history(partition),
+            folds: is_foldable && !names_every_member,
+            is_history: !is_cut_within_hour && self.is_only_history(partition),
         }
     }
 

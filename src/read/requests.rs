@@ -40,8 +40,9 @@ pub fn read(store: &Store, plan: &Plan, waste_window: Window, builder: &mut Buil
         collector.add(step, counted, waste_window);
         ControlFlow::Continue(())
     };
-    let is_large = |step: &Step| needs_recount(plan, step) || step.stored.rollup.is_none();
-    events::in_groups(store, &steps, is_large, |step| count(store, plan, step), take)?;
+    // Files of calls are far larger than rollups, so fewer of them are decoded at once.
+    let reads_calls = |step: &Step| needs_recount(plan, step) || step.stored.rollup.is_none();
+    events::decode_until_stopped(store, &steps, reads_calls, |step| count(store, plan, step), take)?;
     Ok(requests)
 }
 
@@ -75,7 +76,7 @@ impl Collector<'_> {
         let mut symbols = Symbols::new(chunk, self.provider, |dim| self.was_read[dim as usize]);
         let mut outlines = ColumnSymbols::of_dim(chunk, Dim::Request);
         for run in chunk.runs() {
-            let label_set = self.builder.label_set(&mut symbols, &run, FoldedDims::NONE);
+            let label_set = self.builder.intern_label_set(&mut symbols, &run, FoldedDims::NONE);
             let request = outlines.as_mut().map_or(EMPTY, |outlines| outlines.of(&run, &mut self.builder.facts.names));
             self.requests.extend(run.rows.map(|row| RequestFact {
                 span,
@@ -89,7 +90,7 @@ impl Collector<'_> {
     /// Adds a fact for each row of `counts`, which [`recount`] has rolled up from the file's calls in `span`.
     fn add_from_calls(&mut self, counts: &Batch<CountRow>, span: Window) {
         for (fields, rows) in counts.runs() {
-            let label_set = self.builder.label_set_of(&fields, self.provider, |dim| self.was_read[dim as usize]);
+            let label_set = self.builder.intern_label_set_of(&fields, self.provider, |dim| self.was_read[dim as usize]);
             let request = self.builder.facts.names.intern(fields[Dim::Request as usize]);
             self.requests.extend(rows.iter().map(|row| RequestFact { span, label_set, request, amounts: row.amounts }));
         }
@@ -122,6 +123,7 @@ fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
 }
 
 /// Rolls up a file's calls by their first `kept_dim_count` dimensions, for each part that `grain` cuts the hour into.
+/// If `decoded` has a `folding`, the minor sessions and addresses that it lists are added up as `(others)`.
 fn recount(decoded: Decoded, grain: Grain, kept_dim_count: usize) -> Vec<(Window, Batch<CountRow>)> {
     let mut calls: Batch<CallRow> = Batch::default();
     decoded.chunks.into_iter().for_each(|chunk| chunk.add_to(&mut calls, Chunk::call));
@@ -132,13 +134,14 @@ fn recount(decoded: Decoded, grain: Grain, kept_dim_count: usize) -> Vec<(Window
     }
     let mut counted = Vec::new();
     for (span, rows) in parts {
-        // The parts take turns in the one batch, which has the texts of them all.
+        // Rows refer to their label sets by number in `calls`, so that batch is reused with only this part's rows.
         calls.rows = rows;
-        let unused_date = Time::default();
-        let unfolded = roll_up(&calls, unused_date, kept_dim_count);
+        // `roll_up` puts a time on each row. Any time will do, because the facts take theirs from `span`.
+        let unused_time = Time::default();
+        let with_every_member = roll_up(&calls, unused_time, kept_dim_count);
         let counts = match &decoded.folding {
-            Some(folding) => folding.fold(&unfolded),
-            None => unfolded,
+            Some(folding) => folding.fold(&with_every_member),
+            None => with_every_member,
         };
         counted.push((span, counts));
     }

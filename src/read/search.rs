@@ -1,4 +1,7 @@
 //! Finds the events of some label sets in one file.
+//!
+//! A file's minor sessions and addresses may be "folded": the dataset leaves them unnamed, and adds them up as
+//! `(others)`. The file of calls still has their names.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,7 +24,7 @@ pub struct Hit<'a> {
     pub chunk: &'a Chunk,
     pub rows: Range<usize>,
     pub fields: &'a Fields<'a>,
-    /// The session that the label set leaves unnamed, if it does.
+    /// The session's real name, if the label set has `(others)` in its place. Samples must hide it in messages.
     pub folded_session: Option<&'a str>,
 }
 
@@ -61,7 +64,8 @@ impl Dataset<'_> {
         wanted
     }
 
-    /// Reads these columns of one file, and gives `take` whatever answers the queries with these numbers.
+    /// Reads the columns `dims` of the step's file of calls, and gives `take` each run of calls that the queries with
+    /// these numbers ask about.
     pub(super) fn search_file(
         &self,
         step: &Step,
@@ -85,6 +89,7 @@ impl Dataset<'_> {
                 let fields = &chunk.fields(&run);
                 let folded = decoded.folded_dims(chunk, &run);
                 let folded_session = folded.session.then_some(fields[Dim::Session as usize]);
+                // `wanted` is keyed by the dataset's label sets, which lack unloaded columns and folded names.
                 let key = as_loaded(fields, &was_loaded, folded);
                 let Some(queried) = wanted.get(&key) else { continue };
                 for &QueriedLabelSet { query_number, label_set } in queried {

@@ -113,23 +113,26 @@ fn can_tell_apart(part: KeyPart, overlapping: &[RowRef], facts: &Facts) -> bool 
 fn principal_may_be_session(rows: &[RowRef], facts: &Facts) -> bool {
     let label_sets = rows.iter().map(|row| &facts.label_sets[row.label_set as usize]);
     let mut sessions: Set<Sym> = Set::default();
-    let mut principals_with_sessions: Set<Sym> = Set::default();
+    let mut known_roles: Set<Sym> = Set::default();
     for label_set in label_sets.clone() {
         // A session that is named after its own principal cannot be mistaken for another.
         if label_set[Dim::Session] != label_set[Dim::Principal] {
             sessions.insert(label_set[Dim::Session]);
         }
+        // A principal that has a session is a role, and not itself a session.
         if label_set[Dim::Session] != EMPTY {
-            principals_with_sessions.insert(label_set[Dim::Principal]);
+            known_roles.insert(label_set[Dim::Principal]);
         }
     }
-    let has_folded_sessions = sessions.contains(&LabelSet::OTHERS);
+    // Minor sessions may be added up as `(others)`. Their names are lost, so any name but a role's may be one of them.
+    let has_unnamed_sessions = sessions.contains(&LabelSet::OTHERS);
     let mut with_only_a_name =
         label_sets.filter(|label_set| label_set[Dim::PrincipalId] == EMPTY && label_set[Dim::Session] == EMPTY);
     with_only_a_name.any(|label_set| {
         let name = label_set[Dim::Principal];
-        let may_be_folded_session = has_folded_sessions && !principals_with_sessions.contains(&name);
-        sessions.contains(&name) || may_be_folded_session
+        let is_named_session = sessions.contains(&name);
+        let may_be_unnamed_session = has_unnamed_sessions && !known_roles.contains(&name);
+        is_named_session || may_be_unnamed_session
     })
 }
 

@@ -304,15 +304,17 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
             "Left out: {left_out}, which {kept} has rows with the same keys for. If both are parts of one export, join them in one file."
         ));
     }
-    let has_intervals = replaced.interval.is_some();
+    // A snapshot has no intervals, only totals for its whole window. It always gets the last note.
+    let is_snapshot = replaced.interval.is_none();
     let replaced_is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
-    // An older export is used only where it has more calls, or as many in shorter intervals.
-    if has_intervals && replaced_is_newer {
+    // The older export was used because it has more calls, or as many in shorter intervals. But the newer export may
+    // hold only calls that arrived after the older one was taken, and then the two should have been added.
+    if !is_snapshot && replaced_is_newer {
         return Some(format!(
             "Left out: {left_out}, since {kept} counts at least as many. They may have come late, but counts cannot show that."
         ));
     }
-    let is_refresh = has_intervals && used.source == replaced.source;
+    let is_refresh = !is_snapshot && used.source == replaced.source;
     if is_refresh {
         return None;
     }
