@@ -24,7 +24,7 @@ pub enum ExportOutcome {
 }
 
 impl ExportOutcome {
-    pub fn nothing() -> ExportOutcome {
+    pub fn warning_of_no_rows() -> ExportOutcome {
         ExportOutcome::Accepted {
             new_calls: 0,
             end: None,
@@ -39,22 +39,43 @@ impl ExportOutcome {
     }
 }
 
-/// The time that an input covers if it is a snapshot. Also says what its end was guessed from, or `None` if `--as-of`
-/// gave the end.
-pub fn snapshot_window(input: &FileInfo, settings: &Settings) -> (Window, Option<&'static str>) {
+/// Where the end of a snapshot's window was taken from. All but `AsOfFlag` are guesses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SnapshotEndSource {
+    AsOfFlag,
+    DateInName,
+    RangeInName,
+    PresentHour,
+    ModificationTime,
+}
+
+impl SnapshotEndSource {
+    fn description(self) -> &'static str {
+        match self {
+            SnapshotEndSource::AsOfFlag => "--as-of",
+            SnapshotEndSource::DateInName => "the date in its name",
+            SnapshotEndSource::RangeInName => "the dates in its name",
+            SnapshotEndSource::PresentHour => "the present hour",
+            SnapshotEndSource::ModificationTime => "its modification time",
+        }
+    }
+}
+
+/// The time that an input covers if it is a snapshot, and where the end of that time was taken from.
+pub fn snapshot_window(input: &FileInfo, settings: &Settings) -> (Window, SnapshotEndSource) {
     let dates = dates_in(&input.name);
-    let (end, guessed_from) = match (settings.as_of, dates) {
-        (Some(as_of), _) => (as_of.floor(SECOND), None),
-        (None, NamedDates::One(day)) => (day, Some("the date in its name")),
-        (None, NamedDates::Range(days)) => (days.end, Some("the dates in its name")),
-        (None, _) if input.is_dated_now => (input.modified.floor(HOUR), Some("the present hour")),
-        (None, _) => (input.modified.floor(HOUR), Some("its modification time")),
+    let (end, end_source) = match (settings.as_of, dates) {
+        (Some(as_of), _) => (as_of.floor(SECOND), SnapshotEndSource::AsOfFlag),
+        (None, NamedDates::One(day)) => (day, SnapshotEndSource::DateInName),
+        (None, NamedDates::Range(days)) => (days.end, SnapshotEndSource::RangeInName),
+        (None, _) if input.is_dated_now => (input.modified.floor(HOUR), SnapshotEndSource::PresentHour),
+        (None, _) => (input.modified.floor(HOUR), SnapshotEndSource::ModificationTime),
     };
     let length = match dates {
         NamedDates::Range(days) if days.start < end => (end - days.start).min(LONGEST_PERIOD),
         _ => DAY,
     };
-    (Window::new(end - given_period(settings).unwrap_or(length), end), guessed_from)
+    (Window::new(end - given_period(settings).unwrap_or(length), end), end_source)
 }
 
 fn given_period(settings: &Settings) -> Option<i64> {
@@ -65,22 +86,23 @@ fn given_period(settings: &Settings) -> Option<i64> {
 pub fn save(
     store: &Store,
     input: &FileInfo,
-    counts: CountsSchema,
+    schema: CountsSchema,
     export: IncomingExport,
     settings: &Settings,
 ) -> Result<ExportOutcome> {
-    let is_dated_by_name = !counts.has_times && settings.as_of.is_none();
-    let named_dates = is_dated_by_name.then(|| dates_in(&input.name));
-    if let Some(cause) = reason_to_refuse(store, counts, named_dates) {
+    let needs_date_from_name = !schema.has_times && settings.as_of.is_none();
+    let named_dates = needs_date_from_name.then(|| dates_in(&input.name));
+    if let Some(cause) = reason_to_refuse(store, schema, named_dates) {
         return Ok(ExportOutcome::Refused(cause.into()));
     }
-    let dated_by_clock = named_dates == Some(NamedDates::None);
+    // With no date in its name either, a snapshot is dated by its modification time or the present hour.
+    let dated_by_clock = named_dates == Some(NamedDates::Absent);
 
     let provider = export.provider;
     let (summary, content) = export.finish()?;
-    let Some(row_starts) = summary.row_starts else { return Ok(ExportOutcome::nothing()) };
-    let Timing { window, data_end, row_length, assumed_period, assumed_end, remark } = if counts.has_times {
-        Timing::of_timed_rows(row_starts, &summary, counts, input, settings)
+    let Some(row_starts) = summary.row_starts else { return Ok(ExportOutcome::warning_of_no_rows()) };
+    let Timing { window, data_end, row_length, assumed_period, assumed_end, remark } = if schema.has_times {
+        Timing::of_timed_rows(row_starts, &summary, schema, input, settings)
     } else {
         Timing::of_snapshot(input, settings, should_remark_on_assumptions(store, settings))
     };
@@ -92,7 +114,7 @@ pub fn save(
     }
 
     let Summary { calls, digest, digest_without_account, .. } = summary;
-    let CountsSchema { logs_outcomes, has_requests, layout, .. } = counts;
+    let CountsSchema { logs_outcomes, has_requests, layout, .. } = schema;
     let properties = ExportProperties { logs_outcomes, has_requests, layout, assumed_period, assumed_end };
     let source = settings.source.as_deref().map_or_else(|| source_in(&input.name), safe_name);
     let file =
@@ -117,18 +139,20 @@ fn should_remark_on_assumptions(store: &Store, settings: &Settings) -> bool {
     !is_noted_in_report && !would_repeat_every_night
 }
 
-/// Stores an export, and deletes any copy that was stored earlier without `--account`.
+/// Stores an export, and deletes any copy that an earlier run stored without `--account`.
 fn add_or_replace(store: &Store, file: &CountsFile, content: Bytes, digest_without_account: u64) -> Result<Saved> {
     let saved = store.add_counts(file, content)?;
-    if digest_without_account != file.digest && !store.is_temporary() {
+    let uses_given_account = digest_without_account != file.digest;
+    let may_hold_earlier_runs = !store.is_temporary();
+    if uses_given_account && may_hold_earlier_runs {
         store.remove_counts(digest_without_account)?;
     }
     Ok(saved)
 }
 
 /// Why an export cannot be stored, if it cannot. `named_dates` is `None` unless the file's name has to date the export.
-fn reason_to_refuse(store: &Store, counts: CountsSchema, named_dates: Option<NamedDates>) -> Option<&'static str> {
-    if counts.drill_down && !store.is_temporary() {
+fn reason_to_refuse(store: &Store, schema: CountsSchema, named_dates: Option<NamedDates>) -> Option<&'static str> {
+    if schema.drill_down && !store.is_temporary() {
         return Some("it is a drill-down into one caller, which is never stored; give it to `apihog analyze`");
     }
     if named_dates == Some(NamedDates::Unclear) {
@@ -167,13 +191,13 @@ impl Timing {
     fn of_timed_rows(
         row_starts: Window,
         summary: &Summary,
-        counts: CountsSchema,
+        schema: CountsSchema,
         input: &FileInfo,
         settings: &Settings,
     ) -> Timing {
         // `--column time=`, with nothing after the `=`, says that the input has no time column.
         const INSTANTS: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
-        let stated_lengths = [given_period(settings), counts.step_named_by_header];
+        let stated_lengths = [given_period(settings), schema.step_named_by_header];
         let row_length = choose_row_length(row_starts.start, summary.spacing, stated_lengths);
         let covered_by_rows = Window::new(row_starts.start, row_starts.end + row_length);
         let has_instants = row_length < MINUTE && given_period(settings).is_none();
@@ -191,14 +215,14 @@ impl Timing {
 
     /// The timing of an export with no times.
     fn of_snapshot(input: &FileInfo, settings: &Settings, is_worth_a_remark: bool) -> Timing {
-        let (window, dated_by) = snapshot_window(input, settings);
+        let (window, end_source) = snapshot_window(input, settings);
         let assumed_period = given_period(settings).is_none();
-        let assumed_end = dated_by.is_some();
+        let assumed_end = end_source != SnapshotEndSource::AsOfFlag;
         let remark = format!(
             "it has no times, so it is taken as the {} to {}, from {}; see --period and --as-of",
             words::duration(window.length()),
             window.end.readable(),
-            dated_by.unwrap_or("--as-of")
+            end_source.description()
         );
         let needs_remark = is_worth_a_remark && (assumed_period || assumed_end);
         Timing {

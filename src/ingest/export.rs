@@ -58,12 +58,12 @@ impl Summary {
     }
 }
 
-/// Which accounts a digest sees in the rows.
+/// Whether a digest sees the account that the user gave with `--account`.
 #[derive(Clone, Copy)]
-enum DigestAccounts<'a> {
-    AsRead,
-    /// The rows as they would be without `--account`: the account that the user gave becomes [`UNKNOWN`].
-    WithoutGiven(&'a str),
+enum GivenAccount<'a> {
+    Keep,
+    /// This account becomes [`UNKNOWN`], as it would be without `--account`.
+    Remove(&'a str),
 }
 
 pub fn gcd(a: i64, b: i64) -> i64 {
@@ -102,8 +102,10 @@ impl<'a> IncomingExport<'a> {
         }
     }
 
-    /// Adds the held rows, which are one piece of a large export, to the digests and moves them into the encoder.
+    /// Takes the held rows as one piece of a large export: sums those of one label set and time, adds them to the
+    /// digests, and moves them into the encoder.
     fn encode_piece(&mut self) -> Result<()> {
+        self.held.add_up();
         self.add_held_to_digests(digest_of_piece);
         let mut encoder = match self.encoder.take() {
             Some(encoder) => encoder,
@@ -120,6 +122,7 @@ impl<'a> IncomingExport<'a> {
         if is_large {
             self.encode_piece()?;
         } else {
+            self.held.add_up();
             self.add_held_to_digests(digest_of_small_export);
         }
         // The same rows of another provider are another export. AWS is 0, which keeps the digests in stores valid.
@@ -136,12 +139,12 @@ impl<'a> IncomingExport<'a> {
         }
     }
 
-    /// Adds the held rows to the export's two digests: with the account that the user gave, and without it.
+    /// Adds the held rows to the export's two digests: with the account that the user gave, and without it. The second
+    /// digest finds a copy of this export that was stored without `--account`, so that the copy can be deleted.
     fn add_held_to_digests(&mut self, digest_of: fn(&Batch<CountRow>) -> u64) {
-        self.held.add_up();
-        let with_account = digest_of(&rows_to_digest(&self.held, DigestAccounts::AsRead));
+        let with_account = digest_of(&rows_to_digest(&self.held, GivenAccount::Keep));
         let without_account = match self.account_from_user {
-            Some(account) => digest_of(&rows_to_digest(&self.held, DigestAccounts::WithoutGiven(account))),
+            Some(account) => digest_of(&rows_to_digest(&self.held, GivenAccount::Remove(account))),
             None => with_account,
         };
         let summary = &mut self.summary;
@@ -184,11 +187,11 @@ fn digest_of_piece(counts: &Batch<CountRow>) -> u64 {
 
 /// The rows in the form that is hashed. Each label set is cut down to the text that the first version of the store's
 /// format held, so that an export has the same digest in every release.
-fn rows_to_digest(counts: &Batch<CountRow>, accounts: DigestAccounts) -> Batch<CountRow> {
+fn rows_to_digest(counts: &Batch<CountRow>, given_account: GivenAccount) -> Batch<CountRow> {
     let mut digested = Batch::default();
     let mut text = String::new();
     for (mut fields, rows) in counts.runs() {
-        if let DigestAccounts::WithoutGiven(account_from_user) = accounts
+        if let GivenAccount::Remove(account_from_user) = given_account
             && fields[Dim::Account as usize] == account_from_user
         {
             fields[Dim::Account as usize] = UNKNOWN;

@@ -83,17 +83,24 @@ impl<'a> FileSink<'a> {
 
     /// Stores the file's exports of counts, if it has any, and gives its report.
     pub fn finish(self, reading: ReadSummary, store: &Store) -> Result<FileReport> {
-        let incoming = std::mem::take(&mut *lock(&self.exports));
-        let exports = match reading.counts {
-            None => Vec::new(),
-            Some(_) if reading.identification() != Identification::Log => Vec::new(),
-            Some(_) if incoming.is_empty() => vec![ExportOutcome::nothing()],
-            Some(counts) => {
-                let save = |export| counts::save(store, &self.file, counts, export, self.settings);
-                incoming.into_values().map(save).collect::<Result<_>>()?
-            }
-        };
+        let exports = self.save_exports(&reading, store)?;
         Ok(FileReport { file: self.file, number: self.number, reading, exports })
+    }
+
+    /// Stores the file's counts, as one export for each provider. The result is empty for any other kind of file.
+    fn save_exports(&self, reading: &ReadSummary, store: &Store) -> Result<Vec<ExportOutcome>> {
+        let incoming = std::mem::take(&mut *lock(&self.exports));
+        let Some(schema) = reading.counts else { return Ok(Vec::new()) };
+        match reading.identification() {
+            // A usable export of counts is identified as a log too.
+            Identification::Log => {}
+            // The tally tells the user why the file was left out.
+            Identification::NotALog(_) | Identification::Refused(_) => return Ok(Vec::new()),
+        }
+        if incoming.is_empty() {
+            return Ok(vec![ExportOutcome::warning_of_no_rows()]);
+        }
+        incoming.into_values().map(|export| counts::save(store, &self.file, schema, export, self.settings)).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::model::{DAY, HOUR, MINUTE, Time, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NamedDates {
-    None,
+    Absent,
     One(Time),
     Range(Window),
     /// Several, that are no range.
@@ -47,7 +47,7 @@ pub fn dates_in(name: &str) -> NamedDates {
         }
     }
     match &dates[..] {
-        [] => NamedDates::None,
+        [] => NamedDates::Absent,
         [(first, left), (last, right)] if first <= last && BETWEEN_ENDS.is_match(&stem[left.end..right.start]) => {
             // A range from a day to itself would be empty, so it is taken as that whole day.
             let end = if first == last { *first + DAY } else { *last };

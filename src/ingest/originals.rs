@@ -22,8 +22,8 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r#"(?i)((?:{name})(?:\\*"\s*:\s*\\*"|=)){value}"#)).expect("the pattern is valid")
 });
 
-/// What [`logged_id`] takes for a call that has no id of its own.
-const NO_ID: u128 = 0;
+/// Tells [`logged_id`] that there is no UUID to rebuild the log's id from.
+const NO_UUID: u128 = 0;
 
 /// The best record so far of each call that is wanted. A call may have several, such as its start and its end.
 type Wanted = Mutex<Map<u128, Option<(RecordKind, String)>>>;
@@ -31,7 +31,7 @@ type Wanted = Mutex<Map<u128, Option<(RecordKind, String)>>>;
 /// Reads `inputs` again for the original record of each call, as a line of JSON with its credentials removed. `None`
 /// for a call whose record is no longer there.
 pub fn find(inputs: &[Input], settings: &Settings, calls: &[StoredCall]) -> Result<Vec<Option<String>>> {
-    let keys: Vec<u128> = calls.iter().map(|call| key(call.id.as_deref(), call.time, |dim| &call[dim])).collect();
+    let keys: Vec<u128> = calls.iter().map(key_of_stored_call).collect();
     let wanted: Wanted = Mutex::new(keys.iter().map(|key| (*key, None)).collect());
     let read = |input: &Input| {
         let (bytes, file) = input.open().with_context(|| format!("cannot read {} again", input.name))?;
@@ -45,6 +45,18 @@ pub fn find(inputs: &[Input], settings: &Settings, calls: &[StoredCall]) -> Resu
     let without_tokens =
         |(_, record): &(RecordKind, String)| CREDENTIAL.replace_all(record, "${1}REMOVED").into_owned();
     Ok(keys.iter().map(|key| found[key].as_ref().map(without_tokens)).collect())
+}
+
+fn key_of_stored_call(call: &StoredCall) -> u128 {
+    key(call.id.as_deref(), call.time, |dim| &call[dim])
+}
+
+/// The key of a call that has just been read from its record.
+fn key_of_record(call: &Call) -> u128 {
+    // Only a `Whole` id can be the UUID that the log gave. The other kinds are hashes that apihog made, or nothing.
+    let uuid = if let CallId::Whole(id) = call.id { id } else { NO_UUID };
+    let id_in_log = logged_id(call[Dim::LogId], uuid);
+    key(id_in_log.as_deref(), call.time, |dim| call[dim])
 }
 
 /// A key that is the same for a stored call and for its record. An id is not enough: in Azure several calls share one.
@@ -71,13 +83,12 @@ impl Sink for Finder<'_> {
     /// Gives `work` a handler that keeps, for each wanted call, the original of its best record so far.
     fn with_handler(&self, work: &mut dyn FnMut(CallHandler)) {
         work(&mut |call: &Call| {
-            let whole_id = if let CallId::Whole(id) = call.id { id } else { NO_ID };
-            let id = logged_id(call[Dim::LogId], whole_id);
-            if let Some(best) = lock(self.wanted).get_mut(&key(id.as_deref(), call.time, |dim| call[dim])) {
-                // The better kind wins. The text breaks a tie, so that the order of reading does not matter.
-                let record = (RecordKind::named(call[Dim::Record]), call.original.to_owned());
-                *best = best.take().max(Some(record));
-            }
+            let key = key_of_record(call);
+            let mut wanted = lock(self.wanted);
+            let Some(best) = wanted.get_mut(&key) else { return };
+            // The better kind wins. The text breaks a tie, so that the order of reading does not matter.
+            let record = (RecordKind::named(call[Dim::Record]), call.original.to_owned());
+            *best = best.take().max(Some(record));
         });
     }
 

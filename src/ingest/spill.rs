@@ -1,4 +1,7 @@
 //! Sorts a run's calls into hours, in bounded memory: what does not fit waits in a temporary file.
+//!
+//! A call that its log gave no id gets one here, from its content and its rank. Its rank is the number of identical
+//! calls before it in its file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -88,7 +91,7 @@ impl Collector {
         let partition = Partition { hour: call.time.floor(HOUR), provider: call.provider };
         let batch = self.batches.entry(Bin { partition, holds_parts: is_part }).or_default();
         let label_set = batch.intern(&call.fields);
-        // A call that its log gave no id gets one later, in `assign_missing_ids`.
+        // Identical calls share such an id, until `assign_missing_ids` hashes each call's rank into it.
         let needs_rank = matches!(call.id, CallId::Content(_) | CallId::Absent);
         batch.rows.push(CallRow { id, time: call.time, label_set, measures: call.measures, input, needs_rank });
         self.calls = self.calls.wrapping_add(1);
@@ -224,8 +227,8 @@ impl BinContents {
     }
 }
 
-/// Gives an id to each row that has none, from its content and its rank: how many identical rows of its file came
-/// before it. So overlapping exports agree on ids, and a tight loop is not collapsed.
+/// Gives an id to each row that has none, from its content and its rank. So overlapping exports agree on ids, and a
+/// tight loop is not collapsed.
 fn assign_missing_ids(batch: &mut Batch<CallRow>, identical_rows_seen: &mut Map<u128, u32>) {
     if !batch.rows.iter().any(|row| row.needs_rank) {
         return;
