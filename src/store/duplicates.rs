@@ -21,7 +21,7 @@ use crate::model::{
 /// What every export spells alike, if it has it at all.
 const RELIABLE_DIMS: [Dim; 6] = [Dim::Account, Dim::Region, Dim::Service, Dim::Session, Dim::SourceIp, Dim::Namespace];
 /// What a tool may cut short or spell in its own way.
-const LOSSY_DIMS: [Dim; 4] = [Dim::UserAgent, Dim::Via, Dim::Resource, Dim::Error];
+const REWRITABLE_DIMS: [Dim; 4] = [Dim::UserAgent, Dim::Via, Dim::Resource, Dim::Error];
 /// Rows that differ in which of these they have come from exports with different columns.
 const MAIN_COLUMNS: [Dim; 6] =
     [Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::SourceIp, Dim::UserAgent, Dim::Region];
@@ -59,7 +59,8 @@ pub struct DuplicateFinder {
     pub probable: ProbableDuplicates,
 }
 
-/// Arriving rows that are paired in one go. The groups are taken in this order.
+/// The key by which arriving rows are grouped. A group's rows are paired with the stored rows and the rows of earlier
+/// groups, never with each other. The groups are taken in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum ArrivalGroup {
     /// The rows that have ids, of all inputs.
@@ -116,56 +117,59 @@ impl DuplicateFinder {
         all.append(arriving);
         let label_sets: Vec<Fields> = (0..all.label_sets.len() as Sym).map(|label_set| all.fields(label_set)).collect();
         let (stored_rows, arriving_rows) = all.rows.split_at(stored.rows.len());
-        let mut known: Map<u128, SeenRow> =
-            stored_rows.iter().map(|&row| (row.id, SeenRow { row, is_stored: true })).collect();
-
-        let groups = group_arrivals(arriving_rows, &label_sets);
-        self.track_inputs_without_ids(groups.keys().copied());
-        self.note_own_rows(arriving_rows);
-        let mut worse = Set::default();
-        for (group, rows) in groups {
-            // These are picked before the group's own rows join `known`.
-            let candidates: Vec<SeenRow> =
-                known.values().filter(|it| self.can_pair(it, group, &label_sets)).copied().collect();
-            let new = add_unknown(rows, &mut known);
-            for pair in pairs(new, candidates, &label_sets) {
-                let worse_copy = pair.worse_copy(&label_sets);
-                known.remove(&worse_copy.id);
-                worse.insert(worse_copy.id);
-                self.note_duplicate_in_input(&pair.known, group);
-                if pair.is_only_probable {
-                    *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
-                }
-            }
-        }
-        // A later input may have brought the same id back, and then the row stays.
-        worse.retain(|id| !known.contains_key(id));
+        let worse = self.find_worse_copies(arriving_rows, stored_rows, &label_sets);
         arriving.rows.retain(|row| !worse.contains(&row.id));
         worse
     }
 
-    /// Starts tracking each input that has given a row with no id.
-    fn track_inputs_without_ids(&mut self, groups: impl Iterator<Item = ArrivalGroup>) {
+    /// Pairs the arriving rows, one [`ArrivalGroup`] at a time, and gives the id of the worse copy in each pair.
+    fn find_worse_copies(&mut self, arriving: &[CallRow], stored: &[CallRow], label_sets: &[Fields]) -> Set<u128> {
+        let mut known: Map<u128, SeenRow> =
+            stored.iter().map(|&row| (row.id, SeenRow { row, is_stored: true })).collect();
+        let groups = group_arrivals(arriving, label_sets);
+        self.note_calls_in_inputs(groups.keys().copied(), arriving);
+
+        let mut worse = Set::default();
+        for (group, rows) in groups {
+            // The candidates are picked first, so that the group's rows are not among them.
+            let candidates: Vec<SeenRow> =
+                known.values().filter(|seen| self.can_pair(seen, group, label_sets)).copied().collect();
+            let new = add_unknown(rows, &mut known);
+            for pair in pairs(new, candidates, label_sets) {
+                let worse_copy = pair.worse_copy(label_sets);
+                known.remove(&worse_copy.id);
+                worse.insert(worse_copy.id);
+                self.note_pair(&pair, group, &worse_copy);
+            }
+        }
+        // A later input may have brought the same id back, and then the row stays.
+        worse.retain(|id| !known.contains_key(id));
+        worse
+    }
+
+    /// Notes which input each arriving row came from, so that `can_pair` never pairs two rows of one input. Only the
+    /// inputs that have given a row with no id, in `groups` or in an earlier batch, need this.
+    fn note_calls_in_inputs(&mut self, groups: impl Iterator<Item = ArrivalGroup>, arriving: &[CallRow]) {
         for group in groups {
             if let ArrivalGroup::WithoutIds { input } = group {
                 self.calls_in_input.entry(input).or_default();
             }
         }
-    }
-
-    /// Notes each row as a call of its own input, if that input is tracked.
-    fn note_own_rows(&mut self, rows: &[CallRow]) {
-        for row in rows {
+        for row in arriving {
             if let Some(calls) = self.calls_in_input.get_mut(&row.input) {
                 calls.insert(row.id);
             }
         }
     }
 
-    /// Notes that the group's input holds a duplicate of `paired`.
-    fn note_duplicate_in_input(&mut self, paired: &SeenRow, group: ArrivalGroup) {
+    /// Notes that the known row has a duplicate in the group's input, so that `can_pair` allows it no second one there.
+    /// Also counts the worse copy if the pair is only probable.
+    fn note_pair(&mut self, pair: &Pair, group: ArrivalGroup, worse_copy: &CallRow) {
         if let ArrivalGroup::WithoutIds { input } = group {
-            self.calls_in_input.entry(input).or_default().insert(paired.row.id);
+            self.calls_in_input.entry(input).or_default().insert(pair.known.row.id);
+        }
+        if pair.is_only_probable {
+            *self.probable.rows.entry(Some(worse_copy.input)).or_default() += 1;
         }
     }
 
@@ -230,7 +234,8 @@ fn pairs(mut new: Vec<SeenRow>, mut known: Vec<SeenRow>, label_sets: &[Fields]) 
     certain.chain(probable.into_iter().map(|(new, known)| Pair { new, known, is_only_probable: true })).collect()
 }
 
-/// Removes and gives the pairs that agree in everything, and share a millisecond, or a second if one lost its fraction.
+/// Removes and gives the pairs that agree even in the fields that a tool may rewrite, such as the user agent. The two
+/// rows must share a millisecond, or a second if one time lost its fraction.
 fn take_certain_pairs(
     new: &mut Vec<SeenRow>,
     known: &mut Vec<SeenRow>,
@@ -239,7 +244,7 @@ fn take_certain_pairs(
     let are_duplicates = |a: &SeenRow, b: &SeenRow| {
         let a = a.fields(label_sets);
         let b = b.fields(label_sets);
-        may_be_same_call(a, b) && LOSSY_DIMS.iter().all(|dim| agree(a, b, *dim))
+        may_be_same_call(a, b) && agree_in_rewritable_dims(a, b)
     };
     let its_millisecond = |time: Time| Window::starting(time.floor(MILLISECOND), MILLISECOND);
     let its_second = |time: Time| Window::starting(time.floor(SECOND), SECOND);
@@ -347,6 +352,11 @@ fn come_from_different_tools(a: &Fields, b: &Fields) -> bool {
     has_id(a) != has_id(b) || MAIN_COLUMNS.iter().any(|dim| lacks(a, dim) != lacks(b, dim))
 }
 
+fn agree_in_rewritable_dims(a: &Fields, b: &Fields) -> bool {
+    REWRITABLE_DIMS.iter().all(|dim| agree(a, b, *dim))
+}
+
+/// Compares the operation, principal, outcome and [`RELIABLE_DIMS`]. It ignores the [`REWRITABLE_DIMS`].
 fn may_be_same_call(a: &Fields, b: &Fields) -> bool {
     may_be_same_operation(a, b)
         && RELIABLE_DIMS.iter().all(|dim| agree(a, b, *dim))

@@ -1,13 +1,15 @@
 //! Keeps rollups small when every call has a session or an address of its own.
 //!
-//! A member here is one session or one address of a principal. To fold is to group the rare ones under [`OTHERS`].
+//! A member here is one session or one address of a principal. To fold a member is to replace its name with
+//! [`OTHERS`], so that its rows add up with those of other folded members. A member is short-lived if it has fewer than
+//! [`LONG_LIVED_CALLS`] calls in a file, and otherwise long-lived.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::requests::RequestCounter;
 use crate::model::{Amounts, Batch, CallRow, CountRow, Dim, Fields, Map, OTHERS, Set, Time};
 
-/// A session or address with fewer calls than this in a file is short-lived.
+/// The fewest calls that make a member long-lived.
 const LONG_LIVED_CALLS: u64 = 3;
 /// A principal with no more short-lived ones than this has them all named: they may be people.
 const FEW_SHORT_LIVED: usize = 5;
@@ -30,10 +32,12 @@ impl MemberHash {
         if fields[dim as usize].is_empty() {
             return None;
         }
-        let hash = |dim: Dim, seed: u64| xxh3_64_with_seed(fields[dim as usize].as_bytes(), seed);
-        let account = hash(Dim::Account, dim as u64);
-        let principal = hash(Dim::Principal, account);
-        Some(MemberHash { principal, member: hash(dim, principal) })
+        let hash = |field: Dim, seed: u64| xxh3_64_with_seed(fields[field as usize].as_bytes(), seed);
+        // With `dim` as the first seed, a principal has one hash for its sessions and another for its addresses. So the
+        // limits on how many are named apply to each kind apart.
+        let account_hash = hash(Dim::Account, dim as u64);
+        let principal_hash = hash(Dim::Principal, account_hash);
+        Some(MemberHash { principal: principal_hash, member: hash(dim, principal_hash) })
     }
 }
 
@@ -45,15 +49,15 @@ struct MemberCalls {
     member: u64,
 }
 
-/// Totals the calls of each session and each address, from label sets and their calls.
-fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<MemberCalls> {
+/// Totals the calls of each member, from label sets and their calls. Calls that have no principal are weighted up.
+fn weighted_calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<MemberCalls> {
     let mut totals: Map<MemberHash, u64> = Map::default();
     for (fields, calls) in counted {
-        // With no principal, only the address says whose call it was, so even one call makes it count as long-lived.
-        let calls = if fields[Dim::Principal as usize].is_empty() { calls * LONG_LIVED_CALLS } else { calls };
+        // With no principal, only the address says who called. The weight keeps it from being folded as short-lived.
+        let weight = if fields[Dim::Principal as usize].is_empty() { LONG_LIVED_CALLS } else { 1 };
         for dim in Folding::DIMS {
             if let Some(hash) = MemberHash::of(&fields, dim) {
-                *totals.entry(hash).or_default() += calls;
+                *totals.entry(hash).or_default() += calls * weight;
             }
         }
     }
@@ -63,8 +67,8 @@ fn calls_by_member<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Vec<
         .collect()
 }
 
-/// Picks the members of one principal to group under [`OTHERS`]: those with few calls if there are many such, and any
-/// outside the biggest [`MOST_NAMED`]. `members` are sorted with the fewest calls first.
+/// Picks the members of one principal to fold: the short-lived if there are many, and any outside the biggest
+/// [`MOST_NAMED`]. `members` are sorted with the fewest calls first.
 fn not_worth_naming(members: &[MemberCalls]) -> &[MemberCalls] {
     let short_lived = members.partition_point(|member| member.calls < LONG_LIVED_CALLS);
     let unnamed_short_lived = if short_lived > FEW_SHORT_LIVED { short_lived } else { 0 };
@@ -75,9 +79,9 @@ fn not_worth_naming(members: &[MemberCalls]) -> &[MemberCalls] {
 impl Folding {
     pub const DIMS: [Dim; 2] = [Dim::Session, Dim::SourceIp];
 
-    /// Decides which sessions and addresses to group under [`OTHERS`], from all of a file's label sets and their calls.
+    /// Decides which sessions and addresses to fold, from all of a file's label sets and their calls.
     pub fn of<'a>(counted: impl Iterator<Item = (Fields<'a>, u64)>) -> Folding {
-        let mut members = calls_by_member(counted);
+        let mut members = weighted_calls_by_member(counted);
         members.sort_unstable();
         let unnamed = members.chunk_by(|a, b| a.principal == b.principal).flat_map(not_worth_naming);
         Folding(unnamed.map(|it| it.member).collect())
@@ -87,13 +91,13 @@ impl Folding {
         self.0.is_empty()
     }
 
-    /// Whether the session or address in `dim` is grouped under [`OTHERS`].
+    /// Whether the session or address in `dim` is to be folded.
     pub fn covers(&self, fields: &Fields, dim: Dim) -> bool {
         !self.is_empty() && MemberHash::of(fields, dim).is_some_and(|hash| self.0.contains(&hash.member))
     }
 
-    /// Replaces a grouped session or address with [`OTHERS`], and says whether it replaced either.
-    pub fn apply(&self, fields: &mut Fields) -> bool {
+    /// Replaces a session or address that is to be folded with [`OTHERS`], and says whether it replaced either.
+    fn replace_with_others(&self, fields: &mut Fields) -> bool {
         let covered = Folding::DIMS.map(|dim| self.covers(fields, dim));
         for (dim, is_covered) in Folding::DIMS.into_iter().zip(covered) {
             if is_covered {
@@ -103,19 +107,19 @@ impl Folding {
         covered.contains(&true)
     }
 
-    /// Merges the rows of grouped sessions and addresses under [`OTHERS`]. `rollup` has one row for each label set.
+    /// Folds the chosen members, and adds up the rows that then share a label set. `rollup` has one row for each label
+    /// set. In the result, `amounts.folded` says how many of `rollup`'s rows were folded into a row.
     pub fn fold(&self, rollup: &Batch<CountRow>) -> Batch<CountRow> {
-        let mut merged = Batch::default();
+        let mut folded = Batch::default();
         for (mut fields, rows) in rollup.runs() {
             let mut row = rows[0];
-            let is_grouped = self.apply(&mut fields);
-            // Each grouped row counts 1, so a merged row says how many went into it.
-            row.amounts.folded = u32::from(is_grouped);
-            row.label_set = merged.intern(&fields);
-            merged.rows.push(row);
+            let was_replaced = self.replace_with_others(&mut fields);
+            row.amounts.folded = u32::from(was_replaced);
+            row.label_set = folded.intern(&fields);
+            folded.rows.push(row);
         }
-        merged.add_up();
-        merged
+        folded.add_up();
+        folded
     }
 }
 
@@ -147,7 +151,7 @@ pub fn roll_up(calls: &Batch<CallRow>, start: Time, kept_field_count: usize) -> 
     rollup
 }
 
-/// The rollup with its rare sessions and addresses grouped under [`OTHERS`]. `None` if there are none to group.
+/// The rollup with its rare sessions and addresses folded. `None` if there are none to fold.
 pub fn fold(rollup: &Batch<CountRow>) -> Option<Batch<CountRow>> {
     let folding = Folding::of(rollup.runs().map(|(fields, rows)| (fields, rows[0].amounts.calls)));
     (!folding.is_empty()).then(|| folding.fold(rollup))

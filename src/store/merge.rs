@@ -1,13 +1,18 @@
 //! Leaves one row for each call. Which row stays never depends on the order in which they came.
 //!
-//! That holds across runs because a row remembers, in `also_logged`, what the records merged into it were known by.
+//! Every row is stored under its `id`. Its log id, in `LogId`, is the id that a person would search the log for. That
+//! field is empty if the log id is the same as `id`, and is [`NO_LOG_ID`] if the log gave none.
 //!
-//! AWS logs a cross-account call in both accounts. Each record has its own event id, and the two have one shared id,
-//! under which the call is stored. A console export lacks the shared id, so its copy of the call is stored under an
-//! event id. Such a copy is an alias.
+//! AWS logs a cross-account call in both accounts. Each record has its own event id, which is its log id, and the two
+//! have one shared id, under which the call is stored. A console export lacks the shared id, so its copy of the call is
+//! stored under an event id. Such a copy is an alias.
 //!
-//! A row that is stored under a shared id has its own event id in `LogId`, and the other records' event ids in
-//! `AlsoLogged`, separated by spaces. In a row that is stored under its event id, `LogId` is empty.
+//! So that a later run merges as one run would have, a row lists in `AlsoLogged` the records that were merged into it.
+//! The list is separated by spaces, and its items depend on the provider:
+//!
+//! - AWS: the other records' event ids.
+//! - Kubernetes: the delays, in microseconds after the row's time, at which the request was logged again.
+//! - Azure and GCP: none.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -62,31 +67,32 @@ pub fn is_short_for(short: &str, whole: &str) -> bool {
     short.split([' ', '.', '/']).all(|word| of_whole.any(|other| other == word))
 }
 
-/// A row, with its label set already split into fields.
-struct SplitRow<'a> {
+struct RowWithFields<'a> {
     row: CallRow,
     fields: Fields<'a>,
 }
 
-impl<'a> SplitRow<'a> {
+impl<'a> RowWithFields<'a> {
     fn resource(&self) -> &'a str {
         self.fields[Dim::Resource as usize]
     }
 }
 
-/// The ids of Azure or GCP rows that are less detailed copies of another row. Such an id is a hash of several fields,
-/// so an export that lacks one, or cuts its times short, gives the same call another id.
+/// The `id`s of Azure or GCP rows that are less detailed copies of another row with the same log id. Their `id` is a
+/// hash of several fields, so an export that lacks a field, or cuts its times short, gives the same call another `id`.
 fn less_detailed_copies(batch: &Batch<CallRow>, provider: Provider) -> Set<u128> {
     let is_less_detailed =
         if provider == Provider::Azure { is_less_detailed_in_azure } else { is_less_detailed_in_gcp };
     let mut by_log_id = rows_by_log_id(batch);
     let mut copies = Set::default();
-    for alike in by_log_id.values_mut().filter(|alike| alike.len() > 1) {
-        // A deployment has thousands of calls under one id, and those of different resources are no copies.
-        alike.sort_unstable_by_key(|it| it.resource());
-        for copy in alike.iter() {
-            let others = of_resource(alike, copy.resource());
-            if others.iter().any(|other| copy.row.id != other.row.id && is_less_detailed(copy, other)) {
+    for same_log_id in by_log_id.values_mut().filter(|rows| rows.len() > 1) {
+        // Rows of different resources are not copies. Sorting by resource saves comparing them, which matters because
+        // an Azure deployment has thousands of calls under one log id.
+        same_log_id.sort_unstable_by_key(|row| row.resource());
+        for copy in same_log_id.iter() {
+            let lacks_resource = copy.resource().is_empty();
+            let candidates = if lacks_resource { &same_log_id[..] } else { of_resource(same_log_id, copy.resource()) };
+            if candidates.iter().any(|other| copy.row.id != other.row.id && is_less_detailed(copy, other)) {
                 copies.insert(copy.row.id);
             }
         }
@@ -94,24 +100,23 @@ fn less_detailed_copies(batch: &Batch<CallRow>, provider: Provider) -> Set<u128>
     copies
 }
 
-/// Rows that have no log id are left out.
-fn rows_by_log_id(batch: &Batch<CallRow>) -> Map<&str, Vec<SplitRow<'_>>> {
-    let mut by_log_id: Map<&str, Vec<SplitRow>> = Map::default();
+/// Groups the rows by the text of their log id. Rows that have no such text are left out.
+fn rows_by_log_id(batch: &Batch<CallRow>) -> Map<&str, Vec<RowWithFields<'_>>> {
+    let mut by_log_id: Map<&str, Vec<RowWithFields>> = Map::default();
     for &row in &batch.rows {
         let fields = batch.fields(row.label_set);
         let log_id = fields[Dim::LogId as usize];
-        if log_id != NO_LOG_ID && !log_id.is_empty() {
-            by_log_id.entry(log_id).or_default().push(SplitRow { row, fields });
+        let log_gave_no_id = log_id == NO_LOG_ID;
+        let is_stored_under_log_id = log_id.is_empty();
+        if !log_gave_no_id && !is_stored_under_log_id {
+            by_log_id.entry(log_id).or_default().push(RowWithFields { row, fields });
         }
     }
     by_log_id
 }
 
-/// The part of `rows`, which are sorted by resource, that has `resource`. An empty `resource` matches them all.
-fn of_resource<'r, 'a>(rows: &'r [SplitRow<'a>], resource: &str) -> &'r [SplitRow<'a>] {
-    if resource.is_empty() {
-        return rows;
-    }
+/// The part of `rows`, which are sorted by resource, that has `resource`.
+fn of_resource<'r, 'a>(rows: &'r [RowWithFields<'a>], resource: &str) -> &'r [RowWithFields<'a>] {
     let start = rows.partition_point(|it| it.resource() < resource);
     let end = rows.partition_point(|it| it.resource() <= resource);
     &rows[start..end]
@@ -129,7 +134,7 @@ fn says_no_more(copy: &Fields, original: &Fields, dim: Dim) -> bool {
 
 /// Whether `copy` is `original` with its account, resource or operation missing, or with the portal's display name,
 /// such as `List Storage Account Keys`, in place of the operation's name.
-fn is_less_detailed_in_azure(copy: &SplitRow, original: &SplitRow) -> bool {
+fn is_less_detailed_in_azure(copy: &RowWithFields, original: &RowWithFields) -> bool {
     let copy = &copy.fields;
     let original = &original.fields;
     let key = [Dim::Account, Dim::Resource, Dim::Operation];
@@ -152,12 +157,12 @@ fn has_operation_name(fields: &Fields) -> bool {
 
 /// Whether `copy` may be the same call as `original`, with a coarser time or fewer fields. The id breaks ties, so that
 /// only one of two equal rows is dropped.
-fn is_less_detailed_in_gcp(copy: &SplitRow, original: &SplitRow) -> bool {
+fn is_less_detailed_in_gcp(copy: &RowWithFields, original: &RowWithFields) -> bool {
     // The copy's time may be cut to seconds or milliseconds.
     let is_same_time = [SECOND, MILLISECOND, 1].iter().any(|unit| copy.row.time == original.row.time.floor(*unit));
     let key = [Dim::Account, Dim::Operation, Dim::Principal];
     // A time that was cut is never later than the full one, so it ranks lower.
-    let detail = |it: &SplitRow| (it.row.time, filled_fields(&it.fields), it.row.id);
+    let detail = |it: &RowWithFields| (it.row.time, filled_fields(&it.fields), it.row.id);
     is_same_time
         && key.iter().all(|dim| says_no_more(&copy.fields, &original.fields, *dim))
         && detail(copy) < detail(original)
@@ -202,7 +207,7 @@ fn repeated_ids(rows: &[CallRow]) -> Set<u128> {
 }
 
 /// The most detailed record of a call: by kind, then most fields, then earliest. The rest only breaks ties.
-fn best(batch: &Batch<CallRow>, records: impl Iterator<Item = CallRow>) -> Option<CallRow> {
+fn best_record(batch: &Batch<CallRow>, records: impl Iterator<Item = CallRow>) -> Option<CallRow> {
     records.max_by_key(|row| {
         let mut fields = batch.fields(row.label_set);
         // Earlier merges wrote this field, so it must not sway the choice.
@@ -225,64 +230,79 @@ fn with_also_logged(batch: &mut Batch<CallRow>, row: CallRow, also_logged: &str)
     CallRow { label_set: batch.intern(&fields.each_ref().map(String::as_str)), ..row }
 }
 
-/// Merges records that share an id into the best one. For AWS, the others' event ids go into its `also_logged`.
+/// Merges records that share an id into the best one, and sets its `AlsoLogged`. Not for Kubernetes.
 fn merge_records(batch: &mut Batch<CallRow>, records: &[CallRow], provider: Provider) -> Option<CallRow> {
-    let kept = best(batch, records.iter().copied())?;
-    if provider != Provider::Aws {
-        return Some(with_also_logged(batch, kept, ""));
-    }
-    let own_id = field(batch, &kept, Dim::LogId);
-    let logged = records.iter().flat_map(|row| LOGGED_IDS.map(|dim| field(batch, row, dim)));
-    let other_ids: BTreeSet<&str> = logged.flat_map(str::split_whitespace).filter(|id| *id != own_id).collect();
-    let also_logged = Vec::from_iter(other_ids).join(" ");
+    let kept = best_record(batch, records.iter().copied())?;
+    // Only AWS needs the other records' ids later, to recognise aliases. Azure and GCP rows list nothing.
+    let also_logged = if provider == Provider::Aws { other_event_ids(batch, records, &kept) } else { String::new() };
     Some(with_also_logged(batch, kept, &also_logged))
 }
 
-/// One time at which a row was logged.
+/// The text for `AlsoLogged` in the AWS row `kept`: every event id that `records` have or list, except its own.
+fn other_event_ids(batch: &Batch<CallRow>, records: &[CallRow], kept: &CallRow) -> String {
+    let own_id = field(batch, kept, Dim::LogId);
+    let logged = records.iter().flat_map(|row| LOGGED_IDS.map(|dim| field(batch, row, dim)));
+    let other_ids: BTreeSet<&str> = logged.flat_map(str::split_whitespace).filter(|id| *id != own_id).collect();
+    Vec::from_iter(other_ids).join(" ")
+}
+
+/// One time at which a Kubernetes request was logged.
 struct Occurrence<'a> {
     operation: &'a str,
     time: Time,
     row: CallRow,
 }
 
-/// Merges Kubernetes rows that share an id into one row for each request, with its repeats in `also_logged`. A client
-/// may reuse an id, so rows are one request only if they have one operation and are close in time.
+/// Merges Kubernetes rows that share an id into one row for each request. A client may reuse an id, so rows are one
+/// request only if they have one operation and are close in time.
+///
+/// A merged row gets the time at which its request was first logged. Its `AlsoLogged` keeps the later times, as delays,
+/// since a later run may bring a row that changes which of them belong to one request.
 fn kubernetes_requests(batch: &mut Batch<CallRow>, rows: &[CallRow]) -> Vec<CallRow> {
-    let records = occurrences(batch, rows);
+    let occurrences = sorted_occurrences(batch, rows);
     let mut requests = Vec::new();
-    let mut rest = &records[..];
+    let mut rest = &occurrences[..];
     while let Some(first) = rest.first() {
-        let is_same = |it: &Occurrence| it.operation == first.operation && it.time - first.time <= SAME_REQUEST_WITHIN;
-        let (same, later) = rest.split_at(rest.partition_point(is_same));
+        let is_same_request =
+            |other: &Occurrence| other.operation == first.operation && other.time - first.time <= SAME_REQUEST_WITHIN;
+        let (same_request, later) = rest.split_at(rest.partition_point(is_same_request));
         rest = later;
-        if let Some(row) = best(batch, same.iter().map(|it| CallRow { time: first.time, ..it.row })) {
-            requests.push((row, delays_after(first.time, same)));
+        let at_first_time = same_request.iter().map(|occurrence| CallRow { time: first.time, ..occurrence.row });
+        if let Some(row) = best_record(batch, at_first_time) {
+            requests.push((row, format_delays(first.time, same_request)));
         }
     }
     requests.into_iter().map(|(row, delays)| with_also_logged(batch, row, &delays)).collect()
 }
 
-/// The different delays, in microseconds, with which a request was logged again after its `first` time.
-fn delays_after(first: Time, records: &[Occurrence]) -> String {
-    let repeats = records.iter().filter(|it| it.time > first);
-    let mut delays: Vec<String> = repeats.map(|it| (it.time - first).to_string()).collect();
+/// The text for a Kubernetes row's `AlsoLogged`: the different delays, in microseconds, at which its request was logged
+/// again after its `first` time. `occurrences` must be in time order.
+fn format_delays(first: Time, occurrences: &[Occurrence]) -> String {
+    let repeats = occurrences.iter().filter(|occurrence| occurrence.time > first);
+    let mut delays: Vec<String> = repeats.map(|repeat| (repeat.time - first).to_string()).collect();
     delays.dedup();
     delays.join(" ")
 }
 
-/// Every time at which `rows` were logged, those in `also_logged` included. Sorted by operation, and then by time.
-fn occurrences<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Occurrence<'a>> {
+/// The delays that [`format_delays`] wrote into a Kubernetes row's `AlsoLogged`, in microseconds after the row's time.
+fn parse_delays(also_logged: &str) -> impl Iterator<Item = i64> {
+    also_logged.split_whitespace().filter_map(|text| text.parse().ok())
+}
+
+/// Every time at which these Kubernetes `rows` were logged: each row's own time, and the times of the repeats that were
+/// merged into it earlier. Sorted by operation, and then by time.
+fn sorted_occurrences<'a>(batch: &'a Batch<CallRow>, rows: &[CallRow]) -> Vec<Occurrence<'a>> {
     let spellings: BTreeSet<&str> = rows.iter().map(|row| field(batch, row, Dim::Operation)).collect();
-    let mut records = Vec::new();
+    let mut occurrences = Vec::new();
     for row in rows {
         // An export may leave out the API group, so each row takes the longest spelling of its operation.
         let own = field(batch, row, Dim::Operation);
         let longer = spellings.iter().copied().filter(|whole| is_short_for(own, whole));
         let operation = longer.max_by_key(|whole| (whole.len(), *whole)).unwrap_or(own);
-        let delays = field(batch, row, Dim::AlsoLogged).split_whitespace().filter_map(|text| text.parse::<i64>().ok());
+        let delays = parse_delays(field(batch, row, Dim::AlsoLogged));
         let times = delays.map(|delay| row.time + delay).chain([row.time]);
-        records.extend(times.map(|time| Occurrence { operation, time, row: *row }));
+        occurrences.extend(times.map(|time| Occurrence { operation, time, row: *row }));
     }
-    records.sort_unstable_by_key(|it| (it.operation, it.time));
-    records
+    occurrences.sort_unstable_by_key(|occurrence| (occurrence.operation, occurrence.time));
+    occurrences
 }

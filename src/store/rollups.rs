@@ -1,4 +1,6 @@
 //! The files of calls as a listing shows them, and the rollup of each.
+//!
+//! A rollup is folded if its rarely seen sessions and addresses are added up under the one name `(others)`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -162,7 +164,8 @@ impl Store {
                 self.roll_up(stored.segment, &rows, &version)
             }
             Some((old, RollupKind::Format1)) => {
-                // Format 1 never folded rare members. `write_rollup` folds them, and writes under another name.
+                // A rollup of format 1 names every session and address. `write_rollup` groups the rare ones as
+                // `(others)`, and writes under a new key.
                 let Some(unfolded) = self.read(old, Shape::Counts, |file| file.counts())? else { return Ok(()) };
                 self.write_rollup(stored.segment, unfolded, &calls.version)?;
                 self.blobs.delete(&old.key)
