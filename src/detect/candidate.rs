@@ -54,8 +54,8 @@ pub struct Candidate {
     /// Whether the data shows it starting, or it was there all along.
     pub has_onset: bool,
     /// Whether it is a short episode with far more calls than any hour of its past had.
-    pub dwarfs_peak: bool,
-    /// The error that it has begun to fail with.
+    pub far_exceeds_past_peak: bool,
+    /// The error code that the `errors` or `denied` rule found its calls failing with.
     pub new_error: Option<Sym>,
     /// What only its rule knows.
     pub figures: Figures,
@@ -121,13 +121,15 @@ impl Candidate {
         !self.samples.last.times.is_empty()
     }
 
-    /// The queries whose answers fill `samples`. A silence needs only the last call before it.
+    /// The queries whose answers fill `samples`. A silence needs only one, to find the caller's last call.
     pub(super) fn sample_queries(&self, traffic: &Traffic) -> SamplePeriods<CallQuery> {
         let points = self.counted_points(traffic);
         let span = self.span();
         let during = |span: Span| CallQuery::new(traffic.timeline.time_of(&span), &points);
         if self.kind == Kind::Silence {
-            return SamplePeriods { last: during(span.start - 1..span.start + 1), ..SamplePeriods::default() };
+            // The first interval of a silence may still have a few calls, so the last call can fall inside it.
+            let around_last_call = span.start - 1..span.start + 1;
+            return SamplePeriods { last: during(around_last_call), ..SamplePeriods::default() };
         }
         SamplePeriods {
             first: during(span.start..span.start + 1),

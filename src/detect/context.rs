@@ -55,29 +55,36 @@ impl<'a> RuleContext<'a> {
 
     /// A new candidate in this account: a warning, with no suppression tried yet.
     pub fn candidate(&self, kind: Kind, rule: DetectionRule, slice: Slice, episode: &Episode) -> Candidate {
-        let start = episode.span.start;
-        // Exports with no times are separate nights, between which healthy traffic can grow tenfold. So it takes more
-        // of them to show an onset.
-        let intervals_needed_before =
-            if self.traffic.is_timed(start) { params::INTERVALS_BEFORE_ONSET } else { LEAST_BASELINE_INTERVALS };
         Candidate {
             account: self.account,
             kind,
             rule,
             severity: Severity::Warning,
             suppression: None,
+            // A slice has an error only if the rule is about failing calls.
             new_error: slice.value_of(Dim::Error),
             slice,
             episode: episode.clone(),
             time: self.traffic.timeline.time_of(&episode.span),
-            has_onset: start >= intervals_needed_before,
-            dwarfs_peak: false,
+            has_onset: self.shows_onset(episode),
+            far_exceeds_past_peak: false,
             figures: Figures::default(),
             samples: Default::default(),
             object: None,
             correlation: None,
             waste_impact: None,
         }
+    }
+
+    /// Whether there is enough data before `episode` to show that it began, and was not there all along.
+    fn shows_onset(&self, episode: &Episode) -> bool {
+        let intervals_before = episode.span.start;
+        if self.traffic.is_timed(episode.span.start) {
+            return intervals_before >= params::INTERVALS_BEFORE_ONSET;
+        }
+        // The data comes from nightly exports that hold only totals. Healthy traffic can grow tenfold from one export
+        // to the next, so more of them are needed.
+        intervals_before >= LEAST_BASELINE_INTERVALS
     }
 
     /// A cheap filter before a search: whether `points` are many and recent enough to hold an episode worth listing.
@@ -93,11 +100,11 @@ impl<'a> RuleContext<'a> {
         calls >= params::LEAST_LISTED_SHARE * alerting_excess && last_interval >= first_recent_interval
     }
 
-    /// A cheap filter before a search: whether one caller's calls of one operation ever come fast enough to hold an
-    /// episode. `floor` is the smallest rise that the rule alerts on, in calls an hour.
+    /// A cheap filter before a search: whether one caller's calls of one operation are ever fast enough to be in an
+    /// episode, and also pass [`Self::could_matter`]. `floor` is the smallest rise that alerts, in calls an hour.
     pub fn could_run_away(&self, stream: &[DataPoint], floor: f64) -> bool {
         let intervals = &self.traffic.timeline.intervals;
-        // An episode begins at `RECOVERY_THRESHOLD_SHARE` of its threshold, which is `floor` even with no past.
+        // An episode's threshold is never below `floor`, and the episode includes rates down to this share of it.
         let least_per_hour = RECOVERY_THRESHOLD_SHARE * floor;
         let is_fast = |in_one_interval: &[DataPoint]| {
             let calls: f64 = in_one_interval.iter().map(|point| point.calls).sum();
@@ -132,7 +139,8 @@ impl<'a> RuleContext<'a> {
         for episode in self.worth_judging(episodes, alerting_excess) {
             let Some(mut candidate) = judge(episode) else { continue };
             if candidate.is_alerting() {
-                give_baseline_to_overlapping(&candidate, &mut selected);
+                // A later episode that overlaps this one was measured against a past that this one had already raised.
+                replace_raised_baselines(&mut selected, &candidate);
             }
             if is_superseded(&candidate, &selected) {
                 continue;
@@ -205,7 +213,7 @@ impl<'a> RuleContext<'a> {
 ///
 /// If a rate goes from 100 to 1,000 and then to 10,000, the second rise's own baseline includes the first rise. The
 /// normal rate is still 100.
-fn give_baseline_to_overlapping(earlier: &Candidate, later_candidates: &mut [Candidate]) {
+fn replace_raised_baselines(later_candidates: &mut [Candidate], earlier: &Candidate) {
     for later in later_candidates {
         if have_same_culprit(earlier, later) && later.time.overlaps(earlier.time) {
             later.episode.baseline = earlier.episode.baseline.clone();

@@ -75,26 +75,31 @@ fn look_up_minutes(
     Ok(minute_details)
 }
 
-/// Whether a candidate is worth reading by the minute: it alerts, or it seems brief but dwarfs its caller's peak, and
+/// Whether a candidate is worth reading by the minute: it alerts, or it seems brief but far exceeds its past peak, and
 /// so may be a flood of a few minutes.
 fn stands_out(candidate: &Candidate) -> bool {
     let is_brief = matches!(candidate.suppression, Some(SuppressionReason::Burst | SuppressionReason::TooEarly));
-    candidate.is_alerting() || (is_brief && candidate.dwarfs_peak)
+    candidate.is_alerting() || (is_brief && candidate.far_exceeds_past_peak)
 }
 
-/// The intervals to read by the minute: all of a short incident, and the edges of a long one. The interval beyond each
-/// edge is included, since the incident may reach a little way into it.
+/// The intervals to read by the minute: those around an incident's start and end, and all of a short incident. The
+/// interval beyond each edge is included, since the incident may reach a little way into it.
+///
+/// An incident with no onset was under way when the data began. Its start and length are unknown, so only its end is
+/// read.
 fn intervals_of(traffic: &Traffic, candidate: &Candidate) -> Vec<usize> {
     let span = candidate.span();
     let mut intervals = Vec::new();
     if candidate.has_onset {
+        // An onset always has intervals before it, so `span.start` is above zero.
         intervals.extend([span.start - 1, span.start]);
+        let is_short = traffic.timeline.length(span) <= params::LONGEST_READ_BY_MINUTE;
+        if is_short {
+            intervals.extend(span.clone());
+        }
     }
     if !candidate.episode.ongoing {
         intervals.extend([span.end - 1, span.end]);
-    }
-    if candidate.has_onset && traffic.timeline.length(span) <= params::LONGEST_READ_BY_MINUTE {
-        intervals.extend(span.clone());
     }
     intervals
 }

@@ -18,42 +18,49 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     let new_agent = value_explaining(traffic, points, span, Dim::ShortAgent)
         .filter(|agent| is_new_release(traffic, caller, *agent, span));
 
-    let mut concurrent = concurrent_points(traffic, caller, &slice.operations, new_agent, span);
+    // Each new matcher filters both lists, so that a session, say, is compared only with its own principal's sessions.
     let mut in_slice = points.to_vec();
+    let mut with_peers = points_with_peers(traffic, caller, &slice.operations, new_agent, span);
     for dim in MEMBER.into_iter().chain([Dim::ShortAgent]) {
         let Some(value) = value_explaining(traffic, &in_slice, span, dim) else { continue };
         let is_release = dim == Dim::ShortAgent && new_agent == Some(value);
-        // Naming one member clears the others of blame, but only if they were active at the same time.
-        let shared_intervals = intervals_beside_others(traffic, &concurrent, dim, value);
-        let clears_others = shared_intervals >= span.len().min(params::INTERVALS_SIDE_BY_SIDE);
-        // A role that people sign in to is shared, whether or not another is active just then.
+        // A role that people sign in to is shared, whether or not another person is active just then.
         let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(in_slice[0], Dim::Principal));
-        if is_release || is_person || clears_others {
+        if is_release || is_person || has_active_peers(traffic, &with_peers, dim, value, span) {
             slice.is_release |= is_release;
             slice.matchers.push((dim, value));
             in_slice.retain(|point| traffic.label_set(point)[dim] == value);
-            concurrent.retain(|point| traffic.label_set(point)[dim] == value);
+            with_peers.retain(|point| traffic.label_set(point)[dim] == value);
         }
     }
     slice
 }
 
-/// The caller's calls during `span`, among which a bad member has to stand out.
-fn concurrent_points<'t>(
+/// The calls in which to look for a bad member's peers: all of the caller's calls during `span`.
+///
+/// Once every member runs `new_agent`, only calls of `risen_operations` are kept. If an elected leader alone makes
+/// those calls, the leader then has no peers, and the blame falls on the release and not on that one member.
+fn points_with_peers<'t>(
     traffic: &'t Traffic,
     caller: Sym,
     risen_operations: &[Sym],
     new_agent: Option<Sym>,
     span: &Span,
 ) -> Vec<&'t DataPoint> {
-    let mut concurrent: Vec<&DataPoint> =
+    let mut points: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
-    // If every member runs the new release, the release is to blame, even when only an elected leader makes the risen
-    // operations. Dropping the other operations leaves such a leader no peers to stand out from, so it is not named.
-    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &concurrent, agent, span)) {
-        concurrent.retain(|point| risen_operations.contains(&point.operation));
+    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &points, agent, span)) {
+        points.retain(|point| risen_operations.contains(&point.operation));
     }
-    concurrent
+    points
+}
+
+/// Whether other values of `dim` were active in `points` at the same time as `value`. Only then does naming `value`
+/// clear anyone else of blame.
+fn has_active_peers(traffic: &Traffic, points: &[&DataPoint], dim: Dim, value: Sym, span: &Span) -> bool {
+    // A very short span cannot hold the usual number of intervals, so all of its intervals are enough.
+    let intervals_needed = params::INTERVALS_SIDE_BY_SIDE.min(span.len());
+    intervals_beside_others(traffic, points, dim, value) >= intervals_needed
 }
 
 /// The operations that have a real part of the excess, the largest first.
@@ -79,10 +86,10 @@ fn is_rolled_out(traffic: &Traffic, points: &[&DataPoint], agent: Sym, span: &Sp
 }
 
 /// In how many intervals both `value` and another value of `dim` are active.
-fn intervals_beside_others(traffic: &Traffic, concurrent: &[&DataPoint], dim: Dim, value: Sym) -> usize {
+fn intervals_beside_others(traffic: &Traffic, points: &[&DataPoint], dim: Dim, value: Sym) -> usize {
     let mut with_value: Set<usize> = Set::default();
     let mut with_others: Set<usize> = Set::default();
-    for point in concurrent {
+    for point in points {
         let logged = traffic.label_set(point)[dim];
         let is_missing = logged == EMPTY;
         if is_missing {

@@ -4,7 +4,7 @@
 use super::suspect::Suspect;
 use crate::detect::{aws, params};
 use crate::model::evidence::SuppressionReason;
-use crate::model::{DAY, Dim, HOUR, Kind, Window};
+use crate::model::{DAY, Dim, HOUR, Kind, Period, Window};
 use crate::series::params::SHORTEST_SCALE;
 use crate::series::stats::median;
 use crate::series::{Baseline, Episode, Span};
@@ -29,17 +29,14 @@ pub fn habit(suspect: &Suspect) -> Option<SuppressionReason> {
     (earlier_runs >= runs_needed).then_some(SuppressionReason::Habit { earlier_runs })
 }
 
-/// The episode has lasted so long that it is probably meant.
+/// The episode has lasted so long that it is probably intentional, and is accepted as the new normal.
 pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
-    let usual_time_to_accept = suspect.context.thresholds.settle.0;
+    let Period(usual_time_to_accept) = suspect.context.thresholds.settle;
     let time = suspect.candidate.time;
-    let is_there_from_the_start = !suspect.candidate.has_onset;
     let time_to_accept = match suspect.candidate.kind {
-        // Throttling names a culprit only if that caller throttles nobody but itself.
-        Kind::Throttling if suspect.candidate.names_caller() && is_there_from_the_start => {
-            params::TIME_TO_ACCEPT_SELF_THROTTLING
-        }
-        // Failing calls are less likely to be meant than a higher rate is.
+        // A caller that has only ever throttled itself harms nobody else, and is accepted sooner.
+        Kind::Throttling if has_always_throttled_itself(suspect) => params::TIME_TO_ACCEPT_SELF_THROTTLING,
+        // Failing calls are less likely to be intentional than a higher rate is.
         Kind::Errors | Kind::Throttling => 2 * usual_time_to_accept,
         // A caller that stays silent has probably been retired.
         Kind::Silence => usual_time_to_accept / 2,
@@ -48,6 +45,13 @@ pub fn old_news(suspect: &Suspect) -> Option<SuppressionReason> {
         _ => usual_time_to_accept,
     };
     (time.length() > time_to_accept).then_some(SuppressionReason::OldNews { hours: time.hours() })
+}
+
+/// For a throttling candidate: whether one caller has throttled itself, and nobody else, ever since the data begins.
+fn has_always_throttled_itself(suspect: &Suspect) -> bool {
+    // The `harm` rule names a caller in a throttling candidate only if no other caller is newly throttled.
+    let throttles_only_itself = suspect.candidate.names_caller();
+    throttles_only_itself && !suspect.candidate.has_onset
 }
 
 /// Whether the caller was idle before the episode, or the data before it is so short that it may be only a lull. The
@@ -126,7 +130,7 @@ fn could_be_daytime(suspect: &Suspect) -> bool {
     if rose_like_a_morning && !has_seen_daily_cycle {
         return true;
     }
-    let fell_again = !episode.ongoing && !suspect.dwarfs_peak();
+    let fell_again = !episode.ongoing && !suspect.far_exceeds_past_peak();
     let is_modest = episode.level < params::MOST_DAY_TO_NIGHT_FACTOR * episode.baseline.p95;
     past_may_be_one_night(suspect) && (fell_again || is_modest)
 }

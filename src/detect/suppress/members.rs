@@ -5,6 +5,7 @@
 use super::suspect::Suspect;
 use crate::detect::params;
 use crate::model::evidence::SuppressionReason;
+use crate::model::explain::MemberLoad;
 use crate::model::{DAY, Dim, LabelSet, MemberKey, Set, Window};
 use crate::series::Span;
 use crate::series::params::BASELINE_PERIOD;
@@ -27,14 +28,30 @@ pub fn scale_out(suspect: &Suspect) -> Option<SuppressionReason> {
     }
     // A loop that opens a session for each call looks like more members, but leaves the other operations as they were.
     let other_points = calls_of_other_operations(suspect);
-    let other_load_now = traffic.member_load(&other_points, span);
-    let other_load_then = traffic.member_load(&other_points, &before);
-    let other_rate_now = other_load_now.members * other_load_now.per_hour_each;
-    let other_rate_then = other_load_then.members * other_load_then.per_hour_each;
-    // The other calls' growth against that of the suspect calls, cross-multiplied since either may start from zero.
-    let other_calls_kept_up = other_rate_now * then.members * then.per_hour_each
-        >= params::OTHER_GROWTH_SHARE * other_rate_then * now.members * now.per_hour_each;
-    other_calls_kept_up.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
+    let others_then = traffic.member_load(&other_points, &before);
+    let others_now = traffic.member_load(&other_points, span);
+    let other_calls = LoadChange { then: others_then, now: others_now };
+    let suspect_calls = LoadChange { then, now };
+    let is_scale_out = other_calls.kept_up_with(&suspect_calls);
+    is_scale_out.then_some(SuppressionReason::ScaleOut { members_before: then.members, members: now.members })
+}
+
+/// The load of some calls in the week before an episode, and during the episode.
+struct LoadChange {
+    then: MemberLoad,
+    now: MemberLoad,
+}
+
+impl LoadChange {
+    /// Whether `self.now / self.then >= OTHER_GROWTH_SHARE * suspect.now / suspect.then`, in total calls an hour. The
+    /// fractions are cross-multiplied, since either `then` may be zero.
+    fn kept_up_with(&self, suspect: &LoadChange) -> bool {
+        let total_rate = |load: MemberLoad| load.members * load.per_hour_each;
+        let times_total_rate = |factor: f64, load: MemberLoad| factor * load.members * load.per_hour_each;
+        let scaled_growth = times_total_rate(total_rate(self.now), suspect.then);
+        let scaled_growth_needed = times_total_rate(params::OTHER_GROWTH_SHARE * total_rate(self.then), suspect.now);
+        scaled_growth >= scaled_growth_needed
+    }
 }
 
 fn calls_of_other_operations<'s>(suspect: &'s Suspect) -> Vec<&'s DataPoint> {

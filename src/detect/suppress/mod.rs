@@ -65,11 +65,12 @@ impl Suspect<'_> {
         in_order.into_iter().find_map(|suppression| suppression.check(self))
     }
 
-    /// The candidate, suppressed if any of these applies.
+    /// The candidate, suppressed if any of these applies. This also fills in `far_exceeds_past_peak`, by which a
+    /// candidate that is suppressed as brief can still be read by the minute and judged again.
     pub fn apply_suppressions(&self, suppressions: &[Suppression]) -> Candidate {
         Candidate {
             suppression: self.suppression(suppressions),
-            dwarfs_peak: self.dwarfs_peak(),
+            far_exceeds_past_peak: self.far_exceeds_past_peak(),
             ..self.candidate.clone()
         }
     }

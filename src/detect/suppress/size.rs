@@ -50,16 +50,23 @@ fn level_at_baseline_resolution(episode: &Episode) -> f64 {
 /// Whether the culprit makes the episode's operation well above that operation's busiest past hour. False unless the
 /// culprit was active, with any operation, in most past hours.
 fn exceeds_its_peak(suspect: &Suspect) -> bool {
-    let traffic = suspect.context.traffic;
-    let Episode { baseline, level, .. } = suspect.episode();
-    let culprit = suspect.candidate.slice.without(&[Dim::ShortAgent]);
-    let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
-    let median_of_all_operations = median(traffic.series(own).rates_by(HOUR, &baseline.past));
+    let Episode { baseline, level: episode_rate, .. } = suspect.episode();
+    let median_of_all_operations = usual_rate_of_all_operations(suspect);
     let was_usually_active = median_of_all_operations > 0.0;
     // `growth_factor` is meant for a 95th-percentile hour. The peak is higher already, so a smaller factor is enough.
     let factor_over_peak = params::GROWTH_DISCOUNT_OVER_PEAK * suspect.context.thresholds.growth_factor;
     let well_over_peak = factor_over_peak * baseline.peak;
     // An operation that the culprit never made has no peak, so the culprit's usual total takes its place.
     let rate_to_reach = if well_over_peak > 0.0 { well_over_peak } else { median_of_all_operations };
-    was_usually_active && *level >= rate_to_reach
+    was_usually_active && *episode_rate >= rate_to_reach
+}
+
+/// The culprit's calls in its median past hour, of any operation and with any user agent.
+fn usual_rate_of_all_operations(suspect: &Suspect) -> f64 {
+    let traffic = suspect.context.traffic;
+    // If a new release is blamed, the culprit's past calls were made with another user agent.
+    let culprit = suspect.candidate.slice.without(&[Dim::ShortAgent]);
+    // `is_culprit` tests only who made a call, and ignores the slice's operations.
+    let own = suspect.whole_caller().iter().filter(|point| culprit.is_culprit(traffic.label_set(point)));
+    median(traffic.series(own).rates_by(HOUR, &suspect.episode().baseline.past))
 }

@@ -39,7 +39,7 @@ impl<'a> Suspect<'a> {
     }
 
     /// Whether a short episode has far more calls in an hour than any hour before it.
-    pub(super) fn dwarfs_peak(&self) -> bool {
+    pub(super) fn far_exceeds_past_peak(&self) -> bool {
         let timeline = &self.context.traffic.timeline;
         let episode = self.episode();
         if episode.is_long() || episode.baseline.past.is_empty() {
@@ -59,16 +59,17 @@ impl<'a> Suspect<'a> {
         if peak > 0.0 { peak } else { self.context.thresholds.newcomer_per_hour }
     }
 
-    /// Whether the episode would have been critical while it lasted, and dwarfs its caller's peak.
+    /// Whether the episode would have been critical while it lasted, and far exceeds its caller's past peak.
     pub(super) fn was_flood(&self) -> bool {
         let timeline = &self.context.traffic.timeline;
         let episode = self.episode();
         let was_critical = episode.level >= params::CRITICAL_PER_HOUR;
         let has_known_peak = timeline.length(&(0..episode.span.start)) >= params::LEAST_TIME_FOR_PEAK;
-        // By the hour, a caller that is usually idle looks the same when it runs a job.
-        let is_by_hour = timeline.intervals[episode.span.start].length() >= HOUR;
-        let could_be_job = is_by_hour && episode.expected_calls == 0.0;
-        was_critical && has_known_peak && self.dwarfs_peak() && !could_be_job
+        // In hourly data, an idle caller's batch job cannot be told from a flood.
+        let is_hourly_data = timeline.intervals[episode.span.start].length() >= HOUR;
+        let is_usually_idle = episode.expected_calls == 0.0;
+        let could_be_job = is_hourly_data && is_usually_idle;
+        was_critical && has_known_peak && self.far_exceeds_past_peak() && !could_be_job
     }
 
     pub(super) fn whole_caller(&self) -> &[DataPoint] {
