@@ -156,23 +156,32 @@ impl AccountInReport<'_> {
         None
     }
 
-    /// A region whose callers all stopped in the window, as they do when its logs stop.
+    /// The region that most recently fell silent in the window, among those whose logs seem to have stopped.
     fn silent_region(&self) -> Option<NearMiss> {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
-        let mut silence_starts = self.silence_starts_by_region();
-        // Calls with no region may be from any, so a region counts as stopped only if its calls outlasted them.
-        let regionless_silence_start = silence_starts.get(&EMPTY).copied().unwrap_or(0);
-        let must_start_after = traffic.window.start.max(regionless_silence_start);
-        // In the intervals that have not settled, the logs may only be late.
-        silence_starts.retain(|_, start| must_start_after < *start && *start < timeline.settled);
-        let latest_first = traffic.facts.ranked(silence_starts);
-        let (region, start) = latest_first.into_iter().find(|(region, start)| self.is_cut_off(*region, *start))?;
-        Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since: timeline.intervals[start - 1].end })
+        let first_silent_by_region = self.first_silent_interval_by_region();
+        let first_without_regionless_calls = first_silent_by_region.get(&EMPTY).copied().unwrap_or(0);
+        // `ranked` puts the largest index first.
+        let latest_first = traffic.facts.ranked(first_silent_by_region);
+        for (region, first_silent) in latest_first {
+            let stopped_in_window = first_silent > traffic.window.start;
+            // If calls with no region go on as late as this region's calls, they may be from this region.
+            let may_go_on_unlabelled = first_silent <= first_without_regionless_calls;
+            let logs_may_be_late = first_silent >= timeline.settled;
+            if !stopped_in_window || may_go_on_unlabelled || logs_may_be_late {
+                continue;
+            }
+            if self.suggests_stopped_logs(region, first_silent) {
+                let since = timeline.intervals[first_silent - 1].end;
+                return Some(NearMiss::SilentRegion { region: traffic.facts.show(region), since });
+            }
+        }
+        None
     }
 
     /// For each region with calls in the window, the index of the interval after its last call.
-    fn silence_starts_by_region(&self) -> Map<Sym, usize> {
+    fn first_silent_interval_by_region(&self) -> Map<Sym, usize> {
         let traffic = self.traffic;
         let mut starts: Map<Sym, usize> = Map::default();
         for point in Traffic::streams(&traffic.points).flat_map(|stream| Traffic::during(stream, &traffic.window)) {
@@ -182,12 +191,13 @@ impl AccountInReport<'_> {
         starts
     }
 
-    /// Whether a region's silence, from the interval `silence_start` on, suggests that its logs have stopped.
-    fn is_cut_off(&self, region: Sym, silence_start: usize) -> bool {
+    /// Whether a region's silence, from the interval `silence_start` on, suggests that its logs have stopped: the
+    /// silence is unusual, and either several callers or an incident stopped with it.
+    fn suggests_stopped_logs(&self, region: Sym, silence_start: usize) -> bool {
         let traffic = self.traffic;
         let timeline = &self.traffic.timeline;
         let points = || traffic.points.iter().filter(|point| traffic.label_set(point)[Dim::Region] == region);
-        if !is_unusual_silence(&traffic.series(points()), silence_start) {
+        if !is_unusual_region_silence(&traffic.series(points()), silence_start) {
             return false;
         }
 
@@ -205,16 +215,19 @@ impl AccountInReport<'_> {
     }
 }
 
-/// Whether a silence from the interval `start` on outlasts the last day's pauses, and misses many calls.
-fn is_unusual_silence(series: &Series, start: usize) -> bool {
-    let timeline = &series.timeline;
-    let silence = start..timeline.settled;
-    let day = timeline.before(start, DAY);
-    let pauses = runs(day.clone(), |at| series.rate_at(at) == 0.0);
+/// Whether a region's silence, from the interval `silence_start` on, outlasts the region's pauses of the day before,
+/// and misses many calls.
+fn is_unusual_region_silence(region_calls: &Series, silence_start: usize) -> bool {
+    let timeline = &region_calls.timeline;
+    // Logs are still arriving from this interval on, so a lack of calls there proves nothing.
+    let first_unsettled_interval = timeline.settled;
+    let silence = silence_start..first_unsettled_interval;
+    let day_before = timeline.before(silence_start, DAY);
+    let pauses = runs(day_before.clone(), |at| region_calls.rate_at(at) == 0.0);
     let longest_pause = pauses.iter().map(|pause| timeline.length(pause)).max().unwrap_or(0);
-    let quiet_per_hour = quantile(series.rates_by(HOUR, &day), params::QUIET_HOUR_QUANTILE);
+    let quiet_per_hour = quantile(region_calls.rates_by(HOUR, &day_before), params::QUIET_HOUR_QUANTILE);
     let missed_calls = quiet_per_hour * timeline.hours(&silence);
-    timeline.length(&silence) >= SHORTEST_PLATEAU
+    timeline.length(&silence) >= params::SHORTEST_REGION_SILENCE
         && timeline.length(&silence) > params::REGION_SILENCE_OVER_PAUSE_FACTOR * longest_pause
         && missed_calls >= params::LEAST_MISSING_CALLS
 }

@@ -2,6 +2,7 @@
 //! those that make an episode of a series are in [`crate::series::params`].
 
 use crate::model::{DAY, HOUR, MINUTE};
+use crate::series::params::SHORTEST_PLATEAU;
 
 // Candidates
 
@@ -236,6 +237,8 @@ pub const CRITICAL_PER_HOUR: f64 = 3600.0;
 
 /// Nobody would call this many times a usual level unremarkable.
 pub const FAR_ABOVE_USUAL_FACTOR: f64 = 100.0;
+/// A region's silence must last as long as a rise must to be more than a burst.
+pub const SHORTEST_REGION_SILENCE: i64 = SHORTEST_PLATEAU;
 /// A region's silence is no chance if even this quantile of its last day's hours would have put this many calls in it,
 pub const QUIET_HOUR_QUANTILE: f64 = 0.1;
 pub const LEAST_MISSING_CALLS: f64 = 20.0;
@@ -264,8 +267,10 @@ pub const RECENT_PERIOD: i64 = 3 * HOUR;
 pub const LOGS_ARRIVING_SHARE: f64 = 0.1;
 /// A rate limit is less used over one, and that is no relief.
 pub const LONG_WEEKEND: i64 = 4 * DAY;
-/// Waste is gone after this long, or a day if it has paused so long before. A nightly job is not fixed each morning.
+/// Waste is gone once it has paused for this long.
 pub const LEAST_TIME_WITHOUT_WASTE: i64 = 3 * HOUR;
+/// Waste that has paused so long before must pause for longer than this. A nightly job is not fixed each morning.
+pub const LONGEST_PAUSE_OF_INTERMITTENT_WASTE: i64 = DAY;
 
 // Recovery, as `diff` judges it
 

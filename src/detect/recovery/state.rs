@@ -1,5 +1,7 @@
 //! Whether an announced finding that no rule raises any more is over. Newer data has to show that, so missing data
 //! never ends a finding.
+//!
+//! A finding's *counted* operations are those that it is about, whose calls make up the rates that it reports.
 
 use anyhow::Result;
 
@@ -28,7 +30,7 @@ pub trait Culprit {
     fn is_caller(&self, facts: &Facts, label_set: &LabelSet) -> bool;
     fn is_member(&self, facts: &Facts, label_set: &LabelSet) -> bool;
     fn is_in_region(&self, facts: &Facts, label_set: &LabelSet) -> bool;
-    /// Whether its rates count their operation.
+    /// Whether their operation is one that the finding is about.
     fn is_counted(&self, facts: &Facts, label_set: &LabelSet) -> bool;
 }
 
@@ -37,7 +39,9 @@ pub struct LastSeen<'a> {
     pub culprit: &'a dyn Culprit,
     pub kind: Kind,
     pub time: Time,
+    /// The rate during the incident.
     pub level: f64,
+    /// The rate before the incident, if known.
     pub usual: Option<f64>,
 }
 
@@ -53,7 +57,7 @@ impl LastSeen<'_> {
         }
         // Any operation or member of the caller can help to end a silence.
         if self.kind != Kind::Silence {
-            self.keep_counted_calls(&mut later);
+            self.narrow_to_finding(&mut later);
         }
         let is_over = match self.kind {
             // A budget is a fixed threshold. There is newer data and no rule raised it, so the calls are within it.
@@ -73,8 +77,8 @@ impl LastSeen<'_> {
         Ok(State::Over)
     }
 
-    /// Keeps only the operations that the finding counts and, of its caller's calls, only the member's that it blames.
-    fn keep_counted_calls(&self, later: &mut LaterData) {
+    /// Keeps only calls of the operations that the finding is about. `later.own` also keeps only the blamed member's.
+    fn narrow_to_finding(&self, later: &mut LaterData) {
         let traffic = later.traffic;
         let is_counted = |point: &&DataPoint| self.culprit.is_counted(traffic.facts, traffic.label_set(point));
         later.own.retain(|point| is_counted(point) && self.culprit.is_member(traffic.facts, traffic.label_set(point)));
@@ -109,15 +113,19 @@ impl LastSeen<'_> {
 
     /// When the caller last made avoidable calls. Waste is no finding once it has stopped, so no pass sees its end.
     pub fn waste_seen_until(&self, traffic: &Traffic) -> Option<Time> {
-        waste_seen_until(traffic, &self.callers_points(traffic), self.level)
+        waste_seen_until(traffic, &self.callers_counted_points(traffic), self.level)
     }
 
     fn state_of_waste(&self, traffic: &Traffic) -> State {
-        if is_waste_gone(traffic, &self.callers_points(traffic), self.level) { State::Over } else { State::Open }
+        if is_waste_gone(traffic, &self.callers_counted_points(traffic), self.level) {
+            State::Over
+        } else {
+            State::Open
+        }
     }
 
-    /// The calls of its counted operations, by any of its caller's members.
-    fn callers_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
+    /// The calls that any member of the culprit's caller made to the operations that the finding is about.
+    fn callers_counted_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
         let is_own = |point: &&DataPoint| {
             let label_set = traffic.label_set(point);
             self.culprit.is_counted(traffic.facts, label_set) && self.culprit.is_caller(traffic.facts, label_set)
@@ -134,20 +142,25 @@ impl LastSeen<'_> {
             _ => true,
         };
         let at_fault = later.traffic.series(later.own.iter().copied().filter(is_at_fault));
-        self.is_back_in(&later.last_hours, &at_fault, later, thresholds)
-            || self.is_back_in(&later.last_day(), &at_fault, later, thresholds)
+        self.is_normal_during(&later.last_hours, &at_fault, later, thresholds)
+            || self.is_normal_during(&later.last_day(), &at_fault, later, thresholds)
     }
 
     /// Whether the calls `at_fault` are back to normal during `span`.
-    fn is_back_in(&self, span: &Span, at_fault: &Series, later: &LaterData, thresholds: &Thresholds) -> bool {
-        let during_incident = match later.same_hours_before(span) {
-            // With no usual level to go by, a night would pass for a fix. So it is set against the same hours before.
+    fn is_normal_during(&self, span: &Span, at_fault: &Series, later: &LaterData, thresholds: &Thresholds) -> bool {
+        let incident_rate = self.incident_rate_to_compare_with(span, at_fault, later);
+        // Hours that were quiet even during the incident prove nothing.
+        let were_hours_busy = incident_rate >= params::REMNANT_SHARE * self.level;
+        were_hours_busy && is_back(self.usual, incident_rate, at_fault.rate(span), thresholds)
+    }
+
+    /// The incident's rate, for comparison with `span`. This is normally `level`. If the usual rate is unknown, quiet
+    /// night hours would look like a fix, so the incident's rate at the same time of day is used if it is lower.
+    fn incident_rate_to_compare_with(&self, span: &Span, at_fault: &Series, later: &LaterData) -> f64 {
+        match later.same_hours_before(span) {
             Some(same_hours) if self.usual.is_none() => at_fault.rate(&same_hours).min(self.level),
             _ => self.level,
-        };
-        // Hours that were quiet even during the incident prove nothing.
-        during_incident >= params::REMNANT_SHARE * self.level
-            && is_back(self.usual, during_incident, at_fault.rate(span), thresholds)
+        }
     }
 
     /// Whether other callers now make the calls that the culprit lost.
@@ -166,7 +179,9 @@ struct LaterData<'a> {
     since_last_seen: Span,
     /// The last few hours of `since_last_seen`.
     last_hours: Span,
+    /// The calls of the culprit's caller.
     own: Vec<&'a DataPoint>,
+    /// The calls of every other caller.
     others: Vec<&'a DataPoint>,
 }
 

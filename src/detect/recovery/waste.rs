@@ -1,15 +1,19 @@
 //! Waste is over when the avoidable calls are gone, however many calls are left.
+//!
+//! `level` is the avoidable calls an hour that the finding reported. A *pause* is a run of hours with at most
+//! `REMNANT_SHARE` of that rate.
 
 use crate::detect::params;
-use crate::model::{DAY, HOUR, Time};
+use crate::model::{HOUR, Time};
 use crate::series::{Series, Span, overlap, runs};
 use crate::traffic::{DataPoint, Traffic};
 
-/// Whether the avoidable calls among `points` have stayed at a remnant of `level`, their former rate, for long enough.
-/// A caller that has had long pauses before needs longer.
+/// Whether the avoidable calls among `points` have now paused for long enough to count as fixed. A caller that has come
+/// back from such a pause before needs a longer one.
 pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bool {
     let timeline = &traffic.timeline;
-    let recent_hours = overlap(&timeline.during(traffic.scope.avoidable.window), &(0..timeline.settled));
+    let fully_logged = 0..timeline.settled;
+    let recent_hours = overlap(&timeline.during(traffic.scope.avoidable.window), &fully_logged);
     // Calls whose requests are not known may be as wasteful as ever.
     let unknown = points.iter().copied().filter(|point| traffic.is_unjudged(point));
     let maybe_wasteful = traffic.avoidable_series(points) + &traffic.series(unknown);
@@ -19,16 +23,17 @@ pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bo
     // Avoidable calls are known only for recent hours, so earlier pauses are looked for in all of the calls.
     let all_calls = traffic.series(points.iter().copied());
     pauses.extend(pauses_in(&all_calls, &traffic.week_before(&current_pause), level));
-    let is_intermittent = pauses.iter().any(|pause| timeline.length(pause) >= params::LEAST_TIME_WITHOUT_WASTE);
+    let looks_like_fix = |pause: &Span| timeline.length(pause) >= params::LEAST_TIME_WITHOUT_WASTE;
+    let is_intermittent = pauses.iter().any(looks_like_fix);
     if is_intermittent {
         // A pause that fills the recent hours may have begun long before them.
         let is_quiet_throughout = current_pause == recent_hours;
-        return is_quiet_throughout || timeline.length(&current_pause) > DAY;
+        return is_quiet_throughout || timeline.length(&current_pause) > params::LONGEST_PAUSE_OF_INTERMITTENT_WASTE;
     }
-    timeline.length(&current_pause) >= params::LEAST_TIME_WITHOUT_WASTE
+    looks_like_fix(&current_pause)
 }
 
-/// The end of the last hour in which more than a remnant of `level` was avoidable.
+/// The end of the last hour in which the avoidable calls among `points` had not paused.
 pub fn waste_seen_until(traffic: &Traffic, points: &[&DataPoint], level: f64) -> Option<Time> {
     let timeline = &traffic.timeline;
     let avoidable = traffic.avoidable_series(points);
@@ -37,7 +42,7 @@ pub fn waste_seen_until(traffic: &Traffic, points: &[&DataPoint], level: f64) ->
     Some(timeline.time_of(last).end)
 }
 
-/// The runs of hours in which only a remnant of `level` is left.
+/// The pauses of `series` during `span`, in order of time.
 fn pauses_in(series: &Series, span: &Span, level: f64) -> Vec<Span> {
     let hours = series.timeline.pieces(span, HOUR);
     let quiet = runs(0..hours.len(), |hour| series.rate(&hours[hour]) <= params::REMNANT_SHARE * level);
