@@ -63,7 +63,8 @@ fn names_changed(write: &StoredCall) -> Vec<&str> {
     match &write[Dim::Service] {
         // The other names are of policies, which are often named after somebody else's role.
         "iam" => vec![resource],
-        // A cluster is not changed by a write to something in it.
+        // Here `resource` is usually the cluster, and `related` the thing in it that is written, such as a service. The
+        // cluster itself is not changed.
         "ecs" | "eks" if !operation.contains("Cluster") && !write[Dim::Related].is_empty() => related.collect(),
         _ => [resource].into_iter().chain(related).collect(),
     }
@@ -107,13 +108,13 @@ fn workloads<'a>(culprit: &Footprint, earlier_writes: impl Iterator<Item = &'a [
     // Nothing shows where the culprit runs, so every possibility is listed.
     let roles: Vec<ResourceName> =
         culprit.principals.iter().map(|role| ResourceName::new(WORKLOAD_ROLE, role, culprit.account)).collect();
-    let task_definitions = task_definitions_with(&roles, earlier_writes);
+    let task_definitions = task_definitions_using(&roles, earlier_writes);
     [functions, task_definitions, ecs_and_eks_namesakes(culprit), roles].concat()
 }
 
-/// The ECS resources that were changed by those of `earlier_writes` that name one of `roles`. The update of a service
-/// names only its task definition, and only the write that registers the task definition names the role.
-fn task_definitions_with<'a>(
+/// The ECS task definitions that use one of `roles`. They link a service's update to a role, since the update names
+/// only a task definition. The role is named by the earlier write that registered the task definition.
+fn task_definitions_using<'a>(
     roles: &[ResourceName],
     earlier_writes: impl Iterator<Item = &'a [Changed]>,
 ) -> Vec<ResourceName> {
@@ -121,6 +122,7 @@ fn task_definitions_with<'a>(
     for changed in earlier_writes {
         let names_a_role = changed.iter().any(|thing| roles.iter().any(|role| role.may_be(&thing.resource_name)));
         if names_a_role {
+            // ECS names are kept without their type, so any other ECS name in the same write is taken too.
             let in_ecs = changed.iter().filter(|thing| thing.resource_name.kind == "ecs");
             task_definitions.extend(in_ecs.map(|thing| thing.resource_name.clone()));
         }
@@ -170,12 +172,7 @@ impl<'a> CallContext<'a> {
 
     /// The resource that a bare name means in this call.
     fn named(&self, name: &str) -> ResourceName {
-        // IAM keeps the names of each type apart, and only the operation says which is meant.
-        let types = [("Role", "role"), ("User", "user"), ("AccessKey", "user"), ("LoginProfile", "user")];
-        let resource_type = types
-            .iter()
-            .find(|(word, _)| self.operation.contains(word))
-            .map_or("other", |(_, resource_type)| resource_type);
+        let resource_type = if self.service == "iam" { iam_type_in(self.operation) } else { "" };
         resource_name(self.service, resource_type, name, self.account, self.region)
     }
 
@@ -199,6 +196,19 @@ impl<'a> CallContext<'a> {
             _ => resource_name(service, resource_type, name, account, region),
         })
     }
+}
+
+/// The type of IAM resource that a bare name means in `operation`. A role and a user can have the same name.
+fn iam_type_in(operation: &str) -> &'static str {
+    if operation.contains("Role") {
+        return "role";
+    }
+    // An operation on an access key or a login profile names the user that owns it.
+    if ["User", "AccessKey", "LoginProfile"].iter().any(|word| operation.contains(word)) {
+        return "user";
+    }
+    // The rest, such as groups and policies, are not told apart.
+    "other"
 }
 
 /// `prod/db`, from `prod/db-Qx7Lp2`. Secrets Manager adds six characters to a secret's name in its ARN.

@@ -66,10 +66,12 @@ pub fn find(
     Ok(triggers)
 }
 
+/// Whether a successful write could be a trigger. Writes that are ordinary work, or only react to others, are not.
 fn is_change(provider: Provider, fields: &Fields) -> bool {
     match provider {
         Provider::Aws => aws::is_change(fields),
         Provider::Kubernetes => kubernetes::is_change(fields),
+        // No kind of write is ruled out in advance for these providers.
         Provider::Azure | Provider::Gcp => true,
     }
 }
@@ -261,7 +263,9 @@ impl<'a> Incident<'a> {
         if traffic.scope.is_filtered {
             return NoTrigger::Filtered;
         }
-        if writes.unknown_hours.contains(&(self.provider, start.floor(HOUR))) {
+        // An older format of the store did not record which calls are writes.
+        let is_in_old_format = writes.unknown_hours.contains(&(self.provider, start.floor(HOUR)));
+        if is_in_old_format {
             return NoTrigger::OldFormat;
         }
         let mut regions = traffic.points.iter().map(|point| facts.name(traffic.label_set(point)[Dim::Region]));
