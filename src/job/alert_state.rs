@@ -79,7 +79,9 @@ impl AlertState {
     }
 
     /// Forgets the routes that are not `configured`, and gives those that had notices waiting or an open finding.
-    /// The route of `[notify]` is never forgotten, so that adding that table to the config announces nothing old.
+    ///
+    /// The `[notify]` route is always kept. Findings are marked as sent to it even while the config has no `[notify]`
+    /// table, so that a user who adds the table later is not sent every open finding.
     pub(super) fn drop_other_routes(&mut self, configured: impl Fn(&str) -> bool) -> BTreeSet<String> {
         let is_gone = |route: &String| route != NOTIFY_TABLE_ROUTE && !configured(route);
         let mut dropped = BTreeSet::new();

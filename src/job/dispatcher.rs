@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::alert_state::AlertState;
+use super::outbox::ClaimAction;
 use super::route::Route;
 use crate::blob::retry::{RetryBudget, TransientError};
 use crate::model::{Map, Notice, Set, Status, Time, lock};
@@ -20,8 +21,8 @@ use crate::store::Store;
 /// How long a pass retries a route that asks to slow down without saying for how long. A watch never waits longer,
 /// since its next pass has notices for the other routes.
 const RETRY_BUDGET: Duration = Duration::from_secs(10);
-/// How often deliveries are recorded in the alert state. It is well within a claim.
-const ACKNOWLEDGE_EVERY: Duration = Duration::from_secs(15);
+/// How often a sender removes delivered notices from the outbox and renews its claim, well before the claim lapses.
+const RENEW_CLAIM_EVERY: Duration = Duration::from_secs(15);
 /// How often a run checks whether another process has finished sending.
 const POLL_EVERY: Duration = Duration::from_millis(500);
 /// After this many changes in a row were refused, the receiver itself is taken to be broken.
@@ -38,8 +39,10 @@ pub struct Dispatcher<'a> {
 /// What is known of a route from one pass to the next.
 #[derive(Default)]
 pub struct RouteState {
-    /// What was delivered, until that is recorded in the alert state.
-    unacknowledged: Option<Vec<Notice>>,
+    /// The notices that were delivered or dropped, and are still in the stored outbox.
+    queued_for_removal: Vec<Notice>,
+    /// Whether the last attempt to remove them, and to renew or release the claim, could not be written to the store.
+    last_removal_failed: bool,
     requested_wait: Option<RequestedWait>,
 }
 
@@ -65,13 +68,6 @@ struct OutboxSender<'a> {
     store: &'a Mutex<&'a Store>,
     route: &'a Route,
     state: &'a mut RouteState,
-}
-
-/// What becomes of this process's claim on an outbox.
-#[derive(Clone, Copy)]
-enum Claim {
-    Renew,
-    Release,
 }
 
 /// What became of an outbox's changes.
@@ -223,9 +219,9 @@ impl OutboxSender<'_> {
         {
             bail!(wait.problem.clone());
         }
-        // An earlier pass may have delivered notices and failed to record that.
-        if self.state.unacknowledged.is_some() {
-            self.acknowledge(Claim::Release)?;
+        if self.state.last_removal_failed {
+            // An earlier pass left its claim in the store, and perhaps notices that it had delivered.
+            self.remove_queued_from_outbox(ClaimAction::Release)?;
         }
         interrupt::check()?;
         // While this lives, a signal does not kill a watch before it has recorded its deliveries.
@@ -236,8 +232,9 @@ impl OutboxSender<'_> {
         }
         tracing::info!(route = self.route.name(), notices = notices.len(), "sending");
         let results = self.send_each(&notices, &mut poster)?;
-        self.mark_done(results.dropped().to_vec());
-        self.acknowledge(Claim::Release)?;
+        // `send_each` has already queued the delivered notices.
+        self.state.queued_for_removal.extend_from_slice(results.dropped());
+        self.remove_queued_from_outbox(ClaimAction::Release)?;
         self.postpone_held_back(&notices, &results.held_back)?;
 
         let problem = results.problems(self.route, notices.len()).join("; ");
@@ -279,12 +276,14 @@ impl OutboxSender<'_> {
         }
     }
 
-    /// Sends `notices` in batches, and halves a refused batch to find the notice at fault. A refused notice holds back
-    /// at most the later ones of its own finding. It stops early if the receiver itself is failing.
+    /// Sends `notices` in batches, and queues the delivered ones for removal. Stops early if the receiver is failing.
+    ///
+    /// A refused batch is halved to find the notice at fault, which holds back at most the later notices of its own
+    /// finding.
     fn send_each(&mut self, notices: &[Notice], poster: &mut Poster) -> Result<SendResults> {
         let mut batches: VecDeque<Vec<Notice>> = notices.chunks(self.route.channel.batch_size).map(Vec::from).collect();
         let mut results = SendResults::default();
-        let mut acknowledged_at = Instant::now();
+        let mut claim_renewed_at = Instant::now();
         let mut refusals_in_a_row = 0;
         while let Some(mut batch) = batches.pop_front() {
             batch.retain(|notice| !results.held_back.contains(&notice.id));
@@ -294,14 +293,15 @@ impl OutboxSender<'_> {
             if refusals_in_a_row == REFUSALS_IN_A_ROW || interrupt::check().is_err() {
                 break;
             }
-            if acknowledged_at.elapsed() > ACKNOWLEDGE_EVERY {
-                self.acknowledge(Claim::Renew)?;
-                acknowledged_at = Instant::now();
+            if claim_renewed_at.elapsed() > RENEW_CLAIM_EVERY {
+                let now = (self.dispatcher.clock)();
+                self.remove_queued_from_outbox(ClaimAction::RenewFrom(now))?;
+                claim_renewed_at = Instant::now();
             }
             let Err(refusal) = poster.send(&batch) else {
                 results.accepted += batch.len();
                 refusals_in_a_row = 0;
-                self.mark_done(batch);
+                self.state.queued_for_removal.extend(batch);
                 continue;
             };
             match refusal.blame {
@@ -325,22 +325,16 @@ impl OutboxSender<'_> {
         Ok(results)
     }
 
-    /// Marks notices as delivered or dropped. They leave the outbox at the next acknowledgement.
-    fn mark_done(&mut self, notices: Vec<Notice>) {
-        self.state.unacknowledged.get_or_insert_default().extend(notices);
-    }
-
-    /// Removes the notices that are done from the outbox, and renews or releases the `claim` on it.
-    fn acknowledge(&mut self, claim: Claim) -> Result<()> {
-        let renew_at = match claim {
-            Claim::Renew => Some((self.dispatcher.clock)()),
-            Claim::Release => None,
-        };
-        // It stays `Some` if the update fails, so that the next pass tries again.
-        let done = self.state.unacknowledged.get_or_insert_default().as_slice();
+    /// Removes the notices in `queued_for_removal` from the stored outbox, and renews or releases the claim on it. If
+    /// the store cannot be written, the notices stay queued, and the next pass tries again.
+    fn remove_queued_from_outbox(&mut self, claim_action: ClaimAction) -> Result<()> {
         let route_name = self.route.name();
-        AlertState::update(&lock(self.store), |it| it.outbox(&route_name).acknowledge(done, renew_at))?;
-        self.state.unacknowledged = None;
-        Ok(())
+        let queued = &self.state.queued_for_removal;
+        let result = AlertState::update(&lock(self.store), |it| it.outbox(&route_name).remove(queued, claim_action));
+        self.state.last_removal_failed = result.is_err();
+        if result.is_ok() {
+            self.state.queued_for_removal.clear();
+        }
+        result
     }
 }

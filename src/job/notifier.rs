@@ -43,8 +43,8 @@ impl Audience {
         Audience { recipients, already_notified }
     }
 
-    /// For a finding that has a new id, such as a piece of a cause that fell apart. Each `[[route]]` goes by the id, so
-    /// the finding is new to it. Only `[notify]` goes by the cause.
+    /// For a finding that has a new id, such as one that split from a larger finding. Each `[[route]]` goes by the id,
+    /// so the finding is new to it. Only `[notify]` goes by the cause.
     pub fn forget_notified_routes(&mut self) {
         self.already_notified.retain(|route| route == NOTIFY_TABLE_ROUTE);
     }
@@ -61,13 +61,20 @@ impl<'a> Notifier<'a> {
         Notifier { pass_context, update: AlertUpdate::default() }
     }
 
-    /// Announces an alerting finding. One that is announced when it is already over is resolved at once.
+    /// Announces an alerting finding. If it ended before it could be announced, it is announced and resolved at once.
+    ///
+    /// `tracked.status` compares the finding with earlier passes: `Ongoing` means "announced before, and no different".
+    /// `finding.ongoing` says whether its calls still go on.
     pub fn announce(&mut self, tracked: &mut Tracked, finding: &Finding, audience: &Audience) {
         let PassContext { facts, now, .. } = self.pass_context;
         let status = tracked.status;
+        if status == Status::Resolved {
+            return;
+        }
         let already_over = finding.ongoing == Some(false);
-        let has_nothing_to_tell = status == Status::Resolved || (status == Status::Ongoing && already_over);
-        if has_nothing_to_tell {
+        let has_ended_since_announced = status == Status::Ongoing && already_over;
+        if has_ended_since_announced {
+            // `Reconciler::resolve` sends the resolution, once newer data confirms the end.
             return;
         }
         let notice = Notice {
@@ -97,7 +104,9 @@ impl<'a> Notifier<'a> {
             let is_first_notice = !audience.already_notified.contains(route);
             let has_nothing_to_learn = status == Status::Ongoing && !is_first_notice;
             if has_nothing_to_learn {
-                // A finding that has split from a larger cause has a fresh entry, which must still list `[notify]`.
+                // A finding that split from a larger one starts with an empty `notified`. Unless `[notify]` is added,
+                // the next pass would announce the finding to it as new. A `[[route]]` needs no such step: it is sent
+                // the split finding as new, and is added below (see `forget_notified_routes`).
                 if route == NOTIFY_TABLE_ROUTE {
                     tracked.notified.insert(route.clone(), routed_part.clone());
                 }

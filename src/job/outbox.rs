@@ -4,10 +4,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{MINUTE, Notice, SECOND, Set, Time};
 
-/// While one process sends, another leaves the outbox alone for this long. If the first was killed, the second then takes over.
-const CLAIM: i64 = 45 * SECOND;
+/// While one process sends, another leaves the outbox alone for this long. If the first was killed, the second then
+/// takes over.
+const CLAIM_DURATION: i64 = 45 * SECOND;
 /// A claim that ends later than this from now was made by a wrong clock.
 const LONGEST_PLAUSIBLE_CLAIM: i64 = 5 * MINUTE;
+
+/// What a process does with its claim on an outbox.
+#[derive(Clone, Copy)]
+pub enum ClaimAction {
+    RenewFrom(Time),
+    Release,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outbox {
@@ -36,19 +44,28 @@ impl Outbox {
         if self.is_empty() {
             return Some(Vec::new());
         }
-        let is_claimed = self.sending_until.is_some_and(|until| now < until && until - now <= LONGEST_PLAUSIBLE_CLAIM);
-        if is_claimed {
+        if self.is_claimed(now) {
             return None;
         }
-        self.sending_until = Some(now + CLAIM);
+        self.sending_until = Some(now + CLAIM_DURATION);
         Some(self.notices().clone())
+    }
+
+    fn is_claimed(&self, now: Time) -> bool {
+        let Some(until) = self.sending_until else { return false };
+        if until <= now {
+            return false;
+        }
+        // A claim by a process whose clock was far ahead is ignored, or it would block the outbox for that long.
+        let is_from_wrong_clock = until - now > LONGEST_PLAUSIBLE_CLAIM;
+        !is_from_wrong_clock
     }
 
     /// Adds notices that this process will send at once, and claims the outbox for it.
     pub fn add_claimed(&mut self, notices: &[Notice], now: Time) {
         if !notices.is_empty() {
             self.waiting.extend_from_slice(notices);
-            self.sending_until = Some(now + CLAIM);
+            self.sending_until = Some(now + CLAIM_DURATION);
         }
     }
 
@@ -57,10 +74,13 @@ impl Outbox {
         self.notices().sort_by_key(|notice| ids.contains(&notice.id));
     }
 
-    /// Removes the notices that are `done`. The claim is renewed from `renew_at`, or else given up.
-    pub fn acknowledge(&mut self, done: &[Notice], renew_at: Option<Time>) {
+    /// Removes the notices that are `done`, and renews or releases the claim.
+    pub fn remove(&mut self, done: &[Notice], claim_action: ClaimAction) {
         self.notices().retain(|notice| !done.contains(notice));
-        self.sending_until = renew_at.map(|now| now + CLAIM);
+        self.sending_until = match claim_action {
+            ClaimAction::RenewFrom(now) => Some(now + CLAIM_DURATION),
+            ClaimAction::Release => None,
+        };
     }
 }
 
@@ -81,8 +101,8 @@ mod tests {
     fn a_claim_keeps_others_off_until_it_lapses() {
         let mut outbox = outbox(&["a", "b"]);
         let claimed = outbox.claim(Time(0));
-        assert_eq!(outbox.claim(Time(CLAIM - 1)), None);
-        assert_eq!(outbox.claim(Time(CLAIM)), claimed);
+        assert_eq!(outbox.claim(Time(CLAIM_DURATION - 1)), None);
+        assert_eq!(outbox.claim(Time(CLAIM_DURATION)), claimed);
     }
 
     #[test]
@@ -93,10 +113,10 @@ mod tests {
     }
 
     #[test]
-    fn what_was_not_acknowledged_keeps_its_order() {
+    fn what_was_not_removed_keeps_its_order() {
         let mut outbox = Outbox { unconfirmed: notices(&["a"]), ..outbox(&["b", "c"]) };
         outbox.claim(Time(0));
-        outbox.acknowledge(&notices(&["b"]), None);
+        outbox.remove(&notices(&["b"]), ClaimAction::Release);
         assert_eq!(outbox.claim(Time(1)), Some(notices(&["a", "c"])));
     }
 }

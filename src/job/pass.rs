@@ -9,6 +9,7 @@ use super::alert_state::AlertState;
 use super::alert_update::AlertUpdate;
 use super::analyze::Analysis;
 use super::dispatcher::Dispatcher;
+use super::outbox::ClaimAction;
 use super::pass_cache::{CachedAnalysis, PassCache, ReportKey};
 use super::pass_result::Pass;
 use super::route::{NOTIFY_TABLE_ROUTE, Route};
@@ -311,8 +312,7 @@ impl Job<'_> {
         // `claim_for_printing` has reserved the unprinted changes for this process. That claim is released even after a
         // failure, so that the next pass can print them.
         let printed = if pass.print_failure.is_none() { changes } else { &[] };
-        let renew_claim_at = None;
-        AlertState::update(store, |alert_state| alert_state.unprinted.acknowledge(printed, renew_claim_at))
+        AlertState::update(store, |alert_state| alert_state.unprinted.remove(printed, ClaimAction::Release))
     }
 
     /// What a pass loads: all that detection needs, and any dimension of a route's filter that rollups would fold away.

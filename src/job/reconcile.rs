@@ -1,4 +1,10 @@
 //! Matches the findings of one pass to the entries of the alert state, and resolves the entries that are over.
+//!
+//! An entry is a [`Tracked`]: what earlier passes remember of a finding. A finding usually matches one entry, or none
+//! if it is new. There are two other cases:
+//! - Merge: findings that were announced separately turn out to have one cause. That finding matches all their entries,
+//!   and takes the id of the first.
+//! - Split: a finding of several culprits becomes several findings. Only one of them matches the old entry.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -14,7 +20,7 @@ use super::subject::Subject;
 use super::tracked::{NewerData, Tracked, subjects_of};
 use crate::detect::recovery::State;
 use crate::figures::{Detected, short_hash};
-use crate::model::{DAY, Finding, Map, Severity, Time};
+use crate::model::{DAY, Finding, Map, Severity, Time, Window};
 use crate::report::not_alerting;
 use crate::traffic::Traffic;
 
@@ -31,14 +37,19 @@ fn indexes_by_account(entries: &[Tracked]) -> Map<String, BTreeSet<usize>> {
     by_account
 }
 
+/// From the start of a finding's earliest part to the end of its latest.
+fn time_of_parts(Detected { parts, .. }: &Detected) -> Window {
+    parts.iter().fold(parts[0].time, |time, part| time.hull(part.time))
+}
+
 /// Reconciles the findings of one pass with the entries of the alert state.
 struct Reconciler<'a> {
     pass_context: &'a PassContext<'a>,
     entries: &'a mut Vec<Tracked>,
     /// By account, the indexes of the entries that a finding may be the same as.
     by_account: Map<String, BTreeSet<usize>>,
-    /// The open causes of several culprits, as they were before this pass.
-    shared_causes: Vec<Tracked>,
+    /// Copies, from before this pass, of the open entries that have several culprits. Only these can split.
+    multi_culprit_entries: Vec<Tracked>,
     /// The ids that the detector gave to findings with no suppression.
     raised_ids: BTreeSet<String>,
     /// The ids that a finding of this pass stands for.
@@ -95,7 +106,12 @@ impl AlertState {
         Reconciler {
             pass_context,
             by_account: indexes_by_account(&self.findings),
-            shared_causes: self.findings.iter().filter(|it| it.is_open() && !it.others.is_empty()).cloned().collect(),
+            multi_culprit_entries: self
+                .findings
+                .iter()
+                .filter(|it| it.is_open() && !it.others.is_empty())
+                .cloned()
+                .collect(),
             entries: &mut self.findings,
             raised_ids: unsuppressed.map(|it| it.finding.id.clone()).collect(),
             matched_ids: BTreeSet::new(),
@@ -176,8 +192,8 @@ impl Reconciler<'_> {
         !is_another_findings && entry.is_same_cause(finding, subjects)
     }
 
-    /// An id for a finding that has no entry: the detector's id, rehashed until it is free. An id is a hash of only six
-    /// hex digits, so two may collide. Another finding of this pass may also have taken the id over from its entry.
+    /// An id for a finding that has no entry: the detector's id, rehashed until it is free. The id may be taken because
+    /// another finding was matched to an entry that has it, or because two hashes of only six hex digits collide.
     fn unused_id(&self, finding: &Finding) -> String {
         // An unmatched entry of the finding's own account does not block an id, since `track` replaces that entry.
         let is_of_another_account =
@@ -189,28 +205,47 @@ impl Reconciler<'_> {
         id
     }
 
-    /// Builds a new entry for an alerting finding, announces what has changed, and stores the entry. Also copies the
-    /// entry's status and `nights` (its rate on each day) to the finding. `matched_indexes` are from `match_entries`.
+    /// Gives an alerting finding an up-to-date entry, and announces what has changed. Also copies the entry's status
+    /// and `nights` (its rate on each day) to the finding. `matched_indexes` are from `match_entries`.
     fn track(&mut self, detected: &mut Detected, subjects: Vec<Subject>, matched_indexes: &[usize]) {
-        let PassContext { facts, accounts, receivers, .. } = self.pass_context;
-        let Detected { finding, parts, .. } = &*detected;
-        let time_of_parts = parts.iter().fold(parts[0].time, |time, part| time.hull(part.time));
-        let announced_entries = self.announced_entries(finding, &subjects, matched_indexes);
-        let status = status(finding, &subjects, time_of_parts, &announced_entries);
+        let PassContext { accounts, receivers, .. } = self.pass_context;
         let routes = routed_parts(receivers, accounts, detected, &subjects);
+        let announced_entries = self.announced_entries(&detected.finding, &subjects, matched_indexes);
+        let Some(mut tracked) = self.build_entry(detected, subjects, &announced_entries, matched_indexes) else {
+            return;
+        };
 
-        let Some(mut tracked) = Tracked::new(detected, subjects, facts) else { return };
-        tracked.status = status;
-        let replaced_index = self.entry_replaced_by(&tracked, matched_indexes);
-        inherit(&mut tracked, &announced_entries, replaced_index.map(|at| &self.entries[at]));
-
+        // `announce` may go on to resolve the entry, but the finding gets the status that is announced.
+        let status = tracked.status;
         let audience = self.audience(&tracked, &routes, &announced_entries, matched_indexes);
-        self.notifier.announce(&mut tracked, finding, &audience);
-
+        self.notifier.announce(&mut tracked, &detected.finding, &audience);
         detected.finding.status = Some(status);
         detected.finding.chart.nights = tracked.nights.clone();
-        self.mark_merged(matched_indexes, &tracked.id, time_of_parts.end, routes);
-        match replaced_index {
+
+        self.note_routes(matched_indexes, &tracked.id, routes);
+        self.mark_merged(matched_indexes, &tracked.id, time_of_parts(detected).end);
+        self.store_entry(tracked, matched_indexes);
+    }
+
+    /// A new entry for a finding. Its status comes from comparing the finding with `announced_entries`, and its history
+    /// from the entry that it will replace. `None` if no part of the finding is a culprit's.
+    fn build_entry(
+        &self,
+        detected: &Detected,
+        subjects: Vec<Subject>,
+        announced_entries: &[&Tracked],
+        matched_indexes: &[usize],
+    ) -> Option<Tracked> {
+        let status = status(&detected.finding, &subjects, time_of_parts(detected), announced_entries);
+        let mut tracked = Tracked::new(detected, subjects, self.pass_context.facts)?;
+        tracked.status = status;
+        let replaced = self.entry_replaced_by(&tracked, matched_indexes).map(|at| &self.entries[at]);
+        inherit(&mut tracked, announced_entries, replaced);
+        Some(tracked)
+    }
+
+    fn store_entry(&mut self, tracked: Tracked, matched_indexes: &[usize]) {
+        match self.entry_replaced_by(&tracked, matched_indexes) {
             Some(at) => self.entries[at] = tracked,
             None => self.entries.push(tracked),
         }
@@ -242,26 +277,38 @@ impl Reconciler<'_> {
         }
     }
 
-    /// The entries at `indexes`, which say what was announced of a finding. When a cause falls apart, one piece keeps
-    /// its entry. The other pieces have no `indexes`, and get the whole cause's entry so as not to seem new.
-    fn announced_entries(&self, finding: &Finding, subjects: &[Subject], indexes: &[usize]) -> Vec<&Tracked> {
-        match indexes {
-            [] => Vec::from_iter(self.shared_causes.iter().find(|it| it.is_same_cause(finding, subjects))),
-            _ => indexes.iter().map(|&at| &self.entries[at]).collect(),
+    /// The entries that record what was already announced of a finding. Usually these are its matched entries.
+    fn announced_entries(&self, finding: &Finding, subjects: &[Subject], matched_indexes: &[usize]) -> Vec<&Tracked> {
+        if !matched_indexes.is_empty() {
+            return matched_indexes.iter().map(|&at| &self.entries[at]).collect();
         }
+        // When a finding of several culprits splits, only one of the resulting findings matches the old entry. The
+        // others were announced under that entry too, and must not seem new.
+        let entry_before_split = self.multi_culprit_entries.iter().find(|it| it.is_same_cause(finding, subjects));
+        Vec::from_iter(entry_before_split)
     }
 
-    /// Marks the open entries at `indexes` as merged into the finding `id`, and notes its routes under each of the ids.
-    fn mark_merged(&mut self, indexes: &[usize], id: &str, last_seen: Time, routed_parts: RoutedParts) {
-        for &at in indexes {
+    /// Notes a finding's `routes` under its `id` and under the ids of its open entries, where `resolve` looks them up.
+    fn note_routes(&mut self, matched_indexes: &[usize], id: &str, routes: RoutedParts) {
+        for &at in matched_indexes {
+            let entry = &self.entries[at];
+            if entry.is_open() {
+                self.routed.insert(entry.id.clone(), routes.clone());
+            }
+        }
+        self.routed.insert(id.to_owned(), routes);
+    }
+
+    /// Records in a finding's open entries that they go on under its `id`. This matters only if it matched several,
+    /// since `store_entry` replaces the first. The others stay open, and each is later resolved under its own id.
+    fn mark_merged(&mut self, matched_indexes: &[usize], id: &str, last_seen: Time) {
+        for &at in matched_indexes {
             let entry = &mut self.entries[at];
             if entry.is_open() {
                 entry.last_seen = last_seen;
                 entry.merged_into = Some(id.to_owned());
-                self.routed.insert(entry.id.clone(), routed_parts.clone());
             }
         }
-        self.routed.insert(id.to_owned(), routed_parts);
     }
 
     /// Closes the open entries that newer data shows to be over or to have moved. An entry that stays open is still

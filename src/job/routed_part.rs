@@ -1,4 +1,7 @@
 //! Whose a finding is: the routes that it concerns, and the part of it that is each one's.
+//!
+//! A finding's parts are the candidates that make up its cause, such as one for each account. A [`Receiver`] is a route
+//! whose filter has been applied to this pass's label sets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,47 +28,52 @@ pub struct RoutedPart {
     pub last_seen: Time,
 }
 
-/// By the name of a route: its own part of a finding, or else [`WHOLE_FINDING`].
+/// By the name of a route: its own part of a finding, or `None` ([`WHOLE_FINDING`]) if it gets all of it.
 pub type RoutedParts = BTreeMap<String, Option<RoutedPart>>;
 
 /// In [`RoutedParts`], marks a route that is notified of the finding as a whole.
 pub const WHOLE_FINDING: Option<RoutedPart> = None;
 
-/// The routes to notify of a finding. One with a filter gets the first part of the cause whose calls it picks. Victims'
-/// calls do not count, nor do the ended parts of an ongoing finding. `subjects` has one for each part.
+/// The receivers to notify of a finding, each with the part that concerns it. `subjects` has one for each part.
 pub fn routed_parts(
     receivers: &[Receiver],
     accounts: &[Traffic],
     detected: &Detected,
     subjects: &[Subject],
 ) -> RoutedParts {
-    let Detected { finding, parts, .. } = detected;
-    let mut current_parts = Vec::new();
-    for (part, subject) in parts.iter().zip(subjects) {
-        let is_current = part.episode.ongoing || finding.ongoing != Some(true);
-        if is_current {
-            let traffic = &accounts[part.account];
-            let label_sets = part.blamed_points(traffic).iter().map(|point| point.label_set as usize).collect();
-            current_parts.push(CurrentPart { facts: traffic.facts, label_sets, subject, last_seen: part.time.end });
-        }
-    }
-
+    let parts = current_parts(accounts, detected, subjects);
     let mut routed = RoutedParts::new();
-    for receiver in receivers.iter().filter(|receiver| finding.severity >= receiver.min_severity) {
+    for receiver in receivers.iter().filter(|receiver| detected.finding.severity >= receiver.min_severity) {
         let Some(selected) = &receiver.selected else {
+            // The receiver has no filter.
             routed.insert(receiver.name.clone(), WHOLE_FINDING);
             continue;
         };
-        if let Some(part) = current_parts.iter().find_map(|part| part.if_selected(selected)) {
-            routed.insert(receiver.name.clone(), Some(part));
+        if let Some(first_selected_part) = parts.iter().find_map(|part| part.if_selected(selected)) {
+            routed.insert(receiver.name.clone(), Some(first_selected_part));
         }
     }
     routed
 }
 
+/// The parts by which a finding is routed: those that still go on if the finding does, and otherwise all of them.
+fn current_parts<'a>(accounts: &'a [Traffic], detected: &Detected, subjects: &'a [Subject]) -> Vec<CurrentPart<'a>> {
+    let Detected { finding, parts, .. } = detected;
+    let mut current = Vec::new();
+    for (part, subject) in parts.iter().zip(subjects) {
+        let is_current = part.episode.ongoing || finding.ongoing != Some(true);
+        if is_current {
+            let traffic = &accounts[part.account];
+            let label_sets = part.blamed_points(traffic).iter().map(|point| point.label_set as usize).collect();
+            current.push(CurrentPart { facts: traffic.facts, label_sets, subject, last_seen: part.time.end });
+        }
+    }
+    current
+}
+
 struct CurrentPart<'a> {
     facts: &'a Facts,
-    /// Those of the calls that it blames.
+    /// The label sets of the calls that the part blames. Victims' calls are left out.
     label_sets: BTreeSet<usize>,
     subject: &'a Subject,
     last_seen: Time,
