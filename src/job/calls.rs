@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::analyzer::Analyzer;
 use super::tracked::Tracked;
 use crate::figures::{CallRedactor, Detected};
-use crate::model::{Dim, HOUR, Moment, Set, ShownCall, StoredCall, Time, Window};
+use crate::model::{Dim, Facts, Filter, HOUR, Moment, Set, ShownCall, StoredCall, Time, Window};
 use crate::read::{CallSearch, Catalog, Dataset, ListedCall, Request, RowOptions};
 use crate::report;
 use crate::store::Folding;
@@ -28,7 +28,7 @@ pub fn is_finding_id(id: &str) -> bool {
 
 /// Whether a condition on `dim` is tested on the loaded label sets. Other conditions are tested on each event, so that
 /// only the newest hours' events need to be read.
-fn is_in_label_sets(dim: Dim) -> bool {
+fn is_label_set_dim(dim: Dim) -> bool {
     !dim.is_detail() && !Dim::OF_REQUEST.contains(&dim) && !Folding::DIMS.contains(&dim)
 }
 
@@ -83,36 +83,51 @@ impl<'a> Analyzer<'a> {
     /// Loads the window's hourly counts, which are enough to name each call's caller.
     fn load_callers(&self, catalog: &Catalog<'a>, request: Request) -> Result<Dataset<'a>> {
         let rows = Some(RowOptions { max_step: HOUR, with_ids: false, limit: None });
-        let filter = self.filter.only(is_in_label_sets);
+        let filter = self.label_set_filter();
         self.load_filtered(catalog, Request { dims: vec![Dim::Caller, Dim::Account], rows, ..request }, &filter)
+    }
+
+    /// The filter's conditions that can be tested on label sets, before any event is read.
+    fn label_set_filter(&self) -> Filter {
+        self.filter.only(is_label_set_dim)
+    }
+
+    /// The filter's other conditions, which are tested on each event as it is read.
+    fn event_filter(&self) -> Filter {
+        self.filter.only(|dim| !is_label_set_dim(dim))
     }
 
     /// The newest `limit` calls that match `query`, the filter and the event `id`, if one is given.
     fn list(&self, dataset: &Dataset, mut query: CallQuery, id: Option<&str>, limit: usize) -> Result<CallList> {
-        let facts = &dataset.facts;
-        let window = query.during;
-        let selected = self.filter.only(is_in_label_sets).select(facts);
+        // Half of the filter narrows the query, and the search tests the other half on each event.
+        let selected = self.label_set_filter().select(&dataset.facts);
         query.label_sets.retain(|label_set| selected[*label_set as usize]);
-        let event_filter = self.filter.only(|dim| !is_in_label_sets(dim));
+        let event_filter = self.event_filter();
         let search = CallSearch { query, filter: &event_filter, id, limit };
         let found = dataset.latest_calls(&search)?;
 
+        let mut notes = dataset.notes.clone();
+        let would_list_more = found.len() < limit && id.is_none();
+        if would_list_more && dataset.has_only_counts_of(&search.query) {
+            notes.push(report::calls::ONLY_COUNTS.into());
+        }
+        let calls = self.shown_calls(&found, &dataset.facts);
+        let stored = found.into_iter().map(|listed| listed.call).collect();
+        Ok(CallList { window: search.query.during, calls, stored, notes })
+    }
+
+    /// The `found` calls as they are printed, with any redaction applied.
+    fn shown_calls(&self, found: &[ListedCall], facts: &Facts) -> Vec<ShownCall> {
         let call_redactor = CallRedactor { facts, redactor: &self.redactor };
         // The redactor learns every name first, since one call's message may name whoever made another.
-        for listed in &found {
+        for listed in found {
             call_redactor.register_names(&listed.call);
         }
         let show = |ListedCall { label_set, call }: &ListedCall| {
             let label_set = &facts.label_sets[*label_set as usize];
             call_redactor.call(call, facts.shown(label_set[Dim::Account]), facts.shown(label_set[Dim::Caller]))
         };
-        let mut notes = dataset.notes.clone();
-        let would_list_more = found.len() < limit && id.is_none();
-        if would_list_more && dataset.has_only_counts_of(&search.query) {
-            notes.push(report::calls::ONLY_COUNTS.into());
-        }
-        let calls = found.iter().map(show).collect();
-        Ok(CallList { window, calls, stored: found.into_iter().map(|listed| listed.call).collect(), notes })
+        found.iter().map(show).collect()
     }
 }
 

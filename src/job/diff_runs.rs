@@ -1,4 +1,4 @@
-//! Two runs, or two releases, set against each other.
+//! Two runs, or two releases, set against each other. Each is one "side" of the comparison: before or after.
 
 use anyhow::{Context, Result, ensure};
 
@@ -59,14 +59,12 @@ impl Measured {
         self.run.hours / self.run.divisor
     }
 
-    /// The run's `selected` rows, for comparing. With `compare_by_minute`, the side also gets the run's active times,
-    /// from which it works out the minute of the run that each row falls in.
+    /// This run as one side of the comparison, with only the rows of the `selected` label sets.
     fn side(&self, selected: &[bool], compare_by_minute: bool) -> Side<'_> {
-        Side {
-            run: &self.run,
-            rows: self.rows.iter().filter(|fact| selected[fact.label_set as usize]).collect(),
-            run_time: compare_by_minute.then_some(&self.active_times),
-        }
+        let rows = self.rows.iter().filter(|fact| selected[fact.label_set as usize]).collect();
+        // A `Side` counts the calls in each minute of the run only if it is given the run's active times.
+        let active_times = compare_by_minute.then_some(&self.active_times);
+        Side { run: &self.run, rows, run_time: active_times }
     }
 }
 

@@ -28,6 +28,7 @@ pub enum Explained {
 /// Where the window of an analysis ends.
 #[derive(Clone, Copy, PartialEq)]
 enum WindowEnd {
+    /// Where the user's request ends.
     AsAsked,
     /// Where the announced finding was last seen.
     LastSeen,
@@ -119,8 +120,10 @@ impl Analysis<'_> {
         if let Some(with_its_id) = self.detected.iter().find(|it| it.finding.id == announced.id) {
             return Some(with_its_id);
         }
-        // If the entry is resolved, the same cause in the present window may be another incident.
-        if window_end == WindowEnd::AsAsked && !announced.is_open() {
+        // A resolved finding's cause may have come back since, as a new incident. Only a window that ends where the
+        // finding was last seen rules that out.
+        let may_show_later_incident = !announced.is_open() && window_end != WindowEnd::LastSeen;
+        if may_show_later_incident {
             return None;
         }
         self.detected.iter().find(|it| announced.is_same_cause(&it.finding, &subjects_of(&self.accounts, it)))
@@ -254,10 +257,12 @@ impl Analysis<'_> {
         let analyzer = self.analyzer;
         let dataset = self.dataset;
         let catalog = Catalog::of(analyzer.store, analyzer.now)?;
-        if catalog.hour_of(name, catalog.extent().unwrap_or_default())?.is_some() {
+        let whole_store = catalog.extent().unwrap_or_default();
+        let is_event_id = catalog.hour_of(name, whole_store)?.is_some();
+        if is_event_id {
             return Ok(Some(analyzer.reproduce_args.calls(&[name])));
         }
-        // A call may spell it as an ARN or a path.
+        // The `*` allows for a call that gives the resource as an ARN or a path.
         let condition = format!("resource=*{name}");
         let filter = &Filter::parse(&[&condition]).map_err(anyhow::Error::msg)?;
         let found = dataset.latest_calls(&CallSearch { query: dataset.everything(), filter, id: None, limit: 1 })?;

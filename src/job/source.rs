@@ -12,7 +12,7 @@ use crate::words;
 
 pub struct Source {
     pub name: String,
-    /// `None` if it is not to be read.
+    /// Where and how the source is read. `None` only for Athena in a dry run: see [`Source::make_read_only`].
     pub kind: Option<FeedKind>,
     pub access: Access,
     pub settings: Settings,
@@ -39,24 +39,28 @@ impl Source {
         is_watching: bool,
         progress: &dyn Progress,
     ) -> Result<(Tally, Option<Error>)> {
-        let Some(kind) = &self.kind else { return Ok((Tally::default(), None)) };
+        let Some(feed_kind) = &self.kind else {
+            // This is a dry run, which skips Athena because its queries cost money.
+            return Ok((Tally::default(), None));
+        };
+        let location = feed_kind.location_key();
         let Period(lookback) = self.since;
         let pruned_before = store.watermark()?.rollups;
         let newest_data_end = self.newest(store)?;
         let round =
             Round { now, lookback, pruned_before, newest_data_end, is_watching, access: &self.access, progress };
-        let saved_cursor = store.cursor(&self.name, &kind.location_key())?;
+        let saved_cursor = store.cursor(&self.name, &location)?;
         let mut cursor = saved_cursor.clone().without_future_times(now, newest_data_end);
         let mut ingest = Ingest::new(store, &self.settings, now, progress);
-        let failure = Source::drain(kind, &mut ingest, &mut cursor, &round).err();
-        store.move_cursor(&self.name, &kind.location_key(), &saved_cursor, cursor, now)?;
+        let failure = Source::drain(feed_kind, &mut ingest, &mut cursor, &round).err();
+        store.move_cursor(&self.name, &location, &saved_cursor, cursor, now)?;
         Ok((ingest.finish()?, failure))
     }
 
     /// Ingests the feed's batches until it has no more, acknowledging each afterwards. It fails, before acknowledging,
     /// if a file that the user named is not a log.
-    fn drain(kind: &FeedKind, ingest: &mut Ingest, cursor: &mut Cursor, round: &Round) -> Result<()> {
-        let mut feed = kind.feed()?;
+    fn drain(feed_kind: &FeedKind, ingest: &mut Ingest, cursor: &mut Cursor, round: &Round) -> Result<()> {
+        let mut feed = feed_kind.feed()?;
         while let Some(found) = feed.fetch(cursor, round)? {
             let result = ingest.add(found)?;
             ensure!(ingest.tally.not_a_log_errors.is_empty(), ingest.tally.not_a_log_errors.join("; "));
@@ -74,8 +78,9 @@ impl Source {
     pub(super) fn staleness(&self, store: &Store, now: Time) -> Result<Option<String>> {
         let why = match self.newest(store)? {
             None => "it has never given a call".to_owned(),
-            // A wrong clock dated it in the future, so its age is unknown.
-            Some(newest) if newest.if_past(now).is_none() => "it has given nothing new".to_owned(),
+            // Only a pass with a wrong clock can have stored a future time. Ingesting any new data replaces such a
+            // time, so none has come since that pass.
+            Some(newest) if newest.is_in_future(now) => "it has given nothing new".to_owned(),
             Some(newest) if now - newest > self.stale_after.0 => {
                 format!("its newest data is from {}, {} ago", newest.readable(), words::duration(now - newest))
             }

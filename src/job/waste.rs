@@ -92,10 +92,12 @@ fn by_caller(dataset: &Dataset, selected: &[bool], groups: &[WasteGroup]) -> Vec
     for group in groups.iter().filter(|group| !group.key.is_suspected) {
         *avoidable.entry(group.key.caller).or_default() += group.avoidable_calls;
     }
-    let describe = |(caller, calls): (Sym, u64)| {
+    let describe = |(caller, logged_calls): (Sym, u64)| {
         let avoidable_calls = avoidable.get(&caller).copied().unwrap_or(0);
-        // Avoidable calls can exceed its own, as those that AWS makes for it may be logged under a shared credential.
-        CallerWaste { caller: facts.show(caller), calls: calls.max(avoidable_calls), avoidable_calls }
+        // A caller's avoidable calls include calls that AWS made on its behalf, which may be logged under another
+        // caller. The total is raised so that it is never less than the avoidable calls.
+        let calls = logged_calls.max(avoidable_calls);
+        CallerWaste { caller: facts.show(caller), calls, avoidable_calls }
     };
     let mut callers: Vec<CallerWaste> = facts.ranked(own_calls).into_iter().map(describe).collect();
     // `ranked` has put ties in order of name, but `describe` may since have raised a caller's calls.

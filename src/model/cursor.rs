@@ -28,7 +28,7 @@ impl Cursor {
     /// The cursor without any time in the future, which only a wrong clock can have written. Such a `caught_up` falls
     /// back to `newest`, the end of the source's newest data, since the source was surely read that far.
     pub fn without_future_times(self, now: Time, newest: Option<Time>) -> Cursor {
-        let is_past = |time: &Time| time.if_past(now).is_some();
+        let is_past = |time: &Time| !time.is_in_future(now);
         Cursor {
             caught_up: self.caught_up.and_then(|time| time.if_past(now).or(newest.filter(is_past))),
             rescanned_at: self.rescanned_at.filter(is_past),

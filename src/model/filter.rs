@@ -1,5 +1,6 @@
 //! `--where`, and the `where` lists of rules, budgets and mutes.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -80,20 +81,18 @@ impl Filter {
         move |facts, label_set| {
             dims.iter().all(|&dim| {
                 let sym = label_set[dim];
-                *verdicts.entry((dim, sym)).or_insert_with(|| self.accepts(dim, [facts.name(sym), facts.shown(sym)]))
+                *verdicts.entry((dim, sym)).or_insert_with(|| self.accepts(dim, facts.name(sym), facts.shown(sym)))
             })
         }
     }
 
-    /// Whether a stored call passes. Conditions on dimensions that are not stored, such as `caller`, are ignored.
+    /// Whether a stored call passes. Conditions on dimensions that are not stored, such as `caller`, are ignored. A
+    /// condition may match a value either as it was logged or as it is shown after redaction.
     pub fn accepts_fields(&self, facts: &Facts, fields: &Fields) -> bool {
         let accepts = |dim: Dim| {
             let logged = fields[dim as usize];
-            if facts.is_redacted() {
-                self.accepts(dim, [logged, &facts.show_value(logged)])
-            } else {
-                self.accepts(dim, [logged; 2])
-            }
+            let shown = if facts.is_redacted() { Cow::Owned(facts.show_value(logged)) } else { Cow::Borrowed(logged) };
+            self.accepts(dim, logged, &shown)
         };
         self.dims().filter(|dim| (*dim as usize) < Dim::STORED).all(accepts)
     }
@@ -104,9 +103,10 @@ impl Filter {
         facts.label_sets.iter().map(|label_set| passes(facts, label_set)).collect()
     }
 
-    /// Whether a value passes the conditions on `dim`. `spellings` are the value as logged and as shown.
-    fn accepts(&self, dim: Dim, spellings: [&str; 2]) -> bool {
-        let matches = |condition: &Condition| spellings.iter().any(|name| condition.glob.matches(name));
+    /// Whether a value passes the conditions on `dim`. A glob may match the value as `logged` or as `shown`, which
+    /// differ only under redaction.
+    fn accepts(&self, dim: Dim, logged: &str, shown: &str) -> bool {
+        let matches = |condition: &Condition| condition.glob.matches(logged) || condition.glob.matches(shown);
         let mut excluded = self.0.iter().filter(|it| it.dim == dim && it.negated);
         if excluded.any(matches) {
             return false;

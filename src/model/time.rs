@@ -32,9 +32,14 @@ impl Time {
         Time::from_civil(civil::Date::new(year, month, day).ok()?.into())
     }
 
-    /// `None` if it is further in the future than clock skew explains, and so came from a wrong clock.
+    /// Whether it is further in the future than clock skew explains, and so came from a wrong clock.
+    pub fn is_in_future(self, now: Time) -> bool {
+        self > now + CLOCK_SKEW
+    }
+
+    /// `None` if it [is in the future](Time::is_in_future).
     pub fn if_past(self, now: Time) -> Option<Time> {
-        (self <= now + CLOCK_SKEW).then_some(self)
+        (!self.is_in_future(now)).then_some(self)
     }
 
     pub fn floor(self, step: i64) -> Time {
