@@ -1,4 +1,7 @@
 //! Inputs in S3: one object, a pattern, a prefix, or the trails below one.
+//!
+//! A region folder is the whole key prefix of one region of a trail, with its final slash, such as
+//! `AWSLogs/111122223333/CloudTrail/us-east-1/`.
 
 use std::sync::Arc;
 
@@ -16,8 +19,10 @@ use crate::threads::with_network_threads;
 
 /// How many folders deep `AWSLogs/` is looked for. Below that, everything is listed.
 const DEEPEST_TRAIL_PREFIX: usize = 3;
-/// A trail is listed this many days of a region at a time, which at a file every five minutes is 58,000 keys.
+/// The most regions times days in one listing. At a file every five minutes, that is 58,000 keys.
 const REGION_DAYS_AT_ONCE: usize = 200;
+/// A listing covers at least one day, so it can have no more regions than region-days.
+const MOST_REGIONS_AT_ONCE: usize = REGION_DAYS_AT_ONCE;
 /// Over a longer range it pays to check first which days the trail has.
 const LONG_RANGE: i64 = 31 * DAY;
 
@@ -88,16 +93,17 @@ struct DayRange {
 }
 
 /// Lists the files outside trails now, and defers the listings of the trails' days: those of the window, and those
-/// wanted as history. `regions` are the trails' folders, such as `…/CloudTrail/us-east-1/`.
+/// wanted as history.
 fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, bounds: TimeBounds, now: Time) -> Result<Found> {
     let depth = 0;
-    let (mut found, regions) = discover_trails(bucket, folder, depth)?;
-    let wanted = wanted_days(bucket, &regions, bounds, now);
-    // A trail is too large to list at once, so each listing takes a few days of some regions.
-    let groups: Vec<Arc<[String]>> = regions.chunks(REGION_DAYS_AT_ONCE).map(Arc::from).collect();
-    for days in split_days(bucket, &regions, wanted, now) {
-        for group in &groups {
-            found.deferred.push(deferred_listing(bucket.clone(), group.clone(), days));
+    let (mut found, region_folders) = discover_trails(bucket, folder, depth)?;
+    let wanted = wanted_days(bucket, &region_folders, bounds, now);
+    // A trail is too large to list at once, so each listing takes one group of regions and one range of days.
+    // `split_days` keeps the ranges so short that regions times days is at most `REGION_DAYS_AT_ONCE`.
+    let region_groups: Vec<Arc<[String]>> = region_folders.chunks(MOST_REGIONS_AT_ONCE).map(Arc::from).collect();
+    for days in split_days(bucket, &region_folders, wanted, now) {
+        for region_group in &region_groups {
+            found.deferred.push(deferred_listing(bucket.clone(), region_group.clone(), days));
         }
     }
     if let Some(first_day) = wanted.from
@@ -105,8 +111,9 @@ fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, bounds: TimeBounds, now:
     {
         for day in Window::new(first_day - bounds.history, first_day.floor(DAY)).steps(DAY) {
             let days = DayRange { from: Some(day), until: Some(day + DAY) };
-            for group in &groups {
-                found.history.push(HistoryDay { day, list: deferred_listing(bucket.clone(), group.clone(), days) });
+            for region_group in &region_groups {
+                let list = deferred_listing(bucket.clone(), region_group.clone(), days);
+                found.history.push(HistoryDay { day, list });
             }
         }
     }
@@ -114,10 +121,12 @@ fn find_in_folder(bucket: &Arc<S3Bucket>, folder: &str, bounds: TimeBounds, now:
 }
 
 /// The days on which the calls of `bounds` may have been delivered.
-fn wanted_days(bucket: &S3Bucket, regions: &[String], bounds: TimeBounds, now: Time) -> DayRange {
+fn wanted_days(bucket: &S3Bucket, region_folders: &[String], bounds: TimeBounds, now: Time) -> DayRange {
     let from = match (bounds.since, bounds.until) {
         // With no `until`, a length such as `7d` counts back from the trail's newest day.
-        (Some(Moment::Ago(Period(length))), None) => newest_day(bucket, regions, now).map(|day| day.min(now) - length),
+        (Some(Moment::Ago(Period(length))), None) => {
+            newest_day(bucket, region_folders, now).map(|day| day.min(now) - length)
+        }
         (Some(since), until) => {
             let window_end = until.unwrap_or(now);
             Some(since.resolve_against(window_end))
@@ -130,14 +139,14 @@ fn wanted_days(bucket: &S3Bucket, regions: &[String], bounds: TimeBounds, now: T
 }
 
 /// Cuts `wanted` into ranges that are short enough for one listing each.
-fn split_days(bucket: &S3Bucket, regions: &[String], wanted: DayRange, now: Time) -> Vec<DayRange> {
+fn split_days(bucket: &S3Bucket, region_folders: &[String], wanted: DayRange, now: Time) -> Vec<DayRange> {
     let mut days = Window::new(wanted.from.unwrap_or_default().floor(DAY), wanted.until.unwrap_or(now).floor(DAY));
     // Cut only where the trail has days, so that few listings are empty. The outer bounds stay as wanted.
     if days.length() > LONG_RANGE {
-        days.start = days.start.max(oldest_day(bucket, regions, now).unwrap_or(now));
-        days.end = days.end.min(newest_day(bucket, regions, now).unwrap_or(days.start));
+        days.start = days.start.max(oldest_day(bucket, region_folders, now).unwrap_or(now));
+        days.end = days.end.min(newest_day(bucket, region_folders, now).unwrap_or(days.start));
     }
-    let days_at_once = (REGION_DAYS_AT_ONCE / regions.len().max(1)).max(1);
+    let days_at_once = (REGION_DAYS_AT_ONCE / region_folders.len().max(1)).max(1);
     let mut ranges = Vec::new();
     let mut from = wanted.from;
     for cut in days.steps(DAY).step_by(days_at_once).skip(1) {
@@ -148,24 +157,27 @@ fn split_days(bucket: &S3Bucket, regions: &[String], wanted: DayRange, now: Time
     ranges
 }
 
-fn deferred_listing(bucket: Arc<S3Bucket>, regions: Arc<[String]>, days: DayRange) -> DeferredListing {
-    Box::new(move || with_network_threads(|| list_days(&bucket, &regions, days)))
+fn deferred_listing(bucket: Arc<S3Bucket>, region_folders: Arc<[String]>, days: DayRange) -> DeferredListing {
+    Box::new(move || with_network_threads(|| list_days(&bucket, &region_folders, days)))
 }
 
-fn list_days(bucket: &Arc<S3Bucket>, regions: &[String], days: DayRange) -> Found {
-    regions.par_iter().map(|region| list_region(bucket, region, days)).reduce(Found::default, Found::joined)
+fn list_days(bucket: &Arc<S3Bucket>, region_folders: &[String], days: DayRange) -> Found {
+    region_folders
+        .par_iter()
+        .map(|region_folder| list_region(bucket, region_folder, days))
+        .reduce(Found::default, Found::joined)
 }
 
 /// Lists the files of some days in one region's folder of a trail. Keys sort by date, so days are a range of keys.
-fn list_region(bucket: &Arc<S3Bucket>, region: &str, days: DayRange) -> Found {
-    let folder_of = |day: Time| format!("{region}{}", day.format("%Y/%m/%d"));
+fn list_region(bucket: &Arc<S3Bucket>, region_folder: &str, days: DayRange) -> Found {
+    let folder_of = |day: Time| format!("{region_folder}{}", day.format("%Y/%m/%d"));
     let after = days.from.map(folder_of);
     let before = days.until.map(folder_of);
     let last_day = days.until.map(|until| folder_of(until - DAY));
     // With a single day as its prefix, a listing does not run on into the next.
     let prefix = match &after {
         Some(only_day) if after == last_day => only_day.as_str(),
-        _ => region,
+        _ => region_folder,
     };
     match bucket.list(prefix, KeyRange::Between(after.as_deref(), before.as_deref())) {
         Ok(listing) => to_inputs(bucket, listing.objects),
@@ -234,14 +246,14 @@ fn discover_trails(bucket: &Arc<S3Bucket>, folder: &str, depth: usize) -> Result
         listing.folders.retain(|inner| inner.ends_with("/CloudTrail/"));
     }
     let mut all = to_inputs(bucket, listing.objects);
-    let mut regions = Vec::new();
+    let mut region_folders = Vec::new();
     let searches: Vec<_> = listing.folders.par_iter().map(|inner| discover_trails(bucket, inner, depth + 1)).collect();
     for search in searches {
         let (more, more_regions) = search.unwrap_or_else(|cause| (Found::failed(format!("{cause:#}")), Vec::new()));
         all = all.joined(more);
-        regions.extend(more_regions);
+        region_folders.extend(more_regions);
     }
-    Ok((all, regions))
+    Ok((all, region_folders))
 }
 
 #[derive(Clone, Copy)]
@@ -251,20 +263,20 @@ enum Edge {
 }
 
 /// The newest day that any region has. One that cannot be listed is skipped here, and reported with its days.
-fn newest_day(bucket: &S3Bucket, regions: &[String], now: Time) -> Option<Time> {
-    regions.par_iter().filter_map(|region| edge_day(bucket, region, Edge::Newest, now).ok()?).max()
+fn newest_day(bucket: &S3Bucket, region_folders: &[String], now: Time) -> Option<Time> {
+    region_folders.par_iter().filter_map(|region_folder| edge_day(bucket, region_folder, Edge::Newest, now).ok()?).max()
 }
 
-fn oldest_day(bucket: &S3Bucket, regions: &[String], now: Time) -> Option<Time> {
-    regions.par_iter().filter_map(|region| edge_day(bucket, region, Edge::Oldest, now).ok()?).min()
+fn oldest_day(bucket: &S3Bucket, region_folders: &[String], now: Time) -> Option<Time> {
+    region_folders.par_iter().filter_map(|region_folder| edge_day(bucket, region_folder, Edge::Oldest, now).ok()?).min()
 }
 
 /// The oldest day in a region's folder, or the newest that is not in the future. It descends by year, month and day.
-fn edge_day(bucket: &S3Bucket, region: &str, edge: Edge, now: Time) -> Result<Option<Time>> {
-    let today = format!("{region}{}", (now + CLOCK_SKEW).format("%Y/%m/%d/"));
-    let mut folders = vec![region.to_owned()];
+fn edge_day(bucket: &S3Bucket, region_folder: &str, edge: Edge, now: Time) -> Result<Option<Time>> {
+    let today = format!("{region_folder}{}", (now + CLOCK_SKEW).format("%Y/%m/%d/"));
+    let mut folders = vec![region_folder.to_owned()];
     while let Some(folder) = folders.pop() {
-        let below_region = &folder[region.len()..];
+        let below_region = &folder[region_folder.len()..];
         let is_day = below_region.matches('/').count() == "year/month/day/".matches('/').count();
         if is_day {
             return Ok(trail::delivery_day(&folder));

@@ -30,6 +30,7 @@ impl DateFormat {
             let last = (days[days.len() - 1] + DAY - SECOND).format(&pattern);
             return format!("{key} BETWEEN {} AND {}", literal(&first), literal(&last));
         }
+        // Any field but a numeric year, month or day becomes a wildcard: `dd-MM-yyyy-HH` gives `31-03-2026-%`.
         let pattern = self.to_strftime(date_field);
         let values: BTreeSet<String> = days.iter().map(|day| literal(&day.format(&pattern))).collect();
         if !pattern.contains(WILDCARD) {

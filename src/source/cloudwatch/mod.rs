@@ -47,6 +47,13 @@ struct Exported<'a> {
     message: &'a str,
 }
 
+struct TimedLine {
+    /// The line is dropped if this is before the minutes that were read in full.
+    time: Time,
+    /// The JSON of an [`Exported`].
+    line: String,
+}
+
 #[derive(Deserialize)]
 struct CallTime<'a> {
     #[serde(borrow, rename = "eventTime", alias = "requestReceivedTimestamp")]
@@ -77,12 +84,12 @@ pub fn read_all(
     progress: &dyn Progress,
 ) -> Result<Vec<Fetched>> {
     // An entry may be logged minutes after its call, so a report reads on past the window's end.
-    let logged = match purpose {
+    let query_window = match purpose {
         Purpose::Store => window,
         Purpose::Report { now } => Window::new(window.start, now.min(window.end + DELIVERY_DELAY)),
     };
-    progress.expect(Work::LoggedTime(logged.length() as u64 * readers.len() as u64));
-    let fetched = at_once(readers, |reader| reader.read(window, logged, purpose, progress));
+    progress.expect(Work::LoggedTime(query_window.length() as u64 * readers.len() as u64));
+    let fetched = at_once(readers, |reader| reader.read(window, query_window, purpose, progress));
     progress.finish();
     fetched
 }
@@ -110,26 +117,35 @@ impl GroupReader {
         }
     }
 
-    /// Reads the entries of the time `logged`, which has the calls of `window`, on several threads. A failure is an
-    /// error only if no page came; after that it cuts the reading short.
-    fn read(&self, window: Window, logged: Window, purpose: Purpose, progress: &dyn Progress) -> Result<Fetched> {
+    /// Reads the entries that were logged in `query_window`, newest first and on several threads. `wanted_window` is
+    /// the time that the result is to cover. For a report, the query runs past its end to catch entries logged late.
+    ///
+    /// A failure is an error only if no page came; after that it cuts the reading short.
+    fn read(
+        &self,
+        wanted_window: Window,
+        query_window: Window,
+        purpose: Purpose,
+        progress: &dyn Progress,
+    ) -> Result<Fetched> {
         let group = &self.client.group;
-        let fetched = Fetched::new(&group.to_string(), window)?;
-        let state = Mutex::new(ReadState { slices: Slices::of(logged), fetched, has_answered: false, failure: None });
+        let fetched = Fetched::new(&group.to_string(), wanted_window)?;
+        let state =
+            Mutex::new(ReadState { slices: Slices::of(query_window), fetched, has_answered: false, failure: None });
         let threads = client::quota(&group.region).min(MOST_SLICES_AT_ONCE);
         at_once(0..threads, |_| self.read_slices(&state, purpose, progress))?;
 
         let ReadState { slices, fetched, has_answered, failure } =
             state.into_inner().unwrap_or_else(|it| it.into_inner());
-        let reached = slices.reached();
-        let has_read_everything = reached <= logged.start;
+        let oldest_reached = slices.reached();
+        let has_read_everything = oldest_reached <= query_window.start;
         if has_read_everything {
             return Ok(fetched);
         }
         match failure {
             Some(cause) if !has_answered => Err(cause.context(format!("cannot read {group}"))),
-            Some(cause) => Ok(fetched.stopped(reached, StopReason::Failure(format!("{cause:#}")))),
-            None => Ok(fetched.stopped(reached, StopReason::TimeLimit)),
+            Some(cause) => Ok(fetched.stopped(oldest_reached, StopReason::Failure(format!("{cause:#}")))),
+            None => Ok(fetched.stopped(oldest_reached, StopReason::TimeLimit)),
         }
     }
 
@@ -156,12 +172,12 @@ impl GroupReader {
                     return Ok(None);
                 }
             };
-            let records: Vec<_> =
-                page.events().iter().map(|event| self.record(event, purpose)).collect::<Result<_>>()?;
+            let lines: Vec<TimedLine> =
+                page.events().iter().map(|event| self.timed_line(event, purpose)).collect::<Result<_>>()?;
             let mut state = lock(state);
             state.has_answered = true;
-            for (time, record) in records {
-                state.fetched.add(time, &record)?;
+            for TimedLine { time, line } in lines {
+                state.fetched.add(time, &line)?;
             }
             // A page may be empty, and still not the last.
             token = page.next_token;
@@ -172,20 +188,22 @@ impl GroupReader {
         }
     }
 
-    /// The time that decides whether an event is kept, and the event as a line of an export.
-    fn record(&self, event: &FilteredLogEvent, purpose: Purpose) -> Result<(Time, String)> {
+    /// Turns an event into a line of an export, with the time that decides whether it is kept.
+    fn timed_line(&self, event: &FilteredLogEvent, purpose: Purpose) -> Result<TimedLine> {
         let GroupClient { group, owner, .. } = &self.client;
         let (Some(timestamp), Some(message)) = (event.timestamp(), event.message()) else {
             bail!("{group} gave an event with no time or message");
         };
         let logged_at = Time(timestamp.saturating_mul(MILLISECOND));
         let time = match purpose {
+            // Each reading asks by the time of logging, so no other reading would bring a late entry that is dropped.
             Purpose::Store => logged_at,
+            // A report drops late entries of calls from before its window, which would look like a quiet past.
             Purpose::Report { .. } => time_of_call(message).unwrap_or(logged_at),
         };
         let exported =
             Exported { log_group: &group.name, owner: owner.as_deref(), region: &group.region, timestamp, message };
-        Ok((time, serde_json::to_string(&exported)?))
+        Ok(TimedLine { time, line: serde_json::to_string(&exported)? })
     }
 }
 

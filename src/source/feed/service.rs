@@ -2,6 +2,9 @@
 //!
 //! A gap is a time that is wanted, and is not in the cursor's `fully_read_windows`. A gap is read from its end
 //! backwards, so the time limit may leave its oldest minutes unread.
+//!
+//! An event may arrive up to `DELIVERY_DELAY` late. A minute that was read sooner than that is "unsettled", and a later
+//! round must read it again.
 
 use std::time::Instant;
 
@@ -64,8 +67,8 @@ impl Service for &LogGroup {
             return Ok(None);
         }
         let fetched = cloudwatch::read_all(std::slice::from_ref(reader), window, Purpose::Store, round.progress)?.pop();
-        // A group that has given calls before is only reported as stale when it falls silent, and an older gap may
-        // just have been quiet.
+        // Check that logging is on, but only for the newest gap of a group that has never given calls. Any other group
+        // that falls silent is reported as stale, and an older gap may just have been quiet.
         let has_never_given_calls = round.newest_data_end.is_none();
         let is_newest_gap = window.end == round.now;
         if has_never_given_calls
@@ -95,39 +98,38 @@ impl<S: Service> ServiceFeed<S> {
 
     /// Whether minutes are left unread between the newest event of earlier rounds and the window just read. It is false
     /// in the first round, which is not expected to cover the whole lookback.
-    fn stopped_short_of_earlier_rounds(&self, cursor: &Cursor, round: &Round) -> bool {
+    fn leaves_hole_after_earlier_rounds(&self, cursor: &Cursor, round: &Round) -> bool {
         let Some(last) = cursor.caught_up else { return false };
         let seen_through = last.min(round.newest_data_end.unwrap_or(last));
         seen_through < self.window_just_read.start
     }
 
-    /// The minutes of `gap` that an earlier round read while their events were still coming, and that this round did
-    /// not reach.
-    fn unconfirmed(&self, cursor: &Cursor, gap: Window) -> Window {
+    /// The minutes of `gap` that an earlier round left unsettled, and that this round did not reach.
+    fn still_unsettled(&self, cursor: &Cursor, gap: Window) -> Window {
         let first_unsettled =
             cursor.caught_up.map_or(self.window_just_read.start, |last| (last - DELIVERY_DELAY).max(gap.start));
         Window::new(first_unsettled.ceil(MINUTE), self.window_just_read.start)
     }
 
-    /// The failure to report if any minutes of `gap` are left unconfirmed.
+    /// The failure to report if an earlier round read minutes of `gap` before all their events had arrived, and this
+    /// round did not read them again.
     fn late_events_missed(&self, cursor: &Cursor, gap: Window) -> Option<String> {
-        let unconfirmed = self.unconfirmed(cursor, gap);
-        if unconfirmed.length() <= 0 {
+        let unsettled = self.still_unsettled(cursor, gap);
+        if unsettled.length() <= 0 {
             return None;
         }
         let name = self.service.name();
-        Some(format!(
-            "{name} was not read again from {unconfirmed}, so its late events are missing; {}",
-            S::IF_TOO_BUSY
-        ))
+        Some(format!("{name} was not read again from {unsettled}, so its late events are missing; {}", S::IF_TOO_BUSY))
     }
 
     /// Turns what was `fetched` of `gap` into an input, with a failure for any minutes that should have been read.
     fn found_with_failures(&self, fetched: Fetched, gap: Window, cursor: &Cursor, round: &Round) -> Result<Found> {
-        if self.stopped_short_of_earlier_rounds(cursor, round) {
-            // With `All`, each minute that the time limit left unread counts as a failure.
+        if self.leaves_hole_after_earlier_rounds(cursor, round) {
+            // The reading has not kept up, and calls are missing between the stored ones and these. With `All`, the
+            // minutes that the time limit left unread are reported as a failure.
             return Fetched::into_found(vec![fetched], MinutesWanted::All, round.now);
         }
+        // Here the time limit has only put off older minutes, which a later round can fill in.
         let mut found = Fetched::into_found(vec![fetched], MinutesWanted::AsManyAsTimeAllows, round.now)?;
         let is_newest_gap = gap.end == round.now;
         if is_newest_gap {
