@@ -91,8 +91,8 @@ impl<'a> BucketCalls<'a> {
 /// What tells an account's buckets apart. A symbol is zero where one bucket serves all of its values.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct BucketKey {
-    /// As [`Drain::number`], or `None` if no limit is published.
-    limit: Option<usize>,
+    /// The limit's index in the table of limits, or `None` if no limit is published.
+    limit_index: Option<usize>,
     /// With no published limit, this is the service.
     operation: Sym,
     region: Sym,
@@ -102,7 +102,7 @@ struct BucketKey {
 impl BucketKey {
     fn documented(label_set: &LabelSet, drain: &Drain) -> BucketKey {
         BucketKey {
-            limit: Some(drain.number),
+            limit_index: Some(drain.number),
             operation: if drain.is_shared { EMPTY } else { label_set[Dim::Operation] },
             region: if drain.per == Per::Account { EMPTY } else { label_set[Dim::Region] },
             principal: if drain.per == Per::Principal { label_set[Dim::Principal] } else { EMPTY },
@@ -110,26 +110,30 @@ impl BucketKey {
     }
 
     fn undocumented(label_set: &LabelSet) -> BucketKey {
-        BucketKey { limit: None, operation: label_set[Dim::Service], region: label_set[Dim::Region], principal: EMPTY }
+        BucketKey {
+            limit_index: None,
+            operation: label_set[Dim::Service],
+            region: label_set[Dim::Region],
+            principal: EMPTY,
+        }
     }
 }
 
-/// Whole hours that cover `span`. The last two may overlap or be equal, and be out of order. A longer or shorter piece
-/// would overstate the rate of a job that runs once an hour.
+/// Whole hours that together cover `span`, from which to pick the busiest. They may overlap or repeat. A longer or
+/// shorter piece would overstate the rate of a job that runs once an hour.
 fn hours_of(timeline: &Timeline, span: &Span) -> Vec<Span> {
     let mut hours = timeline.pieces(span, HOUR);
     if hours.len() < 2 {
         return hours;
     }
-    // The last piece can be shorter or longer than an hour, so the hour that ends with `span` replaces it.
-    let last = hours.len() - 1;
-    let first_hour_of_last_piece = overlap(&timeline.after(hours[last].start, HOUR), span);
-    hours[last] = hour_ending_at(timeline, span.end);
-    // A longer piece takes two hours to cover: 10:00-11:20 becomes 10:20-11:20 and 10:00-11:00. A piece of exactly an
-    // hour is listed twice, which does not change which hour is the busiest.
-    let is_whole_hour = timeline.length(&first_hour_of_last_piece) == HOUR;
-    if is_whole_hour {
-        hours.push(first_hour_of_last_piece);
+    // The last piece can be shorter or longer than an hour, so whole hours replace it. A piece of 10:00-10:40 becomes
+    // 9:40-10:40, and a piece of 10:00-11:20 becomes both 10:20-11:20 and 10:00-11:00.
+    let last_piece = hours.remove(hours.len() - 1);
+    hours.push(hour_ending_at(timeline, span.end));
+    let opening_hour = overlap(&timeline.after(last_piece.start, HOUR), span);
+    let last_piece_opens_with_whole_hour = timeline.length(&opening_hour) == HOUR;
+    if last_piece_opens_with_whole_hour {
+        hours.push(opening_hour);
     }
     hours
 }
@@ -412,7 +416,7 @@ impl<'a> BucketUse<'a> {
 
     /// When the worst burst will be throttled if it grows with the trend, or [`BucketUse::full_at`] if that is sooner.
     /// `peak_used` is the share of the bucket that the burst uses now. `None` if that is already all of it.
-    pub fn peak_full_at(&self, peak_used: f64) -> Option<Time> {
+    pub fn forecast_burst_throttling(&self, peak_used: f64) -> Option<Time> {
         let trend = self.trend()?;
         let has_room = peak_used < 1.0;
         if !has_room {

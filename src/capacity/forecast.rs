@@ -1,13 +1,15 @@
 //! When a bucket first throttles, given the trend of its busiest hours.
 //!
 //! A bucket refills at `limit` tokens a second, and holds at most `burst_size` tokens. Rates are in calls a second.
+//!
+//! A day's *peak* is its busiest hour. A peak is a maximum, so its logarithm is taken to vary around the trend by a
+//! Gumbel distribution. That distribution's *scale* says how widely the peaks vary, as a share of the trend.
 
 use crate::model::limits::Trend;
 use crate::model::{DAY, SECONDS_IN_AN_HOUR, Time};
 
-/// A day's busiest hour is a maximum, so its logarithm has a Gumbel distribution. The median absolute deviation of that
-/// is this share of its scale.
-const GUMBEL_MAD: f64 = 0.767;
+/// A Gumbel distribution's median absolute deviation, which [`Trend::scatter`] measures, is this share of its scale.
+const MEDIAN_DEVIATION_PER_SCALE: f64 = 0.767;
 /// Calls that come at random have about this many tries at emptying a bucket of size N in each N × N of them. Fitted to the
 /// time that a random walk takes to cross it.
 const TRIES: f64 = 20.0;
@@ -29,10 +31,9 @@ fn throttling_rate(trend: &Trend, limit: f64, burst_size: Option<u64>) -> f64 {
 
 /// How random the calls' timing looks, by how much the daily peaks vary: 0 for evenly spaced calls, up to 1.
 fn randomness(trend: &Trend) -> f64 {
-    // `scatter` is the share by which the median day misses the trend, so the Gumbel scale is a share too. The scale
-    // is used as an estimate of the peaks' standard deviation over their mean.
-    let relative_deviation = trend.scatter / GUMBEL_MAD;
-    let relative_variance = relative_deviation.powi(2);
+    let gumbel_scale = trend.scatter / MEDIAN_DEVIATION_PER_SCALE;
+    // The scale serves as an estimate of the peaks' standard deviation over their mean.
+    let relative_variance = gumbel_scale.powi(2);
     // An hour of N random calls has a relative variance of 1 / N, so multiplying by N gives 1 for random calls.
     let peak_per_second = trend.level;
     (relative_variance * peak_per_second * SECONDS_IN_AN_HOUR).min(1.0)
@@ -42,17 +43,27 @@ fn randomness(trend: &Trend) -> f64 {
 /// the limit, and the slower the growth, the more days have that chance.
 pub fn first_throttle(trend: &Trend, present: Time, limit: f64, burst_size: Option<u64>) -> Time {
     let throttling_rate = throttling_rate(trend, limit, burst_size);
+    let share = share_at_even_odds(trend, present, throttling_rate);
+    // At a share of 1, a single day has a 50% chance by itself, so the date is never later than that day.
+    trend.reaches(throttling_rate * share.min(1.0))
+}
+
+/// The share of `throttling_rate` that the trend will have reached when there is a 50% chance that some day since
+/// `present` has throttled.
+fn share_at_even_odds(trend: &Trend, present: Time, throttling_rate: f64) -> f64 {
+    let share_at_present = trend.at(present) / throttling_rate;
     let day_after_reaching = trend.reaches(throttling_rate) + DAY;
     let daily_growth = trend.at(day_after_reaching) / throttling_rate - 1.0;
-    // Let s be the trend as a share of `throttling_rate`, and k = GUMBEL_MAD / scatter. By the Gumbel distribution, a
-    // day has no throttling with probability 0.5 ^ (s ^ k). So the odds are even once the days' s ^ k add up to 1. As
-    // an integral from the present, that is
-    //     (s ^ power - s_at_present ^ power) / (daily_growth * power) = 1,
-    // where `power` is k for compound growth and k + 1 for linear growth. This is solved for s.
-    let power = GUMBEL_MAD / trend.scatter + if trend.compounds { 0.0 } else { 1.0 };
-    let share_at_present = trend.at(present) / throttling_rate;
-    let share_at_even_odds = (daily_growth * power + share_at_present.powf(power)).powf(power.recip());
-    trend.reaches(throttling_rate * share_at_even_odds.min(1.0))
+
+    // Let s be the trend's share on some day, and k be 1 over the Gumbel scale. That day has no throttling with
+    // probability 0.5 ^ (s ^ k), so the odds are even once s ^ k, summed over the days, reaches 1.
+    let k = MEDIAN_DEVIATION_PER_SCALE / trend.scatter;
+    // The sum is taken as an integral over s:
+    //     compound growth: a day adds daily_growth * s to s, so integrate s ^ (k - 1) / daily_growth
+    //     linear growth:   a day adds daily_growth to s, so integrate s ^ k / daily_growth
+    let power = if trend.compounds { k } else { k + 1.0 };
+    // Both give (s ^ power - share_at_present ^ power) / (daily_growth * power) = 1, which is solved for s.
+    (daily_growth * power + share_at_present.powf(power)).powf(power.recip())
 }
 
 #[cfg(test)]
@@ -67,7 +78,8 @@ mod tests {
         for ((level, per_day, scatter), compounds) in cases.into_iter().flat_map(|it| [(it, false), (it, true)]) {
             let trend = Trend { from: Time(0), level, per_day, compounds, scatter };
             let mut future = || {
-                let mut residual = || (2f64.ln().ln() - (-random.f64().ln()).ln()) * scatter / GUMBEL_MAD;
+                let mut residual =
+                    || (2f64.ln().ln() - (-random.f64().ln()).ln()) * scatter / MEDIAN_DEVIATION_PER_SCALE;
                 (1..).find(|day| trend.at(Time(day * DAY)) * residual().exp() >= 20.0).unwrap() as f64
             };
             let simulated = median((0..1000).map(|_| future()));

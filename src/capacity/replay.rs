@@ -15,8 +15,8 @@ pub struct TokenBucket {
 pub type Seconds = [(Time, u32)];
 
 impl TokenBucket {
-    /// How many calls it refuses, if there are `scale` times as many.
-    pub fn refusals(self, seconds: &Seconds, scale: f64) -> f64 {
+    /// How many calls it refuses, if there are `load_factor` times as many.
+    pub fn refusals(self, seconds: &Seconds, load_factor: f64) -> f64 {
         let Some(&(first_second, _)) = seconds.first() else { return 0.0 };
         let mut tokens = self.burst;
         let mut refused = 0.0;
@@ -24,7 +24,7 @@ impl TokenBucket {
         for &(second, calls) in seconds {
             let idle_seconds = (second - previous_end) as f64 / SECOND as f64;
             let tokens_at_start = (tokens + idle_seconds * self.per_second).min(self.burst);
-            let tokens_at_end = tokens_at_start + self.per_second - scale * f64::from(calls);
+            let tokens_at_end = tokens_at_start + self.per_second - load_factor * f64::from(calls);
             let calls_without_a_token = (-tokens_at_end).max(0.0);
             refused += calls_without_a_token;
             tokens = tokens_at_end.clamp(0.0, self.burst);
@@ -40,13 +40,15 @@ impl TokenBucket {
         let mut low = peak / (self.burst + self.per_second);
         let mut high = peak / self.per_second;
         for _ in 0..STEPS {
-            let middle = (low * high).sqrt();
-            // Calls that were exactly this full would just fit once divided by it.
-            let is_fuller = self.refusals(seconds, 1.0 / middle) > 0.0;
-            if is_fuller {
-                low = middle;
+            // The geometric mean makes the search's error a share of the answer, whatever the answer's size.
+            let guess = (low * high).sqrt();
+            // A guess of 0.5 claims that twice the calls would fit. If some of those are refused, the guess is too low.
+            let load_factor = 1.0 / guess;
+            let is_guess_too_low = self.refusals(seconds, load_factor) > 0.0;
+            if is_guess_too_low {
+                low = guess;
             } else {
-                high = middle;
+                high = guess;
             }
         }
         Some(high)

@@ -1,6 +1,7 @@
 //! Documented rate limits, from `data/limits.toml` and the user's own file.
 //!
-//! A limit is a token bucket, and a call *drains* each limit that it counts against.
+//! A limit is a token bucket, and a call *drains* each limit that it counts against. A [`Drain`] is one
+//! such limit, with its omitted settings filled in.
 
 use std::sync::{Arc, Mutex};
 
@@ -111,26 +112,31 @@ impl Limits {
         let built_in_applying = self.first_applying(built_in_covering, facts, call);
         if !user_applying.is_empty() {
             let replaced = built_in_applying.first().map(|&at| &self.entries[at]);
-            return user_applying.iter().map(|&number| self.drain(number, replaced)).collect();
+            return user_applying.iter().map(|&index| self.resolve_entry(index, replaced)).collect();
         }
         // With no request in the log, the call may have been unfiltered, and so under a lower limit.
         let is_request_logged = call[Dim::Request] != EMPTY;
         let limit_if_unfiltered = if is_request_logged { None } else { self.unfiltered_limit(built_in_covering) };
-        built_in_applying.iter().map(|&number| Drain { limit_if_unfiltered, ..self.drain(number, None) }).collect()
+        built_in_applying
+            .iter()
+            .map(|&index| Drain { limit_if_unfiltered, ..self.resolve_entry(index, None) })
+            .collect()
     }
 
-    /// Entry `number` with its settings decided. Any that it omits come from the built-in entry that it `replaced`.
-    fn drain(&self, number: usize, replaced: Option<&Limit>) -> Drain<'_> {
-        let limit = &self.entries[number];
-        let defaults = replaced.unwrap_or(limit);
-        // An `overall` limit is always one bucket for all its operations. By default, so is an entry that replaces one.
-        let is_shared_by_default = defaults.shared.unwrap_or(defaults.overall);
+    /// Fills in the settings that the entry at `index` omits. If it is the user's entry and has `replaced` a built-in
+    /// entry, they come from the built-in entry.
+    fn resolve_entry(&self, index: usize, replaced: Option<&Limit>) -> Drain<'_> {
+        let limit = &self.entries[index];
+        let inherited_per = replaced.and_then(|built_in| built_in.per);
+        let inherited_exempts_aws = replaced.and_then(|built_in| built_in.exempts_aws);
+        let inherited_is_shared = replaced.is_some_and(|built_in| built_in.shared.unwrap_or(built_in.overall));
         Drain {
-            number,
+            number: index,
             limit,
-            is_shared: limit.overall || limit.shared.unwrap_or(is_shared_by_default),
-            per: limit.per.or(defaults.per).unwrap_or(Per::Region),
-            exempts_aws: limit.exempts_aws.or(defaults.exempts_aws).unwrap_or(false),
+            // An `overall` limit is always one bucket for all its operations.
+            is_shared: limit.overall || limit.shared.unwrap_or(inherited_is_shared),
+            per: limit.per.or(inherited_per).unwrap_or(Per::Region),
+            exempts_aws: limit.exempts_aws.or(inherited_exempts_aws).unwrap_or(false),
             limit_if_unfiltered: None,
         }
     }

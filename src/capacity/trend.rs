@@ -1,5 +1,7 @@
 //! The trend of each day's busiest hour, if it has one. Growth must stand out from the noise, and from the other shapes
 //! that end higher than they began.
+//!
+//! A day's *residual* is how far its rate is from a fitted line.
 
 use crate::model::limits::Trend;
 use crate::model::{DAY, Time, ratio};
@@ -13,8 +15,8 @@ pub const FEWEST_DAYS: usize = 4;
 const OUTLIER_RESIDUAL_FACTOR: f64 = 4.0;
 /// Among fewer days, an outlier cannot be told from noise.
 const FEWEST_DAYS_FOR_OUTLIERS: usize = 7;
-/// A weekend's days are each under the others' line by this many times their mean residual.
-const WEEKEND_RESIDUAL_FACTOR: f64 = 3.0;
+/// Two days are a weekend only if their [`weekend_dip`] is over this.
+const LEAST_WEEKEND_DIP: f64 = 3.0;
 /// A residual of under this share of the level tells nothing, however exact the other days are.
 const RESIDUAL_FLOOR: f64 = 0.002;
 /// The slope must be this many standard errors, and more when the days are few, as in Student's test.
@@ -91,36 +93,38 @@ fn points_at(points: &[Point], indices: &[usize]) -> Vec<Point> {
     indices.iter().map(|at| points[*at]).collect()
 }
 
-/// The indices of the points, without the weekend: the two days running that are most clearly quiet, if any are. Which
-/// days those are depends on where the callers live, and it is the other days that use up a limit.
+/// The indices of the points, without any weekend, since quiet days do not fill a limit. The weekend's days depend on
+/// where the callers live, so each pair of consecutive days of the week is tried, and the pair that dips most is taken.
 fn working_day_indices(points: &[Point]) -> Vec<usize> {
     let mut working: Vec<usize> = (0..points.len()).collect();
-    let mut best_quietness = 0.0;
+    let mut deepest_dip = 0.0;
     for saturday in 0..WEEK {
         let is_weekend = |day: &usize| (day + WEEK - saturday) % WEEK < 2;
         let (weekend, others): (Vec<usize>, Vec<usize>) = (0..points.len()).partition(is_weekend);
-        if let Some(quietness) = quietness(&points_at(points, &weekend), &points_at(points, &others))
-            && quietness > WEEKEND_RESIDUAL_FACTOR
-            && quietness >= best_quietness
+        if let Some(dip) = weekend_dip(&points_at(points, &weekend), &points_at(points, &others))
+            && dip > LEAST_WEEKEND_DIP
+            && dip >= deepest_dip
         {
-            best_quietness = quietness;
+            deepest_dip = dip;
             working = others;
         }
     }
     working
 }
 
-/// How far the weekend's busiest day is under the line fitted to the `others`, in multiples of their mean residual
-/// plus its floor.
-fn quietness(weekend: &[Point], others: &[Point]) -> Option<f64> {
+/// How far the weekend's busiest day is under the line fitted to the `others`, in multiples of their noise around that
+/// line. `None` if there are too few days to tell.
+fn weekend_dip(weekend: &[Point], others: &[Point]) -> Option<f64> {
     if others.len() < FEWEST_DAYS {
         return None;
     }
     let line = TrendLine::robust(others);
     let mean_residual =
         others.iter().map(|point| line.shortfall_of(point).abs()).sum::<f64>() / degrees_of_freedom(others);
+    // Without the floor, a perfect fit would make the smallest dip look huge.
+    let noise = mean_residual + line.residual_floor();
     let least_shortfall = weekend.iter().map(|point| line.shortfall_of(point)).reduce(f64::min)?;
-    Some(ratio(least_shortfall, mean_residual + line.residual_floor()))
+    Some(ratio(least_shortfall, noise))
 }
 
 /// The least sum of squared residuals among the alternatives to steady growth: one step, growth that stops, and growth

@@ -30,8 +30,6 @@ pub fn describe(usage: &BucketUse) -> Bucket {
     let top_callers_points = by_caller.first().map(|(caller, _)| points_of(usage, *caller)).unwrap_or_default();
     let by_operation = traffic.split(usage.points.iter().copied(), &traffic.window, Dim::Operation);
     let busiest_fleet = callers.iter().find(|caller| caller.members > 1);
-    // A limit that was observed leaves no doubt about which one applies.
-    let unfiltered_limit = if usage.observed.is_none() { usage.limit_if_unfiltered } else { None };
     Bucket {
         provider: facts.show(traffic.provider),
         account: facts.show(traffic.account),
@@ -48,7 +46,7 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         busiest: traffic.timeline.time_of(&usage.busiest_hour),
         sustained_per_second: usage.sustained(),
         used: usage.used(),
-        used_if_unfiltered: unfiltered_limit.map(|limit| usage.sustained() / limit),
+        used_if_unfiltered: used_if_unfiltered(usage),
         highest: usage.highest(),
         peak_per_second: None,
         peak_used: None,
@@ -65,6 +63,16 @@ pub fn describe(usage: &BucketUse) -> Bucket {
         logs_outcomes: traffic.coverage.logs_outcomes,
         series: usage_series(usage, &top_callers_points),
     }
+}
+
+/// EC2 has a second, lower limit for requests that give no filter, ids or paging. A log without request parameters
+/// cannot show which limit applies, so this is the share of the lower limit that the calls would use.
+fn used_if_unfiltered(usage: &BucketUse) -> Option<f64> {
+    let throttling_shows_the_limit = usage.observed.is_some();
+    if throttling_shows_the_limit {
+        return None;
+    }
+    Some(usage.sustained() / usage.limit_if_unfiltered?)
 }
 
 fn points_of<'a>(usage: &BucketUse<'a>, caller: Sym) -> Vec<&'a DataPoint> {
@@ -160,19 +168,19 @@ pub fn replay_buckets(uses: &[BucketUse], window: Window, lookup: &dyn CallLooku
 
 /// A bucket's figures, with the peak and the refusals that replaying each second's calls through a token bucket shows.
 fn replay(usage: &BucketUse, seconds: &[(Time, u32)]) -> Bucket {
-    let mut bucket = describe(usage);
-    bucket.peak_per_second = seconds.iter().map(|(_, calls)| *calls).max();
+    let mut figures = describe(usage);
+    figures.peak_per_second = seconds.iter().map(|(_, calls)| *calls).max();
     if seconds.is_empty() {
-        return bucket;
+        return figures;
     }
-    let Some(per_second) = bucket.per_second else { return bucket };
-    // With no size published, a bucket is taken to hold a second's calls.
-    let tokens = TokenBucket { per_second, burst: bucket.burst.map_or(per_second, |size| size as f64) };
-    bucket.peak_used = tokens.fullness(seconds);
-    bucket.peak_full_at = bucket.peak_used.and_then(|used| usage.peak_full_at(used));
-    let unscaled = 1.0;
-    bucket.would_throttle = Some(tokens.refusals(seconds, unscaled).round() as u64);
-    bucket
+    let Some(per_second) = figures.per_second else { return figures };
+    // With no burst size published, the token bucket is taken to hold a second's calls.
+    let token_bucket = TokenBucket { per_second, burst: figures.burst.map_or(per_second, |size| size as f64) };
+    figures.peak_used = token_bucket.fullness(seconds);
+    figures.peak_full_at = figures.peak_used.and_then(|used| usage.forecast_burst_throttling(used));
+    let load_factor = 1.0;
+    figures.would_throttle = Some(token_bucket.refusals(seconds, load_factor).round() as u64);
+    figures
 }
 
 /// Orders buckets that throttle first, and then the fullest. One whose limit is not known counts as full.
