@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::account_part::AccountPart;
-use super::release::ProgramCalls;
+use super::release::{BlamedRelease, ProgramCalls};
 use crate::detect::{Candidate, victims};
 use crate::model::evidence::{ChartData, Layer};
 use crate::model::{Dim, Kind, Map, Set, Sym, Window};
@@ -14,29 +14,32 @@ use crate::traffic::{DataPoint, Traffic};
 const LEAST_CONTEXT: i64 = 12;
 const OTHER_CALLERS_SHOWN: usize = 5;
 
-/// What is drawn of one account.
-struct Drawn<'a> {
+/// The calls that a chart shows from one account.
+struct ChartedCalls<'a> {
     traffic: &'a Traffic<'a>,
     points: Vec<&'a DataPoint>,
     /// The calls over all time, whereas `points` may be only those of the frame.
     all_time: Series,
 }
 
-impl<'a> Drawn<'a> {
-    fn whole(traffic: &'a Traffic<'a>, points: Vec<&'a DataPoint>) -> Drawn<'a> {
-        Drawn { traffic, all_time: traffic.series(points.iter().copied()), points }
+impl<'a> ChartedCalls<'a> {
+    /// For `points` that cover all time.
+    fn of_points(traffic: &'a Traffic<'a>, points: Vec<&'a DataPoint>) -> ChartedCalls<'a> {
+        ChartedCalls { traffic, all_time: traffic.series(points.iter().copied()), points }
     }
 
     /// Everyone's attempts at the account part's operations, with data points only for `time`.
-    fn all_callers(account_part: &AccountPart<'a>, time: Window) -> Drawn<'a> {
+    fn of_all_callers(account_part: &AccountPart<'a>, time: Window) -> ChartedCalls<'a> {
         let frame = account_part.traffic.timeline.during(time);
         let points = account_part.all_streams().flat_map(|stream| Traffic::during(stream, &frame)).collect();
-        Drawn { traffic: account_part.traffic, points, all_time: account_part.total.clone() }
+        ChartedCalls { traffic: account_part.traffic, points, all_time: account_part.total.clone() }
     }
 }
 
 /// Whose calls a chart shows.
+#[derive(Clone, Copy, PartialEq)]
 enum Extent {
+    /// Only the culprit's calls.
     Culprit,
     /// Everyone who runs the culprit's program, in every account.
     Program,
@@ -65,9 +68,39 @@ impl Extent {
         }
         Extent::Operations
     }
+
+    /// The calls of this extent, with an item for each account. `frame` is the span that the chart shows.
+    fn calls<'a>(
+        self,
+        account_parts: &[AccountPart<'a>],
+        program_calls: &[ProgramCalls<'a>],
+        frame: &Span,
+    ) -> Vec<ChartedCalls<'a>> {
+        let lead_account = &account_parts[0];
+        match self {
+            Extent::Culprit => {
+                account_parts.iter().map(|part| ChartedCalls::of_points(part.traffic, part.points.clone())).collect()
+            }
+            Extent::Program => {
+                program_calls.iter().map(|it| ChartedCalls::of_points(it.traffic, it.points.clone())).collect()
+            }
+            Extent::Service => {
+                vec![ChartedCalls::of_points(lead_account.traffic, service_points(lead_account).iter().collect())]
+            }
+            Extent::Operations => {
+                let frame_time = lead_account.traffic.timeline.time_of(frame);
+                account_parts.iter().map(|part| ChartedCalls::of_all_callers(part, frame_time)).collect()
+            }
+        }
+    }
 }
 
-/// Tells whose calls a data point's are.
+/// Everyone's calls to the lead culprit's main service and region. Empty if no call there was ever throttled.
+fn service_points<'a>(account_part: &AccountPart<'a>) -> &'a [DataPoint] {
+    victims::bucket_of(account_part.traffic, account_part.lead_culprit())
+}
+
+/// Sorts data points into the chart's stacked layers, by whose calls they are and whether they were throttled.
 struct Layering {
     culprit_label_sets: Set<u32>,
     /// Of the culprit's program at any version, its own included.
@@ -104,13 +137,18 @@ impl Layering {
 
 /// The data for a finding's chart: stacked layers of calls around the incident, their usual level, and the share of
 /// `first_victim`'s calls that were throttled. With only one interval of data, it only lists the other callers.
-pub fn draw<'a>(
+pub fn of_incident<'a>(
     account_parts: &[AccountPart<'a>],
-    program_calls: &[ProgramCalls<'a>],
+    blamed_release: Option<&BlamedRelease<'a>>,
     first_victim: Option<Sym>,
 ) -> ChartData {
-    let lead_traffic = account_parts[0].traffic;
-    let lead = account_parts[0].lead_culprit();
+    let lead_account = &account_parts[0];
+    let lead_traffic = lead_account.traffic;
+    let lead = lead_account.lead_culprit();
+    let program_calls: &[ProgramCalls<'a>] = match blamed_release {
+        Some(blamed) => &blamed.program_calls,
+        None => &[],
+    };
     let layering = Layering::new(account_parts, program_calls, lead);
     let mut chart = chart_of_other_callers(account_parts, &layering.culprit_label_sets);
     if lead_traffic.timeline.intervals.len() == 1 {
@@ -120,29 +158,21 @@ pub fn draw<'a>(
     let frame = frame_around(&lead_traffic.timeline, &incident);
 
     let victims_points = match first_victim {
-        Some(victim) => points_of_victim(victim, victims::bucket_of(lead_traffic, lead), &layering),
+        Some(victim) => points_of_victim(victim, service_points(lead_account), &layering),
         None => Vec::new(),
     };
-    let drawn: Vec<Drawn> = match Extent::choose(account_parts, program_calls, &victims_points) {
-        Extent::Culprit => account_parts.iter().map(|part| Drawn::whole(part.traffic, part.points.clone())).collect(),
-        Extent::Program => program_calls.iter().map(|it| Drawn::whole(it.traffic, it.points.clone())).collect(),
-        Extent::Service => {
-            // The bucket is not empty, as the victim's points are in it.
-            let bucket = victims::bucket_of(lead_traffic, lead);
-            let service = lead_traffic.label_set(&bucket[0])[Dim::Service];
-            chart.service = Some(lead_traffic.facts.show(service));
-            vec![Drawn::whole(lead_traffic, bucket.iter().collect())]
-        }
-        Extent::Operations => {
-            let frame_time = lead_traffic.timeline.time_of(&frame);
-            account_parts.iter().map(|part| Drawn::all_callers(part, frame_time)).collect()
-        }
-    };
+    let extent = Extent::choose(account_parts, program_calls, &victims_points);
+    let charted = extent.calls(account_parts, program_calls, &frame);
 
+    if extent == Extent::Service {
+        // The service has at least the victim's points.
+        let any_point = &service_points(lead_account)[0];
+        chart.service = Some(lead_traffic.facts.show(lead_traffic.label_set(any_point)[Dim::Service]));
+    }
     chart.intervals = lead_traffic.timeline.intervals[frame.clone()].to_vec();
-    chart.layers = layers(lead_traffic, &drawn, &layering, &frame);
+    chart.layers = layers(lead_traffic, &charted, &layering, &frame);
     if lead.has_onset
-        && let Some(baseline) = Baseline::fit(&total(lead_traffic, &drawn), 0..incident.start)
+        && let Some(baseline) = Baseline::fit(&total(lead_traffic, &charted), 0..incident.start)
     {
         chart.usual = chart.intervals.iter().map(|interval| baseline.usual(*interval)).collect();
     }
@@ -152,9 +182,9 @@ pub fn draw<'a>(
     chart
 }
 
-/// A victim's points in `bucket`. The culprits' are left out, as the victim may be the rest of a culprit's own caller.
-fn points_of_victim<'t>(victim: Sym, bucket: &'t [DataPoint], layering: &Layering) -> Vec<&'t DataPoint> {
-    let of_caller = bucket.iter().filter(|point| point.caller == victim);
+/// A victim's points among `points`. The culprits' are left out, as a victim may be the rest of a culprit's own caller.
+fn points_of_victim<'t>(victim: Sym, points: &'t [DataPoint], layering: &Layering) -> Vec<&'t DataPoint> {
+    let of_caller = points.iter().filter(|point| point.caller == victim);
     of_caller.filter(|point| !layering.culprit_label_sets.contains(&point.label_set)).collect()
 }
 
@@ -184,9 +214,14 @@ fn interval_indices(lead_traffic: &Traffic, other: &Traffic) -> Vec<Option<usize
 }
 
 /// The calls an hour of each layer, in each interval of `frame`.
-fn layers(lead_traffic: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &Span) -> Vec<(Layer, Vec<f64>)> {
+fn layers(
+    lead_traffic: &Traffic,
+    charted: &[ChartedCalls],
+    layering: &Layering,
+    frame: &Span,
+) -> Vec<(Layer, Vec<f64>)> {
     let mut calls_by_layer: BTreeMap<Layer, Vec<(usize, f64)>> = BTreeMap::new();
-    for Drawn { traffic, points, .. } in drawn {
+    for ChartedCalls { traffic, points, .. } in charted {
         let on_lead_timeline = interval_indices(lead_traffic, traffic);
         for point in points {
             if let Some(at) = on_lead_timeline[point.at].filter(|at| frame.contains(at)) {
@@ -198,10 +233,10 @@ fn layers(lead_traffic: &Traffic, drawn: &[Drawn], layering: &Layering, frame: &
     calls_by_layer.into_iter().map(|(layer, calls)| (layer, rates(calls))).collect()
 }
 
-/// All the drawn accounts' calls together, over the whole timeline of `lead_traffic`.
-fn total(lead_traffic: &Traffic, drawn: &[Drawn]) -> Series {
+/// All the charted accounts' calls together, over the whole timeline of `lead_traffic`.
+fn total(lead_traffic: &Traffic, charted: &[ChartedCalls]) -> Series {
     let mut calls = Vec::new();
-    for Drawn { traffic, all_time, .. } in drawn {
+    for ChartedCalls { traffic, all_time, .. } in charted {
         for (own_at, lead_at) in interval_indices(lead_traffic, traffic).into_iter().enumerate() {
             if let Some(lead_at) = lead_at {
                 calls.push((lead_at, all_time.calls(&(own_at..own_at + 1))));

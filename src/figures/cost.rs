@@ -8,8 +8,9 @@ use crate::model::cost::{
 };
 use crate::model::{DAY, Dim, Facts, HOUR, LabelSet, Set, Sym, Window, ratio};
 
-/// The period before is compared only if it has this share of the window's logged time, and the other way round.
-const COMPARABLE: f64 = 0.9;
+/// Two periods are compared only if each has this share of the other's logged time. An account has joined if its
+/// data begins too late to cover this share of the earlier period.
+const LEAST_COVERED_SHARE: f64 = 0.9;
 /// Sums are rounded to this, which is less than any call costs, so that 0.6 is not printed as 0.6000000000000001.
 const PARTS_OF_A_DOLLAR: f64 = 1e9;
 
@@ -48,7 +49,7 @@ fn logged_hours(facts: &Facts, period: Window, least_gap: i64) -> f64 {
 
 /// The `paying` accounts whose data begins too late to cover the period `before`, so their cost only seems to grow.
 fn accounts_that_joined(facts: &Facts, before: Window, paying: Set<Sym>) -> Vec<String> {
-    let allowed_delay = ((1.0 - COMPARABLE) * before.length() as f64) as i64;
+    let allowed_delay = ((1.0 - LEAST_COVERED_SHARE) * before.length() as f64) as i64;
     let latest_start = before.start + allowed_delay;
     let began_in_time: Set<Sym> = facts
         .rows_with_history()
@@ -66,7 +67,7 @@ fn comparable_period(facts: &Facts, window: Window) -> Option<Window> {
     let least_gap = HOUR;
     let hours_before = logged_hours(facts, earlier, least_gap);
     let hours_now = logged_hours(facts, window, least_gap);
-    let are_alike = hours_before.min(hours_now) >= COMPARABLE * hours_before.max(hours_now);
+    let are_alike = hours_before.min(hours_now) >= LEAST_COVERED_SHARE * hours_before.max(hours_now);
     (hours_before > 0.0 && are_alike).then_some(earlier)
 }
 

@@ -52,11 +52,12 @@ pub struct Durations {
 }
 
 impl Durations {
-    /// Adds up each label set's timed calls and their durations, `before` and `after` a change.
+    /// Adds up each label set's timed calls and their durations, `before` and `after` a change. The two windows must
+    /// meet at the change, with no gap between them.
     pub fn of(facts: &Facts, before: Window, after: Window) -> Durations {
         let mut durations = Durations::default();
-        let whole = before.hull(after);
-        for fact in facts.rows_with_history().filter(|fact| fact.micros() > 0 && whole.contains(fact.time)) {
+        let both_windows = before.hull(after);
+        for fact in facts.rows_with_history().filter(|fact| fact.micros() > 0 && both_windows.contains(fact.time)) {
             let by_label_set = durations.by_tenant.entry(facts.label_set(&fact).tenant()).or_default();
             let sides = by_label_set.entry(fact.label_set).or_default();
             let side = if before.contains(fact.time) { &mut sides.before } else { &mut sides.after };

@@ -31,30 +31,31 @@ pub fn explain(
 ) -> Result<Explanation> {
     let facts = traffic.facts;
     let subject = Subject::new(traffic, slice, span);
-    let Subject { own, shown_span, active_span, .. } = &subject;
+    let Subject { own_points, shown_span, active_span, .. } = &subject;
     let operation = subject.main_operation();
-    let of_operation: Vec<&DataPoint> = own.iter().copied().filter(|point| point.operation == operation).collect();
+    let of_operation: Vec<&DataPoint> =
+        own_points.iter().copied().filter(|point| point.operation == operation).collect();
     // Several members together would blur the rhythm.
     let of_one_member = subject.busiest_member(&of_operation);
     let samples = lookup.samples(&[
         CallQuery::busiest_hour(traffic, &of_operation, active_span),
-        CallQuery::busiest_hour(traffic, &subject.past, &subject.past_span),
+        CallQuery::busiest_hour(traffic, &subject.history_points, &subject.past_span),
         CallQuery::busiest_hour(traffic, &of_one_member, active_span),
     ])?;
     let [present_sample, past_sample, member_sample] = &samples[..] else { bail!("a sample of calls is missing") };
-    let failing_share = traffic.share(&of_one_member, active_span, |label_set| label_set.outcome() != Outcome::Ok);
-    let mostly_failing = failing_share.is_some_and(|share| share > 0.5);
-    let member_cadence = cadence(&member_sample.times, mostly_failing);
+    let member_cadence = cadence(&member_sample.times, subject.mostly_fails(&of_one_member));
     let has_events = !present_sample.times.is_empty();
+    // Where only counts are stored, the user is offered a query that asks Athena for the detail.
+    let drill_down_name = if has_events { None } else { name_in_athena(traffic, slice) };
 
     let mut dimensions = subject.contrasts();
     dimensions.extend(sampled_contrasts(facts, present_sample, past_sample));
-    let calls = Traffic::calls(own.iter().copied(), shown_span);
+    let calls = Traffic::calls(own_points.iter().copied(), shown_span);
     Ok(Explanation {
         subject: String::new(),
         account: facts.show(traffic.account),
         account_name: facts.directory.name(facts.shown(traffic.account)),
-        team: facts.show_if_known(traffic.top_value(own.iter().copied(), active_span, Dim::Team)),
+        team: facts.show_if_known(traffic.top_value(own_points.iter().copied(), active_span, Dim::Team)),
         window: traffic.timeline.time_of(shown_span),
         calls: calls as u64,
         per_hour: ratio(calls, traffic.timeline.hours(shown_span)),
@@ -66,16 +67,16 @@ pub fn explain(
         finding: None,
         part_of: Vec::new(),
         victim_of: Vec::new(),
-        margin: margin(traffic, &of_operation, shown_span, thresholds),
+        margin: margin_to_runaway(traffic, &of_operation, shown_span, thresholds),
         fleet: fleet_of_member(slice).map(|caller| facts.show(caller)),
         growth: subject.growth(),
         cadence: member_cadence.map(|cadence| (cadence, facts.show(operation))),
         has: InputFields {
             events: has_events,
             errors: traffic.coverage.logs_outcomes,
-            addresses: own.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
+            addresses: own_points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
         },
-        drill_down_name: if has_events { None } else { name_in_athena(traffic, slice) },
+        drill_down_name,
     })
 }
 
@@ -83,10 +84,11 @@ pub fn explain(
 struct Subject<'a> {
     traffic: &'a Traffic<'a>,
     slice: &'a Slice,
-    own: Vec<&'a DataPoint>,
-    peers: Vec<&'a DataPoint>,
-    /// Its own, or its caller's if it is a new member or release.
-    past: Vec<&'a DataPoint>,
+    /// The subject's calls, over all time.
+    own_points: Vec<&'a DataPoint>,
+    peer_points: Vec<&'a DataPoint>,
+    /// The calls that show the subject's past: `own_points` or, for a new member or release, its whole caller's.
+    history_points: Vec<&'a DataPoint>,
     /// Most calls first.
     operations: Vec<Sym>,
     /// The part of the span asked for that is in the window, or all of it if none is.
@@ -106,21 +108,31 @@ impl<'a> Subject<'a> {
             Some(_) => slice.is_culprit(traffic.label_set(point)),
             None => slice.holds(traffic, point),
         };
-        let own: Vec<&DataPoint> = traffic.points.iter().filter(|point| is_own(point)).collect();
+        let own_points: Vec<&DataPoint> = traffic.points.iter().filter(|point| is_own(point)).collect();
 
         let in_window = overlap(span, &traffic.window);
         let shown_span = if in_window.is_empty() { span.clone() } else { in_window };
         let past_span = traffic.week_before(span);
         // A subject that is silent now is described by what it did in the week before.
-        let is_active_now = has_calls(&own, &shown_span);
+        let is_active_now = has_calls(&own_points, &shown_span);
         let active_span = if is_active_now || past_span.is_empty() { shown_span.clone() } else { past_span.clone() };
 
-        let past = past_points(traffic, slice, &own, &past_span);
-        let by_operation = traffic.split(own.iter().copied(), &active_span, Dim::Operation);
+        let history_points = past_points(traffic, slice, &own_points, &past_span);
+        let by_operation = traffic.split(own_points.iter().copied(), &active_span, Dim::Operation);
         let operations: Vec<Sym> = by_operation.into_iter().map(|(operation, _)| operation).collect();
-        let mut peers = points_of_peer_group(traffic, slice, &operations);
-        peers.retain(|point| !is_own(point));
-        Subject { traffic, slice, own, peers, past, operations, shown_span, past_span, active_span }
+        let mut peer_points = points_of_peer_group(traffic, slice, &operations);
+        peer_points.retain(|point| !is_own(point));
+        Subject {
+            traffic,
+            slice,
+            own_points,
+            peer_points,
+            history_points,
+            operations,
+            shown_span,
+            past_span,
+            active_span,
+        }
     }
 
     /// The slice's first operation or, if it names none, the subject's busiest. With no calls either, `EMPTY`.
@@ -138,6 +150,13 @@ impl<'a> Subject<'a> {
         narrowed
     }
 
+    /// Whether over half of the calls in `points` failed or were throttled while the subject was active.
+    fn mostly_fails(&self, points: &[&'a DataPoint]) -> bool {
+        let failing_share =
+            self.traffic.share(points, &self.active_span, |label_set| label_set.outcome() != Outcome::Ok);
+        failing_share.is_some_and(|share| share > 0.5)
+    }
+
     /// The subject's commonest values of each dimension, with their shares of its own, its peers' and its past calls.
     fn contrasts(&self) -> Vec<Contrast> {
         let mut contrasts = Vec::new();
@@ -145,9 +164,9 @@ impl<'a> Subject<'a> {
             if matches!(dim, Dim::Error | Dim::Outcome) && !self.traffic.coverage.logs_outcomes {
                 continue;
             }
-            let own = self.shares(&self.own, &self.active_span, dim);
-            let peers = self.shares(&self.peers, &self.active_span, dim);
-            let past = self.shares(&self.past, &self.past_span, dim);
+            let own = self.shares(&self.own_points, &self.active_span, dim);
+            let peers = self.shares(&self.peer_points, &self.active_span, dim);
+            let past = self.shares(&self.history_points, &self.past_span, dim);
             let known_values = own.iter().filter(|(value, _)| *value != EMPTY);
             for &(value, share) in known_values.take(VALUES_SHOWN) {
                 let name = self.traffic.facts.show(value);
@@ -164,12 +183,13 @@ impl<'a> Subject<'a> {
         by_value.into_iter().map(|(value, calls)| (value, calls / all)).collect()
     }
 
+    /// The subject's calls an hour in the week before. `None` if there is no data for that week.
     fn past_per_hour(&self) -> Option<f64> {
         if self.past_span.is_empty() {
             return None;
         }
-        // `past` may hold a new member's whole caller, whose rate is no measure of one member's.
-        let points = if self.slice.is_one_member() { &self.own } else { &self.past };
+        // For a new member, `history_points` has the calls of all its caller's members, which would overstate its rate.
+        let points = if self.slice.is_one_member() { &self.own_points } else { &self.history_points };
         Some(self.traffic.series(points.iter().copied()).rate(&self.past_span))
     }
 
@@ -177,11 +197,11 @@ impl<'a> Subject<'a> {
     fn growth(&self) -> Growth {
         let is_member = self.slice.is_one_member();
         let against_peers = is_member && self.past_span.is_empty();
-        let now = self.traffic.member_load(&self.own, &self.shown_span);
+        let now = self.traffic.member_load(&self.own_points, &self.shown_span);
         let then = if against_peers {
-            self.traffic.member_load(&self.peers, &self.shown_span)
+            self.traffic.member_load(&self.peer_points, &self.shown_span)
         } else {
-            self.traffic.member_load(&self.past, &self.past_span)
+            self.traffic.member_load(&self.history_points, &self.past_span)
         };
         let more_members = !is_member && now.members >= GROWTH_FACTOR * then.members;
         let busier_members = now.per_hour_each >= GROWTH_FACTOR * then.per_hour_each;
@@ -256,7 +276,7 @@ fn name_in_athena(traffic: &Traffic, slice: &Slice) -> Option<String> {
 }
 
 /// The highest rate of unthrottled calls that was kept up during `span`, against the threshold for a runaway.
-fn margin(traffic: &Traffic, points: &[&DataPoint], span: &Span, thresholds: &Thresholds) -> Option<Margin> {
+fn margin_to_runaway(traffic: &Traffic, points: &[&DataPoint], span: &Span, thresholds: &Thresholds) -> Option<Margin> {
     let series = traffic.series(traffic.unthrottled(points.iter().copied()));
     // With too few intervals before the span, its first half stands in for the history.
     let intervals_before = span.start;

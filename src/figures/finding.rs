@@ -52,19 +52,18 @@ fn build_finding(accounts: &[Traffic], cause: Cause, bucket: Option<Bucket>, lim
     past::add(&mut finding, &account_parts);
     finding.id = identity::id_of(&finding);
 
-    // A finding of a rate limit is charted from its `bucket`, so it needs no chart data.
-    let is_charted_from_bucket = lead.kind == Kind::Limit;
-    if lead.kind == Kind::Waste {
-        finding.chart = chart::of_waste(lead_account);
-    } else if lead.is_alerting() && !is_charted_from_bucket {
-        let mut program_calls = Vec::new();
-        if let Some(blamed) = release::blamed_by(&finding, accounts, &account_parts) {
-            finding.release = Some(blamed.release);
-            program_calls = blamed.program_calls;
-        }
+    // Waste has its own kind of chart, and a rate limit is charted from its `bucket`. Neither blames a release.
+    let is_alerting_incident = lead.is_alerting() && !matches!(lead.kind, Kind::Waste | Kind::Limit);
+    let blamed_release =
+        if is_alerting_incident { release::blamed_by(&finding, accounts, &account_parts) } else { None };
+
+    if is_alerting_incident {
         let first_victim = found_victims.first().map(|found| found.caller);
-        finding.chart = chart::draw(&account_parts, &program_calls, first_victim);
+        finding.chart = chart::of_incident(&account_parts, blamed_release.as_ref(), first_victim);
+    } else if lead.kind == Kind::Waste {
+        finding.chart = chart::of_waste(lead_account);
     }
+    finding.release = blamed_release.map(|blamed| blamed.release);
 
     // A budget or a limit is a level over the window, and has no first call or last call to describe.
     let has_start_and_end = !lead.kind.is_budget_or_limit();

@@ -113,7 +113,7 @@ pub fn credential(account_parts: &[AccountPart]) -> Option<Credential> {
     })
 }
 
-/// Adds a sole resource, and a service account, to the culprit's names.
+/// Adds two names to the culprit: its resource, if the finding has just one, and its Kubernetes service account.
 /// This comes after the id is made, which must not depend on whether events are still stored.
 pub fn refine_culprit(finding: &mut Finding) {
     if let [resource] = &finding.resources[..]
@@ -121,7 +121,8 @@ pub fn refine_culprit(finding: &mut Finding) {
     {
         finding.culprit.insert(Dim::Resource, resource.clone());
     }
-    // A caller may be named after its program or fleet, so its service account moves here from `seen_as`.
+    // A caller that is named after its program or fleet does not show its service account in its name. So the service
+    // account moves from `seen_as` into `culprit`.
     let is_service_account = |name: &String| name.starts_with(SERVICE_ACCOUNT);
     if finding.culprit.contains_key(&Dim::Caller)
         && finding.seen_as.get(&Dim::Principal).is_some_and(is_service_account)

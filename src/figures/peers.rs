@@ -8,7 +8,7 @@ use crate::series::stats::median;
 use crate::traffic::{MEMBER, Member, Traffic};
 
 /// A member that has lived this many times as long as its peers was probably left behind.
-const OUTLIVES: f64 = 5.0;
+const LEAST_LIFETIME_FACTOR: f64 = 5.0;
 const PEERS_SHOWN: usize = 5;
 
 /// Adds the rates and lifetimes of a runaway member's peers, which are its caller's other members. Does nothing unless
@@ -52,11 +52,15 @@ fn ranked_rates(account_part: &AccountPart, peers: &[Member], named_by: Dim) -> 
 
 /// The culprit's lifetime and its peers' median, in hours, if it has lived far longer than they have.
 fn lifetimes_if_outlived(account_part: &AccountPart, peers: &[Member]) -> Option<Lifetimes> {
+    // An export of totals with no timestamps does not show how long a member lived.
+    if !account_part.is_timed() {
+        return None;
+    }
     let traffic = account_part.traffic;
     let lifetime = |member: &Member| traffic.timeline.hours(&member.life);
     let own = traffic.members(account_part.points.iter().copied()).iter().map(lifetime).fold(0.0, f64::max);
     let theirs = median(peers.iter().map(lifetime));
-    (account_part.is_timed() && own >= OUTLIVES * theirs).then_some(Lifetimes { own, peers: theirs })
+    (own >= LEAST_LIFETIME_FACTOR * theirs).then_some(Lifetimes { own, peers: theirs })
 }
 
 /// A member's name in the same dimension as the culprit's, where the log has it.

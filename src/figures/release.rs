@@ -1,6 +1,7 @@
 //! A bad release by its versions: what it replaced, and who has not upgraded yet.
 //!
 //! An *agent* is a short label made from the logged user agent: a *program* and its version, such as `balancer/2.9.0`.
+//! If the user agent names only a library, such as an SDK, the library's name stands in for the program's.
 
 use std::collections::BTreeSet;
 
@@ -73,8 +74,12 @@ fn blamed_upgrade(finding: &Finding, lead_account: &AccountPart) -> Option<Upgra
     if program(traffic.facts.name(previous)) != program(traffic.facts.name(agent)) {
         return None;
     }
-    let is_library = !is_program(traffic.name(first_point, Dim::UserAgent));
+    let is_library = names_only_a_library(traffic.name(first_point, Dim::UserAgent));
     Some(Upgrade { agent, previous, is_library })
+}
+
+fn names_only_a_library(user_agent: &str) -> bool {
+    !is_program(user_agent)
 }
 
 /// The calls of `operation` by the program, for each account that has any. `only_callers` leaves out all others.

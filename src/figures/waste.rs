@@ -92,8 +92,8 @@ impl RowMaker<'_> {
         Some(LimitFreed { per_second: limit.per_second, share: calls_a_second / limit.per_second })
     }
 
-    /// Adds its culprits' avoidable calls to each finding that is a warning or worse, and their cost to a finding of
-    /// waste. `groups` are of the last day, and those that are only suspected are left out.
+    /// Gives each finding that is a warning or worse the avoidable calls of its culprits. A finding of waste also gets
+    /// the cost of those calls. `groups` are of the last day. Groups that are only suspected are left out.
     pub fn add_to_findings(&self, accounts: &[Traffic], detected: &mut [Detected], groups: &[WasteGroup]) {
         let mut by_caller: GroupsByCaller = Map::default();
         for group in groups.iter().filter(|group| !group.key.is_suspected) {
@@ -110,9 +110,10 @@ impl RowMaker<'_> {
             let avoidable_rates =
                 its_groups.iter().map(|group| ratio(group.avoidable_calls as f64, group.logged_hours));
             let avoidable_per_hour: f64 = avoidable_rates.sum();
+            let impact = parts.iter().find_map(|part| part.waste_impact);
             finding.waste = Some(FindingWaste {
                 avoidable_per_hour,
-                matters: parts.iter().find_map(|part| part.waste_impact),
+                matters: impact,
                 rows: its_groups.into_iter().map(|group| self.row(group)).collect(),
             });
         }

@@ -30,7 +30,8 @@ pub struct RunCalls {
     divisor: f64,
     /// Empty unless the times are known and `divisor` is in hours. The last minute may be cut short.
     calls_by_minute: Vec<f64>,
-    /// The most and the fewest calls that the run might have shown, had it been only one stretch long.
+    /// The most and the fewest calls that the run might have shown, had it been only one stretch long. [`rise`]
+    /// compares the earlier run's most with the later run's fewest.
     most_in_stretch: f64,
     fewest_in_stretch: f64,
 }
@@ -39,20 +40,24 @@ impl RunCalls {
     /// Also finds the most and the fewest calls in a stretch. `least_divisor` is the smaller of the two runs' divisors.
     /// If `calls_by_minute` is empty, the calls are taken to be evenly spread.
     pub fn new(calls: f64, divisor: f64, calls_by_minute: Vec<f64>, least_divisor: f64) -> RunCalls {
-        let if_even = calls * least_divisor / divisor;
-        let mut run =
-            RunCalls { calls, divisor, calls_by_minute, most_in_stretch: if_even, fewest_in_stretch: if_even };
+        let mean_in_stretch = calls * least_divisor / divisor;
+        let mut run = RunCalls {
+            calls,
+            divisor,
+            calls_by_minute,
+            most_in_stretch: mean_in_stretch,
+            fewest_in_stretch: mean_in_stretch,
+        };
         // Wherever there are calls by minute, the divisors are hours.
         let stretch_minutes = least_divisor * MINUTES_AN_HOUR;
-        let least_gap_minutes = TIMER_GAP_SHARE_OF_STRETCH * stretch_minutes;
-        let is_job_on_timer = run.has_gap_between_bursts(least_gap_minutes);
-        for calls_in_stretch in run.sliding_sums(stretch_minutes) {
-            run.most_in_stretch = run.most_in_stretch.max(calls_in_stretch);
-            // A rise must show even in the later run's fewest calls, since a shorter run may fall between a timer's
-            // bursts. Other calls keep the even share, or any quiet stretch would hide a loop elsewhere in the run.
-            if is_job_on_timer {
-                run.fewest_in_stretch = run.fewest_in_stretch.min(calls_in_stretch);
-            }
+        let calls_by_stretch = run.sliding_sums(stretch_minutes);
+        run.most_in_stretch = calls_by_stretch.iter().copied().fold(mean_in_stretch, f64::max);
+
+        // Only a job on a timer lowers the fewest, since a shorter run could have fallen between its bursts. For any
+        // other calls the fewest stays at the mean, so that a quiet stretch cannot hide a loop in the rest of the run.
+        let is_job_on_timer = run.has_gap_between_bursts(TIMER_GAP_SHARE_OF_STRETCH * stretch_minutes);
+        if is_job_on_timer {
+            run.fewest_in_stretch = calls_by_stretch.iter().copied().fold(mean_in_stretch, f64::min);
         }
         run
     }
