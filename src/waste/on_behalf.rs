@@ -44,8 +44,9 @@ struct CausingCalls<'a> {
 
 type Origins<'a> = Map<Origin<'a>, CausingCalls<'a>>;
 
-/// The avoidable calls that AWS made in order to answer those already `found`. `operations_caused_by` gives what AWS
-/// calls for an operation, such as `kms.Decrypt` for reading a secret.
+/// The avoidable calls that AWS made in order to answer those already `found`. Only the `found` calls that a cache
+/// would save count: a batch of ten parameters, for example, still has each of them decrypted. `operations_caused_by`
+/// gives what AWS calls for an operation, such as `kms.Decrypt` for reading a secret.
 pub fn avoidable<'c>(
     facts: &Facts,
     requests: &[RequestFact],
@@ -53,7 +54,7 @@ pub fn avoidable<'c>(
     operations_caused_by: impl Fn(Sym) -> &'c [String],
 ) -> Vec<Avoidable> {
     let causes_aws_calls = |label_set: &LabelSet| {
-        // A call that fails has nothing decrypted.
+        // A call that fails is taken to cause no further calls.
         let has_no_error = label_set[Dim::Error] == EMPTY;
         has_no_error && !operations_caused_by(label_set[Dim::Operation]).is_empty()
     };
@@ -75,7 +76,6 @@ fn origins_of_cacheable_calls<'a>(
     let mut origins: Origins<'a> = Map::default();
     for part in found {
         let label_set = &facts.label_sets[part.label_set as usize];
-        // A batch of ten parameters still has each of them decrypted, so only a cache saves these calls.
         let is_cacheable = matches!(part.remedy, Remedy::Cache { .. });
         if !is_cacheable || !causes_aws_calls(label_set) {
             continue;

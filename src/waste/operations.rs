@@ -101,6 +101,13 @@ pub struct Behaviour {
     pub guidance: Guidance,
 }
 
+impl Behaviour {
+    /// Whether it reads a list that comes in pages.
+    pub fn is_paged_listing(&self) -> bool {
+        self.kind == OperationKind::Read && self.guidance.page.is_some()
+    }
+}
+
 impl OperationEntry {
     fn check(&self) -> Result<()> {
         ensure!(!self.names.0.is_empty(), "its `names` are empty");

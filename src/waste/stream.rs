@@ -118,22 +118,19 @@ impl RequestRow<'_> {
         ((span.end.ceil(length) - span.start.floor(length)) / length) as f64
     }
 
-    /// Whether the repeats may be a client polling until something finishes, which is no waste: each request soon
-    /// stops, and none comes too fast. `distinct_requests(n)` counts the different requests in each period of `n`
-    /// minutes, and adds up those counts.
-    pub fn may_be_waiting(&self, distinct_requests: impl Fn(u32) -> f64) -> bool {
-        let periods_in_hour = self.periods(FIVE_MINUTES).min(f64::from(AN_HOUR / FIVE_MINUTES));
-        // How many five-minute periods the average request is seen in.
+    /// Whether each request soon stops being repeated, and none is repeated very fast. That is how a client polls
+    /// until something is ready, which is no waste. `distinct_requests(n)` counts the different requests in each period
+    /// of `n` minutes, and adds up those counts.
+    pub fn repeats_are_brief_and_paced(&self, distinct_requests: impl Fn(u32) -> f64) -> bool {
+        // How many of an hour's five-minute periods the average request is seen in.
         let periods_per_request = ratio(distinct_requests(FIVE_MINUTES), distinct_requests(AN_HOUR));
-        let outlasts_a_wait = periods_per_request >= LONGEST_WAIT_SHARE_OF_HOUR * periods_in_hour;
+        // The most that it could be seen in. A row may cover only part of an hour or, in an export, many hours.
+        let periods_in_row = self.periods(FIVE_MINUTES);
+        let most_periods_per_request = periods_in_row.min(f64::from(AN_HOUR / FIVE_MINUTES));
+        let outlasts_a_wait = periods_per_request >= LONGEST_WAIT_SHARE_OF_HOUR * most_periods_per_request;
         if outlasts_a_wait {
             return false;
         }
         self.calls() < MOST_POLLS_A_MINUTE * distinct_requests(A_MINUTE)
-    }
-
-    /// As [`RequestRow::may_be_waiting`], by the counts of different requests just as the rollup stored them.
-    pub fn may_be_waiting_by_stored_counts(&self) -> bool {
-        self.may_be_waiting(|minutes| self.stored_distinct_requests(minutes))
     }
 }

@@ -1,4 +1,7 @@
 //! The avoidable calls of one stream: those that a pattern finds, and those that go with them.
+//!
+//! A *follower* is a row whose calls are made only because of other rows' calls, and so inherits their verdict. Those
+//! rows are its *leaders*. For example, a listing's later pages follow its first pages.
 
 use super::assessment::{Avoidable, PatternEvidence};
 use super::patterns;
@@ -100,8 +103,8 @@ fn propagate(
     }
 }
 
-/// The avoidable share of all the leaders together, with the remedy of the one that has the most avoidable calls.
-/// `None` if none of them has a verdict.
+/// The avoidable share of all the leaders together, for their followers to inherit. The remedy is that of the leader
+/// with the most avoidable calls. `None` if no leader has a verdict.
 fn joint_verdict(
     rows: &[RequestRow],
     verdicts: &[Option<RowVerdict>],

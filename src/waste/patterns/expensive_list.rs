@@ -4,20 +4,18 @@
 use crate::model::outline::CLUSTER_SCOPE;
 use crate::model::to_seconds;
 use crate::model::waste::Remedy;
-use crate::waste::operations::OperationKind;
 use crate::waste::stream::{AN_HOUR, Judgement, RequestRow, Stream};
 
 /// A small list on a busy server takes less.
 const SLOW_SECONDS: f64 = 0.25;
 /// A client that asks for the server's cache has done the easy part, so it takes a much larger list.
 const SLOW_SECONDS_FROM_CACHE: f64 = 1.0;
-/// An informer lists again after it loses its watch.
-const LEAST_TIMES_AN_HOUR: f64 = 3.0;
+/// The calls must be this many times those needed, as an informer rightly lists again after it loses its watch.
+const LEAST_CALLS_PER_NEEDED_CALL: f64 = 3.0;
 
 pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     let behaviour = stream.behaviour;
-    let is_listing = behaviour.kind == OperationKind::Read && behaviour.guidance.page.is_some();
-    if !is_listing || row.outline.is_later_page() {
+    if !behaviour.is_paged_listing() || row.outline.is_later_page() {
         return None;
     }
     // The row has only first pages, so a whole listing takes their mean time for each of its pages.
@@ -29,7 +27,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
         return None;
     }
     let needed = row.distinct_requests_if_known(AN_HOUR, behaviour)?;
-    if row.calls() < LEAST_TIMES_AN_HOUR * needed {
+    if row.calls() < LEAST_CALLS_PER_NEEDED_CALL * needed {
         return None;
     }
     let remedy = Remedy::ListOnce { is_cluster_wide: row.outline.has(CLUSTER_SCOPE), is_from_cache };

@@ -23,7 +23,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     }
     // Clients wait for a thing to appear, or to be gone, by asking for it.
     let is_awaited = cause == ErrorCause::Missing && stream.behaviour.is_awaited;
-    if is_awaited && row.may_be_waiting_by_stored_counts() {
+    if is_awaited && row.repeats_are_brief_and_paced(|minutes| row.stored_distinct_requests(minutes)) {
         return None;
     }
     // One try a minute is needed for each different request.

@@ -12,7 +12,8 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     let needed = row.distinct_requests_if_known(behaviour.cache_minutes, behaviour)?;
     // Whether the count is known does not depend on the period, so here it always is.
     let distinct = |minutes: u32| row.distinct_requests_if_known(minutes, behaviour).unwrap_or(0.0);
-    if behaviour.is_awaited && row.may_be_waiting(distinct) {
+    let may_be_waiting = behaviour.is_awaited && row.repeats_are_brief_and_paced(distinct);
+    if may_be_waiting {
         return None;
     }
     Some(Judgement::new(needed, Remedy::Cache { minutes: behaviour.cache_minutes }))

@@ -30,8 +30,8 @@ fn rewrites_an_object(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if row.calls() < LEAST_TIMES_A_MINUTE * needed {
         return None;
     }
-    // A controller writes an object many times during a rollout and then stops, which looks like a client's waiting.
-    let may_be_rollout = row.may_be_waiting_by_stored_counts();
+    // A controller writes an object many times during a rollout and then stops, which is no waste.
+    let may_be_rollout = row.repeats_are_brief_and_paced(|minutes| row.stored_distinct_requests(minutes));
     if may_be_rollout {
         return None;
     }

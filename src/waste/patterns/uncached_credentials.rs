@@ -4,7 +4,7 @@ use crate::model::waste::Remedy;
 use crate::waste::operations::{Behaviour, OperationKind};
 use crate::waste::stream::{Judgement, RequestRow, Stream};
 
-/// No credentials of AWS last less.
+/// The shortest time for which AWS issues credentials.
 const SHORTEST_LIFE_MINUTES: u32 = 15;
 /// A process may have a few clients, each with credentials of its own.
 const FAR_MORE_OFTEN: f64 = 4.0;
@@ -15,6 +15,7 @@ pub fn judge(row: &RequestRow, stream: &Stream) -> Option<Judgement> {
     if stream.behaviour.kind != OperationKind::Credentials {
         return None;
     }
+    // Each different request, such as for one role, needs one call in every 15 minutes, which is four an hour.
     let needed = row.distinct_requests_if_known(SHORTEST_LIFE_MINUTES, stream.behaviour)?;
     (row.calls() >= FAR_MORE_OFTEN * needed).then(|| Judgement::new(needed, Remedy::ReuseCredentials))
 }
