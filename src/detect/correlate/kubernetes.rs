@@ -67,25 +67,27 @@ pub fn join_leaders_that_stop_together(accounts: Accounts, causes: &mut Vec<Caus
 /// Sorts causes so that the likelier origin leads: other programs, then the control plane's components in order, and
 /// token lookups last. Among equals, one that creates objects comes first.
 fn sort_so_origin_leads(accounts: Accounts, causes: &mut [Cause]) {
-    causes.sort_by_cached_key(|cause| chain_position(accounts, &cause[0]));
+    causes.sort_by_cached_key(|cause| origin_sort_key(accounts, &cause[0]));
 }
 
-/// The furthest upstream is the least. Fields are compared in order, with `false` and `None` first.
+/// Sorts the origin of a cascade of calls before its effects. Fields are compared in order, with `false` and `None`
+/// first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct ChainPosition {
+struct OriginSortKey {
     is_token_lookup: bool,
     /// `None` for a program outside the control plane.
     component: Option<Component>,
     creates_nothing: bool,
 }
 
-/// `None` for anything but an excess of calls in a cluster.
-fn chain_position(accounts: Accounts, lead: &Candidate) -> Option<ChainPosition> {
+/// A key that sorts the origin of a cascade before its effects: a program that creates pods, then the scheduler, then
+/// the kubelet. `None` for anything but an excess of calls in a cluster.
+fn origin_sort_key(accounts: Accounts, lead: &Candidate) -> Option<OriginSortKey> {
     if !is_excess_in_cluster(accounts, lead) {
         return None;
     }
     let creates = object_changes(accounts, lead).any(|operation| operation.starts_with("create"));
-    Some(ChainPosition {
+    Some(OriginSortKey {
         is_token_lookup: is_failed_token_lookup(accounts, lead),
         component: control_plane_component(accounts, lead),
         creates_nothing: !creates,

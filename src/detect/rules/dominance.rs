@@ -25,13 +25,19 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
     if traffic.scope.is_filtered {
         return Ok(Vec::new());
     }
-    let has_second_caller = |stream: &&[DataPoint]| traffic.of_operation(stream[0].operation).nth(1).is_some();
-    let streams = traffic.callers().flat_map(Traffic::streams).filter(has_second_caller);
-    let fast_enough = streams.filter(|stream| context.could_run_away(stream, floor(context)));
+    let streams = traffic.callers().flat_map(Traffic::streams);
+    let shared = streams.filter(|stream| has_several_callers(traffic, stream[0].operation));
+    let fast_enough = shared.filter(|stream| context.could_run_away(stream, least_calls_per_hour(context)));
     Ok(fast_enough.flat_map(|stream| examine(context, stream)).collect())
 }
 
-fn floor(context: &RuleContext) -> f64 {
+fn has_several_callers(traffic: &Traffic, operation: Sym) -> bool {
+    let mut stream_of_each_caller = traffic.of_operation(operation);
+    stream_of_each_caller.nth(1).is_some()
+}
+
+/// The rate from which a caller can count as dominant.
+fn least_calls_per_hour(context: &RuleContext) -> f64 {
     params::DOMINANCE_SHARE_OF_NEWCOMER_RATE * context.thresholds.newcomer_per_hour
 }
 
@@ -46,7 +52,7 @@ fn examine(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
     // First find the episodes, from the intervals in which the caller makes over half of the operation's calls.
     let makes_most = |point: &&DataPoint| own_series.rate_at(point.at) * 2.0 > everyones_series.rate_at(point.at);
     let while_it_makes_most = traffic.series(points.iter().copied().filter(makes_most));
-    let mut episodes = while_it_makes_most.episodes_above(floor(context), params::NO_CALLS_EXPECTED);
+    let mut episodes = while_it_makes_most.episodes_above(least_calls_per_hour(context), params::NO_CALLS_EXPECTED);
     // An episode that has a past is for `growth` to judge.
     episodes.retain(|episode| episode.span.start < LEAST_BASELINE_INTERVALS);
     // Then apply the stricter `dominance` share, to each episode's total and not to each of its intervals.

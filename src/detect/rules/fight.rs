@@ -95,7 +95,8 @@ fn overwrites_by_operation<'a>(facts: &'a Facts, operations: &Operations) -> Map
         } else {
             let behaviour = operations.behaviour(name);
             let target = facts.name(label_set[Dim::Service]);
-            // Where any two calls on one object count as the same request, the object has no separately written parts.
+            // `SetIamPolicy` is defined by its object: every call on that object replaces the same policy.
+            // `ChangeResourceRecordSets` is not: two calls on one DNS zone may change different records.
             let writes_whole_object = behaviour.is_defined_by_object;
             behaviour.overwrites.then_some(Overwrite { target, writes_whole_object })
         };

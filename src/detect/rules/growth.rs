@@ -117,8 +117,8 @@ fn against_its_past(context: &RuleContext, points: &[&DataPoint], part: Part) ->
         }
         let candidate = context.candidate(Kind::Runaway, DetectionRule::Growth, slice, episode);
         let mut candidate = Suspect::new(context, points, &series, &candidate).apply_suppressions(SUPPRESSIONS);
-        // A scale-out that goes this far is a finding after all.
-        if episode.score >= params::RUNAWAY_SCALE_OUT_FACTOR && episode.excess() >= context.thresholds.min_calls {
+        // `ScaleOut` suppresses growth that comes only from more members. Extreme growth is reported even so.
+        if is_extreme_growth(context, episode) {
             blame_fleet_if_scale_out(&mut candidate);
         }
         Some(candidate)
@@ -129,6 +129,12 @@ fn against_its_past(context: &RuleContext, points: &[&DataPoint], part: Part) ->
     };
     let episodes = series.episodes(past_from, context.thresholds.sensitivity());
     context.select_candidates(&episodes, context.thresholds.min_calls, judge)
+}
+
+/// Whether the episode's rate is several times its threshold, with enough extra calls to matter.
+fn is_extreme_growth(context: &RuleContext, episode: &Episode) -> bool {
+    let factor_over_threshold = episode.score;
+    factor_over_threshold >= params::RUNAWAY_SCALE_OUT_FACTOR && episode.excess() >= context.thresholds.min_calls
 }
 
 /// Turns a suppressed scale-out into a finding about the fleet as a whole. Any other candidate is left as it is.

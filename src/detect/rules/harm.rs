@@ -149,14 +149,17 @@ impl ThrottledService<'_> {
         gets_through_as_before.then_some(main_caller)
     }
 
-    /// Whether throttles are a real part of the attempts at the operations concerned.
+    /// Whether a large enough share of the `attempts` is throttled: a fixed share if there is no past, or else far more
+    /// than in the past.
     fn is_serious(&self, attempts: &[DataPoint], Episode { span, baseline, .. }: &Episode) -> bool {
         let traffic = self.context.traffic;
         let attempts = Vec::from_iter(attempts);
         if baseline.past.is_empty() {
-            return traffic.throttled_share(&attempts, span) >= Some(params::HEAVY_THROTTLING_SHARE);
+            let share = traffic.throttled_share(&attempts, span);
+            return share.is_some_and(|share| share >= params::HEAVY_THROTTLING_SHARE);
         }
-        // A hog that is never throttled would dilute everyone's share, so each caller's is taken apart.
+        // `share_newly_throttled` computes each caller's share separately before it tries the total. A busy caller that
+        // is never throttled would make the total's share look small.
         victims::share_newly_throttled(traffic, &attempts, span, &baseline.past).is_some()
     }
 }
@@ -203,17 +206,18 @@ fn coincides_with_throttling(
     let elevated_rate = context.thresholds.sensitivity().recovery_threshold(baseline.p95);
     let rose_at_once = attempts.rate_at(throttling.start) > baseline.p95
         && attempts.rate(&first_intervals_of(context.traffic, throttling)) >= elevated_rate;
-    rose_at_once && stayed_above(&attempts, elevated_rate, throttling)
+    rose_at_once && stays_high_long_enough(&attempts, elevated_rate, throttling)
 }
 
-/// Whether a caller's `attempts` stayed at `rate` for at least half of the `throttling`, or until shortly before its
-/// end. Throttling that goes on long without the caller has another cause.
-fn stayed_above(attempts: &Series, rate: f64, throttling: &Span) -> bool {
-    let last_above = throttling.clone().rfind(|at| attempts.rate_at(*at) >= rate);
-    let fell_back = last_above.map_or(throttling.start, |at| at + 1);
-    let with_caller = attempts.timeline.length(&(throttling.start..fell_back));
-    let without_caller = attempts.timeline.settled_length(&(fell_back..throttling.end));
-    without_caller <= with_caller.max(params::BUCKET_REFILL_TIME)
+/// Whether the last time that a caller's `attempts` reach `high_rate` is past the middle of the `throttling`, or
+/// shortly before its end. Throttling that goes on long after the caller has slowed down has another cause.
+fn stays_high_long_enough(attempts: &Series, high_rate: f64, throttling: &Span) -> bool {
+    let last_high = throttling.clone().rfind(|at| attempts.rate_at(*at) >= high_rate);
+    let slowed_at = last_high.map_or(throttling.start, |at| at + 1);
+    let time_before_slowing = attempts.timeline.length(&(throttling.start..slowed_at));
+    // `settled_length` leaves out the latest minutes, where the caller's logs may not have arrived yet.
+    let time_after_slowing = attempts.timeline.settled_length(&(slowed_at..throttling.end));
+    time_after_slowing <= time_before_slowing || time_after_slowing <= params::BUCKET_REFILL_TIME
 }
 
 /// Turns the throttling into a candidate about the caller that caused it.

@@ -112,13 +112,14 @@ impl Fleet<'_> {
         if peer_rates.len() < params::FEWEST_PEERS {
             return Vec::new();
         }
-        let margin = if peer_rates.len() > params::FEWEST_PEERS { 1.0 } else { params::FEW_PEERS_MARGIN };
+        let has_barely_enough_peers = peer_rates.len() == params::FEWEST_PEERS;
+        let margin = if has_barely_enough_peers { params::FEW_PEERS_MARGIN } else { 1.0 };
         let peer_factor = margin * context.thresholds.peer_factor;
         let peer_median = median(peer_rates.iter().copied());
         let threshold = self.runaway_threshold(&peer_rates, peer_median, peer_factor);
 
         let points = points_of(culprit);
-        // The suspect's series has every high member's calls, since big runs by any of them are a precedent.
+        // `Schedule` and `Habit` look for earlier runs in this series. A run by any high member counts for them.
         let series_of_all_high = traffic.series(points_of(self.high));
         let judge = |episode: &Episode| {
             let slice = narrow(traffic, &points, &episode.span);
@@ -130,14 +131,19 @@ impl Fleet<'_> {
         context.select_candidates(&episodes, context.thresholds.min_calls, judge)
     }
 
-    /// The rate at which a member stands far above peers with these `rates`, whose median is `usual`.
-    fn runaway_threshold(&self, rates: &[f64], usual: f64, peer_factor: f64) -> f64 {
-        let busiest_ordinary = rates.iter().copied().filter(|rate| *rate < self.high_from).fold(0.0, f64::max);
-        let factor_for_spread = (params::PEER_DEVIATIONS * log_spread(rates)).exp();
-        let above_median = peer_factor.max(factor_for_spread) * usual;
-        above_median
-            .max(params::LEAST_FACTOR_OVER_PEERS * busiest_ordinary)
-            .max(usual + self.context.thresholds.min_per_hour)
+    /// The rate at which a member stands far above its peers. It is the highest of four thresholds.
+    fn runaway_threshold(&self, peer_rates: &[f64], peer_median: f64, peer_factor: f64) -> f64 {
+        let multiple_of_median = peer_factor * peer_median;
+
+        // The top of a fleet that is merely uneven stays under these two. The spread is a standard deviation of
+        // logarithms, so `exp` turns it into a factor.
+        let beyond_spread = (params::PEER_DEVIATIONS * log_spread(peer_rates)).exp() * peer_median;
+        let busiest_ordinary = peer_rates.iter().copied().filter(|rate| *rate < self.high_from).fold(0.0, f64::max);
+        let multiple_of_busiest = params::LEAST_FACTOR_OVER_PEERS * busiest_ordinary;
+
+        // Many times a tiny rate is still too few calls to matter.
+        let least_rise_over_median = peer_median + self.context.thresholds.min_per_hour;
+        multiple_of_median.max(beyond_spread).max(multiple_of_busiest).max(least_rise_over_median)
     }
 
     /// The rates of the other members, while those of `culprit` were active.

@@ -133,14 +133,18 @@ fn main_region(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Sym {
     busiest_first.into_iter().map(|(region, _)| region).find(|region| *region != EMPTY).unwrap_or(EMPTY)
 }
 
-/// The calls in `region` of the callers that still called there in the second half of a silence. A caller that stopped
-/// too is no measure of what the rest should be making.
+/// The calls in `region` of the callers that still called there late in a silence. A caller that stopped too is no
+/// measure of what the rest should be making.
 fn calls_of_active_callers(traffic: &Traffic, points: &[DataPoint], region: Sym, silence: &Span) -> Series {
-    let midpoint = silence.start.midpoint(silence.end);
-    // Interval `at` ends at `at + 1`, so the interval that ends at the midpoint counts too.
-    let reaches_second_half = |at: usize| silence.contains(&at) && at + 1 >= midpoint;
+    let late_part = late_part_of(silence);
     let in_region = |point: &&DataPoint| traffic.label_set(point)[Dim::Region] == region;
-    let is_active = |own: &&[DataPoint]| own.iter().any(|point| reaches_second_half(point.at) && in_region(&point));
+    let is_active = |own: &&[DataPoint]| own.iter().any(|point| late_part.contains(&point.at) && in_region(&point));
     let by_caller = points.chunk_by(|a, b| a.caller == b.caller);
     traffic.series(by_caller.filter(is_active).flatten().filter(in_region))
+}
+
+/// The second half of `silence`, and the last interval of its first half. For `10..20` that is `14..20`.
+fn late_part_of(silence: &Span) -> Span {
+    let midpoint = silence.start.midpoint(silence.end);
+    midpoint.saturating_sub(1).max(silence.start)..silence.end
 }

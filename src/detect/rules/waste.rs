@@ -40,13 +40,13 @@ pub fn causes(
         let was_noted = note_on_existing(wasteful, existing);
         !was_noted
     });
-    let is_explained = |other: &Candidate| found.iter().any(|wasteful| explains(wasteful, other));
+    let is_explained = |other: &Candidate| found.iter().any(|wasteful| explains_throttling(wasteful, other));
     existing.retain(|cause| !cause.iter().all(is_explained));
     join_alike(contexts, found)
 }
 
 /// Whether `other` is throttling of the operation that `wasteful` wastes, and the avoidable calls are most of the load.
-fn explains(wasteful: &Candidate, other: &Candidate) -> bool {
+fn explains_throttling(wasteful: &Candidate, other: &Candidate) -> bool {
     other.kind == Kind::Throttling
         && other.account == wasteful.account
         && matches!(wasteful.waste_impact, Some(WasteImpact::Throttling { share, .. }) if share > 0.5)
@@ -64,8 +64,8 @@ fn note_on_existing(wasteful: &Candidate, existing: &mut [Cause]) -> bool {
     };
     let mut was_noted = false;
     for part in existing.iter_mut().filter(|cause| is_warning(cause.as_slice())).flatten() {
-        // Throttling that the waste explains gets no note, since `causes` reports the waste in its place.
-        if blames_caller(part) && !explains(wasteful, part) {
+        // Throttling that the waste explains gets no note, because the waste is reported in its place.
+        if blames_caller(part) && !explains_throttling(wasteful, part) {
             part.waste_impact = wasteful.waste_impact;
             was_noted = true;
         }
