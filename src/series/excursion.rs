@@ -1,8 +1,9 @@
 //! Measures a time in which a series was raised: where it starts and ends, its level, and whether it was a plateau.
 //!
-//! A series is raised once it reaches the *threshold*, and stays raised while it is above the lower *recovery
-//! threshold*. A *lull* is a time under the recovery threshold. A *dip* is a drop of at most [`LONGEST_DIP`], as in
-//! a restart. The *level* is the typical rate while raised, and the *past* is the time that the baseline was fitted to.
+//! A series is *raised* while it is above the *recovery threshold*. That time is an episode if the series also reaches
+//! the higher *threshold*. A *lull* is a time under the recovery threshold. A *dip* is a drop of at most
+//! [`LONGEST_DIP`], as in a restart. The *level* is the typical rate above the threshold. The *past* is the time that
+//! the baseline was fitted to. The *scale* is the time that rates are averaged over, from three minutes to an hour.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -14,7 +15,6 @@ use crate::model::{HOUR, ratio};
 
 pub(super) struct Excursion<'a> {
     series: &'a Series,
-    /// What rates are averaged over.
     scale: i64,
     baseline: Baseline,
     sensitivity: Sensitivity,
@@ -170,25 +170,30 @@ impl<'a> Excursion<'a> {
     /// Moves `end` forward over the episode's tail, and over calls that resume after a short dip.
     fn extend_forward(&self, mut end: usize, level: f64) -> usize {
         let timeline = &self.series.timeline;
-        let exceeds = |at: usize, share_of_level: f64| {
-            let all_day_threshold = self.recovery_threshold.max(share_of_level * level);
-            // The lower threshold applies, so that a rate that is still high for the night keeps the episode going.
-            let threshold = all_day_threshold.min(self.time_of_day_threshold(at));
-            self.series.rate_at(at) > threshold
-        };
+        let trailing_noise_rate = TRAILING_NOISE_SHARE * level;
+        let under_way_rate = UNDER_WAY_SHARE * level;
         while end < timeline.all().end {
-            if exceeds(end, TRAILING_NOISE_SHARE) {
+            if self.continues_episode(end, trailing_noise_rate) {
                 end += 1;
                 continue;
             }
             // The extra microsecond takes in the interval that follows the longest dip.
             let within_reach = timeline.after(end, LONGEST_DIP + 1);
-            match (end + 1..within_reach.end).find(|&at| exceeds(at, UNDER_WAY_SHARE)) {
+            match (end + 1..within_reach.end).find(|&at| self.continues_episode(at, under_way_rate)) {
                 Some(resumed) => end = resumed + 1,
                 None => break,
             }
         }
         end
+    }
+
+    /// Whether the rate in the interval `at` is high enough to keep an episode going.
+    fn continues_episode(&self, at: usize, least_rate: f64) -> bool {
+        let rate = self.series.rate_at(at);
+        let is_high_for_any_hour = rate > self.recovery_threshold.max(least_rate);
+        // At night the usual rate is low, so even a modest rate can be far above it.
+        let is_high_for_time_of_day = rate > self.time_of_day_threshold(at);
+        is_high_for_any_hour || is_high_for_time_of_day
     }
 
     /// The length of the longest plateau, or zero if there is none. Breaches with only a short dip between them are
@@ -202,19 +207,26 @@ impl<'a> Excursion<'a> {
 
     /// Whether `span` lasts too long, and has too many calls, to be one burst.
     fn is_plateau(&self, span: &Span) -> bool {
+        self.outlasts_a_burst(span) && self.outweighs_past_bursts(span)
+    }
+
+    fn outlasts_a_burst(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
-        // An interval that is longer than the scale may hold one short burst.
+        // A long interval may hold only one short burst, so each interval counts for at most one scale.
         let proven_length: i64 =
             timeline.intervals[span.clone()].iter().map(|interval| interval.length().min(self.scale)).sum();
         // A short log cannot show a greater length than its own.
         let fills_the_log = *span == timeline.all();
-        let lasts =
-            proven_length >= PLATEAU_SCALES * self.scale || timeline.length(span) >= LONG_EPISODE || fills_the_log;
-        // The baseline's rates are averages over its resolution, often an hour, and may hide bursts like this span. So
-        // the span's calls must reach the threshold even when they are averaged over that time.
+        proven_length >= PLATEAU_SCALES * self.scale || timeline.length(span) >= LONG_EPISODE || fills_the_log
+    }
+
+    /// Whether the calls of `span` reach the threshold even when they are spread over the baseline's resolution, often
+    /// an hour. The baseline's rates are averages over that time, so they may hide smaller bursts.
+    fn outweighs_past_bursts(&self, span: &Span) -> bool {
+        let calls = self.series.calls(span);
         let resolution = self.baseline.resolution as f64;
-        let outweighs_hidden_burst = self.series.calls(span) * HOUR as f64 >= self.threshold * resolution;
-        lasts && outweighs_hidden_burst
+        // This is `calls / (resolution / HOUR) >= threshold`, in calls an hour, without the divisions.
+        calls * HOUR as f64 >= self.threshold * resolution
     }
 
     /// The total time in spikes that dwarf the past's busiest hour, or zero if that is less than a long episode. It
@@ -226,15 +238,21 @@ impl<'a> Excursion<'a> {
         if time >= LONG_EPISODE { time } else { 0 }
     }
 
-    /// Whether the episode may only be pausing: the lull since its end is no longer than a dip, or than the second
-    /// longest lull that it came back from.
+    /// Whether the episode may only be pausing: the lull since its end is no longer than a dip, or than lulls that it
+    /// has come back from twice.
     fn is_ongoing(&self, span: &Span) -> bool {
         let timeline = &self.series.timeline;
-        let lulls = runs(span.clone(), |at| self.series.rate_at(at) <= self.recovery_threshold_at(at));
-        let mut lengths: Vec<i64> = lulls.iter().map(|lull| timeline.length(lull)).collect();
-        lengths.sort_unstable();
-        let second_longest = lengths.iter().rev().nth(1).copied().unwrap_or(0);
+        // `settled_length` leaves out the latest minutes, whose logs may not have arrived yet.
         let present_lull = timeline.settled_length(&(span.end..timeline.all().end));
-        present_lull <= LONGEST_DIP.max(second_longest)
+        present_lull <= LONGEST_DIP.max(self.longest_repeated_lull(span))
+    }
+
+    /// The greatest length that at least two lulls in `span` reach, so that a single long lull does not count. Zero if
+    /// there are fewer than two.
+    fn longest_repeated_lull(&self, span: &Span) -> i64 {
+        let lulls = runs(span.clone(), |at| self.series.rate_at(at) <= self.recovery_threshold_at(at));
+        let mut lengths: Vec<i64> = lulls.iter().map(|lull| self.series.timeline.length(lull)).collect();
+        lengths.sort_unstable();
+        lengths.iter().rev().nth(1).copied().unwrap_or(0)
     }
 }

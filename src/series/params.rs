@@ -86,6 +86,10 @@ pub const LONG_RUNNING_FACTOR: i64 = 3;
 pub const BRIEF_LIFE: i64 = 30 * MINUTE;
 /// Even hours over this long have spanned day and night.
 pub const MOST_OF_A_DAY: i64 = 18 * HOUR;
+/// A heartbeat's pace counts as even only if at least this much of it is logged by the minute.
+pub const LEAST_EVEN_HEARTBEAT_TIME: i64 = SHORTEST_HEARTBEAT_SILENCE;
+/// The same for a poller that is under an hour old.
+pub const LEAST_EVEN_POLLER_TIME: i64 = SHORTEST_POLLER_SILENCE;
 /// An even heartbeat has stopped after this long.
 pub const SHORTEST_HEARTBEAT_SILENCE: i64 = 3 * MINUTE;
 /// The shortest silence that counts: longer than a restart for an even poller, than a deployment for a steady caller, and

@@ -1,5 +1,8 @@
 //! Finds every period in which a series stood far above its baseline. A *step* is a rise against the week just before
 //! it. A *climb* is a run of days that each rise, and a *leak* is a long, slow episode that begins during a climb.
+//!
+//! A rate is *raised* if it is above the baseline's recovery threshold, which is the lower of its two thresholds. A
+//! search looks at each raised time, and keeps it as an episode if the rate also reaches the higher threshold.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -24,12 +27,17 @@ fn is_same_rise(leak: &Episode, known: &Episode, earliest_start: usize) -> bool 
     known.is_long() && began_with_the_leak && known.span.end >= leak.span.end
 }
 
+/// Whether `rate` would count as raised against at least half of `past_rates`, if each were taken as the baseline.
+fn is_raised_over_half_of(past_rates: &[f64], rate: f64, sensitivity: Sensitivity) -> bool {
+    let similar_or_higher = past_rates.iter().filter(|past| rate <= sensitivity.recovery_threshold(**past)).count();
+    similar_or_higher * 2 <= past_rates.len()
+}
+
 impl Series {
     /// Every episode against the series' own past, which starts at interval `from`: steps, day-long loops and slow
     /// leaks. A step up within an episode is an episode too.
     pub fn episodes(&self, from: usize, sensitivity: Sensitivity) -> Vec<Episode> {
-        // No baseline gives a lower threshold than the floor.
-        if self.stays_under(sensitivity.floor) {
+        if self.is_too_low_to_search(sensitivity) {
             return Vec::new();
         }
         let span = from..self.timeline.all().end;
@@ -53,26 +61,30 @@ impl Series {
 
     /// Every episode above `threshold`, for a series with no past. `usual` is what its rate should have been.
     pub fn episodes_above(&self, threshold: f64, usual: f64) -> Vec<Episode> {
-        // Against a flat baseline at `usual`, this puts the threshold at just `threshold`.
+        // With a factor of 1, the search's threshold is `usual + floor`, which comes to `threshold`.
         let sensitivity = Sensitivity { factor: 1.0, floor: threshold - usual };
-        // This only saves time. The floor is at most `threshold`, so a series that stays under it has no episode.
-        if self.stays_under(sensitivity.floor) {
+        if self.is_too_low_to_search(sensitivity) {
             return Vec::new();
         }
         self.search(self.timeline.all(), sensitivity, &|_, _| Some(Baseline::level(usual)))
+    }
+
+    /// A quick test that saves a search. Whatever the baseline, the threshold is at least `sensitivity.floor`.
+    fn is_too_low_to_search(&self, sensitivity: Sensitivity) -> bool {
+        self.stays_under(sensitivity.floor)
     }
 
     /// The episodes that stand out from the week before them, and then any further steps up within those.
     fn steps(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let hourly_rates: Vec<f64> = self.timeline.whole_hours.iter().map(|hour| self.rate(hour)).collect();
         let baseline_at = |at: usize, rate: f64| {
-            // Fitting is slow, and a rate that does not stand out from most of the past hours needs none.
             let week = overlap(&self.timeline.before(at, BASELINE_PERIOD), &span);
             let past_rates = &hourly_rates[self.timeline.whole_hours_between(week.start, at)];
-            let similar_hours = past_rates.iter().filter(|past| rate <= sensitivity.recovery_threshold(**past)).count();
-            if similar_hours * 2 > past_rates.len() {
+            // Fitting is slow, so it is skipped for a rate that is ordinary for the week.
+            if !is_raised_over_half_of(past_rates, rate, sensitivity) {
                 return None;
             }
+            // `fit` uses only the last week of this span.
             Baseline::fit(self, span.start..at)
         };
         let mut found = self.search(span.clone(), sensitivity, &baseline_at);
@@ -102,18 +114,24 @@ impl Series {
     /// A job that is busy for two hours a night does not explain a loop that goes on all day.
     fn day_long_loops(&self, span: Span, sensitivity: Sensitivity) -> Vec<Episode> {
         let baseline_at = |at: usize, rate: f64| {
-            // A search starts at the recovery threshold. Fitting is slow, so that threshold is first estimated from the
-            // past week's average.
-            let past_average = self.rate(&self.timeline.before(at, BASELINE_PERIOD));
-            let estimated_recovery_threshold = RECOVERY_THRESHOLD_SHARE * sensitivity.factor * past_average;
-            let is_raised = rate > estimated_recovery_threshold;
-            let is_sustained_at = |later: usize| self.moving_average(later, HOUR) > SUSTAINED_SHARE * rate;
-            if !is_raised || !self.timeline.after(at, LONG_EPISODE).all(is_sustained_at) {
+            // Fitting is slow, so it is skipped unless the rate looks raised and then stays up.
+            if !self.is_raised_over_weekly_average(at, rate, sensitivity) || !self.stays_up_for_long(at, rate) {
                 return None;
             }
             Baseline::by_day(self, span.start..at)
         };
         self.search_at(HOUR, span.clone(), sensitivity, &baseline_at).into_iter().filter(Episode::is_long).collect()
+    }
+
+    /// A rough test of whether `rate` is raised. The average of the week before `at` stands in for a fitted baseline.
+    fn is_raised_over_weekly_average(&self, at: usize, rate: f64, sensitivity: Sensitivity) -> bool {
+        let weekly_average = self.rate(&self.timeline.before(at, BASELINE_PERIOD));
+        rate > RECOVERY_THRESHOLD_SHARE * sensitivity.factor * weekly_average
+    }
+
+    /// Whether the hourly average stays above a share of `first_rate` for [`LONG_EPISODE`] from the interval `start`.
+    fn stays_up_for_long(&self, start: usize, first_rate: f64) -> bool {
+        self.timeline.after(start, LONG_EPISODE).all(|at| self.moving_average(at, HOUR) > SUSTAINED_SHARE * first_rate)
     }
 
     /// The runs of days that are each well above the one before. A rolling baseline would rise with these days and hide

@@ -14,11 +14,11 @@ enum Pace {
     /// A heartbeat, such as a lease's renewals, whose last minutes were even.
     EvenHeartbeat,
     /// A heartbeat whose last minutes were uneven, or are not logged by the minute.
-    OtherHeartbeat,
+    UnevenOrCoarseHeartbeat,
     /// Not known to be a heartbeat, but even from minute to minute.
     Poller,
     /// Even from hour to hour, by day and by night.
-    EvenHours,
+    EvenByTheHour,
     Uneven,
 }
 
@@ -118,7 +118,7 @@ impl SilenceDetector<'_> {
         match self.pace(life) {
             Pace::EvenHeartbeat => Some(SHORTEST_HEARTBEAT_SILENCE),
             Pace::Poller => Some(SHORTEST_POLLER_SILENCE),
-            Pace::OtherHeartbeat | Pace::EvenHours => Some(SHORTEST_STEADY_SILENCE),
+            Pace::UnevenOrCoarseHeartbeat | Pace::EvenByTheHour => Some(SHORTEST_STEADY_SILENCE),
             // An uneven caller's usual pauses are known only after a whole week.
             Pace::Uneven if self.series.timeline.length(life) < BASELINE_PERIOD => None,
             Pace::Uneven if ongoing => Some(SHORTEST_STEADY_SILENCE),
@@ -127,20 +127,21 @@ impl SilenceDetector<'_> {
         }
     }
 
+    /// How evenly the series called during `life`: by the minute if its last hour shows that, or else by the hour.
     fn pace(&self, life: &Span) -> Pace {
         if self.is_heartbeat {
-            let is_even = self.series.ends_at_an_even_pace(life, SHORTEST_HEARTBEAT_SILENCE);
-            return if is_even { Pace::EvenHeartbeat } else { Pace::OtherHeartbeat };
+            let is_even = self.series.ends_at_an_even_pace(life, LEAST_EVEN_HEARTBEAT_TIME);
+            return if is_even { Pace::EvenHeartbeat } else { Pace::UnevenOrCoarseHeartbeat };
         }
         let lived = self.series.timeline.length(life);
         // A poller must have been even for an hour, since less could be one hourly burst. A younger poller must
-        // have been even all its life, and for at least `SHORTEST_POLLER_SILENCE`.
-        let least_even_time = if lived >= HOUR { HOUR } else { lived.max(SHORTEST_POLLER_SILENCE) };
+        // have been even all its life, and for at least `LEAST_EVEN_POLLER_TIME`.
+        let least_even_time = if lived >= HOUR { HOUR } else { lived.max(LEAST_EVEN_POLLER_TIME) };
         if self.series.ends_at_an_even_pace(life, least_even_time) {
             return Pace::Poller;
         }
         let has_even_hours =
             lived >= MOST_OF_A_DAY && variation(&self.series.rates_by(HOUR, life)) <= EVEN_PACE_VARIATION;
-        if has_even_hours { Pace::EvenHours } else { Pace::Uneven }
+        if has_even_hours { Pace::EvenByTheHour } else { Pace::Uneven }
     }
 }

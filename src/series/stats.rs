@@ -7,17 +7,25 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
     if values.is_empty() {
         return 0.0;
     }
-    let place = ((values.len() as f64 * fraction) as usize).min(values.len() - 1);
-    let (_, value, _) = values.select_nth_unstable_by(place, f64::total_cmp);
+    let index = ((values.len() as f64 * fraction) as usize).min(values.len() - 1);
+    nth_smallest(&mut values, index)
+}
+
+/// The value that would be at `index` if `values` were sorted. It reorders them.
+fn nth_smallest(values: &mut [f64], index: usize) -> f64 {
+    let (_, value, _) = values.select_nth_unstable_by(index, f64::total_cmp);
     *value
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let values: Vec<f64> = values.into_iter().collect();
-    // With an odd number of values, these two are the same one.
-    let just_under_half = 0.5 - 1e-12;
-    let lower_middle = quantile(values.iter().copied(), just_under_half);
-    let upper_middle = quantile(values, 0.5);
+    let mut values: Vec<f64> = values.into_iter().collect();
+    if values.is_empty() {
+        return 0.0;
+    }
+    let count = values.len();
+    // With an odd count, the two middles are the same value.
+    let lower_middle = nth_smallest(&mut values, (count - 1) / 2);
+    let upper_middle = nth_smallest(&mut values, count / 2);
     (lower_middle + upper_middle) / 2.0
 }
 
