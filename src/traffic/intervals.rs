@@ -59,10 +59,14 @@ impl LoggedHours {
 
     /// Cuts the parts of `hole` that have logs into intervals as long as the rows there. None lies across `cut`.
     fn slots(&self, hole: Window, cut: Time) -> Vec<Window> {
+        // A hole has a negative length if the active time before it runs past the next one's start, or past `self.end`,
+        // which leaves out rows of over an hour.
+        if hole.length() <= 0 {
+            return Vec::new();
+        }
         let before_cut = Window::new(hole.start, cut.min(hole.end));
         let after_cut = Window::new(cut.max(hole.start), hole.end);
-        // The last hole can end before it starts, and a backward range would panic.
-        let first_hour = hole.start.floor(HOUR).min(hole.end);
+        let first_hour = hole.start.floor(HOUR);
         let mut slots = Vec::new();
         for (&hour, &row_length) in self.row_lengths.range(first_hour..hole.end) {
             for start in Window::starting(hour, HOUR).steps(row_length) {
@@ -87,8 +91,8 @@ impl LoggedHours {
 struct ActiveTime {
     span: Window,
     calls: u64,
-    hole: Window,
-    /// The parts of the hole in which other accounts have logs.
+    hole_after: Window,
+    /// The parts of that hole in which other accounts have logs.
     slots: Vec<Window>,
 }
 
@@ -132,14 +136,14 @@ fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Ve
     for span in spans {
         match times.last_mut() {
             Some(last) if last.span.contains(middle(span)) => last.calls += calls[&span],
-            _ => times.push(ActiveTime { span, calls: calls[&span], hole: Window::default(), slots: Vec::new() }),
+            _ => times.push(ActiveTime { span, calls: calls[&span], hole_after: Window::default(), slots: Vec::new() }),
         }
     }
     // Each hole lasts until the next active time, and the last until the logs end.
     let mut next_start = logged.end;
     for active in times.iter_mut().rev() {
-        active.hole = Window::new(active.span.end, next_start);
-        active.slots = logged.slots(active.hole, cut);
+        active.hole_after = Window::new(active.span.end, next_start);
+        active.slots = logged.slots(active.hole_after, cut);
         next_start = active.span.start;
     }
     times
@@ -182,9 +186,9 @@ impl Layout<'_> {
     /// Whether an empty slot in the hole after `self.active[index]` is a gap in the logs, and not merely a quiet time.
     fn is_gap(&self, index: usize, slot: &Window) -> bool {
         let before = &self.active[index];
-        // A slot is a time when other accounts have logs. If this account comes from long exports, such as nightly
-        // ones, that does not mean that this account was logged then too.
-        if before.span.length() > HOUR {
+        // An account that comes from long exports, such as nightly ones, may have no export for this slot.
+        let is_from_long_export = before.span.length() > HOUR;
+        if is_from_long_export {
             return true;
         }
         // A stray record does not show that the account was logged between that record and the rest.
@@ -193,18 +197,18 @@ impl Layout<'_> {
         }
         let is_between_busy = before.is_busy() && self.is_busy_after(index);
         // An account that makes only a call or two a minute has some empty minutes by chance.
-        let is_empty_by_chance = before.hole.length() < LEAST_GAP && !is_between_busy;
+        let is_empty_by_chance = before.hole_after.length() < LEAST_GAP && !is_between_busy;
         if is_empty_by_chance {
             return false;
         }
+        let is_by_minute = self.logged.is_logged_by_minute(slot);
+        let is_always_on = if is_by_minute { self.is_always_on_by_minute } else { self.is_always_on_by_hour };
         // An account that is always on does not pause, so its logs did.
-        if self.logged.is_logged_by_minute(slot) {
-            // Busy neighbours prove nothing here, since empty minutes may only separate bursts.
-            self.is_always_on_by_minute
-        } else {
-            // A whole empty hour between busy ones is a gap too.
-            self.is_always_on_by_hour || is_between_busy
+        if is_always_on {
+            return true;
         }
+        // A whole empty hour between busy times is a gap too. Empty minutes may only separate bursts.
+        is_between_busy && !is_by_minute
     }
 
     /// Whether the next active time is busy. The end of the logs counts as busy.
@@ -219,7 +223,7 @@ impl Layout<'_> {
         let is_next_last = index + 2 == self.active.len();
         let follows_stray_start = index == 0 && !before.is_busy() && is_busy_after;
         let precedes_stray_end = is_next_last && before.is_busy() && !is_busy_after;
-        before.hole.length() >= LEAST_GAP && (follows_stray_start || precedes_stray_end)
+        before.hole_after.length() >= LEAST_GAP && (follows_stray_start || precedes_stray_end)
     }
 }
 

@@ -1,4 +1,7 @@
 //! A caller's members: its running instances.
+//!
+//! To stay small, a rollup sums its short-lived members under `(others)`. Those members are *folded*: they have no
+//! names, and [`DataPoint::folded`] says only how many there were.
 
 use super::account::Traffic;
 use super::point::DataPoint;
@@ -9,8 +12,8 @@ use crate::series::{Span, overlap};
 /// What tells one member from another.
 pub const MEMBER: [Dim; 3] = [Dim::Principal, Dim::Session, Dim::SourceIp];
 
-/// An hour's start and end are the first and the last of this many parts, if it is known by the minute.
-const PARTS_OF_AN_HOUR: usize = 10;
+/// An hour's edges are its first and last tenth, if it is known by the minute.
+const EDGE_DIVISOR: usize = 10;
 
 /// One running instance of a caller, with the intervals from its first call to its last.
 pub struct Member<'c> {
@@ -32,7 +35,7 @@ impl Traffic<'_> {
         let mut indices: Map<MemberKey, usize> = Map::default();
         let mut last_label_set = None;
         let mut index = 0;
-        for point in points.into_iter().filter(|point| point.folded == 0) {
+        for point in points.into_iter().filter(|point| !point.is_folded()) {
             // Neighbouring data points mostly share a label set, so its member is looked up once for them.
             if last_label_set != Some(point.label_set) {
                 last_label_set = Some(point.label_set);
@@ -83,7 +86,7 @@ impl Traffic<'_> {
         for point in points.iter().filter(|point| span.contains(&point.at)) {
             let hour_index = hours.partition_point(|hour| hour.end <= point.at);
             let member = self.label_set(point).member();
-            if point.folded > 0 {
+            if point.is_folded() {
                 // Folded members are short-lived, so each only passes through.
                 by_hour[hour_index].passing_through += i64::from(point.folded);
             } else if counted.insert((hour_index, member)) {
@@ -96,7 +99,7 @@ impl Traffic<'_> {
     /// The intervals from each named member's first call to its last.
     fn lives(&self, points: &[&DataPoint]) -> Map<MemberKey, Span> {
         let mut lives: Map<MemberKey, Span> = Map::default();
-        for point in points.iter().filter(|point| point.folded == 0) {
+        for point in points.iter().filter(|point| !point.is_folded()) {
             let life = lives.entry(self.label_set(point).member()).or_insert(point.at..point.at);
             extend_to(life, point.at);
         }
@@ -113,12 +116,13 @@ struct HourMembers {
 }
 
 impl HourMembers {
-    /// Counts a member by whether its `life` reaches the hour's start, its end, or neither.
+    /// Counts a member by whether it was there at the hour's start, at its end, or at neither.
     fn add(&mut self, life: &Span, hour: &Span) {
-        // In an hour of many intervals, a member need only call near an edge to count as there.
-        let margin = if hour.len() > 1 { hour.len().div_ceil(PARTS_OF_AN_HOUR) } else { 0 };
-        let is_at_start = life.start < hour.start + margin;
-        let is_at_end = life.end + margin > hour.end;
+        // A member that calls in the first or last tenth of the hour was there at that edge. An hour of one interval
+        // does not show when in it a call was made, so the member must then have called in an earlier or later hour.
+        let edge_intervals = if hour.len() > 1 { hour.len().div_ceil(EDGE_DIVISOR) } else { 0 };
+        let is_at_start = life.start < hour.start + edge_intervals;
+        let is_at_end = life.end > hour.end - edge_intervals;
         self.at_start += i64::from(is_at_start);
         self.at_end += i64::from(is_at_end);
         self.passing_through += i64::from(!is_at_start && !is_at_end);

@@ -7,10 +7,18 @@ pub struct DataPoint {
     pub caller: Sym,
     pub operation: Sym,
     pub label_set: u32,
-    /// How many short-lived members it stands for, if its label set does not name one.
+    /// How many short-lived members a rollup *folded* into this data point: it summed their calls under `(others)`.
+    /// Zero if the label set names its member.
     pub folded: u32,
     pub at: usize,
     pub calls: f64,
+}
+
+impl DataPoint {
+    /// Whether it is the sum of some short-lived members, and names none of them.
+    pub fn is_folded(&self) -> bool {
+        self.folded > 0
+    }
 }
 
 /// One caller's part of `points`, which must be sorted by caller.
