@@ -137,7 +137,7 @@ struct CallerNamer<'a> {
 
 impl CallerNamer<'_> {
     /// apihog's own look-ups are a caller apart. Any other caller is named after its fleet, or else its principal.
-    /// The user agent gives the name instead if the principal is missing, or is shared and says less than the agent.
+    /// The user agent gives the name instead if the principal is missing, or is shared and the agent is more specific.
     fn caller_of(&self, label_set: &LabelSet, names: &Interner) -> Sym {
         let user_agent = label_set[Dim::UserAgent];
         let is_lookup = Some(label_set[Dim::Operation]) == self.lookup_events;
@@ -155,7 +155,7 @@ impl CallerNamer<'_> {
         }
         let is_shared =
             self.shared_credentials.contains(&AccountPrincipal { account: label_set[Dim::Account], principal });
-        if is_shared && name_from_agent != EMPTY && agent.says_more_than(names.get(principal)) {
+        if is_shared && name_from_agent != EMPTY && agent.identifies_caller_better_than(names.get(principal)) {
             return name_from_agent;
         }
         principal
@@ -194,7 +194,7 @@ impl ParsedAgent {
     }
 
     /// Whether this agent tells who is calling better than `principal` does.
-    fn says_more_than(&self, principal: &str) -> bool {
+    fn identifies_caller_better_than(&self, principal: &str) -> bool {
         // A service such as `autoscaling.amazonaws.com` only calls on the principal's behalf.
         if self.kind == AgentKind::Service {
             return false;
@@ -249,7 +249,8 @@ struct AccountPrincipal {
     principal: Sym,
 }
 
-/// The credentials that serve several programs.
+/// The credentials that serve several programs, such as a node's role that two controllers use. An agent counts as a
+/// program only if a caller could be named after it, so an AWS service that calls on the principal's behalf does not.
 fn shared_credentials<'a>(
     with_calls: impl Iterator<Item = (&'a LabelSet, u64)>,
     agents: &ParsedAgents,
@@ -259,7 +260,8 @@ fn shared_credentials<'a>(
     for (label_set, calls) in with_calls.filter(|(label_set, _)| label_set[Dim::Principal] != EMPTY) {
         let principal = label_set[Dim::Principal];
         let agent = agents[&label_set[Dim::UserAgent]];
-        if agent.name != EMPTY && agent.says_more_than(names.get(principal)) {
+        let counts_as_program = agent.name != EMPTY && agent.identifies_caller_better_than(names.get(principal));
+        if counts_as_program {
             let credential = AccountPrincipal { account: label_set[Dim::Account], principal };
             mixes.entry(credential).or_default().add(agent.name, calls);
         }

@@ -78,7 +78,7 @@ pub struct Actor<'a> {
     pub principal: &'a str,
     pub principal_id: &'a str,
     pub session: &'a str,
-    /// In Kubernetes, the user that it impersonated.
+    /// In Kubernetes, the user that the principal impersonated. In AWS, the service that called on its behalf.
     pub via: &'a str,
     pub program: &'a str,
 }
@@ -133,13 +133,16 @@ impl<'a> Actor<'a> {
         if matches!(self.session, "" | OTHERS) {
             return false;
         }
+        if is_only_an_id(self.session) {
+            return false;
+        }
+        // A federated user's name is always chosen. If the log gives no issuer, that name is the principal too.
         let is_federated = self.principal_id.contains(":federated-user/");
-        let only_repeats_principal = self.session == self.principal && !is_federated;
-        !only_repeats_principal && !is_only_an_id(self.session)
+        is_federated || self.session != self.principal
     }
 
-    /// Whether a person may be calling, with the principal as their own name.
-    fn principal_may_name_person(&self) -> bool {
+    /// Whether to hide the principal whatever its words are, because a person seems to be calling under that name.
+    fn must_hide_principal(&self) -> bool {
         // With a session, the principal is the role or issuer, and the person's name is in the session.
         if !self.session.is_empty() {
             return false;
@@ -154,16 +157,19 @@ impl<'a> Actor<'a> {
     }
 
     /// Tells the redactor this actor's program, and those of its names that may be a person's.
+    ///
+    /// The redactor always hides a name given to `learn_person`. It hides a name given to `learn_user` only if the
+    /// name's words look personal.
     pub fn register_names(&self, redactor: &Redactor) {
         let Actor { principal, session, via, program, .. } = *self;
         if self.has_chosen_session() {
             redactor.learn_user(session);
         }
-        // `learn_person` hides a name always, and `learn_user` only if its words may be a person's.
-        if self.principal_may_name_person() {
+        if self.must_hide_principal() {
             redactor.learn_person(principal);
         }
         redactor.learn_agent(program);
+        // In Kubernetes, `via` is the user that was impersonated.
         if !via.is_empty() {
             redactor.learn_user(via);
         }

@@ -221,15 +221,19 @@ impl<'a> Regrouper<'a> {
                 if !self.share_an_account(&group) {
                     continue;
                 }
-                // Service accounts may have no program, and their wildcard keeps the component's name, as in
-                // `system:serviceaccount:*:backup`. Other principals get a wildcard only if they have a program.
-                let is_service_account = wildcard.contains([':', '@']);
-                let name = if is_service_account { Some(wildcard.clone()) } else { self.program(group[0]) };
+                let name = self.name_across_teams(&wildcard, &group);
                 for principal in group {
                     self.fleets[principal] = name.clone();
                 }
             }
         }
+    }
+
+    /// The fleet's name for a `group` that matches `wildcard`. Service accounts are named by the wildcard, such as
+    /// `system:serviceaccount:*:backup`. Other principals are named after the program that they all run.
+    fn name_across_teams(&self, wildcard: &str, group: &[usize]) -> Option<String> {
+        let is_service_account = wildcard.contains([':', '@']);
+        if is_service_account { Some(wildcard.to_owned()) } else { self.program(group[0]) }
     }
 
     /// Each wildcard that matches several principals with the same program, and those principals. Largest groups first.
