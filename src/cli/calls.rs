@@ -75,7 +75,7 @@ fn list(mut analyzer: Analyzer, id: Option<&str>, limit: usize, context: &Contex
     }
     let alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
     let announced = alert_state.find(id);
-    context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
+    context.redact_to_match_alerts(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
     analyzer.calls_of_finding(id, announced, limit)
 }
 

@@ -331,9 +331,10 @@ impl<'a> Context<'a> {
         Ok((result?, opened.exit_status()))
     }
 
-    /// Turns redaction on for `analyzer` if the alert state `is_redacted`, as its pseudonyms would match no real name.
-    pub fn redact_as_announced(&self, analyzer: &mut Analyzer, is_redacted: bool) -> Result<()> {
-        if is_redacted && !analyzer.redactor.is_on() {
+    /// Turns redaction on for `analyzer` if the saved alerts were redacted. Those alerts name callers and accounts by
+    /// pseudonym, so the analyzer's findings match them only if it uses pseudonyms too.
+    pub fn redact_to_match_alerts(&self, analyzer: &mut Analyzer, alerts_are_redacted: bool) -> Result<()> {
+        if alerts_are_redacted && !analyzer.redactor.is_on() {
             analyzer.redactor = redactor()?;
             analyzer.reproduce_args.data.push("--redact".into());
             self.config.configure_redactor(&analyzer.redactor);

@@ -53,7 +53,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
         };
         let alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
         let announced = alert_state.find(id);
-        context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
+        context.redact_to_match_alerts(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
         analyzer.diff_finding(id, alert_state, args.at)
     })?;
     context.console.print_as(args.format, &compared, row_limit(args.limit.unwrap_or(DEFAULT_LIMIT)))?;

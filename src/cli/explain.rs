@@ -30,7 +30,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<ExitStatus> {
     let (explained, exit_status) = context.with_analyzer(&args.inputs, &args.view, |mut analyzer| {
         let alert_state = AlertState::read(analyzer.store)?.unwrap_or_default();
         let announced = alert_state.find(&args.subject);
-        context.redact_as_announced(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
+        context.redact_to_match_alerts(&mut analyzer, announced.is_some_and(|it| it.is_redacted()))?;
         analyzer.explain(&args.subject, announced, context.config.athena_table().map(|it| it.table.as_str()))
     })?;
     match &explained {

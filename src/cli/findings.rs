@@ -35,7 +35,7 @@ pub fn run(Args { since, conditions, format, limit, aws }: Args, context: &Conte
     let view = View { since: Some(since), until: None, conditions };
     let (found, exit_status) = context.with_analyzer(&inputs, &view, |mut analyzer| {
         let alert_state = AlertState::read(analyzer.store)?;
-        context.redact_as_announced(&mut analyzer, alert_state.as_ref().is_some_and(AlertState::has_redacted))?;
+        context.redact_to_match_alerts(&mut analyzer, alert_state.as_ref().is_some_and(AlertState::has_redacted))?;
         analyzer.digest(alert_state)
     })?;
     context.console.print_as(format, &found, row_limit(limit))?;

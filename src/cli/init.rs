@@ -33,10 +33,10 @@ fn toml_lines<const N: usize>(keys: [(&str, Option<String>); N]) -> String {
     keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", quoted(&value?)))).collect()
 }
 
-/// `place` as the config must spell it, since a path there starts from the config's folder.
-fn path_for_config(place: &str, config: &Path) -> Result<String> {
+/// A URL or path as the config must spell it, since a path there starts from the config's folder.
+fn url_for_config(url: &str, config: &Path) -> Result<String> {
     let is_here = config.parent().is_none_or(|folder| folder.as_os_str().is_empty());
-    Ok(if is_here || place.contains("://") { place.into() } else { std::path::absolute(place)?.display().to_string() })
+    Ok(if is_here || url.contains("://") { url.into() } else { std::path::absolute(url)?.display().to_string() })
 }
 
 /// A glob for a file and others like it: `exports/calls-2026-03-01.csv` gives `exports/calls-*.csv`. `None` if `input`
@@ -79,8 +79,8 @@ fn source_locations(inputs: &[Location]) -> Result<Vec<Location>> {
 }
 
 /// Names a source after the last part of its path or URL that has words in it: a file, folder or bucket.
-fn name_of(place: &str) -> String {
-    let path = place.split('?').next().unwrap_or(place);
+fn name_of(url: &str) -> String {
+    let path = url.split('?').next().unwrap_or(url);
     path.rsplit('/').map(slug).find(|name| !name.is_empty() && name != "awslogs").unwrap_or(DEFAULT_LOG_FOLDER.into())
 }
 
@@ -126,11 +126,12 @@ fn source_tables(inputs: &Inputs, path: &Path) -> Result<String> {
     let mut stems: Vec<String> = Vec::new();
     let mut tables = String::new();
     for location in locations {
-        let place = location.with_secrets();
-        let stem = inputs.source.clone().unwrap_or_else(|| name_of(&place));
+        // `run` fetches from this URL, so any password or query must stay in it. A plain path counts as a URL here.
+        let unredacted_url = location.with_secrets();
+        let stem = inputs.source.clone().unwrap_or_else(|| name_of(&unredacted_url));
         let name = numbered(&stem, &stems);
         // The default folder is beside the config, wherever that is.
-        let url = if uses_default_folder { place } else { path_for_config(&place, path)? };
+        let url = if uses_default_folder { unredacted_url } else { url_for_config(&unredacted_url, path)? };
         let time_limit = if location.has_time_limit() { inputs.time_limit } else { None };
         tables += &source_table(&name, &url, time_limit, inputs);
         stems.push(stem);
@@ -146,7 +147,7 @@ fn compose(inputs: &Inputs, store: Option<&str>, path: &Path) -> Result<String> 
     );
     let sources = source_tables(inputs, path)?;
     let store = match store {
-        Some(place) => path_for_config(place, path)?,
+        Some(url) => url_for_config(url, path)?,
         None => config::DEFAULT_STORE.to_owned(),
     };
     let access = toml::to_string(&inputs.aws.access())?;
