@@ -38,7 +38,7 @@ impl Printable for Comparison {
                     it.account,
                     it.operation,
                     it.verdict,
-                    sentences::caller(caller),
+                    sentences::caller_label(caller),
                     change.before_calls,
                     change.after_calls,
                     change.before_per_hour,
@@ -60,7 +60,7 @@ impl Printable for Comparison {
 fn operation_json(comparison: &Comparison, operation: &OperationChange) -> impl Serialize {
     let mut callers = Vec::new();
     for it in &operation.callers {
-        let who = json!({"caller": sentences::caller(it), "member": it.member});
+        let who = json!({"caller": sentences::caller_label(it), "member": it.member});
         callers.push(MergedJson { data: who, extra: it.change });
     }
     let extra = json!({"summary": sentences::of_operation(comparison, operation), "callers": callers});
@@ -82,7 +82,7 @@ fn readable_rows(comparison: &Comparison, limit: usize) -> Table {
             sentences::label(it.verdict)
         ]));
         for caller in it.callers.iter().take(CALLERS_SHOWN) {
-            let name = format!("  {}", sentences::who(caller));
+            let name = format!("  {}", sentences::member_or_caller(caller));
             rows.push(json!([
                 name,
                 rounded(caller.change.before_per_hour),

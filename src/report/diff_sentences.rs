@@ -1,6 +1,6 @@
 //! The sentences of `diff`.
 
-use crate::model::diff::{CallerChange, Comparison, OperationChange, Verdict, Wait};
+use crate::model::diff::{CallerChange, Comparison, OperationChange, SecondsPerCall, Verdict, Wait};
 use crate::model::{DAY, Time, Window};
 use crate::words::{self, about};
 
@@ -51,13 +51,25 @@ pub fn label(verdict: Verdict) -> &'static str {
     }
 }
 
-pub fn caller(it: &CallerChange) -> String {
-    format!("{}{}", if it.is_rest { "rest of " } else { "" }, it.caller)
+/// `worker`, or `rest of worker` for the calls that the filter leaves out.
+pub fn caller_label(row: &CallerChange) -> String {
+    format!("{}{}", if row.is_rest { "rest of " } else { "" }, row.caller)
 }
 
 /// The member's name if the calls are only one member's, and otherwise the caller's.
-pub fn who(it: &CallerChange) -> String {
-    it.member.clone().unwrap_or_else(|| caller(it))
+pub fn member_or_caller(row: &CallerChange) -> String {
+    row.member.clone().unwrap_or_else(|| caller_label(row))
+}
+
+/// The caller that the verdict is about.
+fn judged_caller(change: &OperationChange) -> &CallerChange {
+    &change.callers[0]
+}
+
+/// The caller that took over the calls, if they moved.
+fn successor(change: &OperationChange) -> Option<&CallerChange> {
+    // The other callers follow the judged caller, with the largest gain first.
+    if change.verdict == Verdict::Moved { change.callers.get(1) } else { None }
 }
 
 /// The verdict on one operation, with the figures behind it.
@@ -66,27 +78,34 @@ pub fn of_operation(comparison: &Comparison, change: &OperationChange) -> String
     if let Some(wait) = change.wait {
         return format!("It is too early to judge {operation}: {}.", reason_to_wait(comparison, wait));
     }
-    let verdict = label(change.verdict);
     if let Some(seconds) = change.seconds_per_call {
-        let caller = who(&change.callers[0]);
-        let before = words::seconds(seconds.before);
-        let after = words::seconds(seconds.after);
-        return format!(
-            "{operation} is {verdict}: {caller} makes about as many calls, but each takes the server {after}, down from {before}."
-        );
+        return of_cheaper_calls(change, seconds);
     }
+    if let Some(successor) = successor(change) {
+        return of_moved_calls(change, successor);
+    }
+    format!("{operation} is {}: {}.", label(change.verdict), rates(change))
+}
+
+/// The verdict on calls that are as many as before, but quicker. Only such a change has `seconds_per_call`.
+fn of_cheaper_calls(change: &OperationChange, seconds: SecondsPerCall) -> String {
+    let operation = &change.operation;
+    let verdict = label(change.verdict);
+    let caller = member_or_caller(judged_caller(change));
+    let before = words::seconds(seconds.before);
+    let after = words::seconds(seconds.after);
+    format!(
+        "{operation} is {verdict}: {caller} makes about as many calls, but each takes the server {after}, down from {before}."
+    )
+}
+
+fn of_moved_calls(change: &OperationChange, successor: &CallerChange) -> String {
+    let operation = &change.operation;
     let rates = rates(change);
-    if change.verdict == Verdict::Moved
-        && let Some(successor) = change.callers.get(1)
-    {
-        let name = caller(successor);
-        let before = about(successor.change.before());
-        let after = about(successor.change.after());
-        return format!(
-            "{operation} is not fixed but moved to another caller: {rates}; and {name}, from {before} to {after}."
-        );
-    }
-    format!("{operation} is {verdict}: {rates}.")
+    let name = caller_label(successor);
+    let before = about(successor.change.before());
+    let after = about(successor.change.after());
+    format!("{operation} is not fixed but moved to another caller: {rates}; and {name}, from {before} to {after}.")
 }
 
 fn reason_to_wait(comparison: &Comparison, wait: Wait) -> String {
@@ -104,7 +123,7 @@ fn reason_to_wait(comparison: &Comparison, wait: Wait) -> String {
 
 /// `worker went from 900 calls an hour before to 10; all callers together, from 950 to 60`.
 fn rates(change: &OperationChange) -> String {
-    let judged = &change.callers[0];
+    let judged = judged_caller(change);
     let (unit, own, total) = match change.failures {
         Some(failures) => ("failures", failures.of_subject, failures.of_everyone),
         None => ("calls", judged.change, change.total),
@@ -115,7 +134,7 @@ fn rates(change: &OperationChange) -> String {
     };
     format!(
         "{} went from {} {unit} an hour {when} to {}; all callers together, from {} to {}",
-        who(judged),
+        member_or_caller(judged),
         about(own.before()),
         about(own.after()),
         about(total.before()),

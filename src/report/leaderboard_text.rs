@@ -53,19 +53,24 @@ fn first_line(figures: String, caller: &Caller, finding: Option<&Finding>, style
     style.severity(finding.severity, &line) + "\n"
 }
 
-/// The caller's trend and top operations. The operations start further left if they would not fit otherwise.
+/// The caller's trend, and its top operations from the column `indent`. On a terminal, an operation that is too long
+/// for that room starts further left, and is shortened only if it would run into the trend.
 fn second_line(caller: &Caller, indent: usize, style: Style) -> String {
     let sparkline = if style.is_terminal { text::sparkline(&caller.trend) } else { String::new() };
     let trend = format!("{GAP}{sparkline}{GAP}");
-    let room_after_indent = WIDTH.saturating_sub(indent);
-    let room_after_trend = WIDTH.saturating_sub(trend.width());
-    let operations = style.fit(&top_operations(caller, room_after_indent), room_after_trend);
+
+    let normal_room = WIDTH.saturating_sub(indent);
+    let unshortened = top_operations(caller, normal_room);
+
+    let widest_room = WIDTH.saturating_sub(trend.width());
+    let operations = style.fit(&unshortened, widest_room);
+
     let last_start_that_fits = WIDTH.saturating_sub(operations.width());
     let start = if style.is_terminal { indent.min(last_start_that_fits) } else { indent };
     style.dim(&(text::align_left(&trend, start) + &operations)) + "\n"
 }
 
-/// The busiest operation, and the next if it fits in `room`.
+/// The busiest operation, however long, and the next if both fit in `room`.
 fn top_operations(caller: &Caller, room: usize) -> String {
     let mut line = String::new();
     for operation in leaderboard::top_operations(caller).iter().take(OPERATIONS_SHOWN) {

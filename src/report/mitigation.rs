@@ -13,6 +13,9 @@ const ACTION_PREFIXES: [(&str, &str); 3] = [("monitoring", "cloudwatch"), ("tagg
 /// No policy can refuse this operation.
 const ALWAYS_ALLOWED: &str = "sts.GetCallerIdentity";
 const CALLERS_NAMED: usize = 3;
+/// Kubernetes uses the matching FlowSchema with the lowest number. This number yields to the built-in schemas for
+/// leader election (up to 200), and beats those for nodes, controllers and service accounts in general (400 and up).
+const FLOW_SCHEMA_PRECEDENCE: u32 = 300;
 
 /// Field names are JSON keys.
 #[derive(Serialize)]
@@ -107,7 +110,7 @@ fn deprioritise(credential: &Credential) -> Mitigation {
     let schema = json!({
         "apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "FlowSchema", "metadata": {"name": "runaway"},
         "spec": {
-            "matchingPrecedence": 300, "priorityLevelConfiguration": {"name": "catch-all"},
+            "matchingPrecedence": FLOW_SCHEMA_PRECEDENCE, "priorityLevelConfiguration": {"name": "catch-all"},
             "rules": [{"subjects": [subject], "resourceRules": [everything]}],
         },
     });

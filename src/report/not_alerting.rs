@@ -76,7 +76,7 @@ pub fn lapsed_mute(finding: &Finding) -> Option<String> {
     let mute = finding.mute.as_ref().filter(|mute| !mute.is_active())?;
     Some(match mute.exceeded {
         Some(ceiling) if !mute.expired => {
-            // The rate that passed the ceiling may be the average, where the finding shows the latest, or the reverse.
+            // Show the rate that the ceiling was tested against: the higher of the average and the latest.
             let rate = count(finding.worst_per_hour().ceil() as u64);
             format!(
                 "It has reached {rate} calls an hour, and its mute ({}) allows {}.",

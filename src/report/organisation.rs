@@ -17,10 +17,13 @@ pub fn has_many_accounts(report: &Report) -> bool {
 
 /// Whether the account is the worst one of an alerting finding, or has near misses and no alerting finding.
 pub fn is_notable(report: &Report, account: &Account) -> bool {
-    match main_finding(report, account) {
-        Some(finding) => finding.account == account.account,
-        None => !account.near_misses.is_empty(),
-    }
+    let is_worst_account = main_finding(report, account).is_some_and(|finding| finding.account == account.account);
+    is_worst_account || has_only_near_misses(report, account)
+}
+
+/// Whether the account has near misses and no alerting finding.
+fn has_only_near_misses(report: &Report, account: &Account) -> bool {
+    !account.near_misses.is_empty() && main_finding(report, account).is_none()
 }
 
 /// `payments-prod (111122223333), and 21 more; team payments`.
@@ -33,8 +36,7 @@ pub fn account_and_team(finding: &Finding) -> String {
 /// A line for each account that has near misses and no alerting finding.
 pub fn near_misses(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
-    // The other notable accounts have a finding, and so no verdict.
-    for account in report.accounts.iter().filter(|account| is_notable(report, account)) {
+    for account in report.accounts.iter().filter(|account| has_only_near_misses(report, account)) {
         if let Some(verdict) = verdict::of_account(report, account) {
             lines.push(format!("{}: {verdict}", leaderboard::label(account)));
         }

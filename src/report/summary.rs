@@ -23,18 +23,32 @@ pub fn summary(finding: &Finding) -> String {
         return phrases.release(release, times);
     }
     let has_rivals = !correlated(finding, Correlation::Fight).is_empty();
+    let is_fight = has_rivals && (finding.kind == Kind::Runaway || finding.rule == DetectionRule::Fight);
+    if is_fight {
+        return phrases.fight();
+    }
+    if finding.rule == DetectionRule::StuckNamespace {
+        return phrases.stuck_namespace();
+    }
+    by_kind(finding, &phrases)
+}
+
+/// The sentence for a finding that is none of the special cases in [`summary`].
+fn by_kind(finding: &Finding, phrases: &Phrases) -> String {
     let is_outage = !correlated(finding, Correlation::Outage).is_empty();
     match finding.kind {
-        kind if has_rivals && (kind == Kind::Runaway || finding.rule == DetectionRule::Fight) => phrases.fight(),
-        _ if finding.rule == DetectionRule::StuckNamespace => phrases.stuck_namespace(),
-        Kind::Silence if is_outage => phrases.lapsed_leases(),
-        Kind::Errors | Kind::Runaway if is_outage => phrases.outage(),
+        Kind::Runaway | Kind::Errors if is_outage => phrases.outage(),
         Kind::Runaway if !finding.figures.has_times => phrases.runaway_without_times(),
-        Kind::Runaway | Kind::Waste => phrases.runaway(),
-        Kind::Fleet => phrases.fleet(),
+        Kind::Runaway => phrases.runaway(),
         Kind::Errors => phrases.errors(),
+        // Silences are joined into an outage when Kubernetes leaders stop renewing their leases together.
+        Kind::Silence if is_outage => phrases.lapsed_leases(),
         Kind::Silence => phrases.silence(),
-        Kind::Throttling | Kind::Budget | Kind::Limit => phrases.throttling(),
+        Kind::Fleet => phrases.fleet(),
+        Kind::Throttling => phrases.throttling(),
+        // `summary` words these kinds from their `waste`, `budget` or `bucket`. These arms are only fallbacks.
+        Kind::Waste => phrases.runaway(),
+        Kind::Budget | Kind::Limit => phrases.throttling(),
     }
 }
 

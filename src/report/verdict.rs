@@ -25,26 +25,27 @@ fn unchecked(account: &Account) -> String {
     if checks.is_empty() { String::new() } else { format!(" Not checked: {}.", checks.join("; ")) }
 }
 
-/// The "Not checked" phrase for a problem that was already going on when the data begins. `None` if enough earlier
-/// data was read to find such a problem.
+/// The "Not checked" phrase for a problem that was already going on when the data begins, and so looks normal. `None`
+/// if there is no such caveat to add. *History* is the data from before the window.
 fn unchecked_before_the_data(account: &Account) -> Option<&'static str> {
     let coverage = &account.coverage;
-    // Under a day can be enough for a baseline, but a problem that fills all of it looks normal. With too little for a
-    // baseline, `unchecked` already says that more history is needed.
-    let is_long_enough_for_baseline = account.has_past;
-    let has_under_a_day = coverage.history_hours + coverage.covered_hours < 24.0;
+    let has_next_to_no_history = coverage.history_hours < 1.0;
     match coverage.unread_history {
         Some(UnreadHistory::OutOfTime) => {
-            Some("what was already going on when its history begins, as there was no time to read more")
+            return Some("what was already going on when its history begins, as there was no time to read more");
         }
-        Some(UnreadHistory::NotAskedFor) if coverage.history_hours < 1.0 => {
-            Some("what was already going on when the window begins, as no history before --since is read")
+        Some(UnreadHistory::NotAskedFor) if has_next_to_no_history => {
+            return Some("what was already going on when the window begins, as no history before --since is read");
         }
-        _ if is_long_enough_for_baseline && has_under_a_day => {
-            Some("what was already going on when the data begins, as there is no history")
-        }
-        _ => None,
+        _ => {}
     }
+    // With too little data for any baseline, the verdict already says that more history is needed.
+    if !account.has_past {
+        return None;
+    }
+    // The window's own first hours can give a baseline, but a problem that fills those hours is part of the baseline.
+    let has_under_a_day = coverage.history_hours + coverage.covered_hours < 24.0;
+    has_under_a_day.then_some("what was already going on when the data begins, as there is no history")
 }
 
 fn near_miss(near_miss: &NearMiss) -> String {

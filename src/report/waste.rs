@@ -130,7 +130,7 @@ impl Printable for WasteReport {
                 row.avoidable_calls,
                 row.seconds,
                 row.usd_per_month,
-                advice::evidence(row, Rate::Given),
+                advice::evidence(row, Rate::Shown),
                 advice::fix(row)
             ])
         };
@@ -148,12 +148,12 @@ fn most_server_time(report: &WasteReport) -> Option<String> {
     let seconds = |row: &WasteRow| row.seconds.unwrap_or(0.0);
     let (number, row) = (1..).zip(&report.rows).max_by(|(_, a), (_, b)| seconds(a).total_cmp(&seconds(b)))?;
     let share = percent(row.share_of_server_time?);
-    let is_easily_missed = number > 1 && is_expensive(row);
+    let is_easily_missed = number > 1 && is_costly_list_call(row);
     is_easily_missed.then(|| format!("Fix {number} saves the most server time: {share} of it."))
 }
 
 /// Whether the row is a list request that takes enough of the server's time to be shown whatever its rank.
-fn is_expensive(row: &WasteRow) -> bool {
+fn is_costly_list_call(row: &WasteRow) -> bool {
     row.pattern == Pattern::ExpensiveList && row.share_of_server_time >= Some(SERVER_SHARE_ALWAYS_SHOWN)
 }
 
@@ -178,13 +178,14 @@ pub(super) fn with_chart(report: &WasteReport, limit: usize, chart: Option<&str>
     document
 }
 
-/// Adds the first `limit` fixes, and any expensive list after them. Gives how many it added.
+/// Adds the first `limit` fixes, and any later fix for a Kubernetes LIST call that takes much of the server's time.
+/// Returns how many fixes it added.
 fn add_fixes(document: &mut Document, report: &WasteReport, limit: usize) -> usize {
     let mut shown = 0;
     for (number, (row, running_total)) in (1..).zip(with_running_total(report)) {
         let is_past_limit = number > limit;
-        // An expensive list has few calls, so it ranks low whatever it costs the server.
-        if is_past_limit && !is_expensive(row) {
+        // Fixes are ranked by calls, so a rare but slow LIST ranks low whatever it costs the server.
+        if is_past_limit && !is_costly_list_call(row) {
             continue;
         }
         shown += 1;
@@ -208,7 +209,7 @@ fn fields(report: &WasteReport, row: &WasteRow) -> LabelledLines {
         fields.add("account", labels::account(&row.account, row.account_name.as_deref()));
     }
     fields.add("team", row.team.clone());
-    fields.add("seen", advice::evidence(row, Rate::Given));
+    fields.add("seen", advice::evidence(row, Rate::Shown));
     fields.add("error", row.message.clone());
     fields.add("fix", advice::fix(row));
     fields.add("see", row.setting.as_ref().and_then(|setting| setting.source.clone()));

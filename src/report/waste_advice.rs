@@ -38,10 +38,10 @@ fn sentence_subject(per_member: MemberAverages) -> String {
     }
 }
 
-/// Whether a sentence gives the row's rate. A finding has a rate of its own, and a second one would only puzzle.
+/// Whether a sentence shows the row's rate. A finding has a rate of its own, and a second one would only puzzle.
 #[derive(Clone, Copy)]
 pub enum Rate {
-    Given,
+    Shown,
     LeftOut,
 }
 
@@ -56,8 +56,8 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
     let times = whole_number(times_for_all_requests);
     let how_often = match rate {
         Rate::LeftOut => "again and again".into(),
-        Rate::Given if is_one => format!("about {times} times an hour"),
-        Rate::Given => format!("about {times} times an hour in all"),
+        Rate::Shown if is_one => format!("about {times} times an hour"),
+        Rate::Shown => format!("about {times} times an hour in all"),
     };
     format!("the same {what}{names} {how_often}")
 }
@@ -65,12 +65,12 @@ fn repeatedly(row: &WasteRow, rate: Rate, one: &str, many: &str) -> String {
 /// `, about 40 calls a minute while it runs`, for a caller that does not batch. Empty if the rate is left out.
 fn pace(calls_a_minute: f64, rate: Rate) -> String {
     match rate {
-        Rate::Given => format!(", about {} calls a minute while it runs", whole_number(calls_a_minute)),
+        Rate::Shown => format!(", about {} calls a minute while it runs", whole_number(calls_a_minute)),
         Rate::LeftOut => String::new(),
     }
 }
 
-/// A sentence on what the caller was seen to do. What `per_member.size` measures depends on the remedy.
+/// A sentence on what the caller was seen to do.
 pub fn evidence(row: &WasteRow, rate: Rate) -> String {
     let per_member = row.per_member;
     let who = sentence_subject(per_member);
@@ -101,15 +101,20 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
         Remedy::FixError(_) => {
             format!("{who} makes {}, and gets {error} each time.", repeatedly(row, rate, "request", "requests"))
         }
-        Remedy::Batch => format!("{who} makes a call for each item{}.", pace(per_member.figure_to_quote, rate)),
+        Remedy::Batch => {
+            let calls_a_minute = per_member.figure_to_quote;
+            format!("{who} makes a call for each item{}.", pace(calls_a_minute, rate))
+        }
         Remedy::UseList => {
-            format!("{who} lists the objects and then gets each one{}.", pace(per_member.figure_to_quote, rate))
+            let calls_a_minute = per_member.figure_to_quote;
+            format!("{who} lists the objects and then gets each one{}.", pace(calls_a_minute, rate))
         }
         Remedy::LargerPages { present_size } => {
+            let pages_per_listing = per_member.figure_to_quote;
             format!(
                 "{who} takes pages of {}, and so needs about {} calls for one listing.",
                 count(present_size.into()),
-                whole_number(per_member.figure_to_quote)
+                whole_number(pages_per_listing)
             )
         }
         Remedy::KeepWatching => format!("{who} opens {}.", repeatedly(row, rate, "watch", "watches")),
@@ -119,7 +124,8 @@ pub fn evidence(row: &WasteRow, rate: Rate) -> String {
             } else {
                 repeatedly(row, rate, "list", "lists")
             };
-            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(per_member.figure_to_quote))
+            let seconds_per_listing = per_member.figure_to_quote;
+            format!("{who} makes {lists}, and each takes the server {}.", words::seconds(seconds_per_listing))
         }
     }
 }
@@ -228,6 +234,6 @@ pub fn saving(row: &WasteRow) -> String {
 
 /// The row with its sentences.
 pub fn as_json(row: &WasteRow) -> impl serde::Serialize {
-    let extra = serde_json::json!({"evidence": evidence(row, Rate::Given), "fix": fix(row), "saves": saving(row)});
+    let extra = serde_json::json!({"evidence": evidence(row, Rate::Shown), "fix": fix(row), "saves": saving(row)});
     super::json::MergedJson { data: row, extra }
 }

@@ -88,20 +88,33 @@ pub fn pattern(finding: &Finding) -> Option<String> {
     Some(format!("{label}{operation}. {}", advice::evidence(row, Rate::LeftOut)))
 }
 
-/// Sentences on the same caller's other fixes. For a finding of another kind, the first says why its waste matters.
+/// The lines that waste adds to a finding's evidence: its impact, and then the same caller's other fixes.
 pub fn evidence(finding: &Finding) -> Vec<String> {
     let Some(waste) = &finding.waste else { return Vec::new() };
     let Some((first, rest)) = waste.rows.split_first() else { return Vec::new() };
     let mut lines = Vec::new();
-    if finding.kind != Kind::Waste
-        && let Some(impact) = waste.matters
-    {
-        lines.push(format!("In the last day, its avoidable calls were {}.", describe_impact(finding, impact)));
+    lines.extend(impact_sentence(finding, waste));
+    lines.extend(other_fixes(first, rest));
+    lines
+}
+
+/// What the avoidable calls cost. `None` if they cost too little to be a finding by themselves.
+fn impact_sentence(finding: &Finding, waste: &FindingWaste) -> Option<String> {
+    // A waste finding has its impact in its summary.
+    if finding.kind == Kind::Waste {
+        return None;
     }
+    let impact: WasteImpact = waste.matters?;
+    Some(format!("In the last day, its avoidable calls were {}.", describe_impact(finding, impact)))
+}
+
+/// Lines on the rows among `rest` that have the same account and caller as `first`.
+fn other_fixes(first: &WasteRow, rest: &[WasteRow]) -> Vec<String> {
+    let mut lines = Vec::new();
     let more: Vec<&WasteRow> =
         rest.iter().filter(|row| row.account == first.account && row.caller == first.caller).collect();
     for row in more.iter().take(MORE_ROWS_SHOWN) {
-        let mut line = format!("Also {}: {}", row.operation, advice::evidence(row, Rate::Given));
+        let mut line = format!("Also {}: {}", row.operation, advice::evidence(row, Rate::Shown));
         let fix = advice::fix(row);
         if fix != advice::fix(first) {
             line += &format!(" {fix}");

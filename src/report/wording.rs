@@ -113,14 +113,17 @@ pub(super) fn rate_now(finding: &Finding) -> Option<f64> {
     (has_risen || has_fallen).then_some(latest)
 }
 
-/// The usual calls an hour that sentences give, for the same hours of the day as [`rate`].
+/// The usual calls an hour that sentences compare [`rate`] with.
+///
+/// A baseline can vary with the time of day. So the latest rate is compared with the baseline of those latest hours,
+/// unless that is zero. Otherwise this is `expected_per_hour`, which is for the whole incident.
 pub(super) fn usual_rate(finding: &Finding) -> Option<f64> {
-    match &finding.figures.past {
-        Some(past) if rate_now(finding).is_some() && past.latest_usual_per_hour > 0.0 => {
-            Some(past.latest_usual_per_hour)
-        }
-        _ => finding.expected_per_hour,
+    let shows_latest_rate = rate_now(finding).is_some();
+    let usual_in_latest_hours = finding.figures.past.as_ref().map_or(0.0, |past| past.latest_usual_per_hour);
+    if shows_latest_rate && usual_in_latest_hours > 0.0 {
+        return Some(usual_in_latest_hours);
     }
+    finding.expected_per_hour
 }
 
 /// What was seen, as a phrase.
@@ -288,20 +291,20 @@ fn of_own_past(finding: &Finding, past: &Past) -> String {
         None if correlated(finding, Correlation::Fight).is_empty() => "it".into(),
         None => "they".into(),
     };
+    let time_before_onset = words::hours(past.hours);
     if past.calls == 0 {
-        return format!("{subject} made no such calls in the {} before", words::hours(past.hours));
+        return format!("{subject} made no such calls in the {time_before_onset} before");
     }
-    if past.usual_per_hour == 0.0 {
-        return format!(
-            "{subject} made {} in all in the {} before",
-            plural(past.calls, "call"),
-            words::hours(past.hours)
-        );
+    let is_baseline_zero = past.usual_per_hour == 0.0;
+    if is_baseline_zero {
+        return format!("{subject} made {} in all in the {time_before_onset} before", plural(past.calls, "call"));
     }
+    // The baseline may be taken from only part of the time before the onset.
+    let baseline_length = words::hours(past.usual_hours);
     let time_of_day = if past.by_hour_of_day { ", at the same time of day" } else { "" };
-    let length = words::hours(past.usual_hours);
+    // `usual_rate` is for the same hours as the rate that the finding shows, which may be only its latest hours.
     let usual = amount(usual_rate(finding).unwrap_or(past.usual_per_hour), "call");
-    format!("{subject} made {usual} an hour in the {length} before{time_of_day}")
+    format!("{subject} made {usual} an hour in the {baseline_length} before{time_of_day}")
 }
 
 /// When the finding counts as fixed. It must agree with `detect::recovery`, which `diff` and the nightly run use.

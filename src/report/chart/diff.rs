@@ -46,7 +46,7 @@ fn draw_over_time(canvas: &mut Canvas, change: &OperationChange, window: Window,
     let Some(RatesOverTime { intervals, own, others }) = &change.timeline else { return };
     let bands = vec![
         Band { label: "everyone else".into(), color: NEUTRAL, rates: others.clone() },
-        Band { label: sentences::who(&change.callers[0]), color: CULPRIT, rates: own.clone() },
+        Band { label: sentences::member_or_caller(&change.callers[0]), color: CULPRIT, rates: own.clone() },
     ];
     let mut timeline = TimeChart::new(window, intervals, bands);
     timeline.marks.push((at, format!("change at {}", at.format(MARK_TIME))));
@@ -67,7 +67,7 @@ fn draw_rates(canvas: &mut Canvas, change: &OperationChange) {
     for (rank, caller) in callers.iter().take(CALLERS_DRAWN).enumerate() {
         for (when, rate) in [("before", caller.change.before_per_hour), ("after", caller.change.after_per_hour)] {
             let of_first = if rank == 0 { rate.unwrap_or(0.0) } else { 0.0 };
-            bars.push(rate_bar(format!("{}, {when}", sentences::who(caller)), rate, of_first));
+            bars.push(rate_bar(format!("{}, {when}", sentences::member_or_caller(caller)), rate, of_first));
         }
     }
     canvas.heading(&format!("{} calls an hour, over the hours that have data", change.operation));

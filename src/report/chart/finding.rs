@@ -17,8 +17,8 @@ const NAMES_SHOWN: usize = 12;
 const NIGHTS_SHOWN: usize = 7;
 const PEERS_SHOWN: usize = 3;
 const PEERS_SHOWN_WITHOUT_TIMES: usize = 5;
-/// The frame goes past the data by one part in this many, so that the end of the data can be seen.
-const MARGIN: i64 = 25;
+/// The margin after an ongoing finding is the charted time divided by this.
+const MARGIN_DIVISOR: i64 = 25;
 
 fn culprit_label(finding: &Finding) -> String {
     if let Some(release) = &finding.release {
@@ -120,14 +120,15 @@ fn over_time(canvas: &mut Canvas, report: &Report, finding: &Finding) {
     }
 }
 
-/// The time that is drawn. An ongoing finding gets a margin, so that the end of the data is not taken for its end.
+/// The time that is drawn. An ongoing finding gets an empty margin on the right, to show that the data ends there and
+/// the finding does not.
 fn frame(report: &Report, finding: &Finding) -> Window {
     let intervals = &finding.chart.intervals;
-    let data = intervals[0].hull(intervals[intervals.len() - 1]);
-    let with_margin = Window::new(data.start, data.end + data.length() / MARGIN);
-    let reaches_end_of_data = report.data_through.is_none_or(|end| with_margin.end >= end);
+    let charted = intervals[0].hull(intervals[intervals.len() - 1]);
+    let margin = charted.length() / MARGIN_DIVISOR;
+    let ends_near_end_of_data = report.data_through.is_none_or(|end_of_data| end_of_data <= charted.end + margin);
     let may_be_ongoing = finding.ongoing != Some(false);
-    if may_be_ongoing && reaches_end_of_data { with_margin } else { data }
+    if may_be_ongoing && ends_near_end_of_data { Window::new(charted.start, charted.end + margin) } else { charted }
 }
 
 fn bands(finding: &Finding) -> Vec<timeline::Band> {
