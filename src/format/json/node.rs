@@ -15,13 +15,26 @@ pub enum TokenKind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
-    /// For a string or literal, its bytes, without quotes. For an object or array, `end` is the token after its last.
+    /// For a string or literal, its bytes, without quotes. For an object or array, `start` is the index of its parent's
+    /// token, and `end` is the token after its last.
     pub start: u32,
     pub end: u32,
     pub kind: TokenKind,
 }
 
 impl Token {
+    /// The token of an object or array that has just opened inside the token at `parent`. Its `end` is set later.
+    #[inline(always)]
+    pub(super) fn open_container(kind: TokenKind, parent: usize) -> Token {
+        Token { start: parent as u32, end: 0, kind }
+    }
+
+    /// For an object or array, the index of the token that it is in.
+    #[inline(always)]
+    pub(super) fn parent(self) -> usize {
+        self.start as usize
+    }
+
     #[inline(always)]
     fn is_container(self) -> bool {
         matches!(self.kind, TokenKind::Object | TokenKind::Array)

@@ -173,8 +173,49 @@ fn parse_into(args: ParseArgs, marks: &mut [u8]) -> Option<Stop> {
     Parser { text: args.text, at, scan: Portable }.run(args)
 }
 
+/// Why `fill_tokens` returned, when it found nothing wrong with the text.
+enum FillOutcome {
+    ValueEnded { at: usize },
+    ListOfRecordsOpened { at: usize, depth: usize },
+    OutOfTokens,
+}
+
+/// Where in a value's structure the parser is.
+struct ParseState {
+    /// How many tokens are filled.
+    filled: usize,
+    /// How many objects and lists are open.
+    depth: usize,
+    /// The index of the token of the innermost open object or list.
+    container: usize,
+    in_object: bool,
+    /// A value comes next, and not a comma or a closing bracket.
+    wants_value: bool,
+}
+
+impl ParseState {
+    /// The state in which a parse starts: at a checkpoint, after a streamed list, or before a value. `None` if `tokens`
+    /// is too short.
+    #[inline(always)]
+    fn initial(mode: ParseMode, checkpoint: Option<Checkpoint>, tokens: &mut [Token]) -> Option<ParseState> {
+        if let Some(checkpoint) = checkpoint {
+            // The opening's tokens are left from the last record, and only the outermost object is still open.
+            let filled = checkpoint.filled_tokens;
+            return Some(ParseState { filled, depth: 1, container: 0, in_object: true, wants_value: false });
+        }
+        if let ParseMode::AfterList(depth @ 1..) = mode {
+            // The objects around the list opened before this text, so they get blank tokens.
+            tokens.get_mut(..depth)?.fill(Token { start: 0, end: 0, kind: TokenKind::Object });
+            let container = depth - 1;
+            return Some(ParseState { filled: depth, depth, container, in_object: true, wants_value: false });
+        }
+        Some(ParseState { filled: 0, depth: 0, container: 0, in_object: false, wants_value: true })
+    }
+}
+
 struct Parser<'a, S> {
     text: &'a [u8],
+    /// The next byte to read.
     at: usize,
     scan: S,
 }
@@ -184,35 +225,22 @@ impl<S: Scan> Parser<'_, S> {
     #[inline(always)]
     fn run(self, args: ParseArgs) -> Option<Stop> {
         match self.fill_tokens(args) {
-            Ok(stop) => stop,
+            Ok(FillOutcome::ValueEnded { at }) => Some(Stop::End(at)),
+            Ok(FillOutcome::ListOfRecordsOpened { at, depth }) => Some(Stop::List { at, depth }),
+            Ok(FillOutcome::OutOfTokens) => None,
             Err(fault) => Some(fault),
         }
     }
 
-    /// Does the work of `run`. `Ok` is the value's end, the start of a list of records, or `None` if `tokens` is too
-    /// short. `Err` is text that is malformed, incomplete or too deep.
+    /// Parses from `self.at`, which `parse_into` has already moved to the checkpoint if there is one. Fails if the text
+    /// is malformed, incomplete or too deep.
     ///
     /// Each turn of the loop reads a value (with its key, in an object) if one is due, and then the comma or closing
     /// bracket after it. It is one function so that its state stays in registers.
     #[inline(always)]
-    fn fill_tokens(mut self, ParseArgs { mode, tokens, checkpoint, .. }: ParseArgs) -> Result<Option<Stop>, Stop> {
-        let mut depth = if let ParseMode::AfterList(depth) = mode { depth } else { 0 };
-        // After a streamed list, parsing resumes inside `depth` objects, which get blank tokens.
-        let Some(enclosing) = tokens.get_mut(..depth) else { return Ok(None) };
-        enclosing.fill(Token { start: 0, end: 0, kind: TokenKind::Object });
-        let mut filled = depth;
-        // The index of the innermost open object or list. A container's token has no other use for `start`, so that
-        // holds the index of its parent.
-        let mut container = depth.saturating_sub(1);
-        let mut in_object = depth > 0;
-        let mut wants_value = depth == 0;
-        if let Some(checkpoint) = checkpoint {
-            // The opening's tokens are left from the last record. Resume after them, inside the outermost object.
-            filled = checkpoint.filled_tokens;
-            depth = 1;
-            in_object = true;
-            wants_value = false;
-        }
+    fn fill_tokens(mut self, ParseArgs { mode, tokens, checkpoint, .. }: ParseArgs) -> Result<FillOutcome, Stop> {
+        let Some(state) = ParseState::initial(mode, *checkpoint, tokens) else { return Ok(FillOutcome::OutOfTokens) };
+        let ParseState { mut filled, mut depth, mut container, mut in_object, mut wants_value } = state;
         loop {
             if wants_value {
                 if in_object {
@@ -220,7 +248,7 @@ impl<S: Scan> Parser<'_, S> {
                     filled = self.read_compact_string_members(tokens, filled);
                 }
                 let Some([first, second]) = tokens.get_mut(filled..).and_then(<[Token]>::first_chunk_mut) else {
-                    return Ok(None);
+                    return Ok(FillOutcome::OutOfTokens);
                 };
                 // A member of an object takes two tokens, its key and its value. An item of a list takes one.
                 let value = if in_object {
@@ -235,14 +263,11 @@ impl<S: Scan> Parser<'_, S> {
                     b'"' => *value = self.string()?,
                     byte @ (b'{' | b'[') => {
                         self.at += 1;
-                        *value = Token {
-                            start: container as u32,
-                            end: 0,
-                            kind: if byte == b'{' { TokenKind::Object } else { TokenKind::Array },
-                        };
+                        let kind = if byte == b'{' { TokenKind::Object } else { TokenKind::Array };
+                        *value = Token::open_container(kind, container);
                         let may_stop_here = byte == b'[' && mode.stops_at_list_of_records() && in_object;
                         if may_stop_here && opens_list_of_records(self.text, &tokens[..filled - 1], container, depth) {
-                            return Ok(Some(Stop::List { at: self.at, depth }));
+                            return Ok(FillOutcome::ListOfRecordsOpened { at: self.at, depth });
                         }
                         if depth == DEEPEST {
                             return Err(Stop::TooDeep);
@@ -259,7 +284,7 @@ impl<S: Scan> Parser<'_, S> {
                 }
             }
             if depth == 0 {
-                return Ok(Some(Stop::End(self.at)));
+                return Ok(FillOutcome::ValueEnded { at: self.at });
             }
             let byte = self.peek()?;
             wants_value = byte == b',';
@@ -268,8 +293,7 @@ impl<S: Scan> Parser<'_, S> {
                     return Err(self.malformed("expected a comma or a closing bracket"));
                 }
                 tokens[container].end = filled as u32;
-                let parent = tokens[container].start as usize;
-                container = parent;
+                container = tokens[container].parent();
                 depth -= 1;
                 in_object = tokens[container].kind == TokenKind::Object;
                 // The record's first nested value has closed, so its opening ends here.
