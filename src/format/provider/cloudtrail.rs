@@ -40,8 +40,8 @@ struct Event<'a> {
     shared_id: Cow<'a, str>,
     /// The record that this addendum corrects.
     original_id: Cow<'a, str>,
-    /// One of the records that S3 writes for each key of a `DeleteObjects`.
-    is_child: bool,
+    /// The record has a `parentRequestID`, as those do that S3 writes for each key of a `DeleteObjects`.
+    has_parent_request: bool,
     read_only: Cow<'a, str>,
     api_version: Cow<'a, str>,
     request: Option<&'a RequestSummary>,
@@ -77,7 +77,7 @@ pub fn read_native(record: Node, emit: Emit) -> bool {
             b"eventCategory" => value.read_into(&mut event.category),
             b"eventID" => value.read_into(&mut event.id),
             b"sharedEventID" => value.read_into(&mut event.shared_id),
-            b"additionalEventData" if is_object() => event.is_child = value.has("parentRequestID"),
+            b"additionalEventData" if is_object() => event.has_parent_request = value.has("parentRequestID"),
             b"requestParameters" if is_object() => request = Some(cache::prefetch(record, value)),
             b"responseElements" if is_object() => response = value,
             b"resources" if value.is_list() => resources = value,
@@ -181,7 +181,7 @@ impl<'a> Event<'a> {
             id: record.get(Field::Id).into(),
             shared_id: record.get(Field::SharedId).into(),
             original_id: record.get(Field::OriginalId).into(),
-            is_child: !record.get(Field::ParentRequest).is_empty(),
+            has_parent_request: !record.get(Field::ParentRequest).is_empty(),
             read_only: record.get(Field::ReadOnly).into(),
             api_version: record.get(Field::ApiVersion).into(),
             request: Some(&record.request),
@@ -215,7 +215,9 @@ impl<'a> Event<'a> {
         let untyped_sign_in = self.kind.is_empty() && self.looks_like_sign_in();
         let other_type = !self.kind.is_empty() && !self.kind.eq_ignore_ascii_case("AwsApiCall");
         let other_category = matches!(&*self.category, "Insight" | "Aggregated" | "NetworkActivity");
-        let one_key_of_batch = self.is_child && self.name != "DeleteObjects";
+        // S3 logs a `DeleteObjects`, which is the call, and also a `DeleteObject` for each key that it deletes.
+        let is_whole_batch = || self.name == "DeleteObjects";
+        let one_key_of_batch = self.has_parent_request && !is_whole_batch();
         !(other_type || other_category || one_key_of_batch || partial_addendum || untyped_sign_in)
     }
 

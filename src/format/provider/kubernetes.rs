@@ -135,28 +135,18 @@ fn read<'a>(
     let RequestDescription { access, outline, hash, is_long_running } =
         kubernetes_request::describe(get(Field::Operation), &object, uri, body);
     let allowed_by = binding(get(Field::AllowedBy));
-
-    let Cluster { name: cluster, owner, region } = cluster(get);
-    // `--account` is added to the owner, to tell apart clusters of one name and owner whose logs give no region.
-    let given_account = if cluster.is_empty() { "" } else { given_account.unwrap_or("") };
-    let recipient = path([&owner, given_account]);
-
+    let cluster = cluster(get);
+    let recipient = recipient_account(&cluster, given_account);
     let stage = get(Field::Stage);
-    let (error, message) = match stage {
-        "Panic" => ("500", "panic"),
-        _ => (error, first_of([get(Field::Message), get(Field::Reason)])),
-    };
-    // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
-    let is_blocked_eviction = object.subresource == "eviction" && !message.to_lowercase().contains("too many requests");
-
+    let result = call_result(stage, error, first_of([get(Field::Message), get(Field::Reason)]), object.subresource);
     let audit_id = get(Field::Id);
     let request_key = request_key(audit_id, time, uri);
 
     let mut call = Call::new(Provider::Kubernetes, time);
     call.identify(&request_key, audit_id);
-    call[Dim::Account] = &cluster;
+    call[Dim::Account] = &cluster.name;
     call[Dim::RecipientAccount] = &recipient;
-    call[Dim::Region] = region;
+    call[Dim::Region] = cluster.region;
     call[Dim::Principal] = get(Field::Principal);
     call[Dim::PrincipalId] = get(Field::Arn);
     call[Dim::Session] = get(Field::Session);
@@ -173,9 +163,39 @@ fn read<'a>(
     call.measures.request_hash = hash.and_then(|hash| hash.of_operation(&operation));
     call.measures.micros = if is_long_running { None } else { duration(get(Field::Received), get(Field::Ended)) };
     call[Dim::Record] = record_kind(stage).name();
-    call.set_result(error, outcome::is_throttle(error) && !is_blocked_eviction);
-    call[Dim::Message] = if error.is_empty() { "" } else { message };
+    call.set_result(result.error, result.is_throttled);
+    call[Dim::Message] = result.message;
     emit(call);
+}
+
+/// What tells the cluster from others of the same name: its owner, and then `--account`, which the user gives if the
+/// logs name no region.
+#[inline]
+fn recipient_account(cluster: &Cluster, given_account: Option<&str>) -> String {
+    // If the log names no cluster, the collector uses `--account` as the cluster's name instead.
+    let suffix = if cluster.name.is_empty() { "" } else { given_account.unwrap_or("") };
+    path([cluster.owner.as_str(), suffix])
+}
+
+/// How a call ended. `error` and `message` are empty if it succeeded.
+struct CallResult<'a> {
+    error: &'a str,
+    message: &'a str,
+    is_throttled: bool,
+}
+
+/// How a call ended, from the error and message in its event. A panic in the server counts as a 500.
+#[inline]
+fn call_result<'a>(stage: &str, error: &'a str, message: &'a str, subresource: &str) -> CallResult<'a> {
+    if stage == "Panic" {
+        return CallResult { error: "500", message: "panic", is_throttled: false };
+    }
+    if error.is_empty() {
+        return CallResult { error: "", message: "", is_throttled: false };
+    }
+    // A disruption budget refuses an eviction with the same code that a busy server sheds load with.
+    let is_blocked_eviction = subresource == "eviction" && !message.to_lowercase().contains("too many requests");
+    CallResult { error, message, is_throttled: outcome::is_throttle(error) && !is_blocked_eviction }
 }
 
 /// What tells one request from all others. The server's own ids are UUIDs, and are enough. Any other was chosen by a

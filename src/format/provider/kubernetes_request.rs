@@ -27,11 +27,12 @@ pub fn describe(verb: &str, object: &Object, uri: &str, body: &Parameters) -> Re
     RequestDescription { access: access(verb), outline, hash: hash(verb, object, query.hash(), body), is_long_running }
 }
 
-/// Empty if the verb is not known.
+/// Whether the verb reads or writes, as text. Empty if the log gives no verb. An unfamiliar verb counts as a write.
 pub fn access(verb: &str) -> &'static str {
     match verb {
         "" => "",
-        _ => CallAccess::of(matches!(verb, "get" | "list" | "watch" | "head")).name(),
+        "get" | "list" | "watch" | "head" => CallAccess::Read.name(),
+        _ => CallAccess::Write.name(),
     }
 }
 

@@ -11,20 +11,29 @@ use crate::model::Provider;
 /// the records of the next.
 const CLEAR_LEAD: usize = 4;
 
-/// Each provider's typical text, in the order of [`Provider::ALL`].
-const SIGNATURES: [&str; 4] = [
-    r"(?i:^arn:aws|\.amazonaws\.com|aws-|\baws |\bboto|provider-aws|^APN/)|^(AIDA|AROA)[A-Z0-9]{10}",
-    r"(?i)^microsoft\.[a-z]+/|^/subscriptions/|azsdk-|azure-?(sdk|cli|powershell)|provider-azurerm|onmicrosoft\.com",
-    r"gserviceaccount\.com|\.googleapis\.com|gzip\(gfe\)|google-(api|cloud)|^(google|v1|beta)\.[a-z]+\.",
-    r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)",
+const AWS_TEXT: &str = r"(?i:^arn:aws|\.amazonaws\.com|aws-|\baws |\bboto|provider-aws|^APN/)|^(AIDA|AROA)[A-Z0-9]{10}";
+const AZURE_TEXT: &str =
+    r"(?i)^microsoft\.[a-z]+/|^/subscriptions/|azsdk-|azure-?(sdk|cli|powershell)|provider-azurerm|onmicrosoft\.com";
+const GCP_TEXT: &str =
+    r"gserviceaccount\.com|\.googleapis\.com|gzip\(gfe\)|google-(api|cloud)|^(google|v1|beta)\.[a-z]+\.";
+const KUBERNETES_TEXT: &str = r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)";
+
+/// Each provider, with the pattern for its typical text.
+const SIGNATURES: [(Provider, &str); 4] = [
+    (Provider::Aws, AWS_TEXT),
+    (Provider::Azure, AZURE_TEXT),
+    (Provider::Gcp, GCP_TEXT),
+    (Provider::Kubernetes, KUBERNETES_TEXT),
 ];
 
 /// The providers whose typical text, such as `arn:aws`, is in the record's values, once for each match.
 fn matching_providers(record: &Record) -> Vec<Provider> {
-    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| RegexSet::new(SIGNATURES).expect("the patterns are valid"));
+    static PATTERNS: LazyLock<RegexSet> =
+        LazyLock::new(|| RegexSet::new(SIGNATURES.map(|(_, pattern)| pattern)).expect("the patterns are valid"));
     let values =
         record.fields().filter(|found| found.field.names_caller_or_operation() || found.field == Field::ResourceId);
-    values.flat_map(|found| PATTERNS.matches(found.value)).map(|at| Provider::ALL[at]).collect()
+    let providers = SIGNATURES.map(|(provider, _)| provider);
+    values.flat_map(|found| PATTERNS.matches(found.value)).map(|index| providers[index]).collect()
 }
 
 pub enum Vote {
