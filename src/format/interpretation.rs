@@ -100,8 +100,8 @@ impl Interpretation {
     /// before it.
     pub fn time_text<'a>(&self, record: &'a Record) -> Cow<'a, str> {
         let text = record.get(Field::Time);
-        let is_piece = (1..=2).contains(&text.len()) && record.has(Field::Day);
-        if !is_piece {
+        let is_hour_or_minute = (1..=2).contains(&text.len()) && record.has(Field::Day);
+        if !is_hour_or_minute {
             return text.into();
         }
         let date = date_from_pieces(record);
@@ -144,7 +144,7 @@ fn has_ended(record: &Record, provider: Provider) -> bool {
 /// Decides whose log the sample is, from the strongest evidence there is: keys that only one provider uses, then
 /// `--provider`, then the values, and last the keys that only suggest a provider.
 fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, InterpretationError> {
-    if let Some(provider) = proven_by_names(sample).or(hints.provider) {
+    if let Some(provider) = proven_by_keys(sample).or(hints.provider) {
         return Ok(provider);
     }
     match signatures::vote(sample) {
@@ -154,30 +154,32 @@ fn provider_of(sample: &[Record], hints: &Hints) -> Result<Provider, Interpretat
     }
 }
 
-/// The provider of a sample that neither its keys nor its values prove. Counts get the provider that their keys
-/// suggest. Failing that, and always for single calls, the provider is AWS if most operations look like AWS's.
+/// The provider of a sample that neither its keys nor its values prove. A sample that may be counts gets the provider
+/// that its keys suggest. Failing that, and always for single calls, the provider is AWS if most operations look like
+/// AWS's.
 fn provider_by_weak_evidence(sample: &[Record], hints: &Hints) -> Option<Provider> {
     // Unrelated tables can have such evidence too, so something else must show that the sample is about API calls.
     let user_named_columns = !hints.columns.is_empty();
-    if !is_counts_of_api_calls(sample) && !user_named_columns {
+    let is_about_api_calls = user_named_columns || is_counts_of_api_calls(sample);
+    if !is_about_api_calls {
         return None;
     }
-    if has_count_or_unnamed_column(sample)
-        && let Some(provider) = suggested_by_names(sample)
+    if may_be_counts(sample)
+        && let Some(provider) = suggested_by_keys(sample)
     {
         return Some(provider);
     }
     mostly_fits(sample, Provider::Aws).then_some(Provider::Aws)
 }
 
-/// Whether the sample has a count, or a column such as `_col2` that may be a count.
-fn has_count_or_unnamed_column(sample: &[Record]) -> bool {
+/// Whether the sample has a count, or a column such as `_col2`, which is what Athena calls a `count(*)` with no alias.
+fn may_be_counts(sample: &[Record]) -> bool {
     any_has(sample, Field::Count) || any_has(sample, Field::Unnamed)
 }
 
-/// Whether the sample may have a count, and also has a key that only API calls have, such as `eventName`.
+/// Whether the sample may be counts, and also has a key that only API calls have, such as `eventName`.
 fn is_counts_of_api_calls(sample: &[Record]) -> bool {
-    has_count_or_unnamed_column(sample) && sample.iter().any(Record::is_certainly_calls)
+    may_be_counts(sample) && sample.iter().any(Record::is_certainly_calls)
 }
 
 /// The error for a sample whose provider cannot be told.
@@ -187,7 +189,7 @@ fn why_no_provider(sample: &[Record]) -> InterpretationError {
             "nothing in it shows whose calls it counts; {ASK_FOR_PROVIDER}"
         ));
     }
-    if has_count_or_unnamed_column(sample) || sample.iter().any(Record::has_operation) {
+    if may_be_counts(sample) || sample.iter().any(Record::has_operation) {
         return InterpretationError::Foreign(format!(
             "records of no provider that is known; if they are of API calls, {ASK_FOR_PROVIDER}"
         ));
@@ -196,13 +198,14 @@ fn why_no_provider(sample: &[Record]) -> InterpretationError {
 }
 
 /// The provider whose own keys the sample has. A single such key may be chance, so then the values must fit too.
-fn proven_by_names(sample: &[Record]) -> Option<Provider> {
-    let (provider, names) = sample.iter().filter_map(Record::proven_provider).max_by_key(|(_, names)| *names)?;
-    (names > 1 || sample.iter().any(|record| signatures::fits(record, provider))).then_some(provider)
+fn proven_by_keys(sample: &[Record]) -> Option<Provider> {
+    let (provider, own_keys) =
+        sample.iter().filter_map(Record::proven_provider).max_by_key(|(_, own_keys)| *own_keys)?;
+    (own_keys > 1 || sample.iter().any(|record| signatures::fits(record, provider))).then_some(provider)
 }
 
-/// `None` unless every field name that suggests a provider suggests the same one.
-fn suggested_by_names(sample: &[Record]) -> Option<Provider> {
+/// `None` unless every key that suggests a provider suggests the same one.
+fn suggested_by_keys(sample: &[Record]) -> Option<Provider> {
     let mut suggestions = sample.iter().flat_map(Record::key_evidence).filter_map(|(_, evidence)| match evidence {
         KeyEvidence::Proves(provider) | KeyEvidence::Suggests(provider) => Some(provider),
         _ => None,
@@ -223,8 +226,30 @@ pub fn no_operation() -> InterpretationError {
     InterpretationError::Foreign("records with no operation and no count; if a field holds one, name it with --column operation=HEADER or --column count=HEADER".into())
 }
 
+/// What the name of an unknown key suggests that it holds.
+#[derive(Clone, Copy, PartialEq)]
+enum NameHint {
+    /// Such as `total_hits`.
+    LikeCount,
+    LikeCallerOrOutcome,
+    /// Made up by a query engine, such as `_col2`.
+    Generated,
+    Nothing,
+}
+
+impl NameHint {
+    fn of(unknown_field: Field) -> NameHint {
+        match unknown_field {
+            Field::LikeCount => NameHint::LikeCount,
+            Field::LikeCaller | Field::LikeOutcome => NameHint::LikeCallerOrOutcome,
+            Field::Unnamed => NameHint::Generated,
+            _ => NameHint::Nothing,
+        }
+    }
+}
+
 /// The unknown keys whose every value passes `test`, in order of appearance, each with what its name hints at.
-fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
+fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, NameHint)> {
     let mut keys = Vec::new();
     let mut all_pass = model::Map::default();
     for found in sample.iter().flat_map(|record| record.non_empty(Field::is_unknown)) {
@@ -232,7 +257,7 @@ fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Fi
             continue;
         }
         let passes = all_pass.entry(found.key).or_insert_with(|| {
-            keys.push((found.key, found.field));
+            keys.push((found.key, NameHint::of(found.field)));
             true
         });
         *passes = *passes && test(found.value);
@@ -252,19 +277,19 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Int
         return Ok(None);
     }
     let candidates = possible_counts(sample);
-    // If any candidate is named like a count, such as `total_hits`, the first is.
+    // Candidates that are named like a count sort first, so the first is the best guess.
     let Some(&(key, name_hint)) = candidates.first() else { return Ok(None) };
-    if name_hint == Field::Unnamed && candidates.len() == 1 {
+    if name_hint == NameHint::Generated && candidates.len() == 1 {
         return Ok(Some(key.to_owned()));
     }
-    let is_named_like_count = name_hint == Field::LikeCount;
-    if !is_named_like_count && !sample.iter().any(Record::has_operation) {
+    if name_hint != NameHint::LikeCount && !sample.iter().any(Record::has_operation) {
         // Nothing suggests that these numbers are of calls.
         return Err(no_operation());
     }
     // A name that hints at nothing is no better a guess than the next candidate, so the message shows both.
-    let name_hints_at_nothing = name_hint == Field::Unknown;
-    if name_hints_at_nothing && let Some((other, _)) = candidates.get(1) {
+    if name_hint == NameHint::Nothing
+        && let Some((other, _)) = candidates.get(1)
+    {
         return Err(InterpretationError::Ambiguous(format!(
             "columns `{key}` and `{other}` both hold numbers; if one has all of a row's calls, name it with --column count=HEADER, or say with --column count= that each row is one call. Counts in several columns need a row each"
         )));
@@ -290,16 +315,16 @@ fn check_one_count(sample: &[Record]) -> Result<(), InterpretationError> {
 }
 
 /// The unknown keys that hold only whole numbers. Those that are named like a count come first.
-fn possible_counts(sample: &[Record]) -> Vec<(&str, Field)> {
+fn possible_counts(sample: &[Record]) -> Vec<(&str, NameHint)> {
     let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, numbers::NumberStyle::Usual).is_some());
     // Rows with times can be read as single calls, which gives the same totals as a count that is always 1. So such a
     // column is dropped, and the user is not asked about it. Rows without times are usable only with a count.
     if any_has(sample, Field::Time) {
         let only_ones = unknown_keys(sample, |text| text == "1");
         // An unnamed column such as `_col2` stays, since by itself it is taken as the count without asking.
-        numeric.retain(|&(key, field)| field == Field::Unnamed || !only_ones.contains(&(key, field)));
+        numeric.retain(|&(key, hint)| hint == NameHint::Generated || !only_ones.contains(&(key, hint)));
     }
-    numeric.sort_by_key(|(_, field)| *field != Field::LikeCount);
+    numeric.sort_by_key(|(_, hint)| *hint != NameHint::LikeCount);
     numeric
 }
 
@@ -308,8 +333,10 @@ fn unnamed_time(sample: &[Record], hints: &Hints) -> Option<String> {
     if any_has(sample, Field::Time) || hints.has_column_for(Field::Time) {
         return None;
     }
-    let starts_bucket = |text: &str| timestamp::parse(text, None).is_ok_and(|time| time.floor(MINUTE) == time);
-    match unknown_keys(sample, |text| text.contains(['-', '/']) && starts_bucket(text))[..] {
+    // A plain number is not taken for a time, though it may parse as a Unix time.
+    let has_date_separator = |text: &str| text.contains(['-', '/']);
+    let is_on_the_minute = |text: &str| timestamp::parse(text, None).is_ok_and(|time| time.floor(MINUTE) == time);
+    match unknown_keys(sample, |text| has_date_separator(text) && is_on_the_minute(text))[..] {
         [(key, _)] => Some(key.to_owned()),
         _ => None,
     }

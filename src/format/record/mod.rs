@@ -136,10 +136,10 @@ impl Record {
             parsed.clear_values();
             parsed.add_value(key, Value::Text(text), TOP_LEVEL);
         };
-        // Names are static, so an address identifies one.
-        let name_id = std::ptr::from_ref(key.name).addr();
+        // A `Name` holds the key's meanings. Names are static, so an address identifies one.
+        let meaning_id = std::ptr::from_ref(key.name).addr();
         RECENT.with(|cache| {
-            let parsed = cache.get_or_compute(name_id, key.text, text, parse_into);
+            let parsed = cache.get_or_compute(meaning_id, key.text, text, parse_into);
             self.merge(&parsed);
         });
     }
@@ -204,12 +204,15 @@ impl Record {
     /// Adds an entry with `text` for each meaning of the key.
     #[inline]
     fn add_text(&mut self, key: Key, text: &str, depth: usize) {
+        // Only a list passes its key, and so its `--column`, down to a deeper level.
+        let is_list_item = depth > TOP_LEVEL;
         for meaning in &key.name.meanings {
-            // A column named by `--column` gets the best rank, and only the meaning that it was given. The items of a
-            // list in it keep all their meanings.
             let rank = match key.column_override {
                 None => meaning.rank,
-                Some(given) if given == meaning.field || depth > TOP_LEVEL => USER_RANK,
+                // The items of a list in a `--column` get all the key's meanings, each at the best rank.
+                Some(_) if is_list_item => USER_RANK,
+                // A plain value in a `--column` gets only the meaning that the user gave.
+                Some(given) if given == meaning.field => USER_RANK,
                 Some(_) => continue,
             };
             self.push(Meaning { rank, ..*meaning }, key.text, text);
@@ -318,9 +321,9 @@ impl Record {
         match entry.meaning.field {
             // The user chose this column with `--column time=`.
             Field::Time if entry.meaning.rank == USER_RANK => false,
-            // A date or an hour alone, such as `2026-03-18` or `14`, yields to a full time. An empty time is no piece,
-            // so it stays preferred and the record is rejected for having no time.
-            Field::Time => timestamp::is_piece(self.field_value(entry).value),
+            // A date or an hour alone, such as `2026-03-18` or `14`, yields to a full time. An empty time does not
+            // count as partial, so it stays preferred and the record is rejected for having no time.
+            Field::Time => timestamp::is_partial(self.field_value(entry).value),
             // An empty count must get the record rejected, and not fall back to another column.
             Field::Count => false,
             _ => entry.value.is_empty(),

@@ -24,8 +24,8 @@ const WRAPPER_SCORE: usize = 2;
 const SCORE_AFTER_DOT_OR_SLASH: usize = WRAPPER_SCORE;
 /// An underscore also joins the words of a plain name, so a prefix that ends in one needs two such keys.
 const SCORE_AFTER_UNDERSCORE: usize = 1;
-/// The stem of a record's own keys, which are inside no other name.
-const TOP_LEVEL_STEM: &str = "";
+/// The `member_prefix` for a record's own keys, which are inside no other name.
+const NO_MEMBER_PREFIX: &str = "";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Meaning {
@@ -38,8 +38,8 @@ pub struct Meaning {
 /// What is known of a key, in any of its spellings.
 #[derive(Default)]
 pub struct Name {
-    /// What the names of its members start with.
-    stem: String,
+    /// What goes before a member's key to look it up in `NAMES`: `useridentity`, for the `arn` in `userIdentity`.
+    member_prefix: String,
     pub meanings: Vec<Meaning>,
     /// Known names lie inside it, or it is a list.
     pub has_parts: bool,
@@ -74,12 +74,13 @@ static NAMES: LazyLock<Map<String, Name>> = LazyLock::new(|| {
     names
 });
 
-/// Gives a path such as `a.b.c` a meaning, and notes that `a` and `a.b` have parts.
+/// Gives a path such as `a.b.c` a meaning, and notes that `a` and `a.b` have parts. Each of those also keeps its own
+/// normalised path, so that `Name::member` can find `c` inside `a.b` by looking up `ab` + `c`.
 fn add_path(names: &mut Map<String, Name>, path: &str, meaning: Meaning) {
     for (end, _) in path.match_indices(['.', '[']) {
-        let stem = normalise_key(&path[..end]);
-        let outer = names.entry(stem.clone()).or_default();
-        outer.stem = stem;
+        let outer_path = normalise_key(&path[..end]);
+        let outer = names.entry(outer_path.clone()).or_default();
+        outer.member_prefix = outer_path;
         outer.has_parts = true;
     }
     names.entry(normalise_key(path)).or_default().meanings.push(meaning);
@@ -124,7 +125,7 @@ fn unknown(field: Field) -> Name {
 
 /// A record itself, whose members are known by their names alone.
 static TOP_LEVEL_NAMES: Name =
-    Name { stem: String::new(), meanings: Vec::new(), has_parts: true, is_needed_whole: false };
+    Name { member_prefix: String::new(), meanings: Vec::new(), has_parts: true, is_needed_whole: false };
 
 static PAYLOAD: LazyLock<Name> = LazyLock::new(|| unknown(Field::Payload));
 
@@ -167,12 +168,12 @@ impl Name {
 
     /// What `key` means inside an object of this name, as `arn` does inside `userIdentity`.
     pub fn member(&'static self, key: &str) -> Option<&'static Name> {
-        cached(Some(self), key, || look_up(&self.stem, key))
+        cached(CacheSection::MembersOf(self), key, || look_up(&self.member_prefix, key))
     }
 
     /// Whether it is a wrapper such as `protoPayload`, whose keys mean the same as they would outside it.
     fn is_known_wrapper(&self) -> bool {
-        self.has_parts && self.stem.is_empty()
+        self.has_parts && self.member_prefix.is_empty()
     }
 
     /// Whether only one provider's log has this name.
@@ -181,34 +182,48 @@ impl Name {
     }
 }
 
-/// The known name for `key` inside the name `stem`, which is empty at the top of a record.
-fn look_up(stem: &str, key: &str) -> Option<&'static Name> {
+/// The known name for `key`, inside the name that has this `member_prefix`.
+fn look_up(member_prefix: &str, key: &str) -> Option<&'static Name> {
     if key.len() > LONGEST_KEY {
         return None;
     }
-    NAMES.get(&(stem.to_owned() + &normalise_key(key)))
+    NAMES.get(&(member_prefix.to_owned() + &normalise_key(key)))
+}
+
+/// The cache has a section for each kind of look-up, since they give different answers for the same key.
+#[derive(Clone, Copy)]
+enum CacheSection {
+    /// The known names inside an object of this name.
+    MembersOf(&'static Name),
+    /// A record's own keys, known or guessed. They are kept apart so that `Name::member` never returns a guess.
+    TopLevelWithGuesses,
+}
+
+impl CacheSection {
+    #[inline]
+    fn id(self) -> usize {
+        match self {
+            // Names are static, so an address identifies one, and is never zero.
+            CacheSection::MembersOf(name) => std::ptr::from_ref(name).addr(),
+            CacheSection::TopLevelWithGuesses => 0,
+        }
+    }
 }
 
 struct CachedKey {
-    /// The address of the name that the key is in, or zero.
-    outer: usize,
+    section_id: usize,
     key: Box<str>,
     name: Option<&'static Name>,
 }
 
-/// Caches `compute` for each key, in this thread, since records repeat their keys. `outer` is the name of the object
-/// that the key is in.
+/// Caches `compute` for each key, in this thread, since records repeat their keys.
 #[inline]
-fn cached(
-    outer: Option<&'static Name>,
-    key: &str,
-    compute: impl FnOnce() -> Option<&'static Name>,
-) -> Option<&'static Name> {
+fn cached(section: CacheSection, key: &str, compute: impl FnOnce() -> Option<&'static Name>) -> Option<&'static Name> {
     thread_local!(static CACHE: RefCell<(HashTable<CachedKey>, RandomState)> = RefCell::default());
-    let outer = outer.map_or(0, |outer| std::ptr::from_ref(outer).addr());
+    let section_id = section.id();
     CACHE.with_borrow_mut(|(cache, hasher)| {
-        let hash = |outer: usize, key: &str| hasher.hash_one(key.as_bytes()) ^ outer as u64;
-        if let Some(found) = cache.find(hash(outer, key), |it| it.outer == outer && *it.key == *key) {
+        let hash = |section_id: usize, key: &str| hasher.hash_one(key.as_bytes()) ^ section_id as u64;
+        if let Some(found) = cache.find(hash(section_id, key), |it| it.section_id == section_id && *it.key == *key) {
             return found.name;
         }
         if cache.len() == MOST_KEYS_CACHED {
@@ -216,8 +231,8 @@ fn cached(
         }
         let name = compute();
         if key.len() <= LONGEST_KEY {
-            let new = CachedKey { outer, key: key.into(), name };
-            cache.insert_unique(hash(outer, key), new, |it| hash(it.outer, &it.key));
+            let new = CachedKey { section_id, key: key.into(), name };
+            cache.insert_unique(hash(section_id, key), new, |it| hash(it.section_id, &it.key));
         }
         name
     })
@@ -338,11 +353,8 @@ fn key<'a>(text: &'a str, overrides: &[ColumnOverride]) -> Key<'a> {
 /// What one of a record's own keys means.
 #[inline]
 fn known_or_guessed_name(key: &str) -> &'static Name {
-    // With no outer name, guesses are cached apart from `TOP_LEVEL_NAMES.member`, which gives only known names.
-    let outer = None;
-    let name = cached(outer, key, || look_up(TOP_LEVEL_STEM, key).or_else(|| Some(guess(key))));
-    // There is always a name, since `guess` never fails.
-    name.unwrap_or(&PAYLOAD)
+    let look_up_or_guess = || Some(look_up(NO_MEMBER_PREFIX, key).unwrap_or_else(|| guess(key)));
+    cached(CacheSection::TopLevelWithGuesses, key, look_up_or_guess).expect("this section has a name for every key")
 }
 
 /// The best reading of a key that is not a known name.
@@ -364,7 +376,7 @@ fn time_before_zone(key: &str) -> Option<&'static Name> {
         return None;
     }
     let (without_zone, _) = zone::split(key)?;
-    look_up(TOP_LEVEL_STEM, &without_zone).filter(|name| name.is(Field::Time))
+    look_up(NO_MEMBER_PREFIX, &without_zone).filter(|name| name.is(Field::Time))
 }
 
 /// The known name in a chart's label, such as `Top 5 values of verb` or `verb: Descending`. Names that any table might
@@ -374,7 +386,7 @@ fn name_in_label(label: &str) -> Option<&'static Name> {
         Some((_, after)) => after,
         None => label.split_once(": ").map(|(before, _)| before)?,
     };
-    look_up(TOP_LEVEL_STEM, key)
+    look_up(NO_MEMBER_PREFIX, key)
         .filter(|name| name.meanings.iter().any(|meaning| meaning.evidence != KeyEvidence::Generic))
 }
 

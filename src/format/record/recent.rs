@@ -14,7 +14,7 @@ const SLOTS: usize = 1024;
 struct Slot<T> {
     key: String,
     text: String,
-    name_id: usize,
+    meaning_id: usize,
     result: T,
 }
 
@@ -26,15 +26,24 @@ impl<T: Default> RecentCache<T> {
         RecentCache(RefCell::new((0..SLOTS).map(|_| Slot::default()).collect()))
     }
 
-    /// The cached result for `text` under `key`. On a miss, `compute` first overwrites the slot's old result. `name_id`
-    /// tells apart the meanings of one key. The cache must not be used by `compute`, or while the result is held.
-    pub fn get_or_compute(&self, name_id: usize, key: &str, text: &str, compute: impl FnOnce(&mut T)) -> RefMut<'_, T> {
+    /// The cached result for `text` under `key`. On a miss, `compute` first overwrites the slot's old result. The cache
+    /// must not be used by `compute`, or while the result is held.
+    ///
+    /// `meaning_id` identifies what `key` was taken to mean. The key's text is not enough, since the meaning of a
+    /// flattened key such as `detail.userIdentity` depends on the record's other keys.
+    pub fn get_or_compute(
+        &self,
+        meaning_id: usize,
+        key: &str,
+        text: &str,
+        compute: impl FnOnce(&mut T),
+    ) -> RefMut<'_, T> {
         let index = xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as usize % SLOTS;
         let mut slots = self.0.borrow_mut();
         let slot = &mut slots[index];
-        if slot.name_id != name_id || slot.text != text || slot.key != key {
+        if slot.meaning_id != meaning_id || slot.text != text || slot.key != key {
             compute(&mut slot.result);
-            slot.name_id = name_id;
+            slot.meaning_id = meaning_id;
             key.clone_into(&mut slot.key);
             text.clone_into(&mut slot.text);
         }

@@ -72,8 +72,8 @@ pub fn has_year_last(text: &str) -> bool {
     text.bytes().take(4).any(|byte| !byte.is_ascii_digit())
 }
 
-/// Whether `text` is only a piece of a time, such as a date or an hour, as partition columns hold.
-pub fn is_piece(text: &str) -> bool {
+/// Whether `text` is only part of a time, such as a date or an hour, as partition columns hold.
+pub fn is_partial(text: &str) -> bool {
     const DATE: usize = "2026-03-18".len();
     let is_epoch = text.len() == DATE && text.bytes().all(|byte| byte.is_ascii_digit());
     text.len() <= DATE && text.starts_with(|first: char| first.is_ascii_digit()) && !is_epoch

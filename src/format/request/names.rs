@@ -28,10 +28,12 @@ pub fn is_primary_resource_key(key: &str) -> bool {
         | b"subnetId" | b"tableName" | b"targetGroupArn" | b"topicArn" | b"userName" | b"volumeId" | b"vpcId")
 }
 
-/// Whether this is another parameter that holds a name, or a list of names. These are not resource keys, since the
-/// resource is part of what identifies a call with no id, and that must not change.
+/// Whether this parameter holds a name, or a list of names, but is not one of `is_primary_resource_key`'s.
+///
+/// Do not move a key from here to there. A call with no id is identified by a hash of its fields, its primary resource
+/// among them, so the ids of stored calls would change.
 #[rustfmt::skip]
-fn is_other_name_key(key: &str) -> bool {
+fn is_secondary_resource_key(key: &str) -> bool {
     matches!(key,
         "addonName" | "alarmName" | "alarmNames" | "aliasName" | "autoScalingGroupNames" | "clusters" | "containerInstances"
         | "eventDataStore" | "family" | "groupName" | "instanceIds" | "instanceProfileName" | "launchConfigurationNames" | "listenerArn"
@@ -77,7 +79,7 @@ fn find_in_parameters(parameters: Value, found: &mut Vec<FoundName>) {
             for_each_member(value, |key, value| find_in_wrapped(key, value, found));
         } else if key.ends_with("Set") && !matches!(key, "filterSet" | "tagSet") {
             find_in_set(key, value, found);
-        } else if is_primary_resource_key(key) || is_other_name_key(key) {
+        } else if is_primary_resource_key(key) || is_secondary_resource_key(key) {
             for_each_item(value, |item| keep(key, item, found));
         }
     });
