@@ -91,14 +91,14 @@ pub struct ReadSummary {
     pub foreign: u64,
     pub looks_like: Option<String>,
     pub rejected: u64,
-    /// The first few bad records, by line.
+    /// The first few bad records, each with its line. They are shown to the user as warnings.
     pub problems: Vec<(u64, String)>,
     /// The first warning, and its line.
     pub warning: Option<(u64, String)>,
     /// Each kind of loss, and the key of the field that shows it.
     pub losses: BTreeMap<Loss, String>,
     pub(super) has_principals: bool,
-    /// Why some records could not be made sense of.
+    /// What was unclear about the records that could not be interpreted, such as which of two columns is the count.
     pub(super) ambiguity: Option<String>,
     /// The input is a log, even if it has no whole record.
     pub recognised: bool,
@@ -146,12 +146,13 @@ impl ReadSummary {
     }
 
     /// Draws the conclusions that need the whole input.
-    pub(super) fn close(&mut self) {
+    pub(super) fn draw_conclusions(&mut self) {
         self.report_ambiguity();
         self.note_if_no_principal();
     }
 
-    /// Refuses an ambiguous input that gave no calls. If some calls were read, the ambiguity is only a problem.
+    /// Reports records that could not be interpreted, as when two columns may be the count. If the input gave no calls,
+    /// it is refused. Otherwise its calls are kept, and the cause is listed with the bad records.
     fn report_ambiguity(&mut self) {
         let Some(cause) = self.ambiguity.take() else { return };
         if self.calls == 0 {
@@ -200,7 +201,9 @@ impl ReadSummary {
         self.refusal = self.refusal.take().or(other.refusal);
         self.has_principals |= other.has_principals;
         self.ambiguity = self.ambiguity.take().or(other.ambiguity);
-        self.warning = self.warning.take().into_iter().chain(other.warning).min();
+        // Threads finish their pieces in any order, so the first warning is the one with the lowest line number.
+        let warnings = [self.warning.take(), other.warning];
+        self.warning = warnings.into_iter().flatten().min();
         self.losses.extend(other.losses);
         self.problems.extend(other.problems);
         self.problems.sort();
@@ -211,17 +214,33 @@ impl ReadSummary {
     }
 }
 
+/// What a position in a message counts: `line 7` in text, or `row 7` in Parquet.
+#[derive(Clone, Copy)]
+pub enum PositionUnit {
+    Line,
+    Row,
+}
+
+impl PositionUnit {
+    fn name(self) -> &'static str {
+        match self {
+            PositionUnit::Line => "line",
+            PositionUnit::Row => "row",
+        }
+    }
+}
+
 /// Where a record is: its line or row, and its number if it is in a list.
 #[derive(Clone, Copy)]
 pub struct RecordPosition {
-    pub unit: &'static str,
+    pub unit: PositionUnit,
     pub line: u64,
     pub number: Option<u64>,
 }
 
 impl RecordPosition {
     pub fn line(line: u64) -> RecordPosition {
-        RecordPosition { unit: "line", line, number: None }
+        RecordPosition { unit: PositionUnit::Line, line, number: None }
     }
 }
 
@@ -258,7 +277,8 @@ impl<'a> CallCollector<'a> {
         }
     }
 
-    pub fn finish(self, sink: &impl Sink) -> ReadSummary {
+    /// Gives `sink` the rows of counts that were held back, and returns the summary.
+    pub fn into_summary(self, sink: &impl Sink) -> ReadSummary {
         self.counted.iter().for_each(|(provider, rows)| sink.take_counts(*provider, rows));
         self.summary
     }
@@ -299,8 +319,8 @@ impl<'a> CallCollector<'a> {
         call.id = CallId::Content(xxh3_128(self.content.as_bytes()));
     }
 
-    /// Sends a single call to the handler. A row of counts is held until `finish`, with only the fields that rollups
-    /// have.
+    /// Sends a single call to the handler. A row of counts is held until `into_summary`, with only the fields that
+    /// rollups have.
     fn keep(&mut self, call: &mut Call, amounts: Option<Amounts>) {
         self.summary.calls += 1;
         let Some(amounts) = amounts else { return (self.handler)(call) };
@@ -320,14 +340,15 @@ impl<'a> CallCollector<'a> {
         self.summary.looks_like.get_or_insert_with(|| what.to_owned());
     }
 
-    /// Counts a bad record of an audit log, which also shows that the input is a log.
+    /// Counts a bad record of an audit log, and marks the input as a log.
     pub fn reject(&mut self, cause: String) {
         self.summary.recognised = true;
-        self.reject_text(cause);
+        self.reject_without_recognising(cause);
     }
 
-    /// Counts a bad record that may not be from a log at all. Only the first few causes are kept.
-    pub fn reject_text(&mut self, cause: String) {
+    /// Counts a bad record, but unlike `reject` does not set `recognised`, so an unrelated file can still be reported
+    /// as not a log. Only the first few causes are kept.
+    pub fn reject_without_recognising(&mut self, cause: String) {
         self.summary.rejected += 1;
         if self.summary.problems.len() + self.pending_diagnostics.len() < NAMED_PROBLEMS {
             self.pending_diagnostics.push((DiagnosticKind::Rejection, cause));
@@ -338,7 +359,7 @@ impl<'a> CallCollector<'a> {
     pub fn assign_position(&mut self, RecordPosition { unit, line, number }: RecordPosition) {
         for (kind, text) in self.pending_diagnostics.drain(..) {
             let number = number.map_or(String::new(), |number| format!(", record {number}"));
-            let text = format!("{unit} {line}{number}: {text}");
+            let text = format!("{} {line}{number}: {text}", unit.name());
             match kind {
                 DiagnosticKind::Rejection => self.summary.problems.push((line, text)),
                 DiagnosticKind::Warning => _ = self.summary.warning.get_or_insert((line, text)),

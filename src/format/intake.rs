@@ -94,7 +94,8 @@ impl<'a> Intake<'a> {
         }
     }
 
-    pub fn finish(mut self) -> CallCollector<'a> {
+    /// Reads the records that still wait in the sample, and returns the collector.
+    pub fn into_collector(mut self) -> CallCollector<'a> {
         self.read_sample();
         self.collector
     }
@@ -347,9 +348,8 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
             (!outcome::is_success(found.value)).then_some(Loss::Outcome)
         }
         Field::Status if is_taken_for_ok && !outcome::is_success(found.value) => match call.provider {
-            // A record can have several statuses, and `get` gives the one that the call was read by.
-            Provider::Azure if is_start(call) || outcome::is_success(record.get(Field::Status)) => None,
-            Provider::Azure => Some(Loss::Status),
+            // Azure has a warning of its own, which tells the user to export the status in English.
+            Provider::Azure => has_unknown_azure_status(record, call).then_some(Loss::Status),
             _ => Some(Loss::Outcome),
         },
         Field::LikeCount if !record.has(Field::Count) => {
@@ -357,6 +357,13 @@ fn loss_shown_by(found: FieldValue, record: &Record, call: &Call) -> Option<Loss
         }
         _ => None,
     }
+}
+
+/// Whether the status of an Azure call that did not fail is an unknown word: neither a start nor a success.
+fn has_unknown_azure_status(record: &Record, call: &Call) -> bool {
+    // A record can have several status columns, and Azure's reader uses only the preferred one.
+    let preferred_status = record.get(Field::Status);
+    !is_start(call) && !outcome::is_success(preferred_status)
 }
 
 /// Whether an Azure call may be counted once for each of its records: this one has no correlation id to join them by

@@ -140,7 +140,9 @@ impl Unwrapper<'_, '_> {
         self.reject(&format!("its record is inside more than the limit of {MOST_WRAPPINGS} envelopes"))
     }
 
-    /// Searches `text` for records, unless it repeats the last text that held some.
+    /// Searches `text` for records, unless it repeats the last text that held some. An envelope may carry one record
+    /// under two keys, such as two columns of a row, and the record must count once. The last text is forgotten at each
+    /// new document, row or item of a list, where a repeat is a second record.
     fn in_new_text(&mut self, text: &str, envelopes: &Envelopes) -> Unwrapped {
         let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         if hash == self.last_text_hash {
@@ -202,31 +204,40 @@ impl Unwrapper<'_, '_> {
 
     /// Searches the values of `envelope`, which is not a whole record, and takes the records in them. If they hold
     /// none, the partial records found in them are merged into the envelope, which may make it whole.
-    fn in_envelope(&mut self, mut envelope: Record, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
+    fn in_envelope(&mut self, envelope: Record, pairs: &[(Key, Value)], envelopes: &Envelopes) -> Unwrapped {
         let around_values = Envelopes { innermost: Some((&envelope, envelopes)), ..*envelopes };
         let taken_before = self.intake.taken();
         let mut partials = Vec::new();
-        let mut is_taken = false;
+        let mut took_a_value = false;
         for (_, value) in pairs.iter().filter(|(key, _)| key.name.may_wrap()) {
             match self.in_value(*value, &around_values) {
-                Unwrapped::Taken => is_taken = true,
+                Unwrapped::Taken => took_a_value = true,
                 Unwrapped::Partial(partial) if has_audit_fields(&partial, envelopes) => partials.push(partial),
                 Unwrapped::Partial(_) | Unwrapped::Nothing => {}
             }
         }
         // Several that could each be a record are separate calls, and must not be merged into one.
         let are_separate_records = partials.iter().filter(|partial| is_plausible_record(partial)).count() > 1;
-        if are_separate_records {
-            is_taken |= self.take_proven(partials.drain(..), &around_values);
+        let took_a_partial = are_separate_records && self.take_proven(partials.drain(..), &around_values);
+        if !took_a_value && !took_a_partial {
+            return self.merge_into_envelope(envelope, &partials, envelopes);
         }
-        if is_taken {
-            let gave_one_record = self.intake.taken() == taken_before + 1;
-            if gave_one_record {
-                self.warn_of_ignored_count(&envelope, pairs);
-            }
-            return Unwrapped::Taken;
+        // A count column beside a single record may say how many calls it stands for, yet it is read as one call.
+        let gave_one_record = self.intake.taken() == taken_before + 1;
+        if gave_one_record {
+            self.warn_of_ignored_count(&envelope, pairs);
         }
-        for partial in &partials {
+        Unwrapped::Taken
+    }
+
+    /// Adds the fields of `partials` to `envelope`, and takes the result if it is a whole record.
+    fn merge_into_envelope(
+        &mut self,
+        mut envelope: Record,
+        partials: &[Box<Record>],
+        envelopes: &Envelopes,
+    ) -> Unwrapped {
+        for partial in partials {
             envelope.merge(partial);
         }
         if is_whole_record(&envelope) { self.take(envelope, envelopes) } else { Unwrapped::Partial(Box::new(envelope)) }

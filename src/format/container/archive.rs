@@ -64,7 +64,7 @@ pub fn each_in_tar(bytes: impl Read, archive: &ArchiveEntry, visit: Visit) -> io
     check_end_of_tar(tar.into_inner())
 }
 
-/// Fails unless what follows the last file is a block or more of zeros, which a second tar joined to the first is not.
+/// Fails unless only zeros follow the last file, at least one block of them. This catches a second tar joined on.
 /// Reading to the very end also makes the decompressor verify its checksum.
 fn check_end_of_tar(mut rest: impl Read) -> io::Result<()> {
     let mut block = [0; 512];

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use crate::format::collector::RecordPosition;
+use crate::format::collector::{PositionUnit, RecordPosition};
 use crate::format::decode::Text;
 use crate::format::intake::Intake;
 use crate::format::json::{DEEPEST, LARGEST_RECORD, ParseMode, Stop, Tape, has_audit_key, object_after_prefix};
@@ -29,8 +29,8 @@ const NEARBY_BEFORE: usize = 64;
 const NEARBY_AFTER: usize = 512;
 
 /// Reads the JSON records in `head` and `rest`. It starts on this thread, and once the input proves to have a record on
-/// each line, hands blocks of lines to other threads. `unit` is what messages call a line.
-pub fn read(head: Vec<u8>, rest: &mut Text, unit: &'static str, workers: &Workers) {
+/// each line, hands blocks of lines to other threads.
+pub fn read(head: Vec<u8>, rest: &mut Text, unit: PositionUnit, workers: &Workers) {
     let mut frames = Frames::new(head, Some(rest), RecordPosition { unit, ..RecordPosition::line(1) });
     workers.run_here(|intake| frames.read_until_line_delimited(intake));
     // A turn that takes neither branch has only part of a line, and the next `fill` reads more of that line.
@@ -257,7 +257,7 @@ impl<'a, 'text> Frames<'a, 'text> {
         let is_harmless = is_preamble || is_markup(line);
         let Some(prefix_length) = object_after_prefix(line) else {
             if !is_harmless {
-                intake.collector.reject_text("it is not JSON".into());
+                intake.collector.reject_without_recognising("it is not JSON".into());
                 intake.assign_position(|| self.position(None));
             }
             self.skip_to(b"\n");
@@ -311,10 +311,10 @@ impl<'a, 'text> Frames<'a, 'text> {
     fn skip_broken_object(&mut self, stop: Stop, mode: ParseMode, intake: &mut Intake) {
         let is_unfinished_last_line =
             stop == Stop::Incomplete && self.at_end() && !self.unread().trim_ascii_end().contains(&b'\n');
-        // In `{"Records": […], "next": …`, the text after the list is not a record.
-        let is_after_list = mode != ParseMode::UpToList;
-        // A torn file is reported as perhaps still being written, and not as damaged.
-        intake.collector.summary.torn |= is_unfinished_last_line && !is_after_list;
+        // In `AfterList` mode, the broken text is only the end of a wrapper, as in `{"Records": […], "next": …`.
+        let is_record = mode == ParseMode::UpToList;
+        // Both are rejected, but only an unfinished record gets the file reported as perhaps still being written.
+        intake.collector.summary.torn |= is_record && is_unfinished_last_line;
         // A pretty-printed object has many lines, and the next object starts at a brace in the first column.
         let is_pretty_printed = matches!(self.unread(), [b'{', b'\r' | b'\n', ..]);
         self.reject(stop, None, intake);
@@ -419,6 +419,6 @@ impl<'a, 'text> Frames<'a, 'text> {
     fn reject_with(&self, cause: String, intake: &mut Intake) {
         let nearby = &self.buffer[self.at.saturating_sub(NEARBY_BEFORE)..self.end.min(self.at + NEARBY_AFTER)];
         intake.collector.summary.recognised |= has_audit_key(nearby);
-        intake.collector.reject_text(cause);
+        intake.collector.reject_without_recognising(cause);
     }
 }

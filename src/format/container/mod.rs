@@ -17,7 +17,7 @@ use bytes::Bytes;
 
 pub use archive::ArchiveEntry;
 
-use super::collector::{ReadSummary, Sink};
+use super::collector::{PositionUnit, ReadSummary, Sink};
 use super::decode::{Fault, InflationMeter, Metered, Text};
 use super::workers::Workers;
 use archive::ZipKind;
@@ -56,62 +56,62 @@ enum Seekable {
 }
 
 impl<S: Sink> Walk<'_, S> {
-    /// Reads one file, or each file in it if it is an archive. `depth` is the number of archives around it.
-    fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, archived: &ArchiveEntry, depth: usize) {
+    /// Reads one file, or each file in it if it is an archive. `depth` is the number of archives around it. `entry` has
+    /// its path inside them, which is empty for the input itself.
+    fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, entry: &ArchiveEntry, depth: usize) {
         let mut text = Text::open(bytes, self.meter);
         let head = text.head();
         let files_before = self.files.len();
         let Some(binary_format) = sniff::binary_format(&head) else {
-            return self.read_text(head, text, "line", archived);
+            return self.read_text(head, text, PositionUnit::Line, entry);
         };
         let result = match binary_format {
             BinaryFormat::Tar | BinaryFormat::Zip if depth == MOST_NESTED_ARCHIVES => {
                 Err(Fault::Broken(format!("it is inside {depth} archives, which is the limit; unpack them first")))
             }
-            BinaryFormat::Tar => self.read_tar(&head, text, archived, depth),
+            BinaryFormat::Tar => self.read_tar(&head, text, entry, depth),
             BinaryFormat::Zip => {
-                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_zip(seekable, archived, depth))
+                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_zip(seekable, entry, depth))
             }
             BinaryFormat::Parquet => {
-                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_parquet(seekable, archived))
+                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_parquet(seekable, entry))
             }
         };
         if let Err(fault) = result {
-            self.note_damaged(archived, fault, files_before);
+            self.note_damaged(entry, fault, files_before);
         }
         if self.files.len() == files_before {
-            self.note_other(archived, "an archive with no files in it");
+            self.note_other(entry, "an archive with no files in it");
         }
     }
 
     /// Reports a damaged archive or Parquet file. `self.files[first..]` came out of it: they are kept if it is only cut
     /// short, and otherwise discarded.
-    fn note_damaged(&mut self, archived: &ArchiveEntry, fault: Fault, first: usize) {
+    fn note_damaged(&mut self, entry: &ArchiveEntry, fault: Fault, first: usize) {
         if matches!(fault, Fault::CutShort) && self.files.len() > first {
             let incomplete = Some("it is cut short, so some of its files may be missing".into());
-            return self.note(archived, ReadSummary { recognised: true, incomplete, ..ReadSummary::default() });
+            return self.note(entry, ReadSummary { recognised: true, incomplete, ..ReadSummary::default() });
         }
         for (sink, _) in self.files.drain(first..) {
             sink.discard();
         }
         let mut summary = ReadSummary::default();
         summary.note_fault(fault);
-        self.note(archived, summary);
+        self.note(entry, summary);
     }
 
     /// Adds a result for a file that gives no calls.
-    fn note(&mut self, archived: &ArchiveEntry, summary: ReadSummary) {
-        self.files.push(((self.sink_for)(archived), summary));
+    fn note(&mut self, entry: &ArchiveEntry, summary: ReadSummary) {
+        self.files.push(((self.sink_for)(entry), summary));
     }
 
-    fn note_other(&mut self, archived: &ArchiveEntry, what: &str) {
-        self.note(archived, ReadSummary { looks_like: Some(what.into()), ..ReadSummary::default() });
+    fn note_other(&mut self, entry: &ArchiveEntry, what: &str) {
+        self.note(entry, ReadSummary { looks_like: Some(what.into()), ..ReadSummary::default() });
     }
 
-    /// Reads a file of JSON or delimited text. `head` has been read from `text` already, and `unit` is what messages
-    /// call a line.
-    fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: &'static str, archived: &ArchiveEntry) {
-        let sink = (self.sink_for)(archived);
+    /// Reads a file of JSON or delimited text. `head` has been read from `text` already.
+    fn read_text(&mut self, head: Vec<u8>, mut text: Text, unit: PositionUnit, entry: &ArchiveEntry) {
+        let sink = (self.sink_for)(entry);
         let text_format = sniff::text_format(&head, sink.hints().columns);
         let mut summary = Workers::run_all(&sink, self.meter, |workers| match text_format {
             TextFormat::Json => frames::read(head, &mut text, unit, workers),
@@ -128,19 +128,19 @@ impl<S: Sink> Walk<'_, S> {
     }
 
     /// Reads one file of an archive, or notes why it could not be opened.
-    fn read_archived(&mut self, archived: ArchiveEntry, bytes: Result<&mut dyn Read, String>, depth: usize) {
+    fn read_archived(&mut self, entry: ArchiveEntry, bytes: Result<&mut dyn Read, String>, depth: usize) {
         // Past the limit on inflating, what is left would all be refused for the same reason.
         if self.meter.check().is_err() {
             return;
         }
         match bytes {
-            Ok(bytes) => self.read(Box::new(bytes), None, &archived, depth + 1),
-            Err(cause) => self.note(&archived, ReadSummary::refused(cause)),
+            Ok(bytes) => self.read(Box::new(bytes), None, &entry, depth + 1),
+            Err(cause) => self.note(&entry, ReadSummary::refused(cause)),
         }
     }
 
     fn read_tar(&mut self, head: &[u8], mut text: Text, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
-        let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
+        let mut visit = |entry, bytes: Result<&mut dyn Read, String>| self.read_archived(entry, bytes, depth);
         let ended = archive::each_in_tar(head.chain(&mut text), archive, &mut visit);
         // An error with no bytes left after it means that the tar is cut short, and not corrupt.
         let is_at_end = text.fill(&mut [0]) == 0;
@@ -156,7 +156,7 @@ impl<S: Sink> Walk<'_, S> {
 
     /// Reads each file in a zip. An Excel workbook is a zip too, and is refused.
     fn read_zip(&mut self, seekable: Seekable, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
-        let mut visit = |archived, bytes: Result<&mut dyn Read, String>| self.read_archived(archived, bytes, depth);
+        let mut visit = |entry, bytes: Result<&mut dyn Read, String>| self.read_archived(entry, bytes, depth);
         let result = match seekable {
             Seekable::File(file) => archive::each_in_zip(BufReader::new(file), archive, &mut visit),
             Seekable::InMemory(bytes) => archive::each_in_zip(Cursor::new(bytes), archive, &mut visit),
@@ -168,22 +168,22 @@ impl<S: Sink> Walk<'_, S> {
         self.meter.check().map_err(|limit| Fault::Broken(limit.to_string()))
     }
 
-    fn read_parquet(&mut self, seekable: Seekable, archived: &ArchiveEntry) -> Result<(), Fault> {
+    fn read_parquet(&mut self, seekable: Seekable, entry: &ArchiveEntry) -> Result<(), Fault> {
         let lines = match seekable {
             Seekable::File(file) => parquet::open(file, self.meter),
             Seekable::InMemory(bytes) => parquet::open(bytes, self.meter),
         };
         let Some(lines) = lines.map_err(|cause| Fault::Broken(parquet::describe(&cause)))? else {
-            self.note_other(archived, "a Parquet file of apihog's store; to read a store, use --store");
+            self.note_other(entry, "a Parquet file of apihog's store; to read a store, use --store");
             return Ok(());
         };
         let mut text = Text::open(Box::new(lines), self.meter);
         let head = text.head();
         let has_no_rows = head.is_empty() && !text.ended_in_error();
         if has_no_rows {
-            self.note(archived, ReadSummary { recognised: true, ..ReadSummary::default() });
+            self.note(entry, ReadSummary { recognised: true, ..ReadSummary::default() });
         } else {
-            self.read_text(head, text, "row", archived);
+            self.read_text(head, text, PositionUnit::Row, entry);
         }
         Ok(())
     }

@@ -37,29 +37,35 @@ pub fn open(file: impl ChunkReader + 'static, meter: &InflationMeter) -> Result<
             bail!("its columns are nested deeper than the limit of {DEEPEST_COLUMN} levels");
         }
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file)?;
-        let plain =
+        let file_metadata =
             ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-        if is_of_store(plain.schema()) {
+        if is_of_store(file_metadata.schema()) {
             return Ok(None);
         }
         // Pages are inflated before the meter sees any of their text, so their declared size is counted first.
-        for group in plain.metadata().row_groups() {
+        for group in file_metadata.metadata().row_groups() {
             meter.add_inflated(group.total_byte_size().clamp(0, LARGEST_DECLARED_SIZE) as u64)?;
         }
-        let schema = Schema::new(plain.schema().fields().iter().map(with_views).collect::<Vec<_>>());
-        let options = ArrowReaderOptions::new().with_schema(schema.into());
-        let metadata = ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?;
+        let metadata = with_text_as_views(&file_metadata)?;
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(ROWS_AT_ONCE);
         Ok(Some(Lines { batches: batches.build()?, unread: Cursor::default() }))
     })
+}
+
+/// The metadata with a schema that reads text as Arrow's string views, which do not copy a dictionary's text for each
+/// row.
+fn with_text_as_views(file_metadata: &ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
+    let schema = Schema::new(file_metadata.schema().fields().iter().map(with_views).collect::<Vec<_>>());
+    let options = ArrowReaderOptions::new().with_schema(schema.into());
+    Ok(ArrowReaderMetadata::try_new(file_metadata.metadata().clone(), options)?)
 }
 
 fn is_of_store(schema: &Schema) -> bool {
     [Dim::PrincipalId, Dim::Via, Dim::Outcome].iter().all(|dim| schema.column_with_name(dim.name()).is_some())
 }
 
-/// The field with its text and bytes, at any depth, read as string views, which do not copy a dictionary's text for
-/// each row. Bytes are included because Hive's writers do not mark text as such.
+/// The field with its text and bytes, at any depth, read as string views. Bytes are included because Hive's
+/// writers do not mark text as such.
 fn with_views(field: &FieldRef) -> FieldRef {
     let kind = match field.data_type() {
         DataType::Utf8 | DataType::Binary => DataType::Utf8View,

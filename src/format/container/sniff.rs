@@ -83,11 +83,20 @@ pub fn text_format(head: &[u8], overrides: &[ColumnOverride]) -> TextFormat {
     if let Some(layout) = Layout::find(head, overrides).or_else(|| Layout::find_far_down(head, overrides)) {
         return TextFormat::Table(layout);
     }
-    // After nothing but white space, JSON may yet follow.
-    if start.is_empty() || has_audit_document(head) || start.starts_with(b"{") || has_json_among_text(head) {
+    if has_weak_sign_of_json(head) {
         return TextFormat::Json;
     }
     TextFormat::Other(describe_text(start))
+}
+
+/// Whether text that does not open as valid JSON may hold some all the same. These signs count only once the text has
+/// proved to be no table.
+fn has_weak_sign_of_json(head: &[u8]) -> bool {
+    let start = head.trim_ascii_start();
+    // JSON may yet follow the white space.
+    let is_blank_so_far = start.is_empty();
+    let opens_broken_object = start.starts_with(b"{");
+    is_blank_so_far || opens_broken_object || has_audit_document(head) || has_json_among_text(head)
 }
 
 /// The format of a log in text that starts as something else, such as HTML. Only strong evidence counts there.

@@ -190,7 +190,7 @@ fn take_rows(block: &Block, layout: &Layout, intake: &mut Intake) {
             Ok(()) => unwrap::take_row(&cells, intake),
             // Both count a bad row. Only `reject` also marks the input as a log, which an unrelated table must not be.
             Err(cause) if header_proves_log => intake.collector.reject(cause),
-            Err(cause) => intake.collector.reject_text(cause),
+            Err(cause) => intake.collector.reject_without_recognising(cause),
         }
         intake.assign_position(|| RecordPosition::line(*line));
     }
