@@ -16,7 +16,10 @@ const AZURE_TEXT: &str =
     r"(?i)^microsoft\.[a-z]+/|^/subscriptions/|azsdk-|azure-?(sdk|cli|powershell)|provider-azurerm|onmicrosoft\.com";
 const GCP_TEXT: &str =
     r"gserviceaccount\.com|\.googleapis\.com|gzip\(gfe\)|google-(api|cloud)|^(google|v1|beta)\.[a-z]+\.";
-const KUBERNETES_TEXT: &str = r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)";
+const KUBERNETES_TEXT: &str = concat!(
+    r"\bkubernetes/|^system:|^/apis?/.*v[0-9]|",
+    r"^(get|list|watch|patch|update|deletecollection)$|^(kubectl|kubelet|kube-)",
+);
 
 /// Each provider, with the pattern for its typical text.
 const SIGNATURES: [(Provider, &str); 4] = [
