@@ -301,7 +301,7 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
     // Two files of one query may be shards of one export, whose rows should have been added and not compared.
     if are_of_one_query(replaced, used) {
         return Some(format!(
-            "Left out: {left_out}, which {kept} has rows with the same keys for. If both are parts of one export, join them in one file."
+            "Left out: {left_out}, since {kept} has rows with the same keys. If both are parts of one export, join them in one file."
         ));
     }
     // A snapshot has no intervals, only totals for its whole window. It always gets the last note.
@@ -311,7 +311,7 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
     // hold only calls that arrived after the older one was taken, and then the two should have been added.
     if !is_snapshot && replaced_is_newer {
         return Some(format!(
-            "Left out: {left_out}, since {kept} counts at least as many. They may have come late, but counts cannot show that."
+            "Left out: {left_out}, since {kept} counts at least as many. Those left out may be late arrivals, but counts cannot show that."
         ));
     }
     let is_refresh = !is_snapshot && used.source == replaced.source;
