@@ -102,7 +102,7 @@ struct BucketKey {
 impl BucketKey {
     fn documented(label_set: &LabelSet, drain: &Drain) -> BucketKey {
         BucketKey {
-            limit_index: Some(drain.number),
+            limit_index: Some(drain.limit_index),
             operation: if drain.is_shared { EMPTY } else { label_set[Dim::Operation] },
             region: if drain.per == Per::Account { EMPTY } else { label_set[Dim::Region] },
             principal: if drain.per == Per::Principal { label_set[Dim::Principal] } else { EMPTY },

@@ -26,7 +26,7 @@ pub struct Limits {
 #[derive(Clone, Copy)]
 pub struct Drain<'a> {
     /// The index of its entry, which tells it from other limits.
-    pub number: usize,
+    pub limit_index: usize,
     pub limit: &'a Limit,
     /// Whether the entry's operations share one bucket, and do not have one each.
     pub is_shared: bool,
@@ -131,7 +131,7 @@ impl Limits {
         let inherited_exempts_aws = replaced.and_then(|built_in| built_in.exempts_aws);
         let inherited_is_shared = replaced.is_some_and(|built_in| built_in.shared.unwrap_or(built_in.overall));
         Drain {
-            number: index,
+            limit_index: index,
             limit,
             // An `overall` limit is always one bucket for all its operations.
             is_shared: limit.overall || limit.shared.unwrap_or(inherited_is_shared),

@@ -168,7 +168,7 @@ impl AccountInReport<'_> {
             let stopped_in_window = first_silent > traffic.window.start;
             // If calls with no region go on as late as this region's calls, they may be from this region.
             let may_go_on_unlabelled = first_silent <= first_without_regionless_calls;
-            let logs_may_be_late = first_silent >= timeline.settled;
+            let logs_may_be_late = first_silent >= timeline.settled_end;
             if !stopped_in_window || may_go_on_unlabelled || logs_may_be_late {
                 continue;
             }
@@ -220,7 +220,7 @@ impl AccountInReport<'_> {
 fn is_unusual_region_silence(region_calls: &Series, silence_start: usize) -> bool {
     let timeline = &region_calls.timeline;
     // Logs are still arriving from this interval on, so a lack of calls there proves nothing.
-    let first_unsettled_interval = timeline.settled;
+    let first_unsettled_interval = timeline.settled_end;
     let silence = silence_start..first_unsettled_interval;
     let day_before = timeline.before(silence_start, DAY);
     let pauses = runs(day_before.clone(), |at| region_calls.rate_at(at) == 0.0);

@@ -84,10 +84,10 @@ fn past(account_parts: &[AccountPart], error: Option<Sym>) -> Option<Past> {
         Traffic::calls(part.points_with_any_user_agent.iter().copied(), &(0..part.span.start))
     });
     Some(Past {
-        hours: timeline.hours(&(0..lead_account.span.start)),
+        known_hours: timeline.hours(&(0..lead_account.span.start)),
         calls: earlier_calls as u64,
         usual_per_hour: usual_by_account.iter().flatten().map(|usual| usual.per_hour).sum(),
-        usual_hours: timeline.hours(&baseline.past),
+        baseline_hours: timeline.hours(&baseline.past),
         by_hour_of_day: baseline.knows_daily_cycle(),
         latest_usual_per_hour: usual_by_account.iter().flatten().map(|usual| usual.latest_per_hour).sum(),
         failure_share: failure_share(lead_account, &at_any_version, error, &baseline.past),

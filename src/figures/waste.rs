@@ -113,7 +113,7 @@ impl RowMaker<'_> {
             let impact = parts.iter().find_map(|part| part.waste_impact);
             finding.waste = Some(FindingWaste {
                 avoidable_per_hour,
-                matters: impact,
+                impact,
                 rows: its_groups.into_iter().map(|group| self.row(group)).collect(),
             });
         }

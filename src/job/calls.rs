@@ -48,7 +48,7 @@ impl<'a> Analyzer<'a> {
             }
             _ => asked,
         };
-        let hour = catalog.hour_of(id, window)?.with_context(|| report::calls::no_such_event(id, window))?;
+        let hour = catalog.hour_of_event(id, window)?.with_context(|| report::calls::no_such_event(id, window))?;
         let request = Request { since: Some(Moment::At(hour.start)), until: Some(hour.end), ..self.request.clone() };
         let dataset = self.load_callers(&catalog, request)?;
         self.list(&dataset, dataset.everything(), Some(id), limit)

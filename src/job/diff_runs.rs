@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::analyzer::Analyzer;
-use crate::figures::diff_runs::{self, RunTime, Side};
+use crate::figures::diff_runs::{self, ActiveTimes, Side};
 use crate::model::diff_runs::{CallerRateChange, Run, Runs};
 use crate::model::{Dim, Fact, Facts, Filter, MINUTE, SECOND};
 use crate::read::{self, Dataset, RowOptions};
@@ -31,7 +31,7 @@ impl<'a> RunInput<'a> {
         let name = self.analyzer.redactor.apply(self.name);
         let is_in_run = self.part.select(facts);
         rows.retain(|fact| is_in_run[fact.label_set as usize]);
-        let active_times = RunTime::of(&rows).with_context(|| format!("{name} has no calls to compare"))?;
+        let active_times = ActiveTimes::of(&rows).with_context(|| format!("{name} has no calls to compare"))?;
         let divisor = match per {
             Some(operation) => calls_of(operation, facts, &rows) as f64,
             None => active_times.hours(),
@@ -45,7 +45,7 @@ impl<'a> RunInput<'a> {
 struct Measured {
     run: Run,
     /// When the run made calls, without its long pauses.
-    active_times: RunTime,
+    active_times: ActiveTimes,
     rows: Vec<Fact>,
 }
 
@@ -64,7 +64,7 @@ impl Measured {
         let rows = self.rows.iter().filter(|fact| selected[fact.label_set as usize]).collect();
         // A `Side` counts the calls in each minute of the run only if it is given the run's active times.
         let active_times = compare_by_minute.then_some(&self.active_times);
-        Side { run: &self.run, rows, run_time: active_times }
+        Side { run: &self.run, rows, active_times }
     }
 }
 

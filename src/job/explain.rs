@@ -258,7 +258,7 @@ impl Analysis<'_> {
         let dataset = self.dataset;
         let catalog = Catalog::of(analyzer.store, analyzer.now)?;
         let whole_store = catalog.extent().unwrap_or_default();
-        let is_event_id = catalog.hour_of(name, whole_store)?.is_some();
+        let is_event_id = catalog.hour_of_event(name, whole_store)?.is_some();
         if is_event_id {
             return Ok(Some(analyzer.reproduce_args.calls(&[name])));
         }

@@ -168,7 +168,13 @@ impl Subject {
     /// What the test for recovery needs to know of this culprit. `per_hour` is the rate of the whole finding, which is
     /// used if the subject has none of its own.
     pub fn as_last_seen(&self, kind: Kind, per_hour: f64, time: Time) -> LastSeen<'_> {
-        LastSeen { culprit: self, kind, time, level: self.level.unwrap_or(per_hour), usual: self.expected_per_hour }
+        LastSeen {
+            culprit: self,
+            kind,
+            time,
+            incident_per_hour: self.level.unwrap_or(per_hour),
+            usual_per_hour: self.expected_per_hour,
+        }
     }
 }
 
@@ -193,7 +199,7 @@ impl Culprit for Subject {
         self.region.as_ref().is_none_or(|region| facts.shown(label_set[Dim::Region]) == region)
     }
 
-    fn is_counted(&self, facts: &Facts, label_set: &LabelSet) -> bool {
+    fn is_counted_operation(&self, facts: &Facts, label_set: &LabelSet) -> bool {
         let operation = facts.shown(label_set[Dim::Operation]);
         operation == self.operation || self.also_counted.iter().any(|other| other == operation)
     }

@@ -93,11 +93,11 @@ pub enum Cadence {
 #[derive(Clone, Debug, Default)]
 pub struct Past {
     /// How much of that past is known, and the calls in it.
-    pub hours: f64,
+    pub known_hours: f64,
     pub calls: u64,
     /// The baseline: its rate, how many hours it is taken from, and whether it goes by the hour of the day.
     pub usual_per_hour: f64,
-    pub usual_hours: f64,
+    pub baseline_hours: f64,
     pub by_hour_of_day: bool,
     /// The baseline's rate in the hours that `latest_per_hour` is taken over.
     pub latest_usual_per_hour: f64,

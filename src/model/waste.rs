@@ -241,7 +241,8 @@ pub enum WasteImpact {
 pub struct FindingWaste {
     pub avoidable_per_hour: f64,
     /// `None` if they would be no finding by themselves.
-    pub matters: Option<WasteImpact>,
+    #[serde(rename = "matters")]
+    pub impact: Option<WasteImpact>,
     /// The row that the finding leads with comes first.
     #[serde(skip)]
     pub rows: Vec<WasteRow>,

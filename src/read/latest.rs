@@ -52,7 +52,7 @@ impl WantedId<'_> {
 
 impl Catalog<'_> {
     /// The newest hour of `window` that has a call with this event id.
-    pub fn hour_of(&self, id: &str, window: Window) -> Result<Option<Window>> {
+    pub fn hour_of_event(&self, id: &str, window: Window) -> Result<Option<Window>> {
         let id = WantedId::new(id);
         let mut files: Vec<&StoredSegment> = self.segments.iter().rev().collect();
         files.retain(|stored| stored.calls.is_some() && stored.segment.partition.window().overlaps(window));

@@ -38,7 +38,7 @@ pub fn find(
     let mut all = Writes::default();
     for found in dataset.plan.steps.par_iter().with_max_len(1).map(of_file).collect::<Result<Vec<_>>>()? {
         all.calls.extend(found.calls);
-        all.unknown_hours.extend(found.unknown_hours);
+        all.hours_in_old_format.extend(found.hours_in_old_format);
     }
     all.calls.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id)));
     Ok(all)
@@ -70,7 +70,7 @@ fn in_file(
             let [access, error] = [Dim::Access, Dim::Error].map(|dim| fields[dim as usize]);
             // An older format did not store the access.
             if access.is_empty() {
-                writes.unknown_hours.insert((provider, step.hour().start));
+                writes.hours_in_old_format.insert((provider, step.hour().start));
             }
             let is_successful_write = access == CallAccess::Write.name() && error.is_empty();
             if !is_successful_write || !is_wanted(provider, &fields) {

@@ -16,7 +16,7 @@ pub fn of(finding: &Finding) -> Option<&FindingWaste> {
 
 /// Whether it is a waste finding that was raised for the server's time that its calls take.
 pub fn is_server_time(finding: &Finding) -> bool {
-    of(finding).is_some_and(|waste| matches!(waste.matters, Some(WasteImpact::ServerTime { .. })))
+    of(finding).is_some_and(|waste| matches!(waste.impact, Some(WasteImpact::ServerTime { .. })))
 }
 
 /// `93% of the account's calls`.
@@ -50,7 +50,7 @@ pub fn summary(finding: &Finding, waste: &FindingWaste, who: &str, accounts: &st
         1 => format!("{rate} avoidable {operation} calls an hour"),
         all => format!("{rate} avoidable calls an hour ({operation} and {})", plural(all - 1, "more operation")),
     };
-    let why = waste.matters.map(|impact| format!(": {}", describe_impact(finding, impact))).unwrap_or_default();
+    let why = waste.impact.map(|impact| format!(": {}", describe_impact(finding, impact))).unwrap_or_default();
     format!("{who} makes {calls}{accounts}{why}.")
 }
 
@@ -104,7 +104,7 @@ fn impact_sentence(finding: &Finding, waste: &FindingWaste) -> Option<String> {
     if finding.kind == Kind::Waste {
         return None;
     }
-    let impact: WasteImpact = waste.matters?;
+    let impact: WasteImpact = waste.impact?;
     Some(format!("In the last day, its avoidable calls were {}.", describe_impact(finding, impact)))
 }
 

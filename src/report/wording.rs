@@ -277,7 +277,7 @@ fn of_everyone_else(finding: &Finding) -> String {
 /// `0% failed that way in the 14 days before`.
 fn earlier_share(past: Option<&Past>, outcome: &str) -> String {
     let Some(past) = past else { return "it has been so since the data begins".into() };
-    let length = words::hours(past.usual_hours);
+    let length = words::hours(past.baseline_hours);
     match past.failure_share {
         Some(share) => format!("{} {outcome} in the {length} before", percent(share)),
         None => format!("there were no such calls in the {length} before"),
@@ -291,7 +291,7 @@ fn of_own_past(finding: &Finding, past: &Past) -> String {
         None if correlated(finding, Correlation::Fight).is_empty() => "it".into(),
         None => "they".into(),
     };
-    let time_before_onset = words::hours(past.hours);
+    let time_before_onset = words::hours(past.known_hours);
     if past.calls == 0 {
         return format!("{subject} made no such calls in the {time_before_onset} before");
     }
@@ -300,7 +300,7 @@ fn of_own_past(finding: &Finding, past: &Past) -> String {
         return format!("{subject} made {} in all in the {time_before_onset} before", plural(past.calls, "call"));
     }
     // The baseline may be taken from only part of the time before the onset.
-    let baseline_length = words::hours(past.usual_hours);
+    let baseline_length = words::hours(past.baseline_hours);
     let time_of_day = if past.by_hour_of_day { ", at the same time of day" } else { "" };
     // `usual_rate` is for the same hours as the rate that the finding shows, which may be only its latest hours.
     let usual = amount(usual_rate(finding).unwrap_or(past.usual_per_hour), "call");

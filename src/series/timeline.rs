@@ -34,7 +34,7 @@ pub fn runs(span: Span, holds: impl Fn(usize) -> bool) -> Vec<Span> {
 pub struct Timeline {
     pub intervals: Vec<Window>,
     /// From this interval on, logs are still arriving. What they have is real, and what they lack proves nothing.
-    pub settled: usize,
+    pub settled_end: usize,
     /// The logged time before each interval, and then all of it.
     elapsed: Vec<i64>,
     /// The intervals, joined into hours where they are shorter.
@@ -52,14 +52,14 @@ impl Timeline {
             elapsed.push(total);
         }
         let mut timeline =
-            Timeline { settled: intervals.len(), intervals, elapsed, whole_hours: Vec::new(), levels_cache: None };
+            Timeline { settled_end: intervals.len(), intervals, elapsed, whole_hours: Vec::new(), levels_cache: None };
         timeline.whole_hours = timeline.pieces(&timeline.all(), HOUR);
         timeline
     }
 
     /// Marks the intervals that start at `time` or later as unsettled, since their logs are still arriving.
     pub fn with_unsettled_from(self, time: Time) -> Timeline {
-        Timeline { settled: self.intervals.partition_point(|interval| interval.start < time), ..self }
+        Timeline { settled_end: self.intervals.partition_point(|interval| interval.start < time), ..self }
     }
 
     /// Attaches a watch's cache of fitted baselines.
@@ -78,7 +78,7 @@ impl Timeline {
 
     /// How much of `span` is old enough for an absence of calls to count.
     pub fn settled_length(&self, span: &Span) -> i64 {
-        self.length(&overlap(span, &(0..self.settled)))
+        self.length(&overlap(span, &(0..self.settled_end)))
     }
 
     pub fn hours(&self, span: &Span) -> f64 {

@@ -178,7 +178,7 @@ fn place_points(
             caller: key.caller,
             operation: key.operation,
             label_set: fact.label_set,
-            folded: fact.folded,
+            folded_members: fact.folded,
             at: interval_of_run,
             calls: fact.calls as f64,
         };

@@ -96,7 +96,7 @@ pub struct Writes {
     /// In order of time.
     pub calls: Vec<StoredCall>,
     /// The hours that were stored before writes were told from reads.
-    pub unknown_hours: Set<(Provider, Time)>,
+    pub hours_in_old_format: Set<(Provider, Time)>,
 }
 
 pub trait CallLookup: Sync {

@@ -88,7 +88,7 @@ impl Traffic<'_> {
             let member = self.label_set(point).member();
             if point.is_folded() {
                 // Folded members are short-lived, so each only passes through.
-                by_hour[hour_index].passing_through += i64::from(point.folded);
+                by_hour[hour_index].passing_through += i64::from(point.folded_members);
             } else if counted.insert((hour_index, member)) {
                 by_hour[hour_index].add(&lives[&member], &hours[hour_index]);
             }

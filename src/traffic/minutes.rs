@@ -95,10 +95,13 @@ impl<'a> Traffic<'a> {
         let mut wholes: Map<(usize, u32), DataPoint> = Map::default();
         for point in &self.points {
             if minute_counts.contains_key(&point.at) {
-                let whole =
-                    wholes.entry((point.at, point.label_set)).or_insert(DataPoint { calls: 0.0, folded: 0, ..*point });
+                let whole = wholes.entry((point.at, point.label_set)).or_insert(DataPoint {
+                    calls: 0.0,
+                    folded_members: 0,
+                    ..*point
+                });
                 whole.calls += point.calls;
-                whole.folded += point.folded;
+                whole.folded_members += point.folded_members;
             } else {
                 points.push(DataPoint { at: split.renumbered[point.at], ..*point });
             }
@@ -108,10 +111,10 @@ impl<'a> Traffic<'a> {
                 let whole = wholes.get(&(old_at, count.label_set))?;
                 let at = split.interval_of(old_at, count.minute);
                 let calls = count.calls as f64;
-                // `folded` counts the unnamed members that were summed into the whole. Which of them called in this
+                // `folded_members` counts the unnamed members that were summed into the whole. Which of them called in this
                 // minute is unknown, so they are shared out by calls.
-                let folded = (f64::from(whole.folded) * calls / whole.calls).ceil() as u32;
-                points.push(DataPoint { at, calls, folded, ..*whole });
+                let folded = (f64::from(whole.folded_members) * calls / whole.calls).ceil() as u32;
+                points.push(DataPoint { at, calls, folded_members: folded, ..*whole });
             }
         }
         Some(points)

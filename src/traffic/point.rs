@@ -9,7 +9,7 @@ pub struct DataPoint {
     pub label_set: u32,
     /// How many short-lived members a rollup *folded* into this data point: it summed their calls under `(others)`.
     /// Zero if the label set names its member.
-    pub folded: u32,
+    pub folded_members: u32,
     pub at: usize,
     pub calls: f64,
 }
@@ -17,7 +17,7 @@ pub struct DataPoint {
 impl DataPoint {
     /// Whether it is the sum of some short-lived members, and names none of them.
     pub fn is_folded(&self) -> bool {
-        self.folded > 0
+        self.folded_members > 0
     }
 }
 

@@ -40,7 +40,7 @@ impl Membership {
 fn count_unnamed(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> usize {
     let in_window = points.iter().filter(|point| traffic.window.contains(&point.at));
     let of_others = in_window.filter(|point| traffic.label_set(point)[dim] == LabelSet::OTHERS);
-    of_others.map(|point| point.folded as usize).sum()
+    of_others.map(|point| point.folded_members as usize).sum()
 }
 
 /// The intervals in which a member made its first and last calls.
@@ -66,7 +66,7 @@ fn turnover(traffic: &Traffic, points: &[&DataPoint], dim: Dim) -> Vec<Turnover>
         let member = traffic.label_set(point)[dim];
         if member == LabelSet::OTHERS {
             // With no names to follow them by, each is taken to live for this interval alone.
-            turnover[point.at].short_lived += point.folded as usize;
+            turnover[point.at].short_lived += point.folded_members as usize;
         } else if member != EMPTY {
             let lifetime = lifetimes.entry(member).or_insert(Lifetime { first: point.at, last: point.at });
             lifetime.first = lifetime.first.min(point.at);

@@ -31,7 +31,7 @@ pub trait Culprit {
     fn is_member(&self, facts: &Facts, label_set: &LabelSet) -> bool;
     fn is_in_region(&self, facts: &Facts, label_set: &LabelSet) -> bool;
     /// Whether their operation is one that the finding is about.
-    fn is_counted(&self, facts: &Facts, label_set: &LabelSet) -> bool;
+    fn is_counted_operation(&self, facts: &Facts, label_set: &LabelSet) -> bool;
 }
 
 /// One culprit of a finding, as it was in the last data that showed the finding. Rates are calls an hour.
@@ -40,9 +40,9 @@ pub struct LastSeen<'a> {
     pub kind: Kind,
     pub time: Time,
     /// The rate during the incident.
-    pub level: f64,
+    pub incident_per_hour: f64,
     /// The rate before the incident, if known.
-    pub usual: Option<f64>,
+    pub usual_per_hour: Option<f64>,
 }
 
 impl LastSeen<'_> {
@@ -80,9 +80,12 @@ impl LastSeen<'_> {
     /// Keeps only calls of the operations that the finding is about. `later.own` also keeps only the blamed member's.
     fn narrow_to_finding(&self, later: &mut LaterData) {
         let traffic = later.traffic;
-        let is_counted = |point: &&DataPoint| self.culprit.is_counted(traffic.facts, traffic.label_set(point));
-        later.own.retain(|point| is_counted(point) && self.culprit.is_member(traffic.facts, traffic.label_set(point)));
-        later.others.retain(is_counted);
+        let is_counted_operation =
+            |point: &&DataPoint| self.culprit.is_counted_operation(traffic.facts, traffic.label_set(point));
+        later.own.retain(|point| {
+            is_counted_operation(point) && self.culprit.is_member(traffic.facts, traffic.label_set(point))
+        });
+        later.others.retain(is_counted_operation);
     }
 
     /// The data points in the culprit's region, split into its caller's and everyone else's. They cover the last few
@@ -92,7 +95,7 @@ impl LastSeen<'_> {
         // An interval counts as later than the finding if its midpoint is.
         let first_later_interval =
             timeline.intervals.partition_point(|interval| interval.start + interval.length() / 2 < self.time);
-        let since_last_seen = first_later_interval.min(timeline.settled)..timeline.settled;
+        let since_last_seen = first_later_interval.min(timeline.settled_end)..timeline.settled_end;
         let last_hours = overlap(&timeline.before(since_last_seen.end, params::RECENT_PERIOD), &since_last_seen);
         let comparison_week = traffic.week_before(&last_hours);
         let mut own = Vec::new();
@@ -113,11 +116,11 @@ impl LastSeen<'_> {
 
     /// When the caller last made avoidable calls. Waste is no finding once it has stopped, so no pass sees its end.
     pub fn waste_seen_until(&self, traffic: &Traffic) -> Option<Time> {
-        waste_seen_until(traffic, &self.callers_counted_points(traffic), self.level)
+        waste_seen_until(traffic, &self.callers_counted_points(traffic), self.incident_per_hour)
     }
 
     fn state_of_waste(&self, traffic: &Traffic) -> State {
-        if is_waste_gone(traffic, &self.callers_counted_points(traffic), self.level) {
+        if is_waste_gone(traffic, &self.callers_counted_points(traffic), self.incident_per_hour) {
             State::Over
         } else {
             State::Open
@@ -128,7 +131,8 @@ impl LastSeen<'_> {
     fn callers_counted_points<'t>(&self, traffic: &'t Traffic) -> Vec<&'t DataPoint> {
         let is_own = |point: &&DataPoint| {
             let label_set = traffic.label_set(point);
-            self.culprit.is_counted(traffic.facts, label_set) && self.culprit.is_caller(traffic.facts, label_set)
+            self.culprit.is_counted_operation(traffic.facts, label_set)
+                && self.culprit.is_caller(traffic.facts, label_set)
         };
         traffic.points.iter().filter(is_own).collect()
     }
@@ -150,23 +154,23 @@ impl LastSeen<'_> {
     fn is_normal_during(&self, span: &Span, at_fault: &Series, later: &LaterData, thresholds: &Thresholds) -> bool {
         let incident_rate = self.incident_rate_to_compare_with(span, at_fault, later);
         // Hours that were quiet even during the incident prove nothing.
-        let were_hours_busy = incident_rate >= params::REMNANT_SHARE * self.level;
-        were_hours_busy && is_back(self.usual, incident_rate, at_fault.rate(span), thresholds)
+        let were_hours_busy = incident_rate >= params::REMNANT_SHARE * self.incident_per_hour;
+        were_hours_busy && is_back(self.usual_per_hour, incident_rate, at_fault.rate(span), thresholds)
     }
 
-    /// The incident's rate, for comparison with `span`. This is normally `level`. If the usual rate is unknown, quiet
+    /// The incident's rate, for comparison with `span`. This is normally `incident_per_hour`. If the usual rate is unknown, quiet
     /// night hours would look like a fix, so the incident's rate at the same time of day is used if it is lower.
     fn incident_rate_to_compare_with(&self, span: &Span, at_fault: &Series, later: &LaterData) -> f64 {
         match later.same_hours_before(span) {
-            Some(same_hours) if self.usual.is_none() => at_fault.rate(&same_hours).min(self.level),
-            _ => self.level,
+            Some(same_hours) if self.usual_per_hour.is_none() => at_fault.rate(&same_hours).min(self.incident_per_hour),
+            _ => self.incident_per_hour,
         }
     }
 
     /// Whether other callers now make the calls that the culprit lost.
     fn has_moved(&self, later: &LaterData, lookup: &dyn CallLookup) -> Result<bool> {
         let LaterData { traffic, own, others, .. } = later;
-        let lost = self.level - later.rate(own, &later.last_day());
+        let lost = self.incident_per_hour - later.rate(own, &later.last_day());
         let handover = Handover { traffic, own, others, before: &later.day_before(), after: &later.last_day() };
         handover.has_happened(lost, lookup)
     }

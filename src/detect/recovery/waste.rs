@@ -12,7 +12,7 @@ use crate::traffic::{DataPoint, Traffic};
 /// back from such a pause before needs a longer one.
 pub fn is_waste_gone(traffic: &Traffic, points: &[&DataPoint], level: f64) -> bool {
     let timeline = &traffic.timeline;
-    let fully_logged = 0..timeline.settled;
+    let fully_logged = 0..timeline.settled_end;
     let recent_hours = overlap(&timeline.during(traffic.scope.avoidable.window), &fully_logged);
     // Calls whose requests are not known may be as wasteful as ever.
     let unknown = points.iter().copied().filter(|point| traffic.is_unjudged(point));

@@ -58,7 +58,7 @@ fn outliers(context: &RuleContext, stream: &[DataPoint]) -> Vec<Candidate> {
 /// Whether most of the members are too brief to be peers: they are stored only as a sum, or make only a few calls.
 fn are_short_lived(traffic: &Traffic, stream: &[DataPoint], members: &[Member]) -> bool {
     let in_window = stream.iter().filter(|point| traffic.window.contains(&point.at));
-    let stored_as_sum: usize = in_window.map(|point| point.folded as usize).sum();
+    let stored_as_sum: usize = in_window.map(|point| point.folded_members as usize).sum();
     stored_as_sum > members.len() || median(members.iter().map(|member| member.calls)) < params::LEAST_PEER_CALLS
 }
 

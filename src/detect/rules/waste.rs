@@ -159,7 +159,7 @@ impl<'a> LastDay<'a> {
         let mut buckets = Vec::new();
         for drain in self.limits.drained_by(facts, &LabelSet::of_operation(operation, region)) {
             if drain.is_shared {
-                buckets.push(Bucket::SharedLimit { number: drain.number, region });
+                buckets.push(Bucket::SharedLimit { number: drain.limit_index, region });
             }
         }
         buckets.push(Bucket::Operation { operation, region });

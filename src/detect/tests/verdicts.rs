@@ -109,7 +109,7 @@ impl Culprit for App {
         true
     }
 
-    fn is_counted(&self, facts: &Facts, label_set: &LabelSet) -> bool {
+    fn is_counted_operation(&self, facts: &Facts, label_set: &LabelSet) -> bool {
         facts.name(label_set[Dim::Operation]) == READ
     }
 }
@@ -125,8 +125,13 @@ fn a_runaway_with_no_usual_level_is_over_when_its_own_calls_are() {
         ("another reads its secret", stopped().add("successor resource=secret", READ, 3000.0, STOP..END), State::Moved),
         ("another reads another", stopped().add("successor resource=other", READ, 3000.0, STOP..END), State::Over),
     ];
-    let last_seen =
-        LastSeen { culprit: &App, kind: Kind::Runaway, time: Time(STOP as i64 * HOUR), level: 3000.0, usual: None };
+    let last_seen = LastSeen {
+        culprit: &App,
+        kind: Kind::Runaway,
+        time: Time(STOP as i64 * HOUR),
+        incident_per_hour: 3000.0,
+        usual_per_hour: None,
+    };
     for (name, world, wanted) in cases {
         let state =
             world.with_traffic(|accounts, lookup| last_seen.state(&accounts[0], &Thresholds::default(), lookup));

@@ -264,7 +264,7 @@ impl<'a> Incident<'a> {
             return NoTrigger::Filtered;
         }
         // An older format of the store did not record which calls are writes.
-        let is_in_old_format = writes.unknown_hours.contains(&(self.provider, start.floor(HOUR)));
+        let is_in_old_format = writes.hours_in_old_format.contains(&(self.provider, start.floor(HOUR)));
         if is_in_old_format {
             return NoTrigger::OldFormat;
         }

@@ -19,14 +19,14 @@ const STRAY_SHARE: f64 = 0.005;
 const LONGEST_PAUSE_OF_STRAYS: i64 = 5 * MINUTE;
 
 /// The time that some rows take up.
-pub struct RunTime {
+pub struct ActiveTimes {
     /// In order, with a long pause between each and the next.
     parts: Vec<Window>,
 }
 
-impl RunTime {
+impl ActiveTimes {
     /// The stretches of time that `rows` cover, split at long pauses. `None` if they have no calls.
-    pub fn of(rows: &[Fact]) -> Option<RunTime> {
+    pub fn of(rows: &[Fact]) -> Option<ActiveTimes> {
         let mut in_order: Vec<&Fact> = rows.iter().collect();
         in_order.sort_unstable_by_key(|fact| fact.time);
         // A run's first and last few calls may be strays. Its main body lies between them.
@@ -42,7 +42,7 @@ impl RunTime {
                 _ => parts.push(next),
             }
         }
-        Some(RunTime { parts })
+        Some(ActiveTimes { parts })
     }
 
     pub fn window(&self) -> Window {
@@ -81,7 +81,7 @@ pub struct Side<'a> {
     pub run: &'a Run,
     pub rows: Vec<&'a Fact>,
     /// `None` if its calls are not to be judged by the minute.
-    pub run_time: Option<&'a RunTime>,
+    pub active_times: Option<&'a ActiveTimes>,
 }
 
 impl Side<'_> {
@@ -94,11 +94,11 @@ impl Side<'_> {
 
     /// The calls of `rows` in each minute of the run, skipping long pauses. Empty if it is not judged by the minute.
     fn calls_by_minute(&self, rows: &[&Fact]) -> Vec<f64> {
-        let Some(run_time) = self.run_time else { return Vec::new() };
-        let last_minute = (run_time.active_length() - 1) / MINUTE;
+        let Some(active_times) = self.active_times else { return Vec::new() };
+        let last_minute = (active_times.active_length() - 1) / MINUTE;
         let mut minutes = vec![0.0; (last_minute + 1) as usize];
         for fact in rows {
-            let minute = run_time.active_length_until(fact.time) / MINUTE;
+            let minute = active_times.active_length_until(fact.time) / MINUTE;
             minutes[minute as usize] += fact.calls as f64;
         }
         minutes
