@@ -1,7 +1,7 @@
 //! A caller's members: its running instances.
 //!
 //! To stay small, a rollup sums its short-lived members under `(others)`. Those members are *folded*: they have no
-//! names, and [`DataPoint::folded`] says only how many there were.
+//! names, and [`DataPoint::folded_members`] says only how many there were.
 
 use super::account::Traffic;
 use super::point::DataPoint;

@@ -111,8 +111,7 @@ impl<'a> Traffic<'a> {
                 let whole = wholes.get(&(old_at, count.label_set))?;
                 let at = split.interval_of(old_at, count.minute);
                 let calls = count.calls as f64;
-                // `folded_members` counts the unnamed members that were summed into the whole. Which of them called in this
-                // minute is unknown, so they are shared out by calls.
+                // Which folded members called in this minute is unknown, so they are shared out by calls.
                 let folded = (f64::from(whole.folded_members) * calls / whole.calls).ceil() as u32;
                 points.push(DataPoint { at, calls, folded_members: folded, ..*whole });
             }

@@ -98,9 +98,12 @@ fn is_new_failure(context: &RuleContext, caller: Sym, slice: &Slice, error: Sym,
     }
     // A service that breaks may answer with several codes, none of them frequent alone. So try all failures together.
     let failures_are_frequent = traffic.failed_share(&culprits_calls, span) >= Some(params::LEAST_FAILING_SHARE);
+    if !failures_are_frequent {
+        return false;
+    }
     let failed_share_before = traffic.failed_share(&calls_to_operations, past);
     let failed_share_now = traffic.failed_share(&calls_to_operations, span);
-    failures_are_frequent && odds_grew(failed_share_before, failed_share_now)
+    odds_grew(failed_share_before, failed_share_now)
 }
 
 fn odds_grew(share_before: Option<f64>, share_now: Option<f64>) -> bool {
