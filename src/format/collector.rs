@@ -53,7 +53,7 @@ pub trait Sink: Sync {
 pub struct CountsSchema {
     /// Without a time column, every row has time zero.
     pub has_times: bool,
-    /// The bucket that the time column's name implies.
+    /// The step that the time column's name implies. Failing that, a day if all its values are dates.
     pub step_named_by_header: Option<i64>,
     pub logs_outcomes: bool,
     /// The export counts the distinct requests too.
