@@ -1,7 +1,7 @@
 //! `store info` and `store prune`.
 //!
-//! Every stored hour has a rollup, which is written with its calls. Pruning deletes an hour's calls first, and its
-//! rollup later. The [`Watermark`] holds the time up to which each has been pruned.
+//! Pruning deletes an hour's calls first, and its rollup later. The [`Watermark`] holds the time up to which each has
+//! been pruned.
 
 use anyhow::Result;
 use rayon::prelude::*;

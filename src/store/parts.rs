@@ -129,7 +129,8 @@ fn derive_calls(mut parts: Batch<CallRow>, hours: &mut BTreeMap<Time, Batch<Call
     }
 }
 
-/// Whether the log gave this record an id of its own. Azure's reader sets the lowest bit of `row.id` if so.
+/// Whether an Azure record has an id of its own: its reader sets the lowest bit of `row.id` if so. For GCP the bit is
+/// arbitrary.
 fn has_record_id(row: &CallRow) -> bool {
     row.id & 1 == 1
 }
