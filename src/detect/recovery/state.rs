@@ -158,8 +158,8 @@ impl LastSeen<'_> {
         were_hours_busy && is_back(self.usual_per_hour, incident_rate, at_fault.rate(span), thresholds)
     }
 
-    /// The incident's rate, for comparison with `span`. This is normally `incident_per_hour`. If the usual rate is unknown, quiet
-    /// night hours would look like a fix, so the incident's rate at the same time of day is used if it is lower.
+    /// The incident's rate, for comparison with `span`. If the usual rate is unknown, quiet night hours would look like
+    /// a fix, so the rate at the same time of day is used if it is lower than `incident_per_hour`.
     fn incident_rate_to_compare_with(&self, span: &Span, at_fault: &Series, later: &LaterData) -> f64 {
         match later.same_hours_before(span) {
             Some(same_hours) if self.usual_per_hour.is_none() => at_fault.rate(&same_hours).min(self.incident_per_hour),
