@@ -52,7 +52,7 @@ def imports(module):
 
 def test_no_files_import_each_other_in_a_circle():
     graph = {module: imports(module) for module in CODE}
-    assert ("model", "time") in graph["job", "life"]
+    assert ("model", "time") in graph["job", "reconcile"]
     TopologicalSorter(graph).prepare()
 
 
