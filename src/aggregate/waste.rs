@@ -36,7 +36,7 @@ struct WasteSums {
     total_on_behalf_calls: u64,
     micros: u64,
     nanodollars: u64,
-    /// The calls that a pattern judged directly, avoidable or not. Retries and later pages are not among them.
+    /// The calls that a pattern judged directly, avoidable or not. Those that inherit a verdict are not among them.
     judged_calls: u64,
     different_requests: u64,
     /// The time over which each different request was counted, added up: 3 requests in one hour give 3 × 3,600.

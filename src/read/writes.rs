@@ -50,8 +50,8 @@ fn times_in_file(times: &[(Provider, Window)], step: &Step) -> Vec<Window> {
     Window::union(touching.map(|(_, time)| *time))
 }
 
-/// One file's wanted writes during `times`. The hour is marked as unknown if some of its calls do not say whether they
-/// are writes.
+/// One file's wanted writes during `times`. The hour is added to `hours_in_old_format` if some of its calls do not say
+/// whether they are writes.
 fn in_file(
     dataset: &Dataset,
     step: &Step,
@@ -92,7 +92,7 @@ fn in_file(
     Ok(writes)
 }
 
-/// Maps each cluster, as it was logged, to the name that the dataset shows for it. Empty if no clusters share a name.
+/// Maps each renamed cluster, as it was logged, to the name that the dataset shows for it.
 fn qualified_cluster_names<'a>(Dataset { facts, logged_cluster_names, .. }: &'a Dataset) -> QualifiedNames<'a> {
     let mut names = QualifiedNames::default();
     for label_set in &facts.label_sets {

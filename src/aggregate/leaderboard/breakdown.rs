@@ -66,7 +66,7 @@ fn parts_of_shown_rows(by_row: &TotalsByRow, tables: &Tables, account_order: &[u
     parts
 }
 
-/// The member that a label set's calls are listed under. It is `EMPTY` if it would only repeat the caller.
+/// The member that a label set's calls are listed under, or `EMPTY` if there is none to name.
 fn member_of(row: RowKey, label_set: &LabelSet, tables: &Tables) -> Sym {
     // In a row with several members, one dimension tells them apart.
     if let Some(dim) = tables.member_dim(row) {

@@ -304,7 +304,7 @@ pub(super) fn note_between(replaced: &CountsFile, used: &CountsFile, span: Windo
             "Left out: {left_out}, since {kept} has rows with the same keys. If both are parts of one export, join them in one file."
         ));
     }
-    // A snapshot has no intervals, only totals for its whole window. It always gets the last note.
+    // A snapshot has no intervals, only totals for its whole window.
     let is_snapshot = replaced.interval.is_none();
     let replaced_is_newer = (replaced.exported_at, replaced.window.end) > (used.exported_at, used.window.end);
     // The older export was used because it has more calls, or as many in shorter intervals. But the newer export may
