@@ -95,7 +95,7 @@ fn parts(finding: &Finding, markup: Markup) -> Vec<Part> {
         markup.part("Pattern", waste_finding::pattern(finding)),
         markup.part("Why it began", trigger::sentence(finding)),
         markup.part("Fix", fix::of(finding)),
-        markup.part("The setting", source_of_setting),
+        markup.part("Docs for the setting", source_of_setting),
         markup.part(normal, [sentence(&wording::normal(finding))]),
         markup.part("Impact", [impact(finding)]),
         markup.part("Cost", evidence::monthly_cost(finding).as_deref().map(sentence)),

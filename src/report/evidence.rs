@@ -151,8 +151,8 @@ pub fn evidence(finding: &Finding) -> Vec<String> {
     let mut lines: Vec<String> = suppression(finding).into_iter().chain(strongest(finding)).collect();
     lines.extend(target(finding).map(|target| format!("Its calls are mostly for {target}.")));
     if let Some(rhythm) = finding.figures.cadence.map(cadence) {
-        let whose = finding.figures.lead_caller.as_ref().map_or("its".into(), |caller| format!("{caller}'s"));
-        lines.push(format!("Cadence of all {whose} calls together, in its busiest hour: {rhythm}."));
+        let caller = finding.figures.lead_caller.as_deref().unwrap_or("the caller");
+        lines.push(format!("Timing of all calls by {caller} in its busiest hour: {rhythm}."));
     }
     lines.extend(remaining(finding));
     lines.extend(lapsed_mute(finding));

@@ -80,7 +80,7 @@ fn fields(it: &Explanation) -> LabelledLines {
     fields.add("calls", calls(it));
     fields.add("growth", growth(&it.growth));
     fields.add("cadence", cadence(it));
-    fields.add("peers", peers(it));
+    fields.add("peers", format!("it is compared with {}", peers(it)));
     if let Some(finding) = &it.finding {
         fields.add_each("evidence", evidence::remaining(finding));
     }

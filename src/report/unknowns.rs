@@ -46,7 +46,7 @@ fn unknown_of_its_kind(finding: &Finding) -> Option<String> {
     let is_in_cluster = finding.provider == Provider::Kubernetes.name();
     Some(match (finding.kind, finding.rule) {
         (Kind::Waste, _) => {
-            "Whether one member is really many: processes that share a session and an address look like one.".into()
+            "Whether it is one process or several: processes that share a session and an address look like one.".into()
         }
         (Kind::Silence, _) => "Whether it was stopped on purpose.".into(),
         (_, DetectionRule::StuckNamespace) => "Which finalizer holds it. See the namespace's status.conditions.".into(),

@@ -30,7 +30,7 @@ fn describe_impact(finding: &Finding, impact: WasteImpact) -> String {
             format!("{} of all calls in the {}", percent(share), labels::kind_of_account(&finding.provider))
         }
         WasteImpact::Throttling { share, .. } => {
-            format!("{} of the load on a rate limit that was exceeded{place}", percent(share))
+            format!("{} of the calls that count towards a rate limit, which was exceeded{place}", percent(share))
         }
         WasteImpact::ServerTime { share, .. } => {
             format!("{} of the time that the API server spends on requests{place}", percent(share))
@@ -69,7 +69,7 @@ pub fn needed(finding: &Finding, waste: &FindingWaste) -> String {
     let avoidable: u64 = waste.rows.iter().map(|row| row.avoidable_calls - row.on_behalf_calls).sum();
     let needed_per_hour = finding.per_hour - avoidable as f64 / finding.figures.hours;
     if needed_per_hour < 0.5 {
-        return "a well-made client would need next to none of these calls".into();
+        return "a well-made client would need almost none of these calls".into();
     }
     format!("a well-made client would need about {} an hour", about(needed_per_hour))
 }

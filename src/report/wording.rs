@@ -27,7 +27,8 @@ pub fn kind_label(kind: Kind) -> &'static str {
 pub fn state(finding: &Finding) -> &'static str {
     match finding.ongoing {
         Some(true) => ", still going",
-        Some(false) => ", over",
+        Some(false) if finding.kind == Kind::Silence => ", now calling again",
+        Some(false) => ", now ended",
         None => "",
     }
 }
@@ -316,7 +317,7 @@ pub fn fixed_when(finding: &Finding) -> String {
             format!("about {} an hour, allowing for the time of day", about(rate))
         }
         Some(rate) if rate > 0.0 => format!("about {} an hour", about(rate)),
-        _ => "next to none".into(),
+        _ => "almost none".into(),
     };
     match finding.kind {
         Kind::Budget => "the calls are within the budget again".into(),
