@@ -54,7 +54,7 @@ pub struct CountsSchema {
     /// Without a time column, every row has time zero.
     pub has_times: bool,
     /// The step that the time column's name implies. Failing that, a day if all its values are dates.
-    pub step_named_by_header: Option<i64>,
+    pub implied_step: Option<i64>,
     pub logs_outcomes: bool,
     /// The export counts the distinct requests too.
     pub has_requests: bool,

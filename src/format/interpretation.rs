@@ -70,7 +70,7 @@ impl Interpretation {
         if any_has(sample, Field::Count) {
             interpretation.counts_schema = Some(CountsSchema {
                 has_times: any_has(sample, Field::Time),
-                step_named_by_header: interpretation.time_step,
+                implied_step: interpretation.time_step,
                 // The intake sets this as it reads the rows.
                 logs_outcomes: false,
                 has_requests: any_has(sample, Field::RequestCount),

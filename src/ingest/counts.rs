@@ -197,7 +197,7 @@ impl Timing {
     ) -> Timing {
         // `--column time=`, with nothing after the `=`, says that the input has no time column.
         const INSTANTS: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
-        let stated_lengths = [given_period(settings), schema.step_named_by_header];
+        let stated_lengths = [given_period(settings), schema.implied_step];
         let row_length = choose_row_length(row_starts.start, summary.spacing, stated_lengths);
         let covered_by_rows = Window::new(row_starts.start, row_starts.end + row_length);
         let has_instants = row_length < MINUTE && given_period(settings).is_none();

@@ -53,8 +53,8 @@ impl Dim {
         Dim::Account, Dim::Principal, Dim::PrincipalId, Dim::Session, Dim::SourceIp, Dim::UserAgent, Dim::Via,
         Dim::RecipientAccount, Dim::Region, Dim::Service, Dim::Operation, Dim::Error, Dim::Outcome, Dim::Namespace,
         Dim::Category, Dim::Access, Dim::Request, Dim::ApiVersion, Dim::Resource, Dim::Message, Dim::AllowedBy,
-        Dim::Related, Dim::Record, Dim::LogId, Dim::AlsoLogged, Dim::Provider, Dim::ShortAgent, Dim::Caller, Dim::AccountName,
-        Dim::Team,
+        Dim::Related, Dim::Record, Dim::LogId, Dim::AlsoLogged, Dim::Provider, Dim::ShortAgent, Dim::Caller,
+        Dim::AccountName, Dim::Team,
     ];
 
     /// Stored, but not in format 1. A file has such a column only if it has a value for it.
