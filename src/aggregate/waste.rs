@@ -2,7 +2,7 @@
 //!
 //! A "part" is an [`Avoidable`]. Its `label_set` made the calls, and its `blamed_label_set` is to blame for them. The
 //! two differ only for "on-behalf" calls, which AWS made because of the blamed caller's own calls. A part's "span" is
-//! the time that it covers, usually an hour.
+//! the time that it covers, usually an hour. A part is only "suspected" if its input has no request details.
 //!
 //! A pattern's "figure" is the number that its advice quotes: calls in a minute, pages in a listing, or seconds for a
 //! listing, depending on the pattern.
@@ -90,7 +90,7 @@ impl WasteSums {
             nanodollars: (usd_a_call * avoidable_calls as f64 * NANODOLLARS_IN_A_DOLLAR).round() as u64,
             judged_calls,
             different_requests: evidence.different_requests.into(),
-            requests_times_seconds: u64::from(evidence.different_requests) * seconds_per_request(part),
+            requests_times_seconds: u64::from(evidence.different_requests) * counting_period_seconds(part),
             members_summed_over_spans: evidence.members.into(),
             figure_times_calls: (figure_times_calls * THOUSANDTHS_IN_ONE) as u64,
         }
@@ -112,16 +112,16 @@ impl WasteSums {
     }
 }
 
-/// The time over which each of a part's different requests was counted.
-fn seconds_per_request(part: &Avoidable) -> u64 {
-    let counted_over = if part.is_suspected {
-        // Nothing tells these calls apart, so the evidence has one request for the whole span.
+/// The length of the period in which a part's distinct requests were counted.
+fn counting_period_seconds(part: &Avoidable) -> u64 {
+    let period = if part.is_suspected {
+        // With no request details, all the calls of the span are taken to repeat a single request.
         part.span.length()
     } else {
-        // Different requests are counted hour by hour, even in a longer span.
+        // Distinct requests are counted hour by hour, even in a longer span.
         part.span.length().min(HOUR)
     };
-    (counted_over / SECOND) as u64
+    (period / SECOND) as u64
 }
 
 fn key_of(part: &Avoidable, facts: &Facts) -> GroupKey {

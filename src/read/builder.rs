@@ -1,4 +1,7 @@
 //! Turns the text of files into symbols, and gives each distinct label set one number.
+//!
+//! A "run" is a series of neighbouring rows with the same text. A "member" is one copy of a caller, and is known by its
+//! session or its address. To "fold" a session or an address is to replace its name with `(others)`.
 
 use std::num::NonZeroU64;
 
@@ -12,7 +15,7 @@ pub struct CallKey {
     pub request_hash: Option<NonZeroU64>,
 }
 
-/// Whether a run's session, and its address, go unnamed and are added up with others.
+/// Which of a run's dimensions are folded into `(others)`.
 #[derive(Clone, Copy)]
 pub struct FoldedDims {
     pub session: bool,
@@ -22,7 +25,7 @@ pub struct FoldedDims {
 impl FoldedDims {
     pub const NONE: FoldedDims = FoldedDims { session: false, address: false };
 
-    /// Whether the member that made the run's calls is added up as `(others)`.
+    /// A member is known by its session or its address, so it has no name if either of them was folded.
     pub fn is_member_unnamed(self) -> bool {
         self.session || self.address
     }

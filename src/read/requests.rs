@@ -13,8 +13,8 @@ use crate::store::parquet::{Chunk, ExtraColumns, Shape};
 use crate::store::{Store, roll_up};
 
 pub const WITH_REQUESTS: ExtraColumns = ExtraColumns { ids: false, seconds: true, requests: true };
-/// A call with no hash is known by these.
-const TARGET_DIMS: [Dim; 2] = [Dim::Resource, Dim::Message];
+/// What a request was aimed at. Distinct requests are told apart by these dimensions, besides the request's hash.
+const REQUEST_TARGET_DIMS: [Dim; 2] = [Dim::Resource, Dim::Message];
 
 /// One file's counts.
 enum Counted {
@@ -111,14 +111,16 @@ fn needs_recount(plan: &Plan, step: &Step) -> bool {
 /// One file's counts of requests: as its rollup has them if that will do, or else counted from its calls.
 fn count(store: &Store, plan: &Plan, step: &Step) -> Result<Counted> {
     let planned_dims = plan.dims(step);
-    let is_needed = |dim: &Dim| !dim.is_detail() || TARGET_DIMS.contains(dim) || planned_dims.contains(dim);
+    let is_needed = |dim: &Dim| !dim.is_detail() || REQUEST_TARGET_DIMS.contains(dim) || planned_dims.contains(dim);
     let dims_to_read: Vec<Dim> = Shape::Calls.dims().iter().copied().filter(is_needed).collect();
     let shape = if needs_recount(plan, step) { Shape::Calls } else { Shape::Counts };
     let decoded = events::decode(store, step, shape, &dims_to_read, WITH_REQUESTS)?;
     if decoded.shape == Shape::Counts {
         return Ok(Counted::FromRollup(decoded.chunks));
     }
-    let kept_dim_count = if planned_dims.iter().any(|dim| dim.is_detail()) { Dim::STORED } else { Dim::ROLLED_UP };
+    let plan_needs_details = planned_dims.iter().any(|dim| dim.is_detail());
+    // Both constants are numbers of leading dimensions to group by. `ROLLED_UP` stops before the details.
+    let kept_dim_count = if plan_needs_details { Dim::STORED } else { Dim::ROLLED_UP };
     Ok(Counted::FromCalls(recount(decoded, hourly_grain(step), kept_dim_count)))
 }
 

@@ -10,8 +10,8 @@ use super::export::overlap_significantly;
 use super::key::KeyPart;
 use crate::model::{Dim, EMPTY, Facts, LabelSet, Set, Sym, Window};
 
-/// A row that is this many times lower than before has only the calls that came late.
-const LARGEST_CORRECTION: u64 = 10;
+/// A rerun's count can correct an earlier count that is at most this many times as large.
+const MAX_SHRINK_FACTOR: u64 = 10;
 
 /// One row, of an export or of the events.
 #[derive(Clone, Copy)]
@@ -66,17 +66,22 @@ fn move_unreplaced_to_front(rows: &mut [RowRef]) -> &mut [RowRef] {
     &mut rows[..count]
 }
 
-/// Marks each row as replaced if a rerun of its query has a row for the same time, unless that is so much lower that
-/// it must hold only late calls. The rows are sorted by span, and then by origin.
+/// Marks each row as replaced if a rerun of its query corrects its count. The rows must be sorted by span, and then by
+/// origin.
 fn mark_replaced_by_reruns(rows: &mut [RowRef], is_rerun: &impl Fn(u32, u32) -> bool) {
     for at in 1..rows.len() {
         let earlier = rows[at - 1];
         let later = rows[at];
-        let is_correction = earlier.span == later.span
-            && is_rerun(earlier.origin, later.origin)
-            && later.calls * LARGEST_CORRECTION >= earlier.calls;
+        let is_recount = earlier.span == later.span && is_rerun(earlier.origin, later.origin);
+        let is_correction = is_recount && !has_only_late_calls(later.calls, earlier.calls);
         rows[at - 1].replaced_by = is_correction.then_some(later.origin);
     }
+}
+
+/// A rerun that counts far fewer calls, such as 20 after 1,000, is taken to have seen only the calls whose records were
+/// delivered late.
+fn has_only_late_calls(rerun_calls: u64, earlier_calls: u64) -> bool {
+    rerun_calls * MAX_SHRINK_FACTOR < earlier_calls
 }
 
 /// Marks which of one account's rows to drop, where their origins have different columns and so label sets cannot be
@@ -169,11 +174,17 @@ fn first_run_length(rows: &[RowRef]) -> usize {
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct Weight {
     calls: u128,
-    /// Each row's calls times the number of its origin, added up. It is higher if later origins have more of the calls.
+    /// The sum, over every call, of the number of its origin. It is higher if later origins have more of the calls.
     tie_breaker: u128,
 }
 
 impl Weight {
+    /// Each call adds its origin's number to `tie_breaker`, so one row of 60 calls weighs the same as 60 rows of one.
+    fn of(row: &RowRef) -> Weight {
+        let calls = u128::from(row.calls);
+        Weight { calls, tie_breaker: calls * u128::from(row.origin) }
+    }
+
     fn plus(self, other: Weight) -> Weight {
         Weight { calls: self.calls + other.calls, tie_breaker: self.tie_breaker + other.tie_breaker }
     }
@@ -236,12 +247,11 @@ fn count_ended_before(spans: &[WeightedSpan], at: usize) -> usize {
 /// Adds up the rows of each group and span. The totals are sorted by when they end.
 fn spans_by_end(rows: &[RowRef]) -> Vec<WeightedSpan> {
     let mut spans = BTreeMap::new();
-    for &RowRef { span, group, calls, origin, .. } in rows {
-        // Origins are numbered in rising order of preference, which matters only between equal totals of calls.
-        let weight = Weight { calls: calls.into(), tie_breaker: u128::from(calls) * u128::from(origin) };
+    for row in rows {
+        let RowRef { span, group, .. } = *row;
         let empty = WeightedSpan { span, group, weight: Weight::default() };
         let total = spans.entry((span.end, span.start, group)).or_insert(empty);
-        total.weight = total.weight.plus(weight);
+        total.weight = total.weight.plus(Weight::of(row));
     }
     spans.into_values().collect()
 }

@@ -16,8 +16,8 @@ pub struct SelectedExports {
     pub notes: Vec<String>,
 }
 
-/// Keeps the exports' rows that overlap `requested` or start before it. A row cannot be split, so the window is widened
-/// to cover each row that overlaps `requested`.
+/// Keeps the exports' rows that overlap `requested`, and the earlier rows, which detection needs as history. A row
+/// cannot be split, so the window is widened to cover each row that overlaps `requested`.
 pub fn within(requested: Window, mut exports: Vec<Export>, facts: &Facts) -> SelectedExports {
     let notes = drop_staggered(&mut exports, facts, requested);
     let mut window = requested;
@@ -26,7 +26,8 @@ pub fn within(requested: Window, mut exports: Vec<Export>, facts: &Facts) -> Sel
         // Nightly snapshots drift, so a snapshot that overlaps `requested` only slightly counts as outside it.
         let is_in_requested =
             |span: Window| if is_snapshot { overlap_significantly(span, requested) } else { span.overlaps(requested) };
-        rows.retain(|row| is_in_requested(row.span()) || row.time < requested.start);
+        let is_history = |row: &Fact| row.time < requested.start;
+        rows.retain(|row| is_in_requested(row.span()) || is_history(row));
         window = rows.iter().map(Fact::span).filter(|span| is_in_requested(*span)).fold(window, Window::hull);
     }
     SelectedExports { window, exports, notes }
