@@ -70,6 +70,7 @@ impl Local {
     /// Writes `content` to a temporary file in the root, and syncs it.
     fn write_partial(&self, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
         let mut builder = tempfile::Builder::new();
+        // tempfile's default mode is 0600. With 0666 the umask decides who has access, as for any new file.
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         // The full error has the file's random name, so a watch would report it as a new failure each time.

@@ -101,11 +101,12 @@ impl S3Bucket {
     ) -> Result<T, Box<SdkError<E>>> {
         // A conflict means that another request for the key was under way, and that nothing was done.
         let conflict = |error: &SdkError<E>| (status(error) == Some(409)).then_some(TransientError::Intermittent);
-        self.retry_budget.send(|| self.send_once(&request), |error| transient_error(error).or(conflict(error)))
+        self.retry_budget
+            .send(|| self.send_following_region(&request), |error| transient_error(error).or(conflict(error)))
     }
 
     /// Sends a request, and sends it again to the bucket's own region if the reply names another.
-    fn send_once<T, E>(
+    fn send_following_region<T, E>(
         &self,
         request: &impl AsyncFn(&Client) -> Result<T, SdkError<E>>,
     ) -> Result<T, Box<SdkError<E>>> {

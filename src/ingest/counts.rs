@@ -17,6 +17,9 @@ use crate::words;
 
 /// Rows say how long they are in 32 bits of seconds.
 const LONGEST_PERIOD: i64 = 3650 * DAY;
+/// For an export whose time column may hold first-seen or last-seen times, and not the starts of intervals. The advice
+/// ends with an empty `--column time=`, which tells apihog that the input has no time column.
+const INSTANTS_REMARK: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
 
 pub enum ExportOutcome {
     Accepted { new_calls: u64, end: Option<Time>, remark: Option<String>, dated_by_clock: bool },
@@ -195,11 +198,10 @@ impl Timing {
         input: &FileInfo,
         settings: &Settings,
     ) -> Timing {
-        // `--column time=`, with nothing after the `=`, says that the input has no time column.
-        const INSTANTS: &str = "its times are not whole minutes, so each count is taken to be of one instant; if they are first or last times, pass --column time=";
         let stated_lengths = [given_period(settings), schema.implied_step];
         let row_length = choose_row_length(row_starts.start, summary.spacing, stated_lengths);
         let covered_by_rows = Window::new(row_starts.start, row_starts.end + row_length);
+        // A guessed length is under a minute only if some row's time is not a whole minute, such as 10:03:27.
         let has_instants = row_length < MINUTE && given_period(settings).is_none();
         // A row that is dated in the future must not make its source look fresh.
         let newest_row_start = summary.last_row_start_not_in_future.unwrap_or(row_starts.end);
@@ -209,7 +211,7 @@ impl Timing {
             row_length: Some(row_length),
             assumed_period: false,
             assumed_end: false,
-            remark: has_instants.then(|| INSTANTS.to_owned()),
+            remark: has_instants.then(|| INSTANTS_REMARK.to_owned()),
         }
     }
 

@@ -281,7 +281,8 @@ impl<'a> Ingest<'a> {
         Ok(pending)
     }
 
-    /// Tallies the files of one input, and adds its ledger entry and the end of its exports to `pending`.
+    /// Tallies the files of one input, and adds its ledger entry and the end of its exports to `pending`. The
+    /// entry is `None` if the next run must read the input again.
     fn note_input(
         &self,
         input: &Input,
@@ -291,16 +292,17 @@ impl<'a> Ingest<'a> {
         pending: &mut Pending,
     ) {
         let exports_end = files.iter().flat_map(|file| &file.exports).filter_map(ExportOutcome::end).max();
-        let is_in_future = exports_end.is_some_and(|end| self.is_export_in_future(end));
-        if !is_in_future && let Some(end) = exports_end {
+        let is_far_in_future = exports_end.is_some_and(|end| self.is_over_a_day_ahead(end));
+        if !is_far_in_future && let Some(end) = exports_end {
+            // A daily row for today ends at the coming midnight, but has data only up to now.
             let end_so_far = end.min(self.future_cutoff);
             pending.newest = pending.newest.max(Some(end_so_far));
         }
 
         let status = tally_files(input, files, numbers, tally);
-        // Only a named source has its freshness recorded. An export from the future does not make the source fresh
-        // yet, so the export gets no ledger entry, and later runs read it again until its time has come.
-        let must_be_read_again = is_in_future && self.settings.source.is_some();
+        let records_source_freshness = self.settings.source.is_some();
+        // The export's end was left out of `newest` above. A later run must record that end, once it is near enough.
+        let must_be_read_again = is_far_in_future && records_source_freshness;
         let ledger_entry = match status {
             Some(status) if !must_be_read_again => self.ledger_entry(input, status),
             _ => None,
@@ -308,9 +310,9 @@ impl<'a> Ingest<'a> {
         pending.ledger_entries.push(ledger_entry);
     }
 
-    /// Whether an export that ends at `end` is dated in the future. A day is allowed, because the export's last row may
-    /// cover a day that has only begun.
-    fn is_export_in_future(&self, end: Time) -> bool {
+    /// Whether an export's `end` is more than a day past `future_cutoff`. Up to a day is normal, because the export's
+    /// last row may cover a day that has only begun.
+    fn is_over_a_day_ahead(&self, end: Time) -> bool {
         end > self.future_cutoff + DAY
     }
 

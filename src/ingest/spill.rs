@@ -173,16 +173,23 @@ fn pack(row: &CallRow) -> RowWords {
     words.map(u64::to_ne_bytes)
 }
 
+/// The inverse of [`pack`], which stores `None` as zero.
 fn unpack(words: &RowWords) -> CallRow {
-    let [id_high, id_low, time, request_hash, label_set_and_input, micros_and_rank] = words.map(u64::from_ne_bytes);
-    let micros = Measures::duration((micros_and_rank >> 32) as i64);
+    let high_and_low = |word: u64| ((word >> 32) as u32, word as u32);
+    let [id_high, id_low, time, request_hash, label_set_and_input, micros_and_needs_rank] =
+        words.map(u64::from_ne_bytes);
+    let (label_set, input) = high_and_low(label_set_and_input);
+    let (micros, needs_rank) = high_and_low(micros_and_needs_rank);
     CallRow {
         id: u128::from(id_high) << 64 | u128::from(id_low),
         time: Time(time as i64),
-        label_set: (label_set_and_input >> 32) as u32,
-        measures: Measures { request_hash: request_hash.try_into().ok(), micros },
-        input: label_set_and_input as u32,
-        needs_rank: micros_and_rank & 1 == 1,
+        label_set,
+        measures: Measures {
+            request_hash: request_hash.try_into().ok(),
+            micros: Measures::duration(i64::from(micros)),
+        },
+        input,
+        needs_rank: needs_rank == 1,
     }
 }
 

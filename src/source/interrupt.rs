@@ -27,7 +27,8 @@ impl std::fmt::Display for Interrupted {
 impl std::error::Error for Interrupted {}
 
 struct Flags {
-    /// Whether a signal ends the process. The first one sets it, so that a second is not kept waiting.
+    /// Whether a signal ends the process. A [`SignalGuard`] clears it. Any signal sets it again, so that a second
+    /// Ctrl-C ends the process at once.
     is_fatal: Arc<AtomicBool>,
     was_received: Arc<AtomicBool>,
 }
@@ -36,17 +37,20 @@ static FLAGS: OnceLock<Flags> = OnceLock::new();
 
 /// Installs the signal handlers on the first call, and gives their flags. That call decides whether a fatal signal
 /// exits with `exit_code`, or kills the process as it would with no handler.
+///
+/// Errors from registering are ignored: a signal with no handler still ends the process, though without waiting for a
+/// [`SignalGuard`].
 fn install_handlers_once(exit_code: Option<i32>) -> &'static Flags {
     FLAGS.get_or_init(|| {
         let is_fatal = Arc::new(AtomicBool::new(true));
         let was_received = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
-            // Without a handler the signal still ends the process, and only the finishing is lost.
+            // A signal's handlers run in the order of registration. The first ends the process if `is_fatal` is set.
             match exit_code {
                 Some(code) => flag::register_conditional_shutdown(signal, code, is_fatal.clone()).ok(),
                 None => flag::register_conditional_default(signal, is_fatal.clone()).ok(),
             };
-            // This runs after the check above, so a signal that is deferred makes the next one fatal.
+            // These run only if a `SignalGuard` had cleared `is_fatal`. Setting it again makes the next signal fatal.
             flag::register(signal, is_fatal.clone()).ok();
             flag::register(signal, was_received.clone()).ok();
         }

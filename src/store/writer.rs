@@ -20,6 +20,7 @@ use crate::model::{Batch, CallRow, Dim, Set};
 /// Writes one hour's calls, or its start and outcome records.
 pub struct HourWriter<'a> {
     store: &'a Store,
+    /// `calls`, or `parts` for start and outcome records.
     top_folder: &'static str,
     partition: Partition,
     /// By their numbers.
@@ -127,6 +128,11 @@ impl<'a> HourWriter<'a> {
         }
     }
 
+    /// False if it writes start and outcome records.
+    fn writes_whole_calls(&self) -> bool {
+        self.top_folder == CALLS
+    }
+
     /// The hour's files, by their numbers.
     fn files(&self) -> Result<BTreeMap<u32, Entry>> {
         let numbered = |entry: Entry| Some((Segment::of_key(&entry.key, self.top_folder)?.number, entry));
@@ -136,7 +142,8 @@ impl<'a> HourWriter<'a> {
     /// Finds calls that are there twice because one input gave them no id. It drops the worse copy if that is pending,
     /// and gives the ids of the worse copies, so that stored ones can be deleted.
     fn remove_duplicates(&mut self, pending: &mut Batch<CallRow>, files: &BTreeMap<u32, Entry>) -> Result<Set<u128>> {
-        if self.top_folder != CALLS || !self.any_row_lacks_id(pending, files)? {
+        // Start and outcome records are checked for duplicates later, when they are joined and written as calls.
+        if !self.writes_whole_calls() || !self.any_row_lacks_id(pending, files)? {
             return Ok(Set::default());
         }
         let mut stored = Batch::default();
@@ -238,7 +245,7 @@ impl<'a> HourWriter<'a> {
         })?;
         change.pending.rows = merged.left;
         let version = version.unwrap_or_default();
-        if merged.is_changed && self.top_folder == CALLS {
+        if merged.is_changed && self.writes_whole_calls() {
             // If the hour's calls were pruned just now, this file holds only the new rows. Its rollup might then be
             // used in place of the rollup of all the pruned calls.
             let calls_pruned_before = self.store.watermark()?.calls;
