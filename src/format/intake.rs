@@ -322,8 +322,11 @@ fn certain_provider(record: &Record) -> Option<Provider> {
 /// The provider of a record that can be read without looking at any other.
 fn provider_if_self_contained(record: &Record) -> Option<Provider> {
     let provider = certain_provider(record)?;
+    // In a date such as `03/04/2026`, only other records can show which number is the day.
     let has_clear_time = record.has(Field::Time) && !timestamp::has_year_last(record.get(Field::Time));
     let is_one_call = record.has_operation() && !record.has(Field::Count);
+    // A call's start and end may be two records, which the store joins by id. A start with no id is dropped if the
+    // input also has ends, and only other records can show that.
     let has_id = !record.get(Field::Id).is_empty() || !record.get(Field::CorrelationId).is_empty();
     (has_clear_time && is_one_call && has_id).then_some(provider)
 }

@@ -14,6 +14,7 @@ pub struct OutcomeCounts {
     with_row_outcome: u64,
     throttled: u64,
     failed: u64,
+    /// How many distinct requests the row's calls made. All zero, for unknown, if `throttled` or `failed` has calls.
     requests: RequestCounts,
 }
 
@@ -52,6 +53,7 @@ impl OutcomeCounts {
             if let Some(error) = new_error {
                 copy.set_result(error, outcome::is_throttle(error));
             }
+            // `of` keeps `requests` only for a row that gives a single copy, so no request is counted twice.
             collector.call(copy, Some(Amounts { requests: self.requests, ..Amounts::of_calls(calls) }));
         }
         // `summary.calls` counts records. The collector has added one for each copy, but the row is a single record.

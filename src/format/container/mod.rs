@@ -57,24 +57,25 @@ enum Seekable {
 
 impl<S: Sink> Walk<'_, S> {
     /// Reads one file, or each file in it if it is an archive. `depth` is the number of archives around it. `entry` has
-    /// its path inside them, which is empty for the input itself.
+    /// its path inside them, which is empty for the input itself. `file` has the same content as `bytes`, if that is a
+    /// local file, so that a zip or Parquet file can be read in place.
     fn read(&mut self, bytes: Box<dyn Read + '_>, file: Option<Arc<File>>, entry: &ArchiveEntry, depth: usize) {
-        let mut text = Text::open(bytes, self.meter);
-        let head = text.head();
+        let mut decoded = Text::open(bytes, self.meter);
+        let head = decoded.head();
         let files_before = self.files.len();
         let Some(binary_format) = sniff::binary_format(&head) else {
-            return self.read_text(head, text, PositionUnit::Line, entry);
+            return self.read_text(head, decoded, PositionUnit::Line, entry);
         };
         let result = match binary_format {
             BinaryFormat::Tar | BinaryFormat::Zip if depth == MOST_NESTED_ARCHIVES => {
                 Err(Fault::Broken(format!("it is inside {depth} archives, which is the limit; unpack them first")))
             }
-            BinaryFormat::Tar => self.read_tar(&head, text, entry, depth),
+            BinaryFormat::Tar => self.read_tar(&head, decoded, entry, depth),
             BinaryFormat::Zip => {
-                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_zip(seekable, entry, depth))
+                self.seekable(&head, decoded, file, depth).and_then(|seekable| self.read_zip(seekable, entry, depth))
             }
             BinaryFormat::Parquet => {
-                self.seekable(&head, text, file, depth).and_then(|seekable| self.read_parquet(seekable, entry))
+                self.seekable(&head, decoded, file, depth).and_then(|seekable| self.read_parquet(seekable, entry))
             }
         };
         if let Err(fault) = result {
@@ -139,12 +140,12 @@ impl<S: Sink> Walk<'_, S> {
         }
     }
 
-    fn read_tar(&mut self, head: &[u8], mut text: Text, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
+    fn read_tar(&mut self, head: &[u8], mut decoded: Text, archive: &ArchiveEntry, depth: usize) -> Result<(), Fault> {
         let mut visit = |entry, bytes: Result<&mut dyn Read, String>| self.read_archived(entry, bytes, depth);
-        let ended = archive::each_in_tar(head.chain(&mut text), archive, &mut visit);
+        let ended = archive::each_in_tar(head.chain(&mut decoded), archive, &mut visit);
         // An error with no bytes left after it means that the tar is cut short, and not corrupt.
-        let is_at_end = text.fill(&mut [0]) == 0;
-        if let Some(fault) = text.fault() {
+        let is_at_end = decoded.fill(&mut [0]) == 0;
+        if let Some(fault) = decoded.fault() {
             return Err(fault);
         }
         match ended {
@@ -168,16 +169,17 @@ impl<S: Sink> Walk<'_, S> {
         self.meter.check().map_err(|limit| Fault::Broken(limit.to_string()))
     }
 
+    /// Reads a Parquet file by turning each row into a line of JSON. A file of apihog's own store is only noted.
     fn read_parquet(&mut self, seekable: Seekable, entry: &ArchiveEntry) -> Result<(), Fault> {
-        let lines = match seekable {
-            Seekable::File(file) => parquet::open(file, self.meter),
-            Seekable::InMemory(bytes) => parquet::open(bytes, self.meter),
+        let opened = match seekable {
+            Seekable::File(file) => parquet::open_as_json_lines(file, self.meter),
+            Seekable::InMemory(bytes) => parquet::open_as_json_lines(bytes, self.meter),
         };
-        let Some(lines) = lines.map_err(|cause| Fault::Broken(parquet::describe(&cause)))? else {
+        let Some(json_lines) = opened.map_err(|cause| Fault::Broken(parquet::describe(&cause)))? else {
             self.note_other(entry, "a Parquet file of apihog's store; to read a store, use --store");
             return Ok(());
         };
-        let mut text = Text::open(Box::new(lines), self.meter);
+        let mut text = Text::open(Box::new(json_lines), self.meter);
         let head = text.head();
         let has_no_rows = head.is_empty() && !text.ended_in_error();
         if has_no_rows {
@@ -190,13 +192,19 @@ impl<S: Sink> Walk<'_, S> {
 
     /// Makes a zip or Parquet file seekable, since its index is at its end. A plain local file is read in place, any
     /// other input is copied to a temporary file, and a file inside an archive is held in memory.
-    fn seekable(&self, head: &[u8], mut text: Text, file: Option<Arc<File>>, depth: usize) -> Result<Seekable, Fault> {
+    fn seekable(
+        &self,
+        head: &[u8],
+        mut decoded: Text,
+        file: Option<Arc<File>>,
+        depth: usize,
+    ) -> Result<Seekable, Fault> {
         let seekable = match file {
-            Some(file) if text.compression.is_none() => self.in_place(&file).map(Seekable::File),
-            _ if depth == 0 => spool(head.chain(&mut text)).map(Seekable::File),
-            _ => read_into_memory(head.chain(&mut text)).map(Seekable::InMemory),
+            Some(file) if decoded.compression.is_none() => self.in_place(&file).map(Seekable::File),
+            _ if depth == 0 => spool(head.chain(&mut decoded)).map(Seekable::File),
+            _ => read_into_memory(head.chain(&mut decoded)).map(Seekable::InMemory),
         };
-        if let Some(fault) = text.fault() {
+        if let Some(fault) = decoded.fault() {
             return Err(fault);
         }
         seekable.map_err(|cause| Fault::Broken(cause.to_string()))

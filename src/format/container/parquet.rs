@@ -31,7 +31,7 @@ pub struct Lines {
 }
 
 /// Opens a Parquet file as a stream of JSON lines. `None` for a file of apihog's own store.
-pub fn open(file: impl ChunkReader + 'static, meter: &InflationMeter) -> Result<Option<Lines>> {
+pub fn open_as_json_lines(file: impl ChunkReader + 'static, meter: &InflationMeter) -> Result<Option<Lines>> {
     catch_panics(|| {
         if parquet_depth::of(&file).context("its footer is damaged, or it is cut short")? > DEEPEST_COLUMN {
             bail!("its columns are nested deeper than the limit of {DEEPEST_COLUMN} levels");

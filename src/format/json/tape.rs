@@ -6,6 +6,9 @@
 //! - A record's *opening* is its text up to the end of its first nested object or list, which in a log is usually the
 //!   caller's identity. The *checkpoint* is the parser's state there. If the next record starts with the same bytes,
 //!   parsing resumes from the checkpoint.
+//!
+//! A list that holds a whole file's records, as in `{"Records": [`, is *streamed*: parsing stops at its `[`, the caller
+//! parses its items one by one, and [`ParseMode::AfterList`] then parses the text after its `]`.
 
 use super::node::{Node, Token, TokenKind};
 use super::scan::{Portable, Scan};
@@ -22,6 +25,9 @@ const SPARE_MARKS: usize = 24;
 /// Members that hold a whole file's records. They are streamed, not parsed as one value.
 const LISTS: [&[u8]; 9] =
     [b"Records", b"records", b"Events", b"events", b"items", b"value", b"entries", b"results", b"hits"];
+/// Keys of an object that may stand between the top level and one of `LISTS`, as in `{"body": {"Records": [` or
+/// Elasticsearch's `{"hits": {"hits": [`.
+const LIST_WRAPPERS: [&[u8]; 2] = [b"body", b"hits"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParseMode {
@@ -182,12 +188,11 @@ enum FillOutcome {
 
 /// Where in a value's structure the parser is.
 struct ParseState {
-    /// How many tokens are filled.
-    filled: usize,
+    filled_tokens: usize,
     /// How many objects and lists are open.
     depth: usize,
     /// The index of the token of the innermost open object or list.
-    container: usize,
+    container_index: usize,
     in_object: bool,
     /// A value comes next, and not a comma or a closing bracket.
     wants_value: bool,
@@ -200,16 +205,31 @@ impl ParseState {
     fn initial(mode: ParseMode, checkpoint: Option<Checkpoint>, tokens: &mut [Token]) -> Option<ParseState> {
         if let Some(checkpoint) = checkpoint {
             // The opening's tokens are left from the last record, and only the outermost object is still open.
-            let filled = checkpoint.filled_tokens;
-            return Some(ParseState { filled, depth: 1, container: 0, in_object: true, wants_value: false });
+            let filled_tokens = checkpoint.filled_tokens;
+            return Some(ParseState {
+                filled_tokens,
+                depth: 1,
+                container_index: 0,
+                in_object: true,
+                wants_value: false,
+            });
         }
-        if let ParseMode::AfterList(depth @ 1..) = mode {
-            // The objects around the list opened before this text, so they get blank tokens.
+        if let ParseMode::AfterList(depth) = mode
+            && depth > 0
+        {
+            // The list was inside `depth` objects, which are still open. They began before this text, so each gets a
+            // blank token, the innermost last.
             tokens.get_mut(..depth)?.fill(Token { start: 0, end: 0, kind: TokenKind::Object });
-            let container = depth - 1;
-            return Some(ParseState { filled: depth, depth, container, in_object: true, wants_value: false });
+            let container_index = depth - 1;
+            return Some(ParseState {
+                filled_tokens: depth,
+                depth,
+                container_index,
+                in_object: true,
+                wants_value: false,
+            });
         }
-        Some(ParseState { filled: 0, depth: 0, container: 0, in_object: false, wants_value: true })
+        Some(ParseState { filled_tokens: 0, depth: 0, container_index: 0, in_object: false, wants_value: true })
     }
 }
 
@@ -240,23 +260,23 @@ impl<S: Scan> Parser<'_, S> {
     #[inline(always)]
     fn fill_tokens(mut self, ParseArgs { mode, tokens, checkpoint, .. }: ParseArgs) -> Result<FillOutcome, Stop> {
         let Some(state) = ParseState::initial(mode, *checkpoint, tokens) else { return Ok(FillOutcome::OutOfTokens) };
-        let ParseState { mut filled, mut depth, mut container, mut in_object, mut wants_value } = state;
+        let ParseState { mut filled_tokens, mut depth, mut container_index, mut in_object, mut wants_value } = state;
         loop {
             if wants_value {
                 if in_object {
                     // A fast path for leading members like `"a":"b",`. The code below reads the member after them.
-                    filled = self.read_compact_string_members(tokens, filled);
+                    filled_tokens = self.read_compact_string_members(tokens, filled_tokens);
                 }
-                let Some([first, second]) = tokens.get_mut(filled..).and_then(<[Token]>::first_chunk_mut) else {
+                let Some([first, second]) = tokens.get_mut(filled_tokens..).and_then(<[Token]>::first_chunk_mut) else {
                     return Ok(FillOutcome::OutOfTokens);
                 };
                 // A member of an object takes two tokens, its key and its value. An item of a list takes one.
                 let value = if in_object {
                     *first = self.key()?;
-                    filled += 2;
+                    filled_tokens += 2;
                     second
                 } else {
-                    filled += 1;
+                    filled_tokens += 1;
                     first
                 };
                 match self.peek()? {
@@ -264,15 +284,17 @@ impl<S: Scan> Parser<'_, S> {
                     byte @ (b'{' | b'[') => {
                         self.at += 1;
                         let kind = if byte == b'{' { TokenKind::Object } else { TokenKind::Array };
-                        *value = Token::open_container(kind, container);
+                        *value = Token::open_container(kind, container_index);
                         let may_stop_here = byte == b'[' && mode.stops_at_list_of_records() && in_object;
-                        if may_stop_here && opens_list_of_records(self.text, &tokens[..filled - 1], container, depth) {
+                        if may_stop_here
+                            && opens_list_of_records(self.text, &tokens[..filled_tokens - 1], container_index, depth)
+                        {
                             return Ok(FillOutcome::ListOfRecordsOpened { at: self.at, depth });
                         }
                         if depth == DEEPEST {
                             return Err(Stop::TooDeep);
                         }
-                        container = filled - 1;
+                        container_index = filled_tokens - 1;
                         depth += 1;
                         in_object = byte == b'{';
                         // An empty container is closed below.
@@ -292,13 +314,13 @@ impl<S: Scan> Parser<'_, S> {
                 if byte != closer(in_object) {
                     return Err(self.malformed("expected a comma or a closing bracket"));
                 }
-                tokens[container].end = filled as u32;
-                container = tokens[container].parent();
+                tokens[container_index].end = filled_tokens as u32;
+                container_index = tokens[container_index].parent();
                 depth -= 1;
-                in_object = tokens[container].kind == TokenKind::Object;
+                in_object = tokens[container_index].kind == TokenKind::Object;
                 // The record's first nested value has closed, so its opening ends here.
                 if depth == 1 && in_object && checkpoint.is_none() {
-                    *checkpoint = Some(Checkpoint { at: self.at + 1, filled_tokens: filled, mode });
+                    *checkpoint = Some(Checkpoint { at: self.at + 1, filled_tokens, mode });
                 }
             }
             self.at += 1;
@@ -308,15 +330,15 @@ impl<S: Scan> Parser<'_, S> {
     /// A fast path for runs of `"key":"value",` with no escape or space, which are most of a log. It stops at any other
     /// pair, or at the object's last, and returns the new count of filled tokens.
     #[inline(always)]
-    fn read_compact_string_members(&mut self, tokens: &mut [Token], mut filled: usize) -> usize {
+    fn read_compact_string_members(&mut self, tokens: &mut [Token], mut filled_tokens: usize) -> usize {
         let text = self.text;
         let scan = self.scan;
         let is_at = |at: usize, expected: &[u8; 3]| text.get(at..at + 3).is_some_and(|found| found == expected);
         let string = |start: usize, end: usize| Token { start: start as u32, end: end as u32, kind: TokenKind::String };
         if text.get(self.at) != Some(&b'"') {
-            return filled;
+            return filled_tokens;
         }
-        while let Some([key, value]) = tokens.get_mut(filled..filled + 2) {
+        while let Some([key, value]) = tokens.get_mut(filled_tokens..filled_tokens + 2) {
             let key_end = scan.find_special(text, self.at + 1);
             if !is_at(key_end, b"\":\"") {
                 break;
@@ -327,9 +349,9 @@ impl<S: Scan> Parser<'_, S> {
             }
             (*key, *value) = (string(self.at + 1, key_end), string(key_end + 3, value_end));
             self.at = value_end + 2;
-            filled += 2;
+            filled_tokens += 2;
         }
-        filled
+        filled_tokens
     }
 
     #[inline(always)]
@@ -419,13 +441,13 @@ impl<S: Scan> Parser<'_, S> {
 }
 
 /// Whether the array that is opening holds a whole file's records, as in `{"Records": [`. The last of `tokens` is its
-/// key, and `container` is the token of the object that it is in.
-fn opens_list_of_records(text: &[u8], tokens: &[Token], container: usize, depth: usize) -> bool {
+/// key, and `tokens[container_index]` is the object that it is in.
+fn opens_list_of_records(text: &[u8], tokens: &[Token], container_index: usize, depth: usize) -> bool {
     let name = |token: &Token| text.get(token.start as usize..token.end as usize).unwrap_or_default();
     let is_near_the_top = match depth {
         1 => true,
         // The token before an object is its key.
-        2 => matches!(name(&tokens[container - 1]), b"body" | b"hits"),
+        2 => LIST_WRAPPERS.contains(&name(&tokens[container_index - 1])),
         _ => false,
     };
     is_near_the_top && tokens.last().is_some_and(|key| LISTS.contains(&name(key)))

@@ -41,7 +41,7 @@ fn accepts(record: &record::Record) -> bool {
 }
 
 /// Emits one record of the Activity log, as a call or a part of one.
-fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
+fn read(activity: &record::Record, time: Time, _given_account: Option<&str>, emit: Emit) {
     let resource = first_of([activity.get(Field::ResourceId), activity.get(Field::Resource)]).to_lowercase();
     let correlation = activity.get(Field::CorrelationId).to_lowercase();
     let named_subscription = activity.get(Field::Account).to_lowercase();
@@ -68,17 +68,27 @@ fn read(activity: &record::Record, time: Time, _: Option<&str>, emit: Emit) {
     let body = &activity.request.parameters;
     call[Dim::Request] = if body.is_logged() { &body.outline } else { "" };
     call.measures.request_hash = body.hash.and_then(|body_hash| request_hash(body_hash, &resource, &operation));
-    let milliseconds = activity.get(Field::DurationMs).parse::<f64>().ok();
-    call.measures.micros = milliseconds.and_then(|length| Measures::duration(to_micros(length / 1000.0) as i64));
-
-    let code = activity.get(Field::Error);
-    // Some exports put the status in front of the sub-status, as in `Failed.Forbidden`.
-    let sub_status = last_word(activity.code(Field::Code));
-    let failed = has_failed(activity, &status);
-    let error = if failed { first_of([code, sub_status, "Failed"]) } else { "" };
-    call[Dim::Message] = if failed { activity.get(Field::Message) } else { "" };
-    call.set_result(error, is_throttled(code, sub_status));
+    call.measures.micros = duration_micros(activity).and_then(Measures::duration);
+    set_outcome(&mut call, activity, &status);
     emit(call);
+}
+
+fn duration_micros(activity: &record::Record) -> Option<i64> {
+    let milliseconds: f64 = activity.get(Field::DurationMs).parse().ok()?;
+    let seconds = milliseconds / 1000.0;
+    Some(to_micros(seconds) as i64)
+}
+
+/// Sets the call's error and message, and whether it was throttled.
+fn set_outcome<'a>(call: &mut Call<'a>, activity: &'a record::Record, status: &str) {
+    let error_code = activity.get(Field::Error);
+    // `Field::Code` holds the HTTP status, which Azure calls the sub-status. Some exports put the call's status in
+    // front, as in `Failed.Forbidden`.
+    let sub_status = last_word(activity.code(Field::Code));
+    let failed = has_failed(activity, status);
+    let error = if failed { first_of([error_code, sub_status, "Failed"]) } else { "" };
+    call[Dim::Message] = if failed { activity.get(Field::Message) } else { "" };
+    call.set_result(error, is_throttled(error_code, sub_status));
 }
 
 /// The hash of a whole request. The resource counts as one more parameter, which has no key.
@@ -132,9 +142,9 @@ fn principal(activity: &record::Record) -> &str {
 }
 
 /// Whether a rate limit refused the call. A busy resource answers 429 too, and that does not count.
-fn is_throttled(code: &str, sub_status: &str) -> bool {
-    code != "RetryableErrorDueToAnotherOperation"
-        && [sub_status, code].iter().any(|it| outcome::is_throttle(it) || *it == "SubscriptionRequestsThrottled")
+fn is_throttled(error_code: &str, sub_status: &str) -> bool {
+    error_code != "RetryableErrorDueToAnotherOperation"
+        && [sub_status, error_code].iter().any(|it| outcome::is_throttle(it) || *it == "SubscriptionRequestsThrottled")
 }
 
 /// The id by which the store joins a call's records, which share their subscription, correlation id, operation and

@@ -62,10 +62,10 @@ pub fn vote(records: &[Record]) -> Vote {
 }
 
 /// Whether the record could be this provider's: its values have the provider's typical text, or, for AWS, its operation
-/// is written like `GetUser`. That is weak evidence, since anyone's could be.
+/// is written like `GetUser`. This does not prove the provider: other providers' operations can look like that too.
 pub fn fits(record: &Record, provider: Provider) -> bool {
-    static AWS: LazyLock<Regex> =
+    static AWS_STYLE_OPERATION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("^([a-z0-9.-]+[.:])?[A-Z][A-Za-z0-9_]+$").expect("the pattern is valid"));
-    provider == Provider::Aws && AWS.is_match(record.get(Field::Operation))
-        || matching_providers(record).contains(&provider)
+    let fits_by_operation = provider == Provider::Aws && AWS_STYLE_OPERATION.is_match(record.get(Field::Operation));
+    fits_by_operation || matching_providers(record).contains(&provider)
 }

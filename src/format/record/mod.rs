@@ -96,7 +96,7 @@ thread_local!(static RECENT: RecentCache<Record> = RecentCache::new());
 /// Whether `text` is a nested value, such as an identity, that is likely to come again and is slow to parse.
 #[inline]
 fn is_worth_caching(key: Key, text: &str) -> bool {
-    key.name.has_parts && key.column_override.is_none() && recent::LENGTHS.contains(&text.len())
+    key.name.has_known_parts && key.column_override.is_none() && recent::LENGTHS.contains(&text.len())
 }
 
 impl Record {
@@ -179,7 +179,7 @@ impl Record {
         if key.name.is(Field::Request) && !self.request.parameters.is_logged() {
             self.request = RequestSummary::of(value);
         }
-        if key.name.has_parts && depth < DEEPEST_NAME {
+        if key.name.has_known_parts && depth < DEEPEST_NAME {
             value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
         }
     }
@@ -187,8 +187,8 @@ impl Record {
     /// Adds the fields nested in a known key's value, or else the value's own text.
     #[inline]
     fn add_known(&mut self, key: Key, value: Value, depth: usize) {
-        let may_have_parts = key.name.has_parts || value.is_nested();
-        if may_have_parts && depth < DEEPEST_NAME {
+        let may_be_nested = key.name.has_known_parts || value.is_nested();
+        if may_be_nested && depth < DEEPEST_NAME {
             let shape = value.with_parsed(|parsed| self.add_parts(key, parsed, depth + 1));
             if shape == ValueShape::Nested {
                 return;
@@ -235,21 +235,22 @@ impl Record {
 
     /// Adds the known members of the object under `key`.
     fn add_members(&mut self, key: Key, members: Members, depth: usize) {
-        let object = key.name;
+        let object_name = key.name;
         // An empty entry lets the object's own key, such as `userIdentity`, count as proof of a provider.
-        if let Some(meaning) = object.meanings.iter().find(|it| matches!(it.evidence, KeyEvidence::Proves(_))) {
+        if let Some(meaning) = object_name.meanings.iter().find(|it| matches!(it.evidence, KeyEvidence::Proves(_))) {
             self.push(*meaning, key.text, "");
         }
         // No known name lies inside this object, so its members need no look-up.
-        if !object.has_parts {
+        if !object_name.has_known_parts {
             return;
         }
-        // A key such as `properties` only groups others, and may hold a whole record. Inside a known field, an API's
-        // caller could have put a false record.
-        let only_groups_keys = object.meanings.is_empty();
+        // A key such as `properties` is no field itself, and only groups other keys.
+        let only_groups_keys = object_name.meanings.is_empty();
         for (text, value) in members {
-            match object.member(text) {
+            match object_name.member(text) {
                 Some(name) => self.add_value(Key { text, name, column_override: None }, value, depth),
+                // Embedded records are looked for only under a grouping key. The content of a known field may come
+                // from the API's caller, who could forge a record there.
                 None if only_groups_keys => self.keep_if_embedded_record(text, value),
                 None => {}
             }

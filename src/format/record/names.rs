@@ -41,8 +41,8 @@ pub struct Name {
     /// What goes before a member's key to look it up in `NAMES`: `useridentity`, for the `arn` in `userIdentity`.
     member_prefix: String,
     pub meanings: Vec<Meaning>,
-    /// Known names lie inside it, or it is a list.
-    pub has_parts: bool,
+    /// Whether the value is an object with known members, or a list.
+    pub has_known_parts: bool,
     pub is_needed_whole: bool,
 }
 
@@ -66,7 +66,7 @@ static NAMES: LazyLock<Map<String, Name>> = LazyLock::new(|| {
         }
     }
     for wrapper in KNOWN_WRAPPERS.split(' ') {
-        names.insert(normalise_key(wrapper), Name { has_parts: true, ..Name::default() });
+        names.insert(normalise_key(wrapper), Name { has_known_parts: true, ..Name::default() });
     }
     for name in NEEDED_WHOLE.split(' ') {
         names.entry(normalise_key(name)).or_default().is_needed_whole = true;
@@ -74,14 +74,14 @@ static NAMES: LazyLock<Map<String, Name>> = LazyLock::new(|| {
     names
 });
 
-/// Gives a path such as `a.b.c` a meaning, and notes that `a` and `a.b` have parts. Each of those also keeps its own
-/// normalised path, so that `Name::member` can find `c` inside `a.b` by looking up `ab` + `c`.
+/// Gives a path such as `a.b.c` a meaning, and notes that `a` and `a.b` have known parts. Each of those also keeps its
+/// own normalised path, so that `Name::member` can find `c` inside `a.b` by looking up `ab` + `c`.
 fn add_path(names: &mut Map<String, Name>, path: &str, meaning: Meaning) {
     for (end, _) in path.match_indices(['.', '[']) {
         let outer_path = normalise_key(&path[..end]);
         let outer = names.entry(outer_path.clone()).or_default();
         outer.member_prefix = outer_path;
-        outer.has_parts = true;
+        outer.has_known_parts = true;
     }
     names.entry(normalise_key(path)).or_default().meanings.push(meaning);
 }
@@ -125,7 +125,7 @@ fn unknown(field: Field) -> Name {
 
 /// A record itself, whose members are known by their names alone.
 static TOP_LEVEL_NAMES: Name =
-    Name { member_prefix: String::new(), meanings: Vec::new(), has_parts: true, is_needed_whole: false };
+    Name { member_prefix: String::new(), meanings: Vec::new(), has_known_parts: true, is_needed_whole: false };
 
 static PAYLOAD: LazyLock<Name> = LazyLock::new(|| unknown(Field::Payload));
 
@@ -173,11 +173,11 @@ impl Name {
 
     /// Whether it is a wrapper such as `protoPayload`, whose keys mean the same as they would outside it.
     fn is_known_wrapper(&self) -> bool {
-        self.has_parts && self.member_prefix.is_empty()
+        self.has_known_parts && self.member_prefix.is_empty()
     }
 
     /// Whether only one provider's log has this name.
-    fn proves_provider(&self) -> bool {
+    fn is_provider_specific(&self) -> bool {
         self.meanings.iter().any(|meaning| matches!(meaning.evidence, KeyEvidence::Proves(_)))
     }
 }
@@ -252,7 +252,7 @@ enum KeyRest {
     /// The prefix ends in a payload, as `requestParameters.` does.
     InPayload,
     /// The prefix ends in a field that only one provider has, as `userIdentity.` does.
-    InProviderField,
+    InProviderSpecificField,
 }
 
 /// Each way to split a flattened key into a prefix and the rest, at a `.`, `_` or `/`, the shortest prefix first. It
@@ -269,7 +269,7 @@ fn splits(key: &str) -> impl Iterator<Item = KeySplit<'_>> {
         let (prefix, rest_text) = key.split_at(at + 1);
         let rest = meaning_of_rest(&key[segment_start..at], rest_text);
         segment_start = at + 1;
-        is_finished = matches!(rest, KeyRest::InPayload | KeyRest::InProviderField);
+        is_finished = matches!(rest, KeyRest::InPayload | KeyRest::InProviderSpecificField);
         Some(KeySplit { prefix, rest })
     })
 }
@@ -281,8 +281,9 @@ fn meaning_of_rest(last_prefix_word: &str, rest: &str) -> KeyRest {
     match enclosing_field {
         // `requestParameters.region` is a parameter, and not the call's region.
         Some(name) if name.is(Field::Payload) => KeyRest::InPayload,
-        // `userIdentity.ip` is a part of the identity, and not the call's address.
-        Some(name) if name.proves_provider() => KeyRest::InProviderField,
+        // A provider's own field has its own inner keys, which do not mean what they would at the top level:
+        // `userIdentity.ip` is not the call's address.
+        Some(name) if name.is_provider_specific() => KeyRest::InProviderSpecificField,
         // `detail.eventName` may mean `eventName`.
         _ => TOP_LEVEL_NAMES.member(rest).map_or(KeyRest::Unknown, KeyRest::Known),
     }
@@ -312,7 +313,7 @@ fn score_prefixes<'a>(keys: &[Key<'a>]) -> Map<&'a str, usize> {
     for key in keys.iter().filter(|key| key.name.is_unknown()) {
         for KeySplit { prefix, rest } in splits(key.text) {
             let score = scores.entry(prefix).or_default();
-            if matches!(rest, KeyRest::Known(name) if name.proves_provider()) {
+            if matches!(rest, KeyRest::Known(name) if name.is_provider_specific()) {
                 // An underscore scores less, since `first_eventName` may be one plain name.
                 *score += if prefix.ends_with('_') { SCORE_AFTER_UNDERSCORE } else { SCORE_AFTER_DOT_OR_SLASH };
             }
@@ -328,7 +329,7 @@ fn name_after_prefix(key: &str, wrapper_scores: &Map<&str, usize>) -> Option<&'s
         match rest {
             KeyRest::InPayload => return Some(&*PAYLOAD),
             KeyRest::Known(name) if is_wrapper(prefix, wrapper_scores) => return Some(name),
-            KeyRest::Known(_) | KeyRest::Unknown | KeyRest::InProviderField => {}
+            KeyRest::Known(_) | KeyRest::Unknown | KeyRest::InProviderSpecificField => {}
         }
     }
     None
