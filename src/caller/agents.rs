@@ -126,7 +126,7 @@ enum Precedence {
     /// The value of `exec-env`, as in `exec-env/disk-driver-v1.31.0`.
     Environment,
     /// With no version it may be a mode of the library that is not known.
-    BareAfterLibrary(std::cmp::Reverse<usize>),
+    UnversionedAfterLibrary(std::cmp::Reverse<usize>),
     Library,
 }
 
@@ -137,8 +137,8 @@ struct Mention {
 }
 
 impl Mention {
-    /// For a word that `known.toml` lists, or that declares a program, as `app/billing` and `exec-env/disk-driver` do.
-    /// `name` is the part of `word` before its slash, in lower case.
+    /// Reads a word that `known.toml` lists, or that declares a program, as `app/billing` and `exec-env/disk-driver`
+    /// do. `name` is the part of `word` before its slash, in lower case.
     fn of_known(word: &str, name: &str, after_slash: &str) -> Option<Mention> {
         if name == "app" && !after_slash.is_empty() && !starts_like_version(after_slash) {
             return Some(Mention { precedence: Precedence::Declared, agent: Agent::program(after_slash) });
@@ -165,14 +165,16 @@ impl Mention {
         None
     }
 
-    /// For an unknown word that follows a library's name. `position` is the number of mentions before this one.
+    /// Takes an unknown word that follows a library's name for a program's name. A word with a version beats a word
+    /// without, and then the later word wins: `aws-sdk-go/1.16 Platform/4.x Sweeper/0.14` names `Sweeper`.
+    /// `position` is the number of mentions before this word.
     fn after_library(word: &str, position: usize) -> Mention {
         let agent = Agent::program(word);
-        let last_first = std::cmp::Reverse(position);
+        let later_wins = std::cmp::Reverse(position);
         let precedence = if agent.version.is_empty() {
-            Precedence::BareAfterLibrary(last_first)
+            Precedence::UnversionedAfterLibrary(later_wins)
         } else {
-            Precedence::AfterLibrary(last_first)
+            Precedence::AfterLibrary(later_wins)
         };
         Mention { precedence, agent }
     }

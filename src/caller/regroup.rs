@@ -1,4 +1,7 @@
-//! Corrects the fleets that names suggest by what their members run and call.
+//! Corrects fleets, using the programs that principals run and the operations that they call.
+//!
+//! A *fleet* is a group of principals that are copies of one component, such as `runner-a1b2u` and `runner-9oo7k`.
+//! `fleets.rs` makes a first guess at the fleets from the principals' names alone.
 //!
 //! A *stock name* is one that a tool made up entirely, such as `terraform-20240101123456789000000001`. It says nothing
 //! of what runs under it. Any other name is a *chosen name*.
@@ -51,18 +54,22 @@ fn main_operations(calls_by_operation: Map<Sym, u64>, names: &Interner) -> Vec<S
     main.into_iter().map(|(operation, _)| operation).collect()
 }
 
-/// Corrects `fleets`, which has an entry for each of `patterns`. A principal with `None` goes by its own name.
+/// Corrects `fleets` in place. Both slices have one entry for each principal, in the same order: `fleets[index]` names
+/// the fleet of the principal in `patterns[index]`, or is `None` if that principal is in no fleet.
 pub fn regroup(patterns: &[CallPattern], fleets: &mut [Option<String>], names: &Interner) {
     let mut regrouper = Regrouper { patterns, fleets, names };
+    // Names such as `i-0a1b2c3d` are only ids, and would each be a caller.
     regrouper.group_session_ids();
     let (with_stock_name, with_chosen_name): (Vec<usize>, Vec<usize>) =
-        (0..patterns.len()).partition(|&principal| is_stock_name(regrouper.name(principal)));
+        (0..patterns.len()).partition(|&index| is_stock_name(regrouper.name(index)));
+    // Principals with similar names may still be different programs.
     for members in regrouper.by_fleet(&with_chosen_name) {
         regrouper.split_by_program(&members);
     }
     regrouper.replace_stock_names(&with_stock_name);
+    // Names such as `red-backup` and `blue-backup` have no generated part, so the first guess leaves them apart.
     let in_no_fleet: Vec<usize> =
-        with_chosen_name.iter().copied().filter(|&principal| regrouper.fleets[principal].is_none()).collect();
+        with_chosen_name.iter().copied().filter(|&index| regrouper.fleets[index].is_none()).collect();
     regrouper.group_across_teams(&in_no_fleet);
 }
 

@@ -1,7 +1,8 @@
 //! Calls, or counts of them, on their way into the store.
 //!
 //! Nearly all calls repeat the strings of an earlier one, so the stored fields are joined into one *label set*, which
-//! is hashed and kept once. A row is then a few numbers.
+//! is hashed and kept once. A row is then a few numbers. A separator follows each field: with `|` for the separator,
+//! the fields `a`, `b` and two empty ones are joined as `a|b|||`.
 
 use std::hash::BuildHasher;
 
@@ -119,12 +120,14 @@ impl<R: Row> Batch<R> {
     }
 
     /// The fields of each label set that has a value for `first` or a later dimension.
-    /// The other label sets are skipped without the cost of splitting them.
+    /// The other label sets are skipped without the cost of splitting them. Panics if no dimension precedes `first`.
     pub fn label_sets_with_value_at_or_after(&self, first: Dim) -> impl Iterator<Item = Fields<'_>> {
-        // If all those fields are empty, the text ends in their separators and that of the field before `first`.
-        let empty_tail = &[SEPARATOR as u8; Dim::STORED][first as usize - 1..];
-        let has_any = move |label_set: &Sym| !self.label_sets.get(*label_set).as_bytes().ends_with(empty_tail);
-        (0..self.label_sets.len() as Sym).filter(has_any).map(|label_set| self.fields(label_set))
+        const SEPARATORS: &[u8] = &[SEPARATOR as u8; Dim::STORED];
+        // Two empty fields at the end leave three separators, as in `a|b|||`: their own two, and the one after `b`.
+        let separator_count = Dim::STORED + 1 - first as usize;
+        let empty_tail = &SEPARATORS[..separator_count];
+        let has_value = move |label_set: &Sym| !self.label_sets.get(*label_set).as_bytes().ends_with(empty_tail);
+        (0..self.label_sets.len() as Sym).filter(has_value).map(|label_set| self.fields(label_set))
     }
 
     /// Each run of rows that share a label set, with its fields.

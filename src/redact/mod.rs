@@ -100,11 +100,12 @@ impl Redactor {
     /// Hides a user's name if its words may be a person's. What follows a prefix such as `oidc:` is learned alone too.
     pub fn learn_user(&self, name: &str) {
         self.learn(|it| &it.people, name, Visibility::HiddenIfPersonal);
+        // Kubernetes' own users, such as `system:kube-scheduler`, do not end in a person's name.
         if name.starts_with("system:") {
             return;
         }
-        if let Some((_prefix, own)) = name.rsplit_once([':', '#', '/', '|', '\\']) {
-            self.learn(|it| &it.people, own, Visibility::HiddenIfPersonal);
+        if let Some((_prefix, unprefixed)) = name.rsplit_once([':', '#', '/', '|', '\\']) {
+            self.learn(|it| &it.people, unprefixed, Visibility::HiddenIfPersonal);
         }
     }
 
