@@ -6,8 +6,11 @@ use crate::model::{Dim, EMPTY, LabelSet, Set, Sym};
 use crate::series::Span;
 use crate::traffic::{DataPoint, MEMBER, Slice, Traffic};
 
-/// The smallest slice that explains the excess of one caller's `points` during `span`: the operations that rose, and
-/// the principal, session, address or agent if one stands out.
+/// The smallest slice that explains the excess of one caller's `points` during `span`.
+///
+/// The slice names the operations that rose. It also names a principal, session, address or agent that has most of the
+/// excess, but only if that value tells the culprit apart from others: from an earlier release, from the other people
+/// who use a role, or from peers that were active at the same time.
 pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
     let caller = points[0].caller;
     let mut slice = Slice {
@@ -15,41 +18,42 @@ pub fn narrow(traffic: &Traffic, points: &[&DataPoint], span: &Span) -> Slice {
         operations: risen_operations(traffic, points, span),
         ..Slice::default()
     };
-    let new_agent = value_explaining(traffic, points, span, Dim::ShortAgent)
+    let new_release = value_explaining(traffic, points, span, Dim::ShortAgent)
         .filter(|agent| is_new_release(traffic, caller, *agent, span));
 
-    // Each new matcher filters both lists, so that a session, say, is compared only with its own principal's sessions.
     let mut in_slice = points.to_vec();
-    let mut with_peers = points_with_peers(traffic, caller, &slice.operations, new_agent, span);
+    let mut peer_pool = points_to_search_for_peers(traffic, caller, &slice.operations, new_release, span);
     for dim in MEMBER.into_iter().chain([Dim::ShortAgent]) {
         let Some(value) = value_explaining(traffic, &in_slice, span, dim) else { continue };
-        let is_release = dim == Dim::ShortAgent && new_agent == Some(value);
-        // A role that people sign in to is shared, whether or not another person is active just then.
+        let is_release = dim == Dim::ShortAgent && new_release == Some(value);
         let is_person = dim == Dim::Session && people::is_shared_by_people(traffic.name(in_slice[0], Dim::Principal));
-        if is_release || is_person || has_active_peers(traffic, &with_peers, dim, value, span) {
-            slice.is_release |= is_release;
-            slice.matchers.push((dim, value));
-            in_slice.retain(|point| traffic.label_set(point)[dim] == value);
-            with_peers.retain(|point| traffic.label_set(point)[dim] == value);
+        let tells_culprit_apart = is_release || is_person || has_active_peers(traffic, &peer_pool, dim, value, span);
+        if !tells_culprit_apart {
+            continue;
         }
+        slice.is_release |= is_release;
+        slice.matchers.push((dim, value));
+        // Later dimensions look only within this value: a session is compared with its own principal's sessions.
+        in_slice.retain(|point| traffic.label_set(point)[dim] == value);
+        peer_pool.retain(|point| traffic.label_set(point)[dim] == value);
     }
     slice
 }
 
 /// The calls in which to look for a bad member's peers: all of the caller's calls during `span`.
 ///
-/// Once every member runs `new_agent`, only calls of `risen_operations` are kept. If an elected leader alone makes
+/// Once every member runs `new_release`, only calls of `risen_operations` are kept. If an elected leader alone makes
 /// those calls, the leader then has no peers, and the blame falls on the release and not on that one member.
-fn points_with_peers<'t>(
+fn points_to_search_for_peers<'t>(
     traffic: &'t Traffic,
     caller: Sym,
     risen_operations: &[Sym],
-    new_agent: Option<Sym>,
+    new_release: Option<Sym>,
     span: &Span,
 ) -> Vec<&'t DataPoint> {
     let mut points: Vec<&DataPoint> =
         traffic.of_caller(caller).iter().filter(|point| span.contains(&point.at)).collect();
-    if new_agent.is_some_and(|agent| is_rolled_out(traffic, &points, agent, span)) {
+    if new_release.is_some_and(|agent| is_rolled_out(traffic, &points, agent, span)) {
         points.retain(|point| risen_operations.contains(&point.operation));
     }
     points

@@ -48,21 +48,26 @@ impl<'a> Sides<'a> {
         Some(Sides { before: same_hours, ..self.clone() })
     }
 
-    /// The hours of `after`, `days` earlier, if they are logged and that day led up to them as today did.
-    fn same_hours_if_comparable(&self, series: &Series, days: i64) -> Option<Span> {
+    /// The hours of `after`, `days_ago` days earlier. `None` unless those hours are well logged, and the rate just
+    /// before them was like the rate just before the change.
+    fn same_hours_if_comparable(&self, series: &Series, days_ago: i64) -> Option<Span> {
         let timeline = &self.traffic.timeline;
-        let after = timeline.time_of(&self.after);
-        let earlier = |time: Window| timeline.during(Window::starting(time.start - days * DAY, time.length()));
-        let lead_up = earlier(timeline.time_of(&self.before));
-        let same_hours = overlap(&earlier(after), &(0..self.after.start));
+        let after_time = timeline.time_of(&self.after);
+        let on_earlier_day =
+            |time: Window| timeline.during(Window::starting(time.start - days_ago * DAY, time.length()));
+        let lead_up = on_earlier_day(timeline.time_of(&self.before));
+        // The earlier hours will replace `before`, so they must not include an interval from after the change.
+        let until_change = 0..self.after.start;
+        let same_hours = overlap(&on_earlier_day(after_time), &until_change);
 
         let logged_length = timeline.length(&same_hours);
-        let is_logged = !lead_up.is_empty() && logged_length as f64 >= params::ENOUGH_COVERAGE * after.length() as f64;
+        let is_logged =
+            !lead_up.is_empty() && logged_length as f64 >= params::ENOUGH_COVERAGE * after_time.length() as f64;
         // That day may be stored by the hour, and whole hours say nothing of a few minutes.
-        let is_fine_enough = logged_length <= 2 * after.length();
-        let lead_up_then = series.rate(&lead_up);
-        let lead_up_today = series.rate(&self.before);
-        let is_alike = lead_up_then.max(lead_up_today) <= params::ALIKE_DAYS_FACTOR * lead_up_then.min(lead_up_today);
+        let is_fine_enough = logged_length <= 2 * after_time.length();
+        let rate_then = series.rate(&lead_up);
+        let rate_today = series.rate(&self.before);
+        let is_alike = rate_then.max(rate_today) <= params::ALIKE_DAYS_FACTOR * rate_then.min(rate_today);
         (is_logged && is_fine_enough && is_alike).then_some(same_hours)
     }
 

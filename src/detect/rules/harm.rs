@@ -1,4 +1,7 @@
 //! Throttling, and whose attempts rose first and most in that bucket when it began.
+//!
+//! The *culprit* is the caller that is blamed for the throttling. A [`Suspect`] is what a suppression tests: a
+//! candidate, together with its calls.
 
 use anyhow::Result;
 
@@ -220,18 +223,19 @@ fn stays_high_long_enough(attempts: &Series, high_rate: f64, throttling: &Span) 
     time_after_slowing <= time_before_slowing || time_after_slowing <= params::BUCKET_REFILL_TIME
 }
 
-/// Turns the throttling into a candidate about the caller that caused it.
-fn blame(throttling_suspect: &Suspect, culprit: &CallerRise) -> Candidate {
-    let context = throttling_suspect.context;
-    let attempts = context.traffic.series(culprit.points);
-    let runaway = runaway_candidate(context, throttling_suspect.candidate, culprit, &attempts);
-    // A member's load is measured without its throttled calls, since retries would inflate it.
-    let unthrottled_points = context.traffic.unthrottled(culprit.points);
-    let culprit_suspect = Suspect::new(context, &unthrottled_points, &attempts, &runaway);
+/// The candidate that blames the `throttling` on the caller that made `rise`. The caller is reported as a runaway, or
+/// as a fleet if it only gained members.
+fn blame(throttling: &Suspect, rise: &CallerRise) -> Candidate {
+    let context = throttling.context;
+    let attempts = context.traffic.series(rise.points);
+    let runaway = runaway_candidate(context, throttling.candidate, rise, &attempts);
+    // The test for a fleet asks whether each member got busier. Retries of throttled calls would make it seem so.
+    let unthrottled_points = context.traffic.unthrottled(rise.points);
+    let culprit = Suspect::new(context, &unthrottled_points, &attempts, &runaway);
 
-    let blamed = as_runaway_or_fleet(&culprit_suspect);
-    let suppression = culprit_suppression(throttling_suspect, &culprit_suspect, blamed.kind);
-    Candidate { suppression, ..blamed }
+    let mut candidate = as_runaway_or_fleet(&culprit);
+    candidate.suppression = culprit_suppression(throttling, &culprit, candidate.kind);
+    candidate
 }
 
 /// The `culprit`'s candidate, unsuppressed. If the caller grew only by gaining members, it is blamed as a fleet.

@@ -12,14 +12,15 @@ use crate::series::Episode;
 use crate::traffic::Slice;
 
 /// A candidate for each bucket that is nearly full or soon will be. A bucket is left out if one of `existing`, the
-/// account's other candidates, already alerts on its main operation.
+/// account's other candidates, already alerts on the load of its main operation.
 pub fn candidates<'a, 'r>(
     context: &RuleContext<'a>,
     limits: &'a Limits,
     existing: impl Iterator<Item = &'r Candidate>,
 ) -> Result<Vec<(Candidate, BucketUse<'a>)>> {
-    let about_calls = existing.filter(|candidate| candidate.is_alerting() && candidate.kind != Kind::Silence);
-    let reported: Set<Sym> = about_calls.flat_map(|candidate| candidate.slice.operations.iter().copied()).collect();
+    // A silence reports calls that are missing, so it does not account for a full bucket.
+    let load_alerts = existing.filter(|candidate| candidate.is_alerting() && candidate.kind != Kind::Silence);
+    let reported: Set<Sym> = load_alerts.flat_map(|candidate| candidate.slice.operations.iter().copied()).collect();
     let is_wanted = |bucket: &BucketUse| is_worth_measuring(context, bucket, &reported);
     let buckets = in_use(context.traffic, limits, context.lookup, is_wanted)?;
     let near = buckets.into_iter().filter(|bucket| is_near(context, bucket));

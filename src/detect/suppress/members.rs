@@ -72,13 +72,17 @@ fn member_rate_at_these_hours(suspect: &Suspect, before: &Span) -> f64 {
 /// The member is merely bigger than its peers: allowing for its size, it is under `peer_factor` times their rate.
 pub fn bigger_member(suspect: &Suspect) -> Option<SuppressionReason> {
     let level = suspect.episode().level;
-    // In the `peers` rule, an episode's baseline is the median rate of the member's peers.
+    // Only the `peers` rule uses this suppression. Its baseline is flat, with `p95` set to the peers' median rate.
     let peers_rate = suspect.episode().baseline.p95;
-    let was_always_this_busy = !suspect.candidate.has_onset;
-    let assumed_size = if was_always_this_busy { params::UNKNOWN_MEMBER_SIZE } else { 1.0 };
-    let size = size_among_peers(suspect).unwrap_or(assumed_size);
+    let size = size_among_peers(suspect).unwrap_or_else(|| assumed_size(suspect));
     (level < size * suspect.peer_factor * peers_rate)
         .then_some(SuppressionReason::BiggerMember { times: level / peers_rate })
+}
+
+/// The size of a member that cannot be measured. A member whose rate was seen to rise counts as a typical peer. A
+/// member that was this busy from the start may simply have more work.
+fn assumed_size(suspect: &Suspect) -> f64 {
+    if suspect.candidate.has_onset { 1.0 } else { params::UNKNOWN_MEMBER_SIZE }
 }
 
 /// The culprit's size, measured by its rate of the caller's other operations. A member with more work makes more of

@@ -27,12 +27,17 @@ pub fn is_change(fields: &Fields) -> bool {
     kind_changed(fields[Dim::Operation as usize]).is_some() && !only_reacts()
 }
 
+/// The one object that a write changed, or nothing if the log does not name the object.
 pub fn changed(write: &StoredCall) -> Vec<Changed> {
-    let resource_name = object(kind_of(&write[Dim::Operation]), &write[Dim::Resource], &write[Dim::Account]);
+    let kind = kind_of(&write[Dim::Operation]);
+    let cluster = &write[Dim::Account];
+    let resource_name = object(kind, &write[Dim::Resource], cluster);
     if resource_name.name.is_empty() {
         return Vec::new();
     }
-    vec![Changed { spelling: resource_name.name.clone(), resource_name }]
+    // `resource_name` is for matching, and `spelling` is for the report. In Kubernetes, both use the same name.
+    let spelling = resource_name.name.clone();
+    vec![Changed { resource_name, spelling }]
 }
 
 /// What the culprit depends on: its service account and workload, the RBAC bindings and roles that allowed its calls,
