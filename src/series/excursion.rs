@@ -4,6 +4,9 @@
 //! the higher *threshold*. A *lull* is a time under the recovery threshold. A *dip* is a drop of at most
 //! [`LONGEST_DIP`], as in a restart. The *level* is the typical rate above the threshold. The *past* is the time that
 //! the baseline was fitted to. The *scale* is the time that rates are averaged over, from three minutes to an hour.
+//!
+//! A *breach* is an unbroken span in which the average is above the threshold. A *plateau* is a time above the
+//! threshold that lasts too long, and has too many calls, to be one burst.
 
 use super::baseline::Baseline;
 use super::counts::Series;
@@ -49,7 +52,8 @@ impl<'a> Excursion<'a> {
         start..end
     }
 
-    /// The episode in `run`, a span above the recovery threshold. `None` if it never reaches the threshold.
+    /// The episode in `run`, a span above the recovery threshold. `None` if it never reaches the threshold, or has no
+    /// more calls than expected.
     pub fn measure(mut self, run: Span) -> Option<Episode> {
         let breaches = self.breaches(run);
         let level = self.typical_rate(&breaches);
@@ -59,18 +63,18 @@ impl<'a> Excursion<'a> {
         let rise_time = self.rise_time(start, &breaches, level)?;
         let end = self.extend_forward(breaches.last()?.end, level);
         let span = start..end;
-        self.trim_baseline_past(start);
+        self.exclude_episode_from_past(start);
 
         let calls = self.series.calls(&span);
         let expected_calls = self.series.expected(&self.baseline, &span);
-        // What is no more than usual for its hours is no rise, however far above the other hours it is.
-        let is_rise = calls > expected_calls;
-        is_rise.then(|| Episode {
+        // A nightly job at its usual size may reach the threshold, but is no episode: its calls are expected.
+        let exceeds_expected = calls > expected_calls;
+        exceeds_expected.then(|| Episode {
             calls,
             expected_calls,
             level,
             score: ratio(level, self.threshold),
-            plateau_length: self.longest_plateau(&breaches).max(self.time_in_spikes(&breaches)),
+            plateau_length: self.plateau_length(&breaches),
             rise_time,
             ongoing: self.is_ongoing(&span),
             span,
@@ -85,8 +89,9 @@ impl<'a> Excursion<'a> {
         Some(self.time_between(start + 1, risen_at))
     }
 
-    /// Takes the episode's first minutes out of the baseline's past. They may be in it, as an average is slow to rise.
-    fn trim_baseline_past(&mut self, start: usize) {
+    /// Ends the baseline's past at the episode's `start`. An average is slow to rise, so the baseline may have been
+    /// fitted some minutes into the episode.
+    fn exclude_episode_from_past(&mut self, start: usize) {
         let past = &mut self.baseline.past;
         if past.start < start {
             past.end = past.end.min(start);
@@ -196,6 +201,12 @@ impl<'a> Excursion<'a> {
         is_high_for_any_hour || is_high_for_time_of_day
     }
 
+    /// How long the episode was sustained. A loop that comes in many tall spikes has no unbroken plateau, so the total
+    /// time of its spikes counts too.
+    fn plateau_length(&self, breaches: &[Span]) -> i64 {
+        self.longest_plateau(breaches).max(self.time_in_spikes(breaches))
+    }
+
     /// The length of the longest plateau, or zero if there is none. Breaches with only a short dip between them are
     /// joined.
     fn longest_plateau(&self, breaches: &[Span]) -> i64 {
@@ -229,8 +240,7 @@ impl<'a> Excursion<'a> {
         calls * HOUR as f64 >= self.threshold * resolution
     }
 
-    /// The total time in spikes that dwarf the past's busiest hour, or zero if that is less than a long episode. It
-    /// lets a loop that comes in many spikes count as a plateau.
+    /// The total time in spikes that dwarf the past's busiest hour, or zero if that is less than a long episode.
     fn time_in_spikes(&self, breaches: &[Span]) -> i64 {
         let least_rate = SPIKE_FACTOR * self.threshold.max(self.baseline.peak);
         let spikes = self.intervals_above(breaches).filter(|&at| self.series.rate_at(at) >= least_rate);

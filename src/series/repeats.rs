@@ -55,12 +55,14 @@ impl Series {
     }
 
     /// Whether a similar episode began `offset` from this one. `None` if that time has too few logs.
+    ///
+    /// The *slot* searched is the episode's time moved by `offset`, with a margin of [`SCHEDULE_SLACK`] on each side.
     fn recurs_at(&self, episode: &Episode, offset: i64) -> Option<bool> {
         let time = self.timeline.time_of(&episode.span);
         let earliest = time.start + offset - SCHEDULE_SLACK;
         let latest = time.end + offset + SCHEDULE_SLACK;
         let slot = self.timeline.during(Window::new(earliest, latest));
-        // The slot is two slacks longer than the episode, so this lets one slack of it lack logs, as at the data's end.
+        // One margin's worth of the slot may lack logs, as at the end of the data.
         let has_enough_logs = self.timeline.length(&slot) >= time.length() + SCHEDULE_SLACK;
         if !has_enough_logs {
             return None;
@@ -71,10 +73,17 @@ impl Series {
             self.hours_above(least_rate, &slot) > REPEAT_LENGTH_SHARE * self.hours_above(least_rate, &episode.span);
         // A repeat must begin in the slot, so the time just before the slot must be quiet.
         let just_before = self.timeline.during(Window::new(earliest - SCHEDULE_SLACK, earliest));
-        let rate_before = self.rate(&just_before);
-        let far_under_slot_rate = self.rate(&slot) * QUIET_BEFORE_REPEAT_SHARE;
-        let was_quiet_before = rate_before < least_rate || rate_before < far_under_slot_rate;
+        let was_quiet_before = self.is_quiet_before_slot(&just_before, &slot, least_rate);
         Some(is_as_large && was_quiet_before && is_as_long)
+    }
+
+    /// Whether the time `just_before` a `slot` was quiet. Its rate may be too low to be part of a repeat. Or it may be
+    /// higher, as on a busy day, provided that the slot still rises far above it.
+    fn is_quiet_before_slot(&self, just_before: &Span, slot: &Span, least_repeat_rate: f64) -> bool {
+        let rate_before = self.rate(just_before);
+        let is_too_low_for_a_repeat = rate_before < least_repeat_rate;
+        let is_far_under_slot = rate_before < self.rate(slot) * QUIET_BEFORE_REPEAT_SHARE;
+        is_too_low_for_a_repeat || is_far_under_slot
     }
 
     fn hours_above(&self, rate: f64, span: &Span) -> f64 {

@@ -1,5 +1,9 @@
 //! Finds every period in which a series stood far above its baseline. A *step* is a rise against the week just before
-//! it. A *climb* is a run of days that each rise, and a *leak* is a long, slow episode that begins during a climb.
+//! it. A *climb* is a run of days that each rise, and a *leak* is a long, slow episode that begins during a climb. A
+//! *day-long loop* is a long episode that stands out from the busiest whole day of its past.
+//!
+//! An episode has a *plateau* if it stayed high for too long to be one burst, and is otherwise a *burst*. It is *long*
+//! if its plateau lasts [`LONG_EPISODE`] or more.
 //!
 //! A rate is *raised* if it is above the baseline's recovery threshold, which is the lower of its two thresholds. A
 //! search looks at each raised time, and keeps it as an episode if the rate also reaches the higher threshold.
@@ -27,8 +31,9 @@ fn is_same_rise(leak: &Episode, known: &Episode, earliest_start: usize) -> bool 
     known.is_long() && began_with_the_leak && known.span.end >= leak.span.end
 }
 
-/// Whether `rate` would count as raised against at least half of `past_rates`, if each were taken as the baseline.
-fn is_raised_over_half_of(past_rates: &[f64], rate: f64, sensitivity: Sensitivity) -> bool {
+/// A rough test of whether `rate` is raised. The median of `past_rates` stands in for a fitted baseline. Counting the
+/// rates on one side gives the answer without a sort.
+fn is_raised_over_median(past_rates: &[f64], rate: f64, sensitivity: Sensitivity) -> bool {
     let similar_or_higher = past_rates.iter().filter(|past| rate <= sensitivity.recovery_threshold(**past)).count();
     similar_or_higher * 2 <= past_rates.len()
 }
@@ -42,10 +47,11 @@ impl Series {
         }
         let span = from..self.timeline.all().end;
         let mut found = self.steps(span.clone(), sensitivity);
-        for episode in self.day_long_loops(span.clone(), sensitivity) {
-            let is_known = found.iter().any(|known| known.is_long() && overlaps(known, &episode));
+        for day_long_loop in self.day_long_loops(span.clone(), sensitivity) {
+            // A loop may have been found already as a long step. A short step covers only a part of the loop.
+            let is_known = found.iter().any(|known| known.is_long() && overlaps(known, &day_long_loop));
             if !is_known {
-                found.push(episode);
+                found.push(day_long_loop);
             }
         }
         for climb in self.climbs(&span) {
@@ -81,7 +87,7 @@ impl Series {
             let week = overlap(&self.timeline.before(at, BASELINE_PERIOD), &span);
             let past_rates = &hourly_rates[self.timeline.whole_hours_between(week.start, at)];
             // Fitting is slow, so it is skipped for a rate that is ordinary for the week.
-            if !is_raised_over_half_of(past_rates, rate, sensitivity) {
+            if !is_raised_over_median(past_rates, rate, sensitivity) {
                 return None;
             }
             // `fit` uses only the last week of this span.
@@ -89,9 +95,12 @@ impl Series {
         };
         let mut found = self.search(span.clone(), sensitivity, &baseline_at);
         let mut further_steps = Vec::new();
-        // An episode that starts with the span is left out, or its search would be this one again.
-        for outer in found.iter().filter(|outer| outer.has_plateau() && outer.span.start > span.start) {
-            further_steps.extend(self.steps_within(outer, sensitivity));
+        // A further step is measured against the outer episode's own level, which a burst does not hold.
+        for outer in found.iter().filter(|outer| outer.has_plateau()) {
+            // `steps_within` calls this function again. The recursion ends because each span starts later.
+            if outer.span.start > span.start {
+                further_steps.extend(self.steps_within(outer, sensitivity));
+            }
         }
         found.append(&mut further_steps);
         found
@@ -172,8 +181,11 @@ impl Series {
         episodes
     }
 
-    /// Finds episodes in hourly averages, and then in shorter ones where the data is fine enough. A finer episode
-    /// replaces a coarser one that it overlaps, unless that one has a plateau. They come in order of time.
+    /// Finds episodes in hourly averages, and then in shorter ones where the data is fine enough. They come in order of
+    /// time.
+    ///
+    /// Where two overlap, a coarser episode with a plateau is kept, as it is already known to be sustained. A coarser
+    /// burst is replaced, as shorter averages may show a plateau in it: half an hour is too short for an hourly one.
     fn search(&self, span: Span, sensitivity: Sensitivity, baseline_at: BaselineAt) -> Vec<Episode> {
         let mut found = self.search_at(HOUR, span.clone(), sensitivity, baseline_at);
         let fine_part = self.fine_part_of(&span);

@@ -1,4 +1,6 @@
 //! One account's calls on its timeline, by caller and operation.
+//!
+//! A *snapshot* is an export that has totals for a period, such as a day, and no times within that period.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -87,7 +89,7 @@ impl<'a> Traffic<'a> {
         let window = first_in_window..timeline.all().end;
         let errors_known_from = errors_known_from(scope, tenant, &timeline);
         let snapshots: Vec<Snapshot> = scope.snapshots.iter().copied().filter(|it| it.tenant == tenant).collect();
-        let coverage = coverage_of(scope, &timeline, &window, &snapshots, errors_known_from);
+        let coverage = coverage_of(scope, &timeline, first_in_window, &snapshots, errors_known_from);
         Traffic {
             facts,
             scope,
@@ -210,21 +212,22 @@ impl<'a> Traffic<'a> {
     }
 }
 
-/// How much of `window` has data, and whether that data has times and errors.
+/// How much of the scope's window has data, and whether that data has times and tells failures from successes.
+/// `first_in_window` and `first_with_outcomes` are indices of the timeline's intervals.
 fn coverage_of(
     scope: &Scope,
     timeline: &Timeline,
-    window: &Span,
+    first_in_window: usize,
     snapshots: &[Snapshot],
-    errors_known_from: usize,
+    first_with_outcomes: usize,
 ) -> Coverage {
     let is_in_window = |snapshot: &Snapshot| snapshot.window.start >= scope.window.start;
     Coverage {
         has_times: !snapshots.iter().any(is_in_window),
-        logs_outcomes: errors_known_from <= window.start,
+        logs_outcomes: first_with_outcomes <= first_in_window,
         assumed_period: snapshots.iter().any(|snapshot| is_in_window(snapshot) && snapshot.has_assumed_period),
         unread_history: scope.unread_history,
-        ..intervals::coverage(timeline, window.start, scope.window)
+        ..intervals::coverage(timeline, first_in_window, scope.window)
     }
 }
 

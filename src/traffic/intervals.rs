@@ -1,7 +1,8 @@
 //! Lays an account's rows out on a timeline, and tells a quiet time from a gap in the logs.
 //!
 //! A *row* is a count of calls, and its *span* is the period that it covers, such as a minute, an hour or a night.
-//! A *hole* is a time in which the account has no calls. Its *slots* are the parts in hours when any account has logs.
+//! A *hole* is a time in which the account has no calls.
+//! An *empty slot* is a row-sized piece of a hole, in an hour for which this account or another has logs.
 //! The *cut* is where history ends and the window starts, so no interval lies across it.
 //! *Stray* records are a few that lie well before or after all the rest of the account's logs.
 
@@ -58,7 +59,7 @@ impl LoggedHours {
     }
 
     /// Cuts the parts of `hole` that have logs into intervals as long as the rows there. None lies across `cut`.
-    fn slots(&self, hole: Window, cut: Time) -> Vec<Window> {
+    fn empty_slots(&self, hole: Window, cut: Time) -> Vec<Window> {
         // A hole has a negative length if the active time before it runs past the next one's start, or past `self.end`,
         // which leaves out rows of over an hour.
         if hole.length() <= 0 {
@@ -92,8 +93,8 @@ struct ActiveTime {
     span: Window,
     calls: u64,
     hole_after: Window,
-    /// The parts of that hole in which other accounts have logs.
-    slots: Vec<Window>,
+    /// The empty slots of `hole_after`.
+    empty_slots_after: Vec<Window>,
 }
 
 impl ActiveTime {
@@ -136,14 +137,19 @@ fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Ve
     for span in spans {
         match times.last_mut() {
             Some(last) if last.span.contains(middle(span)) => last.calls += calls[&span],
-            _ => times.push(ActiveTime { span, calls: calls[&span], hole_after: Window::default(), slots: Vec::new() }),
+            _ => times.push(ActiveTime {
+                span,
+                calls: calls[&span],
+                hole_after: Window::default(),
+                empty_slots_after: Vec::new(),
+            }),
         }
     }
     // Each hole lasts until the next active time, and the last until the logs end.
     let mut next_start = logged.end;
     for active in times.iter_mut().rev() {
         active.hole_after = Window::new(active.span.end, next_start);
-        active.slots = logged.slots(active.hole_after, cut);
+        active.empty_slots_after = logged.empty_slots(active.hole_after, cut);
         next_start = active.span.start;
     }
     times
@@ -152,7 +158,7 @@ fn active_times(calls: &Map<Window, u64>, logged: &LoggedHours, cut: Time) -> Ve
 /// Whether the account makes calls nearly all the time, over the intervals that `is_included` accepts.
 fn is_always_on(times: &[ActiveTime], is_included: impl Fn(&Window) -> bool) -> bool {
     let spans = times.iter().map(|active| &active.span);
-    let empty_slots = times.iter().flat_map(|active| &active.slots);
+    let empty_slots = times.iter().flat_map(|active| &active.empty_slots_after);
     let hours_on: f64 = spans.filter(|span| is_included(span)).map(|span| span.hours()).sum();
     let hours_off: f64 = empty_slots.filter(|slot| is_included(slot)).map(|slot| slot.hours()).sum();
     hours_on >= ALWAYS_ON * (hours_on + hours_off)
@@ -172,7 +178,7 @@ impl Layout<'_> {
     fn intervals(&self, cut: Time) -> Vec<Window> {
         let mut intervals: Vec<Window> = Vec::new();
         for (index, active) in self.active.iter().enumerate() {
-            let quiet = active.slots.iter().copied().filter(|slot| !self.is_gap(index, slot));
+            let quiet = active.empty_slots_after.iter().copied().filter(|slot| !self.is_gap(index, slot));
             for next in [active.span].into_iter().chain(quiet) {
                 match intervals.last_mut() {
                     Some(last) if self.logged.should_join(*last, next, cut) => *last = last.hull(next),
