@@ -38,7 +38,7 @@ impl<'a> ChartedCalls<'a> {
 
 /// Whose calls a chart shows.
 #[derive(Clone, Copy, PartialEq)]
-enum Extent {
+enum WhoseCalls {
     /// Only the culprit's calls.
     Culprit,
     /// Everyone who runs the culprit's program, in every account.
@@ -49,28 +49,32 @@ enum Extent {
     Operations,
 }
 
-impl Extent {
+impl WhoseCalls {
     /// Picks whose calls to draw. `program_calls` has an item for each account that runs a bad release's program.
-    fn choose(account_parts: &[AccountPart], program_calls: &[ProgramCalls], victims_points: &[&DataPoint]) -> Extent {
+    fn choose(
+        account_parts: &[AccountPart],
+        program_calls: &[ProgramCalls],
+        victims_points: &[&DataPoint],
+    ) -> WhoseCalls {
         let lead_traffic = account_parts[0].traffic;
         let lead = account_parts[0].lead_culprit();
         if matches!(lead.kind, Kind::Silence | Kind::Budget) {
-            return Extent::Culprit;
+            return WhoseCalls::Culprit;
         }
         if program_calls.len() > 1 {
-            return Extent::Program;
+            return WhoseCalls::Program;
         }
         // A victim of another operation shows only if the whole service is drawn.
         let is_throttled_elsewhere =
             |point: &&DataPoint| lead_traffic.is_throttled(point) && !lead.slice.operations.contains(&point.operation);
         if account_parts.len() == 1 && victims_points.iter().any(is_throttled_elsewhere) {
-            return Extent::Service;
+            return WhoseCalls::Service;
         }
-        Extent::Operations
+        WhoseCalls::Operations
     }
 
-    /// The calls of this extent, with an item for each account. `frame` is the span that the chart shows.
-    fn calls<'a>(
+    /// Gathers the calls to draw, with an item for each account. `frame` is the span that the chart shows.
+    fn gather<'a>(
         self,
         account_parts: &[AccountPart<'a>],
         program_calls: &[ProgramCalls<'a>],
@@ -78,16 +82,16 @@ impl Extent {
     ) -> Vec<ChartedCalls<'a>> {
         let lead_account = &account_parts[0];
         match self {
-            Extent::Culprit => {
+            WhoseCalls::Culprit => {
                 account_parts.iter().map(|part| ChartedCalls::of_points(part.traffic, part.points.clone())).collect()
             }
-            Extent::Program => {
+            WhoseCalls::Program => {
                 program_calls.iter().map(|it| ChartedCalls::of_points(it.traffic, it.points.clone())).collect()
             }
-            Extent::Service => {
+            WhoseCalls::Service => {
                 vec![ChartedCalls::of_points(lead_account.traffic, service_points(lead_account).iter().collect())]
             }
-            Extent::Operations => {
+            WhoseCalls::Operations => {
                 let frame_time = lead_account.traffic.timeline.time_of(frame);
                 account_parts.iter().map(|part| ChartedCalls::of_all_callers(part, frame_time)).collect()
             }
@@ -98,6 +102,13 @@ impl Extent {
 /// Everyone's calls to the lead culprit's main service and region. Empty if no call there was ever throttled.
 fn service_points<'a>(account_part: &AccountPart<'a>) -> &'a [DataPoint] {
     victims::bucket_of(account_part.traffic, account_part.lead_culprit())
+}
+
+/// The name of the service of [`service_points`], which must not be empty.
+fn service_name(account_part: &AccountPart) -> String {
+    let traffic = account_part.traffic;
+    let any_point = &service_points(account_part)[0];
+    traffic.facts.show(traffic.label_set(any_point)[Dim::Service])
 }
 
 /// Sorts data points into the chart's stacked layers, by whose calls they are and whether they were throttled.
@@ -144,12 +155,12 @@ pub fn of_incident<'a>(
 ) -> ChartData {
     let lead_account = &account_parts[0];
     let lead_traffic = lead_account.traffic;
-    let lead = lead_account.lead_culprit();
+    let lead_culprit = lead_account.lead_culprit();
     let program_calls: &[ProgramCalls<'a>] = match blamed_release {
         Some(blamed) => &blamed.program_calls,
         None => &[],
     };
-    let layering = Layering::new(account_parts, program_calls, lead);
+    let layering = Layering::new(account_parts, program_calls, lead_culprit);
     let mut chart = chart_of_other_callers(account_parts, &layering.culprit_label_sets);
     if lead_traffic.timeline.intervals.len() == 1 {
         return chart;
@@ -161,20 +172,16 @@ pub fn of_incident<'a>(
         Some(victim) => points_of_victim(victim, service_points(lead_account), &layering),
         None => Vec::new(),
     };
-    let extent = Extent::choose(account_parts, program_calls, &victims_points);
-    let charted = extent.calls(account_parts, program_calls, &frame);
+    let whose_calls = WhoseCalls::choose(account_parts, program_calls, &victims_points);
+    let charted = whose_calls.gather(account_parts, program_calls, &frame);
 
-    if extent == Extent::Service {
-        // The service has at least the victim's points.
-        let any_point = &service_points(lead_account)[0];
-        chart.service = Some(lead_traffic.facts.show(lead_traffic.label_set(any_point)[Dim::Service]));
+    if whose_calls == WhoseCalls::Service {
+        chart.service = Some(service_name(lead_account));
     }
     chart.intervals = lead_traffic.timeline.intervals[frame.clone()].to_vec();
     chart.layers = layers(lead_traffic, &charted, &layering, &frame);
-    if lead.has_onset
-        && let Some(baseline) = Baseline::fit(&total(lead_traffic, &charted), 0..incident.start)
-    {
-        chart.usual = chart.intervals.iter().map(|interval| baseline.usual(*interval)).collect();
+    if lead_culprit.has_onset {
+        chart.usual = usual_rates(lead_traffic, &charted, &incident, &frame);
     }
     if first_victim.is_some() {
         chart.victim_throttled = throttled_shares(lead_traffic, &victims_points, frame);
@@ -231,6 +238,14 @@ fn layers(
     }
     let rates = |calls: Vec<(usize, f64)>| Series::new(&lead_traffic.timeline, calls).rates(frame);
     calls_by_layer.into_iter().map(|(layer, calls)| (layer, rates(calls))).collect()
+}
+
+/// The usual rate of the charted calls in each interval of `frame`, from a baseline of the time before the `incident`.
+/// Empty if no baseline can be fitted.
+fn usual_rates(lead_traffic: &Traffic, charted: &[ChartedCalls], incident: &Span, frame: &Span) -> Vec<f64> {
+    let all_calls = total(lead_traffic, charted);
+    let Some(baseline) = Baseline::fit(&all_calls, 0..incident.start) else { return Vec::new() };
+    lead_traffic.timeline.intervals[frame.clone()].iter().map(|interval| baseline.usual(*interval)).collect()
 }
 
 /// All the charted accounts' calls together, over the whole timeline of `lead_traffic`.

@@ -100,14 +100,14 @@ fn charges_of<'a>(
     charges
 }
 
-/// What the `selected` label sets cost. The facts must reach back as far again as the window is long.
+/// What the `selected` label sets cost. `facts` must also cover the equally long period before the window.
 pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -> Bill {
     let before = comparable_period(facts, window);
     let price_index = prices.index(facts);
     let charges = charges_of(facts, &price_index, selected, window, before);
     let biller = Biller { facts, prices, before };
     let unrounded = biller.sum(&charges);
-    let total = biller.cost_of(unrounded);
+    let total = biller.rounded_cost(unrounded);
     // The quiet hours between a nightly job's runs are part of its month, so only gaps of a day are left out.
     let usd_per_hour = ratio(unrounded.usd, logged_hours(facts, window, DAY));
     let new_accounts = match before {
@@ -127,15 +127,15 @@ pub fn bill(facts: &Facts, window: Window, selected: &[bool], prices: &Prices) -
         callers: biller.callers(&charges),
         operations: biller.operations(&charges),
         teams: biller.teams(&charges),
-        prices: calls_by_price.iter().filter_map(|(price, _)| as_used(price)).collect(),
+        prices: calls_by_price.iter().filter_map(|(price, _)| cited_price(price)).collect(),
         unpriced: unpriced.map(|(price, calls)| Unpriced { item: price.name.clone(), calls: *calls }).collect(),
-        off: prices.off.clone(),
+        off: prices.switched_off_charges.clone(),
         notes: Vec::new(),
     }
 }
 
 /// A price as the bill cites it. `None` if it is zero or unknown.
-fn as_used(price: &Price) -> Option<PriceUsed> {
+fn cited_price(price: &Price) -> Option<PriceUsed> {
     Some(PriceUsed {
         item: price.name.clone(),
         usd: price.usd.filter(|usd| *usd > 0.0)?,
@@ -169,7 +169,7 @@ impl Biller<'_> {
         sum
     }
 
-    fn cost_of(&self, sum: Sum) -> CallCost {
+    fn rounded_cost(&self, sum: Sum) -> CallCost {
         let rounded = |usd: f64| (usd * PARTS_OF_A_DOLLAR).round() / PARTS_OF_A_DOLLAR;
         CallCost { calls: sum.calls, usd: rounded(sum.usd), before_usd: self.before.map(|_| rounded(sum.usd_before)) }
     }
@@ -197,13 +197,17 @@ impl Biller<'_> {
 
     fn operations(&self, charges: &[Charge]) -> Vec<OperationCost> {
         let sums = self.sums_by(charges, Dim::Operation).into_iter();
-        sums.map(|(operation, sum)| OperationCost { operation: self.facts.show(operation), cost: self.cost_of(sum) })
-            .collect()
+        sums.map(|(operation, sum)| OperationCost {
+            operation: self.facts.show(operation),
+            cost: self.rounded_cost(sum),
+        })
+        .collect()
     }
 
     fn teams(&self, charges: &[Charge]) -> Vec<TeamCost> {
         let sums = self.sums_by(charges, Dim::Team).into_iter();
-        sums.map(|(team, sum)| TeamCost { team: self.facts.show_if_known(team), cost: self.cost_of(sum) }).collect()
+        sums.map(|(team, sum)| TeamCost { team: self.facts.show_if_known(team), cost: self.rounded_cost(sum) })
+            .collect()
     }
 
     fn callers(&self, charges: &[Charge]) -> Vec<CallerCost> {
@@ -221,7 +225,7 @@ impl Biller<'_> {
                 account: facts.show(account),
                 account_name: facts.directory.name(facts.shown(account)),
                 team: costliest_team.and_then(|team| facts.show_if_known(team)),
-                cost: self.cost_of(sum),
+                cost: self.rounded_cost(sum),
                 items: self.items(own),
             });
         }
@@ -243,7 +247,7 @@ impl Biller<'_> {
             items.push(Item {
                 item: self.prices.entries[entry].name.clone(),
                 operation: self.facts.show(operation),
-                cost: self.cost_of(sum),
+                cost: self.rounded_cost(sum),
             });
         }
         items

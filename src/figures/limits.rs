@@ -124,13 +124,15 @@ fn usage_series(usage: &BucketUse, top_callers_points: &[&DataPoint]) -> UsageSe
 /// Data points by their bucket's index among the uses.
 type PointsByBucket<'a> = BTreeMap<usize, Vec<&'a DataPoint>>;
 
-/// The window's timed data points, under each hour that they touch.
+/// The window's data points, under each hour that they touch. Points from an export that has only totals are left out,
+/// as their calls have no times to replay.
 fn points_by_hour<'a>(uses: &[BucketUse<'a>]) -> BTreeMap<Time, PointsByBucket<'a>> {
     let mut by_hour: BTreeMap<Time, PointsByBucket<'a>> = BTreeMap::new();
     for (bucket, usage) in uses.iter().enumerate() {
         let traffic = usage.traffic;
         for &point in &usage.points {
-            if !traffic.window.contains(&point.at) || !traffic.is_timed(point.at) {
+            let is_in_window = traffic.window.contains(&point.at);
+            if !is_in_window || !traffic.is_timed(point.at) {
                 continue;
             }
             for hour in traffic.timeline.intervals[point.at].steps(HOUR) {

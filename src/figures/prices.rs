@@ -39,8 +39,8 @@ impl Price {
 pub struct Prices {
     /// Those that apply, the user's first.
     pub entries: Vec<Price>,
-    /// The charges that are not on.
-    pub off: Vec<String>,
+    /// The charges for each logged event that the config does not switch on.
+    pub switched_off_charges: Vec<String>,
 }
 
 /// Reads a TOML file of prices. Fails on one with a bad amount, or with a filter that hourly history cannot answer.
@@ -75,7 +75,10 @@ impl Prices {
             bail!("cost.on has `{unknown}`, which is not one of {}", Vec::from_iter(charges).join(", "));
         }
         entries.retain(|price| price.charge.as_ref().is_none_or(|charge| on.contains(charge)));
-        Ok(Prices { entries, off: charges.into_iter().filter(|charge| !on.contains(charge)).collect() })
+        Ok(Prices {
+            entries,
+            switched_off_charges: charges.into_iter().filter(|charge| !on.contains(charge)).collect(),
+        })
     }
 
     /// What a call of this label set costs, in dollars.

@@ -46,7 +46,7 @@ pub fn blamed_by<'a>(
         previous: facts.show(previous),
         ratio_to_previous: multiple_of_usual,
         accounts_running: program_calls.len(),
-        not_upgraded: not_upgraded(&program_calls, Rollout { agent, began: lead_account.onset }),
+        not_upgraded: not_upgraded(&program_calls, Rollout { new_agent: agent, began: lead_account.onset }),
     };
     Some(BlamedRelease { release, program_calls })
 }
@@ -118,22 +118,23 @@ fn previous_agent(lead_account: &AccountPart, caller: Sym) -> Sym {
 
 #[derive(Clone, Copy)]
 struct Rollout {
-    agent: Sym,
+    new_agent: Sym,
     began: Time,
 }
 
 impl Rollout {
-    /// Whether these calls go on, and have never been made by the new version.
-    /// A caller that has rolled back is not waiting.
+    /// Whether the account or member that made `points` still calls, and has never run the new version. False if it
+    /// ran the new version and rolled back.
     fn has_yet_to_reach(self, traffic: &Traffic, points: &[&DataPoint]) -> bool {
         let timeline = &traffic.timeline;
         let since_release = timeline.time_of(&timeline.all()).end - self.began;
-        // The members that an upgrade replaces go on for a while, so only the last hour counts. Soon after a release,
-        // that hour would still hold their calls, so it is cut to the later half of the time since the release.
+        // Old instances keep calling for a while after an upgrade, so only recent calls count: those of the last hour,
+        // or of the later half of the time since the release if that is shorter.
         let recent_length = HOUR.min(since_release / 2);
         let lately = timeline.before(timeline.all().end, recent_length);
-        let is_running = Traffic::calls(points.iter().copied(), &lately) > 0.0;
-        is_running && points.iter().all(|point| traffic.label_set(point)[Dim::ShortAgent] != self.agent)
+        let is_still_calling = Traffic::calls(points.iter().copied(), &lately) > 0.0;
+        let is_of_new_version = |point: &DataPoint| traffic.label_set(point)[Dim::ShortAgent] == self.new_agent;
+        is_still_calling && !points.iter().copied().any(is_of_new_version)
     }
 }
 

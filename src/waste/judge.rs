@@ -26,7 +26,7 @@ pub fn assess(
     let mut judge = Judge::new(facts, operations);
     let without_requests: Vec<RequestFact> = requests.extract_if(.., |it| !it.amounts.requests.are_known()).collect();
     for fact in without_requests.into_iter().chain(counts) {
-        judge.note_provider_has_data(&fact);
+        judge.note_logged_time(&fact);
         judge.assessment.without_requests.push(unjudged(&fact));
         let suspected = judge.suspected_waste(&fact);
         judge.assessment.avoidable.extend(suspected);
@@ -109,8 +109,8 @@ impl<'a> Judge<'a> {
         &self.facts.label_sets[fact.label_set as usize]
     }
 
-    /// Notes that the fact's provider has data during its span.
-    fn note_provider_has_data(&mut self, fact: &RequestFact) {
+    /// Notes that the fact's provider has data during its span, for [`Assessment::logged_hours`].
+    fn note_logged_time(&mut self, fact: &RequestFact) {
         let provider = self.label_set(fact)[Dim::Provider];
         self.assessment.logged.entry(provider).or_default().insert(fact.span);
     }
@@ -163,7 +163,8 @@ impl<'a> Judge<'a> {
         Some(Avoidable { is_suspected: true, evidence, ..part })
     }
 
-    /// Sorts `requests` into streams, one for each hour, member and operation, and judges each.
+    /// Sorts `requests` into streams, one for each hour, member and operation, and judges each. Also notes which hours
+    /// each provider has logs for. A row's `span` is its hour, or the part of the hour that was asked for.
     fn judge_all(&mut self, requests: &mut [RequestFact]) {
         let facts = self.facts;
         let member_numbers = number_members(facts);
@@ -173,7 +174,8 @@ impl<'a> Judge<'a> {
         // The label set and request are in the key only to make that order repeatable.
         requests.sort_unstable_by_key(|fact| (hour_and_member(fact), operation(fact), fact.label_set, fact.request));
         for of_member in requests.chunk_by(|a, b| hour_and_member(a) == hour_and_member(b)) {
-            self.note_provider_has_data(&of_member[0]);
+            // These rows all have the same provider and hour, so the first stands for them all.
+            self.note_logged_time(&of_member[0]);
             for stream in of_member.chunk_by(|a, b| operation(a) == operation(b)) {
                 self.judge_stream(stream, of_member);
             }

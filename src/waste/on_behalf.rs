@@ -38,8 +38,8 @@ impl<'a> Origin<'a> {
 struct CausingCalls<'a> {
     all_calls: u64,
     avoidable_calls: u64,
-    /// It has the most avoidable calls, and so takes the blame.
-    largest_part: &'a Avoidable,
+    /// The group of causing calls with the most avoidable calls. It takes the blame for the whole origin.
+    main_cause: &'a Avoidable,
 }
 
 type Origins<'a> = Map<Origin<'a>, CausingCalls<'a>>;
@@ -80,11 +80,11 @@ fn origins_of_cacheable_calls<'a>(
         if !is_cacheable || !causes_aws_calls(label_set) {
             continue;
         }
-        let empty = CausingCalls { all_calls: 0, avoidable_calls: 0, largest_part: part };
+        let empty = CausingCalls { all_calls: 0, avoidable_calls: 0, main_cause: part };
         let causing = origins.entry(Origin::of_own_call(facts, part.span, label_set)).or_insert(empty);
         causing.avoidable_calls += part.calls;
-        if part.calls > causing.largest_part.calls {
-            causing.largest_part = part;
+        if part.calls > causing.main_cause.calls {
+            causing.main_cause = part;
         }
     }
     origins
@@ -117,18 +117,19 @@ fn avoidable_part<'a, 'c>(
 ) -> Option<Avoidable> {
     let label_set = &facts.label_sets[fact.label_set as usize];
     let calling_service = facts.name(label_set[Dim::Via]).strip_suffix(".amazonaws.com")?;
-    let CausingCalls { all_calls, avoidable_calls, largest_part } =
+    let CausingCalls { all_calls, avoidable_calls, main_cause } =
         origins.get(&Origin::new(fact.span, label_set, calling_service))?;
     let operation = facts.name(label_set[Dim::Operation]);
-    let causing_call = &facts.label_sets[largest_part.blamed_label_set as usize];
-    let is_caused_by_that_call =
-        operations_caused_by(causing_call[Dim::Operation]).iter().any(|name| name.eq_ignore_ascii_case(operation));
-    if !is_caused_by_that_call {
+    let main_causing_operation = facts.label_sets[main_cause.blamed_label_set as usize][Dim::Operation];
+    let follows_from_main_cause =
+        operations_caused_by(main_causing_operation).iter().any(|name| name.eq_ignore_ascii_case(operation));
+    if !follows_from_main_cause {
         return None;
     }
+    // An origin does not say which causing call led to `fact`, so the share is taken over all of them.
     let share = *avoidable_calls as f64 / *all_calls as f64;
     Some(Avoidable {
-        blamed_label_set: largest_part.blamed_label_set,
-        ..Avoidable::part_of(fact, share, largest_part.remedy)
+        blamed_label_set: main_cause.blamed_label_set,
+        ..Avoidable::part_of(fact, share, main_cause.remedy)
     })
 }
