@@ -50,20 +50,20 @@ struct RunSpec {
     /// `None` for the command's INPUTs, or the store.
     own_inputs: Option<Inputs>,
     view: View,
-    part: Filter,
+    run_filter: Filter,
 }
 
 /// Parses the value of `--before` or `--after`: a range of time, a filter, or else an INPUT.
 fn parse_run(run: &str, inputs: &Inputs, view: &View) -> Result<RunSpec> {
-    let whole = RunSpec { name: run.to_owned(), own_inputs: None, view: view.clone(), part: Filter::default() };
+    let whole = RunSpec { name: run.to_owned(), own_inputs: None, view: view.clone(), run_filter: Filter::default() };
     if let Some(Window { start, end }) = time_range(run) {
         let view = View { since: Some(Moment::At(start)), until: Some(end), ..view.clone() };
         return Ok(RunSpec { view, ..whole });
     }
     // A partitioned folder, such as `year=2026/`, would parse as a filter.
     let is_path = Path::new(run).components().next().is_some_and(|first| Path::new(&first).exists());
-    if !is_path && let Ok(part) = Filter::parse(&[run]) {
-        return Ok(RunSpec { part, ..whole });
+    if !is_path && let Ok(run_filter) = Filter::parse(&[run]) {
+        return Ok(RunSpec { run_filter, ..whole });
     }
     let own_inputs = Inputs { locations: vec![Location::parse(run)?], ..inputs.clone() };
     Ok(RunSpec { own_inputs: Some(own_inputs), ..whole })
@@ -165,6 +165,6 @@ impl RunSpec {
         let name = self.name.as_str();
         let opened = opened.with_context(|| format!("there is nothing to read for `{name}`"))?;
         let analyzer = context.analyzer(opened, self.own_inputs.as_ref().unwrap_or(shared_inputs), &self.view)?;
-        Ok(RunInput { name, analyzer, part: self.part.clone() })
+        Ok(RunInput { name, analyzer, run_filter: self.run_filter.clone() })
     }
 }

@@ -13,15 +13,17 @@ use crate::report::diff_runs::{note_of_run, note_on_pace, note_on_times};
 pub struct RunInput<'a> {
     pub name: &'a str,
     pub analyzer: Analyzer<'a>,
-    /// Which calls of the analyzer's window are the run.
-    pub part: Filter,
+    /// Which calls of the analyzer's window are the run, such as `agent=tool/1.0`. Empty if all of them are.
+    pub run_filter: Filter,
 }
 
 impl<'a> RunInput<'a> {
     fn load(&self) -> Result<Dataset<'a>> {
-        // Seconds suit a run that is only minutes long, but a store's window may have too many of them to hold.
+        // A temporary store has only the inputs named on the command line. It is read by the second, as a run may last
+        // only minutes. A permanent store's window may have too many seconds to hold in memory.
         let max_step = if self.analyzer.store.is_temporary() { SECOND } else { MINUTE };
-        let dims = [Dim::Caller, Dim::Operation].into_iter().chain(self.part.dims()).collect();
+        // `measure` applies the filter to the loaded rows, so they must have the dimensions that the filter tests.
+        let dims = [Dim::Caller, Dim::Operation].into_iter().chain(self.run_filter.dims()).collect();
         self.analyzer.load_for_table(dims, RowOptions { max_step, with_ids: false, limit: None })
     }
 
@@ -29,7 +31,7 @@ impl<'a> RunInput<'a> {
     /// into rates, is its hours or its calls of the operation `per`.
     fn measure(&self, facts: &Facts, mut rows: Vec<Fact>, per: Option<&str>) -> Result<Measured> {
         let name = self.analyzer.redactor.apply(self.name);
-        let is_in_run = self.part.select(facts);
+        let is_in_run = self.run_filter.select(facts);
         rows.retain(|fact| is_in_run[fact.label_set as usize]);
         let active_times = ActiveTimes::of(&rows).with_context(|| format!("{name} has no calls to compare"))?;
         let divisor = match per {

@@ -1,6 +1,9 @@
 //! Who is notified when a finding is raised, changes or is resolved, and the notices that they get.
 //!
 //! `[notify]` is the route of the config's table of that name, and has no filter. The others come from `[[route]]`.
+//!
+//! An *entry* is a [`Tracked`] finding in the alert state. A finding may have several *parts*, such as one for each
+//! account. A route's part is the worst one whose calls match the route's filter, or `None` for the whole finding.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +11,7 @@ use anyhow::Result;
 
 use super::alert_update::{AlertUpdate, PassContext};
 use super::route::NOTIFY_TABLE_ROUTE;
-use super::routed_part::{Receiver, RoutedParts, WHOLE_FINDING, address};
+use super::routed_part::{Receiver, RoutedPart, RoutedParts, WHOLE_FINDING, address};
 use super::tracked::{NewerData, Tracked};
 use crate::detect::recovery::State;
 use crate::model::{Finding, Kind, Notice, Status};
@@ -22,13 +25,20 @@ pub struct Audience {
 }
 
 impl Audience {
-    /// The routes that have any of the finding's calls (`routed`), and two kinds that were notified earlier: those told
-    /// of throttling that this finding explains, and those not in this config. `open` are its cause's open entries.
-    pub fn of(tracked: &Tracked, routed: &RoutedParts, open: &[&Tracked], receivers: &[Receiver]) -> Audience {
+    /// The audience of the finding `tracked`, which is three groups of routes:
+    /// - routes that were notified of throttling that this finding explains;
+    /// - routes that were notified of this finding, but are not among this config's `receivers`;
+    /// - routes that match the finding in this pass (`current_parts`).
+    pub fn of(
+        tracked: &Tracked,
+        current_parts: &RoutedParts,
+        open_entries_of_cause: &[&Tracked],
+        receivers: &[Receiver],
+    ) -> Audience {
         let mut recipients = RoutedParts::new();
         // Routes that were told only of throttling now learn of its culprit.
         if tracked.kind != Kind::Throttling {
-            for entry in open.iter().filter(|entry| entry.kind == Kind::Throttling) {
+            for entry in open_entries_of_cause.iter().filter(|entry| entry.kind == Kind::Throttling) {
                 recipients.extend(entry.notified.keys().map(|route| (route.clone(), WHOLE_FINDING)));
             }
         }
@@ -38,8 +48,8 @@ impl Audience {
                 recipients.insert(route.clone(), routed_part.clone());
             }
         }
-        recipients.extend(routed.clone());
-        let already_notified = open.iter().flat_map(|entry| entry.notified.keys().cloned()).collect();
+        recipients.extend(current_parts.clone());
+        let already_notified = open_entries_of_cause.iter().flat_map(|entry| entry.notified.keys().cloned()).collect();
         Audience { recipients, already_notified }
     }
 
@@ -143,29 +153,34 @@ impl<'a> Notifier<'a> {
         self.update.still_open_notes.push(notices::still_open(&last_known));
     }
 
-    /// Updates each notified route's part of an open entry from `routed`, its parts in this pass. A route whose own
-    /// part is over is sent a resolution, although the rest of the cause goes on.
+    /// Replaces each notified route's part of an open entry with its part in this pass, from `current_parts`. A route
+    /// whose own part is over is sent a resolution, although the rest of the cause goes on.
     pub fn update_routed_parts(
         &mut self,
         tracked: &mut Tracked,
-        routed: Option<&RoutedParts>,
+        current_parts: Option<&RoutedParts>,
         newer: &NewerData,
     ) -> Result<()> {
-        let PassContext { facts, now, .. } = self.pass_context;
         // Each route is put back, unless its part is over.
-        for (route, routed_part) in std::mem::take(&mut tracked.notified) {
-            if let Some(renewed) = routed.and_then(|routed| routed.get(&route)) {
-                tracked.notified.insert(route, renewed.clone());
-            } else if let Some(part) = &routed_part
+        for (route, previous_part) in std::mem::take(&mut tracked.notified) {
+            if let Some(current_part) = current_parts.and_then(|parts| parts.get(&route)) {
+                tracked.notified.insert(route, current_part.clone());
+            } else if let Some(part) = &previous_part
                 && tracked.state_of(&part.subject, part.last_seen, newer)? == State::Over
             {
-                let summary = notices::partly_resolved(&tracked.last_known(&facts.directory));
-                let notice = Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
-                self.update.addressed.push((route, address(&notice, Some(part), &facts.directory)));
+                self.queue_resolution_of_part(tracked, route, part);
             } else {
-                tracked.notified.insert(route, routed_part);
+                tracked.notified.insert(route, previous_part);
             }
         }
         Ok(())
+    }
+
+    /// Queues a notice that tells `route` that its own `part` of the entry is over.
+    fn queue_resolution_of_part(&mut self, tracked: &Tracked, route: String, part: &RoutedPart) {
+        let PassContext { facts, now, .. } = self.pass_context;
+        let summary = notices::partly_resolved(&tracked.last_known(&facts.directory));
+        let notice = Notice { status: Status::Resolved, ..tracked.notice(summary, &facts.directory, *now) };
+        self.update.addressed.push((route, address(&notice, Some(part), &facts.directory)));
     }
 }

@@ -98,15 +98,17 @@ impl Subject {
         }
     }
 
-    /// Whether this subject is from an alert state of format 1, and has this principal and user agent. That format may
-    /// name an agent after another word of the user agent, so any part of the user agent matches.
+    /// Whether this subject is from an alert state of format 1, and has this principal and user agent.
+    ///
+    /// Format 1 may have picked a different word as the short agent, so all of `user_agent` is searched for it.
+    /// For `aws-sdk-go/1.41.4 (linux) amazon-ssm-agent/`, it stored the SDK's name and not the program's.
     fn has_format_1_fingerprint(&self, principal: &str, user_agent: &str) -> bool {
         let is_of_format_1 = self.level.is_none();
         if !is_of_format_1 {
             return false;
         }
-        self.fingerprints.iter().any(|[our_principal, our_agent]| {
-            our_principal == principal && user_agent.to_lowercase().contains(our_agent)
+        self.fingerprints.iter().any(|[stored_principal, stored_agent]| {
+            stored_principal == principal && user_agent.to_lowercase().contains(stored_agent)
         })
     }
 
