@@ -65,6 +65,7 @@ fn over_budget(budget: &BudgetUse) -> String {
 /// What the sentences are made of. A phrase that does not apply is empty.
 struct Phrases<'f> {
     finding: &'f Finding,
+    /// The culprit with its details: `worker (session i-03, running syncer/1.1)`.
     who: String,
     operation: &'f str,
     /// Calls an hour.
@@ -117,17 +118,28 @@ impl<'f> Phrases<'f> {
         format!("{who} made {calls} {operation} calls{accounts}, {share} of all such calls{failing}{peers}{victim}.")
     }
 
-    /// The sentence for a version that makes more calls than the one before. `times` is the ratio of their average
-    /// rates. If the sentence gives the latest rate instead of the average, the ratio is scaled to match.
-    fn release(&self, release: &Release, times: f64) -> String {
-        let Phrases { finding, who, makes, rate, operation, accounts, failing, victim, .. } = self;
+    /// The sentence for a version that makes more calls than the one before. `average_ratio` is the ratio of their
+    /// average rates. If the sentence gives the latest rate instead, the ratio is scaled to match.
+    fn release(&self, release: &Release, average_ratio: f64) -> String {
+        let Phrases { finding, makes, rate, operation, accounts, failing, victim, .. } = self;
         let Release { agent, previous, .. } = release;
-        let name = if who == agent { who.clone() } else { format!("{agent} in {}", finding.who().unwrap_or("")) };
+        let name = self.release_name(agent);
         let latest_over_average = wording::rate_now(finding).map_or(1.0, |now| now / finding.per_hour);
-        let times = about((times * latest_over_average).round());
+        let times = about((average_ratio * latest_over_average).round());
         format!(
             "{name} {makes} {times} times the {operation} calls of {previous}{accounts}: {rate} an hour{failing}{victim}."
         )
+    }
+
+    /// `balancer/2.9.0` if the new version is the whole culprit, and otherwise `balancer/2.9.0 in ads-ingress`.
+    fn release_name(&self, agent: &str) -> String {
+        let is_whole_culprit = self.who == agent;
+        if is_whole_culprit {
+            return agent.to_owned();
+        }
+        // A release's culprit always has a name: its principal, its caller or else its agent.
+        let name_without_details = self.finding.who().unwrap_or("");
+        format!("{agent} in {name_without_details}")
     }
 
     fn fleet(&self) -> String {

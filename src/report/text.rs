@@ -92,11 +92,14 @@ pub fn wrap(prefix: &str, text: &str) -> String {
     let mut out = prefix.to_owned();
     let indent = prefix.width();
     let mut used = indent;
+    // Repeated spaces give empty words. They keep their spaces inside a line, but not at its start or before a break.
     for (number, word) in escape::plain(text).split(' ').enumerate() {
+        let is_first_word = number == 0;
         let overflows = used + 1 + word.width() > WIDTH;
         let line_has_text = used > indent;
-        if overflows && number > 0 {
-            out.truncate(out.trim_end_matches(' ').len());
+        if overflows && !is_first_word {
+            let length_without_trailing_spaces = out.trim_end_matches(' ').len();
+            out.truncate(length_without_trailing_spaces);
             out += &format!("\n{:indent$}", "");
             used = indent;
         } else if line_has_text {

@@ -39,12 +39,15 @@ fn unchecked_before_the_data(account: &Account) -> Option<&'static str> {
         }
         _ => {}
     }
-    // With too little data for any baseline, the verdict already says that more history is needed.
-    if !account.has_past {
+    let has_enough_data_for_baseline = account.has_past;
+    if !has_enough_data_for_baseline {
+        // `unchecked` already says that more history is needed.
         return None;
     }
     // The window's own first hours can give a baseline, but a problem that fills those hours is part of the baseline.
-    let has_under_a_day = coverage.history_hours + coverage.covered_hours < 24.0;
+    // Under a day of data in all is worded as "no history", even if some of it is from before the window.
+    let hours_of_data = coverage.history_hours + coverage.covered_hours;
+    let has_under_a_day = hours_of_data < 24.0;
     has_under_a_day.then_some("what was already going on when the data begins, as there is no history")
 }
 

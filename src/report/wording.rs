@@ -137,7 +137,7 @@ pub fn observed(finding: &Finding) -> String {
     }
     let figures = &finding.figures;
     let calls = plural(finding.calls, "call");
-    let when = when(finding);
+    let when = time_range(finding);
     match finding.kind {
         Kind::Silence if finding.calls == 0 => format!("no calls{when}"),
         Kind::Silence => format!("only {calls}{when}"),
@@ -156,25 +156,36 @@ fn observed_excess(finding: &Finding) -> String {
         let operations = plural(finding.operations.len() as u64, "operation");
         return format!("{}, over {operations}", rate_and_total(finding, "call"));
     }
-    let when = when(finding);
     // `calls` counts only those in the window. An incident that lies before the window has none, but still has a rate.
     if finding.calls == 0 {
-        return hourly(finding, "call") + &when;
+        return hourly(finding, "call") + &time_range(finding);
     }
-    let figures = &finding.figures;
+    if finding.figures.has_times { rate_and_share(finding) } else { total_and_share(finding) }
+}
+
+/// `1,200 calls an hour since 2026-03-11 07:37Z (1,660 in all), 99% of all such calls in that time`.
+fn rate_and_share(finding: &Finding) -> String {
+    let rate_and_total = rate_and_total(finding, "call");
     let share = percent(finding.share);
-    if figures.has_times {
-        let in_that_time = if finding.onset.is_some() { " in that time" } else { "" };
-        return format!("{}, {share} of all such calls{in_that_time}", rate_and_total(finding, "call"));
-    }
+    let rate_names_a_time = finding.onset.is_some();
+    let in_that_time = if rate_names_a_time { " in that time" } else { "" };
+    format!("{rate_and_total}, {share} of all such calls{in_that_time}")
+}
+
+/// For an export with no times: `24,867 calls in 24 h, 310 of them throttled, 99% of all such calls`.
+fn total_and_share(finding: &Finding) -> String {
+    let figures = &finding.figures;
     let calls = plural(finding.calls, "call");
     let length = words::hours(figures.hours_in_window);
     let assumed = if figures.assumed_period { " (an assumed period)" } else { "" };
-    format!("{calls} in {length}{assumed}{}{when}, {share} of all such calls", throttled(finding))
+    let throttled = throttled(finding);
+    let time_range = time_range(finding);
+    let share = percent(finding.share);
+    format!("{calls} in {length}{assumed}{throttled}{time_range}, {share} of all such calls")
 }
 
-/// ` since 2026-03-18 14:00Z`.
-fn when(finding: &Finding) -> String {
+/// ` since 2026-03-18 14:00Z`, ` from … to …` or ` until …`. Empty if the finding has neither an onset nor an end.
+fn time_range(finding: &Finding) -> String {
     match (finding.onset, finding.ended) {
         (Some(onset), Some(ended)) => format!(" from {} to {}", onset.readable(), ended.readable()),
         (Some(onset), None) => format!(" since {}", onset.readable()),
@@ -205,7 +216,7 @@ fn rate_and_total(finding: &Finding, noun: &str) -> String {
     match finding.onset {
         // The present rate has not held since then.
         Some(onset) if rate_now(finding).is_some() => format!("{rate} (it began {}; {total})", onset.readable()),
-        _ => format!("{rate}{} ({total})", when(finding)),
+        _ => format!("{rate}{} ({total})", time_range(finding)),
     }
 }
 
