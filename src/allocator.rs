@@ -1,7 +1,7 @@
 //! What glibc does with freed memory. Left alone, it hands an ingest's buffers back only to fault them in again, and lets a
 //! watch hold two or three times what it uses.
 
-pub use system::{give_back, keep_buffers, keep_little};
+pub use system::{keep_buffers, limit_cached_memory, release_free_memory};
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod system {
@@ -25,12 +25,12 @@ mod system {
     }
 
     /// From now on, a large buffer goes back to the system as soon as it is freed.
-    pub fn keep_little() {
+    pub fn limit_cached_memory() {
         mallopt(M_MMAP_THRESHOLD, LARGE_BUFFER);
         mallopt(M_TRIM_THRESHOLD, LARGE_BUFFER);
     }
 
-    pub fn give_back() {
+    pub fn release_free_memory() {
         malloc_trim(0);
     }
 }
@@ -39,7 +39,7 @@ mod system {
 mod system {
     pub fn keep_buffers() {}
 
-    pub fn keep_little() {}
+    pub fn limit_cached_memory() {}
 
-    pub fn give_back() {}
+    pub fn release_free_memory() {}
 }

@@ -35,7 +35,7 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
     let console = context.console;
     let sources = words::plural(job.sources.len() as u64, "source");
     console.say(&format!("watching {sources}, every {}", words::duration(every.0)));
-    allocator::keep_little();
+    allocator::limit_cached_memory();
     let mut cache = PassCache::default();
     let mut warned = Warned::default();
     loop {
@@ -57,7 +57,7 @@ fn watch(every: Period, job: &Job, mut analyzer: Analyzer, context: &Context) ->
             }
         };
         warned.warn_of_new(warnings, console);
-        allocator::give_back();
+        allocator::release_free_memory();
         if interrupt::sleep_unless_interrupted(every.duration().saturating_sub(began.elapsed())).is_err() {
             return Ok(ExitStatus::Done);
         }

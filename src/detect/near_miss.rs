@@ -99,7 +99,7 @@ impl AccountInReport<'_> {
 
     /// The part of the week before `span` in which errors are logged. `None` if it is too short for a baseline.
     fn error_baseline_before(&self, span: &Span) -> Option<Span> {
-        let before = overlap(&self.traffic.week_before(span), &(self.traffic.errors_known_from..span.start));
+        let before = overlap(&self.traffic.week_before(span), &(self.traffic.first_interval_with_outcomes..span.start));
         (before.len() >= LEAST_BASELINE_INTERVALS).then_some(before)
     }
 

@@ -79,7 +79,7 @@ pub fn of(traffic: &Traffic, culprits: &[&Candidate], span: &Span) -> Vec<(Sym, 
 /// been going on then too.
 fn past_to_compare(traffic: &Traffic, lead: &Candidate, span: &Span) -> Span {
     let week = if lead.has_onset { traffic.week_before(span) } else { 0..0 };
-    overlap(&week, &(traffic.errors_known_from..span.start))
+    overlap(&week, &(traffic.first_interval_with_outcomes..span.start))
 }
 
 /// The victims of throttling that is blamed on nobody. A lone throttled caller that makes most of the calls is not one.

@@ -245,7 +245,7 @@ impl Comparer<'_> {
         // A repaired credential makes as many calls as before, and they succeed.
         let own_failed = self.failed_points(own);
         let own_failures = self.change(own_failed.iter().copied());
-        let errors_are_known = sides.traffic.errors_known_from <= sides.before.start;
+        let errors_are_known = sides.traffic.first_interval_with_outcomes <= sides.before.start;
         // This is used only if the rate of calls is unchanged, so the rate before stands for both sides.
         let mostly_fails = own_failures.before().max(own_failures.after()) * 2.0 > own_rate_before;
         if judgement.is_unchanged() && errors_are_known && mostly_fails {

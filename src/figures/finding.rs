@@ -184,8 +184,8 @@ fn what_the_input_shows(account_parts: &[AccountPart]) -> Figures {
     };
     Figures {
         has_times: lead_account.is_timed(),
-        logs_outcomes: traffic.errors_known_from < lead_account.span.end,
-        logs_outcomes_throughout: traffic.errors_known_from <= lead_account.measured().start,
+        logs_outcomes: traffic.first_interval_with_outcomes < lead_account.span.end,
+        logs_outcomes_throughout: traffic.first_interval_with_outcomes <= lead_account.measured().start,
         has_addresses: lead_account.points.iter().any(|point| traffic.label_set(point)[Dim::SourceIp] != EMPTY),
         assumed_period: traffic.coverage.assumed_period,
         hours: account_parts.iter().map(AccountPart::hours).fold(0.0, f64::max),

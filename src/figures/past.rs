@@ -22,7 +22,7 @@ pub fn add(finding: &mut Finding, account_parts: &[AccountPart]) {
 
 /// The part of `span` in which the input tells failures from successes.
 fn where_errors_are_known(traffic: &Traffic, span: &Span) -> Span {
-    overlap(span, &(traffic.errors_known_from..span.end))
+    overlap(span, &(traffic.first_interval_with_outcomes..span.end))
 }
 
 /// The error that most of the culprit's calls meet during `span`.

@@ -358,7 +358,7 @@ impl Job<'_> {
         let has_data = dataset.data_through.is_some() || !pass.tallies.is_empty();
         ensure!(has_data, "there is nothing to analyse. {}", pass.problems.join(" "));
         // Return free memory to the OS: the last report was freed in pieces too small for the analysis's arrays.
-        allocator::give_back();
+        allocator::release_free_memory();
         let mut analysis = analyzer.analyze(&dataset)?;
         let update = self.advance_and_print(analyzer, &mut analysis, pass, cache)?;
         let report = build_report(&mut analysis, update, pass)?;

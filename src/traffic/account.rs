@@ -59,7 +59,7 @@ pub struct Traffic<'a> {
     /// The intervals of the window. Those before it are history.
     pub window: Span,
     /// From this interval on, the input tells failures from successes.
-    pub errors_known_from: usize,
+    pub first_interval_with_outcomes: usize,
     pub coverage: Coverage,
     /// By caller, then operation, then time.
     pub points: Vec<DataPoint>,
@@ -87,16 +87,16 @@ impl<'a> Traffic<'a> {
 
         let first_in_window = timeline.intervals.partition_point(|it| it.start < scope.window.start);
         let window = first_in_window..timeline.all().end;
-        let errors_known_from = errors_known_from(scope, tenant, &timeline);
+        let first_interval_with_outcomes = first_interval_with_outcomes(scope, tenant, &timeline);
         let snapshots: Vec<Snapshot> = scope.snapshots.iter().copied().filter(|it| it.tenant == tenant).collect();
-        let coverage = coverage_of(scope, &timeline, first_in_window, &snapshots, errors_known_from);
+        let coverage = coverage_of(scope, &timeline, first_in_window, &snapshots, first_interval_with_outcomes);
         Traffic {
             facts,
             scope,
             provider,
             account,
             window,
-            errors_known_from,
+            first_interval_with_outcomes,
             coverage,
             throttled_buckets: throttled_buckets(facts, &points, throttled, &timeline),
             failing_callers,
@@ -232,7 +232,7 @@ fn coverage_of(
 }
 
 /// The first interval after all of the tenant's exports that have no error column.
-fn errors_known_from(scope: &Scope, tenant: Tenant, timeline: &Timeline) -> usize {
+fn first_interval_with_outcomes(scope: &Scope, tenant: Tenant, timeline: &Timeline) -> usize {
     let exports = scope.without_errors.iter().filter(|(owner, _)| *owner == tenant);
     exports.map(|(_, window)| timeline.during(*window).end).max().unwrap_or(0)
 }

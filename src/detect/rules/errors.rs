@@ -62,7 +62,11 @@ fn against_its_past(context: &RuleContext, failures: &[&DataPoint], error: Sym) 
         Some(Suspect::new(context, failures, &series, &candidate).apply_suppressions(SUPPRESSIONS))
     };
     let sensitivity = Sensitivity { factor: params::FAILING_FACTOR, ..thresholds.failure_sensitivity() };
-    context.select_candidates(&series.episodes(traffic.errors_known_from, sensitivity), thresholds.min_failures, judge)
+    context.select_candidates(
+        &series.episodes(traffic.first_interval_with_outcomes, sensitivity),
+        thresholds.min_failures,
+        judge,
+    )
 }
 
 /// Whether `error` became frequent and more likely for each call, and did not just grow with the traffic. A caller with

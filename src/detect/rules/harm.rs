@@ -67,11 +67,11 @@ pub fn candidates(context: &RuleContext) -> Result<Vec<Candidate>> {
 /// The episodes in a series of throttled calls. Those that begin too early to have a baseline need only pass a fixed
 /// floor. The others must stand far above their baseline.
 fn throttling_episodes(context: &RuleContext, throttled: &Series) -> Vec<Episode> {
-    let errors_known_from = context.traffic.errors_known_from;
+    let first_interval_with_outcomes = context.traffic.first_interval_with_outcomes;
     let sensitivity = context.thresholds.failure_sensitivity();
     let mut without_baseline = throttled.episodes_above(sensitivity.floor, params::NO_CALLS_EXPECTED);
-    without_baseline.retain(|episode| episode.span.start < errors_known_from + LEAST_BASELINE_INTERVALS);
-    let against_baseline = throttled.episodes(errors_known_from, sensitivity);
+    without_baseline.retain(|episode| episode.span.start < first_interval_with_outcomes + LEAST_BASELINE_INTERVALS);
+    let against_baseline = throttled.episodes(first_interval_with_outcomes, sensitivity);
     without_baseline.into_iter().chain(against_baseline).collect()
 }
 
