@@ -18,7 +18,7 @@ use crate::model::cost::HOURS_IN_A_MONTH;
 use crate::model::report::Totals;
 use crate::model::waste::MemberAverages;
 use crate::model::{
-    Dim, Facts, HOUR, Map, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Time, Window, ratio,
+    Dim, Facts, HOUR, Map, Numbering, Provider, SECOND, SECONDS_IN_AN_HOUR, Set, Sym, Tenant, Time, Window, ratio,
 };
 use crate::read::Dataset;
 use crate::waste::{Avoidable, GroupKey, WasteGroup, WasteHour};
@@ -229,16 +229,16 @@ fn add_up(parts: &[&Avoidable], facts: &Facts, prices: &Prices) -> Result<Vec<Pa
 #[derive(Default)]
 struct NumberedGroups {
     groups: Vec<PartialGroup>,
-    number_by_key: Map<GroupKey, u32>,
+    numbering: Numbering,
 }
 
 impl NumberedGroups {
     /// Finds or starts the group of `part`, and updates that group's example. Gives the group's number.
     fn add_part(&mut self, part: &Avoidable, facts: &Facts) -> u32 {
         let key = key_of(part, facts);
-        let next_number = self.groups.len() as u32;
-        let number = *self.number_by_key.entry(key).or_insert(next_number);
-        if number == next_number {
+        let has_key = |number: u32| self.groups[number as usize].key == key;
+        let (number, is_new) = self.numbering.number(key, has_key);
+        if is_new {
             self.groups.push(PartialGroup::new(key, *part));
         }
         self.groups[number as usize].update_example(part, facts);
@@ -250,7 +250,7 @@ impl NumberedGroups {
 struct SpanSums {
     sums: Sums<WasteSums>,
     spans: Vec<Window>,
-    number_by_span: Map<Window, u32>,
+    span_numbering: Numbering,
 }
 
 impl SpanSums {
@@ -260,13 +260,13 @@ impl SpanSums {
     const KEY_COUNT: usize = 3;
 
     fn new() -> SpanSums {
-        SpanSums { sums: Sums::new(Self::KEY_COUNT), spans: Vec::new(), number_by_span: Map::default() }
+        SpanSums { sums: Sums::new(Self::KEY_COUNT), spans: Vec::new(), span_numbering: Numbering::default() }
     }
 
     fn add(&mut self, group_number: u32, span: Window, region: Sym, amounts: WasteSums) {
-        let next_number = self.spans.len() as u32;
-        let span_number = *self.number_by_span.entry(span).or_insert(next_number);
-        if span_number == next_number {
+        let is_this_span = |number: u32| self.spans[number as usize] == span;
+        let (span_number, is_new) = self.span_numbering.number(span, is_this_span);
+        if is_new {
             self.spans.push(span);
         }
         self.sums.add([group_number, span_number, region], amounts);

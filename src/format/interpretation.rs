@@ -226,30 +226,9 @@ pub fn no_operation() -> InterpretationError {
     InterpretationError::Foreign("records with no operation and no count; if a field holds one, name it with --column operation=HEADER or --column count=HEADER".into())
 }
 
-/// What the name of an unknown key suggests that it holds.
-#[derive(Clone, Copy, PartialEq)]
-enum NameHint {
-    /// Such as `total_hits`.
-    LikeCount,
-    LikeCallerOrOutcome,
-    /// Made up by a query engine, such as `_col2`.
-    Generated,
-    Nothing,
-}
-
-impl NameHint {
-    fn of(unknown_field: Field) -> NameHint {
-        match unknown_field {
-            Field::LikeCount => NameHint::LikeCount,
-            Field::LikeCaller | Field::LikeOutcome => NameHint::LikeCallerOrOutcome,
-            Field::Unnamed => NameHint::Generated,
-            _ => NameHint::Nothing,
-        }
-    }
-}
-
-/// The unknown keys whose every value passes `test`, in order of appearance, each with what its name hints at.
-fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, NameHint)> {
+/// The unknown keys whose every value passes `test`, in order of appearance, each with what its name hints at:
+/// `LikeCount` for `total_hits`, `Unnamed` for `_col2`, or `Unknown` for a name that hints at nothing.
+fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Field)> {
     let mut keys = Vec::new();
     let mut all_pass = model::Map::default();
     for found in sample.iter().flat_map(|record| record.non_empty(Field::is_unknown)) {
@@ -257,7 +236,7 @@ fn unknown_keys(sample: &[Record], test: impl Fn(&str) -> bool) -> Vec<(&str, Na
             continue;
         }
         let passes = all_pass.entry(found.key).or_insert_with(|| {
-            keys.push((found.key, NameHint::of(found.field)));
+            keys.push((found.key, found.field));
             true
         });
         *passes = *passes && test(found.value);
@@ -279,15 +258,15 @@ fn unnamed_count(sample: &[Record], hints: &Hints) -> Result<Option<String>, Int
     let candidates = possible_counts(sample);
     // Candidates that are named like a count sort first, so the first is the best guess.
     let Some(&(key, name_hint)) = candidates.first() else { return Ok(None) };
-    if name_hint == NameHint::Generated && candidates.len() == 1 {
+    if name_hint == Field::Unnamed && candidates.len() == 1 {
         return Ok(Some(key.to_owned()));
     }
-    if name_hint != NameHint::LikeCount && !sample.iter().any(Record::has_operation) {
+    if name_hint != Field::LikeCount && !sample.iter().any(Record::has_operation) {
         // Nothing suggests that these numbers are of calls.
         return Err(no_operation());
     }
     // A name that hints at nothing is no better a guess than the next candidate, so the message shows both.
-    if name_hint == NameHint::Nothing
+    if name_hint == Field::Unknown
         && let Some((other, _)) = candidates.get(1)
     {
         return Err(InterpretationError::Ambiguous(format!(
@@ -315,16 +294,16 @@ fn check_one_count(sample: &[Record]) -> Result<(), InterpretationError> {
 }
 
 /// The unknown keys that hold only whole numbers. Those that are named like a count come first.
-fn possible_counts(sample: &[Record]) -> Vec<(&str, NameHint)> {
+fn possible_counts(sample: &[Record]) -> Vec<(&str, Field)> {
     let mut numeric = unknown_keys(sample, |text| numbers::whole_number(text, numbers::NumberStyle::Usual).is_some());
     // Rows with times can be read as single calls, which gives the same totals as a count that is always 1. So such a
     // column is dropped, and the user is not asked about it. Rows without times are usable only with a count.
     if any_has(sample, Field::Time) {
         let only_ones = unknown_keys(sample, |text| text == "1");
         // An unnamed column such as `_col2` stays, since by itself it is taken as the count without asking.
-        numeric.retain(|&(key, hint)| hint == NameHint::Generated || !only_ones.contains(&(key, hint)));
+        numeric.retain(|&(key, hint)| hint == Field::Unnamed || !only_ones.contains(&(key, hint)));
     }
-    numeric.sort_by_key(|(_, hint)| *hint != NameHint::LikeCount);
+    numeric.sort_by_key(|(_, hint)| *hint != Field::LikeCount);
     numeric
 }
 

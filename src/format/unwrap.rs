@@ -247,10 +247,7 @@ impl Unwrapper<'_, '_> {
     fn take_proven(&mut self, partials: impl Iterator<Item = Box<Record>>, envelopes: &Envelopes) -> bool {
         let mut is_taken = false;
         for partial in partials {
-            if is_proven_record(&partial) {
-                self.take(*partial, envelopes);
-                is_taken = true;
-            }
+            is_taken |= self.take_if_record(Unwrapped::Partial(partial), is_proven_record, envelopes);
         }
         is_taken
     }

@@ -64,8 +64,15 @@ impl Analyzer<'_> {
 }
 
 impl Analysis<'_> {
+    /// Adopts the announced ids, and finds the finding with this `id`: its announced one, or else the detector's.
+    pub(super) fn adopt_announced_ids_and_find(&mut self, id: &str) -> Result<Option<usize>> {
+        let index_by_detected_id = self.index_of(id);
+        self.adopt_announced_ids()?;
+        Ok(self.index_of(id).or(index_by_detected_id))
+    }
+
     /// The index in `detected` of the finding that has this `id`.
-    pub(super) fn index_of(&self, id: &str) -> Option<usize> {
+    fn index_of(&self, id: &str) -> Option<usize> {
         self.detected.iter().position(|it| it.finding.id == id)
     }
 

@@ -63,10 +63,7 @@ impl<'a> Analyzer<'a> {
         let until = self.request.until.or(resolved.map(|entry| entry.last_seen));
         let dataset = self.load_with(&catalog, Request { until, ..self.for_detection() })?;
         let mut analysis = self.analyze(&dataset)?;
-        // `id` may be the one that the detector gave, or the one that was announced.
-        let index_by_detected_id = analysis.index_of(id);
-        analysis.adopt_announced_ids()?;
-        let query = match analysis.index_of(id).or(index_by_detected_id) {
+        let query = match analysis.adopt_announced_ids_and_find(id)? {
             Some(index) => culprits_calls(&analysis.detected[index], &analysis.accounts),
             None => {
                 let tracked = announced.with_context(|| report::calls::no_such_finding(id, dataset.scope.window))?;

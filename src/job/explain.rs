@@ -97,10 +97,7 @@ impl Analysis<'_> {
     }
 
     fn explain_subject(&mut self, subject: &str) -> Result<Explanation> {
-        // `subject` may be the id that the detector gave a finding, or the one that was announced.
-        let index_by_detected_id = self.index_of(subject);
-        self.adopt_announced_ids()?;
-        match self.index_of(subject).or(index_by_detected_id) {
+        match self.adopt_announced_ids_and_find(subject)? {
             Some(at) => self.explain_finding(&self.detected[at]),
             None => self.explain_caller(subject),
         }
